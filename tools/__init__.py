@@ -1,0 +1,1 @@
+"""Development tools: the Triton oracle, corpus regeneration and benchmarks."""

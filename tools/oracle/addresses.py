@@ -1,0 +1,127 @@
+"""The DS instructions in Triton's LLVM dialect, and the address that each lane issues."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+SSA = re.compile(r"%[\w.#$-]+")
+TRANSPOSED = re.compile(r"ds\.(load|read)\.(tr\d+)\.(b\d+)")
+PLAIN = [  # pattern that captures the data type, kind, which operand is the address
+    (r"llvm\.load .*: !llvm\.ptr<3> -> (.+)$", "load", 0),
+    (r"llvm\.store .*: (.+), !llvm\.ptr<3>$", "store", 1),
+    (r"masked_load .*: \(!llvm\.ptr<3>.* -> (.+)$", "load", 0),
+    (r"masked_store .*: !llvm\.ptr<3>, ([^,]+),", "store", 0),
+]
+BINARY = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "and": np.bitwise_and,
+    "or": np.bitwise_or, "xor": np.bitwise_xor, "shl": np.left_shift,
+    "lshr": np.right_shift, "ashr": np.right_shift, "udiv": np.floor_divide,
+    "sdiv": np.floor_divide, "urem": np.remainder, "srem": np.fmod,
+    "intr.smax": np.maximum, "intr.smin": np.minimum,
+}  # fmt: skip
+COMPARE = {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal,
+}  # fmt: skip
+CASTS = {
+    "zext", "sext", "trunc", "bitcast", "ptrtoint", "inttoptr", "addrspacecast",
+    "unrealized_conversion_cast", "readfirstlane",
+}  # fmt: skip
+
+
+def bits_of(llvm_type: str) -> int:
+    """Width of a scalar, pointer or vector type."""
+    count, element = re.fullmatch(r"(?:vector<(\d+)x)?(.+?)>?", llvm_type.strip()).groups()
+    if "ptr" in element:
+        return int(count or 1) * (32 if "<3" in element else 64)
+    return int(count or 1) * max(8, int(re.search(r"\d+", element)[0]))
+
+
+class Evaluator:
+    """Lazily evaluates integer SSA values for every [warp, lane] at once."""
+
+    def __init__(self, warps: int, lanes: int) -> None:
+        self.thread = np.arange(warps * lanes).reshape(warps, lanes)
+        self.lanes = lanes
+        self.definitions: dict[str, str] = {}
+        self.incoming: dict[str, list[str]] = {}
+        self.values: dict[str, Any] = {}
+
+    def define(self, code: str) -> None:
+        if code.startswith("^"):
+            arguments = re.findall(r"(%[\w.$-]+):", code)
+            sources = self.incoming.pop(re.match(r"\^\w+", code)[0], [])
+            for argument, source in zip(arguments, sources):
+                self.bind(argument, f"builtin.unrealized_conversion_cast {source}")
+        elif code.startswith(("cf.", "llvm.br", "llvm.cond_br")):
+            for block, operands in re.findall(r"(\^\w+)\(([^:]*):", code):
+                self.incoming.setdefault(block, SSA.findall(operands))
+        elif code.startswith("%"):
+            name, _, definition = code.partition(" = ")
+            self.bind(name, definition)
+
+    def bind(self, name: str, definition: str) -> None:
+        self.definitions[name] = definition
+        self.values.pop(name, None)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.values:
+            self.values[name] = self.evaluate(self.definitions.get(name, "run.time"))
+        return self.values[name]
+
+    def evaluate(self, code: str) -> Any:
+        op = re.match(r'"?\w+\.([\w.]+)', code)[1]
+        args = SSA.findall(code)
+        if op in ("mlir.constant", "constant"):
+            number = re.search(r"constant[( ](-?\d+|true)\b", code)
+            return 0 if not number else 1 if number[1] == "true" else int(number[1])
+        if op == "workitem.id.x":
+            return self.thread
+        if op in ("wave.id", "warp_id"):
+            return self.thread // self.lanes
+        if op in CASTS:
+            return self[args[0]]
+        if op in BINARY:
+            with np.errstate(divide="ignore"):
+                return BINARY[op](self[args[0]], self[args[1]])
+        if op == "icmp":
+            return COMPARE[re.search(r'"[us]?(\w\w)"', code)[1]](self[args[0]], self[args[1]]) * 1
+        if op == "select":
+            condition = self[args[0]]
+            if np.ndim(condition) == 0:
+                return self[args[1] if condition else args[2]]
+            return np.where(condition, self[args[1]], self[args[2]])
+        if op == "getelementptr":
+            literal = re.search(r"\[(-?\d+)\]", code)
+            index = int(literal[1]) if literal else self[args[1]]
+            return self[args[0]] + index * (bits_of(code.rpartition(", ")[2]) // 8)
+        if op in ("insertvalue", "insertelement"):
+            key = self[args[2]] if op == "insertelement" else re.search(r"\[(\d+)", code)[1]
+            return {**(self[args[1]] or {}), int(key): args[0]}
+        if op in ("extractvalue", "extractelement"):
+            key = self[args[1]] if op == "extractelement" else re.search(r"\[(\d+)", code)[1]
+            members = self[args[0]]
+            if not isinstance(members, dict):
+                return 0
+            if np.ndim(key) == 0:
+                return self[members[int(key)]] if int(key) in members else 0
+            return sum(np.where(key == i, self[member], 0) for i, member in members.items())
+        return 0
+
+
+def lds_instructions(code: str) -> list[tuple[str, str, int]]:
+    """(mnemonic, address operand, byte offset) of each DS instruction that an op becomes."""
+    if "ptr<3>" not in code:
+        return []
+    operands = SSA.findall(code.partition(" = ")[2] if code.startswith("%") else code)
+    if match := TRANSPOSED.search(code):
+        return [("ds_{}_{}_{}".format(*match.groups()), operands[0], 0)]
+    for pattern, kind, address in PLAIN:
+        if match := re.search(pattern, code):
+            bits = bits_of(match[1])
+            suffix = f"{'u' if kind == 'load' and bits < 32 else 'b'}{min(bits, 128)}"
+            return [(f"ds_{kind}_{suffix}", operands[address], i) for i in range(0, bits // 8, 16)]
+    return []

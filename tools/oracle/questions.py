@@ -1,0 +1,169 @@
+"""Runs Triton's passes and reads the answers off its IR. Only the worker imports this."""
+
+from __future__ import annotations
+
+import re
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from triton._C.libtriton import amd, ir, passes
+
+from tools.oracle.addresses import Evaluator, lds_instructions
+
+ARCH = "gfx1250"
+LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
+BATCHED_WMMA = re.compile(r"^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
+
+
+def allocate(text: str) -> ir.module:
+    """The module after Triton's allocator, each op located by its input line."""
+    lines = ["" if line.startswith("#loc") else LOC.sub("", line) for line in text.split("\n")]
+    # Triton prints a batched WMMA encoding without its rank, then aborts on reading it back.
+    lines = [BATCHED_WMMA.sub(r"\1, rank = 3}>", line) for line in lines]
+    context = ir.context()
+    ir.load_dialects(context)
+    amd.load_dialects(context)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "input.ttgir")
+        path.write_text("\n".join(lines))
+        module = ir.parse_mlir_module(str(path), context)
+    module.context = context
+
+    manager = ir.pass_manager(context)
+    amd.passes.ttgpuir.add_update_async_wait_count(manager, ARCH)
+    amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, ARCH)
+    passes.convert.add_scf_to_cf(manager)
+    passes.gluon.add_inliner(manager)
+    passes.convert.add_index_to_llvmir(manager)
+    amd.passes.ttgpuir.add_allocate_shared_memory(manager, ARCH)
+    manager.run(module, "allocate")
+    return module
+
+
+def to_llvm_dialect(module: ir.module) -> str:
+    manager = ir.pass_manager(module.context)
+    amd.passes.ttgpuir.add_membar(manager, ARCH)
+    passes.ttgpuir.add_allocate_global_scratch_memory(manager)
+    amd.passes.ttgpuir.add_to_llvmir(manager, ARCH, True)
+    manager.run(module, "lower")
+    return str(module)
+
+
+def buffer_bytes(text: str, memdesc: str) -> int:
+    """Size of one of a local_alloc's buffers: what a module that holds only it takes."""
+    head = text[: text.index("\n", re.search(r"^module", text, re.M).start())]
+    mutable = f"{memdesc.replace(', mutable', '')[:-1]}, mutable>"
+    body = f"%0 = ttg.local_alloc : () -> {mutable}\nttg.local_dealloc %0 : {mutable}\ntt.return"
+    alone = str(allocate(f"{head}\ntt.func public @f() {{\n{body}\n}}\n}}"))
+    return int(re.search(r"ttg\.shared = (\d+)", alone)[1]) - max(offsets_in(alone))
+
+
+def offsets_in(code: str) -> list[int]:
+    match = re.search(r"allocation\.offset = (\[.*?\]|\d+)", code)
+    return [int(n) for n in re.findall(r"\b\d+", match[1])] if match else []
+
+
+def located(text: str) -> list[tuple[int, str]]:
+    """Each line of printed IR with the input line it came from (0 where unknown)."""
+    aliases = dict(re.findall(r"^(#loc\d*) = (.*)$", text, re.M))
+
+    def input_line(loc: str) -> int:
+        if match := re.search(r'":(\d+):\d+', loc):
+            return int(match[1])
+        match = re.search(r"#loc\d*", loc)
+        return input_line(aliases[match[0]]) if match else 0
+
+    result: list[tuple[int, str]] = []
+    open_regions: list[int] = []  # an op with regions prints its location after them
+    for line in text.split("\n"):
+        if line.startswith("#"):
+            continue
+        code, found, loc = line.rpartition(" loc(")
+        if not found or line.endswith((":", "{")) or "// " in loc:
+            code, loc = line, ""
+        if line.lstrip().startswith("}") and open_regions:
+            opener = open_regions.pop()
+            result[opener] = (input_line(loc), result[opener][1])
+        if line.endswith("{"):
+            open_regions.append(len(result))
+        result.append((input_line(loc), code.strip()))
+    return result
+
+
+def module_int(module: str, name: str) -> int:
+    return int(re.search(rf'{name}"? = (\d+)', module)[1])
+
+
+def op_at(source: list[str], line: int) -> dict[str, Any]:
+    match = OP_NAME.match(source[line - 1]) if line else None
+    return {"line": line, "op": match[1] if match else "unknown"}
+
+
+def buffers_of(text: str, allocated: str) -> list[dict[str, Any]]:
+    """A row for each op that the allocator gave an offset, in line order."""
+    source = text.split("\n")
+    rows = []
+    unlocated: dict[str, list[int]] = {}  # warp_specialize loses its location
+    sizes: dict[str, int] = {}
+    for line, code in located(allocated):
+        if "allocation.offset" not in code or code.startswith(("module", "tt.func")):
+            continue
+        if not line:
+            name = OP_NAME.match(code)[1]
+            lines = [n for n in range(1, len(source) + 1) if op_at(source, n)["op"] == name]
+            line = next(iter(unlocated.setdefault(name, lines)), 0)
+            del unlocated[name][:1]
+        row = op_at(source, line) | {"offsets": offsets_in(code)}
+        if row["op"] == "ttg.local_alloc":
+            memdesc = LOC.sub("", source[line - 1]).rpartition("-> ")[2].strip()
+            if memdesc not in sizes:
+                sizes[memdesc] = buffer_bytes(text, memdesc)
+            row["bytes"] = sizes[memdesc]
+        rows.append(row)
+    return sorted(rows, key=lambda row: row["line"])
+
+
+def accesses_of(text: str, module: ir.module, addresses: bool) -> list[dict[str, Any]]:
+    """A row for each op that reads or writes LDS, in line order. Lowers the module."""
+    source, allocated = text.split("\n"), str(module)
+    evaluator = Evaluator(
+        module_int(allocated, "num-warps"), module_int(allocated, "threads-per-warp")
+    )
+    rows: dict[int, dict[str, Any]] = {}
+    for line, code in located(to_llvm_dialect(module)):
+        evaluator.define(code)
+        tdm = re.search(r"tensor\.(load\.to|store\.from)\.lds", code)
+        for name, address, offset in [(tdm[0], "", 0)] if tdm else lds_instructions(code):
+            row = rows.setdefault(line, op_at(source, line) | {"instructions": Counter()})
+            row["instructions"][name.replace(".", "_")] += 1
+            if addresses and not tdm:
+                issued = np.broadcast_to(evaluator[address] + offset, evaluator.thread.shape)
+                row.setdefault("addresses", []).append([name, issued.tolist()])
+    return [rows[line] for line in sorted(rows)]
+
+
+def answer(text: str, addresses: bool, allocate_only: bool) -> dict[str, Any]:
+    """Triton's answer for one module, as `tools.oracle.ask` describes it."""
+    sys.setrecursionlimit(100_000)  # the evaluator recurses along chains of SSA values
+    module = allocate(text)
+    allocated = str(module)
+    result = {
+        "lds_bytes": module_int(allocated, r"ttg\.shared"),
+        "buffers": buffers_of(text, allocated),
+    }
+    if not allocate_only:
+        result["accesses"] = accesses_of(text, module, addresses)
+    return result
+
+
+def allocated_ir(text: str) -> str:
+    return str(allocate(text))
+
+
+def lowered_ir(text: str) -> str:
+    return to_llvm_dialect(allocate(text))
