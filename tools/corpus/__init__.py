@@ -1,0 +1,1 @@
+"""The kernels behind tests/corpus. `python -m tools.corpus` regenerates their dumps."""

@@ -1,0 +1,1 @@
+"""Kernels that reach the ops the core ones do not: tests/corpus/extra."""
