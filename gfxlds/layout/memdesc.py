@@ -1,0 +1,111 @@
+"""A memdesc's type as plain data: how its elements map to LDS bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from gfxlds.layout import tiling
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.shared import (
+    Padding,
+    Partitioned,
+    SharedEncoding,
+    padded_offset,
+    padding_of,
+    shared_layout,
+)
+from gfxlds.layout.tiling import Shape
+
+
+@dataclass(frozen=True)
+class MemDesc:
+    """A view of `shape` into an allocation of `alloc_shape`, which is `shape` unless sliced.
+
+    The encoding describes one tile. A leading dimension beyond its rank counts ring slots.
+    """
+
+    shape: Shape
+    element_bits: int
+    encoding: SharedEncoding
+    alloc_shape: Shape = ()
+
+    def __post_init__(self) -> None:
+        if not self.alloc_shape:
+            object.__setattr__(self, "alloc_shape", self.shape)
+        rank = self.encoding.rank
+        if len(self.shape) not in (rank, rank + 1):
+            raise LayoutError(
+                f"the encoding has rank {rank}, so the shape must have rank {rank} or {rank + 1}"
+            )
+        if min(self.shape) < 1:
+            raise LayoutError(f"the shape {list(self.shape)} has an empty dimension")
+        whole = self.alloc_shape[-len(self.shape) :]
+        if len(whole) < len(self.shape) or any(s > w for s, w in zip(self.shape, whole)):
+            raise LayoutError(
+                f"the shape {list(self.shape)} is larger than its allocation {list(self.alloc_shape)}"
+            )
+        tiling.require_powers_of_two("each dimension of a tile", self.shape[-rank:])
+        tiling.require_powers_of_two("each dimension of a tile", self.tile_shape)
+        # Triton lets a partition's piece be too large, at a cost in LDS that a warning reports.
+        fits = int.__ge__ if isinstance(self.encoding, Partitioned) else int.__eq__
+        if not all(map(fits, self.layout_shape, self.tile_shape)):
+            raise LayoutError(
+                f"the encoding lays out a {list(self.layout_shape)} tile, "
+                f"but the memdesc's is {list(self.tile_shape)}"
+            )
+
+    @property
+    def element_bytes(self) -> int:
+        return max(self.element_bits // 8, 1)
+
+    @property
+    def tile_shape(self) -> Shape:
+        """The shape of one ring slot of the allocation."""
+        return self.alloc_shape[-self.encoding.rank :]
+
+    @property
+    def slots(self) -> int:
+        return prod(self.shape[: -self.encoding.rank])
+
+    @cached_property
+    def layout(self) -> LinearLayout:
+        """(offset, block[, partition]) -> (dim0, dim1, ...) over one slot of the allocation."""
+        return shared_layout(self.encoding, self.tile_shape)
+
+    @property
+    def layout_shape(self) -> Shape:
+        return tuple([1 << bits for _, bits in self.layout.outs])
+
+    @property
+    def padding(self) -> Padding:
+        return padding_of(self.encoding)
+
+    @property
+    def partitions(self) -> int:
+        return self.encoding.partitions if isinstance(self.encoding, Partitioned) else 1
+
+    @property
+    def slot_elements(self) -> int:
+        """The unpadded elements that one slot takes behind each base pointer."""
+        return self.layout.in_size("offset")
+
+    def byte_offset(self, offset_elements: int) -> int:
+        """The distance from a base pointer to an unpadded offset."""
+        return padded_offset(offset_elements, self.padding) * self.element_bytes
+
+    @property
+    def buffer_bytes(self) -> int:
+        """The size that Triton gives each of the allocation's buffers, one per partition."""
+        elements = self.slots * self.slot_elements * self.partitions
+        # The pad after the last element is left out.
+        total = (padded_offset(elements - 1, self.padding) + 1) * self.element_bits // 8
+        if isinstance(self.encoding, Partitioned):
+            return total // self.encoding.pieces * self.encoding.groups
+        return total
+
+    def locate(self, coordinates: Sequence[int]) -> dict[str, int]:
+        """The offset, block and partition of one element of a slot."""
+        return self.layout.pseudo_invert().apply(**dict(zip(self.layout.out_dims, coordinates)))

@@ -1,0 +1,309 @@
+"""Register encodings: which (register, lane, warp, block) holds each element of a tensor.
+
+Each record checks itself when made, and `str` gives its TTGIR text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gfxlds.layout import tiling
+from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
+from gfxlds.layout.tiling import Tile, bases_text, cga_text
+
+_HARDWARE = ("register", "lane", "warp")
+_WMMA_EDGE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    """Each lane holds a small block; lanes and then warps tile the tensor in `order`."""
+
+    size_per_thread: tuple[int, ...]
+    threads_per_warp: tuple[int, ...]
+    warps_per_cta: tuple[int, ...]
+    order: tuple[int, ...]
+    cga: Bases = ()
+
+    def __post_init__(self) -> None:
+        tiling.require_permutation(self.order)
+        for name, counts in zip(("sizePerThread", "threadsPerWarp", "warpsPerCTA"), self.levels):
+            if len(counts) != self.rank:
+                raise LayoutError(f"{name} has rank {len(counts)}, but order has rank {self.rank}")
+            tiling.require_powers_of_two(f"each entry of {name}", counts)
+        tiling.require_cga(self.cga, self.rank)
+
+    @property
+    def rank(self) -> int:
+        return len(self.order)
+
+    @property
+    def levels(self) -> tuple[tuple[int, ...], ...]:
+        return self.size_per_thread, self.threads_per_warp, self.warps_per_cta
+
+    def __str__(self) -> str:
+        return (
+            f"#ttg.blocked<{{sizePerThread = {list(self.size_per_thread)}, "
+            f"threadsPerWarp = {list(self.threads_per_warp)}, "
+            f"warpsPerCTA = {list(self.warps_per_cta)}, "
+            f"order = {list(self.order)}{cga_text(self.cga)}}}>"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """The parent's layout with one dimension squeezed out, as after a reduction."""
+
+    dim: int
+    parent: RegisterEncoding
+
+    def __post_init__(self) -> None:
+        if self.parent.rank < 2:
+            raise LayoutError("the parent of a slice must have rank 2 or more")
+        if not 0 <= self.dim < self.parent.rank:
+            raise LayoutError(f"dim = {self.dim} is outside the parent's rank {self.parent.rank}")
+
+    @property
+    def rank(self) -> int:
+        return self.parent.rank - 1
+
+    def __str__(self) -> str:
+        return f"#ttg.slice<{{dim = {self.dim}, parent = {self.parent}}}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """Bases written out. The generic form also allows swizzled and redundant warp bases."""
+
+    register: Bases
+    lane: Bases
+    warp: Bases
+    block: Bases = ()
+    generic: bool = False
+
+    def __post_init__(self) -> None:
+        every = self.register + self.lane + self.warp + self.block
+        if not every or not every[0]:
+            raise LayoutError("a linear encoding needs at least one basis, to give it a rank")
+        for name, bases in self.bases.items():
+            tiling.require_bases(name, bases, self.rank)
+            if not (self.generic and name == "warp"):
+                tiling.require_unswizzled(name, bases)
+        tiling.require_surjective("the layout", every, self.rank)
+        if not self.generic:
+            tiling.require_distinct("the layout", every, self.rank)
+
+    @staticmethod
+    def of(layout: LinearLayout) -> Linear:
+        """The strictest encoding that spells out a register layout."""
+        register, lane, warp, block = map(layout.bases, (*_HARDWARE, "block"))
+        try:
+            return Linear(register, lane, warp, block)
+        except LayoutError:
+            return Linear(register, lane, warp, block, generic=True)
+
+    @property
+    def rank(self) -> int:
+        return len((self.lane or self.register or self.warp or self.block)[0])
+
+    @property
+    def bases(self) -> dict[str, Bases]:
+        return dict(zip((*_HARDWARE, "block"), (self.register, self.lane, self.warp, self.block)))
+
+    def __str__(self) -> str:
+        fields = ", ".join(f"{name} = {bases_text(bases)}" for name, bases in self.bases.items())
+        return f"#ttg.{'generic_linear' if self.generic else 'linear'}<{{{fields}}}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Wmma:
+    """A matrix core's result. `register` and `warp`, the ctaLayout, count in instruction tiles."""
+
+    version: int
+    transposed: bool
+    register: Bases
+    warp: Bases
+    instr_shape: tuple[int, ...] = (16, 16, 16)
+    cga: Bases = ()
+    rank: int = 2
+
+    def __post_init__(self) -> None:
+        if self.version not in (1, 2, 3):
+            raise LayoutError(f"the WMMA version must be 1, 2 or 3, but is {self.version}")
+        if self.rank not in (2, 3):
+            raise LayoutError(f"a WMMA encoding must have rank 2 or 3, but has rank {self.rank}")
+        if self.instr_shape not in _WMMA_SHAPES[self.version]:
+            legal = ", ".join(str(list(shape)) for shape in _WMMA_SHAPES[self.version])
+            raise LayoutError(
+                f"WMMA version {self.version} has no instrShape {list(self.instr_shape)}; "
+                f"it has {legal}"
+            )
+        tiling.require_bases("ctaLayout", self.register + self.warp, self.rank)
+        tiling.require_surjective("ctaLayout", self.register + self.warp, self.rank)
+        tiling.require_cga(self.cga, self.rank)
+
+    @property
+    def tile_shape(self) -> tuple[int, int]:
+        """The rows and columns of the result that one instruction computes."""
+        rows, columns = self.instr_shape[:2]
+        return (columns, rows) if self.transposed else (rows, columns)
+
+    def __str__(self) -> str:
+        cta = [f"register = {bases_text(self.register)}"] if self.register else []
+        cta += [f"warp = {bases_text(self.warp)}"] if self.warp else []
+        rank = f", rank = {self.rank}" if self.rank != 2 else ""
+        return (
+            f"#ttg.amd_wmma<{{version = {self.version}, "
+            f"isTranspose = {str(self.transposed).lower()}, ctaLayout = {{{', '.join(cta)}}}"
+            f"{cga_text(self.cga)}, instrShape = {list(self.instr_shape)}{rank}}}>"
+        )
+
+
+_WMMA_SHAPES = {
+    1: ((16, 16, 16),),
+    2: ((16, 16, 16), (16, 16, 32)),
+    3: ((16, 16, 4), (16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 128)),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class DotOperand:
+    """Operand A (0) or B (1) of a dot whose result has the `parent` encoding."""
+
+    operand: int
+    parent: RegisterEncoding
+    k_width: int = 0
+
+    def __post_init__(self) -> None:
+        if self.operand not in (0, 1):
+            raise LayoutError(f"opIdx must be 0 or 1, but is {self.operand}")
+        if isinstance(self.parent, Wmma):
+            tiling.require_powers_of_two("kWidth", [self.k_width])
+        elif not isinstance(self.parent, Blocked) or self.parent.rank < 2:
+            raise LayoutError("the parent of a dot operand must be amd_wmma or a blocked matrix")
+        elif self.k_width:
+            raise LayoutError("a dot operand with a blocked parent takes no kWidth")
+
+    @property
+    def rank(self) -> int:
+        return self.parent.rank
+
+    @property
+    def k_dim(self) -> int:
+        return self.rank - 1 - self.operand
+
+    def __str__(self) -> str:
+        width = f", kWidth = {self.k_width}" if self.k_width else ""
+        return f"#ttg.dot_op<{{opIdx = {self.operand}, parent = {self.parent}{width}}}>"
+
+
+RegisterEncoding = Blocked | Slice | Linear | Wmma | DotOperand
+
+
+def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearLayout:
+    """(register, lane, warp, block) -> (dim0, dim1, ...) for a tensor of this shape."""
+    tiling.require_rank(encoding.rank, shape)
+    match encoding:
+        case Blocked():
+            return _blocked(encoding, shape)
+        case Slice():
+            return _slice(encoding, shape)
+        case Linear():
+            return _linear(encoding, shape)
+        case Wmma():
+            return _wmma_result(encoding, shape)
+        case DotOperand(parent=Wmma() as parent):
+            return _wmma_operand(encoding, parent, shape)
+        case DotOperand(parent=Blocked() as parent):
+            return _fma_operand(encoding, parent, shape)
+        case _:
+            raise LayoutError(f"{encoding} has no layout")
+
+
+def without_copies(layout: LinearLayout) -> LinearLayout:
+    """Drop the register bases that only repeat a lane's other registers."""
+    ins = [(n, tuple(filter(None, cs)) if n == "register" else cs) for n, cs in layout.ins]
+    return LinearLayout(tuple(ins), layout.outs)
+
+
+def _blocked(blocked: Blocked, shape: Sequence[int]) -> LinearLayout:
+    tile = Tile(blocked.rank, *_HARDWARE)
+    for in_dim, counts in zip(_HARDWARE, blocked.levels):
+        for dim in blocked.order:
+            tile.repeat(in_dim, dim, counts[dim])
+    return tile.cover(shape, blocked.order, blocked.cga)
+
+
+def _slice(sliced: Slice, shape: Sequence[int]) -> LinearLayout:
+    parent = register_layout(sliced.parent, [*shape[: sliced.dim], 1, *shape[sliced.dim :]])
+    return without_copies(LinearLayout(parent.ins, tiling.tensor_dims(shape)))
+
+
+def _linear(linear: Linear, shape: Sequence[int]) -> LinearLayout:
+    tile = Tile(linear.rank, *linear.bases)
+    tile.arrange(**linear.bases)
+    for dim in _register_order(linear):
+        tile.repeat("register", dim, shape[dim] // tile.shape[dim])
+    # Registers that fall off a small tensor are dropped; lanes and warps hold copies.
+    inside = [b for b in tile.bases["register"] if all(c < size for c, size in zip(b, shape))]
+    return tiling.onto_shape(tile.bases | {"register": inside}, shape)
+
+
+def _register_order(linear: Linear) -> list[int]:
+    """Dimensions in the order that the registers first move along them; the rest last to first."""
+    moved = [dim for basis in linear.register for dim, step in enumerate(basis) if step]
+    return list(dict.fromkeys([*moved, *reversed(range(linear.rank))]))
+
+
+def _wmma_result(wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
+    row, column = wmma.rank - 2, wmma.rank - 1
+    along_registers, along_lanes = (column, row) if wmma.transposed else (row, column)
+    tile = Tile(wmma.rank, *_HARDWARE)
+    tile.repeat("lane", along_lanes, _WMMA_EDGE)
+    if wmma.version == 1:
+        tile.repeat("lane", along_registers, 2)
+        tile.repeat("register", along_registers, 8)
+    else:
+        tile.repeat("register", along_registers, 8)
+        tile.repeat("lane", along_registers, 2)
+    tile.repeat("register", along_registers, wmma.instr_shape[0] // _WMMA_EDGE)
+    tile.arrange(register=wmma.register, warp=wmma.warp)
+    return tile.cover(shape, reversed(range(wmma.rank)), wmma.cga)
+
+
+def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
+    k, other = operand.k_dim, wmma.rank - 2 + operand.operand
+    tile = Tile(wmma.rank, *_HARDWARE)
+    tile.repeat("register", k, operand.k_width)
+    tile.repeat("lane", other, _WMMA_EDGE)
+    if wmma.version == 1:
+        tile.broadcast("lane", 2)
+    else:
+        tile.repeat("lane", k, 2)
+    tile.repeat("register", k, wmma.instr_shape[2] // tile.shape[k])
+    tile.repeat("register", other, wmma.tile_shape[operand.operand] // _WMMA_EDGE)
+    tile.repeat("register", k, shape[k] // tile.shape[k])
+    # Result tiles that differ only along the other operand's dimension share this operand.
+    repetitions = tuple(filter(any, _flattened(wmma.register, k)))
+    tile.arrange(register=repetitions, warp=_flattened(wmma.warp, k))
+    return tile.cover(shape, [k, other, *range(wmma.rank - 2)], _flattened(wmma.cga, k))
+
+
+def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> LinearLayout:
+    """Without matrix cores, each lane holds the whole of K."""
+    k = operand.k_dim
+    tile = Tile(parent.rank, *_HARDWARE)
+    for dim in parent.order:
+        tile.repeat("register", dim, shape[k] if dim == k else parent.size_per_thread[dim])
+    for in_dim, counts in (("lane", parent.threads_per_warp), ("warp", parent.warps_per_cta)):
+        for dim in parent.order:
+            if dim == k:
+                tile.broadcast(in_dim, counts[dim])
+            else:
+                tile.repeat(in_dim, dim, counts[dim])
+    return tile.cover(shape, parent.order, _flattened(parent.cga, k))
+
+
+def _flattened(bases: Bases, dim: int) -> Bases:
+    return tuple((*basis[:dim], 0, *basis[dim + 1 :]) for basis in bases)

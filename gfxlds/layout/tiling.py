@@ -1,0 +1,145 @@
+"""What all encodings share: checking their parameters, and fitting a tile to a tensor's shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import Bases, Basis, LayoutError, LinearLayout
+
+Shape = tuple[int, ...]
+
+
+def tensor_dims(shape: Sequence[int]) -> tuple[tuple[str, int], ...]:
+    """The outputs dim0, dim1, ... of a layout onto a tensor of this shape."""
+    require_powers_of_two("each dimension of the shape", shape)
+    return tuple([(f"dim{dim}", gf2.log2(size)) for dim, size in enumerate(shape)])
+
+
+def extents(bases: Iterable[Basis], rank: int) -> Shape:
+    """The smallest power-of-two shape that holds all these bases."""
+    masks = [gf2.support(coordinates) for coordinates in zip(*bases)] or [0] * rank
+    return tuple([1 << mask.bit_length() for mask in masks])
+
+
+def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
+    """One workgroup's share of a tensor that the cluster bases `cga` split."""
+    if not cga:
+        return tuple(shape)
+    return tuple(size // min(size, split) for size, split in zip(shape, extents(cga, len(shape))))
+
+
+def onto_shape(bases: Mapping[str, Iterable[Basis]], shape: Sequence[int]) -> LinearLayout:
+    """A layout onto `shape`. Coordinates wrap, so positions beyond the tensor hold copies."""
+    outs = tensor_dims(shape)
+
+    def pack(basis: Basis) -> int:
+        image = shift = 0
+        for coordinate, (_, bits) in zip(basis, outs):
+            image |= (coordinate & (1 << bits) - 1) << shift
+            shift += bits
+        return image
+
+    return LinearLayout(tuple((name, tuple(map(pack, bs))) for name, bs in bases.items()), outs)
+
+
+class Tile:
+    """A layout under construction. Each step repeats what is there along some dimension."""
+
+    def __init__(self, rank: int, *in_dims: str) -> None:
+        self.shape = [1] * rank
+        self.bases: dict[str, list[Basis]] = {name: [] for name in in_dims}
+
+    def repeat(self, in_dim: str, dim: int, count: int) -> None:
+        """Lay `count` copies side by side along `dim`, numbered by `in_dim`."""
+        after = (0,) * (len(self.shape) - dim - 1)
+        for _ in range(max(count, 1).bit_length() - 1):
+            self.bases[in_dim].append((0,) * dim + (self.shape[dim],) + after)
+            self.shape[dim] *= 2
+
+    def broadcast(self, in_dim: str, count: int) -> None:
+        """Give `count` values of `in_dim` the same elements."""
+        self.bases[in_dim] += [(0,) * len(self.shape)] * gf2.log2(count)
+
+    def arrange(self, **placement: Bases) -> None:
+        """Lay out copies by bases that count in whole tiles."""
+        for in_dim, bases in placement.items():
+            self.bases[in_dim] += [tuple([c * s for c, s in zip(b, self.shape)]) for b in bases]
+        grid = extents([b for bases in placement.values() for b in bases], len(self.shape))
+        self.shape = [count * size for count, size in zip(grid, self.shape)]
+
+    def cover(self, shape: Sequence[int], order: Iterable[int], cga: Bases) -> LinearLayout:
+        """Repeat the first input in `order` over one workgroup's share, then over the cluster."""
+        require_rank(len(self.shape), shape)
+        share = shape_per_cta(shape, cga)
+        minor = next(iter(self.bases))
+        for dim in order:
+            self.repeat(minor, dim, share[dim] // self.shape[dim])
+        within = onto_shape(self.bases, share).with_outs(tensor_dims(shape))
+        blocks = [tuple([c * size for c, size in zip(basis, share)]) for basis in cga]
+        return LinearLayout(within.ins + onto_shape({"block": blocks}, shape).ins, within.outs)
+
+
+def require_rank(rank: int, shape: Sequence[int]) -> None:
+    if rank != len(shape):
+        raise LayoutError(f"the encoding has rank {rank}, but the shape has rank {len(shape)}")
+
+
+def require_powers_of_two(what: str, numbers: Sequence[int]) -> None:
+    if not all(map(gf2.is_power_of_two, numbers)):
+        shown = numbers[0] if len(numbers) == 1 else list(numbers)
+        raise LayoutError(f"{what} must be a power of two, but found {shown}")
+
+
+def require_permutation(order: Sequence[int]) -> None:
+    if not order or sorted(order) != list(range(len(order))):
+        raise LayoutError(f"order must be a permutation of the dimensions, but is {list(order)}")
+
+
+def require_bases(what: str, bases: Bases, rank: int) -> None:
+    for basis in bases:
+        if len(basis) != rank or min(basis, default=0) < 0:
+            raise LayoutError(f"{what} basis {list(basis)} must be {rank} non-negative numbers")
+
+
+def require_unswizzled(what: str, bases: Bases) -> None:
+    for basis in bases:
+        if sum(coordinate.bit_count() for coordinate in basis) > 1:
+            raise LayoutError(
+                f"{what} basis {list(basis)} must move along one dimension, by a power of two"
+            )
+
+
+def require_surjective(what: str, bases: Sequence[Basis], rank: int) -> None:
+    """Every element within the bases' extents must be some XOR of them."""
+    layout = onto_shape({"all": bases}, extents(bases, rank))
+    reached = gf2.Span(layout.matrix)
+    for unit in gf2.units(layout.out_bits):
+        if unit not in reached:
+            missed = list(layout.unpack(unit))
+            raise LayoutError(f"{what} is not surjective: no XOR of its bases reaches {missed}")
+
+
+def require_distinct(what: str, bases: Sequence[Basis], rank: int) -> None:
+    """Apart from broadcasts, no two positions may hold one element."""
+    layout = onto_shape({"all": bases}, extents(bases, rank))
+    seen = gf2.Span()
+    for basis, column in zip(bases, layout.matrix):
+        if column and not seen.add(column):
+            raise LayoutError(f"{what} is not a bijection: basis {list(basis)} repeats others")
+
+
+def require_cga(cga: Bases, rank: int) -> None:
+    if cga:
+        require_bases("CGALayout", cga, rank)
+        require_unswizzled("CGALayout", cga)
+        require_surjective("CGALayout", cga, rank)
+        require_distinct("CGALayout", cga, rank)
+
+
+def bases_text(bases: Bases) -> str:
+    return str([list(basis) for basis in bases])
+
+
+def cga_text(cga: Bases) -> str:
+    return f", CGALayout = {bases_text(cga)}" if cga else ""

@@ -1,0 +1,61 @@
+"""AMD Instinct MI450. Every number is documented unless marked; docs/hardware.md has the sources."""
+
+from gfxlds.target.record import Banking, Direction, Evidence, Exchange, Instruction, Target
+
+
+def _groups_of(lanes: int, evidence: Evidence) -> Banking:
+    return Banking.consecutive(lanes, lanes=32, banks=64, evidence=evidence)
+
+
+_WHOLE, _HALVES = _groups_of(32, "documented"), _groups_of(16, "documented")
+_WHOLE_ASSUMED, _HALVES_ASSUMED = _groups_of(32, "assumed"), _groups_of(16, "assumed")
+_DIRECTIONS: tuple[Direction, ...] = ("load", "store")
+
+GFX1250 = Target(
+    name="gfx1250",
+    lanes=32,
+    banks=64,
+    bank_bytes=4,
+    partitions=5,
+    partition_bytes=64 * 1024,
+    ports=2,
+    port_bytes_per_cycle=256,
+    allocation_block_bytes=2048,
+    max_workgroups=32,
+    max_warps=64,
+    max_offset_bytes=65535,
+    max_pair_offset=255,
+    max_wait_count=63,
+    vgprs=1024,
+    cache_line_bytes=128,
+    instructions=(
+        Instruction("ds_load_b128", "load", 16, _HALVES),
+        Instruction("ds_load_b64", "load", 8, _WHOLE_ASSUMED),
+        Instruction("ds_load_b32", "load", 4, _WHOLE),
+        Instruction("ds_load_u16", "load", 2, _WHOLE_ASSUMED),
+        Instruction("ds_load_u8", "load", 1, _WHOLE_ASSUMED),
+        Instruction("ds_store_b128", "store", 16, _HALVES_ASSUMED),
+        Instruction("ds_store_b64", "store", 8, _WHOLE_ASSUMED),
+        Instruction("ds_store_b32", "store", 4, _WHOLE_ASSUMED),
+        Instruction("ds_store_b16", "store", 2, _WHOLE_ASSUMED),
+        Instruction("ds_store_b8", "store", 1, _WHOLE_ASSUMED),
+        Instruction("ds_load_tr16_b128", "load", 16, _HALVES, Exchange(16, (1, 2, 4), (8, 16))),
+        Instruction("ds_load_tr8_b64", "load", 8, _WHOLE, Exchange(8, (1, 2, 8), (4, 16)), _HALVES),
+        Instruction(
+            "ds_load_tr4_b64", "load", 8, _WHOLE, Exchange(4, (1, 2, 4, 16), (8,)), _HALVES
+        ),
+        *(
+            Instruction(
+                f"ds_{direction}_2addr{'_stride64' * (stride == 64)}_b{8 * size}",
+                direction,
+                size,
+                _WHOLE_ASSUMED,
+                addresses=2,
+                offset_unit_bytes=size * stride,
+            )
+            for direction in _DIRECTIONS
+            for size in (4, 8)
+            for stride in (1, 64)
+        ),
+    ),
+)

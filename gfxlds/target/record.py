@@ -1,0 +1,129 @@
+"""What gfxlds needs to know about a chip's LDS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LinearLayout
+
+Evidence = Literal["documented", "assumed"]
+Direction = Literal["load", "store"]
+
+
+@dataclass(frozen=True)
+class Banking:
+    """Which lanes of a warp are serviced together, and over how many banks."""
+
+    groups: tuple[tuple[int, ...], ...]
+    banks: int
+    evidence: Evidence
+
+    @staticmethod
+    def consecutive(group_lanes: int, lanes: int, banks: int, evidence: Evidence) -> Banking:
+        starts = range(0, lanes, group_lanes)
+        return Banking(tuple(tuple(range(s, s + group_lanes)) for s in starts), banks, evidence)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The fixed shuffle of a transposed load.
+
+    Each source lane reads `len(element)` bits' worth of contiguous elements. A destination lane's
+    low bits pick among them; its other bits, and those of its element number, pick the source lane.
+    """
+
+    element_bits: int
+    element: tuple[int, ...]
+    """The source lane for each bit of the destination's element number."""
+    lane: tuple[int, ...]
+    """The source lane for each high bit of the destination lane."""
+
+    @property
+    def elements(self) -> int:
+        return 1 << len(self.element)
+
+    @cached_property
+    def tile(self) -> LinearLayout:
+        """The contiguous run that a load's layout must be divisible by."""
+        return LinearLayout.identity(self.elements, "lane", "offset")
+
+    @cached_property
+    def full_tile(self) -> LinearLayout:
+        """Destination (lane, register) -> (offset within a read, addr: the lane that read it)."""
+        low = len(self.element)
+        lanes = gf2.units(low) + tuple(source << low for source in self.lane)
+        registers = tuple(source << low for source in self.element)
+        outs = (("offset", low), ("addr", low + len(self.lane)))
+        return LinearLayout((("lane", lanes), ("register", registers)), outs)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """A DS load or store."""
+
+    mnemonic: str
+    direction: Direction
+    bytes: int
+    """What each lane moves, per address."""
+    banking: Banking
+    exchange: Exchange | None = None
+    misaligned_banking: Banking | None = None
+    """The lane groups, where they differ, when some address is not a multiple of `bytes`."""
+    addresses: int = 1
+    offset_unit_bytes: int = 1
+    """What one step of an offset field is worth."""
+
+    @property
+    def dwords(self) -> int:
+        """The VGPRs that hold its data, per address."""
+        return (self.bytes + 3) // 4
+
+
+@dataclass(frozen=True)
+class Target:
+    """One chip."""
+
+    name: str
+    lanes: int
+    banks: int
+    bank_bytes: int
+    partitions: int
+    partition_bytes: int
+    ports: int
+    """Warp n uses port n mod `ports`: on gfx1250, that of its SIMD pair."""
+    port_bytes_per_cycle: int
+    allocation_block_bytes: int
+    max_workgroups: int
+    max_warps: int
+    max_offset_bytes: int
+    max_pair_offset: int
+    """The largest value of each offset field of a two-address instruction."""
+    max_wait_count: int
+    vgprs: int
+    cache_line_bytes: int
+    instructions: tuple[Instruction, ...]
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.partitions * self.partition_bytes
+
+    @cached_property
+    def by_mnemonic(self) -> dict[str, Instruction]:
+        return {instruction.mnemonic: instruction for instruction in self.instructions}
+
+    def plain(self, direction: Direction) -> list[Instruction]:
+        """The one-address instructions with no exchange, widest first."""
+        return [
+            each
+            for each in self.instructions
+            if each.direction == direction and each.addresses == 1 and not each.exchange
+        ]
+
+    def transposed(self, element_bits: int) -> Instruction | None:
+        for instruction in self.instructions:
+            if instruction.exchange and instruction.exchange.element_bits == element_bits:
+                return instruction
+        return None
