@@ -1,0 +1,1 @@
+"""Executes the gfx1250 pseudo-ISA with numpy."""

@@ -1,0 +1,42 @@
+"""The numpy type that holds each TTGIR element type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+# Integers are signless in the IR. They are held signed, and an unsigned op views them unsigned.
+_DTYPES: dict[str, Any] = {
+    "i1": np.bool_,
+    **{f"{sign}i{bits}": f"int{bits}" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)},
+    "index": np.int64,
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+}
+
+
+def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
+    """The dtype of a scalar, or of a tensor's elements. A pointer is a 64-bit byte address.
+
+    Raises TypeError for a type that has none.
+    """
+    if isinstance(type_, TensorType):
+        type_ = type_.get_element_type()
+    if type_.name == "tt.ptr":
+        return np.dtype(np.int64)
+    if (dtype := _DTYPES.get(str(type_))) is None:
+        raise TypeError(f"values of type {type_} cannot be simulated")
+    return np.dtype(dtype)
