@@ -24,7 +24,7 @@ def reduction_bytes(
     along = _axis_bits(layout, axis)
     partial = _reduced_in_warps(Holders.of(layout), along)
     largest = 0
-    while partial.index_bits & along:
+    while partial.lane and partial.index_bits & along:
         gathered = _moved_into_lanes(partial, along)
         operands = (
             bits // 8 << len(choose_swizzle(partial, gathered, bits, target).offset)
@@ -62,13 +62,16 @@ def _moved_into_lanes(holders: Holders, along: int) -> Holders:
 
 
 def scan_bytes(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> int:
-    """A total for each unbroken run of the axis that one warp holds, if warps share the axis."""
+    """A total for each unbroken run of the axis that one warp holds, if warps share the axis.
+
+    Triton cannot scan across workgroups, and reserves nothing for it.
+    """
     along = _axis_bits(layout, axis)
     between_warps = gf2.support(layout.columns("warp")) & along
-    if not between_warps:
+    if not between_warps or gf2.support(layout.columns("block")) & along:
         return 0
     run_elements = (between_warps & -between_warps) // (along & -along)
-    return (1 << layout.out_bits) // run_elements * sum(map(stored_bits, element_bits)) // 8
+    return _workgroup_elements(layout) // run_elements * sum(map(stored_bits, element_bits)) // 8
 
 
 def gather_bytes(source: LinearLayout, indices: LinearLayout, axis: int, element_bits: int) -> int:
@@ -106,8 +109,11 @@ def replicated_result_bytes(
     copies = {name for name, bases in layout.ins for basis in bases if not seen.add(basis)}
     if copies.isdisjoint(through_lds):
         return 0
-    share_bits = layout.out_bits - gf2.rank(layout.columns("block"))
-    return stored_bits(element_bits) // 8 << share_bits
+    return _workgroup_elements(layout) * stored_bits(element_bits) // 8
+
+
+def _workgroup_elements(layout: LinearLayout) -> int:
+    return 1 << layout.out_bits - gf2.rank(layout.columns("block"))
 
 
 def _axis_bits(layout: LinearLayout, axis: int) -> int:

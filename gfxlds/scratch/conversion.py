@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from gfxlds.layout import gf2
@@ -53,6 +54,8 @@ class Conversion:
     path: Path
     staging: Staging | None = None
     """Present on the "lds" path only."""
+    triton_abort: str | None = None
+    """Why Triton 3.9.0 aborts on this conversion, if it does."""
 
     @property
     def scratch_bytes(self) -> int:
@@ -77,17 +80,34 @@ def plan_conversion(
     if force_shuffle:
         raise LayoutError("force_warp_shuffle is set, but shuffles cannot do this conversion")
     bits = stored_bits(element_bits)
-    swizzle = choose_swizzle(before, after, bits, target)
-    return Conversion(
-        "lds", _staging(source, result, _with_whole_rounds(swizzle, before, after), bits)
-    )
+    chosen = choose_swizzle(before, after, bits, target)
+    swizzle = _with_whole_rounds(chosen, before, after)
+    staging = _staging(source, result, swizzle, bits)
+    if staging.crosses_workgroups:
+        return Conversion("lds", staging, "it would read the LDS of another workgroup")
+    if swizzle != chosen:
+        return Conversion("lds", staging, "a swizzled warp basis crosses its rounds")
+    return Conversion("lds", staging)
 
 
 def _stays_in_lanes(before: Holders, after: Holders) -> bool:
+    """Whether each lane holds all that it needs, and Triton can tell.
+
+    It cannot where a level both holds copies and shares index bits with another level.
+    """
     if before[1:] != after[1:]:
         return False
     held = gf2.Span(before.register)
-    return all(basis in held for basis in after.register)
+    if not all(basis in held for basis in after.register):
+        return False
+    for level, bases in enumerate(before[1:], 1):
+        others = gf2.support(chain(after.register, *before[:level], *before[level + 1 :]))
+        rank = held.rank
+        for basis in bases:
+            held.add(basis)
+        if held.rank < rank + len(bases) and gf2.support(bases) & others:
+            return False
+    return True
 
 
 def _stays_in_warps(before: Holders, after: Holders) -> bool:

@@ -98,7 +98,8 @@ def random_wmma(rng, rank, launch, cga=(), swizzled=False):
     register, warp = bases[:repetitions], bases[repetitions:]
     if swizzled and warp:
         place = rng.randrange(len(warp))
-        warp[place] = _xor(warp[place], rng.choice(register))
+        across = [b for b in register if not any(x and y for x, y in zip(b, warp[place]))]
+        warp[place] = _xor(warp[place], rng.choice(across)) if across else warp[place]
     instr_shape = (16, 16, rng.choice((4, 32, 32, 64, 128)))
     return Wmma(3, rng.random() < 0.7, tuple(register), tuple(warp), instr_shape, cga, rank)
 
