@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from gfxlds.layout import tiling
+from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.shared import (
     Padding,
@@ -45,7 +45,7 @@ class MemDesc:
         whole = self.alloc_shape[-len(self.shape) :]
         if len(whole) < len(self.shape) or any(s > w for s, w in zip(self.shape, whole)):
             raise LayoutError(
-                f"the shape {list(self.shape)} is larger than its allocation {list(self.alloc_shape)}"
+                f"the shape {list(self.shape)} exceeds its allocation {list(self.alloc_shape)}"
             )
         tiling.require_powers_of_two("each dimension of a tile", self.shape[-rank:])
         tiling.require_powers_of_two("each dimension of a tile", self.tile_shape)
@@ -106,6 +106,20 @@ class MemDesc:
             return total // self.encoding.pieces * self.encoding.groups
         return total
 
-    def locate(self, coordinates: Sequence[int]) -> dict[str, int]:
-        """The offset, block and partition of one element of a slot."""
-        return self.layout.pseudo_invert().apply(**dict(zip(self.layout.out_dims, coordinates)))
+    def place_of(self, coordinates: Sequence[int]) -> int | None:
+        """An element's offset, packed below its partition. None if another workgroup holds it."""
+        return self._own_places.solve(self.layout.pack(coordinates))
+
+    @cached_property
+    def origin_mask(self) -> int:
+        """The bits of a place that tell apart the subslices of this shape."""
+        rank = self.encoding.rank
+        return gf2.support(
+            self.place_of([step * (other == dim) for other in range(rank)]) or 0
+            for dim, (size, whole) in enumerate(zip(self.shape[-rank:], self.tile_shape))
+            for step in gf2.units(gf2.log2(whole // size), gf2.log2(size))
+        )
+
+    @cached_property
+    def _own_places(self) -> gf2.Span:
+        return gf2.Span(self.layout.columns("offset") + self.layout.columns("partition"))

@@ -151,7 +151,7 @@ class Wmma:
 
     def __str__(self) -> str:
         cta = [f"register = {bases_text(self.register)}"] if self.register else []
-        cta += [f"warp = {bases_text(self.warp)}"] if self.warp else []
+        cta.append(f"warp = {bases_text(self.warp)}")
         rank = f", rank = {self.rank}" if self.rank != 2 else ""
         return (
             f"#ttg.amd_wmma<{{version = {self.version}, "

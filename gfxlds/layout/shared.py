@@ -103,8 +103,8 @@ class Padded:
 
     def __str__(self) -> str:
         pairs = ", ".join(f"{interval}:+{pad}" for interval, pad in self.padding)
-        if self.is_in_order:
-            body = f"order = {list(self.order)}, shape = {list(self.shape)}{cga_text(self.cga)}"
+        if self.is_in_order and not self.block:
+            body = f"order = {list(self.order)}, shape = {list(self.shape)}"
         else:
             body = f"offset = {bases_text(self.offset)}, block = {bases_text(self.block)}"
         return f"#ttg.padded_shared<[{pairs}] {{{body}}}>"
@@ -239,9 +239,10 @@ def shared_layout(encoding: SharedEncoding, shape: Sequence[int]) -> LinearLayou
 
 
 def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
-    share = tiling.shape_per_cta(shape, swizzled.cga)
+    # Triton gives each workgroup the whole tile's offsets for the rotating form.
+    share = shape if swizzled.rotating else tiling.shape_per_cta(shape, swizzled.cga)
     tile = Tile(swizzled.rank, "offset")
-    for dim in swizzled.order[:2]:
+    for dim in swizzled.order:
         tile.repeat("offset", dim, share[dim])
     if swizzled.rank > 1 and swizzled.max_phase > 1:
         column, row = swizzled.order[:2]

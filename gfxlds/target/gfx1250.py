@@ -1,4 +1,4 @@
-"""AMD Instinct MI450. Every number is documented unless marked; docs/hardware.md has the sources."""
+"""AMD Instinct MI450. Numbers are documented unless marked; docs/hardware.md has the sources."""
 
 from gfxlds.target.record import Banking, Direction, Evidence, Exchange, Instruction, Target
 
@@ -23,8 +23,6 @@ GFX1250 = Target(
     allocation_block_bytes=2048,
     max_workgroups=32,
     max_warps=64,
-    max_offset_bytes=65535,
-    max_pair_offset=255,
     max_wait_count=63,
     vgprs=1024,
     cache_line_bytes=128,
@@ -51,6 +49,7 @@ GFX1250 = Target(
                 size,
                 _WHOLE_ASSUMED,
                 addresses=2,
+                max_offset=255,
                 offset_unit_bytes=size * stride,
             )
             for direction in _DIRECTIONS

@@ -59,6 +59,11 @@ class Exchange:
         outs = (("offset", low), ("addr", low + len(self.lane)))
         return LinearLayout((("lane", lanes), ("register", registers)), outs)
 
+    @cached_property
+    def inverse(self) -> LinearLayout:
+        """(offset, addr) -> the (lane, register) that receives the element."""
+        return self.full_tile.invert()
+
 
 @dataclass(frozen=True)
 class Instruction:
@@ -73,8 +78,10 @@ class Instruction:
     misaligned_banking: Banking | None = None
     """The lane groups, where they differ, when some address is not a multiple of `bytes`."""
     addresses: int = 1
+    max_offset: int = 65535
+    """The largest value of each `offset:` field."""
     offset_unit_bytes: int = 1
-    """What one step of an offset field is worth."""
+    """What one step of such a field is worth."""
 
     @property
     def dwords(self) -> int:
@@ -98,9 +105,6 @@ class Target:
     allocation_block_bytes: int
     max_workgroups: int
     max_warps: int
-    max_offset_bytes: int
-    max_pair_offset: int
-    """The largest value of each offset field of a two-address instruction."""
     max_wait_count: int
     vgprs: int
     cache_line_bytes: int

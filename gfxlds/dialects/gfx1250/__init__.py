@@ -1,0 +1,26 @@
+"""The gfx1250 pseudo-ISA: real mnemonics on SSA registers."""
+
+from xdsl.ir import Dialect
+
+from gfxlds.dialects.gfx1250 import alu, bridge, ds, plan, registers
+
+GFX1250 = Dialect(
+    "gfx1250",
+    [
+        *alu.ALU.values(),
+        alu.LaneIdOp,
+        alu.WarpIdOp,
+        alu.WorkgroupIdOp,
+        alu.FrameBaseOp,
+        bridge.ReserveOp,
+        bridge.PackOp,
+        bridge.UnpackOp,
+        bridge.CastOp,
+        bridge.ToTensorOp,
+        bridge.FromTensorOp,
+        *ds.LOADS.values(),
+        *ds.STORES.values(),
+        ds.WaitDscntOp,
+    ],
+    [registers.VgprType, registers.SgprType, registers.NumbersAttr, plan.PlanAttr],
+)

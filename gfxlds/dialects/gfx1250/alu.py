@@ -1,0 +1,153 @@
+"""Address arithmetic, and the ids that it starts from."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from gfxlds.dialects.gfx1250.registers import (
+    NumbersAttr,
+    parse_number,
+    vgpr,
+)
+
+
+class AluOp(IRDLOperation):
+    """32-bit arithmetic with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
+
+    arity: ClassVar[int]
+    result_type: ClassVar[Attribute]
+
+    values = var_operand_def()
+    result = result_def()
+    literals = prop_def(NumbersAttr)
+
+    @classmethod
+    def of(cls, *sources: SSAValue | int) -> Self:
+        return cls.create(
+            operands=[source for source in sources if not isinstance(source, int)],
+            result_types=[cls.result_type],
+            properties={
+                "literals": NumbersAttr(tuple([s if isinstance(s, int) else None for s in sources]))
+            },
+        )
+
+    @property
+    def sources(self) -> list[SSAValue | int]:
+        operands = iter(self.operands)
+        return [next(operands) if number is None else number for number in self.literals.data]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        written = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE,
+            lambda: parser.parse_optional_unresolved_operand() or parse_number(parser),
+        )
+        sources: list[SSAValue | int] = []
+        separator = ":"
+        for source in written:
+            if not isinstance(source, int):
+                parser.parse_characters(separator)
+                source, separator = parser.resolve_operand(source, parser.parse_type()), ","
+            sources.append(source)
+        return cls.of(*sources)
+
+    def print(self, printer: Printer) -> None:
+        for index, source in enumerate(self.sources):
+            printer.print_string(", " if index else " ")
+            if isinstance(source, int):
+                printer.print_string(str(source))
+            else:
+                printer.print_ssa_value(source)
+        if self.operands:
+            printer.print_string(" : ")
+            printer.print_list(self.operand_types, printer.print_attribute)
+
+    def verify_(self) -> None:
+        literals = self.literals.data
+        if len(literals) != self.arity or literals.count(None) != len(self.operands):
+            raise VerifyException(f"{self.name} takes {self.arity} sources")
+        if not all(-(2**31) <= number < 2**32 for number in self.literals.numbers):
+            raise VerifyException("a literal must fit in 32 bits")
+        legal = (i32, self.result_type)
+        if self.result.type != self.result_type or any(t not in legal for t in self.operand_types):
+            raise VerifyException(f"{self.name} works on i32 and gives {self.result_type}")
+
+
+def _alu(mnemonic: str, arity: int) -> type[AluOp]:
+    result_type = i32 if mnemonic.startswith("s_") else vgpr()
+    kind = type(mnemonic, (AluOp,), {"name": f"gfx1250.{mnemonic}"})
+    defined = irdl_op_definition(kind)
+    defined.arity, defined.result_type = arity, result_type
+    return defined
+
+
+ALU: dict[str, type[AluOp]] = {
+    mnemonic: _alu(mnemonic, arity)
+    for arity, mnemonics in {
+        1: "v_mov_b32 s_mov_b32",
+        2: "v_add_nc_u32 v_mul_lo_u32 v_and_b32 v_xor_b32 v_lshlrev_b32 v_lshrrev_b32 "
+        "s_add_co_i32 s_mul_i32 s_and_b32 s_xor_b32 s_lshl_b32 s_lshr_b32",
+    }.items()
+    for mnemonic in mnemonics.split()
+}
+
+
+class _Query(IRDLOperation):
+    """A value that the hardware or the caller provides."""
+
+    result = result_def(i32)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.make()
+
+    def print(self, printer: Printer) -> None:
+        pass
+
+    @classmethod
+    def make(cls) -> Self:
+        return cls.create(result_types=[i32])
+
+
+@irdl_op_definition
+class LaneIdOp(_Query):
+    name = "gfx1250.lane_id"
+    result = result_def(vgpr())
+
+    @classmethod
+    def make(cls) -> Self:
+        return cls.create(result_types=[vgpr()])
+
+
+@irdl_op_definition
+class WarpIdOp(_Query):
+    """Counted from the first warp of the enclosing `warp_specialize` partition, if any."""
+
+    name = "gfx1250.warp_id"
+
+
+@irdl_op_definition
+class WorkgroupIdOp(_Query):
+    """The workgroup's number within its cluster."""
+
+    name = "gfx1250.workgroup_id"
+
+
+@irdl_op_definition
+class FrameBaseOp(_Query):
+    """Where a called function's own buffers start: the sum of its callers' call offsets."""
+
+    name = "gfx1250.frame_base"

@@ -1,0 +1,229 @@
+"""Ops that join registers to the kernel's memdescs and tensors. They are not instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from gfxlds.dialects.common import element_bits, tensor_layout
+from xdsl.dialects.builtin import IntAttr, TensorType, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from gfxlds.dialects.gfx1250.registers import (
+    NumbersAttr,
+    SgprType,
+    VgprType,
+    parse_arrow,
+    parse_field,
+    parse_number,
+    parse_operands,
+    print_arrow,
+)
+
+_MAX_TUPLES = 1 << 20
+
+
+@irdl_op_definition
+class ReserveOp(IRDLOperation):
+    """A buffer starts to live, `offset` bytes into the frame. Its contents are undefined."""
+
+    name = "gfx1250.lds_reserve"
+    offset = prop_def(IntAttr)
+    size = prop_def(IntAttr)
+
+    @classmethod
+    def of(cls, offset_bytes: int, size_bytes: int) -> Self:
+        return cls.create(properties={"offset": IntAttr(offset_bytes), "size": IntAttr(size_bytes)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of(parse_field(parser, "offset"), parse_field(parser, "size"))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" offset:{self.offset.data} size:{self.size.data}")
+
+
+@irdl_op_definition
+class PackOp(IRDLOperation):
+    """A memdesc's base pointers, then its origin if it is a subslice, as one value."""
+
+    name = "gfx1250.s_pack"
+    parts = var_operand_def(i32)
+    result = result_def(SgprType)
+
+    @classmethod
+    def of(cls, parts: Sequence[SSAValue]) -> Self:
+        return cls.create(operands=parts, result_types=[SgprType(len(parts))])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of([parser.resolve_operand(part, i32) for part in parse_operands(parser)])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+
+    def verify_(self) -> None:
+        if self.result.type.data != len(self.operands):
+            raise VerifyException("the tuple must have one SGPR for each operand")
+
+
+@irdl_op_definition
+class UnpackOp(IRDLOperation):
+    name = "gfx1250.s_unpack"
+    packed = operand_def(SgprType)
+    parts = var_result_def(i32)
+
+    @classmethod
+    def of(cls, packed: SSAValue, count: int) -> Self:
+        return cls.create(operands=[packed], result_types=[i32] * count)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        packed = parser.parse_unresolved_operand()
+        parser.parse_punctuation(":")
+        kind = parser.parse_type()
+        if not isinstance(kind, SgprType) or kind.data > _MAX_TUPLES:
+            parser.raise_error("expected a !gfx1250.sgpr type")
+        return cls.of(parser.resolve_operand(packed, kind), kind.data)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.packed)
+        printer.print_string(" : ")
+        printer.print_attribute(self.packed.type)
+
+    def verify_(self) -> None:
+        if self.packed.type != SgprType(len(self.results)):
+            raise VerifyException("there must be one result for each SGPR of the tuple")
+
+
+@irdl_op_definition
+class CastOp(IRDLOperation):
+    """Between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
+
+    name = "gfx1250.cast"
+    source = operand_def()
+    result = result_def()
+
+    @classmethod
+    def of(cls, source: SSAValue, to: Attribute) -> Self:
+        return cls.create(operands=[source], result_types=[to])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source = parser.parse_unresolved_operand()
+        before, after = parse_arrow(parser)
+        return cls.of(parser.resolve_operand(source, before), after)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.source)
+        print_arrow(printer, self.source.type, self.result.type)
+
+
+class _Regrouping(IRDLOperation):
+    """Renames registers and moves nothing.
+
+    VGPR tuples hold `elements` elements each, lowest bits first. Laid end to end they number a
+    lane's elements; `registers` is the GF(2) map between those numbers and tensor registers.
+    """
+
+    elements = prop_def(IntAttr)
+    registers = prop_def(NumbersAttr)
+
+    @staticmethod
+    def _properties(elements: int, registers: Sequence[int]) -> dict[str, Attribute]:
+        return {"elements": IntAttr(elements), "registers": NumbersAttr(tuple(registers))}
+
+    @staticmethod
+    def _parse_fields(parser: Parser) -> tuple[int, list[int]]:
+        elements = parse_field(parser, "elements")
+        parser.parse_keyword("registers")
+        parser.parse_punctuation(":")
+        square = parser.Delimiter.SQUARE
+        return elements, parser.parse_comma_separated_list(square, lambda: parse_number(parser))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(
+            f" elements:{self.elements.data} registers:{list(self.registers.numbers)}"
+        )
+        print_arrow(printer, self.operands[0].type, self.results[0].type)
+
+    def _verify_sides(self, tensor: SSAValue, tuples: Sequence[SSAValue], to_tensor: bool) -> None:
+        assert isinstance(tensor.type, TensorType)
+        dwords = -(-self.elements.data * max(element_bits(tensor.type.element_type), 8) // 32)
+        if not tuples or any(each.type != VgprType(dwords) for each in tuples):
+            raise VerifyException(f"{self.elements.data} elements take {VgprType(dwords)}")
+        sizes = len(tuples) * self.elements.data, tensor_layout(tensor.type).in_size("register")
+        reached, numbered = sizes if to_tensor else sizes[::-1]
+        columns = self.registers.numbers
+        if 1 << len(columns) != numbered or not all(0 <= c < reached for c in columns):
+            raise VerifyException(f"registers must map {numbered} numbers to ones below {reached}")
+
+
+@irdl_op_definition
+class ToTensorOp(_Regrouping):
+    """Tensor register r is element number `registers(r)` of the tuples."""
+
+    name = "gfx1250.to_tensor"
+    tuples = var_operand_def(VgprType)
+    result = result_def(TensorType)
+
+    @classmethod
+    def of(
+        cls, tuples: Sequence[SSAValue], elements: int, registers: Sequence[int], tensor: Attribute
+    ) -> Self:
+        properties = cls._properties(elements, registers)
+        return cls.create(operands=tuples, result_types=[tensor], properties=properties)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        tuples, fields = parse_operands(parser), cls._parse_fields(parser)
+        each, tensor = parse_arrow(parser)
+        return cls.of([parser.resolve_operand(t, each) for t in tuples], *fields, tensor)
+
+    def verify_(self) -> None:
+        self._verify_sides(self.result, self.tuples, to_tensor=True)
+
+
+@irdl_op_definition
+class FromTensorOp(_Regrouping):
+    """Element number e of the tuples is tensor register `registers(e)`."""
+
+    name = "gfx1250.from_tensor"
+    tensor = operand_def(TensorType)
+    tuples = var_result_def(VgprType)
+
+    @classmethod
+    def of(cls, tensor: SSAValue, elements: int, registers: Sequence[int], each: Attribute) -> Self:
+        return cls.create(
+            operands=[tensor],
+            result_types=[each] * ((1 << len(registers)) // elements),
+            properties=cls._properties(elements, registers),
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        tensor, (elements, registers) = parser.parse_unresolved_operand(), cls._parse_fields(parser)
+        if elements < 1 or 1 << len(registers) > elements * _MAX_TUPLES:
+            parser.raise_error(f"expected from 1 to {_MAX_TUPLES} tuples")
+        kind, each = parse_arrow(parser)
+        return cls.of(parser.resolve_operand(tensor, kind), elements, registers, each)
+
+    def verify_(self) -> None:
+        self._verify_sides(self.tensor, self.tuples, to_tensor=False)

@@ -1,0 +1,156 @@
+"""DS loads and stores, one op for each row of the target's instruction table, and waits."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self, TypeVar
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from gfxlds.dialects.gfx1250.registers import (
+    NumbersAttr,
+    VgprType,
+    parse_field,
+    parse_number,
+    parse_operands,
+    vgpr,
+)
+from gfxlds.target import GFX1250, Instruction
+
+
+class DsOp(IRDLOperation):
+    """Each lane addresses `address` plus each offset field, as the assembler writes them."""
+
+    instruction: ClassVar[Instruction]
+
+    address = operand_def(vgpr())
+    offsets = prop_def(NumbersAttr)
+
+    @property
+    def offsets_bytes(self) -> list[int]:
+        return [field * self.instruction.offset_unit_bytes for field in self.offsets.numbers]
+
+    @classmethod
+    def field_names(cls) -> tuple[str, ...]:
+        return ("offset",) if cls.instruction.addresses == 1 else ("offset0", "offset1")
+
+    @classmethod
+    def _parse_offsets(cls, parser: Parser) -> tuple[int, ...]:
+        return tuple(parse_field(parser, name, default=0) for name in cls.field_names())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        for name, field in zip(self.field_names(), self.offsets.numbers):
+            printer.print_string(f" {name}:{field}")
+
+    def verify_(self) -> None:
+        fields, limit = self.offsets.numbers, self.instruction.max_offset
+        if len(fields) != self.instruction.addresses or not all(0 <= f <= limit for f in fields):
+            raise VerifyException(f"{' and '.join(self.field_names())} must be from 0 to {limit}")
+
+
+class DsLoadOp(DsOp):
+    """The result is not ready until an `s_wait_dscnt` has covered it."""
+
+    result = result_def(VgprType)
+
+    @classmethod
+    def result_type(cls) -> VgprType:
+        return vgpr(cls.instruction.dwords * cls.instruction.addresses)
+
+    @classmethod
+    def of(cls, address: SSAValue, offsets: tuple[int, ...]) -> Self:
+        properties = {"offsets": NumbersAttr(offsets)}
+        return cls.create(
+            operands=[address], result_types=[cls.result_type()], properties=properties
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        address = parser.resolve_operand(parser.parse_unresolved_operand(), vgpr())
+        return cls.of(address, cls._parse_offsets(parser))
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.result.type != self.result_type():
+            raise VerifyException(f"{self.name} gives {self.result_type()}")
+
+
+class DsStoreOp(DsOp):
+    """`data` has one tuple for each address."""
+
+    data = var_operand_def(VgprType)
+
+    @classmethod
+    def of(cls, address: SSAValue, data: tuple[SSAValue, ...], offsets: tuple[int, ...]) -> Self:
+        return cls.create(operands=[address, *data], properties={"offsets": NumbersAttr(offsets)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        address, *data = parse_operands(parser)
+        return cls.of(
+            parser.resolve_operand(address, vgpr()),
+            tuple(parser.resolve_operand(each, vgpr(cls.instruction.dwords)) for each in data),
+            cls._parse_offsets(parser),
+        )
+
+    def verify_(self) -> None:
+        super().verify_()
+        wanted = (vgpr(self.instruction.dwords),) * self.instruction.addresses
+        if self.data.types != wanted:
+            raise VerifyException(f"{self.name} stores {', '.join(map(str, wanted))}")
+
+
+_Op = TypeVar("_Op", bound=DsOp)
+
+
+def _define(base: type[_Op], direction: str) -> dict[str, type[_Op]]:
+    ops: dict[str, type[_Op]] = {}
+    for instruction in GFX1250.instructions:
+        if instruction.direction == direction:
+            name = instruction.mnemonic
+            ops[name] = irdl_op_definition(type(name, (base,), {"name": f"gfx1250.{name}"}))
+            ops[name].instruction = instruction
+    return ops
+
+
+LOADS = _define(DsLoadOp, "load")
+STORES = _define(DsStoreOp, "store")
+
+
+class WaitOp(IRDLOperation):
+    """Stall until at most `count` of the warp's instructions of one kind are outstanding."""
+
+    count = prop_def(IntAttr)
+
+    @classmethod
+    def of(cls, count: int) -> Self:
+        return cls.create(properties={"count": IntAttr(count)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of(parse_number(parser))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.count.data}")
+
+    def verify_(self) -> None:
+        if not 0 <= self.count.data <= GFX1250.max_wait_count:
+            raise VerifyException(f"the count must be from 0 to {GFX1250.max_wait_count}")
+
+
+@irdl_op_definition
+class WaitDscntOp(WaitOp):
+    name = "gfx1250.s_wait_dscnt"

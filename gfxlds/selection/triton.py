@@ -1,0 +1,57 @@
+"""The choice that Triton 3.9.0 makes: a transposed load if one fits, else the widest plain one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LayoutError
+from gfxlds.selection.access import Access
+from gfxlds.selection.divide import contiguous_first, distinct_registers, plan_with
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.target import Instruction, Target
+
+
+def select(access: Access, target: Target, transposed_loads: bool = True) -> Plan:
+    """The first instruction that fits, with the reasons against those before it."""
+    rejections: list[Rejection] = []
+    transposed = target.transposed(access.element_bits) if access.direction == "load" else None
+    for instruction in (transposed, *target.plain(access.direction)):
+        if instruction is None or 8 * instruction.bytes < access.element_bits:
+            continue
+        if not instruction.exchange:
+            outcome = _plain(access, instruction)
+        elif transposed_loads:
+            outcome = _transposed(access, instruction)
+        else:
+            outcome = Rejection(instruction.mnemonic, "transposed loads are turned off")
+        if isinstance(outcome, Plan):
+            return replace(outcome, rejections=tuple(rejections))
+        rejections.append(outcome)
+    raise LayoutError(f"no DS instruction moves {access.element_bits}-bit elements")
+
+
+def _transposed(access: Access, instruction: Instruction) -> Plan | Rejection:
+    """Triton neither reorders the registers of a transposed load nor drops their copies."""
+    columns = access.cvt.columns("register")
+    plan = plan_with(access, instruction, gf2.units(len(columns)))
+    if isinstance(plan, Rejection):
+        return plan
+    if any(access.cvt.columns("block")):
+        return Rejection(instruction.mnemonic, "the cluster's workgroups read different offsets")
+    for bit, place in enumerate(columns[: gf2.log2(plan.elements)]):
+        if place >> access.offset_bits:
+            reason = f"register={1 << bit} picks the partition, so one load would span two buffers"
+            return Rejection(instruction.mnemonic, reason)
+    return plan
+
+
+def _plain(access: Access, instruction: Instruction) -> Plan | Rejection:
+    run = 8 * instruction.bytes // access.element_bits
+    registers = distinct_registers(access)
+    reordered = contiguous_first(access, registers, run)
+    plan = plan_with(access, instruction, reordered)
+    if access.padding and reordered != registers and isinstance(plan, Plan):
+        reason = "its registers are out of order, and Triton does not reorder them under padding"
+        return Rejection(instruction.mnemonic, reason)
+    return plan
