@@ -1,0 +1,79 @@
+"""DS loads and stores, and the wait that makes a load's result usable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gfxlds.dialects.gfx1250 import bridge, ds
+from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.exchange import SHUFFLES
+from gfxlds.simulator.faults import LaneFault
+from gfxlds.simulator.warps import Vgprs, Warps, word
+
+if TYPE_CHECKING:
+    from gfxlds.simulator.machine import Handlers, Machine
+
+
+def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Array]:
+    """[workgroup, warp, lane] for each of the instruction's addresses."""
+    held = machine.per_lane(word(address), warps)
+    addresses = [held + offset_bytes for offset_bytes in op.offsets_bytes]
+    if machine.observer:
+        machine.observer(op, addresses, warps)
+    return addresses
+
+
+def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+    mnemonic, width_bytes = op.instruction.mnemonic, op.instruction.bytes
+    addresses = _issue(machine, op, operands[0], warps)
+    if shuffle := SHUFFLES.get(mnemonic):
+        _require_aligned(addresses[0], mnemonic, width_bytes)
+    reads = [machine.lds.read(each, width_bytes) for each in addresses]
+    cells = reads[0] if len(reads) == 1 else np.concatenate(reads, axis=-1)
+    counter = warps.counters["dscnt"]
+    return [Vgprs(shuffle.apply(cells) if shuffle else cells, counter, counter.issue())]
+
+
+def _require_aligned(addresses: Array, mnemonic: str, width_bytes: int) -> None:
+    """The hardware is reported to return such a load's data untransposed, and not to fault."""
+    remainders = addresses & width_bytes - 1
+    if np.count_nonzero(remainders):
+        at = np.argwhere(remainders)[0].tolist()
+        raise LaneFault.at(
+            at,
+            "misaligned-transposed-load",
+            f"gives {mnemonic} the misaligned address {addresses[tuple(at)]}, "
+            f"which is not a multiple of {width_bytes}",
+            f"make each pad a multiple of {width_bytes} bytes",
+        )
+
+
+def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+    address, *data = operands
+    for addresses, each in zip(_issue(machine, op, address, warps), data):
+        machine.lds.write(addresses, machine.cells_of(each, op.instruction.bytes, warps))
+    warps.counters["dscnt"].issue()
+    return []
+
+
+def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+    warps.counters[op.name.removeprefix("gfx1250.s_wait_")].wait(op.count.data)
+    return []
+
+
+def _reserve(
+    machine: Machine, op: bridge.ReserveOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    machine.lds.poison(warps.frame_base_bytes + op.offset.data, op.size.data)
+    return []
+
+
+HANDLERS: Handlers = {
+    ds.DsLoadOp: _load,
+    ds.DsStoreOp: _store,
+    ds.WaitOp: _wait,
+    bridge.ReserveOp: _reserve,
+}
