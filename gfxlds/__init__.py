@@ -1,3 +1,64 @@
-"""A compiler for the LDS path of AMD MI450 (gfx1250) kernels."""
+"""A compiler for the LDS path of AMD MI450 (gfx1250) kernels.
+
+The names in `__all__` are the public interface. They load on first use, so importing is cheap.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gfxlds.diagnostics import Diagnostic, InputError, KernelFault
+
+if TYPE_CHECKING:
+    from gfxlds.api import Program, analyze, compile, parse, run, verify
+    from gfxlds.dialects import context
+    from gfxlds.passes.allocate_lds import AllocateLds
+    from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
+    from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
+    from gfxlds.proof import Verdict
+    from gfxlds.report.records import Report
+    from gfxlds.runtime import Totals
+    from gfxlds.syntax import print_module
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "AllocateLds",
+    "Diagnostic",
+    "InputError",
+    "KernelFault",
+    "LowerToGfx1250",
+    "Program",
+    "Report",
+    "SelectLdsInstructions",
+    "Totals",
+    "Verdict",
+    "analyze",
+    "compile",
+    "context",
+    "parse",
+    "print_module",
+    "run",
+    "verify",
+]
+
+_HOMES = {
+    "AllocateLds": "passes.allocate_lds",
+    "LowerToGfx1250": "passes.lower_to_gfx1250",
+    "Report": "report.records",
+    "SelectLdsInstructions": "passes.select_lds_instructions",
+    "Totals": "runtime",
+    "Verdict": "proof",
+    "context": "dialects",
+    "print_module": "syntax",
+}
+"""Where each name lives, if not in `api`."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'gfxlds' has no attribute {name!r}")
+    return getattr(import_module(f"gfxlds.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

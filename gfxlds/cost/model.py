@@ -21,13 +21,32 @@ class Cost:
     """Summed over instructions and warps."""
     cycles: int
     """The same, with the ports working side by side wherever they share no partition."""
-    ideal_cycles: int
-    """What the bytes alone would take, with every port busy."""
     traffic: Traffic
     target: Target
     _warp_cycles: Integers
     _touched: Integers
     _clashes: NDArray[np.bool_]
+
+    @property
+    def moved_bytes(self) -> int:
+        return self._warp_cycles.size * self.traffic.held.shape[-1] * self.traffic.instruction.bytes
+
+    @property
+    def ideal_cycles(self) -> int:
+        """What the bytes alone would take, with every port busy."""
+        return -(-self.moved_bytes // self.target.bytes_per_cycle)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What these figures rest on that AMD does not document."""
+        instruction, found = self.traffic.instruction, list[str]()
+        if instruction.banking.evidence == "assumed":
+            lanes = len(instruction.banking.groups[0])
+            found.append(f"{instruction.mnemonic} serves {lanes} lanes at a time")
+        dwords = (self.traffic.issue(0)[0] // self.target.bank_bytes).tolist()
+        if len(set(dwords)) < len(dwords):
+            found.append("lanes that want the same dword are served at once")
+        return found
 
     @property
     def conflict_free_bank_cycles(self) -> int:
@@ -55,7 +74,4 @@ def price(traffic: Traffic, target: Target) -> Cost:
     clashes = partitions.contended(touched, target)
     per_port = np.array([per_warp[:, p :: target.ports].sum(axis=1) for p in range(target.ports)])
     cycles = np.where(clashes, per_port.sum(axis=0), per_port.max(axis=0))
-    moved_bytes = per_warp.size * traffic.held.shape[-1] * traffic.instruction.bytes
-    ideal = -(-moved_bytes // (target.ports * target.port_bytes_per_cycle))
-    totals = int(per_warp.sum()), int(cycles.sum()), ideal
-    return Cost(*totals, traffic, target, per_warp, touched, clashes)
+    return Cost(int(per_warp.sum()), int(cycles.sum()), traffic, target, per_warp, touched, clashes)

@@ -67,6 +67,10 @@ class MemDesc:
         return self.alloc_shape[-self.encoding.rank :]
 
     @property
+    def is_subslice(self) -> bool:
+        return self.shape[-self.encoding.rank :] != self.tile_shape
+
+    @property
     def slots(self) -> int:
         return prod(self.shape[: -self.encoding.rank])
 

@@ -30,13 +30,13 @@ def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
 
 
 def onto_shape(bases: Mapping[str, Iterable[Basis]], shape: Sequence[int]) -> LinearLayout:
-    """A layout onto `shape`. Coordinates wrap, so positions beyond the tensor hold copies."""
+    """A layout onto `shape`. A step beyond the tensor becomes 0, so it makes copies."""
     outs = tensor_dims(shape)
 
     def pack(basis: Basis) -> int:
         image = shift = 0
         for coordinate, (_, bits) in zip(basis, outs):
-            image |= (coordinate & (1 << bits) - 1) << shift
+            image |= 0 if coordinate >> bits else coordinate << shift
             shift += bits
         return image
 

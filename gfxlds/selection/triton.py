@@ -14,20 +14,23 @@ from gfxlds.target import Instruction, Target
 
 def select(access: Access, target: Target, transposed_loads: bool = True) -> Plan:
     """The first instruction that fits, with the reasons against those before it."""
-    rejections: list[Rejection] = []
-    transposed = target.transposed(access.element_bits) if access.direction == "load" else None
-    for instruction in (transposed, *target.plain(access.direction)):
-        if instruction is None or 8 * instruction.bytes < access.element_bits:
-            continue
-        if not instruction.exchange:
-            outcome = _plain(access, instruction)
-        elif transposed_loads:
-            outcome = _transposed(access, instruction)
-        else:
-            outcome = Rejection(instruction.mnemonic, "transposed loads are turned off")
+    instruction = target.transposed(access.element_bits)
+    if instruction is None or access.direction != "load":
+        return select_plain(access, target)
+    if not transposed_loads:
+        outcome = Rejection(instruction.mnemonic, "transposed loads are turned off")
+    elif isinstance(outcome := _transposed(access, instruction), Plan):
+        return outcome
+    return select_plain(access, target, (outcome,))
+
+
+def select_plain(access: Access, target: Target, rejections: tuple[Rejection, ...] = ()) -> Plan:
+    """The widest instruction that has no exchange. A conversion's scratch gets no other kind."""
+    for instruction in target.plain(access.direction):
+        outcome = _plain(access, instruction)
         if isinstance(outcome, Plan):
-            return replace(outcome, rejections=tuple(rejections))
-        rejections.append(outcome)
+            return replace(outcome, rejections=rejections)
+        rejections += (outcome,)
     raise LayoutError(f"no DS instruction moves {access.element_bits}-bit elements")
 
 

@@ -114,6 +114,10 @@ class Target:
     def lds_bytes(self) -> int:
         return self.partitions * self.partition_bytes
 
+    @property
+    def bytes_per_cycle(self) -> int:
+        return self.ports * self.port_bytes_per_cycle
+
     @cached_property
     def by_mnemonic(self) -> dict[str, Instruction]:
         return {instruction.mnemonic: instruction for instruction in self.instructions}

@@ -21,6 +21,7 @@ GFX1250 = Dialect(
         *ds.LOADS.values(),
         *ds.STORES.values(),
         ds.WaitDscntOp,
+        ds.BarrierOp,
     ],
     [registers.VgprType, registers.SgprType, registers.NumbersAttr, plan.PlanAttr],
 )

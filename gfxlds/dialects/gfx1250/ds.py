@@ -154,3 +154,17 @@ class WaitOp(IRDLOperation):
 @irdl_op_definition
 class WaitDscntOp(WaitOp):
     name = "gfx1250.s_wait_dscnt"
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    """All warps of the workgroup meet: `s_barrier_signal`, then `s_barrier_wait`."""
+
+    name = "gfx1250.s_barrier"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create()
+
+    def print(self, printer: Printer) -> None:
+        pass

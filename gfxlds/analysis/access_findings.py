@@ -1,0 +1,79 @@
+"""What selection has to say about an op: where Triton's choice is unsafe, slow or wasteful."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+
+from xdsl.ir import Operation
+
+from gfxlds.analysis import offsets
+from gfxlds.analysis.accesses import OpAccess
+from gfxlds.analysis.routes import memdesc_of
+from gfxlds.analysis.scratch import conversion_of
+from gfxlds.diagnostics import Diagnostic
+from gfxlds.dialects.common import position_of
+from gfxlds.layout.linear import LayoutError
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Partitioned
+from gfxlds.layout.view import View
+from gfxlds.selection.plan import Plan
+
+
+def of_plan(access: OpAccess, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
+    instruction, position = plan.instruction, position_of(access.op)
+    if not all(map(plan.is_aligned, views)):
+        name, width = instruction.mnemonic, instruction.bytes
+        fix = _alignment_fix(plan)
+        if instruction.exchange:
+            message = (
+                f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
+                f"of {width} bytes, and such a load is reported to return untransposed data"
+            )
+            yield Diagnostic("warning", "misaligned-transposed-load", message, position, fix)
+        else:
+            message = (
+                f"not every address of this {name} is a multiple of {width} bytes, "
+                "so it needs the hardware's unaligned mode and touches more banks"
+            )
+            yield Diagnostic("warning", "misaligned-access", message, position, fix)
+
+
+def of_op(op: Operation) -> Iterator[Diagnostic]:
+    position = position_of(op)
+    if op.name == "ttg.local_alloc":
+        yield from _of_buffer(op, memdesc_of(op.results[0]))
+    if offsets.is_dropped(op):
+        message = f"nothing needs this {op.name}, so Triton removes it before it allocates LDS"
+        yield Diagnostic("remark", "dead-code", message, position)
+    elif op.name == "ttg.convert_layout" and (why := conversion_of(op).triton_abort):
+        message = f"Triton 3.9.0 aborts on this convert_layout: {why}"
+        fix = "go through a buffer of your own, with local_store and local_load"
+        yield Diagnostic("warning", "conversion-aborts-triton", message, position, fix)
+
+
+def unreachable(op: Operation, error: LayoutError) -> Diagnostic:
+    fix = "give both layouts the same CGALayout"
+    return Diagnostic("error", "unreachable-elements", str(error), position_of(op), fix)
+
+
+def _of_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
+    encoding = memdesc.encoding
+    if isinstance(encoding, Partitioned) and memdesc.layout_shape != memdesc.tile_shape:
+        piece = list(encoding.piece_shape(memdesc.tile_shape))
+        factor = (1 << memdesc.layout.out_bits) // prod(memdesc.tile_shape)
+        message = (
+            f"partitionLayout is shaped larger than one piece, {piece}, "
+            f"so this buffer takes {factor} times the LDS that it needs"
+        )
+        fix = f"give partitionLayout the shape {piece}"
+        yield Diagnostic("warning", "partition-layout-shape", message, position_of(op), fix)
+
+
+def _alignment_fix(plan: Plan) -> str:
+    width = plan.instruction.bytes
+    elements = 8 * width // plan.access.element_bits
+    for interval, pad in plan.access.padding:
+        if pad % elements:
+            return f"pad by a multiple of {elements} elements: [{interval}:+{elements}]"
+    return f"make the buffer, and each of its slots, start at a multiple of {width} bytes"

@@ -1,0 +1,175 @@
+"""Every way in which a memdesc can come from a buffer, and where it then points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice, product
+
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from gfxlds.analysis import flow, offsets
+from gfxlds.analysis.aliases import is_view
+from gfxlds.analysis.first_iteration import FirstIteration, constant_of
+from gfxlds.dialects.common import error_at
+from gfxlds.dialects.ttg import MemDescType
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.view import View
+from gfxlds.target import GFX1250
+
+MAX_ROUTES = 1024
+MAX_SLOTS = 256
+
+
+@dataclass(frozen=True)
+class Route:
+    root: SSAValue
+    """A `local_alloc`'s result, an argument that no call passes, or an unknown op's result."""
+    views: tuple[Operation, ...]
+    """The root's view comes first."""
+    merges: tuple[tuple[SSAValue, SSAValue], ...]
+    """(merged value, the source that this route takes), from the use back to the root."""
+
+    @property
+    def allocation(self) -> Operation | None:
+        owner = self.root.owner
+        return owner if isinstance(owner, Operation) and owner.name == "ttg.local_alloc" else None
+
+
+@dataclass(frozen=True)
+class Pointee:
+    """One place that a memdesc may point at."""
+
+    allocation: Operation | None
+    slot: int | None
+    """Counted from the start of the ring, if the buffer is one."""
+    view: View
+
+
+def memdesc_of(value: SSAValue) -> MemDesc:
+    assert isinstance(value.type, MemDescType)
+    return value.type.memdesc
+
+
+def routes_of(memdesc: SSAValue) -> list[Route]:
+    """All routes, that of the entry edges first. A view inside a loop is taken at most once."""
+    found: list[Route] = []
+    pending = [Route(memdesc, (), ())]
+    seen: set[tuple[SSAValue, tuple[Operation, ...]]] = set()
+    chains: set[tuple[Operation, ...]] = set()
+    while pending:
+        route = pending.pop()
+        value, views = route.root, route.views
+        if (value, views) in seen:
+            continue
+        seen.add((value, views))
+        if isinstance(value, OpResult) and is_view(value.op):
+            if value.op not in views:
+                pending.append(Route(value.op.operands[0], (value.op, *views), route.merges))
+                chains.add(pending[-1].views)
+            if len(chains) > MAX_ROUTES:
+                message = f"this view is part of more than {MAX_ROUTES} chains of views"
+                raise error_at(value.op, message, code="limit-exceeded")
+        elif sources := flow.sources(value):
+            pending += [Route(s, views, (*route.merges, (value, s))) for s in reversed(sources)]
+        else:
+            found.append(route)
+    return found
+
+
+def pointees_of(memdesc: SSAValue, first: FirstIteration) -> list[Pointee]:
+    """Each buffer and ring slot that a memdesc may be. The first iteration's comes first."""
+    route = _first_route(memdesc, first)
+    found = [_follow(route, {op: first.value(op.operands[1]) for op in _indexings(route)})]
+    for route in routes_of(memdesc):
+        found += [_follow(route, slots) for slots in islice(_slot_choices(route), MAX_SLOTS)]
+    return list(dict.fromkeys(found))
+
+
+def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
+    """Where a `local_alloc`'s buffers lie in its function's frame.
+
+    One that is dead code has no place, so it borrows the bytes past all the others.
+    """
+    if placed := offsets.offsets_of(alloc):
+        return placed
+    total = alloc.get_toplevel_object().attributes.get(offsets.TOTAL)
+    end = total.value.data if isinstance(total, IntegerAttr) else 0
+    return _apart(memdesc_of(alloc.results[0]), -(-end // 16) * 16)
+
+
+def frame_offset(op: Operation) -> int:
+    """Where the frame of this op's function starts, when it is first called."""
+    total, seen = 0, set[Operation]()
+    while (function := flow.enclosing_function(op)) and function not in seen:
+        seen.add(function)
+        calls = flow.calls_to(function) if may_be_called(function) else []
+        if not calls:
+            break
+        op = calls[0]
+        total += sum(offsets.offsets_of(op))
+    return total
+
+
+def may_be_called(function: Operation) -> bool:
+    return function.prev_op is not None or function.next_op is not None
+
+
+def subslice_start(op: Operation) -> tuple[int, int]:
+    """The ring slots that a `memdesc_subslice` skips, and the place of its first element."""
+    source, written = memdesc_of(op.operands[0]), op.get_attr_or_prop("offsets")
+    assert isinstance(written, DenseArrayBase)
+    start, rank = [int(each) for each in written.get_values()], source.encoding.rank
+    return sum(start[:-rank]), source.place_of(start[-rank:]) or 0
+
+
+def _apart(memdesc: MemDesc, start_bytes: int) -> tuple[int, ...]:
+    """A placement in which the partitions' buffers share no physical partition."""
+    size = GFX1250.partition_bytes
+    stride = -(-(start_bytes % size + memdesc.buffer_bytes) // size) * size
+    return tuple(start_bytes + partition * stride for partition in range(memdesc.partitions))
+
+
+def _first_route(memdesc: SSAValue, first: FirstIteration) -> Route:
+    views: list[Operation] = []
+    seen: set[SSAValue] = set()
+    while memdesc not in seen:
+        seen.add(memdesc)
+        if isinstance(memdesc, OpResult) and is_view(memdesc.op):
+            views.append(memdesc.op)
+            memdesc = memdesc.op.operands[0]
+        else:
+            memdesc = first.source(memdesc) or memdesc
+    return Route(memdesc, tuple(reversed(views)), ())
+
+
+def _indexings(route: Route) -> list[Operation]:
+    return [op for op in route.views if op.name == "ttg.memdesc_index"]
+
+
+def _slot_choices(route: Route) -> Iterator[dict[Operation, int]]:
+    def choices(op: Operation) -> range:
+        constant = constant_of(op.operands[1])
+        slots = min(memdesc_of(op.operands[0]).shape[0], MAX_SLOTS)
+        return range(slots) if constant is None else range(constant, constant + 1)
+
+    indexings = _indexings(route)
+    return (dict(zip(indexings, slots)) for slots in product(*map(choices, indexings)))
+
+
+def _follow(route: Route, slots: Mapping[Operation, int]) -> Pointee:
+    if alloc := route.allocation:
+        frame = frame_offset(alloc)
+        view = View(tuple([frame + offset for offset in buffer_offsets(alloc)]))
+    else:
+        view = View(_apart(memdesc_of(route.root), 0))
+    skipped = 0
+    for op in route.views:
+        source = memdesc_of(op.operands[0])
+        if op.name == "ttg.memdesc_reinterpret":
+            view = view.rebased(source)
+        elif op.name in ("ttg.memdesc_index", "ttg.memdesc_subslice"):
+            count, place = (slots[op], 0) if op in slots else subslice_start(op)
+            view, skipped = view.advanced(source, count).sliced(place), skipped + count
+    return Pointee(alloc, skipped if slots else None, view)

@@ -1,0 +1,1 @@
+"""What gfxlds found, as frozen records. Text, JSON and HTML only format them."""

@@ -1,0 +1,86 @@
+"""Findings about priced accesses: what is slow, why, and what to change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from gfxlds.diagnostics import Diagnostic, Severity
+from gfxlds.dialects.common import position_of
+from gfxlds.report.pricing import Priced
+from gfxlds.report.records import AccessRow, SlotCost
+from gfxlds.selection.plan import Plan, Rejection
+
+_TUNE = "`gfxlds tune` searches for one"
+
+
+def of_access(priced: Priced, row: AccessRow) -> Iterator[Diagnostic]:
+    position = position_of(priced.op)
+    # Triton lays out a conversion's scratch itself, so there is nothing in it for users to mend.
+    is_scratch = row.op == "ttg.convert_layout"
+    severity: Severity = "remark" if is_scratch else "warning"
+    notes = tuple(f"assumes that {assumption}" for assumption in row.assumptions)
+
+    if bank := row.bank_conflict:
+        least = priced.rounds * sum(cost.conflict_free_bank_cycles for cost in priced.costs[0])
+        most = max(slot.bank_cycles for slot in row.slots)
+        message = (
+            f"{bank.degree}-way bank conflict: lanes {_listed(bank.lanes)} of warp {bank.warp} "
+            f"all hit bank {bank.bank}, so this takes {most} modelled bank cycles, not {least}"
+        )
+        fix = None if is_scratch else f"pad or swizzle the buffer's layout; {_TUNE}"
+        yield Diagnostic(severity, "bank-conflict", message, position, fix, notes)
+
+    if clashing := [slot for slot in row.slots if slot.partition_conflict]:
+        message, fix = _partition_conflict(clashing, len(row.slots))
+        fix = None if is_scratch else fix
+        yield Diagnostic(severity, "partition-conflict", message, position, fix, notes)
+
+    if not is_scratch and (message := _narrow_access(priced.plans[0])):
+        plan = priced.plans[0]
+        code = f"narrow-{plan.access.direction}"
+        why = tuple(f"not {each.mnemonic}: {each.reason}" for each in _telling(plan))
+        fix = f"`gfxlds explain --line {row.line}` shows what to change"
+        yield Diagnostic("warning", code, message, position, fix, why)
+
+
+def _partition_conflict(clashing: Sequence[SlotCost], slots: int) -> tuple[str, str]:
+    conflict = clashing[0].partition_conflict
+    assert conflict is not None
+    message = (
+        f"partition conflict: warps {conflict.warps[0]} and {conflict.warps[1]}, on different SIMD "
+        f"pairs, both use physical partition {conflict.partition}"
+    )
+    if slots > 1:
+        numbers = sorted({slot.slot for slot in clashing if slot.slot is not None})
+        message += f" ({f'slots {_listed(numbers)}; ' * bool(numbers)}{len(clashing)} of {slots})"
+    if conflict.cause == "ctaLayout":
+        return (
+            f"{message}. The ctaLayout is at fault: both pairs use the same bytes, "
+            "so no placement helps",
+            f"give even and odd warps different rows, then partition the buffer; {_TUNE}",
+        )
+    return (
+        f"{message}. The placement is at fault: their bytes differ, and could lie apart",
+        f"give the buffer a partitioned_shared layout that follows the warps; {_TUNE}",
+    )
+
+
+def _narrow_access(plan: Plan) -> str | None:
+    """Elements move one by one, in less than a dword, though a lane has enough for more."""
+    if plan.instruction.bytes >= 4 or plan.count * plan.instruction.bytes < 8:
+        return None
+    return f"this takes {plan.count} {plan.instruction.mnemonic} a warp, as nothing wider fits"
+
+
+def _telling(plan: Plan) -> Sequence[Rejection]:
+    """The reasons against the first choice, and against the next step up."""
+    return list(dict.fromkeys((*plan.rejections[:1], *plan.rejections[-1:])))
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    """`0, 2, 4`, or `0, 2, ..., 30` for a long even run."""
+    steps = {after - before for before, after in pairwise(numbers)}
+    if len(numbers) > 4 and len(steps) == 1:
+        return f"{numbers[0]}, {numbers[1]}, ..., {numbers[-1]}"
+    return ", ".join(map(str, numbers))

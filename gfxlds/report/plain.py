@@ -1,0 +1,34 @@
+"""Records as the dicts and lists that JSON has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from gfxlds.diagnostics import Diagnostic
+
+NOT_IN_JSON = {"json": False}
+"""The metadata of a field that is for Python callers only."""
+
+
+def plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list):
+        return [plain(each) for each in value]
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, Diagnostic):
+        return {
+            "severity": value.severity,
+            "code": value.code,
+            "line": value.position.line,
+            "column": value.position.column,
+            "message": value.message,
+            "fix": value.fix,
+            "notes": list(value.notes),
+        }
+    assert is_dataclass(value)
+    shown = (field.name for field in fields(value) if field.metadata.get("json", True))
+    return {name: plain(getattr(value, name)) for name in shown}
