@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
 BATCHED_WMMA = re.compile(r"^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
 
 
-def allocate(text: str) -> ir.module:
-    """The module after Triton's allocator, each op located by its input line."""
+def parse(text: str) -> ir.module:
+    """The module, each op located by its input line."""
     lines = ["" if line.startswith("#loc") else LOC.sub("", line) for line in text.split("\n")]
     # Triton prints a batched WMMA encoding without its rank, then aborts on reading it back.
     lines = [BATCHED_WMMA.sub(r"\1, rank = 3}>", line) for line in lines]
@@ -33,8 +34,16 @@ def allocate(text: str) -> ir.module:
         path.write_text("\n".join(lines))
         module = ir.parse_mlir_module(str(path), context)
     module.context = context
+    return module
 
-    manager = ir.pass_manager(context)
+
+def allocate(text: str) -> ir.module:
+    return run_allocator(parse(text))
+
+
+def run_allocator(module: ir.module) -> ir.module:
+    """Triton's own passes, in its own order, up to and including allocation."""
+    manager = ir.pass_manager(module.context)
     amd.passes.ttgpuir.add_update_async_wait_count(manager, ARCH)
     amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, ARCH)
     passes.convert.add_scf_to_cf(manager)
@@ -163,6 +172,15 @@ def answer(text: str, addresses: bool, allocate_only: bool) -> dict[str, Any]:
 
 def allocated_ir(text: str) -> str:
     return str(allocate(text))
+
+
+def allocation_seconds(text: str) -> float:
+    """The processor time of those passes, once a first run has paged their code in."""
+    allocate(text)
+    module = parse(text)
+    start = time.process_time()
+    run_allocator(module)
+    return time.process_time() - start
 
 
 def lowered_ir(text: str) -> str:

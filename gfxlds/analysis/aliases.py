@@ -1,0 +1,87 @@
+"""Which allocations a memdesc may point into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from gfxlds.analysis import flow
+from gfxlds.dialects.attributes import UnknownType
+from gfxlds.dialects.ttg import MemDescType, ViewOp
+
+
+def is_view(op: Operation) -> bool:
+    """Whether the op makes a memdesc of the same bytes as its first operand."""
+    return isinstance(op, ViewOp)
+
+
+def origins(memdesc: SSAValue) -> tuple[SSAValue, ...]:
+    """Where a memdesc may come from, through views, control flow and calls.
+
+    Each origin is the result of a `local_alloc`, an argument of a function that nothing calls, or
+    the result of an op that says no more, such as `ub.poison`. That of a loop's first iteration
+    comes first.
+    """
+    tracer = Tracer()
+    found: dict[SSAValue, None] = {}
+    pending, seen = [memdesc], {memdesc}
+    while pending:
+        for origin in tracer.local_origins(pending.pop()):
+            passed = flow.sources(origin) if flow.is_function_argument(origin) else ()
+            if not passed:
+                found[origin] = None
+            pending += [value for value in reversed(passed) if value not in seen]
+            seen.update(passed)
+    return tuple(found)
+
+
+def allocations(memdesc: SSAValue) -> tuple[Operation, ...]:
+    """The `local_alloc` ops among a memdesc's origins."""
+    owners = (origin.owner for origin in origins(memdesc))
+    return tuple(op for op in owners if isinstance(op, Operation) and op.name == "ttg.local_alloc")
+
+
+class Tracer:
+    """Follows memdescs backwards, and remembers what each function returns."""
+
+    def __init__(self) -> None:
+        self._returned: dict[tuple[Operation, int], list[SSAValue]] = {}
+
+    def local_origins(self, memdesc: SSAValue) -> Iterator[SSAValue]:
+        """As `origins`, but stopping at the arguments of the function that holds the memdesc."""
+        pending, seen = [memdesc], set[SSAValue]()
+        while pending:
+            value = pending.pop()
+            if value in seen:
+                continue
+            seen.add(value)
+            if earlier := self._earlier(value):
+                pending += reversed(earlier)
+            else:
+                yield value
+
+    def returned(self, result: OpResult) -> list[SSAValue]:
+        """For a call's result: the operands that it may alias, and the callee's own origins."""
+        call = result.op
+        key = flow.callee_of(call), result.index
+        if key not in self._returned:
+            self._returned[key] = []  # ends a recursion
+            exits = flow.sources(result)
+            self._returned[key] = [found for value in exits for found in self.local_origins(value)]
+        return [
+            call.operands[origin.index] if isinstance(origin, BlockArgument) else origin
+            for origin in dict.fromkeys(self._returned[key])
+            if isinstance(origin, OpResult) or flow.is_function_argument(origin)
+        ]
+
+    def _earlier(self, value: SSAValue) -> list[SSAValue]:
+        if not isinstance(value, OpResult):
+            return [] if flow.is_function_argument(value) else list(flow.sources(value))
+        if value.op.name == "tt.call":
+            return self.returned(value)
+        # Views, and unknown ops, which may hand on any memdesc that they are given.
+        given = [
+            each for each in value.op.operands if isinstance(each.type, MemDescType | UnknownType)
+        ]
+        return list(flow.sources(value)) or given

@@ -1,0 +1,194 @@
+"""The buffers of each function: who owns them, how large they are, and when they live."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from gfxlds.allocation import Buffer, Problem
+from gfxlds.analysis import cfg
+from gfxlds.analysis.aliases import Tracer, is_view
+from gfxlds.analysis.calls import CallGraph, is_private
+from gfxlds.analysis.captures import capture_bytes, worker_warps
+from gfxlds.analysis.liveness import Timeline, timeline
+from gfxlds.analysis.scratch import scratch_bytes
+from gfxlds.dialects.common import error_at, position_of
+from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
+from gfxlds.layout.shared import SharedLinear
+from gfxlds.target import GFX1250
+
+Kind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
+SizeOf = Callable[[Operation], int]
+
+MAX_SIBLINGS = 64
+_ALIGNMENT_BYTES: dict[Kind, int] = {
+    "explicit": 16,
+    "warp-states": 4,
+    "scratch": 128,
+    "captures": 8,
+    "call": 128,
+}
+_TURN: dict[Kind, int] = {"explicit": 0, "warp-states": 1, "scratch": 2, "captures": 2, "call": 3}
+"""Among buffers of one size, Triton places these kinds in turn, each in the order of the text."""
+
+
+@dataclass(frozen=True, slots=True)
+class OwnedBuffer:
+    """A buffer and its op. That of the warp states is the function."""
+
+    op: Operation
+    kind: Kind
+    buffer: Buffer
+    """A call's has size 0 here: it depends on how the callee's buffers are placed."""
+    callee: Operation | None = None
+    sharers: Sequence[Operation] = ()
+    """Ops that Triton merges into `op`, and which so get its offsets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The buffers of one function, with those of the calls inlined into it."""
+
+    function: Operation
+    buffers: Sequence[OwnedBuffer]
+    ops: Sequence[Operation]
+    """The op at each time."""
+
+    def problem(self, frame_bytes: Mapping[Operation, int]) -> Problem:
+        """What is to be placed, given the LDS that each callee takes."""
+        buffers = tuple(
+            replace(each.buffer, size_bytes=frame_bytes[each.callee])
+            if each.callee
+            else each.buffer
+            for each in self.buffers
+        )
+        return Problem(buffers, GFX1250.partition_bytes)
+
+
+@dataclass(frozen=True, slots=True)
+class ModuleBuffers:
+    frames: Sequence[Frame]
+    """Callees come before their callers. A private function that is never called has none."""
+    dropped: Sequence[Operation]
+    """The users of LDS that are dead code."""
+    ops: Sequence[Operation]
+    """Every function with a body, and every op in one."""
+
+
+def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuffers:
+    """The buffers that Triton would place. `size_of` gives the scratch bytes of an ordinary op."""
+    graph = CallGraph(module)
+    if graph.callees:
+        size_of = functools.cache(size_of)
+    timelines = _timelines(graph, graph.inlined(lambda op: _takes_lds(op, size_of)))
+    frames: dict[Operation, Frame] = {}
+    for function, clock in reversed(timelines.items()):
+        callees = [(call, graph.callees[call]) for call in clock.ops if call in graph.callees]
+        framed = {call: to for call, to in callees if to in frames and frames[to].buffers}
+        owned = [*_buffers(clock, framed, size_of), *_warp_states(function, clock)]
+        owned.sort(key=lambda each: _TURN[each.kind])
+        frames[function] = Frame(function, owned, clock.ops)
+
+    kept = {id(op) for clock in timelines.values() for op in clock.ops}
+    kept.update(id(op) for clock in timelines.values() for n in clock.times for op in n.twins)
+    ops = [op for inside in graph.ops.values() for op in inside]
+    dropped = [op for op in ops if id(op) not in kept and _uses_lds(op, size_of)]
+    return ModuleBuffers(list(frames.values()), dropped, [*graph.ops, *ops])
+
+
+def _timelines(
+    graph: CallGraph, inlined: Mapping[Operation, Operation]
+) -> dict[Operation, Timeline]:
+    """For each function that is public or that live code calls, callers first."""
+    found: dict[Operation, Timeline] = {}
+    called: set[Operation | None] = set()
+    tracer = Tracer()
+    for function in reversed(graph.callees_first):
+        if function in called or not is_private(function):
+            body = cfg.flatten(function, inlined)
+            cfg.simplify(body)
+            found[function] = clock = timeline(body, tracer)
+            called.update(graph.callees.get(n.op) for n in clock.times if n.name == "tt.call")
+    return found
+
+
+def _buffers(
+    clock: Timeline, framed: Mapping[Operation, Operation], size_of: SizeOf
+) -> Iterator[OwnedBuffer]:
+    for node, time in clock.times.items():
+        op = node.op
+        if node.name != op.name:  # made up by lowering
+            continue
+        if isinstance(op, LocalAllocOp):
+            yield _explicit(op, node, clock)
+            continue
+        if node.name == "tt.call":
+            kind, size_bytes = "call", 0
+        elif isinstance(op, WarpSpecializeOp):
+            kind, size_bytes = "captures", capture_bytes(op)
+        else:
+            kind, size_bytes = "scratch", size_of(op)
+        if size_bytes and kind == "scratch" and node.is_unused:
+            continue  # an atomic whose result only dead code reads
+        if size_bytes or (kind == "call" and op in framed):
+            alignment, strand = _ALIGNMENT_BYTES[kind], clock.strands.get(node)
+            buffer = Buffer(size_bytes, time, time + 1, alignment, 1, strand, _name(op))
+            yield OwnedBuffer(op, kind, buffer, framed.get(op), node.twins)
+
+
+def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
+    memdesc = op.result.type.memdesc
+    if memdesc.partitions > MAX_SIBLINGS:
+        raise error_at(
+            op,
+            f"{memdesc.partitions} partitions is over the limit of {MAX_SIBLINGS}",
+            code="limit-exceeded",
+            fix=f"LDS has {GFX1250.partitions} physical partitions; raise numGroups instead",
+        )
+    buffer = Buffer(
+        memdesc.buffer_bytes,
+        *clock.lifetimes[node],
+        _alignment_bytes(op),
+        memdesc.partitions,
+        clock.strands.get(node),
+        _name(op),
+    )
+    return OwnedBuffer(op, "explicit", buffer, sharers=(*node.twins, *node.copies))
+
+
+def _alignment_bytes(alloc: LocalAllocOp) -> int:
+    if alloc.alignment is not None:
+        return alloc.alignment.value.data
+    encoding = alloc.result.type.memdesc.encoding
+    return (
+        encoding.alignment if isinstance(encoding, SharedLinear) else _ALIGNMENT_BYTES["explicit"]
+    )
+
+
+def _warp_states(function: Operation, clock: Timeline) -> Iterator[OwnedBuffer]:
+    forks = [op for op in clock.ops if type(op) is WarpSpecializeOp]
+    if warps := max(map(worker_warps, forks), default=0):
+        alignment = _ALIGNMENT_BYTES["warp-states"]
+        buffer = Buffer(warps, 0, len(clock.ops), alignment, name="the worker warps' states")
+        yield OwnedBuffer(function, "warp-states", buffer)
+
+
+def _takes_lds(op: Operation, size_of: SizeOf) -> bool:
+    return op.name in ("ttg.local_alloc", "ttg.warp_specialize") or size_of(op) > 0
+
+
+def _uses_lds(op: Operation, size_of: SizeOf) -> bool:
+    """Ops that only hand a memdesc on do not count."""
+    if op.name.startswith(("scf.", "cf.", "arith.", "tt.call", "tt.return", "ttg.warp_")):
+        return False
+    has_memdesc = any(isinstance(value.type, MemDescType) for value in op.operands)
+    return (has_memdesc and not is_view(op)) or _takes_lds(op, size_of)
+
+
+def _name(op: Operation) -> str:
+    return f"{op.name} at line {position_of(op).line}"

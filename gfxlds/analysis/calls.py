@@ -1,0 +1,101 @@
+"""A module's call graph, and which of its calls are inlined before allocation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from gfxlds.analysis import flow
+from gfxlds.analysis.cfg.effects import is_flagged
+from gfxlds.dialects.common import error_at
+
+MAX_CALL_DEPTH = 32
+_MAX_INLINED_OPS = 20_000
+"""Inlining can double the code with each level of calls."""
+
+
+class CallGraph:
+    """The functions that have a body."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        declared = [op for op in module.ops if op.name == "tt.func"]
+        self.ops = {each: ops_in(each) for each in declared if each.regions[0].first_block}
+        by_name = {flow.function_name(each): each for each in declared}
+        self.callees: dict[Operation, Operation] = {}
+        self.calls: dict[Operation, list[Operation]] = {each: [] for each in self.ops}
+        for function, ops in self.ops.items():
+            for call in [op for op in ops if op.name == "tt.call"]:
+                callee = by_name.get(flow.callee_name(call)) or flow.callee_of(call)
+                if callee in self.ops:
+                    self.callees[call] = callee
+                    self.calls[function].append(call)
+        self.callees_first = self._order()
+
+    def _order(self) -> list[Operation]:
+        needs = {each: [self.callees[call] for call in calls] for each, calls in self.calls.items()}
+        try:
+            order = list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            function = error.args[1][0]
+            message = f"@{flow.function_name(function)} is recursive, so its LDS has no bound"
+            raise error_at(function, message, code="recursive-call", fix="use a loop") from None
+        depths: dict[Operation, int] = {}
+        for function in order:
+            depths[function] = max((depths[callee] + 1 for callee in needs[function]), default=0)
+            if depths[function] > MAX_CALL_DEPTH:
+                message = f"calls nest more than {MAX_CALL_DEPTH} deep"
+                raise error_at(function, message, code="limit-exceeded")
+        return order
+
+    def inlined(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
+        """The calls to be inlined, with their callees.
+
+        Triton inlines all but `noinline` functions. An op can carry only one offset, so a function
+        that takes LDS is inlined here only where that leaves a single copy of it.
+        """
+        sites = Counter(self.callees.values())
+        holders: set[Operation] = set()
+        sizes: dict[Operation, int] = {}
+        chosen: dict[Operation, Operation] = {}
+        for function in self.callees_first:
+            sizes[function] = len(self.ops[function])
+            for call in self.calls[function]:
+                callee = self.callees[call]
+                if callee in holders:
+                    holders.add(function)
+                is_single = sites[callee] == 1 and is_private(callee)
+                is_small = sizes[function] + sizes[callee] <= _MAX_INLINED_OPS
+                if is_inlinable(callee) and (is_single or (is_small and callee not in holders)):
+                    chosen[call] = callee
+                    sizes[function] += sizes[callee]
+            if sites[function] and any(map(takes_lds, self.ops[function])):
+                holders.add(function)
+        return chosen
+
+
+def is_inlinable(function: Operation) -> bool:
+    return not is_flagged(function, "noinline")
+
+
+def is_private(function: Operation) -> bool:
+    return function.get_attr_or_prop("sym_visibility") == StringAttr("private")
+
+
+def ops_in(parent: Operation) -> list[Operation]:
+    """Every op inside, outer ones first. Several times quicker than xDSL's `walk`."""
+    found: list[Operation] = []
+    parents = [parent]
+    for each in parents:
+        for region in each.regions:
+            for block in region.blocks:
+                op = block.first_op
+                while op is not None:
+                    found.append(op)
+                    if op.regions:
+                        parents.append(op)
+                    op = op.next_op
+    return found

@@ -1,0 +1,1 @@
+"""The passes: thin xDSL ModulePasses around algorithms that live elsewhere."""

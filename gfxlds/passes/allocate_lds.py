@@ -1,0 +1,52 @@
+"""Gives each buffer its place in LDS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.passes import ModulePass
+
+from gfxlds.analysis import offsets
+from gfxlds.analysis.allocation_findings import findings, headroom
+from gfxlds.analysis.buffers import find_buffers
+from gfxlds.analysis.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.diagnostics import emit
+
+
+@dataclass(frozen=True)
+class AllocateLds(ModulePass):
+    """Place every buffer in LDS, at the offset that Triton gives it."""
+
+    name = "allocate-lds"
+
+    optimize: bool = False
+    """Search for a tighter placement than Triton's."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        found = find_buffers(op)
+        triton = place_frames(found.frames)
+        placed = tighten_frames(triton) if self.optimize else triton
+
+        for each in found.ops:
+            if each.attributes:
+                for stale in (offsets.OFFSET, offsets.SIZE, offsets.DROPPED):
+                    each.attributes.pop(stale, None)
+        for each in found.dropped:
+            each.attributes[offsets.DROPPED] = UnitAttr()
+        for frame in placed:
+            _write_offsets(frame)
+        op.attributes[offsets.TOTAL] = offsets.byte_count(total_bytes(placed))
+
+        for diagnostic in (*headroom(triton, placed), *findings(placed)):
+            emit(diagnostic)
+
+
+def _write_offsets(placed: PlacedFrame) -> None:
+    for owned, buffer, at in zip(placed.frame.buffers, placed.problem.buffers, placed.placement):
+        results = {offsets.OFFSET: offsets.offsets_attribute(at)}
+        if owned.kind not in ("explicit", "warp-states"):
+            results[offsets.SIZE] = offsets.byte_count(buffer.size_bytes)
+        for op in (owned.op, *owned.sharers):
+            op.attributes.update(results)

@@ -1,0 +1,58 @@
+"""Offsets and LDS totals against Triton's, on the corpus and on random kernels."""
+
+import json
+
+import pytest
+
+from gfxlds.diagnostics import collecting
+from gfxlds.dialects import context
+from gfxlds.passes.allocate_lds import AllocateLds
+from gfxlds.report.lds_map import build_lds_map
+from gfxlds.syntax import parse_module
+from tests.differential.recorded import Recording
+from tests.generators.allocation import random_allocation_kernel
+from tests.support import CORPUS, sweep
+
+TRITON = Recording("allocation")
+
+
+def mapped(text, optimize=False):
+    module = parse_module(text)
+    with collecting():
+        AllocateLds(optimize).apply(context(), module)
+    return build_lds_map(module)
+
+
+def essentials(answer):
+    rows = [[row["line"], row["offsets"], row.get("bytes")] for row in answer["buffers"]]
+    return [answer["lds_bytes"], rows]
+
+
+def ours(lds_map):
+    """Triton's answer has a size only for a local_alloc."""
+    rows = [
+        [row.line, list(row.offsets), row.bytes if row.kind == "explicit" else None]
+        for row in lds_map.buffers
+    ]
+    return [lds_map.lds_bytes, rows]
+
+
+@pytest.mark.parametrize("path", sorted(CORPUS.glob("*/*.ttgir")), ids=lambda path: path.stem)
+def test_corpus(path):
+    expected = json.loads(path.with_suffix(".triton.json").read_text())
+    lds_map = mapped(path.read_text())
+    assert ours(lds_map) == essentials(expected)
+    assert [row.op for row in lds_map.buffers] == [row["op"] for row in expected["buffers"]]
+
+
+@pytest.mark.parametrize("seed", range(sweep(120, 1000)))
+def test_random_kernel(seed):
+    text = random_allocation_kernel(seed)
+    assert ours(mapped(text)) == TRITON.ask(text, allocate_only=True, keep=essentials)
+
+
+@pytest.mark.parametrize("seed", range(sweep(15, 200)))
+def test_optimize_lies_between_the_bound_and_triton(seed):
+    text = random_allocation_kernel(seed)
+    tight = mapped(text, optimize=True)
+    assert tight.lower_bound_bytes <= tight.lds_bytes <= mapped(text).lds_bytes
