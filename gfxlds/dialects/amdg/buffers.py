@@ -1,0 +1,143 @@
+"""Global memory through a scalar base pointer and a tensor of offsets, and plain async copies."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import i32
+from xdsl.irdl import opt_prop_def, prop_def, result_def
+
+from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.kinds import (
+    ANY,
+    I32,
+    I32_TENSOR,
+    MEMDESC,
+    MUTABLE_MEMDESC,
+    POINTER,
+    POINTER_TENSOR,
+    TENSOR,
+    TOKEN,
+    mask_for,
+    same_as,
+    shaped_as,
+)
+from gfxlds.dialects.properties import ATOMIC_OP, INT
+from gfxlds.dialects.tt.memory import OrderedOp
+from gfxlds.dialects.tt.shapes import require_shape
+from gfxlds.dialects.ttg.memory import ONE, require_copy, require_pointee, require_tile
+from gfxlds.dialects.types import with_element
+
+_STRIDE = "{ stride = $stride}"
+
+
+class _VectorisedOp(Op):
+    cachePolicy = opt_prop_def(ANY)
+    contiguity = opt_prop_def(INT, ONE)
+    irdl_options = SEGMENTED
+
+
+@define(
+    "amdg.buffer_load",
+    "$ptr[$offsets]{, $mask}{, $other}" + _STRIDE + " attr-dict : type($ptr) -> type($result)",
+)
+class BufferLoadOp(_VectorisedOp):
+    ptr = operand(POINTER)
+    offsets = operand(shaped_as("result", i32))
+    stride = opt_operand(I32)
+    mask = opt_operand(mask_for("result"))
+    other = opt_operand(same_as("result"))
+    result = result_def(TENSOR)
+
+    def check(self) -> None:
+        require_pointee(self.ptr.type, self.result.type)
+        require(self.mask or not self.other, "'other' needs a mask")
+
+
+@define(
+    "amdg.buffer_store",
+    "$value, $ptr[$offsets]{, $mask}" + _STRIDE + " attr-dict : type($ptr) -> type($value)",
+)
+class BufferStoreOp(_VectorisedOp):
+    value = operand(TENSOR)
+    ptr = operand(POINTER)
+    offsets = operand(shaped_as("value", i32))
+    stride = opt_operand(I32)
+    mask = opt_operand(mask_for("value"))
+
+    def check(self) -> None:
+        require_pointee(self.ptr.type, self.value.type)
+
+
+@define(
+    "amdg.buffer_atomic_rmw",
+    "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}"
+    f"{_STRIDE} attr-dict : type($ptr) -> type($result)",
+)
+class BufferAtomicRMWOp(OrderedOp):
+    ptr = operand(POINTER)
+    offsets = operand(shaped_as("result", i32))
+    value = operand(same_as("result"))
+    stride = opt_operand(I32)
+    mask = opt_operand(mask_for("result"))
+    result = result_def(TENSOR)
+    atomic_rmw_op = prop_def(ATOMIC_OP)
+    irdl_options = SEGMENTED
+
+    def check(self) -> None:
+        require_pointee(self.ptr.type, self.result.type)
+
+
+@define(
+    "amdg.buffer_atomic_cas",
+    f"$sem, $scope, $cmp, $val, $ptr[$offsets]{_STRIDE} attr-dict : type($ptr) -> type($result)",
+)
+class BufferAtomicCASOp(OrderedOp):
+    ptr = operand(POINTER)
+    offsets = operand(shaped_as("result", i32))
+    cmp = operand(same_as("result"))
+    val = operand(same_as("result"))
+    stride = opt_operand(I32)
+    result = result_def(TENSOR)
+
+    def check(self) -> None:
+        require_pointee(self.ptr.type, self.result.type)
+
+
+@define(
+    "amdg.buffer_load_to_local",
+    "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE + " into $dest attr-dict "
+    ": type($ptr)[type($offsets)]{ type($other)} -> short($dest)",
+)
+class BufferLoadToLocalOp(_VectorisedOp):
+    dest = operand(MUTABLE_MEMDESC)
+    ptr = operand(POINTER)
+    offsets = operand(I32_TENSOR)
+    mask = opt_operand(mask_for("offsets"))
+    other = opt_operand(TENSOR)
+    stride = opt_operand(I32)
+    token = result_def(TOKEN)
+
+    def check(self) -> None:
+        dest = self.dest.type
+        require_pointee(self.ptr.type, dest)
+        require_shape("the offsets", self.offsets.type, dest.get_shape())
+        require_tile(dest)
+        require(
+            not self.other or self.other.type == with_element(self.offsets.type, dest.element_type),
+            "'other' must have the offsets' shape and encoding, and the memdesc's element type",
+        )
+
+
+@define(
+    "amdg.async_copy_local_to_global",
+    "$src, $dst{ mask $mask} attr-dict : type($src) -> type($dst)",
+)
+class AsyncCopyLocalToGlobalOp(Op):
+    src = operand(MEMDESC)
+    dst = operand(POINTER_TENSOR)
+    mask = opt_operand(mask_for("dst"))
+    token = result_def(TOKEN)
+    cachePolicy = opt_prop_def(ANY)
+    contiguity = opt_prop_def(INT, ONE)
+
+    def check(self) -> None:
+        require_copy(self.dst.type, self.src.type)

@@ -1,0 +1,122 @@
+"""Ops that fill, cut, join and rescale tensors in registers."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import cast
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
+
+from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
+from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
+from gfxlds.dialects.properties import INT, INT64S
+from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
+from gfxlds.dialects.ttg.memory import require_tile
+
+_SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($output)"
+
+
+@define(
+    "amdg.local_load_packed_transposed",
+    "$src{ token $token} attr-dict : type($src) -> type($result)",
+)
+class LocalLoadPackedTransposedOp(Op):
+    """Bytes that pair 4-bit numbers along one dimension come back paired along the other."""
+
+    src = operand(MEMDESC)
+    token = opt_operand(TOKEN)
+    result = result_def(BYTE_TENSOR)
+
+    def check(self) -> None:
+        require_same_elements(self.src.type, self.result.type)
+        require_tile(self.src.type)
+        source, result = self.src.type.get_shape(), self.result.type.get_shape()
+        require(len(source) == len(result) >= 2, "both must have one rank, of at least 2")
+        *batch, rows, columns = source
+        require(
+            result in ((*batch, rows * 2, columns // 2), (*batch, rows // 2, columns * 2)),
+            "the result must double one of the last two dimensions and halve the other",
+        )
+
+
+@define(
+    "amdg.extract_slice",
+    "$source [$static_offsets] attr-dict : type($source) to type($result)",
+    PURE,
+)
+class ExtractSliceOp(Op):
+    source = operand(TENSOR)
+    result = result_def(TENSOR)
+    static_offsets = prop_def(INT64S)
+
+    def check(self) -> None:
+        require_same_elements(self.source.type, self.result.type)
+        whole, part = self.source.type.get_shape(), self.result.type.get_shape()
+        offsets = self.static_offsets.get_values()
+        require(
+            len(whole) == len(part) == len(offsets)
+            and all(0 <= offset <= w - p for offset, w, p in zip(offsets, whole, part)),
+            "the slice must lie inside the source",
+        )
+
+
+@define("amdg.concat", "$sources attr-dict : type($sources) -> type($result)", PURE)
+class ConcatOp(Op):
+    sources = var_operand_def(TENSOR)
+    result = result_def(TENSOR)
+
+    def check(self) -> None:
+        require(len(set(self.operand_types)) == 1, "the sources must have one type")
+        source = cast(TensorType, self.sources[0].type)
+        require_same_elements(source, self.result.type)
+        part, whole = source.get_shape(), self.result.type.get_shape()
+        require(
+            len(part) == len(whole)
+            and prod(w // p for w, p in zip(whole, part)) == len(self.sources),
+            "the sources must tile the result",
+        )
+
+
+@define("amdg.in_thread_transpose", CONVERSION, PURE)
+class InThreadTransposeOp(RearrangeOp):
+    src = operand(TENSOR)
+    result = result_def(TENSOR)
+
+
+class ScaledCastOp(Op):
+    """Changes the element type, and multiplies or divides by a power of two."""
+
+    input = operand(NUMBER_TENSOR)
+    scale = operand(NUMBER_TENSOR)
+    output = result_def(NUMBER_TENSOR)
+    axis = opt_prop_def(INT)
+
+    def check(self) -> None:
+        narrow, wide = list(self.input.type.get_shape()), list(self.output.type.get_shape())
+        if "downcast" in self.name:
+            narrow, wide = wide, narrow
+        if self.axis is not None:
+            require_axis(self.axis.value.data, len(narrow))
+            narrow[self.axis.value.data] *= 2 if self.name.endswith("fp4") else 1
+        require(narrow == wide, "the input and the output must hold the same numbers")
+
+
+@define("amdg.scaled_upcast_fp4", _SCALED, PURE)
+class ScaledUpcastFp4Op(ScaledCastOp):
+    pass
+
+
+@define("amdg.scaled_upcast_fp8", _SCALED, PURE)
+class ScaledUpcastFp8Op(ScaledCastOp):
+    pass
+
+
+@define("amdg.scaled_downcast_fp4", _SCALED, PURE)
+class ScaledDowncastFp4Op(ScaledCastOp):
+    pass
+
+
+@define("amdg.scaled_downcast_fp8", _SCALED, PURE)
+class ScaledDowncastFp8Op(ScaledCastOp):
+    pass

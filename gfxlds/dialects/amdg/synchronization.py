@@ -1,0 +1,77 @@
+"""Barriers in LDS, barriers across a cluster, and waits."""
+
+from __future__ import annotations
+
+from xdsl.irdl import opt_prop_def, prop_def, result_def
+
+from gfxlds.dialects.definition import Op, define, operand, require
+from gfxlds.dialects.kinds import I1, I32, Kind
+from gfxlds.dialects.properties import INT
+from gfxlds.dialects.ttg.memory import WaitOp
+from gfxlds.dialects.types import MemDescType, element_bits
+
+BARRIER: Kind[MemDescType] = Kind(
+    "a memdesc of one i64",
+    lambda type: (
+        isinstance(type, MemDescType) and type.get_shape() == (1,) and element_bits(type) == 64
+    ),
+    base=MemDescType,
+)
+
+
+class _CountingOp(Op):
+    alloc = operand(BARRIER)
+    count = prop_def(INT)
+
+    def check(self) -> None:
+        require(self.count.value.data > 0, "the count must be at least 1")
+
+
+@define("amdg.init_barrier", "$alloc, $count attr-dict : type($alloc)")
+class InitBarrierOp(_CountingOp):
+    pass
+
+
+@define("amdg.arrive_barrier", "$alloc, $count attr-dict : type($alloc) -> type($result)")
+class ArriveBarrierOp(_CountingOp):
+    result = result_def(I32)
+
+
+@define("amdg.wait_barrier", "$alloc, $phase attr-dict : type($alloc)")
+class WaitBarrierOp(Op):
+    alloc = operand(BARRIER)
+    phase = operand(I32)
+
+
+@define("amdg.async_copy_mbarrier_arrive", "$barrier attr-dict : type($barrier)")
+class AsyncCopyMbarrierArriveOp(Op):
+    barrier = operand(BARRIER)
+
+
+@define("amdg.cluster_barrier_arrive", "attr-dict")
+class ClusterBarrierArriveOp(Op):
+    pass
+
+
+@define("amdg.cluster_barrier_wait", "attr-dict")
+class ClusterBarrierWaitOp(Op):
+    pass
+
+
+@define("amdg.cond_barrier", "$pred attr-dict")
+class CondBarrierOp(Op):
+    pred = operand(I1)
+
+
+@define("amdg.async_wait", "{$asyncToken} attr-dict")
+class AsyncWaitOp(WaitOp):
+    """`num_inst` counts instructions, where `ttg.async_wait` counts groups."""
+
+    num_inst = prop_def(INT)
+
+
+@define("amdg.memory_counter_wait", "{load($load)}{ store($store)}{ ds($ds)} attr-dict")
+class MemoryCounterWaitOp(Op):
+    ds = opt_prop_def(INT)
+    load = opt_prop_def(INT)
+    store = opt_prop_def(INT)

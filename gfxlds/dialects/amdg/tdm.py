@@ -1,0 +1,217 @@
+"""Copies by the Tensor Data Mover.
+
+Which layouts the mover can serve is not checked here: lowering reports that, with a fix.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import cast
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import opt_prop_def, opt_result_def, prop_def, result_def, var_operand_def
+
+from gfxlds.dialects.amdg.synchronization import BARRIER
+from gfxlds.dialects.definition import (
+    EQUAL_SEGMENTS,
+    PURE,
+    SEGMENTED,
+    Op,
+    define,
+    operand,
+    opt_operand,
+    require,
+)
+from gfxlds.dialects.kinds import (
+    ANY_TENSOR,
+    DESCRIPTOR,
+    I1,
+    I32,
+    MEMDESC,
+    MUTABLE_MEMDESC,
+    ROW_TENSOR,
+    TOKEN,
+    same_as,
+)
+from gfxlds.dialects.properties import BOOL, CACHE, INT, INTS, PRESENCE, flag
+from gfxlds.dialects.tt.memory import require_per_dimension
+from gfxlds.dialects.tt.shapes import require_shape
+from gfxlds.dialects.ttg.memory import WaitOp, require_tile
+from gfxlds.dialects.types import MemDescType, TensorDescType, element_bits, shape_text
+
+_SIGNAL = "{, barrier = $barrier} attr-dict"
+_SIGNAL_TYPE = "{, type($barrier)}"
+_NO_CACHE = CACHE.attributes["none"]
+
+
+def _require_width(descriptor: TensorDescType, memdesc: MemDescType) -> None:
+    require_tile(memdesc)
+    require(
+        element_bits(descriptor) == element_bits(memdesc),
+        "the descriptor's elements must be as wide as the memdesc's",
+    )
+
+
+def _require_block(descriptor: TensorDescType, memdesc: MemDescType) -> None:
+    _require_width(descriptor, memdesc)
+    block, tile = descriptor.get_shape(), memdesc.get_shape()
+    require(
+        prod(block) == prod(tile),
+        lambda: f"a {shape_text(block)} block does not fill a {shape_text(tile)} memdesc",
+    )
+
+
+def _require_rows(descriptor: TensorDescType, rows: TensorType, memdesc: MemDescType) -> None:
+    _require_width(descriptor, memdesc)
+    require(
+        len(descriptor.shape) == 2 and len(rows.shape) == 1,
+        "rows are picked from a descriptor of rank 2 by indices of rank 1",
+    )
+    require_shape("the memdesc", memdesc, (rows.get_shape()[0], descriptor.get_shape()[1]))
+
+
+@define(
+    "amdg.update_tensor_descriptor",
+    "$desc{ add_offsets = [$add_offsets]}{ set_bounds = [$set_bounds]}{ pred = $pred} attr-dict "
+    ": type($desc)",
+    PURE,
+)
+class UpdateTensorDescriptorOp(Op):
+    desc = operand(DESCRIPTOR)
+    add_offsets = var_operand_def(I32)
+    set_bounds = var_operand_def(I32)
+    pred = opt_operand(I32)
+    result = result_def(same_as("desc"))
+    clamp_bounds = opt_prop_def(PRESENCE)
+    irdl_options = SEGMENTED
+
+    def check(self) -> None:
+        offsets, bounds = self.add_offsets, self.set_bounds
+        for what, values in (("offset", offsets), ("bound", bounds)):
+            if values:
+                require_per_dimension(what, len(values), self.desc.type)
+        require(
+            not self.clamp_bounds or (offsets and not bounds),
+            "clamp_bounds needs add_offsets, and excludes set_bounds",
+        )
+
+
+@define(
+    "amdg.async_tdm_copy_global_to_local",
+    f"$desc into $result{_SIGNAL} : type($desc){_SIGNAL_TYPE} -> type($result)",
+)
+class AsyncTDMCopyGlobalToLocalOp(Op):
+    """As in Triton, `result` is the operand that the copy writes."""
+
+    desc = operand(DESCRIPTOR)
+    result = operand(MUTABLE_MEMDESC)
+    barrier = opt_operand(BARRIER)
+    token = result_def(TOKEN)
+    cache = opt_prop_def(CACHE, _NO_CACHE)
+    warp_used_hint = opt_prop_def(INT)
+
+    def check(self) -> None:
+        _require_block(self.desc.type, self.result.type)
+
+
+@define(
+    "amdg.async_tdm_fused_copy_global_to_local",
+    "$descs into $dests attr-dict : type($descs) -> type($dests)",
+)
+class AsyncTDMFusedCopyGlobalToLocalOp(Op):
+    descs = var_operand_def(DESCRIPTOR)
+    dests = var_operand_def(MUTABLE_MEMDESC)
+    token = result_def(TOKEN)
+    cache = opt_prop_def(CACHE, _NO_CACHE)
+    warp_used_hints = prop_def(INTS)
+    irdl_options = EQUAL_SEGMENTS
+
+    @property
+    def members(self) -> list[tuple[SSAValue[TensorDescType], SSAValue[MemDescType], int]]:
+        """Each copy's descriptor, destination and mask of warps."""
+        members = list(zip(self.descs, self.dests, self.warp_used_hints.get_values()))
+        return cast(list[tuple[SSAValue[TensorDescType], SSAValue[MemDescType], int]], members)
+
+    def check(self) -> None:
+        require(
+            len(self.descs) == len(self.warp_used_hints) > 0,
+            "each copy must have one entry in warp_used_hints",
+        )
+        for desc, dest, _ in self.members:
+            _require_block(desc.type, dest.type)
+
+
+@define(
+    "amdg.async_tdm_copy_local_to_global",
+    f"$desc from $src{_SIGNAL} : type($src){_SIGNAL_TYPE} -> type($desc)",
+)
+class AsyncTDMCopyLocalToGlobalOp(Op):
+    desc = operand(DESCRIPTOR)
+    src = operand(MEMDESC)
+    barrier = opt_operand(BARRIER)
+    token = result_def(TOKEN)
+    cache = opt_prop_def(CACHE, _NO_CACHE)
+
+    def check(self) -> None:
+        _require_block(self.desc.type, self.src.type)
+
+
+@define(
+    "amdg.async_tdm_gather",
+    f"$desc[$src_row_indices] to $dst{_SIGNAL} "
+    f": type($src_row_indices), type($dst){_SIGNAL_TYPE} -> type($desc)",
+)
+class AsyncTDMGatherOp(Op):
+    desc = operand(DESCRIPTOR)
+    src_row_indices = operand(ROW_TENSOR)
+    dst = operand(MUTABLE_MEMDESC)
+    barrier = opt_operand(BARRIER)
+    token = result_def(TOKEN)
+
+    def check(self) -> None:
+        _require_rows(self.desc.type, self.src_row_indices.type, self.dst.type)
+
+
+@define(
+    "amdg.async_tdm_scatter",
+    f"$desc[$dst_row_indices] from $src{_SIGNAL} "
+    f": type($dst_row_indices), type($src){_SIGNAL_TYPE} -> type($desc)",
+)
+class AsyncTDMScatterOp(Op):
+    desc = operand(DESCRIPTOR)
+    dst_row_indices = operand(ROW_TENSOR)
+    src = operand(MEMDESC)
+    barrier = opt_operand(BARRIER)
+    token = result_def(TOKEN)
+
+    def check(self) -> None:
+        _require_rows(self.desc.type, self.dst_row_indices.type, self.src.type)
+
+
+@define("amdg.async_tdm_wait", "{$asyncToken} attr-dict")
+class AsyncTDMWaitOp(WaitOp):
+    """`num` counts ops."""
+
+    num = prop_def(INT)
+
+
+@define("amdg.async_tdm_intrinsic_wait", "{$asyncToken} attr-dict")
+class AsyncTDMIntrinsicWaitOp(WaitOp):
+    """`count` counts instructions."""
+
+    count = prop_def(INT)
+
+
+@define(
+    "amdg.tdm_prefetch",
+    "$desc[$indices], $pred, speculative = $speculative{ $returnOffsets} attr-dict "
+    ": type($desc){ -> type($maybeOffsets)}",
+)
+class TDMPrefetchOp(Op):
+    desc = operand(DESCRIPTOR)
+    indices = var_operand_def(I32)
+    pred = operand(I1)
+    maybeOffsets = opt_result_def(ANY_TENSOR)
+    returnOffsets = opt_prop_def(flag("returnOffsets"))
+    speculative = prop_def(BOOL)

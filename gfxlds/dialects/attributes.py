@@ -1,0 +1,113 @@
+"""Attributes that belong to no one dialect: tensor constants, and text we do not understand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FloatAttr,
+    IntAttr,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    TensorType,
+)
+from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.printer import Printer
+
+_A = TypeVar("_A", bound=Attribute)
+
+
+def unchecked(cls: type[_A], **parameters: Any) -> _A:
+    """An attribute from parameters known to be right. xDSL's constructors take ten times longer."""
+    attribute = object.__new__(cls)
+    attribute.__dict__.update(parameters)
+    return attribute
+
+
+def integer_attr(value: int, type: IntegerType) -> IntegerAttr[IntegerType]:
+    """`value` must lie in the signed range of the type."""
+    return unchecked(IntegerAttr, value=unchecked(IntAttr, data=value), type=type)
+
+
+def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
+    return unchecked(ArrayAttr, data=tuple([unchecked(IntAttr, data=size) for size in shape]))
+
+
+@irdl_attr_definition
+class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
+    """A tensor constant. A splat keeps its one element, which xDSL's own form would expand."""
+
+    name = "dense"
+
+    type: TensorType
+    elements: ArrayAttr[IntegerAttr | FloatAttr]
+
+    def print_builtin(self, printer: Printer) -> None:
+        def print_rows(elements: Sequence[IntegerAttr | FloatAttr], shape: Sequence[int]) -> None:
+            if not shape:
+                return elements[0].print_without_type(printer)
+            size = len(elements) // shape[0]
+            with printer.in_square_brackets():
+                rows = (elements[start : start + size] for start in range(0, len(elements), size))
+                return printer.print_list(rows, lambda row: print_rows(row, shape[1:]))
+
+        with printer.delimited("dense<", "> : "):
+            is_splat = len(self.elements) == 1
+            print_rows(self.elements.data, () if is_splat else self.type.get_shape())
+        printer.print_attribute(self.type)
+
+
+@irdl_attr_definition
+class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
+    """Source text carried along untouched.
+
+    A piece is a string, a one-element array of what an alias stood for or, in the text of an op,
+    an operand's number.
+    """
+
+    name = "opaque"
+
+    pieces: ArrayAttr
+
+    def print_builtin(self, printer: Printer) -> None:
+        print_pieces(printer, self.pieces)
+
+
+@irdl_attr_definition
+class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
+    """A type of another dialect, in pieces as an OpaqueAttr is."""
+
+    name = "opaque"
+
+    pieces: ArrayAttr
+
+    def print_builtin(self, printer: Printer) -> None:
+        print_pieces(printer, self.pieces)
+
+
+@irdl_attr_definition
+class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
+    """The type of an unknown op's result, until a use of it says which it is."""
+
+    name = "unknown"
+
+    def print_builtin(self, printer: Printer) -> None:
+        printer.print_string("!unknown.type")
+
+
+UNKNOWN_TYPE = UnknownType()
+
+
+def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValue] = ()) -> None:
+    for piece in pieces.data:
+        match piece:
+            case IntAttr(data=int(operand)):
+                printer.print_ssa_value(operands[operand])
+            case ArrayAttr(data=(Attribute() as aliased,)):
+                printer.print_attribute(aliased)
+            case _:
+                printer.print_string(cast(StringAttr, piece).data)

@@ -1,0 +1,159 @@
+"""What passes ask of any op or type: its place in the input, its warps, its layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    DenseArrayBase,
+    DictionaryAttr,
+    FileLineColLoc,
+    FusedLoc,
+    IntegerAttr,
+    NameLoc,
+    TensorType,
+)
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
+
+from gfxlds.diagnostics import Diagnostic, InputError, Position
+from gfxlds.dialects.attributes import OpaqueAttr
+from gfxlds.dialects.definition import Op, define
+from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.kinds import ANY, instance
+from gfxlds.dialects.properties import STRING
+from gfxlds.dialects.types import element_bits
+from gfxlds.layout.linear import LayoutError, LinearLayout
+
+__all__ = [
+    "OpaqueOp",
+    "Source",
+    "element_bits",
+    "error_at",
+    "name_of",
+    "num_ctas",
+    "num_warps",
+    "position_of",
+    "set_position",
+    "source_of",
+    "tensor_layout",
+]
+
+DEFAULT_WARPS = 4
+"""Triton's default, for a module that neither states a count nor has an encoding to tell it."""
+
+
+@define("unknown.op")
+class OpaqueOp(Op):
+    """An op that gfxlds does not know, with real operands and results but no meaning.
+
+    One read in its own syntax keeps its `text`; one in generic form keeps its `inherent` properties.
+    """
+
+    inputs = var_operand_def(ANY)
+    outputs = var_result_def(ANY)
+    op_name = prop_def(STRING)
+    text = opt_prop_def(instance(OpaqueAttr, "text"))
+    inherent = opt_prop_def(instance(DictionaryAttr, "a dictionary"))
+
+
+def name_of(op: Operation) -> str:
+    """The op's name as the input spells it, for an unknown op too."""
+    return op.op_name.data if isinstance(op, OpaqueOp) else op.name
+
+
+def tensor_layout(type: Attribute) -> LinearLayout:
+    """(register, lane, warp, block) -> (dim0, dim1, ...) for a tensor type."""
+    if not isinstance(type, TensorType) or not isinstance(type.encoding, RegisterEncodingAttr):
+        raise LayoutError(f"{type} has no register encoding")
+    return type.encoding.layout(type.get_shape())
+
+
+def set_position(op: Operation, position: Position) -> None:
+    vars(op)["position"] = position
+
+
+def position_of(op: Operation) -> Position:
+    """Where the op starts in the input file; for an op made later, where its parent does."""
+    place: Operation | None = op
+    while place is not None:
+        if position := vars(place).get("position"):
+            return position
+        place = place.parent_op()
+    return Position()
+
+
+def error_at(
+    op: Operation, message: str, code: str = "invalid-ir", fix: str | None = None
+) -> InputError:
+    return InputError(Diagnostic("error", code, message, position_of(op), fix))
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """What an op's location tells of the user's kernel. Any part may be unknown."""
+
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    variable: str | None = None
+
+
+def source_of(op: Operation) -> Source:
+    """The innermost place in the user's own code: frames in Triton's library are passed over."""
+    frames = list(_frames(op.location, None, set()))
+    own = [frame for frame in frames if frame.file and not _is_library(frame.file)]
+    return (own or frames or [Source()])[0]
+
+
+def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterator[Source]:
+    if id(location) in seen:
+        return
+    match location:
+        case FileLineColLoc():
+            yield Source(location.filename.data, location.line.data, location.column.data, variable)
+        case NameLoc():
+            variable = variable or location.desc.data
+            yield from _frames(location.location, variable, seen)
+            yield Source(variable=variable)
+        case CallSiteLoc():
+            yield from _frames(location.callee, variable, seen)
+            yield from _frames(location.caller, variable, seen)
+        case FusedLoc():
+            for part in cast(ArrayAttr, location.locations).data:
+                yield from _frames(part, variable, seen)
+        case _:
+            pass
+    seen.add(id(location))
+
+
+def _is_library(file: str) -> bool:
+    path = "/" + file.replace("\\", "/")
+    return "/triton/language/" in path or "/triton/experimental/" in path or path == "/standard.py"
+
+
+def num_warps(op: Operation) -> int:
+    """The warps that execute an op: its partition's, its function's or the module's."""
+    while (parent := op.parent_op()) is not None:
+        if parent.name == "ttg.warp_specialize.partitions":
+            owner = cast(Operation, parent.parent_op())
+            counts = cast(DenseArrayBase, owner.properties["partitionNumWarps"]).get_values()
+            return int(counts[parent.regions.index(cast(Region, op.parent_region()))])
+        if op.name == "tt.func" and "ttg.num-warps" in op.attributes:
+            break
+        op = parent
+    return _stated(op, "ttg.num-warps", DEFAULT_WARPS)
+
+
+def num_ctas(op: Operation) -> int:
+    """The workgroups in a cluster."""
+    return _stated(cast(Operation, op.get_toplevel_object()), "ttg.num-ctas", 1)
+
+
+def _stated(op: Operation, name: str, default: int) -> int:
+    value = op.attributes.get(name)
+    return value.value.data if isinstance(value, IntegerAttr) else default

@@ -1,0 +1,73 @@
+"""Which blocks of a region every path to a block must pass through."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from xdsl.ir import Block, Region
+
+
+class Dominators:
+    """After Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm"."""
+
+    def __init__(self, region: Region) -> None:
+        reachable = _reverse_post_order(region.blocks[0])
+        self._number = {block: number for number, block in enumerate(reachable)}
+        self.order = reachable + [block for block in region.blocks if block not in self._number]
+        """Every block, each after those that dominate it."""
+        self._subtrees = _subtrees(self._immediate(reachable))
+
+    def dominates(self, a: Block, b: Block) -> bool:
+        """As in MLIR, anything dominates a block that no path reaches."""
+        if b not in self._number or a not in self._number:
+            return b not in self._number
+        return self._subtrees[self._number[b]].start in self._subtrees[self._number[a]]
+
+    def _immediate(self, reachable: list[Block]) -> list[int]:
+        predecessors: dict[int, list[int]] = defaultdict(list)
+        for number, block in enumerate(reachable):
+            for successor in _successors(block):
+                predecessors[self._number[successor]].append(number)
+        # In reverse post-order the first predecessor comes earlier, so it is a safe start.
+        parent = [0] + [predecessors[number][0] for number in range(1, len(reachable))]
+        changed = True
+        while changed:
+            changed = False
+            for number in range(1, len(reachable)):
+                common = parent[number]
+                for other in predecessors[number]:
+                    while common != other:
+                        common, other = min(common, other), parent[max(common, other)]
+                changed |= common != parent[number]
+                parent[number] = common
+        return parent
+
+
+def _subtrees(parent: list[int]) -> list[range]:
+    """For each node of a tree, the pre-order numbers of its subtree. Parents precede children."""
+    sizes = [1] * len(parent)
+    for node in range(len(parent) - 1, 0, -1):
+        sizes[parent[node]] += sizes[node]
+    subtrees, next_free = [range(sizes[0])], [1] * len(parent)
+    for node in range(1, len(parent)):
+        start = next_free[parent[node]]
+        next_free[parent[node]], next_free[node] = start + sizes[node], start + 1
+        subtrees.append(range(start, start + sizes[node]))
+    return subtrees
+
+
+def _successors(block: Block) -> list[Block]:
+    return [] if block.last_op is None else list(block.last_op.successors)
+
+
+def _reverse_post_order(entry: Block) -> list[Block]:
+    finished: list[Block] = []
+    seen, stack = {entry}, [(entry, _successors(entry))]
+    while stack:
+        block, pending = stack[-1]
+        if not pending:
+            finished.append(stack.pop()[0])
+        elif (successor := pending.pop()) not in seen:
+            seen.add(successor)
+            stack.append((successor, _successors(successor)))
+    return finished[::-1]

@@ -1,0 +1,247 @@
+"""The text of each encoding. An attribute's `data` is a record of `gfxlds.layout`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from gfxlds.dialects.fields import Fields, parse_number
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.registers import (
+    Blocked,
+    DotOperand,
+    Linear,
+    RegisterEncoding,
+    Slice,
+    Wmma,
+    register_layout,
+)
+from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
+
+_Record = TypeVar("_Record", bound=RegisterEncoding | SharedEncoding, covariant=True)
+
+
+class EncodingAttr(Data[_Record], Generic[_Record]):
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> _Record:
+        parser.parse_characters("<")
+        record = cls.parse_record(parser)
+        parser.parse_characters(">")
+        return record
+
+    @classmethod
+    def parse_record(cls, parser: AttrParser) -> _Record:
+        fields = Fields.parse(parser)
+        record = cls.from_fields(fields)
+        fields.require_all_used()
+        return record
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> _Record:
+        raise NotImplementedError
+
+    def print_parameter(self, printer: Printer) -> None:
+        text = str(self.data).removeprefix(f"#{self.name}")
+        match self.data:
+            case Slice(parent=inner) | DotOperand(parent=inner) | Partitioned(piece=inner):
+                # The printer may know the inner encoding by an alias.
+                with printer.delimited(*text.split(str(inner))):
+                    printer.print_attribute(encoding_attr(inner))
+            case _:
+                printer.print_string(text)
+
+
+class RegisterEncodingAttr(EncodingAttr[RegisterEncoding]):
+    def layout(self, shape: Sequence[int]) -> LinearLayout:
+        if (key := tuple(shape)) not in self._layouts:
+            self._layouts[key] = register_layout(self.data, key)
+        return self._layouts[key]
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[int, ...], LinearLayout]:
+        return {}
+
+
+class SharedEncodingAttr(EncodingAttr[SharedEncoding]):
+    pass
+
+
+def _parent(fields: Fields) -> RegisterEncoding:
+    return fields.attribute("parent", RegisterEncodingAttr, "a register encoding").data
+
+
+@irdl_attr_definition
+class BlockedAttr(RegisterEncodingAttr):
+    name = "ttg.blocked"
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Blocked:
+        lists = map(fields.numbers, ("sizePerThread", "threadsPerWarp", "warpsPerCTA", "order"))
+        return Blocked(*lists, cga=fields.bases("CGALayout", ()))
+
+
+@irdl_attr_definition
+class SliceAttr(RegisterEncodingAttr):
+    name = "ttg.slice"
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Slice:
+        return Slice(fields.number("dim"), _parent(fields))
+
+
+class _BasesAttr(RegisterEncodingAttr):
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Linear:
+        register, lane, warp = map(fields.bases, ("register", "lane", "warp"))
+        return Linear(register, lane, warp, fields.bases("block", ()), cls is GenericLinearAttr)
+
+
+@irdl_attr_definition
+class LinearAttr(_BasesAttr):
+    name = "ttg.linear"
+
+
+@irdl_attr_definition
+class GenericLinearAttr(_BasesAttr):
+    name = "ttg.generic_linear"
+
+
+@irdl_attr_definition
+class WmmaAttr(RegisterEncodingAttr):
+    name = "ttg.amd_wmma"
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Wmma:
+        tiles = fields.nested("ctaLayout")
+        register, warp = tiles.bases("register", ()), tiles.bases("warp", ())
+        tiles.require_all_used()
+        cga = fields.bases("CGALayout", ())
+        # Triton does not print the rank of a batched encoding, so the bases have to tell.
+        rank = fields.number("rank", max(map(len, register + warp + cga), default=2))
+        version, transposed = fields.number("version"), fields.flag("isTranspose")
+        instr_shape = fields.numbers("instrShape", (16, 16, 16))
+        return Wmma(version, transposed, register, warp, instr_shape, cga, rank)
+
+
+@irdl_attr_definition
+class DotOperandAttr(RegisterEncodingAttr):
+    name = "ttg.dot_op"
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> DotOperand:
+        return DotOperand(fields.number("opIdx"), _parent(fields), fields.number("kWidth", 0))
+
+
+class _PhasedAttr(SharedEncodingAttr):
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Swizzled:
+        vec, per_phase, max_phase = map(fields.number, ("vec", "perPhase", "maxPhase"))
+        order, cga = fields.numbers("order"), fields.bases("CGALayout", ())
+        return Swizzled(vec, per_phase, max_phase, order, cga, cls is RotatingAttr)
+
+
+@irdl_attr_definition
+class SwizzledAttr(_PhasedAttr):
+    name = "ttg.swizzled_shared"
+
+
+@irdl_attr_definition
+class RotatingAttr(_PhasedAttr):
+    name = "ttg.amd_rotating_shared"
+
+
+@irdl_attr_definition
+class PaddedAttr(SharedEncodingAttr):
+    name = "ttg.padded_shared"
+
+    @classmethod
+    def parse_record(cls, parser: AttrParser) -> Padded:
+        def parse_pair() -> tuple[int, int]:
+            interval = parse_number(parser)
+            parser.parse_characters(":")
+            parser.parse_characters("+")
+            return interval, parse_number(parser)
+
+        padding = tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_pair))
+        fields = Fields.parse(parser)
+        if "offset" in fields:
+            offset, block = fields.bases("offset"), fields.bases("block", ())
+            record = Padded(padding, offset, block, max(map(len, offset + block), default=1))
+        else:
+            order, shape = fields.numbers("order"), fields.numbers("shape")
+            record = Padded.in_order(padding, order, shape, fields.bases("CGALayout", ()))
+        fields.require_all_used()
+        return record
+
+
+@irdl_attr_definition
+class SharedLinearAttr(SharedEncodingAttr):
+    name = "ttg.shared_linear"
+
+    @classmethod
+    def parse_record(cls, parser: AttrParser) -> SharedLinear:
+        fields = Fields.parse(parser)
+        offset, block = fields.bases("offset"), fields.bases("block", ())
+        fields.require_all_used()
+        for spelling in (",", "alignment", "="):
+            parser.parse_characters(spelling)
+        return SharedLinear(offset, block, parse_number(parser))
+
+
+@irdl_attr_definition
+class PartitionedAttr(SharedEncodingAttr):
+    name = "ttg.partitioned_shared"
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Partitioned:
+        partitions, groups, dim = map(fields.number, ("numPartitions", "numGroups", "partitionDim"))
+        piece = fields.attribute("partitionLayout", SharedEncodingAttr, "a shared encoding").data
+        if isinstance(piece, Partitioned):
+            raise LayoutError("partitionLayout cannot itself be partitioned")
+        return Partitioned(partitions, groups, dim, piece)
+
+
+def register_encoding_attr(record: RegisterEncoding) -> RegisterEncodingAttr:
+    match record:
+        case Blocked():
+            return BlockedAttr(record)
+        case Slice():
+            return SliceAttr(record)
+        case Linear():
+            return (GenericLinearAttr if record.generic else LinearAttr)(record)
+        case Wmma():
+            return WmmaAttr(record)
+        case DotOperand():
+            return DotOperandAttr(record)
+
+
+def shared_encoding_attr(record: SharedEncoding) -> SharedEncodingAttr:
+    match record:
+        case Swizzled():
+            return (RotatingAttr if record.rotating else SwizzledAttr)(record)
+        case Padded():
+            return PaddedAttr(record)
+        case SharedLinear():
+            return SharedLinearAttr(record)
+        case Partitioned():
+            return PartitionedAttr(record)
+
+
+def encoding_attr(
+    record: RegisterEncoding | SharedEncoding,
+) -> RegisterEncodingAttr | SharedEncodingAttr:
+    if isinstance(record, SharedEncoding):
+        return shared_encoding_attr(record)
+    return register_encoding_attr(record)
+
+
+ENCODINGS = (
+    *(BlockedAttr, SliceAttr, LinearAttr, GenericLinearAttr, WmmaAttr, DotOperandAttr),
+    *(SwizzledAttr, RotatingAttr, PaddedAttr, SharedLinearAttr, PartitionedAttr),
+)

@@ -1,0 +1,250 @@
+"""MLIR's structured control flow. xDSL's own drops attributes and misplaces locations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import IndexType, i1
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.irdl import opt_prop_def, region_def, var_operand_def, var_result_def
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import RecursiveMemoryEffect
+
+from gfxlds.dialects.definition import (
+    PURE,
+    TERMINATOR,
+    Op,
+    define,
+    defined_in,
+    operand,
+    require_types,
+)
+from gfxlds.dialects.kinds import ANY, COUNTER, I1, same_as
+from gfxlds.dialects.properties import PRESENCE, UNIT
+from gfxlds.dialects.regions import (
+    PASSING_VALUES,
+    ExitOp,
+    check_region,
+    parse_result_types,
+    print_body,
+    print_result_types,
+)
+
+_NESTING = RecursiveMemoryEffect()
+
+
+@define("scf.yield", PASSING_VALUES, TERMINATOR, PURE)
+class YieldOp(ExitOp):
+    pass
+
+
+@define("scf.condition", "($condition) attr-dict{ $values : type($values)}", TERMINATOR, PURE)
+class ConditionOp(Op):
+    condition = operand(I1)
+    values = var_operand_def(ANY)
+
+
+@define("scf.for", None, _NESTING)
+class ForOp(Op):
+    """The body takes the induction variable, then the values that `init_args` start."""
+
+    lower_bound = operand(COUNTER)
+    upper_bound = operand(same_as("lower_bound"))
+    step = operand(same_as("lower_bound"))
+    init_args = var_operand_def(ANY)
+    outputs = var_result_def(ANY)
+    unsigned = opt_prop_def(PRESENCE, prop_name="unsignedCmp")
+    body = region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        properties = {"unsignedCmp": UNIT} if parser.parse_optional_keyword("unsigned") else {}
+        induction = parser.parse_argument(expect_type=False)
+        bounds: list[UnresolvedOperand] = []
+        for word in ("=", "to", "step"):
+            parser.parse_characters(word)
+            bounds.append(parser.parse_unresolved_operand())
+        carried = _parse_assignments(parser) if parser.parse_optional_keyword("iter_args") else []
+        types = parse_result_types(parser)
+        counter = parser.parse_type() if parser.parse_optional_characters(":") else IndexType()
+        names = bounds + [value for _, value in carried]
+        operands = parser.resolve_operands(names, [counter] * 3 + types, start)
+        arguments = [name.resolve(type) for (name, _), type in zip(carried, types)]
+        body = _with_yield(parser.parse_region([induction.resolve(counter), *arguments]))
+        return cls.create(
+            operands=operands,
+            result_types=types,
+            properties=properties,
+            regions=[body],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        induction, *carried = self.body.block.args
+        words = (" unsigned " if self.unsigned else " ", " = ", " to ", " step ")
+        for word, value in zip(words, (induction, *self.operands)):
+            printer.print_string(word)
+            printer.print_ssa_value(value)
+        if carried:
+            printer.print_string(" iter_args")
+            _print_assignments(printer, carried, self.init_args)
+        print_result_types(printer, self.result_types)
+        if not isinstance(induction.type, IndexType):
+            printer.print_string("  : ")
+            printer.print_attribute(induction.type)
+        _print_yielding(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+    def check(self) -> None:
+        types = self.result_types
+        require_types("the initial values", self.init_args, types)
+        check_region(self.body, (self.step.type, *types), YieldOp, types)
+
+
+@define("scf.if", None, _NESTING)
+class IfOp(Op):
+    """Without results, the else region may have no block."""
+
+    condition = operand(I1)
+    outputs = var_result_def(ANY)
+    then_region = region_def()
+    else_region = region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.resolve_operand(parser.parse_unresolved_operand(), i1)
+        types = parse_result_types(parser)
+        regions = [_with_yield(parser.parse_region()), Region()]
+        if parser.parse_optional_keyword("else"):
+            regions[1] = _with_yield(parser.parse_region())
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(
+            operands=[condition], result_types=types, regions=regions, attributes=attributes
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.condition)
+        print_result_types(printer, self.result_types)
+        _print_yielding(printer, self.then_region)
+        if self.else_region.first_block is not None:
+            printer.print_string(" else")
+            _print_yielding(printer, self.else_region)
+        printer.print_op_attributes(self.attributes)
+
+    def check(self) -> None:
+        check_region(self.then_region, (), YieldOp, self.result_types)
+        if self.results or self.else_region.first_block is not None:
+            check_region(self.else_region, (), YieldOp, self.result_types)
+
+
+@define("scf.while", None, _NESTING)
+class WhileOp(Op):
+    """`before` ends in a condition, whose values go to `after` or become the results."""
+
+    inits = var_operand_def(ANY)
+    outputs = var_result_def(ANY)
+    before = region_def()
+    after = region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        carried = []
+        if not parser.parse_optional_characters(":"):
+            carried = _parse_assignments(parser)
+            parser.parse_characters(":")
+        signature = parser.parse_function_type()
+        inputs = signature.inputs.data
+        operands = parser.resolve_operands([value for _, value in carried], inputs, start)
+        before = parser.parse_region([name.resolve(t) for (name, _), t in zip(carried, inputs)])
+        parser.parse_characters("do")
+        after = parser.parse_region()
+        keyworded = parser.parse_optional_keyword("attributes")
+        return cls.create(
+            operands=operands,
+            result_types=signature.outputs.data,
+            regions=[before, after],
+            attributes=parser.parse_optional_attr_dict() if keyworded else {},
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.inits:
+            printer.print_string(" ")
+            _print_assignments(printer, self.before.block.args, self.inits)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+        print_body(printer, self.before)
+        printer.print_string(" do ")
+        printer.print_region(self.after)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+
+    def check(self) -> None:
+        check_region(self.before, self.operand_types, ConditionOp, (i1, *self.result_types))
+        check_region(self.after, self.result_types, YieldOp, self.operand_types)
+
+
+@define("scf.execute_region", None, _NESTING)
+class ExecuteRegionOp(Op):
+    outputs = var_result_def(ANY)
+    no_inline = opt_prop_def(PRESENCE)
+    body = region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        types = parse_result_types(parser)
+        properties = {"no_inline": UNIT} if parser.parse_optional_keyword("no_inline") else {}
+        regions = [parser.parse_region()]
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(
+            result_types=types, properties=properties, regions=regions, attributes=attributes
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_result_types(printer, self.result_types, bare=True)
+        if self.no_inline:
+            printer.print_string(" no_inline")
+        print_body(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+    def check(self) -> None:
+        check_region(self.body, (), YieldOp, self.result_types, single_block=False)
+
+
+def _parse_assignments(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]:
+    def parse_assignment() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+        name = parser.parse_argument(expect_type=False)
+        parser.parse_characters("=")
+        return name, parser.parse_unresolved_operand()
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_assignment)
+
+
+def _print_assignments(
+    printer: Printer, names: Sequence[SSAValue], values: Sequence[SSAValue[Attribute]]
+) -> None:
+    with printer.in_parens():
+        printer.print_list(
+            zip(names, values),
+            lambda pair: printer.print_list(pair, printer.print_ssa_value, " = "),
+        )
+
+
+def _with_yield(region: Region) -> Region:
+    """The text may leave out a yield of nothing."""
+    if (block := region.last_block) is None:
+        region.add_block(block := Block())
+    if block.last_op is None or not block.last_op.has_trait(TERMINATOR):
+        block.add_op(YieldOp.create())
+    return region
+
+
+def _print_yielding(printer: Printer, region: Region) -> None:
+    last = region.block.last_op
+    print_body(printer, region, last is not None and bool(last.operands or last.attributes))
+
+
+SCF = Dialect("scf", defined_in(globals(), "scf"))

@@ -1,0 +1,147 @@
+"""Triton's own scalar and elementwise ops, and those that talk to the outside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import TensorType, i1
+from xdsl.ir import SSAValue
+from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
+
+from gfxlds.dialects.arith import TYPED, BinaryOp, CastOp, IntegerBinaryOp, UnaryOp
+from gfxlds.dialects.definition import PURE, Op, define, family, operand, require
+from gfxlds.dialects.kinds import BOOLEANS, FLOATS, I32, I64S, POINTERS, VALUES, same_as
+from gfxlds.dialects.properties import BOOL, INT, INTS, STRING, Keywords
+from gfxlds.dialects.tt.shapes import CONVERSION
+from gfxlds.dialects.types import element_bits, with_element
+
+
+def require_alike(values: Iterable[SSAValue]) -> None:
+    """All the tensors among the values have one shape and one encoding."""
+    tensors = [with_element(v.type, i1) for v in values if isinstance(v.type, TensorType)]
+    require(
+        all(tensor == tensors[0] for tensor in tensors[1:]),
+        "the tensors must all have the same shape and encoding",
+    )
+
+
+@define("tt.int_to_ptr", CONVERSION, PURE)
+class IntToPtrOp(CastOp):
+    src = operand(I64S)
+    result = result_def(POINTERS)
+
+
+@define("tt.ptr_to_int", CONVERSION, PURE)
+class PtrToIntOp(CastOp):
+    src = operand(POINTERS)
+    result = result_def(I64S)
+
+
+@define("tt.bitcast", CONVERSION, PURE)
+class BitcastOp(CastOp):
+    src = operand(VALUES)
+    result = result_def(VALUES)
+
+    def check(self) -> None:
+        require(
+            element_bits(self.src.type) == element_bits(self.result.type),
+            "the result must be as wide as the source",
+        )
+        super().check()
+
+
+@define("tt.fp_to_fp", "$src attr-dict{, rounding = $rounding} : type($src) -> type($result)", PURE)
+class FpToFpOp(CastOp):
+    src = operand(FLOATS)
+    result = result_def(FLOATS)
+    rounding = opt_prop_def(Keywords("rtz rtne"))
+
+
+@define("tt.clampf", f"$x, $min, $max, propagateNan = $propagateNan{TYPED}", PURE)
+class ClampFOp(Op):
+    x = operand(same_as("result"))
+    min = operand(same_as("result"))
+    max = operand(same_as("result"))
+    result = result_def(FLOATS)
+    propagateNan = prop_def(Keywords({"none": 0, "all": 0xFFFF}))
+
+
+@define("tt.precise_sqrt", f"$src{TYPED}", PURE)
+class PreciseSqrtOp(UnaryOp):
+    result = result_def(FLOATS)
+
+
+@define("tt.mulhiui", f"$lhs, $rhs{TYPED}", PURE)
+class MulhiUIOp(IntegerBinaryOp):
+    pass
+
+
+class DivFOp(BinaryOp):
+    result = result_def(FLOATS)
+
+
+DIVISIONS = family(DivFOp, "tt", "precise_divf approx_divf", f"$lhs, $rhs{TYPED}")
+
+
+@define("tt.extern_elementwise", "$srcs attr-dict : signature")
+class ExternElementwiseOp(Op):
+    srcs = var_operand_def(VALUES)
+    result = result_def(VALUES)
+    libname = prop_def(STRING)
+    libpath = prop_def(STRING)
+    pure = prop_def(BOOL)
+    symbol = prop_def(STRING)
+
+    def check(self) -> None:
+        require_alike((*self.srcs, self.result))
+
+
+@define(
+    "tt.elementwise_inline_asm", "$asm_string attr-dict{ $args : type($args)} -> type($outputs)"
+)
+class ElementwiseInlineAsmOp(Op):
+    args = var_operand_def(VALUES)
+    outputs = var_result_def(VALUES)
+    asm_string = prop_def(STRING)
+    constraints = prop_def(STRING)
+    packed_element = prop_def(INT)
+    pure = prop_def(BOOL)
+
+
+class _GridOp(Op):
+    axis = prop_def(Keywords("x y z"))
+    result = result_def(I32)
+
+
+@define("tt.get_program_id", f"$axis{TYPED}", PURE)
+class GetProgramIdOp(_GridOp):
+    pass
+
+
+@define("tt.get_num_programs", f"$axis{TYPED}", PURE)
+class GetNumProgramsOp(_GridOp):
+    pass
+
+
+@define("tt.grid_dependency_wait", "attr-dict")
+class GridDependencyWaitOp(Op):
+    pass
+
+
+@define("tt.grid_dependency_launch_dependents", "attr-dict")
+class GridDependencyLaunchDependentsOp(Op):
+    pass
+
+
+@define("tt.print", "$prefix attr-dict{ : $args : type($args)}")
+class PrintOp(Op):
+    args = var_operand_def(VALUES)
+    hex = prop_def(BOOL)
+    isSigned = prop_def(INTS)
+    prefix = prop_def(STRING)
+
+
+@define("tt.assert", "$condition, $message attr-dict : type($condition)")
+class AssertOp(Op):
+    condition = operand(BOOLEANS)
+    message = prop_def(STRING)

@@ -1,0 +1,217 @@
+"""Pointers, and the ops that read and write global memory."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import TensorType, i1
+from xdsl.ir import Attribute
+from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
+
+from gfxlds.dialects.definition import (
+    EQUAL_SEGMENTS,
+    PURE,
+    SEGMENTED,
+    Op,
+    define,
+    operand,
+    opt_operand,
+    require,
+)
+from gfxlds.dialects.kinds import (
+    ANY,
+    ANY_TENSOR,
+    DESCRIPTOR,
+    I32,
+    I64,
+    INTEGERS,
+    POINTER,
+    POINTERS,
+    ROW_TENSOR,
+    mask_for,
+    pointee_of,
+    same_as,
+)
+from gfxlds.dialects.properties import (
+    ATOMIC_OP,
+    BOOL,
+    FALSE,
+    ORDERING,
+    PRESENCE,
+    SCOPE,
+    Keywords,
+)
+from gfxlds.dialects.types import TensorDescType, signless, with_element
+
+_PADDING = Keywords("zero nan", first=1)
+
+
+@define("tt.addptr", "$ptr, $offset attr-dict : type($result), type($offset)", PURE)
+class AddPtrOp(Op):
+    ptr = operand(same_as("result"))
+    offset = operand(INTEGERS)
+    result = result_def(POINTERS)
+
+    def check(self) -> None:
+        require(
+            with_element(self.offset.type, i1) == with_element(self.result.type, i1),
+            "the offsets must have the pointers' shape and encoding",
+        )
+
+
+@define("tt.load", "$ptr{, $mask}{, $other} attr-dict : type($ptr)")
+class LoadOp(Op):
+    ptr = operand(POINTERS)
+    mask = opt_operand(mask_for("ptr"))
+    other = opt_operand(pointee_of("ptr"))
+    result = result_def(pointee_of("ptr"))
+    cachePolicy = opt_prop_def(ANY)
+    isVolatile = opt_prop_def(BOOL, FALSE)
+    irdl_options = SEGMENTED
+
+    def check(self) -> None:
+        require(self.mask or not self.other, "'other' needs a mask")
+
+
+@define("tt.store", "$ptr, $value{, $mask} attr-dict : type($ptr)")
+class StoreOp(Op):
+    ptr = operand(POINTERS)
+    value = operand(pointee_of("ptr"))
+    mask = opt_operand(mask_for("ptr"))
+    cachePolicy = opt_prop_def(ANY)
+    ignore_cta = opt_prop_def(PRESENCE)
+
+
+class OrderedOp(Op):
+    """An atomic access to global memory."""
+
+    scope = prop_def(SCOPE)
+    sem = prop_def(ORDERING)
+
+
+@define("tt.atomic_load", "$sem, $scope, $ptr{, $mask} attr-dict : signature")
+class AtomicLoadOp(OrderedOp):
+    ptr = operand(POINTERS)
+    mask = opt_operand(mask_for("ptr"))
+    result = result_def(pointee_of("ptr"))
+
+
+@define("tt.atomic_store", "$sem, $scope, $ptr, $value{, $mask} attr-dict : type($ptr)")
+class AtomicStoreOp(OrderedOp):
+    ptr = operand(POINTERS)
+    value = operand(pointee_of("ptr"))
+    mask = opt_operand(mask_for("ptr"))
+
+
+@define(
+    "tt.atomic_poll",
+    "$sem, $scope, $ptr, $expected{ timeout $timeout} attr-dict "
+    ": type($ptr), type($expected) -> type($result)",
+)
+class AtomicPollOp(OrderedOp):
+    ptr = operand(POINTERS)
+    expected = operand(pointee_of("ptr"))
+    timeout = opt_operand(I64)
+    result = result_def(mask_for("ptr"))
+
+
+@define("tt.atomic_rmw", "$atomic_rmw_op, $sem, $scope, $ptr, $val{, $mask} attr-dict : signature")
+class AtomicRMWOp(OrderedOp):
+    ptr = operand(POINTERS)
+    val = operand(pointee_of("ptr"))
+    mask = opt_operand(mask_for("ptr"))
+    result = result_def(pointee_of("ptr"))
+    atomic_rmw_op = prop_def(ATOMIC_OP)
+
+
+@define("tt.atomic_cas", "$sem, $scope, $ptr, $cmp, $val attr-dict : signature")
+class AtomicCASOp(OrderedOp):
+    ptr = operand(POINTERS)
+    cmp = operand(pointee_of("ptr"))
+    val = operand(pointee_of("ptr"))
+    result = result_def(pointee_of("ptr"))
+
+
+@define(
+    "tt.make_tensor_descriptor",
+    "$base, [$shape], [$strides] attr-dict : short($base), short($result)",
+    PURE,
+)
+class MakeTensorDescOp(Op):
+    base = operand(POINTER)
+    shape = var_operand_def(I32)
+    strides = var_operand_def(I64)
+    result = result_def(DESCRIPTOR)
+    padding = opt_prop_def(_PADDING, _PADDING.attributes["zero"])
+    irdl_options = EQUAL_SEGMENTS
+
+    def check(self) -> None:
+        block = self.result.type
+        require_per_dimension("size and stride", len(self.shape), block)
+        require(
+            self.base.type.pointee_type == signless(block.element_type),
+            "the base must point to the descriptor's element type",
+        )
+
+
+@define("tt.descriptor_load", "$desc[$indices] attr-dict : type($desc) -> type($result)")
+class DescriptorLoadOp(Op):
+    desc = operand(DESCRIPTOR)
+    indices = var_operand_def(I32)
+    result = result_def(ANY_TENSOR)
+    cachePolicy = opt_prop_def(ANY)
+
+    def check(self) -> None:
+        require_per_dimension("index", len(self.indices), self.desc.type)
+        _require_block(self.desc.type, self.result.type)
+
+
+class _DescriptorWriteOp(Op):
+    desc = operand(DESCRIPTOR)
+    src = operand(ANY_TENSOR)
+    indices = var_operand_def(I32)
+
+    def check(self) -> None:
+        require_per_dimension("index", len(self.indices), self.desc.type)
+        _require_block(self.desc.type, self.src.type)
+
+
+@define("tt.descriptor_store", "$desc[$indices], $src attr-dict : type($desc), type($src)")
+class DescriptorStoreOp(_DescriptorWriteOp):
+    pass
+
+
+@define("tt.descriptor_reduce", "$kind, $desc[$indices], $src attr-dict : type($desc), type($src)")
+class DescriptorReduceOp(_DescriptorWriteOp):
+    kind = prop_def(Keywords("add min max inc dec and or xor", first=1))
+
+
+@define("tt.descriptor_gather", "$desc[$x_offsets, $y_offset] attr-dict : signature")
+class DescriptorGatherOp(Op):
+    desc = operand(DESCRIPTOR)
+    x_offsets = operand(ROW_TENSOR)
+    y_offset = operand(I32)
+    result = result_def(ANY_TENSOR)
+
+
+@define(
+    "tt.descriptor_scatter",
+    "$desc[$x_offsets, $y_offset], $src attr-dict "
+    ": type($desc), type($x_offsets), type($y_offset), type($src)",
+)
+class DescriptorScatterOp(Op):
+    desc = operand(DESCRIPTOR)
+    x_offsets = operand(ROW_TENSOR)
+    y_offset = operand(I32)
+    src = operand(ANY_TENSOR)
+
+
+def require_per_dimension(what: str, count: int, descriptor: TensorDescType) -> None:
+    rank = len(descriptor.shape)
+    require(count == rank, f"there must be one {what} for each of the block's {rank} dimensions")
+
+
+def _require_block(descriptor: TensorDescType, tensor: TensorType[Attribute]) -> None:
+    sizes = [[size for size in t.get_shape() if size > 1] for t in (descriptor, tensor)]
+    require(
+        sizes[0] == sizes[1] and signless(descriptor.element_type) == tensor.element_type,
+        "the tensor must have the shape and the element type of the descriptor's block",
+    )

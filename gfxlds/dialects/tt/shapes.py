@@ -1,0 +1,156 @@
+"""Ops that make tensors or rearrange their elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects.builtin import TensorType, i32
+from xdsl.irdl import opt_prop_def, prop_def, result_def
+
+from gfxlds.dialects.definition import PURE, Op, define, operand, require
+from gfxlds.dialects.kinds import ANY_TENSOR, Like, same_as
+from gfxlds.dialects.properties import INT, INTS, flag
+from gfxlds.dialects.types import MemDescType, element_of, shape_text
+
+CONVERSION = "$src attr-dict : type($src) -> type($result)"
+
+
+def require_axis(axis: int, rank: int) -> None:
+    require(0 <= axis < rank, f"axis {axis} is outside the rank {rank}")
+
+
+def require_shape(what: str, type: TensorType | MemDescType, shape: Sequence[int]) -> None:
+    found = type.get_shape()
+    require(
+        found == tuple(shape),
+        lambda: f"{what} must have the shape {shape_text(shape)}, not {shape_text(found)}",
+    )
+
+
+def require_same_elements(a: TensorType | MemDescType, b: TensorType | MemDescType) -> None:
+    require(
+        a.element_type is b.element_type or a.element_type == b.element_type,
+        lambda: f"the element types must agree, but are {a.element_type} and {b.element_type}",
+    )
+
+
+def permuted(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    require(
+        sorted(order) == list(range(len(shape))),
+        f"the order {list(order)} must be a permutation of the {len(shape)} dimensions",
+    )
+    return [shape[dim] for dim in order]
+
+
+class RearrangeOp(Op):
+    """The source's elements in another shape."""
+
+    src = operand(ANY_TENSOR)
+    result = result_def(ANY_TENSOR)
+
+    def check(self) -> None:
+        require_same_elements(self.src.type, self.result.type)
+        self.check_shapes(self.src.type.get_shape(), self.result.type.get_shape())
+
+    def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
+        require_shape("the result", self.result.type, source)
+
+
+@define("tt.make_range", "attr-dict : type($result)", PURE)
+class MakeRangeOp(Op):
+    result = result_def(ANY_TENSOR)
+    end = prop_def(INT)
+    start = prop_def(INT)
+
+    def check(self) -> None:
+        require(self.result.type.element_type == i32, "a range must be a tensor of i32")
+        require_shape("the result", self.result.type, [self.end.value.data - self.start.value.data])
+
+
+@define("tt.splat", CONVERSION, PURE)
+class SplatOp(Op):
+    src = operand(Like("result", element_of))
+    result = result_def(ANY_TENSOR)
+
+
+@define("tt.unsplat", "$src attr-dict : type($src)", PURE)
+class UnsplatOp(Op):
+    src = operand(ANY_TENSOR)
+    result = result_def(Like("src", element_of))
+
+    def check(self) -> None:
+        require(prod(self.src.type.get_shape()) == 1, "the tensor must have one element")
+
+
+@define("tt.expand_dims", CONVERSION, PURE)
+class ExpandDimsOp(RearrangeOp):
+    axis = prop_def(INT)
+
+    def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
+        require_axis(axis := self.axis.value.data, len(source) + 1)
+        require_shape("the result", self.result.type, (*source[:axis], 1, *source[axis:]))
+
+
+@define("tt.broadcast", CONVERSION, PURE)
+class BroadcastOp(RearrangeOp):
+    def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
+        require(
+            len(source) == len(result) and all(s in (1, r) for s, r in zip(source, result)),
+            "only dimensions of size 1 can be broadcast",
+        )
+
+
+@define(
+    "tt.reshape",
+    "$src{ $allow_reorder}{ $efficient_layout} attr-dict : type($src) -> type($result)",
+    PURE,
+)
+class ReshapeOp(RearrangeOp):
+    allow_reorder = opt_prop_def(flag("allow_reorder"))
+    efficient_layout = opt_prop_def(flag("efficient_layout"))
+
+    def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
+        require(prod(source) == prod(result), "a reshape must keep the number of elements")
+
+
+@define("tt.trans", CONVERSION, PURE)
+class TransOp(RearrangeOp):
+    order = prop_def(INTS)
+
+    def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
+        require_shape("the result", self.result.type, permuted(source, self.order.get_values()))
+
+
+class _PairOp(Op):
+    lhs = operand(ANY_TENSOR)
+    rhs = operand(same_as("lhs"))
+    result = result_def(ANY_TENSOR)
+
+
+@define("tt.cat", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE)
+class CatOp(_PairOp):
+    def check(self) -> None:
+        require_same_elements(self.lhs.type, self.result.type)
+        require(
+            prod(self.result.type.get_shape()) == 2 * prod(self.lhs.type.get_shape()),
+            "the result must have the elements of both operands",
+        )
+
+
+@define("tt.join", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE)
+class JoinOp(_PairOp):
+    def check(self) -> None:
+        require_same_elements(self.lhs.type, self.result.type)
+        require_shape("the result", self.result.type, (*self.lhs.type.get_shape(), 2))
+
+
+@define("tt.split", "$src attr-dict : type($src) -> type($outLHS)", PURE)
+class SplitOp(Op):
+    src = operand(ANY_TENSOR)
+    outLHS = result_def(ANY_TENSOR)
+    outRHS = result_def(same_as("outLHS"))
+
+    def check(self) -> None:
+        require_same_elements(self.src.type, self.outLHS.type)
+        require_shape("the source", self.src.type, (*self.outLHS.type.get_shape(), 2))

@@ -1,0 +1,123 @@
+"""The ops of ttg that name no memdesc."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.definition import PURE, Op, define, operand, require
+from gfxlds.dialects.kinds import (
+    ANY,
+    BYTE_TENSOR,
+    COUNTER,
+    FLOAT_TENSOR,
+    I1,
+    I32,
+    POINTER,
+    TENSOR,
+    VALUES,
+    same_as,
+)
+from gfxlds.dialects.properties import BOOL, INT, PRESENCE, STRING
+from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_shape
+
+_FENCES = {
+    "local": 1,
+    "global_read": 2,
+    "global_write": 4,
+    "tensor_read": 8,
+    "tensor_write": 16,
+}
+_FENCE_SETS = {"none": 0, "all": 31}
+
+
+@define("ttg.convert_layout", CONVERSION, PURE)
+class ConvertLayoutOp(RearrangeOp):
+    src = operand(TENSOR)
+    result = result_def(TENSOR)
+    force_warp_shuffle = opt_prop_def(PRESENCE)
+
+
+@define("ttg.fp4_to_fp", CONVERSION, PURE)
+class Fp4ToFpOp(Op):
+    src = operand(BYTE_TENSOR)
+    result = result_def(FLOAT_TENSOR)
+    axis = prop_def(INT)
+
+    def check(self) -> None:
+        shape = list(self.src.type.get_shape())
+        require_axis(self.axis.value.data, len(shape))
+        shape[self.axis.value.data] *= 2
+        require_shape("the result", self.result.type, shape)
+
+
+@define("ttg.barrier")
+class BarrierOp(Op):
+    """All warps meet, and the memories in the bit set `addrSpace` are fenced."""
+
+    addrSpace = prop_def(INT)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        bits, words = 0, _FENCES | _FENCE_SETS
+        for word in parser.parse_list(
+            parser.Delimiter.NONE, lambda: parser.parse_keyword_in(words), "|"
+        ):
+            bits |= words[word]
+        properties: dict[str, IntegerAttr] = {"addrSpace": integer_attr(bits, i32)}
+        return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        bits = self.addrSpace.value.data
+        words = [word for word, value in _FENCE_SETS.items() if value == bits]
+        words = words or [word for word, bit in _FENCES.items() if bits & bit]
+        printer.print_string(f" {'|'.join(words)}")
+        printer.print_op_attributes(self.attributes)
+
+    def check(self) -> None:
+        require(0 <= self.addrSpace.value.data <= _FENCE_SETS["all"], "unknown address space")
+
+
+@define("ttg.warp_id", "attr-dict", PURE)
+class WarpIdOp(Op):
+    result = result_def(I32)
+    omitUniformHint = opt_prop_def(PRESENCE)
+
+
+@define("ttg.global_scratch_alloc", "attr-dict : type($result)")
+class GlobalScratchAllocOp(Op):
+    result = result_def(POINTER)
+    alignment = prop_def(INT)
+    nbytes = prop_def(INT)
+    shared_cluster_state = opt_prop_def(PRESENCE)
+    third_party_allocation = opt_prop_def(PRESENCE)
+
+
+@define("ttg.inline_asm", "$asm_string attr-dict{ $args} : signature")
+class InlineAsmOp(Op):
+    """Its arguments may be memdescs."""
+
+    args = var_operand_def(ANY)
+    outputs = var_result_def(VALUES)
+    asm_string = prop_def(STRING)
+    constraints = prop_def(STRING)
+    pure = prop_def(BOOL)
+
+
+@define(
+    "ttg.predicate_stage",
+    "$iv, $ub, $step maxStage $maxStage stage $stage attr-dict : type($iv) -> type($result)",
+    PURE,
+)
+class PredicateStageOp(Op):
+    iv = operand(COUNTER)
+    ub = operand(same_as("iv"))
+    step = operand(same_as("iv"))
+    result = result_def(I1)
+    maxStage = prop_def(INT)
+    stage = prop_def(INT)

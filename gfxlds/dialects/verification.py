@@ -1,0 +1,141 @@
+"""Verifying a whole module: each op, and what no op can check alone."""
+
+from __future__ import annotations
+
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps
+from gfxlds.dialects.definition import types_text
+from gfxlds.dialects.dominance import Dominators
+from gfxlds.dialects.launch import LANES, Launch, misfit, verify_counts
+from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.tt import CallOp, FuncOp
+from gfxlds.layout.linear import LayoutError
+
+
+def verify_module(module: ModuleOp) -> None:
+    """Raise a located InputError unless the module is well formed. Lowered modules are too."""
+    verify_counts(module)
+    if module.results or module.operands or [len(r.blocks) for r in module.regions] != [1]:
+        raise error_at(module, "a module must hold one block, and have no operands or results")
+    functions: dict[str, FuncOp] = {}
+    calls: dict[FuncOp, list[CallOp]] = {}
+    for op in module.ops:
+        if not isinstance(op, FuncOp):
+            fix = "put it in a function: tt.func @name() { ... tt.return }"
+            raise error_at(op, f"{name_of(op)} cannot stand outside a function", fix=fix)
+        verify_counts(op)
+        calls[op] = _FunctionVerifier().verify(op, Launch(LANES, num_warps(op), num_ctas(op)))
+        if functions.setdefault(op.sym_name.data, op) is not op:
+            raise error_at(op, f"the function @{op.sym_name.data} is defined twice")
+    if any(calls.values()):
+        _verify_call_graph({f: [_callee(c, functions) for c in calls[f]] for f in calls})
+
+
+class _FunctionVerifier:
+    def __init__(self) -> None:
+        self._calls: list[CallOp] = []
+        self._homes: dict[int, Block] = {}
+        """By id, the block of each value defined so far."""
+        self._open: dict[Region | None, tuple[Block, Dominators | None]] = {}
+        """Where the walk stands in each region whose values it can see."""
+        self._fitting: set[tuple[int, int]] = set()
+        self._terminates: dict[type[Operation], bool] = {}
+
+    def verify(self, function: FuncOp, launch: Launch) -> list[CallOp]:
+        """Returns the calls that the function makes."""
+        self._verify_op(function, launch)
+        return self._calls
+
+    def _verify_op(self, op: Operation, launch: Launch) -> None:
+        try:
+            op.verify_()
+        except (VerifyException, LayoutError) as error:
+            raise error_at(op, f"{name_of(op)}: {error}") from None
+        if op.regions:
+            outer = self._open
+            if op.has_trait(IsolatedFromAbove):
+                self._open = {}
+            for region in op.regions:
+                self._verify_region(op, region, launch)
+            self._open = outer
+
+    def _verify_region(self, owner: Operation, region: Region, launch: Launch) -> None:
+        if (entry := region.first_block) is None:
+            return
+        if entry.first_use is not None:
+            raise error_at(
+                entry.first_use.operation, "a branch cannot go to a region's first block"
+            )
+        if entry.first_op is not None and owner.name == "ttg.warp_specialize.partitions":
+            launch = launch._replace(warps=num_warps(entry.first_op))
+        dominators = Dominators(region) if entry.next_block else None
+        for block in dominators.order if dominators else (entry,):
+            self._open[region] = block, dominators
+            for argument in block.args:
+                self._define(argument, block, owner, launch)
+            self._verify_block(block, launch)
+        del self._open[region]
+
+    def _verify_block(self, block: Block, launch: Launch) -> None:
+        homes, op = self._homes, block.first_op
+        while op is not None:
+            for operand in op.operands:
+                if (home := homes.get(id(operand))) is not block and not self._can_see(home):
+                    name = f"%{operand.name_hint}" if operand.name_hint else "an operand"
+                    raise error_at(op, f"{name} is not defined on every path to this use of it")
+            if (kind := type(op)) not in self._terminates:
+                if kind is FuncOp or kind is ModuleOp:
+                    raise error_at(op, f"{op.name} cannot stand inside a function")
+                self._terminates[kind] = op.has_trait(IsTerminator)
+            if (following := op.next_op) is not None and self._terminates[kind]:
+                raise error_at(op, f"{op.name} must be the last op of its block")
+            if kind is not OpaqueOp:
+                self._verify_op(op, launch)
+            if isinstance(op, CallOp):
+                self._calls.append(op)
+            for result in op.results:
+                self._define(result, block, op, launch)
+            op = following
+
+    def _can_see(self, home: Block | None) -> bool:
+        if home is None or home.parent not in self._open:
+            return False
+        here, dominators = self._open[home.parent]
+        return dominators is None or dominators.dominates(home, here)
+
+    def _define(self, value: SSAValue, block: Block, op: Operation, launch: Launch) -> None:
+        self._homes[id(value)] = block
+        if (key := (id(value.type), launch.warps)) not in self._fitting:
+            if reason := misfit(value.type, launch):
+                raise error_at(op, reason, "invalid-encoding")
+            self._fitting.add(key)
+
+
+def _callee(call: CallOp, functions: dict[str, FuncOp]) -> FuncOp:
+    name = call.callee.root_reference.data
+    if (callee := functions.get(name)) is None:
+        raise error_at(call, f"there is no function @{name}")
+    takes, gives = callee.function_type.inputs.data, callee.function_type.outputs.data
+    if (tuple(call.operand_types), tuple(call.result_types)) != (takes, gives):
+        raise error_at(call, f"@{name} takes {types_text(takes)} and gives {types_text(gives)}")
+    return callee
+
+
+def _verify_call_graph(callees: dict[FuncOp, list[FuncOp]]) -> None:
+    try:
+        order = list(TopologicalSorter(callees).static_order())
+    except CycleError as cycle:
+        function: FuncOp = cycle.args[1][0]
+        message = f"@{function.sym_name.data} calls itself, so its LDS has no fixed size"
+        raise error_at(function, message) from None
+    depths: dict[FuncOp, int] = {}
+    for function in order:
+        depths[function] = max((depths[callee] + 1 for callee in callees[function]), default=0)
+        if depths[function] > Limit.CALL_DEPTH.most:
+            raise error_at(function, Limit.CALL_DEPTH.refusal, "input-limit")
