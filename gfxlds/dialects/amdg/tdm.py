@@ -189,7 +189,7 @@ class AsyncTDMScatterOp(Op):
         _require_rows(self.desc.type, self.dst_row_indices.type, self.src.type)
 
 
-@define("amdg.async_tdm_wait", "{$asyncToken} attr-dict")
+@define("amdg.async_tdm_wait", "$asyncToken attr-dict")
 class AsyncTDMWaitOp(WaitOp):
     """`num` counts ops."""
 

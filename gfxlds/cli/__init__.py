@@ -1,0 +1,1 @@
+"""The `gfxlds` and `gfxlds-opt` commands: arguments, output and exit codes."""

@@ -1,0 +1,110 @@
+"""`gfxlds-opt`: read TTGIR, run passes on it and print it, as `mlir-opt` would."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+
+from gfxlds.cli import output
+from gfxlds.cli.expectations import mismatches
+from gfxlds.diagnostics import InputError, collecting
+
+_SEPARATOR = "// -----"
+_SEPARATOR_LINE = re.compile(rf"^[ \t]*+{_SEPARATOR}+[ \t\r]*+$", re.MULTILINE)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return output.run_quietly(lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(argv: Sequence[str]) -> int:
+    # xDSL is imported here and below, where Ctrl-C during the import ends quietly too.
+    from gfxlds.cli.opt_arguments import describe_passes, parse_arguments
+
+    options = parse_arguments(argv)
+    if options.list_passes:
+        output.write_stdout(describe_passes())
+        return output.FINE
+    if not options.overwrite_input:
+        output.refuse_overwrite(options.output, [options.input])
+    text, filename = output.read_input(options.input)
+    driver = _Driver(options, filename)
+    results = [driver.process(part) for part in _parts(text, options.split_input_file)]
+    if options.output == "-" or driver.exit_code != output.BAD_INPUT:
+        output.write_output(options.output, f"{_SEPARATOR}\n".join(results))
+    if options.timing:
+        for step, seconds in {**driver.seconds, "total": sum(driver.seconds.values())}.items():
+            output.complain(f"{seconds * 1000:10.2f} ms  {step}")
+    return driver.exit_code
+
+
+def _parts(text: str, split: bool) -> Iterator[str]:
+    """Each part follows as many empty lines as precede it, so that its lines keep their numbers."""
+    lines = 0
+    for part in _SEPARATOR_LINE.split(text) if split else [text]:
+        yield "\n" * lines + part
+        lines += part.count("\n")
+
+
+class _Driver:
+    def __init__(self, options: Namespace, filename: str) -> None:
+        self._options, self._filename = options, filename
+        self.exit_code = output.FINE
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    def process(self, text: str) -> str:
+        """Compile one file and report its diagnostics. Returns the IR, if it got that far."""
+        options, printed, failure = self._options, "", output.FINDING
+        with collecting() as found:
+            try:
+                printed = self._compile(text)
+            except InputError as error:
+                found.append(error.diagnostic)
+                failure = output.BAD_INPUT
+        if options.verify_diagnostics:
+            found = mismatches(text, self._filename, found, all_remarks=options.remarks)
+            failure = output.FINDING
+        for diagnostic in found:
+            if diagnostic.severity != "remark" or options.remarks:
+                output.complain(diagnostic)
+            if diagnostic.severity == "error":
+                self.exit_code = max(self.exit_code, failure)
+        return printed
+
+    def _compile(self, text: str) -> str:
+        from gfxlds.dialects import context
+        from gfxlds.dialects.verification import verify_module
+        from gfxlds.syntax import parse_module, print_module
+        from gfxlds.syntax.source import bare_text
+
+        options = self._options
+        if options.split_input_file and not bare_text(text, self._filename).strip():
+            return ""  # A part may hold nothing but comments.
+        style = {"locations": not options.no_locations, "generic": options.print_op_generic}
+        with self._timed("parse"):
+            module = parse_module(text, self._filename)
+        for each in options.passes:
+            with self._timed(each.name):
+                each.apply(context(), module)
+            with self._timed("verify"):
+                verify_module(module)
+            if options.print_ir_after_all:
+                output.complain(f"{_SEPARATOR}// IR Dump After {each.name} //----- //")
+                output.complain(print_module(module, aliases=None, **style))
+        with self._timed("print"):
+            return print_module(module, aliases=None, **style)
+
+    @contextmanager
+    def _timed(self, step: str) -> Generator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[step] += time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,137 @@
+"""The command line of `gfxlds-opt`."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+from collections.abc import Sequence
+from dataclasses import fields
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, ParseError
+
+from gfxlds import __version__
+from gfxlds.cli.output import printable
+from gfxlds.passes.pipeline import PASSES, PIPELINES
+
+_SWITCHES = {
+    ("--split-input-file",): "treat the parts between `// -----` lines as separate files",
+    (
+        "--verify-diagnostics",
+    ): "check diagnostics against expected-error, -warning, -remark comments",
+    ("--remarks",): "print remarks too",
+    (
+        "--print-ir-after-all",
+        "--mlir-print-ir-after-all",
+    ): "print the IR after each pass, to stderr",
+    ("--print-op-generic", "--mlir-print-op-generic"): "print ops in MLIR's generic form",
+    ("--no-locations",): "leave source locations out",
+    ("--timing", "--mlir-timing"): "print the time that each step takes, to stderr",
+    ("--overwrite-input",): "let -o name the input file",
+    ("--list-passes",): "list the passes and their options",
+}
+# What mlir-opt does on request and gfxlds-opt always does.
+_ALWAYS_ON = ("--allow-unregistered-dialect", "--mlir-print-debuginfo", "--print-debuginfo")
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """The options, with the passes to run in `passes`."""
+    parser = argparse.ArgumentParser(
+        prog="gfxlds-opt",
+        description="Run gfxlds's passes on TTGIR and print the result.",
+        epilog="Passes run in the order given. Exit codes: 0 fine, 1 a finding, 2 bad input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("input", nargs="?", default="-", help="a file (default: standard input)")
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help="where to write")
+    parser.add_argument(
+        "-p",
+        "--passes",
+        "--pass-pipeline",
+        action="append",
+        default=[],
+        metavar="PIPELINE",
+        help="passes in xDSL's syntax: 'allocate-lds,select-lds-instructions{optimize=true}'",
+    )
+    for name in (*PASSES, *PIPELINES):
+        parser.add_argument(
+            f"--{name}",
+            dest="passes",
+            action="append",
+            nargs="?",
+            type=lambda options, name=name: name + "{" + options.strip() + "}",
+            metavar="='NAME=VALUE ...'",
+            help=_summary(name),
+        )
+    for names, description in _SWITCHES.items():
+        parser.add_argument(*names, action="store_true", help=description)
+    parser.add_argument(*_ALWAYS_ON, action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    options = parser.parse_args([_normalised(argument) for argument in argv])
+    try:
+        specs = [spec for text in options.passes for spec in parse_pipeline(_unwrapped(text))]
+        options.passes = [each for spec in specs for each in _instantiate(spec)]
+    except (ArgSpecParseError, ParseError) as error:
+        parser.error(f"the pipeline cannot be read: {error.msg[:1].lower()}{error.msg[1:]}")
+    except ValueError as error:
+        parser.error(printable(str(error)))
+    return options
+
+
+def describe_passes() -> str:
+    lines: list[str] = []
+    for name in (*PASSES, *PIPELINES):
+        lines.append(f"--{name}\n    {_summary(name)}\n")
+        lines += [f"    {option}={default}\n" for option, default in _options(name).items()]
+    return "".join(lines)
+
+
+def _normalised(argument: str) -> str:
+    """As in mlir-opt, one dash does for two, and a pass takes options only after `=`."""
+    flag = argument[1:] if argument.startswith("--") else argument
+    name = flag[1:].partition("=")[0]
+    if not flag.startswith("-") or "-" not in name.strip("-"):
+        return argument
+    return f"-{flag}=" if flag[1:] in PASSES or flag[1:] in PIPELINES else f"-{flag}"
+
+
+def _unwrapped(pipeline: str) -> str:
+    """Without the `builtin.module(...)` that mlir-opt wants, and without idle spaces."""
+    if pipeline.startswith("builtin.module(") and pipeline.endswith(")"):
+        pipeline = pipeline.removeprefix("builtin.module(")[:-1]
+    return ",".join(part.strip() for part in pipeline.split(","))
+
+
+def _summary(name: str) -> str:
+    if name in PIPELINES:
+        return f"Run {', '.join(PIPELINES[name])}."
+    return (inspect.getdoc(PASSES[name]) or "").partition("\n")[0]
+
+
+def _options(name: str) -> dict[str, str]:
+    """The options of a pass, or of the passes of a pipeline, with their defaults."""
+    return {
+        field.name.replace("_", "-"): str(field.default).lower()
+        for member in PIPELINES.get(name, (name,))
+        for field in fields(PASSES[member])
+    }
+
+
+def _instantiate(spec: ArgSpec) -> list[ModulePass]:
+    """A pipeline hands each option to those of its passes that have it."""
+    if spec.name not in PASSES and spec.name not in PIPELINES:
+        raise ValueError(f"there is no pass {spec.name}; there are {', '.join(PASSES | PIPELINES)}")
+    known = _options(spec.name)
+    given = {key.replace("_", "-"): value or (True,) for key, value in spec.parameters.items()}
+    for key, value in given.items():
+        if key not in known:
+            raise ValueError(
+                f"{spec.name} has no option {key}; it has {', '.join(known) or 'none'}"
+            )
+        if known[key] in ("true", "false") and [type(item) for item in value] != [bool]:
+            raise ValueError(f"the option {key} of {spec.name} must be true or false")
+    return [
+        PASSES[name].from_spec(ArgSpec(name, {k: given[k] for k in _options(name) if k in given}))
+        for name in PIPELINES.get(spec.name, (spec.name,))
+    ]
