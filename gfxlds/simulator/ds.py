@@ -17,6 +17,20 @@ if TYPE_CHECKING:
     from gfxlds.simulator.machine import Handlers, Machine
 
 
+_OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
+
+
+def lanes_on(addresses: Array) -> Array | None:
+    """None if all are.
+
+    The hardware drops a store that is out of range, so code turns a lane off by setting one of the
+    two top bits of its address. Any other stray address is a mistake, and faults.
+    """
+    if addresses.max() >> 24 < _OFF_TOP_BYTES[0]:
+        return None
+    return ~np.isin(addresses >> 24, _OFF_TOP_BYTES)
+
+
 def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Array]:
     """[workgroup, warp, lane] for each of the instruction's addresses."""
     held = machine.per_lane(word(address), warps)
@@ -27,7 +41,7 @@ def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Ar
 
 
 def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
-    mnemonic, width_bytes = op.instruction.mnemonic, op.instruction.bytes
+    mnemonic, width_bytes = op.INSTRUCTION.mnemonic, op.INSTRUCTION.bytes
     addresses = _issue(machine, op, operands[0], warps)
     if shuffle := SHUFFLES.get(mnemonic):
         _require_aligned(addresses[0], mnemonic, width_bytes)
@@ -54,7 +68,8 @@ def _require_aligned(addresses: Array, mnemonic: str, width_bytes: int) -> None:
 def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     address, *data = operands
     for addresses, each in zip(_issue(machine, op, address, warps), data):
-        machine.lds.write(addresses, machine.cells_of(each, op.instruction.bytes, warps))
+        cells = machine.cells_of(each, op.INSTRUCTION.bytes, warps)
+        machine.lds.write(addresses, cells, lanes_on(addresses))
     warps.counters["dscnt"].issue()
     return []
 
@@ -67,7 +82,7 @@ def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps
 def _reserve(
     machine: Machine, op: bridge.ReserveOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    machine.lds.poison(warps.frame_base_bytes + op.offset.data, op.size.data)
+    machine.lds.forget(warps.frame_base_bytes + op.offset.data, op.size.data)
     return []
 
 
@@ -75,5 +90,6 @@ HANDLERS: Handlers = {
     ds.DsLoadOp: _load,
     ds.DsStoreOp: _store,
     ds.WaitOp: _wait,
+    ds.BarrierOp: lambda machine, op, operands, warps: [],  # the warps are in lockstep
     bridge.ReserveOp: _reserve,
 }

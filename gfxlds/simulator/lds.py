@@ -68,8 +68,12 @@ class Lds:
         window[runs] = data
         state[runs] = np.zeros((), state.dtype)
 
+    def forget(self, offset_bytes: int, size_bytes: int) -> None:
+        """Take these bytes of every workgroup as never written."""
+        self._state[:, offset_bytes : offset_bytes + size_bytes] |= _NEVER_WRITTEN
+
     def poison(self, offset_bytes: int, size_bytes: int) -> None:
-        """Hand these bytes of every workgroup to a new owner: they count as never written."""
+        """As `forget`, for bytes that an op overwrites with something that is not simulated."""
         state = self._state[:, offset_bytes : offset_bytes + size_bytes]
         if self._claims and (state & _UNWRITABLE).any():
             workgroup, byte = np.argwhere(state & _UNWRITABLE)[0].tolist()
