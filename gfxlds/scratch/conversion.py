@@ -83,10 +83,10 @@ def plan_conversion(
     chosen = choose_swizzle(before, after, bits, target)
     swizzle = _with_whole_rounds(chosen, before, after)
     staging = _staging(source, result, swizzle, bits)
-    if staging.crosses_workgroups:
-        return Conversion("lds", staging, "it would read the LDS of another workgroup")
     if swizzle != chosen:
         return Conversion("lds", staging, "a swizzled warp basis crosses its rounds")
+    if staging.crosses_workgroups:
+        return Conversion("lds", staging, "it would read the LDS of another workgroup")
     return Conversion("lds", staging)
 
 

@@ -10,8 +10,8 @@ tensor's index space for each part:
 - A row basis that both layouts keep in registers needs no LDS at all: the tensor is cut along
   it, and the pieces go through the same bytes in successive *rounds*.
 
-The method is that of Zhou et al., "Linear Layouts" (arXiv:2505.23819). Where it leaves a choice
-open, we make Triton 3.9.0's, since the choice decides both the size and the addresses.
+Many layouts meet these rules. Each free choice below is the one that Triton 3.9.0 makes, since
+it decides both the size and the addresses.
 """
 
 from __future__ import annotations

@@ -53,7 +53,7 @@ def random_shape(rng, rank=None, min_bits=2, max_bits=14):
     return _split(rng, bits, rank)
 
 
-def random_encoding(rng, shape, launch=Launch(), kinds=KINDS, cga=None):  # noqa: B008
+def random_encoding(rng, shape, launch=Launch(), kinds=KINDS, cga=None):
     """An encoding of one of `kinds` for this shape, or a blocked one if none has its rank.
 
     `cga` fixes the cluster bases of those kinds that have a CGALayout.

@@ -1,6 +1,7 @@
 """Random modules that each hold one user of scratch, whose result the function returns."""
 
 from gfxlds.layout.registers import Slice
+from gfxlds.syntax import parse_module
 from tests.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,
@@ -26,6 +27,16 @@ def function(launch, arguments, op, results):
     )
 
 
+def subject(text):
+    """The op of a module that `function` made."""
+    return parse_module(text).body.ops.first.body.blocks[0].first_op
+
+
+def conversion(launch, source, result, attributes=""):
+    op = f"ttg.convert_layout %a0 {attributes}: {source} -> {result}"
+    return function(launch, [source], op, [result])
+
+
 def random_conversion(rng):
     """A third are between close relatives, since unrelated layouts nearly always need LDS."""
     launch, shape = random_launch(rng), random_shape(rng, max_bits=13)
@@ -37,7 +48,7 @@ def random_conversion(rng):
         after = random_encoding(rng, shape, launch, cga=cga if rng.random() < 0.7 else None)
     element = rng.choice(list(ELEMENT_BITS))
     source, result = tensor_type(shape, element, before), tensor_type(shape, element, after)
-    return function(launch, [source], f"ttg.convert_layout %a0 : {source} -> {result}", [result])
+    return conversion(launch, source, result)
 
 
 def random_reduction(rng):
@@ -124,7 +135,8 @@ def _lds_atomic(launch, shape, element, value, index):
         "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, "
         f"order = {list(range(len(shape)))}{f', CGALayout = {copies}' if copies else ''}}}>"
     )
-    memdesc = f"!ttg.memdesc<{'x'.join(map(str, shape))}x{element}, {shared}, #ttg.shared_memory, mutable>"
+    sizes = "x".join(map(str, shape))
+    memdesc = f"!ttg.memdesc<{sizes}x{element}, {shared}, #ttg.shared_memory, mutable>"
     op = (
         "ttg.local_atomic_scatter_rmw add, %a0[%a2], %a1 {axis = 0 : i32} : "
         f"({memdesc}, {value}, {index}) -> {value}"
