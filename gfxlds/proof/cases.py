@@ -65,7 +65,7 @@ class Lineage:
     choices: Choices
     description: str
     merges: Sequence[tuple[SSAValue, int]] = ()
-    """In the order of time. A loop's argument can come twice: from the entry, then the back edge."""
+    """In order of time. A loop argument can come twice: from the entry, then the back edge."""
 
     def places(self) -> Places:
         places = self.root

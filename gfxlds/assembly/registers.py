@@ -1,0 +1,100 @@
+"""Gives the values of one access their registers."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass, field
+from typing import Literal
+
+from xdsl.ir import OpResult, SSAValue
+
+from gfxlds.dialects.common import name_of, position_of
+from gfxlds.dialects.gfx1250.bridge import FromTensorOp, UnpackOp
+from gfxlds.dialects.gfx1250.registers import VgprType
+
+Pool = Literal["scalar", "address", "data"]
+"""SGPRs; VGPRs that arithmetic fills; VGPRs that hold a tensor, which come after those."""
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    pool: Pool
+    index: int
+    """Within the pool."""
+    dwords: int = 1
+
+
+@dataclass
+class _Pool:
+    name: Pool
+    size: int = 0
+    free: list[int] = field(default_factory=list)
+
+    def fresh(self, dwords: int) -> Register:
+        """Registers that nothing has written yet. A tuple is aligned to its size, up to four."""
+        first = self.size + -self.size % min(1 << (dwords - 1).bit_length(), 4)
+        self.size = first + dwords
+        return Register(self.name, first, dwords)
+
+    def lowest(self) -> Register:
+        return Register(self.name, heapq.heappop(self.free)) if self.free else self.fresh(1)
+
+
+class Registers:
+    """A linear scan. Arithmetic reuses registers; inputs and data keep theirs."""
+
+    def __init__(self) -> None:
+        self.pools = {name: _Pool(name) for name in ("scalar", "address", "data")}
+        self.inputs: list[tuple[Register, str]] = []
+        """What the surrounding kernel must put where."""
+        self._of: dict[SSAValue, Register] = {}
+        self._reusable: set[SSAValue] = set()
+
+    def read(self, value: SSAValue) -> Register:
+        """A value that no instruction of the listing has defined is an input."""
+        if value not in self._of:
+            if isinstance(value.owner, FromTensorOp):
+                return self.data(value)
+            pool = "address" if isinstance(value.type, VgprType) else "scalar"
+            return self.given(value, pool, _dwords(value), _meaning(value))
+        return self._of[value]
+
+    def given(self, value: SSAValue, pool: Pool, dwords: int, meaning: str) -> Register:
+        """An input, which the comments then describe."""
+        if value not in self._of:
+            self._of[value] = self.pools[pool].fresh(dwords)
+            self.inputs.append((self._of[value], meaning))
+        return self._of[value]
+
+    def data(self, value: SSAValue) -> Register:
+        self._of[value] = self.pools["data"].fresh(_dwords(value))
+        return self._of[value]
+
+    def define(self, value: SSAValue) -> Register:
+        """A register for a result of arithmetic, until `release`."""
+        pool = "address" if isinstance(value.type, VgprType) else "scalar"
+        self._of[value] = self.pools[pool].lowest()
+        self._reusable.add(value)
+        return self._of[value]
+
+    def release(self, value: SSAValue) -> None:
+        """The value has had its last use."""
+        if value in self._reusable:
+            self._reusable.remove(value)
+            register = self._of[value]
+            heapq.heappush(self.pools[register.pool].free, register.index)
+
+
+def _dwords(value: SSAValue) -> int:
+    return value.type.data if isinstance(value.type, VgprType) else 1
+
+
+def _meaning(value: SSAValue) -> str:
+    if not isinstance(value, OpResult):
+        return f"%{value.name_hint}" if value.name_hint else "an argument of the enclosing block"
+    if isinstance(value.op, UnpackOp):
+        return f"word {value.index} of a memdesc chosen at run time (base pointers, then origin)"
+    if value.op.name == "gfx1250.frame_base":
+        return "the first byte of this function's LDS frame"
+    name = f"%{value.name_hint}, " if value.name_hint else ""
+    return f"{name}from {name_of(value.op)} on line {position_of(value.op).line}"
