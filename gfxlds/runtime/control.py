@@ -1,0 +1,159 @@
+"""Branches, loops, calls and warp specialisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.ir import Operation, Region
+
+from gfxlds.analysis import flow
+from gfxlds.analysis.offsets import offsets_of
+from gfxlds.dialects import cf, scf, tt, ttg
+from gfxlds.runtime.numbers import unsigned
+from gfxlds.runtime.strand import Pause, Running, Strand, merged
+from gfxlds.simulator.faults import Fault
+from gfxlds.simulator.warps import Warps
+
+_LAPS_PER_TURN = 64
+"""A loop with no stated end may be waiting for another strand, so it gives way now and then."""
+
+Results = Running[list[Any]]
+
+
+def run_region(strand: Strand, region: Region, arguments: Sequence[Any] = ()) -> Results:
+    """Follow branches to the op that leaves the region, and return its operands."""
+    block, polls, lap = region.first_block, strand.run.polls, 0
+    while block is not None:
+        lap += 1
+        last = yield from strand.execute(block, arguments)
+        if not last.successors:
+            return strand.all(last.operands)
+        block, passed = flow.edges(last)[_edge_taken(last, strand)]
+        arguments = strand.all(passed)
+        if lap % _LAPS_PER_TURN == 0:
+            try:
+                strand.require_steps()
+            except Fault as fault:
+                raise strand.program.fault(last, fault) from None
+            yield Pause((last,), stuck=False, polling=strand.run.polls > polls)
+    return []
+
+
+def _edge_taken(branch: Operation, strand: Strand) -> int:
+    if isinstance(branch, cf.BranchOp):
+        return 0
+    chooser = strand[branch.operands[0]]
+    if isinstance(branch, cf.CondBranchOp):
+        return 0 if chooser else 1
+    return _case_taken(branch, "case_values", chooser)
+
+
+def _case_taken(switch: Operation, name: str, chooser: Any) -> int:
+    """The default comes first."""
+    cases = switch.properties.get(name)
+    values = list(cases.get_values()) if isinstance(cases, DenseArrayBase) else []
+    return values.index(chooser) + 1 if chooser in values else 0
+
+
+def _index_switch(op: Operation, strand: Strand) -> Results:
+    return run_region(strand, op.regions[_case_taken(op, "cases", strand[op.operands[0]])])
+
+
+def _if(op: scf.IfOp, strand: Strand) -> Results:
+    return run_region(strand, op.then_region if strand[op.condition] else op.else_region)
+
+
+def _for(op: scf.ForOp, strand: Strand) -> Results:
+    bounds = strand.all((op.lower_bound, op.upper_bound, op.step))
+    start, stop, step = (int(unsigned(bound) if op.unsigned else bound) for bound in bounds)
+    carried = strand.all(op.init_args)
+    if start >= stop:
+        return carried
+    if step <= 0:
+        raise Fault("step-limit", f"this loop never ends: it goes from {start} in steps of {step}")
+    body = op.body.block
+    strand.require_steps(-((start - stop) // step) * (len(strand.run.code.steps[body]) + 1))
+    counter, stride = bounds[0], bounds[2]
+    for _ in range(start, stop, step):
+        last = yield from strand.execute(body, (counter, *carried))
+        carried, counter = strand.all(last.operands), counter + stride
+        strand.require_steps()
+    return carried
+
+
+def _while(op: scf.WhileOp, strand: Strand) -> Results:
+    run, carried = strand.run, strand.all(op.inits)
+    polls, lap = run.polls, 0
+    while True:
+        lap += 1
+        before, changes = carried, run.changes
+        going, *passed = yield from run_region(strand, op.before, carried)
+        if not going:
+            return passed
+        carried = yield from run_region(strand, op.after, passed)
+        strand.require_steps()
+        # A lap that changed nothing will repeat exactly, until somebody else does.
+        stuck = run.changes == changes and all(map(_same, before, carried))
+        if stuck or lap % _LAPS_PER_TURN == 0:
+            yield Pause((op,), stuck, polling=stuck or run.polls > polls)
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray | np.generic):
+        return one.tobytes() == other.tobytes()
+    return one is other
+
+
+def _call(op: tt.CallOp, strand: Strand) -> Results:
+    frame_bytes = sum(offsets_of(op))
+    strand.warps.frame_base_bytes += frame_bytes
+    body = strand.run.code.callees[op].regions[0]
+    results = yield from run_region(strand, body, strand.all(op.args))
+    strand.warps.frame_base_bytes -= frame_bytes
+    return results
+
+
+def _warp_specialize(op: ttg.WarpSpecializeOp, strand: Strand) -> Results:
+    """Each region runs until it must wait. The op ends when all of them have."""
+    results: list[Any] = []
+
+    def default() -> Running[None]:
+        results.extend((yield from run_region(strand, op.defaultRegion)))
+
+    going: list[Running[Any]] = [default()]
+    captures, first = strand.all(op.partitions.operands), strand.warps.count
+    for region, size in zip(op.partitions.regions, op.partitionNumWarps.get_values()):
+        warps = Warps(size, first, strand.warps.frame_base_bytes)
+        going.append(run_region(Strand(strand.run, strand.program, warps), region, captures))
+        first += size
+    while paused := {each: pause for each in going if (pause := next(each, None))}:
+        going = list(paused)
+        yield merged(list(paused.values()))
+    return results
+
+
+def _poll(op: tt.AtomicPollOp, strand: Strand) -> Results:
+    """With a timeout, which has no clock to go by, the other strands get one turn."""
+    expected, timed_out = strand[op.expected], False
+    while True:
+        seen = strand.run.memory.load(strand[op.ptr], expected.dtype) == expected
+        strand.run.meter.charge_global_bytes(op)
+        if seen.all() or timed_out:
+            return [seen]
+        yield Pause((op,), stuck=not op.timeout, polling=True)
+        timed_out = op.timeout is not None
+
+
+CONTROL_OPS: dict[str, Callable[[Any, Strand], Results]] = {
+    "scf.for": _for,
+    "scf.while": _while,
+    "scf.if": _if,
+    "scf.index_switch": _index_switch,
+    "scf.execute_region": lambda op, strand: run_region(strand, op.body),
+    "tt.call": _call,
+    "ttg.warp_specialize": _warp_specialize,
+    "tt.atomic_poll": _poll,
+}

@@ -1,0 +1,155 @@
+"""Runs the programs of a grid, and finds those that wait for ever."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.diagnostics import KernelFault
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of
+from gfxlds.runtime.arguments import Arguments, bind, checked_grid
+from gfxlds.runtime.control import run_region
+from gfxlds.runtime.preparation import prepare
+from gfxlds.runtime.strand import Pause, Program, Run, Running, Strand, merged
+from gfxlds.runtime.totals import Meter, Totals
+from gfxlds.simulator.faults import Fault
+from gfxlds.simulator.global_memory import GlobalMemory
+from gfxlds.simulator.machine import Machine
+from gfxlds.simulator.warps import Warps
+
+STEP_LIMIT = 2_000_000
+"""Ops per program: some thousands of turns of a GEMM's main loop."""
+MAX_RESIDENT = 1024
+"""The programs that may wait for one another at a time. Each holds an LDS."""
+
+Progress = Callable[[int, int], object]
+"""Told how many programs have finished, and of how many."""
+
+
+def run_module(
+    module: ModuleOp,
+    grid: int | Sequence[int],
+    args: Arguments,
+    *,
+    step_limit: int = STEP_LIMIT,
+    progress: bool | Progress | None = None,
+) -> Totals:
+    """Run the kernel of a lowered module. Its arrays are written only if every program ends."""
+    kernel = _kernel_of(module)
+    if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
+        raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
+    with np.errstate(all="ignore"):
+        code, memory = prepare(kernel), GlobalMemory()
+        meter = Meter(memory, num_ctas(kernel))
+        run = Run(code, checked_grid(kernel, grid), memory, meter, step_limit)
+        values = bind(kernel, args, memory)
+        with _reporting(progress, kernel.sym_name.data) as report:
+            _Launch(run, kernel, values).run_all(report)
+    memory.commit()
+    return meter.totals(prod(run.grid))
+
+
+def _kernel_of(module: ModuleOp) -> tt.FuncOp:
+    functions = [op for op in module.ops if isinstance(op, tt.FuncOp) and op.body.first_block]
+    kernels = [function for function in functions if function.is_public]
+    if len(kernels) != 1:
+        message = f"a run needs exactly one public function, and this module has {len(kernels)}"
+        raise error_at(kernels[1] if kernels else module, message, code="cannot-run")
+    return kernels[0]
+
+
+class _Launch:
+    """Programs run one by one, x first. More start only while one polls global memory."""
+
+    def __init__(self, run: Run, kernel: tt.FuncOp, values: list[Any]) -> None:
+        self.run = run
+        self.kernel = kernel
+        self.values = values
+        self.idle_machines: list[Machine] = []
+
+    def run_all(self, report: Progress) -> None:
+        total, finished = prod(self.run.grid), 0
+        unstarted = self.programs()
+        resident: dict[Program, Running[None]] = {}
+        while finished < total:
+            resident = resident or dict(islice(unstarted, 1))
+            changes = self.run.changes
+            paused = {p: pause for p, each in resident.items() if (pause := next(each, None))}
+            if len(paused) < len(resident):
+                finished += len(resident) - len(paused)
+                resident = {program: resident[program] for program in paused}
+                report(finished, total)
+                continue
+            overall = merged(list(paused.values()))
+            if overall.polling:
+                room = min(len(resident), MAX_RESIDENT - len(resident))
+                resident.update(islice(unstarted, room))
+            if overall.stuck and len(resident) == len(paused) and self.run.changes == changes:
+                raise _deadlock(paused, total - finished)
+
+    def programs(self) -> Iterator[tuple[Program, Running[None]]]:
+        width, height, _ = self.run.grid
+        for number in range(prod(self.run.grid)):
+            rows, x = divmod(number, width)
+            program = Program((x, rows % height, rows // height), self.machine())
+            yield program, self.start(program)
+
+    def machine(self) -> Machine:
+        if self.idle_machines:
+            return self.idle_machines.pop()
+        return Machine(num_ctas(self.kernel), self.run.memory, self.run.meter.observe)
+
+    def start(self, program: Program) -> Running[None]:
+        strand = Strand(self.run, program, Warps(num_warps(self.kernel)))
+        yield from run_region(strand, self.kernel.body, self.values)
+        # A warp does not end until its copies have.
+        try:
+            for warps in program.warp_groups:
+                for counter in list(warps.counters.values()):
+                    counter.wait(0)
+        except Fault as fault:
+            raise program.fault(self.kernel, fault) from None
+        program.machine.reset()
+        self.idle_machines.append(program.machine)
+
+
+def _deadlock(paused: dict[Program, Pause], unfinished: int) -> KernelFault:
+    (program, pause), *others = paused.items()
+    first, *siblings = pause.ops
+    notes = [f"other warps wait on line {position_of(op).line}" for op in siblings]
+    if others:
+        notes.append(f"{len(others)} other programs wait too")
+    if not pause.polling:
+        message = "this barrier can never complete: every warp that could arrive waits or has ended"
+        fix = "check the barrier's count, and the phase that is waited for"
+        return program.fault(first, Fault("deadlock", message, fix), notes)
+    if unfinished > len(paused):
+        notes.append(f"no more than {MAX_RESIDENT} programs run at once")
+    message = "this wait can never end: nothing is left to change what it depends on"
+    return program.fault(first, Fault("deadlock", message), notes)
+
+
+@contextmanager
+def _reporting(progress: bool | Progress | None, title: str) -> Generator[Progress]:
+    if callable(progress):
+        yield progress
+    elif not progress:
+        yield lambda finished, total: None
+    else:
+        from rich import console
+        from rich import progress as bars
+
+        label = bars.TextColumn("{task.description}", markup=False)
+        columns = label, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+        with bars.Progress(
+            *columns, console=console.Console(stderr=True), redirect_stdout=False
+        ) as bar:
+            task = bar.add_task(title, total=None)
+            yield lambda finished, total: bar.update(task, completed=finished, total=total)

@@ -1,0 +1,182 @@
+"""The state of a run, and the loop that executes a block.
+
+A strand is one group of warps of one program. It runs as a generator, which yields a `Pause`
+when another strand should have a turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from gfxlds.diagnostics import Diagnostic, KernelFault
+from gfxlds.dialects.common import position_of, source_of
+from gfxlds.runtime.totals import Meter
+from gfxlds.simulator.faults import Blocked, Fault
+from gfxlds.simulator.global_memory import GlobalMemory
+from gfxlds.simulator.machine import Machine
+from gfxlds.simulator.warps import Warps
+
+
+class Pause(NamedTuple):
+    ops: tuple[Operation, ...]
+    """Where each paused strand is."""
+    stuck: bool
+    """Nothing will happen until another strand changes memory."""
+    polling: bool
+    """That strand may belong to another program."""
+
+
+_T = TypeVar("_T")
+Running = Generator[Pause, None, _T]
+
+
+class Form(Enum):
+    """How a step's function is called."""
+
+    PURE = auto()
+    """With the operand values."""
+    EFFECT = auto()
+    """With the op and the strand."""
+    NESTED = auto()
+    """Likewise, and it is a generator that returns a list of results."""
+    MACHINE = auto()
+    """As a handler of the simulator."""
+
+
+class Step(NamedTuple):
+    op: Operation
+    form: Form
+    function: Callable[..., Any]
+    operands: tuple[SSAValue, ...]
+    results: tuple[SSAValue, ...]
+    scratch: tuple[int, int] | None
+    """The offset and size in bytes of the LDS that the op destroys."""
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kernel made ready to run."""
+
+    steps: dict[Block, list[Step]]
+    """Each block without its terminator."""
+    callees: dict[Operation, Operation]
+    elementwise: set[Block]
+    """The blocks that, though written for scalars, can be run on whole arrays."""
+
+
+@dataclass(eq=False)
+class Run:
+    """What the programs of a grid share."""
+
+    code: Code
+    grid: tuple[int, ...]
+    memory: GlobalMemory
+    meter: Meter
+    step_limit: int
+    machine_steps: int = 0
+    polls: int = 0
+    """Atomic and volatile reads so far: the ways to watch another program."""
+
+    @property
+    def changes(self) -> int:
+        """Stays the same for as long as nothing happens that could release a waiting strand."""
+        return self.memory.version + self.machine_steps
+
+
+@dataclass(eq=False)
+class Program:
+    """One point of the grid: a workgroup, or a cluster of them in lockstep."""
+
+    id: tuple[int, ...]
+    machine: Machine
+    steps: int = 0
+    warp_groups: list[Warps] = field(default_factory=list[Warps])
+
+    def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
+        source = source_of(op)
+        origin = f", at {source.file}:{source.line}" if source.file else ""
+        notes = (f"in program {self.id}{origin}", *notes)
+        return KernelFault(
+            Diagnostic("error", fault.code, fault.message, position_of(op), fault.fix, notes)
+        )
+
+
+class Strand:
+    def __init__(self, run: Run, program: Program, warps: Warps) -> None:
+        self.run = run
+        self.program = program
+        self.warps = warps
+        self.values: dict[SSAValue, Any] = {}
+        self.cluster_arrivals = 0
+        program.warp_groups.append(warps)
+
+    def __getitem__(self, value: SSAValue | None) -> Any:
+        """The current value of an operand; None for an optional one that is absent."""
+        return None if value is None else self.values[value]
+
+    def all(self, values: Sequence[SSAValue]) -> list[Any]:
+        return [self.values[value] for value in values]
+
+    def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
+        """Run a block up to its terminator, and return that."""
+        values, run, program = self.values, self.run, self.program
+        values.update(zip(block.args, arguments))
+        steps = run.code.steps[block]
+        program.steps += len(steps) + 1
+        run.meter.entered[block] += 1
+        for op, form, function, operands, results, scratch in steps:
+            try:
+                if scratch:
+                    program.machine.lds.poison(self.warps.frame_base_bytes + scratch[0], scratch[1])
+                if form is Form.MACHINE:
+                    found = yield from self._simulate(op, function, [values[v] for v in operands])
+                elif form is Form.NESTED:
+                    found = yield from function(op, self)
+                else:
+                    if form is Form.PURE:
+                        found = function(*[values[v] for v in operands])
+                    else:
+                        found = function(op, self)
+                        run.meter.charge_global_bytes(op)
+                    found = [found] if len(results) == 1 else found or ()
+            except Fault as fault:
+                raise program.fault(op, fault) from None
+            values.update(zip(results, found))
+        assert block.last_op is not None
+        return block.last_op
+
+    def _simulate(
+        self, op: Operation, handler: Callable[..., Any], operands: list[Any]
+    ) -> Running[Sequence[Any]]:
+        while True:
+            try:
+                found = handler(self.program.machine, op, operands, self.warps)
+            except Blocked:
+                self.run.meter.charge_global_bytes(op)
+                yield Pause((op,), stuck=True, polling=False)
+            else:
+                self.run.machine_steps += 1
+                self.run.meter.charge_global_bytes(op)
+                return found
+
+    def require_steps(self, more: int = 0) -> None:
+        """Fault if the program has passed its step limit, or must do so within `more` steps."""
+        if self.program.steps + more > self.run.step_limit:
+            raise Fault(
+                "step-limit",
+                f"this loop takes the program past the step limit of {self.run.step_limit} ops",
+                "if the loop does end, raise step_limit",
+            )
+
+
+def merged(pauses: Sequence[Pause]) -> Pause:
+    return Pause(
+        tuple(op for pause in pauses for op in pause.ops),
+        stuck=all(pause.stuck for pause in pauses),
+        polling=any(pause.polling for pause in pauses),
+    )

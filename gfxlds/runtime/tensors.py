@@ -1,0 +1,157 @@
+"""Ops that rearrange, multiply and rescale whole tensors. Register layouts play no part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.runtime import numbers
+from gfxlds.simulator.dtypes import Array, numpy_dtype
+from gfxlds.simulator.faults import Fault
+
+# What the bits of a scaled dot's operand mean, when it arrives as integers.
+SCALED_FORMATS: dict[str, Any] = {
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+    "e2m1": ml_dtypes.float4_e2m1fn,
+    "bf16": ml_dtypes.bfloat16,
+    "fp16": np.float16,
+}
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    return value.type.get_shape() if isinstance(value.type, TensorType) else ()
+
+
+def _reshape(op: Operation, x: Array) -> Array:
+    return x.reshape(shape_of(op.results[0]))
+
+
+def _broadcast(op: Operation, x: Array) -> Array:
+    return np.broadcast_to(x, shape_of(op.results[0]))
+
+
+def _make_range(op: tt.MakeRangeOp) -> Array:
+    return np.arange(op.start.value.data, op.end.value.data, dtype=np.int32)
+
+
+def _extract_slice(op: amdg.ExtractSliceOp, x: Array) -> Array:
+    spans = zip(op.static_offsets.get_values(), shape_of(op.result))
+    return x[tuple(slice(start, start + size) for start, size in spans)]
+
+
+def _concat(op: amdg.ConcatOp, *tiles: Array) -> Array:
+    """The operands fill the result as tiles, in row-major order."""
+    shape, tile = shape_of(op.result), tiles[0].shape
+    whole = np.empty(shape, tiles[0].dtype)
+    for place, values in zip(np.ndindex(*(n // size for n, size in zip(shape, tile))), tiles):
+        whole[tuple(slice(i * size, (i + 1) * size) for i, size in zip(place, tile))] = values
+    return whole
+
+
+def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
+    axis = op.axis.value.data
+    indices = numbers.unsigned(indices)
+    if (outside := indices >= x.shape[axis]).any():
+        index = indices[outside].view(f"i{indices.itemsize}")[0]
+        raise Fault("index-out-of-bounds", f"gathers index {index} of an axis of {x.shape[axis]}")
+    return np.take_along_axis(x, indices.astype(np.int64), axis)
+
+
+def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
+    """Values that name no bin are not counted."""
+    (bins,), x = shape_of(op.result), numbers.unsigned(x)
+    counts = np.bincount(x[mask & (x < bins)].astype(np.int64), minlength=bins)
+    return counts.astype(numpy_dtype(op.result.type))
+
+
+def _multiply_add(a: Array, b: Array, c: Array) -> Array:
+    if c.dtype.kind == "i":
+        # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
+        exact = np.float64 if a.itemsize == 1 else np.int64
+        return ((a.astype(exact) @ b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
+    wide = np.float64 if c.dtype == np.float64 else np.float32
+    return (a.astype(wide) @ b.astype(wide) + c.astype(wide)).astype(c.dtype, copy=False)
+
+
+def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
+    a_scale, b_scale = scales[0] if op.a_scale else None, scales[-1] if op.b_scale else None
+    lhs = _decode(a, op.keyword("a_elem_type"), bool(op.lhs_k_pack.value.data), a_scale)
+    rhs = _decode(
+        b.swapaxes(-1, -2), op.keyword("b_elem_type"), bool(op.rhs_k_pack.value.data), b_scale
+    )
+    return (lhs @ rhs.swapaxes(-1, -2) + c).astype(c.dtype)
+
+
+def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
+    """An operand with K as its last axis, scaled. In f64, a large scale cannot overflow early."""
+    if format_ == "e2m1":
+        x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
+    elif x.dtype.kind == "i":
+        x = x.view(SCALED_FORMATS[format_])
+    x = x.astype(np.float64)
+    return x if scale is None else x * numbers.scale_factors(scale, x.shape)
+
+
+def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:
+    return numbers.unpack_fp4(x, op.axis.value.data).astype(numpy_dtype(op.result.type))
+
+
+def _scaled_upcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
+    x = numbers.unpack_fp4(x, op.axis.value.data) if op.axis and op.name.endswith("4") else x
+    scaled = x.astype(np.float32) * numbers.scale_factors(scale, x.shape)
+    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
+
+
+def _scaled_downcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
+    scaled = x.astype(np.float64) / numbers.scale_factors(scale, x.shape)
+    if op.axis and op.name.endswith("4"):
+        return numbers.pack_fp4(scaled, op.axis.value.data)
+    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
+
+
+def undefined(op: Operation, *_: Any) -> Any:
+    """Zeros for results that nothing may depend on; None for those that are not numbers."""
+
+    def zeros(result: SSAValue) -> Any:
+        if result.type.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc")):
+            return None
+        return np.zeros(shape_of(result), numpy_dtype(result.type))
+
+    values = [zeros(result) for result in op.results]
+    return values[0] if len(values) == 1 else values
+
+
+TENSOR_OPS: dict[str, Callable[..., Any]] = {
+    "tt.make_range": _make_range,
+    "tt.splat": _broadcast,
+    "tt.broadcast": _broadcast,
+    "tt.unsplat": _reshape,
+    "tt.expand_dims": _reshape,
+    "tt.reshape": _reshape,
+    "ttg.convert_layout": _reshape,
+    "amdg.in_thread_transpose": _reshape,
+    "tt.trans": lambda op, x: x.transpose(op.order.get_values()),
+    "tt.cat": lambda op, a, b: _reshape(op, np.concatenate([a, b])),
+    "tt.join": lambda _, a, b: np.stack([a, b], -1),
+    "tt.split": lambda _, x: [x[..., 0], x[..., 1]],
+    "amdg.extract_slice": _extract_slice,
+    "amdg.concat": _concat,
+    "tt.gather": _gather,
+    "tt.histogram": _histogram,
+    "tt.dot": lambda _, a, b, c: _multiply_add(a, b, c),
+    "tt.dot_scaled": _dot_scaled,
+    "ttg.fp4_to_fp": _fp4_to_float,
+    "amdg.scaled_upcast_fp4": _scaled_upcast,
+    "amdg.scaled_upcast_fp8": _scaled_upcast,
+    "amdg.scaled_downcast_fp4": _scaled_downcast,
+    "amdg.scaled_downcast_fp8": _scaled_downcast,
+    "ub.poison": undefined,
+}
+"""By op name: (op, operand values) -> the result, or a list of several."""
