@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     StringAttr,
     TensorType,
+    VectorType,
 )
 from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -43,7 +44,7 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
 
     name = "dense"
 
-    type: TensorType
+    type: TensorType | VectorType
     elements: ArrayAttr[IntegerAttr | FloatAttr]
 
     def print_builtin(self, printer: Printer) -> None:

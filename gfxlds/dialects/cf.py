@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Dialect
-from xdsl.irdl import opt_prop_def, prop_def, successor_def, var_operand_def
+from collections.abc import Sequence
+from itertools import islice
+from typing import Self
 
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, IntegerType, VectorType
+from xdsl.ir import Attribute, Block, Dialect, SSAValue
+from xdsl.irdl import opt_prop_def, prop_def, successor_def, var_operand_def, var_successor_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.definition import (
+    SEGMENT_SIZES,
     SEGMENTED,
     TERMINATOR,
     Op,
     define,
     defined_in,
     operand,
+    require,
     require_types,
 )
-from gfxlds.dialects.kinds import ANY, I1
-from gfxlds.dialects.properties import INTS, STRING
+from gfxlds.dialects.kinds import ANY, COUNTER, I1, instance
+from gfxlds.dialects.properties import INTS, STRING, i32_array
 
 
 @define("cf.br", "$dest{($values : type($values))} attr-dict", TERMINATOR)
@@ -47,10 +57,107 @@ class CondBranchOp(Op):
         require_types("the values passed if false", self.false_values, self.false_dest.arg_types)
 
 
+@define("cf.switch", None, TERMINATOR)
+class SwitchOp(Op):
+    """The first successor is the default. `case_operand_segments` deals out `case_operands`."""
+
+    flag = operand(COUNTER)
+    default_operands = var_operand_def(ANY)
+    case_operands = var_operand_def(ANY)
+    case_operand_segments = prop_def(INTS)
+    case_values = opt_prop_def(instance(DenseAttr, "dense<...>"))
+    dests = var_successor_def()
+    irdl_options = SEGMENTED
+
+    @property
+    def cases(self) -> list[int]:
+        stated = self.case_values.elements.data if self.case_values else ()
+        return [int(case.value.data) for case in stated]
+
+    @property
+    def passed(self) -> list[Sequence[SSAValue]]:
+        """The values that go to each successor."""
+        rest = iter(self.case_operands)
+        sizes = self.case_operand_segments.get_values()
+        return [self.default_operands, *(tuple(islice(rest, max(size, 0))) for size in sizes)]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        parser.parse_characters(":")
+        flag = parser.resolve_operand(name, parser.parse_type())
+        if not isinstance(flag.type, IntegerType):
+            parser.raise_error("the flag must be an integer")
+        for spelling in (",", "[", "default"):
+            parser.parse_characters(spelling)
+        cases: list[IntegerAttr | FloatAttr] = []
+        edges = [_parse_edge(parser)]
+        while parser.parse_optional_characters(","):
+            cases.append(IntegerAttr(parser.parse_integer(), flag.type))
+            edges.append(_parse_edge(parser))
+        parser.parse_characters("]")
+        default, *sizes = [len(values) for _, values in edges]
+        properties: dict[str, Attribute] = {
+            SEGMENT_SIZES: i32_array((1, default, sum(sizes))),
+            "case_operand_segments": i32_array(tuple(sizes)),
+        }
+        if cases:
+            vector = VectorType(flag.type, [len(cases)])
+            properties["case_values"] = DenseAttr(vector, ArrayAttr(cases))
+        return cls.create(
+            operands=[flag, *(value for _, values in edges for value in values)],
+            successors=[block for block, _ in edges],
+            properties=properties,
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        _print_typed(printer, [self.flag])
+        with printer.delimited(", [", "\n]"), printer.indented():
+            labels = ["\ndefault: ", *(f",\n{case}: " for case in self.cases)]
+            for label, block, values in zip(labels, self.successors, self.passed):
+                printer.print_string(label)
+                printer.print_block_name(block)
+                if values:
+                    with printer.in_parens():
+                        _print_typed(printer, values)
+        printer.print_op_attributes(self.attributes)
+
+    def check(self) -> None:
+        passed = self.passed
+        require(
+            len(self.successors) == len(passed) == len(self.cases) + 1
+            and sum(map(len, passed)) == len(self.operands) - 1,
+            "each case must have one value, one block and one segment of the operands",
+        )
+        for block, values in zip(self.successors, passed):
+            require_types("the values passed", values, block.arg_types)
+
+
 @define("cf.assert", "$condition, $msg attr-dict")
 class AssertOp(Op):
     condition = operand(I1)
     msg = prop_def(STRING)
+
+
+def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
+    """`: ^block` or `: ^block(%value, ... : type, ...)`"""
+    parser.parse_characters(":")
+    block, start, bare = parser.parse_successor(), parser.pos, parser.Delimiter.NONE
+    if not parser.parse_optional_characters("("):
+        return block, ()
+    names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    parser.parse_characters(":")
+    types = parser.parse_comma_separated_list(bare, parser.parse_type)
+    parser.parse_characters(")")
+    return block, parser.resolve_operands(names, types, start)
+
+
+def _print_typed(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_list(values, printer.print_ssa_value)
+    printer.print_string(" : ")
+    printer.print_list([value.type for value in values], printer.print_attribute)
 
 
 CF = Dialect("cf", defined_in(globals(), "cf"))

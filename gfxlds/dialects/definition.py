@@ -80,7 +80,8 @@ class Signature:
         self.operands = _slots(definition.operands)
         self.results = _slots(definition.results)
         self.successors = tuple(name for name, _ in definition.successors)
-        self.regions = definition.regions
+        self._definition = definition
+        self._has_structure = bool(definition.regions or definition.successors)
         self.is_segmented = SEGMENT_SIZES in definition.properties
         self.is_fixed = not any(slot.is_variadic for slot in self.operands + self.results)
         fields = definition.properties
@@ -99,7 +100,7 @@ class Signature:
     def verify(self, op: Operation) -> None:
         if op.properties or self.required:
             self._verify_properties(op.properties)
-        if op.regions or self.regions or self.successors or op.successor_uses:
+        if self._has_structure or op.regions or op.successor_uses:
             self._verify_structure(op)
         slots, values = self.operands + self.results, (*op.operands, *op.results)
         if not (
@@ -130,15 +131,12 @@ class Signature:
                 raise VerifyException(f"'{name}' must be {kind.description}, not {value}")
 
     def _verify_structure(self, op: Operation) -> None:
-        require(
-            len(op.successors) == len(self.successors),
-            f"the number of successors must be {len(self.successors)}",
-        )
-        require(
-            len(op.regions) == len(self.regions)
-            or any(isinstance(field, VariadicDef) for _, field in self.regions),
-            f"the number of regions must be {len(self.regions)}",
-        )
+        for what, count, fields in (
+            ("successors", len(op.successors), self._definition.successors),
+            ("regions", len(op.regions), self._definition.regions),
+        ):
+            if count != len(fields) and not any(isinstance(f, VariadicDef) for _, f in fields):
+                raise VerifyException(f"the number of {what} must be {len(fields)}")
 
 
 def _slots(fields: Sequence[tuple[str, Any]]) -> tuple[Slot, ...]:

@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IndexType, i1
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, i1, i64
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
-from xdsl.irdl import opt_prop_def, region_def, var_operand_def, var_result_def
+from xdsl.irdl import (
+    opt_prop_def,
+    prop_def,
+    region_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
@@ -19,10 +26,11 @@ from gfxlds.dialects.definition import (
     define,
     defined_in,
     operand,
+    require,
     require_types,
 )
-from gfxlds.dialects.kinds import ANY, COUNTER, I1, same_as
-from gfxlds.dialects.properties import PRESENCE, UNIT
+from gfxlds.dialects.kinds import ANY, COUNTER, I1, INDEX, same_as
+from gfxlds.dialects.properties import INT64S, PRESENCE, UNIT
 from gfxlds.dialects.regions import (
     PASSING_VALUES,
     ExitOp,
@@ -185,6 +193,53 @@ class WhileOp(Op):
     def check(self) -> None:
         check_region(self.before, self.operand_types, ConditionOp, (i1, *self.result_types))
         check_region(self.after, self.result_types, YieldOp, self.operand_types)
+
+
+@define("scf.index_switch", None, _NESTING)
+class IndexSwitchOp(Op):
+    arg = operand(INDEX)
+    outputs = var_result_def(ANY)
+    cases = prop_def(INT64S)
+    default_region = region_def()
+    case_regions = var_region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        arg = parser.resolve_operand(parser.parse_unresolved_operand(), IndexType())
+        attributes = parser.parse_optional_attr_dict()
+        types: Sequence[Attribute] = ()
+        if parser.parse_optional_characters("->"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        cases: list[int] = []
+        regions: list[Region] = []
+        while parser.parse_optional_keyword("case"):
+            cases.append(parser.parse_integer(allow_boolean=False))
+            regions.append(_with_yield(parser.parse_region()))
+        parser.parse_characters("default")
+        return cls.create(
+            operands=[arg],
+            result_types=types,
+            properties={"cases": DenseArrayBase.from_list(i64, cases)},
+            attributes=attributes,
+            regions=[_with_yield(parser.parse_region()), *regions],
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.arg)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" -> " if self.results else "")
+        printer.print_list(self.result_types, printer.print_attribute)
+        for case, region in zip(self.cases.get_values(), self.case_regions):
+            printer.print_string(f"\ncase {case}")
+            print_body(printer, region)
+        printer.print_string("\ndefault")
+        print_body(printer, self.default_region)
+
+    def check(self) -> None:
+        require(len(self.regions) == len(self.cases) + 1, "each case must have one region")
+        for region in self.regions:
+            check_region(region, (), YieldOp, self.result_types)
 
 
 @define("scf.execute_region", None, _NESTING)

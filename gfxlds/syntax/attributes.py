@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     Signedness,
     StringAttr,
     SymbolRefAttr,
+    VectorType,
 )
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.utils.exceptions import VerifyException
@@ -28,24 +29,11 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.syntax.literals import LiteralParser
 from gfxlds.syntax.scanner import STRING, WORD
 
-_SCALARS: dict[str, TypeAttribute] = {
-    name: getattr(builtin, name)
-    for name in [
-        "i1",
-        "i8",
-        "i16",
-        "i32",
-        "i64",
-        "f16",
-        "bf16",
-        "f32",
-        "f64",
-        "f8E4M3FN",
-        "f8E4M3FNUZ",
-        "f8E5M2",
-        "f8E5M2FNUZ",
-    ]
-} | {"index": builtin.IndexType(), "f8E8M0FNU": builtin.f8E8M0FNU, "f4E2M1FN": builtin.f4E2M1FN}
+_NUMBERS = """
+    i1 i8 i16 i32 i64 f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ f8E8M0FNU f4E2M1FN
+"""
+_SCALARS: dict[str, TypeAttribute] = {name: getattr(builtin, name) for name in _NUMBERS.split()}
+_SCALARS["index"] = builtin.IndexType()
 _SIGNEDNESS = {"": Signedness.SIGNLESS, "s": Signedness.SIGNED, "u": Signedness.UNSIGNED}
 
 
@@ -232,7 +220,11 @@ class AttributeParser(LiteralParser):
             encoding = self.parse_attribute() if has_encoding else NO_ENCODING
             self.parse_characters(">")
             return tensor_type(shape, element_type, encoding)
-        if name := self.parse_optional_keyword_in(("vector", "memref", "tuple", "complex", "none")):
+        if self.parse_optional_keyword("vector"):
+            with self.in_angle_brackets():
+                shape, element_type = self.parse_ranked_shape()
+            return VectorType(element_type, shape)
+        if name := self.parse_optional_keyword_in(("memref", "tuple", "complex", "none")):
             return self._parse_opaque(start, start + len(name), is_type=True)
         name = self.parse_optional_keyword_in(_SCALARS)
         return None if name is None else _SCALARS[name]

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     TensorType,
+    VectorType,
     f64,
     i1,
     i64,
@@ -67,7 +68,7 @@ class LiteralParser(LocationParser):
         shape = () if packed else self._parse_rows(numbers)
         self.parse_characters(">")
         self.parse_characters(":")
-        if not isinstance(type := self.parse_type(), TensorType):
+        if not isinstance(type := self.parse_type(), TensorType | VectorType):
             self.fail("dense<...> must have a tensor type", start)
         element = type.element_type
         if packed and isinstance(element, IntegerType | AnyFloat):

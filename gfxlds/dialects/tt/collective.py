@@ -211,8 +211,8 @@ def require_indices(source: Sequence[int], indices: TensorType, axis: int) -> No
     shape = indices.get_shape()
     require(
         len(shape) == len(source)
-        and all(dim == axis or size == source[dim] for dim, size in enumerate(shape)),
-        "the indices must have the source's shape in every dimension but the axis",
+        and all(dim == axis or size <= source[dim] for dim, size in enumerate(shape)),
+        "the indices must have the source's rank, and exceed its shape only along the axis",
     )
 
 

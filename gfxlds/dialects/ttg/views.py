@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from math import prod
+
 from xdsl.irdl import prop_def, result_def
 
-from gfxlds.dialects.definition import PURE, Op, define, operand
+from gfxlds.dialects.definition import PURE, Op, define, operand, require
 from gfxlds.dialects.kinds import I32, MEMDESC
 from gfxlds.dialects.properties import INTS
-from gfxlds.dialects.tt.shapes import CONVERSION
+from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_elements, require_shape
+from gfxlds.dialects.ttg.memory import require_tile
+from gfxlds.dialects.types import MemDescType, shape_text
+from gfxlds.layout import derived, gf2
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Partitioned, SharedEncoding
 
 
 class ViewOp(Op):
@@ -22,22 +30,148 @@ class MemDescIndexOp(ViewOp):
     src = operand(MEMDESC)
     index = operand(I32)
 
+    def check(self) -> None:
+        ring, slot = self.src.type, self.result.type
+        _require_same_encoding(ring, slot)
+        require_shape("the result", slot, ring.memdesc.shape[1:])
+        require(not ring.memdesc.is_subslice, "a slot cannot be taken from a slice of the tile")
+        require(not slot.memdesc.is_subslice, "the result cannot be a slice")
+
 
 @define("ttg.memdesc_subslice", "$src[$offsets] attr-dict : type($src) -> type($result)", PURE)
 class MemDescSubsliceOp(ViewOp):
+    """Some of the slots of a ring, an aligned part of the tile, or both."""
+
     offsets = prop_def(INTS)
+
+    def check(self) -> None:
+        _require_same_encoding(self.src.type, self.result.type)
+        whole, part = self.src.type.memdesc, self.result.type.memdesc
+        offsets = self.offsets.get_values()
+        require(
+            len(offsets) == len(part.shape) == len(whole.shape),
+            "the offsets and the result must have the source's rank",
+        )
+        _require_allocation(part, whole.alloc_shape)
+        for dim, (offset, size, extent) in enumerate(zip(offsets, part.shape, whole.shape)):
+            require(0 <= offset <= extent - size, f"the slice leaves the source in dimension {dim}")
+            if (tile_dim := dim - len(offsets) + whole.encoding.rank) >= 0:
+                require(
+                    offset % size == 0,
+                    f"the offset {offset} must be a multiple of the slice's size, {size}",
+                )
+                _require_clean_cut(whole, tile_dim, size, extent)
 
 
 @define("ttg.memdesc_trans", CONVERSION, PURE)
 class MemDescTransOp(ViewOp):
     order = prop_def(INTS)
 
+    def check(self) -> None:
+        source, result = self.src.type.memdesc, self.result.type.memdesc
+        order = self.order.get_values()
+        require_same_elements(self.src.type, self.result.type)
+        require_shape("the result", self.result.type, permuted(source.shape, order))
+        if source == result and list(order) == sorted(order):
+            return
+        require_tile(self.src.type)
+        outer = source.alloc_shape[: -len(order)]
+        _require_allocation(result, (*outer, *permuted(source.tile_shape, order)))
+        _require_same_bytes(result, derived.transposed(source.encoding, order))
+
 
 @define("ttg.memdesc_reshape", CONVERSION, PURE)
 class MemDescReshapeOp(ViewOp):
-    pass
+    def check(self) -> None:
+        source, result = self.src.type.memdesc, self.result.type.memdesc
+        require_same_elements(self.src.type, self.result.type)
+        require(
+            prod(source.shape) == prod(result.shape), "a reshape must keep the number of elements"
+        )
+        require(not source.is_subslice, "a slice cannot be reshaped")
+        require_tile(self.src.type)
+        require_tile(self.result.type)
+        _require_allocation(result, (*source.alloc_shape[: -len(source.shape)], *result.shape))
+        _require_same_bytes(result, derived.reshaped(source.encoding, source.shape, result.shape))
 
 
 @define("ttg.memdesc_reinterpret", CONVERSION, PURE)
 class MemDescReinterpretOp(ViewOp):
-    pass
+    """The source's first bytes under another shape, element type or encoding."""
+
+    def check(self) -> None:
+        source, result = self.src.type.memdesc, self.result.type.memdesc
+        require(
+            not isinstance(source.encoding, Partitioned)
+            and not isinstance(result.encoding, Partitioned),
+            "partitioned buffers cannot be reinterpreted",
+        )
+        require(
+            self.src.type.mutable == self.result.type.mutable, "both or neither must be mutable"
+        )
+        require(not result.is_subslice, "the result cannot be a slice")
+        require(
+            not (source.padding and source.is_subslice), "a padded slice cannot be reinterpreted"
+        )
+        require(
+            _padding_bytes(source) == _padding_bytes(result),
+            "the source and the result must have the same padding, counted in bytes",
+        )
+        available, needed = _leading_bytes(source), _leading_bytes(result)
+        require(
+            needed <= available,
+            f"the result takes {needed} bytes, but the source has {available} in one piece",
+        )
+
+
+def _require_same_encoding(source: MemDescType, result: MemDescType) -> None:
+    require_same_elements(source, result)
+    require(source.encoding == result.encoding, "the result must have the source's encoding")
+
+
+def _require_allocation(result: MemDesc, shape: Sequence[int]) -> None:
+    require(
+        result.alloc_shape == tuple(shape),
+        lambda: f"the result's type must end in the allocation's shape, {shape_text(shape)}",
+    )
+
+
+def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
+    if result.encoding != encoding:
+        expected = MemDesc(result.shape, result.element_bits, encoding, result.alloc_shape)
+        require(
+            (result.layout, set(result.padding)) == (expected.layout, set(expected.padding)),
+            lambda: f"the result's encoding must name the source's bytes, as {encoding} does",
+        )
+
+
+def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> None:
+    """Each step from one slice to another flips at most one bit of the offset."""
+    for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
+        require(
+            (_place(source, dim, step) % source.slot_elements).bit_count() <= 1,
+            f"the slice cuts through the swizzle: dimension {dim} needs a size above {step}",
+        )
+
+
+def _padding_bytes(memdesc: MemDesc) -> set[tuple[int, int]]:
+    width = memdesc.element_bytes
+    return {(interval * width, pad * width) for interval, pad in memdesc.padding}
+
+
+def _leading_bytes(memdesc: MemDesc) -> int:
+    """The unpadded bytes from a view's start up to the first that it does not own."""
+    elements = memdesc.slots * memdesc.slot_elements
+    if memdesc.is_subslice:
+        owned = gf2.Span(
+            _place(memdesc, dim, step)
+            for dim, size in enumerate(memdesc.shape[-memdesc.encoding.rank :])
+            for step in gf2.units(gf2.log2(size))
+        )
+        elements = next(unit for unit in gf2.units(gf2.log2(elements) + 1) if unit not in owned)
+    return elements * memdesc.element_bytes
+
+
+def _place(memdesc: MemDesc, dim: int, step: int) -> int:
+    """Where a step along one dimension of the tile leads; 0 if to another workgroup."""
+    return memdesc.place_of([step * (other == dim) for other in range(memdesc.encoding.rank)]) or 0
