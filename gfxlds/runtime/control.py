@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Operation, Region
 
 from gfxlds.analysis import flow
@@ -43,23 +42,22 @@ def run_region(strand: Strand, region: Region, arguments: Sequence[Any] = ()) ->
 
 
 def _edge_taken(branch: Operation, strand: Strand) -> int:
-    if isinstance(branch, cf.BranchOp):
-        return 0
-    chooser = strand[branch.operands[0]]
-    if isinstance(branch, cf.CondBranchOp):
-        return 0 if chooser else 1
-    return _case_taken(branch, "case_values", chooser)
+    match branch:
+        case cf.CondBranchOp():
+            return 0 if strand[branch.condition] else 1
+        case cf.SwitchOp():
+            return _case_taken(branch.cases, strand[branch.flag])
+        case _:
+            return 0
 
 
-def _case_taken(switch: Operation, name: str, chooser: Any) -> int:
+def _case_taken(cases: Sequence[int], chooser: Any) -> int:
     """The default comes first."""
-    cases = switch.properties.get(name)
-    values = list(cases.get_values()) if isinstance(cases, DenseArrayBase) else []
-    return values.index(chooser) + 1 if chooser in values else 0
+    return cases.index(chooser) + 1 if chooser in cases else 0
 
 
-def _index_switch(op: Operation, strand: Strand) -> Results:
-    return run_region(strand, op.regions[_case_taken(op, "cases", strand[op.operands[0]])])
+def _index_switch(op: scf.IndexSwitchOp, strand: Strand) -> Results:
+    return run_region(strand, op.regions[_case_taken(op.cases.get_values(), strand[op.arg])])
 
 
 def _if(op: scf.IfOp, strand: Strand) -> Results:

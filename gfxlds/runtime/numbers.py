@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.faults import Fault
 
 DType = np.dtype[Any]
 
@@ -85,6 +86,8 @@ def pack_fp4(x: Array, axis: int) -> Array:
 
 def scale_factors(scale: Array, shape: tuple[int, ...]) -> Array:
     """Block scales as f32, each repeated over its block of `shape`. Integers hold E8M0."""
+    if scale.ndim != len(shape) or np.any(np.mod(shape, scale.shape)):
+        raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
     if scale.dtype == np.int8:
         scale = scale.view(ml_dtypes.float8_e8m0fnu)
     factors = scale.astype(np.float32)

@@ -15,8 +15,10 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, name_of
 from gfxlds.runtime.combining import COMBINING_OPS
 from gfxlds.runtime.control import CONTROL_OPS
+from gfxlds.runtime.descriptors import DESCRIPTOR_OPS
 from gfxlds.runtime.effects import EFFECT_OPS, printable
 from gfxlds.runtime.elementwise import elementwise
+from gfxlds.runtime.pointers import POINTER_OPS
 from gfxlds.runtime.strand import Code, Form, Step
 from gfxlds.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, undefined
 from gfxlds.simulator.dtypes import numpy_dtype
@@ -39,6 +41,7 @@ _REASONS = {
         ("ttg.warp_id", "rocdl.workitem.id.x"), "a scalar must be the same in every warp and lane"
     ),
 }
+_EFFECT_OPS = POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS
 _NESTED_OPS = CONTROL_OPS | COMBINING_OPS
 
 
@@ -90,8 +93,8 @@ def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:
             raise _refusal(op, f"the packing of {format_} is not defined")
     if op.name in TENSOR_OPS:
         return Form.PURE, partial(TENSOR_OPS[op.name], op)
-    if op.name in EFFECT_OPS:
-        return Form.EFFECT, EFFECT_OPS[op.name]
+    if op.name in _EFFECT_OPS:
+        return Form.EFFECT, _EFFECT_OPS[op.name]
     if op.name in _NESTED_OPS:
         return Form.NESTED, _NESTED_OPS[op.name]
     # A cast only hands a memdesc to an op that was not lowered, and which is judged in its turn.

@@ -103,16 +103,28 @@ def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:
     return numbers.unpack_fp4(x, op.axis.value.data).astype(numpy_dtype(op.result.type))
 
 
+def _packed_axis(op: amdg.ScaledCastOp) -> int:
+    """The one axis along which the input and the output differ."""
+    return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
+
+
+def _stage_predicate(op: ttg.PredicateStageOp, counter: Array, end: Array, step: Array) -> Any:
+    """Whether a pipelined loop has an iteration left for this stage to work on."""
+    lead = op.maxStage.value.data - op.stage.value.data
+    return np.bool_(int(counter) < int(end) - lead * int(step))
+
+
 def _scaled_upcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
-    x = numbers.unpack_fp4(x, op.axis.value.data) if op.axis and op.name.endswith("4") else x
+    if isinstance(op, amdg.ScaledUpcastFp4Op):
+        x = numbers.unpack_fp4(x, _packed_axis(op))
     scaled = x.astype(np.float32) * numbers.scale_factors(scale, x.shape)
     return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
 
 
 def _scaled_downcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
     scaled = x.astype(np.float64) / numbers.scale_factors(scale, x.shape)
-    if op.axis and op.name.endswith("4"):
-        return numbers.pack_fp4(scaled, op.axis.value.data)
+    if isinstance(op, amdg.ScaledDowncastFp4Op):
+        return numbers.pack_fp4(scaled, _packed_axis(op))
     return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
 
 
@@ -152,6 +164,7 @@ TENSOR_OPS: dict[str, Callable[..., Any]] = {
     "amdg.scaled_upcast_fp8": _scaled_upcast,
     "amdg.scaled_downcast_fp4": _scaled_downcast,
     "amdg.scaled_downcast_fp8": _scaled_downcast,
+    "ttg.predicate_stage": _stage_predicate,
     "ub.poison": undefined,
 }
 """By op name: (op, operand values) -> the result, or a list of several."""

@@ -58,9 +58,13 @@ class Descriptor:
         """
         axes = [np.arange(size) for size in block_shape]
         if rows is not None:
-            axes[0] = rows.astype(np.int64)
+            axes[0] = rows
+        return self.addresses_at(axes)
+
+    def addresses_at(self, axes: Sequence[Array]) -> tuple[Array, Array]:
+        """As `addresses`, for every combination of the given coordinates."""
         addresses, inside = np.asarray(self.base, np.int64), np.asarray(True)
         for axis, size, stride in zip(np.ix_(*axes), self.shape, self.strides):
-            addresses = addresses + axis * stride * self.element_bytes
+            addresses = addresses + axis.astype(np.int64) * stride * self.element_bytes
             inside = inside & ((axis >= 0) & (axis < size))
         return addresses, inside

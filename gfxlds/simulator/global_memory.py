@@ -126,7 +126,7 @@ class GlobalMemory:
             words, index = held.locate(offsets, found.itemsize)
             found[which] = words[index].view(dtype)
         self.bytes_read += found.nbytes
-        if found.size == np.size(addresses):
+        if mask is None or found.size == np.size(addresses):
             return found.reshape(np.shape(addresses))
         result = np.zeros(np.shape(addresses), dtype)
         result[np.broadcast_to(mask, result.shape)] = found

@@ -44,9 +44,13 @@ def reference(name, **parameters):
     return register
 
 
+def random_source():
+    return np.random.default_rng(0)
+
+
 def launch(name):
     """Fresh arguments for a dump. They are the same on every call."""
-    return LAUNCHES[name](np.random.default_rng(0))
+    return LAUNCHES[name](random_source())
 
 
 def wide(array):
