@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
 
 from xdsl.ir import Block, Operation, Region
 
@@ -24,7 +25,7 @@ class Loop:
 
 def dominators_first(region: Region) -> list[Block]:
     """Breadth first from the entry; then the blocks that nothing reaches."""
-    order = dict.fromkeys(region.blocks[:1])
+    order = dict.fromkeys(islice(region.blocks, 1))
     reached = list(order)
     for block in reached:
         for successor in block.last_op.successors if block.last_op else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
+from typing import cast
 
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -94,7 +95,7 @@ def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
     """
     if placed := offsets.offsets_of(alloc):
         return placed
-    total = alloc.get_toplevel_object().attributes.get(offsets.TOTAL)
+    total = cast(Operation, alloc.get_toplevel_object()).attributes.get(offsets.TOTAL)
     end = total.value.data if isinstance(total, IntegerAttr) else 0
     return _apart(memdesc_of(alloc.results[0]), -(-end // 16) * 16)
 

@@ -25,6 +25,5 @@ class View:
 
     def rebased(self, source: MemDesc) -> View:
         """The same first byte with no origin, ready to be read under another layout."""
-        first, offset = divmod(self.origin, source.slot_elements)
-        step = source.byte_offset(offset)
-        return View(tuple(self.bases_bytes[p ^ first] + step for p in range(source.partitions)))
+        (base,) = self.bases_bytes  # a partitioned buffer cannot be reinterpreted
+        return View((base + source.byte_offset(self.origin),))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
@@ -34,7 +36,7 @@ def lower_module(module: ModuleOp, target: Target = GFX1250) -> Lowered:
     return driver.record
 
 
-def _is_call(node: Operation | Block) -> bool:
+def _is_call(node: Operation | Block) -> TypeGuard[Operation]:
     return isinstance(node, Operation) and node.name == "tt.call"
 
 

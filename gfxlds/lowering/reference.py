@@ -34,10 +34,8 @@ class Reference:
 
     def rebased(self, alu: Alu, source: MemDesc) -> Reference:
         """The same first byte with no origin, ready to be read under another layout."""
-        offset, first = self.split_origin(alu, gf2.log2(source.slot_elements))
-        step = byte_offset(alu, offset, source.padding, source.element_bytes)
-        bases = tuple(alu.choose(self.bases, alu.xor(first, p)) for p in range(len(self.bases)))
-        return Reference(bases, alu.add(self.advance_bytes, step))
+        step = byte_offset(alu, self.origin, source.padding, source.element_bytes)
+        return Reference(self.bases, alu.add(self.advance_bytes, step))
 
     def split_origin(self, alu: Alu, offset_bits: int) -> tuple[Word, Word]:
         """The origin's element offset and partition."""

@@ -31,7 +31,7 @@ def plan_with(
     quotient = cvt.divide_left(tile)
     if isinstance(quotient, DivisionFailure):
         along = "lanes" if exchange else "registers"
-        reason = f"it needs {run} {along} on consecutive offsets, but {quotient}"
+        reason = f"it needs {run} {along} on consecutive offsets: {quotient}"
         return Rejection(name, reason, quotient)
     if access.padding and (interval := min(access.padding)[0]) < run:
         return Rejection(name, f"a pad after every {interval} elements cuts its run of {run}")

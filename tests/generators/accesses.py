@@ -92,16 +92,27 @@ class _Chain:
         slot = self.rng.choice(["%slot", f"%c{self.rng.randrange(old.shape[0])}"])
         self.view("index", f"[{slot}]", replace(old, shape=old.shape[1:], alloc_shape=()))
 
+    def later_slots(self):
+        old = self.memdesc
+        start = [self.rng.randrange(old.shape[0])] + [0] * (len(old.shape) - 1)
+        shape = (old.shape[0] - start[0], *old.shape[1:])
+        self.view("subslice", str(start), replace(old, shape=shape))
+
     def subslice(self):
         old = self.memdesc
         shape = tuple(max(size // self.rng.choice((1, 1, 2, 4)), 1) for size in old.shape)
         offsets = [
             self.rng.randrange(whole // part) * part for whole, part in zip(old.shape, shape)
         ]
-        self.view("subslice", str(offsets), replace(old, shape=shape))
+        new = replace(old, shape=shape)
+        cut = sum(gf2.log2(whole // part) for whole, part in zip(new.tile_shape, shape))
+        if new.origin_mask.bit_count() <= cut:  # else it cuts a swizzle, which Triton refuses
+            self.view("subslice", str(offsets), new)
 
     def trans(self):
         old = self.memdesc
+        if isinstance(old.encoding, SharedLinear) and old.is_subslice:
+            return  # Triton aborts
         order = self.rng.sample(range(len(old.shape)), len(old.shape))
         shape, whole = (tuple(dims[d] for d in order) for dims in (old.shape, old.alloc_shape))
         new = MemDesc(shape, old.element_bits, derived.transposed(old.encoding, order), whole)
@@ -148,6 +159,8 @@ def _kernel(rng):
         raise LayoutError("too large")
     chain.lines.append(f"%m0 = ttg.local_alloc : () -> {chain.type}")
     if slots:
+        if rng.random() < 0.3 and not chain.memdesc.padding:
+            chain.later_slots()
         chain.index()
     for _ in range(rng.choice((0, 0, 1, 1, 2, 3))):
         rng.choice([chain.subslice] * 3 + [chain.trans] * 2 + [chain.reshape, chain.reinterpret])()
@@ -177,6 +190,9 @@ def _registers(rng, memdesc, launch):
     encoding = random_encoding(rng, shape, launch, cga=cga)
     if len(shape) == 2 and rng.random() < 0.3:
         encoding = random_dot_operand(rng, 2, launch, cga, may_swizzle=True)
+        if encoding.k_width and rng.random() < 0.2:
+            tall = replace(encoding.parent, instr_shape=(32, 16, 128))
+            encoding = replace(encoding, parent=tall, k_width=rng.choice((1, 4, 16, 32)))
     elif rng.random() < 0.4:
         encoding = _lanes_along_offsets(rng, register_layout(encoding, shape), memdesc)
     layout = register_layout(encoding, shape)

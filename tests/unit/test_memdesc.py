@@ -36,8 +36,8 @@ def test_ring_slots_are_padded_too(encoding, starts):
     assert [View().advanced(ring, slot).bases_bytes[0] for slot in range(3)] == starts
 
 
-@pytest.mark.parametrize(("row", "start"), [(32, 65536), (64, 4608), (96, 70144)])
+@pytest.mark.parametrize(("row", "start"), [(32, (1, 0)), (64, (0, 4608)), (96, (1, 4608))])
 def test_bands_go_to_the_partitions_in_turn(row, start):
     tile = MemDesc((128, 64), 16, SPLIT)
-    view = View((0, 65536)).sliced(tile.place_of((row, 0)))
-    assert view.rebased(tile).bases_bytes[0] == start
+    partition, offset = divmod(tile.place_of((row, 0)), tile.slot_elements)
+    assert (partition, tile.byte_offset(offset)) == start

@@ -27,8 +27,8 @@ from gfxlds.dialects.gfx1250.registers import (
 class AluOp(IRDLOperation):
     """32-bit arithmetic with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
 
-    arity: ClassVar[int]
-    result_type: ClassVar[Attribute]
+    ARITY: ClassVar[int]
+    RESULT_TYPE: ClassVar[Attribute]
 
     values = var_operand_def()
     result = result_def()
@@ -38,7 +38,7 @@ class AluOp(IRDLOperation):
     def of(cls, *sources: SSAValue | int) -> Self:
         return cls.create(
             operands=[source for source in sources if not isinstance(source, int)],
-            result_types=[cls.result_type],
+            result_types=[cls.RESULT_TYPE],
             properties={
                 "literals": NumbersAttr(tuple([s if isinstance(s, int) else None for s in sources]))
             },
@@ -77,20 +77,20 @@ class AluOp(IRDLOperation):
 
     def verify_(self) -> None:
         literals = self.literals.data
-        if len(literals) != self.arity or literals.count(None) != len(self.operands):
-            raise VerifyException(f"{self.name} takes {self.arity} sources")
+        if len(literals) != self.ARITY or literals.count(None) != len(self.operands):
+            raise VerifyException(f"{self.name} takes {self.ARITY} sources")
         if not all(-(2**31) <= number < 2**32 for number in self.literals.numbers):
             raise VerifyException("a literal must fit in 32 bits")
-        legal = (i32, self.result_type)
-        if self.result.type != self.result_type or any(t not in legal for t in self.operand_types):
-            raise VerifyException(f"{self.name} works on i32 and gives {self.result_type}")
+        legal = (i32, self.RESULT_TYPE)
+        if self.result.type != self.RESULT_TYPE or any(t not in legal for t in self.operand_types):
+            raise VerifyException(f"{self.name} works on i32 and gives {self.RESULT_TYPE}")
 
 
 def _alu(mnemonic: str, arity: int) -> type[AluOp]:
     result_type = i32 if mnemonic.startswith("s_") else vgpr()
     kind = type(mnemonic, (AluOp,), {"name": f"gfx1250.{mnemonic}"})
     defined = irdl_op_definition(kind)
-    defined.arity, defined.result_type = arity, result_type
+    defined.ARITY, defined.RESULT_TYPE = arity, result_type
     return defined
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from gfxlds.dialects.common import element_bits, tensor_layout
-from xdsl.dialects.builtin import IntAttr, TensorType, i32
+from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -21,7 +20,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from gfxlds.dialects.common import element_bits, tensor_layout
 from gfxlds.dialects.gfx1250.registers import (
+    NumberAttr,
     NumbersAttr,
     SgprType,
     VgprType,
@@ -40,12 +41,14 @@ class ReserveOp(IRDLOperation):
     """A buffer starts to live, `offset` bytes into the frame. Its contents are undefined."""
 
     name = "gfx1250.lds_reserve"
-    offset = prop_def(IntAttr)
-    size = prop_def(IntAttr)
+    offset = prop_def(NumberAttr)
+    size = prop_def(NumberAttr)
 
     @classmethod
     def of(cls, offset_bytes: int, size_bytes: int) -> Self:
-        return cls.create(properties={"offset": IntAttr(offset_bytes), "size": IntAttr(size_bytes)})
+        return cls.create(
+            properties={"offset": NumberAttr(offset_bytes), "size": NumberAttr(size_bytes)}
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -141,12 +144,12 @@ class _Regrouping(IRDLOperation):
     lane's elements; `registers` is the GF(2) map between those numbers and tensor registers.
     """
 
-    elements = prop_def(IntAttr)
+    elements = prop_def(NumberAttr)
     registers = prop_def(NumbersAttr)
 
     @staticmethod
     def _properties(elements: int, registers: Sequence[int]) -> dict[str, Attribute]:
-        return {"elements": IntAttr(elements), "registers": NumbersAttr(tuple(registers))}
+        return {"elements": NumberAttr(elements), "registers": NumbersAttr(tuple(registers))}
 
     @staticmethod
     def _parse_fields(parser: Parser) -> tuple[int, list[int]]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar, cast
 
-from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -19,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.gfx1250.registers import (
+    NumberAttr,
     NumbersAttr,
     VgprType,
     parse_field,
@@ -32,18 +32,18 @@ from gfxlds.target import GFX1250, Instruction
 class DsOp(IRDLOperation):
     """Each lane addresses `address` plus each offset field, as the assembler writes them."""
 
-    instruction: ClassVar[Instruction]
+    INSTRUCTION: ClassVar[Instruction]
 
     address = operand_def(vgpr())
     offsets = prop_def(NumbersAttr)
 
     @property
     def offsets_bytes(self) -> list[int]:
-        return [field * self.instruction.offset_unit_bytes for field in self.offsets.numbers]
+        return [field * self.INSTRUCTION.offset_unit_bytes for field in self.offsets.numbers]
 
     @classmethod
     def field_names(cls) -> tuple[str, ...]:
-        return ("offset",) if cls.instruction.addresses == 1 else ("offset0", "offset1")
+        return ("offset",) if cls.INSTRUCTION.addresses == 1 else ("offset0", "offset1")
 
     @classmethod
     def _parse_offsets(cls, parser: Parser) -> tuple[int, ...]:
@@ -56,8 +56,8 @@ class DsOp(IRDLOperation):
             printer.print_string(f" {name}:{field}")
 
     def verify_(self) -> None:
-        fields, limit = self.offsets.numbers, self.instruction.max_offset
-        if len(fields) != self.instruction.addresses or not all(0 <= f <= limit for f in fields):
+        fields, limit = self.offsets.numbers, self.INSTRUCTION.max_offset
+        if len(fields) != self.INSTRUCTION.addresses or not all(0 <= f <= limit for f in fields):
             raise VerifyException(f"{' and '.join(self.field_names())} must be from 0 to {limit}")
 
 
@@ -68,7 +68,7 @@ class DsLoadOp(DsOp):
 
     @classmethod
     def result_type(cls) -> VgprType:
-        return vgpr(cls.instruction.dwords * cls.instruction.addresses)
+        return vgpr(cls.INSTRUCTION.dwords * cls.INSTRUCTION.addresses)
 
     @classmethod
     def of(cls, address: SSAValue, offsets: tuple[int, ...]) -> Self:
@@ -91,6 +91,7 @@ class DsLoadOp(DsOp):
 class DsStoreOp(DsOp):
     """`data` has one tuple for each address."""
 
+    address = operand_def(vgpr())  # IRDL numbers a class's own operands before inherited ones
     data = var_operand_def(VgprType)
 
     @classmethod
@@ -102,13 +103,13 @@ class DsStoreOp(DsOp):
         address, *data = parse_operands(parser)
         return cls.of(
             parser.resolve_operand(address, vgpr()),
-            tuple(parser.resolve_operand(each, vgpr(cls.instruction.dwords)) for each in data),
+            tuple(parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in data),
             cls._parse_offsets(parser),
         )
 
     def verify_(self) -> None:
         super().verify_()
-        wanted = (vgpr(self.instruction.dwords),) * self.instruction.addresses
+        wanted = (vgpr(self.INSTRUCTION.dwords),) * self.INSTRUCTION.addresses
         if self.data.types != wanted:
             raise VerifyException(f"{self.name} stores {', '.join(map(str, wanted))}")
 
@@ -121,8 +122,9 @@ def _define(base: type[_Op], direction: str) -> dict[str, type[_Op]]:
     for instruction in GFX1250.instructions:
         if instruction.direction == direction:
             name = instruction.mnemonic
-            ops[name] = irdl_op_definition(type(name, (base,), {"name": f"gfx1250.{name}"}))
-            ops[name].instruction = instruction
+            kind = type(name, (base,), {"name": f"gfx1250.{name}"})
+            ops[name] = irdl_op_definition(cast(type[_Op], kind))
+            ops[name].INSTRUCTION = instruction
     return ops
 
 
@@ -133,11 +135,11 @@ STORES = _define(DsStoreOp, "store")
 class WaitOp(IRDLOperation):
     """Stall until at most `count` of the warp's instructions of one kind are outstanding."""
 
-    count = prop_def(IntAttr)
+    count = prop_def(NumberAttr)
 
     @classmethod
     def of(cls, count: int) -> Self:
-        return cls.create(properties={"count": IntAttr(count)})
+        return cls.create(properties={"count": NumberAttr(count)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

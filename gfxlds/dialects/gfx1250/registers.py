@@ -42,6 +42,21 @@ def vgpr(dwords: int = 1) -> VgprType:
 
 
 @irdl_attr_definition
+class NumberAttr(Data[int]):
+    """An op's one immediate. It is far cheaper to make than an `IntegerAttr`."""
+
+    name = "gfx1250.number"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parse_number(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
 class NumbersAttr(Data[tuple[int | None, ...]]):
     """An op's immediates. Among an ALU op's sources, `?` stands for the next operand."""
 

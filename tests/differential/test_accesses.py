@@ -1,0 +1,75 @@
+"""Loads and stores against Triton 3.9.0: its instructions, and the price of its own addresses."""
+
+import json
+
+import pytest
+
+import gfxlds
+from gfxlds.analysis.accesses import selected_accesses
+from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.selection.addressing import traffic_of
+from gfxlds.target import GFX1250
+from tests.cost_reference import reference_cycles
+from tests.differential.recorded import Recording, digest
+from tests.generators.accesses import random_access_kernel
+from tests.support import dumps, sweep
+
+TRITON = Recording("accesses")
+OPS = ("ttg.local_alloc", "ttg.local_load", "ttg.local_store", "ttg.convert_layout")
+EVERY_DUMP = [*dumps(), *dumps("cases"), *dumps("extra")]
+
+
+def tritons(answer):
+    """Per access: line, instructions, cycles by the reference model, and a digest of addresses."""
+    return [
+        [
+            row["line"],
+            row["instructions"],
+            list(reference_cycles(row["addresses"])),
+            digest(sorted(warps for _, warps in row["addresses"])),
+        ]
+        for row in answer["accesses"]
+        if row["op"] in OPS
+    ]
+
+
+def ours(text):
+    def addresses(op):
+        return sorted(
+            warps
+            for each in selected_accesses(op)
+            for view in [each.pointees(FirstIteration())[0].view]
+            for warps in traffic_of(each.plan(GFX1250), view).addresses.tolist() * each.rounds
+        )
+
+    return [
+        [
+            row.line,
+            row.instructions,
+            [row.bank_cycles, row.cycles],
+            digest(addresses(row.operation)),
+        ]
+        for row in gfxlds.analyze(text).accesses
+        if row.op in OPS
+    ]
+
+
+@pytest.mark.parametrize("path", EVERY_DUMP, ids=lambda path: path.stem)
+def test_a_dump_has_tritons_instruction_counts(path):
+    def counts(answer):
+        return {row["line"]: row["instructions"] for row in answer["accesses"] if row["op"] in OPS}
+
+    recorded = json.loads(path.with_suffix(".triton.json").read_text())
+    assert counts(gfxlds.analyze(path).to_dict()) == counts(recorded)
+
+
+@pytest.mark.parametrize("path", [*dumps(), *dumps("cases")], ids=lambda path: path.stem)
+def test_a_dump_has_tritons_addresses_and_their_price(path):
+    text = path.read_text()
+    assert ours(text) == TRITON.ask(text, addresses=True, keep=tritons)
+
+
+@pytest.mark.parametrize("seed", range(sweep(quick=120, full=2000)))
+def test_a_random_store_and_load_are_tritons(seed):
+    text = random_access_kernel(seed)
+    assert ours(text) == TRITON.ask(text, addresses=True, keep=tritons)
