@@ -12,7 +12,7 @@ from xdsl.ir import Operation, OpResult
 
 from gfxlds.analysis.accesses import why_not_analysed
 from gfxlds.analysis.offsets import recorded_size_bytes
-from gfxlds.assembly import spelling
+from gfxlds.assembly import copies, spelling
 from gfxlds.assembly.registers import Registers
 from gfxlds.assembly.spelling import Line, Spellings
 from gfxlds.assembly.text import Numbering, comment
@@ -22,7 +22,7 @@ from gfxlds.dialects.gfx1250.ds import DsOp
 from gfxlds.lowering import lower_module
 from gfxlds.target import GFX1250
 
-_SPELLINGS: Spellings = spelling.SPELLINGS
+_SPELLINGS: Spellings = spelling.SPELLINGS | copies.SPELLINGS
 _SGPRS = 106
 _MAX_HOISTED_ADDRESSES = 256
 """With more address VGPRs than this, each is computed just before its first use."""

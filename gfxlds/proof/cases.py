@@ -17,12 +17,12 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis import flow
 from gfxlds.analysis.calls import is_private
 from gfxlds.analysis.first_iteration import constant_of
-from gfxlds.analysis.offsets import offsets_of
+from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.analysis.routes import Route, buffer_offsets, memdesc_of, routes_of
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.proof.places import Buffer, Places, span_bytes
+from gfxlds.proof.places import Buffer, Places
 from gfxlds.proof.verdict import Unprovable
 from gfxlds.simulator.tensors import element_numbers
 from gfxlds.target import GFX1250
@@ -123,20 +123,21 @@ class CaseFinder:
             yield from self._foreign(root, memdesc)
             return
         offsets = buffer_offsets(alloc)
+        size_bytes = recorded_size_bytes(alloc) or memdesc.buffer_bytes
         function, name = (
             flow.enclosing_function(alloc),
             f"the buffer of line {position_of(alloc).line}",
         )
         for frame in self._frames_of(function):
             if (root, frame) not in self._roots:
-                buffer = Buffer(name, tuple(frame + at for at in offsets), memdesc.buffer_bytes)
+                buffer = Buffer(name, tuple(frame + at for at in offsets), size_bytes)
                 self._roots[root, frame] = Places.of(memdesc, buffer, self._workgroups)
             places = self._roots[root, frame]
             yield Lineage(places, (), Choices(frames={function: frame}), str(places.buffer))
 
     def _foreign(self, root: SSAValue, memdesc: MemDesc) -> Iterator[Lineage]:
         """A memdesc of unknown origin is given a buffer, and tried as each subslice of it."""
-        size_bytes, rank = span_bytes(memdesc), memdesc.encoding.rank
+        size_bytes, rank = memdesc.needed_bytes, memdesc.encoding.rank
         bases = _apart(memdesc.partitions, size_bytes)[::-1]
         if bases[0] + size_bytes + _FOREIGN_BASE_BYTES <= GFX1250.lds_bytes:
             bases = tuple(base + _FOREIGN_BASE_BYTES for base in bases)

@@ -62,7 +62,7 @@ def require_registers(found: Array, expected: Array, tagged: Tagged) -> None:
     wrong = found != expected
     if not wrong.any():
         return
-    *thread, register, _ = at = np.argwhere(wrong)[0].tolist()
+    *thread, register, _ = at = _earliest(wrong)
     has, wanted, detail = _difference(int(found[*at]), int(expected[*at]), tagged)
     code, what = tagged.explain(thread[0], has, detail)
     raise Refuted(
@@ -84,7 +84,7 @@ def require_writes(writes: Sequence[Write], image: Array, spread: Spread, tagged
         wrong = (write.cells != expected.reshape(addresses.shape)) & write.mask[..., None]
         if not wrong.any():
             continue
-        at = np.argwhere(wrong)[0].tolist()
+        at = _earliest(wrong)
         thread, address = at[:3], int(addresses[*at])
         has, wanted, detail = _difference(int(write.cells[*at]), int(image[at[0], address]), tagged)
         code, where = tagged.describe(thread[0], address)
@@ -138,6 +138,12 @@ def written_bytes(writes: Sequence[Write]) -> Iterator[tuple[Write, Array]]:
             np.stack([write.mask for write in alike], axis=-1),
         )
         yield joined, (joined.addresses * joined.mask)[..., None] + np.arange(shape[-1])
+
+
+def _earliest(wrong: Array) -> list[int]:
+    """The index of a wrong byte in the first register, or instruction, that has one."""
+    step, *rest, byte = np.argwhere(np.moveaxis(wrong, -2, 0))[0].tolist()
+    return [*rest, step, byte]
 
 
 def _difference(found: int, expected: int, tagged: Tagged) -> tuple[Origin, Origin, str]:

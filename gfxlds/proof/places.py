@@ -22,7 +22,7 @@ from gfxlds.target import GFX1250
 ELSEWHERE = -1
 """The address of an element that only other workgroups hold."""
 MAX_CELLS = 1 << 24
-"""The most entries in any one array of a proof. The corpus stays below a thirtieth of it."""
+"""The most entries in any one array of a proof."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Buffer:
     def holds(self, addresses: Array | int, width_bytes: int = 1) -> Array:
         last = self.size_bytes - width_bytes
         inside = [(addresses >= at) & (addresses <= at + last) for at in self.offsets_bytes]
-        return np.logical_or.reduce(inside)
+        return np.asarray(inside).any(axis=0)
 
     def __str__(self) -> str:
         spans = (f"{at} to {at + self.size_bytes - 1}" for at in self.offsets_bytes)
@@ -141,23 +141,14 @@ class Places:
         return replace(self, addresses=addresses, parent=self.parent or self)
 
 
-def span_bytes(memdesc: MemDesc) -> int:
-    """From a base pointer to the end of the last element behind it."""
-    last = memdesc.slots * memdesc.slot_elements - 1
-    return (_padded(last, memdesc) + 1) * memdesc.element_bytes
-
-
-def _padded(offsets: Array | int, memdesc: MemDesc) -> Array | int:
-    return offsets + sum(offsets // interval * pad for interval, pad in memdesc.padding)
-
-
 def _addresses(memdesc: MemDesc, bases_bytes: Sequence[int], workgroups: int) -> Array:
     layout, slots = memdesc.layout, memdesc.slots
     elements = prod(memdesc.layout_shape)
     if workgroups * slots * max(elements, memdesc.slot_elements) > MAX_CELLS:
         raise Unprovable(f"its buffer has over {MAX_CELLS} places in the cluster")
     offsets = np.arange(slots * memdesc.slot_elements).reshape(slots, 1, -1)
-    starts = np.array(bases_bytes)[:, None] + _padded(offsets, memdesc) * memdesc.element_bytes
+    padded = offsets + sum(offsets // interval * pad for interval, pad in memdesc.padding)
+    starts = np.array(bases_bytes)[:, None] + padded * memdesc.element_bytes
     held = element_numbers(layout, ("block", "partition", "offset"))
     addresses = np.full((workgroups, slots, elements), ELSEWHERE, np.int32)
     for workgroup, own in enumerate(addresses):

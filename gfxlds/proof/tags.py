@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.lds import Lds
 from gfxlds.simulator.machine import Machine
 from gfxlds.simulator.tensors import Spread
@@ -96,6 +97,16 @@ class TagMachine(Machine):
     def __init__(self, workgroups: int) -> None:
         self.tagged = TaggedLds(workgroups)
         super().__init__(workgroups, lds=self.tagged)
+        self.misalignment: Fault | None = None
+        """The first since `reset`. The load goes on, so that a failure can say what it spoils."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.tagged.start()
+        self.misalignment = None
+
+    def misaligned(self, fault: Fault) -> None:
+        self.misalignment = self.misalignment or fault
 
     def deal(self, tensor: Any, spread: Spread) -> Array:
         return tensor.cells if isinstance(tensor, Held) else super().deal(tensor, spread)

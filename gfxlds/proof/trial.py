@@ -25,6 +25,7 @@ class Trial:
     def __init__(
         self, source: Operation, case: Case, lowered: Lowered, machine: TagMachine
     ) -> None:
+        machine.reset()
         self.ops = lowered.ops_of[source]
         self.machine = machine
         self.places = [lineage.places() for lineage in case.lineages]
@@ -39,8 +40,6 @@ class Trial:
             self._follow(lineage.merges)
         for places in self.places:
             places.require_inside()
-        machine.reset()
-        machine.tagged.start()
 
     def counterpart(self, value: SSAValue) -> SSAValue:
         """What a value of the source became."""

@@ -17,7 +17,7 @@ from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of
 from gfxlds.dialects.gfx1250.bridge import ReserveOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.lowering import Lowered, lower_module
-from gfxlds.proof import accesses
+from gfxlds.proof import accesses, copies
 from gfxlds.proof.accesses import Checks, Test
 from gfxlds.proof.cases import Case, CaseFinder
 from gfxlds.proof.tags import TagMachine
@@ -26,7 +26,7 @@ from gfxlds.proof.verdict import Checked, Failure, Refuted, Unchecked, Unprovabl
 from gfxlds.simulator.faults import Fault, LaneFault
 from gfxlds.target import GFX1250
 
-_CHECKS: Checks = accesses.CHECKS
+_CHECKS: Checks = accesses.CHECKS | copies.CHECKS
 _HANDS_ON = ("scf.", "cf.", "arith.", "tt.call", "tt.return", "ttg.warp_", "ttg.local_dealloc")
 
 
@@ -106,18 +106,40 @@ def _discharge(
         return _failure(obligation, obligation.cases[0], Refuted("verify-missing-code", message))
     for case in obligation.cases:
         try:
-            obligation.test(Trial(op, case, lowered, machine))
+            refuted = _attempt(obligation.test, op, case, lowered, machine)
         except Unprovable as error:
             return Unchecked(line, name, str(error))
-        except Fault as fault:
-            thread = (
-                (fault.workgroup, fault.warp, fault.lane) if isinstance(fault, LaneFault) else ()
-            )
-            refuted = Refuted(fault.code, fault.message, thread=thread, fix=fault.fix)
-            return _failure(obligation, case, refuted)
-        except Refuted as refuted:
+        if machine.misalignment:
+            refuted = _blame_misalignment(machine.misalignment, refuted)
+        if refuted:
             return _failure(obligation, case, refuted)
     return Checked(line, name, len(obligation.cases))
+
+
+def _attempt(
+    test: Test, op: Operation, case: Case, lowered: Lowered, machine: TagMachine
+) -> Refuted | None:
+    try:
+        test(Trial(op, case, lowered, machine))
+    except Fault as fault:
+        return _refuted_by(fault)
+    except Refuted as refuted:
+        return refuted
+    return None
+
+
+def _refuted_by(fault: Fault) -> Refuted:
+    thread = (fault.workgroup, fault.warp, fault.lane) if isinstance(fault, LaneFault) else ()
+    return Refuted(fault.code, fault.message, thread=thread, fix=fault.fix)
+
+
+def _blame_misalignment(fault: Fault, outcome: Refuted | None) -> Refuted:
+    """It fails whatever came of it; a wrong register only shows the harm."""
+    if outcome is None or outcome.register is None:
+        return _refuted_by(fault)
+    outcome.code, outcome.fix = fault.code, fault.fix
+    outcome.message = f"{fault.message}, so the data stays untransposed; {outcome.message}"
+    return outcome
 
 
 def _failure(obligation: _Obligation, case: Case, refuted: Refuted) -> Failure:

@@ -10,7 +10,7 @@ import numpy as np
 from gfxlds.dialects.gfx1250 import bridge, ds
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.exchange import SHUFFLES
-from gfxlds.simulator.faults import LaneFault
+from gfxlds.simulator.faults import Fault, LaneFault
 from gfxlds.simulator.warps import Vgprs, Warps, word
 
 if TYPE_CHECKING:
@@ -35,34 +35,45 @@ def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Ar
     """[workgroup, warp, lane] for each of the instruction's addresses."""
     held = machine.per_lane(word(address), warps)
     addresses = [held + offset_bytes for offset_bytes in op.offsets_bytes]
-    if machine.observer:
-        machine.observer(op, addresses, warps)
+    observe(machine, op, addresses, warps)
     return addresses
+
+
+def observe(machine: Machine, op: Any, addresses: Sequence[Array], warps: Warps) -> None:
+    """An instruction with any lane on is priced as if all were; one with none costs nothing."""
+    if machine.observer:
+        on = lanes_on(addresses[0])
+        if on is None:
+            machine.observer(op, addresses, warps)
+        elif on.any():
+            machine.observer(op, [each & (1 << 24) - 1 for each in addresses], warps)
 
 
 def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     mnemonic, width_bytes = op.INSTRUCTION.mnemonic, op.INSTRUCTION.bytes
     addresses = _issue(machine, op, operands[0], warps)
-    if shuffle := SHUFFLES.get(mnemonic):
-        _require_aligned(addresses[0], mnemonic, width_bytes)
+    shuffle = SHUFFLES.get(mnemonic)
+    if shuffle and (fault := _misalignment(addresses[0], mnemonic, width_bytes)):
+        machine.misaligned(fault)
+        shuffle = None  # the hardware is reported to return the data untransposed, with no fault
     reads = [machine.lds.read(each, width_bytes) for each in addresses]
     cells = reads[0] if len(reads) == 1 else np.concatenate(reads, axis=-1)
     counter = warps.counters["dscnt"]
     return [Vgprs(shuffle.apply(cells) if shuffle else cells, counter, counter.issue())]
 
 
-def _require_aligned(addresses: Array, mnemonic: str, width_bytes: int) -> None:
-    """The hardware is reported to return such a load's data untransposed, and not to fault."""
+def _misalignment(addresses: Array, mnemonic: str, width_bytes: int) -> Fault | None:
     remainders = addresses & width_bytes - 1
-    if np.count_nonzero(remainders):
-        at = np.argwhere(remainders)[0].tolist()
-        raise LaneFault.at(
-            at,
-            "misaligned-transposed-load",
-            f"gives {mnemonic} the misaligned address {addresses[tuple(at)]}, "
-            f"which is not a multiple of {width_bytes}",
-            f"make each pad a multiple of {width_bytes} bytes",
-        )
+    if not np.count_nonzero(remainders):
+        return None
+    at = np.argwhere(remainders)[0].tolist()
+    return LaneFault.at(
+        at,
+        "misaligned-transposed-load",
+        f"gives {mnemonic} the misaligned address {addresses[tuple(at)]}, "
+        f"which is not a multiple of {width_bytes}",
+        f"make each pad a multiple of {width_bytes} bytes",
+    )
 
 
 def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> list[Any]:

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.simulator import alu, ds, tensors
+from gfxlds.simulator import alu, atomics, barriers, copies, ds, tensors
 from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.global_memory import GlobalMemory
 from gfxlds.simulator.lds import Lds
 from gfxlds.simulator.tensors import Spread
@@ -28,7 +29,11 @@ Handlers = dict[type[Operation], Handler]
 Observer = Callable[[Any, Sequence[Array], Warps], None]
 """Told of each DS op, with [workgroup, warp, lane] for each of its addresses."""
 
-_HANDLERS: Handlers = alu.HANDLERS | ds.HANDLERS | tensors.HANDLERS
+_HANDLERS: Handlers = {
+    kind: handler
+    for family in (alu, ds, tensors, copies, barriers, atomics)
+    for kind, handler in family.HANDLERS.items()
+}
 _Part = TypeVar("_Part")
 
 
@@ -68,6 +73,10 @@ class Machine:
         if (handler := handler_of(type(op))) is None:
             raise TypeError(f"{op.name} is not an op of the pseudo-ISA")
         return handler(self, op, operands, warps)
+
+    def misaligned(self, fault: Fault) -> None:
+        """Meet a misaligned transposed load. To return is to go on as the hardware would."""
+        raise fault
 
     def part(self, kind: type[_Part]) -> _Part:
         """State that a family of ops shares: one `kind()` for each program."""

@@ -1,0 +1,89 @@
+"""Small kernels, and the steps before a proof or a listing, for the tests of both."""
+
+import itertools
+
+import gfxlds
+from gfxlds.diagnostics import collecting
+from gfxlds.dialects import context
+from gfxlds.passes.pipeline import deciding_passes
+from tests.generators.accesses import random_access_kernel
+from tests.support import dumps
+
+EVERY_DUMP = [*dumps("core"), *dumps("cases"), *dumps("extra")]
+
+_ALIASES = """\
+#rows = #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1],
+                      order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [8, 1], threadsPerWarp = [4, 8], warpsPerCTA = [1, 4],
+                         order = [0, 1]}>
+#padded = #ttg.padded_shared<[64:+8] {order = [1, 0], shape = [32, 64]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#swizzled = #ttg.swizzled_shared<{vec = 8, perPhase = 1, maxPhase = 8, order = [1, 0]}>
+#halves = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 1, partitionDim = 0,
+                                   partitionLayout = #plain}>
+#smem = #ttg.shared_memory
+"""
+ROWS, COLUMNS = "tensor<32x64xf16, #rows>", "tensor<32x64xf16, #columns>"
+TILE = "!ttg.memdesc<32x64xf16, #padded, #smem, mutable>"
+RING = "!ttg.memdesc<3x32x64xf16, #padded, #smem, mutable>"
+
+
+def module_of(functions):
+    attributes = '"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250"'
+    return f"{_ALIASES}module attributes {{{attributes}}} {{\n{functions}\n}}\n"
+
+
+def kernel(body, result=ROWS, arguments="", helpers=""):
+    """A function of a tensor %x, an i32 %i and an i1 %flag, which returns the %y of `body`."""
+    return module_of(
+        f"{helpers}\ntt.func public @f(%x: {ROWS}, %i: i32, %flag: i1{arguments}) -> {result} {{\n"
+        f"{body}\ntt.return %y : {result}\n}}"
+    )
+
+
+ROUND_TRIP = kernel(f"""
+    %ring = ttg.local_alloc : () -> {RING}
+    %tile = ttg.memdesc_index %ring[%i] : {RING} -> {TILE}
+    ttg.local_store %x, %tile : {ROWS} -> {TILE}
+    %y = ttg.local_load %tile : {TILE} -> {ROWS}""")
+CONVERSION = kernel(f"%y = ttg.convert_layout %x : {ROWS} -> {COLUMNS}", COLUMNS)
+
+SPECIALIZED = kernel(f"""
+    %ring = ttg.local_alloc : () -> {RING}
+    %y = ttg.warp_specialize(%ring, %i)
+    default {{ ttg.warp_yield %x : {ROWS} }}
+    partition0(%r: {RING}, %j: i32) num_warps(4) {{
+      %tile = ttg.memdesc_index %r[%j] : {RING} -> {TILE}
+      %zero = arith.constant dense<0.0> : {ROWS}
+      ttg.local_store %zero, %tile : {ROWS} -> {TILE}
+      ttg.warp_return
+    }}
+    partition1(%r: {RING}, %j: i32) num_warps(8) {{ ttg.warp_return }}
+    : ({RING}, i32) -> {ROWS}""")
+
+
+def decided(source, optimize=False, transposed_loads=True):
+    """The module after allocation and selection."""
+    module = gfxlds.parse(source)
+    with collecting():
+        for each in deciding_passes(optimize, transposed_loads):
+            each.apply(context(), module)
+    return module
+
+
+def random_accesses(count):
+    """(seed, text) for that many kernels, less the slices through a swizzle that Triton refuses."""
+
+    def is_legal(text):
+        try:
+            return "subslice" not in text or gfxlds.parse(text) is not None
+        except gfxlds.InputError as error:
+            assert "memdesc_subslice" in str(error)
+            return False
+
+    drawn = ((seed, random_access_kernel(seed)) for seed in itertools.count())
+    return itertools.islice((each for each in drawn if is_legal(each[1])), count)
+
+
+def line_of(text, fragment):
+    return text[: text.index(fragment)].count("\n") + 1

@@ -1,0 +1,86 @@
+"""How long `gfxlds.verify` takes on each corpus kernel, and how much memory.
+
+    python -m tools.bench_verify [--optimize] [--triton]
+
+Each kernel is timed once, from its text, in CPU seconds. `--triton` also times `triton.compile` of
+the same TTGIR, for scale; it needs the `oracle` extra.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+import tracemalloc
+from pathlib import Path
+
+import gfxlds
+from tools import oracle
+
+CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
+
+
+def verify_seconds(text: str, optimize: bool) -> tuple[float, int]:
+    """The time, and the cases that it proved."""
+    start = time.process_time()
+    verdict = gfxlds.verify(text, optimize)
+    seconds = time.process_time() - start
+    if not verdict.ok:
+        raise SystemExit(str(verdict))
+    return seconds, sum(each.cases for each in verdict.checked)
+
+
+def peak_mib(text: str, optimize: bool) -> float:
+    tracemalloc.start()
+    try:
+        gfxlds.verify(text, optimize)
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def triton_seconds(path: str) -> float:
+    """Runs in the oracle's process, with an empty cache, after one compilation to warm it up."""
+    import os
+    import tempfile
+
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    target = GPUTarget("hip", "gfx1250", 32)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TRITON_CACHE_DIR"] = cache
+        triton.compile(str(CORPUS / "cases" / "padded_ring_slot.ttgir"), target=target)
+        start = time.process_time()
+        triton.compile(path, target=target)
+        return time.process_time() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--optimize", action="store_true")
+    parser.add_argument("--triton", action="store_true")
+    options = parser.parse_args()
+
+    gfxlds.verify(CORPUS / "cases" / "tdm_lower_half.ttgir", options.optimize)  # pays for imports
+    times, peaks, ratios = {}, [], []
+    print(f"{'kernel':36}{'cases':>6}{'seconds':>9}{'peak MiB':>10}{'Triton s':>10}")
+    for path in sorted((CORPUS / "core").glob("*.ttgir")):
+        text = path.read_text()
+        times[path.stem], cases = verify_seconds(text, options.optimize)
+        peaks.append(peak_mib(text, options.optimize))
+        row = f"{path.stem:36}{cases:6}{times[path.stem]:9.3f}{peaks[-1]:10.1f}"
+        if options.triton:
+            theirs = oracle.call("tools.bench_verify:triton_seconds", str(path))
+            ratios.append(times[path.stem] / theirs)
+            row += f"{theirs:10.3f}"
+        print(row, flush=True)
+    slowest = max(times, key=times.__getitem__)
+    print(f"median {statistics.median(times.values()):.3f} s")
+    print(f"slowest {times[slowest]:.3f} s ({slowest}); largest peak {max(peaks):.0f} MiB")
+    if ratios:
+        print(f"{statistics.geometric_mean(ratios):.2f} of triton.compile's time (geometric mean)")
+
+
+if __name__ == "__main__":
+    main()
