@@ -9,33 +9,55 @@ from typing import TYPE_CHECKING, Any
 from gfxlds.diagnostics import Diagnostic, InputError, KernelFault
 
 if TYPE_CHECKING:
-    from gfxlds.api import Program, analyze, compile, parse, run, verify
+    from gfxlds.api import (
+        Program,
+        analyze,
+        analyze_kernel,
+        compile,
+        diff,
+        explain,
+        parse,
+        run,
+        verify,
+    )
     from gfxlds.dialects import context
+    from gfxlds.explanation import Explanation
+    from gfxlds.interop.kernels import compile_kernel
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
     from gfxlds.proof import Verdict
+    from gfxlds.report.diff import Diff
     from gfxlds.report.records import Report
     from gfxlds.runtime import Totals
     from gfxlds.syntax import print_module
+    from gfxlds.what_if import Price, price_access
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AllocateLds",
     "Diagnostic",
+    "Diff",
+    "Explanation",
     "InputError",
     "KernelFault",
     "LowerToGfx1250",
+    "Price",
     "Program",
     "Report",
     "SelectLdsInstructions",
     "Totals",
     "Verdict",
     "analyze",
+    "analyze_kernel",
     "compile",
+    "compile_kernel",
     "context",
+    "diff",
+    "explain",
     "parse",
+    "price_access",
     "print_module",
     "run",
     "verify",
@@ -43,12 +65,17 @@ __all__ = [
 
 _HOMES = {
     "AllocateLds": "passes.allocate_lds",
+    "Diff": "report.diff",
+    "Explanation": "explanation",
     "LowerToGfx1250": "passes.lower_to_gfx1250",
+    "Price": "what_if",
     "Report": "report.records",
     "SelectLdsInstructions": "passes.select_lds_instructions",
     "Totals": "runtime",
     "Verdict": "proof",
+    "compile_kernel": "interop.kernels",
     "context": "dialects",
+    "price_access": "what_if",
     "print_module": "syntax",
 }
 """Where each name lives, if not in `api`."""

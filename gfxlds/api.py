@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,7 +17,9 @@ from gfxlds.passes.pipeline import all_passes, deciding_passes
 from gfxlds.syntax import parse_module, print_module, read_source
 
 if TYPE_CHECKING:
+    from gfxlds.explanation import Explanation
     from gfxlds.proof import Verdict
+    from gfxlds.report.diff import Diff
     from gfxlds.report.records import Report
     from gfxlds.runtime import Totals
 
@@ -29,7 +31,16 @@ class CompiledKernel(Protocol):
     def asm(self) -> Mapping[str, Any]: ...
 
 
-Source = str | bytes | os.PathLike[str] | CompiledKernel
+@dataclass(frozen=True)
+class Dump:
+    """TTGIR text, the name that diagnostics give it, and new values for some of its aliases."""
+
+    text: str
+    filename: str
+    overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+
+
+Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump
 """TTGIR text, the bytes of a file of it, its path, or a kernel that Triton has compiled."""
 
 
@@ -48,30 +59,67 @@ class Program:
 def parse(source: Source) -> ModuleOp:
     """The kernel as an xDSL module, ready for a pass pipeline of your own."""
     with collecting():
-        return parse_module(*read(source))
+        return _parse(source)
 
 
 def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Program:
     """Allocate, select and lower. An error, such as too much LDS, raises `InputError`."""
-    module, diagnostics = _through(source, all_passes(optimize, transposed_loads))
+    module, diagnostics = through(source, all_passes(optimize, transposed_loads))
     for diagnostic in diagnostics:
         if diagnostic.severity == "error":
             raise InputError(diagnostic)
     return Program(module, tuple(diagnostics))
 
 
-def analyze(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Report:
-    """Who owns the LDS, what each access becomes, and what it costs."""
+def analyze(
+    source: Source,
+    optimize: bool = False,
+    *,
+    transposed_loads: bool = True,
+    overrides: Mapping[str, str] | None = None,
+) -> Report:
+    """Who owns the LDS, what each access becomes, and what it costs.
+
+    `overrides` gives aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
+    """
     from gfxlds.report.build import build_report
 
-    return build_report(*_through(source, deciding_passes(optimize, transposed_loads)), optimize)
+    if overrides:
+        source = Dump(*read(source), overrides)
+    return build_report(*through(source, deciding_passes(optimize, transposed_loads)), optimize)
+
+
+def explain(
+    source: Source, line: int, optimize: bool = False, *, transposed_loads: bool = True
+) -> Explanation:
+    """Derive the access on a line of the dump, or else of the kernel's source, and offer fixes."""
+    from gfxlds.explanation import explain_line
+
+    report = analyze(source, optimize, transposed_loads=transposed_loads)
+    return explain_line(report, line, transposed_loads)
+
+
+def diff(before: Source, after: Source, optimize: bool = False) -> Diff:
+    """What differs between two versions of a kernel."""
+    from gfxlds.report.diff import diff_reports
+
+    return diff_reports(analyze(before, optimize), analyze(after, optimize))
+
+
+def analyze_kernel(
+    kernel: Any, arguments: Mapping[str, Any] | None = None, optimize: bool = False, **options: Any
+) -> Report:
+    """Compile a `triton.jit` or Gluon function as `compile_kernel` does, and analyse it."""
+    from gfxlds.interop.kernels import compile_kernel
+
+    return analyze(compile_kernel(kernel, arguments, **options), optimize)
 
 
 def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Verdict:
     """Prove that each lowered access moves the elements that its layouts promise."""
     from gfxlds.proof import verify_module
 
-    module, _ = _through(source, deciding_passes(optimize, transposed_loads))
+    module, _ = through(source, deciding_passes(optimize, transposed_loads))
     return verify_module(module)
 
 
@@ -94,6 +142,8 @@ def run(
 
 def read(source: Source) -> tuple[str, str]:
     """The TTGIR of any kind of source, and the name by which diagnostics refer to it."""
+    if isinstance(source, Dump):
+        return source.text, source.filename
     if isinstance(source, str):
         if "\n" not in source and source.endswith((".ttgir", ".mlir")):
             raise _not_a_source("a str is read as TTGIR text", f"pass pathlib.Path({source!r})")
@@ -111,12 +161,21 @@ def read(source: Source) -> tuple[str, str]:
     )
 
 
-def _through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
+def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
+    """The module after these passes, and what they found."""
     with collecting() as found:
-        module, ctx = parse_module(*read(source)), context()
+        module, ctx = _parse(source), context()
         for each in passes:
             each.apply(ctx, module)
     return module, found
+
+
+def _parse(source: Source) -> ModuleOp:
+    if isinstance(source, Dump) and source.overrides:
+        from gfxlds.syntax.overrides import parse_with_overrides
+
+        return parse_with_overrides(source.text, source.filename, source.overrides)
+    return parse_module(*read(source))
 
 
 def _not_a_source(message: str, fix: str) -> InputError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 import sys
 from collections.abc import Callable, Iterable
@@ -11,18 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from gfxlds.diagnostics import Diagnostic, GfxldsError, InputError, Position
+from gfxlds.terminal.escapes import printable
 
 FINE, FINDING, BAD_INPUT = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 """What a shell reports for a process that SIGINT or SIGPIPE ended."""
-
-# Controls but for tab and newline, marks that reorder text, and the bytes of undecodable paths.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """The text with anything that could steer a terminal spelt as an escape."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def write_stdout(text: str) -> None:

@@ -39,6 +39,31 @@ class SlotCost:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CopyRow:
+    """What one execution of a copy moves between global memory and LDS, with nothing masked."""
+
+    kind: str
+    """tdm_load, tdm_store, tdm_gather, tdm_scatter, async_load or async_store."""
+    instructions: Mapping[str, int]
+    bytes: int
+    """For one workgroup."""
+    row_bytes: int
+    """The contiguous global bytes in one warp's instruction."""
+    cache_line_use: float
+    """The share of a cache line that such a row fills, up to 1."""
+    tile_shape: tuple[int, ...]
+    """What one warp moves in one instruction."""
+    warps: tuple[int, ...]
+    """Those that move anything."""
+    workgroup_shape: tuple[int, ...]
+    """One workgroup's share of the block."""
+    multicast_masks: tuple[int, ...]
+    """For each workgroup, those that share its read; empty without multicast."""
+    multicast_saved_bytes: int
+    """The global bytes that the whole cluster does not read."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AccessRow:
     """An op that reads or writes LDS. A figure that is not known is None, never 0."""
 
@@ -61,8 +86,8 @@ class AccessRow:
     """What the cycles rest on that AMD does not document."""
     not_analysed: str | None = None
     """Why there are no cycles."""
-    copy: Any = None
-    """A record of the global side of a TDM or asynchronous copy."""
+    copies: tuple[CopyRow, ...] = ()
+    """The global side of a TDM or asynchronous copy. Only a fused load has several."""
     name: str | None = None
     source_file: str | None = None
     source_line: int | None = None
@@ -137,6 +162,17 @@ class Report:
         """The innermost loop that has a priced access; of several, the dearest."""
         priced = [loop for loop in self.loops if loop.cycles]
         return max(priced, key=lambda loop: (loop.depth, loop.cycles), default=None)
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        from gfxlds.html import notebook
+
+        return notebook(self)
+
+    def __str__(self) -> str:
+        from gfxlds.terminal.report import report_page
+
+        return str(report_page(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON data."""

@@ -1,0 +1,210 @@
+"""The command line of `gfxlds`."""
+
+from __future__ import annotations
+
+import os
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from gfxlds import __version__
+from gfxlds.terminal.escapes import printable
+
+_ABOUT = """\
+Compile the LDS path of a Triton or Gluon kernel for AMD MI450 (gfx1250), with
+no GPU. It predicts what Triton 3.9.0 emits; its cycles are modelled."""
+_EPILOGUE = """\
+examples:
+  gfxlds report gemm.ttgir               does it fit, and what is slow?
+  gfxlds report gemm.py --kernel gemm    the same, straight from Python
+  gfxlds report ~/.triton/cache          one row for each cached kernel
+  gfxlds explain gemm.ttgir --line 52    why this load, and what to change
+  gfxlds tune gemm.ttgir -o tuned.ttgir  better layouts, as Gluon to paste
+
+exit codes: 0 fine, 1 a finding, 2 bad input or usage"""
+_DUMP = "a .ttgir file, or - for standard input"
+_DUMPS = ".ttgir files, folders of them (such as Triton's cache), or - for standard input"
+_SIZE = re.compile(r"([0-9]{1,9}) ?(?:(k)(?:i?b)?|b)?", re.IGNORECASE)
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, printable(f"{self.prog}: error: {message}\nTry `{self.prog} --help`.\n"))
+
+
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    """The options, with the sub-command's name in `command`. `files` is always a list."""
+    parser = _Parser(
+        prog="gfxlds",
+        description=_ABOUT,
+        epilog=_EPILOGUE,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"gfxlds {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", title="commands")
+    for add in (_report, _explain, _tune, _diff, _verify, _asm, _dump):
+        name, summary = add.__name__[1:], add.__doc__ or ""
+        description = f"{summary[:1].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description)
+        command.set_defaults(command=name, json=False, html=None, all=False, set=[], fail_on=[])
+        add(command)
+        if list(argv[:1]) == [name]:
+            # Asked directly, it takes files and options in any order.
+            options = command.parse_intermixed_args(argv[1:])
+            if problem := _conflict(options):
+                command.error(problem)
+            return options
+    if argv and not argv[0].startswith("-") and os.path.exists(argv[0]):
+        parser.error(f"a command must come first, as in `gfxlds report {argv[0]}`")
+    parser.parse_args(argv)
+    parser.exit(2, parser.format_help())
+
+
+def _conflict(options: Namespace) -> str | None:
+    if options.files.count("-") > 1:
+        return "standard input can be read only once"
+    if options.command == "diff" and len(options.files) not in ((1, 2) if options.set else (2,)):
+        return "give two files, or one file and --set"
+    if options.arg and not options.kernel and options.command != "dump":
+        return "--arg is for a Python file: name its kernel with --kernel"
+    if options.html == options.output and options.html not in (None, "-"):
+        return "--html and -o must name different files"
+    if options.json and options.output == "-" and options.html == "-":
+        return "--json and --html cannot both write to standard output"
+    return None
+
+
+def _report(parser: ArgumentParser) -> None:
+    """say whether a kernel fits, what is slow, and why"""
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
+    parser.add_argument("--html", metavar="OUT", help="also write a page with pictures")
+    about = "spell out every finding, remarks too, and give each repeat a row"
+    parser.add_argument("--all", action="store_true", help=about)
+    _add_gate(parser, "exit with 1 if there is a diagnostic with one of these codes")
+    _add_common(parser)
+
+
+def _explain(parser: ArgumentParser) -> None:
+    """derive one access step by step, and say what to change"""
+    parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
+    about = "a line of the dump; if no access is there, a line of the kernel's source"
+    parser.add_argument("--line", type=int, required=True, metavar="N", help=about)
+    _add_common(parser)
+
+
+def _tune(parser: ArgumentParser) -> None:
+    """find better layouts, and print them as Gluon"""
+    parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
+    about = "use at most this much LDS, such as 98304 or 96K"
+    parser.add_argument("--max-lds", type=_size_bytes, metavar="BYTES", help=about)
+    about = "do not lose a workgroup per WGP"
+    parser.add_argument("--keep-occupancy", action="store_true", help=about)
+    _add_common(parser, "write the tuned TTGIR here (- for standard output)", has_modes=False)
+    parser.set_defaults(output=None)
+
+
+def _diff(parser: ArgumentParser) -> None:
+    """compare two versions of a kernel"""
+    about = "the dumps before and after; or one dump, to compare without and with --set"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=about)
+    _add_gate(parser, "exit with 1 if the second has a new diagnostic with one of these codes")
+    _add_common(parser)
+
+
+def _verify(parser: ArgumentParser) -> None:
+    """prove that each lowered access moves the right elements"""
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
+    _add_common(parser)
+
+
+def _asm(parser: ArgumentParser) -> None:
+    """list each access as gfx1250 assembly"""
+    parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
+    _add_common(parser)
+
+
+def _dump(parser: ArgumentParser) -> None:
+    """compile a kernel in a Python file to TTGIR (needs Triton)"""
+    parser.add_argument("files", nargs=1, metavar="FILE", help="the Python file, which is run")
+    _add_output(parser, "write the TTGIR here")
+    _add_python(parser)
+
+
+def _add_common(
+    parser: ArgumentParser,
+    output: str = "write here, not to standard output",
+    has_modes: bool = True,
+) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    _add_output(parser, output)
+    group = parser.add_argument_group("what if")
+    about = "give an alias of the dump a new value, as in '#shared=#ttg.padded_shared<...>'"
+    _add_repeated(group, "--set", _override, "'#ALIAS=ENCODING'", about)
+    if has_modes:
+        about = "allocate and select as well as possible: headroom that a Triton build does not get"
+        group.add_argument("--optimize", action="store_true", help=about)
+        about = "do without the ds_load_tr instructions"
+        flag = "--no-transposed-loads"
+        group.add_argument(flag, dest="transposed_loads", action="store_false", help=about)
+    _add_python(parser)
+
+
+def _add_output(parser: ArgumentParser, about: str) -> None:
+    parser.add_argument("-o", "--output", default="-", metavar="OUT", help=about)
+    parser.add_argument("--overwrite-input", action="store_true", help="let OUT be an input file")
+
+
+def _add_python(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("straight from Python (needs Triton, but no GPU)")
+    about = "run FILE as a Python module, and compile this @triton.jit or @gluon.jit function"
+    group.add_argument("--kernel", metavar="NAME", help=about)
+    about = (
+        "a parameter's type ('a,b=*fp16'; i32 if not given), a constexpr's value in Python "
+        "(BLOCK=64), or an option of Triton's (num_warps=8)"
+    )
+    _add_repeated(group, "--arg", _arguments, "NAME=VALUE", about)
+
+
+def _add_gate(parser: ArgumentParser, about: str) -> None:
+    _add_repeated(parser, "--fail-on", _codes, "CODE,...", f"{about}; `warning` stands for all")
+
+
+def _add_repeated(parser: Any, flag: str, read: Any, metavar: str, about: str) -> None:
+    parser.add_argument(flag, action="extend", default=[], type=read, metavar=metavar, help=about)
+
+
+def _override(text: str) -> list[tuple[str, str]]:
+    if not (parts := re.fullmatch(r"\s*([#!]?)([\w.$-]+)\s*=(.*\S.*)", text, re.DOTALL)):
+        raise ArgumentTypeError(f"expected '#alias=encoding', in quotes, but got {text[:40]!r}")
+    return [(f"{parts[1] or '#'}{parts[2]}", parts[3].strip())]
+
+
+def _arguments(text: str) -> list[tuple[str, str]]:
+    names, _, value = text.partition("=")
+    if not value.strip() or not all(name.strip().isidentifier() for name in names.split(",")):
+        raise ArgumentTypeError(f"expected NAME=VALUE, but got {text[:40]!r}")
+    return [(name.strip(), value.strip()) for name in names.split(",")]
+
+
+def _codes(text: str) -> list[str]:
+    from difflib import get_close_matches
+
+    from gfxlds.codes import CODES, FINDINGS
+
+    codes = [code.strip() for code in text.split(",")]
+    for code in codes:
+        if code not in CODES and code not in ("error", "warning", "remark"):
+            near = get_close_matches(code, CODES, n=3)
+            hint = f"did you mean {' or '.join(near)}?" if near else f"try {', '.join(FINDINGS)}"
+            raise ArgumentTypeError(f"no diagnostic has the code {code[:40]!r}; {hint}")
+    return codes
+
+
+def _size_bytes(text: str) -> int:
+    if not (parts := _SIZE.fullmatch(text.strip())):
+        raise ArgumentTypeError(f"expected bytes, such as 98304 or 96K, but got {text[:40]!r}")
+    return int(parts[1]) << (10 if parts[2] else 0)

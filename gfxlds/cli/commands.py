@@ -1,0 +1,183 @@
+"""The sub-commands of `gfxlds`. Each takes its options and gives its exit code."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gfxlds import api
+from gfxlds.cli import output
+from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
+from gfxlds.cli.streams import progress_bar, show, show_json, tell
+from gfxlds.diagnostics import Diagnostic, InputError, Position
+from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.report.plain import plain
+
+if TYPE_CHECKING:
+    from gfxlds.report.records import Report
+
+_T = TypeVar("_T")
+
+
+def report(options: Namespace) -> int:
+    if is_batch(options):
+        return _report_each(options)
+    from gfxlds.terminal.report import report_page
+
+    found = _analyze(load_one(options), options)
+    if options.html is not None:
+        from gfxlds.html import render
+
+        output.write_output(options.html, render(found))
+    has_page = not options.json and (options.html, options.output) != ("-", "-")
+    if options.json:
+        show_json(found.to_dict(), options.output)
+    elif has_page:
+        show(partial(report_page, found, everything=options.all), options.output)
+    return tell(found.diagnostics, options, has_page)
+
+
+def explain(options: Namespace) -> int:
+    from gfxlds.terminal.explanation import explanation_page
+
+    found = api.explain(load_one(options), options.line, **_modes(options))
+    if options.json:
+        show_json(found.to_dict(), options.output)
+    else:
+        show(partial(explanation_page, found), options.output)
+    return tell(found.diagnostics, options, not options.json)
+
+
+def tune(options: Namespace) -> int:
+    from gfxlds.terminal.tuning import tuning_page
+
+    if options.json and options.output == "-":
+        raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
+    dump, limits = load_one(options), {"max_lds": options.max_lds}
+    with progress_bar("tuning") as progress:
+        tuning = api.tune(dump, **limits, keep_occupancy=options.keep_occupancy, progress=progress)
+    if options.output is not None:
+        output.write_output(options.output, tuning.ttgir)
+    if options.json:
+        show_json(tuning.to_dict())
+    elif options.output != "-":
+        show(partial(tuning_page, tuning))
+    for sentence in tuning.unmet:
+        output.complain(Diagnostic("error", "limit-unmet", sentence, Position(dump.filename)))
+    return output.FINDING if tuning.unmet else output.FINE
+
+
+def diff(options: Namespace) -> int:
+    from gfxlds.report.diff import diff_reports
+    from gfxlds.terminal.diff import diff_page
+
+    input_files(options)
+    dumps = [load(only_file(name), options) for name in options.files]
+    before, after = _analyze(replace(dumps[0], overrides={}), options), _analyze(dumps[-1], options)
+    if options.set:
+        after = replace(after, file=f"{after.file} with {', '.join(dict(options.set))} replaced")
+    found = diff_reports(before, after)
+    if options.json:
+        show_json(found.to_dict(), options.output)
+    else:
+        show(partial(diff_page, found), options.output)
+    counted = [d for d in after.diagnostics if d.severity == "error" or d in found.introduced]
+    return tell(counted, options, not options.json)
+
+
+def verify(options: Namespace) -> int:
+    def prove(dump: api.Dump) -> tuple[Any, int]:
+        verdict = api.verify(dump, **_modes(options))
+        shown = {"file": dump.filename, **verdict.to_dict()} if options.json else verdict.summary
+        return shown, tell(verdict.failures, options)
+
+    if is_batch(options):
+        results, code = _each(options, prove)
+    else:
+        shown, code = prove(load_one(options))
+        results = {"": shown}
+    if options.json:
+        show_json(_batch_json(results) if is_batch(options) else results[""], options.output)
+    else:
+        texts = {f: "not read" if isinstance(r, Diagnostic) else r for f, r in results.items()}
+        lines = [f"{file}: {text}\n" if file else f"{text}\n" for file, text in texts.items()]
+        output.write_output(options.output, "".join(lines))
+    return code
+
+
+def asm(options: Namespace) -> int:
+    from gfxlds.assembly import listing
+
+    module, found = api.through(load_one(options), deciding_passes(**_modes(options)))
+    listed = listing(module)
+    if options.json:
+        show_json(plain(listed), options.output)
+    else:
+        output.write_output(options.output, str(listed))
+    return tell(found, options)
+
+
+def dump(options: Namespace) -> int:
+    output.write_output(options.output, load_one(options).text)
+    return output.FINE
+
+
+COMMANDS = {each.__name__: each for each in (report, explain, tune, diff, verify, asm, dump)}
+
+
+def _report_each(options: Namespace) -> int:
+    from gfxlds.terminal.summary import summary_page, summary_row
+
+    if options.html is not None:
+        raise _misuse(options.html, "--html shows one kernel", "pass one .ttgir file")
+
+    def summarise(dump: api.Dump) -> tuple[Any, int]:
+        found = _analyze(dump, options)
+        row = found.to_dict() if options.json else summary_row(found)
+        return row, tell(found.diagnostics, options, not options.json)
+
+    results, code = _each(options, summarise)
+    if options.json:
+        show_json(_batch_json(results), options.output)
+    else:
+        show(partial(summary_page, results, options.optimize), options.output)
+    return code
+
+
+def _each(
+    options: Namespace, work: Callable[[api.Dump], tuple[_T, int]]
+) -> tuple[dict[str, _T | Diagnostic], int]:
+    """Each file's result, or why it has none, and the worst exit code."""
+    files, results, worst = input_files(options), dict[str, _T | Diagnostic](), output.FINE
+    with progress_bar(options.command) as progress:
+        for done, file in enumerate(files):
+            progress(done, len(files))
+            try:
+                results[file], code = work(load(file, options))
+            except InputError as error:
+                output.complain(error.diagnostic)
+                results[file], code = error.diagnostic, output.BAD_INPUT
+            worst = max(worst, code)
+    return results, worst
+
+
+def _batch_json(results: dict[str, Any]) -> list[Any]:
+    return [
+        {"file": file, "error": plain(each)} if isinstance(each, Diagnostic) else each
+        for file, each in results.items()
+    ]
+
+
+def _modes(options: Namespace) -> dict[str, Any]:
+    return {"optimize": options.optimize, "transposed_loads": options.transposed_loads}
+
+
+def _analyze(dump: api.Dump, options: Namespace) -> Report:
+    return api.analyze(dump, **_modes(options))
+
+
+def _misuse(file: str, message: str, fix: str) -> InputError:
+    return InputError(Diagnostic("error", "usage", message, Position(file), fix))

@@ -1,0 +1,72 @@
+"""From the command line's files and folders to sources."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from gfxlds.api import Dump
+from gfxlds.cli import output
+from gfxlds.diagnostics import Diagnostic, InputError, Position
+
+
+def input_files(options: Namespace) -> list[str]:
+    """The files to read. Raises if an output would replace one of them."""
+    files = list(dict.fromkeys(file for name in options.files for file in _files_in(name)))
+    for name in (options.output, options.html):
+        if name is not None and not options.overwrite_input:
+            output.refuse_overwrite(name, files)
+    return files
+
+
+def is_batch(options: Namespace) -> bool:
+    """The form of the output must not hang on how many dumps a folder happens to hold."""
+    return len(options.files) > 1 or _is_folder(options.files[0])
+
+
+def only_file(name: str) -> str:
+    """The file itself, or a folder's one dump."""
+    first, *others = _files_in(name)
+    if others:
+        message = f"this folder holds {len(others) + 1} dumps, but the command takes one"
+        raise _error(name, message, f"pass one of them, such as {first}")
+    return first
+
+
+def load_one(options: Namespace) -> Dump:
+    input_files(options)
+    return load(only_file(options.files[0]), options)
+
+
+def load(file: str, options: Namespace) -> Dump:
+    if not options.kernel and options.command != "dump":
+        return Dump(*output.read_input(file), dict(options.set))
+    from gfxlds.interop.scripts import dump_script
+
+    text, printed = dump_script(file, options.kernel, dict(options.arg))
+    if printed:
+        output.complain(printed)
+    # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.
+    return Dump(text, f"<TTGIR of {file}>", dict(options.set))
+
+
+def _is_folder(name: str) -> bool:
+    return name != "-" and os.path.isdir(name)
+
+
+def _files_in(name: str) -> list[str]:
+    if not _is_folder(name):
+        return [name]
+    found = sorted(
+        (path for path in Path(name).rglob("*.ttgir") if os.path.isfile(path)),
+        key=lambda path: (path.name, path),
+    )
+    if not found:
+        fix = "pass Triton's cache (~/.triton/cache), or the folder that TRITON_DUMP_DIR names"
+        raise _error(name, "there is no .ttgir file in this folder or below it", fix)
+    return list(map(str, found))
+
+
+def _error(name: str, message: str, fix: str) -> InputError:
+    return InputError(Diagnostic("error", "wrong-file", message, Position(name), fix))

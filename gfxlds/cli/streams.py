@@ -1,0 +1,93 @@
+"""What goes to which stream, and in what form."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, TextIO
+
+from gfxlds.cli import output
+from gfxlds.diagnostics import Diagnostic
+from gfxlds.terminal.page import DEFAULT_WIDTH, Page
+
+_WIDTHS = range(40, 120 + 1)
+"""Longer lines are hard to read, and tables cannot fold into shorter ones."""
+
+
+def show(page_of: Callable[[int], Page], name: str = "-") -> None:
+    """Write a page: in colour and at its width for a terminal, and plain for anything else."""
+    if name != "-":
+        output.write_output(name, f"{page_of(DEFAULT_WIDTH)}\n")
+    elif _is_terminal(sys.stdout) or os.environ.get("FORCE_COLOR"):
+        _show_styled(page_of)
+    else:
+        columns = os.environ.get("COLUMNS", "")
+        width = int(columns) if columns.isdecimal() and len(columns) < 6 else DEFAULT_WIDTH
+        output.write_stdout(f"{page_of(_clamped(width))}\n")
+
+
+def show_json(data: Any, name: str = "-") -> None:
+    import json
+
+    output.write_output(name, json.dumps(data, indent=2) + "\n")
+
+
+def tell(found: Iterable[Diagnostic], options: Namespace, is_on_page: bool = False) -> int:
+    """Send diagnostics to standard error, and give the exit code that they call for.
+
+    Where the reader sees the page that holds them too, only those that fail the command are
+    repeated, in a line each.
+    """
+    is_brief = is_on_page and options.output == "-" and _is_read_with_stdout()
+    code = output.FINE
+    for each in found:
+        fails = each.severity == "error" or bool({each.code, each.severity} & {*options.fail_on})
+        if fails or not (is_brief or (each.severity == "remark" and not options.all)):
+            output.complain(replace(each, fix=None, notes=()) if is_brief else each)
+        if fails:
+            code = output.FINDING
+    return code
+
+
+@contextmanager
+def progress_bar(title: str) -> Generator[Callable[[int, int], None]]:
+    """Gives a function of (done, total). Nothing is drawn unless standard error is a terminal."""
+    if not _is_terminal(sys.stderr):
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _show_styled(page_of: Callable[[int], Page]) -> None:
+    from rich.console import Console
+
+    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+    with console.capture() as captured:
+        console.print(page_of(_clamped(console.width)), soft_wrap=True)
+    sys.stdout.write(
+        captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding)
+    )
+
+
+def _clamped(width: int) -> int:
+    return min(max(width, _WIDTHS[0]), _WIDTHS[-1])
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def _is_read_with_stdout() -> bool:
+    """On a terminal, also beside a pager; or sent to the same place, as by `2>&1`."""
+    with suppress(AttributeError, OSError, ValueError):
+        return sys.stderr.isatty() or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False

@@ -1,0 +1,1 @@
+"""Taking Triton's Python objects as input: kernels to compile, and Gluon's layouts."""

@@ -1,0 +1,100 @@
+"""A report's diagnostics, gathered by the user's source line and ranked by what is at stake."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gfxlds.analysis.calls import ops_in
+from gfxlds.diagnostics import Diagnostic
+from gfxlds.dialects.common import Source, position_of, source_of
+from gfxlds.report.records import AccessRow, LoopRow, Report
+
+ASSUMED_TRIPS = 32
+"""For a loop whose bounds are run-time values."""
+_ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
+
+
+@dataclass(frozen=True, slots=True)
+class FindingGroup:
+    """What there is to say about one line of the user's source, or else of the dump."""
+
+    names: tuple[str, ...]
+    source_file: str | None
+    source_line: int | None
+    lines: tuple[int, ...]
+    """In the dump."""
+    diagnostics: tuple[Diagnostic, ...]
+    """One of each kind: repeats, as from an unrolled loop, are left out."""
+    accesses: tuple[AccessRow, ...]
+    """Those found to be slow, the dearest first."""
+    weighted_cycles: int
+    """Their cycles over the ideal, times the trips of the loops around them."""
+
+
+def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingGroup]:
+    """Errors; then warnings that are not about speed; then the rest, the dearest first."""
+    found = [each for each in report.diagnostics if with_remarks or each.severity != "remark"]
+    sources = _sources(report, {each.line for each in found})
+    grouped: dict[object, list[Diagnostic]] = {}
+    for each in found:
+        source = sources[each.line]
+        grouped.setdefault((source.file, source.line) if source.file else each.line, []).append(
+            each
+        )
+    rows = {row.line: row for row in report.accesses}
+    loops = {loop.line: loop for loop in report.loops}
+    stakes = {
+        line: excess_cycles(row) * _executions(loops[row.loop_line], loops)
+        for line, row in rows.items()
+    }
+    groups = [_group(each, sources, rows, stakes) for each in grouped.values()]
+    return sorted(groups, key=lambda g: (_urgency(g.diagnostics[0]), -g.weighted_cycles))
+
+
+def excess_cycles(row: AccessRow) -> int:
+    """What one execution loses, through its worst ring slot."""
+    return max((row.worst_cycles or 0) - (row.ideal_cycles or 0), 0)
+
+
+def _group(
+    found: Sequence[Diagnostic],
+    sources: Mapping[int, Source],
+    rows: Mapping[int, AccessRow],
+    stakes: Mapping[int, int],
+) -> FindingGroup:
+    lines = sorted({each.line for each in found})
+    found = sorted(found, key=lambda each: (_urgency(each), -stakes.get(each.line, 0)))
+    slow = dict.fromkeys(d.line for d in found if d.code in _ABOUT_CYCLES and d.line in rows)
+    kinds: dict[object, Diagnostic] = {}
+    for each in found:
+        kinds.setdefault((each.code, each.code in _ABOUT_CYCLES or each.message), each)
+    return FindingGroup(
+        names=tuple(dict.fromkeys(filter(None, (sources[line].variable for line in lines)))),
+        source_file=sources[lines[0]].file,
+        source_line=sources[lines[0]].line,
+        lines=tuple(lines),
+        diagnostics=tuple(kinds.values()),
+        accesses=tuple(rows[line] for line in slow),
+        weighted_cycles=sum(stakes[line] for line in slow),
+    )
+
+
+def _urgency(diagnostic: Diagnostic) -> int:
+    if diagnostic.severity == "warning":
+        return 2 if diagnostic.code in _ABOUT_CYCLES else 1
+    return 0 if diagnostic.severity == "error" else 3
+
+
+def _sources(report: Report, lines: set[int]) -> dict[int, Source]:
+    ops = {position_of(op).line: op for op in ops_in(report.module)}
+    return {line: source_of(ops[line]) if line in ops else Source() for line in lines}
+
+
+def _executions(loop: LoopRow, loops: Mapping[int | None, LoopRow]) -> int:
+    """How often the body runs. An outer loop with no access of its own has no row to ask."""
+    trips = ASSUMED_TRIPS if loop.trips is None else loop.trips
+    parent = loops.get(loop.parent_line)
+    if parent and parent.depth < loop.depth:
+        return trips * _executions(parent, loops)
+    return trips * ASSUMED_TRIPS ** max(loop.depth - 1, 0)

@@ -1,0 +1,93 @@
+"""The phrases and colours that all pages share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PureWindowsPath
+
+from gfxlds.diagnostics import Diagnostic
+from gfxlds.report.records import MODEL, PREDICTS
+from gfxlds.terminal.page import Page, Span
+
+GOOD, FAIR, BAD, NAME, QUIET = "green", "yellow", "bold red", "bold cyan", "dim"
+SEVERITY_STYLES = {"error": BAD, "warning": "bold yellow", "remark": "blue"}
+ASSUMED = "*"
+"""Marks a figure that rests on an assumption."""
+
+_OPS = {
+    "ttg.convert_layout": "convert",
+    "amdg.async_tdm_copy_global_to_local": "tdm_load",
+    "amdg.async_tdm_copy_local_to_global": "tdm_store",
+    "ttg.async_copy_global_to_local": "async_load",
+    "amdg.async_copy_local_to_global": "async_store",
+}
+_MOST_LISTED = 6
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def figure(number: int | None) -> str:
+    """What is not known is a dash, never 0."""
+    return "-" if number is None else f"{number:,}"
+
+
+def times_ideal(cycles: int | None, ideal_cycles: int | None) -> Span:
+    if not cycles or not ideal_cycles:
+        return Span("-")
+    ratio = cycles / ideal_cycles
+    # A small loss must not be rounded to none.
+    text = f"{max(ratio, 1.01):.2f}x" if 1 < ratio < 1.1 else f"{ratio:.1f}x"
+    return Span(text, GOOD if ratio <= 1 else FAIR if ratio <= 2 else BAD)
+
+
+def issued(instructions: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {mnemonic}" for mnemonic, count in instructions.items())
+
+
+def short_op(name: str) -> str:
+    return _OPS.get(name) or name.partition(".")[2].removeprefix("local_").removeprefix("async_")
+
+
+def base_name(file: str) -> str:
+    """The dump may come from either kind of system."""
+    return PureWindowsPath(file).name or file
+
+
+def source_place(file: str | None, line: int | None) -> str:
+    return f"{base_name(file)}:{line}" if file else ""
+
+
+def numbered(noun: str, numbers: Sequence[int]) -> str:
+    """`line 4`, `lines 4, 9`, or the first few and how many more."""
+    shown = ", ".join(map(str, numbers[:_MOST_LISTED]))
+    more = f" and {len(numbers) - _MOST_LISTED} more" if len(numbers) > _MOST_LISTED else ""
+    return f"{noun}{'s' * (len(numbers) != 1)} {shown}{more}"
+
+
+def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, with_fix: bool = True) -> None:
+    """Without its place, or the assumptions that `add_basis` lists."""
+    label = Span(f"{diagnostic.severity}: ", SEVERITY_STYLES[diagnostic.severity])
+    code = Span(f" [{diagnostic.code}]", QUIET)
+    page.say(diagnostic.message, code, indent=indent, label=label)
+    hang = indent + len(label.text)
+    for note in diagnostic.notes:
+        if not note.startswith("assumes that"):
+            page.say(note, indent=hang - len("note: "), label=Span("note: ", QUIET))
+    if diagnostic.fix and with_fix:
+        page.say(diagnostic.fix, indent=hang - len("fix: "), label=Span("fix: ", GOOD))
+
+
+def add_basis(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
+    """What kind of figures the page holds. Every page ends with it."""
+    page.gap()
+    if assumed := list(dict.fromkeys(assumptions)):
+        text = f"Assumes what AMD does not document: {'; '.join(assumed)}."
+        page.say(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
+    mode = (
+        f"The optimized offsets and instructions are headroom: a {PREDICTS} build does not get them."
+        if optimize
+        else f"Offsets and instructions predict {PREDICTS}."
+    )
+    page.say(Span(f"{MODEL} {mode}", QUIET))
