@@ -19,6 +19,7 @@ from gfxlds.assembly.text import Numbering, comment
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, position_of, source_of
 from gfxlds.dialects.gfx1250.bridge import CastOp
 from gfxlds.dialects.gfx1250.ds import DsOp
+from gfxlds.dialects.ttg import MemDescType
 from gfxlds.lowering import lower_module
 from gfxlds.target import GFX1250
 
@@ -80,15 +81,15 @@ def _spelling_of(kind: type[Operation]) -> Any:
 
 
 def _why_omitted(op: Operation) -> str | None:
+    if reason := why_not_analysed(op):
+        return reason
     if recorded_size_bytes(op) and op.name not in ("tt.call", "ttg.warp_specialize"):
-        return why_not_analysed(op) or "its traffic through scratch is not lowered"
-    if any(isinstance(operand.owner, CastOp) for operand in op.operands):
+        return "its traffic through scratch is not lowered"
+    if any(isinstance(operand.type, MemDescType) for operand in op.operands):
         if isinstance(op, OpaqueOp):
             return "gfxlds does not know this op"
-        return why_not_analysed(op) or (
-            "" if op.name.startswith("gfx1250.") else "it is not lowered"
-        )
-    return why_not_analysed(op)
+        return None if isinstance(op, CastOp) else "it is not lowered"
+    return None
 
 
 def _block(source: Operation, instructions: Sequence[Operation]) -> AccessListing:

@@ -15,6 +15,7 @@ from gfxlds.analysis.calls import ops_in
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.diagnostics import emit
 from gfxlds.layout.linear import LayoutError
+from gfxlds.passes.select_copies import select_copies
 from gfxlds.selection.triton import select, select_plain
 from gfxlds.target import GFX1250
 
@@ -31,10 +32,11 @@ class SelectLdsInstructions(ModulePass):
     """Choose by modelled cycles among all legal plans, and never a misaligned transposed load."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        first = FirstIteration()
-        for each in ops_in(op):
+        first, ops = FirstIteration(), list(ops_in(op))
+        for each in ops:
             if each.name in ACCESS_OPS:
                 self._select(each, first)
+        select_copies(ops, first, GFX1250)
 
     def _select(self, op: Operation, first: FirstIteration) -> None:
         op.attributes.pop(NOT_ANALYSED, None)

@@ -72,7 +72,7 @@ def _touches_lds(op: Operation) -> bool:
     if is_view(op) or op.name.startswith(_HANDS_ON):
         return False
     has_memdesc = any(isinstance(each.type, ttg.MemDescType) for each in op.operands)
-    return has_memdesc or recorded_size_bytes(op) > 0
+    return has_memdesc or recorded_size_bytes(op) > 0 or is_dropped(op)
 
 
 def _obligation(op: Operation, finder: CaseFinder) -> _Obligation:
@@ -84,7 +84,7 @@ def _obligation(op: Operation, finder: CaseFinder) -> _Obligation:
             obligation.excuse = str(error)
     elif isinstance(op, OpaqueOp):
         obligation.excuse = "gfxlds does not know this op"
-    elif recorded_size_bytes(op):
+    elif recorded_size_bytes(op) or is_dropped(op):
         obligation.excuse = "its traffic through scratch is not lowered"
     else:
         obligation.excuse = "there is no proof for this kind of op"

@@ -18,7 +18,7 @@ from gfxlds.analysis.scratch import scratch_reason
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, num_warps, position_of, source_of
 from gfxlds.dialects.ttg import MemDescType
-from gfxlds.report import conflicts
+from gfxlds.report import conflicts, copies
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.report.partitioning import useless_partitioning
 from gfxlds.report.pricing import Priced, bare_row
@@ -39,11 +39,11 @@ def build_report(
     bodies: dict[Loop | None, list[AccessRow]] = {}
     every_priced: list[Priced] = []
     for op in ops:
-        if priced := _priced(op, first, target):
-            row = priced.row()
+        if priced := _priced(op, first, target) or copies.priced(op, first, target):
+            row = copies.with_global_side(op, priced.row(), target)
             every_priced.append(priced)
             found += conflicts.of_access(priced, row)
-        elif not (row := _unpriced_row(op)):
+        elif not (row := copies.unpriced_row(op, first, target) or _unpriced_row(op)):
             continue
         loop = loops.around(op)
         bodies.setdefault(loop, []).append(replace(row, loop_line=_line_of(loop)))

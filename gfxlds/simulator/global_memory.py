@@ -146,6 +146,16 @@ class GlobalMemory:
                 self.version += 1
         self.bytes_written += values.nbytes
 
+    def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
+        """[..., byte]: the run of bytes at each address, or zeros where `mask` is false."""
+        words, unit, mask = _as_words(addresses, width_bytes, mask)
+        return self.load(words, unit, mask).view(np.uint8)
+
+    def store_bytes(self, addresses: Array, cells: Array, mask: Any = None) -> None:
+        """The inverse of `load_bytes`."""
+        words, unit, mask = _as_words(addresses, cells.shape[-1], mask)
+        self.store(words, np.ascontiguousarray(cells).view(unit), mask)
+
     def commit(self) -> None:
         """Copy what the kernel wrote back into the user's arrays."""
         for held in self._allocations.values():
@@ -171,6 +181,12 @@ class GlobalMemory:
             offsets = addresses[which] - held.address
             held.check(offsets, width, storing)
             yield held, which, offsets
+
+
+def _as_words(addresses: Array, width_bytes: int, mask: Any) -> tuple[Array, str, Any]:
+    unit = min(width_bytes, 8)
+    words = addresses[..., None] + np.arange(0, width_bytes, unit)
+    return words, f"u{unit}", None if mask is None else np.asarray(mask)[..., None]
 
 
 def _selected(values: Any, mask: Any) -> Array:

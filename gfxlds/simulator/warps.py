@@ -41,6 +41,10 @@ class Counter:
             if on_completion := self._outstanding.popleft():
                 on_completion()
 
+    def complete(self, ticket: int) -> None:
+        """Complete the instruction that `issue` gave this ticket, and all before it."""
+        self.wait(self.completed + len(self._outstanding) - ticket)
+
 
 @dataclass(eq=False, slots=True)
 class Warps:

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from gfxlds.dialects.gfx1250 import alu, bridge, ds, plan, registers
+from gfxlds.dialects.gfx1250 import alu, bridge, ds, lanes, plan, registers, tdm
 
 GFX1250 = Dialect(
     "gfx1250",
@@ -22,6 +22,15 @@ GFX1250 = Dialect(
         *ds.STORES.values(),
         ds.WaitDscntOp,
         ds.BarrierOp,
+        *tdm.OPS,
+        *lanes.OPS,
     ],
-    [registers.VgprType, registers.SgprType, registers.NumbersAttr, plan.PlanAttr],
+    [
+        registers.VgprType,
+        registers.SgprType,
+        registers.NumberAttr,
+        registers.NumbersAttr,
+        plan.PlanAttr,
+        tdm.TileType,
+    ],
 )

@@ -1,0 +1,169 @@
+"""What each copy, indexed access and 4-bit load asks for, as the records of `gfxlds.transfer`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis.routes import memdesc_of
+from gfxlds.diagnostics import InputError
+from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.common import element_bits, error_at, num_warps, tensor_layout
+from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
+from gfxlds.dialects.types import TensorDescType
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.target import Target
+from gfxlds.transfer.indexed import IndexedPlan, atomic_mnemonic, plan_indexed
+from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
+from gfxlds.transfer.repack import plan_repack
+from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
+
+ISSUES = "gfx1250.issues"
+"""The instruction that selection gave one of these ops, and how many each warp issues."""
+OUTSTANDING = "gfx1250.outstanding"
+"""A wait's count, in instructions."""
+
+TdmOp = (
+    amdg.AsyncTDMCopyGlobalToLocalOp
+    | amdg.AsyncTDMFusedCopyGlobalToLocalOp
+    | amdg.AsyncTDMCopyLocalToGlobalOp
+    | amdg.AsyncTDMGatherOp
+    | amdg.AsyncTDMScatterOp
+)
+AsyncOp = ttg.AsyncCopyGlobalToLocalOp | amdg.AsyncCopyLocalToGlobalOp
+IndexedOp = ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp
+BarrierOp = (
+    amdg.InitBarrierOp | amdg.WaitBarrierOp | amdg.ArriveBarrierOp | amdg.AsyncCopyMbarrierArriveOp
+)
+WaitOp = ttg.AsyncWaitOp | amdg.AsyncWaitOp | amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp
+
+BARRIER_MNEMONICS: dict[type[Operation], str] = {
+    amdg.InitBarrierOp: "ds_store_b64",
+    amdg.WaitBarrierOp: "ds_load_b64",
+    amdg.ArriveBarrierOp: "ds_atomic_barrier_arrive_rtn_b64",
+    amdg.AsyncCopyMbarrierArriveOp: "ds_atomic_async_barrier_arrive_b64",
+}
+
+
+@dataclass(frozen=True)
+class TdmMember:
+    """One copy of a TDM op; only a fused load has several."""
+
+    copy: TdmCopy
+    descriptor: SSAValue[TensorDescType]
+    memdesc: SSAValue
+    rows: SSAValue | None = None
+
+
+def tdm_members(op: TdmOp) -> list[TdmMember]:
+    def member(
+        kind: TdmKind,
+        descriptor: SSAValue[TensorDescType],
+        memdesc: SSAValue,
+        hint: int | None = None,
+        rows: SSAValue | None = None,
+    ) -> TdmMember:
+        copy = TdmCopy(
+            kind,
+            memdesc_of(memdesc),
+            num_warps(op),
+            () if rows else descriptor.type.get_shape(),
+            None if hint is None else hint % 2**32,
+            Rows(tensor_layout(rows.type), element_bits(rows.type)) if rows else None,
+        )
+        return TdmMember(copy, descriptor, memdesc, rows)
+
+    match op:
+        case amdg.AsyncTDMCopyGlobalToLocalOp(warp_used_hint=hint):
+            return [member("load", op.desc, op.result, None if hint is None else hint.value.data)]
+        case amdg.AsyncTDMFusedCopyGlobalToLocalOp():
+            return [member("load", *each) for each in op.members]
+        case amdg.AsyncTDMCopyLocalToGlobalOp():
+            return [member("store", op.desc, op.src)]
+        case amdg.AsyncTDMGatherOp():
+            return [member("gather", op.desc, op.dst, rows=op.src_row_indices)]
+        case amdg.AsyncTDMScatterOp():
+            return [member("scatter", op.desc, op.src, rows=op.dst_row_indices)]
+
+
+def signalled_barrier(op: TdmOp) -> SSAValue | None:
+    return None if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp) else op.barrier
+
+
+def async_sides(op: AsyncOp) -> tuple[SSAValue, SSAValue]:
+    """The pointers and the memdesc."""
+    return (op.src, op.result) if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) else (op.dst, op.src)
+
+
+def fill_value(op: AsyncOp) -> SSAValue | None:
+    """What a load stores in place of the elements that its mask turns off."""
+    return op.other if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) else None
+
+
+def async_copy(op: AsyncOp) -> AsyncCopy:
+    """With no limit from the global side yet."""
+    pointers, memdesc = async_sides(op)
+    is_load = isinstance(op, ttg.AsyncCopyGlobalToLocalOp)
+    return AsyncCopy(is_load, tensor_layout(pointers.type), memdesc_of(memdesc))
+
+
+def selected_async(op: AsyncOp, target: Target) -> AsyncPlan:
+    """The plan that selection recorded, derived afresh so that a stale one cannot pass."""
+    choice, copy = recorded(op), async_copy(op)
+    contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
+    chosen = plan_async(replace(copy, contiguity=contiguity), target)
+    if (chosen.mnemonic, chosen.count) != (choice.mnemonic, choice.count):
+        message = f"the recorded plan does not fit: this copy cannot be {choice.mnemonic}"
+        raise error_at(op, message, code="stale-plan", fix="run select-lds-instructions again")
+    rejections = tuple(Rejection(*each) for each in choice.rejected)
+    return replace(chosen, plan=replace(chosen.plan, rejections=rejections))
+
+
+def indexed_plan(op: IndexedOp) -> IndexedPlan:
+    memdesc = memdesc_of(op.operands[0])
+    return plan_indexed(tensor_layout(op.indices.type), memdesc, op.axis.value.data)
+
+
+def indexed_mnemonic(op: IndexedOp, target: Target) -> str:
+    size = memdesc_of(op.operands[0]).element_bytes
+    if isinstance(op, ttg.LocalAtomicScatterRMWOp):
+        return atomic_mnemonic(op.keyword("atomic_rmw_op"), 8 * size, bool(op.result.uses))
+    direction = "load" if isinstance(op, ttg.LocalGatherOp) else "store"
+    return next(each.mnemonic for each in target.plain(direction) if each.bytes == size)
+
+
+def repack_plan(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan | Rejection:
+    return plan_repack(tensor_layout(op.result.type), memdesc_of(op.src), target)
+
+
+def selected_repack(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan:
+    recorded(op)
+    if isinstance(plan := repack_plan(op, target), Rejection):
+        message = f"the recorded plan cannot use {plan.mnemonic}: {plan.reason}"
+        raise error_at(op, message, code="stale-plan", fix="run select-lds-instructions again")
+    return plan
+
+
+def record(op: Operation, count: int, mnemonic: str, plan: Plan | None = None) -> None:
+    rejected = tuple((each.mnemonic, each.reason) for each in plan.rejections) if plan else ()
+    registers = plan.registers if plan else ()
+    op.attributes[ISSUES] = PlanAttr(Choice(count, mnemonic, registers, rejected))
+
+
+def recorded(op: Operation) -> Choice:
+    if not isinstance(attribute := op.attributes.get(ISSUES), PlanAttr):
+        raise _unselected(op)
+    return attribute.data
+
+
+def outstanding(op: WaitOp) -> int:
+    if not isinstance(attribute := op.attributes.get(OUTSTANDING), IntegerAttr):
+        raise _unselected(op)
+    return attribute.value.data
+
+
+def _unselected(op: Operation) -> InputError:
+    message = f"no instruction is selected for this {op.name}"
+    return error_at(op, message, code="missing-pass", fix="run select-lds-instructions first")

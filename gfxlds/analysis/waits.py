@@ -1,0 +1,144 @@
+"""From a wait for copies to a wait for instructions, which is what the hardware counts.
+
+The count is the fewest instructions that any path issues after the copies that must be done.
+Where a path cannot be followed it is taken to issue nothing more, which waits too long but is safe.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count as serial_numbers
+
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+
+from gfxlds.analysis.first_iteration import constant_of
+
+Weigh = Callable[[Operation], int]
+"""The instructions that an op adds to the counter."""
+
+_Point = tuple[Block, Operation | None]
+"""Just after an op; or, with None, at the start of the block."""
+_MAX_UNITS = 1024
+"""Any more leave the counter at its limit, or stand for groups that are empty."""
+
+
+def after_last(
+    wait: Operation, units: int, weigh: Weigh, is_unit: Callable[[Operation], bool], most: int
+) -> int:
+    """The instructions since the last `units` ops or groups began, and at most `most`.
+
+    A shortest-path search backwards, over the points of the program and the units still wanted.
+    """
+    assert wait.parent is not None
+    serial = serial_numbers()
+    heap = [(0, next(serial), min(units, _MAX_UNITS), (wait.parent, wait.prev_op))]
+    seen: set[tuple[int, _Point]] = set()
+    while heap:
+        total, _, wanted, (block, op) = heapq.heappop(heap)
+        if wanted <= 0 or total >= most:
+            return min(total, most)
+        while op is not None and wanted and not _has_control_flow(op):
+            total, wanted, op = total + weigh(op), wanted - is_unit(op), op.prev_op
+        points = [(block, op)] if not wanted else _before(block, op)
+        if points is None:
+            return 0
+        if not points:  # the start of the function
+            wanted, points = 0, [(block, None)]
+        for point in points:
+            if not wanted or (wanted, point) not in seen:
+                seen.add((wanted, point))
+                heapq.heappush(heap, (total, next(serial), wanted, point))
+    return 0
+
+
+def _has_control_flow(op: Operation) -> bool:
+    return bool(op.regions) and op.name != "tt.reduce"
+
+
+def _before(block: Block, op: Operation | None) -> list[_Point] | None:
+    """The points from which control reaches this one. None where Triton gives up."""
+    owner = op or block.parent_op()
+    if owner is None or owner.parent is None or owner.name == "tt.func":
+        return []
+    if any(len(region.blocks) > 1 for region in owner.regions):
+        return None
+    outside: _Point = (owner.parent, owner.prev_op)
+    ends: list[_Point] = [(r.block, r.block.last_op) for r in owner.regions if r.blocks]
+    match owner.name:
+        case "scf.for":
+            return [outside, *ends]
+        case "scf.if":
+            return ends + [outside] * (len(ends) < 2) if op else [outside]
+        case "scf.while":
+            return [outside, ends[1]] if not op and block is ends[0][0] else ends[:1]
+        case "scf.execute_region":
+            return ends if op else [outside]
+        case _:
+            return None
+
+
+def after_tokens(wait: Operation, tokens: Sequence[SSAValue], weigh: Weigh) -> int:
+    """The instructions since the newest of the ops that made these tokens."""
+    serial = serial_numbers()
+    heap: list[tuple[int, int, SSAValue | None, Operation]]
+    heap = [(0, next(serial), token, wait) for token in tokens]
+    seen: set[tuple[SSAValue, Operation]] = set()
+    while heap:
+        total, _, token, user = heapq.heappop(heap)
+        if token is None:
+            return total
+        if (token, user) not in seen:
+            seen.add((token, user))
+            for more, source, at in _token_sources(token, user, weigh):
+                heapq.heappush(
+                    heap, (0 if more is None else total + more, next(serial), source, at)
+                )
+    return 0
+
+
+def _token_sources(
+    token: SSAValue, user: Operation, weigh: Weigh
+) -> Iterator[tuple[int | None, SSAValue | None, Operation]]:
+    """One step back: the instructions passed, and the token before it, if it is carried."""
+    home = token.op.parent if isinstance(token, OpResult) else token.owner
+    passed = 0
+    while user.parent is not home:
+        outer = user.parent_op()
+        if outer is None or user.parent is None or outer.name == "tt.func":
+            yield None, None, user
+            return
+        passed, user = passed + _between(user.parent.first_op, user, weigh), outer
+    if isinstance(token, OpResult):
+        yield passed + _between(token.op.next_op, user, weigh), None, user
+        return
+    assert isinstance(token, BlockArgument)
+    loop, end = token.block.parent_op(), token.block.last_op
+    if loop is None or end is None or loop.name != "scf.for":
+        yield None, None, user
+        return
+    passed += _between(token.block.first_op, user, weigh)
+    yield passed, loop.operands[2 + token.index], loop
+    yield passed, end.operands[token.index - 1], end
+
+
+def _between(op: Operation | None, stop: Operation | None, weigh: Weigh) -> int:
+    """The fewest instructions from `op` up to `stop`."""
+    total = 0
+    while op is not None and op is not stop:
+        if op.name == "scf.if":
+            arms = (region.first_block for region in op.regions)
+            total += min(_between(arm.first_op, None, weigh) if arm else 0 for arm in arms)
+        elif op.name == "scf.for":
+            total += _known_trips(op) * _between(op.regions[0].block.first_op, None, weigh)
+        else:
+            total += weigh(op)
+        op = op.next_op
+    return total
+
+
+def _known_trips(loop: Operation) -> int:
+    start, stop, step = map(constant_of, loop.operands[:3])
+    if start is None or stop is None or step is None or step < 1:
+        return 0
+    return max(-((start - stop) // step), 0)

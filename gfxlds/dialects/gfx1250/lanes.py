@@ -1,0 +1,159 @@
+"""Asynchronous copies, atomics and mbarriers: instructions in which each lane has an address.
+
+As in Triton's code, a lane is switched off by an address far beyond LDS, which the hardware drops.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self, TypeVar
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def, opt_result_def, prop_def, result_def
+
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.definition import Op, define, operand, opt_operand, require
+from gfxlds.dialects.gfx1250.ds import WaitOp
+from gfxlds.dialects.gfx1250.registers import VgprType, vgpr
+from gfxlds.dialects.kinds import I32, INTEGER_TENSOR, exactly, instance, mask_for, shaped_as
+from gfxlds.dialects.properties import ATOMIC_OP, INT, INT64, Keywords
+from gfxlds.target import GFX1250, Instruction
+from gfxlds.transfer.indexed import ATOMIC_MNEMONICS, atomic_mnemonic
+from gfxlds.transfer.lanes import async_instructions
+
+MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
+"""The two reasons for a lane to be off. Either or both may be added to its address."""
+
+PHASE_SHIFT, COUNT_SHIFT = 29, 32
+"""An mbarrier is 64 bits: arrivals pending, a 3-bit phase, and what pending is reloaded with."""
+MAX_ARRIVALS = 1 << 16
+
+ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
+
+_VGPR, _PAIR = exactly(vgpr(), "one VGPR"), exactly(vgpr(2), "two VGPRs")
+_VGPRS = instance(VgprType, "VGPRs")
+_Op = TypeVar("_Op", bound=Op)
+
+
+def _member(base: type[_Op], mnemonic: str, syntax: str, **constants: Any) -> type[_Op]:
+    defined = define(f"gfx1250.{mnemonic}", syntax)(type(mnemonic, (base,), {}))
+    for name, value in constants.items():
+        setattr(defined, name, value)
+    return defined
+
+
+class AsyncOp(Op):
+    """Each lane moves one run between its two addresses. `offset` adds to both."""
+
+    INSTRUCTION: ClassVar[Instruction]
+    """Its LDS side, where a load from global memory is a store."""
+
+    lds = operand(_VGPR)
+    pointer = operand(_PAIR)
+    multicast = opt_operand(I32)
+    offset = opt_prop_def(INT)
+
+    @classmethod
+    def of(cls, lds: SSAValue, pointer: SSAValue, multicast: SSAValue | None, offset: int) -> Self:
+        operands = [lds, pointer] if multicast is None else [lds, pointer, multicast]
+        properties: dict[str, Attribute] = {"offset": integer_attr(offset, i32)} if offset else {}
+        return cls.create(operands=operands, properties=properties)
+
+    def check(self) -> None:
+        require(
+            (self.multicast is not None) == ("cluster" in self.name),
+            "a cluster load takes a multicast mask, and no other copy does",
+        )
+
+
+_ASYNC_SYNTAX = "$lds, $pointer{ multicast:$multicast}{ offset:$offset} attr-dict"
+ASYNC = {
+    each.mnemonic: _member(AsyncOp, each.mnemonic, _ASYNC_SYNTAX, INSTRUCTION=each)
+    for each in async_instructions(GFX1250)
+}
+
+
+@irdl_op_definition
+class WaitAsynccntOp(WaitOp):
+    name = "gfx1250.s_wait_asynccnt"
+
+
+class AtomicOp(Op):
+    """Updates one element for each lane. `ds_cmpstore_rtn_b32` stands for its whole retry loop."""
+
+    address = operand(_VGPR)
+    data = operand(_VGPRS)
+    old = opt_result_def(_VGPRS)
+    operation = prop_def(ATOMIC_OP)
+    element = prop_def(ELEMENT)
+
+    @property
+    def element_bits(self) -> int:
+        return int(self.keyword("element").lstrip("bfi"))
+
+    def check(self) -> None:
+        returns = "_rtn_" in self.name
+        mnemonic = atomic_mnemonic(self.keyword("operation"), self.element_bits, returns)
+        require(self.name == f"gfx1250.{mnemonic}", f"this update is a {mnemonic}")
+        each = vgpr(-(-self.element_bits // 32))
+        require(
+            [self.data.type, *self.result_types] == [each] * (1 + returns),
+            f"it takes {each}, and gives {'the same' if returns else 'nothing'}",
+        )
+
+
+_ATOMIC_SYNTAX = "$address, $data ($operation $element) attr-dict : type($data){ -> type($old)}"
+ATOMICS = {name: _member(AtomicOp, name, _ATOMIC_SYNTAX) for name in ATOMIC_MNEMONICS}
+
+
+@define("gfx1250.bounded", "$indices{, $mask} below:$bound attr-dict : type($indices)")
+class BoundedOp(Op):
+    """Indices as i32. It is no instruction: it states that those under the mask are in range."""
+
+    indices = operand(INTEGER_TENSOR)
+    mask = opt_operand(mask_for("indices"))
+    result = result_def(shaped_as("indices", i32))
+    bound = prop_def(INT)
+
+
+@define("gfx1250.v_mov_b64", "$value attr-dict")
+class MovePairOp(Op):
+    result = result_def(_PAIR)
+    value = prop_def(INT64)
+
+
+class _ArrivalOp(Op):
+    address = operand(_VGPR)
+
+
+@define("gfx1250.ds_atomic_barrier_arrive_rtn_b64", "$address, $count attr-dict")
+class ArriveOp(_ArrivalOp):
+    """Each lane arrives `count` times. The result is the phase's parity before the first did."""
+
+    parity = result_def(I32)
+    count = prop_def(INT)
+
+
+@define("gfx1250.ds_atomic_async_barrier_arrive_b64", "$address attr-dict")
+class AsyncArriveOp(_ArrivalOp):
+    """Each lane arrives once its warp's earlier asynchronous copies are done."""
+
+
+@define("gfx1250.poll_barrier", "$address, $parity attr-dict")
+class PollOp(Op):
+    """A loop of `s_sleep` and `ds_load_b64`, until the phase's parity is not `parity`."""
+
+    address = operand(_VGPR)
+    parity = operand(I32)
+
+
+OPS = (
+    *ASYNC.values(),
+    *ATOMICS.values(),
+    WaitAsynccntOp,
+    BoundedOp,
+    MovePairOp,
+    ArriveOp,
+    AsyncArriveOp,
+    PollOp,
+)

@@ -1,0 +1,166 @@
+"""The Tensor Data Mover's instructions, and the descriptor that each warp gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Self
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import AttrParser
+
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.definition import (
+    SEGMENT_SIZES,
+    SEGMENTED,
+    Op,
+    define,
+    operand,
+    opt_operand,
+    require,
+)
+from gfxlds.dialects.gfx1250.ds import WaitOp
+from gfxlds.dialects.gfx1250.registers import VgprType
+from gfxlds.dialects.kinds import DESCRIPTOR, I32, TOKEN, exactly, instance
+from gfxlds.dialects.properties import INT, INTS, i32_array
+from gfxlds.dialects.types import element_bits
+from gfxlds.layout import gf2
+from gfxlds.target import GFX1250
+
+
+@irdl_attr_definition
+class TileType(ParametrizedAttribute, TypeAttribute):
+    """The 12 or 20 SGPRs that tell TDM what one warp moves."""
+
+    name = "gfx1250.tile"
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        return ()
+
+
+_TILE = exactly(TileType(), "a !gfx1250.tile")
+
+
+@define(
+    "gfx1250.describe_tile",
+    "$tensor[$start] lds:$lds shape:[$shape]{ pad:[$pad]}{ idle:$idle}{ rows:$rows}"
+    "{ index_bits:$index_bits}{ multicast:$multicast}{ barrier:$barrier} attr-dict "
+    ": type($tensor){, type($rows)}",
+)
+class DescribeTileOp(Op):
+    """The tile of `shape` at `start` in a tensor descriptor's block, streamed from address `lds`.
+
+    `pad` is [interval, pad] in bytes. A warp whose `idle` is not 0 moves nothing. `rows` holds
+    indices that take the place of the first coordinate. Each warp that takes part arrives once at
+    the mbarrier at `barrier`, when its tile is done.
+    """
+
+    tensor = operand(DESCRIPTOR)
+    start = var_operand_def(I32)
+    lds = operand(I32)
+    idle = opt_operand(I32)
+    rows = opt_operand(instance(VgprType, "VGPRs"))
+    multicast = opt_operand(I32)
+    barrier = opt_operand(I32)
+    result = result_def(_TILE)
+    shape = prop_def(INTS)
+    pad = opt_prop_def(INTS)
+    index_bits = opt_prop_def(INT)
+    irdl_options = SEGMENTED
+
+    @classmethod
+    def of(
+        cls,
+        tensor: SSAValue,
+        start: Sequence[SSAValue],
+        lds: SSAValue,
+        shape: tuple[int, ...],
+        pad: tuple[int, int],
+        index_bits: int,
+        *optional: SSAValue | None,
+    ) -> Self:
+        """`optional` is idle, rows, multicast and barrier."""
+        sizes = (1, len(start), 1, *(int(each is not None) for each in optional))
+        properties: dict[str, Attribute] = {
+            "shape": i32_array(shape),
+            SEGMENT_SIZES: i32_array(sizes),
+        }
+        if any(pad):
+            properties["pad"] = i32_array(pad)
+        if index_bits:
+            properties["index_bits"] = integer_attr(index_bits, i32)
+        operands = [tensor, *start, lds, *(each for each in optional if each is not None)]
+        return cls.create(operands=operands, result_types=[TileType()], properties=properties)
+
+    @property
+    def pad_bytes(self) -> tuple[int, ...]:
+        return tuple(self.pad.get_values()) if self.pad else (0, 0)
+
+    def check(self) -> None:
+        shape, size = self.shape.get_values(), element_bits(self.tensor.type) // 8
+        require(
+            len(shape) == len(self.start) == len(self.tensor.type.shape),
+            "the start and the shape must have the descriptor's rank",
+        )
+        require(
+            all(map(gf2.is_power_of_two, shape)) and 0 < prod(shape) * size <= GFX1250.lds_bytes,
+            "the tile's extents must be powers of two, and it must fit in LDS",
+        )
+        if self.pad:
+            interval, *pad = self.pad_bytes
+            require(
+                gf2.is_power_of_two(interval) and interval >= size and len(pad) == 1 <= pad[0],
+                "pad must be [interval, pad], in bytes",
+            )
+        bits = self.index_bits.value.data if self.index_bits else 0
+        require(
+            (bits in (16, 32) and 32 * self.rows.type.data >= bits * shape[0])
+            if self.rows
+            else not bits,
+            "rows must hold an index of 16 or 32 bits for each row of the tile",
+        )
+
+
+class TensorOp(Op):
+    """Each warp moves the one of `tiles` in which it is not idle."""
+
+    tiles = var_operand_def(_TILE)
+
+    @classmethod
+    def of(cls, tiles: Sequence[SSAValue]) -> Self:
+        return cls.create(operands=tiles)
+
+
+@define("gfx1250.tensor_load_to_lds", "$tiles attr-dict")
+class TensorLoadOp(TensorOp):
+    pass
+
+
+@define("gfx1250.tensor_store_from_lds", "$tiles attr-dict")
+class TensorStoreOp(TensorOp):
+    pass
+
+
+@irdl_op_definition
+class WaitTensorcntOp(WaitOp):
+    name = "gfx1250.s_wait_tensorcnt"
+
+
+@define("gfx1250.token", "attr-dict")
+class TokenOp(Op):
+    """No instruction: it stands for a copy or wait whose token the kernel still passes on."""
+
+    result = result_def(TOKEN)
+
+
+OPS = (DescribeTileOp, TensorLoadOp, TensorStoreOp, WaitTensorcntOp, TokenOp)

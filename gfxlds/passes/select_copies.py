@@ -1,0 +1,193 @@
+"""The part of select-lds-instructions for copies, waits, mbarriers and indexed accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis import copies, waits
+from gfxlds.analysis.accesses import NOT_ANALYSED
+from gfxlds.analysis.contiguity import Contiguity
+from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.routes import pointees_of
+from gfxlds.diagnostics import Diagnostic, emit
+from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.encodings import SharedEncodingAttr
+from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
+from gfxlds.dialects.gfx1250.plan import PlanAttr
+from gfxlds.layout.linear import LayoutError
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.target import Target
+from gfxlds.transfer import tdm_checks
+from gfxlds.transfer.lanes import async_problems, plan_async
+from gfxlds.transfer.problem import Problem, first_error
+from gfxlds.transfer.tdm import plan_tdm, split_as_triton
+
+
+def select_copies(ops: Iterable[Operation], first: FirstIteration, target: Target) -> None:
+    """Record what each op becomes, and emit what is wrong with it."""
+    selector = _Selector(first, target)
+    pending: list[copies.WaitOp] = []
+    for op in ops:
+        if isinstance(op, copies.WaitOp):
+            pending.append(op)
+        elif op.name in _NAMES:
+            selector.select(op)
+    # A wait in a loop counts copies that come after it in the text.
+    for wait in pending:
+        count = min(max(_outstanding(wait, target), 0), target.max_wait_count)
+        wait.attributes[copies.OUTSTANDING] = integer_attr(count, i32)
+
+
+_NAMES = frozenset(
+    kind.name
+    for kind in (
+        *(copies.TdmOp | copies.AsyncOp | copies.IndexedOp | copies.BarrierOp).__args__,
+        amdg.LocalLoadPackedTransposedOp,
+        amdg.BufferLoadToLocalOp,
+    )
+)
+
+
+class _Selector:
+    def __init__(self, first: FirstIteration, target: Target) -> None:
+        self.first, self.target, self.contiguity = first, target, Contiguity()
+
+    def select(self, op: Operation) -> None:
+        for stale in (NOT_ANALYSED, copies.ISSUES):
+            op.attributes.pop(stale, None)
+        try:
+            problems = list(dict.fromkeys(self._choose(op)))
+        except LayoutError as error:
+            fix = "give both layouts the same CGALayout"
+            problems = [Problem("unreachable-elements", str(error), fix)]
+        if error := first_error(problems):
+            op.attributes[NOT_ANALYSED] = StringAttr(error.message)
+        for each in problems:
+            emit(Diagnostic(each.severity, each.code, each.message, position_of(op), each.fix))
+
+    def _choose(self, op: Operation) -> Iterator[Problem]:
+        if isinstance(op, copies.TdmOp):
+            yield from self._tdm(op)
+        elif isinstance(op, copies.AsyncOp):
+            yield from self._async(op)
+        elif isinstance(op, copies.IndexedOp):
+            yield from self._indexed(op)
+        elif isinstance(op, amdg.LocalLoadPackedTransposedOp):
+            yield from self._repack(op)
+        elif isinstance(op, copies.BarrierOp):
+            copies.record(op, 1, copies.BARRIER_MNEMONICS[type(op)])
+            if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
+                message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
+                yield Problem("barrier-count", message, "arrive with a count of 1")
+        else:
+            message = f"{self.target.name} has no buffer load to LDS"
+            yield Problem("unsupported-op", message, "use async_copy.global_to_shared, or TDM")
+
+    def _tdm(self, op: copies.TdmOp) -> list[Problem]:
+        members = copies.tdm_members(op)
+        problems: list[Problem] = []
+        for member in members:
+            copy, described = member.copy, member.descriptor.type.encoding
+            is_offset = copy.memdesc.is_subslice and self._may_be_offset(member.memdesc)
+            problems += tdm_checks.tdm_problems(copy, is_offset)
+            encoding = described.data if isinstance(described, SharedEncodingAttr) else None
+            problems += tdm_checks.descriptor_problems(encoding, copy)
+        if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp):
+            problems += tdm_checks.fusion_problems([member.copy for member in members])
+        if first_error(problems):
+            count = split_as_triton(members[0].copy).count
+        else:
+            plans = [plan_tdm(member.copy) for member in members]
+            count, signals = max(plan.count for plan in plans), copies.signalled_barrier(op)
+            for plan in plans:
+                problems += tdm_checks.plan_problems(plan, signals is not None, self.target)
+        copies.record(op, count, members[0].copy.mnemonic)
+        return problems
+
+    def _may_be_offset(self, memdesc: SSAValue) -> bool:
+        """A subslice that comes from outside the module may be any."""
+        pointees = pointees_of(memdesc, self.first)
+        return any(each.view.origin or not each.allocation for each in pointees)
+
+    def _async(self, op: copies.AsyncOp) -> Sequence[Problem]:
+        copy, (pointers, _) = copies.async_copy(op), copies.async_sides(op)
+        contiguity = max(op.contiguity.value.data if op.contiguity else 1, 1)
+        if contiguity * copy.memdesc.element_bytes < copy.contiguity:
+            contiguity = max(contiguity, self.contiguity.run_elements(pointers, op.mask))
+        copy = replace(copy, contiguity=contiguity)
+        problems = async_problems(copy, self.target)
+        if not first_error(problems):
+            chosen = plan_async(copy, self.target)
+            copies.record(op, chosen.count, chosen.mnemonic, chosen.plan)
+        return problems
+
+    def _indexed(self, op: copies.IndexedOp) -> Iterator[Problem]:
+        copies.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
+        yield from ()
+
+    def _repack(self, op: amdg.LocalLoadPackedTransposedOp) -> Iterator[Problem]:
+        plan = copies.repack_plan(op, self.target)
+        if isinstance(plan, Rejection):
+            yield Problem(
+                "fp4-repack-layout",
+                f"only {plan.mnemonic} can repack 4-bit numbers, and {plan.reason}",
+                "make the packed dimension contiguous in LDS, 8 bytes at a time, "
+                "and load into a WMMA operand with k_width=16",
+            )
+            return
+        copies.record(op, plan.count, plan.instruction.mnemonic, plan)
+        yield from self._alignment(plan, op.src)
+
+    def _alignment(self, plan: Plan, memdesc: SSAValue) -> Iterator[Problem]:
+        if not all(plan.is_aligned(each.view) for each in pointees_of(memdesc, self.first)):
+            name, width = plan.instruction.mnemonic, plan.instruction.bytes
+            yield Problem(
+                "misaligned-transposed-load",
+                f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
+                f"of {width} bytes",
+                f"pad by a multiple of {width} bytes",
+                "warning",
+            )
+
+
+def _outstanding(wait: copies.WaitOp, target: Target) -> int:
+    match wait:
+        case amdg.AsyncWaitOp():
+            return wait.num_inst.value.data
+        case amdg.AsyncTDMIntrinsicWaitOp():
+            return wait.count.value.data
+        case amdg.AsyncTDMWaitOp():
+            weigh, is_unit, units = _tdm_instructions, _is_tdm, wait.num.value.data
+        case ttg.AsyncWaitOp():
+            # The oldest group that may be pending began at the commit before its own.
+            weigh, is_unit, units = _async_instructions, _is_commit, wait.num.value.data + 1
+    if wait.operands:
+        return waits.after_tokens(wait, tuple(wait.operands), weigh)
+    return waits.after_last(wait, units, weigh, is_unit, target.max_wait_count)
+
+
+def _issued(op: Operation, kind: str) -> int:
+    choice = op.attributes.get(copies.ISSUES)
+    return choice.data.count if isinstance(choice, PlanAttr) and kind in choice.data.mnemonic else 0
+
+
+def _tdm_instructions(op: Operation) -> int:
+    return _issued(op, "tensor_") if op.attributes else 0
+
+
+def _async_instructions(op: Operation) -> int:
+    return _issued(op, "_lds_b") if op.attributes else 0
+
+
+def _is_tdm(op: Operation) -> bool:
+    return _tdm_instructions(op) > 0
+
+
+def _is_commit(op: Operation) -> bool:
+    return op.name == "ttg.async_commit_group"

@@ -1,0 +1,88 @@
+"""Gathers, scatters and atomics in LDS: one coordinate of each element comes from a register."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.selection.access import Access
+from gfxlds.transfer.cluster import redundant_bits
+
+CAS_LOOP = "ds_cmpstore_rtn_b32"
+"""What an atomic update becomes where no instruction has its operation and width."""
+
+_ATOMICS = {
+    "add": "add_u", "and": "and_b", "or": "or_b", "xor": "xor_b", "fadd": "add_f",
+    "max": "max_i", "min": "min_i", "umax": "max_u", "umin": "min_u", "exch": "storexchg_b",
+}  # fmt: skip
+
+
+def atomic_mnemonic(operation: str, element_bits: int, returns: bool) -> str:
+    if element_bits < 32:
+        return CAS_LOOP
+    verb, kind = _ATOMICS[operation].split("_")
+    return f"ds_{verb}{'_rtn' * (returns or operation == 'exch')}_{kind}{element_bits}"
+
+
+ATOMIC_MNEMONICS = tuple(
+    dict.fromkeys(
+        atomic_mnemonic(operation, bits, returns)
+        for operation in _ATOMICS
+        for bits in (16, 32, 64)
+        for returns in (False, True)
+    )
+)
+
+
+@dataclass(frozen=True)
+class IndexedPlan:
+    """An element's place is that of its other coordinates, XOR that of its index."""
+
+    indices: LinearLayout
+    access: Access
+    """For an index of 0."""
+    index_places: tuple[int, ...]
+    """For each bit of the index."""
+
+    @property
+    def registers(self) -> tuple[int, ...]:
+        """The register bases that are not copies. Each register takes one instruction."""
+        columns = self.indices.columns("register")
+        return tuple(1 << bit for bit, column in enumerate(columns) if column)
+
+    @property
+    def count(self) -> int:
+        return 1 << len(self.registers)
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        """Tensor register -> the instruction that serves it."""
+        served = gf2.Span(self.registers)
+        registers = gf2.units(len(self.indices.columns("register")))
+        return tuple(served.solve(register) or 0 for register in registers)
+
+    @property
+    def idle_bits(self) -> tuple[int, int]:
+        """The bits of a lane id and of a warp id that only repeat another thread."""
+        register, lane, warp = map(self.indices.columns, ("register", "lane", "warp"))
+        return redundant_bits(lane, register), redundant_bits(warp, register + lane)
+
+
+def plan_indexed(indices: LinearLayout, memdesc: MemDesc, axis: int) -> IndexedPlan:
+    """Raises LayoutError where a workgroup may need another's LDS."""
+    rank = len(memdesc.shape)
+    steps = gf2.units(gf2.log2(memdesc.shape[axis]))
+    places = [memdesc.place_of([step * (dim == axis) for dim in range(rank)]) for step in steps]
+    if None in places:
+        raise LayoutError(
+            f"the cluster splits dimension {axis}, so an index may name an element in another "
+            "workgroup's LDS, which no DS instruction can reach"
+        )
+    others = {
+        name: [(*basis[:axis], 0, *basis[axis + 1 :]) for basis in indices.bases(name)]
+        for name in indices.in_dims
+    }
+    access = Access.between("load", tiling.onto_shape(others, memdesc.shape), memdesc)
+    return IndexedPlan(indices, access, tuple(place or 0 for place in places))

@@ -1,0 +1,269 @@
+"""The TDM copies that Triton 3.9.0 refuses, crashes on, or compiles wrongly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import (
+    Padded,
+    Partitioned,
+    SharedEncoding,
+    SharedLinear,
+    Swizzled,
+    padding_of,
+)
+from gfxlds.target import Target
+from gfxlds.transfer.problem import Problem, first_error
+from gfxlds.transfer.tdm import (
+    INTERVAL_BYTES,
+    MAX_EXTENT,
+    MAX_RANK,
+    PAD_BYTES,
+    Rows,
+    TdmCopy,
+    TdmPlan,
+    consecutive_bits,
+    split_as_triton,
+)
+
+_MAX_HINTED_WARPS = 16
+_FUSED_MEMBERS = range(2, 4 + 1)
+_PLAIN = "use a padded layout, or a swizzled one with max_phase=1"
+
+
+def tdm_problems(copy: TdmCopy, may_be_offset: bool = True) -> list[Problem]:
+    """Every finding about a copy. `may_be_offset` is false for a subslice that starts at 0."""
+    problems = [*_block(copy), *_encoding(copy), *_padding(copy), *_hint(copy), *_cluster(copy)]
+    if copy.rows:
+        problems += _rows(copy, copy.rows)
+    if not first_error(problems):
+        problems += _order(copy, may_be_offset)
+    return problems
+
+
+def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iterator[Problem]:
+    """Triton takes the layout from the descriptor's type, so that must be the buffer's."""
+    actual = copy.memdesc.encoding
+    if isinstance(described, Padded) and isinstance(actual, Padded):
+        agree = described.padding == actual.padding
+    elif isinstance(described, Swizzled) and described.rank > actual.rank:
+        agree = isinstance(actual, Swizzled) and described.max_phase == actual.max_phase
+    else:
+        agree = described == actual or (described is None and copy.kind != "load")
+    if not agree:
+        yield Problem(
+            "tdm-layout-mismatch",
+            f"the descriptor's layout is {described or 'missing'}, but the buffer's is {actual}",
+            "make the descriptor and allocate the buffer with one layout",
+        )
+
+
+def fusion_problems(copies: Sequence[TdmCopy]) -> Iterator[Problem]:
+    """What the members of a fused load must have in common."""
+    hints = [copy.warp_hint or 0 for copy in copies]
+    if len(copies) not in _FUSED_MEMBERS:
+        yield Problem("tdm-fusion", f"a fused load takes 2 to 4 copies, not {len(copies)}")
+    if len({len(copy.block_shape) for copy in copies}) > 1:
+        fix = "issue the copies separately"
+        yield Problem("tdm-fusion", "the descriptors of a fused load must have one rank", fix)
+    if sum(hints) != gf2.support(hints):
+        fix = "make the hints disjoint"
+        yield Problem("tdm-fusion", "a warp is named in the hints of two fused copies", fix)
+
+
+def plan_problems(plan: TdmPlan, signals_barrier: bool, target: Target) -> Iterator[Problem]:
+    """What is legal, but may not be what the user meant."""
+    copy, active = plan.copy, len(plan.active_warps)
+    yield from plan.multicast.problems()
+    if signals_barrier and active < copy.warps and copy.warp_hint is None:
+        yield Problem(
+            "tdm-idle-warps",
+            f"only {active} of the {copy.warps} warps move a tile, and only they arrive at the "
+            "mbarrier",
+            f"initialise it for {active} arrivals from this copy",
+            "warning",
+        )
+    whole_bytes = plan.workgroup_shape[-1] * copy.memdesc.element_bytes
+    is_cut = isinstance(copy.memdesc.encoding, Partitioned) and plan.row_bytes < whole_bytes
+    if is_cut and plan.cache_line_use(target) < 1:
+        yield Problem(
+            "tdm-narrow-rows",
+            f"the buffer's pieces cut TDM's rows to {plan.row_bytes} bytes, which is "
+            f"{plan.cache_line_use(target):.0%} of a {target.cache_line_bytes}-byte cache line",
+            "use fewer, wider pieces, with a coarser ctaLayout to match",
+            "remark",
+        )
+
+
+def _block(copy: TdmCopy) -> Iterator[Problem]:
+    shape = copy.block_shape
+    if len(shape) > MAX_RANK:
+        message = f"TDM moves at most {MAX_RANK} dimensions, but the block has {len(shape)}"
+        yield Problem("tdm-block-shape", message, "merge dimensions that are contiguous")
+    if max(shape) > MAX_EXTENT:
+        message = f"a TDM block is at most {MAX_EXTENT} long, but this one is {list(shape)}"
+        yield Problem("tdm-block-shape", message, "give the descriptor one more dimension")
+    if not copy.is_load and len(shape) != len(copy.memdesc.shape):
+        message = "Triton aborts on a TDM store whose descriptor and buffer differ in rank"
+        yield Problem("tdm-block-shape", message, f"reshape the buffer to {list(shape)}")
+
+
+def _encoding(copy: TdmCopy) -> Iterator[Problem]:
+    encoding = piece = copy.memdesc.encoding
+    if isinstance(encoding, Partitioned):
+        piece = encoding.piece
+        if copy.kind != "load":
+            yield Problem(
+                "tdm-partitioned",
+                f"a TDM {copy.kind} cannot use a partitioned buffer: only plain TDM loads can",
+                "give this buffer the layout of its pieces, with no partitions",
+            )
+        elif copy.warps < encoding.partitions:
+            yield Problem(
+                "tdm-partitioned",
+                f"Triton needs a warp for each of the {encoding.partitions} partitions, "
+                f"but this load has only {copy.warps}",
+                "issue it from more warps",
+            )
+        elif copy.memdesc.layout_shape != copy.memdesc.tile_shape and not _fits_once(copy):
+            shape = encoding.piece_shape(copy.memdesc.tile_shape)
+            yield Problem(
+                "tdm-partitioned",
+                "partitionLayout is larger than one piece, so Triton's TDM load misses the pieces",
+                f"give partitionLayout the shape {list(shape)}",
+            )
+    if isinstance(piece, SharedLinear) or (isinstance(piece, Swizzled) and piece.rotating):
+        kind = "shared_linear" if isinstance(piece, SharedLinear) else "amd_rotating_shared"
+        yield Problem("tdm-swizzle", f"Triton takes no {kind} layout for TDM", _PLAIN)
+    elif isinstance(piece, Swizzled) and piece.max_phase > 1:
+        message = (
+            f"TDM cannot apply an XOR swizzle, but the layout has maxPhase = {piece.max_phase}"
+        )
+        yield Problem("tdm-swizzle", message, _PLAIN)
+
+
+def _padding(copy: TdmCopy) -> Iterator[Problem]:
+    padding, size = padding_of(copy.memdesc.encoding), copy.memdesc.element_bytes
+    if len(padding) > 1:
+        message = f"TDM has one pad rule, but the layout has {len(padding)}"
+        yield Problem("tdm-two-pads", message, "keep one interval:+pad pair")
+    if len(padding) != 1:
+        return
+    ((interval, pad),) = padding
+    intervals = INTERVAL_BYTES
+    if not copy.is_load:  # it ignores the rule, but Triton encodes one whose pad is a dword or more
+        intervals = range(4, intervals.stop if pad * size >= 4 else interval * size + 1)
+    if interval * size not in intervals:
+        yield _out_of_range("tdm-pad-interval", "pad interval", interval, INTERVAL_BYTES, size)
+    if copy.is_load and pad * size not in PAD_BYTES:
+        problem = _out_of_range("tdm-pad-amount", "pad", pad, PAD_BYTES, size)
+        is_checked = copy.kind == "load" and isinstance(copy.memdesc.encoding, Padded)
+        is_met = 1 << len(split_as_triton(copy).tile) > interval
+        is_harmful = is_met or (is_checked and pad * size < PAD_BYTES.start)
+        yield problem if is_harmful else replace(problem, severity="warning")
+    row = tiling.shape_per_cta(copy.memdesc.shape, copy.memdesc.encoding.cga)[-1]
+    if (interval != row and not copy.is_load) or (interval > row and copy.kind == "gather"):
+        yield Problem(
+            "tdm-pad-row",
+            f"a TDM {copy.kind} needs a pad {'in' if copy.is_load else 'only at the end of'} each "
+            f"row, but rows have {row} elements and the pad interval is {interval}",
+            f"set the interval to {row}",
+        )
+
+
+def _out_of_range(code: str, what: str, elements: int, legal: range, size: int) -> Problem:
+    low, high = legal[0], legal[-1]
+    message = f"TDM's {what} is from {low} to {high} bytes, but this one is {elements * size}"
+    if legal is PAD_BYTES:
+        message += f", which Triton silently encodes as {high}" if elements * size > high else ""
+    nearest = min(max(elements * size, low), high) // size
+    return Problem(code, message, f"set the {what} to {nearest} elements")
+
+
+def _hint(copy: TdmCopy) -> Iterator[Problem]:
+    if (hint := copy.warp_hint) is None:
+        return
+    chosen = [warp for warp in range(copy.warps) if hint >> warp & 1]
+    varying = gf2.support(warp ^ chosen[0] for warp in chosen)
+    encoding = copy.memdesc.encoding
+    if copy.warps > _MAX_HINTED_WARPS:
+        cause, fix = f"cannot be used with more than {_MAX_HINTED_WARPS} warps", "drop the hint"
+    elif not chosen or hint >> copy.warps:
+        cause, fix = f"must name some of the {copy.warps} warps, and no others", None
+    elif len(chosen) != 1 << varying.bit_count():
+        cause = "must name all the warps whose ids agree in some bits"
+        fix = "use a regular pattern, such as 0b0011, 0b1100 or 0b0101"
+    elif isinstance(encoding, Partitioned) and len(chosen) < encoding.pieces:
+        cause = f"must name a warp for each of the buffer's {encoding.pieces} pieces"
+        fix = "name more warps, or drop the hint"
+    else:
+        return
+    yield Problem("tdm-warp-hint", f"warp_used_hint = {hint:#b} {cause}", fix)
+
+
+def _cluster(copy: TdmCopy) -> Iterator[Problem]:
+    if copy.kind == "scatter" and copy.workgroup_starts:
+        message = "Triton cannot compile a TDM scatter in a cluster"
+        yield Problem("tdm-cluster", message, "set num_ctas=1, or store from registers")
+    encoding = copy.memdesc.encoding
+    if isinstance(encoding, Partitioned) and any(basis[encoding.dim] for basis in encoding.cga):
+        yield Problem(
+            "tdm-cluster",
+            f"both the cluster and the partitions split dimension {encoding.dim}, "
+            "which Triton cannot compile under TDM",
+            "split one of them along another dimension",
+        )
+
+
+def _rows(copy: TdmCopy, rows: Rows) -> Iterator[Problem]:
+    if any(rows.layout.columns("lane")):
+        yield Problem(
+            "tdm-row-indices",
+            "a warp's lanes hold different row indices, but TDM reads one set for the warp",
+            "give the indices a slice layout whose lanes all lie along the sliced dimension",
+        )
+    held = tuple(start // copy.block_shape[-1] for start in copy.workgroup_starts)
+    if rows.layout.columns("block") != held:
+        yield Problem(
+            "tdm-row-indices",
+            "the workgroups split the row indices and the buffer's rows differently",
+            "give both layouts the same cga_layout along the rows",
+        )
+
+
+def _order(copy: TdmCopy, may_be_offset: bool) -> Iterator[Problem]:
+    """Triton writes each warp's tile to consecutive offsets, wherever its elements belong."""
+    memdesc = copy.memdesc
+    is_slice = memdesc.shape[-memdesc.encoding.rank :] != memdesc.tile_shape
+    whole = TdmCopy("load", MemDesc(memdesc.tile_shape, 8, memdesc.encoding), 1)
+    stated = [dim for dim in memdesc.encoding.order if memdesc.tile_shape[dim] > 1]
+    if stated != sorted(stated, reverse=True) or not (
+        _is_dense(copy) or (is_slice and _is_dense(whole))
+    ):
+        order = list(reversed(range(memdesc.encoding.rank)))
+        yield Problem(
+            "tdm-not-row-major",
+            "TDM lays rows end to end in LDS, but this layout does not: "
+            f"its order is {list(memdesc.encoding.order)}",
+            f"use order={order}, and permute the buffer where it is read",
+        )
+    elif is_slice and (may_be_offset or not _is_dense(copy)):
+        yield Problem(
+            "tdm-subslice",
+            "Triton 3.9.0 drops the origin of a subslice under TDM, and so uses the wrong bytes; "
+            "gfxlds lowers the copy as written",
+            "give the buffer a leading dimension, and pick the part with index()",
+            "warning",
+        )
+
+
+def _fits_once(copy: TdmCopy) -> bool:
+    return split_as_triton(copy).count == 1 and _is_dense(copy)
+
+
+def _is_dense(copy: TdmCopy) -> bool:
+    tile = split_as_triton(copy).tile
+    return consecutive_bits([copy.places.get(bit, 0) for bit in tile]) == len(tile)
