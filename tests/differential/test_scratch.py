@@ -121,5 +121,5 @@ def test_corpus_scratch_is_tritons(path):
             assert ours[0] == counts[line]
             # On its own, since evaluating a whole kernel's addresses is slow.
             launch = Launch(num_warps(op), num_ctas(op))
-            alone = generators.conversion(launch, op.src.type, op.result.type)
+            alone = generators.conversion(launch, str(op.src.type), str(op.result.type))
             assert [ours] == TRITON.ask(alone, addresses=True, keep=conversions_in)
