@@ -59,7 +59,16 @@ def unreachable(op: Operation, error: LayoutError) -> Diagnostic:
 
 def _of_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
     encoding = memdesc.encoding
-    if isinstance(encoding, Partitioned) and memdesc.layout_shape != memdesc.tile_shape:
+    if not isinstance(encoding, Partitioned):
+        return
+    if (given := offsets.recorded_size_bytes(op) or memdesc.buffer_bytes) < memdesc.needed_bytes:
+        message = (
+            f"Triton 3.9.0 gives each partition of this buffer {given} bytes, but its elements "
+            f"take {memdesc.needed_bytes}, so the last may overlap the next buffer"
+        )
+        fix = f"pad by a multiple of {encoding.pieces} bytes, or use fewer groups"
+        yield Diagnostic("warning", "buffer-too-small", message, position_of(op), fix)
+    if memdesc.layout_shape != memdesc.tile_shape:
         piece = list(encoding.piece_shape(memdesc.tile_shape))
         factor = (1 << memdesc.layout.out_bits) // prod(memdesc.tile_shape)
         message = (

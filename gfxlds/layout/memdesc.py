@@ -110,6 +110,11 @@ class MemDesc:
             return total // self.encoding.pieces * self.encoding.groups
         return total
 
+    @property
+    def needed_bytes(self) -> int:
+        """Up to the end of the last element. Triton's rounding can leave `buffer_bytes` short."""
+        return self.byte_offset(self.slots * self.slot_elements - 1) + self.element_bytes
+
     def place_of(self, coordinates: Sequence[int]) -> int | None:
         """An element's offset, packed below its partition. None if another workgroup holds it."""
         return self._own_places.solve(self.layout.pack(coordinates))

@@ -283,7 +283,6 @@ def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> Line
         tile.repeat("lane", k, 2)
     tile.repeat("register", k, wmma.instr_shape[2] // tile.shape[k])
     tile.repeat("register", other, wmma.tile_shape[operand.operand] // _WMMA_EDGE)
-    tile.repeat("register", k, shape[k] // tile.shape[k])
     # Result tiles that differ only along the other operand's dimension share this operand.
     repetitions = tuple(filter(any, _flattened(wmma.register, k)))
     tile.arrange(register=repetitions, warp=_flattened(wmma.warp, k))

@@ -127,3 +127,9 @@ def test_optimize_refuses_a_misaligned_transposed_load():
     plan = best(load)
     assert not plan.instruction.exchange
     assert "multiple of 16 bytes" in reasons(plan)["ds_load_tr16_b128"]
+
+
+def test_an_operand_repeats_along_its_cta_layout_before_it_repeats_along_k():
+    wmma = Wmma(3, True, ((1, 0),), ((0, 1), (0, 2)), (16, 16, 32))
+    registers = register_layout(DotOperand(0, wmma, 8), (32, 128)).bases("register")
+    assert registers[3:] == ((0, 16), (16, 0), (0, 32), (0, 64))

@@ -57,3 +57,15 @@ tt.func @unused(%tile: !ttg.memdesc<32x64xf16, #padded, #smem, mutable>) {
   %0 = ttg.local_load %tile : !ttg.memdesc<32x64xf16, #padded, #smem, mutable> -> tensor<32x64xf16, #regs>
   tt.return
 }
+
+// -----
+
+#piece = #ttg.padded_shared<[64:+1] {order = [1, 0], shape = [16, 64]}>
+#split = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 4, partitionDim = 0, partitionLayout = #piece}>
+#smem = #ttg.shared_memory
+tt.func @rounded_down() {
+  // expected-warning @+1 {{8316 bytes, but its elements take 8318}}
+  %tile = ttg.local_alloc : () -> !ttg.memdesc<128x64xf16, #split, #smem, mutable>
+  ttg.local_dealloc %tile : !ttg.memdesc<128x64xf16, #split, #smem, mutable>
+  tt.return
+}
