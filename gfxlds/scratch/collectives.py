@@ -47,14 +47,16 @@ def _reduced_in_warps(holders: Holders, along: int) -> Holders:
 
 
 def _moved_into_lanes(holders: Holders, along: int) -> Holders:
-    """Swap the warp and block bases on the axis with lane bases: idle ones, if there are enough."""
+    """Swap the warp and block bases on the axis with the first lane bases.
+
+    Triton prefers lanes that hold copies, if there are enough; the size comes out the same.
+    """
     lanes, others = list(holders.lane), list(holders.warp + holders.block)
     warp_bits = len(holders.warp)
     moving = [place for place, basis in enumerate(others) if basis & along]
     if len(moving) > len(lanes) and moving[0] < warp_bits:
         moving = [place for place in moving if place < warp_bits]  # Workgroups take a later step.
-    idle = [place for place, basis in enumerate(lanes) if not basis]
-    for lane, other in zip(idle if len(idle) >= len(moving) else range(len(lanes)), moving):
+    for lane, other in zip(range(len(lanes)), moving):
         lanes[lane], others[other] = others[other], lanes[lane]
     return Holders(
         holders.register, tuple(lanes), tuple(others[:warp_bits]), tuple(others[warp_bits:])

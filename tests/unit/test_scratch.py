@@ -163,6 +163,13 @@ def test_a_reduction_stages_one_partial_result_per_warp_and_operand():
     assert reduction_bytes(line(warp=(32, 64)), 0, [32, 1, 64], GFX1250) == 4 * (4 + 1 + 8)
 
 
+@pytest.mark.parametrize(("per_thread", "shape"), [((4, 2), (256, 512)), ((1, 8), (256, 4096))])
+def test_a_reduction_over_more_warps_than_lanes_takes_two_steps(per_thread, shape):
+    cluster = ((0, 1), (0, 2), (0, 4), (0, 8))
+    layout = register_layout(Blocked(per_thread, (8, 4), (1, 4), (0, 1), cluster), shape)
+    assert reduction_bytes(layout, 1, [32], GFX1250) == 1024
+
+
 def test_a_scan_stages_one_total_per_run_of_a_warp():
     rows = register_layout(ROWS, (64, 64))
     assert scan_bytes(rows, 1, [32]) == 0
