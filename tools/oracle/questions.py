@@ -55,12 +55,16 @@ def run_allocator(module: ir.module) -> ir.module:
 
 
 def to_llvm_dialect(module: ir.module) -> str:
+    return str(run_lowering(module))
+
+
+def run_lowering(module: ir.module) -> ir.module:
     manager = ir.pass_manager(module.context)
     amd.passes.ttgpuir.add_membar(manager, ARCH)
     passes.ttgpuir.add_allocate_global_scratch_memory(manager)
     amd.passes.ttgpuir.add_to_llvmir(manager, ARCH, True)
     manager.run(module, "lower")
-    return str(module)
+    return module
 
 
 def buffer_bytes(text: str, memdesc: str) -> int:
@@ -89,6 +93,7 @@ def located(text: str) -> list[tuple[int, str]]:
 
     result: list[tuple[int, str]] = []
     open_regions: list[int] = []  # an op with regions prints its location after them
+    forks: list[int] = []
     for line in text.split("\n"):
         if line.startswith("#"):
             continue
@@ -98,6 +103,11 @@ def located(text: str) -> list[tuple[int, str]]:
         if line.lstrip().startswith("}") and open_regions:
             opener = open_regions.pop()
             result[opener] = (input_line(loc), result[opener][1])
+        if line.lstrip().startswith("} : (") and forks:  # only warp_specialize ends like this
+            fork = forks.pop()
+            result[fork] = (input_line(loc), result[fork][1])
+        if "ttg.warp_specialize(" in line:
+            forks.append(len(result))
         if line.endswith("{"):
             open_regions.append(len(result))
         result.append((input_line(loc), code.strip()))
@@ -117,16 +127,10 @@ def buffers_of(text: str, allocated: str) -> list[dict[str, Any]]:
     """A row for each op that the allocator gave an offset, in line order."""
     source = text.split("\n")
     rows = []
-    unlocated: dict[str, list[int]] = {}  # warp_specialize loses its location
     sizes: dict[str, int] = {}
     for line, code in located(allocated):
         if "allocation.offset" not in code or code.startswith(("module", "tt.func")):
             continue
-        if not line:
-            name = OP_NAME.match(code)[1]
-            lines = [n for n in range(1, len(source) + 1) if op_at(source, n)["op"] == name]
-            line = next(iter(unlocated.setdefault(name, lines)), 0)
-            del unlocated[name][:1]
         row = op_at(source, line) | {"offsets": offsets_in(code)}
         if row["op"] == "ttg.local_alloc":
             memdesc = LOC.sub("", source[line - 1]).rpartition("-> ")[2].strip()
