@@ -13,6 +13,7 @@ from gfxlds.analysis.offsets import offsets_of
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.runtime.numbers import unsigned
 from gfxlds.runtime.strand import Pause, Running, Strand, merged
+from gfxlds.runtime.tensors import undefined_value
 from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.warps import Warps
 
@@ -62,6 +63,12 @@ def _index_switch(op: scf.IndexSwitchOp, strand: Strand) -> Results:
 
 def _if(op: scf.IfOp, strand: Strand) -> Results:
     return run_region(strand, op.then_region if strand[op.condition] else op.else_region)
+
+
+def _mask(op: ttg.MaskOp, strand: Strand) -> Results:
+    if strand[op.pred]:
+        return (yield from run_region(strand, op.body))
+    return [undefined_value(result) for result in op.outputs]
 
 
 def _for(op: scf.ForOp, strand: Strand) -> Results:
@@ -151,6 +158,7 @@ CONTROL_OPS: dict[str, Callable[[Any, Strand], Results]] = {
     "scf.if": _if,
     "scf.index_switch": _index_switch,
     "scf.execute_region": lambda op, strand: run_region(strand, op.body),
+    "ttg.mask": _mask,
     "tt.call": _call,
     "ttg.warp_specialize": _warp_specialize,
     "tt.atomic_poll": _poll,

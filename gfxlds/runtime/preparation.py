@@ -20,7 +20,7 @@ from gfxlds.runtime.effects import EFFECT_OPS, printable
 from gfxlds.runtime.elementwise import elementwise
 from gfxlds.runtime.pointers import POINTER_OPS
 from gfxlds.runtime.strand import Code, Form, Step
-from gfxlds.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, undefined
+from gfxlds.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
 from gfxlds.simulator.dtypes import numpy_dtype
 from gfxlds.simulator.machine import handler_of
 
@@ -106,7 +106,7 @@ def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:
 def _require_numbers(op: Operation) -> None:
     """Each tensor and scalar that the op makes must be one that numpy can hold."""
     for result in op.results:
-        if not result.type.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc", "unknown")):
+        if is_numeric(result.type):
             try:
                 numpy_dtype(result.type)
             except TypeError as error:

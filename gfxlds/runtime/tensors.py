@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.runtime import numbers
@@ -23,6 +23,8 @@ SCALED_FORMATS: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     "fp16": np.float16,
 }
+_SERIAL_MULTIPLICATIONS = 1 << 18
+"""OpenBLAS's default threshold for starting threads."""
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
@@ -71,13 +73,21 @@ def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
     return counts.astype(numpy_dtype(op.result.type))
 
 
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b`, in strips so small that BLAS uses no threads: on a busy machine they stall it."""
+    *batch, rows, depth = a.shape
+    strip = min(rows, max(2, _SERIAL_MULTIPLICATIONS // (depth * b.shape[-1])))
+    strips = a.reshape(*batch, -1, strip, depth) @ b[..., None, :, :]
+    return strips.reshape(*batch, rows, -1)
+
+
 def _multiply_add(a: Array, b: Array, c: Array) -> Array:
     if c.dtype.kind == "i":
         # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
         exact = np.float64 if a.itemsize == 1 else np.int64
-        return ((a.astype(exact) @ b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
+        return (_product(a.astype(exact), b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
     wide = np.float64 if c.dtype == np.float64 else np.float32
-    return (a.astype(wide) @ b.astype(wide) + c.astype(wide)).astype(c.dtype, copy=False)
+    return (_product(a.astype(wide), b.astype(wide)) + c).astype(c.dtype, copy=False)
 
 
 def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
@@ -86,7 +96,7 @@ def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array
     rhs = _decode(
         b.swapaxes(-1, -2), op.keyword("b_elem_type"), bool(op.rhs_k_pack.value.data), b_scale
     )
-    return (lhs @ rhs.swapaxes(-1, -2) + c).astype(c.dtype)
+    return (_product(lhs, rhs.swapaxes(-1, -2)) + c).astype(c.dtype)
 
 
 def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
@@ -128,15 +138,18 @@ def _scaled_downcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
     return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
 
 
+def is_numeric(type_: Attribute) -> bool:
+    """False for what the interpreter only passes along: registers, memdescs, tokens and so on."""
+    return not type_.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc", "unknown"))
+
+
+def undefined_value(result: SSAValue) -> Any:
+    """A stand-in for a result that nothing may depend on."""
+    return np.zeros(shape_of(result), numpy_dtype(result.type)) if is_numeric(result.type) else None
+
+
 def undefined(op: Operation, *_: Any) -> Any:
-    """Zeros for results that nothing may depend on; None for those that are not numbers."""
-
-    def zeros(result: SSAValue) -> Any:
-        if result.type.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc")):
-            return None
-        return np.zeros(shape_of(result), numpy_dtype(result.type))
-
-    values = [zeros(result) for result in op.results]
+    values = [undefined_value(result) for result in op.results]
     return values[0] if len(values) == 1 else values
 
 

@@ -178,6 +178,16 @@ def test_loop_bounds_are_signed_unless_it_says_otherwise(keyword, trips):
     assert scalar_result(CONSTANTS + body, -1) == trips
 
 
+def test_a_masked_stage_runs_only_while_iterations_are_left():
+    body = """%live = ttg.predicate_stage %n, %c3, %c1 maxStage 2 stage 1 : i32 -> i1
+        "ttg.mask"(%live) ({
+          tt.store %out, %n : !tt.ptr<i32>
+          ttg.mask.return
+        }) : (i1) -> ()
+        %r = tt.load %out : !tt.ptr<i32>"""
+    assert [scalar_result(CONSTANTS + body, n) for n in (1, 2)] == [1, -1]
+
+
 def test_a_poll_can_time_out():
     body = """%ns = arith.constant 1000 : i64
         %seen = tt.atomic_poll acquire, gpu, %out, %n timeout %ns : !tt.ptr<i32>, i32 -> i1

@@ -9,9 +9,10 @@ import os
 import sys
 from pathlib import Path
 
+import gfxlds
 from tools.oracle import ask
 
-from .build import GROUPS, cases, compile_case, portable_ttgir
+from .kernels import GROUPS, cases, portable_ttgir
 
 CORPUS = Path(__file__).parents[2] / "tests" / "corpus"
 
@@ -41,7 +42,9 @@ def main():
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
     for name in names:
         if name in kernels:
-            paths[name].write_text(portable_ttgir(compile_case(*kernels[name][1])))
+            _, (kernel, arguments, options) = kernels[name]
+            compiled = gfxlds.compile_kernel(kernel, arguments, **options)
+            paths[name].write_text(portable_ttgir(compiled))
         answer = ask(paths[name].read_text())
         paths[name].with_suffix(".triton.json").write_text(one_row_per_line(answer))
         print(f"{name}: {answer['lds_bytes']} bytes of LDS")

@@ -1,0 +1,46 @@
+"""The corpus kernels under other compile options: new layouts, pipelines and ops, same answers."""
+
+import random
+
+import pytest
+
+import gfxlds
+from tests.references import LAUNCHES, check
+from tests.support import needs_triton, sweep
+from tools.oracle import TritonRefused, call
+
+pytestmark = needs_triton
+
+
+def recompiled(seed):
+    """The name and TTGIR of a plain Triton kernel, compiled with random options."""
+    from tools.corpus.kernels import GROUPS, cases
+
+    plain = [
+        (name, *case)
+        for group in GROUPS
+        for name, case in cases(group).items()
+        if name in LAUNCHES and not case[0].is_gluon()
+    ]
+    rng = random.Random(seed)
+    name, kernel, arguments, options = plain[seed * 7 % len(plain)]
+    hint = rng.choice(["", "<2G", "?"])
+    arguments = {
+        key: value.removesuffix("<2G") + hint if str(value).startswith("*") else value
+        for key, value in arguments.items()
+    }
+    options = options | {"num_warps": rng.choice([2, 4, 8]), "num_stages": rng.choice([1, 2, 3])}
+    compiled = gfxlds.compile_kernel(kernel, arguments, **options)
+    return name, compiled.asm["ttgir"], compiled.metadata.shared
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + sweep(3, 150)))
+def test_a_recompiled_kernel_gives_the_same_answer(seed):
+    try:
+        name, text, lds_bytes = call("tests.differential.test_run_recompiled:recompiled", seed)
+    except TritonRefused:
+        pytest.skip("Triton cannot compile this variant")
+    if lds_bytes > 320 * 1024:
+        pytest.skip("this variant does not fit in LDS")
+    assert gfxlds.analyze(text).lds_bytes == lds_bytes
+    check(name, text, optimize=seed % 3 == 0)

@@ -1,0 +1,39 @@
+"""Whole kernels against their numpy references."""
+
+import pytest
+
+import gfxlds
+from tests.references import LAUNCHES, check, copies, launch
+from tests.references.launch import random_source
+from tests.support import CORPUS, dump, dumps, sweep
+
+RUNNABLE = sorted(set(LAUNCHES) - {"tr_misaligned"})
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_matches_numpy(name):
+    check(name)
+
+
+@pytest.mark.parametrize(
+    "name", sorted({*RUNNABLE[:: sweep(4, 1)], *(path.stem for path in dumps("cases"))})
+)
+def test_matches_numpy_when_optimized(name):
+    check(name, optimize=True)
+
+
+def test_every_dump_without_inline_assembly_has_a_reference():
+    plain = {path.stem for path in CORPUS.glob("*/*.ttgir") if "inline_asm" not in path.read_text()}
+    assert plain == set(LAUNCHES)
+
+
+def test_the_other_buffer_is_picked():
+    case = copies.picked(random_source(), flag=0)
+    gfxlds.run(dump("picked_buffer_lives"), case.grid, case.args)
+    case.assert_outputs()
+
+
+@pytest.mark.parametrize("name", sorted(LAUNCHES))
+def test_a_reference_fails_if_nothing_ran(name):
+    with pytest.raises(AssertionError):
+        launch(name).assert_outputs()
