@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -61,7 +62,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if argv and not argv[0].startswith("-") and os.path.exists(argv[0]):
         parser.error(f"a command must come first, as in `gfxlds report {argv[0]}`")
     parser.parse_args(argv)
-    parser.exit(2, parser.format_help())
+    parser.print_help(sys.stderr)
+    raise SystemExit(2)
 
 
 def _conflict(options: Namespace) -> str | None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from gfxlds.analysis.calls import ops_in
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import Source, position_of, source_of
-from gfxlds.report.records import AccessRow, LoopRow, Report
+from gfxlds.report.records import AccessRow, Report
 
 ASSUMED_TRIPS = 32
 """For a loop whose bounds are run-time values."""
-_ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
+ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +43,8 @@ def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingG
             each
         )
     rows = {row.line: row for row in report.accesses}
-    loops = {loop.line: loop for loop in report.loops}
-    stakes = {
-        line: excess_cycles(row) * _executions(loops[row.loop_line], loops)
-        for line, row in rows.items()
-    }
+    runs = _executions(report)
+    stakes = {line: excess_cycles(row) * runs[row.loop_line] for line, row in rows.items()}
     groups = [_group(each, sources, rows, stakes) for each in grouped.values()]
     return sorted(groups, key=lambda g: (_urgency(g.diagnostics[0]), -g.weighted_cycles))
 
@@ -55,6 +52,12 @@ def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingG
 def excess_cycles(row: AccessRow) -> int:
     """What one execution loses, through its worst ring slot."""
     return max((row.worst_cycles or 0) - (row.ideal_cycles or 0), 0)
+
+
+def weighted_cycles(report: Report) -> int:
+    """The kernel's cycles, with each access counted once for each trip of its loops."""
+    runs = _executions(report)
+    return sum(loop.worst_cycles * runs[loop.line] for loop in report.loops)
 
 
 def _group(
@@ -65,10 +68,10 @@ def _group(
 ) -> FindingGroup:
     lines = sorted({each.line for each in found})
     found = sorted(found, key=lambda each: (_urgency(each), -stakes.get(each.line, 0)))
-    slow = dict.fromkeys(d.line for d in found if d.code in _ABOUT_CYCLES and d.line in rows)
+    slow = dict.fromkeys(d.line for d in found if d.code in ABOUT_CYCLES and d.line in rows)
     kinds: dict[object, Diagnostic] = {}
     for each in found:
-        kinds.setdefault((each.code, each.code in _ABOUT_CYCLES or each.message), each)
+        kinds.setdefault((each.code, each.code in ABOUT_CYCLES or each.message), each)
     return FindingGroup(
         names=tuple(dict.fromkeys(filter(None, (sources[line].variable for line in lines)))),
         source_file=sources[lines[0]].file,
@@ -82,7 +85,7 @@ def _group(
 
 def _urgency(diagnostic: Diagnostic) -> int:
     if diagnostic.severity == "warning":
-        return 2 if diagnostic.code in _ABOUT_CYCLES else 1
+        return 2 if diagnostic.code in ABOUT_CYCLES else 1
     return 0 if diagnostic.severity == "error" else 3
 
 
@@ -91,10 +94,10 @@ def _sources(report: Report, lines: set[int]) -> dict[int, Source]:
     return {line: source_of(ops[line]) if line in ops else Source() for line in lines}
 
 
-def _executions(loop: LoopRow, loops: Mapping[int | None, LoopRow]) -> int:
-    """How often the body runs. An outer loop with no access of its own has no row to ask."""
-    trips = ASSUMED_TRIPS if loop.trips is None else loop.trips
-    parent = loops.get(loop.parent_line)
-    if parent and parent.depth < loop.depth:
-        return trips * _executions(parent, loops)
-    return trips * ASSUMED_TRIPS ** max(loop.depth - 1, 0)
+def _executions(report: Report) -> dict[int | None, int]:
+    """How often each loop's body runs. A loop with no access of its own has no row."""
+    runs: dict[int | None, int] = {}
+    for loop in sorted(report.loops, key=lambda loop: loop.depth):
+        outer = runs.get(loop.parent_line, ASSUMED_TRIPS ** max(loop.depth - 1, 0))
+        runs[loop.line] = outer * (ASSUMED_TRIPS if loop.trips is None else loop.trips)
+    return runs

@@ -37,7 +37,7 @@ def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str])
         raise InputError(replace(error.diagnostic, notes=notes, fix=fix)) from None
 
 
-def through_view(op: ViewOp, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
+def _through_view(op: ViewOp, encoding: SharedEncoding, backwards: bool) -> SharedEncoding:
     """The encoding of a view's result, given its source's; or the reverse.
 
     Raises LayoutError where the one does not settle the other.
@@ -75,7 +75,7 @@ def _followers(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attr
         for op, backwards, start, end in links:
             if start == changed and end not in new:
                 with suppress(LayoutError):
-                    new[end] = through_view(op, new[start], backwards)
+                    new[end] = _through_view(op, new[start], backwards)
                     pending.append(end)
     return {names[old]: shared_encoding_attr(new[old]) for old in new if old in names}
 

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 DEFAULT_WIDTH = 80
 _GUTTER = "  "
 _NARROWEST_COLUMN = 8
-# Lines break at spaces, though not inside a short list or command, nor before the unit B.
-_WORD = re.compile(r" *(?:`[^`]{1,48}`|\[[^\]]{1,24}\]|(?<=\d) B\b|[^ ])+| +")
+# Lines break at spaces, though not inside a short command, list or aside, nor before a unit.
+_WORD = re.compile(
+    r" *(?:`[^`]{1,40}`|\[[^][]{1,24}\]|\([^()]{1,20}\)|(?<=\d) (?=B\b|ds_)|[^ ])+| +"
+)
 
 
 class Span(NamedTuple):
@@ -140,7 +142,9 @@ def _fitted(columns: Sequence[Sequence[Span]], is_right: Sequence[bool], room: i
         for column in columns
     ]
     excess = sum(widths) + len(_GUTTER) * (len(widths) - 1) - room
-    for floors in (longest_words, [_NARROWEST_COLUMN] * len(widths)):
+    # The last column goes before the others, which tend to hold the names that people search for.
+    but_last = [*longest_words[:-1], 2 * _NARROWEST_COLUMN]
+    for floors in (longest_words, but_last, [_NARROWEST_COLUMN] * len(widths)):
         while excess > 0 and (
             slack := [i for i, right in enumerate(is_right) if not right and widths[i] > floors[i]]
         ):

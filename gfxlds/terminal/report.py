@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
 from gfxlds.report.records import Report
 from gfxlds.terminal import tables
+from gfxlds.terminal.copies import add_copies
 from gfxlds.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.terminal.quoting import add_source_line
 from gfxlds.terminal.wording import (
@@ -47,6 +48,8 @@ def report_page(report: Report, width: int = DEFAULT_WIDTH, everything: bool = F
     tables.add_lds_map(page, report)
     tables.add_accesses(page, report, everything)
     tables.add_loops(page, report)
+    add_copies(page, report, everything)
+    tables.add_unmodelled(page, report, everything)
     add_basis(page, report.optimize, (each for row in report.accesses for each in row.assumptions))
     return page
 
@@ -88,7 +91,7 @@ def _speed(report: Report) -> Iterator[Part]:
         return
     ratio, mark = times_ideal(hot.cycles, hot.ideal_cycles), ASSUMED * is_assumed(report)
     if hot.line is None:
-        yield "none; the accesses outside loops are "
+        yield "none. Outside loops, "
     if hot.cycles <= hot.ideal_cycles:
         yield Span("ideal", GOOD)
         yield f": {hot.cycles:,}{mark} modelled cycles"
@@ -117,10 +120,10 @@ def _caution(report: Report) -> Iterator[Part]:
     if not report.complete:
         yield Span("incomplete", FAIR)
         yield ": an op that uses LDS is not understood, so the true figures may be higher"
-    elif (hot := report.hot_loop) and (
-        left_out := [r.line for r in report.accesses if r.not_analysed and r.loop_line == hot.line]
-    ):
-        yield f"those cycles leave out {numbered('line', left_out)}: see Not modelled"
+    elif hot := report.hot_loop:
+        rows = (row for row in report.accesses if row.loop_line == hot.line)
+        if left_out := [row.line for row in rows if row.not_analysed and not row.copies]:
+            yield f"those cycles leave out {numbered('line', left_out)}: see Not modelled"
 
 
 def _add_findings(

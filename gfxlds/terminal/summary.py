@@ -51,14 +51,15 @@ def summary_page(
         ("-", "- ", "-", Span(f"not read: {row.code}", BAD)) if isinstance(row, Diagnostic) else row
         for row in rows.values()
     ]
-    headers = ("kernel", ">LDS, B", ">cycles ", ">/ideal", "first finding")
+    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "first finding")
     page.table(headers, ((label, *row) for label, row in zip(labels, cells)), indent=0)
     page.gap()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
     page.say(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" * bool(unread),
-        ". Cycles are for one iteration of the hot loop. Pass one file for its full report.",
+        ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
+        " Pass one file for its full report.",
     )
     assumed = any(ASSUMED in str(row[1]) for row in cells)
     add_basis(page, optimize, ["the kernel's own report says what"] * assumed)

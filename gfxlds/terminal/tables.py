@@ -40,11 +40,14 @@ def add_lds_map(page: Page, report: Report) -> None:
 def add_accesses(page: Page, report: Report, everything: bool) -> None:
     priced = [row for row in report.accesses if row.cycles is not None]
     if priced:
-        page.heading("Accesses", f"one execution; {source_legend(report)}instructions are per warp")
-        headers = ("line", ">src", "access", "instructions", ">cycles", ">ideal", "conflicts")
+        page.heading("Accesses", f"one execution{_source_legend(report)}")
+        headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
         runs = repeats(priced, lambda row: row.line if everything else _figures(row))
         page.table(headers, ((*identity(run, report), *_figures(run[0])) for run in runs))
-    if unknown := [row for row in report.accesses if row.not_analysed]:
+
+
+def add_unmodelled(page: Page, report: Report, everything: bool) -> None:
+    if unknown := [row for row in report.accesses if row.not_analysed and not row.copies]:
         page.heading("Not modelled", "these use LDS, and are in no total of cycles")
         runs = repeats(unknown, lambda row: row.line if everything else row.not_analysed)
         rows = ((*identity(run, report), run[0].not_analysed or "") for run in runs)
@@ -88,8 +91,8 @@ def identity(run: Sequence[AccessRow], report: Report) -> tuple[Part, Part, Part
     return f"{row.line}{f' x{len(run)}' * (len(run) > 1)}", source, f"{op} {row.name or ''}".strip()
 
 
-def source_legend(report: Report) -> str:
-    return f"src is in {base_name(file)}; " if (file := _main_file(report)) else ""
+def _source_legend(report: Report) -> str:
+    return f"; src is a line of {base_name(file)}" if (file := _main_file(report)) else ""
 
 
 def conflicts(row: AccessRow) -> Span:

@@ -68,13 +68,14 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
         yield Span("No better layout was found.", FAIR if tuning.obstacles else GOOD)
     elif tuning.speedup > 1:
         yield Span(f"{tuning.speedup:.1f}x fewer modelled cycles", GOOD)
-        yield f" in the hot loop: {figure(after.hot_loop_cycles)}, down from "
-        yield f"{figure(before.hot_loop_cycles)}. The ideal is {figure(after.hot_loop_ideal_cycles)}."
+        yield f" in the hot loop: {figure(after.hot_loop_cycles)}"
+        yield f", down from {figure(before.hot_loop_cycles)}."
+        yield f" The ideal is {figure(after.hot_loop_ideal_cycles)}."
     else:
         yield Span("Better layouts were found", GOOD)
         yield ", though the hot loop's first iteration gains nothing."
     if tuning.budget_exhausted:
-        yield f" The search stopped after {tuning.candidates:,} candidates, so better ones may exist."
+        yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
 
 
 def _add_changes(page: Page, tuning: Tuning) -> None:

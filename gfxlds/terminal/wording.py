@@ -18,6 +18,9 @@ _OPS = {
     "ttg.convert_layout": "convert",
     "amdg.async_tdm_copy_global_to_local": "tdm_load",
     "amdg.async_tdm_copy_local_to_global": "tdm_store",
+    "amdg.async_tdm_fused_copy_global_to_local": "tdm_fused",
+    "amdg.local_load_packed_transposed": "load_packed",
+    "ttg.local_atomic_scatter_rmw": "atomic",
     "ttg.async_copy_global_to_local": "async_load",
     "amdg.async_copy_local_to_global": "async_store",
 }
@@ -66,16 +69,16 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
     return f"{noun}{'s' * (len(numbers) != 1)} {shown}{more}"
 
 
-def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, with_fix: bool = True) -> None:
+def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: bool = True) -> None:
     """Without its place, or the assumptions that `add_basis` lists."""
     label = Span(f"{diagnostic.severity}: ", SEVERITY_STYLES[diagnostic.severity])
     code = Span(f" [{diagnostic.code}]", QUIET)
     page.say(diagnostic.message, code, indent=indent, label=label)
     hang = indent + len(label.text)
     for note in diagnostic.notes:
-        if not note.startswith("assumes that"):
+        if in_full and not note.startswith("assumes that"):
             page.say(note, indent=hang - len("note: "), label=Span("note: ", QUIET))
-    if diagnostic.fix and with_fix:
+    if diagnostic.fix and in_full:
         page.say(diagnostic.fix, indent=hang - len("fix: "), label=Span("fix: ", GOOD))
 
 
@@ -86,7 +89,7 @@ def add_basis(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> No
         text = f"Assumes what AMD does not document: {'; '.join(assumed)}."
         page.say(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
     mode = (
-        f"The optimized offsets and instructions are headroom: a {PREDICTS} build does not get them."
+        f"Optimized offsets and instructions are headroom: a {PREDICTS} build does not get them."
         if optimize
         else f"Offsets and instructions predict {PREDICTS}."
     )
