@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         explain,
         parse,
         run,
+        tune,
         verify,
     )
     from gfxlds.dialects import context
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from gfxlds.report.records import Report
     from gfxlds.runtime import Totals
     from gfxlds.syntax import print_module
+    from gfxlds.tuning.records import Tuning
     from gfxlds.what_if import Price, price_access
 
 __version__ = "0.1.0"
@@ -48,6 +50,7 @@ __all__ = [
     "Report",
     "SelectLdsInstructions",
     "Totals",
+    "Tuning",
     "Verdict",
     "analyze",
     "analyze_kernel",
@@ -60,6 +63,7 @@ __all__ = [
     "price_access",
     "print_module",
     "run",
+    "tune",
     "verify",
 ]
 
@@ -72,6 +76,7 @@ _HOMES = {
     "Report": "report.records",
     "SelectLdsInstructions": "passes.select_lds_instructions",
     "Totals": "runtime",
+    "Tuning": "tuning.records",
     "Verdict": "proof",
     "compile_kernel": "interop.kernels",
     "context": "dialects",

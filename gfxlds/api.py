@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gfxlds.report.diff import Diff
     from gfxlds.report.records import Report
     from gfxlds.runtime import Totals
+    from gfxlds.tuning.records import Tuning
 
 
 class CompiledKernel(Protocol):
@@ -121,6 +122,20 @@ def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = T
 
     module, _ = through(source, deciding_passes(optimize, transposed_loads))
     return verify_module(module)
+
+
+def tune(
+    source: Source,
+    *,
+    max_lds: int | None = None,
+    keep_occupancy: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Tuning:
+    """Find better layouts, and hand them back as TTGIR and as Gluon. `max_lds` is in bytes."""
+    from gfxlds.tuning.tuner import tune_module
+
+    with collecting():
+        return tune_module(_parse(source), max_lds, keep_occupancy, progress)
 
 
 def run(

@@ -1,0 +1,60 @@
+"""The scratch of conversions and reductions, which a new ctaLayout can bring or take away."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gfxlds import scratch
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import element_bits
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.tuning.quotes import Quote, Quotes
+
+Borrower = ttg.ConvertLayoutOp | tt.ReduceOp
+
+ROUND_TRIP_CYCLES = 67
+"""The charge on an op that goes through LDS and did not before: the barrier and the unhidden
+latency, which the model does not see. It is the fixed part of AMD's published LDS burst."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    size_bytes: int = 0
+    quotes: Sequence[Quote] = ()
+    """The store and the load of one round. A reduction's are not modelled."""
+    rounds: int = 1
+    aborts_triton: bool = False
+
+
+class Loans:
+    """Plans each distinct borrower once."""
+
+    def __init__(self, quotes: Quotes) -> None:
+        self._quotes = quotes
+        self._loans: dict[object, Loan] = {}
+
+    def __len__(self) -> int:
+        return len(self._loans)
+
+    def of(self, op: Borrower, layouts: Sequence[LinearLayout]) -> Loan:
+        """`layouts` are those of the first operand and, for a conversion, of the result."""
+        widths = tuple(element_bits(operand.type) for operand in op.operands)
+        how = op.axis.value.data if isinstance(op, tt.ReduceOp) else op.force_warp_shuffle
+        if (key := (how, widths, *layouts)) not in self._loans:
+            try:
+                self._loans[key] = self._plan(op, layouts, widths)
+            except LayoutError:
+                self._loans[key] = Loan(aborts_triton=True)
+        return self._loans[key]
+
+    def _plan(self, op: Borrower, layouts: Sequence[LinearLayout], widths: Sequence[int]) -> Loan:
+        target = self._quotes.target
+        if isinstance(op, tt.ReduceOp):
+            return Loan(scratch.reduction_bytes(layouts[0], op.axis.value.data, widths, target))
+        is_forced = op.force_warp_shuffle is not None
+        conversion = scratch.plan_conversion(layouts[0], layouts[1], widths[0], target, is_forced)
+        staging, aborts = conversion.staging, conversion.triton_abort is not None
+        if not staging or staging.crosses_workgroups:
+            return Loan(conversion.scratch_bytes, aborts_triton=aborts)
+        return Loan(staging.size_bytes, self._quotes.of_staging(staging), staging.rounds, aborts)

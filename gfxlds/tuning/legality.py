@@ -1,0 +1,103 @@
+"""Whether Triton 3.9.0 compiles a new layout, and the kernel still means what it did."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from gfxlds.analysis import copies
+from gfxlds.analysis.routes import memdesc_of
+from gfxlds.dialects.common import num_warps
+from gfxlds.dialects.types import MemDescType
+from gfxlds.layout import gf2
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.target import Target
+from gfxlds.transfer.lanes import async_problems, plan_async
+from gfxlds.transfer.problem import first_error
+from gfxlds.transfer.tdm import TdmCopy, plan_tdm
+from gfxlds.transfer.tdm_checks import tdm_problems
+from gfxlds.tuning.families import Tiling
+from gfxlds.tuning.groups import Retyping
+from gfxlds.tuning.kernel import Kernel, Site
+from gfxlds.tuning.quotes import async_copy_of
+
+_SIMDS = 4
+
+
+def is_legal_retyping(kernel: Kernel, retyping: Retyping, target: Target) -> bool:
+    """Raises LayoutError where the encoding does not fit some view at all."""
+    group = retyping.group
+    views: dict[MemDesc, SSAValue] = {
+        retyping.memdesc(value): value
+        for value in group.web.leaders
+        if isinstance(value.type, MemDescType)
+    }
+    tdm = {(m.copy, m.memdesc, bool(copies.signalled_barrier(op))) for op, m in group.tdm}
+    copying = (site for site in kernel.sites[group] if isinstance(site.op, copies.AsyncOp))
+    return (
+        all(_is_sound(new, memdesc_of(value)) for new, value in views.items())
+        and all(
+            _serves_tdm(kernel, copy, retyping.memdesc(memdesc), signals)
+            for copy, memdesc, signals in tdm
+        )
+        and all(_serves_async(kernel, s, retyping.memdesc(s.memdesc), target) for s in copying)
+    )
+
+
+def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
+    """No warp may repeat another's work, nor need more registers than it can have."""
+    old, dots = tiling.family.original, tiling.family.dots
+    warps_per_simd = -(-num_warps(dots[0]) // _SIMDS)
+    return all(tiling.vgprs(dot.d) <= old.vgprs(dot.d) for dot in dots) and (
+        tiling.dot_vgprs <= max(old.dot_vgprs, target.vgprs // warps_per_simd)
+    )
+
+
+def _is_sound(new: MemDesc, old: MemDesc) -> bool:
+    keeps_owners = new.layout.bases("block") == old.layout.bases("block")
+    # Triton refuses to slice a padded ring, and sizes some partitioned buffers too small.
+    is_ring_slice = len(new.shape) > new.encoding.rank and new.shape != new.alloc_shape
+    return (
+        keeps_owners
+        and not (new.padding and is_ring_slice)
+        and (new.shape != new.alloc_shape or new.buffer_bytes >= new.needed_bytes)
+        and _cuts_cleanly(new)
+    )
+
+
+def _cuts_cleanly(memdesc: MemDesc) -> bool:
+    """From one subslice to another, Triton can flip only one bit of the offset."""
+    rank = memdesc.encoding.rank
+    places = (
+        memdesc.place_of([step * (other == dim) for other in range(rank)]) or 0
+        for dim, (size, whole) in enumerate(zip(memdesc.shape[-rank:], memdesc.tile_shape))
+        for step in gf2.units(gf2.log2(whole // size), gf2.log2(size))
+    )
+    return all((place % memdesc.slot_elements).bit_count() <= 1 for place in places)
+
+
+def _serves_tdm(kernel: Kernel, old: TdmCopy, memdesc: MemDesc, signals: bool) -> bool:
+    """Triton recounts `async_wait`, but not a wait in instructions, nor a barrier's arrivals."""
+    new = replace(old, memdesc=memdesc)
+    if first_error(tdm_problems(new)):
+        return False
+    if first_error(tdm_problems(old)):
+        return True
+    before, after = plan_tdm(old), plan_tdm(new)
+    is_counted = signals or "amdg.async_tdm_intrinsic_wait" in kernel.op_names
+    # One copy's arrival also vouches for the earlier copies of the same warp.
+    return (not is_counted or after.count == before.count) and (
+        not kernel.has_tdm_barriers or after.active_warps == before.active_warps
+    )
+
+
+def _serves_async(kernel: Kernel, site: Site, memdesc: MemDesc, target: Target) -> bool:
+    """A narrower copy would cost on the global side, which the model does not see."""
+    old, new = (async_copy_of(site, each) for each in (memdesc_of(site.memdesc), memdesc))
+    if first_error(async_problems(new, target)):
+        return False
+    if first_error(async_problems(old, target)):
+        return True
+    before, after = plan_async(old, target).count, plan_async(new, target).count
+    return after == before if "amdg.async_wait" in kernel.op_names else after <= before

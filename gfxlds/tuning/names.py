@@ -1,0 +1,93 @@
+"""What the user calls a buffer, a dot's result and their layouts."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from xdsl.ir import Operation
+
+from gfxlds.dialects.common import position_of, source_of
+
+_MAX_SOURCE_BYTES = 1 << 20
+_MAX_NAME = 48
+
+
+def variable_of(op: Operation, fallback: str) -> str:
+    """An ASCII identifier, whatever the dump says."""
+    given = source_of(op).variable or op.results[0].name_hint or ""
+    name = re.sub(r"[^0-9A-Za-z]+", "_", given).strip("_")[:_MAX_NAME]
+    if not name:
+        return f"{fallback}_{position_of(op).line}"
+    return f"{fallback}_{name}" if name[0].isdigit() else name
+
+
+def place_of(op: Operation) -> str:
+    """Safe to put in a comment."""
+    source = source_of(op)
+    if not source.file or not source.line:
+        return f"line {position_of(op).line} of the dump"
+    return f"{re.sub(r'[^ -~]', '?', source.file.rpartition('/')[2])[:_MAX_NAME]}:{source.line}"
+
+
+class Sources:
+    """The kernel's Python, where the dump's locations lead to it. It is parsed, never run."""
+
+    def __init__(self) -> None:
+        self._trees: dict[str, ast.Module | None] = {}
+
+    def buffer_layout(self, alloc: Operation) -> str | None:
+        """The variable that is passed to this `allocate_shared_memory`."""
+        tree, line = self._tree(alloc), source_of(alloc).line or 0
+        calls = (call for call in _calls(tree, "allocate_shared_memory") if _spans(call, line))
+        return _only_name(_argument(call, 2, "layout") for call in calls)
+
+    def wmma_layout(self, dot: Operation) -> str | None:
+        """The parent of the dot operand layouts: of those in the dot's function, else the file."""
+        tree, line = self._tree(dot), source_of(dot).line or 0
+        functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+        scopes = [function for function in functions if _spans(function, line)]
+        for scope in [*scopes, tree] if scopes else ():
+            if calls := list(_calls(scope, "DotOperandLayout")):
+                return _only_name(_argument(call, 1, "parent") for call in calls)
+        return None
+
+    def _tree(self, op: Operation) -> ast.Module:
+        file = source_of(op).file or ""
+        if file not in self._trees:
+            self._trees[file] = _parsed(Path(file))
+        return self._trees[file] or ast.Module([], [])
+
+
+def _parsed(path: Path) -> ast.Module | None:
+    try:
+        if path.suffix == ".py" and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
+            return ast.parse(path.read_bytes())
+    except (OSError, ValueError, SyntaxError, RecursionError, MemoryError):
+        pass  # the names are a courtesy
+    return None
+
+
+def _calls(scope: ast.AST, function: str) -> Iterator[ast.Call]:
+    for node in ast.walk(scope):
+        match node:
+            case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)) if name == function:
+                yield node
+            case _:
+                pass
+
+
+def _spans(node: ast.Call | ast.FunctionDef, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+def _argument(call: ast.Call, index: int, keyword: str) -> ast.expr | None:
+    named = (each.value for each in call.keywords if each.arg == keyword)
+    return call.args[index] if index < len(call.args) else next(named, None)
+
+
+def _only_name(arguments: Iterator[ast.expr | None]) -> str | None:
+    names = {each.id if isinstance(each, ast.Name) else None for each in arguments}
+    return names.pop() if len(names) == 1 else None

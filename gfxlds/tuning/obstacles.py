@@ -1,0 +1,194 @@
+"""Why the accesses that are still slow are so, and what the kernel's author can do about it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from gfxlds.analysis import copies
+from gfxlds.dialects.common import name_of, num_warps, position_of, source_of
+from gfxlds.report.records import AccessRow
+from gfxlds.tuning.comparison import weighted_cycles
+from gfxlds.tuning.families import Family
+from gfxlds.tuning.groups import Group
+from gfxlds.tuning.kernel import Kernel, Site
+from gfxlds.tuning.records import Obstacle
+from gfxlds.tuning.result import Result
+
+_NOTABLE_SHARE = 0.02
+"""Of the weighted cycles. A smaller loss outside the hot loop is not worth the reader's time."""
+
+
+class _Cause(NamedTuple):
+    code: str
+    reason: str
+    in_gluon: str | None = None
+    in_jit: str | None = None
+
+
+def obstacles(kernel: Kernel, result: Result, limit_bytes: int) -> list[Obstacle]:
+    """The dearest first."""
+    rows, hot = result.rows, result.report.hot_loop
+    weighted = {op: weighted_cycles(kernel, op, row) for op, row in rows.items()}
+    sites = {site.op: (group, site) for group, each in kernel.sites.items() for site in each}
+    losses: dict[tuple[_Cause, object], dict[Operation, int]] = defaultdict(dict)
+    for op, row in rows.items():
+        loss = weighted[op] - kernel.executions(op) * (row.ideal_cycles or 0)
+        is_hot = hot is not None and row.loop_line == hot.line
+        if loss > (0 if is_hot else _NOTABLE_SHARE * sum(weighted.values())):
+            causes = _causes(kernel, result, *sites[op], limit_bytes) if op in sites else [_SCRATCH]
+            for cause in causes:
+                losses[cause, (row.name, row.source_file, row.source_line)][op] = loss
+    ranked = sorted(losses.items(), key=lambda item: -sum(item[1].values()))
+    return [_obstacle(kernel, cause, list(ops)) for (cause, _), ops in ranked]
+
+
+def nothing_to_gain(kernel: Kernel, result: Result) -> Obstacle:
+    """For a kernel that is left as it was, with no slow access to blame."""
+    ops = list(result.rows)
+    if any(row.cycles for row in result.rows.values()):
+        cause = _Cause("at-the-limit", "The accesses already keep both LDS ports busy.")
+    elif ops or result.report.lds_bytes:
+        cause = _Cause(
+            "nothing-priced",
+            "LDS serves only ops whose traffic has no price, such as reductions and TDM copies.",
+            None,
+            "a smaller num_warps keeps more of a reduction or scan within one warp",
+        )
+    else:
+        cause = _Cause("no-lds", "The kernel does not use LDS.")
+    return _obstacle(kernel, cause, ops or [kernel.module])
+
+
+def _obstacle(kernel: Kernel, cause: _Cause, ops: list[Operation]) -> Obstacle:
+    source = source_of(ops[0])
+    return Obstacle(
+        code=cause.code,
+        lines=tuple(sorted({position_of(op).line for op in ops})),
+        name=source.variable,
+        source_file=source.file,
+        source_line=source.line,
+        reason=cause.reason,
+        advice=cause.in_gluon if kernel.is_gluon else cause.in_jit,
+    )
+
+
+def _causes(
+    kernel: Kernel, result: Result, group: Group, site: Site, limit_bytes: int
+) -> Iterator[_Cause]:
+    row = result.rows[site.op]
+    is_shared = any(slot.partition_conflict for slot in row.slots)
+    if num_warps(site.op) == 1:
+        yield _ONE_WARP
+    elif is_shared and not any(result.trial.registers.layout(site.tensor).columns("warp")[:1]):
+        yield _same_bytes(kernel.family_of(site.tensor))
+    elif is_shared and not group.why_fixed:
+        yield _same_partition(group, limit_bytes)
+    if group.why_fixed:
+        yield _Cause("layout-fixed", f"The buffer's layout must stay: {group.why_fixed}.")
+    elif row.bank_conflict:
+        yield _bank_conflict(kernel, group, limit_bytes)
+    elif _is_narrow(row, site):
+        yield _NARROW
+
+
+def _is_narrow(row: AccessRow, site: Site) -> bool:
+    """Whether it would be slower than ideal even with both ports."""
+    return (row.bank_cycles or 0) > min(num_warps(site.op), 2) * (row.ideal_cycles or 0)
+
+
+def _same_bytes(family: Family | None) -> _Cause:
+    fact = "Both SIMD pairs want the same bytes, so no placement can part them."
+    if family is None:
+        return _Cause(
+            "same-bytes",
+            f"{fact} Warps 0 and 1 hold copies of this tensor.",
+            "give the tensor a layout whose first warp basis is not zero",
+            "use a smaller num_warps or a larger block, so that warps hold no copies",
+        )
+    if family.why_fixed:
+        return _Cause("cta-layout-fixed", f"{fact} The ctaLayout must stay: {family.why_fixed}.")
+    if blocker := family.refuses_swizzle:
+        return _Cause(
+            "swizzle-refused",
+            f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
+            f"{_where(blocker)} refuses those.",
+            "give each warp more rows, so that fewer warps read each byte",
+            "use a smaller num_warps or a larger block, so that fewer warps read each byte",
+        )
+    return _Cause(
+        "same-bytes",
+        f"{fact} No ctaLayout that parts them here is faster overall: the result has too few "
+        "tiles to swizzle, or the buffer cannot be parted to match.",
+        "use a larger block, and fill the buffer with TDM loads or stores from registers",
+        "use a larger block, and load through tl.make_tensor_descriptor, which becomes TDM",
+    )
+
+
+def _same_partition(group: Group, limit_bytes: int) -> _Cause:
+    fact = "The SIMD pairs read different bytes, but of one partition."
+    if blocker := group.refuses_partitions:
+        is_async = isinstance(blocker, copies.AsyncOp)
+        return _Cause(
+            "partitions-refused",
+            f"{fact} The buffer cannot be partitioned, because {_where(blocker)} refuses that.",
+            "fill the buffer with tdm.async_load or with store(), and read it with load()",
+            "load through tl.make_tensor_descriptor, which becomes TDM" if is_async else None,
+        )
+    return _Cause(
+        "same-partition",
+        f"{fact} No cut that parts them is faster overall within {limit_bytes:,} bytes: either "
+        "there is no room, or the buffer's other accesses split it among the warps differently.",
+        "use fewer ring slots, or let the first warp basis of each access make the same step",
+        "use a smaller num_stages or a smaller block, to leave room",
+    )
+
+
+def _bank_conflict(kernel: Kernel, group: Group, limit_bytes: int) -> _Cause:
+    if group.has_host_descriptor and not kernel.is_gluon:
+        return _Cause(
+            "host-padding",
+            "A bank conflict remains. The launcher encodes the padding of a descriptor that it "
+            "passes, so an override cannot change it.",
+            None,
+            "make the descriptor inside the kernel, with tl.make_tensor_descriptor",
+        )
+    if group.tdm:
+        return _Cause(
+            "tdm-padding",
+            "A bank conflict remains. TDM takes no swizzle and only one pad rule, and none "
+            f"within {limit_bytes:,} bytes suits all these lanes.",
+            "fill the buffer with async_copy, which can swizzle, or try another k_width",
+            "load through pointers rather than a descriptor, or try another block size",
+        )
+    return _Cause(
+        "bank-conflict",
+        "A bank conflict remains: the buffer's accesses and slices want different swizzles.",
+        "make the lanes of its writers and readers run along the same dimension",
+        "try another block size",
+    )
+
+
+def _where(op: Operation) -> str:
+    return f"{name_of(op)} on line {position_of(op).line}"
+
+
+_SCRATCH = _Cause(
+    "scratch",
+    "Triton lays out a conversion's scratch itself, and never across partitions.",
+    "go through a buffer of your own, with store() and load(), which can be tuned",
+    "avoid the change of layout: keep the innermost dimension the same in loads and stores",
+)
+_ONE_WARP = _Cause(
+    "one-warp", "One warp can use only one LDS port.", "use more warps", "use a larger num_warps"
+)
+_NARROW = _Cause(
+    "narrow",
+    "Each lane moves too few bytes at a time. A wider run would slow the buffer's other accesses, "
+    "or its writer fixes the order, and no transposed load fits.",
+    "give each lane 16 bytes along the dimension that the buffer's other accesses run along",
+    "keep the same dimension contiguous in what is loaded and in what is stored",
+)

@@ -1,0 +1,145 @@
+"""The new layouts as a piece of Gluon, with a comment on where each goes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from gfxlds.dialects import ttg
+from gfxlds.layout.registers import Linear, RegisterEncoding
+from gfxlds.layout.shared import SharedEncoding
+from gfxlds.tuning import gluon
+from gfxlds.tuning.families import Tiling, encoding_of, wmma_in
+from gfxlds.tuning.groups import Retyping
+from gfxlds.tuning.kernel import Kernel
+from gfxlds.tuning.names import Sources, place_of, variable_of
+from gfxlds.tuning.rewrite import split_allocs
+from gfxlds.tuning.trials import Trial
+
+_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class _Layout:
+    stem: str
+    encoding: RegisterEncoding | SharedEncoding
+    use: str
+    variable: str | None = None
+    """What the user's source calls the layout that this one replaces."""
+
+
+def paste(kernel: Kernel, trial: Trial) -> str:
+    sources = Sources()
+    layouts = [
+        *(x for t in trial.registers.tilings.values() for x in _of_tiling(kernel, t, sources)),
+        *(x for o in trial.options.values() for x in _of_buffers(o.retyping, sources)),
+    ]
+    if not layouts:
+        return "# No layout changes.\n"
+    named = _named(layouts)
+    taken_over = _taken_over(named, set(_kept_variables(trial, sources)))
+    blocks = [f"{_comment(_heading(kernel, taken_over))}\n{gluon.IMPORT}"]
+    blocks += [f"{_comment(x.use)}\n{gluon.definition(n, x.encoding)}" for n, x in named.items()]
+    if aliases := [f"{old}: gl.constexpr = {new}" for old, new in taken_over.items() if old != new]:
+        blocks.append("\n".join(aliases))
+    blocks += [_comment(_split_advice(alloc)) for alloc in split_allocs(trial)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _heading(kernel: Kernel, taken_over: Mapping[str, str]) -> str:
+    if taken_over:
+        return f"Paste this in place of the definitions of {', '.join(taken_over)}."
+    if kernel.is_gluon:
+        return "These layouts were chosen together: use all of them, or none."
+    return (
+        "A triton.jit kernel cannot set its layouts: load the tuned TTGIR through Triton's kernel "
+        "override instead. These are for a port to Gluon."
+    )
+
+
+def _of_buffers(retyping: Retyping, sources: Sources) -> Iterator[_Layout]:
+    group = retyping.group
+    for alloc in () if retyping.is_original else group.allocs:
+        name = variable_of(alloc, "buffer")
+        use = f"The layout of {name} ({place_of(alloc)})"
+        if group.has_host_descriptor:
+            use += ", and of the TensorDescriptor that the host passes for it"
+        elif group.tdm:
+            use += ", and of its tensor descriptor"
+        yield _Layout(
+            name, retyping.encoding(alloc.result), f"{use}.", sources.buffer_layout(alloc)
+        )
+
+
+def _of_tiling(kernel: Kernel, tiling: Tiling, sources: Sources) -> Iterator[_Layout]:
+    if tiling.is_original:
+        return
+    dot = tiling.family.dots[0]
+    name, result = variable_of(dot, "dot"), tiling.encoding(dot.d)
+    parents = map(wmma_in, tiling.encodings.values())
+    others = [each for each in dict.fromkeys(parents) if each and each != result]
+    use = f"The layout of {name} ({place_of(dot)}), and the parent of its operands and slices."
+    yield _Layout(name, result, use, None if others else sources.wmma_layout(dot))
+    for wmma in others:
+        use = f"In place of the WMMA layout that has instr_shape {list(wmma.instr_shape)}."
+        yield _Layout(f"{name}_k{wmma.instr_shape[2]}", wmma, use)
+    if kernel.is_gluon:
+        yield from _written_out(tiling)
+
+
+def _written_out(tiling: Tiling) -> Iterator[_Layout]:
+    """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
+    for op in tiling.family.web.ops:
+        if isinstance(op, ttg.LocalLoadOp | ttg.ConvertLayoutOp):
+            value = op.result
+            if value in tiling.family.web.leaders and isinstance(encoding_of(value), Linear):
+                name = variable_of(op, "tensor")
+                use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
+                yield _Layout(name, tiling.encoding(value), use)
+
+
+def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
+    """An unrolled loop repeats a layout under one name; other namesakes are numbered."""
+    named: dict[str, _Layout] = {}
+    for layout in dict.fromkeys(layouts):
+        name, count = f"{layout.stem}_layout", 1
+        while name in named:
+            name = f"{layout.stem}_layout_{(count := count + 1)}"
+        named[name] = layout
+    return named
+
+
+def _taken_over(named: Mapping[str, _Layout], kept: set[str | None]) -> dict[str, str]:
+    """The user's variables that can simply be redefined: all their uses want one new layout."""
+    uses: dict[str, dict[object, str]] = defaultdict(dict)
+    for name, layout in named.items():
+        if layout.variable and layout.variable not in kept and layout.variable != "gl":
+            uses[layout.variable].setdefault(layout.encoding, name)
+    return {
+        variable: name
+        for variable, wanted in uses.items()
+        for name in wanted.values()
+        if len(wanted) == 1 and variable not in named.keys() - {name}
+    }
+
+
+def _kept_variables(trial: Trial, sources: Sources) -> Iterator[str | None]:
+    for group, option in trial.options.items():
+        if option.retyping.is_original:
+            yield from map(sources.buffer_layout, group.allocs)
+    families = [f for f, t in trial.registers.tilings.items() if t.is_original]
+    yield from (sources.wmma_layout(family.dots[0]) for family in families)
+
+
+def _split_advice(alloc: ttg.LocalAllocOp) -> str:
+    name = variable_of(alloc, "buffer")
+    return (
+        f"Allocate {name} ({place_of(alloc)}) without a value, then call {name}.store(value): "
+        "Triton refuses swizzled warp bases in allocate_shared_memory."
+    )
+
+
+def _comment(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent="# ", subsequent_indent="# ")

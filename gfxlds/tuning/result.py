@@ -1,0 +1,103 @@
+"""A trial written out, read back, analysed afresh and proved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from gfxlds.analysis.calls import ops_in
+from gfxlds.diagnostics import Diagnostic, InputError, collecting
+from gfxlds.dialects import context
+from gfxlds.dialects.common import position_of
+from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.proof import verify_module
+from gfxlds.report.build import build_report
+from gfxlds.report.records import AccessRow, Report
+from gfxlds.syntax import parse_module
+from gfxlds.tuning.kernel import Kernel
+from gfxlds.tuning.rewrite import rewrite
+from gfxlds.tuning.trials import Trial
+
+UNSAFE = frozenset({"misaligned-transposed-load", "buffer-too-small", "conversion-aborts-triton"})
+"""Warnings that mean a wrong or missing binary, and so count as errors here."""
+
+_FILENAME = "<tuned>"
+
+
+@dataclass(frozen=True)
+class Result:
+    trial: Trial
+    ttgir: str
+    report: Report
+    origins: Mapping[Operation, Operation]
+    """For each op of the report's module, that of the input."""
+
+    @staticmethod
+    def of(kernel: Kernel, text: str, trial: Trial) -> Result:
+        rewritten = rewrite(kernel, text, trial)
+        report = report_of(parse_module(rewritten.ttgir, _FILENAME))
+        origins = dict(zip(ops_in(report.module), rewritten.origins, strict=True))
+        return Result(trial, rewritten.ttgir, report, origins)
+
+    @property
+    def rows(self) -> dict[Operation, AccessRow]:
+        """By the op of the input."""
+        return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
+
+    def failed_proofs(self) -> set[Operation]:
+        """The ops of the input whose accesses `gfxlds.verify` refutes."""
+        module = parse_module(self.ttgir, _FILENAME)
+        _decide(module)
+        lines = {failure.line for failure in verify_module(module).failures}
+        return {old for new, old in self.origins.items() if position_of(new).line in lines}
+
+
+def report_of(module: ModuleOp) -> Report:
+    return build_report(module, _decide(module))
+
+
+def faults(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [each for each in diagnostics if each.severity == "error" or each.code in UNSAFE]
+
+
+def first_to_hold(
+    kernel: Kernel, text: str, trials: Iterable[Trial], original: Result, limit_bytes: int
+) -> Result | None:
+    """The search has a model of its own, so nothing that it says is shown unchecked."""
+    for trial in trials:
+        try:
+            result = Result.of(kernel, text, trial)
+            if _holds(result, original, limit_bytes):
+                return result
+        except InputError:
+            continue
+    return None
+
+
+def _holds(result: Result, original: Result, limit_bytes: int) -> bool:
+    before, after = original.report, result.report
+    old, new = (
+        Counter(fault.code for fault in faults(each.diagnostics)) for each in (before, after)
+    )
+    is_mended = new.total() < old.total() or before.lds_bytes > limit_bytes
+    if after.lds_bytes > limit_bytes or new - old:
+        return False
+    if not is_mended and _hot_loop_cycles(after) > _hot_loop_cycles(before):
+        return False
+    failed = result.failed_proofs()
+    return not failed or failed <= original.failed_proofs()
+
+
+def _hot_loop_cycles(report: Report) -> int:
+    return report.hot_loop.cycles if report.hot_loop else 0
+
+
+def _decide(module: ModuleOp) -> list[Diagnostic]:
+    with collecting() as found:
+        for each in deciding_passes():
+            each.apply(context(), module)
+    return found
