@@ -40,7 +40,8 @@ def cold_table(rounds: int) -> None:
     runs = [(cold.gfxlds_report(dump), cold.triton_compile(dump)) for _ in range(3 * rounds)]
     (our_seconds, our_bytes), (their_seconds, their_bytes) = map(min, zip(*runs))
     print(
-        f"cold: {our_seconds:.2f} s against {their_seconds:.2f} s, {their_seconds / our_seconds:.1f}x; "
+        f"cold: {our_seconds:.2f} s against {their_seconds:.2f} s, "
+        f"{their_seconds / our_seconds:.1f}x; "
         f"{our_bytes >> 20} MiB against {their_bytes >> 20} MiB, {our_bytes / their_bytes:.0%}"
     )
 
