@@ -73,7 +73,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         specs = [spec for text in options.passes for spec in parse_pipeline(_unwrapped(text))]
         options.passes = [each for spec in specs for each in _instantiate(spec)]
     except (ArgSpecParseError, ParseError) as error:
-        parser.error(f"the pipeline cannot be read: {error.msg[:1].lower()}{error.msg[1:]}")
+        reason = str(error).strip().splitlines()[-1].strip().lower()
+        parser.error(printable(f"the pipeline cannot be read: {reason}"))
     except ValueError as error:
         parser.error(printable(str(error)))
     return options

@@ -25,7 +25,7 @@ _A = TypeVar("_A", bound=Attribute)
 def unchecked(cls: type[_A], **parameters: Any) -> _A:
     """An attribute from parameters known to be right. xDSL's constructors take ten times longer."""
     attribute = object.__new__(cls)
-    attribute.__dict__.update(parameters)
+    object.__setattr__(attribute, "__dict__", parameters)
     return attribute
 
 
@@ -101,6 +101,10 @@ class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
 
 
 UNKNOWN_TYPE = UnknownType()
+
+
+def verbatim(text: str) -> OpaqueAttr:
+    return OpaqueAttr(ArrayAttr([StringAttr(text)]))
 
 
 def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValue] = ()) -> None:

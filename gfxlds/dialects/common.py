@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -51,7 +51,7 @@ DEFAULT_WARPS = 4
 class OpaqueOp(Op):
     """An op that gfxlds does not know, with real operands and results but no meaning.
 
-    One read in its own syntax keeps its `text`; one in generic form keeps its `inherent` properties.
+    Read in its own syntax it keeps its `text`; in generic form, its `inherent` properties.
     """
 
     inputs = var_operand_def(ANY)
@@ -74,14 +74,14 @@ def tensor_layout(type: Attribute) -> LinearLayout:
 
 
 def set_position(op: Operation, position: Position) -> None:
-    vars(op)["position"] = position
+    cast(Any, op).input_position = position
 
 
 def position_of(op: Operation) -> Position:
     """Where the op starts in the input file; for an op made later, where its parent does."""
     place: Operation | None = op
     while place is not None:
-        if position := vars(place).get("position"):
+        if position := getattr(place, "input_position", None):
             return position
         place = place.parent_op()
     return Position()

@@ -83,11 +83,13 @@ class Signature:
         self._definition = definition
         self._has_structure = bool(definition.regions or definition.successors)
         self.is_segmented = SEGMENT_SIZES in definition.properties
-        self.is_fixed = not any(slot.is_variadic for slot in self.operands + self.results)
         fields = definition.properties
         self.properties = {name: cast(Kind, field.constr) for name, field in fields.items()}
         self.defaults = {name: field.default_value for name, field in fields.items()}
-        self.required = {name for name, f in fields.items() if not isinstance(f, OptionalDef)}
+        needed = {n: f.default_value for n, f in fields.items() if not isinstance(f, OptionalDef)}
+        self.required = {name for name, default in needed.items() if default is None}
+        self.implied = {name: default for name, default in needed.items() if default is not None}
+        """The defaults that the generic form must spell out."""
         if self.is_segmented:
             self.properties[SEGMENT_SIZES] = INTS
 
@@ -103,9 +105,8 @@ class Signature:
         if self._has_structure or op.regions or op.successor_uses:
             self._verify_structure(op)
         slots, values = self.operands + self.results, (*op.operands, *op.results)
-        if not (
-            self.is_fixed and len(op.results) == len(self.results) and len(values) == len(slots)
-        ):
+        is_one_each = len(values) == len(slots) and len(op.results) == len(self.results)
+        if self.is_segmented or not is_one_each:
             groups = self.group(op)
             slots = [slot for slot in slots for _ in groups[slot.name]]
         types: dict[str, Attribute] = {}
@@ -190,8 +191,7 @@ class Op(IRDLOperation):
 
     def clone_without_regions(self, *args: Any, **kwargs: Any) -> Self:
         clone = super().clone_without_regions(*args, **kwargs)
-        if "position" in vars(self):
-            vars(clone)["position"] = vars(self)["position"]
+        cast(Any, clone).input_position = getattr(self, "input_position", None)
         return clone
 
 

@@ -64,8 +64,7 @@ def _reverse_post_order(entry: Block) -> list[Block]:
     finished: list[Block] = []
     seen, stack = {entry}, [(entry, _successors(entry))]
     while stack:
-        block, pending = stack[-1]
-        if not pending:
+        if not (pending := stack[-1][1]):
             finished.append(stack.pop()[0])
         elif (successor := pending.pop()) not in seen:
             seen.add(successor)

@@ -175,7 +175,7 @@ class PaddedAttr(SharedEncodingAttr):
             record = Padded(padding, offset, block, max(map(len, offset + block), default=1))
         else:
             order, shape = fields.numbers("order"), fields.numbers("shape")
-            record = Padded.in_order(padding, order, shape, fields.bases("CGALayout", ()))
+            record = Padded.in_order(padding, order, shape)
         fields.require_all_used()
         return record
 

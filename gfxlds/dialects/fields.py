@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import Any, TypeVar
 
 from xdsl.ir import Attribute
@@ -11,6 +12,14 @@ from gfxlds.dialects.limits import Limit
 from gfxlds.layout.linear import Bases, LayoutError
 
 _A = TypeVar("_A", bound=Attribute)
+
+
+class ListReader(ABC):
+    """A parser with a short cut for the lists that make up most of an encoding."""
+
+    @abstractmethod
+    def read_plain_list(self) -> tuple[int, ...] | Bases | None:
+        """A list that is surely within the limits. None leaves it to be read token by token."""
 
 
 class Fields:
@@ -93,7 +102,9 @@ def _parse_fields(parser: AttrParser, outermost: bool) -> Fields:
         if name in values:
             raise LayoutError(f"the encoding has the field '{name}' twice")
         parser.parse_characters("=")
-        if parser.parse_optional_characters("["):
+        if isinstance(parser, ListReader) and (numbers := parser.read_plain_list()) is not None:
+            values[name] = numbers
+        elif parser.parse_optional_characters("["):
             values[name] = _parse_list(parser, outermost=True)
         elif (number := _parse_optional_number(parser)) is not None:
             values[name] = number

@@ -23,5 +23,5 @@ class Limit(Enum):
     CTAS = 16, "workgroups in a cluster"
 
     def __init__(self, most: int, counted: str) -> None:
-        self.most = most
+        self.most, self.counted = most, counted
         self.refusal = f"gfxlds reads at most {most:,} {counted}"

@@ -53,7 +53,9 @@ class Spelt(Kind[T]):
 class Keywords(Spelt[Integer]):
     """An enumeration: a keyword in an op's own syntax, and an integer in the generic form."""
 
-    def __init__(self, words: str | dict[str, int], first: int = 0, type: IntegerType = i32):
+    def __init__(
+        self, words: str | dict[str, int], first: int = 0, type: IntegerType = i32
+    ) -> None:
         if isinstance(words, str):
             words = {word: value for value, word in enumerate(words.split(), first)}
         self.words = {value: word for word, value in words.items()}

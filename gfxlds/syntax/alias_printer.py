@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, TypeAttribute
 from xdsl.printer import Printer
 
 from gfxlds.dialects.encodings import EncodingAttr
@@ -132,7 +132,7 @@ class AliasPrinter(Printer):
 
 def _is_shared(attribute: Attribute) -> bool:
     """Whether an equal attribute made later should go by the same alias."""
-    return isinstance(attribute, EncodingAttr | SharedMemoryAttr)
+    return isinstance(attribute, EncodingAttr | SharedMemoryAttr | TypeAttribute)
 
 
 def _is_scalar(attribute: Attribute) -> bool:

@@ -60,7 +60,7 @@ class AliasParser(Scanner):
         name = definition[1]
         if self.definitions.setdefault(name, self.cursor) != self.cursor:
             self.fail(f"the alias {name} is defined twice", start)
-        self.cursor = (self.aliases.get(name) or self._resolve(name, start)).end
+        self.skip_to((self.aliases.get(name) or self._resolve(name, start)).end)
         return True
 
     def lookup_alias(self, name: str, used_at: int) -> Attribute | None:

@@ -50,6 +50,10 @@ _BRACKET = re.compile(rf"{STRING}|->|[<>]")
 _PIECE = re.compile(rf"{STRING}|([#!]{WORD})")
 
 
+def _one_line(text: str) -> StringAttr:
+    return StringAttr(re.sub(r"\n\s*", " ", text))
+
+
 class AttributeParser(LiteralParser):
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
@@ -147,9 +151,9 @@ class AttributeParser(LiteralParser):
         pieces: list[Attribute] = []
         for found in _PIECE.finditer(self.text, start, end):
             if found[1] and (value := self.lookup_alias(found[1], found.start())) is not None:
-                pieces += [StringAttr(self.text[start : found.start()]), ArrayAttr([value])]
+                pieces += [_one_line(self.text[start : found.start()]), ArrayAttr([value])]
                 start = found.end()
-        return [*pieces, StringAttr(self.text[start:end])]
+        return [*pieces, _one_line(self.text[start:end])]
 
     def _parse_new(self, spelling: re.Match[str]) -> Attribute | None:
         start = self.cursor

@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
 
 from gfxlds.diagnostics import Diagnostic, emit
 from gfxlds.dialects.attributes import unchecked
-from gfxlds.syntax.aliases import AliasParser
+from gfxlds.syntax.aliases import Alias, AliasParser
 from gfxlds.syntax.scanner import WORD
 
 LOCATIONS = frozenset((UnknownLoc, FileLineColLoc, NameLoc, CallSiteLoc, FusedLoc))
@@ -33,6 +33,9 @@ _ALIAS = re.compile(rf"(#{WORD})\s*")
 _LINE_AND_COLUMN = re.compile(
     r":\s*([0-9]{1,10})\s*(?::\s*([0-9]{1,10})\s*(?:to\s*[0-9]*\s*:\s*[0-9]+\s*)?)?"
 )
+_PLAIN_DEFINITION = re.compile(
+    r'\n(#loc[0-9]*+) = loc\("([ !#-[\]-~]*+)"(?::([0-9]{1,10}):([0-9]{1,10})|\((#loc[0-9]*+)\))\)'
+)
 _NOTHING = NoneAttr()
 
 
@@ -40,6 +43,23 @@ class LocationParser(AliasParser):
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._misses_locations = False
+        self._read_plain_definitions()
+
+    def _read_plain_definitions(self) -> None:
+        """A third of a dump's lines define a place or name one, so these two forms get a loop."""
+        strings: dict[str, StringAttr] = {}
+        for found in _PLAIN_DEFINITION.finditer(self.text):
+            name, text, line, column, inner_name = found.groups()
+            if text not in strings:
+                strings[text] = unchecked(StringAttr, data=text)
+            if line:
+                line = unchecked(IntAttr, data=int(line))
+                column = unchecked(IntAttr, data=int(column))
+                place = unchecked(FileLineColLoc, filename=strings[text], line=line, column=column)
+                self.aliases[name] = Alias(place, found.end(), len(text), 1)
+            elif (inner := self.aliases.get(inner_name)) and inner.depth == 1:
+                named = unchecked(NameLoc, desc=strings[text], location=inner.value)
+                self.aliases[name] = Alias(named, found.end(), len(text) + inner.characters, 2)
 
     def parse_optional_location(self) -> LocationAttr | None:
         if not (opening := self.match(_OPENING)):

@@ -60,16 +60,16 @@ class TtgirParser(ValueParser):
         else:
             return None
         position = self.position_at(start)
-        count = sum([size for _, size in results])
+        count = len(results) if head else sum([size for _, size in results])
         op = self._parse_generic() if name is None else self._parse_custom(name, name_start, count)
         op.location = self.parse_optional_location() or UNKNOWN_LOC
         set_position(op, position)
         if results and count != len(op.results):
             raise error_at(op, f"the op has {len(op.results)} results, but {count} are named")
-        values = tuple(op.results)
+        values, first = tuple(op.results), 0
         for result, size in results:
-            self.define(result, values[:size], start)
-            values = values[size:]
+            self.define(result, values[first : first + size], start)
+            first += size
         return op
 
     def _parse_results(self) -> list[tuple[str, int]]:

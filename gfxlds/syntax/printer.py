@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from gfxlds.dialects.attributes import print_pieces
 from gfxlds.dialects.common import OpaqueOp, name_of
+from gfxlds.dialects.definition import Op
 from gfxlds.syntax.alias_printer import AliasPrinter
 from gfxlds.syntax.aliases import aliases_of
 from gfxlds.syntax.formats import format_of
@@ -70,6 +71,8 @@ class _TtgirPrinter(AliasPrinter):
         properties = op.properties
         if isinstance(op, OpaqueOp):
             properties = dict(op.inherent.data) if op.inherent else {}
+        elif isinstance(op, Op):
+            properties = op.SIGNATURE.implied | properties
         self._print_op_properties(properties)
         self.print_regions(op.regions)
         self.print_op_attributes(op.attributes)

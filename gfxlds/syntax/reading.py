@@ -16,6 +16,7 @@ from gfxlds.dialects.launch import infer_counts
 from gfxlds.dialects.verification import verify_module
 from gfxlds.syntax.aliases import Alias, aliases_of
 from gfxlds.syntax.locations import LOCATIONS
+from gfxlds.syntax.older import upgraded
 from gfxlds.syntax.parser import TtgirParser
 from gfxlds.syntax.source import bare_text
 from gfxlds.syntax.wrong_file import other_ir_error, wrong_file_error
@@ -30,7 +31,7 @@ def parse_module(
     text = bare_text(text, filename)
     if error := other_ir_error(text, filename):
         raise _named_better(error, text, filename)
-    parser = TtgirParser(context(), text, filename)
+    parser = TtgirParser(context(), upgraded(text, filename), filename)
     parser.overrides = overrides or {}
     try:
         module = _guarded(parser, parser.parse_module)
@@ -46,7 +47,7 @@ def parse_attribute(
     text: str, aliases: Mapping[str, Attribute] | None = None, filename: str = "<attribute>"
 ) -> Attribute:
     """Read one attribute or type, such as an encoding. It may name the given aliases."""
-    parser = TtgirParser(context(), bare_text(text, filename), filename)
+    parser = TtgirParser(context(), upgraded(bare_text(text, filename), filename), filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
     attribute = _guarded(parser, parser.parse_attribute)
     if parser.peek():

@@ -20,7 +20,9 @@ from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, PunctuationSpelling
 
 from gfxlds.diagnostics import Diagnostic, InputError, Position
+from gfxlds.dialects.fields import ListReader
 from gfxlds.dialects.limits import Limit
+from gfxlds.layout.linear import Bases
 
 NAME = r"[A-Za-z0-9_$.-]++"
 WORD = r"[A-Za-z_][A-Za-z0-9_$.]*+"
@@ -31,12 +33,14 @@ _SPACE = re.compile(r"\s+")
 _WORD = re.compile(rf"({WORD})\s*")
 _STRING = re.compile(rf"({STRING})\s*")
 _INTEGER = re.compile(r"(-\s*)?(0x[0-9a-fA-F]+|[0-9]+)\s*")
+_ROW = r"\[[0-9]{1,7}(?:, [0-9]{1,7}){0,15}+\]"
+_PLAIN_LIST = re.compile(rf"(?:({_ROW})|\[({_ROW}(?:, {_ROW}){{0,31}}+)\])\s*")
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)", re.DOTALL)
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
 _UPCOMING = re.compile(r"[%#!@^]?[\w$.]{1,40}|->|.")
 
 
-class Scanner(Parser):
+class Scanner(Parser, ListReader):
     """The text must be free of comments."""
 
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
@@ -174,6 +178,13 @@ class Scanner(Parser):
         self.cursor = number.end()
         value = int(digits, 16 if "x" in digits else 10)
         return -value if sign else value
+
+    def read_plain_list(self) -> tuple[int, ...] | Bases | None:
+        if not (found := self.match(_PLAIN_LIST)):
+            return None
+        rows = (found[1] or found[2])[1:-1].split("], [")
+        numbers = tuple([tuple(map(int, row.split(","))) for row in rows])
+        return numbers[0] if found[1] else numbers
 
     def parse_optional_str_literal(self) -> str | None:
         start = self.cursor

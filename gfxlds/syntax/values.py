@@ -22,8 +22,8 @@ _BLOCK = re.compile(rf"\^({NAME})\s*")
 
 
 def spelling_of(value: SSAValue) -> str | None:
-    """The value's name in the input. Its `name_hint` lacks the numbers that tell namesakes apart."""
-    return vars(value).get("spelling")
+    """The value's name in the input, with the numbers that its `name_hint` lacks."""
+    return getattr(value, "spelling", None)
 
 
 def create(
@@ -33,7 +33,7 @@ def create(
     properties: dict[str, Attribute],
     attributes: dict[str, Attribute],
 ) -> Operation:
-    """`cls.create` for an op without regions, in a third of the time. The caller sets `location`."""
+    """`cls.create` for an op without regions, in a third of the time, and with no location."""
     op = object.__new__(cls)
     uses: list[Use] = []
     for index, operand in enumerate(operands):
@@ -73,8 +73,8 @@ class ValueParser(AttributeParser):
         hint = None if name[0].isdigit() else name.rstrip("0123456789_") or None
         if hint and (digits := name[len(hint) :].partition("_")[0]):
             hint += digits
-        for value in values:
-            value._name, vars(value)["spelling"] = hint, name
+        for value in cast(Any, values):
+            value._name, value.spelling = hint, name
         if name in self._awaited:
             for index, (stand_in, used_at) in self._awaited.pop(name).items():
                 known = None if stand_in.type is UNKNOWN_TYPE else stand_in.type

@@ -74,8 +74,13 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
     if (lanes := _LANES.search(text)) and lanes[1] != "32":
         what = f"TTGIR for another GPU, with warps of {lanes[1][:9]} lanes"
         return _error(what, _RETARGET, filename, text, lanes.start())
-    has_layouts = "ttg." in text or "triton_gpu." in text or "gfx1250." in text
-    if not has_layouts and "tt.func" in text and ("tensor<" in text or "noinline" in text):
+    has_layouts = any(sign in text for sign in ("ttg.", "triton_gpu.", "gfx1250."))
+    if (
+        modules
+        and not has_layouts
+        and "tt.func" in text
+        and ("tensor<" in text or "noinline" in text)
+    ):
         return _error("TTIR, the stage before layouts are chosen", _PASS_TTGIR, filename)
     return None
 

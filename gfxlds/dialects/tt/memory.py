@@ -26,6 +26,7 @@ from gfxlds.dialects.kinds import (
     POINTER,
     POINTERS,
     ROW_TENSOR,
+    TENSOR,
     mask_for,
     pointee_of,
     same_as,
@@ -85,6 +86,13 @@ class OrderedOp(Op):
 
     scope = prop_def(SCOPE)
     sem = prop_def(ORDERING)
+
+    def check(self) -> None:
+        pointers = self.operands[0].type
+        require(
+            not isinstance(pointers, TensorType) or TENSOR.accepts(pointers),
+            "an atomic on a tensor needs an encoding",
+        )
 
 
 @define("tt.atomic_load", "$sem, $scope, $ptr{, $mask} attr-dict : signature")

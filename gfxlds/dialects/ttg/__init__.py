@@ -23,6 +23,8 @@ from gfxlds.dialects.ttg.registers import (
     Fp4ToFpOp,
     GlobalScratchAllocOp,
     InlineAsmOp,
+    MaskOp,
+    MaskReturnOp,
     PredicateStageOp,
     WarpIdOp,
 )
@@ -60,6 +62,8 @@ __all__ = [
     "LocalLoadOp",
     "LocalScatterOp",
     "LocalStoreOp",
+    "MaskOp",
+    "MaskReturnOp",
     "MemDescIndexOp",
     "MemDescReinterpretOp",
     "MemDescReshapeOp",

@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import Self
 
 from xdsl.dialects.builtin import IntegerAttr, i32
-from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
+from xdsl.irdl import (
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from gfxlds.dialects.attributes import integer_attr
-from gfxlds.dialects.definition import PURE, Op, define, operand, require
+from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, require
 from gfxlds.dialects.kinds import (
     ANY,
     BYTE_TENSOR,
@@ -24,6 +31,7 @@ from gfxlds.dialects.kinds import (
     same_as,
 )
 from gfxlds.dialects.properties import BOOL, INT, PRESENCE, STRING
+from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_shape
 
 _FENCES = {
@@ -107,6 +115,23 @@ class InlineAsmOp(Op):
     asm_string = prop_def(STRING)
     constraints = prop_def(STRING)
     pure = prop_def(BOOL)
+
+
+@define("ttg.mask.return", PASSING_VALUES, TERMINATOR, PURE)
+class MaskReturnOp(ExitOp):
+    pass
+
+
+@define("ttg.mask")
+class MaskOp(Op):
+    """The pipeliner's wrapper for predicated ops, which shows in dumps between its passes."""
+
+    pred = operand(I1)
+    outputs = var_result_def(ANY)
+    body = region_def()
+
+    def check(self) -> None:
+        check_region(self.body, (), MaskReturnOp, self.result_types)
 
 
 @define(
