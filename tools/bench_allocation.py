@@ -21,7 +21,8 @@ from pathlib import Path
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.allocation import Buffer, Problem, lower_bound_bytes, place, tighten, validate
+from gfxlds.allocation import Buffer, Problem, lower_bound_bytes, place, tighten, trace, validate
+from gfxlds.analysis.buffers import find_buffers
 from gfxlds.analysis.offsets import lds_bytes_of
 from gfxlds.diagnostics import collecting
 from gfxlds.passes.allocate_lds import AllocateLds
@@ -139,6 +140,11 @@ def seconds_and_bytes(text: str) -> tuple[float, int]:
     return seconds, peak_bytes
 
 
+def lifts(text: str) -> int:
+    (frame,) = find_buffers(parse_module(text)).frames
+    return sum(step.stage == 2 for step in trace(frame.problem({})))
+
+
 def scaling() -> None:
     shapes: dict[str, Callable[[int], str]] = {
         "one after another": lambda count: many_buffers(count, 1, False),
@@ -149,7 +155,10 @@ def scaling() -> None:
     for name, kernel in shapes.items():
         small, large = seconds_and_bytes(kernel(100)), seconds_and_bytes(kernel(1000))
         time_ratio, memory_ratio = large[0] / small[0], large[1] / small[1]
-        print(f"{name:22} 100 -> 1000 buffers: time {time_ratio:.1f}x, memory {memory_ratio:.1f}x")
+        print(
+            f"{name:22} 100 -> 1000 buffers: time {time_ratio:.1f}x, memory {memory_ratio:.1f}x, "
+            f"stage 2 moves {lifts(kernel(100))} -> {lifts(kernel(1000))}"
+        )
 
 
 def corpus() -> None:

@@ -15,7 +15,10 @@ from gfxlds.allocation.bitsets import Rivals, members
 from gfxlds.allocation.bounds import lower_bound_bytes
 from gfxlds.allocation.problem import Placement, Problem, align_up
 
-# Fitted with tools/bench_allocation.py. Work counts the pairs of pieces that are compared.
+MOST_PIECES = 1000
+"""Beyond this, trying even one order can take longer than the whole search should."""
+
+# Checked with tools/bench_allocation.py. Work counts the pairs of pieces that are compared.
 _WORK = 2_500_000
 _WORK_PER_PIECE = 6
 _RESTARTS = 4
@@ -26,7 +29,7 @@ _TEMPERATURE = 0.02
 def tighten(problem: Problem, incumbent: Placement) -> Placement:
     """A placement that takes less LDS than the valid `incumbent`, or else that one."""
     bound_bytes, best_bytes = lower_bound_bytes(problem), problem.height_bytes(incumbent)
-    if best_bytes <= bound_bytes:
+    if best_bytes <= bound_bytes or len(problem.pieces()) > MOST_PIECES:
         return incumbent
     packer = _Packer(problem)
     offsets = [incumbent[piece.buffer][piece.sibling] for piece in packer.pieces]

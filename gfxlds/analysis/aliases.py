@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow
 from gfxlds.dialects.attributes import UnknownType
@@ -46,7 +46,7 @@ class Tracer:
     """Follows memdescs backwards, and remembers what each function returns."""
 
     def __init__(self) -> None:
-        self._returned: dict[tuple[Operation, int], list[SSAValue]] = {}
+        self._returned: dict[tuple[str, int], list[SSAValue]] = {}
 
     def local_origins(self, memdesc: SSAValue) -> Iterator[SSAValue]:
         """As `origins`, but stopping at the arguments of the function that holds the memdesc."""
@@ -61,25 +61,30 @@ class Tracer:
             else:
                 yield value
 
-    def returned(self, result: OpResult) -> list[SSAValue]:
-        """For a call's result: the operands that it may alias, and the callee's own origins."""
-        call = result.op
-        key = flow.callee_of(call), result.index
+    def returned_arguments(self, result: OpResult) -> list[int]:
+        """Which operands of a call this result of it may alias."""
+        return [
+            each.index for each in self._callee_origins(result) if flow.is_function_argument(each)
+        ]
+
+    def returned_results(self, result: OpResult) -> list[OpResult]:
+        """The origins within the callee that this result of a call may alias."""
+        return [each for each in self._callee_origins(result) if isinstance(each, OpResult)]
+
+    def _callee_origins(self, result: OpResult) -> list[SSAValue]:
+        key = flow.callee_name(result.op), result.index
         if key not in self._returned:
             self._returned[key] = []  # ends a recursion
-            exits = flow.sources(result)
-            self._returned[key] = [found for value in exits for found in self.local_origins(value)]
-        return [
-            call.operands[origin.index] if isinstance(origin, BlockArgument) else origin
-            for origin in dict.fromkeys(self._returned[key])
-            if isinstance(origin, OpResult) or flow.is_function_argument(origin)
-        ]
+            found = (origin for each in flow.sources(result) for origin in self.local_origins(each))
+            self._returned[key] = list(dict.fromkeys(found))
+        return self._returned[key]
 
     def _earlier(self, value: SSAValue) -> list[SSAValue]:
         if not isinstance(value, OpResult):
             return [] if flow.is_function_argument(value) else list(flow.sources(value))
         if value.op.name == "tt.call":
-            return self.returned(value)
+            passed = [value.op.operands[index] for index in self.returned_arguments(value)]
+            return [*passed, *self.returned_results(value)]
         # Views, and unknown ops, which may hand on any memdesc that they are given.
         given = [
             each for each in value.op.operands if isinstance(each.type, MemDescType | UnknownType)

@@ -36,7 +36,7 @@ def headroom(triton: Sequence[PlacedFrame], tight: Sequence[PlacedFrame]) -> Ite
     """The remark that a tighter placement was found."""
     before, after = total_bytes(triton), total_bytes(tight)
     if after < before:
-        bound = total_lower_bound_bytes([each.frame for each in triton])
+        bound = total_lower_bound_bytes([each.frame for each in tight])
         largest = max(reversed(triton), key=lambda each: each.size_bytes)
         yield Diagnostic(
             "remark",
@@ -60,9 +60,9 @@ def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[
             fix=f"mark @{name} noinline, or pass the TTGIR that Triton dumps after inlining",
         )
     for result in call.results:
-        origins = tracer.returned(result) if isinstance(result.type, MemDescType) else ()
-        for owner in (origin.owner for origin in origins if origin not in call.operands):
-            if isinstance(owner, Operation) and owner.name == "ttg.local_alloc":
+        origins = tracer.returned_results(result) if isinstance(result.type, MemDescType) else ()
+        for owner in (origin.op for origin in origins):
+            if owner.name == "ttg.local_alloc":
                 yield Diagnostic(
                     "error",
                     "buffer-outlives-call",

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import Buffer, Problem
 from gfxlds.analysis import cfg
-from gfxlds.analysis.aliases import Tracer, is_view
+from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import CallGraph, is_private
 from gfxlds.analysis.captures import capture_bytes, worker_warps
 from gfxlds.analysis.liveness import Timeline, timeline
@@ -69,6 +69,17 @@ class Frame:
         )
         return Problem(buffers, GFX1250.partition_bytes)
 
+    def grown(self, size_of: Callable[[LocalAllocOp], int]) -> Frame:
+        """The frame with each allocation at least this large."""
+
+        def grow(owned: OwnedBuffer) -> OwnedBuffer:
+            size_bytes = size_of(owned.op) if isinstance(owned.op, LocalAllocOp) else 0
+            if size_bytes <= owned.buffer.size_bytes:
+                return owned
+            return replace(owned, buffer=replace(owned.buffer, size_bytes=size_bytes))
+
+        return replace(self, buffers=[grow(owned) for owned in self.buffers])
+
 
 @dataclass(frozen=True, slots=True)
 class ModuleBuffers:
@@ -87,9 +98,9 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
         size_of = functools.cache(size_of)
     timelines = _timelines(graph, graph.inlined(lambda op: _takes_lds(op, size_of)))
     frames: dict[Operation, Frame] = {}
-    for function, clock in reversed(timelines.items()):
-        callees = [(call, graph.callees[call]) for call in clock.ops if call in graph.callees]
-        framed = {call: to for call, to in callees if to in frames and frames[to].buffers}
+    for function, clock in timelines.items():
+        callees = [(n.op, graph.callees.get(n.op)) for n in clock.times if n.name == "tt.call"]
+        framed = {call: to for call, to in callees if to and frames[to].buffers}
         owned = [*_buffers(clock, framed, size_of), *_warp_states(function, clock)]
         owned.sort(key=lambda each: _TURN[each.kind])
         frames[function] = Frame(function, owned, clock.ops)
@@ -102,19 +113,31 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
 
 
 def _timelines(
-    graph: CallGraph, inlined: Mapping[Operation, Operation]
+    graph: CallGraph, inlinable: Mapping[Operation, Operation]
 ) -> dict[Operation, Timeline]:
-    """For each function that is public or that live code calls, callers first."""
-    found: dict[Operation, Timeline] = {}
-    called: set[Operation | None] = set()
-    tracer = Tracer()
-    for function in reversed(graph.callees_first):
-        if function in called or not is_private(function):
-            body = cfg.flatten(function, inlined)
-            cfg.simplify(body)
-            found[function] = clock = timeline(body, tracer)
-            called.update(graph.callees.get(n.op) for n in clock.times if n.name == "tt.call")
-    return found
+    """For each function that Triton keeps, callees first.
+
+    It drops a private function that nothing calls or whose calls it has all inlined. It does not
+    inline a call in dead code, and so keeps that callee and counts its LDS.
+    """
+    named = set(graph.callees.values())
+    functions = [each for each in graph.callees_first if each in named or not is_private(each)]
+    inlined = {
+        op: inlinable[op]
+        for function in functions
+        if any(call in inlinable for call in graph.calls[function])
+        for op in _timeline(function, {}).ops
+        if op in inlinable
+    }
+    called = {callee for call, callee in graph.callees.items() if call not in inlined}
+    kept = [each for each in functions if each in called or not is_private(each)]
+    return {function: _timeline(function, inlined) for function in kept}
+
+
+def _timeline(function: Operation, inlined: Mapping[Operation, Operation]) -> Timeline:
+    body = cfg.flatten(function, inlined)
+    cfg.simplify(body)
+    return timeline(body)
 
 
 def _buffers(
@@ -147,7 +170,7 @@ def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
         raise error_at(
             op,
             f"{memdesc.partitions} partitions is over the limit of {MAX_SIBLINGS}",
-            code="limit-exceeded",
+            code="input-limit",
             fix=f"LDS has {GFX1250.partitions} physical partitions; raise numGroups instead",
         )
     buffer = Buffer(

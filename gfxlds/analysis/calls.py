@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.cfg.effects import is_flagged
-from gfxlds.dialects.common import error_at
+from gfxlds.dialects.limits import Limit
 
-MAX_CALL_DEPTH = 32
-_MAX_INLINED_OPS = 20_000
-"""Inlining can double the code with each level of calls."""
+_MAX_INLINED_OPS = 2_000
+"""What repeated calls may add to a function: each level of them can double the code."""
 
 
 class CallGraph:
-    """The functions that have a body."""
+    """The functions that have a body. The verifier has ruled out recursion."""
 
     def __init__(self, module: ModuleOp) -> None:
         declared = [op for op in module.ops if op.name == "tt.func"]
@@ -33,23 +32,8 @@ class CallGraph:
                 if callee in self.ops:
                     self.callees[call] = callee
                     self.calls[function].append(call)
-        self.callees_first = self._order()
-
-    def _order(self) -> list[Operation]:
         needs = {each: [self.callees[call] for call in calls] for each, calls in self.calls.items()}
-        try:
-            order = list(TopologicalSorter(needs).static_order())
-        except CycleError as error:
-            function = error.args[1][0]
-            message = f"@{flow.function_name(function)} is recursive, so its LDS has no bound"
-            raise error_at(function, message, code="recursive-call", fix="use a loop") from None
-        depths: dict[Operation, int] = {}
-        for function in order:
-            depths[function] = max((depths[callee] + 1 for callee in needs[function]), default=0)
-            if depths[function] > MAX_CALL_DEPTH:
-                message = f"calls nest more than {MAX_CALL_DEPTH} deep"
-                raise error_at(function, message, code="limit-exceeded")
-        return order
+        self.callees_first = list(TopologicalSorter(needs).static_order())
 
     def inlined(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
         """The calls to be inlined, with their callees.
@@ -60,6 +44,7 @@ class CallGraph:
         sites = Counter(self.callees.values())
         holders: set[Operation] = set()
         sizes: dict[Operation, int] = {}
+        depths: Counter[Operation] = Counter()
         chosen: dict[Operation, Operation] = {}
         for function in self.callees_first:
             sizes[function] = len(self.ops[function])
@@ -67,11 +52,16 @@ class CallGraph:
                 callee = self.callees[call]
                 if callee in holders:
                     holders.add(function)
+                depth = _nesting(call) + depths[callee]
+                if not is_inlinable(callee) or depth > Limit.REGION_DEPTH.most:
+                    continue
                 is_single = sites[callee] == 1 and is_private(callee)
-                is_small = sizes[function] + sizes[callee] <= _MAX_INLINED_OPS
-                if is_inlinable(callee) and (is_single or (is_small and callee not in holders)):
+                added = sizes[function] + sizes[callee] - len(self.ops[function])
+                is_small = added <= _MAX_INLINED_OPS
+                if is_single or (is_small and callee not in holders):
                     chosen[call] = callee
                     sizes[function] += sizes[callee]
+                    depths[function] = max(depths[function], depth)
             if sites[function] and any(map(takes_lds, self.ops[function])):
                 holders.add(function)
         return chosen
@@ -83,6 +73,12 @@ def is_inlinable(function: Operation) -> bool:
 
 def is_private(function: Operation) -> bool:
     return function.get_attr_or_prop("sym_visibility") == StringAttr("private")
+
+
+def _nesting(op: Operation) -> int:
+    """How many regions of its function an op is in."""
+    parent = op.parent_op()
+    return 1 if parent is None or parent.name == "tt.func" else 1 + _nesting(parent)
 
 
 def ops_in(parent: Operation) -> list[Operation]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
@@ -69,7 +70,7 @@ def calls_to(function: Operation) -> list[Operation]:
     return [op for op in ops if op.name == "tt.call" and callee_name(op) == name]
 
 
-def is_function_argument(value: SSAValue) -> bool:
+def is_function_argument(value: SSAValue) -> TypeGuard[BlockArgument]:
     if not isinstance(value, BlockArgument) or value.block.prev_block is not None:
         return False
     owner = value.block.parent_op()

@@ -14,6 +14,7 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import Strand
 from gfxlds.allocation.bitsets import members
+from gfxlds.analysis import flow
 from gfxlds.analysis.aliases import Tracer
 from gfxlds.analysis.cfg import Block, Node, Region, Value
 from gfxlds.dialects.attributes import UnknownType
@@ -36,8 +37,8 @@ class Timeline:
     """For each `local_alloc`, the half-open interval."""
 
 
-def timeline(body: Region, tracer: Tracer) -> Timeline:
-    scan = _Scan(tracer)
+def timeline(body: Region) -> Timeline:
+    scan = _Scan()
     scan.region(body, None)
     starts = scan.spread(sorted(scan.first.items(), key=lambda item: item[1]))
     ends = scan.spread(sorted(scan.last.items(), key=lambda item: -item[1]))
@@ -63,8 +64,8 @@ class _BlockFacts:
 class _Scan:
     """Numbers the ops, and finds the first and last time at which each memdesc is live."""
 
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer = tracer
+    def __init__(self) -> None:
+        self.tracer = Tracer()
         self.ops: list[Operation] = []
         self.times: dict[Node, int] = {}
         self.strands: dict[Node, Strand] = {}
@@ -73,6 +74,7 @@ class _Scan:
         self.first: dict[Value, int] = {}
         self.last: dict[Value, int] = {}
         self.sources: dict[Value, list[Value]] = {}
+        self.parameters: dict[tuple[str, int], Value] = {}
 
     def region(self, region: Region, strand: Strand | None) -> int:
         """Gives the memdescs that the region takes from outside."""
@@ -133,11 +135,16 @@ class _Scan:
             exits = [block.nodes[-1] for block in node.regions[0]]
             return [each.operands[index] for each in exits if not each.edges]
         if node.name == "tt.call":
-            returned = self.tracer.returned(node.op.results[index])
-            return [
-                copy for copy, given in zip(node.operands, node.op.operands) if given in returned
-            ]
+            returned = self.tracer.returned_arguments(node.op.results[index])
+            return [self.parameter(node, number) for number in returned]
         return _memdescs(node.operands)
+
+    def parameter(self, call: Node, number: int) -> Value:
+        """An argument of a callee. Triton takes it to be whatever any call passes."""
+        key = flow.callee_name(call.op), number
+        parameter = self.parameters.setdefault(key, Value(call.operands[number].type))
+        self.sources.setdefault(parameter, []).append(call.operands[number])
+        return parameter
 
     def touch(self, memdesc: Value, time: int) -> int:
         if memdesc not in self.numbers:

@@ -26,7 +26,7 @@ def offsets_of(op: Operation) -> tuple[int, ...]:
 
 
 def recorded_size_bytes(op: Operation) -> int:
-    """The size of an op's scratch buffer or call frame, or 0."""
+    """The size of an op's scratch buffer or call frame, or of a grown allocation; else 0."""
     found = op.attributes.get(SIZE)
     return found.value.data if isinstance(found, IntegerAttr) else 0
 

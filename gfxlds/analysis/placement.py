@@ -18,7 +18,7 @@ from gfxlds.allocation import (
     validate,
 )
 from gfxlds.analysis.buffers import Frame
-from gfxlds.analysis.offsets import offsets_of
+from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.dialects.common import error_at
 
 
@@ -45,12 +45,16 @@ def place_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
 
 
 def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
-    """No frame grows: its old placement stays valid when its callees shrink."""
+    """A frame's old placement stays valid when its callees shrink, so it is never worse.
+
+    The exception is a frame with a buffer that Triton makes too small for its last element.
+    """
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
     alignments: dict[Operation, int] = {}
     for old in triton:
-        frame, problem = old.frame, old.frame.problem(sizes)
+        frame = old.frame.grown(lambda alloc: alloc.result.type.memdesc.needed_bytes)
+        problem = frame.problem(sizes)
         # A callee's alignments and partitions hold only if its frame is aligned to them.
         buffers = tuple(
             replace(buffer, alignment_bytes=lcm(buffer.alignment_bytes, alignments[each.callee]))
@@ -58,7 +62,8 @@ def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
             else buffer
             for each, buffer in zip(frame.buffers, problem.buffers)
         )
-        placement = tighten(replace(problem, buffers=buffers), old.placement)
+        start = old.placement if _is_valid(problem, old.placement) else place(problem)
+        placement = tighten(replace(problem, buffers=buffers), start)
         placed.append(_checked(frame, problem, placement))
         sizes[frame.function] = placed[-1].size_bytes
         alignments[frame.function] = lcm(
@@ -72,7 +77,7 @@ def recorded_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
     """As the IR's attributes say that they were placed."""
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
-    for frame in frames:
+    for frame in (each.grown(recorded_size_bytes) for each in frames):
         problem, placement = frame.problem(sizes), tuple(offsets_of(b.op) for b in frame.buffers)
         try:
             placed.append(_checked(frame, problem, placement))
@@ -94,6 +99,14 @@ def total_lower_bound_bytes(frames: Sequence[Frame]) -> int:
     for frame in frames:
         bounds[frame.function] = lower_bound_bytes(frame.problem(bounds))
     return max(bounds.values(), default=0)
+
+
+def _is_valid(problem: Problem, placement: Placement) -> bool:
+    try:
+        validate(problem, placement)
+    except InvalidPlacement:
+        return False
+    return True
 
 
 def _checked(frame: Frame, problem: Problem, placement: Placement) -> PlacedFrame:

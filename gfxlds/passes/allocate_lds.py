@@ -10,9 +10,10 @@ from xdsl.passes import ModulePass
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.allocation_findings import findings, headroom
-from gfxlds.analysis.buffers import find_buffers
+from gfxlds.analysis.buffers import OwnedBuffer, find_buffers
 from gfxlds.analysis.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
 from gfxlds.diagnostics import emit
+from gfxlds.dialects.ttg import LocalAllocOp
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,14 @@ class AllocateLds(ModulePass):
 def _write_offsets(placed: PlacedFrame) -> None:
     for owned, buffer, at in zip(placed.frame.buffers, placed.problem.buffers, placed.placement):
         results = {offsets.OFFSET: offsets.offsets_attribute(at)}
-        if owned.kind not in ("explicit", "warp-states"):
+        if buffer.size_bytes != _implied_bytes(owned):
             results[offsets.SIZE] = offsets.byte_count(buffer.size_bytes)
         for op in (owned.op, *owned.sharers):
             op.attributes.update(results)
+
+
+def _implied_bytes(owned: OwnedBuffer) -> int:
+    """The size that goes without saying."""
+    if isinstance(owned.op, LocalAllocOp):
+        return owned.op.result.type.memdesc.buffer_bytes
+    return owned.buffer.size_bytes if owned.kind == "warp-states" else 0

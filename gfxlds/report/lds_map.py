@@ -48,6 +48,8 @@ class MapBuffer:
     """How many of `bytes` hold no element."""
     kind: Kind
     function: str
+    frame_offsets: tuple[int, ...]
+    """Where that function's frame starts: at 0 for a kernel, else wherever its calls put it."""
     index: int
     """Its number within the function, by which the allocator's steps refer to it."""
     name: str | None
@@ -101,8 +103,8 @@ class LdsMap:
 def build_lds_map(module: ModuleOp) -> LdsMap:
     """The map of a module that `allocate-lds` has run on and that is not yet lowered."""
     lds_bytes = lds_bytes_of(module)
-    frames = find_buffers(module, recorded_size_bytes).frames
-    placed = recorded_frames(frames)
+    placed = recorded_frames(find_buffers(module, recorded_size_bytes).frames)
+    frames = [each.frame for each in placed]
     bases = _frame_bases(placed)
     rows = [row for each in placed for row in _rows(each, bases[each.frame.function])]
     rows.sort(key=lambda row: row.line)
@@ -155,6 +157,7 @@ def _rows(placed: PlacedFrame, bases: set[int]) -> Iterator[MapBuffer]:
             padding_bytes=_padding_bytes(owned),
             kind=owned.kind,
             function=flow.function_name(frame.function),
+            frame_offsets=tuple(sorted(bases)),
             index=index,
             name=source.variable,
             source_file=source.file,
@@ -168,7 +171,8 @@ def _padding_bytes(owned: OwnedBuffer) -> int:
     if not isinstance(owned.op, LocalAllocOp):
         return 0
     memdesc = owned.op.result.type.memdesc
-    return owned.buffer.size_bytes - memdesc.slots * memdesc.slot_elements * memdesc.element_bytes
+    data_bytes = memdesc.slots * memdesc.slot_elements * memdesc.element_bytes
+    return max(owned.buffer.size_bytes - data_bytes, 0)
 
 
 def _partitions(offset_bytes: int, size_bytes: int, bases: set[int]) -> tuple[int, ...]:

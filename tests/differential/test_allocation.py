@@ -55,4 +55,7 @@ def test_random_kernel(seed):
 def test_optimize_lies_between_the_bound_and_triton(seed):
     text = random_allocation_kernel(seed)
     tight = mapped(text, optimize=True)
-    assert tight.lower_bound_bytes <= tight.lds_bytes <= mapped(text).lds_bytes
+    triton = mapped(text)
+    assert tight.lower_bound_bytes <= tight.lds_bytes
+    pairs = zip(tight.buffers, triton.buffers, strict=True)
+    assert tight.lds_bytes <= triton.lds_bytes or any(new.bytes > old.bytes for new, old in pairs)

@@ -282,10 +282,12 @@ class Writer:
             self.rng.setstate(state)
             scope.add(*self.body(scope.inner(depth=3), "scf.yield"), closing)
 
+    def selector(self, scope):
+        return scope.scalars["%n"] if self.rng.random() < 0.8 else self.constant(scope, 1)
+
     def switch(self, scope):
         results = self.like(self.some(scope))
-        number = scope.scalars["%n"] if self.rng.random() < 0.8 else self.constant(scope, 1)
-        index = self.define(scope, f"arith.index_cast {number} : i32 to index")
+        index = self.define(scope, f"arith.index_cast {self.selector(scope)} : i32 to index")
         arrow = f" -> {types(results)}" if results else ""
         scope.add(f"{assigned(results)}scf.index_switch {index}{arrow}")
         for label in [*(f"case {n}" for n in range(self.rng.randint(1, 3))), "default"]:
@@ -306,9 +308,13 @@ class Writer:
 
     def raw_conditional(self, scope):
         results = self.like(self.some(scope))
-        first, second, join = (self.fresh("^b") for _ in range(3))
-        scope.add(f"cf.cond_br {self.condition(scope)}, {first}, {second}")
-        for label in (first, second):
+        join, *arms = (self.fresh("^b") for _ in range(self.rng.choice([3, 3, 3, 4])))
+        if len(arms) == 2:
+            scope.add(f"cf.cond_br {self.condition(scope)}, {arms[0]}, {arms[1]}")
+        else:
+            cases = "[default: {}, 0: {}, 1: {}]".format(*arms)
+            scope.add(f"cf.switch {self.selector(scope)} : i32, {cases}")
+        for label in arms:
             self.open_block(scope, label)
             arm = self.statements(scope.arm())
             scope.add(f"cf.br {self.label(join, self.matching(arm, results))}")

@@ -1,5 +1,6 @@
 """The LDS map and occupancy."""
 
+import itertools
 import json
 
 import pytest
@@ -27,6 +28,18 @@ tt.func @kernel() {
   %v = ttg.local_alloc {alignment = 1024 : i32} : () -> !Piece
   ttg.local_dealloc %v : !Piece
   ttg.local_dealloc %k : !Split
+  tt.return
+}
+"""
+
+SPECIALIZED = """
+tt.func @kernel() {
+  ttg.warp_specialize()
+  default { ttg.warp_yield }
+  partition0() num_warps(4) { ttg.warp_return }
+  partition1() num_warps(8) { ttg.barrier local
+    ttg.warp_return
+  } : () -> ()
   tt.return
 }
 """
@@ -70,6 +83,8 @@ def test_a_kernel_without_lds():
 def test_worker_warps_reserve_bytes_and_count_towards_occupancy():
     lds_map = build_lds_map(allocated(dump("gemm_warp_specialized_mbarrier").read_text()))
     assert [(row.kind, row.bytes) for row in lds_map.reserved] == [("warp-states", 4)]
+    small = build_lds_map(allocated(SPECIALIZED))
+    assert (small.lds_bytes, small.occupancy.workgroups_per_wgp) == (12, 64 // (4 + 12))
 
 
 def test_the_map_is_plain_json_and_survives_printing():
@@ -85,8 +100,8 @@ def test_every_byte_has_an_owner_or_is_in_a_gap(seed):
     lds_map = build_lds_map(allocated(random_allocation_kernel(seed)))
     owned = 0
     for row in (*lds_map.buffers, *lds_map.reserved):
-        for offset in row.offsets if row.function.startswith("kernel") else ():
-            owned |= (1 << row.bytes) - 1 << offset
+        for base, offset in itertools.product(row.frame_offsets, row.offsets):
+            owned |= (1 << row.bytes) - 1 << base + offset
     unowned = sum((1 << gap.bytes) - 1 << gap.offset for gap in lds_map.gaps)
     assert (owned ^ unowned) + 1 == 1 << lds_map.lds_bytes
     assert lds_map.idle_bytes >= 0

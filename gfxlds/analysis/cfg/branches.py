@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr
-
 from gfxlds.analysis.cfg.dead_code import Uses
 from gfxlds.analysis.cfg.folding import signed
 from gfxlds.analysis.cfg.graph import Block, Edge, Node, Region, Value
@@ -14,7 +12,7 @@ from gfxlds.analysis.cfg.graph import Block, Edge, Node, Region, Value
 def tidy_branches(region: Region, uses: Uses) -> bool:
     """Whether anything changed. `uses` may count too many afterwards, but never too few."""
     changed = False
-    for block in region:
+    for block in reversed(region):  # as Triton does; the order can decide which block moves
         while block.nodes and any(rule(block, uses) for rule in _RULES):
             changed = True
     region[:] = [block for block in region if block.nodes]
@@ -57,16 +55,31 @@ def _decide(block: Block, _: Uses) -> bool:
     if branch.name == "cf.cond_br":
         _jump(block, branch.edges[0 if selector else 1])
     else:
-        cases = _case_values(branch)
-        _jump(block, branch.edges[cases.index(selector) + 1 if selector in cases else 0])
+        _jump(block, next((e for e in branch.edges if e.case == selector), branch.edges[0]))
     return True
 
 
-def _case_values(switch: Node) -> list[int]:
-    cases = switch.op.get_attr_or_prop("cases") or switch.op.get_attr_or_prop("case_values")
-    if isinstance(cases, DenseArrayBase | DenseIntOrFPElementsAttr):
-        return [int(case) for case in cases.iter_values()]
-    return []
+def _prune_cases(block: Block, _: Uses) -> bool:
+    """A switch loses the cases that do as its default does, or that the one before it rules out."""
+    switch = block.nodes[-1]
+    if switch.name != "cf.switch":
+        return False
+    default, *cases = switch.edges
+    possible = [e for e in cases if (e.target, e.operands) != (default.target, default.operands)]
+    if len(block.incoming) == 1:
+        (entry,) = block.incoming
+        earlier = entry.source.nodes[-1]
+        is_repeat = earlier.name == switch.name and earlier is not switch
+        if is_repeat and earlier.operands[0].resolved() is switch.operands[0].resolved():
+            if entry.case is not None:
+                _jump(block, next((edge for edge in cases if edge.case == entry.case), default))
+                return True
+            taken = {edge.case for edge in earlier.edges}
+            possible = [edge for edge in possible if edge.case not in taken]
+    for edge in set(cases).difference(possible):
+        del edge.target.incoming[edge]
+    switch.edges = [default, *possible]
+    return len(possible) < len(cases)
 
 
 def _absorb_successor(block: Block, uses: Uses) -> bool:
@@ -174,6 +187,7 @@ def _drop_uniform_arguments(block: Block, uses: Uses) -> bool:
 
 _RULES = (
     _decide,
+    _prune_cases,
     _absorb_successor,
     _skip_empty_successors,
     _unite_edges,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import cast
 
 from xdsl import ir
 from xdsl.dialects.builtin import i1
@@ -12,6 +13,8 @@ from gfxlds.analysis import flow
 from gfxlds.analysis.cfg.effects import has_effect
 from gfxlds.analysis.cfg.folding import integer_constant
 from gfxlds.analysis.cfg.graph import Block, Node, Region, Value
+from gfxlds.analysis.cfg.idle_loops import IdleOps
+from gfxlds.dialects import cf, scf
 
 _Exit = Callable[[Operation, list[Value]], None]
 """Ends the current block, given the op that leaves a region and its operands."""
@@ -19,7 +22,15 @@ _Exit = Callable[[Operation, list[Value]], None]
 
 def flatten(function: Operation, inlined: Mapping[Operation, Operation]) -> Region:
     """The body of a function. `inlined` maps each call to be inlined to its callee."""
-    return _Flattener(inlined, {}, None).region(function.regions[0])
+    return _Flattener(inlined, _Instance(function), None).region(function.regions[0])
+
+
+class _Instance:
+    """One copy of a function."""
+
+    def __init__(self, function: Operation) -> None:
+        self.idle = IdleOps(function)
+        self.values: dict[int, Value] = {}  # by id(), since xDSL's own hash is slow
 
 
 class _Flattener:
@@ -28,11 +39,11 @@ class _Flattener:
     def __init__(
         self,
         inlined: Mapping[Operation, Operation],
-        values: dict[int, Value],
+        instance: _Instance,
         constants: list[Node] | None,
     ) -> None:
         self.inlined = inlined
-        self.values = values  # by id(), since xDSL's own hash is slow
+        self.instance = instance
         self.is_isolated = constants is None
         self.constants = [] if constants is None else constants
         self.block = Block()
@@ -60,7 +71,8 @@ class _Flattener:
                 self.bind(block.args, self.block.arguments)
             op = block.first_op
             while op is not None and op.next_op is not None:
-                _LOWERINGS.get(op.name, _Flattener.plain)(self, op)
+                if not (op.regions and op.name in _LOWERINGS and op in self.instance.idle):
+                    _LOWERINGS.get(op.name, _Flattener.plain)(self, op)
                 op = op.next_op
             if op is not None:
                 self.terminate(op, copies, leave)
@@ -74,14 +86,14 @@ class _Flattener:
             return
         targets = [(copies[target], self.read(passed)) for target, passed in flow.edges(op)]
         selector = None if op.name == "cf.br" else self.read(op.operands)[0]
-        self.block.branch(op, targets, selector, op.name)
+        self.block.branch(op, targets, selector, op.cases if isinstance(op, cf.SwitchOp) else None)
 
     def plain(self, op: Operation) -> None:
         node = Node(op.name, op, self.read(op.operands), has_effect(op))
         if op.regions:
             constants = None if op.name == "ttg.warp_specialize.partitions" else self.constants
             node.regions = [
-                _Flattener(self.inlined, self.values, constants).region(region)
+                _Flattener(self.inlined, self.instance, constants).region(region)
                 for region in op.regions
                 if region.first_block
             ]
@@ -141,7 +153,9 @@ class _Flattener:
     def switch(self, op: Operation) -> None:
         """The default region is the op's first, but is laid out last."""
         arms, after = [(Block(), region) for region in op.regions], self.block_for(op.results)
-        self.block.branch(op, [(arm, ()) for arm, _ in arms], *self.read(op.operands), "cf.switch")
+        (selector,) = self.read(op.operands)
+        cases = cast(scf.IndexSwitchOp, op).cases.get_values()
+        self.block.branch(op, [(arm, ()) for arm, _ in arms], selector, cases)
         self.join(op, arms[1:] + arms[:1], after)
 
     def execute_region(self, op: Operation) -> None:
@@ -151,10 +165,10 @@ class _Flattener:
         if op not in self.inlined:
             self.plain(op)
             return
-        arguments, outer = self.read(op.operands), self.values
-        self.values = {}
+        arguments, outer = self.read(op.operands), self.instance
+        self.instance = _Instance(self.inlined[op])
         results = self.inline(op, self.inlined[op].regions[0], arguments)
-        self.values = outer
+        self.instance = outer
         self.bind(op.results, results)
 
     def inline(self, op: Operation, region: ir.Region, arguments: list[Value]) -> list[Value]:
@@ -189,17 +203,17 @@ class _Flattener:
         return block
 
     def read(self, operands: Iterable[SSAValue]) -> list[Value]:
-        values = self.values
+        values = self.instance.values
         return [values.get(id(operand)) or self.promise(operand) for operand in operands]
 
     def promise(self, operand: SSAValue) -> Value:
         """Stands for a value whose block comes later in the text."""
-        value = self.values[id(operand)] = Value(operand.type)
+        value = self.instance.values[id(operand)] = Value(operand.type)
         return value
 
     def bind(self, originals: Iterable[SSAValue], copies: Iterable[Value]) -> None:
         for original, copy in zip(originals, copies):
-            promised = self.values.setdefault(id(original), copy)
+            promised = self.instance.values.setdefault(id(original), copy)
             if promised is not copy.resolved() and promised is not copy:
                 promised.replacement = copy
 

@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation
 
 from gfxlds.analysis.cfg.graph import Node, Value
-from gfxlds.dialects.ttg import MemDescType
+from gfxlds.dialects.arith import ConstantOp
+from gfxlds.dialects.types import MemDescType, element_of
 
 _Binary = Callable[[int, int], int]
 
@@ -45,9 +46,11 @@ _FIRST_UNSIGNED_PREDICATE = 6
 
 
 def integer_constant(op: Operation) -> int | None:
-    """The bits of an `arith.constant` that is a scalar integer."""
-    value, bits = op.get_attr_or_prop("value"), _width(op.results[0].type)
-    return value.value.data % (1 << bits) if bits and isinstance(value, IntegerAttr) else None
+    """The bits of an `arith.constant` that is an integer, or a tensor of one integer."""
+    bits = _width(op.results[0].type)
+    if not bits or not isinstance(op, ConstantOp) or len(numbers := op.numbers) != 1:
+        return None
+    return int(numbers[0]) % (1 << bits)
 
 
 def fold(node: Node) -> bool:
@@ -71,7 +74,8 @@ def signed(value: Value) -> int | None:
 
 
 def _width(type: Attribute) -> int:
-    """0 for anything but a scalar integer."""
+    """0 for anything but integers."""
+    type = element_of(type)
     if isinstance(type, IntegerType):
         return type.width.data
     return 64 if isinstance(type, IndexType) else 0
@@ -116,7 +120,7 @@ def _select(_: Node, operands: list[Value]) -> Value | None:
         return if_true if condition.constant else if_false
     if if_true.constant is not None and if_true.constant == if_false.constant:
         return if_true
-    if (if_true.constant, if_false.constant) == (1, 0) and _width(if_true.type) == 1:
+    if (if_true.constant, if_false.constant) == (1, 0) and if_true.type == condition.type:
         return condition
     return if_true if if_true is if_false else None
 

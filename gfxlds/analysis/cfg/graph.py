@@ -13,7 +13,7 @@ class Value:
     type: Attribute
     definer: Node | Block | None = None
     constant: int | None = None
-    """The bits of a scalar integer, where they are known."""
+    """The bits of an integer, or of every element of a tensor of them, where they are known."""
     replacement: Value | None = None
     """Set when all uses are replaced; they catch up through `resolved`."""
 
@@ -55,6 +55,8 @@ class Edge:
     source: Block
     target: Block
     operands: list[Value]
+    case: int | None = None
+    """The value on which a switch takes this edge; None for its default."""
 
 
 @dataclass(eq=False, slots=True)
@@ -73,12 +75,14 @@ class Block:
         op: Operation,
         targets: Sequence[tuple[Block, Sequence[Value]]],
         selector: Value | None = None,
-        name: str = "cf.cond_br",
+        cases: Sequence[int] | None = None,
     ) -> None:
-        """End the block. Without a selector the branch is unconditional."""
+        """End the block. A selector makes the branch conditional, and cases make it a switch."""
         edges = [Edge(self, target, list(operands)) for target, operands in targets]
-        name, operands = (name, [selector]) if selector else ("cf.br", [])
-        self.nodes.append(Node(name, op, operands, edges=edges))
+        name = "cf.br" if selector is None else "cf.cond_br" if cases is None else "cf.switch"
+        self.nodes.append(Node(name, op, [selector] if selector else [], edges=edges))
+        for edge, case in zip(edges[1:], cases or ()):
+            edge.case = case
         for edge in edges:
             edge.target.incoming[edge] = None
 

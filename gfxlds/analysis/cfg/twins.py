@@ -14,15 +14,15 @@ from gfxlds.analysis.cfg.branches import is_self_contained, operands_of
 from gfxlds.analysis.cfg.dead_code import Uses
 from gfxlds.analysis.cfg.graph import Block, Node, Region, Value
 
-_MADE_UP = ("cf.br", "cf.cond_br", "arith.select", "loop.")
-"""Nodes that have no attributes, and whose `op` may be the one that they were lowered from."""
+_MADE_UP = ("cf.br", "cf.cond_br", "cf.switch", "arith.select", "loop.")
+"""Their attributes do not matter, and their `op` may be one that they were lowered from."""
 
 
 def merge_twins(region: Region, uses: Uses) -> bool:
     """Whether anything changed. Each set of twins merges into its first block."""
     alike: defaultdict[Hashable, list[Block]] = defaultdict(list)
     for block in region[1:]:
-        successors = tuple(edge.target for edge in block.nodes[-1].edges)
+        successors = tuple((edge.target, edge.case) for edge in block.nodes[-1].edges)
         alike[successors, len(block.nodes)].append(block)
     same: defaultdict[Hashable, list[Block]] = defaultdict(list)
     for key, blocks in alike.items():
