@@ -71,9 +71,12 @@ def main() -> None:
         peaks.append(peak_mib(text, options.optimize))
         row = f"{path.stem:36}{cases:6}{times[path.stem]:9.3f}{peaks[-1]:10.1f}"
         if options.triton:
-            theirs = oracle.call("tools.bench_verify:triton_seconds", str(path))
-            ratios.append(times[path.stem] / theirs)
-            row += f"{theirs:10.3f}"
+            try:
+                theirs = oracle.call("tools.bench_verify:triton_seconds", str(path))
+                ratios.append(times[path.stem] / theirs)
+                row += f"{theirs:10.3f}"
+            except oracle.TritonRefused:  # it cannot read back a batched WMMA encoding
+                row += f"{'refused':>10}"
         print(row, flush=True)
     slowest = max(times, key=times.__getitem__)
     print(f"median {statistics.median(times.values()):.3f} s")

@@ -41,7 +41,7 @@ class Buffer:
     def holds(self, addresses: Array | int, width_bytes: int = 1) -> Array:
         last = self.size_bytes - width_bytes
         inside = [(addresses >= at) & (addresses <= at + last) for at in self.offsets_bytes]
-        return np.asarray(inside).any(axis=0)
+        return np.asarray(np.asarray(inside).any(axis=0))
 
     def __str__(self) -> str:
         spans = (f"{at} to {at + self.size_bytes - 1}" for at in self.offsets_bytes)

@@ -13,6 +13,7 @@ from gfxlds.lowering import accesses, lower_module
 from gfxlds.lowering.alu import Alu
 from gfxlds.lowering.context import Lowering
 from gfxlds.lowering.reference import Reference
+from gfxlds.lowering.rules import RULES
 from gfxlds.proof import verify_module
 from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
@@ -196,24 +197,65 @@ def test_a_store_that_is_left_out():
     )
 
 
-@pytest.mark.parametrize("source", [ROUND_TRIP, CONVERSION], ids=["ring", "convert"])
-def test_a_store_that_leaves_the_buffer(source):
-    (failure,) = after_mutating(source, ds.DsStoreOp, shifted(32768))
-    assert failure.code in ("verify-out-of-buffer", "lds-never-written")
+def far_store(first, _):
+    return ds.STORES["ds_store_b8"].of(first.address, (first.address,), (32768,))
 
 
-def test_a_wrong_store_that_a_right_one_then_covers():
+def with_extra_store(source, op_name, make):
+    """The failures once `make` of an access's first two DS ops has been put before them."""
+
     def lower(module):
         lowered = lower_module(module)
-        ops = next(ops for op, ops in lowered.ops_of.items() if op.name == "ttg.local_store")
-        first, second = (op for op in ops if isinstance(op, ds.DsStoreOp))
-        extra = type(first).of(first.address, tuple(second.data), first.offsets.numbers)
+        ops = next(ops for op, ops in lowered.ops_of.items() if op.name == op_name)
+        first = next(op for op in ops if isinstance(op, ds.DsOp))
+        extra = make(first, first.next_op)
         first.parent.insert_op_before(extra, first)
         ops.insert(ops.index(first), extra)
         return lowered
 
-    (failure,) = verify_module(decided(ROUND_TRIP), lower).failures
+    return verify_module(decided(source), lower).failures
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [(ROUND_TRIP, "ttg.local_store"), (CONVERSION, "ttg.convert_layout")],
+    ids=["ring", "convert"],
+)
+def test_a_store_that_leaves_the_buffer(source, name):
+    (failure,) = with_extra_store(source, name, far_store)
+    assert failure.code == "verify-out-of-buffer" and "byte 32768, outside" in failure.message
+
+
+def test_a_wrong_store_that_a_right_one_then_covers():
+    def misplaced(first, second):
+        return type(first).of(first.address, tuple(second.data), first.offsets.numbers)
+
+    (failure,) = with_extra_store(ROUND_TRIP, "ttg.local_store", misplaced)
     assert (failure.expected, failure.found) == ((0, 0), (16, 0))
+
+
+def test_a_load_that_also_stores():
+    (failure,) = with_extra_store(ROUND_TRIP, "ttg.local_load", far_store)
+    assert failure.code == "verify-stray-store"
+
+
+def test_a_store_that_is_lowered_to_nothing(monkeypatch):
+    monkeypatch.setitem(RULES, "ttg.local_store", lambda lowering, op: True)
+    assert [failure.code for failure in failures(ROUND_TRIP)] == ["verify-missing-code"]
+
+
+def test_a_ring_indexed_by_another_value(monkeypatch):
+    text = ROUND_TRIP.replace("%flag: i1", "%other: i32")
+    monkeypatch.setattr(Lowering, "word", lambda self, value: value.block.args[2])
+    assert [failure.code for failure in failures(text)] == ["verify-wrong-operand"] * 2
+
+
+def test_tr4_with_two_source_lanes_swapped(monkeypatch):
+    """Each byte then gets a right low nibble and a wrong high one."""
+    wrong = Exchange(4, (2, 1, 4, 16), (8,))
+    monkeypatch.setitem(vars(GFX1250.by_mnemonic["ds_load_tr4_b64"]), "exchange", wrong)
+    found = failures(dump("fp4_repacked_load"))
+    assert len(found) == 2 and all("nibble" in failure.message for failure in found)
 
 
 def test_a_wait_that_is_left_out():

@@ -14,6 +14,8 @@ from gfxlds.target import GFX1250
 from tests.generators.scratch import random_conversion
 from tests.support import dump, sweep
 from tests.unit.proving import (
+    COLUMNS,
+    CONVERSION,
     EVERY_DUMP,
     RING,
     ROUND_TRIP,
@@ -198,6 +200,14 @@ def test_what_is_not_checked_is_named():
         f"  line {line_of(text, 'future')}: amdg.from_the_future: gfxlds does not know this op"
     )
     assert {each.op for each in gfxlds.verify(dump("softmax_rows")).unchecked} == {"tt.reduce"}
+
+
+def test_a_dead_conversion_is_named_too():
+    text = CONVERSION.replace(f"tt.return %y : {COLUMNS}", "tt.return").replace(
+        f"-> {COLUMNS} {{", "{"
+    )
+    (unchecked,) = gfxlds.verify(text).unchecked
+    assert "dead code" in unchecked.reason
 
 
 def test_a_verdict_is_plain_data():
