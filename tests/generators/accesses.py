@@ -104,10 +104,15 @@ class _Chain:
         offsets = [
             self.rng.randrange(whole // part) * part for whole, part in zip(old.shape, shape)
         ]
-        new = replace(old, shape=shape)
-        cut = sum(gf2.log2(whole // part) for whole, part in zip(new.tile_shape, shape))
-        if new.origin_mask.bit_count() <= cut:  # else it cuts a swizzle, which Triton refuses
-            self.view("subslice", str(offsets), new)
+        cuts = [
+            [step * (other == dim) for other in range(len(shape))]
+            for dim, (whole, part) in enumerate(zip(old.shape, shape))
+            for step in gf2.units(gf2.log2(whole // part), gf2.log2(part))
+        ]
+        if all(
+            gf2.is_power_of_two(old.place_of(cut) or 1) for cut in cuts
+        ):  # else a swizzle is cut
+            self.view("subslice", str(offsets), replace(old, shape=shape))
 
     def trans(self):
         old = self.memdesc
