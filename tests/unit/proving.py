@@ -1,6 +1,5 @@
 """Small kernels, and the steps before a proof or a listing, for the tests of both."""
 
-import itertools
 
 import gfxlds
 from gfxlds.diagnostics import collecting
@@ -72,17 +71,7 @@ def decided(source, optimize=False, transposed_loads=True):
 
 
 def random_accesses(count):
-    """(seed, text) for that many kernels, less the slices through a swizzle that Triton refuses."""
-
-    def is_legal(text):
-        try:
-            return "subslice" not in text or gfxlds.parse(text) is not None
-        except gfxlds.InputError as error:
-            assert "memdesc_subslice" in str(error)
-            return False
-
-    drawn = ((seed, random_access_kernel(seed)) for seed in itertools.count())
-    return itertools.islice((each for each in drawn if is_legal(each[1])), count)
+    return ((seed, random_access_kernel(seed)) for seed in range(count))
 
 
 def line_of(text, fragment):
