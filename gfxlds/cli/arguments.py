@@ -7,9 +7,11 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
+from gfxlds.codes import FINDINGS
+from gfxlds.diagnostics import Severity
 from gfxlds.terminal.escapes import printable
 
 _ABOUT = """\
@@ -193,16 +195,14 @@ def _arguments(text: str) -> list[tuple[str, str]]:
 
 
 def _codes(text: str) -> list[str]:
-    from difflib import get_close_matches
-
-    from gfxlds.codes import CODES, FINDINGS
-
-    codes = [code.strip() for code in text.split(",")]
+    codes, known = [code.strip() for code in text.split(",")], (*FINDINGS, *get_args(Severity))
     for code in codes:
-        if code not in CODES and code not in ("error", "warning", "remark"):
-            near = get_close_matches(code, CODES, n=3)
-            hint = f"did you mean {' or '.join(near)}?" if near else f"try {', '.join(FINDINGS)}"
-            raise ArgumentTypeError(f"no diagnostic has the code {code[:40]!r}; {hint}")
+        if code not in known:
+            from difflib import get_close_matches
+
+            near = get_close_matches(code, known, n=3)
+            hint = f"did you mean {' or '.join(near)}?" if near else f"there are {', '.join(known)}"
+            raise ArgumentTypeError(f"no finding has the code {code[:40]!r}; {hint}")
     return codes
 
 

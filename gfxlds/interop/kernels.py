@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Mapping
 from importlib import import_module
+from threading import Lock
 from typing import Any
 
 from gfxlds.diagnostics import Diagnostic, InputError, Position
@@ -13,6 +14,8 @@ from gfxlds.target import GFX1250
 
 _TYPE = re.compile(r"(?P<type>.+?)(?P<small><2G)?(?P<unaligned>\?)?")
 _ALIGNMENT = 16
+_KNOBS = Lock()
+"""Triton's settings are global, so one thread at a time may change and restore them."""
 
 
 def compile_kernel(kernel: Any, arguments: Mapping[str, Any] | None = None, **options: Any) -> Any:
@@ -34,7 +37,10 @@ def compile_kernel(kernel: Any, arguments: Mapping[str, Any] | None = None, **op
     try:
         source = _source(function, dict(arguments or {}), position)
         target = triton.backends.compiler.GPUTarget("hip", GFX1250.name, GFX1250.lanes)
-        return triton.compile(source, target=target, options=options)
+        # Triton's cache does not notice a change to a layout that the kernel reads from a global.
+        with _KNOBS, triton.knobs.compilation.scope():
+            triton.knobs.compilation.always_compile = True
+            return triton.compile(source, target=target, options=options)
     except InputError:
         raise
     except Exception as error:  # Triton raises every kind, and also passes on the kernel's own
@@ -99,8 +105,13 @@ def _spelt(value: Any) -> str:
 
 
 def _type_and_hints(spelling: str) -> tuple[str, list[list[Any]]]:
-    if not (parts := _TYPE.fullmatch(spelling)):
-        raise ValueError(f"{spelling!r} is not a type")
+    parts = _TYPE.fullmatch(spelling)
+    try:
+        import_module("triton.language").str_to_ty(parts and parts["type"], None)
+    except (KeyError, TypeError):
+        parts = None
+    if parts is None:
+        raise ValueError(f"{spelling!r} is not one of Triton's types, such as *fp16, fp32 or i32")
     hints: list[list[Any]] = []
     if spelling[0] in "*iu" and parts["type"] not in ("i1", "u1") and not parts["unaligned"]:
         hints.append(["tt.divisibility", _ALIGNMENT])
@@ -119,7 +130,7 @@ def _refusal(error: Exception, name: str, position: Position) -> InputError:
     headline, *rest = str(reason).strip().splitlines() or [""]
     marked = [excerpt[i - 1].strip() for i, line in enumerate(excerpt) if i and line.strip() == "^"]
     notes = (*(f"in `{line}`" for line in marked[:1]), *rest[:8])
-    fix = "check the arguments: a pointer needs its type, such as *fp16, or it is taken for an i32"
+    fix = "check the arguments: a parameter with no type is an i32, and num_warps is 4 by default"
     return _error(position, f"Triton cannot compile {name}: {headline}", fix, notes)
 
 

@@ -21,6 +21,7 @@ from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.interop.kernels import compile_kernel, import_triton, jit_function
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "waves_per_eu", "matrix_instr_nonkdim", "kpack")
+_MOST_NOTES, _LONGEST_NOTE = 12, 300
 
 
 def dump_script(file: str, kernel: str | None, arguments: Mapping[str, str]) -> tuple[str, str]:
@@ -28,9 +29,11 @@ def dump_script(file: str, kernel: str | None, arguments: Mapping[str, str]) -> 
     request = json.dumps([file, kernel, arguments])
     # -P: a file in the current folder must not stand in for a module of ours.
     command = [sys.executable, "-P", "-m", __name__, request]
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    # Triton's default, which it warns about unless it is stated.
+    environment = {"TRITON_DEFAULT_FP_FUSION": "1", **os.environ}
+    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment)
     printed = child.stderr.decode(errors="replace").strip()
-    last_words = tuple(printed.splitlines()[-8:])
+    last_words = tuple(line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
     if child.returncode or not child.stdout:
         message = f"the process that compiled the kernel ended with status {child.returncode}"
         raise InputError(replace(_error(file, message).diagnostic, notes=last_words))

@@ -49,7 +49,7 @@ def diff_page(diff: Diff, width: int = DEFAULT_WIDTH) -> Page:
         page.table(("buffer", "", ">line", "offsets", ">size"), rows)
     if rows := list(_changes(diff.accesses, _access_cells)):
         page.heading("Accesses that differ")
-        headers = ("access", "", ">line", "instructions", ">cycles", ">ideal", "conflicts")
+        headers = ("access", "", ">line", "instructions", ">cycles ", ">ideal", "conflicts")
         page.table(headers, rows)
     _add_findings(page, "Findings that are gone", diff.fixed)
     _add_findings(page, "New findings", diff.introduced)
@@ -78,7 +78,7 @@ def _changes(
         label = None
         for side, row in (("before", pair.before), ("after", pair.after)):
             if row and pair.changed:
-                own = f"{short_op(row.op)} {row.name or ''}".strip()
+                own = f"{short_op(row.op)} {row.name or ''}".strip().removeprefix("alloc ")
                 alone = "removed" if pair.after is None else "added" if pair.before is None else ""
                 yield "" if own == label else own, alone or side, str(row.line), *cells(row)
                 label = own

@@ -1,0 +1,111 @@
+"""Compiling Python kernels for gfx1250, from the API and from the command line."""
+
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+import gfxlds
+from tests.commands import gfxlds as command
+from tests.support import ROOT, needs_triton
+
+KERNELS = """\
+import triton
+import triton.language as tl
+
+EDGE = 32
+print("importing")
+
+
+@triton.jit
+def places(B: tl.constexpr):
+    return tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+
+
+@triton.autotune([triton.Config({"B": 16})], key=[])
+@triton.jit
+def flip(src, dst, n, scale, B: tl.constexpr):
+    tl.store(dst + n + places(B), tl.trans(tl.load(src + places(B))) * scale)
+
+
+if __name__ == "__main__":
+    raise SystemExit("this needs a GPU")
+"""
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
+    (tmp_path / "kernels.py").write_text(KERNELS)
+    return tmp_path / "kernels.py"
+
+
+def test_without_triton_the_message_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.raises(gfxlds.InputError, match=r"needs Triton.*\[triton-missing\]"):
+        gfxlds.analyze_kernel(print)
+
+
+@needs_triton
+def test_sample_values_stand_for_their_types(script):
+    flip, array = runpy.run_path(str(script))["flip"], np.zeros(4, np.float16)
+    by_value = {"src": array, "dst": array, "n": 3, "scale": 0.5, "B": 64}
+    by_type = {"src": "*fp16", "dst": "*fp16", "n": "i32?", "scale": "fp32", "B": 64}
+    first, second = (gfxlds.compile_kernel(flip, each, num_warps=2) for each in (by_value, by_type))
+    assert first.asm["ttgir"] == second.asm["ttgir"]
+    report = gfxlds.analyze(first)
+    assert (report.warps, report.lds_bytes) == (2, first.metadata.shared) and report.lds_bytes
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({}, "flip needs a value for B"),
+        ({"B": 16, "m": 1}, "flip has no parameter m"),
+        ({"B": 16, "src": "*fp17"}, r"'\*fp17' is not one of Triton's types"),
+        ({"B": 16}, r"kernels.py:\d+:1: error: Triton cannot compile flip: "),
+    ],
+)
+def test_bad_arguments_are_input_errors(script, arguments, complaint):
+    with pytest.raises(gfxlds.InputError, match=complaint):
+        gfxlds.compile_kernel(runpy.run_path(str(script))["flip"], arguments)
+
+
+@needs_triton
+def test_a_changed_global_layout_is_not_served_from_tritons_cache(script):
+    source = (ROOT / "examples/naive_gemm.py").read_text().replace(", SA)", ", a_ring_layout)")
+    source = source.replace("    SA: gl.constexpr = a_ring_layout,\n", "")
+    padded = "PaddedSharedLayout.with_identity_for([[128, 8]], [128, 64], [1, 0])"
+    sizes = []
+    for text in (source, source.replace("SwizzledSharedLayout(1, 1, 1, [1, 0])", padded, 1)):
+        script.write_text(text)
+        sizes.append(gfxlds.analyze_kernel(runpy.run_path(str(script))["gemm"]).lds_bytes)
+    assert sizes == [65536, 67568]
+
+
+@needs_triton
+def test_dump_finds_the_kernel_and_keeps_its_prints_out_of_the_ttgir(script):
+    arguments = ("src,dst=*fp32", "scale=1.5", "B=2 * EDGE", "num_warps=8")
+    outcome = command("dump", script, *(f"--arg={each}" for each in arguments))
+    assert (outcome.code, outcome.err) == (0, "importing\n")
+    report = gfxlds.analyze(outcome.out)
+    assert (report.kernel, report.warps) == ("flip", 8) and "tensor<64x64xf32" in outcome.out
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("ending", "flag", "complaint"),
+    [
+        ("", "--kernel=flop", "pass --kernel with one of places, flip"),
+        ("", "--arg=B=edge", "the value of B, edge, raised NameError"),
+        ("1 / 0", "--kernel=flip", "kernels.py:21:1: error: importing the file raised ZeroDiv"),
+        ("import os; os._exit(7)", "--kernel=flip", "ended with status 7"),
+    ],
+)
+def test_a_file_that_fails_gives_a_diagnostic(script, ending, flag, complaint):
+    script.write_text(KERNELS + ending)
+    outcome = command("dump", script, flag)
+    assert (outcome.code, outcome.out) == (2, "") and complaint in outcome.err
