@@ -10,6 +10,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import itertools
 import random
 import statistics
@@ -77,6 +78,7 @@ def proven_optimum_bytes(problem: Problem, upper_bytes: int, seconds: float) -> 
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
+    gc.collect()
     start = time.process_time()
     work(*arguments)
     return time.process_time() - start
@@ -132,7 +134,7 @@ def allocate(module: ModuleOp, optimize: bool = False) -> int:
 
 def seconds_and_bytes(text: str) -> tuple[float, int]:
     module = parse_module(text)
-    seconds = min(timed(allocate, module) for _ in range(3))
+    seconds = min(timed(allocate, module) for _ in range(5))
     tracemalloc.start()
     allocate(module)
     peak_bytes = tracemalloc.get_traced_memory()[1]

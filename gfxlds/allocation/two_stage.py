@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, NamedTuple
 
 from gfxlds.allocation.bitsets import Intervals, Multiset, Rivals, members
@@ -97,8 +99,9 @@ class _Placer:
             self.fill_slots()
         # Each round leaves the first piece that has a clash where it is, and lifts its clashes
         # above it. Pieces only rise, so the rounds end.
-        while clashes := self.find_clashes():
-            self.lift(clashes)
+        moved = (1 << len(self.pieces)) - 1
+        while clashes := self.find_clashes(moved):
+            moved = self.lift(clashes)
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
@@ -139,24 +142,29 @@ class _Placer:
     def above_siblings(self, piece: int) -> int:
         return max(map(self.next_boundary, self.placed_siblings(piece)))
 
-    def find_clashes(self) -> dict[int, int]:
-        """Stage 2: each piece that clashes, with the pieces that it clashes with."""
-        tops = [self.top(piece) for piece in range(len(self.pieces))]
+    def find_clashes(self, moved: int) -> dict[int, int]:
+        """Stage 2: who clashes with whom, in order. Any clash involves a piece that has moved."""
+        tops = [offset + buffer.size_bytes for offset, buffer in zip(self.offsets, self.buffers)]
         extents = Intervals(self.offsets, tops)
-        found = (
-            self.rivals.of(piece) & extents.overlapping(offset, tops[piece])
-            | self.siblings_met(piece, offset)
-            for piece, offset in enumerate(self.offsets)
-        )
-        return {piece: clashes for piece, clashes in enumerate(found) if clashes}
 
-    def lift(self, clashes: dict[int, int]) -> None:
-        """Colour first-fit. Only colour 0 stays, so the other colours need not be told apart."""
-        staying = 0
+        def clashes_of(piece: int) -> int:
+            offset = self.offsets[piece]
+            overlaps = self.rivals.of(piece) & extents.overlapping(offset, tops[piece])
+            return overlaps | self.siblings_met(piece, offset)
+
+        found = {piece: clashes for piece in members(moved) if (clashes := clashes_of(piece))}
+        others = reduce(operator.or_, found.values(), 0) & ~moved
+        found |= {piece: clashes_of(piece) for piece in members(others)}
+        return dict(sorted(found.items()))
+
+    def lift(self, clashes: dict[int, int]) -> int:
+        """Colour first-fit, and move all but colour 0: the others need not be told apart."""
+        staying = moved = 0
         for piece, others in clashes.items():
             if not others & staying:
                 staying |= 1 << piece
                 continue
+            moved |= 1 << piece
             floor = max(self.clear_of(piece, other) for other in members(others))
             self.offsets[piece] = align_up(floor, self.buffers[piece].alignment_bytes)
             if self.steps is not None:
@@ -164,6 +172,7 @@ class _Placer:
                 self.steps.append(
                     Step("lift", self.offsets[piece], self.pieces[piece], clashes=met)
                 )
+        return moved
 
     def clear_of(self, piece: int, other: int) -> int:
         are_siblings = self.pieces[piece].buffer == self.pieces[other].buffer
