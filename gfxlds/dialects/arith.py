@@ -143,6 +143,15 @@ class CmpFOp(WithFastMath):
     )
 
 
+class ExtendedMulOp(Op):
+    """Both halves of a product of twice the width."""
+
+    lhs = operand(INTEGERS)
+    rhs = operand(same_as("lhs"))
+    low = result_def(same_as("lhs"))
+    high = result_def(same_as("lhs"))
+
+
 @define("arith.select", None, PURE)
 class SelectOp(Op):
     condition = operand(BOOLEANS)
@@ -250,6 +259,12 @@ ARITH = Dialect(
             "arith",
             "addf subf mulf divf remf minimumf maximumf minnumf maxnumf",
             f"$lhs, $rhs{FASTMATH}{TYPED}",
+        ),
+        *family(
+            ExtendedMulOp,
+            "arith",
+            "mulsi_extended mului_extended",
+            "$lhs, $rhs attr-dict : type($lhs)",
         ),
         *family(FloatUnaryOp, "arith", "negf", f"$src{FASTMATH}{TYPED}"),
         *family(NumberCastOp, "arith", " ".join(_CASTS), _CAST),

@@ -31,11 +31,13 @@ def unchecked(cls: type[_A], **parameters: Any) -> _A:
 
 def integer_attr(value: int, type: IntegerType) -> IntegerAttr[IntegerType]:
     """`value` must lie in the signed range of the type."""
-    return unchecked(IntegerAttr, value=unchecked(IntAttr, data=value), type=type)
+    attribute: Any = unchecked(IntegerAttr, value=unchecked(IntAttr, data=value), type=type)
+    return attribute
 
 
 def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
-    return unchecked(ArrayAttr, data=tuple([unchecked(IntAttr, data=size) for size in shape]))
+    sizes: Any = unchecked(ArrayAttr, data=tuple([unchecked(IntAttr, data=n) for n in shape]))
+    return sizes
 
 
 @irdl_attr_definition

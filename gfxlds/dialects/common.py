@@ -9,7 +9,6 @@ from typing import Any, cast
 from xdsl.dialects.builtin import (
     ArrayAttr,
     CallSiteLoc,
-    DenseArrayBase,
     DictionaryAttr,
     FileLineColLoc,
     FusedLoc,
@@ -25,7 +24,7 @@ from gfxlds.dialects.attributes import OpaqueAttr
 from gfxlds.dialects.definition import Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.kinds import ANY, instance
-from gfxlds.dialects.properties import STRING
+from gfxlds.dialects.properties import STRING, Integers
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 
@@ -132,6 +131,7 @@ def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterat
 
 
 def _is_library(file: str) -> bool:
+    """Where a dump's paths have lost their folders, `tl.sum` and its kin still show by name."""
     path = "/" + file.replace("\\", "/")
     return "/triton/language/" in path or "/triton/experimental/" in path or path == "/standard.py"
 
@@ -141,8 +141,8 @@ def num_warps(op: Operation) -> int:
     while (parent := op.parent_op()) is not None:
         if parent.name == "ttg.warp_specialize.partitions":
             owner = cast(Operation, parent.parent_op())
-            counts = cast(DenseArrayBase, owner.properties["partitionNumWarps"]).get_values()
-            return int(counts[parent.regions.index(cast(Region, op.parent_region()))])
+            counts = cast(Integers, owner.properties["partitionNumWarps"]).get_values()
+            return counts[parent.regions.index(cast(Region, op.parent_region()))]
         if op.name == "tt.func" and "ttg.num-warps" in op.attributes:
             break
         op = parent

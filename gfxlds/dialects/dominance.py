@@ -34,8 +34,9 @@ class Dominators:
         while changed:
             changed = False
             for number in range(1, len(reachable)):
-                common = parent[number]
-                for other in predecessors[number]:
+                # Starting from the deepest keeps each climb short.
+                common = predecessors[number][-1]
+                for other in reversed(predecessors[number]):
                     while common != other:
                         common, other = min(common, other), parent[max(common, other)]
                 changed |= common != parent[number]

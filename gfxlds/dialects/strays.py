@@ -14,7 +14,7 @@ from gfxlds.dialects.definition import PURE, Op, define, defined_in, operand
 from gfxlds.dialects.kinds import ANY, I1, I32
 from gfxlds.dialects.properties import INT, INT16, INTS, Spelt, i32_array
 
-_MASK = re.compile(r"#rocdl<sched_group_mask ([\w|]+)>|([0-9]+) : i32")
+_MASK = re.compile(r"#rocdl<sched_group_mask ([a-z_]+(?:\|[a-z_]+)*)>|([0-9]+) : i32")
 """The kinds of instruction that may cross a scheduling barrier: names, or before 3.9 a number."""
 
 

@@ -179,8 +179,8 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         whole = tuple([size.data for size in self.alloc_shape.data])
         _require_size(whole, Limit.MEMDESC_ELEMENTS)
         # Making the record checks the shapes against the encoding.
-        if (bits := element_bits(self.element_type)) in range(2, 8):
-            raise VerifyException("a memdesc's elements must be i1 or whole bytes")
+        if (bits := element_bits(self.element_type)) < 8:
+            raise VerifyException("a memdesc's elements must be whole bytes")
         vars(self)["_memdesc"] = MemDesc(self.get_shape(), bits, self.encoding.data, whole)
 
 

@@ -39,8 +39,8 @@ class _Spelling(NamedTuple):
     replacement: str | Callable[[re.Match[str]], str]
 
     def on_same_lines(self, old: re.Match[str]) -> str:
-        is_template = isinstance(self.replacement, str)
-        new = old.expand(self.replacement) if is_template else self.replacement(old)
+        replacement = self.replacement
+        new = old.expand(replacement) if isinstance(replacement, str) else replacement(old)
         return new + "\n" * (old[0].count("\n") - new.count("\n"))
 
 

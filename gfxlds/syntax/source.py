@@ -47,12 +47,14 @@ def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>
 
 
 def bare_text(text: str, filename: str) -> str:
-    """Without a byte-order mark, comments or the Markdown around a code block."""
+    """Without a byte-order mark, colours, comments or the Markdown around a code block."""
     if len(text) > Limit.FILE_BYTES.most:
         raise _too_large(text, filename)
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = re.sub(r"\r\r?\n|\r", "\n", text)
+    if "\x1b[" in text:
+        text = re.sub(r"\x1b\[[0-9;]*+[mK]", "", text)
     if "```" in text or "~~~" in text:
         text = _fenced_code(text)
     if "//" in text or "{-#" in text:

@@ -14,6 +14,7 @@ _COMPILE_FIRST = (
     'compile the kernel for gfx1250 and pass its TTGIR: kernel.asm["ttgir"], or the .ttgir file '
     "that TRITON_KERNEL_DUMP=1 writes"
 )
+_NAME_KERNEL = f"add --kernel NAME to have the gfxlds command compile it, or {_COMPILE_FIRST}"
 _RETARGET = 'compile the kernel for GPUTarget("hip", "gfx1250", 32)'
 _UNPACK = "unpack it, and pass the .ttgir file inside"
 
@@ -26,11 +27,15 @@ _BINARIES = (
 )
 # Tried in order, and only once the text has failed to parse.
 _TEXTS = (
-    (r"^[ \t]*+\.(?:amdgcn_target|amdhsa_|globl\b)|\bs_endpgm\b", "AMDGPU assembly", _PASS_TTGIR),
+    (
+        r"^[ \t]*+\.(?:amdgcn_target|amdhsa_|globl\b)|^[ \t]*+s_endpgm\b",
+        "AMDGPU assembly",
+        _PASS_TTGIR,
+    ),
     (r"^[ \t]*+\.(?:version \d|target sm_|visible \.entry)", "PTX assembly", _RETARGET),
     (r"^(?:; ModuleID|target (?:triple|datalayout)|define .*@)", "LLVM IR", _PASS_TTGIR),
     (r"^[ \t]*+\"?llvm\.func\b", "MLIR in the LLVM dialect", _PASS_TTGIR),
-    (r"^(?:import \w|from [\w.]+ import |def \w+\(|@\w+\.jit)", "Python source", _COMPILE_FIRST),
+    (r"^(?:import \w|from [\w.]+ import |def \w+\(|@\w+\.jit)", "Python source", _NAME_KERNEL),
     (r"\A\s*+[\[{]\s*+[\"{]", "JSON", _PASS_TTGIR),
     (r"\A\s*+<[!a-zA-Z]", "an HTML or XML page", "save the raw .ttgir file, and pass that"),
     (
@@ -68,7 +73,7 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
     if len(modules) > 1:
         fix = "keep one module, the last before LDS is allocated, or pass the kernel's .ttgir file"
         return _error(f"a log of {len(modules)} modules", fix, filename, text, modules[1])
-    if (target := _TARGET.search(text)) and target[1].split(":")[:2] != ["hip", "gfx1250"]:
+    if (target := _TARGET.search(text)) and "gfx1250" not in target[1].split(":"):
         what = f"TTGIR for another GPU, {target[1][:40]!r}"
         return _error(what, _RETARGET, filename, text, target.start())
     if (lanes := _LANES.search(text)) and lanes[1] != "32":

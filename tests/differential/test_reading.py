@@ -86,6 +86,6 @@ def test_views_are_refused_as_triton_refuses_them():
             assert not theirs, f"seed {seed}: {error}"
             ours = False
         verdicts.append((ours, theirs))
-    # Triton also refuses, or aborts on, a few sound views, such as some slots of a padded ring.
-    assert verdicts.count((True, False)) < len(verdicts) // 15
+    # Triton also aborts on a few sound views, such as some transposes of a slice.
+    assert verdicts.count((True, False)) <= len(verdicts) // 50
     assert min(verdicts.count((True, True)), verdicts.count((False, False))) > len(verdicts) // 4

@@ -47,7 +47,10 @@ PAST_LIMITS = [
     (Limit.ATTRIBUTE_DEPTH, lambda: "#a = loc(" + '"n"(' * 50_000),
     (Limit.ATTRIBUTE_DEPTH, lambda: poison("!tt.ptr<" * 50_000)),
     (Limit.ATTRIBUTE_DEPTH, lambda: "".join(f"#a{n} = #a{n + 1}\n" for n in range(50_000))),
-    (Limit.ATTRIBUTE_DEPTH, lambda: "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(99)) + "#a0 = 1"),
+    (
+        Limit.ATTRIBUTE_DEPTH,
+        lambda: "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(99)) + "#a0 = 1",
+    ),
     (Limit.CALL_DEPTH, lambda: call_chain(2000)),
     (Limit.ALIAS_CHARACTERS, lambda: doubling("[", "]", "1", 60)),
     (Limit.ALIAS_CHARACTERS, lambda: doubling("loc(fused[", "])", "loc(unknown)", 60)),
@@ -55,7 +58,10 @@ PAST_LIMITS = [
     (Limit.RANK, lambda: "#a = " + SWIZZLED.replace("[0]", str(list(range(100_000))))),
     (Limit.BASES, lambda: f"#a = #ttg.shared_linear<{{offset = {[[0]] * 100_000}}}>"),
     (Limit.TENSOR_ELEMENTS, lambda: poison("tensor<1048576x2xf16>")),
-    (Limit.MEMDESC_ELEMENTS, lambda: poison(f"!ttg.memdesc<{2**40}xi8, {SWIZZLED}, #ttg.shared_memory>")),
+    (
+        Limit.MEMDESC_ELEMENTS,
+        lambda: poison(f"!ttg.memdesc<{2**40}xi8, {SWIZZLED}, #ttg.shared_memory>"),
+    ),
     (Limit.ENCODING_NUMBER, lambda: "#a = " + SWIZZLED.replace("vec = 1", f"vec = {2**100}")),
     (Limit.NUMBER_DIGITS, lambda: function(f"%0 = arith.constant {'9' * 500_000} : i32")),
     (Limit.NUMBER_DIGITS, lambda: poison(f"tensor<{'9' * 500_000}xf16>")),
@@ -63,7 +69,7 @@ PAST_LIMITS = [
     (Limit.RESULTS, lambda: function("%0:999999999 = tt.future")),
     (Limit.WARPS, lambda: 'module attributes {"ttg.num-warps" = 1048576 : i32} {}'),
     (Limit.CTAS, lambda: 'module attributes {"ttg.num-ctas" = 32 : i32} {}'),
-]  # fmt: skip
+]
 
 # Each of these would take minutes if some pattern went back over what it has passed.
 REPEATS = [

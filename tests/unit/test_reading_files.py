@@ -60,6 +60,7 @@ VARIANTS = {
         f"// -----// IR Dump Before Pass (pass) ('builtin.module') //----- //\n{text}"
     ),
     "reproducer": lambda text: text + '{-#\n  external_resources: {pipeline: "a, b"}\n#-}\n',
+    "coloured log": lambda text: re.sub(r"ttg\.\w+", "\x1b[1;32m\\g<0>\x1b[0m", text),
     "indented": lambda text: re.sub(r"(?m)^", "    ", text),
 }
 

@@ -15,7 +15,7 @@ from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.dialects.types import MemDescType, shape_text
 from gfxlds.layout import derived, gf2
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Partitioned, SharedEncoding
+from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding
 
 
 class ViewOp(Op):
@@ -53,6 +53,12 @@ class MemDescSubsliceOp(ViewOp):
             "the offsets and the result must have the source's rank",
         )
         _require_allocation(part, whole.alloc_shape)
+        require(
+            len(offsets) == whole.encoding.rank
+            or part.shape == whole.shape
+            or not isinstance(whole.encoding, Padded),
+            "a padded ring cannot be sliced: take one slot with ttg.memdesc_index first",
+        )
         for dim, (offset, size, extent) in enumerate(zip(offsets, part.shape, whole.shape)):
             require(0 <= offset <= extent - size, f"the slice leaves the source in dimension {dim}")
             if (tile_dim := dim - len(offsets) + whole.encoding.rank) >= 0:
@@ -92,7 +98,13 @@ class MemDescReshapeOp(ViewOp):
         require_tile(self.src.type)
         require_tile(self.result.type)
         _require_allocation(result, (*source.alloc_shape[: -len(source.shape)], *result.shape))
-        _require_same_bytes(result, derived.reshaped(source.encoding, source.shape, result.shape))
+        if _flattened(source) != _flattened(result):
+            require(
+                source.partitions == 1, "the result must keep each element's partition and offset"
+            )
+            _require_same_bytes(
+                result, derived.reshaped(source.encoding, source.shape, result.shape)
+            )
 
 
 @define("ttg.memdesc_reinterpret", CONVERSION, PURE)
@@ -152,6 +164,12 @@ def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> Non
             (_place(source, dim, step) % source.slot_elements).bit_count() <= 1,
             f"the slice cuts through the swizzle: dimension {dim} needs a size above {step}",
         )
+
+
+def _flattened(memdesc: MemDesc) -> object:
+    """Where each element lies, by its number in row-major order."""
+    layout = memdesc.layout
+    return layout.with_outs(layout.outs[::-1]).ins, set(memdesc.padding)
 
 
 def _padding_bytes(memdesc: MemDesc) -> set[tuple[int, int]]:

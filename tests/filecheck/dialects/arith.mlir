@@ -42,6 +42,8 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
     %maxui = arith.maxui %a, %b : !ints
     // CHECK: %nsw = "arith.addi"(%a, %b) <{overflowFlags = #arith.overflow<nsw, nuw>}>
     %nsw = arith.addi %a, %b overflow<nsw, nuw> : !ints
+    %low, %high = arith.mului_extended %a, %b : !ints
+    %signed:2 = arith.mulsi_extended %a, %b : !ints
     %exact = arith.divsi %a, %b exact : !ints
     // CHECK: %less = "arith.cmpi"(%a, %b) <{predicate = 6 : i64}> : (!ints, !ints) -> tensor<128xi1, #line>
     %less = arith.cmpi ult, %a, %b : !ints

@@ -6,6 +6,7 @@
 #plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
 #turned = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0, 1]}>
 #flat = #ttg.shared_linear<{offset = [[1], [2], [4], [8], [16], [32], [64], [128], [256], [512], [1024]]}, alignment = 16>
+#split = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 2, partitionDim = 0, partitionLayout = #plain}>
 #wide = #ttg.blocked<{sizePerThread = [1, 16], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #smem = #ttg.shared_memory
 !tile = tensor<32x64xf16, #rows>
@@ -30,13 +31,14 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
     ttg.local_dealloc %buffer : !buffer
     tt.return
   }
-  tt.func @views(%ring: !ring, %i: i32) {
+  tt.func @views(%ring: !ring, %i: i32, %bands: !ttg.memdesc<64x64xf16, #split, #smem>) {
     %two = ttg.memdesc_subslice %ring[1, 0, 0] : !ring -> !ttg.memdesc<2x32x64xf16, #plain, #smem, mutable, 3x32x64>
     %slot = ttg.memdesc_index %ring[%i] : !ring -> !buffer
     // CHECK: "ttg.memdesc_subslice"(%slot) <{offsets = array<i32: 16, 0>}>
     %half = ttg.memdesc_subslice %slot[16, 0] : !buffer -> !ttg.memdesc<16x64xf16, #plain, #smem, mutable, 32x64>
     %turned = ttg.memdesc_trans %slot {order = array<i32: 1, 0>} : !buffer -> !ttg.memdesc<64x32xf16, #turned, #smem, mutable>
     %flat = ttg.memdesc_reshape %slot : !buffer -> !ttg.memdesc<2048xf16, #flat, #smem, mutable>
+    %wider = ttg.memdesc_reshape %bands : !ttg.memdesc<64x64xf16, #split, #smem> -> !ttg.memdesc<32x128xf16, #split, #smem>
     %words = ttg.memdesc_reinterpret %slot : !buffer -> !ttg.memdesc<32x32xi32, #plain, #smem, mutable>
     tt.return
   }

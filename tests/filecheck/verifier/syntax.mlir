@@ -301,3 +301,18 @@ tt.func @f(%n: i32) {
 tt.func @f(%n: !ints) {
   // expected-error @+1 {{the file ends too early: expected an op, a block or '}', but found the end}}
   tt.return
+
+// -----
+
+// expected-error @+1 {{this '<' is never closed}}
+#plan = #future.plan<1
+
+// -----
+
+// expected-error @+1 {{unexpected character ';'}}
+tt.func ;
+
+// -----
+
+// expected-error @+1 {{the string has no closing quote}}
+tt.func @"name() {}

@@ -76,8 +76,8 @@ tt.func @f(%value: !ttg.memdesc<64xf16, #flat, #flat>) { tt.return }
 
 #flat = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
 #smem = #ttg.shared_memory
-// expected-error @+1 {{a memdesc's elements must be i1 or whole bytes}}
-tt.func @f(%value: !ttg.memdesc<64xi4, #flat, #smem, mutable>) { tt.return }
+// expected-error @+1 {{a memdesc's elements must be whole bytes}}
+tt.func @f(%value: !ttg.memdesc<64xi1, #flat, #smem, mutable>) { tt.return }
 
 // -----
 

@@ -156,7 +156,7 @@ tt.func @f(%padded: !ttg.memdesc<32x64xf16, #padded, #smem, mutable>) {
 #split = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 1, partitionDim = 0, partitionLayout = #plain}>
 #smem = #ttg.shared_memory
 tt.func @f(%split: !ttg.memdesc<32x64xf16, #split, #smem, mutable>) {
-  // expected-error @+1 {{a partitioned buffer cannot be reshaped}}
+  // expected-error @+1 {{the result must keep each element's partition and offset}}
   %0 = ttg.memdesc_reshape %split : !ttg.memdesc<32x64xf16, #split, #smem, mutable> -> !ttg.memdesc<2048xf16, #flat, #smem, mutable>
   tt.return
 }
@@ -228,5 +228,15 @@ tt.func @f(%b: !buffer) {
 tt.func @f(%h: !half) {
   // expected-error @+1 {{the result takes 4096 bytes, but the source has 2048 in one piece}}
   %0 = ttg.memdesc_reinterpret %h : !half -> !buffer
+  tt.return
+}
+
+// -----
+
+#padded = #ttg.padded_shared<[64:+8] {order = [0], shape = [64]}>
+#smem = #ttg.shared_memory
+tt.func @f(%ring: !ttg.memdesc<4x64xf16, #padded, #smem>) {
+  // expected-error @+1 {{a padded ring cannot be sliced}}
+  %0 = ttg.memdesc_subslice %ring[2, 0] : !ttg.memdesc<4x64xf16, #padded, #smem> -> !ttg.memdesc<2x64xf16, #padded, #smem, 4x64>
   tt.return
 }
