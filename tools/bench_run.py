@@ -3,7 +3,7 @@
     python -m tools.bench_run [NAME ...]
 
 Each run has a fresh process. Its time includes importing gfxlds, parsing and lowering, and its
-result is checked against numpy.
+result is checked against numpy. Growth is shown in CPU time, which other work disturbs least.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import resource
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,24 +31,33 @@ SIZE = 512
 GRIDS = ((2, 2), (4, 4), (8, 8), (16, 16))
 
 
-def measure(name: str, grid: tuple[int, int]) -> tuple[float, float]:
-    """Seconds and peak MiB for one GEMM with K = SIZE."""
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:9.2f}{self.cpu_seconds:13.2f}{self.peak_mib:10.0f}"
+
+
+def measure(name: str, grid: tuple[int, int]) -> Usage:
+    """One GEMM with K = SIZE."""
     rng = np.random.default_rng(0)
     m, n = BLOCK * grid[0], BLOCK * grid[1]
     a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((m, SIZE), (SIZE, n)))
     c = np.zeros((m, n), np.float16)
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     import gfxlds
 
     gfxlds.run(CORE / f"{name}.ttgir", grid, [a, b, c, m, n, SIZE])
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
-    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return Usage(seconds, cpu_seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def measure_alone(name: str, grid: tuple[int, int]) -> tuple[float, float]:
+def measure_alone(name: str, grid: tuple[int, int]) -> Usage:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(measure, (name, grid))
 
@@ -59,20 +69,18 @@ def main() -> None:
     if unknown := set(names) - set(KERNELS):
         parser.error(f"not a kernel of this benchmark: {', '.join(sorted(unknown))}")
 
-    print(f"{SIZE} x {SIZE} x {SIZE}\n{'kernel':32}{'seconds':>9}{'peak MiB':>10}")
+    heads = "  seconds  CPU seconds  peak MiB"
+    print(f"{f'{SIZE} x {SIZE} x {SIZE}':32}{heads}")
     for name in names:
-        seconds, peak_mib = measure_alone(name, (SIZE // BLOCK, SIZE // BLOCK))
-        print(f"{name:32}{seconds:9.2f}{peak_mib:10.0f}", flush=True)
+        print(f"{name:32}{measure_alone(name, (SIZE // BLOCK, SIZE // BLOCK))}", flush=True)
 
-    print(f"\n{names[0]}, K = {SIZE}\nprograms  seconds  peak MiB  ms per added program")
-    previous = None
+    print(f"\n{names[0]}, K = {SIZE}\nprograms{heads}  ms per added program")
+    last = None
     for grid in GRIDS:
-        programs, (seconds, peak_mib) = grid[0] * grid[1], measure_alone(names[0], grid)
-        slope = (
-            f"{1e3 * (seconds - previous[1]) / (programs - previous[0]):.1f}" if previous else ""
-        )
-        print(f"{programs:8}{seconds:9.2f}{peak_mib:10.0f}{slope:>22}", flush=True)
-        previous = programs, seconds
+        programs, usage = grid[0] * grid[1], measure_alone(names[0], grid)
+        slope = f"{1e3 * (usage.cpu_seconds - last[1]) / (programs - last[0]):.1f}" if last else ""
+        print(f"{programs:8}{usage}{slope:>22}", flush=True)
+        last = programs, usage.cpu_seconds
 
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
     else:
         element = kind.pointee_type
         is_table = isinstance(arg, list | tuple) and _dtype(parameter, element) == np.int64
-        if is_table and all(isinstance(each, np.ndarray) for each in arg):
+        if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in arg):
             return list(arg)
     if not isinstance(arg, np.ndarray):
         raise parameter.error(f"must be a numpy array, not {type(arg).__name__}")

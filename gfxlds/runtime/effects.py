@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from gfxlds.dialects import cf, tt, ttg
 from gfxlds.runtime.numbers import unsigned
+from gfxlds.runtime.quoting import printable
 from gfxlds.runtime.strand import Strand
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.faults import Fault
@@ -18,11 +19,6 @@ from gfxlds.simulator.faults import Fault
 def _scratch_allocation(op: ttg.GlobalScratchAllocOp, strand: Strand) -> Any:
     scratch = np.zeros(max(op.nbytes.value.data, 0), np.uint8)
     return np.int64(strand.run.memory.map("global scratch", scratch))
-
-
-def printable(text: str) -> str:
-    """The kernel's own text, with no control characters left to reach a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _assert(op: tt.AssertOp | cf.AssertOp, strand: Strand) -> None:

@@ -182,6 +182,20 @@ def _clamp(op: tt.ClampFOp) -> Function:
     return lambda x, low, high: np.fmin(np.fmax(x, low), high)
 
 
+def _multiply_extended(op: Operation) -> Function:
+    """The low and the high half of the product."""
+    dtype, is_signed = _result_dtype(op), op.name == "arith.mulsi_extended"
+
+    def halves(a: Array, b: Array) -> list[Array]:
+        high = wrap(_multiply_high(unsigned(a), unsigned(b)), dtype)
+        if is_signed:
+            # Read as unsigned, a negative factor was too large by 2**bits.
+            high = high - (a < 0) * b - (b < 0) * a
+        return [a * b, high]
+
+    return (lambda a, b: [a & b, np.zeros_like(a)]) if dtype == np.bool_ else halves
+
+
 def pointee_dtype(pointers: Attribute) -> DType:
     """What a pointer, or each of a tensor of pointers, points to."""
     pointer = element_of(pointers)
@@ -201,6 +215,7 @@ _BUILDERS: dict[str, Callable[[Any], Function | None]] = {
     "select": lambda _: _select,
     "truncf": _round,
     "fp_to_fp": _round,
+    **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
     "clampf": _clamp,
     "addptr": _add_pointer,
     "extern_elementwise": lambda op: library_function(op.symbol.data, _result_dtype(op)),

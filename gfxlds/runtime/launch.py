@@ -18,13 +18,14 @@ from gfxlds.runtime.arguments import Arguments, bind, checked_grid
 from gfxlds.runtime.control import run_region
 from gfxlds.runtime.preparation import prepare
 from gfxlds.runtime.strand import Pause, Program, Run, Running, Strand, merged
+from gfxlds.runtime.suspects import Suspects
 from gfxlds.runtime.totals import Meter, Totals
 from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.global_memory import GlobalMemory
 from gfxlds.simulator.machine import Machine
 from gfxlds.simulator.warps import Warps
 
-STEP_LIMIT = 2_000_000
+STEP_LIMIT = 1_000_000
 """Ops per program: some thousands of turns of a GEMM's main loop."""
 MAX_RESIDENT = 1024
 """The programs that may wait for one another at a time. Each holds an LDS."""
@@ -98,7 +99,8 @@ class _Launch:
         width, height, _ = self.run.grid
         for number in range(prod(self.run.grid)):
             rows, x = divmod(number, width)
-            program = Program((x, rows % height, rows // height), self.machine())
+            machine = self.machine()
+            program = Program((x, rows % height, rows // height), machine, Suspects(machine))
             yield program, self.start(program)
 
     def machine(self) -> Machine:

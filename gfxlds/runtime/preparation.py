@@ -16,9 +16,10 @@ from gfxlds.dialects.common import error_at, name_of
 from gfxlds.runtime.combining import COMBINING_OPS
 from gfxlds.runtime.control import CONTROL_OPS
 from gfxlds.runtime.descriptors import DESCRIPTOR_OPS
-from gfxlds.runtime.effects import EFFECT_OPS, printable
+from gfxlds.runtime.effects import EFFECT_OPS
 from gfxlds.runtime.elementwise import elementwise
 from gfxlds.runtime.pointers import POINTER_OPS
+from gfxlds.runtime.quoting import printable
 from gfxlds.runtime.strand import Code, Form, Step
 from gfxlds.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
 from gfxlds.simulator.dtypes import numpy_dtype
@@ -41,8 +42,11 @@ _REASONS = {
         ("ttg.warp_id", "rocdl.workitem.id.x"), "a scalar must be the same in every warp and lane"
     ),
 }
-_EFFECT_OPS = POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS
-_NESTED_OPS = CONTROL_OPS | COMBINING_OPS
+_TABLES = {
+    Form.EFFECT: POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS,
+    Form.CONTROL: CONTROL_OPS,
+    Form.COMBINING: COMBINING_OPS,
+}
 
 
 def prepare(kernel: Operation) -> Code:
@@ -93,10 +97,9 @@ def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:
             raise _refusal(op, f"the packing of {format_} is not defined")
     if op.name in TENSOR_OPS:
         return Form.PURE, partial(TENSOR_OPS[op.name], op)
-    if op.name in _EFFECT_OPS:
-        return Form.EFFECT, _EFFECT_OPS[op.name]
-    if op.name in _NESTED_OPS:
-        return Form.NESTED, _NESTED_OPS[op.name]
+    for form, table in _TABLES.items():
+        if op.name in table:
+            return form, table[op.name]
     # A cast only hands a memdesc to an op that was not lowered, and which is judged in its turn.
     if is_dropped(op) or op.name == "gfx1250.cast":
         return Form.PURE, partial(undefined, op)

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.diagnostics import Diagnostic, KernelFault
-from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects.common import position_of
+from gfxlds.runtime.quoting import source_line
+from gfxlds.runtime.suspects import Suspects
 from gfxlds.runtime.totals import Meter
 from gfxlds.simulator.faults import Blocked, Fault
 from gfxlds.simulator.global_memory import GlobalMemory
@@ -42,8 +44,10 @@ class Form(Enum):
     """With the operand values."""
     EFFECT = auto()
     """With the op and the strand."""
-    NESTED = auto()
+    CONTROL = auto()
     """Likewise, and it is a generator that returns a list of results."""
+    COMBINING = auto()
+    """As CONTROL, but it computes with its operands rather than pass them on."""
     MACHINE = auto()
     """As a handler of the simulator."""
 
@@ -94,12 +98,12 @@ class Program:
 
     id: tuple[int, ...]
     machine: Machine
+    suspects: Suspects
     steps: int = 0
     warp_groups: list[Warps] = field(default_factory=list[Warps])
 
     def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
-        source = source_of(op)
-        origin = f", at {source.file}:{source.line}" if source.file else ""
+        origin = f", at {source}" if (source := source_line(op)) else ""
         notes = (f"in program {self.id}{origin}", *notes)
         return KernelFault(
             Diagnostic("error", fault.code, fault.message, position_of(op), fault.fix, notes)
@@ -124,31 +128,40 @@ class Strand:
 
     def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
         """Run a block up to its terminator, and return that."""
-        values, run, program = self.values, self.run, self.program
+        values, suspects = self.values, self.program.suspects
         values.update(zip(block.args, arguments))
-        steps = run.code.steps[block]
-        program.steps += len(steps) + 1
-        run.meter.entered[block] += 1
+        steps = self.run.code.steps[block]
+        self.program.steps += len(steps) + 1
+        self.run.meter.entered[block] += 1
         for op, form, function, operands, results, scratch in steps:
+            given = [values[operand] for operand in operands]
+            doubt = suspects.among(given) if suspects.faults and form is not Form.CONTROL else None
             try:
                 if scratch:
-                    program.machine.lds.poison(self.warps.frame_base_bytes + scratch[0], scratch[1])
+                    offset_bytes = self.warps.frame_base_bytes + scratch[0]
+                    self.program.machine.lds.poison(offset_bytes, scratch[1])
                 if form is Form.MACHINE:
-                    found = yield from self._simulate(op, function, [values[v] for v in operands])
-                elif form is Form.NESTED:
+                    found = yield from self._simulate(op, function, given)
+                elif form is Form.CONTROL or form is Form.COMBINING:
                     found = yield from function(op, self)
                 else:
-                    if form is Form.PURE:
-                        found = function(*[values[v] for v in operands])
-                    else:
-                        found = function(op, self)
-                        run.meter.charge_global_bytes(op)
+                    found = function(*given) if form is Form.PURE else self._affect(op, function)
                     found = [found] if len(results) == 1 else found or ()
             except Fault as fault:
-                raise program.fault(op, fault) from None
+                located = doubt or self.program.fault(op, fault)
+                if fault.code != "lds-never-written":
+                    raise located from None
+                found = suspects.stand_in(op, located, self.warps)
             values.update(zip(results, found))
+            if doubt:
+                suspects.follow(op, doubt, values, self.warps)
         assert block.last_op is not None
         return block.last_op
+
+    def _affect(self, op: Operation, function: Callable[..., Any]) -> Any:
+        found = function(op, self)
+        self.run.meter.charge_global_bytes(op)
+        return found
 
     def _simulate(
         self, op: Operation, handler: Callable[..., Any], operands: list[Any]

@@ -12,7 +12,8 @@ from xdsl.ir import Block, Operation
 
 from gfxlds.cost.model import price
 from gfxlds.cost.traffic import Traffic
-from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects.common import position_of
+from gfxlds.runtime.quoting import source_line
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.global_memory import GlobalMemory
 from gfxlds.simulator.warps import Warps
@@ -83,9 +84,7 @@ class Totals:
             return [*(f"{getattr(line, name):,}" for name in _FIGURES[1:]), counts]
 
         rows = [["line", "source", "LDS cycles", "bytes read", "bytes written", "instructions"]]
-        rows += [
-            [str(each.line), repr(each.source or "")[1:-1], *cells(each)] for each in self.lines
-        ]
+        rows += [[str(each.line), each.source or "", *cells(each)] for each in self.lines]
         rows.append(["all", "", *cells(_summed(self.lines))])
         widths = [max(map(len, column)) for column in zip(*rows)]
         text = [
@@ -147,8 +146,7 @@ class Meter:
             for op in block.ops:
                 issues = op.name.startswith(_COUNTED)
                 if issues or op in self._figures:
-                    line, source = position_of(op).line, source_of(op)
-                    place = f"{source.file}:{source.line}" if source.file else None
+                    line, place = position_of(op).line, source_line(op)
                     issued = {op.name.partition(".")[2]: count * self._workgroups} if issues else {}
                     by_line[line].append(LineTotals(line, place, issued, *self._figures[op]))
         return Totals(programs, tuple(_summed(by_line[line]) for line in sorted(by_line)))

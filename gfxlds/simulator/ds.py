@@ -85,6 +85,13 @@ def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: W
     return []
 
 
+def spoil(machine: Machine, op: ds.DsStoreOp, address: Any, warps: Warps) -> None:
+    """Take what a store has just written as never written: its data had no defined value."""
+    for offset_bytes in op.offsets_bytes:
+        addresses = machine.per_lane(word(address), warps) + offset_bytes
+        machine.lds.spoil(addresses, op.INSTRUCTION.bytes, lanes_on(addresses))
+
+
 def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     warps.counters[op.name.removeprefix("gfx1250.s_wait_")].wait(op.count.data)
     return []

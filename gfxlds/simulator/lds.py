@@ -72,6 +72,12 @@ class Lds:
         """Take these bytes of every workgroup as never written."""
         self._state[:, offset_bytes : offset_bytes + size_bytes] |= _NEVER_WRITTEN
 
+    def spoil(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
+        """As `forget`, for the run at each address."""
+        runs = self._runs(addresses, width_bytes, mask, "writes")
+        runs = runs if mask is None else runs[mask]
+        self._state.reshape(-1)[runs[..., None] + np.arange(width_bytes)] |= _NEVER_WRITTEN
+
     def poison(self, offset_bytes: int, size_bytes: int) -> None:
         """As `forget`, for bytes that an op overwrites with something that is not simulated."""
         state = self._state[:, offset_bytes : offset_bytes + size_bytes]

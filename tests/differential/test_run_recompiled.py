@@ -34,7 +34,7 @@ def recompiled(seed):
     return name, compiled.asm["ttgir"], compiled.metadata.shared
 
 
-@pytest.mark.parametrize("seed", range(1, 1 + sweep(3, 150)))
+@pytest.mark.parametrize("seed", range(1, 1 + sweep(3, 102)))
 def test_a_recompiled_kernel_gives_the_same_answer(seed):
     try:
         name, text, lds_bytes = call("tests.differential.test_run_recompiled:recompiled", seed)

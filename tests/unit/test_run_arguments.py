@@ -76,6 +76,11 @@ def test_a_misaligned_word_is_read_from_its_bytes():
     assert out[0] == 0x05040302
 
 
+def test_an_empty_array_has_no_elements_to_read():
+    with pytest.raises(gfxlds.KernelFault, match="element 0 of 'src', which has 0 elements"):
+        gfxlds.run(STRIDED_COPY, 1, [np.zeros((0, 3), F32), np.zeros(1, F32), 1])
+
+
 def test_an_empty_grid_does_nothing():
     assert gfxlds.run(STRIDED_COPY, (4, 0), [None, None, 1]).lines == ()
 

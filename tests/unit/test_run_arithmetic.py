@@ -67,6 +67,17 @@ def test_integer_op(name, bits):
     assert found.tolist() == [function(x, y) % (1 << bits) for x, y in zip(*read)]
 
 
+@pytest.mark.parametrize(("name", "reading"), [("mulsi", np.int64), ("mului", np.uint64)])
+def test_extended_product(name, reading):
+    a, b = (each.copy().view(reading) for each in integer_pairs(64))
+    low, high = (
+        evaluate(f"{results} = arith.{name}_extended %a, %b : [64xi64]", [a, b], dtype).tolist()
+        for results, dtype in (("%r, %high", np.uint64), ("%low, %r", reading))
+    )
+    products = [x * y for x, y in zip(a.tolist(), b.tolist())]
+    assert [x + (y << 64) for x, y in zip(low, high)] == products
+
+
 @pytest.mark.parametrize("predicate", "eq ne slt sle sgt sge ult ule ugt uge".split())  # noqa: SIM905
 def test_integer_comparison(predicate):
     a, b = integer_pairs(16)

@@ -4,7 +4,7 @@ import pytest
 
 import gfxlds
 from tests.references import LAUNCHES, check, copies, launch
-from tests.references.launch import random_source
+from tests.references.launch import random_source, wide
 from tests.support import CORPUS, dump, dumps, sweep
 
 RUNNABLE = sorted(set(LAUNCHES) - {"tr_misaligned"})
@@ -20,6 +20,14 @@ def test_matches_numpy(name):
 )
 def test_matches_numpy_when_optimized(name):
     check(name, optimize=True)
+
+
+@pytest.mark.parametrize("depth", [0, 128])
+def test_a_pipeline_that_never_fills_discards_its_unwritten_loads(depth):
+    case = launch("matmul_split_k_atomic")
+    a, b = case.args["a"][:, :depth].copy(), case.args["b"][:depth]
+    gfxlds.run(dump("matmul_split_k_atomic"), case.grid, case.args | {"a": a, "b": b, "K": depth})
+    assert (case.args["c"] == 77 + wide(a) @ wide(b)).all()
 
 
 def test_every_dump_without_inline_assembly_has_a_reference():

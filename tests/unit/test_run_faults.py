@@ -122,6 +122,54 @@ def test_a_program_cannot_read_what_the_last_one_left():
         gfxlds.run(kernel("%out: !tt.ptr<i32>", body), 2, [np.zeros(128, np.int32)])
 
 
+BUFFER = "!ttg.memdesc<128xi32, #flat, #smem, mutable>"
+STORE = "amdg.buffer_store {}, %out[%i]{} : !tt.ptr<i32> -> [128xi32]"
+
+
+@pytest.mark.parametrize(
+    ("use", "is_harmless"),
+    [
+        ("", False),
+        ("%y = arith.addi %x, %i : [128xi32]", False),
+        ("%y = arith.select %no, %x, %i : [128xi32]\n" + STORE.format("%y", ""), True),
+        ("%y = arith.select %no, %i, %x : [128xi32]\n" + STORE.format("%y", ""), False),
+        (f"scf.if %no {{ {STORE.format('%x', '')} }}", True),
+        (STORE.format("%x", ", %none"), True),
+        ("%m = arith.cmpi sgt, %x, %i : [128xi32]\n" + STORE.format("%i", ", %m"), False),
+        (
+            "%c = arith.cmpi sgt, %x, %i : [128xi32]\n%m = arith.andi %c, %none : [128xi1]\n"
+            + STORE.format("%i", ", %m"),
+            True,
+        ),
+        (
+            f"%copy = ttg.local_alloc %x : ([128xi32]) -> {BUFFER}\n"
+            f"%y = ttg.local_load %copy : {BUFFER} -> [128xi32]\n" + STORE.format("%y", ""),
+            False,
+        ),
+        (
+            """%sum = "tt.reduce"(%x) <{axis = 0 : i32}> ({ ^bb0(%a: i32, %b: i32):
+              tt.reduce.return %a : i32 }) : ([128xi32]) -> i32
+            tt.store %out, %sum : !tt.ptr<i32>""",
+            False,
+        ),
+    ],
+)
+def test_an_unwritten_value_faults_at_its_load_unless_it_is_discarded(use, is_harmless):
+    body = f"""%i = tt.make_range {{start = 0 : i32, end = 128 : i32}} : [128xi32]
+        %none = tt.splat %no : i1 -> [128xi1]
+        %lds = ttg.local_alloc : () -> {BUFFER}
+        %x = ttg.local_load %lds : {BUFFER} -> [128xi32]
+        {use}"""
+    text, out = kernel("%out: !tt.ptr<i32>, %no: i1", body), np.arange(128, dtype=np.int32)
+    if is_harmless:
+        gfxlds.run(text, 1, [out, False])
+        assert out.tolist() == list(range(128))
+        return
+    with pytest.raises(gfxlds.KernelFault, match="lds-never-written") as raised:
+        gfxlds.run(text, 1, [out, False])
+    assert raised.value.line == line_of(text, "%x = ")
+
+
 def test_a_misaligned_transposed_load():
     assert fault_of("tr_misaligned").code == "misaligned-transposed-load"
 

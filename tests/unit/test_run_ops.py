@@ -234,7 +234,7 @@ def test_print_shows_unsigned_values_and_escapes_control_characters(capsys):
 def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     tables = (
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
-        tensors.TENSOR_OPS, preparation._EFFECT_OPS, preparation._NESTED_OPS,
+        tensors.TENSOR_OPS, *preparation._TABLES.values(),
         preparation._WITHOUT_EFFECT, preparation._REASONS,
     )  # fmt: skip
     known = {name for table in tables for name in table}
