@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from gfxlds.collector import collector_paused
 from gfxlds.diagnostics import Diagnostic, InputError, Position, collecting
 from gfxlds.dialects import context
 from gfxlds.passes.pipeline import all_passes, deciding_passes
@@ -72,6 +73,7 @@ def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = 
     return Program(module, tuple(diagnostics))
 
 
+@collector_paused()
 def analyze(
     source: Source,
     optimize: bool = False,
@@ -176,6 +178,7 @@ def read(source: Source) -> tuple[str, str]:
     )
 
 
+@collector_paused()
 def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
     """The module after these passes, and what they found."""
     with collecting() as found:

@@ -6,6 +6,7 @@ python -m tools.bench_speed [--rounds N] [warm] [cold] [what-if] [scaling]
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def warm_table(rounds: int) -> None:
 
 
 def cold_table(rounds: int) -> None:
+    compileall.compile_dir(warm.CORPUS.parents[1] / "gfxlds", quiet=1)  # as installing it does
     dump = warm.CORPUS / "core" / "blog_gemm_standard_padded.ttgir"
     runs = [(cold.gfxlds_report(dump), cold.triton_compile(dump)) for _ in range(3 * rounds)]
     (our_seconds, our_bytes), (their_seconds, their_bytes) = map(min, zip(*runs))

@@ -1,5 +1,6 @@
 """Properties of the passes taken together, on every dump."""
 
+import gc
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -84,3 +85,14 @@ def test_every_kind_of_source_gives_the_same_program():
 def test_what_is_not_a_source_says_what_to_pass(source, message):
     with pytest.raises(gfxlds.InputError, match=message):
         gfxlds.analyze(source)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_collector_is_left_as_it_was_even_by_a_failure(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(gfxlds.InputError):
+            gfxlds.analyze("module {")
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
