@@ -63,10 +63,12 @@ def notebook(report: Report) -> str:
 def _frames(report: Report) -> list[dict[str, Any]]:
     """Each function's buffers, and how Triton's allocator comes to place them."""
     rows = (*report.buffers, *report.lds_map.reserved)
+    if len(rows) > MAX_ROWS:  # too many to tell apart, and their steps take quadratic time
+        return []
     frames: list[dict[str, Any]] = []
     for function, steps in reversed(allocator_steps(report.module).items()):
         buffers = sorted((row for row in rows if row.function == function), key=lambda b: b.index)
-        if 0 < len(buffers) <= MAX_ROWS:
+        if buffers:
             shown = steps if len(steps) <= MAX_STEPS else []
             frames.append({"name": function, "buffers": plain(buffers), "steps": plain(shown)})
     return frames
