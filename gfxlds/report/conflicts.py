@@ -26,7 +26,8 @@ def of_access(priced: Priced, row: AccessRow) -> Iterator[Diagnostic]:
         most = max(slot.bank_cycles for slot in row.slots)
         message = (
             f"{bank.degree}-way bank conflict: lanes {_listed(bank.lanes)} of warp {bank.warp} "
-            f"all hit bank {bank.bank}, so this takes {most} modelled bank cycles, not {least}"
+            f"{'both' if len(bank.lanes) == 2 else 'all'} hit bank {bank.bank}, "
+            f"so this takes {most} modelled bank cycles, not {least}"
         )
         fix = None if is_scratch else f"pad or swizzle the buffer's layout; {_TUNE}"
         yield Diagnostic(severity, "bank-conflict", message, position, fix, notes)
@@ -58,7 +59,7 @@ def _partition_conflict(clashing: Sequence[SlotCost], slots: int) -> tuple[str, 
         return (
             f"{message}. The ctaLayout is at fault: both pairs use the same bytes, "
             "so no placement helps",
-            f"give even and odd warps different rows, then partition the buffer; {_TUNE}",
+            f"give even and odd warps different elements, then partition the buffer; {_TUNE}",
         )
     return (
         f"{message}. The placement is at fault: their bytes differ, and could lie apart",

@@ -126,3 +126,17 @@ def test_the_page_follows_the_colour_scheme_and_a_narrow_window(tmp_path):
     narrow = "--window-size=500,900"
     dark = evaluate(page, script, tmp_path, "--blink-settings=preferredColorScheme=0", narrow)
     assert (light, dark) == (["rgb(255, 255, 255)", True], ["rgb(20, 23, 27)", True])
+
+
+def test_copies_show_their_global_side():
+    table = page_of("decode_cluster_multicast").partition('id="copies"')[2].partition("</table>")[0]
+    first = re.findall(r"<td[^>]*>([^<]*)", table)[:8]
+    assert first[1:] == [
+        "tdm_load",
+        "1 tensor_load_to_lds",
+        "16,384",
+        "16x128",
+        "256",
+        "100%",
+        "16,384",
+    ]
