@@ -79,20 +79,20 @@ def ranked_pads(
 ) -> list[tuple[tuple[int, int], int]]:
     """The (interval, pad) pairs that lower the bank cycles under `given`, with the new cycles.
 
-    Those that add the fewest bytes come first. A pad is whole runs of the widest access, so that
-    none becomes misaligned, and less than a row of banks, since more only wraps round.
+    All count in bytes. Those that add the fewest come first. A pad is whole runs of the widest
+    access, so that none becomes misaligned, and less than a row of banks, since more wraps round.
     """
-    size = patterns[0].element_bytes
-    run = max(pattern.run_elements for pattern in patterns)
-    pads = gf2.units(gf2.log2(target.banks * target.bank_bytes // size))[gf2.log2(run) :]
+    run = max(pattern.plan.instruction.bytes for pattern in patterns)
+    pads = gf2.units(gf2.log2(target.banks * target.bank_bytes))[gf2.log2(run) :]
     pairs = [(interval, pad) for interval in intervals if interval >= run for pad in pads]
     pairs.sort(key=lambda pair: (pair[1] / pair[0], pair))
     every, added = np.array([(1, 0), *pairs]).T[:, :, None]
     cycles = np.zeros(len(every), np.int64)
     for pattern in patterns:
-        instruction, offsets = pattern.plan.instruction, gf2.images(pattern.lanes)
+        instruction = pattern.plan.instruction
+        offsets = [offset * pattern.element_bytes for offset in gf2.images(pattern.lanes)]
         padded = np.array([padded_offset(offset, given) for offset in offsets])
-        addresses = (padded + np.array(offsets) // every * added) * size
+        addresses = padded + np.array(offsets) // every * added
         loads = bank_loads(addresses, instruction, instruction.banking, target)
         cycles += pattern.weight * loads.max(axis=-1).sum(axis=-1)
     unpadded, *totals = cycles.tolist()

@@ -15,7 +15,7 @@ from gfxlds.layout.tiling import bases_text
 from gfxlds.report.records import AccessRow
 from gfxlds.tuning.families import encoding_of
 from gfxlds.tuning.kernel import Kernel
-from gfxlds.tuning.names import variable_of
+from gfxlds.tuning.names import mention, variable_of
 from gfxlds.tuning.records import AccessComparison, AccessFigures, Change, Figures
 from gfxlds.tuning.result import Result
 
@@ -109,7 +109,7 @@ def _register_costs(tuned: Result) -> Iterator[str]:
             yield f"The operands and result of {name} take {new} VGPRs, up from {old}."
     borrowers = [op for op, loan in registers.loans.items() if loan.size_bytes]
     if fresh := [op for op in borrowers if not offsets.recorded_size_bytes(op)]:
-        listed = ", ".join(f"{name_of(op)} on line {position_of(op).line}" for op in fresh)
+        listed = ", ".join(map(mention, fresh))
         yield (
             f"These now go through LDS, with barriers: {listed}. "
             "The cycles count a conversion's traffic, but neither a reduction's nor a barrier."

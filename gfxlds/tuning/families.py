@@ -10,14 +10,16 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import tt
-from gfxlds.dialects.common import element_bits, name_of, position_of
+from gfxlds.analysis.scratch import conversion_of
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import element_bits
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice, Wmma, register_layout
 from gfxlds.layout.tiling import Shape
 from gfxlds.tuning import following
+from gfxlds.tuning.names import mention
 from gfxlds.tuning.webs import Link, Loom, Web
 
 Dot = tt.DotOp | tt.DotScaledOp
@@ -29,7 +31,7 @@ _TAKE_ANY_WARPS = frozenset(
         *("tt.precise_sqrt", "tt.precise_divf", "tt.mulhiui", "tt.extern_elementwise"),
         *("tt.elementwise_inline_asm", "tt.assert", "tt.dot", "tt.dot_scaled", "ub.poison"),
         *("tt.load", "tt.store", "amdg.buffer_load", "amdg.buffer_store", "amdg.buffer_atomic_rmw"),
-        *("ttg.convert_layout", "ttg.local_load", "ttg.local_store"),
+        *("tt.join", "tt.split", "ttg.convert_layout", "ttg.local_load", "ttg.local_store"),
         "ttg.local_alloc",  # once it is split into an allocation and a store
     }
 )
@@ -77,14 +79,14 @@ class Family:
 
     @cached_property
     def refuses_swizzle(self) -> Operation | None:
-        return next((op for op in self.web.ops if op.name in _REFUSE_SWIZZLED_WARPS), None)
+        return self.web.first(_REFUSE_SWIZZLED_WARPS)
 
     @cached_property
     def why_fixed(self) -> str | None:
         """Why the ctaLayout must stay as it is, if it must."""
         for op in self.web.ops:
             if not _can_follow(op):
-                return f"{name_of(op)} on line {position_of(op).line} depends on it"
+                return f"{mention(op)} depends on it"
         if self.web.outside_argument():
             return "it is tied to an argument of the kernel"
         return None if self._is_understood() else "a layout that is written out depends on it"
@@ -145,6 +147,8 @@ def find_families(ops: Sequence[Operation]) -> Iterator[Family]:
     loom = Loom[RegisterEncoding](ops, _has_encoding)
     for op, touched in loom.touching:
         _tie(loom, op, touched)
+    for link in list(_free_conversions(list(loom.webs()))):
+        loom.link(link)
     for web in loom.webs():
         dots = [op for op in web.ops if isinstance(op, Dot) and op.d in web.leaders]
         if dots and all(isinstance(encoding_of(dot.d), Wmma) for dot in dots):
@@ -182,6 +186,20 @@ def _tie(loom: Loom[RegisterEncoding], op: Operation, touched: Sequence[SSAValue
             loom.same([value for value in touched if encoding_of(value) == encoding])
 
 
+def _free_conversions(webs: Sequence[Web[RegisterEncoding]]) -> Iterator[Link[RegisterEncoding]]:
+    """A layout that a WMMA layout becomes without LDS moves along with it, where it can."""
+    for web in webs:
+        conversions = [op for op in web.ops if isinstance(op, ttg.ConvertLayoutOp)]
+        free = [op for op in conversions if conversion_of(op).path != "lds"]
+        is_plain = not any(wmma_in(encoding_of(value)) for value in web.leaders)
+        if len(free) == 1 and is_plain and all(map(_can_follow, web.ops)):
+            ends = (free[0].src, free[0].result)
+            own, other = ends if ends[0] in web.leaders else ends[::-1]
+            if isinstance(encoding_of(other), Wmma) and not web.outside_argument():
+                old = (encoding_of(other), encoding_of(own))
+                yield Link(other, own, partial(following.carried, old=old, shape=shape_of(own)))
+
+
 def _links(op: Operation) -> Iterator[Link[RegisterEncoding]]:
     match op:
         case tt.TransOp():
@@ -194,6 +212,10 @@ def _links(op: Operation) -> Iterator[Link[RegisterEncoding]]:
             old, new = shape_of(op.src), shape_of(op.result)
             forward = partial(following.reshaped, shape=old, to=new)
             yield Link(op.src, op.result, forward, partial(following.reshaped, shape=new, to=old))
+        case tt.JoinOp() | tt.SplitOp():
+            pair, half = (op.result, op.lhs) if isinstance(op, tt.JoinOp) else (op.src, op.outLHS)
+            forward = partial(following.split, shape=shape_of(pair))
+            yield Link(pair, half, forward, partial(following.joined, shape=shape_of(half)))
         case tt.ExpandDimsOp():
             yield Link(op.result, op.src, partial(Slice, op.axis.value.data), following.parent)
         case tt.ReduceOp():

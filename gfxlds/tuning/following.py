@@ -16,6 +16,8 @@ from gfxlds.layout.registers import (
 )
 from gfxlds.layout.tiling import Shape
 
+_WIDEST_RUN = 16
+
 
 def transposed(encoding: RegisterEncoding, shape: Shape, order: Sequence[int]) -> Linear:
     layout = register_layout(encoding, shape)
@@ -27,6 +29,36 @@ def reshaped(encoding: RegisterEncoding, shape: Shape, to: Shape) -> Linear:
     layout, outs = register_layout(encoding, shape), tiling.tensor_dims(to)
     row_major = layout.with_outs(layout.outs[::-1])
     return Linear.of(LinearLayout(row_major.ins, outs[::-1]).with_outs(outs))
+
+
+def joined(encoding: RegisterEncoding, shape: Shape) -> Linear:
+    pair = LinearLayout.identity(2, "register", f"dim{len(shape)}") * register_layout(
+        encoding, shape
+    )
+    return Linear.of(pair.with_outs(tiling.tensor_dims((*shape, 2))))
+
+
+def split(encoding: RegisterEncoding, shape: Shape) -> Linear:
+    layout = register_layout(encoding, shape)
+    last = 1 << layout.out_bits - 1
+    ins = {name: [c for c in cs if (name, c) != ("register", last)] for name, cs in layout.ins}
+    if any(column & last for columns in ins.values() for column in columns):
+        raise LayoutError("the halves of a split must lie in one lane")
+    return Linear.of(LinearLayout(tuple((n, tuple(cs)) for n, cs in ins.items()), layout.outs[:-1]))
+
+
+def carried(
+    wmma: RegisterEncoding, old: tuple[RegisterEncoding, RegisterEncoding], shape: Shape
+) -> Linear:
+    """What is to `wmma` as `old[1]` was to `old[0]`: the same moves among registers and lanes."""
+    new, source, result = (register_layout(each, shape) for each in (wmma, *old))
+    moved = result.invert_and_compose(source).compose(new)
+    # A load or store in this layout may carry a promise that a lane's first elements are adjacent.
+    first = result.bases("register")[: gf2.log2(_WIDEST_RUN)]
+    kept = zip(first, moved.bases("register"), gf2.units(len(first)))
+    if not moved.is_surjective() or any(a != b for a, b, step in kept if max(a) == step):
+        raise LayoutError("the conversion cannot stay as it is")
+    return Linear.of(moved)
 
 
 def parent(encoding: RegisterEncoding) -> RegisterEncoding:

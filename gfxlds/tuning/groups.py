@@ -12,14 +12,14 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis import copies
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import name_of, position_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.types import MemDescType, TensorDescType
 from gfxlds.layout import derived
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Padded, SharedEncoding, Swizzled
+from gfxlds.layout.shared import Padded, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import Shape
+from gfxlds.tuning.names import mention
 from gfxlds.tuning.webs import Link, Loom, Web
 
 _SERVE_ANY_LAYOUT = frozenset(
@@ -36,7 +36,7 @@ _REFUSE_PARTITIONS = frozenset(
         *("ttg.async_copy_global_to_local", "amdg.async_copy_local_to_global"),
         *("amdg.async_tdm_copy_local_to_global", "amdg.async_tdm_gather", "amdg.async_tdm_scatter"),
         *("ttg.local_gather", "ttg.local_scatter", "ttg.local_atomic_scatter_rmw"),
-        *("ttg.memdesc_reshape", "amdg.local_load_packed_transposed"),
+        *("ttg.memdesc_reshape", "ttg.memdesc_reinterpret", "amdg.local_load_packed_transposed"),
     }
 )
 
@@ -60,7 +60,12 @@ class Group:
 
     @cached_property
     def refuses_partitions(self) -> Operation | None:
-        return next((op for op in self.web.ops if op.name in _REFUSE_PARTITIONS), None)
+        return self.web.first(_REFUSE_PARTITIONS)
+
+    @cached_property
+    def fixes_order(self) -> Operation | None:
+        """An op whose result depends on the order of the bytes, which leaves only padding."""
+        return self.web.first({"ttg.memdesc_reinterpret", "amdg.local_load_packed_transposed"})
 
     @cached_property
     def has_host_descriptor(self) -> bool:
@@ -72,11 +77,8 @@ class Group:
     def why_fixed(self) -> str | None:
         """Why the layout must stay as it is, if it must."""
         for op in self.web.ops:
-            where = f"{name_of(op)} on line {position_of(op).line}"
-            if op.name == "ttg.memdesc_reinterpret":
-                return f"{where} depends on the order of its bytes"
             if op.name not in _SERVE_ANY_LAYOUT | _REFUSE_PARTITIONS:
-                return f"{where} may depend on it"
+                return f"{mention(op)} may depend on it"
         if any(member.copy.memdesc.is_subslice for _, member in self.tdm):
             return "TDM copies a subslice of it, which Triton 3.9.0 compiles wrongly"
         if self.web.outside_argument() and not self.has_host_descriptor:
@@ -135,6 +137,11 @@ def _tie(loom: Loom[SharedEncoding], op: Operation, touched: Sequence[SSAValue])
         old, new = op.src.type.get_shape(), op.result.type.get_shape()
         forward = partial(derived.reshaped, shape=old, to=new)
         loom.link(Link(op.src, op.result, forward, partial(derived.reshaped, shape=new, to=old)))
+    elif isinstance(op, ttg.MemDescReinterpretOp):
+        source, result = op.src.type.memdesc, op.result.type.memdesc
+        forward = partial(_reinterpreted, source=source, result=result)
+        backward = partial(_reinterpreted, source=result, result=source)
+        loom.link(Link(op.src, op.result, forward, backward))
     elif isinstance(op, copies.TdmOp):
         for member in copies.tdm_members(op):
             _tie_descriptor(loom, member)
@@ -142,6 +149,24 @@ def _tie(loom: Loom[SharedEncoding], op: Operation, touched: Sequence[SSAValue])
         loom.same(touched)
     else:
         loom.related(touched)
+
+
+def _reinterpreted(encoding: SharedEncoding, source: MemDesc, result: MemDesc) -> SharedEncoding:
+    """Both sides still name the same bytes if both keep their order and skip the same pads."""
+    new = replace(source, encoding=encoding)
+    if new.layout != source.layout or (new.padding and source.is_subslice):
+        raise LayoutError("a reinterpreted buffer keeps its order, and is padded only if whole")
+    offset, block = result.layout.bases("offset"), result.layout.bases("block")
+    padding = tuple(
+        (
+            interval * source.element_bits // result.element_bits,
+            pad * source.element_bits // result.element_bits,
+        )
+        for interval, pad in new.padding
+    )
+    if padding:
+        return Padded(padding, offset, block, result.encoding.rank)
+    return SharedLinear(offset, block)
 
 
 def _tie_descriptor(loom: Loom[SharedEncoding], member: copies.TdmMember) -> None:

@@ -83,8 +83,13 @@ class Kernel:
         return find_buffers(self.module, size_of).frames
 
     @cached_property
-    def op_names(self) -> frozenset[str]:
-        return frozenset(op.name for op in self.ops)
+    def counts_tdm_instructions(self) -> bool:
+        """Triton recounts a wait that is given in ops, but not one given in instructions."""
+        return any(isinstance(op, amdg.AsyncTDMIntrinsicWaitOp) for op in self.ops)
+
+    @cached_property
+    def counts_async_instructions(self) -> bool:
+        return any(isinstance(op, amdg.AsyncWaitOp) for op in self.ops)
 
     @cached_property
     def has_tdm_barriers(self) -> bool:

@@ -8,10 +8,12 @@ from xdsl.ir import SSAValue
 
 from gfxlds.analysis import copies
 from gfxlds.analysis.routes import memdesc_of
+from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import gf2
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Partitioned, SharedLinear
 from gfxlds.target import Target
 from gfxlds.transfer.lanes import async_problems, plan_async
 from gfxlds.transfer.problem import first_error
@@ -37,6 +39,7 @@ def is_legal_retyping(kernel: Kernel, retyping: Retyping, target: Target) -> boo
     copying = (site for site in kernel.sites[group] if isinstance(site.op, copies.AsyncOp))
     return (
         all(_is_sound(new, memdesc_of(value)) for new, value in views.items())
+        and all(_takes_view(op, retyping) for op in group.web.ops if isinstance(op, ttg.ViewOp))
         and all(
             _serves_tdm(kernel, copy, retyping.memdesc(memdesc), signals)
             for copy, memdesc, signals in tdm
@@ -55,15 +58,27 @@ def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
 
 
 def _is_sound(new: MemDesc, old: MemDesc) -> bool:
-    keeps_owners = new.layout.bases("block") == old.layout.bases("block")
-    # Triton refuses to slice a padded ring, and sizes some partitioned buffers too small.
-    is_ring_slice = len(new.shape) > new.encoding.rank and new.shape != new.alloc_shape
+    """Triton sizes some partitioned buffers too small, and spaces slots unevenly under long pads."""
     return (
-        keeps_owners
-        and not (new.padding and is_ring_slice)
+        new.layout.bases("block") == old.layout.bases("block")
         and (new.shape != new.alloc_shape or new.buffer_bytes >= new.needed_bytes)
-        and _cuts_cleanly(new)
+        and all(interval <= new.slot_elements for interval, _ in new.padding)
     )
+
+
+def _takes_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
+    source = retyping.memdesc(op.src)
+    encoding = source.encoding
+    if isinstance(op, ttg.MemDescTransOp):  # Triton aborts on a slice of written-out bases
+        piece = encoding.piece if isinstance(encoding, Partitioned) else encoding
+        return not (source.is_subslice and isinstance(piece, SharedLinear))
+    if isinstance(op, ttg.MemDescSubsliceOp):
+        return (
+            not (source.padding and len(source.shape) > encoding.rank)
+            and (source.partitions == 1 or source.layout.is_injective())
+            and _cuts_cleanly(retyping.memdesc(op.result))
+        )
+    return True
 
 
 def _cuts_cleanly(memdesc: MemDesc) -> bool:
@@ -78,14 +93,14 @@ def _cuts_cleanly(memdesc: MemDesc) -> bool:
 
 
 def _serves_tdm(kernel: Kernel, old: TdmCopy, memdesc: MemDesc, signals: bool) -> bool:
-    """Triton recounts `async_wait`, but not a wait in instructions, nor a barrier's arrivals."""
+    """Waits and barriers must still count the same instructions and arrivals."""
     new = replace(old, memdesc=memdesc)
     if first_error(tdm_problems(new)):
         return False
     if first_error(tdm_problems(old)):
         return True
     before, after = plan_tdm(old), plan_tdm(new)
-    is_counted = signals or "amdg.async_tdm_intrinsic_wait" in kernel.op_names
+    is_counted = signals or kernel.counts_tdm_instructions
     # One copy's arrival also vouches for the earlier copies of the same warp.
     return (not is_counted or after.count == before.count) and (
         not kernel.has_tdm_barriers or after.active_warps == before.active_warps
@@ -100,4 +115,4 @@ def _serves_async(kernel: Kernel, site: Site, memdesc: MemDesc, target: Target) 
     if first_error(async_problems(old, target)):
         return True
     before, after = plan_async(old, target).count, plan_async(new, target).count
-    return after == before if "amdg.async_wait" in kernel.op_names else after <= before
+    return after == before if kernel.counts_async_instructions else after <= before

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xdsl.ir import Operation
 
-from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects.common import name_of, position_of, source_of
 
 _MAX_SOURCE_BYTES = 1 << 20
 _MAX_NAME = 48
@@ -22,6 +22,10 @@ def variable_of(op: Operation, fallback: str) -> str:
     if not name:
         return f"{fallback}_{position_of(op).line}"
     return f"{fallback}_{name}" if name[0].isdigit() else name
+
+
+def mention(op: Operation) -> str:
+    return f"{name_of(op)} on line {position_of(op).line}"
 
 
 def place_of(op: Operation) -> str:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from gfxlds.analysis import copies
-from gfxlds.dialects.common import name_of, num_warps, position_of, source_of
+from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.report.records import AccessRow
 from gfxlds.tuning.comparison import weighted_cycles
 from gfxlds.tuning.families import Family
 from gfxlds.tuning.groups import Group
 from gfxlds.tuning.kernel import Kernel, Site
+from gfxlds.tuning.names import mention
 from gfxlds.tuning.records import Obstacle
 from gfxlds.tuning.result import Result
 
@@ -86,7 +87,7 @@ def _causes(
     elif is_shared and not any(result.trial.registers.layout(site.tensor).columns("warp")[:1]):
         yield _same_bytes(kernel.family_of(site.tensor))
     elif is_shared and not group.why_fixed:
-        yield _same_partition(group, limit_bytes)
+        yield _same_partition(kernel, group, limit_bytes)
     if group.why_fixed:
         yield _Cause("layout-fixed", f"The buffer's layout must stay: {group.why_fixed}.")
     elif row.bank_conflict:
@@ -115,7 +116,7 @@ def _same_bytes(family: Family | None) -> _Cause:
         return _Cause(
             "swizzle-refused",
             f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
-            f"{_where(blocker)} refuses those.",
+            f"{mention(blocker)} refuses those.",
             "give each warp more rows, so that fewer warps read each byte",
             "use a smaller num_warps or a larger block, so that fewer warps read each byte",
         )
@@ -128,15 +129,23 @@ def _same_bytes(family: Family | None) -> _Cause:
     )
 
 
-def _same_partition(group: Group, limit_bytes: int) -> _Cause:
+def _same_partition(kernel: Kernel, group: Group, limit_bytes: int) -> _Cause:
     fact = "The SIMD pairs read different bytes, but of one partition."
     if blocker := group.refuses_partitions:
         is_async = isinstance(blocker, copies.AsyncOp)
         return _Cause(
             "partitions-refused",
-            f"{fact} The buffer cannot be partitioned, because {_where(blocker)} refuses that.",
+            f"{fact} The buffer cannot be partitioned, because {mention(blocker)} refuses that.",
             "fill the buffer with tdm.async_load or with store(), and read it with load()",
             "load through tl.make_tensor_descriptor, which becomes TDM" if is_async else None,
+        )
+    is_hinted = any(member.copy.warp_hint for _, member in group.tdm)
+    if is_hinted or (group.tdm and (kernel.has_tdm_barriers or kernel.counts_tdm_instructions)):
+        return _Cause(
+            "tdm-split-fixed",
+            f"{fact} The cut that parts them would split the TDM load differently, and a warp "
+            "hint, an mbarrier or a wait in instructions counts on the present split.",
+            "let the reader's first warp basis make a larger step, so that fewer pieces will do",
         )
     return _Cause(
         "same-partition",
@@ -156,6 +165,13 @@ def _bank_conflict(kernel: Kernel, group: Group, limit_bytes: int) -> _Cause:
             None,
             "make the descriptor inside the kernel, with tl.make_tensor_descriptor",
         )
+    if op := group.fixes_order:
+        return _Cause(
+            "order-fixed",
+            f"A bank conflict remains. Since {mention(op)} depends on the order of the bytes, "
+            "only padding can change, and none suits all these lanes.",
+            "give the other reading of the bytes a buffer of its own",
+        )
     if group.tdm:
         return _Cause(
             "tdm-padding",
@@ -170,10 +186,6 @@ def _bank_conflict(kernel: Kernel, group: Group, limit_bytes: int) -> _Cause:
         "make the lanes of its writers and readers run along the same dimension",
         "try another block size",
     )
-
-
-def _where(op: Operation) -> str:
-    return f"{name_of(op)} on line {position_of(op).line}"
 
 
 _SCRATCH = _Cause(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gfxlds.dialects import ttg
-from gfxlds.layout.registers import Linear, RegisterEncoding
+from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.tuning import gluon
 from gfxlds.tuning.families import Tiling, encoding_of, wmma_in
@@ -19,6 +19,7 @@ from gfxlds.tuning.rewrite import split_allocs
 from gfxlds.tuning.trials import Trial
 
 _WIDTH = 88
+_NAME_THEIR_LAYOUT = ("ttg.local_load", "ttg.convert_layout", "tt.load", "amdg.buffer_load")
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,8 @@ def _of_tiling(kernel: Kernel, tiling: Tiling, sources: Sources) -> Iterator[_La
 def _written_out(tiling: Tiling) -> Iterator[_Layout]:
     """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
     for op in tiling.family.web.ops:
-        if isinstance(op, ttg.LocalLoadOp | ttg.ConvertLayoutOp):
-            value = op.result
-            if value in tiling.family.web.leaders and isinstance(encoding_of(value), Linear):
+        if op.name in _NAME_THEIR_LAYOUT and (value := op.results[0]) in tiling.family.web.leaders:
+            if not wmma_in(encoding_of(value)):
                 name = variable_of(op, "tensor")
                 use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
                 yield _Layout(name, tiling.encoding(value), use)

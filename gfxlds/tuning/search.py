@@ -14,7 +14,8 @@ from gfxlds.tuning.families import Family, Tiling
 from gfxlds.tuning.groups import Group
 from gfxlds.tuning.kernel import Kernel
 from gfxlds.tuning.legality import is_legal_tiling
-from gfxlds.tuning.options import Option, Options, Speed
+from gfxlds.tuning.menus import Menus
+from gfxlds.tuning.options import Option, Speed
 from gfxlds.tuning.quotes import Quotes
 from gfxlds.tuning.trials import Judge, Registers, Score, Trial, layout_under
 
@@ -42,7 +43,7 @@ class Search:
         """`errors` counts the diagnostics of each group that another layout might mend."""
         self._kernel, self._target, self._quotes = kernel, target, Quotes(target)
         self._loans, self._judge = Loans(self._quotes), Judge(kernel, self._quotes, limit_bytes)
-        self._options = {g: Options(kernel, g, self._quotes, errors[g]) for g in kernel.groups}
+        self._options = {g: Menus(kernel, g, self._quotes, errors[g]) for g in kernel.groups}
         self._trial_units = len(kernel.borrowers) + sum(
             len(group.allocs) + len(sites) for group, sites in kernel.sites.items()
         )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from gfxlds.analysis import copies
-from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects import ttg
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Bases, Basis, LinearLayout
 from gfxlds.layout.shared import SharedLinear
@@ -14,7 +15,7 @@ from gfxlds.selection.access import local_cvt
 from gfxlds.target import Target
 from gfxlds.transfer.tdm import TdmCopy
 from gfxlds.tuning.arrangement import Cut
-from gfxlds.tuning.groups import Group
+from gfxlds.tuning.groups import Group, Retyping
 from gfxlds.tuning.kernel import Site
 
 
@@ -44,7 +45,10 @@ class Steps:
             for size in gf2.units(gf2.log2(tile[dim]))
             if (step := tuple(size * (d == dim) for d in range(self.rank))) not in self.block
         )
-        self._probe = group.laid_out(SharedLinear(self.row_major, self.block))
+
+    @cached_property
+    def _probe(self) -> Retyping:
+        return self._group.laid_out(SharedLinear(self.row_major, self.block))
 
     def holding(self, site: Site, registers: LinearLayout) -> Holding:
         cvt = local_cvt(registers, self._probe.memdesc(site.memdesc).layout)
@@ -56,8 +60,6 @@ class Steps:
         if self._group.tdm:
             return [self._streamed(self._group.tdm[0][1])]
         kept = self._by_dimensions(self._group.memdesc.encoding.order)
-        if any(isinstance(op, amdg.LocalLoadPackedTransposedOp) for op in self._group.web.ops):
-            return [kept]
         fastest = [self._led_by([step]) for step in self.row_major if max(step) == 1]
         return list(dict.fromkeys([kept, *fastest, *map(self._led_by, self._runs(holdings))]))
 

@@ -6,7 +6,7 @@ Ties follow the data flow and never an alias: one `#shared` may serve unrelated 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -46,7 +46,8 @@ class Web(Generic[Encoding]):
         """Every leader's encoding, given some. Raises LayoutError if the links cannot all hold."""
         known, count = dict(seeds), 0
         ends = [(self.leaders[link.source], self.leaders[link.target], link) for link in self.links]
-        while count < (count := len(known)):
+        while count < len(known):
+            count = len(known)
             for source, target, link in ends:
                 if source in known and target not in known:
                     known[target] = link.forward(known[source])
@@ -58,6 +59,9 @@ class Web(Generic[Encoding]):
             if not agree(link.target, link.forward(known[source]), known[target]):
                 raise LayoutError("two views need different layouts")
         return known
+
+    def first(self, op_names: Container[str]) -> Operation | None:
+        return next((op for op in self.ops if op.name in op_names), None)
 
     def outside_argument(self) -> SSAValue | None:
         """An argument that no call passes. Its type is part of the kernel's interface."""

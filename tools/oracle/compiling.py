@@ -1,0 +1,86 @@
+"""Whole compilations, down to the code object. Only the worker imports this."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+import gfxlds
+from tools.corpus.kernels import GROUPS, cases, portable_ttgir
+
+
+@contextmanager
+def _own_cache() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TRITON_CACHE_DIR"] = str(Path(folder, "cache"))
+        yield Path(folder)
+
+
+def _case(name: str) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    return next(found[name] for group in GROUPS if name in (found := cases(group)))
+
+
+def _compile(kernel: Any, arguments: dict[str, Any], options: dict[str, Any]) -> Any:
+    return gfxlds.compile_kernel(kernel, arguments, **options)
+
+
+def _summary(compiled: Any) -> dict[str, Any]:
+    assert compiled.asm["hsaco"]
+    return {"lds_bytes": compiled.metadata.shared, "ttgir": portable_ttgir(compiled)}
+
+
+def lds_bytes(text: str) -> int:
+    """Compile TTGIR exactly as it is written, and say how much LDS the code object asks for."""
+    with _own_cache() as folder:
+        (path := folder / "kernel.ttgir").write_text(text)
+        return triton.compile(str(path), target=GPUTarget("hip", "gfx1250", 32)).metadata.shared
+
+
+def with_layouts(name: str, gluon: str, parameters: dict[str, str]) -> dict[str, Any]:
+    """Compile a corpus kernel with some of its constexprs taken from a piece of Gluon."""
+    kernel, arguments, options = _case(name)
+    with _own_cache() as folder:
+        (path := folder / "layouts.py").write_text(gluon)
+        defined = runpy.run_path(str(path))
+        chosen = {parameter: defined[variable] for parameter, variable in parameters.items()}
+        return _summary(_compile(kernel, arguments | chosen, options))
+
+
+def from_source(source: str, kernel: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Compile a kernel of a Python module with four warps."""
+    with _own_cache() as folder:
+        (path := folder / "kernel.py").write_text(source)
+        function = runpy.run_path(str(path))[kernel]
+        return _summary(_compile(function, arguments, {"num_warps": 4}))
+
+
+def overridden(name: str, text: str) -> dict[str, Any]:
+    """Compile a corpus kernel by the steps in docs/tuning.md: dump, replace, override."""
+    with _own_cache() as folder:
+        dumps = folder / "dumps"
+        os.environ.update(TRITON_ALWAYS_COMPILE="1", TRITON_KERNEL_DUMP="1")
+        os.environ.update(TRITON_DUMP_DIR=str(dumps))
+        _compile(*_case(name))
+        (dump,) = dumps.glob("*/*.ttgir")
+        target = folder / "tuned" / dump.relative_to(dumps)
+        target.parent.mkdir(parents=True)
+        target.write_text(text)
+        os.environ.update(TRITON_KERNEL_DUMP="0", TRITON_KERNEL_OVERRIDE="1")
+        os.environ.update(TRITON_OVERRIDE_DIR=str(folder / "tuned"))
+        return _summary(_compile(*_case(name)))
+
+
+def overridden_by_option(name: str, text: str) -> dict[str, Any]:
+    """Compile a corpus kernel with the launch option `ir_override`."""
+    kernel, arguments, options = _case(name)
+    with _own_cache() as folder:
+        (path := folder / "tuned.ttgir").write_text(text)
+        return _summary(_compile(kernel, arguments, options | {"ir_override": str(path)}))
