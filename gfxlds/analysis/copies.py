@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.diagnostics import InputError
 from gfxlds.dialects import amdg, ttg
@@ -15,7 +16,8 @@ from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
 from gfxlds.dialects.types import TensorDescType
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
-from gfxlds.transfer.indexed import IndexedPlan, atomic_mnemonic, plan_indexed
+from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic
+from gfxlds.transfer.indexed import IndexedPlan, plan_indexed
 from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
 from gfxlds.transfer.repack import plan_repack
 from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
@@ -107,6 +109,15 @@ def async_copy(op: AsyncOp) -> AsyncCopy:
     pointers, memdesc = async_sides(op)
     is_load = isinstance(op, ttg.AsyncCopyGlobalToLocalOp)
     return AsyncCopy(is_load, tensor_layout(pointers.type), memdesc_of(memdesc))
+
+
+def contiguity_of(op: AsyncOp, known: Contiguity) -> int:
+    """The op's own hint, or what can be proved if that is more."""
+    pointers, memdesc = async_sides(op)
+    hint = max(op.contiguity.value.data if op.contiguity else 1, 1)
+    if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
+        return hint
+    return max(hint, known.run_elements(pointers, op.mask))
 
 
 def selected_async(op: AsyncOp, target: Target) -> AsyncPlan:

@@ -7,15 +7,15 @@ Where a path cannot be followed it is taken to issue nothing more, which waits t
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count as serial_numbers
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from gfxlds.analysis.first_iteration import constant_of
 
-Weigh = Callable[[Operation], int]
-"""The instructions that an op adds to the counter."""
+Counts = Mapping[Operation, int]
+"""The instructions that each copy adds to the counter."""
 
 _Point = tuple[Block, Operation | None]
 """Just after an op; or, with None, at the start of the block."""
@@ -24,7 +24,7 @@ _MAX_UNITS = 1024
 
 
 def after_last(
-    wait: Operation, units: int, weigh: Weigh, is_unit: Callable[[Operation], bool], most: int
+    wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], most: int
 ) -> int:
     """The instructions since the last `units` ops or groups began, and at most `most`.
 
@@ -38,17 +38,18 @@ def after_last(
         total, _, wanted, (block, op) = heapq.heappop(heap)
         if wanted <= 0 or total >= most:
             return min(total, most)
+        if (wanted, (block, op)) in seen:
+            continue
+        seen.add((wanted, (block, op)))
         while op is not None and wanted and not _has_control_flow(op):
-            total, wanted, op = total + weigh(op), wanted - is_unit(op), op.prev_op
+            total, wanted, op = total + counts.get(op, 0), wanted - is_unit(op), op.prev_op
         points = [(block, op)] if not wanted else _before(block, op)
         if points is None:
             return 0
         if not points:  # the start of the function
             wanted, points = 0, [(block, None)]
         for point in points:
-            if not wanted or (wanted, point) not in seen:
-                seen.add((wanted, point))
-                heapq.heappush(heap, (total, next(serial), wanted, point))
+            heapq.heappush(heap, (total, next(serial), wanted, point))
     return 0
 
 
@@ -78,7 +79,7 @@ def _before(block: Block, op: Operation | None) -> list[_Point] | None:
             return None
 
 
-def after_tokens(wait: Operation, tokens: Sequence[SSAValue], weigh: Weigh) -> int:
+def after_tokens(wait: Operation, tokens: Sequence[SSAValue], counts: Counts) -> int:
     """The instructions since the newest of the ops that made these tokens."""
     serial = serial_numbers()
     heap: list[tuple[int, int, SSAValue | None, Operation]]
@@ -90,7 +91,7 @@ def after_tokens(wait: Operation, tokens: Sequence[SSAValue], weigh: Weigh) -> i
             return total
         if (token, user) not in seen:
             seen.add((token, user))
-            for more, source, at in _token_sources(token, user, weigh):
+            for more, source, at in _token_sources(token, user, counts):
                 heapq.heappush(
                     heap, (0 if more is None else total + more, next(serial), source, at)
                 )
@@ -98,7 +99,7 @@ def after_tokens(wait: Operation, tokens: Sequence[SSAValue], weigh: Weigh) -> i
 
 
 def _token_sources(
-    token: SSAValue, user: Operation, weigh: Weigh
+    token: SSAValue, user: Operation, counts: Counts
 ) -> Iterator[tuple[int | None, SSAValue | None, Operation]]:
     """One step back: the instructions passed, and the token before it, if it is carried."""
     home = token.op.parent if isinstance(token, OpResult) else token.owner
@@ -108,31 +109,31 @@ def _token_sources(
         if outer is None or user.parent is None or outer.name == "tt.func":
             yield None, None, user
             return
-        passed, user = passed + _between(user.parent.first_op, user, weigh), outer
+        passed, user = passed + _between(user.parent.first_op, user, counts), outer
     if isinstance(token, OpResult):
-        yield passed + _between(token.op.next_op, user, weigh), None, user
+        yield passed + _between(token.op.next_op, user, counts), None, user
         return
     assert isinstance(token, BlockArgument)
     loop, end = token.block.parent_op(), token.block.last_op
     if loop is None or end is None or loop.name != "scf.for":
         yield None, None, user
         return
-    passed += _between(token.block.first_op, user, weigh)
+    passed += _between(token.block.first_op, user, counts)
     yield passed, loop.operands[2 + token.index], loop
     yield passed, end.operands[token.index - 1], end
 
 
-def _between(op: Operation | None, stop: Operation | None, weigh: Weigh) -> int:
+def _between(op: Operation | None, stop: Operation | None, counts: Counts) -> int:
     """The fewest instructions from `op` up to `stop`."""
     total = 0
     while op is not None and op is not stop:
         if op.name == "scf.if":
             arms = (region.first_block for region in op.regions)
-            total += min(_between(arm.first_op, None, weigh) if arm else 0 for arm in arms)
+            total += min(_between(arm.first_op, None, counts) if arm else 0 for arm in arms)
         elif op.name == "scf.for":
-            total += _known_trips(op) * _between(op.regions[0].block.first_op, None, weigh)
+            total += _known_trips(op) * _between(op.regions[0].block.first_op, None, counts)
         else:
-            total += weigh(op)
+            total += counts.get(op, 0)
         op = op.next_op
     return total
 

@@ -10,7 +10,7 @@ from gfxlds.assembly.registers import Register, Registers
 from gfxlds.assembly.spelling import Line, Spellings, mnemonic_of
 from gfxlds.dialects.gfx1250 import lanes, tdm
 from gfxlds.layout import gf2
-from gfxlds.transfer.indexed import CAS_LOOP
+from gfxlds.target.copies import CAS_LOOP
 
 _GROUPS = (0, 4), (4, 8), (12, 4), (16, 4)
 """The first SGPR and the size of each operand of a tensor instruction."""

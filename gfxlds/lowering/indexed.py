@@ -63,12 +63,8 @@ def _addresses(lowering: Lowering, op: copies.IndexedOp, plan: IndexedPlan) -> I
     for register, index in zip(gf2.images(plan.registers), indices):
         fixed = alu.xor(thread, gf2.apply(access.cvt.columns("register"), register))
         offset = alu.xor(fixed, alu.linear(lambda index=index: index, plan.index_places))
-        partition: Word = 0
-        if access.partitions > 1:
-            partition = alu.shift(offset, -access.offset_bits)
-            offset = alu.mask(offset, (1 << access.offset_bits) - 1)
         padded = byte_offset(alu, offset, memdesc.padding, memdesc.element_bytes)
-        yield reference.address(alu, partition, padded)
+        yield reference.address(alu, 0, padded)
 
 
 def _update(

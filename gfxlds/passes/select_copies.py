@@ -12,18 +12,18 @@ from gfxlds.analysis import copies, waits
 from gfxlds.analysis.accesses import NOT_ANALYSED
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.analysis.routes import pointees_of
+from gfxlds.analysis.routes import memdesc_of, pointees_of
 from gfxlds.diagnostics import Diagnostic, emit
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
-from gfxlds.dialects.gfx1250.plan import PlanAttr
 from gfxlds.layout.linear import LayoutError
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
 from gfxlds.transfer import tdm_checks
+from gfxlds.transfer.indexed import indexed_problems
 from gfxlds.transfer.lanes import async_problems, plan_async
 from gfxlds.transfer.problem import Problem, first_error
 from gfxlds.transfer.tdm import plan_tdm, split_as_triton
@@ -40,8 +40,7 @@ def select_copies(ops: Iterable[Operation], first: FirstIteration, target: Targe
             selector.select(op)
     # A wait in a loop counts copies that come after it in the text.
     for wait in pending:
-        count = min(max(_outstanding(wait, target), 0), target.max_wait_count)
-        wait.attributes[copies.OUTSTANDING] = integer_attr(count, i32)
+        selector.count(wait)
 
 
 _NAMES = frozenset(
@@ -57,6 +56,8 @@ _NAMES = frozenset(
 class _Selector:
     def __init__(self, first: FirstIteration, target: Target) -> None:
         self.first, self.target, self.contiguity = first, target, Contiguity()
+        self.tensor_counts: dict[Operation, int] = {}
+        self.async_counts: dict[Operation, int] = {}
 
     def select(self, op: Operation) -> None:
         for stale in (NOT_ANALYSED, copies.ISSUES):
@@ -84,7 +85,9 @@ class _Selector:
             copies.record(op, 1, copies.BARRIER_MNEMONICS[type(op)])
             if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
                 message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
-                yield Problem("barrier-count", message, "arrive with a count of 1")
+                yield Problem(
+                    "barrier-count", message, "let each thread arrive with a smaller count"
+                )
         else:
             message = f"{self.target.name} has no buffer load to LDS"
             yield Problem("unsupported-op", message, "use async_copy.global_to_shared, or TDM")
@@ -107,6 +110,7 @@ class _Selector:
             count, signals = max(plan.count for plan in plans), copies.signalled_barrier(op)
             for plan in plans:
                 problems += tdm_checks.plan_problems(plan, signals is not None, self.target)
+        self.tensor_counts[op] = count
         copies.record(op, count, members[0].copy.mnemonic)
         return problems
 
@@ -116,20 +120,18 @@ class _Selector:
         return any(each.view.origin or not each.allocation for each in pointees)
 
     def _async(self, op: copies.AsyncOp) -> Sequence[Problem]:
-        copy, (pointers, _) = copies.async_copy(op), copies.async_sides(op)
-        contiguity = max(op.contiguity.value.data if op.contiguity else 1, 1)
-        if contiguity * copy.memdesc.element_bytes < copy.contiguity:
-            contiguity = max(contiguity, self.contiguity.run_elements(pointers, op.mask))
-        copy = replace(copy, contiguity=contiguity)
+        copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
         problems = async_problems(copy, self.target)
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
             copies.record(op, chosen.count, chosen.mnemonic, chosen.plan)
+            # A warp that only repeats another may skip the copy, so no wait can count on it.
+            self.async_counts[op] = 0 if copy.idle_bits("warp") else chosen.count
         return problems
 
     def _indexed(self, op: copies.IndexedOp) -> Iterator[Problem]:
         copies.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
-        yield from ()
+        return indexed_problems(memdesc_of(op.operands[0]))
 
     def _repack(self, op: amdg.LocalLoadPackedTransposedOp) -> Iterator[Problem]:
         plan = copies.repack_plan(op, self.target)
@@ -155,38 +157,26 @@ class _Selector:
                 "warning",
             )
 
+    def count(self, wait: copies.WaitOp) -> None:
+        count = min(max(self._outstanding(wait), 0), self.target.max_wait_count)
+        wait.attributes[copies.OUTSTANDING] = integer_attr(count, i32)
 
-def _outstanding(wait: copies.WaitOp, target: Target) -> int:
-    match wait:
-        case amdg.AsyncWaitOp():
-            return wait.num_inst.value.data
-        case amdg.AsyncTDMIntrinsicWaitOp():
-            return wait.count.value.data
-        case amdg.AsyncTDMWaitOp():
-            weigh, is_unit, units = _tdm_instructions, _is_tdm, wait.num.value.data
-        case ttg.AsyncWaitOp():
-            # The oldest group that may be pending began at the commit before its own.
-            weigh, is_unit, units = _async_instructions, _is_commit, wait.num.value.data + 1
-    if wait.operands:
-        return waits.after_tokens(wait, tuple(wait.operands), weigh)
-    return waits.after_last(wait, units, weigh, is_unit, target.max_wait_count)
-
-
-def _issued(op: Operation, kind: str) -> int:
-    choice = op.attributes.get(copies.ISSUES)
-    return choice.data.count if isinstance(choice, PlanAttr) and kind in choice.data.mnemonic else 0
-
-
-def _tdm_instructions(op: Operation) -> int:
-    return _issued(op, "tensor_") if op.attributes else 0
-
-
-def _async_instructions(op: Operation) -> int:
-    return _issued(op, "_lds_b") if op.attributes else 0
-
-
-def _is_tdm(op: Operation) -> bool:
-    return _tdm_instructions(op) > 0
+    def _outstanding(self, wait: copies.WaitOp) -> int:
+        match wait:
+            case amdg.AsyncWaitOp():
+                return wait.num_inst.value.data
+            case amdg.AsyncTDMIntrinsicWaitOp():
+                return wait.count.value.data
+            case amdg.AsyncTDMWaitOp():
+                counts, is_unit = self.tensor_counts, self.tensor_counts.__contains__
+                units = wait.num.value.data
+            case ttg.AsyncWaitOp():
+                counts, is_unit = self.async_counts, _is_commit
+                # The oldest group that may be pending began at the commit before its own.
+                units = wait.num.value.data + 1
+        if wait.operands:
+            return waits.after_tokens(wait, tuple(wait.operands), counts)
+        return waits.after_last(wait, units, counts, is_unit, self.target.max_wait_count)
 
 
 def _is_commit(op: Operation) -> bool:

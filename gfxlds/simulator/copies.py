@@ -30,12 +30,14 @@ if TYPE_CHECKING:
 _MAX_RUN_BYTES = 256
 
 
-def _receive(machine: Machine, addresses: Array, width_bytes: int, on: Array, masks: Any) -> Array:
+def _receive(
+    machine: Machine, addresses: Array, width_bytes: int, on: Any, masks: Array | None
+) -> Array:
     """Load [workgroup, ..., byte]. The workgroups of one multicast mask share a single read."""
     if masks is None:
         return machine.memory.load_bytes(addresses, width_bytes, on)
     ids = np.arange(machine.workgroups)
-    each = np.broadcast_to(word(masks), (len(ids), 1, 1)).ravel().tolist()
+    each = masks[:, 0].tolist()
     readers = np.array([(mask & -mask).bit_length() - 1 for mask in each])
     on = np.broadcast_to(on, addresses.shape)
     # Workgroups that differ in what they ask for cannot be served together.
@@ -60,7 +62,7 @@ def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: W
     pointers, on = cells.view("<i8")[..., 0] + offset, lanes_on(lds)
     observe(machine, op, [lds], warps)
     if op.INSTRUCTION.direction == "store":
-        masks = operands[2] if op.multicast else None
+        masks = _by_warp(machine, operands[2], warps) if op.multicast else None
         active = np.True_ if on is None else on
         machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
     else:
@@ -109,7 +111,9 @@ def _move_tile(
     addresses = addresses.reshape(machine.workgroups, -1)
     wanted = (inside.reshape(*active.shape, -1) & active[..., None]).reshape(addresses.shape)
     if isinstance(op, tdm.TensorLoadOp):
-        cells = _receive(machine, addresses, size, wanted, tile.values.get(tile.op.multicast))
+        multicast = tile.op.multicast
+        masks = _by_warp(machine, tile.values[multicast], warps) if multicast else None
+        cells = _receive(machine, addresses, size, wanted, masks)
         lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES)
         on = None if active.all() else np.repeat(active, lds.shape[1] // warps.count, axis=1)
         machine.lds.write(lds, cells.reshape(*lds.shape, width), on)

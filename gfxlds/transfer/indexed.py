@@ -2,38 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.access import Access
 from gfxlds.transfer.cluster import redundant_bits
-
-CAS_LOOP = "ds_cmpstore_rtn_b32"
-"""What an atomic update becomes where no instruction has its operation and width."""
-
-_ATOMICS = {
-    "add": "add_u", "and": "and_b", "or": "or_b", "xor": "xor_b", "fadd": "add_f",
-    "max": "max_i", "min": "min_i", "umax": "max_u", "umin": "min_u", "exch": "storexchg_b",
-}  # fmt: skip
-
-
-def atomic_mnemonic(operation: str, element_bits: int, returns: bool) -> str:
-    if element_bits < 32:
-        return CAS_LOOP
-    verb, kind = _ATOMICS[operation].split("_")
-    return f"ds_{verb}{'_rtn' * (returns or operation == 'exch')}_{kind}{element_bits}"
-
-
-ATOMIC_MNEMONICS = tuple(
-    dict.fromkeys(
-        atomic_mnemonic(operation, bits, returns)
-        for operation in _ATOMICS
-        for bits in (16, 32, 64)
-        for returns in (False, True)
-    )
-)
+from gfxlds.transfer.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -68,6 +46,15 @@ class IndexedPlan:
         """The bits of a lane id and of a warp id that only repeat another thread."""
         register, lane, warp = map(self.indices.columns, ("register", "lane", "warp"))
         return redundant_bits(lane, register), redundant_bits(warp, register + lane)
+
+
+def indexed_problems(memdesc: MemDesc) -> Iterator[Problem]:
+    if isinstance(memdesc.encoding, Partitioned):
+        yield Problem(
+            "indexed-partitioned",
+            "Triton cannot gather from, scatter to or update a partitioned buffer",
+            "give this buffer the layout of its pieces, with no partitions",
+        )
 
 
 def plan_indexed(indices: LinearLayout, memdesc: MemDesc, axis: int) -> IndexedPlan:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
@@ -12,12 +12,10 @@ from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.access import Access
 from gfxlds.selection.divide import distinct_registers, plan_with
 from gfxlds.selection.plan import Plan, Rejection
-from gfxlds.target import Instruction, Target
+from gfxlds.target import Target
+from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction
 from gfxlds.transfer.cluster import Multicast, redundant_bits
 from gfxlds.transfer.problem import Problem, first_error
-
-LOAD_BYTES = (16, 8, 4)
-STORE_BYTES = (16, 8, 4, 1)
 
 
 @dataclass(frozen=True)
@@ -72,14 +70,6 @@ class AsyncPlan:
         return self.plan.instruction.mnemonic
 
 
-def async_instructions(target: Target) -> list[Instruction]:
-    loads = [each for each in target.plain("store") if each.bytes in LOAD_BYTES]
-    stores = [each for each in target.plain("load") if each.bytes in STORE_BYTES]
-    return [_instruction(each, False) for each in loads + stores] + [
-        _instruction(each, True) for each in loads
-    ]
-
-
 def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
     """The widest run that both sides allow, with the reasons against wider ones.
 
@@ -88,7 +78,7 @@ def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
     access, size = copy.access, copy.memdesc.element_bytes
     rejections: list[Rejection] = []
     for like in target.plain(access.direction):
-        instruction = _instruction(like, copy.multicast.recipients > 1)
+        instruction = async_instruction(like, copy.multicast.recipients > 1)
         if like.bytes > copy.contiguity * size:
             reason = f"its pointers and mask hold together for only {copy.contiguity * size} bytes"
             outcome = Rejection(instruction.mnemonic, reason)
@@ -98,21 +88,6 @@ def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
             return AsyncPlan(copy, replace(outcome, rejections=tuple(rejections)))
         rejections.append(outcome)
     raise LayoutError(f"no instruction copies {8 * size}-bit elements")
-
-
-@cache
-def _instruction(like: Instruction, is_multicast: bool) -> Instruction:
-    """Its LDS side is taken to be that of the DS instruction of the same width.
-
-    Its offset field would move the global address too, so it goes unused.
-    """
-    bits = 8 * like.bytes
-    if like.direction == "store":
-        mnemonic = f"{'cluster' if is_multicast else 'global'}_load_async_to_lds_b{bits}"
-    else:
-        mnemonic = f"global_store_async_from_lds_b{bits if like.bytes in STORE_BYTES else 8}"
-    banking = replace(like.banking, evidence="assumed")
-    return replace(like, mnemonic=mnemonic, banking=banking, max_offset=0)
 
 
 def async_problems(copy: AsyncCopy, target: Target) -> list[Problem]:

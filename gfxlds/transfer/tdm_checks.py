@@ -13,7 +13,6 @@ from gfxlds.layout.shared import (
     SharedEncoding,
     SharedLinear,
     Swizzled,
-    padding_of,
 )
 from gfxlds.target import Target
 from gfxlds.transfer.problem import Problem, first_error
@@ -29,6 +28,7 @@ from gfxlds.transfer.tdm import (
     split_as_triton,
 )
 
+_DWORD_BYTES = 4
 _MAX_HINTED_WARPS = 16
 _FUSED_MEMBERS = range(2, 4 + 1)
 _PLAIN = "use a padded layout, or a swizzled one with max_phase=1"
@@ -121,6 +121,13 @@ def _encoding(copy: TdmCopy) -> Iterator[Problem]:
                 f"a TDM {copy.kind} cannot use a partitioned buffer: only plain TDM loads can",
                 "give this buffer the layout of its pieces, with no partitions",
             )
+        elif copy.memdesc.shape[encoding.dim - encoding.rank] < encoding.pieces:
+            yield Problem(
+                "tdm-partitioned",
+                f"Triton cuts this subslice into {encoding.pieces} pieces of its own, and it is "
+                "too short for that",
+                "load the whole buffer",
+            )
         elif copy.warps < encoding.partitions:
             yield Problem(
                 "tdm-partitioned",
@@ -146,24 +153,14 @@ def _encoding(copy: TdmCopy) -> Iterator[Problem]:
 
 
 def _padding(copy: TdmCopy) -> Iterator[Problem]:
-    padding, size = padding_of(copy.memdesc.encoding), copy.memdesc.element_bytes
+    padding = copy.memdesc.padding
     if len(padding) > 1:
         message = f"TDM has one pad rule, but the layout has {len(padding)}"
         yield Problem("tdm-two-pads", message, "keep one interval:+pad pair")
     if len(padding) != 1:
         return
     ((interval, pad),) = padding
-    intervals = INTERVAL_BYTES
-    if not copy.is_load:  # it ignores the rule, but Triton encodes one whose pad is a dword or more
-        intervals = range(4, intervals.stop if pad * size >= 4 else interval * size + 1)
-    if interval * size not in intervals:
-        yield _out_of_range("tdm-pad-interval", "pad interval", interval, INTERVAL_BYTES, size)
-    if copy.is_load and pad * size not in PAD_BYTES:
-        problem = _out_of_range("tdm-pad-amount", "pad", pad, PAD_BYTES, size)
-        is_checked = copy.kind == "load" and isinstance(copy.memdesc.encoding, Padded)
-        is_met = 1 << len(split_as_triton(copy).tile) > interval
-        is_harmful = is_met or (is_checked and pad * size < PAD_BYTES.start)
-        yield problem if is_harmful else replace(problem, severity="warning")
+    yield from _pad_ranges(copy, interval, pad)
     row = tiling.shape_per_cta(copy.memdesc.shape, copy.memdesc.encoding.cga)[-1]
     if (interval != row and not copy.is_load) or (interval > row and copy.kind == "gather"):
         yield Problem(
@@ -172,6 +169,26 @@ def _padding(copy: TdmCopy) -> Iterator[Problem]:
             f"row, but rows have {row} elements and the pad interval is {interval}",
             f"set the interval to {row}",
         )
+
+
+def _pad_ranges(copy: TdmCopy, interval: int, pad: int) -> Iterator[Problem]:
+    """A rule that Triton encodes wrongly does no harm to a tile that ends before the first pad."""
+    size = copy.memdesc.element_bytes
+    interval_bytes, pad_bytes = interval * size, pad * size
+    is_met = copy.is_load and 1 << len(split_as_triton(copy).tile) > interval
+    is_verified = copy.kind == "load" and isinstance(copy.memdesc.encoding, Padded)
+    if interval_bytes not in INTERVAL_BYTES:
+        problem = _out_of_range("tdm-pad-interval", "pad interval", interval, INTERVAL_BYTES, size)
+        is_long = interval_bytes > INTERVAL_BYTES[-1]
+        aborts = pad_bytes >= _DWORD_BYTES if is_long else interval_bytes < _DWORD_BYTES
+        if aborts or is_met or (is_verified and not is_long):
+            yield problem
+        elif copy.is_load:
+            yield replace(problem, severity="warning")
+    if copy.is_load and pad_bytes not in PAD_BYTES:
+        problem = _out_of_range("tdm-pad-amount", "pad", pad, PAD_BYTES, size)
+        is_refused = is_verified and pad_bytes < PAD_BYTES[0]
+        yield problem if is_met or is_refused else replace(problem, severity="warning")
 
 
 def _out_of_range(code: str, what: str, elements: int, legal: range, size: int) -> Problem:
@@ -199,6 +216,9 @@ def _hint(copy: TdmCopy) -> Iterator[Problem]:
     elif isinstance(encoding, Partitioned) and len(chosen) < encoding.pieces:
         cause = f"must name a warp for each of the buffer's {encoding.pieces} pieces"
         fix = "name more warps, or drop the hint"
+    elif len(chosen) > (busy := copy.warps >> split_as_triton(copy).idle_bits.bit_count()):
+        cause = f"names {len(chosen)} warps, but the block splits over only {busy}"
+        fix = f"name {busy} warps"
     else:
         return
     yield Problem("tdm-warp-hint", f"warp_used_hint = {hint:#b} {cause}", fix)
@@ -236,28 +256,45 @@ def _rows(copy: TdmCopy, rows: Rows) -> Iterator[Problem]:
 
 def _order(copy: TdmCopy, may_be_offset: bool) -> Iterator[Problem]:
     """Triton writes each warp's tile to consecutive offsets, wherever its elements belong."""
-    memdesc = copy.memdesc
-    is_slice = memdesc.shape[-memdesc.encoding.rank :] != memdesc.tile_shape
-    whole = TdmCopy("load", MemDesc(memdesc.tile_shape, 8, memdesc.encoding), 1)
-    stated = [dim for dim in memdesc.encoding.order if memdesc.tile_shape[dim] > 1]
-    if stated != sorted(stated, reverse=True) or not (
-        _is_dense(copy) or (is_slice and _is_dense(whole))
-    ):
-        order = list(reversed(range(memdesc.encoding.rank)))
+    memdesc, encoding = copy.memdesc, copy.memdesc.encoding
+    whole = copy
+    if memdesc.is_subslice:
+        whole = TdmCopy("load", MemDesc(memdesc.tile_shape, memdesc.element_bits, encoding), 1)
+    share = tiling.shape_per_cta(memdesc.tile_shape, encoding.cga)
+    stated = [dim for dim in encoding.order if share[dim] > 1 or copy.kind == "gather"]
+    if stated != sorted(stated, reverse=True) or not (_is_dense(copy) or _is_dense(whole)):
         yield Problem(
             "tdm-not-row-major",
             "TDM lays rows end to end in LDS, but this layout does not: "
-            f"its order is {list(memdesc.encoding.order)}",
-            f"use order={order}, and permute the buffer where it is read",
+            f"its order is {list(encoding.order)}",
+            f"use order={list(reversed(range(encoding.rank)))}, and permute the buffer where it "
+            "is read",
         )
-    elif is_slice and (may_be_offset or not _is_dense(copy)):
+    elif memdesc.is_subslice and (may_be_offset or not _survives_slicing(copy)):
         yield Problem(
             "tdm-subslice",
-            "Triton 3.9.0 drops the origin of a subslice under TDM, and so uses the wrong bytes; "
-            "gfxlds lowers the copy as written",
+            "Triton 3.9.0 drops the origin and the pitch of a subslice under TDM, and so uses the "
+            "wrong bytes; gfxlds lowers the copy as written",
             "give the buffer a leading dimension, and pick the part with index()",
             "warning",
         )
+
+
+def _survives_slicing(copy: TdmCopy) -> bool:
+    """Whether Triton finds a subslice that starts at 0. It may take it for a whole buffer."""
+    memdesc = copy.memdesc
+    if isinstance(memdesc.encoding, Partitioned) and split_as_triton(copy).count > 1:
+        return False
+    if copy.rows:
+        return all(bit == place for bit, place in copy.places.items())
+    if copy.is_load and not memdesc.padding:
+        alone = TdmCopy("load", replace(memdesc, alloc_shape=()), 1)
+        return _is_dense(copy) and _partitions_and_offsets(copy) == _partitions_and_offsets(alone)
+    return _is_dense(copy)
+
+
+def _partitions_and_offsets(copy: TdmCopy) -> list[tuple[int, int]]:
+    return [divmod(place, copy.memdesc.slot_elements) for place in copy.places.values()]
 
 
 def _fits_once(copy: TdmCopy) -> bool:

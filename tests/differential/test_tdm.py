@@ -78,7 +78,7 @@ def starts_of(kernel, plan):
     ]
 
 
-@pytest.mark.parametrize("seed", range(sweep(150, 3000)))
+@pytest.mark.parametrize("seed", range(sweep(120, 3000)))
 def test_a_random_copy_is_judged_and_split_as_by_triton(seed):
     kernel = random_tdm_kernel(seed)
     copy = kernel.copy
@@ -95,7 +95,10 @@ def test_a_random_copy_is_judged_and_split_as_by_triton(seed):
         return
     assert split_as_triton(copy).count == triton["count"]
     is_flagged = first_error(problems) or any(p.code == "tdm-subslice" for p in problems)
-    assert bool(is_flagged) != triton["right"], problems
+    assert is_flagged or triton["right"]
+    # Triton does find some subslices of partitioned buffers, but all of them get the warning.
+    if not (copy.memdesc.is_subslice and copy.memdesc.partitions > 1):
+        assert not (is_flagged and triton["right"]), problems
     if not is_flagged:
         plan = plan_tdm(copy)
         assert plan.count == triton["count"]

@@ -106,7 +106,7 @@ def _kernel(rng):
     cga = random_cga(rng, len(whole), launch)
     encoding = _encoding(rng, whole, cga, 0.35 if kind == "load" else 0.05)
     shape, offsets = whole, (0,) * len(whole)
-    if rng.random() < 0.15 and not cga:
+    if rng.random() < 0.25 and not cga:
         shape = tuple(max(size // rng.choice((1, 2, 2, 4)), 1) for size in whole)
         offsets = tuple(rng.randrange(size // part) * part for size, part in zip(whole, shape))
     memdesc = MemDesc(shape, rng.choice((8, 16, 16, 32, 64)), encoding, whole)

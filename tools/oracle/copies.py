@@ -7,13 +7,15 @@ import sys
 from typing import Any
 
 import numpy as np
+from triton._C.libtriton import amd, ir
 
 from tools.oracle.addresses import SSA, Evaluator, lds_instructions
-from tools.oracle.questions import allocate, located, module_int, to_llvm_dialect
+from tools.oracle.questions import ARCH, allocate, located, module_int, parse, to_llvm_dialect
 
 TDM = re.compile(r"tensor\.(?:load\.to|store\.from)\.lds")
 ASYNC = re.compile(r"(?:global|cluster)\.(?:load|store)\.async\.(?:to|from)\.lds\.b\d+")
 WAIT = re.compile(r"s\.wait\.(?:tensor|async)cnt\D*(\d+)")
+COUNT = re.compile(r"_wait .*\b(?:num_inst|count) = (\d+)")
 
 
 class WorkgroupEvaluator(Evaluator):
@@ -95,6 +97,16 @@ def copies_in(text: str) -> dict[str, list[Any]]:
         for name, detail in instructions(cluster, code):
             found.setdefault(str(line), []).append([name.replace(".", "_"), detail])
     return found
+
+
+def wait_counts(text: str) -> dict[str, int]:
+    """By input line, the instructions that each wait leaves outstanding."""
+    module = parse(text)
+    manager = ir.pass_manager(module.context)
+    amd.passes.ttgpuir.add_update_async_wait_count(manager, ARCH)
+    manager.run(module, "count")
+    counts = ((line, COUNT.search(code)) for line, code in located(str(module)))
+    return {str(line): int(match[1]) for line, match in counts if match}
 
 
 def instructions(cluster: list[WorkgroupEvaluator], code: str) -> list[tuple[str, Any]]:

@@ -5,7 +5,7 @@ As in Triton's code, a lane is switched off by an address far beyond LDS, which 
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, SSAValue
@@ -18,8 +18,7 @@ from gfxlds.dialects.gfx1250.registers import VgprType, vgpr
 from gfxlds.dialects.kinds import I32, INTEGER_TENSOR, exactly, instance, mask_for, shaped_as
 from gfxlds.dialects.properties import ATOMIC_OP, INT, INT64, Keywords
 from gfxlds.target import GFX1250, Instruction
-from gfxlds.transfer.indexed import ATOMIC_MNEMONICS, atomic_mnemonic
-from gfxlds.transfer.lanes import async_instructions
+from gfxlds.target.copies import ATOMIC_MNEMONICS, async_instructions, atomic_mnemonic
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
 """The two reasons for a lane to be off. Either or both may be added to its address."""
@@ -36,7 +35,7 @@ _Op = TypeVar("_Op", bound=Op)
 
 
 def _member(base: type[_Op], mnemonic: str, syntax: str, **constants: Any) -> type[_Op]:
-    defined = define(f"gfx1250.{mnemonic}", syntax)(type(mnemonic, (base,), {}))
+    defined = define(f"gfx1250.{mnemonic}", syntax)(cast(type[_Op], type(mnemonic, (base,), {})))
     for name, value in constants.items():
         setattr(defined, name, value)
     return defined

@@ -1,0 +1,59 @@
+"""The instructions of asynchronous copies and of atomic updates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from gfxlds.target.record import Instruction, Target
+
+LOAD_BYTES = (16, 8, 4)
+STORE_BYTES = (16, 8, 4, 1)
+
+CAS_LOOP = "ds_cmpstore_rtn_b32"
+"""What an atomic update becomes where no instruction has its operation and width."""
+
+_ATOMICS = {
+    "add": "add_u", "and": "and_b", "or": "or_b", "xor": "xor_b", "fadd": "add_f",
+    "max": "max_i", "min": "min_i", "umax": "max_u", "umin": "min_u", "exch": "storexchg_b",
+}  # fmt: skip
+
+
+def atomic_mnemonic(operation: str, element_bits: int, returns: bool) -> str:
+    if element_bits < 32:
+        return CAS_LOOP
+    verb, kind = _ATOMICS[operation].split("_")
+    return f"ds_{verb}{'_rtn' * (returns or operation == 'exch')}_{kind}{element_bits}"
+
+
+ATOMIC_MNEMONICS = tuple(
+    dict.fromkeys(
+        atomic_mnemonic(operation, bits, returns)
+        for operation in _ATOMICS
+        for bits in (16, 32, 64)
+        for returns in (False, True)
+    )
+)
+
+
+def async_instructions(target: Target) -> list[Instruction]:
+    loads = [each for each in target.plain("store") if each.bytes in LOAD_BYTES]
+    stores = [each for each in target.plain("load") if each.bytes in STORE_BYTES]
+    return [async_instruction(each, False) for each in loads + stores] + [
+        async_instruction(each, True) for each in loads
+    ]
+
+
+@cache
+def async_instruction(like: Instruction, is_multicast: bool) -> Instruction:
+    """Its LDS side is taken to be that of the DS instruction of the same width.
+
+    Its offset field would move the global address too, so it goes unused.
+    """
+    bits = 8 * like.bytes
+    if like.direction == "store":
+        mnemonic = f"{'cluster' if is_multicast else 'global'}_load_async_to_lds_b{bits}"
+    else:
+        mnemonic = f"global_store_async_from_lds_b{bits if like.bytes in STORE_BYTES else 8}"
+    banking = replace(like.banking, evidence="assumed")
+    return replace(like, mnemonic=mnemonic, banking=banking, max_offset=0)

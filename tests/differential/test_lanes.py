@@ -1,0 +1,86 @@
+"""Async copies, waits, indexed accesses and 4-bit loads: legality and counts, against Triton's."""
+
+from collections import Counter
+
+import pytest
+
+import gfxlds
+from gfxlds.analysis import copies
+from gfxlds.dialects.common import position_of
+from tests.differential.recorded import Recording
+from tests.generators import lanes
+from tests.support import dump, sweep
+from tools.oracle import TritonRefused
+
+TRITON = Recording("lanes")
+
+
+def counted(found):
+    """By line, a wait's count or the number of each instruction."""
+    return {
+        line: issued[0][1] if issued[0][0] == "wait" else Counter(name for name, _ in issued)
+        for line, issued in found.items()
+    }
+
+
+def wait_counts(report):
+    waits = (op for op in report.module.walk() if isinstance(op, copies.WaitOp))
+    return {str(position_of(op).line): copies.outstanding(op) for op in waits}
+
+
+def predicted(report):
+    found = wait_counts(report)
+    for row in report.accesses:
+        issued = dict(row.instructions)
+        for copy in row.copies:
+            issued |= copy.instructions
+        found[str(row.line)] = {"atomic": sum(issued.values())} if "atomic" in row.op else issued
+    return found
+
+
+@pytest.mark.parametrize("seed", range(sweep(30, 400)))
+@pytest.mark.parametrize("kind", ["async", "pointer", "indexed", "repack"])
+def test_a_random_op_is_refused_or_counted_as_by_triton(kind, seed):
+    text = getattr(lanes, f"random_{kind}_kernel")(seed)
+    report = gfxlds.analyze(text)
+    try:
+        triton = TRITON.call("tools.oracle.copies:copies_in", text, keep=counted)
+    except TritonRefused:
+        assert report.has_errors
+    else:
+        assert not report.has_errors
+        assert predicted(report) == triton
+
+
+def assert_waits_agree(text):
+    triton = TRITON.call("tools.oracle.copies:wait_counts", text)
+    assert triton
+    assert wait_counts(gfxlds.analyze(text)) == {line: min(n, 63) for line, n in triton.items()}
+
+
+@pytest.mark.parametrize("seed", range(sweep(40, 500)))
+def test_waits_in_random_control_flow(seed):
+    text = lanes.random_wait_kernel(seed)
+    try:
+        assert_waits_agree(text)
+    except TritonRefused:
+        # Triton follows a token round a loop for ever if no instruction lies on the way.
+        assert "scf.for" in text
+        assert wait_counts(gfxlds.analyze(text))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "blog_gemm_swizzled_partitioned",
+        "decode_gqa_triple_buffered",
+        "decode_paged_gather",
+        "gemm_async_copy_swizzled",
+        "gemm_warp_pipelined",
+        "matmul_descriptor",
+        "matmul_nt_bf16",
+        "matmul_persistent",
+    ],
+)
+def test_waits_in_real_kernels(name):
+    assert_waits_agree(dump(name).read_text())
