@@ -10,6 +10,7 @@ FINDINGS = {
     "lds-overflow": "The kernel needs more LDS than a workgroup can have.",
     "lds-headroom": "`optimize` placed the buffers in less LDS than Triton does.",
     "buffer-too-small": "Triton reserves fewer bytes for a buffer than its elements take.",
+    "slot-out-of-range": "A constant index is outside its ring of slots.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": "A partitioned layout costs LDS and removes no conflict.",
     "partition-layout-shape": "`partitionLayout` is larger than one piece, which wastes LDS.",

@@ -174,7 +174,9 @@ def _add_python(parser: ArgumentParser) -> None:
 
 
 def _add_gate(parser: ArgumentParser, about: str) -> None:
-    _add_repeated(parser, "--fail-on", _codes, "CODE,...", f"{about}; `warning` stands for all")
+    _add_repeated(
+        parser, "--fail-on", _codes, "CODE,...", f"{about}; a severity stands for all of its codes"
+    )
 
 
 def _add_repeated(parser: Any, flag: str, read: Any, metavar: str, about: str) -> None:

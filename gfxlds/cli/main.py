@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import sys
 from collections.abc import Sequence
 
 from gfxlds.cli import output
 from gfxlds.cli.arguments import parse_arguments
 
+_OBJECTS_PER_COLLECTION = 200_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return output.run_quietly(lambda: _run(sys.argv[1:] if argv is None else argv))
+    """Without `argv`, this is the process's entry point, and may set the process up."""
+    if argv is not None:
+        return output.run_quietly(lambda: _run(argv))
+    # Most of a run is imports. They make little garbage, and nothing here needs BLAS's threads.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    code = main(sys.argv[1:])
+    gc.freeze()  # spares the collections that Python makes as it exits
+    return code
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -14,7 +14,7 @@ from gfxlds.cli import output
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.terminal.page import DEFAULT_WIDTH, Page
 
-_WIDTHS = range(40, 120 + 1)
+_WIDTHS = range(60, 120 + 1)
 """Longer lines are hard to read, and tables cannot fold into shorter ones."""
 
 

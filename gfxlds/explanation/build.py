@@ -12,12 +12,14 @@ from gfxlds.analysis import copies
 from gfxlds.analysis.accesses import OpAccess, selected_accesses
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.routes import memdesc_of
+from gfxlds.cost.partitions import contended, partitions_touched
+from gfxlds.cost.traffic import Traffic
 from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.dialects import amdg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.types import MemDescType
 from gfxlds.explanation.fixes import Subject, find_fixes
-from gfxlds.explanation.records import Explanation, Fix, Layout, NoFix, Refusal, Transfer
+from gfxlds.explanation.records import Explanation, Fix, Layout, NoFix, Refusal, Transfer, WarpReach
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.view import View
 from gfxlds.report.findings import excess_cycles
@@ -106,7 +108,7 @@ def _with_failing_bases(plan: Plan) -> Plan:
 
 
 def _transfer(access: OpAccess, plan: Plan, view: View) -> Transfer:
-    steps = plan.derivation
+    steps, traffic = plan.derivation, traffic_of(plan, view)
     if access.staging:
         encoding, shared = None, access.staging.layout
     else:
@@ -131,8 +133,19 @@ def _transfer(access: OpAccess, plan: Plan, view: View) -> Transfer:
         reps=Layout.of(steps.reps),
         full_tile=steps.full_tile and Layout.of(steps.full_tile),
         addr_layout=Layout.of(steps.addr_layout),
-        first_addresses=tuple(traffic_of(plan, view).issue(0)[0].tolist()),
+        first_addresses=tuple(traffic.issue(0)[0].tolist()),
+        meeting=tuple(_meeting(traffic)),
     )
+
+
+def _meeting(traffic: Traffic) -> Iterator[WarpReach]:
+    clashes = contended(partitions_touched(traffic, GFX1250), GFX1250)
+    if not clashes.any():
+        return
+    for warp, starts in enumerate(traffic.issue(int(clashes.argmax())).tolist()):
+        ends = [start + traffic.instruction.bytes - 1 for start in starts]
+        touched = sorted({byte // GFX1250.partition_bytes for byte in starts + ends})
+        yield WarpReach(warp, warp % GFX1250.ports, min(starts), max(ends), tuple(touched))
 
 
 def _refusal(rejection: Rejection, element_bits: int) -> Refusal:

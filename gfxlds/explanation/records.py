@@ -39,6 +39,18 @@ class Refusal:
     """The first basis of `cvt` that forbids the division, and what it should be."""
 
 
+@dataclass(frozen=True, slots=True)
+class WarpReach:
+    """What one warp touches in one instruction."""
+
+    warp: int
+    port: int
+    """That of its SIMD pair."""
+    first_byte: int
+    last_byte: int
+    partitions: tuple[int, ...]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Transfer:
     """One movement between registers and LDS, from the two layouts to each lane's address."""
@@ -66,6 +78,8 @@ class Transfer:
     addr_layout: Layout
     first_addresses: tuple[int, ...]
     """The byte address that each lane of warp 0 gives its first instruction."""
+    meeting: tuple[WarpReach, ...]
+    """Each warp, in the first instruction that has a partition conflict; empty if none has."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -98,6 +98,6 @@ def _executions(report: Report) -> dict[int | None, int]:
     """How often each loop's body runs. A loop with no access of its own has no row."""
     runs: dict[int | None, int] = {}
     for loop in sorted(report.loops, key=lambda loop: loop.depth):
-        outer = runs.get(loop.parent_line, ASSUMED_TRIPS ** max(loop.depth - 1, 0))
+        outer = runs.get(loop.parent_line) or ASSUMED_TRIPS ** max(loop.depth - 1, 0)
         runs[loop.line] = outer * (ASSUMED_TRIPS if loop.trips is None else loop.trips)
     return runs

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -47,12 +49,21 @@ def parse_attribute(
     text: str, aliases: Mapping[str, Attribute] | None = None, filename: str = "<attribute>"
 ) -> Attribute:
     """Read one attribute or type, such as an encoding. It may name the given aliases."""
-    parser = TtgirParser(context(), upgraded(bare_text(text, filename), filename), filename)
+    text = upgraded(bare_text(text, filename), filename)
+    parser = TtgirParser(_with_encodings().clone(), text, filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
     attribute = _guarded(parser, parser.parse_attribute)
     if parser.peek():
         parser.expected("the end")
     return attribute
+
+
+@cache
+def _with_encodings() -> Context:
+    """Loading a dialect takes as long as reading an encoding, and copying a context does not."""
+    ctx = context()
+    ctx.load_registered_dialect("ttg")
+    return ctx
 
 
 def _guarded(parser: TtgirParser, parse: Callable[[], _T]) -> _T:

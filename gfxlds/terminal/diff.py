@@ -18,7 +18,7 @@ from gfxlds.terminal.wording import (
     SEVERITY_STYLES,
     add_basis,
     figure,
-    issued,
+    issued_briefly,
     numbered,
     short_op,
 )
@@ -91,7 +91,7 @@ def _buffer_cells(buffer: MapBuffer) -> tuple[Part, ...]:
 
 def _access_cells(row: AccessRow) -> tuple[Part, ...]:
     cycles = figure(row.cycles) + (ASSUMED if row.assumptions else " ")
-    return issued(row.instructions) or "-", cycles, figure(row.ideal_cycles), conflicts(row)
+    return issued_briefly(row.instructions) or "-", cycles, figure(row.ideal_cycles), conflicts(row)
 
 
 def _add_findings(page: Page, title: str, found: Sequence[Diagnostic]) -> None:

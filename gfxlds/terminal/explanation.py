@@ -34,6 +34,10 @@ _STEPS = {
     "fullTile": "the exchange: [element of a read, lane that read it]",
     "addrLayout": "the offset that each lane addresses; issue counts instructions",
 }
+_PARTITION_ADVICE = (
+    ": even and odd warps must use different 64 KiB partitions. That takes a change to the warps' "
+    "layout and to all buffers together, so run `gfxlds tune`, which finds it or says why not."
+)
 _INPUTS = ("register", "issue", "lane", "warp", "block")
 
 
@@ -42,6 +46,7 @@ def explanation_page(explanation: Explanation, width: int = DEFAULT_WIDTH) -> Pa
     _add_answer(page, explanation)
     for transfer in explanation.transfers:
         _add_choice(page, transfer, len(explanation.transfers) > 1)
+        _add_meeting(page, transfer)
     _add_fixes(page, explanation)
     for copy in row.copies:
         add_copy_details(page, copy)
@@ -153,19 +158,41 @@ def _marks(transfer: Transfer, refusal: Refusal) -> dict[str, Span]:
     return marks | {f"{failure.in_dim}={1 << bit}": Span(f"<-- fails: must be {need}", BAD)}
 
 
+def _add_meeting(page: Page, transfer: Transfer) -> None:
+    if not transfer.meeting:
+        return
+    page.heading("Where the warps meet", "in the first instruction with a partition conflict")
+    rows = (
+        (
+            str(each.warp),
+            "odd" if each.port else "even",
+            figure(each.first_byte),
+            figure(each.last_byte),
+            " ".join(map(str, each.partitions)),
+        )
+        for each in transfer.meeting
+    )
+    page.table((">warp", "SIMD pair", ">first byte", ">last byte", "partitions"), rows)
+
+
 def _add_fixes(page: Page, explanation: Explanation) -> None:
     fixes, no_fixes = explanation.fixes, explanation.no_fixes
     if explanation.optimize and any(each.rejected for each in explanation.transfers):
         page.gap()
         page.say("Fixes are for Triton's own selection: leave --optimize out to see them.")
-    if fixes or no_fixes:
-        page.heading("What to change", "one of these; each was selected and priced again")
+    meets = any(each.meeting and each.shared_encoding for each in explanation.transfers)
+    if fixes or no_fixes or meets:
+        aside = "one of these; each was selected and priced again"
+        page.heading("What to change", aside if len(fixes) > 1 else "")
     for fix in fixes:
         _add_fix(page, fix, explanation.access.cycles or 0)
     for each in no_fixes:
         page.gap()
         title = Span(f"No fix on the {each.side} side", "bold")
         page.say(title, f" for {each.instruction}: {each.reason}.", indent=2)
+    if meets:
+        page.gap()
+        page.say(Span("For the partition conflict", "bold"), _PARTITION_ADVICE, indent=2)
 
 
 def _add_fix(page: Page, fix: Fix, cycles_now: int) -> None:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 DEFAULT_WIDTH = 80
 _GUTTER = "  "
-_NARROWEST_COLUMN = 8
+_LONGEST_WORD = 36
+"""A longer word is split in a table, so that one name cannot widen every row."""
 # Lines break at spaces, though not inside a short command, list or aside, nor before a unit.
 _WORD = re.compile(
     r" *(?:`[^`]{1,40}`|\[[^][]{1,24}\]|\([^()]{1,20}\)|(?<=\d) (?=B\b|ds_)|[^ ])+| +"
@@ -76,24 +77,28 @@ class Page:
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
     ) -> None:
-        """A header that starts with `>` aligns its column to the right. Empty columns are left out.
+        """A header that starts with `>` aligns right; one that starts with `?` is an extra.
 
-        The other columns fold until the table fits, so that nothing is ever cut off.
+        Empty columns are left out, and extras too if there is no room. Text folds between words
+        until the table fits, and nothing is ever cut off.
         """
         body = [[_span(cell) for cell in row] for row in rows]
-        kept = [index for index in range(len(headers)) if any(row[index].text for row in body)]
-        is_right = [headers[index].startswith(">") for index in kept]
-        grid = [[row[index] for index in kept] for row in body]
+        used = [index for index in range(len(headers)) if any(row[index].text for row in body)]
         if any(headers):
-            grid.insert(0, [Span(one_line(headers[i].lstrip(">")), "dim") for i in kept])
-        widths = _fitted(list(zip(*grid)), is_right, self.width - indent)
+            body.insert(0, [Span(one_line(header.lstrip(">?")), "dim") for header in headers])
+        room = self.width - indent
+        if _table_width(_fitted(headers, body, used, room)) > room:
+            used = [index for index in used if not headers[index].startswith("?")]
+        widths = _fitted(headers, body, used, room)
+        is_right = [headers[index].startswith(">") for index in used]
+        grid = ([row[index] for index in used] for row in body)
         for row in grid:
             folded = [list(_folded(cell, width)) for cell, width in zip(row, widths)]
             for texts in zip_longest(*folded, fillvalue=""):
                 line = [Span(" " * indent)]
                 for text, cell, width, right in zip(texts, row, widths, is_right):
-                    room = " " * (width - _cells(text))
-                    before, after = (room, _GUTTER) if right else ("", room + _GUTTER)
+                    fill = " " * (width - _cells(text))
+                    before, after = (fill, _GUTTER) if right else ("", fill + _GUTTER)
                     line += [Span(before), Span(text, cell.style), Span(after)]
                 self._lines.append(line)
 
@@ -133,24 +138,27 @@ def _wrapped(parts: Iterable[Part], width: int) -> Iterator[_Line]:
     yield line
 
 
-def _fitted(columns: Sequence[Sequence[Span]], is_right: Sequence[bool], room: int) -> list[int]:
-    """Narrow the widest column of text first; split words only when that is not enough."""
-    widths = [max(_cells(cell.text) for cell in column) for column in columns]
-    widths = [width if right else min(width, room) for width, right in zip(widths, is_right)]
-    longest_words = [
-        max(_cells(word.strip()) for cell in column for word in _WORD.findall(cell.text))
-        for column in columns
-    ]
-    excess = sum(widths) + len(_GUTTER) * (len(widths) - 1) - room
-    # The last column goes before the others, which tend to hold the names that people search for.
-    but_last = [*longest_words[:-1], 2 * _NARROWEST_COLUMN]
-    for floors in (longest_words, but_last, [_NARROWEST_COLUMN] * len(widths)):
-        while excess > 0 and (
-            slack := [i for i, right in enumerate(is_right) if not right and widths[i] > floors[i]]
-        ):
-            widths[max(slack, key=widths.__getitem__)] -= 1
-            excess -= 1
+def _fitted(
+    headers: Sequence[str], body: Sequence[_Line], used: Sequence[int], room: int
+) -> list[int]:
+    """The widths of the used columns. The widest text gives way first."""
+    widths: list[int] = []
+    floors: list[int] = []
+    for index in used:
+        texts = [row[index].text for row in body]
+        words = (word.strip() for text in texts for word in _WORD.findall(text))
+        widths.append(min(max(map(_cells, texts)), room))
+        is_number = headers[index].startswith(">")
+        floors.append(widths[-1] if is_number else min(max(map(_cells, words)), _LONGEST_WORD))
+    while _table_width(widths) > room and (
+        slack := [index for index, floor in enumerate(floors) if widths[index] > floor]
+    ):
+        widths[max(slack, key=widths.__getitem__)] -= 1
     return widths
+
+
+def _table_width(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GUTTER) * (len(widths) - 1)
 
 
 def _folded(cell: Span, width: int) -> Iterator[str]:

@@ -74,7 +74,7 @@ def _fit(report: Report) -> Iterator[Part]:
     occupancy = report.lds_map.occupancy
     if not report.fits:
         yield Span("does not fit", BAD)
-        yield f": {used:,} B is {used - capacity:,} B more than the {capacity:,} B there is"
+        yield f": {used:,} of {capacity:,} B, which is {used - capacity:,} B too many"
     elif not used:
         yield Span("none is used", GOOD)
     else:

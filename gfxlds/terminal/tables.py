@@ -16,7 +16,7 @@ from gfxlds.terminal.wording import (
     base_name,
     counted,
     figure,
-    issued,
+    issued_briefly,
     numbered,
     short_op,
     source_place,
@@ -31,7 +31,7 @@ def add_lds_map(page: Page, report: Report) -> None:
     if not lds_map.lds_bytes:
         return
     page.heading("LDS map", "in bytes; P is the 64 KiB partition")
-    headers = (">line", "buffer", ">offset", ">size", ">padding", "P", "live", "")
+    headers = (">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?")
     buffers = (*lds_map.buffers, *lds_map.reserved)
     page.table(headers, (row for buffer in buffers for row in _buffer_rows(buffer, lds_map)))
     page.say(" ".join(_lds_facts(lds_map)), indent=2)
@@ -112,7 +112,12 @@ def _figures(row: AccessRow) -> tuple[Part, ...]:
         cycles += f"-{figure(row.worst_cycles)}"
     cycles += ASSUMED if row.assumptions else " "
     style = times_ideal(row.worst_cycles, row.ideal_cycles).style
-    return issued(row.instructions), Span(cycles, style), figure(row.ideal_cycles), conflicts(row)
+    return (
+        issued_briefly(row.instructions),
+        Span(cycles, style),
+        figure(row.ideal_cycles),
+        conflicts(row),
+    )
 
 
 def _buffer_rows(buffer: MapBuffer, lds_map: LdsMap) -> Iterator[tuple[Part, ...]]:

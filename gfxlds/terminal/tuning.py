@@ -15,7 +15,7 @@ from gfxlds.terminal.wording import (
     QUIET,
     add_basis,
     figure,
-    issued,
+    issued_briefly,
     numbered,
     short_op,
     source_place,
@@ -25,7 +25,7 @@ from gfxlds.tuning.records import AccessComparison, AccessFigures, Tuning
 _FIGURES = {
     "hot_loop_cycles": ("hot loop, modelled cycles", BAD),
     "hot_loop_ideal_cycles": ("  ideal", ""),
-    "tdm_instructions": ("TDM instructions", BAD),
+    "tdm_instructions": ("TDM instructions, in all", BAD),
     "lds_bytes": ("LDS, B", BAD),
     "workgroups_per_wgp": ("workgroups on a WGP", GOOD),
     "data_vgprs": ("data VGPRs", BAD),
@@ -99,7 +99,12 @@ def _add_changes(page: Page, tuning: Tuning) -> None:
 
 def _access_row(access: AccessComparison) -> tuple[Part, ...]:
     before, after = access.before, access.after
-    instructions = [issued(side.instructions) if side else "none" for side in (before, after)]
+    instructions = [
+        issued_briefly(side.instructions) if side else "none" for side in (before, after)
+    ]
+    counts, names = zip(*(text.partition(" ")[::2] for text in instructions))
+    if names[0] == names[1] and counts[0] != counts[1]:
+        instructions[0] = counts[0]
     cycles = [figure(side.cycles if side else 0) for side in (before, after)]
     return (
         str(access.line),

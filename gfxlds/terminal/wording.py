@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 
@@ -24,6 +25,7 @@ _OPS = {
     "ttg.async_copy_global_to_local": "async_load",
     "amdg.async_copy_local_to_global": "async_store",
 }
+_ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
 _MOST_LISTED = 6
 
 
@@ -47,6 +49,11 @@ def times_ideal(cycles: int | None, ideal_cycles: int | None) -> Span:
 
 def issued(instructions: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {mnemonic}" for mnemonic, count in instructions.items())
+
+
+def issued_briefly(instructions: Mapping[str, int]) -> str:
+    """For a table, whose row already says which way an async copy goes."""
+    return _ASYNC_MNEMONIC.sub("async ", issued(instructions))
 
 
 def short_op(name: str) -> str:

@@ -66,7 +66,7 @@ def test_json_is_the_report_as_data():
 def test_an_error_exits_with_1_and_still_gives_the_report(too_big):
     outcome = gfxlds("report", too_big)
     assert outcome.code == 1
-    assert "does not fit: 524,288 B is 196,608 B more" in outcome.prose
+    assert "does not fit: 524,288 of 327,680 B, which is 196,608 B too many" in outcome.prose
     assert "error: @gemm_tdm needs 524288 B" in outcome.err
 
 

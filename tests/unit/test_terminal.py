@@ -20,7 +20,9 @@ def prose(page):
     return " ".join(str(page).split())
 
 
-@pytest.mark.parametrize("path", dumps(), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [*dumps(), dump("async_copy_round_trip")], ids=lambda path: path.stem
+)
 def test_every_report_fits_in_80_ascii_columns_and_says_what_its_figures_are(path):
     report = gfxlds.analyze(path.read_text())
     for page in (report_page(report), report_page(report, everything=True)):
@@ -106,13 +108,14 @@ def test_names_cannot_steer_the_terminal_or_become_markup():
 
 
 def test_a_narrow_table_folds_and_loses_nothing():
-    page = Page(40)
+    page = Page(56)
     page.table(
-        ("name", ">n", "empty", "why"), [("変数" * 9, "1,024", "", "a b " * 12), ("x", "1", "", "")]
+        ("name", ">n", "empty", "why"),
+        [("変数" * 20, "1,024", "", "a b " * 12), ("x", "1", "", "")],
     )
     lines = str(page).splitlines()
-    assert max(map(cell_len, lines)) <= 40
-    assert [str(page).count(part) for part in ("変", "b", "1,024", "empty")] == [9, 12, 1, 0]
+    assert max(map(cell_len, lines)) <= 56
+    assert [str(page).count(part) for part in ("変", "b", "1,024", "empty")] == [20, 12, 1, 0]
 
 
 def test_a_paragraph_hangs_from_its_label_and_keeps_units_with_numbers():

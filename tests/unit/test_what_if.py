@@ -49,6 +49,16 @@ def test_a_transposed_view_follows_its_source_and_the_reverse(alias, order):
     assert str(aliases_of(report.module)["#shared1"]) == padded(64, 8, [64, 64], (0, 1))
 
 
+def test_reshapes_follow_and_a_reinterpreted_view_is_named():
+    text = dump("memdesc_views").read_text().replace("xi32, #shared,", "xi32, #words,")
+    text = f"#words = {PLAIN.replace('vec = 1', 'vec = 2')}\n{text}"
+    overrides = {"#shared": padded(128, 8, [64, 128])}
+    with pytest.raises(gfxlds.InputError, match="fix: set #words too"):
+        gfxlds.analyze(text, overrides=overrides)
+    report = gfxlds.analyze(text, overrides=overrides | {"#words": padded(64, 4, [64, 64])})
+    assert str(aliases_of(report.module)["#shared3"]).startswith("#ttg.padded_shared<[128:+8]")
+
+
 @pytest.mark.parametrize(
     ("path", "override", "complaint"),
     [
