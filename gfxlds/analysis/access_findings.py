@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.accesses import OpAccess
+from gfxlds.analysis.first_iteration import constant_of
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.analysis.scratch import conversion_of
 from gfxlds.diagnostics import Diagnostic
@@ -50,6 +51,14 @@ def of_op(op: Operation) -> Iterator[Diagnostic]:
         message = f"Triton 3.9.0 aborts on this convert_layout: {why}"
         fix = "go through a buffer of your own, with local_store and local_load"
         yield Diagnostic("warning", "conversion-aborts-triton", message, position, fix)
+
+
+def of_slot(op: Operation) -> Iterator[Diagnostic]:
+    slot, slots = constant_of(op.operands[1]), memdesc_of(op.operands[0]).shape[0]
+    if slot is not None and not 0 <= slot < slots:
+        message = f"slot {slot} is outside this ring of {slots}, so the view names other bytes"
+        fix = f"use an index from 0 to {slots - 1}, or allocate more slots"
+        yield Diagnostic("warning", "slot-out-of-range", message, position_of(op), fix)
 
 
 def unreachable(op: Operation, error: LayoutError) -> Diagnostic:

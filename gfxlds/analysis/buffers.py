@@ -17,7 +17,7 @@ from gfxlds.analysis.calls import CallGraph, is_private
 from gfxlds.analysis.captures import capture_bytes, worker_warps
 from gfxlds.analysis.liveness import Timeline, timeline
 from gfxlds.analysis.scratch import scratch_bytes
-from gfxlds.dialects.common import error_at, position_of
+from gfxlds.dialects.common import position_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
 from gfxlds.layout.shared import SharedLinear
 from gfxlds.target import GFX1250
@@ -25,7 +25,6 @@ from gfxlds.target import GFX1250
 Kind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
 SizeOf = Callable[[Operation], int]
 
-MAX_SIBLINGS = 64
 _ALIGNMENT_BYTES: dict[Kind, int] = {
     "explicit": 16,
     "warp-states": 4,
@@ -166,13 +165,6 @@ def _buffers(
 
 def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
     memdesc = op.result.type.memdesc
-    if memdesc.partitions > MAX_SIBLINGS:
-        raise error_at(
-            op,
-            f"{memdesc.partitions} partitions is over the limit of {MAX_SIBLINGS}",
-            code="input-limit",
-            fix=f"LDS has {GFX1250.partitions} physical partitions; raise numGroups instead",
-        )
     buffer = Buffer(
         memdesc.buffer_bytes,
         *clock.lifetimes[node],

@@ -10,6 +10,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from gfxlds.dialects.common import error_at
 
+_INDEX = "call_index"
 _EXITS = frozenset({"scf.yield", "ttg.warp_yield", "tt.return"})
 
 
@@ -57,17 +58,40 @@ def enclosing_function(op: Operation) -> Operation | None:
 
 def callee_of(call: Operation) -> Operation:
     """The `tt.func` that a `tt.call` names."""
-    name, caller = callee_name(call), enclosing_function(call)
-    for op in caller.parent.ops if caller and caller.parent else ():
-        if op.name == "tt.func" and function_name(op) == name:
-            return op
+    name = callee_name(call)
+    if callee := _index_of(call).functions.get(name):
+        return callee
     raise error_at(call, f"this module has no function @{name}", code="unknown-function")
 
 
 def calls_to(function: Operation) -> list[Operation]:
-    name = function_name(function)
-    ops = function.parent.walk() if function.parent else ()
-    return [op for op in ops if op.name == "tt.call" and callee_name(op) == name]
+    if function.prev_op is None and function.next_op is None:
+        return []
+    return _index_of(function).calls.get(function_name(function), [])
+
+
+def forget_calls(module: Operation) -> None:
+    """Our passes add and remove no call, but another pass may have done so before them."""
+    vars(module).pop(_INDEX, None)
+
+
+class _CallIndex:
+    def __init__(self, module: Operation) -> None:
+        self.functions: dict[str, Operation] = {}
+        self.calls: dict[str, list[Operation]] = {}
+        for op in module.walk():
+            if op.name == "tt.func":
+                self.functions[function_name(op)] = op
+            elif op.name == "tt.call":
+                self.calls.setdefault(callee_name(op), []).append(op)
+
+
+def _index_of(op: Operation) -> _CallIndex:
+    while (parent := op.parent_op()) is not None:
+        op = parent
+    if _INDEX not in vars(op):
+        vars(op)[_INDEX] = _CallIndex(op)
+    return vars(op)[_INDEX]
 
 
 def is_function_argument(value: SSAValue) -> TypeGuard[BlockArgument]:

@@ -14,12 +14,12 @@ from gfxlds.analysis import flow, offsets
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.first_iteration import FirstIteration, constant_of
 from gfxlds.dialects.common import error_at
+from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.view import View
 from gfxlds.target import GFX1250
 
-MAX_ROUTES = 1024
 MAX_SLOTS = 256
 
 
@@ -55,28 +55,33 @@ def memdesc_of(value: SSAValue) -> MemDesc:
 
 def routes_of(memdesc: SSAValue) -> list[Route]:
     """All routes, that of the entry edges first. A view inside a loop is taken at most once."""
+    return search_routes(memdesc)[0]
+
+
+def search_routes(memdesc: SSAValue) -> tuple[list[Route], int]:
+    """The routes, and how many steps it took to find them."""
     found: list[Route] = []
-    pending = [Route(memdesc, (), ())]
-    seen: set[tuple[SSAValue, tuple[Operation, ...]]] = set()
-    chains: set[tuple[Operation, ...]] = set()
+    # A chain of views goes by their ids, which hash far quicker than ops do.
+    pending: list[tuple[Route, tuple[int, ...]]] = [(Route(memdesc, (), ()), ())]
+    seen: set[tuple[SSAValue, tuple[int, ...]]] = set()
     while pending:
-        route = pending.pop()
-        value, views = route.root, route.views
-        if (value, views) in seen:
+        route, chain = pending.pop()
+        value, views, merges = route.root, route.views, route.merges
+        if (value, chain) in seen:
             continue
-        seen.add((value, views))
-        if isinstance(value, OpResult) and is_view(value.op):
-            if value.op not in views:
-                pending.append(Route(value.op.operands[0], (value.op, *views), route.merges))
-                chains.add(pending[-1].views)
-            if len(chains) > MAX_ROUTES:
-                message = f"this view is part of more than {MAX_ROUTES} chains of views"
-                raise error_at(value.op, message, code="limit-exceeded")
+        seen.add((value, chain))
+        if len(seen) > WorkLimit.ROUTE_STEPS.most:
+            user = cast(Operation, memdesc.first_use and memdesc.first_use.operation)
+            raise error_at(user, WorkLimit.ROUTE_STEPS.refusal, "limit-exceeded")
+        if isinstance(value, OpResult) and is_view(view := value.op):
+            if id(view) not in chain:
+                earlier = Route(view.operands[0], (view, *views), merges)
+                pending.append((earlier, (id(view), *chain)))
         elif sources := flow.sources(value):
-            pending += [Route(s, views, (*route.merges, (value, s))) for s in reversed(sources)]
+            pending += [(Route(s, views, (*merges, (value, s))), chain) for s in reversed(sources)]
         else:
             found.append(route)
-    return found
+    return found, len(seen)
 
 
 def pointees_of(memdesc: SSAValue, first: FirstIteration) -> list[Pointee]:
@@ -105,16 +110,12 @@ def frame_offset(op: Operation) -> int:
     total, seen = 0, set[Operation]()
     while (function := flow.enclosing_function(op)) and function not in seen:
         seen.add(function)
-        calls = flow.calls_to(function) if may_be_called(function) else []
+        calls = flow.calls_to(function)
         if not calls:
             break
         op = calls[0]
         total += sum(offsets.offsets_of(op))
     return total
-
-
-def may_be_called(function: Operation) -> bool:
-    return function.prev_op is not None or function.next_op is not None
 
 
 def subslice_start(op: Operation) -> tuple[int, int]:

@@ -5,7 +5,13 @@ from __future__ import annotations
 from enum import Enum
 
 
-class Limit(Enum):
+class _Stated(Enum):
+    def __init__(self, most: int, counted: str) -> None:
+        self.most, self.counted = most, counted
+        self.refusal = f"gfxlds reads at most {most:,} {counted}"
+
+
+class Limit(_Stated):
     FILE_BYTES = 16 << 20, "bytes in a file"
     REGION_DEPTH = 64, "levels of nested regions"
     ATTRIBUTE_DEPTH = 64, "levels of nested attributes, types or locations"
@@ -21,7 +27,14 @@ class Limit(Enum):
     RESULTS = 4096, "results of one op"
     WARPS = 64, "warps in a workgroup"
     CTAS = 16, "workgroups in a cluster"
+    PARTITIONS = 64, "partitions of a buffer"
 
-    def __init__(self, most: int, counted: str) -> None:
-        self.most, self.counted = most, counted
-        self.refusal = f"gfxlds reads at most {most:,} {counted}"
+
+class WorkLimit(_Stated):
+    """On what a kernel asks of the passes. A place is a buffer or a ring slot."""
+
+    OP_ELEMENTS = 1 << 21, "elements, copies included, in the registers that one op moves via LDS"
+    LANE_ELEMENTS = 1 << 20, "elements that a lane moves, summed over accesses and their places"
+    PLACES = 1 << 15, "places, summed over accesses"
+    ROUTE_STEPS = 1 << 12, "views and merges behind one memdesc"
+    STEPS = 1 << 18, "views and merges, summed over accesses and their places"

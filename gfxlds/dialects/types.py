@@ -182,6 +182,8 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         if (bits := element_bits(self.element_type)) < 8:
             raise VerifyException("a memdesc's elements must be whole bytes")
         vars(self)["_memdesc"] = MemDesc(self.get_shape(), bits, self.encoding.data, whole)
+        if self.memdesc.partitions > Limit.PARTITIONS.most:
+            raise VerifyException(Limit.PARTITIONS.refusal)
 
 
 @irdl_attr_definition

@@ -14,6 +14,7 @@ from gfxlds.analysis.buffers import OwnedBuffer, find_buffers
 from gfxlds.analysis.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
 from gfxlds.diagnostics import emit
 from gfxlds.dialects.ttg import LocalAllocOp
+from gfxlds.passes.requirements import admit
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class AllocateLds(ModulePass):
     """Search for a tighter placement than Triton's."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        admit(op)
         found = find_buffers(op)
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton

@@ -8,6 +8,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from gfxlds.passes.requirements import admit, require_sound_offsets
+
 
 @dataclass(frozen=True)
 class LowerToGfx1250(ModulePass):
@@ -18,4 +20,5 @@ class LowerToGfx1250(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from gfxlds.lowering import lower_module
 
+        require_sound_offsets(op, admit(op))
         lower_module(op)

@@ -11,10 +11,11 @@ from xdsl.passes import ModulePass
 
 from gfxlds.analysis import access_findings
 from gfxlds.analysis.accesses import ACCESS_OPS, NOT_ANALYSED, accesses_of
-from gfxlds.analysis.calls import ops_in
 from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.workload import require_bounded_work
 from gfxlds.diagnostics import emit
 from gfxlds.layout.linear import LayoutError
+from gfxlds.passes.requirements import admit, require_sound_offsets
 from gfxlds.passes.select_copies import select_copies
 from gfxlds.selection.triton import select, select_plain
 from gfxlds.target import GFX1250
@@ -32,10 +33,15 @@ class SelectLdsInstructions(ModulePass):
     """Choose by modelled cycles among all legal plans, and never a misaligned transposed load."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        first, ops = FirstIteration(), list(ops_in(op))
+        first, ops = FirstIteration(), admit(op)
+        require_sound_offsets(op, ops)
+        require_bounded_work(ops)
         for each in ops:
             if each.name in ACCESS_OPS:
                 self._select(each, first)
+            elif each.name == "ttg.memdesc_index":
+                for diagnostic in access_findings.of_slot(each):
+                    emit(diagnostic)
         select_copies(ops, first, GFX1250)
 
     def _select(self, op: Operation, first: FirstIteration) -> None:

@@ -19,6 +19,7 @@ from gfxlds.analysis.calls import is_private
 from gfxlds.analysis.first_iteration import constant_of
 from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.analysis.routes import Route, buffer_offsets, memdesc_of, routes_of
+from gfxlds.analysis.workload import MAX_CASES
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.layout.memdesc import MemDesc
@@ -27,7 +28,6 @@ from gfxlds.proof.verdict import Unprovable
 from gfxlds.simulator.tensors import element_numbers
 from gfxlds.target import GFX1250
 
-MAX_CASES = 4096
 _FOREIGN_BASE_BYTES = 1040
 """Where a buffer that the module does not allocate is tried: aligned to 16 bytes and no more."""
 
@@ -159,8 +159,9 @@ class CaseFinder:
         """Where the function's own buffers may start."""
         if function is not None and function not in self._frames:
             calls = flow.calls_to(function)
+            # Frames past the end of LDS count as one: there can be exponentially many.
             bases = {
-                outer + sum(offsets_of(call))
+                min(outer + sum(offsets_of(call)), GFX1250.lds_bytes)
                 for call in calls
                 for outer in self._frames_of(flow.enclosing_function(call))
             }

@@ -9,6 +9,7 @@ from gfxlds.diagnostics import InputError
 from gfxlds.dialects.limits import Limit
 from gfxlds.syntax import parse_module, print_module
 from tests.support import ROOT
+from tools.fuzz import large
 
 
 def function(body, head=""):
@@ -68,6 +69,7 @@ PAST_LIMITS = [
     (Limit.INTEGER_BITS, lambda: poison("i99999999999")),
     (Limit.RESULTS, lambda: function("%0:999999999 = tt.future")),
     (Limit.WARPS, lambda: 'module attributes {"ttg.num-warps" = 1048576 : i32} {}'),
+    (Limit.PARTITIONS, lambda: large.partitioned(128)),
     (Limit.CTAS, lambda: 'module attributes {"ttg.num-ctas" = 32 : i32} {}'),
 ]
 

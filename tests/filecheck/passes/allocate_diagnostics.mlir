@@ -48,18 +48,6 @@ tt.func @kernel(%i: index) {
 // -----
 
 #shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
-#split = #ttg.partitioned_shared<{numPartitions = 128, numGroups = 1, partitionDim = 0, partitionLayout = #shared}>
-!M = !ttg.memdesc<1024xi8, #split, #ttg.shared_memory, mutable>
-tt.func @kernel() {
-  // expected-error @+1 {{128 partitions is over the limit of 64}}
-  %a = ttg.local_alloc : () -> !M
-  ttg.local_dealloc %a : !M
-  tt.return
-}
-
-// -----
-
-#shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
 #split = #ttg.partitioned_shared<{numPartitions = 8, numGroups = 1, partitionDim = 0, partitionLayout = #shared}>
 !M = !ttg.memdesc<1024xi8, #split, #ttg.shared_memory, mutable>
 tt.func @kernel() {

@@ -1,0 +1,77 @@
+"""Refuses a short kernel that would take very long, before any of that work is done."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from math import prod
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis import offsets
+from gfxlds.analysis.aliases import is_view
+from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.routes import Route, memdesc_of, search_routes
+from gfxlds.dialects.common import OpaqueOp, error_at, tensor_layout
+from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.limits import WorkLimit
+from gfxlds.dialects.ttg import MemDescType
+
+MAX_CASES = 4096
+"""The most places that a proof tries for one memdesc, and so the most that a ring can cost."""
+_ACCESSES = ("ttg.local_", "ttg.async_copy", "ttg.convert_layout", "amdg.")
+
+
+def require_bounded_work(ops: Iterable[Operation]) -> None:
+    reach, spent = cache(_reach), Counter[WorkLimit]()
+    for op in ops:
+        if not _is_access(op):
+            continue
+        values = (*op.operands, *op.results)
+        reaches = [reach(value) for value in values if isinstance(value.type, MemDescType)]
+        if not reaches and not offsets.recorded_size_bytes(op):
+            continue
+        places = sum(places for places, _ in reaches) or 1
+        registers, lanes = max(map(_registers_and_lanes, values))
+        spent[WorkLimit.OP_ELEMENTS] = registers * lanes
+        spent[WorkLimit.PLACES] += places
+        spent[WorkLimit.STEPS] += sum(steps for _, steps in reaches)
+        spent[WorkLimit.LANE_ELEMENTS] += registers * places
+        for limit, amount in spent.items():
+            if amount > limit.most:
+                raise error_at(op, limit.refusal, "limit-exceeded")
+
+
+def _is_access(op: Operation) -> bool:
+    if op.name == "ttg.local_dealloc" or not op.operands:
+        return False
+    return op.name.startswith(_ACCESSES) and not is_view(op) and not isinstance(op, OpaqueOp)
+
+
+def _registers_and_lanes(value: SSAValue) -> tuple[int, int]:
+    kind = value.type
+    if not isinstance(kind, TensorType) or not isinstance(kind.encoding, RegisterEncodingAttr):
+        return 0, 0
+    layout = tensor_layout(kind)
+    return layout.in_size("register"), layout.in_size("lane") * layout.in_size("warp")
+
+
+def _reach(memdesc: SSAValue) -> tuple[int, int]:
+    """How many places a memdesc may point at, and the steps that it takes to reach them all."""
+    routes, steps = search_routes(memdesc)
+    counts = [_places(route) for route in routes]
+    steps += sum(n * (len(route.views) + len(route.merges)) for n, route in zip(counts, routes))
+    return sum(counts), steps
+
+
+def _places(route: Route) -> int:
+    rings = [
+        memdesc_of(op.operands[0]).shape[0]
+        for op in route.views
+        if op.name == "ttg.memdesc_index" and constant_of(op.operands[1]) is None
+    ]
+    root = memdesc_of(route.root)
+    corners = prod(root.tile_shape) // prod(root.shape[-root.encoding.rank :])
+    return min(prod(rings) * corners, MAX_CASES)

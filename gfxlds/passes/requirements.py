@@ -1,0 +1,47 @@
+"""What the passes ask of IR that may have been through some of them, and edited since."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from gfxlds.analysis import flow, offsets
+from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis.scratch import scratch_bytes
+from gfxlds.dialects.common import error_at
+from gfxlds.dialects.ttg import LocalAllocOp
+
+
+def admit(module: ModuleOp) -> list[Operation]:
+    """Start a pass, and give the module's ops. Lowered code would seem to use no LDS."""
+    flow.forget_calls(module)
+    ops = ops_in(module)
+    for op in ops:
+        if op.name.startswith("gfx1250."):
+            message = f"this module is lowered already: {op.name} is not TTGIR"
+            raise error_at(op, message, "wrong-file", "pass the TTGIR that it was compiled from")
+    return ops
+
+
+def require_sound_offsets(module: ModuleOp, ops: Iterable[Operation]) -> None:
+    """If the module is allocated, each buffer has its offsets, and they lie inside the total."""
+    is_allocated = offsets.TOTAL in module.attributes
+    total_bytes = offsets.lds_bytes_of(module) if is_allocated else None
+    for op in ops:
+        if isinstance(op, LocalAllocOp):
+            needed = op.result.type.memdesc.partitions
+        elif offsets.OFFSET in op.attributes or (
+            op.name == "ttg.convert_layout" and scratch_bytes(op)
+        ):
+            needed = 1
+        else:
+            continue
+        if offsets.OFFSET not in op.attributes and (not is_allocated or offsets.is_dropped(op)):
+            continue
+        starts = offsets.offsets_of(op)
+        is_inside = all(at >= 0 and (total_bytes is None or at <= total_bytes) for at in starts)
+        if len(starts) != needed or not is_inside:
+            message = f"the {offsets.OFFSET} of this {op.name} is missing, or does not suit it"
+            raise error_at(op, message, "stale-plan", "run allocate-lds again")

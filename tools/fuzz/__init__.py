@@ -1,0 +1,1 @@
+"""Feeds the whole pipeline damaged kernels and very large ones. See docs/input.md."""
