@@ -103,6 +103,9 @@ class _Selector:
             problems += tdm_checks.descriptor_problems(encoding, copy)
         if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp):
             problems += tdm_checks.fusion_problems([member.copy for member in members])
+            if len({member.memdesc for member in members}) < len(members):
+                message = "two of these fused copies write one buffer, in no fixed order"
+                problems.append(Problem("tdm-fusion", message, "give each its own", "warning"))
         if first_error(problems):
             count = split_as_triton(members[0].copy).count
         else:

@@ -24,7 +24,7 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.proof.places import Buffer, Places
-from gfxlds.proof.verdict import Unprovable
+from gfxlds.proof.verdict import Refuted, Unprovable
 from gfxlds.simulator.tensors import element_numbers
 from gfxlds.target import GFX1250
 
@@ -88,6 +88,8 @@ class CaseFinder:
         self._workgroups = workgroups
         self._frames: dict[Operation | None, list[int]] = {None: [0]}
         self._roots: dict[tuple[SSAValue, int], Places] = {}
+        self._foreign_spans: dict[SSAValue, range] = {}
+        """The bytes given to each memdesc of unknown origin that the op in hand meets."""
 
     def cases_of(self, op: Operation) -> list[Case]:
         """With several memdescs, each takes all its values, but not in every combination."""
@@ -96,14 +98,17 @@ class CaseFinder:
         if not memdescs:
             function = flow.enclosing_function(op)
             return [Case((), Choices(frames={function: at})) for at in self._frames_of(function)]
+        self._foreign_spans.clear()
         options = [_limited(self._lineages(memdesc)) for memdesc in memdescs]
         if not all(options):
             raise Unprovable("no buffer reaches it")
         found: dict[tuple[Lineage, ...], Case] = {}
         for index, lineages in enumerate(options):
             for lineage in lineages:
-                case = _completed([*options[:index], [lineage], *options[index + 1 :]], lineage)
-                found[tuple(case.lineages)] = case
+                if case := _completed(options, index, lineage):
+                    found[tuple(case.lineages)] = case
+        if not found:
+            raise Unprovable("no case gives each of its memdescs bytes of its own")
         return list(found.values())
 
     def _lineages(self, memdesc: SSAValue) -> Iterator[Lineage]:
@@ -139,8 +144,8 @@ class CaseFinder:
         """A memdesc of unknown origin is given a buffer, and tried as each subslice of it."""
         size_bytes, rank = memdesc.needed_bytes, memdesc.encoding.rank
         bases = _apart(memdesc.partitions, size_bytes)[::-1]
-        if bases[0] + size_bytes + _FOREIGN_BASE_BYTES <= GFX1250.lds_bytes:
-            bases = tuple(base + _FOREIGN_BASE_BYTES for base in bases)
+        start = self._foreign_start(root, bases[0] + size_bytes)
+        bases = tuple(start + base for base in bases)
         places = Places.of(
             memdesc, Buffer("the buffer passed in", bases, size_bytes), self._workgroups
         )
@@ -154,6 +159,15 @@ class CaseFinder:
             origins = np.flatnonzero(held == np.ravel_multi_index(corner, memdesc.layout_shape))
             for origin in origins[:1].tolist():
                 yield Lineage(places, [step], Choices({root: (*bases, origin)}), description)
+
+    def _foreign_start(self, root: SSAValue, size_bytes: int) -> int:
+        spans = self._foreign_spans
+        if root not in spans:
+            start = max((span.stop + -span.stop % 16 for span in spans.values()), default=0)
+            if start + size_bytes + _FOREIGN_BASE_BYTES <= GFX1250.lds_bytes:
+                start += _FOREIGN_BASE_BYTES
+            spans[root] = range(start, start + size_bytes)
+        return spans[root].start
 
     def _frames_of(self, function: Operation | None) -> list[int]:
         """Where the function's own buffers may start."""
@@ -182,18 +196,27 @@ def _limited(items: Iterable[_Item]) -> list[_Item]:
     return found
 
 
-def _completed(options: Sequence[Sequence[Lineage]], wanted: Lineage) -> Case:
-    """The first of each memdesc's options that can occur together with `wanted`."""
-    choices, chosen = wanted.choices, []
-    for lineages in options:
+def _completed(options: Sequence[Sequence[Lineage]], index: int, wanted: Lineage) -> Case | None:
+    """With `wanted` at `index`, the first option of each other memdesc that can go with it."""
+    choices, chosen = wanted.choices, {index: wanted}
+    for other, lineages in enumerate(options):
+        if other == index:
+            continue
         for lineage in lineages:
-            if joined := choices.joined(lineage.choices):
-                choices = joined
-                chosen.append(lineage)
+            joined = choices.joined(lineage.choices)
+            if joined and not any(_share_bytes(lineage, each) for each in chosen.values()):
+                choices, chosen[other] = joined, lineage
                 break
         else:
-            raise Unprovable("no case gives all of its memdescs a buffer at once")
-    return Case(chosen, choices)
+            return None
+    return Case([chosen[each] for each in sorted(chosen)], choices)
+
+
+def _share_bytes(one: Lineage, other: Lineage) -> bool:
+    try:
+        return one.places().overlaps(other.places())
+    except Refuted:  # a view leaves its buffer, which the trial will report
+        return False
 
 
 def _slot_choices(route: Route) -> Iterator[dict[SSAValue, int]]:

@@ -119,6 +119,11 @@ class Places:
                 expected=tuple(element),
             )
 
+    def overlaps(self, other: Places) -> bool:
+        ours, theirs = (np.sort(each.flat[each.flat != ELSEWHERE]) for each in (self, other))
+        first = np.searchsorted(ours, theirs - self.element_bytes, side="right")
+        return bool((first < np.searchsorted(ours, theirs + other.element_bytes)).any())
+
     def element_at(self, workgroup: int, address: int) -> Coordinates | None:
         starts = self.addresses[workgroup]
         covers = (

@@ -31,10 +31,10 @@ from gfxlds.dialects.definition import (
 from gfxlds.dialects.gfx1250.ds import WaitOp
 from gfxlds.dialects.gfx1250.registers import VgprType
 from gfxlds.dialects.kinds import DESCRIPTOR, I32, TOKEN, exactly, instance
+from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.properties import INT, INTS, i32_array
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2
-from gfxlds.target import GFX1250
 
 
 @irdl_attr_definition
@@ -113,8 +113,10 @@ class DescribeTileOp(Op):
             "the start and the shape must have the descriptor's rank",
         )
         require(
-            all(map(gf2.is_power_of_two, shape)) and 0 < prod(shape) * size <= GFX1250.lds_bytes,
-            "the tile's extents must be powers of two, and it must fit in LDS",
+            all(map(gf2.is_power_of_two, shape))
+            and size > 0
+            and prod(shape) <= Limit.MEMDESC_ELEMENTS.most,
+            "the tile's extents must be powers of two, and it cannot be larger than a memdesc",
         )
         if self.pad:
             interval, *pad = self.pad_bytes
