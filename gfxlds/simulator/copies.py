@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.gfx1250 import lanes, tdm
 from gfxlds.simulator.barriers import Signal, address_of, issue
 from gfxlds.simulator.descriptor import Descriptor
@@ -52,6 +52,8 @@ def _receive(
 
 def _claim(machine: Machine, op: Operation, lds: Array, width: int, on: Any, what: str) -> Claim:
     copy = f"the {what} of line {position_of(op).line}"
+    if (source := source_of(op)).file:
+        copy += f" (source line {source.line})"
     return machine.lds.claim(lds, width, on, writing=what.endswith("load"), copy=copy)
 
 

@@ -155,6 +155,8 @@ class Lds:
             covers = (claim.runs <= index) & (index < claim.runs + claim.width_bytes)
             if claim.flag & forbidden and covers.any():
                 fix = "wait for that copy first, or lower the count of the wait"
+                if forbidden == _UNWRITABLE:
+                    fix = "wait for that copy first, or use another slot: the ring may be too short"
                 if claim.flag == _INCOMING:
                     return "lds-copy-not-awaited", f"which {claim.copy} may still be writing", fix
                 return "lds-copy-still-reading", f"which {claim.copy} may still be reading", fix

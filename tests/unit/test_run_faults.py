@@ -52,6 +52,8 @@ def test_a_ring_one_slot_too_short():
     name = "gemm_int8_triple_buffered"
     fault = fault_of(name, edited(name, "arith.constant 3 : i32", "arith.constant 2 : i32"))
     assert fault.code == "lds-copy-not-awaited"
+    assert "(source line 21)" in fault.message
+    assert "the ring may be too short" in fault.fix
 
 
 def test_a_ring_allocated_one_slot_too_short():
