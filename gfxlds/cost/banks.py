@@ -26,9 +26,10 @@ def warp_cycles(traffic: Traffic, target: Target) -> Integers:
     instruction = traffic.instruction
     # Moving all lanes by whole, aligned words only renames the banks.
     period = max(instruction.bytes, target.bank_bytes)
-    keys = traffic.registers * period + traffic.immediates % period
-    patterns, pattern_of = np.unique(keys, return_inverse=True)
-    addresses = traffic.held[patterns // period] + (patterns % period)[:, None, None]
+    addresses, pattern_of = traffic.held, traffic.registers
+    if (shifts := traffic.immediates % period).any():
+        patterns, pattern_of = np.unique(traffic.registers * period + shifts, return_inverse=True)
+        addresses = addresses[patterns // period] + (patterns % period)[:, None, None]
 
     def total(banking: Banking) -> Integers:
         return bank_loads(addresses, instruction, banking, target).max(axis=-1).sum(axis=-1)
@@ -45,14 +46,20 @@ def bank_loads(
     addresses: Integers, instruction: Instruction, banking: Banking, target: Target
 ) -> Integers:
     """[..., lane] -> [..., group, bank]: how many distinct dwords each bank must deliver."""
-    dwords = touched_dwords(addresses[..., np.array(banking.groups)], instruction, target)
-    groups = dwords.shape[:-2]
-    dwords = np.sort(dwords.reshape(-1, dwords.shape[-2] * dwords.shape[-1]), axis=-1)
-    is_first = np.ones(dwords.shape, bool)
-    is_first[:, 1:] = dwords[:, 1:] != dwords[:, :-1]
-    cells = dwords % banking.banks + banking.banks * np.arange(len(dwords))[:, None]
-    loads = np.bincount(cells[is_first], minlength=len(dwords) * banking.banks)
-    return loads.reshape(*groups, banking.banks)
+    grouped = addresses[..., np.array(banking.groups)]
+    if (addresses % instruction.bytes).any():
+        words, together = touched_dwords(grouped, instruction, target), 1
+    else:  # each lane wants one whole word, whose banks all fare alike
+        together = instruction.dwords
+        words = grouped // (together * target.bank_bytes)
+    columns = banking.banks // together
+    words = words.reshape(grouped.size // grouped.shape[-1], -1)
+    words.sort(axis=-1)
+    is_first = np.ones(words.shape, bool)
+    is_first[:, 1:] = words[:, 1:] != words[:, :-1]
+    cells = words % columns + columns * np.arange(len(words))[:, None]
+    loads = np.bincount(cells[is_first], minlength=len(words) * columns)
+    return loads.reshape(*grouped.shape[:-1], columns).repeat(together, axis=-1)
 
 
 def touched_dwords(addresses: Integers, instruction: Instruction, target: Target) -> Integers:

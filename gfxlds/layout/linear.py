@@ -236,6 +236,7 @@ class LinearLayout:
         low = dict(tile.outs)
         if any(name not in self.out_dims for name in low):
             raise LayoutError("cannot divide: the tile has an output that the layout lacks")
+        # A tile that is too large is also one whose bases are missing, which is the better reason.
         wide = self.with_outs([(name, max(bits, low.get(name, 0))) for name, bits in self.outs])
         for name, wanted in tile.with_outs(wide.outs).ins:
             found = wide.columns(name)
@@ -318,4 +319,6 @@ def _repack(
         shift, room = places.get(name, (0, 0))
         up = raised.get(name, 0) if raised else 0
         moved += [1 << shift + bit if 0 <= bit < room else 0 for bit in range(up, up + bits)]
-    return tuple((name, tuple([gf2.apply(moved, c) for c in columns])) for name, columns in ins)
+    if moved == [*gf2.units(len(moved))]:
+        return tuple(ins)
+    return tuple([(name, tuple([gf2.apply(moved, c) for c in columns])) for name, columns in ins])

@@ -10,6 +10,7 @@ from math import prod
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.shared import (
+    Offsets,
     Padding,
     Partitioned,
     SharedEncoding,
@@ -96,7 +97,7 @@ class MemDesc:
         """The unpadded elements that one slot takes behind each base pointer."""
         return self.layout.in_size("offset")
 
-    def byte_offset(self, offset_elements: int) -> int:
+    def byte_offset(self, offset_elements: Offsets) -> Offsets:
         """The distance from a base pointer to an unpadded offset."""
         return padded_offset(offset_elements, self.padding) * self.element_bytes
 

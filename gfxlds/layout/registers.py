@@ -90,9 +90,7 @@ class Linear:
             tiling.require_bases(name, bases, self.rank)
             if not (self.generic and name == "warp"):
                 tiling.require_unswizzled(name, bases)
-        tiling.require_surjective("the layout", every, self.rank)
-        if not self.generic:
-            tiling.require_distinct("the layout", every, self.rank)
+        tiling.require_covering("the layout", every, self.rank, once=not self.generic)
 
     @staticmethod
     def of(layout: LinearLayout) -> Linear:
@@ -140,7 +138,7 @@ class Wmma:
                 f"it has {legal}"
             )
         tiling.require_bases("ctaLayout", self.register + self.warp, self.rank)
-        tiling.require_surjective("ctaLayout", self.register + self.warp, self.rank)
+        tiling.require_covering("ctaLayout", self.register + self.warp, self.rank, once=False)
         tiling.require_cga(self.cga, self.rank)
 
     @property

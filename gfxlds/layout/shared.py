@@ -7,10 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.tiling import Shape, Tile, bases_text, cga_text
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Offsets = TypeVar("Offsets", int, "NDArray[np.int64]")
+"""One offset, or an array of them."""
 
 Padding = tuple[tuple[int, int], ...]
 """(interval, pad) pairs in elements: `pad` unused elements follow each whole `interval`."""
@@ -69,7 +77,7 @@ class Padded:
         for name, bases in (("offset", self.offset), ("block", self.block)):
             tiling.require_bases(name, bases, self.rank)
             tiling.require_unswizzled(name, bases)
-        _require_bijection(self.offset, self.block, self.rank)
+        tiling.require_covering("the layout", self.offset + self.block, self.rank, once=True)
 
     @staticmethod
     def in_order(
@@ -78,8 +86,9 @@ class Padded:
         """The short form: a tensor of `shape` laid out in `order`, fastest dimension first."""
         tiling.require_permutation(order)
         tiling.require_cga(cga, len(order))
-        layout = Tile(len(order), "offset").cover(shape, order, cga)
-        return Padded(padding, layout.bases("offset"), layout.bases("block"), len(order))
+        tile = Tile(len(order), "offset")
+        blocks = tile.cover(shape, order, cga).bases("block")
+        return Padded(padding, tuple(tile.bases["offset"]), blocks, len(order))
 
     @property
     def shape(self) -> Shape:
@@ -126,7 +135,7 @@ class SharedLinear:
         tiling.require_powers_of_two("alignment", [self.alignment])
         tiling.require_bases("offset", self.offset, self.rank)
         tiling.require_bases("block", self.block, self.rank)
-        _require_bijection(self.offset, self.block, self.rank)
+        tiling.require_covering("the layout", self.offset + self.block, self.rank, once=True)
 
     @property
     def rank(self) -> int:
@@ -209,12 +218,15 @@ def padding_of(encoding: SharedEncoding) -> Padding:
     return piece.padding if isinstance(piece, Padded) else ()
 
 
-def padded_offset(offset_elements: int, padding: Padding) -> int:
+def padded_offset(offset_elements: Offsets, padding: Padding) -> Offsets:
     """Where an element lies once the pads below it are counted.
 
     Offsets that share no bit may be padded apart and then added.
     """
-    return offset_elements + sum(offset_elements // interval * pad for interval, pad in padding)
+    padded = offset_elements
+    for interval, pad in padding:
+        padded = padded + offset_elements // interval * pad
+    return padded
 
 
 def shared_layout(encoding: SharedEncoding, shape: Sequence[int]) -> LinearLayout:
@@ -253,11 +265,6 @@ def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
             shift = swizzled.vec * (phase % swizzled.max_phase) % share[column]
             bases[bit] = (*bases[bit][:column], shift, *bases[bit][column + 1 :])
     return tile.cover(shape, swizzled.order, swizzled.cga)
-
-
-def _require_bijection(offset: Bases, block: Bases, rank: int) -> None:
-    tiling.require_surjective("the layout", offset + block, rank)
-    tiling.require_distinct("the layout", offset + block, rank)
 
 
 def _order_of(offset: Bases, rank: int) -> tuple[int, ...]:

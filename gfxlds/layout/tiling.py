@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from operator import mul
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Bases, Basis, LayoutError, LinearLayout
@@ -31,16 +33,21 @@ def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
 
 def onto_shape(bases: Mapping[str, Iterable[Basis]], shape: Sequence[int]) -> LinearLayout:
     """A layout onto `shape`. A step beyond the tensor becomes 0, so it makes copies."""
-    outs = tensor_dims(shape)
+    ins = tuple([(name, _packed(each, shape, shape)) for name, each in bases.items()])
+    return LinearLayout(ins, tensor_dims(shape))
 
-    def pack(basis: Basis) -> int:
-        image = shift = 0
-        for coordinate, (_, bits) in zip(basis, outs):
-            image |= 0 if coordinate >> bits else coordinate << shift
-            shift += bits
-        return image
 
-    return LinearLayout(tuple((name, tuple(map(pack, bs))) for name, bs in bases.items()), outs)
+def _packed(bases: Iterable[Basis], shape: Sequence[int], limits: Sequence[int]) -> tuple[int, ...]:
+    """Images in a tensor of `shape`, without the coordinates that reach their limit."""
+    strides = [*accumulate(shape, mul, initial=1)]
+    images: list[int] = []
+    for basis in bases:
+        image = 0
+        for coordinate, limit, stride in zip(basis, limits, strides):
+            if 0 < coordinate < limit:
+                image += coordinate * stride
+        images.append(image)
+    return tuple(images)
 
 
 class Tile:
@@ -64,7 +71,7 @@ class Tile:
     def arrange(self, **placement: Bases) -> None:
         """Lay out copies by bases that count in whole tiles."""
         for in_dim, bases in placement.items():
-            self.bases[in_dim] += [tuple([c * s for c, s in zip(b, self.shape)]) for b in bases]
+            self.bases[in_dim] += [tuple(map(mul, basis, self.shape)) for basis in bases]
         grid = extents([b for bases in placement.values() for b in bases], len(self.shape))
         self.shape = [count * size for count, size in zip(grid, self.shape)]
 
@@ -75,9 +82,9 @@ class Tile:
         minor = next(iter(self.bases))
         for dim in order:
             self.repeat(minor, dim, share[dim] // self.shape[dim])
-        within = onto_shape(self.bases, share).with_outs(tensor_dims(shape))
-        blocks = [tuple([c * size for c, size in zip(basis, share)]) for basis in cga]
-        return LinearLayout(within.ins + onto_shape({"block": blocks}, shape).ins, within.outs)
+        ins = [(name, _packed(bases, shape, share)) for name, bases in self.bases.items()]
+        blocks = _packed([tuple(map(mul, basis, share)) for basis in cga], shape, shape)
+        return LinearLayout((*ins, ("block", blocks)), tensor_dims(shape))
 
 
 def require_rank(rank: int, shape: Sequence[int]) -> None:
@@ -104,37 +111,32 @@ def require_bases(what: str, bases: Bases, rank: int) -> None:
 
 def require_unswizzled(what: str, bases: Bases) -> None:
     for basis in bases:
-        if sum(coordinate.bit_count() for coordinate in basis) > 1:
+        if sum(map(int.bit_count, basis)) > 1:
             raise LayoutError(
                 f"{what} basis {list(basis)} must move along one dimension, by a power of two"
             )
 
 
-def require_surjective(what: str, bases: Sequence[Basis], rank: int) -> None:
-    """Every element within the bases' extents must be some XOR of them."""
-    layout = onto_shape({"all": bases}, extents(bases, rank))
-    reached = gf2.Span(layout.matrix)
-    for unit in gf2.units(layout.out_bits):
-        if unit not in reached:
-            missed = list(layout.unpack(unit))
-            raise LayoutError(f"{what} is not surjective: no XOR of its bases reaches {missed}")
+def require_covering(what: str, bases: Sequence[Basis], rank: int, once: bool) -> None:
+    """Every element within the bases' extents must be some XOR of them.
 
-
-def require_distinct(what: str, bases: Sequence[Basis], rank: int) -> None:
-    """Apart from broadcasts, no two positions may hold one element."""
+    With `once`, no two positions may hold one element, apart from broadcasts.
+    """
     layout = onto_shape({"all": bases}, extents(bases, rank))
-    seen = gf2.Span()
-    for basis, column in zip(bases, layout.matrix):
-        if column and not seen.add(column):
-            raise LayoutError(f"{what} is not a bijection: basis {list(basis)} repeats others")
+    reached = gf2.Span()
+    repeats = [b for b, column in zip(bases, layout.matrix) if column and not reached.add(column)]
+    if reached.rank < layout.out_bits:
+        missed = layout.unpack(next(u for u in gf2.units(layout.out_bits) if u not in reached))
+        raise LayoutError(f"{what} is not surjective: no XOR of its bases reaches {list(missed)}")
+    if once and repeats:
+        raise LayoutError(f"{what} is not a bijection: basis {list(repeats[0])} repeats others")
 
 
 def require_cga(cga: Bases, rank: int) -> None:
     if cga:
         require_bases("CGALayout", cga, rank)
         require_unswizzled("CGALayout", cga)
-        require_surjective("CGALayout", cga, rank)
-        require_distinct("CGALayout", cga, rank)
+        require_covering("CGALayout", cga, rank, once=True)
 
 
 def bases_text(bases: Bases) -> str:

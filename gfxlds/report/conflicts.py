@@ -11,7 +11,7 @@ from gfxlds.report.pricing import Priced
 from gfxlds.report.records import AccessRow, SlotCost
 from gfxlds.selection.plan import Plan, Rejection
 
-_TUNE = "`gfxlds tune` searches for one"
+_TUNE = "`gfxlds tune` searches for a way"
 
 
 def of_access(priced: Priced, row: AccessRow) -> Iterator[Diagnostic]:
@@ -63,7 +63,7 @@ def _partition_conflict(clashing: Sequence[SlotCost], slots: int) -> tuple[str, 
         )
     return (
         f"{message}. The placement is at fault: their bytes differ, and could lie apart",
-        f"give the buffer a partitioned_shared layout that follows the warps; {_TUNE}",
+        f"partition the buffer to follow the warps, if its copies allow it; {_TUNE}",
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Padding, padded_offset
+from gfxlds.layout.shared import Offsets, Padding, padded_offset
 from gfxlds.target.record import Direction
 
 
@@ -41,11 +41,11 @@ class Access:
     def partitions(self) -> int:
         return self.cvt.out_size("partition")
 
-    def split(self, place: int) -> tuple[int, int]:
+    def split(self, place: Offsets) -> tuple[Offsets, Offsets]:
         """A place's offset and partition."""
         return place & (1 << self.offset_bits) - 1, place >> self.offset_bits
 
-    def byte_offset(self, offset_elements: int) -> int:
+    def byte_offset(self, offset_elements: Offsets) -> Offsets:
         return padded_offset(offset_elements, self.padding) * self.element_bits // 8
 
 

@@ -36,9 +36,7 @@ class Addressing:
 def split_addresses(plan: Plan, origin: int | None = 0) -> Addressing:
     """`origin` is the subslice's, or None where the thread's place takes it in at run time."""
     access, instruction, layout = plan.access, plan.instruction, plan.addr_layout
-    varying = gf2.support(layout.matrix[len(layout.columns("issue")) :])
-    varying |= access.origin_mask if origin is None else 0
-    additive = (1 << access.offset_bits) - 1 & ~varying
+    additive = _additive_bits(plan, access.origin_mask if origin is None else 0)
     places = [place ^ (origin or 0) for place in gf2.images(layout.columns("issue"))]
     offsets = [access.byte_offset(place & additive) for place in places]
 
@@ -62,21 +60,24 @@ def split_addresses(plan: Plan, origin: int | None = 0) -> Addressing:
 
 
 def traffic_of(plan: Plan, view: View) -> Traffic:
-    """The byte addresses that the first workgroup's lanes issue."""
+    """The byte addresses that the first workgroup's lanes issue, with immediates of any size."""
     import numpy as np
 
     from gfxlds.cost.traffic import Traffic
 
     access, layout = plan.access, plan.addr_layout
-    addressing = split_addresses(plan, view.origin)
-    threads = np.array(gf2.images(layout.columns("lane") + layout.columns("warp")))
-    flips, extras = np.array([(r.flip, r.extra_bytes) for r in addressing.registers]).T
-    places = flips[:, None] ^ threads
-    offsets = places & (1 << access.offset_bits) - 1
-    padded = offsets + sum(offsets // interval * pad for interval, pad in access.padding)
-    bases = np.array(view.bases_bytes)[places >> access.offset_bits]
-    held = bases + padded * access.element_bits // 8 + extras[:, None]
-    rows = [(register, offset) for register, each in addressing.issues for offset in each]
-    registers, immediates = np.array(rows).T
-    shape = (len(flips), layout.in_size("warp"), layout.in_size("lane"))
-    return Traffic(plan.instruction, held.reshape(shape), registers, immediates)
+    additive = _additive_bits(plan, 0)
+    issues = np.array(gf2.images(layout.columns("issue"))) ^ view.origin
+    flips = np.array(sorted(set((issues & ~additive).tolist())))
+    lanes, warps = (gf2.images(layout.columns(dim)) for dim in ("lane", "warp"))
+    offsets, partitions = access.split((flips[:, None] ^ warps)[..., None] ^ lanes)
+    held = np.array(view.bases_bytes)[partitions] + access.byte_offset(offsets)
+    registers = flips.searchsorted(issues & ~additive)
+    return Traffic(plan.instruction, held, registers, access.byte_offset(issues & additive))
+
+
+def _additive_bits(plan: Plan, origin_mask: int) -> int:
+    """The bits of an offset that no lane, warp, workgroup or run-time origin sets."""
+    layout = plan.addr_layout
+    varying = origin_mask | gf2.support(layout.matrix[len(layout.columns("issue")) :])
+    return (1 << plan.access.offset_bits) - 1 & ~varying
