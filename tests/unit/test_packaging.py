@@ -1,0 +1,68 @@
+"""The wheel, used outside the checkout and without Triton; and the `xdsl-opt` plug-in."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, dump
+
+NO_TRITON = "raise ImportError('Triton is not installed')"
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    source = folder / "source"
+    shutil.copytree(ROOT / "gfxlds", source / "gfxlds", ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    (wheel,) = folder.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(folder / "site")
+    (folder / "site" / "triton.py").write_text(NO_TRITON)
+    return folder / "site"
+
+
+def test_the_wheel_is_typed_and_licensed_and_holds_only_the_package(unpacked):
+    assert (unpacked / "gfxlds" / "py.typed").exists()
+    (metadata,) = unpacked.glob("*.dist-info")
+    assert "Apache License" in (metadata / "licenses" / "LICENSE").read_text()
+    assert {path.name for path in unpacked.iterdir()} == {"gfxlds", metadata.name, "triton.py"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [(["report", "--html", "page.html"], "16.0x ideal"), (["tune"], "Gluon"), (["verify"], "ok")],
+)
+def test_the_wheel_runs_elsewhere_without_triton(unpacked, arguments, shown, tmp_path):
+    script = (
+        f"import gfxlds, runpy; assert gfxlds.__file__.startswith({str(unpacked)!r}); "
+        "runpy.run_module('gfxlds', run_name='__main__')"
+    )
+    command = [sys.executable, "-B", "-c", script, *arguments, dump("naive_gemm_no_padding")]
+    environment = os.environ | {"PYTHONPATH": str(unpacked)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert shown in done.stdout
+
+
+def xdsl_opt(*arguments, **options):
+    command = [Path(sys.executable).with_name("xdsl-opt"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
+
+
+def test_xdsl_opt_runs_our_passes_on_a_dump():
+    passes = "allocate-lds,select-lds-instructions,lower-to-gfx1250"
+    lowered = xdsl_opt(dump("blog_lds_bandwidth_plain"), "-p", passes)
+    assert lowered.count("gfx1250.ds_load_b128") == 32
+
+
+def test_xdsl_opt_keeps_its_own_dialects():
+    text = "%0 = arith.constant 2 : i32\n%1 = arith.addi %0, %0 : i32\n%2 = arith.muli %1, %1 : i32"
+    assert "arith" not in xdsl_opt("-p", "dce", input=text)
