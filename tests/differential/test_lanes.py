@@ -1,16 +1,21 @@
 """Async copies, waits, indexed accesses and 4-bit loads: legality and counts, against Triton's."""
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 import gfxlds
 from gfxlds.analysis import copies
+from gfxlds.assembly import listing
 from gfxlds.dialects.common import position_of
+from gfxlds.target.copies import ATOMIC_MNEMONICS, CAS_LOOP
 from tests.differential.recorded import Recording
 from tests.generators import lanes
-from tests.support import dump, sweep
-from tools.oracle import TritonRefused
+from tests.generators.tdm import random_tdm_kernel
+from tests.support import dump, needs_triton, sweep
+from tests.unit.proving import decided
+from tools.oracle import TritonRefused, call
 
 TRITON = Recording("lanes")
 
@@ -84,3 +89,19 @@ def test_waits_in_random_control_flow(seed):
 )
 def test_waits_in_real_kernels(name):
     assert_waits_agree(dump(name).read_text())
+
+
+@needs_triton
+def test_random_copies_and_every_atomic_assemble():
+    kinds = (lanes.random_async_kernel, lanes.random_indexed_kernel)
+    texts = [generate(seed) for generate in kinds for seed in range(sweep(60, 200))]
+    texts += [random_tdm_kernel(seed).text for seed in range(sweep(30, 200))]
+    listings = []
+    for text in texts:
+        with suppress(gfxlds.InputError):  # a subslice that cuts through a swizzle
+            listings.append(str(listing(decided(text))))
+    assert any("cluster_load_async" in each for each in listings)
+    for mnemonic in set(ATOMIC_MNEMONICS) - {CAS_LOOP}:
+        data = "v[2:3]" if mnemonic.endswith("64") else "v2"
+        listings.append(f"{mnemonic} {f'{data}, ' * ('_rtn_' in mnemonic)}v0, {data}\n")
+    assert call("tools.oracle.assembler:assemble", "".join(listings))
