@@ -23,7 +23,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.allocation import Buffer, Problem, lower_bound_bytes, place, tighten, trace, validate
-from gfxlds.analysis.buffers import find_buffers
+from gfxlds.analysis.frames.buffers import find_buffers
 from gfxlds.analysis.offsets import lds_bytes_of
 from gfxlds.diagnostics import collecting
 from gfxlds.passes.allocate_lds import AllocateLds

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow
+from gfxlds.analysis.calls import callee_name
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType, ViewOp
 
@@ -72,7 +73,7 @@ class Tracer:
         return [each for each in self._callee_origins(result) if isinstance(each, OpResult)]
 
     def _callee_origins(self, result: OpResult) -> list[SSAValue]:
-        key = flow.callee_name(result.op), result.index
+        key = callee_name(result.op), result.index
         if key not in self._returned:
             self._returned[key] = []  # ends a recursion
             found = (origin for each in flow.sources(result) for origin in self.local_origins(each))

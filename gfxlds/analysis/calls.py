@@ -1,97 +1,70 @@
-"""A module's call graph, and which of its calls are inlined before allocation."""
+"""Functions and their calls. Who calls whom is indexed once, and kept on the module."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from graphlib import TopologicalSorter
-
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.cfg.effects import is_flagged
-from gfxlds.dialects.limits import Limit
+from gfxlds.analysis.traversal import ops_in
+from gfxlds.dialects.common import error_at
 
-_MAX_INLINED_OPS = 2_000
-"""What repeated calls may add to a function: each level of them can double the code."""
+_INDEX = "call_index"
 
 
-class CallGraph:
-    """The functions that have a body. The verifier has ruled out recursion."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        declared = [op for op in module.ops if op.name == "tt.func"]
-        self.ops = {each: ops_in(each) for each in declared if each.regions[0].first_block}
-        by_name = {flow.function_name(each): each for each in declared}
-        self.callees: dict[Operation, Operation] = {}
-        self.calls: dict[Operation, list[Operation]] = {each: [] for each in self.ops}
-        for function, ops in self.ops.items():
-            for call in [op for op in ops if op.name == "tt.call"]:
-                callee = by_name.get(flow.callee_name(call)) or flow.callee_of(call)
-                if callee in self.ops:
-                    self.callees[call] = callee
-                    self.calls[function].append(call)
-        needs = {each: [self.callees[call] for call in calls] for each, calls in self.calls.items()}
-        self.callees_first = list(TopologicalSorter(needs).static_order())
-
-    def inlined(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
-        """The calls to be inlined, with their callees.
-
-        Triton inlines all but `noinline` functions. An op can carry only one offset, so a function
-        that takes LDS is inlined here only where that leaves a single copy of it.
-        """
-        sites = Counter(self.callees.values())
-        holders: set[Operation] = set()
-        sizes: dict[Operation, int] = {}
-        depths: Counter[Operation] = Counter()
-        chosen: dict[Operation, Operation] = {}
-        for function in self.callees_first:
-            sizes[function] = len(self.ops[function])
-            for call in self.calls[function]:
-                callee = self.callees[call]
-                if callee in holders:
-                    holders.add(function)
-                depth = _nesting(call) + depths[callee]
-                if not is_inlinable(callee) or depth > Limit.REGION_DEPTH.most:
-                    continue
-                is_single = sites[callee] == 1 and is_private(callee)
-                added = sizes[function] + sizes[callee] - len(self.ops[function])
-                is_small = added <= _MAX_INLINED_OPS
-                if is_single or (is_small and callee not in holders):
-                    chosen[call] = callee
-                    sizes[function] += sizes[callee]
-                    depths[function] = max(depths[function], depth)
-            if sites[function] and any(map(takes_lds, self.ops[function])):
-                holders.add(function)
-        return chosen
-
-
-def is_inlinable(function: Operation) -> bool:
-    return not is_flagged(function, "noinline")
+def function_name(function: Operation) -> str:
+    name = function.get_attr_or_prop("sym_name")
+    return name.data if isinstance(name, StringAttr) else ""
 
 
 def is_private(function: Operation) -> bool:
     return function.get_attr_or_prop("sym_visibility") == StringAttr("private")
 
 
-def _nesting(op: Operation) -> int:
-    """How many regions of its function an op is in."""
+def callee_name(call: Operation) -> str:
+    callee = call.get_attr_or_prop("callee")
+    return callee.root_reference.data if isinstance(callee, SymbolRefAttr) else ""
+
+
+def enclosing_function(op: Operation) -> Operation | None:
     parent = op.parent_op()
-    return 1 if parent is None or parent.name == "tt.func" else 1 + _nesting(parent)
+    while parent is not None and parent.name != "tt.func":
+        parent = parent.parent_op()
+    return parent
 
 
-def ops_in(parent: Operation) -> list[Operation]:
-    """Every op inside, outer ones first. Several times quicker than xDSL's `walk`."""
-    found: list[Operation] = []
-    parents = [parent]
-    for each in parents:
-        for region in each.regions:
-            for block in region.blocks:
-                op = block.first_op
-                while op is not None:
-                    found.append(op)
-                    if op.regions:
-                        parents.append(op)
-                    op = op.next_op
-    return found
+def callee_of(call: Operation) -> Operation:
+    """The `tt.func` that a `tt.call` names."""
+    name = callee_name(call)
+    if callee := _index_of(call).functions.get(name):
+        return callee
+    raise error_at(call, f"this module has no function @{name}", code="unknown-function")
+
+
+def calls_to(function: Operation) -> list[Operation]:
+    if function.prev_op is None and function.next_op is None:
+        return []
+    return _index_of(function).calls.get(function_name(function), [])
+
+
+def forget_calls(module: Operation) -> None:
+    """Our passes add and remove no call, but another pass may have done so before them."""
+    vars(module).pop(_INDEX, None)
+
+
+class _CallIndex:
+    def __init__(self, module: Operation) -> None:
+        self.functions: dict[str, Operation] = {}
+        self.calls: dict[str, list[Operation]] = {}
+        for op in ops_in(module):
+            if op.name == "tt.func":
+                self.functions[function_name(op)] = op
+            elif op.name == "tt.call":
+                self.calls.setdefault(callee_name(op), []).append(op)
+
+
+def _index_of(op: Operation) -> _CallIndex:
+    while (parent := op.parent_op()) is not None:
+        op = parent
+    if _INDEX not in vars(op):
+        vars(op)[_INDEX] = _CallIndex(op)
+    return vars(op)[_INDEX]

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
-from gfxlds.dialects.common import error_at
+from gfxlds.analysis.calls import callee_of, calls_to
+from gfxlds.analysis.traversal import reachable_blocks
 
-_INDEX = "call_index"
 _EXITS = frozenset({"scf.yield", "ttg.warp_yield", "tt.return"})
 
 
@@ -37,61 +36,6 @@ def edges(branch: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:
         found.append((block, operands[at : at + len(block.args)]))
         at += len(block.args)
     return found
-
-
-def function_name(function: Operation) -> str:
-    name = function.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else ""
-
-
-def callee_name(call: Operation) -> str:
-    callee = call.get_attr_or_prop("callee")
-    return callee.root_reference.data if isinstance(callee, SymbolRefAttr) else ""
-
-
-def enclosing_function(op: Operation) -> Operation | None:
-    parent = op.parent_op()
-    while parent is not None and parent.name != "tt.func":
-        parent = parent.parent_op()
-    return parent
-
-
-def callee_of(call: Operation) -> Operation:
-    """The `tt.func` that a `tt.call` names."""
-    name = callee_name(call)
-    if callee := _index_of(call).functions.get(name):
-        return callee
-    raise error_at(call, f"this module has no function @{name}", code="unknown-function")
-
-
-def calls_to(function: Operation) -> list[Operation]:
-    if function.prev_op is None and function.next_op is None:
-        return []
-    return _index_of(function).calls.get(function_name(function), [])
-
-
-def forget_calls(module: Operation) -> None:
-    """Our passes add and remove no call, but another pass may have done so before them."""
-    vars(module).pop(_INDEX, None)
-
-
-class _CallIndex:
-    def __init__(self, module: Operation) -> None:
-        self.functions: dict[str, Operation] = {}
-        self.calls: dict[str, list[Operation]] = {}
-        for op in module.walk():
-            if op.name == "tt.func":
-                self.functions[function_name(op)] = op
-            elif op.name == "tt.call":
-                self.calls.setdefault(callee_name(op), []).append(op)
-
-
-def _index_of(op: Operation) -> _CallIndex:
-    while (parent := op.parent_op()) is not None:
-        op = parent
-    if _INDEX not in vars(op):
-        vars(op)[_INDEX] = _CallIndex(op)
-    return vars(op)[_INDEX]
 
 
 def is_function_argument(value: SSAValue) -> TypeGuard[BlockArgument]:
@@ -156,13 +100,8 @@ def _conditions(loop: Operation, index: int) -> Iterator[SSAValue]:
 
 
 def _branched(region: Region, target: Block, index: int) -> Iterator[SSAValue]:
-    """Breadth first from the entry, which meets a loop's entry edge before its back edges."""
-    order = [region.blocks[0]]
-    seen = set(order)
-    for block in order:
+    """This order of blocks meets a loop's entry edge before its back edges."""
+    for block in reachable_blocks(region):
         for successor, operands in edges(block.last_op) if block.last_op else ():
             if successor is target:
                 yield operands[index]
-            if successor not in seen:
-                seen.add(successor)
-                order.append(successor)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import islice
 
 from xdsl.ir import Block, Operation, Region
 
 from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.traversal import dominators_first
+from gfxlds.dialects.dominance import successors
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +22,6 @@ class Loop:
     @property
     def depth(self) -> int:
         return 1 + (self.parent.depth if self.parent else 0)
-
-
-def dominators_first(region: Region) -> list[Block]:
-    """Breadth first from the entry; then the blocks that nothing reaches."""
-    order = dict.fromkeys(islice(region.blocks, 1))
-    reached = list(order)
-    for block in reached:
-        for successor in block.last_op.successors if block.last_op else ():
-            if successor not in order:
-                order[successor] = None
-                reached.append(successor)
-    return [*reached, *(block for block in region.blocks if block not in order)]
 
 
 class Loops:
@@ -78,7 +67,7 @@ def _natural_loops(blocks: list[Block]) -> list[tuple[Block, set[Block]]]:
     rank = {block: index for index, block in enumerate(blocks)}
     before: dict[Block, list[Block]] = {block: [] for block in blocks}
     for block in blocks:
-        for successor in block.last_op.successors if block.last_op else ():
+        for successor in successors(block):
             before[successor].append(block)
     found: list[tuple[Block, set[Block]]] = []
     for header in blocks:

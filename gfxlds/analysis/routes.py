@@ -12,6 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow, offsets
 from gfxlds.analysis.aliases import is_view
+from gfxlds.analysis.calls import calls_to, enclosing_function
 from gfxlds.analysis.first_iteration import FirstIteration, constant_of
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.limits import WorkLimit
@@ -108,9 +109,9 @@ def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
 def frame_offset(op: Operation) -> int:
     """Where the frame of this op's function starts, when it is first called."""
     total, seen = 0, set[Operation]()
-    while (function := flow.enclosing_function(op)) and function not in seen:
+    while (function := enclosing_function(op)) and function not in seen:
         seen.add(function)
-        calls = flow.calls_to(function)
+        calls = calls_to(function)
         if not calls:
             break
         op = calls[0]

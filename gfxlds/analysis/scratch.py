@@ -1,6 +1,6 @@
 """Which ops borrow LDS while they run, how much, and what for.
 
-Calls and warp_specialize take LDS too, but by rules that need more than the op: see `buffers`.
+Calls and warp_specialize take LDS too, but by rules that need more than the op: see `frames`.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ class Dominators:
     def _immediate(self, reachable: list[Block]) -> list[int]:
         predecessors: dict[int, list[int]] = defaultdict(list)
         for number, block in enumerate(reachable):
-            for successor in _successors(block):
+            for successor in successors(block):
                 predecessors[self._number[successor]].append(number)
         # In reverse post-order the first predecessor comes earlier, so it is a safe start.
         parent = [0] + [predecessors[number][0] for number in range(1, len(reachable))]
@@ -57,17 +57,17 @@ def _subtrees(parent: list[int]) -> list[range]:
     return subtrees
 
 
-def _successors(block: Block) -> list[Block]:
+def successors(block: Block) -> list[Block]:
     return [] if block.last_op is None else list(block.last_op.successors)
 
 
 def _reverse_post_order(entry: Block) -> list[Block]:
     finished: list[Block] = []
-    seen, stack = {entry}, [(entry, _successors(entry))]
+    seen, stack = {entry}, [(entry, successors(entry))]
     while stack:
         if not (pending := stack[-1][1]):
             finished.append(stack.pop()[0])
         elif (successor := pending.pop()) not in seen:
             seen.add(successor)
-            stack.append((successor, _successors(successor)))
+            stack.append((successor, successors(successor)))
     return finished[::-1]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import SSAValue
 
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.diagnostics import Diagnostic, collecting
 from gfxlds.dialects import context
 from gfxlds.dialects.common import position_of, set_position

@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import TensorType
 
 from gfxlds.analysis.accesses import OpAccess
 from gfxlds.analysis.aliases import allocations
-from gfxlds.analysis.calls import ops_in
 from gfxlds.analysis.routes import memdesc_of
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.cost.model import Cost, price
 from gfxlds.diagnostics import Diagnostic, InputError
 from gfxlds.dialects.common import error_at, position_of, source_of, tensor_layout

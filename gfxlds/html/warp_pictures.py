@@ -8,9 +8,9 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gfxlds.analysis.calls import ops_in
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.routes import memdesc_of, pointees_of
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects.common import position_of, source_of, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import gf2

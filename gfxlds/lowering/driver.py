@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.loops import dominators_first
+from gfxlds.analysis.calls import callee_name, function_name
 from gfxlds.analysis.routes import memdesc_of
+from gfxlds.analysis.traversal import dominators_first
 from gfxlds.dialects.common import OpaqueOp
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
 from gfxlds.dialects.gfx1250.registers import SgprType
@@ -29,9 +29,9 @@ def lower_module(module: ModuleOp, target: Target = GFX1250) -> Lowered:
     """Lower in place. Needs the attributes of allocation and selection."""
     driver = _Driver(module, target)
     functions = [op for op in module.ops if op.name == "tt.func"]
-    called = {flow.callee_name(op) for op in driver.order if _is_call(op)}
+    called = {callee_name(op) for op in driver.order if _is_call(op)}
     for function in functions:
-        driver.lower_isolated(function, flow.function_name(function) in called)
+        driver.lower_isolated(function, function_name(function) in called)
     driver.finish(functions)
     return driver.record
 

@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.allocation_findings import findings, headroom
-from gfxlds.analysis.buffers import OwnedBuffer, find_buffers
-from gfxlds.analysis.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.analysis.frames.buffers import OwnedBuffer, find_buffers
+from gfxlds.analysis.frames.findings import findings, headroom
+from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
 from gfxlds.diagnostics import emit
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.requirements import admit

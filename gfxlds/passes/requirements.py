@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis import flow, offsets
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis import offsets
+from gfxlds.analysis.calls import forget_calls
 from gfxlds.analysis.scratch import scratch_bytes
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.ttg import LocalAllocOp
 
 
 def admit(module: ModuleOp) -> list[Operation]:
     """Start a pass, and give the module's ops. Lowered code would seem to use no LDS."""
-    flow.forget_calls(module)
+    forget_calls(module)
     ops = ops_in(module)
     for op in ops:
         if op.name.startswith("gfx1250."):

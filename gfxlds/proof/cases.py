@@ -15,7 +15,7 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import flow
-from gfxlds.analysis.calls import is_private
+from gfxlds.analysis.calls import calls_to, enclosing_function, is_private
 from gfxlds.analysis.first_iteration import constant_of
 from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.analysis.routes import Route, buffer_offsets, memdesc_of, routes_of
@@ -96,7 +96,7 @@ class CaseFinder:
         values = op.results if isinstance(op, ttg.LocalAllocOp) else op.operands
         memdescs = [value for value in values if isinstance(value.type, ttg.MemDescType)]
         if not memdescs:
-            function = flow.enclosing_function(op)
+            function = enclosing_function(op)
             return [Case((), Choices(frames={function: at})) for at in self._frames_of(function)]
         self._foreign_spans.clear()
         options = [_limited(self._lineages(memdesc)) for memdesc in memdescs]
@@ -130,7 +130,7 @@ class CaseFinder:
         offsets = buffer_offsets(alloc)
         size_bytes = recorded_size_bytes(alloc) or memdesc.buffer_bytes
         function, name = (
-            flow.enclosing_function(alloc),
+            enclosing_function(alloc),
             f"the buffer of line {position_of(alloc).line}",
         )
         for frame in self._frames_of(function):
@@ -172,12 +172,12 @@ class CaseFinder:
     def _frames_of(self, function: Operation | None) -> list[int]:
         """Where the function's own buffers may start."""
         if function is not None and function not in self._frames:
-            calls = flow.calls_to(function)
+            calls = calls_to(function)
             # Frames past the end of LDS count as one: there can be exponentially many.
             bases = {
                 min(outer + sum(offsets_of(call)), GFX1250.lds_bytes)
                 for call in calls
-                for outer in self._frames_of(flow.enclosing_function(call))
+                for outer in self._frames_of(enclosing_function(call))
             }
             self._frames[function] = sorted(
                 bases if calls and is_private(function) else bases | {0}

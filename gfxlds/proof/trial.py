@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow
+from gfxlds.analysis.calls import enclosing_function
 from gfxlds.analysis.first_iteration import constant_of
 from gfxlds.dialects.common import name_of, num_warps
 from gfxlds.dialects.gfx1250.alu import FrameBaseOp
@@ -31,7 +32,7 @@ class Trial:
         self.places = [lineage.places() for lineage in case.lineages]
         """Of each memdesc that the source op touches, in the order of its operands."""
         self._lowered, self._frames = lowered, case.choices.frames
-        frame_base = self._frames.get(flow.enclosing_function(self.ops[0]), 0)
+        frame_base = self._frames.get(enclosing_function(self.ops[0]), 0)
         self.warps = Warps(num_warps(self.ops[0]), frame_base_bytes=frame_base)
         self._values: dict[SSAValue, Any] = {}
         for value, number in case.choices.numbers.items():
@@ -64,7 +65,7 @@ class Trial:
 
     def _execute(self, op: Operation, operands: Sequence[Any]) -> None:
         if isinstance(op, FrameBaseOp):
-            results = [self._frames.get(flow.enclosing_function(op), 0)]
+            results = [self._frames.get(enclosing_function(op), 0)]
         else:
             results = self.machine.execute(op, operands, self.warps)
         self._values.update(zip(op.results, results))

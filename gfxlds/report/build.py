@@ -9,12 +9,13 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis import flow, offsets
+from gfxlds.analysis import offsets
 from gfxlds.analysis.accesses import selected_accesses, why_not_analysed
-from gfxlds.analysis.calls import is_private, ops_in
+from gfxlds.analysis.calls import function_name, is_private
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.loops import Loop, Loops
 from gfxlds.analysis.scratch import scratch_reason
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, num_warps, position_of, source_of
 from gfxlds.dialects.ttg import MemDescType
@@ -55,7 +56,7 @@ def build_report(
     rows = sorted((row for body in bodies.values() for row in body), key=lambda row: row.line)
     return Report(
         file=position_of(module).file,
-        kernel=next(map(flow.function_name, kernels), None),
+        kernel=next(map(function_name, kernels), None),
         target=target.name,
         optimize=optimize,
         warps=num_warps(module),

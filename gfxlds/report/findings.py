@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, Report

@@ -11,15 +11,15 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import Step, live_peak, trace
 from gfxlds.allocation.problem import align_up, partitions_touched
-from gfxlds.analysis import flow
-from gfxlds.analysis.buffers import Kind, OwnedBuffer, find_buffers
-from gfxlds.analysis.offsets import lds_bytes_of, recorded_size_bytes
-from gfxlds.analysis.placement import (
+from gfxlds.analysis.calls import function_name
+from gfxlds.analysis.frames.buffers import Kind, OwnedBuffer, find_buffers
+from gfxlds.analysis.frames.placement import (
     PlacedFrame,
     place_frames,
     recorded_frames,
     total_lower_bound_bytes,
 )
+from gfxlds.analysis.offsets import lds_bytes_of, recorded_size_bytes
 from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.report.occupancy import Occupancy, occupancy
@@ -130,7 +130,7 @@ def build_lds_map(module: ModuleOp) -> LdsMap:
 def allocator_steps(module: ModuleOp) -> dict[str, list[Step]]:
     """How Triton's algorithm places the buffers of each function of an allocated module."""
     placed = place_frames(find_buffers(module, recorded_size_bytes).frames)
-    return {flow.function_name(each.frame.function): trace(each.problem) for each in placed}
+    return {function_name(each.frame.function): trace(each.problem) for each in placed}
 
 
 def _frame_bases(placed: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:
@@ -156,7 +156,7 @@ def _rows(placed: PlacedFrame, bases: set[int]) -> Iterator[MapBuffer]:
             bytes=buffer.size_bytes,
             padding_bytes=_padding_bytes(owned),
             kind=owned.kind,
-            function=flow.function_name(frame.function),
+            function=function_name(frame.function),
             frame_offsets=tuple(sorted(bases)),
             index=index,
             name=source.variable,
@@ -205,7 +205,7 @@ def _peak(placed: PlacedFrame) -> MapPeak:
     frame, peak = placed.frame, live_peak(placed.problem)
     owner_lines = sorted(position_of(frame.buffers[index].op).line for index in peak.buffers)
     line = position_of(frame.ops[peak.time]).line
-    return MapPeak(peak.size_bytes, line, flow.function_name(frame.function), tuple(owner_lines))
+    return MapPeak(peak.size_bytes, line, function_name(frame.function), tuple(owner_lines))
 
 
 def _workgroup_warps(module: ModuleOp, rows: Sequence[MapBuffer]) -> int:

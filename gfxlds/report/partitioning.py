@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis import offsets
-from gfxlds.analysis.buffers import Frame, OwnedBuffer, find_buffers
-from gfxlds.analysis.placement import place_frames, total_bytes
+from gfxlds.analysis.frames.buffers import Frame, OwnedBuffer, find_buffers
+from gfxlds.analysis.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.cost.model import price
 from gfxlds.diagnostics import Diagnostic

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.ir import Block, Operation
 
-from gfxlds.analysis import flow
+from gfxlds.analysis.calls import callee_of, function_name
 from gfxlds.analysis.offsets import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.diagnostics import InputError
 from gfxlds.dialects import tt
@@ -66,9 +66,9 @@ def prepare(kernel: Operation) -> Code:
 
 
 def _callee(call: Operation) -> Operation:
-    callee = flow.callee_of(call)
+    callee = callee_of(call)
     if callee.regions[0].first_block is None:
-        raise _refusal(call, f"@{flow.function_name(callee)} has no body")
+        raise _refusal(call, f"@{function_name(callee)} has no body")
     return callee
 
 

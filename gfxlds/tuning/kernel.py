@@ -10,13 +10,14 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies, flow, offsets
-from gfxlds.analysis.buffers import Frame, find_buffers
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis import copies, offsets
+from gfxlds.analysis.calls import calls_to, enclosing_function
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.frames.buffers import Frame, find_buffers
 from gfxlds.analysis.loops import Loop, Loops
 from gfxlds.analysis.routes import memdesc_of, pointees_of
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Basis
@@ -108,8 +109,8 @@ class Kernel:
         return self._executions[op]
 
     def _count(self, op: Operation) -> int:
-        if (function := flow.enclosing_function(op)) is None:
-            return sum(map(self.executions, flow.calls_to(op))) or 1
+        if (function := enclosing_function(op)) is None:
+            return sum(map(self.executions, calls_to(op))) or 1
         count, loop = self.executions(function), self.loop_of(op)
         while loop:
             count *= ASSUMED_TRIPS if loop.trips is None else max(loop.trips, 1)

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr

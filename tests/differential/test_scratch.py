@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from gfxlds.analysis.accesses import accesses_of
-from gfxlds.analysis.buffers import find_buffers
+from gfxlds.analysis.frames.buffers import find_buffers
 from gfxlds.analysis.scratch import conversion_of, scratch_bytes
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
 from gfxlds.layout.view import View

@@ -14,8 +14,8 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import Strand
 from gfxlds.allocation.bitsets import members
-from gfxlds.analysis import flow
 from gfxlds.analysis.aliases import Tracer
+from gfxlds.analysis.calls import callee_name
 from gfxlds.analysis.cfg import Block, Node, Region, Value
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType
@@ -141,7 +141,7 @@ class _Scan:
 
     def parameter(self, call: Node, number: int) -> Value:
         """An argument of a callee. Triton takes it to be whatever any call passes."""
-        key = flow.callee_name(call.op), number
+        key = callee_name(call.op), number
         parameter = self.parameters.setdefault(key, Value(call.operands[number].type))
         self.sources.setdefault(parameter, []).append(call.operands[number])
         return parameter

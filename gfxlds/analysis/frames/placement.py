@@ -17,7 +17,7 @@ from gfxlds.allocation import (
     tighten,
     validate,
 )
-from gfxlds.analysis.buffers import Frame
+from gfxlds.analysis.frames.buffers import Frame
 from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.dialects.common import error_at
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from xdsl.ir import Operation
 
 from gfxlds.allocation import Buffer, live_peak, lower_bound_bytes
-from gfxlds.analysis import flow
 from gfxlds.analysis.aliases import Tracer
-from gfxlds.analysis.buffers import OwnedBuffer
-from gfxlds.analysis.calls import is_inlinable
-from gfxlds.analysis.placement import PlacedFrame, total_bytes, total_lower_bound_bytes
+from gfxlds.analysis.calls import function_name
+from gfxlds.analysis.frames.buffers import OwnedBuffer
+from gfxlds.analysis.frames.inlining import is_inlinable
+from gfxlds.analysis.frames.placement import PlacedFrame, total_bytes, total_lower_bound_bytes
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import MemDescType
@@ -49,7 +49,7 @@ def headroom(triton: Sequence[PlacedFrame], tight: Sequence[PlacedFrame]) -> Ite
 
 
 def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[Diagnostic]:
-    name = flow.function_name(callee)
+    name = function_name(callee)
     if is_inlinable(callee):
         yield Diagnostic(
             "warning",
@@ -96,7 +96,7 @@ def _overflow(placed: PlacedFrame) -> Diagnostic:
             "placement takes"
         )
     message = (
-        f"@{flow.function_name(frame.function)} needs {placed.size_bytes} B of LDS, "
+        f"@{function_name(frame.function)} needs {placed.size_bytes} B of LDS, "
         f"{placed.size_bytes - limit} B more than the {limit} B that a workgroup can have"
     )
     where = position_of(live[0][0].op)

@@ -13,9 +13,10 @@ from xdsl.ir import Operation
 from gfxlds.allocation import Buffer, Problem
 from gfxlds.analysis import cfg
 from gfxlds.analysis.aliases import is_view
-from gfxlds.analysis.calls import CallGraph, is_private
-from gfxlds.analysis.captures import capture_bytes, worker_warps
-from gfxlds.analysis.liveness import Timeline, timeline
+from gfxlds.analysis.calls import is_private
+from gfxlds.analysis.frames.captures import capture_bytes, worker_warps
+from gfxlds.analysis.frames.inlining import CallGraph
+from gfxlds.analysis.frames.liveness import Timeline, timeline
 from gfxlds.analysis.scratch import scratch_bytes
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp

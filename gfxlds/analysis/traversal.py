@@ -1,0 +1,42 @@
+"""Orders in which to visit ops and blocks."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from xdsl.ir import Block, Operation, Region
+
+from gfxlds.dialects.dominance import successors
+
+
+def ops_in(parent: Operation) -> list[Operation]:
+    """Every op inside, outer ones first. Several times quicker than xDSL's `walk`."""
+    found: list[Operation] = []
+    parents = [parent]
+    for each in parents:
+        for region in each.regions:
+            for block in region.blocks:
+                op = block.first_op
+                while op is not None:
+                    found.append(op)
+                    if op.regions:
+                        parents.append(op)
+                    op = op.next_op
+    return found
+
+
+def reachable_blocks(region: Region) -> list[Block]:
+    """Breadth first from the entry, so each block follows those that dominate it."""
+    reached = list(islice(region.blocks, 1))
+    seen = set(reached)
+    for block in reached:
+        for successor in successors(block):
+            if successor not in seen:
+                seen.add(successor)
+                reached.append(successor)
+    return reached
+
+
+def dominators_first(region: Region) -> list[Block]:
+    """The reachable blocks, then the rest."""
+    return list(dict.fromkeys([*reachable_blocks(region), *region.blocks]))
