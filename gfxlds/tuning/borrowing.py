@@ -14,8 +14,8 @@ from gfxlds.tuning.quotes import Quote, Quotes
 Borrower = ttg.ConvertLayoutOp | tt.ReduceOp
 
 ROUND_TRIP_CYCLES = 67
-"""The charge on an op that goes through LDS and did not before: the barrier and the unhidden
-latency, which the model does not see. It is the fixed part of AMD's published LDS burst."""
+"""The charge for what the model does not see when an op starts to go through LDS: the barrier and
+the unhidden latency. It is the fixed part of the LDS burst that AMD published."""
 
 
 @dataclass(frozen=True, slots=True)

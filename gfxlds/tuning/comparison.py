@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis import copies, offsets
+from gfxlds.analysis import copies
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.registers import Wmma
@@ -107,11 +107,9 @@ def _register_costs(tuned: Result) -> Iterator[str]:
         if (new := tiling.dot_vgprs) > (old := family.original.dot_vgprs):
             name = variable_of(family.dots[0], "dot")
             yield f"The operands and result of {name} take {new} VGPRs, up from {old}."
-    borrowers = [op for op, loan in registers.loans.items() if loan.size_bytes]
-    if fresh := [op for op in borrowers if not offsets.recorded_size_bytes(op)]:
-        listed = ", ".join(map(mention, fresh))
+    if listed := ", ".join(map(mention, registers.surcharged)):
         yield (
-            f"These now go through LDS, with barriers: {listed}. "
+            f"More goes through LDS, between barriers, at {listed}. "
             "The cycles count a conversion's traffic, but neither a reduction's nor a barrier."
         )
 

@@ -23,8 +23,8 @@ def gluon_of(encoding: RegisterEncoding | SharedEncoding) -> str:
 
 
 def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
-    """A statement that works both in a module and inside a kernel."""
-    return _expression(encoding).wrapped(f"{name}: gl.constexpr = ")
+    """A module's statement. Triton's cache overlooks a change to a global that is no constexpr."""
+    return _expression(encoding).wrapped(f"{name} = gl.constexpr(") + ")"
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,12 @@ class Group:
 
     @cached_property
     def refuses_partitions(self) -> Operation | None:
-        return self.web.first(_REFUSE_PARTITIONS)
+        return self.web.first(_REFUSE_PARTITIONS) or self.reshaping_copy
+
+    @cached_property
+    def reshaping_copy(self) -> Operation | None:
+        """A TDM copy whose descriptor has another shape than the buffer, as with a batch of 1."""
+        return next((op for op, m in self.tdm if m.copy.block_shape != m.copy.memdesc.shape), None)
 
     @cached_property
     def fixes_order(self) -> Operation | None:
@@ -83,6 +88,8 @@ class Group:
             return "TDM copies a subslice of it, which Triton 3.9.0 compiles wrongly"
         if self.web.outside_argument() and not self.has_host_descriptor:
             return "it is tied to an argument of the kernel"
+        if not any(map(any, self.memdesc.layout.bases("offset"))):
+            return "a workgroup holds only one element of its tile"
         return None
 
     def laid_out(self, encoding: SharedEncoding) -> Retyping:

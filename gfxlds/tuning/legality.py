@@ -58,7 +58,7 @@ def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
 
 
 def _is_sound(new: MemDesc, old: MemDesc) -> bool:
-    """Triton sizes some partitioned buffers too small, and spaces slots unevenly under long pads."""
+    """Triton sizes some partitioned buffers too small. Long intervals space slots unevenly."""
     return (
         new.layout.bases("block") == old.layout.bases("block")
         and (new.shape != new.alloc_shape or new.buffer_bytes >= new.needed_bytes)

@@ -33,6 +33,10 @@ class Menus:
         # Under triton.jit nothing can tell the launcher of another padding.
         self._keeps_padding = group.has_host_descriptor and not kernel.is_gluon
 
+    def __len__(self) -> int:
+        """How many have been drawn up."""
+        return len(self._menus)
+
     def original(self, layouts: Layouts) -> Option:
         return self._appraiser.original(layouts, self._errors)
 
@@ -51,6 +55,8 @@ class Menus:
 
     def _options(self, layouts: Layouts) -> list[Option]:
         group, steps = self._group, self._steps
+        if not steps.row_major:  # one element has one layout
+            return []
         padding = group.memdesc.padding if self._keeps_padding else ()
         if group.fixes_order:
             kept = Arrangement(group.memdesc.layout.bases("offset"), steps.block, None, padding)

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -36,32 +37,39 @@ def place_of(op: Operation) -> str:
     return f"{re.sub(r'[^ -~]', '?', source.file.rpartition('/')[2])[:_MAX_NAME]}:{source.line}"
 
 
+class Variable(NamedTuple):
+    name: str
+    is_parameter: bool
+    """If so, a definition in the module does not reach the kernel."""
+
+
 class Sources:
     """The kernel's Python, where the dump's locations lead to it. It is parsed, never run."""
 
     def __init__(self) -> None:
         self._trees: dict[str, ast.Module | None] = {}
 
-    def buffer_layout(self, alloc: Operation) -> str | None:
+    def buffer_layout(self, alloc: Operation) -> Variable | None:
         """The variable that is passed to this `allocate_shared_memory`."""
         tree, line = self._tree(alloc), source_of(alloc).line or 0
         calls = (call for call in _calls(tree, "allocate_shared_memory") if _spans(call, line))
-        return _only_name(_argument(call, 2, "layout") for call in calls)
+        return _only_variable((_argument(call, 2, "layout") for call in calls), tree, line)
 
-    def wmma_layout(self, dot: Operation) -> str | None:
+    def wmma_layout(self, dot: Operation) -> Variable | None:
         """The parent of the dot operand layouts: of those in the dot's function, else the file."""
         tree, line = self._tree(dot), source_of(dot).line or 0
-        functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-        scopes = [function for function in functions if _spans(function, line)]
+        scopes = _functions_around(tree, line)
         for scope in [*scopes, tree] if scopes else ():
             if calls := list(_calls(scope, "DotOperandLayout")):
-                return _only_name(_argument(call, 1, "parent") for call in calls)
+                return _only_variable((_argument(call, 1, "parent") for call in calls), tree, line)
         return None
 
     def _tree(self, op: Operation) -> ast.Module:
         file = source_of(op).file or ""
         if file not in self._trees:
-            self._trees[file] = _parsed(Path(file))
+            self._trees[file] = _parsed(Path(file)) or _parsed(
+                Path(position_of(op).file).parent / Path(file).name
+            )
         return self._trees[file] or ast.Module([], [])
 
 
@@ -92,6 +100,15 @@ def _argument(call: ast.Call, index: int, keyword: str) -> ast.expr | None:
     return call.args[index] if index < len(call.args) else next(named, None)
 
 
-def _only_name(arguments: Iterator[ast.expr | None]) -> str | None:
+def _functions_around(tree: ast.Module, line: int) -> list[ast.FunctionDef]:
+    return [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and _spans(n, line)]
+
+
+def _only_variable(
+    arguments: Iterator[ast.expr | None], tree: ast.Module, line: int
+) -> Variable | None:
     names = {each.id if isinstance(each, ast.Name) else None for each in arguments}
-    return names.pop() if len(names) == 1 else None
+    if len(names) != 1 or (name := names.pop()) is None:
+        return None
+    signatures = (function.args for function in _functions_around(tree, line))
+    return Variable(name, any(a.arg == name for s in signatures for a in (*s.args, *s.kwonlyargs)))

@@ -40,7 +40,9 @@ def obstacles(kernel: Kernel, result: Result, limit_bytes: int) -> list[Obstacle
         loss = weighted[op] - kernel.executions(op) * (row.ideal_cycles or 0)
         is_hot = hot is not None and row.loop_line == hot.line
         if loss > (0 if is_hot else _NOTABLE_SHARE * sum(weighted.values())):
-            causes = _causes(kernel, result, *sites[op], limit_bytes) if op in sites else [_SCRATCH]
+            causes = (
+                _causes(kernel, result, *sites[op], limit_bytes) if op in sites else _outside(op)
+            )
             for cause in causes:
                 losses[cause, (row.name, row.source_file, row.source_line)][op] = loss
     ranked = sorted(losses.items(), key=lambda item: -sum(item[1].values()))
@@ -96,6 +98,14 @@ def _causes(
         yield _NARROW
 
 
+def _outside(op: Operation) -> Iterator[_Cause]:
+    """For an op that reaches no buffer of a `local_alloc`. A barrier is as fast as it can be."""
+    if op.name == "ttg.convert_layout":
+        yield _SCRATCH
+    elif not isinstance(op, copies.BarrierOp):
+        yield _Cause("layout-fixed", "The buffer's layout must stay: no local_alloc here makes it.")
+
+
 def _is_narrow(row: AccessRow, site: Site) -> bool:
     """Whether it would be slower than ideal even with both ports."""
     return (row.bank_cycles or 0) > min(num_warps(site.op), 2) * (row.ideal_cycles or 0)
@@ -131,6 +141,15 @@ def _same_bytes(family: Family | None) -> _Cause:
 
 def _same_partition(kernel: Kernel, group: Group, limit_bytes: int) -> _Cause:
     fact = "The SIMD pairs read different bytes, but of one partition."
+    if copy := group.reshaping_copy:
+        advice = "give the descriptor the buffer's rank: add the batch's offset to its base pointer"
+        return _Cause(
+            "partitions-refused",
+            f"{fact} Triton cannot partition the buffer, because the descriptor of {mention(copy)} "
+            "has another shape.",
+            advice,
+            advice,
+        )
     if blocker := group.refuses_partitions:
         is_async = isinstance(blocker, copies.AsyncOp)
         return _Cause(

@@ -39,6 +39,9 @@ class Speed(NamedTuple):
     def total(speeds: Iterable[Speed]) -> Speed:
         return Speed(*map(sum, zip(*speeds)))
 
+    def swapped(self, old: Speed, new: Speed) -> Speed:
+        return Speed(*(total - out + into for total, out, into in zip(self, old, new)))
+
 
 @dataclass(frozen=True, eq=False)
 class Option:

@@ -14,7 +14,7 @@ from gfxlds.tuning import gluon
 from gfxlds.tuning.families import Tiling, encoding_of, wmma_in
 from gfxlds.tuning.groups import Retyping
 from gfxlds.tuning.kernel import Kernel
-from gfxlds.tuning.names import Sources, place_of, variable_of
+from gfxlds.tuning.names import Sources, Variable, place_of, variable_of
 from gfxlds.tuning.rewrite import split_allocs
 from gfxlds.tuning.trials import Trial
 
@@ -27,7 +27,7 @@ class _Layout:
     stem: str
     encoding: RegisterEncoding | SharedEncoding
     use: str
-    variable: str | None = None
+    variable: Variable | None = None
     """What the user's source calls the layout that this one replaces."""
 
 
@@ -43,15 +43,20 @@ def paste(kernel: Kernel, trial: Trial) -> str:
     taken_over = _taken_over(named, set(_kept_variables(trial, sources)))
     blocks = [f"{_comment(_heading(kernel, taken_over))}\n{gluon.IMPORT}"]
     blocks += [f"{_comment(x.use)}\n{gluon.definition(n, x.encoding)}" for n, x in named.items()]
-    if aliases := [f"{old}: gl.constexpr = {new}" for old, new in taken_over.items() if old != new]:
+    redefined = {v.name: name for v, name in taken_over.items() if not v.is_parameter}
+    if aliases := [f"{old} = {new}" for old, new in redefined.items() if old != new]:
         blocks.append("\n".join(aliases))
     blocks += [_comment(_split_advice(alloc)) for alloc in split_allocs(trial)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _heading(kernel: Kernel, taken_over: Mapping[str, str]) -> str:
+def _heading(kernel: Kernel, taken_over: Mapping[Variable, str]) -> str:
+    defined = ", ".join(v.name for v in taken_over if not v.is_parameter)
+    passed = ", ".join(f"{v.name}={name}" for v, name in taken_over.items() if v.is_parameter)
     if taken_over:
-        return f"Paste this in place of the definitions of {', '.join(taken_over)}."
+        replacing = f", in place of the definitions of {defined}" if defined else ""
+        passing = f", and launch the kernel with {passed}" if passed else ""
+        return f"Paste this at module level{replacing}{passing}."
     if kernel.is_gluon:
         return "These layouts were chosen together: use all of them, or none."
     return (
@@ -66,7 +71,7 @@ def _of_buffers(retyping: Retyping, sources: Sources) -> Iterator[_Layout]:
         name = variable_of(alloc, "buffer")
         use = f"The layout of {name} ({place_of(alloc)})"
         if group.has_host_descriptor:
-            use += ", and of the TensorDescriptor that the host passes for it"
+            use += ". Its .value goes to the TensorDescriptor that the host passes"
         elif group.tdm:
             use += ", and of its tensor descriptor"
         yield _Layout(
@@ -93,11 +98,11 @@ def _of_tiling(kernel: Kernel, tiling: Tiling, sources: Sources) -> Iterator[_La
 def _written_out(tiling: Tiling) -> Iterator[_Layout]:
     """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
     for op in tiling.family.web.ops:
-        if op.name in _NAME_THEIR_LAYOUT and (value := op.results[0]) in tiling.family.web.leaders:
-            if not wmma_in(encoding_of(value)):
-                name = variable_of(op, "tensor")
-                use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
-                yield _Layout(name, tiling.encoding(value), use)
+        value = op.results[0] if op.name in _NAME_THEIR_LAYOUT else None
+        if value and value in tiling.family.web.leaders and not wmma_in(encoding_of(value)):
+            name = variable_of(op, "tensor")
+            use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
+            yield _Layout(name, tiling.encoding(value), use)
 
 
 def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
@@ -111,21 +116,21 @@ def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
     return named
 
 
-def _taken_over(named: Mapping[str, _Layout], kept: set[str | None]) -> dict[str, str]:
+def _taken_over(named: Mapping[str, _Layout], kept: set[Variable | None]) -> dict[Variable, str]:
     """The user's variables that can simply be redefined: all their uses want one new layout."""
-    uses: dict[str, dict[object, str]] = defaultdict(dict)
+    uses: dict[Variable, dict[object, str]] = defaultdict(dict)
     for name, layout in named.items():
-        if layout.variable and layout.variable not in kept and layout.variable != "gl":
+        if layout.variable and layout.variable not in kept and layout.variable.name != "gl":
             uses[layout.variable].setdefault(layout.encoding, name)
     return {
         variable: name
         for variable, wanted in uses.items()
         for name in wanted.values()
-        if len(wanted) == 1 and variable not in named.keys() - {name}
+        if len(wanted) == 1 and variable.name not in named.keys() - {name}
     }
 
 
-def _kept_variables(trial: Trial, sources: Sources) -> Iterator[str | None]:
+def _kept_variables(trial: Trial, sources: Sources) -> Iterator[Variable | None]:
     for group, option in trial.options.items():
         if option.retyping.is_original:
             yield from map(sources.buffer_layout, group.allocs)

@@ -67,9 +67,6 @@ class Quotes:
         self.target = target
         self._quotes: dict[object, Quote] = {}
 
-    def __len__(self) -> int:
-        return len(self._quotes)
-
     def of_site(self, site: Site, registers: LinearLayout, memdesc: MemDesc) -> Quote:
         """Raises LayoutError if no instruction can make the access."""
         key = (type(site.op), site.contiguity, registers, memdesc)
@@ -78,10 +75,9 @@ class Quotes:
         return self._quotes[key]
 
     def of_staging(self, staging: scratch.Staging) -> list[Quote]:
-        accesses = (
-            Access(direction, cvt.with_outs(cvt.outs[:1]), staging.element_bits)
-            for direction, cvt in (("store", staging.store), ("load", staging.load))
-        )
+        store, load = (cvt.with_outs(cvt.outs[:1]) for cvt in (staging.store, staging.load))
+        bits = staging.element_bits
+        accesses = (Access("store", store, bits), Access("load", load, bits))
         return [Quote(select_plain(access, self.target), self.target) for access in accesses]
 
     def _plan(self, site: Site, registers: LinearLayout, memdesc: MemDesc) -> Plan:

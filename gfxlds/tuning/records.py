@@ -119,6 +119,11 @@ class Tuning:
         before, after = self.figures_before.hot_loop_cycles, self.figures_after.hot_loop_cycles
         return before / after if before and after else 1.0
 
+    def __str__(self) -> str:
+        from gfxlds.terminal.tuning import tuning_page
+
+        return str(tuning_page(self))
+
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON data, with both reports."""
         return {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis.calls import ops_in
+from gfxlds.analysis.traversal import ops_in
 from gfxlds.diagnostics import Diagnostic, InputError, collecting
 from gfxlds.dialects import context
 from gfxlds.dialects.common import position_of
@@ -39,7 +39,7 @@ class Result:
     @staticmethod
     def of(kernel: Kernel, text: str, trial: Trial) -> Result:
         rewritten = rewrite(kernel, text, trial)
-        report = report_of(parse_module(rewritten.ttgir, _FILENAME))
+        report = report_of_text(rewritten.ttgir)
         origins = dict(zip(ops_in(report.module), rewritten.origins, strict=True))
         return Result(trial, rewritten.ttgir, report, origins)
 
@@ -58,6 +58,10 @@ class Result:
 
 def report_of(module: ModuleOp) -> Report:
     return build_report(module, _decide(module))
+
+
+def report_of_text(ttgir: str) -> Report:
+    return report_of(parse_module(ttgir, _FILENAME))
 
 
 def faults(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -19,12 +20,14 @@ from gfxlds.tuning.options import Option, Speed
 from gfxlds.tuning.quotes import Quotes
 from gfxlds.tuning.trials import Judge, Registers, Score, Trial, layout_under
 
-BUDGET = 100_000
-"""In units of one buffer or access in one trial, which take about 50 microseconds each. Counting
-work rather than time keeps the result the same on every machine."""
-_UNITS_PER_PLAN = 20
+BUDGET = 200_000
+"""In units of one buffer or access looked at once, which take about 40 microseconds. The dearest
+corpus kernel needs a third. Counting work, not time, gives every machine the same result."""
+_UNITS_PER_MENU = 250
+_UNITS_PER_LOAN = 50
 
 Progress = Callable[[int, int], None]
+Tilings = Mapping[Family, Tiling]
 
 
 @dataclass(frozen=True)
@@ -41,27 +44,29 @@ class Search:
         self, kernel: Kernel, errors: Mapping[Group, int], limit_bytes: int, target: Target
     ) -> None:
         """`errors` counts the diagnostics of each group that another layout might mend."""
-        self._kernel, self._target, self._quotes = kernel, target, Quotes(target)
-        self._loans, self._judge = Loans(self._quotes), Judge(kernel, self._quotes, limit_bytes)
-        self._options = {g: Menus(kernel, g, self._quotes, errors[g]) for g in kernel.groups}
-        self._trial_units = len(kernel.borrowers) + sum(
+        quotes = Quotes(target)
+        self._kernel, self._target = kernel, target
+        self._loans, self._judge = Loans(quotes), Judge(kernel, quotes, limit_bytes)
+        self._menus = {g: Menus(kernel, g, quotes, errors[g]) for g in kernel.groups}
+        self._units_per_look = len(kernel.borrowers) + sum(
             len(group.allocs) + len(sites) for group, sites in kernel.sites.items()
         )
-        self._trials, self._is_cut_short = 0, False
+        self._looks, self._trials, self._is_cut_short = 0, 0, False
         registers = Registers(kernel, {f: f.original for f in kernel.families}, self._loans)
-        kept = {g: o.original(registers.layouts(g)) for g, o in self._options.items()}
+        kept = {g: menus.original(registers.layouts(g)) for g, menus in self._menus.items()}
         self._leaders = [self._judge.trial(registers, kept)]
         self._judge.hot_loop_limit = self._leaders[0].hot_loop_cycles
 
     def run(self, report: Callable[[float], None]) -> Outcome:
-        """`report` hears the share of the work that is done."""
+        """`report` hears the share of the work that is done. The buffers always get one turn."""
         self._settle(self._best.registers)
         free = [family for family in self._kernel.families if not family.why_fixed]
         free.sort(key=lambda family: -sum(map(self._kernel.executions, family.dots)))
         # A buffer may feed two families, so each gets a second turn after the others have moved.
         turns = free + free[:-1]
         for turn, family in enumerate(turns):
-            self._retile(family, lambda share, done=turn: report((done + share) / len(turns)))
+            for share in self._retile(family):
+                report((turn + share) / len(turns))
         original, *improved = self._leaders
         return Outcome(original, improved[::-1], self._trials, self._is_cut_short)
 
@@ -69,96 +74,96 @@ class Search:
     def _best(self) -> Trial:
         return self._leaders[-1]
 
-    def _has_budget(self) -> bool:
-        plans = len(self._quotes) + len(self._loans)
-        self._is_cut_short |= self._trials * self._trial_units + plans * _UNITS_PER_PLAN > BUDGET
+    def _may_look(self) -> bool:
+        """Spend what one pass over the kernel takes, if the budget allows."""
+        if not self._is_cut_short:
+            self._looks += 1
+            spent = self._looks * self._units_per_look + len(self._loans) * _UNITS_PER_LOAN
+            spent += sum(map(len, self._menus.values())) * _UNITS_PER_MENU
+            self._is_cut_short = spent > BUDGET
         return not self._is_cut_short
 
-    def _retile(self, family: Family, report: Callable[[float], None]) -> None:
-        current = self._best.registers.tilings
-        others = [{**current, family: tiling} for tiling in self._tilings(family)]
-        ranked = sorted(((self._least_cycles(each), each) for each in others), key=lambda p: p[0])
-        done = 0
-        while done < len(ranked) and _may_beat(Speed(ranked[done][0]), self._best.score):
-            # Those that move equally many bytes are told apart by their options' hopes.
-            peers = [tilings for least, tilings in ranked if least == ranked[done][0]]
-            hopeful: list[tuple[Speed, Registers]] = []
-            for tilings in peers:
-                if not self._has_budget():
-                    break
-                registers = Registers(self._kernel, tilings, self._loans)
-                hopeful.append((self._hope(registers), registers))
-                report((done + len(hopeful)) / len(ranked))
-            for hope, registers in sorted(hopeful, key=lambda pair: pair[0]):
-                if _may_beat(hope, self._best.score):
+    def _retile(self, family: Family) -> Iterator[float]:
+        """Try the family's ctaLayouts, fewest bytes first, and yield the share that is done."""
+        current, by_bound = self._best.registers.tilings, defaultdict[int, list[Tilings]](list)
+        for tiling in self._tilings(family):
+            tilings = {**current, family: tiling}
+            by_bound[self._least_cycles(tilings)].append(tilings)
+        done, total = 0, sum(map(len, by_bound.values()))
+        for bound in sorted(by_bound):
+            if not _may_beat(Speed(bound), self._best.score):
+                return
+            hopes: dict[Registers, Speed] = {}
+            for tilings in by_bound[bound]:
+                if self._may_look():
+                    registers = Registers(self._kernel, tilings, self._loans)
+                    hopes[registers] = self._hope(registers)
+                    yield (done := done + 1) / total
+            for registers in sorted(hopes, key=hopes.__getitem__):
+                if _may_beat(hopes[registers], self._best.score) and self._may_look():
                     self._settle(registers)
-            done += len(peers)
 
     def _tilings(self, family: Family) -> Iterator[Tiling]:
-        yield family.original
+        if self._may_look():
+            yield family.original
         for cta in cta_layouts(family):
+            if not self._may_look():
+                return
             try:
-                if cta != family.original.cta:
-                    tiling = family.tiled(cta)
-                    if is_legal_tiling(tiling, self._target):
-                        yield tiling
+                tiling = family.tiled(cta)
+                if cta != family.original.cta and is_legal_tiling(tiling, self._target):
+                    yield tiling
             except LayoutError:
                 continue
 
-    def _least_cycles(self, tilings: Mapping[Family, Tiling]) -> int:
+    def _least_cycles(self, tilings: Tilings) -> int:
         """A bound from the bytes alone. Pairs that want the same bytes get one port."""
         total = 0
-        for sites in self._kernel.sites.values():
-            for site in sites:
-                layout = layout_under(self._kernel, tilings, site.tensor)
-                warps = layout.columns("warp")
-                elements = layout.in_size("lane") << len(warps) + gf2.rank(
-                    layout.columns("register")
-                )
-                ports = self._target.ports if any(warps[:1]) else 1
-                moved_bytes = elements * site.element_bytes * self._kernel.executions(site.op)
-                total += moved_bytes // (ports * self._target.port_bytes_per_cycle)
+        for site in (site for sites in self._kernel.sites.values() for site in sites):
+            layout = layout_under(self._kernel, tilings, site.tensor)
+            threads = layout.in_size("lane") * layout.in_size("warp")
+            moved_bytes = threads * site.element_bytes << gf2.rank(layout.columns("register"))
+            ports = self._target.ports if any(layout.columns("warp")[:1]) else 1
+            cycles = moved_bytes // (ports * self._target.port_bytes_per_cycle)
+            total += cycles * self._kernel.executions(site.op)
         return total
 
     def _hope(self, registers: Registers) -> Speed:
-        hopes = (min(option.hope for option in menu) for menu in self._menus(registers).values())
+        hopes = (min(option.hope for option in menu) for menu in self._offers(registers).values())
         return Speed.total([registers.hope(), *hopes])
 
-    def _menus(self, registers: Registers) -> dict[Group, list[Option]]:
-        return {g: options.under(registers.layouts(g)) for g, options in self._options.items()}
+    def _offers(self, registers: Registers) -> dict[Group, list[Option]]:
+        return {g: menus.under(registers.layouts(g)) for g, menus in self._menus.items()}
 
     def _settle(self, registers: Registers) -> None:
         """Start from the fastest options; if the allocator spoils them, from the smallest too."""
-        menus = self._menus(registers)
-        fastest = {
-            g: min(m, key=lambda o: (o.errors, o.hope, o.size_bytes)) for g, m in menus.items()
-        }
-        score = self._descend(registers, menus, fastest)
+        offers = self._offers(registers)
+        fastest = {group: min(menu, key=_by_speed) for group, menu in offers.items()}
+        score = self._descend(registers, offers, fastest)
         if not score.is_sound or score.speed > self._hope(registers):
-            smallest = {g: min(menu, key=_by_footprint) for g, menu in menus.items()}
-            self._descend(registers, menus, smallest)
+            smallest = {group: min(menu, key=_by_footprint) for group, menu in offers.items()}
+            self._descend(registers, offers, smallest)
 
     def _descend(
-        self, registers: Registers, menus: Mapping[Group, list[Option]], start: dict[Group, Option]
+        self, registers: Registers, offers: Mapping[Group, list[Option]], start: dict[Group, Option]
     ) -> Score:
-        """Change one group's option at a time, for as long as that helps."""
-        current, base = self._try(registers, start), registers.hope()
-        stakes = sorted(
-            menus, key=lambda g: min(o.hope.cycles for o in menus[g]) - start[g].hope.cycles
-        )
-        moves = [(group, option) for group in stakes for option in menus[group]]
-        is_moving = True
-        while is_moving:
-            is_moving = False
+        """Change one group's option at a time, the largest gain first, while that helps."""
+        moves = [(group, option) for group, menu in offers.items() for option in menu]
+        moves.sort(key=lambda move: move[1].hope.cycles - start[move[0]].hope.cycles)
+        current, last = self._try(registers, start), None
+        while current is not last:
+            last, hope = current, current.hope
             for group, option in moves:
-                options = {**current.options, group: option}
-                hope = Speed.total([base, *(each.hope for each in options.values())])
-                if option is current.options[group] or not _may_beat(hope, current.score):
+                old = current.options[group]
+                if option is old or not _may_beat(
+                    hope.swapped(old.hope, option.hope), current.score
+                ):
                     continue
-                if not self._has_budget():
+                if not self._may_look():
                     return current.score
-                if (trial := self._try(registers, options)).score < current.score:
-                    current, is_moving = trial, True
+                trial = self._try(registers, {**current.options, group: option})
+                if trial.score < current.score:
+                    current, hope = trial, trial.hope
         return current.score
 
     def _try(self, registers: Registers, options: Mapping[Group, Option]) -> Trial:
@@ -171,6 +176,10 @@ class Search:
 
 def _may_beat(hope: Speed, score: Score) -> bool:
     return not score.is_sound or hope <= score.speed
+
+
+def _by_speed(option: Option) -> tuple[int, Speed, int]:
+    return option.errors, option.hope, option.size_bytes
 
 
 def _by_footprint(option: Option) -> tuple[int, int, int]:

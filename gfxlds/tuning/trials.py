@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.allocation.problem import align_up
-from gfxlds.analysis import flow, offsets
-from gfxlds.analysis.buffers import Frame
+from gfxlds.analysis import offsets
+from gfxlds.analysis.calls import calls_to
+from gfxlds.analysis.frames.buffers import Frame
+from gfxlds.analysis.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.placement import place_frames, total_bytes
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout.linear import LinearLayout
@@ -62,11 +64,13 @@ class Registers:
     def layouts(self, group: Group) -> Layouts:
         return tuple(self.layout(site.tensor) for site in self._kernel.sites[group])
 
-    def surcharge(self) -> int:
-        """For the ops that newly go through LDS."""
-        new = (op for op, loan in self.loans.items() if loan.size_bytes)
-        times = (self._kernel.executions(op) for op in new if not offsets.recorded_size_bytes(op))
-        return ROUND_TRIP_CYCLES * sum(times)
+    @cached_property
+    def surcharged(self) -> list[Operation]:
+        """The ops that newly go through LDS, and the reductions that put more through it."""
+        sizes = ((op, loan, offsets.recorded_size_bytes(op)) for op, loan in self.loans.items())
+        return [
+            op for op, loan, old in sizes if loan.size_bytes > old and not (old and loan.quotes)
+        ]
 
     def hope(self) -> Speed:
         """The borrowers' share."""
@@ -75,7 +79,9 @@ class Registers:
             for op, loan in self.loans.items()
             for quote in loan.quotes
         )
-        return Speed(cycles + self.surcharge())
+        return Speed(
+            cycles + ROUND_TRIP_CYCLES * sum(map(self._kernel.executions, self.surcharged))
+        )
 
     @property
     def oddity(self) -> int:
@@ -88,6 +94,11 @@ class Trial:
     options: Mapping[Group, Option]
     score: Score
     hot_loop_cycles: int
+
+    @property
+    def hope(self) -> Speed:
+        """Its speed if the allocator were kind."""
+        return Speed.total([self.registers.hope(), *(o.hope for o in self.options.values())])
 
 
 @dataclass(frozen=True)
@@ -102,21 +113,21 @@ class Judge:
     def __init__(self, kernel: Kernel, quotes: Quotes, limit_bytes: int) -> None:
         self._kernel, self._target, self._limit_bytes = kernel, quotes.target, limit_bytes
         self._landings: dict[object, Landing] = {}
-        self._callers = {f.function: flow.calls_to(f.function)[:1] for f in kernel.frames}
+        self._callers = {f.function: calls_to(f.function)[:1] for f in kernel.frames}
         self.hot_loop_limit: int | None = None
 
     def trial(self, registers: Registers, options: Mapping[Group, Option]) -> Trial:
         landing = self._land(_sizes(registers, options))
         errors = sum(option.errors for option in options.values())
         errors += sum(loan.aborts_triton for loan in registers.loans.values())
-        weighted, first = registers.surcharge(), Counter[Loop | None]()
+        weighted, first = 0, Counter[Loop | None]()
         for op, rounds, prices in self._prices(registers, options, landing):
             cycles = [rounds * price.cycles for price in prices]
             weighted += self._kernel.executions(op) * sum(cycles) // len(cycles)
             first[self._kernel.loop_of(op)] += cycles[0]
         errors += sum(self._misalignments(option, landing) for option in options.values())
         _, hot = max(((loop.depth if loop else 0, n) for loop, n in first.items()), default=(0, 0))
-        speed = Speed.total([Speed(), *(option.hope for option in options.values())])
+        speed = Speed.total(option.hope for option in options.values())
         block = self._target.allocation_block_bytes
         score = Score(
             excess_bytes=max(landing.lds_bytes - self._limit_bytes, 0),
@@ -140,6 +151,8 @@ class Judge:
             view = View(landing.bases_bytes.get(op, (0,)))
             for quote in loan.quotes:
                 yield op, loan.rounds, [quote.at(view)]
+        for op in registers.surcharged:
+            yield op, 1, [Price(ROUND_TRIP_CYCLES, has_bank_conflict=False, is_aligned=True)]
 
     def _misalignments(self, option: Option, landing: Landing) -> int:
         """Those that only a buffer's own `alignment` brings about."""

@@ -16,7 +16,7 @@ from gfxlds.tuning.kernel import Kernel
 from gfxlds.tuning.obstacles import nothing_to_gain, obstacles
 from gfxlds.tuning.paste import paste
 from gfxlds.tuning.records import Tuning
-from gfxlds.tuning.result import Result, faults, first_to_hold, report_of
+from gfxlds.tuning.result import Result, faults, first_to_hold, report_of, report_of_text
 from gfxlds.tuning.rewrite import bare_text
 from gfxlds.tuning.search import Outcome, Progress, Search
 
@@ -63,7 +63,7 @@ def tune_module(
         candidates=outcome.trials,
         budget_exhausted=outcome.budget_exhausted,
         before=before,
-        after=tuned.report,
+        after=report_of_text(text) if tuned is original else tuned.report,
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.experimental.gluon import language as gl
 
 import gfxlds
 from tools.corpus.kernels import GROUPS, cases, portable_ttgir
@@ -54,12 +55,18 @@ def with_layouts(name: str, gluon: str, parameters: dict[str, str]) -> dict[str,
         return _summary(_compile(kernel, arguments | chosen, options))
 
 
-def from_source(source: str, kernel: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Compile a kernel of a Python module with four warps."""
+def from_source(source: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Compile the function `kernel` of a Python module."""
     with _own_cache() as folder:
         (path := folder / "kernel.py").write_text(source)
-        function = runpy.run_path(str(path))[kernel]
-        return _summary(_compile(function, arguments, {"num_warps": 4}))
+        return _summary(_compile(runpy.run_path(str(path))["kernel"], {}, options))
+
+
+def scale_bases(wmma: str, operand: int, shape: list[int]) -> list[Any]:
+    """The layout that a scaled dot wants for an operand's scales. `wmma` is a Gluon expression."""
+    data = gl.DotOperandLayout(operand, eval(wmma, {"gl": gl}), 16)
+    layout = gl.amd.gfx1250.get_wmma_scale_layout(data, shape)
+    return [layout.reg_bases, layout.lane_bases, layout.warp_bases, layout.block_bases]
 
 
 def overridden(name: str, text: str) -> dict[str, Any]:
@@ -76,11 +83,3 @@ def overridden(name: str, text: str) -> dict[str, Any]:
         os.environ.update(TRITON_KERNEL_DUMP="0", TRITON_KERNEL_OVERRIDE="1")
         os.environ.update(TRITON_OVERRIDE_DIR=str(folder / "tuned"))
         return _summary(_compile(*_case(name)))
-
-
-def overridden_by_option(name: str, text: str) -> dict[str, Any]:
-    """Compile a corpus kernel with the launch option `ir_override`."""
-    kernel, arguments, options = _case(name)
-    with _own_cache() as folder:
-        (path := folder / "tuned.ttgir").write_text(text)
-        return _summary(_compile(kernel, arguments, options | {"ir_override": str(path)}))
