@@ -11,9 +11,13 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.common import element_bits
+from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.runtime import numbers
+from gfxlds.simulator.descriptor import Descriptor
 from gfxlds.simulator.dtypes import Array, numpy_dtype
 from gfxlds.simulator.faults import Fault
+from gfxlds.target import GFX1250
 
 # What the bits of a scaled dot's operand mean, when it arrives as integers.
 SCALED_FORMATS: dict[str, Any] = {
@@ -144,8 +148,14 @@ def is_numeric(type_: Attribute) -> bool:
 
 
 def undefined_value(result: SSAValue) -> Any:
-    """A stand-in for a result that nothing may depend on."""
-    return np.zeros(shape_of(result), numpy_dtype(result.type)) if is_numeric(result.type) else None
+    """A stand-in for a result that nothing may depend on. Memory reached through it faults."""
+    kind = result.type
+    if isinstance(kind, SgprType):
+        return (GFX1250.lds_bytes,) * kind.data
+    if isinstance(kind, tt.TensorDescType):
+        shape = kind.get_shape()
+        return Descriptor(0, shape, (1,) * len(shape), max(element_bits(kind) // 8, 1))
+    return np.zeros(shape_of(result), numpy_dtype(kind)) if is_numeric(kind) else None
 
 
 def undefined(op: Operation, *_: Any) -> Any:

@@ -11,7 +11,7 @@ from tools.fuzz.campaign import Campaign
 from tools.fuzz.seeds import Seeds
 
 MEMORY_BYTES = 3 << 30
-BATCH = 500
+BATCH = 250
 
 
 def main() -> int:
@@ -21,10 +21,11 @@ def main() -> int:
     parser.add_argument("--truncate", default="tr_misaligned", help="a dump's name, or nothing")
     parser.add_argument("--keep", type=Path, help="a folder for an example of each kind of fault")
     parser.add_argument("--bias", type=float, default=2, help="towards short kernels; 0 for none")
+    parser.add_argument("--thorough", action="store_true", help="every stage for every text")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
 
-    campaign, seeds = Campaign(), Seeds(bias=options.bias)
+    campaign, seeds = Campaign(options.thorough), Seeds(bias=options.bias)
     print(f"{len(seeds.texts)} seeds", flush=True)
     if options.truncate:
         campaign.truncate(dump(options.truncate))

@@ -46,6 +46,8 @@ class Fault:
 
 @dataclass
 class Campaign:
+    thorough: bool = False
+    """Take each text that is read through every stage."""
     counts: Counter[str] = field(default_factory=Counter)
     faults: dict[str, Fault] = field(default_factory=dict)
     """By kind: the exception and where it was raised."""
@@ -75,7 +77,7 @@ class Campaign:
             "tune": lambda: checks.check_tuning(text),
         }
         for stage, check in further.items():
-            if is_read and rng.randrange(EVERY[stage]) == 0:
+            if is_read and (self.thorough or rng.randrange(EVERY[stage]) == 0):
                 self.counts[stage] += 1
                 with self._watching(name, text):
                     check()

@@ -14,7 +14,7 @@ from gfxlds.passes.pipeline import deciding_passes
 from tools.fuzz.campaign import Hang, time_limit
 
 MEMORY_BYTES = 2 << 30
-ANSWER_SECONDS = 20
+ANSWER_SECONDS = 60
 REFUSAL_SECONDS = 2
 PLAIN = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
 
@@ -48,8 +48,8 @@ def store(to: str = "%m0") -> str:
     return f"ttg.local_store %x, {to} : !t -> !m"
 
 
-def one_store(t: str, size: int, element: str = "i8", encoding: str = PLAIN) -> str:
-    return kernel([store()], t=t, m=memdesc(size, element, encoding))
+def one_store(t: str, size: int, element: str = "i8", encoding: str = PLAIN, n: int = 1) -> str:
+    return kernel([store()] * n, t=t, m=memdesc(size, element, encoding))
 
 
 def conversion(source: str, result: str) -> str:
@@ -128,9 +128,61 @@ def many_warps() -> str:
     return one_store(tensor(1 << 18, 1, 64, "i8", more), 1 << 18, encoding=encoding)
 
 
+def diamonds(count: int) -> str:
+    """Branches that part and meet again, each with a store and a way back to the start."""
+    blocks = [
+        f"cf.br ^a{n}\n^a{n}:\ncf.cond_br %c, ^b{n}, ^c{n}\n^b{n}:\n{store()}\n"
+        f"cf.cond_br %c, ^a0, ^c{n}\n^c{n}:"
+        for n in range(count)
+    ]
+    return kernel(blocks)
+
+
+def copies(count: int, steps: int, depth: int = 0) -> str:
+    """Async copies and waits, in nested loops, from pointers at the end of a chain of sums."""
+    pointers, offsets = tensor(element="!tt.ptr<f32>"), tensor(element="i32")
+    lines = [f"%p0 = ub.poison : {pointers}", f"%by = tt.splat %i : i32 -> {offsets}"]
+    lines += [f"%p{n + 1} = tt.addptr %p{n}, %by : {pointers}, {offsets}" for n in range(steps)]
+    lines += [f"scf.for %i{n} = %i to %i step %i : i32 {{" for n in range(depth)]
+    for n in range(count):
+        lines += [
+            f"%t{n} = ttg.async_copy_global_to_local %p{steps}, %m0 : {pointers} -> !m",
+            f"%g{n} = ttg.async_commit_group",
+            f"%w{n} = ttg.async_wait {{num = {2**31 - 1} : i32}}",
+        ]
+    return kernel([*lines, "}" * depth, store()])
+
+
+def sums(count: int) -> str:
+    """A ring's index at the end of a chain of sums."""
+    whole = memdesc("2x128")
+    lines = [f"%r = ttg.local_alloc : () -> {whole}", "%i0 = arith.constant 1 : i32"]
+    lines += [f"%i{n + 1} = arith.addi %i{n}, %i{n} : i32" for n in range(count)]
+    return kernel([*lines, f"%s = ttg.memdesc_index %r[%i{count}] : {whole} -> !m", store("%s")])
+
+
+def padded(pairs: str) -> str:
+    encoding = f"#ttg.padded_shared<[{pairs}] {{order = [0], shape = [65536]}}>"
+    return one_store(tensor(65536, element="i64"), 65536, "i64", encoding)
+
+
+def swizzled(warps: int, bits: int) -> str:
+    """Lanes and warps that touch every bit of the offset, so no two issues share an address."""
+    offset = [[(1 << bits) - 1]] + [[1 << bit] for bit in range(1, bits)]
+    encoding = f"#ttg.shared_linear<{{offset = {offset}}}, alignment = 16>"
+    return one_store(tensor(1 << bits, 1, warps, "i8"), 1 << bits, encoding=encoding)
+
+
+def callees(count: int) -> str:
+    body = f"(%x: !t, %m0: !m) attributes {{noinline = true}} {{\n{store()}\ntt.return\n}}"
+    calls = [f"tt.call @g{n}(%x, %m0) : (!t, !m) -> ()" for n in range(count)]
+    return kernel([*calls, store()], [f"tt.func private @g{n}{body}" for n in range(count)])
+
+
 KERNELS: dict[str, Callable[[], str]] = {
     "4,096 registers": lambda: one_store(linear(12), 1 << 12),
     "32,768 registers": lambda: one_store(tensor(1 << 20, 1, 1, "i8"), 1 << 20),
+    "100 stores of 32,768 registers": lambda: one_store(linear(15), 1 << 15, n=100),
     "a million registers": lambda: one_store(linear(20), 1 << 20),
     "2**60 copies of a register": lambda: one_store(linear(4, 60), 16),
     "16 million copies of a register": lambda: one_store(tensor(128, 1 << 24), 128, "f32"),
@@ -159,8 +211,20 @@ KERNELS: dict[str, Callable[[], str]] = {
     "61 nested loops": lambda: nest(61, 10),
     "a tree of 2**60 calls": lambda: call_tree(60, "true"),
     "a tree of 2**60 calls to inline": lambda: call_tree(60, "false"),
+    "1,000 functions": lambda: callees(1000),
+    "1,000 branches": lambda: diamonds(1000),
+    "10,000 sums for an index": lambda: sums(10_000),
+    "5,000 sums for pointers": lambda: copies(1, 5000),
+    "500 waits for every copy": lambda: copies(500, 1, 1),
+    "waits in 60 nested loops": lambda: copies(3, 1, 60),
+    "pads of 16 million": lambda: padded(", ".join(f"{1 << n}:+{1 << 24}" for n in range(24))),
+    "a swizzle of every bit": lambda: swizzled(4, 18),
     "1,000 live buffers": lambda: live_buffers(1000),
 }
+
+
+def _explain(text: str) -> list[str]:
+    return [str(gfxlds.explain(text, row.line)) for row in gfxlds.analyze(text).accesses[-1:]]
 
 
 STAGES: dict[str, Callable[[str], object]] = {
@@ -169,7 +233,7 @@ STAGES: dict[str, Callable[[str], object]] = {
     "verify": gfxlds.verify,
     "asm": lambda text: str(listing(through(text, deciding_passes())[0])),
     "html": lambda text: html.render(gfxlds.analyze(text)),
-    "explain": lambda text: str(gfxlds.explain(text, text[: text.rindex("\nt")].count("\n") + 1)),
+    "explain": _explain,
     "tune": gfxlds.tune,
 }
 

@@ -81,7 +81,7 @@ def shape_everywhere(rng: Random, text: str) -> str:
     old = [int(size) for size in _pick(rng, SHAPE, text)[0].split("x")]
     new, dim = list(old), rng.randrange(len(old))
     new[dim] = _near(rng, old[dim])
-    new = rng.choice((new, new, new, new, old[::-1], old[1:], [2, *old]))
+    new = rng.choice((new, new, new, new, old[::-1], old[1:], [2, *old], [1] * len(old)))
     text = re.sub(
         r"(?<!\d)" + "x".join(map(str, old)) + r"(?=x\D|>)", "x".join(map(str, new)), text
     )
@@ -212,6 +212,14 @@ def control_flow(rng: Random, text: str) -> str:
     return _put(match, f"{head}{a}{b}    {name} = {rng.choice(merges)}\n")
 
 
+def poison(rng: Random, text: str) -> str:
+    """An argument of a function becomes an undefined value inside it."""
+    head = _pick(rng, r"(?m)^  tt\.func.*\{\n", text)
+    name, kind = _pick(rng, r"(%\w+): ((?:[^<>,(){ ]|<(?:[^<>]|<[^<>]*>)*>)+)", head[0]).groups()
+    renamed = head[0].replace(f"{name}:", f"%unused_{name[1:]}:")
+    return _put(head, f"{renamed}    {name} = ub.poison : {kind}\n")
+
+
 def unknown_op(rng: Random, text: str) -> str:
     match = _pick(rng, r"(?m)(?:(?<=^    )|(?<=\w = ))\w+\.\w+(?= )", text)
     other = _pick(rng, r"\b(?:ttg|amdg|tt|arith|gfx1250)\.\w+(?= %)", text)[0]
@@ -259,6 +267,7 @@ MUTATIONS = {
     line: 2,
     operand: 2,
     control_flow: 1.5,
+    poison: 0.5,
     unknown_op: 1,
     hand_written: 0.5,
     attribute: 1,

@@ -5,13 +5,14 @@ from contextlib import suppress
 from itertools import accumulate
 from random import Random
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gfxlds import InputError, parse
 from gfxlds.analysis.offsets import recorded_size_bytes
 from gfxlds.api import through
 from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.strays import PoisonOp
 from gfxlds.passes.pipeline import all_passes
 from gfxlds.syntax import print_module
 from tests.generators.accesses import random_access_kernel
@@ -89,17 +90,20 @@ def _excerpts(dump: str) -> Iterator[str]:
         for op in module.walk()
         if recorded_size_bytes(op) or any(map(_is_memdesc, op.operands))
     }
-    for op in list(users.values())[:12]:
+    for number, op in enumerate(list(users.values())[:12]):
         if not op.name.startswith(("scf.", "cf.", "tt.call", "ttg.warp_", "ttg.local_dealloc")):
-            yield print_module(_alone(op, module), locations=False)
+            yield print_module(_alone(op, module, number % 2 == 1), locations=False)
 
 
 def _is_memdesc(value: SSAValue) -> bool:
     return isinstance(value.type, ttg.MemDescType)
 
 
-def _alone(op: Operation, module: ModuleOp) -> ModuleOp:
-    """The op, after the buffers, views and constants that it uses. The rest are arguments."""
+def _alone(op: Operation, module: ModuleOp, is_runnable: bool) -> ModuleOp:
+    """The op, after the buffers, views and constants that it uses. The rest are arguments.
+
+    No launch can pass a tensor, so to be run it takes poison instead.
+    """
     block, copies = Block(), {}
 
     def add(original: Operation) -> Operation:
@@ -110,6 +114,9 @@ def _alone(op: Operation, module: ModuleOp) -> ModuleOp:
             is_simple = isinstance(maker, Operation) and not maker.regions
             if is_simple and (_is_memdesc(value) or maker.name == "arith.constant"):
                 add(maker)
+            elif is_runnable and isinstance(value.type, TensorType):
+                block.add_op(poison := PoisonOp.create(result_types=[value.type]))
+                copies[value] = poison.result
             else:
                 copies[value] = block.insert_arg(value.type, len(block.args))
         block.add_op(copy := original.clone(copies))
