@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.accesses import OpAccess
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.analysis.scratch import conversion_of
 from gfxlds.diagnostics import Diagnostic

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 
-from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects.common import error_at
 
 _INDEX = "call_index"
@@ -41,6 +42,7 @@ def callee_of(call: Operation) -> Operation:
 
 
 def calls_to(function: Operation) -> list[Operation]:
+    """In the order of the text."""
     if function.prev_op is None and function.next_op is None:
         return []
     return _index_of(function).calls.get(function_name(function), [])
@@ -53,13 +55,17 @@ def forget_calls(module: Operation) -> None:
 
 class _CallIndex:
     def __init__(self, module: Operation) -> None:
-        self.functions: dict[str, Operation] = {}
-        self.calls: dict[str, list[Operation]] = {}
-        for op in ops_in(module):
-            if op.name == "tt.func":
-                self.functions[function_name(op)] = op
-            elif op.name == "tt.call":
-                self.calls.setdefault(callee_name(op), []).append(op)
+        self._module = module
+        top = (op for region in module.regions for block in region.blocks for op in block.ops)
+        self.functions = {function_name(op): op for op in top if op.name == "tt.func"}
+
+    @cached_property
+    def calls(self) -> dict[str, list[Operation]]:
+        found: dict[str, list[Operation]] = {}
+        for op in self._module.walk():
+            if op.name == "tt.call":
+                found.setdefault(callee_name(op), []).append(op)
+        return found
 
 
 def _index_of(op: Operation) -> _CallIndex:

@@ -2,46 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from gfxlds.analysis import flow
-
-
-def _quotient(left: int, right: int) -> int:
-    return int(left / right) if right else 0
-
-
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "arith.addi": operator.add,
-    "arith.subi": operator.sub,
-    "arith.muli": operator.mul,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
-    "arith.shli": lambda value, by: value << by % 64,
-    **dict.fromkeys(("arith.shrsi", "arith.shrui"), lambda value, by: value >> by % 64),
-    **dict.fromkeys(("arith.divsi", "arith.divui"), _quotient),
-    **dict.fromkeys(("arith.remsi", "arith.remui"), lambda a, b: b and a - b * _quotient(a, b)),
-    **dict.fromkeys(("arith.minsi", "arith.minui"), min),
-    **dict.fromkeys(("arith.maxsi", "arith.maxui"), max),
-    **dict.fromkeys(("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast"), int),
-    "arith.select": lambda condition, chosen, other: chosen if condition else other,
-}
-_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
-_PREDICATES = (operator.eq, operator.ne, *_ORDERINGS, *_ORDERINGS)
-
-
-def constant_of(value: SSAValue) -> int | None:
-    """The value of an integer `arith.constant`."""
-    if isinstance(value, OpResult) and value.op.name == "arith.constant":
-        literal = value.op.get_attr_or_prop("value")
-        if isinstance(literal, IntegerAttr):
-            return abs(literal.value.data) if literal.type.bitwidth == 1 else literal.value.data
-    return None
+from gfxlds.analysis.integers import EVALUATED, constant_of, evaluate
 
 
 class FirstIteration:
@@ -61,8 +27,7 @@ class FirstIteration:
                 pending += [each for each in inputs if each not in entered]
                 continue
             if pending.pop() not in self._known:
-                result = compute(*(self._known.get(each, 0) for each in inputs))
-                self._known[value] = (result + 2**63) % 2**64 - 2**63
+                self._known[value] = compute(*(self._known.get(each, 0) for each in inputs))
         return self._known[wanted]
 
     def source(self, merged: SSAValue) -> SSAValue | None:
@@ -76,12 +41,10 @@ class FirstIteration:
 def _definition(value: SSAValue) -> tuple[Sequence[SSAValue], Callable[..., int]]:
     if isinstance(value, OpResult):
         op = value.op
-        if op.name in _ARITHMETIC:
-            return op.operands, _ARITHMETIC[op.name]
-        if op.name == "arith.cmpi":
-            predicate = op.get_attr_or_prop("predicate")
-            if isinstance(predicate, IntegerAttr):
-                return op.operands, _PREDICATES[predicate.value.data]
+        if op.name in EVALUATED:
+            return op.operands, lambda *operands: evaluate(op, operands) or 0
+        if op.name == "arith.select":
+            return op.operands, lambda condition, chosen, other: chosen if condition else other
     elif isinstance(value, BlockArgument) and value.index == 0:
         loop = value.block.parent_op()
         if loop is not None and loop.name == "scf.for":

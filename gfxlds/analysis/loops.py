@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, Region
 
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of, unsigned, width
 from gfxlds.analysis.traversal import dominators_first
+from gfxlds.dialects import scf
 from gfxlds.dialects.dominance import successors
 
 
@@ -22,6 +23,18 @@ class Loop:
     @property
     def depth(self) -> int:
         return 1 + (self.parent.depth if self.parent else 0)
+
+
+def constant_trips(loop: Operation) -> int | None:
+    """How often a loop runs, if it is an `scf.for` with constant bounds."""
+    if not isinstance(loop, scf.ForOp):
+        return None
+    lower, upper, step = map(constant_of, loop.operands[:3])
+    if lower is None or upper is None or step is None:
+        return None
+    if loop.unsigned:
+        lower, upper, step = (unsigned(n, width(loop.step.type)) for n in (lower, upper, step))
+    return max(-((lower - upper) // step), 0) if step > 0 else None
 
 
 class Loops:
@@ -43,7 +56,7 @@ class Loops:
         owner = region.parent
         outer = self.around(owner) if owner else None
         if owner and owner.name in ("scf.for", "scf.while"):
-            outer = self._of_op.setdefault(owner, Loop(owner, outer, _trips(owner)))
+            outer = self._of_op.setdefault(owner, Loop(owner, outer, constant_trips(owner)))
         blocks = dominators_first(region)
         self._of_block.update(dict.fromkeys(blocks, outer))
         # A header dominates its body, so outer loops come first and inner ones overwrite them.
@@ -51,15 +64,6 @@ class Loops:
             assert header.first_op is not None
             loop = Loop(header.first_op, self._of_block[header], None)
             self._of_block.update(dict.fromkeys(body, loop))
-
-
-def _trips(loop: Operation) -> int | None:
-    if loop.name != "scf.for":
-        return None
-    lower, upper, step = map(constant_of, loop.operands[:3])
-    if lower is None or upper is None or not step:
-        return None
-    return max(-(-(upper - lower) // step), 0)
 
 
 def _natural_loops(blocks: list[Block]) -> list[tuple[Block, set[Block]]]:

@@ -13,7 +13,8 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from gfxlds.analysis import flow, offsets
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import calls_to, enclosing_function
-from gfxlds.analysis.first_iteration import FirstIteration, constant_of
+from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.integers import constant_of
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType

@@ -12,7 +12,7 @@ from itertools import count as serial_numbers
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 
 Counts = Mapping[Operation, int]
 """The instructions that each copy adds to the counter."""

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.aliases import is_view
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.routes import Route, memdesc_of, search_routes
 from gfxlds.dialects.common import OpaqueOp, error_at, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.dialects.common import error_at, position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import UnpackOp

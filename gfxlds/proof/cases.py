@@ -16,7 +16,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.calls import calls_to, enclosing_function, is_private
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.analysis.routes import Route, buffer_offsets, memdesc_of, routes_of
 from gfxlds.analysis.workload import MAX_CASES

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.calls import enclosing_function
-from gfxlds.analysis.first_iteration import constant_of
+from gfxlds.analysis.integers import constant_of
 from gfxlds.dialects.common import name_of, num_warps
 from gfxlds.dialects.gfx1250.alu import FrameBaseOp
 from gfxlds.lowering import Lowered
