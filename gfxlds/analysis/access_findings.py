@@ -90,7 +90,7 @@ def _of_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
 
 def _alignment_fix(plan: Plan) -> str:
     width = plan.instruction.bytes
-    elements = 8 * width // plan.access.element_bits
+    elements = plan.instruction.run_elements(plan.access.element_bits)
     for interval, pad in plan.access.padding:
         if pad % elements:
             return f"pad by a multiple of {elements} elements: [{interval}:+{elements}]"

@@ -11,9 +11,9 @@ from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.diagnostics import InputError
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.common import element_bits, error_at, num_warps, tensor_layout
+from gfxlds.dialects.common import error_at, num_warps, tensor_layout
 from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
-from gfxlds.dialects.types import TensorDescType
+from gfxlds.dialects.types import TensorDescType, element_bits
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic

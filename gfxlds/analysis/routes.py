@@ -10,6 +10,7 @@ from typing import cast
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from gfxlds.allocation.problem import align_up
 from gfxlds.analysis import flow, offsets
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import calls_to, enclosing_function
@@ -104,7 +105,7 @@ def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
         return placed
     total = cast(Operation, alloc.get_toplevel_object()).attributes.get(offsets.TOTAL)
     end = total.value.data if isinstance(total, IntegerAttr) else 0
-    return _apart(memdesc_of(alloc.results[0]), -(-end // 16) * 16)
+    return _apart(memdesc_of(alloc.results[0]), align_up(end, 16))
 
 
 def frame_offset(op: Operation) -> int:
@@ -131,7 +132,7 @@ def subslice_start(op: Operation) -> tuple[int, int]:
 def _apart(memdesc: MemDesc, start_bytes: int) -> tuple[int, ...]:
     """A placement in which the partitions' buffers share no physical partition."""
     size = GFX1250.partition_bytes
-    stride = -(-(start_bytes % size + memdesc.buffer_bytes) // size) * size
+    stride = align_up(start_bytes % size + memdesc.buffer_bytes, size)
     return tuple(start_bytes + partition * stride for partition in range(memdesc.partitions))
 
 

@@ -11,9 +11,8 @@ from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.dialects.attributes import DenseAttr
-from gfxlds.dialects.common import element_bits
 from gfxlds.dialects.definition import Op
-from gfxlds.dialects.types import PointerType, element_of
+from gfxlds.dialects.types import PointerType, element_bits, element_of
 
 _UNBOUNDED = 1 << 62
 

@@ -13,8 +13,9 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds import scratch
 from gfxlds.dialects import amdg, tt, ttg
-from gfxlds.dialects.common import element_bits, error_at, num_ctas, num_warps, tensor_layout
+from gfxlds.dialects.common import error_at, num_ctas, num_warps, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.registers import Blocked
 from gfxlds.target import GFX1250

@@ -25,22 +25,7 @@ from gfxlds.dialects.definition import Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.kinds import ANY, instance
 from gfxlds.dialects.properties import STRING, Integers
-from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
-
-__all__ = [
-    "OpaqueOp",
-    "Source",
-    "element_bits",
-    "error_at",
-    "name_of",
-    "num_ctas",
-    "num_warps",
-    "position_of",
-    "set_position",
-    "source_of",
-    "tensor_layout",
-]
 
 DEFAULT_WARPS = 4
 """Triton's default, for a module that neither states a count nor has an encoding to tell it."""

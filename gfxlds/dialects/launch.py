@@ -15,8 +15,8 @@ from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import gf2
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, RegisterEncoding, Slice, Wmma
+from gfxlds.target import GFX1250
 
-LANES = 32
 _COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
 
 
@@ -36,7 +36,7 @@ def launch_of(encoding: RegisterEncoding) -> Launch:
                 1 << len(encoding.lane), 1 << len(encoding.warp), 1 << len(encoding.block)
             )
         case Wmma():
-            return Launch(LANES, 1 << len(encoding.warp), 1 << len(encoding.cga))
+            return Launch(GFX1250.lanes, 1 << len(encoding.warp), 1 << len(encoding.cga))
         case Slice() | DotOperand():
             return launch_of(encoding.parent)
 

@@ -12,10 +12,11 @@ from xdsl.utils.exceptions import VerifyException
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps
 from gfxlds.dialects.definition import types_text
 from gfxlds.dialects.dominance import Dominators
-from gfxlds.dialects.launch import LANES, Launch, misfit, verify_counts
+from gfxlds.dialects.launch import Launch, misfit, verify_counts
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.tt import CallOp, FuncOp
 from gfxlds.layout.linear import LayoutError
+from gfxlds.target import GFX1250
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -30,7 +31,9 @@ def verify_module(module: ModuleOp) -> None:
             fix = "put it in a function: tt.func @name() { ... tt.return }"
             raise error_at(op, f"{name_of(op)} cannot stand outside a function", fix=fix)
         verify_counts(op)
-        calls[op] = _FunctionVerifier().verify(op, Launch(LANES, num_warps(op), num_ctas(op)))
+        calls[op] = _FunctionVerifier().verify(
+            op, Launch(GFX1250.lanes, num_warps(op), num_ctas(op))
+        )
         if functions.setdefault(op.sym_name.data, op) is not op:
             raise error_at(op, f"the function @{op.sym_name.data} is defined twice")
     if any(calls.values()):
@@ -74,6 +77,8 @@ class _FunctionVerifier:
             )
         if entry.first_op is not None and owner.name == "ttg.warp_specialize.partitions":
             launch = launch._replace(warps=num_warps(entry.first_op))
+        if entry.next_block and len(region.blocks) > Limit.BLOCKS.most:
+            raise error_at(owner, Limit.BLOCKS.refusal, "input-limit")
         dominators = Dominators(region) if entry.next_block else None
         for block in dominators.order if dominators else (entry,):
             self._open[region] = block, dominators

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,7 +52,7 @@ class MemDesc:
         tiling.require_powers_of_two("each dimension of a tile", self.shape[-rank:])
         tiling.require_powers_of_two("each dimension of a tile", self.tile_shape)
         # Triton lets a partition's piece be too large, at a cost in LDS that a warning reports.
-        fits = int.__ge__ if isinstance(self.encoding, Partitioned) else int.__eq__
+        fits = operator.ge if isinstance(self.encoding, Partitioned) else operator.eq
         if not all(map(fits, self.layout_shape, self.tile_shape)):
             raise LayoutError(
                 f"the encoding lays out a {list(self.layout_shape)} tile, "
@@ -120,12 +121,16 @@ class MemDesc:
         """An element's offset, packed below its partition. None if another workgroup holds it."""
         return self._own_places.solve(self.layout.pack(coordinates))
 
+    def place_along(self, dim: int, step: int) -> int | None:
+        """The place of the element `step` from the tile's first along one of its dimensions."""
+        return self.place_of([step * (other == dim) for other in range(self.encoding.rank)])
+
     @cached_property
     def origin_mask(self) -> int:
         """The bits of a place that tell apart the subslices of this shape."""
         rank = self.encoding.rank
         return gf2.support(
-            self.place_of([step * (other == dim) for other in range(rank)]) or 0
+            self.place_along(dim, step) or 0
             for dim, (size, whole) in enumerate(zip(self.shape[-rank:], self.tile_shape))
             for step in gf2.units(gf2.log2(whole // size), gf2.log2(size))
         )

@@ -241,17 +241,11 @@ def _slice(sliced: Slice, shape: Sequence[int]) -> LinearLayout:
 def _linear(linear: Linear, shape: Sequence[int]) -> LinearLayout:
     tile = Tile(linear.rank, *linear.bases)
     tile.arrange(**linear.bases)
-    for dim in _register_order(linear):
+    for dim in tiling.order_of(linear.register, linear.rank):
         tile.repeat("register", dim, shape[dim] // tile.shape[dim])
     # Registers that fall off a small tensor are dropped; lanes and warps hold copies.
     inside = [b for b in tile.bases["register"] if all(c < size for c, size in zip(b, shape))]
     return tiling.onto_shape(tile.bases | {"register": inside}, shape)
-
-
-def _register_order(linear: Linear) -> list[int]:
-    """Dimensions in the order that the registers first move along them; the rest last to first."""
-    moved = [dim for basis in linear.register for dim, step in enumerate(basis) if step]
-    return list(dict.fromkeys([*moved, *reversed(range(linear.rank))]))
 
 
 def _wmma_result(wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
@@ -282,9 +276,9 @@ def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> Line
     tile.repeat("register", k, wmma.instr_shape[2] // tile.shape[k])
     tile.repeat("register", other, wmma.tile_shape[operand.operand] // _WMMA_EDGE)
     # Result tiles that differ only along the other operand's dimension share this operand.
-    repetitions = tuple(filter(any, _flattened(wmma.register, k)))
-    tile.arrange(register=repetitions, warp=_flattened(wmma.warp, k))
-    return tile.cover(shape, [k, other, *range(wmma.rank - 2)], _flattened(wmma.cga, k))
+    repetitions = tuple(filter(any, tiling.flattened(wmma.register, k)))
+    tile.arrange(register=repetitions, warp=tiling.flattened(wmma.warp, k))
+    return tile.cover(shape, [k, other, *range(wmma.rank - 2)], tiling.flattened(wmma.cga, k))
 
 
 def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> LinearLayout:
@@ -299,8 +293,4 @@ def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> 
                 tile.broadcast(in_dim, counts[dim])
             else:
                 tile.repeat(in_dim, dim, counts[dim])
-    return tile.cover(shape, parent.order, _flattened(parent.cga, k))
-
-
-def _flattened(bases: Bases, dim: int) -> Bases:
-    return tuple((*basis[:dim], 0, *basis[dim + 1 :]) for basis in bases)
+    return tile.cover(shape, parent.order, tiling.flattened(parent.cga, k))

@@ -96,7 +96,7 @@ class Padded:
 
     @property
     def order(self) -> tuple[int, ...]:
-        return _order_of(self.offset, self.rank)
+        return tiling.order_of(self.offset, self.rank)
 
     @property
     def cga(self) -> Bases:
@@ -147,7 +147,7 @@ class SharedLinear:
 
     @property
     def order(self) -> tuple[int, ...]:
-        return _order_of(self.offset, self.rank)
+        return tiling.order_of(self.offset, self.rank)
 
     @property
     def cga(self) -> Bases:
@@ -265,12 +265,6 @@ def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
             shift = swizzled.vec * (phase % swizzled.max_phase) % share[column]
             bases[bit] = (*bases[bit][:column], shift, *bases[bit][column + 1 :])
     return tile.cover(shape, swizzled.order, swizzled.cga)
-
-
-def _order_of(offset: Bases, rank: int) -> tuple[int, ...]:
-    """Dimensions in the order that the offsets first move along them; the rest last to first."""
-    moved = [dim for basis in offset for dim, step in enumerate(basis) if step]
-    return tuple(dict.fromkeys([*moved, *reversed(range(rank))]))
 
 
 def _cga_of(offset: Bases, block: Bases, rank: int) -> Bases:

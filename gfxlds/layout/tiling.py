@@ -24,6 +24,17 @@ def extents(bases: Iterable[Basis], rank: int) -> Shape:
     return tuple([1 << mask.bit_length() for mask in masks])
 
 
+def order_of(bases: Bases, rank: int) -> tuple[int, ...]:
+    """Dimensions in the order that the bases first move along them; the rest last to first."""
+    moved = [dim for basis in bases for dim, step in enumerate(basis) if step]
+    return tuple(dict.fromkeys([*moved, *reversed(range(rank))]))
+
+
+def flattened(bases: Bases, dim: int) -> Bases:
+    """The bases with their steps along `dim` taken out."""
+    return tuple((*basis[:dim], 0, *basis[dim + 1 :]) for basis in bases)
+
+
 def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
     """One workgroup's share of a tensor that the cluster bases `cga` split."""
     if not cga:

@@ -17,7 +17,7 @@ from gfxlds.layout.linear import LinearLayout
 from gfxlds.lowering.context import Lowering
 from gfxlds.lowering.reference import Reference, byte_offset
 from gfxlds.selection.addressing import split_addresses
-from gfxlds.selection.plan import Plan
+from gfxlds.selection.plan import Plan, thread_bits
 
 _Issue = tuple[SSAValue, tuple[int, ...]]
 """An address register and the offset fields."""
@@ -89,7 +89,7 @@ def issues_of(lowering: Lowering, plan: Plan, reference: Reference) -> list[_Iss
     outs = plan.addr_layout.outs
     offset_layout = plan.addr_layout.with_outs(outs[:1])
     offset, partition = thread(offset_layout), thread(plan.addr_layout.with_outs(outs[1:]))
-    may_set = gf2.support(offset_layout.matrix[len(offset_layout.columns("issue")) :])
+    may_set = thread_bits(offset_layout)
     origin_offset, origin_partition = 0, 0
     if known_origin is None:
         origin_offset, origin_partition = reference.split_origin(alu, access.offset_bits)

@@ -15,8 +15,9 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.common import element_bits, tensor_layout
+from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.gfx1250.ds import BarrierOp, DsOp
+from gfxlds.dialects.types import element_bits
 from gfxlds.proof import compare
 from gfxlds.proof.compare import Tagged
 from gfxlds.proof.places import MAX_CELLS, Buffer

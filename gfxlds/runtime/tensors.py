@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.dialects import amdg, tt, ttg
-from gfxlds.dialects.common import element_bits
 from gfxlds.dialects.gfx1250.registers import SgprType
+from gfxlds.dialects.types import element_bits
 from gfxlds.runtime import numbers
 from gfxlds.simulator.descriptor import Descriptor
 from gfxlds.simulator.dtypes import Array, numpy_dtype

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from gfxlds.layout import gf2
 from gfxlds.layout.view import View
-from gfxlds.selection.plan import Plan
+from gfxlds.selection.plan import Plan, thread_bits
 
 if TYPE_CHECKING:
     from gfxlds.cost.traffic import Traffic
@@ -78,6 +78,5 @@ def traffic_of(plan: Plan, view: View) -> Traffic:
 
 def _additive_bits(plan: Plan, origin_mask: int) -> int:
     """The bits of an offset that no lane, warp, workgroup or run-time origin sets."""
-    layout = plan.addr_layout
-    varying = origin_mask | gf2.support(layout.matrix[len(layout.columns("issue")) :])
+    varying = origin_mask | thread_bits(plan.addr_layout)
     return (1 << plan.access.offset_bits) - 1 & ~varying

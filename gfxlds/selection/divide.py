@@ -5,7 +5,7 @@ from __future__ import annotations
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import DivisionFailure, LinearLayout
 from gfxlds.selection.access import Access
-from gfxlds.selection.plan import Derivation, Plan, Rejection
+from gfxlds.selection.plan import Derivation, Plan, Rejection, thread_bits
 from gfxlds.target import Instruction
 
 _THREAD = ("lane", "warp", "block")
@@ -16,7 +16,7 @@ def plan_with(
 ) -> Plan | Rejection:
     """Plan `access` with this instruction, taking the tensor's registers in the given order."""
     exchange, name = instruction.exchange, instruction.mnemonic
-    run = 8 * instruction.bytes // access.element_bits
+    run = instruction.run_elements(access.element_bits)
     if not run or (exchange and exchange.element_bits != access.element_bits):
         return Rejection(name, f"it does not move {access.element_bits}-bit elements")
     if 1 << len(registers) < run * instruction.addresses:
@@ -55,7 +55,7 @@ def plan_with(
 def _is_pair_step(access: Access, instruction: Instruction, addr_layout: LinearLayout) -> bool:
     """Whether the first `issue` basis can be the difference of the two offset fields."""
     step = addr_layout.columns("issue")[0]
-    varying = access.origin_mask | gf2.support(c for d in _THREAD for c in addr_layout.columns(d))
+    varying = access.origin_mask | thread_bits(addr_layout)
     if not gf2.is_power_of_two(step) or step & varying or step >> access.offset_bits:
         return False
     units, rest = divmod(access.byte_offset(step), instruction.offset_unit_bytes)

@@ -59,7 +59,7 @@ def _candidates(
     access: Access, target: Target, transposed_loads: bool
 ) -> Iterator[Plan | Rejection]:
     for instruction in target.instructions:
-        run = 8 * instruction.bytes // access.element_bits
+        run = instruction.run_elements(access.element_bits)
         if instruction.direction != access.direction or not run:
             continue
         if not instruction.exchange:

@@ -35,6 +35,11 @@ class Derivation:
     """(issue, lane, warp, block) -> the place that the lane addresses in that instruction."""
 
 
+def thread_bits(addr_layout: LinearLayout) -> int:
+    """The bits of a place that some lane, warp or workgroup sets."""
+    return gf2.support(c for name, columns in addr_layout.ins if name != "issue" for c in columns)
+
+
 @dataclass(frozen=True)
 class Plan:
     """How to carry out an access."""

@@ -50,7 +50,7 @@ def _transposed(access: Access, instruction: Instruction) -> Plan | Rejection:
 
 
 def _plain(access: Access, instruction: Instruction) -> Plan | Rejection:
-    run = 8 * instruction.bytes // access.element_bits
+    run = instruction.run_elements(access.element_bits)
     registers = distinct_registers(access)
     reordered = contiguous_first(access, registers, run)
     plan = plan_with(access, instruction, reordered)

@@ -12,8 +12,9 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute
 
-from gfxlds.dialects.common import element_bits, tensor_layout
+from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.gfx1250 import bridge
+from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.simulator.dtypes import Array, numpy_dtype
 from gfxlds.simulator.warps import Vgprs, Warps

@@ -31,8 +31,8 @@ class Banking:
 class Exchange:
     """The fixed shuffle of a transposed load.
 
-    Each source lane reads `len(element)` bits' worth of contiguous elements. A destination lane's
-    low bits pick among them; its other bits, and those of its element number, pick the source lane.
+    Each source lane reads `elements` contiguous elements. A destination lane's low bits pick among
+    them; its other bits, and those of its element number, pick the source lane.
     """
 
     element_bits: int
@@ -87,6 +87,10 @@ class Instruction:
     def dwords(self) -> int:
         """The VGPRs that hold its data, per address."""
         return (self.bytes + 3) // 4
+
+    def run_elements(self, element_bits: int) -> int:
+        """The elements at each address; 0 if it is too narrow for one."""
+        return 8 * self.bytes // element_bits
 
 
 @dataclass(frozen=True)

@@ -59,17 +59,13 @@ def indexed_problems(memdesc: MemDesc) -> Iterator[Problem]:
 
 def plan_indexed(indices: LinearLayout, memdesc: MemDesc, axis: int) -> IndexedPlan:
     """Raises LayoutError where a workgroup may need another's LDS."""
-    rank = len(memdesc.shape)
     steps = gf2.units(gf2.log2(memdesc.shape[axis]))
-    places = [memdesc.place_of([step * (dim == axis) for dim in range(rank)]) for step in steps]
+    places = [memdesc.place_along(axis, step) for step in steps]
     if None in places:
         raise LayoutError(
             f"the cluster splits dimension {axis}, so an index may name an element in another "
             "workgroup's LDS, which no DS instruction can reach"
         )
-    others = {
-        name: [(*basis[:axis], 0, *basis[axis + 1 :]) for basis in indices.bases(name)]
-        for name in indices.in_dims
-    }
+    others = {name: tiling.flattened(indices.bases(name), axis) for name in indices.in_dims}
     access = Access.between("load", tiling.onto_shape(others, memdesc.shape), memdesc)
     return IndexedPlan(indices, access, tuple(place or 0 for place in places))

@@ -12,8 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.scratch import conversion_of
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import element_bits
 from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.types import element_bits
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice, Wmma, register_layout

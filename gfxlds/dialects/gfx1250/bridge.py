@@ -20,7 +20,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.common import element_bits, tensor_layout
+from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.gfx1250.registers import (
     NumberAttr,
     NumbersAttr,
@@ -32,6 +32,7 @@ from gfxlds.dialects.gfx1250.registers import (
     parse_operands,
     print_arrow,
 )
+from gfxlds.dialects.types import element_bits
 
 _MAX_TUPLES = 1 << 20
 

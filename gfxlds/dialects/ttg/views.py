@@ -160,8 +160,9 @@ def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
 def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> None:
     """Each step from one slice to another flips at most one bit of the offset."""
     for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
+        offset = (source.place_along(dim, step) or 0) % source.slot_elements
         require(
-            (_place(source, dim, step) % source.slot_elements).bit_count() <= 1,
+            offset.bit_count() <= 1,
             f"the slice cuts through the swizzle: dimension {dim} needs a size above {step}",
         )
 
@@ -182,14 +183,9 @@ def _leading_bytes(memdesc: MemDesc) -> int:
     elements = memdesc.slots * memdesc.slot_elements
     if memdesc.is_subslice:
         owned = gf2.Span(
-            _place(memdesc, dim, step)
+            memdesc.place_along(dim, step) or 0
             for dim, size in enumerate(memdesc.shape[-memdesc.encoding.rank :])
             for step in gf2.units(gf2.log2(size))
         )
         elements = next(unit for unit in gf2.units(gf2.log2(elements) + 1) if unit not in owned)
     return elements * memdesc.element_bytes
-
-
-def _place(memdesc: MemDesc, dim: int, step: int) -> int:
-    """Where a step along one dimension of the tile leads; 0 if to another workgroup."""
-    return memdesc.place_of([step * (other == dim) for other in range(memdesc.encoding.rank)]) or 0
