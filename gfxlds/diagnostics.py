@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
+from gfxlds.escapes import printable
+
 Severity = Literal["error", "warning", "remark"]
 
 
@@ -44,7 +46,7 @@ class Diagnostic:
         lines += [f"  note: {note}" for note in self.notes]
         if self.fix:
             lines.append(f"  fix: {self.fix}")
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
 
 class GfxldsError(Exception):

@@ -25,7 +25,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding, register_layout
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.layout.view import View
-from gfxlds.report.plain import plain
+from gfxlds.plain import plain
 from gfxlds.report.records import MODEL, Rejected
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of

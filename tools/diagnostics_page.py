@@ -17,7 +17,7 @@ A diagnostic has a place, a severity, a message and a code, and may have notes a
 
 ```text
 gemm.ttgir:52:7: warning: 8-way bank conflict: lanes 0, 2, ..., 14 of warp 0 ... [bank-conflict]
-  fix: pad or swizzle the buffer's layout; `gfxlds tune` searches for one
+  fix: pad or swizzle the buffer's layout; `gfxlds tune` searches for a way
 ```
 
 The place is in the TTGIR. Codes are stable, and messages are not.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gfxlds.assembly.registers import Register
 from gfxlds.assembly.spelling import Line, Operand
+from gfxlds.escapes import one_line
 from gfxlds.target import GFX1250
 
 _BANK_VGPRS = 256
@@ -18,7 +19,7 @@ _COMMENT_COLUMN = 44
 
 def comment(text: str) -> str:
     """One line, whatever `text` holds."""
-    return "; " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return f"; {one_line(text)}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, get_args
 from gfxlds import __version__
 from gfxlds.codes import FINDINGS
 from gfxlds.diagnostics import Severity
-from gfxlds.terminal.escapes import printable
+from gfxlds.escapes import printable
 
 _ABOUT = """\
 Compile the LDS path of a Triton or Gluon kernel for AMD MI450 (gfx1250), with

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gfxlds import api
 from gfxlds.cli import output
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
-from gfxlds.cli.streams import progress_bar, show, show_json, tell
+from gfxlds.cli.streams import show, show_json, show_progress, tell
 from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.passes.pipeline import deciding_passes
-from gfxlds.report.plain import plain
+from gfxlds.plain import plain
 
 if TYPE_CHECKING:
     from gfxlds.report.records import Report
@@ -57,7 +57,7 @@ def tune(options: Namespace) -> int:
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
     dump, limits = load_one(options), {"max_lds": options.max_lds}
-    with progress_bar("tuning") as progress:
+    with show_progress("tuning") as progress:
         tuning = api.tune(dump, **limits, keep_occupancy=options.keep_occupancy, progress=progress)
     if options.output is not None:
         output.write_output(options.output, tuning.ttgir)
@@ -152,7 +152,7 @@ def _each(
 ) -> tuple[dict[str, _T | Diagnostic], int]:
     """Each file's result, or why it has none, and the worst exit code."""
     files, results, worst = input_files(options), dict[str, _T | Diagnostic](), output.FINE
-    with progress_bar(options.command) as progress:
+    with show_progress(options.command) as progress:
         for done, file in enumerate(files):
             progress(done, len(files))
             try:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gfxlds.diagnostics import Diagnostic, GfxldsError, InputError, Position
-from gfxlds.terminal.escapes import printable
+from gfxlds.escapes import printable
 
 FINE, FINDING, BAD_INPUT = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any, TextIO
 
 from gfxlds.cli import output
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.progress import progress_bar
 from gfxlds.terminal.page import DEFAULT_WIDTH, Page
 
 _WIDTHS = range(60, 120 + 1)
@@ -53,18 +54,9 @@ def tell(found: Iterable[Diagnostic], options: Namespace, is_on_page: bool = Fal
     return code
 
 
-@contextmanager
-def progress_bar(title: str) -> Generator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). Nothing is drawn unless standard error is a terminal."""
-    if not _is_terminal(sys.stderr):
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+def show_progress(title: str) -> AbstractContextManager[Callable[[int, int], None]]:
+    """Nothing is drawn unless standard error is a terminal."""
+    return progress_bar(title, _is_terminal(sys.stderr), transient=True)
 
 
 def _show_styled(page_of: Callable[[int], Page]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.layout.linear import Bases, DivisionFailure, LinearLayout
-from gfxlds.report.plain import plain
+from gfxlds.plain import plain
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow
 from gfxlds.target.record import Direction
 

@@ -8,10 +8,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import escape
 
+from gfxlds import phrases
 from gfxlds.html import access_pictures, warp_pictures
+from gfxlds.plain import plain
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.lds_map import allocator_steps
-from gfxlds.report.plain import plain
 from gfxlds.report.records import MODEL, PREDICTS, Report
 from gfxlds.target import GFX1250
 from gfxlds.terminal import wording
@@ -29,7 +30,7 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": wording.figure, "issued": wording.issued}
+    environment.filters |= {"figure": wording.figure, "issued": phrases.issued}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pictures = {
         "partition_bytes": GFX1250.partition_bytes,
@@ -43,6 +44,7 @@ def render(report: Report) -> str:
         findings=ranked_findings(report),
         pictures=pictures,
         assumptions=sorted({note for row in report.accesses for note in row.assumptions}),
+        phrases=phrases,
         wording=wording,
         max_rows=MAX_ROWS,
         model=MODEL,

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.escapes import one_line
+from gfxlds.phrases import counted
+from gfxlds.plain import plain
 
 Coordinates = tuple[int, ...]
 
@@ -26,9 +29,7 @@ class Failure(Diagnostic):
     """None also where the bytes belong to no element of the access."""
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {name: _as_json(value) for name, value in asdict(self).items()}
-        del fields["position"]
-        return {"line": self.line, **fields}
+        return plain(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,25 +71,20 @@ class Verdict:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "complete": self.complete,
-            "checked": [asdict(each) for each in self.checked],
-            "failures": [each.to_dict() for each in self.failures],
-            "unchecked": [asdict(each) for each in self.unchecked],
-        }
+        return {"ok": self.ok, "complete": self.complete, **plain(self)}
 
     @property
     def summary(self) -> str:
         """The verdict and what it leaves out, without the failures' text."""
-        cases = _count(sum(each.cases for each in self.checked), "case", "cases")
-        parts = [f"{_count(len(self.checked), 'access', 'accesses')} proved in {cases}"]
+        cases = counted(sum(each.cases for each in self.checked), "case")
+        parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
         if self.failures:
-            parts.insert(0, _count(len(self.failures), "failure", "failures"))
+            parts.insert(0, counted(len(self.failures), "failure"))
         if self.unchecked:
             parts.append(f"{len(self.unchecked)} not checked")
         skipped = [f"  line {each.line}: {each.op}: {each.reason}" for each in self.unchecked]
-        return "\n".join([f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}", *skipped])
+        headline = f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}"
+        return "\n".join([headline, *map(one_line, skipped)])
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.failures), self.summary])
@@ -116,11 +112,3 @@ class Refuted(Exception):
 
 class Unprovable(Exception):
     """Ends a proof that cannot be attempted. The message says why."""
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"
-
-
-def _as_json(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value

@@ -9,8 +9,8 @@ from itertools import zip_longest
 from typing import Any, Generic, TypeVar
 
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.plain import plain
 from gfxlds.report.lds_map import MapBuffer
-from gfxlds.report.plain import plain
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, Report
 
 _Row = TypeVar("_Row", AccessRow, MapBuffer)

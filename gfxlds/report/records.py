@@ -12,8 +12,8 @@ from xdsl.ir import Operation
 from gfxlds.cost.banks import BankConflict
 from gfxlds.cost.partitions import PartitionConflict
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.plain import NOT_IN_JSON, plain
 from gfxlds.report.lds_map import LdsMap, MapBuffer
-from gfxlds.report.plain import NOT_IN_JSON, plain
 
 SCHEMA = 1
 PREDICTS = "Triton 3.9.0"

@@ -9,8 +9,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gfxlds.dialects import cf, tt, ttg
+from gfxlds.escapes import one_line
 from gfxlds.runtime.numbers import unsigned
-from gfxlds.runtime.quoting import printable
 from gfxlds.runtime.strand import Strand
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.faults import Fault
@@ -23,7 +23,7 @@ def _scratch_allocation(op: ttg.GlobalScratchAllocOp, strand: Strand) -> Any:
 
 def _assert(op: tt.AssertOp | cf.AssertOp, strand: Strand) -> None:
     if not (condition := strand[op.condition]).all():
-        message = printable((op.message if isinstance(op, tt.AssertOp) else op.msg).data)
+        message = one_line((op.message if isinstance(op, tt.AssertOp) else op.msg).data)
         where = f" at index {np.argwhere(~condition)[0].tolist()}" if condition.ndim else ""
         raise Fault("assertion-failed", f"assertion failed{where}: {message}")
 
@@ -35,7 +35,7 @@ def _print(op: tt.PrintOp, strand: Strand) -> None:
         return str(unsigned(value) if value.dtype.kind == "i" and not is_signed else value)
 
     values = map(text, strand.all(op.args), op.isSigned.get_values())
-    print(f"pid {strand.program.id}{printable(op.prefix.data)}{' '.join(values)}")
+    print(f"pid {strand.program.id}{one_line(op.prefix.data)}{' '.join(values)}")
 
 
 def _cluster_arrive(_: Operation, strand: Strand) -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from math import prod
 from typing import Any
@@ -14,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from gfxlds.diagnostics import KernelFault
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of
+from gfxlds.progress import progress_bar
 from gfxlds.runtime.arguments import Arguments, bind, checked_grid
 from gfxlds.runtime.control import run_region
 from gfxlds.runtime.preparation import prepare
@@ -51,8 +51,8 @@ def run_module(
         meter = Meter(memory, num_ctas(kernel))
         run = Run(code, checked_grid(kernel, grid), memory, meter, step_limit)
         values = bind(kernel, args, memory)
-        with _reporting(progress, kernel.sym_name.data) as report:
-            _Launch(run, kernel, values).run_all(report)
+        with progress_bar(kernel.sym_name.data, bool(progress) and not callable(progress)) as bar:
+            _Launch(run, kernel, values).run_all(progress if callable(progress) else bar)
     memory.commit()
     return meter.totals(prod(run.grid))
 
@@ -136,22 +136,3 @@ def _deadlock(paused: dict[Program, Pause], unfinished: int) -> KernelFault:
         notes.append(f"no more than {MAX_RESIDENT} programs run at once")
     message = "this wait can never end: nothing is left to change what it depends on"
     return program.fault(first, Fault("deadlock", message), notes)
-
-
-@contextmanager
-def _reporting(progress: bool | Progress | None, title: str) -> Generator[Progress]:
-    if callable(progress):
-        yield progress
-    elif not progress:
-        yield lambda finished, total: None
-    else:
-        from rich import console
-        from rich import progress as bars
-
-        label = bars.TextColumn("{task.description}", markup=False)
-        columns = label, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-        with bars.Progress(
-            *columns, console=console.Console(stderr=True), redirect_stdout=False
-        ) as bar:
-            task = bar.add_task(title, total=None)
-            yield lambda finished, total: bar.update(task, completed=finished, total=total)

@@ -19,7 +19,6 @@ from gfxlds.runtime.descriptors import DESCRIPTOR_OPS
 from gfxlds.runtime.effects import EFFECT_OPS
 from gfxlds.runtime.elementwise import elementwise
 from gfxlds.runtime.pointers import POINTER_OPS
-from gfxlds.runtime.quoting import printable
 from gfxlds.runtime.strand import Code, Form, Step
 from gfxlds.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
 from gfxlds.simulator.dtypes import numpy_dtype
@@ -118,11 +117,11 @@ def _require_numbers(op: Operation) -> None:
 
 def _reason(op: Operation) -> str:
     if isinstance(op, tt.ExternElementwiseOp):
-        return f"gfxlds has no definition of {printable(op.symbol.data)}"
+        return f"gfxlds has no definition of {op.symbol.data}"
     if any(value.type.name == "ttg.memdesc" for value in (*op.operands, *op.results)):
         return "it uses LDS and was not lowered"
     return _REASONS.get(op.name, "gfxlds does not know what it computes")
 
 
 def _refusal(op: Operation, reason: str) -> InputError:
-    return error_at(op, f"cannot run {printable(name_of(op))}: {reason}", code="cannot-run")
+    return error_at(op, f"cannot run {name_of(op)}: {reason}", code="cannot-run")

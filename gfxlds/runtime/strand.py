@@ -15,9 +15,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.diagnostics import Diagnostic, KernelFault
 from gfxlds.dialects.common import position_of
-from gfxlds.runtime.quoting import source_line
 from gfxlds.runtime.suspects import Suspects
-from gfxlds.runtime.totals import Meter
+from gfxlds.runtime.totals import Meter, source_line
 from gfxlds.simulator.faults import Blocked, Fault
 from gfxlds.simulator.global_memory import GlobalMemory
 from gfxlds.simulator.machine import Machine

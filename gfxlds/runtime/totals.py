@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from xdsl.ir import Block, Operation
 
 from gfxlds.cost.model import price
 from gfxlds.cost.traffic import Traffic
-from gfxlds.dialects.common import position_of
-from gfxlds.runtime.quoting import source_line
+from gfxlds.dialects.common import position_of, source_of
+from gfxlds.escapes import one_line
+from gfxlds.phrases import issued
+from gfxlds.plain import plain
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.global_memory import GlobalMemory
 from gfxlds.simulator.warps import Warps
@@ -76,12 +78,12 @@ class Totals:
 
     def to_dict(self) -> dict[str, Any]:
         overall = {name: getattr(self, name) for name in ("programs", "instructions", *_FIGURES)}
-        return overall | {"lines": [asdict(line) for line in self.lines]}
+        return overall | {"lines": plain(self.lines)}
 
     def __str__(self) -> str:
         def cells(line: LineTotals) -> list[str]:
-            counts = ", ".join(f"{count} {name}" for name, count in line.instructions.items())
-            return [*(f"{getattr(line, name):,}" for name in _FIGURES[1:]), counts]
+            figures = line.cycles, line.global_bytes_read, line.global_bytes_written
+            return [*(f"{figure:,}" for figure in figures), issued(line.instructions)]
 
         rows = [["line", "source", "LDS cycles", "bytes read", "bytes written", "instructions"]]
         rows += [[str(each.line), each.source or "", *cells(each)] for each in self.lines]
@@ -100,6 +102,12 @@ def _summed(lines: Sequence[LineTotals]) -> LineTotals:
     instructions = sum((Counter(line.instructions) for line in lines), Counter[str]())
     figures = [sum(getattr(line, name) for line in lines) for name in _FIGURES]
     return LineTotals(first.line, first.source, dict(instructions), *figures)
+
+
+def source_line(op: Operation) -> str | None:
+    """`file:line` in the kernel's source, where the dump records it."""
+    source = source_of(op)
+    return f"{one_line(source.file)}:{source.line}" if source.file else None
 
 
 class Meter:
@@ -147,6 +155,6 @@ class Meter:
                 issues = op.name.startswith(_COUNTED)
                 if issues or op in self._figures:
                     line, place = position_of(op).line, source_line(op)
-                    issued = {op.name.partition(".")[2]: count * self._workgroups} if issues else {}
-                    by_line[line].append(LineTotals(line, place, issued, *self._figures[op]))
+                    counts = {op.name.partition(".")[2]: count * self._workgroups} if issues else {}
+                    by_line[line].append(LineTotals(line, place, counts, *self._figures[op]))
         return Totals(programs, tuple(_summed(by_line[line]) for line in sorted(by_line)))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from gfxlds.phrases import counted, issued, numbered, shape_text
 from gfxlds.report.records import AccessRow, CopyRow, Report
 from gfxlds.terminal.page import Page, Part, Span
 from gfxlds.terminal.tables import identity, repeats
-from gfxlds.terminal.wording import FAIR, QUIET, counted, figure, numbered
+from gfxlds.terminal.wording import FAIR, QUIET, figure
 
 
 def add_copies(page: Page, report: Report, everything: bool) -> None:
@@ -32,10 +33,10 @@ def add_copy_details(page: Page, copy: CopyRow) -> None:
 
 
 def _details(copy: CopyRow) -> Iterator[tuple[str, str]]:
-    yield "Block", f"{_shape(copy.workgroup_shape)} for one workgroup, {copy.bytes:,} B"
-    issues = ", ".join(f"{count} {name}" for name, count in copy.instructions.items())
+    yield "Block", f"{shape_text(copy.workgroup_shape)} for one workgroup, {copy.bytes:,} B"
+    issues = issued(copy.instructions)
     movers = f"each of {numbered('warp', copy.warps)}" if len(copy.warps) > 1 else "one warp"
-    yield "Split", f"{movers} issues {issues}; one instruction moves {_shape(copy.tile_shape)}"
+    yield "Split", f"{movers} issues {issues}; one instruction moves {shape_text(copy.tile_shape)}"
     advice = "; a longer innermost dimension would waste less" * (copy.cache_line_use < 1)
     rows = f"{copy.row_bytes:,} contiguous bytes, which use {copy.cache_line_use:.0%}"
     yield "Rows", f"{rows} of each cache line{advice}"
@@ -50,21 +51,17 @@ def _cells(run: Sequence[AccessRow], copy: CopyRow, report: Report) -> tuple[Par
         *identity(run, report),
         figure(sum(copy.instructions.values())),
         figure(copy.bytes),
-        _shape(copy.tile_shape),
+        shape_text(copy.tile_shape),
         figure(copy.row_bytes),
         Span(f"{copy.cache_line_use:.0%}", FAIR if copy.cache_line_use < 1 else ""),
     )
 
 
 def _shares(run: Sequence[AccessRow], copy: CopyRow, report: Report) -> tuple[Part, ...]:
-    shares = _shape(copy.workgroup_shape), _masks(copy) or "none"
+    shares = shape_text(copy.workgroup_shape), _masks(copy) or "none"
     return *identity(run, report), *shares, figure(copy.multicast_saved_bytes)
 
 
 def _masks(copy: CopyRow) -> str:
     digits = len(copy.multicast_masks)
     return " ".join(f"{mask:0{digits}b}" for mask in dict.fromkeys(copy.multicast_masks))
-
-
-def _shape(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.phrases import numbered
 from gfxlds.report.diff import Diff, Pair, totals
 from gfxlds.report.lds_map import MapBuffer
 from gfxlds.report.records import AccessRow
@@ -19,7 +20,6 @@ from gfxlds.terminal.wording import (
     add_basis,
     figure,
     issued_briefly,
-    numbered,
     short_op,
 )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gfxlds.explanation.records import Explanation, Fix, Layout, Refusal, Transfer
 from gfxlds.layout.linear import Basis
+from gfxlds.phrases import issued, numbered, shape_text
 from gfxlds.target import GFX1250
 from gfxlds.terminal.copies import add_copy_details
 from gfxlds.terminal.page import DEFAULT_WIDTH, Page, Part, Span
@@ -20,8 +21,6 @@ from gfxlds.terminal.wording import (
     add_basis,
     add_diagnostic,
     figure,
-    issued,
-    numbered,
     short_op,
     source_place,
     times_ideal,
@@ -59,7 +58,7 @@ def explanation_page(explanation: Explanation, width: int = DEFAULT_WIDTH) -> Pa
 
 def _add_answer(page: Page, explanation: Explanation) -> None:
     row = explanation.access
-    shape = "x".join(map(str, (*explanation.shape, explanation.element_type)))
+    shape = shape_text((*explanation.shape, explanation.element_type))
     of = f" of {shape}" if explanation.element_type else ""
     page.say(Span(row.op, "bold"), f"{of}, on line {row.line} of {explanation.file}")
     if place := source_place(row.source_file, row.source_line):
@@ -114,8 +113,8 @@ def _cost(explanation: Explanation) -> Iterator[Part]:
 def _add_choice(page: Page, transfer: Transfer, is_one_of_two: bool) -> None:
     page.heading(f"The {transfer.direction}'s layouts" if is_one_of_two else "Layouts")
     page.say(transfer.register_encoding, indent=2, label=Span("registers  ", QUIET))
-    scratch = f"scratch that Triton lays out itself, used in {transfer.rounds} rounds"
-    encoding = transfer.shared_encoding or scratch.removesuffix(", used in 1 rounds")
+    rounds = f", used in {transfer.rounds} rounds" if transfer.rounds > 1 else ""
+    encoding = transfer.shared_encoding or f"scratch that Triton lays out itself{rounds}"
     page.say(encoding, indent=2, label=Span("shared     ", QUIET))
     for name, bases in transfer.shared_layout.bases.items():
         if bases:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gfxlds.phrases import counted, numbered
 from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
 from gfxlds.report.records import Report
 from gfxlds.terminal import tables
@@ -21,8 +22,6 @@ from gfxlds.terminal.wording import (
     SEVERITY_STYLES,
     add_basis,
     add_diagnostic,
-    counted,
-    numbered,
     source_place,
     times_ideal,
 )

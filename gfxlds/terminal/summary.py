@@ -7,19 +7,12 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.phrases import counted
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import Report
 from gfxlds.terminal.page import Page, Part, Span
 from gfxlds.terminal.report import is_assumed
-from gfxlds.terminal.wording import (
-    ASSUMED,
-    BAD,
-    SEVERITY_STYLES,
-    add_basis,
-    counted,
-    figure,
-    times_ideal,
-)
+from gfxlds.terminal.wording import ASSUMED, BAD, SEVERITY_STYLES, add_basis, figure, times_ideal
 
 _HASH_CHARACTERS = 8
 _LONGEST_FOLDER = 24
@@ -59,7 +52,7 @@ def summary_page(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" * bool(unread),
         ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
-        " Pass one file for its full report.",
+        "Pass one file for its full report.",
     )
     assumed = any(ASSUMED in str(row[1]) for row in cells)
     add_basis(page, optimize, ["the kernel's own report says what"] * assumed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from gfxlds.phrases import counted, numbered
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.report.records import AccessRow, LoopRow, Report
 from gfxlds.terminal.page import Page, Part, Span
@@ -14,16 +15,19 @@ from gfxlds.terminal.wording import (
     NAME,
     QUIET,
     base_name,
-    counted,
     figure,
     issued_briefly,
-    numbered,
     short_op,
     source_place,
     times_ideal,
 )
 
 _BAR_CELLS = 16
+_GAP_CAUSES = {
+    "alignment": "alignment",
+    "partition": "keeping partitions apart",
+    "placement": "placement",
+}
 
 
 def add_lds_map(page: Page, report: Report) -> None:
@@ -155,8 +159,8 @@ def _lds_facts(lds_map: LdsMap) -> Iterator[str]:
     for gap in lds_map.gaps:
         causes[gap.cause] += gap.bytes
     if causes:
-        parts = ", ".join(f"{size:,} B to {cause}" for cause, size in causes.most_common())
-        yield f"Gaps lose {parts.replace('to partition', 'to keeping partitions apart')}."
+        parts = (f"{size:,} B to {_GAP_CAUSES[cause]}" for cause, size in causes.most_common())
+        yield f"Gaps lose {', '.join(parts)}."
     if lds_map.lower_bound_bytes < lds_map.lds_bytes:
         yield f"No placement takes less than {lds_map.lower_bound_bytes:,} B."
     occupancy = lds_map.occupancy

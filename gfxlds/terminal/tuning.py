@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gfxlds.phrases import numbered
 from gfxlds.terminal.diff import add_comparison
 from gfxlds.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.terminal.report import add_title
@@ -16,7 +17,6 @@ from gfxlds.terminal.wording import (
     add_basis,
     figure,
     issued_briefly,
-    numbered,
     short_op,
     source_place,
 )

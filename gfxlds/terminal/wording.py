@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.phrases import issued
 from gfxlds.report.records import MODEL, PREDICTS
 from gfxlds.terminal.page import Page, Span
 
@@ -26,11 +27,6 @@ _OPS = {
     "amdg.async_copy_local_to_global": "async_store",
 }
 _ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
-_MOST_LISTED = 6
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def figure(number: int | None) -> str:
@@ -45,10 +41,6 @@ def times_ideal(cycles: int | None, ideal_cycles: int | None) -> Span:
     # A small loss must not be rounded to none.
     text = f"{max(ratio, 1.01):.2f}x" if 1 < ratio < 1.1 else f"{ratio:.1f}x"
     return Span(text, GOOD if ratio <= 1 else FAIR if ratio <= 2 else BAD)
-
-
-def issued(instructions: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {mnemonic}" for mnemonic, count in instructions.items())
 
 
 def issued_briefly(instructions: Mapping[str, int]) -> str:
@@ -67,13 +59,6 @@ def base_name(file: str) -> str:
 
 def source_place(file: str | None, line: int | None) -> str:
     return f"{base_name(file)}:{line}" if file else ""
-
-
-def numbered(noun: str, numbers: Sequence[int]) -> str:
-    """`line 4`, `lines 4, 9`, or the first few and how many more."""
-    shown = ", ".join(map(str, numbers[:_MOST_LISTED]))
-    more = f" and {len(numbers) - _MOST_LISTED} more" if len(numbers) > _MOST_LISTED else ""
-    return f"{noun}{'s' * (len(numbers) != 1)} {shown}{more}"
 
 
 def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: bool = True) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gfxlds.report.plain import NOT_IN_JSON, plain
+from gfxlds.plain import NOT_IN_JSON, plain
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, Report
 
 

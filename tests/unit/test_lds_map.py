@@ -9,9 +9,9 @@ from gfxlds.analysis.offsets import OFFSET, byte_count
 from gfxlds.diagnostics import InputError, collecting
 from gfxlds.dialects import context
 from gfxlds.passes.allocate_lds import AllocateLds
+from gfxlds.plain import plain
 from gfxlds.report.lds_map import Gap, MapPeak, allocator_steps, build_lds_map
 from gfxlds.report.occupancy import Occupancy, occupancy
-from gfxlds.report.plain import plain
 from gfxlds.syntax import parse_module, print_module
 from gfxlds.target import GFX1250
 from tests.generators.allocation import random_allocation_kernel

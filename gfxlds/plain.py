@@ -19,16 +19,11 @@ def plain(value: Any) -> Any:
         return [plain(each) for each in value]
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, Diagnostic):
-        return {
-            "severity": value.severity,
-            "code": value.code,
-            "line": value.position.line,
-            "column": value.position.column,
-            "message": value.message,
-            "fix": value.fix,
-            "notes": list(value.notes),
-        }
     assert is_dataclass(value)
     shown = (field.name for field in fields(value) if field.metadata.get("json", True))
-    return {name: plain(getattr(value, name)) for name in shown}
+    data = {name: plain(getattr(value, name)) for name in shown}
+    if isinstance(value, Diagnostic):  # its file is that of the record around it
+        del data["position"]
+        place = {"line": value.position.line, "column": value.position.column}
+        return {"severity": value.severity, "code": value.code} | place | data
+    return data
