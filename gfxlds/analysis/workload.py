@@ -18,10 +18,18 @@ from gfxlds.dialects.common import OpaqueOp, error_at, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType
+from gfxlds.layout.shared import Partitioned
 
 MAX_CASES = 4096
 """The most places that a proof tries for one memdesc, and so the most that a ring can cost."""
 _ACCESSES = ("ttg.local_", "ttg.async_copy", "ttg.convert_layout", "amdg.")
+
+
+def require_few_buffers(ops: Iterable[Operation]) -> None:
+    """Triton's way to place them takes quadratic time."""
+    allocs = [op for op in ops if op.name == "ttg.local_alloc"]
+    if excess := allocs[WorkLimit.BUFFERS.most :]:
+        raise error_at(excess[0], WorkLimit.BUFFERS.refusal, "limit-exceeded")
 
 
 def require_bounded_work(ops: Iterable[Operation]) -> None:
@@ -36,7 +44,7 @@ def require_bounded_work(ops: Iterable[Operation]) -> None:
         places = sum(places for places, _ in reaches) or 1
         registers, lanes = max(map(_registers_and_lanes, values))
         spent[WorkLimit.OP_ELEMENTS] = registers * lanes
-        spent[WorkLimit.PLACES] += places
+        spent[WorkLimit.PLACES] += places * _tdm_groups(op)
         spent[WorkLimit.STEPS] += sum(steps for _, steps in reaches)
         spent[WorkLimit.LANE_ELEMENTS] += registers * places
         for limit, amount in spent.items():
@@ -48,6 +56,15 @@ def _is_access(op: Operation) -> bool:
     if op.name == "ttg.local_dealloc" or not op.operands:
         return False
     return op.name.startswith(_ACCESSES) and not is_view(op) and not isinstance(op, OpaqueOp)
+
+
+def _tdm_groups(op: Operation) -> int:
+    """TDM fills each group of a partitioned buffer with instructions of its own."""
+    if not op.name.startswith("amdg.async_tdm"):
+        return 1
+    memdescs = (memdesc_of(value) for value in op.operands if isinstance(value.type, MemDescType))
+    encodings = (memdesc.encoding for memdesc in memdescs)
+    return max((each.groups for each in encodings if isinstance(each, Partitioned)), default=1)
 
 
 def _registers_and_lanes(value: SSAValue) -> tuple[int, int]:

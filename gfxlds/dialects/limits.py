@@ -27,12 +27,14 @@ class Limit(_Stated):
     RESULTS = 4096, "results of one op"
     WARPS = 64, "warps in a workgroup"
     CTAS = 16, "workgroups in a cluster"
+    BLOCKS = 8192, "blocks in a region"
     PARTITIONS = 64, "partitions of a buffer"
 
 
 class WorkLimit(_Stated):
     """On what a kernel asks of the passes. A place is a buffer or a ring slot."""
 
+    BUFFERS = 4096, "local_alloc ops"
     OP_ELEMENTS = 1 << 21, "elements, copies included, in the registers that one op moves via LDS"
     LANE_ELEMENTS = 1 << 20, "elements that a lane moves, summed over accesses and their places"
     PLACES = 1 << 15, "places, summed over accesses"

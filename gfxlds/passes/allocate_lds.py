@@ -12,6 +12,7 @@ from gfxlds.analysis import offsets
 from gfxlds.analysis.frames.buffers import OwnedBuffer, find_buffers
 from gfxlds.analysis.frames.findings import findings, headroom
 from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.analysis.workload import require_few_buffers
 from gfxlds.diagnostics import emit
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.requirements import admit
@@ -27,7 +28,7 @@ class AllocateLds(ModulePass):
     """Search for a tighter placement than Triton's."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        admit(op)
+        require_few_buffers(admit(op))
         found = find_buffers(op)
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton

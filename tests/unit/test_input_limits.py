@@ -69,6 +69,7 @@ PAST_LIMITS = [
     (Limit.INTEGER_BITS, lambda: poison("i99999999999")),
     (Limit.RESULTS, lambda: function("%0:999999999 = tt.future")),
     (Limit.WARPS, lambda: 'module attributes {"ttg.num-warps" = 1048576 : i32} {}'),
+    (Limit.BLOCKS, lambda: function("".join(f"cf.br ^b{n}\n^b{n}:\n" for n in range(9000)))),
     (Limit.PARTITIONS, lambda: large.partitioned(128)),
     (Limit.CTAS, lambda: 'module attributes {"ttg.num-ctas" = 32 : i32} {}'),
 ]

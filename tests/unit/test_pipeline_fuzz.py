@@ -150,6 +150,7 @@ def test_a_run_faults_where_it_uses_an_undefined_memdesc_or_descriptor(use, code
 
 
 PAST_LIMITS = {
+    WorkLimit.BUFFERS: "5,000 live buffers",
     WorkLimit.OP_ELEMENTS: "a million registers",
     WorkLimit.LANE_ELEMENTS: "100 stores of 32,768 registers",
     WorkLimit.PLACES: "300 stores to a ring of 4,096 slots",

@@ -66,10 +66,20 @@ def ring(slots: int, size: int, stores: int = 1) -> str:
     return kernel(lines, t=tensor(size, element="i8"), m=memdesc(size, "i8"))
 
 
-def partitioned(count: int, groups: int = 1, size: int = 65536) -> str:
+def pieces(count: int, groups: int) -> str:
     fields = f"numPartitions = {count}, numGroups = {groups}, partitionDim = 0"
-    encoding = f"#ttg.partitioned_shared<{{{fields}, partitionLayout = {PLAIN}}}>"
-    return one_store(tensor(size, element="i8"), size, encoding=encoding)
+    return f"#ttg.partitioned_shared<{{{fields}, partitionLayout = {PLAIN}}}>"
+
+
+def partitioned(count: int, groups: int = 1) -> str:
+    return one_store(tensor(65536, element="i8"), 65536, encoding=pieces(count, groups))
+
+
+def tdm_loads(count: int, groups: int) -> str:
+    block = f"!tt.tensordesc<32768xi8, {pieces(2, groups)}>"
+    load = f"amdg.async_tdm_copy_global_to_local %d into %m0 : {block} -> !m"
+    lines = [f"%d = ub.poison : {block}", *(f"%t{n} = {load}" for n in range(count))]
+    return kernel(lines, m=memdesc(32768, "i8", pieces(2, groups)))
 
 
 def chain(link: str, length: int, stores: int = 1, functions: Sequence[str] = ()) -> str:
@@ -198,6 +208,8 @@ KERNELS: dict[str, Callable[[], str]] = {
     "64 partitions": lambda: partitioned(64),
     "65,536 partitions": lambda: partitioned(65536),
     "32,768 groups": lambda: partitioned(2, 32768),
+    "a TDM load of 4,096 groups": lambda: tdm_loads(1, 4096),
+    "100 TDM loads of 4,096 groups": lambda: tdm_loads(100, 4096),
     "1,000 views": lambda: chain(VIEW, 1000),
     "5,000 views": lambda: chain(VIEW, 5000),
     "5,000 selects": lambda: chain(SELECT, 5000),
@@ -219,6 +231,7 @@ KERNELS: dict[str, Callable[[], str]] = {
     "waits in 60 nested loops": lambda: copies(3, 1, 60),
     "pads of 16 million": lambda: padded(", ".join(f"{1 << n}:+{1 << 24}" for n in range(24))),
     "a swizzle of every bit": lambda: swizzled(4, 18),
+    "5,000 live buffers": lambda: live_buffers(5000),
     "1,000 live buffers": lambda: live_buffers(1000),
 }
 
