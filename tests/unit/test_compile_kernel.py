@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gfxlds
+from tests.apart import imports_triton
 from tests.commands import gfxlds as command
 from tests.support import ROOT, needs_triton
 
@@ -48,7 +49,7 @@ def test_without_triton_the_message_says_so(monkeypatch):
         gfxlds.analyze_kernel(print)
 
 
-@needs_triton
+@imports_triton
 def test_sample_values_stand_for_their_types(script):
     flip, array = runpy.run_path(str(script))["flip"], np.zeros(4, np.float16)
     by_value = {"src": array, "dst": array, "n": 3, "scale": 0.5, "B": 64}
@@ -59,7 +60,6 @@ def test_sample_values_stand_for_their_types(script):
     assert (report.warps, report.lds_bytes) == (2, first.metadata.shared) and report.lds_bytes
 
 
-@needs_triton
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
@@ -69,12 +69,13 @@ def test_sample_values_stand_for_their_types(script):
         ({"B": 16}, r"kernels.py:\d+:1: error: Triton cannot compile flip: "),
     ],
 )
+@imports_triton
 def test_bad_arguments_are_input_errors(script, arguments, complaint):
     with pytest.raises(gfxlds.InputError, match=complaint):
         gfxlds.compile_kernel(runpy.run_path(str(script))["flip"], arguments)
 
 
-@needs_triton
+@imports_triton
 def test_a_changed_global_layout_is_not_served_from_tritons_cache(script):
     source = (ROOT / "examples/naive_gemm.py").read_text().replace(", SA)", ", a_ring_layout)")
     source = source.replace("    SA: gl.constexpr = a_ring_layout,\n", "")

@@ -11,8 +11,9 @@ from gfxlds.interop.gluon_layouts import encoding_of
 from gfxlds.layout.registers import Linear
 from gfxlds.syntax import aliases_of
 from gfxlds.tuning.gluon import gluon_of
+from tests.apart import imports_triton
 from tests.commands import gfxlds as command
-from tests.support import dump, dumps, needs_triton
+from tests.support import dump, dumps
 
 NAIVE, TRANSPOSE = dump("naive_gemm_no_padding"), dump("naive_transpose_no_padding")
 STANDARD, IDEAL = dump("blog_gemm_standard_padded"), dump("blog_gemm_swizzled_partitioned")
@@ -145,7 +146,7 @@ def test_layout_objects_are_known_by_their_fields():
     assert gfxlds.price_access([64, 64], "f16", blocked, plain) == by_text
 
 
-@needs_triton
+@imports_triton
 def test_gluons_own_objects_give_every_encoding_of_the_corpus():
     from triton.experimental.gluon import language as gl
 
