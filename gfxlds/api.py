@@ -13,8 +13,7 @@ from xdsl.passes import ModulePass
 
 from gfxlds.collector import collector_paused
 from gfxlds.diagnostics import Diagnostic, InputError, Position, collecting
-from gfxlds.dialects import context
-from gfxlds.passes.pipeline import all_passes, deciding_passes
+from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
 from gfxlds.syntax import parse_module, print_module, read_source
 
 if TYPE_CHECKING:
@@ -182,10 +181,8 @@ def read(source: Source) -> tuple[str, str]:
 def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
     """The module after these passes, and what they found."""
     with collecting() as found:
-        module, ctx = _parse(source), context()
-        for each in passes:
-            each.apply(ctx, module)
-    return module, found
+        module = _parse(source)
+    return module, found + run_passes(module, passes)
 
 
 def _parse(source: Source) -> ModuleOp:

@@ -11,6 +11,9 @@ from gfxlds.analysis.traversal import dominators_first
 from gfxlds.dialects import scf
 from gfxlds.dialects.dominance import successors
 
+ASSUMED_TRIPS = 32
+"""For a loop whose bounds are run-time values."""
+
 
 @dataclass(frozen=True, eq=False)
 class Loop:
@@ -23,6 +26,12 @@ class Loop:
     @property
     def depth(self) -> int:
         return 1 + (self.parent.depth if self.parent else 0)
+
+    @property
+    def weight(self) -> int:
+        """How often the body counts as running in one call of its function; at least once."""
+        trips = ASSUMED_TRIPS if self.trips is None else max(self.trips, 1)
+        return trips * (self.parent.weight if self.parent else 1)
 
 
 def constant_trips(loop: Operation) -> int | None:

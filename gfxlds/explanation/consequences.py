@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from xdsl.ir import SSAValue
 
 from gfxlds.analysis.traversal import ops_in
-from gfxlds.diagnostics import Diagnostic, collecting
-from gfxlds.dialects import context
+from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import position_of, set_position
 from gfxlds.dialects.verification import verify_module
 from gfxlds.explanation.records import SideEffect
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.passes.pipeline import deciding_passes, run_passes
 from gfxlds.report.build import build_report
 from gfxlds.report.diff import diff_reports
 from gfxlds.report.findings import ABOUT_CYCLES
@@ -38,10 +37,7 @@ def reanalysed(report: Report, retyping: Retyping, transposed_loads: bool) -> Re
     for op in ops_in(module):
         restate_types(op)
     verify_module(module)
-    with collecting() as found:
-        for each in deciding_passes(False, transposed_loads):
-            each.apply(context(), module)
-    return build_report(module, found)
+    return build_report(module, run_passes(module, deciding_passes(False, transposed_loads)))
 
 
 def new_fault(before: Report, after: Report) -> Diagnostic | None:

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.accesses import selected_accesses, why_not_analysed
+from gfxlds.analysis.accesses import selected_accesses
 from gfxlds.analysis.calls import function_name, is_private
+from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.loops import Loop, Loops
 from gfxlds.analysis.scratch import scratch_reason
@@ -123,4 +124,5 @@ def _loop_rows(bodies: dict[Loop | None, list[AccessRow]]) -> Iterator[LoopRow]:
             worst_cycles=sum(row.worst_cycles or 0 for row in rows),
             access_lines=tuple(row.line for row in rows),
             unpriced_lines=tuple(row.line for row in rows if row.cycles is None),
+            weight=loop.weight if loop else 1,
         )

@@ -10,8 +10,6 @@ from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, Report
 
-ASSUMED_TRIPS = 32
-"""For a loop whose bounds are run-time values."""
 ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
 
 
@@ -39,12 +37,11 @@ def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingG
     grouped: dict[object, list[Diagnostic]] = {}
     for each in found:
         source = sources[each.line]
-        grouped.setdefault((source.file, source.line) if source.file else each.line, []).append(
-            each
-        )
+        place = (source.file, source.line) if source.file else each.line
+        grouped.setdefault(place, []).append(each)
     rows = {row.line: row for row in report.accesses}
-    runs = _executions(report)
-    stakes = {line: excess_cycles(row) * runs[row.loop_line] for line, row in rows.items()}
+    weights = {loop.line: loop.weight for loop in report.loops}
+    stakes = {line: excess_cycles(row) * weights[row.loop_line] for line, row in rows.items()}
     groups = [_group(each, sources, rows, stakes) for each in grouped.values()]
     return sorted(groups, key=lambda g: (_urgency(g.diagnostics[0]), -g.weighted_cycles))
 
@@ -56,8 +53,7 @@ def excess_cycles(row: AccessRow) -> int:
 
 def weighted_cycles(report: Report) -> int:
     """The kernel's cycles, with each access counted once for each trip of its loops."""
-    runs = _executions(report)
-    return sum(loop.worst_cycles * runs[loop.line] for loop in report.loops)
+    return sum(loop.worst_cycles * loop.weight for loop in report.loops)
 
 
 def _group(
@@ -92,12 +88,3 @@ def _urgency(diagnostic: Diagnostic) -> int:
 def _sources(report: Report, lines: set[int]) -> dict[int, Source]:
     ops = {position_of(op).line: op for op in ops_in(report.module)}
     return {line: source_of(ops[line]) if line in ops else Source() for line in lines}
-
-
-def _executions(report: Report) -> dict[int | None, int]:
-    """How often each loop's body runs. A loop with no access of its own has no row."""
-    runs: dict[int | None, int] = {}
-    for loop in sorted(report.loops, key=lambda loop: loop.depth):
-        outer = runs.get(loop.parent_line) or ASSUMED_TRIPS ** max(loop.depth - 1, 0)
-        runs[loop.line] = outer * (ASSUMED_TRIPS if loop.trips is None else loop.trips)
-    return runs

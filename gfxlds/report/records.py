@@ -119,6 +119,8 @@ class LoopRow:
     access_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
     """The accesses that have no cycles, and so are left out of the totals."""
+    weight: int = field(metadata=NOT_IN_JSON)
+    """How many iterations count when findings are ranked: all those of the loops around it too."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,6 @@ from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Basis
-from gfxlds.report.findings import ASSUMED_TRIPS
 from gfxlds.tuning.families import Family, find_families
 from gfxlds.tuning.groups import Group, find_groups
 
@@ -111,11 +110,8 @@ class Kernel:
     def _count(self, op: Operation) -> int:
         if (function := enclosing_function(op)) is None:
             return sum(map(self.executions, calls_to(op))) or 1
-        count, loop = self.executions(function), self.loop_of(op)
-        while loop:
-            count *= ASSUMED_TRIPS if loop.trips is None else max(loop.trips, 1)
-            loop = loop.parent
-        return count
+        loop = self.loop_of(op)
+        return self.executions(function) * (loop.weight if loop else 1)
 
     def _sites(self, group: Group) -> Iterator[Site]:
         for op in group.web.ops:

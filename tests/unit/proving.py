@@ -1,9 +1,6 @@
 """Small kernels, and the steps before a proof or a listing, for the tests of both."""
 
-
-import gfxlds
-from gfxlds.diagnostics import collecting
-from gfxlds.dialects import context
+from gfxlds.api import through
 from gfxlds.passes.pipeline import deciding_passes
 from tests.generators.accesses import random_access_kernel
 from tests.support import dumps
@@ -63,16 +60,8 @@ SPECIALIZED = kernel(f"""
 
 def decided(source, optimize=False, transposed_loads=True):
     """The module after allocation and selection."""
-    module = gfxlds.parse(source)
-    with collecting():
-        for each in deciding_passes(optimize, transposed_loads):
-            each.apply(context(), module)
-    return module
+    return through(source, deciding_passes(optimize, transposed_loads))[0]
 
 
 def random_accesses(count):
     return ((seed, random_access_kernel(seed)) for seed in range(count))
-
-
-def line_of(text, fragment):
-    return text[: text.index(fragment)].count("\n") + 1

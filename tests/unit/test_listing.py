@@ -11,13 +11,13 @@ from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.assembly import listing, listings
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.target import GFX1250
+from tests.kernels import line_of
 from tests.support import dump, sweep
 from tests.unit.proving import (
     CONVERSION,
     ROUND_TRIP,
     SPECIALIZED,
     decided,
-    line_of,
     random_accesses,
 )
 

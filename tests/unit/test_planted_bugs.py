@@ -18,8 +18,9 @@ from gfxlds.proof import verify_module
 from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange
+from tests.kernels import line_of
 from tests.support import dump
-from tests.unit.proving import CONVERSION, ROUND_TRIP, ROWS, TILE, decided, kernel, line_of
+from tests.unit.proving import CONVERSION, ROUND_TRIP, ROWS, TILE, decided, kernel
 
 STORE, LOAD = (line_of(ROUND_TRIP, f"local_{kind}") for kind in ("store", "load"))
 

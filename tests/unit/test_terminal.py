@@ -7,11 +7,13 @@ import pytest
 from rich.cells import cell_len
 
 import gfxlds
-from gfxlds.report.findings import ASSUMED_TRIPS, ranked_findings
+from gfxlds.analysis.loops import ASSUMED_TRIPS
+from gfxlds.report.findings import ranked_findings
 from gfxlds.terminal.page import Page, Span
 from gfxlds.terminal.report import report_page
 from gfxlds.terminal.wording import times_ideal
 from tests.support import dump, dumps
+from tests.unit.proving import COLUMNS, ROWS, TILE, kernel
 
 NAIVE = dump("naive_gemm_no_padding")
 
@@ -55,6 +57,24 @@ def test_findings_rank_by_loop_weighted_cycles():
         ((86,), (2048 - 1024) * ASSUMED_TRIPS),
         ((51,), 256 - 128),
     ]
+
+
+def test_an_outer_loop_with_no_access_of_its_own_counts_by_its_trips():
+    text = kernel(f"""
+        %tile = ttg.local_alloc : () -> {TILE}
+        %one = arith.constant 1 : i32
+        %four = arith.constant 4 : i32
+        scf.for %j = %one to %four step %one : i32 {{
+          scf.for %k = %one to %i step %one : i32 {{
+            %z = ttg.convert_layout %x : {ROWS} -> {COLUMNS}
+            ttg.local_store %z, %tile : {COLUMNS} -> {TILE}
+          }}
+        }}
+        %y = ttg.local_load %tile : {TILE} -> {ROWS}""")
+    report = gfxlds.analyze(text)
+    group = ranked_findings(report)[0]
+    (store,) = group.accesses
+    assert group.weighted_cycles == (store.cycles - store.ideal_cycles) * 3 * ASSUMED_TRIPS
 
 
 def test_wrong_data_ranks_above_slowness():

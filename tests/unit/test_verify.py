@@ -12,6 +12,7 @@ from gfxlds.analysis.offsets import recorded_size_bytes
 from gfxlds.proof import verify_module
 from gfxlds.target import GFX1250
 from tests.generators.scratch import random_conversion
+from tests.kernels import line_of
 from tests.support import dump, sweep
 from tests.unit.proving import (
     COLUMNS,
@@ -24,7 +25,6 @@ from tests.unit.proving import (
     TILE,
     decided,
     kernel,
-    line_of,
     random_accesses,
 )
 
