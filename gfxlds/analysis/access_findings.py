@@ -8,7 +8,6 @@ from math import prod
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.accesses import OpAccess
 from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.analysis.scratch import conversion_of
@@ -21,8 +20,8 @@ from gfxlds.layout.view import View
 from gfxlds.selection.plan import Plan
 
 
-def of_plan(access: OpAccess, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
-    instruction, position = plan.instruction, position_of(access.op)
+def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
+    instruction, position = plan.instruction, position_of(op)
     if not all(map(plan.is_aligned, views)):
         name, width = instruction.mnemonic, instruction.bytes
         fix = _alignment_fix(plan)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import StringAttr, TensorType
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import offsets
+from gfxlds.analysis import choices, offsets
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.routes import Pointee, frame_offset, memdesc_of, pointees_of
 from gfxlds.analysis.scratch import conversion_of
 from gfxlds.dialects.common import error_at, tensor_layout
-from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
+from gfxlds.dialects.gfx1250.plan import Choice
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.view import View
@@ -23,8 +23,6 @@ from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
 from gfxlds.target.record import Direction
 
-NOT_ANALYSED = "gfx1250.not_analysed"
-"""The reason why selection gave up on an op."""
 ACCESS_OPS = frozenset(
     {"ttg.local_alloc", "ttg.local_load", "ttg.local_store", "ttg.convert_layout"}
 )
@@ -55,24 +53,12 @@ class OpAccess:
         return [Pointee(None, None, View((start,)))]
 
     def record(self, plan: Plan) -> None:
-        rejected = tuple((each.mnemonic, each.reason) for each in plan.rejections)
-        choice = Choice(plan.count, plan.instruction.mnemonic, plan.registers, rejected)
-        self.op.attributes[self.attribute_name] = PlanAttr(choice)
+        choices.record(self.op, plan.count, plan.instruction.mnemonic, plan, self.attribute_name)
 
     def plan(self, target: Target) -> Plan:
-        """The plan that selection recorded, derived afresh so that a stale one cannot pass."""
-        attribute = self.op.attributes.get(self.attribute_name)
-        if not isinstance(attribute, PlanAttr):
-            message = f"no instruction is selected for this {self.op.name}"
-            fix = "run select-lds-instructions first"
-            raise error_at(self.op, message, code="missing-pass", fix=fix)
-        choice = attribute.data
-        plan = _derive(self.access, choice, target)
-        if isinstance(plan, Rejection):
-            message = f"the recorded plan cannot use {plan.mnemonic}: {plan.reason}"
-            fix = "run select-lds-instructions again"
-            raise error_at(self.op, message, code="stale-plan", fix=fix)
-        return replace(plan, rejections=tuple(Rejection(*each) for each in choice.rejected))
+        """The plan that selection recorded."""
+        choice = choices.recorded(self.op, self.attribute_name)
+        return choices.restored(self.op, choice, _derive(self.access, choice, target))
 
 
 def accesses_of(op: Operation) -> tuple[OpAccess, ...]:
@@ -82,10 +68,7 @@ def accesses_of(op: Operation) -> tuple[OpAccess, ...]:
             return (_explicit(op, "load", op.results[0], op.operands[0]),)
         case "ttg.local_store":
             return (_explicit(op, "store", op.operands[0], op.operands[1]),)
-        # An allocation that Triton folds into an older one finds its data already there.
-        case "ttg.local_alloc" if op.operands and not (
-            offsets.is_dropped(op) and offsets.offsets_of(op)
-        ):
+        case "ttg.local_alloc" if op.operands and not offsets.is_folded(op):
             return (_explicit(op, "store", op.operands[0], op.results[0]),)
         case "ttg.convert_layout" if not offsets.is_dropped(op):
             staging = conversion_of(op).staging
@@ -96,17 +79,12 @@ def accesses_of(op: Operation) -> tuple[OpAccess, ...]:
 
 def selected_accesses(op: Operation) -> tuple[OpAccess, ...]:
     """As `accesses_of`, but none where selection gave up."""
-    if op.name not in ACCESS_OPS or NOT_ANALYSED in op.attributes:
+    if op.name not in ACCESS_OPS or choices.NOT_ANALYSED in op.attributes:
         return ()
     try:
         return accesses_of(op)
     except LayoutError as error:
         raise error_at(op, str(error), code="unreachable-elements") from None
-
-
-def why_not_analysed(op: Operation) -> str | None:
-    reason = op.attributes.get(NOT_ANALYSED)
-    return reason.data if isinstance(reason, StringAttr) else None
 
 
 def _explicit(op: Operation, direction: Direction, tensor: SSAValue, memdesc: SSAValue) -> OpAccess:

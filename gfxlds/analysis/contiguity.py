@@ -11,7 +11,7 @@ from math import gcd
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from gfxlds.analysis import flow
-from gfxlds.analysis.runs import (
+from gfxlds.analysis.contiguity_rules import (
     RULES,
     Facts,
     Runs,
@@ -23,7 +23,7 @@ from gfxlds.analysis.runs import (
 )
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import tensor_layout
-from gfxlds.transfer.tdm import consecutive_bits
+from gfxlds.layout import gf2
 
 _HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
 
@@ -62,7 +62,7 @@ class Contiguity:
         if not bases:
             return 1
         dim = next(dim for dim, step in enumerate(bases[0]) if step)
-        held = 1 << consecutive_bits([basis[dim] for basis in bases])
+        held = 1 << gf2.consecutive_bits([basis[dim] for basis in bases])
         runs = self.facts(pointers).dims[dim]
         aligned = max(runs.divisor // pointee_bytes(pointers), 1)
         return min(held, runs.rising, aligned, self.facts(mask).dims[dim].flat if mask else held)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis import choices
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.routes import memdesc_of
-from gfxlds.diagnostics import InputError
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.common import error_at, num_warps, tensor_layout
-from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
+from gfxlds.dialects.common import num_warps, tensor_layout
 from gfxlds.dialects.types import TensorDescType, element_bits
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
@@ -21,11 +19,6 @@ from gfxlds.transfer.indexed import IndexedPlan, plan_indexed
 from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
 from gfxlds.transfer.repack import plan_repack
 from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
-
-ISSUES = "gfx1250.issues"
-"""The instruction that selection gave one of these ops, and how many each warp issues."""
-OUTSTANDING = "gfx1250.outstanding"
-"""A wait's count, in instructions."""
 
 TdmOp = (
     amdg.AsyncTDMCopyGlobalToLocalOp
@@ -121,15 +114,14 @@ def contiguity_of(op: AsyncOp, known: Contiguity) -> int:
 
 
 def selected_async(op: AsyncOp, target: Target) -> AsyncPlan:
-    """The plan that selection recorded, derived afresh so that a stale one cannot pass."""
-    choice, copy = recorded(op), async_copy(op)
+    """The plan that selection recorded."""
+    choice, copy = choices.recorded(op), async_copy(op)
     contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
     chosen = plan_async(replace(copy, contiguity=contiguity), target)
     if (chosen.mnemonic, chosen.count) != (choice.mnemonic, choice.count):
         message = f"the recorded plan does not fit: this copy cannot be {choice.mnemonic}"
-        raise error_at(op, message, code="stale-plan", fix="run select-lds-instructions again")
-    rejections = tuple(Rejection(*each) for each in choice.rejected)
-    return replace(chosen, plan=replace(chosen.plan, rejections=rejections))
+        raise choices.stale(op, message)
+    return replace(chosen, plan=choices.restored(op, choice, chosen.plan))
 
 
 def indexed_plan(op: IndexedOp) -> IndexedPlan:
@@ -150,31 +142,4 @@ def repack_plan(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan | 
 
 
 def selected_repack(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan:
-    recorded(op)
-    if isinstance(plan := repack_plan(op, target), Rejection):
-        message = f"the recorded plan cannot use {plan.mnemonic}: {plan.reason}"
-        raise error_at(op, message, code="stale-plan", fix="run select-lds-instructions again")
-    return plan
-
-
-def record(op: Operation, count: int, mnemonic: str, plan: Plan | None = None) -> None:
-    rejected = tuple((each.mnemonic, each.reason) for each in plan.rejections) if plan else ()
-    registers = plan.registers if plan else ()
-    op.attributes[ISSUES] = PlanAttr(Choice(count, mnemonic, registers, rejected))
-
-
-def recorded(op: Operation) -> Choice:
-    if not isinstance(attribute := op.attributes.get(ISSUES), PlanAttr):
-        raise _unselected(op)
-    return attribute.data
-
-
-def outstanding(op: WaitOp) -> int:
-    if not isinstance(attribute := op.attributes.get(OUTSTANDING), IntegerAttr):
-        raise _unselected(op)
-    return attribute.value.data
-
-
-def _unselected(op: Operation) -> InputError:
-    message = f"no instruction is selected for this {op.name}"
-    return error_at(op, message, code="missing-pass", fix="run select-lds-instructions first")
+    return choices.restored(op, choices.recorded(op), repack_plan(op, target))

@@ -11,6 +11,7 @@ from gfxlds.analysis.calls import callee_of, calls_to
 from gfxlds.analysis.traversal import reachable_blocks
 
 _EXITS = frozenset({"scf.yield", "ttg.warp_yield", "tt.return"})
+_CARRIERS = ("scf.", "cf.", "ttg.warp_", "tt.call", "tt.return", "arith.select", "ub.poison")
 
 
 def sources(value: SSAValue) -> tuple[SSAValue, ...]:
@@ -24,6 +25,11 @@ def sources(value: SSAValue) -> tuple[SSAValue, ...]:
     if isinstance(value, OpResult):
         return tuple(_result_sources(value.op, value.index))
     return ()
+
+
+def only_carries(op: Operation) -> bool:
+    """Whether the op hands memdescs on without looking inside."""
+    return op.name.startswith(_CARRIERS)
 
 
 def edges(branch: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:

@@ -34,10 +34,14 @@ def recorded_size_bytes(op: Operation) -> int:
 def is_dropped(op: Operation) -> bool:
     """Whether this user of LDS is dead code, which Triton removes before it allocates.
 
-    Such an op must not touch LDS: its bytes may belong to another buffer. Nothing that matters
-    depends on its results, but for a `local_alloc` that has offsets and so names those bytes.
+    It keeps no buffer alive, so the bytes that it names may belong to another.
     """
     return DROPPED in op.attributes
+
+
+def is_folded(alloc: Operation) -> bool:
+    """Whether Triton drops this `local_alloc` for an older one, which already holds its data."""
+    return is_dropped(alloc) and bool(offsets_of(alloc))
 
 
 def lds_bytes_of(module: ModuleOp) -> int:

@@ -12,7 +12,7 @@ from itertools import count as serial_numbers
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from gfxlds.analysis.integers import constant_of
+from gfxlds.analysis.loops import constant_trips
 
 Counts = Mapping[Operation, int]
 """The instructions that each copy adds to the counter."""
@@ -131,15 +131,10 @@ def _between(op: Operation | None, stop: Operation | None, counts: Counts) -> in
             arms = (region.first_block for region in op.regions)
             total += min(_between(arm.first_op, None, counts) if arm else 0 for arm in arms)
         elif op.name == "scf.for":
-            total += _known_trips(op) * _between(op.regions[0].block.first_op, None, counts)
+            total += (constant_trips(op) or 0) * _between(
+                op.regions[0].block.first_op, None, counts
+            )
         else:
             total += counts.get(op, 0)
         op = op.next_op
     return total
-
-
-def _known_trips(loop: Operation) -> int:
-    start, stop, step = map(constant_of, loop.operands[:3])
-    if start is None or stop is None or step is None or step < 1:
-        return 0
-    return max(-((start - stop) // step), 0)

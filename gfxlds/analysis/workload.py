@@ -14,7 +14,7 @@ from gfxlds.analysis import offsets
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.routes import Route, memdesc_of, search_routes
-from gfxlds.dialects.common import OpaqueOp, error_at, tensor_layout
+from gfxlds.dialects.common import error_at, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType
@@ -55,7 +55,7 @@ def require_bounded_work(ops: Iterable[Operation]) -> None:
 def _is_access(op: Operation) -> bool:
     if op.name == "ttg.local_dealloc" or not op.operands:
         return False
-    return op.name.startswith(_ACCESSES) and not is_view(op) and not isinstance(op, OpaqueOp)
+    return op.name.startswith(_ACCESSES) and not is_view(op)
 
 
 def _tdm_groups(op: Operation) -> int:

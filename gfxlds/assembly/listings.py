@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
-from gfxlds.analysis.accesses import why_not_analysed
+from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.offsets import recorded_size_bytes
 from gfxlds.assembly import copies, spelling
 from gfxlds.assembly.registers import Registers

@@ -48,6 +48,17 @@ def rank(vectors: Iterable[int]) -> int:
     return Span(vectors).rank
 
 
+def redundant_bits(columns: Sequence[int], others: Sequence[int] = ()) -> int:
+    """The bits of an id that reach nothing which `others` and its lower bits do not."""
+    reached = Span(others)
+    return sum(1 << bit for bit, column in enumerate(columns) if not reached.add(column))
+
+
+def consecutive_bits(steps: Sequence[int], unit: int = 1) -> int:
+    """How many of the first steps are `unit`, twice that, four times that, ..."""
+    return next((i for i, step in enumerate(steps) if step != unit << i), len(steps))
+
+
 class Span:
     """The space that some columns span, kept in echelon form so that it can solve for them.
 

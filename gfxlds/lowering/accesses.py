@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.accesses import NOT_ANALYSED, OpAccess, selected_accesses
+from gfxlds.analysis.accesses import OpAccess, selected_accesses
+from gfxlds.analysis.choices import NOT_ANALYSED
 from gfxlds.analysis.routes import buffer_offsets, memdesc_of
 from gfxlds.dialects.gfx1250 import ds
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp, ToTensorOp
@@ -28,7 +29,7 @@ def lower_alloc(lowering: Lowering, op: Operation) -> bool:
     if NOT_ANALYSED in op.attributes:
         return False
     starts = buffer_offsets(op)
-    if not (offsets.is_dropped(op) and offsets.offsets_of(op)):
+    if not offsets.is_folded(op):
         for start in starts:
             lowering.emit(ReserveOp.of(start, memdesc_of(op.results[0]).buffer_bytes))
     lowering.references[op.results[0]] = Reference(tuple(map(lowering.in_frame, starts)))
@@ -44,7 +45,7 @@ def lower_access(lowering: Lowering, op: Operation) -> bool:
         if plan.access.direction == "store":
             _store(lowering, plan, issues, _split(lowering, each, plan, plan.registers))
         else:
-            _join(lowering, each, plan, _load(lowering, plan, issues), plan.sources())
+            _join(lowering, each, plan, emit_loads(lowering, plan, issues), plan.sources())
     return NOT_ANALYSED not in op.attributes
 
 
@@ -70,7 +71,7 @@ def lower_conversion(lowering: Lowering, op: Operation) -> bool:
             lowering.emit(ds.BarrierOp.create())
         _store(lowering, store_plan, store_issues, data)
         lowering.emit(ds.BarrierOp.create())
-        loaded += _load(lowering, load_plan, load_issues)
+        loaded += emit_loads(lowering, load_plan, load_issues)
     numbering = (*load_plan.sources(), *gf2.units(len(rounds), len(load_plan.registers)))
     sources = [gf2.apply(numbering, each) for each in staging.loaded_from.columns("register")]
     _join(lowering, load, load_plan, loaded, sources)
@@ -128,7 +129,7 @@ def _store(lowering: Lowering, plan: Plan, issues: list[_Issue], data: Iterator[
     lowering.emit(ds.WaitDscntOp.of(0))
 
 
-def _load(lowering: Lowering, plan: Plan, issues: list[_Issue]) -> list[SSAValue]:
+def emit_loads(lowering: Lowering, plan: Plan, issues: list[_Issue]) -> list[SSAValue]:
     kind = ds.LOADS[plan.instruction.mnemonic]
     loaded = [lowering.emit(kind.of(address, fields)).results[0] for address, fields in issues]
     lowering.emit(ds.WaitDscntOp.of(0))

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies
-from gfxlds.analysis.accesses import NOT_ANALYSED
+from gfxlds.analysis import choices, copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.gfx1250 import ds, lanes, tdm
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ToTensorOp
 from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.layout import gf2
-from gfxlds.lowering.accesses import issues_of
+from gfxlds.lowering.accesses import emit_loads, issues_of
 from gfxlds.lowering.alu import Alu, Word
 from gfxlds.lowering.context import Lowering
 from gfxlds.transfer.cluster import Multicast
@@ -51,7 +50,7 @@ def lower_wait(lowering: Lowering, op: Operation) -> bool:
     assert isinstance(op, copies.WaitOp)
     is_tdm = isinstance(op, amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp)
     kind = tdm.WaitTensorcntOp if is_tdm else lanes.WaitAsynccntOp
-    lowering.emit(kind.of(min(max(copies.outstanding(op), 0), lowering.target.max_wait_count)))
+    lowering.emit(kind.of(min(max(choices.outstanding(op), 0), lowering.target.max_wait_count)))
     pass_token(lowering, op)
     return True
 
@@ -67,10 +66,7 @@ def lower_repack(lowering: Lowering, op: Operation) -> bool:
     if not is_selected(op):
         return False
     plan = copies.selected_repack(op, lowering.target)
-    issues = issues_of(lowering, plan, lowering.reference(op.src))
-    kind = ds.LOADS[plan.instruction.mnemonic]
-    loaded = [lowering.emit(kind.of(address, fields)).result for address, fields in issues]
-    lowering.emit(ds.WaitDscntOp.of(0))
+    loaded = emit_loads(lowering, plan, issues_of(lowering, plan, lowering.reference(op.src)))
     joined = lowering.emit(ToTensorOp.of(loaded, plan.elements, plan.registers, op.result.type))
     op.result.replace_all_uses_with(joined.result)
     return True
@@ -78,7 +74,7 @@ def lower_repack(lowering: Lowering, op: Operation) -> bool:
 
 def is_selected(op: Operation) -> bool:
     """False where selection gave up. Raises InputError where it has not run."""
-    return NOT_ANALYSED not in op.attributes and bool(copies.recorded(op))
+    return choices.NOT_ANALYSED not in op.attributes and bool(choices.recorded(op))
 
 
 def pass_token(lowering: Lowering, op: Operation) -> None:

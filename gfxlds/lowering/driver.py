@@ -9,9 +9,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gfxlds.analysis.calls import callee_name, function_name
+from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.routes import memdesc_of
 from gfxlds.analysis.traversal import dominators_first
-from gfxlds.dialects.common import OpaqueOp
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
 from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.ttg import MemDescType
@@ -20,8 +20,6 @@ from gfxlds.lowering.context import Lowered, Lowering
 from gfxlds.lowering.rules import RULES
 from gfxlds.target import GFX1250, Target
 
-_CARRIERS = ("scf.", "cf.", "ttg.warp_", "tt.call", "tt.return", "arith.select", "ub.poison")
-"""Ops that hand memdescs on without looking inside."""
 _ISOLATED = ("tt.func", "ttg.warp_specialize.partitions")
 
 
@@ -78,7 +76,7 @@ class _Driver:
             for op in list(block.ops):
                 lowering.op = op
                 rule = RULES.get(op.name)
-                if rule and not isinstance(op, OpaqueOp) and rule(lowering, op) is not False:
+                if rule and rule(lowering, op) is not False:
                     self.replaced.append(op)
                     continue
                 self._keep(op, lowering)
@@ -90,7 +88,7 @@ class _Driver:
 
     def _keep(self, op: Operation, lowering: Lowering) -> None:
         """Give an op that stays its memdescs: as tuples if it only carries them, else cast back."""
-        carries = op.name.startswith(_CARRIERS) and not isinstance(op, OpaqueOp)
+        carries = only_carries(op)
         for index, operand in enumerate(op.operands):
             if isinstance(operand.type, MemDescType):
                 packed = self._pack(operand, lowering)

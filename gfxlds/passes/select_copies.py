@@ -8,8 +8,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies, waits
-from gfxlds.analysis.accesses import NOT_ANALYSED
+from gfxlds.analysis import access_findings, choices, copies, waits
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.routes import memdesc_of, pointees_of
@@ -20,7 +19,7 @@ from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
 from gfxlds.layout.linear import LayoutError
-from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.selection.plan import Rejection
 from gfxlds.target import Target
 from gfxlds.transfer import tdm_checks
 from gfxlds.transfer.indexed import indexed_problems
@@ -60,15 +59,16 @@ class _Selector:
         self.async_counts: dict[Operation, int] = {}
 
     def select(self, op: Operation) -> None:
-        for stale in (NOT_ANALYSED, copies.ISSUES):
+        for stale in (choices.NOT_ANALYSED, choices.ISSUES):
             op.attributes.pop(stale, None)
         try:
             problems = list(dict.fromkeys(self._choose(op)))
         except LayoutError as error:
-            fix = "give both layouts the same CGALayout"
-            problems = [Problem("unreachable-elements", str(error), fix)]
+            op.attributes[choices.NOT_ANALYSED] = StringAttr(str(error))
+            emit(access_findings.unreachable(op, error))
+            return
         if error := first_error(problems):
-            op.attributes[NOT_ANALYSED] = StringAttr(error.message)
+            op.attributes[choices.NOT_ANALYSED] = StringAttr(error.message)
         for each in problems:
             emit(Diagnostic(each.severity, each.code, each.message, position_of(op), each.fix))
 
@@ -82,7 +82,7 @@ class _Selector:
         elif isinstance(op, amdg.LocalLoadPackedTransposedOp):
             yield from self._repack(op)
         elif isinstance(op, copies.BarrierOp):
-            copies.record(op, 1, copies.BARRIER_MNEMONICS[type(op)])
+            choices.record(op, 1, copies.BARRIER_MNEMONICS[type(op)])
             if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
                 message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
                 yield Problem(
@@ -114,7 +114,7 @@ class _Selector:
             for plan in plans:
                 problems += tdm_checks.plan_problems(plan, signals is not None, self.target)
         self.tensor_counts[op] = count
-        copies.record(op, count, members[0].copy.mnemonic)
+        choices.record(op, count, members[0].copy.mnemonic)
         return problems
 
     def _may_be_offset(self, memdesc: SSAValue) -> bool:
@@ -127,13 +127,13 @@ class _Selector:
         problems = async_problems(copy, self.target)
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
-            copies.record(op, chosen.count, chosen.mnemonic, chosen.plan)
+            choices.record(op, chosen.count, chosen.mnemonic, chosen.plan)
             # A warp that only repeats another may skip the copy, so no wait can count on it.
             self.async_counts[op] = 0 if copy.idle_bits("warp") else chosen.count
         return problems
 
     def _indexed(self, op: copies.IndexedOp) -> Iterator[Problem]:
-        copies.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
+        choices.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
         return indexed_problems(memdesc_of(op.operands[0]))
 
     def _repack(self, op: amdg.LocalLoadPackedTransposedOp) -> Iterator[Problem]:
@@ -146,23 +146,14 @@ class _Selector:
                 "and load into a WMMA operand with k_width=16",
             )
             return
-        copies.record(op, plan.count, plan.instruction.mnemonic, plan)
-        yield from self._alignment(plan, op.src)
-
-    def _alignment(self, plan: Plan, memdesc: SSAValue) -> Iterator[Problem]:
-        if not all(plan.is_aligned(each.view) for each in pointees_of(memdesc, self.first)):
-            name, width = plan.instruction.mnemonic, plan.instruction.bytes
-            yield Problem(
-                "misaligned-transposed-load",
-                f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
-                f"of {width} bytes",
-                f"pad by a multiple of {width} bytes",
-                "warning",
-            )
+        choices.record(op, plan.count, plan.instruction.mnemonic, plan)
+        views = [pointee.view for pointee in pointees_of(op.src, self.first)]
+        for diagnostic in access_findings.of_plan(op, plan, views):
+            emit(diagnostic)
 
     def count(self, wait: copies.WaitOp) -> None:
         count = min(max(self._outstanding(wait), 0), self.target.max_wait_count)
-        wait.attributes[copies.OUTSTANDING] = integer_attr(count, i32)
+        wait.attributes[choices.OUTSTANDING] = integer_attr(count, i32)
 
     def _outstanding(self, wait: copies.WaitOp) -> int:
         match wait:

@@ -10,7 +10,8 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from gfxlds.analysis import access_findings
-from gfxlds.analysis.accesses import ACCESS_OPS, NOT_ANALYSED, accesses_of
+from gfxlds.analysis.accesses import ACCESS_OPS, accesses_of
+from gfxlds.analysis.choices import NOT_ANALYSED
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.workload import require_bounded_work
 from gfxlds.diagnostics import emit
@@ -58,7 +59,7 @@ class SelectLdsInstructions(ModulePass):
                 else:
                     plan = select(each.access, GFX1250, self.transposed_loads)
                 each.record(plan)
-                for diagnostic in access_findings.of_plan(each, plan, views):
+                for diagnostic in access_findings.of_plan(op, plan, views):
                     emit(diagnostic)
         except LayoutError as error:
             op.attributes[NOT_ANALYSED] = StringAttr(str(error))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis.accesses import why_not_analysed
 from gfxlds.analysis.aliases import is_view
+from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
 from gfxlds.diagnostics import Position
 from gfxlds.dialects import ttg

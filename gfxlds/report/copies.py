@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis import copies
-from gfxlds.analysis.accesses import why_not_analysed
+from gfxlds.analysis import choices, copies
+from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.routes import pointees_of
 from gfxlds.cost.model import price
@@ -29,7 +29,7 @@ _ARRIVING = "all lanes update one mbarrier, at a rate that is not documented"
 
 def priced(op: Operation, first: FirstIteration, target: Target) -> Priced | None:
     """For an op whose lanes have addresses that follow from its types."""
-    if copies.ISSUES not in op.attributes or why_not_analysed(op):
+    if choices.ISSUES not in op.attributes or why_not_analysed(op):
         return None
     if isinstance(op, amdg.LocalLoadPackedTransposedOp):
         plan = copies.selected_repack(op, target)
@@ -37,10 +37,8 @@ def priced(op: Operation, first: FirstIteration, target: Target) -> Priced | Non
     if isinstance(op, copies.AsyncOp):
         chosen = copies.selected_async(op, target)
         instruction = replace(chosen.plan.instruction, bytes=chosen.instruction_bytes)
-        plan, rounds = (
-            replace(chosen.plan, instruction=instruction),
-            chosen.count // chosen.plan.count,
-        )
+        plan = replace(chosen.plan, instruction=instruction)
+        rounds = chosen.count // chosen.plan.count
         return Priced.of(op, [plan], rounds, pointees_of(copies.async_sides(op)[1], first), target)
     return None
 
@@ -65,9 +63,9 @@ def with_global_side(op: Operation, row: AccessRow, target: Target) -> AccessRow
 
 
 def unpriced_row(op: Operation, first: FirstIteration, target: Target) -> AccessRow | None:
-    if copies.ISSUES not in op.attributes:
+    if choices.ISSUES not in op.attributes:
         return None
-    choice = copies.recorded(op)
+    choice = choices.recorded(op)
     memdescs = [each for each in op.operands if isinstance(each.type, MemDescType)]
     pointees = [pointee for memdesc in memdescs for pointee in pointees_of(memdesc, first)]
     row = replace(bare_row(op, pointees), instructions={choice.mnemonic: choice.count})

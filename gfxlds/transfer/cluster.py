@@ -12,12 +12,6 @@ MAX_RECIPIENTS = 4
 """The hardware drops a multicast to more than five, and groups are powers of two."""
 
 
-def redundant_bits(columns: Sequence[int], others: Sequence[int] = ()) -> int:
-    """The bits of an id that reach nothing which `others` and its lower bits do not."""
-    reached = gf2.Span(others)
-    return sum(1 << bit for bit, column in enumerate(columns) if not reached.add(column))
-
-
 @dataclass(frozen=True, slots=True)
 class Multicast:
     """Which workgroups of a cluster load the same data."""
@@ -28,7 +22,7 @@ class Multicast:
 
     @staticmethod
     def of(block_columns: Sequence[int]) -> Multicast:
-        return Multicast(1 << len(block_columns), redundant_bits(block_columns))
+        return Multicast(1 << len(block_columns), gf2.redundant_bits(block_columns))
 
     @property
     def group_bits(self) -> int:

@@ -10,7 +10,6 @@ from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.access import Access
-from gfxlds.transfer.cluster import redundant_bits
 from gfxlds.transfer.problem import Problem
 
 
@@ -45,7 +44,7 @@ class IndexedPlan:
     def idle_bits(self) -> tuple[int, int]:
         """The bits of a lane id and of a warp id that only repeat another thread."""
         register, lane, warp = map(self.indices.columns, ("register", "lane", "warp"))
-        return redundant_bits(lane, register), redundant_bits(warp, register + lane)
+        return gf2.redundant_bits(lane, register), gf2.redundant_bits(warp, register + lane)
 
 
 def indexed_problems(memdesc: MemDesc) -> Iterator[Problem]:

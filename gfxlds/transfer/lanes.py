@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
@@ -14,7 +15,7 @@ from gfxlds.selection.divide import distinct_registers, plan_with
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction
-from gfxlds.transfer.cluster import Multicast, redundant_bits
+from gfxlds.transfer.cluster import Multicast
 from gfxlds.transfer.problem import Problem, first_error
 
 
@@ -43,7 +44,7 @@ class AsyncCopy:
         levels = self.pointers.in_dims
         lower = [c for name in levels[: levels.index(level)] for c in self.pointers.columns(name)]
         is_needed = level == "block" and self.is_load
-        return 0 if is_needed else redundant_bits(self.pointers.columns(level), lower)
+        return 0 if is_needed else gf2.redundant_bits(self.pointers.columns(level), lower)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ sharing-out of the bits of that number among tile, warp, instruction and workgro
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Literal
@@ -17,7 +17,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.layout.tiling import Shape
 from gfxlds.target import Target
-from gfxlds.transfer.cluster import Multicast, redundant_bits
+from gfxlds.transfer.cluster import Multicast
 
 TdmKind = Literal["load", "store", "gather", "scatter"]
 
@@ -165,8 +165,7 @@ def plan_tdm(copy: TdmCopy) -> TdmPlan:
     split = split_as_triton(copy)
     kept, interval_bytes, pad_bytes = _stream(copy, split.tile)
     if kept < len(split.tile):
-        tile, issue = split.tile[:kept], split.tile[kept:] + split.issue
-        split = Split(tile, issue, split.warp, split.idle_bits, split.first_warp, split.registers)
+        split = replace(split, tile=split.tile[:kept], issue=split.tile[kept:] + split.issue)
     return TdmPlan(copy, split, interval_bytes, pad_bytes)
 
 
@@ -206,7 +205,7 @@ def _split_block(copy: TdmCopy) -> Split:
     starts = iter([bit for bits in taken[-2:] + taken[-3::-1] for bit in bits])
     warp = tuple(next(starts, 0) if bit & usable else 0 for bit in gf2.units(gf2.log2(copy.warps)))
     tile = tuple(sorted(bit for bits in left for bit in bits))
-    return Split(tile, issue, warp, redundant_bits(warp), first_warp)
+    return Split(tile, issue, warp, gf2.redundant_bits(warp), first_warp)
 
 
 def _usable_warps(copy: TdmCopy) -> tuple[int, int]:
@@ -223,17 +222,12 @@ def _split_rows(copy: TdmCopy, rows: Rows) -> Split:
     columns, warp = rows.layout.columns("register"), rows.layout.columns("warp")
     registers = tuple(1 << bit for bit, row in enumerate(columns) if row)
     held = [row for row in columns if row]
-    run = min(consecutive_bits(held), gf2.log2(_INDEX_BITS_PER_INSTRUCTION // rows.index_bits))
+    run = min(gf2.consecutive_bits(held), gf2.log2(_INDEX_BITS_PER_INSTRUCTION // rows.index_bits))
     starts = tuple([row * width for row in held])
     tile = (*(bit for bit in copy.places if bit < width), *starts[:run])
-    idle_bits = redundant_bits(warp, held)
+    idle_bits = gf2.redundant_bits(warp, held)
     warp = tuple([0 if idle_bits >> bit & 1 else row * width for bit, row in enumerate(warp)])
     return Split(tile, starts[run:], warp, idle_bits, registers=registers)
-
-
-def consecutive_bits(steps: list[int], unit: int = 1) -> int:
-    """How many of the first steps are `unit`, twice that, four times that, ..."""
-    return next((i for i, step in enumerate(steps) if step != unit << i), len(steps))
 
 
 def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
@@ -241,7 +235,7 @@ def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
     memdesc = copy.memdesc
     places = [_place(copy, bit) for bit in tile]
     steps = [memdesc.byte_offset(p) if p < memdesc.slot_elements else 0 for p in places]
-    dense = consecutive_bits(steps, memdesc.element_bytes)
+    dense = gf2.consecutive_bits(steps, memdesc.element_bytes)
     if dense == len(steps):
         return dense, 0, 0
     interval_bytes = memdesc.element_bytes << dense
@@ -253,7 +247,7 @@ def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
         fits = is_row and pad_bytes > 0 and steps[dense] <= MAX_EXTENT * memdesc.element_bytes
     if not fits:
         return dense, 0, 0
-    return dense + consecutive_bits(steps[dense:], steps[dense]), interval_bytes, pad_bytes
+    return dense + gf2.consecutive_bits(steps[dense:], steps[dense]), interval_bytes, pad_bytes
 
 
 def _place(copy: TdmCopy, number: int) -> int:

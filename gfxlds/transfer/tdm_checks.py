@@ -24,7 +24,6 @@ from gfxlds.transfer.tdm import (
     Rows,
     TdmCopy,
     TdmPlan,
-    consecutive_bits,
     split_as_triton,
 )
 
@@ -303,4 +302,4 @@ def _fits_once(copy: TdmCopy) -> bool:
 
 def _is_dense(copy: TdmCopy) -> bool:
     tile = split_as_triton(copy).tile
-    return consecutive_bits([copy.places.get(bit, 0) for bit in tile]) == len(tile)
+    return gf2.consecutive_bits([copy.places.get(bit, 0) for bit in tile]) == len(tile)

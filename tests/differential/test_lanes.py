@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import gfxlds
-from gfxlds.analysis import copies
+from gfxlds.analysis import choices, copies
 from gfxlds.assembly import listing
 from gfxlds.dialects.common import position_of
 from gfxlds.target.copies import ATOMIC_MNEMONICS, CAS_LOOP
@@ -30,7 +30,7 @@ def counted(found):
 
 def wait_counts(report):
     waits = (op for op in report.module.walk() if isinstance(op, copies.WaitOp))
-    return {str(position_of(op).line): copies.outstanding(op) for op in waits}
+    return {str(position_of(op).line): choices.outstanding(op) for op in waits}
 
 
 def predicted(report):

@@ -14,6 +14,7 @@ from gfxlds.allocation import Buffer, Problem
 from gfxlds.analysis import cfg
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import is_private
+from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.frames.captures import capture_bytes, worker_warps
 from gfxlds.analysis.frames.inlining import CallGraph
 from gfxlds.analysis.frames.liveness import Timeline, timeline
@@ -199,8 +200,7 @@ def _takes_lds(op: Operation, size_of: SizeOf) -> bool:
 
 
 def _uses_lds(op: Operation, size_of: SizeOf) -> bool:
-    """Ops that only hand a memdesc on do not count."""
-    if op.name.startswith(("scf.", "cf.", "arith.", "tt.call", "tt.return", "ttg.warp_")):
+    if only_carries(op):
         return False
     has_memdesc = any(isinstance(value.type, MemDescType) for value in op.operands)
     return (has_memdesc and not is_view(op)) or _takes_lds(op, size_of)

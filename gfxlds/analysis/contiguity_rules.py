@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from gfxlds.analysis.integers import quotient, remainder, signed
 from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.definition import Op
 from gfxlds.dialects.types import PointerType, element_bits, element_of
@@ -125,8 +126,8 @@ _OPERATORS = {
         "addi": _Operator(operator.add, lambda a, b, *_: _sum(a, b)),
         "subi": _Operator(operator.sub, lambda a, b, *_: _sum(a, b, subtracts=True)),
         "muli": _Operator(operator.mul, lambda a, b, *_: _product(a, b), 1),
-        "divsi divui": _Operator(lambda a, b: b and int(a / b), _quotient, 1),
-        "remsi remui": _Operator(lambda a, b: b and a - b * int(a / b), _remainder),
+        "divsi divui": _Operator(lambda a, b: b and quotient(a, b), _quotient, 1),
+        "remsi remui": _Operator(lambda a, b: b and remainder(a, b), _remainder),
         "shli": _Operator(lambda a, b: a << b % 64, _shifted_left, 0),
         "shrsi shrui": _Operator(lambda a, b: a >> b % 64, _shifted_right, 0),
         "andi": _Operator(operator.and_, _bitwise),
@@ -142,7 +143,7 @@ _OPERATORS = {
 def _arithmetic(op: Operation, left: Facts, right: Facts) -> Facts:
     kind, shape, by = _OPERATORS[op.name], _shape(op.results[0]), right.constant
     if left.constant is not None and by is not None:
-        return _uniform((kind.fold(left.constant, by) + 2**63) % 2**64 - 2**63, shape)
+        return _uniform(signed(kind.fold(left.constant, by), 64), shape)
     if by == 1 and kind.rule is _remainder:
         return _uniform(0, shape)
     if by is not None and by == kind.identity:
