@@ -10,6 +10,7 @@ from gfxlds.assembly.registers import Register, Registers
 from gfxlds.assembly.spelling import Line, Spellings, mnemonic_of
 from gfxlds.dialects.gfx1250 import lanes, tdm
 from gfxlds.layout import gf2
+from gfxlds.phrases import shape_text
 from gfxlds.target.copies import CAS_LOOP
 
 _GROUPS = (0, 4), (4, 8), (12, 4), (16, 4)
@@ -39,7 +40,7 @@ def _describe(op: tdm.DescribeTileOp, registers: Registers) -> list[Line]:
 
 
 def _fields(op: tdm.DescribeTileOp, whole: Register, registers: Registers) -> Iterator[Line]:
-    shape, control = "x".join(map(str, op.shape.get_values())), _part(whole, _CONTROL)
+    shape, control = shape_text(op.shape.get_values()), _part(whole, _CONTROL)
     comment = f"LDS address of this warp's {shape} tile"
     yield Line("s_mov_b32", _part(whole, _LDS_ADDRESS), [registers.read(op.lds)], comment=comment)
     if op.idle:

@@ -73,19 +73,19 @@ def _first_warp(op: Operation) -> int:
     return 0
 
 
-def offset_fields(op: ds.DsOp) -> str:
+def _offset_fields(op: ds.DsOp) -> str:
     fields = zip(op.field_names(), op.offsets.numbers)
     return " ".join(f"{name}:{field}" for name, field in fields if field)
 
 
 def _load(op: ds.DsLoadOp, registers: Registers) -> list[Line]:
     address = registers.read(op.address)
-    return [Line(mnemonic_of(op), registers.data(op.result), [address], offset_fields(op))]
+    return [Line(mnemonic_of(op), registers.data(op.result), [address], _offset_fields(op))]
 
 
 def _store(op: ds.DsStoreOp, registers: Registers) -> list[Line]:
     sources = [registers.read(operand) for operand in op.operands]
-    return [Line(mnemonic_of(op), None, sources, offset_fields(op))]
+    return [Line(mnemonic_of(op), None, sources, _offset_fields(op))]
 
 
 SPELLINGS: Spellings = {

@@ -98,10 +98,8 @@ def _conversion(op: ttg.ConvertLayoutOp) -> Test:
                 return "verify-wrong-element", f"byte {address}, which no lane has stored to"
             return "verify-out-of-buffer", f"byte {address}, outside {scratch}"
 
-        before, after = (
-            trial.machine.spread(source),
-            trial.machine.spread(trial.counterpart(result)),
-        )
+        before = trial.machine.spread(source)
+        after = trial.machine.spread(trial.counterpart(result))
         trial.pin(source, Held(_own_tags(before)))
         trial.run()
         _require_within(scratch, trial)

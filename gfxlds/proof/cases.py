@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.allocation.problem import align_up
 from gfxlds.analysis import flow
 from gfxlds.analysis.calls import calls_to, enclosing_function, is_private
 from gfxlds.analysis.integers import constant_of
@@ -129,10 +130,8 @@ class CaseFinder:
             return
         offsets = buffer_offsets(alloc)
         size_bytes = recorded_size_bytes(alloc) or memdesc.buffer_bytes
-        function, name = (
-            enclosing_function(alloc),
-            f"the buffer of line {position_of(alloc).line}",
-        )
+        function = enclosing_function(alloc)
+        name = f"the buffer of line {position_of(alloc).line}"
         for frame in self._frames_of(function):
             if (root, frame) not in self._roots:
                 buffer = Buffer(name, tuple(frame + at for at in offsets), size_bytes)
@@ -163,7 +162,7 @@ class CaseFinder:
     def _foreign_start(self, root: SSAValue, size_bytes: int) -> int:
         spans = self._foreign_spans
         if root not in spans:
-            start = max((span.stop + -span.stop % 16 for span in spans.values()), default=0)
+            start = max((align_up(span.stop, 16) for span in spans.values()), default=0)
             if start + size_bytes + _FOREIGN_BASE_BYTES <= GFX1250.lds_bytes:
                 start += _FOREIGN_BASE_BYTES
             spans[root] = range(start, start + size_bytes)
@@ -186,7 +185,7 @@ class CaseFinder:
 
 
 def _apart(count: int, size_bytes: int) -> tuple[int, ...]:
-    return tuple(index * (size_bytes + -size_bytes % 16) for index in range(count))
+    return tuple(index * align_up(size_bytes, 16) for index in range(count))
 
 
 def _limited(items: Iterable[_Item]) -> list[_Item]:

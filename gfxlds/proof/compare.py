@@ -49,10 +49,10 @@ class Tagged:
         return "verify-wrong-element", f"{part}element {list(self.element(origin) or ())}"
 
 
-def fill(lds: TaggedLds, places: Places) -> None:
-    """Tag each element of a view where it lies."""
+def fill(lds: TaggedLds, places: Places, wanted: Array | bool = True) -> None:
+    """Tag each `wanted` element of a view where it lies."""
     tags = element_tags(np.arange(places.flat.shape[1]), places.element_bytes)
-    held = places.flat != ELSEWHERE
+    held = (places.flat != ELSEWHERE) & wanted
     lds.write(places.flat, tags[None], None if held.all() else held)
     lds.writes.clear()
 

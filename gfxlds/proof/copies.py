@@ -16,7 +16,7 @@ from gfxlds.dialects.types import MemDescType
 from gfxlds.proof import compare
 from gfxlds.proof.accesses import Checks, Test
 from gfxlds.proof.compare import Tagged
-from gfxlds.proof.places import ELSEWHERE, Places
+from gfxlds.proof.places import Places
 from gfxlds.proof.tags import Held, Origin, element_tags
 from gfxlds.proof.trial import Trial
 from gfxlds.proof.verdict import Refuted, Unprovable
@@ -71,23 +71,20 @@ def _misplaced(places: Places, workgroup: int, found: Any, expected: Any, where:
     return Refuted(code, message, expected=tagged.element(wanted), found=tagged.element(has))
 
 
-def _require_loaded(trial: Trial, views: Sequence[Places], filled: Array | None = None) -> None:
+def _require_loaded(trial: Trial, views: Sequence[Places], filled: Array | bool = True) -> None:
     """Run. The elements of the views that are `filled` must then be in place, and nothing else."""
     lds = trial.machine.tagged
     lds.start()
     for places in views:
-        tags = element_tags(np.arange(places.flat.shape[1]), places.element_bytes)
-        held = places.flat != ELSEWHERE
-        lds.write(places.flat, tags[None], held if filled is None else held & filled)
+        compare.fill(lds, places, filled)
     image, tagged = lds.cells.copy(), Tagged.at(views[0])
     lds.start()
     trial.run()
     for write in lds.writes:
         addresses = (write.addresses * write.mask)[..., None] + np.arange(write.cells.shape[-1])
         expected = np.take_along_axis(image, addresses.reshape(len(image), -1), axis=1)
-        if (
-            wrong := (write.cells != expected.reshape(addresses.shape)) & write.mask[..., None]
-        ).any():
+        wrong = (write.cells != expected.reshape(addresses.shape)) & write.mask[..., None]
+        if wrong.any():
             at = np.argwhere(wrong)[0].tolist()
             address, has = int(addresses[*at]), Origin.of(int(write.cells[*at]))
             code, where = tagged.describe(at[0], address)
@@ -177,7 +174,7 @@ def _async(op: copies.AsyncOp) -> Test:
         memory = _TaggedMemory(np.where(on[numbers], numbers, _UNWANTED), places)
         trial.machine.memory = memory
         if is_load:
-            _require_loaded(trial, [places], None if other is not None else on)
+            _require_loaded(trial, [places], on if other is None else True)
         else:
             _require_stored(trial, memory)
 

@@ -11,9 +11,9 @@ from xdsl.ir import Operation, Region
 from gfxlds.analysis import flow
 from gfxlds.analysis.offsets import offsets_of
 from gfxlds.dialects import cf, scf, tt, ttg
-from gfxlds.runtime.numbers import unsigned
 from gfxlds.runtime.strand import Pause, Running, Strand, merged
 from gfxlds.runtime.tensors import undefined_value
+from gfxlds.simulator.dtypes import unsigned
 from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.warps import Warps
 
@@ -129,11 +129,10 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, strand: Strand) -> Results:
         results.extend((yield from run_region(strand, op.defaultRegion)))
 
     going: list[Running[Any]] = [default()]
-    captures, first = strand.all(op.partitions.operands), strand.warps.count
+    captures = strand.all(op.partitions.operands)
     for region, size in zip(op.partitions.regions, op.partitionNumWarps.get_values()):
-        warps = Warps(size, first, strand.warps.frame_base_bytes)
+        warps = Warps(size, strand.warps.frame_base_bytes)
         going.append(run_region(Strand(strand.run, strand.program, warps), region, captures))
-        first += size
     while paused := {each: pause for each in going if (pause := next(each, None))}:
         going = list(paused)
         yield merged(list(paused.values()))

@@ -10,12 +10,12 @@ import numpy as np
 
 from gfxlds.dialects import amdg, tt
 from gfxlds.runtime.elementwise import pointee_dtype
-from gfxlds.runtime.numbers import unsigned
-from gfxlds.runtime.pointers import ATOMIC_UPDATES, atomically
+from gfxlds.runtime.pointers import atomically
 from gfxlds.runtime.strand import Strand
 from gfxlds.runtime.tensors import shape_of
+from gfxlds.simulator.atomics import ATOMIC_UPDATES
 from gfxlds.simulator.descriptor import Descriptor
-from gfxlds.simulator.dtypes import Array, numpy_dtype
+from gfxlds.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.simulator.faults import Fault
 
 

@@ -10,9 +10,8 @@ from xdsl.ir import Operation
 
 from gfxlds.dialects import cf, tt, ttg
 from gfxlds.escapes import one_line
-from gfxlds.runtime.numbers import unsigned
 from gfxlds.runtime.strand import Strand
-from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.dtypes import Array, unsigned
 from gfxlds.simulator.faults import Fault
 
 

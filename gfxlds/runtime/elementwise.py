@@ -14,8 +14,8 @@ from gfxlds.dialects import arith, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.runtime import numbers
 from gfxlds.runtime.functions import Function, library_function, math_function
-from gfxlds.runtime.numbers import DType, signed, unsigned, wrap
-from gfxlds.simulator.dtypes import Array, numpy_dtype
+from gfxlds.runtime.numbers import DType, signed, wrap
+from gfxlds.simulator.dtypes import Array, numpy_dtype, unsigned
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:

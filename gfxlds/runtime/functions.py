@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from gfxlds.runtime.numbers import DType, float_to_integer, round_to_nearest, unsigned, wrap
-from gfxlds.simulator.dtypes import Array
+from gfxlds.runtime.numbers import DType, float_to_integer, round_to_nearest, wrap
+from gfxlds.simulator.dtypes import Array, unsigned
 
 Function = Callable[..., Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.dtypes import Array, unsigned
 from gfxlds.simulator.faults import Fault
 
 DType = np.dtype[Any]
@@ -18,11 +18,6 @@ _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.fl
 def signed(x: Array) -> Array:
     """An integer read as signed, where a true i1 is -1."""
     return -x.astype(np.int8) if x.dtype == np.bool_ else x
-
-
-def unsigned(x: Array) -> Array:
-    """The bits of any value, read as an unsigned integer."""
-    return x.view(f"u{x.dtype.itemsize}")
 
 
 def wrap(x: Array, dtype: DType) -> Array:

@@ -9,22 +9,9 @@ import numpy as np
 
 from gfxlds.dialects import amdg, tt
 from gfxlds.runtime.elementwise import pointee_dtype
-from gfxlds.runtime.numbers import unsigned
 from gfxlds.runtime.strand import Strand
-from gfxlds.simulator.dtypes import Array, numpy_dtype
-
-ATOMIC_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "add": np.add,
-    "fadd": np.add,
-    "max": np.fmax,
-    "min": np.fmin,
-    "umax": lambda old, new: np.where(unsigned(new) > unsigned(old), new, old),
-    "umin": lambda old, new: np.where(unsigned(new) < unsigned(old), new, old),
-    "exch": lambda _, new: new,
-}
+from gfxlds.simulator.atomics import ATOMIC_UPDATES, turns_of
+from gfxlds.simulator.dtypes import Array, numpy_dtype, unsigned
 
 
 def _addresses(op: Any, strand: Strand) -> Array:
@@ -58,18 +45,17 @@ def atomically(
     _, first, cell = np.unique(wanted, return_index=True, return_inverse=True)
     cells = strand.run.memory.load(wanted, operands[0].dtype)[first]
     old = np.zeros(addresses.size, cells.dtype)
-    for turn in _turns(cell):
+    for turn in _by_turn(cell):
         old[active[turn]] = before = cells[cell[turn]]
         cells[cell[turn]] = update(before, *[each[turn] for each in inputs])
     strand.run.memory.store(wanted, cells[cell])
     return old.reshape(addresses.shape)
 
 
-def _turns(keys: Array) -> Sequence[Array]:
+def _by_turn(keys: Array) -> Sequence[Array]:
     """The indices of the first occurrence of each key, then of the second, and so on."""
-    order = np.argsort(keys, kind="stable")
-    ranks = np.arange(keys.size) - np.searchsorted(keys[order], keys[order])
-    return np.split(order[np.argsort(ranks, kind="stable")], np.cumsum(np.bincount(ranks))[:-1])
+    turns = turns_of(keys)
+    return np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1])
 
 
 def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp, strand: Strand) -> Array:

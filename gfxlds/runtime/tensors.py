@@ -15,7 +15,7 @@ from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.runtime import numbers
 from gfxlds.simulator.descriptor import Descriptor
-from gfxlds.simulator.dtypes import Array, numpy_dtype
+from gfxlds.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.simulator.faults import Fault
 from gfxlds.target import GFX1250
 
@@ -63,7 +63,7 @@ def _concat(op: amdg.ConcatOp, *tiles: Array) -> Array:
 
 def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
     axis = op.axis.value.data
-    indices = numbers.unsigned(indices)
+    indices = unsigned(indices)
     if (outside := indices >= x.shape[axis]).any():
         index = indices[outside].view(f"i{indices.itemsize}")[0]
         raise Fault("index-out-of-bounds", f"gathers index {index} of an axis of {x.shape[axis]}")
@@ -72,7 +72,7 @@ def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
 
 def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
     """Values that name no bin are not counted."""
-    (bins,), x = shape_of(op.result), numbers.unsigned(x)
+    (bins,), x = shape_of(op.result), unsigned(x)
     counts = np.bincount(x[mask & (x < bins)].astype(np.int64), minlength=bins)
     return counts.astype(numpy_dtype(op.result.type))
 

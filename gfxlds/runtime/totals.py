@@ -18,7 +18,6 @@ from gfxlds.phrases import issued
 from gfxlds.plain import plain
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.global_memory import GlobalMemory
-from gfxlds.simulator.warps import Warps
 from gfxlds.target import GFX1250, Instruction
 
 _COUNTED = ("gfx1250.ds_", "gfx1250.tensor_", "gfx1250.global_", "gfx1250.cluster_load")
@@ -130,7 +129,7 @@ class Meter:
             figures[3] += moved[1] - self._charged[1]
             self._charged = moved
 
-    def observe(self, op: Any, addresses: Sequence[Array], warps: Warps) -> None:
+    def observe(self, op: Any, addresses: Sequence[Array]) -> None:
         """Price a DS instruction, given [workgroup, warp, lane] for each of its addresses."""
         figures = self._figures[op]
         for each in addresses:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gfxlds.dialects.gfx1250 import lanes
 from gfxlds.simulator.ds import lanes_on
-from gfxlds.simulator.dtypes import Array
+from gfxlds.simulator.dtypes import Array, unsigned
 from gfxlds.simulator.faults import Fault
 from gfxlds.simulator.warps import Vgprs, Warps, word
 
@@ -18,18 +18,19 @@ if TYPE_CHECKING:
     from gfxlds.simulator.machine import Handlers, Machine
 
 _FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
-_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
+ATOMIC_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
     "add": np.add,
     "fadd": np.add,
-    "max": np.maximum,
-    "umax": np.maximum,
-    "min": np.minimum,
-    "umin": np.minimum,
-    "exch": lambda old, new: new,
+    "max": np.fmax,
+    "min": np.fmin,
+    "umax": lambda old, new: np.where(unsigned(new) > unsigned(old), new, old),
+    "umin": lambda old, new: np.where(unsigned(new) < unsigned(old), new, old),
+    "exch": lambda _, new: new,
 }
+"""(old, operand) -> new, for LDS and global memory alike. Integers are held signed."""
 
 
 def _atomic(
@@ -37,32 +38,32 @@ def _atomic(
 ) -> list[Any]:
     """Lanes that meet at one address take turns, lowest warp and lane first."""
     operation, width = op.keyword("operation"), op.element_bits // 8
-    integer = f"{'u' if operation.startswith('u') else 'i'}{width}"
+    integer = f"i{width}"
     dtype = _FLOATS.get(op.keyword("element"), integer) if operation == "fadd" else integer
     addresses = machine.per_lane(word(operands[0]), warps)
     on = lanes_on(addresses)
     data = np.ascontiguousarray(machine.cells_of(operands[1], width, warps)).view(dtype)
-    turns, old = _turns(addresses), np.zeros_like(data)
+    keys = addresses + (np.arange(machine.workgroups) << 32)[:, None, None]
+    turns, old = turns_of(keys.ravel()).reshape(keys.shape), np.zeros_like(data)
     if on is not None:
         turns[~on] = -1
     for turn in range(turns.max() + 1):
         now = turns == turn
         found = machine.lds.read(addresses, width, now).view(dtype)
         with np.errstate(all="ignore"):
-            machine.lds.write(addresses, _UPDATES[operation](found, data).view(np.uint8), now)
+            machine.lds.write(addresses, ATOMIC_UPDATES[operation](found, data).view(np.uint8), now)
         old[now] = found[now]
     counter = warps.counters["dscnt"]
     ticket = counter.issue()
     return [Vgprs(old.view(np.uint8), counter, ticket)] * len(op.results)
 
 
-def _turns(addresses: Array) -> Array:
-    """For each lane, how many earlier lanes of its workgroup have the same address."""
-    keys = (addresses + (np.arange(len(addresses)) << 32)[:, None, None]).ravel()
+def turns_of(keys: Array) -> Array:
+    """For each key, how many earlier ones equal it."""
     order = np.argsort(keys, kind="stable")
     turns = np.empty_like(order)
     turns[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return turns.reshape(addresses.shape)
+    return turns
 
 
 def _bounded(

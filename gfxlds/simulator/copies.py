@@ -62,7 +62,7 @@ def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: W
     lds = machine.per_lane(word(operands[0]), warps) + offset
     cells = np.ascontiguousarray(machine.cells_of(operands[1], 8, warps), np.uint8)
     pointers, on = cells.view("<i8")[..., 0] + offset, lanes_on(lds)
-    observe(machine, op, [lds], warps)
+    observe(machine, op, [lds])
     if op.INSTRUCTION.direction == "store":
         masks = _by_warp(machine, operands[2], warps) if op.multicast else None
         active = np.True_ if on is None else on

@@ -49,20 +49,8 @@ class Descriptor:
             pred=self.pred if pred is None else pred,
         )
 
-    def addresses(
-        self, block_shape: Sequence[int], rows: Array | None = None
-    ) -> tuple[Array, Array]:
-        """The byte address of each element of a tile, and whether it is in bounds.
-
-        `rows` replaces the first coordinate, for a gather or scatter.
-        """
-        axes = [np.arange(size) for size in block_shape]
-        if rows is not None:
-            axes[0] = rows
-        return self.addresses_at(axes)
-
     def addresses_at(self, axes: Sequence[Array]) -> tuple[Array, Array]:
-        """As `addresses`, for every combination of the given coordinates."""
+        """At each combination of coordinates: the byte address, and whether it is in bounds."""
         addresses, inside = np.asarray(self.base, np.int64), np.asarray(True)
         for axis, size, stride in zip(np.ix_(*axes), self.shape, self.strides):
             addresses = addresses + axis.astype(np.int64) * stride * self.element_bytes

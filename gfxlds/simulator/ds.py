@@ -35,18 +35,18 @@ def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Ar
     """[workgroup, warp, lane] for each of the instruction's addresses."""
     held = machine.per_lane(word(address), warps)
     addresses = [held + offset_bytes for offset_bytes in op.offsets_bytes]
-    observe(machine, op, addresses, warps)
+    observe(machine, op, addresses)
     return addresses
 
 
-def observe(machine: Machine, op: Any, addresses: Sequence[Array], warps: Warps) -> None:
+def observe(machine: Machine, op: Any, addresses: Sequence[Array]) -> None:
     """An instruction with any lane on is priced as if all were; one with none costs nothing."""
     if machine.observer:
         on = lanes_on(addresses[0])
         if on is None:
-            machine.observer(op, addresses, warps)
+            machine.observer(op, addresses)
         elif on.any():
-            machine.observer(op, [each & (1 << 24) - 1 for each in addresses], warps)
+            machine.observer(op, [each & (1 << 24) - 1 for each in addresses])
 
 
 def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
@@ -100,7 +100,7 @@ def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps
 def _reserve(
     machine: Machine, op: bridge.ReserveOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    machine.lds.forget(warps.frame_base_bytes + op.offset.data, op.size.data)
+    machine.lds.reserve(warps.frame_base_bytes + op.offset.data, op.size.data, op)
     return []
 
 

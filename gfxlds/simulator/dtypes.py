@@ -40,3 +40,8 @@ def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
     if (dtype := _DTYPES.get(str(type_))) is None:
         raise TypeError(f"values of type {type_} cannot be simulated")
     return np.dtype(dtype)
+
+
+def unsigned(x: Array) -> Array:
+    """The bits of any value, read as an unsigned integer."""
+    return x.view(f"u{x.dtype.itemsize}")

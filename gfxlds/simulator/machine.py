@@ -26,7 +26,7 @@ Handler = Callable[["Machine", Any, Sequence[Any], Warps], Sequence[Any]]
 """(machine, op, operand values, warps) -> result values."""
 Handlers = dict[type[Operation], Handler]
 """By op class, or by a base class of several."""
-Observer = Callable[[Any, Sequence[Array], Warps], None]
+Observer = Callable[[Any, Sequence[Array]], None]
 """Told of each DS op, with [workgroup, warp, lane] for each of its addresses."""
 
 _HANDLERS: Handlers = {

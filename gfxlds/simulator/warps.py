@@ -51,8 +51,6 @@ class Warps:
     """The same warps of every workgroup: all of them, or one `warp_specialize` partition."""
 
     count: int
-    first: int = 0
-    """The number of the first warp within its workgroup."""
     frame_base_bytes: int = 0
     """The sum of the offsets of the calls in progress."""
     counters: defaultdict[str, Counter] = field(default_factory=lambda: defaultdict(Counter))
