@@ -68,7 +68,7 @@ REFUSALS = {
     "stale-plan": "The IR was edited after instructions were selected.",
     "triton-missing": "Compiling a Python kernel needs Triton.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
-    "bad-argument": "The grid or an argument of `run` does not suit the kernel.",
+    "bad-argument": "An argument of `run` or `tune` is illegal, or does not suit the kernel.",
     "cannot-run": "`run` cannot carry out this op.",
 }
 

@@ -17,7 +17,6 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
-from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -30,9 +29,9 @@ from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.syntax import parse_module
 from gfxlds.target import GFX1250
 from tools import oracle
+from tools.corpus import CORPUS
 
 KIB = 1024
-CORPUS = Path(__file__).parent.parent / "tests" / "corpus" / "core"
 
 
 def random_problem(seed: int) -> Problem:
@@ -165,7 +164,7 @@ def scaling() -> None:
 
 def corpus() -> None:
     ours, ratios = [], []
-    for path in sorted(CORPUS.glob("*.ttgir")):
+    for path in sorted(CORPUS.glob("core/*.ttgir")):
         text = path.read_text(encoding="utf-8")
         module = parse_module(text)
         ours.append(timed(allocate, module))

@@ -11,12 +11,12 @@ import multiprocessing
 import resource
 import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-CORE = Path(__file__).parent.parent / "tests" / "corpus" / "core"
+from tools.corpus import CORPUS
+
 KERNELS = (
     "blog_gemm_standard_padded",
     "blog_gemm_swizzled_partitioned",
@@ -50,7 +50,7 @@ def measure(name: str, grid: tuple[int, int]) -> Usage:
     start, cpu_start = time.perf_counter(), time.process_time()
     import gfxlds
 
-    gfxlds.run(CORE / f"{name}.ttgir", grid, [a, b, c, m, n, SIZE])
+    gfxlds.run(CORPUS / "core" / f"{name}.ttgir", grid, [a, b, c, m, n, SIZE])
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from statistics import geometric_mean
 
+from tools.corpus import CORPUS
 from tools.speed import cold, warm
 
 
@@ -37,8 +38,8 @@ def warm_table(rounds: int) -> None:
 
 
 def cold_table(rounds: int) -> None:
-    compileall.compile_dir(warm.CORPUS.parents[1] / "gfxlds", quiet=1)  # as installing it does
-    dump = warm.CORPUS / "core" / "blog_gemm_standard_padded.ttgir"
+    compileall.compile_dir(CORPUS.parents[1] / "gfxlds", quiet=1)  # as installing it does
+    dump = CORPUS / "core" / "blog_gemm_standard_padded.ttgir"
     runs = [(cold.gfxlds_report(dump), cold.triton_compile(dump)) for _ in range(3 * rounds)]
     (our_seconds, our_bytes), (their_seconds, their_bytes) = map(min, zip(*runs))
     print(
@@ -80,6 +81,8 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    if unknown := [name for name in options.tables if name not in TABLES]:
+        parser.error(f"there is no table {unknown[0]}")
     for name, table in TABLES.items():
         if name in options.tables or not options.tables:
             table(options.rounds)

@@ -12,12 +12,10 @@ import argparse
 import statistics
 import time
 import tracemalloc
-from pathlib import Path
 
 import gfxlds
 from tools import oracle
-
-CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
+from tools.corpus import CORPUS
 
 
 def verify_seconds(text: str, optimize: bool) -> tuple[float, int]:
@@ -39,21 +37,12 @@ def peak_mib(text: str, optimize: bool) -> float:
         tracemalloc.stop()
 
 
-def triton_seconds(path: str) -> float:
-    """Runs in the oracle's process, with an empty cache, after one compilation to warm it up."""
-    import os
-    import tempfile
+def triton_seconds(text: str) -> float:
+    """Runs in the oracle's process, after one compilation to warm it up."""
+    from tools.oracle.compiling import compile_seconds
 
-    import triton
-    from triton.backends.compiler import GPUTarget
-
-    target = GPUTarget("hip", "gfx1250", 32)
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["TRITON_CACHE_DIR"] = cache
-        triton.compile(str(CORPUS / "cases" / "padded_ring_slot.ttgir"), target=target)
-        start = time.process_time()
-        triton.compile(path, target=target)
-        return time.process_time() - start
+    compile_seconds((CORPUS / "cases" / "padded_ring_slot.ttgir").read_text(), time.process_time)
+    return compile_seconds(text, time.process_time)
 
 
 def main() -> None:
@@ -71,12 +60,9 @@ def main() -> None:
         peaks.append(peak_mib(text, options.optimize))
         row = f"{path.stem:36}{cases:6}{times[path.stem]:9.3f}{peaks[-1]:10.1f}"
         if options.triton:
-            try:
-                theirs = oracle.call("tools.bench_verify:triton_seconds", str(path))
-                ratios.append(times[path.stem] / theirs)
-                row += f"{theirs:10.3f}"
-            except oracle.TritonRefused:  # it cannot read back a batched WMMA encoding
-                row += f"{'refused':>10}"
+            theirs = oracle.call("tools.bench_verify:triton_seconds", text)
+            ratios.append(times[path.stem] / theirs)
+            row += f"{theirs:10.3f}"
         print(row, flush=True)
     slowest = max(times, key=times.__getitem__)
     print(f"median {statistics.median(times.values()):.3f} s")

@@ -56,9 +56,10 @@ def tune(options: Namespace) -> int:
 
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
-    dump, limits = load_one(options), {"max_lds": options.max_lds}
+    dump = load_one(options)
+    limits = {"max_lds": options.max_lds, "keep_occupancy": options.keep_occupancy}
     with show_progress("tuning") as progress:
-        tuning = api.tune(dump, **limits, keep_occupancy=options.keep_occupancy, progress=progress)
+        tuning = api.tune(dump, **limits, progress=progress)
     if options.output is not None:
         output.write_output(options.output, tuning.ttgir)
     if options.json:
@@ -74,7 +75,7 @@ def diff(options: Namespace) -> int:
     from gfxlds.report.diff import diff_reports
     from gfxlds.terminal.diff import diff_page
 
-    input_files(options)
+    input_files(options)  # refuses an output that is one of them
     dumps = [load(only_file(name), options) for name in options.files]
     before, after = _analyze(replace(dumps[0], overrides={}), options), _analyze(dumps[-1], options)
     if options.set:

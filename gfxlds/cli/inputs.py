@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 from argparse import Namespace
 from pathlib import Path
 
 from gfxlds.api import Dump
 from gfxlds.cli import output
 from gfxlds.diagnostics import Diagnostic, InputError, Position
+from gfxlds.dialects.limits import Limit
+from gfxlds.syntax import read_source
 
 
 def input_files(options: Namespace) -> list[str]:
@@ -35,13 +38,13 @@ def only_file(name: str) -> str:
 
 
 def load_one(options: Namespace) -> Dump:
-    input_files(options)
+    input_files(options)  # refuses an output that is the input
     return load(only_file(options.files[0]), options)
 
 
 def load(file: str, options: Namespace) -> Dump:
     if not options.kernel and options.command != "dump":
-        return Dump(*output.read_input(file), dict(options.set))
+        return Dump(*read_input(file), dict(options.set))
     from gfxlds.interop.scripts import dump_script
 
     text, printed = dump_script(file, options.kernel, dict(options.arg))
@@ -49,6 +52,14 @@ def load(file: str, options: Namespace) -> Dump:
         output.complain(printed)
     # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.
     return Dump(text, f"<TTGIR of {file}>", dict(options.set))
+
+
+def read_input(name: str) -> tuple[str, str]:
+    """The text of a file, or of standard input for `-`, and the name to report it under."""
+    if name != "-":
+        return read_source(name), name
+    content = sys.stdin.buffer.read(Limit.FILE_BYTES.most + 1) if sys.stdin else b""
+    return read_source(content, "<stdin>"), "<stdin>"
 
 
 def _is_folder(name: str) -> bool:

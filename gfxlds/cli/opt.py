@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     # xDSL is imported here and below, where Ctrl-C during the import ends quietly too.
+    from gfxlds.cli.inputs import read_input
     from gfxlds.cli.opt_arguments import describe_passes, parse_arguments
 
     options = parse_arguments(argv)
@@ -32,7 +33,7 @@ def _run(argv: Sequence[str]) -> int:
         return output.FINE
     if not options.overwrite_input:
         output.refuse_overwrite(options.output, [options.input])
-    text, filename = output.read_input(options.input)
+    text, filename = read_input(options.input)
     driver = _Driver(options, filename)
     results = [driver.process(part) for part in _parts(text, options.split_input_file)]
     if options.output == "-" or driver.exit_code != output.BAD_INPUT:

@@ -1,4 +1,4 @@
-"""How a command reads its input and writes its output without doing harm."""
+"""How a command writes its output without doing harm, and how it ends."""
 
 from __future__ import annotations
 
@@ -24,17 +24,6 @@ def write_stdout(text: str) -> None:
 def complain(message: object) -> None:
     """Print a diagnostic or a message to standard error."""
     _write_stream(f"{message}\n", "stderr")
-
-
-def read_input(name: str) -> tuple[str, str]:
-    """The text of a file, or of standard input for `-`, and the name to report it under."""
-    from gfxlds.dialects.limits import Limit
-    from gfxlds.syntax import read_source
-
-    if name != "-":
-        return read_source(name), name
-    content = sys.stdin.buffer.read(Limit.FILE_BYTES.most + 1) if sys.stdin else b""
-    return read_source(content, "<stdin>"), "<stdin>"
 
 
 def refuse_overwrite(name: str, inputs: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""What goes to which stream, and in what form."""
+"""Pages, JSON, diagnostics and progress: which stream each goes to, and in what form."""
 
 from __future__ import annotations
 

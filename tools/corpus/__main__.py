@@ -7,14 +7,12 @@ import argparse
 import json
 import os
 import sys
-from pathlib import Path
 
 import gfxlds
+from tools.corpus import CORPUS
 from tools.oracle import ask
 
 from .kernels import GROUPS, cases, portable_ttgir
-
-CORPUS = Path(__file__).parents[2] / "tests" / "corpus"
 
 
 def one_row_per_line(answer):

@@ -1,11 +1,11 @@
-"""Whole compilations, down to the code object. Only the worker imports this."""
+"""Whole compilations, down to the code object. Importing this imports Triton."""
 
 from __future__ import annotations
 
 import os
 import runpy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from triton.experimental.gluon import language as gl
 
 import gfxlds
 from tools.corpus.kernels import GROUPS, cases, portable_ttgir
+from tools.oracle.questions import ARCH, input_file, with_ranks
 
 
 @contextmanager
@@ -38,11 +39,22 @@ def _summary(compiled: Any) -> dict[str, Any]:
     return {"lds_bytes": compiled.metadata.shared, "ttgir": portable_ttgir(compiled)}
 
 
+def _compile_file(path: Path) -> Any:
+    return triton.compile(str(path), target=GPUTarget("hip", ARCH, 32))
+
+
 def lds_bytes(text: str) -> int:
     """Compile TTGIR exactly as it is written, and say how much LDS the code object asks for."""
-    with _own_cache() as folder:
-        (path := folder / "kernel.ttgir").write_text(text)
-        return triton.compile(str(path), target=GPUTarget("hip", "gfx1250", 32)).metadata.shared
+    with _own_cache(), input_file(text) as path:
+        return _compile_file(path).metadata.shared
+
+
+def compile_seconds(text: str, clock: Callable[[], float]) -> float:
+    """How long `triton.compile` takes on TTGIR, with an empty cache."""
+    with _own_cache(), input_file(with_ranks(text)) as path:
+        start = clock()
+        _compile_file(path)
+        return clock() - start
 
 
 def with_layouts(name: str, gluon: str, parameters: dict[str, str]) -> dict[str, Any]:

@@ -7,6 +7,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +20,34 @@ from tools.oracle.addresses import Evaluator, lds_instructions
 ARCH = "gfx1250"
 LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
-BATCHED_WMMA = re.compile(r"^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
+BATCHED_WMMA = re.compile(r"(?m)^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
+
+
+def with_ranks(text: str) -> str:
+    """Triton prints a batched WMMA encoding without its rank, then aborts on reading it back."""
+    return BATCHED_WMMA.sub(r"\1, rank = 3}>", text)
 
 
 def parse(text: str) -> ir.module:
     """The module, each op located by its input line."""
     lines = ["" if line.startswith("#loc") else LOC.sub("", line) for line in text.split("\n")]
-    # Triton prints a batched WMMA encoding without its rank, then aborts on reading it back.
-    lines = [BATCHED_WMMA.sub(r"\1, rank = 3}>", line) for line in lines]
+    with input_file(with_ranks("\n".join(lines))) as path:
+        return read_module(path)
+
+
+@contextmanager
+def input_file(text: str) -> Iterator[Path]:
+    """Triton reads IR only from a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "input.ttgir")).write_text(text, encoding="utf-8")
+        yield path
+
+
+def read_module(path: Path) -> ir.module:
     context = ir.context()
     ir.load_dialects(context)
     amd.load_dialects(context)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "input.ttgir")
-        path.write_text("\n".join(lines))
-        module = ir.parse_mlir_module(str(path), context)
+    module = ir.parse_mlir_module(str(path), context)
     module.context = context
     return module
 

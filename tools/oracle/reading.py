@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import tempfile
-from pathlib import Path
 
 from triton._C import libtriton
-from triton._C.libtriton import amd, ir
+
+from tools.oracle.questions import input_file, read_module
 
 
 def reprint(text: str, generic: bool = False) -> str:
     """The text as Triton prints it once it has read it, with locations."""
     if generic:
         _set_mlir_option("--mlir-print-op-generic")
-    context = ir.context()
-    ir.load_dialects(context)
-    amd.load_dialects(context)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "input.ttgir")
-        path.write_text(text, encoding="utf-8")
-        return str(ir.parse_mlir_module(str(path), context)).replace(str(path), path.name)
+    with input_file(text) as path:
+        return str(read_module(path)).replace(str(path), path.name)
 
 
 def _set_mlir_option(option: str) -> None:

@@ -10,12 +10,11 @@ from __future__ import annotations
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-CORPUS = Path(__file__).parents[2] / "tests" / "corpus"
+from tools.corpus import CORPUS
+
 WARM_UP = ("conv3x3_relu", "moe_gather_early_return", "tdm_mbarrier", "lds_atomics")
 
 
@@ -38,17 +37,9 @@ def gfxlds_analyze(text: str) -> float:
 
 
 def triton_compile(text: str) -> float:
-    import triton
-    from triton.backends.compiler import GPUTarget
+    from tools.oracle.compiling import compile_seconds
 
-    from tools.oracle.questions import BATCHED_WMMA
-
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TRITON_CACHE_DIR"] = folder
-        path = Path(folder, "kernel.ttgir")
-        lines = (BATCHED_WMMA.sub(r"\1, rank = 3}>", line) for line in text.split("\n"))
-        path.write_text("\n".join(lines))
-        return seconds(lambda: triton.compile(str(path), target=GPUTarget("hip", "gfx1250", 32)))
+    return compile_seconds(text, time.perf_counter)
 
 
 def triton_lower(text: str) -> float:
