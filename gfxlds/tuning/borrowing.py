@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from gfxlds import scratch
+from gfxlds.analysis import offsets
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import element_bits
+from gfxlds.dialects.common import num_warps
+from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.tuning.quotes import Quote, Quotes
 
@@ -47,6 +51,16 @@ class Loans:
             except LayoutError:
                 self._loans[key] = Loan(aborts_triton=True)
         return self._loans[key]
+
+    def surcharge(self, op: Operation, loan: Loan) -> int:
+        """The cycles that a new loan adds and no quote covers.
+
+        Each byte more of a reduction is taken to be stored once, and read by every warp.
+        """
+        old_bytes, target = offsets.recorded_size_bytes(op), self._quotes.target
+        unquoted_bytes = 0 if loan.quotes else max(loan.size_bytes - old_bytes, 0)
+        cycles = -(-unquoted_bytes * (1 + num_warps(op)) // target.port_bytes_per_cycle)
+        return cycles + (ROUND_TRIP_CYCLES if loan.size_bytes and not old_bytes else 0)
 
     def _plan(self, op: Borrower, layouts: Sequence[LinearLayout], widths: Sequence[int]) -> Loan:
         target = self._quotes.target

@@ -107,7 +107,7 @@ def _register_costs(tuned: Result) -> Iterator[str]:
         if (new := tiling.dot_vgprs) > (old := family.original.dot_vgprs):
             name = variable_of(family.dots[0], "dot")
             yield f"The operands and result of {name} take {new} VGPRs, up from {old}."
-    if listed := ", ".join(map(mention, registers.surcharged)):
+    if listed := ", ".join(map(mention, registers.surcharges)):
         yield (
             f"More goes through LDS, between barriers, at {listed}. "
             "The cycles count a conversion's traffic, but neither a reduction's nor a barrier."

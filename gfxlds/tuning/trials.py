@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.allocation.problem import align_up
-from gfxlds.analysis import offsets
 from gfxlds.analysis.calls import calls_to
 from gfxlds.analysis.frames.buffers import Frame
 from gfxlds.analysis.frames.placement import place_frames, total_bytes
@@ -20,7 +18,7 @@ from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.view import View
-from gfxlds.tuning.borrowing import ROUND_TRIP_CYCLES, Loan, Loans
+from gfxlds.tuning.borrowing import Loan, Loans
 from gfxlds.tuning.families import Family, Tiling
 from gfxlds.tuning.groups import Group
 from gfxlds.tuning.kernel import Kernel, Site
@@ -57,20 +55,14 @@ class Registers:
         self.loans: dict[Operation, Loan] = {
             op: loans.of(op, [self.layout(value) for value in _ends(op)]) for op in kernel.borrowers
         }
+        charges = {op: loans.surcharge(op, loan) for op, loan in self.loans.items()}
+        self.surcharges = {op: cycles for op, cycles in charges.items() if cycles}
 
     def layout(self, tensor: SSAValue) -> LinearLayout:
         return layout_under(self._kernel, self.tilings, tensor)
 
     def layouts(self, group: Group) -> Layouts:
         return tuple(self.layout(site.tensor) for site in self._kernel.sites[group])
-
-    @cached_property
-    def surcharged(self) -> list[Operation]:
-        """The ops that newly go through LDS, and the reductions that put more through it."""
-        sizes = ((op, loan, offsets.recorded_size_bytes(op)) for op, loan in self.loans.items())
-        return [
-            op for op, loan, old in sizes if loan.size_bytes > old and not (old and loan.quotes)
-        ]
 
     def hope(self) -> Speed:
         """The borrowers' share."""
@@ -79,9 +71,8 @@ class Registers:
             for op, loan in self.loans.items()
             for quote in loan.quotes
         )
-        return Speed(
-            cycles + ROUND_TRIP_CYCLES * sum(map(self._kernel.executions, self.surcharged))
-        )
+        charged = (self._kernel.executions(op) * each for op, each in self.surcharges.items())
+        return Speed(cycles + sum(charged))
 
     @property
     def oddity(self) -> int:
@@ -151,8 +142,8 @@ class Judge:
             view = View(landing.bases_bytes.get(op, (0,)))
             for quote in loan.quotes:
                 yield op, loan.rounds, [quote.at(view)]
-        for op in registers.surcharged:
-            yield op, 1, [Price(ROUND_TRIP_CYCLES, has_bank_conflict=False, is_aligned=True)]
+        for op, cycles in registers.surcharges.items():
+            yield op, 1, [Price(cycles, has_bank_conflict=False, is_aligned=True)]
 
     def _misalignments(self, option: Option, landing: Landing) -> int:
         """Those that only a buffer's own `alignment` brings about."""
