@@ -24,7 +24,7 @@ class Limit(_Stated):
     ENCODING_NUMBER = 1 << 24, "as a number in an encoding"
     NUMBER_DIGITS = 64, "digits in a number"
     INTEGER_BITS = 128, "bits in an integer type"
-    RESULTS = 4096, "results of one op"
+    RESULTS = 1 << 17, "results, summed over the ops that have several"
     WARPS = 64, "warps in a workgroup"
     CTAS = 16, "workgroups in a cluster"
     BLOCKS = 8192, "blocks in a region"

@@ -68,6 +68,7 @@ PAST_LIMITS = [
     (Limit.NUMBER_DIGITS, lambda: poison(f"tensor<{'9' * 500_000}xf16>")),
     (Limit.INTEGER_BITS, lambda: poison("i99999999999")),
     (Limit.RESULTS, lambda: function("%0:999999999 = tt.future")),
+    (Limit.RESULTS, lambda: function("".join(f"%r{n}:4000 = tt.future\n" for n in range(9999)))),
     (Limit.WARPS, lambda: 'module attributes {"ttg.num-warps" = 1048576 : i32} {}'),
     (Limit.BLOCKS, lambda: function("".join(f"cf.br ^b{n}\n^b{n}:\n" for n in range(9000)))),
     (Limit.PARTITIONS, lambda: large.partitioned(128)),

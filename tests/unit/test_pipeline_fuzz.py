@@ -124,6 +124,10 @@ def test_a_tile_larger_than_lds_lowers_to_readable_code():
     assert checks.check(fused("%a, %b").replace("128xf32", "32768xf64"), False)
 
 
+def test_an_access_of_thousands_of_instructions_lowers_to_readable_code():
+    assert checks.check(large.one_store(large.tensor(1 << 18, 1, 1, "i8"), 1 << 18), False)
+
+
 def test_a_tile_of_one_element_is_left_as_it_is():
     assert not gfxlds.tune(large.ring(4, 1)).changed
 

@@ -1,6 +1,7 @@
 """Feed the pipeline every truncation of a dump, and mutations of many kernels."""
 
 import argparse
+import gc
 import re
 import resource
 import sys
@@ -20,12 +21,14 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the number of the first mutation")
     parser.add_argument("--truncate", default="tr_misaligned", help="a dump's name, or nothing")
     parser.add_argument("--keep", type=Path, help="a folder for an example of each kind of fault")
-    parser.add_argument("--bias", type=float, default=2, help="towards short kernels; 0 for none")
+    parser.add_argument("--bias", type=float, default=2, help="towards small kernels; 0 for none")
     parser.add_argument("--thorough", action="store_true", help="every stage for every text")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
 
     campaign, seeds = Campaign(options.thorough), Seeds(bias=options.bias)
+    gc.freeze()
+    gc.set_threshold(100_000)
     print(f"{len(seeds.texts)} seeds", flush=True)
     if options.truncate:
         campaign.truncate(dump(options.truncate))

@@ -15,7 +15,7 @@ from tools.fuzz.seeds import Seeds
 
 HANG_SECONDS = 20
 """Of processor time, for one text in one check."""
-EVERY = {"both modes": 8, "passes": 4, "asm, explain, html, run": 16, "tune": 64}
+EVERY = {"both modes": 16, "passes": 8, "asm, explain, html, run": 24, "tune": 96}
 """One in so many of the texts that are read goes through these as well."""
 
 

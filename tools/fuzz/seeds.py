@@ -1,8 +1,10 @@
 """The kernels that are mutated: dumps, excerpts of them, lit tests and generated kernels."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
+from math import prod
 from random import Random
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, TensorType
@@ -33,10 +35,10 @@ GENERATORS = (
 
 
 class Seeds:
-    """Draws a family by its share, and in it favours short kernels, which are quick to try."""
+    """Draws a family by its share, and in it favours small kernels, which are quick to try."""
 
     def __init__(self, every: int = 1, bias: float = 2) -> None:
-        """`every` thins each family out. With a `bias` of 0, long kernels are drawn as often."""
+        """`every` thins each family out. With a `bias` of 0, large kernels are drawn as often."""
         dumps = [path.read_text() for path in sorted(CORPUS.glob("*/*.ttgir"))[::every]]
         excerpts = _readable(each for dump in dumps for each in _excerpts(dump))
         tests = _readable(_lit_parts(every))
@@ -53,9 +55,16 @@ class Seeds:
 
 
 def _weights(family: list[str], share: int, bias: float) -> list[float]:
-    weights = [max(len(text), 1000) ** -bias for text in family]
+    weights = [_effort(text) ** -bias for text in family]
     total = sum(weights)
     return [share * weight / total for weight in weights]
+
+
+def _effort(text: str) -> int:
+    """Roughly in step with the time that a kernel takes."""
+    shapes = re.findall(r"(?<=<)\d+(?:x\d+)*(?=x\D)", text)
+    elements = max((prod(map(int, shape.split("x"))) for shape in shapes), default=0)
+    return max(len(text), 700) + elements // 6
 
 
 def _readable(texts: Iterable[str]) -> list[str]:

@@ -34,7 +34,7 @@ from gfxlds.dialects.gfx1250.registers import (
 )
 from gfxlds.dialects.types import element_bits
 
-_MAX_TUPLES = 1 << 20
+_MAX_TUPLES = 1 << 16
 
 
 @irdl_op_definition
