@@ -1,4 +1,12 @@
-"""The dialects of TTGIR, and the gfx1250 pseudo-ISA."""
+"""The dialects of TTGIR, and the gfx1250 pseudo-ISA.
+
+tt, ttg, amdg, gfx1250                    Triton's dialects, and ours
+arith, math, scf, cf, strays              MLIR's, as Triton uses them
+definition, kinds, properties, regions    what ops are defined with
+types, encodings, fields, attributes      what values and ops carry
+verification, dominance, launch, limits   what a whole module must satisfy
+common                                    what passes ask of any op
+"""
 
 from __future__ import annotations
 

@@ -178,8 +178,8 @@ class SelectOp(Op):
         printer.print_list(self.operands, printer.print_ssa_value)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
-        types = (self.condition.type, self.result.type)
-        printer.print_list(types[types[0] == i1 :], printer.print_attribute)
+        condition = [] if self.condition.type == i1 else [self.condition.type]
+        printer.print_list([*condition, self.result.type], printer.print_attribute)
 
     def check(self) -> None:
         require(

@@ -71,9 +71,10 @@ def _candidates(
         for registers in orders:
             outcome = plan_with(access, instruction, registers)
             yield outcome
-            # Order cannot mend a transposed load, and any step that pairs addresses will do.
-            if isinstance(outcome, Rejection) == bool(instruction.exchange):
-                break
+            if instruction.exchange and isinstance(outcome, Rejection):
+                break  # no other order can mend a transposed load
+            if not instruction.exchange and isinstance(outcome, Plan):
+                break  # any step that pairs the addresses will do
 
 
 def _independent(access: Access, candidates: Sequence[int]) -> tuple[int, ...]:

@@ -51,6 +51,8 @@ def plan_repack(registers: LinearLayout, memdesc: MemDesc, target: Target) -> Pl
 
     halved = tuple((name, tuple([p >> 1 for p in places])) for name, places in plan.addr_layout.ins)
     derivation = replace(plan.derivation, addr_layout=LinearLayout(halved, in_bytes.cvt.outs))
-    whole = tuple((name, places[name == "register" :]) for name, places in in_bytes.cvt.ins)
+    whole = tuple(
+        (name, places[1:] if name == "register" else places) for name, places in in_bytes.cvt.ins
+    )
     in_bytes = replace(in_bytes, cvt=LinearLayout(whole, in_bytes.cvt.outs))
     return Plan(in_bytes, instruction, gf2.units(count - 1), derivation)

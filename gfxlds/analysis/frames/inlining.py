@@ -19,7 +19,7 @@ _MAX_INLINED_OPS = 2_000
 
 
 class CallGraph:
-    """The functions that have a body. The verifier has ruled out recursion."""
+    """The functions that have a body, and who calls whom. The verifier has ruled out recursion."""
 
     def __init__(self, module: ModuleOp) -> None:
         declared = [op for op in module.ops if op.name == "tt.func"]

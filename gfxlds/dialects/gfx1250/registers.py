@@ -9,9 +9,7 @@ from __future__ import annotations
 from functools import cache
 
 from xdsl.ir import Attribute, Data, TypeAttribute
-from xdsl.irdl import (
-    irdl_attr_definition,
-)
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 

@@ -214,7 +214,8 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32} {
 !desc = !tt.tensordesc<32x64xf16, #lds>
 module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32} {
   tt.func @shared_warp(%d: !desc, %m: !tile) {
-    // expected-error @+1 {{two fused copies [tdm-fusion]}}
+    // expected-error @+2 {{two fused copies [tdm-fusion]}}
+    // expected-warning @+1 {{write one buffer, in no fixed order [tdm-fusion]}}
     %0 = amdg.async_tdm_fused_copy_global_to_local %d, %d into %m, %m {warp_used_hints = array<i32: 3, 5>} : !desc, !desc -> !tile, !tile
     tt.return
   }
