@@ -108,6 +108,11 @@ def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
     return _apart(memdesc_of(alloc.results[0]), align_up(end, 16))
 
 
+def allocated_bytes(alloc: Operation) -> int:
+    """The size of each of a `local_alloc`'s buffers, which `optimize` may have enlarged."""
+    return offsets.recorded_size_bytes(alloc) or memdesc_of(alloc.results[0]).buffer_bytes
+
+
 def frame_offset(op: Operation) -> int:
     """Where the frame of this op's function starts, when it is first called."""
     total, seen = 0, set[Operation]()

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis import offsets
 from gfxlds.analysis.accesses import OpAccess, selected_accesses
 from gfxlds.analysis.choices import NOT_ANALYSED
-from gfxlds.analysis.routes import buffer_offsets, memdesc_of
+from gfxlds.analysis.routes import allocated_bytes, buffer_offsets
 from gfxlds.dialects.gfx1250 import ds
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp, ToTensorOp
 from gfxlds.dialects.gfx1250.registers import vgpr
@@ -31,7 +31,7 @@ def lower_alloc(lowering: Lowering, op: Operation) -> bool:
     starts = buffer_offsets(op)
     if not offsets.is_folded(op):
         for start in starts:
-            lowering.emit(ReserveOp.of(start, memdesc_of(op.results[0]).buffer_bytes))
+            lowering.emit(ReserveOp.of(start, allocated_bytes(op)))
     lowering.references[op.results[0]] = Reference(tuple(map(lowering.in_frame, starts)))
     lower_access(lowering, op)
     return True

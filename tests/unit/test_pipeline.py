@@ -96,3 +96,19 @@ def test_the_collector_is_left_as_it_was_even_by_a_failure(enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("optimize", "size_bytes"), [(False, 542), (True, 543)])
+def test_all_of_an_enlarged_buffer_starts_undefined(optimize, size_bytes):
+    text = """
+    #piece = #ttg.padded_shared<[16:+1] {order = [1, 0], shape = [16, 16]}>
+    #split = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 2, partitionDim = 0,
+                                      partitionLayout = #piece}>
+    !tile = !ttg.memdesc<64x16xi8, #split, #ttg.shared_memory, mutable>
+    tt.func @kernel() {
+      %tile = ttg.local_alloc : () -> !tile
+      ttg.local_dealloc %tile : !tile
+      tt.return
+    }"""
+    ops = gfxlds.compile(text, optimize).module.walk()
+    assert [op.size.data for op in ops if op.name == "gfx1250.lds_reserve"] == [size_bytes] * 2
