@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -87,6 +89,8 @@ def analyze(
     from gfxlds.report.build import build_report
 
     if overrides:
+        if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
+            raise _bad_argument("overrides must give each alias's name its new TTGIR text")
         source = Dump(*read(source), overrides)
     return build_report(*through(source, deciding_passes(optimize, transposed_loads)), optimize)
 
@@ -97,6 +101,7 @@ def explain(
     """Derive the access on a line of the dump, or else of the kernel's source, and offer fixes."""
     from gfxlds.explanation import explain_line
 
+    line = _whole_number(line, "line must be a line number")
     report = analyze(source, optimize, transposed_loads=transposed_loads)
     return explain_line(report, line, transposed_loads)
 
@@ -135,6 +140,8 @@ def tune(
     """Find better layouts, and hand them back as TTGIR and as Gluon. `max_lds` is in bytes."""
     from gfxlds.tuning.tuner import tune_module
 
+    if max_lds is not None:
+        max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     with collecting():
         return tune_module(_parse(source), max_lds, keep_occupancy, progress)
 
@@ -149,11 +156,14 @@ def run(
     progress: bool | Callable[[int, int], None] | None = None,
 ) -> Totals:
     """Run the lowered kernel on the CPU. Arrays are written in place, unless it faults."""
+    from gfxlds.interop.kernels import without_constants
     from gfxlds.runtime import STEP_LIMIT, run_module
 
     module = compile(source, optimize).module
     limit = STEP_LIMIT if step_limit is None else step_limit
-    return run_module(module, grid, args, step_limit=limit, progress=progress)
+    return run_module(
+        module, grid, without_constants(source, args), step_limit=limit, progress=progress
+    )
 
 
 def read(source: Source) -> tuple[str, str]:
@@ -191,6 +201,17 @@ def _parse(source: Source) -> ModuleOp:
 
         return parse_with_overrides(source.text, source.filename, source.overrides)
     return parse_module(*read(source))
+
+
+def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
+    """Numpy's integers count too."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise _bad_argument(f"{requirement}, not {value!r}")
+    return int(value)
+
+
+def _bad_argument(message: str) -> InputError:
+    return InputError(Diagnostic("error", "bad-argument", message, Position()))
 
 
 def _not_a_source(message: str, fix: str) -> InputError:

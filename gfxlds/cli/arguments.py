@@ -75,7 +75,11 @@ def _conflict(options: Namespace) -> str | None:
         return "give two files, or one file and --set"
     if options.arg and not options.kernel and options.command != "dump":
         return "--arg is for a Python file: name its kernel with --kernel"
-    if options.html == options.output and options.html not in (None, "-"):
+    is_python = options.kernel or options.command == "dump"
+    if is_python and any(map(os.path.isdir, options.files)):
+        return "give the kernel's Python file, not a folder"
+    written = [name for name in (options.html, options.output) if name not in (None, "-")]
+    if len(set(map(os.path.realpath, written))) < len(written):
         return "--html and -o must name different files"
     if options.json and options.output == "-" and options.html == "-":
         return "--json and --html cannot both write to standard output"

@@ -13,7 +13,7 @@ from gfxlds.html import access_pictures, warp_pictures
 from gfxlds.plain import plain
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.lds_map import allocator_steps
-from gfxlds.report.records import MODEL, PREDICTS, Report
+from gfxlds.report.records import Report
 from gfxlds.target import GFX1250
 from gfxlds.terminal import wording
 
@@ -47,8 +47,6 @@ def render(report: Report) -> str:
         phrases=phrases,
         wording=wording,
         max_rows=MAX_ROWS,
-        model=MODEL,
-        predicts=PREDICTS,
     )
     # A file name that is not valid UTF-8 must not stop the file from being written.
     return page.encode(errors="replace").decode()

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from gfxlds.diagnostics import Diagnostic, Severity
 from gfxlds.dialects.common import position_of
+from gfxlds.report.findings import ASSUMES
 from gfxlds.report.pricing import Priced
 from gfxlds.report.records import AccessRow, SlotCost
 from gfxlds.selection.plan import Plan, Rejection
@@ -19,7 +20,7 @@ def of_access(priced: Priced, row: AccessRow) -> Iterator[Diagnostic]:
     # Triton lays out a conversion's scratch itself, so there is nothing in it for users to mend.
     is_scratch = row.op == "ttg.convert_layout"
     severity: Severity = "remark" if is_scratch else "warning"
-    notes = tuple(f"assumes that {assumption}" for assumption in row.assumptions)
+    notes = tuple(ASSUMES + assumption for assumption in row.assumptions)
 
     if bank := row.bank_conflict:
         least = priced.rounds * sum(cost.conflict_free_bank_cycles for cost in priced.costs[0])

@@ -10,6 +10,8 @@ from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, Report
 
+ASSUMES = "assumes that "
+"""How a note starts if it states an assumption of the cost model."""
 ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
 
 

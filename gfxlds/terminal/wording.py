@@ -8,6 +8,7 @@ from pathlib import PureWindowsPath
 
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.phrases import issued
+from gfxlds.report.findings import ASSUMES
 from gfxlds.report.records import MODEL, PREDICTS
 from gfxlds.terminal.page import Page, Span
 
@@ -61,28 +62,35 @@ def source_place(file: str | None, line: int | None) -> str:
     return f"{base_name(file)}:{line}" if file else ""
 
 
+def own_notes(diagnostic: Diagnostic) -> list[str]:
+    """Without the assumptions, which a page lists once, at its foot."""
+    return [note for note in diagnostic.notes if not note.startswith(ASSUMES)]
+
+
+def basis(optimize: bool) -> str:
+    """What kind of figures a page holds."""
+    if optimize:
+        headroom = f"headroom: a {PREDICTS} build does not get them"
+        return f"{MODEL} Optimized offsets and instructions are {headroom}."
+    return f"{MODEL} Offsets and instructions predict {PREDICTS}."
+
+
 def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: bool = True) -> None:
     """Without its place, or the assumptions that `add_basis` lists."""
     label = Span(f"{diagnostic.severity}: ", SEVERITY_STYLES[diagnostic.severity])
     code = Span(f" [{diagnostic.code}]", QUIET)
     page.say(diagnostic.message, code, indent=indent, label=label)
     hang = indent + len(label.text)
-    for note in diagnostic.notes:
-        if in_full and not note.startswith("assumes that"):
-            page.say(note, indent=hang - len("note: "), label=Span("note: ", QUIET))
+    for note in own_notes(diagnostic) if in_full else ():
+        page.say(note, indent=hang - len("note: "), label=Span("note: ", QUIET))
     if diagnostic.fix and in_full:
         page.say(diagnostic.fix, indent=hang - len("fix: "), label=Span("fix: ", GOOD))
 
 
 def add_basis(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
-    """What kind of figures the page holds. Every page ends with it."""
+    """Every page ends with it."""
     page.gap()
     if assumed := list(dict.fromkeys(assumptions)):
         text = f"Assumes what AMD does not document: {'; '.join(assumed)}."
         page.say(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
-    mode = (
-        f"Optimized offsets and instructions are headroom: a {PREDICTS} build does not get them."
-        if optimize
-        else f"Offsets and instructions predict {PREDICTS}."
-    )
-    page.say(Span(f"{MODEL} {mode}", QUIET))
+    page.say(Span(basis(optimize), QUIET))
