@@ -205,7 +205,7 @@ def _parse(source: Source) -> ModuleOp:
 
 def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
     """Numpy's integers count too."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise _bad_argument(f"{requirement}, not {value!r}")
     return int(value)
 

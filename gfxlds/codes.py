@@ -16,9 +16,10 @@ FINDINGS = {
     "partition-layout-shape": "`partitionLayout` is larger than one piece, which wastes LDS.",
     "unreachable-elements": "An access needs elements that no DS instruction can reach.",
     "conversion-aborts-triton": "Triton 3.9.0 aborts on this `convert_layout`.",
+    "collective-aborts-triton": "Triton 3.9.0 cannot reduce or scan a tensor in this layout.",
     "call-not-inlined": "Triton would inline this call, and so may choose other offsets.",
     "dead-code": "Nothing needs this op, so Triton removes it before it allocates LDS.",
-    "unknown-op": "An op that Triton 3.9.0 lacks: what it does to LDS is not in the report.",
+    "unknown-op": "An unknown op, or a call to a function with no body: its LDS is not reported.",
     "unsupported-op": "gfx1250 has no instruction for this op.",
     "older-triton": "The dump has an older Triton's spellings; the results still predict 3.9.0.",
     "missing-locations": "Some `#loc` lines are missing, so some ops have no source line.",
@@ -68,7 +69,7 @@ REFUSALS = {
     "stale-plan": "The IR was edited after instructions were selected.",
     "triton-missing": "Compiling a Python kernel needs Triton.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
-    "bad-argument": "An argument of `run` or `tune` is illegal, or does not suit the kernel.",
+    "bad-argument": "An argument of a Python function is illegal, or does not suit the kernel.",
     "cannot-run": "`run` cannot carry out this op.",
 }
 

@@ -9,9 +9,10 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.integers import constant_of
-from gfxlds.analysis.routes import memdesc_of
-from gfxlds.analysis.scratch import conversion_of
+from gfxlds.analysis.routes import allocated_bytes, memdesc_of
+from gfxlds.analysis.scratch import conversion_of, why_triton_refuses
 from gfxlds.diagnostics import Diagnostic
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
@@ -52,6 +53,13 @@ def of_op(op: Operation) -> Iterator[Diagnostic]:
         yield Diagnostic("warning", "conversion-aborts-triton", message, position, fix)
 
 
+def of_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
+    if not offsets.is_dropped(op) and (why := why_triton_refuses(op)):
+        message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
+        fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
+        yield Diagnostic("warning", "collective-aborts-triton", message, position_of(op), fix)
+
+
 def of_slot(op: Operation) -> Iterator[Diagnostic]:
     slot, slots = constant_of(op.operands[1]), memdesc_of(op.operands[0]).shape[0]
     if slot is not None and not 0 <= slot < slots:
@@ -69,7 +77,7 @@ def _of_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
     encoding = memdesc.encoding
     if not isinstance(encoding, Partitioned):
         return
-    if (given := offsets.recorded_size_bytes(op) or memdesc.buffer_bytes) < memdesc.needed_bytes:
+    if (given := allocated_bytes(op)) < memdesc.needed_bytes:
         message = (
             f"Triton 3.9.0 gives each partition of this buffer {given} bytes, but its elements "
             f"take {memdesc.needed_bytes}, so the last may overlap the next buffer"

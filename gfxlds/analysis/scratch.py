@@ -38,6 +38,18 @@ def scratch_reason(op: Operation) -> str | None:
     return _USERS[type(op)].contents
 
 
+def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
+    """What keeps Triton 3.9.0 from compiling a reduction or a scan, if anything does."""
+    layout, axis = _layout(op, op.operands[0]), op.axis.value.data
+    if isinstance(op, tt.ScanOp) and not _is_blocked(op.operands[0]):
+        return "its encoding is not blocked"
+    if any(basis[axis] for basis in layout.bases("block")):
+        return "its axis is split over workgroups"
+    if any(column.bit_count() > 1 for column in layout.columns("warp")):
+        return "its encoding has a swizzled warp basis"
+    return None
+
+
 def conversion_of(op: Operation) -> scratch.Conversion:
     """How a convert_layout moves its data."""
     source, result = op.operands[0], op.results[0]
@@ -63,6 +75,11 @@ def _layout(op: Operation, tensor: SSAValue) -> LinearLayout:
         raise error_at(op, f"cannot size the scratch of {op.name}: {error}") from None
 
 
+def _is_blocked(tensor: SSAValue) -> bool:
+    encoding = tensor.type.encoding if isinstance(tensor.type, TensorType) else None
+    return isinstance(encoding, RegisterEncodingAttr) and isinstance(encoding.data, Blocked)
+
+
 def _conversion_bytes(op: ttg.ConvertLayoutOp) -> int:
     return conversion_of(op).scratch_bytes
 
@@ -73,9 +90,8 @@ def _reduction_bytes(op: tt.ReduceOp) -> int:
 
 
 def _scan_bytes(op: tt.ScanOp) -> int:
-    layout, tensor = _layout(op, op.operands[0]), op.operands[0].type
-    encoding = tensor.encoding if isinstance(tensor, TensorType) else None
-    if not (isinstance(encoding, RegisterEncodingAttr) and isinstance(encoding.data, Blocked)):
+    layout = _layout(op, op.operands[0])
+    if not _is_blocked(op.operands[0]):
         return 0  # Triton scans blocked tensors only, and reserves nothing for others.
     widths = [element_bits(operand.type) for operand in op.operands]
     return scratch.scan_bytes(layout, op.axis.value.data, widths)

@@ -85,9 +85,9 @@ def _why_omitted(op: Operation) -> str | None:
         return reason
     if recorded_size_bytes(op) and op.name not in ("tt.call", "ttg.warp_specialize"):
         return "its traffic through scratch is not lowered"
+    if isinstance(op, OpaqueOp) and op.may_use_lds:
+        return "gfxlds does not know this op"
     if any(isinstance(operand.type, MemDescType) for operand in op.operands):
-        if isinstance(op, OpaqueOp):
-            return "gfxlds does not know this op"
         return None if isinstance(op, CastOp) else "it is not lowered"
     return None
 

@@ -24,6 +24,7 @@ _SWITCHES = {
     (
         "--print-ir-after-all",
         "--mlir-print-ir-after-all",
+        "--print-between-passes",
     ): "print the IR after each pass, to stderr",
     ("--print-op-generic", "--mlir-print-op-generic"): "print ops in MLIR's generic form",
     ("--no-locations",): "leave source locations out",
@@ -32,7 +33,13 @@ _SWITCHES = {
     ("--list-passes",): "list the passes and their options",
 }
 # What mlir-opt does on request and gfxlds-opt always does.
-_ALWAYS_ON = ("--allow-unregistered-dialect", "--mlir-print-debuginfo", "--print-debuginfo")
+_ALWAYS_ON = (
+    "--allow-unregistered-dialect",
+    "--mlir-disable-threading",
+    "--mlir-print-debuginfo",
+    "--print-debuginfo",
+)
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -130,8 +137,10 @@ def _instantiate(spec: ArgSpec) -> list[ModulePass]:
             raise ValueError(
                 f"{spec.name} has no option {key}; it has {', '.join(known) or 'none'}"
             )
-        if known[key] in ("true", "false") and [type(item) for item in value] != [bool]:
-            raise ValueError(f"the option {key} of {spec.name} must be true or false")
+        if known[key] in _BOOLEANS:
+            if (word := ",".join(map(str, value)).lower()) not in _BOOLEANS:
+                raise ValueError(f"the option {key} of {spec.name} must be true or false")
+            given[key] = (_BOOLEANS[word],)
     return [
         PASSES[name].from_spec(ArgSpec(name, {k: given[k] for k in _options(name) if k in given}))
         for name in PIPELINES.get(spec.name, (spec.name,))

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     NameLoc,
     TensorType,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
@@ -35,7 +36,7 @@ DEFAULT_WARPS = 4
 class OpaqueOp(Op):
     """An op that gfxlds does not know, with real operands and results but no meaning.
 
-    Read in its own syntax it keeps its `text`; in generic form, its `inherent` properties.
+    In its own syntax or with regions, it keeps its `text`; otherwise its `inherent` properties.
     """
 
     inputs = var_operand_def(ANY)
@@ -43,6 +44,13 @@ class OpaqueOp(Op):
     op_name = prop_def(STRING)
     text = opt_prop_def(instance(OpaqueAttr, "text"))
     inherent = opt_prop_def(instance(DictionaryAttr, "a dictionary"))
+    has_regions = opt_prop_def(instance(UnitAttr, "a flag"))
+
+    @property
+    def may_use_lds(self) -> bool:
+        """Regions are not looked into, so they may hold any use of LDS."""
+        values = (*self.operands, *self.results)
+        return self.has_regions is not None or any(v.type.name == "ttg.memdesc" for v in values)
 
 
 def name_of(op: Operation) -> str:

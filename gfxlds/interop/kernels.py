@@ -47,6 +47,26 @@ def compile_kernel(kernel: Any, arguments: Mapping[str, Any] | None = None, **op
         raise _refusal(error, function.__name__, position) from error
 
 
+def without_constants(compiled: Any, args: Any) -> Any:
+    """The arguments of a launch, less those whose values Triton compiled into this kernel.
+
+    One that differs from its compiled value stays, and so is refused as one too many.
+    """
+    source = getattr(compiled, "src", None)
+    names: list[str] = list(getattr(source, "signature", ()))
+    constants: Mapping[tuple[int, ...], Any] = getattr(source, "constants", {})
+    fixed = {names[path[0]]: value for path, value in constants.items() if len(path) == 1}
+
+    def is_fixed(name: str, arg: Any) -> bool:
+        return name in fixed and not getattr(arg, "ndim", 0) and bool(fixed[name] == arg)
+
+    if fixed and isinstance(args, Mapping):
+        return {name: arg for name, arg in args.items() if not is_fixed(name, arg)}
+    if isinstance(args, list | tuple) and len(names) - len(fixed) < len(args) <= len(names):
+        return [arg for name, arg in zip(names, args) if not is_fixed(name, arg)]
+    return args
+
+
 def import_triton() -> Any:
     try:
         return import_module("triton")

@@ -172,6 +172,8 @@ class Partitioned:
 
     def __post_init__(self) -> None:
         tiling.require_powers_of_two("numPartitions", [self.partitions])
+        if self.partitions == 1:
+            raise LayoutError("numPartitions must be at least 2: for one, use the piece's layout")
         tiling.require_powers_of_two("numGroups", [self.groups])
         if isinstance(self.piece, Partitioned):
             raise LayoutError("partitionLayout cannot itself be partitioned")

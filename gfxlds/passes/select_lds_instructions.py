@@ -15,6 +15,7 @@ from gfxlds.analysis.choices import NOT_ANALYSED
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.workload import require_bounded_work
 from gfxlds.diagnostics import emit
+from gfxlds.dialects import tt
 from gfxlds.layout.linear import LayoutError
 from gfxlds.passes.requirements import admit, require_sound_offsets
 from gfxlds.passes.select_copies import select_copies
@@ -42,6 +43,9 @@ class SelectLdsInstructions(ModulePass):
                 self._select(each, first)
             elif each.name == "ttg.memdesc_index":
                 for diagnostic in access_findings.of_slot(each):
+                    emit(diagnostic)
+            elif isinstance(each, tt.ReduceOp | tt.ScanOp):
+                for diagnostic in access_findings.of_collective(each):
                     emit(diagnostic)
         select_copies(ops, first, GFX1250)
 

@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.choices import why_not_analysed
+from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
 from gfxlds.diagnostics import Position
 from gfxlds.dialects import ttg
@@ -27,7 +28,6 @@ from gfxlds.simulator.faults import Fault, LaneFault
 from gfxlds.target import GFX1250
 
 _CHECKS: Checks = accesses.CHECKS | copies.CHECKS
-_HANDS_ON = ("scf.", "cf.", "arith.", "tt.call", "tt.return", "ttg.warp_", "ttg.local_dealloc")
 
 
 @dataclass
@@ -69,7 +69,9 @@ def _overflow(module: ModuleOp) -> Iterator[Failure]:
 def _touches_lds(op: Operation) -> bool:
     if isinstance(op, ttg.LocalAllocOp):
         return op.src is not None
-    if is_view(op) or op.name.startswith(_HANDS_ON):
+    if isinstance(op, OpaqueOp):
+        return op.may_use_lds
+    if is_view(op) or only_carries(op) or isinstance(op, ttg.LocalDeallocOp):
         return False
     has_memdesc = any(isinstance(each.type, ttg.MemDescType) for each in op.operands)
     return has_memdesc or recorded_size_bytes(op) > 0 or is_dropped(op)

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.accesses import selected_accesses
-from gfxlds.analysis.calls import function_name, is_private
+from gfxlds.analysis.calls import callee_of, function_name, is_private
 from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.loops import Loop, Loops
@@ -19,7 +19,6 @@ from gfxlds.analysis.scratch import scratch_reason
 from gfxlds.analysis.traversal import ops_in
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, num_warps, position_of, source_of
-from gfxlds.dialects.ttg import MemDescType
 from gfxlds.report import conflicts, copies
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.report.partitioning import useless_partitioning
@@ -81,7 +80,9 @@ def _priced(op: Operation, first: FirstIteration, target: Target) -> Priced | No
 def _unpriced_row(op: Operation) -> AccessRow | None:
     reason = why_not_analysed(op)
     if _is_unknown_user(op):
-        reason = "gfxlds does not know this op"
+        reason = (
+            "its callee has no body" if op.name == "tt.call" else "gfxlds does not know this op"
+        )
     elif not reason and offsets.recorded_size_bytes(op) and op.name != "tt.call":
         reason = "its traffic through its own scratch is not modelled"
         if contents := scratch_reason(op):
@@ -90,14 +91,16 @@ def _unpriced_row(op: Operation) -> AccessRow | None:
 
 
 def _is_unknown_user(op: Operation) -> bool:
-    return isinstance(op, OpaqueOp) and any(
-        isinstance(value.type, MemDescType) for value in (*op.operands, *op.results)
-    )
+    if op.name == "tt.call":
+        return callee_of(op).regions[0].first_block is None
+    return isinstance(op, OpaqueOp) and op.may_use_lds
 
 
 def _unknown_user(op: Operation) -> Diagnostic:
+    is_call = op.name == "tt.call"
+    what = "calls a function with no body" if is_call else "is not an op of Triton 3.9.0"
     message = (
-        f"{name_of(op)} is not an op of Triton 3.9.0. It keeps its buffers alive, "
+        f"{name_of(op)} {what}. It keeps its buffers alive, "
         "but its traffic and any scratch of its own are missing from this report"
     )
     return Diagnostic("warning", "unknown-op", message, position_of(op))

@@ -87,7 +87,10 @@ def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) ->
     names = [parameter.name for parameter in parameters]
     if isinstance(args, Mapping):
         problems = [f"'{name}' is missing" for name in names if name not in args]
-        problems += [f"{name!r} is not one of them" for name in args if name not in names]
+        strays = [name for name in args if name not in names]
+        if not problems:
+            strays = [name for name in strays if not _is_specialised(args[name])]
+        problems += [f"{name!r} is not one of them" for name in strays]
         if not problems:
             return [args[name] for name in names]
     elif not isinstance(args, list | tuple):
@@ -103,6 +106,11 @@ def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) ->
         "bad-argument",
         "leave out constexpr parameters, and any that Triton specialised to 1 or None",
     )
+
+
+def _is_specialised(arg: Any) -> bool:
+    """Triton drops the parameter of such an argument."""
+    return arg is None or (isinstance(arg, Integral) and arg == 1)
 
 
 def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:

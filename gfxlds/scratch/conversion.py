@@ -75,6 +75,12 @@ def plan_conversion(
         raise LayoutError("both layouts must have the same shape, lanes, warps and workgroups")
     if _stays_in_lanes(before, after):
         return Conversion("registers")
+    held = gf2.Span(source.matrix)
+    if not all(basis in held for basis in result.matrix):
+        raise LayoutError(
+            "no lane of the source holds some of the elements: a swizzled basis of its ctaLayout "
+            "reaches past a tensor this small"
+        )
     if _stays_in_warps(before, after) and (force_shuffle or _exchanges(before, after) < 2):
         return Conversion("shuffle")
     if force_shuffle:
@@ -85,6 +91,8 @@ def plan_conversion(
     staging = _staging(source, result, swizzle, bits)
     if swizzle != chosen:
         return Conversion("lds", staging, "a swizzled warp basis crosses its rounds")
+    if gf2.Span(result.matrix).rank < result.out_bits:
+        return Conversion("lds", staging, "no lane of the result holds some of the elements")
     if staging.crosses_workgroups:
         return Conversion("lds", staging, "it would read the LDS of another workgroup")
     return Conversion("lds", staging)

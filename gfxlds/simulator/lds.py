@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Operation
 
+from gfxlds.dialects.common import source_of
 from gfxlds.simulator.dtypes import Array
 from gfxlds.simulator.faults import Fault, LaneFault
 from gfxlds.target import GFX1250
@@ -39,6 +41,8 @@ class Lds:
         self.cells: Array = np.zeros((workgroups, self.size_bytes), cell)
         self._state: Array = np.full(self.cells.shape, _NEVER_WRITTEN, np.uint8)
         self._claims: list[Claim] = []
+        self._owners: dict[range, Operation] = {}
+        """The op that last reserved each range of bytes, the newest last."""
         self._starts = np.arange(workgroups) * self.size_bytes
         self._windows: dict[int, tuple[Array, Array]] = {}
 
@@ -46,6 +50,7 @@ class Lds:
         """Forget every copy, and take all cells as never written, or as written."""
         self._state.fill(0 if written else _NEVER_WRITTEN)
         self._claims.clear()
+        self._owners.clear()
 
     def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
         """[workgroup, ..., byte], with zero for lanes that are off."""
@@ -67,6 +72,12 @@ class Lds:
             runs, data = runs[mask], data[mask]
         window[runs] = data
         state[runs] = np.zeros((), state.dtype)
+
+    def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
+        """As `forget`, for a new buffer, which faults will name."""
+        self.forget(offset_bytes, size_bytes)
+        self._owners.pop(extent := range(offset_bytes, offset_bytes + size_bytes), None)
+        self._owners[extent] = owner
 
     def forget(self, offset_bytes: int, size_bytes: int) -> None:
         """Take these bytes of every workgroup as never written."""
@@ -146,7 +157,12 @@ class Lds:
             *at, byte = np.argwhere(flags)[0].tolist()
             workgroup, address = divmod(int(runs[tuple(at)]) + byte, self.size_bytes)
             code, cause, fix = self._hazard(workgroup, address, forbidden)
-            raise LaneFault.at(at, code, f"{verb} LDS byte {address}, {cause}", fix)
+            raise LaneFault.at(at, code, f"{verb} {self._name(address)}, {cause}", fix)
+
+    def _name(self, address: int) -> str:
+        owner = next((op for at, op in reversed(self._owners.items()) if address in at), None)
+        variable = owner and source_of(owner).variable
+        return f"LDS byte {address}" + (f" (in {variable!r})" if variable else "")
 
     def _hazard(self, workgroup: int, address: int, forbidden: int) -> tuple[str, str, str | None]:
         """The code, cause and fix for touching this byte."""

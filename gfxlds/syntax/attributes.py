@@ -50,8 +50,10 @@ _BRACKET = re.compile(rf"{STRING}|->|[<>]")
 _PIECE = re.compile(rf"{STRING}|([#!]{WORD})")
 
 
-def _one_line(text: str) -> StringAttr:
-    return StringAttr(re.sub(r"\n\s*", " ", text))
+def _reflowed(text: str, margin: int | None) -> StringAttr:
+    if margin is None:
+        return StringAttr(re.sub(r"\n\s*", " ", text))
+    return StringAttr(re.sub(rf"\n[ \t]{{0,{margin}}}", "\n", text))
 
 
 class AttributeParser(LiteralParser):
@@ -146,14 +148,17 @@ class AttributeParser(LiteralParser):
         except (VerifyException, LayoutError) as error:
             self._fail_invalid(error, start)
 
-    def parse_pieces(self, start: int, end: int) -> list[Attribute]:
-        """The text between two offsets, cut where it names an alias, as OpaqueAttr keeps it."""
+    def parse_pieces(self, start: int, end: int, margin: int | None = None) -> list[Attribute]:
+        """The text between two offsets, cut where it names an alias, as OpaqueAttr keeps it.
+
+        Its lines are joined, or else each loses `margin` columns of its indentation.
+        """
         pieces: list[Attribute] = []
         for found in _PIECE.finditer(self.text, start, end):
             if found[1] and (value := self.lookup_alias(found[1], found.start())) is not None:
-                pieces += [_one_line(self.text[start : found.start()]), ArrayAttr([value])]
+                pieces += [_reflowed(self.text[start : found.start()], margin), ArrayAttr([value])]
                 start = found.end()
-        return [*pieces, _one_line(self.text[start:end])]
+        return [*pieces, _reflowed(self.text[start:end], margin)]
 
     def _parse_new(self, spelling: re.Match[str]) -> Attribute | None:
         start = self.cursor

@@ -18,7 +18,7 @@ from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.regions import parse_arguments
 from gfxlds.syntax.formats import format_of
 from gfxlds.syntax.scanner import NAME, WORD
-from gfxlds.syntax.unknown import parse_unknown_op, refuse_control_flow
+from gfxlds.syntax.unknown import parse_unknown_op, refuse_branch
 from gfxlds.syntax.values import ValueParser
 
 _COMMON_START = re.compile(rf"(?:%({NAME}) = )?({WORD})\s*")
@@ -31,6 +31,7 @@ class TtgirParser(ValueParser):
         super().__init__(ctx, text, filename)
         self._classes: dict[str, type[Operation] | None] = {"module": ModuleOp}
         self._region_depth = 0
+        self._grouped_results = 0
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         """Functions that stand outside any module get one."""
@@ -61,12 +62,16 @@ class TtgirParser(ValueParser):
             return None
         position = self.position_at(start)
         count = len(results) if head else sum([size for _, size in results])
-        op = self._parse_generic() if name is None else self._parse_custom(name, name_start, count)
+        op = self._parse_custom(name, name_start, count) if name else self._parse_generic(count)
         op.location = self.parse_optional_location() or UNKNOWN_LOC
         set_position(op, position)
         if results and count != len(op.results):
             raise error_at(op, f"the op has {len(op.results)} results, but {count} are named")
         values, first = tuple(op.results), 0
+        if len(values) > 1:
+            self._grouped_results += len(values)
+            if self._grouped_results > Limit.RESULTS.most:
+                self.fail(Limit.RESULTS.refusal, start)
         for result, size in results:
             self.define(result, values[first : first + size], start)
             first += size
@@ -90,18 +95,20 @@ class TtgirParser(ValueParser):
     def _class_of(self, name: str, start: int) -> type[Operation] | None:
         if name not in self._classes:
             cls = self.ctx.get_optional_op(name) if "." in name else None
-            if cls is None and (not re.fullmatch(r"\w+(\.\w+)+", name) or "gfx1250." in name):
+            if cls is None and (not re.fullmatch(r"\w+(\.\w+)*", name) or "gfx1250." in name):
                 self.fail(f"there is no op named {name[:60]!r}", start)
             self._classes[name] = cls
         return self._classes[name]
 
     def _parse_custom(self, name: str, start: int, results: int) -> Operation:
         if (cls := self._class_of(name, start)) is None:
+            if "." not in name:
+                self.fail(f"there is no op named {name[:60]!r}", start)
             return parse_unknown_op(self, name, start, results)
         format = format_of(cls)
         return cls.parse(self) if format is None else format.parse(self)
 
-    def _parse_generic(self) -> Operation:
+    def _parse_generic(self, results: int) -> Operation:
         start = self.cursor
         if (name := self.parse_optional_str_literal()) is None:
             self.expected("the name of an op")
@@ -112,13 +119,15 @@ class TtgirParser(ValueParser):
         if self.parse_optional_characters("<"):
             properties = self.parse_optional_attr_dict()
             self.parse_characters(">")
+        if cls is None and successors:
+            refuse_branch(self, name, start)
+        if cls is None and self.peek() == "(":
+            return parse_unknown_op(self, name, start, results)
         regions = self.parse_optional_comma_separated_list(self.Delimiter.PAREN, self.parse_region)
         attributes = self.parse_optional_attr_dict()
         self.parse_characters(":")
         inputs, outputs = self.parse_signature()
         if cls is None:
-            if regions or successors:
-                refuse_control_flow(self, name, start)
             cls = OpaqueOp
             properties = {"op_name": StringAttr(name), "inherent": DictionaryAttr(properties)}
         else:

@@ -50,7 +50,6 @@ class _TtgirPrinter(AliasPrinter):
             names = [f"{name[:-2]}:{size}" if size > 1 else name for name, size in groups]
             self.parts.append(f"{', '.join(names)} = ")
         if isinstance(op, OpaqueOp) and op.text is not None:
-            self.parts.append(op.op_name.data)
             print_pieces(self, op.text.pieces, op.operands)
         elif self.print_generic_format:
             self._print_generic(op)

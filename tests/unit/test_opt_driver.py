@@ -49,6 +49,8 @@ def opt(tmp_path, capsys, monkeypatch):
         (FINE, "--list-passes", 0, "transposed-loads=true"),
         (FINE, "--pass-pipeline=builtin.module(allocate-lds{optimize})", 0, "ttg.shared = 0"),
         (FINE, "--gfx1250-pipeline=transposed-loads=false", 0, "ttg.shared = 0"),
+        (FINE, "-allocate-lds=optimize=1 --mlir-disable-threading", 0, "ttg.shared = 0"),
+        (FINE, "--gfx1250-pipeline=transposed_loads=False", 0, "ttg.shared = 0"),
         (TOO_LARGE, "--allocate-lds", 1, "[lds-overflow]"),
         ("nonsense", "", 2, "in.txt:1:1: error: there is no op named 'nonsense'"),
         (FINE, "-p allocate", 2, "there is no pass allocate; there are allocate-lds"),

@@ -1,6 +1,7 @@
 """What `gfxlds.run` takes from the user, and the totals that it gives back."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,6 +29,28 @@ def test_a_strided_view_is_addressed_as_it_lies_in_memory(stride):
     src, dst = np.arange(12, dtype=F32)[::stride][:4], np.zeros(4, F32)
     gfxlds.run(STRIDED_COPY, 4, [src, dst, stride])
     assert_array_equal(dst, src)
+
+
+def test_a_dict_may_name_arguments_that_triton_specialised_away():
+    args = {"src": F32([3, 4]), "dst": np.zeros(2, F32), "stride": 1, "unit": 1, "bias": None}
+    gfxlds.run(STRIDED_COPY, 2, args)
+    assert args["dst"].tolist() == [3, 4]
+    with pytest.raises(gfxlds.InputError, match="'unit' is not one of them"):
+        gfxlds.run(STRIDED_COPY, 2, args | {"unit": 2})
+
+
+def test_a_compiled_kernel_takes_the_arguments_of_its_launch():
+    signature = dict.fromkeys(("src", "unit", "dst", "stride", "BLOCK"))
+    source = SimpleNamespace(signature=signature, constants={(1,): 1, (4,): 64})
+    compiled = SimpleNamespace(asm={"ttgir": STRIDED_COPY}, src=source)
+    src, dst = F32([3, 4]), np.zeros(2, F32)
+    launched = [src, 1, dst, 1, 64]
+    for args in (launched, launched[:4], [src, dst, 1], dict(zip(signature, launched))):
+        dst[:] = 0
+        gfxlds.run(compiled, 2, args)
+        assert dst.tolist() == [3, 4]
+    with pytest.raises(gfxlds.InputError, match="takes 3 arguments"):
+        gfxlds.run(compiled, 2, [src, 2, dst, 1])
 
 
 def test_the_gaps_of_a_view_are_out_of_bounds():

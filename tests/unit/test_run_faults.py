@@ -53,6 +53,7 @@ def test_a_ring_one_slot_too_short():
     fault = fault_of(name, edited(name, "arith.constant 3 : i32", "arith.constant 2 : i32"))
     assert fault.code == "lds-copy-not-awaited"
     assert "(source line 21)" in fault.message
+    assert "(in 'a_ring')" in fault.message
     assert "the ring may be too short" in fault.fix
 
 

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Region
 from xdsl.irdl import opt_prop_def, prop_def, region_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -58,12 +58,17 @@ class FuncOp(Op):
     def parse(cls, parser: Parser) -> Self:
         arg_attrs: list[dict[str, Attribute]] = []
         res_attrs: list[dict[str, Attribute]] = []
+        arguments: list[Parser.Argument] = []
 
-        def parse_argument() -> Parser.Argument:
-            argument = parser.parse_argument()
+        def parse_argument() -> Attribute:
+            """A declaration names no argument."""
+            argument = parser.parse_optional_argument()
+            type = argument.type if isinstance(argument, Parser.Argument) else parser.parse_type()
             arg_attrs.append(parser.parse_optional_attr_dict())
-            argument.location = parser.parse_optional_location()
-            return argument
+            if isinstance(argument, Parser.Argument):
+                argument.location = parser.parse_optional_location()
+                arguments.append(argument)
+            return type
 
         def parse_result() -> Attribute:
             type = parser.parse_type()
@@ -72,7 +77,7 @@ class FuncOp(Op):
 
         visibility = parser.parse_optional_keyword_in(_VISIBILITIES)
         name = parser.parse_symbol_name()
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
+        inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
         results: Sequence[Attribute] | None = ()
         if parser.parse_optional_characters("->"):
             results = parser.parse_optional_comma_separated_list(
@@ -81,7 +86,7 @@ class FuncOp(Op):
         results = [parser.parse_type()] if results is None else results
         properties: dict[str, Attribute | None] = {
             "arg_attrs": _dictionaries(arg_attrs),
-            "function_type": FunctionType.from_lists([a.type for a in arguments], results),
+            "function_type": FunctionType.from_lists(inputs, results),
             "res_attrs": _dictionaries(res_attrs),
             "sym_name": name,
             "sym_visibility": StringAttr(visibility) if visibility else None,
@@ -90,7 +95,7 @@ class FuncOp(Op):
         return cls.create(
             properties={key: value for key, value in properties.items() if value is not None},
             attributes=parser.parse_optional_attr_dict() if keyworded else {},
-            regions=[parser.parse_region(arguments)],
+            regions=[parser.parse_optional_region(arguments) or Region()],
         )
 
     def print(self, printer: Printer) -> None:
@@ -101,18 +106,22 @@ class FuncOp(Op):
             printer.print_op_attributes(all_attrs.data[i].data if all_attrs else {})
 
         def print_argument(index: int) -> None:
-            printer.print_ssa_value(argument := arguments[index])
+            if entry is None:
+                print_type(inputs[index], self.arg_attrs, index)
+                return
+            printer.print_ssa_value(argument := entry.args[index])
             printer.print_string(": ")
             print_type(argument.type, self.arg_attrs, index)
             if printer.print_debuginfo and not isinstance(argument.location, UnknownLoc):
                 printer.print_string(" ")
                 printer.print_attribute(argument.location)
 
-        arguments, results = self.body.blocks[0].args, self.function_type.outputs.data
+        entry = self.body.first_block
+        inputs, results = self.function_type.inputs.data, self.function_type.outputs.data
         printer.print_string(f" {self.sym_visibility.data} " if self.sym_visibility else " ")
         printer.print_symbol_name(self.sym_name)
         with printer.in_parens():
-            printer.print_list(range(len(arguments)), print_argument)
+            printer.print_list(range(len(inputs)), print_argument)
         if results:
             bare = len(results) == 1 and not self.res_attrs
             with printer.delimited(*((" -> ", "") if bare else (" -> (", ")"))):
@@ -120,7 +129,8 @@ class FuncOp(Op):
                     range(len(results)), lambda i: print_type(results[i], self.res_attrs, i)
                 )
         printer.print_op_attributes(self.attributes, print_keyword=True)
-        print_body(printer, self.body)
+        if entry is not None:
+            print_body(printer, self.body)
 
     def check(self) -> None:
         inputs, outputs = self.function_type.inputs.data, self.function_type.outputs.data
@@ -133,7 +143,10 @@ class FuncOp(Op):
             self.sym_visibility is None or self.sym_visibility.data in _VISIBILITIES,
             "the visibility must be public, private or nested",
         )
-        check_region(self.body, inputs, ReturnOp, outputs, single_block=False)
+        if self.body.first_block is None:
+            require(not self.is_public, "a function without a body must be private")
+        else:
+            check_region(self.body, inputs, ReturnOp, outputs, single_block=False)
 
 
 def _dictionaries(entries: Sequence[dict[str, Attribute]]) -> Attribute | None:

@@ -16,6 +16,19 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32} {
     amdg.future_use %unused#1
     // CHECK: "tt.future"(%n) <{mode = 2 : i32}> {extra} : (i32) -> i64
     %wide = "tt.future"(%n) <{mode = 2 : i32}> {extra} : (i32) -> i64
+    // CHECK: "use"(%n) : (i32) -> ()
+    "use"(%n) : (i32) -> ()
+    // Regions stay text, with their own values and blocks.
+    // CHECK: scf.forall (%i) in (4) {
+    // CHECK-NEXT: %inner = arith.index_cast %i : index to i32
+    scf.forall (%i) in (4) {
+      %inner = arith.index_cast %i : index to i32
+    }
+    "tt.future_region"(%n) ({
+    ^bb0(%a: i32):
+      "tt.future_end"(%a, %y) : (i32, tensor<32x64xf16, #rows>) -> ()
+    }) : (i32) -> ()
     tt.return
   }
+  tt.func private @declared(i32 {tt.divisibility = 16 : i32}, f32) -> i32
 }

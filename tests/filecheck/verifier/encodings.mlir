@@ -195,3 +195,9 @@
 #split = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 1, partitionDim = 0, partitionLayout = #plain}>
 // expected-error @+1 {{partitionLayout cannot itself be partitioned}}
 #e = #ttg.partitioned_shared<{numPartitions = 2, numGroups = 1, partitionDim = 0, partitionLayout = #split}>
+
+// -----
+
+#piece = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+// expected-error @+1 {{numPartitions must be at least 2}}
+#e = #ttg.partitioned_shared<{numPartitions = 1, numGroups = 2, partitionDim = 0, partitionLayout = #piece}>

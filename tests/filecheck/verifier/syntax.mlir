@@ -271,16 +271,16 @@ tt.func @f() {
 // -----
 
 tt.func @f() {
-  // expected-error @+1 {{scf.forall is not an op that gfxlds knows, and has regions or successors [unknown-op]}}
-  scf.forall (%i) in (4) {
-  }
+  // expected-error @+1 {{cf.leap is not an op that gfxlds knows, and has successors [unknown-op]}}
+  cf.leap ^exit
+  ^exit:
   tt.return
 }
 
 // -----
 
 tt.func @f() {
-  // expected-error @+1 {{cf.jump is not an op that gfxlds knows, and has regions or successors}}
+  // expected-error @+1 {{cf.jump is not an op that gfxlds knows, and has successors}}
   "cf.jump"() [^exit] : () -> ()
   ^exit:
   tt.return
@@ -316,3 +316,8 @@ tt.func ;
 
 // expected-error @+1 {{the string has no closing quote}}
 tt.func @"name() {}
+
+// -----
+
+// expected-error @+1 {{a function without a body must be private}}
+tt.func @f(i32)
