@@ -161,7 +161,7 @@ class Wmma:
 _WMMA_SHAPES = {
     1: ((16, 16, 16),),
     2: ((16, 16, 16), (16, 16, 32)),
-    3: ((16, 16, 4), (16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 128)),
+    3: ((16, 16, 4), (16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 64), (32, 16, 128)),
 }
 
 
@@ -230,7 +230,8 @@ def _blocked(blocked: Blocked, shape: Sequence[int]) -> LinearLayout:
     for in_dim, counts in zip(_HARDWARE, blocked.levels):
         for dim in blocked.order:
             tile.repeat(in_dim, dim, counts[dim])
-    return tile.cover(shape, blocked.order, blocked.cga)
+    # A block larger than the tensor is cut down, whereas a WMMA tile keeps its copies.
+    return without_copies(tile.cover(shape, blocked.order, blocked.cga))
 
 
 def _slice(sliced: Slice, shape: Sequence[int]) -> LinearLayout:

@@ -133,3 +133,11 @@ def test_an_operand_repeats_along_its_cta_layout_before_it_repeats_along_k():
     wmma = Wmma(3, True, ((1, 0),), ((0, 1), (0, 2)), (16, 16, 32))
     registers = register_layout(DotOperand(0, wmma, 8), (32, 128)).bases("register")
     assert registers[3:] == ((0, 16), (16, 0), (0, 32), (0, 64))
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"), [(32, (2, "ds_load_u8")), (256, (2, "ds_load_tr8_b64"))]
+)
+def test_a_block_larger_than_the_tensor_adds_no_registers(columns, expected):
+    tall = Blocked((4, 1), (2, 16), (1, 1), (1, 0))
+    assert issued(select(access(tall, ROW_MAJOR, bits=8, shape=(1, columns)), GFX1250)) == expected

@@ -1,0 +1,37 @@
+"""Register encodings against Triton's linear layouts, basis for basis, on tensors of any size."""
+
+import random
+
+import pytest
+
+from gfxlds.layout.registers import register_layout
+from gfxlds.tuning.gluon import gluon_of
+from tests.differential.recorded import Recording, digest
+from tests.generators.registers import (
+    UNSWIZZLED_KINDS,
+    random_encoding,
+    random_launch,
+    random_shape,
+)
+from tests.support import sweep
+
+TRITON = Recording("encodings")
+BATCH = 100
+
+
+def draw(rng):
+    shape = random_shape(rng, min_bits=1, max_bits=rng.choice((6, 14)))
+    return random_encoding(rng, shape, random_launch(rng), UNSWIZZLED_KINDS), shape
+
+
+@pytest.mark.parametrize("seed", range(sweep(quick=5, full=100)))
+def test_random_encodings_have_tritons_bases(seed):
+    rng = random.Random(seed)
+    cases = [draw(rng) for _ in range(BATCH)]
+    questions = [(gluon_of(encoding), shape) for encoding, shape in cases]
+    theirs = TRITON.call(
+        "tools.oracle.layouts:register_bases", questions, keep=lambda found: [*map(digest, found)]
+    )
+    for (encoding, shape), expected in zip(cases, theirs, strict=True):
+        layout = register_layout(encoding, shape)
+        assert digest([*map(layout.bases, layout.in_dims)]) == expected, f"{encoding} at {shape}"
