@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from pathlib import Path
-
+from gfxlds.source_files import read_python
 from gfxlds.terminal.page import Page, Span
-from gfxlds.terminal.wording import QUIET, base_name
+from gfxlds.terminal.wording import QUIET
 
 _MOST_BYTES = 4 << 20
 
@@ -24,10 +22,5 @@ def add_source_line(
 
 
 def _line_of(dump: str, file: str, line: int) -> str:
-    """Looks where the dump says, and then beside the dump. A dump may name any file at all."""
-    for path in (Path(file), Path(dump).parent / base_name(file)):
-        with suppress(OSError, ValueError):
-            if path.suffix == ".py" and path.is_file() and path.stat().st_size <= _MOST_BYTES:
-                lines = path.read_text("utf-8-sig", errors="replace").split("\n")
-                return lines[line - 1].strip() if 0 < line <= len(lines) else ""
-    return ""
+    lines = read_python(file, dump, _MOST_BYTES).splitlines()
+    return lines[line - 1].decode("utf-8-sig", "replace").strip() if 0 < line <= len(lines) else ""

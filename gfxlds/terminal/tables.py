@@ -8,13 +8,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from gfxlds.phrases import counted, numbered
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.report.records import AccessRow, LoopRow, Report
+from gfxlds.source_files import base_name
 from gfxlds.terminal.page import Page, Part, Span
 from gfxlds.terminal.wording import (
     ASSUMED,
     FAIR,
     NAME,
     QUIET,
-    base_name,
     figure,
     issued_briefly,
     short_op,

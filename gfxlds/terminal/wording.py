@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import PureWindowsPath
 
 from gfxlds.diagnostics import Diagnostic
 from gfxlds.phrases import issued
 from gfxlds.report.findings import ASSUMES
 from gfxlds.report.records import MODEL, PREDICTS
+from gfxlds.source_files import base_name
 from gfxlds.terminal.page import Page, Span
 
 GOOD, FAIR, BAD, NAME, QUIET = "green", "yellow", "bold red", "bold cyan", "dim"
@@ -51,11 +51,6 @@ def issued_briefly(instructions: Mapping[str, int]) -> str:
 
 def short_op(name: str) -> str:
     return _OPS.get(name) or name.partition(".")[2].removeprefix("local_").removeprefix("async_")
-
-
-def base_name(file: str) -> str:
-    """The dump may come from either kind of system."""
-    return PureWindowsPath(file).name or file
 
 
 def source_place(file: str | None, line: int | None) -> str:

@@ -19,7 +19,7 @@ Borrower = ttg.ConvertLayoutOp | tt.ReduceOp
 
 ROUND_TRIP_CYCLES = 67
 """The charge for what the model does not see when an op starts to go through LDS: the barrier and
-the unhidden latency. It is the fixed part of the LDS burst that AMD published."""
+the unhidden latency. It is fitted: the fixed cost in the LDS bursts that AMD published."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import bases_text
+from gfxlds.phrases import counted
 from gfxlds.report.records import AccessRow
 from gfxlds.tuning.families import encoding_of
 from gfxlds.tuning.kernel import Kernel
@@ -73,18 +74,19 @@ def changes(tuned: Result) -> Iterator[Change]:
 
 def costs(kernel: Kernel, original: Result, tuned: Result) -> Iterator[str]:
     before, after = figures(kernel, original), figures(kernel, tuned)
-    for what, old, new in (
-        ("bytes of LDS", before.lds_bytes, after.lds_bytes),
-        ("data VGPRs in the hot loop", before.data_vgprs, after.data_vgprs),
-        ("address VGPRs in the hot loop", before.address_vgprs, after.address_vgprs),
-        ("TDM instructions", before.tdm_instructions, after.tdm_instructions),
+    for noun, where, old, new in (
+        ("byte", " of LDS", before.lds_bytes, after.lds_bytes),
+        ("data VGPR", " in the hot loop", before.data_vgprs, after.data_vgprs),
+        ("address VGPR", " in the hot loop", before.address_vgprs, after.address_vgprs),
+        ("TDM instruction", "", before.tdm_instructions, after.tdm_instructions),
     ):
         if new > old:
-            yield f"{new - old:,} more {what}: {new:,}, up from {old:,}."
+            yield f"{counted(new - old, f'more {noun}')}{where}: {new:,}, up from {old:,}."
     if after.workgroups_per_wgp < before.workgroups_per_wgp:
         yield (
-            f"Occupancy falls from {before.workgroups_per_wgp} to {after.workgroups_per_wgp} "
-            "workgroups on a WGP, which --keep-occupancy forbids."
+            f"Occupancy falls from {before.workgroups_per_wgp} to "
+            f"{counted(after.workgroups_per_wgp, 'workgroup')} on a WGP, "
+            "which --keep-occupancy forbids."
         )
     if after.workgroups_per_wgp > 1 and _relies_on_placement(tuned):
         yield (

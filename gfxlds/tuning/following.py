@@ -32,9 +32,8 @@ def reshaped(encoding: RegisterEncoding, shape: Shape, to: Shape) -> Linear:
 
 
 def joined(encoding: RegisterEncoding, shape: Shape) -> Linear:
-    pair = LinearLayout.identity(2, "register", f"dim{len(shape)}") * register_layout(
-        encoding, shape
-    )
+    halves = LinearLayout.identity(2, "register", f"dim{len(shape)}")
+    pair = halves * register_layout(encoding, shape)
     return Linear.of(pair.with_outs(tiling.tensor_dims((*shape, 2))))
 
 

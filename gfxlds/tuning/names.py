@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from gfxlds.dialects.common import name_of, position_of, source_of
+from gfxlds.source_files import base_name, read_python
 
 _MAX_SOURCE_BYTES = 1 << 20
 _MAX_NAME = 48
@@ -34,7 +34,7 @@ def place_of(op: Operation) -> str:
     source = source_of(op)
     if not source.file or not source.line:
         return f"line {position_of(op).line} of the dump"
-    return f"{re.sub(r'[^ -~]', '?', source.file.rpartition('/')[2])[:_MAX_NAME]}:{source.line}"
+    return f"{re.sub(r'[^ -~]', '?', base_name(source.file))[:_MAX_NAME]}:{source.line}"
 
 
 class Variable(NamedTuple):
@@ -47,7 +47,7 @@ class Sources:
     """The kernel's Python, where the dump's locations lead to it. It is parsed, never run."""
 
     def __init__(self) -> None:
-        self._trees: dict[str, ast.Module | None] = {}
+        self._trees: dict[str, ast.Module] = {}
 
     def buffer_layout(self, alloc: Operation) -> Variable | None:
         """The variable that is passed to this `allocate_shared_memory`."""
@@ -67,19 +67,15 @@ class Sources:
     def _tree(self, op: Operation) -> ast.Module:
         file = source_of(op).file or ""
         if file not in self._trees:
-            self._trees[file] = _parsed(Path(file)) or _parsed(
-                Path(position_of(op).file).parent / Path(file).name
-            )
-        return self._trees[file] or ast.Module([], [])
+            self._trees[file] = _parsed(read_python(file, position_of(op).file, _MAX_SOURCE_BYTES))
+        return self._trees[file]
 
 
-def _parsed(path: Path) -> ast.Module | None:
+def _parsed(source: bytes) -> ast.Module:
     try:
-        if path.suffix == ".py" and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
-            return ast.parse(path.read_bytes())
-    except (OSError, ValueError, SyntaxError, RecursionError, MemoryError):
-        pass  # the names are a courtesy
-    return None
+        return ast.parse(source)
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        return ast.Module([], [])  # the names are a courtesy
 
 
 def _calls(scope: ast.AST, function: str) -> Iterator[ast.Call]:

@@ -15,7 +15,7 @@ class Figures:
     """One column of the before and after table."""
 
     hot_loop_cycles: int | None
-    """One iteration of the loop that was hot before tuning; None if no access has a price."""
+    """One iteration of that version's hot loop; None if no access has a price."""
     hot_loop_ideal_cycles: int | None
     weighted_cycles: int
     """What the tuner minimises: each access's mean over its ring slots, times its loops' trips."""

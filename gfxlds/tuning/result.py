@@ -10,10 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.traversal import ops_in
-from gfxlds.diagnostics import Diagnostic, InputError, collecting
-from gfxlds.dialects import context
+from gfxlds.diagnostics import Diagnostic, InputError
 from gfxlds.dialects.common import position_of
-from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.passes.pipeline import deciding_passes, run_passes
 from gfxlds.proof import verify_module
 from gfxlds.report.build import build_report
 from gfxlds.report.records import AccessRow, Report
@@ -51,13 +50,13 @@ class Result:
     def failed_proofs(self) -> set[Operation]:
         """The ops of the input whose accesses `gfxlds.verify` refutes."""
         module = parse_module(self.ttgir, _FILENAME)
-        _decide(module)
+        run_passes(module, deciding_passes())
         lines = {failure.line for failure in verify_module(module).failures}
         return {old for new, old in self.origins.items() if position_of(new).line in lines}
 
 
 def report_of(module: ModuleOp) -> Report:
-    return build_report(module, _decide(module))
+    return build_report(module, run_passes(module, deciding_passes()))
 
 
 def report_of_text(ttgir: str) -> Report:
@@ -98,10 +97,3 @@ def _holds(result: Result, original: Result, limit_bytes: int) -> bool:
 
 def _hot_loop_cycles(report: Report) -> int:
     return report.hot_loop.cycles if report.hot_loop else 0
-
-
-def _decide(module: ModuleOp) -> list[Diagnostic]:
-    with collecting() as found:
-        for each in deciding_passes():
-            each.apply(context(), module)
-    return found

@@ -34,7 +34,7 @@ class Rewritten:
     """For each op of the text in turn, the op of the input that it stands for."""
 
 
-def bare_text(module: ModuleOp) -> str:
+def without_decisions(module: ModuleOp) -> str:
     """Take off what any earlier run of the passes left on the module, and print it."""
     for op in (module, *ops_in(module)):
         for name in [name for name in op.attributes if name.startswith(_OUR_ATTRIBUTES)]:
@@ -43,7 +43,7 @@ def bare_text(module: ModuleOp) -> str:
 
 
 def rewrite(kernel: Kernel, text: str, trial: Trial) -> Rewritten:
-    """`text` is the kernel's bare text."""
+    """`text` is the kernel as `without_decisions` prints it."""
     module = parse_module(text)
     ops = ops_in(module)
     origins = dict(zip(ops, kernel.ops, strict=True))

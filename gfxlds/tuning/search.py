@@ -155,9 +155,8 @@ class Search:
             last, hope = current, current.hope
             for group, option in moves:
                 old = current.options[group]
-                if option is old or not _may_beat(
-                    hope.swapped(old.hope, option.hope), current.score
-                ):
+                new_hope = hope.swapped(old.hope, option.hope)
+                if option is old or not _may_beat(new_hope, current.score):
                     continue
                 if not self._may_look():
                     return current.score

@@ -11,14 +11,14 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.calls import calls_to
-from gfxlds.analysis.frames.buffers import Frame
+from gfxlds.analysis.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.loops import Loop
-from gfxlds.dialects import tt, ttg
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.view import View
-from gfxlds.tuning.borrowing import Loan, Loans
+from gfxlds.tuning.borrowing import Borrower, Loan, Loans
 from gfxlds.tuning.families import Family, Tiling
 from gfxlds.tuning.groups import Group
 from gfxlds.tuning.kernel import Kernel, Site
@@ -174,7 +174,7 @@ def layout_under(
     return tilings[family].layout(tensor) if family else tensor_layout(tensor.type)
 
 
-def _ends(op: ttg.ConvertLayoutOp | tt.ReduceOp) -> Sequence[SSAValue]:
+def _ends(op: Borrower) -> Sequence[SSAValue]:
     return op.srcs[:1] if isinstance(op, tt.ReduceOp) else (op.src, op.result)
 
 
@@ -201,7 +201,7 @@ def _sizes(registers: Registers, options: Mapping[Group, Option]) -> Sizes:
 
 
 def _resized(frame: Frame, sizes: Sizes) -> Frame:
-    kept = []
+    kept: list[OwnedBuffer] = []
     for owned in frame.buffers:
         old = owned.buffer
         size_bytes, siblings = sizes.get(owned.op, (old.size_bytes, old.siblings))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.dialects.common import position_of
 from gfxlds.report.records import Report
 from gfxlds.target import GFX1250, Target
@@ -17,7 +16,7 @@ from gfxlds.tuning.obstacles import nothing_to_gain, obstacles
 from gfxlds.tuning.paste import paste
 from gfxlds.tuning.records import Tuning
 from gfxlds.tuning.result import Result, faults, first_to_hold, report_of, report_of_text
-from gfxlds.tuning.rewrite import bare_text
+from gfxlds.tuning.rewrite import without_decisions
 from gfxlds.tuning.search import Outcome, Progress, Search
 
 _FINALISTS = 4
@@ -37,7 +36,7 @@ def tune_module(
     """The module gets the attributes of allocation and selection, but keeps its layouts."""
     show = progress or (lambda done, total: None)
     show(0, _STEPS)
-    text, before = bare_text(module), report_of(module)
+    text, before = without_decisions(module), report_of(module)
     kernel, limit_bytes = Kernel(module), _limit_bytes(before, max_lds, keep_occupancy, target)
     errors = {group: _errors_of(group, before) for group in kernel.groups}
     search = Search(kernel, errors, limit_bytes, target)
@@ -67,13 +66,8 @@ def tune_module(
     )
 
 
-def _limit_bytes(before: Report, max_lds: object, keep_occupancy: bool, target: Target) -> int:
-    limits = [target.lds_bytes]
-    if max_lds is not None:
-        if not isinstance(max_lds, int) or isinstance(max_lds, bool) or max_lds < 0:
-            message = f"max_lds must be a number of bytes, not {max_lds!r}"
-            raise InputError(Diagnostic("error", "bad-argument", message, Position(before.file)))
-        limits.append(max_lds)
+def _limit_bytes(before: Report, max_lds: int | None, keep_occupancy: bool, target: Target) -> int:
+    limits = [target.lds_bytes] if max_lds is None else [target.lds_bytes, max_lds]
     if keep_occupancy and (workgroups := before.lds_map.occupancy.workgroups_per_wgp):
         block = target.allocation_block_bytes
         limits.append(target.lds_bytes // workgroups // block * block)

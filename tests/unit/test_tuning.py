@@ -202,6 +202,10 @@ def test_where_nothing_helps_it_says_why(name, code):
     assert tuning.after.to_dict()["accesses"] == gfxlds.analyze(tuning.ttgir).to_dict()["accesses"]
 
 
+def test_a_cost_of_one_is_in_the_singular():
+    assert "from 2 to 1 workgroup on a WGP" in " ".join(tuned("gemm_subslice_nt").costs)
+
+
 def test_max_lds_is_kept_and_the_banks_are_still_freed():
     tuning = tuned("naive_gemm_no_padding", max_lds=72 * 1024)
     assert tuning.after.lds_bytes <= 72 * 1024 and tuning.after.hot_loop.cycles <= 256

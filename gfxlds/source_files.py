@@ -1,0 +1,23 @@
+"""The kernel's Python files, which the locations in a dump name."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+
+
+def base_name(file: str) -> str:
+    """The dump may come from either kind of system."""
+    return PureWindowsPath(file).name or file
+
+
+def read_python(file: str, dump: str, most_bytes: int) -> bytes:
+    """From where the dump says, else from beside it; empty if it is not at hand.
+
+    A dump may name any file at all, so only a `.py` file of modest size is read.
+    """
+    for path in (Path(file), Path(dump).parent / base_name(file)):
+        with suppress(OSError, ValueError):
+            if path.suffix == ".py" and path.is_file() and path.stat().st_size <= most_bytes:
+                return path.read_bytes()
+    return b""
