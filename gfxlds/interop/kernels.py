@@ -50,21 +50,35 @@ def compile_kernel(kernel: Any, arguments: Mapping[str, Any] | None = None, **op
 def without_constants(compiled: Any, args: Any) -> Any:
     """The arguments of a launch, less those whose values Triton compiled into this kernel.
 
-    One that differs from its compiled value stays, and so is refused as one too many.
+    One that differs from its compiled value stays, and so is refused as one too many. Triton
+    makes a parameter of each member of a tuple.
     """
     source = getattr(compiled, "src", None)
-    names: list[str] = list(getattr(source, "signature", ()))
+    signature: Mapping[str, Any] = getattr(source, "signature", {})
     constants: Mapping[tuple[int, ...], Any] = getattr(source, "constants", {})
-    fixed = {names[path[0]]: value for path, value in constants.items() if len(path) == 1}
+    paths = {name: (number,) for number, name in enumerate(signature)}
 
-    def is_fixed(name: str, arg: Any) -> bool:
-        return name in fixed and not getattr(arg, "ndim", 0) and bool(fixed[name] == arg)
+    def is_fixed(path: Any, arg: Any) -> bool:
+        return path in constants and not getattr(arg, "ndim", 0) and bool(constants[path] == arg)
 
-    if fixed and isinstance(args, Mapping):
-        return {name: arg for name, arg in args.items() if not is_fixed(name, arg)}
-    if isinstance(args, list | tuple) and len(names) - len(fixed) < len(args) <= len(names):
-        return [arg for name, arg in zip(names, args) if not is_fixed(name, arg)]
-    return args
+    def flattened(path: tuple[int, ...], kind: Any, arg: Any) -> list[Any]:
+        if is_fixed(path, arg):
+            return []
+        if not (isinstance(kind, tuple) and isinstance(arg, tuple) and len(kind) == len(arg)):
+            return [arg]
+        return [
+            leaf for i, pair in enumerate(zip(kind, arg)) for leaf in flattened((*path, i), *pair)
+        ]
+
+    if isinstance(args, Mapping):
+        return {name: arg for name, arg in args.items() if not is_fixed(paths.get(name), arg)}
+    if not isinstance(args, list | tuple) or len(args) > len(signature):
+        return args
+    variables = sum(path not in constants for path in paths.values())
+    if len(args) <= variables and not any(isinstance(arg, tuple) for arg in args):
+        return args
+    given = zip(paths.values(), signature.values(), args)
+    return [leaf for each in given for leaf in flattened(*each)]
 
 
 def import_triton() -> Any:

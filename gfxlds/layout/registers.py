@@ -74,7 +74,11 @@ class Slice:
 
 @dataclass(frozen=True, slots=True)
 class Linear:
-    """Bases written out. The generic form also allows swizzled and redundant warp bases."""
+    """Bases written out.
+
+    The generic form also allows redundant bases, swizzled warp bases, and lane bases that are
+    swizzled within one dimension.
+    """
 
     register: Bases
     lane: Bases
@@ -88,8 +92,11 @@ class Linear:
             raise LayoutError("a linear encoding needs at least one basis, to give it a rank")
         for name, bases in self.bases.items():
             tiling.require_bases(name, bases, self.rank)
-            if not (self.generic and name == "warp"):
+            if not self.generic or name in ("register", "block"):
                 tiling.require_unswizzled(name, bases)
+        for basis in self.lane:
+            if sum(map(bool, basis)) > 1:
+                raise LayoutError(f"lane basis {list(basis)} must move along one dimension")
         tiling.require_covering("the layout", every, self.rank, once=not self.generic)
 
     @staticmethod

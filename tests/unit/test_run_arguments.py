@@ -53,6 +53,14 @@ def test_a_compiled_kernel_takes_the_arguments_of_its_launch():
         gfxlds.run(compiled, 2, [src, 2, dst, 1])
 
 
+def test_a_compiled_kernel_takes_tuples():
+    signature = {"arrays": ("*fp32", "*fp32"), "strides": ("i32", "constexpr")}
+    source = SimpleNamespace(signature=signature, constants={(1, 1): 1})
+    src, dst = F32([3, 4, 5]), np.zeros(2, F32)
+    gfxlds.run(SimpleNamespace(asm={"ttgir": STRIDED_COPY}, src=source), 2, [(src, dst), (2, 1)])
+    assert dst.tolist() == [3, 5]
+
+
 def test_the_gaps_of_a_view_are_out_of_bounds():
     with pytest.raises(gfxlds.KernelFault, match="element 1 of 'src', in a gap"):
         gfxlds.run(STRIDED_COPY, 4, [np.zeros(12, F32)[::3], np.zeros(4, F32), 1])

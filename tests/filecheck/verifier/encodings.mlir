@@ -201,3 +201,9 @@
 #piece = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
 // expected-error @+1 {{numPartitions must be at least 2}}
 #e = #ttg.partitioned_shared<{numPartitions = 1, numGroups = 2, partitionDim = 0, partitionLayout = #piece}>
+
+// -----
+
+#within = #ttg.generic_linear<{register = [], lane = [[3, 0], [2, 0], [4, 0], [8, 0], [0, 1]], warp = [], block = []}>
+// expected-error @+1 {{lane basis [1, 1] must move along one dimension}}
+#across = #ttg.generic_linear<{register = [], lane = [[1, 1], [2, 0], [4, 0], [8, 0], [0, 1]], warp = [], block = []}>

@@ -51,7 +51,7 @@ tt.func @f() {
 
 // -----
 
-// expected-error @+1 {{tt.func: a region must not be empty}}
+// expected-error @+1 {{tt.func: a function without a body must be private}}
 tt.func @f() {}
 
 // -----
