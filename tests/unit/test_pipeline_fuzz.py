@@ -128,6 +128,12 @@ def test_an_access_of_thousands_of_instructions_lowers_to_readable_code():
     assert checks.check(large.one_store(large.tensor(1 << 18, 1, 1, "i8"), 1 << 18), False)
 
 
+@pytest.mark.parametrize("lanes", ["-0", "0x40", "-32", '"32"'])
+def test_other_warp_sizes_are_refused_however_they_are_spelt(lanes):
+    with pytest.raises(gfxlds.InputError, match="must be 32"):
+        gfxlds.parse(f'module attributes {{"ttg.threads-per-warp" = {lanes}}} {{}}')
+
+
 def test_a_tile_of_one_element_is_left_as_it_is():
     assert not gfxlds.tune(large.ring(4, 1)).changed
 
