@@ -58,8 +58,10 @@ def misfit(type: Attribute, launch: Launch) -> str | None:
 def verify_counts(op: Operation) -> None:
     """The counts that a module or a function states, if any, are ones that can be launched."""
     lanes = op.attributes.get("ttg.threads-per-warp")
-    if lanes is not None and not (isinstance(lanes, IntegerAttr) and lanes.value.data == LANES):
-        raise error_at(op, f"ttg.threads-per-warp must be {LANES} on gfx1250, not {lanes}")
+    if lanes is not None and not (
+        isinstance(lanes, IntegerAttr) and lanes.value.data == GFX1250.lanes
+    ):
+        raise error_at(op, f"ttg.threads-per-warp must be {GFX1250.lanes}, not {lanes}")
     for name, limit in _COUNTS.items():
         if (count := op.attributes.get(name)) is None:
             continue
