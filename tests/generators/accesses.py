@@ -116,8 +116,9 @@ class _Chain:
 
     def trans(self):
         old = self.memdesc
-        if isinstance(old.encoding, SharedLinear) and old.is_subslice:
-            return  # Triton aborts
+        is_rotating = isinstance(old.encoding, Swizzled) and old.encoding.rotating
+        if old.is_subslice and (is_rotating or isinstance(old.encoding, SharedLinear)):
+            return  # Triton cannot infer the result
         order = self.rng.sample(range(len(old.shape)), len(old.shape))
         shape, whole = (tuple(dims[d] for d in order) for dims in (old.shape, old.alloc_shape))
         new = MemDesc(shape, old.element_bits, derived.transposed(old.encoding, order), whole)
