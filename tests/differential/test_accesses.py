@@ -69,7 +69,7 @@ def test_a_dump_has_tritons_addresses_and_their_price(path):
     assert ours(text) == TRITON.ask(text, addresses=True, keep=tritons)
 
 
-@pytest.mark.parametrize("seed", range(sweep(quick=120, full=2000)))
+@pytest.mark.parametrize("seed", range(sweep(quick=250, full=2000)))
 def test_a_random_store_and_load_are_tritons(seed):
     text = random_access_kernel(seed)
     assert ours(text) == TRITON.ask(text, addresses=True, keep=tritons)
