@@ -45,7 +45,7 @@ def test_corpus(path):
     assert [row.op for row in lds_map.buffers] == [row["op"] for row in expected["buffers"]]
 
 
-@pytest.mark.parametrize("seed", range(sweep(120, 1000)))
+@pytest.mark.parametrize("seed", range(sweep(500, 1000)))
 def test_random_kernel(seed):
     text = random_allocation_kernel(seed)
     assert ours(mapped(text)) == TRITON.ask(text, allocate_only=True, keep=essentials)
