@@ -85,7 +85,11 @@ def test_random_accesses_fail_exactly_where_they_are_unsafe(optimize):
 def test_random_conversions(optimize):
     proved = 0
     for seed in range(count := sweep(quick=60, full=1000)):
-        verdict = gfxlds.verify(random_conversion(random.Random(seed)), optimize)
+        try:
+            verdict = gfxlds.verify(random_conversion(random.Random(seed)), optimize)
+        except gfxlds.InputError as error:  # thousands of registers in each of 1,024 lanes
+            assert error.diagnostic.code == "limit-exceeded", seed
+            continue
         assert verdict.ok, (seed, str(verdict))
         proved += len(verdict.checked)
     assert proved > count // 2
