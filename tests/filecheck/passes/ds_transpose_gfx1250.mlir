@@ -143,8 +143,22 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // CHECK: %[[BASE:.*]]:2 = gfx1250.s_unpack
   // CHECK-DAG: %[[P0:.*]] = gfx1250.v_add_nc_u32 %[[BASE]]#0,
   // CHECK-DAG: %[[P1:.*]] = gfx1250.v_add_nc_u32 %[[BASE]]#1,
-  // CHECK-COUNT-8: gfx1250.ds_load_tr16_b128 %[[P0]] offset
-  // CHECK-COUNT-8: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
   // CHECK-NOT: gfx1250.ds_load
   tt.func public @partitioned_along_m(%tile: !ttg.memdesc<128x64xf16, #split_m, #smem, mutable>, %out: tensor<128x64x!tt.ptr<f16>, #a16>) {
     %0 = ttg.local_load %tile : !ttg.memdesc<128x64xf16, #split_m, #smem, mutable> -> tensor<128x64xf16, #a16>
@@ -156,14 +170,22 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // CHECK: %[[BASE:.*]]:2 = gfx1250.s_unpack
   // CHECK-DAG: %[[P0:.*]] = gfx1250.v_add_nc_u32 %[[BASE]]#0,
   // CHECK-DAG: %[[P1:.*]] = gfx1250.v_add_nc_u32 %[[BASE]]#1,
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P0]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P1]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P0]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P1]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P0]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P1]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P0]] offset
-  // CHECK-COUNT-2: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P0]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
+  // CHECK-NEXT: gfx1250.ds_load_tr16_b128 %[[P1]] offset
   // CHECK-NOT: gfx1250.ds_load
   tt.func public @partitioned_along_k(%tile: !ttg.memdesc<128x64xf16, #split_k, #smem, mutable>, %out: tensor<128x64x!tt.ptr<f16>, #a16>) {
     %0 = ttg.local_load %tile : !ttg.memdesc<128x64xf16, #split_k, #smem, mutable> -> tensor<128x64xf16, #a16>
