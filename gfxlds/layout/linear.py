@@ -145,13 +145,6 @@ class LinearLayout:
             return self
         return LinearLayout(_repack(self.ins, self.outs, outs), outs)
 
-    def reshape_outs(self, out_sizes: Mapping[str, int]) -> LinearLayout:
-        """Split the flattened output afresh, first output lowest."""
-        reshaped = LinearLayout(self.ins, tuple((n, _bits(size)) for n, size in out_sizes.items()))
-        if reshaped.out_bits != self.out_bits:
-            raise LayoutError("a reshape must keep the number of elements")
-        return reshaped
-
     def zeros_like(self) -> LinearLayout:
         return LinearLayout(tuple((name, (0,) * len(c)) for name, c in self.ins), self.outs)
 

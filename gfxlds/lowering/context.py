@@ -15,7 +15,7 @@ from gfxlds.analysis.routes import memdesc_of
 from gfxlds.dialects.common import error_at, position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import UnpackOp
 from gfxlds.lowering.alu import Alu, Order, Word
-from gfxlds.lowering.reference import Reference
+from gfxlds.lowering.reference import Reference, tuple_size
 from gfxlds.target import Target
 
 _Op = TypeVar("_Op", bound=Operation)
@@ -83,7 +83,7 @@ class Lowering:
 
     def unpack(self, packed: SSAValue, memdesc: SSAValue) -> None:
         kind = memdesc_of(memdesc)
-        unpack = UnpackOp.of(packed, kind.partitions + kind.is_subslice)
+        unpack = UnpackOp.of(packed, tuple_size(kind))
         self.alu.place(unpack)
         bases, origin = tuple(unpack.results)[: kind.partitions], unpack.results[-1]
         self.references[memdesc] = Reference(bases, 0, origin if kind.is_subslice else 0)

@@ -17,6 +17,7 @@ from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.ttg import MemDescType
 from gfxlds.lowering.alu import Order
 from gfxlds.lowering.context import Lowered, Lowering
+from gfxlds.lowering.reference import tuple_size
 from gfxlds.lowering.rules import RULES
 from gfxlds.target import GFX1250, Target
 
@@ -41,7 +42,7 @@ def _is_call(node: Operation | Block) -> TypeGuard[Operation]:
 def _packed(kind: Attribute) -> Attribute:
     if not isinstance(kind, MemDescType):
         return kind
-    return SgprType(kind.memdesc.partitions + kind.memdesc.is_subslice)
+    return SgprType(tuple_size(kind.memdesc))
 
 
 class _Driver:

@@ -57,3 +57,8 @@ def byte_offset(
         if may_set // interval
     ]
     return alu.add(alu.mul(offset_elements, element_bytes), *pads)
+
+
+def tuple_size(memdesc: MemDesc) -> int:
+    """The SGPRs of a memdesc that crosses control flow: its bases, then a subslice's origin."""
+    return memdesc.partitions + memdesc.is_subslice
