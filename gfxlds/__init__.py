@@ -3,12 +3,16 @@
 The names in `__all__` are the public interface. They load on first use, so importing is cheap.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gfxlds.diagnostics import Diagnostic, InputError, KernelFault
+from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
 
 if TYPE_CHECKING:
+    from gfxlds.advice.explanation import Explanation
+    from gfxlds.advice.tuning.tuner import Tuning
+    from gfxlds.advice.what_if import Price, price_access
     from gfxlds.api import (
         Program,
         analyze,
@@ -21,24 +25,26 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
+    from gfxlds.api.interop.kernels import compile_kernel
     from gfxlds.dialects import context
-    from gfxlds.explanation import Explanation
-    from gfxlds.interop.kernels import compile_kernel
+    from gfxlds.dialects.syntax import print_module
+    from gfxlds.execution.proof import Verdict
+    from gfxlds.execution.runtime import Totals
     from gfxlds.passes.allocate_lds import AllocateLds
+    from gfxlds.passes.check_lds import CheckLds
     from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
-    from gfxlds.proof import Verdict
-    from gfxlds.report.diff import Diff
-    from gfxlds.report.records import Report
-    from gfxlds.runtime import Totals
-    from gfxlds.syntax import print_module
-    from gfxlds.tuning.records import Tuning
-    from gfxlds.what_if import Price, price_access
+    from gfxlds.report.build import Report
+    from gfxlds.report.compare import Diff
+
+# Packages that the manual has shown at other paths still import from there.
+__path__.append(os.path.join(__path__[0], "api", "moved"))
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AllocateLds",
+    "CheckLds",
     "Diagnostic",
     "Diff",
     "Explanation",
@@ -69,19 +75,20 @@ __all__ = [
 
 _HOMES = {
     "AllocateLds": "passes.allocate_lds",
-    "Diff": "report.diff",
-    "Explanation": "explanation",
+    "CheckLds": "passes.check_lds",
+    "Diff": "report.compare",
+    "Explanation": "advice.explanation",
     "LowerToGfx1250": "passes.lower_to_gfx1250",
-    "Price": "what_if",
-    "Report": "report.records",
+    "Price": "advice.what_if",
+    "Report": "report.build",
     "SelectLdsInstructions": "passes.select_lds_instructions",
-    "Totals": "runtime",
-    "Tuning": "tuning.records",
-    "Verdict": "proof",
-    "compile_kernel": "interop.kernels",
+    "Totals": "execution.runtime",
+    "Tuning": "advice.tuning.tuner",
+    "Verdict": "execution.proof",
+    "compile_kernel": "api.interop.kernels",
     "context": "dialects",
-    "price_access": "what_if",
-    "print_module": "syntax",
+    "price_access": "advice.what_if",
+    "print_module": "dialects.syntax",
 }
 """Where each name lives, if not in `api`."""
 

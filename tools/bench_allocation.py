@@ -21,12 +21,20 @@ from collections.abc import Callable
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.allocation import Buffer, Problem, lower_bound_bytes, place, tighten, trace, validate
 from gfxlds.analysis.frames.buffers import find_buffers
 from gfxlds.analysis.offsets import lds_bytes_of
-from gfxlds.diagnostics import collecting
+from gfxlds.dialects.syntax import parse_module
 from gfxlds.passes.allocate_lds import AllocateLds
-from gfxlds.syntax import parse_module
+from gfxlds.planning.allocation import (
+    Buffer,
+    Problem,
+    lower_bound_bytes,
+    place,
+    tighten,
+    trace,
+    validate,
+)
+from gfxlds.support.diagnostics import collecting
 from gfxlds.target import GFX1250
 from tools import oracle
 from tools.corpus import CORPUS

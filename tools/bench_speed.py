@@ -1,6 +1,6 @@
 """gfxlds beside Triton 3.9.0, in one run. Needs the `oracle` extra, and a machine at rest.
 
-python -m tools.bench_speed [--rounds N] [warm] [cold] [what-if] [scaling]
+python -m tools.bench_speed [--rounds N] [warm] [cold] [what-if] [explain] [scaling]
 """
 
 from __future__ import annotations
@@ -55,6 +55,13 @@ def what_if_table(rounds: int) -> None:
     print(f"what-if: {prices_per_second():,.0f} prices a second")
 
 
+def explain_table(rounds: int) -> None:
+    from tools.speed.explain import explain_and_report_seconds
+
+    explain, report = explain_and_report_seconds(512, rounds)
+    print(f"512 steps: explain {explain:.2f} s, report {report:.2f} s, {explain / report:.1f}x")
+
+
 def scaling_table(rounds: int) -> None:
     import gfxlds
     from tools.speed import scaling
@@ -73,6 +80,7 @@ TABLES = {
     "cold": cold_table,
     "warm": warm_table,
     "what-if": what_if_table,
+    "explain": explain_table,
     "scaling": scaling_table,
 }
 

@@ -5,7 +5,7 @@ python -m tools.diagnostics_page
 
 from pathlib import Path
 
-from gfxlds import codes
+from gfxlds.support import codes
 
 PAGE = Path(__file__).parents[1] / "docs" / "diagnostics.md"
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.integers import constant_of
-from gfxlds.analysis.routes import allocated_bytes, memdesc_of
+from gfxlds.analysis.points_to import allocated_bytes, memdesc_of
 from gfxlds.analysis.scratch import conversion_of, why_triton_refuses
-from gfxlds.diagnostics import Diagnostic
-from gfxlds.dialects import tt
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import position_of
+from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.layout.view import View
-from gfxlds.selection.plan import Plan
+from gfxlds.planning.selection.plan import Plan
+from gfxlds.support.diagnostics import Diagnostic
 
 
 def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
@@ -40,27 +41,39 @@ def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagno
             yield Diagnostic("warning", "misaligned-access", message, position, fix)
 
 
-def of_op(op: Operation) -> Iterator[Diagnostic]:
+def of_op(op: Operation) -> Iterable[Diagnostic]:
+    """What does not depend on a plan."""
+    if type(op) is ttg.MemDescIndexOp:
+        return _of_slot(op)
+    if not effects_of(type(op)):
+        return ()
+    if isinstance(op, tt.ReduceOp | tt.ScanOp):
+        return _of_collective(op)
+    is_transfer = mechanism_of(op) is Mechanism.DS or isinstance(op, ttg.ConvertLayoutOp)
+    return _of_transfer(op) if is_transfer else ()
+
+
+def _of_transfer(op: Operation) -> Iterator[Diagnostic]:
     position = position_of(op)
-    if op.name == "ttg.local_alloc":
+    if isinstance(op, ttg.LocalAllocOp):
         yield from _of_buffer(op, memdesc_of(op.results[0]))
     if offsets.is_dropped(op):
         message = f"nothing needs this {op.name}, so Triton removes it before it allocates LDS"
         yield Diagnostic("remark", "dead-code", message, position)
-    elif op.name == "ttg.convert_layout" and (why := conversion_of(op).triton_abort):
+    elif isinstance(op, ttg.ConvertLayoutOp) and (why := conversion_of(op).triton_abort):
         message = f"Triton 3.9.0 aborts on this convert_layout: {why}"
         fix = "go through a buffer of your own, with local_store and local_load"
         yield Diagnostic("warning", "conversion-aborts-triton", message, position, fix)
 
 
-def of_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
+def _of_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
     if not offsets.is_dropped(op) and (why := why_triton_refuses(op)):
         message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
         fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
         yield Diagnostic("warning", "collective-aborts-triton", message, position_of(op), fix)
 
 
-def of_slot(op: Operation) -> Iterator[Diagnostic]:
+def _of_slot(op: Operation) -> Iterator[Diagnostic]:
     slot, slots = constant_of(op.operands[1]), memdesc_of(op.operands[0]).shape[0]
     if slot is not None and not 0 <= slot < slots:
         message = f"slot {slot} is outside this ring of {slots}, so the view names other bytes"

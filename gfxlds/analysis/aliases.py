@@ -8,6 +8,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.calls import callee_name
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType, ViewOp
 
@@ -40,7 +41,7 @@ def origins(memdesc: SSAValue) -> tuple[SSAValue, ...]:
 def allocations(memdesc: SSAValue) -> tuple[Operation, ...]:
     """The `local_alloc` ops among a memdesc's origins."""
     owners = (origin.owner for origin in origins(memdesc))
-    return tuple(op for op in owners if isinstance(op, Operation) and op.name == "ttg.local_alloc")
+    return tuple(op for op in owners if isinstance(op, ttg.LocalAllocOp))
 
 
 class Tracer:
@@ -83,7 +84,7 @@ class Tracer:
     def _earlier(self, value: SSAValue) -> list[SSAValue]:
         if not isinstance(value, OpResult):
             return [] if flow.is_function_argument(value) else list(flow.sources(value))
-        if value.op.name == "tt.call":
+        if isinstance(value.op, tt.CallOp):
             passed = [value.op.operands[index] for index in self.returned_arguments(value)]
             return [*passed, *self.returned_results(value)]
         # Views, and unknown ops, which may hand on any memdesc that they are given.

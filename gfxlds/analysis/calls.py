@@ -7,6 +7,7 @@ from functools import cached_property
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at
 
 _INDEX = "call_index"
@@ -28,7 +29,7 @@ def callee_name(call: Operation) -> str:
 
 def enclosing_function(op: Operation) -> Operation | None:
     parent = op.parent_op()
-    while parent is not None and parent.name != "tt.func":
+    while parent is not None and not isinstance(parent, tt.FuncOp):
         parent = parent.parent_op()
     return parent
 
@@ -57,13 +58,13 @@ class _CallIndex:
     def __init__(self, module: Operation) -> None:
         self._module = module
         top = (op for region in module.regions for block in region.blocks for op in block.ops)
-        self.functions = {function_name(op): op for op in top if op.name == "tt.func"}
+        self.functions = {function_name(op): op for op in top if isinstance(op, tt.FuncOp)}
 
     @cached_property
     def calls(self) -> dict[str, list[Operation]]:
         found: dict[str, list[Operation]] = {}
         for op in self._module.walk():
-            if op.name == "tt.call":
+            if isinstance(op, tt.CallOp):
                 found.setdefault(callee_name(op), []).append(op)
         return found
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Operation
 
-from gfxlds.diagnostics import InputError
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.gfx1250.plan import Choice, PlanAttr
-from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.planning.selection.plan import Plan, Rejection
+from gfxlds.support.diagnostics import InputError
+from gfxlds.target.record import Direction
 
 ISSUES = "gfx1250.issues"
 """The choice for any op but a plain load or store, which names its own by its direction."""
@@ -18,6 +19,10 @@ OUTSTANDING = "gfx1250.outstanding"
 """A wait's count, in instructions."""
 NOT_ANALYSED = "gfx1250.not_analysed"
 """The reason why selection gave up on an op."""
+
+
+def attribute_for(direction: Direction) -> str:
+    return f"gfx1250.{direction}"
 
 
 def record(

@@ -21,7 +21,7 @@ from gfxlds.analysis.contiguity_rules import (
     pointee_bytes,
     power_dividing,
 )
-from gfxlds.dialects import tt
+from gfxlds.dialects import scf, tt
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout import gf2
 
@@ -47,7 +47,7 @@ def _with_hints(value: SSAValue, facts: Facts) -> Facts:
 
 def _is_induction_variable(value: SSAValue) -> bool:
     loop = value.block.parent_op() if isinstance(value, BlockArgument) else None
-    return loop is not None and loop.name == "scf.for" and value is loop.regions[0].block.args[0]
+    return isinstance(loop, scf.ForOp) and value is loop.regions[0].block.args[0]
 
 
 class Contiguity:

@@ -1,4 +1,4 @@
-"""What each copy, indexed access and 4-bit load asks for, as the records of `gfxlds.transfer`."""
+"""What each copy, indexed access and 4-bit load asks for, as plain records."""
 
 from __future__ import annotations
 
@@ -8,17 +8,19 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import choices
 from gfxlds.analysis.contiguity import Contiguity
-from gfxlds.analysis.routes import memdesc_of
+from gfxlds.analysis.contiguity_rules import integers
+from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import num_warps, tensor_layout
+from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
-from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.planning.selection.plan import Plan, Rejection
+from gfxlds.planning.transfer.indexed import IndexedPlan, plan_indexed
+from gfxlds.planning.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
+from gfxlds.planning.transfer.repack import plan_repack
+from gfxlds.planning.transfer.tdm import Rows, TdmCopy, TdmKind
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic
-from gfxlds.transfer.indexed import IndexedPlan, plan_indexed
-from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
-from gfxlds.transfer.repack import plan_repack
-from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
 
 TdmOp = (
     amdg.AsyncTDMCopyGlobalToLocalOp
@@ -33,13 +35,6 @@ BarrierOp = (
     amdg.InitBarrierOp | amdg.WaitBarrierOp | amdg.ArriveBarrierOp | amdg.AsyncCopyMbarrierArriveOp
 )
 WaitOp = ttg.AsyncWaitOp | amdg.AsyncWaitOp | amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp
-
-BARRIER_MNEMONICS: dict[type[Operation], str] = {
-    amdg.InitBarrierOp: "ds_store_b64",
-    amdg.WaitBarrierOp: "ds_load_b64",
-    amdg.ArriveBarrierOp: "ds_atomic_barrier_arrive_rtn_b64",
-    amdg.AsyncCopyMbarrierArriveOp: "ds_atomic_async_barrier_arrive_b64",
-}
 
 
 @dataclass(frozen=True)
@@ -87,33 +82,32 @@ def signalled_barrier(op: TdmOp) -> SSAValue | None:
     return None if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp) else op.barrier
 
 
-def async_sides(op: AsyncOp) -> tuple[SSAValue, SSAValue]:
-    """The pointers and the memdesc."""
-    return (op.src, op.result) if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) else (op.dst, op.src)
+def mask_of(op: Operation) -> SSAValue | None:
+    return getattr(op, "mask", None)
 
 
-def fill_value(op: AsyncOp) -> SSAValue | None:
+def fill_value(op: Operation) -> SSAValue | None:
     """What a load stores in place of the elements that its mask turns off."""
-    return op.other if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) else None
+    return getattr(op, "other", None)
 
 
-def async_copy(op: AsyncOp) -> AsyncCopy:
+def async_copy(op: Operation) -> AsyncCopy:
     """With no limit from the global side yet."""
-    pointers, memdesc = async_sides(op)
-    is_load = isinstance(op, ttg.AsyncCopyGlobalToLocalOp)
+    pointers, memdesc = sides_of(op)
+    is_load = effects_of(type(op))[0].kind == "write"
     return AsyncCopy(is_load, tensor_layout(pointers.type), memdesc_of(memdesc))
 
 
-def contiguity_of(op: AsyncOp, known: Contiguity) -> int:
+def contiguity_of(op: Operation, known: Contiguity) -> int:
     """The op's own hint, or what can be proved if that is more."""
-    pointers, memdesc = async_sides(op)
-    hint = max(op.contiguity.value.data if op.contiguity else 1, 1)
+    pointers, memdesc = sides_of(op)
+    hint = max([1, *integers(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
         return hint
-    return max(hint, known.run_elements(pointers, op.mask))
+    return max(hint, known.run_elements(pointers, mask_of(op)))
 
 
-def selected_async(op: AsyncOp, target: Target) -> AsyncPlan:
+def selected_async(op: Operation, target: Target) -> AsyncPlan:
     """The plan that selection recorded."""
     choice, copy = choices.recorded(op), async_copy(op)
     contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
@@ -134,12 +128,13 @@ def indexed_mnemonic(op: IndexedOp, target: Target) -> str:
     if isinstance(op, ttg.LocalAtomicScatterRMWOp):
         return atomic_mnemonic(op.keyword("atomic_rmw_op"), 8 * size, bool(op.result.uses))
     direction = "load" if isinstance(op, ttg.LocalGatherOp) else "store"
-    return next(each.mnemonic for each in target.plain(direction) if each.bytes == size)
+    return target.plain_of(direction, size).mnemonic
 
 
-def repack_plan(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan | Rejection:
-    return plan_repack(tensor_layout(op.result.type), memdesc_of(op.src), target)
+def repack_plan(op: Operation, target: Target) -> Plan | Rejection:
+    tensor, memdesc = sides_of(op)
+    return plan_repack(tensor_layout(tensor.type), memdesc_of(memdesc), target)
 
 
-def selected_repack(op: amdg.LocalLoadPackedTransposedOp, target: Target) -> Plan:
+def selected_repack(op: Operation, target: Target) -> Plan:
     return choices.restored(op, choices.recorded(op), repack_plan(op, target))

@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.integers import EVALUATED, constant_of, evaluate
+from gfxlds.dialects import arith, scf
 
 
 class FirstIteration:
@@ -33,7 +34,7 @@ class FirstIteration:
     def source(self, merged: SSAValue) -> SSAValue | None:
         """Which of the values that can flow into `merged` does so first."""
         sources = flow.sources(merged)
-        if isinstance(merged, OpResult) and merged.op.name == "arith.select":
+        if isinstance(merged, OpResult) and isinstance(merged.op, arith.SelectOp):
             return sources[0 if self.value(merged.op.operands[0]) else 1]
         return sources[0] if sources else None
 
@@ -43,11 +44,11 @@ def _definition(value: SSAValue) -> tuple[Sequence[SSAValue], Callable[..., int]
         op = value.op
         if op.name in EVALUATED:
             return op.operands, lambda *operands: evaluate(op, operands) or 0
-        if op.name == "arith.select":
+        if isinstance(op, arith.SelectOp):
             return op.operands, lambda condition, chosen, other: chosen if condition else other
     elif isinstance(value, BlockArgument) and value.index == 0:
         loop = value.block.parent_op()
-        if loop is not None and loop.name == "scf.for":
+        if isinstance(loop, scf.ForOp):
             return loop.operands[:1], int
     if sources := flow.sources(value):
         return sources[:1], int

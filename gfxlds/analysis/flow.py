@@ -9,6 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from gfxlds.analysis.calls import callee_of, calls_to
 from gfxlds.analysis.traversal import reachable_blocks
+from gfxlds.dialects import tt
 
 _EXITS = frozenset({"scf.yield", "ttg.warp_yield", "tt.return"})
 _CARRIERS = ("scf.", "cf.", "ttg.warp_", "tt.call", "tt.return", "arith.select", "ub.poison")
@@ -48,7 +49,7 @@ def is_function_argument(value: SSAValue) -> TypeGuard[BlockArgument]:
     if not isinstance(value, BlockArgument) or value.block.prev_block is not None:
         return False
     owner = value.block.parent_op()
-    return owner is not None and owner.name == "tt.func"
+    return isinstance(owner, tt.FuncOp)
 
 
 def _result_sources(op: Operation, index: int) -> Iterator[SSAValue]:

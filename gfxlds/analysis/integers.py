@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
+from gfxlds.dialects import arith
 from gfxlds.dialects.arith import CmpIOp
 from gfxlds.dialects.types import element_bits, element_of
 
@@ -102,7 +103,7 @@ def evaluate(op: Operation, operands: Sequence[int]) -> int | None:
 
 def constant_of(value: SSAValue) -> int | None:
     """The value of an integer `arith.constant`, with true as 1."""
-    if isinstance(value, OpResult) and value.op.name == "arith.constant":
+    if isinstance(value, OpResult) and isinstance(value.op, arith.ConstantOp):
         literal = value.op.get_attr_or_prop("value")
         if isinstance(literal, IntegerAttr):
             return abs(literal.value.data) if literal.type.bitwidth == 1 else literal.value.data

@@ -6,36 +6,42 @@ Calls and warp_specialize take LDS too, but by rules that need more than the op:
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds import scratch
-from gfxlds.dialects import amdg, tt, ttg
-from gfxlds.dialects.common import error_at, num_ctas, num_warps, tensor_layout
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of, tensor_layout
+from gfxlds.dialects.effects import ScratchRule, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.registers import Blocked
-from gfxlds.target import GFX1250
+from gfxlds.planning import scratch
 
 
 def scratch_bytes(op: Operation) -> int:
     """The scratch that Triton 3.9.0 gives an op: 0 for most."""
-    user = _USERS.get(type(op))
-    return user.size_bytes(op) if user else 0
+    rule = scratch_rule(type(op))
+    return _USERS[rule].size_bytes(op) if rule else 0
+
+
+@cache
+def scratch_rule(kind: type[Operation]) -> ScratchRule | None:
+    return next((effect.rule for effect in effects_of(kind) if effect.rule), None)
 
 
 def scratch_reason(op: Operation) -> str | None:
     """What an op's scratch holds, in a phrase; None if it has none."""
-    if not scratch_bytes(op):
+    if not (rule := scratch_rule(type(op))) or not scratch_bytes(op):
         return None
     if isinstance(op, ttg.ConvertLayoutOp):
         staging = conversion_of(op).staging
         if staging and staging.rounds > 1:
             return f"1/{staging.rounds} of the tensor at a time, on its way to the new layout"
-    return _USERS[type(op)].contents
+    return _USERS[rule].contents
 
 
 def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
@@ -55,17 +61,11 @@ def conversion_of(op: Operation) -> scratch.Conversion:
     source, result = op.operands[0], op.results[0]
     question = (_layout(op, source), _layout(op, result), element_bits(source.type))
     is_forced = "force_warp_shuffle" in op.properties
-    # Each pass asks; the answer stands until a rewrite changes the op.
-    asked, conversion = vars(op).get("conversion", (None, None))
-    if conversion is not None and asked == (question, is_forced):
-        return conversion
     try:
-        conversion = scratch.plan_conversion(*question, GFX1250, is_forced)
+        return scratch.plan_conversion(*question, target_of(op), is_forced)
     except LayoutError as error:
         fix = "drop force_warp_shuffle, so that it goes through LDS" if is_forced else None
         raise error_at(op, str(error), fix=fix) from None
-    vars(op)["conversion"] = ((question, is_forced), conversion)
-    return conversion
 
 
 def _layout(op: Operation, tensor: SSAValue) -> LinearLayout:
@@ -86,7 +86,9 @@ def _conversion_bytes(op: ttg.ConvertLayoutOp) -> int:
 
 def _reduction_bytes(op: tt.ReduceOp) -> int:
     widths = [element_bits(operand.type) for operand in op.operands]
-    return scratch.reduction_bytes(_layout(op, op.operands[0]), op.axis.value.data, widths, GFX1250)
+    return scratch.reduction_bytes(
+        _layout(op, op.operands[0]), op.axis.value.data, widths, target_of(op)
+    )
 
 
 def _scan_bytes(op: tt.ScanOp) -> int:
@@ -104,7 +106,7 @@ def _gather_bytes(op: tt.GatherOp) -> int:
 
 def _histogram_bytes(op: tt.HistogramOp) -> int:
     bins, bits = 1 << _layout(op, op.result).out_bits, element_bits(op.result.type)
-    return scratch.histogram_bytes(_layout(op, op.src), bins, bits, GFX1250)
+    return scratch.histogram_bytes(_layout(op, op.src), bins, bits, target_of(op))
 
 
 def _atomic_bytes(op: Operation) -> int:
@@ -124,7 +126,7 @@ def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
     if isinstance(result.type, TensorType):
         layout = _layout(op, result)
     else:  # Everyone holds a copy of a scalar.
-        counts = {"lane": GFX1250.lanes, "warp": num_warps(op), "block": num_ctas(op)}
+        counts = {"lane": target_of(op).lanes, "warp": num_warps(op), "block": num_ctas(op)}
         copies = tuple((level, (0,) * (count - 1).bit_length()) for level, count in counts.items())
         layout = LinearLayout(copies)
     return scratch.replicated_result_bytes(layout, element_bits(result.type), through_lds)
@@ -135,18 +137,14 @@ class _User(NamedTuple):
     contents: str
 
 
-_ATOMIC = _User(_atomic_bytes, "the atomic's result, for the other warps that hold copies of it")
-_USERS: dict[type[Operation], _User] = {
-    ttg.ConvertLayoutOp: _User(_conversion_bytes, "the whole tensor, on its way to the new layout"),
-    tt.ReduceOp: _User(_reduction_bytes, "the partial results of the warps that share the axis"),
-    tt.ScanOp: _User(_scan_bytes, "the total of each warp's run along the axis"),
-    tt.GatherOp: _User(_gather_bytes, "the whole source tensor, where any lane can index it"),
-    tt.HistogramOp: _User(_histogram_bytes, "the bin counters that all warps add to"),
-    tt.AtomicPollOp: _User(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
-    tt.AtomicLoadOp: _ATOMIC,
-    tt.AtomicRMWOp: _ATOMIC,
-    tt.AtomicCASOp: _ATOMIC,
-    ttg.LocalAtomicScatterRMWOp: _ATOMIC,
-    amdg.BufferAtomicRMWOp: _ATOMIC,
-    amdg.BufferAtomicCASOp: _ATOMIC,
+_USERS: dict[ScratchRule, _User] = {
+    "conversion": _User(_conversion_bytes, "the whole tensor, on its way to the new layout"),
+    "reduction": _User(_reduction_bytes, "the partial results of the warps that share the axis"),
+    "scan": _User(_scan_bytes, "the total of each warp's run along the axis"),
+    "gather": _User(_gather_bytes, "the whole source tensor, where any lane can index it"),
+    "histogram": _User(_histogram_bytes, "the bin counters that all warps add to"),
+    "poll": _User(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
+    "atomic": _User(
+        _atomic_bytes, "the atomic's result, for the other warps that hold copies of it"
+    ),
 }

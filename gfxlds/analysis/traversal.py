@@ -25,6 +25,20 @@ def ops_in(parent: Operation) -> list[Operation]:
     return found
 
 
+def ops_in_order(parent: Operation) -> list[Operation]:
+    """As `ops_in`, but in the order of the text."""
+    found: list[Operation] = []
+    for region in parent.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                found.append(op)
+                if op.regions:
+                    found += ops_in_order(op)
+                op = op.next_op
+    return found
+
+
 def reachable_blocks(region: Region) -> list[Block]:
     """Breadth first from the entry, so each block follows those that dominate it."""
     reached = list(islice(region.blocks, 1))

@@ -13,6 +13,7 @@ from itertools import count as serial_numbers
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from gfxlds.analysis.loops import constant_trips
+from gfxlds.dialects import scf, tt
 
 Counts = Mapping[Operation, int]
 """The instructions that each copy adds to the counter."""
@@ -54,13 +55,13 @@ def after_last(
 
 
 def _has_control_flow(op: Operation) -> bool:
-    return bool(op.regions) and op.name != "tt.reduce"
+    return bool(op.regions) and not isinstance(op, tt.ReduceOp)
 
 
 def _before(block: Block, op: Operation | None) -> list[_Point] | None:
     """The points from which control reaches this one. None where Triton gives up."""
     owner = op or block.parent_op()
-    if owner is None or owner.parent is None or owner.name == "tt.func":
+    if owner is None or owner.parent is None or isinstance(owner, tt.FuncOp):
         return []
     if any(len(region.blocks) > 1 for region in owner.regions):
         return None
@@ -106,7 +107,7 @@ def _token_sources(
     passed = 0
     while user.parent is not home:
         outer = user.parent_op()
-        if outer is None or user.parent is None or outer.name == "tt.func":
+        if outer is None or user.parent is None or isinstance(outer, tt.FuncOp):
             yield None, None, user
             return
         passed, user = passed + _between(user.parent.first_op, user, counts), outer
@@ -115,7 +116,7 @@ def _token_sources(
         return
     assert isinstance(token, BlockArgument)
     loop, end = token.block.parent_op(), token.block.last_op
-    if loop is None or end is None or loop.name != "scf.for":
+    if loop is None or end is None or not isinstance(loop, scf.ForOp):
         yield None, None, user
         return
     passed += _between(token.block.first_op, user, counts)
@@ -127,10 +128,10 @@ def _between(op: Operation | None, stop: Operation | None, counts: Counts) -> in
     """The fewest instructions from `op` up to `stop`."""
     total = 0
     while op is not None and op is not stop:
-        if op.name == "scf.if":
+        if isinstance(op, scf.IfOp):
             arms = (region.first_block for region in op.regions)
             total += min(_between(arm.first_op, None, counts) if arm else 0 for arm in arms)
-        elif op.name == "scf.for":
+        elif isinstance(op, scf.ForOp):
             total += (constant_trips(op) or 0) * _between(
                 op.regions[0].block.first_op, None, counts
             )

@@ -11,10 +11,11 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.integers import constant_of
-from gfxlds.analysis.routes import Route, memdesc_of, search_routes
+from gfxlds.analysis.points_to import Route, memdesc_of, search_routes
+from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at, tensor_layout
+from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType
@@ -22,12 +23,11 @@ from gfxlds.layout.shared import Partitioned
 
 MAX_CASES = 4096
 """The most places that a proof tries for one memdesc, and so the most that a ring can cost."""
-_ACCESSES = ("ttg.local_", "ttg.async_copy", "ttg.convert_layout", "amdg.")
 
 
 def require_few_buffers(ops: Iterable[Operation]) -> None:
     """Triton's way to place them takes quadratic time."""
-    allocs = [op for op in ops if op.name == "ttg.local_alloc"]
+    allocs = [op for op in ops if isinstance(op, ttg.LocalAllocOp)]
     if excess := allocs[WorkLimit.BUFFERS.most :]:
         raise error_at(excess[0], WorkLimit.BUFFERS.refusal, "limit-exceeded")
 
@@ -53,14 +53,16 @@ def require_bounded_work(ops: Iterable[Operation]) -> None:
 
 
 def _is_access(op: Operation) -> bool:
-    if op.name == "ttg.local_dealloc" or not op.operands:
-        return False
-    return op.name.startswith(_ACCESSES) and not is_view(op)
+    """Of scratch, only a conversion's is compiled."""
+    mechanism = mechanism_of(op)
+    if mechanism is Mechanism.SCRATCH:
+        return isinstance(op, ttg.ConvertLayoutOp)
+    return mechanism is not None and bool(op.operands)
 
 
 def _tdm_groups(op: Operation) -> int:
     """TDM fills each group of a partitioned buffer with instructions of its own."""
-    if not op.name.startswith("amdg.async_tdm"):
+    if mechanism_of(op) is not Mechanism.TDM:
         return 1
     memdescs = (memdesc_of(value) for value in op.operands if isinstance(value.type, MemDescType))
     encodings = (memdesc.encoding for memdesc in memdescs)
@@ -87,7 +89,7 @@ def _places(route: Route) -> int:
     rings = [
         memdesc_of(op.operands[0]).shape[0]
         for op in route.views
-        if op.name == "ttg.memdesc_index" and constant_of(op.operands[1]) is None
+        if isinstance(op, ttg.MemDescIndexOp) and constant_of(op.operands[1]) is None
     ]
     root = memdesc_of(route.root)
     corners = prod(root.tile_shape) // prod(root.shape[-root.encoding.rank :])

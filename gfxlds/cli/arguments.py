@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
-from gfxlds.codes import FINDINGS
-from gfxlds.diagnostics import Severity
-from gfxlds.escapes import printable
+from gfxlds.support.codes import FINDINGS
+from gfxlds.support.diagnostics import Severity
+from gfxlds.support.escapes import printable
 
 _ABOUT = """\
 Compile the LDS path of a Triton or Gluon kernel for AMD MI450 (gfx1250), with

@@ -12,12 +12,12 @@ from gfxlds import api
 from gfxlds.cli import output
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
-from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.passes.pipeline import deciding_passes
-from gfxlds.plain import plain
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.plain import plain
 
 if TYPE_CHECKING:
-    from gfxlds.report.records import Report
+    from gfxlds.report.build import Report
 
 _T = TypeVar("_T")
 
@@ -25,11 +25,11 @@ _T = TypeVar("_T")
 def report(options: Namespace) -> int:
     if is_batch(options):
         return _report_each(options)
-    from gfxlds.terminal.report import report_page
+    from gfxlds.report.terminal.report import report_page
 
     found = _analyze(load_one(options), options)
     if options.html is not None:
-        from gfxlds.html import render
+        from gfxlds.report.html import render
 
         output.write_output(options.html, render(found))
     has_page = not options.json and (options.html, options.output) != ("-", "-")
@@ -41,7 +41,7 @@ def report(options: Namespace) -> int:
 
 
 def explain(options: Namespace) -> int:
-    from gfxlds.terminal.explanation import explanation_page
+    from gfxlds.advice.explanation.text import explanation_page
 
     found = api.explain(load_one(options), options.line, **_modes(options))
     if options.json:
@@ -52,7 +52,7 @@ def explain(options: Namespace) -> int:
 
 
 def tune(options: Namespace) -> int:
-    from gfxlds.terminal.tuning import tuning_page
+    from gfxlds.advice.tuning.text import tuning_page
 
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
@@ -72,8 +72,8 @@ def tune(options: Namespace) -> int:
 
 
 def diff(options: Namespace) -> int:
-    from gfxlds.report.diff import diff_reports
-    from gfxlds.terminal.diff import diff_page
+    from gfxlds.report.compare import diff_reports
+    from gfxlds.report.terminal.diff import diff_page
 
     input_files(options)  # refuses an output that is one of them
     dumps = [load(only_file(name), options) for name in options.files]
@@ -110,7 +110,7 @@ def verify(options: Namespace) -> int:
 
 
 def asm(options: Namespace) -> int:
-    from gfxlds.assembly import listing
+    from gfxlds.execution.assembly import listing
 
     module, found = api.through(load_one(options), deciding_passes(**_modes(options)))
     listed = listing(module)
@@ -130,7 +130,7 @@ COMMANDS = {each.__name__: each for each in (report, explain, tune, diff, verify
 
 
 def _report_each(options: Namespace) -> int:
-    from gfxlds.terminal.summary import summary_page, summary_row
+    from gfxlds.report.terminal.summary import summary_page, summary_row
 
     if options.html is not None:
         raise _misuse(options.html, "--html shows one kernel", "pass one .ttgir file")

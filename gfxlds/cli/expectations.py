@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gfxlds.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 _COMMENT = re.compile(
     r"expected-(error|warning|remark|note)(-re)? *(?:@([+-][0-9]{1,9}|above|below|unknown))? *"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gfxlds.api import Dump
 from gfxlds.cli import output
-from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.dialects.limits import Limit
-from gfxlds.syntax import read_source
+from gfxlds.dialects.syntax import read_source
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 
 def input_files(options: Namespace) -> list[str]:
@@ -45,7 +45,7 @@ def load_one(options: Namespace) -> Dump:
 def load(file: str, options: Namespace) -> Dump:
     if not options.kernel and options.command != "dump":
         return Dump(*read_input(file), dict(options.set))
-    from gfxlds.interop.scripts import dump_script
+    from gfxlds.api.interop.scripts import dump_script
 
     text, printed = dump_script(file, options.kernel, dict(options.arg))
     if printed:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from gfxlds.cli import output
 from gfxlds.cli.expectations import mismatches
-from gfxlds.diagnostics import InputError, collecting
+from gfxlds.support.diagnostics import InputError, collecting
 
 _SEPARATOR = "// -----"
 _SEPARATOR_LINE = re.compile(rf"^[ \t]*+{_SEPARATOR}+[ \t\r]*+$", re.MULTILINE)
@@ -79,9 +79,9 @@ class _Driver:
 
     def _compile(self, text: str) -> str:
         from gfxlds.dialects import context
+        from gfxlds.dialects.syntax import parse_module, print_module
+        from gfxlds.dialects.syntax.source import bare_text
         from gfxlds.dialects.verification import verify_module
-        from gfxlds.syntax import parse_module, print_module
-        from gfxlds.syntax.source import bare_text
 
         options = self._options
         if options.split_input_file and not bare_text(text, self._filename).strip():

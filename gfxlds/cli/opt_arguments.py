@@ -12,8 +12,8 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 
 from gfxlds import __version__
-from gfxlds.escapes import printable
 from gfxlds.passes.pipeline import PASSES, PIPELINES
+from gfxlds.support.escapes import printable
 
 _SWITCHES = {
     ("--split-input-file",): "treat the parts between `// -----` lines as separate files",

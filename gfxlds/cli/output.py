@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gfxlds.diagnostics import Diagnostic, GfxldsError, InputError, Position
-from gfxlds.escapes import printable
+from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
+from gfxlds.support.escapes import printable
 
 FINE, FINDING, BAD_INPUT = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any, TextIO
 
 from gfxlds.cli import output
-from gfxlds.diagnostics import Diagnostic
-from gfxlds.progress import progress_bar
-from gfxlds.terminal.page import DEFAULT_WIDTH, Page
+from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.progress import progress_bar
 
 _WIDTHS = range(60, 120 + 1)
 """Longer lines are hard to read, and tables cannot fold into shorter ones."""

@@ -14,19 +14,21 @@ from xdsl.dialects.builtin import (
     FusedLoc,
     IntegerAttr,
     NameLoc,
+    StringAttr,
     TensorType,
     UnitAttr,
 )
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 
-from gfxlds.diagnostics import Diagnostic, InputError, Position
 from gfxlds.dialects.attributes import OpaqueAttr
 from gfxlds.dialects.definition import Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.kinds import ANY, instance
 from gfxlds.dialects.properties import STRING, Integers
 from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.target import DEFAULT_TARGET, TARGETS, Target
 
 DEFAULT_WARPS = 4
 """Triton's default, for a module that neither states a count nor has an encoding to tell it."""
@@ -145,6 +147,13 @@ def num_warps(op: Operation) -> int:
 def num_ctas(op: Operation) -> int:
     """The workgroups in a cluster."""
     return _stated(cast(Operation, op.get_toplevel_object()), "ttg.num-ctas", 1)
+
+
+def target_of(op: Operation) -> Target:
+    """The chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
+    named = cast(Operation, op.get_toplevel_object()).attributes.get("ttg.target")
+    parts = named.data.split(":") if isinstance(named, StringAttr) else ()
+    return next((TARGETS[part] for part in parts if part in TARGETS), DEFAULT_TARGET)
 
 
 def _stated(op: Operation, name: str, default: int) -> int:

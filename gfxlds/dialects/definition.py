@@ -1,6 +1,6 @@
 """How ops are defined: IRDL fields of a `Kind`, one line of syntax, and a `check` for the rest.
 
-A syntax line reads as the op's text does, and `gfxlds.syntax.formats` describes its notation.
+A syntax line reads as the op's text does, and `syntax.formats` describes its notation.
 The ops are ordinary IRDL ops, but verify themselves: IRDL's verifier takes five times as long,
 and its messages speak of constraints rather than of the kernel.
 """

@@ -9,13 +9,20 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType, i32
 from xdsl.ir import Attribute, Operation
 
 from gfxlds.dialects.attributes import integer_attr
-from gfxlds.dialects.common import error_at
+from gfxlds.dialects.common import error_at, target_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import gf2
-from gfxlds.layout.registers import Blocked, DotOperand, Linear, RegisterEncoding, Slice, Wmma
-from gfxlds.target import GFX1250
+from gfxlds.layout.registers import (
+    WMMA_LANES,
+    Blocked,
+    DotOperand,
+    Linear,
+    RegisterEncoding,
+    Slice,
+    Wmma,
+)
 
 _COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
 
@@ -36,7 +43,7 @@ def launch_of(encoding: RegisterEncoding) -> Launch:
                 1 << len(encoding.lane), 1 << len(encoding.warp), 1 << len(encoding.block)
             )
         case Wmma():
-            return Launch(GFX1250.lanes, 1 << len(encoding.warp), 1 << len(encoding.cga))
+            return Launch(WMMA_LANES, 1 << len(encoding.warp), 1 << len(encoding.cga))
         case Slice() | DotOperand():
             return launch_of(encoding.parent)
 
@@ -57,11 +64,11 @@ def misfit(type: Attribute, launch: Launch) -> str | None:
 
 def verify_counts(op: Operation) -> None:
     """The counts that a module or a function states, if any, are ones that can be launched."""
-    lanes = op.attributes.get("ttg.threads-per-warp")
+    lanes, target = op.attributes.get("ttg.threads-per-warp"), target_of(op)
     if lanes is not None and not (
-        isinstance(lanes, IntegerAttr) and lanes.value.data == GFX1250.lanes
+        isinstance(lanes, IntegerAttr) and lanes.value.data == target.lanes
     ):
-        raise error_at(op, f"ttg.threads-per-warp must be {GFX1250.lanes}, not {lanes}")
+        raise error_at(op, f"ttg.threads-per-warp must be {target.lanes}, not {lanes}")
     for name, limit in _COUNTS.items():
         if (count := op.attributes.get(name)) is None:
             continue

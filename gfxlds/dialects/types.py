@@ -27,6 +27,7 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.layout import tiling
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.support.phrases import shape_text
 
 NO_ENCODING = NoneAttr()
 _POINTER_BITS = 64
@@ -252,10 +253,6 @@ def is_element(type: Attribute) -> bool:
 def signless(type: Attribute) -> Attribute:
     """Descriptors alone tell signed from unsigned integers."""
     return IntegerType(type.bitwidth) if isinstance(type, IntegerType) else type
-
-
-def shape_text(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))
 
 
 def _require_element(type: Attribute, role: str) -> None:

@@ -9,14 +9,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps
+from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps, target_of
 from gfxlds.dialects.definition import types_text
 from gfxlds.dialects.dominance import Dominators
 from gfxlds.dialects.launch import Launch, misfit, verify_counts
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.tt import CallOp, FuncOp
 from gfxlds.layout.linear import LayoutError
-from gfxlds.target import GFX1250
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -32,7 +31,7 @@ def verify_module(module: ModuleOp) -> None:
             raise error_at(op, f"{name_of(op)} cannot stand outside a function", fix=fix)
         verify_counts(op)
         calls[op] = _FunctionVerifier().verify(
-            op, Launch(GFX1250.lanes, num_warps(op), num_ctas(op))
+            op, Launch(target_of(module).lanes, num_warps(op), num_ctas(op))
         )
         if functions.setdefault(op.sym_name.data, op) is not op:
             raise error_at(op, f"the function @{op.sym_name.data} is defined twice")

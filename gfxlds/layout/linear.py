@@ -61,16 +61,6 @@ class LinearLayout:
     """Each output's name and its width in bits."""
 
     @staticmethod
-    def from_bases(
-        bases: Mapping[str, Iterable[Sequence[int]]], out_sizes: Mapping[str, int]
-    ) -> LinearLayout:
-        """A layout from one coordinate per output for each basis, as TTGIR writes them."""
-        outs = tuple((name, _bits(size)) for name, size in out_sizes.items())
-        return LinearLayout(
-            tuple((name, tuple(_pack(b, outs) for b in rows)) for name, rows in bases.items()), outs
-        )
-
-    @staticmethod
     def identity(size: int, in_dim: str, out_dim: str) -> LinearLayout:
         """x -> x, for x below `size`."""
         return LinearLayout(((in_dim, gf2.units(_bits(size))),), ((out_dim, _bits(size)),))

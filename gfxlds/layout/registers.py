@@ -14,6 +14,7 @@ from gfxlds.layout.tiling import Tile, bases_text, cga_text
 
 _HARDWARE = ("register", "lane", "warp")
 _WMMA_EDGE = 16
+WMMA_LANES = 32
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,14 @@ class View:
     origin: int = 0
     """The place of a subslice's first element, which XORs into every other place."""
 
+    @staticmethod
+    def apart(count: int, size_bytes: int, partition_bytes: int, start_bytes: int = 0) -> View:
+        """`count` buffers of this size, no two of which share a physical partition."""
+        stride = (
+            -(-(start_bytes % partition_bytes + size_bytes) // partition_bytes) * partition_bytes
+        )
+        return View(tuple(start_bytes + index * stride for index in range(count)))
+
     def advanced(self, ring: MemDesc, slots: int) -> View:
         step = ring.byte_offset(slots * ring.slot_elements)
         return View(tuple([base + step for base in self.bases_bytes]), self.origin)

@@ -13,9 +13,9 @@ from gfxlds.analysis.frames.buffers import OwnedBuffer, find_buffers
 from gfxlds.analysis.frames.findings import findings, headroom
 from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
 from gfxlds.analysis.workload import require_few_buffers
-from gfxlds.diagnostics import emit
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.requirements import admit
+from gfxlds.support.diagnostics import emit
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class AllocateLds(ModulePass):
     """Search for a tighter placement than Triton's."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        require_few_buffers(admit(op))
+        require_few_buffers(admit(op).ops)
         found = find_buffers(op)
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton

@@ -18,7 +18,7 @@ class LowerToGfx1250(ModulePass):
     name = "lower-to-gfx1250"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        from gfxlds.lowering import lower_module
+        from gfxlds.passes.lowering import lower_module
 
-        require_sound_offsets(op, admit(op))
+        require_sound_offsets(admit(op))
         lower_module(op)

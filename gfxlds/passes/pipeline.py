@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from gfxlds.diagnostics import Diagnostic, collecting
 from gfxlds.dialects import context
 from gfxlds.passes.allocate_lds import AllocateLds
+from gfxlds.passes.check_lds import CheckLds
 from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
 from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
+from gfxlds.support.diagnostics import Diagnostic, collecting
 
 
 def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> list[ModulePass]:
@@ -32,5 +33,9 @@ def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> list[Diagnosti
     return found
 
 
-PASSES: dict[str, type[ModulePass]] = {each.name: type(each) for each in all_passes()}
-PIPELINES: dict[str, tuple[str, ...]] = {"gfx1250-pipeline": tuple(PASSES)}
+PASSES: dict[str, type[ModulePass]] = {
+    each.name: type(each) for each in (*all_passes(), CheckLds())
+}
+PIPELINES: dict[str, tuple[str, ...]] = {
+    "gfx1250-pipeline": tuple(each.name for each in all_passes())
+}

@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.calls import forget_calls
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.scratch import scratch_bytes
-from gfxlds.analysis.traversal import ops_in
+from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.ttg import LocalAllocOp
 
 
-def admit(module: ModuleOp) -> list[Operation]:
-    """Start a pass, and give the module's ops. Lowered code would seem to use no LDS."""
+def admit(module: ModuleOp) -> LdsKernel:
+    """Start a pass. Lowered code would seem to use no LDS."""
     forget_calls(module)
-    ops = ops_in(module)
-    for op in ops:
+    kernel = LdsKernel(module)
+    for op in kernel.ops:
         if op.name.startswith("gfx1250."):
             message = f"this module is lowered already: {op.name} is not TTGIR"
             raise error_at(op, message, "wrong-file", "pass the TTGIR that it was compiled from")
-    return ops
+    return kernel
 
 
-def require_sound_offsets(module: ModuleOp, ops: Iterable[Operation]) -> None:
+def require_sound_offsets(kernel: LdsKernel) -> None:
     """If the module is allocated, each buffer has its offsets, and they lie inside the total."""
+    module = kernel.module
     is_allocated = offsets.TOTAL in module.attributes
     total_bytes = offsets.lds_bytes_of(module) if is_allocated else None
-    for op in ops:
+    for op in kernel.ops:
         if isinstance(op, LocalAllocOp):
             needed = op.result.type.memdesc.partitions
         elif offsets.OFFSET in op.attributes or (
-            op.name == "ttg.convert_layout" and scratch_bytes(op)
+            isinstance(op, ttg.ConvertLayoutOp) and scratch_bytes(op)
         ):
             needed = 1
         else:

@@ -2,67 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import access_findings, choices, copies, waits
 from gfxlds.analysis.contiguity import Contiguity
-from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.analysis.routes import memdesc_of, pointees_of
-from gfxlds.diagnostics import Diagnostic, emit
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.points_to import locations_of, memdesc_of
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
+from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
 from gfxlds.layout.linear import LayoutError
-from gfxlds.selection.plan import Rejection
-from gfxlds.target import Target
-from gfxlds.transfer import tdm_checks
-from gfxlds.transfer.indexed import indexed_problems
-from gfxlds.transfer.lanes import async_problems, plan_async
-from gfxlds.transfer.problem import Problem, first_error
-from gfxlds.transfer.tdm import plan_tdm, split_as_triton
+from gfxlds.planning.selection.plan import Rejection
+from gfxlds.planning.transfer import tdm_checks
+from gfxlds.planning.transfer.finding import Finding, first_error
+from gfxlds.planning.transfer.indexed import indexed_problems
+from gfxlds.planning.transfer.lanes import async_problems, plan_async
+from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
+from gfxlds.support.diagnostics import Diagnostic, emit
 
 
-def select_copies(ops: Iterable[Operation], first: FirstIteration, target: Target) -> None:
+def select_copies(kernel: LdsKernel) -> None:
     """Record what each op becomes, and emit what is wrong with it."""
-    selector = _Selector(first, target)
-    pending: list[copies.WaitOp] = []
-    for op in ops:
-        if isinstance(op, copies.WaitOp):
-            pending.append(op)
-        elif op.name in _NAMES:
+    selector = _Selector(kernel)
+    for op in kernel.lds_ops:
+        if mechanism_of(op) in selector.rules:
             selector.select(op)
     # A wait in a loop counts copies that come after it in the text.
-    for wait in pending:
-        selector.count(wait)
-
-
-_NAMES = frozenset(
-    kind.name
-    for kind in (
-        *(copies.TdmOp | copies.AsyncOp | copies.IndexedOp | copies.BarrierOp).__args__,
-        amdg.LocalLoadPackedTransposedOp,
-        amdg.BufferLoadToLocalOp,
-    )
-)
+    for op in kernel.lds_ops:
+        if isinstance(op, copies.WaitOp):
+            selector.count(op)
 
 
 class _Selector:
-    def __init__(self, first: FirstIteration, target: Target) -> None:
-        self.first, self.target, self.contiguity = first, target, Contiguity()
+    def __init__(self, kernel: LdsKernel) -> None:
+        self.kernel, self.target, self.contiguity = kernel, kernel.target, Contiguity()
         self.tensor_counts: dict[Operation, int] = {}
         self.async_counts: dict[Operation, int] = {}
+        self.rules: dict[Mechanism | None, Callable[[Any], Iterable[Finding]]] = {
+            Mechanism.TDM: self._tdm,
+            Mechanism.ASYNC: self._async,
+            Mechanism.INDEXED: self._indexed,
+            Mechanism.PACKED: self._repack,
+            Mechanism.MBARRIER: self._mbarrier,
+        }
 
     def select(self, op: Operation) -> None:
         for stale in (choices.NOT_ANALYSED, choices.ISSUES):
             op.attributes.pop(stale, None)
         try:
-            problems = list(dict.fromkeys(self._choose(op)))
+            problems = list(dict.fromkeys(self.rules[mechanism_of(op)](op)))
         except LayoutError as error:
             op.attributes[choices.NOT_ANALYSED] = StringAttr(str(error))
             emit(access_findings.unreachable(op, error))
@@ -72,29 +68,16 @@ class _Selector:
         for each in problems:
             emit(Diagnostic(each.severity, each.code, each.message, position_of(op), each.fix))
 
-    def _choose(self, op: Operation) -> Iterator[Problem]:
-        if isinstance(op, copies.TdmOp):
-            yield from self._tdm(op)
-        elif isinstance(op, copies.AsyncOp):
-            yield from self._async(op)
-        elif isinstance(op, copies.IndexedOp):
-            yield from self._indexed(op)
-        elif isinstance(op, amdg.LocalLoadPackedTransposedOp):
-            yield from self._repack(op)
-        elif isinstance(op, copies.BarrierOp):
-            choices.record(op, 1, copies.BARRIER_MNEMONICS[type(op)])
-            if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
-                message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
-                yield Problem(
-                    "barrier-count", message, "let each thread arrive with a smaller count"
-                )
-        else:
-            message = f"{self.target.name} has no buffer load to LDS"
-            yield Problem("unsupported-op", message, "use async_copy.global_to_shared, or TDM")
+    def _mbarrier(self, op: Operation) -> Iterator[Finding]:
+        (event,) = self.kernel.events_of(op)
+        choices.record(op, 1, dict(self.target.mbarrier_mnemonics)[event.kind])
+        if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
+            message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
+            yield Finding("barrier-count", message, "let each thread arrive with a smaller count")
 
-    def _tdm(self, op: copies.TdmOp) -> list[Problem]:
+    def _tdm(self, op: copies.TdmOp) -> list[Finding]:
         members = copies.tdm_members(op)
-        problems: list[Problem] = []
+        problems: list[Finding] = []
         for member in members:
             copy, described = member.copy, member.descriptor.type.encoding
             is_offset = copy.memdesc.is_subslice and self._may_be_offset(member.memdesc)
@@ -105,7 +88,7 @@ class _Selector:
             problems += tdm_checks.fusion_problems([member.copy for member in members])
             if len({member.memdesc for member in members}) < len(members):
                 message = "two of these fused copies write one buffer, in no fixed order"
-                problems.append(Problem("tdm-fusion", message, "give each its own", "warning"))
+                problems.append(Finding("tdm-fusion", message, "give each its own", "warning"))
         if first_error(problems):
             count = split_as_triton(members[0].copy).count
         else:
@@ -119,10 +102,13 @@ class _Selector:
 
     def _may_be_offset(self, memdesc: SSAValue) -> bool:
         """A subslice that comes from outside the module may be any."""
-        pointees = pointees_of(memdesc, self.first)
-        return any(each.view.origin or not each.allocation for each in pointees)
+        locations = locations_of(memdesc, self.kernel.first)
+        return any(each.view.origin or not each.allocation for each in locations)
 
-    def _async(self, op: copies.AsyncOp) -> Sequence[Problem]:
+    def _async(self, op: Operation) -> Sequence[Finding]:
+        if isinstance(op, amdg.BufferLoadToLocalOp):
+            message = f"{self.target.name} has no buffer load to LDS"
+            return [Finding("unsupported-op", message, "use async_copy.global_to_shared, or TDM")]
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
         problems = async_problems(copy, self.target)
         if not first_error(problems):
@@ -132,14 +118,14 @@ class _Selector:
             self.async_counts[op] = 0 if copy.idle_bits("warp") else chosen.count
         return problems
 
-    def _indexed(self, op: copies.IndexedOp) -> Iterator[Problem]:
+    def _indexed(self, op: copies.IndexedOp) -> Iterator[Finding]:
         choices.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
         return indexed_problems(memdesc_of(op.operands[0]))
 
-    def _repack(self, op: amdg.LocalLoadPackedTransposedOp) -> Iterator[Problem]:
+    def _repack(self, op: Operation) -> Iterator[Finding]:
         plan = copies.repack_plan(op, self.target)
         if isinstance(plan, Rejection):
-            yield Problem(
+            yield Finding(
                 "fp4-repack-layout",
                 f"only {plan.mnemonic} can repack 4-bit numbers, and {plan.reason}",
                 "make the packed dimension contiguous in LDS, 8 bytes at a time, "
@@ -147,7 +133,7 @@ class _Selector:
             )
             return
         choices.record(op, plan.count, plan.instruction.mnemonic, plan)
-        views = [pointee.view for pointee in pointees_of(op.src, self.first)]
+        views = [location.view for location in self.kernel.events_of(op)[0].locations]
         for diagnostic in access_findings.of_plan(op, plan, views):
             emit(diagnostic)
 
@@ -165,13 +151,9 @@ class _Selector:
                 counts, is_unit = self.tensor_counts, self.tensor_counts.__contains__
                 units = wait.num.value.data
             case ttg.AsyncWaitOp():
-                counts, is_unit = self.async_counts, _is_commit
+                counts, is_unit = self.async_counts, lambda op: type(op) is ttg.AsyncCommitGroupOp
                 # The oldest group that may be pending began at the commit before its own.
                 units = wait.num.value.data + 1
         if wait.operands:
             return waits.after_tokens(wait, tuple(wait.operands), counts)
         return waits.after_last(wait, units, counts, is_unit, self.target.max_wait_count)
-
-
-def _is_commit(op: Operation) -> bool:
-    return op.name == "ttg.async_commit_group"

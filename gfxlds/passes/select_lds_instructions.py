@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,18 +10,20 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from gfxlds.analysis import access_findings
-from gfxlds.analysis.accesses import ACCESS_OPS, accesses_of
+from gfxlds.analysis import access_findings, choices
 from gfxlds.analysis.choices import NOT_ANALYSED
-from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.events import LdsEvent
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.workload import require_bounded_work
-from gfxlds.diagnostics import emit
-from gfxlds.dialects import tt
+from gfxlds.dialects import ttg
+from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.layout.linear import LayoutError
+from gfxlds.layout.view import View
 from gfxlds.passes.requirements import admit, require_sound_offsets
 from gfxlds.passes.select_copies import select_copies
-from gfxlds.selection.triton import select, select_plain
-from gfxlds.target import GFX1250
+from gfxlds.planning.selection.plan import Plan
+from gfxlds.planning.selection.triton import select, select_plain
+from gfxlds.support.diagnostics import emit
 
 
 @dataclass(frozen=True)
@@ -35,38 +38,34 @@ class SelectLdsInstructions(ModulePass):
     """Choose by modelled cycles among all legal plans, and never a misaligned transposed load."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        first, ops = FirstIteration(), admit(op)
-        require_sound_offsets(op, ops)
-        require_bounded_work(ops)
-        for each in ops:
-            if each.name in ACCESS_OPS:
-                self._select(each, first)
-            elif each.name == "ttg.memdesc_index":
-                for diagnostic in access_findings.of_slot(each):
-                    emit(diagnostic)
-            elif isinstance(each, tt.ReduceOp | tt.ScanOp):
-                for diagnostic in access_findings.of_collective(each):
-                    emit(diagnostic)
-        select_copies(ops, first, GFX1250)
+        kernel = admit(op)
+        require_sound_offsets(kernel)
+        require_bounded_work(kernel.ops)
+        for each in kernel.ops:
+            if mechanism_of(each) is Mechanism.DS or type(each) is ttg.ConvertLayoutOp:
+                self._select(each, kernel)
+            for diagnostic in access_findings.of_op(each):
+                emit(diagnostic)
+        select_copies(kernel)
 
-    def _select(self, op: Operation, first: FirstIteration) -> None:
+    def _select(self, op: Operation, kernel: LdsKernel) -> None:
         op.attributes.pop(NOT_ANALYSED, None)
         try:
-            for each in accesses_of(op):
-                views = [pointee.view for pointee in each.pointees(first)]
-                if self.optimize:
-                    from gfxlds.selection.optimize import select_best
-
-                    plan = select_best(each.access, views, GFX1250, self.transposed_loads)
-                elif each.staging:
-                    plan = select_plain(each.access, GFX1250)
-                else:
-                    plan = select(each.access, GFX1250, self.transposed_loads)
-                each.record(plan)
+            for event in kernel.events_of(op):
+                views = [location.view for location in event.locations]
+                plan, name = self._plan(event, views), choices.attribute_for(event.direction)
+                choices.record(op, plan.count, plan.instruction.mnemonic, plan, name)
                 for diagnostic in access_findings.of_plan(op, plan, views):
                     emit(diagnostic)
         except LayoutError as error:
             op.attributes[NOT_ANALYSED] = StringAttr(str(error))
             emit(access_findings.unreachable(op, error))
-        for diagnostic in access_findings.of_op(op):
-            emit(diagnostic)
+
+    def _plan(self, event: LdsEvent, views: Sequence[View]) -> Plan:
+        if self.optimize:
+            from gfxlds.planning.selection.optimize import select_best
+
+            return select_best(event.access, views, event.target, self.transposed_loads)
+        if event.staging:
+            return select_plain(event.access, event.target)
+        return select(event.access, event.target, self.transposed_loads)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import zip_longest
 from typing import Any, Generic, TypeVar
 
-from gfxlds.diagnostics import Diagnostic
-from gfxlds.plain import plain
 from gfxlds.report.lds_map import MapBuffer
-from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, Report
+from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, ReportData
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.plain import plain
 
 _Row = TypeVar("_Row", AccessRow, MapBuffer)
 
@@ -26,11 +23,11 @@ class Pair(Generic[_Row]):
 
 
 @dataclass(frozen=True)
-class Diff:
+class DiffData:
     """Rows are matched by op, variable and order, since an edit moves their lines."""
 
-    before: Report
-    after: Report
+    before: ReportData
+    after: ReportData
     buffers: tuple[Pair[MapBuffer], ...]
     accesses: tuple[Pair[AccessRow], ...]
     fixed: tuple[Diagnostic, ...]
@@ -61,27 +58,8 @@ class Diff:
             "introduced": plain(self.introduced),
         }
 
-    def __str__(self) -> str:
-        from gfxlds.terminal.diff import diff_page
 
-        return str(diff_page(self))
-
-
-def diff_reports(before: Report, after: Report) -> Diff:
-    buffers = tuple(_pairs(before.buffers, after.buffers, _placement))
-    accesses = tuple(_pairs(before.accesses, after.accesses, _price))
-    moves = [(p.before.line, p.after.line) for p in (*buffers, *accesses) if p.before and p.after]
-    return Diff(
-        before,
-        after,
-        buffers,
-        accesses,
-        fixed=tuple(_unmatched(before, after, dict(moves))),
-        introduced=tuple(_unmatched(after, before, {new: old for old, new in moves})),
-    )
-
-
-def totals(report: Report) -> dict[str, int | None]:
+def totals(report: ReportData) -> dict[str, int | None]:
     hot = report.hot_loop
     return {
         "lds_bytes": report.lds_bytes,
@@ -90,48 +68,3 @@ def totals(report: Report) -> dict[str, int | None]:
         "hot_loop_worst_cycles": hot and hot.worst_cycles,
         "hot_loop_ideal_cycles": hot and hot.ideal_cycles,
     }
-
-
-def _pairs(
-    before: Sequence[_Row], after: Sequence[_Row], figures: Callable[[_Row], Hashable]
-) -> Iterator[Pair[_Row]]:
-    keys: list[Callable[[_Row], Hashable]] = [lambda row: (row.op, row.name), lambda row: row.op]
-    for old, new in _aligned(before, after, keys):
-        yield Pair(old, new, old is None or new is None or figures(old) != figures(new))
-
-
-def _aligned(
-    before: Sequence[_Row], after: Sequence[_Row], keys: Sequence[Callable[[_Row], Hashable]]
-) -> Iterator[tuple[_Row | None, _Row | None]]:
-    """Match by the first key, and what lies between those matches by the next."""
-    if not keys:
-        yield from zip_longest(before, ())
-        yield from zip_longest((), after)
-        return
-    matcher = SequenceMatcher(None, [*map(keys[0], before)], [*map(keys[0], after)], False)
-    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        old, new = before[old_start:old_end], after[new_start:new_end]
-        yield from zip(old, new) if tag == "equal" else _aligned(old, new, keys[1:])
-
-
-def _placement(buffer: MapBuffer) -> Hashable:
-    return buffer.offsets, buffer.bytes
-
-
-def _price(row: AccessRow) -> Hashable:
-    cycles = row.bank_cycles, row.cycles, row.worst_cycles, row.ideal_cycles
-    return tuple(row.instructions.items()), cycles
-
-
-def _unmatched(own: Report, other: Report, moves: dict[int, int]) -> Iterator[Diagnostic]:
-    """A diagnostic about no buffer or access is matched by its code alone."""
-    own_lines, other_lines = (
-        {row.line for row in (*report.buffers, *report.accesses)} for report in (own, other)
-    )
-    theirs = {(d.code, d.line if d.line in other_lines else 0) for d in other.diagnostics}
-    for each in own.diagnostics:
-        # The kernel as a whole overflows, whichever buffer is now the largest.
-        if each.code == "lds-overflow" and not other.fits:
-            continue
-        if (each.code, moves.get(each.line) if each.line in own_lines else 0) not in theirs:
-            yield each

@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gfxlds.analysis.traversal import ops_in
-from gfxlds.diagnostics import Diagnostic
+from gfxlds.analysis.conflicts import ABOUT_CYCLES
 from gfxlds.dialects.common import Source, position_of, source_of
-from gfxlds.report.records import AccessRow, Report
-
-ASSUMES = "assumes that "
-"""How a note starts if it states an assumption of the cost model."""
-ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
+from gfxlds.report.records import AccessRow, ReportData
+from gfxlds.support.diagnostics import Diagnostic
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +25,10 @@ class FindingGroup:
     accesses: tuple[AccessRow, ...]
     """Those found to be slow, the dearest first."""
     weighted_cycles: int
-    """Their cycles over the ideal, times the trips of the loops around them."""
+    """Their weighted cycles over the ideal."""
 
 
-def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingGroup]:
+def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[FindingGroup]:
     """Errors; then warnings that are not about speed; then the rest, the dearest first."""
     found = [each for each in report.diagnostics if with_remarks or each.severity != "remark"]
     sources = _sources(report, {each.line for each in found})
@@ -42,8 +38,7 @@ def ranked_findings(report: Report, with_remarks: bool = False) -> list[FindingG
         place = (source.file, source.line) if source.file else each.line
         grouped.setdefault(place, []).append(each)
     rows = {row.line: row for row in report.accesses}
-    weights = {loop.line: loop.weight for loop in report.loops}
-    stakes = {line: excess_cycles(row) * weights[row.loop_line] for line, row in rows.items()}
+    stakes = {line: weighted_loss(row) for line, row in rows.items()}
     groups = [_group(each, sources, rows, stakes) for each in grouped.values()]
     return sorted(groups, key=lambda g: (_urgency(g.diagnostics[0]), -g.weighted_cycles))
 
@@ -53,9 +48,9 @@ def excess_cycles(row: AccessRow) -> int:
     return max((row.worst_cycles or 0) - (row.ideal_cycles or 0), 0)
 
 
-def weighted_cycles(report: Report) -> int:
-    """The kernel's cycles, with each access counted once for each trip of its loops."""
-    return sum(loop.worst_cycles * loop.weight for loop in report.loops)
+def weighted_loss(row: AccessRow) -> int:
+    """What all its executions lose."""
+    return max(row.weighted_cycles - row.executions * (row.ideal_cycles or 0), 0)
 
 
 def _group(
@@ -87,6 +82,6 @@ def _urgency(diagnostic: Diagnostic) -> int:
     return 0 if diagnostic.severity == "error" else 3
 
 
-def _sources(report: Report, lines: set[int]) -> dict[int, Source]:
-    ops = {position_of(op).line: op for op in ops_in(report.module)}
+def _sources(report: ReportData, lines: set[int]) -> dict[int, Source]:
+    ops = {position_of(op).line: op for op in report.analysed.kernel.ops}
     return {line: source_of(ops[line]) if line in ops else Source() for line in lines}

@@ -9,21 +9,21 @@ from typing import Literal
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.allocation import Step, live_peak, trace
-from gfxlds.allocation.problem import align_up, partitions_touched
 from gfxlds.analysis.calls import function_name
-from gfxlds.analysis.frames.buffers import Kind, OwnedBuffer, find_buffers
+from gfxlds.analysis.frames.buffers import Kind, OwnedBuffer
 from gfxlds.analysis.frames.placement import (
     PlacedFrame,
     place_frames,
-    recorded_frames,
     total_lower_bound_bytes,
 )
-from gfxlds.analysis.offsets import lds_bytes_of, recorded_size_bytes
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.occupancy import Occupancy, occupancy
+from gfxlds.analysis.offsets import lds_bytes_of
 from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.report.occupancy import Occupancy, occupancy
-from gfxlds.target import GFX1250
+from gfxlds.planning.allocation import Step, live_peak, trace
+from gfxlds.planning.allocation.problem import align_up, partitions_touched
+from gfxlds.target import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,22 +100,22 @@ class LdsMap:
     occupancy: Occupancy
 
 
-def build_lds_map(module: ModuleOp) -> LdsMap:
+def build_lds_map(kernel: LdsKernel) -> LdsMap:
     """The map of a module that `allocate-lds` has run on and that is not yet lowered."""
+    module, target, placed = kernel.module, kernel.target, kernel.frames
     lds_bytes = lds_bytes_of(module)
-    placed = recorded_frames(find_buffers(module, recorded_size_bytes).frames)
     frames = [each.frame for each in placed]
     bases = _frame_bases(placed)
-    rows = [row for each in placed for row in _rows(each, bases[each.frame.function])]
+    rows = [row for each in placed for row in _rows(each, bases[each.frame.function], target)]
     rows.sort(key=lambda row: row.line)
     callees = {owned.callee for frame in frames for owned in frame.buffers}
     kernels = [each for each in placed if each.frame.function not in callees and each.placement]
-    gaps = tuple(_gaps(kernels))
+    gaps = tuple(_gaps(kernels, target))
     gap_bytes = sum(gap.bytes for gap in gaps)
     peak = max(map(_peak, kernels), key=lambda peak: peak.bytes, default=None)
     return LdsMap(
         lds_bytes=lds_bytes,
-        capacity_bytes=GFX1250.lds_bytes,
+        capacity_bytes=target.lds_bytes,
         buffers=tuple(row for row in rows if row.kind != "warp-states"),
         reserved=tuple(row for row in rows if row.kind == "warp-states"),
         gaps=gaps,
@@ -123,13 +123,13 @@ def build_lds_map(module: ModuleOp) -> LdsMap:
         peak=peak,
         idle_bytes=lds_bytes - gap_bytes - (peak.bytes if peak else 0),
         lower_bound_bytes=total_lower_bound_bytes(frames),
-        occupancy=occupancy(lds_bytes, _workgroup_warps(module, rows), GFX1250),
+        occupancy=occupancy(lds_bytes, _workgroup_warps(module, rows), target),
     )
 
 
-def allocator_steps(module: ModuleOp) -> dict[str, list[Step]]:
+def allocator_steps(kernel: LdsKernel) -> dict[str, list[Step]]:
     """How Triton's algorithm places the buffers of each function of an allocated module."""
-    placed = place_frames(find_buffers(module, recorded_size_bytes).frames)
+    placed = place_frames(kernel.buffers.frames)
     return {function_name(each.frame.function): trace(each.problem) for each in placed}
 
 
@@ -144,7 +144,7 @@ def _frame_bases(placed: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:
     return bases
 
 
-def _rows(placed: PlacedFrame, bases: set[int]) -> Iterator[MapBuffer]:
+def _rows(placed: PlacedFrame, bases: set[int], target: Target) -> Iterator[MapBuffer]:
     frame = placed.frame
     for index, (owned, offsets) in enumerate(zip(frame.buffers, placed.placement)):
         buffer, source = placed.problem.buffers[index], source_of(owned.op)
@@ -163,7 +163,7 @@ def _rows(placed: PlacedFrame, bases: set[int]) -> Iterator[MapBuffer]:
             source_file=source.file,
             source_line=source.line,
             lifetime=Lifetime(buffer.start, buffer.end, min(lines), max(lines)),
-            partitions=tuple(_partitions(at, buffer.size_bytes, bases) for at in offsets),
+            partitions=tuple(_partitions(at, buffer.size_bytes, bases, target) for at in offsets),
         )
 
 
@@ -175,15 +175,17 @@ def _padding_bytes(owned: OwnedBuffer) -> int:
     return max(owned.buffer.size_bytes - data_bytes, 0)
 
 
-def _partitions(offset_bytes: int, size_bytes: int, bases: set[int]) -> tuple[int, ...]:
+def _partitions(
+    offset_bytes: int, size_bytes: int, bases: set[int], target: Target
+) -> tuple[int, ...]:
     """Bytes beyond the end of LDS lie in none."""
     spans = [
-        partitions_touched(b + offset_bytes, size_bytes, GFX1250.partition_bytes) for b in bases
+        partitions_touched(b + offset_bytes, size_bytes, target.partition_bytes) for b in bases
     ]
-    return tuple(p for p in range(GFX1250.partitions) if any(p in span for span in spans))
+    return tuple(p for p in range(target.partitions) if any(p in span for span in spans))
 
 
-def _gaps(kernels: Sequence[PlacedFrame]) -> Iterator[Gap]:
+def _gaps(kernels: Sequence[PlacedFrame], target: Target) -> Iterator[Gap]:
     pieces = [
         (offset, buffer)
         for each in kernels
@@ -196,7 +198,7 @@ def _gaps(kernels: Sequence[PlacedFrame]) -> Iterator[Gap]:
             if offset == align_up(reached, buffer.alignment_bytes):
                 cause = "alignment"
             else:
-                cause = "placement" if offset % GFX1250.partition_bytes else "partition"
+                cause = "placement" if offset % target.partition_bytes else "partition"
             yield Gap(reached, offset - reached, cause)
         reached = max(reached, offset + buffer.size_bytes)
 

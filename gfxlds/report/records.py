@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.cost.banks import BankConflict
-from gfxlds.cost.partitions import PartitionConflict
-from gfxlds.diagnostics import Diagnostic
-from gfxlds.plain import NOT_IN_JSON, plain
+from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.pricing import SlotCost
+from gfxlds.dialects.syntax.copying import PrintedModule
+from gfxlds.planning.cost.banks import BankConflict
+from gfxlds.planning.cost.partitions import PartitionConflict
 from gfxlds.report.lds_map import LdsMap, MapBuffer
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.plain import NOT_IN_JSON, plain
 
 SCHEMA = 1
 PREDICTS = "Triton 3.9.0"
@@ -24,18 +28,6 @@ MODEL = "Cycles are modelled, with all warps in lockstep. They are not measureme
 class Rejected:
     instruction: str
     reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class SlotCost:
-    """An access's price through one buffer and ring slot."""
-
-    buffer_line: int | None
-    slot: int | None
-    partitions: tuple[int, ...]
-    bank_cycles: int
-    cycles: int
-    partition_conflict: PartitionConflict | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,9 +87,18 @@ class AccessRow:
     """The buffers that it may touch."""
     loop_line: int | None = None
     """The innermost loop around it."""
+    executions: int = field(default=1, metadata=NOT_IN_JSON)
+    """In one program, with a guess for each unknown trip count."""
+    weighted_cycles: int = field(default=0, metadata=NOT_IN_JSON)
+    """Its mean over `slots`, times `executions`: what findings and the tuner rank by."""
     operation: Operation | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
+    """None once the row has been through `pickle`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        return partial(AccessRow, **kept), ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,12 +121,30 @@ class LoopRow:
     unpriced_lines: tuple[int, ...]
     """The accesses that have no cycles, and so are left out of the totals."""
     weight: int = field(metadata=NOT_IN_JSON)
-    """How many iterations count when findings are ranked: all those of the loops around it too."""
+    """How many iterations count in one call: all those of the loops around it too."""
+
+
+class AnalysedKernel:
+    """The analysis behind a report. It is pickled as text, and read back only if it is needed."""
+
+    def __init__(self, source: LdsKernel | PrintedModule) -> None:
+        self._source = source
+
+    @property
+    def kernel(self) -> LdsKernel:
+        if isinstance(self._source, PrintedModule):
+            self._source = LdsKernel(self._source.parsed())
+        return self._source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = self._source
+        printed = PrintedModule.of(source.module) if isinstance(source, LdsKernel) else source
+        return AnalysedKernel, (printed,)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """Everything that `gfxlds.analyze` knows about a module."""
+class ReportData:
+    """What a `Report` holds, and all that its formatters read."""
 
     file: str
     kernel: str | None
@@ -140,8 +159,12 @@ class Report:
     accesses: tuple[AccessRow, ...]
     loops: tuple[LoopRow, ...]
     diagnostics: tuple[Diagnostic, ...]
-    module: ModuleOp = field(repr=False, compare=False)
-    """The kernel with the attributes of allocation and selection."""
+    analysed: AnalysedKernel = field(repr=False, compare=False)
+
+    @property
+    def module(self) -> ModuleOp:
+        """The kernel with the attributes of allocation and selection."""
+        return self.analysed.kernel.module
 
     @property
     def lds_bytes(self) -> int:
@@ -162,19 +185,12 @@ class Report:
     @property
     def hot_loop(self) -> LoopRow | None:
         """The innermost loop that has a priced access; of several, the dearest."""
-        priced = [loop for loop in self.loops if loop.cycles]
-        return max(priced, key=lambda loop: (loop.depth, loop.cycles), default=None)
+        index = hottest({n: (loop.depth, loop.cycles) for n, loop in enumerate(self.loops)})
+        return None if index is None else self.loops[index]
 
-    def _repr_html_(self) -> str:
-        """How a notebook shows it."""
-        from gfxlds.html import notebook
-
-        return notebook(self)
-
-    def __str__(self) -> str:
-        from gfxlds.terminal.report import report_page
-
-        return str(report_page(self))
+    @property
+    def weighted_cycles(self) -> int:
+        return sum(row.weighted_cycles for row in self.accesses)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON data."""

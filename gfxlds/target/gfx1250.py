@@ -26,6 +26,12 @@ GFX1250 = Target(
     max_wait_count=63,
     vgprs=1024,
     cache_line_bytes=128,
+    mbarrier_mnemonics=(
+        ("init", "ds_store_b64"),
+        ("poll", "ds_load_b64"),
+        ("arrive", "ds_atomic_barrier_arrive_rtn_b64"),
+        ("signal", "ds_atomic_async_barrier_arrive_b64"),
+    ),
     instructions=(
         Instruction("ds_load_b128", "load", 16, _HALVES),
         Instruction("ds_load_b64", "load", 8, _WHOLE_ASSUMED),

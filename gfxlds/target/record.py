@@ -113,6 +113,13 @@ class Target:
     vgprs: int
     cache_line_bytes: int
     instructions: tuple[Instruction, ...]
+    simds: int = 4
+    """Warp n runs on SIMD n mod `simds`."""
+    mbarrier_mnemonics: tuple[tuple[str, str], ...] = ()
+    """The instruction for each kind of mbarrier effect; none if the chip has no mbarriers."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def lds_bytes(self) -> int:
@@ -121,6 +128,10 @@ class Target:
     @property
     def bytes_per_cycle(self) -> int:
         return self.ports * self.port_bytes_per_cycle
+
+    def warps_per_simd(self, warps: int) -> int:
+        """How many of a workgroup's warps the busiest SIMD has."""
+        return -(-warps // self.simds)
 
     @cached_property
     def by_mnemonic(self) -> dict[str, Instruction]:
@@ -133,6 +144,9 @@ class Target:
             for each in self.instructions
             if each.direction == direction and each.addresses == 1 and not each.exchange
         ]
+
+    def plain_of(self, direction: Direction, size_bytes: int) -> Instruction:
+        return next(each for each in self.plain(direction) if each.bytes == size_bytes)
 
     def transposed(self, element_bits: int) -> Instruction | None:
         for instruction in self.instructions:

@@ -5,10 +5,7 @@ import json
 import pytest
 
 import gfxlds
-from gfxlds.analysis.accesses import selected_accesses
-from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.selection.addressing import traffic_of
-from gfxlds.target import GFX1250
+from gfxlds.analysis.kernel import LdsKernel
 from tests.cost_reference import reference_cycles
 from tests.differential.recorded import Recording, digest
 from tests.generators.accesses import random_access_kernel
@@ -37,9 +34,9 @@ def ours(text):
     def addresses(op):
         return sorted(
             warps
-            for each in selected_accesses(op)
-            for view in [each.pointees(FirstIteration())[0].view]
-            for warps in traffic_of(each.plan(GFX1250), view).addresses.tolist() * each.rounds
+            for each in LdsKernel(op.get_toplevel_object()).events_of(op)
+            for cost in each.costs[:1]
+            for warps in cost.traffic.addresses.tolist() * each.rounds
         )
 
     return [

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from gfxlds.diagnostics import collecting
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import context
+from gfxlds.dialects.syntax import parse_module
 from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.report.lds_map import build_lds_map
-from gfxlds.syntax import parse_module
+from gfxlds.support.diagnostics import collecting
 from tests.differential.recorded import Recording
 from tests.generators.allocation import random_allocation_kernel
 from tests.support import CORPUS, sweep
@@ -20,7 +21,7 @@ def mapped(text, optimize=False):
     module = parse_module(text)
     with collecting():
         AllocateLds(optimize).apply(context(), module)
-    return build_lds_map(module)
+    return build_lds_map(LdsKernel(module))
 
 
 def essentials(answer):

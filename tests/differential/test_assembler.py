@@ -2,9 +2,9 @@
 
 import pytest
 
-from gfxlds.assembly import listing
+from gfxlds.execution.assembly import listing
+from tests.proving import EVERY_DUMP, ROUND_TRIP, decided, random_accesses
 from tests.support import dump, needs_triton, sweep
-from tests.unit.proving import EVERY_DUMP, ROUND_TRIP, decided, random_accesses
 from tools.oracle import TritonRefused, call
 
 pytestmark = needs_triton

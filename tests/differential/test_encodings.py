@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.layout.registers import register_layout
-from gfxlds.tuning.gluon import gluon_of
 from tests.differential.recorded import Recording, digest
 from tests.generators.registers import (
     UNSWIZZLED_KINDS,

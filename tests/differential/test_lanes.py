@@ -7,14 +7,14 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis import choices, copies
-from gfxlds.assembly import listing
 from gfxlds.dialects.common import position_of
+from gfxlds.execution.assembly import listing
 from gfxlds.target.copies import ATOMIC_MNEMONICS, CAS_LOOP
 from tests.differential.recorded import Recording
 from tests.generators import lanes
 from tests.generators.tdm import random_tdm_kernel
+from tests.proving import decided
 from tests.support import dump, needs_triton, sweep
-from tests.unit.proving import decided
 from tools.oracle import TritonRefused, call
 
 TRITON = Recording("lanes")

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gfxlds.diagnostics import InputError, collecting
 from gfxlds.dialects.common import OpaqueOp, source_of
-from gfxlds.syntax import parse_module, print_module
+from gfxlds.dialects.syntax import parse_module, print_module
+from gfxlds.support.diagnostics import InputError, collecting
 from tests.differential.recorded import Recording
 from tests.generators.views import random_view
 from tests.support import ROOT, dumps, needs_triton, sweep
@@ -17,7 +17,7 @@ REPRINT = "tools.oracle.reading:reprint"
 DUMPS = [path for group in ("core", "cases", "extra") for path in dumps(group)]
 DIALECTS = [
     ROOT / "tests" / "filecheck" / "dialects" / f"{name}.mlir"
-    for name in ("amdg", "arith", "control_flow", "encodings", "math", "strays", "tt", "ttg")
+    for name in ("amdg", "arith", "control_flow", "encodings", "math", "upstream", "tt", "ttg")
 ]
 OLDER = sorted((ROOT / "tests" / "older_dumps").glob("*.ttgir"))
 

@@ -6,14 +6,14 @@ from collections import Counter
 
 import pytest
 
-from gfxlds.analysis.accesses import accesses_of
 from gfxlds.analysis.frames.buffers import find_buffers
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.scratch import conversion_of, scratch_bytes
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
+from gfxlds.dialects.syntax import parse_module
 from gfxlds.layout.view import View
-from gfxlds.selection.addressing import traffic_of
-from gfxlds.selection.triton import select_plain
-from gfxlds.syntax import parse_module
+from gfxlds.planning.selection.addressing import traffic_of
+from gfxlds.planning.selection.triton import select_plain
 from gfxlds.target import GFX1250
 from tests.differential.recorded import Recording, digest
 from tests.generators import scratch as generators
@@ -32,7 +32,7 @@ def triton_bytes(text):
 def issued(conversion):
     """[mnemonic, addresses by warp and lane] of each instruction, in no particular order."""
     instructions = []
-    for each in accesses_of(conversion):
+    for each in LdsKernel(conversion.get_toplevel_object()).events_of(conversion):
         plan = select_plain(each.access, GFX1250)
         addresses = traffic_of(plan, View()).addresses.tolist()
         instructions += [[plan.instruction.mnemonic, one] for one in addresses] * each.rounds

@@ -5,10 +5,10 @@ import functools
 import pytest
 
 import gfxlds
+from gfxlds.advice.tuning import following
+from gfxlds.advice.tuning.gluon import IMPORT, gluon_of
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
-from gfxlds.tuning import following
-from gfxlds.tuning.gluon import IMPORT, gluon_of
 from tests.cost_reference import reference_cycles
 from tests.differential.recorded import Recording
 from tests.generators.accesses import random_access_kernel

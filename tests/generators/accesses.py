@@ -8,7 +8,7 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Linear, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
-from gfxlds.selection.access import Access
+from gfxlds.planning.selection.access import Access
 from tests.generators.registers import (
     ELEMENT_BITS,
     Launch,

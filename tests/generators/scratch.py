@@ -1,7 +1,7 @@
 """Random modules that each hold one user of scratch, whose result the function returns."""
 
+from gfxlds.dialects.syntax import parse_module
 from gfxlds.layout.registers import Slice
-from gfxlds.syntax import parse_module
 from tests.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,

@@ -9,17 +9,17 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 import gfxlds
-from gfxlds import html
 from gfxlds.api import through
-from gfxlds.assembly import listing
-from gfxlds.codes import CODES
-from gfxlds.diagnostics import Diagnostic, GfxldsError, collecting
 from gfxlds.dialects import context, tt
+from gfxlds.execution.assembly import listing
+from gfxlds.execution.proof import prove_module
+from gfxlds.execution.proof.verdict import Failure
+from gfxlds.execution.simulator.dtypes import numpy_dtype
 from gfxlds.passes.pipeline import all_passes, deciding_passes
-from gfxlds.proof import verify_module
-from gfxlds.proof.verdict import Failure
+from gfxlds.report import html
 from gfxlds.report.build import build_report
-from gfxlds.simulator.dtypes import numpy_dtype
+from gfxlds.support.codes import CODES
+from gfxlds.support.diagnostics import Diagnostic, GfxldsError, collecting
 
 OF_THE_BUFFER = {
     "verify-out-of-buffer": {"buffer-too-small", "slot-out-of-range"},
@@ -49,7 +49,7 @@ def check(text: str, optimize: bool) -> bool:
         str(report)
         for diagnostic in report.diagnostics:
             _require_located(diagnostic, text)
-        verdict = verify_module(module)
+        verdict = prove_module(module)
         for failure in verdict.failures:
             _require_foretold(failure, report.diagnostics)
         _require_readable(gfxlds.print_module(module), "the lowered module")

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 
 import gfxlds
-from gfxlds import html
 from gfxlds.api import through
-from gfxlds.assembly import listing
+from gfxlds.execution.assembly import listing
 from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.report import html
 from tools.fuzz.campaign import Hang, time_limit
 
 MEMORY_BYTES = 2 << 30

@@ -11,7 +11,7 @@ from random import Random
 
 from tests.generators.accesses import random_shared
 from tests.generators.registers import ELEMENT_BITS, Launch, random_encoding
-from tests.unit.test_parser_fuzz import mutated as token
+from tests.integration.test_parser_fuzz import mutated as token
 
 NUMBER = r"(?:(?<![\w%#^.])|(?<=\dx))\d+"
 SHAPE = r"(?<=<)\d+(?:x\d+)*(?=x\D)"

@@ -14,9 +14,9 @@ from gfxlds import InputError, parse
 from gfxlds.analysis.offsets import recorded_size_bytes
 from gfxlds.api import through
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.strays import PoisonOp
+from gfxlds.dialects.syntax import print_module
+from gfxlds.dialects.ub import PoisonOp
 from gfxlds.passes.pipeline import all_passes
-from gfxlds.syntax import print_module
 from tests.generators.accesses import random_access_kernel
 from tests.generators.allocation import random_allocation_kernel
 from tests.generators.lanes import random_pointer_kernel, random_wait_kernel

@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Operation
 from xdsl.traits import Pure
 
+from gfxlds.dialects.effects import effects_of
+
 # These only read, or only write what they themselves allocate.
 _HARMLESS = frozenset(
     {
@@ -15,10 +17,7 @@ _HARMLESS = frozenset(
         "tt.descriptor_load",
         "ttg.global_scratch_alloc",
         "ttg.local_alloc",
-        "ttg.local_gather",
-        "ttg.local_load",
         "amdg.buffer_load",
-        "amdg.local_load_packed_transposed",
     }
 )
 
@@ -43,6 +42,9 @@ def has_effect(op: Operation) -> bool:
 
 @functools.cache
 def _is_always_droppable(kind: type[Operation]) -> bool:
+    effects = effects_of(kind)
+    if effects and all(effect.kind == "read" and not effect.counter for effect in effects):
+        return True
     return kind.has_trait(Pure) or kind.name in _HARMLESS | HAS_EFFECTS_OF_BODY
 
 

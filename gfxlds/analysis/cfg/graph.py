@@ -38,7 +38,7 @@ class Node:
     results: Sequence[Value] = ()
     regions: Sequence[Region] = ()
     edges: Sequence[Edge] = ()
-    twins: Sequence[Operation] = ()
+    merged: Sequence[Operation] = ()
     """The like ops of other blocks, which Triton merges into this one."""
     copies: Sequence[Operation] = ()
     """Allocations that Triton drops, since they would only hold what this one holds."""

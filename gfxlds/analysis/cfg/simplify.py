@@ -6,7 +6,7 @@ from gfxlds.analysis.cfg.branches import tidy_branches
 from gfxlds.analysis.cfg.dead_code import sweep
 from gfxlds.analysis.cfg.folding import FOLDS, fold
 from gfxlds.analysis.cfg.graph import Region
-from gfxlds.analysis.cfg.twins import merge_twins
+from gfxlds.analysis.cfg.identical_blocks import merge_identical_blocks
 
 # Real kernels settle in one to three rounds. Triton gives up too, and stopping early is safe.
 _MOST_ROUNDS = 40
@@ -19,7 +19,7 @@ def simplify(body: Region) -> None:
         changed = (
             sum(map(_fold_all, regions))
             or sum(tidy_branches(region, uses) for region in branching)
-            or sum(merge_twins(region, uses) for region in branching)
+            or sum(merge_identical_blocks(region, uses) for region in branching)
         )
         if not changed:
             return

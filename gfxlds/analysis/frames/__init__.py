@@ -1,4 +1,4 @@
-"""From IR to `gfxlds.allocation` and back. A function's buffers, placed together, are its frame.
+"""From IR to a placement problem and back. A function's buffers are its frame.
 
 `inlining` and `liveness` say when buffers live, `buffers` lists them, and `placement` places them.
 """

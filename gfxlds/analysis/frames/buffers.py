@@ -10,7 +10,6 @@ from typing import Literal
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.allocation import Buffer, Problem
 from gfxlds.analysis import cfg
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import is_private
@@ -19,10 +18,10 @@ from gfxlds.analysis.frames.captures import capture_bytes, worker_warps
 from gfxlds.analysis.frames.inlining import CallGraph
 from gfxlds.analysis.frames.liveness import Timeline, timeline
 from gfxlds.analysis.scratch import scratch_bytes
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
 from gfxlds.layout.shared import SharedLinear
-from gfxlds.target import GFX1250
+from gfxlds.planning.allocation import Buffer, Problem
 
 Kind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
 SizeOf = Callable[[Operation], int]
@@ -68,7 +67,7 @@ class Frame:
             else each.buffer
             for each in self.buffers
         )
-        return Problem(buffers, GFX1250.partition_bytes)
+        return Problem(buffers, target_of(self.function).partition_bytes)
 
     def grown(self, size_of: Callable[[LocalAllocOp], int]) -> Frame:
         """The frame with each allocation at least this large."""
@@ -107,7 +106,7 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
         frames[function] = Frame(function, owned, clock.ops)
 
     kept = {id(op) for clock in timelines.values() for op in clock.ops}
-    kept.update(id(op) for clock in timelines.values() for n in clock.times for op in n.twins)
+    kept.update(id(op) for clock in timelines.values() for n in clock.times for op in n.merged)
     ops = [op for inside in graph.ops.values() for op in inside]
     dropped = [op for op in ops if id(op) not in kept and _uses_lds(op, size_of)]
     return ModuleBuffers(list(frames.values()), dropped, [*graph.ops, *ops])
@@ -160,9 +159,9 @@ def _buffers(
         if size_bytes and kind == "scratch" and node.is_unused:
             continue  # an atomic whose result only dead code reads
         if size_bytes or (kind == "call" and op in framed):
-            alignment, strand = _ALIGNMENT_BYTES[kind], clock.strands.get(node)
-            buffer = Buffer(size_bytes, time, time + 1, alignment, 1, strand, _name(op))
-            yield OwnedBuffer(op, kind, buffer, framed.get(op), node.twins)
+            alignment, region = _ALIGNMENT_BYTES[kind], clock.concurrent.get(node)
+            buffer = Buffer(size_bytes, time, time + 1, alignment, 1, region, _name(op))
+            yield OwnedBuffer(op, kind, buffer, framed.get(op), node.merged)
 
 
 def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
@@ -172,10 +171,10 @@ def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
         *clock.lifetimes[node],
         _alignment_bytes(op),
         memdesc.partitions,
-        clock.strands.get(node),
+        clock.concurrent.get(node),
         _name(op),
     )
-    return OwnedBuffer(op, "explicit", buffer, sharers=(*node.twins, *node.copies))
+    return OwnedBuffer(op, "explicit", buffer, sharers=(*node.merged, *node.copies))
 
 
 def _alignment_bytes(alloc: LocalAllocOp) -> int:

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Operation
 
-from gfxlds.allocation import Buffer, live_peak, lower_bound_bytes
 from gfxlds.analysis.aliases import Tracer
 from gfxlds.analysis.calls import function_name
 from gfxlds.analysis.frames.buffers import OwnedBuffer
 from gfxlds.analysis.frames.inlining import is_inlinable
 from gfxlds.analysis.frames.placement import PlacedFrame, total_bytes, total_lower_bound_bytes
-from gfxlds.diagnostics import Diagnostic
-from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects import ttg
+from gfxlds.dialects.common import position_of, source_of, target_of
 from gfxlds.dialects.ttg import MemDescType
-from gfxlds.target import GFX1250
+from gfxlds.planning.allocation import Buffer, live_peak, lower_bound_bytes
+from gfxlds.support.diagnostics import Diagnostic
 
 _MOST_BUFFERS_LISTED = 20
 
@@ -28,7 +28,10 @@ def findings(placed: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
                 yield from _about_call(owned.op, owned.callee, tracer)
     callees = {owned.callee for each in placed for owned in each.frame.buffers}
     for each in placed:
-        if each.size_bytes > GFX1250.lds_bytes and each.frame.function not in callees:
+        if (
+            each.size_bytes > target_of(each.frame.function).lds_bytes
+            and each.frame.function not in callees
+        ):
             yield _overflow(each)
 
 
@@ -62,7 +65,7 @@ def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[
     for result in call.results:
         origins = tracer.returned_results(result) if isinstance(result.type, MemDescType) else ()
         for owner in (origin.op for origin in origins):
-            if owner.name == "ttg.local_alloc":
+            if isinstance(owner, ttg.LocalAllocOp):
                 yield Diagnostic(
                     "error",
                     "buffer-outlives-call",
@@ -74,7 +77,8 @@ def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[
 
 
 def _overflow(placed: PlacedFrame) -> Diagnostic:
-    frame, problem, limit = placed.frame, placed.problem, GFX1250.lds_bytes
+    frame, problem = placed.frame, placed.problem
+    limit = target_of(frame.function).lds_bytes
     peak = live_peak(problem)
     live = [(frame.buffers[index], problem.buffers[index]) for index in peak.buffers]
     live.sort(key=lambda pair: -pair[1].size_bytes * pair[1].siblings)

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.calls import callee_of, is_private
 from gfxlds.analysis.cfg.effects import is_flagged
 from gfxlds.analysis.traversal import ops_in
+from gfxlds.dialects import tt
 from gfxlds.dialects.limits import Limit
 
 _MAX_INLINED_OPS = 2_000
@@ -22,12 +23,12 @@ class CallGraph:
     """The functions that have a body, and who calls whom. The verifier has ruled out recursion."""
 
     def __init__(self, module: ModuleOp) -> None:
-        declared = [op for op in module.ops if op.name == "tt.func"]
+        declared: list[Operation] = [op for op in module.ops if isinstance(op, tt.FuncOp)]
         self.ops = {each: ops_in(each) for each in declared if each.regions[0].first_block}
         self.callees: dict[Operation, Operation] = {}
         self.calls: dict[Operation, list[Operation]] = {each: [] for each in self.ops}
         for function, ops in self.ops.items():
-            for call in [op for op in ops if op.name == "tt.call"]:
+            for call in [op for op in ops if isinstance(op, tt.CallOp)]:
                 callee = callee_of(call)
                 if callee in self.ops:
                     self.callees[call] = callee
@@ -74,4 +75,4 @@ def is_inlinable(function: Operation) -> bool:
 def _nesting(op: Operation) -> int:
     """How many regions of its function an op is in."""
     parent = op.parent_op()
-    return 1 if parent is None or parent.name == "tt.func" else 1 + _nesting(parent)
+    return 1 if parent is None or isinstance(parent, tt.FuncOp) else 1 + _nesting(parent)

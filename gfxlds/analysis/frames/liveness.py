@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from gfxlds.allocation import Strand
-from gfxlds.allocation.bitsets import members
 from gfxlds.analysis.aliases import Tracer
 from gfxlds.analysis.calls import callee_name
 from gfxlds.analysis.cfg import Block, Node, Region, Value
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType
+from gfxlds.planning.allocation import ConcurrentRegion
+from gfxlds.planning.allocation.bitsets import members
 
 _FOLLOWED = frozenset({MemDescType, UnknownType})
 """What one unknown op hands to another may be a memdesc too."""
@@ -32,7 +32,7 @@ class Timeline:
     """The op at each time."""
     times: dict[Node, int]
     """In the order of the text, each node before those in its regions."""
-    strands: dict[Node, Strand]
+    concurrent: dict[Node, ConcurrentRegion]
     lifetimes: dict[Node, tuple[int, int]]
     """For each `local_alloc`, the half-open interval."""
 
@@ -47,7 +47,7 @@ def timeline(body: Region) -> Timeline:
         for node in scan.times
         if node.name == "ttg.local_alloc"
     }
-    return Timeline(scan.ops, scan.times, scan.strands, lifetimes)
+    return Timeline(scan.ops, scan.times, scan.concurrent, lifetimes)
 
 
 @dataclass(slots=True)
@@ -68,7 +68,7 @@ class _Scan:
         self.tracer = Tracer()
         self.ops: list[Operation] = []
         self.times: dict[Node, int] = {}
-        self.strands: dict[Node, Strand] = {}
+        self.concurrent: dict[Node, ConcurrentRegion] = {}
         self.memdescs: list[Value] = []
         self.numbers: dict[Value, int] = {}
         self.first: dict[Value, int] = {}
@@ -76,9 +76,9 @@ class _Scan:
         self.sources: dict[Value, list[Value]] = {}
         self.parameters: dict[tuple[str, int], Value] = {}
 
-    def region(self, region: Region, strand: Strand | None) -> int:
+    def region(self, region: Region, within: ConcurrentRegion | None) -> int:
         """Gives the memdescs that the region takes from outside."""
-        facts = {block: self.block(block, strand) for block in region}
+        facts = {block: self.block(block, within) for block in region}
         _solve(facts)
         seen = 0
         for each in facts.values():
@@ -90,15 +90,15 @@ class _Scan:
             seen |= each.live_out
         return facts[region[0]].live_in
 
-    def block(self, block: Block, strand: Strand | None) -> _BlockFacts:
+    def block(self, block: Block, within: ConcurrentRegion | None) -> _BlockFacts:
         used = defined = 0
         for node in block.nodes:
             self.times[node] = 0  # holds its place ahead of the nodes inside
-            inside = self.regions(node, strand) if node.regions else 0
+            inside = self.regions(node, within) if node.regions else 0
             self.times[node] = time = len(self.ops)
             self.ops.append(node.op)
-            if strand:
-                self.strands[node] = strand
+            if within:
+                self.concurrent[node] = within
             if inside:
                 used |= self.touch_all(inside, time)
             for operand in node.operands:
@@ -118,15 +118,15 @@ class _Scan:
                 self.sources[argument] = [edge.operands[index] for edge in block.incoming]
         return _BlockFacts(first_time, last_time, defined, used & ~defined)
 
-    def regions(self, node: Node, strand: Strand | None) -> int:
-        """The default region of a `warp_specialize` and each of its partitions is a strand."""
+    def regions(self, node: Node, within: ConcurrentRegion | None) -> int:
+        """The default region of a `warp_specialize` and its partitions run at the same time."""
         if node.name == "ttg.warp_specialize":
-            strand = Strand(len(self.times), 0)
+            within = ConcurrentRegion(len(self.times), 0)
         used = 0
         for number, region in enumerate(node.regions, 1):
-            if strand and node.name == "ttg.warp_specialize.partitions":
-                strand = Strand(strand.fork, number)
-            used |= self.region(region, strand)
+            if within and node.name == "ttg.warp_specialize.partitions":
+                within = ConcurrentRegion(within.fork, number)
+            used |= self.region(region, within)
         return used
 
     def aliased_by(self, node: Node, result: Value) -> list[Value]:

@@ -8,7 +8,10 @@ from math import lcm
 
 from xdsl.ir import Operation
 
-from gfxlds.allocation import (
+from gfxlds.analysis.frames.buffers import Frame
+from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
+from gfxlds.dialects.common import error_at
+from gfxlds.planning.allocation import (
     InvalidPlacement,
     Placement,
     Problem,
@@ -17,9 +20,6 @@ from gfxlds.allocation import (
     tighten,
     validate,
 )
-from gfxlds.analysis.frames.buffers import Frame
-from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
-from gfxlds.dialects.common import error_at
 
 
 @dataclass(frozen=True, slots=True)

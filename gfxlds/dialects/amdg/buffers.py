@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
 from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.effects import LdsEffects, Mechanism, borrows, reads, writes
 from gfxlds.dialects.kinds import (
     ANY,
     I32,
@@ -71,6 +72,7 @@ class BufferStoreOp(_VectorisedOp):
     "amdg.buffer_atomic_rmw",
     "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}"
     f"{_STRIDE} attr-dict : type($ptr) -> type($result)",
+    LdsEffects.of(borrows("atomic")),
 )
 class BufferAtomicRMWOp(OrderedOp):
     ptr = operand(POINTER)
@@ -89,6 +91,7 @@ class BufferAtomicRMWOp(OrderedOp):
 @define(
     "amdg.buffer_atomic_cas",
     f"$sem, $scope, $cmp, $val, $ptr[$offsets]{_STRIDE} attr-dict : type($ptr) -> type($result)",
+    LdsEffects.of(borrows("atomic")),
 )
 class BufferAtomicCASOp(OrderedOp):
     ptr = operand(POINTER)
@@ -106,6 +109,7 @@ class BufferAtomicCASOp(OrderedOp):
     "amdg.buffer_load_to_local",
     "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE + " into $dest attr-dict "
     ": type($ptr)[type($offsets)]{ type($other)} -> short($dest)",
+    LdsEffects.of(writes("dest", "offsets", Mechanism.ASYNC)),
 )
 class BufferLoadToLocalOp(_VectorisedOp):
     dest = operand(MUTABLE_MEMDESC)
@@ -130,6 +134,7 @@ class BufferLoadToLocalOp(_VectorisedOp):
 @define(
     "amdg.async_copy_local_to_global",
     "$src, $dst{ mask $mask} attr-dict : type($src) -> type($dst)",
+    LdsEffects.of(reads("src", "dst", Mechanism.ASYNC)),
 )
 class AsyncCopyLocalToGlobalOp(Op):
     src = operand(MEMDESC)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
+from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
 from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
 from gfxlds.dialects.properties import INT, INT64S
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
@@ -20,6 +21,7 @@ _SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($o
 @define(
     "amdg.local_load_packed_transposed",
     "$src{ token $token} attr-dict : type($src) -> type($result)",
+    LdsEffects.of(reads("src", "result", Mechanism.PACKED)),
 )
 class LocalLoadPackedTransposedOp(Op):
     """Bytes that pair 4-bit numbers along one dimension come back paired along the other."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
 from gfxlds.dialects.definition import Op, define, operand, require
+from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, on_mbarrier, waits_for
 from gfxlds.dialects.kinds import I1, I32, Kind
 from gfxlds.dialects.properties import INT
 from gfxlds.dialects.ttg.memory import WaitOp
@@ -27,23 +28,39 @@ class _CountingOp(Op):
         require(self.count.value.data > 0, "the count must be at least 1")
 
 
-@define("amdg.init_barrier", "$alloc, $count attr-dict : type($alloc)")
+@define(
+    "amdg.init_barrier",
+    "$alloc, $count attr-dict : type($alloc)",
+    LdsEffects.of(on_mbarrier("init", "alloc")),
+)
 class InitBarrierOp(_CountingOp):
     pass
 
 
-@define("amdg.arrive_barrier", "$alloc, $count attr-dict : type($alloc) -> type($result)")
+@define(
+    "amdg.arrive_barrier",
+    "$alloc, $count attr-dict : type($alloc) -> type($result)",
+    LdsEffects.of(on_mbarrier("arrive", "alloc")),
+)
 class ArriveBarrierOp(_CountingOp):
     result = result_def(I32)
 
 
-@define("amdg.wait_barrier", "$alloc, $phase attr-dict : type($alloc)")
+@define(
+    "amdg.wait_barrier",
+    "$alloc, $phase attr-dict : type($alloc)",
+    LdsEffects.of(on_mbarrier("poll", "alloc")),
+)
 class WaitBarrierOp(Op):
     alloc = operand(BARRIER)
     phase = operand(I32)
 
 
-@define("amdg.async_copy_mbarrier_arrive", "$barrier attr-dict : type($barrier)")
+@define(
+    "amdg.async_copy_mbarrier_arrive",
+    "$barrier attr-dict : type($barrier)",
+    LdsEffects.of(on_mbarrier("signal", "barrier", "async")),
+)
 class AsyncCopyMbarrierArriveOp(Op):
     barrier = operand(BARRIER)
 
@@ -58,12 +75,12 @@ class ClusterBarrierWaitOp(Op):
     pass
 
 
-@define("amdg.cond_barrier", "$pred attr-dict")
+@define("amdg.cond_barrier", "$pred attr-dict", BARRIER_EFFECT)
 class CondBarrierOp(Op):
     pred = operand(I1)
 
 
-@define("amdg.async_wait", "{$asyncToken} attr-dict")
+@define("amdg.async_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("async")))
 class AsyncWaitOp(WaitOp):
     """`num_inst` counts instructions, where `ttg.async_wait` counts groups."""
 

@@ -23,6 +23,7 @@ from gfxlds.dialects.definition import (
     opt_operand,
     require,
 )
+from gfxlds.dialects.effects import LdsEffects, Mechanism, on_mbarrier, reads, waits_for, writes
 from gfxlds.dialects.kinds import (
     ANY_TENSOR,
     DESCRIPTOR,
@@ -38,11 +39,14 @@ from gfxlds.dialects.properties import BOOL, CACHE, INT, INTS, PRESENCE, flag
 from gfxlds.dialects.tt.memory import require_per_dimension
 from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import WaitOp, require_tile
-from gfxlds.dialects.types import MemDescType, TensorDescType, element_bits, shape_text
+from gfxlds.dialects.types import MemDescType, TensorDescType, element_bits
+from gfxlds.support.phrases import shape_text
 
 _SIGNAL = "{, barrier = $barrier} attr-dict"
 _SIGNAL_TYPE = "{, type($barrier)}"
 _NO_CACHE = CACHE.attributes["none"]
+
+_SIGNALS = on_mbarrier("signal", "barrier", "tensor")
 
 
 def _require_width(descriptor: TensorDescType, memdesc: MemDescType) -> None:
@@ -100,6 +104,7 @@ class UpdateTensorDescriptorOp(Op):
 @define(
     "amdg.async_tdm_copy_global_to_local",
     f"$desc into $result{_SIGNAL} : type($desc){_SIGNAL_TYPE} -> type($result)",
+    LdsEffects.of(writes("result", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMCopyGlobalToLocalOp(Op):
     """As in Triton, `result` is the operand that the copy writes."""
@@ -118,6 +123,7 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
 @define(
     "amdg.async_tdm_fused_copy_global_to_local",
     "$descs into $dests attr-dict : type($descs) -> type($dests)",
+    LdsEffects.of(writes("dests", by=Mechanism.TDM)),
 )
 class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     descs = var_operand_def(DESCRIPTOR)
@@ -145,6 +151,7 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
 @define(
     "amdg.async_tdm_copy_local_to_global",
     f"$desc from $src{_SIGNAL} : type($src){_SIGNAL_TYPE} -> type($desc)",
+    LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMCopyLocalToGlobalOp(Op):
     desc = operand(DESCRIPTOR)
@@ -161,6 +168,7 @@ class AsyncTDMCopyLocalToGlobalOp(Op):
     "amdg.async_tdm_gather",
     f"$desc[$src_row_indices] to $dst{_SIGNAL} "
     f": type($src_row_indices), type($dst){_SIGNAL_TYPE} -> type($desc)",
+    LdsEffects.of(writes("dst", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMGatherOp(Op):
     desc = operand(DESCRIPTOR)
@@ -177,6 +185,7 @@ class AsyncTDMGatherOp(Op):
     "amdg.async_tdm_scatter",
     f"$desc[$dst_row_indices] from $src{_SIGNAL} "
     f": type($dst_row_indices), type($src){_SIGNAL_TYPE} -> type($desc)",
+    LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMScatterOp(Op):
     desc = operand(DESCRIPTOR)
@@ -189,14 +198,16 @@ class AsyncTDMScatterOp(Op):
         _require_rows(self.desc.type, self.dst_row_indices.type, self.src.type)
 
 
-@define("amdg.async_tdm_wait", "$asyncToken attr-dict")
+@define("amdg.async_tdm_wait", "$asyncToken attr-dict", LdsEffects.of(waits_for("tensor")))
 class AsyncTDMWaitOp(WaitOp):
     """`num` counts ops."""
 
     num = prop_def(INT)
 
 
-@define("amdg.async_tdm_intrinsic_wait", "{$asyncToken} attr-dict")
+@define(
+    "amdg.async_tdm_intrinsic_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("tensor"))
+)
 class AsyncTDMIntrinsicWaitOp(WaitOp):
     """`count` counts instructions."""
 

@@ -4,7 +4,7 @@ from xdsl.ir import Dialect
 
 from gfxlds.dialects.gfx1250 import alu, bridge, ds, lanes, plan, registers, tdm
 
-GFX1250 = Dialect(
+PSEUDO_ISA = Dialect(
     "gfx1250",
     [
         *alu.ALU.values(),

@@ -1,4 +1,4 @@
-"""DS loads and stores, one op for each row of the target's instruction table, and waits."""
+"""DS loads and stores, one op for each mnemonic of the targets' instruction tables, and waits."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from gfxlds.dialects.common import target_of
 from gfxlds.dialects.gfx1250.registers import (
     NumberAttr,
     NumbersAttr,
@@ -26,13 +27,14 @@ from gfxlds.dialects.gfx1250.registers import (
     parse_operands,
     vgpr,
 )
-from gfxlds.target import GFX1250, Instruction
+from gfxlds.target import Instruction, every_instruction
 
 
 class DsOp(IRDLOperation):
     """Each lane addresses `address` plus each offset field, as the assembler writes them."""
 
     INSTRUCTION: ClassVar[Instruction]
+    """What it moves. How that is banked is for the module's target to say."""
 
     address = operand_def(vgpr())
     offsets = prop_def(NumbersAttr)
@@ -119,7 +121,7 @@ _Op = TypeVar("_Op", bound=DsOp)
 
 def _define(base: type[_Op], direction: str) -> dict[str, type[_Op]]:
     ops: dict[str, type[_Op]] = {}
-    for instruction in GFX1250.instructions:
+    for instruction in every_instruction():
         if instruction.direction == direction:
             name = instruction.mnemonic
             kind = type(name, (base,), {"name": f"gfx1250.{name}"})
@@ -149,8 +151,9 @@ class WaitOp(IRDLOperation):
         printer.print_string(f" {self.count.data}")
 
     def verify_(self) -> None:
-        if not 0 <= self.count.data <= GFX1250.max_wait_count:
-            raise VerifyException(f"the count must be from 0 to {GFX1250.max_wait_count}")
+        most = target_of(self).max_wait_count
+        if not 0 <= self.count.data <= most:
+            raise VerifyException(f"the count must be from 0 to {most}")
 
 
 @irdl_op_definition

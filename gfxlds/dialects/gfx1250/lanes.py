@@ -17,7 +17,7 @@ from gfxlds.dialects.gfx1250.ds import WaitOp
 from gfxlds.dialects.gfx1250.registers import VgprType, vgpr
 from gfxlds.dialects.kinds import I32, INTEGER_TENSOR, exactly, instance, mask_for, shaped_as
 from gfxlds.dialects.properties import ATOMIC_OP, INT, INT64, Keywords
-from gfxlds.target import GFX1250, Instruction
+from gfxlds.target import TARGETS, Instruction
 from gfxlds.target.copies import ATOMIC_MNEMONICS, async_instructions, atomic_mnemonic
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
@@ -68,7 +68,8 @@ class AsyncOp(Op):
 _ASYNC_SYNTAX = "$lds, $pointer{ multicast:$multicast}{ offset:$offset} attr-dict"
 ASYNC = {
     each.mnemonic: _member(AsyncOp, each.mnemonic, _ASYNC_SYNTAX, INSTRUCTION=each)
-    for each in async_instructions(GFX1250)
+    for target in TARGETS.values()
+    for each in async_instructions(target)
 }
 
 

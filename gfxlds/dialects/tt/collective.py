@@ -27,6 +27,7 @@ from gfxlds.dialects.definition import (
     require,
     require_types,
 )
+from gfxlds.dialects.effects import LdsEffects, borrows
 from gfxlds.dialects.kinds import (
     FLOAT_TENSOR,
     INTEGER_TENSOR,
@@ -40,7 +41,8 @@ from gfxlds.dialects.properties import BOOL, INT, PRESENCE, TRUE, Keywords
 from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
 from gfxlds.dialects.tt.elementwise import require_alike
 from gfxlds.dialects.tt.shapes import require_axis, require_same_elements
-from gfxlds.dialects.types import element_of, shape_text, with_element
+from gfxlds.dialects.types import element_of, with_element
+from gfxlds.support.phrases import shape_text
 
 _PRECISION = Keywords("tf32 tf32x3 ieee bf16x3 bf16x6")
 _SCALED_TYPE = Keywords("e4m3 e5m2 e2m3 e3m2 e2m1 bf16 fp16")
@@ -135,7 +137,7 @@ class CombineOp(Op):
         return shape
 
 
-@define("tt.reduce", None, PURE)
+@define("tt.reduce", None, PURE, LdsEffects.of(borrows("reduction")))
 class ReduceOp(CombineOp):
     def check(self) -> None:
         shape, axis = self.check_combiner(ReduceReturnOp), self.axis.value.data
@@ -146,7 +148,7 @@ class ReduceOp(CombineOp):
         )
 
 
-@define("tt.scan", None, PURE)
+@define("tt.scan", None, PURE, LdsEffects.of(borrows("scan")))
 class ScanOp(CombineOp):
     reverse = prop_def(BOOL)
 
@@ -178,7 +180,12 @@ class MapElementwiseOp(Op):
         check_region(self.body, takes, MapElementwiseReturnOp, gives, single_block=False)
 
 
-@define("tt.histogram", "$src{, $mask} attr-dict : type($src) -> type($result)", PURE)
+@define(
+    "tt.histogram",
+    "$src{, $mask} attr-dict : type($src) -> type($result)",
+    PURE,
+    LdsEffects.of(borrows("histogram")),
+)
 class HistogramOp(Op):
     src = operand(INTEGER_TENSOR)
     mask = opt_operand(mask_for("src"))
@@ -188,7 +195,7 @@ class HistogramOp(Op):
         require(len(self.result.type.shape) == 1, "the bins must have rank 1")
 
 
-@define("tt.gather", "$src[$indices] attr-dict : signature", PURE)
+@define("tt.gather", "$src[$indices] attr-dict : signature", PURE, LdsEffects.of(borrows("gather")))
 class GatherOp(Op):
     src = operand(TENSOR)
     indices = operand(INTEGER_TENSOR)

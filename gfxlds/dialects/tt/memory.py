@@ -16,6 +16,7 @@ from gfxlds.dialects.definition import (
     opt_operand,
     require,
 )
+from gfxlds.dialects.effects import LdsEffects, borrows
 from gfxlds.dialects.kinds import (
     ANY,
     ANY_TENSOR,
@@ -95,7 +96,11 @@ class OrderedOp(Op):
         )
 
 
-@define("tt.atomic_load", "$sem, $scope, $ptr{, $mask} attr-dict : signature")
+@define(
+    "tt.atomic_load",
+    "$sem, $scope, $ptr{, $mask} attr-dict : signature",
+    LdsEffects.of(borrows("atomic")),
+)
 class AtomicLoadOp(OrderedOp):
     ptr = operand(POINTERS)
     mask = opt_operand(mask_for("ptr"))
@@ -113,6 +118,7 @@ class AtomicStoreOp(OrderedOp):
     "tt.atomic_poll",
     "$sem, $scope, $ptr, $expected{ timeout $timeout} attr-dict "
     ": type($ptr), type($expected) -> type($result)",
+    LdsEffects.of(borrows("poll")),
 )
 class AtomicPollOp(OrderedOp):
     ptr = operand(POINTERS)
@@ -121,7 +127,11 @@ class AtomicPollOp(OrderedOp):
     result = result_def(mask_for("ptr"))
 
 
-@define("tt.atomic_rmw", "$atomic_rmw_op, $sem, $scope, $ptr, $val{, $mask} attr-dict : signature")
+@define(
+    "tt.atomic_rmw",
+    "$atomic_rmw_op, $sem, $scope, $ptr, $val{, $mask} attr-dict : signature",
+    LdsEffects.of(borrows("atomic")),
+)
 class AtomicRMWOp(OrderedOp):
     ptr = operand(POINTERS)
     val = operand(pointee_of("ptr"))
@@ -130,7 +140,11 @@ class AtomicRMWOp(OrderedOp):
     atomic_rmw_op = prop_def(ATOMIC_OP)
 
 
-@define("tt.atomic_cas", "$sem, $scope, $ptr, $cmp, $val attr-dict : signature")
+@define(
+    "tt.atomic_cas",
+    "$sem, $scope, $ptr, $cmp, $val attr-dict : signature",
+    LdsEffects.of(borrows("atomic")),
+)
 class AtomicCASOp(OrderedOp):
     ptr = operand(POINTERS)
     cmp = operand(pointee_of("ptr"))

@@ -11,7 +11,8 @@ from xdsl.irdl import opt_prop_def, prop_def, result_def
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
 from gfxlds.dialects.kinds import ANY_TENSOR, Like, same_as
 from gfxlds.dialects.properties import INT, INTS, flag
-from gfxlds.dialects.types import MemDescType, element_of, shape_text
+from gfxlds.dialects.types import MemDescType, element_of
+from gfxlds.support.phrases import shape_text
 
 CONVERSION = "$src attr-dict : type($src) -> type($result)"
 

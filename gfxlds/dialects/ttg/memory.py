@@ -8,6 +8,7 @@ from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism, borrows, reads, waits_for, writes
 from gfxlds.dialects.kinds import (
     ANY,
     INTEGER_TENSOR,
@@ -58,7 +59,7 @@ def require_pointee(pointer: object, container: TensorType | MemDescType) -> Non
     )
 
 
-@define("ttg.local_alloc", "{$src} attr-dict : signature")
+@define("ttg.local_alloc", "{$src} attr-dict : signature", LdsEffects.of(writes("result", "src")))
 class LocalAllocOp(Op):
     src = opt_operand(TENSOR)
     result = result_def(MEMDESC)
@@ -82,7 +83,11 @@ class LocalDeallocOp(Op):
     src = operand(MEMDESC)
 
 
-@define("ttg.local_load", "$src{ token $token} attr-dict : type($src) -> type($result)")
+@define(
+    "ttg.local_load",
+    "$src{ token $token} attr-dict : type($src) -> type($result)",
+    LdsEffects.of(reads("src", "result")),
+)
 class LocalLoadOp(Op):
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
@@ -92,7 +97,11 @@ class LocalLoadOp(Op):
         require_transfer(self.result.type, self.src.type)
 
 
-@define("ttg.local_store", "$src, $dst attr-dict : type($src) -> type($dst)")
+@define(
+    "ttg.local_store",
+    "$src, $dst attr-dict : type($src) -> type($dst)",
+    LdsEffects.of(writes("dst", "src")),
+)
 class LocalStoreOp(Op):
     src = operand(TENSOR)
     dst = operand(MUTABLE_MEMDESC)
@@ -104,6 +113,7 @@ class LocalStoreOp(Op):
 @define(
     "ttg.local_gather",
     "$src[$indices]{ token $token} attr-dict : type($src), type($indices) -> type($result)",
+    LdsEffects.of(reads("src", "result", Mechanism.INDEXED)),
 )
 class LocalGatherOp(Op):
     src = operand(MEMDESC)
@@ -119,6 +129,7 @@ class LocalGatherOp(Op):
 @define(
     "ttg.local_scatter",
     "$dst[$indices], $values{ token $token} attr-dict : type($dst), type($indices), type($values)",
+    LdsEffects.of(writes("dst", "values", Mechanism.INDEXED)),
 )
 class LocalScatterOp(Op):
     dst = operand(MUTABLE_MEMDESC)
@@ -134,6 +145,7 @@ class LocalScatterOp(Op):
 @define(
     "ttg.local_atomic_scatter_rmw",
     "$atomic_rmw_op, $dst[$indices], $values{, $mask} attr-dict : signature",
+    LdsEffects.of(Effect("update", Mechanism.INDEXED, "dst", "values"), borrows("atomic")),
 )
 class LocalAtomicScatterRMWOp(Op):
     dst = operand(MUTABLE_MEMDESC)
@@ -151,6 +163,7 @@ class LocalAtomicScatterRMWOp(Op):
 @define(
     "ttg.async_copy_global_to_local",
     "$src, $result{ mask $mask}{ other $other} attr-dict : type($src) -> short($result)",
+    LdsEffects.of(writes("result", "src", Mechanism.ASYNC)),
 )
 class AsyncCopyGlobalToLocalOp(Op):
     """As in Triton, `result` is the operand that the copy writes."""
@@ -169,7 +182,11 @@ class AsyncCopyGlobalToLocalOp(Op):
         require_copy(self.src.type, self.result.type)
 
 
-@define("ttg.async_commit_group", "{tokens $inputTokens} attr-dict")
+@define(
+    "ttg.async_commit_group",
+    "{tokens $inputTokens} attr-dict",
+    LdsEffects.of(Effect("commit", counter="async")),
+)
 class AsyncCommitGroupOp(Op):
     inputTokens = var_operand_def(TOKEN)
     asyncToken = result_def(TOKEN)
@@ -180,7 +197,7 @@ class WaitOp(Op):
     retToken = result_def(TOKEN)
 
 
-@define("ttg.async_wait", "{$asyncToken} attr-dict")
+@define("ttg.async_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("async")))
 class AsyncWaitOp(WaitOp):
     num = prop_def(INT)
 

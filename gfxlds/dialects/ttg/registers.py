@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, require
+from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, borrows
 from gfxlds.dialects.kinds import (
     ANY,
     BYTE_TENSOR,
@@ -44,7 +45,7 @@ _FENCES = {
 _FENCE_SETS = {"none": 0, "all": 31}
 
 
-@define("ttg.convert_layout", CONVERSION, PURE)
+@define("ttg.convert_layout", CONVERSION, PURE, LdsEffects.of(borrows("conversion")))
 class ConvertLayoutOp(RearrangeOp):
     src = operand(TENSOR)
     result = result_def(TENSOR)
@@ -64,7 +65,7 @@ class Fp4ToFpOp(Op):
         require_shape("the result", self.result.type, shape)
 
 
-@define("ttg.barrier")
+@define("ttg.barrier", None, BARRIER_EFFECT)
 class BarrierOp(Op):
     """All warps meet, and the memories in the bit set `addrSpace` are fenced."""
 

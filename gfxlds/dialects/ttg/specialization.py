@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect
 
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, require
+from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism
 from gfxlds.dialects.kinds import ANY
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.properties import INTS, i32_array
@@ -49,7 +50,10 @@ class WarpSpecializePartitionsOp(Op):
             check_region(region, self.operand_types, WarpReturnOp, (), single_block=False)
 
 
-@define("ttg.warp_specialize", None, RecursiveMemoryEffect())
+_PASSES_CAPTURES = LdsEffects.of(Effect("update", Mechanism.SCRATCH))
+
+
+@define("ttg.warp_specialize", None, RecursiveMemoryEffect(), _PASSES_CAPTURES)
 class WarpSpecializeOp(Op):
     defaultPassthrough = var_result_def(ANY)
     actualRegisters = opt_prop_def(INTS)

@@ -12,10 +12,11 @@ from gfxlds.dialects.kinds import I32, MEMDESC
 from gfxlds.dialects.properties import INTS
 from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_elements, require_shape
 from gfxlds.dialects.ttg.memory import require_tile
-from gfxlds.dialects.types import MemDescType, shape_text
+from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import derived, gf2
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding
+from gfxlds.support.phrases import shape_text
 
 
 class ViewOp(Op):

@@ -1,0 +1,99 @@
+"""Swizzles and pads that free some accesses of bank conflicts, from their lanes' addresses.
+
+Both work on a buffer's offsets as they are before either is applied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gfxlds.layout import gf2
+from gfxlds.layout.shared import Padding, padded_offset
+from gfxlds.planning.cost.banks import bank_loads
+from gfxlds.planning.selection.plan import Plan
+from gfxlds.target import Target
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The addresses of one instruction. All the others of its access are these, shifted."""
+
+    plan: Plan
+    weight: int
+    """How often a warp issues it."""
+
+    @property
+    def least_cycles(self) -> int:
+        return self.weight * len(self.plan.instruction.banking.groups)
+
+    @property
+    def element_bytes(self) -> int:
+        return self.plan.access.element_bits // 8
+
+    @property
+    def run_elements(self) -> int:
+        return self.plan.instruction.bytes // self.element_bytes
+
+    @property
+    def lanes(self) -> list[int]:
+        """The offset of each bit of the lane id."""
+        return [self.plan.access.split(lane)[0] for lane in self.plan.addr_layout.columns("lane")]
+
+
+def conflict_free_shifts(
+    patterns: Sequence[Pattern], offset_bits: int, unshifted: int, target: Target
+) -> dict[int, int]:
+    """What each high bit of the offset must XOR into the bank bits.
+
+    Two offsets share a bank when they differ by a sum of the (shifted) high bits, and conflict if
+    lanes that are served together can differ by that. So no such sum may lie in the span of those
+    lanes. Each bit in turn takes the least shift that keeps this true for the most traffic. Shifts
+    are whole runs of the widest access, which therefore stays as wide.
+    """
+    size = patterns[0].element_bytes
+    word = max(target.bank_bytes // size, 1)
+    step = max(word, *(pattern.run_elements for pattern in patterns))
+    row = target.banks * target.bank_bytes // size
+    spans: list[gf2.Span] = []
+    for pattern in patterns:
+        together = gf2.log2(len(pattern.plan.instruction.banking.groups[0]))
+        within = gf2.units(gf2.log2(max(word, pattern.run_elements)))
+        spans.append(gf2.Span([*within, *pattern.lanes[:together]]))
+
+    shifts: dict[int, int] = {}
+    high = gf2.units(offset_bits)[gf2.log2(row) :]
+    for bit in sorted(high, key=lambda bit: not bit & unshifted):
+        choices = [0] if bit & unshifted else sorted(range(0, row, step), key=int.bit_count)
+        clashes = [sum(p.weight for p, s in zip(patterns, spans) if bit ^ c in s) for c in choices]
+        shifts[bit] = choices[clashes.index(min(clashes))]
+        for span in spans:
+            span.add(bit ^ shifts[bit])
+    return {bit: shift for bit, shift in shifts.items() if shift}
+
+
+def ranked_pads(
+    patterns: Sequence[Pattern], intervals: Iterable[int], given: Padding, target: Target
+) -> list[tuple[tuple[int, int], int]]:
+    """The (interval, pad) pairs that lower the bank cycles under `given`, with the new cycles.
+
+    All count in bytes. Those that add the fewest come first. A pad is whole runs of the widest
+    access, so that none becomes misaligned, and less than a row of banks, since more wraps round.
+    """
+    run = max(pattern.plan.instruction.bytes for pattern in patterns)
+    pads = gf2.units(gf2.log2(target.banks * target.bank_bytes))[gf2.log2(run) :]
+    pairs = [(interval, pad) for interval in intervals if interval >= run for pad in pads]
+    pairs.sort(key=lambda pair: (pair[1] / pair[0], pair))
+    every, added = np.array([(1, 0), *pairs]).T[:, :, None]
+    cycles = np.zeros(len(every), np.int64)
+    for pattern in patterns:
+        instruction = pattern.plan.instruction
+        offsets = [offset * pattern.element_bytes for offset in gf2.images(pattern.lanes)]
+        padded = np.array([padded_offset(offset, given) for offset in offsets])
+        addresses = padded + np.array(offsets) // every * added
+        loads = bank_loads(addresses, instruction, instruction.banking, target)
+        cycles += pattern.weight * loads.max(axis=-1).sum(axis=-1)
+    unpadded, *totals = cycles.tolist()
+    return [(pair, total) for pair, total in zip(pairs, totals) if total < unpadded]

@@ -1,0 +1,167 @@
+"""For one class of buffers and given register layouts, the encodings that may win.
+
+Each order is tried whole and under each cut, then freed of bank conflicts by a swizzle or by pads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gfxlds.advice.tuning.arrangement import Arrangement, Cut
+from gfxlds.advice.tuning.banking import Pattern, conflict_free_shifts, ranked_pads
+from gfxlds.advice.tuning.buffer_classes import BufferClass
+from gfxlds.advice.tuning.candidates import Candidate, CandidateEvaluator, Layouts, Speed
+from gfxlds.advice.tuning.priced_plans import PricedPlans
+from gfxlds.advice.tuning.search_space import SearchSpace
+from gfxlds.advice.tuning.shared_candidates import Holding, Steps
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.linear import Basis, LayoutError
+from gfxlds.layout.shared import Partitioned
+from gfxlds.planning.transfer.tdm import INTERVAL_BYTES
+from gfxlds.target import Instruction
+
+_ORDERS_KEPT = 2
+"""For each cut, by their instructions. The second serves where the first keeps a conflict."""
+_MAX_PAD_RULES = 3
+
+
+class CandidateSets:
+    def __init__(
+        self, space: SearchSpace, buffers: BufferClass, plans: PricedPlans, errors: int
+    ) -> None:
+        self._buffers, self._transfers, self._errors = buffers, space.transfers[buffers], errors
+        self._evaluator, self._target = CandidateEvaluator(space, buffers, plans), plans.target
+        self._sets: dict[Layouts, list[Candidate]] = {}
+        self._steps = Steps(buffers, self._target)
+        # Under triton.jit nothing can tell the launcher of another padding.
+        self._keeps_padding = buffers.has_host_descriptor and not space.is_gluon
+
+    def __len__(self) -> int:
+        """How many have been drawn up."""
+        return len(self._sets)
+
+    def original(self, layouts: Layouts) -> Candidate:
+        return self._evaluator.original(layouts, self._errors)
+
+    def under(self, layouts: Layouts) -> list[Candidate]:
+        """The original encoding, then the others that nothing dominates, fastest first."""
+        if layouts not in self._sets:
+            candidates = self._sets[layouts] = [self.original(layouts)]
+            try:
+                found = [] if self._buffers.why_fixed else self._candidates(layouts)
+            except LayoutError:  # some access is impossible under any layout
+                found = []
+            for candidate in sorted(found, key=_by_merit):
+                if not any(other.dominates(candidate) for other in candidates):
+                    candidates.append(candidate)
+        return self._sets[layouts]
+
+    def with_instruction(self, layouts: Layouts, index: int, goal: Instruction) -> list[Candidate]:
+        """Those that give one of the transfers this instruction, the best first.
+
+        They keep the buffer's partitions, since those are chosen together with the ctaLayout.
+        """
+        encoding, cut = self._buffers.memdesc.encoding, None
+        if isinstance(encoding, Partitioned):
+            size = encoding.piece_shape(self._buffers.memdesc.tile_shape)[encoding.dim]
+            cut = Cut(
+                encoding.dim,
+                size // tiling.extents(encoding.cga, encoding.rank)[encoding.dim],
+                encoding.partitions,
+            )
+        plain = [replace(each, cut=cut) for each in self._whole(layouts)]
+        plain = [a for a in plain if self._evaluator.instruction(a, layouts, index) == goal]
+        found = (
+            c for c in self._refined(plain, layouts) if c.plans[index][1].plan.instruction == goal
+        )
+        return sorted(found, key=_by_merit)
+
+    def _holdings(self, layouts: Layouts) -> list[Holding]:
+        return list(dict.fromkeys(map(self._steps.holding, self._transfers, layouts)))
+
+    def _whole(self, layouts: Layouts) -> list[Arrangement]:
+        """One for each order that is worth a look."""
+        memdesc, steps = self._buffers.memdesc, self._steps
+        if not steps.row_major:  # one element has one layout
+            return []
+        is_fixed = self._buffers.fixes_order
+        orders = (
+            [memdesc.layout.bases("offset")] if is_fixed else steps.orders(self._holdings(layouts))
+        )
+        padding = memdesc.padding if self._keeps_padding else ()
+        return [Arrangement(order, steps.block, None, padding) for order in orders]
+
+    def _candidates(self, layouts: Layouts) -> list[Candidate]:
+        buffers, steps, whole = self._buffers, self._steps, self._whole(layouts)
+        found = list(self._refined(whole, layouts))
+        if buffers.fixes_order or not whole:
+            return found
+        partings = steps.partings(self._holdings(layouts))
+        if not buffers.refuses_partitions:
+            cuts = list(steps.cuts(partings))
+            if buffers.tdm and all(candidate.has_bank_conflict for candidate in found):
+                cuts += [cut for cut in steps.narrowing_cuts(whole[0].order) if cut not in cuts]
+            for cut in cuts:
+                found += self._refined([replace(each, cut=cut) for each in whole], layouts)
+        elif not buffers.tdm and buffers.memdesc.slots == 1:
+            for parting in partings:
+                found += self._refined([self._with_gap(each, parting) for each in whole], layouts)
+        return found
+
+    def _with_gap(self, whole: Arrangement, parting: Basis) -> Arrangement:
+        """Where partitions are refused, a pad as large as one parts the halves at the same cost.
+
+        In a ring it would follow every half slot, so only a lone tile gets it.
+        """
+        order = (*(step for step in whole.order if step != parting), parting)
+        gap = self._target.partition_bytes // self._buffers.memdesc.element_bytes
+        return replace(whole, order=order, padding=((1 << len(order) - 1, gap),))
+
+    def _refined(self, plain: Sequence[Arrangement], layouts: Layouts) -> Iterator[Candidate]:
+        """The arrangements with the fewest instructions, as they are and freed of conflicts."""
+        planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
+        planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))
+        for arrangement, patterns in planned[:_ORDERS_KEPT]:
+            for candidate in self._variants(arrangement, patterns, layouts):
+                yield candidate
+                if not candidate.has_bank_conflict:
+                    return
+
+    def _variants(
+        self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
+    ) -> Iterator[Candidate]:
+        """Those that take the least LDS come first."""
+        if candidate := self._evaluator.candidate(plain, layouts):
+            yield candidate
+        if not patterns or self._keeps_padding:
+            return
+        if not (self._buffers.tdm or self._buffers.fixes_order or plain.padding):
+            sliced = gf2.support(pattern.plan.access.origin_mask for pattern in patterns)
+            shifts = conflict_free_shifts(patterns, len(plain.piece_order), sliced, self._target)
+            if candidate := self._evaluator.candidate(replace(plain, shifts=shifts), layouts):
+                yield candidate
+        yield from self._padded(plain, patterns, layouts)
+
+    def _padded(
+        self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
+    ) -> Iterator[Candidate]:
+        """Each pad that does better than all smaller ones; then, but for TDM, one more on top."""
+        size = self._buffers.memdesc.element_bytes
+        given = tuple((interval * size, pad * size) for interval, pad in plain.padding)
+        intervals = [size * each for each in gf2.units(len(plain.order))]
+        intervals = [each for each in intervals if not self._buffers.tdm or each in INTERVAL_BYTES]
+        best, least_cycles = None, None
+        for (interval, pad), cycles in ranked_pads(patterns, intervals, given, self._target):
+            padding = sorted([*plain.padding, (interval // size, pad // size)])
+            padded = replace(plain, padding=tuple(padding))
+            is_better = least_cycles is None or cycles < least_cycles
+            if is_better and (candidate := self._evaluator.candidate(padded, layouts)):
+                best, least_cycles = padded, cycles
+                yield candidate
+        if best and not self._buffers.tdm and len(best.padding) < _MAX_PAD_RULES:
+            yield from self._padded(best, patterns, layouts)
+
+
+def _by_merit(candidate: Candidate) -> tuple[Speed, int, int]:
+    return candidate.best_case, candidate.size_bytes, candidate.complexity

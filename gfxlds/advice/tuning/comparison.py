@@ -1,0 +1,189 @@
+"""The before and after table: what changed, and what the gain costs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import Operation
+
+from gfxlds.advice.tuning.dot_classes import encoding_of
+from gfxlds.advice.tuning.finalists import Result
+from gfxlds.advice.tuning.names import mention, variable_of
+from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, Change, Figures
+from gfxlds.analysis import copies
+from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.dialects.common import name_of, position_of, source_of
+from gfxlds.layout.registers import Wmma
+from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
+from gfxlds.layout.tiling import bases_text
+from gfxlds.report.records import AccessRow
+from gfxlds.support.phrases import counted
+
+
+def figures(result: Result) -> Figures:
+    report, hot = result.report, result.report.hot_loop
+    in_hot_loop = [row for row in report.accesses if hot and row.loop_line == hot.line]
+    return Figures(
+        hot_loop_cycles=hot.cycles if hot else None,
+        hot_loop_ideal_cycles=hot.ideal_cycles if hot else None,
+        weighted_cycles=report.weighted_cycles,
+        tdm_instructions=sum(
+            sum(row.instructions.values())
+            for op, row in result.rows.items()
+            if isinstance(op, copies.TdmOp)
+        ),
+        lds_bytes=report.lds_bytes,
+        workgroups_per_wgp=report.lds_map.occupancy.workgroups_per_wgp,
+        data_vgprs=sum(row.data_vgprs or 0 for row in in_hot_loop),
+        address_vgprs=sum(row.address_vgprs or 0 for row in in_hot_loop),
+    )
+
+
+def compared_accesses(original: Result, tuned: Result) -> Iterator[AccessComparison]:
+    before, after, hot = original.rows, tuned.rows, tuned.report.hot_loop
+    for op in sorted(before | after, key=lambda op: position_of(op).line):
+        source, row = source_of(op), after.get(op)
+        yield AccessComparison(
+            line=position_of(op).line,
+            op=name_of(op),
+            name=source.variable,
+            source_file=source.file,
+            source_line=source.line,
+            in_hot_loop=bool(hot and row and row.loop_line == hot.line),
+            before=_access_figures(before[op]) if op in before else None,
+            after=_access_figures(row) if row else None,
+        )
+
+
+def changes(tuned: Result) -> Iterator[Change]:
+    for dots, tiling in tuned.trial.registers.tilings.items():
+        if not tiling.is_original:
+            dot = dots.dot_ops[0]
+            yield _change(dot, encoding_of(dot.d), tiling.encoding(dot.d))
+    for buffers, candidate in tuned.trial.candidates.items():
+        for alloc in () if candidate.retyping.is_original else buffers.allocs:
+            old = memdesc_of(alloc.result).encoding
+            yield _change(alloc, old, candidate.retyping.encoding(alloc.result))
+
+
+def costs(original: Result, tuned: Result) -> Iterator[str]:
+    before, after = figures(original), figures(tuned)
+    for noun, where, old, new in (
+        ("byte", " of LDS", before.lds_bytes, after.lds_bytes),
+        ("data VGPR", " in the hot loop", before.data_vgprs, after.data_vgprs),
+        ("address VGPR", " in the hot loop", before.address_vgprs, after.address_vgprs),
+        ("TDM instruction", "", before.tdm_instructions, after.tdm_instructions),
+    ):
+        if new > old:
+            yield f"{counted(new - old, f'more {noun}')}{where}: {new:,}, up from {old:,}."
+    if after.workgroups_per_wgp < before.workgroups_per_wgp:
+        yield (
+            f"Occupancy falls from {before.workgroups_per_wgp} to "
+            f"{counted(after.workgroups_per_wgp, 'workgroup')} on a WGP, "
+            "which --keep-occupancy forbids."
+        )
+    if after.workgroups_per_wgp > 1 and _relies_on_placement(tuned):
+        yield (
+            "The partitions are counted from address 0. A workgroup that shares its WGP may "
+            "start elsewhere, and lose some of the separation."
+        )
+    yield from _register_costs(tuned)
+    yield from _copy_costs(original, tuned)
+    yield from _buffer_costs(tuned)
+
+
+def _relies_on_placement(tuned: Result) -> bool:
+    changed = (o.retyping for o in tuned.trial.candidates.values() if not o.retyping.is_original)
+    return any(retyping.root.partitions > 1 for retyping in changed)
+
+
+def _register_costs(tuned: Result) -> Iterator[str]:
+    registers = tuned.trial.registers
+    for dots, tiling in registers.tilings.items():
+        if (new := tiling.dot_vgprs) > (old := dots.original.dot_vgprs):
+            name = variable_of(dots.dot_ops[0], "dot")
+            yield f"The operands and result of {name} take {new} VGPRs, up from {old}."
+    if listed := ", ".join(map(mention, registers.surcharges)):
+        yield (
+            f"More goes through LDS, between barriers, at {listed}. "
+            "The cycles count a conversion's traffic, but neither a reduction's nor a barrier."
+        )
+
+
+def _copy_costs(original: Result, tuned: Result) -> Iterator[str]:
+    after = tuned.rows
+    narrowed = {
+        (old.row_bytes, new.row_bytes, new.cache_line_use): position_of(op).line
+        for op, row in reversed(original.rows.items())
+        for old, new in zip(row.copies, after[op].copies if op in after else ())
+        if new.cache_line_use < old.cache_line_use
+    }
+    for (old_bytes, new_bytes, use), line in narrowed.items():
+        yield (
+            f"The copy on line {line} moves rows of {new_bytes} bytes, down from {old_bytes}: "
+            f"{use:.0%} of a cache line."
+        )
+
+
+def _buffer_costs(tuned: Result) -> Iterator[str]:
+    for buffers, candidate in tuned.trial.candidates.items():
+        name = variable_of(buffers.allocs[0], "buffer")
+        if (
+            buffers.has_host_descriptor
+            and candidate.retyping.root.padding != buffers.memdesc.padding
+        ):
+            yield (
+                f"The host's descriptor for {name} must get the new layout too. The launcher "
+                "encodes its padding, so a kernel override alone gives wrong results."
+            )
+        is_indexed = any(isinstance(op, copies.IndexedOp) for op in buffers.tied.ops)
+        if is_indexed and not candidate.retyping.is_original:
+            yield f"{name} is also indexed at run time, and those accesses have no price."
+
+
+def _access_figures(row: AccessRow) -> AccessFigures:
+    return AccessFigures(
+        instructions=row.instructions,
+        cycles=row.cycles,
+        worst_cycles=row.worst_cycles,
+        ideal_cycles=row.ideal_cycles,
+        bank_conflict_degree=row.bank_conflict.degree if row.bank_conflict else 1,
+        has_partition_conflict=any(slot.partition_conflict for slot in row.slots),
+    )
+
+
+def _change(op: Operation, old: object, new: object) -> Change:
+    source = source_of(op)
+    if isinstance(new, Wmma):
+        registers = f", registers {bases_text(new.register)}" if new.register else ""
+        summary = f"ctaLayout with warps {bases_text(new.warp)}{registers}"
+    else:
+        assert isinstance(new, SharedEncoding)
+        summary = _summary(new)
+    return Change(
+        kind="wmma" if isinstance(new, Wmma) else "buffer",
+        name=variable_of(op, "dot" if isinstance(new, Wmma) else "buffer"),
+        line=position_of(op).line,
+        source_file=source.file,
+        source_line=source.line,
+        before=str(old),
+        after=str(new),
+        summary=summary,
+    )
+
+
+def _summary(encoding: SharedEncoding) -> str:
+    order = f"order {list(encoding.order)}"
+    match encoding:
+        case Partitioned(partitions=partitions, dim=dim, piece=piece):
+            cut = f"{encoding.pieces} pieces along dimension {dim} in {partitions} partitions"
+            return f"{cut}, each with {_summary(piece)}"
+        case Padded():
+            pairs = ", ".join(f"{interval}:+{pad}" for interval, pad in encoding.padding)
+            return f"{order if encoding.is_in_order else 'permuted offsets'} and padding [{pairs}]"
+        case Swizzled(max_phase=1):
+            return f"{order} and no padding"
+        case Swizzled(vec=vec, per_phase=per_phase, max_phase=max_phase):
+            return f"{order} and a swizzle (vec {vec}, perPhase {per_phase}, maxPhase {max_phase})"
+        case SharedLinear():
+            return "a swizzle written out as bases"

@@ -1,0 +1,232 @@
+"""Why the accesses that are still slow are so, and what the kernel's author can do about it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from gfxlds.advice.tuning.buffer_classes import BufferClass
+from gfxlds.advice.tuning.dot_classes import DotClass
+from gfxlds.advice.tuning.finalists import Result
+from gfxlds.advice.tuning.names import mention
+from gfxlds.advice.tuning.records import Obstacle
+from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
+from gfxlds.analysis import copies
+from gfxlds.dialects import ttg
+from gfxlds.dialects.common import num_warps, position_of, source_of
+from gfxlds.report.findings import weighted_loss
+from gfxlds.report.records import AccessRow
+
+_NOTABLE_SHARE = 0.02
+"""Of the weighted cycles. A smaller loss outside the hot loop is not worth the reader's time."""
+
+
+class _Cause(NamedTuple):
+    code: str
+    reason: str
+    in_gluon: str | None = None
+    in_jit: str | None = None
+
+
+def obstacles(space: SearchSpace, result: Result, limit_bytes: int) -> list[Obstacle]:
+    """The dearest first."""
+    rows, hot = result.rows, result.report.hot_loop
+    notable = _NOTABLE_SHARE * result.report.weighted_cycles
+    transfers = {
+        transfer.op: (buffers, transfer)
+        for buffers, each in space.transfers.items()
+        for transfer in each
+    }
+    losses: dict[tuple[_Cause, object], dict[Operation, int]] = defaultdict(dict)
+    for op, row in rows.items():
+        loss = weighted_loss(row)
+        is_hot = hot is not None and row.loop_line == hot.line
+        if loss > (0 if is_hot else notable):
+            causes = (
+                _causes(space, result, *transfers[op], limit_bytes)
+                if op in transfers
+                else _outside(op)
+            )
+            for cause in causes:
+                losses[cause, (row.name, row.source_file, row.source_line)][op] = loss
+    ranked = sorted(losses.items(), key=lambda item: -sum(item[1].values()))
+    return [_obstacle(space, cause, list(ops)) for (cause, _), ops in ranked]
+
+
+def nothing_to_gain(space: SearchSpace, result: Result) -> Obstacle:
+    """For a kernel that is left as it was, with no slow access to blame."""
+    ops = list(result.rows)
+    if any(row.cycles for row in result.rows.values()):
+        cause = _Cause("at-the-limit", "The accesses already keep both LDS ports busy.")
+    elif ops or result.report.lds_bytes:
+        cause = _Cause(
+            "nothing-priced",
+            "LDS serves only ops whose traffic has no price, such as reductions and TDM copies.",
+            None,
+            "a smaller num_warps keeps more of a reduction or scan within one warp",
+        )
+    else:
+        cause = _Cause("no-lds", "The kernel does not use LDS.")
+    return _obstacle(space, cause, ops or [space.kernel.module])
+
+
+def _obstacle(space: SearchSpace, cause: _Cause, ops: list[Operation]) -> Obstacle:
+    source = source_of(ops[0])
+    return Obstacle(
+        code=cause.code,
+        lines=tuple(sorted({position_of(op).line for op in ops})),
+        name=source.variable,
+        source_file=source.file,
+        source_line=source.line,
+        reason=cause.reason,
+        advice=cause.in_gluon if space.is_gluon else cause.in_jit,
+    )
+
+
+def _causes(
+    space: SearchSpace, result: Result, buffers: BufferClass, transfer: Transfer, limit_bytes: int
+) -> Iterator[_Cause]:
+    row = result.rows[transfer.op]
+    is_shared = any(slot.partition_conflict for slot in row.slots)
+    if num_warps(transfer.op) == 1:
+        yield _ONE_WARP
+    elif is_shared and not any(result.trial.registers.layout(transfer.tensor).columns("warp")[:1]):
+        yield _same_bytes(space.dot_class_of(transfer.tensor))
+    elif is_shared and not buffers.why_fixed:
+        yield _same_partition(space, buffers, limit_bytes)
+    if buffers.why_fixed:
+        yield _Cause("layout-fixed", f"The buffer's layout must stay: {buffers.why_fixed}.")
+    elif row.bank_conflict:
+        yield _bank_conflict(space, buffers, limit_bytes)
+    elif _is_narrow(row, transfer):
+        yield _NARROW
+
+
+def _outside(op: Operation) -> Iterator[_Cause]:
+    """For an op that reaches no buffer of a `local_alloc`. A barrier is as fast as it can be."""
+    if isinstance(op, ttg.ConvertLayoutOp):
+        yield _SCRATCH
+    elif not isinstance(op, copies.BarrierOp):
+        yield _Cause("layout-fixed", "The buffer's layout must stay: no local_alloc here makes it.")
+
+
+def _is_narrow(row: AccessRow, transfer: Transfer) -> bool:
+    """Whether it would be slower than ideal even with both ports."""
+    return (row.bank_cycles or 0) > min(num_warps(transfer.op), 2) * (row.ideal_cycles or 0)
+
+
+def _same_bytes(dots: DotClass | None) -> _Cause:
+    fact = "Both SIMD pairs want the same bytes, so no placement can part them."
+    if dots is None:
+        return _Cause(
+            "same-bytes",
+            f"{fact} Warps 0 and 1 hold copies of this tensor.",
+            "give the tensor a layout whose first warp basis is not zero",
+            "use a smaller num_warps or a larger block, so that warps hold no copies",
+        )
+    if dots.why_fixed:
+        return _Cause("cta-layout-fixed", f"{fact} The ctaLayout must stay: {dots.why_fixed}.")
+    if blocker := dots.refuses_swizzle:
+        return _Cause(
+            "swizzle-refused",
+            f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
+            f"{mention(blocker)} refuses those.",
+            "give each warp more rows, so that fewer warps read each byte",
+            "use a smaller num_warps or a larger block, so that fewer warps read each byte",
+        )
+    return _Cause(
+        "same-bytes",
+        f"{fact} No ctaLayout that parts them here is faster overall: the result has too few "
+        "tiles to swizzle, or the buffer cannot be parted to match.",
+        "use a larger block, and fill the buffer with TDM loads or stores from registers",
+        "use a larger block, and load through tl.make_tensor_descriptor, which becomes TDM",
+    )
+
+
+def _same_partition(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -> _Cause:
+    fact = "The SIMD pairs read different bytes, but of one partition."
+    if copy := buffers.reshaping_copy:
+        advice = "give the descriptor the buffer's rank: add the batch's offset to its base pointer"
+        return _Cause(
+            "partitions-refused",
+            f"{fact} Triton cannot partition the buffer, because the descriptor of {mention(copy)} "
+            "has another shape.",
+            advice,
+            advice,
+        )
+    if blocker := buffers.refuses_partitions:
+        is_async = isinstance(blocker, copies.AsyncOp)
+        return _Cause(
+            "partitions-refused",
+            f"{fact} The buffer cannot be partitioned, because {mention(blocker)} refuses that.",
+            "fill the buffer with tdm.async_load or with store(), and read it with load()",
+            "load through tl.make_tensor_descriptor, which becomes TDM" if is_async else None,
+        )
+    is_hinted = any(member.copy.warp_hint for _, member in buffers.tdm)
+    if is_hinted or (buffers.tdm and (space.has_tdm_barriers or space.counts_tdm_instructions)):
+        return _Cause(
+            "tdm-split-fixed",
+            f"{fact} The cut that parts them would split the TDM load differently, and a warp "
+            "hint, an mbarrier or a wait in instructions counts on the present split.",
+            "let the reader's first warp basis make a larger step, so that fewer pieces will do",
+        )
+    return _Cause(
+        "same-partition",
+        f"{fact} No cut that parts them is faster overall within {limit_bytes:,} bytes: either "
+        "there is no room, or the buffer's other accesses split it among the warps differently.",
+        "use fewer ring slots, or let the first warp basis of each access make the same step",
+        "use a smaller num_stages or a smaller block, to leave room",
+    )
+
+
+def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -> _Cause:
+    if buffers.has_host_descriptor and not space.is_gluon:
+        return _Cause(
+            "host-padding",
+            "A bank conflict remains. The launcher encodes the padding of a descriptor that it "
+            "passes, so an override cannot change it.",
+            None,
+            "make the descriptor inside the kernel, with tl.make_tensor_descriptor",
+        )
+    if op := buffers.fixes_order:
+        return _Cause(
+            "order-fixed",
+            f"A bank conflict remains. Since {mention(op)} depends on the order of the bytes, "
+            "only padding can change, and none suits all these lanes.",
+            "give the other reading of the bytes a buffer of its own",
+        )
+    if buffers.tdm:
+        return _Cause(
+            "tdm-padding",
+            "A bank conflict remains. TDM takes no swizzle and only one pad rule, and none "
+            f"within {limit_bytes:,} bytes suits all these lanes.",
+            "fill the buffer with async_copy, which can swizzle, or try another k_width",
+            "load through pointers rather than a descriptor, or try another block size",
+        )
+    return _Cause(
+        "bank-conflict",
+        "A bank conflict remains: the buffer's accesses and slices want different swizzles.",
+        "make the lanes of its writers and readers run along the same dimension",
+        "try another block size",
+    )
+
+
+_SCRATCH = _Cause(
+    "scratch",
+    "Triton lays out a conversion's scratch itself, and never across partitions.",
+    "go through a buffer of your own, with store() and load(), which can be tuned",
+    "avoid the change of layout: keep the innermost dimension the same in loads and stores",
+)
+_ONE_WARP = _Cause(
+    "one-warp", "One warp can use only one LDS port.", "use more warps", "use a larger num_warps"
+)
+_NARROW = _Cause(
+    "narrow",
+    "Each lane moves too few bytes at a time. A wider run would slow the buffer's other accesses, "
+    "or its writer fixes the order, and no transposed load fits.",
+    "give each lane 16 bytes along the dimension that the buffer's other accesses run along",
+    "keep the same dimension contiguous in what is loaded and in what is stored",
+)

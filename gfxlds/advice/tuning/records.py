@@ -1,0 +1,133 @@
+"""What the tuner hands back. The field names are the JSON's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gfxlds.report.build import Report
+from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
+from gfxlds.support.plain import NOT_IN_JSON, plain
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Figures:
+    """One column of the before and after table."""
+
+    hot_loop_cycles: int | None
+    """One iteration of that version's hot loop; None if no access has a price."""
+    hot_loop_ideal_cycles: int | None
+    weighted_cycles: int
+    """What the tuner minimises: each access's mean over its ring slots, times its loops' trips."""
+    tdm_instructions: int
+    """What one warp issues if each TDM op runs once."""
+    lds_bytes: int
+    workgroups_per_wgp: int
+    data_vgprs: int
+    """What the hot loop's loads fill and its stores empty."""
+    address_vgprs: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AccessFigures:
+    instructions: Mapping[str, int]
+    cycles: int | None
+    worst_cycles: int | None
+    ideal_cycles: int | None
+    bank_conflict_degree: int
+    """1 where there is none."""
+    has_partition_conflict: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AccessComparison:
+    """One op that uses LDS, before and after. A conversion may use it on one side only."""
+
+    line: int
+    """In the input."""
+    op: str
+    name: str | None
+    source_file: str | None
+    source_line: int | None
+    in_hot_loop: bool
+    before: AccessFigures | None
+    after: AccessFigures | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """A new encoding for some buffers, or for a WMMA result and all that follows from it."""
+
+    kind: Literal["buffer", "wmma"]
+    name: str
+    """The user's variable, or a name made from the line."""
+    line: int
+    source_file: str | None
+    source_line: int | None
+    before: str
+    """TTGIR."""
+    after: str
+    summary: str
+    """The new layout in a phrase."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Obstacle:
+    """Why some accesses are still slower than ideal."""
+
+    code: str
+    lines: tuple[int, ...]
+    name: str | None
+    source_file: str | None
+    source_line: int | None
+    reason: str
+    advice: str | None
+    """What the kernel's author can change instead, in Gluon or under `triton.jit`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningData:
+    """What a `Tuning` holds. With no `changes`, `ttgir` is the same kernel as the input."""
+
+    ttgir: str = field(repr=False)
+    gluon: str = field(repr=False)
+    """Python that defines the new layouts, with a comment on where each goes."""
+    changes: tuple[Change, ...]
+    figures_before: Figures
+    figures_after: Figures
+    accesses: tuple[AccessComparison, ...]
+    costs: tuple[str, ...]
+    """What the gain costs in LDS, occupancy, registers and TDM, a sentence each."""
+    obstacles: tuple[Obstacle, ...]
+    unmet: tuple[str, ...]
+    """The limits that no layout meets and the errors that none mends: a finding, if any."""
+    candidates: int
+    """How many whole kernels were priced."""
+    budget_exhausted: bool
+    """Whether the search stopped early, so that a better result may exist."""
+    before: Report = field(repr=False, metadata=NOT_IN_JSON)
+    after: Report = field(repr=False, metadata=NOT_IN_JSON)
+    """Of `ttgir`, read afresh: its lines are that text's."""
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.changes)
+
+    @property
+    def speedup(self) -> float:
+        """The hot loop's modelled cycles before, over those after."""
+        before, after = self.figures_before.hot_loop_cycles, self.figures_after.hot_loop_cycles
+        return before / after if before and after else 1.0
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON data, with both reports."""
+        return {
+            "schema": SCHEMA,
+            "predicts": PREDICTS,
+            "model": MODEL,
+            "speedup": self.speedup,
+            **plain(self),
+            "before": self.before.to_dict(),
+            "after": self.after.to_dict(),
+        }

@@ -1,0 +1,109 @@
+"""What the search needs to know of a kernel, read once from the analysed module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.advice.tuning.buffer_classes import BufferClass, find_buffer_classes
+from gfxlds.advice.tuning.dot_classes import DotClass, find_dot_classes
+from gfxlds.analysis import copies, offsets
+from gfxlds.analysis.contiguity import Contiguity
+from gfxlds.analysis.events import LdsEvent
+from gfxlds.analysis.frames.buffers import Frame, find_buffers
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.effects import Mechanism
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import Basis
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """An event that moves a tensor, or the data that it points to, to or from a buffer."""
+
+    event: LdsEvent
+    tensor: SSAValue
+    memdesc: SSAValue
+    contiguity: int
+    """For an async copy, what the global side allows."""
+
+    @property
+    def op(self) -> Operation:
+        return self.event.op
+
+    @cached_property
+    def origins(self) -> list[Basis]:
+        """The first element at each of the event's locations, which no layout changes."""
+        layout = memdesc_of(self.memdesc).layout
+        places = layout.columns("offset") + layout.columns("partition")
+        return [layout.unpack(gf2.apply(places, each.view.origin)) for each in self.event.locations]
+
+
+class SearchSpace:
+    """A kernel's classes of buffers and of dots, each of which takes one choice of layout."""
+
+    def __init__(self, kernel: LdsKernel) -> None:
+        self.kernel, self.target, self.ops = kernel, kernel.target, kernel.ops
+        self.buffer_classes = list(find_buffer_classes(self.ops))
+        self._contiguity = Contiguity()
+        self.transfers = {each: list(self._transfers(each)) for each in self.buffer_classes}
+
+    @cached_property
+    def dot_classes(self) -> list[DotClass]:
+        return list(find_dot_classes(self.ops))
+
+    @cached_property
+    def _dot_class_of(self) -> dict[SSAValue, DotClass]:
+        return {value: each for each in self.dot_classes for value in each.tied.leaders}
+
+    @property
+    def is_gluon(self) -> bool:
+        """Only Gluon's pipeline has counted all the warps by the time of the dump."""
+        return "ttg.total-num-warps" in self.kernel.module.attributes
+
+    @cached_property
+    def scratch_users(self) -> list[ttg.ConvertLayoutOp | tt.ReduceOp]:
+        """The ops whose scratch can come, go or change size with a ctaLayout."""
+        ops = (op for op in self.ops if isinstance(op, ttg.ConvertLayoutOp | tt.ReduceOp))
+        return [op for op in ops if not offsets.is_dropped(op)]
+
+    @cached_property
+    def frames(self) -> Sequence[Frame]:
+        """With a buffer for every scratch user, even one that now needs none."""
+        scratch_users = set[Operation](self.scratch_users)
+
+        def size_of(op: Operation) -> int:
+            may_grow = op in scratch_users and any(
+                map(self.dot_class_of, (*op.operands, *op.results))
+            )
+            return offsets.recorded_size_bytes(op) or int(may_grow)
+
+        return find_buffers(self.kernel.module, size_of).frames
+
+    @cached_property
+    def counts_tdm_instructions(self) -> bool:
+        """Triton recounts a wait that is given in ops, but not one given in instructions."""
+        return any(isinstance(op, amdg.AsyncTDMIntrinsicWaitOp) for op in self.ops)
+
+    @cached_property
+    def counts_async_instructions(self) -> bool:
+        return any(isinstance(op, amdg.AsyncWaitOp) for op in self.ops)
+
+    @cached_property
+    def has_tdm_barriers(self) -> bool:
+        return any(copies.signalled_barrier(op) for op in self.ops if isinstance(op, copies.TdmOp))
+
+    def dot_class_of(self, tensor: SSAValue) -> DotClass | None:
+        return self._dot_class_of.get(tensor)
+
+    def _transfers(self, buffers: BufferClass) -> Iterator[Transfer]:
+        for event in (each for op in buffers.tied.ops for each in self.kernel.events_of(op)):
+            if event.has_lanes and event.tensor and event.memdesc:
+                is_async = event.mechanism is Mechanism.ASYNC
+                contiguity = copies.contiguity_of(event.op, self._contiguity) if is_async else 0
+                yield Transfer(event, event.tensor, event.memdesc, contiguity)

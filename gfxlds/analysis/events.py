@@ -1,0 +1,167 @@
+"""An op's effects on LDS, with the values that they concern. Plans and costs come on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis import choices, copies, offsets
+from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.plans import recorded_plan
+from gfxlds.analysis.points_to import Location, frame_offset, locations_of, memdesc_of
+from gfxlds.analysis.scratch import conversion_of, scratch_reason
+from gfxlds.dialects.common import error_at, tensor_layout
+from gfxlds.dialects.effects import (
+    Effect,
+    EffectKind,
+    Mechanism,
+    WaitCounter,
+    effects_of,
+    values_in_field,
+)
+from gfxlds.dialects.ttg import LocalAllocOp
+from gfxlds.layout.linear import LayoutError
+from gfxlds.layout.view import View
+from gfxlds.planning.scratch.conversion import Staging
+from gfxlds.planning.selection.access import Access
+from gfxlds.planning.selection.addressing import traffic_of
+from gfxlds.planning.selection.plan import Plan
+from gfxlds.planning.transfer.lanes import AsyncPlan
+from gfxlds.target import Target
+from gfxlds.target.record import Direction
+
+if TYPE_CHECKING:
+    from gfxlds.planning.cost.model import Cost
+
+_WITH_LANES = (Mechanism.DS, Mechanism.PACKED, Mechanism.ASYNC)
+_UNPRICED = {
+    Mechanism.TDM: "TDM reaches LDS without lanes, in an order that is not documented",
+    Mechanism.INDEXED: "its addresses depend on indices that are known only at run time",
+    Mechanism.MBARRIER: "all lanes update one mbarrier, at a rate that is not documented",
+    Mechanism.NONE: "it moves nothing",
+}
+
+
+@dataclass(eq=False)
+class LdsEvent:
+    """One read, write, copy, wait or barrier of one op."""
+
+    op: Operation
+    kind: EffectKind
+    mechanism: Mechanism
+    target: Target
+    first: FirstIteration
+    memdesc: SSAValue | None = None
+    tensor: SSAValue | None = None
+    counter: WaitCounter | None = None
+    staging: Staging | None = None
+    """The layout of the scratch, for a conversion."""
+
+    @property
+    def direction(self) -> Direction:
+        """As LDS sees it: a load from global memory is a store."""
+        return "load" if self.kind in ("read", "poll") else "store"
+
+    @property
+    def has_lanes(self) -> bool:
+        """Whether each lane's address follows from layouts, so that there is a plan."""
+        return self.mechanism in _WITH_LANES or self.staging is not None
+
+    @cached_property
+    def locations(self) -> list[Location]:
+        """Each buffer and ring slot that it may touch. The first iteration's comes first."""
+        if self.memdesc is not None:
+            return locations_of(self.memdesc, self.first)
+        if self.mechanism is not Mechanism.SCRATCH:
+            return []
+        start = frame_offset(self.op) + sum(offsets.offsets_of(self.op))
+        return [Location(None, None, View((start,)))]
+
+    @cached_property
+    def access(self) -> Access:
+        """What must move. Raises LayoutError if no DS instruction can reach it."""
+        if self.staging:
+            return self.staging.access(self.direction)
+        assert self.tensor is not None and self.memdesc is not None
+        layout = tensor_layout(self.tensor.type)
+        return Access.between(self.direction, layout, memdesc_of(self.memdesc))
+
+    @cached_property
+    def plan(self) -> Plan:
+        """As selection recorded it."""
+        try:
+            if self.mechanism is Mechanism.ASYNC:
+                return self.async_plan.issued
+            if self.mechanism is Mechanism.PACKED:
+                return copies.selected_repack(self.op, self.target)
+            return recorded_plan(self.op, self.access, self.target)
+        except LayoutError as error:
+            raise error_at(self.op, str(error), code="unreachable-elements") from None
+
+    @cached_property
+    def async_plan(self) -> AsyncPlan:
+        return copies.selected_async(self.op, self.target)
+
+    @property
+    def rounds(self) -> int:
+        """How many times one execution of the op carries out the plan."""
+        if self.mechanism is Mechanism.ASYNC:
+            return self.async_plan.count // self.async_plan.plan.count
+        return self.staging.rounds if self.staging else 1
+
+    @property
+    def why_unpriced(self) -> str | None:
+        if reason := choices.why_not_analysed(self.op):
+            return reason
+        if self.has_lanes:
+            return None
+        if self.mechanism is Mechanism.SCRATCH:
+            contents = f" ({held})" if (held := scratch_reason(self.op)) else ""
+            return f"its traffic through its own scratch is not modelled{contents}"
+        if self.kind == "poll":
+            return "it polls the mbarrier for as long as it must"
+        return _UNPRICED[self.mechanism]
+
+    @cached_property
+    def costs(self) -> list[Cost]:
+        """Of one round, through each of `locations`; none if `why_unpriced` has a reason."""
+        from gfxlds.planning.cost.model import price
+
+        if self.why_unpriced:
+            return []
+        return [price(traffic_of(self.plan, each.view), self.target) for each in self.locations]
+
+
+def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsEvent]:
+    """In the order in which they happen."""
+    found: list[LdsEvent] = []
+    for effect in effects_of(type(op)):
+        event = partial(LdsEvent, op, mechanism=effect.mechanism, target=target, first=first)
+        if effect.mechanism is Mechanism.SCRATCH:
+            found += _through_scratch(op, effect, event)
+        elif effect.memdesc is None:
+            found.append(event(effect.kind, counter=effect.counter))
+        elif not (isinstance(op, LocalAllocOp) and (op.src is None or offsets.is_folded(op))):
+            tensor = next(iter(values_in_field(op, effect.tensor)), None)
+            found += [
+                event(effect.kind, memdesc=memdesc, tensor=tensor, counter=effect.counter)
+                for memdesc in values_in_field(op, effect.memdesc)
+            ]
+    return found
+
+
+def _through_scratch(
+    op: Operation, effect: Effect, event: Callable[..., LdsEvent]
+) -> list[LdsEvent]:
+    if effect.rule != "conversion":
+        return [event("update")] if offsets.recorded_size_bytes(op) else []
+    if offsets.is_dropped(op) or not (staging := conversion_of(op).staging):
+        return []
+    return [
+        event("write", tensor=op.operands[0], staging=staging),
+        event("read", tensor=op.results[0], staging=staging),
+    ]

@@ -1,0 +1,106 @@
+"""The one analysis of a kernel, which the passes, the report, the page and the advice all read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from gfxlds.analysis import offsets
+from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function
+from gfxlds.analysis.events import LdsEvent, events_of
+from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.frames.buffers import ModuleBuffers, find_buffers
+from gfxlds.analysis.frames.placement import PlacedFrame, recorded_frames
+from gfxlds.analysis.loops import Loop, Loops
+from gfxlds.analysis.pricing import PricedOp
+from gfxlds.analysis.traversal import ops_in, ops_in_order
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import OpaqueOp, target_of
+from gfxlds.dialects.effects import effects_of
+
+_Key = TypeVar("_Key")
+
+
+class LdsKernel:
+    """A module's target, buffers, loop weights and LDS events.
+
+    Everything is worked out on first use, from the IR as it then stands, and kept.
+    """
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module, self.target = module, target_of(module)
+        self.first = FirstIteration()
+        self._loops = Loops()
+        self._events: dict[Operation, list[LdsEvent]] = {}
+        self._calls: dict[Operation, int] = {}
+
+    @cached_property
+    def ops(self) -> list[Operation]:
+        """Outer ones first."""
+        return ops_in(self.module)
+
+    @cached_property
+    def lds_ops(self) -> list[Operation]:
+        """Those that declare effects, in program order."""
+        return [op for op in ops_in_order(self.module) if effects_of(type(op))]
+
+    @property
+    def events(self) -> list[LdsEvent]:
+        """In program order."""
+        return [event for op in self.lds_ops for event in self.events_of(op)]
+
+    def events_of(self, op: Operation) -> list[LdsEvent]:
+        if op not in self._events:
+            self._events[op] = events_of(op, self.target, self.first)
+        return self._events[op]
+
+    @cached_property
+    def priced(self) -> dict[Operation, PricedOp]:
+        """The ops that have modelled cycles, in program order. Selection must have run."""
+        events = ((op, [e for e in self.events_of(op) if e.costs]) for op in self.lds_ops)
+        return {op: PricedOp(op, priced) for op, priced in events if priced}
+
+    @cached_property
+    def buffers(self) -> ModuleBuffers:
+        """Allocations and scratch, with their lifetimes."""
+        return find_buffers(self.module, offsets.recorded_size_bytes)
+
+    @cached_property
+    def frames(self) -> list[PlacedFrame]:
+        """The buffers of each function, where `allocate-lds` put them. Callees come first."""
+        offsets.lds_bytes_of(self.module)  # raises unless it has run
+        return recorded_frames(self.buffers.frames)
+
+    @cached_property
+    def unknown_users(self) -> list[Operation]:
+        """The ops that may use LDS in ways that no event describes."""
+        return [op for op in self.ops if _is_unknown_user(op)]
+
+    def loop_of(self, op: Operation) -> Loop | None:
+        return self._loops.around(op)
+
+    def executions(self, op: Operation) -> int:
+        """How often the op runs in one program, with a guess for each unknown trip count."""
+        function, loop = enclosing_function(op), self.loop_of(op)
+        if function is not None and function not in self._calls:
+            self._calls[function] = sum(map(self.executions, calls_to(function))) or 1
+        return (self._calls[function] if function else 1) * (loop.weight if loop else 1)
+
+    def weighted_cycles(self, op: Operation, cycles: Sequence[int]) -> int:
+        """The objective: an op's mean over its locations, each time that it runs."""
+        return self.executions(op) * sum(cycles) // len(cycles) if cycles else 0
+
+
+def hottest(loops: Mapping[_Key, tuple[int, int]]) -> _Key | None:
+    """Given each loop's depth and cycles: the innermost that has any; of several, the dearest."""
+    return max((key for key in loops if loops[key][1]), key=loops.__getitem__, default=None)
+
+
+def _is_unknown_user(op: Operation) -> bool:
+    if type(op) is tt.CallOp:
+        return callee_of(op).regions[0].first_block is None
+    return type(op) is OpaqueOp and op.may_use_lds

@@ -1,0 +1,60 @@
+"""The plan for each mechanism that has lanes: as Triton would make it, and as it was recorded."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation
+
+from gfxlds.analysis import choices
+from gfxlds.dialects.effects import Mechanism
+from gfxlds.dialects.gfx1250.plan import Choice
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.planning.selection.access import Access
+from gfxlds.planning.selection.divide import plan_with
+from gfxlds.planning.selection.plan import Plan, Rejection
+from gfxlds.planning.selection.triton import select
+from gfxlds.planning.transfer.lanes import AsyncCopy, plan_async
+from gfxlds.planning.transfer.repack import plan_repack
+from gfxlds.target import Target
+from gfxlds.target.record import Direction
+
+
+def triton_plan(
+    mechanism: Mechanism,
+    direction: Direction,
+    registers: LinearLayout,
+    memdesc: MemDesc,
+    target: Target,
+    contiguity: int = 1,
+    transposed_loads: bool = True,
+) -> Plan:
+    """Under any layouts. Raises LayoutError if no instruction can make the transfer."""
+    if mechanism is Mechanism.ASYNC:
+        copy = AsyncCopy(direction == "store", registers, memdesc, contiguity)
+        return plan_async(copy, target).plan
+    if mechanism is Mechanism.PACKED:
+        if isinstance(plan := plan_repack(registers, memdesc, target), Rejection):
+            raise LayoutError(plan.reason)
+        return plan
+    return select(Access.between(direction, registers, memdesc), target, transposed_loads)
+
+
+def recorded_plan(op: Operation, access: Access, target: Target) -> Plan:
+    """That of a load or store by plain DS instructions."""
+    choice = choices.recorded(op, choices.attribute_for(access.direction))
+    return choices.restored(op, choice, _derive(access, choice, target))
+
+
+def _derive(access: Access, choice: Choice, target: Target) -> Plan | Rejection:
+    instruction = target.by_mnemonic.get(choice.mnemonic)
+    if instruction is None or instruction.direction != access.direction:
+        return Rejection(choice.mnemonic, f"{target.name} has no such {access.direction}")
+    columns, registers = access.cvt.columns("register"), choice.registers
+    if (
+        len(registers) > max(len(columns), 4)
+        or not all(0 <= register < 1 << len(columns) for register in registers)
+        or gf2.rank(gf2.apply(columns, register) for register in registers) != gf2.rank(columns)
+    ):
+        return Rejection(choice.mnemonic, "its registers do not cover the tensor's")
+    return plan_with(access, instruction, registers)

@@ -1,0 +1,234 @@
+"""The functions that `import gfxlds` offers. Each imports only what it needs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.syntax import parse_module, print_module, read_source
+from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
+from gfxlds.dialects.verification import verify_module
+from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
+from gfxlds.support.collector import collector_paused
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collecting
+
+if TYPE_CHECKING:
+    from gfxlds.advice.explanation import Explanation
+    from gfxlds.advice.tuning.tuner import Tuning
+    from gfxlds.execution.proof import Verdict
+    from gfxlds.execution.runtime import Totals
+    from gfxlds.report.build import Report
+    from gfxlds.report.compare import Diff
+
+
+class CompiledKernel(Protocol):
+    """What `triton.compile` and a kernel launch return."""
+
+    @property
+    def asm(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Dump:
+    """TTGIR text, the name that diagnostics give it, and new values for some of its aliases."""
+
+    text: str
+    filename: str
+    overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+
+
+Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
+"""TTGIR text, its bytes, its path, a kernel that Triton has compiled, or a module."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A lowered module. `str` gives its IR."""
+
+    module: ModuleOp
+    diagnostics: tuple[Diagnostic, ...]
+    """Warnings and remarks."""
+
+    def __str__(self) -> str:
+        return print_module(self.module)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored_program, (PrintedModule.of(self.module), self.diagnostics)
+
+
+def _restored_program(printed: PrintedModule, diagnostics: tuple[Diagnostic, ...]) -> Program:
+    return Program(printed.parsed(), diagnostics)
+
+
+def parse(source: Source) -> ModuleOp:
+    """The kernel as an xDSL module, ready for a pass pipeline of your own."""
+    with collecting():
+        return _parse(source)
+
+
+def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Program:
+    """Allocate, select and lower. An error, such as too much LDS, raises `InputError`."""
+    module, diagnostics = through(source, all_passes(optimize, transposed_loads))
+    for diagnostic in diagnostics:
+        if diagnostic.severity == "error":
+            raise InputError(diagnostic)
+    return Program(module, tuple(diagnostics))
+
+
+@collector_paused()
+def analyze(
+    source: Source,
+    optimize: bool = False,
+    *,
+    transposed_loads: bool = True,
+    overrides: Mapping[str, str] | None = None,
+) -> Report:
+    """Who owns the LDS, what each access becomes, and what it costs.
+
+    `overrides` gives aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
+    """
+    from gfxlds.report.build import build_report
+
+    if overrides:
+        if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
+            raise _bad_argument("overrides must give each alias's name its new TTGIR text")
+        source = Dump(*read(source), overrides)
+    return build_report(*through(source, deciding_passes(optimize, transposed_loads)), optimize)
+
+
+@collector_paused()
+def explain(
+    source: Source, line: int, optimize: bool = False, *, transposed_loads: bool = True
+) -> Explanation:
+    """Derive the access on a line of the dump, or else of the kernel's source, and offer fixes."""
+    from gfxlds.advice.explanation import explain_line
+
+    line = _whole_number(line, "line must be a line number")
+    report = analyze(source, optimize, transposed_loads=transposed_loads)
+    return explain_line(report, line, transposed_loads)
+
+
+def diff(before: Source, after: Source, optimize: bool = False) -> Diff:
+    """What differs between two versions of a kernel."""
+    from gfxlds.report.compare import diff_reports
+
+    return diff_reports(analyze(before, optimize), analyze(after, optimize))
+
+
+def analyze_kernel(
+    kernel: Any, arguments: Mapping[str, Any] | None = None, optimize: bool = False, **options: Any
+) -> Report:
+    """Compile a `triton.jit` or Gluon function as `compile_kernel` does, and analyse it."""
+    from gfxlds.api.interop.kernels import compile_kernel
+
+    return analyze(compile_kernel(kernel, arguments, **options), optimize)
+
+
+def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Verdict:
+    """Prove that each lowered access moves the elements that its layouts promise."""
+    from gfxlds.execution.proof import prove_module
+
+    module, _ = through(source, deciding_passes(optimize, transposed_loads))
+    return prove_module(module)
+
+
+def tune(
+    source: Source,
+    *,
+    max_lds: int | None = None,
+    keep_occupancy: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Tuning:
+    """Find better layouts, and hand them back as TTGIR and as Gluon. `max_lds` is in bytes."""
+    from gfxlds.advice.tuning.tuner import tune_module
+
+    if max_lds is not None:
+        max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
+    with collecting():
+        return tune_module(_parse(source), max_lds, keep_occupancy, progress)
+
+
+def run(
+    source: Source,
+    grid: int | Sequence[int],
+    args: Sequence[Any] | Mapping[str, Any],
+    optimize: bool = False,
+    *,
+    step_limit: int | None = None,
+    progress: bool | Callable[[int, int], None] | None = None,
+) -> Totals:
+    """Run the lowered kernel on the CPU. Arrays are written in place, unless it faults."""
+    from gfxlds.api.interop.kernels import without_constants
+    from gfxlds.execution.runtime import STEP_LIMIT, run_module
+
+    module = compile(source, optimize).module
+    limit = STEP_LIMIT if step_limit is None else step_limit
+    return run_module(
+        module, grid, without_constants(source, args), step_limit=limit, progress=progress
+    )
+
+
+def read(source: Source) -> tuple[str, str]:
+    """The TTGIR of any kind of source, and the name by which diagnostics refer to it."""
+    if isinstance(source, Dump):
+        return source.text, source.filename
+    if isinstance(source, ModuleOp):
+        return print_module(source), position_of(source).file
+    if isinstance(source, str):
+        if "\n" not in source and source.endswith((".ttgir", ".mlir")):
+            raise _not_a_source("a str is read as TTGIR text", f"pass pathlib.Path({source!r})")
+        return source, "<input>"
+    if isinstance(source, bytes):
+        return read_source(source), "<input>"
+    if isinstance(source, os.PathLike):
+        return read_source(Path(source)), os.fspath(source)
+    stages = getattr(source, "asm", None)
+    if isinstance(stages, Mapping) and isinstance(text := stages.get("ttgir"), str):
+        return text, f"<{getattr(source, 'name', 'kernel')}.ttgir>"
+    raise _not_a_source(
+        f"cannot read a kernel from this {type(source).__name__}",
+        "pass TTGIR text, a pathlib.Path, or what triton.compile or gfxlds.parse returns",
+    )
+
+
+@collector_paused()
+def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
+    """The module after these passes, and what they found."""
+    with collecting() as found:
+        module = _parse(source)
+    return module, found + run_passes(module, passes)
+
+
+def _parse(source: Source) -> ModuleOp:
+    if isinstance(source, ModuleOp):  # the caller's own stays as it is
+        verify_module(source)
+        return clone_module(source)
+    if isinstance(source, Dump) and source.overrides:
+        from gfxlds.dialects.syntax.overrides import parse_with_overrides
+
+        return parse_with_overrides(source.text, source.filename, source.overrides)
+    return parse_module(*read(source))
+
+
+def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
+    """Numpy's integers count too."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise _bad_argument(f"{requirement}, not {value!r}")
+    return int(value)
+
+
+def _bad_argument(message: str) -> InputError:
+    return InputError(Diagnostic("error", "bad-argument", message, Position()))
+
+
+def _not_a_source(message: str, fix: str) -> InputError:
+    return InputError(Diagnostic("error", "wrong-file", message, Position(), fix))

@@ -1,5 +1,0 @@
-"""Each access as text that a gfx1250 assembler accepts, with numbered registers."""
-
-from gfxlds.assembly.listings import AccessListing, Listing, listing
-
-__all__ = ["AccessListing", "Listing", "listing"]

@@ -1,0 +1,47 @@
+"""Copies of a module, here and in other processes, that still know their lines in the input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from gfxlds.dialects.common import position_of, set_position
+from gfxlds.dialects.syntax.aliases import aliases_of
+from gfxlds.dialects.syntax.printer import print_module
+from gfxlds.dialects.syntax.reading import parse_module
+from gfxlds.dialects.syntax.values import spelling_of
+from gfxlds.support.diagnostics import Position, collecting
+
+
+def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = None) -> ModuleOp:
+    """`values` is told the copy of each value."""
+    values = {} if values is None else values
+    clone = module.clone(values)
+    for source, copy in values.items():
+        cast(Any, copy).spelling = spelling_of(source)
+    aliases_of(clone).update(aliases_of(module))
+    for old, new in zip(module.walk(), clone.walk(), strict=True):
+        set_position(new, position_of(old))
+    return clone
+
+
+@dataclass(frozen=True, slots=True)
+class PrintedModule:
+    """A module as plain data. The passes' decisions are attributes, so they are in the text."""
+
+    text: str
+    positions: tuple[Position, ...]
+
+    @staticmethod
+    def of(module: ModuleOp) -> PrintedModule:
+        return PrintedModule(print_module(module), tuple(map(position_of, module.walk())))
+
+    def parsed(self) -> ModuleOp:
+        with collecting():  # what there is to say about the input has been said
+            module = parse_module(self.text)
+        for op, position in zip(module.walk(), self.positions, strict=True):
+            set_position(op, position)
+        return module

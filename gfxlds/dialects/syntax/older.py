@@ -1,0 +1,160 @@
+"""Spellings of Triton 3.6 to 3.8, rewritten as 3.9's before parsing. No line changes its number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gfxlds.layout import gf2
+from gfxlds.layout.tiling import Tile, bases_text, cga_text
+from gfxlds.support.diagnostics import Diagnostic, Position, emit
+
+_VALUE = r"%[\w$.#-]++"
+_LIST = r"\s*=\s*\[((?:\s*[0-9]{1,4}\s*,?){1,8}+)\]"
+_LINE = r"[^\n]{0,400}?"
+_TYPES = r"[^\n]{0,2000}?"
+
+
+def upgraded(text: str, filename: str) -> str:
+    """Warns once if there was anything to rewrite."""
+    seen: list[tuple[int, str]] = []
+    for spelling in _SPELLINGS:
+        if spelling.telltale in text and (first := re.search(spelling.pattern, text)):
+            seen.append((text.count("\n", 0, first.start()) + 1, spelling.description))
+            text = re.sub(spelling.pattern, spelling.on_same_lines, text)
+    if seen:
+        message = "this dump is from an older Triton; the results predict Triton 3.9.0"
+        notes = tuple(f"line {line} has {description}" for line, description in sorted(seen))
+        position = Position(filename, min(seen)[0])
+        emit(Diagnostic("warning", "older-triton", message, position, notes=notes))
+    return text
+
+
+class _Spelling(NamedTuple):
+    description: str
+    telltale: str
+    """Text that every match contains, which is far quicker to look for than the pattern."""
+    pattern: str
+    replacement: str | Callable[[re.Match[str]], str]
+
+    def on_same_lines(self, old: re.Match[str]) -> str:
+        replacement = self.replacement
+        new = old.expand(replacement) if isinstance(replacement, str) else replacement(old)
+        return new + "\n" * (old[0].count("\n") - new.count("\n"))
+
+
+def _numbers(text: str | None) -> Sequence[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", text or "")]
+
+
+def _cta_layout(old: re.Match[str]) -> str:
+    """Along each dimension, from the last, a warp's own tiles come first and then other warps."""
+    warps = _numbers(old[2])
+    tiles = _numbers(old[3]) or [1] * len(warps)
+    if len(tiles) != len(warps) or not all(map(gf2.is_power_of_two, (*warps, *tiles))):
+        return old[0]
+    tile = Tile(len(warps), "register", "warp")
+    for dim in reversed(range(len(warps))):
+        tile.repeat("register", dim, tiles[dim])
+        tile.repeat("warp", dim, warps[dim])
+    register, warp = (bases_text(tuple(bases)) for bases in tile.bases.values())
+    return f"{old[1]}ctaLayout = {{register = {register}, warp = {warp}}}, rank = {len(warps)}"
+
+
+def _cga_layout(old: re.Match[str]) -> str:
+    ctas, splits, order = map(_numbers, old.groups())
+    is_permutation = sorted(order) == list(range(len(ctas))) == list(range(len(splits)))
+    if not is_permutation or not all(map(gf2.is_power_of_two, (*ctas, *splits))):
+        return old[0]
+    tile = Tile(len(ctas), "block")
+    for dim in order:
+        tile.repeat("block", dim, splits[dim])
+        tile.broadcast("block", max(ctas[dim] // splits[dim], 1))
+    return cga_text(tuple(tile.bases["block"]))
+
+
+def _cache_policy(old: re.Match[str]) -> str:
+    stated = dict(re.findall(r"(\w+) = (\w+)", old[1]))
+    modifier = stated.get("cacheModifier", "none")
+    eviction = stated.get("evictionPolicy", "evict_normal")
+    policy = f"#tt.cache_policy<cache_modifier = {modifier}, eviction_policy = {eviction}>"
+    return f"{old[2]} {{cachePolicy = {policy}{', ' + old[3] if old[3] else ''}}} :"
+
+
+def _positioned_copy(old: re.Match[str]) -> str:
+    """The copy took offsets and a predicate, which now go into a descriptor of their own."""
+    name, offsets, rows = f"%positioned.{old.start()}", old["offsets"], ""
+    made = ""
+    if "copy" not in old["op"]:
+        row_indices, _, column = offsets.partition(",")
+        made = f"{name}.row = arith.constant 0 : i32 "
+        offsets, rows = f"{name}.row,{column}", f"[{row_indices}]"
+    if (pred := old["pred"]) and _is_boolean(pred, old):
+        made, pred = f"{made}{name}.pred = arith.extui {pred} : i1 to i32 ", f"{name}.pred"
+    return (
+        f"{made}{name} = amdg.update_tensor_descriptor {old['desc']} add_offsets = [{offsets}]"
+        f"{f' pred = {pred}' if pred else ''} {{clamp_bounds}} : {old['type']} "
+        f"{old['op']} {name}{rows}{old['memdesc']}{old['rest']}{old['type']}"
+    )
+
+
+def _is_boolean(value: str, use: re.Match[str]) -> bool:
+    """Whether the value's definition shows an i1, as 3.6 had it, and not 3.7's i32."""
+    text = use.string
+    start = max(text.rfind(f"{value}{after}", 0, use.start()) for after in (" = ", ": "))
+    definition = r"\S+(?: i1\b| = (?:arith\.(?:cmp|constant [tf])|.*(?::|to|->) i1\b(?! to)))"
+    return re.compile(definition).match(text, max(start, 0), use.start()) is not None
+
+
+_SPELLINGS = (
+    _Spelling(
+        "warpsPerCTA in a WMMA encoding",
+        "amd_wmma",
+        rf"(amd_wmma<\{{[^<>{{}}]{{0,200}}?)warpsPerCTA{_LIST}(?:,\s*tilesPerWarp{_LIST})?",
+        _cta_layout,
+    ),
+    _Spelling(
+        "CTAsPerCGA in an encoding",
+        "CTAsPerCGA",
+        rf",\s*+CTAsPerCGA{_LIST},\s*CTASplitNum{_LIST},\s*CTAOrder{_LIST}",
+        _cga_layout,
+    ),
+    _Spelling("a numbered address space", ", 1>", r"(!tt\.ptr<\w++), 1>", r"\1>"),
+    _Spelling(
+        "a tensor type inside a descriptor's",
+        "<tensor<",
+        r"<tensor<((?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+)>>",
+        r"<\1>",
+    ),
+    _Spelling(
+        "a buffer op without its pointer's type",
+        "amdg.buffer_",
+        rf"(amdg\.buffer_(?:load|store|atomic_rmw|atomic_cas) {_LINE} :) "
+        r"(tensor<(?:[0-9]++x)++(\w++))",
+        r"\1 !tt.ptr<\3> -> \2",
+    ),
+    *(
+        _Spelling(
+            f"{keyword} outside the attributes",
+            f" {keyword} = ",
+            r"((?: (?:cacheModifier|evictionPolicy) = \w++){1,2}+)"
+            rf"((?: (?:stride =|into) {_VALUE})?+) ?+(?: ?\{{([^{{}}\n]*+)\}})?+ ?:",
+            _cache_policy,
+        )
+        for keyword in ("cacheModifier", "evictionPolicy")
+    ),
+    _Spelling(
+        "offsets on a TDM copy",
+        "amdg.async_tdm_",
+        rf"(?m)^[ \t]*+(?P<op>(?:{_VALUE} = )?amdg\.async_tdm_(?:copy_\w++|(?:gather|scatter)"
+        rf"(?= {_VALUE}\[{_VALUE},))) (?P<desc>{_VALUE})\[(?P<offsets>[^]\n]{{1,400}})\]"
+        rf"(?P<memdesc> \w++ {_VALUE})(?:, (?:pred = )?(?P<pred>{_VALUE}))?"
+        rf"(?P<rest>{_TYPES})(?P<type>!tt\.tensordesc<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)",
+        _positioned_copy,
+    ),
+    _Spelling(
+        "ttg.local_barrier", "ttg.local_barrier", r"ttg\.local_barrier\b", "ttg.barrier local"
+    ),
+    _Spelling("packed_tranposed", "packed_tranposed", "packed_tranposed", "packed_transposed"),
+)

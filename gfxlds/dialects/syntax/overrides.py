@@ -1,0 +1,96 @@
+"""Reading a module with new values for its aliases, which the encodings of its views follow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.encodings import SharedEncodingAttr, shared_encoding_attr
+from gfxlds.dialects.syntax.aliases import aliases_of
+from gfxlds.dialects.syntax.reading import parse_attribute, parse_module
+from gfxlds.dialects.ttg import MemDescReshapeOp, MemDescTransOp, ViewOp
+from gfxlds.layout import derived
+from gfxlds.layout.linear import LayoutError
+from gfxlds.layout.shared import Partitioned, SharedEncoding
+from gfxlds.support.diagnostics import InputError
+
+
+def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str]) -> ModuleOp:
+    """As `parse_module`. The alias of a transposed or reshaped view changes with its source's."""
+    try:
+        return parse_module(text, filename, overrides)
+    except InputError as error:
+        if error.diagnostic.position.file != filename or error.diagnostic.code == "unknown-alias":
+            raise
+    original = parse_module(text, filename)
+    try:
+        return parse_module(text, filename, {**_followers(original, overrides), **overrides})
+    except InputError as error:
+        note = f"this is with {', '.join(overrides)} replaced, wherever the file uses it"
+        fix = error.diagnostic.fix or _other_alias(original, error.line, overrides)
+        notes = (*error.diagnostic.notes, note)
+        raise InputError(replace(error.diagnostic, notes=notes, fix=fix)) from None
+
+
+def _through_view(op: ViewOp, encoding: SharedEncoding, backwards: bool) -> SharedEncoding:
+    """The encoding of a view's result, given its source's; or the reverse.
+
+    Raises LayoutError where the one does not settle the other.
+    """
+    shapes = op.src.type.get_shape(), op.result.type.get_shape()
+    if isinstance(op, MemDescTransOp):
+        order = [int(dim) for dim in op.order.get_values()]
+        inverse = [order.index(dim) for dim in range(len(order))]
+        if encoding.rank != len(order):
+            raise LayoutError(f"the view has rank {len(order)}")
+        return derived.transposed(encoding, inverse if backwards else order)
+    if isinstance(op, MemDescReshapeOp):
+        return derived.reshaped(encoding, *(shapes[::-1] if backwards else shapes))
+    if op.name == "ttg.memdesc_reinterpret":
+        raise LayoutError("a reinterpreted view has a layout of its own")
+    return encoding
+
+
+def _followers(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
+    """New values for the aliases that views tie to the replaced ones, in either direction."""
+    aliases = aliases_of(module)
+    names = {a.data: name for name, a in aliases.items() if isinstance(a, SharedEncodingAttr)}
+    new: dict[SharedEncoding, SharedEncoding] = {}
+    for old, name in names.items():
+        value = parse_attribute(overrides[name], aliases) if name in overrides else None
+        if isinstance(value, SharedEncodingAttr):
+            new[old] = value.data
+    for old in names:
+        if isinstance(old, Partitioned) and old not in new and (piece := new.get(old.piece)):
+            with suppress(LayoutError):
+                new[old] = replace(old, piece=piece)
+    links = list(_links(module))
+    pending = list(new)
+    for changed in pending:
+        for op, backwards, start, end in links:
+            if start == changed and end not in new:
+                with suppress(LayoutError):
+                    new[end] = _through_view(op, new[start], backwards)
+                    pending.append(end)
+    return {names[old]: shared_encoding_attr(new[old]) for old in new if old in names}
+
+
+def _links(module: ModuleOp) -> Iterator[tuple[ViewOp, bool, SharedEncoding, SharedEncoding]]:
+    for op in module.walk():
+        if isinstance(op, ViewOp):
+            source, result = op.src.type.encoding.data, op.result.type.encoding.data
+            yield op, False, source, result
+            yield op, True, result, source
+
+
+def _other_alias(module: ModuleOp, line: int, overrides: Mapping[str, str]) -> str | None:
+    ends = [start for op, _, start, _ in _links(module) if position_of(op).line == line]
+    for name, value in aliases_of(module).items():
+        if isinstance(value, SharedEncodingAttr) and value.data in ends and name not in overrides:
+            return f"set {name} too, so that both sides of this view agree"
+    return None

@@ -1,0 +1,202 @@
+"""The bottom layer of the parser: words, numbers and strings, read straight from the text.
+
+xDSL's parser makes a token object for everything that it passes. Here the state is only a cursor,
+which rests at the start of a token, and the common methods match regular expressions there. The
+methods that we inherit still work: they get their token made on demand.
+"""
+
+# pyright: reportPrivateUsage=false
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+from xdsl.context import Context
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, PunctuationSpelling
+
+from gfxlds.dialects.fields import ListReader
+from gfxlds.dialects.limits import Limit
+from gfxlds.layout.linear import Bases
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+
+NAME = r"[A-Za-z0-9_$.-]++"
+WORD = r"[A-Za-z_][A-Za-z0-9_$.]*+"
+# Possessive, since backtracking over an unterminated string takes exponential time.
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+
+_SPACE = re.compile(r"\s+")
+_WORD = re.compile(rf"({WORD})\s*")
+_STRING = re.compile(rf"({STRING})\s*")
+_INTEGER = re.compile(r"(-\s*)?(0x[0-9a-fA-F]+|[0-9]+)\s*")
+_ROW = r"\[[0-9]{1,7}(?:, [0-9]{1,7}){0,15}+\]"
+_PLAIN_LIST = re.compile(rf"(?:({_ROW})|\[({_ROW}(?:, {_ROW}){{0,31}}+)\])\s*")
+_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)", re.DOTALL)
+_ESCAPED = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
+_UPCOMING = re.compile(r"[%#!@^]?[\w$.]{1,40}|->|.")
+
+
+class Scanner(Parser, ListReader):
+    """The text must be free of comments."""
+
+    def __init__(self, ctx: Context, text: str, filename: str) -> None:
+        super().__init__(ctx, "", filename)
+        self.start_reading(text, filename)
+
+    def start_reading(self, text: str, filename: str) -> None:
+        self.text, self.filename = text, filename
+        self.input = Input(text, filename)
+        self._parser_state.lexer = MLIRLexer(self.input)
+        self._token: Token[MLIRTokenKind] | None = None
+        self._counted, self._line, self._line_start = 0, 1, 0
+        self.skip_to(0)
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Move past a match of a pattern, which must take the white space after it too."""
+        if found := pattern.match(self.text, self.cursor):
+            self.cursor = found.end()
+        return found
+
+    def skip_to(self, offset: int) -> None:
+        """Move to the first token at or after an offset."""
+        self.cursor: int = space.end() if (space := _SPACE.match(self.text, offset)) else offset
+
+    def peek(self) -> str:
+        """The next character; nothing at the end."""
+        return self.text[self.cursor : self.cursor + 1]
+
+    def position_at(self, offset: int) -> Position:
+        """Quick when offsets rise from one call to the next."""
+        if offset < self._counted:
+            self._counted, self._line, self._line_start = 0, 1, 0
+        if lines := self.text.count("\n", self._counted, offset):
+            self._line += lines
+            self._line_start = self.text.rfind("\n", self._counted, offset) + 1
+        self._counted = offset
+        return Position(self.filename, self._line, offset - self._line_start + 1)
+
+    def fail(
+        self, message: str, offset: int | None = None, code: str = "syntax", fix: str | None = None
+    ) -> NoReturn:
+        offset = min(self.cursor if offset is None else offset, len(self.text.rstrip()))
+        code = "input-limit" if any(message == limit.refusal for limit in Limit) else code
+        raise InputError(Diagnostic("error", code, message, self.position_at(offset), fix))
+
+    def expected(self, what: str) -> NoReturn:
+        upcoming = _UPCOMING.match(self.text, self.cursor)
+        self.fail(f"expected {what}, but found {repr(upcoming[0]) if upcoming else 'the end'}")
+
+    def raise_error(self, msg: str, at_position: Any = None, end_position: Any = None) -> NoReturn:
+        offset = at_position.start if isinstance(at_position, Span) else at_position
+        self.fail(msg[:1].lower() + msg[1:].rstrip(".!"), offset)
+
+    @property
+    def pos(self) -> int:
+        return self.cursor
+
+    def _resume_from(self, pos: Any) -> None:
+        self.skip_to(pos)
+
+    @property
+    def _current_token(self) -> Token[MLIRTokenKind]:
+        if self._token is None or self._token.span.start != self.cursor:
+            self._token = self._lex()
+        return self._token
+
+    def _lex(self) -> Token[MLIRTokenKind]:
+        start = self.cursor
+        if self.text.startswith(('"', '@"'), start):
+            is_symbol = self.peek() == "@"
+            if not (string := _STRING.match(self.text, start + is_symbol)):
+                self.fail("the string has no closing quote")
+            kind = MLIRTokenKind.AT_IDENT if is_symbol else MLIRTokenKind.STRING_LIT
+            return Token(kind, Span(start, string.end(1), self.input))
+        self.lexer.pos = start
+        try:
+            return self.lexer.lex()
+        except ParseError:
+            self.fail(f"unexpected character {self.peek()!r}")
+
+    def _consume_token(self, expected_kind: MLIRTokenKind | None = None) -> Token[MLIRTokenKind]:
+        token = self._current_token
+        self.skip_to(token.span.end)
+        return token
+
+    def parse_optional_characters(self, text: str) -> str | None:
+        if not self.text.startswith(text, self.cursor):
+            return None
+        if text[-1].isalnum():
+            return self.parse_optional_keyword(text)
+        self.cursor += len(text)
+        if self.text[self.cursor : self.cursor + 1].isspace():
+            self.skip_to(self.cursor)
+        return text
+
+    def parse_characters(self, text: str, context_msg: str = "") -> str:
+        return self.parse_optional_characters(text) or self.expected(f"'{text}'{context_msg}")
+
+    def parse_optional_punctuation(
+        self, punctuation: PunctuationSpelling
+    ) -> PunctuationSpelling | None:
+        return punctuation if self.parse_optional_characters(punctuation) else None
+
+    def parse_punctuation(
+        self, punctuation: PunctuationSpelling, context_msg: str = ""
+    ) -> PunctuationSpelling:
+        self.parse_characters(punctuation, context_msg)
+        return punctuation
+
+    def parse_optional_identifier(self) -> str | None:
+        return word[1] if (word := self.match(_WORD)) else None
+
+    def parse_optional_keyword(self, keyword: str) -> str | None:
+        return self.parse_optional_keyword_in((keyword,))
+
+    def parse_optional_keyword_in(self, keywords: Collection[str]) -> str | None:
+        word = _WORD.match(self.text, self.cursor)
+        if word is None or word[1] not in keywords:
+            return None
+        self.cursor = word.end()
+        return word[1]
+
+    def parse_optional_integer(
+        self, allow_boolean: bool = True, allow_negative: bool = True
+    ) -> int | None:
+        number = _INTEGER.match(self.text, self.cursor)
+        if number is None:
+            word = self.parse_optional_keyword_in(("true", "false")) if allow_boolean else None
+            return None if word is None else int(word == "true")
+        sign, digits = number.groups()
+        if sign and not allow_negative:
+            return None
+        if len(digits) > Limit.NUMBER_DIGITS.most:
+            self.fail(Limit.NUMBER_DIGITS.refusal)
+        self.cursor = number.end()
+        value = int(digits, 16 if "x" in digits else 10)
+        return -value if sign else value
+
+    def read_plain_list(self) -> tuple[int, ...] | Bases | None:
+        if not (found := self.match(_PLAIN_LIST)):
+            return None
+        rows = (found[1] or found[2])[1:-1].split("], [")
+        numbers = tuple([tuple(map(int, row.split(","))) for row in rows])
+        return numbers[0] if found[1] else numbers
+
+    def parse_optional_str_literal(self) -> str | None:
+        start = self.cursor
+        if not (string := self.match(_STRING)):
+            return self.fail("the string has no closing quote") if self.peek() == '"' else None
+        body = string[1][1:-1]
+        if "\\" not in body and body.isascii():
+            return body
+
+        def unescape(escape: re.Match[bytes]) -> bytes:
+            if len(escape[1]) == 2:
+                return bytes.fromhex(escape[1].decode())
+            return _ESCAPED.get(escape[1]) or self.fail("the string has an unknown escape", start)
+
+        return _ESCAPE.sub(unescape, body.encode(errors="replace")).decode(errors="replace")

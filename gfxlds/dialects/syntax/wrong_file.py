@@ -1,0 +1,104 @@
+"""Telling what a file is when it is not gfx1250 TTGIR, and what to pass instead."""
+
+from __future__ import annotations
+
+import re
+
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+
+_PASS_TTGIR = (
+    'pass the .ttgir file that Triton writes beside it (kernel.asm["ttgir"], the cache folder, '
+    "or TRITON_KERNEL_DUMP=1)"
+)
+_COMPILE_FIRST = (
+    'compile the kernel for gfx1250 and pass its TTGIR: kernel.asm["ttgir"], or the .ttgir file '
+    "that TRITON_KERNEL_DUMP=1 writes"
+)
+_NAME_KERNEL = f"add --kernel NAME to have the gfxlds command compile it, or {_COMPILE_FIRST}"
+_RETARGET = 'compile the kernel for GPUTarget("hip", "gfx1250", 32)'
+_UNPACK = "unpack it, and pass the .ttgir file inside"
+
+_BINARIES = (
+    (b"\x7fELF", "a compiled binary (.hsaco or .cubin)", _PASS_TTGIR),
+    (b"BC\xc0\xde", "LLVM bitcode", _PASS_TTGIR),
+    (b"ML\xefR", "MLIR bytecode", "print it as text with triton-opt"),
+    (b"\x1f\x8b", "a gzip archive", _UNPACK),
+    (b"PK\x03\x04", "a zip archive", _UNPACK),
+)
+# Tried in order, and only once the text has failed to parse.
+_TEXTS = (
+    (
+        r"^[ \t]*+\.(?:amdgcn_target|amdhsa_|globl\b)|^[ \t]*+s_endpgm\b",
+        "AMDGPU assembly",
+        _PASS_TTGIR,
+    ),
+    (r"^[ \t]*+\.(?:version \d|target sm_|visible \.entry)", "PTX assembly", _RETARGET),
+    (r"^(?:; ModuleID|target (?:triple|datalayout)|define .*@)", "LLVM IR", _PASS_TTGIR),
+    (r"^[ \t]*+\"?llvm\.func\b", "MLIR in the LLVM dialect", _PASS_TTGIR),
+    (r"^(?:import \w|from [\w.]+ import |def \w+\(|@\w+\.jit)", "Python source", _NAME_KERNEL),
+    (r"\A\s*+[\[{]\s*+[\"{]", "JSON", _PASS_TTGIR),
+    (r"\A\s*+<[!a-zA-Z]", "an HTML or XML page", "save the raw .ttgir file, and pass that"),
+    (
+        r"\A\s*+[^\s{}]+\.(?:ttgir|mlir)\s*\Z",
+        "the name of a file",
+        "pass a pathlib.Path to read it",
+    ),
+    (r"#gluon\.\w+_encoding", "Gluon IR whose layouts are not yet inferred", _PASS_TTGIR),
+    (r"#ttg\.(?:nvidia_mma|nvmma_shared)|\bttng\.", "TTGIR for an NVIDIA GPU", _RETARGET),
+    (r"#ttg\.amd_mfma", "TTGIR for an AMD GPU with MFMA units", _RETARGET),
+    (r"#triton_gpu\.", "TTGIR from a Triton older than gfx1250", "use Triton 3.6 or later"),
+    (r"^[ \t]*+\"?func\.func\b", "MLIR that is not Triton's", _COMPILE_FIRST),
+)
+_MODULE = re.compile(r'\n[ \t]*+(?:module\b|builtin\.module\b|"builtin\.module")')
+_TARGET = re.compile(r'ttg\.target"?\s*=\s*"([^"\n]*)"')
+_LANES = re.compile(r'ttg\.threads-per-warp"\s*=\s*([0-9]+)\s*[:,}]')
+
+
+def binary_file_error(content: bytes, text: str, filename: str) -> InputError | None:
+    for magic, what, fix in _BINARIES:
+        if content.startswith(magic):
+            return _error(what, fix, filename)
+    start = text[:4096]
+    if "\0" in start or start.count("\ufffd") > len(start) // 8:
+        return _error("a binary file", _PASS_TTGIR, filename)
+    return None
+
+
+def other_ir_error(text: str, filename: str) -> InputError | None:
+    """For the files that might well parse, but are not one kernel for gfx1250."""
+    if not text or text.isspace():
+        diagnostic = "wrong-file", "the file is empty, or holds only comments", Position(filename)
+        return InputError(Diagnostic("error", *diagnostic, _COMPILE_FIRST))
+    modules = [found.end() - 1 for found in _MODULE.finditer(f"\n{text}")]
+    if len(modules) > 1:
+        fix = "keep one module, the last before LDS is allocated, or pass the kernel's .ttgir file"
+        return _error(f"a log of {len(modules)} modules", fix, filename, text, modules[1])
+    if (target := _TARGET.search(text)) and "gfx1250" not in target[1].split(":"):
+        what = f"TTGIR for another GPU, {target[1][:40]!r}"
+        return _error(what, _RETARGET, filename, text, target.start())
+    if (lanes := _LANES.search(text)) and lanes[1] != "32":
+        what = f"TTGIR for another GPU, with warps of {lanes[1][:9]} lanes"
+        return _error(what, _RETARGET, filename, text, lanes.start())
+    has_layouts = any(sign in text for sign in ("ttg.", "triton_gpu.", "gfx1250."))
+    if (
+        modules
+        and not has_layouts
+        and "tt.func" in text
+        and ("tensor<" in text or "noinline" in text)
+    ):
+        return _error("TTIR, the stage before layouts are chosen", _PASS_TTGIR, filename)
+    return None
+
+
+def wrong_file_error(text: str, filename: str) -> InputError | None:
+    """What a text that could not be read seems to be."""
+    for pattern, what, fix in _TEXTS:
+        if found := re.search(pattern, text, re.MULTILINE):
+            return _error(what, fix, filename, text, found.start())
+    return other_ir_error(text, filename)
+
+
+def _error(what: str, fix: str, filename: str, text: str = "", offset: int = 0) -> InputError:
+    position = Position(filename, text.count("\n", 0, offset) + 1)
+    message = f"this is {what}; gfxlds reads one module of TTGIR for gfx1250"
+    return InputError(Diagnostic("error", "wrong-file", message, position, fix))

@@ -1,0 +1,1 @@
+"""What consumes the lowered code: the simulator, `run`, the proofs and the assembly listing."""

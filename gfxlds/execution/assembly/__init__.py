@@ -1,0 +1,5 @@
+"""Each access as text that a gfx1250 assembler accepts, with numbered registers."""
+
+from gfxlds.execution.assembly.listings import AccessListing, Listing, listing
+
+__all__ = ["AccessListing", "Listing", "listing"]

@@ -1,0 +1,103 @@
+"""The instructions that each op of the pseudo-ISA stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Operation
+
+from gfxlds.dialects import ttg
+from gfxlds.dialects.common import num_warps
+from gfxlds.dialects.gfx1250 import alu, ds
+from gfxlds.execution.assembly.registers import Register, Registers
+
+Operand = Register | int | str
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One instruction."""
+
+    mnemonic: str
+    result: Register | None = None
+    sources: Sequence[Operand] = ()
+    modifiers: str = ""
+    comment: str = ""
+
+
+Spellings = dict[type[Operation], Callable[[Any, Registers], Sequence[Line]]]
+"""By op class, or by a base class of several. An op with no entry is not an instruction."""
+
+
+def mnemonic_of(op: Operation) -> str:
+    return op.name.removeprefix("gfx1250.")
+
+
+def _arithmetic(op: alu.AluOp, registers: Registers) -> list[Line]:
+    sources = [each if isinstance(each, int) else registers.read(each) for each in op.sources]
+    return [Line(mnemonic_of(op), registers.define(op.result), sources)]
+
+
+def _lane_id(op: alu.LaneIdOp, registers: Registers) -> list[Line]:
+    return [Line("v_mbcnt_lo_u32_b32", registers.define(op.result), (-1, 0), comment="lane id")]
+
+
+def _warp_id(op: alu.WarpIdOp, registers: Registers) -> list[Line]:
+    """The hardware leaves a wave's number in bits 25 to 29 of ttmp8."""
+    result = registers.define(op.result)
+    lines = [Line("s_bfe_u32", result, ("ttmp8", 5 << 16 | 25), comment="warp id")]
+    if first := _first_warp(op):
+        lines.append(Line("s_sub_co_i32", result, (result, first), comment="within its partition"))
+    return lines
+
+
+def _workgroup_id(op: alu.WorkgroupIdOp, registers: Registers) -> list[Line]:
+    comment = "workgroup id within the cluster"
+    return [Line("s_and_b32", registers.define(op.result), ("ttmp6", 15), comment=comment)]
+
+
+def _first_warp(op: Operation) -> int:
+    """Worker partitions follow the default warps, the largest first, unless the op says."""
+    while (parent := op.parent_op()) is not None:
+        fork = parent.parent_op()
+        if isinstance(fork, ttg.WarpSpecializeOp) and parent is fork.partitions:
+            index = [region is op.parent_region() for region in parent.regions].index(True)
+            if fork.warpGroupStartIds is not None:
+                return fork.warpGroupStartIds.get_values()[index]
+            counts = fork.partitionNumWarps.get_values()
+            order = sorted(range(len(counts)), key=lambda each: -counts[each])
+            return num_warps(fork) + sum(counts[each] for each in order[: order.index(index)])
+        op = parent
+    return 0
+
+
+def _offset_fields(op: ds.DsOp) -> str:
+    fields = zip(op.field_names(), op.offsets.numbers)
+    return " ".join(f"{name}:{field}" for name, field in fields if field)
+
+
+def _load(op: ds.DsLoadOp, registers: Registers) -> list[Line]:
+    address = registers.read(op.address)
+    return [Line(mnemonic_of(op), registers.data(op.result), [address], _offset_fields(op))]
+
+
+def _store(op: ds.DsStoreOp, registers: Registers) -> list[Line]:
+    sources = [registers.read(operand) for operand in op.operands]
+    return [Line(mnemonic_of(op), None, sources, _offset_fields(op))]
+
+
+SPELLINGS: Spellings = {
+    alu.AluOp: _arithmetic,
+    alu.LaneIdOp: _lane_id,
+    alu.WarpIdOp: _warp_id,
+    alu.WorkgroupIdOp: _workgroup_id,
+    ds.DsLoadOp: _load,
+    ds.DsStoreOp: _store,
+    ds.WaitOp: lambda op, registers: [Line(mnemonic_of(op), None, [op.count.data])],
+    ds.BarrierOp: lambda op, registers: [
+        Line("s_barrier_signal", None, [-1]),
+        Line("s_barrier_wait", None, [-1]),
+    ],
+}

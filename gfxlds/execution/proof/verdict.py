@@ -1,0 +1,114 @@
+"""What a proof found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.escapes import one_line
+from gfxlds.support.phrases import counted
+from gfxlds.support.plain import plain
+
+Coordinates = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure(Diagnostic):
+    """A counterexample. A field is None where it does not apply, and the message says the rest."""
+
+    op: str = ""
+    workgroup: int | None = None
+    warp: int | None = None
+    lane: int | None = None
+    register: int | None = None
+    """As the tensor's layout numbers them: one for each element."""
+    expected: Coordinates | None = None
+    found: Coordinates | None = None
+    """None also where the bytes belong to no element of the access."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """An access that was proved."""
+
+    line: int
+    op: str
+    cases: int
+    """One for each buffer, ring slot and call frame that it may meet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """A use of LDS about which nothing was proved."""
+
+    line: int
+    op: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Every op that touches LDS is in one of the three lists, each in line order."""
+
+    checked: tuple[Checked, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    @property
+    def complete(self) -> bool:
+        return not self.unchecked
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "complete": self.complete, **plain(self)}
+
+    @property
+    def summary(self) -> str:
+        """The verdict and what it leaves out, without the failures' text."""
+        cases = counted(sum(each.cases for each in self.checked), "case")
+        parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
+        if self.failures:
+            parts.insert(0, counted(len(self.failures), "failure"))
+        if self.unchecked:
+            parts.append(f"{len(self.unchecked)} not checked")
+        skipped = [f"  line {each.line}: {each.op}: {each.reason}" for each in self.unchecked]
+        headline = f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}"
+        return "\n".join([headline, *map(one_line, skipped)])
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.failures), self.summary])
+
+
+class Refuted(Exception):
+    """Ends a trial that went wrong. The fields are those of `Failure`."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        thread: Sequence[int] = (),
+        register: int | None = None,
+        expected: Coordinates | None = None,
+        found: Coordinates | None = None,
+        fix: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code, self.message, self.fix = code, message, fix
+        self.workgroup, self.warp, self.lane = thread or (None, None, None)
+        self.register, self.expected, self.found = register, expected, found
+
+
+class Unprovable(Exception):
+    """Ends a proof that cannot be attempted. The message says why."""

@@ -1,0 +1,189 @@
+"""Checks the user's grid and arguments, and turns them into the kernel's values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerAttr, NameLoc, i32, i64
+from xdsl.ir import Attribute, BlockArgument
+
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import error_at, position_of
+from gfxlds.execution.runtime.numbers import DType, round_to_nearest, wrap
+from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
+from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.support.diagnostics import Diagnostic, InputError, emit
+
+Arguments = Sequence[Any] | Mapping[str, Any]
+
+
+def checked_grid(kernel: tt.FuncOp, grid: Any) -> tuple[int, ...]:
+    """The grid's three sizes."""
+    sizes: list[Any] = list(grid) if isinstance(grid, tuple | list) else [grid]
+    if not 1 <= len(sizes) <= 3 or not all(
+        isinstance(size, Integral) and 0 <= int(size) < 1 << 31 for size in sizes
+    ):
+        message = f"the grid must be one to three sizes from 0 to 2**31 - 1, not {grid!r}"
+        raise error_at(kernel, message, code="bad-argument")
+    return (*map(int, sizes), 1, 1)[:3]
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    kernel: tt.FuncOp
+    value: BlockArgument
+    with_bounds: bool = False
+    """A host-side descriptor, whose shape and strides follow as further parameters."""
+
+    @property
+    def name(self) -> str:
+        if isinstance(location := self.value.location, NameLoc):
+            return location.desc.data
+        return self.value.name_hint or f"arg{self.value.index}"
+
+    def error(self, message: str, fix: str | None = None) -> InputError:
+        return error_at(self.kernel, f"argument '{self.name}' {message}", "bad-argument", fix)
+
+
+def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
+    """The value of each of the kernel's parameters. Arrays are mapped into `memory`."""
+    parameters = _parameters(kernel)
+    given = list(zip(parameters, _in_order(kernel, parameters, args)))
+    arrays = [(each.name, array) for each, arg in given for array in _arrays_in(each, arg)]
+    address_of = dict(zip((id(array) for _, array in arrays), memory.map_together(arrays)))
+    values: list[Any] = []
+    for parameter, arg in given:
+        kind = parameter.value.type
+        if isinstance(kind, tt.TensorDescType):
+            values += _descriptor(parameter, kind, arg, address_of[id(arg)])
+        elif not isinstance(kind, tt.PointerType):
+            values.append(_scalar(parameter, arg))
+        elif isinstance(arg, list | tuple):
+            table = np.array([address_of[id(array)] for array in arg], np.int64)
+            values.append(np.int64(memory.map(parameter.name, table)))
+        else:
+            values.append(np.int64(0 if arg is None else address_of[id(arg)]))
+    return values
+
+
+def _parameters(kernel: tt.FuncOp) -> list[_Parameter]:
+    values, found, at = kernel.body.blocks[0].args, list[_Parameter](), 0
+    while at < len(values):
+        kind = values[at].type
+        rank = len(kind.shape) if isinstance(kind, tt.TensorDescType) else 0
+        following = [value.type for value in values[at + 1 : at + 1 + 2 * rank]]
+        with_bounds = rank > 0 and following == [i32] * rank + [i64] * rank
+        found.append(_Parameter(kernel, values[at], with_bounds))
+        at += 1 + 2 * rank * with_bounds
+    return found
+
+
+def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) -> list[Any]:
+    names = [parameter.name for parameter in parameters]
+    if isinstance(args, Mapping):
+        problems = [f"'{name}' is missing" for name in names if name not in args]
+        strays = [name for name in args if name not in names]
+        if not problems:
+            strays = [name for name in strays if not _is_specialised(args[name])]
+        problems += [f"{name!r} is not one of them" for name in strays]
+        if not problems:
+            return [args[name] for name in names]
+    elif not isinstance(args, list | tuple):
+        problems = [f"args is a {type(args).__name__}, not a list or a dict"]
+    elif len(args) != len(names):
+        problems = [f"{len(args)} were given"]
+    else:
+        return list(args)
+    raise error_at(
+        kernel,
+        f"@{kernel.sym_name.data} takes {len(names)} arguments ({', '.join(names)}), "
+        f"but {' and '.join(problems)}",
+        "bad-argument",
+        "leave out constexpr parameters, and any that Triton specialised to 1 or None",
+    )
+
+
+def _is_specialised(arg: Any) -> bool:
+    """Triton drops the parameter of such an argument."""
+    return arg is None or (isinstance(arg, Integral) and arg == 1)
+
+
+def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
+    """The arrays that an argument brings. A list of them stands for a table of their addresses."""
+    kind = parameter.value.type
+    if isinstance(kind, tt.TensorDescType):
+        element = kind.element_type
+    elif not isinstance(kind, tt.PointerType) or arg is None:
+        return []
+    else:
+        element = kind.pointee_type
+        is_table = isinstance(arg, list | tuple) and _dtype(parameter, element) == np.int64
+        if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in arg):
+            return list(arg)
+    if not isinstance(arg, np.ndarray):
+        raise parameter.error(f"must be a numpy array, not {type(arg).__name__}")
+    if not _holds(arg.dtype, dtype := _dtype(parameter, element)):
+        raise parameter.error(f"points to {element}, but is {arg.dtype}", f"use dtype {dtype}")
+    return [arg]
+
+
+def _dtype(parameter: _Parameter, type_: Attribute) -> DType:
+    try:
+        return numpy_dtype(type_)
+    except TypeError as error:
+        raise parameter.error(f"cannot be passed: {error}") from None
+
+
+def _holds(given: DType, wanted: DType) -> bool:
+    """Integers are signless, bytes may hold any 8-bit format, and integers any exotic float."""
+    if given.itemsize != wanted.itemsize or not given.isnative or given.hasobject:
+        return False
+    if wanted.kind in "ib":
+        return given.kind in "iub" or wanted.itemsize == 1
+    return given == wanted or (given.kind in "iu" and wanted.type.__module__ != "numpy")
+
+
+def _descriptor(
+    parameter: _Parameter, kind: tt.TensorDescType, array: Array, address: int
+) -> list[Any]:
+    if array.ndim != len(kind.shape):
+        raise parameter.error(f"must have rank {len(kind.shape)}, not {array.ndim}")
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    if strides[-1] != 1 and array.shape[-1] > 1 and array.size:
+        raise parameter.error("must be contiguous in its last dimension")
+    bounds = [*map(np.int32, array.shape), *map(np.int64, strides)] if parameter.with_bounds else []
+    return [Descriptor(address, array.shape, strides, array.itemsize), *bounds]
+
+
+def _scalar(parameter: _Parameter, arg: Any) -> Any:
+    kind = parameter.value.type
+    if kind.name == "tensor":
+        raise parameter.error("is a tensor in registers, which no launch can pass")
+    dtype = _dtype(parameter, kind)
+    if dtype.kind not in "ib":
+        if not isinstance(arg, Real | dtype.type):
+            raise parameter.error(f"must be a number, not {type(arg).__name__}")
+        return round_to_nearest(np.array(arg, np.float64), dtype)[()]
+    if not isinstance(arg, Integral | np.bool_):
+        raise parameter.error(f"must be an integer, not {type(arg).__name__}")
+    number, bits = int(arg), 1 if dtype == np.bool_ else 8 * dtype.itemsize
+    if not -(1 << bits - 1) <= number < 1 << bits:
+        raise parameter.error(f"is {number}, which does not fit in {kind}")
+    _check_divisibility(parameter, number)
+    return wrap(np.array([number % (1 << 64)], np.uint64), dtype)[0]
+
+
+def _check_divisibility(parameter: _Parameter, number: int) -> None:
+    stated = parameter.kernel.arg_attrs
+    divisor = stated.data[parameter.value.index].data.get("tt.divisibility") if stated else None
+    if isinstance(divisor, IntegerAttr) and number % (divisor.value.data or 1):
+        message = (
+            f"argument '{parameter.name}' is {number}, but this kernel was compiled for "
+            f"multiples of {divisor.value.data}: hardware may give another result"
+        )
+        emit(Diagnostic("warning", "argument-divisibility", message, position_of(parameter.kernel)))

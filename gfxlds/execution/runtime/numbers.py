@@ -1,0 +1,91 @@
+"""Conversions between number formats, with the IR's wrap-around, rounding and saturation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gfxlds.execution.simulator.dtypes import Array, unsigned
+from gfxlds.execution.simulator.faults import Fault
+
+DType = np.dtype[Any]
+
+_E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+
+
+def signed(x: Array) -> Array:
+    """An integer read as signed, where a true i1 is -1."""
+    return -x.astype(np.int8) if x.dtype == np.bool_ else x
+
+
+def wrap(x: Array, dtype: DType) -> Array:
+    """An integer cut or extended to `dtype`."""
+    if x.dtype == dtype:
+        return x
+    return (x & 1 if dtype == np.bool_ else x).astype(dtype)
+
+
+def round_toward_zero(x: Array, dtype: DType) -> Array:
+    nearest = round_to_nearest(x, dtype)
+    too_far = np.abs(nearest.astype(np.float64)) > np.abs(x.astype(np.float64))
+    return (unsigned(nearest) - too_far).view(dtype)
+
+
+def round_to_nearest(x: Array, dtype: DType) -> Array:
+    """Ties go to even. A finite value too large for an 8-bit float saturates.
+
+    Triton sets the hardware's FP16_OVFL mode bit in kernels that convert to fp8.
+    """
+    if dtype.itemsize >= 4 or x.dtype == dtype:
+        return x.astype(dtype)
+    if x.dtype.kind == "f" and x.dtype.itemsize <= 4:
+        x = x.astype(np.float32)
+    else:
+        # ml_dtypes converts through f32. Rounding that step to odd avoids a double rounding.
+        x = x.astype(np.float64)
+        cut = round_toward_zero(x, np.dtype(np.float32))
+        x = (unsigned(cut) | (cut != x)).view(np.float32)
+    if dtype.itemsize == 1:
+        largest = np.float32(ml_dtypes.finfo(dtype).max)
+        x = np.where(np.isinf(x), x, np.clip(x, -largest, largest))
+    return x.astype(dtype)
+
+
+def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
+    """Truncate to a signed ("i") or unsigned ("u") integer.
+
+    The IR leaves NaN and overflow undefined. Here NaN gives 0, and the rest saturates at 32 bits
+    or more before it is narrowed.
+    """
+    limits = np.iinfo(f"{kind}{max(dtype.itemsize, 4)}")
+    x = np.nan_to_num(x.astype(np.float64))
+    inside = np.clip(x, limits.min, np.nextafter(float(limits.max + 1), 0))
+    whole = np.where(x > inside, limits.dtype.type(limits.max), inside.astype(limits.dtype))
+    return wrap(whole, dtype)
+
+
+def unpack_fp4(packed: Array, axis: int) -> Array:
+    """Pairs of E2M1 values along `axis`, low nibble first, as f32."""
+    codes = unsigned(packed)
+    pairs = np.stack([_E2M1[codes & 15], _E2M1[codes >> 4]], axis + 1)
+    return pairs.reshape(*packed.shape[:axis], -1, *packed.shape[axis + 1 :])
+
+
+def pack_fp4(x: Array, axis: int) -> Array:
+    """The inverse of `unpack_fp4`, which rounds to nearest and saturates."""
+    codes = np.moveaxis(unsigned(np.clip(x, -6, 6).astype(ml_dtypes.float4_e2m1fn)), axis, 0)
+    return np.moveaxis(codes[0::2] | codes[1::2] << 4, 0, axis).view(np.int8)
+
+
+def scale_factors(scale: Array, shape: tuple[int, ...]) -> Array:
+    """Block scales as f32, each repeated over its block of `shape`. Integers hold E8M0."""
+    if scale.ndim != len(shape) or np.any(np.mod(shape, scale.shape)):
+        raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
+    if scale.dtype == np.int8:
+        scale = scale.view(ml_dtypes.float8_e8m0fnu)
+    factors = scale.astype(np.float32)
+    for axis, (size, blocks) in enumerate(zip(shape, scale.shape)):
+        factors = np.repeat(factors, size // blocks, axis)
+    return factors

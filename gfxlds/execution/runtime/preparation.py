@@ -1,0 +1,127 @@
+"""Gives each op of a kernel its meaning, or refuses the kernel before anything has run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from xdsl.ir import Block, Operation
+
+from gfxlds.analysis.calls import callee_of, function_name
+from gfxlds.analysis.offsets import is_dropped, offsets_of, recorded_size_bytes
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import error_at, name_of
+from gfxlds.execution.runtime.combining import COMBINING_OPS
+from gfxlds.execution.runtime.control import CONTROL_OPS
+from gfxlds.execution.runtime.descriptors import DESCRIPTOR_OPS
+from gfxlds.execution.runtime.effects import EFFECT_OPS
+from gfxlds.execution.runtime.elementwise import elementwise
+from gfxlds.execution.runtime.pointers import POINTER_OPS
+from gfxlds.execution.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
+from gfxlds.execution.runtime.warp_group import Code, Form, Step
+from gfxlds.execution.simulator.dispatch import handler_of
+from gfxlds.execution.simulator.dtypes import numpy_dtype
+from gfxlds.support.diagnostics import InputError
+
+# A group's warps run in lockstep and plain accesses complete at once, so these change nothing.
+_WITHOUT_EFFECT = frozenset(
+    """
+    ttg.barrier gpu.barrier rocdl.s.barrier amdg.cond_barrier amdg.memory_counter_wait
+    rocdl.s.setprio rocdl.sched.barrier rocdl.sched.group.barrier rocdl.iglp.opt
+    amdg.instruction_sched_hint amdg.tdm_prefetch llvm.intr.assume ttg.local_dealloc
+    tt.grid_dependency_wait tt.grid_dependency_launch_dependents
+    """.split()  # noqa: SIM905
+)
+_REASONS = {
+    **dict.fromkeys(
+        ("tt.elementwise_inline_asm", "ttg.inline_asm"), "gfxlds cannot execute inline assembly"
+    ),
+    **dict.fromkeys(
+        ("ttg.warp_id", "rocdl.workitem.id.x"), "a scalar must be the same in every warp and lane"
+    ),
+}
+_TABLES = {
+    Form.EFFECT: POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS,
+    Form.CONTROL: CONTROL_OPS,
+    Form.COMBINING: COMBINING_OPS,
+}
+
+
+def prepare(kernel: Operation) -> Code:
+    """The steps of a kernel and of the functions that it reaches."""
+    code = Code({}, {}, set())
+    parents, seen = [kernel], {kernel}
+    for parent in parents:
+        for block in (block for region in parent.regions for block in region.blocks):
+            _prepare_block(block, code)
+            for op in block.ops:
+                if isinstance(op, tt.CallOp):
+                    code.callees[op] = _callee(op)
+                if (inner := code.callees.get(op, op)).regions and inner not in seen:
+                    seen.add(inner)
+                    parents.append(inner)
+    return code
+
+
+def _callee(call: Operation) -> Operation:
+    callee = callee_of(call)
+    if callee.regions[0].first_block is None:
+        raise _refusal(call, f"@{function_name(callee)} has no body")
+    return callee
+
+
+def _prepare_block(block: Block, code: Code) -> None:
+    steps = code.steps[block] = []
+    is_elementwise = True
+    for op in list(block.ops)[:-1]:
+        if name_of(op) in _WITHOUT_EFFECT and not op.results:
+            continue
+        _require_numbers(op)
+        function = elementwise(op)
+        is_elementwise &= function is not None
+        form, function = (Form.PURE, function) if function else _meaning(op)
+        offsets, size_bytes = offsets_of(op), recorded_size_bytes(op)
+        scratch = (offsets[0], size_bytes) if offsets and size_bytes else None
+        steps.append(Step(op, form, function, tuple(op.operands), tuple(op.results), scratch))
+    if is_elementwise:
+        code.elementwise.add(block)
+
+
+def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:
+    if handler := handler_of(type(op)):
+        return Form.MACHINE, handler
+    if isinstance(op, tt.DotScaledOp):
+        for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
+            raise _refusal(op, f"the packing of {format_} is not defined")
+    if op.name in TENSOR_OPS:
+        return Form.PURE, partial(TENSOR_OPS[op.name], op)
+    for form, table in _TABLES.items():
+        if op.name in table:
+            return form, table[op.name]
+    # A cast only hands a memdesc to an op that was not lowered, and which is judged in its turn.
+    if is_dropped(op) or op.name == "gfx1250.cast":
+        return Form.PURE, partial(undefined, op)
+    raise _refusal(op, _reason(op))
+
+
+def _require_numbers(op: Operation) -> None:
+    """Each tensor and scalar that the op makes must be one that numpy can hold."""
+    for result in op.results:
+        if is_numeric(result.type):
+            try:
+                numpy_dtype(result.type)
+            except TypeError as error:
+                raise _refusal(op, str(error)) from None
+
+
+def _reason(op: Operation) -> str:
+    if isinstance(op, tt.ExternElementwiseOp):
+        return f"gfxlds has no definition of {op.symbol.data}"
+    if any(value.type.name == "ttg.memdesc" for value in (*op.operands, *op.results)):
+        return "it uses LDS and was not lowered"
+    return _REASONS.get(op.name, "gfxlds does not know what it computes")
+
+
+def _refusal(op: Operation, reason: str) -> InputError:
+    return error_at(op, f"cannot run {name_of(op)}: {reason}", code="cannot-run")

@@ -1,0 +1,193 @@
+"""Ops that rearrange, multiply and rescale whole tensors. Register layouts play no part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.gfx1250.registers import SgprType
+from gfxlds.dialects.types import element_bits
+from gfxlds.execution.runtime import numbers
+from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.execution.simulator.faults import Fault
+
+# What the bits of a scaled dot's operand mean, when it arrives as integers.
+SCALED_FORMATS: dict[str, Any] = {
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+    "e2m1": ml_dtypes.float4_e2m1fn,
+    "bf16": ml_dtypes.bfloat16,
+    "fp16": np.float16,
+}
+_BEYOND_LDS = 1 << 20
+_SERIAL_MULTIPLICATIONS = 1 << 18
+"""OpenBLAS's default threshold for starting threads."""
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    return value.type.get_shape() if isinstance(value.type, TensorType) else ()
+
+
+def _reshape(op: Operation, x: Array) -> Array:
+    return x.reshape(shape_of(op.results[0]))
+
+
+def _broadcast(op: Operation, x: Array) -> Array:
+    return np.broadcast_to(x, shape_of(op.results[0]))
+
+
+def _make_range(op: tt.MakeRangeOp) -> Array:
+    return np.arange(op.start.value.data, op.end.value.data, dtype=np.int32)
+
+
+def _extract_slice(op: amdg.ExtractSliceOp, x: Array) -> Array:
+    spans = zip(op.static_offsets.get_values(), shape_of(op.result))
+    return x[tuple(slice(start, start + size) for start, size in spans)]
+
+
+def _concat(op: amdg.ConcatOp, *tiles: Array) -> Array:
+    """The operands fill the result as tiles, in row-major order."""
+    shape, tile = shape_of(op.result), tiles[0].shape
+    whole = np.empty(shape, tiles[0].dtype)
+    for place, values in zip(np.ndindex(*(n // size for n, size in zip(shape, tile))), tiles):
+        whole[tuple(slice(i * size, (i + 1) * size) for i, size in zip(place, tile))] = values
+    return whole
+
+
+def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
+    axis = op.axis.value.data
+    indices = unsigned(indices)
+    if (outside := indices >= x.shape[axis]).any():
+        index = indices[outside].view(f"i{indices.itemsize}")[0]
+        raise Fault("index-out-of-bounds", f"gathers index {index} of an axis of {x.shape[axis]}")
+    return np.take_along_axis(x, indices.astype(np.int64), axis)
+
+
+def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
+    """Values that name no bin are not counted."""
+    (bins,), x = shape_of(op.result), unsigned(x)
+    counts = np.bincount(x[mask & (x < bins)].astype(np.int64), minlength=bins)
+    return counts.astype(numpy_dtype(op.result.type))
+
+
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b`, in strips so small that BLAS uses no threads: on a busy machine they stall it."""
+    *batch, rows, depth = a.shape
+    strip = min(rows, max(2, _SERIAL_MULTIPLICATIONS // (depth * b.shape[-1])))
+    strips = a.reshape(*batch, -1, strip, depth) @ b[..., None, :, :]
+    return strips.reshape(*batch, rows, -1)
+
+
+def _multiply_add(a: Array, b: Array, c: Array) -> Array:
+    if c.dtype.kind == "i":
+        # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
+        exact = np.float64 if a.itemsize == 1 else np.int64
+        return (_product(a.astype(exact), b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
+    wide = np.float64 if c.dtype == np.float64 else np.float32
+    return (_product(a.astype(wide), b.astype(wide)) + c).astype(c.dtype, copy=False)
+
+
+def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
+    a_scale, b_scale = scales[0] if op.a_scale else None, scales[-1] if op.b_scale else None
+    lhs = _decode(a, op.keyword("a_elem_type"), bool(op.lhs_k_pack.value.data), a_scale)
+    rhs = _decode(
+        b.swapaxes(-1, -2), op.keyword("b_elem_type"), bool(op.rhs_k_pack.value.data), b_scale
+    )
+    return (_product(lhs, rhs.swapaxes(-1, -2)) + c).astype(c.dtype)
+
+
+def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
+    """An operand with K as its last axis, scaled. In f64, a large scale cannot overflow early."""
+    if format_ == "e2m1":
+        x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
+    elif x.dtype.kind == "i":
+        x = x.view(SCALED_FORMATS[format_])
+    x = x.astype(np.float64)
+    return x if scale is None else x * numbers.scale_factors(scale, x.shape)
+
+
+def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:
+    return numbers.unpack_fp4(x, op.axis.value.data).astype(numpy_dtype(op.result.type))
+
+
+def _packed_axis(op: amdg.ScaledCastOp) -> int:
+    """The one axis along which the input and the output differ."""
+    return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
+
+
+def _stage_predicate(op: ttg.PredicateStageOp, counter: Array, end: Array, step: Array) -> Any:
+    """Whether a pipelined loop has an iteration left for this stage to work on."""
+    lead = op.maxStage.value.data - op.stage.value.data
+    return np.bool_(int(counter) < int(end) - lead * int(step))
+
+
+def _scaled_upcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
+    if isinstance(op, amdg.ScaledUpcastFp4Op):
+        x = numbers.unpack_fp4(x, _packed_axis(op))
+    scaled = x.astype(np.float32) * numbers.scale_factors(scale, x.shape)
+    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
+
+
+def _scaled_downcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
+    scaled = x.astype(np.float64) / numbers.scale_factors(scale, x.shape)
+    if isinstance(op, amdg.ScaledDowncastFp4Op):
+        return numbers.pack_fp4(scaled, _packed_axis(op))
+    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
+
+
+def is_numeric(type_: Attribute) -> bool:
+    """False for what the interpreter only passes along: registers, memdescs, tokens and so on."""
+    return not type_.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc", "unknown"))
+
+
+def undefined_value(result: SSAValue) -> Any:
+    """A stand-in for a result that nothing may depend on. Memory reached through it faults."""
+    kind = result.type
+    if isinstance(kind, SgprType):
+        return (_BEYOND_LDS,) * kind.data
+    if isinstance(kind, tt.TensorDescType):
+        shape = kind.get_shape()
+        return Descriptor(0, shape, (1,) * len(shape), max(element_bits(kind) // 8, 1))
+    return np.zeros(shape_of(result), numpy_dtype(kind)) if is_numeric(kind) else None
+
+
+def undefined(op: Operation, *_: Any) -> Any:
+    values = [undefined_value(result) for result in op.results]
+    return values[0] if len(values) == 1 else values
+
+
+TENSOR_OPS: dict[str, Callable[..., Any]] = {
+    "tt.make_range": _make_range,
+    "tt.splat": _broadcast,
+    "tt.broadcast": _broadcast,
+    "tt.unsplat": _reshape,
+    "tt.expand_dims": _reshape,
+    "tt.reshape": _reshape,
+    "ttg.convert_layout": _reshape,
+    "amdg.in_thread_transpose": _reshape,
+    "tt.trans": lambda op, x: x.transpose(op.order.get_values()),
+    "tt.cat": lambda op, a, b: _reshape(op, np.concatenate([a, b])),
+    "tt.join": lambda _, a, b: np.stack([a, b], -1),
+    "tt.split": lambda _, x: [x[..., 0], x[..., 1]],
+    "amdg.extract_slice": _extract_slice,
+    "amdg.concat": _concat,
+    "tt.gather": _gather,
+    "tt.histogram": _histogram,
+    "tt.dot": lambda _, a, b, c: _multiply_add(a, b, c),
+    "tt.dot_scaled": _dot_scaled,
+    "ttg.fp4_to_fp": _fp4_to_float,
+    "amdg.scaled_upcast_fp4": _scaled_upcast,
+    "amdg.scaled_upcast_fp8": _scaled_upcast,
+    "amdg.scaled_downcast_fp4": _scaled_downcast,
+    "amdg.scaled_downcast_fp8": _scaled_downcast,
+    "ttg.predicate_stage": _stage_predicate,
+    "ub.poison": undefined,
+}
+"""By op name: (op, operand values) -> the result, or a list of several."""

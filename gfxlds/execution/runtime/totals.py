@@ -1,0 +1,160 @@
+"""What a run did, line by line."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Operation
+
+from gfxlds.dialects.common import position_of, source_of
+from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.planning.cost.model import price
+from gfxlds.planning.cost.traffic import Traffic
+from gfxlds.support.escapes import one_line
+from gfxlds.support.phrases import issued
+from gfxlds.support.plain import plain
+from gfxlds.target import Instruction, Target
+
+_COUNTED = ("gfx1250.ds_", "gfx1250.tensor_", "gfx1250.global_", "gfx1250.cluster_load")
+_MAX_PRICES = 1 << 14
+_FIGURES = ("bank_cycles", "cycles", "global_bytes_read", "global_bytes_written")
+
+
+@dataclass(frozen=True)
+class LineTotals:
+    """One line of the input, summed over all its executions in all workgroups."""
+
+    line: int
+    source: str | None
+    """The `file:line` of the kernel's own source, where the dump records it."""
+    instructions: dict[str, int] = field(default_factory=dict[str, int])
+    """The LDS instructions that one warp of each workgroup issued."""
+    bank_cycles: int = 0
+    cycles: int = 0
+    """Modelled, as in a report, but at the addresses that the run met."""
+    global_bytes_read: int = 0
+    global_bytes_written: int = 0
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The result of `gfxlds.run`. Counts and bytes are the simulation's; cycles are modelled."""
+
+    programs: int
+    lines: tuple[LineTotals, ...]
+
+    @property
+    def instructions(self) -> dict[str, int]:
+        return _summed(self.lines).instructions
+
+    @property
+    def bank_cycles(self) -> int:
+        return _summed(self.lines).bank_cycles
+
+    @property
+    def cycles(self) -> int:
+        return _summed(self.lines).cycles
+
+    @property
+    def global_bytes_read(self) -> int:
+        return _summed(self.lines).global_bytes_read
+
+    @property
+    def global_bytes_written(self) -> int:
+        return _summed(self.lines).global_bytes_written
+
+    def by_source(self) -> dict[str | None, LineTotals]:
+        """The lines merged by `source`. Each keeps the `line` of the first."""
+        groups: defaultdict[str | None, list[LineTotals]] = defaultdict(list)
+        for line in self.lines:
+            groups[line.source].append(line)
+        return {source: _summed(lines) for source, lines in groups.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        overall = {name: getattr(self, name) for name in ("programs", "instructions", *_FIGURES)}
+        return overall | {"lines": plain(self.lines)}
+
+    def __str__(self) -> str:
+        def cells(line: LineTotals) -> list[str]:
+            figures = line.cycles, line.global_bytes_read, line.global_bytes_written
+            return [*(f"{figure:,}" for figure in figures), issued(line.instructions)]
+
+        rows = [["line", "source", "LDS cycles", "bytes read", "bytes written", "instructions"]]
+        rows += [[str(each.line), each.source or "", *cells(each)] for each in self.lines]
+        rows.append(["all", "", *cells(_summed(self.lines))])
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        text = [
+            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "><>>><", widths))
+            for row in rows
+        ]
+        footer = "Cycles come from a lockstep model, not from hardware. Bytes are global memory's."
+        return "\n".join([*map(str.rstrip, text), footer])
+
+
+def _summed(lines: Sequence[LineTotals]) -> LineTotals:
+    first = lines[0] if lines else LineTotals(0, None)
+    instructions = sum((Counter(line.instructions) for line in lines), Counter[str]())
+    figures = [sum(getattr(line, name) for line in lines) for name in _FIGURES]
+    return LineTotals(first.line, first.source, dict(instructions), *figures)
+
+
+def source_line(op: Operation) -> str | None:
+    """`file:line` in the kernel's source, where the dump records it."""
+    source = source_of(op)
+    return f"{one_line(source.file)}:{source.line}" if source.file else None
+
+
+class Meter:
+    """Gathers the totals while a kernel runs."""
+
+    def __init__(self, memory: GlobalMemory, workgroups: int, target: Target) -> None:
+        self._target = target
+        self.entered = Counter[Block]()
+        self._memory = memory
+        self._workgroups = workgroups
+        self._figures: defaultdict[Operation, list[int]] = defaultdict(lambda: [0] * len(_FIGURES))
+        self._charged = (0, 0)
+        self._prices: dict[tuple[str, bytes], tuple[int, int]] = {}
+
+    def charge_global_bytes(self, op: Operation) -> None:
+        """Whatever has moved since the last call was moved by `op`."""
+        moved = self._memory.bytes_read, self._memory.bytes_written
+        if moved != self._charged:
+            figures = self._figures[op]
+            figures[2] += moved[0] - self._charged[0]
+            figures[3] += moved[1] - self._charged[1]
+            self._charged = moved
+
+    def observe(self, op: Any, addresses: Sequence[Array]) -> None:
+        """Price a DS instruction, given [workgroup, warp, lane] for each of its addresses."""
+        figures = self._figures[op]
+        for each in addresses:
+            bank_cycles, cycles = self._price(op.INSTRUCTION, each)
+            figures[0] += bank_cycles
+            figures[1] += cycles
+
+    def _price(self, instruction: Instruction, addresses: Array) -> tuple[int, int]:
+        """Loops and programs repeat the same few addresses, so each pattern is priced once."""
+        key = instruction.mnemonic, addresses.astype(np.int32).tobytes()
+        if key not in self._prices:
+            if len(self._prices) == _MAX_PRICES:
+                self._prices.clear()
+            cost = price(Traffic.at(instruction, addresses), self._target)
+            self._prices[key] = cost.bank_cycles, cost.cycles
+        return self._prices[key]
+
+    def totals(self, programs: int) -> Totals:
+        by_line: defaultdict[int, list[LineTotals]] = defaultdict(list)
+        for block, count in self.entered.items():
+            for op in block.ops:
+                issues = op.name.startswith(_COUNTED)
+                if issues or op in self._figures:
+                    line, place = position_of(op).line, source_line(op)
+                    counts = {op.name.partition(".")[2]: count * self._workgroups} if issues else {}
+                    by_line[line].append(LineTotals(line, place, counts, *self._figures[op]))
+        return Totals(programs, tuple(_summed(by_line[line]) for line in sorted(by_line)))

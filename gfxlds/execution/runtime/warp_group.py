@@ -1,0 +1,196 @@
+"""The state of a run, and the loop that executes a block.
+
+A warp group of one program runs as a generator, which yields a `Pause`
+when another warp group should have a turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from gfxlds.dialects.common import position_of
+from gfxlds.execution.runtime.poison import PoisonTracker
+from gfxlds.execution.runtime.totals import Meter, source_line
+from gfxlds.execution.simulator.faults import Blocked, Fault
+from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.machine import Machine
+from gfxlds.execution.simulator.warps import Warps
+from gfxlds.support.diagnostics import Diagnostic, KernelFault
+
+
+class Pause(NamedTuple):
+    ops: tuple[Operation, ...]
+    """Where each paused warp group is."""
+    stuck: bool
+    """Nothing will happen until another warp group changes memory."""
+    polling: bool
+    """That warp group may belong to another program."""
+
+
+_T = TypeVar("_T")
+Running = Generator[Pause, None, _T]
+
+
+class Form(Enum):
+    """How a step's function is called."""
+
+    PURE = auto()
+    """With the operand values."""
+    EFFECT = auto()
+    """With the op and the warp group."""
+    CONTROL = auto()
+    """Likewise, and it is a generator that returns a list of results."""
+    COMBINING = auto()
+    """As CONTROL, but it computes with its operands rather than pass them on."""
+    MACHINE = auto()
+    """As a handler of the simulator."""
+
+
+class Step(NamedTuple):
+    op: Operation
+    form: Form
+    function: Callable[..., Any]
+    operands: tuple[SSAValue, ...]
+    results: tuple[SSAValue, ...]
+    scratch: tuple[int, int] | None
+    """The offset and size in bytes of the LDS that the op destroys."""
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kernel made ready to run."""
+
+    steps: dict[Block, list[Step]]
+    """Each block without its terminator."""
+    callees: dict[Operation, Operation]
+    elementwise: set[Block]
+    """The blocks that, though written for scalars, can be run on whole arrays."""
+
+
+@dataclass(eq=False)
+class Run:
+    """What the programs of a grid share."""
+
+    code: Code
+    grid: tuple[int, ...]
+    memory: GlobalMemory
+    meter: Meter
+    step_limit: int
+    machine_steps: int = 0
+    polls: int = 0
+    """Atomic and volatile reads so far: the ways to watch another program."""
+
+    @property
+    def changes(self) -> int:
+        """Stays the same for as long as nothing happens that could release a waiting warp group."""
+        return self.memory.version + self.machine_steps
+
+
+@dataclass(eq=False)
+class Program:
+    """One point of the grid: a workgroup, or a cluster of them in lockstep."""
+
+    id: tuple[int, ...]
+    machine: Machine
+    poison: PoisonTracker
+    steps: int = 0
+    warp_groups: list[Warps] = field(default_factory=list[Warps])
+
+    def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
+        origin = f", at {source}" if (source := source_line(op)) else ""
+        notes = (f"in program {self.id}{origin}", *notes)
+        return KernelFault(
+            Diagnostic("error", fault.code, fault.message, position_of(op), fault.fix, notes)
+        )
+
+
+class WarpGroup:
+    def __init__(self, run: Run, program: Program, warps: Warps) -> None:
+        self.run = run
+        self.program = program
+        self.warps = warps
+        self.values: dict[SSAValue, Any] = {}
+        self.cluster_arrivals = 0
+        program.warp_groups.append(warps)
+
+    def __getitem__(self, value: SSAValue | None) -> Any:
+        """The current value of an operand; None for an optional one that is absent."""
+        return None if value is None else self.values[value]
+
+    def all(self, values: Sequence[SSAValue]) -> list[Any]:
+        return [self.values[value] for value in values]
+
+    def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
+        """Run a block up to its terminator, and return that."""
+        values, poison = self.values, self.program.poison
+        values.update(zip(block.args, arguments))
+        steps = self.run.code.steps[block]
+        self.program.steps += len(steps) + 1
+        self.run.meter.entered[block] += 1
+        for op, form, function, operands, results, scratch in steps:
+            given = [values[operand] for operand in operands]
+            poisoned_by = (
+                poison.among(given) if poison.faults and form is not Form.CONTROL else None
+            )
+            try:
+                if scratch:
+                    offset_bytes = self.warps.frame_base_bytes + scratch[0]
+                    self.program.machine.lds.poison(offset_bytes, scratch[1])
+                if form is Form.MACHINE:
+                    found = yield from self._simulate(op, function, given)
+                elif form is Form.CONTROL or form is Form.COMBINING:
+                    found = yield from function(op, self)
+                else:
+                    found = function(*given) if form is Form.PURE else self._affect(op, function)
+                    found = [found] if len(results) == 1 else found or ()
+            except Fault as fault:
+                located = poisoned_by or self.program.fault(op, fault)
+                if fault.code != "lds-never-written":
+                    raise located from None
+                found = poison.stand_in(op, located, self.warps)
+            values.update(zip(results, found))
+            if poisoned_by:
+                poison.follow(op, poisoned_by, values, self.warps)
+        assert block.last_op is not None
+        return block.last_op
+
+    def _affect(self, op: Operation, function: Callable[..., Any]) -> Any:
+        found = function(op, self)
+        self.run.meter.charge_global_bytes(op)
+        return found
+
+    def _simulate(
+        self, op: Operation, handler: Callable[..., Any], operands: list[Any]
+    ) -> Running[Sequence[Any]]:
+        while True:
+            try:
+                found = handler(self.program.machine, op, operands, self.warps)
+            except Blocked:
+                self.run.meter.charge_global_bytes(op)
+                yield Pause((op,), stuck=True, polling=False)
+            else:
+                self.run.machine_steps += 1
+                self.run.meter.charge_global_bytes(op)
+                return found
+
+    def require_steps(self, more: int = 0) -> None:
+        """Fault if the program has passed its step limit, or must do so within `more` steps."""
+        if self.program.steps + more > self.run.step_limit:
+            raise Fault(
+                "step-limit",
+                f"this loop takes the program past the step limit of {self.run.step_limit} ops",
+                "if the loop does end, raise step_limit",
+            )
+
+
+def merged(pauses: Sequence[Pause]) -> Pause:
+    return Pause(
+        tuple(op for pause in pauses for op in pause.ops),
+        stuck=all(pause.stuck for pause in pauses),
+        polling=any(pause.polling for pause in pauses),
+    )

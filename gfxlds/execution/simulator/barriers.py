@@ -1,0 +1,134 @@
+"""mbarriers. Their state lies in LDS; a copy arrives as late as it may, which is when it must."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gfxlds.dialects.gfx1250 import lanes
+from gfxlds.execution.simulator.faults import Blocked, Fault
+from gfxlds.execution.simulator.lds import Claim
+from gfxlds.execution.simulator.machine import Handlers, Machine
+from gfxlds.execution.simulator.warps import Counter, Vgprs, Warps, word
+
+_STATE_BYTES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _State:
+    pending: int
+    phase: int
+    reload: int
+
+    def arrived(self, times: int, count: int = 1) -> _State:
+        """An arrival that takes `pending` below 0 ends the phase."""
+        if (left := times - self.pending // count - 1) < 0:
+            return _State(self.pending - times * count, self.phase, self.reload)
+        phases, rest = divmod(left, self.reload // count + 1)
+        return _State(self.reload - rest * count, (self.phase - 1 - phases) % 8, self.reload)
+
+
+def _read(machine: Machine, address: int) -> _State:
+    """The workgroups of a cluster run in lockstep, so their barriers agree."""
+    try:
+        cells = machine.lds.read(np.array([address]), _STATE_BYTES)
+    except Fault as fault:
+        raise Fault(fault.code, f"the mbarrier is not initialised: {fault.message}") from None
+    bits = int.from_bytes(cells[0].tobytes(), "little")
+    reload, low = divmod(bits, 1 << lanes.COUNT_SHIFT)
+    phase, pending = divmod(low, 1 << lanes.PHASE_SHIFT)
+    return _State(pending, phase, reload % lanes.MAX_ARRIVALS)
+
+
+def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _State:
+    """The state before."""
+    before = _read(machine, address)
+    after = before.arrived(times, count)
+    bits = after.reload << lanes.COUNT_SHIFT | after.phase << lanes.PHASE_SHIFT | after.pending
+    machine.lds.write(np.array([address]), np.array([[bits]], "<u8").view(np.uint8))
+    return before
+
+
+@dataclass(eq=False, slots=True)
+class Signal:
+    """The arrivals that an instruction makes when it completes."""
+
+    address: int
+    times: int
+    complete: Callable[[], None] = lambda: None
+
+
+class Signals(list[Signal]):
+    """Those still to come, oldest first."""
+
+
+def issue(
+    machine: Machine, counter: Counter, claims: Sequence[Claim], signals: Sequence[Signal] = ()
+) -> None:
+    """Count a copy as in flight, until a wait on its counter or on a barrier covers it."""
+    coming = machine.part(Signals)
+
+    def finish() -> None:
+        for claim in claims:
+            machine.lds.release(claim)
+        for signal in signals:
+            coming.remove(signal)
+            _arrive(machine, signal.address, signal.times)
+
+    ticket = counter.issue(finish)
+    for signal in signals:
+        signal.complete = lambda: counter.complete(ticket)
+    coming += signals
+
+
+def address_of(value: Any) -> int:
+    """Every lane names the same barrier."""
+    return int(np.ravel(word(value))[0])
+
+
+def _poll(machine: Machine, op: lanes.PollOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+    address, parity = address_of(operands[0]), word(operands[1])
+    state, needed = _read(machine, address), list[Signal]()
+    coming = (signal for signal in machine.part(Signals) if signal.address == address)
+    while state.phase & 1 == parity:
+        if (signal := next(coming, None)) is None:
+            raise Blocked
+        state = state.arrived(signal.times)
+        needed.append(signal)
+    for signal in needed:
+        signal.complete()
+    return []
+
+
+def _arrive_now(
+    machine: Machine, op: lanes.ArriveOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    threads = warps.count * machine.target.lanes
+    before = _arrive(machine, address_of(operands[0]), threads, op.count.value.data)
+    return [np.int32(before.phase & 1)]
+
+
+def _arrive_later(
+    machine: Machine, op: lanes.AsyncArriveOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    signal = Signal(address_of(operands[0]), warps.count * machine.target.lanes)
+    issue(machine, warps.counters["asynccnt"], (), [signal])
+    return []
+
+
+def _move_pair(
+    machine: Machine, op: lanes.MovePairOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    pairs = machine.per_lane(op.value.value.data, warps).astype("<i8")
+    return [Vgprs(pairs[..., None].view(np.uint8))]
+
+
+HANDLERS: Handlers = {
+    lanes.PollOp: _poll,
+    lanes.ArriveOp: _arrive_now,
+    lanes.AsyncArriveOp: _arrive_later,
+    lanes.MovePairOp: _move_pair,
+}

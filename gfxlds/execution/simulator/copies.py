@@ -1,0 +1,173 @@
+"""TDM and asynchronous copies.
+
+The bytes move at once. Until a wait covers the copy, its LDS bytes are claimed, so that any access
+which could race with it on hardware faults.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects.gfx1250 import lanes, tdm
+from gfxlds.execution.simulator.barriers import Signal, address_of, issue
+from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.simulator.ds import lanes_on, observe
+from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.faults import Fault
+from gfxlds.execution.simulator.lds import Claim
+from gfxlds.execution.simulator.machine import Handlers, Machine
+from gfxlds.execution.simulator.warps import Warps, word
+
+_MAX_RUN_BYTES = 256
+
+
+def _receive(
+    machine: Machine, addresses: Array, width_bytes: int, on: Any, masks: Array | None
+) -> Array:
+    """Load [workgroup, ..., byte]. The workgroups of one multicast mask share a single read."""
+    if masks is None:
+        return machine.memory.load_bytes(addresses, width_bytes, on)
+    ids = np.arange(machine.workgroups)
+    each = masks[:, 0].tolist()
+    readers = np.array([(mask & -mask).bit_length() - 1 for mask in each])
+    on = np.broadcast_to(on, addresses.shape)
+    # Workgroups that differ in what they ask for cannot be served together.
+    if (
+        any(not mask >> me & 1 or each[readers[me]] != mask for me, mask in enumerate(each))
+        or ((on != on[readers]) | (on & (addresses != addresses[readers]))).any()
+    ):
+        raise Fault("multicast-mismatch", "the workgroups of a multicast ask for different bytes")
+    is_reader = (readers == ids).reshape(-1, *[1] * (addresses.ndim - 1))
+    return machine.memory.load_bytes(addresses, width_bytes, on & is_reader)[readers]
+
+
+def _claim(machine: Machine, op: Operation, lds: Array, width: int, on: Any, what: str) -> Claim:
+    copy = f"the {what} of line {position_of(op).line}"
+    if (source := source_of(op)).file:
+        copy += f" (source line {source.line})"
+    return machine.lds.claim(lds, width, on, writing=what.endswith("load"), copy=copy)
+
+
+def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+    offset, width = op.offset.value.data if op.offset else 0, op.INSTRUCTION.bytes
+    lds = machine.per_lane(word(operands[0]), warps) + offset
+    cells = np.ascontiguousarray(machine.cells_of(operands[1], 8, warps), np.uint8)
+    pointers, on = cells.view("<i8")[..., 0] + offset, lanes_on(lds)
+    observe(machine, op, [lds])
+    if op.INSTRUCTION.direction == "store":
+        masks = _by_warp(machine, operands[2], warps) if op.multicast else None
+        active = np.True_ if on is None else on
+        machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
+    else:
+        machine.memory.store_bytes(pointers, machine.lds.read(lds, width, on), on)
+    what = "async load" if op.INSTRUCTION.direction == "store" else "async store"
+    issue(machine, warps.counters["asynccnt"], [_claim(machine, op, lds, width, on, what)])
+    return []
+
+
+@dataclass(frozen=True, slots=True)
+class _Tile:
+    """A `describe_tile`, and the values that its operands had."""
+
+    op: tdm.DescribeTileOp
+    values: dict[SSAValue | None, Any]
+
+
+def _describe(
+    machine: Machine, op: tdm.DescribeTileOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    return [_Tile(op, dict(zip(op.operands, operands)))]
+
+
+def _move_tiles(
+    machine: Machine, op: tdm.TensorOp, operands: Sequence[_Tile], warps: Warps
+) -> list[Any]:
+    """A copy whose predicate is off moves nothing and signals nothing, but is still counted."""
+    claims: list[Claim] = []
+    signals: list[Signal] = []
+    for tile in operands:
+        if tile.values[tile.op.tensor].pred:
+            active = _by_warp(machine, tile.values.get(tile.op.idle, 0), warps) == 0
+            claims.append(_move_tile(machine, op, tile, active, warps))
+            if tile.op.barrier:
+                address = address_of(tile.values[tile.op.barrier])
+                signals.append(Signal(address, int(active[0].sum())))
+    issue(machine, warps.counters["tensorcnt"], claims, signals)
+    return []
+
+
+def _move_tile(
+    machine: Machine, op: tdm.TensorOp, tile: _Tile, active: Array, warps: Warps
+) -> Claim:
+    size = tile.values[tile.op.tensor].element_bytes
+    addresses, inside = _global_side(machine, tile, warps)
+    addresses = addresses.reshape(machine.workgroups, -1)
+    wanted = (inside.reshape(*active.shape, -1) & active[..., None]).reshape(addresses.shape)
+    if isinstance(op, tdm.TensorLoadOp):
+        multicast = tile.op.multicast
+        masks = _by_warp(machine, tile.values[multicast], warps) if multicast else None
+        cells = _receive(machine, addresses, size, wanted, masks)
+        lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES)
+        on = None if active.all() else np.repeat(active, lds.shape[1] // warps.count, axis=1)
+        machine.lds.write(lds, cells.reshape(*lds.shape, width), on)
+        return _claim(machine, op, lds, width, on, "TDM load")
+    # What lies beyond the tensor is not read, so it need not have been written.
+    on = None if wanted.all() else wanted
+    lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES if on is None else size)
+    cells = machine.lds.read(lds, width, on)
+    machine.memory.store_bytes(addresses, cells.reshape(*addresses.shape, size), on)
+    return _claim(machine, op, lds, width, on, "TDM store")
+
+
+def _by_warp(machine: Machine, value: Any, warps: Warps) -> Array:
+    """An SGPR as [workgroup, warp]."""
+    return np.broadcast_to(word(value), (machine.workgroups, warps.count, 1))[..., 0]
+
+
+def _global_side(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Array, Array]:
+    """[workgroup, warp, *tile] -> the element's address, and whether it lies within the tensor."""
+    op, values = tile.op, tile.values
+    tensor: Descriptor = values[op.tensor]
+    shape = op.shape.get_values()
+    if tensor.strides[-1] != 1 and tensor.shape[-1] > 1:
+        message = f"TDM takes the innermost stride to be 1, but it is {tensor.strides[-1]}"
+        raise Fault("tdm-stride", message, "describe the tensor with its contiguous dimension last")
+    addresses, inside = np.asarray(tensor.base, np.int64), np.asarray(True)
+    for dim, (start, extent) in enumerate(zip(op.start, shape)):
+        along = _by_warp(machine, values[start], warps)[..., None] + np.arange(extent)
+        if dim == 0 and op.rows and op.index_bits:
+            width = op.index_bits.value.data // 8
+            cells = machine.cells_of(values[op.rows], extent * width, warps)[:, :, 0]
+            along = np.ascontiguousarray(cells, np.uint8).view(f"<u{width}").astype(np.int64)
+        along = along.reshape(
+            *along.shape[:2], *[extent if d == dim else 1 for d in range(len(shape))]
+        )
+        addresses = addresses + along * (tensor.strides[dim] * tensor.element_bytes)
+        inside = inside & (along < tensor.shape[dim])
+    return addresses, inside
+
+
+def _stream(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tuple[Array, int]:
+    """[workgroup, run] -> the LDS address of each run of the warps' tiles; and a run's width."""
+    op, (interval, pad) = tile.op, tile.op.pad_bytes
+    total = prod(op.shape.get_values()) * tile.values[op.tensor].element_bytes
+    width = min(interval or total, total, most_bytes)
+    offsets = np.arange(0, total, width)
+    offsets = offsets + offsets // (interval or total) * pad
+    starts = _by_warp(machine, tile.values[op.lds], warps)
+    return (starts[..., None] + offsets).reshape(machine.workgroups, -1), width
+
+
+HANDLERS: Handlers = {
+    lanes.AsyncOp: _copy,
+    tdm.DescribeTileOp: _describe,
+    tdm.TensorOp: _move_tiles,
+    tdm.TokenOp: lambda machine, op, operands, warps: [None],
+}

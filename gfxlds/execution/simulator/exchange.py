@@ -1,0 +1,77 @@
+"""The fixed cross-lane exchange of each transposed load, as index tables.
+
+They are written from the hardware's description, apart from the layouts that selection uses,
+so that each checks the other.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gfxlds.execution.simulator.dtypes import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    """Element e of lane l comes from lane `source_lanes[l // n][e]`, as its element `l % n`."""
+
+    element_bits: int
+    source_lanes: tuple[tuple[int, ...], ...]
+
+    def apply(self, cells: Array) -> Array:
+        """Deal what the lanes read, [workgroup, warp, lane, byte], to the lanes that receive it."""
+        if self.element_bits == 4:
+            nibbles = split_nibbles(cells).reshape(*cells.shape[:2], -1)
+            return join_nibbles(nibbles.take(self._sources, axis=2))
+        elements = cells.reshape(*cells.shape[:2], -1, self.element_bits // 8)
+        return elements.take(self._sources, axis=2).reshape(cells.shape)
+
+    @cached_property
+    def _sources(self) -> Array:
+        """[lane, element] -> the number of the element among all that the warp read."""
+        elements = len(self.source_lanes[0])
+        lanes = np.repeat(self.source_lanes, elements, axis=0)
+        return lanes * elements + np.arange(len(lanes))[:, None] % elements
+
+
+SHUFFLES = {
+    "ds_load_tr16_b128": Shuffle(
+        16,
+        (
+            (0, 1, 2, 3, 4, 5, 6, 7),
+            (8, 9, 10, 11, 12, 13, 14, 15),
+            (16, 17, 18, 19, 20, 21, 22, 23),
+            (24, 25, 26, 27, 28, 29, 30, 31),
+        ),
+    ),
+    "ds_load_tr8_b64": Shuffle(
+        8,
+        (
+            (0, 1, 2, 3, 8, 9, 10, 11),
+            (4, 5, 6, 7, 12, 13, 14, 15),
+            (16, 17, 18, 19, 24, 25, 26, 27),
+            (20, 21, 22, 23, 28, 29, 30, 31),
+        ),
+    ),
+    "ds_load_tr4_b64": Shuffle(
+        4,
+        (
+            (0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23),
+            (8, 9, 10, 11, 12, 13, 14, 15, 24, 25, 26, 27, 28, 29, 30, 31),
+        ),
+    ),
+}
+
+
+def split_nibbles(cells: Array) -> Array:
+    """Each half of a cell stands for a nibble. The last axis doubles, low halves first."""
+    half_bits = 4 * cells.itemsize
+    halves = np.stack([cells & (1 << half_bits) - 1, cells >> half_bits], axis=-1)
+    return halves.reshape(*cells.shape[:-1], -1)
+
+
+def join_nibbles(nibbles: Array) -> Array:
+    return nibbles[..., 0::2] | nibbles[..., 1::2] << 4 * nibbles.itemsize

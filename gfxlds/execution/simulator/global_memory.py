@@ -1,0 +1,195 @@
+"""Global memory: private copies of the user's arrays, at addresses far apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.faults import Fault
+
+# Each allocation lies in the middle of its own window, so a stray address still names its array.
+_WINDOW_BITS = 40
+_MIDDLE = 1 << (_WINDOW_BITS - 1)
+
+
+def _host_span(array: Array) -> tuple[int, int]:
+    """The host addresses that an array lies between."""
+    first = array.ctypes.data
+    if array.size == 0:
+        return first, first
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides)]
+    low = sum(reach for reach in reaches if reach < 0)
+    return first + low, first + sum(reaches) - low + array.itemsize
+
+
+class _Allocation:
+    """A copy of arrays that overlap on the host, and so must alias in the kernel."""
+
+    def __init__(self, arrays: Sequence[tuple[str, Array]], address: int) -> None:
+        spans = [_host_span(array) for _, array in arrays]
+        self.name, first = arrays[0]
+        self.arrays = [array for _, array in arrays]
+        self.address = address
+        self.host = min(low for low, _ in spans)
+        self.size_bytes = max(high for _, high in spans) - self.host
+        self.bytes = np.zeros(self.size_bytes + -self.size_bytes % 8, np.uint8)
+        self.dirty = False
+        for array in self.arrays:
+            self.image(array, self.bytes)[...] = array
+        solid = len(arrays) == 1 and first.nbytes == self.size_bytes and first.flags.forc
+        writable = [array for array in self.arrays if array.flags.writeable]
+        self.readable = None if solid else self.covered(self.arrays)
+        self.writable = self.readable if len(writable) == len(arrays) else self.covered(writable)
+
+    def image(self, array: Array, within: Array, dtype: Any = None) -> Array:
+        """The view of `within` that lies where `array` does."""
+        offset = array.ctypes.data - self.host
+        return np.ndarray(array.shape, dtype or array.dtype, within, offset, array.strides)
+
+    def covered(self, arrays: Sequence[Array]) -> Array:
+        """Which bytes belong to one of `arrays`: a strided view leaves gaps."""
+        flags = np.zeros(self.bytes.size, np.bool_)
+        for array in arrays:
+            self.image(array, flags, f"V{array.itemsize}")[...] = np.void(b"\1" * array.itemsize)
+        return flags
+
+    def check(self, offsets: Array, width: int, storing: bool) -> None:
+        allowed = self.writable if storing else self.readable
+        outside = (offsets < 0) | (offsets > self.size_bytes - width)
+        if allowed is not None and not outside.any():
+            outside = ~(allowed[offsets] & allowed[offsets + width - 1])
+        if not outside.any():
+            return
+        offset = int(offsets[outside][0])
+        inside = 0 <= offset <= self.size_bytes - width
+        if inside and (self.readable is None or self.readable[offset : offset + width].all()):
+            raise Fault("read-only-array", f"store to '{self.name}', which is a read-only array")
+        first = self.arrays[0]
+        element = (offset + self.host - first.ctypes.data) // first.itemsize
+        extent = "in a gap of that strided view" if inside else f"which has {first.size} elements"
+        raise Fault(
+            "global-out-of-bounds",
+            f"{'store to' if storing else 'load from'} element {element} of '{self.name}', "
+            f"{extent}",
+            "mask the access, or check the grid and the sizes passed",
+        )
+
+    def locate(self, offsets: Array, width: int) -> tuple[Array, Array]:
+        """An array of raw words, and the index in it of the elements at `offsets`."""
+        if np.bitwise_or.reduce(offsets) % width:
+            return self.bytes, (offsets[:, None] + np.arange(width)).ravel()
+        return self.bytes.view(f"u{width}"), offsets >> (width.bit_length() - 1)
+
+
+class GlobalMemory:
+    """The user's arrays change only in `commit`, so a fault leaves them as they were."""
+
+    def __init__(self) -> None:
+        self._allocations: dict[int, _Allocation] = {}
+        self.bytes_read = 0
+        self.bytes_written = 0
+        self.version = 0
+        """Goes up whenever a store changes a byte."""
+
+    def map(self, name: str, array: Array) -> int:
+        """Copy an array in, and return the address of its first element."""
+        return self.map_together([(name, array)])[0]
+
+    def map_together(self, arrays: Sequence[tuple[str, Array]]) -> list[int]:
+        """As `map`, for named arrays that may share memory."""
+        spans = [_host_span(array) for _, array in arrays]
+        groups: list[list[int]] = []
+        end = 0
+        for i in sorted(range(len(arrays)), key=spans.__getitem__):
+            if spans[i][0] >= end:
+                groups.append([])
+            groups[-1].append(i)
+            end = max(end, spans[i][1])
+        addresses = [0] * len(arrays)
+        for group in sorted(groups, key=min):
+            window = len(self._allocations) + 1
+            members = [arrays[i] for i in sorted(group)]
+            held = _Allocation(members, (window << _WINDOW_BITS) + _MIDDLE)
+            self._allocations[window] = held
+            for i in group:
+                addresses[i] = held.address + arrays[i][1].ctypes.data - held.host
+        return addresses
+
+    def load(self, addresses: Any, dtype: Any, mask: Any = None) -> Array:
+        """The element at each byte address, or zero where `mask` is false."""
+        wanted = np.ravel(addresses) if mask is None else _selected(addresses, mask)
+        found = np.empty(wanted.size, dtype)
+        for held, which, offsets in self._by_allocation(wanted, found.itemsize, storing=False):
+            words, index = held.locate(offsets, found.itemsize)
+            found[which] = words[index].view(dtype)
+        self.bytes_read += found.nbytes
+        if mask is None or found.size == np.size(addresses):
+            return found.reshape(np.shape(addresses))
+        result = np.zeros(np.shape(addresses), dtype)
+        result[np.broadcast_to(mask, result.shape)] = found
+        return result
+
+    def store(self, addresses: Any, values: Any, mask: Any = None) -> None:
+        """Write each value at its byte address, where `mask` is true."""
+        values = np.broadcast_to(values, np.shape(addresses))
+        wanted = np.ravel(addresses) if mask is None else _selected(addresses, mask)
+        values = np.ravel(values) if mask is None else _selected(values, mask)
+        for held, which, offsets in self._by_allocation(wanted, values.itemsize, storing=True):
+            words, index = held.locate(offsets, values.itemsize)
+            new = np.ascontiguousarray(values[which]).view(words.dtype)
+            if not np.array_equal(words[index], new):
+                words[index] = new
+                held.dirty = True
+                self.version += 1
+        self.bytes_written += values.nbytes
+
+    def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
+        """[..., byte]: the run of bytes at each address, or zeros where `mask` is false."""
+        words, unit, mask = _as_words(addresses, width_bytes, mask)
+        return self.load(words, unit, mask).view(np.uint8)
+
+    def store_bytes(self, addresses: Array, cells: Array, mask: Any = None) -> None:
+        """The inverse of `load_bytes`."""
+        words, unit, mask = _as_words(addresses, cells.shape[-1], mask)
+        self.store(words, np.ascontiguousarray(cells).view(unit), mask)
+
+    def commit(self) -> None:
+        """Copy what the kernel wrote back into the user's arrays."""
+        for held in self._allocations.values():
+            for array in held.arrays:
+                if held.dirty and array.flags.writeable:
+                    array[...] = held.image(array, held.bytes)
+
+    def _by_allocation(
+        self, addresses: Array, width: int, storing: bool
+    ) -> Iterator[tuple[_Allocation, Any, Array]]:
+        """Each allocation touched, which addresses lie in it, and their checked byte offsets."""
+        if addresses.size == 0:
+            return
+        low, high = int(addresses.min()) >> _WINDOW_BITS, int(addresses.max()) >> _WINDOW_BITS
+        for window in [low] if low == high else np.unique(addresses >> _WINDOW_BITS).tolist():
+            which = slice(None) if low == high else addresses >> _WINDOW_BITS == window
+            if (held := self._allocations.get(window)) is None:
+                raise Fault(
+                    "global-out-of-bounds",
+                    f"{'store to' if storing else 'load from'} address "
+                    f"{int(addresses[which][0]):#x}, which lies in no argument",
+                )
+            offsets = addresses[which] - held.address
+            held.check(offsets, width, storing)
+            yield held, which, offsets
+
+
+def _as_words(addresses: Array, width_bytes: int, mask: Any) -> tuple[Array, str, Any]:
+    unit = min(width_bytes, 8)
+    words = addresses[..., None] + np.arange(0, width_bytes, unit)
+    return words, f"u{unit}", None if mask is None else np.asarray(mask)[..., None]
+
+
+def _selected(values: Any, mask: Any) -> Array:
+    if np.all(mask):
+        return np.ravel(values)
+    return np.asarray(values)[np.broadcast_to(mask, np.shape(values))]

@@ -1,0 +1,76 @@
+"""How a tensor's elements are dealt to registers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute
+
+from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.types import element_bits
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
+from gfxlds.layout.linear import LinearLayout
+
+
+def enumerated(columns: Sequence[int]) -> Array:
+    """The image of 0, 1, 2, ... under a GF(2) map."""
+    images = np.zeros(1 << len(columns), np.int64)
+    for bit, column in enumerate(columns):
+        images[1 << bit : 2 << bit] = images[: 1 << bit] ^ column
+    return images
+
+
+def element_numbers(layout: LinearLayout, in_dims: Sequence[str]) -> Array:
+    """The row-major number of the element at each position, with one axis for each input."""
+    row_major = layout.with_outs(layout.outs[::-1])
+    columns = [column for name in reversed(in_dims) for column in row_major.columns(name)]
+    return enumerated(columns).reshape([layout.in_size(name) for name in in_dims])
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How a tensor type deals its elements to registers."""
+
+    type: TensorType
+    numbers: Array
+    """[workgroup, warp, lane, register] -> the row-major number of the element held there."""
+
+    @staticmethod
+    def of(type_: Attribute, workgroups: int) -> Spread:
+        assert isinstance(type_, TensorType)
+        numbers = element_numbers(tensor_layout(type_), ("block", "warp", "lane", "register"))
+        return Spread(type_, np.broadcast_to(numbers, (workgroups, *numbers.shape[1:])))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.get_shape()
+
+    @cached_property
+    def element_bytes(self) -> int:
+        return max(element_bits(self.type.element_type) // 8, 1)
+
+    def deal(self, tensor: Any) -> Array:
+        """A whole tensor as bytes in registers: [workgroup, warp, lane, register, byte]."""
+        whole = np.broadcast_to(np.asarray(tensor, self._dtype), self.shape)
+        return np.ravel(whole).take(self.numbers)[..., None].view(np.uint8)
+
+    def collect(self, held: Array) -> Array:
+        """The inverse of `deal`. Of an element's copies, the first counts."""
+        elements = np.ascontiguousarray(held).reshape(-1).view(self._dtype)
+        return elements.take(self._first_holders).reshape(self.shape)
+
+    @cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self.type)
+
+    @cached_property
+    def _first_holders(self) -> Array:
+        holders = np.empty(prod(self.shape), np.int64)
+        holders[self.numbers.ravel()[::-1]] = np.arange(self.numbers.size)[::-1]
+        return holders

@@ -1,6 +1,0 @@
-"""Rewrites a kernel's LDS work as pseudo-ISA, and leaves the rest as it came."""
-
-from gfxlds.lowering.context import Lowered
-from gfxlds.lowering.driver import lower_module
-
-__all__ = ["Lowered", "lower_module"]

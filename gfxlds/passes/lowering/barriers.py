@@ -1,0 +1,54 @@
+"""mbarriers: 64 bits of LDS that count arrivals."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis import copies
+from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.dialects import amdg
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.common import num_warps
+from gfxlds.dialects.gfx1250 import ds, lanes
+from gfxlds.dialects.gfx1250.registers import vgpr
+from gfxlds.passes.lowering.alu import Word
+from gfxlds.passes.lowering.context import Lowering
+from gfxlds.passes.lowering.copies import is_selected, redundancy
+
+
+def barrier_address(lowering: Lowering, barrier: SSAValue) -> Word:
+    reference = lowering.reference(barrier).rebased(lowering.alu, memdesc_of(barrier))
+    return reference.address(lowering.alu, 0)
+
+
+def lower_barrier(lowering: Lowering, op: Operation) -> bool:
+    assert isinstance(op, copies.BarrierOp)
+    if not is_selected(op):
+        return False
+    alu, address = lowering.alu, barrier_address(lowering, op.operands[0])
+    if isinstance(op, amdg.InitBarrierOp):
+        _initialise(lowering, address, op.count.value.data, num_warps(op))
+        return True
+    operands = [alu.in_vgpr(address)]
+    match op:
+        case amdg.WaitBarrierOp():
+            lowering.emit(lanes.PollOp.create(operands=[*operands, op.phase]))
+        case amdg.AsyncCopyMbarrierArriveOp():
+            lowering.emit(lanes.AsyncArriveOp.create(operands=operands))
+        case amdg.ArriveBarrierOp():
+            count = {"count": op.count}
+            arrive = lanes.ArriveOp.create(operands=operands, result_types=[i32], properties=count)
+            op.result.replace_all_uses_with(lowering.emit(arrive).parity)
+    return True
+
+
+def _initialise(lowering: Lowering, address: Word, arrivals: int, warps: int) -> None:
+    """One thread stores the state. A phase ends below 0, so the count starts one short."""
+    alu, pending = lowering.alu, arrivals - 1
+    value = {"value": integer_attr(pending << lanes.COUNT_SHIFT | pending, i64)}
+    state = lowering.emit(lanes.MovePairOp.create(result_types=[vgpr(2)], properties=value))
+    first_only = alu.add(address, redundancy(alu, lowering.target.lanes - 1, warps - 1))
+    lowering.emit(ds.STORES["ds_store_b64"].of(alu.in_vgpr(first_only), (state.result,), (0,)))
+    lowering.emit(ds.WaitDscntOp.of(0))
+    lowering.emit(ds.BarrierOp.create())

@@ -1,0 +1,1 @@
+"""The decisions, on plain records: placement, instructions, scratch, copies and their cost."""

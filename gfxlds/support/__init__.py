@@ -1,0 +1,1 @@
+"""What every package shares: diagnostics and their codes, escaping, phrases and progress."""

@@ -1,0 +1,29 @@
+"""Records as the dicts and lists that JSON has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from gfxlds.support.diagnostics import Diagnostic
+
+NOT_IN_JSON = {"json": False}
+"""The metadata of a field that is for Python callers only."""
+
+
+def plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list):
+        return [plain(each) for each in value]
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    assert is_dataclass(value)
+    shown = (field.name for field in fields(value) if field.metadata.get("json", True))
+    data = {name: plain(getattr(value, name)) for name in shown}
+    if isinstance(value, Diagnostic):  # its file is that of the record around it
+        del data["position"]
+        place = {"line": value.position.line, "column": value.position.column}
+        return {"severity": value.severity, "code": value.code} | place | data
+    return data

@@ -1,8 +1,0 @@
-"""Reading and printing TTGIR. This is the only package that uses xDSL's private members."""
-
-from gfxlds.syntax.aliases import aliases_of
-from gfxlds.syntax.printer import print_module
-from gfxlds.syntax.reading import parse_attribute, parse_module
-from gfxlds.syntax.source import read_source
-
-__all__ = ["aliases_of", "parse_attribute", "parse_module", "print_module", "read_source"]
