@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gfxlds.execution.runtime import Totals
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
+    from gfxlds.passes.insert_barriers import InsertLdsBarriers
     from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
     from gfxlds.report.build import Report
@@ -49,6 +50,7 @@ __all__ = [
     "Diff",
     "Explanation",
     "InputError",
+    "InsertLdsBarriers",
     "KernelFault",
     "LowerToGfx1250",
     "Price",
@@ -78,6 +80,7 @@ _HOMES = {
     "CheckLds": "passes.check_lds",
     "Diff": "report.compare",
     "Explanation": "advice.explanation",
+    "InsertLdsBarriers": "passes.insert_barriers",
     "LowerToGfx1250": "passes.lower_to_gfx1250",
     "Price": "advice.what_if",
     "Report": "report.build",

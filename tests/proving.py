@@ -60,7 +60,7 @@ SPECIALIZED = kernel(f"""
 
 def decided(source, optimize=False, transposed_loads=True):
     """The module after allocation and selection."""
-    return through(source, deciding_passes(optimize, transposed_loads))[0]
+    return through(source, deciding_passes(optimize, transposed_loads))[0].module
 
 
 def random_accesses(count):

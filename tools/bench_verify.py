@@ -14,8 +14,10 @@ import time
 import tracemalloc
 
 import gfxlds
+from tests.generators.rings import ring_kernel
 from tools import oracle
 from tools.corpus import CORPUS
+from tools.speed.scaling import CASES, cost
 
 
 def verify_seconds(text: str, optimize: bool) -> tuple[float, int]:
@@ -45,6 +47,21 @@ def triton_seconds(text: str) -> float:
     return compile_seconds(text, time.process_time)
 
 
+def growth() -> None:
+    """How the time grows with ten times the ops."""
+    step = "wait 0; fill (i+{0}+1)%2; read (i+{0})%2"
+    rings = [
+        "fill 0; for; {}; end; wait 0".format("; ".join(map(step.format, range(count))))
+        for count in (21, 211)
+    ]
+    for name, texts in (
+        *list(CASES.items())[:3],
+        ("a ring, unrolled 21 to 211 times", map(ring_kernel, rings)),
+    ):
+        small, large = (cost(gfxlds.verify, text, 3)[0] for text in texts)
+        print(f"{name:40}{small:7.2f} s{large:7.2f} s{large / small:6.1f}x")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--optimize", action="store_true")
@@ -67,6 +84,7 @@ def main() -> None:
     slowest = max(times, key=times.__getitem__)
     print(f"median {statistics.median(times.values()):.3f} s")
     print(f"slowest {times[slowest]:.3f} s ({slowest}); largest peak {max(peaks):.0f} MiB")
+    growth()
     if ratios:
         print(f"{statistics.geometric_mean(ratios):.2f} of triton.compile's time (geometric mean)")
 

@@ -20,6 +20,9 @@ OUTSTANDING = "gfx1250.outstanding"
 NOT_ANALYSED = "gfx1250.not_analysed"
 """The reason why selection gave up on an op."""
 
+INSERTED = "gfx1250.cause"
+"""On a barrier that `insert-lds-barriers` added: `hazard`, `wait` or `pipeline`."""
+
 
 def attribute_for(direction: Direction) -> str:
     return f"gfx1250.{direction}"

@@ -11,12 +11,11 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import choices, copies, offsets
 from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.analysis.plans import recorded_plan
+from gfxlds.analysis.plans import recorded_plan, scratch_plan
 from gfxlds.analysis.points_to import Location, frame_offset, locations_of, memdesc_of
-from gfxlds.analysis.scratch import conversion_of, scratch_reason
+from gfxlds.analysis.scratch import conversion_of, scratch_reason, scratch_rule, scratch_steps
 from gfxlds.dialects.common import error_at, tensor_layout
 from gfxlds.dialects.effects import (
-    Effect,
     EffectKind,
     Mechanism,
     WaitCounter,
@@ -24,9 +23,11 @@ from gfxlds.dialects.effects import (
     values_in_field,
 )
 from gfxlds.dialects.ttg import LocalAllocOp
+from gfxlds.dialects.ttg.registers import ConvertLayoutOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.view import View
 from gfxlds.planning.scratch.conversion import Staging
+from gfxlds.planning.scratch.traffic import ScratchAccess, ScratchSteps
 from gfxlds.planning.selection.access import Access
 from gfxlds.planning.selection.addressing import traffic_of
 from gfxlds.planning.selection.plan import Plan
@@ -60,6 +61,9 @@ class LdsEvent:
     counter: WaitCounter | None = None
     staging: Staging | None = None
     """The layout of the scratch, for a conversion."""
+    scratch: ScratchAccess | None = None
+    steps: ScratchSteps = ()
+    """All that the op does with its scratch. `scratch` is among them, once for each round."""
 
     @property
     def direction(self) -> Direction:
@@ -69,21 +73,25 @@ class LdsEvent:
     @property
     def has_lanes(self) -> bool:
         """Whether each lane's address follows from layouts, so that there is a plan."""
-        return self.mechanism in _WITH_LANES or self.staging is not None
+        return self.mechanism in _WITH_LANES or bool(
+            self.staging or (self.scratch and self.scratch.access)
+        )
 
     @cached_property
     def locations(self) -> list[Location]:
         """Each buffer and ring slot that it may touch. The first iteration's comes first."""
         if self.memdesc is not None:
             return locations_of(self.memdesc, self.first)
-        if self.mechanism is not Mechanism.SCRATCH:
+        if self.scratch is None:
             return []
-        start = frame_offset(self.op) + sum(offsets.offsets_of(self.op))
+        start = frame_offset(self.op) + sum(offsets.offsets_of(self.op)) + self.scratch.start_bytes
         return [Location(None, None, View((start,)))]
 
     @cached_property
     def access(self) -> Access:
         """What must move. Raises LayoutError if no DS instruction can reach it."""
+        if self.scratch and self.scratch.access:
+            return self.scratch.access
         if self.staging:
             return self.staging.access(self.direction)
         assert self.tensor is not None and self.memdesc is not None
@@ -98,6 +106,8 @@ class LdsEvent:
                 return self.async_plan.issued
             if self.mechanism is Mechanism.PACKED:
                 return copies.selected_repack(self.op, self.target)
+            if self.scratch and not self.staging:  # Triton's own code, which is not lowered here
+                return scratch_plan(self.access, self.scratch.is_vectorised, self.target)
             return recorded_plan(self.op, self.access, self.target)
         except LayoutError as error:
             raise error_at(self.op, str(error), code="unreachable-elements") from None
@@ -111,7 +121,7 @@ class LdsEvent:
         """How many times one execution of the op carries out the plan."""
         if self.mechanism is Mechanism.ASYNC:
             return self.async_plan.count // self.async_plan.plan.count
-        return self.staging.rounds if self.staging else 1
+        return self.steps.count(self.scratch) or 1
 
     @property
     def why_unpriced(self) -> str | None:
@@ -142,7 +152,7 @@ def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsE
     for effect in effects_of(type(op)):
         event = partial(LdsEvent, op, mechanism=effect.mechanism, target=target, first=first)
         if effect.mechanism is Mechanism.SCRATCH:
-            found += _through_scratch(op, effect, event)
+            found += _through_scratch(op, event)
         elif effect.memdesc is None:
             found.append(event(effect.kind, counter=effect.counter))
         elif not (isinstance(op, LocalAllocOp) and (op.src is None or offsets.is_folded(op))):
@@ -154,14 +164,17 @@ def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsE
     return found
 
 
-def _through_scratch(
-    op: Operation, effect: Effect, event: Callable[..., LdsEvent]
-) -> list[LdsEvent]:
-    if effect.rule != "conversion":
-        return [event("update")] if offsets.recorded_size_bytes(op) else []
-    if offsets.is_dropped(op) or not (staging := conversion_of(op).staging):
+def _through_scratch(op: Operation, event: Callable[..., LdsEvent]) -> list[LdsEvent]:
+    """One for each distinct access, and the op's steps in terms of them."""
+    is_conversion = type(op) is ConvertLayoutOp  # these can be selected before allocation
+    if offsets.is_dropped(op) or not (is_conversion or offsets.recorded_size_bytes(op)):
         return []
+    if not scratch_rule(type(op)):
+        return [event("update", scratch=ScratchAccess("update"))]
+    staging = conversion_of(op).staging if is_conversion else None
+    steps = scratch_steps(op)
+    ends = {"write": op.operands[0], "read": op.results[0]} if staging else {}
     return [
-        event("write", tensor=op.operands[0], staging=staging),
-        event("read", tensor=op.results[0], staging=staging),
+        event(each.kind, tensor=ends.get(each.kind), staging=staging, scratch=each, steps=steps)
+        for each in dict.fromkeys(filter(None, steps))
     ]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from gfxlds.analysis import flow
-from gfxlds.analysis.integers import EVALUATED, constant_of, evaluate
+from gfxlds.analysis.integers import EVALUATED, constant_of, evaluator
 from gfxlds.dialects import arith, scf
 
 
@@ -18,18 +18,11 @@ class FirstIteration:
         self._known: dict[SSAValue, int] = {}
 
     def value(self, wanted: SSAValue) -> int:
-        # A work list, since an unrolled kernel's chains are deeper than Python's stack.
-        pending, entered = [wanted], set[SSAValue]()
-        while pending:
-            value = pending[-1]
-            inputs, compute = _definition(value)
-            if value not in self._known and value not in entered:
-                entered.add(value)
-                pending += [each for each in inputs if each not in entered]
-                continue
-            if pending.pop() not in self._known:
-                self._known[value] = compute(*(self._known.get(each, 0) for each in inputs))
-        return self._known[wanted]
+        known = self._known
+        for value, operands, compute in definitions([wanted], known.__contains__):
+            if value not in known:
+                known[value] = compute(*(known.get(each, 0) for each in operands))
+        return known[wanted]
 
     def source(self, merged: SSAValue) -> SSAValue | None:
         """Which of the values that can flow into `merged` does so first."""
@@ -39,11 +32,28 @@ class FirstIteration:
         return sources[0] if sources else None
 
 
+def definitions(
+    wanted: Sequence[SSAValue], is_given: Callable[[SSAValue], bool]
+) -> Iterator[tuple[SSAValue, Sequence[SSAValue], Callable[..., int]]]:
+    """Each value that these need in the first iteration, after its operands, with its formula."""
+    # A work list, since an unrolled kernel's chains are deeper than Python's stack.
+    pending, done = list(wanted), set[SSAValue]()
+    entered: dict[SSAValue, tuple[Sequence[SSAValue], Callable[..., int]]] = {}
+    while pending:
+        if (value := pending[-1]) not in entered:
+            entered[value] = ((), int) if is_given(value) else _definition(value)
+            pending += [each for each in entered[value][0] if each not in entered]
+        elif pending.pop() not in done:
+            done.add(value)
+            yield value, *entered[value]
+
+
 def _definition(value: SSAValue) -> tuple[Sequence[SSAValue], Callable[..., int]]:
     if isinstance(value, OpResult):
         op = value.op
         if op.name in EVALUATED:
-            return op.operands, lambda *operands: evaluate(op, operands) or 0
+            compute = evaluator(op)
+            return op.operands, lambda *operands: compute(*operands) or 0
         if isinstance(op, arith.SelectOp):
             return op.operands, lambda condition, chosen, other: chosen if condition else other
     elif isinstance(value, BlockArgument) and value.index == 0:
@@ -52,4 +62,5 @@ def _definition(value: SSAValue) -> tuple[Sequence[SSAValue], Callable[..., int]
             return loop.operands[:1], int
     if sources := flow.sources(value):
         return sources[:1], int
-    return (), lambda: constant_of(value) or 0
+    constant = constant_of(value) or 0
+    return (), lambda: constant

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
@@ -88,17 +89,35 @@ EVALUATED = frozenset({*_RULES, CmpIOp.name})
 
 def evaluate(op: Operation, operands: Sequence[int]) -> int | None:
     """The op's result as a signed number, so true is -1. None where MLIR leaves it undefined."""
-    read, compute = (
-        _PREDICATES[op.keyword("predicate")] if isinstance(op, CmpIOp) else _RULES[op.name]
-    )
-    bits = width(op.operands[0].type)
-    numbers = [read(operand, bits) for operand in operands]
-    if op.name.startswith("arith.sh") and not 0 <= numbers[1] < bits:
-        return None
-    try:
-        return signed(compute(*numbers), width(op.results[0].type))
-    except ZeroDivisionError:
-        return None
+    return evaluator(op)(*operands)
+
+
+def evaluator(op: Operation) -> Callable[..., int | None]:
+    """As `evaluate`, for an op that is evaluated often."""
+    name = op.keyword("predicate") if isinstance(op, CmpIOp) else op.name
+    return _evaluator(name, width(op.operands[0].type), width(op.results[0].type))
+
+
+@cache
+def _evaluator(name: str, bits: int, result_bits: int) -> Callable[..., int | None]:
+    read, compute = _PREDICATES.get(name) or _RULES[name]
+    mask, sign = (1 << bits) - 1, (1 << bits - 1) * (read is signed)
+    result_mask, result_sign = (1 << result_bits) - 1, 1 << result_bits - 1
+    is_shift = name.startswith("arith.sh")
+
+    def apply(left: int, right: int | None = None) -> int | None:
+        left = (left & mask ^ sign) - sign
+        if right is not None:
+            right = (right & mask ^ sign) - sign
+            if is_shift and not 0 <= right < bits:
+                return None
+            try:
+                left = compute(left, right)
+            except ZeroDivisionError:
+                return None
+        return (left & result_mask ^ result_sign) - result_sign
+
+    return apply
 
 
 def constant_of(value: SSAValue) -> int | None:

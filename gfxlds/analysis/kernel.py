@@ -58,6 +58,11 @@ class LdsKernel:
             self._events[op] = events_of(op, self.target, self.first)
         return self._events[op]
 
+    def note_new_ops(self) -> None:
+        """For a pass that adds ops, and leaves the others as they are."""
+        for name in ("ops", "lds_ops"):
+            vars(self).pop(name, None)
+
     @cached_property
     def priced(self) -> dict[Operation, PricedOp]:
         """The ops that have modelled cycles, in program order. Selection must have run."""
@@ -67,7 +72,7 @@ class LdsKernel:
     @cached_property
     def buffers(self) -> ModuleBuffers:
         """Allocations and scratch, with their lifetimes."""
-        return find_buffers(self.module, offsets.recorded_size_bytes)
+        return find_buffers(self.module)
 
     @cached_property
     def frames(self) -> list[PlacedFrame]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from xdsl.ir import Operation
 
 from gfxlds.analysis import choices
@@ -11,9 +13,9 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.planning.selection.access import Access
-from gfxlds.planning.selection.divide import plan_with
+from gfxlds.planning.selection.divide import distinct_registers, plan_with
 from gfxlds.planning.selection.plan import Plan, Rejection
-from gfxlds.planning.selection.triton import select
+from gfxlds.planning.selection.triton import select, select_plain
 from gfxlds.planning.transfer.lanes import AsyncCopy, plan_async
 from gfxlds.planning.transfer.repack import plan_repack
 from gfxlds.target import Target
@@ -38,6 +40,13 @@ def triton_plan(
             raise LayoutError(plan.reason)
         return plan
     return select(Access.between(direction, registers, memdesc), target, transposed_loads)
+
+
+def scratch_plan(access: Access, is_vectorised: bool, target: Target) -> Plan:
+    if is_vectorised:
+        return select_plain(access, target)
+    single = target.plain_of(access.direction, access.element_bits // 8)
+    return cast(Plan, plan_with(access, single, distinct_registers(access)))
 
 
 def recorded_plan(op: Operation, access: Access, target: Target) -> Plan:

@@ -136,6 +136,17 @@ def subslice_start(op: Operation) -> tuple[int, int]:
     return sum(start[:-rank]), source.place_of(start[-rank:]) or 0
 
 
+def through_view(view: View, op: Operation, slot: int = 0) -> View:
+    """Where the result of a view op points. `slot` is for an index."""
+    source, kind = memdesc_of(op.operands[0]), type(op)
+    if kind is ttg.MemDescIndexOp:
+        return view.advanced(source, slot)
+    if kind is ttg.MemDescSubsliceOp:
+        skipped, place = subslice_start(op)
+        return view.advanced(source, skipped).sliced(place)
+    return view.rebased(source) if kind is ttg.MemDescReinterpretOp else view
+
+
 def _apart(buffer: SSAValue, start_bytes: int) -> View:
     owner, memdesc = buffer.owner, memdesc_of(buffer)
     op = owner if isinstance(owner, Operation) else cast(Operation, owner.parent_op())
@@ -178,10 +189,6 @@ def _follow(route: Route, slots: Mapping[Operation, int]) -> Location:
         view = _apart(route.root, 0)
     skipped = 0
     for op in route.views:
-        source = memdesc_of(op.operands[0])
-        if isinstance(op, ttg.MemDescReinterpretOp):
-            view = view.rebased(source)
-        elif op.name in ("ttg.memdesc_index", "ttg.memdesc_subslice"):
-            count, place = (slots[op], 0) if op in slots else subslice_start(op)
-            view, skipped = view.advanced(source, count).sliced(place), skipped + count
+        view = through_view(view, op, slots.get(op, 0))
+        skipped += subslice_start(op)[0] if type(op) is ttg.MemDescSubsliceOp else slots.get(op, 0)
     return Location(alloc, skipped if slots else None, view)

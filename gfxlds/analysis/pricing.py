@@ -72,6 +72,7 @@ class PricedOp:
     @cached_property
     def assumptions(self) -> tuple[str, ...]:
         notes = [note for event in self.events for note in event.costs[0].assumptions]
+        notes += [e.scratch.assumption for e in self.events if e.scratch and e.scratch.assumption]
         if self.events[0].mechanism is Mechanism.ASYNC and copies.fill_value(self.op):
             notes.append("each lane either copies or stores `other`, which costs the same")
         return tuple(dict.fromkeys(notes))

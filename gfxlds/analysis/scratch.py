@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
@@ -20,6 +20,7 @@ from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.registers import Blocked
 from gfxlds.planning import scratch
+from gfxlds.planning.scratch import traffic
 
 
 def scratch_bytes(op: Operation) -> int:
@@ -31,6 +32,12 @@ def scratch_bytes(op: Operation) -> int:
 @cache
 def scratch_rule(kind: type[Operation]) -> ScratchRule | None:
     return next((effect.rule for effect in effects_of(kind) if effect.rule), None)
+
+
+def scratch_steps(op: Operation) -> traffic.ScratchSteps:
+    """What an op does with its scratch; nothing if it has none."""
+    rule = scratch_rule(type(op))
+    return _USERS[rule].steps(op) if rule and scratch_bytes(op) else ()
 
 
 def scratch_reason(op: Operation) -> str | None:
@@ -85,9 +92,8 @@ def _conversion_bytes(op: ttg.ConvertLayoutOp) -> int:
 
 
 def _reduction_bytes(op: tt.ReduceOp) -> int:
-    widths = [element_bits(operand.type) for operand in op.operands]
     return scratch.reduction_bytes(
-        _layout(op, op.operands[0]), op.axis.value.data, widths, target_of(op)
+        _layout(op, op.operands[0]), op.axis.value.data, _widths(op), target_of(op)
     )
 
 
@@ -95,8 +101,7 @@ def _scan_bytes(op: tt.ScanOp) -> int:
     layout = _layout(op, op.operands[0])
     if not _is_blocked(op.operands[0]):
         return 0  # Triton scans blocked tensors only, and reserves nothing for others.
-    widths = [element_bits(operand.type) for operand in op.operands]
-    return scratch.scan_bytes(layout, op.axis.value.data, widths)
+    return scratch.scan_bytes(layout, op.axis.value.data, _widths(op))
 
 
 def _gather_bytes(op: tt.GatherOp) -> int:
@@ -132,17 +137,50 @@ def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
     return scratch.replicated_result_bytes(layout, element_bits(result.type), through_lds)
 
 
+def _widths(op: Operation) -> list[int]:
+    return [element_bits(operand.type) for operand in op.operands]
+
+
+def _conversion_steps(op: ttg.ConvertLayoutOp) -> traffic.ScratchSteps:
+    return traffic.conversion_traffic(cast(scratch.Staging, conversion_of(op).staging))
+
+
+def _reduction_steps(op: tt.ReduceOp) -> traffic.ScratchSteps:
+    if why_triton_refuses(op):
+        return traffic.BROADCAST
+    layout = _layout(op, op.operands[0])
+    return traffic.reduction_traffic(layout, op.axis.value.data, _widths(op), target_of(op))
+
+
+def _scan_steps(op: tt.ScanOp) -> traffic.ScratchSteps:
+    return traffic.scan_traffic(_layout(op, op.operands[0]), op.axis.value.data, _widths(op))
+
+
+def _gather_steps(op: tt.GatherOp) -> traffic.ScratchSteps:
+    source, indices = _layout(op, op.src), _layout(op, op.indices)
+    return traffic.gather_traffic(source, indices, element_bits(op.src.type))
+
+
 class _User(NamedTuple):
     size_bytes: Callable[[Any], int]
     contents: str
+    steps: Callable[[Any], traffic.ScratchSteps] = lambda _: traffic.BROADCAST
 
 
 _USERS: dict[ScratchRule, _User] = {
-    "conversion": _User(_conversion_bytes, "the whole tensor, on its way to the new layout"),
-    "reduction": _User(_reduction_bytes, "the partial results of the warps that share the axis"),
-    "scan": _User(_scan_bytes, "the total of each warp's run along the axis"),
-    "gather": _User(_gather_bytes, "the whole source tensor, where any lane can index it"),
-    "histogram": _User(_histogram_bytes, "the bin counters that all warps add to"),
+    "conversion": _User(
+        _conversion_bytes, "the whole tensor, on its way to the new layout", _conversion_steps
+    ),
+    "reduction": _User(
+        _reduction_bytes, "the partial results of the warps that share the axis", _reduction_steps
+    ),
+    "scan": _User(_scan_bytes, "the total of each warp's run along the axis", _scan_steps),
+    "gather": _User(
+        _gather_bytes, "the whole source tensor, where any lane can index it", _gather_steps
+    ),
+    "histogram": _User(
+        _histogram_bytes, "the bin counters that all warps add to", lambda _: traffic.HISTOGRAM
+    ),
     "poll": _User(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
     "atomic": _User(
         _atomic_bytes, "the atomic's result, for the other warps that hold copies of it"

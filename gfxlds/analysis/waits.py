@@ -9,11 +9,16 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count as serial_numbers
+from typing import cast
 
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
+from gfxlds.analysis import choices, copies
 from gfxlds.analysis.loops import constant_trips
-from gfxlds.dialects import scf, tt
+from gfxlds.dialects import amdg, scf, tt, ttg
+from gfxlds.dialects.effects import Mechanism, mechanism_of
+from gfxlds.target import Target
 
 Counts = Mapping[Operation, int]
 """The instructions that each copy adds to the counter."""
@@ -22,6 +27,50 @@ _Point = tuple[Block, Operation | None]
 """Just after an op; or, with None, at the start of the block."""
 _MAX_UNITS = 1024
 """Any more leave the counter at its limit, or stand for groups that are empty."""
+
+
+class WaitCounts:
+    """For a kernel whose copies have been selected."""
+
+    def __init__(self, ops: Sequence[Operation], target: Target) -> None:
+        self._most = target.max_wait_count
+        selected = [op for op in ops if choices.ISSUES in op.attributes]
+        self.tensor = {
+            op: choices.recorded(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
+        }
+        # A warp that only repeats another may skip the copy, so no wait can count on it.
+        self.asynchronous = {
+            op: 0 if copies.async_copy(op).idle_bits("warp") else choices.recorded(op).count
+            for op in selected
+            if mechanism_of(op) is Mechanism.ASYNC
+        }
+
+    def outstanding(self, wait: Operation, stated: int | None = None) -> int:
+        """The instructions that a wait leaves, or would leave if it stated another count."""
+        count = stated_count(wait) if stated is None else stated
+        if isinstance(wait, amdg.AsyncTDMWaitOp):
+            count = self._converted(wait, count, self.tensor, self.tensor.__contains__)
+        elif isinstance(wait, ttg.AsyncWaitOp):
+            # The oldest group that may be pending began at the commit before its own.
+            count = self._converted(wait, count + 1, self.asynchronous, _is_commit)
+        return min(max(count, 0), self._most)
+
+    def _converted(
+        self, wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool]
+    ) -> int:
+        if wait.operands:
+            return after_tokens(wait, tuple(wait.operands), counts)
+        return after_last(wait, units, counts, is_unit, self._most)
+
+
+def stated_count(wait: Operation) -> int:
+    """In the op's own units: groups, ops or instructions."""
+    name = next(each for each in ("num", "num_inst", "count") if each in wait.properties)
+    return cast(IntegerAttr, wait.properties[name]).value.data
+
+
+def _is_commit(op: Operation) -> bool:
+    return type(op) is ttg.AsyncCommitGroupOp
 
 
 def after_last(

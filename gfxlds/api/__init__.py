@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
 from gfxlds.dialects.verification import verify_module
+from gfxlds.passes.base import LdsPass
 from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
 from gfxlds.support.collector import collector_paused
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collecting
@@ -77,11 +78,8 @@ def parse(source: Source) -> ModuleOp:
 
 def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Program:
     """Allocate, select and lower. An error, such as too much LDS, raises `InputError`."""
-    module, diagnostics = through(source, all_passes(optimize, transposed_loads))
-    for diagnostic in diagnostics:
-        if diagnostic.severity == "error":
-            raise InputError(diagnostic)
-    return Program(module, tuple(diagnostics))
+    kernel, diagnostics = _without_errors(source, all_passes(optimize, transposed_loads))
+    return Program(kernel.module, tuple(diagnostics))
 
 
 @collector_paused()
@@ -133,12 +131,13 @@ def analyze_kernel(
     return analyze(compile_kernel(kernel, arguments, **options), optimize)
 
 
+@collector_paused()
 def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Verdict:
-    """Prove that each lowered access moves the elements that its layouts promise."""
-    from gfxlds.execution.proof import prove_module
+    """Prove that each access moves what its layouts promise, and that nothing races or hangs."""
+    from gfxlds.execution.proof import verify_kernel
 
-    module, _ = through(source, deciding_passes(optimize, transposed_loads))
-    return prove_module(module)
+    kernel, _ = through(source, deciding_passes(optimize, transposed_loads))
+    return verify_kernel(kernel)
 
 
 def tune(
@@ -168,12 +167,12 @@ def run(
 ) -> Totals:
     """Run the lowered kernel on the CPU. Arrays are written in place, unless it faults."""
     from gfxlds.api.interop.kernels import without_constants
-    from gfxlds.execution.runtime import STEP_LIMIT, run_module
+    from gfxlds.execution.runtime import STEP_LIMIT, run_kernel
 
-    module = compile(source, optimize).module
+    kernel, _ = _without_errors(source, all_passes(optimize)[:-1])
     limit = STEP_LIMIT if step_limit is None else step_limit
-    return run_module(
-        module, grid, without_constants(source, args), step_limit=limit, progress=progress
+    return run_kernel(
+        kernel, grid, without_constants(source, args), step_limit=limit, progress=progress
     )
 
 
@@ -201,11 +200,22 @@ def read(source: Source) -> tuple[str, str]:
 
 
 @collector_paused()
-def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
-    """The module after these passes, and what they found."""
+def through(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
+    """The kernel after these passes, and what they found."""
     with collecting() as found:
         module = _parse(source)
-    return module, found + run_passes(module, passes)
+    kernel, more = run_passes(module, passes)
+    return kernel, found + more
+
+
+def _without_errors(
+    source: Source, passes: Iterable[LdsPass]
+) -> tuple[LdsKernel, list[Diagnostic]]:
+    kernel, diagnostics = through(source, passes)
+    for diagnostic in diagnostics:
+        if diagnostic.severity == "error":
+            raise InputError(diagnostic)
+    return kernel, diagnostics
 
 
 def _parse(source: Source) -> ModuleOp:

@@ -93,7 +93,7 @@ def verify(options: Namespace) -> int:
     def prove(dump: api.Dump) -> tuple[Any, int]:
         verdict = api.verify(dump, **_modes(options))
         shown = {"file": dump.filename, **verdict.to_dict()} if options.json else verdict.summary
-        return shown, tell(verdict.failures, options)
+        return shown, tell(verdict.failures + verdict.warnings, options)
 
     if is_batch(options):
         results, code = _each(options, prove)
@@ -112,8 +112,8 @@ def verify(options: Namespace) -> int:
 def asm(options: Namespace) -> int:
     from gfxlds.execution.assembly import listing
 
-    module, found = api.through(load_one(options), deciding_passes(**_modes(options)))
-    listed = listing(module)
+    kernel, found = api.through(load_one(options), deciding_passes(**_modes(options)))
+    listed = listing(kernel.module)
     if options.json:
         show_json(plain(listed), options.output)
     else:

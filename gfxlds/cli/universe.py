@@ -41,6 +41,7 @@ UNIVERSE = Universe(
         "allocate-lds": partial(getattr, gfxlds, "AllocateLds"),
         "select-lds-instructions": partial(getattr, gfxlds, "SelectLdsInstructions"),
         "check-lds": partial(getattr, gfxlds, "CheckLds"),
+        "insert-lds-barriers": partial(getattr, gfxlds, "InsertLdsBarriers"),
         "lower-to-gfx1250": partial(getattr, gfxlds, "LowerToGfx1250"),
     },
     all_frontends={"ttgir": lambda: TtgirFrontend},

@@ -101,3 +101,14 @@ class Span:
             vector ^= pivot[0]
             combination ^= pivot[1]
         return vector, combination
+
+
+def reduced_echelon(vectors: Iterable[int]) -> list[int]:
+    """The one basis of their span, ascending, in which no vector has another's highest bit."""
+    basis: list[int] = []
+    for vector in vectors:
+        for other in basis:
+            vector = min(vector, vector ^ other)
+        if vector:
+            basis = [min(other, other ^ vector) for other in basis] + [vector]
+    return sorted(basis)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.passes import ModulePass
+from xdsl.dialects.builtin import UnitAttr
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.frames.buffers import OwnedBuffer, find_buffers
+from gfxlds.analysis.frames.buffers import OwnedBuffer
 from gfxlds.analysis.frames.findings import findings, headroom
 from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.workload import require_few_buffers
 from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.passes.requirements import admit
+from gfxlds.passes.base import LdsPass
 from gfxlds.support.diagnostics import emit
 
 
 @dataclass(frozen=True)
-class AllocateLds(ModulePass):
+class AllocateLds(LdsPass):
     """Place every buffer in LDS, at the offset that Triton gives it."""
 
     name = "allocate-lds"
@@ -27,9 +26,9 @@ class AllocateLds(ModulePass):
     optimize: bool = False
     """Search for a tighter placement than Triton's."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        require_few_buffers(admit(op).ops)
-        found = find_buffers(op)
+    def run(self, kernel: LdsKernel) -> None:
+        require_few_buffers(kernel.ops)
+        found = kernel.buffers
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton
 
@@ -41,7 +40,7 @@ class AllocateLds(ModulePass):
             each.attributes[offsets.DROPPED] = UnitAttr()
         for frame in placed:
             _write_offsets(frame)
-        op.attributes[offsets.TOTAL] = offsets.byte_count(total_bytes(placed))
+        kernel.module.attributes[offsets.TOTAL] = offsets.byte_count(total_bytes(placed))
 
         for diagnostic in (*headroom(triton, placed), *findings(placed)):
             emit(diagnostic)

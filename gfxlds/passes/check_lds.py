@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-
 from gfxlds.analysis import offsets
-from gfxlds.passes.requirements import admit, require_sound_offsets
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.passes.base import LdsPass
+from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.support.diagnostics import emit
 
 
 @dataclass(frozen=True)
-class CheckLds(ModulePass):
+class CheckLds(LdsPass):
     """Emit the findings of `gfxlds report` as diagnostics, after allocation and selection."""
 
     name = "check-lds"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        from gfxlds.analysis.checks import check_kernel
+    def run(self, kernel: LdsKernel) -> None:
+        from gfxlds.analysis.checks import KernelChecks
 
-        kernel = admit(op)
-        offsets.lds_bytes_of(op)  # raises unless allocation has run
+        offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)
-        for diagnostic in sorted(check_kernel(kernel), key=lambda each: each.line):
+        for diagnostic in sorted(KernelChecks(kernel).diagnostics(), key=lambda each: each.line):
             emit(diagnostic)

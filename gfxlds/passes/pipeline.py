@@ -7,30 +7,33 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from gfxlds.dialects import context
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.passes.allocate_lds import AllocateLds
+from gfxlds.passes.base import LdsPass
 from gfxlds.passes.check_lds import CheckLds
+from gfxlds.passes.insert_barriers import InsertLdsBarriers
 from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
+from gfxlds.passes.requirements import admit
 from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
 from gfxlds.support.diagnostics import Diagnostic, collecting
 
 
-def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> list[ModulePass]:
+def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> list[LdsPass]:
     """The passes that leave the kernel as it is, and record their decisions as attributes."""
     return [AllocateLds(optimize), SelectLdsInstructions(transposed_loads, optimize)]
 
 
-def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[ModulePass]:
-    return [*deciding_passes(optimize, transposed_loads), LowerToGfx1250()]
+def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[LdsPass]:
+    return [*deciding_passes(optimize, transposed_loads), InsertLdsBarriers(), LowerToGfx1250()]
 
 
-def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> list[Diagnostic]:
-    """Apply each in turn, and give what they found."""
+def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
+    """Apply each in turn to one analysis of the module. Gives that, and what they found."""
     with collecting() as found:
-        ctx = context()
+        kernel = admit(module)
         for each in passes:
-            each.apply(ctx, module)
-    return found
+            each.run(kernel)
+    return kernel, found
 
 
 PASSES: dict[str, type[ModulePass]] = {

@@ -13,7 +13,7 @@ from gfxlds.analysis import access_findings, choices, copies, waits
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.points_to import locations_of, memdesc_of
-from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects import amdg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
@@ -36,16 +36,15 @@ def select_copies(kernel: LdsKernel) -> None:
         if mechanism_of(op) in selector.rules:
             selector.select(op)
     # A wait in a loop counts copies that come after it in the text.
+    counts = waits.WaitCounts(kernel.lds_ops, kernel.target)
     for op in kernel.lds_ops:
         if isinstance(op, copies.WaitOp):
-            selector.count(op)
+            op.attributes[choices.OUTSTANDING] = integer_attr(counts.outstanding(op), i32)
 
 
 class _Selector:
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.target, self.contiguity = kernel, kernel.target, Contiguity()
-        self.tensor_counts: dict[Operation, int] = {}
-        self.async_counts: dict[Operation, int] = {}
         self.rules: dict[Mechanism | None, Callable[[Any], Iterable[Finding]]] = {
             Mechanism.TDM: self._tdm,
             Mechanism.ASYNC: self._async,
@@ -96,7 +95,6 @@ class _Selector:
             count, signals = max(plan.count for plan in plans), copies.signalled_barrier(op)
             for plan in plans:
                 problems += tdm_checks.plan_problems(plan, signals is not None, self.target)
-        self.tensor_counts[op] = count
         choices.record(op, count, members[0].copy.mnemonic)
         return problems
 
@@ -114,8 +112,6 @@ class _Selector:
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
             choices.record(op, chosen.count, chosen.mnemonic, chosen.plan)
-            # A warp that only repeats another may skip the copy, so no wait can count on it.
-            self.async_counts[op] = 0 if copy.idle_bits("warp") else chosen.count
         return problems
 
     def _indexed(self, op: copies.IndexedOp) -> Iterator[Finding]:
@@ -136,24 +132,3 @@ class _Selector:
         views = [location.view for location in self.kernel.events_of(op)[0].locations]
         for diagnostic in access_findings.of_plan(op, plan, views):
             emit(diagnostic)
-
-    def count(self, wait: copies.WaitOp) -> None:
-        count = min(max(self._outstanding(wait), 0), self.target.max_wait_count)
-        wait.attributes[choices.OUTSTANDING] = integer_attr(count, i32)
-
-    def _outstanding(self, wait: copies.WaitOp) -> int:
-        match wait:
-            case amdg.AsyncWaitOp():
-                return wait.num_inst.value.data
-            case amdg.AsyncTDMIntrinsicWaitOp():
-                return wait.count.value.data
-            case amdg.AsyncTDMWaitOp():
-                counts, is_unit = self.tensor_counts, self.tensor_counts.__contains__
-                units = wait.num.value.data
-            case ttg.AsyncWaitOp():
-                counts, is_unit = self.async_counts, lambda op: type(op) is ttg.AsyncCommitGroupOp
-                # The oldest group that may be pending began at the commit before its own.
-                units = wait.num.value.data + 1
-        if wait.operands:
-            return waits.after_tokens(wait, tuple(wait.operands), counts)
-        return waits.after_last(wait, units, counts, is_unit, self.target.max_wait_count)

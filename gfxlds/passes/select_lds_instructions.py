@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
-from xdsl.passes import ModulePass
 
 from gfxlds.analysis import access_findings, choices
 from gfxlds.analysis.choices import NOT_ANALYSED
@@ -19,7 +17,8 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.view import View
-from gfxlds.passes.requirements import admit, require_sound_offsets
+from gfxlds.passes.base import LdsPass
+from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.passes.select_copies import select_copies
 from gfxlds.planning.selection.plan import Plan
 from gfxlds.planning.selection.triton import select, select_plain
@@ -27,7 +26,7 @@ from gfxlds.support.diagnostics import emit
 
 
 @dataclass(frozen=True)
-class SelectLdsInstructions(ModulePass):
+class SelectLdsInstructions(LdsPass):
     """Give each access the DS instruction that Triton gives it, with the reasons against others."""
 
     name = "select-lds-instructions"
@@ -37,8 +36,7 @@ class SelectLdsInstructions(ModulePass):
     optimize: bool = False
     """Choose by modelled cycles among all legal plans, and never a misaligned transposed load."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kernel = admit(op)
+    def run(self, kernel: LdsKernel) -> None:
         require_sound_offsets(kernel)
         require_bounded_work(kernel.ops)
         for each in kernel.ops:
@@ -54,6 +52,7 @@ class SelectLdsInstructions(ModulePass):
             for event in kernel.events_of(op):
                 views = [location.view for location in event.locations]
                 plan, name = self._plan(event, views), choices.attribute_for(event.direction)
+                event.plan = plan
                 choices.record(op, plan.count, plan.instruction.mnemonic, plan, name)
                 for diagnostic in access_findings.of_plan(op, plan, views):
                     emit(diagnostic)

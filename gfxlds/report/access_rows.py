@@ -32,6 +32,12 @@ def access_rows(kernel: LdsKernel) -> list[AccessRow]:
     return sorted(rows, key=lambda row: row.line)
 
 
+def barrier_only_row(kernel: LdsKernel, line: int, name: str) -> AccessRow:
+    """For a wait, a barrier or a loop, which has no row in the report."""
+    op = next(op for op in kernel.ops if (position_of(op).line, name_of(op)) == (line, name))
+    return replace(_bare_row(kernel, op), not_analysed="it moves nothing")
+
+
 def _bare_row(kernel: LdsKernel, op: Operation, events: Sequence[LdsEvent] = ()) -> AccessRow:
     """A row that says only which op it is about."""
     source, loop = source_of(op), kernel.loop_of(op)

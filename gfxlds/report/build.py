@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.calls import function_name, is_private
-from gfxlds.analysis.checks import check_kernel
+from gfxlds.analysis.checks import KernelChecks
 from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.loops import Loop
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
 from gfxlds.report.access_rows import access_rows
+from gfxlds.report.barrier_rows import barrier_rows, barriers_by_loop
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.report.records import AccessRow, AnalysedKernel, LoopRow, ReportData
 from gfxlds.support.diagnostics import Diagnostic
@@ -38,12 +38,13 @@ class Report(ReportData):
 
 
 def build_report(
-    module: ModuleOp, diagnostics: Sequence[Diagnostic] = (), optimize: bool = False
+    kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = (), optimize: bool = False
 ) -> Report:
     """`diagnostics` are those of the passes; the report adds those of `check-lds`."""
-    kernel = LdsKernel(module)
-    rows = access_rows(kernel)
-    bodies: dict[Loop | None, list[AccessRow]] = {}
+    module, rows = kernel.module, access_rows(kernel)
+    checks = KernelChecks(kernel)
+    barriers = barriers_by_loop(checks)
+    bodies: dict[Loop | None, list[AccessRow]] = {loop: [] for loop in barriers}
     for row in rows:
         bodies.setdefault(kernel.loop_of(cast(Operation, row.operation)), []).append(row)
     kernels = (op for op in module.ops if isinstance(op, tt.FuncOp) and not is_private(op))
@@ -57,8 +58,10 @@ def build_report(
         complete=not kernel.unknown_users and not any(map(why_not_analysed, kernel.lds_ops)),
         lds_map=build_lds_map(kernel),
         accesses=tuple(rows),
-        loops=tuple(sorted(_loop_rows(bodies), key=lambda loop: loop.line or 0)),
-        diagnostics=tuple(sorted([*diagnostics, *check_kernel(kernel)], key=lambda d: d.line)),
+        loops=tuple(sorted(_loop_rows(bodies, barriers), key=lambda loop: loop.line or 0)),
+        diagnostics=tuple(sorted([*diagnostics, *checks.diagnostics()], key=lambda d: d.line)),
+        barriers=tuple(barrier_rows(checks)),
+        unchecked=tuple(checks.synchronisation.gaps),
         analysed=AnalysedKernel(kernel),
     )
 
@@ -67,7 +70,9 @@ def _line_of(loop: Loop | None) -> int | None:
     return position_of(loop.head).line if loop else None
 
 
-def _loop_rows(bodies: dict[Loop | None, list[AccessRow]]) -> Iterator[LoopRow]:
+def _loop_rows(
+    bodies: dict[Loop | None, list[AccessRow]], barriers: Counter[Loop | None]
+) -> Iterator[LoopRow]:
     for loop, rows in bodies.items():
         source = source_of(loop.head) if loop else None
         yield LoopRow(
@@ -84,5 +89,6 @@ def _loop_rows(bodies: dict[Loop | None, list[AccessRow]]) -> Iterator[LoopRow]:
             worst_cycles=sum(row.worst_cycles or 0 for row in rows),
             access_lines=tuple(row.line for row in rows),
             unpriced_lines=tuple(row.line for row in rows if row.cycles is None),
+            barriers=barriers[loop],
             weight=loop.weight if loop else 1,
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gfxlds.analysis.conflicts import ABOUT_CYCLES
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, ReportData
+from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -29,7 +30,7 @@ class FindingGroup:
 
 
 def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[FindingGroup]:
-    """Errors; then warnings that are not about speed; then the rest, the dearest first."""
+    """Errors, races, other warnings that are not about speed, and the rest; the dearest first."""
     found = [each for each in report.diagnostics if with_remarks or each.severity != "remark"]
     sources = _sources(report, {each.line for each in found})
     grouped: dict[object, list[Diagnostic]] = {}
@@ -78,8 +79,8 @@ def _group(
 
 def _urgency(diagnostic: Diagnostic) -> int:
     if diagnostic.severity == "warning":
-        return 2 if diagnostic.code in ABOUT_CYCLES else 1
-    return 0 if diagnostic.severity == "error" else 3
+        return 1 if diagnostic.code in RACES else 3 if diagnostic.code in ABOUT_CYCLES else 2
+    return 0 if diagnostic.severity == "error" else 4
 
 
 def _sources(report: ReportData, lines: set[int]) -> dict[int, Source]:

@@ -16,7 +16,7 @@ from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.planning.cost.banks import BankConflict
 from gfxlds.planning.cost.partitions import PartitionConflict
 from gfxlds.report.lds_map import LdsMap, MapBuffer
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, Unchecked
 from gfxlds.support.plain import NOT_IN_JSON, plain
 
 SCHEMA = 1
@@ -102,6 +102,26 @@ class AccessRow:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class BarrierRow:
+    """The workgroup barriers that one line causes in Triton's code."""
+
+    line: int
+    op: str
+    count: int
+    reason: str
+    needed: bool | None
+    """False where the kernel is as safe without them; None where that is undecided."""
+    causes: tuple[str, ...]
+    """hazard, wait, pipeline, written, inside, ordering or trap."""
+    earlier_line: int | None
+    bytes: tuple[int, int] | None
+    """For a hazard: the other access, and the start and end of the bytes that both may touch."""
+    source_file: str | None
+    source_line: int | None
+    loop_line: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LoopRow:
     """One iteration's totals, over the accesses of this loop and of none nested in it."""
 
@@ -120,6 +140,8 @@ class LoopRow:
     access_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
     """The accesses that have no cycles, and so are left out of the totals."""
+    barriers: int = 0
+    """The workgroup barriers that a warp meets."""
     weight: int = field(metadata=NOT_IN_JSON)
     """How many iterations count in one call: all those of the loops around it too."""
 
@@ -159,6 +181,9 @@ class ReportData:
     accesses: tuple[AccessRow, ...]
     loops: tuple[LoopRow, ...]
     diagnostics: tuple[Diagnostic, ...]
+    barriers: tuple[BarrierRow, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    """What the check of synchronisation could not cover."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
 
     @property
@@ -210,6 +235,8 @@ class ReportData:
             "complete": self.complete,
             "buffers": lds_map.pop("buffers"),
             "accesses": plain(self.accesses),
+            "barriers": plain(self.barriers),
+            "unchecked": plain(self.unchecked),
             "loops": plain(self.loops),
             "hot_loop": plain(hot),
             "lds_map": lds_map,

@@ -1,5 +1,15 @@
 """The code of every diagnostic, and what it means. Codes are stable: scripts may rely on them."""
 
+RACES = (
+    "lds-race",
+    "lds-copy-not-awaited",
+    "lds-copy-still-reading",
+    "lds-buffers-overlap",
+    "deadlock",
+    "slot-out-of-range",
+)
+"""The findings on which `verify` fails and `run` faults too."""
+
 FINDINGS = {
     "bank-conflict": "Lanes that are served together want different dwords of one bank.",
     "partition-conflict": "Warps on different SIMD pairs use one 64 KiB partition at once.",
@@ -10,7 +20,13 @@ FINDINGS = {
     "lds-overflow": "The kernel needs more LDS than a workgroup can have.",
     "lds-headroom": "`optimize` placed the buffers in less LDS than Triton does.",
     "buffer-too-small": "Triton reserves fewer bytes for a buffer than its elements take.",
-    "slot-out-of-range": "A constant index is outside its ring of slots.",
+    "slot-out-of-range": "An index is outside its ring of slots.",
+    "lds-race": "Two warps use the same bytes, one writing, and nothing orders them.",
+    "lds-copy-not-awaited": "LDS is used while a copy may still be writing it.",
+    "lds-copy-still-reading": "LDS is written while a copy may still be reading it.",
+    "lds-buffers-overlap": "A buffer is read after another, in the same bytes, was written.",
+    "deadlock": "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
+    "needless-barrier": "Triton puts a barrier here that guards nothing.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": "A partitioned layout costs LDS and removes no conflict.",
     "partition-layout-shape": "`partitionLayout` is larger than one piece, which wastes LDS.",
@@ -89,12 +105,10 @@ FAILED_CHECKS = {
 FAULTS = {
     "argument-divisibility": "An argument is not the multiple that the kernel was compiled for.",
     "assertion-failed": "A `device_assert` fails.",
-    "deadlock": "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
     "ds-result-not-ready": "A load's result is used before a wait covers it.",
+    "global-copy-not-awaited": "Global memory is used while a copy may still be writing it.",
     "global-out-of-bounds": "An unmasked access lies outside every argument.",
     "index-out-of-bounds": "An index of `tt.gather` is past its axis.",
-    "lds-copy-not-awaited": "LDS is used while a copy may still be writing it.",
-    "lds-copy-still-reading": "LDS is written while a copy may still be reading it.",
     "lds-index-out-of-range": "An index of an LDS gather, scatter or atomic is past its axis.",
     "lds-never-written": "A read of LDS that nothing has written.",
     "lds-out-of-range": "An address is past the end of LDS.",

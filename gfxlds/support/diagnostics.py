@@ -49,6 +49,15 @@ class Diagnostic:
         return printable("\n".join(lines))
 
 
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """A use of LDS about which nothing was proved."""
+
+    line: int
+    op: str
+    reason: str
+
+
 class GfxldsError(Exception):
     """An exception that carries a diagnostic."""
 

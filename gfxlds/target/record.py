@@ -118,6 +118,9 @@ class Target:
     mbarrier_mnemonics: tuple[tuple[str, str], ...] = ()
     """The instruction for each kind of mbarrier effect; none if the chip has no mbarriers."""
 
+    infers_awaited_loads: bool = False
+    """Whether Triton takes a load with a wait's token to be ordered after the copy."""
+
     def __hash__(self) -> int:
         return hash(self.name)
 

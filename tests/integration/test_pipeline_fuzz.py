@@ -18,7 +18,7 @@ from tools.fuzz.seeds import Seeds
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs timers and a memory cap")
 
-ALLOCATE, SELECT, LOWER = all_passes()
+ALLOCATE, SELECT, _, LOWER = all_passes()
 STORE = large.kernel([large.store()])
 
 
@@ -86,7 +86,7 @@ def test_lowered_code_is_refused(each):
     ["other = 0", *(f"allocation.offset = {at}" for at in ('"a"', "-16", "[0, 64]", "99999"))],
 )
 def test_a_garbled_offset_is_refused_or_allocated_afresh(garbled):
-    selected = gfxlds.print_module(through(STORE, [ALLOCATE, SELECT])[0])
+    selected = gfxlds.print_module(through(STORE, [ALLOCATE, SELECT])[0].module)
     text = selected.replace("allocation.offset = 0 : i32", garbled)
     for each in (SELECT, LOWER):
         with pytest.raises(gfxlds.InputError, match="run allocate-lds again"):

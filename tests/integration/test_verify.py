@@ -116,7 +116,8 @@ def test_memdescs_that_a_loop_swaps_and_views():
         kernel(f"""
         %a = ttg.local_alloc : () -> {TILE}
         %b = ttg.local_alloc : () -> {TILE}
-        %last:2 = scf.for %k = %i to %i step %i iter_args(%p = %a, %q = %b)
+        %one = arith.constant 1 : i32
+        %last:2 = scf.for %k = %one to %i step %one iter_args(%p = %a, %q = %b)
             -> ({TILE}, {TILE}) : i32 {{
           ttg.local_store %x, %p : {ROWS} -> {TILE}
           %same = ttg.memdesc_subslice %p[0, 0] : {TILE} -> {TILE}
@@ -196,10 +197,10 @@ def test_what_is_not_checked_is_named():
         %y = ttg.local_load %n : {TILE} -> {ROWS}""")
     verdict = gfxlds.verify(text)
     assert verdict.ok and not verdict.complete
-    assert str(verdict) == (
-        "ok: 1 access proved in 1 case, 1 not checked\n"
-        f"  line {line_of(text, 'future')}: amdg.from_the_future: gfxlds does not know this op"
-    )
+    assert str(verdict).startswith("ok: 1 access proved in 1 case, synchronisation checked in")
+    unknown, load = (f"line {line_of(text, each)}" for each in ("future", "local_load"))
+    assert f"{unknown}: amdg.from_the_future: gfxlds does not know this op" in str(verdict)
+    assert f"{load}: ttg.local_load: its buffer or slot depends on" in str(verdict)
     assert {each.op for each in gfxlds.verify(dump("softmax_rows")).unchecked} == {"tt.reduce"}
 
 

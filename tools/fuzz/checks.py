@@ -9,10 +9,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 import gfxlds
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.api import through
 from gfxlds.dialects import context, tt
 from gfxlds.execution.assembly import listing
-from gfxlds.execution.proof import prove_module
+from gfxlds.execution.proof import verify_kernel
 from gfxlds.execution.proof.verdict import Failure
 from gfxlds.execution.simulator.dtypes import numpy_dtype
 from gfxlds.passes.pipeline import all_passes, deciding_passes
@@ -44,12 +45,12 @@ def check(text: str, optimize: bool) -> bool:
             each.apply(context(), module)
         if is_lowered:
             raise Broken("lowered code is analysed as though it used no LDS")
-        report = build_report(module, found, optimize)
+        report = build_report(LdsKernel(module), found, optimize)
         json.dumps(report.to_dict(), allow_nan=False)
         str(report)
         for diagnostic in report.diagnostics:
             _require_located(diagnostic, text)
-        verdict = prove_module(module)
+        verdict = verify_kernel(LdsKernel(module))
         for failure in verdict.failures:
             _require_foretold(failure, report.diagnostics)
         _require_readable(gfxlds.print_module(module), "the lowered module")
@@ -66,7 +67,7 @@ def check_the_rest(text: str, rng: Random) -> None:
         if report.accesses:
             str(gfxlds.explain(text, rng.choice(report.accesses).line, optimize))
     with _refusable(text):
-        str(listing(through(text, deciding_passes(optimize))[0]))
+        str(listing(through(text, deciding_passes(optimize))[0].module))
     with _refusable(text):
         module = gfxlds.compile(text, optimize).module
         with collecting():
@@ -77,7 +78,7 @@ def check_passes(text: str, rng: Random) -> None:
     """Any passes in any order, which meet whatever attributes the text has."""
     with _refusable(text):
         passes = rng.choice((all_passes()[1:], all_passes()[2:], rng.choices(all_passes(), k=3)))
-        module, _ = through(text, passes)
+        module = through(text, passes)[0].module
         _require_readable(gfxlds.print_module(module), "the output of some passes")
 
 

@@ -244,7 +244,7 @@ STAGES: dict[str, Callable[[str], object]] = {
     "analyze": lambda text: str(gfxlds.analyze(text)),
     "optimize": lambda text: gfxlds.analyze(text, optimize=True).to_dict(),
     "verify": gfxlds.verify,
-    "asm": lambda text: str(listing(through(text, deciding_passes())[0])),
+    "asm": lambda text: str(listing(through(text, deciding_passes())[0].module)),
     "html": lambda text: html.render(gfxlds.analyze(text)),
     "explain": _explain,
     "tune": gfxlds.tune,

@@ -86,14 +86,14 @@ def _stages(text: str) -> Iterator[str]:
     passes = all_passes()
     with suppress(InputError):
         for count in range(len(passes)):
-            stage = print_module(through(text, passes[: count + 1])[0], locations=False)
+            stage = print_module(through(text, passes[: count + 1])[0].module, locations=False)
             if len(stage) < 6000:
                 yield stage
 
 
 def _excerpts(dump: str) -> Iterator[str]:
     """Each op that uses LDS, in a function of its own."""
-    module, _ = through(dump, all_passes()[:1])
+    module = through(dump, all_passes()[:1])[0].module
     users = {
         (op.name, *op.operand_types, *op.result_types): op
         for op in module.walk()

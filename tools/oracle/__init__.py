@@ -11,6 +11,11 @@ loaded value alive with a tt.store.
     accesses    each op that reads or writes LDS: instructions per warp, counted in
                 Triton's LLVM dialect, before LLVM pairs or drops any; a vector wider
                 than 128 bits counts as the b128 instructions that LLVM makes of it
+    barriers    each op that causes workgroup barriers, with their `count`. A warp pipeline's
+                own count on its loop's line; those of a warp_specialize are left out
+    dots        each op that becomes matrix instructions, with their number per warp
+
+The chip is the module's `ttg.target`.
 
 --addresses adds, for each instruction, the byte address that each [warp][lane] issues,
 found by evaluating Triton's own address arithmetic. A run-time value (kernel argument,

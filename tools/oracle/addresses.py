@@ -9,6 +9,9 @@ import numpy as np
 
 SSA = re.compile(r"%[\w.#$-]+")
 TRANSPOSED = re.compile(r"ds\.(load|read)\.(tr\d+)\.(b\d+)")
+DIRECT = re.compile(r"(buffer|global)\.load\.(?:async\.)?lds [^,]+, (%[^,]+), ([^,]+),")
+DIRECT_SIZES = {1: "ubyte", 2: "ushort", 4: "dword", 16: "dwordx4"}
+CDNA = ("gfx950", "gfx942")
 PLAIN = [  # pattern that captures the data type, kind, which operand is the address
     (r"llvm\.load .*: !llvm\.ptr<3> -> (.+)$", "load", 0),
     (r"llvm\.store .*: (.+), !llvm\.ptr<3>$", "store", 1),
@@ -112,16 +115,27 @@ class Evaluator:
         return 0
 
 
-def lds_instructions(code: str) -> list[tuple[str, str, int]]:
-    """(mnemonic, address operand, byte offset) of each DS instruction that an op becomes."""
-    if "ptr<3>" not in code:
+def lds_instructions(code: str, arch: str, evaluator: Evaluator) -> list[tuple[str, str, Any]]:
+    """(mnemonic, address operand, byte offset) of each LDS instruction that an op becomes."""
+    cdna = arch in CDNA
+    if cdna and (match := DIRECT.search(code)):
+        source, base, size = match.groups()
+        size = evaluator[size] if source == "buffer" else int(size)
+        if evaluator.definitions[base].startswith("llvm.select"):  # else an address beyond LDS
+            base = SSA.findall(evaluator.definitions[base])[1]
+        name = "buffer_load_{}_lds" if source == "buffer" else "global_load_lds_{}"
+        return [(name.format(DIRECT_SIZES[size]), base, np.arange(evaluator.lanes) * size)]
+    if "ptr<3>" not in code and ": <3>" not in code:
         return []
     operands = SSA.findall(code.partition(" = ")[2] if code.startswith("%") else code)
     if match := TRANSPOSED.search(code):
-        return [("ds_{}_{}_{}".format(*match.groups()), operands[0], 0)]
+        kind, element, width = match.groups()
+        suffix = f"{width}_tr_b{element[2:]}" if cdna else f"{element}_{width}"
+        return [(f"ds_{kind}_{suffix}", operands[0], 0)]
     for pattern, kind, address in PLAIN:
         if match := re.search(pattern, code):
             bits = bits_of(match[1])
             suffix = f"{'u' if kind == 'load' and bits < 32 else 'b'}{min(bits, 128)}"
-            return [(f"ds_{kind}_{suffix}", operands[address], i) for i in range(0, bits // 8, 16)]
+            verb = {"load": "read", "store": "write"}[kind] if cdna else kind
+            return [(f"ds_{verb}_{suffix}", operands[address], i) for i in range(0, bits // 8, 16)]
     return []

@@ -15,8 +15,9 @@ from triton.backends.compiler import GPUTarget
 from triton.experimental.gluon import language as gl
 
 import gfxlds
+from gfxlds.target import TARGETS
 from tools.corpus.kernels import GROUPS, cases, portable_ttgir
-from tools.oracle.questions import ARCH, input_file, with_ranks
+from tools.oracle.questions import input_file, target_of, with_ranks
 
 
 @contextmanager
@@ -40,7 +41,8 @@ def _summary(compiled: Any) -> dict[str, Any]:
 
 
 def _compile_file(path: Path) -> Any:
-    return triton.compile(str(path), target=GPUTarget("hip", ARCH, 32))
+    chip = TARGETS[target_of(path.read_text())]
+    return triton.compile(str(path), target=GPUTarget("hip", chip.name, chip.lanes))
 
 
 def lds_bytes(text: str) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from triton._C.libtriton import amd, ir
 
 from tools.oracle.addresses import SSA, Evaluator, lds_instructions
-from tools.oracle.questions import ARCH, allocate, located, module_int, parse, to_llvm_dialect
+from tools.oracle.questions import allocate, located, module_int, parse, to_llvm_dialect
 
 TDM = re.compile(r"tensor\.(?:load\.to|store\.from)\.lds")
 ASYNC = re.compile(r"(?:global|cluster)\.(?:load|store)\.async\.(?:to|from)\.lds\.b\d+")
@@ -103,7 +103,7 @@ def wait_counts(text: str) -> dict[str, int]:
     """By input line, the instructions that each wait leaves outstanding."""
     module = parse(text)
     manager = ir.pass_manager(module.context)
-    amd.passes.ttgpuir.add_update_async_wait_count(manager, ARCH)
+    amd.passes.ttgpuir.add_update_async_wait_count(manager, module.arch)
     manager.run(module, "count")
     counts = ((line, COUNT.search(code)) for line, code in located(str(module)))
     return {str(line): int(match[1]) for line, match in counts if match}
@@ -121,4 +121,5 @@ def instructions(cluster: list[WorkgroupEvaluator], code: str) -> list[tuple[str
         return [("wait", int(match[1]))]
     if "llvm.atomicrmw" in code and "ptr<3>" in code:
         return [("atomic", addresses(SSA.findall(code)[1]))]
-    return [(name, addresses(at, offset)) for name, at, offset in lds_instructions(code)]
+    found = lds_instructions(code, "gfx1250", cluster[0])
+    return [(name, addresses(at, offset)) for name, at, offset in found]

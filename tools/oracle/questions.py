@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,15 +17,22 @@ from triton._C.libtriton import amd, ir, passes
 
 from tools.oracle.addresses import Evaluator, lds_instructions
 
-ARCH = "gfx1250"
+BARRIER = re.compile(r"rocdl\.s\.barrier(?![.\w])")
+MATRIX = re.compile(r"(?:amdgcn|rocdl)\.((?:wmma|mfma)\.[\w.]+)")
 LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
 BATCHED_WMMA = re.compile(r"(?m)^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
 
 
+def target_of(text: str) -> str:
+    match = re.search(r'ttg\.target"? = "hip:([\w-]+)', text)
+    return match[1] if match else "gfx1250"
+
+
 def with_ranks(text: str) -> str:
-    """Triton prints a batched WMMA encoding without its rank, then aborts on reading it back."""
-    return BATCHED_WMMA.sub(r"\1, rank = 3}>", text)
+    """Triton prints two WMMA spellings that it cannot read back: no rank, and no warps."""
+    text = BATCHED_WMMA.sub(r"\1, rank = 3}>", text)
+    return text.replace("ctaLayout = {}", "ctaLayout = {warp = []}")
 
 
 def parse(text: str) -> ir.module:
@@ -48,7 +55,7 @@ def read_module(path: Path) -> ir.module:
     ir.load_dialects(context)
     amd.load_dialects(context)
     module = ir.parse_mlir_module(str(path), context)
-    module.context = context
+    module.context, module.arch = context, target_of(path.read_text(encoding="utf-8"))
     return module
 
 
@@ -58,13 +65,13 @@ def allocate(text: str) -> ir.module:
 
 def run_allocator(module: ir.module) -> ir.module:
     """Triton's own passes, in its own order, up to and including allocation."""
-    manager = ir.pass_manager(module.context)
-    amd.passes.ttgpuir.add_update_async_wait_count(manager, ARCH)
-    amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, ARCH)
+    manager, arch = ir.pass_manager(module.context), module.arch
+    amd.passes.ttgpuir.add_update_async_wait_count(manager, arch)
+    amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, arch)
     passes.convert.add_scf_to_cf(manager)
     passes.gluon.add_inliner(manager)
     passes.convert.add_index_to_llvmir(manager)
-    amd.passes.ttgpuir.add_allocate_shared_memory(manager, ARCH)
+    amd.passes.ttgpuir.add_allocate_shared_memory(manager, arch)
     manager.run(module, "allocate")
     return module
 
@@ -74,10 +81,10 @@ def to_llvm_dialect(module: ir.module) -> str:
 
 
 def run_lowering(module: ir.module) -> ir.module:
-    manager = ir.pass_manager(module.context)
-    amd.passes.ttgpuir.add_membar(manager, ARCH)
+    manager, arch = ir.pass_manager(module.context), module.arch
+    amd.passes.ttgpuir.add_membar(manager, arch)
     passes.ttgpuir.add_allocate_global_scratch_memory(manager)
-    amd.passes.ttgpuir.add_to_llvmir(manager, ARCH, True)
+    amd.passes.ttgpuir.add_to_llvmir(manager, arch, True)
     manager.run(module, "lower")
     return module
 
@@ -143,12 +150,14 @@ def buffers_of(text: str, allocated: str) -> list[dict[str, Any]]:
     source = text.split("\n")
     rows = []
     sizes: dict[str, int] = {}
+    aliases = dict(re.findall(r"(?m)^(![\w.$-]+) *= *(.*\S)", text))
     for line, code in located(allocated):
         if "allocation.offset" not in code or code.startswith(("module", "tt.func")):
             continue
         row = op_at(source, line) | {"offsets": offsets_in(code)}
         if row["op"] == "ttg.local_alloc":
             memdesc = LOC.sub("", source[line - 1]).rpartition("-> ")[2].strip()
+            memdesc = aliases.get(memdesc, memdesc)
             if memdesc not in sizes:
                 sizes[memdesc] = buffer_bytes(text, memdesc)
             row["bytes"] = sizes[memdesc]
@@ -156,23 +165,33 @@ def buffers_of(text: str, allocated: str) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: row["line"])
 
 
-def accesses_of(text: str, module: ir.module, addresses: bool) -> list[dict[str, Any]]:
-    """A row for each op that reads or writes LDS, in line order. Lowers the module."""
+def lowered_rows(text: str, module: ir.module, addresses: bool) -> dict[str, list[dict[str, Any]]]:
+    """The `accesses`, `barriers` and `dots`, each in line order. Lowers the module."""
     source, allocated = text.split("\n"), str(module)
     evaluator = Evaluator(
         module_int(allocated, "num-warps"), module_int(allocated, "threads-per-warp")
     )
     rows: dict[int, dict[str, Any]] = {}
+    barriers, dots = Counter[int](), defaultdict[int, Counter[str]](Counter)
     for line, code in located(to_llvm_dialect(module)):
         evaluator.define(code)
+        if BARRIER.match(code):
+            barriers[line] += 1
+        if matrix := MATRIX.search(code):
+            dots[line][matrix[1]] += 1
         tdm = re.search(r"tensor\.(load\.to|store\.from)\.lds", code)
-        for name, address, offset in [(tdm[0], "", 0)] if tdm else lds_instructions(code):
+        found = [(tdm[0], "", 0)] if tdm else lds_instructions(code, module.arch, evaluator)
+        for name, address, offset in found:
             row = rows.setdefault(line, op_at(source, line) | {"instructions": Counter()})
             row["instructions"][name.replace(".", "_")] += 1
             if addresses and not tdm:
                 issued = np.broadcast_to(evaluator[address] + offset, evaluator.thread.shape)
                 row.setdefault("addresses", []).append([name, issued.tolist()])
-    return [rows[line] for line in sorted(rows)]
+    return {
+        "accesses": [rows[line] for line in sorted(rows)],
+        "barriers": [op_at(source, line) | {"count": barriers[line]} for line in sorted(barriers)],
+        "dots": [op_at(source, line) | {"instructions": dots[line]} for line in sorted(dots)],
+    }
 
 
 def answer(text: str, addresses: bool, allocate_only: bool) -> dict[str, Any]:
@@ -185,7 +204,7 @@ def answer(text: str, addresses: bool, allocate_only: bool) -> dict[str, Any]:
         "buffers": buffers_of(text, allocated),
     }
     if not allocate_only:
-        result["accesses"] = accesses_of(text, module, addresses)
+        result |= lowered_rows(text, module, addresses)
     return result
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
@@ -30,6 +31,7 @@ from gfxlds.planning.cost.partitions import contended, partitions_touched
 from gfxlds.planning.cost.traffic import Traffic
 from gfxlds.planning.selection.plan import Plan, Rejection
 from gfxlds.planning.selection.triton import select
+from gfxlds.report.access_rows import barrier_only_row
 from gfxlds.report.build import Report
 from gfxlds.report.findings import excess_cycles
 from gfxlds.report.records import AccessRow
@@ -70,18 +72,24 @@ def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Ex
         other_lines=tuple(each for each in twins if row.source_file and each != row.line),
         shape=moved.get_shape() if moved else (),
         element_type=str(moved.element_type) if moved else None,
-        transfers=tuple(map(_transfer, events)),
+        transfers=tuple(_transfer(each) for each in events if each.tensor),
         fixes=tuple(each for each in found if isinstance(each, Fix)),
         no_fixes=tuple(each for each in found if isinstance(each, NoFix)),
         diagnostics=tuple(each for each in report.diagnostics if each.line == row.line),
+        barriers=(
+            *(each for each in report.barriers if each.line == row.line),
+            *(each for each in report.barriers if each.earlier_line == row.line != each.line),
+        ),
     )
 
 
 def _access_at(report: Report, line: int) -> AccessRow:
     """Of several from one source line, the one that loses the most, in a loop if any is."""
-    rows = [row for row in report.accesses if row.line == line]
-    if rows := rows or [row for row in report.accesses if row.source_line == line]:
-        return max(rows, key=lambda row: (bool(row.cycles and row.loop_line), excess_cycles(row)))
+    for key in map(attrgetter, ("line", "source_line")):
+        if rows := [row for row in report.accesses if key(row) == line]:
+            return max(rows, key=lambda r: (bool(r.cycles and r.loop_line), excess_cycles(r)))
+        if barrier := next((row for row in report.barriers if key(row) == line), None):
+            return barrier_only_row(report.analysed.kernel, barrier.line, barrier.op)
     listed = sorted(report.accesses, key=lambda row: (line not in row.buffer_lines, not row.cycles))
     notes = [
         f"line {row.line}: {row.op}"

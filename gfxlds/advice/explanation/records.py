@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gfxlds.layout.linear import Bases, DivisionFailure, LinearLayout
-from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow
+from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, BarrierRow
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.plain import plain
 from gfxlds.target.record import Direction
@@ -147,6 +147,8 @@ class ExplanationData:
     no_fixes: tuple[NoFix, ...]
     diagnostics: tuple[Diagnostic, ...]
     """Those on the access's line."""
+    barriers: tuple[BarrierRow, ...] = ()
+    """Those that the op causes, then those that later ops need because of it."""
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as JSON data."""

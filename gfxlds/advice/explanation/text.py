@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gfxlds.advice.explanation.records import ExplanationData, Fix, Layout, Refusal, Transfer
 from gfxlds.layout.linear import Basis
+from gfxlds.report.records import BarrierRow
 from gfxlds.report.terminal.copies import add_copy_details
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.quoting import add_source_line
@@ -74,11 +75,19 @@ def _add_answer(page: Page, explanation: ExplanationData) -> None:
     for transfer in explanation.transfers:
         if why := _why_narrow(transfer, TARGETS[explanation.target]):
             page.say(why, indent=2, label=Span("Because  ", "bold"))
+    for barrier in explanation.barriers:
+        page.say(_barrier(barrier, row.line), indent=2, label=Span("Barrier  ", "bold"))
     if explanation.diagnostics:
         page.gap()
     for each in explanation.diagnostics:
         # The narrow access's own notes and fix only point here.
         add_diagnostic(page, each, 2, in_full=not each.code.startswith("narrow-"))
+
+
+def _barrier(barrier: BarrierRow, line: int) -> str:
+    where = "here" if barrier.line == line else f"before line {barrier.line}"
+    needed = {True: "needed", False: "needless", None: "not known to be needed"}[barrier.needed]
+    return f"{barrier.count} {where}, {needed}: {barrier.reason}"
 
 
 def _why_narrow(transfer: Transfer, target: Target) -> str | None:

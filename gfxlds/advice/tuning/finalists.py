@@ -57,7 +57,7 @@ class Result:
 
 
 def report_of(module: ModuleOp, transposed_loads: bool = True) -> Report:
-    return build_report(module, run_passes(module, deciding_passes(False, transposed_loads)))
+    return build_report(*run_passes(module, deciding_passes(False, transposed_loads)))
 
 
 def report_of_text(ttgir: str) -> Report:

@@ -12,8 +12,9 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis import flow
 from gfxlds.analysis.cfg.effects import has_effect
 from gfxlds.analysis.cfg.folding import integer_constant
-from gfxlds.analysis.cfg.graph import Block, Node, Region, Value
+from gfxlds.analysis.cfg.graph import AFTER, BEFORE, Block, Node, Region, Value
 from gfxlds.analysis.cfg.idle_loops import IdleOps
+from gfxlds.analysis.stages import is_pipelined_loop, is_stage
 from gfxlds.dialects import cf, scf
 
 _Exit = Callable[[Operation, list[Value]], None]
@@ -71,8 +72,13 @@ class _Flattener:
                 self.bind(block.args, self.block.arguments)
             op = block.first_op
             while op is not None and op.next_op is not None:
+                is_marked = op.regions and (is_stage(op) or is_pipelined_loop(op))
+                if is_marked:
+                    self.block.nodes.append(Node(BEFORE, op, [], True))
                 if not (op.regions and op.name in _LOWERINGS and op in self.instance.idle):
                     _LOWERINGS.get(op.name, _Flattener.plain)(self, op)
+                if is_marked:
+                    self.block.nodes.append(Node(AFTER, op, [], True))
                 op = op.next_op
             if op is not None:
                 self.terminate(op, copies, leave)

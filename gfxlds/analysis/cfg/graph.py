@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Attribute, Operation
 
+BEFORE, AFTER = "pipeline.before", "pipeline.after"
+"""The names of nodes that mark where a warp pipeline may have barriers. They take no time."""
+
 
 @dataclass(eq=False, slots=True)
 class Value:

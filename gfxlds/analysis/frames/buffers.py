@@ -58,6 +58,8 @@ class Frame:
     buffers: Sequence[OwnedBuffer]
     ops: Sequence[Operation]
     """The op at each time."""
+    body: cfg.Region
+    """The function as Triton's allocator and its barrier analysis see it."""
 
     def problem(self, frame_bytes: Mapping[Operation, int]) -> Problem:
         """What is to be placed, given the LDS that each callee takes."""
@@ -103,7 +105,7 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
         framed = {call: to for call, to in callees if to and frames[to].buffers}
         owned = [*_buffers(clock, framed, size_of), *_warp_states(function, clock)]
         owned.sort(key=lambda each: _TURN[each.kind])
-        frames[function] = Frame(function, owned, clock.ops)
+        frames[function] = Frame(function, owned, clock.ops, clock.body)
 
     kept = {id(op) for clock in timelines.values() for op in clock.ops}
     kept.update(id(op) for clock in timelines.values() for n in clock.times for op in n.merged)

@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.aliases import Tracer
 from gfxlds.analysis.calls import callee_name
 from gfxlds.analysis.cfg import Block, Node, Region, Value
+from gfxlds.analysis.cfg.graph import AFTER, BEFORE
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType
 from gfxlds.planning.allocation import ConcurrentRegion
@@ -28,6 +29,7 @@ _FOLLOWED = frozenset({MemDescType, UnknownType})
 class Timeline:
     """The ops of one function in time."""
 
+    body: Region
     ops: Sequence[Operation]
     """The op at each time."""
     times: dict[Node, int]
@@ -47,7 +49,7 @@ def timeline(body: Region) -> Timeline:
         for node in scan.times
         if node.name == "ttg.local_alloc"
     }
-    return Timeline(scan.ops, scan.times, scan.concurrent, lifetimes)
+    return Timeline(body, scan.ops, scan.times, scan.concurrent, lifetimes)
 
 
 @dataclass(slots=True)
@@ -92,7 +94,8 @@ class _Scan:
 
     def block(self, block: Block, within: ConcurrentRegion | None) -> _BlockFacts:
         used = defined = 0
-        for node in block.nodes:
+        nodes = [node for node in block.nodes if node.name not in (BEFORE, AFTER)]
+        for node in nodes:
             self.times[node] = 0  # holds its place ahead of the nodes inside
             inside = self.regions(node, within) if node.regions else 0
             self.times[node] = time = len(self.ops)
@@ -108,7 +111,7 @@ class _Scan:
                 if type(result.type) in _FOLLOWED:
                     defined |= self.touch(result, time)
                     self.sources[result] = self.aliased_by(node, result)
-        first_time, last_time = self.times[block.nodes[0]], len(self.ops) - 1
+        first_time, last_time = self.times[nodes[0]], len(self.ops) - 1
         for edge in block.nodes[-1].edges:
             for operand in _memdescs(edge.operands):
                 used |= self.touch(operand, last_time)

@@ -113,7 +113,7 @@ def _conversion(op: ttg.ConvertLayoutOp) -> Test:
         _require_within(scratch, trial)
         tagged = Tagged(before.shape, before.element_bytes, describe)
         compare.require_registers(trial.result(result).cells, _own_tags(after), tagged)
-        if trial.warps.count > 1:
+        if _crosses_warps(before, after):
             _require_barriers(trial.ops)
 
     return test
@@ -128,6 +128,12 @@ def _require_within(scratch: Buffer, trial: Trial) -> None:
                 f"warp {at[1]}, lane {at[2]}: stores to byte {addresses[*at]}, outside {scratch}"
             )
             raise Refuted("verify-out-of-buffer", message, thread=at[:3])
+
+
+def _crosses_warps(before: Spread, after: Spread) -> bool:
+    """Whether some element is not held by one and the same warp on both sides."""
+    held = [np.unique(np.append(a, b)) for a, b in zip(before.numbers[0], after.numbers[0])]
+    return sum(map(len, held)) > len(np.unique(np.concatenate(held)))
 
 
 def _require_barriers(ops: Sequence[Operation]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, Unchecked
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
@@ -27,6 +27,8 @@ class Failure(Diagnostic):
     expected: Coordinates | None = None
     found: Coordinates | None = None
     """None also where the bytes belong to no element of the access."""
+    other_line: int | None = None
+    """For a race: the line of the other op."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -43,21 +45,31 @@ class Checked:
 
 
 @dataclass(frozen=True, slots=True)
-class Unchecked:
-    """A use of LDS about which nothing was proved."""
+class TracedLoop:
+    """A loop, and the trip counts with which its synchronisation was checked."""
 
     line: int
-    op: str
-    reason: str
+    trips: tuple[int, ...]
+
+    def __str__(self) -> str:
+        first, last = self.trips[0], self.trips[-1]
+        is_run = last - first + 1 == len(self.trips) > 2
+        counts = f"{first} to {last}" if is_run else ", ".join(map(str, self.trips))
+        return f"{counts} trips of the loop on line {self.line}"
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Every op that touches LDS is in one of the three lists, each in line order."""
+    """Every op that touches LDS is checked, failed or unchecked. Each list is in line order."""
 
     checked: tuple[Checked, ...] = ()
     failures: tuple[Failure, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
+    warnings: tuple[Failure, ...] = ()
+    """Faults that a stated precondition rules out."""
+    traces: int = 0
+    """The different executions whose synchronisation was checked."""
+    loops: tuple[TracedLoop, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -78,16 +90,21 @@ class Verdict:
         """The verdict and what it leaves out, without the failures' text."""
         cases = counted(sum(each.cases for each in self.checked), "case")
         parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
+        if self.traces:
+            parts.append(f"synchronisation checked in {counted(self.traces, 'trace')}")
         if self.failures:
             parts.insert(0, counted(len(self.failures), "failure"))
+        if self.warnings:
+            parts.append(counted(len(self.warnings), "precondition"))
         if self.unchecked:
             parts.append(f"{len(self.unchecked)} not checked")
         skipped = [f"  line {each.line}: {each.op}: {each.reason}" for each in self.unchecked]
         headline = f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}"
-        return "\n".join([headline, *map(one_line, skipped)])
+        traced = [f"  traced for {'; '.join(map(str, self.loops))}"] * bool(self.loops)
+        return "\n".join([headline, *traced, *map(one_line, skipped)])
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.failures), self.summary])
+        return "\n".join([*map(str, self.failures + self.warnings), self.summary])
 
 
 class Refuted(Exception):

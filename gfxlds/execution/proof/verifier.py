@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.aliases import is_view
+from gfxlds.analysis.checks import KernelChecks
 from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.flow import only_carries
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
+from gfxlds.analysis.races.check import SyncFinding
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
 from gfxlds.dialects.effects import mechanism_of
@@ -21,11 +25,18 @@ from gfxlds.execution.proof.accesses import Checks, Test
 from gfxlds.execution.proof.cases import Case, CaseFinder
 from gfxlds.execution.proof.tags import TagMachine
 from gfxlds.execution.proof.trial import Trial
-from gfxlds.execution.proof.verdict import Checked, Failure, Refuted, Unchecked, Unprovable, Verdict
+from gfxlds.execution.proof.verdict import (
+    Checked,
+    Failure,
+    Refuted,
+    TracedLoop,
+    Unprovable,
+    Verdict,
+)
 from gfxlds.execution.simulator.faults import Fault, LaneFault
 from gfxlds.layout.linear import LayoutError
 from gfxlds.passes.lowering import Lowered, lower_module
-from gfxlds.support.diagnostics import Position
+from gfxlds.support.diagnostics import Diagnostic, Position, Unchecked
 
 _CHECKS: Checks = accesses.CHECKS | copies.CHECKS
 
@@ -40,6 +51,35 @@ class _Obligation:
     test: Test | None = None
     cases: Sequence[Case] = field(default_factory=list)
     excuse: str = ""
+
+
+def verify_kernel(kernel: LdsKernel) -> Verdict:
+    """Check its synchronisation, then lower it in place and prove each access."""
+    sync = KernelChecks(kernel).synchronisation
+    found, gaps = [_as_failure(each) for each in sync.findings], sync.gaps
+    loops = (TracedLoop(position_of(op).line, tuple(sorted(n))) for op, n in sync.trips.items())
+    proved, by_line = prove_module(kernel.module), attrgetter("line")
+    outside = {
+        (each.line, "slot-out-of-range")
+        for each in proved.failures
+        if each.code == "verify-out-of-buffer"
+    }
+    found = [each for each in found if (each.line, each.code) not in outside]
+    errors = [each for each in found if each.severity == "error"]
+    return Verdict(
+        proved.checked,
+        tuple(sorted([*errors, *proved.failures], key=by_line)),
+        tuple(sorted([*proved.unchecked, *gaps], key=by_line)),
+        tuple(sorted((each for each in found if each not in errors), key=by_line)),
+        len(sync.traces),
+        tuple(sorted(loops, key=by_line)),
+    )
+
+
+def _as_failure(finding: SyncFinding) -> Failure:
+    said = {each.name: getattr(finding.diagnostic, each.name) for each in fields(Diagnostic)}
+    other_line = position_of(finding.other).line if finding.other else None
+    return Failure(**said, op=name_of(finding.op), other_line=other_line)
 
 
 def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_module) -> Verdict:

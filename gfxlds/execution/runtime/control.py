@@ -10,6 +10,8 @@ from xdsl.ir import Operation, Region
 
 from gfxlds.analysis import flow
 from gfxlds.analysis.offsets import offsets_of
+from gfxlds.analysis.ordering.trace import Fork, Join
+from gfxlds.analysis.stages import first_warps
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
 from gfxlds.execution.runtime.warp_group import Pause, Running, WarpGroup, merged
@@ -61,7 +63,14 @@ def _index_switch(op: scf.IndexSwitchOp, group: WarpGroup) -> Results:
 
 
 def _if(op: scf.IfOp, group: WarpGroup) -> Results:
-    return run_region(group, op.then_region if group[op.condition] else op.else_region)
+    """Where the threads disagree, the arms hold only barriers and scalars, and both are run."""
+    if np.ndim(condition := group[op.condition]) == 0:
+        return (yield from run_region(group, op.then_region if condition else op.else_region))
+    arms: list[list[Any]] = []
+    for region, taken in zip(op.regions, (condition, ~condition)):
+        with group.trace.among(op, group.warps_where(taken)):
+            arms.append((yield from run_region(group, region)))
+    return [np.where(condition, *pair) for pair in zip(*arms)]
 
 
 def _mask(op: ttg.MaskOp, group: WarpGroup) -> Results:
@@ -81,21 +90,26 @@ def _for(op: scf.ForOp, group: WarpGroup) -> Results:
     body = op.body.block
     group.require_steps(-((start - stop) // step) * (len(group.run.code.steps[body]) + 1))
     counter, stride = bounds[0], bounds[2]
-    for _ in range(start, stop, step):
+    outer = group.trace.strand.iterations
+    for number in range(len(range(start, stop, step))):
+        group.trace.iterate((*outer, (op, number)))
         last = yield from group.execute(body, (counter, *carried))
         carried, counter = group.all(last.operands), counter + stride
         group.require_steps()
+    group.trace.iterate(outer)
     return carried
 
 
 def _while(op: scf.WhileOp, group: WarpGroup) -> Results:
     run, carried = group.run, group.all(op.inits)
-    polls, lap = run.polls, 0
+    polls, lap, outer = run.polls, 0, group.trace.strand.iterations
     while True:
+        group.trace.iterate((*outer, (op, lap)))
         lap += 1
         before, changes = carried, run.changes
         going, *passed = yield from run_region(group, op.before, carried)
         if not going:
+            group.trace.iterate(outer)
             return passed
         carried = yield from run_region(group, op.after, passed)
         group.require_steps()
@@ -127,14 +141,25 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
     def default() -> Running[None]:
         results.extend((yield from run_region(group, op.defaultRegion)))
 
-    going: list[Running[Any]] = [default()]
-    captures = group.all(op.partitions.operands)
-    for region, size in zip(op.partitions.regions, op.partitionNumWarps.get_values()):
-        warps = group.program.machine.warps(size, group.warps.frame_base_bytes)
-        going.append(run_region(WarpGroup(group.run, group.program, warps), region, captures))
+    def work(worker: WarpGroup, region: Region) -> Running[None]:
+        worker.trace.iterate(iterations)
+        yield from run_region(worker, region, captures)
+        worker.end()
+
+    iterations = group.trace.strand.iterations
+    captures, machine = group.all(op.partitions.operands), group.program.machine
+    workers = [
+        WarpGroup(
+            group.run, group.program, machine.warps(size, group.warps.frame_base_bytes), first
+        )
+        for size, first in zip(op.partitionNumWarps.get_values(), first_warps(op))
+    ]
+    group.trace.add(Fork(op, tuple(each.trace.strand for each in workers)))
+    going = [default(), *map(work, workers, op.partitions.regions)]
     while paused := {each: pause for each in going if (pause := next(each, None))}:
         going = list(paused)
         yield merged(list(paused.values()))
+    group.trace.add(group.trace.table.step(Join, op))
     return results
 
 
@@ -144,6 +169,7 @@ def _poll(op: tt.AtomicPollOp, group: WarpGroup) -> Results:
     while True:
         seen = group.run.memory.load(group[op.ptr], expected.dtype) == expected
         group.run.meter.charge_global_bytes(op)
+        group.trace.touch_global(op)
         if seen.all() or timed_out:
             return [seen]
         yield Pause((op,), stuck=not op.timeout, polling=True)

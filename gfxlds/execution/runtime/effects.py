@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gfxlds.dialects import cf, tt, ttg
+from gfxlds.dialects import amdg, cf, tt, ttg
 from gfxlds.execution.runtime.warp_group import WarpGroup
 from gfxlds.execution.simulator.dtypes import Array, unsigned
 from gfxlds.execution.simulator.faults import Fault
@@ -37,19 +37,15 @@ def _print(op: tt.PrintOp, group: WarpGroup) -> None:
     print(f"pid {group.program.id}{one_line(op.prefix.data)}{' '.join(values)}")
 
 
-def _cluster_arrive(_: Operation, group: WarpGroup) -> None:
-    group.cluster_arrivals += 1
+def _thread_ids(_: Operation, group: WarpGroup) -> Array:
+    lanes = group.program.machine.target.lanes
+    ids = np.arange(group.warps.count * lanes, dtype=np.int32).reshape(1, -1, lanes)
+    return ids + np.int32(group.first_warp * lanes)
 
 
-def _cluster_wait(_: Operation, group: WarpGroup) -> None:
-    """The workgroups run in lockstep: either all have arrived, or none will."""
-    if group.cluster_arrivals == 0:
-        raise Fault(
-            "deadlock",
-            "this cluster barrier can never complete: no arrive comes before the wait",
-            "call cluster.arrive() first",
-        )
-    group.cluster_arrivals -= 1
+def _conditional_barrier(op: amdg.CondBarrierOp, group: WarpGroup) -> None:
+    with group.trace.among(op, group.warps_where(group[op.pred])):
+        group.trace.add(*group.trace.table.fixed(op, 0))
 
 
 EFFECT_OPS: dict[str, Callable[[Any, WarpGroup], Any]] = {
@@ -59,6 +55,7 @@ EFFECT_OPS: dict[str, Callable[[Any, WarpGroup], Any]] = {
     "tt.assert": _assert,
     "cf.assert": _assert,
     "tt.print": _print,
-    "amdg.cluster_barrier_arrive": _cluster_arrive,
-    "amdg.cluster_barrier_wait": _cluster_wait,
+    "ttg.warp_id": lambda op, group: np.arange(group.warps.count, dtype=np.int32).reshape(1, -1, 1),
+    "rocdl.workitem.id.x": _thread_ids,
+    "amdg.cond_barrier": _conditional_barrier,
 }

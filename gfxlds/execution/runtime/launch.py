@@ -10,17 +10,21 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of, target_of
 from gfxlds.execution.runtime.arguments import Arguments, bind, checked_grid
 from gfxlds.execution.runtime.control import run_region
 from gfxlds.execution.runtime.poison import PoisonTracker
 from gfxlds.execution.runtime.preparation import prepare
+from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.totals import Meter, Totals
 from gfxlds.execution.runtime.warp_group import Pause, Program, Run, Running, WarpGroup, merged
+from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
+from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.diagnostics import KernelFault
 from gfxlds.support.progress import progress_bar
 
@@ -33,23 +37,29 @@ Progress = Callable[[int, int], object]
 """Told how many programs have finished, and of how many."""
 
 
-def run_module(
-    module: ModuleOp,
+def run_kernel(
+    analysed: LdsKernel,
     grid: int | Sequence[int],
     args: Arguments,
     *,
     step_limit: int = STEP_LIMIT,
     progress: bool | Progress | None = None,
 ) -> Totals:
-    """Run the kernel of a lowered module. Its arrays are written only if every program ends."""
-    kernel = _kernel_of(module)
+    """Lower a kernel that has its barriers, and run it. Arrays are written only if all is well."""
+    kernel, races = _kernel_of(analysed.module), RaceDetector(analysed)
+    copied = [
+        at for at, each in enumerate(kernel.body.blocks[0].args) if each in races.copied_arrays
+    ]
+    races.note(lower_kernel(analysed))
     if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
         raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
     with np.errstate(all="ignore"):
-        code, memory = prepare(kernel), GlobalMemory()
+        code, memory = prepare(kernel, races), GlobalMemory()
         meter = Meter(memory, num_ctas(kernel), target_of(kernel))
-        run = Run(code, checked_grid(kernel, grid), memory, meter, step_limit)
+        run = Run(code, checked_grid(kernel, grid), memory, meter, races, step_limit)
         values = bind(kernel, args, memory)
+        for array in map(values.__getitem__, copied):
+            memory.watch(array.base if isinstance(array, Descriptor) else int(array))
         with progress_bar(kernel.sym_name.data, bool(progress) and not callable(progress)) as bar:
             _Launch(run, kernel, values).run_all(progress if callable(progress) else bar)
     memory.commit()
@@ -92,6 +102,7 @@ class _Launch:
                 room = min(len(resident), MAX_RESIDENT - len(resident))
                 resident.update(islice(unstarted, room))
             if overall.stuck and len(resident) == len(paused) and self.run.changes == changes:
+                self.judge(next(iter(paused)), has_hung=not overall.polling)
                 raise _deadlock(paused, total - finished)
 
     def programs(self) -> Iterator[tuple[Program, Running[None]]]:
@@ -111,16 +122,24 @@ class _Launch:
 
     def start(self, program: Program) -> Running[None]:
         group = WarpGroup(self.run, program, program.machine.warps(num_warps(self.kernel)))
-        yield from run_region(group, self.kernel.body, self.values)
-        # A warp does not end until its copies have.
         try:
-            for warps in program.warp_groups:
-                for counter in list(warps.counters.values()):
-                    counter.wait(0)
-        except Fault as fault:
-            raise program.fault(self.kernel, fault) from None
+            yield from run_region(group, self.kernel.body, self.values)
+        except KernelFault:
+            self.judge(program)  # a race may be the cause
+            raise
+        group.end()
+        self.judge(program)
         program.machine.reset()
         self.idle_machines.append(program.machine)
+
+    def judge(self, program: Program, has_hung: bool = False) -> None:
+        """Fault on what its trace so far shows."""
+        for writer in program.writers:
+            writer.flush()
+            writer.strand.is_cut &= not has_hung
+        if found := self.run.races.judge(program.writers[0].strand, program.global_uses):
+            op, said = found
+            raise program.fault(op, Fault(said.code, said.message, said.fix), said.notes) from None
 
 
 def _deadlock(paused: dict[Program, Pause], unfinished: int) -> KernelFault:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.analysis.calls import callee_of, function_name
 from gfxlds.analysis.offsets import is_dropped, offsets_of, recorded_size_bytes
-from gfxlds.dialects import tt
+from gfxlds.analysis.traversal import ops_in
+from gfxlds.dialects import amdg, tt
 from gfxlds.dialects.common import error_at, name_of
 from gfxlds.execution.runtime.combining import COMBINING_OPS
 from gfxlds.execution.runtime.control import CONTROL_OPS
@@ -18,29 +19,27 @@ from gfxlds.execution.runtime.descriptors import DESCRIPTOR_OPS
 from gfxlds.execution.runtime.effects import EFFECT_OPS
 from gfxlds.execution.runtime.elementwise import elementwise
 from gfxlds.execution.runtime.pointers import POINTER_OPS
+from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
-from gfxlds.execution.runtime.warp_group import Code, Form, Step
+from gfxlds.execution.runtime.threads import divergent_values, splat_by_thread, takes_divergent
+from gfxlds.execution.runtime.warp_group import Code, Form, Step, WarpGroup
 from gfxlds.execution.simulator.dispatch import handler_of
 from gfxlds.execution.simulator.dtypes import numpy_dtype
 from gfxlds.support.diagnostics import InputError
 
-# A group's warps run in lockstep and plain accesses complete at once, so these change nothing.
+# Beyond their mark in the trace, these change nothing: a group's warps run in lockstep.
 _WITHOUT_EFFECT = frozenset(
     """
-    ttg.barrier gpu.barrier rocdl.s.barrier amdg.cond_barrier amdg.memory_counter_wait
+    ttg.barrier gpu.barrier rocdl.s.barrier amdg.memory_counter_wait
+    amdg.cluster_barrier_arrive amdg.cluster_barrier_wait
     rocdl.s.setprio rocdl.sched.barrier rocdl.sched.group.barrier rocdl.iglp.opt
     amdg.instruction_sched_hint amdg.tdm_prefetch llvm.intr.assume ttg.local_dealloc
     tt.grid_dependency_wait tt.grid_dependency_launch_dependents
     """.split()  # noqa: SIM905
 )
-_REASONS = {
-    **dict.fromkeys(
-        ("tt.elementwise_inline_asm", "ttg.inline_asm"), "gfxlds cannot execute inline assembly"
-    ),
-    **dict.fromkeys(
-        ("ttg.warp_id", "rocdl.workitem.id.x"), "a scalar must be the same in every warp and lane"
-    ),
-}
+_REASONS: dict[str, str] = dict.fromkeys(
+    ("tt.elementwise_inline_asm", "ttg.inline_asm"), "gfxlds cannot execute inline assembly"
+)
 _TABLES = {
     Form.EFFECT: POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS,
     Form.CONTROL: CONTROL_OPS,
@@ -48,13 +47,14 @@ _TABLES = {
 }
 
 
-def prepare(kernel: Operation) -> Code:
+def prepare(kernel: Operation, races: RaceDetector) -> Code:
     """The steps of a kernel and of the functions that it reaches."""
     code = Code({}, {}, set())
     parents, seen = [kernel], {kernel}
+    divergent = divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
         for block in (block for region in parent.regions for block in region.blocks):
-            _prepare_block(block, code)
+            _prepare_block(block, code, races, divergent)
             for op in block.ops:
                 if isinstance(op, tt.CallOp):
                     code.callees[op] = _callee(op)
@@ -71,21 +71,45 @@ def _callee(call: Operation) -> Operation:
     return callee
 
 
-def _prepare_block(block: Block, code: Code) -> None:
+def _prepare_block(block: Block, code: Code, races: RaceDetector, divergent: set[SSAValue]) -> None:
     steps = code.steps[block] = []
     is_elementwise = True
-    for op in list(block.ops)[:-1]:
+    for op in block.ops:
+        by_thread = divergent.intersection(op.operands) if divergent else ()
+        if by_thread and not takes_divergent(op, by_thread):
+            raise _refusal(op, "an operand differs from warp to warp, or from lane to lane")
+        if op.next_op is None:
+            break
         if name_of(op) in _WITHOUT_EFFECT and not op.results:
+            if prelude := _prelude(op, races):
+                steps.append(Step(op, Form.PURE, tuple, (), (), prelude))
             continue
         _require_numbers(op)
         function = elementwise(op)
         is_elementwise &= function is not None
         form, function = (Form.PURE, function) if function else _meaning(op)
-        offsets, size_bytes = offsets_of(op), recorded_size_bytes(op)
-        scratch = (offsets[0], size_bytes) if offsets and size_bytes else None
-        steps.append(Step(op, form, function, tuple(op.operands), tuple(op.results), scratch))
+        if by_thread and isinstance(op, tt.SplatOp):
+            form, function = Form.EFFECT, splat_by_thread
+        steps.append(
+            Step(op, form, function, tuple(op.operands), tuple(op.results), _prelude(op, races))
+        )
     if is_elementwise:
         code.elementwise.add(block)
+
+
+def _prelude(op: Operation, races: RaceDetector) -> Callable[[WarpGroup], None] | None:
+    """Scratch that is not simulated counts as never written afterwards."""
+    consumed, fixed = races.consumers.get(op, ()), races.table.fixed
+    is_fixed = not isinstance(op, amdg.CondBarrierOp) and op not in races.sources and fixed(op, 0)
+    start_bytes, size_bytes = sum(offsets_of(op)), recorded_size_bytes(op)
+
+    def prelude(group: WarpGroup) -> None:
+        frame_bytes = group.warps.frame_base_bytes
+        group.trace.add(*consumed, *(fixed(op, frame_bytes) if is_fixed else ()))
+        if size_bytes:
+            group.program.machine.lds.forget(frame_bytes + start_bytes, size_bytes)
+
+    return prelude if consumed or is_fixed or size_bytes else None
 
 
 def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:

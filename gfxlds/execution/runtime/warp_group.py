@@ -11,11 +11,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime.poison import PoisonTracker
+from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.totals import Meter, source_line
+from gfxlds.execution.runtime.tracing import GlobalUse, TraceWriter
 from gfxlds.execution.simulator.faults import Blocked, Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
@@ -57,8 +60,8 @@ class Step(NamedTuple):
     function: Callable[..., Any]
     operands: tuple[SSAValue, ...]
     results: tuple[SSAValue, ...]
-    scratch: tuple[int, int] | None
-    """The offset and size in bytes of the LDS that the op destroys."""
+    prelude: Callable[[WarpGroup], None] | None
+    """What the op does to LDS, or to the order of accesses, without being lowered."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Run:
     grid: tuple[int, ...]
     memory: GlobalMemory
     meter: Meter
+    races: RaceDetector
     step_limit: int
     machine_steps: int = 0
     polls: int = 0
@@ -99,7 +103,9 @@ class Program:
     machine: Machine
     poison: PoisonTracker
     steps: int = 0
-    warp_groups: list[Warps] = field(default_factory=list[Warps])
+    writers: list[TraceWriter] = field(default_factory=list[TraceWriter])
+    """One for each warp group, the kernel's own first."""
+    global_uses: list[GlobalUse] = field(default_factory=list[GlobalUse])
 
     def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
         origin = f", at {source}" if (source := source_line(op)) else ""
@@ -110,13 +116,17 @@ class Program:
 
 
 class WarpGroup:
-    def __init__(self, run: Run, program: Program, warps: Warps) -> None:
+    def __init__(self, run: Run, program: Program, warps: Warps, first_warp: int = 0) -> None:
         self.run = run
         self.program = program
         self.warps = warps
         self.values: dict[SSAValue, Any] = {}
-        self.cluster_arrivals = 0
-        program.warp_groups.append(warps)
+        self.first_warp = first_warp
+        self.trace = warps.tracer = TraceWriter(
+            run.races.table, warps.count, run.memory, program.global_uses
+        )
+        self.trace.strand.is_cut = True
+        program.writers.append(self.trace)
 
     def __getitem__(self, value: SSAValue | None) -> Any:
         """The current value of an operand; None for an optional one that is absent."""
@@ -132,15 +142,14 @@ class WarpGroup:
         steps = self.run.code.steps[block]
         self.program.steps += len(steps) + 1
         self.run.meter.entered[block] += 1
-        for op, form, function, operands, results, scratch in steps:
+        for op, form, function, operands, results, prelude in steps:
             given = [values[operand] for operand in operands]
             poisoned_by = (
                 poison.among(given) if poison.faults and form is not Form.CONTROL else None
             )
             try:
-                if scratch:
-                    offset_bytes = self.warps.frame_base_bytes + scratch[0]
-                    self.program.machine.lds.poison(offset_bytes, scratch[1])
+                if prelude:
+                    prelude(self)
                 if form is Form.MACHINE:
                     found = yield from self._simulate(op, function, given)
                 elif form is Form.CONTROL or form is Form.COMBINING:
@@ -161,6 +170,7 @@ class WarpGroup:
 
     def _affect(self, op: Operation, function: Callable[..., Any]) -> Any:
         found = function(op, self)
+        self.trace.touch_global(op)
         self.run.meter.charge_global_bytes(op)
         return found
 
@@ -177,6 +187,15 @@ class WarpGroup:
                 self.run.machine_steps += 1
                 self.run.meter.charge_global_bytes(op)
                 return found
+
+    def warps_where(self, condition: Any) -> int:
+        """As a mask. A warp takes a branch if any of its lanes does."""
+        taken = self.program.machine.per_lane(condition, self.warps)[0].any(axis=1)
+        return sum(1 << warp for warp in np.flatnonzero(taken).tolist())
+
+    def end(self) -> None:
+        self.trace.flush()
+        self.trace.strand.is_cut = False
 
     def require_steps(self, more: int = 0) -> None:
         """Fault if the program has passed its step limit, or must do so within `more` steps."""

@@ -13,7 +13,7 @@ from gfxlds.execution.simulator.ds import lanes_on
 from gfxlds.execution.simulator.dtypes import Array, unsigned
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.machine import Handlers, Machine
-from gfxlds.execution.simulator.warps import Vgprs, Warps, word
+from gfxlds.execution.simulator.warps import Runs, Vgprs, Warps, word
 
 _FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 ATOMIC_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
@@ -51,6 +51,7 @@ def _atomic(
         with np.errstate(all="ignore"):
             machine.lds.write(addresses, ATOMIC_UPDATES[operation](found, data).view(np.uint8), now)
         old[now] = found[now]
+    warps.tracer.moves(op, Runs(addresses, width, on))
     counter = warps.counters["dscnt"]
     ticket = counter.issue()
     return [Vgprs(old.view(np.uint8), counter, ticket)] * len(op.results)

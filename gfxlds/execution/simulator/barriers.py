@@ -10,7 +10,6 @@ import numpy as np
 
 from gfxlds.dialects.gfx1250 import lanes
 from gfxlds.execution.simulator.faults import Blocked, Fault
-from gfxlds.execution.simulator.lds import Claim
 from gfxlds.execution.simulator.machine import Handlers, Machine
 from gfxlds.execution.simulator.warps import Counter, Vgprs, Warps, word
 
@@ -65,15 +64,11 @@ class Signals(list[Signal]):
     """Those still to come, oldest first."""
 
 
-def issue(
-    machine: Machine, counter: Counter, claims: Sequence[Claim], signals: Sequence[Signal] = ()
-) -> None:
+def issue(machine: Machine, counter: Counter, signals: Sequence[Signal] = ()) -> None:
     """Count a copy as in flight, until a wait on its counter or on a barrier covers it."""
     coming = machine.part(Signals)
 
     def finish() -> None:
-        for claim in claims:
-            machine.lds.release(claim)
         for signal in signals:
             coming.remove(signal)
             _arrive(machine, signal.address, signal.times)
@@ -92,12 +87,16 @@ def address_of(value: Any) -> int:
 def _poll(machine: Machine, op: lanes.PollOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     address, parity = address_of(operands[0]), word(operands[1])
     state, needed = _read(machine, address), list[Signal]()
+    if not warps.is_blocked:
+        warps.tracer.polls(op, address, parity)
+    warps.is_blocked = True
     coming = (signal for signal in machine.part(Signals) if signal.address == address)
     while state.phase & 1 == parity:
         if (signal := next(coming, None)) is None:
             raise Blocked
         state = state.arrived(signal.times)
         needed.append(signal)
+    warps.is_blocked = False
     for signal in needed:
         signal.complete()
     return []
@@ -107,7 +106,9 @@ def _arrive_now(
     machine: Machine, op: lanes.ArriveOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
     threads = warps.count * machine.target.lanes
-    before = _arrive(machine, address_of(operands[0]), threads, op.count.value.data)
+    address, count = address_of(operands[0]), op.count.value.data
+    before = _arrive(machine, address, threads, count)
+    warps.tracer.arrives(op, address, count * machine.target.lanes)
     return [np.int32(before.phase & 1)]
 
 
@@ -115,7 +116,8 @@ def _arrive_later(
     machine: Machine, op: lanes.AsyncArriveOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
     signal = Signal(address_of(operands[0]), warps.count * machine.target.lanes)
-    issue(machine, warps.counters["asynccnt"], (), [signal])
+    issue(machine, warps.counters["asynccnt"], [signal])
+    warps.tracer.arrives(op, signal.address, machine.target.lanes)
     return []
 
 

@@ -1,7 +1,6 @@
 """TDM and asynchronous copies.
 
-The bytes move at once. Until a wait covers the copy, its LDS bytes are claimed, so that any access
-which could race with it on hardware faults.
+The bytes move at once. The trace shows whether an access could race with the copy on hardware.
 """
 
 from __future__ import annotations
@@ -12,18 +11,16 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.gfx1250 import lanes, tdm
 from gfxlds.execution.simulator.barriers import Signal, address_of, issue
 from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.ds import lanes_on, observe
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.lds import Claim
 from gfxlds.execution.simulator.machine import Handlers, Machine
-from gfxlds.execution.simulator.warps import Warps, word
+from gfxlds.execution.simulator.warps import Runs, Warps, word
 
 _MAX_RUN_BYTES = 256
 
@@ -48,13 +45,6 @@ def _receive(
     return machine.memory.load_bytes(addresses, width_bytes, on & is_reader)[readers]
 
 
-def _claim(machine: Machine, op: Operation, lds: Array, width: int, on: Any, what: str) -> Claim:
-    copy = f"the {what} of line {position_of(op).line}"
-    if (source := source_of(op)).file:
-        copy += f" (source line {source.line})"
-    return machine.lds.claim(lds, width, on, writing=what.endswith("load"), copy=copy)
-
-
 def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     offset, width = op.offset.value.data if op.offset else 0, op.INSTRUCTION.bytes
     lds = machine.per_lane(word(operands[0]), warps) + offset
@@ -67,8 +57,8 @@ def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: W
         machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
     else:
         machine.memory.store_bytes(pointers, machine.lds.read(lds, width, on), on)
-    what = "async load" if op.INSTRUCTION.direction == "store" else "async store"
-    issue(machine, warps.counters["asynccnt"], [_claim(machine, op, lds, width, on, what)])
+    warps.tracer.moves(op, Runs(lds, width, on))
+    issue(machine, warps.counters["asynccnt"])
     return []
 
 
@@ -90,22 +80,29 @@ def _move_tiles(
     machine: Machine, op: tdm.TensorOp, operands: Sequence[_Tile], warps: Warps
 ) -> list[Any]:
     """A copy whose predicate is off moves nothing and signals nothing, but is still counted."""
-    claims: list[Claim] = []
-    signals: list[Signal] = []
+    runs: list[Runs] = []
+    signals: dict[Signal, int] = {}
     for tile in operands:
         if tile.values[tile.op.tensor].pred:
             active = _by_warp(machine, tile.values.get(tile.op.idle, 0), warps) == 0
-            claims.append(_move_tile(machine, op, tile, active, warps))
+            starts, width, on = _move_tile(machine, op, tile, active, warps)
+            shape = (*active.shape, -1)
+            runs.append(
+                Runs(starts.reshape(shape), width, None if on is None else on.reshape(shape))
+            )
             if tile.op.barrier:
-                address = address_of(tile.values[tile.op.barrier])
-                signals.append(Signal(address, int(active[0].sum())))
-    issue(machine, warps.counters["tensorcnt"], claims, signals)
+                signal = Signal(address_of(tile.values[tile.op.barrier]), int(active[0].sum()))
+                signals[signal] = sum(1 << warp for warp in np.flatnonzero(active[0]).tolist())
+    warps.tracer.moves(op, *runs)
+    for signal, moving in signals.items():
+        warps.tracer.arrives(op, signal.address, 1, moving)
+    issue(machine, warps.counters["tensorcnt"], list(signals))
     return []
 
 
 def _move_tile(
     machine: Machine, op: tdm.TensorOp, tile: _Tile, active: Array, warps: Warps
-) -> Claim:
+) -> Runs:
     size = tile.values[tile.op.tensor].element_bytes
     addresses, inside = _global_side(machine, tile, warps)
     addresses = addresses.reshape(machine.workgroups, -1)
@@ -117,13 +114,13 @@ def _move_tile(
         lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES)
         on = None if active.all() else np.repeat(active, lds.shape[1] // warps.count, axis=1)
         machine.lds.write(lds, cells.reshape(*lds.shape, width), on)
-        return _claim(machine, op, lds, width, on, "TDM load")
+        return Runs(lds, width, on)
     # What lies beyond the tensor is not read, so it need not have been written.
     on = None if wanted.all() else wanted
     lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES if on is None else size)
     cells = machine.lds.read(lds, width, on)
     machine.memory.store_bytes(addresses, cells.reshape(*addresses.shape, size), on)
-    return _claim(machine, op, lds, width, on, "TDM store")
+    return Runs(lds, width, on)
 
 
 def _by_warp(machine: Machine, value: Any, warps: Warps) -> Array:

@@ -12,7 +12,7 @@ from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault, LaneFault
 from gfxlds.execution.simulator.machine import Handlers, Machine
-from gfxlds.execution.simulator.warps import Vgprs, Warps, word
+from gfxlds.execution.simulator.warps import Runs, Vgprs, Warps, word
 
 _OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
 
@@ -53,6 +53,7 @@ def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: War
     if shuffle and (fault := _misalignment(addresses[0], mnemonic, width_bytes)):
         machine.misaligned(fault)
         shuffle = None  # the hardware is reported to return the data untransposed, with no fault
+    warps.tracer.moves(op, *(Runs(each, width_bytes) for each in addresses))
     reads = [machine.lds.read(each, width_bytes) for each in addresses]
     cells = reads[0] if len(reads) == 1 else np.concatenate(reads, axis=-1)
     counter = warps.counters["dscnt"]
@@ -75,9 +76,12 @@ def _misalignment(addresses: Array, mnemonic: str, width_bytes: int) -> Fault | 
 
 def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     address, *data = operands
-    for addresses, each in zip(_issue(machine, op, address, warps), data):
-        cells = machine.cells_of(each, op.INSTRUCTION.bytes, warps)
-        machine.lds.write(addresses, cells, lanes_on(addresses))
+    runs = [
+        Runs(at, op.INSTRUCTION.bytes, lanes_on(at)) for at in _issue(machine, op, address, warps)
+    ]
+    for (addresses, width_bytes, on), each in zip(runs, data):
+        machine.lds.write(addresses, machine.cells_of(each, width_bytes, warps), on)
+    warps.tracer.moves(op, *runs)
     warps.counters["dscnt"].issue()
     return []
 
@@ -91,6 +95,15 @@ def spoil(machine: Machine, op: ds.DsStoreOp, address: Any, warps: Warps) -> Non
 
 def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     warps.counters[op.name.removeprefix("gfx1250.s_wait_")].wait(op.count.data)
+    warps.tracer.passes(op)
+    return []
+
+
+def _barrier(
+    machine: Machine, op: ds.BarrierOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    """The warps are in lockstep, so it only leaves its mark."""
+    warps.tracer.passes(op)
     return []
 
 
@@ -98,6 +111,7 @@ def _reserve(
     machine: Machine, op: bridge.ReserveOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
     machine.lds.reserve(warps.frame_base_bytes + op.offset.data, op.size.data, op)
+    warps.tracer.passes(op, warps.frame_base_bytes)
     return []
 
 
@@ -105,6 +119,6 @@ HANDLERS: Handlers = {
     ds.DsLoadOp: _load,
     ds.DsStoreOp: _store,
     ds.WaitOp: _wait,
-    ds.BarrierOp: lambda machine, op, operands, warps: [],  # the warps are in lockstep
+    ds.BarrierOp: _barrier,
     bridge.ReserveOp: _reserve,
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,6 +84,13 @@ class _Allocation:
         return self.bytes.view(f"u{width}"), offsets >> (width.bit_length() - 1)
 
 
+class GlobalAccess(NamedTuple):
+    array: str
+    offsets: Array
+    width_bytes: int
+    is_store: bool
+
+
 class GlobalMemory:
     """The user's arrays change only in `commit`, so a fault leaves them as they were."""
 
@@ -93,6 +100,16 @@ class GlobalMemory:
         self.bytes_written = 0
         self.version = 0
         """Goes up whenever a store changes a byte."""
+        self._watched: set[int] = set()
+        self._log: list[GlobalAccess] = []
+
+    def watch(self, address: int) -> None:
+        """Log each access to the array that lies here."""
+        self._watched.add(address >> _WINDOW_BITS)
+
+    def take_log(self) -> list[GlobalAccess]:
+        log, self._log = self._log, []
+        return log
 
     def map(self, name: str, array: Array) -> int:
         """Copy an array in, and return the address of its first element."""
@@ -180,6 +197,8 @@ class GlobalMemory:
                 )
             offsets = addresses[which] - held.address
             held.check(offsets, width, storing)
+            if window in self._watched:
+                self._log.append(GlobalAccess(held.name, offsets, width, storing))
             yield held, which, offsets
 
 

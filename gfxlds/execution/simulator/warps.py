@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.ir import Operation
 
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
@@ -45,6 +46,28 @@ class Counter:
         self.wait(self.completed + len(self._outstanding) - ticket)
 
 
+class Runs(NamedTuple):
+    """One instruction's bytes."""
+
+    starts: Array
+    """[workgroup, warp, ...]."""
+    width_bytes: int
+    on: Array | None = None
+
+
+class Tracer:
+    """Is told what the warps do, in order. This one keeps nothing, as a proof has no use for it."""
+
+    def moves(self, op: Operation, *runs: Runs) -> None: ...
+
+    def arrives(self, op: Operation, address: int, count: int, warps: int = -1) -> None: ...
+
+    def polls(self, op: Operation, address: int, parity: int) -> None: ...
+
+    def passes(self, op: Operation, frame_bytes: int = 0) -> None:
+        """A wait, a barrier or the start of a buffer."""
+
+
 @dataclass(eq=False, slots=True)
 class Warps:
     """The same warps of every workgroup: all of them, or one `warp_specialize` partition."""
@@ -54,6 +77,9 @@ class Warps:
     """The sum of the offsets of the calls in progress."""
     counters: defaultdict[str, Counter]
     """By the hardware's names, such as "dscnt"."""
+    tracer: Tracer = field(default_factory=Tracer)
+    is_blocked: bool = False
+    """Whether it is trying a wait again."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -85,5 +111,5 @@ def word(value: Any) -> Any:
         dwords = np.ascontiguousarray(value.read(4), np.uint8).view("<u4")
         return dwords[..., 0].astype(np.int64)
     if isinstance(value, np.ndarray) and value.ndim:
-        return value
+        return value if value.dtype == np.int64 else value.astype(np.int64) & WORD_MASK
     return int(value) & WORD_MASK

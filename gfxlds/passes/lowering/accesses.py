@@ -66,12 +66,13 @@ def lower_conversion(lowering: Lowering, op: Operation) -> bool:
     registers = [*(gf2.apply(within, register) for register in store_plan.registers), *rounds]
     data = _split(lowering, store, store_plan, registers)
     loaded: list[SSAValue] = []
-    for index in range(staging.rounds):
-        if index:
+    for step in store.steps:
+        if step is None:
             lowering.emit(ds.BarrierOp.create())
-        _store(lowering, store_plan, store_issues, data)
-        lowering.emit(ds.BarrierOp.create())
-        loaded += emit_loads(lowering, load_plan, load_issues)
+        elif step is store.scratch:
+            _store(lowering, store_plan, store_issues, data)
+        else:
+            loaded += emit_loads(lowering, load_plan, load_issues)
     numbering = (*load_plan.sources(), *gf2.units(len(rounds), len(load_plan.registers)))
     sources = [gf2.apply(numbering, each) for each in staging.loaded_from.columns("register")]
     _join(lowering, load, load_plan, loaded, sources)

@@ -1,4 +1,4 @@
-"""mbarriers: 64 bits of LDS that count arrivals."""
+"""Workgroup barriers, and mbarriers: 64 bits of LDS that count arrivals."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import copies
+from gfxlds.analysis.choices import INSERTED
 from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects import amdg
 from gfxlds.dialects.attributes import integer_attr
@@ -15,6 +16,13 @@ from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.copies import is_selected, redundancy
+
+
+def lower_inserted(lowering: Lowering, op: Operation) -> bool:
+    """One that the kernel's author wrote may fence global memory too, and so stays as it is."""
+    if INSERTED in op.attributes:
+        lowering.emit(ds.BarrierOp.create())
+    return INSERTED in op.attributes
 
 
 def barrier_address(lowering: Lowering, barrier: SSAValue) -> Word:

@@ -27,8 +27,12 @@ _ISOLATED = ("tt.func", "ttg.warp_specialize.partitions")
 
 
 def lower_module(module: ModuleOp) -> Lowered:
-    """Lower in place. Needs the attributes of allocation and selection."""
-    driver = _Driver(module)
+    """Lower in place, by what the attributes of allocation and selection say."""
+    return lower_kernel(LdsKernel(module))
+
+
+def lower_kernel(kernel: LdsKernel) -> Lowered:
+    module, driver = kernel.module, _Driver(kernel)
     functions = [op for op in module.ops if isinstance(op, tt.FuncOp)]
     called = {callee_name(op) for op in driver.order if _is_call(op)}
     for function in functions:
@@ -50,12 +54,12 @@ def _packed(kind: Attribute) -> Attribute:
 class _Driver:
     """Rules see the source's memdesc types throughout; retyping comes last."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self.kernel, self.record = LdsKernel(module), Lowered()
+    def __init__(self, kernel: LdsKernel) -> None:
+        self.kernel, self.record = kernel, Lowered()
         self.order: dict[Operation | Block, Order] = {}
         self.replaced: list[Operation] = []
         self.crossing: list[SSAValue] = []
-        self._number(module.body)
+        self._number(kernel.module.body)
 
     def _number(self, region: Region) -> None:
         for block in dominators_first(region):

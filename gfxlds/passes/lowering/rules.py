@@ -18,6 +18,7 @@ RULES: dict[type[Operation], Rule] = {
     ttg.MemDescTransOp: views.lower_renaming,
     ttg.MemDescReshapeOp: views.lower_renaming,
     ttg.MemDescReinterpretOp: views.lower_reinterpret,
+    ttg.BarrierOp: barriers.lower_inserted,
     ttg.AsyncCommitGroupOp: copies.lower_commit,
     amdg.LocalLoadPackedTransposedOp: copies.lower_repack,
     **dict.fromkeys(TdmOp.__args__, tdm.lower_tdm),

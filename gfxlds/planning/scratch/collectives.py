@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
@@ -16,23 +17,45 @@ _MAX_BALLOT_BINS = 2
 def reduction_bytes(
     layout: LinearLayout, axis: int, element_bits: Sequence[int], target: Target
 ) -> int:
-    """The partial results of all operands, on their way from several warps into one.
-
-    Registers and lanes reduce without LDS. While warps or workgroups still differ along the axis,
-    a layout conversion moves that difference into the lanes, which then reduce it.
-    """
-    along = _axis_bits(layout, axis)
-    partial = _reduced_in_warps(PackedBases.of(layout), along)
-    largest = 0
-    while partial.lane and partial.index_bits & along:
-        gathered = _moved_into_lanes(partial, along)
-        operands = (
+    """The partial results of all operands, on their way from several warps into one."""
+    sizes = (
+        sum(
             bits // 8 << len(choose_swizzle(partial, gathered, bits, target).offset)
             for bits in map(stored_bits, element_bits)
         )
-        largest = max(largest, sum(operands))
+        for partial, gathered in _gatherings(PackedBases.of(layout), axis_bits(layout, axis))
+    )
+    return max(sizes, default=0)
+
+
+def reduction_exchanges(layout: LinearLayout, axis: int) -> list[tuple[LinearLayout, LinearLayout]]:
+    """The layouts before and after each conversion. The last may only restore the result's."""
+    along, held = axis_bits(layout, axis), PackedBases.of(layout)
+    pairs = list(_gatherings(held, along))
+    result = PackedBases(*(tuple(basis & ~along for basis in bases) for bases in held))
+    if pairs and (last := _reduced_in_warps(pairs[-1][1], along))[1:] != result[1:]:
+        pairs.append((last, result._replace(register=nonzero(result.register))))
+    return [(_packed_tightly(before), _packed_tightly(after)) for before, after in pairs]
+
+
+def _gatherings(held: PackedBases, along: int) -> Iterator[tuple[PackedBases, PackedBases]]:
+    """Registers and lanes reduce without LDS. While warps or workgroups still differ along the
+    axis, a layout conversion moves that difference into the lanes, which then reduce it."""
+    partial = _reduced_in_warps(held, along)
+    while partial.lane and partial.index_bits & along:
+        gathered = _moved_into_lanes(partial, along)
+        yield partial, gathered
         partial = _reduced_in_warps(gathered, along)
-    return largest
+
+
+def _packed_tightly(held: PackedBases) -> LinearLayout:
+    """Without the bits of the index that have been reduced away."""
+    kept, numbers = held.index_bits, (1 << bit for bit in count())
+    moved = [next(numbers) if bit & kept else 0 for bit in gf2.units(kept.bit_length())]
+    ins = (
+        (name, tuple(gf2.apply(moved, b) for b in bases)) for name, bases in held._asdict().items()
+    )
+    return LinearLayout(tuple(ins), (("dim0", kept.bit_count()),))
 
 
 def _reduced_in_warps(held: PackedBases, along: int) -> PackedBases:
@@ -46,16 +69,14 @@ def _reduced_in_warps(held: PackedBases, along: int) -> PackedBases:
 
 
 def _moved_into_lanes(held: PackedBases, along: int) -> PackedBases:
-    """Swap the warp and block bases on the axis with the first lane bases.
-
-    Triton prefers lanes that hold copies, if there are enough; the size comes out the same.
-    """
+    """Swap the warp and block bases on the axis with lane bases: copies, if there are enough."""
     lanes, others = list(held.lane), list(held.warp + held.block)
     warp_bits = len(held.warp)
     moving = [place for place, basis in enumerate(others) if basis & along]
     if len(moving) > len(lanes) and moving[0] < warp_bits:
         moving = [place for place in moving if place < warp_bits]  # Workgroups take a later step.
-    for lane, other in zip(range(len(lanes)), moving):
+    copies = [place for place, basis in enumerate(lanes) if not basis]
+    for lane, other in zip(copies if len(copies) >= len(moving) else range(len(lanes)), moving):
         lanes[lane], others[other] = others[other], lanes[lane]
     return PackedBases(
         held.register, tuple(lanes), tuple(others[:warp_bits]), tuple(others[warp_bits:])
@@ -67,7 +88,7 @@ def scan_bytes(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> 
 
     Triton cannot scan across workgroups, and reserves nothing for it.
     """
-    along = _axis_bits(layout, axis)
+    along = axis_bits(layout, axis)
     between_warps = gf2.support(layout.columns("warp")) & along
     if not between_warps or gf2.support(layout.columns("block")) & along:
         return 0
@@ -84,7 +105,7 @@ def gather_bytes(source: LinearLayout, indices: LinearLayout, axis: int, element
 
     def spans_warps(layout: LinearLayout) -> bool:
         between = gf2.support(layout.columns("warp") + layout.columns("block"))
-        return bool(between & _axis_bits(layout, axis))
+        return bool(between & axis_bits(layout, axis))
 
     if spans_warps(source) or spans_warps(indices) or off_axis(source) != off_axis(indices):
         return stored_bits(element_bits) // 8 << source.out_bits
@@ -117,7 +138,7 @@ def _workgroup_elements(layout: LinearLayout) -> int:
     return 1 << layout.out_bits - gf2.rank(layout.columns("block"))
 
 
-def _axis_bits(layout: LinearLayout, axis: int) -> int:
+def axis_bits(layout: LinearLayout, axis: int) -> int:
     """The bits of a packed index that hold the coordinate along `axis`."""
     below = sum(bits for _, bits in layout.outs[:axis])
     return (1 << layout.outs[axis][1]) - 1 << below

@@ -34,6 +34,8 @@ class Staging:
     """(register of `store`, round) -> the source's register."""
     loaded_from: LinearLayout
     """The result's register -> (register of `load`, round). Copies share one loaded register."""
+    is_warp_local: bool = False
+    """Whether each warp has elements of its own and keeps them, and so waits for no other."""
 
     @property
     def rounds(self) -> int:
@@ -180,7 +182,12 @@ def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits:
         (("register", origins),), (("register", len(loaded)), ("round", len(loaded_rounds)))
     )
     store, load = _access(source, stored, layout, places), _access(result, loaded, layout, places)
-    return Staging(bits, layout, store, load, stored_from, loaded_from)
+    is_local = all(source.columns(level) == result.columns(level) for level in ("warp", "block"))
+    is_local = is_local and not any(
+        gf2.redundant_bits(side.columns("warp"), side.columns("register") + side.columns("lane"))
+        for side in (source, result)
+    )
+    return Staging(bits, layout, store, load, stored_from, loaded_from, is_local)
 
 
 def _split_registers(registers: LinearLayout, rounds: Vectors) -> tuple[Vectors, Vectors]:

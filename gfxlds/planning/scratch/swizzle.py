@@ -124,16 +124,5 @@ def _intersection(first: Vectors, second: Vectors) -> Vectors:
         return tuple([vector for vector in first if vector in second])
     # Zassenhaus: eliminate the high half of (u, u) and (w, 0); the low halves left over are shared.
     width = gf2.support(first + second).bit_length()
-    rows = _reduced_echelon([u << width | u for u in first] + [w << width for w in second])
+    rows = gf2.reduced_echelon([u << width | u for u in first] + [w << width for w in second])
     return tuple(row for row in rows if row >> width == 0)
-
-
-def _reduced_echelon(vectors: Iterable[int]) -> list[int]:
-    """The one basis of their span, ascending, in which no vector has another's highest bit."""
-    basis: list[int] = []
-    for vector in vectors:
-        for other in basis:
-            vector = min(vector, vector ^ other)
-        if vector:
-            basis = [min(other, other ^ vector) for other in basis] + [vector]
-    return sorted(basis)

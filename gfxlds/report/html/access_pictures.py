@@ -54,7 +54,7 @@ def _picture(row: AccessRow, event: LdsEvent, target: Target) -> dict[str, Any]:
         "warps": warps,
         "worst": [worst.issue, worst.warp] if worst else [0, 0],
         "addresses": [traffic.issue(issue)[warps].tolist() for issue in issues],
-        "ownership": None if event.staging else _ownership(event, plan, issues, warps),
+        "ownership": None if event.scratch else _ownership(event, plan, issues, warps),
     }
 
 

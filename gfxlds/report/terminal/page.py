@@ -165,7 +165,10 @@ def _folded(cell: Span, width: int) -> Iterator[str]:
     if _cells(cell.text) <= width:
         yield cell.text
         return
-    from rich.cells import chop_cells
-
     for line in _wrapped([cell], width):
-        yield from chop_cells("".join(span.text for span in line).rstrip(), width)
+        if _cells(text := "".join(span.text for span in line).rstrip()) <= width:
+            yield text
+        else:
+            from rich.cells import chop_cells
+
+            yield from chop_cells(text, width)

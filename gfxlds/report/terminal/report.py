@@ -24,10 +24,11 @@ from gfxlds.report.terminal.wording import (
     source_place,
     times_ideal,
 )
+from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted, numbered
 
 _SPELT_OUT = 3
-"""How many groups of warnings are given in full. Errors always are."""
+"""How many groups of warnings are given in full. Errors and races always are."""
 
 
 def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool = False) -> Page:
@@ -38,6 +39,7 @@ def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool
     for label, parts in (
         ("LDS", _fit(report)),
         ("Hot loop", _speed(report)),
+        ("Races", _races(report)),
         ("Findings", _tally(report, everything)),
         ("Caution", _caution(report)),
     ):
@@ -47,6 +49,7 @@ def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool
     tables.add_lds_map(page, report)
     tables.add_accesses(page, report, everything)
     tables.add_loops(page, report)
+    tables.add_barriers(page, report, everything)
     add_copies(page, report, everything)
     tables.add_unmodelled(page, report, everything)
     add_basis(page, report.optimize, (each for row in report.accesses for each in row.assumptions))
@@ -104,6 +107,20 @@ def _speed(report: ReportData) -> Iterator[Part]:
         yield Span(f"; {hot.worst_cycles:,} through the worst ring slots", FAIR)
 
 
+def _races(report: ReportData) -> Iterator[Part]:
+    if found := [each.line for each in report.diagnostics if each.code in RACES]:
+        yield Span(f"{len(found)} found", BAD)
+        yield f", on {numbered('line', sorted(set(found)))}"
+    elif report.barriers:
+        yield Span("none found", GOOD)
+    else:
+        return
+    if report.unchecked:
+        lines = numbered("line", sorted({each.line for each in report.unchecked}))
+        yield Span(f"; {lines} not fully checked", FAIR)
+        yield ": `gfxlds verify` says why"
+
+
 def _tally(report: ReportData, everything: bool) -> Iterator[Part]:
     counts = Counter(each.severity for each in report.diagnostics)
     if not counts:
@@ -128,7 +145,10 @@ def _caution(report: ReportData) -> Iterator[Part]:
 def _add_findings(
     page: Page, report: ReportData, groups: Sequence[FindingGroup], everything: bool
 ) -> None:
-    errors = sum(group.diagnostics[0].severity == "error" for group in groups)
+    errors = sum(
+        each.severity == "error" or each.code in RACES
+        for each in (g.diagnostics[0] for g in groups)
+    )
     in_full = len(groups) if everything else max(_SPELT_OUT, errors)
     if groups:
         page.heading("Findings", "by source line, the most at stake first")

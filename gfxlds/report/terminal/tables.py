@@ -1,4 +1,4 @@
-"""The report's tables: the LDS map, the accesses and the loops."""
+"""The report's tables: the LDS map, the accesses, the loops and the barriers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from gfxlds.report.lds_map import LdsMap, MapBuffer
-from gfxlds.report.records import AccessRow, LoopRow, ReportData
+from gfxlds.report.records import AccessRow, BarrierRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.wording import (
     ASSUMED,
@@ -58,8 +58,30 @@ def add_unmodelled(page: Page, report: ReportData, everything: bool) -> None:
         page.table(("line", ">src", "access", "why"), rows)
 
 
+def add_barriers(page: Page, report: ReportData, everything: bool) -> None:
+    """Those outside loops cost little, so they are only counted."""
+    shown = [row for row in report.barriers if everything or row.loop_line]
+    runs: dict[Hashable, list[BarrierRow]] = {}
+    for row in shown:
+        origin = (
+            row.line if everything or not row.source_file else (row.source_file, row.source_line)
+        )
+        runs.setdefault((origin, row.loop_line, row.causes, row.needed), []).append(row)
+    if runs:
+        page.heading("Barriers", "as Triton places them" + ", in loops" * (not everything))
+        rows = (_barrier_row(run) for run in runs.values())
+        page.table(("line", "op", ">count", "needed", "why"), rows)
+
+
+def _barrier_row(run: Sequence[BarrierRow]) -> tuple[Part, ...]:
+    row = run[0]
+    needed = {True: Span("yes"), False: Span("no", FAIR), None: Span("?", QUIET)}[row.needed]
+    line = f"{row.line}{f' x{len(run)}' * (len(run) > 1)}"
+    return line, short_op(row.op), figure(sum(each.count for each in run)), needed, row.reason
+
+
 def add_loops(page: Page, report: ReportData) -> None:
-    if not any(loop.line and loop.cycles for loop in report.loops):
+    if not any(loop.line and (loop.cycles or loop.barriers) for loop in report.loops):
         return
     page.heading("Loops", "one iteration, without the loops inside it")
     headers = (
@@ -67,12 +89,15 @@ def add_loops(page: Page, report: ReportData) -> None:
         "loop",
         ">trips",
         ">accesses",
+        ">barriers",
         ">cycles",
         ">worst slots",
         ">ideal",
         ">ratio",
     )
-    page.table(headers, (_loop_row(loop, report) for loop in report.loops if loop.cycles))
+    page.table(
+        headers, (_loop_row(loop, report) for loop in report.loops if loop.cycles or loop.barriers)
+    )
 
 
 def repeats(
@@ -178,6 +203,7 @@ def _loop_row(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
         Span(f"{name} (hot)", "bold") if loop == report.hot_loop else Span(name),
         Span("?", QUIET) if loop.trips is None else figure(loop.trips) if loop.line else "",
         figure(len(rows)),
+        figure(loop.barriers),
         figure(loop.cycles) + (ASSUMED if any(row.assumptions for row in rows) else " "),
         figure(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
         figure(loop.ideal_cycles),

@@ -1,6 +1,6 @@
 // RUN: gfxlds-opt %s -p gfx1250-pipeline --no-locations | FileCheck %s
 // Printing and parsing between the passes changes nothing.
-// RUN: gfxlds-opt %s --allocate-lds | gfxlds-opt --select-lds-instructions | gfxlds-opt --lower-to-gfx1250 | gfxlds-opt --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s --allocate-lds | gfxlds-opt --select-lds-instructions | gfxlds-opt --insert-lds-barriers | gfxlds-opt --lower-to-gfx1250 | gfxlds-opt --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
 // RUN: gfxlds-opt %s -p gfx1250-pipeline | FileCheck %s --check-prefix=GONE
 // RUN: gfxlds verify %s
 
@@ -27,6 +27,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // CHECK-NEXT: gfx1250.ds_store_b128 %[[AT:.*]], %[[DATA]]#0 offset:0
   // CHECK-NEXT: gfx1250.ds_store_b128 %[[AT]], %[[DATA]]#1 offset:2304
   // CHECK-NEXT: gfx1250.s_wait_dscnt 0
+  // CHECK-NEXT: gfx1250.s_barrier
   // CHECK-NEXT: %[[LOW:.*]] = gfx1250.ds_load_b128 %[[AT]] offset:0
   // CHECK-NEXT: %[[HIGH:.*]] = gfx1250.ds_load_b128 %[[AT]] offset:2304
   // CHECK-NEXT: gfx1250.s_wait_dscnt 0
@@ -44,6 +45,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // CHECK: scf.for %[[SLOT:.*]] = %c0
   // CHECK-NEXT: %[[STEP:.*]] = gfx1250.s_mul_i32 %[[SLOT]], 4608
   // CHECK-NEXT: %[[AT:.*]] = gfx1250.v_add_nc_u32 %[[STEP]],
+  // CHECK-NEXT: gfx1250.s_barrier
   // CHECK-NEXT: gfx1250.from_tensor
   // CHECK-COUNT-2: gfx1250.ds_store_b128 %[[AT]],
   // CHECK-NOT: gfx1250.{{ds|v}}_

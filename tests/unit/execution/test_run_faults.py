@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from xdsl.passes import PassPipeline
 
 import gfxlds
 from gfxlds.analysis.offsets import OFFSET, byte_count, offsets_of
 from gfxlds.dialects import context
-from gfxlds.execution.runtime import run_module
-from gfxlds.passes.pipeline import all_passes
+from gfxlds.execution.runtime import run_kernel
+from gfxlds.passes.pipeline import all_passes, run_passes
 from tests.kernels import kernel, line_of
 from tests.references import launch
 from tests.support import dump
@@ -53,14 +52,14 @@ def test_a_ring_one_slot_too_short():
     fault = fault_of(name, edited(name, "arith.constant 3 : i32", "arith.constant 2 : i32"))
     assert fault.code == "lds-copy-not-awaited"
     assert "(source line 21)" in fault.message
-    assert "(in 'a_ring')" in fault.message
+    assert "slot 0 of 'a_ring'" in fault.message
     assert "the ring may be too short" in fault.fix
 
 
 def test_a_ring_allocated_one_slot_too_short():
     name = "gemm_int8_triple_buffered"
     fault = fault_of(name, edited(name, "memdesc<3x128x128", "memdesc<2x128x128"))
-    assert fault.code.startswith("lds-")
+    assert fault.code == "slot-out-of-range"
 
 
 def run_with_moved_buffer(name, mover, onto):
@@ -72,9 +71,9 @@ def run_with_moved_buffer(name, mover, onto):
         for kind, n in (mover, onto)
     )
     moved.attributes[OFFSET] = byte_count(offsets_of(fixed)[0])
-    PassPipeline(tuple(rest)).apply(context(), module)
+    kernel, _ = run_passes(module, rest[:-1])
     case = launch(name)
-    run_module(module, case.grid, case.args)
+    run_kernel(kernel, case.grid, case.args)
     return case
 
 

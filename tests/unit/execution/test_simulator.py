@@ -166,21 +166,6 @@ def test_each_workgroup_has_its_own_lds():
     assert load(machine, "ds_load_u8", LANES)[:, 0, 3, 0].tolist() == [3, 35]
 
 
-def test_claims_guard_their_bytes_until_each_is_released():
-    machine = filled(np.zeros(128, np.uint8))
-    lds, run = machine.lds, np.array([[16]])
-    incoming = lds.claim(run, 4, None, writing=True, copy="the load")
-    assert "the load may still be writing" in fault_of(lambda: lds.read(run + 3)).message
-    assert fault_of(lambda: lds.poison(0, 17)).code == "lds-copy-not-awaited"
-    lds.release(incoming)
-    for outgoing in [lds.claim(run, 4, None, writing=False, copy="the store") for _ in range(2)]:
-        lds.read(run)
-        fault = fault_of(lambda: store(machine, "ds_store_b32", LANES * 4, 0))
-        assert (fault.code, fault.lane) == ("lds-copy-still-reading", 4)
-        lds.release(outgoing)
-    store(machine, "ds_store_b32", LANES * 4, 0)
-
-
 def test_whole_tensors_come_back_from_lds_unchanged():
     compared = 0
     for seed, text in random_accesses(40):

@@ -99,7 +99,7 @@ def test_a_dump_without_locations_names_its_own_lines():
 
 def test_clusters_and_unmodelled_ops_have_tables():
     assert "tdm_load 16x64 0011 1100 4,096" in prose(gfxlds.analyze(dump("tdm_cluster_of_four")))
-    text = prose(gfxlds.analyze(dump("softmax_rows")))
+    text = prose(gfxlds.analyze(dump("histogram_256_bins")))
     assert "Not modelled" in text and "its traffic through its own scratch" in text
 
 

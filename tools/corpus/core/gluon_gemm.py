@@ -253,7 +253,7 @@ CASES = {
     "gemm_async_copy_swizzled": (gemm_async_copy, dict(
         BF16, **TILE, SA=gl.SwizzledSharedLayout(8, 2, 8, [1, 0]), SB=gl.SwizzledSharedLayout(16, 1, 8, [1, 0])), W4),
     "gemm_subslice_nt": (gemm_subslice, dict(
-        BF16, bt="*bf16", BM=128, BN=128, BK=128, STRIP=32, MMA=wmma(WARPS_2X2),
+        {"bt" if k == "b" else k: v for k, v in BF16.items()}, BM=128, BN=128, BK=128, STRIP=32, MMA=wmma(WARPS_2X2),
         SA=padded(128, 8, [128, 128]), SB=padded(128, 8, [128, 128]), SC=padded(128, 8, [128, 128])), W4),
     "gemm_mxfp8": (gemm_mx, dict(
         MX, a="*fp8e4nv", b="*fp8e4nv", FORMAT="e4m3", PACK=1, OPERAND_MMA=wmma(WARPS_2X2, k=128),

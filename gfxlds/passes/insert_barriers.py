@@ -1,0 +1,75 @@
+"""Writes Triton's barriers into the kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import StringAttr, i1, i32
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from gfxlds.analysis import offsets
+from gfxlds.analysis.barriers.membar import place_barriers
+from gfxlds.analysis.barriers.own import LOCAL_FENCE
+from gfxlds.analysis.barriers.records import Barrier
+from gfxlds.analysis.choices import INSERTED
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.stages import PIPELINED, STAGE
+from gfxlds.dialects import amdg, arith, rocdl, ttg
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.common import position_of, set_position
+from gfxlds.dialects.properties import Keywords
+from gfxlds.passes.base import LdsPass
+from gfxlds.passes.requirements import require_sound_offsets
+from gfxlds.target import Target
+
+
+@dataclass(frozen=True)
+class InsertLdsBarriers(LdsPass):
+    """Insert the workgroup barriers that Triton inserts, after allocation."""
+
+    name = "insert-lds-barriers"
+
+    def run(self, kernel: LdsKernel) -> None:
+        offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
+        require_sound_offsets(kernel)
+        barriers = place_barriers(kernel)
+        for side, at in (
+            (barriers.before, InsertPoint.before),
+            (barriers.after, InsertPoint.after),
+        ):
+            for op, added in side.items():
+                ops = [each for barrier in added for each in _ops_of(barrier, kernel.target)]
+                for each in ops:
+                    each.location = op.location
+                    set_position(each, position_of(added[0].op))
+                Rewriter.insert_op(ops, at(op))
+        for op in kernel.ops:
+            if op.regions:  # its barriers are written out now, so it is a pipeline no longer
+                op.attributes.pop(PIPELINED, None)
+                op.attributes.pop(STAGE, None)
+        kernel.note_new_ops()
+
+
+def _ops_of(barrier: Barrier, target: Target) -> list[Operation]:
+    ops: list[Operation]
+    if barrier.half:
+        thread = rocdl.WorkitemIdOp.create(result_types=[i32])
+        early = {"value": integer_attr(target.simds * target.lanes, i32)}
+        limit = arith.ConstantOp.create(result_types=[i32], properties=early)
+        relation = cast(Keywords, arith.CmpIOp.SIGNATURE.properties["predicate"]).attributes[
+            "slt" if barrier.half == "early" else "sge"
+        ]
+        test = arith.CmpIOp.create(
+            operands=[thread.result, limit.result],
+            result_types=[i1],
+            properties={"predicate": relation},
+        )
+        ops = [thread, limit, test, amdg.CondBarrierOp.create(operands=test.results)]
+    elif barrier.drains:
+        ops = [ttg.BarrierOp.create(properties={"addrSpace": integer_attr(LOCAL_FENCE, i32)})]
+    else:
+        ops = [rocdl.SBarrierOp.create()]
+    ops[-1].attributes[INSERTED] = StringAttr(barrier.cause)
+    return ops

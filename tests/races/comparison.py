@@ -1,0 +1,42 @@
+"""What `verify` and `run` say of one mutant, and why, where they differ."""
+
+import re
+
+import gfxlds
+from gfxlds.support.codes import RACES
+from tests.references import LAUNCHES, launch
+from tests.support import dump
+
+PIPELINED = [
+    name for name in sorted(LAUNCHES) if re.search("_wait|wait_barrier", dump(name).read_text())
+]
+UNEXPLAINED = "unexplained"
+
+
+def fault_of(name, text, changes=()):
+    case = launch(name)
+    args = case.args | {key: int(value) for key, value in changes if key in case.args}
+    try:
+        gfxlds.run(text, case.grid, args)
+    except gfxlds.KernelFault as fault:
+        return fault.diagnostic
+    return None
+
+
+def compare(name, text):
+    verdict, fault = gfxlds.verify(text), fault_of(name, text)
+    if verdict.ok == (fault is None):
+        return "both pass" if verdict.ok else "both fail"
+    if fault and fault.code == "lds-never-written":
+        return "run alone: it reads a slot that nothing wrote, which is no race"
+    if fault and fault.code in RACES and verdict.warnings:
+        return "run alone: its loop is shorter than the precondition that verify states"
+    if fault and any(each.line == fault.line for each in verdict.unchecked):
+        return "run alone: verify lists that op as unchecked"
+    if fault:
+        return f"{UNEXPLAINED}, run alone: {fault}"
+    for failure in verdict.failures:
+        again = fault_of(name, text, re.findall(r"(\w+) = (\d+)", failure.notes[-1]))
+        if again and again.code in RACES:
+            return "verify alone: run faults too, once it is given the witness's arguments"
+    return f"{UNEXPLAINED}, verify alone: {verdict.failures[0]}"
