@@ -25,7 +25,7 @@ examples:
   gfxlds explain gemm.ttgir --line 52    why this load, and what to change
   gfxlds tune gemm.ttgir -o tuned.ttgir  better layouts, as Gluon to paste
 
-exit codes: 0 fine, 1 a finding, 2 bad input or usage"""
+exit codes: 0 fine, 1 a finding, 2 bad input or usage, 3 a bug in gfxlds"""
 _DUMP = "a .ttgir file, or - for standard input"
 _DUMPS = ".ttgir files, folders of them (such as Triton's cache), or - for standard input"
 _SIZE = re.compile(r"([0-9]{1,9}) ?(?:(k)(?:i?b)?|b)?", re.IGNORECASE)
@@ -126,6 +126,8 @@ def _diff(parser: ArgumentParser) -> None:
 def _verify(parser: ArgumentParser) -> None:
     """prove that each lowered access moves the right elements"""
     parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
+    about = "with many inputs, also name each op that was not checked"
+    parser.add_argument("--all", action="store_true", help=about)
     _add_common(parser)
 
 

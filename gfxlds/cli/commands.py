@@ -92,7 +92,10 @@ def diff(options: Namespace) -> int:
 def verify(options: Namespace) -> int:
     def prove(dump: api.Dump) -> tuple[Any, int]:
         verdict = api.verify(dump, **_modes(options))
-        shown = {"file": dump.filename, **verdict.to_dict()} if options.json else verdict.summary
+        text = verdict.summary
+        if is_batch(options) and not options.all:
+            text = text.partition("\n")[0]  # it counts the ops that the other lines name
+        shown = {"file": dump.filename, **verdict.to_dict()} if options.json else text
         return shown, tell(verdict.failures, options)
 
     if is_batch(options):
@@ -138,7 +141,7 @@ def _report_each(options: Namespace) -> int:
     def summarise(dump: api.Dump) -> tuple[Any, int]:
         found = _analyze(dump, options)
         row = found.to_dict() if options.json else summary_row(found)
-        return row, tell(found.diagnostics, options, not options.json)
+        return row, tell(found.diagnostics, options, is_one_of_many=True)
 
     results, code = _each(options, summarise)
     if options.json:
@@ -161,6 +164,11 @@ def _each(
             except InputError as error:
                 output.complain(error.diagnostic)
                 results[file], code = error.diagnostic, output.BAD_INPUT
+            except OSError:  # of a stream, which the other files need too
+                raise
+            except Exception as error:
+                results[file], code = output.internal_error(error, file), output.INTERNAL_ERROR
+                output.complain(results[file])
             worst = max(worst, code)
     return results, worst
 

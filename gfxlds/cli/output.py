@@ -9,12 +9,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from gfxlds import __version__
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
 from gfxlds.support.escapes import printable
 
-FINE, FINDING, BAD_INPUT = 0, 1, 2
+FINE, FINDING, BAD_INPUT, INTERNAL_ERROR = 0, 1, 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 """What a shell reports for a process that SIGINT or SIGPIPE ended."""
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_SHOW_TRACEBACK = "GFXLDS_TRACEBACK"
+_MOST_LINKS = 40
+_LONGEST_CAUSE = 200
 
 
 def write_stdout(text: str) -> None:
@@ -23,18 +28,30 @@ def write_stdout(text: str) -> None:
 
 def complain(message: object) -> None:
     """Print a diagnostic or a message to standard error."""
-    _write_stream(f"{message}\n", "stderr")
+    _write_stderr(f"{message}\n")
+
+
+def internal_error(error: Exception, file: str) -> Diagnostic:
+    """One line about a fault of gfxlds's own. Prints the traceback if the user has asked for it."""
+    import traceback
+
+    if os.environ.get(_SHOW_TRACEBACK, "0") not in ("", "0"):
+        _write_stderr("".join(traceback.format_exception(error)))
+    cause = " ".join(traceback.format_exception_only(error)[0].split())[:_LONGEST_CAUSE]
+    message = (
+        f"this is a bug in gfxlds {__version__} ({cause}); please report it on the project's "
+        f"issue tracker, with the input, the command and its output under {_SHOW_TRACEBACK}=1"
+    )
+    return Diagnostic("error", "internal-error", message, Position(file))
 
 
 def refuse_overwrite(name: str, inputs: Iterable[str]) -> None:
     """Raise if an output would replace one of the inputs, under any of its names."""
     for source in inputs:
-        with suppress(OSError, ValueError):
-            is_stdin = source == "-"
-            same = os.path.samestat(os.stat(name), os.fstat(0) if is_stdin else os.stat(source))
-            if same and name != "-" and Path(name).is_file():
-                fix = "choose another name, or pass --overwrite-input"
-                raise _cannot_write(name, "it is the input", fix)
+        same = _is_same_file(name, _STDIN if source == "-" else source)
+        if same and name != "-" and Path(name).is_file():
+            fix = "choose another name, or pass --overwrite-input"
+            raise _cannot_write(name, "it is the input", fix)
 
 
 def write_output(name: str, text: str) -> None:
@@ -44,7 +61,10 @@ def write_output(name: str, text: str) -> None:
         return
     content = text.encode(errors="backslashreplace")
     try:
-        if Path(name).exists() and not Path(name).is_file():  # A device or a pipe is not replaced.
+        if (descriptor := _open_descriptor(name)) is not None:
+            with open(descriptor, "wb", closefd=False) as file:
+                file.write(content)
+        elif Path(name).exists() and not Path(name).is_file():  # a device or a pipe
             Path(name).write_bytes(content)
         else:
             _replace(Path(os.path.realpath(name)), content)
@@ -55,7 +75,7 @@ def write_output(name: str, text: str) -> None:
 
 
 def run_quietly(command: Callable[[], int]) -> int:
-    """The command's exit code. Bad input, a closed pipe and Ctrl-C end it with no traceback."""
+    """The command's exit code. However it ends, there is no traceback."""
     try:
         try:
             return command()
@@ -63,16 +83,56 @@ def run_quietly(command: Callable[[], int]) -> int:
             complain(error.diagnostic)
             return BAD_INPUT if isinstance(error, InputError) else FINDING
         finally:
+            _write_stderr("")  # argparse writes to both, and flushes neither
             write_stdout("")
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _discard(_STDOUT)
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
         complain(f"error: {error}")
         return BAD_INPUT
+    except Exception as error:
+        complain(f"internal error: {internal_error(error, '').message}")
+        return INTERNAL_ERROR
+
+
+def _write_stderr(text: str) -> None:
+    """Losing the messages must neither lose the output nor change the exit code."""
+    try:
+        _write_stream(text, "stderr")
+    except OSError as error:
+        is_shared = _is_same_file(_STDERR, _STDOUT)
+        _discard(_STDERR)
+        if is_shared and isinstance(error, BrokenPipeError):  # as under `2>&1 | head`
+            raise
+
+
+def _discard(descriptor: int) -> None:
+    """Python flushes its streams once more as it exits, and a failure then sets the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def _open_descriptor(name: str) -> int | None:
+    """The descriptor behind a name such as /dev/stdout, or a file that a stream is sent to.
+
+    Replacing or reopening that file would erase what the shell, or this process, has put there.
+    """
+    path = Path(name)
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and _is_same_file(path.parent, "/dev/fd") and path.exists():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return next((each for each in (_STDOUT, _STDERR) if _is_same_file(name, each)), None)
+
+
+def _is_same_file(one: int | str | Path, other: int | str) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(os.stat(one), os.stat(other))
+    return False
 
 
 def _write_stream(text: str, name: str) -> None:

@@ -37,17 +37,23 @@ def show_json(data: Any, name: str = "-") -> None:
     output.write_output(name, json.dumps(data, indent=2) + "\n")
 
 
-def tell(found: Iterable[Diagnostic], options: Namespace, is_on_page: bool = False) -> int:
+def tell(
+    found: Iterable[Diagnostic],
+    options: Namespace,
+    is_on_page: bool = False,
+    is_one_of_many: bool = False,
+) -> int:
     """Send diagnostics to standard error, and give the exit code that they call for.
 
     Where the reader sees the page that holds them too, only those that fail the command are
-    repeated, in a line each.
+    repeated, in a line each. Only those are told of one kernel among many, unless `--all` is given.
     """
     is_brief = is_on_page and options.output == "-" and _is_read_with_stdout()
+    tells_the_rest = not is_brief and (options.all or not is_one_of_many)
     code = output.FINE
     for each in found:
         fails = each.severity == "error" or bool({each.code, each.severity} & {*options.fail_on})
-        if fails or not (is_brief or (each.severity == "remark" and not options.all)):
+        if fails or (tells_the_rest and (each.severity != "remark" or options.all)):
             output.complain(replace(each, fix=None, notes=()) if is_brief else each)
         if fails:
             code = output.FINDING

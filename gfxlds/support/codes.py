@@ -71,6 +71,7 @@ REFUSALS = {
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
     "bad-argument": "An argument of a Python function is illegal, or does not suit the kernel.",
     "cannot-run": "`run` cannot carry out this op.",
+    "internal-error": "A bug in gfxlds. `GFXLDS_TRACEBACK=1` shows where it is.",
 }
 
 FAILED_CHECKS = {

@@ -59,7 +59,7 @@ def summary_page(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" * bool(unread),
         ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
-        "Pass one file for its full report.",
+        "Pass one file for its full report, or --all for every warning.",
     )
     assumed = any(ASSUMED in str(row[1]) for row in cells)
     add_basis(page, optimize, ["the kernel's own report says what"] * assumed)
