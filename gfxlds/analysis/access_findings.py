@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
 from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.points_to import allocated_bytes, memdesc_of
-from gfxlds.analysis.scratch import conversion_of, why_triton_refuses
+from gfxlds.analysis.scratch import conversion_of, scratch_rule, why_triton_refuses
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import num_ctas, position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
@@ -49,6 +50,8 @@ def of_op(op: Operation) -> Iterable[Diagnostic]:
         return ()
     if isinstance(op, tt.ReduceOp | tt.ScanOp):
         return _of_collective(op)
+    if scratch_rule(type(op)) == "atomic":
+        return _of_atomic(op)
     is_transfer = mechanism_of(op) is Mechanism.DS or isinstance(op, ttg.ConvertLayoutOp)
     return _of_transfer(op) if is_transfer else ()
 
@@ -63,14 +66,30 @@ def _of_transfer(op: Operation) -> Iterator[Diagnostic]:
     elif isinstance(op, ttg.ConvertLayoutOp) and (why := conversion_of(op).triton_abort):
         message = f"Triton 3.9.0 aborts on this convert_layout: {why}"
         fix = "go through a buffer of your own, with local_store and local_load"
-        yield Diagnostic("warning", "conversion-aborts-triton", message, position, fix)
+        yield Diagnostic("error", "conversion-aborts-triton", message, position, fix)
 
 
 def _of_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
     if not offsets.is_dropped(op) and (why := why_triton_refuses(op)):
         message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
         fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
-        yield Diagnostic("warning", "collective-aborts-triton", message, position_of(op), fix)
+        yield Diagnostic("error", "collective-aborts-triton", message, position_of(op), fix)
+
+
+def _of_atomic(op: Operation) -> Iterator[Diagnostic]:
+    """One holder of an element performs the atomic, and Triton would pass on the result via LDS."""
+    result = op.results[0]
+    if not offsets.recorded_size_bytes(op) or num_ctas(op) == 1:
+        return
+    if not isinstance(result.type, TensorType) or not all(
+        tensor_layout(result.type).columns("block")
+    ):
+        message = (
+            f"Triton 3.9.0 aborts on this {op.name}: several workgroups hold each element of its "
+            "result, and they share no LDS"
+        )
+        fix = "split the tensor over the workgroups, leave the result unused, or set num_ctas=1"
+        yield Diagnostic("error", "atomic-aborts-triton", message, position_of(op), fix)
 
 
 def _of_slot(op: Operation) -> Iterator[Diagnostic]:

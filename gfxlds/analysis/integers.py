@@ -106,5 +106,5 @@ def constant_of(value: SSAValue) -> int | None:
     if isinstance(value, OpResult) and isinstance(value.op, arith.ConstantOp):
         literal = value.op.get_attr_or_prop("value")
         if isinstance(literal, IntegerAttr):
-            return abs(literal.value.data) if literal.type.bitwidth == 1 else literal.value.data
+            return abs(literal.value.data) if width(literal.type) == 1 else literal.value.data
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
@@ -28,6 +28,9 @@ _Record = TypeVar("_Record", bound=RegisterEncoding | SharedEncoding, covariant=
 
 
 class EncodingAttr(Data[_Record], Generic[_Record]):
+    IS_LENIENT: ClassVar[bool] = False
+    """Whether Triton passes over fields that it does not know."""
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> _Record:
         parser.parse_characters("<")
@@ -39,7 +42,10 @@ class EncodingAttr(Data[_Record], Generic[_Record]):
     def parse_record(cls, parser: AttrParser) -> _Record:
         fields = Fields.parse(parser)
         record = cls.from_fields(fields)
-        fields.require_all_used()
+        if cls.IS_LENIENT:
+            fields.require_none_misspelt()
+        else:
+            fields.require_all_used()
         return record
 
     @classmethod
@@ -89,6 +95,7 @@ class BlockedAttr(RegisterEncodingAttr):
 @irdl_attr_definition
 class SliceAttr(RegisterEncodingAttr):
     name = "ttg.slice"
+    IS_LENIENT = True
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Slice:
@@ -96,6 +103,8 @@ class SliceAttr(RegisterEncodingAttr):
 
 
 class _BasesAttr(RegisterEncodingAttr):
+    IS_LENIENT = True
+
     @classmethod
     def from_fields(cls, fields: Fields) -> Linear:
         register, lane, warp = map(fields.bases, ("register", "lane", "warp"))
@@ -115,12 +124,13 @@ class GenericLinearAttr(_BasesAttr):
 @irdl_attr_definition
 class WmmaAttr(RegisterEncodingAttr):
     name = "ttg.amd_wmma"
+    IS_LENIENT = True
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Wmma:
         tiles = fields.nested("ctaLayout")
         register, warp = tiles.bases("register", ()), tiles.bases("warp", ())
-        tiles.require_all_used()
+        tiles.require_none_misspelt()
         cga = fields.bases("CGALayout", ())
         # Triton does not print the rank of a batched encoding, so the bases have to tell.
         rank = fields.number("rank", max(map(len, register + warp + cga), default=2))

@@ -27,6 +27,7 @@ class Fields:
 
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
+        self._absent: list[str] = []
 
     @staticmethod
     def parse(parser: AttrParser) -> Fields:
@@ -64,7 +65,17 @@ class Fields:
         if self._values:
             raise LayoutError(f"the encoding has no field '{next(iter(self._values))}'")
 
+    def require_none_misspelt(self) -> None:
+        """Where Triton passes over unknown fields, a slip would silently give another layout."""
+        for name in self._values:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(name, self._absent, n=1, cutoff=0.8):
+                raise LayoutError(f"the encoding has no field '{name}': write '{meant}'")
+
     def _take(self, name: str, default: Any) -> Any:
+        if name not in self._values:
+            self._absent.append(name)
         if (value := self._values.pop(name, default)) is None:
             raise LayoutError(f"the encoding lacks the field '{name}'")
         return value

@@ -63,9 +63,19 @@ class Keywords(Spelt[Integer]):
         super().__init__(
             f"one of {', '.join(words)}",
             lambda found: _is_integer(found, type) and _value(found) in self.words,
-            lambda parser: self.attributes.get(parser.parse_optional_keyword_in(words) or ""),
+            self._parse,
             lambda printer, found: printer.print_string(self.words[_value(found)]),
         )
+
+    def _parse(self, parser: AttrParser) -> Integer | None:
+        """MLIR also takes the keyword in quotes."""
+        start = parser.pos
+        word = (
+            parser.parse_optional_keyword_in(self.attributes) or parser.parse_optional_str_literal()
+        )
+        if word is not None and word not in self.attributes:
+            parser.raise_error(f"expected {self.description}", start)
+        return self.attributes.get(word or "")
 
 
 class FlagsAttr(Data[tuple[str, ...]]):

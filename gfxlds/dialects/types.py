@@ -26,6 +26,7 @@ from gfxlds.dialects.attributes import shape_attr, unchecked
 from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.layout import tiling
+from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.support.phrases import shape_text
 
@@ -64,6 +65,8 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
 
     def verify(self) -> None:
         _require_element(self.pointee_type, "a pointer's target")
+        if isinstance(self.pointee_type, PointerType):
+            raise VerifyException("Triton 3.9.0 has no pointer to a pointer: point to i64")
         if self.address_space.data not in _ADDRESS_SPACES:
             raise VerifyException(f"the address space must be one of {', '.join(_ADDRESS_SPACES)}")
 
@@ -176,7 +179,7 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
                 printer.print_string(f", {shape_text(self.memdesc.alloc_shape)}")
 
     def verify(self) -> None:
-        _require_element(self.element_type, "a memdesc's element")
+        _require_element(signless(self.element_type), "a memdesc's element")
         whole = tuple([size.data for size in self.alloc_shape.data])
         _require_size(whole, Limit.MEMDESC_ELEMENTS)
         # Making the record checks the shapes against the encoding.
@@ -185,6 +188,11 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         vars(self)["_memdesc"] = MemDesc(self.get_shape(), bits, self.encoding.data, whole)
         if self.memdesc.partitions > Limit.PARTITIONS.most:
             raise VerifyException(Limit.PARTITIONS.refusal)
+        if self.memdesc.pads_across_workgroups:
+            raise LayoutError(
+                "Triton 3.9.0 aborts on a padded encoding whose workgroups interleave: "
+                "along each dimension, the block bases must exceed the offset bases"
+            )
 
 
 @irdl_attr_definition
@@ -251,7 +259,7 @@ def is_element(type: Attribute) -> bool:
 
 
 def signless(type: Attribute) -> Attribute:
-    """Descriptors alone tell signed from unsigned integers."""
+    """Only descriptors and memdescs may tell signed from unsigned integers."""
     return IntegerType(type.bitwidth) if isinstance(type, IntegerType) else type
 
 

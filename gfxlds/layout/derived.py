@@ -36,6 +36,13 @@ def transposed(encoding: SharedEncoding, order: Sequence[int]) -> SharedEncoding
             return replace(encoding, dim=order.index(encoding.dim), piece=piece)
 
 
+def transposes_when_sliced(encoding: SharedEncoding) -> bool:
+    """Triton fits some encodings to the slice's shape, not the allocation's, and then fails."""
+    piece = encoding.piece if isinstance(encoding, Partitioned) else encoding
+    is_rotating = isinstance(encoding, Swizzled) and encoding.rotating
+    return not (is_rotating or isinstance(piece, SharedLinear))
+
+
 def reshaped(encoding: SharedEncoding, shape: Sequence[int], to: Sequence[int]) -> SharedEncoding:
     """Elements keep their row-major order."""
     if isinstance(encoding, Partitioned):

@@ -90,6 +90,12 @@ class MemDesc:
         return padding_of(self.encoding)
 
     @property
+    def pads_across_workgroups(self) -> bool:
+        """Whether it is padded, and the workgroups' shares interleave. Triton aborts on that."""
+        shares = zip(self.layout.bases("block"), self.encoding.cga) if self.padding else ()
+        return any(any(basis) and not any(in_shares) for basis, in_shares in shares)
+
+    @property
     def partitions(self) -> int:
         return self.encoding.partitions if isinstance(self.encoding, Partitioned) else 1
 

@@ -171,6 +171,7 @@ _WMMA_SHAPES = {
     2: ((16, 16, 16), (16, 16, 32)),
     3: ((16, 16, 4), (16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 64), (32, 16, 128)),
 }
+_K_WIDTHS = {1: [8, 16], 2: [4, 8, 16]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +187,8 @@ class DotOperand:
             raise LayoutError(f"opIdx must be 0 or 1, but is {self.operand}")
         if isinstance(self.parent, Wmma):
             tiling.require_powers_of_two("kWidth", [self.k_width])
+            if self.k_width not in (legal := _K_WIDTHS.get(self.parent.version, [self.k_width])):
+                raise LayoutError(f"WMMA version {self.parent.version} takes a kWidth in {legal}")
         elif not isinstance(self.parent, Blocked) or self.parent.rank < 2:
             raise LayoutError("the parent of a dot operand must be amd_wmma or a blocked matrix")
         elif self.k_width:
@@ -225,6 +228,20 @@ def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearL
             return _fma_operand(encoding, parent, shape)
         case _:
             raise LayoutError(f"{encoding} has no layout")
+
+
+def is_generic(encoding: RegisterEncoding) -> bool:
+    """Whether it may swizzle or repeat bases, which Triton allows on some ops only."""
+    match encoding:
+        case Slice() | DotOperand():
+            return is_generic(encoding.parent)
+        case Wmma():
+            bases = [basis for basis in encoding.register + encoding.warp if any(basis)]
+            return len(set(bases)) < len(bases) or any(
+                sum(map(int.bit_count, b)) > 1 for b in bases
+            )
+        case _:
+            return isinstance(encoding, Linear) and encoding.generic
 
 
 def without_copies(layout: LinearLayout) -> LinearLayout:

@@ -77,6 +77,8 @@ class Padded:
         for name, bases in (("offset", self.offset), ("block", self.block)):
             tiling.require_bases(name, bases, self.rank)
             tiling.require_unswizzled(name, bases)
+        if not all(map(any, self.offset)):
+            raise LayoutError("a padded encoding cannot have an offset basis of zero")
         tiling.require_covering("the layout", self.offset + self.block, self.rank, once=True)
 
     @staticmethod
@@ -253,8 +255,9 @@ def shared_layout(encoding: SharedEncoding, shape: Sequence[int]) -> LinearLayou
 
 
 def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
-    # Triton gives each workgroup the whole tile's offsets for the rotating form.
-    share = shape if swizzled.rotating else tiling.shape_per_cta(shape, swizzled.cga)
+    # Triton gives each workgroup the whole tile's offsets for a rotating matrix.
+    is_whole = swizzled.rotating and swizzled.rank > 1
+    share = shape if is_whole else tiling.shape_per_cta(shape, swizzled.cga)
     tile = Tile(swizzled.rank, "offset")
     for dim in swizzled.order:
         tile.repeat("offset", dim, share[dim])

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import access_findings, choices, copies, waits
 from gfxlds.analysis.contiguity import Contiguity
+from gfxlds.analysis.contiguity_rules import integers
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.points_to import locations_of, memdesc_of
 from gfxlds.dialects import amdg, ttg
@@ -24,7 +25,7 @@ from gfxlds.planning.selection.plan import Rejection
 from gfxlds.planning.transfer import tdm_checks
 from gfxlds.planning.transfer.finding import Finding, first_error
 from gfxlds.planning.transfer.indexed import indexed_problems
-from gfxlds.planning.transfer.lanes import async_problems, plan_async
+from gfxlds.planning.transfer.lanes import async_problems, hint_problems, plan_async
 from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
 from gfxlds.support.diagnostics import Diagnostic, emit
 
@@ -110,7 +111,9 @@ class _Selector:
             message = f"{self.target.name} has no buffer load to LDS"
             return [Finding("unsupported-op", message, "use async_copy.global_to_shared, or TDM")]
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
+        hint = max([1, *integers(op.properties.get("contiguity"))])
         problems = async_problems(copy, self.target)
+        problems += () if first_error(problems) else hint_problems(copy, hint, self.target)
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
             choices.record(op, chosen.count, chosen.mnemonic, chosen.plan)

@@ -16,9 +16,8 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import MemDescType
-from gfxlds.layout import gf2
+from gfxlds.layout import derived, gf2
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Partitioned, SharedLinear
 from gfxlds.planning.transfer.finding import first_error
 from gfxlds.planning.transfer.lanes import async_problems, plan_async
 from gfxlds.planning.transfer.tdm import TdmCopy, plan_tdm
@@ -66,15 +65,15 @@ def _is_sound(new: MemDesc, old: MemDesc) -> bool:
         new.layout.bases("block") == old.layout.bases("block")
         and (new.shape != new.alloc_shape or new.buffer_bytes >= new.needed_bytes)
         and all(interval <= new.slot_elements for interval, _ in new.padding)
+        and not new.pads_across_workgroups
     )
 
 
 def _takes_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
     source = retyping.memdesc(op.src)
     encoding = source.encoding
-    if isinstance(op, ttg.MemDescTransOp):  # Triton aborts on a slice of written-out bases
-        piece = encoding.piece if isinstance(encoding, Partitioned) else encoding
-        return not (source.is_subslice and isinstance(piece, SharedLinear))
+    if isinstance(op, ttg.MemDescTransOp):
+        return not source.is_subslice or derived.transposes_when_sliced(encoding)
     if isinstance(op, ttg.MemDescSubsliceOp):
         return (
             not (source.padding and len(source.shape) > encoding.rank)

@@ -145,4 +145,4 @@ class AsyncCopyLocalToGlobalOp(Op):
     contiguity = opt_prop_def(INT, ONE)
 
     def check(self) -> None:
-        require_copy(self.dst.type, self.src.type)
+        require_copy(self.dst.type, self.src.type, self.contiguity)

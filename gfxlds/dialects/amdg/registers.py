@@ -10,10 +10,12 @@ from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
 from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
+from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
 from gfxlds.dialects.properties import INT, INT64S
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
 from gfxlds.dialects.ttg.memory import require_tile
+from gfxlds.layout.registers import DotOperand
 
 _SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($output)"
 
@@ -40,6 +42,8 @@ class LocalLoadPackedTransposedOp(Op):
             result in ((*batch, rows * 2, columns // 2), (*batch, rows // 2, columns * 2)),
             "the result must double one of the last two dimensions and halve the other",
         )
+        encoding = cast(RegisterEncodingAttr, self.result.type.encoding).data
+        require(isinstance(encoding, DotOperand), "the result must have a dot_op encoding")
 
 
 @define(

@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
+from gfxlds.dialects.common import num_ctas
 from gfxlds.dialects.definition import Op, define, operand, require
 from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, on_mbarrier, waits_for
 from gfxlds.dialects.kinds import I1, I32, Kind
 from gfxlds.dialects.properties import INT
 from gfxlds.dialects.ttg.memory import WaitOp
-from gfxlds.dialects.types import MemDescType, element_bits
+from gfxlds.dialects.types import MemDescType, signless
+from gfxlds.layout.shared import Swizzled
+
+
+def _is_barrier(type: Attribute) -> bool:
+    if not isinstance(type, MemDescType) or signless(type.element_type) != i64:
+        return False
+    memdesc, encoding = type.memdesc, type.memdesc.encoding
+    if len(memdesc.shape) > 1:
+        return False
+    splits = [basis[0] for basis in encoding.cga if any(basis)]
+    return (
+        encoding == Swizzled(1, 1, 1, (0,), encoding.cga)
+        and memdesc.shape[0] <= 1 << len(encoding.cga)
+        and not memdesc.is_subslice
+        and splits == sorted(splits)
+    )
+
 
 BARRIER: Kind[MemDescType] = Kind(
-    "a memdesc of one i64",
-    lambda type: (
-        isinstance(type, MemDescType) and type.get_shape() == (1,) and element_bits(type) == 64
-    ),
+    "a memdesc of one i64 (at most one for each workgroup, split in order) that is no slice, "
+    "in a swizzled_shared layout whose vec, perPhase and maxPhase are 1",
+    _is_barrier,
     base=MemDescType,
 )
 
@@ -65,13 +84,18 @@ class AsyncCopyMbarrierArriveOp(Op):
     barrier = operand(BARRIER)
 
 
+class _ClusterOp(Op):
+    def check(self) -> None:
+        require(num_ctas(self) > 1, "there is no cluster: drop the op, or set num_ctas above 1")
+
+
 @define("amdg.cluster_barrier_arrive", "attr-dict")
-class ClusterBarrierArriveOp(Op):
+class ClusterBarrierArriveOp(_ClusterOp):
     pass
 
 
 @define("amdg.cluster_barrier_wait", "attr-dict")
-class ClusterBarrierWaitOp(Op):
+class ClusterBarrierWaitOp(_ClusterOp):
     pass
 
 

@@ -24,13 +24,13 @@ from gfxlds.dialects.definition import (
     require,
 )
 from gfxlds.dialects.effects import LdsEffects, Mechanism, on_mbarrier, reads, waits_for, writes
+from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.kinds import (
     ANY_TENSOR,
     DESCRIPTOR,
     I1,
     I32,
     MEMDESC,
-    MUTABLE_MEMDESC,
     ROW_TENSOR,
     TOKEN,
     same_as,
@@ -39,40 +39,71 @@ from gfxlds.dialects.properties import BOOL, CACHE, INT, INTS, PRESENCE, flag
 from gfxlds.dialects.tt.memory import require_per_dimension
 from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import WaitOp, require_tile
-from gfxlds.dialects.types import MemDescType, TensorDescType, element_bits
+from gfxlds.dialects.types import MemDescType, PointerType, TensorDescType, element_bits
+from gfxlds.layout import gf2
+from gfxlds.layout.shared import Partitioned
+from gfxlds.layout.tiling import Shape
 from gfxlds.support.phrases import shape_text
 
 _SIGNAL = "{, barrier = $barrier} attr-dict"
 _SIGNAL_TYPE = "{, type($barrier)}"
 _NO_CACHE = CACHE.attributes["none"]
+_NO_POINTERS = "Triton 3.9.0 aborts on a TDM copy of pointers: copy them as i64"
 
 _SIGNALS = on_mbarrier("signal", "barrier", "tensor")
 
 
-def _require_width(descriptor: TensorDescType, memdesc: MemDescType) -> None:
+def _require_movable(descriptor: TensorDescType) -> None:
+    """Triton's verifier passes these, and its lowering then all but always fails an assertion."""
+    block, encoding = descriptor.get_shape(), descriptor.encoding
+    require(not isinstance(descriptor.element_type, PointerType), _NO_POINTERS)
+    require(
+        all(map(gf2.is_power_of_two, block)),
+        "each dimension of the block must be a power of two, or Triton 3.9.0 may abort",
+    )
+    if isinstance(encoding, SharedEncodingAttr):
+        require(
+            encoding.data.rank == len(block),
+            f"the descriptor's layout must have its rank, {len(block)}, or Triton 3.9.0 may abort",
+        )
+
+
+def _require_fit(descriptor: TensorDescType, moved: Shape, memdesc: MemDescType) -> None:
+    """What is moved fills the memdesc, under any shape, or else is its first rows."""
     require_tile(memdesc)
     require(
         element_bits(descriptor) == element_bits(memdesc),
         "the descriptor's elements must be as wide as the memdesc's",
     )
+    tile, encoding = memdesc.get_shape(), memdesc.encoding.data
+    if prod(moved) != prod(tile):
+        require(
+            moved[1:] == tile[1:] and moved[0] < tile[0],
+            lambda: (
+                f"a {shape_text(moved)} block does not fill a {shape_text(tile)} memdesc, "
+                "nor its first rows"
+            ),
+        )
+        require(
+            not isinstance(encoding, Partitioned) and not any(map(any, encoding.cga)),
+            "a block must fill a buffer that is split over partitions or workgroups",
+        )
+    require(not isinstance(memdesc.element_type, PointerType), _NO_POINTERS)
+    _require_movable(descriptor)
 
 
 def _require_block(descriptor: TensorDescType, memdesc: MemDescType) -> None:
-    _require_width(descriptor, memdesc)
-    block, tile = descriptor.get_shape(), memdesc.get_shape()
-    require(
-        prod(block) == prod(tile),
-        lambda: f"a {shape_text(block)} block does not fill a {shape_text(tile)} memdesc",
-    )
+    _require_fit(descriptor, descriptor.get_shape(), memdesc)
 
 
 def _require_rows(descriptor: TensorDescType, rows: TensorType, memdesc: MemDescType) -> None:
-    _require_width(descriptor, memdesc)
     require(
         len(descriptor.shape) == 2 and len(rows.shape) == 1,
         "rows are picked from a descriptor of rank 2 by indices of rank 1",
     )
-    require_shape("the memdesc", memdesc, (rows.get_shape()[0], descriptor.get_shape()[1]))
+    (count,), width = rows.get_shape(), descriptor.get_shape()[1]
+    require_shape("the memdesc", memdesc, (max(count, memdesc.get_shape()[0]), width))
+    _require_fit(descriptor, (count, width), memdesc)
 
 
 @define(
@@ -95,6 +126,7 @@ class UpdateTensorDescriptorOp(Op):
         for what, values in (("offset", offsets), ("bound", bounds)):
             if values:
                 require_per_dimension(what, len(values), self.desc.type)
+        require(offsets or bounds or self.pred, "give add_offsets, set_bounds or pred")
         require(
             not self.clamp_bounds or (offsets and not bounds),
             "clamp_bounds needs add_offsets, and excludes set_bounds",
@@ -110,7 +142,7 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
     """As in Triton, `result` is the operand that the copy writes."""
 
     desc = operand(DESCRIPTOR)
-    result = operand(MUTABLE_MEMDESC)
+    result = operand(MEMDESC)
     barrier = opt_operand(BARRIER)
     token = result_def(TOKEN)
     cache = opt_prop_def(CACHE, _NO_CACHE)
@@ -127,7 +159,7 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
 )
 class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     descs = var_operand_def(DESCRIPTOR)
-    dests = var_operand_def(MUTABLE_MEMDESC)
+    dests = var_operand_def(MEMDESC)
     token = result_def(TOKEN)
     cache = opt_prop_def(CACHE, _NO_CACHE)
     warp_used_hints = prop_def(INTS)
@@ -173,7 +205,7 @@ class AsyncTDMCopyLocalToGlobalOp(Op):
 class AsyncTDMGatherOp(Op):
     desc = operand(DESCRIPTOR)
     src_row_indices = operand(ROW_TENSOR)
-    dst = operand(MUTABLE_MEMDESC)
+    dst = operand(MEMDESC)
     barrier = opt_operand(BARRIER)
     token = result_def(TOKEN)
 
@@ -226,3 +258,6 @@ class TDMPrefetchOp(Op):
     maybeOffsets = opt_result_def(ANY_TENSOR)
     returnOffsets = opt_prop_def(flag("returnOffsets"))
     speculative = prop_def(BOOL)
+
+    def check(self) -> None:
+        _require_movable(self.desc.type)

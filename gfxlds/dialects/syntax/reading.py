@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -13,6 +14,8 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from gfxlds.dialects import context
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.kinds import TENSOR
 from gfxlds.dialects.launch import infer_counts
 from gfxlds.dialects.syntax.aliases import Alias, aliases_of
 from gfxlds.dialects.syntax.locations import LOCATIONS
@@ -21,9 +24,10 @@ from gfxlds.dialects.syntax.parser import TtgirParser
 from gfxlds.dialects.syntax.source import bare_text
 from gfxlds.dialects.syntax.wrong_file import other_ir_error, wrong_file_error
 from gfxlds.dialects.verification import verify_module
-from gfxlds.support.diagnostics import InputError
+from gfxlds.support.diagnostics import Diagnostic, InputError, emit
 
 _T = TypeVar("_T")
+_BARE_TENSOR = re.compile(r"tensor<[^<>,]*+(?:<[^<>]*+>\s*)?>")
 
 
 def parse_module(
@@ -40,6 +44,8 @@ def parse_module(
         _record_aliases(parser, module)
         infer_counts(module)
         verify_module(module)
+        if _BARE_TENSOR.search(text):
+            _drop_unused_without_layout(module)
     except InputError as error:
         raise wrong_file_error(text, filename) or _if_truncated(error, text) from None
     return module
@@ -85,6 +91,18 @@ def _record_aliases(parser: TtgirParser, module: ModuleOp) -> None:
         fix = f"the file defines {', '.join(aliases) or 'none'}"
         parser.fail(f"there is no alias {name} to replace", 0, "unknown-alias", fix)
     aliases_of(module).update(aliases)
+
+
+def _drop_unused_without_layout(module: ModuleOp) -> None:
+    """Triton removes them too, and with no layout there is nothing to analyse."""
+    for op in list(module.walk()):
+        if op.name in ("ttg.local_load", "ttg.convert_layout") and not TENSOR.accepts(
+            op.results[0].type
+        ):
+            message = f"nothing needs this {op.name}, and it has no layout, so Triton removes it"
+            emit(Diagnostic("remark", "dead-code", message, position_of(op)))
+            op.detach()
+            op.erase()
 
 
 def _named_better(error: InputError, text: str, filename: str) -> InputError:

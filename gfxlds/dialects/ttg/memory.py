@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
 from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism, borrows, reads, waits_for, writes
+from gfxlds.dialects.encodings import GenericLinearAttr, RegisterEncodingAttr
 from gfxlds.dialects.kinds import (
     ANY,
+    ANY_TENSOR,
     INTEGER_TENSOR,
     MEMDESC,
     MUTABLE_MEMDESC,
+    NUMBER_TENSOR,
     POINTER_TENSOR,
     TENSOR,
     TOKEN,
@@ -21,12 +27,13 @@ from gfxlds.dialects.kinds import (
     pointee_of,
     same_as,
 )
-from gfxlds.dialects.properties import ATOMIC_OP, BOOL, FALSE, INT
+from gfxlds.dialects.properties import ATOMIC_OP, BOOL, FALSE, INT, Integer
 from gfxlds.dialects.tt.collective import require_indices
 from gfxlds.dialects.tt.elementwise import require_alike
 from gfxlds.dialects.tt.shapes import require_same_elements, require_shape
-from gfxlds.dialects.types import MemDescType, PointerType
+from gfxlds.dialects.types import MemDescType, PointerType, element_bits, is_float
 from gfxlds.layout import gf2
+from gfxlds.layout.registers import is_generic
 
 ONE = integer_attr(1, i32)
 
@@ -43,13 +50,43 @@ def require_transfer(tensor: TensorType, memdesc: MemDescType) -> None:
     require_same_elements(tensor, memdesc)
     require_shape("the tensor", tensor, memdesc.memdesc.shape)
     require_tile(memdesc)
+    if isinstance(tensor.encoding, GenericLinearAttr):
+        held = [column for column in tensor_layout(tensor).columns("register") if column]
+        require(
+            len(set(held)) == len(held),
+            "Triton 3.9.0 aborts on a layout that has one register basis twice: drop the second",
+        )
 
 
-def require_copy(pointers: TensorType, memdesc: MemDescType) -> None:
+def require_encoding_if_used(result: SSAValue) -> None:
+    """Triton removes an unused op before it needs the layout."""
+    require(
+        result.first_use is None or TENSOR.accepts(result.type),
+        lambda: f"'result' must be {TENSOR.description}, not {result.type}",
+    )
+
+
+def require_copy(pointers: TensorType, memdesc: MemDescType, contiguity: Integer | None) -> None:
     """One pointer to global memory for each element of the memdesc."""
-    require_pointee(pointers.element_type, memdesc)
+    pointee = cast(PointerType, pointers.element_type).pointee_type
+    require(
+        element_bits(pointee) == element_bits(memdesc),
+        lambda: f"the pointer must point to {memdesc.element_type}, or to a type as wide",
+    )
     require_shape("the pointers", pointers, memdesc.memdesc.shape)
     require_tile(memdesc)
+    require(
+        contiguity is None or gf2.is_power_of_two(contiguity.value.data or 1),
+        "the contiguity must be a power of two, or Triton 3.9.0 may abort",
+    )
+
+
+def _require_plain(tensor: TensorType, fix: str = "convert the tensor to a blocked layout") -> None:
+    """Of ttg's ops that use a memdesc, only `local_load` and `local_store` take any layout."""
+    require(
+        not is_generic(cast(RegisterEncodingAttr, tensor.encoding).data),
+        f"Triton 3.9.0 takes no generic_linear layout, nor swizzled warp bases, here: {fix}",
+    )
 
 
 def require_pointee(pointer: object, container: TensorType | MemDescType) -> None:
@@ -76,6 +113,7 @@ class LocalAllocOp(Op):
             require(type.mutable, "an allocation without a source must be mutable")
         else:
             require_transfer(self.src.type, type)
+            _require_plain(self.src.type, "allocate with no source, and use ttg.local_store")
 
 
 @define("ttg.local_dealloc", "$src attr-dict : type($src)")
@@ -91,9 +129,10 @@ class LocalDeallocOp(Op):
 class LocalLoadOp(Op):
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
-    result = result_def(TENSOR)
+    result = result_def(ANY_TENSOR)
 
     def check(self) -> None:
+        require_encoding_if_used(self.result)
         require_transfer(self.result.type, self.src.type)
 
 
@@ -132,7 +171,7 @@ class LocalGatherOp(Op):
     LdsEffects.of(writes("dst", "values", Mechanism.INDEXED)),
 )
 class LocalScatterOp(Op):
-    dst = operand(MUTABLE_MEMDESC)
+    dst = operand(MEMDESC)
     values = operand(TENSOR)
     indices = operand(INTEGER_TENSOR)
     token = opt_operand(TOKEN)
@@ -149,7 +188,7 @@ class LocalScatterOp(Op):
 )
 class LocalAtomicScatterRMWOp(Op):
     dst = operand(MUTABLE_MEMDESC)
-    values = operand(TENSOR)
+    values = operand(NUMBER_TENSOR)
     indices = operand(INTEGER_TENSOR)
     mask = opt_operand(mask_for("values"))
     result = result_def(same_as("values"))
@@ -158,6 +197,14 @@ class LocalAtomicScatterRMWOp(Op):
 
     def check(self) -> None:
         _require_indexed(self.dst.type, self.indices, self.values, self.axis.value.data)
+        operation, element = self.keyword("atomic_rmw_op"), self.values.type.element_type
+        # To LLVM, an 8-bit float is an integer.
+        is_wide_float = is_float(element) and element_bits(element) > 8
+        require(
+            operation == "exch" or (operation == "fadd") == is_wide_float,
+            f"Triton 3.9.0 cannot compile '{operation}' on {element}: floats of 16 bits or more "
+            "take fadd and exch, and other numbers take all but fadd",
+        )
 
 
 @define(
@@ -179,7 +226,8 @@ class AsyncCopyGlobalToLocalOp(Op):
     irdl_options = SEGMENTED
 
     def check(self) -> None:
-        require_copy(self.src.type, self.result.type)
+        require_copy(self.src.type, self.result.type, self.contiguity)
+        _require_plain(self.src.type)
 
 
 @define(
@@ -207,5 +255,6 @@ def _require_indexed(
 ) -> None:
     require_same_elements(values.type, memdesc)
     require_alike((indices, values))
+    _require_plain(values.type)
     require_tile(memdesc)
     require_indices(memdesc.get_shape(), indices.type, axis)

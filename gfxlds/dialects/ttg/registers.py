@@ -21,6 +21,7 @@ from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, re
 from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, borrows
 from gfxlds.dialects.kinds import (
     ANY,
+    ANY_TENSOR,
     BYTE_TENSOR,
     COUNTER,
     FLOAT_TENSOR,
@@ -34,6 +35,7 @@ from gfxlds.dialects.kinds import (
 from gfxlds.dialects.properties import BOOL, INT, PRESENCE, STRING
 from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_shape
+from gfxlds.dialects.ttg.memory import require_encoding_if_used
 
 _FENCES = {
     "local": 1,
@@ -48,8 +50,12 @@ _FENCE_SETS = {"none": 0, "all": 31}
 @define("ttg.convert_layout", CONVERSION, PURE, LdsEffects.of(borrows("conversion")))
 class ConvertLayoutOp(RearrangeOp):
     src = operand(TENSOR)
-    result = result_def(TENSOR)
+    result = result_def(ANY_TENSOR)
     force_warp_shuffle = opt_prop_def(PRESENCE)
+
+    def check(self) -> None:
+        require_encoding_if_used(self.result)
+        super().check()
 
 
 @define("ttg.fp4_to_fp", CONVERSION, PURE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from operator import lt
 
 from xdsl.irdl import prop_def, result_def
 
@@ -12,10 +13,10 @@ from gfxlds.dialects.kinds import I32, MEMDESC
 from gfxlds.dialects.properties import INTS
 from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_elements, require_shape
 from gfxlds.dialects.ttg.memory import require_tile
-from gfxlds.dialects.types import MemDescType
+from gfxlds.dialects.types import MemDescType, PointerType
 from gfxlds.layout import derived, gf2
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding
+from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.phrases import shape_text
 
 
@@ -37,6 +38,21 @@ class MemDescIndexOp(ViewOp):
         require_shape("the result", slot, ring.memdesc.shape[1:])
         require(not ring.memdesc.is_subslice, "a slot cannot be taken from a slice of the tile")
         require(not slot.memdesc.is_subslice, "the result cannot be a slice")
+        require(
+            not (ring.memdesc.padding and isinstance(ring.element_type, PointerType)),
+            "Triton 3.9.0 aborts on a padded ring of pointers: store them as i64",
+        )
+        require(
+            len(ring.alloc_shape) == len(ring.shape),
+            "the ring and its allocation must have one rank",
+        )
+        require(
+            slot.alloc_shape == slot.shape,
+            lambda: (
+                f"a slot has no allocation shape: drop {shape_text(slot.memdesc.alloc_shape)} "
+                "from the result's type"
+            ),
+        )
 
 
 @define("ttg.memdesc_subslice", "$src[$offsets] attr-dict : type($src) -> type($result)", PURE)
@@ -55,9 +71,7 @@ class MemDescSubsliceOp(ViewOp):
         )
         _require_allocation(part, whole.alloc_shape)
         require(
-            len(offsets) == whole.encoding.rank
-            or part.shape == whole.shape
-            or not isinstance(whole.encoding, Padded),
+            len(offsets) == whole.encoding.rank or part.shape == whole.shape or not whole.padding,
             "a padded ring cannot be sliced: take one slot with ttg.memdesc_index first",
         )
         for dim, (offset, size, extent) in enumerate(zip(offsets, part.shape, whole.shape)):
@@ -79,12 +93,18 @@ class MemDescTransOp(ViewOp):
         order = self.order.get_values()
         require_same_elements(self.src.type, self.result.type)
         require_shape("the result", self.result.type, permuted(source.shape, order))
+        _require_same_mutability(self)
         if source == result and list(order) == sorted(order):
             return
         require_tile(self.src.type)
         outer = source.alloc_shape[: -len(order)]
         _require_allocation(result, (*outer, *permuted(source.tile_shape, order)))
         _require_same_bytes(result, derived.transposed(source.encoding, order))
+        require(
+            not source.is_subslice or derived.transposes_when_sliced(source.encoding),
+            "Triton 3.9.0 aborts on transposing a slice of a shared_linear or rotating buffer: "
+            "transpose the whole buffer, and slice that",
+        )
 
 
 @define("ttg.memdesc_reshape", CONVERSION, PURE)
@@ -96,6 +116,11 @@ class MemDescReshapeOp(ViewOp):
             prod(source.shape) == prod(result.shape), "a reshape must keep the number of elements"
         )
         require(not source.is_subslice, "a slice cannot be reshaped")
+        _require_same_mutability(self)
+        require(
+            not (source.partitions > 1 and source.padding),
+            "Triton 3.9.0 aborts on reshaping a buffer that is both partitioned and padded",
+        )
         require_tile(self.src.type)
         require_tile(self.result.type)
         _require_allocation(result, (*source.alloc_shape[: -len(source.shape)], *result.shape))
@@ -119,16 +144,23 @@ class MemDescReinterpretOp(ViewOp):
             and not isinstance(result.encoding, Partitioned),
             "partitioned buffers cannot be reinterpreted",
         )
+        _require_same_mutability(self)
         require(
-            self.src.type.mutable == self.result.type.mutable, "both or neither must be mutable"
+            not any(isinstance(v.type.element_type, PointerType) for v in (self.src, self.result)),
+            "Triton 3.9.0 aborts on reinterpreting from or to pointers: store them as i64",
         )
         require(not result.is_subslice, "the result cannot be a slice")
         require(
             not (source.padding and source.is_subslice), "a padded slice cannot be reinterpreted"
         )
+        tile = source.shape[-source.encoding.rank :]
+        require(
+            all(all(map(lt, basis, tile)) for basis in source.layout.bases("block")),
+            "a slice that leaves out some workgroups' shares cannot be reinterpreted",
+        )
         require(
             _padding_bytes(source) == _padding_bytes(result),
-            "the source and the result must have the same padding, counted in bytes",
+            "the source and the result must have the same padding, counted in bytes, in order",
         )
         available, needed = _leading_bytes(source), _leading_bytes(result)
         require(
@@ -140,6 +172,10 @@ class MemDescReinterpretOp(ViewOp):
 def _require_same_encoding(source: MemDescType, result: MemDescType) -> None:
     require_same_elements(source, result)
     require(source.encoding == result.encoding, "the result must have the source's encoding")
+
+
+def _require_same_mutability(view: ViewOp) -> None:
+    require(view.src.type.mutable == view.result.type.mutable, "both or neither must be mutable")
 
 
 def _require_allocation(result: MemDesc, shape: Sequence[int]) -> None:
@@ -174,9 +210,9 @@ def _flattened(memdesc: MemDesc) -> object:
     return layout.with_outs(layout.outs[::-1]).ins, set(memdesc.padding)
 
 
-def _padding_bytes(memdesc: MemDesc) -> set[tuple[int, int]]:
+def _padding_bytes(memdesc: MemDesc) -> list[tuple[int, int]]:
     width = memdesc.element_bytes
-    return {(interval * width, pad * width) for interval, pad in memdesc.padding}
+    return [(interval * width, pad * width) for interval, pad in memdesc.padding]
 
 
 def _leading_bytes(memdesc: MemDesc) -> int:

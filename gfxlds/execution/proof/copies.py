@@ -123,7 +123,7 @@ def _tdm(op: copies.TdmOp) -> Test:
     def test(trial: Trial) -> None:
         for turn in dict.fromkeys(member.descriptor for member in members):
             ours = [member for member in members if member.descriptor is turn]
-            views = [trial.places[memdescs.index(member.memdesc)] for member in ours]
+            views = [_moved(each, trial.places[memdescs.index(each.memdesc)]) for each in ours]
             for member in members:
                 trial.pin(member.descriptor, _descriptor(member, member.descriptor is turn))
             numbers = np.arange(views[0].flat.shape[1])
@@ -135,6 +135,7 @@ def _tdm(op: copies.TdmOp) -> Test:
                 _require_loaded(trial, views)
             else:
                 _require_stored(trial, memory)
+            trial.warps.counters["tensorcnt"].wait(0)  # the next turn starts LDS afresh
         if barrier is not None:
             signals = [each.barrier for each in trial.ops if isinstance(each, tdm.DescribeTileOp)]
             if any(signals[:-1]) or signals[-1] is None:
@@ -143,6 +144,12 @@ def _tdm(op: copies.TdmOp) -> Test:
             _require_barrier(trial, signals[-1], trial.places[memdescs.index(barrier)])
 
     return test
+
+
+def _moved(member: copies.TdmMember, places: Places) -> Places:
+    """A block that is smaller than the memdesc takes its first rows."""
+    rows = prod(member.copy.block_shape) // prod(places.shape[1:])
+    return places.sliced([0] * len(places.shape), (rows, *places.shape[1:]))
 
 
 def _descriptor(member: copies.TdmMember, is_on: bool) -> Descriptor:
@@ -193,7 +200,7 @@ def _barrier(op: copies.BarrierOp) -> Test:
 
 def _require_barrier(trial: Trial, address: SSAValue, places: Places) -> None:
     addresses = trial.machine.per_lane(word(trial.result(address)), trial.warps)
-    on, expected = lanes_on(addresses), int(places.flat.max())
+    on, expected = lanes_on(addresses), int(places.flat[0, 0])
     used = np.unique(addresses if on is None else addresses[on]).tolist()
     if used != [expected]:
         message = f"it uses the mbarrier at bytes {used}, but that lies at byte {expected}"

@@ -25,6 +25,8 @@ MAX_RANK = 5
 MAX_EXTENT = 0xFFFF
 INTERVAL_BYTES = range(8, 1024 + 1)
 PAD_BYTES = range(4, 512 + 1, 4)
+PADDED_ROW_BYTES = 4
+"""Under a pad rule, each row of a tile must be a multiple of this."""
 _INDEX_BITS_PER_INSTRUCTION = 256
 
 
@@ -45,14 +47,16 @@ class TdmCopy:
     memdesc: MemDesc
     warps: int
     block_shape: Shape = ()
-    """The descriptor's. It is the memdesc's, or the same elements under another shape."""
+    """What is moved: the memdesc's elements, under this shape or its own, or its first rows."""
     warp_hint: int | None = None
     """One bit for each warp that may take part."""
     rows: Rows | None = None
 
     def __post_init__(self) -> None:
         if not self.block_shape:
-            object.__setattr__(self, "block_shape", self.memdesc.shape)
+            shape = self.memdesc.shape
+            rows = self.rows.layout.out_size("dim0") if self.rows else shape[0]
+            object.__setattr__(self, "block_shape", (rows, *shape[1:]))
 
     @property
     def is_load(self) -> bool:
@@ -67,7 +71,7 @@ class TdmCopy:
         """The place of each bit of an element's number, if it stays within one workgroup."""
         memdesc = self.memdesc
         found: dict[int, int] = {}
-        for bit in gf2.units(gf2.log2(prod(memdesc.shape))):
+        for bit in gf2.units(gf2.log2(prod(self.block_shape))):
             place = memdesc.place_of(_coordinates(bit, memdesc.shape)[-memdesc.encoding.rank :])
             if place is not None:
                 found[bit] = place
@@ -140,7 +144,7 @@ class TdmPlan:
     @property
     def row_bytes(self) -> int:
         """The longest run of global bytes that an instruction is known to move."""
-        return self.tile_shape[-1] * self.copy.memdesc.element_bytes
+        return tile_row_bytes(self.copy, self.split.tile)
 
     def cache_line_use(self, target: Target) -> float:
         """The share of each cache line that an aligned row fills."""
@@ -171,6 +175,10 @@ def plan_tdm(copy: TdmCopy) -> TdmPlan:
 
 def split_as_triton(copy: TdmCopy) -> Split:
     return _split_rows(copy, copy.rows) if copy.rows else _split_block(copy)
+
+
+def tile_row_bytes(copy: TdmCopy, tile: tuple[int, ...]) -> int:
+    return copy.memdesc.element_bytes << sum(bit < copy.block_shape[-1] for bit in tile)
 
 
 def _split_block(copy: TdmCopy) -> Split:
@@ -241,7 +249,8 @@ def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
     interval_bytes = memdesc.element_bytes << dense
     pad_bytes = steps[dense] - interval_bytes
     if copy.is_load:
-        fits = interval_bytes in INTERVAL_BYTES and pad_bytes in PAD_BYTES
+        is_wide = tile_row_bytes(copy, tile) % PADDED_ROW_BYTES == 0
+        fits = is_wide and interval_bytes in INTERVAL_BYTES and pad_bytes in PAD_BYTES
     else:  # a store has no pad rule: it widens each row, and the bounds clip it again
         is_row = tile[dense] >= copy.block_shape[-1] > gf2.support(tile[:dense])
         fits = is_row and pad_bytes > 0 and steps[dense] <= MAX_EXTENT * memdesc.element_bytes

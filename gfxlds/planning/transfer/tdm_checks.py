@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import lt
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.memdesc import MemDesc
@@ -13,6 +14,7 @@ from gfxlds.layout.shared import (
     SharedEncoding,
     SharedLinear,
     Swizzled,
+    shared_layout,
 )
 from gfxlds.planning.transfer.finding import Finding, first_error
 from gfxlds.planning.transfer.tdm import (
@@ -20,10 +22,12 @@ from gfxlds.planning.transfer.tdm import (
     MAX_EXTENT,
     MAX_RANK,
     PAD_BYTES,
+    PADDED_ROW_BYTES,
     Rows,
     TdmCopy,
     TdmPlan,
     split_as_triton,
+    tile_row_bytes,
 )
 from gfxlds.target import Target
 
@@ -49,15 +53,34 @@ def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iter
     if isinstance(described, Padded) and isinstance(actual, Padded):
         agree = described.padding == actual.padding
     elif isinstance(described, Swizzled) and described.rank > actual.rank:
-        agree = isinstance(actual, Swizzled) and described.max_phase == actual.max_phase
+        agree = isinstance(actual, Swizzled) and _drops_unit_dimensions(described, copy)
     else:
         agree = described == actual or (described is None and copy.kind != "load")
     if not agree:
         yield Finding(
             "tdm-layout-mismatch",
             f"the descriptor's layout is {described or 'missing'}, but the buffer's is {actual}",
-            "make the descriptor and allocate the buffer with one layout",
+            "make the descriptor and allocate the buffer with one layout and shape; "
+            "the buffer may leave out leading dimensions of 1, unless it is partitioned",
         )
+    elif (
+        isinstance(described, Padded)
+        and not copy.rows
+        and any(map(lt, described.shape, copy.block_shape))
+    ):
+        yield Finding(
+            "tdm-layout-mismatch",
+            f"Triton 3.9.0 aborts on this descriptor: its layout is for a {list(described.shape)} "
+            f"tile, but its block is {list(copy.block_shape)}",
+            "give the layout the block's shape",
+        )
+
+
+def _drops_unit_dimensions(described: Swizzled, copy: TdmCopy) -> bool:
+    """Whether the buffer's layout is the block's, without the leading dimensions."""
+    ours, dropped = copy.memdesc.layout, described.rank - copy.memdesc.encoding.rank
+    theirs = shared_layout(described, copy.block_shape)
+    return copy.block_shape[dropped:] == copy.memdesc.tile_shape and theirs.ins == ours.ins
 
 
 def fusion_problems(copies: Sequence[TdmCopy]) -> Iterator[Finding]:
@@ -160,7 +183,8 @@ def _padding(copy: TdmCopy) -> Iterator[Finding]:
         return
     ((interval, pad),) = padding
     yield from _pad_ranges(copy, interval, pad)
-    row = tiling.shape_per_cta(copy.memdesc.shape, copy.memdesc.encoding.cga)[-1]
+    encoding = copy.memdesc.encoding
+    row = max(copy.block_shape[-1] // tiling.extents(encoding.cga, encoding.rank)[-1], 1)
     if (interval != row and not copy.is_load) or (interval > row and copy.kind == "gather"):
         yield Finding(
             "tdm-pad-row",
@@ -184,6 +208,15 @@ def _pad_ranges(copy: TdmCopy, interval: int, pad: int) -> Iterator[Finding]:
             yield problem
         elif copy.is_load:
             yield replace(problem, severity="warning")
+    row_bytes = tile_row_bytes(copy, split_as_triton(copy).tile)
+    if copy.is_load and row_bytes % PADDED_ROW_BYTES:
+        yield Finding(
+            "tdm-pad-row",
+            f"TDM pads only rows that are a multiple of {PADDED_ROW_BYTES} bytes, but each warp "
+            f"moves rows of {row_bytes}",
+            "merge the block's last two dimensions, make the last one longer, or drop the padding",
+            "error" if is_met else "warning",
+        )
     if copy.is_load and pad_bytes not in PAD_BYTES:
         problem = _out_of_range("tdm-pad-amount", "pad", pad, PAD_BYTES, size)
         is_refused = is_verified and pad_bytes < PAD_BYTES[0]
