@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxlds import api
+from gfxlds.analysis.stage import EARLY_STAGE
 from gfxlds.cli import output
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
@@ -66,6 +67,7 @@ def tune(options: Namespace) -> int:
         show_json(tuning.to_dict())
     elif options.output != "-":
         show(partial(tuning_page, tuning))
+    _warn_of_stage(tuning.before)
     for sentence in tuning.unmet:
         output.complain(Diagnostic("error", "limit-unmet", sentence, Position(dump.filename)))
     return output.FINDING if tuning.unmet else output.FINE
@@ -86,6 +88,7 @@ def diff(options: Namespace) -> int:
     else:
         show(partial(diff_page, found), options.output)
     counted = [d for d in after.diagnostics if d.severity == "error" or d in found.introduced]
+    _warn_of_stage(before, after, told=counted)
     return tell(counted, options, not options.json)
 
 
@@ -178,6 +181,13 @@ def _batch_json(results: dict[str, Any]) -> list[Any]:
         {"file": file, "error": plain(each)} if isinstance(each, Diagnostic) else each
         for file, each in results.items()
     ]
+
+
+def _warn_of_stage(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:
+    """For the commands that pass over a kernel's standing warnings."""
+    for each in dict.fromkeys(d for report in reports for d in report.diagnostics):
+        if each.code == EARLY_STAGE and each not in told:
+            output.complain(each)
 
 
 def _modes(options: Namespace) -> dict[str, Any]:

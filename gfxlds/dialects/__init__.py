@@ -8,6 +8,7 @@ types, encodings, fields, attributes      what values and ops carry
 verification, dominance, launch, limits   what a whole module must satisfy
 common                                    what passes ask of any op
 effects                                   what an op does to LDS
+origin                                    what the text told of its source
 syntax                                    the parser and the printer
 """
 

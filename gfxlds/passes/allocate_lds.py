@@ -12,6 +12,7 @@ from gfxlds.analysis import offsets
 from gfxlds.analysis.frames.buffers import OwnedBuffer, find_buffers
 from gfxlds.analysis.frames.findings import findings, headroom
 from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.analysis.stage import early_signs
 from gfxlds.analysis.workload import require_few_buffers
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.requirements import admit
@@ -28,7 +29,9 @@ class AllocateLds(ModulePass):
     """Search for a tighter placement than Triton's."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        require_few_buffers(admit(op).ops)
+        require_few_buffers(ops := admit(op).ops)
+        for sign in early_signs(op, ops):
+            emit(sign.diagnostic)
         found = find_buffers(op)
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton

@@ -14,6 +14,7 @@ from gfxlds.analysis.checks import check_kernel
 from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.loops import Loop
+from gfxlds.analysis.stage import EARLY_STAGE
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
 from gfxlds.report.access_rows import access_rows
@@ -54,7 +55,9 @@ def build_report(
         optimize=optimize,
         warps=num_warps(module),
         workgroups=num_ctas(module),
-        complete=not kernel.unknown_users and not any(map(why_not_analysed, kernel.lds_ops)),
+        complete=not kernel.unknown_users
+        and not any(map(why_not_analysed, kernel.lds_ops))
+        and all(each.code != EARLY_STAGE for each in diagnostics),
         lds_map=build_lds_map(kernel),
         accesses=tuple(rows),
         loops=tuple(sorted(_loop_rows(bodies), key=lambda loop: loop.line or 0)),

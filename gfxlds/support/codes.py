@@ -22,6 +22,7 @@ FINDINGS = {
     "dead-code": "Nothing needs this op, so Triton removes it before it allocates LDS.",
     "unknown-op": "An unknown op, or a call to a function with no body: its LDS is not reported.",
     "unsupported-op": "gfx1250 has no instruction for this op.",
+    "early-stage": "The IR is from before Triton's last LDS pass, so the report is incomplete.",
     "older-triton": "The dump has an older Triton's spellings; the results still predict 3.9.0.",
     "missing-locations": "Some `#loc` lines are missing, so some ops have no source line.",
     "fp4-repack-layout": "The layouts of a 4-bit repacking load do not suit `ds_load_tr4_b64`.",

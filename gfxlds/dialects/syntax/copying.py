@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from gfxlds.dialects.common import position_of, set_position
+from gfxlds.dialects.origin import origin_of, set_origin
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.printer import print_module
 from gfxlds.dialects.syntax.reading import parse_module
@@ -23,6 +24,7 @@ def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = Non
     for source, copy in values.items():
         cast(Any, copy).spelling = spelling_of(source)
     aliases_of(clone).update(aliases_of(module))
+    set_origin(clone, origin_of(module))
     for old, new in zip(module.walk(), clone.walk(), strict=True):
         set_position(new, position_of(old))
     return clone

@@ -17,6 +17,7 @@ from gfxlds.dialects import context
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.kinds import TENSOR
 from gfxlds.dialects.launch import infer_counts
+from gfxlds.dialects.origin import Origin, set_origin
 from gfxlds.dialects.syntax.aliases import Alias, aliases_of
 from gfxlds.dialects.syntax.locations import LOCATIONS
 from gfxlds.dialects.syntax.older import upgraded
@@ -27,6 +28,7 @@ from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
 
 _T = TypeVar("_T")
+_BANNER = re.compile(r"// IR Dump (Before|After) (\w{1,80})")
 _BARE_TENSOR = re.compile(r"tensor<[^<>,]*+(?:<[^<>]*+>\s*)?>")
 
 
@@ -34,6 +36,7 @@ def parse_module(
     text: str, filename: str = "<input>", overrides: Mapping[str, str | Attribute] | None = None
 ) -> ModuleOp:
     """Read and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`."""
+    banner = _BANNER.search(text)
     text = bare_text(text, filename)
     if error := other_ir_error(text, filename):
         raise _named_better(error, text, filename)
@@ -42,6 +45,7 @@ def parse_module(
     try:
         module = _guarded(parser, parser.parse_module)
         _record_aliases(parser, module)
+        set_origin(module, Origin(parser.text != text, banner and (banner[1], banner[2])))
         infer_counts(module)
         verify_module(module)
         if _BARE_TENSOR.search(text):

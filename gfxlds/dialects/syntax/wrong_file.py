@@ -6,7 +6,7 @@ import re
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
-_PASS_TTGIR = (
+PASS_TTGIR = (
     'pass the .ttgir file that Triton writes beside it (kernel.asm["ttgir"], the cache folder, '
     "or TRITON_KERNEL_DUMP=1)"
 )
@@ -19,8 +19,8 @@ _RETARGET = 'compile the kernel for GPUTarget("hip", "gfx1250", 32)'
 _UNPACK = "unpack it, and pass the .ttgir file inside"
 
 _BINARIES = (
-    (b"\x7fELF", "a compiled binary (.hsaco or .cubin)", _PASS_TTGIR),
-    (b"BC\xc0\xde", "LLVM bitcode", _PASS_TTGIR),
+    (b"\x7fELF", "a compiled binary (.hsaco or .cubin)", PASS_TTGIR),
+    (b"BC\xc0\xde", "LLVM bitcode", PASS_TTGIR),
     (b"ML\xefR", "MLIR bytecode", "print it as text with triton-opt"),
     (b"\x1f\x8b", "a gzip archive", _UNPACK),
     (b"PK\x03\x04", "a zip archive", _UNPACK),
@@ -30,20 +30,24 @@ _TEXTS = (
     (
         r"^[ \t]*+\.(?:amdgcn_target|amdhsa_|globl\b)|^[ \t]*+s_endpgm\b",
         "AMDGPU assembly",
-        _PASS_TTGIR,
+        PASS_TTGIR,
     ),
     (r"^[ \t]*+\.(?:version \d|target sm_|visible \.entry)", "PTX assembly", _RETARGET),
-    (r"^(?:; ModuleID|target (?:triple|datalayout)|define .*@)", "LLVM IR", _PASS_TTGIR),
-    (r"^[ \t]*+\"?llvm\.func\b", "MLIR in the LLVM dialect", _PASS_TTGIR),
+    (r"^(?:; ModuleID|target (?:triple|datalayout)|define .*@)", "LLVM IR", PASS_TTGIR),
+    (r"^[ \t]*+\"?llvm\.func\b", "MLIR in the LLVM dialect", PASS_TTGIR),
     (r"^(?:import \w|from [\w.]+ import |def \w+\(|@\w+\.jit)", "Python source", _NAME_KERNEL),
-    (r"\A\s*+[\[{]\s*+[\"{]", "JSON", _PASS_TTGIR),
+    (r"\A\s*+[\[{]\s*+[\"{]", "JSON", PASS_TTGIR),
     (r"\A\s*+<[!a-zA-Z]", "an HTML or XML page", "save the raw .ttgir file, and pass that"),
     (
         r"\A\s*+[^\s{}]+\.(?:ttgir|mlir)\s*\Z",
         "the name of a file",
         "pass a pathlib.Path to read it",
     ),
-    (r"#gluon\.\w+_encoding", "Gluon IR whose layouts are not yet inferred", _PASS_TTGIR),
+    (
+        r"#gluon\.\w+_encoding",
+        "Gluon's .source or .glir stage, whose layouts are not yet inferred",
+        PASS_TTGIR,
+    ),
     (r"#ttg\.(?:nvidia_mma|nvmma_shared)|\bttng\.", "TTGIR for an NVIDIA GPU", _RETARGET),
     (r"#ttg\.amd_mfma", "TTGIR for an AMD GPU with MFMA units", _RETARGET),
     (r"#triton_gpu\.", "TTGIR from a Triton older than gfx1250", "use Triton 3.6 or later"),
@@ -60,7 +64,7 @@ def binary_file_error(content: bytes, text: str, filename: str) -> InputError | 
             return _error(what, fix, filename)
     start = text[:4096]
     if "\0" in start or start.count("\ufffd") > len(start) // 8:
-        return _error("a binary file", _PASS_TTGIR, filename)
+        return _error("a binary file", PASS_TTGIR, filename)
     return None
 
 
@@ -79,14 +83,16 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
     if (lanes := _LANES.search(text)) and lanes[1] != "32":
         what = f"TTGIR for another GPU, with warps of {lanes[1][:9]} lanes"
         return _error(what, _RETARGET, filename, text, lanes.start())
-    has_layouts = any(sign in text for sign in ("ttg.", "triton_gpu.", "gfx1250."))
+    # Even TTIR may have barriers.
+    barriers = text.count("ttg.barrier") if "noinline" in text else 0
+    has_layouts = text.count("ttg.") > barriers or "triton_gpu." in text or "gfx1250." in text
     if (
         modules
         and not has_layouts
         and "tt.func" in text
         and ("tensor<" in text or "noinline" in text)
     ):
-        return _error("TTIR, the stage before layouts are chosen", _PASS_TTGIR, filename)
+        return _error("TTIR, the stage before layouts are chosen", PASS_TTGIR, filename)
     return None
 
 

@@ -12,6 +12,7 @@ from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.choices import why_not_analysed
 from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
+from gfxlds.analysis.stage import early_signs
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
 from gfxlds.dialects.effects import mechanism_of
@@ -47,9 +48,11 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     overflows = list(_overflow(module))
     finder = CaseFinder(num_ctas(module), target_of(module))
     obligations = [_obligation(op, finder) for op in module.walk() if _touches_lds(op)]
+    signs = early_signs(module, list(module.walk()))
+    early = [Unchecked(position_of(each.op).line, each.op.name, each.reason) for each in signs]
     lowered = lower(module)
     machine = TagMachine(target_of(module), num_ctas(module))
-    outcomes = [*overflows, *(_discharge(each, lowered, machine) for each in obligations)]
+    outcomes = [*overflows, *early, *(_discharge(each, lowered, machine) for each in obligations)]
     outcomes.sort(key=lambda outcome: outcome.line)
     return Verdict(
         tuple(each for each in outcomes if isinstance(each, Checked)),

@@ -118,7 +118,11 @@ def _tally(report: ReportData, everything: bool) -> Iterator[Part]:
 def _caution(report: ReportData) -> Iterator[Part]:
     if not report.complete:
         yield Span("incomplete", FAIR)
-        yield ": an op that uses LDS is not understood, so the true figures may be higher"
+        is_early = any(each.code == "early-stage" for each in report.diagnostics)
+        cause = (
+            "this is not the final TTGIR" if is_early else "an op that uses LDS is not understood"
+        )
+        yield f": {cause}, so the true figures may be higher"
     elif hot := report.hot_loop:
         rows = (row for row in report.accesses if row.loop_line == hot.line)
         if left_out := [row.line for row in rows if row.not_analysed and not row.copies]:
