@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis import offsets
 from gfxlds.analysis.integers import constant_of
 from gfxlds.analysis.points_to import Route, memdesc_of, search_routes
-from gfxlds.dialects import ttg
+from gfxlds.dialects import arith, ttg
 from gfxlds.dialects.common import error_at, tensor_layout
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
@@ -41,15 +41,50 @@ def require_bounded_work(ops: Iterable[Operation]) -> None:
         reaches = [reach(value) for value in values if isinstance(value.type, MemDescType)]
         if not reaches and not offsets.recorded_size_bytes(op):
             continue
-        places = sum(places for places, _ in reaches) or 1
-        registers, lanes = max(map(_registers_and_lanes, values))
-        spent[WorkLimit.OP_ELEMENTS] = registers * lanes
-        spent[WorkLimit.PLACES] += places * _tdm_groups(op)
-        spent[WorkLimit.STEPS] += sum(steps for _, steps in reaches)
-        spent[WorkLimit.LANE_ELEMENTS] += registers * places
-        for limit, amount in spent.items():
-            if amount > limit.most:
-                raise error_at(op, limit.refusal, "limit-exceeded")
+        _charge(spent, op, reaches)
+
+
+class WorkWatcher:
+    """Adds up lower bounds on the same work, op by op, while a large file is being read."""
+
+    def __init__(self) -> None:
+        self._spent = Counter[WorkLimit]()
+        self._routes: dict[SSAValue, tuple[int, int]] = {}
+        """For each memdesc, the places and the length of one route to it."""
+
+    def __call__(self, op: Operation) -> None:
+        memdescs = [value for value in op.operands if isinstance(value.type, MemDescType)]
+        routes = [self._routes.get(value, (1, 0)) for value in memdescs]
+        if isinstance(op, ttg.LocalAllocOp):
+            self._spent[WorkLimit.BUFFERS] += 1
+            _require_within(self._spent, op)
+            routes = [(1, 0)]
+        if isinstance(op, ttg.ViewOp | arith.SelectOp) and routes and op.results:
+            places, length = max(routes, key=lambda route: route[1])
+            if isinstance(op, ttg.MemDescIndexOp) and constant_of(op.operands[-1]) is None:
+                places = min(places * memdesc_of(memdescs[0]).shape[0], MAX_CASES)
+            if length >= WorkLimit.ROUTE_STEPS.most:
+                raise error_at(op, WorkLimit.ROUTE_STEPS.refusal, "limit-exceeded")
+            self._routes[op.results[0]] = places, length + 1
+        elif routes and _is_access(op):
+            _charge(self._spent, op, routes)
+
+
+def _charge(spent: Counter[WorkLimit], op: Operation, reaches: list[tuple[int, int]]) -> None:
+    """`reaches` has the places and the steps of each memdesc that the op uses."""
+    places = sum(places for places, _ in reaches) or 1
+    registers, lanes = max(map(_registers_and_lanes, (*op.operands, *op.results)))
+    spent[WorkLimit.OP_ELEMENTS] = registers * lanes
+    spent[WorkLimit.PLACES] += places * _tdm_groups(op)
+    spent[WorkLimit.STEPS] += sum(steps for _, steps in reaches)
+    spent[WorkLimit.LANE_ELEMENTS] += registers * places
+    _require_within(spent, op)
+
+
+def _require_within(spent: Counter[WorkLimit], op: Operation) -> None:
+    for limit, amount in spent.items():
+        if amount > limit.most:
+            raise error_at(op, limit.refusal, "limit-exceeded")
 
 
 def _is_access(op: Operation) -> bool:

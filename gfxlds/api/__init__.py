@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from gfxlds.analysis.workload import WorkWatcher
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
@@ -154,7 +155,7 @@ def tune(
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     with collecting():
-        return tune_module(_parse(source), max_lds, keep_occupancy, progress)
+        return tune_module(_parse(source, WorkWatcher()), max_lds, keep_occupancy, progress)
 
 
 def run(
@@ -204,19 +205,19 @@ def read(source: Source) -> tuple[str, str]:
 def through(source: Source, passes: Iterable[ModulePass]) -> tuple[ModuleOp, list[Diagnostic]]:
     """The module after these passes, and what they found."""
     with collecting() as found:
-        module = _parse(source)
+        module = _parse(source, WorkWatcher())
     return module, found + run_passes(module, passes)
 
 
-def _parse(source: Source) -> ModuleOp:
+def _parse(source: Source, watcher: WorkWatcher | None = None) -> ModuleOp:
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
         verify_module(source)
         return clone_module(source)
     if isinstance(source, Dump) and source.overrides:
         from gfxlds.dialects.syntax.overrides import parse_with_overrides
 
-        return parse_with_overrides(source.text, source.filename, source.overrides)
-    return parse_module(*read(source))
+        return parse_with_overrides(source.text, source.filename, source.overrides, watcher)
+    return parse_module(*read(source), watcher=watcher)
 
 
 def _whole_number(value: object, requirement: str, least: float = -inf) -> int:

@@ -78,6 +78,7 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
+        from gfxlds.analysis.workload import WorkWatcher
         from gfxlds.dialects import context
         from gfxlds.dialects.syntax import parse_module, print_module
         from gfxlds.dialects.syntax.source import bare_text
@@ -88,7 +89,9 @@ class _Driver:
             return ""  # A part may hold nothing but comments.
         style = {"locations": not options.no_locations, "generic": options.print_op_generic}
         with self._timed("parse"):
-            module = parse_module(text, self._filename)
+            module = parse_module(
+                text, self._filename, watcher=WorkWatcher() if options.passes else None
+            )
         for each in options.passes:
             with self._timed(each.name):
                 each.apply(context(), module)

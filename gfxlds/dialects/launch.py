@@ -24,7 +24,7 @@ from gfxlds.layout.registers import (
     Wmma,
 )
 
-_COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
+COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
 
 
 class Launch(NamedTuple):
@@ -69,7 +69,7 @@ def verify_counts(op: Operation) -> None:
         isinstance(lanes, IntegerAttr) and lanes.value.data == target.lanes
     ):
         raise error_at(op, f"ttg.threads-per-warp must be {target.lanes}, not {lanes}")
-    for name, limit in _COUNTS.items():
+    for name, limit in COUNTS.items():
         if (count := op.attributes.get(name)) is None:
             continue
         if not isinstance(count, IntegerAttr) or not gf2.is_power_of_two(count.value.data):
@@ -80,7 +80,7 @@ def verify_counts(op: Operation) -> None:
 
 def infer_counts(module: ModuleOp) -> None:
     """Give a hand-written module the counts that it leaves out, from its first encodings."""
-    if _COUNTS.keys() <= module.attributes.keys():
+    if COUNTS.keys() <= module.attributes.keys():
         return
     for op in module.walk():
         arguments = [arg for region in op.regions for block in region.blocks for arg in block.args]

@@ -13,6 +13,7 @@ from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import SharedEncodingAttr, shared_encoding_attr
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.reading import parse_attribute, parse_module
+from gfxlds.dialects.syntax.watching import Watcher
 from gfxlds.dialects.ttg import MemDescReshapeOp, MemDescTransOp, ViewOp
 from gfxlds.layout import derived
 from gfxlds.layout.linear import LayoutError
@@ -20,12 +21,15 @@ from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.diagnostics import InputError
 
 
-def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str]) -> ModuleOp:
+def parse_with_overrides(
+    text: str, filename: str, overrides: Mapping[str, str], watcher: Watcher | None = None
+) -> ModuleOp:
     """As `parse_module`. The alias of a transposed or reshaped view changes with its source's."""
     try:
-        return parse_module(text, filename, overrides)
+        return parse_module(text, filename, overrides, watcher)
     except InputError as error:
-        if error.diagnostic.position.file != filename or error.diagnostic.code == "unknown-alias":
+        is_final = error.diagnostic.code in ("unknown-alias", "limit-exceeded")
+        if is_final or error.diagnostic.position.file != filename:
             raise
     original = parse_module(text, filename)
     try:

@@ -20,6 +20,7 @@ from gfxlds.dialects.syntax.formats import format_of
 from gfxlds.dialects.syntax.scanner import NAME, WORD
 from gfxlds.dialects.syntax.unknown import parse_unknown_op, refuse_branch
 from gfxlds.dialects.syntax.values import ValueParser
+from gfxlds.dialects.syntax.watching import Watcher
 
 _COMMON_START = re.compile(rf"(?:%({NAME}) = )?({WORD})\s*")
 _RESULT = re.compile(rf"%({NAME})\s*(?::\s*([0-9]{{1,9}})\s*)?")
@@ -32,6 +33,7 @@ class TtgirParser(ValueParser):
         self._classes: dict[str, type[Operation] | None] = {"module": ModuleOp}
         self._region_depth = 0
         self._grouped_results = 0
+        self.watchers: list[Watcher] = []
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         """Functions that stand outside any module get one."""
@@ -75,6 +77,8 @@ class TtgirParser(ValueParser):
         for result, size in results:
             self.define(result, values[first : first + size], start)
             first += size
+        for watch in self.watchers:
+            watch(op)
         return op
 
     def _parse_results(self) -> list[tuple[str, int]]:
@@ -152,7 +156,10 @@ class TtgirParser(ValueParser):
         outer, region = self.enter_region(), Region()
         if arguments or self.peek() not in ("^", "}"):
             region.add_block(self._parse_block_with(Block(), arguments or ()))
+        blocks = len(region.blocks)
         while not self.parse_optional_characters("}"):
+            if (blocks := blocks + 1) > Limit.BLOCKS.most:
+                self.fail(Limit.BLOCKS.refusal)
             block, stated = self.parse_label(), []
             if self.peek() == "(":
                 stated = parse_arguments(self)

@@ -23,6 +23,12 @@ from gfxlds.dialects.syntax.locations import LOCATIONS
 from gfxlds.dialects.syntax.older import upgraded
 from gfxlds.dialects.syntax.parser import TtgirParser
 from gfxlds.dialects.syntax.source import bare_text
+from gfxlds.dialects.syntax.watching import (
+    LARGE_CHARACTERS,
+    CallDepth,
+    Watcher,
+    require_small_launch,
+)
 from gfxlds.dialects.syntax.wrong_file import other_ir_error, wrong_file_error
 from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
@@ -33,15 +39,24 @@ _BARE_TENSOR = re.compile(r"tensor<[^<>,]*+(?:<[^<>]*+>\s*)?>")
 
 
 def parse_module(
-    text: str, filename: str = "<input>", overrides: Mapping[str, str | Attribute] | None = None
+    text: str,
+    filename: str = "<input>",
+    overrides: Mapping[str, str | Attribute] | None = None,
+    watcher: Watcher | None = None,
 ) -> ModuleOp:
-    """Read and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`."""
+    """Read and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`.
+
+    `watcher` may refuse a large text before all of it is read.
+    """
     banner = _BANNER.search(text)
     text = bare_text(text, filename)
     if error := other_ir_error(text, filename):
         raise _named_better(error, text, filename)
     parser = TtgirParser(context(), upgraded(text, filename), filename)
     parser.overrides = overrides or {}
+    if len(text) > LARGE_CHARACTERS:
+        require_small_launch(parser)
+        parser.watchers = [CallDepth(), *filter(None, [watcher])]
     try:
         module = _guarded(parser, parser.parse_module)
         _record_aliases(parser, module)
@@ -51,6 +66,8 @@ def parse_module(
         if _BARE_TENSOR.search(text):
             _drop_unused_without_layout(module)
     except InputError as error:
+        if parser.watchers and error.diagnostic.code in ("input-limit", "limit-exceeded"):
+            raise  # to ask what else the text may be would take seconds
         raise wrong_file_error(text, filename) or _if_truncated(error, text) from None
     return module
 
