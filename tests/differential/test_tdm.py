@@ -33,6 +33,14 @@ def moved_by(kernel, descriptor):
     return set(zip((descriptor["lds"] + stream)[inside].tolist(), addresses[inside].tolist()))
 
 
+def cannot_pad(kernel, descriptor):
+    """Whether a pad falls inside a tile whose rows are not whole dwords."""
+    size, extents = kernel.copy.memdesc.element_bytes, descriptor["extents"]
+    tile_bytes = size * np.prod(extents[: len(kernel.copy.block_shape)])
+    is_padded = descriptor["pad_bytes"] and tile_bytes > descriptor["interval_bytes"]
+    return kernel.copy.is_load and descriptor["enabled"] and is_padded and extents[0] * size % 4
+
+
 def wanted_by(kernel, workgroup):
     """The same pairs for all that a workgroup holds, from the shared layout alone."""
     memdesc, layout = kernel.copy.memdesc, kernel.copy.memdesc.layout
@@ -53,7 +61,7 @@ def wanted_by(kernel, workgroup):
 def judge(kernel, instructions):
     """What the test keeps of Triton's answer: is it right, and how does it split the copy?"""
     by_workgroup = list(zip(*(descriptors for _, descriptors in instructions)))
-    is_right = all(
+    is_right = not any(cannot_pad(kernel, d) for issue in by_workgroup[0] for d in issue) and all(
         {pair for issue in issues for d in issue if d["enabled"] for pair in moved_by(kernel, d)}
         == wanted_by(kernel, workgroup)
         for workgroup, issues in enumerate(by_workgroup)

@@ -20,11 +20,10 @@ def _is_barrier(type: Attribute) -> bool:
     if not isinstance(type, MemDescType) or signless(type.element_type) != i64:
         return False
     memdesc, encoding = type.memdesc, type.memdesc.encoding
-    if len(memdesc.shape) > 1:
-        return False
     splits = [basis[0] for basis in encoding.cga if any(basis)]
     return (
         encoding == Swizzled(1, 1, 1, (0,), encoding.cga)
+        and len(type.shape) == 1
         and memdesc.shape[0] <= 1 << len(encoding.cga)
         and not memdesc.is_subslice
         and splits == sorted(splits)

@@ -107,16 +107,17 @@ def async_problems(copy: AsyncCopy, target: Target) -> list[Finding]:
 
 
 def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Finding]:
-    """Triton takes a load's contiguity hint as it is, even past the widest instruction."""
-    size, most = copy.memdesc.element_bytes, max(LOAD_BYTES)
-    if copy.is_load and hint * size > most:
-        too_wide = replace(target.plain_of("store", most), bytes=2 * most)
+    """Triton takes a copy's contiguity hint as it is, even past the widest instruction."""
+    size, widest = copy.memdesc.element_bytes, target.plain_of(copy.access.direction, LOAD_BYTES[0])
+    most = widest.bytes if copy.is_load else 2 * widest.bytes  # it may cut a store in two
+    if hint * size > most:
+        too_wide = replace(widest, bytes=2 * most)
         if isinstance(plan_with(copy.access, too_wide, distinct_registers(copy.access)), Plan):
             yield Finding(
                 "async-copy-wide",
-                f"Triton 3.9.0 aborts on this load: contiguity = {hint} asks for {hint * size} "
-                f"bytes a lane, and an instruction moves at most {most}",
-                f"set the contiguity to {most // size}",
+                f"Triton 3.9.0 aborts on this copy: contiguity = {hint} asks for {hint * size} "
+                f"bytes a lane, and it can move at most {most}",
+                f"set the contiguity to {widest.bytes // size}",
             )
 
 

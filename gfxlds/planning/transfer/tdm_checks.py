@@ -131,6 +131,12 @@ def _block(copy: TdmCopy) -> Iterator[Finding]:
     if not copy.is_load and len(shape) != len(copy.memdesc.shape):
         message = "Triton aborts on a TDM store whose descriptor and buffer differ in rank"
         yield Finding("tdm-block-shape", message, f"reshape the buffer to {list(shape)}")
+    elif copy.kind == "store" and shape != copy.memdesc.shape:
+        message = (
+            f"Triton 3.9.0 stores a block of the buffer's shape, {list(copy.memdesc.shape)}, "
+            f"though the descriptor's is {list(shape)}"
+        )
+        yield Finding("tdm-block-shape", message, "give the descriptor and the buffer one shape")
 
 
 def _encoding(copy: TdmCopy) -> Iterator[Finding]:
