@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from xdsl.ir import Operation
@@ -10,20 +11,51 @@ from xdsl.ir import Operation
 from gfxlds.analysis import access_findings, conflicts
 from gfxlds.analysis.barriers.membar import place_barriers
 from gfxlds.analysis.barriers.records import Barriers
-from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.bounds import LoopBound, dots_of, loop_bounds
+from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.partitioning import useless_partitioning
 from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
 from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
+from gfxlds.analysis.registers import Pressure, Registers, estimate
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, position_of
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.phrases import counted
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is known of a kernel beyond its text."""
+
+    registers: Registers | None = None
+    is_streaming: bool = False
+    compute_cycles: int | None = None
+    """One iteration's work, for the model of prefetching."""
 
 
 class KernelChecks:
     """Each part is worked out on first use."""
 
-    def __init__(self, kernel: LdsKernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: LdsKernel, given: Given | None = None) -> None:
+        self.kernel, self.given = kernel, given or Given()
+
+    @cached_property
+    def bounds(self) -> dict[Loop | None, LoopBound]:
+        return loop_bounds(self.kernel, self.barriers, self.given.is_streaming)
+
+    @cached_property
+    def hot_loop(self) -> Loop | None:
+        return hottest(
+            {loop: (loop.depth if loop else 0, b.cycles) for loop, b in self.bounds.items()}
+        )
+
+    @cached_property
+    def registers(self) -> Registers:
+        module, target = self.kernel.module, self.kernel.target
+        return self.given.registers or estimate(
+            Pressure(module, target).demand(), self.kernel.warps, target
+        )
 
     @cached_property
     def barriers(self) -> Barriers:
@@ -43,11 +75,41 @@ class KernelChecks:
         races = (each for each in self.synchronisation.findings if not _is_said_by_selection(each))
         return [
             *(replace(each.diagnostic, severity="warning") for each in races),
-            *(each for priced in kernel.priced.values() for each in conflicts.of_access(priced)),
+            *(
+                d
+                for op, priced in kernel.priced.items()
+                for d in conflicts.of_access(priced, self._is_at_floor(op))
+            ),
+            *self._spills(),
+            *self._repeated_work(),
             *map(_unknown_user, kernel.unknown_users),
             *useless_partitioning(kernel),
             *needless_barriers(kernel, self.barriers, self.needs),
         ]
+
+    def _is_at_floor(self, op: Operation) -> bool:
+        """Whether LDS sets the floor of the op's loop; or, with no loop, of the whole kernel."""
+        loop = self.kernel.loop_of(op)
+        return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
+
+    def _spills(self) -> Iterator[Diagnostic]:
+        if spills := self.registers.spills:
+            message = f"Triton's build spills {counted(spills, 'VGPR')} to memory"
+            fix = "use smaller tiles, or keep fewer of them live at once"
+            function = next(
+                (op for op in self.kernel.ops if isinstance(op, tt.FuncOp)), self.kernel.module
+            )
+            yield Diagnostic("warning", "register-spill", message, position_of(function), fix)
+
+    def _repeated_work(self) -> Iterator[Diagnostic]:
+        for op, work in dots_of(self.kernel).items():
+            if work.copies > 1:
+                message = (
+                    f"{work.copies} warps repeat one another's matrix instructions for this dot"
+                )
+                fix = "lay the warps along a dimension that has a tile for each, or use fewer warps"
+                severity = "warning" if self.kernel.loop_of(op) else "remark"
+                yield Diagnostic(severity, "repeated-matrix-work", message, position_of(op), fix)
 
 
 def _is_said_by_selection(finding: SyncFinding) -> bool:

@@ -18,7 +18,8 @@ ASSUMES = "assumes that "
 ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
 
 
-def of_access(priced: PricedOp) -> Iterator[Diagnostic]:
+def of_access(priced: PricedOp, is_at_floor: bool = True) -> Iterator[Diagnostic]:
+    """A partition conflict matters only where LDS sets the floor: removing one gains little."""
     position = position_of(priced.op)
     # Triton lays out a conversion's scratch itself, so there is nothing in it for users to mend.
     is_scratch = priced.events[0].mechanism is Mechanism.SCRATCH
@@ -39,7 +40,14 @@ def of_access(priced: PricedOp) -> Iterator[Diagnostic]:
     if clashing := [slot for slot in in_ring_order(priced.slots) if slot.partition_conflict]:
         message, fix = _partition_conflict(clashing, len(priced.slots))
         fix = None if is_scratch else fix
-        yield Diagnostic(severity, "partition-conflict", message, position, fix, notes)
+        yield Diagnostic(
+            severity if is_at_floor else "remark",
+            "partition-conflict",
+            message,
+            position,
+            fix,
+            notes,
+        )
 
     if not is_scratch and (message := _narrow_access(priced.events[0].plan)):
         plan = priced.events[0].plan

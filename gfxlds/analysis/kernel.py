@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
@@ -14,12 +14,13 @@ from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function
 from gfxlds.analysis.events import LdsEvent, events_of
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.frames.buffers import ModuleBuffers, find_buffers
+from gfxlds.analysis.frames.captures import worker_warps
 from gfxlds.analysis.frames.placement import PlacedFrame, recorded_frames
 from gfxlds.analysis.loops import Loop, Loops
 from gfxlds.analysis.pricing import PricedOp
 from gfxlds.analysis.traversal import ops_in, ops_in_order
-from gfxlds.dialects import tt
-from gfxlds.dialects.common import OpaqueOp, target_of
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of
 
 _Key = TypeVar("_Key")
@@ -84,6 +85,15 @@ class LdsKernel:
     def unknown_users(self) -> list[Operation]:
         """The ops that may use LDS in ways that no event describes."""
         return [op for op in self.ops if _is_unknown_user(op)]
+
+    @cached_property
+    def warps(self) -> int:
+        """In a workgroup, with the workers of a `warp_specialize`."""
+        total = self.module.attributes.get("ttg.total-num-warps")
+        if isinstance(total, IntegerAttr):
+            return total.value.data
+        forks = (op for op in self.ops if isinstance(op, ttg.WarpSpecializeOp))
+        return num_warps(self.module) + max(map(worker_warps, forks), default=0)
 
     def loop_of(self, op: Operation) -> Loop | None:
         return self._loops.around(op)

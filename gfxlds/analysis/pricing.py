@@ -56,7 +56,7 @@ class PricedOp:
     @property
     def ideal_cycles(self) -> int:
         moved_bytes = sum(event.rounds * event.costs[0].moved_bytes for event in self.events)
-        return -(-moved_bytes // self.events[0].target.bytes_per_cycle)
+        return -(-moved_bytes // self.events[0].costs[0].bytes_per_cycle)
 
     @property
     def conflict_free_bank_cycles(self) -> int:

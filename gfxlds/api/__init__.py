@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.workload import WorkWatcher
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
@@ -89,18 +90,37 @@ def analyze(
     *,
     transposed_loads: bool = True,
     overrides: Mapping[str, str] | None = None,
+    build: bool = False,
+    streaming: bool = False,
+    compute_cycles: int | None = None,
 ) -> Report:
     """Who owns the LDS, what each access becomes, and what it costs.
 
     `overrides` gives aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
+    `build` asks Triton for the VGPRs. `streaming` says that no global byte is reused, and
+    `compute_cycles` how long an iteration works while its tiles are fetched.
     """
+    from gfxlds.analysis.checks import Given
+    from gfxlds.api.assembly import known_registers
     from gfxlds.report.build import build_report
 
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise _bad_argument("overrides must give each alias's name its new TTGIR text")
         source = Dump(*read(source), overrides)
-    return build_report(*through(source, deciding_passes(optimize, transposed_loads)), optimize)
+    if compute_cycles is not None:
+        compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
+    kernel, found = through(source, deciding_passes(optimize, transposed_loads))
+    registers = (
+        None
+        if isinstance(source, Dump) and source.overrides
+        else known_registers(source, kernel.module)
+    )
+    if build and not registers:
+        from gfxlds.api.interop import building
+
+        registers = building.build(parse(source))
+    return build_report(kernel, found, optimize, Given(registers, bool(streaming), compute_cycles))
 
 
 @collector_paused()
@@ -115,11 +135,11 @@ def explain(
     return explain_line(report, line, transposed_loads)
 
 
-def diff(before: Source, after: Source, optimize: bool = False) -> Diff:
+def diff(before: Source, after: Source, optimize: bool = False, *, build: bool = False) -> Diff:
     """What differs between two versions of a kernel."""
     from gfxlds.report.compare import diff_reports
 
-    return diff_reports(analyze(before, optimize), analyze(after, optimize))
+    return diff_reports(*(analyze(each, optimize, build=build) for each in (before, after)))
 
 
 def analyze_kernel(
@@ -153,7 +173,7 @@ def tune(
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     with collecting():
-        return tune_module(_parse(source), max_lds, keep_occupancy, progress)
+        return tune_module(_parse(source, WorkWatcher()), max_lds, keep_occupancy, progress)
 
 
 def run(
@@ -203,7 +223,7 @@ def read(source: Source) -> tuple[str, str]:
 def through(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
     """The kernel after these passes, and what they found."""
     with collecting() as found:
-        module = _parse(source)
+        module = _parse(source, WorkWatcher())
     kernel, more = run_passes(module, passes)
     return kernel, found + more
 
@@ -218,15 +238,15 @@ def _without_errors(
     return kernel, diagnostics
 
 
-def _parse(source: Source) -> ModuleOp:
+def _parse(source: Source, watcher: WorkWatcher | None = None) -> ModuleOp:
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
         verify_module(source)
         return clone_module(source)
     if isinstance(source, Dump) and source.overrides:
         from gfxlds.dialects.syntax.overrides import parse_with_overrides
 
-        return parse_with_overrides(source.text, source.filename, source.overrides)
-    return parse_module(*read(source))
+        return parse_with_overrides(source.text, source.filename, source.overrides, watcher)
+    return parse_module(*read(source), watcher=watcher)
 
 
 def _whole_number(value: object, requirement: str, least: float = -inf) -> int:

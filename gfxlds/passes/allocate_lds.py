@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import UnitAttr
 
 from gfxlds.analysis import offsets
+from gfxlds.analysis.early_dumps import early_signs
 from gfxlds.analysis.frames.buffers import OwnedBuffer
 from gfxlds.analysis.frames.findings import findings, headroom
 from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
@@ -28,6 +29,8 @@ class AllocateLds(LdsPass):
 
     def run(self, kernel: LdsKernel) -> None:
         require_few_buffers(kernel.ops)
+        for sign in early_signs(kernel.module, kernel.ops):
+            emit(sign.diagnostic)
         found = kernel.buffers
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton

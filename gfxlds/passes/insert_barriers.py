@@ -15,7 +15,7 @@ from gfxlds.analysis.barriers.own import LOCAL_FENCE
 from gfxlds.analysis.barriers.records import Barrier
 from gfxlds.analysis.choices import INSERTED
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.stages import PIPELINED, STAGE
+from gfxlds.analysis.warp_roles import PIPELINED, STAGE
 from gfxlds.dialects import amdg, arith, rocdl, ttg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of, set_position

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
-from xdsl.ir import Operation
-
 from gfxlds.analysis.barriers.records import Barrier, Hazard
-from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function
 from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.traversal import ops_in
-from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.report.records import BarrierRow
 
@@ -33,23 +26,6 @@ def barrier_rows(checks: KernelChecks) -> list[BarrierRow]:
     for barrier in checks.barriers.every:
         by_line.setdefault(position_of(barrier.op).line, []).append(barrier)
     return [_row(checks, line, by_line[line]) for line in sorted(by_line)]
-
-
-def barriers_by_loop(checks: KernelChecks) -> Counter[Loop | None]:
-    """Those that a warp meets in one iteration, with those of the functions that it calls."""
-    kernel, found = checks.kernel, Counter[Loop | None]()
-    outside: dict[Operation | None, int] = {}
-    met = [each.site for each in checks.barriers.every if each.cause != "trap"]
-    for frame in kernel.buffers.frames:  # callees come first
-        function = frame.function
-        sites = [(op, 1) for op in met if enclosing_function(op) is function]
-        calls = (op for op in ops_in(function) if isinstance(op, tt.CallOp))
-        for op, count in sites + [(op, outside.get(callee_of(op), 0)) for op in calls]:
-            if (loop := kernel.loop_of(op)) or not calls_to(function):
-                found[loop] += count
-            else:
-                outside[function] = outside.get(function, 0) + count
-    return +found
 
 
 def _row(checks: KernelChecks, line: int, barriers: Sequence[Barrier]) -> BarrierRow:

@@ -8,17 +8,21 @@ from typing import cast
 
 from xdsl.ir import Operation
 
+from gfxlds.analysis.bounds import LoopBound, dots_of
 from gfxlds.analysis.calls import function_name, is_private
-from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.choices import why_not_analysed
+from gfxlds.analysis.checks import Given, KernelChecks
+from gfxlds.analysis.choices import outstanding, why_not_analysed
+from gfxlds.analysis.early_dumps import EARLY_STAGE
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.loops import Loop
+from gfxlds.analysis.prefetch import prefetch_of
+from gfxlds.analysis.waits import stated_count
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
 from gfxlds.report.access_rows import access_rows
-from gfxlds.report.barrier_rows import barrier_rows, barriers_by_loop
+from gfxlds.report.barrier_rows import barrier_rows
 from gfxlds.report.lds_map import build_lds_map
-from gfxlds.report.records import AccessRow, AnalysedKernel, LoopRow, ReportData
+from gfxlds.report.records import AccessRow, AnalysedKernel, DotRow, LoopRow, ReportData, WaitRow
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -38,13 +42,16 @@ class Report(ReportData):
 
 
 def build_report(
-    kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = (), optimize: bool = False
+    kernel: LdsKernel,
+    diagnostics: Sequence[Diagnostic] = (),
+    optimize: bool = False,
+    given: Given | None = None,
 ) -> Report:
     """`diagnostics` are those of the passes; the report adds those of `check-lds`."""
     module, rows = kernel.module, access_rows(kernel)
-    checks = KernelChecks(kernel)
-    barriers = barriers_by_loop(checks)
-    bodies: dict[Loop | None, list[AccessRow]] = {loop: [] for loop in barriers}
+    checks = KernelChecks(kernel, given)
+    busy = (loop for loop, bound in checks.bounds.items() if loop and bound.score)
+    bodies: dict[Loop | None, list[AccessRow]] = {loop: [] for loop in busy}
     for row in rows:
         bodies.setdefault(kernel.loop_of(cast(Operation, row.operation)), []).append(row)
     kernels = (op for op in module.ops if isinstance(op, tt.FuncOp) and not is_private(op))
@@ -55,12 +62,18 @@ def build_report(
         optimize=optimize,
         warps=num_warps(module),
         workgroups=num_ctas(module),
-        complete=not kernel.unknown_users and not any(map(why_not_analysed, kernel.lds_ops)),
-        lds_map=build_lds_map(kernel),
+        complete=not kernel.unknown_users
+        and not any(map(why_not_analysed, kernel.lds_ops))
+        and all(each.code != EARLY_STAGE for each in diagnostics),
+        lds_map=build_lds_map(kernel, checks.registers.vgprs),
         accesses=tuple(rows),
-        loops=tuple(sorted(_loop_rows(bodies, barriers), key=lambda loop: loop.line or 0)),
+        loops=tuple(sorted(_loop_rows(bodies, checks), key=lambda loop: loop.line or 0)),
         diagnostics=tuple(sorted([*diagnostics, *checks.diagnostics()], key=lambda d: d.line)),
         barriers=tuple(barrier_rows(checks)),
+        dots=tuple(_dot_rows(kernel)),
+        waits=tuple(_wait_rows(kernel)),
+        registers=checks.registers,
+        streaming=checks.given.is_streaming,
         unchecked=tuple(checks.synchronisation.gaps),
         analysed=AnalysedKernel(kernel),
     )
@@ -70,11 +83,35 @@ def _line_of(loop: Loop | None) -> int | None:
     return position_of(loop.head).line if loop else None
 
 
+def _dot_rows(kernel: LdsKernel) -> Iterator[DotRow]:
+    for op, work in sorted(dots_of(kernel).items(), key=lambda item: position_of(item[0]).line):
+        yield DotRow(
+            line=position_of(op).line,
+            op=op.name,
+            shape=work.shape,
+            instructions=work.count,
+            matrix_cycles=work.cycles,
+            loop_line=_line_of(kernel.loop_of(op)),
+        )
+
+
+def _wait_rows(kernel: LdsKernel) -> Iterator[WaitRow]:
+    for op in (each.op for each in kernel.events if each.kind == "wait"):
+        yield WaitRow(
+            line=position_of(op).line,
+            op=op.name,
+            count=stated_count(op),
+            outstanding=outstanding(op),
+            loop_line=_line_of(kernel.loop_of(op)),
+        )
+
+
 def _loop_rows(
-    bodies: dict[Loop | None, list[AccessRow]], barriers: Counter[Loop | None]
+    bodies: dict[Loop | None, list[AccessRow]], checks: KernelChecks
 ) -> Iterator[LoopRow]:
     for loop, rows in bodies.items():
-        source = source_of(loop.head) if loop else None
+        source, bound = source_of(loop.head) if loop else None, checks.bounds.get(loop, LoopBound())
+        compute_cycles = checks.given.compute_cycles or max(bound.cycles, bound.matrix_cycles)
         yield LoopRow(
             line=_line_of(loop),
             depth=loop.depth if loop else 0,
@@ -89,6 +126,13 @@ def _loop_rows(
             worst_cycles=sum(row.worst_cycles or 0 for row in rows),
             access_lines=tuple(row.line for row in rows),
             unpriced_lines=tuple(row.line for row in rows if row.cycles is None),
-            barriers=barriers[loop],
+            barriers=bound.barriers,
+            matrix_cycles=bound.matrix_cycles,
+            global_bytes=bound.global_bytes,
+            hbm_cycles=bound.hbm_cycles,
+            bound_cycles=bound.bound_cycles,
+            limited_by=bound.limited_by,
+            score=bound.score,
+            prefetch=loop and prefetch_of(checks.kernel, loop, compute_cycles),
             weight=loop.weight if loop else 1,
         )

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.calls import function_name
@@ -19,7 +18,7 @@ from gfxlds.analysis.frames.placement import (
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.occupancy import Occupancy, occupancy
 from gfxlds.analysis.offsets import lds_bytes_of
-from gfxlds.dialects.common import num_warps, position_of, source_of
+from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.planning.allocation import Step, live_peak, trace
 from gfxlds.planning.allocation.problem import align_up, partitions_touched
@@ -100,7 +99,7 @@ class LdsMap:
     occupancy: Occupancy
 
 
-def build_lds_map(kernel: LdsKernel) -> LdsMap:
+def build_lds_map(kernel: LdsKernel, vgprs: int = 0) -> LdsMap:
     """The map of a module that `allocate-lds` has run on and that is not yet lowered."""
     module, target, placed = kernel.module, kernel.target, kernel.frames
     lds_bytes = lds_bytes_of(module)
@@ -123,7 +122,7 @@ def build_lds_map(kernel: LdsKernel) -> LdsMap:
         peak=peak,
         idle_bytes=lds_bytes - gap_bytes - (peak.bytes if peak else 0),
         lower_bound_bytes=total_lower_bound_bytes(frames),
-        occupancy=occupancy(lds_bytes, _workgroup_warps(module, rows), target),
+        occupancy=occupancy(lds_bytes, kernel.warps, target, vgprs),
     )
 
 
@@ -208,11 +207,3 @@ def _peak(placed: PlacedFrame) -> MapPeak:
     owner_lines = sorted(position_of(frame.buffers[index].op).line for index in peak.buffers)
     line = position_of(frame.ops[peak.time]).line
     return MapPeak(peak.size_bytes, line, function_name(frame.function), tuple(owner_lines))
-
-
-def _workgroup_warps(module: ModuleOp, rows: Sequence[MapBuffer]) -> int:
-    total = module.attributes.get("ttg.total-num-warps")
-    if isinstance(total, IntegerAttr):
-        return total.value.data
-    workers = max((row.bytes for row in rows if row.kind == "warp-states"), default=0)
-    return num_warps(module) + workers

@@ -11,7 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.prefetch import Prefetch
 from gfxlds.analysis.pricing import SlotCost
+from gfxlds.analysis.registers import Registers
 from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.planning.cost.banks import BankConflict
 from gfxlds.planning.cost.partitions import PartitionConflict
@@ -122,6 +124,31 @@ class BarrierRow:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class DotRow:
+    """A dot on the matrix unit."""
+
+    line: int
+    op: str
+    shape: tuple[int, ...]
+    instructions: int
+    """For one warp, each of this M, N and K."""
+    matrix_cycles: int | None
+    loop_line: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaitRow:
+    """A wait for copies."""
+
+    line: int
+    op: str
+    count: int
+    outstanding: int
+    """The instructions that it leaves in flight, as Triton converts `count`."""
+    loop_line: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LoopRow:
     """One iteration's totals, over the accesses of this loop and of none nested in it."""
 
@@ -142,6 +169,16 @@ class LoopRow:
     """The accesses that have no cycles, and so are left out of the totals."""
     barriers: int = 0
     """The workgroup barriers that a warp meets."""
+    matrix_cycles: int = 0
+    global_bytes: int = 0
+    hbm_cycles: int = 0
+    """A floor only if no byte is reused, and every WGP streams."""
+    bound_cycles: int = 0
+    limited_by: str | None = None
+    """lds, matrix or hbm."""
+    score: int = 0
+    """`bound_cycles`, and 32 for each barrier: a ranking, and no floor."""
+    prefetch: Prefetch | None = None
     weight: int = field(metadata=NOT_IN_JSON)
     """How many iterations count in one call: all those of the loops around it too."""
 
@@ -182,6 +219,10 @@ class ReportData:
     loops: tuple[LoopRow, ...]
     diagnostics: tuple[Diagnostic, ...]
     barriers: tuple[BarrierRow, ...] = ()
+    dots: tuple[DotRow, ...] = ()
+    waits: tuple[WaitRow, ...] = ()
+    registers: Registers
+    streaming: bool = False
     unchecked: tuple[Unchecked, ...] = ()
     """What the check of synchronisation could not cover."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
@@ -236,6 +277,10 @@ class ReportData:
             "buffers": lds_map.pop("buffers"),
             "accesses": plain(self.accesses),
             "barriers": plain(self.barriers),
+            "dots": plain(self.dots),
+            "waits": plain(self.waits),
+            "registers": plain(self.registers),
+            "streaming": self.streaming,
             "unchecked": plain(self.unchecked),
             "loops": plain(self.loops),
             "hot_loop": plain(hot),

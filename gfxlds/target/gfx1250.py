@@ -1,6 +1,15 @@
 """AMD Instinct MI450. Numbers are documented unless marked; docs/hardware.md has the sources."""
 
-from gfxlds.target.record import Banking, Direction, Evidence, Exchange, Instruction, Target
+from gfxlds.target.record import (
+    Banking,
+    Direction,
+    Evidence,
+    Exchange,
+    Instruction,
+    MatrixInstruction,
+    Target,
+    TdmTiming,
+)
 
 
 def _groups_of(lanes: int, evidence: Evidence) -> Banking:
@@ -26,6 +35,17 @@ GFX1250 = Target(
     max_wait_count=63,
     vgprs=1024,
     cache_line_bytes=128,
+    hbm_bytes_per_cycle=23.3e12 / 256 / 2400e6,  # the MI455X
+    tdm=TdmTiming(latency_cycles=1000, advised_row_bytes=256, most_in_flight=11),
+    matrix_instructions=(  # from LLVM's scheduling model, for the B0 stepping
+        MatrixInstruction((16, 16, 32), ("f16",), 8),
+        MatrixInstruction((16, 16, 64), ("f8",), 4),
+        MatrixInstruction((16, 16, 128), ("f8", "f6"), 8),
+        MatrixInstruction((16, 16, 128), ("f4",), 4),
+        MatrixInstruction((32, 16, 128), ("f4",), 8),
+        MatrixInstruction((16, 16, 64), ("i8",), 16),
+        MatrixInstruction((16, 16, 4), ("f32", "xf32"), 16),
+    ),
     mbarrier_mnemonics=(
         ("init", "ds_store_b64"),
         ("poll", "ds_load_b64"),

@@ -94,6 +94,25 @@ class Instruction:
 
 
 @dataclass(frozen=True)
+class MatrixInstruction:
+    shape: tuple[int, int, int]
+    """M, N and K."""
+    kinds: tuple[str, ...]
+    """What the wider operand may be: f16 (bf16 too), f8, f6, f4, i8, f32, xf32 or f64."""
+    cycles: int
+    """For which it holds one SIMD."""
+
+
+@dataclass(frozen=True)
+class TdmTiming:
+    latency_cycles: int
+    """AMD's rule of thumb."""
+    advised_row_bytes: int
+    most_in_flight: int
+    """For one wave, as LLVM limits it."""
+
+
+@dataclass(frozen=True)
 class Target:
     """One chip."""
 
@@ -121,6 +140,18 @@ class Target:
     infers_awaited_loads: bool = False
     """Whether Triton takes a load with a wait's token to be ordered after the copy."""
 
+    matrix_instructions: tuple[MatrixInstruction, ...] = ()
+    vgpr_block: int = 16
+    """A wave's share of a SIMD's `vgprs` is a multiple of this."""
+    vgpr_weights: tuple[tuple[str, float], ...] = ()
+    """Fitted: the VGPRs for each live dword, by the kinds in `analysis/registers.py`."""
+    unit: str = "WGP"
+    """What holds one LDS."""
+    hbm_bytes_per_cycle: float | None = None
+    """For one `unit`, at the peak clock, with all of them streaming."""
+    tdm: TdmTiming | None = None
+    """None if the chip has no Tensor Data Mover."""
+
     def __hash__(self) -> int:
         return hash(self.name)
 
@@ -135,6 +166,14 @@ class Target:
     def warps_per_simd(self, warps: int) -> int:
         """How many of a workgroup's warps the busiest SIMD has."""
         return -(-warps // self.simds)
+
+    def most_vgprs(self, warps: int) -> int:
+        """What each wave of such a workgroup can have before it spills."""
+        return self.vgprs // self.warps_per_simd(warps) // self.vgpr_block * self.vgpr_block
+
+    def matrix_cycles(self, shape: tuple[int, ...], kind: str) -> int | None:
+        found = (each for each in self.matrix_instructions if each.shape == shape)
+        return next((each.cycles for each in found if kind in each.kinds), None)
 
     @cached_property
     def by_mnemonic(self) -> dict[str, Instruction]:

@@ -4,6 +4,7 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.races import check
+from tests.generators.registers import Launch
 from tests.generators.rings import ring_arguments, ring_kernel
 
 RING = "fill 0; fill 1; for; fill (i+2)%3; wait {}; read i%3; end; wait 0"
@@ -42,8 +43,6 @@ RULES = {
     "an early release": (HANDOVER.format("arrive 1; read 0", "write 0; arrive 0"), "lds-race"),
     "no release": (HANDOVER.format("read 0", "write 0; arrive 0"), "deadlock"),
     "regions with no handover": ("write 0; fork; read 0; worker; write 0; end", "lds-race"),
-    "a cluster wait alone": ("op amdg.cluster_barrier_wait", "deadlock"),
-    "a cluster barrier": ("op amdg.cluster_barrier_arrive; op amdg.cluster_barrier_wait", None),
 }
 SKEWS = {
     "drained": (f"load 0 columns; {LOCAL}; use; {LOCAL}; write 0; {LOCAL}; {LOCAL}", None),
@@ -77,6 +76,20 @@ def test_warps_that_run_one_barrier_behind(body, code, by_branch):
     for test in ("warp>3", "warp<4") * by_branch:
         program = program.replace(f"cond_barrier {test}", f"if {test}; {BARE}; end")
     assert_both_say(ring_kernel(program, warps=8), code)
+
+
+@pytest.mark.parametrize(("halves", "code"), [(["wait"], "deadlock"), (["arrive", "wait"], None)])
+def test_a_cluster_wait_needs_an_arrive(halves, code):
+    body = "\n".join(f"amdg.cluster_barrier_{each}" for each in halves)
+    arguments = "%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %n: i32, %a: i32, %b: i32"
+    assert_both_say(
+        Launch(ctas=2).module(f"tt.func public @f({arguments}) {{\n{body}\ntt.return\n}}"), code
+    )
+
+
+def test_a_fault_that_waits_for_two_periods_to_meet():
+    text = ring_kernel("for; if i%7==6; if i>20; fill i%3; end; end; read 0; wait 0; end", slots=3)
+    assert "iteration 27 of" in gfxlds.verify(text).failures[0].notes[0]
 
 
 def test_each_warp_may_have_a_slot_of_its_own():

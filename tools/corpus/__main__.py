@@ -10,7 +10,7 @@ import sys
 
 import gfxlds
 from tools.corpus import CORPUS
-from tools.oracle import ask
+from tools.oracle import ask, call
 
 from .kernels import GROUPS, cases, portable_ttgir
 
@@ -43,7 +43,8 @@ def main():
             _, (kernel, arguments, options) = kernels[name]
             compiled = gfxlds.compile_kernel(kernel, arguments, **options)
             paths[name].write_text(portable_ttgir(compiled))
-        answer = ask(paths[name].read_text())
+        text = paths[name].read_text()
+        answer = ask(text) | call("tools.oracle.compiling:registers", text)
         paths[name].with_suffix(".triton.json").write_text(one_row_per_line(answer))
         print(f"{name}: {answer['lds_bytes']} bytes of LDS")
 

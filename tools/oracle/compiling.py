@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import runpy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -17,11 +18,11 @@ from triton.experimental.gluon import language as gl
 import gfxlds
 from gfxlds.target import TARGETS
 from tools.corpus.kernels import GROUPS, cases, portable_ttgir
-from tools.oracle.questions import input_file, target_of, with_ranks
+from tools.oracle.questions import input_file, module_int, target_of, with_ranks
 
 
 @contextmanager
-def _own_cache() -> Iterator[Path]:
+def own_cache() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TRITON_CACHE_DIR"] = str(Path(folder, "cache"))
         yield Path(folder)
@@ -42,18 +43,21 @@ def _summary(compiled: Any) -> dict[str, Any]:
 
 def _compile_file(path: Path) -> Any:
     chip = TARGETS[target_of(path.read_text())]
-    return triton.compile(str(path), target=GPUTarget("hip", chip.name, chip.lanes))
+    options = {
+        f"num_{each}": module_int(path.read_text(), f"num-{each}") for each in ("warps", "ctas")
+    }
+    return triton.compile(str(path), GPUTarget("hip", chip.name, chip.lanes), options)
 
 
 def lds_bytes(text: str) -> int:
     """Compile TTGIR exactly as it is written, and say how much LDS the code object asks for."""
-    with _own_cache(), input_file(text) as path:
+    with own_cache(), input_file(text) as path:
         return _compile_file(path).metadata.shared
 
 
 def compile_seconds(text: str, clock: Callable[[], float]) -> float:
     """How long `triton.compile` takes on TTGIR, with an empty cache."""
-    with _own_cache(), input_file(with_ranks(text)) as path:
+    with own_cache(), input_file(with_ranks(text)) as path:
         start = clock()
         _compile_file(path)
         return clock() - start
@@ -62,7 +66,7 @@ def compile_seconds(text: str, clock: Callable[[], float]) -> float:
 def with_layouts(name: str, gluon: str, parameters: dict[str, str]) -> dict[str, Any]:
     """Compile a corpus kernel with some of its constexprs taken from a piece of Gluon."""
     kernel, arguments, options = _case(name)
-    with _own_cache() as folder:
+    with own_cache() as folder:
         (path := folder / "layouts.py").write_text(gluon)
         defined = runpy.run_path(str(path))
         chosen = {parameter: defined[variable] for parameter, variable in parameters.items()}
@@ -71,7 +75,7 @@ def with_layouts(name: str, gluon: str, parameters: dict[str, str]) -> dict[str,
 
 def from_source(source: str, options: dict[str, Any]) -> dict[str, Any]:
     """Compile the function `kernel` of a Python module."""
-    with _own_cache() as folder:
+    with own_cache() as folder:
         (path := folder / "kernel.py").write_text(source)
         return _summary(_compile(runpy.run_path(str(path))["kernel"], {}, options))
 
@@ -85,7 +89,7 @@ def scale_bases(wmma: str, operand: int, shape: list[int]) -> list[Any]:
 
 def overridden(name: str, text: str) -> dict[str, Any]:
     """Compile a corpus kernel by the steps in docs/tuning.md: dump, replace, override."""
-    with _own_cache() as folder:
+    with own_cache() as folder:
         dumps = folder / "dumps"
         os.environ.update(TRITON_ALWAYS_COMPILE="1", TRITON_KERNEL_DUMP="1")
         os.environ.update(TRITON_DUMP_DIR=str(dumps))
@@ -97,3 +101,11 @@ def overridden(name: str, text: str) -> dict[str, Any]:
         os.environ.update(TRITON_KERNEL_DUMP="0", TRITON_KERNEL_OVERRIDE="1")
         os.environ.update(TRITON_OVERRIDE_DIR=str(folder / "tuned"))
         return _summary(_compile(*_case(name)))
+
+
+def registers(text: str) -> dict[str, int]:
+    """What LLVM says of a whole build."""
+    with own_cache(), input_file(with_ranks(text)) as path:
+        assembly = _compile_file(path).asm["amdgcn"]
+    fields = {"vgprs": "vgpr_count", "spills": "vgpr_spill_count", "waves_per_simd": "Occupancy"}
+    return {key: int(re.search(rf"\b{name}: +(\d+)", assembly)[1]) for key, name in fields.items()}

@@ -23,7 +23,7 @@ from gfxlds.analysis.barriers.uses import Use, UseFinder, hazard_between, is_wai
 from gfxlds.analysis.calls import callee_of
 from gfxlds.analysis.cfg.graph import AFTER, BEFORE, Block, Edge, Node, Region
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.stages import is_pipelined_loop, is_stage
+from gfxlds.analysis.warp_roles import is_pipelined_loop, is_stage
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.effects import effects_of
 from gfxlds.layout.footprint import Footprint

@@ -15,8 +15,8 @@ from gfxlds.analysis.barriers.records import Barrier, Barriers
 from gfxlds.analysis.barriers.uses import SYNCED, Use, hazard_between, is_wait
 from gfxlds.analysis.cfg.effects import has_effect, is_flagged
 from gfxlds.analysis.points_to import allocated_bytes, buffer_offsets
-from gfxlds.analysis.stages import is_pipelined_loop, is_stage
 from gfxlds.analysis.traversal import ops_in
+from gfxlds.analysis.warp_roles import is_pipelined_loop, is_stage
 from gfxlds.dialects import arith, ttg
 from gfxlds.dialects.effects import effects_of, values_in_field
 from gfxlds.dialects.gpu import GpuBarrierOp

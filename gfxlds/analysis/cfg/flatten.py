@@ -14,7 +14,7 @@ from gfxlds.analysis.cfg.effects import has_effect
 from gfxlds.analysis.cfg.folding import integer_constant
 from gfxlds.analysis.cfg.graph import AFTER, BEFORE, Block, Node, Region, Value
 from gfxlds.analysis.cfg.idle_loops import IdleOps
-from gfxlds.analysis.stages import is_pipelined_loop, is_stage
+from gfxlds.analysis.warp_roles import is_pipelined_loop, is_stage
 from gfxlds.dialects import cf, scf
 
 _Exit = Callable[[Operation, list[Value]], None]

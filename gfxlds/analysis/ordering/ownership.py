@@ -60,12 +60,8 @@ class _Owners:
                 return _stray(now, meant[0], touched)
         homes = self._homes[access]
         if access.mode is Mode.READ:
-            writes = [self._spoiler(each, touched) for each in homes]
-            return (
-                Overlap(now, writes[0], homes[0].op)
-                if homes and writes[0] and all(writes)
-                else None
-            )
+            found = ((self._spoiler(each, touched), each.op) for each in homes)
+            return next((Overlap(now, write, op) for write, op in found if write), None)
         if access not in self._neighbours:
             others = (each for op, each in self._buffers.items() if op not in access.buffers)
             self._neighbours[access] = [each.op for each in others if _meets(each, touched)]

@@ -26,8 +26,8 @@ from gfxlds.analysis.ordering.trace import (
     Wait,
 )
 from gfxlds.analysis.points_to import allocated_bytes, buffer_offsets, memdesc_of
-from gfxlds.analysis.stages import is_stage
 from gfxlds.analysis.waits import WaitCounts, stated_count
+from gfxlds.analysis.warp_roles import is_stage
 from gfxlds.dialects import amdg, rocdl, scf, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import effects_of

@@ -32,6 +32,7 @@ from gfxlds.support.diagnostics import Diagnostic, Unchecked
 
 BUDGET = 600_000
 """For one kernel: the ops executed, the steps played and the pairs of accesses compared."""
+_SAMPLED = "it gives a trip count, for which only sample values were tried"
 _MOST_SLOTS = 16
 _MOST_FAULTS = 256
 
@@ -94,7 +95,7 @@ def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisat
             result.unchecked.setdefault(op, "no arguments were found for which it runs")
     result.unchecked |= global_hazards(kernel)
     _defer_to_unknown_ops(kernel, result)
-    result.is_exhaustive &= not (result.unchecked or result.findings)
+    result.is_exhaustive &= not (set(result.unchecked.values()) - {_SAMPLED} or result.findings)
     return result
 
 
@@ -146,9 +147,7 @@ class _Checker:
                 f"only {MOST_BASES} combinations of its conditions were tried"
             )
         for source in (each for each in scenarios.inputs.values() if each.op and each.is_loaded):
-            result.unchecked[cast(Operation, source.op)] = (
-                "it gives a trip count, for which only sample values were tried"
-            )
+            result.unchecked[cast(Operation, source.op)] = _SAMPLED
         result.is_exhaustive &= scenarios.is_exhaustive
         for key in dict.fromkeys(key for each in ran for key in each.faults):
             result.findings.append(self._finding(key, ran))

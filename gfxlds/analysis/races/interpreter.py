@@ -31,7 +31,7 @@ from gfxlds.analysis.races.scalars import (
     formula_of,
     select,
 )
-from gfxlds.analysis.stages import first_warps
+from gfxlds.analysis.warp_roles import first_warps
 from gfxlds.dialects import amdg, cf, rocdl, scf, tt, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.layout.view import View

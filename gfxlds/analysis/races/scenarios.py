@@ -15,9 +15,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.integers import constant_of, width
+from gfxlds.analysis.integers import width
 from gfxlds.analysis.races.inputs import Arguments, Input, Probe, find_inputs
 from gfxlds.analysis.races.interpreter import counters_of
+from gfxlds.analysis.races.recurrence import recurrence
 from gfxlds.analysis.races.relevance import CHECKS, Slice, ancestors, choosers, steering_operands
 from gfxlds.analysis.races.scalars import Undefined
 from gfxlds.dialects import amdg, arith, scf, tt, ttg
@@ -25,8 +26,7 @@ from gfxlds.dialects.effects import effects_of
 
 MOST_BASES = 32
 _LARGE = 4096
-_LONGEST_PERIOD = 256
-_CYCLIC = ("arith.rem", "arith.div", "arith.cmpi", "arith.andi")
+_MOST_RUNGS, _MOST_TRIPS = 40, 600
 
 _Trips = Callable[[Arguments], int]
 
@@ -62,14 +62,19 @@ class Scenarios:
         self._tests = self._probes(
             each for each in tests if each in self.inputs or isinstance(each.owner, arith.CmpIOp)
         )
-        self._period = max(self._periods(), default=0)
+        self._onset, self._period = recurrence(self._steering)
         self.is_complete = True
 
     @property
     def is_exhaustive(self) -> bool:
         """Whether other arguments can only repeat what these show."""
         varying = (probe for probe in self._tests if probe.varies)
-        return not self.indexing and all(probe.inputs.keys() <= self._bounding for probe in varying)
+        is_climbed = self._onset + self._period < _MOST_RUNGS
+        return (
+            is_climbed
+            and not self.indexing
+            and all(probe.inputs.keys() <= self._bounding for probe in varying)
+        )
 
     def __iter__(self) -> Iterator[Arguments]:
         """The first runs every pipeline for long enough."""
@@ -112,15 +117,6 @@ class Scenarios:
 
     def _signature(self, arguments: Arguments) -> tuple[bool, ...]:
         return tuple(bool(probe(arguments)[0]) for probe in self._tests)
-
-    def _periods(self) -> Iterator[int]:
-        """The constants against which scalars wrap, or are compared."""
-        for value in self._steering:
-            op = value.owner
-            if isinstance(op, Operation) and op.name.startswith(_CYCLIC):
-                constant = constant_of(op.operands[1]) or 0
-                if self._depth < constant <= _LONGEST_PERIOD and Probe([value], self.inputs).varies:
-                    yield constant
 
     def _ladder(
         self, loop: Operation, sliced: Slice, measure: Callable[[Operation, Arguments], int]
@@ -167,6 +163,8 @@ class Scenarios:
         """Each trip count in turn, until every ring has wrapped twice and ended on every slot."""
         trips = cache(partial(_trips_with, ladder, base, [source]))
         enough = self._depth + 1 if ladder.is_outer else 2 * self._depth + 2
+        if (cycle := self._onset + self._period + 1) <= _MOST_RUNGS:
+            enough = max(enough, cycle)
         value, rungs = _least(source, trips, trips(0) + 1), 0
         if value is None:
             return
@@ -176,7 +174,8 @@ class Scenarios:
             reached, rungs = trips(max(arguments[source], value)), rungs + 1
             is_done = reached >= enough and rungs >= self._depth
             value = None if is_done else _least(source, trips, reached + 1)
-        if self._period and (value := _least(source, trips, 2 * self._period + 2)):
+        longest = min(cycle + self._period, _MOST_TRIPS)
+        if longest > enough and not ladder.is_outer and (value := _least(source, trips, longest)):
             yield self._repaired({**base, source: value})
 
     def _repaired(self, arguments: Arguments) -> Arguments:

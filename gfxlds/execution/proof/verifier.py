@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.checks import KernelChecks
 from gfxlds.analysis.choices import why_not_analysed
+from gfxlds.analysis.early_dumps import early_signs
 from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
@@ -87,9 +88,11 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     overflows = list(_overflow(module))
     finder = CaseFinder(num_ctas(module), target_of(module))
     obligations = [_obligation(op, finder) for op in module.walk() if _touches_lds(op)]
+    signs = early_signs(module, list(module.walk()))
+    early = [Unchecked(position_of(each.op).line, each.op.name, each.reason) for each in signs]
     lowered = lower(module)
     machine = TagMachine(target_of(module), num_ctas(module))
-    outcomes = [*overflows, *(_discharge(each, lowered, machine) for each in obligations)]
+    outcomes = [*overflows, *early, *(_discharge(each, lowered, machine) for each in obligations)]
     outcomes.sort(key=lambda outcome: outcome.line)
     return Verdict(
         tuple(each for each in outcomes if isinstance(each, Checked)),

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, Region
 from gfxlds.analysis import flow
 from gfxlds.analysis.offsets import offsets_of
 from gfxlds.analysis.ordering.trace import Fork, Join
-from gfxlds.analysis.stages import first_warps
+from gfxlds.analysis.warp_roles import first_warps
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
 from gfxlds.execution.runtime.warp_group import Pause, Running, WarpGroup, merged

@@ -117,8 +117,8 @@ def _split(
     lowering: Lowering, event: LdsEvent, plan: Plan, registers: Sequence[int]
 ) -> Iterator[SSAValue]:
     each = plan.elements // plan.instruction.addresses
-    assert event.tensor is not None
-    split = FromTensorOp.of(event.tensor, each, registers, vgpr(plan.instruction.dwords))
+    tensor = event.op.operands[0]  # the event's may be a load's result, and replaced by now
+    split = FromTensorOp.of(tensor, each, registers, vgpr(plan.instruction.dwords))
     return iter(lowering.emit(split).results)
 
 

@@ -33,8 +33,14 @@ class Cost:
 
     @property
     def ideal_cycles(self) -> int:
-        """What the bytes alone would take, with every port busy."""
-        return -(-self.moved_bytes // self.target.bytes_per_cycle)
+        """What the bytes alone would take."""
+        return -(-self.moved_bytes // self.bytes_per_cycle)
+
+    @property
+    def bytes_per_cycle(self) -> int:
+        """With every port busy that has a warp."""
+        warps = self._warp_cycles.shape[1]
+        return min(warps, self.target.ports) * self.target.port_bytes_per_cycle
 
     @property
     def assumptions(self) -> list[str]:

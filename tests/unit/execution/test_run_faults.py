@@ -77,11 +77,13 @@ def run_with_moved_buffer(name, mover, onto):
     return case
 
 
-@pytest.mark.parametrize("name", ["naive_gemm_wrong_order", "picked_buffer_lives"])
-def test_two_live_buffers_made_to_overlap_spoil_the_result(name):
-    case = run_with_moved_buffer(name, ("ttg.local_alloc", 1), ("ttg.local_alloc", 0))
-    with pytest.raises(AssertionError, match="Mismatched elements"):
-        case.assert_outputs()
+@pytest.mark.parametrize(
+    ("name", "mover"),
+    [("naive_gemm_wrong_order", 1), ("picked_buffer_lives", 1), ("picked_buffer_lives", 2)],
+)
+def test_two_live_buffers_made_to_overlap(name, mover):
+    with pytest.raises(gfxlds.KernelFault, match="lds-buffers-overlap"):
+        run_with_moved_buffer(name, ("ttg.local_alloc", mover), ("ttg.local_alloc", 0))
 
 
 def test_scratch_made_to_overlap_a_live_buffer():

@@ -1,0 +1,65 @@
+"""The matrix instructions that a dot becomes, and how long they hold a SIMD."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects.builtin import IntegerType
+
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.types import element_bits
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LinearLayout
+from gfxlds.layout.registers import Wmma
+from gfxlds.target import Target
+
+Dot = tt.DotOp | tt.DotScaledOp
+_SCALED_KINDS = {"e2m1": "f4", "e2m3": "f6", "e3m2": "f6", "e4m3": "f8", "e5m2": "f8"}
+_BY_WIDTH = ("f4", "f6", "f8", "f16")
+
+
+@dataclass(frozen=True, slots=True)
+class MatrixWork:
+    shape: tuple[int, ...]
+    """The instruction's M, N and K."""
+    count: int
+    """For one warp."""
+    cycles: int | None
+    """On the busiest SIMD; None if the instruction's time is not known."""
+    copies: int
+    """How many warps compute each element."""
+
+
+def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) -> MatrixWork | None:
+    """None for a dot on the vector unit. `result` stands in for the layout of its result."""
+    encoding = dot.d.type.encoding
+    if not isinstance(encoding, RegisterEncodingAttr) or not isinstance(encoding.data, Wmma):
+        return None
+    layout, shape = result or tensor_layout(dot.d.type), encoding.data.instr_shape
+    tiles = max(layout.in_size("register") * target.lanes // prod(shape[:2]), 1)
+    count, each = tiles * max(_depth(dot) // shape[2], 1), target.matrix_cycles(shape, _kind(dot))
+    own = layout.columns("register") + layout.columns("lane")
+    copies = 1 << gf2.redundant_bits(layout.columns("warp"), own).bit_count()
+    waves = target.warps_per_simd(layout.in_size("warp"))
+    return MatrixWork(shape, count, each and each * count * waves, copies)
+
+
+def _depth(dot: Dot) -> int:
+    """A byte holds two 4-bit numbers."""
+    is_packed = (
+        isinstance(dot, tt.DotScaledOp)
+        and dot.keyword("a_elem_type") == "e2m1"
+        and dot.lhs_k_pack.value.data
+    )
+    return dot.a.type.get_shape()[-1] << bool(is_packed)
+
+
+def _kind(dot: Dot) -> str:
+    if isinstance(dot, tt.DotScaledOp):
+        kinds = (_SCALED_KINDS.get(dot.keyword(f"{side}_elem_type"), "f16") for side in "ab")
+        return max(kinds, key=_BY_WIDTH.index)
+    letter = "i" if isinstance(dot.a.type.element_type, IntegerType) else "f"
+    return f"{letter}{element_bits(dot.a.type)}"

@@ -1,0 +1,157 @@
+"""A kernel's VGPRs: from its assembly, or estimated from the tensors that are live at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from xdsl.dialects.builtin import IntegerType, TensorType
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis.traversal import ops_in_order
+from gfxlds.dialects import scf, tt, ttg
+from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.types import PointerType, element_bits, element_of
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LinearLayout
+from gfxlds.target import Target
+
+_FIELD = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
+_FREE = frozenset(
+    """
+    tt.splat tt.broadcast tt.expand_dims tt.reshape tt.trans tt.bitcast arith.bitcast
+    arith.constant ub.poison amdg.extract_slice
+    """.split()  # noqa: SIM905
+)
+"""Ops whose results take no registers of their own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Registers:
+    """For each lane."""
+
+    vgprs: int
+    spills: int | None
+    """None for an estimate."""
+    source: Literal["build", "estimate"]
+
+    @staticmethod
+    def in_assembly(text: str) -> Registers | None:
+        """Of the one kernel that it holds."""
+        found = _FIELD.findall(text)
+        if sorted(name for name, _ in found) != ["vgpr_count", "vgpr_spill_count"]:
+            return None
+        vgprs, spills = (int(count) for _, count in sorted(found))
+        return Registers(vgprs, spills, "build")
+
+
+class _Life(NamedTuple):
+    tensor: SSAValue
+    kind: str
+    start: int
+    end: int
+
+
+class Pressure:
+    """Each tensor is live from its definition to its last use, in the order of the text."""
+
+    def __init__(self, module: Operation, target: Target) -> None:
+        self._weights, ops = dict(target.vgpr_weights), ops_in_order(module)
+        self._points = len(ops) + 1
+        self._lives = list(_lives(ops))
+
+    def demand(self, layout_of: Callable[[SSAValue], LinearLayout] | None = None) -> int:
+        """The VGPRs that it would take to spill nothing."""
+        steps, weights = [0.0] * (self._points + 1), self._weights
+        for kind, start, end, dwords in self.loads(layout_of):
+            steps[start] += (share := dwords * weights.get(kind, 1))
+            steps[end] -= share
+        return round(weights.get("base", 0) + max(accumulate(steps)))
+
+    def loads(
+        self, layout_of: Callable[[SSAValue], LinearLayout] | None = None
+    ) -> Iterator[tuple[str, int, int, float]]:
+        """Each tensor's kind, the points between which it is live, and its dwords in a lane."""
+        for tensor, kind, start, end in self._lives:
+            layout = layout_of(tensor) if layout_of else tensor_layout(tensor.type)
+            held = 1 << gf2.rank(layout.columns("register"))
+            yield kind, start, end, held * max(element_bits(tensor.type), 8) / 32
+
+
+def estimate(demand: int, warps: int, target: Target) -> Registers:
+    return Registers(min(demand, target.most_vgprs(warps)), None, "estimate")
+
+
+def _lives(ops: list[Operation]) -> Iterator[_Life]:
+    order = {op: index for index, op in enumerate(ops)}
+    ends = {op: order[_last_inside(op)] + 1 for op in ops if op.regions}
+    last: dict[SSAValue, int] = {}
+    for op in reversed(ops):
+        arguments = (
+            [each for region in op.regions for block in region.blocks for each in block.args]
+            if op.regions
+            else ()
+        )
+        for value in (*op.results, *arguments):
+            if not _is_held(value):
+                continue
+            start = ends.get(op, order[op]) if value.owner is op else order[op]
+            end = last[value] = max(
+                (_needed_until(value, use.operation, order, ends, last) for use in value.uses),
+                default=start,
+            )
+            if op.name not in _FREE and end > start:
+                yield _Life(value, _kind(value), start, end)
+
+
+def _needed_until(
+    value: SSAValue,
+    user: Operation,
+    order: Mapping[Operation, int],
+    ends: Mapping[Operation, int],
+    last: Mapping[SSAValue, int],
+) -> int:
+    """To the end of each loop that the use is in and the definition is not."""
+    end = order[user]
+    if user.name in _FREE:
+        end = max([end, *(last.get(each, 0) for each in user.results)])
+    home = value.owner.parent if isinstance(value.owner, Operation) else value.owner
+    while user.parent is not home and (outer := user.parent_op()) is not None:
+        if isinstance(user := outer, scf.ForOp | scf.WhileOp):
+            end = max(end, ends[user])
+    return end
+
+
+def _last_inside(op: Operation) -> Operation:
+    while blocks := [region.last_block for region in op.regions if region.last_block]:
+        if (inner := blocks[-1].last_op) is None:
+            break
+        op = inner
+    return op
+
+
+def _is_held(value: SSAValue) -> bool:
+    kind = value.type
+    return isinstance(kind, TensorType) and isinstance(kind.encoding, RegisterEncodingAttr)
+
+
+def _kind(tensor: SSAValue) -> str:
+    """LLVM keeps some kinds whole, and recomputes or streams others."""
+    element, owner = element_of(tensor.type), tensor.owner
+    if isinstance(element, PointerType) or element_bits(element) == 1:
+        return "address" if isinstance(element, PointerType) else "mask"
+    if not isinstance(owner, Operation) or isinstance(owner, tt.DotOp | tt.DotScaledOp):
+        return (
+            "accumulator"
+            if not isinstance(element, IntegerType) or isinstance(owner, Operation)
+            else "index"
+        )
+    if isinstance(owner, ttg.LocalLoadOp | ttg.ConvertLayoutOp):
+        return "from lds"
+    if "load" in owner.name:
+        return "from memory"
+    return "index" if isinstance(element, IntegerType) else "computed"

@@ -1,0 +1,37 @@
+"""The registers of a kernel that Triton has built already."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.analysis.calls import function_name
+from gfxlds.analysis.registers import Registers
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import position_of, target_of
+
+_MOST_BYTES = 1 << 26
+
+
+def known_registers(source: object, module: ModuleOp) -> Registers | None:
+    """From a compiled kernel, or from the `.amdgcn` beside a dump in Triton's cache."""
+    stages = getattr(source, "asm", None)
+    text = stages.get("amdgcn") if isinstance(stages, Mapping) else None
+    if not isinstance(text, str):
+        text = "" if isinstance(source, ModuleOp) else _beside(Path(position_of(module).file))
+    kernels = (function_name(op) for op in module.ops if isinstance(op, tt.FuncOp))
+    is_its_own = target_of(module).name in text and any(
+        f".amdhsa_kernel {name}\n" in text for name in kernels
+    )
+    return Registers.in_assembly(text) if is_its_own else None
+
+
+def _beside(dump: Path) -> str:
+    with suppress(OSError, ValueError):
+        path = dump.with_suffix(".amdgcn")
+        if dump.is_file() and path.is_file() and path.stat().st_size <= _MOST_BYTES:
+            return path.read_text(encoding="utf-8", errors="replace")
+    return ""
