@@ -22,6 +22,24 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, emit
 Arguments = Sequence[Any] | Mapping[str, Any]
 
 
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """A place in some bytes, all of which the kernel may use, as on a GPU."""
+
+    memory: Array
+    offset_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class HostDescriptor:
+    """One whose shape and strides need not be its array's."""
+
+    base: Array | Pointer | None
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    nan_padding: bool = False
+
+
 def checked_grid(kernel: tt.FuncOp, grid: Any) -> tuple[int, ...]:
     """The grid's three sizes."""
     sizes: list[Any] = list(grid) if isinstance(grid, tuple | list) else [grid]
@@ -54,20 +72,20 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
     """The value of each of the kernel's parameters. Arrays are mapped into `memory`."""
     parameters = _parameters(kernel)
     given = list(zip(parameters, _in_order(kernel, parameters, args)))
-    arrays = [(each.name, array) for each, arg in given for array in _arrays_in(each, arg)]
-    address_of = dict(zip((id(array) for _, array in arrays), memory.map_together(arrays)))
+    brought = [_arrays_in(parameter, arg) for parameter, arg in given]
+    named = [(each.name, array) for each, arrays in zip(parameters, brought) for array in arrays]
+    mapped = iter(memory.map_together(named))
     values: list[Any] = []
-    for parameter, arg in given:
-        kind = parameter.value.type
+    for (parameter, arg), arrays in zip(given, brought):
+        kind, addresses = parameter.value.type, [next(mapped) for _ in arrays]
         if isinstance(kind, tt.TensorDescType):
-            values += _descriptor(parameter, kind, arg, address_of[id(arg)])
+            values += _descriptor(parameter, kind, arg, addresses[0])
         elif not isinstance(kind, tt.PointerType):
             values.append(_scalar(parameter, arg))
         elif isinstance(arg, list | tuple):
-            table = np.array([address_of[id(array)] for array in arg], np.int64)
-            values.append(np.int64(memory.map(parameter.name, table)))
+            values.append(np.int64(memory.map(parameter.name, np.array(addresses, np.int64))))
         else:
-            values.append(np.int64(0 if arg is None else address_of[id(arg)]))
+            values.append(np.int64(addresses[0] if addresses else 0))
     return values
 
 
@@ -117,7 +135,7 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
     """The arrays that an argument brings. A list of them stands for a table of their addresses."""
     kind = parameter.value.type
     if isinstance(kind, tt.TensorDescType):
-        element = kind.element_type
+        element, arg = kind.element_type, arg.base if isinstance(arg, HostDescriptor) else arg
     elif not isinstance(kind, tt.PointerType) or arg is None:
         return []
     else:
@@ -125,8 +143,13 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
         is_table = isinstance(arg, list | tuple) and _dtype(parameter, element) == np.int64
         if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in arg):
             return list(arg)
+    if isinstance(arg, Pointer):  # faults count elements from the first of these
+        dtype, onward = _dtype(parameter, element), arg.memory[arg.offset_bytes :]
+        return [onward[: len(onward) & -dtype.itemsize].view(dtype), arg.memory]
     if not isinstance(arg, np.ndarray):
-        raise parameter.error(f"must be a numpy array, not {type(arg).__name__}")
+        raise parameter.error(
+            f"must be a numpy array, not {type(arg).__name__}", "pass an array or a torch tensor"
+        )
     if not _holds(arg.dtype, dtype := _dtype(parameter, element)):
         raise parameter.error(f"points to {element}, but is {arg.dtype}", f"use dtype {dtype}")
     return [arg]
@@ -149,15 +172,18 @@ def _holds(given: DType, wanted: DType) -> bool:
 
 
 def _descriptor(
-    parameter: _Parameter, kind: tt.TensorDescType, array: Array, address: int
+    parameter: _Parameter, kind: tt.TensorDescType, arg: Array | HostDescriptor, address: int
 ) -> list[Any]:
-    if array.ndim != len(kind.shape):
-        raise parameter.error(f"must have rank {len(kind.shape)}, not {array.ndim}")
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    if strides[-1] != 1 and array.shape[-1] > 1 and array.size:
+    size = _dtype(parameter, kind.element_type).itemsize
+    if not isinstance(arg, HostDescriptor):
+        arg = HostDescriptor(arg, arg.shape, tuple(stride // size for stride in arg.strides))
+    shape, strides = arg.shape, arg.strides
+    if len(shape) != len(kind.shape):
+        raise parameter.error(f"must have rank {len(kind.shape)}, not {len(shape)}")
+    if strides[-1] != 1 and shape[-1] > 1 and all(shape):
         raise parameter.error("must be contiguous in its last dimension")
-    bounds = [*map(np.int32, array.shape), *map(np.int64, strides)] if parameter.with_bounds else []
-    return [Descriptor(address, array.shape, strides, array.itemsize), *bounds]
+    bounds = [*map(np.int32, shape), *map(np.int64, strides)] if parameter.with_bounds else []
+    return [Descriptor(address, shape, strides, size, nan_padding=arg.nan_padding), *bounds]
 
 
 def _scalar(parameter: _Parameter, arg: Any) -> Any:

@@ -27,9 +27,24 @@ def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Resu
     return [np.array(column).reshape(shape) for column in zip(*rows)]
 
 
+def _only_function(group: WarpGroup, region: Region) -> Callable[..., Array] | None:
+    """That of a region which is one op on its two arguments, as most are."""
+    block, code = region.blocks[0], group.run.code
+    if len(block.args) != 2 or block not in code.elementwise or len(code.steps[block]) != 1:
+        return None
+    (step,), end = code.steps[block], block.last_op
+    is_direct = end and not end.successors and step.results == tuple(end.operands)
+    return step.function if is_direct and step.operands == block.args else None
+
+
 def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
     """Combines neighbours in a tree, which keeps the operands' order."""
     values = [np.moveaxis(x, op.axis.value.data, 0) for x in group.all(op.srcs)]
+    if combine := _only_function(group, op.body):
+        rest = np.ascontiguousarray(values[0])
+        while len(rest) > 1:
+            rest = combine(rest[0::2], rest[1::2])
+        return [rest[0]]
     while len(values[0]) > 1:
         pairs = [x[0::2] for x in values] + [x[1::2] for x in values]
         values = yield from _apply(group, op.body, pairs)

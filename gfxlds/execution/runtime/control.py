@@ -88,7 +88,7 @@ def _for(op: scf.ForOp, group: WarpGroup) -> Results:
     if step <= 0:
         raise Fault("step-limit", f"this loop never ends: it goes from {start} in steps of {step}")
     body = op.body.block
-    group.require_steps(-((start - stop) // step) * (len(group.run.code.steps[body]) + 1))
+    group.require_steps(-((start - stop) // step) * group.run.code.sizes[body])
     counter, stride = bounds[0], bounds[2]
     outer = group.trace.strand.iterations
     for number in range(len(range(start, stop, step))):

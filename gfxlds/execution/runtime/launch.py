@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from math import prod
 from typing import Any
@@ -15,6 +18,7 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of, target_of
 from gfxlds.execution.runtime.arguments import Arguments, bind, checked_grid
 from gfxlds.execution.runtime.control import run_region
+from gfxlds.execution.runtime.inline_assembly import InlineAsm, checked_functions
 from gfxlds.execution.runtime.poison import PoisonTracker
 from gfxlds.execution.runtime.preparation import prepare
 from gfxlds.execution.runtime.races import RaceDetector
@@ -22,7 +26,7 @@ from gfxlds.execution.runtime.totals import Meter, Totals
 from gfxlds.execution.runtime.warp_group import Pause, Program, Run, Running, WarpGroup, merged
 from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.global_memory import GlobalMemory, HostLookup
 from gfxlds.execution.simulator.machine import Machine
 from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.diagnostics import KernelFault
@@ -32,9 +36,47 @@ STEP_LIMIT = 1_000_000
 """Ops per program: some thousands of turns of a GEMM's main loop."""
 MAX_RESIDENT = 1024
 """The programs that may wait for one another at a time. Each holds an LDS."""
+_PATIENCE_SECONDS = 2
 
 Progress = Callable[[int, int], object]
 """Told how many programs have finished, and of how many."""
+
+
+class Executable:
+    """A kernel that has its barriers, lowered once for any number of launches."""
+
+    def __init__(self, analysed: LdsKernel, inline_asm: InlineAsm | None = None) -> None:
+        self._kernel = kernel = _kernel_of(analysed.module)
+        self._races = races = RaceDetector(analysed)
+        parameters = enumerate(kernel.body.blocks[0].args)
+        self._copied = [at for at, each in parameters if each in races.copied_arrays]
+        races.note(lowered := lower_kernel(analysed))
+        functions = checked_functions(kernel, {} if inline_asm is None else inline_asm)
+        with np.errstate(all="ignore"):
+            self._code = prepare(kernel, races, lowered, functions)
+
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        args: Arguments,
+        step_limit: int = STEP_LIMIT,
+        progress: bool | Progress | None = None,
+        find_host: HostLookup | None = None,
+    ) -> Totals:
+        """Arrays are written only if all is well."""
+        kernel, memory = self._kernel, GlobalMemory(find_host)
+        if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
+            raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
+        meter = Meter(memory, num_ctas(kernel), target_of(kernel))
+        run = Run(self._code, checked_grid(kernel, grid), memory, meter, self._races, step_limit)
+        with np.errstate(all="ignore"):
+            values = bind(kernel, args, memory)
+            for array in map(values.__getitem__, self._copied):
+                memory.watch(array.base if isinstance(array, Descriptor) else int(array))
+            with _reporting(kernel.sym_name.data, progress) as report:
+                _Launch(run, kernel, values).run_all(report)
+        memory.commit()
+        return meter.totals(prod(run.grid))
 
 
 def run_kernel(
@@ -44,26 +86,28 @@ def run_kernel(
     *,
     step_limit: int = STEP_LIMIT,
     progress: bool | Progress | None = None,
+    inline_asm: InlineAsm | None = None,
 ) -> Totals:
-    """Lower a kernel that has its barriers, and run it. Arrays are written only if all is well."""
-    kernel, races = _kernel_of(analysed.module), RaceDetector(analysed)
-    copied = [
-        at for at, each in enumerate(kernel.body.blocks[0].args) if each in races.copied_arrays
-    ]
-    races.note(lower_kernel(analysed))
-    if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
-        raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
-    with np.errstate(all="ignore"):
-        code, memory = prepare(kernel, races), GlobalMemory()
-        meter = Meter(memory, num_ctas(kernel), target_of(kernel))
-        run = Run(code, checked_grid(kernel, grid), memory, meter, races, step_limit)
-        values = bind(kernel, args, memory)
-        for array in map(values.__getitem__, copied):
-            memory.watch(array.base if isinstance(array, Descriptor) else int(array))
-        with progress_bar(kernel.sym_name.data, bool(progress) and not callable(progress)) as bar:
-            _Launch(run, kernel, values).run_all(progress if callable(progress) else bar)
-    memory.commit()
-    return meter.totals(prod(run.grid))
+    return Executable(analysed, inline_asm).launch(grid, args, step_limit, progress)
+
+
+@contextmanager
+def _reporting(title: str, progress: bool | Progress | None) -> Generator[Progress]:
+    """Unasked, a bar appears only on a terminal, and only once the run has proved long."""
+    if progress is not None or not (sys.stderr and sys.stderr.isatty()):
+        with progress_bar(title, bool(progress) and not callable(progress)) as bar:
+            yield progress if callable(progress) else bar
+        return
+    due, bars = time.monotonic() + _PATIENCE_SECONDS, list[Progress]()
+
+    def report(finished: int, total: int) -> None:
+        if not bars and time.monotonic() >= due:
+            bars.append(stack.enter_context(progress_bar(title, True, transient=True)))
+        for bar in bars:
+            bar(finished, total)
+
+    with ExitStack() as stack:
+        yield report
 
 
 def _kernel_of(module: ModuleOp) -> tt.FuncOp:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -27,6 +28,20 @@ def wrap(x: Array, dtype: DType) -> Array:
     return (x & 1 if dtype == np.bool_ else x).astype(dtype)
 
 
+def widened(x: Array, dtype: DType) -> Array:
+    """As `astype`. numpy converts f16 and fp8 an element at a time, so a table is quicker."""
+    if x.dtype == np.float16 or (x.dtype.itemsize == 1 and x.dtype.kind not in "iub"):
+        return _every_value(x.dtype, dtype).take(unsigned(x))
+    return x.astype(dtype)
+
+
+@cache
+def _every_value(narrow: DType, wide: DType) -> Array:
+    return (
+        np.arange(1 << 8 * narrow.itemsize).astype(f"u{narrow.itemsize}").view(narrow).astype(wide)
+    )
+
+
 def round_toward_zero(x: Array, dtype: DType) -> Array:
     nearest = round_to_nearest(x, dtype)
     too_far = np.abs(nearest.astype(np.float64)) > np.abs(x.astype(np.float64))
@@ -38,10 +53,12 @@ def round_to_nearest(x: Array, dtype: DType) -> Array:
 
     Triton sets the hardware's FP16_OVFL mode bit in kernels that convert to fp8.
     """
-    if dtype.itemsize >= 4 or x.dtype == dtype:
+    if dtype.itemsize >= 4:
+        return widened(x, dtype)
+    if x.dtype == dtype:
         return x.astype(dtype)
     if x.dtype.kind == "f" and x.dtype.itemsize <= 4:
-        x = x.astype(np.float32)
+        x = x.astype(np.float32, copy=False)
     else:
         # ml_dtypes converts through f32. Rounding that step to odd avoids a double rounding.
         x = x.astype(np.float64)

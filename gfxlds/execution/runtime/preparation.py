@@ -18,13 +18,23 @@ from gfxlds.execution.runtime.control import CONTROL_OPS
 from gfxlds.execution.runtime.descriptors import DESCRIPTOR_OPS
 from gfxlds.execution.runtime.effects import EFFECT_OPS
 from gfxlds.execution.runtime.elementwise import elementwise
+from gfxlds.execution.runtime.fusion import fuse
+from gfxlds.execution.runtime.inline_assembly import AsmOp, InlineAsm, stand_in
 from gfxlds.execution.runtime.pointers import POINTER_OPS
 from gfxlds.execution.runtime.races import RaceDetector
-from gfxlds.execution.runtime.tensors import SCALED_FORMATS, TENSOR_OPS, is_numeric, undefined
+from gfxlds.execution.runtime.tensors import (
+    RESHAPING_OPS,
+    SCALED_FORMATS,
+    TENSOR_OPS,
+    is_numeric,
+    shape_of,
+    undefined,
+)
 from gfxlds.execution.runtime.threads import divergent_values, splat_by_thread, takes_divergent
 from gfxlds.execution.runtime.warp_group import Code, Form, Step, WarpGroup
 from gfxlds.execution.simulator.dispatch import handler_of
 from gfxlds.execution.simulator.dtypes import numpy_dtype
+from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import InputError
 
 # Beyond their mark in the trace, these change nothing: a group's warps run in lockstep.
@@ -37,9 +47,6 @@ _WITHOUT_EFFECT = frozenset(
     tt.grid_dependency_wait tt.grid_dependency_launch_dependents
     """.split()  # noqa: SIM905
 )
-_REASONS: dict[str, str] = dict.fromkeys(
-    ("tt.elementwise_inline_asm", "ttg.inline_asm"), "gfxlds cannot execute inline assembly"
-)
 _TABLES = {
     Form.EFFECT: POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS,
     Form.CONTROL: CONTROL_OPS,
@@ -47,20 +54,27 @@ _TABLES = {
 }
 
 
-def prepare(kernel: Operation, races: RaceDetector) -> Code:
+def prepare(
+    kernel: Operation, races: RaceDetector, lowered: Lowered, inline_asm: InlineAsm
+) -> Code:
     """The steps of a kernel and of the functions that it reaches."""
-    code = Code({}, {}, set())
+    code = Code({}, {}, {}, set())
     parents, seen = [kernel], {kernel}
     divergent = divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
         for block in (block for region in parent.regions for block in region.blocks):
-            _prepare_block(block, code, races, divergent)
+            _prepare_block(block, code, races, divergent, inline_asm)
             for op in block.ops:
                 if isinstance(op, tt.CallOp):
                     code.callees[op] = _callee(op)
                 if (inner := code.callees.get(op, op)).regions and inner not in seen:
                     seen.add(inner)
                     parents.append(inner)
+    singly = {step.op: step for steps in code.steps.values() for step in steps}
+    fused = fuse(singly, lowered.ops_of.values())
+    for block, steps in code.steps.items():
+        code.sizes[block] = len(steps) + 1
+        steps[:] = [fused[step.op] for step in steps if step.op in fused]
     return code
 
 
@@ -71,7 +85,9 @@ def _callee(call: Operation) -> Operation:
     return callee
 
 
-def _prepare_block(block: Block, code: Code, races: RaceDetector, divergent: set[SSAValue]) -> None:
+def _prepare_block(
+    block: Block, code: Code, races: RaceDetector, divergent: set[SSAValue], inline_asm: InlineAsm
+) -> None:
     steps = code.steps[block] = []
     is_elementwise = True
     for op in block.ops:
@@ -87,7 +103,7 @@ def _prepare_block(block: Block, code: Code, races: RaceDetector, divergent: set
         _require_numbers(op)
         function = elementwise(op)
         is_elementwise &= function is not None
-        form, function = (Form.PURE, function) if function else _meaning(op)
+        form, function = (Form.PURE, function) if function else _meaning(op, inline_asm)
         if by_thread and isinstance(op, tt.SplatOp):
             form, function = Form.EFFECT, splat_by_thread
         steps.append(
@@ -112,12 +128,16 @@ def _prelude(op: Operation, races: RaceDetector) -> Callable[[WarpGroup], None] 
     return prelude if consumed or is_fixed or size_bytes else None
 
 
-def _meaning(op: Operation) -> tuple[Form, Callable[..., Any]]:
+def _meaning(op: Operation, inline_asm: InlineAsm) -> tuple[Form, Callable[..., Any]]:
+    if isinstance(op, AsmOp):
+        return Form.PURE, stand_in(op, inline_asm)
     if handler := handler_of(type(op)):
         return Form.MACHINE, handler
     if isinstance(op, tt.DotScaledOp):
         for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
             raise _refusal(op, f"the packing of {format_} is not defined")
+    if op.name in RESHAPING_OPS:
+        return Form.PURE, partial(RESHAPING_OPS[op.name], shape_of(op.results[0]))
     if op.name in TENSOR_OPS:
         return Form.PURE, partial(TENSOR_OPS[op.name], op)
     for form, table in _TABLES.items():
@@ -144,7 +164,7 @@ def _reason(op: Operation) -> str:
         return f"gfxlds has no definition of {op.symbol.data}"
     if any(value.type.name == "ttg.memdesc" for value in (*op.operands, *op.results)):
         return "it uses LDS and was not lowered"
-    return _REASONS.get(op.name, "gfxlds does not know what it computes")
+    return "gfxlds does not know what it computes"
 
 
 def _refusal(op: Operation, reason: str) -> InputError:

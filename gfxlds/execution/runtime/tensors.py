@@ -35,12 +35,17 @@ def shape_of(value: SSAValue) -> tuple[int, ...]:
     return value.type.get_shape() if isinstance(value.type, TensorType) else ()
 
 
-def _reshape(op: Operation, x: Array) -> Array:
-    return x.reshape(shape_of(op.results[0]))
+def _reshape(shape: tuple[int, ...], x: Array) -> Array:
+    return x.reshape(shape)
 
 
-def _broadcast(op: Operation, x: Array) -> Array:
-    return np.broadcast_to(x, shape_of(op.results[0]))
+def _broadcast(shape: tuple[int, ...], x: Array) -> Array:
+    """As `np.broadcast_to`, whose checks take longer than most ops."""
+    x = np.asarray(x)
+    if not x.flags.c_contiguous:
+        return np.broadcast_to(x, shape)
+    strides = [stride * (size > 1) for size, stride in zip(x.shape, x.strides)]
+    return np.ndarray(shape, x.dtype, x, 0, strides or [0] * len(shape))
 
 
 def _make_range(op: tt.MakeRangeOp) -> Array:
@@ -90,8 +95,10 @@ def _multiply_add(a: Array, b: Array, c: Array) -> Array:
         # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
         exact = np.float64 if a.itemsize == 1 else np.int64
         return (_product(a.astype(exact), b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
-    wide = np.float64 if c.dtype == np.float64 else np.float32
-    return (_product(a.astype(wide), b.astype(wide)) + c).astype(c.dtype, copy=False)
+    wide = np.dtype(np.float64 if c.dtype == np.float64 else np.float32)
+    return (_product(numbers.widened(a, wide), numbers.widened(b, wide)) + c).astype(
+        c.dtype, copy=False
+    )
 
 
 def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
@@ -163,17 +170,17 @@ def undefined(op: Operation, *_: Any) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+RESHAPING_OPS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("tt.splat", "tt.broadcast"), _broadcast),
+    **dict.fromkeys(("tt.unsplat", "tt.expand_dims", "tt.reshape"), _reshape),
+    **dict.fromkeys(("ttg.convert_layout", "amdg.in_thread_transpose"), _reshape),
+    "tt.cat": lambda shape, a, b: np.concatenate([a, b]).reshape(shape),
+}
+"""By op name: (the result's shape, operand values) -> the result."""
+
 TENSOR_OPS: dict[str, Callable[..., Any]] = {
     "tt.make_range": _make_range,
-    "tt.splat": _broadcast,
-    "tt.broadcast": _broadcast,
-    "tt.unsplat": _reshape,
-    "tt.expand_dims": _reshape,
-    "tt.reshape": _reshape,
-    "ttg.convert_layout": _reshape,
-    "amdg.in_thread_transpose": _reshape,
     "tt.trans": lambda op, x: x.transpose(op.order.get_values()),
-    "tt.cat": lambda op, a, b: _reshape(op, np.concatenate([a, b])),
     "tt.join": lambda _, a, b: np.stack([a, b], -1),
     "tt.split": lambda _, x: [x[..., 0], x[..., 1]],
     "amdg.extract_slice": _extract_slice,

@@ -132,13 +132,16 @@ class Meter:
 
     def observe(self, op: Any, addresses: Sequence[Array]) -> None:
         """Price a DS instruction, given [workgroup, warp, lane] for each of its addresses."""
-        figures = self._figures[op]
         for each in addresses:
-            bank_cycles, cycles = self._price(op.INSTRUCTION, each)
+            self.charge_cycles(op, *self.price(op.INSTRUCTION, each))
+
+    def charge_cycles(self, op: Operation, bank_cycles: int, cycles: int) -> None:
+        if bank_cycles:
+            figures = self._figures[op]
             figures[0] += bank_cycles
             figures[1] += cycles
 
-    def _price(self, instruction: Instruction, addresses: Array) -> tuple[int, int]:
+    def price(self, instruction: Instruction, addresses: Array) -> tuple[int, int]:
         """Loops and programs repeat the same few addresses, so each pattern is priced once."""
         key = instruction.mnemonic, addresses.astype(np.int32).tobytes()
         if key not in self._prices:

@@ -52,6 +52,8 @@ class Form(Enum):
     """As CONTROL, but it computes with its operands rather than pass them on."""
     MACHINE = auto()
     """As a handler of the simulator."""
+    FUSED = auto()
+    """With the warp group and the operand values. It gives None to have its parts taken instead."""
 
 
 class Step(NamedTuple):
@@ -62,6 +64,7 @@ class Step(NamedTuple):
     results: tuple[SSAValue, ...]
     prelude: Callable[[WarpGroup], None] | None
     """What the op does to LDS, or to the order of accesses, without being lowered."""
+    parts: Sequence[Step] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class Code:
 
     steps: dict[Block, list[Step]]
     """Each block without its terminator."""
+    sizes: dict[Block, int]
+    """What each block counts towards the step limit."""
     callees: dict[Operation, Operation]
     elementwise: set[Block]
     """The blocks that, though written for scalars, can be run on whole arrays."""
@@ -137,20 +142,36 @@ class WarpGroup:
 
     def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
         """Run a block up to its terminator, and return that."""
-        values, poison = self.values, self.program.poison
-        values.update(zip(block.args, arguments))
-        steps = self.run.code.steps[block]
-        self.program.steps += len(steps) + 1
+        code = self.run.code
+        self.values.update(zip(block.args, arguments))
+        self.program.steps += code.sizes[block]
         self.run.meter.entered[block] += 1
-        for op, form, function, operands, results, prelude in steps:
-            given = [values[operand] for operand in operands]
+        yield from self._take(code.steps[block])
+        assert block.last_op is not None
+        return block.last_op
+
+    def _take(self, steps: Sequence[Step]) -> Running[None]:
+        values, poison, pure = self.values, self.program.poison, Form.PURE
+        for op, form, function, operands, results, prelude, parts in steps:
+            given = map(values.__getitem__, operands)
+            if form is pure and len(results) == 1 and not (prelude or poison.faults):
+                try:  # most steps are such, so they take a short cut
+                    values[results[0]] = function(*given)
+                except Fault as fault:
+                    raise self.program.fault(op, fault) from None
+                continue
+            given = list(given)
             poisoned_by = (
                 poison.among(given) if poison.faults and form is not Form.CONTROL else None
             )
             try:
                 if prelude:
                     prelude(self)
-                if form is Form.MACHINE:
+                if form is Form.FUSED:
+                    if poisoned_by or (found := function(self, given)) is None:
+                        yield from self._take(parts)
+                        continue
+                elif form is Form.MACHINE:
                     found = yield from self._simulate(op, function, given)
                 elif form is Form.CONTROL or form is Form.COMBINING:
                     found = yield from function(op, self)
@@ -165,8 +186,6 @@ class WarpGroup:
             values.update(zip(results, found))
             if poisoned_by:
                 poison.follow(op, poisoned_by, values, self.warps)
-        assert block.last_op is not None
-        return block.last_op
 
     def _affect(self, op: Operation, function: Callable[..., Any]) -> Any:
         found = function(op, self)

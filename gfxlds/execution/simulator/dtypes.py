@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Attribute
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -14,7 +15,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 # Integers are signless in the IR. They are held signed, and an unsigned op views them unsigned.
 _DTYPES: dict[str, Any] = {
     "i1": np.bool_,
-    **{f"{sign}i{bits}": f"int{bits}" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     "index": np.int64,
     "f16": np.float16,
     "f32": np.float32,
@@ -37,11 +38,22 @@ def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
         type_ = type_.get_element_type()
     if type_.name == "tt.ptr":
         return np.dtype(np.int64)
-    if (dtype := _DTYPES.get(str(type_))) is None:
+    # Printing a type is slow, and every load asks.
+    if isinstance(type_, IntegerType):
+        spelling = f"i{type_.width.data}"
+    else:
+        spelling = type_.name if type_.name in _DTYPES else str(type_)
+    if (dtype := _DTYPES.get(spelling)) is None:
         raise TypeError(f"values of type {type_} cannot be simulated")
     return np.dtype(dtype)
 
 
+@cache
+def raw_dtype(size_bytes: int) -> np.dtype[Any]:
+    """One that moves this many bytes as a single element."""
+    return np.dtype(f"u{size_bytes}" if size_bytes in (1, 2, 4, 8) else f"V{size_bytes}")
+
+
 def unsigned(x: Array) -> Array:
     """The bits of any value, read as an unsigned integer."""
-    return x.view(f"u{x.dtype.itemsize}")
+    return x.view(raw_dtype(x.dtype.itemsize))

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.dtypes import Array, raw_dtype
 from gfxlds.execution.simulator.faults import Fault
 
 # Each allocation lies in the middle of its own window, so a stray address still names its array.
 _WINDOW_BITS = 40
 _MIDDLE = 1 << (_WINDOW_BITS - 1)
+_FIRST_WINDOW = 1 << 8
+"""Addresses below it are the host's, which a kernel may find in a table of pointers."""
+
+HostLookup = Callable[[int], Array | None]
+"""The array that holds a host address."""
 
 
 def _host_span(array: Array) -> tuple[int, int]:
@@ -30,17 +35,20 @@ class _Allocation:
 
     def __init__(self, arrays: Sequence[tuple[str, Array]], address: int) -> None:
         spans = [_host_span(array) for _, array in arrays]
-        self.name, first = arrays[0]
+        self.name = arrays[0][0]
         self.arrays = [array for _, array in arrays]
         self.address = address
         self.host = min(low for low, _ in spans)
         self.size_bytes = max(high for _, high in spans) - self.host
         self.bytes = np.zeros(self.size_bytes + -self.size_bytes % 8, np.uint8)
         self.dirty = False
-        for array in self.arrays:
-            self.image(array, self.bytes)[...] = array
-        solid = len(arrays) == 1 and first.nbytes == self.size_bytes and first.flags.forc
+        whole = [a for a in self.arrays if a.nbytes == self.size_bytes and a.flags.forc]
+        solid = bool(whole)
         writable = [array for array in self.arrays if array.flags.writeable]
+        self.owners = whole[:1] if solid and whole[0].flags.writeable else writable
+        """The fewest arrays through which all that can be written goes back."""
+        for array in whole[:1] or self.arrays:
+            self.image(array, self.bytes)[...] = array
         self.readable = None if solid else self.covered(self.arrays)
         self.writable = self.readable if len(writable) == len(arrays) else self.covered(writable)
 
@@ -55,6 +63,10 @@ class _Allocation:
         for array in arrays:
             self.image(array, flags, f"V{array.itemsize}")[...] = np.void(b"\1" * array.itemsize)
         return flags
+
+    def spans(self, low: int, high: int, width: int) -> bool:
+        """Whether runs that start at these two addresses lie within it."""
+        return self.address <= low and high + width <= self.address + self.size_bytes
 
     def check(self, offsets: Array, width: int, storing: bool) -> None:
         allowed = self.writable if storing else self.readable
@@ -81,7 +93,7 @@ class _Allocation:
         """An array of raw words, and the index in it of the elements at `offsets`."""
         if np.bitwise_or.reduce(offsets) % width:
             return self.bytes, (offsets[:, None] + np.arange(width)).ravel()
-        return self.bytes.view(f"u{width}"), offsets >> (width.bit_length() - 1)
+        return self.bytes.view(raw_dtype(width)), offsets >> (width.bit_length() - 1)
 
 
 class GlobalAccess(NamedTuple):
@@ -94,7 +106,8 @@ class GlobalAccess(NamedTuple):
 class GlobalMemory:
     """The user's arrays change only in `commit`, so a fault leaves them as they were."""
 
-    def __init__(self) -> None:
+    def __init__(self, find_host: HostLookup | None = None) -> None:
+        self._find_host = find_host
         self._allocations: dict[int, _Allocation] = {}
         self.bytes_read = 0
         self.bytes_written = 0
@@ -127,7 +140,7 @@ class GlobalMemory:
             end = max(end, spans[i][1])
         addresses = [0] * len(arrays)
         for group in sorted(groups, key=min):
-            window = len(self._allocations) + 1
+            window = _FIRST_WINDOW + len(self._allocations)
             members = [arrays[i] for i in sorted(group)]
             held = _Allocation(members, (window << _WINDOW_BITS) + _MIDDLE)
             self._allocations[window] = held
@@ -137,31 +150,47 @@ class GlobalMemory:
 
     def load(self, addresses: Any, dtype: Any, mask: Any = None) -> Array:
         """The element at each byte address, or zero where `mask` is false."""
-        wanted = np.ravel(addresses) if mask is None else _selected(addresses, mask)
+        mask = _unless_full(mask, np.shape(addresses))
+        wanted = np.ravel(addresses) if mask is None else np.asarray(addresses)[mask]
         found = np.empty(wanted.size, dtype)
         for held, which, offsets in self._by_allocation(wanted, found.itemsize, storing=False):
             words, index = held.locate(offsets, found.itemsize)
-            found[which] = words[index].view(dtype)
+            found[which] = words.take(index).view(dtype)
         self.bytes_read += found.nbytes
-        if mask is None or found.size == np.size(addresses):
+        if mask is None:
             return found.reshape(np.shape(addresses))
         result = np.zeros(np.shape(addresses), dtype)
-        result[np.broadcast_to(mask, result.shape)] = found
+        result[mask] = found
         return result
 
     def store(self, addresses: Any, values: Any, mask: Any = None) -> None:
         """Write each value at its byte address, where `mask` is true."""
-        values = np.broadcast_to(values, np.shape(addresses))
-        wanted = np.ravel(addresses) if mask is None else _selected(addresses, mask)
-        values = np.ravel(values) if mask is None else _selected(values, mask)
+        if np.shape(values) != (shape := np.shape(addresses)):
+            values = np.broadcast_to(values, shape)
+        mask = _unless_full(mask, shape)
+        wanted, values = (
+            np.ravel(each) if mask is None else np.asarray(each)[mask]
+            for each in (addresses, values)
+        )
         for held, which, offsets in self._by_allocation(wanted, values.itemsize, storing=True):
             words, index = held.locate(offsets, values.itemsize)
             new = np.ascontiguousarray(values[which]).view(words.dtype)
-            if not np.array_equal(words[index], new):
+            if words.take(index).tobytes() != new.tobytes():
                 words[index] = new
                 held.dirty = True
                 self.version += 1
         self.bytes_written += values.nbytes
+
+    def peek(self, addresses: Array, width_bytes: int) -> Array | None:
+        """The runs at these addresses, end to end and uncounted. None if `load` must judge them."""
+        low, high = int(addresses.min()), int(addresses.max())
+        held = self._allocations.get(window := low >> _WINDOW_BITS)
+        if held is None or window in self._watched or not held.spans(low, high, width_bytes):
+            return None
+        offsets = addresses - held.address
+        if held.readable is not None and not _runs_at(held.readable, offsets, width_bytes).all():
+            return None
+        return _runs_at(held.bytes, offsets, width_bytes)
 
     def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
         """[..., byte]: the run of bytes at each address, or zeros where `mask` is false."""
@@ -176,9 +205,8 @@ class GlobalMemory:
     def commit(self) -> None:
         """Copy what the kernel wrote back into the user's arrays."""
         for held in self._allocations.values():
-            for array in held.arrays:
-                if held.dirty and array.flags.writeable:
-                    array[...] = held.image(array, held.bytes)
+            for array in held.owners if held.dirty else ():
+                array[...] = held.image(array, held.bytes)
 
     def _by_allocation(
         self, addresses: Array, width: int, storing: bool
@@ -186,7 +214,11 @@ class GlobalMemory:
         """Each allocation touched, which addresses lie in it, and their checked byte offsets."""
         if addresses.size == 0:
             return
-        low, high = int(addresses.min()) >> _WINDOW_BITS, int(addresses.max()) >> _WINDOW_BITS
+        if (first := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
+            addresses = self._translated(addresses)
+            first = int(addresses.min())
+        last = int(addresses.max())
+        low, high = first >> _WINDOW_BITS, last >> _WINDOW_BITS
         for window in [low] if low == high else np.unique(addresses >> _WINDOW_BITS).tolist():
             which = slice(None) if low == high else addresses >> _WINDOW_BITS == window
             if (held := self._allocations.get(window)) is None:
@@ -196,10 +228,38 @@ class GlobalMemory:
                     f"{int(addresses[which][0]):#x}, which lies in no argument",
                 )
             offsets = addresses[which] - held.address
-            held.check(offsets, width, storing)
+            has_gaps = (held.writable if storing else held.readable) is not None
+            if has_gaps or not held.spans(first, last, width):
+                held.check(offsets, width, storing)
             if window in self._watched:
                 self._log.append(GlobalAccess(held.name, offsets, width, storing))
             yield held, which, offsets
+
+    def _translated(self, addresses: Array) -> Array:
+        """With the host's addresses replaced, up to the first that lies in no array."""
+        addresses = addresses.copy()
+        while (low := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
+            if (held := self._holder_of(low)) is None:
+                break
+            addresses[addresses < held.host + held.size_bytes] += held.address - held.host
+        return addresses
+
+    def _holder_of(self, host_address: int) -> _Allocation | None:
+        for held in self._allocations.values():
+            if 0 <= host_address - held.host < held.size_bytes:
+                return held
+        if self._find_host is None or (array := self._find_host(host_address)) is None:
+            return None
+        return self._allocations[self.map(f"the array at {host_address:#x}", array) >> _WINDOW_BITS]
+
+
+def _runs_at(cells: Array, offsets: Array, width_bytes: int) -> Array:
+    unit = raw_dtype(width_bytes)
+    if np.bitwise_or.reduce(offsets) % width_bytes:
+        overlapping = np.ndarray(len(cells) - width_bytes + 1, unit, cells, 0, (1,))
+        return overlapping[offsets].view(np.uint8)
+    units = cells[: len(cells) - len(cells) % width_bytes].view(unit)
+    return units.take(offsets // width_bytes).view(np.uint8)
 
 
 def _as_words(addresses: Array, width_bytes: int, mask: Any) -> tuple[Array, str, Any]:
@@ -208,7 +268,7 @@ def _as_words(addresses: Array, width_bytes: int, mask: Any) -> tuple[Array, str
     return words, f"u{unit}", None if mask is None else np.asarray(mask)[..., None]
 
 
-def _selected(values: Any, mask: Any) -> Array:
-    if np.all(mask):
-        return np.ravel(values)
-    return np.asarray(values)[np.broadcast_to(mask, np.shape(values))]
+def _unless_full(mask: Any, shape: tuple[int, ...]) -> Array | None:
+    if mask is None or np.asarray(mask).all():
+        return None
+    return mask if np.shape(mask) == shape else np.broadcast_to(mask, shape)

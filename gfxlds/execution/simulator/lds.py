@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
@@ -12,6 +12,20 @@ from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import LaneFault
 
 _NEVER_WRITTEN = 1
+
+
+class Region(NamedTuple):
+    """Some bytes of the workgroups' LDS, laid end to end."""
+
+    span: slice
+    members: Array
+    """For each byte of the span, 1 if it belongs."""
+
+    @staticmethod
+    def of(flags: Array) -> Region:
+        places = np.flatnonzero(flags)
+        span = slice(places[0], places[-1] + 1) if places.size else slice(0, 0)
+        return Region(span, flags[span].astype(np.uint8))
 
 
 class Lds:
@@ -54,6 +68,12 @@ class Lds:
             runs, data = runs[mask], data[mask]
         window[runs] = data
         state[runs] = np.zeros((), state.dtype)
+
+    def is_written(self, region: Region) -> bool:
+        return not np.count_nonzero(self._state.reshape(-1)[region.span] & region.members)
+
+    def mark_written(self, region: Region) -> None:
+        self._state.reshape(-1)[region.span] &= ~region.members
 
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
         """As `forget`, for a new buffer, which faults will name."""

@@ -55,22 +55,26 @@ class Spread:
     def element_bytes(self) -> int:
         return max(element_bits(self.type.element_type) // 8, 1)
 
+    def flattened(self, tensor: Any) -> Array:
+        """A whole tensor's elements, in row-major order."""
+        whole = np.asarray(tensor, self.dtype)
+        return (whole if whole.shape == self.shape else np.broadcast_to(whole, self.shape)).ravel()
+
     def deal(self, tensor: Any) -> Array:
         """A whole tensor as bytes in registers: [workgroup, warp, lane, register, byte]."""
-        whole = np.broadcast_to(np.asarray(tensor, self._dtype), self.shape)
-        return np.ravel(whole).take(self.numbers)[..., None].view(np.uint8)
+        return self.flattened(tensor).take(self.numbers)[..., None].view(np.uint8)
 
     def collect(self, held: Array) -> Array:
         """The inverse of `deal`. Of an element's copies, the first counts."""
-        elements = np.ascontiguousarray(held).reshape(-1).view(self._dtype)
-        return elements.take(self._first_holders).reshape(self.shape)
+        elements = np.ascontiguousarray(held).reshape(-1).view(self.dtype)
+        return elements.take(self.first_holders).reshape(self.shape)
 
     @cached_property
-    def _dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[Any]:
         return numpy_dtype(self.type)
 
     @cached_property
-    def _first_holders(self) -> Array:
+    def first_holders(self) -> Array:
         holders = np.empty(prod(self.shape), np.int64)
         holders[self.numbers.ravel()[::-1]] = np.arange(self.numbers.size)[::-1]
         return holders

@@ -27,12 +27,16 @@ class Counter:
         self.completed, self._most = 0, most
         self._outstanding: deque[Callable[[], None] | None] = deque()
 
+    @property
+    def issued(self) -> int:
+        return self.completed + len(self._outstanding)
+
     def issue(self, on_completion: Callable[[], None] | None = None) -> int:
         """Count an instruction, and return what `completed` will be once it is done."""
         # The hardware stalls rather than let the counter overflow.
         self.wait(self._most - 1)
         self._outstanding.append(on_completion)
-        return self.completed + len(self._outstanding)
+        return self.issued
 
     def wait(self, count: int) -> None:
         """Complete the oldest instructions until at most `count` are left."""
@@ -43,7 +47,7 @@ class Counter:
 
     def complete(self, ticket: int) -> None:
         """Complete the instruction that `issue` gave this ticket, and all before it."""
-        self.wait(self.completed + len(self._outstanding) - ticket)
+        self.wait(self.issued - ticket)
 
 
 class Runs(NamedTuple):

@@ -235,7 +235,8 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     tables = (
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
         tensors.TENSOR_OPS, *preparation._TABLES.values(),
-        preparation._WITHOUT_EFFECT, preparation._REASONS,
+        preparation._WITHOUT_EFFECT, tensors.RESHAPING_OPS,
+        ("tt.elementwise_inline_asm", "ttg.inline_asm"),
     )  # fmt: skip
     known = {name for table in tables for name in table}
     structural = ("yield", "return", ".condition", "br", "cf.switch", ".func", ".partitions")
