@@ -81,7 +81,7 @@ class LdsEvent:
     def locations(self) -> list[Location]:
         """Each buffer and ring slot that it may touch. The first iteration's comes first."""
         if self.memdesc is not None:
-            return locations_of(self.memdesc, self.first)
+            return locations_of(self.memdesc, self.first, self.op)
         if self.scratch is None:
             return []
         start = frame_offset(self.op) + sum(offsets.offsets_of(self.op)) + self.scratch.start_bytes

@@ -34,8 +34,8 @@ class LdsKernel:
 
     def __init__(self, module: ModuleOp) -> None:
         self.module, self.target = module, target_of(module)
-        self.first = FirstIteration()
         self._loops = Loops()
+        self.first = FirstIteration(self._loops)
         self._events: dict[Operation, list[LdsEvent]] = {}
         self._calls: dict[Operation, int] = {}
 

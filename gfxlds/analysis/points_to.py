@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from typing import cast
@@ -13,7 +13,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from gfxlds.analysis import flow, offsets
 from gfxlds.analysis.aliases import is_view
 from gfxlds.analysis.calls import calls_to, enclosing_function
-from gfxlds.analysis.first_iteration import FirstIteration
+from gfxlds.analysis.first_iteration import FirstIteration, When
 from gfxlds.analysis.integers import constant_of
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at, target_of
@@ -87,12 +87,18 @@ def search_routes(memdesc: SSAValue) -> tuple[list[Route], int]:
     return found, len(seen)
 
 
-def locations_of(memdesc: SSAValue, first: FirstIteration) -> list[Location]:
-    """Each buffer and ring slot that a memdesc may be. The first iteration's comes first."""
-    route = _first_route(memdesc, first)
-    found = [_follow(route, {op: first.value(op.operands[1]) for op in _indexings(route)})]
-    for route in routes_of(memdesc):
-        found += [_follow(route, slots) for slots in islice(_slot_choices(route), MAX_SLOTS)]
+def locations_of(
+    memdesc: SSAValue, first: FirstIteration, user: Operation | None = None
+) -> list[Location]:
+    """Each buffer and ring slot that a memdesc may be. That of the user's first run comes first."""
+    found = [
+        _follow(route, slots)
+        for route in routes_of(memdesc)
+        for slots in islice(_slot_choices(route), MAX_SLOTS)
+    ]
+    if len(found) != 1:
+        user = user or next((use.operation for use in memdesc.uses), None)
+        found.insert(0, _first_location(memdesc, first, first.runs(user) if user else [()]))
     return list(dict.fromkeys(found))
 
 
@@ -154,17 +160,37 @@ def _apart(buffer: SSAValue, start_bytes: int) -> View:
     return View.apart(memdesc.partitions, memdesc.buffer_bytes, size, start_bytes)
 
 
-def _first_route(memdesc: SSAValue, first: FirstIteration) -> Route:
+def _first_location(memdesc: SSAValue, first: FirstIteration, runs: Iterable[When]) -> Location:
+    """An index outside its ring shows that the op does not run then, or not with such inputs."""
+    tried: list[tuple[Route, dict[Operation, int]]] = []
+    for when in runs:
+        tried.append(chosen := _route_at(memdesc, first, when))
+        if all(slot == _wrapped(op, slot) for op, slot in chosen[1].items()):
+            return _follow(*chosen)
+    route, slots = tried[0]
+    return _follow(route, {op: _wrapped(op, slot) for op, slot in slots.items()})
+
+
+def _route_at(
+    memdesc: SSAValue, first: FirstIteration, when: When
+) -> tuple[Route, dict[Operation, int]]:
     views: list[Operation] = []
-    seen: set[SSAValue] = set()
-    while memdesc not in seen:
-        seen.add(memdesc)
-        if isinstance(memdesc, OpResult) and is_view(memdesc.op):
-            views.append(memdesc.op)
-            memdesc = memdesc.op.operands[0]
+    slots: dict[Operation, int] = {}
+    seen: set[tuple[SSAValue, When]] = set()
+    while (memdesc, when) not in seen:
+        seen.add((memdesc, when))
+        if isinstance(memdesc, OpResult) and is_view(view := memdesc.op):
+            views.append(view)
+            if isinstance(view, ttg.MemDescIndexOp):
+                slots[view] = first.value(view.index, when)
+            memdesc = view.operands[0]
         else:
-            memdesc = first.source(memdesc) or memdesc
-    return Route(memdesc, tuple(reversed(views)), ())
+            memdesc, when = first.source_at(memdesc, when) or (memdesc, when)
+    return Route(memdesc, tuple(reversed(views)), ()), slots
+
+
+def _wrapped(indexing: Operation, slot: int) -> int:
+    return slot % memdesc_of(indexing.operands[0]).shape[0]
 
 
 def _indexings(route: Route) -> list[Operation]:
@@ -172,10 +198,10 @@ def _indexings(route: Route) -> list[Operation]:
 
 
 def _slot_choices(route: Route) -> Iterator[dict[Operation, int]]:
-    def choices(op: Operation) -> range:
+    def choices(op: Operation) -> Sequence[int]:
         constant = constant_of(op.operands[1])
         slots = min(memdesc_of(op.operands[0]).shape[0], MAX_SLOTS)
-        return range(slots) if constant is None else range(constant, constant + 1)
+        return range(slots) if constant is None else [_wrapped(op, constant)]
 
     indexings = _indexings(route)
     return (dict(zip(indexings, slots)) for slots in product(*map(choices, indexings)))
