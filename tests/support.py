@@ -19,11 +19,15 @@ def sweep(quick, full):
 
 
 def dumps(group="core"):
-    """The dumps of one folder of the corpus: core, cases or extra."""
+    """The dumps of one folder of the corpus: core, cases, extra, cdna/gfx950 or cdna/gfx942."""
     return sorted((CORPUS / group).glob("*.ttgir"))
 
 
+def cdna_dumps():
+    return dumps("cdna/gfx950") + dumps("cdna/gfx942")
+
+
 def dump(name):
-    """The corpus dump with this name, whichever folder holds it."""
+    """The corpus dump with this name, whichever folder holds it. A CDNA one is `gfx950/NAME`."""
     (path,) = CORPUS.glob(f"*/{name}.ttgir")
     return path

@@ -7,19 +7,19 @@ from typing import Any
 
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError
-from gfxlds.layout.registers import Blocked, DotOperand, Linear, RegisterEncoding, Slice, Wmma
+from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, RegisterEncoding, Slice, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 
 
 def encoding_of(layout: Any) -> RegisterEncoding | SharedEncoding:
-    """Raises LayoutError for anything that is not a legal layout for gfx1250."""
+    """Raises LayoutError for anything that is not a legal layout for an AMD GPU."""
     layout = getattr(layout, "value", layout)  # a gl.constexpr
     try:
         if encoding := _registers(layout) or _shared(layout):
             return encoding
     except (AttributeError, TypeError) as error:
         raise LayoutError(f"this {type(layout).__name__} cannot be read: {error}") from None
-    raise LayoutError(f"this {type(layout).__name__} is neither TTGIR nor a layout for gfx1250")
+    raise LayoutError(f"this {type(layout).__name__} is neither TTGIR nor a layout for an AMD GPU")
 
 
 def _registers(layout: Any) -> RegisterEncoding | None:
@@ -33,6 +33,17 @@ def _registers(layout: Any) -> RegisterEncoding | None:
     if hasattr(layout, "lane_bases"):
         bases = layout.reg_bases, layout.lane_bases, layout.warp_bases, layout.block_bases
         return Linear(*map(_bases, bases), generic=True)
+    if hasattr(layout, "tiles_per_warp"):
+        warps = _numbers(layout.warps_per_cta)
+        return Mfma(
+            index(layout.version),
+            warps,
+            _numbers(layout.instr_shape),
+            bool(layout.transposed),
+            _numbers(layout.tiles_per_warp or (1,) * len(warps)),
+            index(layout.element_bitwidth or 32),
+            _cga(layout),
+        )
     if hasattr(layout, "warp_bases"):
         return Wmma(
             index(layout.version),

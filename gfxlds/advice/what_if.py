@@ -12,6 +12,7 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from gfxlds.advice.gluon_layouts import encoding_of
+from gfxlds.dialects.chips import CLUSTERS, lacking_for_encoding
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.launch import launch_of
 from gfxlds.dialects.limits import Limit
@@ -124,7 +125,7 @@ def _encoding(
         layout = " " * definition.end() + layout[definition.end() :]
     attribute = parse_attribute(layout, aliases, f"<{role}>")
     if not isinstance(attribute, EncodingAttr):
-        raise LayoutError(f"{layout.strip()[:40]} is not an encoding that gfx1250 has")
+        raise LayoutError(f"{layout.strip()[:40]} is not an encoding that gfxlds knows")
     return attribute.data
 
 
@@ -150,12 +151,22 @@ def _access(
 ) -> Access:
     if direction not in ("load", "store"):
         raise LayoutError('the direction must be "load" or "store"')
+    for encoding in (registers, memdesc.encoding):
+        if lack := lacking_for_encoding(encoding, target):
+            raise LayoutError(lack[0])
     launch, workgroups = launch_of(registers), memdesc.layout.in_size("block")
     if launch.lanes != target.lanes:
-        raise LayoutError(f"a warp has {target.lanes} lanes, but the layout has {launch.lanes}")
+        raise LayoutError(
+            f"a warp has {target.lanes} lanes, but the layout has {launch.lanes}: "
+            f"the target is {target.name}"
+        )
+    if launch.ctas > 1 and not target.has_clusters:
+        raise LayoutError(CLUSTERS.refusal("this layout", target)[0])
     for count, limit in ((launch.warps, Limit.WARPS), (launch.ctas, Limit.CTAS)):
         if count > limit.most:
             raise LayoutError(limit.refusal)
+    if launch.warps > (most := target.max_workgroup_warps):
+        raise LayoutError(f"a workgroup on {target.name} has at most {most} warps")
     if launch.ctas != workgroups:
         raise LayoutError(f"one layout is for {launch.ctas} workgroups, the other for {workgroups}")
     if len(memdesc.shape) != memdesc.encoding.rank:

@@ -17,7 +17,7 @@ from gfxlds.analysis.frames.inlining import is_inlinable
 from gfxlds.analysis.scratch import scratch_bytes
 from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.common import position_of
-from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, WmmaAttr
+from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, MfmaAttr, WmmaAttr
 from gfxlds.dialects.origin import origin_of
 from gfxlds.dialects.syntax.wrong_file import PASS_TTGIR
 from gfxlds.support.diagnostics import Diagnostic
@@ -95,9 +95,11 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
         if op.name in _PIPELINER_OPS or _PIPELINER_ATTRIBUTE in op.attributes:
             stage = "TTGIR from within Triton's pipeliner"
             yield Sign(op, stage, "a loop is scheduled, but not yet pipelined")
-        elif type(op) is tt.DotScaledOp and not isinstance(_encoding(op.d.type), WmmaAttr):
+        elif type(op) is tt.DotScaledOp and not isinstance(
+            _encoding(op.d.type), WmmaAttr | MfmaAttr
+        ):
             stage = "TTGIR from before Triton chooses matrix instructions"
-            yield Sign(op, stage, "this tt.dot_scaled has no WMMA layout")
+            yield Sign(op, stage, "this tt.dot_scaled has no WMMA or MFMA layout")
     if _GLUON_IS_FINISHED in module.attributes:
         return
     if position_of(module).file.endswith(_GLUON_FILES):

@@ -13,7 +13,7 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.layout.registers import Wmma
+from gfxlds.layout.registers import Mfma, Wmma
 from gfxlds.target import Target
 
 Dot = tt.DotOp | tt.DotScaledOp
@@ -36,11 +36,13 @@ class MatrixWork:
 def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) -> MatrixWork | None:
     """None for a dot on the vector unit. `result` stands in for the layout of its result."""
     encoding = dot.d.type.encoding
-    if not isinstance(encoding, RegisterEncodingAttr) or not isinstance(encoding.data, Wmma):
+    if not isinstance(encoding, RegisterEncodingAttr) or not isinstance(encoding.data, Wmma | Mfma):
         return None
     layout, shape = result or tensor_layout(dot.d.type), encoding.data.instr_shape
     tiles = max(layout.in_size("register") * target.lanes // prod(shape[:2]), 1)
-    count, each = tiles * max(_depth(dot) // shape[2], 1), target.matrix_cycles(shape, _kind(dot))
+    count, kind = tiles * max(_depth(dot) // shape[2], 1), _kind(dot)
+    # An f32 dot gets the deeper xf32 shapes only where its precision allows them.
+    each = target.matrix_cycles(shape, kind) or target.matrix_cycles(shape, f"x{kind}")
     own = layout.columns("register") + layout.columns("lane")
     copies = 1 << gf2.redundant_bits(layout.columns("warp"), own).bit_count()
     waves = target.warps_per_simd(layout.in_size("warp"))

@@ -28,7 +28,7 @@ from gfxlds.dialects.kinds import ANY, instance
 from gfxlds.dialects.properties import STRING, Integers
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import DEFAULT_TARGET, TARGETS, Target
+from gfxlds.target import DEFAULT_TARGET, Target, target_in
 
 DEFAULT_WARPS = 4
 """Triton's default, for a module that neither states a count nor has an encoding to tell it."""
@@ -152,8 +152,7 @@ def num_ctas(op: Operation) -> int:
 def target_of(op: Operation) -> Target:
     """The chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
     named = cast(Operation, op.get_toplevel_object()).attributes.get("ttg.target")
-    parts = named.data.split(":") if isinstance(named, StringAttr) else ()
-    return next((TARGETS[part] for part in parts if part in TARGETS), DEFAULT_TARGET)
+    return (isinstance(named, StringAttr) and target_in(named.data)) or DEFAULT_TARGET
 
 
 def _stated(op: Operation, name: str, default: int) -> int:

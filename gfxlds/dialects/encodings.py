@@ -17,6 +17,7 @@ from gfxlds.layout.registers import (
     Blocked,
     DotOperand,
     Linear,
+    Mfma,
     RegisterEncoding,
     Slice,
     Wmma,
@@ -140,6 +141,25 @@ class WmmaAttr(RegisterEncodingAttr):
 
 
 @irdl_attr_definition
+class MfmaAttr(RegisterEncodingAttr):
+    name = "ttg.amd_mfma"
+    IS_LENIENT = True
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Mfma:
+        warps = fields.numbers("warpsPerCTA")
+        return Mfma(
+            fields.number("version"),
+            warps,
+            fields.numbers("instrShape"),
+            fields.flag("isTransposed"),
+            fields.numbers("tilesPerWarp", (1,) * len(warps)),
+            fields.number("elementBitWidth", 32),
+            fields.bases("CGALayout", ()),
+        )
+
+
+@irdl_attr_definition
 class DotOperandAttr(RegisterEncodingAttr):
     name = "ttg.dot_op"
 
@@ -227,6 +247,8 @@ def register_encoding_attr(record: RegisterEncoding) -> RegisterEncodingAttr:
             return (GenericLinearAttr if record.generic else LinearAttr)(record)
         case Wmma():
             return WmmaAttr(record)
+        case Mfma():
+            return MfmaAttr(record)
         case DotOperand():
             return DotOperandAttr(record)
 
@@ -252,6 +274,6 @@ def encoding_attr(
 
 
 ENCODINGS = (
-    *(BlockedAttr, SliceAttr, LinearAttr, GenericLinearAttr, WmmaAttr, DotOperandAttr),
+    *(BlockedAttr, SliceAttr, LinearAttr, GenericLinearAttr, WmmaAttr, MfmaAttr, DotOperandAttr),
     *(SwizzledAttr, RotatingAttr, PaddedAttr, SharedLinearAttr, PartitionedAttr),
 )

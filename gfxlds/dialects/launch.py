@@ -9,16 +9,19 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType, i32
 from xdsl.ir import Attribute, Operation
 
 from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.chips import CLUSTERS
 from gfxlds.dialects.common import error_at, target_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import gf2
 from gfxlds.layout.registers import (
+    MFMA_LANES,
     WMMA_LANES,
     Blocked,
     DotOperand,
     Linear,
+    Mfma,
     RegisterEncoding,
     Slice,
     Wmma,
@@ -44,6 +47,8 @@ def launch_of(encoding: RegisterEncoding) -> Launch:
             )
         case Wmma():
             return Launch(WMMA_LANES, 1 << len(encoding.warp), 1 << len(encoding.cga))
+        case Mfma():
+            return Launch(MFMA_LANES, prod(encoding.warps_per_cta), 1 << len(encoding.cga))
         case Slice() | DotOperand():
             return launch_of(encoding.parent)
 
@@ -76,6 +81,11 @@ def verify_counts(op: Operation) -> None:
             raise error_at(op, f"{name} must be a power of two, not {count}")
         if count.value.data > limit.most:
             raise error_at(op, limit.refusal, "input-limit")
+        if limit is Limit.CTAS and count.value.data > 1 and not target.has_clusters:
+            message, fix = CLUSTERS.refusal(f"{name} = {count.value.data}", target)
+            raise error_at(op, message, "unsupported-op", fix)
+        if limit is Limit.WARPS and count.value.data > (most := target.max_workgroup_warps):
+            raise error_at(op, f"a workgroup on {target.name} has at most {most} warps")
 
 
 def infer_counts(module: ModuleOp) -> None:

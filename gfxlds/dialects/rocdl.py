@@ -34,6 +34,9 @@ def _print_mask(printer: Printer, mask: Attribute) -> None:
     printer.print_string(_MASK.sub(r"\1\2", str(mask)))
 
 
+MASK = Spelt("a mask", _is_mask, _parse_mask, _print_mask)
+
+
 @define("rocdl.s.barrier", "attr-dict", BARRIER_EFFECT)
 class SBarrierOp(Op):
     pass
@@ -46,7 +49,14 @@ class SetPrioOp(Op):
 
 @define("rocdl.sched.barrier", "$mask attr-dict")
 class SchedBarrierOp(Op):
-    mask = prop_def(Spelt("a mask", _is_mask, _parse_mask, _print_mask))
+    mask = prop_def(MASK)
+
+
+@define("rocdl.sched.group.barrier", "$mask, $size, $groupId attr-dict")
+class SchedGroupBarrierOp(Op):
+    mask = prop_def(MASK)
+    size = prop_def(INT)
+    groupId = prop_def(INT)
 
 
 @define("rocdl.workitem.id.x", "attr-dict : type($result)", PURE)

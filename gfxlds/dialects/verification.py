@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from gfxlds.dialects.chips import lacking_for_op, lacking_for_type
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps, target_of
 from gfxlds.dialects.definition import types_text
 from gfxlds.dialects.dominance import Dominators
@@ -16,6 +17,7 @@ from gfxlds.dialects.launch import Launch, misfit, verify_counts
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.tt import CallOp, FuncOp
 from gfxlds.layout.linear import LayoutError
+from gfxlds.target import Target
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -23,6 +25,7 @@ def verify_module(module: ModuleOp) -> None:
     verify_counts(module)
     if module.results or module.operands or [len(r.blocks) for r in module.regions] != [1]:
         raise error_at(module, "a module must hold one block, and have no operands or results")
+    target = target_of(module)
     functions: dict[str, FuncOp] = {}
     calls: dict[FuncOp, list[CallOp]] = {}
     for op in module.ops:
@@ -30,8 +33,8 @@ def verify_module(module: ModuleOp) -> None:
             fix = "put it in a function: tt.func @name() { ... tt.return }"
             raise error_at(op, f"{name_of(op)} cannot stand outside a function", fix=fix)
         verify_counts(op)
-        calls[op] = _FunctionVerifier().verify(
-            op, Launch(target_of(module).lanes, num_warps(op), num_ctas(op))
+        calls[op] = _FunctionVerifier(target).verify(
+            op, Launch(target.lanes, num_warps(op), num_ctas(op))
         )
         if functions.setdefault(op.sym_name.data, op) is not op:
             raise error_at(op, f"the function @{op.sym_name.data} is defined twice")
@@ -40,7 +43,8 @@ def verify_module(module: ModuleOp) -> None:
 
 
 class _FunctionVerifier:
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._calls: list[CallOp] = []
         self._homes: dict[int, Block] = {}
         """By id, the block of each value defined so far."""
@@ -96,6 +100,9 @@ class _FunctionVerifier:
             if (kind := type(op)) not in self._terminates:
                 if kind is FuncOp or kind is ModuleOp:
                     raise error_at(op, f"{op.name} cannot stand inside a function")
+                if feature := lacking_for_op(op.name, self._target):
+                    message, fix = feature.refusal(op.name, self._target)
+                    raise error_at(op, message, "unsupported-op", fix)
                 self._terminates[kind] = op.has_trait(IsTerminator)
             if (following := op.next_op) is not None and self._terminates[kind]:
                 raise error_at(op, f"{op.name} must be the last op of its block")
@@ -116,6 +123,8 @@ class _FunctionVerifier:
     def _define(self, value: SSAValue, block: Block, op: Operation, launch: Launch) -> None:
         self._homes[id(value)] = block
         if (key := (id(value.type), launch.warps)) not in self._fitting:
+            if lack := lacking_for_type(value.type, self._target):
+                raise error_at(op, lack[0], "invalid-encoding", lack[1])
             if reason := misfit(value.type, launch):
                 raise error_at(op, reason, "invalid-encoding")
             self._fitting.add(key)

@@ -14,7 +14,7 @@ from gfxlds.layout.tiling import Tile, bases_text, cga_text
 
 _HARDWARE = ("register", "lane", "warp")
 _WMMA_EDGE = 16
-WMMA_LANES = 32
+WMMA_LANES, MFMA_LANES = 32, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +172,57 @@ _WMMA_SHAPES = {
     3: ((16, 16, 4), (16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 64), (32, 16, 128)),
 }
 _K_WIDTHS = {1: [8, 16], 2: [4, 8, 16]}
+_MFMA_TILES = ((32, 32), (16, 16), (64, 4), (4, 64))
+
+
+@dataclass(frozen=True, slots=True)
+class Mfma:
+    """A CDNA matrix core's result. Each warp takes `tiles_per_warp` adjacent instruction tiles."""
+
+    version: int
+    warps_per_cta: tuple[int, ...]
+    instr_shape: tuple[int, ...]
+    transposed: bool
+    tiles_per_warp: tuple[int, ...]
+    element_bits: int = 32
+    cga: Bases = ()
+
+    def __post_init__(self) -> None:
+        if self.version not in range(5):
+            raise LayoutError(f"the MFMA version must be from 0 to 4, but is {self.version}")
+        if self.rank not in (2, 3):
+            raise LayoutError(f"an MFMA encoding must have rank 2 or 3, but has rank {self.rank}")
+        if len(self.instr_shape) != 3 or self.tile_shape not in _MFMA_TILES:
+            legal = ", ".join(f"[{rows}, {columns}, K]" for rows, columns in _MFMA_TILES)
+            raise LayoutError(f"MFMA has no instrShape {list(self.instr_shape)}; it has {legal}")
+        if self.tile_shape == (64, 4) and not self.transposed:
+            raise LayoutError("a 64x4 MFMA encoding must have isTransposed = true")
+        if self.element_bits not in (32, 64):
+            raise LayoutError(f"elementBitWidth must be 32 or 64, but is {self.element_bits}")
+        if len(self.tiles_per_warp) != self.rank:
+            raise LayoutError(f"tilesPerWarp must have the rank of warpsPerCTA, {self.rank}")
+        tiling.require_powers_of_two("the K of instrShape", self.instr_shape[2:])
+        tiling.require_powers_of_two("each entry of warpsPerCTA", self.warps_per_cta)
+        tiling.require_powers_of_two("each entry of tilesPerWarp", self.tiles_per_warp)
+        tiling.require_cga(self.cga, self.rank)
+
+    @property
+    def rank(self) -> int:
+        return len(self.warps_per_cta)
+
+    @property
+    def tile_shape(self) -> tuple[int, int]:
+        """The rows and columns of the result that one instruction computes."""
+        return self.instr_shape[0], self.instr_shape[1]
+
+    def __str__(self) -> str:
+        tiles = f", tilesPerWarp = {list(self.tiles_per_warp)}" * (max(self.tiles_per_warp) > 1)
+        bits = f", elementBitWidth = {self.element_bits}" * (self.element_bits != 32)
+        return (
+            f"#ttg.amd_mfma<{{version = {self.version}, warpsPerCTA = {list(self.warps_per_cta)}, "
+            f"instrShape = {list(self.instr_shape)}, isTransposed = {str(self.transposed).lower()}"
+            f"{cga_text(self.cga)}{tiles}{bits}}}>"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,8 +240,12 @@ class DotOperand:
             tiling.require_powers_of_two("kWidth", [self.k_width])
             if self.k_width not in (legal := _K_WIDTHS.get(self.parent.version, [self.k_width])):
                 raise LayoutError(f"WMMA version {self.parent.version} takes a kWidth in {legal}")
+        elif isinstance(self.parent, Mfma):
+            tiling.require_powers_of_two("kWidth", [self.k_width])
         elif not isinstance(self.parent, Blocked) or self.parent.rank < 2:
-            raise LayoutError("the parent of a dot operand must be amd_wmma or a blocked matrix")
+            raise LayoutError(
+                "the parent of a dot operand must be amd_wmma, amd_mfma or a blocked matrix"
+            )
         elif self.k_width:
             raise LayoutError("a dot operand with a blocked parent takes no kWidth")
 
@@ -207,7 +262,7 @@ class DotOperand:
         return f"#ttg.dot_op<{{opIdx = {self.operand}, parent = {self.parent}{width}}}>"
 
 
-RegisterEncoding = Blocked | Slice | Linear | Wmma | DotOperand
+RegisterEncoding = Blocked | Slice | Linear | Wmma | Mfma | DotOperand
 
 
 def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearLayout:
@@ -222,12 +277,21 @@ def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearL
             return _linear(encoding, shape)
         case Wmma():
             return _wmma_result(encoding, shape)
+        case Mfma():
+            return _mfma_result(encoding, shape)
+        case DotOperand(parent=Mfma() as parent):
+            return _mfma_operand(encoding, parent, shape)
         case DotOperand(parent=Wmma() as parent):
             return _wmma_operand(encoding, parent, shape)
         case DotOperand(parent=Blocked() as parent):
             return _fma_operand(encoding, parent, shape)
         case _:
             raise LayoutError(f"{encoding} has no layout")
+
+
+def root_of(encoding: RegisterEncoding) -> Blocked | Linear | Wmma | Mfma:
+    """The encoding that this one is, or is a slice or an operand of."""
+    return root_of(encoding.parent) if isinstance(encoding, Slice | DotOperand) else encoding
 
 
 def is_generic(encoding: RegisterEncoding) -> bool:
@@ -305,6 +369,40 @@ def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> Line
     repetitions = tuple(filter(any, tiling.flattened(wmma.register, k)))
     tile.arrange(register=repetitions, warp=tiling.flattened(wmma.warp, k))
     return tile.cover(shape, [k, other, *range(wmma.rank - 2)], tiling.flattened(wmma.cga, k))
+
+
+def _mfma_result(mfma: Mfma, shape: Sequence[int]) -> LinearLayout:
+    row, column = mfma.rank - 2, mfma.rank - 1
+    along_registers, along_lanes = (column, row) if mfma.transposed else (row, column)
+    edges = dict(zip((row, column), mfma.tile_shape))
+    tile = Tile(mfma.rank, *_HARDWARE)
+    tile.repeat("register", along_registers, 4 if mfma.element_bits == 32 else 1)
+    tile.repeat("lane", along_lanes, edges[along_lanes])
+    tile.repeat("lane", along_registers, MFMA_LANES // edges[along_lanes])
+    tile.repeat("register", along_registers, edges[along_registers] // tile.shape[along_registers])
+    for dim in reversed(range(mfma.rank)):
+        tile.repeat("register", dim, mfma.tiles_per_warp[dim] if dim >= row else 1)
+        tile.repeat("warp", dim, mfma.warps_per_cta[dim])
+        if dim == column:  # a whole row of tiles comes before the warp's next row
+            tile.repeat("register", dim, shape[dim] // tile.shape[dim])
+    return tile.cover(shape, reversed(range(mfma.rank)), mfma.cga)
+
+
+def _mfma_operand(operand: DotOperand, mfma: Mfma, shape: Sequence[int]) -> LinearLayout:
+    k, other = operand.k_dim, mfma.rank - 2 + operand.operand
+    edge = mfma.tile_shape[operand.operand]
+    tile = Tile(mfma.rank, *_HARDWARE)
+    tile.repeat("register", k, operand.k_width)
+    tile.repeat("lane", other, edge)
+    tile.repeat("lane", k, MFMA_LANES // edge)
+    tile.repeat("register", k, shape[k] // tile.shape[k])
+    tile.repeat("register", other, mfma.tiles_per_warp[other])
+    for dim in reversed(range(mfma.rank)):
+        if dim == k:
+            tile.broadcast("warp", mfma.warps_per_cta[dim])
+        else:
+            tile.repeat("warp", dim, mfma.warps_per_cta[dim])
+    return tile.cover(shape, [k, other, *range(mfma.rank - 2)], tiling.flattened(mfma.cga, k))
 
 
 def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> LinearLayout:

@@ -12,6 +12,8 @@ from gfxlds.layout.linear import LinearLayout
 Evidence = Literal["documented", "assumed"]
 Direction = Literal["load", "store"]
 
+_MAX_WORKGROUP_THREADS = 1024
+
 
 @dataclass(frozen=True)
 class Banking:
@@ -25,6 +27,18 @@ class Banking:
     def consecutive(group_lanes: int, lanes: int, banks: int, evidence: Evidence) -> Banking:
         starts = range(0, lanes, group_lanes)
         return Banking(tuple(tuple(range(s, s + group_lanes)) for s in starts), banks, evidence)
+
+    @staticmethod
+    def spanned(steps: tuple[int, ...], lanes: int, banks: int, evidence: Evidence) -> Banking:
+        """Two lanes share a group if their ids differ by an XOR of `steps`."""
+        groups = {tuple(sorted(lane ^ each for each in gf2.images(steps))) for lane in range(lanes)}
+        return Banking(tuple(sorted(groups)), banks, evidence)
+
+    @cached_property
+    def steps(self) -> tuple[int, ...]:
+        """The lowest lanes whose XORs make up the first group."""
+        span = gf2.Span()
+        return tuple(lane for lane in self.groups[0] if span.add(lane))
 
 
 @dataclass(frozen=True)
@@ -151,6 +165,18 @@ class Target:
     """For one `unit`, at the peak clock, with all of them streaming."""
     tdm: TdmTiming | None = None
     """None if the chip has no Tensor Data Mover."""
+    direct_load_bytes: tuple[int, ...] = ()
+    """The widths, widest first, of loads that put lane l's bytes at one base + l * width.
+
+    Empty where each lane of an asynchronous copy has an LDS address of its own.
+    """
+    store_bytes_per_cycle: int | None = None
+    """For one port, where that is less than `port_bytes_per_cycle`."""
+    mfma_version: int | None = None
+    """None if its matrix instructions are WMMA."""
+    has_clusters: bool = True
+    has_named_barriers: bool = True
+    """Whether some of a workgroup's warps can meet without the rest, as in `warp_specialize`."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -162,6 +188,15 @@ class Target:
     @property
     def bytes_per_cycle(self) -> int:
         return self.ports * self.port_bytes_per_cycle
+
+    @property
+    def max_workgroup_warps(self) -> int:
+        return _MAX_WORKGROUP_THREADS // self.lanes
+
+    def port_rate(self, direction: Direction) -> int:
+        """The most bytes that one port moves in a cycle."""
+        slower = self.store_bytes_per_cycle if direction == "store" else None
+        return slower or self.port_bytes_per_cycle
 
     def warps_per_simd(self, warps: int) -> int:
         """How many of a workgroup's warps the busiest SIMD has."""

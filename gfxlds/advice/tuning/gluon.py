@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.registers import Blocked, DotOperand, Linear, RegisterEncoding, Slice, Wmma
+from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, RegisterEncoding, Slice, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 
 IMPORT = "from triton.experimental.gluon import language as gl"
@@ -75,6 +75,17 @@ def _expression(encoding: RegisterEncoding | SharedEncoding) -> _Call:
                 instr_shape=encoding.instr_shape,
                 cga_layout=encoding.cga,
                 rank=encoding.rank if encoding.rank != 2 else (),
+            )
+        case Mfma():
+            return _Call.to(
+                "amd.AMDMFMALayout",
+                version=encoding.version,
+                instr_shape=encoding.instr_shape,
+                transposed=encoding.transposed,
+                warps_per_cta=encoding.warps_per_cta,
+                element_bitwidth=encoding.element_bits if encoding.element_bits != 32 else (),
+                tiles_per_warp=encoding.tiles_per_warp if max(encoding.tiles_per_warp) > 1 else (),
+                cga_layout=encoding.cga,
             )
         case DotOperand():
             parent = _expression(encoding.parent)

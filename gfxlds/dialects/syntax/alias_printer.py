@@ -20,6 +20,7 @@ _STEMS = {
     "ttg.linear": "#linear",
     "ttg.generic_linear": "#linear",
     "ttg.amd_wmma": "#mma",
+    "ttg.amd_mfma": "#mma",
     "ttg.shared_memory": "#smem",
     "ttg.swizzled_shared": "#shared",
     "ttg.amd_rotating_shared": "#shared",

@@ -1,21 +1,25 @@
-"""Telling what a file is when it is not gfx1250 TTGIR, and what to pass instead."""
+"""Telling what a file is when it is not TTGIR for a known chip, and what to pass instead."""
 
 from __future__ import annotations
 
 import re
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.target import DEFAULT_TARGET, TARGETS, target_in
 
+_CHIPS = " or ".join(", ".join(TARGETS).rsplit(", ", 1))
 PASS_TTGIR = (
     'pass the .ttgir file that Triton writes beside it (kernel.asm["ttgir"], the cache folder, '
     "or TRITON_KERNEL_DUMP=1)"
 )
 _COMPILE_FIRST = (
-    'compile the kernel for gfx1250 and pass its TTGIR: kernel.asm["ttgir"], or the .ttgir file '
+    'compile the kernel and pass its TTGIR: kernel.asm["ttgir"], or the .ttgir file '
     "that TRITON_KERNEL_DUMP=1 writes"
 )
 _NAME_KERNEL = f"add --kernel NAME to have the gfxlds command compile it, or {_COMPILE_FIRST}"
-_RETARGET = 'compile the kernel for GPUTarget("hip", "gfx1250", 32)'
+_RETARGET = "compile the kernel for one of " + ", ".join(
+    f'GPUTarget("hip", "{each.name}", {each.lanes})' for each in TARGETS.values()
+)
 _UNPACK = "unpack it, and pass the .ttgir file inside"
 
 _BINARIES = (
@@ -49,7 +53,6 @@ _TEXTS = (
         PASS_TTGIR,
     ),
     (r"#ttg\.(?:nvidia_mma|nvmma_shared)|\bttng\.", "TTGIR for an NVIDIA GPU", _RETARGET),
-    (r"#ttg\.amd_mfma", "TTGIR for an AMD GPU with MFMA units", _RETARGET),
     (r"#triton_gpu\.", "TTGIR from a Triton older than gfx1250", "use Triton 3.6 or later"),
     (r"^[ \t]*+\"?func\.func\b", "MLIR that is not Triton's", _COMPILE_FIRST),
 )
@@ -69,7 +72,7 @@ def binary_file_error(content: bytes, text: str, filename: str) -> InputError | 
 
 
 def other_ir_error(text: str, filename: str) -> InputError | None:
-    """For the files that might well parse, but are not one kernel for gfx1250."""
+    """For the files that might well parse, but are not one kernel for a known chip."""
     if not text or text.isspace():
         diagnostic = "wrong-file", "the file is empty, or holds only comments", Position(filename)
         return InputError(Diagnostic("error", *diagnostic, _COMPILE_FIRST))
@@ -77,12 +80,16 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
     if len(modules) > 1:
         fix = "keep one module, the last before LDS is allocated, or pass the kernel's .ttgir file"
         return _error(f"a log of {len(modules)} modules", fix, filename, text, modules[1])
-    if (target := _TARGET.search(text)) and "gfx1250" not in target[1].split(":"):
+    chip = DEFAULT_TARGET
+    if (target := _TARGET.search(text)) and not (chip := target_in(target[1])):
         what = f"TTGIR for another GPU, {target[1][:40]!r}"
         return _error(what, _RETARGET, filename, text, target.start())
-    if (lanes := _LANES.search(text)) and lanes[1] != "32":
-        what = f"TTGIR for another GPU, with warps of {lanes[1][:9]} lanes"
-        return _error(what, _RETARGET, filename, text, lanes.start())
+    if (lanes := _LANES.search(text)) and lanes[1] != str(chip.lanes):
+        what = f"TTGIR for another GPU than {chip.name}, with warps of {lanes[1][:9]} lanes"
+        fix = (
+            _RETARGET if target else 'name the chip in the module, as in ttg.target = "hip:gfx950"'
+        )
+        return _error(what, fix, filename, text, lanes.start())
     # Even TTIR may have barriers.
     barriers = text.count("ttg.barrier") if "noinline" in text else 0
     has_layouts = text.count("ttg.") > barriers or "triton_gpu." in text or "gfx1250." in text
@@ -106,5 +113,5 @@ def wrong_file_error(text: str, filename: str) -> InputError | None:
 
 def _error(what: str, fix: str, filename: str, text: str = "", offset: int = 0) -> InputError:
     position = Position(filename, text.count("\n", 0, offset) + 1)
-    message = f"this is {what}; gfxlds reads one module of TTGIR for gfx1250"
+    message = f"this is {what}; gfxlds reads one module of TTGIR for {_CHIPS}"
     return InputError(Diagnostic("error", "wrong-file", message, position, fix))

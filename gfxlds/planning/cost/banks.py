@@ -77,6 +77,12 @@ def banking_for(instruction: Instruction, addresses: Integers) -> Banking:
     return instruction.banking
 
 
+def is_serialised(traffic: Traffic, cycles: Integers) -> bool:
+    """Whether its dearest issue is misaligned, on a chip that then serves lane after lane."""
+    issue, warp = divmod(int(cycles.argmax()), cycles.shape[1])
+    return len(banking_for(traffic.instruction, traffic.issue(issue)[warp]).groups[0]) == 1
+
+
 def worst_conflict(traffic: Traffic, cycles: Integers, target: Target) -> BankConflict | None:
     instruction = traffic.instruction
     issue, warp = divmod(int(cycles.argmax()), cycles.shape[1])

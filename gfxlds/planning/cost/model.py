@@ -40,7 +40,8 @@ class Cost:
     def bytes_per_cycle(self) -> int:
         """With every port busy that has a warp."""
         warps = self._warp_cycles.shape[1]
-        return min(warps, self.target.ports) * self.target.port_bytes_per_cycle
+        rate = self.target.port_rate(self.traffic.instruction.direction)
+        return min(warps, self.target.ports) * rate
 
     @property
     def assumptions(self) -> list[str]:
@@ -49,6 +50,8 @@ class Cost:
         if instruction.banking.evidence == "assumed":
             lanes = len(instruction.banking.groups[0])
             found.append(f"{instruction.mnemonic} serves {lanes} lanes at a time")
+        if banks.is_serialised(self.traffic, self._warp_cycles):
+            found.append(f"a misaligned {instruction.mnemonic} serves one lane at a time")
         dwords = (self.traffic.issue(0)[0] // self.target.bank_bytes).tolist()
         if len(set(dwords)) < len(dwords):
             found.append("lanes that want the same dword are served at once")

@@ -45,9 +45,11 @@ def choose_swizzle(
     row_elements = 8 * target.banks * target.bank_bytes // element_bits
     # A lane group is as many lanes as fill one row, each taking at least a bank.
     group_bits = gf2.log2(min(row_elements >> len(vector), target.banks))
-    storing, loading = (
-        nonzero(vector + block + side.lane[:group_bits]) for side in (source, result)
-    )
+    stored, loaded = source.lane[:group_bits], result.lane[:group_bits]
+    widest = target.plain("load")[0]
+    if element_bits << len(vector) == 8 * widest.bytes:  # its groups may be scattered
+        loaded = tuple(gf2.apply(result.lane, step) for step in widest.banking.steps)
+    storing, loading = (nonzero(vector + block + lanes) for lanes in (stored, loaded))
     row_bits = index_bits.bit_count() - len(block) - gf2.log2(row_elements)
     rows = _avoiding(storing, loading, index_bits)[: max(row_bits, 0)]
     banks = _complement(vector + rows + block, index_bits)

@@ -1,0 +1,143 @@
+"""AMD Instinct MI355X (gfx950) and MI300X (gfx942). docs/hardware.md has the sources."""
+
+from dataclasses import replace
+
+from gfxlds.target.record import (
+    Banking,
+    Direction,
+    Evidence,
+    Exchange,
+    Instruction,
+    MatrixInstruction,
+    Target,
+)
+
+_LANES = 64
+
+
+def _groups_of(lanes: int, banks: int, evidence: Evidence) -> Banking:
+    return Banking.consecutive(lanes, _LANES, banks, evidence)
+
+
+_OCTETS = Banking.spanned((1, 2, 20), _LANES, 32, "documented")
+_SIXTEENS = Banking.spanned((1, 2, 12, 20), _LANES, 64, "documented")
+_HALVES, _HALVES_ASSUMED = _groups_of(32, 32, "documented"), _groups_of(32, 32, "assumed")
+_QUARTERS, _QUARTERS_ASSUMED = _groups_of(16, 32, "documented"), _groups_of(16, 32, "assumed")
+_WIDE_HALVES = _groups_of(32, 64, "documented")
+_LANE_BY_LANE = _groups_of(1, 32, "assumed")
+"""A misaligned b128 read was measured at 64 cycles on gfx950. All others are taken to match."""
+
+
+def _single(
+    mnemonic: str, size: int, banking: Banking, exchange: Exchange | None = None
+) -> Instruction:
+    direction: Direction = "load" if "read" in mnemonic else "store"
+    return Instruction(mnemonic, direction, size, banking, exchange, _LANE_BY_LANE)
+
+
+def _paired(verb: str, size: int, banking: Banking) -> tuple[Instruction, ...]:
+    return tuple(
+        replace(
+            _single(f"ds_{verb}2{'st64' * (stride == 64)}_b{8 * size}", size, banking),
+            addresses=2,
+            max_offset=255,
+            offset_unit_bytes=size * stride,
+        )
+        for stride in (1, 64)
+    )
+
+
+_PAIRS = (
+    *_paired("read", 4, _HALVES_ASSUMED),
+    *_paired("read", 8, _QUARTERS),
+    *_paired("write", 4, _HALVES_ASSUMED),
+    *_paired("write", 8, _QUARTERS_ASSUMED),
+)
+
+
+def _mfma(kinds: tuple[str, ...], depth: int, cycles: int) -> tuple[MatrixInstruction, ...]:
+    """The 32x32 form has half the depth of the 16x16 one, and takes twice as long."""
+    return (
+        MatrixInstruction((16, 16, depth), kinds, cycles),
+        MatrixInstruction((32, 32, depth // 2), kinds, 2 * cycles),
+    )
+
+
+_MFMA = (*_mfma(("f16",), 16, 16), *_mfma(("f8", "i8"), 32, 16), *_mfma(("f32",), 4, 32))
+
+GFX942 = Target(
+    name="gfx942",
+    unit="CU",
+    lanes=_LANES,
+    banks=32,
+    bank_bytes=4,
+    partitions=1,
+    partition_bytes=64 * 1024,
+    ports=1,
+    port_bytes_per_cycle=128,
+    allocation_block_bytes=512,
+    max_workgroups=16,
+    max_warps=32,
+    max_wait_count=63,
+    vgprs=512,
+    vgpr_block=8,
+    cache_line_bytes=128,
+    hbm_bytes_per_cycle=5.3e12 / 304 / 2100e6,  # the MI300X
+    infers_awaited_loads=True,
+    has_clusters=False,
+    has_named_barriers=False,
+    direct_load_bytes=(4,),
+    mfma_version=3,
+    matrix_instructions=(*_MFMA, *_mfma(("xf32",), 8, 16), *_mfma(("f64",), 4, 32)[:1]),
+    instructions=(
+        _single("ds_read_b128", 16, _OCTETS),
+        _single("ds_read_b64", 8, _QUARTERS),
+        _single("ds_read_b32", 4, _HALVES),
+        _single("ds_read_u16", 2, _HALVES_ASSUMED),
+        _single("ds_read_u8", 1, _HALVES_ASSUMED),
+        _single("ds_write_b128", 16, _groups_of(8, 32, "documented")),
+        _single("ds_write_b64", 8, _QUARTERS_ASSUMED),
+        _single("ds_write_b32", 4, _HALVES),
+        _single("ds_write_b16", 2, _HALVES_ASSUMED),
+        _single("ds_write_b8", 1, _HALVES_ASSUMED),
+        *_PAIRS,
+    ),
+)
+
+GFX950 = replace(
+    GFX942,
+    name="gfx950",
+    banks=64,
+    partition_bytes=160 * 1024,
+    port_bytes_per_cycle=256,
+    store_bytes_per_cycle=128,
+    allocation_block_bytes=1280,
+    hbm_bytes_per_cycle=8e12 / 256 / 2400e6,  # the MI355X
+    direct_load_bytes=(16, 4),
+    mfma_version=4,
+    matrix_instructions=(
+        *_MFMA,
+        *_mfma(("f16",), 32, 16),
+        *_mfma(("i8",), 64, 16),
+        *_mfma(("f8",), 128, 32),
+        *_mfma(("f6", "f4"), 128, 16),
+        *_mfma(("f64",), 4, 64)[:1],
+    ),
+    # Only the wide reads see all 64 banks.
+    instructions=(
+        _single("ds_read_b128", 16, _SIXTEENS),
+        _single("ds_read_b64", 8, _WIDE_HALVES),
+        _single("ds_read_b32", 4, _HALVES_ASSUMED),  # one measurement finds 64 lanes on 64 banks
+        _single("ds_read_u16", 2, _HALVES),
+        _single("ds_read_u8", 1, _HALVES),
+        _single("ds_write_b128", 16, _groups_of(8, 32, "documented")),
+        _single("ds_write_b64", 8, _QUARTERS),
+        _single("ds_write_b32", 4, _HALVES),
+        _single("ds_write_b16", 2, _HALVES),
+        _single("ds_write_b8", 1, _HALVES),
+        _single("ds_read_b64_tr_b16", 8, _WIDE_HALVES, Exchange(16, (4, 8), (1, 2, 16, 32))),
+        _single("ds_read_b64_tr_b8", 8, _WIDE_HALVES, Exchange(8, (2, 4, 8), (1, 16, 32))),
+        _single("ds_read_b64_tr_b4", 8, _WIDE_HALVES, Exchange(4, (1, 2, 4, 8), (16, 32))),
+        *_PAIRS,
+    ),
+)
