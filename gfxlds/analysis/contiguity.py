@@ -56,8 +56,13 @@ class Contiguity:
     def __init__(self) -> None:
         self._known: dict[SSAValue, Facts] = {}
 
-    def run_elements(self, pointers: SSAValue, mask: SSAValue | None) -> int:
-        """How many of a lane's first elements one aligned access can serve."""
+    def run_elements(
+        self, pointers: SSAValue, mask: SSAValue | None, base: SSAValue | None = None
+    ) -> int:
+        """How many of a lane's first elements one aligned access can serve.
+
+        With a `base`, the `pointers` are offsets from it, in elements.
+        """
         bases = [basis for basis in tensor_layout(pointers.type).bases("register") if any(basis)]
         if not bases:
             return 1
@@ -65,6 +70,8 @@ class Contiguity:
         held = 1 << gf2.consecutive_bits([basis[dim] for basis in bases])
         runs = self.facts(pointers).dims[dim]
         aligned = max(runs.divisor // pointee_bytes(pointers), 1)
+        if base is not None:
+            aligned = min(aligned, max(self.facts(base).dims[0].divisor // pointee_bytes(base), 1))
         return min(held, runs.rising, aligned, self.facts(mask).dims[dim].flat if mask else held)
 
     def facts(self, wanted: SSAValue) -> Facts:

@@ -29,7 +29,7 @@ TdmOp = (
     | amdg.AsyncTDMGatherOp
     | amdg.AsyncTDMScatterOp
 )
-AsyncOp = ttg.AsyncCopyGlobalToLocalOp | amdg.AsyncCopyLocalToGlobalOp
+AsyncOp = ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp | amdg.AsyncCopyLocalToGlobalOp
 IndexedOp = ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp
 BarrierOp = (
     amdg.InitBarrierOp | amdg.WaitBarrierOp | amdg.ArriveBarrierOp | amdg.AsyncCopyMbarrierArriveOp
@@ -95,7 +95,8 @@ def async_copy(op: Operation) -> AsyncCopy:
     """With no limit from the global side yet."""
     pointers, memdesc = sides_of(op)
     is_load = effects_of(type(op))[0].kind == "write"
-    return AsyncCopy(is_load, tensor_layout(pointers.type), memdesc_of(memdesc))
+    layout, is_buffer = tensor_layout(pointers.type), isinstance(op, amdg.BufferLoadToLocalOp)
+    return AsyncCopy(is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer)
 
 
 def contiguity_of(op: Operation, known: Contiguity) -> int:
@@ -104,7 +105,8 @@ def contiguity_of(op: Operation, known: Contiguity) -> int:
     hint = max([1, *integers(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
         return hint
-    return max(hint, known.run_elements(pointers, mask_of(op)))
+    base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
+    return max(hint, known.run_elements(pointers, mask_of(op), base))
 
 
 def selected_async(op: Operation, target: Target) -> AsyncPlan:

@@ -127,6 +127,8 @@ class LdsEvent:
     def why_unpriced(self) -> str | None:
         if reason := choices.why_not_analysed(self.op):
             return reason
+        if self.mechanism is Mechanism.ASYNC and self.target.direct_load_bytes:
+            return "a direct-to-LDS load fills the banks at a rate that is not documented"
         if self.has_lanes:
             return None
         if self.mechanism is Mechanism.SCRATCH:

@@ -105,7 +105,7 @@ class _Selector:
         return any(each.view.origin or not each.allocation for each in locations)
 
     def _async(self, op: Operation) -> Sequence[Finding]:
-        if isinstance(op, amdg.BufferLoadToLocalOp):
+        if isinstance(op, amdg.BufferLoadToLocalOp) and not self.target.direct_load_bytes:
             message = f"{self.target.name} has no buffer load to LDS"
             return [Finding("unsupported-op", message, "use async_copy.global_to_shared, or TDM")]
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
@@ -128,7 +128,7 @@ class _Selector:
                 "fp4-repack-layout",
                 f"only {plan.mnemonic} can repack 4-bit numbers, and {plan.reason}",
                 "make the packed dimension contiguous in LDS, 8 bytes at a time, "
-                "and load into a WMMA operand with k_width=16",
+                "and load into a dot operand with k_width=16",
             )
             return
         choices.record(op, plan.count, plan.instruction.mnemonic, plan)

@@ -99,6 +99,9 @@ def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:
         if isinstance(op, copies.TdmOp):
             plans = (plan_tdm(member.copy) for member in copies.tdm_members(op))
             row = replace(row, copies=tuple(tdm_row(plan, kernel.target) for plan in plans))
+        if main.mechanism is Mechanism.ASYNC:
+            filled = _with_global_side(row, main)
+            row = replace(filled, instructions=row.instructions | filled.instructions)
     return replace(row, not_analysed=main.why_unpriced)
 
 

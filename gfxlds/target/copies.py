@@ -37,11 +37,22 @@ ATOMIC_MNEMONICS = tuple(
 
 
 def async_instructions(target: Target) -> list[Instruction]:
+    if target.direct_load_bytes:
+        likes = [target.plain_of("store", size) for size in target.direct_load_bytes]
+        return [direct_instruction(each, kind) for each in likes for kind in (False, True)]
     loads = [each for each in target.plain("store") if each.bytes in LOAD_BYTES]
     stores = [each for each in target.plain("load") if each.bytes in STORE_BYTES]
     return [async_instruction(each, False) for each in loads + stores] + [
         async_instruction(each, True) for each in loads
     ]
+
+
+@cache
+def direct_instruction(like: Instruction, is_buffer: bool) -> Instruction:
+    """A direct-to-LDS load as wide as this store. The assembler spells `_lds` as a modifier."""
+    width = "dword" if like.dwords == 1 else f"dwordx{like.dwords}"
+    mnemonic = f"buffer_load_{width}_lds" if is_buffer else f"global_load_lds_{width}"
+    return replace(async_instruction(like, False), mnemonic=mnemonic)
 
 
 @cache

@@ -14,9 +14,10 @@ from gfxlds.planning.selection.access import Access
 from gfxlds.planning.selection.divide import distinct_registers, plan_with
 from gfxlds.planning.selection.plan import Plan, Rejection
 from gfxlds.planning.transfer.cluster import Multicast
+from gfxlds.planning.transfer.direct import DirectLoad
 from gfxlds.planning.transfer.finding import Finding, first_error
 from gfxlds.target import Target
-from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction
+from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction, direct_instruction
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,19 @@ class AsyncCopy:
     memdesc: MemDesc
     contiguity: int = LOAD_BYTES[0]
     """How many of a lane's first elements are known to lie together, aligned, under one mask."""
+    is_buffer: bool = False
+    """Whether `pointers` are offsets from one scalar base."""
 
     @cached_property
     def access(self) -> Access:
         """As LDS sees it: a load from global memory is a store."""
         return Access.between("store" if self.is_load else "load", self.pointers, self.memdesc)
+
+    def direct(self, target: Target) -> DirectLoad | None:
+        """None on a chip whose lanes each have an LDS address."""
+        if not target.direct_load_bytes:
+            return None
+        return DirectLoad(self.pointers, self.memdesc, self.contiguity, target)
 
     @property
     def multicast(self) -> Multicast:
@@ -52,6 +61,8 @@ class AsyncPlan:
     copy: AsyncCopy
     plan: Plan
     """The LDS side. Its instruction is as wide as a lane's run."""
+    direct: DirectLoad | None = None
+    """Where there is one, `plan` says where the lanes land, without the swizzle."""
 
     @property
     def run_bytes(self) -> int:
@@ -82,6 +93,8 @@ def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
 
     A load narrower than `LOAD_BYTES` is no instruction: `async_problems` reports it.
     """
+    if direct := copy.direct(target):
+        return _plan_direct(copy, direct)
     access, size = copy.access, copy.memdesc.element_bytes
     rejections: list[Rejection] = []
     for like in target.plain(access.direction):
@@ -97,8 +110,21 @@ def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
     raise LayoutError(f"no instruction copies {8 * size}-bit elements")
 
 
+def _plan_direct(copy: AsyncCopy, direct: DirectLoad) -> AsyncPlan:
+    if error := first_error(direct.problems()):
+        raise LayoutError(error.message)
+    like = direct.target.plain_of("store", direct.run_bytes)
+    instruction, landing = direct_instruction(like, copy.is_buffer), direct.landing
+    plan = plan_with(landing, instruction, distinct_registers(landing))
+    if isinstance(plan, Rejection):
+        raise LayoutError(plan.reason)
+    return AsyncPlan(copy, plan, direct)
+
+
 def async_problems(copy: AsyncCopy, target: Target) -> list[Finding]:
     """Every finding about a copy."""
+    if direct := copy.direct(target):
+        return list(direct.problems())
     problems = list(_placement(copy))
     if not first_error(problems):
         problems += _width(plan_async(copy, target))
@@ -110,7 +136,7 @@ def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Findin
     """Triton takes a copy's contiguity hint as it is, even past the widest instruction."""
     size, widest = copy.memdesc.element_bytes, target.plain_of(copy.access.direction, LOAD_BYTES[0])
     most = widest.bytes if copy.is_load else 2 * widest.bytes  # it may cut a store in two
-    if hint * size > most:
+    if hint * size > most and not target.direct_load_bytes:
         too_wide = replace(widest, bytes=2 * most)
         if isinstance(plan_with(copy.access, too_wide, distinct_registers(copy.access)), Plan):
             yield Finding(
