@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis.ordering.clocks import Channel, Clock, Cohort, advance, cohorts_of
 from gfxlds.analysis.ordering.faults import Doubt, Hang, Moment, OrderingFault, Race
+from gfxlds.analysis.ordering.history import History
 from gfxlds.analysis.ordering.mbarriers import Mbarrier
 from gfxlds.analysis.ordering.trace import (
     Arrive,
@@ -51,14 +52,20 @@ class Outcome:
 
 
 def play(
-    trace: Strand, skipped: Skipped = (), most_faults: int = 64, most_work: float = inf
+    trace: Strand,
+    skipped: Skipped = (),
+    most_faults: int = 64,
+    most_work: float = inf,
+    history: History | None = None,
 ) -> Outcome:
     """If a later arrival casts doubt on a wait, the trace is played again without trusting it."""
     doubts: dict[Moment, Doubt] = {}
     outcome = Outcome()
     for _ in range(_MOST_REPLAYS):
         count, outcome = len(doubts), Outcome(work=outcome.work)
-        _Schedule(outcome, skipped, doubts, most_faults, most_work).run(trace)
+        if history:
+            history.restart()
+        _Schedule(outcome, skipped, doubts, most_faults, most_work, history).run(trace)
         if outcome.faults or len(doubts) == count:
             return outcome
     return Outcome(work=outcome.work, is_complete=False)
@@ -88,9 +95,10 @@ class _Schedule:
         doubts: dict[Moment, Doubt],
         most_faults: int,
         most_work: float,
+        history: History | None,
     ) -> None:
         self._outcome, self._skipped, self._doubts = outcome, skipped, doubts
-        self._most_faults, self._most_work = most_faults, most_work
+        self._most_faults, self._most_work, self._history = most_faults, most_work, history
         self._groups: list[_Group] = []
         self._channels: list[Channel] = []
         self._mbarriers: dict[int, Mbarrier] = {}
@@ -129,6 +137,8 @@ class _Schedule:
                     action(self, cohort, step)
                 elif type(step) is not Meet or (step.op, step.cause) not in self._skipped:
                     break
+                if self._history:
+                    self._history.note(cohort)
             cohort.at += 1
         self._outcome.work += cohort.at - start
         if self._outcome.work > self._most_work:
@@ -157,7 +167,8 @@ class _Schedule:
         for cohort in present[1:]:
             advance(known, cohort.published())
         for cohort, step in waiting:
-            cohort.known, cohort.at = known.copy(), cohort.at + 1
+            cohort.known = known.copy()
+            self._pass(cohort)
             if type(step) is Fork and not group.workers:
                 group.workers = [self._start(*each, known) for each in enumerate(step.workers)]
                 self._groups = self._groups + group.workers
@@ -189,6 +200,12 @@ class _Schedule:
         mbarrier = self._mbarriers[poll.address]
         mbarrier.release(cohort, _parity(cohort, poll), self._doubts.get(cohort.moment))
         cohort.finish(Queue.DS)
+        self._pass(cohort)
+
+    def _pass(self, cohort: Cohort) -> None:
+        """Move on from a step that waited for other warps."""
+        if self._history:
+            self._history.note(cohort)
         cohort.at += 1
 
     def _find_hang(self, is_whole: bool) -> bool:

@@ -49,6 +49,11 @@ class Touch(Step):
     array: str | None = None
     """Where its bytes stand for part of a global array: that array's name."""
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it goes on in the background, until a wait covers it."""
+        return self.queue not in (Queue.DS, Queue.GLOBAL)
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Reserve(Step):

@@ -81,7 +81,7 @@ def _race(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     earlier, later = race.earlier.access, race.later.access
     what = f"{_subject(race.later)} {_VERBS[later.mode]} {_bytes(race, buffers)}"
     other = f"{_named(race.earlier)} may still be {_PARTICIPLES[earlier.mode]}"
-    if _is_copy(earlier):
+    if earlier.is_copy:
         code = "lds-copy-still-reading" if earlier.mode is Mode.READ else "lds-copy-not-awaited"
         return "global-copy-not-awaited" if earlier.array else code, f"{what}, which {other}"
     warps = f"warp {race.clash.second_warp} and warp {race.clash.first_warp}"
@@ -131,16 +131,16 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
         )
     if race.earlier.strand is not race.later.strand and any(
         type(s) is Arrive for s in race.earlier.strand.steps
-    ) | (not _is_copy(earlier)):
+    ) | (not earlier.is_copy):
         return (
             f"arrive at an mbarrier after line {_line(earlier.op)} is finished, and wait for "
             f"that phase before line {_line(race.later.step.op)}"
         )
-    if _is_copy(earlier) and race.is_unfinished and (fix := _wait_fix(race, repeats)):
+    if earlier.is_copy and race.is_unfinished and (fix := _wait_fix(race, repeats)):
         return fix
     if not race.is_skewed:
-        return "put a barrier between them" + (", after the wait" if _is_copy(earlier) else "")
-    if _is_copy(earlier):
+        return "put a barrier between them" + (", after the wait" if earlier.is_copy else "")
+    if earlier.is_copy:
         return "the later warps run one barrier behind: wait for the copy a stage sooner"
     between = race.earlier.strand.steps[race.earlier.at : race.reached]
     bare = next((s for s in between if type(s) is Meet and not s.drains), None)
@@ -244,10 +244,6 @@ def _whereabouts(moment: Moment) -> str | None:
         )
         parts.append(f"is in {', in '.join(turns)}")
     return f"line {_line(op)} {', and '.join(parts)}" if parts else None
-
-
-def _is_copy(access: Touch) -> bool:
-    return access.queue not in (Queue.DS, Queue.GLOBAL)
 
 
 def _noun(access: Touch) -> str:

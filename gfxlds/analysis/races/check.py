@@ -43,6 +43,10 @@ class SyncFinding(NamedTuple):
     diagnostic: Diagnostic
     op: Operation
     other: Operation | None
+    fault: OrderingFault
+    trace: Strand
+    """The one that shows the fault."""
+    arguments: str
 
 
 @dataclass
@@ -53,6 +57,8 @@ class Synchronisation:
     """The trip counts with which each loop was traced."""
     traces: list[Strand] = field(default_factory=list[Strand])
     """Those that differ."""
+    arguments: dict[Strand, str] = field(default_factory=dict[Strand, str])
+    """In words, the first that led to each of them."""
     is_exhaustive: bool = True
     """Whether a barrier that none of the traces needs is never needed."""
 
@@ -202,6 +208,7 @@ class _Checker:
                 result.unchecked.setdefault(function, "its mbarriers allow too many orders")
             self._played[key] = faults, trace
             result.traces.append(trace)
+            result.arguments[trace] = _in_words(arguments)
         return _Scenario(arguments, tracing, *self._played[key], is_indexed)
 
     def _finding(self, key: object, ran: Sequence[_Scenario]) -> SyncFinding:
@@ -214,9 +221,7 @@ class _Checker:
         witness = (max if precondition else min)(usual, key=lambda each: each.tracing.work)
         faults = [*witness.faults[key], *(fault for each in showing for fault in each.faults[key])]
         diagnostic = describe(faults, witness.trace)
-        values = ", ".join(
-            f"{source.name} = {value}" for source, value in witness.arguments.items()
-        )
+        values = _in_words(witness.arguments)
         notes = (*diagnostic.notes, *[f"with {values}"] * bool(values))
         diagnostic = replace(diagnostic, notes=notes)
         if precondition:
@@ -226,7 +231,9 @@ class _Checker:
                 message=f"{precondition}; otherwise {diagnostic.message}",
             )
         op, *others = (each.step.op for each in moments_of(faults[0]))
-        return SyncFinding(diagnostic, op, next(iter(others), None))
+        return SyncFinding(
+            diagnostic, op, next(iter(others), None), faults[0], witness.trace, values
+        )
 
     def _precondition(self, showing: Sequence[_Scenario], ran: Sequence[_Scenario]) -> str | None:
         """What a caller can promise, so as to rule the fault out."""
@@ -249,6 +256,10 @@ class _Checker:
             for loop, counts in self._result.trips.items()
             if trips.get(loop, 0) < min(1 if loop in outer else self._depth, max(counts))
         ]
+
+
+def _in_words(arguments: Arguments) -> str:
+    return ", ".join(f"{source.name} = {value}" for source, value in arguments.items())
 
 
 def _distinct(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]]:
