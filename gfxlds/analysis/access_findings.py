@@ -28,17 +28,19 @@ def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagno
     if not all(map(plan.is_aligned, views)):
         name, width = instruction.mnemonic, instruction.bytes
         fix = _alignment_fix(plan)
-        if instruction.exchange:
+        if instruction.exchange and not all(map(plan.is_legal, views)):
             message = (
                 f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
                 f"of {width} bytes, and such a load is reported to return untransposed data"
             )
             yield Diagnostic("warning", "misaligned-transposed-load", message, position, fix)
         else:
-            message = (
-                f"not every address of this {name} is a multiple of {width} bytes, "
-                "so it needs the hardware's unaligned mode and touches more banks"
+            outcome = (
+                "which is legal, but serves half as many lanes at a time"
+                if instruction.exchange
+                else "so it needs the hardware's unaligned mode and touches more banks"
             )
+            message = f"not every address of this {name} is a multiple of {width} bytes, {outcome}"
             yield Diagnostic("warning", "misaligned-access", message, position, fix)
 
 

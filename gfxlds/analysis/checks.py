@@ -12,6 +12,7 @@ from gfxlds.analysis import access_findings, conflicts
 from gfxlds.analysis.barriers.membar import place_barriers
 from gfxlds.analysis.barriers.records import Barriers
 from gfxlds.analysis.bounds import LoopBound, dots_of, loop_bounds
+from gfxlds.analysis.in_flight import crowded_tdm
 from gfxlds.analysis.kernel import LdsKernel, hottest
 from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.partitioning import useless_partitioning
@@ -80,6 +81,7 @@ class KernelChecks:
                 for op, priced in kernel.priced.items()
                 for d in conflicts.of_access(priced, self._is_at_floor(op))
             ),
+            *crowded_tdm(self.synchronisation.traces, kernel.target),
             *self._spills(),
             *self._repeated_work(),
             *map(_unknown_user, kernel.unknown_users),

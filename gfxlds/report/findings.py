@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from gfxlds.analysis.conflicts import ABOUT_CYCLES
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, ReportData
 from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.phrases import numbered
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,7 @@ class FindingGroup:
     lines: tuple[int, ...]
     """In the dump."""
     diagnostics: tuple[Diagnostic, ...]
-    """One of each kind: repeats, as from an unrolled loop, are left out."""
+    """Without repeats. One that is not of all `lines` names its own."""
     accesses: tuple[AccessRow, ...]
     """Those found to be slow, the dearest first."""
     weighted_cycles: int
@@ -63,18 +65,31 @@ def _group(
     lines = sorted({each.line for each in found})
     found = sorted(found, key=lambda each: (_urgency(each), -stakes.get(each.line, 0)))
     slow = dict.fromkeys(d.line for d in found if d.code in ABOUT_CYCLES and d.line in rows)
-    kinds: dict[object, Diagnostic] = {}
-    for each in found:
-        kinds.setdefault((each.code, each.code in ABOUT_CYCLES or each.message), each)
     return FindingGroup(
         names=tuple(dict.fromkeys(filter(None, (sources[line].variable for line in lines)))),
         source_file=sources[lines[0]].file,
         source_line=sources[lines[0]].line,
         lines=tuple(lines),
-        diagnostics=tuple(kinds.values()),
+        diagnostics=tuple(_distinct(found, lines)),
         accesses=tuple(rows[line] for line in slow),
         weighted_cycles=sum(stakes[line] for line in slow),
     )
+
+
+def _distinct(found: Sequence[Diagnostic], lines: Sequence[int]) -> Iterator[Diagnostic]:
+    """Those of one code come together, and a fix is given once, after the last that has it."""
+    alike: dict[tuple[str, str], list[Diagnostic]] = {}
+    for each in found:
+        alike.setdefault((each.code, each.message), []).append(each)
+    codes = list(dict.fromkeys(each.code for each in found))
+    runs = sorted(alike.values(), key=lambda run: codes.index(run[0].code))
+    for (first, *repeats), following in zip_longest(runs, runs[1:]):
+        own = sorted({each.line for each in (first, *repeats)})
+        place = f"{numbered('line', own)}: " * (len(own) < len(lines))
+        is_said_later = following and following[0].fix == first.fix
+        yield replace(
+            first, message=place + first.message, fix=None if is_said_later else first.fix
+        )
 
 
 def _urgency(diagnostic: Diagnostic) -> int:

@@ -61,6 +61,7 @@ FINDINGS = {
     "tdm-cluster": "Triton cannot compile this TDM copy in a cluster.",
     "tdm-fusion": "The members of a fused TDM load do not go together.",
     "tdm-idle-warps": "Some warps move no tile, and so do not arrive at the copy's mbarrier.",
+    "tdm-in-flight": "A pipeline needs more tensor instructions in flight than a wave can have.",
     "tdm-layout-mismatch": "The descriptor and the buffer have different layouts.",
     "tdm-narrow-rows": "A buffer's pieces cut TDM's rows to less than a cache line.",
     "tdm-not-row-major": "TDM lays rows end to end, and the buffer's layout does not.",

@@ -64,9 +64,11 @@ GFX1250 = Target(
         Instruction("ds_store_b16", "store", 2, _WHOLE_ASSUMED),
         Instruction("ds_store_b8", "store", 1, _WHOLE_ASSUMED),
         Instruction("ds_load_tr16_b128", "load", 16, _HALVES, Exchange(16, (1, 2, 4), (8, 16))),
-        Instruction("ds_load_tr8_b64", "load", 8, _WHOLE, Exchange(8, (1, 2, 8), (4, 16)), _HALVES),
         Instruction(
-            "ds_load_tr4_b64", "load", 8, _WHOLE, Exchange(4, (1, 2, 4, 16), (8,)), _HALVES
+            "ds_load_tr8_b64", "load", 8, _WHOLE, Exchange(8, (1, 2, 8), (4, 16), 4), _HALVES
+        ),
+        Instruction(
+            "ds_load_tr4_b64", "load", 8, _WHOLE, Exchange(4, (1, 2, 4, 16), (8,), 4), _HALVES
         ),
         *(
             Instruction(

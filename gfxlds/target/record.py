@@ -54,6 +54,8 @@ class Exchange:
     """The source lane for each bit of the destination's element number."""
     lane: tuple[int, ...]
     """The source lane for each high bit of the destination lane."""
+    alignment_bytes: int | None = None
+    """What it needs to work at all, where that is less than the width of its read."""
 
     @property
     def elements(self) -> int:

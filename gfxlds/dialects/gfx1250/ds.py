@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar, Self, TypeVar, cast
 
 from xdsl.ir import SSAValue
@@ -52,8 +53,11 @@ class DsOp(IRDLOperation):
         return tuple(parse_field(parser, name, default=0) for name in cls.field_names())
 
     def print(self, printer: Printer) -> None:
+        self._print(printer, self.operands)
+
+    def _print(self, printer: Printer, operands: Sequence[SSAValue]) -> None:
         printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_list(operands, printer.print_ssa_value)
         for name, field in zip(self.field_names(), self.offsets.numbers):
             printer.print_string(f" {name}:{field}")
 
@@ -91,29 +95,58 @@ class DsLoadOp(DsOp):
 
 
 class DsStoreOp(DsOp):
-    """`data` has one tuple for each address."""
+    """`data` has one tuple for each address. With `exec`, only lanes where that is not 0 store."""
 
     address = operand_def(vgpr())  # IRDL numbers a class's own operands before inherited ones
-    data = var_operand_def(VgprType)
+    sources = var_operand_def(VgprType)
+
+    @property
+    def data(self) -> Sequence[SSAValue]:
+        return self.sources[: self.INSTRUCTION.addresses]
+
+    @property
+    def exec(self) -> SSAValue | None:
+        return next(iter(self.sources[self.INSTRUCTION.addresses :]), None)
 
     @classmethod
-    def of(cls, address: SSAValue, data: tuple[SSAValue, ...], offsets: tuple[int, ...]) -> Self:
-        return cls.create(operands=[address, *data], properties={"offsets": NumbersAttr(offsets)})
+    def of(
+        cls,
+        address: SSAValue,
+        data: Sequence[SSAValue],
+        offsets: tuple[int, ...],
+        on: SSAValue | None = None,
+    ) -> Self:
+        operands = [address, *data] if on is None else [address, *data, on]
+        return cls.create(operands=operands, properties={"offsets": NumbersAttr(offsets)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        address, *data = parse_operands(parser)
-        return cls.of(
-            parser.resolve_operand(address, vgpr()),
-            tuple(parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in data),
-            cls._parse_offsets(parser),
-        )
+        address, *written = parse_operands(parser)
+        data = [parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in written]
+        if len(data) != cls.INSTRUCTION.addresses:
+            parser.raise_error(cls._stores())
+        offsets, on = cls._parse_offsets(parser), None
+        if parser.parse_optional_keyword("exec"):
+            parser.parse_punctuation(":")
+            on = parser.resolve_operand(parser.parse_unresolved_operand(), vgpr())
+        return cls.of(parser.resolve_operand(address, vgpr()), data, offsets, on)
+
+    def print(self, printer: Printer) -> None:
+        self._print(printer, [self.address, *self.data])
+        if self.exec:
+            printer.print_string(" exec:")
+            printer.print_ssa_value(self.exec)
 
     def verify_(self) -> None:
         super().verify_()
         wanted = (vgpr(self.INSTRUCTION.dwords),) * self.INSTRUCTION.addresses
-        if self.data.types != wanted:
-            raise VerifyException(f"{self.name} stores {', '.join(map(str, wanted))}")
+        if self.sources.types not in (wanted, (*wanted, vgpr())):
+            raise VerifyException(self._stores())
+
+    @classmethod
+    def _stores(cls) -> str:
+        tuples = [str(vgpr(cls.INSTRUCTION.dwords))] * cls.INSTRUCTION.addresses
+        return f"{cls.name} stores {', '.join(tuples)}"
 
 
 _Op = TypeVar("_Op", bound=DsOp)

@@ -1,6 +1,7 @@
 """Asynchronous copies, atomics and mbarriers: instructions in which each lane has an address.
 
-As in Triton's code, a lane is switched off by an address far beyond LDS, which the hardware drops.
+`exec:%v` runs an instruction only in the lanes where %v is not 0. An asynchronous load alone can
+instead turn a lane off by an address far beyond LDS, as Triton's code does.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from gfxlds.target import TARGETS, Instruction
 from gfxlds.target.copies import ATOMIC_MNEMONICS, async_instructions, atomic_mnemonic
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
-"""The two reasons for a lane to be off. Either or both may be added to its address."""
+"""The two reasons for a lane of a load to be off. Either or both may be added to its address."""
 
 PHASE_SHIFT, COUNT_SHIFT = 29, 32
 """An mbarrier is 64 bits: arrivals pending, a 3-bit phase, and what pending is reloaded with."""
@@ -34,7 +35,7 @@ _VGPRS = instance(VgprType, "VGPRs")
 _Op = TypeVar("_Op", bound=Op)
 
 
-def _member(base: type[_Op], mnemonic: str, syntax: str, **constants: Any) -> type[_Op]:
+def _member(base: type[_Op], syntax: str, mnemonic: str, **constants: Any) -> type[_Op]:
     defined = define(f"gfx1250.{mnemonic}", syntax)(cast(type[_Op], type(mnemonic, (base,), {})))
     for name, value in constants.items():
         setattr(defined, name, value)
@@ -47,16 +48,20 @@ class AsyncOp(Op):
     INSTRUCTION: ClassVar[Instruction]
     """Its LDS side, where a load from global memory is a store."""
 
-    lds = operand(_VGPR)
-    pointer = operand(_PAIR)
-    multicast = opt_operand(I32)
     offset = opt_prop_def(INT)
 
     @classmethod
-    def of(cls, lds: SSAValue, pointer: SSAValue, multicast: SSAValue | None, offset: int) -> Self:
-        operands = [lds, pointer] if multicast is None else [lds, pointer, multicast]
+    def of(cls, lds: SSAValue, pointer: SSAValue, last: SSAValue | None, offset: int) -> Self:
+        """`last` is a load's multicast mask, or a store's `exec`."""
+        operands = [lds, pointer] if last is None else [lds, pointer, last]
         properties: dict[str, Attribute] = {"offset": integer_attr(offset, i32)} if offset else {}
         return cls.create(operands=operands, properties=properties)
+
+
+class AsyncLoadOp(AsyncOp):
+    lds = operand(_VGPR)
+    pointer = operand(_PAIR)
+    multicast = opt_operand(I32)
 
     def check(self) -> None:
         require(
@@ -65,10 +70,20 @@ class AsyncOp(Op):
         )
 
 
-_ASYNC_SYNTAX = "$lds, $pointer{ multicast:$multicast}{ offset:$offset} attr-dict"
+class AsyncStoreOp(AsyncOp):
+    lds = operand(_VGPR)
+    pointer = operand(_PAIR)
+    exec = opt_operand(_VGPR)
+
+
+_ASYNC_FORMS: dict[str, tuple[type[AsyncOp], str]] = {
+    "store": (AsyncLoadOp, "$lds, $pointer{ multicast:$multicast}{ offset:$offset} attr-dict"),
+    "load": (AsyncStoreOp, "$lds, $pointer{ offset:$offset}{ exec:$exec} attr-dict"),
+}
 ASYNC = {
-    each.mnemonic: _member(AsyncOp, each.mnemonic, _ASYNC_SYNTAX, INSTRUCTION=each)
+    each.mnemonic: _member(*_ASYNC_FORMS[each.direction], each.mnemonic, INSTRUCTION=each)
     for target in TARGETS.values()
+    if not target.direct_load_bytes
     for each in async_instructions(target)
 }
 
@@ -83,6 +98,7 @@ class AtomicOp(Op):
 
     address = operand(_VGPR)
     data = operand(_VGPRS)
+    exec = opt_operand(_VGPR)
     old = opt_result_def(_VGPRS)
     operation = prop_def(ATOMIC_OP)
     element = prop_def(ELEMENT)
@@ -102,8 +118,10 @@ class AtomicOp(Op):
         )
 
 
-_ATOMIC_SYNTAX = "$address, $data ($operation $element) attr-dict : type($data){ -> type($old)}"
-ATOMICS = {name: _member(AtomicOp, name, _ATOMIC_SYNTAX) for name in ATOMIC_MNEMONICS}
+_ATOMIC_SYNTAX = (
+    "$address, $data ($operation $element){ exec:$exec} attr-dict : type($data){ -> type($old)}"
+)
+ATOMICS = {name: _member(AtomicOp, _ATOMIC_SYNTAX, name) for name in ATOMIC_MNEMONICS}
 
 
 @define("gfx1250.bounded", "$indices{, $mask} below:$bound attr-dict : type($indices)")

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from gfxlds.dialects.gfx1250 import lanes, tdm
 from gfxlds.execution.assembly.registers import Register, Registers
-from gfxlds.execution.assembly.spelling import Line, Spellings, mnemonic_of
+from gfxlds.execution.assembly.spelling import Line, Spellings, mnemonic_of, under
 from gfxlds.layout import gf2
 from gfxlds.support.phrases import shape_text
 from gfxlds.target.copies import CAS_LOOP
@@ -78,22 +78,28 @@ def _tensor(op: tdm.TensorOp, registers: Registers) -> list[Line]:
     return [*lines, Line(mnemonic_of(op), None, groups)]
 
 
-def _copy(op: lanes.AsyncOp, registers: Registers) -> list[Line]:
+def _offset(op: lanes.AsyncOp) -> str:
+    return f"offset:{op.offset.value.data}" if op.offset else ""
+
+
+def _load(op: lanes.AsyncLoadOp, registers: Registers) -> list[Line]:
     lds, pointer = registers.read(op.lds), registers.read(op.pointer)
-    offset = f"offset:{op.offset.value.data}" if op.offset else ""
-    if op.INSTRUCTION.direction == "load":
-        return [Line(mnemonic_of(op), None, [pointer, lds, "off"], offset)]
     masks = [Line("s_mov_b32", None, ["m0", registers.read(op.multicast)])] if op.multicast else []
-    return [*masks, Line(mnemonic_of(op), lds, [pointer, "off"], offset)]
+    return [*masks, Line(mnemonic_of(op), lds, [pointer, "off"], _offset(op))]
+
+
+def _store(op: lanes.AsyncStoreOp, registers: Registers) -> list[Line]:
+    sources = [registers.read(op.pointer), registers.read(op.lds), "off"]
+    return under(op.exec, registers, Line(mnemonic_of(op), None, sources, _offset(op)))
 
 
 def _atomic(op: lanes.AtomicOp, registers: Registers) -> list[Line]:
     sources = [registers.read(op.address), registers.read(op.data)]
-    old = registers.data(op.old) if op.old else None
+    old, comment = registers.data(op.old) if op.old else None, ""
     if old and mnemonic_of(op) == CAS_LOOP:
+        sources.append(old)
         comment = f"in a retry loop, for an {op.keyword('element')} {op.keyword('operation')}"
-        return [Line(CAS_LOOP, old, [*sources, old], comment=comment)]
-    return [Line(mnemonic_of(op), old, sources)]
+    return under(op.exec, registers, Line(mnemonic_of(op), old, sources, comment=comment))
 
 
 def _parity(state: Register, into: Register | str) -> list[Line]:
@@ -128,7 +134,8 @@ def _poll(op: lanes.PollOp, registers: Registers) -> list[Line]:
 SPELLINGS: Spellings = {
     tdm.DescribeTileOp: _describe,
     tdm.TensorOp: _tensor,
-    lanes.AsyncOp: _copy,
+    lanes.AsyncLoadOp: _load,
+    lanes.AsyncStoreOp: _store,
     lanes.AtomicOp: _atomic,
     lanes.ArriveOp: _arrive,
     lanes.PollOp: _poll,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
@@ -21,7 +21,7 @@ class Line:
     """One instruction."""
 
     mnemonic: str
-    result: Register | None = None
+    result: Register | str | None = None
     sources: Sequence[Operand] = ()
     modifiers: str = ""
     comment: str = ""
@@ -84,8 +84,20 @@ def _load(op: ds.DsLoadOp, registers: Registers) -> list[Line]:
 
 
 def _store(op: ds.DsStoreOp, registers: Registers) -> list[Line]:
-    sources = [registers.read(operand) for operand in op.operands]
-    return [Line(mnemonic_of(op), None, sources, _offset_fields(op))]
+    sources = [registers.read(operand) for operand in (op.address, *op.data)]
+    return under(op.exec, registers, Line(mnemonic_of(op), None, sources, _offset_fields(op)))
+
+
+def under(on: SSAValue | None, registers: Registers, *lines: Line) -> list[Line]:
+    """With only the lanes in which `on` is not 0. Every lane is on before and after."""
+    if on is None:
+        return list(lines)
+    return [
+        Line("v_cmp_ne_u32", "vcc_lo", [0, registers.read(on)]),
+        Line("s_mov_b32", None, ["exec_lo", "vcc_lo"], comment="only these lanes"),
+        *lines,
+        Line("s_mov_b32", None, ["exec_lo", -1]),
+    ]
 
 
 SPELLINGS: Spellings = {

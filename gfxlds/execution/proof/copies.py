@@ -22,7 +22,6 @@ from gfxlds.execution.proof.tags import Held, Origin, element_tags
 from gfxlds.execution.proof.trial import Trial
 from gfxlds.execution.proof.verdict import Refuted, Unprovable
 from gfxlds.execution.simulator.descriptor import Descriptor
-from gfxlds.execution.simulator.ds import lanes_on
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.warps import word
@@ -200,8 +199,7 @@ def _barrier(op: copies.BarrierOp) -> Test:
 
 def _require_barrier(trial: Trial, address: SSAValue, places: Places) -> None:
     addresses = trial.machine.per_lane(word(trial.result(address)), trial.warps)
-    on, expected = lanes_on(addresses), int(places.flat[0, 0])
-    used = np.unique(addresses if on is None else addresses[on]).tolist()
+    used, expected = np.unique(addresses).tolist(), int(places.flat[0, 0])
     if used != [expected]:
         message = f"it uses the mbarrier at bytes {used}, but that lies at byte {expected}"
         raise Refuted("verify-wrong-element", message)

@@ -55,7 +55,7 @@ class PoisonTracker:
         if self._global_bytes() != self._bytes_moved or self.among([mask]):
             raise fault
         if isinstance(op, DsStoreOp):
-            ds.spoil(self._machine, op, operands[0], warps)
+            ds.spoil(self._machine, op, operands, warps)
             self._stored = fault
         elif not _is_contained(op, results):
             raise fault

@@ -190,7 +190,7 @@ class TraceWriter(Tracer):
 def _kind_of(kind: type[Operation]) -> tuple[Queue, Mode]:
     if issubclass(kind, tdm.TensorOp):
         return Queue.TENSOR, Mode.WRITE if issubclass(kind, tdm.TensorLoadOp) else Mode.READ
-    if issubclass(kind, lanes.AsyncOp) and kind.INSTRUCTION.direction == "load":
+    if issubclass(kind, lanes.AsyncStoreOp):
         return Queue.ASYNC_STORE, Mode.READ
     if issubclass(kind, lanes.AsyncOp | lanes.AsyncArriveOp):
         return Queue.ASYNC_LOAD, Mode.WRITE

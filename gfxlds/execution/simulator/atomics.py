@@ -39,7 +39,7 @@ def _atomic(
     integer = f"i{width}"
     dtype = _FLOATS.get(op.keyword("element"), integer) if operation == "fadd" else integer
     addresses = machine.per_lane(word(operands[0]), warps)
-    on = lanes_on(addresses)
+    on = lanes_on(machine, op, operands, warps)
     data = np.ascontiguousarray(machine.cells_of(operands[1], width, warps)).view(dtype)
     keys = addresses + (np.arange(machine.workgroups) << 32)[:, None, None]
     turns, old = turns_of(keys.ravel()).reshape(keys.shape), np.zeros_like(data)

@@ -23,6 +23,7 @@ from gfxlds.execution.simulator.machine import Handlers, Machine
 from gfxlds.execution.simulator.warps import Runs, Warps, word
 
 _MAX_RUN_BYTES = 256
+_OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
 
 
 def _receive(
@@ -45,18 +46,46 @@ def _receive(
     return machine.memory.load_bytes(addresses, width_bytes, on & is_reader)[readers]
 
 
-def _copy(machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
-    offset, width = op.offset.value.data if op.offset else 0, op.INSTRUCTION.bytes
-    lds = machine.per_lane(word(operands[0]), warps) + offset
-    cells = np.ascontiguousarray(machine.cells_of(operands[1], 8, warps), np.uint8)
-    pointers, on = cells.view("<i8")[..., 0] + offset, lanes_on(lds)
-    observe(machine, op, [lds])
-    if op.INSTRUCTION.direction == "store":
-        masks = _by_warp(machine, operands[2], warps) if op.multicast else None
-        active = np.True_ if on is None else on
-        machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
-    else:
-        machine.memory.store_bytes(pointers, machine.lds.read(lds, width, on), on)
+def _sides(
+    machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps
+) -> tuple[Array, Array]:
+    """Each lane's LDS address, and its global one."""
+    offset = op.offset.value.data if op.offset else 0
+    lds = machine.per_lane(word(operands[0]), warps)
+    return lds + offset, pointers_in(machine, operands[1], warps) + offset
+
+
+def pointers_in(machine: Machine, pair: Any, warps: Warps) -> Array:
+    return np.ascontiguousarray(machine.cells_of(pair, 8, warps), np.uint8).view("<i8")[..., 0]
+
+
+def _load(
+    machine: Machine, op: lanes.AsyncLoadOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    """The hardware skips a lane whose LDS address is out of range.
+
+    Code that means this sets one of the two top bits. Any other stray address faults.
+    """
+    (lds, pointers), width, on = _sides(machine, op, operands, warps), op.INSTRUCTION.bytes, None
+    if lds.max() >> 24 >= _OFF_TOP_BYTES[0]:
+        on = ~np.isin(lds >> 24, _OFF_TOP_BYTES)
+        lds = np.where(on, lds, lds & (1 << 24) - 1)
+    observe(machine, op, [lds], on)
+    masks = _by_warp(machine, operands[2], warps) if op.multicast else None
+    active = np.True_ if on is None else on
+    machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
+    warps.tracer.moves(op, Runs(lds, width, on))
+    issue(machine, warps.counters["asynccnt"])
+    return []
+
+
+def _store(
+    machine: Machine, op: lanes.AsyncStoreOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    (lds, pointers), width = _sides(machine, op, operands, warps), op.INSTRUCTION.bytes
+    on = lanes_on(machine, op, operands, warps)
+    observe(machine, op, [lds], on)
+    machine.memory.store_bytes(pointers, machine.lds.read(lds, width, on), on)
     warps.tracer.moves(op, Runs(lds, width, on))
     issue(machine, warps.counters["asynccnt"])
     return []
@@ -163,7 +192,8 @@ def _stream(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tup
 
 
 HANDLERS: Handlers = {
-    lanes.AsyncOp: _copy,
+    lanes.AsyncLoadOp: _load,
+    lanes.AsyncStoreOp: _store,
     tdm.DescribeTileOp: _describe,
     tdm.TensorOp: _move_tiles,
     tdm.TokenOp: lambda machine, op, operands, warps: [None],

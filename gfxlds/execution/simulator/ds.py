@@ -14,43 +14,33 @@ from gfxlds.execution.simulator.faults import Fault, LaneFault
 from gfxlds.execution.simulator.machine import Handlers, Machine
 from gfxlds.execution.simulator.warps import Runs, Vgprs, Warps, word
 
-_OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
 
-
-def lanes_on(addresses: Array) -> Array | None:
-    """None if all are.
-
-    The hardware drops a store that is out of range, so code turns a lane off by setting one of the
-    two top bits of its address. Any other stray address is a mistake, and faults.
-    """
-    if addresses.max() >> 24 < _OFF_TOP_BYTES[0]:
+def lanes_on(machine: Machine, op: Any, operands: Sequence[Any], warps: Warps) -> Array | None:
+    """[workgroup, warp, lane], by the op's `exec`, which comes last. None if all are."""
+    if op.exec is None:
         return None
-    return ~np.isin(addresses >> 24, _OFF_TOP_BYTES)
+    on = machine.per_lane(word(operands[-1]), warps) != 0
+    return None if on.all() else on
 
 
-def _issue(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Array]:
+def _addresses(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> list[Array]:
     """[workgroup, warp, lane] for each of the instruction's addresses."""
     held = machine.per_lane(word(address), warps)
-    addresses = [held + offset_bytes for offset_bytes in op.offsets_bytes]
-    observe(machine, op, addresses)
-    return addresses
+    return [held + offset_bytes for offset_bytes in op.offsets_bytes]
 
 
-def observe(machine: Machine, op: Any, addresses: Sequence[Array]) -> None:
+def observe(machine: Machine, op: Any, addresses: Sequence[Array], on: Array | None = None) -> None:
     """An instruction with any lane on is priced as if all were; one with none costs nothing."""
-    if machine.observer:
-        on = lanes_on(addresses[0])
-        if on is None:
-            machine.observer(op, addresses)
-        elif on.any():
-            machine.observer(op, [each & (1 << 24) - 1 for each in addresses])
+    if machine.observer and (on is None or on.any()):
+        machine.observer(op, addresses)
 
 
 def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     mnemonic, width_bytes = op.INSTRUCTION.mnemonic, op.INSTRUCTION.bytes
-    addresses = _issue(machine, op, operands[0], warps)
+    addresses = _addresses(machine, op, operands[0], warps)
+    observe(machine, op, addresses)
     shuffle = SHUFFLES.get(mnemonic)
-    if shuffle and (fault := _misalignment(addresses[0], mnemonic, width_bytes)):
+    if shuffle and (fault := _misalignment(addresses[0], mnemonic, shuffle.alignment_bytes)):
         machine.misaligned(fault)
         shuffle = None  # the hardware is reported to return the data untransposed, with no fault
     warps.tracer.moves(op, *(Runs(each, width_bytes) for each in addresses))
@@ -76,21 +66,20 @@ def _misalignment(addresses: Array, mnemonic: str, width_bytes: int) -> Fault | 
 
 def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     address, *data = operands
-    runs = [
-        Runs(at, op.INSTRUCTION.bytes, lanes_on(at)) for at in _issue(machine, op, address, warps)
-    ]
-    for (addresses, width_bytes, on), each in zip(runs, data):
-        machine.lds.write(addresses, machine.cells_of(each, width_bytes, warps), on)
+    addresses, on = _addresses(machine, op, address, warps), lanes_on(machine, op, operands, warps)
+    observe(machine, op, addresses, on)
+    runs = [Runs(each, op.INSTRUCTION.bytes, on) for each in addresses]
+    for (starts, width_bytes, _), each in zip(runs, data):
+        machine.lds.write(starts, machine.cells_of(each, width_bytes, warps), on)
     warps.tracer.moves(op, *runs)
     warps.counters["dscnt"].issue()
     return []
 
 
-def spoil(machine: Machine, op: ds.DsStoreOp, address: Any, warps: Warps) -> None:
+def spoil(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps) -> None:
     """Take what a store has just written as never written: its data had no defined value."""
-    for offset_bytes in op.offsets_bytes:
-        addresses = machine.per_lane(word(address), warps) + offset_bytes
-        machine.lds.spoil(addresses, op.INSTRUCTION.bytes, lanes_on(addresses))
+    for addresses in _addresses(machine, op, operands[0], warps):
+        machine.lds.spoil(addresses, op.INSTRUCTION.bytes, lanes_on(machine, op, operands, warps))
 
 
 def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:

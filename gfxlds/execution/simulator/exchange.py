@@ -19,6 +19,7 @@ class Shuffle:
     """Element e of lane l comes from lane `source_lanes[l // n][e]`, as its element `l % n`."""
 
     element_bits: int
+    alignment_bytes: int
     source_lanes: tuple[tuple[int, ...], ...]
 
     def apply(self, cells: Array) -> Array:
@@ -40,6 +41,7 @@ class Shuffle:
 SHUFFLES = {
     "ds_load_tr16_b128": Shuffle(
         16,
+        16,
         (
             (0, 1, 2, 3, 4, 5, 6, 7),
             (8, 9, 10, 11, 12, 13, 14, 15),
@@ -49,6 +51,7 @@ SHUFFLES = {
     ),
     "ds_load_tr8_b64": Shuffle(
         8,
+        4,
         (
             (0, 1, 2, 3, 8, 9, 10, 11),
             (4, 5, 6, 7, 12, 13, 14, 15),
@@ -57,6 +60,7 @@ SHUFFLES = {
         ),
     ),
     "ds_load_tr4_b64": Shuffle(
+        4,
         4,
         (
             (0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23),

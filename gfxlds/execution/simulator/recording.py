@@ -49,7 +49,7 @@ _MOST_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
 _RECORDED = (
     *(ds.DsStoreOp, ds.WaitDscntOp, ds.BarrierOp, tdm.DescribeTileOp, tdm.TensorLoadOp),
-    *(bridge.FromTensorOp, bridge.ToTensorOp, bridge.ReserveOp),
+    *(bridge.FromTensorOp, bridge.ToTensorOp, bridge.ReserveOp, lanes.AsyncLoadOp),
 )
 
 
@@ -69,8 +69,6 @@ def is_recordable(op: Operation) -> bool:
     if isinstance(op, ds.DsLoadOp):
         shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
         return shuffle is None or shuffle.element_bits % 8 == 0
-    if isinstance(op, lanes.AsyncOp):
-        return op.INSTRUCTION.direction == "store"
     return isinstance(op, _RECORDED)
 
 
@@ -79,11 +77,15 @@ def role_in(op: Operation, operand: SSAValue) -> Role:
         return Role.DESCRIPTOR
     if isinstance(op, bridge.FromTensorOp):
         uses = [use for result in op.results for use in result.uses]
-        if all(isinstance(use.operation, ds.DsStoreOp) and use.index > 0 for use in uses):
+        if all(_is_stored(use.operation, use.index) for use in uses):
             return Role.DATA
         if all(isinstance(use.operation, lanes.AsyncOp) and use.index == 1 for use in uses):
             return Role.POINTERS
     return Role.ADDRESS
+
+
+def _is_stored(op: Operation, index: int) -> bool:
+    return isinstance(op, ds.DsStoreOp) and 0 < index <= len(op.data)
 
 
 def record(

@@ -94,6 +94,9 @@ class Alu:
     def mask(self, value: Word, bits: int) -> Word:
         return self._binary(_AND, value, bits) if bits else 0
 
+    def both(self, left: Word, right: Word) -> Word:
+        return self._binary(_AND, left, right)
+
     def shift(self, value: Word, up: int) -> Word:
         """Left by `up`, or right where that is negative."""
         return self._binary(_SHL if up > 0 else _SHR, value, abs(up))

@@ -15,7 +15,7 @@ from gfxlds.dialects.gfx1250 import ds, lanes
 from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.copies import is_selected, redundancy
+from gfxlds.passes.lowering.copies import exec_mask, is_selected
 
 
 def lower_inserted(lowering: Lowering, op: Operation) -> bool:
@@ -56,7 +56,8 @@ def _initialise(lowering: Lowering, address: Word, arrivals: int, warps: int) ->
     alu, pending = lowering.alu, arrivals - 1
     value = {"value": integer_attr(pending << lanes.COUNT_SHIFT | pending, i64)}
     state = lowering.emit(lanes.MovePairOp.create(result_types=[vgpr(2)], properties=value))
-    first_only = alu.add(address, redundancy(alu, lowering.target.lanes - 1, warps - 1))
-    lowering.emit(ds.STORES["ds_store_b64"].of(alu.in_vgpr(first_only), (state.result,), (0,)))
+    first_only = exec_mask(alu, 1, lowering.target.lanes - 1, warps - 1)
+    store = ds.STORES[dict(lowering.target.mbarrier_mnemonics)["init"]]
+    lowering.emit(store.of(alu.in_vgpr(address), (state.result,), (0,), first_only))
     lowering.emit(ds.WaitDscntOp.of(0))
     lowering.emit(ds.BarrierOp.create())

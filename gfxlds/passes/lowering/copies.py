@@ -11,6 +11,7 @@ from gfxlds.dialects import amdg
 from gfxlds.dialects.effects import sides_of
 from gfxlds.dialects.gfx1250 import ds, lanes, tdm
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ToTensorOp
+from gfxlds.dialects.gfx1250.lanes import MASKED_OFF, REDUNDANT
 from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.layout import gf2
 from gfxlds.passes.lowering.accesses import emit_loads, issues_of
@@ -28,20 +29,22 @@ def lower_async(lowering: Lowering, op: Operation) -> bool:
     plan, (pointers, memdesc), other = chosen.plan, sides_of(op), copies.fill_value(op)
     firsts = plan.registers[gf2.log2(plan.elements) :]
     addresses = [address for address, _ in issues_of(lowering, plan, lowering.reference(memdesc))]
-    repeats = redundancy(alu, *map(chosen.copy.idle_bits, ("lane", "warp", "block")))
+    idle_bits = [chosen.copy.idle_bits(level) for level in ("lane", "warp", "block")]
     multicast = multicast_mask(alu, chosen.copy.multicast)
     masks = mask_bits(lowering, op.mask, firsts)
     for address, pointer, on in zip(addresses, held(lowering, pointers, firsts, 2), masks):
-        switched = alu.in_vgpr(
-            alu.add(address, repeats, *([lanes.MASKED_OFF, on] if op.mask else []))
-        )
+        if chosen.copy.is_load:
+            lds, last = _beyond_lds_if_off(alu, address, on, idle_bits), multicast
+        else:
+            lds, last = address, exec_mask(alu, on, *idle_bits)
         for offset in range(0, chosen.run_bytes, chosen.instruction_bytes):
-            lowering.emit(lanes.ASYNC[chosen.mnemonic].of(switched, pointer, multicast, offset))
+            lowering.emit(lanes.ASYNC[chosen.mnemonic].of(lds, pointer, last, offset))
     if other is not None:
-        each, store = vgpr(plan.instruction.dwords), ds.STORES[f"ds_store_b{8 * chosen.run_bytes}"]
+        store = ds.STORES[lowering.target.plain_of("store", chosen.run_bytes).mnemonic]
+        each = vgpr(plan.instruction.dwords)
         data = lowering.emit(FromTensorOp.of(other, plan.elements, plan.registers, each)).results
         for address, run, on in zip(addresses, data, masks):
-            lowering.emit(store.of(alu.in_vgpr(alu.add(address, on)), (run,), (0,)))
+            lowering.emit(store.of(address, (run,), (0,), exec_mask(alu, alu.xor(on, 1))))
         lowering.emit(ds.WaitDscntOp.of(0))
     pass_token(lowering, op)
     return True
@@ -91,20 +94,31 @@ def held(
     return lowering.emit(FromTensorOp.of(tensor, 1, registers, vgpr(dwords))).results
 
 
-def mask_bits(lowering: Lowering, mask: SSAValue | None, registers: Sequence[int]) -> list[Word]:
-    """`MASKED_OFF` where the mask is on. Added to `MASKED_OFF` it wraps, and so turns a lane on."""
-    if mask is None:
-        return [lanes.MASKED_OFF] * (1 << len(registers))
-    up = gf2.log2(lanes.MASKED_OFF)
-    return [lowering.alu.shift(bit, up) for bit in held(lowering, mask, registers)]
+def mask_bits(
+    lowering: Lowering, mask: SSAValue | None, registers: Sequence[int]
+) -> Sequence[Word]:
+    """1 where the mask is on, and otherwise 0."""
+    return [1] * (1 << len(registers)) if mask is None else held(lowering, mask, registers)
 
 
-def redundancy(alu: Alu, lane_bits: int, warp_bits: int, workgroup_bits: int = 0) -> Word:
-    """`REDUNDANT` for a thread whose ids have any of these bits, and otherwise 0."""
+def exec_mask(alu: Alu, on: Word, *idle_bits: int) -> SSAValue | None:
+    """The lanes that are `on` and repeat no other thread. None if that is always all of them."""
+    is_first = alu.shift(alu.add(_repeats(alu, *idle_bits), -1), -31) if any(idle_bits) else 1
+    both = is_first if on == 1 else on if is_first == 1 else alu.both(on, is_first)
+    return None if both == 1 else alu.in_vgpr(both)
+
+
+def _beyond_lds_if_off(alu: Alu, address: SSAValue, on: Word, idle_bits: Sequence[int]) -> SSAValue:
+    terms = [address, alu.mask(alu.add(_repeats(alu, *idle_bits), REDUNDANT - 1), REDUNDANT)]
+    if on != 1:  # the two wrap round to 0 where the mask is on
+        terms += [MASKED_OFF, alu.shift(on, gf2.log2(MASKED_OFF))]
+    return alu.in_vgpr(alu.add(*terms))
+
+
+def _repeats(alu: Alu, lane_bits: int = 0, warp_bits: int = 0, workgroup_bits: int = 0) -> Word:
+    """0 for a thread whose ids have none of these bits, and otherwise a small positive number."""
     ids = (alu.lane_id, lane_bits), (alu.warp_id, warp_bits), (alu.workgroup_id, workgroup_bits)
-    if not (parts := [alu.mask(source(), bits) for source, bits in ids if bits]):
-        return 0
-    return alu.mask(alu.add(*parts, lanes.REDUNDANT - 1), lanes.REDUNDANT)
+    return alu.add(*(alu.mask(source(), bits) for source, bits in ids if bits))
 
 
 def multicast_mask(alu: Alu, multicast: Multicast) -> SSAValue | None:

@@ -17,7 +17,7 @@ from gfxlds.dialects.types import with_element
 from gfxlds.layout import gf2
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.copies import held, is_selected, mask_bits, redundancy
+from gfxlds.passes.lowering.copies import exec_mask, held, is_selected, mask_bits
 from gfxlds.passes.lowering.reference import byte_offset
 from gfxlds.planning.transfer.indexed import IndexedPlan
 
@@ -85,11 +85,11 @@ def _update(
         "operation": op.atomic_rmw_op,
         "element": lanes.ELEMENT.attributes[element],
     }
-    repeats, found = redundancy(alu, *plan.idle_bits), list[SSAValue]()
+    found = list[SSAValue]()
     for address, value, on in zip(addresses, values, mask_bits(lowering, op.mask, plan.registers)):
-        switched = alu.add(address, repeats, *([lanes.MASKED_OFF, on] if op.mask else []))
+        operands = [alu.in_vgpr(address), value, exec_mask(alu, on, *plan.idle_bits)]
         atomic = lanes.ATOMICS[mnemonic].create(
-            operands=[alu.in_vgpr(switched), value],
+            operands=[each for each in operands if each is not None],
             result_types=[value.type] * ("_rtn_" in mnemonic),
             properties=dict(properties),
         )

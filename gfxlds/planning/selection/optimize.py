@@ -14,7 +14,7 @@ from gfxlds.planning.selection.addressing import traffic_of
 from gfxlds.planning.selection.divide import plan_with
 from gfxlds.planning.selection.plan import Plan, Rejection
 from gfxlds.planning.selection.triton import select
-from gfxlds.target import Instruction, Target
+from gfxlds.target import Target
 
 _Score = tuple[int, int, bool, int]
 
@@ -34,7 +34,7 @@ def select_best(
     for outcome in (default, *_candidates(access, target, transposed_loads)):
         if isinstance(outcome, Rejection):
             rejections.setdefault(outcome.mnemonic, outcome)
-        elif _needs_alignment(outcome.instruction) and not all(map(outcome.is_aligned, views)):
+        elif not all(map(outcome.is_legal, views)):
             name, width = outcome.instruction.mnemonic, outcome.instruction.bytes
             rejections[name] = Rejection(name, f"not every address is a multiple of {width} bytes")
         else:
@@ -49,10 +49,6 @@ def select_best(
         rejections[name] = Rejection(name, reason)
     del rejections[best.instruction.mnemonic]
     return replace(best, rejections=tuple(rejections.values()))
-
-
-def _needs_alignment(instruction: Instruction) -> bool:
-    return instruction.exchange is not None or instruction.addresses > 1
 
 
 def _candidates(

@@ -79,8 +79,15 @@ class Plan:
             for bit, place in enumerate(columns)
         )
 
-    def is_aligned(self, view: View) -> bool:
-        """Whether every address is a multiple of the instruction's width."""
+    def is_legal(self, view: View) -> bool:
+        """Whether it is aligned enough to work, however slowly."""
+        exchange = self.instruction.exchange
+        if exchange is None and self.instruction.addresses == 1:
+            return True
+        return self.is_aligned(view, exchange.alignment_bytes if exchange else None)
+
+    def is_aligned(self, view: View, to_bytes: int | None = None) -> bool:
+        """Whether every address is a multiple of `to_bytes`, or else of the instruction's width."""
         access = self.access
         moved, _ = access.split(gf2.support(self.addr_layout.matrix))
         origin, _ = access.split(view.origin)
@@ -88,4 +95,4 @@ class Plan:
         # Padding is a sum over the bits of an offset, so each bit can be judged alone.
         steps = [access.byte_offset(bit) for bit in gf2.units(access.offset_bits) if bit & moved]
         addresses = [*steps, *(base + start for base in view.bases_bytes)]
-        return all(address % self.instruction.bytes == 0 for address in addresses)
+        return all(address % (to_bytes or self.instruction.bytes) == 0 for address in addresses)
