@@ -16,6 +16,7 @@ from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.planning.cost.banks import BankConflict
 from gfxlds.planning.cost.partitions import PartitionConflict
+from gfxlds.planning.selection.pairing import likely_instructions
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,15 @@ class PricedOp:
         counts = Counter[str]()
         for event in self.events:
             counts[event.plan.instruction.mnemonic] += event.plan.count * event.rounds
+        return dict(counts)
+
+    @property
+    def likely_instructions(self) -> dict[str, int]:
+        """`instructions`, once LLVM has paired those that it can."""
+        counts, origin = Counter[str](), self.locations[0].view.origin
+        for event in self.events:
+            for mnemonic, count in likely_instructions(event.plan, origin, event.target).items():
+                counts[mnemonic] += count * event.rounds
         return dict(counts)
 
     @property
