@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -18,9 +19,11 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.types import PointerType, element_bits, element_of
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.support.plain import NOT_IN_JSON
 from gfxlds.target import Target
 
 _FIELD = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
+_DS = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
 _FREE = frozenset(
     """
     tt.splat tt.broadcast tt.expand_dims tt.reshape tt.trans tt.bitcast arith.bitcast
@@ -38,6 +41,10 @@ class Registers:
     spills: int | None
     """None for an estimate."""
     source: Literal["build", "estimate"]
+    ds_instructions: Mapping[str, int] | None = field(
+        default=None, repr=False, compare=False, metadata=NOT_IN_JSON
+    )
+    """How often each stands in the build's assembly."""
 
     @staticmethod
     def in_assembly(text: str) -> Registers | None:
@@ -46,7 +53,7 @@ class Registers:
         if sorted(name for name, _ in found) != ["vgpr_count", "vgpr_spill_count"]:
             return None
         vgprs, spills = (int(count) for _, count in sorted(found))
-        return Registers(vgprs, spills, "build")
+        return Registers(vgprs, spills, "build", dict(Counter(_DS.findall(text))))
 
 
 class _Life(NamedTuple):

@@ -29,6 +29,7 @@ def access_rows(kernel: LdsKernel) -> list[AccessRow]:
             rows.append(_priced_row(kernel, kernel.priced[op]))
         elif events:
             rows.append(_unpriced_row(kernel, events))
+    rows = [replace(r, likely_instructions=r.likely_instructions or r.instructions) for r in rows]
     return sorted(rows, key=lambda row: row.line)
 
 
@@ -61,6 +62,7 @@ def _priced_row(kernel: LdsKernel, priced: PricedOp) -> AccessRow:
     row = replace(
         _bare_row(kernel, priced.op, events),
         instructions=priced.instructions,
+        likely_instructions=priced.likely_instructions,
         bank_cycles=first.bank_cycles,
         cycles=first.cycles,
         ideal_cycles=priced.ideal_cycles,
@@ -84,7 +86,9 @@ def _with_global_side(row: AccessRow, event: LdsEvent) -> AccessRow:
         return row
     # `instructions` lists the DS instructions wherever there are any.
     stores = {event.target.plain_of("store", chosen.run_bytes).mnemonic: chosen.count}
-    return replace(row, instructions=stores, data_vgprs=chosen.plan.data_vgprs)
+    return replace(
+        row, instructions=stores, likely_instructions=stores, data_vgprs=chosen.plan.data_vgprs
+    )
 
 
 def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:

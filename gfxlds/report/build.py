@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 from xdsl.ir import Operation
@@ -21,6 +21,7 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
 from gfxlds.report.access_rows import access_rows
 from gfxlds.report.barrier_rows import barrier_rows
+from gfxlds.report.ds_totals import ds_totals
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.report.records import AccessRow, AnalysedKernel, DotRow, LoopRow, ReportData, WaitRow
 from gfxlds.support.diagnostics import Diagnostic
@@ -73,10 +74,15 @@ def build_report(
         dots=tuple(_dot_rows(kernel)),
         waits=tuple(_wait_rows(kernel)),
         registers=checks.registers,
+        ds_instructions=ds_totals(checks, rows),
         streaming=checks.given.is_streaming,
         unchecked=tuple(checks.synchronisation.gaps),
         analysed=AnalysedKernel(kernel),
     )
+
+
+def _summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()))
 
 
 def _line_of(loop: Loop | None) -> int | None:
@@ -119,7 +125,8 @@ def _loop_rows(
             trips=loop.trips if loop else 1,
             source_file=source.file if source else None,
             source_line=source.line if source else None,
-            instructions=dict(sum((Counter(row.instructions) for row in rows), Counter[str]())),
+            instructions=_summed(row.instructions for row in rows),
+            likely_instructions=_summed(row.likely_instructions for row in rows),
             bank_cycles=sum(row.bank_cycles or 0 for row in rows),
             cycles=sum(row.cycles or 0 for row in rows),
             ideal_cycles=sum(row.ideal_cycles or 0 for row in rows),

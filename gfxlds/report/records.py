@@ -65,6 +65,8 @@ class AccessRow:
     op: str
     instructions: Mapping[str, int] = field(default_factory=dict[str, int])
     """What one warp issues for one execution of the op."""
+    likely_instructions: Mapping[str, int] = field(default_factory=dict[str, int])
+    """An estimate of the same, once LLVM has paired those that it can."""
     bank_cycles: int | None = None
     cycles: int | None = None
     ideal_cycles: int | None = None
@@ -160,6 +162,7 @@ class LoopRow:
     source_file: str | None
     source_line: int | None
     instructions: Mapping[str, int]
+    likely_instructions: Mapping[str, int] = field(default_factory=dict[str, int])
     bank_cycles: int
     cycles: int
     ideal_cycles: int
@@ -181,6 +184,18 @@ class LoopRow:
     prefetch: Prefetch | None = None
     weight: int = field(metadata=NOT_IN_JSON)
     """How many iterations count in one call: all those of the loops around it too."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DsTotals:
+    """DS loads and stores, to hold against a profiler's counter or against the assembly."""
+
+    selected: int | None
+    """What one workgroup executes, over all its warps. None unless every trip count is known."""
+    likely: int | None
+    """An estimate of the same after pairing."""
+    in_assembly: Mapping[str, int] | None
+    """With a build: how often each DS instruction stands in its text."""
 
 
 class AnalysedKernel:
@@ -222,6 +237,7 @@ class ReportData:
     dots: tuple[DotRow, ...] = ()
     waits: tuple[WaitRow, ...] = ()
     registers: Registers
+    ds_instructions: DsTotals = DsTotals(selected=None, likely=None, in_assembly=None)
     streaming: bool = False
     unchecked: tuple[Unchecked, ...] = ()
     """What the check of synchronisation could not cover."""
@@ -280,6 +296,7 @@ class ReportData:
             "dots": plain(self.dots),
             "waits": plain(self.waits),
             "registers": plain(self.registers),
+            "ds_instructions": plain(self.ds_instructions),
             "streaming": self.streaming,
             "unchecked": plain(self.unchecked),
             "loops": plain(self.loops),

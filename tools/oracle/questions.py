@@ -157,7 +157,8 @@ def buffers_of(text: str, allocated: str) -> list[dict[str, Any]]:
         row = op_at(source, line) | {"offsets": offsets_in(code)}
         if row["op"] == "ttg.local_alloc":
             memdesc = LOC.sub("", source[line - 1]).rpartition("-> ")[2].strip()
-            memdesc = aliases.get(memdesc, memdesc)
+            while memdesc in aliases:
+                memdesc = aliases[memdesc]
             if memdesc not in sizes:
                 sizes[memdesc] = buffer_bytes(text, memdesc)
             row["bytes"] = sizes[memdesc]

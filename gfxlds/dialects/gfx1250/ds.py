@@ -123,7 +123,7 @@ class DsStoreOp(DsOp):
     def parse(cls, parser: Parser) -> Self:
         address, *written = parse_operands(parser)
         data = [parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in written]
-        if len(data) != cls.INSTRUCTION.addresses:
+        if len(data) > cls.INSTRUCTION.addresses:  # it would pass for `exec`
             parser.raise_error(cls._stores())
         offsets, on = cls._parse_offsets(parser), None
         if parser.parse_optional_keyword("exec"):

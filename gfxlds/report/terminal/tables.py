@@ -19,7 +19,7 @@ from gfxlds.report.terminal.wording import (
     source_place,
     times_ideal,
 )
-from gfxlds.support.phrases import counted, numbered
+from gfxlds.support.phrases import counted, issued, numbered
 from gfxlds.support.source_files import base_name
 
 _BAR_CELLS = 16
@@ -48,6 +48,25 @@ def add_accesses(page: Page, report: ReportData, everything: bool) -> None:
         headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
         runs = repeats(priced, lambda row: row.line if everything else _figures(row))
         page.table(headers, ((*identity(run, report), *_figures(run[0])) for run in runs))
+        for sentence in _issue_facts(report):
+            page.say(sentence, indent=2)
+
+
+def _issue_facts(report: ReportData) -> Iterator[str]:
+    totals = report.ds_instructions
+    paired: dict[str, list[int]] = {}
+    for row in report.accesses:
+        if row.likely_instructions != row.instructions:
+            paired.setdefault(issued(row.likely_instructions), []).append(row.line)
+    for likely, lines in paired.items():
+        yield f"LLVM is likely to pair those of {numbered('line', lines)} into {likely}."
+    if totals.likely and totals.likely != totals.selected:
+        yield (
+            f"A workgroup is then likely to issue {totals.likely:,} DS instructions in all, "
+            f"not {totals.selected:,}."
+        )
+    if totals.in_assembly:
+        yield f"The build's assembly holds {issued(totals.in_assembly)}."
 
 
 def add_unmodelled(page: Page, report: ReportData, everything: bool) -> None:

@@ -52,8 +52,10 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   tt.func @ring(%x: tensor<32x64xf16, #regs>, %n: i32) {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
+    %c2 = arith.constant 2 : i32
+    %slots = arith.minsi %n, %c2 : i32
     %ring = ttg.local_alloc : () -> !ttg.memdesc<3x32x64xf16, #padded, #smem, mutable>
-    scf.for %i = %c0 to %n step %c1 : i32 {
+    scf.for %i = %c0 to %slots step %c1 : i32 {
       %tile = ttg.memdesc_index %ring[%i] : !ttg.memdesc<3x32x64xf16, #padded, #smem, mutable> -> !ttg.memdesc<32x64xf16, #padded, #smem, mutable>
       ttg.local_store %x, %tile : tensor<32x64xf16, #regs> -> !ttg.memdesc<32x64xf16, #padded, #smem, mutable>
     }
@@ -70,8 +72,10 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   tt.func @partitioned_ring(%x: tensor<32x64xf16, #regs>, %n: i32) {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
+    %c2 = arith.constant 2 : i32
+    %slots = arith.minsi %n, %c2 : i32
     %ring = ttg.local_alloc : () -> !ttg.memdesc<2x32x64xf16, #split, #smem, mutable>
-    scf.for %i = %c0 to %n step %c1 : i32 {
+    scf.for %i = %c0 to %slots step %c1 : i32 {
       %tile = ttg.memdesc_index %ring[%i] : !ttg.memdesc<2x32x64xf16, #split, #smem, mutable> -> !ttg.memdesc<32x64xf16, #split, #smem, mutable>
       ttg.local_store %x, %tile : tensor<32x64xf16, #regs> -> !ttg.memdesc<32x64xf16, #split, #smem, mutable>
     }

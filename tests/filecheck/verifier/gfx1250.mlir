@@ -30,7 +30,7 @@ tt.func @f(%v: !gfx1250.vgpr<1>, %s: i32, %x: tensor<32x64xf16, #regs>) {
 #regs = #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 tt.func @f(%v: !gfx1250.vgpr<1>, %s: i32, %x: tensor<32x64xf16, #regs>) {
   // expected-error @+1 {{stores !gfx1250.vgpr<1>}}
-  gfx1250.ds_store_b32 %v, %v, %v
+  gfx1250.ds_store_b32 %v, %v, %v offset:0
   tt.return
 }
 

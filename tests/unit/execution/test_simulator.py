@@ -93,6 +93,8 @@ def test_only_a_transposed_load_needs_alignment():
     assert load(machine, "ds_load_b128", LANES * 18).view(np.uint16)[0, 0, 1, 0] == 9
     fault = fault_of(lambda: load(machine, "ds_load_tr16_b128", LANES * 24))
     assert (fault.code, fault.lane) == ("misaligned-transposed-load", 1)
+    assert load(machine, "ds_load_tr8_b64", LANES * 12).view(np.uint8)[0, 0, 0, 1] == 6
+    assert fault_of(lambda: load(machine, "ds_load_tr8_b64", LANES * 10)).lane == 1
 
 
 @pytest.mark.parametrize(("suffix", "unit"), [("b32", 1), ("stride64_b32", 64)])
@@ -155,10 +157,13 @@ def test_the_last_byte_is_in_range_and_the_next_is_not():
     assert (fault.code, fault.lane) == ("lds-out-of-range", 31)
 
 
-def test_a_lane_is_turned_off_by_a_top_address_bit():
+def test_a_lane_of_a_store_is_turned_off_by_exec_and_not_by_its_address():
     machine = filled(np.zeros(32, np.uint8))
-    store(machine, "ds_store_b8", LANES | (LANES & 1) << 31, 7)
+    op = ds.STORES["ds_store_b8"].of(ANY_VGPR, (ANY_VGPR,), (0,), ANY_VGPR)
+    execute(machine, op, [LANES, 7, ~LANES & 1], machine.warps(1))
     assert machine.lds.cells[0, :4].tolist() == [7, 0, 7, 0]
+    fault = fault_of(lambda: store(machine, "ds_store_b8", LANES | (LANES & 1) << 31, 7))
+    assert (fault.code, fault.lane) == ("lds-out-of-range", 1)
 
 
 def test_each_workgroup_has_its_own_lds():

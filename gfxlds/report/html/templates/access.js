@@ -91,7 +91,7 @@ if (pictures.accesses.length) {
     }
     const worst = Math.max(...costs);
     caption.textContent = `Each row is one modelled cycle, and a number marks a lane's first dword: ${costs.join(" + ")} for this warp, ` +
-      `${worst > 1 ? `a ${worst}-way bank conflict` : "with no bank conflict"}. The lane groups of ${access.mnemonic} are ${access.evidence}.`;
+      `${worst > 1 ? `${worst === 8 || worst === 11 || worst === 18 ? "an" : "a"} ${worst}-way bank conflict` : "with no bank conflict"}. The lane groups of ${access.mnemonic} are ${access.evidence}.`;
   }
 
   function drawAccess() {
