@@ -113,7 +113,7 @@ def selected_async(op: Operation, target: Target) -> AsyncPlan:
     """The plan that selection recorded."""
     choice, copy = choices.recorded(op), async_copy(op)
     contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
-    chosen = plan_async(replace(copy, contiguity=contiguity), target)
+    chosen = plan_async(replace(copy, contiguity=contiguity, is_offset=False), target)
     if (chosen.mnemonic, chosen.count) != (choice.mnemonic, choice.count):
         message = f"the recorded plan does not fit: this copy cannot be {choice.mnemonic}"
         raise choices.stale(op, message)

@@ -17,7 +17,7 @@ from gfxlds.analysis.points_to import locations_of, memdesc_of
 from gfxlds.dialects import amdg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
-from gfxlds.dialects.effects import Mechanism, mechanism_of
+from gfxlds.dialects.effects import Mechanism, mechanism_of, sides_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
 from gfxlds.layout.linear import LayoutError
@@ -109,6 +109,8 @@ class _Selector:
             message = f"{self.target.name} has no buffer load to LDS"
             return [Finding("unsupported-op", message, "use async_copy.global_to_shared, or TDM")]
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
+        if copy.memdesc.is_subslice:
+            copy = replace(copy, is_offset=self._may_be_offset(sides_of(op)[1]))
         hint = max([1, *integers(op.properties.get("contiguity"))])
         problems = async_problems(copy, self.target)
         problems += () if first_error(problems) else hint_problems(copy, hint, self.target)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from gfxlds.layout import derived, gf2, tiling
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.registers import Linear, register_layout
+from gfxlds.layout.registers import Linear, Wmma, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
 from gfxlds.planning.selection.access import Access
+from gfxlds.target import GFX1250
 from tests.generators.registers import (
     ELEMENT_BITS,
     Launch,
@@ -143,25 +144,29 @@ class _Chain:
                 self.view("reinterpret", "", MemDesc(shape, ELEMENT_BITS[element], plain), element)
 
 
-def random_access_kernel(seed):
+def random_access_kernel(seed, chip=GFX1250):
     """TTGIR with one store and one load: encoding x register layout x element type x view."""
     rng = random.Random(seed)
     while True:
         try:
-            return _kernel(rng)
+            return _kernel(rng, chip)
         except LayoutError:  # the views and layouts drawn do not go together
             continue
 
 
-def _kernel(rng):
-    launch = random_launch(rng, cluster_share=0.1)
-    launch = Launch(min(launch.warps, 8), min(launch.ctas, 4))
+def _kernel(rng, chip):
+    launch = random_launch(rng, cluster_share=0.1, chip=chip)
+    launch = Launch(min(launch.warps, 8), min(launch.ctas, 4), chip)
     element = rng.choice(_ELEMENTS)
     tile = random_shape(rng, min_bits=5, max_bits=13)
     encoding = random_shared(rng, tile, random_cga(rng, len(tile), launch))
+    if isinstance(encoding, Partitioned) and chip.partitions == 1:
+        raise LayoutError("the chip has no partitions")
     slots = rng.choice(((), (), (1,), (2,), (3,)))
     chain = _Chain(rng, MemDesc(slots + tile, ELEMENT_BITS[element], encoding), element)
-    if chain.memdesc.buffer_bytes > (320 if chain.memdesc.partitions == 1 else 64) * 1024:
+    if chain.memdesc.buffer_bytes > (
+        chip.lds_bytes if chain.memdesc.partitions == 1 else 64 * 1024
+    ):
         raise LayoutError("too large")
     chain.lines.append(f"%m0 = ttg.local_alloc : () -> {chain.type}")
     if slots:
@@ -196,7 +201,7 @@ def _registers(rng, memdesc, launch):
     encoding = random_encoding(rng, shape, launch, cga=cga)
     if len(shape) == 2 and rng.random() < 0.3:
         encoding = random_dot_operand(rng, 2, launch, cga, may_swizzle=True)
-        if encoding.k_width and rng.random() < 0.2:
+        if isinstance(encoding.parent, Wmma) and rng.random() < 0.2:
             tall = replace(encoding.parent, instr_shape=(32, 16, 128))
             encoding = replace(encoding, parent=tall, k_width=rng.choice((1, 4, 16, 32)))
     elif rng.random() < 0.4:

@@ -3,18 +3,23 @@
 import random
 from dataclasses import replace
 
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
+from gfxlds.planning.transfer.direct import coalesced_pointers
+from gfxlds.target import GFX1250
 from tests.generators.accesses import memdesc_type, random_shared
 from tests.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,
     Launch,
+    nearby_linear,
     random_blocked,
     random_cga,
     random_encoding,
+    random_mfma,
     random_shape,
     random_wmma,
     tensor_type,
@@ -24,18 +29,20 @@ _ELEMENTS = ("i8", "f16", "f16", "f32", "i32", "i64")
 
 
 def _retrying(make):
-    def generate(seed):
+    def generate(seed, *arguments):
         rng = random.Random(seed)
         while True:
             try:
-                return make(rng)
+                return make(rng, *arguments)
             except LayoutError:  # the shapes and layouts drawn do not go together
                 continue
 
     return generate
 
 
-def _launch(rng):
+def _launch(rng, chip=GFX1250):
+    if not chip.has_clusters:
+        return Launch(rng.choice((1, 2, 4, 4, 8)), 1, chip)
     return Launch(rng.choice((1, 2, 4, 4, 8)), rng.choice((2, 4, 8)) if rng.random() < 0.15 else 1)
 
 
@@ -63,6 +70,11 @@ def _registers(encoding, shape):
     return encoding
 
 
+def _promise(rank, *numbers):
+    pairs = zip(("contiguity", "divisibility", "constancy"), numbers)
+    return ", ".join(f"tt.{name} = dense<{n}> : tensor<{rank}xi32>" for name, n in pairs)
+
+
 @_retrying
 def random_async_kernel(rng):
     """One copy between any two layouts, with the contiguity given on the arguments."""
@@ -79,15 +91,10 @@ def random_async_kernel(rng):
         tensor_type(shape, each, _registers(encoding, shape))
         for each in (f"!tt.ptr<{element}>", "i1", element)
     )
-
-    def promise(*numbers):
-        pairs = zip(("contiguity", "divisibility", "constancy"), numbers)
-        return ", ".join(f"tt.{name} = dense<{n}> : tensor<{len(shape)}xi32>" for name, n in pairs)
-
     runs = [rng.choice((2, 4, 16, 16, 16, 16)) for _ in range(3)]
     arguments = [
-        f"%p: {pointers} {{{promise(runs[0], 2 * runs[1], 1)}}}",
-        f"%on: {mask} {{{promise(1, 1, runs[2])}}}",
+        f"%p: {pointers} {{{_promise(len(shape), runs[0], 2 * runs[1], 1)}}}",
+        f"%on: {mask} {{{_promise(len(shape), 1, 1, runs[2])}}}",
         f"%other: {other}",
         "%slot: i32",
     ]
@@ -104,12 +111,69 @@ def random_async_kernel(rng):
 
 
 @_retrying
-def random_indexed_kernel(rng):
+def random_direct_kernel(rng, chip):
+    """One direct-to-LDS load, mostly by pointers that fill its buffer in order, or nearly."""
+    launch, element = _launch(rng, chip), rng.choice(_ELEMENTS)
+    shape, bits = random_shape(rng, min_bits=8, max_bits=13), ELEMENT_BITS[element]
+    shared = random_shared(rng, shape)
+    if isinstance(shared, Partitioned):
+        shared = Swizzled(*(1 << rng.randrange(n) for n in (6, 2, 5)), shared.order)
+    elif isinstance(shared, Padded) and rng.random() < 0.7:
+        shared = replace(shared, padding=((1 << rng.randint(6, 10), 1 << rng.randrange(6)),))
+    whole = MemDesc(shape, bits, shared)
+    lines, tile = _buffer(rng, shape, element, shared)
+    view, memdesc = "%m", whole
+    if rng.random() < 0.2:
+        dim = rng.randrange(len(shape))
+        start = [size // 2 * (d == dim) for d, size in enumerate(shape)]
+        if not gf2.is_power_of_two(whole.place_of(start)):
+            raise LayoutError("the slice cuts a swizzle")
+        shape = tuple(size - first for size, first in zip(shape, start))
+        view, memdesc = "%half", replace(whole, shape=shape)
+        sliced = memdesc_type(memdesc, element)
+        lines.append(f"%half = ttg.memdesc_subslice %m{start} : {tile} -> {sliced}")
+        tile = sliced
+    width = rng.choice(chip.direct_load_bytes * 5 + (2, 8, 16, 32))
+    encoding = coalesced_pointers(memdesc, max(8 * width // bits, 1), chip.lanes, launch.warps)
+    if encoding is None or rng.random() < 0.05:
+        encoding = random_blocked(rng, len(shape), launch)
+    elif rng.random() < 0.2:
+        encoding = nearby_linear(rng, encoding, shape)
+    is_buffer, pointer = rng.random() < 0.5, f"!tt.ptr<{element}>"
+    pointers, mask, other = (
+        tensor_type(shape, each, _registers(encoding, shape))
+        for each in ("i32" if is_buffer else pointer, "i1", element)
+    )
+    runs = [rng.choice((2,) + (16,) * 15) for _ in range(4)]
+    arguments = [
+        f"%base: {pointer} {{tt.divisibility = {runs[3]} : i32}}",
+        f"%p: {pointers} {{{_promise(len(shape), runs[0], runs[1], 1)}}}",
+        f"%on: {mask} {{{_promise(len(shape), 1, 1, runs[2])}}}",
+        f"%other: {other}",
+        "%slot: i32",
+    ]
+    extras = ("mask %on", "other %other")[: rng.choice((0, 0, 1, 2))]
+    hint = f" {{contiguity = {rng.choice((2, 4, 8, 32))} : i32}}" * (rng.random() < 0.2)
+    if is_buffer:
+        named, types = (
+            " ".join(each.replace(" ", " = ") for each in extras),
+            f"{pointer}[{pointers}]",
+        )
+        types += f" {other}" * (len(extras) == 2)
+        copy = f"amdg.buffer_load_to_local %base[%p] {named} into {view}{hint} : {types}"
+        tile = tile.removeprefix("!ttg.memdesc")
+    else:
+        copy = f"ttg.async_copy_global_to_local %p, {view} {' '.join(extras)}{hint} : {pointers}"
+    return _function(launch, arguments, [*lines, f"%t = {copy} -> {tile}"])
+
+
+@_retrying
+def random_indexed_kernel(rng, chip=GFX1250):
     """One gather, scatter or atomic update."""
-    launch, element = _launch(rng), rng.choice(_ELEMENTS)
+    launch, element = _launch(rng, chip), rng.choice(_ELEMENTS)
     shape = random_shape(rng, min_bits=3, max_bits=10)
     axis, cga = rng.randrange(len(shape)), random_cga(rng, len(shape), launch)
-    lines, tile = _buffer(rng, shape, element, random_shared(rng, shape, cga))
+    lines, tile = _buffer(rng, shape, element, random_shared(rng, shape, cga, chip.partitions > 1))
     shape = (*shape[:axis], 1 << rng.randrange(7), *shape[axis + 1 :])
     encoding = _registers(random_encoding(rng, shape, launch, UNSWIZZLED_KINDS, cga), shape)
     indices, values = (tensor_type(shape, each, encoding) for each in ("i32", element))
@@ -135,11 +199,11 @@ def random_indexed_kernel(rng):
 
 
 @_retrying
-def random_repack_kernel(rng):
-    """One 4-bit transposed load into a WMMA operand."""
-    launch, operand = Launch(rng.choice((1, 2, 4, 8))), rng.randrange(2)
-    parent = random_wmma(rng, 2, launch)
-    parent = replace(parent, instr_shape=(16, 16, rng.choice((64, 64, 128))))
+def random_repack_kernel(rng, chip=GFX1250):
+    """One 4-bit transposed load into a dot operand."""
+    launch, operand = Launch(rng.choice((1, 2, 4, 8)), 1, chip), rng.randrange(2)
+    parent = (random_mfma if chip.mfma_version else random_wmma)(rng, 2, launch)
+    parent = replace(parent, instr_shape=(*parent.instr_shape[:2], rng.choice((64, 64, 128))))
     encoding = DotOperand(operand, parent, rng.choice((16, 16, 16, 8)))
     outer, inner = rng.choice((16, 32, 64, 128)), rng.choice((64, 64, 128))
     step = -1 if operand else 1
@@ -154,6 +218,8 @@ def random_repack_kernel(rng):
             Partitioned(2, 1, rng.randrange(2), Swizzled(1, 1, 1, order)),
         )
     )
+    if isinstance(shared, Partitioned) and chip.partitions == 1:
+        raise LayoutError("the chip has no partitions")
     lines, tile = _buffer(rng, stored, "i8", shared)
     result, out = (tensor_type(loaded, each, encoding) for each in ("i8", "!tt.ptr<i8>"))
     lines += [

@@ -10,9 +10,9 @@ text = launch.module(f"tt.func public @f(%x: {tensor_type(shape, 'f16', encoding
 from dataclasses import dataclass, replace
 
 from gfxlds.layout import gf2
-from gfxlds.layout.registers import Blocked, DotOperand, Linear, Slice, Wmma, register_layout
+from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, Slice, Wmma, register_layout
+from gfxlds.target import GFX1250, Target
 
-LANE_BITS = 5
 KINDS = ("blocked", "slice", "linear", "generic", "wmma", "swizzled_wmma", "dot_op")
 """`generic` and `swizzled_wmma` have swizzled warp bases, which Triton allows on some ops only."""
 UNSWIZZLED_KINDS = ("blocked", "slice", "linear", "wmma", "dot_op")
@@ -28,12 +28,17 @@ class Launch:
 
     warps: int = 4
     ctas: int = 1
+    chip: Target = GFX1250
+
+    @property
+    def lane_bits(self):
+        return gf2.log2(self.chip.lanes)
 
     def module(self, body):
         return (
             f'module attributes {{"ttg.num-ctas" = {self.ctas} : i32, '
-            f'"ttg.num-warps" = {self.warps} : i32, ttg.target = "hip:gfx1250", '
-            f'"ttg.threads-per-warp" = 32 : i32}} {{\n{body}\n}}\n'
+            f'"ttg.num-warps" = {self.warps} : i32, ttg.target = "hip:{self.chip.name}", '
+            f'"ttg.threads-per-warp" = {self.chip.lanes} : i32}} {{\n{body}\n}}\n'
         )
 
 
@@ -41,7 +46,9 @@ def tensor_type(shape, element, encoding):
     return f"tensor<{'x'.join(map(str, shape))}x{element}, {encoding}>"
 
 
-def random_launch(rng, cluster_share=0.15):
+def random_launch(rng, cluster_share=0.15, chip=GFX1250):
+    if not chip.has_clusters:
+        return Launch(rng.choice((1, 2, 4, 4, 4, 8, 8, 16)), 1, chip)
     ctas = rng.choice((2, 2, 4, 8, 16)) if rng.random() < cluster_share else 1
     return Launch(rng.choice((1, 2, 4, 4, 4, 8, 8, 16, 32)), ctas)
 
@@ -71,6 +78,8 @@ def random_encoding(rng, shape, launch=Launch(), kinds=KINDS, cga=None):
             return _swizzle_warps(rng, random_linear(rng, shape, launch, cga))
         case "dot_op":
             return random_dot_operand(rng, len(shape), launch, cga, "swizzled_wmma" in kinds)
+        case _ if launch.chip.mfma_version:
+            return random_mfma(rng, len(shape), launch)
         case kind:
             return random_wmma(rng, len(shape), launch, cga, kind == "swizzled_wmma")
 
@@ -85,7 +94,7 @@ def random_cga(rng, rank, launch):
 
 def random_blocked(rng, rank, launch, cga=()):
     per_thread = _split(rng, rng.choice((0, 1, 2, 3, 3, 4, 5)), rank)
-    lanes, warps = _split(rng, LANE_BITS, rank), _split(rng, gf2.log2(launch.warps), rank)
+    lanes, warps = _split(rng, launch.lane_bits, rank), _split(rng, gf2.log2(launch.warps), rank)
     return Blocked(per_thread, lanes, warps, tuple(rng.sample(range(rank), rank)), cga)
 
 
@@ -104,9 +113,24 @@ def random_wmma(rng, rank, launch, cga=(), swizzled=False):
     return Wmma(3, rng.random() < 0.7, tuple(register), tuple(warp), instr_shape, cga, rank)
 
 
+def random_mfma(rng, rank, launch):
+    tile = rng.choice(((16, 16), (32, 32)) * 4 + ((4, 64), (64, 4)))
+    return Mfma(
+        launch.chip.mfma_version,
+        _split(rng, gf2.log2(launch.warps), rank),
+        (*tile, rng.choice((8, 16, 32, 64))),
+        tile == (64, 4) or rng.random() < 0.7,
+        (1,) * (rank - 2) + _split(rng, rng.choice((0, 0, 0, 1, 2)), 2),
+        64 if tile == (16, 16) and rng.random() < 0.15 else 32,
+    )
+
+
 def random_dot_operand(rng, rank, launch, cga=(), may_swizzle=False):
     if rng.random() < 0.1:
         return DotOperand(rng.randrange(2), random_blocked(rng, rank, launch, cga))
+    if launch.chip.mfma_version:
+        parent = random_mfma(rng, rank, launch)
+        return DotOperand(rng.randrange(2), parent, rng.choice((1, 2, 4, 4, 8, 8, 16, 32)))
     parent = random_wmma(rng, rank, launch, cga, may_swizzle and rng.random() < 0.3)
     widths = [width for width in (2, 8, 16) if 2 * width <= parent.instr_shape[2]]
     return DotOperand(rng.randrange(2), parent, rng.choice(widths[1:] or widths))
@@ -119,12 +143,12 @@ def random_linear(rng, shape, launch, cga=()):
     free = [basis for name in ("register", "lane", "warp") for basis in plain.bases(name)]
     free = [basis for basis in free if any(basis)]
     rng.shuffle(free)
-    count = LANE_BITS + gf2.log2(launch.warps)
+    count = launch.lane_bits + gf2.log2(launch.warps)
     threads = [free.pop() if free and rng.random() < 0.9 else zero for _ in range(count)]
     rng.shuffle(threads)
     if rng.random() < 0.1:
         free.insert(rng.randint(0, len(free)), zero)
-    lane, warp = tuple(threads[:LANE_BITS]), tuple(threads[LANE_BITS:])
+    lane, warp = tuple(threads[: launch.lane_bits]), tuple(threads[launch.lane_bits :])
     return Linear(tuple(free), lane, warp, plain.bases("block"))
 
 

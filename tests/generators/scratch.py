@@ -2,6 +2,7 @@
 
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.layout.registers import Slice
+from gfxlds.target import GFX1250
 from tests.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,
@@ -37,9 +38,9 @@ def conversion(launch, source, result, attributes=""):
     return function(launch, [source], op, [result])
 
 
-def random_conversion(rng):
+def random_conversion(rng, chip=GFX1250):
     """A third are between close relatives, since unrelated layouts nearly always need LDS."""
-    launch, shape = random_launch(rng), random_shape(rng, max_bits=13)
+    launch, shape = random_launch(rng, chip=chip), random_shape(rng, max_bits=13)
     cga = random_cga(rng, len(shape), launch)
     before = random_encoding(rng, shape, launch, cga=cga)
     if rng.random() < 0.35:
@@ -51,8 +52,8 @@ def random_conversion(rng):
     return conversion(launch, source, result)
 
 
-def random_reduction(rng):
-    launch, shape = random_launch(rng, cluster_share=0.3), random_shape(rng, max_bits=16)
+def random_reduction(rng, chip=GFX1250):
+    launch, shape = random_launch(rng, cluster_share=0.3, chip=chip), random_shape(rng, max_bits=16)
     encoding, axis = random_encoding(rng, shape, launch, UNSWIZZLED_KINDS), _long_axis(rng, shape)
     elements = rng.choices(NUMBERS, k=rng.choice((1, 1, 2, 3)))
     rest = shape[:axis] + shape[axis + 1 :]
@@ -62,8 +63,8 @@ def random_reduction(rng):
     return function(launch, sources, op, results)
 
 
-def random_scan(rng):
-    launch, shape = random_launch(rng), random_shape(rng)
+def random_scan(rng, chip=GFX1250):
+    launch, shape = random_launch(rng, chip=chip), random_shape(rng)
     kinds = ("blocked",) if rng.random() < 0.85 else UNSWIZZLED_KINDS
     encoding, axis = random_encoding(rng, shape, launch, kinds), _long_axis(rng, shape)
     elements = rng.choices(NUMBERS, k=rng.choice((1, 1, 2, 3)))
@@ -73,8 +74,8 @@ def random_scan(rng):
     return function(launch, sources, op, sources)
 
 
-def random_gather(rng):
-    launch, shape = random_launch(rng), random_shape(rng, max_bits=12)
+def random_gather(rng, chip=GFX1250):
+    launch, shape = random_launch(rng, chip=chip), random_shape(rng, max_bits=12)
     axis = rng.randrange(len(shape))
     picked = (*shape[:axis], rng.choice((shape[axis], 1, 8, 64)), *shape[axis + 1 :])
     encoding = other = random_encoding(rng, shape, launch, UNSWIZZLED_KINDS)
@@ -87,8 +88,8 @@ def random_gather(rng):
     return function(launch, [source, indices], op, [result])
 
 
-def random_histogram(rng):
-    launch = random_launch(rng, cluster_share=0.4)
+def random_histogram(rng, chip=GFX1250):
+    launch = random_launch(rng, cluster_share=0.4, chip=chip)
     shape, bins = random_shape(rng, rank=1), (rng.choice((1, 2, 2, 4, 32, 64, 1024)),)
     source, result = (
         tensor_type(size, "i32", random_encoding(rng, size, launch, UNSWIZZLED_KINDS))
@@ -97,8 +98,8 @@ def random_histogram(rng):
     return function(launch, [source], f"tt.histogram %a0 : {source} -> {result}", [result])
 
 
-def random_atomic(rng):
-    launch, shape = random_launch(rng, cluster_share=0.3), random_shape(rng, max_bits=10)
+def random_atomic(rng, chip=GFX1250):
+    launch, shape = random_launch(rng, cluster_share=0.3, chip=chip), random_shape(rng, max_bits=10)
     encoding = random_encoding(rng, shape, launch, UNSWIZZLED_KINDS)
     kind = rng.choice(("rmw", "cas", "load", "poll", "buffer_rmw", "buffer_cas", "local"))
     is_scalar = kind in ("rmw", "cas", "load", "poll") and rng.random() < 0.3

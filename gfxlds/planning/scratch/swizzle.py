@@ -24,6 +24,9 @@ from gfxlds.layout import gf2
 from gfxlds.planning.scratch.bases import PackedBases, Vectors, nonzero
 from gfxlds.target import Target
 
+_MOST_BANKS_TO_WIDEN = 32
+"""With more, a wider access has larger lane groups than the swizzle was chosen for."""
+
 
 @dataclass(frozen=True, slots=True)
 class Swizzle:
@@ -40,7 +43,7 @@ def choose_swizzle(
 ) -> Swizzle:
     index_bits = source.index_bits
     block = nonzero(source.block)  # Each workgroup stores into its own LDS.
-    vector = _vector(source, result, element_bits, target)
+    vector, widened = _vector(source, result, element_bits, target)
 
     row_elements = 8 * target.banks * target.bank_bytes // element_bits
     # A lane group is as many lanes as fill one row, each taking at least a bank.
@@ -53,33 +56,53 @@ def choose_swizzle(
     row_bits = index_bits.bit_count() - len(block) - gf2.log2(row_elements)
     rows = _avoiding(storing, loading, index_bits)[: max(row_bits, 0)]
     banks = _complement(vector + rows + block, index_bits)
+    if target.banks <= _MOST_BANKS_TO_WIDEN and element_bits << len(vector) < 8 * widest.bytes:
+        banks = _widening(banks, (widened,) if widened else (result, source))
 
     rounds = tuple(row for row in rows if row in source.register and row in result.register)
     return Swizzle(vector + banks + tuple(row for row in rows if row not in rounds), rounds)
 
 
-def _vector(source: PackedBases, result: PackedBases, element_bits: int, target: Target) -> Vectors:
-    """The bases of the lowest offset bits: the widest access, and at least a bank if possible."""
+def _vector(
+    source: PackedBases, result: PackedBases, element_bits: int, target: Target
+) -> tuple[Vectors, PackedBases | None]:
+    """The bases of the lowest offset bits: the widest access, and at least a bank if possible.
+
+    Where they had to be padded to a bank, also the side whose accesses that widens.
+    """
     widest_bytes = max(instruction.bytes for instruction in target.instructions)
     shared = _intersection(source.register, result.register)
     taken = gf2.Span(source.block)
     vector = _take(shared, taken, 8 * widest_bytes // element_bits)
     bank_elements = 8 * target.bank_bytes // element_bits >> len(vector)
     if bank_elements < 2:
-        return vector
-    return vector + _take(_bank_fillers(source, result, vector), taken, bank_elements)
+        return vector, None
+    widened, fillers = _bank_fillers(source, result, vector)
+    return vector + _take(fillers, taken, bank_elements), widened
 
 
-def _bank_fillers(source: PackedBases, result: PackedBases, vector: Vectors) -> Iterable[int]:
-    """Bases for the rest of a bank, best first. Warps never conflict, so each is some warp's."""
+def _widening(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
+    """The registers of one side come first, next to the vector, which widens its accesses."""
+    first = max(([bank for bank in banks if bank in side.register] for side in sides), key=len)
+    return (*first, *(bank for bank in banks if bank not in first))
+
+
+def _bank_fillers(
+    source: PackedBases, result: PackedBases, vector: Vectors
+) -> tuple[PackedBases, Iterable[int]]:
+    """The side that gains, and bases for the rest of a bank, best first.
+
+    Warps never conflict, so each basis is some warp's.
+    """
     source_warps, result_warps = nonzero(source.warp), nonzero(result.warp)
     # These are registers of one side, whose accesses they widen.
     wider_loads, wider_stores = (
         _intersection(tuple(basis for basis in registers if basis not in vector), warps)
         for registers, warps in ((result.register, source_warps), (source.register, result_warps))
     )
-    return chain(
-        min(wider_loads, wider_stores, key=lambda bases: (-len(bases), min(bases, default=0))),
+    wider = min(wider_loads, wider_stores, key=lambda bases: (-len(bases), min(bases, default=0)))
+    return result if wider == wider_loads else source, chain(
+        wider,
         _intersection(source_warps, result_warps),
         *zip_longest(source_warps, result_warps, fillvalue=0),
     )

@@ -55,6 +55,8 @@ class DirectLoad:
     contiguity: int
     """How many of a lane's first elements are known to lie together, aligned, under one mask."""
     target: Target
+    is_offset: bool = True
+    """Whether a subslice may start anywhere but at its buffer's first element."""
 
     @cached_property
     def landing(self) -> Access:
@@ -146,6 +148,13 @@ class DirectLoad:
     def _swizzled(self) -> Iterator[Finding]:
         moved, stretch = gf2.support(self.swizzle.matrix), self.run * self.target.lanes
         unchecked = "Triton 3.9.0 compiles this direct-to-LDS load, but its data lands wrongly"
+        if self._leaves_its_slice:
+            yield Finding(
+                "direct-load-subslice",
+                f"{unchecked}: under a swizzle, it takes the subslice for a buffer of its own, "
+                "at the start of the whole one",
+                "take the part with index, from a buffer with one more dimension, or pad instead",
+            )
         if moved % self.run:
             yield Finding(
                 "direct-load-swizzle-vec",
@@ -159,6 +168,15 @@ class DirectLoad:
                 "at once, and lanes can trade pointers only among those",
                 f"keep vec * maxPhase at {stretch} or less",
             )
+
+    @property
+    def _leaves_its_slice(self) -> bool:
+        memdesc = self.memdesc
+        if not memdesc.is_subslice:
+            return False
+        alone = unswizzled(replace(memdesc, alloc_shape=()))
+        apart = Access.between("store", self.pointers, alone).cvt.matrix
+        return self.is_offset or apart != self.landing.cvt.matrix
 
     def _other_pointers(self) -> str:
         """The widest load that would do, where the pointers allow it."""

@@ -31,6 +31,8 @@ class AsyncCopy:
     """How many of a lane's first elements are known to lie together, aligned, under one mask."""
     is_buffer: bool = False
     """Whether `pointers` are offsets from one scalar base."""
+    is_offset: bool = True
+    """Whether a subslice may start anywhere but at its buffer's first element."""
 
     @cached_property
     def access(self) -> Access:
@@ -41,7 +43,7 @@ class AsyncCopy:
         """None on a chip whose lanes each have an LDS address."""
         if not target.direct_load_bytes:
             return None
-        return DirectLoad(self.pointers, self.memdesc, self.contiguity, target)
+        return DirectLoad(self.pointers, self.memdesc, self.contiguity, target, self.is_offset)
 
     @property
     def multicast(self) -> Multicast:
