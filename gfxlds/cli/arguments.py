@@ -5,7 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
@@ -83,6 +89,8 @@ def _conflict(options: Namespace) -> str | None:
         return "--html and -o must name different files"
     if options.json and options.output == "-" and options.html == "-":
         return "--json and --html cannot both write to standard output"
+    if options.command == "tune" and options.patch and (options.json or options.output == "-"):
+        return "--patch needs standard output to itself"
     return None
 
 
@@ -93,6 +101,9 @@ def _report(parser: ArgumentParser) -> None:
     about = "spell out every finding, remarks too, and give each repeat a row"
     parser.add_argument("--all", action="store_true", help=about)
     _add_gate(parser, "exit with 1 if there is a diagnostic with one of these codes")
+    _add_bound(parser)
+    about = "an iteration's work, which hides TDM's latency (default: its LDS or matrix cycles)"
+    parser.add_argument("--compute-cycles", type=_positive, metavar="N", help=about)
     _add_common(parser)
 
 
@@ -109,8 +120,15 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
     about = "use at most this much LDS, such as 98304 or 96K"
     parser.add_argument("--max-lds", type=_size_bytes, metavar="BYTES", help=about)
-    about = "do not lose a workgroup per WGP"
+    about = "do not lose a workgroup per WGP or CU, whatever the gain"
     parser.add_argument("--keep-occupancy", action="store_true", help=about)
+    about = "rank by LDS cycles alone, whatever that costs"
+    parser.add_argument("--fewest-cycles", action="store_true", help=about)
+    about = "print the edit to the kernel's source as a unified diff"
+    parser.add_argument("--patch", action="store_true", help=about)
+    about = "have Triton build the finalists, for their VGPRs (default: if it is installed)"
+    parser.add_argument("--build", action=BooleanOptionalAction, help=about)
+    _add_streaming(parser)
     _add_common(parser, "write the tuned TTGIR here (- for standard output)", has_modes=False)
     parser.set_defaults(output=None)
 
@@ -120,6 +138,8 @@ def _diff(parser: ArgumentParser) -> None:
     about = "the dumps before and after; or one dump, to compare without and with --set"
     parser.add_argument("files", nargs="+", metavar="FILE", help=about)
     _add_gate(parser, "exit with 1 if the second has a new diagnostic with one of these codes")
+    _add_bound(parser)
+    parser.set_defaults(compute_cycles=None)
     _add_common(parser)
 
 
@@ -166,6 +186,17 @@ def _add_common(
 def _add_output(parser: ArgumentParser, about: str) -> None:
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help=about)
     parser.add_argument("--overwrite-input", action="store_true", help="let OUT be an input file")
+
+
+def _add_bound(parser: ArgumentParser) -> None:
+    about = "ask Triton for the VGPRs and spills, rather than estimate them"
+    parser.add_argument("--build", action="store_true", help=about)
+    _add_streaming(parser)
+
+
+def _add_streaming(parser: ArgumentParser) -> None:
+    about = "no global byte is reused, so HBM sets a floor too"
+    parser.add_argument("--streaming", action="store_true", help=about)
 
 
 def _add_python(parser: ArgumentParser) -> None:
@@ -218,3 +249,9 @@ def _size_bytes(text: str) -> int:
     if not (parts := _SIZE.fullmatch(text.strip())):
         raise ArgumentTypeError(f"expected bytes, such as 98304 or 96K, but got {text[:40]!r}")
     return int(parts[1]) << (10 if parts[2] else 0)
+
+
+def _positive(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise ArgumentTypeError(f"expected a positive whole number, but got {text[:40]!r}")
+    return int(text)

@@ -58,9 +58,11 @@ def tune(options: Namespace) -> int:
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
     dump = load_one(options)
-    limits = {"max_lds": options.max_lds, "keep_occupancy": options.keep_occupancy}
+    names = ("max_lds", "keep_occupancy", "fewest_cycles", "streaming", "build")
     with show_progress("tuning") as progress:
-        tuning = api.tune(dump, **limits, progress=progress)
+        tuning = api.tune(
+            dump, **{name: getattr(options, name) for name in names}, progress=progress
+        )
     if options.output is not None:
         output.write_output(options.output, tuning.ttgir)
     if options.json:
@@ -87,7 +89,8 @@ def diff(options: Namespace) -> int:
         show_json(found.to_dict(), options.output)
     else:
         show(partial(diff_page, found), options.output)
-    counted = [d for d in after.diagnostics if d.severity == "error" or d in found.introduced]
+    errors = (each for each in after.diagnostics if each.severity == "error")
+    counted = sorted(dict.fromkeys((*errors, *found.introduced)), key=lambda each: each.line)
     _warn_of_stage(before, after, told=counted)
     return tell(counted, options, not options.json)
 
@@ -195,7 +198,8 @@ def _modes(options: Namespace) -> dict[str, Any]:
 
 
 def _analyze(dump: api.Dump, options: Namespace) -> Report:
-    return api.analyze(dump, **_modes(options))
+    given = {name: getattr(options, name) for name in ("build", "streaming", "compute_cycles")}
+    return api.analyze(dump, **_modes(options), **given)
 
 
 def _misuse(file: str, message: str, fix: str) -> InputError:

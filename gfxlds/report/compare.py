@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import TypeVar
+from operator import attrgetter
 
-from gfxlds.report.diff import DiffData, Pair
+from gfxlds.report.diff import DiffData, Pair, Row
 from gfxlds.report.lds_map import MapBuffer
-from gfxlds.report.records import AccessRow, ReportData
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.report.records import AccessRow, BarrierRow, LoopRow, ReportData, WaitRow
+from gfxlds.support.diagnostics import Diagnostic, Position
 
-_Row = TypeVar("_Row", AccessRow, MapBuffer)
+_op, _name, _count = attrgetter("op"), attrgetter("op", "name"), attrgetter("count")
 
 
 class Diff(DiffData):
@@ -25,30 +25,44 @@ class Diff(DiffData):
 
 
 def diff_reports(before: ReportData, after: ReportData) -> Diff:
-    buffers = tuple(_pairs(before.buffers, after.buffers, _placement))
-    accesses = tuple(_pairs(before.accesses, after.accesses, _price))
+    buffers = tuple(_pairs(before.buffers, after.buffers, _placement, _name, _op))
+    accesses = tuple(_pairs(before.accesses, after.accesses, _price, _name, _op))
     moves = [(p.before.line, p.after.line) for p in (*buffers, *accesses) if p.before and p.after]
+    introduced = _unmatched(after, before, {new: old for old, new in moves})
     return Diff(
         before,
         after,
         buffers,
         accesses,
         fixed=tuple(_unmatched(before, after, dict(moves))),
-        introduced=tuple(_unmatched(after, before, {new: old for old, new in moves})),
+        introduced=(*introduced, *_rise_in_score(before, after)),
+        barriers=tuple(_pairs(before.barriers, after.barriers, _count, _role)),
+        waits=tuple(_pairs(before.waits, after.waits, attrgetter("count", "outstanding"), _role)),
+        loops=tuple(_pairs(before.loops, after.loops, _bound, attrgetter("depth"))),
     )
 
 
+def _rise_in_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
+    """A remark, so that only those who name it fail on it."""
+    old, new = before.hot_loop, after.hot_loop
+    if new and new.score > (was := old.score if old else 0):
+        message = f"the hot loop's score rises from {was:,} to {new.score:,}"
+        yield Diagnostic("remark", "score-rises", message, Position(after.file, new.line or 1, 1))
+
+
 def _pairs(
-    before: Sequence[_Row], after: Sequence[_Row], figures: Callable[[_Row], Hashable]
-) -> Iterator[Pair[_Row]]:
-    keys: list[Callable[[_Row], Hashable]] = [lambda row: (row.op, row.name), lambda row: row.op]
+    before: Sequence[Row],
+    after: Sequence[Row],
+    figures: Callable[[Row], Hashable],
+    *keys: Callable[[Row], Hashable],
+) -> Iterator[Pair[Row]]:
     for old, new in _aligned(before, after, keys):
         yield Pair(old, new, old is None or new is None or figures(old) != figures(new))
 
 
 def _aligned(
-    before: Sequence[_Row], after: Sequence[_Row], keys: Sequence[Callable[[_Row], Hashable]]
-) -> Iterator[tuple[_Row | None, _Row | None]]:
+    before: Sequence[Row], after: Sequence[Row], keys: Sequence[Callable[[Row], Hashable]]
+) -> Iterator[tuple[Row | None, Row | None]]:
     """Match by the first key, and what lies between those matches by the next."""
     if not keys:
         yield from zip_longest(before, ())
@@ -69,6 +83,14 @@ def _price(row: AccessRow) -> Hashable:
     return tuple(row.instructions.items()), cycles
 
 
+def _bound(loop: LoopRow) -> Hashable:
+    return loop.trips, loop.bound_cycles, loop.limited_by, loop.barriers
+
+
+def _role(row: BarrierRow | WaitRow) -> Hashable:
+    return row.op, row.loop_line is None
+
+
 def _unmatched(own: ReportData, other: ReportData, moves: dict[int, int]) -> Iterator[Diagnostic]:
     """A diagnostic about no buffer or access is matched by its code alone."""
     own_lines, other_lines = (
@@ -78,6 +100,8 @@ def _unmatched(own: ReportData, other: ReportData, moves: dict[int, int]) -> Ite
     for each in own.diagnostics:
         # The kernel as a whole overflows, whichever buffer is now the largest.
         if each.code == "lds-overflow" and not other.fits:
+            continue
+        if each.code == "register-spill" and other.registers.spills is None:  # it was not built
             continue
         if (each.code, moves.get(each.line) if each.line in own_lines else 0) not in theirs:
             yield each

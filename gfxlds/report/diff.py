@@ -6,19 +6,28 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from gfxlds.report.lds_map import MapBuffer
-from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, ReportData
+from gfxlds.report.records import (
+    MODEL,
+    PREDICTS,
+    SCHEMA,
+    AccessRow,
+    BarrierRow,
+    LoopRow,
+    ReportData,
+    WaitRow,
+)
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.plain import plain
 
-_Row = TypeVar("_Row", AccessRow, MapBuffer)
+Row = TypeVar("Row", AccessRow, MapBuffer, BarrierRow, WaitRow, LoopRow)
 
 
 @dataclass(frozen=True)
-class Pair(Generic[_Row]):
-    """One buffer or access in both versions. It is None in a version that lacks it."""
+class Pair(Generic[Row]):
+    """One row in both versions. It is None in a version that lacks it."""
 
-    before: _Row | None
-    after: _Row | None
+    before: Row | None
+    after: Row | None
     changed: bool
 
 
@@ -33,11 +42,15 @@ class DiffData:
     fixed: tuple[Diagnostic, ...]
     """The diagnostics of `before` that `after` lacks."""
     introduced: tuple[Diagnostic, ...]
+    barriers: tuple[Pair[BarrierRow], ...] = ()
+    waits: tuple[Pair[WaitRow], ...] = ()
+    loops: tuple[Pair[LoopRow], ...] = ()
 
     @property
     def changed(self) -> bool:
+        pairs = (*self.buffers, *self.accesses, *self.barriers, *self.waits, *self.loops)
         return (
-            any(pair.changed for pair in (*self.buffers, *self.accesses))
+            any(pair.changed for pair in pairs)
             or bool(self.fixed or self.introduced)
             or totals(self.before) != totals(self.after)
         )
@@ -54,6 +67,9 @@ class DiffData:
             "after": {"file": self.after.file, **totals(self.after)},
             "buffers": plain(self.buffers),
             "accesses": plain(self.accesses),
+            "barriers": plain(self.barriers),
+            "waits": plain(self.waits),
+            "loops": plain(self.loops),
             "fixed": plain(self.fixed),
             "introduced": plain(self.introduced),
         }
@@ -67,4 +83,11 @@ def totals(report: ReportData) -> dict[str, int | None]:
         "hot_loop_cycles": hot and hot.cycles,
         "hot_loop_worst_cycles": hot and hot.worst_cycles,
         "hot_loop_ideal_cycles": hot and hot.ideal_cycles,
+        "hot_loop_matrix_cycles": hot and hot.matrix_cycles,
+        "hot_loop_bound_cycles": hot and hot.bound_cycles,
+        "hot_loop_barriers": hot and hot.barriers,
+        "hot_loop_score": hot and hot.score,
+        "hot_loop_trips": hot and hot.trips,
+        "vgprs": report.registers.vgprs,
+        "spills": report.registers.spills,
     }

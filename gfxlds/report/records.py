@@ -20,6 +20,7 @@ from gfxlds.planning.cost.partitions import PartitionConflict
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.support.diagnostics import Diagnostic, Unchecked
 from gfxlds.support.plain import NOT_IN_JSON, plain
+from gfxlds.target import TARGETS
 
 SCHEMA = 1
 PREDICTS = "Triton 3.9.0"
@@ -259,6 +260,11 @@ class ReportData:
     @property
     def fits(self) -> bool:
         return self.lds_bytes <= self.lds_map.capacity_bytes
+
+    @property
+    def unit(self) -> str:
+        """What holds one LDS: WGP or CU."""
+        return TARGETS[self.target].unit
 
     @property
     def has_errors(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, TuningData
-from gfxlds.report.terminal.diff import add_comparison
+from gfxlds.report.terminal.diff import TOTALS, add_comparison
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.report import add_title
 from gfxlds.report.terminal.wording import (
@@ -22,15 +22,7 @@ from gfxlds.report.terminal.wording import (
 )
 from gfxlds.support.phrases import numbered
 
-_FIGURES = {
-    "hot_loop_cycles": ("hot loop, modelled cycles", BAD),
-    "hot_loop_ideal_cycles": ("  ideal", ""),
-    "tdm_instructions": ("TDM instructions, in all", BAD),
-    "lds_bytes": ("LDS, B", BAD),
-    "workgroups_per_wgp": ("workgroups on a WGP", GOOD),
-    "data_vgprs": ("data VGPRs", BAD),
-    "address_vgprs": ("address VGPRs", BAD),
-}
+_TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
 
 
 def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
@@ -80,11 +72,7 @@ def _verdict(tuning: TuningData) -> Iterator[Part]:
 
 def _add_changes(page: Page, tuning: TuningData) -> None:
     page.gap()
-    figures = [
-        (label, getattr(tuning.figures_before, name), getattr(tuning.figures_after, name), rise)
-        for name, (label, rise) in _FIGURES.items()
-    ]
-    add_comparison(page, (row for row in figures if row[1] or row[2]))
+    add_comparison(page, tuning.before, tuning.after, _TOTALS)
     page.heading("Changes")
     page.table(("", ""), ((Span(each.name, NAME), each.summary) for each in tuning.changes))
     if tuning.costs:

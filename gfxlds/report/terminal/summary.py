@@ -9,7 +9,7 @@ from pathlib import PurePath
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.page import Page, Part, Span
-from gfxlds.report.terminal.report import is_assumed
+from gfxlds.report.terminal.verdict import is_assumed
 from gfxlds.report.terminal.wording import (
     ASSUMED,
     BAD,
@@ -38,6 +38,7 @@ def summary_row(report: ReportData) -> tuple[Part, ...]:
         Span(figure(report.lds_bytes) + "+" * (not report.complete), "" if report.fits else BAD),
         figure(hot and hot.cycles) + (ASSUMED if is_assumed(report) else " "),
         times_ideal(hot.cycles, hot.ideal_cycles) if hot else "-",
+        hot.limited_by or "" if hot else "",
         finding,
     )
 
@@ -48,17 +49,20 @@ def summary_page(
     """`rows` has each file's `summary_row`, or why it could not be read."""
     page, labels = Page(width), _labels(list(rows))
     cells = [
-        ("-", "- ", "-", Span(f"not read: {row.code}", BAD)) if isinstance(row, Diagnostic) else row
+        ("-", "- ", "-", "", Span(f"not read: {row.code}", BAD))
+        if isinstance(row, Diagnostic)
+        else row
         for row in rows.values()
     ]
-    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "first finding")
+    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "floor", "first finding")
     page.table(headers, ((label, *row) for label, row in zip(labels, cells)), indent=0)
     page.gap()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
     page.say(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" * bool(unread),
-        ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
+        ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop; "
+        "floor is the unit that sets its floor. "
         "Pass one file for its full report, or --all for every warning.",
     )
     assumed = any(ASSUMED in str(row[1]) for row in cells)

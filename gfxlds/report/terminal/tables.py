@@ -38,7 +38,7 @@ def add_lds_map(page: Page, report: ReportData) -> None:
     headers = (">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?")
     buffers = (*lds_map.buffers, *lds_map.reserved)
     page.table(headers, (row for buffer in buffers for row in _buffer_rows(buffer, lds_map)))
-    page.say(" ".join(_lds_facts(lds_map)), indent=2)
+    page.say(" ".join(_lds_facts(lds_map, report.unit)), indent=2)
 
 
 def add_accesses(page: Page, report: ReportData, everything: bool) -> None:
@@ -100,23 +100,23 @@ def _barrier_row(run: Sequence[BarrierRow]) -> tuple[Part, ...]:
 
 
 def add_loops(page: Page, report: ReportData) -> None:
-    if not any(loop.line and (loop.cycles or loop.barriers) for loop in report.loops):
+    loops = [loop for loop in report.loops if loop.score]
+    if not any(loop.line for loop in loops):
         return
-    page.heading("Loops", "one iteration, without the loops inside it")
+    page.heading("Loops", "cycles of one iteration, without the loops inside it")
     headers = (
         ">line",
         "loop",
         ">trips",
-        ">accesses",
-        ">barriers",
-        ">cycles",
-        ">worst slots",
+        ">LDS ",
+        ">worst",
         ">ideal",
-        ">ratio",
+        ">matrix",
+        "floor",
+        ">barriers",
+        ">global, B",
     )
-    page.table(
-        headers, (_loop_row(loop, report) for loop in report.loops if loop.cycles or loop.barriers)
-    )
+    page.table(headers, (_loop_row(loop, report) for loop in loops))
 
 
 def repeats(
@@ -196,7 +196,7 @@ def _bar(offset_bytes: int, size_bytes: int, total_bytes: int) -> str:
     return "".join("#" if first <= cell < end else "." for cell in range(_BAR_CELLS))
 
 
-def _lds_facts(lds_map: LdsMap) -> Iterator[str]:
+def _lds_facts(lds_map: LdsMap, unit: str) -> Iterator[str]:
     if peak := lds_map.peak:
         yield f"At most {peak.bytes:,} B are live at once, at line {peak.line}."
     causes = Counter[str]()
@@ -210,21 +210,23 @@ def _lds_facts(lds_map: LdsMap) -> Iterator[str]:
     occupancy = lds_map.occupancy
     if occupancy.bytes_over_next and occupancy.workgroups_per_wgp:
         more = counted(occupancy.workgroups_per_wgp + 1, "workgroup")
-        yield f"With {occupancy.bytes_over_next:,} B less, {more} would fit on a WGP."
+        yield f"With {occupancy.bytes_over_next:,} B less, {more} would fit on a {unit}."
 
 
 def _loop_row(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
     rows = [row for row in report.accesses if row.loop_line == loop.line and row.cycles]
     place = source_place(loop.source_file, loop.source_line) or numbered("depth", [loop.depth])
     name = f"{'  ' * (loop.depth - 1)}{place}" if loop.line else "outside loops"
+    mark = ASSUMED if any(row.assumptions for row in rows) else " "
     return (
         str(loop.line or ""),
         Span(f"{name} (hot)", "bold") if loop == report.hot_loop else Span(name),
         Span("?", QUIET) if loop.trips is None else figure(loop.trips) if loop.line else "",
-        figure(len(rows)),
-        figure(loop.barriers),
-        figure(loop.cycles) + (ASSUMED if any(row.assumptions for row in rows) else " "),
+        Span(figure(loop.cycles) + mark, times_ideal(loop.cycles, loop.ideal_cycles).style),
         figure(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
         figure(loop.ideal_cycles),
-        times_ideal(loop.cycles, loop.ideal_cycles),
+        figure(loop.matrix_cycles) if loop.matrix_cycles else "",
+        loop.limited_by or "",
+        figure(loop.barriers),
+        figure(loop.global_bytes) if loop.global_bytes else "",
     )

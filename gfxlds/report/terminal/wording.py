@@ -14,6 +14,7 @@ from gfxlds.support.source_files import base_name
 
 GOOD, FAIR, BAD, NAME, QUIET = "green", "yellow", "bold red", "bold cyan", "dim"
 SEVERITY_STYLES = {"error": BAD, "warning": "bold yellow", "remark": "blue"}
+UNITS = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
 ASSUMED = "*"
 """Marks a figure that rests on an assumption."""
 
