@@ -82,7 +82,7 @@ class KernelChecks:
                 for d in conflicts.of_access(priced, self._is_at_floor(op))
             ),
             *crowded_tdm(self.synchronisation.traces, kernel.target),
-            *self._spills(),
+            *spill_findings(kernel, self.registers),
             *self._repeated_work(),
             *map(_unknown_user, kernel.unknown_users),
             *useless_partitioning(kernel),
@@ -94,15 +94,6 @@ class KernelChecks:
         loop = self.kernel.loop_of(op)
         return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
 
-    def _spills(self) -> Iterator[Diagnostic]:
-        if spills := self.registers.spills:
-            message = f"Triton's build spills {counted(spills, 'VGPR')} to memory"
-            fix = "use smaller tiles, or keep fewer of them live at once"
-            function = next(
-                (op for op in self.kernel.ops if isinstance(op, tt.FuncOp)), self.kernel.module
-            )
-            yield Diagnostic("warning", "register-spill", message, position_of(function), fix)
-
     def _repeated_work(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():
             if work.copies > 1:
@@ -112,6 +103,14 @@ class KernelChecks:
                 fix = "lay the warps along a dimension that has a tile for each, or use fewer warps"
                 severity = "warning" if self.kernel.loop_of(op) else "remark"
                 yield Diagnostic(severity, "repeated-matrix-work", message, position_of(op), fix)
+
+
+def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnostic]:
+    if registers.spills:
+        message = f"Triton's build spills {counted(registers.spills, 'VGPR')} to memory"
+        fix = "use smaller tiles, or keep fewer of them live at once"
+        function = next((op for op in kernel.ops if isinstance(op, tt.FuncOp)), kernel.module)
+        yield Diagnostic("warning", "register-spill", message, position_of(function), fix)
 
 
 def _is_said_by_selection(finding: SyncFinding) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from numbers import Integral
 from pathlib import Path
@@ -101,7 +102,7 @@ def analyze(
     `compute_cycles` how long an iteration works while its tiles are fetched.
     """
     from gfxlds.analysis.checks import Given
-    from gfxlds.api.assembly import known_registers
+    from gfxlds.api.assembly import known_options, known_registers
     from gfxlds.report.build import build_report
 
     if overrides:
@@ -111,15 +112,11 @@ def analyze(
     if compute_cycles is not None:
         compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
     kernel, found = through(source, deciding_passes(optimize, transposed_loads))
-    registers = (
-        None
-        if isinstance(source, Dump) and source.overrides
-        else known_registers(source, kernel.module)
-    )
+    registers = known_registers(source, kernel.module)
     if build and not registers:
         from gfxlds.api.interop import building
 
-        registers = building.build(parse(source))
+        registers = building.build(parse(source), known_options(source, kernel.module))
     return build_report(kernel, found, optimize, Given(registers, bool(streaming), compute_cycles))
 
 
@@ -162,18 +159,43 @@ def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = T
 
 def tune(
     source: Source,
+    fewest_cycles: bool = False,
     *,
     max_lds: int | None = None,
     keep_occupancy: bool = False,
+    streaming: bool = False,
+    only: Iterable[str] = (),
+    build: bool | None = None,
+    options: Mapping[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Tuning:
-    """Find better layouts, and hand them back as TTGIR and as Gluon. `max_lds` is in bytes."""
-    from gfxlds.advice.tuning.tuner import tune_module
+    """Find better layouts that do no harm, and hand them back as TTGIR and as Gluon.
+
+    `max_lds` is in bytes, and `only` names the buffers and dots that may change. Triton builds the
+    finalists if it is installed, or as `build` says, with its compiler `options`.
+    """
+    from gfxlds.advice.tuning.tuner import Request, tune_module
+    from gfxlds.analysis.checks import Given
+    from gfxlds.api.assembly import known_options, known_registers
+    from gfxlds.api.interop import building
 
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     with collecting():
-        return tune_module(_parse(source, WorkWatcher()), max_lds, keep_occupancy, progress)
+        module = _parse(source, WorkWatcher())
+        if build:
+            building.require_triton(module)
+        builder = partial(building.build, options=options or known_options(source, module))
+        why_not = "Triton is not installed" if build is None else "builds are turned off"
+        request = Request(
+            Given(known_registers(source, module), bool(streaming)),
+            builder if build or (build is None and building.has_triton()) else why_not,
+            max_lds,
+            keep_occupancy,
+            fewest_cycles,
+            [only] if isinstance(only, str) else list(only),
+        )
+        return tune_module(module, request, progress)
 
 
 def run(

@@ -124,6 +124,8 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--keep-occupancy", action="store_true", help=about)
     about = "rank by LDS cycles alone, whatever that costs"
     parser.add_argument("--fewest-cycles", action="store_true", help=about)
+    about = "change only this buffer or dot; repeat it for several"
+    parser.add_argument("--only", action="append", default=[], metavar="NAME", help=about)
     about = "print the edit to the kernel's source as a unified diff"
     parser.add_argument("--patch", action="store_true", help=about)
     about = "have Triton build the finalists, for their VGPRs (default: if it is installed)"

@@ -18,6 +18,7 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.plain import plain
 
 if TYPE_CHECKING:
+    from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.report.build import Report
 
 _T = TypeVar("_T")
@@ -58,7 +59,7 @@ def tune(options: Namespace) -> int:
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
     dump = load_one(options)
-    names = ("max_lds", "keep_occupancy", "fewest_cycles", "streaming", "build")
+    names = ("max_lds", "keep_occupancy", "fewest_cycles", "streaming", "only", "build")
     with show_progress("tuning") as progress:
         tuning = api.tune(
             dump, **{name: getattr(options, name) for name in names}, progress=progress
@@ -67,12 +68,24 @@ def tune(options: Namespace) -> int:
         output.write_output(options.output, tuning.ttgir)
     if options.json:
         show_json(tuning.to_dict())
+    elif options.patch:
+        _show_patch(tuning, dump.filename)
     elif options.output != "-":
         show(partial(tuning_page, tuning))
     _warn_of_stage(tuning.before)
     for sentence in tuning.unmet:
         output.complain(Diagnostic("error", "limit-unmet", sentence, Position(dump.filename)))
-    return output.FINDING if tuning.unmet else output.FINE
+    return output.FINDING if tuning.unmet or (options.patch and tuning.not_patched) else output.FINE
+
+
+def _show_patch(tuning: Tuning, file: str) -> None:
+    if tuning.not_patched:
+        message = f"the edit is not mechanical: {tuning.not_patched}"
+        fix = "run without --patch for the layouts, or choose among the changes with --only"
+        output.complain(Diagnostic("error", "no-patch", message, Position(file), fix))
+    elif not tuning.changed:
+        output.complain(Diagnostic("remark", "no-patch", "no layout changes", Position(file)))
+    output.write_output("-", tuning.patch or "")
 
 
 def diff(options: Namespace) -> int:

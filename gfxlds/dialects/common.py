@@ -99,9 +99,13 @@ class Source:
 
 def source_of(op: Operation) -> Source:
     """The innermost place in the user's own code: frames in Triton's library are passed over."""
-    frames = list(_frames(op.location, None, set()))
-    own = [frame for frame in frames if frame.file and not _is_library(frame.file)]
-    return (own or frames or [Source()])[0]
+    return next(own_frames(op), None) or next(_frames(op.location, None, set()), Source())
+
+
+def own_frames(op: Operation) -> Iterator[Source]:
+    """The op's place in the user's code, then each call that led to it."""
+    frames = _frames(op.location, None, set())
+    return (frame for frame in frames if frame.file and not _is_library(frame.file))
 
 
 def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterator[Source]:

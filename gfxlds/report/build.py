@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.bounds import LoopBound, dots_of
 from gfxlds.analysis.calls import function_name, is_private
-from gfxlds.analysis.checks import Given, KernelChecks
+from gfxlds.analysis.checks import Given, KernelChecks, spill_findings
 from gfxlds.analysis.choices import outstanding, why_not_analysed
 from gfxlds.analysis.early_dumps import EARLY_STAGE
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.prefetch import prefetch_of
+from gfxlds.analysis.registers import Registers
 from gfxlds.analysis.waits import stated_count
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
@@ -83,6 +85,15 @@ def build_report(
 
 def _summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(sum(map(Counter, counts), Counter[str]()))
+
+
+def with_registers(report: Report, registers: Registers) -> Report:
+    """As `build_report` would have made it with these."""
+    kernel = report.analysed.kernel
+    kept = (each for each in report.diagnostics if each.code != "register-spill")
+    found = sorted([*kept, *spill_findings(kernel, registers)], key=lambda each: each.line)
+    lds_map = build_lds_map(kernel, registers.vgprs)
+    return replace(report, registers=registers, lds_map=lds_map, diagnostics=tuple(found))
 
 
 def _line_of(loop: Loop | None) -> int | None:

@@ -11,13 +11,21 @@ def base_name(file: str) -> str:
     return PureWindowsPath(file).name or file
 
 
-def read_python(file: str, dump: str, most_bytes: int) -> bytes:
-    """From where the dump says, else from beside it; empty if it is not at hand.
+def find_python(file: str, dump: str, most_bytes: int) -> Path | None:
+    """Where the dump says, else beside it.
 
-    A dump may name any file at all, so only a `.py` file of modest size is read.
+    A dump may name any file at all, so only a `.py` file of modest size counts.
     """
     for path in (Path(file), Path(dump).parent / base_name(file)):
         with suppress(OSError, ValueError):
             if path.suffix == ".py" and path.is_file() and path.stat().st_size <= most_bytes:
-                return path.read_bytes()
+                return path
+    return None
+
+
+def read_python(file: str, dump: str, most_bytes: int) -> bytes:
+    """Empty if it is not at hand."""
+    with suppress(OSError):
+        if path := find_python(file, dump, most_bytes):
+            return path.read_bytes()
     return b""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from gfxlds.advice.tuning.arrangement import Arrangement, Cut
 from gfxlds.advice.tuning.banking import Pattern, conflict_free_shifts, ranked_pads
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.candidates import Candidate, CandidateEvaluator, Layouts, Speed
+from gfxlds.advice.tuning.candidates import FEW_VGPRS, Candidate, CandidateEvaluator, Layouts, Speed
 from gfxlds.advice.tuning.priced_plans import PricedPlans
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.shared_candidates import Holding, Steps
@@ -33,6 +33,7 @@ class CandidateSets:
         self._buffers, self._transfers, self._errors = buffers, space.transfers[buffers], errors
         self._evaluator, self._target = CandidateEvaluator(space, buffers, plans), plans.target
         self._sets: dict[Layouts, list[Candidate]] = {}
+        self._originals: dict[Layouts, Candidate] = {}
         self._steps = Steps(buffers, self._target)
         # Under triton.jit nothing can tell the launcher of another padding.
         self._keeps_padding = buffers.has_host_descriptor and not space.is_gluon
@@ -42,7 +43,9 @@ class CandidateSets:
         return len(self._sets)
 
     def original(self, layouts: Layouts) -> Candidate:
-        return self._evaluator.original(layouts, self._errors)
+        if layouts not in self._originals:
+            self._originals[layouts] = self._evaluator.original(layouts, self._errors)
+        return self._originals[layouts]
 
     def under(self, layouts: Layouts) -> list[Candidate]:
         """The original encoding, then the others that nothing dominates, fastest first."""
@@ -122,10 +125,13 @@ class CandidateSets:
         """The arrangements with the fewest instructions, as they are and freed of conflicts."""
         planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
         planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))
+        most_vgprs = self.original(layouts).address_vgprs + FEW_VGPRS
         for arrangement, patterns in planned[:_ORDERS_KEPT]:
             for candidate in self._variants(arrangement, patterns, layouts):
                 yield candidate
-                if not candidate.has_bank_conflict:
+                # A swizzle takes address registers, where a pad takes LDS: the rules choose.
+                is_lean = candidate.address_vgprs <= most_vgprs or candidate.retyping.root.padding
+                if is_lean and not candidate.has_bank_conflict:
                     return
 
     def _variants(

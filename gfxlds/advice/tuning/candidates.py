@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import lt
 from typing import NamedTuple
 
 from gfxlds.advice.tuning.arrangement import Arrangement
@@ -28,6 +29,10 @@ Layouts = tuple[LinearLayout, ...]
 """The register layout at each of a class's transfers."""
 
 
+FEW_VGPRS = 8
+"""LLVM's count moves by as many with any change, so that fewer tell no two layouts apart."""
+
+
 class Speed(NamedTuple):
     """Totals over one program, most important first. Lower is better."""
 
@@ -40,8 +45,11 @@ class Speed(NamedTuple):
     def total(speeds: Iterable[Speed]) -> Speed:
         return Speed(*map(sum, zip(*speeds)))
 
-    def swapped(self, old: Speed, new: Speed) -> Speed:
-        return Speed(*(total - out + into for total, out, into in zip(self, old, new)))
+
+class _Copies(NamedTuple):
+    speed: Speed
+    row_bytes: tuple[int, ...]
+    """Of each TDM copy, up to a cache line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +58,10 @@ class Candidate:
     plans: Sequence[tuple[Transfer, PricedPlan]]
     prices: Sequence[Price]
     best_case: Speed
+    address_vgprs: int
+    """Those of the accesses in loops, which LLVM keeps live."""
+    cuts_rows: bool
+    """Whether some TDM copy's rows get shorter, and are below a cache line."""
     errors: int = 0
     """Those that the kernel has with it. Only the original encoding can have any."""
 
@@ -77,6 +89,8 @@ class Candidate:
             self.errors <= other.errors
             and self.best_case <= other.best_case
             and self.size_bytes <= other.size_bytes
+            and self.address_vgprs <= other.address_vgprs + FEW_VGPRS
+            and self.cuts_rows <= other.cuts_rows
             and self.retyping.root.partitions <= other.retyping.root.partitions
         )
 
@@ -87,7 +101,8 @@ class CandidateEvaluator:
     def __init__(self, space: SearchSpace, buffers: BufferClass, plans: PricedPlans) -> None:
         self._space, self._buffers, self._plans = space, buffers, plans
         self._retypings: dict[SharedEncoding, Retyping] = {}
-        self._tdm_speeds: dict[Retyping, Speed | None] = {}
+        self._copies: dict[Retyping, _Copies | None] = {}
+        self._original_copies = self._copies_of(Retyping(buffers, {}))
 
     def original(self, layouts: Layouts, errors: int) -> Candidate:
         """`errors` leaves out the misaligned transposed loads, which depend on the layouts."""
@@ -97,7 +112,7 @@ class CandidateEvaluator:
                 plans.append((transfer, self._plan_of(transfer, layout, retyping)))
             except LayoutError:
                 errors += 1
-        candidate = self._candidate(retyping, plans, self._tdm_speed(retyping))
+        candidate = self._candidate(retyping, plans, self._original_copies)
         misaligned = (q for (_, q), price in zip(plans, candidate.prices) if not price.is_aligned)
         errors += sum(priced.plan.instruction.exchange is not None for priced in misaligned)
         return replace(candidate, errors=errors)
@@ -106,12 +121,12 @@ class CandidateEvaluator:
         """None if it is illegal, or misaligns any access."""
         try:
             retyping = self._retyping(arrangement)
-            if retyping not in self._tdm_speeds:
+            if retyping not in self._copies:
                 is_legal = is_legal_retyping(self._space, retyping, self._plans.target)
-                self._tdm_speeds[retyping] = self._tdm_speed(retyping) if is_legal else None
-            if (speed := self._tdm_speeds[retyping]) is None:
+                self._copies[retyping] = self._copies_of(retyping) if is_legal else None
+            if (copies := self._copies[retyping]) is None:
                 return None
-            candidate = self._candidate(retyping, self._plans_of(retyping, layouts), speed)
+            candidate = self._candidate(retyping, self._plans_of(retyping, layouts), copies)
         except LayoutError:
             return None
         return candidate if all(price.is_aligned for price in candidate.prices) else None
@@ -155,7 +170,7 @@ class CandidateEvaluator:
         return self._plans.of_transfer(transfer, layout, retyping.memdesc(transfer.memdesc))
 
     def _candidate(
-        self, retyping: Retyping, plans: list[tuple[Transfer, PricedPlan]], tdm: Speed
+        self, retyping: Retyping, plans: list[tuple[Transfer, PricedPlan]], copies: _Copies
     ) -> Candidate:
         prices = [
             priced.at_best(retyping.memdesc(transfer.memdesc).place_of(transfer.origins[0]) or 0)
@@ -163,14 +178,20 @@ class CandidateEvaluator:
         ]
         weights = (self._space.kernel.executions(transfer.op) for transfer, _ in plans)
         cycles = sum(weight * price.cycles for weight, price in zip(weights, prices))
-        return Candidate(retyping, plans, prices, tdm._replace(cycles=cycles))
+        looped = (priced for each, priced in plans if self._space.kernel.loop_of(each.op))
+        vgprs = sum(priced.address_vgprs for priced in looped)
+        cuts_rows = any(map(lt, copies.row_bytes, self._original_copies.row_bytes))
+        speed = copies.speed._replace(cycles=cycles)
+        return Candidate(retyping, plans, prices, speed, vgprs, cuts_rows)
 
-    def _tdm_speed(self, retyping: Retyping) -> Speed:
-        speeds: list[Speed] = []
+    def _copies_of(self, retyping: Retyping) -> _Copies:
+        speeds, rows = list[Speed](), list[int]()
         for op, member in self._buffers.tdm:
             copy = replace(member.copy, memdesc=retyping.memdesc(member.memdesc))
-            if not (retyping.is_original and first_error(tdm_problems(copy))):
-                plan, times = plan_tdm(copy), self._space.kernel.executions(op)
-                line_bytes = min(plan.row_bytes, self._plans.target.cache_line_bytes)
-                speeds.append(Speed(0, times * plan.count, times * plan.moved_bytes // line_bytes))
-        return Speed.total(speeds)
+            if retyping.is_original and first_error(tdm_problems(copy)):
+                rows.append(0)
+                continue
+            plan, times = plan_tdm(copy), self._space.kernel.executions(op)
+            rows.append(min(plan.row_bytes, self._plans.target.cache_line_bytes))
+            speeds.append(Speed(0, times * plan.count, times * plan.moved_bytes // rows[-1]))
+        return _Copies(Speed.total(speeds), tuple(rows))

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.dot_classes import encoding_of
+from gfxlds.advice.tuning.editing.plan import EditPlan
 from gfxlds.advice.tuning.finalists import Result
+from gfxlds.advice.tuning.gluon import gluon_of
+from gfxlds.advice.tuning.harms import Harm, narrowed_rows
 from gfxlds.advice.tuning.names import mention, variable_of
 from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, Change, Figures
+from gfxlds.advice.tuning.trials import Trial
 from gfxlds.analysis import copies
 from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects.common import name_of, position_of, source_of
-from gfxlds.layout.registers import Wmma
+from gfxlds.layout.linear import LayoutError
+from gfxlds.layout.registers import RegisterEncoding, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import bases_text
 from gfxlds.report.records import AccessRow
 from gfxlds.support.phrases import counted
+
+_Encoding = RegisterEncoding | SharedEncoding
 
 
 def figures(result: Result) -> Figures:
@@ -36,6 +44,10 @@ def figures(result: Result) -> Figures:
         workgroups_per_wgp=report.lds_map.occupancy.workgroups_per_wgp,
         data_vgprs=sum(row.data_vgprs or 0 for row in in_hot_loop),
         address_vgprs=sum(row.address_vgprs or 0 for row in in_hot_loop),
+        vgprs=report.registers.vgprs,
+        spills=report.registers.spills,
+        barriers=hot.barriers if hot else 0,
+        score=hot.score if hot else 0,
     )
 
 
@@ -55,74 +67,50 @@ def compared_accesses(original: Result, tuned: Result) -> Iterator[AccessCompari
         )
 
 
-def changes(tuned: Result) -> Iterator[Change]:
-    for dots, tiling in tuned.trial.registers.tilings.items():
-        if not tiling.is_original:
-            dot = dots.dot_ops[0]
-            yield _change(dot, encoding_of(dot.d), tiling.encoding(dot.d))
-    for buffers, candidate in tuned.trial.candidates.items():
-        for alloc in () if candidate.retyping.is_original else buffers.allocs:
+def changes(trial: Trial, plan: EditPlan) -> Iterator[Change]:
+    for tiling in trial.tensors.changed:
+        dot = tiling.dots.dot_ops[0]
+        yield _change(dot, encoding_of(dot.d), tiling.encoding(dot.d), plan)
+    for retyping in (each.retyping for each in trial.changed):
+        for alloc in retyping.buffers.allocs:
             old = memdesc_of(alloc.result).encoding
-            yield _change(alloc, old, candidate.retyping.encoding(alloc.result))
+            yield _change(alloc, old, retyping.encoding(alloc.result), plan)
 
 
-def costs(original: Result, tuned: Result) -> Iterator[str]:
+def costs(original: Result, tuned: Result, harms: Iterable[Harm]) -> Iterator[str]:
     before, after = figures(original), figures(tuned)
+    yield from (each.sentence for each in harms)
+    estimated = " (estimated)" if after.spills is None else ""
     for noun, where, old, new in (
         ("byte", " of LDS", before.lds_bytes, after.lds_bytes),
-        ("data VGPR", " in the hot loop", before.data_vgprs, after.data_vgprs),
-        ("address VGPR", " in the hot loop", before.address_vgprs, after.address_vgprs),
+        ("VGPR", estimated, before.vgprs, after.vgprs),
         ("TDM instruction", "", before.tdm_instructions, after.tdm_instructions),
     ):
         if new > old:
             yield f"{counted(new - old, f'more {noun}')}{where}: {new:,}, up from {old:,}."
-    if after.workgroups_per_wgp < before.workgroups_per_wgp:
-        yield (
-            f"Occupancy falls from {before.workgroups_per_wgp} to "
-            f"{counted(after.workgroups_per_wgp, 'workgroup')} on a WGP, "
-            "which --keep-occupancy forbids."
-        )
-    if after.workgroups_per_wgp > 1 and _relies_on_placement(tuned):
+    if after.workgroups_per_wgp > 1 and any(
+        c.retyping.root.partitions > 1 for c in tuned.trial.changed
+    ):
         yield (
             "The partitions are counted from address 0. A workgroup that shares its WGP may "
             "start elsewhere, and lose some of the separation."
         )
-    yield from _register_costs(tuned)
+    was, now = original.trial.tensors.scratch_uses, tuned.trial.tensors.scratch_uses
+    if listed := ", ".join(mention(op) for op in now if now[op].barriers > was[op].barriers):
+        yield f"More goes through LDS, between barriers, at {listed}."
     yield from _copy_costs(original, tuned)
     yield from _buffer_costs(tuned)
 
 
-def _relies_on_placement(tuned: Result) -> bool:
-    changed = (o.retyping for o in tuned.trial.candidates.values() if not o.retyping.is_original)
-    return any(retyping.root.partitions > 1 for retyping in changed)
-
-
-def _register_costs(tuned: Result) -> Iterator[str]:
-    registers = tuned.trial.registers
-    for dots, tiling in registers.tilings.items():
-        if (new := tiling.dot_vgprs) > (old := dots.original.dot_vgprs):
-            name = variable_of(dots.dot_ops[0], "dot")
-            yield f"The operands and result of {name} take {new} VGPRs, up from {old}."
-    if listed := ", ".join(map(mention, registers.surcharges)):
-        yield (
-            f"More goes through LDS, between barriers, at {listed}. "
-            "The cycles count a conversion's traffic, but neither a reduction's nor a barrier."
-        )
-
-
 def _copy_costs(original: Result, tuned: Result) -> Iterator[str]:
-    after = tuned.rows
-    narrowed = {
-        (old.row_bytes, new.row_bytes, new.cache_line_use): position_of(op).line
-        for op, row in reversed(original.rows.items())
-        for old, new in zip(row.copies, after[op].copies if op in after else ())
-        if new.cache_line_use < old.cache_line_use
-    }
-    for (old_bytes, new_bytes, use), line in narrowed.items():
-        yield (
-            f"The copy on line {line} moves rows of {new_bytes} bytes, down from {old_bytes}: "
-            f"{use:.0%} of a cache line."
-        )
+    """Rows that are shorter than a cache line are among the harms."""
+    target = original.report.analysed.kernel.target
+    for (old, new), line in narrowed_rows(original, tuned).items():
+        if target.tdm and target.cache_line_bytes <= new < target.tdm.advised_row_bytes:
+            yield (
+                f"The copy on line {line} moves rows of {new} bytes, down from {old}. "
+                f"AMD advises {target.tdm.advised_row_bytes}."
+            )
 
 
 def _buffer_costs(tuned: Result) -> Iterator[str]:
@@ -152,8 +140,10 @@ def _access_figures(row: AccessRow) -> AccessFigures:
     )
 
 
-def _change(op: Operation, old: object, new: object) -> Change:
-    source = source_of(op)
+def _change(op: Operation, old: _Encoding, new: _Encoding, plan: EditPlan) -> Change:
+    source, extents, gluon_before = source_of(op), plan.extents(op), None
+    with suppress(LayoutError):
+        gluon_before = gluon_of(old, extents)
     if isinstance(new, Wmma):
         registers = f", registers {bases_text(new.register)}" if new.register else ""
         summary = f"ctaLayout with warps {bases_text(new.warp)}{registers}"
@@ -169,6 +159,10 @@ def _change(op: Operation, old: object, new: object) -> Change:
         before=str(old),
         after=str(new),
         summary=summary,
+        written=plan.written(op),
+        gluon_before=gluon_before,
+        gluon_after=gluon_of(new, extents),
+        notes=tuple(dict.fromkeys(plan.notes(op))),
     )
 
 

@@ -1,10 +1,11 @@
-"""A trial written out, read back, analysed afresh and proved."""
+"""A trial written out, read back and analysed afresh; then built by Triton, and proved."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -12,42 +13,44 @@ from xdsl.ir import Operation
 from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
+from gfxlds.analysis.checks import Given
+from gfxlds.analysis.registers import Registers
 from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.execution.proof import prove_module
 from gfxlds.passes.pipeline import deciding_passes, run_passes
-from gfxlds.report.build import Report, build_report
+from gfxlds.report.build import Report, build_report, with_registers
 from gfxlds.report.records import AccessRow
-from gfxlds.support.diagnostics import Diagnostic, InputError
+from gfxlds.support.diagnostics import InputError
 
-UNSAFE = frozenset({"misaligned-transposed-load", "buffer-too-small", "conversion-aborts-triton"})
-"""Warnings that mean a wrong or missing binary, and so count as errors here."""
+Build = Callable[[ModuleOp], Registers]
+"""Raises InputError if Triton cannot compile the module."""
 
 _FILENAME = "<tuned>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
     trial: Trial
     ttgir: str
     report: Report
     origins: Mapping[Operation, Operation]
     """For each op of the report's module, that of the input."""
+    build_error: str | None = None
 
-    @staticmethod
-    def of(space: SearchSpace, trial: Trial) -> Result:
-        retypings = (each.retyping for each in trial.candidates.values())
-        module, origins = rewrite(space.kernel.module, retypings, trial.registers.tilings.values())
-        report = report_of_text(ttgir := print_module(module))
-        in_order = (origins[op] for op in ops_in(module))
-        return Result(trial, ttgir, report, dict(zip(ops_in(report.module), in_order, strict=True)))
-
-    @property
+    @cached_property
     def rows(self) -> dict[Operation, AccessRow]:
         """By the op of the input."""
         return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
 
+    @cached_property
+    def input_lines(self) -> dict[int | None, int | None]:
+        """For each line of the report, that of the input."""
+        pairs = self.origins.items()
+        return {None: None} | {position_of(new).line: position_of(old).line for new, old in pairs}
+
+    @cached_property
     def failed_proofs(self) -> set[Operation]:
         """The ops of the input whose accesses `gfxlds.verify` refutes."""
         module = parse_module(self.ttgir, _FILENAME)
@@ -56,45 +59,54 @@ class Result:
         return {old for new, old in self.origins.items() if position_of(new).line in lines}
 
 
-def report_of(module: ModuleOp, transposed_loads: bool = True) -> Report:
-    return build_report(*run_passes(module, deciding_passes(False, transposed_loads)))
-
-
-def report_of_text(ttgir: str) -> Report:
-    return report_of(parse_module(ttgir, _FILENAME))
-
-
-def faults(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return [each for each in diagnostics if each.severity == "error" or each.code in UNSAFE]
-
-
-def first_to_hold(
-    space: SearchSpace, trials: Iterable[Trial], original: Result, limit_bytes: int
-) -> Result | None:
+class Finalists:
     """The search has a model of its own, so nothing that it says is shown unchecked."""
-    for trial in trials:
+
+    def __init__(self, space: SearchSpace, build: Build | None, pool: Executor) -> None:
+        """Builds run in `pool`, beside the search."""
+        self._space, self._build, self._pool = space, build, pool
+        self._analysed: dict[Trial, Result | None] = {}
+        self._builds: dict[Trial, Future[Registers]] = {}
+
+    def analysed(self, trial: Trial, given: Given) -> Result | None:
+        """None if its text is no valid kernel."""
+        if trial not in self._analysed:
+            try:
+                self._analysed[trial] = self._analyse(trial, given)
+            except InputError:
+                self._analysed[trial] = None
+        return self._analysed[trial]
+
+    def start_build(self, trial: Trial) -> None:
+        if self._build and trial not in self._builds:
+            self._builds[trial] = self._pool.submit(self._build, self._rewritten(trial)[0])
+
+    def built(self, result: Result) -> Result:
+        """With Triton's registers, or its error."""
+        self.start_build(result.trial)
         try:
-            result = Result.of(space, trial)
-            if _holds(result, original, limit_bytes):
-                return result
-        except InputError:
-            continue
-    return None
+            registers = self._builds[result.trial].result()
+        except InputError as error:
+            return replace(result, build_error=error.diagnostic.message)
+        return replace(result, report=with_registers(result.report, registers))
+
+    def _analyse(self, trial: Trial, given: Given) -> Result:
+        module, origins = self._rewritten(trial)
+        report = report_of_text(ttgir := print_module(module), given)
+        in_order = (origins[op] for op in ops_in(module))
+        return Result(trial, ttgir, report, dict(zip(ops_in(report.module), in_order, strict=True)))
+
+    def _rewritten(self, trial: Trial) -> tuple[ModuleOp, dict[Operation, Operation]]:
+        retypings = (each.retyping for each in trial.candidates.values())
+        return rewrite(self._space.kernel.module, retypings, trial.tensors.changed)
 
 
-def _holds(result: Result, original: Result, limit_bytes: int) -> bool:
-    before, after = original.report, result.report
-    old, new = (
-        Counter(fault.code for fault in faults(each.diagnostics)) for each in (before, after)
-    )
-    is_mended = new.total() < old.total() or before.lds_bytes > limit_bytes
-    if after.lds_bytes > limit_bytes or new - old:
-        return False
-    if not is_mended and _hot_loop_cycles(after) > _hot_loop_cycles(before):
-        return False
-    failed = result.failed_proofs()
-    return not failed or failed <= original.failed_proofs()
+def report_of(
+    module: ModuleOp, transposed_loads: bool = True, given: Given | None = None
+) -> Report:
+    kernel, found = run_passes(module, deciding_passes(False, transposed_loads))
+    return build_report(kernel, found, given=given)
 
 
-def _hot_loop_cycles(report: Report) -> int:
-    return report.hot_loop.cycles if report.hot_loop else 0
+def report_of_text(ttgir: str, given: Given) -> Report:
+    return report_of(parse_module(ttgir, _FILENAME), given=given)

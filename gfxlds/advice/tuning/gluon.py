@@ -16,10 +16,24 @@ IMPORT = "from triton.experimental.gluon import language as gl"
 
 _WIDTH = 88
 
+Extents = Sequence[tuple[int, str | None]]
+"""A tile's last dimensions: each one's size, and how the kernel spells that."""
 
-def gluon_of(encoding: RegisterEncoding | SharedEncoding) -> str:
+
+def gluon_of(encoding: RegisterEncoding | SharedEncoding, extents: Extents = ()) -> str:
     """One line of Python. Raises LayoutError for the rotating swizzle, which Gluon lacks."""
-    return str(_expression(encoding))
+    return str(_expression(encoding, extents))
+
+
+def spelled(
+    encoding: RegisterEncoding | SharedEncoding,
+    extents: Extents,
+    alias: str,
+    lead: str,
+    indent: str,
+) -> str:
+    """Lines for a file that imports Gluon's language as `alias`."""
+    return _expression(encoding, extents).wrapped(lead, indent, alias)
 
 
 def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
@@ -37,23 +51,30 @@ class _Call:
     def to(name: str, *arguments: object, **keywords: object) -> _Call:
         """A keyword whose value is () is left to its default."""
         named = [(f"{key}=", value) for key, value in keywords.items() if value != ()]
-        return _Call(f"gl.{name}", [*(("", value) for value in arguments), *named])
+        return _Call(name, [*(("", value) for value in arguments), *named])
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(key + _text(value) for key, value in self.arguments)})"
+        return self.line("gl")
 
-    def wrapped(self, lead: str, indent: str = "") -> str:
-        if len(line := f"{indent}{lead}{self}") <= _WIDTH:
+    def line(self, alias: str) -> str:
+        texts = (
+            k + (v.line(alias) if isinstance(v, _Call) else _text(v)) for k, v in self.arguments
+        )
+        return f"{alias}.{self.name}({', '.join(texts)})"
+
+    def wrapped(self, lead: str, indent: str = "", alias: str = "gl") -> str:
+        if len(line := f"{indent}{lead}{self.line(alias)}") <= _WIDTH:
             return line
         inner = indent + "    "
         lines = (
-            value.wrapped(key, inner) if isinstance(value, _Call) else inner + key + _text(value)
-            for key, value in self.arguments
+            v.wrapped(key, inner, alias) if isinstance(v, _Call) else inner + key + _text(v)
+            for key, v in self.arguments
         )
-        return "".join([f"{indent}{lead}{self.name}(\n", *(f"{x},\n" for x in lines), f"{indent})"])
+        head = f"{indent}{lead}{alias}.{self.name}(\n"
+        return "".join([head, *(f"{x},\n" for x in lines), f"{indent})"])
 
 
-def _expression(encoding: RegisterEncoding | SharedEncoding) -> _Call:
+def _expression(encoding: RegisterEncoding | SharedEncoding, extents: Extents = ()) -> _Call:
     match encoding:
         case Blocked():
             return _Call.to(
@@ -98,7 +119,7 @@ def _expression(encoding: RegisterEncoding | SharedEncoding) -> _Call:
                 "SwizzledSharedLayout", *phases, encoding.order, cga_layout=encoding.cga
             )
         case Padded() if encoding.is_in_order and not encoding.block:
-            identity = encoding.padding, encoding.shape, encoding.order
+            identity = *_in_names(encoding, extents), encoding.order
             return _Call.to("PaddedSharedLayout.with_identity_for", *identity)
         case Padded():
             bases = encoding.offset, encoding.cga
@@ -117,9 +138,22 @@ def _expression(encoding: RegisterEncoding | SharedEncoding) -> _Call:
                 num_partitions=encoding.partitions,
                 num_groups=encoding.groups,
                 partition_dim=encoding.dim,
-                partition_layout=_expression(encoding.piece),
+                partition_layout=_expression(encoding.piece, extents),
             )
 
 
 def _text(value: object) -> str:
     return f"[{', '.join(map(_text, value))}]" if isinstance(value, tuple) else str(value)
+
+
+def _in_names(encoding: Padded, extents: Extents) -> tuple[object, object]:
+    """Its padding and shape. An interval of one row is named too."""
+    known = [*[(0, None)] * encoding.rank, *extents][-encoding.rank :]
+    shape: list[object] = []
+    for size, (whole, name) in zip(encoding.shape, known):
+        if name and whole > size and whole % size == 0:
+            name = f"({name}) // {whole // size}" if " " in name else f"{name} // {whole // size}"
+        shape.append(name if name and whole % size == 0 else size)
+    row = encoding.order[0]
+    padding = ((shape[row] if n == encoding.shape[row] else n, pad) for n, pad in encoding.padding)
+    return tuple(padding), tuple(shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -15,6 +15,7 @@ from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.records import Obstacle
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.analysis import copies
+from gfxlds.analysis.scratch import scratch_rule
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.report.findings import weighted_loss
@@ -31,8 +32,10 @@ class _Cause(NamedTuple):
     in_jit: str | None = None
 
 
-def obstacles(space: SearchSpace, result: Result, limit_bytes: int) -> list[Obstacle]:
-    """The dearest first."""
+def obstacles(
+    space: SearchSpace, result: Result, limit_bytes: int, passed_over: Sequence[Result]
+) -> list[Obstacle]:
+    """The dearest first. Where a result in `passed_over` is faster, its price is the reason."""
     rows, hot = result.rows, result.report.hot_loop
     notable = _NOTABLE_SHARE * result.report.weighted_cycles
     transfers = {
@@ -44,7 +47,13 @@ def obstacles(space: SearchSpace, result: Result, limit_bytes: int) -> list[Obst
     for op, row in rows.items():
         loss = weighted_loss(row)
         is_hot = hot is not None and row.loop_line == hot.line
-        if loss > (0 if is_hot else notable):
+        if loss <= (0 if is_hot else notable):
+            continue
+        if any(
+            op in r.rows and r.rows[op].weighted_cycles < row.weighted_cycles for r in passed_over
+        ):
+            losses[_PRICE, None][op] = loss
+        else:
             causes = (
                 _causes(space, result, *transfers[op], limit_bytes)
                 if op in transfers
@@ -60,13 +69,11 @@ def nothing_to_gain(space: SearchSpace, result: Result) -> Obstacle:
     """For a kernel that is left as it was, with no slow access to blame."""
     ops = list(result.rows)
     if any(row.cycles for row in result.rows.values()):
-        cause = _Cause("at-the-limit", "The accesses already keep both LDS ports busy.")
+        cause = _Cause("at-the-limit", "The accesses already keep LDS as busy as it can be.")
     elif ops or result.report.lds_bytes:
         cause = _Cause(
             "nothing-priced",
-            "LDS serves only ops whose traffic has no price, such as reductions and TDM copies.",
-            None,
-            "a smaller num_warps keeps more of a reduction or scan within one warp",
+            "LDS serves only ops whose traffic has no price, such as TDM copies.",
         )
     else:
         cause = _Cause("no-lds", "The kernel does not use LDS.")
@@ -91,9 +98,7 @@ def _causes(
 ) -> Iterator[_Cause]:
     row = result.rows[transfer.op]
     is_shared = any(slot.partition_conflict for slot in row.slots)
-    if num_warps(transfer.op) == 1:
-        yield _ONE_WARP
-    elif is_shared and not any(result.trial.registers.layout(transfer.tensor).columns("warp")[:1]):
+    if is_shared and not any(result.trial.tensors.layout(transfer.tensor).columns("warp")[:1]):
         yield _same_bytes(space.dot_class_of(transfer.tensor))
     elif is_shared and not buffers.why_fixed:
         yield _same_partition(space, buffers, limit_bytes)
@@ -109,13 +114,17 @@ def _outside(op: Operation) -> Iterator[_Cause]:
     """For an op that reaches no buffer of a `local_alloc`. A barrier is as fast as it can be."""
     if isinstance(op, ttg.ConvertLayoutOp):
         yield _SCRATCH
+    elif scratch_rule(type(op)):
+        yield _COLLECTIVE
     elif not isinstance(op, copies.BarrierOp):
         yield _Cause("layout-fixed", "The buffer's layout must stay: no local_alloc here makes it.")
 
 
 def _is_narrow(row: AccessRow, transfer: Transfer) -> bool:
-    """Whether it would be slower than ideal even with both ports."""
-    return (row.bank_cycles or 0) > min(num_warps(transfer.op), 2) * (row.ideal_cycles or 0)
+    """Whether it would be slower than ideal even with every port."""
+    return (row.bank_cycles or 0) > min(num_warps(transfer.op), transfer.event.target.ports) * (
+        row.ideal_cycles or 0
+    )
 
 
 def _same_bytes(dots: DotClass | None) -> _Cause:
@@ -125,7 +134,7 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
             "same-bytes",
             f"{fact} Warps 0 and 1 hold copies of this tensor.",
             "give the tensor a layout whose first warp basis is not zero",
-            "use a smaller num_warps or a larger block, so that warps hold no copies",
+            "use a smaller num_warps, so that warps hold no copies",
         )
     if dots.why_fixed:
         return _Cause("cta-layout-fixed", f"{fact} The ctaLayout must stay: {dots.why_fixed}.")
@@ -135,14 +144,14 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
             f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
             f"{mention(blocker)} refuses those.",
             "give each warp more rows, so that fewer warps read each byte",
-            "use a smaller num_warps or a larger block, so that fewer warps read each byte",
+            "use a smaller num_warps, so that fewer warps read each byte",
         )
     return _Cause(
         "same-bytes",
         f"{fact} No ctaLayout that parts them here is faster overall: the result has too few "
         "tiles to swizzle, or the buffer cannot be parted to match.",
-        "use a larger block, and fill the buffer with TDM loads or stores from registers",
-        "use a larger block, and load through tl.make_tensor_descriptor, which becomes TDM",
+        "give each warp more tiles of the result, if registers allow",
+        "use a smaller num_warps, if registers allow",
     )
 
 
@@ -158,12 +167,10 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit_bytes: int) 
             advice,
         )
     if blocker := buffers.refuses_partitions:
-        is_async = isinstance(blocker, copies.AsyncOp)
+        # No advice: TDM would part them, but can bring a bank conflict, which costs more.
         return _Cause(
             "partitions-refused",
             f"{fact} The buffer cannot be partitioned, because {mention(blocker)} refuses that.",
-            "fill the buffer with tdm.async_load or with store(), and read it with load()",
-            "load through tl.make_tensor_descriptor, which becomes TDM" if is_async else None,
         )
     is_hinted = any(member.copy.warp_hint for _, member in buffers.tdm)
     if is_hinted or (buffers.tdm and (space.has_tdm_barriers or space.counts_tdm_instructions)):
@@ -177,8 +184,7 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit_bytes: int) 
         "same-partition",
         f"{fact} No cut that parts them is faster overall within {limit_bytes:,} bytes: either "
         "there is no room, or the buffer's other accesses split it among the warps differently.",
-        "use fewer ring slots, or let the first warp basis of each access make the same step",
-        "use a smaller num_stages or a smaller block, to leave room",
+        "let the first warp basis of each access make the same step",
     )
 
 
@@ -204,13 +210,12 @@ def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -
             "A bank conflict remains. TDM takes no swizzle and only one pad rule, and none "
             f"within {limit_bytes:,} bytes suits all these lanes.",
             "fill the buffer with async_copy, which can swizzle, or try another k_width",
-            "load through pointers rather than a descriptor, or try another block size",
+            "load through pointers rather than a descriptor",
         )
     return _Cause(
         "bank-conflict",
         "A bank conflict remains: the buffer's accesses and slices want different swizzles.",
         "make the lanes of its writers and readers run along the same dimension",
-        "try another block size",
     )
 
 
@@ -220,9 +225,14 @@ _SCRATCH = _Cause(
     "go through a buffer of your own, with store() and load(), which can be tuned",
     "avoid the change of layout: keep the innermost dimension the same in loads and stores",
 )
-_ONE_WARP = _Cause(
-    "one-warp", "One warp can use only one LDS port.", "use more warps", "use a larger num_warps"
+
+_COLLECTIVE = _Cause(
+    "scratch",
+    "Triton lays out the scratch of a reduction, scan or gather itself.",
+    "lay the warps across the axis, so that the op stays within each warp",
+    "use a smaller num_warps, so that more of the op stays within each warp",
 )
+_PRICE = _Cause("too-dear", "Faster layouts exist, and were passed over for their price.")
 _NARROW = _Cause(
     "narrow",
     "Each lane moves too few bytes at a time. A wider run would slow the buffer's other accesses, "

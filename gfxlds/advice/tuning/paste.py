@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
-from gfxlds.advice.tuning.dot_classes import Tiling, encoding_of, wmma_in
-from gfxlds.advice.tuning.names import Sources, Variable, place_of, variable_of
+from gfxlds.advice.tuning.dot_classes import Tiling, wmma_in
+from gfxlds.advice.tuning.editing.plan import EditPlan, Variable, written_out
+from gfxlds.advice.tuning.names import place_of, variable_of
 from gfxlds.advice.tuning.rewrite import split_allocs
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
@@ -19,7 +20,6 @@ from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import SharedEncoding
 
 _WIDTH = 88
-_NAME_THEIR_LAYOUT = ("ttg.local_load", "ttg.convert_layout", "tt.load", "amdg.buffer_load")
 
 
 @dataclass(frozen=True)
@@ -31,23 +31,22 @@ class _Layout:
     """What the user's source calls the layout that this one replaces."""
 
 
-def paste(space: SearchSpace, trial: Trial) -> str:
-    sources = Sources()
+def paste(space: SearchSpace, trial: Trial, plan: EditPlan) -> str:
     layouts = [
-        *(x for t in trial.registers.tilings.values() for x in _of_tiling(space, t, sources)),
-        *(x for o in trial.candidates.values() for x in _of_buffers(o.retyping, sources)),
+        *(x for t in trial.tensors.tilings.values() for x in _of_tiling(space, t, plan)),
+        *(x for o in trial.candidates.values() for x in _of_buffers(o.retyping, plan)),
     ]
     if not layouts:
         return "# No layout changes.\n"
     named = _named(layouts)
-    taken_over = _taken_over(named, set(_kept_variables(trial, sources)))
+    taken_over = _taken_over(named, set(_kept_variables(trial, plan)))
     blocks = [f"{_comment(_heading(space, taken_over))}\n{gluon.IMPORT}"]
     blocks += [f"{_comment(x.use)}\n{gluon.definition(n, x.encoding)}" for n, x in named.items()]
     redefined = {v.name: name for v, name in taken_over.items() if not v.is_parameter}
     if aliases := [f"{old} = {new}" for old, new in redefined.items() if old != new]:
         blocks.append("\n".join(aliases))
     blocks += [
-        _comment(_split_advice(alloc)) for alloc in split_allocs(trial.registers.tilings.values())
+        _comment(_split_advice(alloc)) for alloc in split_allocs(trial.tensors.tilings.values())
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -62,12 +61,12 @@ def _heading(space: SearchSpace, taken_over: Mapping[Variable, str]) -> str:
     if space.is_gluon:
         return "These layouts were chosen together: use all of them, or none."
     return (
-        "A triton.jit kernel cannot set its layouts: load the tuned TTGIR through Triton's kernel "
-        "override instead. These are for a port to Gluon."
+        "A triton.jit kernel cannot set its layouts: call gfxlds.enable(tune=True) before it is "
+        "compiled. These are for a port to Gluon."
     )
 
 
-def _of_buffers(retyping: Retyping, sources: Sources) -> Iterator[_Layout]:
+def _of_buffers(retyping: Retyping, plan: EditPlan) -> Iterator[_Layout]:
     buffers = retyping.buffers
     for alloc in () if retyping.is_original else buffers.allocs:
         name = variable_of(alloc, "buffer")
@@ -76,12 +75,10 @@ def _of_buffers(retyping: Retyping, sources: Sources) -> Iterator[_Layout]:
             use += ". Its .value goes to the TensorDescriptor that the host passes"
         elif buffers.tdm:
             use += ", and of its tensor descriptor"
-        yield _Layout(
-            name, retyping.encoding(alloc.result), f"{use}.", sources.buffer_layout(alloc)
-        )
+        yield _Layout(name, retyping.encoding(alloc.result), f"{use}.", plan.variable(alloc))
 
 
-def _of_tiling(space: SearchSpace, tiling: Tiling, sources: Sources) -> Iterator[_Layout]:
+def _of_tiling(space: SearchSpace, tiling: Tiling, plan: EditPlan) -> Iterator[_Layout]:
     if tiling.is_original:
         return
     dot = tiling.dots.dot_ops[0]
@@ -89,7 +86,7 @@ def _of_tiling(space: SearchSpace, tiling: Tiling, sources: Sources) -> Iterator
     parents = map(wmma_in, tiling.encodings.values())
     others = [each for each in dict.fromkeys(parents) if each and each != result]
     use = f"The layout of {name} ({place_of(dot)}), and the parent of its operands and slices."
-    yield _Layout(name, result, use, None if others else sources.wmma_layout(dot))
+    yield _Layout(name, result, use, None if others else plan.variable(dot))
     for wmma in others:
         use = f"In place of the WMMA layout that has instr_shape {list(wmma.instr_shape)}."
         yield _Layout(f"{name}_k{wmma.instr_shape[2]}", wmma, use)
@@ -98,13 +95,10 @@ def _of_tiling(space: SearchSpace, tiling: Tiling, sources: Sources) -> Iterator
 
 
 def _written_out(tiling: Tiling) -> Iterator[_Layout]:
-    """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
-    for op in tiling.dots.tied.ops:
-        value = op.results[0] if op.name in _NAME_THEIR_LAYOUT else None
-        if value and value in tiling.dots.tied.leaders and not wmma_in(encoding_of(value)):
-            name = variable_of(op, "tensor")
-            use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
-            yield _Layout(name, tiling.encoding(value), use)
+    for op in written_out(tiling):
+        name = variable_of(op, "tensor")
+        use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
+        yield _Layout(name, tiling.encoding(op.results[0]), use)
 
 
 def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
@@ -132,12 +126,12 @@ def _taken_over(named: Mapping[str, _Layout], kept: set[Variable | None]) -> dic
     }
 
 
-def _kept_variables(trial: Trial, sources: Sources) -> Iterator[Variable | None]:
+def _kept_variables(trial: Trial, plan: EditPlan) -> Iterator[Variable | None]:
     for buffers, candidate in trial.candidates.items():
         if candidate.retyping.is_original:
-            yield from map(sources.buffer_layout, buffers.allocs)
-    dot_classes = [f for f, t in trial.registers.tilings.items() if t.is_original]
-    yield from (sources.wmma_layout(dots.dot_ops[0]) for dots in dot_classes)
+            yield from map(plan.variable, buffers.allocs)
+    dot_classes = [f for f, t in trial.tensors.tilings.items() if t.is_original]
+    yield from (plan.variable(dots.dot_ops[0]) for dots in dot_classes)
 
 
 def _split_advice(alloc: ttg.LocalAllocOp) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from gfxlds.advice.tuning.search_space import Transfer
@@ -11,11 +12,9 @@ from gfxlds.analysis.plans import triton_plan
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.view import View
-from gfxlds.planning import scratch
 from gfxlds.planning.cost.model import price
-from gfxlds.planning.selection.addressing import traffic_of
+from gfxlds.planning.selection.addressing import split_addresses, traffic_of
 from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.selection.triton import select_plain
 from gfxlds.planning.transfer.lanes import AsyncCopy
 from gfxlds.target import Target
 
@@ -31,6 +30,10 @@ class PricedPlan:
         self.plan, self._target = plan, target
         self._slot_bytes = plan.access.byte_offset((1 << plan.access.offset_bits) - 1) + 8
         self._prices: dict[object, Price] = {}
+
+    @cached_property
+    def address_vgprs(self) -> int:
+        return len(split_addresses(self.plan).registers)
 
     def at(self, view: View) -> Price:
         if (key := self._essence(view)) not in self._prices:
@@ -80,10 +83,6 @@ class PricedPlans:
         if key not in self._plans:
             self._plans[key] = PricedPlan(triton_plan(*key, self._transposed_loads), self.target)
         return self._plans[key]
-
-    def of_staging(self, staging: scratch.Staging) -> list[PricedPlan]:
-        accesses = (staging.access("store"), staging.access("load"))
-        return [PricedPlan(select_plain(access, self.target), self.target) for access in accesses]
 
 
 def async_copy_of(transfer: Transfer, memdesc: MemDesc) -> AsyncCopy:

@@ -27,6 +27,12 @@ class Figures:
     data_vgprs: int
     """What the hot loop's loads fill and its stores empty."""
     address_vgprs: int
+    vgprs: int = 0
+    """All of a lane's: Triton's count if `spills` is known, else an estimate."""
+    spills: int | None = None
+    barriers: int = 0
+    score: int = 0
+    """These two are the hot loop's."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +76,23 @@ class Change:
     after: str
     summary: str
     """The new layout in a phrase."""
+    written: str | None = None
+    """The expression that gives the layout in the kernel's source, if that is at hand."""
+    gluon_before: str | None = None
+    gluon_after: str = ""
+    """In the kernel's own constexpr names, where they can be told."""
+    notes: tuple[str, ...] = ()
+    """What else the edit takes, such as splitting a variable."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Alternative:
+    """Other changes than those advised, and what they would give."""
+
+    changes: tuple[Change, ...]
+    figures: Figures
+    price: tuple[str, ...]
+    """The harm that they would do, a sentence each."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,6 +129,15 @@ class TuningData:
     """How many whole kernels were priced."""
     budget_exhausted: bool
     """Whether the search stopped early, so that a better result may exist."""
+    independent: tuple[Alternative, ...] = ()
+    """Changes that gain by themselves, one in each. These were not built."""
+    passed_over: tuple[Alternative, ...] = ()
+    """Results with fewer cycles, at a price that is too high."""
+    not_built: str | None = None
+    """Why Triton did not build the result, so that its VGPRs are an estimate."""
+    patch: str | None = field(default=None, repr=False)
+    """The changes as a unified diff of the kernel's source, unless `not_patched` says why not."""
+    not_patched: str | None = None
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
     after: Report = field(repr=False, metadata=NOT_IN_JSON)
     """Of `ttgir`, read afresh: its lines are that text's."""

@@ -16,6 +16,7 @@ from gfxlds.analysis.events import LdsEvent
 from gfxlds.analysis.frames.buffers import Frame, find_buffers
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.registers import Pressure
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2
@@ -65,6 +66,10 @@ class SearchSpace:
     def is_gluon(self) -> bool:
         """Only Gluon's pipeline has counted all the warps by the time of the dump."""
         return "ttg.total-num-warps" in self.kernel.module.attributes
+
+    @cached_property
+    def pressure(self) -> Pressure:
+        return Pressure(self.kernel.module, self.target)
 
     @cached_property
     def scratch_users(self) -> list[ttg.ConvertLayoutOp | tt.ReduceOp]:

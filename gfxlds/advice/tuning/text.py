@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, TuningData
+from gfxlds.advice.tuning.records import (
+    AccessComparison,
+    AccessFigures,
+    Change,
+    Figures,
+    TuningData,
+)
 from gfxlds.report.terminal.diff import TOTALS, add_comparison
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.report import add_title
@@ -30,10 +36,14 @@ def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
     add_title(page, tuning.before)
     page.gap()
     page.say(*_verdict(tuning), indent=2)
+    if tuning.changed and tuning.not_built:
+        margin = "so its VGPRs are an estimate, kept within a margin"
+        page.say(f"The result was not built ({tuning.not_built}), {margin}.", indent=2)
     for sentence in tuning.unmet:
         page.say(sentence, indent=2, label=Span("unmet: ", BAD))
     if tuning.changed:
         _add_changes(page, tuning)
+    _add_alternatives(page, tuning)
     if tuning.obstacles:
         page.heading("What is left" if tuning.changed else "Why")
     for each in tuning.obstacles:
@@ -56,13 +66,17 @@ def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
 
 def _verdict(tuning: TuningData) -> Iterator[Part]:
     before, after = tuning.figures_before, tuning.figures_after
-    if not tuning.changed:
+    if not tuning.changed and tuning.passed_over:
+        yield Span("Leave it as it is:", GOOD)
+        yield " the layouts with fewer cycles would do harm."
+    elif not tuning.changed:
         yield Span("No better layout was found.", FAIR if tuning.obstacles else GOOD)
     elif tuning.speedup > 1:
         yield Span(f"{tuning.speedup:.1f}x fewer modelled cycles", GOOD)
         yield f" in the hot loop: {figure(after.hot_loop_cycles)}"
         yield f", down from {figure(before.hot_loop_cycles)}."
         yield f" The ideal is {figure(after.hot_loop_ideal_cycles)}."
+        yield from _floor(tuning)
     else:
         yield Span("Better layouts were found", GOOD)
         yield ", though the hot loop's first iteration gains nothing."
@@ -70,11 +84,23 @@ def _verdict(tuning: TuningData) -> Iterator[Part]:
         yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
 
 
+def _floor(tuning: TuningData) -> Iterator[str]:
+    """Fewer LDS cycles buy nothing below another unit's."""
+    old, new = tuning.before.hot_loop, tuning.after.hot_loop
+    if old and new and new.limited_by != "lds":
+        unit = "HBM" if new.limited_by == "hbm" else "The matrix unit"
+        when = "now" if old.limited_by == "lds" else "still"
+        yield f" {unit} {when} sets the floor, at {figure(new.bound_cycles)}."
+
+
 def _add_changes(page: Page, tuning: TuningData) -> None:
     page.gap()
     add_comparison(page, tuning.before, tuning.after, _TOTALS)
     page.heading("Changes")
-    page.table(("", ""), ((Span(each.name, NAME), each.summary) for each in tuning.changes))
+    for change in {(each.name, each.after): each for each in tuning.changes}.values():
+        _add_change(page, change)
+    if tuning.patch:
+        page.say("--patch prints these edits as a diff.", indent=2)
     if tuning.costs:
         page.heading("What the gain costs")
     for sentence in tuning.costs:
@@ -83,6 +109,43 @@ def _add_changes(page: Page, tuning: TuningData) -> None:
         page.heading("Accesses that change")
         headers = (">line", "access", "instructions", ">cycles", ">ideal", "conflicts left")
         page.table(headers, map(_access_row, changed))
+
+
+def _add_change(page: Page, change: Change) -> None:
+    place = source_place(change.source_file, change.source_line) or f"line {change.line}"
+    page.say(Span(change.name, NAME), f" at {place}: {change.summary}", indent=2)
+    if change.written:
+        is_named = change.gluon_before and "(" not in change.written
+        now = f"{change.written}, which is {change.gluon_before}" if is_named else change.written
+        page.verbatim(Span("now: ", QUIET), now, indent=4)
+        page.verbatim(Span("new: ", GOOD), change.gluon_after, indent=4)
+    for note in change.notes:
+        page.say(note, indent=4)
+
+
+def _add_alternatives(page: Page, tuning: TuningData) -> None:
+    before = tuning.figures_before
+    if tuning.independent:
+        page.heading("Each change alone", "--only NAME checks and prints one")
+        rows = (
+            (Span(each.changes[0].name, NAME), each.changes[0].summary, _gain(before, each.figures))
+            for each in tuning.independent
+        )
+        page.table(("", "", ""), rows)
+    if tuning.passed_over:
+        page.heading("Passed over", "--fewest-cycles takes the fastest that is safe")
+    for each in tuning.passed_over:
+        names = ", ".join(dict.fromkeys(change.name for change in each.changes))
+        page.say(
+            "New layouts for ", Span(names, NAME), f": {_gain(before, each.figures)}.", indent=2
+        )
+        page.say(" ".join(each.price), indent=4, label=Span("price: ", BAD))
+
+
+def _gain(before: Figures, after: Figures) -> str:
+    if before.hot_loop_cycles != after.hot_loop_cycles:
+        return f"{figure(before.hot_loop_cycles)} -> {figure(after.hot_loop_cycles)} cycles"
+    return f"{before.weighted_cycles:,} -> {after.weighted_cycles:,} cycles in the whole kernel"
 
 
 def _access_row(access: AccessComparison) -> tuple[Part, ...]:

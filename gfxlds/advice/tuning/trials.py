@@ -4,98 +4,70 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.candidates import Candidate, Layouts, Speed
-from gfxlds.advice.tuning.dot_classes import DotClass, Tiling
+from gfxlds.advice.tuning.candidate_sets import CandidateSets
+from gfxlds.advice.tuning.candidates import Candidate, Speed
+from gfxlds.advice.tuning.dot_classes import CtaLayout, DotClass, Tiling
+from gfxlds.advice.tuning.legality import is_legal_tiling
 from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
-from gfxlds.advice.tuning.scratch_uses import ScratchUse, ScratchUser, ScratchUses
+from gfxlds.advice.tuning.scratch_uses import ScratchUses
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
+from gfxlds.advice.tuning.tensor_layouts import TensorLayouts, Tilings
 from gfxlds.analysis.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.frames.placement import place_frames, total_bytes
-from gfxlds.analysis.kernel import hottest
 from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.points_to import frame_offset
-from gfxlds.dialects import tt
-from gfxlds.dialects.common import tensor_layout
-from gfxlds.layout.linear import LinearLayout
+from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.view import View
-from gfxlds.planning.allocation.problem import align_up
 
 Sizes = Mapping[Operation, tuple[int, int]]
 """The bytes and the number of siblings of each buffer that a choice decides."""
 
+_UNITS_PER_CANDIDATE_SET = 250
+_UNITS_PER_SCRATCH_USE = 50
 
-class Score(NamedTuple):
-    """Most important first. Lower is better."""
 
-    excess_bytes: int
+@dataclass(frozen=True, eq=False)
+class Trial:
+    tensors: TensorLayouts
+    candidates: Mapping[BufferClass, Candidate]
+    speed: Speed
+    """Its cycles include the score's charge for the barriers of scratch."""
     errors: int
     """Diagnostics, misaligned transposed loads, and conversions on which Triton aborts."""
-    slower_hot_loop: bool
-    speed: Speed
-    lds_blocks: int
-    """What the hardware allocates. Fewer bytes within a block are not worth a change."""
-    complexity: int
     lds_bytes: int
+    loop_cycles: Counter[Loop | None]
+    """Of each loop's first iteration."""
+
+    @cached_property
+    def changed(self) -> list[Candidate]:
+        return [each for each in self.candidates.values() if not each.retyping.is_original]
 
     @property
-    def is_sound(self) -> bool:
-        return not (self.excess_bytes or self.errors or self.slower_hot_loop)
-
-
-class Registers:
-    """A ctaLayout for each class of dots, and so a layout for each tensor."""
-
-    def __init__(
-        self, space: SearchSpace, tilings: Mapping[DotClass, Tiling], scratch_uses: ScratchUses
-    ) -> None:
-        self._space, self.tilings = space, tilings
-        self.scratch_uses: dict[Operation, ScratchUse] = {
-            op: scratch_uses.of(op, [self.layout(value) for value in _ends(op)])
-            for op in space.scratch_users
-        }
-        charges = {op: scratch_uses.surcharge(op, use) for op, use in self.scratch_uses.items()}
-        self.surcharges = {op: cycles for op, cycles in charges.items() if cycles}
-
-    def layout(self, tensor: SSAValue) -> LinearLayout:
-        return layout_under(self._space, self.tilings, tensor)
-
-    def layouts(self, buffers: BufferClass) -> Layouts:
-        return tuple(self.layout(transfer.tensor) for transfer in self._space.transfers[buffers])
-
-    def best_case(self) -> Speed:
-        """The share of conversions and reductions."""
-        cycles = sum(
-            self._space.kernel.executions(op) * use.rounds * priced.at_best().cycles
-            for op, use in self.scratch_uses.items()
-            for priced in use.plans
-        )
-        charged = (self._space.kernel.executions(op) * each for op, each in self.surcharges.items())
-        return Speed(cycles + sum(charged))
+    def changes(self) -> int:
+        return len(self.changed) + len(self.tensors.changed)
 
     @property
     def complexity(self) -> int:
-        return sum(2 + t.cta.is_swizzled for t in self.tilings.values() if not t.is_original)
+        tilings = sum(2 + each.cta.is_swizzled for each in self.tensors.changed)
+        return tilings + sum(each.complexity for each in self.changed)
 
+    @cached_property
+    def vgprs(self) -> int:
+        """Estimated, and good only for the difference between two trials."""
+        return self.tensors.vgprs + sum(each.address_vgprs for each in self.candidates.values())
 
-@dataclass(frozen=True)
-class Trial:
-    registers: Registers
-    candidates: Mapping[BufferClass, Candidate]
-    score: Score
-    hot_loop_cycles: int
-
-    @property
-    def best_case(self) -> Speed:
-        """Its speed if the allocator were kind."""
-        return Speed.total(
-            [self.registers.best_case(), *(o.best_case for o in self.candidates.values())]
-        )
+    @cached_property
+    def best_case_cycles(self) -> int:
+        """If the allocator were kind."""
+        own = (each.best_case.cycles for each in self.candidates.values())
+        return self.tensors.best_case_cycles + sum(own)
 
 
 @dataclass(frozen=True)
@@ -107,41 +79,74 @@ class BufferOffsets:
 
 
 class KernelEvaluator:
-    def __init__(self, space: SearchSpace, plans: PricedPlans, limit_bytes: int) -> None:
-        self._space, self._target, self._limit_bytes = space, plans.target, limit_bytes
-        self._offsets: dict[object, BufferOffsets] = {}
-        self.hot_loop_limit: int | None = None
+    """The choices and their prices. No rule bears on these, so that all searches share them."""
 
-    def trial(self, registers: Registers, candidates: Mapping[BufferClass, Candidate]) -> Trial:
-        placed_at = self._place(_sizes(registers, candidates))
-        errors = sum(candidate.errors for candidate in candidates.values())
-        errors += sum(use.aborts_triton for use in registers.scratch_uses.values())
-        weighted, first = 0, Counter[Loop | None]()
-        for op, rounds, prices in self._prices(registers, candidates, placed_at):
+    def __init__(self, space: SearchSpace, errors: Mapping[BufferClass, int]) -> None:
+        """`errors` counts the diagnostics of each class that another layout might mend."""
+        plans = PricedPlans(space.target)
+        self.space, self._scratch_uses = space, ScratchUses(space.target)
+        self._sets = {g: CandidateSets(space, g, plans, errors[g]) for g in space.buffer_classes}
+        self._offsets: dict[object, BufferOffsets] = {}
+        self._tilings: dict[tuple[DotClass, CtaLayout], Tiling | None] = {}
+        self._tensors: dict[tuple[Tiling, ...], TensorLayouts] = {}
+        self._trials: dict[object, Trial] = {}
+        tensors = self.tensors({dots: dots.original for dots in space.dot_classes})
+        self.original = self.trial(tensors, self.kept(tensors))
+
+    @property
+    def trials(self) -> int:
+        return len(self._trials)
+
+    @property
+    def work(self) -> int:
+        """What has gone into candidates and scratch so far, in the search's units."""
+        sets = sum(map(len, self._sets.values()))
+        return sets * _UNITS_PER_CANDIDATE_SET + len(self._scratch_uses) * _UNITS_PER_SCRATCH_USE
+
+    def tiling(self, dots: DotClass, cta: CtaLayout) -> Tiling | None:
+        """None if it is illegal."""
+        if cta == dots.original.cta:
+            return dots.original
+        if (key := (dots, cta)) not in self._tilings:
+            self._tilings[key] = None
+            with suppress(LayoutError):
+                if is_legal_tiling(tiling := dots.tiled(cta), self.space.target):
+                    self._tilings[key] = tiling
+        return self._tilings[key]
+
+    def tensors(self, tilings: Tilings) -> TensorLayouts:
+        if (key := tuple(tilings.values())) not in self._tensors:
+            self._tensors[key] = TensorLayouts(self.space, tilings, self._scratch_uses)
+        return self._tensors[key]
+
+    def kept(self, tensors: TensorLayouts) -> dict[BufferClass, Candidate]:
+        """Each class with the encoding that it has."""
+        return {g: sets.original(tensors.layouts(g)) for g, sets in self._sets.items()}
+
+    def offers(self, tensors: TensorLayouts, buffers: BufferClass) -> list[Candidate]:
+        return self._sets[buffers].under(tensors.layouts(buffers))
+
+    def trial(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
+        if (key := (tensors, *candidates.values())) not in self._trials:
+            self._trials[key] = self._priced(tensors, candidates)
+        return self._trials[key]
+
+    def _priced(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
+        kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
+        errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
+        errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
+        weighted, first = tensors.barrier_cycles, Counter[Loop | None]()
+        for op, rounds, prices in self._prices(tensors, candidates, placed_at):
             cycles = [rounds * price.cycles for price in prices]
-            weighted += self._space.kernel.weighted_cycles(op, cycles)
-            first[self._space.kernel.loop_of(op)] += cycles[0]
-        errors += sum(
-            self._misalignments(candidate, placed_at) for candidate in candidates.values()
-        )
-        hot = first[hottest({loop: (loop.depth if loop else 0, n) for loop, n in first.items()})]
-        speed = Speed.total(candidate.best_case for candidate in candidates.values())
-        block = self._target.allocation_block_bytes
-        score = Score(
-            excess_bytes=max(placed_at.lds_bytes - self._limit_bytes, 0),
-            errors=errors,
-            slower_hot_loop=self.hot_loop_limit is not None and hot > self.hot_loop_limit,
-            speed=speed._replace(cycles=weighted),
-            lds_blocks=align_up(placed_at.lds_bytes, block) // block,
-            complexity=registers.complexity
-            + sum(candidate.complexity for candidate in candidates.values()),
-            lds_bytes=placed_at.lds_bytes,
-        )
-        return Trial(registers, candidates, score, hot)
+            weighted += kernel.weighted_cycles(op, cycles)
+            first[kernel.loop_of(op)] += cycles[0]
+        speed = Speed.total(each.best_case for each in candidates.values())
+        speed = speed._replace(cycles=weighted)
+        return Trial(tensors, candidates, speed, errors, placed_at.lds_bytes, first)
 
     def _prices(
         self,
-        registers: Registers,
+        tensors: TensorLayouts,
         candidates: Mapping[BufferClass, Candidate],
         placed_at: BufferOffsets,
     ) -> Iterator[tuple[Operation, int, Sequence[Price]]]:
@@ -149,12 +154,10 @@ class KernelEvaluator:
         for candidate in candidates.values():
             for transfer, priced in candidate.plans:
                 yield transfer.op, 1, _prices_of(transfer, priced, candidate, placed_at)
-        for op, use in registers.scratch_uses.items():
-            view = View(placed_at.bases_bytes.get(op, (0,)))
-            for priced in use.plans:
-                yield op, use.rounds, [priced.at(view)]
-        for op, cycles in registers.surcharges.items():
-            yield op, 1, [Price(cycles, has_bank_conflict=False, is_aligned=True)]
+        for op, use in tensors.scratch_uses.items():
+            base = placed_at.bases_bytes.get(op, (0,))[0]
+            for priced, rounds, start_bytes in use.transfers:
+                yield op, rounds, [priced.at(View((base + start_bytes,)))]
 
     def _misalignments(self, candidate: Candidate, placed_at: BufferOffsets) -> int:
         """Those that only a buffer's own `alignment` brings about."""
@@ -168,7 +171,7 @@ class KernelEvaluator:
 
     def _place(self, sizes: Sizes) -> BufferOffsets:
         if (key := tuple(sizes.values())) not in self._offsets:
-            placed = place_frames([_resized(frame, sizes) for frame in self._space.frames])
+            placed = place_frames([_resized(frame, sizes) for frame in self.space.frames])
             within = {
                 op: at
                 for each in placed
@@ -179,17 +182,6 @@ class KernelEvaluator:
             bases = {op: tuple(starts[op] + each for each in at) for op, at in within.items()}
             self._offsets[key] = BufferOffsets(bases, total_bytes(placed))
         return self._offsets[key]
-
-
-def layout_under(
-    space: SearchSpace, tilings: Mapping[DotClass, Tiling], tensor: SSAValue
-) -> LinearLayout:
-    dots = space.dot_class_of(tensor)
-    return tilings[dots].layout(tensor) if dots else tensor_layout(tensor.type)
-
-
-def _ends(op: ScratchUser) -> Sequence[SSAValue]:
-    return op.srcs[:1] if isinstance(op, tt.ReduceOp) else (op.src, op.result)
 
 
 def _prices_of(
@@ -208,8 +200,8 @@ def _prices_of(
     return prices
 
 
-def _sizes(registers: Registers, candidates: Mapping[BufferClass, Candidate]) -> Sizes:
-    sizes = {op: (use.size_bytes, 1) for op, use in registers.scratch_uses.items()}
+def _sizes(tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Sizes:
+    sizes = {op: (use.size_bytes, 1) for op, use in tensors.scratch_uses.items()}
     for buffers, candidate in candidates.items():
         for alloc in buffers.allocs:
             memdesc = candidate.retyping.memdesc(alloc.result)

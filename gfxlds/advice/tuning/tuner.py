@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.advice.tuning import comparison
+from gfxlds.advice.tuning import comparison, search
+from gfxlds.advice.tuning.baseline import Baseline
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.finalists import Result, faults, first_to_hold, report_of, report_of_text
+from gfxlds.advice.tuning.decision import Decision
+from gfxlds.advice.tuning.editing.plan import EditPlan
+from gfxlds.advice.tuning.finalists import Build, Finalists, Result, report_of, report_of_text
+from gfxlds.advice.tuning.harms import faults
+from gfxlds.advice.tuning.names import variable_of
 from gfxlds.advice.tuning.obstacles import nothing_to_gain, obstacles
 from gfxlds.advice.tuning.paste import paste
-from gfxlds.advice.tuning.records import TuningData
+from gfxlds.advice.tuning.records import Alternative, TuningData
 from gfxlds.advice.tuning.rewrite import rewrite
-from gfxlds.advice.tuning.search import Outcome, Progress, Search
+from gfxlds.advice.tuning.rules import Choice, Rules
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.text import tuning_page
-from gfxlds.dialects.common import position_of
+from gfxlds.advice.tuning.trials import KernelEvaluator
+from gfxlds.analysis.checks import Given, KernelChecks
+from gfxlds.analysis.occupancy import lds_room
+from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.report.build import Report
-from gfxlds.target import Target
 
-_FINALISTS = 4
-"""How many to check before the kernel is left as it was. The first nearly always holds."""
+Progress = Callable[[int, int], None]
+
 _STEPS = 100
-_SEARCH_STEPS = 85
+_BUILDS_AT_ONCE = 2
 _PRICED_BY_THE_SEARCH = frozenset({"lds-overflow", "misaligned-transposed-load"})
 
 
@@ -35,53 +44,112 @@ class Tuning(TuningData):
         return str(tuning_page(self))
 
 
-def tune_module(
-    module: ModuleOp,
-    max_lds: int | None = None,
-    keep_occupancy: bool = False,
-    progress: Progress | None = None,
-) -> Tuning:
-    """The module gets the attributes of allocation and selection, but keeps its layouts."""
-    show = progress or (lambda done, total: None)
-    show(0, _STEPS)
-    text, before = print_module(rewrite(module)[0]), report_of(module)
-    space = SearchSpace(before.analysed.kernel)
-    target = space.target
-    limit_bytes = _limit_bytes(before, max_lds, keep_occupancy, target)
-    errors = {buffers: _errors_of(buffers, before) for buffers in space.buffer_classes}
-    search = Search(space, errors, limit_bytes, target)
-    outcome = search.run(lambda share: show(int(share * _SEARCH_STEPS), _STEPS))
-    original = Result(outcome.original, text, before, {op: op for op in space.ops})
-    fitting = [trial for trial in outcome.finalists if not trial.score.excess_bytes]
-    tuned = first_to_hold(space, fitting[:_FINALISTS], original, limit_bytes) or original
-    show(_STEPS, _STEPS)
+@dataclass(frozen=True)
+class Request:
+    given: Given
+    build: Build | str
+    """Or why nothing is to be built."""
+    max_lds: int | None = None
+    keep_occupancy: bool = False
+    fewest_cycles: bool = False
+    only: Collection[str] = ()
+    """The names of the buffers and dots that may change; all of them, if empty."""
 
-    left = obstacles(space, tuned, limit_bytes)
-    if tuned is original and not left:
+
+def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
+    """The module gets the attributes of allocation and selection, but keeps its layouts."""
+    pool = ThreadPoolExecutor(_BUILDS_AT_ONCE)
+    try:
+        return _tune(module, request, pool, progress or (lambda done, total: None))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _tune(module: ModuleOp, request: Request, pool: Executor, show: Progress) -> Tuning:
+    show(0, _STEPS)
+    text, before = print_module(rewrite(module)[0]), report_of(module, given=request.given)
+    space = SearchSpace(kernel := before.analysed.kernel)
+    evaluator = KernelEvaluator(space, {g: _errors_of(g, before) for g in space.buffer_classes})
+    original = Result(evaluator.original, text, before, {op: op for op in space.ops})
+    build, not_built = (
+        (None, request.build) if isinstance(request.build, str) else (request.build, None)
+    )
+    finalists, choices = Finalists(space, build, pool), _choices(space, request.only)
+    finalists.start_build(original.trial)
+
+    # This search needs no registers, so it runs while Triton builds the original.
+    bounds = KernelChecks(kernel, request.given).bounds
+    baseline = Baseline(original.trial, bounds, before.registers, kernel.warps, space.target)
+    limit_bytes = min(
+        space.target.lds_bytes,
+        space.target.lds_bytes if request.max_lds is None else request.max_lds,
+    )
+    first = search.Search(evaluator, Rules(baseline, limit_bytes, choices), search.BUDGET)
+    fewest = first.run(lambda share: show(int(share * 50), _STEPS))
+    if build and not (not_built := (built := finalists.built(original)).build_error):
+        original = built
+        baseline = replace(baseline, registers=original.report.registers, will_build=True)
+    show(55, _STEPS)
+
+    if request.keep_occupancy and baseline.workgroups:
+        limit_bytes = min(limit_bytes, lds_room(baseline.workgroups, space.target))
+    loosest = Rules(baseline, limit_bytes, choices)
+    decision = Decision(evaluator, finalists, original, loosest, request.keep_occupancy)
+    if request.fewest_cycles:
+        tuned = decision.fewest_cycles()
+    else:
+        tuned = decision.harmless(fewest, lambda share: show(55 + int(share * 20), _STEPS))
+    show(90, _STEPS)
+
+    def alternative(result: Result) -> Alternative:
+        return Alternative(
+            changes=tuple(comparison.changes(result.trial, EditPlan(space, result.trial))),
+            figures=comparison.figures(result),
+            price=tuple(each.sentence for each in decision.harms_of(result)),
+        )
+
+    passed_over, plan = decision.passed_over(tuned, fewest), EditPlan(space, tuned.trial)
+    independent = tuple(map(alternative, decision.alone(tuned)))
+    left = obstacles(space, tuned, limit_bytes, passed_over)
+    if tuned is original and not left and not passed_over:
         left = [nothing_to_gain(space, original)]
+    after = tuned.report
+    if tuned is original:
+        after = report_of_text(text, replace(request.given, registers=after.registers))
+    show(_STEPS, _STEPS)
     return Tuning(
         ttgir=tuned.ttgir,
-        gluon=paste(space, tuned.trial),
-        changes=tuple(comparison.changes(tuned)),
+        gluon=paste(space, tuned.trial, plan),
+        changes=tuple(comparison.changes(tuned.trial, plan)),
         figures_before=comparison.figures(original),
         figures_after=comparison.figures(tuned),
         accesses=tuple(comparison.compared_accesses(original, tuned)),
-        costs=tuple(comparison.costs(original, tuned)),
+        costs=tuple(comparison.costs(original, tuned, decision.harms_of(tuned))),
         obstacles=tuple(left),
-        unmet=tuple(_unmet(tuned.report, outcome, limit_bytes)),
-        candidates=outcome.trials,
-        budget_exhausted=outcome.budget_exhausted,
-        before=before,
-        after=report_of_text(text) if tuned is original else tuned.report,
+        unmet=tuple(_unmet(after, min(fewest.lds_bytes, before.lds_bytes), limit_bytes)),
+        candidates=evaluator.trials,
+        budget_exhausted=first.is_cut_short or decision.is_cut_short,
+        independent=independent,
+        passed_over=tuple(map(alternative, passed_over)),
+        not_built=not_built,
+        patch=plan.patch() if tuned.trial.changes else "",
+        not_patched=plan.why_not_mechanical if tuned.trial.changes else None,
+        before=original.report,
+        after=after,
     )
 
 
-def _limit_bytes(before: Report, max_lds: int | None, keep_occupancy: bool, target: Target) -> int:
-    limits = [target.lds_bytes] if max_lds is None else [target.lds_bytes, max_lds]
-    if keep_occupancy and (workgroups := before.lds_map.occupancy.workgroups_per_wgp):
-        block = target.allocation_block_bytes
-        limits.append(target.lds_bytes // workgroups // block * block)
-    return min(limits)
+def _choices(space: SearchSpace, only: Collection[str]) -> list[Choice]:
+    names: dict[Choice, set[str]] = {
+        **{g: {variable_of(op, "buffer") for op in g.allocs} for g in space.buffer_classes},
+        **{dots: {variable_of(dots.dot_ops[0], "dot")} for dots in space.dot_classes},
+    }
+    known = sorted(name for each in names.values() for name in each)
+    for name in (each for each in only if each not in known):
+        fix = f"choose among {', '.join(dict.fromkeys(known))}" if known else None
+        message = f"the kernel has no buffer or dot named {name!r}"
+        raise error_at(space.kernel.module, message, "bad-argument", fix)
+    return [choice for choice, own in names.items() if not only or own.intersection(only)]
 
 
 def _errors_of(buffers: BufferClass, report: Report) -> int:
@@ -90,12 +158,11 @@ def _errors_of(buffers: BufferClass, report: Report) -> int:
     return sum(fault.code not in _PRICED_BY_THE_SEARCH for fault in found)
 
 
-def _unmet(after: Report, outcome: Outcome, limit_bytes: int) -> Iterator[str]:
+def _unmet(after: Report, least_bytes: int, limit_bytes: int) -> Iterator[str]:
     if after.lds_bytes > limit_bytes:
-        least = min(trial.score.lds_bytes for trial in (outcome.original, *outcome.finalists))
         yield (
             f"No layout fits the kernel into {limit_bytes:,} bytes of LDS: it takes "
-            f"{after.lds_bytes:,}, and the least found is {least:,}. "
+            f"{after.lds_bytes:,}, and the least found is {least_bytes:,}. "
             "Use smaller blocks, or fewer ring slots (num_stages)."
         )
     for fault in faults(after.diagnostics):

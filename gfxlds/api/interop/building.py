@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,6 +23,8 @@ from gfxlds.dialects.syntax import print_module
 _SCRIPT = Path(__file__).with_name("build_script.py")
 _MOST_SECONDS = 600
 _KEPT_SETTINGS = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME")
+_LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
+"""Those of Triton's options that act after TTGIR, and so are not written in it."""
 _CAUSE = re.compile(r"(?m)^.*(?:error: |Error: |Assertion )(.*)$")
 
 
@@ -27,14 +32,19 @@ def has_triton() -> bool:
     return importlib.util.find_spec("triton") is not None
 
 
-def build(module: ModuleOp) -> Registers:
-    """For a module with no pass's attributes. Raises InputError if Triton cannot compile it."""
+def require_triton(module: ModuleOp) -> None:
     if not has_triton():
         fix = "pip install triton==3.9.0, which needs no GPU"
         raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
+
+
+def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registers:
+    """For a module with no pass's attributes. Raises InputError if Triton cannot compile it."""
+    require_triton(module)
     text, target = print_module(module, locations=False), target_of(module)
-    launch = target.name, str(target.lanes), str(num_warps(module)), str(num_ctas(module))
-    found = _built(text, launch)
+    late = {key: value for key, value in (options or {}).items() if key in _LATE_OPTIONS}
+    late |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
+    found = _built(text, (target.name, str(target.lanes), json.dumps(late, default=str)))
     if isinstance(found, str):
         raise error_at(module, f"Triton cannot build this kernel: {found}", "kernel-not-compiled")
     return found

@@ -1,0 +1,77 @@
+"""Where a kernel's Python gives its dots their WMMA layout."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from gfxlds.advice.tuning.editing.sources import File, Sources, argument, callee, calls, uses
+from gfxlds.dialects.common import Source, own_frames
+
+CONSTRUCTOR = "AMDWMMALayout"
+
+
+class WmmaSite(NamedTuple):
+    file: File
+    node: ast.expr
+    """The layout's value; or, if the launch passes it, a use of the kernel's parameter."""
+    variable: str | None
+
+    @property
+    def is_constructor(self) -> bool:
+        return isinstance(self.node, ast.Call) and callee(self.node) == CONSTRUCTOR
+
+
+def wmma_sites(dots: list[Operation], sources: Sources) -> list[WmmaSite]:
+    """Each parent of the dots' operand layouts, traced to its origin. Empty if any is lost."""
+    found = [site for dot in dots for site in _parents(tuple(own_frames(dot)), sources)]
+    if found and all(found):
+        return list(
+            {
+                (each.file, each.variable, ast.dump(each.node)): each for each in found if each
+            }.values()
+        )
+    # A config class, or the launcher, may build it.
+    file = sources.file(next(reversed([Source(), *own_frames(dots[0])])).file)
+    built = calls(file.tree, CONSTRUCTOR) if file else []
+    if not file or len({file.scope_of(each) for each in built}) != 1:
+        return []
+    return [WmmaSite(file, each, None) for each in built]
+
+
+def _parents(frames: tuple[Source, ...], sources: Sources) -> list[WmmaSite | None]:
+    """From the innermost function that makes operand layouts, else from the module."""
+    for depth, frame in enumerate(frames):
+        if not (file := sources.file(frame.file)):
+            break
+        made = calls(file.scope_at(frame.line or 0), "DotOperandLayout")
+        if not made and depth == len(frames) - 1:
+            made = [
+                c for c in calls(file.tree, "DotOperandLayout") if file.scope_of(c) is file.tree
+            ]
+        if made:
+            parents = (argument(call, 1, "parent") for call in made)
+            return [each and _origin(file, each, frames[depth + 1 :], sources) for each in parents]
+    return [None]
+
+
+def _origin(
+    file: File, node: ast.expr, callers: tuple[Source, ...], sources: Sources
+) -> WmmaSite | None:
+    variable, visited = None, set[ast.expr]()
+    while isinstance(node, ast.Name) and node not in visited:
+        visited.add(node)
+        home, variable = file.home_of(node), node.id
+        if value := file.definition(node):
+            node = value
+        elif home is file.tree or uses(home, variable, ast.Store):
+            return None
+        elif not callers:
+            return WmmaSite(file, node, variable)
+        elif (bound := sources.bindings(home, callers)) and variable in bound.arguments:
+            (file, _, callers), node = bound.call, bound.arguments[variable]
+        else:
+            return None
+    return WmmaSite(file, node, variable) if isinstance(node, ast.Call) else None
