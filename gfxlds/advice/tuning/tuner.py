@@ -84,7 +84,10 @@ def _tune(module: ModuleOp, request: Request, pool: Executor, show: Progress) ->
         space.target.lds_bytes,
         space.target.lds_bytes if request.max_lds is None else request.max_lds,
     )
-    first = search.Search(evaluator, Rules(baseline, limit_bytes, choices), search.BUDGET)
+    # A barrier inside a stage would put the halves of a warp pipeline out of step.
+    is_pipelined = any("pipeline" in row.causes for row in before.barriers)
+    loosest = Rules(baseline, limit_bytes, choices, keeps_scratch=is_pipelined)
+    first = search.Search(evaluator, loosest, search.BUDGET)
     fewest = first.run(lambda share: show(int(share * 50), _STEPS))
     if build and not (not_built := (built := finalists.built(original)).build_error):
         original = built
@@ -93,7 +96,7 @@ def _tune(module: ModuleOp, request: Request, pool: Executor, show: Progress) ->
 
     if request.keep_occupancy and baseline.workgroups:
         limit_bytes = min(limit_bytes, lds_room(baseline.workgroups, space.target))
-    loosest = Rules(baseline, limit_bytes, choices)
+    loosest = replace(loosest, baseline=baseline, limit_bytes=limit_bytes)
     decision = Decision(evaluator, finalists, original, loosest, request.keep_occupancy)
     if request.fewest_cycles:
         tuned = decision.fewest_cycles()
