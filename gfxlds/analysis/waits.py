@@ -33,14 +33,13 @@ class WaitCounts:
     """For a kernel whose copies have been selected."""
 
     def __init__(self, ops: Sequence[Operation], target: Target) -> None:
-        self._most = target.max_wait_count
+        self._most, self._is_marked = target.max_wait_count, target.marks_commits
         selected = [op for op in ops if choices.ISSUES in op.attributes]
         self.tensor = {
             op: choices.recorded(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
         }
-        # A warp that only repeats another may skip the copy, so no wait can count on it.
         self.asynchronous = {
-            op: 0 if copies.async_copy(op).idle_bits("warp") else choices.recorded(op).count
+            op: 0 if self._may_be_skipped(op) else choices.recorded(op).count
             for op in selected
             if mechanism_of(op) is Mechanism.ASYNC
         }
@@ -55,10 +54,14 @@ class WaitCounts:
             count = self._converted(wait, count + 1, self.asynchronous, _is_commit)
         return min(max(count, 0), self._most)
 
+    def _may_be_skipped(self, copy: Operation) -> bool:
+        """By a warp that only repeats another. Triton then counts on none of its instructions."""
+        return not self._is_marked and bool(copies.async_copy(copy).idle_bits("warp"))
+
     def _converted(
         self, wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool]
     ) -> int:
-        if wait.operands:
+        if wait.operands and not self._is_marked:
             return after_tokens(wait, tuple(wait.operands), counts)
         return after_last(wait, units, counts, is_unit, self._most)
 

@@ -395,6 +395,8 @@ def _mfma_operand(operand: DotOperand, mfma: Mfma, shape: Sequence[int]) -> Line
     tile.repeat("register", k, operand.k_width)
     tile.repeat("lane", other, edge)
     tile.repeat("lane", k, MFMA_LANES // edge)
+    if edge == MFMA_LANES:  # the instruction works on 16 blocks of K at once
+        tile.repeat("register", k, 16)
     tile.repeat("register", k, shape[k] // tile.shape[k])
     tile.repeat("register", other, mfma.tiles_per_warp[other])
     for dim in reversed(range(mfma.rank)):

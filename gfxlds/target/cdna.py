@@ -84,6 +84,7 @@ GFX942 = Target(
     cache_line_bytes=128,
     hbm_bytes_per_cycle=5.3e12 / 304 / 2100e6,  # the MI300X
     infers_awaited_loads=True,
+    marks_commits=True,
     has_clusters=False,
     has_named_barriers=False,
     direct_load_bytes=(4,),

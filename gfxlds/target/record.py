@@ -156,6 +156,9 @@ class Target:
     infers_awaited_loads: bool = False
     """Whether Triton takes a load with a wait's token to be ordered after the copy."""
 
+    marks_commits: bool = False
+    """Whether LLVM counts for a wait, from a mark at each commit. Tokens then play no part."""
+
     matrix_instructions: tuple[MatrixInstruction, ...] = ()
     vgpr_block: int = 16
     """A wave's share of a SIMD's `vgprs` is a multiple of this."""

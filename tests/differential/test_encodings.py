@@ -6,6 +6,7 @@ import pytest
 
 from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.layout.registers import register_layout
+from gfxlds.target import GFX950, GFX1250
 from tests.differential.recorded import Recording, digest
 from tests.generators.registers import (
     UNSWIZZLED_KINDS,
@@ -19,15 +20,16 @@ TRITON = Recording("encodings")
 BATCH = 100
 
 
-def draw(rng):
+def draw(rng, chip):
     shape = random_shape(rng, min_bits=1, max_bits=rng.choice((6, 14)))
-    return random_encoding(rng, shape, random_launch(rng), UNSWIZZLED_KINDS), shape
+    return random_encoding(rng, shape, random_launch(rng, chip=chip), UNSWIZZLED_KINDS), shape
 
 
 @pytest.mark.parametrize("seed", range(sweep(quick=5, full=100)))
-def test_random_encodings_have_tritons_bases(seed):
+@pytest.mark.parametrize("chip", [GFX1250, GFX950], ids=lambda chip: chip.name)
+def test_random_encodings_have_tritons_bases(chip, seed):
     rng = random.Random(seed)
-    cases = [draw(rng) for _ in range(BATCH)]
+    cases = [draw(rng, chip) for _ in range(BATCH)]
     questions = [(gluon_of(encoding), shape) for encoding, shape in cases]
     theirs = TRITON.call(
         "tools.oracle.layouts:register_bases", questions, keep=lambda found: [*map(digest, found)]

@@ -50,7 +50,7 @@ def kernel_caveats(before: Report, after: Report) -> Iterator[str]:
         yield f"the kernel takes {after.lds_bytes:,} B of LDS instead of {before.lds_bytes:,} B"
     old, new = (each.lds_map.occupancy.workgroups_per_wgp for each in (before, after))
     if new != old:
-        yield f"the workgroups that fit on a WGP go from {old} to {new}"
+        yield f"the workgroups that fit on a {before.unit} go from {old} to {new}"
 
 
 def conversion_caveat(access: Access, old: LinearLayout, new: LinearLayout, target: Target) -> str:

@@ -101,4 +101,11 @@ def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: in
 
     assumption = "a gather's indices conflict as little as its own coordinates would"
     store = ScratchAccess("write", access("store", source), is_vectorised=False)
-    return store, None, ScratchAccess("read", access("load", indices), 0, False, assumption)
+    loaded = access("load", indices)
+    # Indices that are longer than the source along the axis wrap round it.
+    held, apart = (len(nonzero(each.columns("register"))) for each in (indices, loaded.cvt))
+    return (
+        store,
+        None,
+        *(ScratchAccess("read", loaded, 0, False, assumption),) * (1 << held - apart),
+    )

@@ -16,8 +16,10 @@ def add_copies(page: Page, report: ReportData, everything: bool) -> None:
     runs = repeats(rows, lambda row: row.line if everything else repr(row.copies))
     if not runs:
         return
-    has_tdm = any(row.cycles is None for row in rows)
-    page.heading("Copies", "the global side" + "; TDM's LDS cycles are not modelled" * has_tdm)
+    unpriced = {each.kind for row in rows if row.cycles is None for each in row.copies}
+    whose = "their" if "async_load" in unpriced else "TDM's"
+    aside = f"; {whose} LDS cycles are not modelled" * bool(unpriced)
+    page.heading("Copies", f"the global side{aside}")
     headers = ("line", ">src", "copy", ">issues", ">bytes", "warp's tile", ">row, B", ">line use")
     page.table(headers, (_cells(run, copy, report) for run in runs for copy in run[0].copies))
     if report.workgroups > 1:

@@ -21,6 +21,7 @@ from gfxlds.report.terminal.wording import (
 )
 from gfxlds.support.phrases import counted, issued, numbered
 from gfxlds.support.source_files import base_name
+from gfxlds.target import TARGETS
 
 _BAR_CELLS = 16
 _GAP_CAUSES = {
@@ -34,10 +35,11 @@ def add_lds_map(page: Page, report: ReportData) -> None:
     lds_map = report.lds_map
     if not lds_map.lds_bytes:
         return
-    page.heading("LDS map", "in bytes; P is the 64 KiB partition")
+    is_split = TARGETS[report.target].partitions > 1
+    page.heading("LDS map", "in bytes" + "; P is the 64 KiB partition" * is_split)
     headers = (">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?")
     buffers = (*lds_map.buffers, *lds_map.reserved)
-    page.table(headers, (row for buffer in buffers for row in _buffer_rows(buffer, lds_map)))
+    page.table(headers, (row for each in buffers for row in _buffer_rows(each, lds_map, is_split)))
     page.say(" ".join(_lds_facts(lds_map, report.unit)), indent=2)
 
 
@@ -168,7 +170,7 @@ def _figures(row: AccessRow) -> tuple[Part, ...]:
     )
 
 
-def _buffer_rows(buffer: MapBuffer, lds_map: LdsMap) -> Iterator[tuple[Part, ...]]:
+def _buffer_rows(buffer: MapBuffer, lds_map: LdsMap, is_split: bool) -> Iterator[tuple[Part, ...]]:
     """One row for each sibling. A called function's buffers lie where its first call puts them."""
     life = buffer.lifetime
     live = "-".join(map(str, dict.fromkeys((life.first_line, life.last_line))))
@@ -184,7 +186,7 @@ def _buffer_rows(buffer: MapBuffer, lds_map: LdsMap) -> Iterator[tuple[Part, ...
             figure(start),
             figure(buffer.bytes),
             figure(buffer.padding_bytes) if buffer.padding_bytes > 0 else "",
-            "-".join(map(str, dict.fromkeys(partitions[:1] + partitions[-1:]))) or "-",
+            ("-".join(map(str, dict.fromkeys(partitions[:1] + partitions[-1:]))) or "-") * is_split,
             "" if index else live,
             Span(_bar(start, buffer.bytes, lds_map.lds_bytes), "cyan"),
         )
