@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
+    from gfxlds.api.interop.hook import disable, enable
     from gfxlds.api.interop.kernels import compile_kernel
     from gfxlds.dialects import context
     from gfxlds.dialects.syntax import print_module
@@ -66,6 +67,8 @@ __all__ = [
     "compile_kernel",
     "context",
     "diff",
+    "disable",
+    "enable",
     "explain",
     "parse",
     "price_access",
@@ -90,6 +93,8 @@ _HOMES = {
     "Verdict": "execution.proof",
     "compile_kernel": "api.interop.kernels",
     "context": "dialects",
+    "disable": "api.interop.hook",
+    "enable": "api.interop.hook",
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
 }

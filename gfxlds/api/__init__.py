@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gfxlds.advice.explanation import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.execution.proof import Verdict
-    from gfxlds.execution.runtime import Totals
+    from gfxlds.execution.runtime import Executable, Totals
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
 
@@ -206,16 +206,28 @@ def run(
     *,
     step_limit: int | None = None,
     progress: bool | Callable[[int, int], None] | None = None,
+    inline_asm: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Totals:
-    """Run the lowered kernel on the CPU. Arrays are written in place, unless it faults."""
-    from gfxlds.api.interop.kernels import without_constants
-    from gfxlds.execution.runtime import STEP_LIMIT, run_kernel
+    """Run the lowered kernel on the CPU. Arrays and tensors are written in place, unless it faults.
 
-    kernel, _ = _without_errors(source, all_passes(optimize)[:-1])
+    `inline_asm` gives a Python function for each piece of assembly, by a part of its text.
+    """
+    from gfxlds.api.interop.launches import given_arguments
+    from gfxlds.execution.runtime import STEP_LIMIT
+
+    lowered = executable(source, optimize, inline_asm)
     limit = STEP_LIMIT if step_limit is None else step_limit
-    return run_kernel(
-        kernel, grid, without_constants(source, args), step_limit=limit, progress=progress
-    )
+    return lowered.launch(grid, given_arguments(source, args), limit, progress)
+
+
+def executable(
+    source: Source,
+    optimize: bool = False,
+    inline_asm: Mapping[str, Callable[..., Any]] | None = None,
+) -> Executable:
+    from gfxlds.execution.runtime import Executable
+
+    return Executable(_without_errors(source, all_passes(optimize)[:-1])[0], inline_asm)
 
 
 def read(source: Source) -> tuple[str, str]:

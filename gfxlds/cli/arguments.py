@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
+from gfxlds.cli.capture_arguments import add_target, capture, parse_capture
 from gfxlds.support.codes import FINDINGS
 from gfxlds.support.diagnostics import Severity
 from gfxlds.support.escapes import printable
@@ -26,7 +27,7 @@ no GPU. It predicts what Triton 3.9.0 emits; its cycles are modelled."""
 _EPILOGUE = """\
 examples:
   gfxlds report gemm.ttgir               does it fit, and what is slow?
-  gfxlds report gemm.py --kernel gemm    the same, straight from Python
+  gfxlds capture train.py                the same, for all that a script launches
   gfxlds report ~/.triton/cache          one row for each cached kernel
   gfxlds explain gemm.ttgir --line 52    why this load, and what to change
   gfxlds tune gemm.ttgir -o tuned.ttgir  better layouts, as Gluon to paste
@@ -55,13 +56,15 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     )
     parser.add_argument("--version", action="version", version=f"gfxlds {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands")
-    for add in (_report, _explain, _tune, _diff, _verify, _asm, _dump):
-        name, summary = add.__name__[1:], add.__doc__ or ""
+    for add in (_report, _explain, _tune, _diff, _verify, _asm, _dump, capture):
+        name, summary = add.__name__.lstrip("_"), add.__doc__ or ""
         description = f"{summary[:1].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description)
         command.set_defaults(command=name, json=False, html=None, all=False, set=[], fail_on=[])
         add(command)
         if list(argv[:1]) == [name]:
+            if add is capture:
+                return parse_capture(command, argv[1:])
             # Asked directly, it takes files and options in any order.
             options = command.parse_intermixed_args(argv[1:])
             if problem := _conflict(options):
@@ -81,6 +84,8 @@ def _conflict(options: Namespace) -> str | None:
         return "give two files, or one file and --set"
     if options.arg and not options.kernel and options.command != "dump":
         return "--arg is for a Python file: name its kernel with --kernel"
+    if options.target and not options.kernel and options.command != "dump":
+        return "--target is for a Python file, with --kernel: a dump names its own chip"
     is_python = options.kernel or options.command == "dump"
     if is_python and any(map(os.path.isdir, options.files)):
         return "give the kernel's Python file, not a folder"
@@ -210,6 +215,7 @@ def _add_python(parser: ArgumentParser) -> None:
         "(BLOCK=64), or an option of Triton's (num_warps=8)"
     )
     _add_repeated(group, "--arg", _arguments, "NAME=VALUE", about)
+    add_target(group)
 
 
 def _add_gate(parser: ArgumentParser, about: str) -> None:

@@ -148,7 +148,13 @@ def dump(options: Namespace) -> int:
     return output.FINE
 
 
-COMMANDS = {each.__name__: each for each in (report, explain, tune, diff, verify, asm, dump)}
+def capture(options: Namespace) -> int:
+    from gfxlds.cli.capture import capture
+
+    return capture(options)
+
+
+COMMANDS = {f.__name__: f for f in (report, explain, tune, diff, verify, asm, dump, capture)}
 
 
 def _report_each(options: Namespace) -> int:

@@ -47,7 +47,7 @@ def load(file: str, options: Namespace) -> Dump:
         return Dump(*read_input(file), dict(options.set))
     from gfxlds.api.interop.scripts import dump_script
 
-    text, printed = dump_script(file, options.kernel, dict(options.arg))
+    text, printed = dump_script(file, options.kernel, dict(options.arg), options.target)
     if printed:
         output.complain(printed)
     # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.

@@ -166,6 +166,8 @@ class Target:
     """Fitted: the VGPRs for each live dword, by the kinds in `analysis/registers.py`."""
     unit: str = "WGP"
     """What holds one LDS."""
+    units: int = 256
+    peak_mhz: int = 2400
     hbm_bytes_per_cycle: float | None = None
     """For one `unit`, at the peak clock, with all of them streaming."""
     tdm: TdmTiming | None = None
@@ -185,6 +187,11 @@ class Target:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Major and minor: a name ends in one digit for the minor, and one for the stepping."""
+        return int(self.name[3:-2]), int(self.name[-2], 16)
 
     @property
     def lds_bytes(self) -> int:

@@ -53,7 +53,7 @@ def test_without_triton_the_message_says_so(monkeypatch):
 def test_sample_values_stand_for_their_types(script):
     flip, array = runpy.run_path(str(script))["flip"], np.zeros(4, np.float16)
     by_value = {"src": array, "dst": array, "n": 3, "scale": 0.5, "B": 64}
-    by_type = {"src": "*fp16", "dst": "*fp16", "n": "i32?", "scale": "fp32", "B": 64}
+    by_type = {"src": "*fp16<2G", "dst": "*fp16<2G", "n": "i32?", "scale": "fp32", "B": 64}
     first, second = (gfxlds.compile_kernel(flip, each, num_warps=2) for each in (by_value, by_type))
     assert first.asm["ttgir"] == second.asm["ttgir"]
     report = gfxlds.analyze(first)

@@ -1,1 +1,1 @@
-"""Taking Triton's Python objects as input: kernels to compile, and Gluon's layouts."""
+"""Working with Triton itself: compiling kernels, capturing a program's, and the compile hook."""

@@ -58,7 +58,8 @@ def _built(text: str, launch: tuple[str, ...]) -> Registers | str:
         settings = {
             k: v
             for k, v in os.environ.items()
-            if not k.startswith(("TRITON_", "MLIR_", "LLVM_")) or k.startswith(_KEPT_SETTINGS)
+            if not k.startswith(("TRITON_", "MLIR_", "LLVM_", "GFXLDS_"))
+            or k.startswith(_KEPT_SETTINGS)
         }
         settings |= {"TRITON_CACHE_DIR": str(Path(folder, "cache")), "OPENBLAS_NUM_THREADS": "1"}
         command = [sys.executable, "-P", str(_SCRIPT), str(path), *launch]

@@ -1,37 +1,50 @@
 """The TTGIR of a kernel in a Python file.
 
 The file runs in a child process, which is this module: Triton aborts on some kernels, and what the
-file prints must not end up in the dump.
+file prints must not end up in the dump. There the chip seems present, as under `gfxlds capture`.
 """
 
 from __future__ import annotations
 
+import ast
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
+import tempfile
 import traceback
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from gfxlds.api.interop.kernels import compile_kernel, import_triton, jit_function
+from gfxlds.api.interop.binding import is_type
+from gfxlds.api.interop.capture.journal import Settings
+from gfxlds.api.interop.driver import import_triton, triton_missing
+from gfxlds.api.interop.kernels import compile_kernel, jit_function
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.target import DEFAULT_TARGET
 
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "waves_per_eu", "matrix_instr_nonkdim", "kpack")
+_MEMBER = re.compile(r"(?<=[(, ])\*?[a-z]\w*(?:<2G)?\??(?= *[,)])")
 _MOST_NOTES, _LONGEST_NOTE = 12, 300
 
 
-def dump_script(file: str, kernel: str | None, arguments: Mapping[str, str]) -> tuple[str, str]:
+def dump_script(
+    file: str, kernel: str | None, arguments: Mapping[str, str], target: str | None = None
+) -> tuple[str, str]:
     """The TTGIR, and what the file and Triton printed. Each argument is a type or an expression."""
-    request = json.dumps([file, kernel, arguments])
+    target = target or DEFAULT_TARGET.name
     # -P: a file in the current folder must not stand in for a module of ours.
-    command = [sys.executable, "-P", "-m", __name__, request]
-    # Triton's default, which it warns about unless it is stated.
-    environment = {"TRITON_DEFAULT_FP_FUSION": "1", **os.environ}
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment)
+    command = [sys.executable, "-P", "-m", __name__, json.dumps([file, kernel, arguments, target])]
+    with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:
+        settings = Settings(folder, target).environment()
+        child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=settings)
     printed = child.stderr.decode(errors="replace").strip()
     last_words = tuple(line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
     if child.returncode or not child.stdout:
@@ -44,45 +57,68 @@ def dump_script(file: str, kernel: str | None, arguments: Mapping[str, str]) -> 
     raise InputError(Diagnostic(**answer | found))
 
 
-def _compile(file: str, name: str | None, texts: Mapping[str, str]) -> str:
+def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> str:
     try:
         import_triton()
-    except InputError as error:
-        raise InputError(replace(error.diagnostic, position=Position(file))) from None
+    except InputError:
+        raise triton_missing(file) from None
     namespace = _run(file)
     kernel = _choose(namespace, name, file)
-    is_constexpr = {param.name: param.is_constexpr for param in kernel.params}
-    arguments: dict[str, Any] = {}
-    options: dict[str, Any] = {}
-    for key, text in texts.items():
-        is_option = key in _OPTIONS
-        if is_option or is_constexpr.get(key):
-            value = _evaluate(key, text, namespace, file)
-        else:
-            value = _type_or_number(text)
-        if is_option:
-            options[key] = value
-        if key in is_constexpr or not is_option:
-            arguments[key] = value
-    return compile_kernel(kernel, arguments, **options).asm["ttgir"]
+    params = {param.name: param for param in jit_function(kernel).params}
+    known = fields(import_module("triton.backends.amd.compiler").HIPOptions)
+    is_option = {each.name for each in known} - params.keys()
+    values = {
+        key: _evaluate(key, text, namespace, file)
+        if key in is_option or (key in params and params[key].is_constexpr)
+        else _sample(key, text, namespace, file)
+        for key, text in texts.items()
+    }
+    options = {key: values.pop(key) for key in is_option & values.keys()}
+    return compile_kernel(kernel, values, target=target, **options).asm["ttgir"]
 
 
 def _run(file: str) -> dict[str, Any]:
     """As if it were imported, so that its `__main__` block stays idle."""
-    path = Path(file).absolute()
+    path = Path(os.path.abspath(file))
     if not path.is_file():
         raise _error(file, "there is no such Python file")
-    sys.path.insert(0, str(path.parent))
     sys.argv = [file]
     try:
-        return runpy.run_path(str(path), run_name=path.stem)
+        root = _import_root(path)
+        sys.path.insert(0, str(root))
+        sys.path.append(str(path.parent))
+        if root == path.parent:
+            return runpy.run_path(str(path), run_name=path.stem)
+        name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        return vars(import_module(name))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         message = f"importing the file raised {type(error).__name__}: {error}"
-        fix = 'keep code that needs a GPU under `if __name__ == "__main__":`' if lines else None
-        raise _error(file, message, fix, line or 1) from None
+        found = _error(file, message, line=line or 1).diagnostic
+        deeper = [f for f in frames[-1:] if lines and f.filename != str(path) and f.line]
+        notes = tuple(f"raised at {frame.filename}:{frame.lineno}" for frame in deeper)
+        raise InputError(replace(found, notes=notes)) from None
+
+
+def _import_root(path: Path) -> Path:
+    """The folder that holds the file's package. A package need not have an `__init__.py`."""
+    folders = list(takewhile(lambda each: each.name.isidentifier(), path.parents))
+    if path.suffix != ".py" or "." in path.stem:
+        return path.parent
+    depth = len(list(takewhile(lambda each: (each / "__init__.py").is_file(), folders)))
+    names = [each.name for each in folders]
+    for node in ast.walk(ast.parse(path.read_bytes(), str(path))):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            depth = max(depth, min(node.level, len(folders)))
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            module = getattr(node, "module", None) or node.names[0].name
+            top = module.partition(".")[0]
+            is_beside = PathFinder.find_spec(top, [str(path.parent)])
+            if top in names and not is_beside and not find_spec(top):
+                depth = max(depth, names.index(top) + 1)
+    return path.parents[depth]
 
 
 def _choose(namespace: Mapping[str, Any], name: str | None, file: str) -> Any:
@@ -94,7 +130,7 @@ def _choose(namespace: Mapping[str, Any], name: str | None, file: str) -> Any:
     called = {used for each in own.values() for used in each.fn.__code__.co_names}
     candidates = [name] if name else [key for key in own if key not in called]
     if len(candidates) == 1 and candidates[0] in kernels:
-        return kernels[candidates[0]]
+        return namespace[candidates[0]]
     if not kernels:
         raise _error(file, "the file defines no @triton.jit or @gluon.jit function")
     message = f"the file has no kernel {name}" if name else "the file has several kernels"
@@ -106,14 +142,19 @@ def _evaluate(name: str, text: str, namespace: dict[str, Any], file: str) -> Any
         return eval(text, namespace)
     except Exception as error:
         message = f"the value of {name}, {text}, raised {type(error).__name__}: {error}"
-        raise _error(file, message, "it is read as Python, so a string needs quotes") from None
+        is_name = isinstance(error, NameError | SyntaxError)
+        fix = "it is read as Python, so a string needs quotes; types are such as *fp16 and i32"
+        raise _error(file, message, fix if is_name else None) from None
 
 
-def _type_or_number(text: str) -> Any:
-    try:
-        return None if text == "None" else json.loads(text.lower())
-    except ValueError:
+def _sample(name: str, text: str, namespace: dict[str, Any], file: str) -> Any:
+    """Python, in which a type such as `*fp16` needs no quotes, whether alone or in a tuple."""
+    if is_type(text) or text.startswith("*"):
         return text
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    quoted = _MEMBER.sub(lambda word: repr(word[0]) if is_type(word[0]) else word[0], text)
+    return _evaluate(name, quoted if text.startswith("(") else text, namespace, file)
 
 
 def _error(file: str, message: str, fix: str | None = None, line: int = 1) -> InputError:

@@ -1,4 +1,4 @@
-"""Runs the instructions of one source op as one step, once their addresses have been seen to repeat.
+"""Runs the instructions of one source op as one step, once their addresses repeat.
 
 The addresses follow from a few values, such as a ring's slot and a mask. So those values are the
 key to a recording, and the arithmetic that leads from them to the addresses is not done again.

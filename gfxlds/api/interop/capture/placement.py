@@ -1,0 +1,178 @@
+"""Tensors that live on the CPU, and say that they are on the GPU where the program put them there.
+
+Libraries test `is_cuda` to choose between a kernel and its reference, so each storage remembers its
+side, and a result takes that of its operands.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import FrameType
+from typing import Any
+
+_MARK = "_gfxlds_is_on_gpu"
+_PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"})
+"""GPUs sum these in 32 bits. A CPU with no 16-bit arithmetic is also far quicker that way."""
+_REENTERED = frozenset({"backward", "grad"})
+
+
+def is_torchs(frame: FrameType | None) -> bool:
+    return frame is not None and str(frame.f_globals.get("__name__")).split(".")[0] == "torch"
+
+
+def set_up(torch: Any) -> None:
+    placer = _Placer(torch)
+
+    class Mode(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            # These call back into the program, which must still find the mode on.
+            name = getattr(func, "__name__", "")
+            calls_back = name in _REENTERED or isinstance(func, placer.operators)
+            if calls_back and hasattr(torch.overrides, "redispatch_function"):
+
+                def call(*args: Any, **kwargs: Any) -> Any:
+                    with self:
+                        return torch.overrides.redispatch_function(func, types, args, kwargs)
+            else:
+                call = func
+            return placer.call(func, call, args, dict(kwargs or {}))
+
+    Mode().__enter__()
+    thread: Any = threading.Thread
+    start = thread._bootstrap_inner
+
+    def start_in_mode(self: Any) -> None:  # modes belong to a thread
+        Mode().__enter__()
+        start(self)
+
+    thread._bootstrap_inner = start_in_mode
+    torch.Generator = _any_device(torch.Generator)
+
+
+def _any_device(real: Any) -> Any:
+    class Meta(type(real)):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, real)
+
+    class Generator(real, metaclass=Meta):
+        def __new__(cls, device: object = None) -> Any:
+            return super().__new__(cls)
+
+    return Generator
+
+
+class _Placer:
+    def __init__(self, torch: Any) -> None:
+        self._torch, self._defaults = torch, import_module("torch.utils._device")
+        self._factories = self._defaults._device_constructors()
+        self._halves = torch.float16, torch.bfloat16
+        self.operators = torch._ops.OpOverload, torch._ops.OpOverloadPacket
+        tensor = torch.Tensor
+        self._on_gpu: dict[Any, Any] = {
+            tensor.device.__get__: torch.device("cuda", 0),
+            tensor.is_cuda.__get__: True,
+            tensor.is_cpu.__get__: False,
+            tensor.get_device: 0,
+        }
+        self._special: dict[Any, Callable[..., Any]] = {
+            tensor.to: self._to,
+            tensor.cuda: lambda x, *args, **kwargs: self._moved(x, True, x),
+            tensor.cpu: lambda x, *args, **kwargs: self._moved(x, False, x),
+            tensor.type_as: lambda x, other: self._to(x, other),
+            tensor.pin_memory: lambda x, *args: x,
+            tensor.record_stream: lambda x, stream: None,
+        }
+
+    def call(self, func: Any, call: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        if func in self._on_gpu:
+            caller = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+            is_pretended = not is_torchs(caller) and self._is_on_gpu(args[0])
+            return self._on_gpu[func] if is_pretended else func(*args)
+        if func in self._special:
+            return self._special[func](*args, **kwargs)
+        if func is self._torch.device:
+            is_index = len(args) == 1 and isinstance(args[0], int)
+            return func("cuda", *args) if is_index else func(*args, **kwargs)
+        device = kwargs.get("device")
+        if device is None and func in self._factories:
+            device = self._defaults.CURRENT_DEVICE
+        operands = list(self._tensors([*args, *kwargs.values()]))
+        sides = [self._is_on_gpu(each) for each in operands]
+        is_on_gpu = any(sides) if device is None else self._is_gpu(device)
+        if is_on_gpu and device is not None:
+            kwargs["device"] = "cpu"
+        if kwargs.get("pin_memory"):
+            kwargs["pin_memory"] = False
+        if is_on_gpu and getattr(func, "__name__", "") in _PRODUCTS and self._can_widen(operands):
+            found = self._widened(call, args, kwargs, operands[0].dtype)
+        else:
+            found = call(*args, **kwargs)
+        if device is not None and operands and found is operands[0]:  # as from `as_tensor`
+            return self._moved(found, is_on_gpu, found)
+        for each in self._tensors([found]):
+            self._mark(each, is_on_gpu)
+        return found
+
+    def _to(self, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        """`Tensor.to` takes a device, a dtype or a tensor first."""
+        torch, is_on_gpu = self._torch, self._is_on_gpu(tensor)
+        if args and isinstance(args[0], torch.Tensor):
+            is_on_gpu = self._is_on_gpu(args[0])
+        elif args and isinstance(args[0], str | int | torch.device):
+            is_on_gpu = self._is_gpu(args[0])
+            args = ("cpu" if is_on_gpu else args[0], *args[1:])
+        elif kwargs.get("device") is not None and (is_on_gpu := self._is_gpu(kwargs["device"])):
+            kwargs["device"] = "cpu"
+        return self._moved(tensor, is_on_gpu, tensor.to(*args, **kwargs))
+
+    def _moved(self, tensor: Any, is_on_gpu: bool, converted: Any) -> Any:
+        """A change of side copies, so that a kernel's stores leave the host's tensor alone."""
+        if converted is tensor and self._is_on_gpu(tensor) != is_on_gpu:
+            converted = tensor.clone()
+        self._mark(converted, is_on_gpu)
+        return converted
+
+    def _is_gpu(self, device: Any) -> bool:
+        return isinstance(device, int) or str(device).partition(":")[0] == "cuda"
+
+    def _is_on_gpu(self, tensor: Any) -> bool:
+        """A tensor made out of sight is a gradient, unless its memory is numpy's or a file's."""
+        if (storage := self._storage(tensor)) is None:
+            return False
+        return vars(storage).setdefault(_MARK, storage.resizable())
+
+    def _mark(self, tensor: Any, is_on_gpu: bool) -> None:
+        if (storage := self._storage(tensor)) is not None:
+            vars(storage).setdefault(_MARK, is_on_gpu)
+
+    def _storage(self, tensor: Any) -> Any:
+        try:
+            with self._torch._C.DisableTorchFunction():
+                return tensor.untyped_storage() if tensor.is_cpu else None
+        except (RuntimeError, NotImplementedError):  # sparse, or under vmap
+            return None
+
+    def _tensors(self, values: Any) -> Iterator[Any]:
+        for value in values:
+            if isinstance(value, self._torch.Tensor):
+                yield value
+            elif (
+                isinstance(value, list | tuple) and value and not isinstance(value[0], int | float)
+            ):
+                yield from self._tensors(value)
+
+    def _can_widen(self, operands: list[Any]) -> bool:
+        return len(kinds := {each.dtype for each in operands}) == 1 and kinds.pop() in self._halves
+
+    def _widened(self, call: Callable[..., Any], args: Any, kwargs: Any, dtype: Any) -> Any:
+        if kwargs or any(isinstance(each, list | tuple | self._torch.dtype) for each in args):
+            return call(*args, **kwargs)
+        tensor = self._torch.Tensor
+        return call(*(each.float() if isinstance(each, tensor) else each for each in args)).to(
+            dtype
+        )

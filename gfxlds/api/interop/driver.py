@@ -1,0 +1,95 @@
+"""A driver for Triton that answers for a chip that is not there."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.target import Target
+
+_BUS_BITS = 8192
+"""Only its product with the memory's clock means anything: that gives the HBM's bandwidth."""
+
+
+def import_triton() -> Any:
+    try:
+        return import_module("triton")
+    except ImportError:
+        raise triton_missing() from None
+
+
+def triton_missing(file: str = "<input>") -> InputError:
+    message = "compiling a kernel needs Triton, which is not installed"
+    fix = "install triton==3.9.0 (no GPU is needed), or pass a .ttgir file made elsewhere"
+    return InputError(Diagnostic("error", "triton-missing", message, Position(file), fix))
+
+
+def device_properties(target: Target) -> dict[str, Any]:
+    """Under the names of Triton's HIP driver. Clocks are in kHz."""
+    clock = 1000 * target.peak_mhz
+    hbm_bytes_per_ms = (target.hbm_bytes_per_cycle or 0) * target.units * clock
+    return {
+        "arch": target.name,
+        "warpSize": target.lanes,
+        "max_shared_mem": target.lds_bytes,
+        "max_num_regs": target.vgprs * target.lanes * target.simds,
+        "max_threads_per_sm": target.max_warps * target.lanes,
+        "multiprocessor_count": target.units,
+        "sm_clock_rate": clock,
+        "mem_clock_rate": round(hbm_bytes_per_ms / (2 * _BUS_BITS / 8)),
+        "mem_bus_width": _BUS_BITS,
+        "cooperativeLaunch": 1,
+    }
+
+
+class AbsentChip:
+    """The part of Triton's driver interface that describes the device. It launches nothing."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.utils = self
+
+    def is_active(self) -> bool:
+        return True
+
+    def get_current_target(self) -> Any:
+        compiler = import_module("triton.backends.compiler")
+        return compiler.GPUTarget("hip", self.target.name, self.target.lanes)
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: object) -> None:
+        pass
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_device_properties(self, device: object = None) -> dict[str, Any]:
+        return device_properties(self.target)
+
+    def get_device_capability(self, device: object = None) -> tuple[int, int]:
+        return self.target.version
+
+    def get_active_torch_device(self) -> Any:
+        return import_module("torch").device("cuda", 0)
+
+    def get_device_interface(self) -> Any:
+        return import_module("torch").cuda
+
+
+@contextmanager
+def answering_for(target: Target) -> Generator[Any]:
+    """Gives Triton's name for the target. A kernel may ask the driver for it as it is compiled."""
+    drivers, chip = import_triton().runtime.driver, AbsentChip(target)
+    before = drivers._active  # the public name would look for a GPU
+    if isinstance(before, AbsentChip) and before.target is target:
+        chip = before
+    drivers.set_active(chip)
+    try:
+        yield chip.get_current_target()
+    finally:
+        drivers.set_active(before)

@@ -1,0 +1,178 @@
+"""The arguments of a Triton launch, as `run` takes them. Neither Triton nor torch is imported."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gfxlds.execution.runtime.arguments import HostDescriptor, Pointer
+from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+
+_WRAPPERS = 5
+"""How many references may lie between a pointer argument and its tensor."""
+
+
+def given_arguments(compiled: Any, args: Any) -> Any:
+    """For `gfxlds.run`. The kernel may use the elements of each tensor, and no other bytes."""
+    args = _without_constants(compiled, args)
+    if isinstance(args, Mapping):
+        return {name: _as_arrays(arg) for name, arg in args.items()}
+    return [_as_arrays(arg) for arg in args] if isinstance(args, list | tuple) else args
+
+
+def launched_arguments(source: Any, metadata: Any, args: Iterable[Any]) -> list[Any]:
+    """For a launcher. As on a GPU, a pointer reaches all of its tensor's storage."""
+    has_descriptors = bool(getattr(metadata, "tensordesc_meta", None))
+
+    def flattened(kind: Any, arg: Any) -> Iterator[Any]:
+        if isinstance(kind, tuple):
+            yield from (leaf for pair in zip(kind, arg) for leaf in flattened(*pair))
+        elif kind.startswith("tensordesc"):
+            base, is_nan = _pointer(arg.base), arg.padding == "nan"
+            if has_descriptors:
+                yield HostDescriptor(base, tuple(arg.shape), tuple(arg.strides), is_nan)
+            else:  # Triton has rewritten it to a pointer and its bounds
+                bounds = *arg.shape, *arg.strides
+                yield from (base, *bounds, is_nan, arg.round_f32_to_tf32, *bounds)
+        elif kind != "constexpr":
+            yield _pointer(arg) if kind.startswith("*") else arg
+
+    return list(flattened(tuple(source.signature.values()), args))
+
+
+def memory_at(address: int) -> Array | None:
+    """The bytes of the live tensor or array that holds an address, as in a table of pointers."""
+    objects = gc.get_objects()  # it leaves out numpy's arrays
+    found = _holder(address, objects)
+    return _holder(address, gc.get_referents(*objects)) if found is None else found
+
+
+def _pointer(arg: Any) -> Pointer | None:
+    """Triton takes an address, or anything with a `data_ptr`."""
+    if not (address := arg.data_ptr() if hasattr(arg, "data_ptr") else arg):
+        return None
+    near = [arg]
+    for _ in range(_WRAPPERS):
+        if (memory := _holder(address, near)) is not None:
+            break
+        near = gc.get_referents(*(each for each in near if not isinstance(each, type)))
+    else:
+        memory = memory_at(address)
+    if memory is None:
+        raise _error(f"no tensor or array holds the address of this {type(arg).__name__}")
+    return Pointer(memory, address - memory.ctypes.data)
+
+
+def _holder(address: int, objects: Iterable[Any]) -> Array | None:
+    kinds = np.ndarray, *_tensor_types()
+    for each in objects:
+        if issubclass(type(each), kinds):  # isinstance would wake lazy modules
+            memory = _whole_memory(each)
+            if memory is not None and 0 <= address - memory.ctypes.data < memory.size:
+                return memory
+    return None
+
+
+def _whole_memory(owner: Any) -> Array | None:
+    if isinstance(owner, np.ndarray):
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        is_plain = owner.flags.forc and not owner.dtype.hasobject
+        return np.asarray(owner).ravel("K").view(np.uint8) if is_plain else None
+    try:
+        storage = owner.untyped_storage()
+        address = storage.data_ptr() if storage.device.type == "cpu" else 0
+    except (RuntimeError, NotImplementedError):  # a sparse or a fake tensor
+        return None
+    if not address:
+        return None
+    cells = (ctypes.c_uint8 * storage.nbytes()).from_address(address)
+    vars(cells)["storage"] = storage  # keeps it alive
+    return np.frombuffer(cells, np.uint8)
+
+
+def _tensor_types() -> tuple[type, ...]:
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return (tensor,) if isinstance(tensor, type) else ()
+
+
+def _as_arrays(arg: Any) -> Any:
+    if isinstance(arg, list):
+        return [_as_arrays(each) for each in arg]
+    if hasattr(arg, "block_shape") and hasattr(arg, "base"):
+        bounds = tuple(arg.shape), tuple(arg.strides)
+        return HostDescriptor(_as_arrays(arg.base), *bounds, arg.padding == "nan")
+    if hasattr(arg, "data_ptr") and hasattr(arg, "base"):  # as from `triton.reinterpret`
+        array = _as_arrays(arg.base)
+        return (
+            array.view(f"u{array.itemsize}") if _is_exotic(arg.dtype) else array.view(_dtype(arg))
+        )
+    return _view_of(arg) if isinstance(arg, _tensor_types()) else arg
+
+
+def _is_exotic(dtype: Any) -> bool:
+    """Whether only Triton has this name for it."""
+    return str(dtype).startswith(("fp8", "bf"))
+
+
+def _dtype(tensor: Any) -> np.dtype[Any]:
+    """Importing the simulator's types has taught numpy the names of bfloat16 and the fp8 kinds."""
+    name = str(tensor.dtype).removeprefix("torch.").replace("fp", "float")
+    try:
+        return np.dtype(name)
+    except TypeError:  # packed, such as float4_e2m1fn_x2
+        return np.dtype(f"u{tensor.element_size()}")
+
+
+def _view_of(tensor: Any) -> Array:
+    dtype = _dtype(tensor)
+    if not tensor.numel():
+        return np.empty(tensor.shape, dtype)
+    if (memory := _whole_memory(tensor)) is None:
+        raise _error(f"run takes dense tensors on the CPU, and this one is on {tensor.device}")
+    strides = [stride * dtype.itemsize for stride in tensor.stride()]
+    return np.ndarray(tensor.shape, dtype, memory, tensor.data_ptr() - memory.ctypes.data, strides)
+
+
+def _error(message: str) -> InputError:
+    return InputError(Diagnostic("error", "bad-argument", message, Position()))
+
+
+def _without_constants(compiled: Any, args: Any) -> Any:
+    """The arguments of a launch, less those whose values Triton compiled into this kernel.
+
+    One that differs from its compiled value stays, and so is refused as one too many. Triton
+    makes a parameter of each member of a tuple.
+    """
+    source = getattr(compiled, "src", None)
+    signature: Mapping[str, Any] = getattr(source, "signature", {})
+    constants: Mapping[tuple[int, ...], Any] = getattr(source, "constants", {})
+    paths = {name: (number,) for number, name in enumerate(signature)}
+
+    def is_fixed(path: Any, arg: Any) -> bool:
+        return path in constants and not getattr(arg, "ndim", 0) and bool(constants[path] == arg)
+
+    def flattened(path: tuple[int, ...], kind: Any, arg: Any) -> list[Any]:
+        if is_fixed(path, arg):
+            return []
+        if not (isinstance(kind, tuple) and isinstance(arg, tuple) and len(kind) == len(arg)):
+            return [arg]
+        return [
+            leaf for i, pair in enumerate(zip(kind, arg)) for leaf in flattened((*path, i), *pair)
+        ]
+
+    if isinstance(args, Mapping):
+        return {name: arg for name, arg in args.items() if not is_fixed(paths.get(name), arg)}
+    if not isinstance(args, list | tuple) or len(args) > len(signature):
+        return args
+    variables = sum(path not in constants for path in paths.values())
+    if len(args) <= variables and not any(isinstance(arg, tuple) for arg in args):
+        return args
+    given = zip(paths.values(), signature.values(), args)
+    return [leaf for each in given for leaf in flattened(*each)]

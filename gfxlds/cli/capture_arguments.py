@@ -1,0 +1,44 @@
+"""The command line of `gfxlds capture`. Whatever follows the program's name is the program's."""
+
+from __future__ import annotations
+
+from argparse import REMAINDER, ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import Any
+
+_CHIPS = ("gfx1250", "gfx950", "gfx942")
+"""Spelt out, since importing the targets would slow `--help`."""
+
+
+def add_target(parser: Any) -> None:
+    about = f"the chip to compile for (default: {_CHIPS[0]})"
+    parser.add_argument("--target", choices=_CHIPS, help=about)
+
+
+def capture(parser: ArgumentParser) -> None:
+    """run a program with no GPU, and save the kernels that it launches (needs Triton)"""
+    parser.usage = "%(prog)s [-o DIR] [--target CHIP] [--run] (SCRIPT | -m MODULE) [ARG ...]"
+    about = "the folder for the kernels (default: %(default)s)"
+    parser.add_argument("-o", "--output", default="captured", metavar="DIR", help=about)
+    add_target(parser)
+    about = "execute each launch on the CPU, and fail on a race or if the program does"
+    parser.add_argument("--run", action="store_true", help=about)
+    parser.add_argument("--all", action="store_true", help="spell out every kernel's findings")
+    about = "MODULE [ARG ...]: run a module, such as pytest"
+    parser.add_argument("-m", dest="module", nargs=REMAINDER, help=about)
+    parser.add_argument("script", nargs=REMAINDER, metavar="SCRIPT [ARG ...]", help="a Python file")
+
+
+def parse_capture(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
+    """`program` is what follows `python`."""
+    # argparse would take a `--` from the program's arguments.
+    ours, rest = (
+        (argv[: argv.index("--")], argv[argv.index("--") :]) if "--" in argv else (argv, [])
+    )
+    options = parser.parse_args(ours)
+    named = [*(options.module or []), *options.script]
+    words = [*named, *rest] if named else list(rest[1:])
+    if not words:
+        parser.error("name a script, or a module with -m")
+    options.program = words if options.module is None else ["-m", *words]
+    return options
