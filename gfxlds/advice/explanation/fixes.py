@@ -160,7 +160,9 @@ def _candidates(subject: Subject, buffers: BufferClass, goal: Instruction) -> li
     """Those that keep the instruction must mend its conflict or its alignment."""
     space = subject.space
     transfers = space.transfers[buffers]
-    index = [each.event for each in transfers].index(subject.event)
+    if subject.event not in (events := [each.event for each in transfers]):  # it has no price
+        return []
+    index = events.index(subject.event)
     layouts = tuple(tensor_layout(each.tensor.type) for each in transfers)
     sets = CandidateSets(space, buffers, PricedPlans(space.target, subject.transposed_loads), 0)
     try:

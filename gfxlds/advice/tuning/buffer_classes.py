@@ -20,6 +20,7 @@ from gfxlds.dialects.types import MemDescType, TensorDescType
 from gfxlds.layout import derived
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import Padded, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import Shape
 
@@ -110,6 +111,8 @@ class Retyping:
 
     def __init__(self, buffers: BufferClass, by_leader: Mapping[SSAValue, SharedEncoding]) -> None:
         self.buffers, self._by_leader = buffers, by_leader
+        self.pointers: Mapping[SSAValue, RegisterEncoding] = {}
+        """The tensors that must change with it, for its direct-to-LDS loads."""
         self._memdescs: dict[tuple[SSAValue, Shape, Shape], MemDesc] = {}
 
     @property

@@ -12,6 +12,8 @@ from gfxlds.advice.tuning.arrangement import Arrangement, Cut
 from gfxlds.advice.tuning.banking import Pattern, conflict_free_shifts, ranked_pads
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.candidates import FEW_VGPRS, Candidate, CandidateEvaluator, Layouts, Speed
+from gfxlds.advice.tuning.direct_candidates import direct_arrangements
+from gfxlds.advice.tuning.pointers import direct_load
 from gfxlds.advice.tuning.priced_plans import PricedPlans
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.shared_candidates import Holding, Steps
@@ -34,6 +36,7 @@ class CandidateSets:
         self._evaluator, self._target = CandidateEvaluator(space, buffers, plans), plans.target
         self._sets: dict[Layouts, list[Candidate]] = {}
         self._originals: dict[Layouts, Candidate] = {}
+        self._direct_loads = [direct_load(space, each) for each in space.direct_loads[buffers]]
         self._steps = Steps(buffers, self._target)
         # Under triton.jit nothing can tell the launcher of another padding.
         self._keeps_padding = buffers.has_host_descriptor and not space.is_gluon
@@ -63,7 +66,7 @@ class CandidateSets:
     def with_instruction(self, layouts: Layouts, index: int, goal: Instruction) -> list[Candidate]:
         """Those that give one of the transfers this instruction, the best first.
 
-        They keep the buffer's partitions, since those are chosen together with the ctaLayout.
+        No tensor's layout need change with them: so they keep the buffer's partitions too.
         """
         encoding, cut = self._buffers.memdesc.encoding, None
         if isinstance(encoding, Partitioned):
@@ -78,7 +81,7 @@ class CandidateSets:
         found = (
             c for c in self._refined(plain, layouts) if c.plans[index][1].plan.instruction == goal
         )
-        return sorted(found, key=_by_merit)
+        return sorted((each for each in found if not each.retyping.pointers), key=_by_merit)
 
     def _holdings(self, layouts: Layouts) -> list[Holding]:
         return list(dict.fromkeys(map(self._steps.holding, self._transfers, layouts)))
@@ -88,17 +91,23 @@ class CandidateSets:
         memdesc, steps = self._buffers.memdesc, self._steps
         if not steps.row_major:  # one element has one layout
             return []
-        is_fixed = self._buffers.fixes_order
-        orders = (
-            [memdesc.layout.bases("offset")] if is_fixed else steps.orders(self._holdings(layouts))
-        )
+        if self._buffers.fixes_order:
+            orders = [memdesc.layout.bases("offset")]
+        elif self._direct_loads:  # its rows are those of global memory
+            orders = [steps.by_dimensions(memdesc.encoding.order)]
+        else:
+            orders = steps.orders(self._holdings(layouts))
         padding = memdesc.padding if self._keeps_padding else ()
         return [Arrangement(order, steps.block, None, padding) for order in orders]
 
     def _candidates(self, layouts: Layouts) -> list[Candidate]:
         buffers, steps, whole = self._buffers, self._steps, self._whole(layouts)
         found = list(self._refined(whole, layouts))
-        if buffers.fixes_order or not whole:
+        if buffers.fixes_order or self._direct_loads or not whole:
+            return found
+        if not buffers.tdm and all(candidate.has_bank_conflict for candidate in found):
+            found += self._refined(list(self._narrowed(whole, layouts)), layouts)
+        if self._target.partitions == 1:
             return found
         partings = steps.partings(self._holdings(layouts))
         if not buffers.refuses_partitions:
@@ -111,6 +120,14 @@ class CandidateSets:
             for parting in partings:
                 found += self._refined([self._with_gap(each, parting) for each in whole], layouts)
         return found
+
+    def _narrowed(self, whole: Sequence[Arrangement], layouts: Layouts) -> Iterator[Arrangement]:
+        """With half the widest run, a swizzle has one more bit of the banks to work with."""
+        for each in whole:
+            runs = [p.run_elements for p in self._evaluator.patterns(each, layouts) or ()]
+            if (bits := gf2.log2(max(runs, default=1))) > 0:
+                last = each.order[bits - 1]
+                yield replace(each, order=(*(step for step in each.order if step != last), last))
 
     def _with_gap(self, whole: Arrangement, parting: Basis) -> Arrangement:
         """Where partitions are refused, a pad as large as one parts the halves at the same cost.
@@ -129,8 +146,10 @@ class CandidateSets:
         for arrangement, patterns in planned[:_ORDERS_KEPT]:
             for candidate in self._variants(arrangement, patterns, layouts):
                 yield candidate
-                # A swizzle takes address registers, where a pad takes LDS: the rules choose.
-                is_lean = candidate.address_vgprs <= most_vgprs or candidate.retyping.root.padding
+                # A swizzle takes registers or trades pointers, a pad takes LDS: the rules choose.
+                is_lean = candidate.retyping.root.padding or (
+                    candidate.address_vgprs <= most_vgprs and not self._direct_loads
+                )
                 if is_lean and not candidate.has_bank_conflict:
                     return
 
@@ -141,6 +160,10 @@ class CandidateSets:
         if candidate := self._evaluator.candidate(plain, layouts):
             yield candidate
         if not patterns or self._keeps_padding:
+            return
+        if self._direct_loads:
+            found = direct_arrangements(plain, patterns, self._direct_loads[0].run, self._target)
+            yield from filter(None, (self._evaluator.candidate(each, layouts) for each in found))
             return
         if not (self._buffers.tdm or self._buffers.fixes_order or plain.padding):
             sliced = gf2.support(pattern.plan.access.origin_mask for pattern in patterns)

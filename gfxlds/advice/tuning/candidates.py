@@ -16,10 +16,12 @@ from gfxlds.advice.tuning.arrangement import Arrangement
 from gfxlds.advice.tuning.banking import Pattern
 from gfxlds.advice.tuning.buffer_classes import BufferClass, Retyping
 from gfxlds.advice.tuning.legality import is_legal_retyping
+from gfxlds.advice.tuning.pointers import following_pointers
 from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, Swizzled
+from gfxlds.planning.transfer.direct import trades_pointers
 from gfxlds.planning.transfer.finding import first_error
 from gfxlds.planning.transfer.tdm import plan_tdm
 from gfxlds.planning.transfer.tdm_checks import tdm_problems
@@ -37,7 +39,8 @@ class Speed(NamedTuple):
     """Totals over one program, most important first. Lower is better."""
 
     cycles: int = 0
-    tdm_instructions: int = 0
+    copy_instructions: int = 0
+    """TDM's, and the trades of pointers that a swizzle adds to direct-to-LDS loads."""
     cache_lines: int = 0
     """Those that TDM touches, wholly or in part."""
 
@@ -122,6 +125,7 @@ class CandidateEvaluator:
         try:
             retyping = self._retyping(arrangement)
             if retyping not in self._copies:
+                retyping.pointers = following_pointers(self._space, retyping)
                 is_legal = is_legal_retyping(self._space, retyping, self._plans.target)
                 self._copies[retyping] = self._copies_of(retyping) if is_legal else None
             if (copies := self._copies[retyping]) is None:
@@ -140,7 +144,7 @@ class CandidateEvaluator:
         weights = Counter[PricedPlan]()
         for transfer, priced in plans:
             weights[priced] += self._space.kernel.executions(transfer.op) * priced.plan.count
-        return [Pattern(priced.plan, weight) for priced, weight in weights.items()]
+        return [Pattern.of(priced.plan, weight) for priced, weight in weights.items()]
 
     def instruction(
         self, arrangement: Arrangement, layouts: Layouts, index: int
@@ -194,4 +198,7 @@ class CandidateEvaluator:
             plan, times = plan_tdm(copy), self._space.kernel.executions(op)
             rows.append(min(plan.row_bytes, self._plans.target.cache_line_bytes))
             speeds.append(Speed(0, times * plan.count, times * plan.moved_bytes // rows[-1]))
+        for transfer in self._space.direct_loads[self._buffers]:
+            if trades_pointers(retyping.memdesc(transfer.memdesc)):
+                speeds.append(Speed(0, self._space.kernel.executions(transfer.op)))
         return _Copies(Speed.total(speeds), tuple(rows))

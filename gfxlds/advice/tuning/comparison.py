@@ -22,6 +22,7 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import RegisterEncoding, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import bases_text
+from gfxlds.planning.transfer.direct import trades_pointers
 from gfxlds.report.records import AccessRow
 from gfxlds.support.phrases import counted
 
@@ -114,6 +115,7 @@ def _copy_costs(original: Result, tuned: Result) -> Iterator[str]:
 
 
 def _buffer_costs(tuned: Result) -> Iterator[str]:
+    is_direct = tuned.report.analysed.kernel.target.direct_load_bytes
     for buffers, candidate in tuned.trial.candidates.items():
         name = variable_of(buffers.allocs[0], "buffer")
         if (
@@ -124,6 +126,14 @@ def _buffer_costs(tuned: Result) -> Iterator[str]:
                 f"The host's descriptor for {name} must get the new layout too. The launcher "
                 "encodes its padding, so a kernel override alone gives wrong results."
             )
+        is_async = any(isinstance(op, copies.AsyncOp) for op in buffers.tied.ops)
+        if (
+            is_async
+            and is_direct
+            and trades_pointers(candidate.retyping.root)
+            and not trades_pointers(buffers.memdesc)
+        ):
+            yield f"The loads into {name} trade pointers by ds_bpermute_b32, which has no price."
         is_indexed = any(isinstance(op, copies.IndexedOp) for op in buffers.tied.ops)
         if is_indexed and not candidate.retyping.is_original:
             yield f"{name} is also indexed at run time, and those accesses have no price."

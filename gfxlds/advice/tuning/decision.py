@@ -150,7 +150,9 @@ class Decision:
         yield (trial := self._best(rules, report))
         if not trial.changes:
             return
-        yield (trial := self._best(rules := replace(rules, keeps_scratch=True)))
+        if trial in self._seen and any(h.kind == "queue" for h in self.harms_of(self._seen[trial])):
+            yield self._best(rules := replace(rules, keeps_copies=True))
+        yield self._best(rules := replace(rules, keeps_scratch=True))
         yield (trial := self._best(careful := replace(rules, keeps_vgprs=True)))
         yield self._best(replace(careful, banned=[trial.tensors]))
         buffers = [each for each in rules.choices if isinstance(each, BufferClass)]

@@ -143,13 +143,18 @@ class Tiling:
         return max(sum(map(self.vgprs, (dot.a, dot.b, dot.d))) for dot in self.dots.dot_ops)
 
 
-def find_dot_classes(ops: Sequence[Operation]) -> Iterator[DotClass]:
+def find_tensor_classes(ops: Sequence[Operation]) -> list[EncodingClass[RegisterEncoding]]:
     builder = EncodingClassBuilder[RegisterEncoding](ops, _has_encoding)
     for op, touched in builder.touching:
         _tie(builder, op, touched)
     for link in list(_free_conversions(list(builder.classes()))):
         builder.link(link)
-    for tied in builder.classes():
+    return list(builder.classes())
+
+
+def find_dot_classes(classes: Sequence[EncodingClass[RegisterEncoding]]) -> Iterator[DotClass]:
+    """Those of WMMA dots. An MFMA layout stays as it is."""
+    for tied in classes:
         dot_ops = [op for op in tied.ops if isinstance(op, Dot) and op.d in tied.leaders]
         if dot_ops and all(isinstance(encoding_of(dot.d), Wmma) for dot in dot_ops):
             yield DotClass(tied, dot_ops)

@@ -14,8 +14,8 @@ from gfxlds.report.records import LoopRow
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
-Kind = Literal["unsafe", "cycles", "spill", "score", "workgroup", "barrier", "rows"]
-COSTLY = frozenset[Kind]({"workgroup", "barrier", "rows"})
+Kind = Literal["unsafe", "cycles", "spill", "score", "workgroup", "barrier", "rows", "queue"]
+COSTLY = frozenset[Kind]({"workgroup", "barrier", "rows", "queue"})
 """What a much better score may buy."""
 
 UNSAFE = frozenset({"misaligned-transposed-load", "buffer-too-small", "conversion-aborts-triton"})
@@ -46,6 +46,7 @@ def harms(original: Result, result: Result, baseline: Baseline) -> list[Harm]:
         *_unsafe(original, result),
         *_registers(original, result, baseline),
         *_loops(original, result),
+        *_queue(original, result),
         *_rows(original, result, baseline.target.cache_line_bytes),
     ]
 
@@ -111,6 +112,12 @@ def _loop(name: str, old: LoopRow | None, new: LoopRow, is_hot: bool) -> Iterato
     for kind, field, noun in kinds:
         if (now := getattr(new, field)) > (was := getattr(old, field, 0)):
             yield Harm(kind, f"{name.capitalize()} has {now:,} {noun}, up from {was:,}.")
+
+
+def _queue(original: Result, result: Result) -> Iterator[Harm]:
+    old, new = ({d.code for d in each.report.diagnostics} for each in (original, result))
+    if "tdm-in-flight" in new - old:
+        yield Harm("queue", "It needs more tensor instructions in flight than a wave can have.")
 
 
 def _rows(original: Result, result: Result, line_bytes: int) -> Iterator[Harm]:

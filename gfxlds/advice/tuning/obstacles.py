@@ -204,6 +204,13 @@ def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -
             "only padding can change, and none suits all these lanes.",
             "give the other reading of the bytes a buffer of its own",
         )
+    if space.direct_loads[buffers]:
+        return _Cause(
+            "direct-load",
+            "A bank conflict remains. Direct-to-LDS loads allow only a plain swizzle, or pads "
+            "between their stretches, with the rows and the pointers permuted to match.",
+            "compute the load's pointers from ranges that nothing else uses, so that they can move",
+        )
     if buffers.tdm:
         return _Cause(
             "tdm-padding",
@@ -221,7 +228,7 @@ def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -
 
 _SCRATCH = _Cause(
     "scratch",
-    "Triton lays out a conversion's scratch itself, and never across partitions.",
+    "Triton lays out a conversion's scratch itself.",
     "go through a buffer of your own, with store() and load(), which can be tuned",
     "avoid the change of layout: keep the innermost dimension the same in loads and stores",
 )

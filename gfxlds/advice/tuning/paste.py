@@ -12,6 +12,7 @@ from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Tiling, wmma_in
 from gfxlds.advice.tuning.editing.plan import EditPlan, Variable, written_out
 from gfxlds.advice.tuning.names import place_of, variable_of
+from gfxlds.advice.tuning.pointers import pointer_layouts
 from gfxlds.advice.tuning.rewrite import split_allocs
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
@@ -34,7 +35,7 @@ class _Layout:
 def paste(space: SearchSpace, trial: Trial, plan: EditPlan) -> str:
     layouts = [
         *(x for t in trial.tensors.tilings.values() for x in _of_tiling(space, t, plan)),
-        *(x for o in trial.candidates.values() for x in _of_buffers(o.retyping, plan)),
+        *(x for o in trial.candidates.values() for x in _of_buffers(space, o.retyping, plan)),
     ]
     if not layouts:
         return "# No layout changes.\n"
@@ -66,7 +67,7 @@ def _heading(space: SearchSpace, taken_over: Mapping[Variable, str]) -> str:
     )
 
 
-def _of_buffers(retyping: Retyping, plan: EditPlan) -> Iterator[_Layout]:
+def _of_buffers(space: SearchSpace, retyping: Retyping, plan: EditPlan) -> Iterator[_Layout]:
     buffers = retyping.buffers
     for alloc in () if retyping.is_original else buffers.allocs:
         name = variable_of(alloc, "buffer")
@@ -76,6 +77,10 @@ def _of_buffers(retyping: Retyping, plan: EditPlan) -> Iterator[_Layout]:
         elif buffers.tdm:
             use += ", and of its tensor descriptor"
         yield _Layout(name, retyping.encoding(alloc.result), f"{use}.", plan.variable(alloc))
+    for load, layout in pointer_layouts(space, retyping).items():
+        name = variable_of(buffers.allocs[0], "buffer")
+        use = f"The layout of the pointers that are loaded into {name} ({place_of(load)})."
+        yield _Layout(f"{name}_pointers", layout, use)
 
 
 def _of_tiling(space: SearchSpace, tiling: Tiling, plan: EditPlan) -> Iterator[_Layout]:

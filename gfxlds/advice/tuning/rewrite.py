@@ -30,9 +30,12 @@ def rewrite(
     """A copy with these choices and no pass's decisions, and the op that each of its ops was."""
     copies: dict[SSAValue, SSAValue] = {}
     clone, tilings = clone_module(module, copies), list(tilings)
+    retypings = list(retypings)
     origins = dict(zip(ops_in(clone), ops_in(module), strict=True))
     splits = list(split_allocs(tilings))
-    for value, type in (_tensor_types(tilings) | _buffer_types(retypings, splits)).items():
+    for value, type in (
+        _tensor_types(tilings, retypings) | _buffer_types(retypings, splits)
+    ).items():
         retype(copies[value], type)
     for alloc in splits:
         origins |= dict.fromkeys(_split(copies[alloc.result].owner), alloc)
@@ -50,14 +53,18 @@ def split_allocs(tilings: Iterable[Tiling]) -> Iterator[ttg.LocalAllocOp]:
             yield from (op for op in tiling.dots.tied.ops if isinstance(op, ttg.LocalAllocOp))
 
 
-def _tensor_types(tilings: Iterable[Tiling]) -> dict[SSAValue, Attribute]:
-    types: dict[SSAValue, Attribute] = {}
+def _tensor_types(
+    tilings: Iterable[Tiling], retypings: Iterable[Retyping]
+) -> dict[SSAValue, Attribute]:
+    encodings = {value: new for each in retypings for value, new in each.pointers.items()}
     for tiling in (each for each in tilings if not each.is_original):
-        attributes = {e: register_encoding_attr(e) for e in tiling.encodings.values()}
-        for value in tiling.dots.tied.leaders:
-            old, encoding = cast(TensorType, value.type), attributes[tiling.encoding(value)]
-            types[value] = tensor_type(old.get_shape(), old.element_type, encoding)
-    return types
+        encodings |= {value: tiling.encoding(value) for value in tiling.dots.tied.leaders}
+    attributes = {each: register_encoding_attr(each) for each in set(encodings.values())}
+    return {
+        value: tensor_type(old.get_shape(), old.element_type, attributes[encoding])
+        for value, encoding in encodings.items()
+        for old in [cast(TensorType, value.type)]
+    }
 
 
 def _buffer_types(

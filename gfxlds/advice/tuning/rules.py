@@ -29,7 +29,7 @@ class Rank(NamedTuple):
     negated_workgroups: int
     changes: int
     """Ahead of all that is no gain by itself."""
-    tdm_instructions: int
+    copy_instructions: int
     cache_lines: int
     lds_blocks: int
     complexity: int
@@ -56,6 +56,7 @@ class Rules:
     # The rest are for a retreat from a finalist that failed.
     keeps_vgprs: bool = False
     keeps_scratch: bool = False
+    keeps_copies: bool = False
     keeps_partitions: bool = False
     banned: Collection[TensorLayouts] = ()
 
@@ -73,9 +74,14 @@ class Rules:
         return all(tensors.barriers[loop] <= old.barriers[loop] for loop in watched)
 
     def admits(self, candidate: Candidate) -> bool:
-        retyping = candidate.retyping
-        is_cut = retyping.root.partitions > retyping.buffers.memdesc.partitions
-        return not ((self.keeps_rows and candidate.cuts_rows) or (self.keeps_partitions and is_cut))
+        old = self.baseline.trial.candidates[candidate.retyping.buffers]
+        more_copies = candidate.best_case.copy_instructions > old.best_case.copy_instructions
+        more_partitions = candidate.retyping.root.partitions > old.retyping.root.partitions
+        return not (
+            (self.keeps_rows and candidate.cuts_rows)
+            or (self.keeps_copies and more_copies)
+            or (self.keeps_partitions and more_partitions)
+        )
 
     def rank(self, trial: Trial) -> Rank:
         return Rank(
@@ -85,7 +91,7 @@ class Rules:
             trial.speed.cycles,
             -self.baseline.fewest_workgroups_of(trial),
             trial.changes,
-            trial.speed.tdm_instructions,
+            trial.speed.copy_instructions,
             trial.speed.cache_lines,
             self._blocks(trial.lds_bytes),
             trial.complexity,

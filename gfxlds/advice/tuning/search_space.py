@@ -9,7 +9,8 @@ from functools import cached_property
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass, find_buffer_classes
-from gfxlds.advice.tuning.dot_classes import DotClass, find_dot_classes
+from gfxlds.advice.tuning.dot_classes import DotClass, find_dot_classes, find_tensor_classes
+from gfxlds.advice.tuning.encoding_classes import EncodingClass
 from gfxlds.analysis import copies, offsets
 from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.events import LdsEvent
@@ -21,6 +22,7 @@ from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Basis
+from gfxlds.layout.registers import RegisterEncoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,11 @@ class Transfer:
     def op(self) -> Operation:
         return self.event.op
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is a direct-to-LDS load, which has no price."""
+        return self.event.mechanism is Mechanism.ASYNC and bool(self.event.target.direct_load_bytes)
+
     @cached_property
     def origins(self) -> list[Basis]:
         """The first element at each of the event's locations, which no layout changes."""
@@ -52,11 +59,17 @@ class SearchSpace:
         self.kernel, self.target, self.ops = kernel, kernel.target, kernel.ops
         self.buffer_classes = list(find_buffer_classes(self.ops))
         self._contiguity = Contiguity()
-        self.transfers = {each: list(self._transfers(each)) for each in self.buffer_classes}
+        every = {each: list(self._transfers(each)) for each in self.buffer_classes}
+        self.transfers = {g: [t for t in each if not t.is_direct] for g, each in every.items()}
+        self.direct_loads = {g: [t for t in each if t.is_direct] for g, each in every.items()}
 
     @cached_property
     def dot_classes(self) -> list[DotClass]:
-        return list(find_dot_classes(self.ops))
+        return list(find_dot_classes(self._tensor_classes))
+
+    @cached_property
+    def _tensor_classes(self) -> list[EncodingClass[RegisterEncoding]]:
+        return find_tensor_classes(self.ops)
 
     @cached_property
     def _dot_class_of(self) -> dict[SSAValue, DotClass]:
@@ -105,6 +118,9 @@ class SearchSpace:
 
     def dot_class_of(self, tensor: SSAValue) -> DotClass | None:
         return self._dot_class_of.get(tensor)
+
+    def tensor_class_of(self, tensor: SSAValue) -> EncodingClass[RegisterEncoding]:
+        return next(each for each in self._tensor_classes if tensor in each.leaders)
 
     def _transfers(self, buffers: BufferClass) -> Iterator[Transfer]:
         for event in (each for op in buffers.tied.ops for each in self.kernel.events_of(op)):

@@ -63,7 +63,7 @@ class Steps:
         """Each starts with a run that some access can move in one instruction."""
         if self._buffers.tdm:
             return [self._streamed(self._buffers.tdm[0][1])]
-        kept = self._by_dimensions(self._buffers.memdesc.encoding.order)
+        kept = self.by_dimensions(self._buffers.memdesc.encoding.order)
         fastest = [self._led_by([step]) for step in self.row_major if max(step) == 1]
         return list(dict.fromkeys([kept, *fastest, *map(self._led_by, self._runs(holdings))]))
 
@@ -111,9 +111,9 @@ class Steps:
 
     def _led_by(self, run: Sequence[Basis]) -> Bases:
         dims = dict.fromkeys([*map(_dim_of, run), *reversed(range(self.rank))])
-        return tuple(dict.fromkeys([*run, *self._by_dimensions(list(dims))]))
+        return tuple(dict.fromkeys([*run, *self.by_dimensions(list(dims))]))
 
-    def _by_dimensions(self, dims: Sequence[int]) -> Bases:
+    def by_dimensions(self, dims: Sequence[int]) -> Bases:
         return tuple(sorted(self.row_major, key=lambda step: dims.index(_dim_of(step))))
 
     def _streamed(self, member: copies.TdmMember) -> Bases:

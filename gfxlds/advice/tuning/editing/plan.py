@@ -17,6 +17,7 @@ from gfxlds.advice.tuning.editing.patch import Patch, Spelling
 from gfxlds.advice.tuning.editing.sources import File, Sources, argument, parameters, uses
 from gfxlds.advice.tuning.editing.wmma_sites import WmmaSite, wmma_sites
 from gfxlds.advice.tuning.names import place_of, variable_of
+from gfxlds.advice.tuning.pointers import pointer_layouts
 from gfxlds.advice.tuning.rewrite import split_allocs
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
@@ -75,6 +76,12 @@ class EditPlan:
 
     def notes(self, op: Operation) -> Iterator[str]:
         """What else must be done with this change."""
+        for retyping in (
+            c.retyping for c in self._trial.changed if op in c.retyping.buffers.allocs
+        ):
+            for load, layout in pointer_layouts(self._space, retyping).items():
+                pointers = f"the pointers of the load at {place_of(load)}"
+                yield f"Give {pointers} this layout: {gluon.gluon_of(layout)}"
         if not (site := self._sites.get(op)):
             return
         for each in self._found:
@@ -124,6 +131,8 @@ class EditPlan:
             yield "a triton.jit kernel cannot set its layouts"
         for retyping in (each.retyping for each in self._trial.changed):
             name = variable_of(retyping.buffers.allocs[0], "buffer")
+            if retyping.pointers:
+                yield f"the pointers of the loads into {name} need a new layout too"
             if retyping.buffers.has_host_descriptor:
                 yield f"the host makes the descriptor of {name}"
             if retyping.buffers.tied.first(lambda op: isinstance(op, ttg.MemDescReinterpretOp)):
