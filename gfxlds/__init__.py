@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
     from gfxlds.passes.insert_barriers import InsertLdsBarriers
-    from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
+    from gfxlds.passes.lower_to_isa import LowerToGfx1250, LowerToIsa
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
@@ -54,6 +54,7 @@ __all__ = [
     "InsertLdsBarriers",
     "KernelFault",
     "LowerToGfx1250",
+    "LowerToIsa",
     "Price",
     "Program",
     "Report",
@@ -84,7 +85,8 @@ _HOMES = {
     "Diff": "report.compare",
     "Explanation": "advice.explanation",
     "InsertLdsBarriers": "passes.insert_barriers",
-    "LowerToGfx1250": "passes.lower_to_gfx1250",
+    "LowerToGfx1250": "passes.lower_to_isa",
+    "LowerToIsa": "passes.lower_to_isa",
     "Price": "advice.what_if",
     "Report": "report.build",
     "SelectLdsInstructions": "passes.select_lds_instructions",

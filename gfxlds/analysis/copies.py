@@ -91,6 +91,11 @@ def fill_value(op: Operation) -> SSAValue | None:
     return getattr(op, "other", None)
 
 
+def fills_zeros(op: Operation) -> bool:
+    """A buffer load with no `other` masks a lane by an offset out of range, which loads zeros."""
+    return isinstance(op, amdg.BufferLoadToLocalOp) and op.other is None
+
+
 def async_copy(op: Operation) -> AsyncCopy:
     """With no limit from the global side yet."""
     pointers, memdesc = sides_of(op)
@@ -128,7 +133,9 @@ def indexed_plan(op: IndexedOp) -> IndexedPlan:
 def indexed_mnemonic(op: IndexedOp, target: Target) -> str:
     size = memdesc_of(op.operands[0]).element_bytes
     if isinstance(op, ttg.LocalAtomicScatterRMWOp):
-        return atomic_mnemonic(op.keyword("atomic_rmw_op"), 8 * size, bool(op.result.uses))
+        return atomic_mnemonic(
+            op.keyword("atomic_rmw_op"), 8 * size, bool(op.result.uses), target.isa
+        )
     direction = "load" if isinstance(op, ttg.LocalGatherOp) else "store"
     return target.plain_of(direction, size).mnemonic
 

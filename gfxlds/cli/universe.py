@@ -42,6 +42,7 @@ UNIVERSE = Universe(
         "select-lds-instructions": partial(getattr, gfxlds, "SelectLdsInstructions"),
         "check-lds": partial(getattr, gfxlds, "CheckLds"),
         "insert-lds-barriers": partial(getattr, gfxlds, "InsertLdsBarriers"),
+        "lower-to-isa": partial(getattr, gfxlds, "LowerToIsa"),
         "lower-to-gfx1250": partial(getattr, gfxlds, "LowerToGfx1250"),
     },
     all_frontends={"ttgir": lambda: TtgirFrontend},

@@ -1,4 +1,4 @@
-"""The dialects of TTGIR, and the gfx1250 pseudo-ISA.
+"""The dialects of TTGIR, and the pseudo-ISA.
 
 tt, ttg, amdg, gfx1250                    Triton's dialects, and ours
 arith, math, scf, cf                      MLIR's, as Triton uses them
@@ -6,6 +6,7 @@ ub, llvm, gpu, rocdl                      likewise, an op or a few of each
 definition, kinds, properties, regions    what ops are defined with
 types, encodings, fields, attributes      what values and ops carry
 verification, dominance, launch, limits   what a whole module must satisfy
+namespace                                 ours goes by the name of the module's chip
 common                                    what passes ask of any op
 effects                                   what an op does to LDS
 origin                                    what the text told of its source

@@ -12,7 +12,7 @@ from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.check_lds import CheckLds
 from gfxlds.passes.insert_barriers import InsertLdsBarriers
-from gfxlds.passes.lower_to_gfx1250 import LowerToGfx1250
+from gfxlds.passes.lower_to_isa import LowerToGfx1250, LowerToIsa
 from gfxlds.passes.requirements import admit
 from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
 from gfxlds.support.diagnostics import Diagnostic, collecting
@@ -24,7 +24,7 @@ def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> li
 
 
 def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[LdsPass]:
-    return [*deciding_passes(optimize, transposed_loads), InsertLdsBarriers(), LowerToGfx1250()]
+    return [*deciding_passes(optimize, transposed_loads), InsertLdsBarriers(), LowerToIsa()]
 
 
 def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
@@ -37,8 +37,8 @@ def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, 
 
 
 PASSES: dict[str, type[ModulePass]] = {
-    each.name: type(each) for each in (*all_passes(), CheckLds())
+    each.name: type(each) for each in (*all_passes(), CheckLds(), LowerToGfx1250())
 }
-PIPELINES: dict[str, tuple[str, ...]] = {
-    "gfx1250-pipeline": tuple(each.name for each in all_passes())
-}
+PIPELINES: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("lds-pipeline", "gfx1250-pipeline"), tuple(each.name for each in all_passes())
+)

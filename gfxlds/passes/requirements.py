@@ -10,6 +10,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.scratch import scratch_bytes
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at
+from gfxlds.dialects.namespace import ISA, spelt_for
 from gfxlds.dialects.ttg import LocalAllocOp
 
 
@@ -18,8 +19,10 @@ def admit(module: ModuleOp) -> LdsKernel:
     forget_calls(module)
     kernel = LdsKernel(module)
     for op in kernel.ops:
-        if op.name.startswith("gfx1250."):
-            message = f"this module is lowered already: {op.name} is not TTGIR"
+        if op.dialect_name() == ISA:
+            message = (
+                f"this module is lowered already: {spelt_for(kernel.target, op.name)} is not TTGIR"
+            )
             raise error_at(op, message, "wrong-file", "pass the TTGIR that it was compiled from")
     return kernel
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gfxlds.target.isa import GFX9
 from gfxlds.target.record import (
     Banking,
     Direction,
@@ -68,6 +69,7 @@ _MFMA = (*_mfma(("f16",), 16, 16), *_mfma(("f8", "i8"), 32, 16), *_mfma(("f32",)
 GFX942 = Target(
     name="gfx942",
     unit="CU",
+    isa=GFX9,
     lanes=_LANES,
     banks=32,
     bank_bytes=4,

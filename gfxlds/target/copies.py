@@ -4,36 +4,30 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
+from gfxlds.target.isa import Isa
 from gfxlds.target.record import Instruction, Target
 
 LOAD_BYTES = (16, 8, 4)
 STORE_BYTES = (16, 8, 4, 1)
 
-CAS_LOOP = "ds_cmpstore_rtn_b32"
-"""What an atomic update becomes where no instruction has its operation and width."""
-
 _ATOMICS = {
     "add": "add_u", "and": "and_b", "or": "or_b", "xor": "xor_b", "fadd": "add_f",
-    "max": "max_i", "min": "min_i", "umax": "max_u", "umin": "min_u", "exch": "storexchg_b",
+    "max": "max_i", "min": "min_i", "umax": "max_u", "umin": "min_u", "exch": "{}_b",
 }  # fmt: skip
 
 
-def atomic_mnemonic(operation: str, element_bits: int, returns: bool) -> str:
+def atomic_mnemonic(operation: str, element_bits: int, returns: bool, isa: Isa) -> str:
     if element_bits < 32:
-        return CAS_LOOP
-    verb, kind = _ATOMICS[operation].split("_")
+        return isa.compare_and_swap
+    verb, kind = _ATOMICS[operation].format(isa.exchange_verb).split("_")
     return f"ds_{verb}{'_rtn' * (returns or operation == 'exch')}_{kind}{element_bits}"
 
 
-ATOMIC_MNEMONICS = tuple(
-    dict.fromkeys(
-        atomic_mnemonic(operation, bits, returns)
-        for operation in _ATOMICS
-        for bits in (16, 32, 64)
-        for returns in (False, True)
-    )
-)
+def atomic_mnemonics(isa: Isa) -> list[str]:
+    every = product(_ATOMICS, (16, 32, 64), (False, True))
+    return list(dict.fromkeys(atomic_mnemonic(*each, isa) for each in every))
 
 
 def async_instructions(target: Target) -> list[Instruction]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.target.isa import GFX12, Isa
 
 Evidence = Literal["documented", "assumed"]
 Direction = Literal["load", "store"]
@@ -148,6 +149,7 @@ class Target:
     vgprs: int
     cache_line_bytes: int
     instructions: tuple[Instruction, ...]
+    isa: Isa = GFX12
     simds: int = 4
     """Warp n runs on SIMD n mod `simds`."""
     mbarrier_mnemonics: tuple[tuple[str, str], ...] = ()

@@ -9,7 +9,8 @@ import gfxlds
 from gfxlds.analysis import choices, copies
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.assembly import listing
-from gfxlds.target.copies import ATOMIC_MNEMONICS, CAS_LOOP
+from gfxlds.target.copies import atomic_mnemonics
+from gfxlds.target.isa import GFX12
 from tests.differential.recorded import Recording
 from tests.generators import lanes
 from tests.generators.tdm import random_tdm_kernel
@@ -101,7 +102,7 @@ def test_random_copies_and_every_atomic_assemble():
         with suppress(gfxlds.InputError):  # a subslice that cuts through a swizzle
             listings.append(str(listing(decided(text))))
     assert any("cluster_load_async" in each for each in listings)
-    for mnemonic in set(ATOMIC_MNEMONICS) - {CAS_LOOP}:
+    for mnemonic in set(atomic_mnemonics(GFX12)) - {GFX12.compare_and_swap}:
         data = "v[2:3]" if mnemonic.endswith("64") else "v2"
         listings.append(f"{mnemonic} {f'{data}, ' * ('_rtn_' in mnemonic)}v0, {data}\n")
     assert call("tools.oracle.assembler:assemble", "".join(listings))

@@ -5,7 +5,7 @@ import pytest
 import gfxlds
 from tests.references import LAUNCHES, check, copies, launch
 from tests.references.launch import random_source, wide
-from tests.support import CORPUS, dump, dumps, sweep
+from tests.support import CORPUS, cdna_dumps, dump, dumps, sweep
 
 RUNNABLE = sorted(set(LAUNCHES) - {"tr_misaligned"})
 
@@ -32,6 +32,7 @@ def test_a_pipeline_that_never_fills_discards_its_unwritten_loads(depth):
 
 def test_every_dump_without_inline_assembly_has_a_reference():
     plain = {path.stem for path in CORPUS.glob("*/*.ttgir") if "inline_asm" not in path.read_text()}
+    plain |= {f"{path.parent.name}/{path.stem}" for path in cdna_dumps()}
     assert plain == set(LAUNCHES)
 
 

@@ -5,7 +5,7 @@ version, against the same reference.
 """
 
 import gfxlds
-from tests.references import attention, copies, matmul, rows, scratch  # noqa: F401
+from tests.references import attention, cdna, copies, matmul, rows, scratch  # noqa: F401
 from tests.references.launch import LAUNCHES, launch
 from tests.support import dump
 

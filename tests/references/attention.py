@@ -15,8 +15,8 @@ def scores(q, k):
 
 
 @reference("blog_attention_fwd_d256")
-def forward(rng):
-    q, k, v = normal(rng, (3, 1, 256, 256), F16)
+def forward(rng, head=256):
+    q, k, v = normal(rng, (3, 1, 256, head), F16)
     logits = scores(q, k) * 0.125 * np.log(2)
     args = {"q": q, "k": k, "v": v, "o": blank(q.shape, F16), "log_total": blank((1, 256))}
     expected = {"o": softmax(logits) @ wide(v), "log_total": np.log2(np.exp(logits).sum(-1))}

@@ -67,9 +67,9 @@ def batched(rng):
 
 
 @reference("matmul_split_k_atomic")
-def split_k(rng):
-    a, b = small(rng, (64, 1280), BF16), small(rng, (1280, 64), BF16)
-    args = {"a": a, "b": b, "c": blank((64, 64)), "N": 64, "K": 1280}
+def split_k(rng, depth=1280):
+    a, b = small(rng, (64, depth), BF16), small(rng, (depth, 64), BF16)
+    args = {"a": a, "b": b, "c": blank((64, 64)), "N": 64, "K": depth}
     return Launch((2, 1, 8), args, {"c": 77 + wide(a) @ wide(b)})
 
 

@@ -46,10 +46,10 @@ def cumsum(rng):
 
 
 @reference("histogram_256_bins")
-def histogram(rng):
-    x = rng.integers(0, 256, 5008).astype(I32)
-    args = {"x": x, "counts": np.zeros(256, I32), "count": 5008}
-    return Launch((3,), args, {"counts": np.bincount(x, minlength=256)})
+def histogram(rng, bins=256):
+    x = rng.integers(0, bins, 5008).astype(I32)
+    args = {"x": x, "counts": np.zeros(bins, I32), "count": 5008}
+    return Launch((3,), args, {"counts": np.bincount(x, minlength=bins)})
 
 
 @reference("noinline_call")

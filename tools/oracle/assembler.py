@@ -3,6 +3,6 @@
 from triton.backends.amd.compiler import assemble_amdgcn
 
 
-def assemble(text: str) -> int:
-    """The size of the object file. Raises if any line is not a gfx1250 instruction."""
-    return len(assemble_amdgcn(text, "gfx1250", ""))
+def assemble(text: str, chip: str = "gfx1250") -> int:
+    """The size of the object file. Raises if any line is not an instruction of that chip."""
+    return len(assemble_amdgcn(text, chip, ""))

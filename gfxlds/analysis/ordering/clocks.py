@@ -26,12 +26,21 @@ def advance(clock: Clock, other: Clock) -> None:
 class Channel:
     """One queue of one cohort. Its accesses are numbered from 1."""
 
-    __slots__ = ("_instructions", "cohort", "finished", "issued", "queue", "reads", "writes")
+    __slots__ = (
+        "_groups",
+        "_instructions",
+        "cohort",
+        "finished",
+        "issued",
+        "queue",
+        "reads",
+        "writes",
+    )
 
     def __init__(self, cohort: Cohort, queue: Queue) -> None:
         self.cohort, self.queue = cohort, queue
         self.issued = self.finished = 0
-        self._instructions = [0]
+        self._instructions, self._groups = [0], list[int]()
         self.reads: dict[Touch, tuple[int, Strand, int]] = {}
         self.writes: dict[Touch, tuple[int, Strand, int]] = {}
         """The number and moment of each step's latest occurrence, the newest last."""
@@ -45,6 +54,13 @@ class Channel:
             table[access] = self.issued, self.cohort.strand, self.cohort.at
         if self.queue is Queue.GLOBAL:
             self.finished = self.issued
+
+    def commit(self) -> None:
+        self._groups.append(self.issued)
+
+    def wait_for_groups(self, outstanding: int) -> None:
+        if len(self._groups) > outstanding:
+            self.finished = max(self.finished, self._groups[-1 - outstanding])
 
     def wait(self, outstanding: int) -> None:
         last = bisect_right(self._instructions, self._instructions[-1] - outstanding) - 1

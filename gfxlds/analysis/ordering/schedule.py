@@ -21,6 +21,7 @@ from gfxlds.analysis.ordering.trace import (
     Arrive,
     ClusterArrive,
     ClusterWait,
+    Commit,
     Consume,
     Fork,
     Init,
@@ -277,7 +278,11 @@ class _Schedule:
     def wait(self, cohort: Cohort, wait: Wait) -> None:
         for queue in wait.queues:
             if channel := cohort.channels.get(queue):
-                channel.wait(wait.outstanding)
+                (channel.wait_for_groups if wait.in_groups else channel.wait)(wait.outstanding)
+
+    def commit(self, cohort: Cohort, step: Commit) -> None:
+        if channel := cohort.channels.get(Queue.ASYNC_LOAD):
+            channel.commit()
 
     def consume(self, cohort: Cohort, step: Consume) -> None:
         if channel := cohort.channels.get(Queue.DS):
@@ -307,6 +312,7 @@ def _parity(cohort: Cohort, poll: Poll) -> int:
 _ACTIONS: dict[type[Step], Callable[[_Schedule, Cohort, Any], None]] = {
     Touch: _Schedule.access,
     Wait: _Schedule.wait,
+    Commit: _Schedule.commit,
     Consume: _Schedule.consume,
     Init: _Schedule.init,
     Arrive: _Schedule.arrive,

@@ -16,6 +16,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.ordering.trace import (
     ClusterArrive,
     ClusterWait,
+    Commit,
     Consume,
     Meet,
     Mode,
@@ -65,6 +66,8 @@ class StepMaker:
             return [] if offsets.is_dropped(op) else [_reserve(op, frame_bytes)]
         if events and events[0].kind == "wait":
             return [self._wait(events[0])]
+        if events and events[0].kind == "commit":
+            return [Commit(op)] if self.kernel.target.marks_commits else []
         if events and events[0].kind == "barrier":
             cause = op.attributes.get(choices.INSERTED)
             return [
@@ -75,7 +78,7 @@ class StepMaker:
                 ClusterWait(op) if isinstance(op, amdg.ClusterBarrierWaitOp) else ClusterArrive(op)
             ]
         if isinstance(op, amdg.MemoryCounterWaitOp):
-            return [Wait(op, (Queue.DS,), 0)] * bool(op.ds is not None and op.ds.value.data == 0)
+            return list(self._counter_waits(op))
         inner = (
             list(self._through_scratch(events[-1], frame_bytes))
             if events and events[-1].scratch
@@ -110,11 +113,22 @@ class StepMaker:
 
     def _wait(self, event: LdsEvent) -> Wait:
         op = event.op
+        if self.kernel.target.marks_commits and isinstance(op, ttg.AsyncWaitOp):
+            groups = max(stated_count(op), 0)
+            fewer = tuple(range(min(groups, self.kernel.target.max_wait_count)))
+            return Wait(op, (Queue.ASYNC_LOAD,), groups, fewer, in_groups=True)
         lower = range(
             0 if op.operands else min(stated_count(op), self.kernel.target.max_wait_count)
         )
         stricter = tuple(self.counts.outstanding(op, count) for count in lower)
         return Wait(op, _COUNTED[cast(str, event.counter)], choices.outstanding(op), stricter)
+
+    def _counter_waits(self, op: amdg.MemoryCounterWaitOp) -> Iterator[Step]:
+        if op.ds is not None and op.ds.value.data == 0:
+            yield Wait(op, (Queue.DS,), 0)
+        # Direct loads share their counter with every other load.
+        if self.kernel.target.direct_load_bytes and op.load is not None and op.load.value.data == 0:
+            yield Wait(op, (Queue.ASYNC_LOAD,), 0)
 
     def _through_scratch(self, event: LdsEvent, frame_bytes: int) -> Iterator[Step]:
         op, start = event.op, frame_bytes + sum(offsets.offsets_of(event.op))

@@ -71,6 +71,13 @@ class Wait(Step):
     outstanding: int
     stricter: tuple[int, ...] = ()
     """What `outstanding` would be for each count below the one that the op states."""
+    in_groups: bool = False
+    """Whether these count commits, so that no count covers a copy which is in no group."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Commit(Step):
+    """The asynchronous loads so far make a group."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

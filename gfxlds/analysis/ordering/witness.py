@@ -10,6 +10,7 @@ from gfxlds.analysis.ordering.faults import Hang, Moment, OrderingFault, Overlap
 from gfxlds.analysis.ordering.ownership import reserves, slot_at
 from gfxlds.analysis.ordering.trace import (
     Arrive,
+    Commit,
     Meet,
     Mode,
     Poll,
@@ -176,24 +177,26 @@ def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
     if enough:
         mixed = ", as async loads and stores finish out of order" * _is_mixed(race)
         return f"on {where}, lower this count to {enough[-1]}{mixed}"
-    if wait.op.operands or not isinstance(wait.op, ttg.AsyncWaitOp):
+    if (wait.op.operands and not wait.in_groups) or not isinstance(wait.op, ttg.AsyncWaitOp):
         return f"give the wait of {where} that copy's token"
     return f"commit that copy before the wait of {where}, which ignores a copy that is in no group"
 
 
 def _last_wait(race: Race) -> tuple[Wait, int] | None:
-    """The last that could have covered the copy, and the instructions from the copy to it.
+    """The last that could have covered the copy, and the instructions or groups since then.
 
     One in a loop that has since ended does not count: lowering it would slow every iteration.
     """
     strand, queue, since, found = race.earlier.strand, race.earlier.access.queue, 0, None
-    loops = {loop for loop, _ in strand.iterations_at(race.reached)}
+    loops, commits = {loop for loop, _ in strand.iterations_at(race.reached)}, 0
     for at in range(race.earlier.at + 1, race.reached):
         if type(step := strand.steps[at]) is Touch and step.queue is queue:
             since += step.instructions
+        elif type(step) is Commit:
+            commits += 1
         elif type(step) is Wait and queue in step.queues:
             is_near = all(loop in loops for loop, _ in strand.iterations_at(at))
-            found = (step, since) if is_near else None
+            found = (step, commits - 1 if step.in_groups else since) if is_near else None
     return found
 
 

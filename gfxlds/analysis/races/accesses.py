@@ -64,6 +64,7 @@ class AccessMaker:
         op, mode = event.op, MODES.get(event.kind, Mode.ATOMIC)
         footprint, buffers = self._footprint(event, pointer), _buffers(pointer)
         is_off, count = is_switched_off(values), self._maker.counts.asynchronous.get(op, 0)
+        is_off = is_off and not copies.fills_zeros(op)
         yield Touch(op, queue_of(event), mode, None if is_off else footprint, count, buffers)
         if is_off and copies.fill_value(op):
             yield Touch(op, Queue.DS, mode, footprint, 0, buffers)

@@ -10,7 +10,7 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import offsets
+from gfxlds.analysis import copies, offsets
 from gfxlds.analysis.barriers.own import fences_of
 from gfxlds.analysis.barriers.records import Barrier, Barriers
 from gfxlds.analysis.events import LdsEvent
@@ -117,7 +117,8 @@ class Recorder:
     def _takes_steps(self, op: Operation) -> bool:
         if not effects_of(type(op)):
             return isinstance(op, _WITHOUT_EFFECTS) or any(fences_of(op))
-        events = [each for each in self.kernel.events_of(op) if each.kind != "commit"]
+        has_groups = self.kernel.target.marks_commits
+        events = [each for each in self.kernel.events_of(op) if has_groups or each.kind != "commit"]
         is_needed = bool(events) or isinstance(op, ttg.LocalAllocOp) or any(fences_of(op))
         return is_needed and not offsets.is_dropped(op)
 
@@ -165,7 +166,7 @@ class Recorder:
         pointers: Sequence[Pointer] = value.values if isinstance(value, Cases) else (value,)
         if not (pointer := next((each for each in pointers if each.stray), None)):
             return True
-        if is_switched_off(values):
+        if is_switched_off(values) and not copies.fills_zeros(op):
             return False
         moment = Moment(self.strand, len(self.strand.steps))
         self.now.strays.append(Stray(moment, pointer.allocation or op, *pointer.stray))

@@ -1,8 +1,8 @@
-"""The gfx1250 pseudo-ISA: real mnemonics on SSA registers."""
+"""The pseudo-ISA of every chip: real mnemonics on SSA registers. See `namespace` for its name."""
 
 from xdsl.ir import Dialect
 
-from gfxlds.dialects.gfx1250 import alu, bridge, ds, lanes, plan, registers, tdm
+from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes, plan, registers, tdm
 
 PSEUDO_ISA = Dialect(
     "gfx1250",
@@ -20,10 +20,11 @@ PSEUDO_ISA = Dialect(
         bridge.FromTensorOp,
         *ds.LOADS.values(),
         *ds.STORES.values(),
-        ds.WaitDscntOp,
+        *ds.WAITS.values(),
         ds.BarrierOp,
         *tdm.OPS,
         *lanes.OPS,
+        *direct.OPS,
     ],
     [
         registers.VgprType,

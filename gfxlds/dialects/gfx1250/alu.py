@@ -98,8 +98,8 @@ ALU: dict[str, type[AluOp]] = {
     mnemonic: _alu(mnemonic, arity)
     for arity, mnemonics in {
         1: "v_mov_b32 s_mov_b32",
-        2: "v_add_nc_u32 v_mul_lo_u32 v_and_b32 v_xor_b32 v_lshlrev_b32 v_lshrrev_b32 "
-        "s_add_co_i32 s_mul_i32 s_and_b32 s_xor_b32 s_lshl_b32 s_lshr_b32",
+        2: "v_add_nc_u32 v_add_u32 v_mul_lo_u32 v_and_b32 v_xor_b32 v_lshlrev_b32 v_lshrrev_b32 "
+        "s_add_co_i32 s_add_i32 s_mul_i32 s_and_b32 s_xor_b32 s_lshl_b32 s_lshr_b32",
     }.items()
     for mnemonic in mnemonics.split()
 }

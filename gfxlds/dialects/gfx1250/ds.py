@@ -62,13 +62,15 @@ class DsOp(IRDLOperation):
             printer.print_string(f" {name}:{field}")
 
     def verify_(self) -> None:
+        if (mnemonic := self.INSTRUCTION.mnemonic) not in (target := target_of(self)).by_mnemonic:
+            raise VerifyException(f"{target.name} has no {mnemonic}")
         fields, limit = self.offsets.numbers, self.INSTRUCTION.max_offset
         if len(fields) != self.INSTRUCTION.addresses or not all(0 <= f <= limit for f in fields):
             raise VerifyException(f"{' and '.join(self.field_names())} must be from 0 to {limit}")
 
 
 class DsLoadOp(DsOp):
-    """The result is not ready until an `s_wait_dscnt` has covered it."""
+    """The result is not ready until a wait has covered it."""
 
     result = result_def(VgprType)
 
@@ -170,6 +172,8 @@ STORES = _define(DsStoreOp, "store")
 class WaitOp(IRDLOperation):
     """Stall until at most `count` of the warp's instructions of one kind are outstanding."""
 
+    COUNTER: ClassVar[str]
+
     count = prop_def(NumberAttr)
 
     @classmethod
@@ -189,14 +193,32 @@ class WaitOp(IRDLOperation):
             raise VerifyException(f"the count must be from 0 to {most}")
 
 
-@irdl_op_definition
-class WaitDscntOp(WaitOp):
-    name = "gfx1250.s_wait_dscnt"
+class DsWaitOp(WaitOp):
+    """For DS instructions."""
+
+
+def _wait(base: type[WaitOp], prefix: str, counter: str) -> type[WaitOp]:
+    kind = type(counter, (base,), {"name": f"gfx1250.{prefix}_{counter}"})
+    defined = irdl_op_definition(cast(type[WaitOp], kind))
+    defined.COUNTER = counter
+    return defined
+
+
+WAITS = {
+    each.COUNTER: each
+    for each in (
+        _wait(DsWaitOp, "s_wait", "dscnt"),
+        _wait(WaitOp, "s_wait", "asynccnt"),
+        _wait(WaitOp, "s_wait", "tensorcnt"),
+        _wait(DsWaitOp, "s_waitcnt", "lgkmcnt"),
+        _wait(WaitOp, "s_waitcnt", "vmcnt"),
+    )
+}
 
 
 @irdl_op_definition
 class BarrierOp(IRDLOperation):
-    """All warps of the workgroup meet: `s_barrier_signal`, then `s_barrier_wait`."""
+    """All warps of the workgroup meet."""
 
     name = "gfx1250.s_barrier"
 

@@ -10,16 +10,16 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, opt_prop_def, opt_result_def, prop_def, result_def
+from xdsl.irdl import opt_prop_def, opt_result_def, prop_def, result_def
 
 from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.common import target_of
 from gfxlds.dialects.definition import Op, define, operand, opt_operand, require
-from gfxlds.dialects.gfx1250.ds import WaitOp
 from gfxlds.dialects.gfx1250.registers import VgprType, vgpr
 from gfxlds.dialects.kinds import I32, INTEGER_TENSOR, exactly, instance, mask_for, shaped_as
 from gfxlds.dialects.properties import ATOMIC_OP, INT, INT64, Keywords
 from gfxlds.target import TARGETS, Instruction
-from gfxlds.target.copies import ATOMIC_MNEMONICS, async_instructions, atomic_mnemonic
+from gfxlds.target.copies import async_instructions, atomic_mnemonic, atomic_mnemonics
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
 """The two reasons for a lane of a load to be off. Either or both may be added to its address."""
@@ -30,12 +30,12 @@ MAX_ARRIVALS = 1 << 16
 
 ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
 
-_VGPR, _PAIR = exactly(vgpr(), "one VGPR"), exactly(vgpr(2), "two VGPRs")
-_VGPRS = instance(VgprType, "VGPRs")
+VGPR, PAIR = exactly(vgpr(), "one VGPR"), exactly(vgpr(2), "two VGPRs")
+VGPRS = instance(VgprType, "VGPRs")
 _Op = TypeVar("_Op", bound=Op)
 
 
-def _member(base: type[_Op], syntax: str, mnemonic: str, **constants: Any) -> type[_Op]:
+def member(base: type[_Op], syntax: str, mnemonic: str, **constants: Any) -> type[_Op]:
     defined = define(f"gfx1250.{mnemonic}", syntax)(cast(type[_Op], type(mnemonic, (base,), {})))
     for name, value in constants.items():
         setattr(defined, name, value)
@@ -59,8 +59,8 @@ class AsyncOp(Op):
 
 
 class AsyncLoadOp(AsyncOp):
-    lds = operand(_VGPR)
-    pointer = operand(_PAIR)
+    lds = operand(VGPR)
+    pointer = operand(PAIR)
     multicast = opt_operand(I32)
 
     def check(self) -> None:
@@ -71,9 +71,9 @@ class AsyncLoadOp(AsyncOp):
 
 
 class AsyncStoreOp(AsyncOp):
-    lds = operand(_VGPR)
-    pointer = operand(_PAIR)
-    exec = opt_operand(_VGPR)
+    lds = operand(VGPR)
+    pointer = operand(PAIR)
+    exec = opt_operand(VGPR)
 
 
 _ASYNC_FORMS: dict[str, tuple[type[AsyncOp], str]] = {
@@ -81,25 +81,20 @@ _ASYNC_FORMS: dict[str, tuple[type[AsyncOp], str]] = {
     "load": (AsyncStoreOp, "$lds, $pointer{ offset:$offset}{ exec:$exec} attr-dict"),
 }
 ASYNC = {
-    each.mnemonic: _member(*_ASYNC_FORMS[each.direction], each.mnemonic, INSTRUCTION=each)
+    each.mnemonic: member(*_ASYNC_FORMS[each.direction], each.mnemonic, INSTRUCTION=each)
     for target in TARGETS.values()
     if not target.direct_load_bytes
     for each in async_instructions(target)
 }
 
 
-@irdl_op_definition
-class WaitAsynccntOp(WaitOp):
-    name = "gfx1250.s_wait_asynccnt"
-
-
 class AtomicOp(Op):
-    """Updates one element for each lane. `ds_cmpstore_rtn_b32` stands for its whole retry loop."""
+    """Updates one element for each lane. A compare-and-swap stands for its whole retry loop."""
 
-    address = operand(_VGPR)
-    data = operand(_VGPRS)
-    exec = opt_operand(_VGPR)
-    old = opt_result_def(_VGPRS)
+    address = operand(VGPR)
+    data = operand(VGPRS)
+    exec = opt_operand(VGPR)
+    old = opt_result_def(VGPRS)
     operation = prop_def(ATOMIC_OP)
     element = prop_def(ELEMENT)
 
@@ -109,7 +104,8 @@ class AtomicOp(Op):
 
     def check(self) -> None:
         returns = "_rtn_" in self.name
-        mnemonic = atomic_mnemonic(self.keyword("operation"), self.element_bits, returns)
+        isa = target_of(self).isa
+        mnemonic = atomic_mnemonic(self.keyword("operation"), self.element_bits, returns, isa)
         require(self.name == f"gfx1250.{mnemonic}", f"this update is a {mnemonic}")
         each = vgpr(-(-self.element_bits // 32))
         require(
@@ -121,7 +117,10 @@ class AtomicOp(Op):
 _ATOMIC_SYNTAX = (
     "$address, $data ($operation $element){ exec:$exec} attr-dict : type($data){ -> type($old)}"
 )
-ATOMICS = {name: _member(AtomicOp, _ATOMIC_SYNTAX, name) for name in ATOMIC_MNEMONICS}
+ATOMICS = {
+    name: member(AtomicOp, _ATOMIC_SYNTAX, name)
+    for name in dict.fromkeys(n for each in TARGETS.values() for n in atomic_mnemonics(each.isa))
+}
 
 
 @define("gfx1250.bounded", "$indices{, $mask} below:$bound attr-dict : type($indices)")
@@ -136,12 +135,12 @@ class BoundedOp(Op):
 
 @define("gfx1250.v_mov_b64", "$value attr-dict")
 class MovePairOp(Op):
-    result = result_def(_PAIR)
+    result = result_def(PAIR)
     value = prop_def(INT64)
 
 
 class _ArrivalOp(Op):
-    address = operand(_VGPR)
+    address = operand(VGPR)
 
 
 @define("gfx1250.ds_atomic_barrier_arrive_rtn_b64", "$address, $count attr-dict")
@@ -161,14 +160,13 @@ class AsyncArriveOp(_ArrivalOp):
 class PollOp(Op):
     """A loop of `s_sleep` and `ds_load_b64`, until the phase's parity is not `parity`."""
 
-    address = operand(_VGPR)
+    address = operand(VGPR)
     parity = operand(I32)
 
 
 OPS = (
     *ASYNC.values(),
     *ATOMICS.values(),
-    WaitAsynccntOp,
     BoundedOp,
     MovePairOp,
     ArriveOp,

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     result_def,
@@ -28,7 +27,6 @@ from gfxlds.dialects.definition import (
     opt_operand,
     require,
 )
-from gfxlds.dialects.gfx1250.ds import WaitOp
 from gfxlds.dialects.gfx1250.registers import VgprType
 from gfxlds.dialects.kinds import DESCRIPTOR, I32, TOKEN, exactly, instance
 from gfxlds.dialects.limits import Limit
@@ -153,11 +151,6 @@ class TensorStoreOp(TensorOp):
     pass
 
 
-@irdl_op_definition
-class WaitTensorcntOp(WaitOp):
-    name = "gfx1250.s_wait_tensorcnt"
-
-
 @define("gfx1250.token", "attr-dict")
 class TokenOp(Op):
     """No instruction: it stands for a copy or wait whose token the kernel still passes on."""
@@ -165,4 +158,4 @@ class TokenOp(Op):
     result = result_def(TOKEN)
 
 
-OPS = (DescribeTileOp, TensorLoadOp, TensorStoreOp, WaitTensorcntOp, TokenOp)
+OPS = (DescribeTileOp, TensorLoadOp, TensorStoreOp, TokenOp)

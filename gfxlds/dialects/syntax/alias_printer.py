@@ -11,9 +11,11 @@ from xdsl.ir import Attribute, TypeAttribute
 from xdsl.printer import Printer
 
 from gfxlds.dialects.encodings import EncodingAttr
+from gfxlds.dialects.namespace import ISA, spelt_for
 from gfxlds.dialects.syntax.aliases import REFERENCE
 from gfxlds.dialects.syntax.locations import LOCATIONS
 from gfxlds.dialects.types import SharedMemoryAttr
+from gfxlds.target import DEFAULT_TARGET
 
 _STEMS = {
     "ttg.blocked": "#blocked",
@@ -36,6 +38,7 @@ class AliasPrinter(Printer):
     def __init__(self, aliases: Mapping[str, Attribute], generic: bool, locations: bool) -> None:
         super().__init__(print_generic_format=generic, print_debuginfo=locations)
         self.parts: list[str] = []
+        self.target = DEFAULT_TARGET
         self._texts: dict[int, tuple[str, Attribute]] = {}
         """By id. Holding the attribute keeps its id from passing to another."""
         self._given = {name: value for name, value in aliases.items() if not _is_scalar(value)}
@@ -61,7 +64,10 @@ class AliasPrinter(Printer):
             super().print_string_literal(string)
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
-        super().print_attr_dict({name: attr_dict[name] for name in sorted(attr_dict)})
+        super().print_attr_dict({self.spelt(name): attr_dict[name] for name in sorted(attr_dict)})
+
+    def spelt(self, name: str) -> str:
+        return spelt_for(self.target, name)
 
     def print_float(self, value: float, type: AnyFloat) -> None:
         """The shortest of MLIR's spellings that reads back as the same value."""
@@ -101,7 +107,7 @@ class AliasPrinter(Printer):
         outer, self.parts = self.parts, []
         super().print_attribute(attribute)
         text, self.parts = "".join(self.parts), outer
-        return text
+        return text[0] + self.spelt(text[1:]) if attribute.name.startswith(ISA) else text
 
     def _spell(self, attribute: Attribute) -> str:
         name = self._by_identity.get(id(attribute))

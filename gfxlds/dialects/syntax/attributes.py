@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.attributes import OpaqueAttr, OpaqueType, unchecked
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.namespace import canonical
 from gfxlds.dialects.properties import UNIT
 from gfxlds.dialects.syntax.literals import LiteralParser
 from gfxlds.dialects.syntax.scanner import STRING, WORD
@@ -114,7 +115,7 @@ class AttributeParser(LiteralParser):
             start = self.cursor
             if not (name := self.parse_optional_identifier_or_str_literal()):
                 self.expected("the name of an attribute")
-            if name in entries:
+            if (name := canonical(name)) in entries:
                 self.fail(f"the attribute '{name}' is given twice", start)
             entries[name] = self.parse_attribute() if self.parse_optional_characters("=") else UNIT
         if flat and flat.end() == self.cursor:
@@ -189,7 +190,7 @@ class AttributeParser(LiteralParser):
                 self.fail(f"the alias {name} is not defined", start)
             return value
         lookup = self.ctx.get_optional_type if name[0] == "!" else self.ctx.get_optional_attr
-        if "." in name and (cls := lookup(name[1:])):
+        if "." in name and (cls := lookup(canonical(name[1:]))):
             return self._parse_body(cls)
         return self._parse_opaque(start, start + len(name), is_type=name[0] == "!")
 

@@ -15,6 +15,7 @@ from xdsl.parser import Parser
 from gfxlds.dialects.common import OpaqueOp, error_at, set_position
 from gfxlds.dialects.definition import Op
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.namespace import ISA, canonical
 from gfxlds.dialects.regions import parse_arguments
 from gfxlds.dialects.syntax.formats import format_of
 from gfxlds.dialects.syntax.scanner import NAME, WORD
@@ -98,8 +99,10 @@ class TtgirParser(ValueParser):
 
     def _class_of(self, name: str, start: int) -> type[Operation] | None:
         if name not in self._classes:
-            cls = self.ctx.get_optional_op(name) if "." in name else None
-            if cls is None and (not re.fullmatch(r"\w+(\.\w+)*", name) or "gfx1250." in name):
+            cls = self.ctx.get_optional_op(canonical(name)) if "." in name else None
+            if cls is None and (
+                not re.fullmatch(r"\w+(\.\w+)*", name) or f"{ISA}." in canonical(name)
+            ):
                 self.fail(f"there is no op named {name[:60]!r}", start)
             self._classes[name] = cls
         return self._classes[name]

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from gfxlds.dialects.attributes import print_pieces
-from gfxlds.dialects.common import OpaqueOp, name_of
+from gfxlds.dialects.common import OpaqueOp, name_of, target_of
 from gfxlds.dialects.definition import Op
 from gfxlds.dialects.syntax.alias_printer import AliasPrinter
 from gfxlds.dialects.syntax.aliases import aliases_of
@@ -25,7 +25,7 @@ def print_module(
 ) -> str:
     """Values and encodings keep the input's names. `aliases` replaces the input's table."""
     printer = _TtgirPrinter(aliases_of(module) if aliases is None else aliases, generic, locations)
-    printer.names = name_values(module)
+    printer.names, printer.target = name_values(module), target_of(module)
     printer.print_op(module)
     return f"{printer.header()}{''.join(printer.parts)}\n{printer.footer()}"
 
@@ -54,17 +54,17 @@ class _TtgirPrinter(AliasPrinter):
         elif self.print_generic_format:
             self._print_generic(op)
         elif (format := format_of(type(op))) is not None:
-            self.parts.append(op.name)
+            self.parts.append(self.spelt(op.name))
             format.print(self, op)
         elif type(op).print is not Operation.print:
-            self.parts.append(op.name.removeprefix("builtin."))
+            self.parts.append(self.spelt(op.name).removeprefix("builtin."))
             op.print(self)
         else:
             self._print_generic(op)
         self._print_location(op.location)
 
     def _print_generic(self, op: Operation) -> None:
-        self.print_string_literal(name_of(op))
+        self.print_string_literal(self.spelt(name_of(op)))
         self.print_operands(op.operands)
         self.print_successors(op.successors)
         properties = op.properties

@@ -92,7 +92,11 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
         return _error(what, fix, filename, text, lanes.start())
     # Even TTIR may have barriers.
     barriers = text.count("ttg.barrier") if "noinline" in text else 0
-    has_layouts = text.count("ttg.") > barriers or "triton_gpu." in text or "gfx1250." in text
+    has_layouts = (
+        text.count("ttg.") > barriers
+        or "triton_gpu." in text
+        or any(f"{each}." in text for each in TARGETS)
+    )
     if (
         modules
         and not has_layouts

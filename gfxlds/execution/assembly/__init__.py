@@ -1,4 +1,4 @@
-"""Each access as text that a gfx1250 assembler accepts, with numbered registers."""
+"""Each access as text that its chip's assembler accepts, with numbered registers."""
 
 from gfxlds.execution.assembly.listings import AccessListing, Listing, listing
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from xdsl.ir import SSAValue
 
-from gfxlds.dialects.gfx1250 import lanes, tdm
+from gfxlds.dialects.gfx1250 import direct, lanes, tdm
 from gfxlds.execution.assembly.registers import Register, Registers
 from gfxlds.execution.assembly.spelling import Line, Spellings, mnemonic_of, under
 from gfxlds.layout import gf2
 from gfxlds.support.phrases import shape_text
-from gfxlds.target.copies import CAS_LOOP
 
 _GROUPS = (0, 4), (4, 8), (12, 4), (16, 4)
 """The first SGPR and the size of each operand of a tensor instruction."""
@@ -93,10 +92,30 @@ def _store(op: lanes.AsyncStoreOp, registers: Registers) -> list[Line]:
     return under(op.exec, registers, Line(mnemonic_of(op), None, sources, _offset(op)))
 
 
+def _direct_load(op: direct.GlobalLoadOp | direct.BufferLoadOp, registers: Registers) -> list[Line]:
+    if isinstance(op, direct.GlobalLoadOp):
+        load = Line(mnemonic_of(op), None, [registers.read(op.pointer), "off"])
+    else:
+        resource = registers.given(op.base, "scalar", 4, "the buffer resource of the base pointer")
+        sources = [registers.read(op.offset), resource, 0]
+        load = Line(mnemonic_of(op).removesuffix("_lds"), None, sources, "offen lds")
+    start = Line("s_mov_b32", "m0", [registers.read(op.m0)], comment="where lane 0 lands")
+    return [start, *under(op.exec, registers, Line("s_nop", None, [0]), load)]
+
+
+def _permute(op: direct.PermuteOp, registers: Registers) -> list[Line]:
+    address, data = registers.read(op.address), registers.read(op.data)
+    result = registers.fresh(op.result)
+    return [
+        Line(mnemonic_of(op), _part(result, each), [address, _part(data, each)])
+        for each in range(data.dwords)
+    ]
+
+
 def _atomic(op: lanes.AtomicOp, registers: Registers) -> list[Line]:
     sources = [registers.read(op.address), registers.read(op.data)]
     old, comment = registers.data(op.old) if op.old else None, ""
-    if old and mnemonic_of(op) == CAS_LOOP:
+    if old and mnemonic_of(op) == registers.target.isa.compare_and_swap:
         sources.append(old)
         comment = f"in a retry loop, for an {op.keyword('element')} {op.keyword('operation')}"
     return under(op.exec, registers, Line(mnemonic_of(op), old, sources, comment=comment))
@@ -136,6 +155,8 @@ SPELLINGS: Spellings = {
     tdm.TensorOp: _tensor,
     lanes.AsyncLoadOp: _load,
     lanes.AsyncStoreOp: _store,
+    direct.DirectLoadOp: _direct_load,
+    direct.PermuteOp: _permute,
     lanes.AtomicOp: _atomic,
     lanes.ArriveOp: _arrive,
     lanes.PollOp: _poll,

@@ -21,13 +21,13 @@ from gfxlds.execution.assembly.registers import Registers
 from gfxlds.execution.assembly.spelling import Line, Spellings
 from gfxlds.execution.assembly.text import Numbering, comment
 from gfxlds.passes.lowering import lower_module
+from gfxlds.target import DEFAULT_TARGET
 
 _SPELLINGS: Spellings = spelling.SPELLINGS | copies.SPELLINGS
-_SGPRS = 106
 _MAX_HOISTED_ADDRESSES = 256
 """With more address VGPRs than this, each is computed just before its first use."""
 _PREAMBLE = (
-    "The LDS accesses of a gfx1250 kernel, as gfxlds lowers them. Each block stands alone: it",
+    "The LDS accesses of a {} kernel, as gfxlds lowers them. Each block stands alone: it",
     "repeats set-up that the kernel does once, and numbers its registers from 0. The text",
     "assembles, but it is not a kernel.",
 )
@@ -52,10 +52,11 @@ class Listing:
     """In line order."""
     omitted: tuple[tuple[int, str, str], ...]
     """The line, name and reason of each op that uses LDS and is not lowered."""
+    target: str = DEFAULT_TARGET.name
 
     def __str__(self) -> str:
         omitted = [f"not listed: line {line}: {op}: {why}" for line, op, why in self.omitted]
-        head = "\n".join(map(comment, (*_PREAMBLE, *omitted)))
+        head = "\n".join(map(comment, (_PREAMBLE[0].format(self.target), *_PREAMBLE[1:], *omitted)))
         return "\n\n".join([head, *(each.text for each in self.accesses)]) + "\n"
 
 
@@ -71,7 +72,8 @@ def listing(module: ModuleOp) -> Listing:
         for op in module.walk()
         if (reason := _why_omitted(op))
     ]
-    return Listing(tuple(sorted(blocks, key=lambda block: block.line)), tuple(omitted))
+    blocks.sort(key=lambda block: block.line)
+    return Listing(tuple(blocks), tuple(omitted), target_of(module).name)
 
 
 @cache
@@ -95,11 +97,11 @@ def _block(source: Operation, instructions: Sequence[Operation]) -> AccessListin
     addresses = list(dict.fromkeys(op.address for op in instructions if isinstance(op, DsOp)))
     hoisted = addresses if len(addresses) <= _MAX_HOISTED_ADDRESSES else []
     set_up = [each.op for each in hoisted if isinstance(each, OpResult)]
-    registers = Registers()
+    registers = Registers(target := target_of(instructions[0]))
     lines = _allocate(_with_dependencies([*set_up, *instructions]), registers)
     scalars, vectors, data = (pool.size for pool in registers.pools.values())
-    numbering = Numbering.after(vectors, target_of(instructions[0]))
-    if scalars > _SGPRS or numbering.room <= 0:
+    numbering = Numbering.after(vectors, target)
+    if scalars > target.isa.sgprs or numbering.room <= 0:
         message = f"its addresses take {scalars} SGPRs and {vectors} VGPRs, more than a wave has"
         fix = "load or store the tensor in smaller slices"
         raise error_at(instructions[0], message, code="limit-exceeded", fix=fix)
@@ -113,7 +115,7 @@ def _block(source: Operation, instructions: Sequence[Operation]) -> AccessListin
     if data > numbering.room:
         notes.append(
             f"the data does not fit in a wave's {numbering.vgprs} VGPRs, so the numbers wrap "
-            "round; a real build must pack or spill"
+            "round; a real build must pack it, or keep some elsewhere"
         )
     text = "\n".join([*map(comment, notes), *numbering.render(lines)])
     return AccessListing(line, name, data, len(addresses), text)

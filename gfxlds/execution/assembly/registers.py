@@ -11,6 +11,7 @@ from xdsl.ir import OpResult, SSAValue
 from gfxlds.dialects.common import name_of, position_of
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, UnpackOp
 from gfxlds.dialects.gfx1250.registers import VgprType
+from gfxlds.target import Target
 
 Pool = Literal["scalar", "address", "data"]
 """SGPRs; VGPRs that arithmetic fills; VGPRs that hold a tensor, which come after those."""
@@ -43,11 +44,12 @@ class _Pool:
 class Registers:
     """A linear scan. Arithmetic reuses registers; inputs and data keep theirs."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.pools = {name: _Pool(name) for name in ("scalar", "address", "data")}
         self.inputs: list[tuple[Register, str]] = []
         """What the surrounding kernel must put where."""
-        self._of: dict[SSAValue, Register] = {}
+        self._of: dict[SSAValue | str, Register] = {}
         self._reusable: set[SSAValue] = set()
 
     def read(self, value: SSAValue) -> Register:
@@ -59,7 +61,7 @@ class Registers:
             return self.given(value, pool, _dwords(value), _meaning(value))
         return self._of[value]
 
-    def given(self, value: SSAValue, pool: Pool, dwords: int, meaning: str) -> Register:
+    def given(self, value: SSAValue | str, pool: Pool, dwords: int, meaning: str) -> Register:
         """An input, which the comments then describe."""
         if value not in self._of:
             self._of[value] = self.pools[pool].fresh(dwords)
@@ -68,6 +70,11 @@ class Registers:
 
     def data(self, value: SSAValue) -> Register:
         self._of[value] = self.pools["data"].fresh(_dwords(value))
+        return self._of[value]
+
+    def fresh(self, value: SSAValue) -> Register:
+        """A tuple for a result that is no tensor's data."""
+        self._of[value] = self.pools["address"].fresh(_dwords(value))
         return self._of[value]
 
     def define(self, value: SSAValue) -> Register:

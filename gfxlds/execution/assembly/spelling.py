@@ -12,6 +12,7 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.gfx1250 import alu, ds
 from gfxlds.execution.assembly.registers import Register, Registers
+from gfxlds.layout import gf2
 
 Operand = Register | int | str
 
@@ -41,12 +42,24 @@ def _arithmetic(op: alu.AluOp, registers: Registers) -> list[Line]:
 
 
 def _lane_id(op: alu.LaneIdOp, registers: Registers) -> list[Line]:
-    return [Line("v_mbcnt_lo_u32_b32", registers.define(op.result), (-1, 0), comment="lane id")]
+    result = registers.define(op.result)
+    low = Line("v_mbcnt_lo_u32_b32", result, (-1, 0), comment="lane id")
+    return [
+        low,
+        *[Line("v_mbcnt_hi_u32_b32", result, (-1, result))] * (registers.target.lanes > 32),
+    ]
 
 
 def _warp_id(op: alu.WarpIdOp, registers: Registers) -> list[Line]:
-    """The hardware leaves a wave's number in bits 25 to 29 of ttmp8."""
+    """Where the hardware numbers a wave, that is in bits 25 to 29 of ttmp8."""
     result = registers.define(op.result)
+    if not registers.target.isa.has_warp_id:
+        thread = registers.given("thread", "address", 1, "the thread's id in its workgroup")
+        lane_bits = gf2.log2(registers.target.lanes)
+        return [
+            Line("v_readfirstlane_b32", result, [thread]),
+            Line("s_lshr_b32", result, (result, lane_bits), comment="warp id"),
+        ]
     lines = [Line("s_bfe_u32", result, ("ttmp8", 5 << 16 | 25), comment="warp id")]
     if first := _first_warp(op):
         lines.append(Line("s_sub_co_i32", result, (result, first), comment="within its partition"))
@@ -92,12 +105,27 @@ def under(on: SSAValue | None, registers: Registers, *lines: Line) -> list[Line]
     """With only the lanes in which `on` is not 0. Every lane is on before and after."""
     if on is None:
         return list(lines)
+    half = "_lo" * (registers.target.lanes == 32)
+    move, flags, mask = f"s_mov_b{registers.target.lanes}", f"vcc{half}", f"exec{half}"
     return [
-        Line("v_cmp_ne_u32", "vcc_lo", [0, registers.read(on)]),
-        Line("s_mov_b32", None, ["exec_lo", "vcc_lo"], comment="only these lanes"),
+        Line("v_cmp_ne_u32", flags, [0, registers.read(on)]),
+        Line(move, mask, [flags], comment="only these lanes"),
         *lines,
-        Line("s_mov_b32", None, ["exec_lo", -1]),
+        Line(move, mask, [-1]),
     ]
+
+
+def _wait(op: ds.WaitOp, registers: Registers) -> list[Line]:
+    """`s_waitcnt` serves several counters, and so names the one."""
+    if mnemonic_of(op).startswith("s_waitcnt"):
+        return [Line("s_waitcnt", None, [f"{op.COUNTER}({op.count.data})"])]
+    return [Line(mnemonic_of(op), None, [op.count.data])]
+
+
+def _barrier(op: ds.BarrierOp, registers: Registers) -> list[Line]:
+    if registers.target.isa.has_split_barrier:
+        return [Line("s_barrier_signal", None, [-1]), Line("s_barrier_wait", None, [-1])]
+    return [Line("s_barrier")]
 
 
 SPELLINGS: Spellings = {
@@ -107,9 +135,6 @@ SPELLINGS: Spellings = {
     alu.WorkgroupIdOp: _workgroup_id,
     ds.DsLoadOp: _load,
     ds.DsStoreOp: _store,
-    ds.WaitOp: lambda op, registers: [Line(mnemonic_of(op), None, [op.count.data])],
-    ds.BarrierOp: lambda op, registers: [
-        Line("s_barrier_signal", None, [-1]),
-        Line("s_barrier_wait", None, [-1]),
-    ],
+    ds.WaitOp: _wait,
+    ds.BarrierOp: _barrier,
 }

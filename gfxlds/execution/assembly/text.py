@@ -31,7 +31,7 @@ class Numbering:
 
     @staticmethod
     def after(address_vgprs: int, target: Target) -> Numbering:
-        return Numbering(address_vgprs + -address_vgprs % 4, target.vgprs)
+        return Numbering(address_vgprs + -address_vgprs % 4, target.isa.vgprs)
 
     @property
     def room(self) -> int:

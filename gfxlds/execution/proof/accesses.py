@@ -144,7 +144,8 @@ def _require_barriers(ops: Sequence[Operation]) -> None:
             last = None
         elif isinstance(op, DsOp):
             if last is not None and last.INSTRUCTION.direction != op.INSTRUCTION.direction:
-                message = f"no barrier separates {last.name} from {op.name}, so the warps race"
+                pair = f"{last.INSTRUCTION.mnemonic} from {op.INSTRUCTION.mnemonic}"
+                message = f"no barrier separates {pair}, so the warps race"
                 raise Refuted("verify-missing-barrier", message)
             last = op
 

@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import copies
+from gfxlds.dialects import amdg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism, sides_of
 from gfxlds.dialects.gfx1250 import ds, lanes, tdm
@@ -71,11 +72,15 @@ def _misplaced(places: Places, workgroup: int, found: Any, expected: Any, where:
     return Refuted(code, message, expected=tagged.element(wanted), found=tagged.element(has))
 
 
-def _require_loaded(trial: Trial, views: Sequence[Places], filled: Array | bool = True) -> None:
+def _require_loaded(
+    trial: Trial, views: Sequence[Places], filled: Array | bool = True, zeroes_rest: bool = False
+) -> None:
     """Run. The elements of the views that are `filled` must then be in place, and nothing else."""
     lds = trial.machine.tagged
     lds.start()
     for places in views:
+        if zeroes_rest:
+            lds.write(places.flat, np.zeros((*places.flat.shape, places.element_bytes)))
         compare.fill(lds, places, filled)
     image, tagged = lds.cells.copy(), Tagged.at(views[0])
     lds.start()
@@ -162,6 +167,7 @@ def _async(op: copies.AsyncOp) -> Test:
     """The tensor is contiguous along a lane's first registers, as selection found or was told."""
     (pointers, _), mask, other = sides_of(op), op.mask, copies.fill_value(op)
     is_load = copies.async_copy(op).is_load
+    base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
     first = next(filter(any, tensor_layout(pointers.type).bases("register")), (1,))
     fastest = next(dim for dim, step in enumerate(first) if step)
 
@@ -170,7 +176,11 @@ def _async(op: copies.AsyncOp) -> Test:
         size, count = places.element_bytes, places.flat.shape[1]
         numbers = np.moveaxis(np.arange(count).reshape(places.shape), fastest, -1).ravel()
         positions = np.argsort(numbers)
-        trial.pin(pointers, (_BASE + positions * size).reshape(places.shape))
+        if base is None:
+            trial.pin(pointers, (_BASE + positions * size).reshape(places.shape))
+        else:
+            trial.pin(base, _BASE)
+            trial.pin(pointers, positions.reshape(places.shape))
         on = np.ones(count, np.bool_)
         if mask is not None:  # two runs in three, which no power of two of the layout can follow
             on = positions * size // _MASK_RUN_BYTES % 3 != 1
@@ -181,7 +191,7 @@ def _async(op: copies.AsyncOp) -> Test:
         memory = _TaggedMemory(np.where(on[numbers], numbers, _UNWANTED), places)
         trial.machine.memory = memory
         if is_load:
-            _require_loaded(trial, [places], on if other is None else True)
+            _require_loaded(trial, [places], on if other is None else True, base is not None)
         else:
             _require_stored(trial, memory)
 

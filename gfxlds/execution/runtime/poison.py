@@ -36,7 +36,7 @@ class PoisonTracker:
         fault = self._stored or fault
         if not isinstance(op, DsLoadOp):
             raise fault from None
-        warps.counters["dscnt"].issue()
+        warps.counters[self._machine.target.isa.ds_counter].issue()
         zeros = Vgprs(self._machine.cells_of(0, 4, warps).copy())
         self._add(zeros, fault)
         return [zeros]

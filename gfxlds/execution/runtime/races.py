@@ -42,7 +42,7 @@ class RaceDetector:
             )
         skippable = {op for op, count in maker.counts.asynchronous.items() if not count}
         self.table = StepTable(self.sources, buffers, skippable, cache(maker.fixed))
-        for event in (each for each in events if each.kind == "wait"):
+        for event in (each for each in events if each.kind in ("wait", "commit")):
             self.table.fixed(event.op, 0)  # its count is worked out from ops that lowering erases
         self._passed: set[object] = set()
 

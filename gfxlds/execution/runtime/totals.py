@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.ir import Block, Operation
 
 from gfxlds.dialects.common import position_of, source_of
+from gfxlds.dialects.gfx1250.direct import PermuteOp
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.planning.cost.model import price
@@ -20,7 +21,7 @@ from gfxlds.support.phrases import issued
 from gfxlds.support.plain import plain
 from gfxlds.target import Instruction, Target
 
-_COUNTED = ("gfx1250.ds_", "gfx1250.tensor_", "gfx1250.global_", "gfx1250.cluster_load")
+_COUNTED = tuple(f"gfx1250.{each}_" for each in ("ds", "tensor", "global", "cluster", "buffer"))
 _MAX_PRICES = 1 << 14
 _FIGURES = ("bank_cycles", "cycles", "global_bytes_read", "global_bytes_written")
 
@@ -109,6 +110,10 @@ def source_line(op: Operation) -> str | None:
     return f"{one_line(source.file)}:{source.line}" if source.file else None
 
 
+def _issues(op: Operation) -> int:
+    return op.data.type.data if isinstance(op, PermuteOp) else int(op.name.startswith(_COUNTED))
+
+
 class Meter:
     """Gathers the totals while a kernel runs."""
 
@@ -147,7 +152,9 @@ class Meter:
         if key not in self._prices:
             if len(self._prices) == _MAX_PRICES:
                 self._prices.clear()
-            cost = price(Traffic.at(instruction, addresses), self._target)
+            # Chips share an op, but not its lane groups.
+            own = self._target.by_mnemonic.get(instruction.mnemonic, instruction)
+            cost = price(Traffic.at(own, addresses), self._target)
             self._prices[key] = cost.bank_cycles, cost.cycles
         return self._prices[key]
 
@@ -155,9 +162,9 @@ class Meter:
         by_line: defaultdict[int, list[LineTotals]] = defaultdict(list)
         for block, count in self.entered.items():
             for op in block.ops:
-                issues = op.name.startswith(_COUNTED)
+                issues = _issues(op)
                 if issues or op in self._figures:
                     line, place = position_of(op).line, source_line(op)
-                    counts = {op.name.partition(".")[2]: count * self._workgroups} if issues else {}
+                    counts = {op.name.partition(".")[2]: issues * count * self._workgroups}
                     by_line[line].append(LineTotals(line, place, counts, *self._figures[op]))
         return Totals(programs, tuple(_summed(by_line[line]) for line in sorted(by_line)))

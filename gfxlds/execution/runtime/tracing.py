@@ -31,13 +31,14 @@ from gfxlds.analysis.ordering.trace import (
     Touch,
 )
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.gfx1250 import ds, lanes, tdm
+from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
 from gfxlds.dialects.ttg.memory import WaitOp
 from gfxlds.execution.simulator.global_memory import GlobalAccess, GlobalMemory
 from gfxlds.execution.simulator.warps import Runs, Tracer
 from gfxlds.layout.footprint import Footprint
 
 _MOST_REMEMBERED = 1 << 14
+_FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
 
 
 class GlobalUse(NamedTuple):
@@ -159,7 +160,7 @@ class TraceWriter(Tracer):
         source = self.table.sources[op]
         if isinstance(op, ds.BarrierOp):
             self.add(self.table.step(Meet, source))
-        elif isinstance(source, ttg.LocalAllocOp | WaitOp) and not isinstance(op, ds.WaitDscntOp):
+        elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
             self.add(*self.table.fixed(source, frame_bytes))
 
     def iterate(self, iterations: Iterations) -> None:
@@ -192,7 +193,7 @@ def _kind_of(kind: type[Operation]) -> tuple[Queue, Mode]:
         return Queue.TENSOR, Mode.WRITE if issubclass(kind, tdm.TensorLoadOp) else Mode.READ
     if issubclass(kind, lanes.AsyncStoreOp):
         return Queue.ASYNC_STORE, Mode.READ
-    if issubclass(kind, lanes.AsyncOp | lanes.AsyncArriveOp):
+    if issubclass(kind, lanes.AsyncOp | lanes.AsyncArriveOp | direct.DirectLoadOp):
         return Queue.ASYNC_LOAD, Mode.WRITE
     if issubclass(kind, ds.DsLoadOp):
         return Queue.DS, Mode.READ

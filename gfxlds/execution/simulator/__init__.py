@@ -1,1 +1,1 @@
-"""Executes the gfx1250 pseudo-ISA with numpy."""
+"""Executes the pseudo-ISA with numpy."""

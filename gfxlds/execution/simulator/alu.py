@@ -17,7 +17,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     f"gfx1250.{mnemonic}": formula
     for mnemonics, formula in {
         "v_mov_b32 s_mov_b32": operator.pos,
-        "v_add_nc_u32 s_add_co_i32": operator.add,
+        "v_add_nc_u32 v_add_u32 s_add_co_i32 s_add_i32": operator.add,
         "v_mul_lo_u32 s_mul_i32": operator.mul,
         "v_and_b32 s_and_b32": operator.and_,
         "v_xor_b32 s_xor_b32": operator.xor,

@@ -52,7 +52,7 @@ def _atomic(
             machine.lds.write(addresses, ATOMIC_UPDATES[operation](found, data).view(np.uint8), now)
         old[now] = found[now]
     warps.tracer.moves(op, Runs(addresses, width, on))
-    counter = warps.counters["dscnt"]
+    counter = warps.counters[machine.target.isa.ds_counter]
     ticket = counter.issue()
     return [Vgprs(old.view(np.uint8), counter, ticket)] * len(op.results)
 

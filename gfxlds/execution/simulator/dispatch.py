@@ -8,13 +8,13 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from gfxlds.execution.simulator import alu, atomics, barriers, copies, ds, tensors
+from gfxlds.execution.simulator import alu, atomics, barriers, copies, direct, ds, tensors
 from gfxlds.execution.simulator.machine import Handler, Handlers, Machine
 from gfxlds.execution.simulator.warps import Warps
 
 _HANDLERS: Handlers = {
     kind: handler
-    for family in (alu, ds, tensors, copies, barriers, atomics)
+    for family in (alu, ds, tensors, copies, direct, barriers, atomics)
     for kind, handler in family.HANDLERS.items()
 }
 

@@ -46,7 +46,7 @@ def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: War
     warps.tracer.moves(op, *(Runs(each, width_bytes) for each in addresses))
     reads = [machine.lds.read(each, width_bytes) for each in addresses]
     cells = reads[0] if len(reads) == 1 else np.concatenate(reads, axis=-1)
-    counter = warps.counters["dscnt"]
+    counter = warps.counters[machine.target.isa.ds_counter]
     return [Vgprs(shuffle.apply(cells) if shuffle else cells, counter, counter.issue())]
 
 
@@ -72,7 +72,7 @@ def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: W
     for (starts, width_bytes, _), each in zip(runs, data):
         machine.lds.write(starts, machine.cells_of(each, width_bytes, warps), on)
     warps.tracer.moves(op, *runs)
-    warps.counters["dscnt"].issue()
+    warps.counters[machine.target.isa.ds_counter].issue()
     return []
 
 
@@ -83,7 +83,7 @@ def spoil(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Wa
 
 
 def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
-    warps.counters[op.name.removeprefix("gfx1250.s_wait_")].wait(op.count.data)
+    warps.counters[op.COUNTER].wait(op.count.data)
     warps.tracer.passes(op)
     return []
 

@@ -6,6 +6,7 @@ so that each checks the other.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +39,10 @@ class Shuffle:
         return lanes * elements + np.arange(len(lanes))[:, None] % elements
 
 
+def _by_sixteens(*rows: Sequence[int]) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(first + lane for lane in row) for first in (0, 16, 32, 48) for row in rows)
+
+
 SHUFFLES = {
     "ds_load_tr16_b128": Shuffle(
         16,
@@ -67,6 +72,12 @@ SHUFFLES = {
             (8, 9, 10, 11, 12, 13, 14, 15, 24, 25, 26, 27, 28, 29, 30, 31),
         ),
     ),
+    # Each 16 lanes exchange among themselves.
+    "ds_read_b64_tr_b16": Shuffle(
+        16, 8, _by_sixteens((0, 4, 8, 12), (1, 5, 9, 13), (2, 6, 10, 14), (3, 7, 11, 15))
+    ),
+    "ds_read_b64_tr_b8": Shuffle(8, 8, _by_sixteens(range(0, 16, 2), range(1, 16, 2))),
+    "ds_read_b64_tr_b4": Shuffle(4, 8, _by_sixteens(range(16))),
 }
 
 

@@ -48,7 +48,7 @@ _POINTER_SHIFT = 8
 _MOST_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
 _RECORDED = (
-    *(ds.DsStoreOp, ds.WaitDscntOp, ds.BarrierOp, tdm.DescribeTileOp, tdm.TensorLoadOp),
+    *(ds.DsStoreOp, ds.DsWaitOp, ds.BarrierOp, tdm.DescribeTileOp, tdm.TensorLoadOp),
     *(bridge.FromTensorOp, bridge.ToTensorOp, bridge.ReserveOp, lanes.AsyncLoadOp),
 )
 

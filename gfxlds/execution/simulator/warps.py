@@ -101,7 +101,7 @@ class Vgprs:
         if self.counter and self.counter.completed < self.ticket:
             raise Fault(
                 "ds-result-not-ready",
-                "the result of a DS load is used before an s_wait_dscnt has covered it",
+                "the result of a DS load is used before a wait has covered it",
             )
         missing = size_bytes - self.cells.shape[-1]
         if missing > 0:

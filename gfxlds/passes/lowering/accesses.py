@@ -134,11 +134,11 @@ def _store(lowering: Lowering, plan: Plan, issues: list[_Issue], data: Iterator[
     kind = ds.STORES[plan.instruction.mnemonic]
     for address, fields in issues:
         lowering.emit(kind.of(address, tuple([next(data) for _ in fields]), fields))
-    lowering.emit(ds.WaitDscntOp.of(0))
+    lowering.wait_for_ds()
 
 
 def emit_loads(lowering: Lowering, plan: Plan, issues: list[_Issue]) -> list[SSAValue]:
     kind = ds.LOADS[plan.instruction.mnemonic]
     loaded = [lowering.emit(kind.of(address, fields)).results[0] for address, fields in issues]
-    lowering.emit(ds.WaitDscntOp.of(0))
+    lowering.wait_for_ds()
     return list(loaded)

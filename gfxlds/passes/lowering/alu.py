@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from gfxlds.dialects.gfx1250 import alu
 from gfxlds.layout import gf2
+from gfxlds.target.isa import Isa
 
 Word = int | SSAValue
 """A 32-bit value: a constant, an SGPR or a VGPR."""
@@ -35,12 +36,15 @@ class _Operator:
     commutes: bool = True
 
 
-_ADD = _Operator(operator.add, "s_add_co_i32", "v_add_nc_u32", 0)
 _MUL = _Operator(operator.mul, "s_mul_i32", "v_mul_lo_u32", 1)
 _AND = _Operator(operator.and_, "s_and_b32", "v_and_b32", None)
 _XOR = _Operator(operator.xor, "s_xor_b32", "v_xor_b32", 0)
 _SHL = _Operator(operator.lshift, "s_lshl_b32", "v_lshlrev_b32", 0, commutes=False)
 _SHR = _Operator(operator.rshift, "s_lshr_b32", "v_lshrrev_b32", 0, commutes=False)
+
+
+def _is_literal(value: Word) -> bool:
+    return isinstance(value, int) and value not in _INLINE_CONSTANTS
 
 
 @dataclass
@@ -57,10 +61,12 @@ class Alu:
 
     def __init__(
         self,
+        isa: Isa,
         entry: Block,
         order_of: Callable[[Operation | Block], Order],
         adopt: Callable[[Operation], None],
     ) -> None:
+        self._isa, self._add = isa, _Operator(operator.add, isa.scalar_add, isa.vector_add, 0)
         self._entry = _Site((-1, 0), entry, None)
         self._sites: dict[Operation | Block, _Site] = {entry: self._entry}
         self._made: dict[tuple[object, ...], SSAValue] = {}
@@ -79,7 +85,7 @@ class Alu:
         return self._shared(("frame",), alu.FrameBaseOp.make)
 
     def add(self, *terms: Word) -> Word:
-        return self._reduce(_ADD, terms)
+        return self._reduce(self._add, terms)
 
     def xor(self, *terms: Word) -> Word:
         return self._reduce(_XOR, terms)
@@ -183,6 +189,8 @@ class Alu:
             return left
         if all(isinstance(each, int) or each.type == i32 for each in (left, right)):
             return self._op(kind.scalar, left, right)
+        if kind is _MUL and not self._isa.has_long_literals and _is_literal(right):
+            right = self.in_sgpr(right)
         # A vector instruction takes its constant or SGPR first; its shifts are named for that.
         if kind.commutes and not isinstance(right, int) and right.type != i32:
             left, right = right, left

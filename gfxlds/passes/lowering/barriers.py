@@ -15,7 +15,8 @@ from gfxlds.dialects.gfx1250 import ds, lanes
 from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.copies import exec_mask, is_selected
+from gfxlds.passes.lowering.copies import is_selected
+from gfxlds.passes.lowering.masks import exec_mask
 
 
 def lower_inserted(lowering: Lowering, op: Operation) -> bool:
@@ -59,5 +60,5 @@ def _initialise(lowering: Lowering, address: Word, arrivals: int, warps: int) ->
     first_only = exec_mask(alu, 1, lowering.target.lanes - 1, warps - 1)
     store = ds.STORES[dict(lowering.target.mbarrier_mnemonics)["init"]]
     lowering.emit(store.of(alu.in_vgpr(address), (state.result,), (0,), first_only))
-    lowering.emit(ds.WaitDscntOp.of(0))
+    lowering.wait_for_ds()
     lowering.emit(ds.BarrierOp.create())

@@ -14,6 +14,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects.common import error_at, position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import UnpackOp
+from gfxlds.dialects.gfx1250.ds import WAITS
 from gfxlds.passes.lowering.alu import Alu, Order, Word
 from gfxlds.passes.lowering.reference import Reference, tuple_size
 
@@ -43,7 +44,7 @@ class Lowering:
     ) -> None:
         self.kernel, self.target = kernel, kernel.target
         self.record, self.is_callee = record, is_callee
-        self.alu = Alu(entry, order.__getitem__, self._locate)
+        self.alu = Alu(self.target.isa, entry, order.__getitem__, self._locate)
         self._order = order
         self.op: Operation = kernel.module
         """The source op in hand."""
@@ -60,6 +61,9 @@ class Lowering:
         self._order[op] = (self._order[self.op][0] - 1, len(self._order))
         self._locate(op)
         return op
+
+    def wait_for_ds(self) -> None:
+        self.emit(WAITS[self.target.isa.ds_counter].of(0))
 
     def require_allocation(self) -> None:
         if offsets.TOTAL not in self.kernel.module.attributes:

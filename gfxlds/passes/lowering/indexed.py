@@ -17,7 +17,8 @@ from gfxlds.dialects.types import with_element
 from gfxlds.layout import gf2
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.copies import exec_mask, held, is_selected, mask_bits
+from gfxlds.passes.lowering.copies import is_selected
+from gfxlds.passes.lowering.masks import exec_mask, held, mask_bits
 from gfxlds.passes.lowering.reference import byte_offset
 from gfxlds.planning.transfer.indexed import IndexedPlan
 
@@ -41,7 +42,7 @@ def lower_indexed(lowering: Lowering, op: Operation) -> bool:
             found = []
             for address, value in zip(addresses, values):
                 lowering.emit(ds.STORES[mnemonic].of(alu.in_vgpr(address), (value,), (0,)))
-    lowering.emit(ds.WaitDscntOp.of(0))
+    lowering.wait_for_ds()
     if found:
         joined = lowering.emit(ToTensorOp.of(found, 1, plan.sources, op.results[0].type))
         op.results[0].replace_all_uses_with(joined.result)

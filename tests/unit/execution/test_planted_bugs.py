@@ -261,7 +261,7 @@ def test_tr4_with_two_source_lanes_swapped(monkeypatch):
 
 
 def test_a_wait_that_is_left_out():
-    (failure,) = after_mutating(ROUND_TRIP, ds.WaitDscntOp, Rewriter.erase_op, index=-1)
+    (failure,) = after_mutating(ROUND_TRIP, ds.DsWaitOp, Rewriter.erase_op, index=-1)
     assert (failure.line, failure.code) == (LOAD, "ds-result-not-ready")
 
 

@@ -28,7 +28,7 @@ def filled(data, workgroups=1):
 def load(machine, mnemonic, addresses, offsets=(0,)):
     warps = Machine(GFX1250).warps(1)
     (result,) = execute(machine, ds.LOADS[mnemonic].of(ANY_VGPR, offsets), [addresses], warps)
-    execute(machine, ds.WaitDscntOp.of(0), [], warps)
+    execute(machine, ds.WAITS["dscnt"].of(0), [], warps)
     return result.read(result.cells.shape[-1])
 
 
@@ -122,7 +122,7 @@ def test_a_result_is_not_ready_until_a_wait_covers_it():
     op = ds.LOADS["ds_load_b32"].of(ANY_VGPR, (0,))
     (first,), (second,) = (execute(machine, op, [LANES * 4], warps) for _ in range(2))
     assert fault_of(lambda: first.read(4)).code == "ds-result-not-ready"
-    execute(machine, ds.WaitDscntOp.of(1), [], warps)
+    execute(machine, ds.WAITS["dscnt"].of(1), [], warps)
     assert not first.read(4).any()
     assert fault_of(lambda: second.read(4)).code == "ds-result-not-ready"
 

@@ -10,13 +10,20 @@ from gfxlds.passes.requirements import require_sound_offsets
 
 
 @dataclass(frozen=True)
-class LowerToGfx1250(LdsPass):
-    """Replace LDS ops and memdescs by gfx1250 instructions and address arithmetic."""
+class LowerToIsa(LdsPass):
+    """Replace LDS ops and memdescs by the instructions and arithmetic of the module's chip."""
 
-    name = "lower-to-gfx1250"
+    name = "lower-to-isa"
 
     def run(self, kernel: LdsKernel) -> None:
         from gfxlds.passes.lowering import lower_kernel
 
         require_sound_offsets(kernel)
         lower_kernel(kernel)
+
+
+@dataclass(frozen=True)
+class LowerToGfx1250(LowerToIsa):
+    """Another name for lower-to-isa."""
+
+    name = "lower-to-gfx1250"
