@@ -1,10 +1,10 @@
-"""What the tuner gains, priced on Triton's own addresses, and how long it takes.
+"""What the tuner gains, whether it does harm, and how long it takes.
 
-    python -m tools.bench_tuning [core | extra | cases]
+    python -m tools.bench_tuning [GROUP ...] [--no-build]
 
-Each tuned dump goes through a whole `triton.compile`, and is run against its numpy reference.
-The cycles are modelled. They count the DS instructions in the innermost LDS loop, by a statement
-of the cost model that shares no code with gfxlds. Needs Triton: it is in the `oracle` extra.
+Triton builds each kernel before and after, here and apart from the tuner, and each result is
+verified and run against its numpy reference. With --no-build the tuner goes by its estimates, and
+is judged by the same builds. Cycles are modelled. Needs the `oracle` extra.
 """
 
 from __future__ import annotations
@@ -12,76 +12,126 @@ from __future__ import annotations
 import argparse
 import statistics
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import gfxlds
+from gfxlds.analysis.occupancy import occupancy
 from tests import references
-from tests.cost_reference import reference_cycles
-from tests.support import dumps
+from tests.support import ROOT, dumps
 from tools import oracle
+
+GROUPS = ("core", "extra", "cases", "cdna/gfx950", "cdna/gfx942", "harmed")
+
+
+class Built(NamedTuple):
+    cycles: int
+    score: int
+    vgprs: int
+    spills: int
+    barriers: int
+    workgroups: int
+    conflict_free: int
+    """The hot loop's bank cycles, were there no conflict."""
+
+    @staticmethod
+    def of(text: str) -> Built:
+        report, llvm = gfxlds.analyze(text), oracle.call("tools.oracle.compiling:registers", text)
+        answer, kernel, hot = oracle.ask(text), report.analysed.kernel, report.hot_loop
+        counts = (
+            [row["count"] for row in answer["barriers"]],
+            [row.count for row in report.barriers],
+        )
+        if answer["lds_bytes"] != report.lds_bytes or sum(counts[0]) != sum(counts[1]):
+            raise SystemExit(f"{report.kernel}: Triton's LDS or barriers are not as predicted")
+        fit = occupancy(report.lds_bytes, kernel.warps, kernel.target, llvm["vgprs"])
+        rows = (row for row in report.accesses if row.loop_line == hot.line and row.cycles)
+        events = (
+            e
+            for row in rows
+            if row.operation in kernel.priced
+            for e in kernel.priced[row.operation].events
+        )
+        free = sum(each.rounds * each.costs[0].conflict_free_bank_cycles for each in events)
+        registers = llvm["vgprs"], llvm["spills"]
+        return Built(hot.cycles, hot.score, *registers, hot.barriers, fit.workgroups_per_wgp, free)
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     tuning: gfxlds.Tuning
-    cycles: tuple[int, int]
+    before: Built
+    after: Built
     seconds: float
 
     def __str__(self) -> str:
-        before, after = self.tuning.figures_before, self.tuning.figures_after
-        pairs = (
-            self.cycles,
-            (before.lds_bytes, after.lds_bytes),
-            (before.workgroups_per_wgp, after.workgroups_per_wgp),
-            (before.tdm_instructions, after.tdm_instructions),
+        pairs = zip(self.before[:-1], self.after[:-1])
+        cells = (" → ".join(f"{n:,}" for n in dict.fromkeys(pair)) for pair in pairs)
+        return f"| `{self.name}` | {' | '.join(cells)} |"
+
+    def harms(self) -> Iterator[str]:
+        """A cost needs a score 1.5 times the best free one's, and so the original's at least."""
+        before, after = self.before, self.after
+        rows = (
+            [copy.row_bytes for row in each.accesses if "tdm" in row.op for copy in row.copies]
+            for each in (self.tuning.before, self.tuning.after)
         )
-        cycles, *others = (" → ".join(f"{n:,}" for n in dict.fromkeys(pair)) for pair in pairs)
-        return f"| `{self.name}` | {cycles} | {self.gain:.2f} | {' | '.join(others)} |"
+        costs = {
+            "a workgroup": after.workgroups < before.workgroups,
+            "a barrier": after.barriers > before.barriers,
+            "short rows": any(new < min(old, 128) for old, new in zip(*rows)),
+        }
+        if 1.5 * after.score > before.score:
+            yield from (name for name, is_paid in costs.items() if is_paid)
+        if after.spills > before.spills:
+            yield "spills"
+        if after.score > before.score:
+            yield "the score"
+        if not gfxlds.verify(self.tuning.ttgir).ok:
+            yield "the proof"
 
-    @property
-    def gain(self) -> float:
-        return self.cycles[0] / self.cycles[1]
 
-
-def hot_loop_cycles(answer: dict[str, Any], report: gfxlds.Report) -> int:
-    """The price of the addresses in the oracle's answer. The report says only which lines count."""
-    lines = report.hot_loop.access_lines if report.hot_loop else ()
-    rows = (row for row in answer["accesses"] if row["line"] in lines and "addresses" in row)
-    return sum(reference_cycles(row["addresses"])[1] for row in rows)
-
-
-def measure(path: Path) -> Row:
-    text, start = path.read_text(), time.process_time()
-    tuning = gfxlds.tune(text)
-    seconds = time.process_time() - start
-    if oracle.call("tools.oracle.compiling:lds_bytes", tuning.ttgir) != tuning.after.lds_bytes:
-        raise SystemExit(f"{path.stem}: Triton's LDS size is not the predicted one")
-    if path.stem in references.LAUNCHES:
-        references.check(path.stem, tuning.ttgir)
-    before = hot_loop_cycles(oracle.ask(text, addresses=True), tuning.before)
-    after = hot_loop_cycles(oracle.ask(tuning.ttgir, addresses=True), tuning.after)
-    return Row(path.stem, tuning, (before, after), seconds)
+def measure(path: Path, build: bool) -> Row:
+    name = path.stem if "cdna" not in path.parts else f"{path.parent.name}/{path.stem}"
+    text, start = path.read_text(), time.perf_counter()
+    tuning = gfxlds.tune(text, build=build)
+    seconds = time.perf_counter() - start
+    if name in references.LAUNCHES and tuning.changed:
+        references.check(name, tuning.ttgir)
+    before = Built.of(text)
+    return Row(name, tuning, before, Built.of(tuning.ttgir) if tuning.changed else before, seconds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
-    parser.add_argument("group", nargs="?", default="core", choices=("core", "extra", "cases"))
-    paths = [p for p in dumps(parser.parse_args().group) if "ttg.local_load" in p.read_text()]
-    print("| kernel | cycles | gain | LDS, B | workgroups | TDM |\n|---|--:|--:|--:|--:|--:|")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument("--no-build", dest="build", action="store_false")
+    options = parser.parse_args()
+    harmed = sorted((ROOT / "tests" / "cases").glob("tune_*.ttgir"))
+    paths = [p for g in options.groups or ["core"] for p in (harmed if g == "harmed" else dumps(g))]
+    print("| kernel | cycles | score | VGPRs | spills | barriers | workgroups |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     rows = []
-    for path in paths:
-        rows.append(measure(path))
+    for path in (each for each in paths if "ttg.local_load" in each.read_text()):
+        rows.append(measure(path, options.build))
         print(rows[-1], flush=True)
-    slowest = max(rows, key=lambda row: row.seconds)
+    mean, slowest = statistics.geometric_mean, max(rows, key=lambda row: row.seconds)
+    harms = [f"{row.name}: {harm}" for row in rows for harm in row.harms()]
     print(
-        f"\ngain over {len(rows)} kernels: {statistics.geometric_mean(r.gain for r in rows):.2f}x "
-        f"(geometric mean), at least {min(row.gain for row in rows):.2f}x\n"
-        f"processor time: median {statistics.median(row.seconds for row in rows):.2f} s, "
-        f"at most {slowest.seconds:.2f} s ({slowest.name})"
+        f"\n{len(rows)} kernels, geometric means: "
+        f"cycles fall {mean(row.before.cycles / row.after.cycles for row in rows):.2f}x, "
+        f"the score {mean(row.before.score / row.after.score for row in rows):.2f}x\n"
+        "bank cycles over conflict-free: "
+        f"{mean(r.tuning.before.hot_loop.bank_cycles / r.before.conflict_free for r in rows):.2f}x, "
+        f"then {mean(r.tuning.after.hot_loop.bank_cycles / r.after.conflict_free for r in rows):.2f}x\n"
+        f"time: median {statistics.median(row.seconds for row in rows):.2f} s, "
+        f"at most {slowest.seconds:.1f} s ({slowest.name})\n"
+        f"harm: {'; '.join(harms) or 'none'}"
     )
+    raise SystemExit(bool(harms))
 
 
 if __name__ == "__main__":

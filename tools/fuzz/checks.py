@@ -84,7 +84,7 @@ def check_passes(text: str, rng: Random) -> None:
 
 def check_tuning(text: str) -> None:
     with _refusable(text):
-        tuning = gfxlds.tune(text)
+        tuning = gfxlds.tune(text, build=False)
         json.dumps(tuning.to_dict(), allow_nan=False)
         str(tuning)
         _require_readable(tuning.ttgir, "the tuned kernel")

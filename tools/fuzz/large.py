@@ -247,7 +247,7 @@ STAGES: dict[str, Callable[[str], object]] = {
     "asm": lambda text: str(listing(through(text, deciding_passes())[0].module)),
     "html": lambda text: html.render(gfxlds.analyze(text)),
     "explain": _explain,
-    "tune": gfxlds.tune,
+    "tune": lambda source: gfxlds.tune(source, build=False),
 }
 
 

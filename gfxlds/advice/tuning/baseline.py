@@ -82,7 +82,7 @@ class Baseline:
         more, most = self.more_vgprs(trial), self.target.most_vgprs(self.warps)
         if self.will_build:
             return more > FEW_VGPRS and self.registers.vgprs + more > most
-        is_new = more > 0 or bool(trial.tensors.changed)
+        is_new = more > FEW_VGPRS or bool(trial.tensors.changed)
         return is_new and self.registers.vgprs * (1 + _MARGIN) + more > most
 
     @property

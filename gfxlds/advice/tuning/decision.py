@@ -46,6 +46,7 @@ class Decision:
             keeps_rows=True,
         )
         self._budget, self.is_cut_short = 2 * search.BUDGET, False
+        self._by_cycles_alone = False
         self._seen: dict[Trial, Result] = {}
         """Every finalist, as far as it was checked."""
 
@@ -63,7 +64,8 @@ class Decision:
         return self._bought(free, fewest) or free
 
     def fewest_cycles(self) -> Result:
-        tolerated = self._allowed(_SLOWER)
+        """Of two that tie, the one with fewer TDM instructions, or less LDS."""
+        tolerated, self._by_cycles_alone = self._allowed(_SLOWER), True
         found = self._first_to_hold(self._loosest, tolerated)
         return self._mended(found) if self._is_broken(found) else found
 
@@ -204,6 +206,7 @@ class Decision:
             after.weighted_cycles < before.weighted_cycles
             or _score(result) < _score(self._original)
             or new > old
+            or (self._by_cycles_alone and after.weighted_cycles == before.weighted_cycles)
             or self._damage(result) < self._damage(self._original)
         )
 

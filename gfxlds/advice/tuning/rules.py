@@ -50,7 +50,7 @@ class Rules:
     """Those that may change."""
     least_workgroups: int = 0
     keeps_score: bool = False
-    """And risks no spill."""
+    """And risks no spill, and makes no change that gains neither cycles nor a workgroup."""
     keeps_barriers: bool = False
     keeps_rows: bool = False
     # The rest are for a retreat from a finalist that failed.
@@ -89,8 +89,8 @@ class Rules:
             trial.errors,
             self._breaches(trial),
             trial.speed.cycles,
-            -self.baseline.fewest_workgroups_of(trial),
-            trial.changes,
+            -self.baseline.fewest_workgroups_of(trial) if self.keeps_score else 0,
+            trial.changes if self.keeps_score else 0,
             trial.speed.copy_instructions,
             trial.speed.cache_lines,
             self._blocks(trial.lds_bytes),
