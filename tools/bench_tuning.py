@@ -33,8 +33,8 @@ class Built(NamedTuple):
     spills: int
     barriers: int
     workgroups: int
-    conflict_free: int
-    """The hot loop's bank cycles, were there no conflict."""
+    conflicts: float
+    """The hot loop's bank cycles, over those that it would take with no conflict."""
 
     @staticmethod
     def of(text: str) -> Built:
@@ -55,8 +55,8 @@ class Built(NamedTuple):
             for e in kernel.priced[row.operation].events
         )
         free = sum(each.rounds * each.costs[0].conflict_free_bank_cycles for each in events)
-        registers = llvm["vgprs"], llvm["spills"]
-        return Built(hot.cycles, hot.score, *registers, hot.barriers, fit.workgroups_per_wgp, free)
+        figures = llvm["vgprs"], llvm["spills"], hot.barriers, fit.workgroups_per_wgp
+        return Built(hot.cycles, hot.score, *figures, hot.bank_cycles / free)
 
 
 @dataclass(frozen=True)
@@ -124,9 +124,8 @@ def main() -> None:
         f"\n{len(rows)} kernels, geometric means: "
         f"cycles fall {mean(row.before.cycles / row.after.cycles for row in rows):.2f}x, "
         f"the score {mean(row.before.score / row.after.score for row in rows):.2f}x\n"
-        "bank cycles over conflict-free: "
-        f"{mean(r.tuning.before.hot_loop.bank_cycles / r.before.conflict_free for r in rows):.2f}x, "
-        f"then {mean(r.tuning.after.hot_loop.bank_cycles / r.after.conflict_free for r in rows):.2f}x\n"
+        f"bank cycles over conflict-free: {mean(row.before.conflicts for row in rows):.2f}x, "
+        f"then {mean(row.after.conflicts for row in rows):.2f}x\n"
         f"time: median {statistics.median(row.seconds for row in rows):.2f} s, "
         f"at most {slowest.seconds:.1f} s ({slowest.name})\n"
         f"harm: {'; '.join(harms) or 'none'}"

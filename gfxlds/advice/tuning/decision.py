@@ -95,7 +95,7 @@ class Decision:
         """A kernel that does not fit or is wrong has no speed to lose."""
         for rules, tolerated in (
             (self._open, COSTLY),
-            (self._loosest, _SLOWER | {"cycles"}),
+            (self._loosest, _SLOWER | frozenset[Kind]({"cycles"})),
         ):
             found = self._first_to_hold(rules, self._allowed(tolerated))
             if self._damage(found) < self._damage(best):
@@ -134,7 +134,7 @@ class Decision:
         return replace(self._loosest, keeps_score=True)
 
     def _allowed(self, kinds: frozenset[Kind]) -> frozenset[Kind]:
-        return kinds - {"workgroup"} if self._keep_occupancy else kinds
+        return kinds - frozenset[Kind]({"workgroup"}) if self._keep_occupancy else kinds
 
     def _first_to_hold(
         self,

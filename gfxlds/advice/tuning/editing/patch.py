@@ -64,8 +64,8 @@ class Patch:
         for start, end, text in sorted(self._edits[file], key=lambda edit: edit[:2])[::-1]:
             span = slice(starts[start[0]] + start[1], starts[end[0]] + end[1])
             new[span] = text.replace("\n", newline).encode()
-        sides = ([line.decode() for line in each] for each in (old, new.splitlines(keepends=True)))
-        for line in difflib.unified_diff(*sides, *_labels(file.path)):
+        was, now = ([line.decode() for line in each] for each in (old, new.splitlines(True)))
+        for line in difflib.unified_diff(was, now, *_labels(file.path)):
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 

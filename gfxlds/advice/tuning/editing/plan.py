@@ -41,7 +41,7 @@ class EditPlan:
         self._sources = Sources(position_of(space.kernel.module).file)
         retypings = (each.retyping for each in trial.candidates.values() if space.is_gluon)
         self._sites = {op: site_of(op, r, self._sources) for r in retypings for op in makers(r)}
-        self._wmma = {
+        self._wmma: dict[Operation, list[WmmaSite]] = {
             each.dots.dot_ops[0]: wmma_sites(list(each.dots.dot_ops), self._sources)
             for each in trial.tensors.tilings.values()
             if space.is_gluon

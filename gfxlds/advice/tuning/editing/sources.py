@@ -63,8 +63,9 @@ class File:
             return None
         match self._parents[stores[0]]:
             case ast.Assign(targets=[_], value=value) | ast.AnnAssign(value=ast.expr() as value):
-                is_wrapped = isinstance(value, ast.Call) and callee(value) == "constexpr"
-                return value.args[0] if is_wrapped and value.args else value
+                if isinstance(value, ast.Call) and callee(value) == "constexpr" and value.args:
+                    return value.args[0]
+                return value
             case _:
                 return None
 
