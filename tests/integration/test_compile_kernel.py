@@ -9,6 +9,7 @@ import pytest
 import gfxlds
 from tests.apart import imports_triton
 from tests.commands import gfxlds as command
+from tests.integration.capture.programs import Folder
 from tests.support import ROOT, needs_triton
 
 KERNELS = """\
@@ -110,3 +111,46 @@ def test_a_file_that_fails_gives_a_diagnostic(script, ending, flag, complaint):
     script.write_text(KERNELS + ending)
     outcome = command("dump", script, flag)
     assert (outcome.code, outcome.out) == (2, "") and complaint in outcome.err
+
+
+AWKWARD = """\
+import triton
+import triton.language as tl
+
+CHIP = triton.runtime.driver.active.get_current_target().arch
+
+
+@triton.heuristics({"EVEN": lambda args: args["n"] % 2 == 0})
+@triton.jit(do_not_specialize=["fixed"], do_not_specialize_on_alignment=["n"])
+def awkward(pair, strides, n, fixed, num_warps: tl.constexpr, EVEN: tl.constexpr):
+    places = tl.arange(0, 256 * num_warps) * strides[0] + strides[1] + n + fixed
+    tl.store(pair[1] + places, tl.load(pair[0] + places) + EVEN + tl.target_info.is_hip())
+"""
+
+
+@needs_triton
+@pytest.mark.parametrize("target", ["gfx1250", "gfx942"])
+def test_a_kernel_is_bound_as_its_launch_is(tmp_path, target):
+    folder = Folder(tmp_path)
+    folder.write(AWKWARD, "library/ops/awkward.py", "from ..sizes import EDGE\n")
+    folder.write("EDGE = 8", "library/sizes.py", "")
+    launch = """
+        from library.ops.awkward import awkward
+        x.ptr_range = lambda: 4096
+        awkward[(1,)]((x, y), (1, 48), 32, 1, num_warps=8)
+    """
+    assert folder.capture(launch, "--target", target).code == 0
+    given = ("pair=(*fp32<2G, *fp32)", "strides=(1, 48)", "n=32", "fixed=1", "num_warps=EDGE")
+    flags = (f"--arg={each}" for each in given)
+    dumped = folder.gfxlds("dump", "library/ops/awkward.py", "--target", target, *flags)
+    assert dumped.out == (tmp_path / "captured/awkward.ttgir").read_text(), dumped.err
+
+
+@imports_triton
+def test_a_misspelt_option_is_refused_and_no_driver_is_left_behind(script):
+    from triton.runtime import driver
+
+    flip = runpy.run_path(str(script))["flip"]
+    with pytest.raises(gfxlds.InputError, match="no parameter num_wraps"):
+        gfxlds.compile_kernel(flip, {"B": 16}, num_wraps=8)
+    assert driver._active is None

@@ -1,0 +1,201 @@
+"""`gfxlds capture`, on programs that do without torch."""
+
+import json
+import re
+
+import pytest
+
+import gfxlds
+from gfxlds.cli.arguments import parse_arguments
+from gfxlds.target import TARGETS
+from tests.commands import gfxlds as command
+from tests.support import needs_triton
+
+
+@pytest.mark.parametrize(
+    ("words", "program", "runs"),
+    [
+        ("a.py --run -o x", "a.py --run -o x", False),
+        ("--run -m pytest -m slow -- -x", "-m pytest -m slow -- -x", True),
+        ("a.py -m b -- c", "a.py -m b -- c", False),
+        ("--run -- a.py -h", "a.py -h", True),
+    ],
+)
+def test_what_follows_the_program_is_its_own(words, program, runs):
+    options = parse_arguments(["capture", *words.split()])
+    assert (options.program, options.run, options.output) == (program.split(), runs, "captured")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([], "name a script"),
+        (["-m"], "name a script"),
+        (["nowhere.py"], "no such script"),
+        (["-m", "no_such_module.x"], "no such module"),
+        (["--target", "gfx90a", __file__], "gfx1250"),
+        pytest.param(["-o", __file__, __file__], "cannot write", marks=needs_triton),
+    ],
+)
+def test_bad_usage(arguments, complaint):
+    outcome = command("capture", *arguments)
+    assert outcome.code == 2 and complaint in outcome.err
+
+
+def test_every_chip_can_be_named():
+    for name in TARGETS:
+        assert parse_arguments(["capture", "--target", name, "a.py"]).target == name
+
+
+@needs_triton
+def test_each_distinct_kernel_is_saved_though_the_checks_fail(folder):
+    outcome = folder.capture("""
+        for _ in range(2):
+            flip[(1,)](x, y, 32, num_warps=2)
+        compiled = flip.warmup(x, y, 16, grid=(1,))
+        compiled._init_handles()
+        print("registers", compiled.n_regs)
+        fetch[(1,)](x, y, True)
+        assert (y.array == x.array).all()
+    """)
+    assert outcome.code == 0 and folder.saved == ["fetch", "flip", "flip-2"]
+    assert "AssertionError" in outcome.err and "own checks may fail" in outcome.err
+    about = json.loads((folder.path / "captured/flip.json").read_text())
+    assert (about["constants"], about["options"]["num_warps"]) == ({"B": 32}, 2)
+    registers = gfxlds.analyze(folder.path / "captured/flip-2.ttgir").registers
+    assert registers.source == "build" and f"registers {registers.vgprs}\n" in outcome.out
+    assert not (folder.path / ".triton").exists()
+
+
+@needs_triton
+def test_a_second_capture_replaces_only_its_own_files(folder):
+    folder.capture("for size in 8, 16, 32: flip[(1,)](x, y, size)\nfetch[(1,)](x, y, True)")
+    edited = folder.path / "captured/flip.ttgir"
+    edited.write_text(mine := edited.read_text() + "// mine\n")
+    folder.capture("flip[(1,)](x, y, 4)")
+    assert folder.saved == ["fetch", "flip", "flip-2"] and edited.read_text() == mine
+    assert "4x4xf32" in (folder.path / "captured/flip-2.ttgir").read_text()
+
+
+@needs_triton
+def test_a_program_with_no_kernel_fails(folder):
+    outcome = folder.capture("")
+    assert outcome.code == 1 and "no kernel" in outcome.err
+    assert not (folder.path / "captured").exists()
+
+
+BROKEN = """
+    @triton.jit
+    def wrong(dst):
+        tl.store(dst + tl.arange(0, 3), 1)
+
+
+    @triton.constexpr_function
+    def crash():
+        __import__("os").abort()
+
+
+    @triton.jit
+    def fatal(dst):
+        tl.store(dst, crash())
+
+"""
+
+
+@needs_triton
+def test_a_kernel_that_fails_or_aborts_loses_no_other(folder):
+    outcome = folder.capture(f"""{BROKEN}
+    flip[(1,)](x, y, 8)
+    wrong[(1,)](y)
+    fatal[(1,)](y)
+    try:
+        wrong[(1,)](y, num_warps=1)
+    except triton.CompilationError:
+        flip[(1,)](x, y, 16)
+    __import__("os").kill(__import__("os").getpid(), 9)
+    """)
+    assert outcome.code == 0 and folder.saved == ["flip", "flip-2"]
+    place = f"main.py:{folder.line_of('arange(0, 3)')}:1: error: Triton cannot compile wrong: "
+    assert re.search(f"{place}.*power of 2", outcome.err)
+    assert "fatal: RuntimeError: the compiler crashed (Aborted)" in outcome.err
+    assert "Traceback" not in outcome.err and "ended (Killed)" in outcome.err
+
+
+@needs_triton
+def test_every_config_is_ranked_and_the_best_one_runs(folder):
+    outcome = folder.capture(
+        """
+        sizes = [(16, 32), (3, 32), (128, 512), (64, 32)]
+        configs = [triton.Config({"BM": m, "BK": k}, num_stages=3) for m, k in sizes]
+        tuned = triton.autotune(configs, key=["K"])(matmul)
+        tuned[lambda meta: (64 // meta["BM"],)](a, b, c, 256)
+        print("chose", tuned.best_config.kwargs, (c.array == product).all())
+        print("took", triton.testing.do_bench(lambda: None, quantiles=[0.2, 0.8]))
+        """,
+        "--run",
+    )
+    assert "chose {'BM': 64, 'BK': 32} True" in outcome.out and "took [nan, nan]" in outcome.out
+    rows = outcome.out.partition("Configs of matmul")[2].splitlines()[2:6]
+    assert [re.search(r"BM=(\d+)", row)[1] for row in rows] == ["64", "16", "128", "3"]
+    assert "overflows LDS" in rows[2] and "not compiled" in rows[3]
+    assert outcome.code == 1  # on the chip, the config that does not compile ends the program
+
+
+@needs_triton
+@pytest.mark.parametrize("target", TARGETS)
+def test_run_gives_the_chips_results(folder, target):
+    outcome = folder.capture(
+        f"""
+        from triton.tools.tensor_descriptor import TensorDescriptor
+
+        @triton.heuristics({{"B": lambda args: args["pair"][1][0]}})
+        @triton.jit
+        def scaled(tiles, pair, table, one, B: tl.constexpr):
+            places = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+            other = tl.load(table).to(tl.pointer_type(tl.float32))
+            tl.store(pair[0] + places * one, tiles.load([0, 0]) * pair[1][1] + tl.load(other + 5))
+
+        assert triton.runtime.driver.active.get_current_target().arch == "{target}"
+        tiles = TensorDescriptor(x, [16, 32], [32, 1], [32, 32])
+        far = np.full(8, 7, np.float32)
+        scaled[(1,)](tiles, (y, (32, 2.0)), Tensor(np.array([far.ctypes.data])), 1)
+        assert (y.array[:16] == 2 * x.array[:16] + 7).all() and (y.array[16:] == 7).all()
+        matmul[(2,)](a, b, c, 256, 32, 32)
+        assert (c.array == product).all()
+        """,
+        *("--run", "--target", target),
+    )
+    assert outcome.code == 0, outcome.err
+    assert gfxlds.analyze(folder.path / "captured/matmul.ttgir").target == target
+
+
+@needs_triton
+@pytest.mark.parametrize("guard", ["ZeroDivisionError", "Exception"])
+def test_a_race_fails_the_run_even_if_the_program_catches_it(folder, guard):
+    body = f"try:\n    fetch[(1,)](x, y, False)\nexcept {guard}:\n    pass\n"
+    outcome = folder.capture(body, "--run")
+    assert outcome.code == 1 and "Traceback" not in outcome.err
+    assert re.search(r"captured/fetch.ttgir:\d+:\d+: error: .*\[lds-copy-not-aw", outcome.err)
+    assert f"main.py:{folder.line_of('tile.load(held)')}" in outcome.err
+
+
+@needs_triton
+def test_a_librarys_tests_and_their_subprocesses(folder):
+    folder.write("", "library/kernels.py")
+    folder.write("from .kernels import flip, x, y", "library/__init__.py", "")
+    tests = """
+        import subprocess, sys
+        from library import flip, x, y
+
+        def test_right():
+            flip[(1,)](x, y, 32)
+            assert (y.array == x.array.T).all()
+
+        def test_wrong():
+            subprocess.run([sys.executable, "-c", "from library import *; flip[1,](x, y, 8)"])
+            assert (y.array == x.array).all()
+    """
+    folder.write(tests, "test_library.py", "")
+    outcome = folder.gfxlds("capture", "--run", "-m", "pytest", "-q")
+    assert outcome.code == 1 and "1 failed, 1 passed" in outcome.out
+    assert folder.saved == ["flip", "flip-2"]

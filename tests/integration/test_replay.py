@@ -1,0 +1,100 @@
+"""A replayed op does just what its instructions do: to the arrays, the totals and the trace."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+import gfxlds
+from gfxlds.api import executable
+from gfxlds.execution.runtime import fusion
+from gfxlds.execution.runtime.races import RaceDetector
+from gfxlds.execution.simulator.replay import Replay
+from tests.generators.rings import ring_arguments, ring_kernel
+from tests.references import LAUNCHES, launch
+from tests.support import ROOT, dump, sweep
+
+NAMES = sorted(LAUNCHES)
+RACES = sorted((ROOT / "tests" / "races").glob("*.ttgir"))
+
+
+def arrays_in(args):
+    values = args.values() if isinstance(args, dict) else args
+    flat = (leaf for each in values for leaf in (each if isinstance(each, list) else [each]))
+    return [each for each in flat if isinstance(each, np.ndarray)]
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    """Runs a kernel with no replay, and then with all. Gives its ending and their number."""
+    traces, replays = [], []
+    judge, apply = RaceDetector.judge, Replay.apply
+
+    def judging(self, trace, uses):
+        traces.append((trace.key, len(uses)))
+        return judge(self, trace, uses)
+
+    def applying(*args):
+        replays.append((found := apply(*args)) is not None)
+        return found
+
+    monkeypatch.setattr(RaceDetector, "judge", judging)
+    monkeypatch.setattr(Replay, "apply", applying)
+
+    def both(source, grid, make_args):
+        kernel, outcomes = executable(source), []
+        for sightings in (math.inf, 1):
+            monkeypatch.setattr(fusion, "SIGHTINGS", sightings)
+            assert not replays
+            args = make_args()
+            traces.clear()
+            try:
+                ending = kernel.launch(grid, args)
+            except gfxlds.KernelFault as fault:
+                ending = fault.diagnostic
+            outcomes.append((ending, [each.tobytes() for each in arrays_in(args)], traces[:]))
+        assert outcomes[0] == outcomes[1]
+        return ending, sum(replays)
+
+    return both
+
+
+@pytest.mark.parametrize("name", random.Random(0).sample(NAMES, sweep(12, len(NAMES))))
+def test_a_corpus_kernel(name, compare):
+    compare(dump(name), launch(name).grid, lambda: launch(name).args)
+
+
+@pytest.mark.parametrize("path", RACES, ids=lambda path: path.stem)
+def test_a_race_is_found_in_the_same_place(path, compare):
+    x = np.random.default_rng(0).random((512, 64), np.float32)
+    ending, replays = compare(path, 1, lambda: [x.copy(), np.zeros_like(x), 8])
+    is_racy = "`run` faults" in path.read_text()
+    assert isinstance(ending, gfxlds.Diagnostic) == is_racy and (replays or not is_racy)
+
+
+def test_a_race_that_begins_after_many_safe_iterations(compare):
+    kernel = ring_kernel("for; fill 0; if i<20; wait 0; end; read 0; end; wait 0")
+    ending, replays = compare(kernel, 1, lambda: ring_arguments(22, 0, 0))
+    assert ending.code == "lds-copy-not-awaited" and "iteration 20" in str(ending)
+    assert replays >= 40
+
+
+def test_a_load_past_its_array_faults_though_its_addresses_in_lds_repeat(compare):
+    a, b = np.ones((120, 384), np.float16), np.ones((384, 128), np.float16)
+    args = [a, b, np.zeros((128, 128), np.float16), 128, 128, 384]
+    ending, _ = compare(dump("naive_gemm_no_padding"), 1, lambda: args)
+    assert ending.code == "global-out-of-bounds"
+
+
+@pytest.mark.parametrize("depth", [320, 328, 383])
+def test_a_ragged_last_tile_is_not_taken_for_a_whole_one(depth, compare):
+    rng = np.random.default_rng(depth)
+    a, b = (rng.integers(-2, 3, s).astype(np.float16) for s in ((200, depth), (depth, 128)))
+    with pytest.warns(UserWarning, match="multiples of 16"):
+        _, replays = compare(
+            dump("naive_gemm_no_padding"),
+            2,
+            lambda: [a, b, np.zeros((256, 128), np.float16), 200, 128, depth],
+        )
+    assert replays
