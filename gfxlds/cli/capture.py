@@ -32,7 +32,8 @@ def capture(options: Namespace) -> int:
     _check_program(options.program)
     _check_folder(folder, options.output)
     with tempfile.TemporaryDirectory(prefix="gfxlds-", ignore_cleanup_errors=True) as private:
-        settings = Settings(private, options.target or DEFAULT_TARGET.name, options.run)
+        target = options.target or DEFAULT_TARGET.name
+        settings = Settings(private, target, options.run, options.allow_overreads)
         status = _run(options.program, settings)
         events = settings.events()
     if kernels := [each for each in events if isinstance(each, Kernel)]:
@@ -99,10 +100,8 @@ def _run(program: Sequence[str], settings: Settings) -> int:
 
 
 def _in_saved_file(failure: Failure, saved: Mapping[str, Path]) -> Diagnostic:
-    found = failure.diagnostic
-    if failure.key not in saved:
-        return found
-    return replace(found, position=replace(found.position, file=str(saved[failure.key])))
+    found, path = failure.diagnostic, saved.get(failure.key or "")
+    return replace(found, position=replace(found.position, file=str(path))) if path else found
 
 
 def _rows(saved: Mapping[str, Path], options: Namespace) -> dict[str, Row | Diagnostic]:
@@ -139,6 +138,9 @@ def _endings(options: Namespace, status: int, events: Sequence[Event], saved: in
         found.append(f"the program {how}")
         if saved and not options.run:
             found[-1] += ". Its own checks may fail, since without --run kernels write no results"
+    said = (each.diagnostic for each in events if isinstance(each, Failure))
+    if any(d.code == "global-out-of-bounds" and d.message.startswith("load") for d in said):
+        found.append("if the kernel discards what it reads past a tensor, pass --allow-overreads")
     return found
 
 

@@ -17,12 +17,14 @@ def add_target(parser: Any) -> None:
 
 def capture(parser: ArgumentParser) -> None:
     """run a program with no GPU, and save the kernels that it launches (needs Triton)"""
-    parser.usage = "%(prog)s [-o DIR] [--target CHIP] [--run] (SCRIPT | -m MODULE) [ARG ...]"
+    parser.usage = "%(prog)s [OPTION ...] (SCRIPT | -m MODULE) [ARG ...]"
     about = "the folder for the kernels (default: %(default)s)"
     parser.add_argument("-o", "--output", default="captured", metavar="DIR", help=about)
     add_target(parser)
     about = "execute each launch on the CPU, and fail on a race or if the program does"
     parser.add_argument("--run", action="store_true", help=about)
+    about = "with --run, let a load past a tensor's storage give 0xFF bytes instead of a fault"
+    parser.add_argument("--allow-overreads", action="store_true", help=about)
     parser.add_argument("--all", action="store_true", help="spell out every kernel's findings")
     about = "MODULE [ARG ...]: run a module, such as pytest"
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help=about)
@@ -40,5 +42,7 @@ def parse_capture(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
     words = [*named, *rest] if named else list(rest[1:])
     if not words:
         parser.error("name a script, or a module with -m")
+    if options.allow_overreads and not options.run:
+        parser.error("--allow-overreads is for --run")
     options.program = words if options.module is None else ["-m", *words]
     return options

@@ -143,6 +143,7 @@ class Fused:
         warps, run = group.warps, group.run
         key = (
             warps.frame_base_bytes,
+            group.trace.active,
             *[
                 _key(given[index]) if reach is None else _descriptor_key(given[index], reach)
                 for index, reach in self._keyed
@@ -171,6 +172,7 @@ class Fused:
     def _record(self, group: WarpGroup, given: Sequence[Any]) -> _Recording | None:
         run, costs = group.run, [(0, 0)]
         writer = TraceWriter(run.races.table, group.warps.count, GlobalMemory(), [])
+        writer.active = group.trace.active
 
         def observe(op: Any, addresses: Sequence[Array]) -> None:
             costs.extend(run.meter.price(op.INSTRUCTION, each) for each in addresses)

@@ -26,7 +26,7 @@ from gfxlds.execution.runtime.totals import Meter, Totals
 from gfxlds.execution.runtime.warp_group import Pause, Program, Run, Running, WarpGroup, merged
 from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import GlobalMemory, HostLookup
+from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
 from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.diagnostics import KernelFault
@@ -61,10 +61,10 @@ class Executable:
         args: Arguments,
         step_limit: int = STEP_LIMIT,
         progress: bool | Progress | None = None,
-        find_host: HostLookup | None = None,
+        memory: GlobalMemory | None = None,
     ) -> Totals:
         """Arrays are written only if all is well."""
-        kernel, memory = self._kernel, GlobalMemory(find_host)
+        kernel, memory = self._kernel, memory or GlobalMemory()
         if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
             raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
         meter = Meter(memory, num_ctas(kernel), target_of(kernel))

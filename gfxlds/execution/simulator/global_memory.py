@@ -68,6 +68,9 @@ class _Allocation:
         """Whether runs that start at these two addresses lie within it."""
         return self.address <= low and high + width <= self.address + self.size_bytes
 
+    def holds(self, addresses: Array) -> Array:
+        return (self.address <= addresses) & (addresses < self.address + self.size_bytes)
+
     def check(self, offsets: Array, width: int, storing: bool) -> None:
         allowed = self.writable if storing else self.readable
         outside = (offsets < 0) | (offsets > self.size_bytes - width)
@@ -106,8 +109,8 @@ class GlobalAccess(NamedTuple):
 class GlobalMemory:
     """The user's arrays change only in `commit`, so a fault leaves them as they were."""
 
-    def __init__(self, find_host: HostLookup | None = None) -> None:
-        self._find_host = find_host
+    def __init__(self, find_host: HostLookup | None = None, allows_overreads: bool = False) -> None:
+        self._find_host, self._allows_overreads = find_host, allows_overreads
         self._allocations: dict[int, _Allocation] = {}
         self.bytes_read = 0
         self.bytes_written = 0
@@ -150,6 +153,22 @@ class GlobalMemory:
 
     def load(self, addresses: Any, dtype: Any, mask: Any = None) -> Array:
         """The element at each byte address, or zero where `mask` is false."""
+        try:
+            return self._load(addresses, dtype, mask)
+        except Fault:
+            if not self._allows_overreads:
+                raise
+        # All ones is a NaN in most formats, so a result that depends on such a byte shows it.
+        on, size = np.asarray(True if mask is None else mask), np.dtype(dtype).itemsize
+        places = np.asarray(addresses)[..., None] + np.arange(size)
+        is_past = np.zeros(places.shape, np.bool_)
+        for window, held in self._allocations.items():
+            is_past |= (places >> _WINDOW_BITS == window) & ~held.holds(places)
+        cells = self._load(places, np.uint8, on[..., None] & ~is_past)
+        cells[on[..., None] & is_past] = 0xFF
+        return cells.view(dtype)[..., 0]
+
+    def _load(self, addresses: Any, dtype: Any, mask: Any) -> Array:
         mask = _unless_full(mask, np.shape(addresses))
         wanted = np.ravel(addresses) if mask is None else np.asarray(addresses)[mask]
         found = np.empty(wanted.size, dtype)

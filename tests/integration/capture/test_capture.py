@@ -199,3 +199,18 @@ def test_a_librarys_tests_and_their_subprocesses(folder):
     outcome = folder.gfxlds("capture", "--run", "-m", "pytest", "-q")
     assert outcome.code == 1 and "1 failed, 1 passed" in outcome.out
     assert folder.saved == ["flip", "flip-2"]
+
+
+@needs_triton
+def test_a_load_past_a_tensor_faults_unless_it_is_allowed(folder):
+    body = """
+        flip[(1,)](Tensor(x.array[:30].copy()), y, 32)
+        assert (y.array[:, :30] == x.array.T[:, :30]).all() and np.isnan(y.array[:, 30:]).all()
+    """
+    strict = folder.capture(body, "--run")
+    assert strict.code == 1 and "pass --allow-overreads" in strict.err
+    assert folder.capture(body, "--run", "--allow-overreads").code == 0
+    store = folder.capture(
+        "flip[1,](x, Tensor(y.array[:30].copy()), 32)", "--run", "--allow-overreads"
+    )
+    assert store.code == 1 and "store to element" in store.err

@@ -67,6 +67,7 @@ class Settings:
     """A private one, for the events and for Triton's cache."""
     target: str
     run: bool = False
+    allows_overreads: bool = False
     prefix: str = sys.prefix
 
     def environment(self) -> dict[str, str]:

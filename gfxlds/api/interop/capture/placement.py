@@ -55,8 +55,10 @@ def set_up(torch: Any) -> None:
 
 
 def _any_device(real: Any) -> Any:
-    class Meta(type(real)):
-        def __instancecheck__(cls, instance: object) -> bool:
+    meta: Any = type(real)
+
+    class Meta(meta):
+        def __instancecheck__(self, instance: object) -> bool:
             return isinstance(instance, real)
 
     class Generator(real, metaclass=Meta):

@@ -34,7 +34,7 @@ def set_up(triton: Any) -> None:
     triton.runtime.driver.set_active(session)
     triton.runtime.driver._default = session  # what `reset_active` goes back to
 
-    compiler = import_module("triton.compiler.compiler")
+    compiler: Any = import_module("triton.compiler.compiler")
     watched = wraps(compiler.compile)(partial(session.compile, compiler.compile))
     triton.compile = triton.compiler.compile = compiler.compile = watched
     function = triton.runtime.JITFunction
@@ -150,6 +150,7 @@ class Session(AbsentChip):
 
     def _run(self, compiled: Any, src: Any, grid: tuple[Any, ...], args: tuple[Any, ...]) -> None:
         from gfxlds.api.interop.launches import launched_arguments, memory_at
+        from gfxlds.execution.simulator.global_memory import GlobalMemory
 
         key = compiled.hash
         try:
@@ -158,7 +159,8 @@ class Session(AbsentChip):
                     self._executables[key] = api.executable(compiled)
                 values = launched_arguments(src, compiled.metadata, args)
                 sizes = tuple(size.__index__() for size in grid)
-                self._executables[key].launch(sizes, values, find_host=memory_at)
+                memory = GlobalMemory(memory_at, self.settings.allows_overreads)
+                self._executables[key].launch(sizes, values, memory=memory)
         except GfxldsError as error:
             found = _with_site(error.diagnostic)
             self.settings.record(Failure(found, key, is_fatal=True))

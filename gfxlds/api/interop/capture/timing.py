@@ -59,7 +59,7 @@ def _do_bench_graph(fn: Callable[[], object], *args: Any, **keywords: Any) -> An
 
 
 def set_up(triton: Any, settings: Settings) -> None:
-    testing, tuner = import_module("triton.testing"), triton.runtime.Autotuner
+    testing, tuner = triton.testing, triton.runtime.Autotuner
     testing.do_bench = testing.do_bench_proton = do_bench
     testing.do_bench_cudagraph = testing.do_bench_cudagraph_proton = _do_bench_graph
     report, prune, trial = testing.Mark.run, tuner.prune_configs, tuner._bench
