@@ -1,55 +1,73 @@
-"""The report as one HTML file that works offline."""
+"""The report as one HTML file that works offline.
+
+outline    the words and tables, which are the text report's own
+bars       the floors and capacities
+pictures   the data that the scripts draw
+links      from findings and rows to their pictures
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import escape
+from markupsafe import Markup, escape
 
-from gfxlds.report.findings import ranked_findings
-from gfxlds.report.html import access_pictures, warp_pictures
-from gfxlds.report.lds_map import allocator_steps
+from gfxlds.report.html import bars
+from gfxlds.report.html.links import Links
+from gfxlds.report.html.outline import Outline
+from gfxlds.report.html.pictures import accesses, buffers, dots, timelines
 from gfxlds.report.records import ReportData
-from gfxlds.report.terminal import wording
-from gfxlds.support import phrases
-from gfxlds.support.plain import plain
+from gfxlds.report.terminal.report import add_report
+from gfxlds.support.codes import RACES
+from gfxlds.support.escapes import one_line
 
-MAX_ROWS = 400
-"""Of any one table or list, which bounds the size of the file."""
-MAX_STEPS = 600
+_HERE = Path(__file__).parent
+_SCRIPTS = (
+    *("drawing", "choices", "picture", "layouts", "issues"),
+    *("elements", "banks", "access", "dot", "allocator", "owners", "map", "timeline", "start"),
+)
+"""Each uses only those before it."""
 
 
 def render(report: ReportData) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"figure": wording.figure, "issued": phrases.issued}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    target = report.analysed.kernel.target
+    """It holds all that `report --all` prints."""
+    outline, links, target = Outline(), Links(), report.analysed.kernel.target
+    add_report(outline, report, everything=True)
+    foot = outline.sections[-1].passages.pop()
+    (title, *verdict), sections = outline.sections[0].passages, outline.sections[1:]
     pictures = {
-        "partition_bytes": target.partition_bytes,
-        "capacity_bytes": target.lds_bytes,
-        "frames": _frames(report),
-        "accesses": access_pictures.of_report(report, target),
-        "dots": warp_pictures.of_report(report, target),
+        "access": accesses.of_report(report, links),
+        "dot": dots.of_report(report, links),
+        "map": buffers.of_report(report, links),
+        "timeline": timelines.of_report(report, links),
     }
-    page = environment.get_template("report.html").render(
-        report=report,
-        findings=ranked_findings(report),
+    chip = {
+        "bank_bytes": target.bank_bytes,
+        "partitions": target.partitions,
+        "partition_bytes": target.partition_bytes,
+        "ports": target.ports,
+        "simds": target.simds,
+        "workgroups": report.workgroups,
+    }
+    scripts = ((_HERE / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    page = _environment().get_template("report.html")
+    return page.render(
+        name=one_line(report.kernel or report.file),
+        title=title,
+        verdict=verdict,
+        sections=sections,
+        foot=foot,
+        floors=bars.floors(report),
+        capacity=bars.capacity(report, target),
+        race_lines={each.line for each in report.diagnostics if each.code in RACES},
+        error_lines={each.line for each in report.diagnostics if each.severity == "error"},
+        links=links,
         pictures=pictures,
-        assumptions=sorted({note for row in report.accesses for note in row.assumptions}),
-        phrases=phrases,
-        wording=wording,
-        max_rows=MAX_ROWS,
+        chip=chip,
+        unit=target.unit,
+        script=Markup("\n".join(scripts)),
     )
-    # A file name that is not valid UTF-8 must not stop the file from being written.
-    return page.encode(errors="replace").decode()
 
 
 def notebook(report: ReportData) -> str:
@@ -60,15 +78,13 @@ def notebook(report: ReportData) -> str:
     )
 
 
-def _frames(report: ReportData) -> list[dict[str, Any]]:
-    """Each function's buffers, and how Triton's allocator comes to place them."""
-    rows = (*report.buffers, *report.lds_map.reserved)
-    if len(rows) > MAX_ROWS:  # too many to tell apart, and their steps take quadratic time
-        return []
-    frames: list[dict[str, Any]] = []
-    for function, steps in reversed(allocator_steps(report.analysed.kernel).items()):
-        buffers = sorted((row for row in rows if row.function == function), key=lambda b: b.index)
-        if buffers:
-            shown = steps if len(steps) <= MAX_STEPS else []
-            frames.append({"name": function, "buffers": plain(buffers), "steps": plain(shown)})
-    return frames
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment

@@ -54,7 +54,8 @@ class Page:
             text.rstrip()
             yield text
 
-    def gap(self) -> None:
+    def gap(self, about: Sequence[int] = ()) -> None:
+        """`about` are the dump's lines that the next passage concerns, which HTML links to."""
         if self._lines and self._lines[-1]:
             self._lines.append([])
 
@@ -64,7 +65,7 @@ class Page:
 
     def say(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
         """A paragraph, which hangs from its label."""
-        first = _span(label)
+        first = as_span(label)
         hang = _cells(first.text)
         for number, line in enumerate(_wrapped(parts, self.width - indent - hang)):
             lead = Span(" " * hang) if number else first
@@ -72,7 +73,7 @@ class Page:
 
     def verbatim(self, *parts: Part, indent: int = 0) -> None:
         """One line, however long: code has to survive being copied."""
-        self._lines.append([Span(" " * indent), *map(_span, parts)])
+        self._lines.append([Span(" " * indent), *map(as_span, parts)])
 
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
@@ -82,7 +83,7 @@ class Page:
         Empty columns are left out, and extras too if there is no room. Text folds between words
         until the table fits, and nothing is ever cut off.
         """
-        body = [[_span(cell) for cell in row] for row in rows]
+        body = [[as_span(cell) for cell in row] for row in rows]
         used = [index for index in range(len(headers)) if any(row[index].text for row in body)]
         if any(headers):
             body.insert(0, [Span(one_line(header.lstrip(">?")), "dim") for header in headers])
@@ -103,7 +104,7 @@ class Page:
                 self._lines.append(line)
 
 
-def _span(part: Part) -> Span:
+def as_span(part: Part) -> Span:
     return Span(one_line(part)) if isinstance(part, str) else Span(one_line(part.text), part.style)
 
 
@@ -118,7 +119,7 @@ def _cells(text: str) -> int:
 def _wrapped(parts: Iterable[Part], width: int) -> Iterator[_Line]:
     """A word that is longer than a line, such as a path, stays whole."""
     words: list[_Line] = []
-    for text, style in map(_span, parts):
+    for text, style in map(as_span, parts):
         for word in _WORD.findall(text):
             if words and not word.startswith(" ") and not words[-1][-1].text.endswith(" "):
                 words[-1].append(Span(word, style))

@@ -28,7 +28,13 @@ _SPELT_OUT = 3
 
 def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool = False) -> Page:
     """`everything` spells out each finding, remarks too, and gives each repeat a row."""
-    page, groups = Page(width), ranked_findings(report, with_remarks=everything)
+    add_report(page := Page(width), report, everything)
+    return page
+
+
+def add_report(page: Page, report: ReportData, everything: bool) -> None:
+    """The HTML page gets its words here too. It needs the title first, and the basis last."""
+    groups = ranked_findings(report, with_remarks=everything)
     add_title(page, report)
     page.gap()
     for label, said in verdict(report, everything):
@@ -41,7 +47,6 @@ def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool
     add_copies(page, report, everything)
     tables.add_unmodelled(page, report, everything)
     add_basis(page, report.optimize, (each for row in report.accesses for each in row.assumptions))
-    return page
 
 
 def add_title(page: Page, report: ReportData) -> None:
@@ -62,7 +67,7 @@ def _add_findings(
     if groups:
         page.heading("Findings", "by source line, the most at stake first")
     for rank, group in enumerate(groups[:in_full], 1):
-        page.gap()
+        page.gap(about=group.lines)
         label = f"{rank:3}. "
         page.say(*_subject(group), *_stake(group), label=label)
         place = group.source_file, group.source_line

@@ -1,0 +1,44 @@
+// Who owns a byte, under the table's offsets.
+
+// In decimal, with or without commas, or in hexadecimal. Null if it is neither.
+function parseByte(text) {
+  const digits = text.replace(/[,_\s]/g, "");
+  return /^(\d{1,15}|0x[\da-f]{1,12})$/i.test(digits) ? Number(digits) : null;
+}
+
+function ownersOf(byte, frames) {
+  return frames.flatMap(({ bases, buffers }) => bases.flatMap((base) => buffers.flatMap((buffer) =>
+    buffer.offsets
+      .map((offset, sibling) => ({ buffer, sibling, within: byte - base - offset }))
+      .filter(({ within }) => within >= 0 && within < buffer.bytes),
+  )));
+}
+
+function describeOwner(owner) {
+  const { buffer, within } = owner;
+  const { memory, slots, slot_elements } = buffer;
+  let part = "";
+  if (memory) {
+    // The last element that starts at or before the byte.
+    let offset = 0;
+    for (let step = 2 ** 40; step >= 1; step /= 2) {
+      if (offset + step < slots * slot_elements && byteOffset(memory, offset + step) <= within) offset += step;
+    }
+    if (within - byteOffset(memory, offset) >= memory.element_bytes) part += "padding in ";
+    if (slots > 1) part += `slot ${Math.floor(offset / slot_elements)} of `;
+  }
+  return `${part}${pieceName(owner)}, ${describeLife(buffer)}`;
+}
+
+function describeByte(text, { frames, gaps, bytes }) {
+  if (!text.trim()) return "";
+  const byte = parseByte(text);
+  if (byte === null) return "Give a byte's address, such as 4096 or 0x1000.";
+  const subject = `Byte ${figure(byte)}`;
+  const owners = ownersOf(byte, frames);
+  if (owners.length) return `${subject} belongs to ${owners.map(describeOwner).join("; and to ")}.`;
+  if (byte >= bytes) return `${subject} is past the kernel's ${figure(bytes)} B.`;
+  const gap = gaps.find((each) => byte >= each.offset && byte < each.offset + each.bytes);
+  const causes = { alignment: "alignment", partition: "keeping partitions apart", placement: "placement" };
+  return `${subject} belongs to no buffer${gap ? `: it is in a gap of ${figure(gap.bytes)} B, lost to ${causes[gap.cause]}` : ""}.`;
+}
