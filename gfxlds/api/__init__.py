@@ -153,8 +153,7 @@ def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = T
     """Prove that each access moves what its layouts promise, and that nothing races or hangs."""
     from gfxlds.execution.proof import verify_kernel
 
-    kernel, _ = through(source, deciding_passes(optimize, transposed_loads))
-    return verify_kernel(kernel)
+    return verify_kernel(*through(source, deciding_passes(optimize, transposed_loads)))
 
 
 def tune(

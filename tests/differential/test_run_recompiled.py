@@ -5,6 +5,7 @@ import random
 import pytest
 
 import gfxlds
+from gfxlds.target import TARGETS
 from tests.references import LAUNCHES, check
 from tests.support import needs_triton, sweep
 from tools.oracle import TritonRefused, call
@@ -12,7 +13,7 @@ from tools.oracle import TritonRefused, call
 pytestmark = needs_triton
 
 
-def recompiled(seed):
+def recompiled(seed, chip):
     """The name and TTGIR of a plain Triton kernel, compiled with random options."""
     from tools.corpus.kernels import GROUPS, cases
 
@@ -30,17 +31,19 @@ def recompiled(seed):
         for key, value in arguments.items()
     }
     options = options | {"num_warps": rng.choice([2, 4, 8]), "num_stages": rng.choice([1, 2, 3])}
-    compiled = gfxlds.compile_kernel(kernel, arguments, **options)
+    compiled = gfxlds.compile_kernel(kernel, arguments, target=chip, **options)
     return name, compiled.asm["ttgir"], compiled.metadata.shared
 
 
 @pytest.mark.parametrize("seed", range(1, 1 + sweep(3, 102)))
-def test_a_recompiled_kernel_gives_the_same_answer(seed):
+@pytest.mark.parametrize("chip", TARGETS)
+def test_a_recompiled_kernel_gives_the_same_answer(chip, seed):
     try:
-        name, text, lds_bytes = call("tests.differential.test_run_recompiled:recompiled", seed)
+        name, text, lds_bytes = call("tests.differential.test_run_recompiled:recompiled", seed, chip)
     except TritonRefused:
         pytest.skip("Triton cannot compile this variant")
-    if lds_bytes > 320 * 1024:
+    if lds_bytes > TARGETS[chip].lds_bytes:
         pytest.skip("this variant does not fit in LDS")
     assert gfxlds.analyze(text).lds_bytes == lds_bytes
+    assert gfxlds.verify(text).ok
     check(name, text, optimize=seed % 3 == 0)

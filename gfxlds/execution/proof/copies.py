@@ -168,13 +168,14 @@ def _async(op: copies.AsyncOp) -> Test:
     (pointers, _), mask, other = sides_of(op), op.mask, copies.fill_value(op)
     is_load = copies.async_copy(op).is_load
     base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
-    first = next(filter(any, tensor_layout(pointers.type).bases("register")), (1,))
-    fastest = next(dim for dim, step in enumerate(first) if step)
+    steps = tensor_layout(pointers.type).bases("register")
+    inner = list(dict.fromkeys(dim for each in steps for dim, step in enumerate(each) if step))
 
     def test(trial: Trial) -> None:
         (places,) = trial.places
         size, count = places.element_bytes, places.flat.shape[1]
-        numbers = np.moveaxis(np.arange(count).reshape(places.shape), fastest, -1).ravel()
+        numbers = np.arange(count).reshape(places.shape)
+        numbers = np.moveaxis(numbers, inner, range(-1, -1 - len(inner), -1)).ravel()
         positions = np.argsort(numbers)
         if base is None:
             trial.pin(pointers, (_BASE + positions * size).reshape(places.shape))

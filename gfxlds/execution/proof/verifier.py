@@ -16,10 +16,9 @@ from gfxlds.analysis.early_dumps import early_signs
 from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
-from gfxlds.analysis.races.check import SyncFinding
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
-from gfxlds.dialects.effects import mechanism_of
+from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.gfx1250.bridge import ReserveOp
 from gfxlds.execution.proof import accesses, copies
 from gfxlds.execution.proof.accesses import Checks, Test
@@ -40,6 +39,7 @@ from gfxlds.passes.lowering import Lowered, lower_module
 from gfxlds.support.diagnostics import Diagnostic, Position, Unchecked
 
 _CHECKS: Checks = accesses.CHECKS | copies.CHECKS
+_PLAIN = (Mechanism.DS, Mechanism.SCRATCH)
 
 
 @dataclass
@@ -54,10 +54,14 @@ class _Obligation:
     excuse: str = ""
 
 
-def verify_kernel(kernel: LdsKernel) -> Verdict:
-    """Check its synchronisation, then lower it in place and prove each access."""
+def verify_kernel(kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = ()) -> Verdict:
+    """Check its synchronisation, then lower it in place and prove each access.
+
+    `diagnostics` are those of allocation and selection.
+    """
+    illegal = list(_illegal_copies(kernel, diagnostics))
     sync = KernelChecks(kernel).synchronisation
-    found, gaps = [_as_failure(each) for each in sync.findings], sync.gaps
+    found, gaps = [_as_failure(each.diagnostic, each.op, each.other) for each in sync.findings], sync.gaps
     loops = (TracedLoop(position_of(op).line, tuple(sorted(n))) for op, n in sync.trips.items())
     proved, by_line = prove_module(kernel.module), attrgetter("line")
     outside = {
@@ -69,7 +73,7 @@ def verify_kernel(kernel: LdsKernel) -> Verdict:
     errors = [each for each in found if each.severity == "error"]
     return Verdict(
         proved.checked,
-        tuple(sorted([*errors, *proved.failures], key=by_line)),
+        tuple(sorted([*illegal, *errors, *proved.failures], key=by_line)),
         tuple(sorted([*proved.unchecked, *gaps], key=by_line)),
         tuple(sorted((each for each in found if each not in errors), key=by_line)),
         len(sync.traces),
@@ -77,10 +81,18 @@ def verify_kernel(kernel: LdsKernel) -> Verdict:
     )
 
 
-def _as_failure(finding: SyncFinding) -> Failure:
-    said = {each.name: getattr(finding.diagnostic, each.name) for each in fields(Diagnostic)}
-    other_line = position_of(finding.other).line if finding.other else None
-    return Failure(**said, op=name_of(finding.op), other_line=other_line)
+def _illegal_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> Iterator[Failure]:
+    """Triton refuses these, or compiles them to code that moves the wrong bytes."""
+    unplanned = (op for op in kernel.lds_ops if why_not_analysed(op))
+    ops = {position_of(op): op for op in unplanned if mechanism_of(op) not in _PLAIN}
+    for each in diagnostics:
+        if each.severity == "error" and each.position in ops:
+            yield _as_failure(each, ops[each.position])
+
+
+def _as_failure(diagnostic: Diagnostic, op: Operation, other: Operation | None = None) -> Failure:
+    said = {each.name: getattr(diagnostic, each.name) for each in fields(Diagnostic)}
+    return Failure(**said, op=name_of(op), other_line=position_of(other).line if other else None)
 
 
 def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_module) -> Verdict:
