@@ -1,7 +1,10 @@
 """Small kernels, and the steps before a proof or a listing, for the tests of both."""
 
 from gfxlds.api import through
+from gfxlds.execution.proof import prove_module
+from gfxlds.passes.lowering import lower_module
 from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.target import GFX1250
 from tests.generators.accesses import random_access_kernel
 from tests.support import dumps
 
@@ -63,5 +66,19 @@ def decided(source, optimize=False, transposed_loads=True):
     return through(source, deciding_passes(optimize, transposed_loads))[0].module
 
 
-def random_accesses(count):
-    return ((seed, random_access_kernel(seed)) for seed in range(count))
+def after_mutating(source, kind, mutate, index=0):
+    """The failures once `mutate` has changed one op of this kind in the lowered code."""
+
+    def lower(module):
+        lowered = lower_module(module)
+        victim = [op for op in module.walk() if isinstance(op, kind)][index]
+        mutate(victim)
+        for ops in lowered.ops_of.values():
+            ops[:] = [op for op in ops if op.parent]
+        return lowered
+
+    return prove_module(decided(source), lower).failures
+
+
+def random_accesses(count, chip=GFX1250):
+    return ((seed, random_access_kernel(seed, chip)) for seed in range(count))

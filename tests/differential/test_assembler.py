@@ -1,10 +1,12 @@
-"""Triton's assembler accepts every listing for gfx1250."""
+"""Triton's assembler accepts every listing, for its chip."""
 
 import pytest
 
 from gfxlds.execution.assembly import listing
+from gfxlds.target import GFX942, GFX950, TARGETS
+from tests.generators.lanes import random_direct_kernel, random_indexed_kernel
 from tests.proving import EVERY_DUMP, ROUND_TRIP, decided, random_accesses
-from tests.support import dump, needs_triton, sweep
+from tests.support import cdna_dumps, dump, needs_triton, sweep
 from tools.oracle import TritonRefused, call
 
 pytestmark = needs_triton
@@ -12,20 +14,32 @@ pytestmark = needs_triton
 
 def assemble(*listings):
     """The size of the object file."""
-    return call("tools.oracle.assembler:assemble", "".join(map(str, listings)))
+    return call("tools.oracle.assembler:assemble", "".join(map(str, listings)), listings[0].target)
 
 
-@pytest.mark.parametrize("path", EVERY_DUMP, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", EVERY_DUMP + cdna_dumps(), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
 def test_the_corpus_in_both_modes(path):
     listings = [listing(decided(path, optimize)) for optimize in (False, True)]
     instructions = sum(str(each).count("\n  ") for each in listings)
     assert assemble(*listings) >= 4 * instructions
 
 
-def test_random_accesses():
-    kernels = random_accesses(sweep(quick=60, full=1000))
+@pytest.mark.parametrize("chip", TARGETS.values(), ids=list(TARGETS))
+def test_random_accesses(chip):
+    kernels = random_accesses(sweep(quick=60, full=1000), chip)
     listings = [listing(decided(text, seed % 2 == 1)) for seed, text in kernels]
-    assert any("2addr" in str(each) for each in listings)
+    assert any("offset1:" in str(each) for each in listings)
+    assert assemble(*listings)
+
+
+@pytest.mark.parametrize("chip", [GFX950, GFX942], ids=lambda chip: chip.name)
+def test_random_direct_loads_and_atomics(chip):
+    seeds, generators = range(sweep(60, 500)), (random_direct_kernel, random_indexed_kernel)
+    listings = [listing(decided(each(seed, chip))) for each in generators for seed in seeds]
+    text = "".join(map(str, listings))
+    assert all(each in text for each in ("offen lds", "global_load_lds", "bpermute", "wrxchg"))
     assert assemble(*listings)
 
 

@@ -39,7 +39,9 @@ def recompiled(seed, chip):
 @pytest.mark.parametrize("chip", TARGETS)
 def test_a_recompiled_kernel_gives_the_same_answer(chip, seed):
     try:
-        name, text, lds_bytes = call("tests.differential.test_run_recompiled:recompiled", seed, chip)
+        name, text, lds_bytes = call(
+            "tests.differential.test_run_recompiled:recompiled", seed, chip
+        )
     except TritonRefused:
         pytest.skip("Triton cannot compile this variant")
     if lds_bytes > TARGETS[chip].lds_bytes:

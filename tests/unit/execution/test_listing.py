@@ -9,7 +9,7 @@ import pytest
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.execution.assembly import listing, listings
 from gfxlds.planning.selection.addressing import traffic_of
-from gfxlds.target import GFX1250
+from gfxlds.target import TARGETS
 from tests.kernels import line_of
 from tests.proving import (
     CONVERSION,
@@ -31,7 +31,7 @@ FORMULAS = {
     "lshlrev": lambda amount, value: value << amount,
     "lshrrev": lambda amount, value: value >> amount,
     "bfe": lambda value, field: value >> (field & 31) & (1 << (field >> 16)) - 1,
-    "mbcnt": lambda mask, base: np.arange(32) + base,
+    "readfirstlane": lambda value: value[:, :1],
 }
 
 
@@ -44,7 +44,7 @@ def instructions(text):
             mode = int(words[0], 0)
         elif mnemonic:
             fields = dict(word.split(":") for word in words if word.startswith("offset"))
-            slots = (0, 1, 2) if "store" in mnemonic else (3, 0, 1)
+            slots = (0, 1, 2) if re.match("ds_(store|write)", mnemonic) else (3, 0, 1)
             operands = [
                 int(re.search(r"\d+", word)[0]) + 256 * (mode >> 2 * slot & 3)
                 if word[0] == "v"
@@ -55,19 +55,24 @@ def instructions(text):
     assert mode == 0
 
 
-def addresses_of(text, warps):
+def addresses_of(text, warps, chip):
     """[issue, warp, lane] in the first workgroup, with every input 0."""
     held = {"ttmp8": np.arange(warps)[:, None] << 25, "ttmp6": 0}
     held |= dict.fromkeys(re.findall(r"^; (s\d+) = ", text, re.MULTILINE), 0)
-    issued = []
+    lanes, issued = np.arange(chip.lanes), []
+    for thread in re.findall(r"^; v(\d+) = the thread's id", text, re.MULTILINE):
+        held[int(thread)] = np.arange(warps)[:, None] * chip.lanes + lanes
     for mnemonic, operands, fields in instructions(text):
-        if instruction := GFX1250.by_mnemonic.get(mnemonic):
+        if instruction := chip.by_mnemonic.get(mnemonic):
             address = held[operands[instruction.direction == "load"]]
             for name in ["offset"] if instruction.addresses == 1 else ["offset0", "offset1"]:
                 offset_bytes = int(fields.get(name, 0)) * instruction.offset_unit_bytes
-                issued.append(np.broadcast_to(address + offset_bytes, (warps, 32)))
+                issued.append(np.broadcast_to(address + offset_bytes, (warps, chip.lanes)))
             for data in operands[:1] if instruction.direction == "load" else ():
                 assert data not in held
+        elif mnemonic.startswith("v_mbcnt"):
+            below = np.clip(lanes - 32 * ("_hi_" in mnemonic), 0, 32)
+            held[operands[0]] = below + held.get(operands[2], 0)
         elif formula := FORMULAS.get(mnemonic.split("_")[1]):
             sources = [held[each] if each in held else int(each, 0) for each in operands[1:]]
             held[operands[0]] = formula(*sources) & 0xFFFFFFFF
@@ -75,14 +80,15 @@ def addresses_of(text, warps):
 
 
 @pytest.mark.parametrize("hoisted", [256, 0], ids=["set-up first", "on demand"])
-def test_the_text_computes_the_addresses_of_the_plan(hoisted, monkeypatch):
+@pytest.mark.parametrize("chip", TARGETS.values(), ids=list(TARGETS))
+def test_the_text_computes_the_addresses_of_the_plan(chip, hoisted, monkeypatch):
     monkeypatch.setattr(listings, "_MAX_HOISTED_ADDRESSES", hoisted)
-    for seed, text in random_accesses(sweep(quick=50, full=1000)):
+    for seed, text in random_accesses(sweep(quick=17, full=1000), chip):
         module = decided(text, optimize=seed % 2 == 1)
         plans = [(event.plan, event.locations[0].view) for event in LdsKernel(module).events]
         for (plan, view), block in zip(plans, listing(module).accesses, strict=True):
             expected = traffic_of(plan, view).addresses
-            assert np.array_equal(addresses_of(block.text, expected.shape[1]), expected), seed
+            assert np.array_equal(addresses_of(block.text, expected.shape[1], chip), expected), seed
             assert block.data_vgprs == plan.data_vgprs
 
 

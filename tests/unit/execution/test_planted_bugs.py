@@ -20,7 +20,7 @@ from gfxlds.planning.selection.access import Access
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange
 from tests.kernels import line_of
-from tests.proving import CONVERSION, ROUND_TRIP, ROWS, TILE, decided, kernel
+from tests.proving import CONVERSION, ROUND_TRIP, ROWS, TILE, after_mutating, decided, kernel
 from tests.support import dump
 
 STORE, LOAD = (line_of(ROUND_TRIP, f"local_{kind}") for kind in ("store", "load"))
@@ -41,20 +41,6 @@ TR8 = kernel(
 
 def failures(source):
     return gfxlds.verify(source).failures
-
-
-def after_mutating(source, kind, mutate, index=0):
-    """The failures once `mutate` has changed one op of this kind in the lowered code."""
-
-    def lower(module):
-        lowered = lower_module(module)
-        victim = [op for op in module.walk() if isinstance(op, kind)][index]
-        mutate(victim)
-        for ops in lowered.ops_of.values():
-            ops[:] = [op for op in ops if op.parent]
-        return lowered
-
-    return prove_module(decided(source), lower).failures
 
 
 def shifted(by):
