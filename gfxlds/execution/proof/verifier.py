@@ -61,7 +61,10 @@ def verify_kernel(kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = ()) -> 
     """
     illegal = list(_illegal_copies(kernel, diagnostics))
     sync = KernelChecks(kernel).synchronisation
-    found, gaps = [_as_failure(each.diagnostic, each.op, each.other) for each in sync.findings], sync.gaps
+    found, gaps = (
+        [_as_failure(each.diagnostic, each.op, each.other) for each in sync.findings],
+        sync.gaps,
+    )
     loops = (TracedLoop(position_of(op).line, tuple(sorted(n))) for op, n in sync.trips.items())
     proved, by_line = prove_module(kernel.module), attrgetter("line")
     outside = {

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, NameLoc, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, NameLoc, i1, i32, i64
 from xdsl.ir import Attribute, BlockArgument
 
 from gfxlds.dialects import tt
@@ -57,6 +57,8 @@ class _Parameter:
     value: BlockArgument
     with_bounds: bool = False
     """A host-side descriptor, whose shape and strides follow as further parameters."""
+    flat_rank: int = 0
+    """That of a descriptor which, on a chip without TDM, Triton has made a pointer and fields."""
 
     @property
     def name(self) -> str:
@@ -70,7 +72,8 @@ class _Parameter:
 
 def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
     """The value of each of the kernel's parameters. Arrays are mapped into `memory`."""
-    parameters = _parameters(kernel)
+    is_spelt_out = isinstance(args, list | tuple) and len(args) == len(kernel.body.blocks[0].args)
+    parameters = _parameters(kernel, is_spelt_out)
     given = list(zip(parameters, _in_order(kernel, parameters, args)))
     brought = [_arrays_in(parameter, arg) for parameter, arg in given]
     named = [(each.name, array) for each, arrays in zip(parameters, brought) for array in arrays]
@@ -80,6 +83,8 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
         kind, addresses = parameter.value.type, [next(mapped) for _ in arrays]
         if isinstance(kind, tt.TensorDescType):
             values += _descriptor(parameter, kind, arg, addresses[0])
+        elif parameter.flat_rank:
+            values += _flat_descriptor(parameter, arg, addresses[0])
         elif not isinstance(kind, tt.PointerType):
             values.append(_scalar(parameter, arg))
         elif isinstance(arg, list | tuple):
@@ -89,16 +94,25 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
     return values
 
 
-def _parameters(kernel: tt.FuncOp) -> list[_Parameter]:
+def _parameters(kernel: tt.FuncOp, is_spelt_out: bool) -> list[_Parameter]:
     values, found, at = kernel.body.blocks[0].args, list[_Parameter](), 0
     while at < len(values):
         kind = values[at].type
         rank = len(kind.shape) if isinstance(kind, tt.TensorDescType) else 0
         following = [value.type for value in values[at + 1 : at + 1 + 2 * rank]]
         with_bounds = rank > 0 and following == [i32] * rank + [i64] * rank
-        found.append(_Parameter(kernel, values[at], with_bounds))
-        at += 1 + 2 * rank * with_bounds
+        flat_rank = 0 if is_spelt_out else _flat_rank([value.type for value in values[at:]])
+        found.append(_Parameter(kernel, values[at], with_bounds, flat_rank))
+        at += 1 + 2 * rank * with_bounds + (4 * flat_rank + 2 if flat_rank else 0)
     return found
+
+
+def _flat_rank(types: list[Attribute]) -> int:
+    """A pointer, its shape and strides, two flags, and the shape and strides again."""
+    for rank in range(1, 6) if isinstance(types[0], tt.PointerType) else ():
+        if types[1 : 4 * rank + 3] == [i64] * 2 * rank + [i1, i1] + [i32] * rank + [i64] * rank:
+            return rank
+    return 0
 
 
 def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) -> list[Any]:
@@ -136,11 +150,14 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
     kind = parameter.value.type
     if isinstance(kind, tt.TensorDescType):
         element, arg = kind.element_type, arg.base if isinstance(arg, HostDescriptor) else arg
-    elif not isinstance(kind, tt.PointerType) or arg is None:
+    elif not isinstance(kind, tt.PointerType) or (arg is None and not parameter.flat_rank):
         return []
     else:
         element = kind.pointee_type
+        if parameter.flat_rank and isinstance(arg, HostDescriptor):
+            arg = arg.base
         is_table = isinstance(arg, list | tuple) and _dtype(parameter, element) == np.int64
+        is_table = is_table and not parameter.flat_rank
         if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in arg):
             return list(arg)
     if isinstance(arg, Pointer):  # faults count elements from the first of these
@@ -175,15 +192,27 @@ def _descriptor(
     parameter: _Parameter, kind: tt.TensorDescType, arg: Array | HostDescriptor, address: int
 ) -> list[Any]:
     size = _dtype(parameter, kind.element_type).itemsize
-    if not isinstance(arg, HostDescriptor):
-        arg = HostDescriptor(arg, arg.shape, tuple(stride // size for stride in arg.strides))
+    arg = _described(parameter, arg, len(kind.shape))
     shape, strides = arg.shape, arg.strides
-    if len(shape) != len(kind.shape):
-        raise parameter.error(f"must have rank {len(kind.shape)}, not {len(shape)}")
-    if strides[-1] != 1 and shape[-1] > 1 and all(shape):
-        raise parameter.error("must be contiguous in its last dimension")
     bounds = [*map(np.int32, shape), *map(np.int64, strides)] if parameter.with_bounds else []
     return [Descriptor(address, shape, strides, size, nan_padding=arg.nan_padding), *bounds]
+
+
+def _flat_descriptor(parameter: _Parameter, arg: Array | HostDescriptor, address: int) -> list[Any]:
+    arg = _described(parameter, arg, parameter.flat_rank)
+    strides, flags = list(map(np.int64, arg.strides)), (np.bool_(arg.nan_padding), np.False_)
+    wide, narrow = (map(kind, arg.shape) for kind in (np.int64, np.int32))
+    return [np.int64(address), *wide, *strides, *flags, *narrow, *strides]
+
+
+def _described(parameter: _Parameter, arg: Array | HostDescriptor, rank: int) -> HostDescriptor:
+    if not isinstance(arg, HostDescriptor):
+        arg = HostDescriptor(arg, arg.shape, tuple(each // arg.itemsize for each in arg.strides))
+    if len(arg.shape) != rank:
+        raise parameter.error(f"must have rank {rank}, not {len(arg.shape)}")
+    if arg.strides[-1] != 1 and arg.shape[-1] > 1 and all(arg.shape):
+        raise parameter.error("must be contiguous in its last dimension")
+    return arg
 
 
 def _scalar(parameter: _Parameter, arg: Any) -> Any:

@@ -15,7 +15,9 @@ READS = 64
 
 
 def read(target, mnemonic, addresses):
-    return price(Traffic.at(target.by_mnemonic[f"ds_read_{mnemonic}"], [[addresses]] * READS), target)
+    return price(
+        Traffic.at(target.by_mnemonic[f"ds_read_{mnemonic}"], [[addresses]] * READS), target
+    )
 
 
 @pytest.mark.parametrize(
