@@ -53,3 +53,14 @@ def gemm(
     rows = m0 + gl.arange(0, BM, gl.SliceLayout(1, MMA))
     columns = n0 + gl.arange(0, BN, gl.SliceLayout(0, MMA))
     gl.store(c + rows[:, None] * N + columns[None, :], acc.to(gl.float16))
+
+
+if __name__ == "__main__":
+    import torch
+
+    a = torch.randn(256, 512, dtype=torch.float16, device="cuda")
+    b = torch.randn(512, 256, dtype=torch.float16, device="cuda")
+    c = torch.empty(256, 256, dtype=torch.float16, device="cuda")
+    gemm[(2, 2)](a, b, c, 256, 256, 512)
+    torch.testing.assert_close(c, a @ b, atol=0.01, rtol=0.01)
+    print("the product is right")

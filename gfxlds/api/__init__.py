@@ -164,14 +164,16 @@ def tune(
     keep_occupancy: bool = False,
     streaming: bool = False,
     only: Iterable[str] = (),
+    keep_arguments: bool = False,
     build: bool | None = None,
     options: Mapping[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Tuning:
     """Find better layouts that do no harm, and hand them back as TTGIR and as Gluon.
 
-    `max_lds` is in bytes, and `only` names the buffers and dots that may change. Triton builds the
-    finalists if it is installed, or as `build` says, with its compiler `options`.
+    `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
+    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the finalists if it is
+    installed, or as `build` says, with its compiler `options`.
     """
     from gfxlds.advice.tuning.tuner import Request, tune_module
     from gfxlds.analysis.checks import Given
@@ -193,6 +195,7 @@ def tune(
             keep_occupancy,
             fewest_cycles,
             [only] if isinstance(only, str) else list(only),
+            keep_arguments,
         )
         return tune_module(module, request, progress)
 

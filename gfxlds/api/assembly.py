@@ -39,7 +39,8 @@ def known_options(source: object, module: ModuleOp) -> Mapping[str, Any]:
         return as_dict()
     with suppress(ValueError, RecursionError):
         if isinstance(found := json.loads(_beside(module, ".json")), dict):
-            return cast(dict[str, Any], found)
+            options = found.get("options")  # as `gfxlds capture` writes them
+            return cast(dict[str, Any], options if isinstance(options, dict) else found)
     return {}
 
 

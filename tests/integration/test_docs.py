@@ -8,6 +8,7 @@ A page's blocks run from top to bottom, in a copy of the checkout:
 In output, `...` at the end of a line stands for any text. Other blocks, such as `sh`, are not run.
 """
 
+import importlib.util
 import json
 import os
 import re
@@ -94,6 +95,8 @@ def test_a_page_does_what_it_shows(page, checkout):
         # The tutorial has the reader edit its kernel between commands: see the next test.
         if EXAMPLE in block and (page.name == "tutorial.md" or not HAS_TRITON):
             continue
+        if "gfxlds capture" in block and not importlib.util.find_spec("torch"):
+            continue
         if language == "console":
             checkout.console(block)
         else:
@@ -127,8 +130,8 @@ def test_the_commands_in_the_readmes_text_work(checkout):
     commands = re.findall(r"gfxlds \w+ (?:examples|tests)/[^`\n]*", README.read_text())
     assert commands
     for command in commands:
-        if EXAMPLE in command:
-            assert f"$ {command}\n" in manual("tutorial.md")
+        if EXAMPLE in command:  # another test runs it
+            assert f"$ {command}\n" in README.read_text() + manual("tutorial.md")
         else:
             assert checkout.run(command)
 

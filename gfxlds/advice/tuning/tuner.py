@@ -54,6 +54,7 @@ class Request:
     fewest_cycles: bool = False
     only: Collection[str] = ()
     """The names of the buffers and dots that may change; all of them, if empty."""
+    keep_arguments: bool = False
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -75,6 +76,8 @@ def _tune(module: ModuleOp, request: Request, pool: Executor, show: Progress) ->
         (None, request.build) if isinstance(request.build, str) else (request.build, None)
     )
     finalists, choices = Finalists(space, build, pool), _choices(space, request.only)
+    if request.keep_arguments:
+        choices = [c for c in choices if not (isinstance(c, BufferClass) and c.has_host_descriptor)]
     finalists.start_build(original.trial)
 
     # This search needs no registers, so it runs while Triton builds the original.

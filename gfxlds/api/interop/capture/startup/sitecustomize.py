@@ -5,6 +5,7 @@ Neither Triton nor torch is imported early: a program may first set the variable
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import importlib.util
 import json
@@ -47,11 +48,20 @@ def _import_gfxlds() -> None:
         spec.loader.exec_module(sys.modules["gfxlds"])
 
 
+def _hide_leak_warnings() -> None:
+    """Triton's bindings print dozens of lines about their own leaks once Python has ended."""
+    if "triton" in sys.modules and sys.stderr is sys.__stderr__ and not sys.stderr.closed:
+        sys.stderr.flush()
+        sys.stderr = os.fdopen(os.dup(2), "w", 1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def _start() -> None:
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _HERE]
     # Another installation of Python may lack what gfxlds needs.
     if json.loads(os.environ.get("GFXLDS_CAPTURE", "{}")).get("prefix") == sys.prefix:
         sys.meta_path.insert(0, _AfterImport())
+        atexit.register(_hide_leak_warnings)  # the first to be registered is the last to run
     own = sys.modules.pop("sitecustomize")
     if importlib.util.find_spec("sitecustomize"):  # the one that this hides
         importlib.import_module("sitecustomize")
