@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from threading import current_thread, main_thread
 
 from gfxlds import api
 from gfxlds.api.interop.capture.journal import Autotuned, Event, Failure, Kernel, Ran, Settings
@@ -88,7 +90,7 @@ def _check_folder(folder: Path, name: str) -> None:
 def _run(program: Sequence[str], settings: Settings) -> int:
     """The exit status. Ctrl-C ends the program, and what it has compiled is kept."""
     command = [sys.executable, *["--"] * (program[0] != "-m"), *program]
-    with subprocess.Popen(command, env=settings.environment()) as child:
+    with subprocess.Popen(command, env=settings.environment()) as child, _passing_on(child):
         try:
             return child.wait()
         except KeyboardInterrupt:
@@ -97,6 +99,16 @@ def _run(program: Sequence[str], settings: Settings) -> int:
             except (subprocess.TimeoutExpired, KeyboardInterrupt):
                 child.kill()
             return -signal.SIGINT
+
+
+@contextmanager
+def _passing_on(child: subprocess.Popen[bytes]) -> Generator[None]:
+    """A time limit's SIGTERM ends the program, so that its kernels are still saved."""
+    with ExitStack() as stack:
+        if current_thread() is main_thread():
+            before = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 def _in_saved_file(failure: Failure, saved: Mapping[str, Path]) -> Diagnostic:

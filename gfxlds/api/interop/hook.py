@@ -145,7 +145,7 @@ class _Hooks:
     def _warn_once(self, message: str, key: object = None) -> None:
         if (key := key or message) not in self._said:
             self._said.add(key)
-            warnings.warn(one_line(message), stacklevel=2)
+            warnings.warn_explicit(one_line(message), UserWarning, "<gfxlds>", 1, module="gfxlds")
 
 
 def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
@@ -173,7 +173,7 @@ def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
 def _launchers_view(module: Any) -> object:
     kernel = module.get_function(module.get_entry_func_name())
     sizes = [module.get_int_attr(f"ttg.{each}") for each in ("num-warps", "num-ctas")]
-    return str(kernel.type), module.get_tensordesc_metadata(), sizes
+    return module.get_function_signature(kernel), module.get_tensordesc_metadata(), sizes
 
 
 def _cause(error: Exception) -> str:

@@ -32,6 +32,10 @@ DEVICES = """
     here = [host, host * 2, there[0].cpu(), there[0].to("cpu"), torch.from_numpy(x.array) + 1]
     assert [t.device.type for t in here] == ["cpu"] * 5 and there[0].cuda() is there[0]
 
+    torch.manual_seed(5)
+    stream = torch.cuda.default_generators[0]
+    assert (stream.initial_seed(), stream.get_offset()) == (5, 0)
+
     out = host.cuda()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in "ab")
     with torch.cuda.device(out.device), torch.cuda.stream(torch.cuda.Stream()):

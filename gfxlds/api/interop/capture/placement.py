@@ -51,21 +51,6 @@ def set_up(torch: Any) -> None:
         start(self)
 
     thread._bootstrap_inner = start_in_mode
-    torch.Generator = _any_device(torch.Generator)
-
-
-def _any_device(real: Any) -> Any:
-    meta: Any = type(real)
-
-    class Meta(meta):
-        def __instancecheck__(self, instance: object) -> bool:
-            return isinstance(instance, real)
-
-    class Generator(real, metaclass=Meta):
-        def __new__(cls, device: object = None) -> Any:
-            return super().__new__(cls)
-
-    return Generator
 
 
 class _Placer:

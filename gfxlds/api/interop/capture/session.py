@@ -73,8 +73,9 @@ class Session(AbsentChip):
             return real(src, target, options, **rest)
         is_hooked = knobs.runtime.add_stages_inspection_hook or knobs.compilation.listener
 
-        def work() -> tuple[Any, str]:
-            knobs.runtime.add_stages_inspection_hook = knobs.compilation.listener = None
+        def work(with_hooks: bool = False) -> tuple[Any, str]:
+            if not with_hooks:
+                knobs.runtime.add_stages_inspection_hook = knobs.compilation.listener = None
             compiled = real(src, target, options, **rest)
             return compiled.metadata_group, compiled.hash
 
@@ -88,6 +89,8 @@ class Session(AbsentChip):
             if asked in self._failed:
                 raise self._failed[asked]
             outcome = apart(work)
+            if outcome.error and is_hooked:  # a hook may mend the kernel
+                outcome = apart(partial(work, with_hooks=True))
             if outcome.error:
                 vars(outcome.error)["printed"] = outcome.printed
                 self._refused(src, outcome.error)

@@ -88,10 +88,7 @@ def set_up(torch: Any) -> None:
     cuda.CUDAGraph = _Graph
     for name in ("range_push", "range_pop", "mark"):
         setattr(cuda.nvtx, name, _always(None))
-    for name in ("manual_seed", "manual_seed_all"):  # one generator serves both devices
-        setattr(cuda, name, _for_program(getattr(cuda, name), torch.default_generator.manual_seed))
-    cuda.get_rng_state = lambda device=None: torch.get_rng_state()
-    cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
+    _set_up_generators(torch)
 
     accelerator = getattr(torch, "accelerator", SimpleNamespace())
     present = {"is_available": True, "is_initialized": True, "device_count": 1}
@@ -102,6 +99,40 @@ def set_up(torch: Any) -> None:
                 setattr(module, name, _for_program(getattr(module, name), _always(answer)))
     torch.version.hip, torch.version.cuda = _HIP_VERSION, None
     placement.set_up(torch)
+
+
+def _set_up_generators(torch: Any) -> None:
+    """The CPU's generator serves torch's ops on both devices."""
+    real, cuda = torch.Generator, torch.cuda
+    meta: Any = type(real)
+
+    class Meta(meta):
+        def __instancecheck__(self, instance: object) -> bool:
+            return isinstance(instance, real)
+
+    class Generator(real, metaclass=Meta):
+        _offset = 0
+        """Kernels that draw their own numbers keep their place in the stream here."""
+
+        def __new__(cls, device: object = None) -> Any:
+            return super().__new__(cls)
+
+        def get_offset(self) -> int:
+            return self._offset
+
+        def set_offset(self, offset: int) -> None:
+            self._offset = offset
+
+    def manual_seed(seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        cuda.default_generators[0].manual_seed(seed)
+        cuda.default_generators[0].set_offset(0)
+
+    torch.Generator, cuda.default_generators = Generator, (Generator(),)
+    cuda.manual_seed = cuda.manual_seed_all = manual_seed
+    cuda.initial_seed = torch.initial_seed
+    cuda.get_rng_state = lambda device=None: torch.get_rng_state()
+    cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
 
 
 def _always(answer: object) -> Callable[..., Any]:
