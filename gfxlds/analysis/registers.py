@@ -6,12 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate
+from operator import add
 from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis import flow
 from gfxlds.analysis.traversal import ops_in_order
 from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
@@ -24,6 +27,7 @@ from gfxlds.target import Target
 
 _FIELD = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
 _DS = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
+_LONGEST_VECTOR = 8
 _FREE = frozenset(
     """
     tt.splat tt.broadcast tt.expand_dims tt.reshape tt.trans tt.bitcast arith.bitcast
@@ -73,11 +77,19 @@ class Pressure:
 
     def demand(self, layout_of: Callable[[SSAValue], LinearLayout] | None = None) -> int:
         """The VGPRs that it would take to spill nothing."""
-        steps, weights = [0.0] * (self._points + 1), self._weights
+        weights = self._weights
+        held, operands = ([0.0] * (self._points + 1) for _ in range(2))
         for kind, start, end, dwords in self.loads(layout_of):
-            steps[start] += (share := dwords * weights.get(kind, 1))
+            steps, share = (
+                (operands, dwords) if kind == "operand" else (held, dwords * weights[kind])
+            )
+            steps[start] += share
             steps[end] -= share
-        return round(weights.get("base", 0) + max(accumulate(steps)))
+        # LLVM loads operands ahead of their matrix instructions, but only so many.
+        ahead = (
+            weights["operand"] * min(n, weights["most operands"]) for n in accumulate(operands)
+        )
+        return round(weights["base"] + max(map(add, accumulate(held), ahead)))
 
     def loads(
         self, layout_of: Callable[[SSAValue], LinearLayout] | None = None
@@ -85,8 +97,7 @@ class Pressure:
         """Each tensor's kind, the points between which it is live, and its dwords in a lane."""
         for tensor, kind, start, end in self._lives:
             layout = layout_of(tensor) if layout_of else tensor_layout(tensor.type)
-            held = 1 << gf2.rank(layout.columns("register"))
-            yield kind, start, end, held * max(element_bits(tensor.type), 8) / 32
+            yield kind, start, end, _dwords(layout, max(element_bits(tensor.type), 8), kind)
 
 
 def estimate(demand: int, warps: int, target: Target) -> Registers:
@@ -146,19 +157,41 @@ def _is_held(value: SSAValue) -> bool:
     return isinstance(kind, TensorType) and isinstance(kind.encoding, RegisterEncodingAttr)
 
 
+@lru_cache(maxsize=1024)
+def _dwords(layout: LinearLayout, bits: int, kind: str) -> float:
+    """A vector in memory needs one address, and a register even if it is smaller."""
+    registers = layout.columns("register")
+    held = 1 << gf2.rank(registers)
+    starts = accumulate((size for _, size in layout.outs), initial=0)
+    vector = 1 << max(gf2.consecutive_bits(registers, 1 << start) for start in starts)
+    if kind in ("index", "address", "mask"):
+        return held / min(vector, _LONGEST_VECTOR) * bits / 32
+    return held / vector * max(vector * bits, 32 * (kind == "loaded")) / 32
+
+
 def _kind(tensor: SSAValue) -> str:
     """LLVM keeps some kinds whole, and recomputes or streams others."""
     element, owner = element_of(tensor.type), tensor.owner
     if isinstance(element, PointerType) or element_bits(element) == 1:
         return "address" if isinstance(element, PointerType) else "mask"
-    if not isinstance(owner, Operation) or isinstance(owner, tt.DotOp | tt.DotScaledOp):
-        return (
-            "accumulator"
-            if not isinstance(element, IntegerType) or isinstance(owner, Operation)
-            else "index"
-        )
-    if isinstance(owner, ttg.LocalLoadOp | ttg.ConvertLayoutOp):
-        return "from lds"
-    if "load" in owner.name:
-        return "from memory"
+    makers = [each.owner for each in _origins(tensor) if isinstance(each.owner, Operation)]
+    if any(isinstance(op, tt.DotOp | tt.DotScaledOp) for op in makers):
+        return "accumulator"
+    if isinstance(owner, ttg.LocalLoadOp) and all(
+        use.operation.parent is owner.parent for use in tensor.uses
+    ):
+        return "operand"
+    if isinstance(owner, ttg.ConvertLayoutOp):
+        return "converted"
+    if any("load" in op.name for op in makers):
+        return "loaded"
     return "index" if isinstance(element, IntegerType) else "computed"
+
+
+def _origins(value: SSAValue) -> Iterator[SSAValue]:
+    """Itself, and what control flow passes to it."""
+    seen, pending = {value}, [value]
+    while pending:
+        yield (each := pending.pop())
+        pending += (fresh := set(flow.sources(each)) - seen)
+        seen |= fresh

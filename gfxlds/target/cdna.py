@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gfxlds.target.gfx1250 import GFX1250
 from gfxlds.target.isa import GFX9
 from gfxlds.target.record import (
     Banking,
@@ -83,6 +84,7 @@ GFX942 = Target(
     max_wait_count=63,
     vgprs=512,
     vgpr_block=8,
+    vgpr_weights=GFX1250.vgpr_weights,  # a fit of their own did no better
     cache_line_bytes=128,
     units=304,
     peak_mhz=2100,

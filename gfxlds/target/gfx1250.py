@@ -36,6 +36,18 @@ GFX1250 = Target(
     vgprs=1024,
     cache_line_bytes=128,
     hbm_bytes_per_cycle=23.3e12 / 256 / 2400e6,  # the MI455X
+    vgpr_weights=(
+        ("accumulator", 0.86),
+        ("operand", 0.83),
+        ("converted", 1.33),
+        ("loaded", 1.02),
+        ("computed", 1.22),
+        ("index", 1.26),
+        ("address", 1.15),
+        ("mask", 1.04),
+        ("most operands", 192),
+        ("base", 18.93),
+    ),
     tdm=TdmTiming(latency_cycles=1000, advised_row_bytes=256, most_in_flight=11),
     matrix_instructions=(  # from LLVM's scheduling model, for the B0 stepping
         MatrixInstruction((16, 16, 32), ("f16",), 8),

@@ -15,8 +15,8 @@ from gfxlds.analysis.occupancy import lds_room, occupancy
 from gfxlds.analysis.registers import Registers
 from gfxlds.target import Target
 
-_MARGIN = 0.25
-"""How far from an estimate of VGPRs the truth is taken to lie, either way."""
+_BELOW, _ABOVE = 0.9, 4 / 3
+"""The margin: how far from an estimate of VGPRs the truth is taken to lie, either way."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,11 @@ class Baseline:
         """To hold against `workgroups`: a trial that takes more VGPRs has the margin against it."""
         if self.more_vgprs(trial) > FEW_VGPRS:
             return self.fewest_workgroups_of(trial)
-        return self._workgroups(trial, round(self.registers.vgprs * (1 - self._margin)))
+        return self._workgroups(trial, self._vgprs(_BELOW))
 
     def fewest_workgroups_of(self, trial: Trial) -> int:
         more = self.more_vgprs(trial)
-        vgprs = round(self.registers.vgprs * (1 + self._margin))
-        return self._workgroups(trial, vgprs + more * (more > FEW_VGPRS))
+        return self._workgroups(trial, self._vgprs(_ABOVE) + more * (more > FEW_VGPRS))
 
     def lds_allows(self, trial: Trial) -> bool:
         """Whether its LDS, whatever its registers, leaves room for as many workgroups."""
@@ -83,11 +82,10 @@ class Baseline:
         if self.will_build:
             return more > FEW_VGPRS and self.registers.vgprs + more > most
         is_new = more > FEW_VGPRS or bool(trial.tensors.changed)
-        return is_new and self.registers.vgprs * (1 + _MARGIN) + more > most
+        return is_new and self.registers.vgprs * _ABOVE + more > most
 
-    @property
-    def _margin(self) -> float:
-        return _MARGIN if self.registers.source == "estimate" else 0
+    def _vgprs(self, margin: float) -> int:
+        return round(self.registers.vgprs * (margin if self.registers.source == "estimate" else 1))
 
     def _workgroups(self, trial: Trial, vgprs: int) -> int:
         return occupancy(trial.lds_bytes, self.warps, self.target, vgprs).workgroups_per_wgp
