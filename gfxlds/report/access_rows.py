@@ -82,13 +82,12 @@ def _priced_row(kernel: LdsKernel, priced: PricedOp) -> AccessRow:
 def _with_global_side(row: AccessRow, event: LdsEvent) -> AccessRow:
     chosen = event.async_plan
     row = replace(row, copies=(async_row(chosen, event.target),), data_vgprs=0)
+    row = replace(row, likely_instructions={})  # neither copies nor masked stores are paired
     if copies.fill_value(event.op) is None:
         return row
     # `instructions` lists the DS instructions wherever there are any.
     stores = {event.target.plain_of("store", chosen.run_bytes).mnemonic: chosen.count}
-    return replace(
-        row, instructions=stores, likely_instructions=stores, data_vgprs=chosen.plan.data_vgprs
-    )
+    return replace(row, instructions=stores, data_vgprs=chosen.plan.data_vgprs)
 
 
 def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:

@@ -74,6 +74,12 @@ def test_pairing_stands_beside_the_selected_instructions():
     assert "2,048 DS instructions" in command("report", FP8_GEMM).out
 
 
+@pytest.mark.parametrize("name", ["matmul_split_k_atomic", "gfx950/matmul_nt_bf16_pointers"])
+def test_copies_are_never_paired(name):
+    rows = [row for row in gfxlds.analyze(dump(name)).accesses if row.copies]
+    assert rows and all(row.likely_instructions == row.instructions for row in rows)
+
+
 def test_an_open_trip_count_leaves_the_total_unknown():
     assert gfxlds.analyze(dump("matmul_nn_fp16")).ds_instructions.likely is None
 
