@@ -31,7 +31,7 @@ def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagno
         if instruction.exchange and not all(map(plan.is_legal, views)):
             message = (
                 f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
-                f"of {width} bytes, and such a load is reported to return untransposed data"
+                f"of {width} bytes, so its data may come back untransposed"
             )
             yield Diagnostic("warning", "misaligned-transposed-load", message, position, fix)
         else:

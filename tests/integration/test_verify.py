@@ -51,7 +51,7 @@ def test_the_corpus(path, optimize):
 def is_misaligned(module):
     """By selection's own reckoning, from the plan's bases."""
     return any(
-        event.plan.instruction.exchange and not event.plan.is_aligned(location.view)
+        event.plan.instruction.exchange and not event.plan.is_legal(location.view)
         for priced in LdsKernel(module).priced.values()
         for event in priced.events
         for location in event.locations

@@ -156,10 +156,11 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
         element = kind.pointee_type
         if parameter.flat_rank and isinstance(arg, HostDescriptor):
             arg = arg.base
-        is_table = isinstance(arg, list | tuple) and _dtype(parameter, element) == np.int64
-        is_table = is_table and not parameter.flat_rank
-        if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in arg):
-            return list(arg)
+        is_list = isinstance(arg, list | tuple) and not parameter.flat_rank
+        is_table = is_list and _dtype(parameter, element) == np.int64
+        table = list[Any](arg or ()) if is_table else []
+        if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in table):
+            return table
     if isinstance(arg, Pointer):  # faults count elements from the first of these
         dtype, onward = _dtype(parameter, element), arg.memory[arg.offset_bytes :]
         return [onward[: len(onward) & -dtype.itemsize].view(dtype), arg.memory]
