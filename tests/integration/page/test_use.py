@@ -71,7 +71,8 @@ def test_findings_and_rows_lead_to_their_pictures(tab):
 def test_each_picture_can_be_read_and_pinned_from_the_keyboard(tab, picture):
     readout, focus = f"#{picture}-readout", "return document.activeElement.dataset.key ?? 'warp'"
     idle = tab.open(GEMM).text(readout)
-    tab.one(f'nav a[href="#at={picture}"]').send_keys("\n")
+    tab.run("arguments[0].focus()", tab.one(f'nav a[href="#at={picture}"]'))
+    tab.press("ENTER")
     for _ in range(8):
         if tab.run(focus).startswith("warp"):
             tab.press("TAB")
