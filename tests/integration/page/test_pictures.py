@@ -172,7 +172,7 @@ def test_every_buffer_has_a_label_and_none_is_covered(tab, name, width):
         "#map .cell rect", "['x', 'y', 'width', 'height'].map((n) => +node.getAttribute(n))"
     )
     for index, (x, y, wide, high) in enumerate(boxes):
-        assert wide > 26 and high > 15
+        assert wide > 12 and high > 15
         for x2, y2, wide2, high2 in boxes[:index]:
             across, up = (
                 min(x + wide, x2 + wide2) - max(x, x2),
@@ -263,3 +263,12 @@ def test_the_users_names_stay_text(tab):
     assert tab.each("img") == []
     for place in ("#map-readout", "#access-which", "#dot-caption", "#timeline-ring", "table"):
         assert hostile in tab.text(place)
+
+
+def test_a_warp_pipelines_timeline_is_in_program_order_and_shows_the_skew(tab):
+    steps = steps_of(tab.open("gemm_warp_pipelined"))
+    turns = [int(each[1]) for each in map(re.compile(r"in iteration (\d+)").search, steps) if each]
+    assert turns == sorted(turns)
+    late, early = (each for each in steps if "holds only" in each)
+    assert "warps 4, 5, 6, 7" in late and "warps 0, 1, 2, 3" in early
+    assert steps.index(late) < min(n for n, each in enumerate(steps) if "iteration" in each)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gfxlds.analysis.ordering.faults import Stray
+from gfxlds.analysis.ordering.faults import Moment, OrderingFault, Stray
 from gfxlds.analysis.ordering.ownership import reserves, slot_at
 from gfxlds.analysis.ordering.trace import (
     Arrive,
@@ -15,6 +15,7 @@ from gfxlds.analysis.ordering.trace import (
     Join,
     Meet,
     Mode,
+    Only,
     Poll,
     Queue,
     Reserve,
@@ -27,7 +28,7 @@ from gfxlds.dialects.common import name_of, position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.report.html.pictures.common import BufferNames, Data
 from gfxlds.support.escapes import one_line
-from gfxlds.support.phrases import counted
+from gfxlds.support.phrases import counted, numbered
 
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
 _QUEUES = {Queue.DS: "DS", Queue.TENSOR: "TDM"}
@@ -49,20 +50,22 @@ class StepReader:
         self._buffers, self._names = reserves(trace), names
 
     def read(
-        self, step: Step, is_marked: bool, stray: Stray | None
+        self, moment: Moment, fault: OrderingFault | None
     ) -> tuple[Data, Sequence[Row]] | None:
         """None for one that is left out. With no rows, it is in that of its warps."""
-        rows: Sequence[Row] = ()
-        if type(step) is not Touch:
+        step, rows = moment.step, list[Row]()
+        if type(step) is Meet:
+            found = "barrier", _meeting(moment) + ", and drains nothing" * (not step.drains)
+        elif type(step) is not Touch:
             found = self._ordering(step)
-        elif stray:
-            line, name = position_of(stray.allocation).line, self._names.of(stray.allocation)
-            rows = [Row(line, name, stray.slot or 0, stray.slot is not None)]
+        elif isinstance(fault, Stray):
+            line, name = position_of(fault.allocation).line, self._names.of(fault.allocation)
+            rows = [Row(line, name, fault.slot or 0, fault.slot is not None)]
             found = "stray", f"reaches outside {name}"
         elif step.footprint is None:
             found = ("off", "moves nothing, but counts towards waits") if step.is_copy else None
         else:
-            rows = self._rows(step) or [_elsewhere(step)] * is_marked
+            rows = self._rows(step) or [_elsewhere(step)] * bool(fault)
             kind = "copy" if step.is_copy else "read" if step.mode is Mode.READ else "write"
             what = f"{_VERBS[step.mode]} {' and '.join(map(str, rows))}"
             found = (kind, what) if rows else None
@@ -99,10 +102,6 @@ class StepReader:
 
     def _ordering(self, step: Step) -> tuple[str, str] | None:
         match step:
-            case Meet():
-                return "barrier", "makes the warps meet" + ", and drains nothing" * (
-                    not step.drains
-                )
             case Wait():
                 left = counted(
                     step.outstanding, f"{_QUEUES.get(step.queues[0], 'async')} instruction"
@@ -123,6 +122,17 @@ class StepReader:
                 return "join", "waits for the workers to end"
             case _:
                 return None
+
+
+def _meeting(moment: Moment) -> str:
+    """A barrier that is not for all the warps stands between two changes of their mask."""
+    strand, at = moment
+    around = strand.steps[at - 1 : at + 2 : 2]
+    masks = [each.warps for each in around if type(each) is Only]
+    if len(masks) < 2 or masks[0] == masks[1] or masks[0] & ~masks[1]:
+        return "makes the warps meet"
+    warps = [warp for warp in range(strand.warps) if masks[0] >> warp & 1]
+    return f"holds only {numbered('warp', warps)}, until the others reach a barrier"
 
 
 def _elsewhere(access: Touch) -> Row:

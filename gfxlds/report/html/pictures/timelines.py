@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.ordering.faults import Moment, Stray
+from gfxlds.analysis.ordering.faults import Moment, OrderingFault
 from gfxlds.analysis.ordering.history import History
 from gfxlds.analysis.ordering.schedule import play
 from gfxlds.analysis.ordering.trace import Fork, Meet, Strand
@@ -65,16 +65,11 @@ def _coverage(trace: Strand) -> tuple[int, int, int]:
 def _run(
     trace: Strand, arguments: str, findings: Sequence[SyncFinding], buffers: BufferNames, pool: Pool
 ) -> Data:
-    history, reader = History(), StepReader(trace, buffers)
+    history = History()
     outcome = play(trace, most_faults=BUDGET, most_work=BUDGET, history=history)
-    marked = dict.fromkeys(each for found in findings for each in moments_of(found.fault))
-    strays = {f.fault.access: f.fault for f in findings if isinstance(f.fault, Stray)}
-    every: list[_Event] = []
-    for moment in history.order | marked:  # a wait that never ends is not in the history
-        if every and _repeats_barrier(moment, every[-1].moments[-1]):
-            every[-1].moments.append(moment)
-        elif shown := reader.read(moment.step, moment in marked, strays.get(moment)):
-            every.append(_Event([moment], *shown))
+    marked = {moment: each.fault for each in findings for moment in moments_of(each.fault)}
+    # A wait that never ends is not in the history.
+    every = _events([*(history.order | marked)], marked, StepReader(trace, buffers))
     kept = _kept(every, marked)
     events = [every[index] for index in kept]
     numbers = {moment: number for number, each in enumerate(events) for moment in each.moments}
@@ -115,15 +110,31 @@ def _run(
     }
 
 
-def _repeats_barrier(moment: Moment, last: Moment) -> bool:
-    step, other = moment.step, last.step
-    if not (type(step) is type(other) is Meet and step.op is other.op):
-        return False
-    is_same_turn = moment.strand.iterations_at(moment.at) == last.strand.iterations_at(last.at)
-    return moment.strand is last.strand and is_same_turn
+def _events(
+    order: Sequence[Moment], marked: Mapping[Moment, OrderingFault], reader: StepReader
+) -> list[_Event]:
+    """Each group's steps are put in program order, which warps that run behind would disturb."""
+    pending: dict[Strand, list[int]] = {}
+    for strand, at in sorted(order, key=lambda each: -each.at):
+        pending.setdefault(strand, []).append(at)
+    found: list[_Event] = []
+    for moment in (Moment(strand, pending[strand].pop()) for strand, _ in order):
+        if shown := reader.read(moment, marked.get(moment)):
+            event = _Event([moment], *shown)
+            if found and _repeats_barrier(event, found[-1]):
+                found[-1].moments.append(moment)
+            else:
+                found.append(event)
+    return found
 
 
-def _kept(events: Sequence[_Event], marked: dict[Moment, None]) -> list[int]:
+def _repeats_barrier(event: _Event, last: _Event) -> bool:
+    now, before = event.moments[0], last.moments[0]
+    is_alike = type(now.step) is Meet and event.step == last.step
+    return is_alike and now.strand is before.strand and _iterations(now) == _iterations(before)
+
+
+def _kept(events: Sequence[_Event], marked: Container[Moment]) -> list[int]:
     races = [index for index, each in enumerate(events) if each.moments[0] in marked]
     near = {index + offset for index in races for offset in range(-_CONTEXT, _CONTEXT + 1)}
     return [index for index in range(len(events)) if index < MOST_EVENTS or index in near]

@@ -1,14 +1,19 @@
 // One instruction of one access, and the menus that pick it.
 function accessView({ each: accesses, first, pool }) {
-  const labels = accesses.map(({ title, count, mnemonic }) =>
-    `${title}: ${mnemonic ? `${count} ${mnemonic}` : "no picture"}`);
+  const labels = accesses.map(
+    ({ title, count, mnemonic }) => `${title}: ${mnemonic ? `${count} ${mnemonic}` : "no picture"}`,
+  );
 
   function describe(access, instruction, warp) {
     const { rounds, round_bytes } = instruction.run;
     return sentences(
       describeCost(instruction, warp, access.is_assumed ? "*" : ""),
-      rounds > 1 && !round_bytes && `It is in round ${instruction.round + 1} of ${rounds} through the same bytes.`,
-      access.movers && !access.movers.includes(warp) && "This warp only repeats another's elements, and copies nothing.",
+      rounds > 1 &&
+        !round_bytes &&
+        `It is in round ${instruction.round + 1} of ${rounds} through the same bytes.`,
+      access.movers &&
+        !access.movers.includes(warp) &&
+        "This warp only repeats another's elements, and copies nothing.",
       chip.workgroups > 1 && "This is the cluster's first workgroup.",
     );
   }
@@ -30,13 +35,26 @@ function accessView({ each: accesses, first, pool }) {
     const slot = chosenNumber("slot", views.each.length, views.first);
     const instruction = new Instruction(runs, number, slot);
     const warp = chosenNumber("warp", instruction.warps.length, access.worst[1]);
-    const picking = (name, first = 0) => (picked) => ({ access: access.id, [name]: picked + first, element: null });
-    menu("access-instruction", range(access.count).map((each) => `${each + 1} of ${access.count}`), number, picking("instruction", 1));
+    const picking =
+      (name, first = 0) =>
+      (picked) => ({ access: access.id, [name]: picked + first, element: null });
+    menu(
+      "access-instruction",
+      range(access.count).map((each) => `${each + 1} of ${access.count}`),
+      number,
+      picking("instruction", 1),
+    );
     menu("access-warp", instruction.warps.map(String), warp, picking("warp"));
-    menu("access-slot", views.each.map(({ name }) => name), slot, picking("slot"));
+    menu(
+      "access-slot",
+      views.each.map(({ name }) => name),
+      slot,
+      picking("slot"),
+    );
 
     picture.caption(describe(access, instruction, warp));
-    picture.idle.text = "Point at an element or a dword to see its lanes, register, address and bank.";
+    picture.idle.text =
+      "Point at an element or a dword to see its lanes, register, address and bank.";
     drawWarps(picture, instruction, warp);
     drawElements(picture, instruction, warp);
     drawBanks(picture, instruction, warp);

@@ -13,12 +13,23 @@ class Stages {
     const { buffers } = this.frame;
     if (stage === this.last) {
       return buffers.flatMap((buffer) =>
-        buffer.offsets.map((offset, sibling) => ({ buffer, sibling, offset: this.base + offset, bytes: buffer.bytes })));
+        buffer.offsets.map((offset, sibling) => ({
+          buffer,
+          sibling,
+          offset: this.base + offset,
+          bytes: buffer.bytes,
+        })),
+      );
     }
     const placed = new Map();
     for (const { piece, offset_bytes } of this.steps.slice(0, stage).filter((step) => step.piece)) {
       const buffer = buffers[piece[0]];
-      placed.set(String(piece), { buffer, sibling: piece[1], offset: this.base + offset_bytes, bytes: buffer.triton_bytes });
+      placed.set(String(piece), {
+        buffer,
+        sibling: piece[1],
+        offset: this.base + offset_bytes,
+        bytes: buffer.triton_bytes,
+      });
     }
     return [...placed.values()];
   }
@@ -35,8 +46,11 @@ class Stages {
 
   describe(stage) {
     if (stage === this.last) return this.describeResult();
-    if (stage === 0) return "Triton's allocator starts with one free slot, for all time. It tries the largest buffers first.";
-    const ending = this.optimize ? "That is Triton's placement; the next step is that of --optimize." : "That is the last.";
+    if (stage === 0)
+      return "Triton starts with one free slot, for all time, and tries the largest buffers first.";
+    const ending = this.optimize
+      ? "That is Triton's placement; the next step is that of --optimize."
+      : "That is the last.";
     return sentences(
       `Step ${stage} of ${this.steps.length + this.optimize}.`,
       this.describeStep(this.steps[stage - 1]),
@@ -48,27 +62,49 @@ class Stages {
     const { buffers, lines } = this.frame;
     const at = figure(this.base + offset_bytes);
     const name = ([index, sibling]) => pieceName({ buffer: buffers[index], sibling });
-    if (action === "lift") return `Triton lifts ${name(piece)} to ${at}, clear of ${clashes.map(name).join(", ")}.`;
-    if (action === "place") return `Triton puts ${name(piece)} in the lowest free slot, at ${at}. Thick lines are free slots.`;
-    const span = `from line ${lines[slot[1]] ?? lines.at(-1)} to line ${lines[slot[2] - 1] ?? lines.at(-1)}`;
-    if (action === "close") return `Triton closes the slot at ${at}, ${span}, which no buffer can take.`;
-    return `Triton raises the lowest slot, ${span}, to ${at}: below that, each candidate would share a partition with a sibling.`;
+    if (action === "lift")
+      return `Triton lifts ${name(piece)} to ${at}, clear of ${clashes.map(name).join(", ")}.`;
+    if (action === "place")
+      return `Triton puts ${name(piece)} at ${at}, in the lowest of the free slots (thick lines).`;
+    const lineAt = (time) => lines[time] ?? lines.at(-1);
+    const span = `from line ${lineAt(slot[1])} to line ${lineAt(slot[2] - 1)}`;
+    if (action === "close")
+      return `Triton closes the slot at ${at}, ${span}, which no buffer can take.`;
+    return sentences(
+      `Triton raises the lowest slot, ${span}, to ${at}:`,
+      "below that, each candidate would share a partition with a sibling.",
+    );
   }
 
   describeResult() {
-    const calls = this.frame.bases.length > 1 && `Calls put this frame at ${this.frame.bases.map(figure).join(" and at ")}.`;
-    if (!this.frame.steps) return sentences("The table's offsets. There are too many buffers to show the allocator's steps.", calls);
-    if (!this.optimize) return sentences("The table's offsets, which are Triton's. Step back to see how they came about.", calls);
+    const calls =
+      this.frame.bases.length > 1 &&
+      `Calls put this frame at ${this.frame.bases.map(figure).join(" and at ")}.`;
+    if (!this.frame.steps)
+      return sentences(
+        "The table's offsets. There are too many buffers to show the allocator's steps.",
+        calls,
+      );
+    if (!this.optimize)
+      return sentences(
+        "The table's offsets, which are Triton's. Step back to see how they came about.",
+        calls,
+      );
     return sentences(
-      `Step ${this.last} of ${this.last}. --optimize gives the table's offsets, which take ${figure(this.height(this.last))} B`,
-      `where Triton's take ${figure(this.height(this.last - 1))} B. The steps before this one are Triton's.`,
+      `Step ${this.last} of ${this.last}. --optimize gives the table's offsets,`,
+      `which take ${figure(this.height(this.last))} B`,
+      `where Triton's take ${figure(this.height(this.last - 1))} B.`,
+      "The steps before this one are Triton's.",
       calls,
     );
   }
 }
 
-const pieceName = ({ buffer, sibling }) => (buffer.offsets.length > 1 ? `sibling ${sibling} of ` : "") + buffer.name;
+const pieceName = ({ buffer, sibling }) =>
+  (buffer.offsets.length > 1 ? `sibling ${sibling} of ` : "") + buffer.name;
 
 function describeLife({ lifetime: { first_line, last_line } }) {
-  return first_line === last_line ? `live on line ${first_line}` : `live on lines ${first_line} to ${last_line}`;
+  return first_line === last_line
+    ? `live on line ${first_line}`
+    : `live on lines ${first_line} to ${last_line}`;
 }

@@ -7,7 +7,12 @@ function drawBankBlock(picture, parent, { loads, addresses }, banks, name) {
   const { side, top } = BANK;
   const rows = Math.max(...banks.map((bank) => loads[bank].size), 1);
   const svg = canvas(parent, banks.length * side, top + rows * side);
-  const place = (column, row) => ({ x: column * side, y: top + row * side, width: side, height: side });
+  const place = (column, row) => ({
+    x: column * side,
+    y: top + row * side,
+    width: side,
+    height: side,
+  });
   banks.forEach((bank, column) => {
     if (bank % 8 === 0) shape(svg, "text", { x: column * side, y: top / 2 }, `bank ${bank}`);
     if (!loads[bank].size) box(svg, place(column, 0), "");
@@ -19,7 +24,8 @@ function drawBankBlock(picture, parent, { loads, addresses }, banks, name) {
       const label = dword === dwordOf(addresses[lanes[0]]) ? lanes[0] : "";
       picture.add(box(svg, place(column, row), row ? "hot" : "c0", label), {
         key: `${name}.${dword}`,
-        text: `The dword at ${figure(dword * chip.bank_bytes)} is wanted by ${numbered("lane", lanes)}. ` +
+        text:
+          `The dword at ${figure(dword * chip.bank_bytes)} is wanted by ${numbered("lane", lanes)}. ` +
           `It is ${row + 1} of the ${loads[bank].size} that bank ${bank} must serve for this group.`,
         tags: [`dword ${dword}`],
         lights: [`in ${dword}`],
@@ -29,13 +35,21 @@ function drawBankBlock(picture, parent, { loads, addresses }, banks, name) {
 }
 
 function drawBanks(picture, instruction, warp) {
-  const parent = picture.panel("Banks: a row is a cycle, and a number marks a lane's first dword", "banks");
+  const parent = picture.panel(
+    "Banks: a row is a cycle, and a number marks a lane's first dword",
+    "banks",
+  );
   const across = cellsAcross(picture.body.clientWidth - 2, BANK.side);
   for (const issue of instruction.issues) {
     instruction.groups(issue, warp).forEach((group, number) => {
       const address = instruction.issues.length > 1 ? `address ${issue + 1}, ` : "";
       const block = append(parent, "div");
-      append(block, "p", "quiet", `${address}${numbered("lane", group.lanes)}: ${counted(group.cycles, "cycle")}`);
+      append(
+        block,
+        "p",
+        "quiet",
+        `${address}${numbered("lane", group.lanes)}: ${counted(group.cycles, "cycle")}`,
+      );
       for (const banks of chunks(range(group.loads.length), across)) {
         drawBankBlock(picture, block, group, banks, `bank.${issue}.${number}`);
       }
@@ -46,18 +60,29 @@ function drawBanks(picture, instruction, warp) {
 function drawWarps(picture, instruction, chosenWarp) {
   const { issues, warps } = instruction;
   const hasPartitions = chip.partitions > 1;
-  const parent = picture.panel(`Each warp's bank cycles${hasPartitions ? " and partitions (P)" : ""}`, "warps");
+  const parent = picture.panel(
+    `Each warp's bank cycles${hasPartitions ? " and partitions (P)" : ""}`,
+    "warps",
+  );
   for (const warp of warps) {
     const cycles = sum(issues.map((issue) => instruction.bankCycles(issue, warp)));
     const partitions = issues.flatMap((issue) => instruction.partitions(issue, warp));
     const label = `warp ${warp}\n${counted(cycles, "cycle")}`;
     const kind = `c${warp % chip.ports}${warp === chosenWarp ? " chosen" : ""}`;
     const labels = hasPartitions ? [`${label}\nP${spans(partitions)}`, label] : [label];
-    const node = box(canvas(parent, WARP.width, WARP.height), { x: 0, y: 0, ...WARP }, kind, ...labels);
+    const node = box(
+      canvas(parent, WARP.width, WARP.height),
+      { x: 0, y: 0, ...WARP },
+      kind,
+      ...labels,
+    );
     picture.add(node, {
       key: `warp.${warp}`,
-      text: `Warp ${warp} takes ${counted(cycles, "bank cycle")}` +
-        (hasPartitions ? `, in ${numbered("partition", partitions)}, through port ${warp % chip.ports}.` : "."),
+      text:
+        `Warp ${warp} takes ${counted(cycles, "bank cycle")}` +
+        (hasPartitions
+          ? `, in ${numbered("partition", partitions)}, through port ${warp % chip.ports}.`
+          : "."),
       act: () => choose({ at: "access", warp, element: null }),
     });
   }
@@ -65,7 +90,9 @@ function drawWarps(picture, instruction, chosenWarp) {
 
 function describeCost(instruction, warp, mark) {
   const { issues } = instruction;
-  const groups = issues.flatMap((issue) => instruction.groups(issue, warp).map((group) => group.cycles));
+  const groups = issues.flatMap((issue) =>
+    instruction.groups(issue, warp).map((group) => group.cycles),
+  );
   const degree = Math.max(...groups);
   const costs = issues.map((issue) => instruction.cost(issue));
   const contended = costs.flatMap((cost) => cost.contended);
@@ -74,7 +101,8 @@ function describeCost(instruction, warp, mark) {
     ? `both ports want ${numbered("partition", contended)}, and take turns`
     : "the ports share no partition, and work side by side";
   return sentences(
-    `Warp ${warp} has ${degree > 1 ? `${degree}-way bank conflicts` : "no bank conflict"}: its lane groups, which are`,
+    `Warp ${warp} has ${degree > 1 ? `${degree}-way bank conflicts` : "no bank conflict"}:`,
+    "its lane groups, which are",
     `${instruction.banking(0, warp).evidence}, take ${groups.join(" + ")}.`,
     `For all warps, this instruction has ${counted(total("bankCycles"), "bank cycle")} and takes`,
     `${figure(total("cycles"))}${mark} modelled cycle${total("cycles") === 1 ? "" : "s"}` +

@@ -51,7 +51,8 @@ function menu(id, labels, index, changes) {
   }
   select.selectedIndex = index;
   select.parentElement.hidden = !labels.length;
-  select.onchange = () => choose({ at: select.closest("section").id, ...changes(select.selectedIndex) });
+  select.onchange = () =>
+    choose({ at: select.closest("section").id, ...changes(select.selectedIndex) });
 }
 
 const forgetting = (...names) => Object.fromEntries(names.map((name) => [name, null]));

@@ -21,7 +21,11 @@ function bandOf({ load, view }, band) {
   for (const step of images(load.within)) {
     const { sibling, offset } = splitPlace(load.memory, view, first ^ step);
     partitions.add(partitionOf(addressOf(load.memory, view, first ^ step)));
-    if (load.groups) pieces.add(Math.floor((offset * load.groups) / 2 ** load.memory.offset_bits) * view.bases.length + sibling);
+    if (load.groups)
+      pieces.add(
+        Math.floor((offset * load.groups) / 2 ** load.memory.offset_bits) * view.bases.length +
+          sibling,
+      );
   }
   return { partitions: [...partitions], pieces: [...pieces] };
 }
@@ -40,47 +44,72 @@ function sideOf(letter, source, count) {
 }
 
 function describeOperand(letter, operand, sources, count) {
-  const partitions = (source) => range(count).flatMap((band) => bandOf(source, band)?.partitions ?? []);
+  const partitions = (source) =>
+    range(count).flatMap((band) => bandOf(source, band)?.partitions ?? []);
   const place = (source) =>
-    source.view.name + (chip.partitions > 1 ? ` (${numbered("partition", partitions(source))})` : "");
-  const shown = sources.slice(0, 8).map(place).join(", ") + (sources.length > 8 ? ", and others in the menu" : "");
+    source.view.name +
+    (chip.partitions > 1 ? ` (${numbered("partition", partitions(source))})` : "");
+  const shown =
+    sources.slice(0, 8).map(place).join(", ") +
+    (sources.length > 8 ? ", and others in the menu" : "");
   return `${letter} ${operand.story}${sources.length ? `. It is loaded from ${shown}` : ""}.`;
 }
 
 function drawBand(picture, svg, side, band, place) {
   const { partitions, pieces } = side.bands[band] ?? { partitions: [], pieces: [] };
-  const kind = partitions.length === 1 ? ["c2", "c4", "c3"][partitions[0] % 3] : partitions.length ? "c5" : "";
+  const kind =
+    partitions.length === 1 ? ["c2", "c4", "c3"][partitions[0] % 3] : partitions.length ? "c5" : "";
   const label = partitions.length ? `P${spans(partitions)}` : "";
   const labels = pieces.length ? [`${label}\npiece ${spans(pieces)}`, label] : [label];
-  picture.add(box(svg, place, kind, ...labels), { key: `${side.letter}${band}`, text: side.describe(band) });
+  picture.add(box(svg, place, kind, ...labels), {
+    key: `${side.letter}${band}`,
+    text: side.describe(band),
+  });
 }
 
 function drawTiles(picture, dot, [a, b]) {
   const { rows, columns, tile } = dot;
-  const margin = (side, other) => (side.isDrawn ? TILE.band + TILE.gap : other.isDrawn ? TILE.letter : 0);
+  const margin = (side, other) =>
+    side.isDrawn ? TILE.band + TILE.gap : other.isDrawn ? TILE.letter : 0;
   const [left, top] = [margin(a, b), margin(b, a)];
-  const size = Math.max(Math.min((picture.body.clientWidth - left - 2) / columns, TILE.widest), TILE.narrowest);
+  const size = Math.max(
+    Math.min((picture.body.clientWidth - left - 2) / columns, TILE.widest),
+    TILE.narrowest,
+  );
   const height = rows > 8 ? TILE.narrowest : size;
-  const svg = canvas(append(picture.panel(), "div", "scroller"), left + columns * size, top + rows * height);
+  const svg = canvas(
+    append(picture.panel(), "div", "scroller"),
+    left + columns * size,
+    top + rows * height,
+  );
   const starts = images(dot.warps);
   const owners = range(rows * columns).map(() => []);
-  starts.forEach((start, warp) => images(dot.own).forEach((step) => owners[start ^ step].push(warp)));
+  starts.forEach((start, warp) =>
+    images(dot.own).forEach((step) => owners[start ^ step].push(warp)),
+  );
   const rowOf = (index) => Math.floor(index / columns);
   // The tiles that the warps compute at the same time as this one, and the bands that they read.
-  const together = (index) => starts
-    .map((start) => index ^ starts[owners[index][0] ?? 0] ^ start)
-    .flatMap((each) => [`${each}`, `A${rowOf(each)}`, `B${each % columns}`]);
+  const together = (index) =>
+    starts
+      .map((start) => index ^ starts[owners[index][0] ?? 0] ^ start)
+      .flatMap((each) => [`${each}`, `A${rowOf(each)}`, `B${each % columns}`]);
 
   owners.forEach((warps, index) => {
     const [row, column] = [rowOf(index), index % columns];
-    const colours = distinct(warps.map((warp) => warp % (chip.ports > 1 ? chip.ports : chip.simds)));
+    const colours = distinct(
+      warps.map((warp) => warp % (chip.ports > 1 ? chip.ports : chip.simds)),
+    );
     const kind = colours.length === 1 ? `c${colours[0]}` : colours.length ? "c5" : "";
     const labels = warps.length ? [`w${spans(warps)}`, `w${warps[0]}+`, `${warps[0]}+`] : [];
     const place = { x: left + column * size, y: top + row * height, width: size, height };
     const who = warps.length ? numbered("warp", warps) : "another workgroup";
     picture.add(box(svg, place, `tile ${kind}`, ...labels), {
       key: `${index}`,
-      text: sentences(`The tile at [${row * tile[0]}, ${column * tile[1]}] is computed by ${who}.`, a.describe(row), b.describe(column)),
+      text: sentences(
+        `The tile at [${row * tile[0]}, ${column * tile[1]}] is computed by ${who}.`,
+        a.describe(row),
+        b.describe(column),
+      ),
       lights: together(index),
     });
   });
@@ -88,12 +117,19 @@ function drawTiles(picture, dot, [a, b]) {
     drawBand(picture, svg, a, row, { x: 0, y: top + row * height, width: TILE.band, height });
   }
   for (const column of range(b.isDrawn ? columns : 0)) {
-    drawBand(picture, svg, b, column, { x: left + column * size, y: 0, width: size, height: TILE.band });
+    drawBand(picture, svg, b, column, {
+      x: left + column * size,
+      y: 0,
+      width: size,
+      height: TILE.band,
+    });
   }
   if (a.isDrawn) shape(svg, "text", { x: TILE.band / 2, y: top - LINE, class: "middle" }, "A ↓");
   if (b.isDrawn) shape(svg, "text", { x: left - LINE / 2, y: TILE.band / 3, class: "end" }, "B →");
   picture.idle = {
-    text: `A square is a ${tile.join(" x ")} tile of the result${dot.is_batched ? ", in any batch" : ""}. ` +
+    text:
+      `A square is a ${tile.join(" x ")} tile of the result` +
+      (dot.is_batched ? ", in any batch. " : ". ") +
       "The outlined ones are computed together. Point at a tile.",
     lights: together(0),
   };
@@ -101,9 +137,17 @@ function drawTiles(picture, dot, [a, b]) {
 
 function dotView({ each: dots, pool }) {
   function draw(picture) {
-    const index = Math.max(dots.findIndex(({ id }) => id === chosen("dot")), 0);
+    const index = Math.max(
+      dots.findIndex(({ id }) => id === chosen("dot")),
+      0,
+    );
     const dot = dots[index];
-    menu("dot-which", dots.map(({ title }) => title), index, (picked) => ({ dot: dots[picked].id, ...forgetting("operands", "tile") }));
+    menu(
+      "dot-which",
+      dots.map(({ title }) => title),
+      index,
+      (picked) => ({ dot: dots[picked].id, ...forgetting("operands", "tile") }),
+    );
     if (dot.why_not) {
       menu("dot-slot", []);
       picture.caption(`There is no picture of this dot: ${dot.why_not}.`);
@@ -115,10 +159,23 @@ function dotView({ each: dots, pool }) {
     const inTurn = (turn) => sources.map((each) => each[turn % each.length]);
     const turns = range(Math.max(...sources.map((each) => each.length)));
     const turn = chosenNumber("operands", turns.length);
-    const label = (each) => inTurn(each).flatMap((source, side) => (source ? [`${"AB"[side]}: ${source.view.name}`] : [])).join("; ");
+    const label = (each) =>
+      inTurn(each)
+        .flatMap((source, side) => (source ? [`${"AB"[side]}: ${source.view.name}`] : []))
+        .join("; ");
     menu("dot-slot", turns.map(label), turn, (picked) => ({ dot: dot.id, operands: picked }));
-    picture.caption(sentences(...dot.operands.map((each, side) => describeOperand("AB"[side], each, sources[side], counts[side]))));
-    drawTiles(picture, dot, inTurn(turn).map((source, side) => sideOf("AB"[side], source, counts[side])));
+    picture.caption(
+      sentences(
+        ...dot.operands.map((each, side) =>
+          describeOperand("AB"[side], each, sources[side], counts[side]),
+        ),
+      ),
+    );
+    drawTiles(
+      picture,
+      dot,
+      inTurn(turn).map((source, side) => sideOf("AB"[side], source, counts[side])),
+    );
   }
 
   addView("dot", { keys: ["dot", "operands"], pin: "tile", draw });

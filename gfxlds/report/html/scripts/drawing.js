@@ -7,7 +7,9 @@ const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const distinct = (items) => [...new Set(items)];
 const ascending = (numbers) => distinct(numbers).sort((a, b) => a - b);
 const chunks = (items, size) =>
-  range(Math.ceil(items.length / size)).map((index) => items.slice(index * size, (index + 1) * size));
+  range(Math.ceil(items.length / size)).map((index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
 
 const figure = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -25,10 +27,13 @@ function spans(numbers) {
 }
 
 // "lane 4", "lanes 0-3".
-const numbered = (noun, numbers) => `${noun}${distinct(numbers).length > 1 ? "s" : ""} ${spans(numbers)}`;
+const numbered = (noun, numbers) =>
+  `${noun}${distinct(numbers).length > 1 ? "s" : ""} ${spans(numbers)}`;
 
 function append(parent, tag, className = "", text = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
+  return parent.appendChild(
+    Object.assign(document.createElement(tag), { className, textContent: text }),
+  );
 }
 
 function shape(parent, tag, attributes, text = "") {
@@ -39,7 +44,8 @@ function shape(parent, tag, attributes, text = "") {
 }
 
 // It is never scaled, so that its text keeps its size.
-const canvas = (parent, width, height) => shape(parent, "svg", { width: width + 2, height: height + 2 });
+const canvas = (parent, width, height) =>
+  shape(parent, "svg", { width: width + 2, height: height + 2 });
 
 const LETTER = 6.2;
 const LINE = 12;
@@ -55,7 +61,12 @@ function box(svg, { x, y, width, height }, kind, ...labels) {
     if (!isAcross && (long > height || lines.length * LINE > width)) continue;
     const transform = `translate(${x + width / 2} ${y + height / 2}) rotate(${isAcross ? 0 : -90})`;
     lines.forEach((line, index) => {
-      shape(group, "text", { transform, y: (index - (lines.length - 1) / 2) * LINE, class: "label" }, line);
+      shape(
+        group,
+        "text",
+        { transform, y: (index - (lines.length - 1) / 2) * LINE, class: "label" },
+        line,
+      );
     });
     break;
   }
@@ -63,4 +74,5 @@ function box(svg, { x, y, width, height }, kind, ...labels) {
 }
 
 // The largest power of two of cells that fit side by side, and no fewer than 8.
-const cellsAcross = (room, width) => 2 ** Math.max(Math.floor(Math.log2(Math.max(room / width, 1))), 3);
+const cellsAcross = (room, width) =>
+  2 ** Math.max(Math.floor(Math.log2(Math.max(room / width, 1))), 3);

@@ -56,40 +56,63 @@ class Instruction {
   }
 
   partitions(issue, warp) {
-    const ends = this.addresses(issue, warp).flatMap((address) => [address, address + this.bytes - 1]);
+    const ends = this.addresses(issue, warp).flatMap((address) => [
+      address,
+      address + this.bytes - 1,
+    ]);
     return ascending(ends.map(partitionOf));
   }
 
   // The ports work side by side, unless two of them want one partition.
   cost(issue) {
-    const ports = range(chip.ports).map((port) => this.warps.filter((warp) => warp % chip.ports === port));
+    const ports = range(chip.ports).map((port) =>
+      this.warps.filter((warp) => warp % chip.ports === port),
+    );
     const totals = ports.map((warps) => sum(warps.map((warp) => this.bankCycles(issue, warp))));
-    const wanted = ports.flatMap((warps) => distinct(warps.flatMap((warp) => this.partitions(issue, warp))));
+    const wanted = ports.flatMap((warps) =>
+      distinct(warps.flatMap((warp) => this.partitions(issue, warp))),
+    );
     const contended = ascending(wanted.filter((each, index) => wanted.indexOf(each) < index));
-    return { bankCycles: sum(totals), cycles: contended.length ? sum(totals) : Math.max(...totals), contended };
+    return {
+      bankCycles: sum(totals),
+      cycles: contended.length ? sum(totals) : Math.max(...totals),
+      contended,
+    };
   }
 
   // `source` is the lane that gives the address, and `lane` the one that holds the element.
   elements(warp) {
     const { bits, run, shape, exchange, registers, ...bases } = this.run.elements;
-    const origin = moved(shape.map(() => 0), bases.warp, warp);
-    const isMoved = ({ within }) => within < this.skipped + this.bytes && within + bits / 8 > this.skipped;
+    const origin = moved(
+      shape.map(() => 0),
+      bases.warp,
+      warp,
+    );
+    const isMoved = ({ within }) =>
+      within < this.skipped + this.bytes && within + bits / 8 > this.skipped;
     return this.issues.flatMap((issue) => {
       const starts = this.starts(issue, warp);
       const { banks } = this.banking(issue, warp);
       const element = (lane, place) => {
         const number = (this.index * this.issues.length + issue) * run + place;
-        const read = exchange ? apply(exchange.lane, lane) ^ apply(exchange.register, place) : lane * run + place;
+        const read = exchange
+          ? apply(exchange.lane, lane) ^ apply(exchange.register, place)
+          : lane * run + place;
         const source = Math.floor(read / run);
         const within = ((read % run) * bits) / 8;
         return {
           point: moved(moved(origin, bases.lane, lane), bases.number, number),
           register: apply(registers, number),
           address: starts[source] + Math.floor(within),
-          lane, source, within, banks,
+          lane,
+          source,
+          within,
+          banks,
         };
       };
-      return this.lanes.flatMap((lane) => range(run).map((place) => element(lane, place))).filter(isMoved);
+      return this.lanes
+        .flatMap((lane) => range(run).map((place) => element(lane, place)))
+        .filter(isMoved);
     });
   }
 }

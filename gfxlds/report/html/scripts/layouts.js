@@ -9,7 +9,14 @@ const images = (columns) =>
 
 // As `apply`, for bases that are coordinates.
 const moved = (point, bases, number) =>
-  point.map((start, dim) => start ^ apply(bases.map((basis) => basis[dim]), number));
+  point.map(
+    (start, dim) =>
+      start ^
+      apply(
+        bases.map((basis) => basis[dim]),
+        number,
+      ),
+  );
 
 function byteOffset({ element_bytes, padding }, offset) {
   const pads = padding.map(([interval, pad]) => Math.floor(offset / interval) * pad);

@@ -7,11 +7,15 @@ function parseByte(text) {
 }
 
 function ownersOf(byte, frames) {
-  return frames.flatMap(({ bases, buffers }) => bases.flatMap((base) => buffers.flatMap((buffer) =>
-    buffer.offsets
-      .map((offset, sibling) => ({ buffer, sibling, within: byte - base - offset }))
-      .filter(({ within }) => within >= 0 && within < buffer.bytes),
-  )));
+  return frames.flatMap(({ bases, buffers }) =>
+    bases.flatMap((base) =>
+      buffers.flatMap((buffer) =>
+        buffer.offsets
+          .map((offset, sibling) => ({ buffer, sibling, within: byte - base - offset }))
+          .filter(({ within }) => within >= 0 && within < buffer.bytes),
+      ),
+    ),
+  );
 }
 
 function describeOwner(owner) {
@@ -22,7 +26,8 @@ function describeOwner(owner) {
     // The last element that starts at or before the byte.
     let offset = 0;
     for (let step = 2 ** 40; step >= 1; step /= 2) {
-      if (offset + step < slots * slot_elements && byteOffset(memory, offset + step) <= within) offset += step;
+      if (offset + step < slots * slot_elements && byteOffset(memory, offset + step) <= within)
+        offset += step;
     }
     if (within - byteOffset(memory, offset) >= memory.element_bytes) part += "padding in ";
     if (slots > 1) part += `slot ${Math.floor(offset / slot_elements)} of `;
@@ -39,6 +44,11 @@ function describeByte(text, { frames, gaps, bytes }) {
   if (owners.length) return `${subject} belongs to ${owners.map(describeOwner).join("; and to ")}.`;
   if (byte >= bytes) return `${subject} is past the kernel's ${figure(bytes)} B.`;
   const gap = gaps.find((each) => byte >= each.offset && byte < each.offset + each.bytes);
-  const causes = { alignment: "alignment", partition: "keeping partitions apart", placement: "placement" };
-  return `${subject} belongs to no buffer${gap ? `: it is in a gap of ${figure(gap.bytes)} B, lost to ${causes[gap.cause]}` : ""}.`;
+  const causes = {
+    alignment: "alignment",
+    partition: "keeping partitions apart",
+    placement: "placement",
+  };
+  const why = gap ? `: it is in a gap of ${figure(gap.bytes)} B, lost to ${causes[gap.cause]}` : "";
+  return `${subject} belongs to no buffer${why}.`;
 }

@@ -65,7 +65,10 @@ class Picture {
   show({ text, lights }) {
     const lit = new Set(lights);
     for (const { node, tags } of this.cells.values()) {
-      node.classList.toggle("lit", tags.some((tag) => lit.has(tag)));
+      node.classList.toggle(
+        "lit",
+        tags.some((tag) => lit.has(tag)),
+      );
     }
     this.readout.textContent = text;
     this.readout.parentElement.hidden = !text;
