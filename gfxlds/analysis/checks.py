@@ -15,6 +15,7 @@ from gfxlds.analysis.bounds import LoopBound, dots_of, loop_bounds
 from gfxlds.analysis.in_flight import crowded_tdm
 from gfxlds.analysis.kernel import LdsKernel, hottest
 from gfxlds.analysis.loops import Loop
+from gfxlds.analysis.matrix import lacking_instruction
 from gfxlds.analysis.partitioning import useless_partitioning
 from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
 from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
@@ -83,7 +84,7 @@ class KernelChecks:
             ),
             *crowded_tdm(self.synchronisation.traces, kernel.target),
             *spill_findings(kernel, self.registers),
-            *self._repeated_work(),
+            *self._of_dots(),
             *map(_unknown_user, kernel.unknown_users),
             *useless_partitioning(kernel),
             *needless_barriers(kernel, self.barriers, self.needs),
@@ -94,8 +95,10 @@ class KernelChecks:
         loop = self.kernel.loop_of(op)
         return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
 
-    def _repeated_work(self) -> Iterator[Diagnostic]:
+    def _of_dots(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():
+            if lack := lacking_instruction(op, work, self.kernel.target):
+                yield Diagnostic("error", "unsupported-op", lack[0], position_of(op), lack[1])
             if work.copies > 1:
                 message = (
                     f"{work.copies} warps repeat one another's matrix instructions for this dot"

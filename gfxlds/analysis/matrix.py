@@ -14,6 +14,7 @@ from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.registers import Mfma, Wmma
+from gfxlds.support.phrases import shape_text
 from gfxlds.target import Target
 
 Dot = tt.DotOp | tt.DotScaledOp
@@ -39,6 +40,8 @@ def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) ->
     if not isinstance(encoding, RegisterEncodingAttr) or not isinstance(encoding.data, Wmma | Mfma):
         return None
     layout, shape = result or tensor_layout(dot.d.type), encoding.data.instr_shape
+    if isinstance(encoding.data, Mfma):
+        shape = (*shape[:2], max(shape[2] // encoding.data.k_steps, 1))
     tiles = max(layout.in_size("register") * target.lanes // prod(shape[:2]), 1)
     count, kind = tiles * max(_depth(dot) // shape[2], 1), _kind(dot)
     # An f32 dot gets the deeper xf32 shapes only where its precision allows them.
@@ -47,6 +50,17 @@ def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) ->
     copies = 1 << gf2.redundant_bits(layout.columns("warp"), own).bit_count()
     waves = target.warps_per_simd(layout.in_size("warp"))
     return MatrixWork(shape, count, each and each * count * waves, copies)
+
+
+def lacking_instruction(dot: Dot, work: MatrixWork, target: Target) -> tuple[str, str] | None:
+    """The message and the fix. Only for MFMA do the targets list every instruction."""
+    if work.cycles or not target.mfma_version:
+        return None
+    kind = _kind(dot)
+    shapes = (each.shape for each in target.matrix_instructions if kind in each.kinds)
+    square = " or ".join(str(list(shape)) for shape in shapes if shape[0] == shape[1])
+    message = f"{target.name} has no {shape_text(work.shape)} MFMA instruction for {kind}"
+    return message, f"use an instr_shape of {square}" if square else "convert the operands first"
 
 
 def _depth(dot: Dot) -> int:

@@ -161,6 +161,10 @@ def _gather_steps(op: tt.GatherOp) -> traffic.ScratchSteps:
     return traffic.gather_traffic(source, indices, element_bits(op.src.type))
 
 
+def _histogram_steps(op: tt.HistogramOp) -> traffic.ScratchSteps:
+    return traffic.histogram_traffic(_layout(op, op.result))
+
+
 class _User(NamedTuple):
     size_bytes: Callable[[Any], int]
     contents: str
@@ -179,7 +183,7 @@ _USERS: dict[ScratchRule, _User] = {
         _gather_bytes, "the whole source tensor, where any lane can index it", _gather_steps
     ),
     "histogram": _User(
-        _histogram_bytes, "the bin counters that all warps add to", lambda _: traffic.HISTOGRAM
+        _histogram_bytes, "the bin counters that all warps add to", _histogram_steps
     ),
     "poll": _User(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
     "atomic": _User(

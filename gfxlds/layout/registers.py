@@ -215,6 +215,11 @@ class Mfma:
         """The rows and columns of the result that one instruction computes."""
         return self.instr_shape[0], self.instr_shape[1]
 
+    @property
+    def k_steps(self) -> int:
+        """The instructions that make up the K of `instr_shape`: 16 for the thin tiles."""
+        return 16 if MFMA_LANES in self.tile_shape else 1
+
     def __str__(self) -> str:
         tiles = f", tilesPerWarp = {list(self.tiles_per_warp)}" * (max(self.tiles_per_warp) > 1)
         bits = f", elementBitWidth = {self.element_bits}" * (self.element_bits != 32)
@@ -395,8 +400,7 @@ def _mfma_operand(operand: DotOperand, mfma: Mfma, shape: Sequence[int]) -> Line
     tile.repeat("register", k, operand.k_width)
     tile.repeat("lane", other, edge)
     tile.repeat("lane", k, MFMA_LANES // edge)
-    if edge == MFMA_LANES:  # the instruction works on 16 blocks of K at once
-        tile.repeat("register", k, 16)
+    tile.repeat("register", k, mfma.k_steps if edge == MFMA_LANES else 1)
     tile.repeat("register", k, shape[k] // tile.shape[k])
     tile.repeat("register", other, mfma.tiles_per_warp[other])
     for dim in reversed(range(mfma.rank)):

@@ -117,6 +117,8 @@ class _Selector:
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
             choices.record(op, chosen.count, chosen.mnemonic, chosen.plan)
+            if chosen.direct:
+                problems += chosen.direct.overheads(copy.is_buffer, bool(copies.fill_value(op)))
         return problems
 
     def _indexed(self, op: copies.IndexedOp) -> Iterator[Finding]:

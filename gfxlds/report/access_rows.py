@@ -93,7 +93,9 @@ def _with_global_side(row: AccessRow, event: LdsEvent) -> AccessRow:
 def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:
     main, op = events[0], events[0].op
     if choices.ISSUES not in op.attributes:
-        return replace(_bare_row(kernel, op), not_analysed=main.why_unpriced)
+        known = ((e.direction, *e.scratch.issues) for e in events if e.scratch and e.scratch.issues)
+        issued = {kernel.target.plain_of(way, size).mnemonic: n for way, n, size in known}
+        return replace(_bare_row(kernel, op), instructions=issued, not_analysed=main.why_unpriced)
     choice = choices.recorded(op)
     row = replace(_bare_row(kernel, op, events), instructions={choice.mnemonic: choice.count})
     if not choices.why_not_analysed(op):

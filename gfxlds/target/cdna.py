@@ -65,7 +65,16 @@ def _mfma(kinds: tuple[str, ...], depth: int, cycles: int) -> tuple[MatrixInstru
     )
 
 
-_MFMA = (*_mfma(("f16",), 16, 16), *_mfma(("f8", "i8"), 32, 16), *_mfma(("f32",), 4, 32))
+_MFMA = (
+    *_mfma(("f16",), 16, 16),
+    *_mfma(("f8", "i8"), 32, 16),
+    *_mfma(("f32",), 4, 32),
+    *(  # 16 blocks of 4x4, side by side
+        MatrixInstruction((*tile, depth), kinds, 8)
+        for tile in ((4, 64), (64, 4))
+        for kinds, depth in ((("f16", "i8"), 4), (("f32",), 1))
+    ),
+)
 
 GFX942 = Target(
     name="gfx942",

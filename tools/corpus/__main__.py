@@ -8,11 +8,10 @@ import json
 import os
 import sys
 
-import gfxlds
 from tools.corpus import CORPUS
 from tools.oracle import ask, call
 
-from .kernels import GROUPS, cases, portable_ttgir
+from .kernels import CDNA, GROUPS, cases, compile_case, portable_ttgir
 
 
 def one_row_per_line(answer):
@@ -29,7 +28,9 @@ def one_row_per_line(answer):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tools.corpus", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every dump")
-    kernels = {name: (group, case) for group in GROUPS for name, case in cases(group).items()}
+    kernels = {
+        name: (group, case) for group in (*GROUPS, CDNA) for name, case in cases(group).items()
+    }
     # The files in cases/ are written as TTGIR: only their answers are generated.
     paths = {path.stem: path for path in sorted((CORPUS / "cases").glob("*.ttgir"))}
     paths |= {name: CORPUS / group / f"{name}.ttgir" for name, (group, _) in kernels.items()}
@@ -40,8 +41,7 @@ def main():
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
     for name in names:
         if name in kernels:
-            _, (kernel, arguments, options) = kernels[name]
-            compiled = gfxlds.compile_kernel(kernel, arguments, **options)
+            compiled = compile_case(*kernels[name][1], name.rpartition("/")[0] or "gfx1250")
             paths[name].write_text(portable_ttgir(compiled))
         text = paths[name].read_text()
         answer = ask(text) | call("tools.oracle.compiling:registers", text)

@@ -26,13 +26,15 @@ class ScratchAccess:
     start_bytes: int = 0
     is_vectorised: bool = True
     assumption: str | None = None
+    issues: tuple[int, int] | None = None
+    """Without an `access`: how many instructions a warp issues, and their bytes, if known."""
 
 
 ScratchSteps = tuple[ScratchAccess | None, ...]
 """In order of time. None is a workgroup barrier."""
 
 BROADCAST: ScratchSteps = (ScratchAccess("write"), None, ScratchAccess("read"))
-HISTOGRAM: ScratchSteps = (*BROADCAST[:2], ScratchAccess("update"), *BROADCAST[1:])
+_MOST_BALLOT_COUNTS = 4
 
 
 def conversion_traffic(staging: Staging, start_bytes: int = 0) -> ScratchSteps:
@@ -89,6 +91,17 @@ def scan_traffic(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -
     ]
     loads = [ScratchAccess("read", Access("load", loaded, bits), at, False) for bits, at in parts]
     return (*stores, None, *loads)
+
+
+def histogram_traffic(result: LinearLayout) -> ScratchSteps:
+    """The counters are zeroed, added to and read. A few are counted by ballot, warp by warp."""
+    bins, warps = 1 << result.out_bits, result.in_size("warp")
+    if bins * warps <= _MOST_BALLOT_COUNTS:
+        store, load = (ScratchAccess(kind, issues=(1, 4 * bins)) for kind in ("write", "read"))
+        return store, None, load
+    zeroing = ScratchAccess("write", issues=(max(bins // (warps * result.in_size("lane")), 1), 4))
+    reading = ScratchAccess("read", issues=(1 << len(nonzero(result.columns("register"))), 4))
+    return zeroing, None, ScratchAccess("update"), None, reading
 
 
 def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: int) -> ScratchSteps:

@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gfxlds.layout import gf2
-from gfxlds.layout.linear import LinearLayout
+from gfxlds.layout.linear import Bases, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.registers import Linear
+from gfxlds.layout.registers import Blocked, Linear, register_layout
 from gfxlds.layout.shared import Swizzled
+from gfxlds.layout.tiling import Shape
 from gfxlds.planning.selection.access import Access
 from gfxlds.planning.transfer.finding import Finding
 from gfxlds.target import Target
@@ -46,6 +47,19 @@ def coalesced_pointers(memdesc: MemDesc, run: int, lanes: int, warps: int) -> Li
         return None
     warp = (bases + ((0,) * len(shape),) * third)[second:third]
     return Linear(bases[:first] + bases[third:], bases[first:second], warp, ())
+
+
+def _as_blocked(linear: Linear, memdesc: MemDesc, run: int) -> Blocked | None:
+    """A blocked encoding with the same runs and lanes, where the rows lie in order."""
+
+    def counts(bases: Bases) -> Shape:
+        return tuple(1 << sum(bool(b[dim]) for b in bases) for dim in range(len(memdesc.shape)))
+
+    order, held = memdesc.encoding.order, linear.register[: gf2.log2(run)]
+    spare = 1 << sum(not any(basis) for basis in linear.warp)
+    warps = tuple(n * spare ** (dim == order[-1]) for dim, n in enumerate(counts(linear.warp)))
+    blocked = Blocked(counts(held), counts(linear.lane), warps, order)
+    return blocked if register_layout(blocked, memdesc.shape).bases("lane") == linear.lane else None
 
 
 @dataclass(frozen=True)
@@ -92,6 +106,28 @@ class DirectLoad:
             yield refusal
         elif trades_pointers(self.memdesc):
             yield from self._swizzled()
+        elif any(pad * self.memdesc.element_bytes % 4 for _, pad in self.memdesc.padding):
+            message = "a pad makes this direct-to-LDS load land off a dword boundary"
+            yield Finding("misaligned-access", message, "pad by a multiple of 4 bytes", "warning")
+
+    def overheads(self, is_buffer: bool, has_other: bool) -> Iterator[Finding]:
+        """The DS instructions that come with each load."""
+        if gf2.support(self.swizzle.matrix):
+            count = 1 if is_buffer else 2
+            yield Finding(
+                "direct-load-overhead",
+                f"for the swizzle, the lanes trade pointers with {count} ds_bpermute_b32 a load",
+                "a padded layout with permuted rows needs none",
+                "remark",
+            )
+        if has_other:
+            store = self.target.plain_of("store", self.run_bytes).mnemonic
+            yield Finding(
+                "direct-load-overhead",
+                f"each load is followed by a {store} of `other`, for the lanes that are masked",
+                "a buffer load with no `other` gives them zeros for free",
+                "remark",
+            )
 
     def _scattered(self) -> Finding | None:
         cvt, lanes = self.landing.cvt, self.target.lanes
@@ -189,5 +225,6 @@ class DirectLoad:
             if layout := coalesced_pointers(
                 self.memdesc, run, lanes, self.pointers.in_size("warp")
             ):
-                return f"load {run} elements a lane, with the pointers in {layout}"
+                plainest = _as_blocked(layout, self.memdesc, run) or layout
+                return f"load {run} elements a lane, with the pointers in {plainest}"
         return "load into registers and store from there, or give the buffer another layout"
