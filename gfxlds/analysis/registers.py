@@ -177,9 +177,8 @@ def _kind(tensor: SSAValue) -> str:
     makers = [each.owner for each in _origins(tensor) if isinstance(each.owner, Operation)]
     if any(isinstance(op, tt.DotOp | tt.DotScaledOp) for op in makers):
         return "accumulator"
-    if isinstance(owner, ttg.LocalLoadOp) and all(
-        use.operation.parent is owner.parent for use in tensor.uses
-    ):
+    users = [use.operation.parent for use in tensor.uses]
+    if isinstance(owner, ttg.LocalLoadOp) and users == [owner.parent]:
         return "operand"
     if isinstance(owner, ttg.ConvertLayoutOp):
         return "converted"

@@ -65,7 +65,7 @@ class EditPlan:
         if len(wmma) == 1 and (name := wmma[0].variable):
             file, node, _ = wmma[0]
             if isinstance(node, ast.Name) or file.scope_of(node) is file.tree:
-                return Variable(name, isinstance(node, ast.Name))
+                return Variable(name, isinstance(node, ast.Name) and not wmma[0].is_imported)
         return None
 
     def extents(self, alloc: Operation) -> gluon.Extents:
@@ -151,7 +151,7 @@ class EditPlan:
         dot = tiling.dots.dot_ops[0]
         name, sites = variable_of(dot, "dot"), self._wmma[dot]
         kinds = {wmma_in(each) for each in tiling.encodings.values()} - {None}
-        is_whole = all(each.file.gluon_alias for each in sites) and len(kinds) == 1
+        is_whole = all(s.file.gluon_alias and not s.is_imported for s in sites) and len(kinds) == 1
         if not sites or not (is_whole or all(each.is_constructor for each in sites)):
             yield f"it cannot be told where the WMMA layout of {name} is built"
         for other in self._trial.tensors.tilings.values():

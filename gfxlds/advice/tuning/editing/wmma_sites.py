@@ -16,12 +16,16 @@ CONSTRUCTOR = "AMDWMMALayout"
 class WmmaSite(NamedTuple):
     file: File
     node: ast.expr
-    """The layout's value; or, if the launch passes it, a use of the kernel's parameter."""
+    """The layout's value; or its name, if the launch passes it or the file imports it."""
     variable: str | None
 
     @property
     def is_constructor(self) -> bool:
         return isinstance(self.node, ast.Call) and callee(self.node) == CONSTRUCTOR
+
+    @property
+    def is_imported(self) -> bool:
+        return isinstance(self.node, ast.Name) and self.file.home_of(self.node) is self.file.tree
 
 
 def wmma_sites(dots: list[Operation], sources: Sources) -> list[WmmaSite]:
@@ -66,9 +70,9 @@ def _origin(
         home, variable = file.home_of(node), node.id
         if value := file.definition(node):
             node = value
-        elif home is file.tree or uses(home, variable, ast.Store):
+        elif uses(home, variable, ast.Store):
             return None
-        elif not callers:
+        elif home is file.tree or not callers:
             return WmmaSite(file, node, variable)
         elif (bound := sources.bindings(home, callers)) and variable in bound.arguments:
             (file, _, callers), node = bound.call, bound.arguments[variable]
