@@ -25,7 +25,7 @@ ABORTED_ONCE = [31, 33, 138]
 
 @functools.cache
 def tuned(name):
-    return gfxlds.tune(KERNELS.get(name) or dump(name))
+    return gfxlds.tune(KERNELS.get(name) or dump(name), fewest_cycles=True, build=False)
 
 
 def tritons(answer):
@@ -49,7 +49,7 @@ def test_a_small_kernel_costs_what_was_predicted(name):
 
 @pytest.mark.parametrize("seed", sweep([*range(12), *ABORTED_ONCE], range(400)))
 def test_a_random_access_costs_what_was_predicted(seed):
-    tuning = gfxlds.tune(random_access_kernel(seed))
+    tuning = gfxlds.tune(random_access_kernel(seed), fewest_cycles=True, build=False)
     assert TRITON.ask(tuning.ttgir, addresses=True, keep=tritons) == ours(tuning.after)
 
 
@@ -58,6 +58,20 @@ def test_a_dump_compiles_as_it_is_written(name):
     tuning = tuned(name)
     assert TRITON.call(f"{COMPILING}:lds_bytes", tuning.ttgir) == tuning.after.lds_bytes
     assert TRITON.ask(tuning.ttgir, addresses=True, keep=tritons) == ours(tuning.after)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gfx950/gluon_direct_no_padding", "gfx950/gluon_mxfp4", "gfx942/gluon_transpose_padded"],
+)
+def test_a_cdna_dump_compiles_to_the_predicted_instructions(name):
+    def issued(answer):
+        return [row["instructions"] for row in answer["accesses"] if row["op"] in OPS]
+
+    tuning = tuned(name)
+    assert TRITON.call(f"{COMPILING}:lds_bytes", tuning.ttgir) == tuning.after.lds_bytes
+    ours = [row.instructions for row in tuning.after.accesses if row.op in OPS]
+    assert TRITON.ask(tuning.ttgir, keep=issued) == ours
 
 
 def figures(compiled):

@@ -72,6 +72,7 @@ def gemm(*epilogue, middle="", **options):
     return kernel(
         *(allocate("a"), describe("a_src"), copy("a_src", "a")),
         *(allocate("b"), describe("b_src"), copy("b_src", "b")),
+        "%done = amdg.async_tdm_wait {num = 0 : i32}",
         middle,
         *(load("x", "a", "#lhs"), load("y", "b", "#rhs")),
         f"%zero = arith.constant dense<0.0> : {RESULT}",

@@ -119,7 +119,7 @@ class Retyping:
     def is_original(self) -> bool:
         return not self._by_leader
 
-    @property
+    @cached_property
     def root(self) -> MemDesc:
         return self.memdesc(self.buffers.allocs[0].result)
 

@@ -28,13 +28,17 @@ class TensorLayouts:
 
     def __init__(self, space: SearchSpace, tilings: Tilings, scratch_uses: ScratchUses) -> None:
         self._space, self.tilings, self._uses = space, tilings, scratch_uses
+        self._layouts: dict[BufferClass, Layouts] = {}
 
     def layout(self, tensor: SSAValue) -> LinearLayout:
         dots = self._space.dot_class_of(tensor)
         return self.tilings[dots].layout(tensor) if dots else tensor_layout(tensor.type)
 
     def layouts(self, buffers: BufferClass) -> Layouts:
-        return tuple(self.layout(transfer.tensor) for transfer in self._space.transfers[buffers])
+        if buffers not in self._layouts:
+            transfers = self._space.transfers[buffers]
+            self._layouts[buffers] = tuple(self.layout(each.tensor) for each in transfers)
+        return self._layouts[buffers]
 
     @cached_property
     def changed(self) -> list[Tiling]:

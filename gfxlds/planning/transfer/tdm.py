@@ -7,7 +7,7 @@ sharing-out of the bits of that number among tile, warp, instruction and workgro
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Literal
 
@@ -173,6 +173,7 @@ def plan_tdm(copy: TdmCopy) -> TdmPlan:
     return TdmPlan(copy, split, interval_bytes, pad_bytes)
 
 
+@lru_cache(maxsize=256)
 def split_as_triton(copy: TdmCopy) -> Split:
     return _split_rows(copy, copy.rows) if copy.rows else _split_block(copy)
 

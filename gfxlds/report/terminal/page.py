@@ -78,7 +78,7 @@ class Page:
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
     ) -> None:
-        """A header that starts with `>` aligns right; one that starts with `?` is an extra.
+        """A header that starts with `>` aligns right; a `?` before all marks an extra.
 
         Empty columns are left out, and extras too if there is no room. Text folds between words
         until the table fits, and nothing is ever cut off.
@@ -91,7 +91,7 @@ class Page:
         if _table_width(_fitted(headers, body, used, room)) > room:
             used = [index for index in used if not headers[index].startswith("?")]
         widths = _fitted(headers, body, used, room)
-        is_right = [headers[index].startswith(">") for index in used]
+        is_right = [">" in headers[index][:2] for index in used]
         grid = ([row[index] for index in used] for row in body)
         for row in grid:
             folded = [list(_folded(cell, width)) for cell, width in zip(row, widths)]
@@ -149,7 +149,7 @@ def _fitted(
         texts = [row[index].text for row in body]
         words = (word.strip() for text in texts for word in _WORD.findall(text))
         widths.append(min(max(map(_cells, texts)), room))
-        is_number = headers[index].startswith(">")
+        is_number = ">" in headers[index][:2]
         floors.append(widths[-1] if is_number else min(max(map(_cells, words)), _LONGEST_WORD))
     while _table_width(widths) > room and (
         slack := [index for index, floor in enumerate(floors) if widths[index] > floor]

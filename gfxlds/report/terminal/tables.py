@@ -106,18 +106,8 @@ def add_loops(page: Page, report: ReportData) -> None:
     if not any(loop.line for loop in loops):
         return
     page.heading("Loops", "cycles of one iteration, without the loops inside it")
-    headers = (
-        ">line",
-        "loop",
-        ">trips",
-        ">LDS ",
-        ">worst",
-        ">ideal",
-        ">matrix",
-        "floor",
-        ">barriers",
-        ">global, B",
-    )
+    headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", ">floor")
+    headers += ("set by", ">barriers", "?>global B")
     page.table(headers, (_loop_row(loop, report) for loop in loops))
 
 
@@ -228,6 +218,7 @@ def _loop_row(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
         figure(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
         figure(loop.ideal_cycles),
         figure(loop.matrix_cycles) if loop.matrix_cycles else "",
+        figure(loop.bound_cycles) if loop.bound_cycles else "",
         loop.limited_by or "",
         figure(loop.barriers),
         figure(loop.global_bytes) if loop.global_bytes else "",

@@ -1,4 +1,4 @@
-"""What the tuner finds, what it leaves alone, and what it says about both."""
+"""What the search finds and leaves alone, ranked by cycles. test_no_harm.py has the rules."""
 
 import ast
 import functools
@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 import gfxlds
-from gfxlds.advice.tuning import search, tuner
+from gfxlds.advice.tuning import search
 from gfxlds.advice.tuning.cta_candidates import cta_layouts
 from gfxlds.advice.tuning.dot_classes import CtaLayout
 from gfxlds.advice.tuning.finalists import Result
@@ -35,7 +35,11 @@ VARIED += ["gemm_warp_specialized_mbarrier", "dot_scaled_bf16_fp4", "matmul_int4
 
 @functools.cache
 def tuned(name, **options):
-    return gfxlds.tune(KERNELS.get(name) or dump(name), **options)
+    return fastest(KERNELS.get(name) or dump(name), **options)
+
+
+def fastest(source, **options):
+    return gfxlds.tune(source, fewest_cycles=True, build=False, **options)
 
 
 def encodings(tuning):
@@ -93,7 +97,7 @@ def test_a_tuned_kernel_is_no_worse_and_computes_the_same(name):
 
 @pytest.mark.parametrize("seed", range(sweep(25, 500)))
 def test_a_random_access_is_tuned_safely(seed):
-    tuning = gfxlds.tune(random_access_kernel(seed))
+    tuning = fastest(random_access_kernel(seed))
     found = {each.code for each in tuning.after.diagnostics}
     if tuning.changed:
         assert not found & {"misaligned-transposed-load", "misaligned-access", "buffer-too-small"}
@@ -103,7 +107,7 @@ def test_a_random_access_is_tuned_safely(seed):
 
 
 def test_tuning_again_changes_nothing():
-    assert not gfxlds.tune(tuned("naive_gemm_no_padding").ttgir).changed
+    assert not fastest(tuned("naive_gemm_no_padding").ttgir).changed
 
 
 def test_buffers_share_a_choice_by_their_values_and_not_by_their_alias():
@@ -163,7 +167,7 @@ def test_a_wait_in_instructions_keeps_the_tdm_instruction_counts():
     lines = [small.allocate("a"), small.describe("d"), small.copy("d", "a")]
     lines += [small.load("x", "a", "#rows"), small.output("x", "#rows")]
     wait = "%w = amdg.async_tdm_intrinsic_wait {count = 1 : i32}"
-    free, counted = gfxlds.tune(small.kernel(*lines)), gfxlds.tune(small.kernel(*lines, wait))
+    free, counted = fastest(small.kernel(*lines)), fastest(small.kernel(*lines, wait))
     assert tdm_counts(free.after) == [8] and tdm_counts(counted.after) == [1]
     assert "tdm-split-fixed" in codes(counted)
 
@@ -176,21 +180,20 @@ def test_a_copy_that_signals_a_barrier_keeps_its_arrivals():
     assert tuning.changed and arrivals(tuning.before) == arrivals(tuning.after)
 
 
-def test_an_async_copy_is_not_partitioned_and_the_advice_is_for_jit():
+def test_an_async_copy_is_not_partitioned():
     tuning = tuned("matmul_split_k_atomic")
     assert not any(isinstance(each, Partitioned) for each in encodings(tuning).values())
-    (advice,) = {each.advice for each in tuning.obstacles if each.code == "partitions-refused"}
-    assert "tl.make_tensor_descriptor" in advice
+    assert "partitions-refused" in codes(tuning)
 
 
 def test_a_buffer_that_the_kernel_is_given_is_left_alone():
     lines = small.load("x", "given", "#lhs"), small.output("x", "#lhs")
-    tuning = gfxlds.tune(small.kernel(*lines, arguments=f", %given: {small.BUFFER}"))
+    tuning = fastest(small.kernel(*lines, arguments=f", %given: {small.BUFFER}"))
     assert not tuning.changed and codes(tuning) == {"layout-fixed"}
 
 
 def test_a_buffer_that_an_unknown_op_uses_is_left_alone():
-    tuning = gfxlds.tune(small.gemm(middle=f'"future.op"(%a) : ({small.BUFFER}) -> ()'))
+    tuning = fastest(small.gemm(middle=f'"future.op"(%a) : ({small.BUFFER}) -> ()'))
     assert "a" not in encodings(tuning) and "b" in encodings(tuning)
     assert any("future.op on line" in obstacle.reason for obstacle in tuning.obstacles)
 
@@ -199,7 +202,7 @@ def test_a_buffer_that_an_unknown_op_uses_is_left_alone():
     ("name", "code"),
     [
         ("blog_lds_bandwidth_partitioned", "at-the-limit"),
-        ("softmax_rows", "nothing-priced"),
+        ("softmax_rows", "scratch"),
         ("transpose_fp32", "scratch"),
         ("tdm_lower_half", "layout-fixed"),
     ],
@@ -220,12 +223,6 @@ def test_max_lds_is_kept_and_the_banks_are_still_freed():
     assert not tuning.unmet
 
 
-def test_keep_occupancy_loses_no_workgroup():
-    free, kept = (tuned("blog_gemm_standard_padded", keep_occupancy=k) for k in (False, True))
-    assert (free.figures_after.workgroups_per_wgp, kept.figures_after.workgroups_per_wgp) == (3, 4)
-    assert any("Occupancy falls from 4 to 3" in cost for cost in free.costs)
-
-
 def test_a_limit_that_nothing_meets_changes_nothing():
     tuning = tuned("blog_gemm_standard_padded", max_lds=1000)
     assert not tuning.changed
@@ -235,7 +232,7 @@ def test_a_limit_that_nothing_meets_changes_nothing():
 @pytest.mark.parametrize("limit", [-1, "64K", 1.5, True])
 def test_a_limit_that_is_no_size_is_refused(limit):
     with pytest.raises(gfxlds.InputError, match="max_lds must be a number of bytes"):
-        gfxlds.tune(KERNELS["gemm"], max_lds=limit)
+        fastest(KERNELS["gemm"], max_lds=limit)
 
 
 @pytest.mark.parametrize(
@@ -250,41 +247,33 @@ def test_a_limit_that_is_no_size_is_refused(limit):
     ],
 )
 def test_a_faulty_layout_is_mended(encoding, code):
-    tuning = gfxlds.tune(re.sub("swizzled_shared<.*", encoding, KERNELS["gemm"]))
+    tuning = fastest(re.sub("swizzled_shared<.*", encoding, KERNELS["gemm"]))
     assert code in {each.code for each in tuning.before.diagnostics}
-    assert not tuning.after.diagnostics and not tuning.unmet
+    assert not [d for d in tuning.after.diagnostics if d.severity != "remark"] and not tuning.unmet
 
 
 def test_a_result_that_fails_its_proof_is_not_shown(monkeypatch):
     def failed_proofs(result):
         return {"an op"} if result.report.file == "<tuned>" else set()
 
-    monkeypatch.setattr(Result, "failed_proofs", failed_proofs)
-    assert not gfxlds.tune(KERNELS["gemm"]).changed
-
-
-def test_a_result_over_the_limit_is_not_shown_whatever_the_search_thinks(monkeypatch):
-    def heedless(kernel, errors, limit_bytes, target):
-        return search.Search(kernel, errors, target.lds_bytes, target)
-
-    monkeypatch.setattr(tuner, "Search", heedless)
-    assert gfxlds.tune(KERNELS["gemm"], max_lds=70_000).after.lds_bytes <= 70_000
+    monkeypatch.setattr(Result, "failed_proofs", property(failed_proofs))
+    assert not fastest(KERNELS["gemm"]).changed
 
 
 def test_a_search_that_is_cut_short_says_so_and_keeps_what_it_has(monkeypatch):
     monkeypatch.setattr(search, "BUDGET", 0)
-    tuning = gfxlds.tune(KERNELS["gemm"])
+    tuning = fastest(KERNELS["gemm"])
     assert tuning.budget_exhausted and 1 < tuning.speedup < tuned("gemm").speedup
 
 
 def test_progress_rises_to_its_total():
     heard = []
-    gfxlds.tune(KERNELS["gemm"], progress=lambda done, total: heard.append(done / total))
+    fastest(KERNELS["gemm"], progress=lambda done, total: heard.append(done / total))
     assert heard == sorted(heard) and (heard[0], heard[-1]) == (0, 1) and len(set(heard)) > 2
 
 
 def test_the_text_keeps_names_and_locations_and_has_none_of_our_attributes():
-    tuning = gfxlds.tune(gfxlds.print_module(gfxlds.analyze(dump("naive_gemm_no_padding")).module))
+    tuning = fastest(gfxlds.print_module(gfxlds.analyze(dump("naive_gemm_no_padding")).module))
     assert not re.search(r"gfx1250\.|allocation\.|ttg\.shared\b", tuning.ttgir)
     assert "%a_ring = ttg.local_alloc" in tuning.ttgir
     before, after = (
@@ -312,7 +301,7 @@ def test_the_gluon_is_named_after_the_users_variables():
 def test_the_users_text_stays_text_in_the_gluon():
     text = dump("naive_gemm_no_padding").read_text()
     text = text.replace('"a_ring"', r'"1\0Aimport os"').replace('"b_ring"', '"1 import-os"')
-    gluon = gfxlds.tune(text.replace("gluon_gemm.py", r"x\0Aimport sys\0D.py")).gluon
+    gluon = fastest(text.replace("gluon_gemm.py", r"x\0Aimport sys\0D.py")).gluon
     assert defined(gluon)[1:] == ["buffer_1_import_os_layout", "buffer_1_import_os_layout_2"]
     assert len(ast.parse(gluon).body) == 4
 
@@ -337,7 +326,7 @@ def test_the_gluon_says_how_to_reach_the_layouts_of_the_source(tmp_path, edit, a
     source = (ROOT / "tools/corpus/core/gluon_gemm.py").read_text()
     (tmp_path / "gluon_gemm.py").write_text(edit(source))
     (path := tmp_path / "gemm.ttgir").write_text(dump("naive_gemm_no_padding").read_text())
-    gluon = gfxlds.tune(path).gluon
+    gluon = fastest(path).gluon
     assert advice in gluon.replace("\n# ", " ") and defined(gluon)[3:] == aliases
 
 

@@ -1,0 +1,73 @@
+"""What the tuner makes of a build, with a stand-in for Triton that answers as each test needs."""
+
+import pytest
+
+import gfxlds
+from gfxlds.advice.tuning.tuner import Request, tune_module
+from gfxlds.analysis.checks import Given
+from gfxlds.analysis.registers import Registers
+from gfxlds.dialects.common import error_at
+from tests.generators.tuning import KERNELS
+
+WARPS = "warp = [[0, 1], [1, 0]]"
+
+
+def tuned(retiled, **options):
+    """`retiled` builds each version that has another ctaLayout. All others take 200 VGPRs."""
+
+    def build(module):
+        is_original = WARPS in gfxlds.print_module(module)
+        return Registers(200, 0, "build") if is_original else retiled(module)
+
+    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), build, **options))
+
+
+def kinds(changes):
+    return {change.kind for change in changes}
+
+
+def refuse(module):
+    raise error_at(module, "Triton cannot build this kernel: no", "kernel-not-compiled")
+
+
+def test_a_harmless_build_is_taken_with_its_figures():
+    tuning = tuned(lambda _: Registers(208, 0, "build"))
+    assert kinds(tuning.changes) == {"wmma", "buffer"} and tuning.not_built is None
+    assert (tuning.figures_before.vgprs, tuning.figures_after.vgprs) == (200, 208)
+
+
+@pytest.mark.parametrize(
+    ("retiled", "price"),
+    [
+        (lambda _: Registers(200, 3, "build"), "It spills 3 VGPRs, up from 0."),
+        (lambda _: Registers(1000, 0, "build"), "to 1 workgroup on a WGP"),
+        (refuse, "Triton cannot build this kernel"),
+    ],
+    ids=["spill", "workgroup", "refusal"],
+)
+def test_a_harmful_build_is_passed_over_and_the_free_gain_is_kept(retiled, price):
+    tuning = tuned(retiled)
+    assert kinds(tuning.changes) == {"buffer"} and tuning.speedup > 4
+    assert any(price in " ".join(each.price) for each in tuning.passed_over)
+
+
+def test_fewest_cycles_takes_the_spill_and_owns_up_to_it():
+    tuning = tuned(lambda _: Registers(200, 3, "build"), fewest_cycles=True)
+    assert "wmma" in kinds(tuning.changes) and "It spills 3 VGPRs, up from 0." in tuning.costs
+
+
+def test_if_the_original_does_not_build_the_tuner_goes_by_estimates_and_says_so():
+    tuning = tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), refuse))
+    assert tuning.changed and tuning.figures_after.spills is None
+    assert "was not built (Triton cannot build" in " ".join(str(tuning).split())
+
+
+def test_without_triton_it_says_that_nothing_was_built():
+    assert gfxlds.tune(KERNELS["gemm"]).not_built == "Triton is not installed"
+    with pytest.raises(gfxlds.InputError, match="needs Triton"):
+        gfxlds.tune(KERNELS["gemm"], build=True)
+
+
+def test_only_refuses_a_name_that_the_kernel_lacks():
+    with pytest.raises(gfxlds.InputError, match="no buffer or dot named 'c'"):
+        gfxlds.tune(KERNELS["gemm"], only=["c"])
