@@ -37,7 +37,7 @@ def line_of(text, fragment, occurrence=0):
     return [n for n, line in enumerate(text.split("\n"), 1) if fragment in line][occurrence]
 
 
-def evaluate(body, inputs, dtype, shape=None):
+def evaluate(body, inputs, dtype, shape=None, **options):
     """Load the arrays as %a, %b and %c, run `body`, and return the tensor %r."""
     result = np.zeros(shape or inputs[0].shape, dtype)
     arrays = dict(zip("abc", inputs)) | {"r": result}
@@ -55,5 +55,5 @@ def evaluate(body, inputs, dtype, shape=None):
         else:
             lines.append(f"%{name} = amdg.buffer_load {access}")
     text = kernel(", ".join(parameters), "\n".join(lines))
-    gfxlds.run(text, 1, [np.ascontiguousarray(each) for each in inputs] + [result])
+    gfxlds.run(text, 1, [np.ascontiguousarray(each) for each in inputs] + [result], **options)
     return result

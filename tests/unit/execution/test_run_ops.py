@@ -250,3 +250,29 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
         and not any(word in op.name for word in lds)
     ]
     assert missing == []
+
+
+ASSEMBLY = (
+    '%r = tt.elementwise_inline_asm "v_sub_u32 $0, $1, $2" '
+    '{constraints = "=v,v,v", packed_element = 1 : i32, pure = true} '
+    "%a, %b : [8xi32], [8xi32] -> [8xi32]"
+)
+
+
+def test_a_function_stands_in_for_assembly_by_the_longest_match():
+    a, functions = np.arange(8, dtype=I32), {"v_": np.add, "v_sub_u32": np.subtract}
+    assert_array_equal(evaluate(ASSEMBLY, [3 * a, a], I32, inline_asm=functions), 2 * a)
+
+
+@pytest.mark.parametrize(
+    ("functions", "complaint"),
+    [
+        ({"v_add": np.add}, "give a Python function for it"),
+        ({"v_sub": 1}, "must give a function"),
+        ({"v_sub": lambda a, b: a[:3]}, r"must return numbers of shape \(8,\)"),
+        ({"v_sub": lambda a, b: None}, "must return numbers"),
+    ],
+)
+def test_a_function_that_does_not_suit_its_assembly(functions, complaint):
+    with pytest.raises(gfxlds.InputError, match=complaint):
+        evaluate(ASSEMBLY, [np.arange(8, dtype=I32)] * 2, I32, inline_asm=functions)
