@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 from xdsl.ir import Operation
 
@@ -65,8 +66,9 @@ class PricedOp:
 
     @property
     def ideal_cycles(self) -> int:
-        moved_bytes = sum(event.rounds * event.costs[0].moved_bytes for event in self.events)
-        return -(-moved_bytes // self.events[0].costs[0].bytes_per_cycle)
+        """Stores may be slower than loads."""
+        costs = ((event.rounds, event.costs[0]) for event in self.events)
+        return ceil(sum(n * cost.moved_bytes / cost.bytes_per_cycle for n, cost in costs))
 
     @property
     def conflict_free_bank_cycles(self) -> int:

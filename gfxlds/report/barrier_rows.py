@@ -14,6 +14,7 @@ _REASONS = {
     "wait": "after a wait, so that each warp sees the copies that the others awaited",
     "written": "the kernel asks for it",
     "inside": "between the steps of the op's own use of LDS",
+    "ping-pong": "halfway through the dot, where the two halves of the warps change roles",
     "ordering": "the op orders the workgroup's accesses to global memory",
     "trap": "once the assertion has failed, before the trap",
     "pipeline": "a warp pipeline: one between stages, and three that set and undo the skew",

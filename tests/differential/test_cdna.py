@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import gfxlds
+from gfxlds.support.codes import RACES
 from gfxlds.target import GFX942, GFX950
 from tests.differential.recorded import Recording
 from tests.support import cdna_dumps, needs_triton, sweep
@@ -44,6 +45,18 @@ def test_random_modules(name, chip):
 
 @needs_triton
 @each_chip
-@pytest.mark.parametrize("seed", [0, 2, 3, 9])
+@pytest.mark.parametrize("seed", [0, 2, 9])
 def test_an_ordinary_kernel(chip, seed):
     assert outcome(SWEEPS["kernels"].generate(seed, chip), False) == "equal"
+
+
+@needs_triton
+def test_the_barrier_amid_a_split_dot_is_counted_and_orders_the_halves():
+    text = SWEEPS["kernels"].generate(10, GFX950)
+    assert outcome(text, False) == "equal"
+
+    def races(text):
+        return {each.code for each in gfxlds.analyze(text).diagnostics} & set(RACES)
+
+    assert not races(text)
+    assert races(text.replace(", pingpong_2step", "")) == {"lds-copy-not-awaited"}

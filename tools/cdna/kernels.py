@@ -137,6 +137,14 @@ def _scaled(rng, chip):
     return scaled, arguments, _options(rng, (4, 8), (1, 2))
 
 
+def _scaled_ping_pong(rng, chip):
+    """At this size Triton splits the dot itself between the two halves' turns."""
+    arguments = dict.fromkeys(("a", "b", "a_scale", "b_scale"), "*u8" + rng.choice(("", "<2G")))
+    arguments |= {"c": "*fp32", "TILE": 256, "BK": 256, "A": "e2m1", "B": "e2m1", "K_PACK": True}
+    options = {"num_warps": 8, "num_stages": 2, "matrix_instr_nonkdim": rng.choice((16, 32))}
+    return (scaled, arguments, options) if chip.mfma_version > 3 else _ping_pong(rng, chip)
+
+
 def _attention(rng, chip):
     kernel, arguments, _ = triton_attention.CASES["gfx950/attention_fwd_d128"]
     sizes = {name: rng.choice((32, 64, 128)) for name in ("BLOCK_M", "BLOCK_N", "HEAD_DIM")}
@@ -179,7 +187,7 @@ def _two_halves(rng, chip):
 
 
 _KINDS = (_dense, _from_the_corpus, _ping_pong, _scaled, _dense, _from_the_corpus, _masked)
-_KINDS += (_attention, _staged, _two_halves)
+_KINDS += (_attention, _staged, _two_halves, _scaled_ping_pong)
 
 
 def random_ttgir(seed, chip):

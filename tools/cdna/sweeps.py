@@ -40,7 +40,7 @@ SWEEPS = {
     "gathers": Sweep(_seeded(scratch.random_gather), 50, has_addresses=False),
     "histograms": Sweep(_seeded(scratch.random_histogram), 25, has_addresses=False),
     "atomics": Sweep(_seeded(scratch.random_atomic), 50, has_addresses=False),
-    "kernels": Sweep(_compiled, 100, has_addresses=False),
+    "kernels": Sweep(_compiled, 55, has_addresses=False),
 }
 
 

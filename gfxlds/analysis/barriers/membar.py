@@ -16,7 +16,7 @@ from xdsl.ir import Operation
 from xdsl.traits import Pure
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.barriers.own import own_barriers
+from gfxlds.analysis.barriers.own import meets_halfway, own_barriers
 from gfxlds.analysis.barriers.pipelines import place_pipeline_barriers
 from gfxlds.analysis.barriers.records import Barrier, Barriers, Hazard
 from gfxlds.analysis.barriers.uses import Use, UseFinder, hazard_between, is_wait, scratch_use
@@ -92,6 +92,9 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
         summaries[frame.function] = membar.solve(frame.body, _State(), is_nested=False).carried()
     for membar in analyses:
         membar.record()
+    # These appear only as the dots are lowered, so the analysis does not see them.
+    halfway = filter(meets_halfway, kernel.ops)
+    barriers.every.extend(Barrier(op, "ping-pong", op, drains=False) for op in halfway)
     return barriers
 
 

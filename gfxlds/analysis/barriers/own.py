@@ -55,6 +55,11 @@ def fences_of(op: Operation) -> tuple[bool, bool]:
     return ordering in _RELEASING and not is_poll, is_poll or ordering in _ACQUIRING
 
 
+def meets_halfway(op: Operation) -> bool:
+    """Whether a ping-pong schedule has put a bare barrier amid this dot's matrix instructions."""
+    return type(op) is tt.DotScaledOp and "pingpong_2step" in op.attributes
+
+
 def drains(barrier: Operation) -> bool:
     """Whether each warp waits for its DS instructions before it meets the others."""
     if isinstance(barrier, ttg.BarrierOp):

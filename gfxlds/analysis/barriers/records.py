@@ -8,8 +8,8 @@ from typing import Literal
 
 from xdsl.ir import Operation
 
-Cause = Literal["hazard", "wait", "pipeline", "written", "inside", "ordering", "trap"]
-"""Triton's barrier analysis adds the first two. The last three are part of an op's own code;
+Cause = Literal["hazard", "wait", "pipeline", "written", "inside", "ping-pong", "ordering", "trap"]
+"""Triton's barrier analysis adds the first two. The last four are part of an op's own code;
 a `trap` is met only once an assertion has failed."""
 
 

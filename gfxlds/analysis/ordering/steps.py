@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import choices, flow, offsets
-from gfxlds.analysis.barriers.own import drains, fences_of
+from gfxlds.analysis.barriers.own import drains, fences_of, meets_halfway
 from gfxlds.analysis.cfg.effects import has_effect
 from gfxlds.analysis.events import LdsEvent
 from gfxlds.analysis.kernel import LdsKernel
@@ -79,6 +79,8 @@ class StepMaker:
             ]
         if isinstance(op, amdg.MemoryCounterWaitOp):
             return list(self._counter_waits(op))
+        if meets_halfway(op):
+            return [Meet(op, False, "ping-pong")]
         inner = (
             list(self._through_scratch(events[-1], frame_bytes))
             if events and events[-1].scratch

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import copies, offsets
-from gfxlds.analysis.barriers.own import fences_of
+from gfxlds.analysis.barriers.own import fences_of, meets_halfway
 from gfxlds.analysis.barriers.records import Barrier, Barriers
 from gfxlds.analysis.events import LdsEvent
 from gfxlds.analysis.kernel import LdsKernel
@@ -116,7 +116,7 @@ class Recorder:
 
     def _takes_steps(self, op: Operation) -> bool:
         if not effects_of(type(op)):
-            return isinstance(op, _WITHOUT_EFFECTS) or any(fences_of(op))
+            return isinstance(op, _WITHOUT_EFFECTS) or any(fences_of(op)) or meets_halfway(op)
         has_groups = self.kernel.target.marks_commits
         events = [each for each in self.kernel.events_of(op) if has_groups or each.kind != "commit"]
         is_needed = bool(events) or isinstance(op, ttg.LocalAllocOp) or any(fences_of(op))

@@ -42,8 +42,9 @@ _SOURCES = {"build": "built", "estimate": "estimated"}
 
 def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     page = Page(width)
-    page.say(diff.before.file, label=Span("before  ", "bold"))
-    page.say(diff.after.file, label=Span("after   ", "bold"))
+    for label, side in (("before  ", diff.before), ("after   ", diff.after)):
+        chip = f" ({side.target})" * (diff.before.target != diff.after.target)
+        page.say(side.file, chip, label=Span(label, "bold"))
     page.gap()
     add_comparison(page, diff.before, diff.after, TOTALS)
     if not diff.changed:

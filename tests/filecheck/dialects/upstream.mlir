@@ -11,6 +11,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
     rocdl.s.setprio 3
     rocdl.sched.barrier none
     rocdl.sched.barrier valu|salu
+    rocdl.sched.group.barrier mfma_wmma, 1, 0
     %lane = rocdl.workitem.id.x : i32
     tt.return
   }
