@@ -166,6 +166,12 @@ BOOL, INT16, INT, INT64 = map(_integer, (i1, i16, i32, i64))
 INTS, INT64S = _integers(i32), _integers(i64)
 PRESENCE = instance(UnitAttr, "a unit attribute")
 FUNCTION_TYPE = instance(FunctionType, "a function type")
+ATTRIBUTE: Spelt[Attribute] = Spelt(
+    "an attribute",
+    lambda _: True,
+    lambda parser: parser.parse_attribute(),
+    lambda printer, attribute: printer.print_attribute(attribute),
+)
 STRING: Spelt[StringAttr] = Spelt(
     "a string",
     lambda found: isinstance(found, StringAttr),

@@ -21,7 +21,7 @@ from gfxlds.dialects.kinds import (
     same_as,
     shaped_as,
 )
-from gfxlds.dialects.properties import ATOMIC_OP, INT
+from gfxlds.dialects.properties import ATOMIC_OP, ATTRIBUTE, INT
 from gfxlds.dialects.tt.memory import OrderedOp
 from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import ONE, require_copy, require_pointee, require_tile
@@ -107,7 +107,9 @@ class BufferAtomicCASOp(OrderedOp):
 
 @define(
     "amdg.buffer_load_to_local",
-    "$ptr[$offsets]{ mask = $mask}{ other = $other}" + _STRIDE + " into $dest attr-dict "
+    "$ptr[$offsets]{ mask = $mask}{ other = $other}"
+    + _STRIDE
+    + "{ cachePolicy = $cachePolicy} into $dest attr-dict "
     ": type($ptr)[type($offsets)]{ type($other)} -> short($dest)",
     LdsEffects.of(writes("dest", "offsets", Mechanism.ASYNC)),
 )
@@ -119,6 +121,7 @@ class BufferLoadToLocalOp(_VectorisedOp):
     other = opt_operand(TENSOR)
     stride = opt_operand(I32)
     token = result_def(TOKEN)
+    cachePolicy = opt_prop_def(ATTRIBUTE)
 
     def check(self) -> None:
         dest = self.dest.type

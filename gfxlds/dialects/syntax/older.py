@@ -134,6 +134,12 @@ _SPELLINGS = (
         r"(tensor<(?:[0-9]++x)++(\w++))",
         r"\1 !tt.ptr<\3> -> \2",
     ),
+    _Spelling(
+        "a direct load with its pointer's type in short",
+        "amdg.buffer_load_to_local",
+        rf"(amdg\.buffer_load_to_local {_LINE} :) (<\w++>\[)",
+        r"\1 !tt.ptr\2",
+    ),
     *(
         _Spelling(
             f"{keyword} outside the attributes",

@@ -26,7 +26,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, "ttg.thr
     amdg.buffer_store %x, %p[%at], %m : !tt.ptr<f32> -> !tile
     %old = amdg.buffer_atomic_rmw fadd, relaxed, gpu, %x, %p[%at], %m : !tt.ptr<f32> -> !tile
     %swapped = amdg.buffer_atomic_cas acq_rel, gpu, %x, %y, %p[%at] stride = %n : !tt.ptr<f32> -> !tile
-    %in = amdg.buffer_load_to_local %p[%at] mask = %m other = %x stride = %n into %buffer : !tt.ptr<f32>[!offsets] !tile -> <32x64xf32, #plain, #smem, mutable>
+    %in = amdg.buffer_load_to_local %p[%at] mask = %m other = %x stride = %n cachePolicy = #tt.cache_policy<cache_modifier = cg, eviction_policy = evict_normal> into %buffer : !tt.ptr<f32>[!offsets] !tile -> <32x64xf32, #plain, #smem, mutable>
     %out = amdg.async_copy_local_to_global %buffer, %each mask %m : !buffer -> tensor<32x64x!tt.ptr<f32>, #rows>
     %done = amdg.async_wait %out {num_inst = 0 : i32}
     tt.return

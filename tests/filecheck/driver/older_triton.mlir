@@ -16,6 +16,9 @@ tt.func @older(%acc: tensor<64x32xf32, #mma>, %p: !tt.ptr<f16, 1>, %at: tensor<3
   // CHECK: amdg.buffer_load %p[%at] stride = %n {cachePolicy = #tt.cache_policy<cache_modifier = cg, eviction_policy = evict_normal>, contiguity = 8 : i32} : !tt.ptr<f16> -> tensor
   %x = amdg.buffer_load %p[%at] cacheModifier = cg stride = %n {contiguity = 8 : i32} : tensor<32x64xf16, #rows>
 
+  // CHECK: amdg.buffer_load_to_local %p[%at] cachePolicy = #tt.cache_policy<cache_modifier = cg, eviction_policy = evict_normal> into %buffer : !tt.ptr<f16>[
+  %in = amdg.buffer_load_to_local %p[%at] cacheModifier = cg into %buffer : <f16>[tensor<32x64xi32, #rows>]  -> !buffer
+
   // CHECK: [[PRED:%[^ ]+]] = arith.extui %flag : i1 to i32
   // CHECK: [[DESC:%[^ ]+]] = amdg.update_tensor_descriptor %desc add_offsets = [%n, %n] pred = [[PRED]] {clamp_bounds}
   // CHECK: %from36 = amdg.async_tdm_copy_global_to_local [[DESC]] into %buffer :
