@@ -1,6 +1,6 @@
 """A double-buffered Gluon GEMM whose LDS layouts nobody has thought about.
 
-docs/tutorial.md makes it conflict-free. `gfxlds report examples/naive_gemm.py --kernel gemm`
+The README frees it of bank conflicts. `gfxlds report examples/naive_gemm.py --kernel gemm`
 compiles it for gfx1250 with no GPU; naive_gemm.ttgir is what that gives.
 """
 

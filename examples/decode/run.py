@@ -1,6 +1,6 @@
 """Report on the forms of an attention decode kernel, and run them all against numpy.
 
-docs/example-decode.md explains the tables.
+docs/examples.md explains the tables.
 """
 
 import argparse

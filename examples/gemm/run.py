@@ -1,6 +1,6 @@
 """Price the forms of the article's GEMM, tune the standard one, and run them all against numpy.
 
-docs/example-gemm.md explains the tables.
+docs/examples.md explains the tables.
 """
 
 import argparse
@@ -94,9 +94,9 @@ def main():
         regenerate()
 
     sources = {name: HERE / f"{name}.ttgir" for name in FORMS}
-    tuning = gfxlds.tune(sources["standard"])
-    sources["tuned"] = tuning.ttgir
-    sources["tuned_small"] = gfxlds.tune(sources["standard"], keep_occupancy=True).ttgir
+    tuning = gfxlds.tune(sources["standard"], fewest_cycles=True, build=False)
+    sources["tuned"] = gfxlds.tune(sources["standard"], build=False).ttgir
+    sources["fewest"] = tuning.ttgir
     reports = {name: gfxlds.analyze(source) for name, source in sources.items()}
 
     print_table(
@@ -107,7 +107,7 @@ def main():
         "What each form pays in copies and LDS",
         {name: price_cells(report) for name, report in reports.items()},
     )
-    print("What the tuner changes in the standard form\n")
+    print("What --fewest-cycles changes in the standard form\n")
     print(*(f"- `{change.name}`: {change.summary}" for change in tuning.changes), "", sep="\n")
     print_table(
         f"Totals for M = {M}, N = {N} and K = {K}; every product equals numpy's",

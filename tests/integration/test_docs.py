@@ -26,7 +26,7 @@ from tools.oracle import ask
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = "examples/naive_gemm.py"
-"""The tutorial's kernel. Whatever names it needs Triton."""
+"""The README's kernel. Whatever names it needs Triton."""
 PROGRAMS = ("gfxlds", "gfxlds-opt", "xdsl-opt", "python")
 BLOCK = re.compile(r"^```(console|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
 DOCTEST = "import doctest, sys; sys.exit(doctest.testfile('block.txt', False).failed)"
@@ -92,8 +92,7 @@ def checkout(tmp_path):
 )
 def test_a_page_does_what_it_shows(page, checkout):
     for language, block, output in blocks(page):
-        # The tutorial has the reader edit its kernel between commands: see the next test.
-        if EXAMPLE in block and (page.name == "tutorial.md" or not HAS_TRITON):
+        if re.search(rf"{EXAMPLE}\b", block) and not HAS_TRITON:
             continue
         if "gfxlds capture" in block and not importlib.util.find_spec("torch"):
             continue
@@ -105,16 +104,15 @@ def test_a_page_does_what_it_shows(page, checkout):
 
 @needs_triton
 def test_three_commands_and_one_paste_leave_no_conflict(checkout):
-    tutorial = (block for _, block, _ in blocks(ROOT / "docs" / "tutorial.md"))
-    report, tune, check = (block for block in tutorial if EXAMPLE in block)
-    checkout.console(report)
-    gluon = checkout.console(tune).split("module)\n")[1].split("\nCycles are modelled")[0]
-    checkout.run(check.split("\n")[0].removeprefix("$ "), status=1)
+    check = f"gfxlds report {EXAMPLE} --kernel gemm --fail-on bank-conflict,partition-conflict"
+    checkout.run(check, status=1)
+    tuned = checkout.run(f"gfxlds tune {EXAMPLE} --kernel gemm --fewest-cycles --no-build")
+    gluon = tuned.split("module)\n")[1].split("\nCycles are modelled")[0]
     kernel = checkout.folder / EXAMPLE
     edited, count = re.subn(r"(?m)(^\w+_layout = .*\n){3}", lambda _: gluon, kernel.read_text())
     assert count == 1
     kernel.write_text(edited)
-    assert "conflict" not in checkout.console(check)
+    assert "conflict" not in checkout.run(check)
     assert ask(checkout.run(f"gfxlds dump {EXAMPLE}"))["lds_bytes"] == 101352
 
 
@@ -131,7 +129,7 @@ def test_the_commands_in_the_readmes_text_work(checkout):
     assert commands
     for command in commands:
         if EXAMPLE in command:  # another test runs it
-            assert f"$ {command}\n" in README.read_text() + manual("tutorial.md")
+            assert f"$ {command}\n" in README.read_text()
         else:
             assert checkout.run(command)
 
@@ -159,4 +157,4 @@ def test_every_field_of_the_json_is_documented():
     names = ("naive_gemm_no_padding", "naive_gemm_wrong_order", "blog_gemm_swizzled_partitioned")
     text = json.dumps([gfxlds.analyze(dump(name)).to_dict() for name in names])
     fields = set(re.findall(r'"(?!ds_|tensor_)(\w+)": ', text))
-    assert fields - set(re.findall(r"`(\w+)`", manual("json.md"))) == set()
+    assert fields - set(re.findall(r"`(\w+)`", manual("api.md"))) == set()

@@ -34,7 +34,8 @@ def python(*arguments, folder):
 
 
 def guide(name):
-    return (ROOT / "docs" / f"example-{name}.md").read_text()
+    _, *sections = (ROOT / "docs" / "examples.md").read_text().split("\n## ")
+    return sections[NAMES.index(name)] + "\n"
 
 
 def copy_of(name, folder):
@@ -93,7 +94,7 @@ def test_decode_issues_the_instructions_that_amd_publishes():
 
 
 def test_decode_has_only_a_partition_conflict_which_no_layout_mends():
-    tuning = gfxlds.tune(EXAMPLES / "decode" / "triple.ttgir")
+    tuning = gfxlds.tune(EXAMPLES / "decode" / "triple.ttgir", build=False)
     assert {each.code for each in tuning.before.diagnostics} == {"partition-conflict"}
     assert not tuning.changed
     assert tuning.obstacles
@@ -167,9 +168,9 @@ def test_sizes_offsets_and_instructions_are_tritons(path):
     assert decisions(gfxlds.analyze(path).to_dict()) == TRITON.ask(path.read_text(), keep=decisions)
 
 
-@pytest.mark.parametrize("keep_occupancy", [False, True])
-def test_so_are_those_of_the_tuned_gemm(keep_occupancy):
-    tuning = gfxlds.tune(EXAMPLES / "gemm" / "standard.ttgir", keep_occupancy=keep_occupancy)
+@pytest.mark.parametrize("fewest_cycles", [False, True])
+def test_so_are_those_of_the_tuned_gemm(fewest_cycles):
+    tuning = gfxlds.tune(EXAMPLES / "gemm" / "standard.ttgir", fewest_cycles, build=False)
     assert decisions(tuning.after.to_dict()) == TRITON.ask(tuning.ttgir, keep=decisions)
 
 

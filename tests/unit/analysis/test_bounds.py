@@ -8,7 +8,7 @@ import gfxlds
 from gfxlds.analysis.occupancy import occupancy
 from gfxlds.target import GFX1250
 from tests.commands import gfxlds as command
-from tests.support import dump
+from tests.support import ROOT, dump
 
 
 def hot(name, **options):
@@ -34,12 +34,10 @@ def test_hbm_sets_a_floor_only_when_streaming():
     assert (streamed.bound_cycles, streamed.limited_by) == (1729, "hbm")
 
 
-@pytest.mark.parametrize(
-    ("name", "depth", "exposed"),
-    [("decode_fp8_kv", 2, 680), ("decode_gqa_triple_buffered", 3, 360)],
-)
-def test_the_decode_guides_exposed_waits(name, depth, exposed):
-    prefetch = hot(name, compute_cycles=320).prefetch
+@pytest.mark.parametrize(("form", "depth", "exposed"), [("double", 2, 680), ("triple", 3, 360)])
+def test_the_decode_guides_exposed_waits(form, depth, exposed):
+    path = ROOT / "examples" / "decode" / f"{form}.ttgir"
+    prefetch = gfxlds.analyze(path, compute_cycles=320).hot_loop.prefetch
     assert (prefetch.depth, prefetch.exposed_cycles, prefetch.hiding_depth) == (depth, exposed, 5)
 
 

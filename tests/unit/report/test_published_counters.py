@@ -3,14 +3,18 @@
 The layouts and the measurements are from ROCm/gfx950-gluon-tutorials. docs/evidence.md lists them.
 """
 
+from collections import defaultdict
+
+import numpy as np
 import pytest
 
 import gfxlds
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma
 from gfxlds.layout.shared import Padded, Swizzled
+from gfxlds.planning.cost.banks import bank_loads
 from gfxlds.planning.transfer.direct import coalesced_pointers
-from gfxlds.target import GFX942, GFX950
+from gfxlds.target import GFX942, GFX950, GFX1250
 from tests.generators.accesses import memdesc_type
 from tests.generators.registers import Launch, tensor_type
 
@@ -167,3 +171,20 @@ def test_gfx950_traced_conflicts_of_an_f16_gemm(tile, degree):
     (read,) = priced(report_of(GFX950, 4, tile))
     assert read.instructions == {"ds_read_b128": 16}
     assert read.slots[0].bank_cycles == degree * read.conflict_free_bank_cycles
+
+
+PAD_SWEEP = {16: 1.069, 32: 1, 48: 1.067, 64: 1.066, 80: 1.072, 96: 1.005, 112: 1.069, 128: 1.194}
+PAD_SWEEP |= {144: 1.068, 160: 1.007}
+"""A bf16 GEMM's time on an MI455X by the bytes after each 512 B row of B, from botaohu001's
+MI455_Flydsl_kernel."""
+
+
+def test_the_conflict_degrees_explain_the_times_of_a_padding_sweep():
+    lanes = np.arange(32)
+    instruction = GFX1250.by_mnemonic["ds_load_tr16_b128"]
+    times = defaultdict(list)
+    for pad, time in PAD_SWEEP.items():
+        addresses = (lanes % 8 + 8 * (lanes // 16)) * (512 + pad) + 16 * (lanes // 8 % 2)
+        times[bank_loads(addresses, instruction, instruction.banking, GFX1250).max()].append(time)
+    assert sorted(times) == [1, 2, 4]
+    assert max(times[1]) < 1.01 < 1.06 < min(times[2]) <= max(times[2]) < 1.08 < min(times[4])
