@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
@@ -11,14 +10,6 @@ from gfxlds.analysis.ordering.trace import Arrive, Poll, Queue, Strand, Touch, W
 from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.target import Target
-
-
-@dataclass(slots=True)
-class _Copy:
-    step: Touch
-    issued: int
-    """The warp's instructions so far, with these."""
-    mbarrier: int | None = None
 
 
 def crowded_tdm(traces: Sequence[Strand], target: Target) -> Iterator[Diagnostic]:
@@ -40,25 +31,18 @@ def crowded_tdm(traces: Sequence[Strand], target: Target) -> Iterator[Diagnostic
 def _in_flight(strand: Strand) -> Iterator[tuple[int, Operation]]:
     """After each copy: the instructions that the kernel has not yet asked to be done."""
     issued = done = 0
-    pending: list[_Copy] = []
+    copy: Touch | None = None
+    # `issued`, just after the latest signal: by the copy that gave it, and by the mbarrier.
+    signalled: dict[Touch | int, int] = {}
     for step in strand.steps:
-        ended = None
-        match step:
-            case Touch(queue=Queue.TENSOR) if step.instructions:
-                # Another warp may be the one that waits. A slot's refill shows that it has.
-                ended = next(
-                    (c for c in pending if c.mbarrier is not None and c.step is step), None
-                )
-                issued += step.instructions
-                pending.append(_Copy(step, issued))
-                yield issued - max(done, ended.issued if ended else 0), step.op
-            case Arrive(queue=Queue.TENSOR) if pending:
-                pending[-1].mbarrier = step.address
-            case Poll():
-                ended = next((each for each in pending if each.mbarrier == step.address), None)
-            case Wait() if Queue.TENSOR in step.queues:
-                done = max(done, issued - step.outstanding)
-            case _:
-                continue
-        done = max(done, ended.issued if ended else 0)
-        pending = [each for each in pending if each.issued > done]
+        if type(step) is Touch and step.queue is Queue.TENSOR and step.instructions:
+            # Another warp may be the one that waits. A slot's refill shows that it has.
+            copy, done = step, max(done, signalled.get(step, 0))
+            issued += step.instructions
+            yield issued - done, step.op
+        elif type(step) is Arrive and step.queue is Queue.TENSOR and copy:
+            signalled[copy] = signalled[step.address] = issued
+        elif type(step) is Poll:
+            done = max(done, signalled.get(step.address, 0))
+        elif type(step) is Wait and Queue.TENSOR in step.queues:
+            done = max(done, issued - step.outstanding)

@@ -12,7 +12,8 @@ from gfxlds.analysis.calls import callee_of, function_name
 from gfxlds.analysis.offsets import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects import amdg, tt
-from gfxlds.dialects.common import error_at, name_of
+from gfxlds.dialects.common import error_at, name_of, target_of
+from gfxlds.dialects.namespace import spelt_for
 from gfxlds.execution.runtime.combining import COMBINING_OPS
 from gfxlds.execution.runtime.control import CONTROL_OPS
 from gfxlds.execution.runtime.descriptors import DESCRIPTOR_OPS
@@ -168,4 +169,5 @@ def _reason(op: Operation) -> str:
 
 
 def _refusal(op: Operation, reason: str) -> InputError:
-    return error_at(op, f"cannot run {name_of(op)}: {reason}", code="cannot-run")
+    name = spelt_for(target_of(op), name_of(op))
+    return error_at(op, f"cannot run {name}: {reason}", code="cannot-run")
