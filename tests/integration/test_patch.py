@@ -46,7 +46,10 @@ SHARED_VARIABLE = f"""{HEAD}{SIGNATURE}\
 HELPER = f"""{HEAD}
 @gluon.jit
 def staged(pointer, shape, strides, ROWS: ttgl.constexpr, COLS: ttgl.constexpr, L: ttgl.constexpr):
-    desc = tdm.make_tensor_descriptor(pointer, shape, strides, block_shape=[ROWS, COLS], layout=L)
+    if ROWS > 1:
+        desc = tdm.make_tensor_descriptor(pointer, shape, strides, [ROWS, COLS], layout=L)
+    else:
+        desc = tdm.make_tensor_descriptor(pointer, shape, strides, [2, COLS], layout=L)
     return desc
 
 @gluon.constexpr_function

@@ -100,7 +100,9 @@ def _add_changes(page: Page, tuning: TuningData) -> None:
     for change in {(each.name, each.after): each for each in tuning.changes}.values():
         _add_change(page, change)
     if tuning.patch:
-        page.say("--patch prints these edits as a diff.", indent=2)
+        page.say(
+            "--patch prints these edits as a diff. They are for this launch's constexprs.", indent=2
+        )
     if tuning.costs:
         page.heading("What the gain costs")
     for sentence in tuning.costs:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.buffer_classes import Retyping
-from gfxlds.advice.tuning.editing.sources import File, Sources, argument, uses
+from gfxlds.advice.tuning.editing.sources import File, Sources, argument, calls, parameters, uses
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import Source
 from gfxlds.layout.shared import SharedEncoding
@@ -80,7 +80,7 @@ def hoisted(sites: Sequence[Site], sources: Sources) -> list[Site]:
         for site in sites:
             groups[_variable(site) or site].append(site)
         lifted = {
-            key: list(_lifted(group, sources))
+            key: list(_lifted(group, sites, sources))
             for key, group in groups.items()
             if key not in visited
         }
@@ -97,12 +97,18 @@ def _variable(site: Site) -> object:
     return home, site.node.id, () if home is site.file.tree else site.callers
 
 
-def _lifted(group: Sequence[Site], sources: Sources) -> Iterator[Site]:
+def _lifted(group: Sequence[Site], sites: Sequence[Site], sources: Sources) -> Iterator[Site]:
     file, name = group[0].file, group[0].node
     if not isinstance(name, ast.Name) or len({each.wanted for each in group}) > 1:
         return
     home = file.home_of(name)
-    if {use for use in uses(home, name.id) if file.home_of(use) is home} - {s.node for s in group}:
+    loads = {use for use in uses(home, name.id) if file.home_of(use) is home}
+    # A helper may make its buffer in either arm of a constexpr `if`, of which one was compiled.
+    given = {argument(c, *at) for maker, _, at in _MAKERS.values() for c in calls(home, maker)}
+    unmade = (
+        given - {each.node for each in sites} if name.id in parameters(home) else set[ast.expr]()
+    )
+    if loads - unmade - {each.node for each in group}:
         return
     if value := file.definition(name):
         for site in group:
