@@ -68,7 +68,9 @@ DEVICES = """
     (Flip.apply(weight) * out.bfloat16()).sum().backward()
     assert weight.grad.is_cuda and torch.equal(weight.grad, out.bfloat16().T)
     torch.optim.Adam([weight]).step()
-    assert torch.equal(operator(out), out.T)
+    assert torch.equal(operator(out), out.T) and torch.equal(torch.compile(flipped)(out), out.T)
+    with torch.autocast("cuda"):
+        assert (out @ out).dtype == torch.get_autocast_dtype("cuda") == torch.float16
 """
 
 

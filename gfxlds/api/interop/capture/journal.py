@@ -79,6 +79,7 @@ class Settings:
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "TRITON_CACHE_DIR": self.cache,
             "TRITON_INTERPRET": "0",
+            "TORCHDYNAMO_DISABLE": "1",  # it would compile for the CPU, and trace into gfxlds
             VARIABLE: json.dumps(asdict(self)),
         }
 

@@ -154,7 +154,8 @@ class _Placer:
                 yield from self._tensors(value)
 
     def _can_widen(self, operands: list[Any]) -> bool:
-        return len(kinds := {each.dtype for each in operands}) == 1 and kinds.pop() in self._halves
+        kinds, is_autocast = {each.dtype for each in operands}, self._torch.is_autocast_enabled()
+        return len(kinds) == 1 and kinds.pop() in self._halves and not is_autocast
 
     def _widened(self, call: Callable[..., Any], args: Any, kwargs: Any, dtype: Any) -> Any:
         if kwargs or any(isinstance(each, list | tuple | self._torch.dtype) for each in args):

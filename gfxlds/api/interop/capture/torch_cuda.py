@@ -16,7 +16,8 @@ from gfxlds.api.interop.capture.journal import settings
 from gfxlds.api.interop.driver import device_properties
 from gfxlds.target import TARGETS, Target
 
-_HIP_VERSION = "7.0.0"
+_HIP_VERSION, _L2_BYTES = "7.0.0", 4 << 20
+"""Nominal: gfxlds models neither, but programs ask."""
 _IDLE = """
     init synchronize set_device set_stream empty_cache ipc_collect reset_peak_memory_stats
     reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction
@@ -89,6 +90,7 @@ def set_up(torch: Any) -> None:
     for name in ("range_push", "range_pop", "mark"):
         setattr(cuda.nvtx, name, _always(None))
     _set_up_generators(torch)
+    _set_up_autocast(torch)
 
     accelerator = getattr(torch, "accelerator", SimpleNamespace())
     present = {"is_available": True, "is_initialized": True, "device_count": 1}
@@ -135,6 +137,29 @@ def _set_up_generators(torch: Any) -> None:
     cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
 
 
+def _set_up_autocast(torch: Any) -> None:
+    """The CPU's autocast serves for CUDA's."""
+    begin, is_enabled, dtype_for = (
+        torch.autocast.__init__,
+        torch.is_autocast_enabled,
+        torch.get_autocast_dtype,
+    )
+
+    @wraps(begin)
+    def on_cpu(self: Any, device_type: str, dtype: Any = None, *args: Any, **keywords: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or dtype_for("cuda")
+        begin(self, device_type, dtype, *args, **keywords)
+
+    def side(device_type: str) -> str:
+        return "cpu" if device_type == "cuda" and is_enabled("cpu") else device_type
+
+    torch.autocast.__init__ = on_cpu
+    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(side(device_type))
+    torch.get_autocast_dtype = lambda device_type: dtype_for(side(device_type))
+    torch.get_autocast_gpu_dtype = lambda: dtype_for(side("cuda"))
+
+
 def _always(answer: object) -> Callable[..., Any]:
     return lambda *args, **keywords: answer
 
@@ -167,6 +192,7 @@ def _properties(target: Target) -> SimpleNamespace:
         memory_clock_rate=known["mem_clock_rate"],
         memory_bus_width=known["mem_bus_width"],
         total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),  # the host's
+        L2_cache_size=_L2_BYTES,
         is_integrated=0,
         is_multi_gpu_board=0,
         **{f"shared_memory_{each}": target.lds_bytes for each in shared},
