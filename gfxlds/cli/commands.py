@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
 from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.escapes import one_line
 from gfxlds.support.plain import plain
 
 if TYPE_CHECKING:
@@ -85,7 +87,10 @@ def _show_patch(tuning: Tuning, file: str) -> None:
         output.complain(Diagnostic("error", "no-patch", message, Position(file), fix))
     elif not tuning.changed:
         output.complain(Diagnostic("remark", "no-patch", "no layout changes", Position(file)))
-    output.write_output("-", tuning.patch or "")
+    text = tuning.patch or ""
+    if sys.stdout and sys.stdout.isatty():  # it quotes the user's source
+        text = "".join(f"{one_line(line.expandtabs())}\n" for line in text.splitlines())
+    output.write_stdout(text)
 
 
 def diff(options: Namespace) -> int:

@@ -11,7 +11,7 @@ import pytest
 
 import gfxlds as library
 from tests.commands import gfxlds
-from tests.support import dump
+from tests.support import ROOT, dump
 
 NAIVE, IDEAL = dump("naive_gemm_no_padding"), dump("blog_gemm_swizzled_partitioned")
 COMMAND = [sys.executable, "-m", "gfxlds"]
@@ -151,19 +151,30 @@ def test_asm_lists_each_instruction():
 
 
 def test_tune_writes_the_ttgir_and_prints_the_gluon(tmp_path):
-    outcome = gfxlds("tune", dump("blog_gemm_standard_padded"), "-o", tmp_path / "out.ttgir")
+    gemm = dump("blog_gemm_standard_padded")
+    outcome = gfxlds("tune", gemm, "--no-build", "-o", tmp_path / "out.ttgir")
     assert outcome.code == 0
     assert "2.0x fewer modelled cycles in the hot loop: 256, down from 512" in outcome.prose
-    assert library.tune(dump("blog_gemm_standard_padded")).gluon.strip() in outcome.out
+    assert library.tune(gemm, build=False).gluon.strip() in outcome.out
     assert library.analyze(tmp_path / "out.ttgir").hot_loop.cycles == 256
 
 
+def test_patch_prints_only_a_diff_or_says_why_it_cannot():
+    example = ROOT / "examples" / "naive_gemm.ttgir"
+    outcome = gfxlds("tune", example, "--patch", "--no-build", "--only", "a_ring")
+    assert outcome.code == 0 and outcome.out.startswith("--- ") and "[BM, BK]" in outcome.out
+    refused = gfxlds("tune", dump("matmul_tn_fp8"), "--patch", "--no-build")
+    assert (refused.code, refused.out) == (1, "") and "triton.jit" in refused.err
+
+
 def test_tune_heeds_its_limits():
-    after = gfxlds("tune", NAIVE, "--json", "--max-lds", "72K").json["figures_after"]
+    after = gfxlds("tune", NAIVE, "--no-build", "--json", "--max-lds", "72K").json["figures_after"]
     assert after["lds_bytes"] <= 72 * 1024
-    after = gfxlds("tune", NAIVE, "--json", "--keep-occupancy").json["figures_after"]
-    assert after["workgroups_per_wgp"] == 5
-    outcome = gfxlds("tune", NAIVE, "--max-lds", "1K")
+    after = gfxlds(
+        "tune", NAIVE, "--no-build", "--json", "--fewest-cycles", "--keep-occupancy"
+    ).json["figures_after"]
+    assert after["workgroups_per_wgp"] == 4
+    outcome = gfxlds("tune", NAIVE, "--no-build", "--max-lds", "1K")
     assert outcome.code == 1 and "[limit-unmet]" in outcome.err
 
 

@@ -43,7 +43,7 @@ JOBS = (
     lambda: str(gfxlds.compile(dump("tdm_mbarrier"))),
     lambda: str(gfxlds.verify(dump("lds_atomics"))),
     lambda: str(gfxlds.diff(dump("tr_misaligned"), dump("tr_gap_inside_read"))),
-    lambda: gfxlds.tune(dump("tr_misaligned")).ttgir,
+    lambda: gfxlds.tune(dump("tr_misaligned"), build=False).ttgir,
     lambda: gfxlds.print_module(gfxlds.parse(dump("spin_lock_sum"))),
     lambda: [getattr(gfxlds, name).__name__ for name in gfxlds.__all__],
 )

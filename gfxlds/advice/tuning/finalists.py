@@ -44,6 +44,10 @@ class Result:
         """By the op of the input."""
         return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
 
+    @property
+    def score(self) -> int:
+        return self.report.hot_loop.score if self.report.hot_loop else 0
+
     @cached_property
     def input_lines(self) -> dict[int | None, int | None]:
         """For each line of the report, that of the input."""

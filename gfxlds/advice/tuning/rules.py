@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gfxlds.advice.tuning.baseline import Baseline
@@ -82,6 +82,11 @@ class Rules:
             or (self.keeps_copies and more_copies)
             or (self.keeps_partitions and more_partitions)
         )
+
+    def free(self) -> Rules:
+        """These, and no cost at all."""
+        kept = replace(self, keeps_score=True, keeps_barriers=True, keeps_rows=True)
+        return replace(kept, least_workgroups=self.baseline.workgroups)
 
     def rank(self, trial: Trial) -> Rank:
         return Rank(

@@ -15,6 +15,7 @@ from gfxlds.advice.tuning.decision import Decision
 from gfxlds.advice.tuning.editing.plan import EditPlan
 from gfxlds.advice.tuning.finalists import Build, Finalists, Result, report_of, report_of_text
 from gfxlds.advice.tuning.harms import faults
+from gfxlds.advice.tuning.judge import Judge
 from gfxlds.advice.tuning.names import variable_of
 from gfxlds.advice.tuning.obstacles import nothing_to_gain, obstacles
 from gfxlds.advice.tuning.paste import paste
@@ -23,7 +24,7 @@ from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.advice.tuning.rules import Choice, Rules
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.text import tuning_page
-from gfxlds.advice.tuning.trials import KernelEvaluator
+from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.analysis.checks import Given, KernelChecks
 from gfxlds.analysis.occupancy import lds_room
 from gfxlds.dialects.common import error_at, position_of
@@ -59,93 +60,112 @@ class Request:
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
     """The module gets the attributes of allocation and selection, but keeps its layouts."""
-    pool = ThreadPoolExecutor(_BUILDS_AT_ONCE)
-    try:
-        return _tune(module, request, pool, progress or (lambda done, total: None))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _tune(module: ModuleOp, request: Request, pool: Executor, show: Progress) -> Tuning:
+    show = progress or (lambda done, total: None)
     show(0, _STEPS)
-    text, before = print_module(rewrite(module)[0]), report_of(module, given=request.given)
-    space = SearchSpace(kernel := before.analysed.kernel)
-    evaluator = KernelEvaluator(space, {g: _errors_of(g, before) for g in space.buffer_classes})
-    original = Result(evaluator.original, text, before, {op: op for op in space.ops})
-    build, not_built = (
-        (None, request.build) if isinstance(request.build, str) else (request.build, None)
-    )
-    finalists, choices = Finalists(space, build, pool), _choices(space, request.only)
-    if request.keep_arguments:
-        choices = [c for c in choices if not (isinstance(c, BufferClass) and c.has_host_descriptor)]
-    finalists.start_build(original.trial)
+    with ThreadPoolExecutor(_BUILDS_AT_ONCE) as pool:
+        tuning = _Tuner(module, request, pool).run(show)
+    show(_STEPS, _STEPS)
+    return tuning
 
-    # This search needs no registers, so it runs while Triton builds the original.
-    bounds = KernelChecks(kernel, request.given).bounds
-    baseline = Baseline(original.trial, bounds, before.registers, kernel.warps, space.target)
-    limit_bytes = min(
-        space.target.lds_bytes,
-        space.target.lds_bytes if request.max_lds is None else request.max_lds,
-    )
-    # A barrier inside a stage would put the halves of a warp pipeline out of step.
-    is_pipelined = any("pipeline" in row.causes for row in before.barriers)
-    loosest = Rules(baseline, limit_bytes, choices, keeps_scratch=is_pipelined)
-    first = search.Search(evaluator, loosest, search.BUDGET)
-    fewest = first.run(lambda share: show(int(share * 50), _STEPS))
-    if build and not (not_built := (built := finalists.built(original)).build_error):
-        original = built
-        baseline = replace(baseline, registers=original.report.registers, will_build=True)
-    show(55, _STEPS)
 
-    if request.keep_occupancy and baseline.workgroups:
-        limit_bytes = min(limit_bytes, lds_room(baseline.workgroups, space.target))
-    loosest = replace(loosest, baseline=baseline, limit_bytes=limit_bytes)
-    decision = Decision(evaluator, finalists, original, loosest, request.keep_occupancy)
-    if request.fewest_cycles:
-        tuned = decision.fewest_cycles()
-    else:
-        tuned = decision.harmless(fewest, lambda share: show(55 + int(share * 20), _STEPS))
-    show(90, _STEPS)
-
-    def alternative(result: Result) -> Alternative:
-        return Alternative(
-            changes=tuple(comparison.changes(result.trial, EditPlan(space, result.trial))),
-            figures=comparison.figures(result),
-            price=tuple(each.sentence for each in decision.harms_of(result)),
+class _Tuner:
+    def __init__(self, module: ModuleOp, request: Request, pool: Executor) -> None:
+        text, before = print_module(rewrite(module)[0]), report_of(module, given=request.given)
+        space = SearchSpace(kernel := before.analysed.kernel)
+        self._request, self._space, target = request, space, space.target
+        errors = {buffers: _errors_of(buffers, before) for buffers in space.buffer_classes}
+        self._evaluator = KernelEvaluator(space, errors)
+        trial, build = self._evaluator.original, request.build
+        self._original = Result(trial, text, before, {op: op for op in space.ops})
+        self._finalists = Finalists(space, None if isinstance(build, str) else build, pool)
+        bounds = KernelChecks(kernel, request.given).bounds
+        self._rules = Rules(
+            Baseline(trial, bounds, before.registers, kernel.warps, target),
+            min(target.lds_bytes, target.lds_bytes if request.max_lds is None else request.max_lds),
+            _choices(space, request),
+            # A barrier inside a stage would put the halves of a warp pipeline out of step.
+            keeps_scratch=any("pipeline" in row.causes for row in before.barriers),
         )
 
-    passed_over, plan = decision.passed_over(tuned, fewest), EditPlan(space, tuned.trial)
-    independent = tuple(map(alternative, decision.alone(tuned)))
-    left = obstacles(space, tuned, limit_bytes, passed_over)
-    if tuned is original and not left and not passed_over:
-        left = [nothing_to_gain(space, original)]
-    after = tuned.report
-    if tuned is original:
-        after = report_of_text(text, replace(request.given, registers=after.registers))
-    show(_STEPS, _STEPS)
-    return Tuning(
-        ttgir=tuned.ttgir,
-        gluon=paste(space, tuned.trial, plan),
-        changes=tuple(comparison.changes(tuned.trial, plan)),
-        figures_before=comparison.figures(original),
-        figures_after=comparison.figures(tuned),
-        accesses=tuple(comparison.compared_accesses(original, tuned)),
-        costs=tuple(comparison.costs(original, tuned, decision.harms_of(tuned))),
-        obstacles=tuple(left),
-        unmet=tuple(_unmet(after, min(fewest.lds_bytes, before.lds_bytes), limit_bytes)),
-        candidates=evaluator.trials,
-        budget_exhausted=first.is_cut_short or decision.is_cut_short,
-        independent=independent,
-        passed_over=tuple(map(alternative, passed_over)),
-        not_built=not_built,
-        patch=plan.patch() if tuned.trial.changes else "",
-        not_patched=plan.why_not_mechanical if tuned.trial.changes else None,
-        before=original.report,
-        after=after,
-    )
+    def run(self, show: Progress) -> Tuning:
+        request, evaluator = self._request, self._evaluator
+        first = search.Search(evaluator, self._rules, search.BUDGET)
+        fewest = first.run(lambda share: show(int(share * 40), _STEPS))
+        not_built = self._build_original(fewest)
+        show(60, _STEPS)
+        baseline, limit_bytes = self._rules.baseline, self._rules.limit_bytes
+        if request.keep_occupancy and baseline.workgroups:
+            limit_bytes = min(limit_bytes, lds_room(baseline.workgroups, baseline.target))
+        self._rules = replace(self._rules, limit_bytes=limit_bytes)
+        judge = Judge(self._finalists, self._original, baseline, limit_bytes, request.fewest_cycles)
+        decision = Decision(evaluator, judge, self._rules, request.keep_occupancy)
+        if request.fewest_cycles:
+            tuned = decision.fewest_cycles()
+        else:
+            tuned = decision.harmless(fewest, lambda share: show(60 + int(share * 15), _STEPS))
+        show(90, _STEPS)
+        independent = tuple(self._alternative(each, judge) for each in decision.alone(tuned))
+        return replace(
+            self._described(tuned, fewest, judge),
+            independent=independent,
+            not_built=not_built,
+            budget_exhausted=first.is_cut_short or decision.is_cut_short,
+        )
+
+    def _build_original(self, fewest: Trial) -> str | None:
+        """Or say why not. The likeliest winner is built beside it."""
+        if isinstance(self._request.build, str):
+            return self._request.build
+        if not fewest.changes:
+            return "nothing changes"
+        self._finalists.start_build(self._original.trial)
+        if not self._request.fewest_cycles:
+            fewest = search.Search(self._evaluator, self._rules.free(), search.BUDGET // 2).run()
+        self._finalists.start_build(fewest)
+        if (built := self._finalists.built(self._original)).build_error:
+            return built.build_error
+        baseline = replace(self._rules.baseline, registers=built.report.registers, will_build=True)
+        self._original, self._rules = built, replace(self._rules, baseline=baseline)
+        return None
+
+    def _described(self, tuned: Result, fewest: Trial, judge: Judge) -> Tuning:
+        space, original, limit_bytes = self._space, self._original, self._rules.limit_bytes
+        passed_over, plan = judge.passed_over(tuned, fewest), EditPlan(space, tuned.trial)
+        left, after = obstacles(space, tuned, limit_bytes, passed_over), tuned.report
+        if tuned is original:
+            left = left or ([] if passed_over else [nothing_to_gain(space, original)])
+            given = replace(self._request.given, registers=after.registers)
+            after = report_of_text(original.ttgir, given)
+        least_bytes = min(fewest.lds_bytes, original.report.lds_bytes)
+        return Tuning(
+            ttgir=tuned.ttgir,
+            gluon=paste(space, tuned.trial, plan),
+            changes=tuple(comparison.changes(tuned.trial, plan)),
+            figures_before=comparison.figures(original),
+            figures_after=comparison.figures(tuned),
+            accesses=tuple(comparison.compared_accesses(original, tuned)),
+            costs=tuple(comparison.costs(original, tuned, judge.harms_of(tuned))),
+            obstacles=tuple(left),
+            unmet=tuple(_unmet(after, least_bytes, limit_bytes)),
+            candidates=self._evaluator.trials,
+            budget_exhausted=False,
+            passed_over=tuple(self._alternative(each, judge) for each in passed_over),
+            patch=plan.patch() if tuned.trial.changes else "",
+            not_patched=plan.why_not_mechanical if tuned.trial.changes else None,
+            before=original.report,
+            after=after,
+        )
+
+    def _alternative(self, result: Result, judge: Judge) -> Alternative:
+        return Alternative(
+            changes=tuple(comparison.changes(result.trial, EditPlan(self._space, result.trial))),
+            figures=comparison.figures(result),
+            price=tuple(each.sentence for each in judge.harms_of(result)),
+        )
 
 
-def _choices(space: SearchSpace, only: Collection[str]) -> list[Choice]:
+def _choices(space: SearchSpace, request: Request) -> list[Choice]:
+    only = request.only
     names: dict[Choice, set[str]] = {
         **{g: {variable_of(op, "buffer") for op in g.allocs} for g in space.buffer_classes},
         **{dots: {variable_of(dots.dot_ops[0], "dot")} for dots in space.dot_classes},
@@ -155,7 +175,9 @@ def _choices(space: SearchSpace, only: Collection[str]) -> list[Choice]:
         fix = f"choose among {', '.join(dict.fromkeys(known))}" if known else None
         message = f"the kernel has no buffer or dot named {name!r}"
         raise error_at(space.kernel.module, message, "bad-argument", fix)
-    return [choice for choice, own in names.items() if not only or own.intersection(only)]
+    kept = [g for g in space.buffer_classes if request.keep_arguments and g.has_host_descriptor]
+    named = (choice for choice, own in names.items() if not only or own.intersection(only))
+    return [each for each in named if each not in kept]
 
 
 def _errors_of(buffers: BufferClass, report: Report) -> int:

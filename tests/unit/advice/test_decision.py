@@ -40,7 +40,7 @@ def test_a_harmless_build_is_taken_with_its_figures():
     ("retiled", "price"),
     [
         (lambda _: Registers(200, 3, "build"), "It spills 3 VGPRs, up from 0."),
-        (lambda _: Registers(1000, 0, "build"), "Occupancy falls from 5"),
+        (lambda _: Registers(1000, 0, "build"), "Occupancy falls from 4"),
         (refuse, "Triton cannot build this kernel"),
     ],
     ids=["spill", "workgroup", "refusal"],
