@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gfxlds.analysis.ordering.faults import Moment, OrderingFault, Stray
@@ -48,14 +49,21 @@ class Row(NamedTuple):
 class StepReader:
     def __init__(self, trace: Strand, names: BufferNames) -> None:
         self._buffers, self._names = reserves(trace), names
+        self._read = cache(self._describe)
 
     def read(
         self, moment: Moment, fault: OrderingFault | None
     ) -> tuple[Data, Sequence[Row]] | None:
         """None for one that is left out. With no rows, it is in that of its warps."""
-        step, rows = moment.step, list[Row]()
+        step = moment.step
+        return self._read(step, fault, _meeting(moment) if type(step) is Meet else "")
+
+    def _describe(
+        self, step: Step, fault: OrderingFault | None, meeting: str
+    ) -> tuple[Data, Sequence[Row]] | None:
+        rows: list[Row] = []
         if type(step) is Meet:
-            found = "barrier", _meeting(moment) + ", and drains nothing" * (not step.drains)
+            found = "barrier", meeting + ", and drains nothing" * (not step.drains)
         elif type(step) is not Touch:
             found = self._ordering(step)
         elif isinstance(fault, Stray):

@@ -131,7 +131,8 @@ def _events(
 def _repeats_barrier(event: _Event, last: _Event) -> bool:
     now, before = event.moments[0], last.moments[0]
     is_alike = type(now.step) is Meet and event.step == last.step
-    return is_alike and now.strand is before.strand and _iterations(now) == _iterations(before)
+    turns = now.strand.iterations_at
+    return is_alike and now.strand is before.strand and turns(now.at) == turns(before.at)
 
 
 def _kept(events: Sequence[_Event], marked: Container[Moment]) -> list[int]:
