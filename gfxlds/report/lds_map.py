@@ -12,7 +12,6 @@ from gfxlds.analysis.calls import function_name
 from gfxlds.analysis.frames.buffers import Kind, OwnedBuffer
 from gfxlds.analysis.frames.placement import (
     PlacedFrame,
-    place_frames,
     total_lower_bound_bytes,
 )
 from gfxlds.analysis.kernel import LdsKernel
@@ -20,7 +19,7 @@ from gfxlds.analysis.occupancy import Occupancy, occupancy
 from gfxlds.analysis.offsets import lds_bytes_of
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.planning.allocation import Step, live_peak, trace
+from gfxlds.planning.allocation import live_peak
 from gfxlds.planning.allocation.problem import align_up, partitions_touched
 from gfxlds.target import Target
 
@@ -124,12 +123,6 @@ def build_lds_map(kernel: LdsKernel, vgprs: int = 0) -> LdsMap:
         lower_bound_bytes=total_lower_bound_bytes(frames),
         occupancy=occupancy(lds_bytes, kernel.warps, target, vgprs),
     )
-
-
-def allocator_steps(kernel: LdsKernel) -> dict[str, list[Step]]:
-    """How Triton's algorithm places the buffers of each function of an allocated module."""
-    placed = place_frames(kernel.buffers.frames)
-    return {function_name(each.frame.function): trace(each.problem) for each in placed}
 
 
 def _frame_bases(placed: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:

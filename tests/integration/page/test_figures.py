@@ -10,10 +10,11 @@ from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects.common import position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from tests.browser import report_of
-from tests.support import ROOT, sweep
+from tests.support import ROOT, dump, sweep
 
 EVERY = sorted((ROOT / "tests" / "corpus").glob("**/*.ttgir"))
-DUMPS = EVERY[:: sweep(5, 1)]
+UNUSUAL = map(dump, ("fp4_repacked_load", "async_copy_round_trip", "memdesc_views"))
+DUMPS = sorted({*EVERY[:: sweep(9, 1)], *UNUSUAL})
 
 # For each access and slot: the cycles of all instructions, and the elements of a few.
 PRICE = """

@@ -11,7 +11,8 @@ from gfxlds.analysis.offsets import OFFSET, byte_count
 from gfxlds.dialects import context
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.passes.allocate_lds import AllocateLds
-from gfxlds.report.lds_map import Gap, MapPeak, allocator_steps, build_lds_map
+from gfxlds.planning.allocation import trace
+from gfxlds.report.lds_map import Gap, MapPeak, build_lds_map
 from gfxlds.support.diagnostics import InputError, collecting
 from gfxlds.support.plain import plain
 from gfxlds.target import GFX1250
@@ -75,7 +76,8 @@ def test_gaps_have_causes_and_the_peak_has_owners():
 
 def test_steps_refer_to_rows_by_index():
     module = allocated(KERNEL)
-    last = [step for step in allocator_steps(LdsKernel(module))["kernel"] if step.piece][-1]
+    (placed,) = LdsKernel(module).frames
+    last = [step for step in trace(placed.problem) if step.piece][-1]
     rows = {row.index: row for row in map_of(module).buffers}
     assert rows[last.piece.buffer].offsets[last.piece.sibling] == last.offset_bytes
 
