@@ -28,6 +28,15 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
 from gfxlds.target import DEFAULT_TARGET
 
+_HINTS = {
+    ("global-out-of-bounds", "load from element"): (
+        "if the kernel discards what it reads past a tensor, pass --allow-overreads"
+    ),
+    ("step-limit", "past the step limit"): "if the loop does end, pass a higher --step-limit",
+    ("cannot-run", "inline assembly"): "--inline-asm takes Python functions for assembly",
+}
+"""By a fault's code, and some of its words."""
+
 
 def capture(options: Namespace) -> int:
     folder = Path(options.output).absolute()
@@ -35,7 +44,8 @@ def capture(options: Namespace) -> int:
     _check_folder(folder, options.output)
     with tempfile.TemporaryDirectory(prefix="gfxlds-", ignore_cleanup_errors=True) as private:
         target = options.target or DEFAULT_TARGET.name
-        settings = Settings(private, target, options.run, options.allow_overreads)
+        for_run = options.allow_overreads, options.step_limit, options.inline_asm
+        settings = Settings(private, target, options.run, *for_run)
         status = _run(options.program, settings)
         events = settings.events()
     if kernels := [each for each in events if isinstance(each, Kernel)]:
@@ -150,10 +160,12 @@ def _endings(options: Namespace, status: int, events: Sequence[Event], saved: in
         found.append(f"the program {how}")
         if saved and not options.run:
             found[-1] += ". Its own checks may fail, since without --run kernels write no results"
-    said = (each.diagnostic for each in events if isinstance(each, Failure))
-    if any(d.code == "global-out-of-bounds" and d.message.startswith("load") for d in said):
-        found.append("if the kernel discards what it reads past a tensor, pass --allow-overreads")
-    return found
+    said = [each.diagnostic for each in events if isinstance(each, Failure)]
+    return found + [
+        hint
+        for (code, words), hint in _HINTS.items()
+        if any(each.code == code and words in each.message for each in said)
+    ]
 
 
 def _error(file: str, code: str, message: str, fix: str | None = None) -> InputError:

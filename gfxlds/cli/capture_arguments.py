@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,13 @@ def capture(parser: ArgumentParser) -> None:
     add_target(parser)
     about = "execute each launch on the CPU, and fail on a race or if the program does"
     parser.add_argument("--run", action="store_true", help=about)
-    about = "with --run, let a load past a tensor's storage give 0xFF bytes instead of a fault"
-    parser.add_argument("--allow-overreads", action="store_true", help=about)
+    group = parser.add_argument_group("with --run")
+    about = "let a load past a tensor's storage give 0xFF bytes instead of a fault"
+    group.add_argument("--allow-overreads", action="store_true", help=about)
+    about = "the ops that one program of a grid may execute (default: 1000000)"
+    group.add_argument("--step-limit", type=int, metavar="N", help=about)
+    about = "a Python file whose dict INLINE_ASM has a function for each piece of assembly text"
+    group.add_argument("--inline-asm", type=os.path.abspath, metavar="FILE", help=about)
     parser.add_argument("--all", action="store_true", help="spell out every kernel's findings")
     about = "MODULE [ARG ...]: run a module, such as pytest"
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help=about)
@@ -42,7 +48,11 @@ def parse_capture(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
     words = [*named, *rest] if named else list(rest[1:])
     if not words:
         parser.error("name a script, or a module with -m")
-    if options.allow_overreads and not options.run:
-        parser.error("--allow-overreads is for --run")
+    if not options.run and (options.allow_overreads or options.step_limit or options.inline_asm):
+        parser.error("--allow-overreads, --step-limit and --inline-asm are for --run")
+    if options.step_limit is not None and options.step_limit < 1:
+        parser.error("--step-limit must be positive")
+    if options.inline_asm and not os.path.isfile(options.inline_asm):
+        parser.error(f"there is no file {options.inline_asm}")
     options.program = words if options.module is None else ["-m", *words]
     return options

@@ -214,3 +214,21 @@ def test_a_load_past_a_tensor_faults_unless_it_is_allowed(folder):
         "flip[1,](x, Tensor(y.array[:30].copy()), 32)", "--run", "--allow-overreads"
     )
     assert store.code == 1 and "store to element" in store.err
+
+
+@needs_triton
+def test_assembly_and_long_loops_run_on_request(folder):
+    folder.write("INLINE_ASM = {'v_rcp_f32': lambda x: 1 / x}", "assembly.py", "")
+    body = """
+        @triton.jit
+        def inverse(src, dst, n):
+            for i in range(n):
+                x = tl.load(src + i + 1)
+                tl.store(dst + i, tl.inline_asm_elementwise("v_rcp_f32 $0, $1", "=v,v", [x], tl.float32, True, 1))
+
+        inverse[(1,)](x, y, 4)
+        print("got", y.array[0, 3])
+        inverse[(1,)](x, y, 1000)
+    """  # noqa: E501
+    outcome = folder.capture(body, "--run", "--inline-asm", "assembly.py", "--step-limit", "500")
+    assert "got 0.25" in outcome.out and "a higher --step-limit" in outcome.err

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gfxlds
+from gfxlds.api.interop.driver import answering_for
 from gfxlds.target import TARGETS
 from tests.apart import imports_triton
 from tests.integration.capture.programs import Folder
@@ -147,3 +148,18 @@ def test_each_chip_is_tuned(target, tmp_path):
     assert (report.target, report.lds_bytes) == (target, compiled.metadata.shared)
     gfxlds.run(compiled, 1, arguments)
     np.testing.assert_array_equal(c, names["product"])
+
+
+@imports_triton
+def test_a_kernel_from_tritons_cache_is_reported_too():
+    from triton import knobs
+    from triton.runtime.jit import MockTensor
+
+    hits, half = [], MockTensor("float16")
+    knobs.compilation.listener = lambda cache_hit, **rest: hits.append(cache_hit)
+    for _ in "ab":
+        gfxlds.enable()
+        with answering_for(TARGETS["gfx1250"]):
+            _, found = warned(lambda: naive_gemm().warmup(*[half] * 3, 256, 256, 256, grid=(1,)))
+        assert any("[bank-conflict]" in str(each.message) for each in found)
+    assert hits == [False, True]

@@ -68,6 +68,9 @@ class Settings:
     target: str
     run: bool = False
     allows_overreads: bool = False
+    step_limit: int | None = None
+    inline_asm: str | None = None
+    """A Python file whose `INLINE_ASM` is what `gfxlds.run` takes."""
     prefix: str = sys.prefix
 
     def environment(self) -> dict[str, str]:

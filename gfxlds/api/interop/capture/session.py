@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from importlib import import_module
 from pathlib import Path
 from threading import RLock
@@ -151,19 +152,26 @@ class Session(AbsentChip):
 
         return launch
 
+    @cached_property
+    def _assembly(self) -> Any:
+        file = self.settings.inline_asm
+        return runpy.run_path(file).get("INLINE_ASM") if file else None
+
     def _run(self, compiled: Any, src: Any, grid: tuple[Any, ...], args: tuple[Any, ...]) -> None:
         from gfxlds.api.interop.launches import launched_arguments, memory_at
+        from gfxlds.execution.runtime import STEP_LIMIT
         from gfxlds.execution.simulator.global_memory import GlobalMemory
 
         key = compiled.hash
         try:
             with self._lock:
                 if is_first := key not in self._executables:
-                    self._executables[key] = api.executable(compiled)
+                    self._executables[key] = api.executable(compiled, inline_asm=self._assembly)
                 values = launched_arguments(src, compiled.metadata, args)
+                limit = self.settings.step_limit or STEP_LIMIT
                 sizes = tuple(size.__index__() for size in grid)
                 memory = GlobalMemory(memory_at, self.settings.allows_overreads)
-                self._executables[key].launch(sizes, values, memory=memory)
+                self._executables[key].launch(sizes, values, limit, memory=memory)
         except GfxldsError as error:
             found = _with_site(error.diagnostic)
             self.settings.record(Failure(found, key, is_fatal=True))
