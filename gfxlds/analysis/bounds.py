@@ -58,7 +58,7 @@ class LoopBound:
         return self.bound_cycles + BARRIER_CYCLES * self.barriers
 
 
-def dots_of(kernel: LdsKernel) -> dict[Operation, MatrixWork]:
+def dots_of(kernel: LdsKernel) -> dict[Dot, MatrixWork]:
     """Those that the matrix unit computes."""
     dots = (op for op in kernel.ops if isinstance(op, Dot) and op.d.first_use)
     return {op: work for op in dots if (work := matrix_work(op, kernel.target))}

@@ -93,8 +93,11 @@ def _with_global_side(row: AccessRow, event: LdsEvent) -> AccessRow:
 def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:
     main, op = events[0], events[0].op
     if choices.ISSUES not in op.attributes:
-        known = ((e.direction, *e.scratch.issues) for e in events if e.scratch and e.scratch.issues)
-        issued = {kernel.target.plain_of(way, size).mnemonic: n for way, n, size in known}
+        issued = {
+            kernel.target.plain_of(each.direction, issues[1]).mnemonic: issues[0]
+            for each in events
+            if each.scratch and (issues := each.scratch.issues)
+        }
         return replace(_bare_row(kernel, op), instructions=issued, not_analysed=main.why_unpriced)
     choice = choices.recorded(op)
     row = replace(_bare_row(kernel, op, events), instructions={choice.mnemonic: choice.count})
@@ -106,7 +109,7 @@ def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:
             row = replace(row, copies=tuple(tdm_row(plan, kernel.target) for plan in plans))
         if main.mechanism is Mechanism.ASYNC:
             filled = _with_global_side(row, main)
-            row = replace(filled, instructions=row.instructions | filled.instructions)
+            row = replace(filled, instructions={**row.instructions, **filled.instructions})
     return replace(row, not_analysed=main.why_unpriced)
 
 

@@ -73,10 +73,11 @@ def _moved_into_lanes(held: PackedBases, along: int) -> PackedBases:
     lanes, others = list(held.lane), list(held.warp + held.block)
     warp_bits = len(held.warp)
     moving = [place for place, basis in enumerate(others) if basis & along]
+    copies = [place for place, basis in enumerate(lanes) if not basis]
+    takers = copies if len(copies) >= len(moving) else range(len(lanes))
     if len(moving) > len(lanes) and moving[0] < warp_bits:
         moving = [place for place in moving if place < warp_bits]  # Workgroups take a later step.
-    copies = [place for place, basis in enumerate(lanes) if not basis]
-    for lane, other in zip(copies if len(copies) >= len(moving) else range(len(lanes)), moving):
+    for lane, other in zip(takers, moving):
         lanes[lane], others[other] = others[other], lanes[lane]
     return PackedBases(
         held.register, tuple(lanes), tuple(others[:warp_bits]), tuple(others[warp_bits:])

@@ -50,9 +50,7 @@ MFMA = (
         ("clusters", {"body": "", "ctas": 2}),
         (
             "mbarriers",
-            {
-                "body": f"%m = ttg.local_alloc : () -> {MBARRIER}\namdg.init_barrier %m, 1 : {MBARRIER}"
-            },
+            {"body": f"amdg.init_barrier %m, 1 : {MBARRIER}", "arguments": f"%m: {MBARRIER}"},
         ),
         ("LDS partitions", {"body": f"%m = ttg.local_alloc : () -> {PARTITIONED}"}),
         ("WMMA units", {"body": "", "arguments": f"%x: tensor<32x32xf32, {WMMA}>"}),

@@ -104,10 +104,10 @@ WRONG_FILES = [
     (b"\x7fELF\x02\x01\x01@" + bytes(64), "a compiled binary"),
     (b"\x1f\x8b\x08\x00", "a gzip archive"),
     (bytes(range(256)) * 4, "a binary file"),
-    (CLEAN.replace("hip:gfx1250", "hip:gfx942"), "another GPU, 'hip:gfx942'"),
+    (CLEAN.replace("hip:gfx1250", "hip:gfx90a"), "another GPU, 'hip:gfx90a'"),
+    (CLEAN.replace("hip:gfx1250", "hip:gfx942"), "than gfx942, with warps of 32 lanes"),
     (CLEAN.replace("hip:gfx1250", "cuda:90"), "another GPU, 'cuda:90'"),
     (CLEAN.replace('per-warp" = 32', 'per-warp" = 64'), "warps of 64 lanes"),
-    (CLEAN.replace("#ttg.amd_wmma", "#ttg.amd_mfma"), "MFMA"),
     (CLEAN.replace("#ttg.amd_wmma", "#ttg.nvidia_mma"), "NVIDIA"),
     (VARIANTS["banner"](CLEAN) * 3, "a log of 3 modules"),
 ]

@@ -20,7 +20,9 @@ def cost_of(mnemonic, *warps):
 
 def test_contiguous_lanes_have_no_bank_conflict():
     cost = cost_of("ds_load_b128", 16 * LANES)
-    assert (cost.bank_cycles, cost.cycles, cost.ideal_cycles) == (2, 2, 1)
+    assert (cost.bank_cycles, cost.cycles, cost.ideal_cycles) == (2, 2, 2), (
+        "a lone warp has one port"
+    )
     assert cost.bank_conflict is None
     assert cost.assumptions == []
 

@@ -1,4 +1,4 @@
-"""An outside check of the bank model: published sweeps over the lanes' stride, through our cost code.
+"""An outside check of the bank model: published sweeps over the lanes' stride.
 
 The gfx942 counters and the gfx950 stride sweep are from nod-ai/amd-shark-ai (docs/empirical-lds).
 """
