@@ -152,8 +152,8 @@ def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
     """Triton's module with better layouts, and the gain in words. None if there is no gain."""
     # All the workgroups of a cooperative grid must be resident at once. Triton's builds of the
     # finalists start after the TTGIR stage, in other processes, so they never come back here.
-    limits = {"keep_occupancy": options.launch_cooperative_grid, "keep_arguments": True}
-    tuning = api.tune(dump, options=vars(options), **limits)
+    is_resident = options.launch_cooperative_grid
+    tuning = api.tune(dump, keep_occupancy=is_resident, keep_arguments=True, options=vars(options))
     if not tuning.changed:
         return None
     with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:

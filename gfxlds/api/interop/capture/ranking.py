@@ -43,7 +43,8 @@ def rank(reports: Sequence[Report | None]) -> Ranking:
     they all do. None stands for a config that has no report.
     """
     looping = [report for report in reports if report and report.hot_loop]
-    unit = next(name for name, work in _WORK.items() if all(map(work, looping)))
+    shared = (name for name, work in _WORK.items() if looping and all(map(work, looping)))
+    unit = next(shared, "iteration")
     scores = [
         report.hot_loop.score / _WORK[unit](report) if report and report.hot_loop else None
         for report in reports
