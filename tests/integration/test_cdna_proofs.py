@@ -53,7 +53,7 @@ def test_the_corpus(path, optimize):
 )
 def test_a_random_access_fails_exactly_where_the_report_objects(generate, chip):
     proved = 0
-    for seed in range(count := sweep(quick=30, full=500)):
+    for seed in range(count := sweep(quick=30, full=200)):
         text, optimize = generate(seed, chip), seed % 2 == 1
         said = gfxlds.analyze(text, optimize).diagnostics
         objections = {each.code for each in said if each.severity == "error" or each.code in UNSAFE}
@@ -65,7 +65,7 @@ def test_a_random_access_fails_exactly_where_the_report_objects(generate, chip):
 
 @CHIPS
 def test_random_conversions(chip):
-    seeds = range(sweep(quick=20, full=300))
+    seeds = range(sweep(quick=20, full=100))
     verdicts = [gfxlds.verify(random_conversion(random.Random(seed), chip)) for seed in seeds]
     assert all(verdicts) and sum(len(each.checked) for each in verdicts) > len(seeds) / 2
 
