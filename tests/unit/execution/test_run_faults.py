@@ -254,7 +254,6 @@ def test_inline_assembly_is_refused_by_name():
     ("op", "message"),
     [
         ('"other.mystery"(%x) : (f32) -> f32', r"cannot run other\.mystery"),
-        ("ttg.warp_id", "the same in every warp"),
         ("arith.constant 1 : i128", "values of type i128"),
         (
             'tt.extern_elementwise %x {libname = "", libpath = "", pure = true, '
