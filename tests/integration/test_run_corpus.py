@@ -46,3 +46,15 @@ def test_the_other_buffer_is_picked():
 def test_a_reference_fails_if_nothing_ran(name):
     with pytest.raises(AssertionError):
         launch(name).assert_outputs()
+
+
+def test_a_constant_zero_is_no_scale_for_wmma_but_a_loaded_one_is_tiny():
+    text, outputs = dump("gemm_mxfp8").read_text(), []
+    zero = "%zero = arith.constant dense<0> : tensor<128x8xi8, #linear>\n%cst = "
+    constant = text.replace("%cst = ", zero, 1).replace("scale %lhs_scale_20", "scale %zero")
+    for source, byte in ((constant, 0), (text, 127), (text, 0)):
+        case = launch("gemm_mxfp8")
+        case.args["a_scale"].view("u1")[...] = byte
+        gfxlds.run(source, case.grid, case.args)
+        outputs.append(wide(case.args["c"]))
+    assert (outputs[0] == outputs[1]).all() and abs(outputs[2]).max() < 1e-20 < outputs[0].max()

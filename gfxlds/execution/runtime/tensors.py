@@ -10,13 +10,14 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects import amdg, arith, tt, ttg
 from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
+from gfxlds.layout.registers import Wmma
 
 # What the bits of a scaled dot's operand mean, when it arrives as integers.
 SCALED_FORMATS: dict[str, Any] = {
@@ -102,12 +103,20 @@ def _multiply_add(a: Array, b: Array, c: Array) -> Array:
 
 
 def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
-    a_scale, b_scale = scales[0] if op.a_scale else None, scales[-1] if op.b_scale else None
+    a_scale = _applied_scale(op, op.a_scale, scales[0]) if op.a_scale else None
+    b_scale = _applied_scale(op, op.b_scale, scales[-1]) if op.b_scale else None
     lhs = _decode(a, op.keyword("a_elem_type"), bool(op.lhs_k_pack.value.data), a_scale)
     rhs = _decode(
         b.swapaxes(-1, -2), op.keyword("b_elem_type"), bool(op.rhs_k_pack.value.data), b_scale
     )
     return (_product(lhs, rhs.swapaxes(-1, -2)) + c).astype(c.dtype)
+
+
+def _applied_scale(op: tt.DotScaledOp, operand: SSAValue, scale: Array) -> Array | None:
+    """WMMA takes the constant 0 to mean no scale, though a register that holds 0 means 2**-127."""
+    is_wmma = isinstance(getattr(op.d.type.encoding, "data", None), Wmma)
+    is_constant = isinstance(operand.owner, arith.ConstantOp)
+    return None if is_wmma and is_constant and not scale.view(np.uint8).any() else scale
 
 
 def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
