@@ -16,6 +16,8 @@ import gfxlds
 
 HERE = Path(__file__).parent
 COMMANDS = ("report", "explain", "tune", "diff", "verify", "asm", "dump")
+RANKING = ("--fewest-cycles", "--no-build")
+"""As the first release ranked, so that the same fields are filled."""
 MANUAL_IMPORTS = {
     "gfxlds.allocation": ["Buffer", "Problem", "Strand", "place", "tighten"],
     "gfxlds.layout.memdesc": ["MemDesc"],
@@ -74,7 +76,7 @@ def json_fields():
         "report": dumps,
         "verify": dumps,
         "asm": [gemm],
-        "tune": [gemm],
+        "tune": [gemm, *RANKING],
         "explain": [transpose, "--line", 36],
         "diff": [gemm, transpose],
     }

@@ -14,6 +14,12 @@ RELEASE = Path(__file__).parent / "085e592"
 RELEASED = json.loads((RELEASE / "surface.json").read_text())
 DUMPS = sorted(RELEASE.glob("*.ttgir"))
 by_name = pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
+CORRECTED = re.compile(r".*\.bytes_over_next: int")
+"""It is null, as it always could be, where registers turn out to limit occupancy."""
+
+
+def lost(old, new):
+    return {each for each in set(old) - set(new) if not CORRECTED.fullmatch(each)}
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +29,9 @@ def today():
 
 @pytest.mark.parametrize("part", ["members", "flags", "codes", "json"])
 def test_nothing_is_gone(part, today):
-    gone = {name: set(old) - set(today[part][name]) for name, old in RELEASED[part].items()}
+    gone = {name: lost(old, today[part][name]) for name, old in RELEASED[part].items()}
     assert any(RELEASED[part].values())
-    assert {name: lost for name, lost in gone.items() if lost} == {}
+    assert {name: each for name, each in gone.items() if each} == {}
 
 
 @pytest.mark.parametrize("name", RELEASED["parameters"])
@@ -59,7 +65,7 @@ def test_stored_decisions_lower_to_the_stored_code(dump):
 def test_a_stored_report_has_the_fields_and_figures_of_a_new_one(dump):
     old = json.loads(dump.with_suffix(".json").read_text())
     new = command("report", dump, "--json").json
-    assert paths(old) <= paths(new)
+    assert not lost(paths(old), paths(new))
     assert (old["schema"], old["buffers"]) == (new["schema"], new["buffers"])
     for before, after in zip(old["accesses"], new["accesses"], strict=True):
         assert before == {field: after[field] for field in before}

@@ -89,7 +89,7 @@ def test_bad_input_exits_with_2(command, tmp_path):
         (["reprot", NAIVE], "invalid choice"),
         (["explain", NAIVE], "--line"),
         (["report", NAIVE, "--fail-on", "bank-conflcit"], "did you mean bank-conflict"),
-        (["report", NAIVE, "--fail-on", "deadlock"], "no finding has the code 'deadlock'"),
+        (["report", NAIVE, "--fail-on", "syntax"], "no finding has the code 'syntax'"),
         (["report", NAIVE, "--set", "#shared"], "expected '#alias=encoding'"),
         (["report", "-", "-"], "only once"),
         (["report", NAIVE, "--arg", "BM=1"], "--kernel"),
@@ -218,9 +218,9 @@ def test_a_folder_gives_a_row_for_each_kernel_and_a_bad_one_stops_nothing(cache)
     outcome = gfxlds("report", cache)
     assert outcome.code == 2 and "[syntax]" in outcome.err
     assert [line.split() for line in outcome.out.splitlines()[1:4]] == [
-        ["AAAAAAAA/gemm", "65,536", "2,048", "16.0x", "bank-conflict"],
+        ["AAAAAAAA/gemm", "65,536", "2,048", "16.0x", "lds", "bank-conflict"],
         ["BBBBBBBB/gemm", "-", "-", "-", "not", "read:", "syntax"],
-        ["CCCCCCCC/gemm", "101,352", "256", "1.0x"],
+        ["CCCCCCCC/gemm", "101,352", "256", "1.0x", "matrix"],
     ]
     first, second, third = gfxlds("report", cache, "--json").json
     assert (first["lds_bytes"], second["error"]["code"], third["fits"]) == (65536, "syntax", True)

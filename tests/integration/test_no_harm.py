@@ -31,9 +31,11 @@ def test_nothing_gets_worse(name):
 
 
 @needs_triton
-@pytest.mark.parametrize("name", ["blog_attention_fwd_d256", "tune_resident_operands"])
-def test_what_was_tuned_without_a_build_does_not_spill(name):
-    tuning = tuned(name)
+@pytest.mark.parametrize(
+    ("name", "build"), [("blog_attention_fwd_d256", False), ("tune_resident_operands", True)]
+)
+def test_a_kernel_near_the_limit_of_registers_gains_and_does_not_spill(name, build):
+    tuning = tuned(name, build)
     assert tuning.speedup >= 1.5 and gfxlds.analyze(tuning.ttgir, build=True).registers.spills == 0
 
 

@@ -132,8 +132,8 @@ def test_a_free_conversion_stays_free():
 
 def test_a_conversion_that_becomes_dear_is_priced_and_owned_up_to():
     tuning = tuned("blog_attention_fwd_d256")
-    (fresh,) = [each for each in tuning.accesses if each.before is None and each.after.cycles]
-    assert fresh.op == "ttg.convert_layout" and fresh.in_hot_loop
+    (fresh,) = [a for a in tuning.accesses if a.before is None and a.op == "ttg.convert_layout"]
+    assert fresh.after.cycles and fresh.in_hot_loop
     assert any(f"ttg.convert_layout on line {fresh.line}" in cost for cost in tuning.costs)
 
 

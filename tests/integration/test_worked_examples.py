@@ -126,7 +126,7 @@ def test_the_gemm_script_notices_a_wrong_product():
     [
         ("cmpi slt, %logits", "cmpi sle, %logits", SystemExit, "differs from numpy's"),
         ("{num = 4 :", "{num = 5 :", gfxlds.KernelFault, "lds-copy-not-awaited"),
-        ("[256:+16]", "[256:+4]", gfxlds.KernelFault, "misaligned-transposed-load"),
+        ("[256:+16]", "[256:+2]", gfxlds.InputError, "tdm-pad-amount"),
     ],
     ids=["one token too many", "wait count", "pad"],
 )

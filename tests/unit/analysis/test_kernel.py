@@ -75,7 +75,7 @@ def test_findings_and_the_tuner_count_calls_alike():
     assert (
         report.weighted_cycles == gfxlds.tune(dump("nested_calls")).figures_before.weighted_cycles
     )
-    assert report.weighted_cycles == 6656
+    assert report.weighted_cycles == 6656 + 512  # its accesses, and its reductions
     lost = sum(group.weighted_cycles for group in ranked_findings(report, with_remarks=True))
     assert 0 < lost < report.weighted_cycles
 

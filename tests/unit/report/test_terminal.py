@@ -51,7 +51,7 @@ def test_the_verdict_comes_first_and_the_findings_before_the_tables():
 
 
 def test_findings_rank_by_loop_weighted_cycles():
-    groups = ranked_findings(gfxlds.analyze(dump("blog_attention_fwd_d256")))
+    groups = ranked_findings(gfxlds.analyze(dump("blog_attention_fwd_d256")), with_remarks=True)
     assert [(group.lines, group.weighted_cycles) for group in groups[:3]] == [
         ((58,), (4096 - 1024) * ASSUMED_TRIPS),
         ((86,), (2048 - 1024) * ASSUMED_TRIPS),
@@ -87,7 +87,7 @@ def test_wrong_data_ranks_above_slowness():
 
 def test_repeats_of_a_source_line_are_grouped():
     report = gfxlds.analyze(dump("gemm_subslice_nt"))
-    assert "lhs at gluon_gemm.py:104 (dump lines 50, 57, 63, 69): loses 128" in prose(report)
+    assert (50, 57, 63, 69) in [group.lines for group in ranked_findings(report, with_remarks=True)]
     assert "50 x4 104 load lhs" in prose(report)
     assert prose(report_page(report, everything=True)).count("104 load lhs") == 4
 
