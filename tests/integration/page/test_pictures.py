@@ -126,7 +126,8 @@ def test_the_dot_shows_which_tiles_are_computed_together(tab, name, together, a_
 
 def stages_of(tab):
     """Each position of the allocator's slider, first to last."""
-    script = """return range(+byId("map-step").max + 1).map(() => {
+    script = """const byId = (id) => document.getElementById(id);
+    return Array.from({ length: +byId("map-step").max + 1 }, () => {
       const cells = [...document.querySelectorAll("#map .cell")];
       const offsets = cells.map((cell) => +cell.dataset.offset);
       const stage = [byId("map-caption").textContent, offsets.sort((a, b) => a - b)];

@@ -29,6 +29,8 @@ def test_a_click_pins_an_element_until_it_is_let_go(tab):
 
 
 def test_back_forward_and_reload_keep_the_menus_and_the_pictures_together(tab):
+    # From a full history, Chromium drops the entries that a driver made and no user did.
+    tab.browser.switch_to.new_window("tab")
     seen = [shown(tab.open(GEMM))]
     for menu, option in (("which", "line 54"), ("instruction", "2 of"), ("warp", "3")):
         tab.pick(f"access-{menu}", option)
