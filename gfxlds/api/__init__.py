@@ -186,7 +186,8 @@ def tune(
         module = _parse(source, WorkWatcher())
         if build:
             building.require_triton(module)
-        builder = partial(building.build, options=options or known_options(source, module))
+        options = options or known_options(source, module)
+        builder, waves = partial(building.build, options=options), options.get("waves_per_eu")
         why_not = "Triton is not installed" if build is None else "builds are turned off"
         request = Request(
             Given(known_registers(source, module), bool(streaming)),
@@ -196,6 +197,7 @@ def tune(
             fewest_cycles,
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
+            waves if isinstance(waves, int) else 0,
         )
         return tune_module(module, request, progress)
 

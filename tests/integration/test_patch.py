@@ -136,3 +136,21 @@ def test_a_source_that_has_moved_on_gets_no_patch(tmp_path):
     path.write_text("\n" * 40 + SHARED_VARIABLE)
     tuning = gfxlds.tune(kernel, build=False)
     assert tuning.patch is None and "not found in the kernel's source" in tuning.not_patched
+
+
+def test_a_buffer_that_borrows_anothers_layout_gets_its_own(tmp_path, monkeypatch):
+    source = SHARED_VARIABLE.replace("[BK, BN], SMEM", "[BK, BN], a_desc.layout")
+    monkeypatch.chdir(tmp_path)
+    path, tuning = tuned(tmp_path, source, only=["b_tile"])
+    assert "borrows a layout" in tuned(tmp_path, source, only=["a_tile"])[1].not_patched
+    subprocess.run(["git", "apply", "-"], input=tuning.patch.encode(), check=True)
+    assert gfxlds.analyze(compiled(path)).hot_loop.cycles == tuning.after.hot_loop.cycles
+
+
+def test_another_kernels_wmma_layout_is_not_patched(tmp_path):
+    hidden = "import types\nmade = getattr(ttgl.amd, 'AMDWMMALayout')\n"
+    hidden += "cfgs = types.ModuleType('cfgs')\n"
+    hidden += f"cfgs.MMA = ttgl.constexpr(made{WMMA[WMMA.index('(') :]})\n"
+    source = SHARED_VARIABLE.replace(WMMA, "cfgs.MMA").replace(SIGNATURE, hidden + SIGNATURE)
+    _, tuning = tuned(tmp_path, f"{source}\ndef other():\n    return {WMMA}\n", fewest_cycles=True)
+    assert tuning.patch is None and "where the WMMA layout" in tuning.not_patched

@@ -26,6 +26,8 @@ class Baseline:
     registers: Registers
     warps: int
     target: Target
+    most_vgprs: int
+    """What a wave can have before it spills."""
     will_build: bool = False
     """Whether a build has the last word, so that no margin is needed."""
 
@@ -60,13 +62,15 @@ class Baseline:
 
     def estimate_of(self, trial: Trial) -> Registers:
         vgprs = max(self.registers.vgprs + self.more_vgprs(trial), 1)
-        return Registers(min(vgprs, self.target.most_vgprs(self.warps)), None, "estimate")
+        return Registers(min(vgprs, self.most_vgprs), None, "estimate")
 
     def workgroups_of(self, trial: Trial) -> int:
         """To hold against `workgroups`: a trial that takes more VGPRs has the margin against it."""
         if self.more_vgprs(trial) > FEW_VGPRS:
             return self.fewest_workgroups_of(trial)
-        return self._workgroups(trial, self._vgprs(_BELOW))
+        is_unchecked = self.registers.source == "build" and not self.will_build
+        noise = FEW_VGPRS if is_unchecked and trial.tensors.changed else 0
+        return self._workgroups(trial, self._vgprs(_BELOW) + noise)
 
     def fewest_workgroups_of(self, trial: Trial) -> int:
         more = self.more_vgprs(trial)
@@ -77,12 +81,14 @@ class Baseline:
         return trial.lds_bytes <= lds_room(self.workgroups, self.target)
 
     def may_spill(self, trial: Trial) -> bool:
-        """Near the limit, any other ctaLayout can tip LLVM over it."""
-        more, most = self.more_vgprs(trial), self.target.most_vgprs(self.warps)
+        """Near the limit, another ctaLayout can tip LLVM over it. At the limit, anything can."""
+        more, vgprs = self.more_vgprs(trial), self.registers.vgprs
         if self.will_build:
-            return more > FEW_VGPRS and self.registers.vgprs + more > most
+            return more > FEW_VGPRS and vgprs + more > self.most_vgprs
+        if self.registers.spills or vgprs >= self.most_vgprs:
+            return trial.changes > 0
         is_new = more > FEW_VGPRS or bool(trial.tensors.changed)
-        return is_new and self.registers.vgprs * _ABOVE + more > most
+        return is_new and vgprs * _ABOVE + more > self.most_vgprs
 
     def _vgprs(self, margin: float) -> int:
         return round(self.registers.vgprs * (margin if self.registers.source == "estimate" else 1))

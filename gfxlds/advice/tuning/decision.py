@@ -27,7 +27,7 @@ class Decision:
         self, evaluator: KernelEvaluator, judge: Judge, loosest: Rules, keep_occupancy: bool
     ) -> None:
         self._evaluator, self._judge, self._loosest = evaluator, judge, loosest
-        self._open = replace(loosest, keeps_score=True)
+        self._open = replace(loosest, keeps_score=True, wants_gain=True)
         self._forbidden = frozenset[Kind]({"workgroup"} if keep_occupancy else ())
         self._budget, self.is_cut_short = 2 * search.BUDGET, False
 
@@ -38,7 +38,7 @@ class Decision:
             return self._mended(free)
         # The rules go by estimates, and a build may show that they were too careful.
         if fewest.speed.cycles < free.trial.speed.cycles:
-            free = self._judge.checked(fewest) or free
+            free = self._judge.checked(self._best(replace(self._loosest, wants_gain=True))) or free
         return self._bought(free, fewest) or free
 
     def fewest_cycles(self) -> Result:
@@ -71,6 +71,8 @@ class Decision:
     def _bought(self, free: Result, fewest: Trial) -> Result | None:
         """A result with costly harms that earns them, and has none that it does not need."""
         baseline, most = self._loosest.baseline, free.score / WORTH_A_COST
+        if baseline.hot_loop is None and any(baseline.bounds):
+            return None  # a gain that comes once, at the cost of loops that use no LDS
         at_best, now = (baseline.bound_of(t, baseline.hot_loop) for t in (fewest, free.trial))
         if at_best.bound_cycles + BARRIER_CYCLES * min(at_best.barriers, now.barriers) > most:
             return None

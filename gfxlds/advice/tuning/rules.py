@@ -50,7 +50,9 @@ class Rules:
     """Those that may change."""
     least_workgroups: int = 0
     keeps_score: bool = False
-    """And risks no spill, and makes no change that gains neither cycles nor a workgroup."""
+    """And risks no spill."""
+    wants_gain: bool = False
+    """Whether each change must gain cycles or a workgroup."""
     keeps_barriers: bool = False
     keeps_rows: bool = False
     # The rest are for a retreat from a finalist that failed.
@@ -86,7 +88,7 @@ class Rules:
     def free(self) -> Rules:
         """These, and no cost at all."""
         kept = replace(self, keeps_score=True, keeps_barriers=True, keeps_rows=True)
-        return replace(kept, least_workgroups=self.baseline.workgroups)
+        return replace(kept, wants_gain=True, least_workgroups=self.baseline.workgroups)
 
     def rank(self, trial: Trial) -> Rank:
         return Rank(
@@ -94,8 +96,8 @@ class Rules:
             trial.errors,
             self._breaches(trial),
             trial.speed.cycles,
-            -self.baseline.fewest_workgroups_of(trial) if self.keeps_score else 0,
-            trial.changes if self.keeps_score else 0,
+            -self.baseline.fewest_workgroups_of(trial) if self.wants_gain else 0,
+            trial.changes if self.wants_gain else 0,
             trial.speed.copy_instructions,
             trial.speed.cache_lines,
             self._blocks(trial.lds_bytes),

@@ -66,14 +66,20 @@ def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
 
 def _verdict(tuning: TuningData) -> Iterator[Part]:
     before, after = tuning.figures_before, tuning.figures_after
+    hot = tuning.after.hot_loop
+    where = " in the hot loop" if hot and hot.line else " outside loops"
     if not tuning.changed and tuning.passed_over:
         yield Span("Leave it as it is:", GOOD)
         yield " the layouts with fewer cycles would do harm."
     elif not tuning.changed:
         yield Span("No better layout was found.", FAIR if tuning.obstacles else GOOD)
+    elif tuning.speedup < 1:
+        yield Span("It is mended, or now within its limit", FAIR)
+        yield f", but takes {figure(after.hot_loop_cycles)} modelled cycles{where}"
+        yield f", up from {figure(before.hot_loop_cycles)}."
     elif tuning.speedup > 1:
         yield Span(f"{tuning.speedup:.1f}x fewer modelled cycles", GOOD)
-        yield f" in the hot loop: {figure(after.hot_loop_cycles)}"
+        yield f"{where}: {figure(after.hot_loop_cycles)}"
         yield f", down from {figure(before.hot_loop_cycles)}."
         yield f" The ideal is {figure(after.hot_loop_ideal_cycles)}."
         yield from _floor(tuning)

@@ -56,6 +56,8 @@ class Request:
     only: Collection[str] = ()
     """The names of the buffers and dots that may change; all of them, if empty."""
     keep_arguments: bool = False
+    waves_per_simd: int = 0
+    """Triton's `waves_per_eu`, for which LLVM holds the VGPRs down."""
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -79,8 +81,9 @@ class _Tuner:
         self._original = Result(trial, text, before, {op: op for op in space.ops})
         self._finalists = Finalists(space, None if isinstance(build, str) else build, pool)
         bounds = KernelChecks(kernel, request.given).bounds
+        most_vgprs = target.most_vgprs(max(kernel.warps, request.waves_per_simd * target.simds))
         self._rules = Rules(
-            Baseline(trial, bounds, before.registers, kernel.warps, target),
+            Baseline(trial, bounds, before.registers, kernel.warps, target, most_vgprs),
             min(target.lds_bytes, target.lds_bytes if request.max_lds is None else request.max_lds),
             _choices(space, request),
             # A barrier inside a stage would put the halves of a warp pipeline out of step.

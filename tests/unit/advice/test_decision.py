@@ -71,3 +71,13 @@ def test_without_triton_it_says_that_nothing_was_built():
 def test_only_refuses_a_name_that_the_kernel_lacks():
     with pytest.raises(gfxlds.InputError, match="no buffer or dot named 'c'"):
         gfxlds.tune(KERNELS["gemm"], only=["c"])
+
+
+def test_with_no_build_a_kernel_at_its_limit_of_registers_is_left_alone():
+    tuning = gfxlds.tune(KERNELS["gemm"], options={"waves_per_eu": 8})
+    assert not tuning.changed and "may spill" in tuning.passed_over[0].price[0]
+
+
+def test_a_limit_that_costs_cycles_is_not_called_a_gain():
+    fast = gfxlds.tune(KERNELS["gemm"], fewest_cycles=True).ttgir
+    assert "now within its limit, but takes" in str(gfxlds.tune(fast, max_lds=65536))

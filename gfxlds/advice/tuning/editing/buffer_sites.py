@@ -7,13 +7,14 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.editing.sources import File, Sources, argument, calls, parameters, uses
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import Source
+from gfxlds.dialects.common import Source, source_of
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.layout.tiling import Shape
 
@@ -47,11 +48,17 @@ class Site:
         return made.result.type.get_shape()
 
     @property
-    def follows_descriptor(self) -> bool:
-        """As in `allocate_shared_memory(..., desc.layout)`."""
-        is_layout = isinstance(self.node, ast.Attribute) and self.node.attr == "layout"
-        is_alloc = isinstance(self.op, ttg.LocalAllocOp)
-        return is_layout and is_alloc and bool(self.retyping.buffers.tdm)
+    def lender(self) -> str | None:
+        """`desc`, where the layout is given as `desc.layout`."""
+        is_borrowed = isinstance(self.node, ast.Attribute) and self.node.attr == "layout"
+        return ast.unparse(cast(ast.Attribute, self.node).value) if is_borrowed else None
+
+    def follows_descriptor(self, sites: Sequence[Site]) -> bool:
+        """Whether an allocation borrows the layout of what must be its own descriptor."""
+        others = (each for each in sites if each.retyping is not self.retyping)
+        theirs = {name for each in others for name in (each.lender, source_of(each.op).variable)}
+        is_filled = isinstance(self.op, ttg.LocalAllocOp) and bool(self.retyping.buffers.tdm)
+        return is_filled and self.lender is not None and self.lender not in theirs
 
 
 def makers(retyping: Retyping) -> list[Operation]:

@@ -61,7 +61,17 @@ class Patch:
         old = file.source.splitlines(keepends=True)
         starts, new = [0, *accumulate(map(len, old), initial=0)], bytearray(file.source)
         newline = "\r\n" if old[0].endswith(b"\r\n") else "\n"
-        for start, end, text in sorted(self._edits[file], key=lambda edit: edit[:2])[::-1]:
+        edits = self._edits[file]
+        # Expressions nest or lie apart, and one that is replaced takes its parts with it.
+        outer = (
+            e
+            for e in edits
+            if not any(
+                o.start <= e.start and e.end <= o.end and o[:2] != e[:2] and e.start < e.end
+                for o in edits
+            )
+        )
+        for start, end, text in sorted(outer, key=lambda edit: edit[:2])[::-1]:
             span = slice(starts[start[0]] + start[1], starts[end[0]] + end[1])
             new[span] = text.replace("\n", newline).encode()
         was, now = ([line.decode() for line in each] for each in (old, new.splitlines(True)))

@@ -42,7 +42,7 @@ class EditPlan:
         retypings = (each.retyping for each in trial.candidates.values() if space.is_gluon)
         self._sites = {op: site_of(op, r, self._sources) for r in retypings for op in makers(r)}
         self._wmma: dict[Operation, list[WmmaSite]] = {
-            each.dots.dot_ops[0]: wmma_sites(list(each.dots.dot_ops), self._sources)
+            each.dots.dot_ops[0]: wmma_sites(each.dots, self._sources)
             for each in trial.tensors.tilings.values()
             if space.is_gluon
         }
@@ -86,7 +86,11 @@ class EditPlan:
             return
         for each in self._found:
             if each.retyping is site.retyping and not isinstance(each.op, ttg.LocalAllocOp):
-                where = "Make the change in" if site.follows_descriptor else "Give it also to"
+                where = (
+                    "Make the change in"
+                    if site.follows_descriptor(self._found)
+                    else "Give it also to"
+                )
                 yield f"{where} the tensor descriptor at {place_of(each.op)}."
         others = (
             variable_of(each.op, "buffer")
@@ -124,7 +128,9 @@ class EditPlan:
 
     @cached_property
     def _edited(self) -> list[Site]:
-        return hoisted([each for each in self._found if not each.follows_descriptor], self._sources)
+        return hoisted(
+            [s for s in self._found if not s.follows_descriptor(self._found)], self._sources
+        )
 
     def _hindrances(self) -> Iterator[str]:
         if not self._space.is_gluon:
@@ -139,6 +145,8 @@ class EditPlan:
                 yield f"{name} is reinterpreted under a second layout"
             for op in (each for each in makers(retyping) if not self._sites.get(each)):
                 yield f"the call at {place_of(op)} was not found in the kernel's source"
+        for site in (s for s in self._edited if s.lender and not s.wanted and self._trial.changed):
+            yield f"the call at {place_of(site.op)} borrows a layout that may change"
         for site in (each for each in self._edited if each.wanted):
             if any(each.node is site.node and each.wanted != site.wanted for each in self._edited):
                 yield f"the call at {place_of(site.op)} makes buffers that need different layouts"
@@ -236,7 +244,7 @@ def _name_of(site: Site) -> object:
     """Equal for two uses of one variable or field."""
     if isinstance(site.node, ast.Name):
         return site.file.home_of(site.node), site.node.id
-    is_field = isinstance(site.node, ast.Attribute) and not site.follows_descriptor
+    is_field = isinstance(site.node, ast.Attribute) and not site.lender
     return ast.unparse(site.node) if is_field else None
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
+from gfxlds.advice.tuning.dot_classes import DotClass
 from gfxlds.advice.tuning.editing.sources import File, Sources, argument, callee, calls, uses
 from gfxlds.dialects.common import Source, own_frames
+from gfxlds.layout.tiling import bases_text
 
 CONSTRUCTOR = "AMDWMMALayout"
 
@@ -28,21 +28,33 @@ class WmmaSite(NamedTuple):
         return isinstance(self.node, ast.Name) and self.file.home_of(self.node) is self.file.tree
 
 
-def wmma_sites(dots: list[Operation], sources: Sources) -> list[WmmaSite]:
+def wmma_sites(dots: DotClass, sources: Sources) -> list[WmmaSite]:
     """Each parent of the dots' operand layouts, traced to its origin. Empty if any is lost."""
-    found = [site for dot in dots for site in _parents(tuple(own_frames(dot)), sources)]
+    found = [site for dot in dots.dot_ops for site in _parents(tuple(own_frames(dot)), sources)]
     if found and all(found):
         return list(
             {
                 (each.file, each.variable, ast.dump(each.node)): each for each in found if each
             }.values()
         )
-    # A config class, or the launcher, may build it.
-    file = sources.file(next(reversed([Source(), *own_frames(dots[0])])).file)
-    built = calls(file.tree, CONSTRUCTOR) if file else []
-    if not file or len({file.scope_of(each) for each in built}) != 1:
+    return _built_for(dots, sources)
+
+
+def _built_for(dots: DotClass, sources: Sources) -> list[WmmaSite]:
+    """The constructors in a class or helper that the kernel names, or in its launcher."""
+    frame = next(reversed([Source(), *own_frames(dots.dot_ops[0])]))
+    if not (file := sources.file(frame.file)):
         return []
-    return [WmmaSite(file, each, None) for each in built]
+    kernel, built = file.scope_at(frame.line or 0), calls(file.tree, CONSTRUCTOR)
+    if not isinstance(kernel, ast.FunctionDef) or len(set(map(file.scope_of, built))) != 1:
+        return []
+    owners = [n for n in file.around(built[0]) if isinstance(n, ast.FunctionDef | ast.ClassDef)]
+    is_reached = any(n is kernel or uses(kernel, n.name) or uses(n, kernel.name) for n in owners)
+    given = (argument(call, 2, "warp_bases") for call in built)
+    is_like = all(
+        not isinstance(w, ast.List) or ast.unparse(w) == bases_text(dots.wmma.warp) for w in given
+    )
+    return [WmmaSite(file, each, None) for each in built if is_reached and is_like]
 
 
 def _parents(frames: tuple[Source, ...], sources: Sources) -> list[WmmaSite | None]:
