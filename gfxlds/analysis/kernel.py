@@ -95,12 +95,20 @@ class LdsKernel:
         forks = (op for op in self.ops if isinstance(op, ttg.WarpSpecializeOp))
         return num_warps(self.module) + max(map(worker_warps, forks), default=0)
 
-    def loop_of(self, op: Operation) -> Loop | None:
+    def own_loop_of(self, op: Operation) -> Loop | None:
+        """The innermost around it, within its function."""
         return self._loops.around(op)
+
+    def loop_of(self, op: Operation) -> Loop | None:
+        """Its own; or, in a function that one op calls, that of the call."""
+        if loop := self.own_loop_of(op):
+            return loop
+        calls = calls_to(function) if (function := enclosing_function(op)) else ()
+        return self.loop_of(calls[0]) if len(calls) == 1 else None
 
     def executions(self, op: Operation) -> int:
         """How often the op runs in one program, with a guess for each unknown trip count."""
-        function, loop = enclosing_function(op), self.loop_of(op)
+        function, loop = enclosing_function(op), self.own_loop_of(op)
         if function is not None and function not in self._calls:
             self._calls[function] = sum(map(self.executions, calls_to(function))) or 1
         return (self._calls[function] if function else 1) * (loop.weight if loop else 1)

@@ -185,7 +185,7 @@ class Interpreter:
             block, arguments = edges[taken][0], operands[len(operands) - passed :]
             if (
                 visits[block]
-                and (loop := self._kernel.loop_of(cast(Operation, block.first_op)))
+                and (loop := self._kernel.own_loop_of(cast(Operation, block.first_op)))
                 and loop.head is block.first_op
             ):
                 self._iterate(loop.head, visits[block], outer)

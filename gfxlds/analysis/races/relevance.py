@@ -94,7 +94,7 @@ class Slice:
         self.outer_loops: set[Operation] = set()
         """Those that hold another whose trip count is not a constant."""
         for op in self.ops:
-            if op.next_op is None and (loop := kernel.loop_of(op)):
+            if op.next_op is None and (loop := kernel.own_loop_of(op)):
                 self.loops.setdefault(loop.head, []).extend(choosers(op))
                 if loop.parent and loop.trips is None:
                     self.outer_loops.add(loop.parent.head)

@@ -8,6 +8,7 @@ import gfxlds
 from gfxlds.analysis.occupancy import occupancy
 from gfxlds.target import GFX1250
 from tests.commands import gfxlds as command
+from tests.generators import tuning as small
 from tests.support import ROOT, dump
 
 
@@ -85,3 +86,15 @@ def test_diff_can_fail_when_the_score_rises():
     outcome = command("diff", good, bad, "--json", "--fail-on", "score-rises")
     assert outcome.code == 1 and "hot_loop_score" in json.dumps(outcome.json)
     assert command("diff", bad, good, "--fail-on", "score-rises").code == 0
+
+
+def test_a_loop_has_the_cycles_of_the_function_that_it_calls():
+    read = "\n".join([small.load("x", "m", "#lhs"), small.output("x", "#lhs"), "tt.return"])
+    signature = f"(%m: {small.BUFFER}, %p: !tt.ptr<f16>) attributes {{noinline = true}}"
+    lines = [small.allocate("a"), "%lo = arith.constant 0 : i32", "%by = arith.constant 1 : i32"]
+    lines += ["scf.for %i = %lo to %n step %by : i32 {"]
+    lines += [f"tt.call @read(%a, %p) : ({small.BUFFER}, !tt.ptr<f16>) -> ()", "}"]
+    text = small.kernel(*lines, functions=f"tt.func private @read{signature} {{\n{read}\n}}")
+    report = gfxlds.analyze(text)
+    assert (report.hot_loop.trips, report.hot_loop.bound_cycles) == (128, 4096)
+    assert report.weighted_cycles == 128 * 4096
