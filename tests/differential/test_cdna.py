@@ -37,7 +37,7 @@ def test_a_dump_has_tritons_addresses(path):
 def test_random_modules(name, chip):
     generate, seeds, has_addresses = SWEEPS[name]
     outcomes = Counter()
-    for seed in range(sweep(seeds // 10, seeds)):
+    for seed in range(sweep(max(seeds // 10, 2), seeds)):
         outcomes[found := outcome(generate(seed, chip), has_addresses, TRITON.ask)] += 1
         assert not found.startswith("differs"), f"seed {seed}"
     assert outcomes["equal"] >= outcomes.total() / 5

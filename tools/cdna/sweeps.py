@@ -38,7 +38,8 @@ SWEEPS = {
     "reductions": Sweep(_seeded(scratch.random_reduction), 50),
     "scans": Sweep(_seeded(scratch.random_scan), 50, has_addresses=False),
     "gathers": Sweep(_seeded(scratch.random_gather), 50, has_addresses=False),
-    "histograms": Sweep(_seeded(scratch.random_histogram), 25, has_addresses=False),
+    # Triton takes minutes over the next one.
+    "histograms": Sweep(_seeded(scratch.random_histogram), 14, has_addresses=False),
     "atomics": Sweep(_seeded(scratch.random_atomic), 50, has_addresses=False),
     "kernels": Sweep(_compiled, 55, has_addresses=False),
 }
