@@ -47,10 +47,10 @@ def test_a_random_kernel(seed):
             "i%2",
         ),
         (
-            "init 0 4; write 1; fill 0 1 0; poll 0 0; read 0",
+            "fill 0; wait 0; for; read (i%2)//2; wait 0; fill 1; end; wait 0",
             "load_shared_relaxed",
-            "read 0",
-            "read 0 rows relaxed",
+            "read (i%2)//2",
+            "read (i%2)//2 rows relaxed",
         ),
     ],
 )
