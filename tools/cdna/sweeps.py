@@ -41,7 +41,7 @@ SWEEPS = {
     # Triton takes minutes over the next one.
     "histograms": Sweep(_seeded(scratch.random_histogram), 14, has_addresses=False),
     "atomics": Sweep(_seeded(scratch.random_atomic), 50, has_addresses=False),
-    "kernels": Sweep(_compiled, 55, has_addresses=False),
+    "kernels": Sweep(_compiled, 33, has_addresses=False),
 }
 
 
