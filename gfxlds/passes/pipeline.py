@@ -39,6 +39,7 @@ def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: type(each) for each in (*all_passes(), CheckLds(), LowerToGfx1250())
 }
-PIPELINES: dict[str, tuple[str, ...]] = dict.fromkeys(
-    ("lds-pipeline", "gfx1250-pipeline"), tuple(each.name for each in all_passes())
-)
+PIPELINES: dict[str, tuple[str, ...]] = {
+    "lds-pipeline": tuple(each.name for each in all_passes()),
+    "gfx1250-pipeline": tuple(each.name for each in (*all_passes()[:-1], LowerToGfx1250())),
+}

@@ -59,6 +59,6 @@ def test_more_data_than_there_are_registers():
 )
 def test_the_assembler_can_refuse(right, wrong):
     text = str(listing(decided(ROUND_TRIP)))
-    assert assemble(text)
+    assert call("tools.oracle.assembler:assemble", text, "gfx1250")
     with pytest.raises(TritonRefused, match="error"):
-        assemble(text.replace(right, wrong))
+        call("tools.oracle.assembler:assemble", text.replace(right, wrong), "gfx1250")

@@ -43,7 +43,7 @@ def test_ttir_with_a_barrier_is_refused(stage):
         ("matmul_tn_fp8", "TritonAMDGPUAccelerateMatmul", "operand of a dot"),
         ("matmul_nn_fp16", "TritonAMDGPUPipeline", "not yet pipelined"),
         ("matmul_tn_fp8", "TritonGPUReduceDataDuplication", "operand of a dot"),
-        ("dot_scaled_fp8_fp4", "TritonAMDGPUAccelerateMatmul", "no WMMA layout"),
+        ("dot_scaled_fp8_fp4", "TritonAMDGPUAccelerateMatmul", "no WMMA or MFMA layout"),
     ],
 )
 def test_a_dump_between_passes_is_told_without_its_banner(name, before, evidence):

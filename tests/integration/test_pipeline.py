@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import gfxlds
+from gfxlds.analysis.scratch import scratch_rule
 from gfxlds.passes.pipeline import all_passes
 from gfxlds.support.diagnostics import collecting
 from tests.generators.accesses import random_access_kernel
@@ -40,7 +41,9 @@ def test_the_lowered_code_has_the_reports_instructions_and_no_memdesc(path):
     lowered = Counter(op.name.removeprefix("gfx1250.") for op in program.module.walk())
     reported = Counter()
     for row in gfxlds.analyze(path).accesses:
-        if row.op != "amdg.wait_barrier":  # its load stays inside a polling pseudo-op
+        # A poll's load stays inside its pseudo-op, and only a conversion's scratch is lowered.
+        is_lowered = scratch_rule(type(row.operation)) in (None, "conversion")
+        if is_lowered and row.op != "amdg.wait_barrier":
             reported.update({n: c for n, c in row.instructions.items() if "async" not in n})
     assert {name: lowered[name] for name in reported} == reported
     assert "!ttg.memdesc" not in str(program)

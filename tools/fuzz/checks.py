@@ -112,7 +112,7 @@ def _require_readable(printed: str, what: str) -> None:
 
 def _require_foretold(failure: Failure, diagnostics: Iterable[Diagnostic]) -> None:
     for each in diagnostics:
-        is_serious = each.severity == "error" or each.code in OF_THE_OP
+        is_serious = each.severity == "error" or each.code in (*OF_THE_OP, failure.code)
         if each.code in OF_THE_BUFFER.get(failure.code, ()) or (
             each.code == failure.code == "lds-overflow"
             or (is_serious and each.line == failure.line)

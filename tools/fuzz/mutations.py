@@ -113,7 +113,7 @@ def new_encoding(rng: Random, text: str) -> str:
     use = _pick(rng, rf"(tensor|memdesc)<({SHAPE})x[^,]*, (#\w+)[,>]", text)
     shape = tuple(int(size) for size in use[2].split("x"))[-rng.choice((2, 2, 3)) :]
     launch = Launch(_count(text, "warps", 4), _count(text, "ctas", 1))
-    if any(size.bit_count() != 1 for size in (*shape, *vars(launch).values())):
+    if any(size.bit_count() != 1 for size in (*shape, launch.warps, launch.ctas)):
         return text
     cga = ((0,) * len(shape),) * (launch.ctas.bit_length() - 1)
     is_tensor = use[1] == "tensor"

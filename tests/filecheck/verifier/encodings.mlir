@@ -144,7 +144,7 @@
 // -----
 
 #line = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>
-// expected-error @+1 {{the parent of a dot operand must be amd_wmma or a blocked matrix}}
+// expected-error @+1 {{the parent of a dot operand must be amd_wmma, amd_mfma or a blocked matrix}}
 #e = #ttg.dot_op<{opIdx = 0, parent = #line}>
 
 // -----

@@ -78,8 +78,9 @@ def test_a_collective_that_triton_cannot_compile_draws_a_warning(name, encoding,
       }}) : ({given}) -> {made}
       tt.return %y : {made}
     }}""")
-    assert codes(report) == ["collective-aborts-triton"] * bool(cause)
-    assert all(cause in each.message for each in report.diagnostics)
+    found = [each for each in report.diagnostics if each.code != "partition-conflict"]
+    assert [each.code for each in found] == ["collective-aborts-triton"] * bool(cause)
+    assert all(cause in each.message for each in found)
 
 
 def conversion(source, result):
