@@ -30,7 +30,7 @@ class TtgirFrontend(Frontend):
 
 
 def _pseudo_isa() -> Dialect:
-    from gfxlds.dialects.gfx1250 import PSEUDO_ISA
+    from gfxlds.dialects.gfx1250.dialect import PSEUDO_ISA
 
     return PSEUDO_ISA
 

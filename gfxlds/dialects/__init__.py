@@ -48,5 +48,6 @@ def context() -> Context:
 
 
 def _load(name: str) -> Dialect:
-    module = import_module(f"gfxlds.dialects.{name}")
-    return getattr(module, "PSEUDO_ISA" if name == "gfx1250" else name.upper())
+    if name == "gfx1250":
+        return import_module("gfxlds.dialects.gfx1250.dialect").PSEUDO_ISA
+    return getattr(import_module(f"gfxlds.dialects.{name}"), name.upper())

@@ -19,7 +19,6 @@ from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of, sides_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
-from gfxlds.dialects.gfx1250.lanes import MAX_ARRIVALS
 from gfxlds.layout.linear import LayoutError
 from gfxlds.planning.selection.plan import Rejection
 from gfxlds.planning.transfer import tdm_checks
@@ -28,6 +27,7 @@ from gfxlds.planning.transfer.indexed import indexed_problems
 from gfxlds.planning.transfer.lanes import async_problems, hint_problems, plan_async
 from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
 from gfxlds.support.diagnostics import Diagnostic, emit
+from gfxlds.target.copies import MAX_ARRIVALS
 
 
 def select_copies(kernel: LdsKernel) -> None:

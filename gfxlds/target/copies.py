@@ -9,6 +9,8 @@ from itertools import product
 from gfxlds.target.isa import Isa
 from gfxlds.target.record import Instruction, Target
 
+MAX_ARRIVALS = 1 << 16
+"""What one mbarrier can count."""
 LOAD_BYTES = (16, 8, 4)
 STORE_BYTES = (16, 8, 4, 1)
 

@@ -26,7 +26,6 @@ MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
 
 PHASE_SHIFT, COUNT_SHIFT = 29, 32
 """An mbarrier is 64 bits: arrivals pending, a 3-bit phase, and what pending is reloaded with."""
-MAX_ARRIVALS = 1 << 16
 
 ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
 

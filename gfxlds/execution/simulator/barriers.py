@@ -12,6 +12,7 @@ from gfxlds.dialects.gfx1250 import lanes
 from gfxlds.execution.simulator.faults import Blocked, Fault
 from gfxlds.execution.simulator.machine import Handlers, Machine
 from gfxlds.execution.simulator.warps import Counter, Vgprs, Warps, word
+from gfxlds.target.copies import MAX_ARRIVALS
 
 _STATE_BYTES = 8
 
@@ -39,7 +40,7 @@ def _read(machine: Machine, address: int) -> _State:
     bits = int.from_bytes(cells[0].tobytes(), "little")
     reload, low = divmod(bits, 1 << lanes.COUNT_SHIFT)
     phase, pending = divmod(low, 1 << lanes.PHASE_SHIFT)
-    return _State(pending, phase, reload % lanes.MAX_ARRIVALS)
+    return _State(pending, phase, reload % MAX_ARRIVALS)
 
 
 def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _State:

@@ -5,7 +5,8 @@ import pytest
 
 import gfxlds
 from gfxlds.dialects.common import num_ctas, num_warps
-from gfxlds.dialects.gfx1250 import PSEUDO_ISA, alu, bridge, ds
+from gfxlds.dialects.gfx1250 import alu, bridge, ds
+from gfxlds.dialects.gfx1250.dialect import PSEUDO_ISA
 from gfxlds.execution.simulator.dispatch import execute, handler_of
 from gfxlds.execution.simulator.dtypes import numpy_dtype
 from gfxlds.execution.simulator.faults import Fault
