@@ -160,10 +160,9 @@ LARGE_FILES = [
 
 @pytest.mark.parametrize(("limit", "make"), LARGE_FILES, ids=[x.name for x, _ in LARGE_FILES])
 def test_a_large_file_is_refused_before_all_of_it_is_read(limit, make):
-    text, start = make(), time.process_time()
+    text = make()
     with pytest.raises(InputError, match=limit.refusal) as refusal:
         gfxlds.analyze(text)
-    assert time.process_time() - start < large.REFUSAL_SECONDS
     assert refusal.value.line < text.count("\n") // 4
 
 

@@ -15,8 +15,13 @@ class Picture {
         const cell = this.cells.get(event.target.closest(".cell"));
         if (cell) act(cell, event);
       });
-    on("pointerover", (cell) => this.pinned || this.show(cell));
-    on("focusin", (cell) => this.show(cell));
+    // Not pointerover: that also fires when the arrow keys scroll a cell under a resting mouse.
+    let pointed = null;
+    on("pointermove", (cell) => this.pinned || cell === pointed || this.show((pointed = cell)));
+    on("focusin", (cell) => {
+      pointed = null;
+      this.show(cell);
+    });
     on("focusout", () => this.pinned && this.show(this.pinned));
     on("click", (cell) => this.press(cell));
     on("keydown", (cell, event) => this.type(cell, event));
