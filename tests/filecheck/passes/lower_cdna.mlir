@@ -17,6 +17,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // CHECK-NEXT: gfx950.asyncmark
   // CHECK-NEXT: gfx950.s_waitcnt_vmcnt 0
   // CHECK-COUNT-8: gfx950.ds_read_b64_tr_b16
+  // CHECK-NOT: gfx950.ds_read_b64_tr_b16
   tt.func @buffer(%base: !tt.ptr<f16>, %at: tensor<64x64xi32, #regs>, %m: !tile) -> !rhs {
     %0 = amdg.buffer_load_to_local %base[%at] into %m {contiguity = 8 : i32} : !tt.ptr<f16>[tensor<64x64xi32, #regs>] -> <64x64xf16, #swizzled, #ttg.shared_memory, mutable>
     %1 = ttg.async_commit_group
@@ -28,9 +29,13 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
   // The mask is traded with the pointers; `other` goes straight to its swizzled place.
   // CHECK-LABEL: @masked
   // CHECK-COUNT-2: gfx950.ds_bpermute_b32 {{.*}} : !gfx950.vgpr<2>
+  // CHECK-NOT: gfx950.ds_bpermute_b32 {{.*}} : !gfx950.vgpr<2>
   // CHECK-COUNT-2: gfx950.ds_bpermute_b32 {{.*}} : !gfx950.vgpr<1>
+  // CHECK-NOT: gfx950.ds_bpermute_b32
   // CHECK-COUNT-2: gfx950.global_load_lds_dwordx4 {{.*}} exec:
+  // CHECK-NOT: gfx950.global_load_lds_dwordx4
   // CHECK-COUNT-2: gfx950.ds_write_b128 {{.*}} exec:
+  // CHECK-NOT: gfx950.ds_write_b128
   tt.func @masked(%p: !pointers, %on: tensor<64x64xi1, #regs>, %x: tensor<64x64xf16, #regs>, %m: !tile) {
     %0 = ttg.async_copy_global_to_local %p, %m mask %on other %x {contiguity = 8 : i32} : !pointers -> !tile
     tt.return
