@@ -16,6 +16,7 @@ from gfxlds.analysis.in_flight import crowded_tdm
 from gfxlds.analysis.kernel import LdsKernel, hottest
 from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.matrix import lacking_instruction
+from gfxlds.analysis.occupancy import heeded_waves_per_eu
 from gfxlds.analysis.partitioning import useless_partitioning
 from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
 from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
@@ -34,6 +35,9 @@ class Given:
     is_streaming: bool = False
     compute_cycles: int | None = None
     """One iteration's work, for the model of prefetching."""
+    waves_per_eu: object = None
+    """Triton's option, as the build or the user gave it."""
+    why_estimated: str | None = None
 
 
 class KernelChecks:
@@ -54,10 +58,13 @@ class KernelChecks:
 
     @cached_property
     def registers(self) -> Registers:
-        module, target = self.kernel.module, self.kernel.target
-        return self.given.registers or estimate(
-            Pressure(module, target).demand(), self.kernel.warps, target
-        )
+        kernel, built = self.kernel, self.given.registers
+        waves = heeded_waves_per_eu(self.given.waves_per_eu, kernel.warps, kernel.target)
+        if built:
+            return replace(built, waves_per_eu=waves or built.waves_per_eu)
+        demand = Pressure(kernel.module, kernel.target).demand()
+        found = estimate(demand, kernel.warps, kernel.target, waves)
+        return replace(found, why_estimated=self.given.why_estimated)
 
     @cached_property
     def barriers(self) -> Barriers:

@@ -104,14 +104,14 @@ def async_copy(op: Operation) -> AsyncCopy:
     return AsyncCopy(is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer)
 
 
-def contiguity_of(op: Operation, known: Contiguity) -> int:
-    """The op's own hint, or what can be proved if that is more."""
+def contiguity_of(op: Operation, known: Contiguity, with_mask: bool = True) -> int:
+    """Return the op's own contiguity hint, or what can be proved if that is more."""
     pointers, memdesc = sides_of(op)
     hint = max([1, *integers(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
         return hint
     base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
-    return max(hint, known.run_elements(pointers, mask_of(op), base))
+    return max(hint, known.run_elements(pointers, mask_of(op) if with_mask else None, base))
 
 
 def selected_async(op: Operation, target: Target) -> AsyncPlan:

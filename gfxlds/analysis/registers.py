@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import flow
+from gfxlds.analysis.occupancy import vgpr_budget, waves_by_registers
 from gfxlds.analysis.traversal import ops_in_order
 from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
@@ -26,6 +27,7 @@ from gfxlds.support.plain import NOT_IN_JSON
 from gfxlds.target import Target
 
 _FIELD = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
+_ALLOCATED = re.compile(r"\.amdhsa_next_free_vgpr +(\d{1,9})\b")
 _DS = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
 _LONGEST_VECTOR = 8
 _FREE = frozenset(
@@ -39,25 +41,38 @@ _FREE = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Registers:
-    """For each lane."""
+    """The vector registers that each lane of a kernel uses."""
 
     vgprs: int
     spills: int | None
     """None for an estimate."""
     source: Literal["build", "estimate"]
+    waves_per_eu: int | None = None
+    """Triton's option, where LLVM heeds it. LLVM pads the VGPRs so that no more waves fit."""
+    why_estimated: str | None = None
+    """Why a build that was at hand, or was asked for, does not apply."""
     ds_instructions: Mapping[str, int] | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
-    """How often each stands in the build's assembly."""
+    """How often each DS instruction stands in the build's assembly."""
 
     @staticmethod
-    def in_assembly(text: str) -> Registers | None:
-        """Of the one kernel that it holds."""
+    def in_assembly(text: str, target: Target) -> Registers | None:
+        """Return the registers of an assembly file's kernel, or None unless it has just one."""
         found = _FIELD.findall(text)
         if sorted(name for name, _ in found) != ["vgpr_count", "vgpr_spill_count"]:
             return None
         vgprs, spills = (int(count) for _, count in sorted(found))
-        return Registers(vgprs, spills, "build", dict(Counter(_DS.findall(text))))
+        allocated = _ALLOCATED.search(text)
+        waves = waves_by_registers(int(allocated[1]) if allocated else vgprs, target)
+        is_padded = waves < waves_by_registers(vgprs, target)
+        instructions = dict(Counter(_DS.findall(text)))
+        return Registers(vgprs, spills, "build", waves if is_padded else None, None, instructions)
+
+    def has_transposed_loads(self, target: Target) -> bool:
+        """Return whether the build's assembly holds a transposed load."""
+        transposed = {load.mnemonic for load in target.instructions if load.exchange}
+        return not transposed.isdisjoint(self.ds_instructions or ())
 
 
 class _Life(NamedTuple):
@@ -100,8 +115,10 @@ class Pressure:
             yield kind, start, end, _dwords(layout, max(element_bits(tensor.type), 8), kind)
 
 
-def estimate(demand: int, warps: int, target: Target) -> Registers:
-    return Registers(min(demand, target.most_vgprs(warps)), None, "estimate")
+def estimate(demand: int, warps: int, target: Target, waves_per_eu: int | None = None) -> Registers:
+    """Return the registers of a kernel that would need `demand` VGPRs to spill nothing."""
+    vgprs = min(demand, vgpr_budget(warps, target, waves_per_eu))
+    return Registers(vgprs, None, "estimate", waves_per_eu)
 
 
 def _lives(ops: list[Operation]) -> Iterator[_Life]:

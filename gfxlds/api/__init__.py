@@ -27,6 +27,8 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collect
 if TYPE_CHECKING:
     from gfxlds.advice.explanation import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
+    from gfxlds.analysis.registers import Registers
+    from gfxlds.api.earlier_builds import EarlierBuild
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Executable, Totals
     from gfxlds.report.build import Report
@@ -47,6 +49,8 @@ class Dump:
     text: str
     filename: str
     overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+    build: EarlierBuild | None = None
+    """Triton's build of the text. If None, it is sought beside the file."""
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
@@ -94,30 +98,35 @@ def analyze(
     build: bool = False,
     streaming: bool = False,
     compute_cycles: int | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Who owns the LDS, what each access becomes, and what it costs.
+    """Report who owns the LDS, what each access becomes, and what it costs.
 
     `overrides` gives aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
     `build` asks Triton for the VGPRs. `streaming` says that no global byte is reused, and
-    `compute_cycles` how long an iteration works while its tiles are fetched.
+    `compute_cycles` how long an iteration works while its tiles are fetched. `options` are those
+    of Triton's compiler, such as `waves_per_eu`, where the source does not tell them.
     """
     from gfxlds.analysis.checks import Given
-    from gfxlds.api.assembly import known_options, known_registers
     from gfxlds.report.build import build_report
 
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise _bad_argument("overrides must give each alias's name its new TTGIR text")
-        source = Dump(*read(source), overrides)
+        source = Dump(*read(source), overrides, earlier_build(source))
     if compute_cycles is not None:
         compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
     kernel, found = through(source, deciding_passes(optimize, transposed_loads))
-    registers = known_registers(source, kernel.module)
-    if build and not registers:
-        from gfxlds.api.interop import building
-
-        registers = building.build(parse(source), known_options(source, kernel.module))
-    return build_report(kernel, found, optimize, Given(registers, bool(streaming), compute_cycles))
+    earlier = earlier_build(source).with_options(options)
+    if optimize:
+        registers, why_estimated = None, "Triton cannot build the optimized kernel"
+    else:
+        registers, why_estimated = _built_registers(source, kernel, earlier, build)
+    if registers and not transposed_loads and registers.has_transposed_loads(kernel.target):
+        registers, why_estimated = None, "Triton's build has transposed loads"
+    waves_per_eu = earlier.options.get("waves_per_eu")
+    given = Given(registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated)
+    return build_report(kernel, found, optimize, given)
 
 
 @collector_paused()
@@ -136,7 +145,9 @@ def diff(before: Source, after: Source, optimize: bool = False, *, build: bool =
     """What differs between two versions of a kernel."""
     from gfxlds.report.compare import diff_reports
 
-    return diff_reports(*(analyze(each, optimize, build=build) for each in (before, after)))
+    old = analyze(before, optimize, build=build)
+    new = analyze(after, optimize, build=build, options=options_for_version(after, before))
+    return diff_reports(old, new)
 
 
 def analyze_kernel(
@@ -177,7 +188,6 @@ def tune(
     """
     from gfxlds.advice.tuning.tuner import Request, tune_module
     from gfxlds.analysis.checks import Given
-    from gfxlds.api.assembly import known_options, known_registers
     from gfxlds.api.interop import building
 
     if max_lds is not None:
@@ -186,18 +196,19 @@ def tune(
         module = _parse(source, WorkWatcher())
         if build:
             building.require_triton(module)
-        options = options or known_options(source, module)
-        builder, waves = partial(building.build, options=options), options.get("waves_per_eu")
+        earlier = earlier_build(source).with_options(options)
+        registers = earlier.registers(module, LdsKernel(module).warps)
+        given = Given(registers, bool(streaming), waves_per_eu=earlier.options.get("waves_per_eu"))
+        builder = partial(building.build, options=earlier.options)
         why_not = "Triton is not installed" if build is None else "builds are turned off"
         request = Request(
-            Given(known_registers(source, module), bool(streaming)),
+            given,
             builder if build or (build is None and building.has_triton()) else why_not,
             max_lds,
             keep_occupancy,
             fewest_cycles,
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
-            waves if isinstance(waves, int) else 0,
         )
         return tune_module(module, request, progress)
 
@@ -257,6 +268,25 @@ def read(source: Source) -> tuple[str, str]:
     )
 
 
+def earlier_build(source: Source) -> EarlierBuild:
+    """Return what is known of the build that Triton has already made of a source."""
+    from gfxlds.api.earlier_builds import EarlierBuild
+
+    if isinstance(source, ModuleOp):  # it may have been changed since it was read
+        return EarlierBuild.beside(Path(position_of(source).file), None)
+    if isinstance(source, os.PathLike):
+        return EarlierBuild.beside(Path(source), read_source(Path(source)))
+    if isinstance(source, Dump):
+        found = source.build or EarlierBuild.beside(Path(source.filename), source.text)
+        return EarlierBuild(found.options) if source.overrides else found
+    return EarlierBuild() if isinstance(source, str | bytes) else EarlierBuild.of_compiled(source)
+
+
+def options_for_version(source: Source, original: Source) -> Mapping[str, Any]:
+    """Return a kernel's compiler options, or those of its original if it has none on record."""
+    return earlier_build(source).options or earlier_build(original).options
+
+
 @collector_paused()
 def through(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
     """The kernel after these passes, and what they found."""
@@ -264,6 +294,20 @@ def through(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[
         module = _parse(source, WorkWatcher())
     kernel, more = run_passes(module, passes)
     return kernel, found + more
+
+
+def _built_registers(
+    source: Source, kernel: LdsKernel, earlier: EarlierBuild, build: bool
+) -> tuple[Registers | None, str | None]:
+    """Return the registers of Triton's build, or else why the build at hand does not count."""
+    registers = earlier.registers(kernel.module, kernel.warps)
+    if build and not (registers and earlier.is_certain):
+        from gfxlds.api.interop import building
+
+        return building.build(parse(source), earlier.options), None
+    if earlier.is_stale:
+        return None, "the .amdgcn beside the dump is out of date, and --build asks Triton"
+    return registers, None
 
 
 def _without_errors(

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
-from gfxlds.cli.capture_arguments import add_target, capture, parse_capture
+from gfxlds.cli.capture_arguments import add_run, add_target, capture, parse_capture
 from gfxlds.support.codes import FINDINGS
 from gfxlds.support.diagnostics import Severity
 from gfxlds.support.escapes import printable
@@ -87,6 +87,8 @@ def _conflict(options: Namespace) -> str | None:
     if options.target and not options.kernel and options.command != "dump":
         return "--target is for a Python file, with --kernel: a dump names its own chip"
     is_python = options.kernel or options.command == "dump"
+    if not options.run and not is_python:
+        return "--no-run is for a Python file: name its kernel with --kernel"
     if is_python and any(map(os.path.isdir, options.files)):
         return "give the kernel's Python file, not a folder"
     written = [name for name in (options.html, options.output) if name not in (None, "-")]
@@ -216,6 +218,7 @@ def _add_python(parser: ArgumentParser) -> None:
     )
     _add_repeated(group, "--arg", _arguments, "NAME=VALUE", about)
     add_target(group)
+    add_run(group)
 
 
 def _add_gate(parser: ArgumentParser, about: str) -> None:

@@ -1,33 +1,42 @@
-"""`gfxlds capture`: runs the program, saves its kernels, and says what became of each."""
+"""`gfxlds capture`: runs the program, and says what became of each of its kernels."""
 
 from __future__ import annotations
 
 import os
 import signal
-import subprocess
-import sys
-import tempfile
 from argparse import Namespace
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from threading import current_thread, main_thread
+from typing import Any
 
 from gfxlds import api
-from gfxlds.api.interop.capture.journal import Autotuned, Event, Failure, Kernel, Ran, Settings
-from gfxlds.api.interop.capture.saving import save
+from gfxlds.api.interop.capture.journal import (
+    Autotuned,
+    Event,
+    Failure,
+    Raised,
+    Ran,
+    Saved,
+    Settings,
+)
+from gfxlds.api.interop.capture.program import run_program
 from gfxlds.api.interop.driver import triton_missing
+from gfxlds.api.interop.workspace import workspace
 from gfxlds.cli import output
 from gfxlds.cli.capture_page import Row, capture_page, row_of
-from gfxlds.cli.streams import show, show_progress, tell
+from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
+from gfxlds.cli.streams import show, show_json, show_progress, tell
+from gfxlds.report.records import SCHEMA
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
+from gfxlds.support.plain import plain
 from gfxlds.target import DEFAULT_TARGET
 
+_STDERR = 2
 _HINTS = {
     ("global-out-of-bounds", "load from element"): (
         "if the kernel discards what it reads past a tensor, pass --allow-overreads"
@@ -35,40 +44,48 @@ _HINTS = {
     ("step-limit", "past the step limit"): "if the loop does end, pass a higher --step-limit",
     ("cannot-run", "inline assembly"): "--inline-asm takes Python functions for assembly",
 }
-"""By a fault's code, and some of its words."""
+"""What to try next, by a fault's code and some words of its message."""
 
 
 def capture(options: Namespace) -> int:
-    folder = Path(options.output).absolute()
     _check_program(options.program)
-    _check_folder(folder, options.output)
-    with tempfile.TemporaryDirectory(prefix="gfxlds-", ignore_cleanup_errors=True) as private:
-        target = options.target or DEFAULT_TARGET.name
-        for_run = options.allow_overreads, options.step_limit, options.inline_asm
-        settings = Settings(private, target, options.run, *for_run)
-        status = _run(options.program, settings)
-        events = settings.events()
-    if kernels := [each for each in events if isinstance(each, Kernel)]:
-        folder.mkdir(parents=True, exist_ok=True)
-    saved = save(kernels, Path(options.output), output.write_output)
+    _check_folder(options.output)
+    if not options.run:
+        warn_of_no_run()
+    status, events = _run(options)
 
-    failures = [each for each in events if isinstance(each, Failure)]
-    for found in dict.fromkeys(_in_saved_file(each, saved) for each in failures):
-        output.complain(found)
-    if saved:
-        tuned = dict.fromkeys(each for each in events if isinstance(each, Autotuned))
-        rows = _rows(saved, options)
-        show(partial(capture_page, {str(p): rows[k] for k, p in saved.items()}, rows, list(tuned)))
-    for sentence in _endings(options, status, events, len(saved)):
+    folder = Path(options.output)
+    files = {e.key: str(folder / f"{e.stem}.ttgir") for e in events if isinstance(e, Saved)}
+    failures = [event for event in events if isinstance(event, Failure)]
+    faults = list(dict.fromkeys(_in_saved_file(failure, files) for failure in failures))
+    for fault in faults:
+        output.complain(fault)
+    results = _analyze(list(dict.fromkeys(files.values())), options)
+    rankings = list(dict.fromkeys(event for event in events if isinstance(event, Autotuned)))
+    if options.json:
+        show_json(_as_json(results, files, rankings, faults, status))
+    elif results:
+        rows_by_key = {key: results[file] for key, file in files.items()}
+        show(partial(capture_page, results, rows_by_key, rankings))
+
+    is_excused = not options.run and _failed_only_assertions(status, events)
+    ran = {files.get(event.key) for event in events if isinstance(event, Ran)}
+    for sentence in (
+        _what_was_saved(options, len(results), len(ran)),
+        *_how_it_ended(status, is_excused),
+        *_hints(failures),
+    ):
         output.complain(f"gfxlds capture: {sentence}")
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
-    has_failed = status or any(each.is_fatal for each in failures) if options.run else not saved
-    return output.FINDING if has_failed else output.FINE
+    has_died = status != 0 and not is_excused
+    if has_died or not results or any(failure.is_fatal for failure in failures):
+        return output.FINDING
+    return output.FINE
 
 
 def _check_program(program: Sequence[str]) -> None:
-    name = program[program[0] == "-m"]
+    name = program[1] if program[0] == "-m" else program[0]
     if program[0] == "-m":
         top = name.partition(".")[0]
         if not (top and (PathFinder.find_spec(top, [os.getcwd()]) or _is_installed(top))):
@@ -90,82 +107,112 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def _check_folder(folder: Path, name: str) -> None:
-    """Now, and not after a long run."""
-    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+def _check_folder(name: str) -> None:
+    """Refuse a folder that cannot be written, before the program starts."""
+    folder = Path(name).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if name == "-" or not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise _error(name, "unwritable", "cannot write a folder of kernels here")
 
 
-def _run(program: Sequence[str], settings: Settings) -> int:
-    """The exit status. Ctrl-C ends the program, and what it has compiled is kept."""
-    command = [sys.executable, *["--"] * (program[0] != "-m"), *program]
-    with subprocess.Popen(command, env=settings.environment()) as child, _passing_on(child):
-        try:
-            return child.wait()
-        except KeyboardInterrupt:
-            try:
-                child.wait(timeout=3)
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):
-                child.kill()
-            return -signal.SIGINT
+def _run(options: Namespace) -> tuple[int, list[Event]]:
+    """Return the program's exit status, and what happened in it."""
+    arguments = options.program if options.program[0] == "-m" else ["--", *options.program]
+    with workspace(Path(options.output).absolute()) as space:
+        settings = Settings(
+            folder=str(space.folder),
+            target=options.target or DEFAULT_TARGET.name,
+            run=options.run,
+            drafts=str(space.drafts),
+            allows_overreads=options.allow_overreads,
+            step_limit=options.step_limit,
+            inline_asm=options.inline_asm,
+        )
+        stdout = _STDERR if options.json else None  # the JSON has standard output to itself
+        status = run_program(arguments, settings, space, warn_of_slow_run, stdout=stdout)
+        return status, settings.events()
 
 
-@contextmanager
-def _passing_on(child: subprocess.Popen[bytes]) -> Generator[None]:
-    """A time limit's SIGTERM ends the program, so that its kernels are still saved."""
-    with ExitStack() as stack:
-        if current_thread() is main_thread():
-            before = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield
+def _in_saved_file(failure: Failure, files: Mapping[str, str]) -> Diagnostic:
+    found, file = failure.diagnostic, files.get(failure.key or "")
+    return replace(found, position=replace(found.position, file=file)) if file else found
 
 
-def _in_saved_file(failure: Failure, saved: Mapping[str, Path]) -> Diagnostic:
-    found, path = failure.diagnostic, saved.get(failure.key or "")
-    return replace(found, position=replace(found.position, file=str(path))) if path else found
-
-
-def _rows(saved: Mapping[str, Path], options: Namespace) -> dict[str, Row | Diagnostic]:
-    rows: dict[str, Row | Diagnostic] = {}
+def _analyze(files: Sequence[str], options: Namespace) -> dict[str, Any]:
+    """Return each file's `Row`, or its JSON, or the diagnostic that says why it has neither."""
+    results: dict[str, Row | dict[str, Any] | Diagnostic] = {}
     with show_progress("report") as progress:
-        for done, (key, path) in enumerate(saved.items()):
-            progress(done, len(saved))
+        for done, file in enumerate(files):
+            progress(done, len(files))
             try:
-                report = api.analyze(path)
-                rows[key] = row_of(report)
+                report = api.analyze(Path(file))
+                results[file] = report.to_dict() if options.json else row_of(report)
                 tell(report.diagnostics, options, is_one_of_many=True)
             except InputError as error:
-                rows[key] = error.diagnostic
+                results[file] = error.diagnostic
             except OSError:
                 raise
             except Exception as error:
-                rows[key] = output.internal_error(error, str(path))
-            if isinstance(rows[key], Diagnostic):
-                output.complain(rows[key])
-    return rows
+                results[file] = output.internal_error(error, file)
+            if isinstance(results[file], Diagnostic):
+                output.complain(results[file])
+    return results
 
 
-def _endings(options: Namespace, status: int, events: Sequence[Event], saved: int) -> list[str]:
-    found = [f"saved {counted(saved, 'kernel')} in {options.output}"]
+def _as_json(
+    results: Mapping[str, Any],
+    files: Mapping[str, str],
+    rankings: Sequence[Autotuned],
+    faults: Sequence[Diagnostic],
+    status: int,
+) -> dict[str, Any]:
+    def configs(ranking: Autotuned) -> Iterator[dict[str, Any]]:
+        for (text, key), score in zip(ranking.configs, ranking.scores):
+            yield {"config": text, "file": files.get(key or ""), "score": score}
+
+    return {
+        "schema": SCHEMA,
+        "program_status": status,
+        "kernels": [
+            {"file": file, "error": plain(result)} if isinstance(result, Diagnostic) else result
+            for file, result in results.items()
+        ],
+        "autotuned": [
+            {"name": ranking.name, "unit": ranking.unit, "configs": list(configs(ranking))}
+            for ranking in rankings
+        ],
+        "failures": [{"file": fault.position.file, **plain(fault)} for fault in faults],
+    }
+
+
+def _failed_only_assertions(status: int, events: Sequence[Event]) -> bool:
+    raised = [event for event in events if isinstance(event, Raised)]
+    return status == 1 and bool(raised) and all(event.is_assertion for event in raised)
+
+
+def _what_was_saved(options: Namespace, saved: int, ran: int) -> str:
     if not saved:
-        found = ["the program compiled no kernel, so nothing was saved"]
-    elif options.run:
-        ran = {each.key for each in events if isinstance(each, Ran)}
-        found[0] += f"; {len(ran)} ran to the end on the CPU"
-    else:
-        found[0] += "; none was executed (--run does that)"
-    if status:
-        how = f"exited with {status}" if status > 0 else f"ended ({signal.strsignal(-status)})"
-        found.append(f"the program {how}")
-        if saved and not options.run:
-            found[-1] += ". Its own checks may fail, since without --run kernels write no results"
-    said = [each.diagnostic for each in events if isinstance(each, Failure)]
-    return found + [
-        hint
-        for (code, words), hint in _HINTS.items()
-        if any(each.code == code and words in each.message for each in said)
-    ]
+        return "no kernel was saved"
+    executed = f"{ran} ran to the end on the CPU" if options.run else "none was executed"
+    return f"saved {counted(saved, 'kernel')} in {options.output}; {executed}"
+
+
+def _how_it_ended(status: int, is_excused: bool) -> Iterator[str]:
+    if is_excused:
+        yield "the program failed an assertion, which is to be expected under --no-run"
+    elif status > 0:
+        yield f"the program exited with {status}"
+    elif status < 0:
+        yield f"the program ended ({signal.strsignal(-status)})"
+
+
+def _hints(failures: Sequence[Failure]) -> Iterator[str]:
+    faults = [failure.diagnostic for failure in failures]
+    for (code, words), hint in _HINTS.items():
+        if any(fault.code == code and words in fault.message for fault in faults):
+            yield hint
+    if any(failure.is_unsupported for failure in failures):
+        yield "to save the kernels without executing them, pass --no-run"
 
 
 def _error(file: str, code: str, message: str, fix: str | None = None) -> InputError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import REMAINDER, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,15 +16,24 @@ def add_target(parser: Any) -> None:
     parser.add_argument("--target", choices=_CHIPS, help=about)
 
 
+def add_run(parser: Any) -> None:
+    about = (
+        "execute each kernel that the program launches, on the CPU (the default); "
+        "--no-run is faster, but leaves garbage in the program's results"
+    )
+    parser.add_argument("--run", action=BooleanOptionalAction, default=True, help=about)
+
+
 def capture(parser: ArgumentParser) -> None:
     """run a program with no GPU, and save the kernels that it launches (needs Triton)"""
     parser.usage = "%(prog)s [OPTION ...] (SCRIPT | -m MODULE) [ARG ...]"
     about = "the folder for the kernels (default: %(default)s)"
     parser.add_argument("-o", "--output", default="captured", metavar="DIR", help=about)
     add_target(parser)
-    about = "execute each launch on the CPU, and fail on a race or if the program does"
-    parser.add_argument("--run", action="store_true", help=about)
-    group = parser.add_argument_group("with --run")
+    add_run(parser)
+    about = "print JSON instead of text; the program's own output goes to standard error"
+    parser.add_argument("--json", action="store_true", help=about)
+    group = parser.add_argument_group("executing")
     about = "let a load past a tensor's storage give 0xFF bytes instead of a fault"
     group.add_argument("--allow-overreads", action="store_true", help=about)
     about = "the ops that one program of a grid may execute (default: 1000000)"
@@ -49,7 +58,7 @@ def parse_capture(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
     if not words:
         parser.error("name a script, or a module with -m")
     if not options.run and (options.allow_overreads or options.step_limit or options.inline_asm):
-        parser.error("--allow-overreads, --step-limit and --inline-asm are for --run")
+        parser.error("--allow-overreads, --step-limit and --inline-asm do nothing under --no-run")
     if options.step_limit is not None and options.step_limit < 1:
         parser.error("--step-limit must be positive")
     if options.inline_asm and not os.path.isfile(options.inline_asm):

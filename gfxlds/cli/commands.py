@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -99,7 +99,8 @@ def diff(options: Namespace) -> int:
 
     input_files(options)  # refuses an output that is one of them
     dumps = [load(only_file(name), options) for name in options.files]
-    before, after = _analyze(replace(dumps[0], overrides={}), options), _analyze(dumps[-1], options)
+    before = _analyze(replace(dumps[0], overrides={}), options)
+    after = _analyze(dumps[-1], options, api.options_for_version(dumps[-1], dumps[0]))
     if options.set:
         after = replace(after, file=f"{after.file} with {', '.join(dict(options.set))} replaced")
     found = diff_reports(before, after)
@@ -221,9 +222,11 @@ def _modes(options: Namespace) -> dict[str, Any]:
     return {"optimize": options.optimize, "transposed_loads": options.transposed_loads}
 
 
-def _analyze(dump: api.Dump, options: Namespace) -> Report:
+def _analyze(
+    dump: api.Dump, options: Namespace, compiler_options: Mapping[str, Any] | None = None
+) -> Report:
     given = {name: getattr(options, name) for name in ("build", "streaming", "compute_cycles")}
-    return api.analyze(dump, **_modes(options), **given)
+    return api.analyze(dump, **_modes(options), **given, options=compiler_options)
 
 
 def _misuse(file: str, message: str, fix: str) -> InputError:

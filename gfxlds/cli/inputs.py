@@ -47,11 +47,29 @@ def load(file: str, options: Namespace) -> Dump:
         return Dump(*read_input(file), dict(options.set))
     from gfxlds.api.interop.scripts import dump_script
 
-    text, printed = dump_script(file, options.kernel, dict(options.arg), options.target)
+    if not options.run:
+        warn_of_no_run()
+    text, build, printed = dump_script(
+        file, options.kernel, dict(options.arg), options.target, options.run, warn_of_slow_run
+    )
     if printed:
         output.complain(printed)
     # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.
-    return Dump(text, f"<TTGIR of {file}>", dict(options.set))
+    return Dump(text, f"<TTGIR of {file}>", dict(options.set), build)
+
+
+def warn_of_no_run() -> None:
+    output.complain(
+        "gfxlds: warning: under --no-run no kernel executes, so the program's results will be "
+        "garbage, and so will any file that it saves them to"
+    )
+
+
+def warn_of_slow_run() -> None:
+    output.complain(
+        "gfxlds: the program's kernels are executing on the CPU, which is slow; "
+        "--no-run only compiles them"
+    )
 
 
 def read_input(name: str) -> tuple[str, str]:

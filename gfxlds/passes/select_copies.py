@@ -24,7 +24,7 @@ from gfxlds.planning.selection.plan import Rejection
 from gfxlds.planning.transfer import tdm_checks
 from gfxlds.planning.transfer.finding import Finding, first_error
 from gfxlds.planning.transfer.indexed import indexed_problems
-from gfxlds.planning.transfer.lanes import async_problems, hint_problems, plan_async
+from gfxlds.planning.transfer.lanes import AsyncCopy, async_problems, hint_problems, plan_async
 from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
 from gfxlds.support.diagnostics import Diagnostic, emit
 from gfxlds.target.copies import MAX_ARRIVALS
@@ -112,7 +112,7 @@ class _Selector:
         if copy.memdesc.is_subslice:
             copy = replace(copy, is_offset=self._may_be_offset(sides_of(op)[1]))
         hint = max([1, *integers(op.properties.get("contiguity"))])
-        problems = async_problems(copy, self.target)
+        problems = [self._blaming_mask(op, copy, p) for p in async_problems(copy, self.target)]
         problems += () if first_error(problems) else hint_problems(copy, hint, self.target)
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
@@ -120,6 +120,22 @@ class _Selector:
             if chosen.direct:
                 problems += chosen.direct.overheads(copy.is_buffer, bool(copies.fill_value(op)))
         return problems
+
+    def _blaming_mask(self, op: Operation, copy: AsyncCopy, problem: Finding) -> Finding:
+        """Reword the finding about a copy that is too narrow, if its mask alone is the cause."""
+        if problem.code != "async-copy-narrow":
+            return problem
+        unmasked = replace(copy, contiguity=copies.contiguity_of(op, self.contiguity, False))
+        if any(other.code == problem.code for other in async_problems(unmasked, self.target)):
+            return problem
+        size = copy.memdesc.element_bytes
+        return Finding(
+            problem.code,
+            f"the mask limits this copy to {copy.contiguity * size} bytes a lane, which is too "
+            f"narrow; its pointers would allow {unmasked.contiguity * size}",
+            f"make the mask's bound a multiple of {unmasked.contiguity} elements, "
+            "or load the ragged tail through registers",
+        )
 
     def _indexed(self, op: copies.IndexedOp) -> Iterator[Finding]:
         choices.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))

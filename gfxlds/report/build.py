@@ -68,7 +68,7 @@ def build_report(
         complete=not kernel.unknown_users
         and not any(map(why_not_analysed, kernel.lds_ops))
         and all(each.code != EARLY_STAGE for each in diagnostics),
-        lds_map=build_lds_map(kernel, checks.registers.vgprs),
+        lds_map=build_lds_map(kernel, checks.registers),
         accesses=tuple(rows),
         loops=tuple(sorted(_loop_rows(bodies, checks), key=lambda loop: loop.line or 0)),
         diagnostics=tuple(sorted([*diagnostics, *checks.diagnostics()], key=lambda d: d.line)),
@@ -90,9 +90,10 @@ def _summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
 def with_registers(report: Report, registers: Registers) -> Report:
     """As `build_report` would have made it with these."""
     kernel = report.analysed.kernel
+    registers = replace(registers, waves_per_eu=report.registers.waves_per_eu)
     kept = (each for each in report.diagnostics if each.code != "register-spill")
     found = sorted([*kept, *spill_findings(kernel, registers)], key=lambda each: each.line)
-    lds_map = build_lds_map(kernel, registers.vgprs)
+    lds_map = build_lds_map(kernel, registers)
     return replace(report, registers=registers, lds_map=lds_map, diagnostics=tuple(found))
 
 

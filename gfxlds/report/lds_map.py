@@ -17,6 +17,7 @@ from gfxlds.analysis.frames.placement import (
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.occupancy import Occupancy, occupancy
 from gfxlds.analysis.offsets import lds_bytes_of
+from gfxlds.analysis.registers import Registers
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.planning.allocation import live_peak
@@ -98,7 +99,7 @@ class LdsMap:
     occupancy: Occupancy
 
 
-def build_lds_map(kernel: LdsKernel, vgprs: int = 0) -> LdsMap:
+def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsMap:
     """The map of a module that `allocate-lds` has run on and that is not yet lowered."""
     module, target, placed = kernel.module, kernel.target, kernel.frames
     lds_bytes = lds_bytes_of(module)
@@ -111,6 +112,7 @@ def build_lds_map(kernel: LdsKernel, vgprs: int = 0) -> LdsMap:
     gaps = tuple(_gaps(kernels, target))
     gap_bytes = sum(gap.bytes for gap in gaps)
     peak = max(map(_peak, kernels), key=lambda peak: peak.bytes, default=None)
+    vgprs, waves_per_eu = (registers.vgprs, registers.waves_per_eu) if registers else (0, None)
     return LdsMap(
         lds_bytes=lds_bytes,
         capacity_bytes=target.lds_bytes,
@@ -121,7 +123,7 @@ def build_lds_map(kernel: LdsKernel, vgprs: int = 0) -> LdsMap:
         peak=peak,
         idle_bytes=lds_bytes - gap_bytes - (peak.bytes if peak else 0),
         lower_bound_bytes=total_lower_bound_bytes(frames),
-        occupancy=occupancy(lds_bytes, kernel.warps, target, vgprs),
+        occupancy=occupancy(lds_bytes, kernel.warps, target, vgprs, waves_per_eu),
     )
 
 

@@ -243,6 +243,12 @@ class ReportData:
     unchecked: tuple[Unchecked, ...] = ()
     """What the check of synchronisation could not cover."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
+    schema: int = SCHEMA
+    """The version of the JSON's format."""
+    predicts: str = PREDICTS
+    """The Triton whose choices these are."""
+    model: str = MODEL
+    """A reminder that cycles are modelled."""
 
     @property
     def module(self) -> ModuleOp:
@@ -284,10 +290,10 @@ class ReportData:
         """The report as JSON data."""
         lds_map, hot = plain(self.lds_map), self.hot_loop
         return {
-            "schema": SCHEMA,
+            "schema": self.schema,
             "target": self.target,
-            "predicts": PREDICTS,
-            "model": MODEL,
+            "predicts": self.predicts,
+            "model": self.model,
             "file": self.file,
             "kernel": self.kernel,
             "optimize": self.optimize,

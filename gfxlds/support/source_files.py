@@ -21,11 +21,3 @@ def find_python(file: str, dump: str, most_bytes: int) -> Path | None:
             if path.suffix == ".py" and path.is_file() and path.stat().st_size <= most_bytes:
                 return path
     return None
-
-
-def read_python(file: str, dump: str, most_bytes: int) -> bytes:
-    """Empty if it is not at hand."""
-    with suppress(OSError):
-        if path := find_python(file, dump, most_bytes):
-            return path.read_bytes()
-    return b""

@@ -69,3 +69,10 @@ def test_a_stored_report_has_the_fields_and_figures_of_a_new_one(dump):
     assert (old["schema"], old["buffers"]) == (new["schema"], new["buffers"])
     for before, after in zip(old["accesses"], new["accesses"], strict=True):
         assert before == {field: after[field] for field in before}
+
+
+def test_a_stored_capture_keeps_its_build():
+    captured = Path(__file__).parent / "32a9eb0" / "tr.ttgir"
+    stored = json.loads(captured.with_suffix(".json").read_text())["registers"]
+    registers = gfxlds.analyze(captured).registers
+    assert (registers.vgprs, registers.source) == (stored["vgprs"], "build")

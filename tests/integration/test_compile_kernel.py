@@ -1,5 +1,6 @@
 """Compiling Python kernels for gfx1250, from the API and from the command line."""
 
+import re
 import runpy
 import sys
 
@@ -139,7 +140,7 @@ def test_a_kernel_is_bound_as_its_launch_is(tmp_path, target):
         x.ptr_range = lambda: 4096
         awkward[(1,)]((x, y), (1, 48), 32, 1, num_warps=8)
     """
-    assert folder.capture(launch, "--target", target).code == 0
+    assert folder.capture(launch, "--no-run", "--target", target).code == 0
     given = ("pair=(*fp32<2G, *fp32)", "strides=(1, 48)", "n=32", "fixed=1", "num_warps=EDGE")
     flags = (f"--arg={each}" for each in given)
     dumped = folder.gfxlds("dump", "library/ops/awkward.py", "--target", target, *flags)
@@ -154,3 +155,21 @@ def test_a_misspelt_option_is_refused_and_no_driver_is_left_behind(script):
     with pytest.raises(gfxlds.InputError, match="no parameter num_wraps"):
         gfxlds.compile_kernel(flip, {"B": 16}, num_wraps=8)
     assert driver._active is None
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("target", "warps", "waves_per_eu"),
+    [("gfx942", 4, 2), ("gfx942", 8, 1), ("gfx950", 8, 6), ("gfx1250", 4, 3), ("gfx1250", 4, 11)],
+)
+def test_waves_per_eu_gives_llvms_occupancy(script, target, warps, waves_per_eu):
+    flip = runpy.run_path(str(script))["flip"]
+    arguments = {"B": 16, "src": "*fp16", "dst": "*fp16"}
+    options = {"num_warps": warps, "waves_per_eu": waves_per_eu}
+    compiled = gfxlds.compile_kernel(flip, arguments, target=target, **options)
+    waves = int(re.search(r"; Occupancy: (\d+)", compiled.asm["amdgcn"])[1])
+    for report in (
+        gfxlds.analyze(compiled),
+        gfxlds.analyze(compiled.asm["ttgir"], options=options),
+    ):
+        assert report.lds_map.occupancy.workgroups_per_wgp == 4 * waves // warps

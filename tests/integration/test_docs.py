@@ -20,6 +20,7 @@ import sysconfig
 import pytest
 
 import gfxlds
+from tests.commands import gfxlds as run_gfxlds
 from tests.support import HAS_TRITON, ROOT, dump, needs_triton
 from tools.oracle import ask
 
@@ -158,3 +159,21 @@ def test_every_field_of_the_json_is_documented():
     text = json.dumps([gfxlds.analyze(dump(name)).to_dict() for name in names])
     fields = set(re.findall(r'"(?!ds_|tensor_)(\w+)": ', text))
     assert fields - set(re.findall(r"`(\w+)`", manual("api.md"))) == set()
+
+
+def test_every_field_of_the_json_is_an_attribute_of_the_report():
+    report = gfxlds.analyze(dump("naive_gemm_no_padding"))
+    assert [field for field in report.to_dict() if not hasattr(report, field)] == []
+    assert (report.schema, report.predicts) == (1, "Triton 3.9.0")
+
+
+def test_each_command_takes_the_options_that_the_manual_gives_it():
+    commands = re.findall(r"(?m)^\| \[`(\w+)`\]", manual("cli.md"))
+    rows = re.findall(r"(?m)^\| (`-.+?) \| (.+?) \|", manual("cli.md"))
+    assert len(commands) == 8 and rows
+    for name in commands:
+        offered = run_gfxlds(name, "--help").out
+        for flags, takers in rows:
+            is_taken = (f"`{name}`" in takers) != takers.startswith("all")
+            for flag in re.findall(r"`(-[\w-]+)", flags):
+                assert not is_taken or re.search(rf"(?<![\w-]){flag}\b", offered), (name, flag)

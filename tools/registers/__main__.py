@@ -112,7 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     target = TARGETS[options.target]
     built = {
-        text: Registers.in_assembly(assembly)
+        text: Registers.in_assembly(assembly, target)
         for _, text, assembly in variants(options.folder, options.count, target.name)
     }
     samples = [sample(*each) for each in built.items()]

@@ -8,6 +8,7 @@ from gfxlds.advice.explanation.records import SideEffect
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.finalists import report_of
 from gfxlds.advice.tuning.rewrite import rewrite
+from gfxlds.analysis.checks import Given
 from gfxlds.analysis.conflicts import ABOUT_CYCLES
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.planning.scratch import plan_conversion
@@ -22,7 +23,8 @@ _HARMLESS = ABOUT_CYCLES | {"useless-partitioning"}
 
 def reanalysed(report: Report, retyping: Retyping, transposed_loads: bool) -> Report:
     """The report of a copy of the kernel, with the same lines."""
-    return report_of(rewrite(report.module, [retyping])[0], transposed_loads)
+    given = Given(report.registers)  # so that only the LDS can change the occupancy
+    return report_of(rewrite(report.module, [retyping])[0], transposed_loads, given)
 
 
 def new_fault(before: Report, after: Report) -> Diagnostic | None:

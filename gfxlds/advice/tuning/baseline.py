@@ -62,7 +62,7 @@ class Baseline:
 
     def estimate_of(self, trial: Trial) -> Registers:
         vgprs = max(self.registers.vgprs + self.more_vgprs(trial), 1)
-        return Registers(min(vgprs, self.most_vgprs), None, "estimate")
+        return Registers(min(vgprs, self.most_vgprs), None, "estimate", self.registers.waves_per_eu)
 
     def workgroups_of(self, trial: Trial) -> int:
         """To hold against `workgroups`: a trial that takes more VGPRs has the margin against it."""
@@ -94,7 +94,8 @@ class Baseline:
         return round(self.registers.vgprs * (margin if self.registers.source == "estimate" else 1))
 
     def _workgroups(self, trial: Trial, vgprs: int) -> int:
-        return occupancy(trial.lds_bytes, self.warps, self.target, vgprs).workgroups_per_wgp
+        waves = self.registers.waves_per_eu
+        return occupancy(trial.lds_bytes, self.warps, self.target, vgprs, waves).workgroups_per_wgp
 
 
 def _depth(loop: Loop | None) -> int:

@@ -26,7 +26,7 @@ from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.text import tuning_page
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.analysis.checks import Given, KernelChecks
-from gfxlds.analysis.occupancy import lds_room
+from gfxlds.analysis.occupancy import lds_room, vgpr_budget
 from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.report.build import Report
@@ -56,8 +56,6 @@ class Request:
     only: Collection[str] = ()
     """The names of the buffers and dots that may change; all of them, if empty."""
     keep_arguments: bool = False
-    waves_per_simd: int = 0
-    """Triton's `waves_per_eu`, for which LLVM holds the VGPRs down."""
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -81,7 +79,7 @@ class _Tuner:
         self._original = Result(trial, text, before, {op: op for op in space.ops})
         self._finalists = Finalists(space, None if isinstance(build, str) else build, pool)
         bounds = KernelChecks(kernel, request.given).bounds
-        most_vgprs = target.most_vgprs(max(kernel.warps, request.waves_per_simd * target.simds))
+        most_vgprs = vgpr_budget(kernel.warps, target, before.registers.waves_per_eu)
         self._rules = Rules(
             Baseline(trial, bounds, before.registers, kernel.warps, target, most_vgprs),
             min(target.lds_bytes, target.lds_bytes if request.max_lds is None else request.max_lds),

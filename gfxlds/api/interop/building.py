@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -17,12 +16,14 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.registers import Registers
+from gfxlds.api.interop.workspace import workspace
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of
 from gfxlds.dialects.syntax import print_module
+from gfxlds.target import Target
 
 _SCRIPT = Path(__file__).with_name("build_script.py")
 _MOST_SECONDS = 600
-_KEPT_SETTINGS = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME")
+_KEPT_SETTINGS = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME", "TRITON_DEFAULT_FP_FUSION")
 _LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
 """Those of Triton's options that act after TTGIR, and so are not written in it."""
 _CAUSE = re.compile(r"(?m)^.*(?:error: |Error: |Assertion )(.*)$")
@@ -44,16 +45,17 @@ def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registe
     text, target = print_module(module, locations=False), target_of(module)
     late = {key: value for key, value in (options or {}).items() if key in _LATE_OPTIONS}
     late |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
-    found = _built(text, (target.name, str(target.lanes), json.dumps(late, default=str)))
+    found = _built(text, target, (target.name, str(target.lanes), json.dumps(late, default=str)))
     if isinstance(found, str):
         raise error_at(module, f"Triton cannot build this kernel: {found}", "kernel-not-compiled")
     return found
 
 
 @lru_cache(maxsize=64)
-def _built(text: str, launch: tuple[str, ...]) -> Registers | str:
-    """Or why not."""
-    with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:
+def _built(text: str, target: Target, launch: tuple[str, ...]) -> Registers | str:
+    """Return the registers of Triton's build, or the reason why it failed."""
+    with workspace() as space:
+        folder = space.folder
         (path := Path(folder, "kernel.ttgir")).write_text(text, encoding="utf-8")
         settings = {
             k: v
@@ -62,6 +64,7 @@ def _built(text: str, launch: tuple[str, ...]) -> Registers | str:
             or k.startswith(_KEPT_SETTINGS)
         }
         settings |= {"TRITON_CACHE_DIR": str(Path(folder, "cache")), "OPENBLAS_NUM_THREADS": "1"}
+        settings = space.marked(settings | {"TMPDIR": str(folder)})
         command = [sys.executable, "-P", str(_SCRIPT), str(path), *launch]
         try:
             done = subprocess.run(
@@ -71,7 +74,7 @@ def _built(text: str, launch: tuple[str, ...]) -> Registers | str:
         except subprocess.TimeoutExpired:
             return f"it took more than {_MOST_SECONDS} s"
         if done.returncode == 0 and (
-            found := Registers.in_assembly(path.with_suffix(".amdgcn").read_text())
+            found := Registers.in_assembly(path.with_suffix(".amdgcn").read_text(), target)
         ):
             return found
         cause = _CAUSE.search(done.stderr)

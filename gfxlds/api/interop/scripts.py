@@ -9,14 +9,15 @@ from __future__ import annotations
 import ast
 import json
 import os
+import pickle
 import re
 import runpy
+import signal
 import subprocess
 import sys
-import tempfile
 import traceback
-from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -24,11 +25,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from gfxlds.api.earlier_builds import EarlierBuild
 from gfxlds.api.interop.binding import is_type
 from gfxlds.api.interop.capture.journal import Settings
+from gfxlds.api.interop.capture.program import run_program
 from gfxlds.api.interop.driver import import_triton, triton_missing
 from gfxlds.api.interop.kernels import compile_kernel, jit_function
-from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.api.interop.workspace import workspace
+from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
 from gfxlds.target import DEFAULT_TARGET
 
 _MEMBER = re.compile(r"(?<=[(, ])\*?[a-z]\w*(?:<2G)?\??(?= *[,)])")
@@ -36,33 +40,48 @@ _MOST_NOTES, _LONGEST_NOTE = 12, 300
 
 
 def dump_script(
-    file: str, kernel: str | None, arguments: Mapping[str, str], target: str | None = None
-) -> tuple[str, str]:
-    """The TTGIR, and what the file and Triton printed. Each argument is a type or an expression."""
+    file: str,
+    kernel: str | None,
+    arguments: Mapping[str, str],
+    target: str | None = None,
+    run: bool = True,
+    when_slow: Callable[[], None] = lambda: None,
+) -> tuple[str, EarlierBuild, str]:
+    """Return a kernel's TTGIR, its build, and what the file and Triton printed.
+
+    Each argument is a type or an expression. Kernels that importing the file launches are executed
+    if `run` is true, since the file may go on to save their results.
+    """
     target = target or DEFAULT_TARGET.name
-    # -P: a file in the current folder must not stand in for a module of ours.
-    command = [sys.executable, "-P", "-m", __name__, json.dumps([file, kernel, arguments, target])]
-    with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:
-        settings = Settings(folder, target).environment()
-        child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=settings)
-    printed = child.stderr.decode(errors="replace").strip()
-    last_words = tuple(line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
-    if child.returncode or not child.stdout:
-        message = f"the process that compiled the kernel ended with status {child.returncode}"
-        raise InputError(replace(_error(file, message).diagnostic, notes=last_words))
-    answer = json.loads(child.stdout)
-    if isinstance(answer, str):
-        return answer, printed
-    found = {"position": Position(**answer["position"]), "notes": (*answer["notes"], *last_words)}
-    raise InputError(Diagnostic(**answer | found))
+    with workspace() as space:
+        answer_file, log_file = space.folder / "answer", space.folder / "log"
+        request = json.dumps([file, kernel, arguments, target])
+        # -P: a file in the current folder must not stand in for a module of ours.
+        command = ["-P", "-m", __name__, request, str(answer_file)]
+        settings = Settings(str(space.folder), target, run)
+        with log_file.open("wb") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            status = run_program(command, settings, space, when_slow, **streams)
+        printed = log_file.read_text(errors="replace").strip()
+        answer = pickle.loads(answer_file.read_bytes()) if answer_file.exists() else None
+    if status == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if status or answer is None:
+        message = f"the process that compiled the kernel ended with status {status}"
+        answer = _error(file, message).diagnostic
+    if isinstance(answer, Diagnostic):
+        last_words = (line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
+        raise InputError(replace(answer, notes=(*answer.notes, *last_words)))
+    ttgir, build = answer
+    return ttgir, build, printed
 
 
-def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> str:
+def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> Any:
     try:
         import_triton()
     except InputError:
         raise triton_missing(file) from None
-    namespace = _run(file)
+    namespace = _run(file, name)
     kernel = _choose(namespace, name, file)
     params = {param.name: param for param in jit_function(kernel).params}
     known = fields(import_module("triton.backends.amd.compiler").HIPOptions)
@@ -74,11 +93,11 @@ def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str)
         for key, text in texts.items()
     }
     options = {key: values.pop(key) for key in is_option & values.keys()}
-    return compile_kernel(kernel, values, target=target, **options).asm["ttgir"]
+    return compile_kernel(kernel, values, target=target, **options)
 
 
-def _run(file: str) -> dict[str, Any]:
-    """As if it were imported, so that its `__main__` block stays idle."""
+def _run(file: str, kernel: str | None) -> dict[str, Any]:
+    """Import the file, so that its `__main__` block stays idle, and return its globals."""
     path = Path(os.path.abspath(file))
     if not path.is_file():
         raise _error(file, "there is no such Python file")
@@ -92,14 +111,28 @@ def _run(file: str) -> dict[str, Any]:
         name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
         return vars(import_module(name))
     except (Exception, SystemExit) as error:
+        launch_failed = isinstance(error, GfxldsError) or hasattr(error, "gfxlds_diagnostic")
+        if launch_failed and (namespace := _globals_so_far(error, path, kernel)):
+            # That failure may be the very thing that the user wants a report on.
+            print(f"{file}: importing stopped at a launch that failed", file=sys.stderr)
+            return namespace
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         message = f"importing the file raised {type(error).__name__}: {error}"
-        found = _error(file, message, line=line or 1).diagnostic
+        fix = "pass --no-run, to import it without executing kernels" if launch_failed else None
+        found = _error(file, message, fix, line or 1).diagnostic
         deeper = [f for f in frames[-1:] if lines and f.filename != str(path) and f.line]
         notes = tuple(f"raised at {frame.filename}:{frame.lineno}" for frame in deeper)
         raise InputError(replace(found, notes=notes)) from None
+
+
+def _globals_so_far(error: BaseException, path: Path, kernel: str | None) -> dict[str, Any] | None:
+    """Return the globals of a file whose import failed, if they already hold the kernel."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_filename == str(path) and (not kernel or kernel in frame.f_globals):
+            return frame.f_globals
+    return None
 
 
 def _import_root(path: Path) -> Path:
@@ -162,16 +195,16 @@ def _error(file: str, message: str, fix: str | None = None, line: int = 1) -> In
     return InputError(Diagnostic("error", "kernel-not-compiled", message, position, fix))
 
 
-def _serve(request: str) -> None:
-    with os.fdopen(os.dup(1), "w") as answers:
-        os.dup2(2, 1)
-        try:
-            json.dump(_compile(*json.loads(request)), answers)
-        except InputError as error:
-            json.dump(asdict(error.diagnostic), answers)
+def _serve(request: str, answer_file: str) -> None:
+    try:
+        compiled = _compile(*json.loads(request))
+        answer = compiled.asm["ttgir"], EarlierBuild.of_compiled(compiled)
+    except InputError as error:
+        answer = error.diagnostic
+    Path(answer_file).write_bytes(pickle.dumps(answer))
     sys.stdout.flush()
     os._exit(0)  # Triton's bindings print warnings about leaks at a normal exit
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(*sys.argv[1:])

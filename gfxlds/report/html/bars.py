@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gfxlds.analysis.occupancy import vgpr_budget
 from gfxlds.report.records import LoopRow, ReportData
 from gfxlds.report.terminal.wording import ASSUMED, source_place
 from gfxlds.support.escapes import one_line
@@ -37,7 +38,8 @@ def floors(report: ReportData) -> list[Chart]:
 
 def capacity(report: ReportData, target: Target) -> Chart:
     used, room = report.lds_bytes, report.lds_map.capacity_bytes
-    registers, most = report.registers, target.most_vgprs(report.analysed.kernel.warps)
+    registers = report.registers
+    most = vgpr_budget(report.analysed.kernel.warps, target, registers.waves_per_eu)
     vgprs = f"{registers.vgprs:,} of {most:,}"
     if registers.spills is None:
         vgprs = f"about {vgprs}, estimated"

@@ -70,10 +70,12 @@ def _registers(report: ReportData) -> Iterator[Part]:
     registers = report.registers
     if registers.spills is None:
         yield f"about {registers.vgprs:,} VGPRs"
-        yield Span(" (estimated; --build asks Triton)", QUIET)
+        yield Span(f" (estimated; {registers.why_estimated or '--build asks Triton'})", QUIET)
     else:
         yield f"{registers.vgprs:,} VGPRs in Triton's build, "
         yield Span(counted(registers.spills, "spill"), BAD) if registers.spills else "no spills"
+    if registers.waves_per_eu:
+        yield f"; waves_per_eu={registers.waves_per_eu} fixes the waves on a SIMD"
 
 
 def _prefetch(report: ReportData) -> Iterator[Part]:

@@ -95,6 +95,23 @@ class Folder:
     def saved(self):
         return sorted(path.stem for path in (self.path / "captured").rglob("*.ttgir"))
 
+    def files(self):
+        """Return the bytes of everything in the output folder, by name."""
+        return {path.name: path.read_bytes() for path in (self.path / "captured").iterdir()}
+
+    def start(self, *arguments):
+        """Start `gfxlds` in a process group of its own, with `tmp` as its temporary folder."""
+        (self.path / "tmp").mkdir(exist_ok=True)
+        return subprocess.Popen(
+            [sys.executable, "-m", "gfxlds", *map(str, arguments)],
+            cwd=self.path,
+            env=self.environment | {"TMPDIR": str(self.path / "tmp")},
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+
     def line_of(self, text):
         lines = (self.path / "main.py").read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if text in line)

@@ -15,9 +15,10 @@ from tests.support import needs_triton
 @pytest.mark.parametrize(
     ("words", "program", "runs"),
     [
-        ("a.py --run -o x", "a.py --run -o x", False),
+        ("a.py --run -o x", "a.py --run -o x", True),
         ("--run -m pytest -m slow -- -x", "-m pytest -m slow -- -x", True),
-        ("a.py -m b -- c", "a.py -m b -- c", False),
+        ("a.py --no-run", "a.py --no-run", True),
+        ("--no-run a.py -m b -- c", "a.py -m b -- c", False),
         ("--run -- a.py -h", "a.py -h", True),
     ],
 )
@@ -33,6 +34,7 @@ def test_what_follows_the_program_is_its_own(words, program, runs):
         (["-m"], "name a script"),
         (["nowhere.py"], "no such script"),
         (["-m", "no_such_module.x"], "no such module"),
+        (["--no-run", "--step-limit", "9", __file__], "do nothing under --no-run"),
         (["--target", "gfx90a", __file__], "gfx1250"),
         pytest.param(["-o", __file__, __file__], "cannot write", marks=needs_triton),
     ],
@@ -49,7 +51,8 @@ def test_every_chip_can_be_named():
 
 @needs_triton
 def test_each_distinct_kernel_is_saved_though_the_checks_fail(folder):
-    outcome = folder.capture("""
+    outcome = folder.capture(
+        """
         for _ in range(2):
             flip[(1,)](x, y, 32, num_warps=2)
         compiled = flip.warmup(x, y, 16, grid=(1,))
@@ -57,24 +60,18 @@ def test_each_distinct_kernel_is_saved_though_the_checks_fail(folder):
         print("registers", compiled.n_regs)
         fetch[(1,)](x, y, True)
         assert (y.array == x.array).all()
-    """)
+    """,
+        "--no-run",
+    )
     assert outcome.code == 0 and folder.saved == ["fetch", "flip", "flip-2"]
-    assert "AssertionError" in outcome.err and "own checks may fail" in outcome.err
+    assert "garbage" in outcome.err.splitlines()[0]
+    assert "AssertionError" in outcome.err and "expected under --no-run" in outcome.err
+    assert "tt.trans" in (folder.path / "captured/flip.ttir").read_text()
     about = json.loads((folder.path / "captured/flip.json").read_text())
     assert (about["constants"], about["options"]["num_warps"]) == ({"B": 32}, 2)
     registers = gfxlds.analyze(folder.path / "captured/flip-2.ttgir").registers
     assert registers.source == "build" and f"registers {registers.vgprs}\n" in outcome.out
     assert not (folder.path / ".triton").exists()
-
-
-@needs_triton
-def test_a_second_capture_replaces_only_its_own_files(folder):
-    folder.capture("for size in 8, 16, 32: flip[(1,)](x, y, size)\nfetch[(1,)](x, y, True)")
-    edited = folder.path / "captured/flip.ttgir"
-    edited.write_text(mine := edited.read_text() + "// mine\n")
-    folder.capture("flip[(1,)](x, y, 4)")
-    assert folder.saved == ["fetch", "flip", "flip-2"] and edited.read_text() == mine
-    assert "4x4xf32" in (folder.path / "captured/flip-2.ttgir").read_text()
 
 
 @needs_triton
@@ -104,7 +101,8 @@ BROKEN = """
 
 @needs_triton
 def test_a_kernel_that_fails_or_aborts_loses_no_other(folder):
-    outcome = folder.capture(f"""{BROKEN}
+    outcome = folder.capture(
+        f"""{BROKEN}
     flip[(1,)](x, y, 8)
     wrong[(1,)](y)
     fatal[(1,)](y)
@@ -113,8 +111,10 @@ def test_a_kernel_that_fails_or_aborts_loses_no_other(folder):
     except triton.CompilationError:
         flip[(1,)](x, y, 16)
     __import__("os").kill(__import__("os").getpid(), 9)
-    """)
-    assert outcome.code == 0 and folder.saved == ["flip", "flip-2"]
+    """,
+        "--no-run",
+    )
+    assert outcome.code == 1 and folder.saved == ["flip", "flip-2"]
     place = f"main.py:{folder.line_of('arange(0, 3)')}:1: error: Triton cannot compile wrong: "
     assert re.search(f"{place}.*power of 2", outcome.err)
     assert "fatal: RuntimeError: the compiler crashed (Aborted)" in outcome.err
@@ -232,3 +232,47 @@ def test_assembly_and_long_loops_run_on_request(folder):
     """  # noqa: E501
     outcome = folder.capture(body, "--run", "--inline-asm", "assembly.py", "--step-limit", "500")
     assert "got 0.25" in outcome.out and "a higher --step-limit" in outcome.err
+    unassisted = folder.capture(body)
+    assert "[cannot-run]" in unassisted.err and "pass --no-run" in unassisted.err
+
+
+@needs_triton
+def test_json_has_standard_output_to_itself(folder):
+    body = """
+        print("not JSON")
+        configs = [triton.Config({"B": 16}), triton.Config({"B": 32})]
+        triton.autotune(configs, key=[])(flip)[(1,)](x, y)
+        fetch[(1,)](x, y, False)
+    """
+    outcome = folder.capture(body, "--json")
+    assert outcome.code == outcome.json["program_status"] == 1 and "not JSON" in outcome.err
+    files = [kernel["file"] for kernel in outcome.json["kernels"]]
+    assert files == [f"captured/{stem}.ttgir" for stem in ("flip", "flip-2", "fetch")]
+    (ranking,) = outcome.json["autotuned"]
+    assert sorted(config["file"] for config in ranking["configs"]) == sorted(files[:2])
+    (failure,) = outcome.json["failures"]
+    assert (failure["file"], failure["code"]) == (files[2], "lds-copy-not-awaited")
+
+
+@needs_triton
+def test_the_ttgir_of_a_kernel_that_triton_cannot_lower_is_saved_and_explained(folder):
+    body = """
+        from triton.experimental.gluon.language.amd.cdna4 import async_copy
+
+        @gluon.jit
+        def ragged(src, dst, n):
+            held: gl.constexpr = gl.BlockedLayout([8], [64], [4], [0])
+            tile = gl.allocate_shared_memory(gl.float16, [2048], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+            places = gl.arange(0, 2048, held)
+            async_copy.global_load_to_shared(tile, src + places, places < n, 0.0)
+            async_copy.commit_group()
+            async_copy.wait_group(0)
+            gl.store(dst + places, tile.load(held))
+
+        ragged[(1,)](a, b, 100)
+    """  # noqa: E501
+    outcome = folder.capture(body, "--target", "gfx950")
+    assert outcome.code == 1 and "Traceback" not in outcome.err
+    assert sorted(folder.files()) == ["ragged.json", "ragged.ttgir"]
+    assert "Triton cannot compile ragged" in outcome.err
+    assert "the mask limits this copy to 2 bytes a lane" in outcome.err

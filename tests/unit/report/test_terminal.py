@@ -104,14 +104,35 @@ def test_clusters_and_unmodelled_ops_have_tables():
 
 
 @pytest.mark.parametrize(
-    ("line", "is_shown"), [("lhs = [red]x\x1b[2J", True), ("other = 1", False)]
+    ("line", "is_shown"), [("lhs = '[red]x\x1b[2J'", True), ("other = 1", False)]
 )
 def test_the_source_line_is_quoted_unless_it_has_been_edited(tmp_path, line, is_shown):
-    (tmp_path / "gluon_gemm.py").write_text("\n" * 29 + f"    {line}\n")
+    (tmp_path / "gluon_gemm.py").write_text("\n" * 27 + f"@gluon.jit\ndef gemm():\n    {line}\n")
     (tmp_path / "k.ttgir").write_text(NAIVE.read_text())
     text = str(gfxlds.analyze(tmp_path / "k.ttgir"))
     assert ("30 | " in text) == is_shown
-    assert (r"30 | lhs = [red]x\x1b[2J" in text) == is_shown
+    assert (r"30 | lhs = '[red]x\x1b[2J'" in text) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("header", "is_shown"),
+    [
+        ("import triton\n@triton.jit(debug=True)\ndef gemm():", True),
+        ("from triton.experimental.gluon import jit as kernel\n@kernel\ndef gemm():", True),
+        ("# coding: latin-1\n@gluon.jit  # caf\xe9\ndef gemm():", True),
+        ("import numba\n@numba.jit\ndef gemm():", False),
+        ("import triton\n\ndef settings():", False),
+        ("@triton.jit\ndef gemm(): pass\nif True:", False),
+        ("@triton.jit\ndef gemm(:\n", False),
+    ],
+)
+def test_only_lines_of_a_kernel_are_quoted(tmp_path, header, is_shown):
+    source = header.replace("\n", "\n" * 27, 1) + "\n    lhs = 'hunter2'\n"
+    (tmp_path / "gluon_gemm.py").write_text(source, encoding="latin-1")
+    (dump := tmp_path / "k.ttgir").write_text(NAIVE.read_text())
+    report = gfxlds.analyze(dump)
+    for shown in (str(report), report._repr_html_(), str(gfxlds.explain(dump, 52))):
+        assert ("hunter2" in shown) == is_shown
 
 
 def test_names_cannot_steer_the_terminal_or_become_markup():

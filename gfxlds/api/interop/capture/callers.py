@@ -6,14 +6,21 @@ import ast
 import linecache
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from types import FrameType
+
+from gfxlds.support.diagnostics import Diagnostic
 
 _OURS = ("triton", "gfxlds")
 
 
-def launch_site() -> str | None:
-    return next((f"{frame.f_code.co_filename}:{line}" for frame, line in _frames()), None)
+def with_launch_site(found: Diagnostic) -> Diagnostic:
+    """Return the diagnostic with a note of the program's line that launched the kernel."""
+    for frame, line in _frames():
+        note = f"launched from {frame.f_code.co_filename}:{line}"
+        return replace(found, notes=(*found.notes, note))
+    return found
 
 
 def is_awaited(error: BaseException) -> bool:

@@ -1,4 +1,4 @@
-"""What passes between `gfxlds capture` and the program: settings in, and events out."""
+"""What passes between `gfxlds capture` and the program: settings go in, and events come out."""
 
 from __future__ import annotations
 
@@ -17,56 +17,67 @@ VARIABLE = "GFXLDS_CAPTURE"
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Saved:
+    """A kernel's files are in the output folder."""
+
     key: str
-    """Triton's hash of all that went into it."""
-    name: str
-    target: str
-    source: str
-    """Where its function is defined."""
-    constants: dict[str, object]
-    options: dict[str, object]
-    ttgir: str
-    amdgcn: str
+    """Triton's hash of the kernel."""
+    stem: str
+    """The files' name, without a suffix."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """Triton's refusal of a kernel, or a fault in a run."""
+    """Triton refused a kernel, or a launch failed."""
 
     diagnostic: Diagnostic
     key: str | None = None
-    """Of the kernel in whose TTGIR it lies."""
+    """The kernel in whose TTGIR the diagnostic lies."""
     is_fatal: bool = False
-    """Whether it fails `--run`, whatever the program makes of it."""
+    """Whether the capture fails, even if the program catches the error."""
+    is_unsupported: bool = False
+    """Whether the launch may be fine on a chip, and only gfxlds cannot execute it."""
 
 
 @dataclass(frozen=True)
 class Autotuned:
+    """An autotuner's configs were ranked."""
+
     name: str
     configs: tuple[tuple[str, str | None], ...]
-    """Each one's text and its kernel's key, the best first. One that failed has no key."""
+    """Each config's text and its kernel's key, the best first. One that failed has no key."""
     unit: str
     scores: tuple[float | None, ...]
-    """For each `unit` of work."""
+    """Each config's score for one `unit` of work."""
 
 
 @dataclass(frozen=True)
 class Ran:
-    """The first launch of a kernel that `--run` has carried out."""
+    """A kernel was executed to its end for the first time."""
 
     key: str
 
 
-Event = Kernel | Failure | Autotuned | Ran
+@dataclass(frozen=True)
+class Raised:
+    """An exception ended a Python, or failed a test."""
+
+    is_assertion: bool
+
+
+Event = Saved | Failure | Autotuned | Ran | Raised
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How the program's Pythons are to treat its kernels."""
+
     folder: str
-    """A private one, for the events and for Triton's cache."""
+    """A private folder, for the events and for Triton's cache."""
     target: str
-    run: bool = False
+    run: bool = True
+    drafts: str | None = None
+    """A private folder inside the output folder. None if kernels are not saved."""
     allows_overreads: bool = False
     step_limit: int | None = None
     inline_asm: str | None = None
@@ -74,7 +85,7 @@ class Settings:
     prefix: str = sys.prefix
 
     def environment(self) -> dict[str, str]:
-        """For a Python that is to take part."""
+        """Return the environment variables that make a Python take part in the capture."""
         paths = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
         return {
             "TRITON_DEFAULT_FP_FUSION": "1",  # Triton's default, which it warns of unless stated
@@ -90,16 +101,22 @@ class Settings:
     def cache(self) -> str:
         return os.path.join(self.folder, "cache")
 
+    @property
+    def slow_marker(self) -> Path:
+        """A file that appears once executing the kernels has taken long."""
+        return Path(self.folder, "slow")
+
     def record(self, event: Event) -> None:
         draft = Path(self.folder, f"{time.time_ns():020}-{os.urandom(4).hex()}")
         draft.write_bytes(pickle.dumps(event))
         draft.rename(draft.with_suffix(".event"))
 
     def events(self) -> list[Event]:
-        return [pickle.loads(p.read_bytes()) for p in sorted(Path(self.folder).glob("*.event"))]
+        files = sorted(Path(self.folder).glob("*.event"))
+        return [pickle.loads(file.read_bytes()) for file in files]
 
 
 @cache
 def settings() -> Settings:
-    """Of the capture that this process is part of."""
+    """Return the settings of the capture that this process is part of."""
     return Settings(**json.loads(os.environ[VARIABLE]))

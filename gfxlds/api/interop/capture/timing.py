@@ -11,7 +11,7 @@ from math import inf, nan
 from typing import Any
 
 from gfxlds import api
-from gfxlds.api.interop.capture.journal import Autotuned, Settings
+from gfxlds.api.interop.capture.journal import Autotuned, Failure, Settings
 from gfxlds.api.interop.capture.ranking import rank
 from gfxlds.report.build import Report
 from gfxlds.support.diagnostics import InputError
@@ -86,7 +86,33 @@ def set_up(triton: Any, settings: Settings) -> None:
             trials = _Trials(self, [config], settings, trial)
         return [trials.place_of(config, args, keywords)] * 3
 
+    def skip_disk_cache(self: Any, key: Any, configs: Any, benchmark: Callable[[], None]) -> bool:
+        """Rank the configs afresh. A ranking is no measurement, so it is not stored."""
+        benchmark()
+        return False
+
     testing.Mark.run, tuner.prune_configs, tuner._bench = run_report, prune_configs, bench
+    tuner.check_disk_cache = skip_disk_cache
+
+
+class _Rank(float):
+    """A config's place in the ranking, which Triton's autotuner takes for its time.
+
+    It sorts by that place, but its value is NaN, so nothing can store it as a measured time.
+    """
+
+    place: float
+
+    def __new__(cls, place: float) -> _Rank:
+        rank = super().__new__(cls, nan)
+        rank.place = place
+        return rank
+
+    def __lt__(self, other: float) -> bool:
+        return self.place < getattr(other, "place", other)
+
+    def __gt__(self, other: float) -> bool:
+        return self.place > getattr(other, "place", other)
 
 
 class _Trials:
@@ -105,7 +131,10 @@ class _Trials:
             tried = [self._try(each, args, keywords) for each in self.configs]
             order, unit, scores = rank([_report(compiled) for compiled, _ in tried])
             order.sort(key=lambda index: not tried[index][1])
-            self._places = [order.index(n) + 1 if ok else inf for n, (_, ok) in enumerate(tried)]
+            self._places = [
+                _Rank(order.index(index) + 1) if can_launch else inf
+                for index, (_, can_launch) in enumerate(tried)
+            ]
             configs = [(_label(self.configs[n]), getattr(tried[n][0], "hash", None)) for n in order]
             name, ranked = self._tuner.base_fn.__name__, tuple(scores[n] for n in order)
             self._settings.record(Autotuned(name, tuple(configs), unit, ranked))
@@ -120,10 +149,10 @@ class _Trials:
             try:
                 is_fine = self._trial(tuner, *args, config=config, **keywords) is None
             except Exception as error:
-                if not session.has_refused(error):
+                if error not in session.compiler.refusals:
                     raise
                 # On the chip it would end the program. Here the other configs go on.
-                session.hold_against_run(error)
+                self._settings.record(Failure(session.compiler.refusals[error], is_fatal=True))
                 is_fine = False
         return session.last_asked, is_fine
 

@@ -63,7 +63,9 @@ class _Graph(_Idle):
 
     def replay(self) -> None:
         if settings().run:
-            raise NotImplementedError("gfxlds capture --run cannot replay a CUDA graph")
+            raise NotImplementedError(
+                "gfxlds cannot replay a CUDA graph; --no-run only compiles the kernels"
+            )
 
 
 def set_up(torch: Any) -> None:

@@ -15,7 +15,12 @@ from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.normpath(os.path.join(_HERE, *[os.pardir] * 4))
-_SET_UP_BY = {"triton": "session", "torch": "torch_cuda"}
+_SET_UP_BY = {
+    "triton": "session",
+    "torch": "torch_cuda",
+    "pytest": "runners",
+    "unittest": "runners",
+}
 
 
 class _AfterImport:

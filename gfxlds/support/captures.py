@@ -1,0 +1,41 @@
+"""The NAME.json that `gfxlds capture`, or Triton's cache, keeps beside a NAME.ttgir."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+DIGEST_FIELDS = {".ttgir": "sha256", ".ttir": "ttir_sha256", ".amdgcn": "amdgcn_sha256"}
+"""The field in which a capture records each file's digest."""
+_MOST_BYTES = 1 << 26
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def is_as_captured(text: str, suffix: str, description: dict[str, Any]) -> bool:
+    """Return whether a file's text is what capture saved, apart from how an editor encodes it."""
+    plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return description.get(DIGEST_FIELDS[suffix]) == digest(plain.encode(errors="backslashreplace"))
+
+
+def read_description(dump: Path) -> dict[str, Any]:
+    """Return the JSON object beside a dump, or an empty one if there is none."""
+    with suppress(ValueError, RecursionError):
+        found = json.loads(read_beside(dump, ".json"))
+        if isinstance(found, dict):
+            return cast(dict[str, Any], found)
+    return {}
+
+
+def read_beside(dump: Path, suffix: str) -> str:
+    """Return the text of the file with a dump's name and this suffix, or "" if there is none."""
+    with suppress(OSError, ValueError):
+        file = dump.with_suffix(suffix)
+        if dump.is_file() and file.is_file() and file.stat().st_size <= _MOST_BYTES:
+            return file.read_text(encoding="utf-8-sig", errors="replace")
+    return ""
