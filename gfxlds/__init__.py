@@ -3,14 +3,13 @@
 The names in `__all__` are the public interface. They load on first use, so importing is cheap.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
 
 if TYPE_CHECKING:
-    from gfxlds.advice.explanation import Explanation
+    from gfxlds.advice.explain import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.advice.what_if import Price, price_access
     from gfxlds.api import (
@@ -25,12 +24,12 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
-    from gfxlds.api.interop.hook import disable, enable
-    from gfxlds.api.interop.kernels import compile_kernel
+    from gfxlds.api.hook import disable, enable
     from gfxlds.dialects import context
     from gfxlds.dialects.syntax import print_module
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Totals
+    from gfxlds.interop.kernels import compile_kernel
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
     from gfxlds.passes.insert_barriers import InsertLdsBarriers
@@ -38,9 +37,6 @@ if TYPE_CHECKING:
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
-
-# Packages that the manual has shown at other paths still import from there.
-__path__.append(os.path.join(__path__[0], "api", "moved"))
 
 __version__ = "0.1.0"
 
@@ -83,7 +79,7 @@ _HOMES = {
     "AllocateLds": "passes.allocate_lds",
     "CheckLds": "passes.check_lds",
     "Diff": "report.compare",
-    "Explanation": "advice.explanation",
+    "Explanation": "advice.explain",
     "InsertLdsBarriers": "passes.insert_barriers",
     "LowerToGfx1250": "passes.lower_to_isa",
     "LowerToIsa": "passes.lower_to_isa",
@@ -93,10 +89,10 @@ _HOMES = {
     "Totals": "execution.runtime",
     "Tuning": "advice.tuning.tuner",
     "Verdict": "execution.proof",
-    "compile_kernel": "api.interop.kernels",
+    "compile_kernel": "interop.kernels",
     "context": "dialects",
-    "disable": "api.interop.hook",
-    "enable": "api.interop.hook",
+    "disable": "api.hook",
+    "enable": "api.hook",
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
 }

@@ -21,11 +21,7 @@ from collections.abc import Callable
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.analysis.frames.buffers import find_buffers
-from gfxlds.analysis.offsets import lds_bytes_of
-from gfxlds.dialects.syntax import parse_module
-from gfxlds.passes.allocate_lds import AllocateLds
-from gfxlds.planning.allocation import (
+from gfxlds.allocation import (
     Buffer,
     Problem,
     lower_bound_bytes,
@@ -34,6 +30,10 @@ from gfxlds.planning.allocation import (
     trace,
     validate,
 )
+from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.triton.frames.buffers import find_buffers
+from gfxlds.dialects.syntax import parse_module
+from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.support.diagnostics import collecting
 from gfxlds.target import GFX1250
 from tools import oracle

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gfxlds
-from gfxlds.analysis.occupancy import occupancy
+from gfxlds.analysis.performance.occupancy import occupancy
 from tests import references
 from tests.support import ROOT, dumps
 from tools import oracle

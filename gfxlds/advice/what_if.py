@@ -12,6 +12,9 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from gfxlds.advice.gluon_layouts import encoding_of
+from gfxlds.cost.banks import BankConflict
+from gfxlds.cost.model import price
+from gfxlds.cost.partitions import PartitionConflict
 from gfxlds.dialects.chips import CLUSTERS, lacking_for_encoding
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.launch import launch_of
@@ -22,15 +25,12 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding, register_layout
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.layout.view import View
-from gfxlds.planning.cost.banks import BankConflict
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.cost.partitions import PartitionConflict
-from gfxlds.planning.selection.access import Access
-from gfxlds.planning.selection.addressing import traffic_of
-from gfxlds.planning.selection.optimize import select_best
-from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.selection.triton import select
 from gfxlds.report.records import MODEL, Rejected
+from gfxlds.selection.access import Access
+from gfxlds.selection.addressing import traffic_of
+from gfxlds.selection.optimize import select_best
+from gfxlds.selection.plan import Plan
+from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.plain import plain
 from gfxlds.target import DEFAULT_TARGET, Target, target_named

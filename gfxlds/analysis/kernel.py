@@ -9,16 +9,16 @@ from typing import TypeVar
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function
-from gfxlds.analysis.events import LdsEvent, events_of
-from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.analysis.frames.buffers import ModuleBuffers, find_buffers
-from gfxlds.analysis.frames.captures import worker_warps
-from gfxlds.analysis.frames.placement import PlacedFrame, recorded_frames
-from gfxlds.analysis.loops import Loop, Loops
-from gfxlds.analysis.pricing import PricedOp
-from gfxlds.analysis.traversal import ops_in, ops_in_order
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.calls import callee_of, calls_to, enclosing_function
+from gfxlds.analysis.ir.first_iteration import FirstIteration
+from gfxlds.analysis.ir.loops import Loop, Loops
+from gfxlds.analysis.ir.traversal import ops_in, ops_in_order
+from gfxlds.analysis.triton.events import LdsEvent, events_of
+from gfxlds.analysis.triton.frames.buffers import ModuleBuffers, find_buffers
+from gfxlds.analysis.triton.frames.captures import worker_warps
+from gfxlds.analysis.triton.frames.placement import PlacedFrame, recorded_frames
+from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
+from gfxlds.analysis.ir.workload import WorkWatcher
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.workload import WorkWatcher
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
@@ -25,12 +25,12 @@ from gfxlds.support.collector import collector_paused
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collecting
 
 if TYPE_CHECKING:
-    from gfxlds.advice.explanation import Explanation
+    from gfxlds.advice.explain import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
-    from gfxlds.analysis.registers import Registers
-    from gfxlds.api.earlier_builds import EarlierBuild
+    from gfxlds.analysis.performance.registers import Registers
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Executable, Totals
+    from gfxlds.interop.earlier_builds import EarlierBuild
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
 
@@ -107,7 +107,7 @@ def analyze(
     `compute_cycles` how long an iteration works while its tiles are fetched. `options` are those
     of Triton's compiler, such as `waves_per_eu`, where the source does not tell them.
     """
-    from gfxlds.analysis.checks import Given
+    from gfxlds.analysis.findings.checks import Given
     from gfxlds.report.build import build_report
 
     if overrides:
@@ -134,7 +134,7 @@ def explain(
     source: Source, line: int, optimize: bool = False, *, transposed_loads: bool = True
 ) -> Explanation:
     """Derive the access on a line of the dump, or else of the kernel's source, and offer fixes."""
-    from gfxlds.advice.explanation import explain_line
+    from gfxlds.advice.explain import explain_line
 
     line = _whole_number(line, "line must be a line number")
     report = analyze(source, optimize, transposed_loads=transposed_loads)
@@ -154,7 +154,7 @@ def analyze_kernel(
     kernel: Any, arguments: Mapping[str, Any] | None = None, optimize: bool = False, **options: Any
 ) -> Report:
     """Compile a `triton.jit` or Gluon function as `compile_kernel` does, and analyse it."""
-    from gfxlds.api.interop.kernels import compile_kernel
+    from gfxlds.interop.kernels import compile_kernel
 
     return analyze(compile_kernel(kernel, arguments, **options), optimize)
 
@@ -187,8 +187,8 @@ def tune(
     installed, or as `build` says, with its compiler `options`.
     """
     from gfxlds.advice.tuning.tuner import Request, tune_module
-    from gfxlds.analysis.checks import Given
-    from gfxlds.api.interop import building
+    from gfxlds.analysis.findings.checks import Given
+    from gfxlds.interop import building
 
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
@@ -227,8 +227,8 @@ def run(
 
     `inline_asm` gives a Python function for each piece of assembly, by a part of its text.
     """
-    from gfxlds.api.interop.launches import given_arguments
     from gfxlds.execution.runtime import STEP_LIMIT
+    from gfxlds.interop.launches import given_arguments
 
     lowered = executable(source, optimize, inline_asm)
     limit = STEP_LIMIT if step_limit is None else step_limit
@@ -270,7 +270,7 @@ def read(source: Source) -> tuple[str, str]:
 
 def earlier_build(source: Source) -> EarlierBuild:
     """Return what is known of the build that Triton has already made of a source."""
-    from gfxlds.api.earlier_builds import EarlierBuild
+    from gfxlds.interop.earlier_builds import EarlierBuild
 
     if isinstance(source, ModuleOp):  # it may have been changed since it was read
         return EarlierBuild.beside(Path(position_of(source).file), None)
@@ -302,7 +302,7 @@ def _built_registers(
     """Return the registers of Triton's build, or else why the build at hand does not count."""
     registers = earlier.registers(kernel.module, kernel.warps)
     if build and not (registers and earlier.is_certain):
-        from gfxlds.api.interop import building
+        from gfxlds.interop import building
 
         return building.build(parse(source), earlier.options), None
     if earlier.is_stale:

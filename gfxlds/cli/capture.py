@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gfxlds import api
-from gfxlds.api.interop.capture.journal import (
+from gfxlds.capture.journal import (
     Autotuned,
     Event,
     Failure,
@@ -23,13 +23,13 @@ from gfxlds.api.interop.capture.journal import (
     Saved,
     Settings,
 )
-from gfxlds.api.interop.capture.program import run_program
-from gfxlds.api.interop.driver import triton_missing
-from gfxlds.api.interop.workspace import workspace
+from gfxlds.capture.program import run_program
 from gfxlds.cli import output
 from gfxlds.cli.capture_page import Row, capture_page, row_of
 from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
 from gfxlds.cli.streams import show, show_json, show_progress, tell
+from gfxlds.interop.driver import triton_missing
+from gfxlds.interop.workspace import workspace
 from gfxlds.report.records import SCHEMA
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted

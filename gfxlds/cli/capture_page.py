@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from gfxlds.api.interop.capture.journal import Autotuned
+from gfxlds.capture.journal import Autotuned
 from gfxlds.report.build import Report
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.summary import summary_page, summary_row

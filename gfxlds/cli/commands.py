@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxlds import api
-from gfxlds.analysis.early_dumps import EARLY_STAGE
+from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
 from gfxlds.cli import output
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
@@ -45,7 +45,7 @@ def report(options: Namespace) -> int:
 
 
 def explain(options: Namespace) -> int:
-    from gfxlds.advice.explanation.text import explanation_page
+    from gfxlds.advice.explain.text import explanation_page
 
     found = api.explain(load_one(options), options.line, **_modes(options))
     if options.json:

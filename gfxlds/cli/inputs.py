@@ -45,7 +45,7 @@ def load_one(options: Namespace) -> Dump:
 def load(file: str, options: Namespace) -> Dump:
     if not options.kernel and options.command != "dump":
         return Dump(*read_input(file), dict(options.set))
-    from gfxlds.api.interop.scripts import dump_script
+    from gfxlds.capture.scripts import dump_script
 
     if not options.run:
         warn_of_no_run()

@@ -78,7 +78,7 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
-        from gfxlds.analysis.workload import WorkWatcher
+        from gfxlds.analysis.ir.workload import WorkWatcher
         from gfxlds.dialects import context
         from gfxlds.dialects.syntax import parse_module, print_module
         from gfxlds.dialects.syntax.source import bare_text

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.early_dumps import early_signs
-from gfxlds.analysis.frames.buffers import OwnedBuffer
-from gfxlds.analysis.frames.findings import findings, headroom
-from gfxlds.analysis.frames.placement import PlacedFrame, place_frames, tighten_frames, total_bytes
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.workload import require_few_buffers
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.workload import require_few_buffers
+from gfxlds.analysis.triton.early_dumps import early_signs
+from gfxlds.analysis.triton.frames.buffers import OwnedBuffer
+from gfxlds.analysis.triton.frames.findings import findings, headroom
+from gfxlds.analysis.triton.frames.placement import (
+    PlacedFrame,
+    place_frames,
+    tighten_frames,
+    total_bytes,
+)
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.base import LdsPass
 from gfxlds.support.diagnostics import emit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gfxlds.analysis import offsets
+from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
@@ -18,7 +18,7 @@ class CheckLds(LdsPass):
     name = "check-lds"
 
     def run(self, kernel: LdsKernel) -> None:
-        from gfxlds.analysis.checks import KernelChecks
+        from gfxlds.analysis.findings.checks import KernelChecks
 
         offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)

@@ -9,13 +9,13 @@ from xdsl.dialects.builtin import StringAttr, i1, i32
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.barriers.membar import place_barriers
-from gfxlds.analysis.barriers.own import LOCAL_FENCE
-from gfxlds.analysis.barriers.records import Barrier
-from gfxlds.analysis.choices import INSERTED
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.choices import INSERTED
+from gfxlds.analysis.ir.warp_roles import PIPELINED, STAGE
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.warp_roles import PIPELINED, STAGE
+from gfxlds.analysis.membar.membar import place_barriers
+from gfxlds.analysis.membar.own import LOCAL_FENCE
+from gfxlds.analysis.membar.records import Barrier
 from gfxlds.dialects import amdg, arith, rocdl, ttg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of, set_position

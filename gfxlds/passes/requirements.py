@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.calls import forget_calls
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.calls import forget_calls
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.scratch import scratch_bytes
+from gfxlds.analysis.triton.scratch import scratch_bytes
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.namespace import ISA, spelt_for

@@ -9,25 +9,28 @@ from typing import Any
 from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import access_findings, choices, copies, waits
-from gfxlds.analysis.contiguity import Contiguity
-from gfxlds.analysis.contiguity_rules import integers
+from gfxlds.analysis.findings import access_findings
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import locations_of, memdesc_of
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton import wait_counts as waits
+from gfxlds.analysis.triton.axis_info import Contiguity
+from gfxlds.analysis.triton.axis_info_rules import integers
 from gfxlds.dialects import amdg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of, sides_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.layout.linear import LayoutError
-from gfxlds.planning.selection.plan import Rejection
-from gfxlds.planning.transfer import tdm_checks
-from gfxlds.planning.transfer.finding import Finding, first_error
-from gfxlds.planning.transfer.indexed import indexed_problems
-from gfxlds.planning.transfer.lanes import AsyncCopy, async_problems, hint_problems, plan_async
-from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
+from gfxlds.selection.plan import Rejection
 from gfxlds.support.diagnostics import Diagnostic, emit
 from gfxlds.target.copies import MAX_ARRIVALS
+from gfxlds.transfer import tdm_checks
+from gfxlds.transfer.finding import Finding, first_error
+from gfxlds.transfer.indexed import indexed_problems
+from gfxlds.transfer.lanes import AsyncCopy, async_problems, hint_problems, plan_async
+from gfxlds.transfer.tdm import plan_tdm, split_as_triton
 
 
 def select_copies(kernel: LdsKernel) -> None:

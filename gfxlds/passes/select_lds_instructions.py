@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from gfxlds.analysis import access_findings, choices
-from gfxlds.analysis.choices import NOT_ANALYSED
-from gfxlds.analysis.events import LdsEvent
+from gfxlds.analysis.findings import access_findings
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.choices import NOT_ANALYSED
+from gfxlds.analysis.ir.workload import require_bounded_work
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.workload import require_bounded_work
+from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.layout.linear import LayoutError
@@ -20,8 +21,8 @@ from gfxlds.layout.view import View
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.passes.select_copies import select_copies
-from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.selection.triton import select, select_plain
+from gfxlds.selection.plan import Plan
+from gfxlds.selection.triton import select, select_plain
 from gfxlds.support.diagnostics import emit
 
 
@@ -62,7 +63,7 @@ class SelectLdsInstructions(LdsPass):
 
     def _plan(self, event: LdsEvent, views: Sequence[View]) -> Plan:
         if self.optimize:
-            from gfxlds.planning.selection.optimize import select_best
+            from gfxlds.selection.optimize import select_best
 
             return select_best(event.access, views, event.target, self.transposed_loads)
         if event.staging:

@@ -7,17 +7,18 @@ from dataclasses import replace
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis import choices, copies
-from gfxlds.analysis.events import LdsEvent
+from gfxlds.analysis.ir import choices
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.pricing import PricedOp, in_ring_order
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.events import LdsEvent
+from gfxlds.analysis.triton.pricing import PricedOp, in_ring_order
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.dialects.effects import Mechanism
-from gfxlds.planning.selection.addressing import split_addresses
-from gfxlds.planning.transfer.tdm import plan_tdm
 from gfxlds.report.copy_rows import async_row, tdm_row
 from gfxlds.report.records import AccessRow, Rejected
+from gfxlds.selection.addressing import split_addresses
+from gfxlds.transfer.tdm import plan_tdm
 
 
 def access_rows(kernel: LdsKernel) -> list[AccessRow]:

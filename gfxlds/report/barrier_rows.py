@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gfxlds.analysis.barriers.records import Barrier, Hazard
-from gfxlds.analysis.checks import KernelChecks
+from gfxlds.analysis.findings.checks import KernelChecks
+from gfxlds.analysis.membar.records import Barrier, Hazard
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.report.records import BarrierRow
 

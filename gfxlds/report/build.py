@@ -9,16 +9,16 @@ from typing import cast
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.bounds import LoopBound, dots_of
-from gfxlds.analysis.calls import function_name, is_private
-from gfxlds.analysis.checks import Given, KernelChecks, spill_findings
-from gfxlds.analysis.choices import outstanding, why_not_analysed
-from gfxlds.analysis.early_dumps import EARLY_STAGE
+from gfxlds.analysis.findings.checks import Given, KernelChecks, spill_findings
+from gfxlds.analysis.ir.calls import function_name, is_private
+from gfxlds.analysis.ir.choices import outstanding, why_not_analysed
+from gfxlds.analysis.ir.loops import Loop
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.prefetch import prefetch_of
-from gfxlds.analysis.registers import Registers
-from gfxlds.analysis.waits import stated_count
+from gfxlds.analysis.performance.bounds import LoopBound, dots_of
+from gfxlds.analysis.performance.prefetch import prefetch_of
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
+from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of, source_of
 from gfxlds.report.access_rows import access_rows

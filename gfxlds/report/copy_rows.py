@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from gfxlds.layout import gf2, tiling
-from gfxlds.planning.transfer.lanes import AsyncPlan
-from gfxlds.planning.transfer.tdm import TdmPlan
 from gfxlds.report.records import CopyRow
 from gfxlds.target import Target
+from gfxlds.transfer.lanes import AsyncPlan
+from gfxlds.transfer.tdm import TdmPlan
 
 
 def tdm_row(plan: TdmPlan, target: Target) -> CopyRow:

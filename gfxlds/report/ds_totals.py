@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.calls import calls_to
-from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.loops import constant_trips
+from gfxlds.analysis.findings.checks import KernelChecks
+from gfxlds.analysis.ir.calls import calls_to
+from gfxlds.analysis.ir.loops import constant_trips
 from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.report.records import AccessRow, DsTotals

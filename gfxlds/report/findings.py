@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from gfxlds.analysis.conflicts import ABOUT_CYCLES
+from gfxlds.analysis.findings.conflicts import ABOUT_CYCLES
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, ReportData
 from gfxlds.support.codes import RACES

@@ -8,20 +8,20 @@ from typing import Literal
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.calls import function_name
-from gfxlds.analysis.frames.buffers import Kind, OwnedBuffer
-from gfxlds.analysis.frames.placement import (
+from gfxlds.allocation import live_peak
+from gfxlds.allocation.problem import align_up, partitions_touched
+from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.performance.occupancy import Occupancy, occupancy
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.triton.frames.buffers import Kind, OwnedBuffer
+from gfxlds.analysis.triton.frames.placement import (
     PlacedFrame,
     total_lower_bound_bytes,
 )
-from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.occupancy import Occupancy, occupancy
-from gfxlds.analysis.offsets import lds_bytes_of
-from gfxlds.analysis.registers import Registers
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.planning.allocation import live_peak
-from gfxlds.planning.allocation.problem import align_up, partitions_touched
 from gfxlds.target import Target
 
 

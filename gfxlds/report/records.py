@@ -11,12 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel, hottest
-from gfxlds.analysis.prefetch import Prefetch
-from gfxlds.analysis.pricing import SlotCost
-from gfxlds.analysis.registers import Registers
+from gfxlds.analysis.performance.prefetch import Prefetch
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.triton.pricing import SlotCost
+from gfxlds.cost.banks import BankConflict
+from gfxlds.cost.partitions import PartitionConflict
 from gfxlds.dialects.syntax.copying import PrintedModule
-from gfxlds.planning.cost.banks import BankConflict
-from gfxlds.planning.cost.partitions import PartitionConflict
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.support.diagnostics import Diagnostic, Unchecked
 from gfxlds.support.plain import NOT_IN_JSON, plain

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gfxlds
-from gfxlds.analysis.barriers.membar import place_barriers
+from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.api import through
 from gfxlds.dialects.common import position_of
 from gfxlds.passes.pipeline import deciding_passes

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import gfxlds
-from gfxlds.analysis.occupancy import workgroups_by_registers
+from gfxlds.analysis.performance.occupancy import workgroups_by_registers
 from tests.support import cdna_dumps, dumps
 
 

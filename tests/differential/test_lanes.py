@@ -6,7 +6,8 @@ from contextlib import suppress
 import pytest
 
 import gfxlds
-from gfxlds.analysis import choices, copies
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.assembly import listing
 from gfxlds.target.copies import atomic_mnemonics

@@ -6,14 +6,14 @@ from collections import Counter
 
 import pytest
 
-from gfxlds.analysis.frames.buffers import find_buffers
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.scratch import conversion_of, scratch_bytes
+from gfxlds.analysis.triton.frames.buffers import find_buffers
+from gfxlds.analysis.triton.scratch import conversion_of, scratch_bytes
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.layout.view import View
-from gfxlds.planning.selection.addressing import traffic_of
-from gfxlds.planning.selection.triton import select_plain
+from gfxlds.selection.addressing import traffic_of
+from gfxlds.selection.triton import select_plain
 from gfxlds.target import GFX1250
 from tests.differential.recorded import Recording, digest
 from tests.generators import scratch as generators

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gfxlds.layout import gf2
-from gfxlds.planning.transfer.finding import first_error
-from gfxlds.planning.transfer.tdm import plan_tdm, split_as_triton
-from gfxlds.planning.transfer.tdm_checks import descriptor_problems, tdm_problems
+from gfxlds.transfer.finding import first_error
+from gfxlds.transfer.tdm import plan_tdm, split_as_triton
+from gfxlds.transfer.tdm_checks import descriptor_problems, tdm_problems
 from tests.differential.recorded import Recording, digest
 from tests.generators.tdm import random_tdm_kernel
 from tests.support import sweep

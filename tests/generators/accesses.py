@@ -8,7 +8,7 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Linear, Wmma, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
-from gfxlds.planning.selection.access import Access
+from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from tests.generators.registers import (
     ELEMENT_BITS,

@@ -8,8 +8,8 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
-from gfxlds.planning.transfer.direct import coalesced_pointers
 from gfxlds.target import GFX1250
+from gfxlds.transfer.direct import coalesced_pointers
 from tests.generators.accesses import memdesc_type, random_shared
 from tests.generators.registers import (
     ELEMENT_BITS,

@@ -9,7 +9,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
 from gfxlds.layout.tiling import shape_per_cta
-from gfxlds.planning.transfer.tdm import Rows, TdmCopy
+from gfxlds.transfer.tdm import Rows, TdmCopy
 from tests.generators.accesses import memdesc_type, random_shared
 from tests.generators.registers import Launch, random_cga, random_shape, tensor_type
 

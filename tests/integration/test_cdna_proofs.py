@@ -12,8 +12,8 @@ from gfxlds.dialects.gfx1250 import alu, direct, ds
 from gfxlds.dialects.gfx1250.registers import NumbersAttr
 from gfxlds.passes.lowering import direct as lowering
 from gfxlds.passes.lowering.alu import Alu
-from gfxlds.planning.transfer.direct import DirectLoad
 from gfxlds.target import GFX942, GFX950
+from gfxlds.transfer.direct import DirectLoad
 from tests.generators.accesses import random_access_kernel
 from tests.generators.lanes import random_direct_kernel, random_repack_kernel
 from tests.generators.scratch import random_conversion

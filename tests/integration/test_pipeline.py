@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import gfxlds
-from gfxlds.analysis.scratch import scratch_rule
+from gfxlds.analysis.triton.scratch import scratch_rule
 from gfxlds.passes.pipeline import all_passes
 from gfxlds.support.diagnostics import collecting
 from tests.generators.accesses import random_access_kernel

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 import gfxlds
-from gfxlds.analysis import access_findings
+from gfxlds.analysis.findings import access_findings
 from gfxlds.api import through
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.passes.pipeline import all_passes
@@ -63,7 +63,9 @@ def spin(*_):
 )
 def test_the_fuzzer_notices_a_planted_fault(monkeypatch, module, name, planted, kind):
     monkeypatch.setattr(module, name, planted)
-    monkeypatch.setattr("gfxlds.analysis.checks._is_said_by_selection", lambda finding: True)
+    monkeypatch.setattr(
+        "gfxlds.analysis.findings.checks._is_said_by_selection", lambda finding: True
+    )
     monkeypatch.setattr(campaign, "HANG_SECONDS", 0.5 if planted is spin else 20)
     tried = Campaign()
     tried.attempt("planted", slot(2), Random(0))

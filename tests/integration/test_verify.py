@@ -6,8 +6,8 @@ import random
 import pytest
 
 import gfxlds
+from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.offsets import recorded_size_bytes
 from gfxlds.execution.proof import prove_module
 from tests.generators.scratch import random_conversion
 from tests.kernels import line_of

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import gfxlds
-from gfxlds.analysis.choices import INSERTED
+from gfxlds.analysis.ir.choices import INSERTED
 from gfxlds.api import through
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime import run_kernel

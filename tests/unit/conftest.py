@@ -1,6 +1,6 @@
 import pytest
 
-from gfxlds.api.interop import building
+from gfxlds.interop import building
 
 
 @pytest.fixture(autouse=True)

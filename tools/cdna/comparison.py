@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import gfxlds
-from gfxlds.analysis.events import LdsEvent
-from gfxlds.planning.selection.addressing import traffic_of
+from gfxlds.analysis.triton.events import LdsEvent
+from gfxlds.selection.addressing import traffic_of
 from tests.differential.recorded import digest
 
 LOADS = ("amdg.buffer_load_to_local", "ttg.async_copy_global_to_local")

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gfxlds import InputError, parse
-from gfxlds.analysis.offsets import recorded_size_bytes
+from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.api import through
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.syntax import print_module

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxlds import api
-from gfxlds.analysis.occupancy import occupancy
-from gfxlds.analysis.offsets import lds_bytes_of
-from gfxlds.analysis.registers import Pressure, Registers
+from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.performance.occupancy import occupancy
+from gfxlds.analysis.performance.registers import Pressure, Registers
 from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.target import TARGETS, Target
 from tools import registers

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gfxlds.cost.banks import bank_loads
 from gfxlds.layout import gf2
 from gfxlds.layout.shared import Padding, padded_offset
-from gfxlds.planning.cost.banks import bank_loads
-from gfxlds.planning.selection.plan import Plan
+from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
 
 

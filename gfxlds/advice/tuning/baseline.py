@@ -8,11 +8,11 @@ from functools import cached_property
 
 from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis.bounds import LoopBound
+from gfxlds.analysis.ir.loops import Loop
 from gfxlds.analysis.kernel import hottest
-from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.occupancy import lds_room, occupancy
-from gfxlds.analysis.registers import Registers
+from gfxlds.analysis.performance.bounds import LoopBound
+from gfxlds.analysis.performance.occupancy import lds_room, occupancy
+from gfxlds.analysis.performance.registers import Registers
 from gfxlds.target import Target
 
 _BELOW, _ABOVE = 0.9, 4 / 3

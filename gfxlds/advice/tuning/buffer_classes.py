@@ -11,8 +11,8 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBuilder, Link
 from gfxlds.advice.tuning.names import mention
-from gfxlds.analysis import copies
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, arith, tt, ttg, ub
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import SharedEncodingAttr

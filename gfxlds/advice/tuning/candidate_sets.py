@@ -20,8 +20,8 @@ from gfxlds.advice.tuning.shared_candidates import Holding, Steps
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Basis, LayoutError
 from gfxlds.layout.shared import Partitioned
-from gfxlds.planning.transfer.tdm import INTERVAL_BYTES
 from gfxlds.target import Instruction
+from gfxlds.transfer.tdm import INTERVAL_BYTES
 
 _ORDERS_KEPT = 2
 """For each cut, by their instructions. The second serves where the first keeps a conflict."""

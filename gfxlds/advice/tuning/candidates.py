@@ -21,11 +21,11 @@ from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, Swizzled
-from gfxlds.planning.transfer.direct import trades_pointers
-from gfxlds.planning.transfer.finding import first_error
-from gfxlds.planning.transfer.tdm import plan_tdm
-from gfxlds.planning.transfer.tdm_checks import tdm_problems
 from gfxlds.target import Instruction
+from gfxlds.transfer.direct import trades_pointers
+from gfxlds.transfer.finding import first_error
+from gfxlds.transfer.tdm import plan_tdm
+from gfxlds.transfer.tdm_checks import tdm_problems
 
 Layouts = tuple[LinearLayout, ...]
 """The register layout at each of a class's transfers."""

@@ -15,16 +15,16 @@ from gfxlds.advice.tuning.harms import Harm, narrowed_rows
 from gfxlds.advice.tuning.names import mention, variable_of
 from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, Change, Figures
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis import copies
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import RegisterEncoding, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import bases_text
-from gfxlds.planning.transfer.direct import trades_pointers
 from gfxlds.report.records import AccessRow
 from gfxlds.support.phrases import counted
+from gfxlds.transfer.direct import trades_pointers
 
 _Encoding = RegisterEncoding | SharedEncoding
 

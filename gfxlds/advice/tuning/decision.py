@@ -12,7 +12,7 @@ from gfxlds.advice.tuning.harms import COSTLY, Kind
 from gfxlds.advice.tuning.judge import Judge
 from gfxlds.advice.tuning.rules import Choice, Rules
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
-from gfxlds.analysis.bounds import BARRIER_CYCLES
+from gfxlds.analysis.performance.bounds import BARRIER_CYCLES
 
 WORTH_A_COST = 1.5
 """How many times better than the best free result's a score must be, to buy a costly harm."""

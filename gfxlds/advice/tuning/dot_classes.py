@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.advice.tuning import following
 from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBuilder, Link
 from gfxlds.advice.tuning.names import mention
-from gfxlds.analysis.scratch import conversion_of
+from gfxlds.analysis.triton.scratch import conversion_of
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import flow
+from gfxlds.analysis.ir import flow
 from gfxlds.layout.linear import LayoutError
 
 Encoding = TypeVar("Encoding")

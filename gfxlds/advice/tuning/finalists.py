@@ -13,9 +13,9 @@ from xdsl.ir import Operation
 from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis.checks import Given
-from gfxlds.analysis.registers import Registers
-from gfxlds.analysis.traversal import ops_in
+from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.execution.proof import prove_module

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from gfxlds.advice.tuning.baseline import Baseline
 from gfxlds.advice.tuning.finalists import Result
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import position_of
 from gfxlds.report.records import LoopRow
 from gfxlds.support.diagnostics import Diagnostic

@@ -8,7 +8,7 @@ from gfxlds.advice.tuning.baseline import Baseline
 from gfxlds.advice.tuning.finalists import Finalists, Result
 from gfxlds.advice.tuning.harms import Harm, Kind, faults, harms
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis.checks import Given
+from gfxlds.analysis.findings.checks import Given
 
 
 class Judge:

@@ -10,19 +10,19 @@ from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Tiling
 from gfxlds.advice.tuning.priced_plans import async_copy_of
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
-from gfxlds.analysis import copies
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout import derived, gf2
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.planning.transfer.finding import first_error
-from gfxlds.planning.transfer.lanes import async_problems, plan_async
-from gfxlds.planning.transfer.tdm import TdmCopy, plan_tdm
-from gfxlds.planning.transfer.tdm_checks import tdm_problems
 from gfxlds.target import Target
+from gfxlds.transfer.finding import first_error
+from gfxlds.transfer.lanes import async_problems, plan_async
+from gfxlds.transfer.tdm import TdmCopy, plan_tdm
+from gfxlds.transfer.tdm_checks import tdm_problems
 
 
 def is_legal_retyping(space: SearchSpace, retyping: Retyping, target: Target) -> bool:

@@ -14,8 +14,8 @@ from gfxlds.advice.tuning.finalists import Result
 from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.records import Obstacle
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
-from gfxlds.analysis import copies
-from gfxlds.analysis.scratch import scratch_rule
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.scratch import scratch_rule
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.report.findings import weighted_loss

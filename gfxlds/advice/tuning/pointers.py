@@ -12,10 +12,10 @@ from gfxlds.advice.tuning.dot_classes import encoding_of, shape_of
 from gfxlds.advice.tuning.encoding_classes import EncodingClass
 from gfxlds.advice.tuning.priced_plans import async_copy_of
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import RegisterEncoding, register_layout
-from gfxlds.planning.transfer.direct import DirectLoad, coalesced_pointers
+from gfxlds.transfer.direct import DirectLoad, coalesced_pointers
 
 _INDEXING = ("arith.", "tt.splat", "tt.make_range", "tt.broadcast", "tt.expand_dims", "tt.addptr")
 

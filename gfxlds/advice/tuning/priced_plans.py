@@ -7,16 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gfxlds.advice.tuning.search_space import Transfer
-from gfxlds.analysis import copies
-from gfxlds.analysis.plans import triton_plan
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.plans import triton_plan
+from gfxlds.cost.model import price
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.view import View
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.selection.addressing import split_addresses, traffic_of
-from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.transfer.lanes import AsyncCopy
+from gfxlds.selection.addressing import split_addresses, traffic_of
+from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
+from gfxlds.transfer.lanes import AsyncCopy
 
 
 class Price(NamedTuple):

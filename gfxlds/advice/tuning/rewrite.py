@@ -11,8 +11,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Tiling
-from gfxlds.analysis import offsets
-from gfxlds.analysis.traversal import ops_in
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.traversal import ops_in
 from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr

@@ -12,8 +12,8 @@ from gfxlds.advice.tuning.candidates import Candidate
 from gfxlds.advice.tuning.dot_classes import DotClass
 from gfxlds.advice.tuning.tensor_layouts import TensorLayouts
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis.occupancy import lds_room
-from gfxlds.planning.allocation.problem import align_up
+from gfxlds.allocation.problem import align_up
+from gfxlds.analysis.performance.occupancy import lds_room
 
 Choice = BufferClass | DotClass
 

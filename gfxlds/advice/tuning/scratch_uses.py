@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gfxlds import scratch
 from gfxlds.advice.tuning.priced_plans import PricedPlan
-from gfxlds.analysis.plans import scratch_plan
+from gfxlds.analysis.triton.plans import scratch_plan
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
-from gfxlds.planning import scratch
-from gfxlds.planning.scratch import traffic
+from gfxlds.scratch import traffic
 from gfxlds.target import Target
 
 ScratchUser = ttg.ConvertLayoutOp | tt.ReduceOp

@@ -12,7 +12,7 @@ from gfxlds.advice.tuning.dot_classes import DotClass
 from gfxlds.advice.tuning.rules import Rank, Rules
 from gfxlds.advice.tuning.tensor_layouts import TensorLayouts
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.layout import gf2
 
 BUDGET = 200_000

@@ -11,13 +11,14 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.advice.tuning.buffer_classes import BufferClass, find_buffer_classes
 from gfxlds.advice.tuning.dot_classes import DotClass, find_dot_classes, find_tensor_classes
 from gfxlds.advice.tuning.encoding_classes import EncodingClass
-from gfxlds.analysis import copies, offsets
-from gfxlds.analysis.contiguity import Contiguity
-from gfxlds.analysis.events import LdsEvent
-from gfxlds.analysis.frames.buffers import Frame, find_buffers
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import memdesc_of
-from gfxlds.analysis.registers import Pressure
+from gfxlds.analysis.performance.registers import Pressure
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.axis_info import Contiguity
+from gfxlds.analysis.triton.events import LdsEvent
+from gfxlds.analysis.triton.frames.buffers import Frame, find_buffers
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2

@@ -9,14 +9,14 @@ from functools import cached_property
 from gfxlds.advice.tuning.arrangement import Cut
 from gfxlds.advice.tuning.buffer_classes import BufferClass, Retyping
 from gfxlds.advice.tuning.search_space import Transfer
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Bases, Basis, LinearLayout
 from gfxlds.layout.shared import SharedLinear
-from gfxlds.planning.selection.access import local_cvt
-from gfxlds.planning.transfer.tdm import TdmCopy
+from gfxlds.selection.access import local_cvt
 from gfxlds.target import Target
+from gfxlds.transfer.tdm import TdmCopy
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from gfxlds.advice.tuning.candidates import Layouts
 from gfxlds.advice.tuning.dot_classes import DotClass, Tiling
 from gfxlds.advice.tuning.scratch_uses import ScratchUse, ScratchUser, ScratchUses
 from gfxlds.advice.tuning.search_space import SearchSpace
-from gfxlds.analysis.bounds import BARRIER_CYCLES
-from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.matrix import matrix_work
+from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.performance.bounds import BARRIER_CYCLES
+from gfxlds.analysis.performance.matrix import matrix_work
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout.linear import LinearLayout

@@ -19,10 +19,10 @@ from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
 from gfxlds.advice.tuning.scratch_uses import ScratchUses
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.advice.tuning.tensor_layouts import TensorLayouts, Tilings
-from gfxlds.analysis.frames.buffers import Frame, OwnedBuffer
-from gfxlds.analysis.frames.placement import place_frames, total_bytes
-from gfxlds.analysis.loops import Loop
-from gfxlds.analysis.points_to import frame_offset
+from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.ir.points_to import frame_offset
+from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
+from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.view import View
 

@@ -25,8 +25,8 @@ from gfxlds.advice.tuning.rules import Choice, Rules
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.text import tuning_page
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
-from gfxlds.analysis.checks import Given, KernelChecks
-from gfxlds.analysis.occupancy import lds_room, vgpr_budget
+from gfxlds.analysis.findings.checks import Given, KernelChecks
+from gfxlds.analysis.performance.occupancy import lds_room, vgpr_budget
 from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.report.build import Report

@@ -9,12 +9,23 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import choices, copies
-from gfxlds.analysis.events import LdsEvent
-from gfxlds.analysis.ordering.steps import MODES, StepMaker, mbarrier_access, queue_of
-from gfxlds.analysis.ordering.trace import Arrive, Init, Meet, Mode, Only, Poll, Queue, Step, Touch
-from gfxlds.analysis.points_to import memdesc_of, through_view
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.points_to import memdesc_of, through_view
+from gfxlds.analysis.races.happens_before.steps import MODES, StepMaker, mbarrier_access, queue_of
+from gfxlds.analysis.races.happens_before.trace import (
+    Arrive,
+    Init,
+    Meet,
+    Mode,
+    Only,
+    Poll,
+    Queue,
+    Step,
+    Touch,
+)
 from gfxlds.analysis.races.scalars import Cases, Value
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import amdg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
@@ -22,7 +33,7 @@ from gfxlds.dialects.types import TensorDescType
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint, view_bytes, view_span
 from gfxlds.layout.view import View
-from gfxlds.planning.transfer.tdm import TdmCopy, plan_tdm
+from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 
 
 @dataclass(frozen=True, eq=False, slots=True)

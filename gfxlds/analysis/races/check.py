@@ -11,15 +11,15 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.barriers.records import Barriers
-from gfxlds.analysis.calls import calls_to
+from gfxlds.analysis.ir.calls import calls_to
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.ordering.faults import Hang, OrderingFault
-from gfxlds.analysis.ordering.ownership import misplaced
-from gfxlds.analysis.ordering.schedule import play
-from gfxlds.analysis.ordering.trace import Consume, Meet, Step, Strand, Touch
-from gfxlds.analysis.ordering.witness import describe, identity, moments_of
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.membar.records import Barriers
+from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
+from gfxlds.analysis.races.happens_before.ownership import misplaced
+from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.races.happens_before.trace import Consume, Meet, Step, Strand, Touch
+from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.inputs import Arguments, given_values, within_grid
 from gfxlds.analysis.races.interpreter import Interpreter
 from gfxlds.analysis.races.limits import global_hazards, unknown_orderers

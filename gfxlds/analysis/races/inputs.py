@@ -9,9 +9,9 @@ from typing import cast
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.first_iteration import definitions
-from gfxlds.analysis.integers import signed, width
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.first_iteration import definitions
+from gfxlds.analysis.ir.integers import signed, width
 from gfxlds.analysis.races.relevance import Slice, ancestors, choosers, inputs_of
 from gfxlds.analysis.races.scalars import formula_of
 from gfxlds.dialects import scf, tt

@@ -13,13 +13,14 @@ from typing import Any, cast
 
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
-from gfxlds.analysis import flow, offsets
-from gfxlds.analysis.aliases import is_view
-from gfxlds.analysis.calls import callee_of
-from gfxlds.analysis.integers import unsigned, width
-from gfxlds.analysis.ordering.trace import Fork, Iterations, Strand
-from gfxlds.analysis.points_to import buffer_offsets, memdesc_of
+from gfxlds.analysis.ir import flow, offsets
+from gfxlds.analysis.ir.aliases import is_view
+from gfxlds.analysis.ir.calls import callee_of
+from gfxlds.analysis.ir.integers import unsigned, width
+from gfxlds.analysis.ir.points_to import buffer_offsets, memdesc_of
+from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.analysis.races.accesses import Pointer
+from gfxlds.analysis.races.happens_before.trace import Fork, Iterations, Strand
 from gfxlds.analysis.races.recorder import Cut, Recorder, Tracing
 from gfxlds.analysis.races.relevance import CHECKS, Slice, steering_operands
 from gfxlds.analysis.races.scalars import (
@@ -31,7 +32,6 @@ from gfxlds.analysis.races.scalars import (
     formula_of,
     select,
 )
-from gfxlds.analysis.warp_roles import first_warps
 from gfxlds.dialects import amdg, cf, rocdl, scf, tt, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.layout.view import View

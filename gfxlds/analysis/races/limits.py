@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import flow
+from gfxlds.analysis.ir import flow
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import OpaqueOp, position_of

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.barriers.records import Barriers, Hazard
-from gfxlds.analysis.events import LdsEvent
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.ordering.schedule import play
+from gfxlds.analysis.membar.records import Barriers, Hazard
 from gfxlds.analysis.races.check import Synchronisation
+from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism

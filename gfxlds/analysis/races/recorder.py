@@ -10,14 +10,14 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies, offsets
-from gfxlds.analysis.barriers.own import fences_of, meets_halfway
-from gfxlds.analysis.barriers.records import Barrier, Barriers
-from gfxlds.analysis.events import LdsEvent
+from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.ordering.faults import Moment, Stray
-from gfxlds.analysis.ordering.steps import StepMaker, consumers, queue_of
-from gfxlds.analysis.ordering.trace import (
+from gfxlds.analysis.membar.own import fences_of, meets_halfway
+from gfxlds.analysis.membar.records import Barrier, Barriers
+from gfxlds.analysis.races.accesses import AccessMaker, Pointer, is_switched_off
+from gfxlds.analysis.races.happens_before.faults import Moment, Stray
+from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers, queue_of
+from gfxlds.analysis.races.happens_before.trace import (
     Join,
     Meet,
     Mode,
@@ -26,8 +26,9 @@ from gfxlds.analysis.ordering.trace import (
     Strand,
     Touch,
 )
-from gfxlds.analysis.races.accesses import AccessMaker, Pointer, is_switched_off
 from gfxlds.analysis.races.scalars import Cases, Value
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.effects import Mechanism, effects_of
 

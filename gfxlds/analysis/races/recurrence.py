@@ -7,7 +7,7 @@ from math import lcm
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from gfxlds.analysis.integers import constant_of, width
+from gfxlds.analysis.ir.integers import constant_of, width
 from gfxlds.analysis.races.relevance import inputs_of
 from gfxlds.dialects import arith
 

@@ -8,11 +8,12 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from gfxlds.analysis import copies, flow
-from gfxlds.analysis.aliases import is_view
-from gfxlds.analysis.calls import callee_of, calls_to
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.aliases import is_view
+from gfxlds.analysis.ir.calls import callee_of, calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.scalars import formula_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, cf, llvm, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.integers import EVALUATED, evaluator, width
+from gfxlds.analysis.ir.integers import EVALUATED, evaluator, width
 from gfxlds.dialects import amdg, arith, tt
 
 Value = Any

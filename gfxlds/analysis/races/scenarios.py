@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.integers import width
+from gfxlds.analysis.ir.integers import width
 from gfxlds.analysis.races.inputs import Arguments, Input, Probe, find_inputs
 from gfxlds.analysis.races.interpreter import counters_of
 from gfxlds.analysis.races.recurrence import recurrence

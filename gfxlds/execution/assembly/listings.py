@@ -10,8 +10,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
-from gfxlds.analysis.choices import why_not_analysed
-from gfxlds.analysis.offsets import recorded_size_bytes
+from gfxlds.analysis.ir.choices import why_not_analysed
+from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, position_of, source_of, target_of
 from gfxlds.dialects.gfx1250.bridge import CastOp
 from gfxlds.dialects.gfx1250.ds import DsOp

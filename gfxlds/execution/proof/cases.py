@@ -14,19 +14,19 @@ from typing import TypeVar
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.calls import calls_to, enclosing_function, is_private
-from gfxlds.analysis.integers import constant_of
-from gfxlds.analysis.offsets import offsets_of, recorded_size_bytes
-from gfxlds.analysis.points_to import Route, buffer_offsets, memdesc_of, routes_of
-from gfxlds.analysis.workload import MAX_CASES
+from gfxlds.allocation.problem import align_up
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.calls import calls_to, enclosing_function, is_private
+from gfxlds.analysis.ir.integers import constant_of
+from gfxlds.analysis.ir.offsets import offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.points_to import Route, buffer_offsets, memdesc_of, routes_of
+from gfxlds.analysis.ir.workload import MAX_CASES
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.proof.places import Buffer, Places
 from gfxlds.execution.proof.verdict import Refuted, Unprovable
 from gfxlds.execution.simulator.spread import element_numbers
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.planning.allocation.problem import align_up
 from gfxlds.target import Target
 
 _FOREIGN_BASE_BYTES = 1040

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism, sides_of

@@ -7,9 +7,9 @@ from typing import Any
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.calls import enclosing_function
-from gfxlds.analysis.integers import constant_of
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.calls import enclosing_function
+from gfxlds.analysis.ir.integers import constant_of
 from gfxlds.dialects.common import name_of, num_warps
 from gfxlds.dialects.gfx1250.alu import FrameBaseOp
 from gfxlds.execution.proof.cases import Case

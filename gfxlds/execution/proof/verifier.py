@@ -9,13 +9,13 @@ from operator import attrgetter
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis.aliases import is_view
-from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.choices import why_not_analysed
-from gfxlds.analysis.early_dumps import early_signs
-from gfxlds.analysis.flow import only_carries
+from gfxlds.analysis.findings.checks import KernelChecks
+from gfxlds.analysis.ir.aliases import is_view
+from gfxlds.analysis.ir.choices import why_not_analysed
+from gfxlds.analysis.ir.flow import only_carries
+from gfxlds.analysis.ir.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
+from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of

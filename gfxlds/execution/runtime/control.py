@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, Region
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.offsets import offsets_of
-from gfxlds.analysis.ordering.trace import Fork, Join
-from gfxlds.analysis.warp_roles import first_warps
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.offsets import offsets_of
+from gfxlds.analysis.ir.warp_roles import first_warps
+from gfxlds.analysis.races.happens_before.trace import Fork, Join
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
 from gfxlds.execution.runtime.warp_group import Pause, Running, WarpGroup, merged

@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gfxlds.analysis.ordering.trace import Step as TraceStep
+from gfxlds.analysis.races.happens_before.trace import Step as TraceStep
 from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250 import alu, bridge, tdm
 from gfxlds.execution.runtime.tracing import TraceWriter

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.analysis.calls import callee_of, function_name
-from gfxlds.analysis.offsets import is_dropped, offsets_of, recorded_size_bytes
-from gfxlds.analysis.traversal import ops_in
+from gfxlds.analysis.ir.calls import callee_of, function_name
+from gfxlds.analysis.ir.offsets import is_dropped, offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.traversal import ops_in
 from gfxlds.dialects import amdg, tt
 from gfxlds.dialects.common import error_at, name_of, target_of
 from gfxlds.dialects.namespace import spelt_for

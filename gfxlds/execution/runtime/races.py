@@ -10,13 +10,13 @@ from typing import cast
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.aliases import allocations
+from gfxlds.analysis.ir.aliases import allocations
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.ordering.ownership import misplaced
-from gfxlds.analysis.ordering.schedule import play
-from gfxlds.analysis.ordering.steps import StepMaker, consumers
-from gfxlds.analysis.ordering.trace import Mode, Queue, Strand, Touch
-from gfxlds.analysis.ordering.witness import describe, identity, moments_of
+from gfxlds.analysis.races.happens_before.ownership import misplaced
+from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers
+from gfxlds.analysis.races.happens_before.trace import Mode, Queue, Strand, Touch
+from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.limits import arrays_of, copy_stores
 from gfxlds.execution.runtime.tracing import GlobalUse, StepTable
 from gfxlds.execution.simulator.dtypes import Array

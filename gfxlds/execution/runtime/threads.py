@@ -8,9 +8,9 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import flow
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.traversal import ops_in
 from gfxlds.analysis.races.relevance import choosers
-from gfxlds.analysis.traversal import ops_in
 from gfxlds.dialects import amdg, arith, llvm, rocdl, scf, tt, ttg
 from gfxlds.dialects.gfx1250.ds import DsOp
 from gfxlds.dialects.gfx1250.registers import SgprType

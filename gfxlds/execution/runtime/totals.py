@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, Operation
 
+from gfxlds.cost.model import price
+from gfxlds.cost.traffic import Traffic
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.gfx1250.direct import PermuteOp
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.cost.traffic import Traffic
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import issued
 from gfxlds.support.plain import plain

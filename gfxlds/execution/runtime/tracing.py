@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
-from gfxlds.analysis.offsets import is_dropped
-from gfxlds.analysis.ordering.steps import mbarrier_access
-from gfxlds.analysis.ordering.trace import (
+from gfxlds.analysis.ir.offsets import is_dropped
+from gfxlds.analysis.races.happens_before.steps import mbarrier_access
+from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
     Init,
     Iterations,

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.choices import NOT_ANALYSED
-from gfxlds.analysis.events import LdsEvent
-from gfxlds.analysis.points_to import allocated_bytes, buffer_offsets
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.choices import NOT_ANALYSED
+from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets
+from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects.gfx1250 import ds
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp, ToTensorOp
 from gfxlds.dialects.gfx1250.registers import vgpr
@@ -17,8 +17,8 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.reference import Reference, byte_offset
-from gfxlds.planning.selection.addressing import split_addresses
-from gfxlds.planning.selection.plan import Plan, thread_bits
+from gfxlds.selection.addressing import split_addresses
+from gfxlds.selection.plan import Plan, thread_bits
 
 _Issue = tuple[SSAValue, tuple[int, ...]]
 """An address register and the offset fields."""

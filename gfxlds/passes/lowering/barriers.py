@@ -5,9 +5,9 @@ from __future__ import annotations
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies
-from gfxlds.analysis.choices import INSERTED
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir.choices import INSERTED
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import num_warps

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.analysis import offsets
-from gfxlds.analysis.integers import constant_of
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.integers import constant_of
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects.common import error_at, position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import UnpackOp
 from gfxlds.dialects.gfx1250.ds import WAITS

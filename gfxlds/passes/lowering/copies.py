@@ -7,7 +7,8 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import choices, copies
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.effects import sides_of
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
@@ -19,10 +20,10 @@ from gfxlds.passes.lowering.alu import Alu, Word
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.direct import emit_direct_loads
 from gfxlds.passes.lowering.masks import beyond_lds_if_off, exec_mask, held, mask_bits
-from gfxlds.planning.selection.divide import plan_with
-from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.transfer.cluster import Multicast
-from gfxlds.planning.transfer.lanes import AsyncPlan
+from gfxlds.selection.divide import plan_with
+from gfxlds.selection.plan import Plan
+from gfxlds.transfer.cluster import Multicast
+from gfxlds.transfer.lanes import AsyncPlan
 
 
 def lower_async(lowering: Lowering, op: Operation) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import SSAValue
 
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.effects import sides_of
 from gfxlds.dialects.gfx1250 import direct
@@ -15,9 +15,9 @@ from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.masks import exec_mask, held
 from gfxlds.passes.lowering.reference import Reference, byte_offset
-from gfxlds.planning.selection.plan import Plan
-from gfxlds.planning.transfer.direct import DirectLoad
-from gfxlds.planning.transfer.lanes import AsyncPlan
+from gfxlds.selection.plan import Plan
+from gfxlds.transfer.direct import DirectLoad
+from gfxlds.transfer.lanes import AsyncPlan
 
 
 def emit_direct_loads(

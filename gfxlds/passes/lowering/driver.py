@@ -9,11 +9,11 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from gfxlds.analysis.calls import callee_name, function_name
-from gfxlds.analysis.flow import only_carries
+from gfxlds.analysis.ir.calls import callee_name, function_name
+from gfxlds.analysis.ir.flow import only_carries
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.traversal import dominators_first
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import memdesc_of
-from gfxlds.analysis.traversal import dominators_first
 from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
 from gfxlds.dialects.gfx1250.registers import SgprType

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gfxlds.analysis import copies, offsets
-from gfxlds.analysis.points_to import memdesc_of
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.gfx1250 import ds, lanes
@@ -20,7 +21,7 @@ from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.copies import is_selected
 from gfxlds.passes.lowering.masks import exec_mask, held, mask_bits
 from gfxlds.passes.lowering.reference import byte_offset
-from gfxlds.planning.transfer.indexed import IndexedPlan
+from gfxlds.transfer.indexed import IndexedPlan
 
 
 def lower_indexed(lowering: Lowering, op: Operation) -> bool:

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.copies import AsyncOp, BarrierOp, IndexedOp, TdmOp, WaitOp
+from gfxlds.analysis.triton.copies import AsyncOp, BarrierOp, IndexedOp, TdmOp, WaitOp
 from gfxlds.dialects import amdg, ttg
 from gfxlds.passes.lowering import accesses, barriers, copies, indexed, tdm, views
 from gfxlds.passes.lowering.context import Rule

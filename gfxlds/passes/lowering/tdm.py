@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.gfx1250 import tdm
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp
 from gfxlds.dialects.gfx1250.registers import vgpr
@@ -17,7 +17,7 @@ from gfxlds.passes.lowering.barriers import barrier_address
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.copies import is_selected, multicast_mask, pass_token
 from gfxlds.passes.lowering.reference import byte_offset
-from gfxlds.planning.transfer.tdm import TdmPlan, plan_tdm
+from gfxlds.transfer.tdm import TdmPlan, plan_tdm
 
 
 def lower_tdm(lowering: Lowering, op: Operation) -> bool:

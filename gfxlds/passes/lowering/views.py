@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.points_to import memdesc_of, subslice_start
+from gfxlds.analysis.ir.points_to import memdesc_of, subslice_start
 from gfxlds.passes.lowering.context import Lowering
 
 

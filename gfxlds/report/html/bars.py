@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gfxlds.analysis.occupancy import vgpr_budget
+from gfxlds.analysis.performance.occupancy import vgpr_budget
 from gfxlds.report.records import LoopRow, ReportData
 from gfxlds.report.terminal.wording import ASSUMED, source_place
 from gfxlds.support.escapes import one_line

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from gfxlds.analysis.conflicts import ASSUMES
+from gfxlds.analysis.findings.conflicts import ASSUMES
 from gfxlds.report.records import MODEL, PREDICTS
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.api.interop.driver import answering_for
+from gfxlds.interop.driver import answering_for
 from gfxlds.target import TARGETS
 from tests.apart import imports_triton
 from tests.integration.capture.programs import Folder

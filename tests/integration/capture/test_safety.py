@@ -53,7 +53,7 @@ def test_a_launch_that_fails_on_import_saves_nothing_and_its_kernel_is_reported(
 def test_a_long_run_mentions_no_run(folder):
     folder.write("import time\nINLINE_ASM = {'v_mov': lambda x: time.sleep(1) or x}", "slow.py", "")
     body = """
-        import gfxlds.api.interop.capture.session as session
+        import gfxlds.capture.session as session
 
         @triton.jit
         def slow(src):

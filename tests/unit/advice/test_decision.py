@@ -4,8 +4,8 @@ import pytest
 
 import gfxlds
 from gfxlds.advice.tuning.tuner import Request, tune_module
-from gfxlds.analysis.checks import Given
-from gfxlds.analysis.registers import Registers
+from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
 from tests.generators.tuning import KERNELS
 

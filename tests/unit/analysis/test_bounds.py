@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gfxlds
-from gfxlds.analysis.occupancy import occupancy
+from gfxlds.analysis.performance.occupancy import occupancy
 from gfxlds.target import GFX1250
 from tests.commands import gfxlds as command
 from tests.generators import tuning as small

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gfxlds.analysis import flow
-from gfxlds.analysis.aliases import allocations, origins
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.aliases import allocations, origins
 from gfxlds.dialects.syntax import parse_module
 
 KERNEL = """

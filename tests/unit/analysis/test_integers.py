@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from gfxlds.analysis.first_iteration import FirstIteration
-from gfxlds.analysis.integers import EVALUATED
-from gfxlds.analysis.loops import constant_trips
+from gfxlds.analysis.ir.first_iteration import FirstIteration
+from gfxlds.analysis.ir.integers import EVALUATED
+from gfxlds.analysis.ir.loops import constant_trips
 from gfxlds.dialects.syntax import parse_module
 from tests.kernels import evaluate, kernel
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import gfxlds
-from gfxlds.api.interop import building
+from gfxlds.interop import building
 from gfxlds.support.captures import digest
 from tests.support import dump
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gfxlds.api.interop.capture.saving import KernelInfo, save
+from gfxlds.capture.saving import KernelInfo, save
 
 INFO = KernelInfo("k", "gfx942", "k.py:1", {}, {}, None, "3.9.0", {"k.py": "first"}, "launch")
 EDITED = replace(INFO, sources={"k.py": "second"})

@@ -8,7 +8,7 @@ import pytest
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.execution.assembly import listing, listings
-from gfxlds.planning.selection.addressing import traffic_of
+from gfxlds.selection.addressing import traffic_of
 from gfxlds.target import TARGETS
 from tests.kernels import line_of
 from tests.proving import (

@@ -16,7 +16,7 @@ from gfxlds.passes.lowering.alu import Alu
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.reference import Reference
 from gfxlds.passes.lowering.rules import RULES
-from gfxlds.planning.selection.access import Access
+from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange
 from tests.kernels import line_of

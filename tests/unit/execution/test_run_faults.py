@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.analysis.offsets import OFFSET, byte_count, offsets_of
+from gfxlds.analysis.ir.offsets import OFFSET, byte_count, offsets_of
 from gfxlds.dialects import context
 from gfxlds.execution.runtime import run_kernel
 from gfxlds.passes.pipeline import all_passes, run_passes

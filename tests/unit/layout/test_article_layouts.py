@@ -7,8 +7,8 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, Linear, Wmma, register_layout
 from gfxlds.layout.shared import Partitioned, Swizzled, shared_layout
-from gfxlds.planning.selection.access import Access
-from gfxlds.planning.selection.triton import select
+from gfxlds.selection.access import Access
+from gfxlds.selection.triton import select
 from gfxlds.target import GFX1250
 
 ROW_MAJOR, COLUMN_MAJOR = Swizzled(1, 1, 1, (1, 0)), Swizzled(1, 1, 1, (0, 1))

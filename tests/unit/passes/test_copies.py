@@ -10,8 +10,8 @@ from gfxlds.execution.proof import prove_module
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Swizzled
 from gfxlds.passes.lowering import lower_module
-from gfxlds.planning.transfer.cluster import Multicast
-from gfxlds.planning.transfer.tdm import TdmCopy, plan_tdm
+from gfxlds.transfer.cluster import Multicast
+from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 from tests.generators.lanes import random_async_kernel, random_repack_kernel
 from tests.generators.tdm import random_tdm_kernel
 from tests.proving import decided, module_of

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from gfxlds.planning.allocation import (
+from gfxlds.allocation import (
     Buffer,
     ConcurrentRegion,
     InvalidPlacement,

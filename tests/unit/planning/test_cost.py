@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.cost.traffic import Traffic
+from gfxlds.cost.model import price
+from gfxlds.cost.traffic import Traffic
 from gfxlds.target import GFX1250
 from tests.cost_reference import reference_cycles
 

@@ -8,9 +8,9 @@ from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, register_layout
 from gfxlds.layout.shared import Padded, SharedLinear, Swizzled
-from gfxlds.planning.transfer.direct import DirectLoad
-from gfxlds.planning.transfer.lanes import AsyncCopy, plan_async
 from gfxlds.target import GFX942, GFX950
+from gfxlds.transfer.direct import DirectLoad
+from gfxlds.transfer.lanes import AsyncCopy, plan_async
 
 SHAPE, ROWS = (64, 64), (1, 0)
 PLAIN = Swizzled(1, 1, 1, ROWS)

@@ -6,8 +6,8 @@ The gfx942 counters and the gfx950 stride sweep are from nod-ai/amd-shark-ai (do
 import numpy as np
 import pytest
 
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.cost.traffic import Traffic
+from gfxlds.cost.model import price
+from gfxlds.cost.traffic import Traffic
 from gfxlds.target import GFX942, GFX950
 
 LANES = np.arange(64)

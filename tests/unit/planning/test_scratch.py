@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from gfxlds.analysis.scratch import conversion_of, scratch_bytes, scratch_reason
+from gfxlds.analysis.triton.scratch import conversion_of, scratch_bytes, scratch_reason
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import Blocked, Linear, Wmma, register_layout
-from gfxlds.planning.scratch import (
+from gfxlds.scratch import (
     gather_bytes,
     histogram_bytes,
     plan_conversion,

@@ -2,16 +2,16 @@
 
 import pytest
 
+from gfxlds.cost.model import price
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Wmma, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
 from gfxlds.layout.view import View
-from gfxlds.planning.cost.model import price
-from gfxlds.planning.selection.access import Access
-from gfxlds.planning.selection.addressing import split_addresses, traffic_of
-from gfxlds.planning.selection.optimize import select_best
-from gfxlds.planning.selection.triton import select
+from gfxlds.selection.access import Access
+from gfxlds.selection.addressing import split_addresses, traffic_of
+from gfxlds.selection.optimize import select_best
+from gfxlds.selection.triton import select
 from gfxlds.target import GFX1250
 
 ROW_MAJOR, COLUMN_MAJOR = Swizzled(1, 1, 1, (1, 0)), Swizzled(1, 1, 1, (0, 1))

@@ -5,13 +5,13 @@ import json
 
 import pytest
 
+from gfxlds.allocation import trace
+from gfxlds.analysis.ir.offsets import OFFSET, byte_count
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.occupancy import Occupancy, occupancy
-from gfxlds.analysis.offsets import OFFSET, byte_count
+from gfxlds.analysis.performance.occupancy import Occupancy, occupancy
 from gfxlds.dialects import context
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.passes.allocate_lds import AllocateLds
-from gfxlds.planning.allocation import trace
 from gfxlds.report.lds_map import Gap, MapPeak, build_lds_map
 from gfxlds.support.diagnostics import InputError, collecting
 from gfxlds.support.plain import plain

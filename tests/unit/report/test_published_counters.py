@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import gfxlds
+from gfxlds.cost.banks import bank_loads
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma
 from gfxlds.layout.shared import Padded, Swizzled
-from gfxlds.planning.cost.banks import bank_loads
-from gfxlds.planning.transfer.direct import coalesced_pointers
 from gfxlds.target import GFX942, GFX950, GFX1250
+from gfxlds.transfer.direct import coalesced_pointers
 from tests.generators.accesses import memdesc_type
 from tests.generators.registers import Launch, tensor_type
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.events import LdsEvent
-from gfxlds.analysis.points_to import memdesc_of
-from gfxlds.analysis.pricing import PricedOp
-from gfxlds.analysis.scratch import scratch_reason
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton.events import LdsEvent
+from gfxlds.analysis.triton.pricing import PricedOp
+from gfxlds.analysis.triton.scratch import scratch_reason
 from gfxlds.dialects.common import name_of, position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gfxlds.analysis.calls import function_name
-from gfxlds.analysis.frames.placement import PlacedFrame, place_frames
+from gfxlds.allocation import trace
+from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.triton.frames.placement import PlacedFrame, place_frames
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.planning.allocation import trace
 from gfxlds.report.html.links import Links
 from gfxlds.report.html.pictures.common import Data, LineIds, memory, variable_of
 from gfxlds.report.lds_map import MapBuffer

@@ -9,8 +9,8 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from gfxlds.analysis.ir.points_to import Location
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import Location
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.layout.shared import Padding

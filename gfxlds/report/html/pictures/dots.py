@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis.ir.offsets import recorded_size_bytes
+from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.matrix import Dot, matrix_work
-from gfxlds.analysis.offsets import recorded_size_bytes
-from gfxlds.analysis.points_to import locations_of, memdesc_of
+from gfxlds.analysis.performance.matrix import Dot, matrix_work
 from gfxlds.dialects.common import name_of, position_of, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import gf2

@@ -10,9 +10,9 @@ import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType, TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gfxlds.analysis import flow
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects.effects import Mechanism, effects_of
 
 Point = tuple[int, ...]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gfxlds.analysis.ordering.faults import Moment, OrderingFault, Stray
-from gfxlds.analysis.ordering.ownership import reserves, slot_at
-from gfxlds.analysis.ordering.trace import (
+from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault, Stray
+from gfxlds.analysis.races.happens_before.ownership import reserves, slot_at
+from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
     ClusterArrive,
     ClusterWait,

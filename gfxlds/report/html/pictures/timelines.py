@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.checks import KernelChecks
-from gfxlds.analysis.ordering.faults import Moment, OrderingFault
-from gfxlds.analysis.ordering.history import History
-from gfxlds.analysis.ordering.schedule import play
-from gfxlds.analysis.ordering.trace import Fork, Meet, Strand
-from gfxlds.analysis.ordering.witness import moments_of
+from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.races.check import BUDGET, SyncFinding
+from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault
+from gfxlds.analysis.races.happens_before.history import History
+from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.races.happens_before.trace import Fork, Meet, Strand
+from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.dialects.common import position_of
 from gfxlds.report.html.links import Links
 from gfxlds.report.html.pictures.common import BufferNames, Data, Pool

@@ -1,5 +1,0 @@
-"""One access, derived step by step, with checked fixes where a better instruction was rejected."""
-
-from gfxlds.advice.explanation.build import Explanation, explain_line
-
-__all__ = ["Explanation", "explain_line"]

@@ -1,0 +1,81 @@
+"""Checks a placement against the rules, knowing nothing of how it was found.
+
+The rules concern pairs of buffers. Sorting brings together the only pairs that can break one, so
+a large kernel does not pay for all of them.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+from gfxlds.allocation.problem import Buffer, Placement, Problem
+
+
+class InvalidPlacement(Exception):
+    """A placement breaks a rule. The message names the buffers."""
+
+
+class _Extent(NamedTuple):
+    low: int
+    high: int
+    number: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} at [{self.low}, {self.high})"
+
+
+_Placed = list[tuple[Buffer, _Extent]]
+
+
+def validate(problem: Problem, placement: Placement) -> None:
+    """Raise InvalidPlacement unless every buffer has its own bytes for as long as it lives."""
+    if [len(offsets) for offsets in placement] != [b.siblings for b in problem.buffers]:
+        raise InvalidPlacement("there is not exactly one offset for each sibling of each buffer")
+    placed: _Placed = []
+    for number, (buffer, offsets) in enumerate(zip(problem.buffers, placement)):
+        name = buffer.name or f"buffer {number}"
+        extents = [_Extent(low, low + buffer.size_bytes, number, name) for low in sorted(offsets)]
+        _check_buffer(buffer, extents, problem.partition_bytes)
+        placed += [(buffer, extent) for extent in extents if buffer.size_bytes]
+    _check_lifetimes(placed)
+    _check_regions(placed)
+
+
+def _check_buffer(buffer: Buffer, extents: list[_Extent], partition_bytes: int) -> None:
+    for extent in extents:
+        if extent.low < 0 or extent.low % buffer.alignment_bytes:
+            raise InvalidPlacement(f"{extent} is not aligned to {buffer.alignment_bytes} B in LDS")
+    for lower, upper in pairwise(extents):
+        if (lower.high - 1) // partition_bytes >= upper.low // partition_bytes:
+            raise InvalidPlacement(f"siblings {lower} and {upper} share a partition")
+
+
+def _check_lifetimes(placed: _Placed) -> None:
+    """Replay births and deaths. The living are disjoint, so a newcomer has two pairs to check."""
+    deaths = [(buffer.end, False, extent) for buffer, extent in placed]
+    births = [(buffer.start, True, extent) for buffer, extent in placed]
+    living: list[_Extent] = []
+    for time, is_birth, extent in sorted(deaths + births):
+        at = bisect_left(living, extent)
+        if not is_birth:
+            del living[at]
+            continue
+        for other in living[max(at - 1, 0) : at + 1]:
+            if other.low < extent.high and extent.low < other.high:
+                raise InvalidPlacement(f"{other} and {extent} overlap at time {time}")
+        living.insert(at, extent)
+
+
+def _check_regions(placed: _Placed) -> None:
+    """Climb through the bytes, keeping the extent that reaches highest in each region."""
+    highest: defaultdict[int, dict[int, _Extent]] = defaultdict(dict)
+    for extent, (fork, region) in sorted((e, b.strand) for b, e in placed if b.strand):
+        for other_region, other in highest[fork].items():
+            if other_region != region and other.high > extent.low:
+                raise InvalidPlacement(f"{other} and {extent} overlap in concurrent regions")
+        if extent.high > highest[fork].setdefault(region, extent).high:
+            highest[fork][region] = extent

@@ -1,0 +1,1 @@
+"""The decisions that Triton makes about LDS as it lowers TTGIR."""

@@ -1,0 +1,149 @@
+"""What each copy, indexed access and 4-bit load asks for, as plain records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.triton.axis_info import Contiguity
+from gfxlds.analysis.triton.axis_info_rules import integers
+from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.common import num_warps, tensor_layout
+from gfxlds.dialects.effects import effects_of, sides_of
+from gfxlds.dialects.types import TensorDescType, element_bits
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.target import Target
+from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic
+from gfxlds.transfer.indexed import IndexedPlan, plan_indexed
+from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
+from gfxlds.transfer.repack import plan_repack
+from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
+
+TdmOp = (
+    amdg.AsyncTDMCopyGlobalToLocalOp
+    | amdg.AsyncTDMFusedCopyGlobalToLocalOp
+    | amdg.AsyncTDMCopyLocalToGlobalOp
+    | amdg.AsyncTDMGatherOp
+    | amdg.AsyncTDMScatterOp
+)
+AsyncOp = ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp | amdg.AsyncCopyLocalToGlobalOp
+IndexedOp = ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp
+BarrierOp = (
+    amdg.InitBarrierOp | amdg.WaitBarrierOp | amdg.ArriveBarrierOp | amdg.AsyncCopyMbarrierArriveOp
+)
+WaitOp = ttg.AsyncWaitOp | amdg.AsyncWaitOp | amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp
+
+
+@dataclass(frozen=True)
+class TdmMember:
+    """One copy of a TDM op; only a fused load has several."""
+
+    copy: TdmCopy
+    descriptor: SSAValue[TensorDescType]
+    memdesc: SSAValue
+    rows: SSAValue | None = None
+
+
+def tdm_members(op: TdmOp) -> list[TdmMember]:
+    def member(
+        kind: TdmKind,
+        descriptor: SSAValue[TensorDescType],
+        memdesc: SSAValue,
+        hint: int | None = None,
+        rows: SSAValue | None = None,
+    ) -> TdmMember:
+        copy = TdmCopy(
+            kind,
+            memdesc_of(memdesc),
+            num_warps(op),
+            () if rows else descriptor.type.get_shape(),
+            None if hint is None else hint % 2**32,
+            Rows(tensor_layout(rows.type), element_bits(rows.type)) if rows else None,
+        )
+        return TdmMember(copy, descriptor, memdesc, rows)
+
+    match op:
+        case amdg.AsyncTDMCopyGlobalToLocalOp(warp_used_hint=hint):
+            return [member("load", op.desc, op.result, None if hint is None else hint.value.data)]
+        case amdg.AsyncTDMFusedCopyGlobalToLocalOp():
+            return [member("load", *each) for each in op.members]
+        case amdg.AsyncTDMCopyLocalToGlobalOp():
+            return [member("store", op.desc, op.src)]
+        case amdg.AsyncTDMGatherOp():
+            return [member("gather", op.desc, op.dst, rows=op.src_row_indices)]
+        case amdg.AsyncTDMScatterOp():
+            return [member("scatter", op.desc, op.src, rows=op.dst_row_indices)]
+
+
+def signalled_barrier(op: TdmOp) -> SSAValue | None:
+    return None if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp) else op.barrier
+
+
+def mask_of(op: Operation) -> SSAValue | None:
+    return getattr(op, "mask", None)
+
+
+def fill_value(op: Operation) -> SSAValue | None:
+    """What a load stores in place of the elements that its mask turns off."""
+    return getattr(op, "other", None)
+
+
+def fills_zeros(op: Operation) -> bool:
+    """A buffer load with no `other` masks a lane by an offset out of range, which loads zeros."""
+    return isinstance(op, amdg.BufferLoadToLocalOp) and op.other is None
+
+
+def async_copy(op: Operation) -> AsyncCopy:
+    """With no limit from the global side yet."""
+    pointers, memdesc = sides_of(op)
+    is_load = effects_of(type(op))[0].kind == "write"
+    layout, is_buffer = tensor_layout(pointers.type), isinstance(op, amdg.BufferLoadToLocalOp)
+    return AsyncCopy(is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer)
+
+
+def contiguity_of(op: Operation, known: Contiguity, with_mask: bool = True) -> int:
+    """Return the op's own contiguity hint, or what can be proved if that is more."""
+    pointers, memdesc = sides_of(op)
+    hint = max([1, *integers(op.properties.get("contiguity"))])
+    if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
+        return hint
+    base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
+    return max(hint, known.run_elements(pointers, mask_of(op) if with_mask else None, base))
+
+
+def selected_async(op: Operation, target: Target) -> AsyncPlan:
+    """The plan that selection recorded."""
+    choice, copy = choices.recorded(op), async_copy(op)
+    contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
+    chosen = plan_async(replace(copy, contiguity=contiguity, is_offset=False), target)
+    if (chosen.mnemonic, chosen.count) != (choice.mnemonic, choice.count):
+        message = f"the recorded plan does not fit: this copy cannot be {choice.mnemonic}"
+        raise choices.stale(op, message)
+    return replace(chosen, plan=choices.restored(op, choice, chosen.plan))
+
+
+def indexed_plan(op: IndexedOp) -> IndexedPlan:
+    memdesc = memdesc_of(op.operands[0])
+    return plan_indexed(tensor_layout(op.indices.type), memdesc, op.axis.value.data)
+
+
+def indexed_mnemonic(op: IndexedOp, target: Target) -> str:
+    size = memdesc_of(op.operands[0]).element_bytes
+    if isinstance(op, ttg.LocalAtomicScatterRMWOp):
+        return atomic_mnemonic(
+            op.keyword("atomic_rmw_op"), 8 * size, bool(op.result.uses), target.isa
+        )
+    direction = "load" if isinstance(op, ttg.LocalGatherOp) else "store"
+    return target.plain_of(direction, size).mnemonic
+
+
+def repack_plan(op: Operation, target: Target) -> Plan | Rejection:
+    tensor, memdesc = sides_of(op)
+    return plan_repack(tensor_layout(tensor.type), memdesc_of(memdesc), target)
+
+
+def selected_repack(op: Operation, target: Target) -> Plan:
+    return choices.restored(op, choices.recorded(op), repack_plan(op, target))

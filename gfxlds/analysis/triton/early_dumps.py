@@ -1,0 +1,149 @@
+"""Tells IR that Triton has yet to finish, and whose LDS is therefore not the kernel's.
+
+A hand-written file is taken as final, unless it has an op that only an earlier stage can have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp, TensorType
+from xdsl.ir import Attribute, Operation
+
+from gfxlds.analysis.ir.calls import callee_of, is_private
+from gfxlds.analysis.triton.frames.inlining import is_inlinable
+from gfxlds.analysis.triton.scratch import scratch_bytes
+from gfxlds.dialects import arith, tt, ttg
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, MfmaAttr, WmmaAttr
+from gfxlds.dialects.origin import origin_of
+from gfxlds.dialects.syntax.wrong_file import PASS_TTGIR
+from gfxlds.support.diagnostics import Diagnostic
+
+EARLY_STAGE = "early-stage"
+
+_THROUGH_TDM = frozenset(
+    f"tt.descriptor_{each}" for each in ("load", "store", "reduce", "gather", "scatter")
+)
+_PIPELINER_OPS = frozenset({"ttg.mask", "ttg.predicate_stage"})
+_PIPELINER_ATTRIBUTE = "tt.scheduled_max_stage"
+_GLUON_FILES = (".source", ".glir")
+_GLUON_IS_FINISHED = "ttg.total-num-warps"
+_LAST_LDS_PASS = "TritonGPUReduceDataDuplication"
+_EARLIER_PASSES = frozenset(
+    {
+        "ConvertTritonToTritonGPU",
+        "TritonGPUCoalesce",
+        "TritonGPUF32DotTC",
+        "TritonGPURemoveLayoutConversions",
+        "TritonGPUOptimizeThreadLocality",
+        "TritonAMDGPUAccelerateMatmul",
+        "TritonAMDGPUOptimizeEpilogue",
+        "TritonAMDGPUOptimizeDotOperands",
+        "TritonAMDGPUHoistLayoutConversions",
+        "TritonAMDGPUSinkLayoutConversions",
+        "TritonGPUFuseNestedLoops",
+        "TritonLoopInvariantCodeMotion",
+        "TritonAMDGPUOptimizeDescriptorEncoding",
+        "TritonAMDGPUScheduleLoops",
+        "TritonAMDGPUPipeline",
+        "TritonAMDGPUCoalesceAsyncCopy",
+        "TritonAMDGPUConvertToTensorOps",
+    }
+)
+_FRONT_END = "Gluon's .source or .glir stage, from before inlining and clean-up"
+
+
+class Sign(NamedTuple):
+    """Evidence of a stage."""
+
+    op: Operation
+    stage: str
+    evidence: str
+
+    @property
+    def reason(self) -> str:
+        return f"this is {self.stage}: {self.evidence}"
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        message = f"{self.reason}, so the finished kernel's use of LDS may differ"
+        return Diagnostic("warning", EARLY_STAGE, message, position_of(self.op), PASS_TTGIR)
+
+
+def early_signs(module: ModuleOp, ops: Sequence[Operation]) -> list[Sign]:
+    """Each op that will become a copy through LDS; failing those, the first other sign."""
+    stage = "TTGIR from before Triton's LDS passes"
+    copies = [
+        Sign(op, stage, f"this {op.name} has yet to get its buffer and its TDM copy")
+        for op in ops
+        if op.name in _THROUGH_TDM
+    ]
+    return copies or list(islice(_other_signs(module, ops), 1))
+
+
+def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
+    origin = origin_of(module)
+    if origin.banner:
+        when, name = origin.banner
+        if name in _EARLIER_PASSES or origin.banner == ("Before", _LAST_LDS_PASS):
+            stage = f"TTGIR from {when.lower()} the pass {name}"
+            yield Sign(module, stage, "Triton has LDS passes left to run")
+    for op in ops:
+        if op.name in _PIPELINER_OPS or _PIPELINER_ATTRIBUTE in op.attributes:
+            stage = "TTGIR from within Triton's pipeliner"
+            yield Sign(op, stage, "a loop is scheduled, but not yet pipelined")
+        elif type(op) is tt.DotScaledOp and not isinstance(
+            _encoding(op.d.type), WmmaAttr | MfmaAttr
+        ):
+            stage = "TTGIR from before Triton chooses matrix instructions"
+            yield Sign(op, stage, "this tt.dot_scaled has no WMMA or MFMA layout")
+    if _GLUON_IS_FINISHED in module.attributes:
+        return
+    if position_of(module).file.endswith(_GLUON_FILES):
+        yield Sign(module, _FRONT_END, "the file's name says so")
+    if any(map(_is_from_python, module.ops)):
+        yield from _signs_in_a_dump(ops, origin.is_older)
+
+
+def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]:
+    """What Triton never leaves in its own output, though a person may write it."""
+    for op in ops:
+        if type(op) is tt.CallOp and is_inlinable(callee := callee_of(op)) and _is_located(callee):
+            yield Sign(op, _FRONT_END, "this call has yet to be inlined")
+    # An older Gluon, which keeps such conversions, does not mark its modules as finished.
+    for op in () if is_older else ops:
+        if type(op) is ttg.ConvertLayoutOp and _feeds_dot_through_lds(op):
+            stage = "TTGIR from before Triton's LDS passes"
+            yield Sign(op, stage, "this operand of a dot has yet to get its buffer")
+    first: dict[object, Attribute] = {}
+    for op in ops:
+        is_constant = type(op) is arith.ConstantOp and _is_located(op)
+        if (
+            is_constant
+            and first.setdefault((op.parent, op.properties["value"]), op.location) != op.location
+        ):
+            stage = "IR from before Triton's clean-up passes, as in Gluon's .source or .glir"
+            yield Sign(op, stage, "this constant is defined twice")
+
+
+def _is_from_python(function: Operation) -> bool:
+    """Triton's front end states `noinline` even on the kernel."""
+    return not is_private(function) and function.get_attr_or_prop("noinline") is not None
+
+
+def _is_located(op: Operation) -> bool:
+    """An op that someone has added to a dump has no location."""
+    return op.location != UNKNOWN_LOC
+
+
+def _feeds_dot_through_lds(op: ttg.ConvertLayoutOp) -> bool:
+    source, result = _encoding(op.src.type), _encoding(op.result.type)
+    is_operand = isinstance(source, BlockedAttr) and isinstance(result, DotOperandAttr)
+    return is_operand and scratch_bytes(op) > 0
+
+
+def _encoding(type: Attribute) -> Attribute | None:
+    return type.encoding if isinstance(type, TensorType) else None

@@ -1,0 +1,106 @@
+"""What one execution of an op costs, summed over its events."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+from xdsl.ir import Operation
+
+from gfxlds.analysis.ir.points_to import Location
+from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.events import LdsEvent
+from gfxlds.cost.banks import BankConflict
+from gfxlds.cost.partitions import PartitionConflict
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.effects import Mechanism
+from gfxlds.selection.pairing import likely_instructions
+
+
+@dataclass(frozen=True, slots=True)
+class SlotCost:
+    """An access's price through one buffer and ring slot."""
+
+    buffer_line: int | None
+    slot: int | None
+    partitions: tuple[int, ...]
+    bank_cycles: int
+    cycles: int
+    partition_conflict: PartitionConflict | None
+
+
+@dataclass(frozen=True)
+class PricedOp:
+    """The events of an op that have a cost. They share their locations."""
+
+    op: Operation
+    events: Sequence[LdsEvent]
+
+    @property
+    def locations(self) -> Sequence[Location]:
+        return self.events[0].locations
+
+    @cached_property
+    def slots(self) -> list[SlotCost]:
+        """One for each location, so the first iteration's comes first."""
+        return [self._slot(index) for index in range(len(self.locations))]
+
+    @property
+    def instructions(self) -> dict[str, int]:
+        counts = Counter[str]()
+        for event in self.events:
+            counts[event.plan.instruction.mnemonic] += event.plan.count * event.rounds
+        return dict(counts)
+
+    @property
+    def likely_instructions(self) -> dict[str, int]:
+        """`instructions`, once LLVM has paired those that it can."""
+        counts, origin = Counter[str](), self.locations[0].view.origin
+        for event in self.events:
+            for mnemonic, count in likely_instructions(event.plan, origin, event.target).items():
+                counts[mnemonic] += count * event.rounds
+        return dict(counts)
+
+    @property
+    def ideal_cycles(self) -> int:
+        """Stores may be slower than loads."""
+        costs = ((event.rounds, event.costs[0]) for event in self.events)
+        return ceil(sum(n * cost.moved_bytes / cost.bytes_per_cycle for n, cost in costs))
+
+    @property
+    def conflict_free_bank_cycles(self) -> int:
+        return sum(each.rounds * each.costs[0].conflict_free_bank_cycles for each in self.events)
+
+    @property
+    def bank_conflict(self) -> BankConflict | None:
+        """The worst, through any location."""
+        by_location = zip(*(event.costs for event in self.events))
+        found = (cost.bank_conflict for costs in by_location for cost in costs)
+        return max(filter(None, found), key=lambda conflict: conflict.degree, default=None)
+
+    @cached_property
+    def assumptions(self) -> tuple[str, ...]:
+        notes = [note for event in self.events for note in event.costs[0].assumptions]
+        notes += [e.scratch.assumption for e in self.events if e.scratch and e.scratch.assumption]
+        if self.events[0].mechanism is Mechanism.ASYNC and copies.fill_value(self.op):
+            notes.append("each lane either copies or stores `other`, which costs the same")
+        return tuple(dict.fromkeys(notes))
+
+    def _slot(self, index: int) -> SlotCost:
+        location, costs = self.locations[index], [event.costs[index] for event in self.events]
+        rounds = [event.rounds for event in self.events]
+        return SlotCost(
+            buffer_line=position_of(location.allocation).line if location.allocation else None,
+            slot=location.slot,
+            partitions=tuple(sorted({each for cost in costs for each in cost.partitions})),
+            bank_cycles=sum(n * cost.bank_cycles for n, cost in zip(rounds, costs)),
+            cycles=sum(n * cost.cycles for n, cost in zip(rounds, costs)),
+            partition_conflict=next(filter(None, (c.partition_conflict for c in costs)), None),
+        )
+
+
+def in_ring_order(slots: Iterable[SlotCost]) -> tuple[SlotCost, ...]:
+    return tuple(sorted(slots, key=lambda slot: (slot.buffer_line or 0, slot.slot or 0)))

@@ -1,0 +1,188 @@
+"""`enable` and `disable`: gfxlds inside every compile that Triton makes.
+
+Tuning wraps the TTGIR stage. Findings come from Triton's listener, which also hears of the kernels
+that it takes from its cache.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from gfxlds import api
+from gfxlds.interop.driver import import_triton
+from gfxlds.report.build import Report
+from gfxlds.report.findings import ranked_findings
+from gfxlds.report.records import PREDICTS
+from gfxlds.support.escapes import one_line
+from gfxlds.target import TARGETS
+
+_TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
+"""Fields of a kernel's metadata, which Triton caches with it: the gain, or what went wrong."""
+_lock = Lock()
+_enabled: list[_Hooks] = []
+
+
+def enable(tune: bool = False) -> None:
+    """Warn of each kernel's findings as Triton compiles it. `tune` compiles it with better layouts.
+
+    A kernel on which gfxlds fails is compiled as it was.
+    """
+    triton = import_triton()
+    with _lock:
+        _remove()
+        if f"Triton {triton.__version__.partition('+')[0]}" != PREDICTS:
+            _warn_of_version(triton.__version__)
+        else:
+            _enabled.append(_Hooks(triton.knobs, bool(tune)))
+
+
+def disable() -> None:
+    """Give Triton back the hooks that it had before `enable`."""
+    with _lock:
+        _remove()
+
+
+def _remove() -> None:
+    while _enabled:
+        _enabled.pop().remove()
+
+
+@cache
+def _warn_of_version(version: str) -> None:
+    message = f"gfxlds predicts {PREDICTS}, not {version}, so kernels are compiled without it"
+    warnings.warn(message, stacklevel=3)
+
+
+class _Hooks:
+    def __init__(self, knobs: Any, tunes: bool) -> None:
+        self._knobs, self._tunes, self._is_on = knobs, tunes, True
+        self._said: set[object] = set()
+        self._earlier_stages = knobs.runtime.add_stages_inspection_hook
+        self._earlier_listener = knobs.compilation.listener
+        knobs.runtime.add_stages_inspection_hook = self.inspect_stages
+        knobs.compilation.listener = self.listen
+
+    def remove(self) -> None:
+        """A hook that was set since stays. If it calls these, they only pass the call on."""
+        self._is_on = self._tunes = False
+        if self._knobs.runtime.add_stages_inspection_hook == self.inspect_stages:
+            self._knobs.runtime.add_stages_inspection_hook = self._earlier_stages
+        if self._knobs.compilation.listener == self.listen:
+            self._knobs.compilation.listener = self._earlier_listener
+
+    def inspect_stages(self, *args: Any) -> Any:
+        """With no arguments, Triton asks for the hook's part in the keys of its two caches."""
+        earlier = self._earlier_stages(*args) if self._earlier_stages else None
+        if all(each is None for each in args):
+            own = _own_key() if self._tunes else ""
+            key, digest = earlier or ("", "")
+            return key + own, f"{digest}{own}"
+        _, stages, options, *_ = args
+        if self._is_on and "ttgir" in stages and self._knows(getattr(options, "arch", None)):
+            make = stages["ttgir"]
+            stages["ttgir"] = lambda source, about: self._stage(make(source, about), about, options)
+        return earlier
+
+    def listen(self, **told: Any) -> None:
+        if self._earlier_listener:
+            self._earlier_listener(**told)
+        about: Mapping[str, Any] = told["metadata"]
+        dumps = [path for name, path in told["metadata_group"].items() if name.endswith(".ttgir")]
+        if not (self._is_on and self._knows(about.get("arch"))):
+            return
+        if gain := about.get(_TUNED):
+            print(one_line(f"gfxlds: tuned {about['name']}: {gain}"), file=sys.stderr)
+        if cause := about.get(_UNTUNED):
+            self._warn_once(f"gfxlds left {about['name']} as it was: {cause}", cause)
+        elif dumps:
+            self._report(lambda: api.analyze(Path(dumps[0])), about["name"])
+
+    def _knows(self, chip: object) -> bool:
+        if chip not in TARGETS:
+            self._warn_once(f"gfxlds does not know {chip}, so its kernels are compiled without it")
+        return chip in TARGETS
+
+    def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
+        dump = api.Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
+        if self._tunes and not options.instrumentation_mode:
+            try:
+                if found := _tuned(module, dump, options):
+                    module, about[_TUNED] = found
+                    return module
+            except Exception as error:
+                about[_UNTUNED] = _cause(error)
+                return module
+        # Triton may abort on these, and then its listener hears nothing.
+        self._report(lambda: api.analyze(dump), module.get_entry_func_name(), only_errors=True)
+        return module
+
+    def _report(self, analyze: Callable[[], Report], name: str, only_errors: bool = False) -> None:
+        try:
+            groups = ranked_findings(analyze())
+        except Exception as error:
+            self._warn_once(f"gfxlds cannot analyse {name}: {_cause(error)}", _cause(error))
+            return
+        for group in groups:
+            for found in group.diagnostics:
+                place = group.source_file or found.position.file, group.source_line or found.line
+                key = place, found.code, found.message
+                if key not in self._said and (found.severity == "error" or not only_errors):
+                    self._said.add(key)
+                    shown = replace(found, notes=(*found.notes, f"in the TTGIR: {found.position}"))
+                    text = f"gfxlds: {str(shown).partition(f'{found.position}: ')[2]}"
+                    warnings.warn_explicit(text, UserWarning, *place, module="gfxlds")
+
+    def _warn_once(self, message: str, key: object = None) -> None:
+        if (key := key or message) not in self._said:
+            self._said.add(key)
+            warnings.warn_explicit(one_line(message), UserWarning, "<gfxlds>", 1, module="gfxlds")
+
+
+def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
+    """Triton's module with better layouts, and the gain in words. None if there is no gain."""
+    # All the workgroups of a cooperative grid must be resident at once. Triton's builds of the
+    # finalists start after the TTGIR stage, in other processes, so they never come back here.
+    is_resident = options.launch_cooperative_grid
+    tuning = api.tune(dump, keep_occupancy=is_resident, keep_arguments=True, options=vars(options))
+    if not tuning.changed:
+        return None
+    with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:
+        (path := Path(folder, "tuned.ttgir")).write_text(tuning.ttgir, encoding="utf-8")
+        tuned = import_module("triton._C.libtriton").ir.parse_mlir_module(str(path), module.context)
+    tuned.context = module.context
+    if _launchers_view(tuned) != _launchers_view(module):
+        raise ValueError("its better layouts would change an argument that the launcher encodes")
+    before, after = tuning.figures_before, tuning.figures_after
+    gain = f"{before.lds_bytes:,} -> {after.lds_bytes:,} B of LDS"
+    if before.hot_loop_cycles and after.hot_loop_cycles:
+        cycles = f"{before.hot_loop_cycles:,} -> {after.hot_loop_cycles:,}"
+        gain = f"{cycles} modelled LDS cycles in the hot loop, {gain}"
+    return tuned, gain
+
+
+def _launchers_view(module: Any) -> object:
+    kernel = module.get_function(module.get_entry_func_name())
+    sizes = [module.get_int_attr(f"ttg.{each}") for each in ("num-warps", "num-ctas")]
+    return module.get_function_signature(kernel), module.get_tensordesc_metadata(), sizes
+
+
+def _cause(error: Exception) -> str:
+    found = getattr(error, "diagnostic", None)
+    return f"{found.message} [{found.code}]" if found else f"{type(error).__name__}: {error}"
+
+
+@cache
+def _own_key() -> str:
+    """Another gfxlds may tune otherwise, whatever its version says."""
+    files = sorted(Path(api.__file__).parents[1].rglob("*.py"))
+    return f"gfxlds-{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:16]}"

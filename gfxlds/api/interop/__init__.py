@@ -1,1 +1,0 @@
-"""Working with Triton itself: compiling kernels, capturing a program's, and the compile hook."""

@@ -1,0 +1,143 @@
+"""Stands in for `triton.compile` in the captured program, and saves each kernel."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+from gfxlds.capture.callers import with_launch_site
+from gfxlds.capture.describing import describe
+from gfxlds.capture.isolation import Outcome, apart
+from gfxlds.capture.journal import Failure, Saved, Settings
+from gfxlds.capture.saving import save
+from gfxlds.interop.refusals import position_of_function, refusal
+from gfxlds.support.captures import DIGEST_FIELDS, digest
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.target import TARGETS
+
+
+class Compiler:
+    """Triton's compiler, run in a fork so that an abort loses only one kernel."""
+
+    def __init__(self, real_compile: Callable[..., Any], settings: Settings) -> None:
+        self._real_compile, self._settings = real_compile, settings
+        self.kernels: dict[str, Any] = {}
+        """The compiled kernels, by Triton's hash."""
+        self.refusals: dict[BaseException, Diagnostic] = {}
+        """The errors with which Triton has refused kernels."""
+        self.lock = RLock()
+        """Held while compiling or executing, since a fork must not copy half-done work."""
+        self._errors: dict[str, BaseException] = {}
+
+    def compile(self, src: Any, target: Any = None, options: Any = None, **rest: Any) -> Any:
+        target = target or import_module("triton").runtime.driver.active.get_current_target()
+        compile_kernel = partial(self._real_compile, src, target, options, **rest)
+        if getattr(target, "arch", None) not in TARGETS:
+            return compile_kernel()
+        with self.lock:
+            request = f"{src if isinstance(src, str) else src.hash()} {target} {options}"
+            if request in self._errors:
+                raise self._errors[request]
+            backend = _prepared_backend(target)
+            outcome, early_stages = self._compile_in_fork(compile_kernel, backend)
+            if isinstance(outcome.error, OSError | MemoryError):  # not the kernel's fault
+                raise outcome.error
+            if outcome.error:
+                self._record_refusal(src, outcome.error, outcome.printed)
+                if not isinstance(src, str):  # a file may change
+                    self._errors[request] = outcome.error
+                if ".ttgir" in early_stages:  # `report` may explain why its lowering failed
+                    self._save(digest(request.encode()), src, backend, options, early_stages)
+                raise outcome.error
+
+            if _has_hooks() or isinstance(src, str):  # a hook's effects belong in this process
+                compiled = compile_kernel()
+            else:
+                sys.stderr.write(outcome.printed)
+                compiled = import_module("triton.compiler").CompiledKernel(src, *outcome.result)
+            if compiled.hash not in self.kernels and "ttgir" in compiled.asm:
+                stages = {f".{stage}": text for stage, text in compiled.asm.items()}
+                self._save(compiled.hash, src, backend, options, stages)
+            self.kernels[compiled.hash] = compiled
+            return compiled
+
+    def _compile_in_fork(
+        self, compile_kernel: Callable[[], Any], backend: Any
+    ) -> tuple[Outcome, dict[str, str]]:
+        """Return how the compilation ended, and the TTIR and TTGIR if it got that far."""
+        with tempfile.TemporaryDirectory(dir=self._settings.folder) as folder:
+            work = partial(_compile_keeping_stages, compile_kernel, backend, Path(folder))
+            outcome = apart(partial(work, with_hooks=False))
+            if outcome.error and _has_hooks():  # a hook may fix the kernel
+                outcome = apart(partial(work, with_hooks=True))
+            files = Path(folder).glob("stage.*") if outcome.error else ()
+            return outcome, {file.suffix: file.read_text(encoding="utf-8") for file in files}
+
+    def _record_refusal(self, src: Any, error: BaseException, printed: str) -> None:
+        vars(error)["printed"] = printed
+        name = Path(src).name if isinstance(src, str) else src.name
+        found = refusal(name, position_of_function(getattr(src, "fn", None)), error)
+        error.add_note(str(found))
+        self.refusals[error] = with_launch_site(found)
+        self._settings.record(Failure(self.refusals[error]))
+
+    def _save(self, key: str, src: Any, backend: Any, options: Any, stages: dict[str, str]) -> None:
+        if self._settings.drafts is None:
+            return
+        drafts = Path(self._settings.drafts)
+        stages = {suffix: text for suffix, text in stages.items() if suffix in DIGEST_FIELDS}
+        info = describe(src, backend, options, stages)
+        try:
+            stem = save(info, stages, drafts)
+        except OSError as error:
+            message = f"cannot save {info.name}: {(error.strerror or str(error)).lower()}"
+            fix = "make room here, or choose another folder with -o"
+            found = Diagnostic("error", "unwritable", message, Position(str(drafts.parent)), fix)
+            self._settings.record(Failure(found, is_fatal=True))
+            raise InputError(found) from None
+        self._settings.record(Saved(key, stem))
+
+
+def _has_hooks() -> bool:
+    knobs = import_module("triton.knobs")
+    return bool(knobs.runtime.add_stages_inspection_hook or knobs.compilation.listener)
+
+
+def _prepared_backend(target: Any) -> Any:
+    """Return Triton's backend, after the work that it does once and that each fork would repeat."""
+    import_module("triton.runtime.cache").triton_key()
+    import_module("triton.compiler.code_generator")
+    backend = import_module("triton.compiler").make_backend(target)
+    backend.hash()
+    return backend
+
+
+def _compile_keeping_stages(
+    compile_kernel: Callable[[], Any], backend: Any, folder: Path, with_hooks: bool
+) -> tuple[Any, str]:
+    """Compile in a fork, and write the TTIR and TTGIR into a folder before Triton can abort."""
+    if not with_hooks:
+        knobs = import_module("triton.knobs")
+        knobs.runtime.add_stages_inspection_hook = knobs.compilation.listener = None
+    tempfile.tempdir = str(folder)  # an abort would leave Triton's own temporary files behind
+    add_stages = type(backend).add_stages
+
+    def run_and_keep(name: str, stage: Callable[..., Any], *args: Any) -> Any:
+        module = stage(*args)
+        (folder / f"stage.{name}").write_text(str(module), encoding="utf-8")
+        return module
+
+    def add_kept_stages(self: Any, stages: dict[str, Any], *args: Any) -> None:
+        add_stages(self, stages, *args)
+        for name in stages.keys() & {"ttir", "ttgir"}:
+            stages[name] = partial(run_and_keep, name, stages[name])
+
+    type(backend).add_stages = add_kept_stages
+    compiled = compile_kernel()
+    return compiled.metadata_group, compiled.hash

@@ -1,0 +1,78 @@
+"""Python imports this as it starts, because `gfxlds capture` has put its folder on PYTHONPATH.
+
+Neither Triton nor torch is imported early: a program may first set the variables that they read.
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import importlib.util
+import json
+import os
+import sys
+from typing import Any
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.normpath(os.path.join(_HERE, *[os.pardir] * 2))
+_SET_UP_BY = {
+    "triton": "session",
+    "torch": "torch_cuda",
+    "pytest": "runners",
+    "unittest": "runners",
+}
+
+
+class _AfterImport:
+    """A finder that lets the others find the module, and acts once it has loaded."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _SET_UP_BY:
+            return None
+        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        if spec and spec.origin:
+            load = spec.loader.exec_module
+
+            def exec_module(module: Any) -> None:
+                load(module)
+                if module.__name__ == name:
+                    _import_gfxlds()
+                    helper = f"gfxlds.capture.{_SET_UP_BY[name]}"
+                    importlib.import_module(helper).set_up(module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def _import_gfxlds() -> None:
+    """The one that started the program, even if it is not installed."""
+    if "gfxlds" not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location("gfxlds", f"{_PACKAGE}/__init__.py")
+        sys.modules["gfxlds"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["gfxlds"])
+
+
+def _hide_leak_warnings() -> None:
+    """Triton's bindings print dozens of lines about their own leaks once Python has ended."""
+    if "triton" in sys.modules and sys.stderr is sys.__stderr__ and not sys.stderr.closed:
+        sys.stderr.flush()
+        sys.stderr = os.fdopen(os.dup(2), "w", 1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+def _start() -> None:
+    sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _HERE]
+    # Another installation of Python may lack what gfxlds needs.
+    if json.loads(os.environ.get("GFXLDS_CAPTURE", "{}")).get("prefix") == sys.prefix:
+        sys.meta_path.insert(0, _AfterImport())
+        atexit.register(_hide_leak_warnings)  # the first to be registered is the last to run
+    own = sys.modules.pop("sitecustomize")
+    if importlib.util.find_spec("sitecustomize"):  # the one that this hides
+        importlib.import_module("sitecustomize")
+    else:
+        sys.modules["sitecustomize"] = own
+
+
+if __name__ == "sitecustomize":
+    _start()

@@ -1,1 +1,0 @@
-"""The decisions, on plain records: placement, instructions, scratch, copies and their cost."""

@@ -1,0 +1,107 @@
+"""The `optimize` mode: among all legal plans, the one that the cost model likes best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from gfxlds.cost.model import price
+from gfxlds.layout import gf2
+from gfxlds.layout.view import View
+from gfxlds.selection.access import Access
+from gfxlds.selection.addressing import traffic_of
+from gfxlds.selection.divide import plan_with
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.selection.triton import select
+from gfxlds.target import Target
+
+_Score = tuple[int, int, bool, int]
+
+
+def select_best(
+    access: Access, views: Sequence[View], target: Target, transposed_loads: bool = True
+) -> Plan:
+    """Rank by cycles through the first view, then through all, then alignment, then issues."""
+
+    def score(plan: Plan) -> _Score:
+        cycles = [price(traffic_of(plan, view), target).cycles for view in views]
+        return cycles[0], sum(cycles), not all(map(plan.is_aligned, views)), plan.count
+
+    default = select(access, target, transposed_loads)
+    ranked: list[tuple[_Score, Plan]] = []
+    rejections: dict[str, Rejection] = {}
+    for outcome in (default, *_candidates(access, target, transposed_loads)):
+        if isinstance(outcome, Rejection):
+            rejections.setdefault(outcome.mnemonic, outcome)
+        elif not all(map(outcome.is_legal, views)):
+            name, width = outcome.instruction.mnemonic, outcome.instruction.bytes
+            rejections[name] = Rejection(name, f"not every address is a multiple of {width} bytes")
+        else:
+            ranked.append((score(outcome), outcome))
+    best_score, best = min(ranked, key=lambda pair: pair[0])
+    for (cycles, *_), plan in sorted(ranked, key=lambda pair: pair[0], reverse=True):
+        name = plan.instruction.mnemonic
+        reason = (
+            f"it takes {cycles} cycles in {plan.count} instructions, "
+            f"against {best_score[0]} in {best.count}"
+        )
+        rejections[name] = Rejection(name, reason)
+    del rejections[best.instruction.mnemonic]
+    return replace(best, rejections=tuple(rejections.values()))
+
+
+def _candidates(
+    access: Access, target: Target, transposed_loads: bool
+) -> Iterator[Plan | Rejection]:
+    for instruction in target.instructions:
+        run = instruction.run_elements(access.element_bits)
+        if instruction.direction != access.direction or not run:
+            continue
+        if not instruction.exchange:
+            orders = _vector_orders(access, run, instruction.addresses)
+        elif transposed_loads and instruction.exchange.element_bits == access.element_bits:
+            orders = _exchange_orders(access, run)
+        else:
+            continue
+        for registers in orders:
+            outcome = plan_with(access, instruction, registers)
+            yield outcome
+            if instruction.exchange and isinstance(outcome, Rejection):
+                break  # no other order can mend a transposed load
+            if not instruction.exchange and isinstance(outcome, Plan):
+                break  # any step that pairs the addresses will do
+
+
+def _independent(access: Access, candidates: Sequence[int]) -> tuple[int, ...]:
+    """Enough of these registers to hold each of a lane's elements once."""
+    columns, seen = access.cvt.columns("register"), gf2.Span()
+    return tuple(register for register in candidates if seen.add(gf2.apply(columns, register)))
+
+
+def _exchange_orders(access: Access, run: int) -> Iterator[tuple[int, ...]]:
+    """Any registers may share a transposed load; they decide which addresses go out together."""
+    every = gf2.units(len(access.cvt.columns("register")))
+    registers = _independent(access, every)
+    inside = gf2.log2(run)
+    if len(registers) < inside:
+        yield (*registers, *(0,) * (inside - len(registers)))
+    for chosen in combinations(registers, inside):
+        yield (*chosen, *(register for register in registers if register not in chosen))
+
+
+def _vector_orders(access: Access, run: int, addresses: int) -> Iterator[tuple[int, ...]]:
+    """XOR registers together until the first ones are contiguous and the rest aligned."""
+    columns = access.cvt.columns("register")
+    reachable = gf2.Span(columns)
+    vector: list[int] = []
+    while 1 << len(vector) < run and (register := reachable.solve(1 << len(vector))):
+        vector.append(register)
+    low_bits = (1 << len(vector)) - 1
+    aligned = [1 << bit ^ gf2.apply(vector, place & low_bits) for bit, place in enumerate(columns)]
+    rest = _independent(access, [*vector, *aligned])[len(vector) :]
+    if addresses == 1 or not rest:
+        yield (*vector, *rest)
+        return
+    for step in sorted(rest, key=lambda register: gf2.apply(columns, register)):
+        yield (*vector, step, *(register for register in rest if register != step))
