@@ -1,15 +1,17 @@
-"""The cost model restated slowly, from its definition and with none of gfxlds's code."""
+"""A slow reference for gfx1250's cost model, written from its definition without gfxlds's code."""
 
 import re
 from collections import Counter
 
 
 def reference_cycles(issued):
-    """(bank_cycles, cycles) of (mnemonic, [warp][lane] addresses) pairs."""
+    """Return (bank_cycles, cycles) for a list of (mnemonic, addresses[warp][lane]) pairs."""
     bank_cycles = cycles = 0
     for mnemonic, warps in issued:
         width = int(re.search(r"\d+$", mnemonic)[0]) // 8
-        totals, touched = [0, 0], [set(), set()]
+        # Even warps use one port, and odd warps the other.
+        totals = [0, 0]
+        touched = [set(), set()]
         for warp, lanes in enumerate(warps):
             split = width == 16 or ("_tr" in mnemonic and any(at % width for at in lanes))
             for group in (lanes[:16], lanes[16:]) if split else (lanes,):

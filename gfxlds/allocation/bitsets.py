@@ -1,4 +1,7 @@
-"""Sets of pieces as the bits of an int, so that one operation asks about all of them."""
+"""Data structures that store a set of buffers or pieces as the bits of one int.
+
+One bitwise operation then handles all members at once, which keeps large problems fast.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from gfxlds.allocation.problem import Buffer, ConcurrentRegion
 
 
 def members(bits: int) -> Iterator[int]:
-    """The set's members, lowest first."""
+    """Yield the positions of the set bits of `bits`, lowest first."""
     while bits:
         lowest = bits & -bits
         yield lowest.bit_length() - 1
@@ -21,7 +24,7 @@ def members(bits: int) -> Iterator[int]:
 
 
 class Intervals:
-    """Half-open intervals, indexed to say which of them overlap another."""
+    """An index of half-open intervals, for finding those that overlap a given interval."""
 
     def __init__(self, starts: Sequence[int], ends: Sequence[int]) -> None:
         self._starts, self._first_to_start = self._index(starts)
@@ -29,17 +32,19 @@ class Intervals:
 
     @staticmethod
     def _index(points: Sequence[int]) -> tuple[list[int], list[int]]:
+        """Return the sorted points and, for each k, the bitset of the k lowest points."""
         order = sorted(range(len(points)), key=points.__getitem__)
         return sorted(points), list(accumulate((1 << i for i in order), operator.or_, initial=0))
 
     def overlapping(self, start: int, end: int) -> int:
-        begun = self._first_to_start[bisect_left(self._starts, end)]
-        over = self._first_to_end[bisect_right(self._ends, start)]
-        return begun & ~over
+        """Return the bitset of the intervals that overlap `[start, end)`."""
+        started = self._first_to_start[bisect_left(self._starts, end)]
+        ended = self._first_to_end[bisect_right(self._ends, start)]
+        return started & ~ended
 
 
 class InterferenceGraph:
-    """Which of some buffers may not share bytes with which."""
+    """The graph that joins two buffers if they may not share bytes."""
 
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self._buffers = buffers
@@ -52,6 +57,7 @@ class InterferenceGraph:
                 self._in_region[buffer.strand] |= 1 << index
 
     def of(self, index: int) -> int:
+        """Return the bitset of the buffers that may not share bytes with buffer `index`."""
         buffer = self._buffers[index]
         interference = self.lifetimes.overlapping(buffer.start, buffer.end)
         if buffer.strand:
@@ -60,23 +66,33 @@ class InterferenceGraph:
 
 
 class Multiset:
-    """A count for each member, in binary: plane k holds bit k of every count."""
+    """A counter for each member, to which a whole bitset can be added at once.
+
+    The counters are stored in binary across planes: plane k holds bit k of every counter.
+    """
 
     def __init__(self) -> None:
         self._planes: list[int] = []
 
     def add(self, bits: int) -> None:
+        """Add 1 to the counter of each member of `bits`."""
+        carry = bits
         for k, plane in enumerate(self._planes):
-            self._planes[k], bits = plane ^ bits, plane & bits
-            if not bits:
+            self._planes[k] = plane ^ carry
+            carry &= plane
+            if not carry:
                 return
-        self._planes.append(bits)
+        self._planes.append(carry)
 
     def remove(self, bits: int) -> None:
+        """Subtract 1 from the counter of each member of `bits`."""
+        borrow = bits
         for k, plane in enumerate(self._planes):
-            self._planes[k], bits = plane ^ bits, bits & ~plane
-            if not bits:
+            self._planes[k] = plane ^ borrow
+            borrow &= ~plane
+            if not borrow:
                 return
 
     def present(self) -> int:
+        """Return the bitset of the members whose counter is not zero."""
         return reduce(operator.or_, self._planes, 0)

@@ -1,14 +1,18 @@
-"""A placement problem and its solution."""
+"""The allocator's input and output, and a lower bound on the LDS that an input needs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 class ConcurrentRegion(NamedTuple):
-    """One of the regions that a fork runs at the same time, such as a warp group's code."""
+    """One of several regions that run at the same time, as in a `warp_specialize` op.
+
+    `fork` identifies the op, and `region` numbers its regions.
+    """
 
     fork: int
     region: int
@@ -16,25 +20,28 @@ class ConcurrentRegion(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """Bytes that are needed from time `start` up to, but not including, time `end`."""
+    """A request for LDS bytes that are live from time `start` until just before time `end`."""
 
     size_bytes: int
     start: int
     end: int
     alignment_bytes: int = 16
     siblings: int = 1
-    """How many pieces of `size_bytes` there are. No two may touch one physical partition."""
+    """The number of pieces of `size_bytes`. No two may touch the same physical partition."""
     strand: ConcurrentRegion | None = None
-    """Buffers in different regions of one fork never share bytes, whatever their times."""
+    """The concurrent region that the buffer belongs to, if any.
+
+    Buffers in different regions of one fork never share bytes, whatever their lifetimes.
+    """
     name: str = ""
 
 
 Placement = tuple[tuple[int, ...], ...]
-"""For each buffer, the byte offset of each sibling."""
+"""The allocator's result: for each buffer, the byte offset of each of its siblings."""
 
 
 class Piece(NamedTuple):
-    """One sibling of one buffer: what gets an offset."""
+    """One sibling of one buffer, both given by index. Each piece gets its own offset."""
 
     buffer: int
     sibling: int
@@ -42,27 +49,31 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """The buffers of one function. Among buffers of equal size, earlier ones are placed first."""
+    """The buffers of one function, and the size of a physical partition.
+
+    Among buffers of equal size, earlier ones are placed first.
+    """
 
     buffers: tuple[Buffer, ...]
     partition_bytes: int
 
     def pieces(self) -> list[Piece]:
-        """Every piece, largest first."""
+        """Return every sibling of every buffer, largest first."""
         buffers = self.buffers
         order = sorted(range(len(buffers)), key=lambda index: -buffers[index].size_bytes)
         return [Piece(index, k) for index in order for k in range(buffers[index].siblings)]
 
     def placement(self, offsets: Iterable[tuple[Piece, int]]) -> Placement:
-        """Gather the offsets of pieces by buffer."""
+        """Build a placement from (piece, offset) pairs."""
         gathered = [[0] * buffer.siblings for buffer in self.buffers]
         for piece, offset in offsets:
             gathered[piece.buffer][piece.sibling] = offset
         return tuple(map(tuple, gathered))
 
     def height_bytes(self, placement: Placement) -> int:
-        """The LDS that a placement takes."""
-        tops = (max(at) + buffer.size_bytes for buffer, at in zip(self.buffers, placement))
+        """Return the LDS bytes that a placement takes, up to the end of its highest piece."""
+        pairs = zip(self.buffers, placement)
+        tops = (max(offsets) + buffer.size_bytes for buffer, offsets in pairs)
         return max(tops, default=0)
 
 
@@ -71,5 +82,83 @@ def align_up(offset: int, alignment: int) -> int:
 
 
 def partitions_touched(offset_bytes: int, size_bytes: int, partition_bytes: int) -> range:
+    """Return the numbers of the physical partitions that a range of bytes touches."""
     last_byte = offset_bytes + max(size_bytes, 1) - 1
     return range(offset_bytes // partition_bytes, last_byte // partition_bytes + 1)
+
+
+class Peak(NamedTuple):
+    """A set of buffers that are live together, with their total size and the time."""
+
+    size_bytes: int
+    time: int
+    buffers: tuple[int, ...]
+    """The buffers' indices in the problem."""
+
+
+def live_peak(problem: Problem) -> Peak:
+    """Return the buffers that are live when the most bytes are in use."""
+    return _heaviest(problem, lambda buffer: buffer.size_bytes * buffer.siblings)
+
+
+def lower_bound_bytes(problem: Problem) -> int:
+    """Return a lower bound on the LDS bytes that any valid placement takes."""
+    most_siblings = max((buffer.siblings for buffer in problem.buffers), default=1)
+    return max(_bound_above(problem, boundary) for boundary in range(most_siblings))
+
+
+def _bound_above(problem: Problem, boundary: int) -> int:
+    """Return a lower bound from the bytes that must lie above partition boundary `boundary`.
+
+    Only a few siblings of a buffer can start below the boundary, so the rest stack up above it.
+    """
+    floor_bytes = boundary * problem.partition_bytes
+
+    def bytes_above(buffer: Buffer) -> int:
+        stride_bytes = align_up(max(buffer.size_bytes, 1), problem.partition_bytes)
+        bottoms = range(0, buffer.siblings * stride_bytes, stride_bytes)
+        size = buffer.size_bytes
+        return sum(min(size, max(bottom + size - floor_bytes, 0)) for bottom in bottoms)
+
+    stacked_bytes = _heaviest(problem, bytes_above).size_bytes
+    return floor_bytes + stacked_bytes if stacked_bytes else 0
+
+
+def _heaviest(problem: Problem, weight: Callable[[Buffer], int]) -> Peak:
+    """Return the set of simultaneously live buffers that has the greatest total weight."""
+    buffers = problem.buffers
+    weights = [weight(buffer) for buffer in buffers]
+
+    def peak_of(indices: Sequence[int]) -> Peak:
+        changes: Counter[int] = Counter()
+        for index in indices:
+            changes[buffers[index].start] += weights[index]
+            changes[buffers[index].end] -= weights[index]
+        total = peak_total = peak_time = 0
+        for time in sorted(changes):
+            total += changes[time]
+            if total > peak_total:
+                peak_total, peak_time = total, time
+        live = tuple(i for i in indices if buffers[i].start <= peak_time < buffers[i].end)
+        return Peak(peak_total, peak_time, live)
+
+    regions: defaultdict[ConcurrentRegion | None, list[int]] = defaultdict(list)
+    for index, buffer in enumerate(buffers):
+        regions[buffer.strand].append(index)
+    forks: defaultdict[int, list[Peak]] = defaultdict(list)
+    for region, indices in regions.items():
+        if region:
+            forks[region.fork].append(peak_of(indices))
+
+    best = peak_of(range(len(buffers)))
+    # The regions of a fork run concurrently, so each may be at its own peak at the same moment.
+    outside_forks = regions.get(None, ())
+    for peaks in forks.values():
+        first = min(peak.time for peak in peaks)
+        last = max(peak.time for peak in peaks)
+        live = [i for i in outside_forks if buffers[i].start <= first and last < buffers[i].end]
+        live += [index for peak in peaks for index in peak.buffers]
+        total = sum(weights[index] for index in live)
+        if total > best.size_bytes:
+            best = Peak(total, first, tuple(sorted(live)))
+    return best

@@ -1,9 +1,9 @@
-"""A tighter placement than Triton's, under the same rules.
+"""A search for a placement that follows the same rules as Triton's but takes less LDS.
 
-Give each piece in turn the lowest offset that is free. Some order of pieces then yields an
-optimum: take an optimum's pieces from the bottom up, and by induction none lands higher than it
-was. So the search is over orders, by simulated annealing with a fixed seed and a fixed amount of
-work, which makes it deterministic.
+Given an order of the pieces, put each in turn at the lowest offset that is free. Some order yields
+an optimal placement: take the pieces of an optimum from the bottom up, and by induction none lands
+higher than it was. So the search is over orders. It uses simulated annealing, with a fixed seed and
+a fixed amount of work, so its result is deterministic.
 """
 
 from __future__ import annotations
@@ -12,24 +12,27 @@ import math
 import random
 
 from gfxlds.allocation.bitsets import InterferenceGraph, members
-from gfxlds.allocation.bounds import lower_bound_bytes
-from gfxlds.allocation.problem import Placement, Problem, align_up
+from gfxlds.allocation.problem import Placement, Problem, align_up, lower_bound_bytes
 
-MOST_PIECES = 1000
-"""Beyond this, trying even one order can take longer than the whole search should."""
+_MAX_PIECES = 1000
+"""The largest problem that is searched. Beyond it, even one order can exceed the work budget."""
 
 # Checked with tools/bench_allocation.py. Work counts the pairs of pieces that are compared.
 _WORK = 2_500_000
 _WORK_PER_PIECE = 6
 _RESTARTS = 4
 _TEMPERATURE = 0.02
-"""The share of the height by which a step may, at first, lose and still often be taken."""
+"""The initial temperature of the annealing, as a fraction of the placement's height."""
 
 
 def tighten(problem: Problem, incumbent: Placement) -> Placement:
-    """A placement that takes less LDS than the valid `incumbent`, or else that one."""
-    bound_bytes, best_bytes = lower_bound_bytes(problem), problem.height_bytes(incumbent)
-    if best_bytes <= bound_bytes or len(problem.pieces()) > MOST_PIECES:
+    """Return a placement that takes less LDS than `incumbent`, or `incumbent` if none is found.
+
+    `incumbent` must be a valid placement.
+    """
+    bound_bytes = lower_bound_bytes(problem)
+    best_bytes = problem.height_bytes(incumbent)
+    if best_bytes <= bound_bytes or len(problem.pieces()) > _MAX_PIECES:
         return incumbent
     packer = _Packer(problem)
     offsets = [incumbent[piece.buffer][piece.sibling] for piece in packer.pieces]
@@ -40,7 +43,8 @@ def tighten(problem: Problem, incumbent: Placement) -> Placement:
     for order in orders:
         height_bytes, offsets = _anneal(packer, order, steps, bound_bytes, generator)
         if height_bytes < best_bytes:
-            best, best_bytes = problem.placement(zip(packer.pieces, offsets)), height_bytes
+            best = problem.placement(zip(packer.pieces, offsets))
+            best_bytes = height_bytes
         if best_bytes <= bound_bytes:
             break
     return best
@@ -49,7 +53,10 @@ def tighten(problem: Problem, incumbent: Placement) -> Placement:
 def _anneal(
     packer: _Packer, order: list[int], steps: int, bound_bytes: int, generator: random.Random
 ) -> tuple[int, list[int]]:
-    """The least height met, with its offsets. Each step moves one piece in the order."""
+    """Anneal from `order`, and return the lowest height seen with its pieces' offsets.
+
+    Each step moves one piece to another position in the order.
+    """
     tops = packer.pack(order, [0] * len(order), 0, math.inf) or []
     height = max(tops)
     best = height, tops
@@ -63,13 +70,16 @@ def _anneal(
         temperature = _TEMPERATURE * height * (1 - step / steps)
         limit = height - temperature * math.log(1 - generator.random())
         if packed := packer.pack(trial, tops, min(source, target), limit):
-            order, tops, height = trial, packed, max(packed)
+            order = trial
+            tops = packed
+            height = max(tops)
             best = min(best, (height, tops))
-    return best[0], [top - size for top, size in zip(best[1], packer.sizes)]
+    height, tops = best
+    return height, [top - size for top, size in zip(tops, packer.sizes)]
 
 
 class _Packer:
-    """Turns an order of pieces into offsets."""
+    """A first-fit allocator that places a problem's pieces in any given order."""
 
     def __init__(self, problem: Problem) -> None:
         self.partition_bytes = problem.partition_bytes
@@ -87,7 +97,10 @@ class _Packer:
         self.work = sum(len(others) + _WORK_PER_PIECE for others in self.interference)
 
     def first_orders(self, offsets: list[int]) -> list[list[int]]:
-        """One promising order for each restart."""
+        """Return a starting order of the pieces for each restart of the search.
+
+        The last order is that of `offsets`, the placement to beat.
+        """
         spans = [buffer.end - buffer.start for buffer in self.buffers]
         keys = (
             [(piece.sibling, -span) for piece, span in zip(self.pieces, spans)],
@@ -98,7 +111,11 @@ class _Packer:
         return [sorted(range(len(offsets)), key=key.__getitem__) for key in keys]
 
     def pack(self, order: list[int], known: list[int], kept: int, limit: float) -> list[int] | None:
-        """Where each piece ends, or None once one passes `limit`. The first `kept` are `known`."""
+        """Place the pieces in `order` and return where each ends, or None if one exceeds `limit`.
+
+        The first `kept` pieces of the order are not placed again: their ends are taken from
+        `known`.
+        """
         sizes, partition_bytes = self.sizes, self.partition_bytes
         tops = known.copy()
         for piece in order[kept:]:
@@ -110,12 +127,13 @@ class _Packer:
                     low = top - sizes[other]
                     taken.append((low - low % partition_bytes, align_up(top, partition_bytes)))
             taken.sort()
-            offset, size, alignment = 0, sizes[piece], self.buffers[piece].alignment_bytes
+            size, alignment = sizes[piece], self.buffers[piece].alignment_bytes
+            offset = 0
             for low, high in taken:
                 if offset + size <= low:
                     break
                 if offset < high:
-                    offset = high + -high % alignment
+                    offset = high + -high % alignment  # `align_up`, inlined for speed
             if offset + size > limit:
                 return None
             tops[piece] = offset + size

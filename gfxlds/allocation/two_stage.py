@@ -1,8 +1,8 @@
-"""Triton's placement: fill free slots from the bottom, then lift what still clashes.
+"""Triton's allocator: fill free slots from the bottom, then lift the pieces that conflict.
 
-It descends from Gergov's "Algorithms for Compile-Time Memory Optimization" (SODA 1999), with the
-rule added that siblings lie in different physical partitions. Every tie is broken as Triton
-3.9.0 breaks it, since the aim is its offsets and not good ones: `search` finds those.
+It descends from Gergov's "Algorithms for Compile-Time Memory Optimization" (SODA 1999), and adds
+the rule that siblings lie in different physical partitions. Every tie is broken as Triton 3.9.0
+breaks it, because the aim is to predict Triton's offsets. `search` looks for better ones.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ from gfxlds.allocation.problem import (
 )
 
 
-class Slot(NamedTuple):
-    """The bytes from an offset upwards, offered for a span of time."""
+class FreeSlot(NamedTuple):
+    """The LDS from `offset_bytes` upwards, available from time `start` until time `end`."""
 
     offset_bytes: int
     start: int
@@ -33,19 +33,23 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """One decision. Stage 1 will `place` a piece in a slot, `raise` the slot past the partitions
-    of siblings, or `close` it for want of a taker. Stage 2 will `lift` a piece over its clashes.
+class PlacementStep:
+    """One decision of Triton's allocator, as recorded by `trace`.
+
+    In stage 1, the action is to `place` a piece in a slot, to `raise` the slot above the partitions
+    of siblings, or to `close` a slot that no piece can take. In stage 2, it is to `lift` a piece
+    above the pieces that it conflicts with.
     """
 
     action: Literal["place", "raise", "close", "lift"]
     offset_bytes: int
-    """Where the piece or the slot is afterwards."""
+    """The offset of the piece or the slot after the step."""
     piece: Piece | None = None
-    slot: Slot | None = None
-    open_slots: tuple[Slot, ...] = ()
-    """Those left afterwards, in the order that they will be tried."""
+    slot: FreeSlot | None = None
+    open_slots: tuple[FreeSlot, ...] = ()
+    """The slots that remain after a step of stage 1, in the order in which they are tried."""
     clashes: tuple[Piece, ...] = ()
+    """The pieces that a lifted piece conflicted with."""
 
     @property
     def stage(self) -> int:
@@ -53,45 +57,51 @@ class Step:
 
 
 def place(problem: Problem) -> Placement:
-    """The offsets that Triton gives."""
+    """Return the offsets that Triton's allocator gives to the buffers."""
     return _Placer(problem, steps=None).run()
 
 
-def trace(problem: Problem) -> list[Step]:
-    """The decisions by which `place` reaches its result."""
-    steps: list[Step] = []
+def trace(problem: Problem) -> list[PlacementStep]:
+    """Return the decisions by which `place` reaches its result, in order."""
+    steps: list[PlacementStep] = []
     _Placer(problem, steps).run()
     return steps
 
 
 class _OpenSlots:
-    """Slots, lowest first and then oldest first."""
+    """A priority queue of free slots, ordered by offset and then by age."""
 
     def __init__(self, lifetimes: Intervals) -> None:
         self._lifetimes = lifetimes
-        self._heap: list[tuple[int, int, Slot]] = []
+        self._heap: list[tuple[int, int, FreeSlot]] = []
         self._ages = itertools.count()
         self._overlapped = Multiset()
 
-    def open(self, slot: Slot) -> None:
+    def open(self, slot: FreeSlot) -> None:
         heapq.heappush(self._heap, (slot.offset_bytes, next(self._ages), slot))
         self._overlapped.add(self._lifetimes.overlapping(slot.start, slot.end))
 
-    def take_lowest(self) -> tuple[Slot, int]:
-        """The next slot, and the pieces whose lifetimes overlap it and no other."""
+    def take_lowest(self) -> tuple[FreeSlot, int]:
+        """Pop the lowest slot, and return it with the pieces that can take it.
+
+        A piece can take the slot if its lifetime overlaps that slot and no other open slot.
+        """
         slot = heapq.heappop(self._heap)[2]
         overlapped = self._lifetimes.overlapping(slot.start, slot.end)
         self._overlapped.remove(overlapped)
         return slot, overlapped & ~self._overlapped.present()
 
-    def in_order(self) -> tuple[Slot, ...]:
+    def in_order(self) -> tuple[FreeSlot, ...]:
         return tuple(slot for _, _, slot in sorted(self._heap))
 
 
 class _Placer:
-    """Pieces are numbered largest first, so the lowest member of a set is the preferred one."""
+    """The state of one run of Triton's allocator.
 
-    def __init__(self, problem: Problem, steps: list[Step] | None) -> None:
+    Pieces are numbered largest first, so the lowest member of a bitset is the preferred piece.
+    """
+
+    def __init__(self, problem: Problem, steps: list[PlacementStep] | None) -> None:
         self.problem = problem
         self.steps = steps
         self.pieces = problem.pieces()
@@ -103,70 +113,87 @@ class _Placer:
     def run(self) -> Placement:
         if self.pieces:
             self.fill_slots()
-        # Each round leaves the first piece that has a clash where it is, and lifts its clashes
-        # above it. Pieces only rise, so the rounds end.
+        # Each round leaves the first piece that has a conflict in place, and lifts the pieces
+        # that conflict with it. Pieces only rise, so the rounds end.
         moved = (1 << len(self.pieces)) - 1
-        while clashes := self.find_clashes(moved):
-            moved = self.lift(clashes)
+        while conflicts := self.find_conflicts(moved):
+            moved = self.lift(conflicts)
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
-        """Stage 1. The last open slot to overlap a piece is offered to it, so all get placed."""
+        """Run stage 1, which offers the lowest slot to the unplaced pieces until none is left.
+
+        Every piece gets placed, because it can take the last open slot that overlaps its lifetime.
+        """
         slots = _OpenSlots(self.interference.lifetimes)
-        slots.open(Slot(0, 0, max(buffer.end for buffer in self.buffers) + 1))
+        slots.open(FreeSlot(0, 0, max(buffer.end for buffer in self.buffers) + 1))
         while self.unplaced:
-            slot, takers = slots.take_lowest()
-            takers &= self.unplaced
-            chosen = next((p for p in members(takers) if self.avoids_siblings(p, slot)), None)
+            slot, candidates = slots.take_lowest()
+            candidates &= self.unplaced
+            chosen = next((p for p in members(candidates) if self.avoids_siblings(p, slot)), None)
             if chosen is not None:
                 self.occupy(slot, chosen, slots)
-                action, offset = "place", self.offsets[chosen]
-            elif takers:
-                action, offset = "raise", min(map(self.above_siblings, members(takers)))
+                action = "place"
+                offset = self.offsets[chosen]
+            elif candidates:
+                action = "raise"
+                offset = min(map(self.above_siblings, members(candidates)))
                 slots.open(slot._replace(offset_bytes=offset))
             else:
-                action, offset = "close", slot.offset_bytes
+                action = "close"
+                offset = slot.offset_bytes
             if self.steps is not None:
                 piece = None if chosen is None else self.pieces[chosen]
-                self.steps.append(Step(action, offset, piece, slot, slots.in_order()))
+                self.steps.append(PlacementStep(action, offset, piece, slot, slots.in_order()))
 
-    def occupy(self, slot: Slot, piece: int, slots: _OpenSlots) -> None:
+    def occupy(self, slot: FreeSlot, piece: int, slots: _OpenSlots) -> None:
+        """Put a piece in a slot, and open new slots above it, before it and after it."""
         buffer = self.buffers[piece]
         self.offsets[piece] = align_up(slot.offset_bytes, buffer.alignment_bytes)
         self.unplaced ^= 1 << piece
-        slots.open(Slot(self.top(piece), max(slot.start, buffer.start), min(slot.end, buffer.end)))
-        # What is left on either side reaches across the piece, which may outlive the slot.
+        start, end = max(slot.start, buffer.start), min(slot.end, buffer.end)
+        slots.open(FreeSlot(self.top(piece), start, end))
+        # As in Triton, the slots before and after the piece also span the piece's own lifetime.
         if slot.start < buffer.start:
             slots.open(slot._replace(end=buffer.end))
         if buffer.end < slot.end:
             slots.open(slot._replace(start=buffer.start))
 
-    def avoids_siblings(self, piece: int, slot: Slot) -> bool:
+    def avoids_siblings(self, piece: int, slot: FreeSlot) -> bool:
+        """Return whether a piece in this slot would share no partition with its siblings."""
         offset = align_up(slot.offset_bytes, self.buffers[piece].alignment_bytes)
-        return not self.siblings_met(piece, offset)
+        return not self.conflicting_siblings(piece, offset)
 
     def above_siblings(self, piece: int) -> int:
+        """Return the lowest partition boundary above all of a piece's placed siblings."""
         return max(map(self.next_boundary, self.placed_siblings(piece)))
 
-    def find_clashes(self, moved: int) -> dict[int, int]:
-        """Stage 2: who clashes with whom, in order. Any clash involves a piece that has moved."""
+    def find_conflicts(self, moved: int) -> dict[int, int]:
+        """Return, in order, each piece that has conflicts, with the bitset of those conflicts.
+
+        Every conflict involves a piece in `moved`, so the search starts from those pieces.
+        """
         tops = [offset + buffer.size_bytes for offset, buffer in zip(self.offsets, self.buffers)]
         extents = Intervals(self.offsets, tops)
 
-        def clashes_of(piece: int) -> int:
+        def conflicts_of(piece: int) -> int:
             offset = self.offsets[piece]
             overlaps = self.interference.of(piece) & extents.overlapping(offset, tops[piece])
-            return overlaps | self.siblings_met(piece, offset)
+            return overlaps | self.conflicting_siblings(piece, offset)
 
-        found = {piece: clashes for piece in members(moved) if (clashes := clashes_of(piece))}
-        others = reduce(operator.or_, found.values(), 0) & ~moved
-        found |= {piece: clashes_of(piece) for piece in members(others)}
-        return dict(sorted(found.items()))
+        by_piece = {piece: conflicts_of(piece) for piece in members(moved)}
+        unmoved = reduce(operator.or_, by_piece.values(), 0) & ~moved
+        by_piece |= {piece: conflicts_of(piece) for piece in members(unmoved)}
+        return {piece: others for piece, others in sorted(by_piece.items()) if others}
 
-    def lift(self, clashes: dict[int, int]) -> int:
-        """Colour first-fit, and move all but colour 0: the others need not be told apart."""
+    def lift(self, conflicts: dict[int, int]) -> int:
+        """Run one round of stage 2, and return the bitset of the pieces that it moved.
+
+        Triton colours the conflict graph first-fit, and moves every piece whose colour is not 0. So
+        only colour 0 needs to be computed.
+        """
         staying = moved = 0
-        for piece, others in clashes.items():
+        for piece, others in conflicts.items():
             if not others & staying:
                 staying |= 1 << piece
                 continue
@@ -174,13 +201,14 @@ class _Placer:
             floor = max(self.clear_of(piece, other) for other in members(others))
             self.offsets[piece] = align_up(floor, self.buffers[piece].alignment_bytes)
             if self.steps is not None:
-                met = tuple(self.pieces[other] for other in members(others))
+                below = tuple(self.pieces[other] for other in members(others))
                 self.steps.append(
-                    Step("lift", self.offsets[piece], self.pieces[piece], clashes=met)
+                    PlacementStep("lift", self.offsets[piece], self.pieces[piece], clashes=below)
                 )
         return moved
 
     def clear_of(self, piece: int, other: int) -> int:
+        """Return the lowest offset above `other` at which `piece` no longer conflicts with it."""
         are_siblings = self.pieces[piece].buffer == self.pieces[other].buffer
         return self.next_boundary(other) if are_siblings else self.top(other)
 
@@ -189,22 +217,24 @@ class _Placer:
         siblings = range(first, first + self.buffers[piece].siblings)
         return [other for other in siblings if other != piece and not self.unplaced >> other & 1]
 
-    def siblings_met(self, piece: int, offset_bytes: int) -> int:
-        """The placed siblings with which a piece at this offset would share a partition."""
+    def conflicting_siblings(self, piece: int, offset_bytes: int) -> int:
+        """Return the bitset of placed siblings that would share a partition with the piece."""
         if self.buffers[piece].siblings == 1:
             return 0
-        own, met = self.partitions(piece, offset_bytes), 0
+        ours = self.partitions(piece, offset_bytes)
+        conflicts = 0
         for other in self.placed_siblings(piece):
             theirs = self.partitions(other, self.offsets[other])
-            if own.start < theirs.stop and theirs.start < own.stop:
-                met |= 1 << other
-        return met
+            if ours.start < theirs.stop and theirs.start < ours.stop:
+                conflicts |= 1 << other
+        return conflicts
 
     def partitions(self, piece: int, offset_bytes: int) -> range:
         size_bytes = self.buffers[piece].size_bytes
         return partitions_touched(offset_bytes, size_bytes, self.problem.partition_bytes)
 
     def next_boundary(self, piece: int) -> int:
+        """Return the first partition boundary at or above the end of a piece."""
         return self.partitions(piece, self.offsets[piece]).stop * self.problem.partition_bytes
 
     def top(self, piece: int) -> int:

@@ -1,7 +1,7 @@
-"""Checks a placement against the rules, knowing nothing of how it was found.
+"""A check that a placement follows the rules, independent of how the placement was found.
 
-The rules concern pairs of buffers. Sorting brings together the only pairs that can break one, so
-a large kernel does not pay for all of them.
+The rules concern pairs of buffers. Sorting brings together the only pairs that can break a rule, so
+a large kernel does not pay for every pair.
 """
 
 from __future__ import annotations
@@ -15,10 +15,12 @@ from gfxlds.allocation.problem import Buffer, Placement, Problem
 
 
 class InvalidPlacement(Exception):
-    """A placement breaks a rule. The message names the buffers."""
+    """An error raised when a placement breaks a rule. The message names the buffers."""
 
 
 class _Extent(NamedTuple):
+    """The byte range `[low, high)` of one sibling, with its buffer's number and name."""
+
     low: int
     high: int
     number: int
@@ -46,6 +48,7 @@ def validate(problem: Problem, placement: Placement) -> None:
 
 
 def _check_buffer(buffer: Buffer, extents: list[_Extent], partition_bytes: int) -> None:
+    """Check that a buffer's siblings are aligned and lie in different partitions."""
     for extent in extents:
         if extent.low < 0 or extent.low % buffer.alignment_bytes:
             raise InvalidPlacement(f"{extent} is not aligned to {buffer.alignment_bytes} B in LDS")
@@ -55,23 +58,29 @@ def _check_buffer(buffer: Buffer, extents: list[_Extent], partition_bytes: int) 
 
 
 def _check_lifetimes(placed: _Placed) -> None:
-    """Replay births and deaths. The living are disjoint, so a newcomer has two pairs to check."""
-    deaths = [(buffer.end, False, extent) for buffer, extent in placed]
-    births = [(buffer.start, True, extent) for buffer, extent in placed]
-    living: list[_Extent] = []
-    for time, is_birth, extent in sorted(deaths + births):
-        at = bisect_left(living, extent)
-        if not is_birth:
-            del living[at]
+    """Check that no two buffers overlap while both are live, by sweeping through time.
+
+    The live extents are disjoint and sorted, so a new extent is compared only with its neighbours.
+    """
+    ends = [(buffer.end, False, extent) for buffer, extent in placed]
+    starts = [(buffer.start, True, extent) for buffer, extent in placed]
+    live: list[_Extent] = []
+    for time, is_start, extent in sorted(ends + starts):
+        index = bisect_left(live, extent)
+        if not is_start:
+            del live[index]
             continue
-        for other in living[max(at - 1, 0) : at + 1]:
+        for other in live[max(index - 1, 0) : index + 1]:
             if other.low < extent.high and extent.low < other.high:
                 raise InvalidPlacement(f"{other} and {extent} overlap at time {time}")
-        living.insert(at, extent)
+        live.insert(index, extent)
 
 
 def _check_regions(placed: _Placed) -> None:
-    """Climb through the bytes, keeping the extent that reaches highest in each region."""
+    """Check that buffers of concurrent regions never overlap, by sweeping up through the bytes.
+
+    For each region, only the extent that reaches highest so far is kept.
+    """
     highest: defaultdict[int, dict[int, _Extent]] = defaultdict(dict)
     for extent, (fork, region) in sorted((e, b.strand) for b, e in placed if b.strand):
         for other_region, other in highest[fork].items():

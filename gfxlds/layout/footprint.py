@@ -1,4 +1,4 @@
-"""Sets of LDS bytes, as Python integers with one bit for each byte."""
+"""The LDS bytes that accesses touch, as byte sets: integers with one bit for each byte."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gfxlds.layout import gf2
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Padding, padded_offset
-from gfxlds.layout.view import View
 
-_MOST_BYTES = 1 << 24
-"""Far past any LDS. Beyond it, footprints are compared by their spans."""
+_MAX_EXACT_BYTES = 1 << 24
+"""The address, far beyond any LDS, above which footprints are compared by their ranges only."""
 
 
-class Clash(NamedTuple):
-    """Two warps, one of each footprint, and the span of the bytes that both touch."""
+class WarpOverlap(NamedTuple):
+    """A warp from each of two footprints, and the range of bytes that both warps touch."""
 
     first_warp: int
     second_warp: int
@@ -26,91 +25,119 @@ class Clash(NamedTuple):
 
 
 class Footprint:
-    """The bytes that each warp touches. They are worked out only if the spans leave a doubt."""
+    """The bytes that each warp touches in one access, all within `[start, end)`.
 
-    __slots__ = ("_by_warp", "_clashes", "_find", "end", "start")
+    The exact byte sets are computed only when the ranges of two footprints overlap.
+    """
+
+    __slots__ = ("_by_warp", "_compute", "_overlaps", "end", "start")
 
     def __init__(self, start: int, end: int, by_warp: Callable[[], Sequence[int]]) -> None:
-        self.start, self.end, self._find = start, end, by_warp
+        self.start = start
+        self.end = end
+        self._compute = by_warp
         self._by_warp: Sequence[int] | None = None
-        self._clashes: dict[tuple[Footprint, int, int, bool], Clash | None] = {}
+        self._overlaps: dict[tuple[Footprint, int, int, bool], WarpOverlap | None] = {}
 
     @staticmethod
     def span(start: int, end: int, warps: int = 1) -> Footprint:
-        """Any warp may touch any of these bytes."""
+        """Return the footprint in which every warp may touch every byte of `[start, end)`."""
         return Footprint(start, end, lambda: [byte_run(start, end)] * warps)
 
     @property
     def by_warp(self) -> Sequence[int]:
+        """The bytes that each warp touches, as an int with one bit for each byte."""
         if self._by_warp is None:
-            self._by_warp = self._find()
+            self._by_warp = self._compute()
         return self._by_warp
 
     def clash(
         self, other: Footprint, ours: int = 1, theirs: int = 1, between_warps: bool = False
-    ) -> Clash | None:
-        """Among these masks of warps. `between_warps` overlooks a warp's meeting with itself."""
+    ) -> WarpOverlap | None:
+        """Return the first pair of warps, one from each footprint, that touch a common byte.
+
+        `ours` and `theirs` are masks of the warps to consider. With `between_warps`, a warp is not
+        compared with itself.
+        """
         if self.end <= other.start or other.end <= self.start:
             return None
-        if max(self.end, other.end) > _MOST_BYTES:
-            return Clash(0, 0, max(self.start, other.start), min(self.end, other.end))
-        if (key := (other, ours, theirs, between_warps)) not in self._clashes:
-            self._clashes[key] = _first_clash(
+        if max(self.end, other.end) > _MAX_EXACT_BYTES:
+            return WarpOverlap(0, 0, max(self.start, other.start), min(self.end, other.end))
+        key = (other, ours, theirs, between_warps)
+        if key not in self._overlaps:
+            self._overlaps[key] = _first_overlap(
                 self.by_warp, other.by_warp, ours, theirs, between_warps
             )
-        return self._clashes[key]
+        return self._overlaps[key]
 
 
-def _first_clash(
+def _first_overlap(
     first: Sequence[int], second: Sequence[int], ours: int, theirs: int, between_warps: bool
-) -> Clash | None:
-    seconds = [(warp, held) for warp, held in enumerate(second) if theirs >> warp & 1]
-    anywhere = gf2.support(held for _, held in seconds)
-    for warp, held in enumerate(first):
-        for other, wanted in seconds if ours >> warp & 1 and held & anywhere else ():
-            if (warp != other or not between_warps) and (both := held & wanted):
-                return Clash(warp, other, gf2.log2(both & -both), both.bit_length())
+) -> WarpOverlap | None:
+    their_warps = [(warp, touched) for warp, touched in enumerate(second) if theirs >> warp & 1]
+    all_their_bytes = gf2.support(touched for _, touched in their_warps)
+    for warp, our_bytes in enumerate(first):
+        if not (ours >> warp & 1 and our_bytes & all_their_bytes):
+            continue
+        for other, their_bytes in their_warps:
+            if between_warps and warp == other:
+                continue
+            if common := our_bytes & their_bytes:
+                start = gf2.log2(gf2.lowest_bit(common))
+                return WarpOverlap(warp, other, start, common.bit_length())
     return None
 
 
 def byte_run(start: int, end: int) -> int:
+    """Return the set of the bytes in `[start, end)`, as an int with one bit for each byte."""
     return (1 << end) - (1 << start)
 
 
 class Coset:
-    """The bytes of the elements whose places are `origin` XOR any sum of some steps."""
+    """A set of elements whose places are an origin XORed with any combination of `steps`.
+
+    The elements that a warp accesses, and those of a subslice, have this form.
+    """
 
     def __init__(
         self, steps: Iterable[int], offset_bits: int, element_bytes: int, padding: Padding = ()
     ) -> None:
-        self._offset_bits, self._size, self._padding = offset_bits, element_bytes, padding
+        self._offset_bits = offset_bits
+        self._element_bytes = element_bytes
+        self._padding = padding
         basis = gf2.reduced_echelon(steps)
-        self._within = [step for step in basis if not step >> offset_bits]
-        self._across = gf2.images(basis[len(self._within) :])
-        self._reach = list(accumulate(self._within, operator.or_, initial=0))
-        self._known: dict[tuple[int, int], int] = {(0, 0): byte_run(0, element_bytes)}
+        self._offset_steps = [step for step in basis if not step >> offset_bits]
+        self._partition_moves = gf2.images(basis[len(self._offset_steps) :])
+        # Entry k has the offset bits that the first k steps can change.
+        self._changed_bits = list(accumulate(self._offset_steps, operator.or_, initial=0))
+        self._cache: dict[tuple[int, int], int] = {(0, 0): byte_run(0, element_bytes)}
 
     def at(self, bases_bytes: Sequence[int], origin: int) -> int:
-        places = (divmod(origin ^ step, 1 << self._offset_bits) for step in self._across)
-        level = len(self._within)
-        return gf2.support(self._bytes(level, at) << bases_bytes[part] for part, at in places)
+        """Return the elements' bytes, one bit for each, given base addresses and an origin."""
+        touched = 0
+        for move in self._partition_moves:
+            partition, offset = divmod(origin ^ move, 1 << self._offset_bits)
+            touched |= self._bytes(len(self._offset_steps), offset) << bases_bytes[partition]
+        return touched
 
-    def _bytes(self, level: int, offset: int) -> int:
-        """Under the first `level` steps. Bits that they leave alone only shift the set."""
-        low = offset & self._reach[level]
-        if (key := (level, low)) not in self._known:
-            other = low ^ self._within[level - 1]
-            self._known[key] = self._bytes(level - 1, low) | self._bytes(level - 1, other)
-        return self._known[key] << padded_offset(offset ^ low, self._padding) * self._size
+    def _bytes(self, count: int, offset: int) -> int:
+        """Return the bytes of the elements that the first `count` steps reach from `offset`."""
+        # The bits that these steps never change only shift the set, so they stay out of the key.
+        low = offset & self._changed_bits[count]
+        key = (count, low)
+        if key not in self._cache:
+            flipped = low ^ self._offset_steps[count - 1]
+            self._cache[key] = self._bytes(count - 1, low) | self._bytes(count - 1, flipped)
+        return self._cache[key] << padded_offset(offset ^ low, self._padding) * self._element_bytes
 
 
 def view_span(memdesc: MemDesc, view: View) -> tuple[int, int]:
-    """From its first base pointer to the end of its last slot."""
+    """Return the range of bytes from a view's lowest base address to the end of its last slot."""
     return min(view.bases_bytes), max(view.bases_bytes) + memdesc.needed_bytes
 
 
 def view_bytes(memdesc: MemDesc, view: View) -> int:
-    """Of every element that one workgroup holds."""
+    """Return the bytes of all of a view's elements in one workgroup, with one bit for each byte."""
     rank = memdesc.encoding.rank
     if not (memdesc.is_subslice or memdesc.padding):
         return gf2.support(byte_run(at, at + memdesc.needed_bytes) for at in view.bases_bytes)
@@ -122,3 +149,6 @@ def view_bytes(memdesc: MemDesc, view: View) -> int:
     tile = Coset(steps, gf2.log2(memdesc.slot_elements), memdesc.element_bytes, memdesc.padding)
     slots = (view.advanced(memdesc, slot) for slot in range(memdesc.slots))
     return gf2.support(tile.at(slot.bases_bytes, view.origin) for slot in slots)
+
+
+Clash = WarpOverlap  # FORWARD

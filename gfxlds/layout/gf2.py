@@ -1,4 +1,7 @@
-"""Linear algebra over GF(2). A vector is an int; a matrix is the sequence of its columns."""
+"""Linear algebra over GF(2), the field in which addition is XOR.
+
+A vector is an int, with one bit for each coordinate. A matrix is the sequence of its columns.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,26 @@ def log2(power_of_two: int) -> int:
     return power_of_two.bit_length() - 1
 
 
+def lowest_bit(vector: int) -> int:
+    """Return the value of the lowest set bit of `vector`, or 0 if no bit is set."""
+    return vector & -vector
+
+
 def units(count: int, shift: int = 0) -> tuple[int, ...]:
-    """The first `count` columns of the identity, moved up by `shift` bits."""
+    """Return `count` consecutive unit vectors, starting at `1 << shift`.
+
+    >>> units(3, shift=1)
+    (2, 4, 8)
+    """
     return tuple([1 << bit for bit in range(shift, shift + count)])
 
 
 def apply(columns: Sequence[int], vector: int) -> int:
-    """The XOR of the columns that the bits of `vector` pick."""
+    """Multiply a matrix by a vector: XOR the columns that the bits of `vector` select.
+
+    >>> apply([0b11, 0b01], 0b11)
+    2
+    """
     image = 0
     while vector:
         lowest = vector & -vector
@@ -29,7 +45,11 @@ def apply(columns: Sequence[int], vector: int) -> int:
 
 
 def images(columns: Iterable[int]) -> list[int]:
-    """`apply(columns, v)` for v = 0, 1, 2, ... in turn."""
+    """Return the matrix's product with each of the vectors 0, 1, 2, ..., in that order.
+
+    >>> images([4, 1])
+    [0, 4, 1, 5]
+    """
     table = [0]
     for column in columns:
         table += [image ^ column for image in table]
@@ -37,7 +57,7 @@ def images(columns: Iterable[int]) -> list[int]:
 
 
 def support(vectors: Iterable[int]) -> int:
-    """The bits that any of the vectors sets."""
+    """Return the bitwise OR of the vectors."""
     mask = 0
     for vector in vectors:
         mask |= vector
@@ -45,24 +65,45 @@ def support(vectors: Iterable[int]) -> int:
 
 
 def rank(vectors: Iterable[int]) -> int:
+    """Return the dimension of the space that the vectors span."""
     return Span(vectors).rank
 
 
+def nonzero_inputs(columns: Sequence[int]) -> tuple[int, ...]:
+    """Return the unit vectors that the matrix does not map to zero.
+
+    >>> nonzero_inputs([8, 0, 3])
+    (1, 4)
+    """
+    return tuple([1 << bit for bit, column in enumerate(columns) if column])
+
+
 def redundant_bits(columns: Sequence[int], others: Sequence[int] = ()) -> int:
-    """The bits of an id that reach nothing which `others` and its lower bits do not."""
+    """Return a mask of the columns that are XORs of `others` and of earlier columns.
+
+    For a layout's lane columns, a lane whose id has such a bit only holds copies of other lanes'
+    data.
+
+    >>> bin(redundant_bits([1, 0, 4], others=[4]))
+    '0b110'
+    """
     reached = Span(others)
     return sum(1 << bit for bit, column in enumerate(columns) if not reached.add(column))
 
 
 def consecutive_bits(steps: Sequence[int], unit: int = 1) -> int:
-    """How many of the first steps are `unit`, twice that, four times that, ..."""
+    """Return the length of the prefix of `steps` that is `unit`, `2 * unit`, `4 * unit`, ...
+
+    >>> consecutive_bits([1, 2, 8])
+    2
+    """
     return next((i for i, step in enumerate(steps) if step != unit << i), len(steps))
 
 
 class Span:
-    """The space that some columns span, kept in echelon form so that it can solve for them.
+    """The space spanned by some columns, kept in echelon form to solve linear systems.
 
-    >>> Span([0b11, 0b01]).solve(0b10)
+    >>> Span([0b11, 0b01]).solve(0b10)  # both columns are needed
     3
     """
 
@@ -80,7 +121,7 @@ class Span:
         return len(self._pivots)
 
     def add(self, column: int) -> bool:
-        """Append a column, and say whether the space grew."""
+        """Append a column, and return whether it was independent of the earlier columns."""
         rest, combination = self._reduce(column)
         if rest:
             self._pivots[rest.bit_length()] = (rest, combination | 1 << self._count)
@@ -88,7 +129,10 @@ class Span:
         return rest != 0
 
     def solve(self, vector: int) -> int | None:
-        """The columns, as a mask, that sum to `vector`; none that earlier ones can replace."""
+        """Return a mask of the columns whose XOR is `vector`, or None if it is outside the span.
+
+        The mask never includes a column that depends on earlier columns.
+        """
         rest, combination = self._reduce(vector)
         return None if rest else combination
 
@@ -104,7 +148,10 @@ class Span:
 
 
 def reduced_echelon(vectors: Iterable[int]) -> list[int]:
-    """The one basis of their span, ascending, in which no vector has another's highest bit."""
+    """Return the reduced echelon basis of the vectors' span, in ascending order.
+
+    No vector of this basis has the highest bit of another set, which makes the basis unique.
+    """
     basis: list[int] = []
     for vector in vectors:
         for other in basis:

@@ -1,4 +1,8 @@
-"""A memdesc's type as plain data: how its elements map to LDS bytes."""
+"""A memdesc as plain data: its type (`MemDesc`) and its value (`View`).
+
+An element's *place* is its unpadded element offset, with its logical partition in the bits above.
+Its byte address is the base of that partition plus `MemDesc.byte_offset` of the offset.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +28,10 @@ from gfxlds.layout.tiling import Shape
 
 @dataclass(frozen=True)
 class MemDesc:
-    """A view of `shape` into an allocation of `alloc_shape`, which is `shape` unless sliced.
+    """The type of a memdesc: a view of `shape` into an LDS allocation of `alloc_shape`.
 
-    The encoding describes one tile. A leading dimension beyond its rank counts ring slots.
+    The two shapes differ only for a subslice. The encoding describes one tile. A leading dimension
+    beyond the encoding's rank counts the slots of a multi-buffered allocation (a ring).
     """
 
     shape: Shape
@@ -74,15 +79,17 @@ class MemDesc:
 
     @property
     def slots(self) -> int:
+        """The number of ring slots in the view, which is 1 without a leading dimension."""
         return prod(self.shape[: -self.encoding.rank])
 
     @cached_property
     def layout(self) -> LinearLayout:
-        """(offset, block[, partition]) -> (dim0, dim1, ...) over one slot of the allocation."""
+        """The layout (offset, block[, partition]) -> (dim0, dim1, ...) of one ring slot."""
         return shared_layout(self.encoding, self.tile_shape)
 
     @property
     def layout_shape(self) -> Shape:
+        """The shape that the encoding covers. If partitioned, it may exceed `tile_shape`."""
         return tuple([1 << bits for _, bits in self.layout.outs])
 
     @property
@@ -91,8 +98,10 @@ class MemDesc:
 
     @property
     def pads_across_workgroups(self) -> bool:
-        """Whether it is padded, and the workgroups' shares interleave. Triton aborts on that."""
-        shares = zip(self.layout.bases("block"), self.encoding.cga) if self.padding else ()
+        """Whether the buffer is padded and workgroups' shares interleave, which aborts Triton."""
+        if not self.padding:
+            return False
+        shares = zip(self.layout.bases("block"), self.encoding.cga)
         return any(any(basis) and not any(in_shares) for basis, in_shares in shares)
 
     @property
@@ -101,16 +110,16 @@ class MemDesc:
 
     @property
     def slot_elements(self) -> int:
-        """The unpadded elements that one slot takes behind each base pointer."""
+        """The number of elements that one ring slot has in each partition, without padding."""
         return self.layout.in_size("offset")
 
     def byte_offset(self, offset_elements: Offsets) -> Offsets:
-        """The distance from a base pointer to an unpadded offset."""
+        """Convert an unpadded element offset to bytes from the base pointer, including pads."""
         return padded_offset(offset_elements, self.padding) * self.element_bytes
 
     @property
     def buffer_bytes(self) -> int:
-        """The size that Triton gives each of the allocation's buffers, one per partition."""
+        """The bytes that Triton allocates for the buffer, or for each partition's buffer."""
         elements = self.slots * self.slot_elements * self.partitions
         # The pad after the last element is left out.
         total = (padded_offset(elements - 1, self.padding) + 1) * self.element_bits // 8
@@ -120,20 +129,26 @@ class MemDesc:
 
     @property
     def needed_bytes(self) -> int:
-        """Up to the end of the last element. Triton's rounding can leave `buffer_bytes` short."""
+        """The bytes from a base pointer to the end of the last element.
+
+        Triton's rounding can make `buffer_bytes` smaller than this.
+        """
         return self.byte_offset(self.slots * self.slot_elements - 1) + self.element_bytes
 
     def place_of(self, coordinates: Sequence[int]) -> int | None:
-        """An element's offset, packed below its partition. None if another workgroup holds it."""
-        return self._own_places.solve(self.layout.pack(coordinates))
+        """Return an element's place: its unpadded offset, with its partition in the bits above.
+
+        Return None if another workgroup holds the element.
+        """
+        return self._local_places.solve(self.layout.pack(coordinates))
 
     def place_along(self, dim: int, step: int) -> int | None:
-        """The place of the element `step` from the tile's first along one of its dimensions."""
-        return self.place_of([step * (other == dim) for other in range(self.encoding.rank)])
+        """Return the place of the element whose coordinate is `step` along `dim`, and else 0."""
+        return self.place_of([step if other == dim else 0 for other in range(self.encoding.rank)])
 
     @cached_property
     def origin_mask(self) -> int:
-        """The bits of a place that tell apart the subslices of this shape."""
+        """The offset and partition bits that the origin of a subslice of this shape may set."""
         rank = self.encoding.rank
         return gf2.support(
             self.place_along(dim, step) or 0
@@ -142,5 +157,39 @@ class MemDesc:
         )
 
     @cached_property
-    def _own_places(self) -> gf2.Span:
+    def _local_places(self) -> gf2.Span:
         return gf2.Span(self.layout.columns("offset") + self.layout.columns("partition"))
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The value of a memdesc: its base addresses and the origin of its subslice.
+
+    Transposes and reshapes change only the type, so they leave a view as it is.
+    """
+
+    bases_bytes: tuple[int, ...] = (0,)
+    """The base address of each logical partition."""
+    origin: int = 0
+    """The place of a subslice's first element, which is XORed into every element's place."""
+
+    @staticmethod
+    def apart(count: int, size_bytes: int, partition_bytes: int, start_bytes: int = 0) -> View:
+        """Return a view of `count` buffers of `size_bytes` that share no physical partition."""
+        end_bytes = start_bytes % partition_bytes + size_bytes
+        stride = end_bytes + -end_bytes % partition_bytes  # rounded up to whole partitions
+        return View(tuple(start_bytes + index * stride for index in range(count)))
+
+    def advanced(self, ring: MemDesc, slots: int) -> View:
+        """Return the view that starts `slots` slots later in a ring of type `ring`."""
+        step = ring.byte_offset(slots * ring.slot_elements)
+        return View(tuple([base + step for base in self.bases_bytes]), self.origin)
+
+    def sliced(self, place: int) -> View:
+        """Return the view of the subslice whose first element is at `place`."""
+        return View(self.bases_bytes, self.origin ^ place)
+
+    def rebased(self, source: MemDesc) -> View:
+        """Return a view with the origin folded into the base address, as a reinterpret needs."""
+        (base,) = self.bases_bytes  # a partitioned buffer cannot be reinterpreted
+        return View((base + source.byte_offset(self.origin),))

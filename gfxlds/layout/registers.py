@@ -1,6 +1,7 @@
 """Register encodings: which (register, lane, warp, block) holds each element of a tensor.
 
-Each record checks itself when made, and `str` gives its TTGIR text.
+Each record mirrors a TTGIR attribute. It validates its fields when it is created, and `str` gives
+its TTGIR text. `register_layout` turns an encoding and a shape into a `LinearLayout`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
-from gfxlds.layout.tiling import Tile, bases_text, cga_text
+from gfxlds.layout.tiling import TileBuilder, bases_text, cga_text
 
 _HARDWARE = ("register", "lane", "warp")
 _WMMA_EDGE = 16
@@ -19,7 +20,10 @@ WMMA_LANES, MFMA_LANES = 32, 64
 
 @dataclass(frozen=True, slots=True)
 class Blocked:
-    """Each lane holds a small block; lanes and then warps tile the tensor in `order`."""
+    """`#ttg.blocked`: each lane holds a small block, and lanes and warps tile the tensor.
+
+    `order` lists the dimensions from the fastest varying to the slowest.
+    """
 
     size_per_thread: tuple[int, ...]
     threads_per_warp: tuple[int, ...]
@@ -41,6 +45,7 @@ class Blocked:
 
     @property
     def levels(self) -> tuple[tuple[int, ...], ...]:
+        """The counts of registers, lanes and warps along each dimension."""
         return self.size_per_thread, self.threads_per_warp, self.warps_per_cta
 
     def __str__(self) -> str:
@@ -54,7 +59,7 @@ class Blocked:
 
 @dataclass(frozen=True, slots=True)
 class Slice:
-    """The parent's layout with one dimension squeezed out, as after a reduction."""
+    """`#ttg.slice`: the parent's layout with dimension `dim` removed, as after a reduction."""
 
     dim: int
     parent: RegisterEncoding
@@ -75,21 +80,21 @@ class Slice:
 
 @dataclass(frozen=True, slots=True)
 class Linear:
-    """Bases written out.
-
-    The generic form also allows redundant bases, swizzled warp bases, and lane bases that are
-    swizzled within one dimension.
-    """
+    """`#ttg.linear`: a register encoding that lists its bases."""
 
     register: Bases
     lane: Bases
     warp: Bases
     block: Bases = ()
     generic: bool = False
+    """Whether this is `#ttg.generic_linear`, which has looser rules.
+
+    It allows redundant bases, swizzled warp bases, and lane bases swizzled within one dimension.
+    """
 
     def __post_init__(self) -> None:
-        every = self.register + self.lane + self.warp + self.block
-        if not every or not every[0]:
+        all_bases = self.register + self.lane + self.warp + self.block
+        if not all_bases or not all_bases[0]:
             raise LayoutError("a linear encoding needs at least one basis, to give it a rank")
         for name, bases in self.bases.items():
             tiling.require_bases(name, bases, self.rank)
@@ -98,11 +103,11 @@ class Linear:
         for basis in self.lane:
             if sum(map(bool, basis)) > 1:
                 raise LayoutError(f"lane basis {list(basis)} must move along one dimension")
-        tiling.require_covering("the layout", every, self.rank, once=not self.generic)
+        tiling.require_covering("the layout", all_bases, self.rank, once=not self.generic)
 
     @staticmethod
     def of(layout: LinearLayout) -> Linear:
-        """The strictest encoding that spells out a register layout."""
+        """Return the encoding of a register layout, using the generic form only if necessary."""
         register, lane, warp, block = map(layout.bases, (*_HARDWARE, "block"))
         try:
             return Linear(register, lane, warp, block)
@@ -124,7 +129,10 @@ class Linear:
 
 @dataclass(frozen=True, slots=True)
 class Wmma:
-    """A matrix core's result. `register` and `warp`, the ctaLayout, count in instruction tiles."""
+    """`#ttg.amd_wmma`: the layout of the result of a WMMA matrix instruction.
+
+    `register` and `warp` are the bases of its ctaLayout. Their coordinates count instruction tiles.
+    """
 
     version: int
     transposed: bool
@@ -177,7 +185,10 @@ _MFMA_TILES = ((32, 32), (16, 16), (64, 4), (4, 64))
 
 @dataclass(frozen=True, slots=True)
 class Mfma:
-    """A CDNA matrix core's result. Each warp takes `tiles_per_warp` adjacent instruction tiles."""
+    """`#ttg.amd_mfma`: the layout of the result of a CDNA matrix instruction.
+
+    Each warp holds `tiles_per_warp` adjacent instruction tiles.
+    """
 
     version: int
     warps_per_cta: tuple[int, ...]
@@ -217,12 +228,13 @@ class Mfma:
 
     @property
     def k_steps(self) -> int:
-        """The instructions that make up the K of `instr_shape`: 16 for the thin tiles."""
+        """The number of instructions that cover the K of `instr_shape`: 16 for 64x4 and 4x64."""
         return 16 if MFMA_LANES in self.tile_shape else 1
 
     def __str__(self) -> str:
-        tiles = f", tilesPerWarp = {list(self.tiles_per_warp)}" * (max(self.tiles_per_warp) > 1)
-        bits = f", elementBitWidth = {self.element_bits}" * (self.element_bits != 32)
+        has_tiles = max(self.tiles_per_warp) > 1
+        tiles = f", tilesPerWarp = {list(self.tiles_per_warp)}" if has_tiles else ""
+        bits = f", elementBitWidth = {self.element_bits}" if self.element_bits != 32 else ""
         return (
             f"#ttg.amd_mfma<{{version = {self.version}, warpsPerCTA = {list(self.warps_per_cta)}, "
             f"instrShape = {list(self.instr_shape)}, isTransposed = {str(self.transposed).lower()}"
@@ -232,18 +244,20 @@ class Mfma:
 
 @dataclass(frozen=True, slots=True)
 class DotOperand:
-    """Operand A (0) or B (1) of a dot whose result has the `parent` encoding."""
+    """`#ttg.dot_op`: operand A (0) or B (1) of a dot whose result has the `parent` encoding."""
 
     operand: int
     parent: RegisterEncoding
     k_width: int = 0
+    """The number of consecutive elements along K that a lane holds; 0 for a blocked parent."""
 
     def __post_init__(self) -> None:
         if self.operand not in (0, 1):
             raise LayoutError(f"opIdx must be 0 or 1, but is {self.operand}")
         if isinstance(self.parent, Wmma):
             tiling.require_powers_of_two("kWidth", [self.k_width])
-            if self.k_width not in (legal := _K_WIDTHS.get(self.parent.version, [self.k_width])):
+            legal = _K_WIDTHS.get(self.parent.version)
+            if legal and self.k_width not in legal:
                 raise LayoutError(f"WMMA version {self.parent.version} takes a kWidth in {legal}")
         elif isinstance(self.parent, Mfma):
             tiling.require_powers_of_two("kWidth", [self.k_width])
@@ -271,7 +285,12 @@ RegisterEncoding = Blocked | Slice | Linear | Wmma | Mfma | DotOperand
 
 
 def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearLayout:
-    """(register, lane, warp, block) -> (dim0, dim1, ...) for a tensor of this shape."""
+    """Return the layout (register, lane, warp, block) -> (dim0, dim1, ...) of a tensor.
+
+    >>> blocked = Blocked((1, 4), (8, 4), (1, 1), order=(1, 0))
+    >>> register_layout(blocked, (8, 16)).apply(lane=5, register=2)
+    {'dim0': 1, 'dim1': 6}
+    """
     tiling.require_rank(encoding.rank, shape)
     match encoding:
         case Blocked():
@@ -295,46 +314,46 @@ def register_layout(encoding: RegisterEncoding, shape: Sequence[int]) -> LinearL
 
 
 def root_of(encoding: RegisterEncoding) -> Blocked | Linear | Wmma | Mfma:
-    """The encoding that this one is, or is a slice or an operand of."""
+    """Return the encoding that remains after following the parents of slices and dot operands."""
     return root_of(encoding.parent) if isinstance(encoding, Slice | DotOperand) else encoding
 
 
 def is_generic(encoding: RegisterEncoding) -> bool:
-    """Whether it may swizzle or repeat bases, which Triton allows on some ops only."""
+    """Return whether an encoding may swizzle or repeat bases, which only some ops accept."""
     match encoding:
         case Slice() | DotOperand():
             return is_generic(encoding.parent)
         case Wmma():
             bases = [basis for basis in encoding.register + encoding.warp if any(basis)]
-            return len(set(bases)) < len(bases) or any(
-                sum(map(int.bit_count, b)) > 1 for b in bases
-            )
+            is_swizzled = any(sum(map(int.bit_count, basis)) > 1 for basis in bases)
+            return is_swizzled or len(set(bases)) < len(bases)
         case _:
             return isinstance(encoding, Linear) and encoding.generic
 
 
-def without_copies(layout: LinearLayout) -> LinearLayout:
-    """Drop the register bases that only repeat a lane's other registers."""
-    ins = [(n, tuple(filter(None, cs)) if n == "register" else cs) for n, cs in layout.ins]
-    return LinearLayout(tuple(ins), layout.outs)
+def _without_copies(layout: LinearLayout) -> LinearLayout:
+    """Return the layout without its zero register bases, which only duplicate other registers."""
+    ins = dict(layout.ins)
+    ins["register"] = tuple(filter(None, ins["register"]))
+    return LinearLayout(tuple(ins.items()), layout.outs)
 
 
 def _blocked(blocked: Blocked, shape: Sequence[int]) -> LinearLayout:
-    tile = Tile(blocked.rank, *_HARDWARE)
+    tile = TileBuilder(blocked.rank, *_HARDWARE)
     for in_dim, counts in zip(_HARDWARE, blocked.levels):
         for dim in blocked.order:
             tile.repeat(in_dim, dim, counts[dim])
     # A block larger than the tensor is cut down, whereas a WMMA tile keeps its copies.
-    return without_copies(tile.cover(shape, blocked.order, blocked.cga))
+    return _without_copies(tile.cover(shape, blocked.order, blocked.cga))
 
 
 def _slice(sliced: Slice, shape: Sequence[int]) -> LinearLayout:
     parent = register_layout(sliced.parent, [*shape[: sliced.dim], 1, *shape[sliced.dim :]])
-    return without_copies(LinearLayout(parent.ins, tiling.tensor_dims(shape)))
+    return _without_copies(LinearLayout(parent.ins, tiling.tensor_dims(shape)))
 
 
 def _linear(linear: Linear, shape: Sequence[int]) -> LinearLayout:
-    tile = Tile(linear.rank, *linear.bases)
+    tile = TileBuilder(linear.rank, *linear.bases)
     tile.arrange(**linear.bases)
     for dim in tiling.order_of(linear.register, linear.rank):
         tile.repeat("register", dim, shape[dim] // tile.shape[dim])
@@ -346,7 +365,7 @@ def _linear(linear: Linear, shape: Sequence[int]) -> LinearLayout:
 def _wmma_result(wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
     row, column = wmma.rank - 2, wmma.rank - 1
     along_registers, along_lanes = (column, row) if wmma.transposed else (row, column)
-    tile = Tile(wmma.rank, *_HARDWARE)
+    tile = TileBuilder(wmma.rank, *_HARDWARE)
     tile.repeat("lane", along_lanes, _WMMA_EDGE)
     if wmma.version == 1:
         tile.repeat("lane", along_registers, 2)
@@ -361,7 +380,7 @@ def _wmma_result(wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
 
 def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> LinearLayout:
     k, other = operand.k_dim, wmma.rank - 2 + operand.operand
-    tile = Tile(wmma.rank, *_HARDWARE)
+    tile = TileBuilder(wmma.rank, *_HARDWARE)
     tile.repeat("register", k, operand.k_width)
     tile.repeat("lane", other, _WMMA_EDGE)
     if wmma.version == 1:
@@ -371,16 +390,16 @@ def _wmma_operand(operand: DotOperand, wmma: Wmma, shape: Sequence[int]) -> Line
     tile.repeat("register", k, wmma.instr_shape[2] // tile.shape[k])
     tile.repeat("register", other, wmma.tile_shape[operand.operand] // _WMMA_EDGE)
     # Result tiles that differ only along the other operand's dimension share this operand.
-    repetitions = tuple(filter(any, tiling.flattened(wmma.register, k)))
-    tile.arrange(register=repetitions, warp=tiling.flattened(wmma.warp, k))
-    return tile.cover(shape, [k, other, *range(wmma.rank - 2)], tiling.flattened(wmma.cga, k))
+    repetitions = tuple(filter(any, tiling.zero_dim(wmma.register, k)))
+    tile.arrange(register=repetitions, warp=tiling.zero_dim(wmma.warp, k))
+    return tile.cover(shape, [k, other, *range(wmma.rank - 2)], tiling.zero_dim(wmma.cga, k))
 
 
 def _mfma_result(mfma: Mfma, shape: Sequence[int]) -> LinearLayout:
     row, column = mfma.rank - 2, mfma.rank - 1
     along_registers, along_lanes = (column, row) if mfma.transposed else (row, column)
     edges = dict(zip((row, column), mfma.tile_shape))
-    tile = Tile(mfma.rank, *_HARDWARE)
+    tile = TileBuilder(mfma.rank, *_HARDWARE)
     tile.repeat("register", along_registers, 4 if mfma.element_bits == 32 else 1)
     tile.repeat("lane", along_lanes, edges[along_lanes])
     tile.repeat("lane", along_registers, MFMA_LANES // edges[along_lanes])
@@ -396,7 +415,7 @@ def _mfma_result(mfma: Mfma, shape: Sequence[int]) -> LinearLayout:
 def _mfma_operand(operand: DotOperand, mfma: Mfma, shape: Sequence[int]) -> LinearLayout:
     k, other = operand.k_dim, mfma.rank - 2 + operand.operand
     edge = mfma.tile_shape[operand.operand]
-    tile = Tile(mfma.rank, *_HARDWARE)
+    tile = TileBuilder(mfma.rank, *_HARDWARE)
     tile.repeat("register", k, operand.k_width)
     tile.repeat("lane", other, edge)
     tile.repeat("lane", k, MFMA_LANES // edge)
@@ -408,13 +427,13 @@ def _mfma_operand(operand: DotOperand, mfma: Mfma, shape: Sequence[int]) -> Line
             tile.broadcast("warp", mfma.warps_per_cta[dim])
         else:
             tile.repeat("warp", dim, mfma.warps_per_cta[dim])
-    return tile.cover(shape, [k, other, *range(mfma.rank - 2)], tiling.flattened(mfma.cga, k))
+    return tile.cover(shape, [k, other, *range(mfma.rank - 2)], tiling.zero_dim(mfma.cga, k))
 
 
 def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> LinearLayout:
-    """Without matrix cores, each lane holds the whole of K."""
+    """Return a dot operand's layout without matrix cores, where each lane holds all of K."""
     k = operand.k_dim
-    tile = Tile(parent.rank, *_HARDWARE)
+    tile = TileBuilder(parent.rank, *_HARDWARE)
     for dim in parent.order:
         tile.repeat("register", dim, shape[k] if dim == k else parent.size_per_thread[dim])
     for in_dim, counts in (("lane", parent.threads_per_warp), ("warp", parent.warps_per_cta)):
@@ -423,4 +442,4 @@ def _fma_operand(operand: DotOperand, parent: Blocked, shape: Sequence[int]) -> 
                 tile.broadcast(in_dim, counts[dim])
             else:
                 tile.repeat(in_dim, dim, counts[dim])
-    return tile.cover(shape, parent.order, tiling.flattened(parent.cga, k))
+    return tile.cover(shape, parent.order, tiling.zero_dim(parent.cga, k))

@@ -1,24 +1,25 @@
 """Shared encodings: which element of a tensor lies at each LDS offset, before padding.
 
-Each record checks itself when made, and `str` gives its TTGIR text.
+Each record mirrors a TTGIR attribute. It validates its fields when it is created, and `str` gives
+its TTGIR text. `shared_layout` turns an encoding and a shape into a `LinearLayout`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
-from gfxlds.layout.tiling import Shape, Tile, bases_text, cga_text
+from gfxlds.layout.tiling import Shape, TileBuilder, bases_text, cga_text
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 Offsets = TypeVar("Offsets", int, "NDArray[np.int64]")
-"""One offset, or an array of them."""
+"""The type of either one offset or a numpy array of offsets."""
 
 Padding = tuple[tuple[int, int], ...]
 """(interval, pad) pairs in elements: `pad` unused elements follow each whole `interval`."""
@@ -26,9 +27,10 @@ Padding = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True, slots=True)
 class Swizzled:
-    """Rows in `order`, with each row's groups of `vec` elements XORed by the row's phase.
+    """`#ttg.swizzled_shared`: rows in `order`, each permuted by an XOR with the row's phase.
 
-    The rotating form also XORs in the number of the block of rows.
+    Row r has phase `r // per_phase % max_phase`, which is XORed into the index of each group of
+    `vec` elements.
     """
 
     vec: int
@@ -37,6 +39,7 @@ class Swizzled:
     order: tuple[int, ...]
     cga: Bases = ()
     rotating: bool = False
+    """Whether this is `#ttg.amd_rotating_shared`, whose phases change with each block of rows."""
 
     def __post_init__(self) -> None:
         tiling.require_permutation(self.order)
@@ -59,7 +62,7 @@ class Swizzled:
 
 @dataclass(frozen=True, slots=True)
 class Padded:
-    """A permutation of the offset bits, then padding."""
+    """`#ttg.padded_shared`: a permutation of the offset bits, followed by padding."""
 
     padding: Padding
     offset: Bases
@@ -85,10 +88,10 @@ class Padded:
     def in_order(
         padding: Padding, order: Sequence[int], shape: Sequence[int], cga: Bases = ()
     ) -> Padded:
-        """The short form: a tensor of `shape` laid out in `order`, fastest dimension first."""
+        """Return the padded encoding of a tensor laid out in `order`, fastest dimension first."""
         tiling.require_permutation(order)
         tiling.require_cga(cga, len(order))
-        tile = Tile(len(order), "offset")
+        tile = TileBuilder(len(order), "offset")
         blocks = tile.cover(shape, order, cga).bases("block")
         return Padded(padding, tuple(tile.bases["offset"]), blocks, len(order))
 
@@ -106,7 +109,7 @@ class Padded:
 
     @property
     def is_in_order(self) -> bool:
-        """Whether the short form can spell it."""
+        """Whether an order and a shape describe this encoding, so that it needs no bases."""
         try:
             return self == Padded.in_order(self.padding, self.order, self.shape, self.cga)
         except LayoutError:
@@ -123,7 +126,7 @@ class Padded:
 
 @dataclass(frozen=True, slots=True)
 class SharedLinear:
-    """Bases written out: any XOR swizzle."""
+    """`#ttg.shared_linear`: a shared encoding that lists its bases, to express any XOR swizzle."""
 
     offset: Bases
     block: Bases = ()
@@ -165,7 +168,12 @@ class SharedLinear:
 
 @dataclass(frozen=True, slots=True)
 class Partitioned:
-    """Bands along `dim`, dealt in turn to buffers that lie in different physical partitions."""
+    """`#ttg.partitioned_shared`: a tensor spread over several physical LDS partitions.
+
+    The tensor is cut along `dim` into `partitions * groups` pieces, each with the encoding `piece`.
+    Piece i goes to buffer `i % partitions`, and the allocator keeps those buffers in different
+    physical partitions.
+    """
 
     partitions: int
     groups: int
@@ -199,6 +207,7 @@ class Partitioned:
         return self.partitions * self.groups
 
     def piece_shape(self, shape: Sequence[int]) -> Shape:
+        """Return the shape of one piece of a tensor of `shape`."""
         if shape[self.dim] % self.pieces:
             raise LayoutError(
                 f"dimension {self.dim} has {shape[self.dim]} elements, "
@@ -222,10 +231,18 @@ def padding_of(encoding: SharedEncoding) -> Padding:
     return piece.padding if isinstance(piece, Padded) else ()
 
 
-def padded_offset(offset_elements: Offsets, padding: Padding) -> Offsets:
-    """Where an element lies once the pads below it are counted.
+def shortest_interval(padding: Padding) -> int | None:
+    """Return the number of elements between consecutive pads, or None if there is no padding."""
+    return min(padding)[0] if padding else None
 
-    Offsets that share no bit may be padded apart and then added.
+
+def padded_offset(offset_elements: Offsets, padding: Padding) -> Offsets:
+    """Return an element's offset after adding the pads that come before it.
+
+    Law: if `a & b == 0`, then `padded_offset(a | b) == padded_offset(a) + padded_offset(b)`.
+
+    >>> padded_offset(130, ((64, 8),))
+    146
     """
     padded = offset_elements
     for interval, pad in padding:
@@ -234,9 +251,13 @@ def padded_offset(offset_elements: Offsets, padding: Padding) -> Offsets:
 
 
 def shared_layout(encoding: SharedEncoding, shape: Sequence[int]) -> LinearLayout:
-    """(offset, block[, partition]) -> (dim0, dim1, ...) for one tile of this shape.
+    """Return the layout (offset, block[, partition]) -> (dim0, dim1, ...) of one tile in LDS.
 
-    An encoding that lists its bases has a shape of its own, which the result keeps.
+    An encoding that lists its bases implies a shape, which the result has in place of `shape`.
+
+    >>> swizzled = Swizzled(vec=2, per_phase=1, max_phase=4, order=(1, 0))
+    >>> shared_layout(swizzled, (4, 8)).apply(offset=8)
+    {'dim0': 1, 'dim1': 2}
     """
     tiling.require_rank(encoding.rank, shape)
     match encoding:
@@ -258,7 +279,7 @@ def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
     # Triton gives each workgroup the whole tile's offsets for a rotating matrix.
     is_whole = swizzled.rotating and swizzled.rank > 1
     share = shape if is_whole else tiling.shape_per_cta(shape, swizzled.cga)
-    tile = Tile(swizzled.rank, "offset")
+    tile = TileBuilder(swizzled.rank, "offset")
     for dim in swizzled.order:
         tile.repeat("offset", dim, share[dim])
     if swizzled.rank > 1 and swizzled.max_phase > 1:
@@ -273,5 +294,54 @@ def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
 
 
 def _cga_of(offset: Bases, block: Bases, rank: int) -> Bases:
+    """Return the CGALayout of some block bases, by counting them in workgroup shares."""
     share = tiling.extents(offset, rank)
     return tuple(tuple(step // size for step, size in zip(basis, share)) for basis in block)
+
+
+def transposed_encoding(encoding: SharedEncoding, order: Sequence[int]) -> SharedEncoding:
+    """Return the encoding of a transposed view of the same bytes.
+
+    Dimension d of the view is dimension `order[d]` of the source.
+    """
+
+    def permuted(bases: Bases) -> Bases:
+        return tuple(tuple(basis[dim] for dim in order) for basis in bases)
+
+    match encoding:
+        case Swizzled():
+            renamed = tuple(order.index(dim) for dim in encoding.order)
+            return replace(encoding, order=renamed, cga=permuted(encoding.cga))
+        case Padded() | SharedLinear():
+            return replace(
+                encoding, offset=permuted(encoding.offset), block=permuted(encoding.block)
+            )
+        case Partitioned():
+            piece = transposed_encoding(encoding.piece, order)
+            return replace(encoding, dim=order.index(encoding.dim), piece=piece)
+
+
+def can_transpose_subslice(encoding: SharedEncoding) -> bool:
+    """Return whether Triton can transpose a subslice of a buffer with this encoding.
+
+    It fits some encodings to the subslice's shape instead of the allocation's, and then fails.
+    """
+    piece = encoding.piece if isinstance(encoding, Partitioned) else encoding
+    is_rotating = isinstance(encoding, Swizzled) and encoding.rotating
+    return not (is_rotating or isinstance(piece, SharedLinear))
+
+
+def reshaped_encoding(
+    encoding: SharedEncoding, shape: Sequence[int], to: Sequence[int]
+) -> SharedEncoding:
+    """Return the encoding of a view that reshapes `shape` to `to`, in row-major order."""
+    if isinstance(encoding, Partitioned):
+        raise LayoutError("a partitioned buffer cannot be reshaped")
+    layout = shared_layout(encoding, shape)
+    row_major = layout.with_outs(layout.outs[::-1])
+    outs = tiling.tensor_dims(to)
+    layout = LinearLayout(row_major.ins, outs[::-1]).with_outs(outs)
+    offset, block = layout.bases("offset"), layout.bases("block")
+    if isinstance(encoding, Padded):
+        return Padded(encoding.padding, offset, block, len(to))
+    return SharedLinear(offset, block)

@@ -1,4 +1,8 @@
-"""What all encodings share: checking their parameters, and fitting a tile to a tensor's shape."""
+"""Helpers for all encodings: fitting a tile to a tensor's shape, and checking parameters.
+
+`cga` is an encoding's CGALayout: the bases by which a cluster's workgroups split the tensor,
+counted in units of one workgroup's share.
+"""
 
 from __future__ import annotations
 
@@ -13,43 +17,53 @@ Shape = tuple[int, ...]
 
 
 def tensor_dims(shape: Sequence[int]) -> tuple[tuple[str, int], ...]:
-    """The outputs dim0, dim1, ... of a layout onto a tensor of this shape."""
+    """Return the outputs dim0, dim1, ... of a layout onto a tensor of this shape."""
     require_powers_of_two("each dimension of the shape", shape)
     return tuple([(f"dim{dim}", gf2.log2(size)) for dim, size in enumerate(shape)])
 
 
 def extents(bases: Iterable[Basis], rank: int) -> Shape:
-    """The smallest power-of-two shape that holds all these bases."""
+    """Return the smallest power-of-two shape that contains all the bases.
+
+    >>> extents([(0, 1), (2, 0)], rank=2)
+    (4, 2)
+    """
     masks = [gf2.support(coordinates) for coordinates in zip(*bases)] or [0] * rank
     return tuple([1 << mask.bit_length() for mask in masks])
 
 
 def order_of(bases: Bases, rank: int) -> tuple[int, ...]:
-    """Dimensions in the order that the bases first move along them; the rest last to first."""
+    """Return the dimensions in the order in which the bases first move along them.
+
+    Dimensions that no basis moves along come last, from the highest to the lowest.
+    """
     moved = [dim for basis in bases for dim, step in enumerate(basis) if step]
     return tuple(dict.fromkeys([*moved, *reversed(range(rank))]))
 
 
-def flattened(bases: Bases, dim: int) -> Bases:
-    """The bases with their steps along `dim` taken out."""
+def zero_dim(bases: Bases, dim: int) -> Bases:
+    """Return the bases with their coordinate along `dim` set to zero."""
     return tuple((*basis[:dim], 0, *basis[dim + 1 :]) for basis in bases)
 
 
 def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
-    """One workgroup's share of a tensor that the cluster bases `cga` split."""
+    """Return the shape of one workgroup's share of a tensor that the cluster splits by `cga`."""
     if not cga:
         return tuple(shape)
     return tuple(size // min(size, split) for size, split in zip(shape, extents(cga, len(shape))))
 
 
 def onto_shape(bases: Mapping[str, Iterable[Basis]], shape: Sequence[int]) -> LinearLayout:
-    """A layout onto `shape`. A step beyond the tensor becomes 0, so it makes copies."""
-    ins = tuple([(name, _packed(each, shape, shape)) for name, each in bases.items()])
+    """Build a layout onto a tensor of `shape` from the bases of rows input.
+
+    A coordinate outside the tensor becomes 0, so that the positions which use it hold copies.
+    """
+    ins = tuple([(name, _packed(rows, shape, shape)) for name, rows in bases.items()])
     return LinearLayout(ins, tensor_dims(shape))
 
 
 def _packed(bases: Iterable[Basis], shape: Sequence[int], limits: Sequence[int]) -> tuple[int, ...]:
-    """Images in a tensor of `shape`, without the coordinates that reach their limit."""
+    """Pack bases for a tensor of `shape`, zeroing each coordinate that reaches its limit."""
     strides = [*accumulate(shape, mul, initial=1)]
     images: list[int] = []
     for basis in bases:
@@ -61,33 +75,44 @@ def _packed(bases: Iterable[Basis], shape: Sequence[int], limits: Sequence[int])
     return tuple(images)
 
 
-class Tile:
-    """A layout under construction. Each step repeats what is there along some dimension."""
+class TileBuilder:
+    """A builder that grows a layout from one element, by repeating the tile built so far.
+
+    >>> tile = TileBuilder(2, "register", "lane")
+    >>> tile.repeat("register", dim=1, count=2)
+    >>> tile.repeat("lane", dim=1, count=4)
+    >>> tile.shape, tile.bases["lane"]
+    ([1, 8], [(0, 2), (0, 4)])
+    """
 
     def __init__(self, rank: int, *in_dims: str) -> None:
         self.shape = [1] * rank
         self.bases: dict[str, list[Basis]] = {name: [] for name in in_dims}
 
     def repeat(self, in_dim: str, dim: int, count: int) -> None:
-        """Lay `count` copies side by side along `dim`, numbered by `in_dim`."""
+        """Lay `count` copies of the tile side by side along `dim`, numbered by input `in_dim`."""
         after = (0,) * (len(self.shape) - dim - 1)
         for _ in range(max(count, 1).bit_length() - 1):
             self.bases[in_dim].append((0,) * dim + (self.shape[dim],) + after)
             self.shape[dim] *= 2
 
     def broadcast(self, in_dim: str, count: int) -> None:
-        """Give `count` values of `in_dim` the same elements."""
+        """Make input `in_dim` `count` times larger, with the new positions holding copies."""
         self.bases[in_dim] += [(0,) * len(self.shape)] * gf2.log2(count)
 
     def arrange(self, **placement: Bases) -> None:
-        """Lay out copies by bases that count in whole tiles."""
+        """Lay out copies of the tile by the given bases, whose coordinates count whole tiles."""
         for in_dim, bases in placement.items():
             self.bases[in_dim] += [tuple(map(mul, basis, self.shape)) for basis in bases]
         grid = extents([b for bases in placement.values() for b in bases], len(self.shape))
         self.shape = [count * size for count, size in zip(grid, self.shape)]
 
     def cover(self, shape: Sequence[int], order: Iterable[int], cga: Bases) -> LinearLayout:
-        """Repeat the first input in `order` over one workgroup's share, then over the cluster."""
+        """Return the layout that repeats the tile until it covers a tensor of `shape`.
+
+        The first input repeats it over one workgroup's share, along the dimensions in `order`. The
+        `block` input then repeats that share as `cga` says.
+        """
         require_rank(len(self.shape), shape)
         share = shape_per_cta(shape, cga)
         minor = next(iter(self.bases))
@@ -115,12 +140,14 @@ def require_permutation(order: Sequence[int]) -> None:
 
 
 def require_bases(what: str, bases: Bases, rank: int) -> None:
+    """Raise LayoutError unless each basis has `rank` non-negative coordinates."""
     for basis in bases:
         if len(basis) != rank or min(basis, default=0) < 0:
             raise LayoutError(f"{what} basis {list(basis)} must be {rank} non-negative numbers")
 
 
 def require_unswizzled(what: str, bases: Bases) -> None:
+    """Raise LayoutError if a basis has more than one bit set over all its coordinates."""
     for basis in bases:
         if sum(map(int.bit_count, basis)) > 1:
             raise LayoutError(
@@ -129,13 +156,16 @@ def require_unswizzled(what: str, bases: Bases) -> None:
 
 
 def require_covering(what: str, bases: Sequence[Basis], rank: int, once: bool) -> None:
-    """Every element within the bases' extents must be some XOR of them.
+    """Raise LayoutError unless every element within the bases' extents is an XOR of bases.
 
-    With `once`, no two positions may hold one element, apart from broadcasts.
+    With `once`, the nonzero bases must also be independent.
     """
     layout = onto_shape({"all": bases}, extents(bases, rank))
     reached = gf2.Span()
-    repeats = [b for b, column in zip(bases, layout.matrix) if column and not reached.add(column)]
+    repeats: list[Basis] = []
+    for basis, column in zip(bases, layout.matrix):
+        if column and not reached.add(column):
+            repeats.append(basis)
     if reached.rank < layout.out_bits:
         missed = layout.unpack(next(u for u in gf2.units(layout.out_bits) if u not in reached))
         raise LayoutError(f"{what} is not surjective: no XOR of its bases reaches {list(missed)}")
@@ -144,6 +174,7 @@ def require_covering(what: str, bases: Sequence[Basis], rank: int, once: bool) -
 
 
 def require_cga(cga: Bases, rank: int) -> None:
+    """Raise LayoutError unless `cga` is a legal CGALayout for a tensor of this rank."""
     if cga:
         require_bases("CGALayout", cga, rank)
         require_unswizzled("CGALayout", cga)
@@ -151,8 +182,13 @@ def require_cga(cga: Bases, rank: int) -> None:
 
 
 def bases_text(bases: Bases) -> str:
+    """Format bases as TTGIR writes them, such as `[[0, 1], [1, 0]]`."""
     return str([list(basis) for basis in bases])
 
 
 def cga_text(cga: Bases) -> str:
+    """Format an encoding's optional CGALayout field, with its leading comma."""
     return f", CGALayout = {bases_text(cga)}" if cga else ""
+
+
+Tile = TileBuilder  # FORWARD

@@ -1,83 +1,143 @@
-"""The scratch of ops in which warps pool data: reductions, scans, gathers, histograms, atomics."""
+"""The scratch of reductions, scans, gathers, histograms and atomics: sizes and accesses."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
+from itertools import accumulate, count
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.scratch.bases import PackedBases, nonzero, stored_bits
-from gfxlds.scratch.swizzle import choose_swizzle
+from gfxlds.scratch.conversion import (
+    ScratchAccess,
+    ScratchSteps,
+    conversion_traffic,
+    plan_conversion,
+)
+from gfxlds.scratch.swizzle import PackedBases, choose_swizzle, nonzero, stored_bits
+from gfxlds.selection.access import Access
 from gfxlds.target import Target
+from gfxlds.target.record import Direction
+
+BROADCAST: ScratchSteps = (ScratchAccess("write"), None, ScratchAccess("read"))
+"""The steps by which one thread passes a value to the others: write, barrier, read."""
 
 _MAX_BALLOT_BINS = 2
+_MAX_BALLOT_COUNTS = 4
 
 
 def reduction_bytes(
     layout: LinearLayout, axis: int, element_bits: Sequence[int], target: Target
 ) -> int:
-    """The partial results of all operands, on their way from several warps into one."""
+    """Return the scratch bytes in which a reduction combines the partial results of its warps.
+
+    `element_bits` has the width of each operand.
+    """
     sizes = (
         sum(
             bits // 8 << len(choose_swizzle(partial, gathered, bits, target).offset)
             for bits in map(stored_bits, element_bits)
         )
-        for partial, gathered in _gatherings(PackedBases.of(layout), axis_bits(layout, axis))
+        for partial, gathered in _cross_warp_steps(PackedBases.of(layout), _axis_bits(layout, axis))
     )
     return max(sizes, default=0)
 
 
-def reduction_exchanges(layout: LinearLayout, axis: int) -> list[tuple[LinearLayout, LinearLayout]]:
-    """The layouts before and after each conversion. The last may only restore the result's."""
-    along, held = axis_bits(layout, axis), PackedBases.of(layout)
-    pairs = list(_gatherings(held, along))
-    result = PackedBases(*(tuple(basis & ~along for basis in bases) for bases in held))
-    if pairs and (last := _reduced_in_warps(pairs[-1][1], along))[1:] != result[1:]:
-        pairs.append((last, result._replace(register=nonzero(result.register))))
-    return [(_packed_tightly(before), _packed_tightly(after)) for before, after in pairs]
+def reduction_traffic(
+    layout: LinearLayout, axis: int, element_bits: Sequence[int], target: Target
+) -> ScratchSteps:
+    """Return a reduction's scratch accesses: those of converting each operand's partial results."""
+    steps: list[ScratchAccess | None] = []
+    # The operands lie side by side in the scratch, widest first.
+    order = sorted(range(len(element_bits)), key=lambda operand: -element_bits[operand])
+    for number, (before, after) in enumerate(_reduction_conversions(layout, axis)):
+        if number > 0:
+            steps.append(None)
+        conversions = [plan_conversion(before, after, bits, target) for bits in element_bits]
+        sizes = [conversions[operand].scratch_bytes for operand in order]
+        starts = dict(zip(order, accumulate(sizes, initial=0)))
+        for operand, conversion in enumerate(conversions):
+            if conversion.staging:
+                steps += conversion_traffic(conversion.staging, starts[operand])
+    return tuple(steps)
 
 
-def _gatherings(held: PackedBases, along: int) -> Iterator[tuple[PackedBases, PackedBases]]:
-    """Registers and lanes reduce without LDS. While warps or workgroups still differ along the
-    axis, a layout conversion moves that difference into the lanes, which then reduce it."""
-    partial = _reduced_in_warps(held, along)
-    while partial.lane and partial.index_bits & along:
-        gathered = _moved_into_lanes(partial, along)
+def _reduction_conversions(
+    layout: LinearLayout, axis: int
+) -> list[tuple[LinearLayout, LinearLayout]]:
+    """Return the layouts before and after each conversion that a reduction makes.
+
+    The last conversion may serve only to put the result into the layout of the op's result type.
+    """
+    axis_mask = _axis_bits(layout, axis)
+    held = PackedBases.of(layout)
+    pairs = list(_cross_warp_steps(held, axis_mask))
+    if pairs:
+        reduced = _reduced_in_warps(pairs[-1][1], axis_mask)
+        result = PackedBases(*(tuple(basis & ~axis_mask for basis in bases) for bases in held))
+        if reduced.threads != result.threads:
+            pairs.append((reduced, result._replace(register=nonzero(result.register))))
+    return [(_compacted(before), _compacted(after)) for before, after in pairs]
+
+
+def _cross_warp_steps(
+    held: PackedBases, axis_mask: int
+) -> Iterator[tuple[PackedBases, PackedBases]]:
+    """Yield the layouts before and after each step that reduces across warps or workgroups.
+
+    Registers and lanes reduce without LDS. While warps or workgroups still differ along the axis, a
+    layout conversion moves that difference into the lanes, which then reduce it.
+    """
+    partial = _reduced_in_warps(held, axis_mask)
+    while partial.lane and partial.index_bits & axis_mask:
+        gathered = _moved_into_lanes(partial, axis_mask)
         yield partial, gathered
-        partial = _reduced_in_warps(gathered, along)
+        partial = _reduced_in_warps(gathered, axis_mask)
 
 
-def _packed_tightly(held: PackedBases) -> LinearLayout:
-    """Without the bits of the index that have been reduced away."""
-    kept, numbers = held.index_bits, (1 << bit for bit in count())
-    moved = [next(numbers) if bit & kept else 0 for bit in gf2.units(kept.bit_length())]
-    ins = (
-        (name, tuple(gf2.apply(moved, b) for b in bases)) for name, bases in held._asdict().items()
+def _compacted(held: PackedBases) -> LinearLayout:
+    """Return a one-dimensional layout without the index bits that have been reduced away."""
+    kept = held.index_bits
+    new_bits = (1 << bit for bit in count())
+    renumbering = [next(new_bits) if bit & kept else 0 for bit in gf2.units(kept.bit_length())]
+    ins = tuple(
+        (name, tuple(gf2.apply(renumbering, basis) for basis in bases))
+        for name, bases in held._asdict().items()
     )
-    return LinearLayout(tuple(ins), (("dim0", kept.bit_count()),))
+    return LinearLayout(ins, (("dim0", kept.bit_count()),))
 
 
-def _reduced_in_warps(held: PackedBases, along: int) -> PackedBases:
-    """What is left of the axis, renumbered so that warps hold its low bits, workgroups its high."""
-    fresh = (bit for bit in gf2.units(along.bit_length()) if bit & along)
-    register, lane = (tuple(b & ~along for b in bases) for bases in held[:2])
-    warp, block = (
-        tuple(b & ~along | next(fresh, 0) if b & along else b for b in bases) for bases in held[2:]
+def _reduced_in_warps(held: PackedBases, axis_mask: int) -> PackedBases:
+    """Return the layout of the partial results after each warp reduces its registers and lanes.
+
+    The rest of the axis is renumbered, so that warps hold its low bits and workgroups its high.
+    """
+    free_bits = (bit for bit in gf2.units(axis_mask.bit_length()) if bit & axis_mask)
+
+    def renumbered(basis: int) -> int:
+        return (basis & ~axis_mask) | next(free_bits, 0) if basis & axis_mask else basis
+
+    return PackedBases(
+        register=nonzero(tuple(basis & ~axis_mask for basis in held.register)),
+        lane=tuple(basis & ~axis_mask for basis in held.lane),
+        warp=tuple(map(renumbered, held.warp)),
+        block=tuple(map(renumbered, held.block)),
     )
-    return PackedBases(nonzero(register), lane, warp, block)
 
 
-def _moved_into_lanes(held: PackedBases, along: int) -> PackedBases:
-    """Swap the warp and block bases on the axis with lane bases: copies, if there are enough."""
+def _moved_into_lanes(held: PackedBases, axis_mask: int) -> PackedBases:
+    """Swap the warp and block bases that move along the axis with lane bases.
+
+    Lane bases that only make copies are used if there are enough of them.
+    """
     lanes, others = list(held.lane), list(held.warp + held.block)
     warp_bits = len(held.warp)
-    moving = [place for place, basis in enumerate(others) if basis & along]
-    copies = [place for place, basis in enumerate(lanes) if not basis]
-    takers = copies if len(copies) >= len(moving) else range(len(lanes))
+    moving = [index for index, basis in enumerate(others) if basis & axis_mask]
+    copies = [index for index, basis in enumerate(lanes) if not basis]
+    receivers = copies if len(copies) >= len(moving) else range(len(lanes))
     if len(moving) > len(lanes) and moving[0] < warp_bits:
-        moving = [place for place in moving if place < warp_bits]  # Workgroups take a later step.
-    for lane, other in zip(takers, moving):
+        moving = [index for index in moving if index < warp_bits]  # Workgroups take a later step.
+    for lane, other in zip(receivers, moving):
         lanes[lane], others[other] = others[other], lanes[lane]
     return PackedBases(
         held.register, tuple(lanes), tuple(others[:warp_bits]), tuple(others[warp_bits:])
@@ -85,20 +145,60 @@ def _moved_into_lanes(held: PackedBases, along: int) -> PackedBases:
 
 
 def scan_bytes(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> int:
-    """A total for each unbroken run of the axis that one warp holds, if warps share the axis.
+    """Return the scratch bytes of a scan, which are 0 unless warps share the axis.
 
-    Triton cannot scan across workgroups, and reserves nothing for it.
+    The scratch holds one total for each contiguous run of the axis that a warp has. Triton cannot
+    scan across workgroups, and reserves nothing for that case.
     """
-    along = axis_bits(layout, axis)
-    between_warps = gf2.support(layout.columns("warp")) & along
-    if not between_warps or gf2.support(layout.columns("block")) & along:
+    axis_mask = _axis_bits(layout, axis)
+    between_warps = gf2.support(layout.columns("warp")) & axis_mask
+    if not between_warps or gf2.support(layout.columns("block")) & axis_mask:
         return 0
-    run_elements = (between_warps & -between_warps) // (along & -along)
+    run_elements = gf2.lowest_bit(between_warps) // gf2.lowest_bit(axis_mask)
     return _workgroup_elements(layout) // run_elements * sum(map(stored_bits, element_bits)) // 8
 
 
+def scan_traffic(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> ScratchSteps:
+    """Return a scan's scratch accesses: each warp stores its totals, then loads every warp's."""
+    axis_mask = _axis_bits(layout, axis)
+    lanes, warps = layout.columns("lane"), layout.columns("warp")
+    between_warps = gf2.support(warps) & axis_mask
+    # From the lowest bit, an offset counts the threads across the axis, then the warps along the
+    # axis, then the runs of one thread.
+    new_bits = (1 << bit for bit in count())
+
+    def across_axis(bases: Sequence[int]) -> tuple[int, ...]:
+        return tuple(next(new_bits) if basis and not basis & axis_mask else 0 for basis in bases)
+
+    lanes_across = across_axis(lanes)
+    warps_across = across_axis(warps)
+    warps_along = tuple(next(new_bits) if basis & axis_mask else 0 for basis in warps)
+    runs = tuple(
+        next(new_bits)
+        for basis in layout.columns("register")
+        if basis & ~axis_mask or basis > between_warps
+    )
+    offset_bits = gf2.log2(next(new_bits))
+
+    def cvt(register: tuple[int, ...], warp: tuple[int, ...]) -> LinearLayout:
+        ins = (("register", register), ("lane", lanes_across), ("warp", warp))
+        return LinearLayout(ins, (("offset", offset_bits),))
+
+    stored = cvt(runs, tuple(map(operator.or_, warps_across, warps_along)))
+    loaded = cvt(nonzero(warps_along) + runs, warps_across)
+    stores: list[ScratchAccess] = []
+    loads: list[ScratchAccess] = []
+    start_bytes = 0
+    for bits in map(stored_bits, element_bits):
+        store, load = Access("store", stored, bits), Access("load", loaded, bits)
+        stores.append(ScratchAccess("write", store, start_bytes, is_vectorised=False))
+        loads.append(ScratchAccess("read", load, start_bytes, is_vectorised=False))
+        start_bytes += (bits // 8) << offset_bits
+    return (*stores, None, *loads)
+
+
 def gather_bytes(source: LinearLayout, indices: LinearLayout, axis: int, element_bits: int) -> int:
-    """The whole source, unless a shuffle can fetch whatever an index may name."""
+    """Return a gather's scratch bytes: the whole source, or 0 if lane shuffles can do the work."""
 
     def off_axis(layout: LinearLayout) -> LinearLayout:
         others = [name for dim, name in enumerate(layout.out_dims) if dim != axis]
@@ -106,27 +206,64 @@ def gather_bytes(source: LinearLayout, indices: LinearLayout, axis: int, element
 
     def spans_warps(layout: LinearLayout) -> bool:
         between = gf2.support(layout.columns("warp") + layout.columns("block"))
-        return bool(between & axis_bits(layout, axis))
+        return bool(between & _axis_bits(layout, axis))
 
     if spans_warps(source) or spans_warps(indices) or off_axis(source) != off_axis(indices):
         return stored_bits(element_bits) // 8 << source.out_bits
     return 0
 
 
+def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: int) -> ScratchSteps:
+    """Return a gather's scratch accesses: a row-major store of the source, then indexed loads."""
+
+    def access(direction: Direction, layout: LinearLayout) -> Access:
+        row_major = layout.with_outs(source.outs[::-1])
+        cvt = LinearLayout(row_major.ins, (("offset", source.out_bits),))
+        return Access(direction, cvt, stored_bits(element_bits))
+
+    assumption = "a gather's indices conflict as little as its own coordinates would"
+    store = ScratchAccess("write", access("store", source), is_vectorised=False)
+    loaded = access("load", indices)
+    load = ScratchAccess("read", loaded, is_vectorised=False, assumption=assumption)
+    # Indices that are longer than the source along the axis wrap round it, and repeat the load.
+    repeats = _distinct_register_count(indices) // _distinct_register_count(loaded.cvt)
+    return (store, None) + (load,) * repeats
+
+
 def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: Target) -> int:
-    """A counter for each bin, and at least one a lane. A lone warp counts two bins by ballot."""
+    """Return a histogram's scratch bytes: a counter for each bin, and at least one for each lane.
+
+    A single warp counts up to two bins by ballot, and needs no scratch.
+    """
     is_lone_warp = not source.columns("warp") and not any(source.columns("block"))
     if is_lone_warp and bins <= _MAX_BALLOT_BINS:
         return 0
     return max(bins, target.lanes) * stored_bits(counter_bits) // 8
 
 
+def histogram_traffic(result: LinearLayout) -> ScratchSteps:
+    """Return a histogram's scratch accesses: zero the counters, add to them, and read them.
+
+    With very few bins and warps, each warp counts by ballot and stores its counts instead.
+    """
+    bins = 1 << result.out_bits
+    warps = result.in_size("warp")
+    if bins * warps <= _MAX_BALLOT_COUNTS:
+        store, load = (ScratchAccess(kind, issues=(1, 4 * bins)) for kind in ("write", "read"))
+        return store, None, load
+    threads = warps * result.in_size("lane")
+    zeroing = ScratchAccess("write", issues=(max(bins // threads, 1), 4))
+    reading = ScratchAccess("read", issues=(_distinct_register_count(result), 4))
+    return zeroing, None, ScratchAccess("update"), None, reading
+
+
 def replicated_result_bytes(
     layout: LinearLayout, element_bits: int, through_lds: Collection[str]
 ) -> int:
-    """A workgroup's share of an atomic's result, if any of the levels `through_lds` has copies.
+    """Return the scratch bytes in which an atomic's result is passed to threads that hold copies.
 
-    Only one holder of an element performs the atomic; the others must be told what it returned.
+    Only one holder of an element performs the atomic. If one of the layout's inputs named in
+    `through_lds` makes copies, the workgroup's whole share of the result goes through LDS.
     """
     seen = gf2.Span()
     copies = {name for name, bases in layout.ins for basis in bases if not seen.add(basis)}
@@ -136,10 +273,14 @@ def replicated_result_bytes(
 
 
 def _workgroup_elements(layout: LinearLayout) -> int:
-    return 1 << layout.out_bits - gf2.rank(layout.columns("block"))
+    return 1 << (layout.out_bits - gf2.rank(layout.columns("block")))
 
 
-def axis_bits(layout: LinearLayout, axis: int) -> int:
-    """The bits of a packed index that hold the coordinate along `axis`."""
+def _distinct_register_count(layout: LinearLayout) -> int:
+    return 1 << len(nonzero(layout.columns("register")))
+
+
+def _axis_bits(layout: LinearLayout, axis: int) -> int:
+    """Return the mask of the bits of a packed index that hold the coordinate along `axis`."""
     below = sum(bits for _, bits in layout.outs[:axis])
-    return (1 << layout.outs[axis][1]) - 1 << below
+    return ((1 << layout.outs[axis][1]) - 1) << below

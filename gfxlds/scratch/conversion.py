@@ -9,8 +9,7 @@ from typing import Literal
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
-from gfxlds.scratch.bases import PackedBases, Vectors, stored_bits
-from gfxlds.scratch.swizzle import Swizzle, choose_swizzle
+from gfxlds.scratch.swizzle import PackedBases, Swizzle, Vectors, choose_swizzle, stored_bits
 from gfxlds.selection.access import Access
 from gfxlds.target import Target
 from gfxlds.target.record import Direction
@@ -20,22 +19,28 @@ Path = Literal["registers", "shuffle", "lds"]
 
 @dataclass(frozen=True, slots=True)
 class Staging:
-    """A conversion through LDS. Each round stores a piece of the tensor, then loads it back."""
+    """The plan of a layout conversion through LDS.
+
+    Each round stores a part of the tensor in the scratch, and loads it back in the new layout.
+    """
 
     element_bits: int
     """The width of an element in LDS."""
     layout: LinearLayout
-    """(offset, block, round) -> (dim0, dim1, ...): what the scratch holds."""
+    """The layout (offset, block, round) -> (dim0, dim1, ...) of the scratch's contents."""
     store: LinearLayout
-    """(register, lane, warp, block) -> (offset, block), in elements, for any one round."""
+    """The layout (register, lane, warp, block) -> (offset, block) of each round's store."""
     load: LinearLayout
-    """As `store`."""
+    """The layout (register, lane, warp, block) -> (offset, block) of each round's load."""
     stored_from: LinearLayout
-    """(register of `store`, round) -> the source's register."""
+    """The map from (register of `store`, round) to the source register that is stored."""
     loaded_from: LinearLayout
-    """The result's register -> (register of `load`, round). Copies share one loaded register."""
+    """The map from a result register to the (register of `load`, round) that supplies it.
+
+    Result registers that hold copies share one loaded register.
+    """
     is_warp_local: bool = False
-    """Whether each warp has elements of its own and keeps them, and so waits for no other."""
+    """Whether each warp reads only what it alone wrote, so that no barrier is needed."""
 
     @property
     def rounds(self) -> int:
@@ -47,14 +52,14 @@ class Staging:
 
     @property
     def crosses_workgroups(self) -> bool:
-        """Whether some lane needs what another workgroup of the cluster stored."""
+        """Whether some lane must load what another workgroup of the cluster stored."""
         offset_bits = len(self.layout.columns("offset"))
         blocks = [column >> offset_bits for column in self.load.matrix]
-        own = gf2.units(len(self.load.columns("block")))
-        return blocks != [0] * (len(blocks) - len(own)) + list(own)
+        identity = gf2.units(len(self.load.columns("block")))
+        return blocks != [0] * (len(blocks) - len(identity)) + list(identity)
 
     def access(self, direction: Direction) -> Access:
-        """One round's store or load. Raises LayoutError if no DS instruction can make it."""
+        """Return one round's store or load. Raises LayoutError if it crosses workgroups."""
         if self.crosses_workgroups:
             raise LayoutError(
                 "a workgroup needs elements that another workgroup of the cluster holds"
@@ -65,15 +70,38 @@ class Staging:
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
+    """The way in which a `convert_layout` moves its data."""
+
     path: Path
     staging: Staging | None = None
-    """Present on the "lds" path only."""
+    """The plan of the stores and loads if the path is "lds", and None otherwise."""
     triton_abort: str | None = None
-    """Why Triton 3.9.0 aborts on this conversion, if it does."""
+    """The reason that Triton 3.9.0 aborts on this conversion, or None if it compiles it."""
 
     @property
     def scratch_bytes(self) -> int:
         return self.staging.size_bytes if self.staging else 0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ScratchAccess:
+    """One write, read or atomic update that an op makes to its scratch."""
+
+    kind: Literal["write", "read", "update"]
+    access: Access | None = None
+    """The layout of the addresses, or None if they are unknown and may be anywhere in scratch."""
+    start_bytes: int = 0
+    """The offset within the op's scratch from which the addresses count."""
+    is_vectorised: bool = True
+    """Whether Triton uses the widest instruction that fits, rather than one for each element."""
+    assumption: str | None = None
+    """A statement for the report of what was assumed about the addresses."""
+    issues: tuple[int, int] | None = None
+    """The count and the width in bytes of a warp's instructions, if known without an `access`."""
+
+
+ScratchSteps = tuple[ScratchAccess | None, ...]
+"""An op's scratch accesses in program order, with None for each workgroup barrier."""
 
 
 @lru_cache(maxsize=256)  # each pass asks, and an unrolled loop repeats its conversions
@@ -84,9 +112,13 @@ def plan_conversion(
     target: Target,
     force_shuffle: bool = False,
 ) -> Conversion:
-    """What Triton 3.9.0 does to turn one register layout of a tensor into another."""
+    """Return how Triton 3.9.0 converts a tensor from one register layout to another.
+
+    It tries registers alone, then lane shuffles, and then LDS.
+    """
     before, after = PackedBases.of(source), PackedBases.of(result)
-    if source.outs != result.outs or list(map(len, before[1:])) != list(map(len, after[1:])):
+    same_threads = list(map(len, before.threads)) == list(map(len, after.threads))
+    if source.outs != result.outs or not same_threads:
         raise LayoutError("both layouts must have the same shape, lanes, warps and workgroups")
     if _stays_in_lanes(before, after):
         return Conversion("registers")
@@ -113,17 +145,29 @@ def plan_conversion(
     return Conversion("lds", staging)
 
 
-def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
-    """Whether each lane holds all that it needs, and Triton can tell.
+def conversion_traffic(staging: Staging, start_bytes: int = 0) -> ScratchSteps:
+    """Return the stores, loads and barriers of a conversion through LDS."""
+    is_local = not staging.crosses_workgroups
+    store = ScratchAccess("write", staging.access("store") if is_local else None, start_bytes)
+    load = ScratchAccess("read", staging.access("load") if is_local else None, start_bytes)
+    if staging.is_warp_local:
+        return (store, load) * staging.rounds
+    # Each later round waits until the loads of the round before have finished.
+    return (store, None, load) + (None, store, None, load) * (staging.rounds - 1)
 
-    It cannot where a level both holds copies and shares index bits with another level.
+
+def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
+    """Return whether Triton finds that each lane already holds all the elements it needs.
+
+    Triton misses the case in which the lane, warp or block bases both make copies and share index
+    bits with other bases.
     """
-    if before[1:] != after[1:]:
+    if before.threads != after.threads:
         return False
     held = gf2.Span(before.register)
     if not all(basis in held for basis in after.register):
         return False
-    for level, bases in enumerate(before[1:], 1):
+    for level, bases in enumerate(before.threads, 1):
         others = gf2.support(chain(after.register, *before[:level], *before[level + 1 :]))
         rank = held.rank
         for basis in bases:
@@ -134,7 +178,7 @@ def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
 
 
 def _stays_in_warps(before: PackedBases, after: PackedBases) -> bool:
-    """Whether each warp holds all that it needs, in registers that do not vary with the warp."""
+    """Return whether each warp holds all it needs, in registers that do not depend on the warp."""
     kept_or_copied = all(
         old == new or (old == 0 and new in before.lane)
         for old, new in zip(before.warp + before.block, after.warp + after.block)
@@ -143,16 +187,20 @@ def _stays_in_warps(before: PackedBases, after: PackedBases) -> bool:
 
 
 def _exchanges(before: PackedBases, after: PackedBases) -> int:
-    """How many register bits trade places with lane bits. Each costs selects on every register."""
+    """Count the register bits that trade places with lane bits in a conversion.
+
+    In a shuffle, each such exchange costs selects on every register.
+    """
     to_lanes = sum(basis in after.lane for basis in before.register)
     to_registers = sum(basis in before.lane for basis in after.register)
     return max(to_lanes, to_registers)
 
 
 def _with_whole_rounds(swizzle: Swizzle, before: PackedBases, after: PackedBases) -> Swizzle:
-    """Give up each round bit that anything but one register moves along.
+    """Turn each round bit into an offset bit, unless just one register of each side sets it.
 
-    A swizzled warp basis may: warps would then store different registers in the same round.
+    A swizzled warp basis may also set a round bit. The warps would then have to store different
+    registers in the same round.
     """
     if not swizzle.round or (before.is_permutation and after.is_permutation):
         return swizzle
@@ -166,6 +214,7 @@ def _with_whole_rounds(swizzle: Swizzle, before: PackedBases, after: PackedBases
 
 
 def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits: int) -> Staging:
+    """Derive a conversion's stores, loads and register maps from the layout of its scratch."""
     ins = (("offset", swizzle.offset), ("block", source.columns("block")), ("round", swizzle.round))
     layout = LinearLayout(ins, source.outs)
     places = gf2.Span(layout.matrix)
@@ -181,9 +230,10 @@ def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits:
     loaded_from = LinearLayout(
         (("register", origins),), (("register", len(loaded)), ("round", len(loaded_rounds)))
     )
-    store, load = _access(source, stored, layout, places), _access(result, loaded, layout, places)
-    is_local = all(source.columns(level) == result.columns(level) for level in ("warp", "block"))
-    is_local = is_local and not any(
+    store = _round_cvt(source, stored, layout, places)
+    load = _round_cvt(result, loaded, layout, places)
+    same_warps = all(source.columns(level) == result.columns(level) for level in ("warp", "block"))
+    is_local = same_warps and not any(
         gf2.redundant_bits(side.columns("warp"), side.columns("register") + side.columns("lane"))
         for side in (source, result)
     )
@@ -191,25 +241,32 @@ def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits:
 
 
 def _split_registers(registers: LinearLayout, rounds: Vectors) -> tuple[Vectors, Vectors]:
-    """The register numbers 1, 2, 4, ... that vary within a round, and those that count rounds."""
+    """Split the register numbers 1, 2, 4, ... into those within a round and those across rounds."""
     bases = registers.columns("register")
     within = tuple(1 << bit for bit, basis in enumerate(bases) if basis and basis not in rounds)
     return within, tuple(1 << bases.index(basis) for basis in rounds)
 
 
-def _access(
+def _round_cvt(
     registers: LinearLayout, moved: Vectors, scratch: LinearLayout, places: gf2.Span
 ) -> LinearLayout:
-    """Where the `moved` registers of each lane lie in `scratch`, whose columns `places` spans."""
+    """Return the layout (register, lane, warp, block) -> (offset, block) of one round.
+
+    `moved` lists the registers that vary within a round. `places` is the span of `scratch`'s
+    columns.
+    """
     in_round = tuple(gf2.apply(registers.columns("register"), number) for number in moved)
     register, lane, warp, block = (
         tuple([places.solve(basis) or 0 for basis in bases])
         for bases in (in_round, *map(registers.columns, PackedBases._fields[1:]))
     )
-    offset_bits, splits = len(scratch.columns("offset")), scratch.columns("block")
-    # Where workgroups hold copies of the source, each uses its own.
-    own = gf2.units(len(splits), offset_bits)
-    block = tuple(place if split else place | me for place, split, me in zip(block, splits, own))
+    offset_bits = len(scratch.columns("offset"))
+    splits = scratch.columns("block")
+    # Where workgroups hold copies of the source, each uses the copy in its own LDS.
+    id_bits = gf2.units(len(splits), offset_bits)
+    block = tuple(
+        place if split else place | id_bit for place, split, id_bit in zip(block, splits, id_bits)
+    )
     return LinearLayout(
         tuple(zip(PackedBases._fields, (register, lane, warp, block))),
         (("offset", offset_bits), ("block", len(splits))),

@@ -19,31 +19,87 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 from gfxlds.layout import gf2
-from gfxlds.scratch.bases import PackedBases, Vectors, nonzero
+from gfxlds.layout.linear import LinearLayout
 from gfxlds.target import Target
 
-_MOST_BANKS_TO_WIDEN = 32
-"""With more, a wider access has larger lane groups than the swizzle was chosen for."""
+Vectors = tuple[int, ...]
+
+_MAX_BANKS_TO_WIDEN = 32
+"""The most banks for which one side's accesses are widened.
+
+With more banks, a wider access has larger lane groups than the swizzle was chosen for.
+"""
+
+
+class PackedBases(NamedTuple):
+    """The bases of a register layout, each packed into an int that indexes the tensor.
+
+    Register bases that only make copies are left out.
+    """
+
+    register: Vectors
+    lane: Vectors
+    warp: Vectors
+    block: Vectors
+
+    @staticmethod
+    def of(layout: LinearLayout) -> PackedBases:
+        register, lane, warp, block = map(layout.columns, PackedBases._fields)
+        return PackedBases(nonzero(register), lane, warp, block)
+
+    @property
+    def bases(self) -> Vectors:
+        return self.register + self.lane + self.warp + self.block
+
+    @property
+    def threads(self) -> tuple[Vectors, Vectors, Vectors]:
+        """The lane, warp and block bases."""
+        return self.lane, self.warp, self.block
+
+    @property
+    def index_bits(self) -> int:
+        """The mask of the bits of an element's index that some basis sets."""
+        return gf2.support(self.bases)
+
+    @property
+    def is_permutation(self) -> bool:
+        """Whether the nonzero bases are all single bits, and all different."""
+        bases = nonzero(self.bases)
+        return all(map(gf2.is_power_of_two, bases)) and len(set(bases)) == len(bases)
+
+
+def nonzero(vectors: Vectors) -> Vectors:
+    return tuple(filter(None, vectors))
+
+
+def stored_bits(element_bits: int) -> int:
+    """Return the width of an element in scratch: a power of two, and at least a byte."""
+    return max(8, 1 << (element_bits - 1).bit_length())
 
 
 @dataclass(frozen=True, slots=True)
 class Swizzle:
-    """With the source's block bases, these are a basis of the index space."""
+    """The layout of a conversion's scratch, as packed tensor indices.
+
+    Together with the source's block bases, these vectors are a basis of the tensor's index space.
+    """
 
     offset: Vectors
-    """The index of the element at offset 1, 2, 4, ..."""
+    """The packed tensor index of the element at each of the offsets 1, 2, 4, ..."""
     round: Vectors
-    """The index of the first element of round 1, 2, 4, ..."""
+    """The packed tensor index of the first element of each of the rounds 1, 2, 4, ..."""
 
 
 def choose_swizzle(
     source: PackedBases, result: PackedBases, element_bits: int, target: Target
 ) -> Swizzle:
+    """Return the scratch layout that Triton uses to convert `source` to `result`."""
     index_bits = source.index_bits
     block = nonzero(source.block)  # Each workgroup stores into its own LDS.
-    vector, widened = _vector(source, result, element_bits, target)
+    vector, widened = _vector_bases(source, result, element_bits, target)
 
     row_elements = 8 * target.banks * target.bank_bytes // element_bits
     # A lane group is as many lanes as fill one row, each taking at least a bank.
@@ -56,19 +112,21 @@ def choose_swizzle(
     row_bits = index_bits.bit_count() - len(block) - gf2.log2(row_elements)
     rows = _avoiding(storing, loading, index_bits)[: max(row_bits, 0)]
     banks = _complement(vector + rows + block, index_bits)
-    if target.banks <= _MOST_BANKS_TO_WIDEN and element_bits << len(vector) < 8 * widest.bytes:
-        banks = _widening(banks, (widened,) if widened else (result, source))
+    if target.banks <= _MAX_BANKS_TO_WIDEN and element_bits << len(vector) < 8 * widest.bytes:
+        banks = _registers_first(banks, (widened,) if widened else (result, source))
 
     rounds = tuple(row for row in rows if row in source.register and row in result.register)
     return Swizzle(vector + banks + tuple(row for row in rows if row not in rounds), rounds)
 
 
-def _vector(
+def _vector_bases(
     source: PackedBases, result: PackedBases, element_bits: int, target: Target
 ) -> tuple[Vectors, PackedBases | None]:
-    """The bases of the lowest offset bits: the widest access, and at least a bank if possible.
+    """Return the bases of the lowest offset bits, and the side whose accesses they widen.
 
-    Where they had to be padded to a bank, also the side whose accesses that widens.
+    The bases are registers that both layouts share, up to the widest instruction. If those fill
+    less than a bank, more bases are added, which may widen the accesses of `source` or of `result`.
+    Otherwise the side is None.
     """
     widest_bytes = max(instruction.bytes for instruction in target.instructions)
     shared = _intersection(source.register, result.register)
@@ -81,8 +139,11 @@ def _vector(
     return vector + _take(fillers, taken, bank_elements), widened
 
 
-def _widening(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
-    """The registers of one side come first, next to the vector, which widens its accesses."""
+def _registers_first(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
+    """Reorder the bank bases so that one side's registers come first, to widen its accesses.
+
+    The side is the one with the most registers among the bank bases.
+    """
     first = max(([bank for bank in banks if bank in side.register] for side in sides), key=len)
     return (*first, *(bank for bank in banks if bank not in first))
 
@@ -90,9 +151,9 @@ def _widening(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
 def _bank_fillers(
     source: PackedBases, result: PackedBases, vector: Vectors
 ) -> tuple[PackedBases, Iterable[int]]:
-    """The side that gains, and bases for the rest of a bank, best first.
+    """Return the side to widen, and candidate bases for filling up a bank, best first.
 
-    Warps never conflict, so each basis is some warp's.
+    Each candidate is a warp basis of one side, because different warps never have bank conflicts.
     """
     source_warps, result_warps = nonzero(source.warp), nonzero(result.warp)
     # These are registers of one side, whose accesses they widen.
@@ -101,7 +162,8 @@ def _bank_fillers(
         for registers, warps in ((result.register, source_warps), (source.register, result_warps))
     )
     wider = min(wider_loads, wider_stores, key=lambda bases: (-len(bases), min(bases, default=0)))
-    return result if wider == wider_loads else source, chain(
+    widened = result if wider == wider_loads else source
+    return widened, chain(
         wider,
         _intersection(source_warps, result_warps),
         *zip_longest(source_warps, result_warps, fillvalue=0),
@@ -109,7 +171,10 @@ def _bank_fillers(
 
 
 def _take(candidates: Iterable[int], taken: gf2.Span, elements: int) -> Vectors:
-    """The first candidates that are new to `taken`, up to as many as span `elements`."""
+    """Return the first candidates that are independent of `taken`, and add them to it.
+
+    At most log2(`elements`) candidates are taken.
+    """
     chosen: list[int] = []
     for candidate in candidates:
         if 2 << len(chosen) > elements:
@@ -120,10 +185,10 @@ def _take(candidates: Iterable[int], taken: gf2.Span, elements: int) -> Vectors:
 
 
 def _avoiding(first: Vectors, second: Vectors, index_bits: int) -> Vectors:
-    """A basis of a largest space that meets the spans of `first` and `second` only in zero.
+    """Return a basis of a largest space that meets `first`'s and `second`'s spans only in zero.
 
-    What lies outside both will do. So will the sum of a vector that only the first has and one
-    that only the second has: that sum is the XOR of a swizzle.
+    Vectors outside both spans qualify. So does the sum of a vector that only the first span has and
+    one that only the second has. Such a sum is the XOR of a swizzle.
     """
     unshared = _complement(_intersection(first, second), index_bits)
     only_first, only_second = _intersection(unshared, first), _intersection(unshared, second)
@@ -132,7 +197,7 @@ def _avoiding(first: Vectors, second: Vectors, index_bits: int) -> Vectors:
 
 
 def _complement(vectors: Vectors, index_bits: int) -> Vectors:
-    """The single bits, ascending, that extend the span of `vectors` to all of `index_bits`."""
+    """Return the single bits, ascending, that extend the span of `vectors` to all `index_bits`."""
     by_lowest_bit: dict[int, int] = {}
     for vector in vectors:
         while (lowest := vector & -vector) in by_lowest_bit:
@@ -144,7 +209,10 @@ def _complement(vectors: Vectors, index_bits: int) -> Vectors:
 
 
 def _intersection(first: Vectors, second: Vectors) -> Vectors:
-    """A basis of what both span: single bits in the order of `first`, anything else ascending."""
+    """Return a basis of the intersection of the spans of `first` and `second`.
+
+    If all the vectors are single bits, the basis keeps the order of `first`. Otherwise it ascends.
+    """
     if sum(map(int.bit_count, first + second)) == len(first + second):
         return tuple([vector for vector in first if vector in second])
     # Zassenhaus: eliminate the high half of (u, u) and (w, 0); the low halves left over are shared.

@@ -1,10 +1,9 @@
-"""A transfer between registers and LDS, free of any IR."""
+"""`Access`: a load or store between registers and LDS, described by layouts and not by IR."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Offsets, Padding, padded_offset
@@ -13,22 +12,23 @@ from gfxlds.target.record import Direction
 
 @dataclass(frozen=True)
 class Access:
-    """What must move, before any instruction is chosen.
+    """A load or store between registers and LDS, before any instruction is chosen.
 
-    A *place* is one of `cvt`'s packed outputs: an unpadded element offset, below a partition.
+    A *place* is a packed output of `cvt`: an unpadded element offset, with the logical partition in
+    the bits above it.
     """
 
     direction: Direction
     cvt: LinearLayout
-    """(register, lane, warp[, block]) -> (offset[, partition])."""
+    """The layout (register, lane, warp[, block]) -> (offset[, partition]) of the access."""
     element_bits: int
     padding: Padding = ()
     origin_mask: int = 0
-    """The bits of a place that the origin of a subslice may set."""
+    """The offset and partition bits that the origin of a subslice may set."""
 
     @staticmethod
     def between(direction: Direction, registers: LinearLayout, memdesc: MemDesc) -> Access:
-        """The access of a tensor with layout `registers` to a memdesc of the same shape."""
+        """Return the access between a tensor with layout `registers` and a memdesc of its shape."""
         cvt = local_cvt(registers, memdesc.layout)
         bits = 8 * memdesc.element_bytes
         return Access(direction, cvt, bits, memdesc.padding, memdesc.origin_mask)
@@ -42,25 +42,30 @@ class Access:
         return self.cvt.out_size("partition")
 
     def split(self, place: Offsets) -> tuple[Offsets, Offsets]:
-        """A place's offset and partition."""
+        """Split a packed output of `cvt` into its element offset and its partition."""
         return place & (1 << self.offset_bits) - 1, place >> self.offset_bits
 
     def byte_offset(self, offset_elements: Offsets) -> Offsets:
+        """Convert an unpadded element offset to bytes from the base pointer, including pads."""
         return padded_offset(offset_elements, self.padding) * self.element_bits // 8
 
 
 def local_cvt(registers: LinearLayout, shared: LinearLayout) -> LinearLayout:
-    """`registers.invert_and_compose(shared)`, with each workgroup kept to its own LDS."""
-    own = LinearLayout(tuple(pair for pair in shared.ins if pair[0] != "block"), shared.outs)
-    wanted = registers.with_outs(shared.outs)
-    held, needed = shared.columns("block"), wanted.columns("block")
-    # Workgroup b holds the elements from `held(b)` on, so it counts its offsets from there.
-    relative = tuple(c ^ h for c, h in zip(needed, held + (0,) * len(needed)))
-    ins = tuple((name, relative if name == "block" else cs) for name, cs in wanted.ins)
+    """Return `registers.invert_and_compose(shared)`, with offsets local to each workgroup's LDS.
+
+    Raises LayoutError if a workgroup needs an element that only another workgroup's LDS holds.
+    """
+    local = LinearLayout(tuple(pair for pair in shared.ins if pair[0] != "block"), shared.outs)
+    ins = dict(registers.with_outs(shared.outs).ins)
+    share_starts = shared.columns("block")
+    if "block" in ins:
+        # Each workgroup counts its offsets from the first element of its own share.
+        starts = share_starts + (0,) * len(ins["block"])
+        ins["block"] = tuple(needed ^ start for needed, start in zip(ins["block"], starts))
     try:
-        return LinearLayout(ins, shared.outs).invert_and_compose(own)
+        return LinearLayout(tuple(ins.items()), shared.outs).invert_and_compose(local)
     except LayoutError:
-        if not gf2.support(held):
+        if not any(share_starts):
             raise
         raise LayoutError(
             "a workgroup needs elements that lie in another workgroup's LDS, "

@@ -7,20 +7,22 @@ on their own, so they become the instruction's `offset:`. Only the other bits co
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gfxlds.layout import gf2
-from gfxlds.layout.view import View
-from gfxlds.selection.plan import Plan, thread_bits
+from gfxlds.layout.memdesc import View
+from gfxlds.selection.plan import Plan, fits_offset, thread_bits
+from gfxlds.target import Instruction, Target
 
 if TYPE_CHECKING:
-    from gfxlds.cost.traffic import Traffic
+    from gfxlds.cost.model import Traffic
 
 
 @dataclass(frozen=True, slots=True)
 class AddressRegister:
-    """A VGPR that holds the address of the thread's place ^ `flip`, plus `extra_bytes`."""
+    """A VGPR with the byte address of (the thread's offset XOR `flip`), plus `extra_bytes`."""
 
     flip: int
     extra_bytes: int
@@ -28,42 +30,56 @@ class AddressRegister:
 
 @dataclass(frozen=True, slots=True)
 class Addressing:
+    """The address registers of a plan, and the register and immediates of each instruction."""
+
     registers: tuple[AddressRegister, ...]
     issues: tuple[tuple[int, tuple[int, ...]], ...]
-    """For each instruction, its address register and the byte offset of each of its addresses."""
+    """For each instruction, the index of its address register and its immediates in bytes."""
 
 
 def split_addresses(plan: Plan, origin: int | None = 0) -> Addressing:
-    """`origin` is the subslice's, or None where the thread's place takes it in at run time."""
-    access, instruction, layout = plan.access, plan.instruction, plan.addr_layout
+    """Split a plan's addresses into address registers and immediates.
+
+    `origin` is the subslice's origin, or None if it is known only at run time. In that case it is
+    XORed into each thread's offset.
+    """
+    access, instruction = plan.access, plan.instruction
     additive = _additive_bits(plan, access.origin_mask if origin is None else 0)
-    places = [place ^ (origin or 0) for place in gf2.images(layout.columns("issue"))]
+    places = [place ^ (origin or 0) for place in gf2.images(plan.addr_layout.columns("issue"))]
     offsets = [access.byte_offset(place & additive) for place in places]
 
-    unit, per_issue = instruction.offset_unit_bytes, instruction.addresses
-    reach = instruction.max_offset * unit
+    unit = instruction.offset_unit_bytes
+    max_immediate = instruction.max_offset * unit
     registers: list[AddressRegister] = []
-    newest: dict[tuple[int, int], int] = {}
+    # Instructions can share a register only if they agree in the flip and in the remainder.
+    latest: dict[tuple[int, int], int] = {}
     issues: dict[int, tuple[int, tuple[int, ...]]] = {}
     # Lowest offset first, so that each register serves all that it can reach.
-    for first in sorted(range(0, len(places), per_issue), key=offsets.__getitem__):
-        wanted = offsets[first : first + per_issue]
-        flip, lowest = places[first] & ~additive, min(wanted)
-        key = (flip, lowest % unit)
-        if key not in newest or max(wanted) - registers[newest[key]].extra_bytes > reach:
-            fits = key not in newest and max(wanted) - lowest % unit <= reach
-            registers.append(AddressRegister(flip, lowest % unit if fits else lowest))
-            newest[key] = len(registers) - 1
-        extra = registers[newest[key]].extra_bytes
-        issues[first] = (newest[key], tuple([offset - extra for offset in wanted]))
+    for first in sorted(range(0, len(places), instruction.addresses), key=offsets.__getitem__):
+        wanted = offsets[first : first + instruction.addresses]
+        flip = places[first] & ~additive
+        remainder = min(wanted) % unit
+        key = (flip, remainder)
+        extra = registers[latest[key]].extra_bytes if key in latest else remainder
+        is_out_of_reach = max(wanted) - extra > max_immediate
+        if is_out_of_reach:
+            extra = min(wanted)
+        if is_out_of_reach or key not in latest:
+            latest[key] = len(registers)
+            registers.append(AddressRegister(flip, extra))
+        issues[first] = (latest[key], tuple([offset - extra for offset in wanted]))
     return Addressing(tuple(registers), tuple([issues[first] for first in sorted(issues)]))
 
 
 def traffic_of(plan: Plan, view: View) -> Traffic:
-    """The byte addresses that the first workgroup's lanes issue, with immediates of any size."""
+    """Return the byte addresses that a plan issues in the first workgroup, for the cost model.
+
+    The immediates of the result are not limited to what an instruction can encode.
+    """
+    # Imported late, so that compiling without pricing never loads numpy.
     import numpy as np
 
-    from gfxlds.cost.traffic import Traffic
+    from gfxlds.cost.model import Traffic
 
     access, layout = plan.access, plan.addr_layout
     additive = _additive_bits(plan, 0)
@@ -71,12 +87,45 @@ def traffic_of(plan: Plan, view: View) -> Traffic:
     flips = np.array(sorted(set((issues & ~additive).tolist())))
     lanes, warps = (gf2.images(layout.columns(dim)) for dim in ("lane", "warp"))
     offsets, partitions = access.split((flips[:, None] ^ warps)[..., None] ^ lanes)
-    held = np.array(view.bases_bytes)[partitions] + access.byte_offset(offsets)
+    register_values = np.array(view.bases_bytes)[partitions] + access.byte_offset(offsets)
     registers = flips.searchsorted(issues & ~additive)
-    return Traffic(plan.instruction, held, registers, access.byte_offset(issues & additive))
+    return Traffic(
+        plan.instruction, register_values, registers, access.byte_offset(issues & additive)
+    )
 
 
 def _additive_bits(plan: Plan, origin_mask: int) -> int:
-    """The bits of an offset that no lane, warp, workgroup or run-time origin sets."""
+    """Return the offset bits that no lane, warp, workgroup or run-time origin sets."""
     varying = origin_mask | thread_bits(plan.addr_layout)
-    return (1 << plan.access.offset_bits) - 1 & ~varying
+    return ((1 << plan.access.offset_bits) - 1) & ~varying
+
+
+def likely_instructions(plan: Plan, origin: int | None, target: Target) -> Counter[str]:
+    """Estimate the count of each mnemonic after LLVM fuses pairs into two-address instructions.
+
+    Two accesses pair up if they share an address register and the offset fields span their
+    distance. The real LLVM may also pair accesses of different ops, and leaves some unpaired.
+    """
+    single = plan.instruction
+    forms = [form for form in target.instructions if _is_paired_form(form, single)]
+    if not forms:
+        return Counter({single.mnemonic: plan.count})
+    by_register: defaultdict[int, list[int]] = defaultdict(list)
+    for register, (offset_bytes,) in split_addresses(plan, origin).issues:
+        by_register[register].append(offset_bytes)
+    counts = Counter[str]()
+    for offsets in by_register.values():
+        offsets.sort(reverse=True)
+        while offsets:
+            first = offsets.pop()
+            fitting = (form for form in forms if offsets and fits_offset(form, offsets[-1] - first))
+            if pair := next(fitting, None):
+                offsets.pop()
+            counts[(pair or single).mnemonic] += 1
+    return counts
+
+
+def _is_paired_form(pair: Instruction, single: Instruction) -> bool:
+    """Return whether `pair` is a two-address form of the plain instruction `single`."""
+    is_alike = (pair.direction, pair.bytes) == (single.direction, single.bytes)
+    return is_alike and (pair.addresses, single.addresses) == (2, 1) and not single.exchange

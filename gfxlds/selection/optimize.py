@@ -1,4 +1,4 @@
-"""The `optimize` mode: among all legal plans, the one that the cost model likes best."""
+"""The `optimize` mode of selection: price the legal plans, and take the cheapest."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from itertools import combinations
 
 from gfxlds.cost.model import price
 from gfxlds.layout import gf2
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
-from gfxlds.selection.divide import plan_with
-from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.selection.plan import Plan, Rejection, plan_with
 from gfxlds.selection.triton import select
 from gfxlds.target import Target
 
@@ -22,7 +21,11 @@ _Score = tuple[int, int, bool, int]
 def select_best(
     access: Access, views: Sequence[View], target: Target, transposed_loads: bool = True
 ) -> Plan:
-    """Rank by cycles through the first view, then through all, then alignment, then issues."""
+    """Return the cheapest plan that is legal in all of `views`.
+
+    Plans are ranked by their cycles in the first view, then by their cycles over all views, then by
+    alignment, and last by their number of instructions. Triton's plan wins a tie.
+    """
 
     def score(plan: Plan) -> _Score:
         cycles = [price(traffic_of(plan, view), target).cycles for view in views]
@@ -54,6 +57,7 @@ def select_best(
 def _candidates(
     access: Access, target: Target, transposed_loads: bool
 ) -> Iterator[Plan | Rejection]:
+    """Yield a plan or a rejection for each instruction and each useful order of registers."""
     for instruction in target.instructions:
         run = instruction.run_elements(access.element_bits)
         if instruction.direction != access.direction or not run:
@@ -68,30 +72,37 @@ def _candidates(
             outcome = plan_with(access, instruction, registers)
             yield outcome
             if instruction.exchange and isinstance(outcome, Rejection):
-                break  # no other order can mend a transposed load
+                break  # no other order can fix a transposed load
             if not instruction.exchange and isinstance(outcome, Plan):
                 break  # any step that pairs the addresses will do
 
 
 def _independent(access: Access, candidates: Sequence[int]) -> tuple[int, ...]:
-    """Enough of these registers to hold each of a lane's elements once."""
-    columns, seen = access.cvt.columns("register"), gf2.Span()
+    """Return the candidate registers whose offsets are not XORs of earlier candidates' offsets."""
+    columns = access.cvt.columns("register")
+    seen = gf2.Span()
     return tuple(register for register in candidates if seen.add(gf2.apply(columns, register)))
 
 
 def _exchange_orders(access: Access, run: int) -> Iterator[tuple[int, ...]]:
-    """Any registers may share a transposed load; they decide which addresses go out together."""
-    every = gf2.units(len(access.cvt.columns("register")))
-    registers = _independent(access, every)
-    inside = gf2.log2(run)
-    if len(registers) < inside:
-        yield (*registers, *(0,) * (inside - len(registers)))
-    for chosen in combinations(registers, inside):
+    """Yield a register order for each choice of the registers that one transposed load fills.
+
+    Any choice is legal, but it decides which addresses are issued together, and so the conflicts.
+    """
+    registers = _independent(access, gf2.units(len(access.cvt.columns("register"))))
+    run_bits = gf2.log2(run)
+    if len(registers) < run_bits:
+        yield (*registers, *(0,) * (run_bits - len(registers)))
+    for chosen in combinations(registers, run_bits):
         yield (*chosen, *(register for register in registers if register not in chosen))
 
 
 def _vector_orders(access: Access, run: int, addresses: int) -> Iterator[tuple[int, ...]]:
-    """XOR registers together until the first ones are contiguous and the rest aligned."""
+    """Yield register orders whose first registers are contiguous and whose others are aligned.
+
+    An entry may be an XOR of register bits, which undoes a swizzle within a lane. For a two-address
+    instruction, each remaining register is tried as the step between the two addresses.
+    """
     columns = access.cvt.columns("register")
     reachable = gf2.Span(columns)
     vector: list[int] = []

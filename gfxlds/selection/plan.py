@@ -1,4 +1,9 @@
-"""The outcome of selection: an instruction, and the address that each lane gives it."""
+"""Planning an access with one instruction, by a left division by the instruction's tile.
+
+`plan_with` does the work. An order of registers is written as a tuple of register numbers: entry i
+is the tensor register that bit i of the position in the instructions' data stands for. So (1, 2, 4)
+keeps the tensor's order, and (2, 1, 4) swaps the two lowest bits.
+"""
 
 from __future__ import annotations
 
@@ -6,50 +11,62 @@ from dataclasses import dataclass
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import DivisionFailure, LinearLayout
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
+from gfxlds.layout.shared import shortest_interval
 from gfxlds.selection.access import Access
 from gfxlds.target import Instruction
+
+_THREAD = ("lane", "warp", "block")
 
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """Why an instruction was not used."""
+    """The reason that an instruction was not used for an access."""
 
     mnemonic: str
     reason: str
     basis: DivisionFailure | None = None
-    """The basis of `cvt` at fault, where a division failed."""
+    """The basis that made the left division fail, if that was the reason."""
 
 
 @dataclass(frozen=True, slots=True)
 class Derivation:
-    """The layouts that lead from `cvt` to the addresses."""
+    """The intermediate layouts between an access's `cvt` and the addresses of its lanes."""
 
     tile: LinearLayout
+    """The registers or lanes that the instruction needs at consecutive offsets."""
     quotient: LinearLayout
+    """The result of left-dividing `cvt` by `tile`."""
     reps: LinearLayout
-    """`cvt` with the tile zeroed: where each position's contiguous run starts."""
+    """`cvt` with the tile's bases zeroed, which maps a position to the start of its tile."""
     full_tile: LinearLayout | None
-    """The exchange of a transposed load."""
+    """The lane exchange of a transposed load, or None for a plain instruction."""
     addr_layout: LinearLayout
-    """(issue, lane, warp, block) -> the place that the lane addresses in that instruction."""
+    """The layout (issue, lane, warp, block) -> (offset[, partition]) of the lanes' addresses.
+
+    `issue` numbers the addresses that one lane supplies, in program order.
+    """
 
 
 def thread_bits(addr_layout: LinearLayout) -> int:
-    """The bits of a place that some lane, warp or workgroup sets."""
+    """Return the offset and partition bits that depend on the lane, warp or workgroup id."""
     return gf2.support(c for name, columns in addr_layout.ins if name != "issue" for c in columns)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to carry out an access."""
+    """The instruction chosen for an access, with the address that each lane gives it."""
 
     access: Access
     instruction: Instruction
     registers: tuple[int, ...]
-    """Element number -> tensor register, over the instructions' data laid end to end."""
+    """The bases of the map from a position in the instructions' data to a tensor register.
+
+    Positions count the elements that one lane moves, through all instructions in order.
+    """
     derivation: Derivation
     rejections: tuple[Rejection, ...] = ()
+    """The other instructions that were considered, each with the reason against it."""
 
     @property
     def addr_layout(self) -> LinearLayout:
@@ -57,20 +74,24 @@ class Plan:
 
     @property
     def count(self) -> int:
-        """The instructions that one warp issues."""
+        """The number of instructions that one warp issues."""
         return self.addr_layout.in_size("issue") // self.instruction.addresses
 
     @property
     def elements(self) -> int:
-        """What one lane moves in one instruction."""
+        """The number of elements that one lane moves in one instruction."""
         return (1 << len(self.registers)) // self.count
 
     @property
     def data_vgprs(self) -> int:
+        """The number of VGPRs that hold the data of all the instructions."""
         return self.count * self.instruction.addresses * self.instruction.dwords
 
     def sources(self) -> tuple[int, ...]:
-        """Tensor register -> element number: `registers` inverted, with copies filled in."""
+        """Return the bases of the map from a tensor register to its position in the moved data.
+
+        This inverts `registers`. A register that holds a copy maps to the position of its original.
+        """
         columns = self.access.cvt.columns("register")
         by_register = gf2.Span(self.registers)
         by_place = gf2.Span(gf2.apply(columns, register) for register in self.registers)
@@ -80,19 +101,91 @@ class Plan:
         )
 
     def is_legal(self, view: View) -> bool:
-        """Whether it is aligned enough to work, however slowly."""
+        """Return whether the addresses in `view` are aligned enough to give correct results."""
         exchange = self.instruction.exchange
         if exchange is None and self.instruction.addresses == 1:
             return True
         return self.is_aligned(view, exchange.alignment_bytes if exchange else None)
 
     def is_aligned(self, view: View, to_bytes: int | None = None) -> bool:
-        """Whether every address is a multiple of `to_bytes`, or else of the instruction's width."""
+        """Return whether every address in `view` is a multiple of `to_bytes`.
+
+        The default for `to_bytes` is the instruction's width.
+        """
         access = self.access
-        moved, _ = access.split(gf2.support(self.addr_layout.matrix))
+        varying, _ = access.split(gf2.support(self.addr_layout.matrix))
         origin, _ = access.split(view.origin)
-        start = access.byte_offset(origin & ~moved)
+        start = access.byte_offset(origin & ~varying)
         # Padding is a sum over the bits of an offset, so each bit can be judged alone.
-        steps = [access.byte_offset(bit) for bit in gf2.units(access.offset_bits) if bit & moved]
+        steps = [access.byte_offset(bit) for bit in gf2.units(access.offset_bits) if bit & varying]
         addresses = [*steps, *(base + start for base in view.bases_bytes)]
         return all(address % (to_bytes or self.instruction.bytes) == 0 for address in addresses)
+
+
+def plan_with(
+    access: Access, instruction: Instruction, registers: tuple[int, ...]
+) -> Plan | Rejection:
+    """Plan an access with one instruction, or return the reason that it cannot be used.
+
+    `registers` is the order in which the tensor's registers are moved, as in `Plan.registers`.
+    """
+    exchange = instruction.exchange
+    name = instruction.mnemonic
+    run = instruction.run_elements(access.element_bits)
+    if not run or (exchange and exchange.element_bits != access.element_bits):
+        return Rejection(name, f"it does not move {access.element_bits}-bit elements")
+    held = 1 << len(registers)
+    if held < run * instruction.addresses:
+        return Rejection(name, f"it moves {run} elements a lane, but each lane holds only {held}")
+
+    columns = access.cvt.columns("register")
+    ordered = tuple([gf2.apply(columns, register) for register in registers])
+    threads = tuple((dim, access.cvt.columns(dim)) for dim in _THREAD)
+    cvt = LinearLayout((("register", ordered), *threads), access.cvt.outs)
+    tile = exchange.tile if exchange else LinearLayout.identity(run, "register", "offset")
+    quotient = cvt.divide_left(tile)
+    if isinstance(quotient, DivisionFailure):
+        along = "lanes" if exchange else "registers"
+        reason = f"it needs {run} {along} on consecutive offsets: {quotient}"
+        return Rejection(name, reason, quotient)
+    interval = shortest_interval(access.padding)
+    if interval and interval < run:
+        return Rejection(name, f"a pad after every {interval} elements cuts its run of {run}")
+    if access.origin_mask & (run - 1):
+        return Rejection(name, f"the subslice can start inside its run of {run} elements")
+
+    reps = tile.zeros_like() * quotient
+    lanes = reps.columns("lane")
+    if exchange:
+        # The lane that gives an address is not the one that receives the data.
+        lanes = exchange.inverse.compose(reps).columns("addr")
+    issues = reps.columns("register")[gf2.log2(run) :]
+    addr_layout = LinearLayout((("issue", issues), ("lane", lanes), *threads[1:]), cvt.outs)
+    if instruction.addresses == 2 and not _is_pair_step(access, instruction, addr_layout):
+        return Rejection(name, "its two addresses are not a small constant apart")
+    full_tile = exchange.full_tile if exchange else None
+    derivation = Derivation(tile, quotient, reps, full_tile, addr_layout)
+    return Plan(access, instruction, registers, derivation)
+
+
+def _is_pair_step(access: Access, instruction: Instruction, addr_layout: LinearLayout) -> bool:
+    """Return whether consecutive addresses can pair up in a two-address instruction.
+
+    Their distance, the first `issue` basis, must be a constant that fits in the offset fields.
+    """
+    step = addr_layout.columns("issue")[0]
+    varying = access.origin_mask | thread_bits(addr_layout)
+    if not gf2.is_power_of_two(step) or step & varying or step >> access.offset_bits:
+        return False
+    return fits_offset(instruction, access.byte_offset(step))
+
+
+def fits_offset(instruction: Instruction, distance_bytes: int) -> bool:
+    """Return whether an instruction's offset field can encode a distance in bytes."""
+    units, rest = divmod(distance_bytes, instruction.offset_unit_bytes)
+    return not rest and units <= instruction.max_offset
+
+
+def distinct_registers(access: Access) -> tuple[int, ...]:
+    """Return the register numbers 1, 2, 4, ... of an access, except those that hold copies."""
+    return gf2.nonzero_inputs(access.cvt.columns("register"))

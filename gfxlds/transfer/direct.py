@@ -1,8 +1,9 @@
-"""Direct-to-LDS loads: a warp names one LDS address, and lane l lands l runs after it.
+"""Direct-to-LDS loads, the asynchronous copies of CDNA chips.
 
-So a warp must fill one contiguous stretch, in lane order. A swizzle cannot move a lane's
-destination; instead the lanes trade their pointers, each taking that of the run which belongs
-where it lands.
+Each lane loads a *run* of contiguous elements. The warp supplies a single LDS address, and lane l's
+run lands l runs after it. So a warp must fill one contiguous stretch of LDS, in lane order. A
+swizzle cannot change where a lane's data lands. Instead, the lanes trade their global pointers, so
+that each loads the run that belongs at its destination.
 """
 
 from __future__ import annotations
@@ -16,74 +17,93 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import Bases, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, Linear, register_layout
-from gfxlds.layout.shared import Swizzled
+from gfxlds.layout.shared import Swizzled, shortest_interval
 from gfxlds.layout.tiling import Shape
 from gfxlds.selection.access import Access
 from gfxlds.target import Target
-from gfxlds.transfer.finding import Finding
+from gfxlds.transfer import Finding
 
 
 def trades_pointers(memdesc: MemDesc) -> bool:
-    """Triton moves only a plain swizzle to the global side."""
+    """Return whether Triton applies the buffer's swizzle by exchanging pointers between lanes.
+
+    It does so only for a `swizzled_shared` encoding with more than one phase.
+    """
     encoding = memdesc.encoding
     return isinstance(encoding, Swizzled) and not encoding.rotating and encoding.max_phase > 1
 
 
 def unswizzled(memdesc: MemDesc) -> MemDesc:
-    """The buffer as the lanes land in it."""
+    """Return the memdesc without any swizzle that Triton applies by exchanging pointers."""
     if not trades_pointers(memdesc):
         return memdesc
     return replace(memdesc, encoding=replace(memdesc.encoding, per_phase=1, max_phase=1))
 
 
 def coalesced_pointers(memdesc: MemDesc, run: int, lanes: int, warps: int) -> Linear | None:
-    """A layout of pointers that fills the buffer `run` elements a lane, if there is one."""
-    layout, shape = unswizzled(memdesc).layout, memdesc.shape[-memdesc.encoding.rank :]
-    every = layout.bases("offset")
-    bases = tuple(basis for basis in every if all(map(operator.lt, basis, shape)))
-    first, second, third = map(gf2.log2, (run, run * lanes, run * lanes * warps))
-    is_whole = second <= len(bases) and bases[:second] == every[:second]
-    if not is_whole or not all(map(gf2.is_power_of_two, layout.columns("offset"))):
+    """Return a pointer layout that fills the buffer in lane order, with `run` elements a lane.
+
+    Return None if the buffer's layout allows none.
+    """
+    layout = unswizzled(memdesc).layout
+    shape = memdesc.shape[-memdesc.encoding.rank :]
+    offset_bases = layout.bases("offset")
+    # A subslice has only some of its buffer's bases. They go to registers, lanes, then warps.
+    bases = tuple(basis for basis in offset_bases if all(map(operator.lt, basis, shape)))
+    run_end = gf2.log2(run)
+    lane_end = gf2.log2(run * lanes)
+    warp_end = gf2.log2(run * lanes * warps)
+    is_contiguous = lane_end <= len(bases) and bases[:lane_end] == offset_bases[:lane_end]
+    if not is_contiguous or not all(map(gf2.is_power_of_two, layout.columns("offset"))):
         return None
-    warp = (bases + ((0,) * len(shape),) * third)[second:third]
-    return Linear(bases[:first] + bases[third:], bases[first:second], warp, ())
+    zero = (0,) * len(shape)
+    warp = (bases + (zero,) * warp_end)[lane_end:warp_end]
+    return Linear(bases[:run_end] + bases[warp_end:], bases[run_end:lane_end], warp, ())
 
 
 def _as_blocked(linear: Linear, memdesc: MemDesc, run: int) -> Blocked | None:
-    """A blocked encoding with the same runs and lanes, where the rows lie in order."""
+    """Return a blocked encoding with the same runs and lanes as `linear`, if one exists."""
 
     def counts(bases: Bases) -> Shape:
         return tuple(1 << sum(bool(b[dim]) for b in bases) for dim in range(len(memdesc.shape)))
 
-    order, held = memdesc.encoding.order, linear.register[: gf2.log2(run)]
-    spare = 1 << sum(not any(basis) for basis in linear.warp)
-    warps = tuple(n * spare ** (dim == order[-1]) for dim, n in enumerate(counts(linear.warp)))
-    blocked = Blocked(counts(held), counts(linear.lane), warps, order)
+    order = memdesc.encoding.order
+    warps = list(counts(linear.warp))
+    # Warps that only hold copies go along the slowest dimension.
+    warps[order[-1]] *= 1 << sum(not any(basis) for basis in linear.warp)
+    size_per_thread = counts(linear.register[: gf2.log2(run)])
+    blocked = Blocked(size_per_thread, counts(linear.lane), tuple(warps), order)
     return blocked if register_layout(blocked, memdesc.shape).bases("lane") == linear.lane else None
 
 
 @dataclass(frozen=True)
 class DirectLoad:
+    """A direct-to-LDS load from global memory, with the rules that it must follow."""
+
     pointers: LinearLayout
+    """The register layout of the tensor of global pointers."""
     memdesc: MemDesc
     contiguity: int
-    """How many of a lane's first elements are known to lie together, aligned, under one mask."""
+    """The number of a lane's elements known to be contiguous, aligned and masked alike."""
     target: Target
     is_offset: bool = True
-    """Whether a subslice may start anywhere but at its buffer's first element."""
+    """Whether the memdesc may be a subslice that starts after its buffer's first element."""
 
     @cached_property
     def landing(self) -> Access:
-        """Where each lane's load lands, whichever pointer it ends up with."""
+        """The LDS store that the hardware performs, which ignores the buffer's swizzle."""
         return Access.between("store", self.pointers, unswizzled(self.memdesc))
 
     @cached_property
     def run(self) -> int:
-        """The elements that a lane has side by side in LDS. One instruction must move them all."""
+        """The number of a lane's elements that are contiguous in LDS.
+
+        One instruction must move all of them.
+        """
         cvt = self.landing.cvt
         bits = gf2.consecutive_bits(cvt.columns("register"))
         others = gf2.support(cvt.matrix[bits:])
-        return min(1 << bits, others & -others or 1 << bits)
+        return min(1 << bits, gf2.lowest_bit(others)) if others else 1 << bits
 
     @property
     def run_bytes(self) -> int:
@@ -91,27 +111,33 @@ class DirectLoad:
 
     @cached_property
     def swizzle(self) -> LinearLayout:
-        """(register, lane, warp) -> what the swizzle XORs into the offset where it would land."""
-        flat, wanted = self.landing.cvt, Access.between("store", self.pointers, self.memdesc).cvt
+        """The map from (register, lane, warp) to what the swizzle XORs into its offset."""
+        landing = self.landing.cvt
+        wanted = Access.between("store", self.pointers, self.memdesc).cvt
         ins = tuple(
             (name, tuple([a ^ b for a, b in zip(columns, wanted.columns(name))]))
-            for name, columns in flat.ins
+            for name, columns in landing.ins
         )
-        return LinearLayout(ins, flat.outs)
+        return LinearLayout(ins, landing.outs)
 
     def problems(self) -> Iterator[Finding]:
-        """The first rule that Triton refuses the load for; else those that it does not check."""
-        refusals = (self._scattered, self._unsupported_width, self._padded, self._narrow)
-        if refusal := next(filter(None, (rule() for rule in refusals)), None):
+        """Yield the first reason that Triton refuses the load, or else any faults it misses."""
+        refusal = (
+            self._check_coalescing()
+            or self._check_width()
+            or self._check_padding()
+            or self._check_contiguity()
+        )
+        if refusal:
             yield refusal
         elif trades_pointers(self.memdesc):
-            yield from self._swizzled()
+            yield from self._swizzle_problems()
         elif any(pad * self.memdesc.element_bytes % 4 for _, pad in self.memdesc.padding):
             message = "a pad makes this direct-to-LDS load land off a dword boundary"
             yield Finding("misaligned-access", message, "pad by a multiple of 4 bytes", "warning")
 
     def overheads(self, is_buffer: bool, has_other: bool) -> Iterator[Finding]:
-        """The DS instructions that come with each load."""
+        """Yield a remark for each kind of extra DS instruction that accompanies the load."""
         if gf2.support(self.swizzle.matrix):
             count = 1 if is_buffer else 2
             yield Finding(
@@ -129,39 +155,41 @@ class DirectLoad:
                 "remark",
             )
 
-    def _scattered(self) -> Finding | None:
-        cvt, lanes = self.landing.cvt, self.target.lanes
-        stretch = LinearLayout.identity(self.run, "register", "offset") * LinearLayout.identity(
-            lanes, "lane", "offset"
-        )
+    def _check_coalescing(self) -> Finding | None:
+        cvt = self.landing.cvt
+        lanes = self.target.lanes
+        run = LinearLayout.identity(self.run, "register", "offset")
+        stretch = run * LinearLayout.identity(lanes, "lane", "offset")
         if isinstance(cvt.divide_left(stretch), LinearLayout):
             return None
         bit = gf2.consecutive_bits(cvt.columns("lane"), self.run)
         if bit < gf2.log2(lanes):
-            found = cvt.columns("lane")[bit]
-            reason = f"lane {1 << bit} belongs at offset {found}, not {self.run << bit}"
+            actual = cvt.columns("lane")[bit]
+            reason = f"lane {1 << bit} belongs at offset {actual}, not {self.run << bit}"
         else:
             reason = "the layout XORs a later register or warp into the stretch"
         return Finding(
             "direct-load-not-coalesced",
             f"a direct-to-LDS load fills one stretch of LDS for each warp, in lane order, "
             f"but {reason}",
-            self._other_pointers(),
+            self._suggest_pointers(),
         )
 
-    def _unsupported_width(self) -> Finding | None:
-        if self.run_bytes in (widths := self.target.direct_load_bytes):
+    def _check_width(self) -> Finding | None:
+        widths = self.target.direct_load_bytes
+        if self.run_bytes in widths:
             return None
         return Finding(
             "direct-load-width",
             f"{self.target.name} loads {' or '.join(map(str, widths[::-1]))} bytes a lane "
             f"directly to LDS, but each lane has a run of {self.run_bytes}",
-            self._other_pointers(),
+            self._suggest_pointers(),
         )
 
-    def _padded(self) -> Finding | None:
-        stretch, padding = self.run * self.target.lanes, self.memdesc.padding
-        if not padding or (interval := min(padding)[0]) >= stretch:
+    def _check_padding(self) -> Finding | None:
+        stretch = self.run * self.target.lanes
+        interval = shortest_interval(self.memdesc.padding)
+        if interval is None or interval >= stretch:
             return None
         return Finding(
             "direct-load-pad-interval",
@@ -170,7 +198,7 @@ class DirectLoad:
             f"use an interval of at least {stretch}, and permute the rows to avoid bank conflicts",
         )
 
-    def _narrow(self) -> Finding | None:
+    def _check_contiguity(self) -> Finding | None:
         if self.contiguity >= self.run:
             return None
         known = self.contiguity * self.memdesc.element_bytes
@@ -181,10 +209,11 @@ class DirectLoad:
             "state the alignment with multiple_of and max_contiguous, and align the mask",
         )
 
-    def _swizzled(self) -> Iterator[Finding]:
-        moved, stretch = gf2.support(self.swizzle.matrix), self.run * self.target.lanes
+    def _swizzle_problems(self) -> Iterator[Finding]:
+        moved = gf2.support(self.swizzle.matrix)
+        stretch = self.run * self.target.lanes
         unchecked = "Triton 3.9.0 compiles this direct-to-LDS load, but its data lands wrongly"
-        if self._leaves_its_slice:
+        if self._misplaces_subslice:
             yield Finding(
                 "direct-load-subslice",
                 f"{unchecked}: under a swizzle, it takes the subslice for a buffer of its own, "
@@ -206,25 +235,27 @@ class DirectLoad:
             )
 
     @property
-    def _leaves_its_slice(self) -> bool:
+    def _misplaces_subslice(self) -> bool:
+        """Whether Triton writes the wrong bytes by treating a subslice as a buffer of its own."""
         memdesc = self.memdesc
         if not memdesc.is_subslice:
             return False
         alone = unswizzled(replace(memdesc, alloc_shape=()))
-        apart = Access.between("store", self.pointers, alone).cvt.matrix
-        return self.is_offset or apart != self.landing.cvt.matrix
+        columns_alone = Access.between("store", self.pointers, alone).cvt.matrix
+        return self.is_offset or columns_alone != self.landing.cvt.matrix
 
-    def _other_pointers(self) -> str:
-        """The widest load that would do, where the pointers allow it."""
-        size, lanes = self.memdesc.element_bytes, self.target.lanes
-        interval = min(self.memdesc.padding)[0] if self.memdesc.padding else None
+    def _suggest_pointers(self) -> str:
+        """Return the text of a fix that names a pointer layout for the widest legal load."""
+        size = self.memdesc.element_bytes
+        lanes, warps = self.target.lanes, self.pointers.in_size("warp")
+        interval = shortest_interval(self.memdesc.padding)
         runs = [width // size for width in self.target.direct_load_bytes if width >= size]
         for run in runs:
-            if (run > self.contiguity and run != runs[-1]) or (interval and interval < run * lanes):
+            if run > self.contiguity and run != runs[-1]:
                 continue
-            if layout := coalesced_pointers(
-                self.memdesc, run, lanes, self.pointers.in_size("warp")
-            ):
-                plainest = _as_blocked(layout, self.memdesc, run) or layout
-                return f"load {run} elements a lane, with the pointers in {plainest}"
+            if interval and interval < run * lanes:
+                continue
+            if layout := coalesced_pointers(self.memdesc, run, lanes, warps):
+                simplest = _as_blocked(layout, self.memdesc, run) or layout
+                return f"load {run} elements a lane, with the pointers in {simplest}"
         return "load into registers and store from there, or give the buffer another layout"

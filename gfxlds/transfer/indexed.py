@@ -10,44 +10,49 @@ from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.access import Access
-from gfxlds.transfer.finding import Finding
+from gfxlds.transfer import Finding
 
 
 @dataclass(frozen=True)
 class IndexedPlan:
-    """An element's place is that of its other coordinates, XOR that of its index."""
+    """The plan of a gather, scatter or atomic in LDS.
+
+    An element's offset is that of its fixed coordinates, XORed with that of its run-time index.
+    """
 
     indices: LinearLayout
+    """The register layout of the tensor of indices."""
     access: Access
-    """For an index of 0."""
+    """The access that would result if every index were 0."""
     index_places: tuple[int, ...]
-    """For each bit of the index."""
+    """The LDS offset that each bit of an index contributes."""
 
     @property
     def registers(self) -> tuple[int, ...]:
-        """The register bases that are not copies. Each register takes one instruction."""
-        columns = self.indices.columns("register")
-        return tuple(1 << bit for bit, column in enumerate(columns) if column)
+        """The register numbers 1, 2, 4, ... of the indices, except those that hold copies."""
+        return gf2.nonzero_inputs(self.indices.columns("register"))
 
     @property
     def count(self) -> int:
+        """The number of instructions that one warp issues: one for each distinct register."""
         return 1 << len(self.registers)
 
     @property
     def sources(self) -> tuple[int, ...]:
-        """Tensor register -> the instruction that serves it."""
+        """The bases of the map from a tensor register to the instruction that serves it."""
         served = gf2.Span(self.registers)
         registers = gf2.units(len(self.indices.columns("register")))
         return tuple(served.solve(register) or 0 for register in registers)
 
     @property
     def idle_bits(self) -> tuple[int, int]:
-        """The bits of a lane id and of a warp id that only repeat another thread."""
+        """The bits of a lane id and of a warp id that mark a thread as a copy of another."""
         register, lane, warp = map(self.indices.columns, ("register", "lane", "warp"))
         return gf2.redundant_bits(lane, register), gf2.redundant_bits(warp, register + lane)
 
 
 def indexed_problems(memdesc: MemDesc) -> Iterator[Finding]:
+    """Yield an error if Triton cannot gather from, scatter to or update this buffer."""
     if isinstance(memdesc.encoding, Partitioned):
         yield Finding(
             "indexed-partitioned",
@@ -57,7 +62,10 @@ def indexed_problems(memdesc: MemDesc) -> Iterator[Finding]:
 
 
 def plan_indexed(indices: LinearLayout, memdesc: MemDesc, axis: int) -> IndexedPlan:
-    """Raises LayoutError where a workgroup may need another's LDS."""
+    """Plan a gather, scatter or atomic whose coordinate along `axis` comes from `indices`.
+
+    Raises LayoutError if a workgroup may need another workgroup's LDS.
+    """
     steps = gf2.units(gf2.log2(memdesc.shape[axis]))
     places = [memdesc.place_along(axis, step) for step in steps]
     if None in places:
@@ -65,6 +73,6 @@ def plan_indexed(indices: LinearLayout, memdesc: MemDesc, axis: int) -> IndexedP
             f"the cluster splits dimension {axis}, so an index may name an element in another "
             "workgroup's LDS, which no DS instruction can reach"
         )
-    others = {name: tiling.flattened(indices.bases(name), axis) for name in indices.in_dims}
+    others = {name: tiling.zero_dim(indices.bases(name), axis) for name in indices.in_dims}
     access = Access.between("load", tiling.onto_shape(others, memdesc.shape), memdesc)
     return IndexedPlan(indices, access, tuple(place or 0 for place in places))

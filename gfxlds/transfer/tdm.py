@@ -1,7 +1,8 @@
-"""How the Tensor Data Mover carries out a copy: which warp moves which tile, and where to.
+"""How the Tensor Data Mover (TDM) carries out a copy: which warp moves which tile, and where.
 
-Elements are numbered in row-major order, and every size is a power of two. So a split is just a
-sharing-out of the bits of that number among tile, warp, instruction and workgroup.
+An element's *number* is its row-major index in the copied block. Every size is a power of two, so
+splitting a copy means assigning each bit of that number to the tile of one instruction, to the
+warps, to successive instructions, or to the workgroups.
 """
 
 from __future__ import annotations
@@ -17,40 +18,45 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.layout.tiling import Shape
 from gfxlds.target import Target
-from gfxlds.transfer.cluster import Multicast
+from gfxlds.transfer.multicast import Multicast
 
 TdmKind = Literal["load", "store", "gather", "scatter"]
 
 MAX_RANK = 5
 MAX_EXTENT = 0xFFFF
 INTERVAL_BYTES = range(8, 1024 + 1)
+"""The distances between pads that a TDM descriptor can encode."""
 PAD_BYTES = range(4, 512 + 1, 4)
+"""The sizes of a pad that a TDM descriptor can encode."""
 PADDED_ROW_BYTES = 4
-"""Under a pad rule, each row of a tile must be a multiple of this."""
+"""The size of which each row of a tile must be a multiple when TDM pads."""
 _INDEX_BITS_PER_INSTRUCTION = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
-    """The row indices of a gather or scatter."""
+class RowIndices:
+    """The row indices of a TDM gather or scatter."""
 
     layout: LinearLayout
-    """(register, lane, warp, block) -> the row of the memdesc."""
+    """The layout from (register, lane, warp, block) to the memdesc row that an index is for."""
     index_bits: int
 
 
 @dataclass(frozen=True)
 class TdmCopy:
-    """What must move, before it is split."""
+    """A TDM copy between global memory and an LDS buffer, before it is split among the warps."""
 
     kind: TdmKind
     memdesc: MemDesc
     warps: int
     block_shape: Shape = ()
-    """What is moved: the memdesc's elements, under this shape or its own, or its first rows."""
+    """The shape of the block that is copied.
+
+    It defaults to the memdesc's shape, with one row for each index in a gather or scatter.
+    """
     warp_hint: int | None = None
-    """One bit for each warp that may take part."""
-    rows: Rows | None = None
+    """A mask of the warps that may take part, or None to allow all warps."""
+    rows: RowIndices | None = None
 
     def __post_init__(self) -> None:
         if not self.block_shape:
@@ -68,50 +74,61 @@ class TdmCopy:
 
     @cached_property
     def places(self) -> dict[int, int]:
-        """The place of each bit of an element's number, if it stays within one workgroup."""
+        """A map from each bit of an element's row-major index to its offset and partition, packed.
+
+        Bits that select another workgroup's share are left out.
+        """
         memdesc = self.memdesc
-        found: dict[int, int] = {}
+        places: dict[int, int] = {}
         for bit in gf2.units(gf2.log2(prod(self.block_shape))):
             place = memdesc.place_of(_coordinates(bit, memdesc.shape)[-memdesc.encoding.rank :])
             if place is not None:
-                found[bit] = place
-        return found
+                places[bit] = place
+        return places
 
     @cached_property
     def workgroup_starts(self) -> tuple[int, ...]:
-        """The first element of workgroups 1, 2, 4, ..."""
+        """The row-major index of the first element of each of the workgroups 1, 2, 4, ..."""
         shape = self.memdesc.shape
         return tuple(_number(basis, shape) for basis in self.memdesc.layout.bases("block"))
 
 
 @dataclass(frozen=True, slots=True)
-class Split:
-    """The element numbers that each basis of each level starts from."""
+class TdmSplit:
+    """The division of a TDM copy among instructions and warps.
+
+    `tile`, `issue` and `warp` are bases in the block's row-major index. They step through the
+    elements of one tile, through one warp's instructions, and through the warps.
+    """
 
     tile: tuple[int, ...]
     issue: tuple[int, ...]
     warp: tuple[int, ...]
     idle_bits: int
-    """Only the warps whose ids agree with `first_warp` in these bits move anything."""
+    """The bits in which a warp's id must equal `first_warp` for that warp to move anything."""
     first_warp: int = 0
     registers: tuple[int, ...] = ()
-    """The registers of row indices: the tile's, then the issues'."""
+    """The register bases of the row indices: those within a tile, then those across issues."""
 
     @property
     def count(self) -> int:
-        """The instructions that one warp issues."""
+        """The number of instructions that one warp issues."""
         return 1 << len(self.issue)
 
 
 @dataclass(frozen=True)
 class TdmPlan:
-    """Each instruction streams one tile per warp to consecutive LDS bytes, but for one pad rule."""
+    """The instructions of a TDM copy.
+
+    In each instruction, a warp moves one tile to or from LDS bytes that are consecutive apart from
+    regular pads.
+    """
 
     copy: TdmCopy
-    split: Split
+    split: TdmSplit
     interval_bytes: int
     pad_bytes: int
-    """Skipped after each `interval_bytes` of the stream. Both are 0 where nothing is."""
+    """The bytes skipped after every `interval_bytes`. Both are 0 if there is no padding."""
 
     @property
     def count(self) -> int:
@@ -119,15 +136,17 @@ class TdmPlan:
 
     @property
     def tile_shape(self) -> Shape:
+        """The shape of the tile that one warp moves in one instruction."""
         return self._shape_of(gf2.support(self.split.tile))
 
     @property
     def workgroup_shape(self) -> Shape:
-        """One workgroup's share of the block."""
+        """The shape of one workgroup's share of the block."""
         return self._shape_of(gf2.support(self.copy.places))
 
     @property
     def active_warps(self) -> tuple[int, ...]:
+        """The warps that move a tile."""
         first, idle = self.split.first_warp, self.split.idle_bits
         return tuple(warp for warp in range(self.copy.warps) if not (warp ^ first) & idle)
 
@@ -138,23 +157,24 @@ class TdmPlan:
 
     @property
     def moved_bytes(self) -> int:
-        """For one workgroup."""
+        """The bytes that the copy moves for one workgroup."""
         return self.copy.memdesc.element_bytes << len(self.copy.places)
 
     @property
     def row_bytes(self) -> int:
-        """The longest run of global bytes that an instruction is known to move."""
+        """The length of the contiguous global rows that an instruction is known to move."""
         return tile_row_bytes(self.copy, self.split.tile)
 
     def cache_line_use(self, target: Target) -> float:
-        """The share of each cache line that an aligned row fills."""
+        """Return the fraction of a cache line that one aligned row of a tile fills."""
         return min(self.row_bytes / target.cache_line_bytes, 1.0)
 
     def start(self, number: int) -> Shape:
-        """An element's coordinates in the descriptor's block."""
+        """Return the coordinates in the block of the element with row-major index `number`."""
         return _coordinates(number, self.copy.block_shape)
 
     def place(self, number: int) -> int:
+        """Return the packed offset and partition of the element at row-major index `number`."""
         return _place(self.copy, number)
 
     def _shape_of(self, bits: int) -> Shape:
@@ -162,85 +182,102 @@ class TdmPlan:
 
 
 def plan_tdm(copy: TdmCopy) -> TdmPlan:
-    """Triton's split, for a copy that has no error.
+    """Plan a TDM copy, for which `tdm_problems` must have found no error.
 
-    A tile of a subslice may lie in LDS with gaps that no pad rule gives. It is then cut further.
+    The split is Triton's, with one exception. A subslice's tile may lie in LDS with gaps that TDM's
+    padding cannot express, and is then cut into several instructions.
     """
     split = split_as_triton(copy)
-    kept, interval_bytes, pad_bytes = _stream(copy, split.tile)
+    kept, interval_bytes, pad_bytes = _fit_padding(copy, split.tile)
     if kept < len(split.tile):
         split = replace(split, tile=split.tile[:kept], issue=split.tile[kept:] + split.issue)
     return TdmPlan(copy, split, interval_bytes, pad_bytes)
 
 
 @lru_cache(maxsize=256)
-def split_as_triton(copy: TdmCopy) -> Split:
+def split_as_triton(copy: TdmCopy) -> TdmSplit:
+    """Return the way in which Triton 3.9.0 divides a TDM copy among warps and instructions."""
     return _split_rows(copy, copy.rows) if copy.rows else _split_block(copy)
 
 
 def tile_row_bytes(copy: TdmCopy, tile: tuple[int, ...]) -> int:
+    """Return the bytes in one row of a tile, given the tile's bases in the row-major index."""
     return copy.memdesc.element_bytes << sum(bit < copy.block_shape[-1] for bit in tile)
 
 
-def _split_block(copy: TdmCopy) -> Split:
-    """Warps take the top bits of each dimension in turn, outermost first.
+def _split_block(copy: TdmCopy) -> TdmSplit:
+    """Split a TDM load or store: warps take the top bits of each dimension, outermost first.
 
-    No tile may span two pieces of a partitioned buffer, so there the pieces come first, and
-    instructions take those that the warps cannot. Nor is a piece's row ever split.
+    No tile may span two pieces of a partitioned buffer. There the warps take the pieces first, and
+    further instructions take the pieces that are left. A row of a piece is never split.
     """
-    shape, encoding = copy.block_shape, copy.memdesc.encoding
-    left = [[bit for bit in copy.places if _coordinates(bit, shape)[d]] for d in range(len(shape))]
-    taken: list[list[int]] = [[] for _ in shape]
+    shape = copy.block_shape
+    encoding = copy.memdesc.encoding
+    # For each dimension, the index bits that stay in a tile and those that the warps take.
+    tile_bits = [
+        [bit for bit in copy.places if _coordinates(bit, shape)[dim]] for dim in range(len(shape))
+    ]
+    warp_bits: list[list[int]] = [[] for _ in shape]
     first_warp, usable = _usable_warps(copy)
-    spare, issue = usable.bit_count(), ()
+    spare = usable.bit_count()
+    issue: tuple[int, ...] = ()
 
     def take(dim: int, most: int) -> list[int]:
-        cut = max(len(left[dim]) - most, 0)
-        left[dim], top = left[dim][:cut], left[dim][cut:]
+        cut = max(len(tile_bits[dim]) - most, 0)
+        top = tile_bits[dim][cut:]
+        del tile_bits[dim][cut:]
         return top
 
     order = list(range(len(shape)))
     if isinstance(encoding, Partitioned):
         along = max(encoding.dim + len(shape) - encoding.rank, 0)
         pieces = take(along, gf2.log2(encoding.pieces))
-        taken[along], issue = pieces[:spare], tuple(pieces[spare:])
-        spare -= len(taken[along])
+        warp_bits[along] = pieces[:spare]
+        issue = tuple(pieces[spare:])
+        spare -= len(warp_bits[along])
         order = sorted(order[:-1], key=lambda dim: dim != along)
     for dim in order:
         more = take(dim, spare)
-        taken[dim], spare = more + taken[dim], spare - len(more)
+        warp_bits[dim] = more + warp_bits[dim]
+        spare -= len(more)
 
     # Warp ids count along rows first, then columns, then the other dimensions from the inside out.
-    starts = iter([bit for bits in taken[-2:] + taken[-3::-1] for bit in bits])
+    starts = iter([bit for bits in warp_bits[-2:] + warp_bits[-3::-1] for bit in bits])
     warp = tuple(next(starts, 0) if bit & usable else 0 for bit in gf2.units(gf2.log2(copy.warps)))
-    tile = tuple(sorted(bit for bits in left for bit in bits))
-    return Split(tile, issue, warp, gf2.redundant_bits(warp), first_warp)
+    tile = tuple(sorted(bit for bits in tile_bits for bit in bits))
+    return TdmSplit(tile, issue, warp, gf2.redundant_bits(warp), first_warp)
 
 
 def _usable_warps(copy: TdmCopy) -> tuple[int, int]:
-    """The first warp that may take part, and the id bits in which the others differ from it."""
+    """Return the first warp that may take part, and the id bits in which the others differ."""
     if not copy.warp_hint:
         return 0, copy.warps - 1
     chosen = [warp for warp in range(copy.warp_hint.bit_length()) if copy.warp_hint >> warp & 1]
     return chosen[0], gf2.support(warp ^ chosen[0] for warp in chosen)
 
 
-def _split_rows(copy: TdmCopy, rows: Rows) -> Split:
-    """Each warp moves the rows whose indices it holds, as many at once as are consecutive."""
+def _split_rows(copy: TdmCopy, rows: RowIndices) -> TdmSplit:
+    """Split a TDM gather or scatter: each warp moves the rows whose indices it holds.
+
+    One instruction takes as many rows as are consecutive, up to the number of indices it can hold.
+    """
     width = copy.block_shape[-1]
     columns, warp = rows.layout.columns("register"), rows.layout.columns("warp")
-    registers = tuple(1 << bit for bit, row in enumerate(columns) if row)
+    registers = gf2.nonzero_inputs(columns)
     held = [row for row in columns if row]
     run = min(gf2.consecutive_bits(held), gf2.log2(_INDEX_BITS_PER_INSTRUCTION // rows.index_bits))
     starts = tuple([row * width for row in held])
     tile = (*(bit for bit in copy.places if bit < width), *starts[:run])
     idle_bits = gf2.redundant_bits(warp, held)
     warp = tuple([0 if idle_bits >> bit & 1 else row * width for bit, row in enumerate(warp)])
-    return Split(tile, starts[run:], warp, idle_bits, registers=registers)
+    return TdmSplit(tile, starts[run:], warp, idle_bits, registers=registers)
 
 
-def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
-    """How many of the tile's bits one stream can cover, and its pad rule."""
+def _fit_padding(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
+    """Return how many of a tile's bits one instruction covers, and its pad interval and pad.
+
+    The interval and the pad are in bytes, and are both 0 if the instruction does not pad.
+    """
     memdesc = copy.memdesc
     places = [_place(copy, bit) for bit in tile]
     steps = [memdesc.byte_offset(p) if p < memdesc.slot_elements else 0 for p in places]
@@ -262,12 +299,14 @@ def _stream(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
 
 def _place(copy: TdmCopy, number: int) -> int:
     place = 0
-    for bit, each in copy.places.items():
-        place ^= each if number & bit else 0
+    for bit, step in copy.places.items():
+        if number & bit:
+            place ^= step
     return place
 
 
 def _coordinates(number: int, shape: Shape) -> Shape:
+    """Convert a row-major index to coordinates in `shape`."""
     coordinates: list[int] = []
     for size in reversed(shape):
         number, coordinate = divmod(number, size)
@@ -276,7 +315,11 @@ def _coordinates(number: int, shape: Shape) -> Shape:
 
 
 def _number(coordinates: Shape, shape: Shape) -> int:
+    """Convert coordinates in the last dimensions of `shape` to a row-major index."""
     number = 0
     for coordinate, size in zip(coordinates, shape[-len(coordinates) :]):
         number = number * size + coordinate % size
     return number
+
+
+Rows = RowIndices  # FORWARD

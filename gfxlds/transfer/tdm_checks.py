@@ -1,4 +1,4 @@
-"""The TDM copies that Triton 3.9.0 refuses, crashes on, or compiles wrongly."""
+"""Checks for the TDM copies that Triton 3.9.0 refuses, crashes on, or miscompiles."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from gfxlds.layout.shared import (
     shared_layout,
 )
 from gfxlds.target import Target
-from gfxlds.transfer.finding import Finding, first_error
+from gfxlds.transfer import Finding, first_error
 from gfxlds.transfer.tdm import (
     INTERVAL_BYTES,
     MAX_EXTENT,
     MAX_RANK,
     PAD_BYTES,
     PADDED_ROW_BYTES,
-    Rows,
+    RowIndices,
     TdmCopy,
     TdmPlan,
     split_as_triton,
@@ -34,21 +34,33 @@ from gfxlds.transfer.tdm import (
 _DWORD_BYTES = 4
 _MAX_HINTED_WARPS = 16
 _FUSED_MEMBERS = range(2, 4 + 1)
-_PLAIN = "use a padded layout, or a swizzled one with max_phase=1"
+_SWIZZLE_FIX = "use a padded layout, or a swizzled one with max_phase=1"
 
 
 def tdm_problems(copy: TdmCopy, may_be_offset: bool = True) -> list[Finding]:
-    """Every finding about a copy. `may_be_offset` is false for a subslice that starts at 0."""
-    problems = [*_block(copy), *_encoding(copy), *_padding(copy), *_hint(copy), *_cluster(copy)]
+    """Return the errors and warnings about a TDM copy.
+
+    Pass `may_be_offset=False` for a subslice that is known to start at its buffer's first element.
+    """
+    problems = [
+        *_block_problems(copy),
+        *_encoding_problems(copy),
+        *_padding_problems(copy),
+        *_hint_problems(copy),
+        *_cluster_problems(copy),
+    ]
     if copy.rows:
-        problems += _rows(copy, copy.rows)
+        problems += _row_index_problems(copy, copy.rows)
     if not first_error(problems):
-        problems += _order(copy, may_be_offset)
+        problems += _order_problems(copy, may_be_offset)
     return problems
 
 
 def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iterator[Finding]:
-    """Triton takes the layout from the descriptor's type, so that must be the buffer's."""
+    """Yield an error if the layout in a descriptor's type does not match the buffer's.
+
+    Triton generates the copy from the descriptor's layout, `described`.
+    """
     actual = copy.memdesc.encoding
     if isinstance(described, Padded) and isinstance(actual, Padded):
         agree = described.padding == actual.padding
@@ -77,14 +89,14 @@ def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iter
 
 
 def _drops_unit_dimensions(described: Swizzled, copy: TdmCopy) -> bool:
-    """Whether the buffer's layout is the block's, without the leading dimensions."""
-    ours, dropped = copy.memdesc.layout, described.rank - copy.memdesc.encoding.rank
-    theirs = shared_layout(described, copy.block_shape)
-    return copy.block_shape[dropped:] == copy.memdesc.tile_shape and theirs.ins == ours.ins
+    """Return whether the buffer's layout is the descriptor's without leading dimensions of 1."""
+    dropped = described.rank - copy.memdesc.encoding.rank
+    same_bases = shared_layout(described, copy.block_shape).ins == copy.memdesc.layout.ins
+    return same_bases and copy.block_shape[dropped:] == copy.memdesc.tile_shape
 
 
 def fusion_problems(copies: Sequence[TdmCopy]) -> Iterator[Finding]:
-    """What the members of a fused load must have in common."""
+    """Yield the reasons that these copies cannot be fused into one TDM load."""
     hints = [copy.warp_hint or 0 for copy in copies]
     if len(copies) not in _FUSED_MEMBERS:
         yield Finding("tdm-fusion", f"a fused load takes 2 to 4 copies, not {len(copies)}")
@@ -97,8 +109,9 @@ def fusion_problems(copies: Sequence[TdmCopy]) -> Iterator[Finding]:
 
 
 def plan_problems(plan: TdmPlan, signals_barrier: bool, target: Target) -> Iterator[Finding]:
-    """What is legal, but may not be what the user meant."""
-    copy, active = plan.copy, len(plan.active_warps)
+    """Yield warnings and remarks about a TDM plan that is legal but may be unintended."""
+    copy = plan.copy
+    active = len(plan.active_warps)
     yield from plan.multicast.problems()
     if signals_barrier and active < copy.warps and copy.warp_hint is None:
         yield Finding(
@@ -120,7 +133,7 @@ def plan_problems(plan: TdmPlan, signals_barrier: bool, target: Target) -> Itera
         )
 
 
-def _block(copy: TdmCopy) -> Iterator[Finding]:
+def _block_problems(copy: TdmCopy) -> Iterator[Finding]:
     shape = copy.block_shape
     if len(shape) > MAX_RANK:
         message = f"TDM moves at most {MAX_RANK} dimensions, but the block has {len(shape)}"
@@ -139,7 +152,7 @@ def _block(copy: TdmCopy) -> Iterator[Finding]:
         yield Finding("tdm-block-shape", message, "give the descriptor and the buffer one shape")
 
 
-def _encoding(copy: TdmCopy) -> Iterator[Finding]:
+def _encoding_problems(copy: TdmCopy) -> Iterator[Finding]:
     encoding = piece = copy.memdesc.encoding
     if isinstance(encoding, Partitioned):
         piece = encoding.piece
@@ -163,7 +176,9 @@ def _encoding(copy: TdmCopy) -> Iterator[Finding]:
                 f"but this load has only {copy.warps}",
                 "issue it from more warps",
             )
-        elif copy.memdesc.layout_shape != copy.memdesc.tile_shape and not _fits_once(copy):
+        elif copy.memdesc.layout_shape != copy.memdesc.tile_shape and not _is_one_dense_instruction(
+            copy
+        ):
             shape = encoding.piece_shape(copy.memdesc.tile_shape)
             yield Finding(
                 "tdm-partitioned",
@@ -172,15 +187,15 @@ def _encoding(copy: TdmCopy) -> Iterator[Finding]:
             )
     if isinstance(piece, SharedLinear) or (isinstance(piece, Swizzled) and piece.rotating):
         kind = "shared_linear" if isinstance(piece, SharedLinear) else "amd_rotating_shared"
-        yield Finding("tdm-swizzle", f"Triton takes no {kind} layout for TDM", _PLAIN)
+        yield Finding("tdm-swizzle", f"Triton takes no {kind} layout for TDM", _SWIZZLE_FIX)
     elif isinstance(piece, Swizzled) and piece.max_phase > 1:
         message = (
             f"TDM cannot apply an XOR swizzle, but the layout has maxPhase = {piece.max_phase}"
         )
-        yield Finding("tdm-swizzle", message, _PLAIN)
+        yield Finding("tdm-swizzle", message, _SWIZZLE_FIX)
 
 
-def _padding(copy: TdmCopy) -> Iterator[Finding]:
+def _padding_problems(copy: TdmCopy) -> Iterator[Finding]:
     padding = copy.memdesc.padding
     if len(padding) > 1:
         message = f"TDM has one pad rule, but the layout has {len(padding)}"
@@ -188,7 +203,7 @@ def _padding(copy: TdmCopy) -> Iterator[Finding]:
     if len(padding) != 1:
         return
     ((interval, pad),) = padding
-    yield from _pad_ranges(copy, interval, pad)
+    yield from _pad_range_problems(copy, interval, pad)
     encoding = copy.memdesc.encoding
     row = max(copy.block_shape[-1] // tiling.extents(encoding.cga, encoding.rank)[-1], 1)
     if (interval != row and not copy.is_load) or (interval > row and copy.kind == "gather"):
@@ -200,17 +215,22 @@ def _padding(copy: TdmCopy) -> Iterator[Finding]:
         )
 
 
-def _pad_ranges(copy: TdmCopy, interval: int, pad: int) -> Iterator[Finding]:
-    """A rule that Triton encodes wrongly does no harm to a tile that ends before the first pad."""
+def _pad_range_problems(copy: TdmCopy, interval: int, pad: int) -> Iterator[Finding]:
+    """Yield findings for padding that a TDM descriptor cannot encode.
+
+    Wrongly encoded padding is only a warning if the tile ends before the first pad and Triton still
+    compiles the copy.
+    """
     size = copy.memdesc.element_bytes
     interval_bytes, pad_bytes = interval * size, pad * size
-    is_met = copy.is_load and 1 << len(split_as_triton(copy).tile) > interval
+    reaches_pad = copy.is_load and 1 << len(split_as_triton(copy).tile) > interval
+    # Triton's verifier checks the padding of these copies only.
     is_verified = copy.kind == "load" and isinstance(copy.memdesc.encoding, Padded)
     if interval_bytes not in INTERVAL_BYTES:
         problem = _out_of_range("tdm-pad-interval", "pad interval", interval, INTERVAL_BYTES, size)
         is_long = interval_bytes > INTERVAL_BYTES[-1]
         aborts = pad_bytes >= _DWORD_BYTES if is_long else interval_bytes < _DWORD_BYTES
-        if aborts or is_met or (is_verified and not is_long):
+        if aborts or reaches_pad or (is_verified and not is_long):
             yield problem
         elif copy.is_load:
             yield replace(problem, severity="warning")
@@ -221,33 +241,36 @@ def _pad_ranges(copy: TdmCopy, interval: int, pad: int) -> Iterator[Finding]:
             f"TDM pads only rows that are a multiple of {PADDED_ROW_BYTES} bytes, but each warp "
             f"moves rows of {row_bytes}",
             "merge the block's last two dimensions, make the last one longer, or drop the padding",
-            "error" if is_met else "warning",
+            "error" if reaches_pad else "warning",
         )
     if copy.is_load and pad_bytes not in PAD_BYTES:
         problem = _out_of_range("tdm-pad-amount", "pad", pad, PAD_BYTES, size)
         is_refused = is_verified and pad_bytes < PAD_BYTES[0]
-        yield problem if is_met or is_refused else replace(problem, severity="warning")
+        yield problem if reaches_pad or is_refused else replace(problem, severity="warning")
 
 
 def _out_of_range(code: str, what: str, elements: int, legal: range, size: int) -> Finding:
     low, high = legal[0], legal[-1]
     message = f"TDM's {what} is from {low} to {high} bytes, but this one is {elements * size}"
-    if legal is PAD_BYTES:
-        message += f", which Triton silently encodes as {high}" if elements * size > high else ""
+    if legal is PAD_BYTES and elements * size > high:
+        message += f", which Triton silently encodes as {high}"
     nearest = min(max(elements * size, low), high) // size
     return Finding(code, message, f"set the {what} to {nearest} elements")
 
 
-def _hint(copy: TdmCopy) -> Iterator[Finding]:
-    if (hint := copy.warp_hint) is None:
+def _hint_problems(copy: TdmCopy) -> Iterator[Finding]:
+    hint = copy.warp_hint
+    if hint is None:
         return
     chosen = [warp for warp in range(copy.warps) if hint >> warp & 1]
     varying = gf2.support(warp ^ chosen[0] for warp in chosen)
     encoding = copy.memdesc.encoding
     if copy.warps > _MAX_HINTED_WARPS:
-        cause, fix = f"cannot be used with more than {_MAX_HINTED_WARPS} warps", "drop the hint"
+        cause = f"cannot be used with more than {_MAX_HINTED_WARPS} warps"
+        fix = "drop the hint"
     elif not chosen or hint >> copy.warps:
-        cause, fix = f"must name some of the {copy.warps} warps, and no others", None
+        cause = f"must name some of the {copy.warps} warps, and no others"
+        fix = None
     elif len(chosen) != 1 << varying.bit_count():
         cause = "must name all the warps whose ids agree in some bits"
         fix = "use a regular pattern, such as 0b0011, 0b1100 or 0b0101"
@@ -262,7 +285,7 @@ def _hint(copy: TdmCopy) -> Iterator[Finding]:
     yield Finding("tdm-warp-hint", f"warp_used_hint = {hint:#b} {cause}", fix)
 
 
-def _cluster(copy: TdmCopy) -> Iterator[Finding]:
+def _cluster_problems(copy: TdmCopy) -> Iterator[Finding]:
     if copy.kind == "scatter" and copy.workgroup_starts:
         message = "Triton cannot compile a TDM scatter in a cluster"
         yield Finding("tdm-cluster", message, "set num_ctas=1, or store from registers")
@@ -276,7 +299,7 @@ def _cluster(copy: TdmCopy) -> Iterator[Finding]:
         )
 
 
-def _rows(copy: TdmCopy, rows: Rows) -> Iterator[Finding]:
+def _row_index_problems(copy: TdmCopy, rows: RowIndices) -> Iterator[Finding]:
     if any(rows.layout.columns("lane")):
         yield Finding(
             "tdm-row-indices",
@@ -292,8 +315,11 @@ def _rows(copy: TdmCopy, rows: Rows) -> Iterator[Finding]:
         )
 
 
-def _order(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
-    """Triton writes each warp's tile to consecutive offsets, wherever its elements belong."""
+def _order_problems(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
+    """Yield a finding if a warp's tile does not belong at consecutive LDS offsets.
+
+    Triton writes each tile to consecutive offsets, whatever the buffer's layout says.
+    """
     memdesc, encoding = copy.memdesc, copy.memdesc.encoding
     whole = copy
     if memdesc.is_subslice:
@@ -308,7 +334,7 @@ def _order(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
             f"use order={list(reversed(range(encoding.rank)))}, and permute the buffer where it "
             "is read",
         )
-    elif memdesc.is_subslice and (may_be_offset or not _survives_slicing(copy)):
+    elif memdesc.is_subslice and (may_be_offset or not _triton_handles_subslice(copy)):
         yield Finding(
             "tdm-subslice",
             "Triton 3.9.0 drops the origin and the pitch of a subslice under TDM, and so uses the "
@@ -318,8 +344,11 @@ def _order(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
         )
 
 
-def _survives_slicing(copy: TdmCopy) -> bool:
-    """Whether Triton finds a subslice that starts at 0. It may take it for a whole buffer."""
+def _triton_handles_subslice(copy: TdmCopy) -> bool:
+    """Return whether Triton copies the right bytes of a subslice that starts at offset 0.
+
+    Triton may treat such a subslice as if it were a whole buffer.
+    """
     memdesc = copy.memdesc
     if isinstance(memdesc.encoding, Partitioned) and split_as_triton(copy).count > 1:
         return False
@@ -335,10 +364,11 @@ def _partitions_and_offsets(copy: TdmCopy) -> list[tuple[int, int]]:
     return [divmod(place, copy.memdesc.slot_elements) for place in copy.places.values()]
 
 
-def _fits_once(copy: TdmCopy) -> bool:
+def _is_one_dense_instruction(copy: TdmCopy) -> bool:
     return split_as_triton(copy).count == 1 and _is_dense(copy)
 
 
 def _is_dense(copy: TdmCopy) -> bool:
+    """Return whether a tile's elements lie at consecutive unpadded offsets, in row-major order."""
     tile = split_as_triton(copy).tile
     return gf2.consecutive_bits([copy.places.get(bit, 0) for bit in tile]) == len(tile)

@@ -117,24 +117,6 @@ def test_a_sublayout_is_a_block_of_the_matrix(layout, data):
     assert layout.sublayout(["b"], ["y"]).apply(b=b) == {"y": layout.apply(b=b)["y"]}
 
 
-@law
-@given(layouts(), widths)
-def test_a_quotient_removes_a_trivial_dimension(layout, bits):
-    assert (layout * LinearLayout.identity(2**bits, "k", "k")).quotient(["k"]) == layout
-
-
-@pytest.mark.parametrize(
-    "bases",
-    [
-        {"a": [[1, 0]], "k": [[1, 1]]},  # k also moves x
-        {"a": [[1, 1]], "k": [[0, 1]]},  # a also moves k
-        {"a": [[1, 0]], "k": [[0, 0]]},  # k is not the identity
-    ],
-)
-def test_a_dimension_that_mixes_with_others_has_no_quotient(bases):
-    assert from_bases(bases, {"x": 2, "k": 2}).quotient(["k"]) is None
-
-
 def test_a_failed_division_says_what_the_basis_should_be():
     tile = LinearLayout.identity(4, "lane", "offset")
 

@@ -2,9 +2,8 @@
 
 import pytest
 
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Padded, Partitioned
-from gfxlds.layout.view import View
 
 
 def padded(shape, interval=64):

@@ -49,7 +49,7 @@ def is_legal(problem, placement):
     ]
     for (i, one, _, ours), (j, other, _, theirs) in itertools.combinations(pieces, 2):
         if i == j:
-            ours, theirs = ({b // problem.partition_bytes for b in each} for each in (ours, theirs))
+            ours, theirs = ({b // problem.partition_bytes for b in side} for side in (ours, theirs))
         together = one.start < other.end and other.start < one.end
         if one.strand and other.strand and one.strand != other.strand:
             together |= one.strand.fork == other.strand.fork
@@ -117,7 +117,7 @@ def test_replaying_a_trace_gives_the_placement():
     assert stages == {1, 2}
 
 
-def test_strands_are_at_their_peaks_together():
+def test_concurrent_regions_are_at_their_peaks_together():
     problem = problem_of(
         Buffer(16, 0, 9),
         Buffer(64, 1, 2, strand=ConcurrentRegion(0, 0)),
@@ -189,5 +189,5 @@ def test_search_is_optimal_on_problems_small_enough_to_enumerate():
     ],
 )
 def test_the_time_left_beside_a_buffer_stays_open_and_widens(buffers, offsets):
-    problem = Problem(tuple(Buffer(*each) for each in buffers), 65536)
+    problem = Problem(tuple(Buffer(*fields) for fields in buffers), 65536)
     assert place(problem) == tuple((offset,) for offset in offsets)

@@ -9,8 +9,8 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, register_layout
 from gfxlds.layout.shared import Padded, SharedLinear, Swizzled
 from gfxlds.target import GFX942, GFX950
+from gfxlds.transfer.async_copy import AsyncCopy, plan_async
 from gfxlds.transfer.direct import DirectLoad
-from gfxlds.transfer.lanes import AsyncCopy, plan_async
 
 SHAPE, ROWS = (64, 64), (1, 0)
 PLAIN = Swizzled(1, 1, 1, ROWS)
@@ -32,7 +32,7 @@ def load(pointers, shared, chip=GFX950, shape=SHAPE, contiguity=64):
 
 
 def codes(direct):
-    return [each.code for each in direct.problems()]
+    return [problem.code for problem in direct.problems()]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def codes(direct):
     ],
 )
 def test_each_rule(direct, code):
-    assert codes(direct) == [code] * bool(code)
+    assert codes(direct) == ([code] if code else [])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_each_rule(direct, code):
         (load(runs(8), PERMUTED), "linear"),
     ],
 )
-def test_the_pointers_that_a_fix_names_mend_the_load(direct, kind):
+def test_the_pointers_that_a_fix_names_repair_the_load(direct, kind):
     (problem,) = direct.problems()
     named = parse_attribute(problem.fix[problem.fix.index("#ttg") :], {}, "<fix>")
     assert named.name == f"ttg.{kind}"
@@ -104,7 +104,7 @@ def test_the_instructions_and_what_comes_with_them(run, is_buffer, issued):
     direct = load(runs(run), Swizzled(8, 1, 8, ROWS))
     chosen = plan_async(AsyncCopy(True, direct.pointers, direct.memdesc, 8, is_buffer), GFX950)
     assert (chosen.mnemonic, chosen.count) == issued
-    trades, fills = (each.message for each in direct.overheads(is_buffer, has_other=True))
-    assert f"{2 - is_buffer} ds_bpermute_b32" in trades
+    trades, fills = (remark.message for remark in direct.overheads(is_buffer, has_other=True))
+    assert f"{1 if is_buffer else 2} ds_bpermute_b32" in trades
     assert f"ds_write_b{16 * run}" in fills
     assert not list(load(runs(run), PLAIN).overheads(is_buffer, has_other=False))

@@ -6,8 +6,7 @@ The gfx942 counters and the gfx950 stride sweep are from nod-ai/amd-shark-ai (do
 import numpy as np
 import pytest
 
-from gfxlds.cost.model import price
-from gfxlds.cost.traffic import Traffic
+from gfxlds.cost.model import Traffic, price
 from gfxlds.target import GFX942, GFX950
 
 LANES = np.arange(64)

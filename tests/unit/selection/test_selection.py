@@ -4,10 +4,9 @@ import pytest
 
 from gfxlds.cost.model import price
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Wmma, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
-from gfxlds.layout.view import View
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import split_addresses, traffic_of
 from gfxlds.selection.optimize import select_best
@@ -37,7 +36,7 @@ def issued(plan):
 
 
 def reasons(plan):
-    return {each.mnemonic: each.reason for each in plan.rejections}
+    return {rejection.mnemonic: rejection.reason for rejection in plan.rejections}
 
 
 def test_each_rejected_instruction_keeps_its_reason():

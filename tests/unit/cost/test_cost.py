@@ -5,8 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from gfxlds.cost.model import price
-from gfxlds.cost.traffic import Traffic
+from gfxlds.cost.model import Traffic, price
 from gfxlds.target import GFX1250
 from tests.cost_reference import reference_cycles
 
@@ -62,7 +61,7 @@ def test_tr8_splits_into_halves_when_it_is_only_dword_aligned():
 def test_simd_pairs_take_turns_in_a_common_partition(starts, cycles, cause):
     cost = cost_of("ds_load_b128", *(start + 16 * LANES for start in starts))
     conflict = cost.partition_conflict
-    assert (cost.cycles, conflict and conflict.cause) == (cycles, cause)
+    assert (cost.cycles, conflict.cause if conflict else None) == (cycles, cause)
 
 
 def test_a_partition_conflict_names_the_warps_and_the_partition():
@@ -82,7 +81,7 @@ def test_random_traffic_costs_what_the_definition_says(seed):
     immediates = np.array([rng.randrange(0, 64 * KIB, step) for _ in range(6)])
     traffic = Traffic(instruction, held, np.arange(6) % 2, immediates)
     cost = price(traffic, GFX1250)
-    issued = [(instruction.mnemonic, each) for each in traffic.addresses.tolist()]
+    issued = [(instruction.mnemonic, issue) for issue in traffic.addresses.tolist()]
     assert (cost.bank_cycles, cost.cycles) == reference_cycles(issued)
 
 

@@ -1,0 +1,190 @@
+"""Asynchronous copies in which each lane moves one run between global memory and LDS.
+
+A *run* is a lane's elements that are contiguous on both sides, so that one instruction moves them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Partitioned
+from gfxlds.selection.access import Access
+from gfxlds.selection.plan import Plan, Rejection, distinct_registers, plan_with
+from gfxlds.target import Target
+from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction, direct_instruction
+from gfxlds.transfer import Finding, first_error
+from gfxlds.transfer.direct import DirectLoad
+from gfxlds.transfer.multicast import Multicast
+
+
+@dataclass(frozen=True)
+class AsyncCopy:
+    """An asynchronous copy between global memory and LDS, before its width is chosen."""
+
+    is_load: bool
+    pointers: LinearLayout
+    """The register layout of the tensor of global pointers."""
+    memdesc: MemDesc
+    contiguity: int = LOAD_BYTES[0]
+    """The number of a lane's elements known to be contiguous, aligned and masked alike."""
+    is_buffer: bool = False
+    """Whether `pointers` are offsets from one scalar base."""
+    is_offset: bool = True
+    """Whether the memdesc may be a subslice that starts after its buffer's first element."""
+
+    @cached_property
+    def access(self) -> Access:
+        """The LDS side of the copy, where a load from global memory is a store."""
+        return Access.between("store" if self.is_load else "load", self.pointers, self.memdesc)
+
+    def direct(self, target: Target) -> DirectLoad | None:
+        """Return the copy as a direct-to-LDS load, or None if the chip has no such loads."""
+        if not target.direct_load_bytes:
+            return None
+        return DirectLoad(self.pointers, self.memdesc, self.contiguity, target, self.is_offset)
+
+    @property
+    def multicast(self) -> Multicast:
+        blocks = self.pointers.columns("block")
+        return Multicast.of(blocks) if self.is_load else Multicast(1 << len(blocks))
+
+    def idle_bits(self, level: str) -> int:
+        """Return the id bits that mark a lane, warp or workgroup as only repeating another's copy.
+
+        `level` is "lane", "warp" or "block".
+        """
+        if level == "block" and self.is_load:
+            return 0  # every workgroup must fill its own LDS
+        levels = self.pointers.in_dims
+        lower = [c for name in levels[: levels.index(level)] for c in self.pointers.columns(name)]
+        return gf2.redundant_bits(self.pointers.columns(level), lower)
+
+
+@dataclass(frozen=True)
+class AsyncPlan:
+    """The instructions chosen for an asynchronous copy."""
+
+    copy: AsyncCopy
+    plan: Plan
+    """The plan of the LDS side, whose instruction is as wide as a lane's contiguous run."""
+    direct: DirectLoad | None = None
+    """The direct-to-LDS load, if this is one. `plan` then leaves out the buffer's swizzle."""
+
+    @property
+    def run_bytes(self) -> int:
+        return self.plan.instruction.bytes
+
+    @property
+    def instruction_bytes(self) -> int:
+        """The bytes that a lane moves in one instruction. A 2-byte run takes two 1-byte stores."""
+        return self.run_bytes if self.run_bytes in STORE_BYTES else 1
+
+    @property
+    def count(self) -> int:
+        """The number of instructions that one warp issues."""
+        return self.plan.count * self.run_bytes // self.instruction_bytes
+
+    @property
+    def mnemonic(self) -> str:
+        return self.plan.instruction.mnemonic
+
+    @property
+    def issued(self) -> Plan:
+        """The plan of the LDS side, with the width of the instructions that are really issued."""
+        instruction = replace(self.plan.instruction, bytes=self.instruction_bytes)
+        return replace(self.plan, instruction=instruction)
+
+
+def plan_async(copy: AsyncCopy, target: Target) -> AsyncPlan:
+    """Plan a copy with the widest instruction that both global memory and LDS allow.
+
+    The plan keeps the reasons against wider instructions. A load may come out narrower than any
+    real instruction, which `async_problems` reports.
+    """
+    if direct := copy.direct(target):
+        return _plan_direct(copy, direct)
+    access = copy.access
+    size = copy.memdesc.element_bytes
+    rejections: list[Rejection] = []
+    for ds_instruction in target.plain(access.direction):
+        instruction = async_instruction(ds_instruction, copy.multicast.recipients > 1)
+        if ds_instruction.bytes > copy.contiguity * size:
+            reason = f"its pointers and mask hold together for only {copy.contiguity * size} bytes"
+            outcome = Rejection(instruction.mnemonic, reason)
+        else:
+            outcome = plan_with(access, instruction, distinct_registers(access))
+        if isinstance(outcome, Plan):
+            return AsyncPlan(copy, replace(outcome, rejections=tuple(rejections)))
+        rejections.append(outcome)
+    raise LayoutError(f"no instruction copies {8 * size}-bit elements")
+
+
+def _plan_direct(copy: AsyncCopy, direct: DirectLoad) -> AsyncPlan:
+    if error := first_error(direct.problems()):
+        raise LayoutError(error.message)
+    ds_instruction = direct.target.plain_of("store", direct.run_bytes)
+    instruction = direct_instruction(ds_instruction, copy.is_buffer)
+    plan = plan_with(direct.landing, instruction, distinct_registers(direct.landing))
+    if isinstance(plan, Rejection):
+        raise LayoutError(plan.reason)
+    return AsyncPlan(copy, plan, direct)
+
+
+def async_problems(copy: AsyncCopy, target: Target) -> list[Finding]:
+    """Return the errors, warnings and remarks about an asynchronous copy."""
+    if direct := copy.direct(target):
+        return list(direct.problems())
+    problems = list(_buffer_problems(copy))
+    if not first_error(problems):
+        problems += _width_problems(plan_async(copy, target))
+        problems += copy.multicast.problems()
+    return problems
+
+
+def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Finding]:
+    """Yield an error if a contiguity hint makes Triton exceed the widest instruction."""
+    size = copy.memdesc.element_bytes
+    widest = target.plain_of(copy.access.direction, LOAD_BYTES[0])
+    most = widest.bytes if copy.is_load else 2 * widest.bytes  # Triton may split a store in two
+    if hint * size > most and not target.direct_load_bytes:
+        too_wide = replace(widest, bytes=2 * most)
+        if isinstance(plan_with(copy.access, too_wide, distinct_registers(copy.access)), Plan):
+            yield Finding(
+                "async-copy-wide",
+                f"Triton 3.9.0 aborts on this copy: contiguity = {hint} asks for {hint * size} "
+                f"bytes a lane, and it can move at most {most}",
+                f"set the contiguity to {widest.bytes // size}",
+            )
+
+
+def _buffer_problems(copy: AsyncCopy) -> Iterator[Finding]:
+    if isinstance(copy.memdesc.encoding, Partitioned):
+        yield Finding(
+            "async-copy-partitioned",
+            "an async copy cannot use a partitioned buffer",
+            "fill it with a TDM load or a local_store, or drop the partitions",
+        )
+    elif copy.pointers.bases("block") != copy.memdesc.layout.bases("block"):
+        yield Finding(
+            "async-copy-cluster",
+            "the workgroups split the pointers and the buffer differently",
+            "give both layouts the same cga_layout",
+        )
+
+
+def _width_problems(chosen: AsyncPlan) -> Iterator[Finding]:
+    copy = chosen.copy
+    least = LOAD_BYTES[-1]
+    if copy.is_load and chosen.run_bytes < least:
+        if copy.contiguity * copy.memdesc.element_bytes < least:
+            fix = "state the alignment with multiple_of and max_contiguous, and align the mask"
+        else:
+            fix = "give the buffer the order of the pointers' layout, and a coarser swizzle or pad"
+        reason = chosen.plan.rejections[len(LOAD_BYTES) - 1].reason
+        message = f"an async load moves at least {least} bytes a lane, and this cannot: {reason}"
+        yield Finding("async-copy-narrow", message, fix)

@@ -1,0 +1,69 @@
+"""Multicast: one read of global memory that fills the LDS of several workgroups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gfxlds.layout import gf2
+from gfxlds.transfer import Finding
+
+MAX_RECIPIENTS = 4
+"""The most workgroups that one multicast serves.
+
+The hardware drops a multicast to more than five, and a group's size is a power of two.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Multicast:
+    """The groups of a cluster's workgroups that load the same data."""
+
+    workgroups: int = 1
+    sharing_bits: int = 0
+    """A mask of workgroup id bits: workgroups that differ only in these need the same data."""
+
+    @staticmethod
+    def of(block_columns: Sequence[int]) -> Multicast:
+        """Return the multicast of a load whose layout has these packed `block` bases."""
+        return Multicast(1 << len(block_columns), gf2.redundant_bits(block_columns))
+
+    @property
+    def group_bits(self) -> int:
+        """The workgroup id bits that one multicast spans: as many low sharing bits as it can."""
+        bits = self.sharing_bits
+        while 1 << bits.bit_count() > MAX_RECIPIENTS:
+            bits ^= 1 << gf2.log2(bits)
+        return bits
+
+    @property
+    def recipients(self) -> int:
+        """The number of workgroups that one multicast reaches."""
+        return 1 << self.group_bits.bit_count()
+
+    def mask(self, workgroup: int) -> int:
+        """Return a mask of the workgroups that receive the data which `workgroup` requests."""
+        fixed = ~self.group_bits
+        return sum(
+            1 << other for other in range(self.workgroups) if not (other ^ workgroup) & fixed
+        )
+
+    @property
+    def masks(self) -> tuple[int, ...]:
+        """The recipient mask of each workgroup, or an empty tuple if no data is shared."""
+        return tuple(map(self.mask, range(self.workgroups))) if self.sharing_bits else ()
+
+    def saved_bytes(self, workgroup_bytes: int) -> int:
+        """Return the global bytes that multicast saves if each workgroup gets `workgroup_bytes`."""
+        return workgroup_bytes * (self.workgroups - self.workgroups // self.recipients)
+
+    def problems(self) -> Iterator[Finding]:
+        """Yield a remark if more workgroups share the data than one multicast can reach."""
+        if self.group_bits != self.sharing_bits:
+            sharers = 1 << self.sharing_bits.bit_count()
+            yield Finding(
+                "multicast-split",
+                f"{sharers} workgroups load the same data, but one multicast reaches only "
+                f"{self.recipients}, so it is read {sharers // self.recipients} times",
+                severity="remark",
+            )
