@@ -1,22 +1,18 @@
-"""Matches the rows and findings of two reports."""
+"""Compares two reports, by matching their rows and diagnostics."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import zip_longest
 from operator import attrgetter
 
-from gfxlds.report.diff import DiffData, Pair, Row
-from gfxlds.report.lds_map import MapBuffer
-from gfxlds.report.records import AccessRow, BarrierRow, LoopRow, ReportData, WaitRow
+from gfxlds.report.diff import DiffData, Pair, RowT
+from gfxlds.report.records import AccessRow, BarrierRow, ReportData, WaitRow
 from gfxlds.support.diagnostics import Diagnostic, Position
-
-_op, _name, _count = attrgetter("op"), attrgetter("op", "name"), attrgetter("count")
 
 
 class Diff(DiffData):
-    """What differs between two versions of a kernel. `str` gives the command's text."""
+    """The differences between two versions of a kernel. `str(diff)` is `gfxlds diff`'s text."""
 
     def __str__(self) -> str:
         from gfxlds.report.terminal.diff import diff_page
@@ -25,83 +21,115 @@ class Diff(DiffData):
 
 
 def diff_reports(before: ReportData, after: ReportData) -> Diff:
-    buffers = tuple(_pairs(before.buffers, after.buffers, _placement, _name, _op))
-    accesses = tuple(_pairs(before.accesses, after.accesses, _price, _name, _op))
-    moves = [(p.before.line, p.after.line) for p in (*buffers, *accesses) if p.before and p.after]
-    introduced = _unmatched(after, before, {new: old for old, new in moves})
+    """Return the differences between the reports of two versions of a kernel."""
+    by_name_then_op = [attrgetter("op", "name"), attrgetter("op")]
+    placement = attrgetter("offsets", "bytes")
+    wait_counts = attrgetter("count", "outstanding")
+    loop_totals = attrgetter("trips", "bound_cycles", "limited_by", "barriers")
+    buffers = _pair_rows(before.buffers, after.buffers, by_name_then_op, placement)
+    accesses = _pair_rows(before.accesses, after.accesses, by_name_then_op, _access_cost)
+    matched_lines = [
+        (pair.before.line, pair.after.line)
+        for pair in (*buffers, *accesses)
+        if pair.before and pair.after
+    ]
+    fixed = _diagnostics_only_in(before, after, dict(matched_lines))
+    introduced = _diagnostics_only_in(after, before, {new: old for old, new in matched_lines})
     return Diff(
         before,
         after,
         buffers,
         accesses,
-        fixed=tuple(_unmatched(before, after, dict(moves))),
-        introduced=(*introduced, *_rise_in_score(before, after)),
-        barriers=tuple(_pairs(before.barriers, after.barriers, _count, _role)),
-        waits=tuple(_pairs(before.waits, after.waits, attrgetter("count", "outstanding"), _role)),
-        loops=tuple(_pairs(before.loops, after.loops, _bound, attrgetter("depth"))),
+        fixed=tuple(fixed),
+        introduced=(*introduced, *_check_score(before, after)),
+        barriers=_pair_rows(before.barriers, after.barriers, [_sync_key], attrgetter("count")),
+        waits=_pair_rows(before.waits, after.waits, [_sync_key], wait_counts),
+        loops=_pair_rows(before.loops, after.loops, [attrgetter("depth")], loop_totals),
     )
 
 
-def _rise_in_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
-    """A remark, so that only those who name it fail on it."""
-    old, new = before.hot_loop, after.hot_loop
-    if new and new.score > (was := old.score if old else 0):
-        message = f"the hot loop's score rises from {was:,} to {new.score:,}"
-        yield Diagnostic("remark", "score-rises", message, Position(after.file, new.line or 1, 1))
+def _check_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
+    """Yield a `score-rises` diagnostic if the hot loop's score is higher in `after`.
+
+    It is a remark, so that `--fail-on` fails on it only when asked to by name.
+    """
+    old_score = before.hot_loop.score if before.hot_loop else 0
+    loop = after.hot_loop
+    if loop and loop.score > old_score:
+        message = f"the hot loop's score rises from {old_score:,} to {loop.score:,}"
+        yield Diagnostic("remark", "score-rises", message, Position(after.file, loop.line or 1, 1))
 
 
-def _pairs(
-    before: Sequence[Row],
-    after: Sequence[Row],
-    figures: Callable[[Row], Hashable],
-    *keys: Callable[[Row], Hashable],
-) -> Iterator[Pair[Row]]:
-    for old, new in _aligned(before, after, keys):
-        yield Pair(old, new, old is None or new is None or figures(old) != figures(new))
+def _pair_rows(
+    before: Sequence[RowT],
+    after: Sequence[RowT],
+    keys: Sequence[Callable[[RowT], Hashable]],
+    figures: Callable[[RowT], Hashable],
+) -> tuple[Pair[RowT], ...]:
+    """Match two lists of rows by `keys`, and mark as changed the pairs whose `figures` differ."""
+    return tuple(
+        Pair(old, new, changed=old is None or new is None or figures(old) != figures(new))
+        for old, new in _align(before, after, keys)
+    )
 
 
-def _aligned(
-    before: Sequence[Row], after: Sequence[Row], keys: Sequence[Callable[[Row], Hashable]]
-) -> Iterator[tuple[Row | None, Row | None]]:
-    """Match by the first key, and what lies between those matches by the next."""
+def _align(
+    before: Sequence[RowT], after: Sequence[RowT], keys: Sequence[Callable[[RowT], Hashable]]
+) -> Iterator[tuple[RowT | None, RowT | None]]:
+    """Yield each row with its match in the other list, or with None if it has no match.
+
+    Rows are matched by the first key, and the rows between those matches by the next key.
+    """
     if not keys:
-        yield from zip_longest(before, ())
-        yield from zip_longest((), after)
+        yield from ((row, None) for row in before)
+        yield from ((None, row) for row in after)
         return
-    matcher = SequenceMatcher(None, [*map(keys[0], before)], [*map(keys[0], after)], False)
+    key, *other_keys = keys
+    matcher = SequenceMatcher(a=list(map(key, before)), b=list(map(key, after)), autojunk=False)
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        old, new = before[old_start:old_end], after[new_start:new_end]
-        yield from zip(old, new) if tag == "equal" else _aligned(old, new, keys[1:])
+        old_rows = before[old_start:old_end]
+        new_rows = after[new_start:new_end]
+        if tag == "equal":
+            yield from zip(old_rows, new_rows)
+        else:
+            yield from _align(old_rows, new_rows, other_keys)
 
 
-def _placement(buffer: MapBuffer) -> Hashable:
-    return buffer.offsets, buffer.bytes
-
-
-def _price(row: AccessRow) -> Hashable:
+def _access_cost(row: AccessRow) -> Hashable:
     cycles = row.bank_cycles, row.cycles, row.worst_cycles, row.ideal_cycles
     return tuple(row.instructions.items()), cycles
 
 
-def _bound(loop: LoopRow) -> Hashable:
-    return loop.trips, loop.bound_cycles, loop.limited_by, loop.barriers
-
-
-def _role(row: BarrierRow | WaitRow) -> Hashable:
+def _sync_key(row: BarrierRow | WaitRow) -> Hashable:
+    """Return what barriers and waits are matched by: the op, and whether it is in a loop."""
     return row.op, row.loop_line is None
 
 
-def _unmatched(own: ReportData, other: ReportData, moves: dict[int, int]) -> Iterator[Diagnostic]:
-    """A diagnostic about no buffer or access is matched by its code alone."""
-    own_lines, other_lines = (
-        {row.line for row in (*report.buffers, *report.accesses)} for report in (own, other)
-    )
-    theirs = {(d.code, d.line if d.line in other_lines else 0) for d in other.diagnostics}
-    for each in own.diagnostics:
+def _diagnostics_only_in(
+    report: ReportData, other: ReportData, line_in_other: Mapping[int, int]
+) -> Iterator[Diagnostic]:
+    """Yield the diagnostics of `report` that `other` does not have.
+
+    A diagnostic about a buffer or an access is matched by its code and its row, which
+    `line_in_other` finds in `other`. Any other diagnostic is matched by its code alone.
+    """
+    row_lines = _row_lines(report)
+    other_row_lines = _row_lines(other)
+    other_keys = {
+        (diagnostic.code, diagnostic.line if diagnostic.line in other_row_lines else 0)
+        for diagnostic in other.diagnostics
+    }
+    for diagnostic in report.diagnostics:
         # The kernel as a whole overflows, whichever buffer is now the largest.
-        if each.code == "lds-overflow" and not other.fits:
+        if diagnostic.code == "lds-overflow" and not other.fits:
             continue
-        if each.code == "register-spill" and other.registers.spills is None:  # it was not built
+        # Without a build of the other kernel, its spills are unknown.
+        if diagnostic.code == "register-spill" and other.registers.spills is None:
             continue
-        if (each.code, moves.get(each.line) if each.line in own_lines else 0) not in theirs:
-            yield each
+        line = line_in_other.get(diagnostic.line) if diagnostic.line in row_lines else 0
+        if (diagnostic.code, line) not in other_keys:
+            yield diagnostic
+
+
+def _row_lines(report: ReportData) -> set[int]:
+    return {row.line for row in (*report.buffers, *report.accesses)}

@@ -1,4 +1,4 @@
-"""What differs between the reports of two versions of a kernel."""
+"""The records that describe the differences between two reports."""
 
 from __future__ import annotations
 
@@ -19,21 +19,24 @@ from gfxlds.report.records import (
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.plain import plain
 
-Row = TypeVar("Row", AccessRow, MapBuffer, BarrierRow, WaitRow, LoopRow)
+RowT = TypeVar("RowT", AccessRow, MapBuffer, BarrierRow, WaitRow, LoopRow)
 
 
 @dataclass(frozen=True)
-class Pair(Generic[Row]):
-    """One row in both versions. It is None in a version that lacks it."""
+class Pair(Generic[RowT]):
+    """A row of the old report and its match in the new one. An unmatched row pairs with None."""
 
-    before: Row | None
-    after: Row | None
+    before: RowT | None
+    after: RowT | None
     changed: bool
 
 
 @dataclass(frozen=True)
 class DiffData:
-    """Rows are matched by op, variable and order, since an edit moves their lines."""
+    """The data of a comparison of two reports. `Diff` adds the method that formats it as text.
+
+    Rows are matched by op, variable and order, since an edit moves their lines.
+    """
 
     before: ReportData
     after: ReportData
@@ -42,6 +45,7 @@ class DiffData:
     fixed: tuple[Diagnostic, ...]
     """The diagnostics of `before` that `after` lacks."""
     introduced: tuple[Diagnostic, ...]
+    """The diagnostics of `after` that `before` lacks."""
     barriers: tuple[Pair[BarrierRow], ...] = ()
     waits: tuple[Pair[WaitRow], ...] = ()
     loops: tuple[Pair[LoopRow], ...] = ()
@@ -56,7 +60,7 @@ class DiffData:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The difference as JSON data."""
+        """Return the differences as JSON data."""
         return {
             "schema": SCHEMA,
             "predicts": PREDICTS,
@@ -76,18 +80,19 @@ class DiffData:
 
 
 def totals(report: ReportData) -> dict[str, int | None]:
+    """Return the whole-kernel figures that a diff compares, by their names in the JSON."""
     hot = report.hot_loop
     return {
         "lds_bytes": report.lds_bytes,
         "workgroups_per_wgp": report.lds_map.occupancy.workgroups_per_wgp,
-        "hot_loop_cycles": hot and hot.cycles,
-        "hot_loop_worst_cycles": hot and hot.worst_cycles,
-        "hot_loop_ideal_cycles": hot and hot.ideal_cycles,
-        "hot_loop_matrix_cycles": hot and hot.matrix_cycles,
-        "hot_loop_bound_cycles": hot and hot.bound_cycles,
-        "hot_loop_barriers": hot and hot.barriers,
-        "hot_loop_score": hot and hot.score,
-        "hot_loop_trips": hot and hot.trips,
+        "hot_loop_cycles": hot.cycles if hot else None,
+        "hot_loop_worst_cycles": hot.worst_cycles if hot else None,
+        "hot_loop_ideal_cycles": hot.ideal_cycles if hot else None,
+        "hot_loop_matrix_cycles": hot.matrix_cycles if hot else None,
+        "hot_loop_bound_cycles": hot.bound_cycles if hot else None,
+        "hot_loop_barriers": hot.barriers if hot else None,
+        "hot_loop_score": hot.score if hot else None,
+        "hot_loop_trips": hot.trips if hot else None,
         "vgprs": report.registers.vgprs,
         "spills": report.registers.spills,
     }

@@ -1,4 +1,4 @@
-"""A report's diagnostics, gathered by the user's source line and ranked by what is at stake."""
+"""Groups a report's diagnostics by source line, and ranks the groups by severity and cost."""
 
 from __future__ import annotations
 
@@ -16,88 +16,115 @@ from gfxlds.support.phrases import numbered
 
 @dataclass(frozen=True, slots=True)
 class FindingGroup:
-    """What there is to say about one line of the user's source, or else of the dump."""
+    """The diagnostics about one line of Python source, or one dump line that has no source."""
 
     names: tuple[str, ...]
+    """The source variables of the ops that the diagnostics are about."""
     source_file: str | None
     source_line: int | None
     lines: tuple[int, ...]
-    """In the dump."""
+    """The lines of the dump that the diagnostics are about."""
     diagnostics: tuple[Diagnostic, ...]
-    """Without repeats. One that is not of all `lines` names its own."""
+    """The distinct diagnostics, most urgent first. One about only some of `lines` names them."""
     accesses: tuple[AccessRow, ...]
-    """Those found to be slow, the dearest first."""
+    """The accesses that are diagnosed as slow, most expensive first."""
     weighted_cycles: int
-    """Their weighted cycles over the ideal."""
+    """The cycles above the ideal that the slow accesses take, over all their executions."""
 
 
 def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[FindingGroup]:
-    """Errors, races, other warnings that are not about speed, and the rest; the dearest first."""
-    found = [each for each in report.diagnostics if with_remarks or each.severity != "remark"]
-    sources = _sources(report, {each.line for each in found})
-    grouped: dict[object, list[Diagnostic]] = {}
-    for each in found:
-        source = sources[each.line]
-        place = (source.file, source.line) if source.file else each.line
-        grouped.setdefault(place, []).append(each)
-    rows = {row.line: row for row in report.accesses}
-    stakes = {line: weighted_loss(row) for line, row in rows.items()}
-    groups = [_group(each, sources, rows, stakes) for each in grouped.values()]
-    return sorted(groups, key=lambda g: (_urgency(g.diagnostics[0]), -g.weighted_cycles))
+    """Return a report's diagnostics grouped by source line, the most urgent group first.
+
+    Groups of equal urgency are ordered by the cycles that they lose.
+    """
+    diagnostics = [
+        diagnostic
+        for diagnostic in report.diagnostics
+        if with_remarks or diagnostic.severity != "remark"
+    ]
+    sources = _sources_of(report, {diagnostic.line for diagnostic in diagnostics})
+    by_location: dict[object, list[Diagnostic]] = {}
+    for diagnostic in diagnostics:
+        source = sources[diagnostic.line]
+        location = (source.file, source.line) if source.file else diagnostic.line
+        by_location.setdefault(location, []).append(diagnostic)
+    accesses = {row.line: row for row in report.accesses}
+    groups = [_make_group(members, sources, accesses) for members in by_location.values()]
+    return sorted(groups, key=lambda group: (_rank(group.diagnostics[0]), -group.weighted_cycles))
 
 
 def excess_cycles(row: AccessRow) -> int:
-    """What one execution loses, through its worst ring slot."""
+    """Return the cycles above the ideal that one execution takes, through its worst ring slot."""
     return max((row.worst_cycles or 0) - (row.ideal_cycles or 0), 0)
 
 
 def weighted_loss(row: AccessRow) -> int:
-    """What all its executions lose."""
+    """Return the cycles above the ideal that an access takes, over all its executions."""
     return max(row.weighted_cycles - row.executions * (row.ideal_cycles or 0), 0)
 
 
-def _group(
-    found: Sequence[Diagnostic],
+def _make_group(
+    diagnostics: Sequence[Diagnostic],
     sources: Mapping[int, Source],
-    rows: Mapping[int, AccessRow],
-    stakes: Mapping[int, int],
+    accesses: Mapping[int, AccessRow],
 ) -> FindingGroup:
-    lines = sorted({each.line for each in found})
-    found = sorted(found, key=lambda each: (_urgency(each), -stakes.get(each.line, 0)))
-    slow = dict.fromkeys(d.line for d in found if d.code in ABOUT_CYCLES and d.line in rows)
+    """Return the group of one location's diagnostics. The mappings are keyed by dump line."""
+
+    def priority(diagnostic: Diagnostic) -> tuple[int, int]:
+        access = accesses.get(diagnostic.line)
+        return _rank(diagnostic), -weighted_loss(access) if access else 0
+
+    lines = sorted({diagnostic.line for diagnostic in diagnostics})
+    diagnostics = sorted(diagnostics, key=priority)
+    slow_accesses = {
+        diagnostic.line: accesses[diagnostic.line]
+        for diagnostic in diagnostics
+        if diagnostic.code in ABOUT_CYCLES and diagnostic.line in accesses
+    }
+    variables = (sources[line].variable for line in lines)
     return FindingGroup(
-        names=tuple(dict.fromkeys(filter(None, (sources[line].variable for line in lines)))),
+        names=tuple(dict.fromkeys(variable for variable in variables if variable)),
         source_file=sources[lines[0]].file,
         source_line=sources[lines[0]].line,
         lines=tuple(lines),
-        diagnostics=tuple(_distinct(found, lines)),
-        accesses=tuple(rows[line] for line in slow),
-        weighted_cycles=sum(stakes[line] for line in slow),
+        diagnostics=tuple(_merge_repeats(diagnostics, lines)),
+        accesses=tuple(slow_accesses.values()),
+        weighted_cycles=sum(map(weighted_loss, slow_accesses.values())),
     )
 
 
-def _distinct(found: Sequence[Diagnostic], lines: Sequence[int]) -> Iterator[Diagnostic]:
-    """Those of one code come together, and a fix is given once, after the last that has it."""
-    alike: dict[tuple[str, str], list[Diagnostic]] = {}
-    for each in found:
-        alike.setdefault((each.code, each.message), []).append(each)
-    codes = list(dict.fromkeys(each.code for each in found))
-    runs = sorted(alike.values(), key=lambda run: codes.index(run[0].code))
-    for (first, *repeats), following in zip_longest(runs, runs[1:]):
-        own = sorted({each.line for each in (first, *repeats)})
-        place = f"{numbered('line', own)}: " * (len(own) < len(lines))
-        is_said_later = following and following[0].fix == first.fix
-        yield replace(
-            first, message=place + first.message, fix=None if is_said_later else first.fix
-        )
+def _merge_repeats(diagnostics: Sequence[Diagnostic], lines: Sequence[int]) -> Iterator[Diagnostic]:
+    """Yield each distinct diagnostic once, with those of one code next to each other.
+
+    Where neighbours have the same fix, only the last of them keeps it.
+    """
+    by_message: dict[tuple[str, str], list[Diagnostic]] = {}
+    for diagnostic in diagnostics:
+        by_message.setdefault((diagnostic.code, diagnostic.message), []).append(diagnostic)
+    codes = list(dict.fromkeys(diagnostic.code for diagnostic in diagnostics))
+    batches = sorted(by_message.values(), key=lambda batch: codes.index(batch[0].code))
+    for batch, next_batch in zip_longest(batches, batches[1:]):
+        merged = batch[0]
+        batch_lines = sorted({diagnostic.line for diagnostic in batch})
+        if len(batch_lines) < len(lines):
+            merged = replace(merged, message=f"{numbered('line', batch_lines)}: {merged.message}")
+        if next_batch and next_batch[0].fix == merged.fix:
+            merged = replace(merged, fix=None)
+        yield merged
 
 
-def _urgency(diagnostic: Diagnostic) -> int:
-    if diagnostic.severity == "warning":
-        return 1 if diagnostic.code in RACES else 3 if diagnostic.code in ABOUT_CYCLES else 2
-    return 0 if diagnostic.severity == "error" else 4
+def _rank(diagnostic: Diagnostic) -> int:
+    """Return a sort key that orders errors, races, other warnings, slow accesses and remarks."""
+    if diagnostic.severity == "error":
+        return 0
+    if diagnostic.severity == "remark":
+        return 4
+    if diagnostic.code in RACES:
+        return 1
+    return 3 if diagnostic.code in ABOUT_CYCLES else 2
 
 
-def _sources(report: ReportData, lines: set[int]) -> dict[int, Source]:
+def _sources_of(report: ReportData, lines: set[int]) -> dict[int, Source]:
+    """Return the Python source location of the op on each of the given dump lines."""
     ops = {position_of(op).line: op for op in report.analysed.kernel.ops}
     return {line: source_of(ops[line]) if line in ops else Source() for line in lines}

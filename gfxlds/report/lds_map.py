@@ -1,4 +1,4 @@
-"""The LDS map: who owns each byte of an allocated module, and when."""
+"""The LDS map of an allocated module: where each buffer lies, and when it is live."""
 
 from __future__ import annotations
 
@@ -16,10 +16,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.occupancy import Occupancy, occupancy
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.triton.frames.buffers import Kind, OwnedBuffer
-from gfxlds.analysis.triton.frames.placement import (
-    PlacedFrame,
-    total_lower_bound_bytes,
-)
+from gfxlds.analysis.triton.frames.placement import PlacedFrame, total_lower_bound_bytes
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.target import Target
@@ -27,7 +24,7 @@ from gfxlds.target import Target
 
 @dataclass(frozen=True, slots=True)
 class Lifetime:
-    """From op number `start` up to `end`, as the allocator counts; and the same in input lines."""
+    """The ops during which a buffer is live, as the allocator's half-open range and as lines."""
 
     start: int
     end: int
@@ -37,20 +34,25 @@ class Lifetime:
 
 @dataclass(frozen=True, slots=True)
 class MapBuffer:
+    """The placement and lifetime of one LDS buffer."""
+
     line: int
     op: str
     offsets: tuple[int, ...]
-    """One for each sibling, from the start of the function's frame."""
+    """The offset of each sibling from the start of the function's frame.
+
+    A partitioned buffer is allocated as several siblings. Any other buffer is a single one.
+    """
     bytes: int
     """The size of each sibling."""
     padding_bytes: int
-    """How many of `bytes` hold no element."""
+    """The bytes of each sibling that hold no element."""
     kind: Kind
     function: str
     frame_offsets: tuple[int, ...]
-    """Where that function's frame starts: at 0 for a kernel, else wherever its calls put it."""
+    """The offsets at which the function's frame starts: 0 for a kernel, else set by its calls."""
     index: int
-    """Its number within the function, by which the allocator's steps refer to it."""
+    """The buffer's number within its function, by which the allocator's steps refer to it."""
     name: str | None
     source_file: str | None
     source_line: int | None
@@ -61,17 +63,17 @@ class MapBuffer:
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """Bytes that no buffer ever uses."""
+    """A range of LDS bytes that no buffer ever uses."""
 
     offset: int
     bytes: int
     cause: Literal["alignment", "partition", "placement"]
-    """What keeps the buffer above it from starting lower."""
+    """The reason why the buffer above the gap does not start lower."""
 
 
 @dataclass(frozen=True, slots=True)
 class MapPeak:
-    """The op at which the most bytes are live, and the lines of their owners."""
+    """The op at which the most LDS bytes are live, and the lines of the buffers live there."""
 
     bytes: int
     line: int
@@ -81,38 +83,51 @@ class MapPeak:
 
 @dataclass(frozen=True, slots=True)
 class LdsMap:
-    """`lds_bytes` is the sum of the peak's bytes, `idle_bytes` and `gap_bytes`."""
+    """An account of all the LDS that a kernel allocates.
+
+    `lds_bytes` is the sum of `peak.bytes`, `idle_bytes` and `gap_bytes`.
+    """
 
     lds_bytes: int
     capacity_bytes: int
     buffers: tuple[MapBuffer, ...]
-    """In line order."""
+    """The buffers that ops allocate, in line order."""
     reserved: tuple[MapBuffer, ...]
-    """Buffers that a function owns and no op does: the states of its worker warps."""
+    """The buffers that no op allocates. They hold the states of a function's worker warps."""
     gaps: tuple[Gap, ...]
     gap_bytes: int
     peak: MapPeak | None
     idle_bytes: int
-    """Bytes that some buffer uses, but none at the peak."""
+    """The bytes that some buffer uses, but that are not live at the peak."""
     lower_bound_bytes: int
-    """No placement of these buffers takes less."""
+    """A lower bound on `lds_bytes`, over all placements of the same buffers."""
     occupancy: Occupancy
 
 
 def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsMap:
-    """The map of a module that `allocate-lds` has run on and that is not yet lowered."""
-    module, target, placed = kernel.module, kernel.target, kernel.frames
-    lds_bytes = lds_bytes_of(module)
-    frames = [each.frame for each in placed]
-    bases = _frame_bases(placed)
-    rows = [row for each in placed for row in _rows(each, bases[each.frame.function], target)]
+    """Return the LDS map of a module that `allocate-lds` has run on and that is not yet lowered."""
+    target = kernel.target
+    placed_frames = kernel.frames
+    lds_bytes = lds_bytes_of(kernel.module)
+    frames = [placed.frame for placed in placed_frames]
+    bases = _frame_bases(placed_frames)
+    rows: list[MapBuffer] = []
+    for placed in placed_frames:
+        rows += _buffer_rows(placed, bases[placed.frame.function], target)
     rows.sort(key=lambda row: row.line)
+
+    # A callee's frame is a buffer of its caller, so only kernels count for gaps and the peak.
     callees = {owned.callee for frame in frames for owned in frame.buffers}
-    kernels = [each for each in placed if each.frame.function not in callees and each.placement]
-    gaps = tuple(_gaps(kernels, target))
+    kernel_frames = [
+        placed
+        for placed in placed_frames
+        if placed.frame.function not in callees and placed.placement
+    ]
+    gaps = tuple(_find_gaps(kernel_frames, target))
     gap_bytes = sum(gap.bytes for gap in gaps)
-    peak = max(map(_peak, kernels), key=lambda peak: peak.bytes, default=None)
-    vgprs, waves_per_eu = (registers.vgprs, registers.waves_per_eu) if registers else (0, None)
+    peak = max(map(_peak_of, kernel_frames), key=lambda peak: peak.bytes, default=None)
+    vgprs = registers.vgprs if registers else 0
+    waves_per_eu = registers.waves_per_eu if registers else None
     return LdsMap(
         lds_bytes=lds_bytes,
         capacity_bytes=target.lds_bytes,
@@ -127,21 +142,24 @@ def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsM
     )
 
 
-def _frame_bases(placed: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:
-    """Where each function's frame can start."""
+def _frame_bases(placed_frames: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:
+    """Return the LDS offsets at which each function's frame can start."""
     bases: dict[Operation, set[int]] = {}
-    for each in reversed(placed):
-        own = bases.setdefault(each.frame.function, {0})
-        for owned, offsets in zip(each.frame.buffers, each.placement):
+    for placed in reversed(placed_frames):  # callers before their callees
+        caller_bases = bases.setdefault(placed.frame.function, {0})
+        for owned, offsets in zip(placed.frame.buffers, placed.placement):
             if owned.callee:
-                bases.setdefault(owned.callee, set()).update(base + offsets[0] for base in own)
+                callee_bases = bases.setdefault(owned.callee, set())
+                callee_bases.update(base + offsets[0] for base in caller_bases)
     return bases
 
 
-def _rows(placed: PlacedFrame, bases: set[int], target: Target) -> Iterator[MapBuffer]:
+def _buffer_rows(placed: PlacedFrame, bases: set[int], target: Target) -> Iterator[MapBuffer]:
+    """Yield a row for each buffer of one function, whose frame can start at any of `bases`."""
     frame = placed.frame
     for index, (owned, offsets) in enumerate(zip(frame.buffers, placed.placement)):
-        buffer, source = placed.problem.buffers[index], source_of(owned.op)
+        buffer = placed.problem.buffers[index]
+        source = source_of(owned.op)
         lines = [position_of(frame.ops[time]).line for time in (buffer.start, buffer.end - 1)]
         yield MapBuffer(
             line=position_of(owned.op).line,
@@ -157,7 +175,9 @@ def _rows(placed: PlacedFrame, bases: set[int], target: Target) -> Iterator[MapB
             source_file=source.file,
             source_line=source.line,
             lifetime=Lifetime(buffer.start, buffer.end, min(lines), max(lines)),
-            partitions=tuple(_partitions(at, buffer.size_bytes, bases, target) for at in offsets),
+            partitions=tuple(
+                _partitions_of(offset, buffer.size_bytes, bases, target) for offset in offsets
+            ),
         )
 
 
@@ -169,36 +189,45 @@ def _padding_bytes(owned: OwnedBuffer) -> int:
     return max(owned.buffer.size_bytes - data_bytes, 0)
 
 
-def _partitions(
+def _partitions_of(
     offset_bytes: int, size_bytes: int, bases: set[int], target: Target
 ) -> tuple[int, ...]:
-    """Bytes beyond the end of LDS lie in none."""
+    """Return the partitions that a range of a frame touches, from any of the frame's `bases`.
+
+    Bytes beyond the end of LDS are in no partition.
+    """
     spans = [
-        partitions_touched(b + offset_bytes, size_bytes, target.partition_bytes) for b in bases
+        partitions_touched(base + offset_bytes, size_bytes, target.partition_bytes)
+        for base in bases
     ]
-    return tuple(p for p in range(target.partitions) if any(p in span for span in spans))
+    return tuple(
+        partition
+        for partition in range(target.partitions)
+        if any(partition in span for span in spans)
+    )
 
 
-def _gaps(kernels: Sequence[PlacedFrame], target: Target) -> Iterator[Gap]:
+def _find_gaps(kernel_frames: Sequence[PlacedFrame], target: Target) -> Iterator[Gap]:
     pieces = [
         (offset, buffer)
-        for each in kernels
-        for buffer, offsets in zip(each.problem.buffers, each.placement)
+        for placed in kernel_frames
+        for buffer, offsets in zip(placed.problem.buffers, placed.placement)
         for offset in offsets
     ]
-    reached = 0
+    used_end = 0
     for offset, buffer in sorted(pieces, key=lambda piece: piece[0]):
-        if offset > reached:
-            if offset == align_up(reached, buffer.alignment_bytes):
+        if offset > used_end:
+            if offset == align_up(used_end, buffer.alignment_bytes):
                 cause = "alignment"
             else:
                 cause = "placement" if offset % target.partition_bytes else "partition"
-            yield Gap(reached, offset - reached, cause)
-        reached = max(reached, offset + buffer.size_bytes)
+            yield Gap(used_end, offset - used_end, cause)
+        used_end = max(used_end, offset + buffer.size_bytes)
 
 
-def _peak(placed: PlacedFrame) -> MapPeak:
-    frame, peak = placed.frame, live_peak(placed.problem)
+def _peak_of(placed: PlacedFrame) -> MapPeak:
+    frame = placed.frame
+    peak = live_peak(placed.problem)
     owner_lines = sorted(position_of(frame.buffers[index].op).line for index in peak.buffers)
     line = position_of(frame.ops[peak.time]).line
     return MapPeak(peak.size_bytes, line, function_name(frame.function), tuple(owner_lines))

@@ -1,4 +1,8 @@
-"""The report's records. Their field names are the JSON's."""
+"""The records that make up a report. Their field names are also those of the JSON.
+
+A field called `line` or `*_line` is a line of the dump, except for `source_line`, which is a line
+of the kernel's Python source.
+"""
 
 from __future__ import annotations
 
@@ -29,50 +33,55 @@ MODEL = "Cycles are modelled, with all warps in lockstep. They are not measureme
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
+    """An instruction that selection could not use for an access, and the reason."""
+
     instruction: str
     reason: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CopyRow:
-    """What one execution of a copy moves between global memory and LDS, with nothing masked."""
+    """The global-memory traffic of one execution of a TDM or async copy, with nothing masked."""
 
     kind: str
-    """tdm_load, tdm_store, tdm_gather, tdm_scatter, async_load or async_store."""
+    """One of tdm_load, tdm_store, tdm_gather, tdm_scatter, async_load and async_store."""
     instructions: Mapping[str, int]
     bytes: int
-    """For one workgroup."""
+    """The bytes that one workgroup copies."""
     row_bytes: int
-    """The contiguous global bytes in one warp's instruction."""
+    """The length of each contiguous run of global memory that one warp's instruction moves."""
     cache_line_use: float
-    """The share of a cache line that such a row fills, up to 1."""
+    """The fraction of a cache line that `row_bytes` fills, at most 1."""
     tile_shape: tuple[int, ...]
-    """What one warp moves in one instruction."""
+    """The shape of the tile that one warp moves in one instruction."""
     warps: tuple[int, ...]
-    """Those that move anything."""
+    """The warps that take part in the copy."""
     workgroup_shape: tuple[int, ...]
-    """One workgroup's share of the block."""
+    """The shape of the part of the block that one workgroup copies."""
     multicast_masks: tuple[int, ...]
-    """For each workgroup, those that share its read; empty without multicast."""
+    """A bit mask for each workgroup, of the workgroups that share its read. Empty if none do."""
     multicast_saved_bytes: int
-    """The global bytes that the whole cluster does not read."""
+    """The bytes of global reads that multicast saves the whole cluster."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccessRow:
-    """An op that reads or writes LDS. A figure that is not known is None, never 0."""
+    """The instructions and cost of one op that reads or writes LDS.
+
+    A figure that is not known is None, never 0.
+    """
 
     line: int
     op: str
     instructions: Mapping[str, int] = field(default_factory=dict[str, int])
-    """What one warp issues for one execution of the op."""
+    """The count of each instruction that one warp issues for one execution of the op."""
     likely_instructions: Mapping[str, int] = field(default_factory=dict[str, int])
-    """An estimate of the same, once LLVM has paired those that it can."""
+    """An estimate of `instructions` after LLVM has merged pairs of loads or stores."""
     bank_cycles: int | None = None
     cycles: int | None = None
     ideal_cycles: int | None = None
     worst_cycles: int | None = None
-    """Through the worst of `slots`; `cycles` is for the first loop iteration."""
+    """The cycles through the most expensive ring slot. `cycles` is for the first iteration."""
     slots: tuple[SlotCost, ...] = ()
     bank_conflict: BankConflict | None = None
     partition_conflict: PartitionConflict | None = None
@@ -80,30 +89,31 @@ class AccessRow:
     data_vgprs: int | None = None
     address_vgprs: int | None = None
     assumptions: tuple[str, ...] = ()
-    """What the cycles rest on that AMD does not document."""
+    """The hardware behaviour that the cycles assume and AMD does not document."""
     not_analysed: str | None = None
-    """Why there are no cycles."""
+    """The reason why the access has no cycles, or None if it has them."""
     copies: tuple[CopyRow, ...] = ()
-    """The global side of a TDM or asynchronous copy. Only a fused load has several."""
+    """The global-memory traffic, if the op is a copy. Only a fused TDM load has several."""
     name: str | None = None
     source_file: str | None = None
     source_line: int | None = None
     buffer_lines: tuple[int, ...] = ()
-    """The buffers that it may touch."""
+    """The lines that allocate the buffers which the op may access."""
     loop_line: int | None = None
-    """The innermost loop around it."""
+    """The line of the innermost loop around the op."""
     executions: int = field(default=1, metadata=NOT_IN_JSON)
-    """In one program, with a guess for each unknown trip count."""
+    """How often the op runs in one program, with a guess for each unknown trip count."""
     weighted_cycles: int = field(default=0, metadata=NOT_IN_JSON)
-    """Its mean over `slots`, times `executions`: what findings and the tuner rank by."""
+    """The mean cycles over `slots`, times `executions`. Findings and the tuner rank by this."""
     operation: Operation | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
-    """None once the row has been through `pickle`."""
+    """The op in the analysed module, or None if the row has been pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
-        return partial(AccessRow, **kept), ()
+        # `operation` is left out, since it would bring the whole module along.
+        names = (item.name for item in fields(self) if item.name != "operation")
+        return partial(AccessRow, **{name: getattr(self, name) for name in names}), ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,12 +125,13 @@ class BarrierRow:
     count: int
     reason: str
     needed: bool | None
-    """False where the kernel is as safe without them; None where that is undecided."""
+    """Whether the kernel needs these barriers to be free of races, or None if undecided."""
     causes: tuple[str, ...]
-    """hazard, wait, pipeline, written, inside, ordering or trap."""
+    """Why Triton places the barriers: hazard, wait, pipeline, written, inside, ordering or trap."""
     earlier_line: int | None
+    """The line of the earlier access, if a hazard causes the barriers."""
     bytes: tuple[int, int] | None
-    """For a hazard: the other access, and the start and end of the bytes that both may touch."""
+    """The start and end of the bytes that both accesses of a hazard may touch."""
     source_file: str | None
     source_line: int | None
     loop_line: int | None
@@ -128,35 +139,36 @@ class BarrierRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DotRow:
-    """A dot on the matrix unit."""
+    """The instructions and cycles of one dot that runs on the matrix unit."""
 
     line: int
     op: str
     shape: tuple[int, ...]
+    """The M, N and K of the matrix instruction."""
     instructions: int
-    """For one warp, each of this M, N and K."""
+    """The number of matrix instructions that one warp issues."""
     matrix_cycles: int | None
     loop_line: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WaitRow:
-    """A wait for copies."""
+    """An op that waits for TDM or async copies."""
 
     line: int
     op: str
     count: int
     outstanding: int
-    """The instructions that it leaves in flight, as Triton converts `count`."""
+    """The number of instructions that the wait leaves in flight, once Triton converts `count`."""
     loop_line: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoopRow:
-    """One iteration's totals, over the accesses of this loop and of none nested in it."""
+    """The totals for one iteration of a loop, without the loops nested in it."""
 
     line: int | None
-    """None for the accesses outside every loop."""
+    """The loop's line, or None in the row for the code outside all loops."""
     depth: int
     parent_line: int | None
     trips: int | None
@@ -170,37 +182,38 @@ class LoopRow:
     worst_cycles: int
     access_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
-    """The accesses that have no cycles, and so are left out of the totals."""
+    """The lines of the accesses that have no cycles, and so are left out of the totals."""
     barriers: int = 0
-    """The workgroup barriers that a warp meets."""
+    """The number of workgroup barriers that a warp executes."""
     matrix_cycles: int = 0
     global_bytes: int = 0
     hbm_cycles: int = 0
-    """A floor only if no byte is reused, and every WGP streams."""
+    """The cycles that `global_bytes` take from HBM, if no byte is reused and every WGP streams."""
     bound_cycles: int = 0
+    """The cycles of the busiest hardware unit, which are a lower bound on one iteration."""
     limited_by: str | None = None
-    """lds, matrix or hbm."""
+    """The hardware unit that takes `bound_cycles`: lds, matrix or hbm."""
     score: int = 0
-    """`bound_cycles`, and 32 for each barrier: a ranking, and no floor."""
+    """`bound_cycles` plus 32 for each barrier. It ranks versions of a loop, and is not a bound."""
     prefetch: Prefetch | None = None
     weight: int = field(metadata=NOT_IN_JSON)
-    """How many iterations count in one call: all those of the loops around it too."""
+    """The number of iterations in one call of the function, over all the enclosing loops."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DsTotals:
-    """DS loads and stores, to hold against a profiler's counter or against the assembly."""
+    """A kernel's DS loads and stores, to compare with a profiler's counter or with the assembly."""
 
     selected: int | None
-    """What one workgroup executes, over all its warps. None unless every trip count is known."""
+    """The DS instructions that one workgroup executes, or None if that is not known exactly."""
     likely: int | None
-    """An estimate of the same after pairing."""
+    """An estimate of `selected` after LLVM has merged pairs of loads or stores."""
     in_assembly: Mapping[str, int] | None
-    """With a build: how often each DS instruction stands in its text."""
+    """How often each DS instruction occurs in Triton's assembly, or None without a build."""
 
 
 class AnalysedKernel:
-    """The analysis behind a report. It is pickled as text, and read back only if it is needed."""
+    """A holder for a report's `LdsKernel`, which pickles as printed IR and is reparsed on use."""
 
     def __init__(self, source: LdsKernel | PrintedModule) -> None:
         self._source = source
@@ -219,7 +232,7 @@ class AnalysedKernel:
 
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
-    """What a `Report` holds, and all that its formatters read."""
+    """The data of a report. `Report` adds the methods that format it as text and HTML."""
 
     file: str
     kernel: str | None
@@ -227,7 +240,7 @@ class ReportData:
     optimize: bool
     warps: int
     workgroups: int
-    """In one cluster."""
+    """The number of workgroups in one cluster."""
     complete: bool
     """Whether every op that touches LDS is understood, so that `lds_bytes` can be trusted."""
     lds_map: LdsMap
@@ -240,19 +253,20 @@ class ReportData:
     registers: Registers
     ds_instructions: DsTotals = DsTotals(selected=None, likely=None, in_assembly=None)
     streaming: bool = False
+    """Whether no global byte is assumed to be reused, so that HBM can limit a loop."""
     unchecked: tuple[Unchecked, ...] = ()
-    """What the check of synchronisation could not cover."""
+    """The parts of the kernel that the race check could not cover."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""
     predicts: str = PREDICTS
-    """The Triton whose choices these are."""
+    """The Triton release whose offsets, instructions and barriers the report predicts."""
     model: str = MODEL
-    """A reminder that cycles are modelled."""
+    """A notice that the cycles are modelled, not measured."""
 
     @property
     def module(self) -> ModuleOp:
-        """The kernel with the attributes of allocation and selection."""
+        """The analysed module, annotated with its offsets and selected instructions."""
         return self.analysed.kernel.module
 
     @property
@@ -269,16 +283,16 @@ class ReportData:
 
     @property
     def unit(self) -> str:
-        """What holds one LDS: WGP or CU."""
+        """The target's name for the hardware unit that has one LDS: WGP or CU."""
         return TARGETS[self.target].unit
 
     @property
     def has_errors(self) -> bool:
-        return any(each.severity == "error" for each in self.diagnostics)
+        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
 
     @property
     def hot_loop(self) -> LoopRow | None:
-        """The innermost loop that has a priced access; of several, the dearest."""
+        """The most deeply nested loop that has LDS cycles. The most cycles break a tie."""
         index = hottest({n: (loop.depth, loop.cycles) for n, loop in enumerate(self.loops)})
         return None if index is None else self.loops[index]
 
@@ -287,8 +301,8 @@ class ReportData:
         return sum(row.weighted_cycles for row in self.accesses)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as JSON data."""
-        lds_map, hot = plain(self.lds_map), self.hot_loop
+        """Return the report as JSON data."""
+        lds_map = plain(self.lds_map)
         return {
             "schema": self.schema,
             "target": self.target,
@@ -312,7 +326,7 @@ class ReportData:
             "streaming": self.streaming,
             "unchecked": plain(self.unchecked),
             "loops": plain(self.loops),
-            "hot_loop": plain(hot),
+            "hot_loop": plain(self.hot_loop),
             "lds_map": lds_map,
             "diagnostics": plain(self.diagnostics),
         }

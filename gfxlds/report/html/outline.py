@@ -1,4 +1,4 @@
-"""The text report with its structure kept, so that the page can lay out the very same words."""
+"""Records the text report as sections, paragraphs and tables, for the HTML page to lay out."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from gfxlds.report.terminal.page import Page, Part, Span, as_span
 
 WIDTH = 1000
-"""A browser folds the lines, so this only cuts a quoted line of source."""
+"""The nominal page width. It only limits quoted source lines, since the browser wraps the rest."""
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A paragraph of styled text with an optional label, or a line of code."""
+
     label: Span
     spans: Sequence[Span]
     is_code: bool = False
@@ -20,40 +22,50 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a table that the page shows."""
+
     name: str
     is_number: bool
     index: int
-    """Of its cell in each row."""
+    """The position of the column's cell in each row."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table. Its rows also keep the cells of the columns that are not shown."""
+
     columns: Sequence[Column]
     rows: Sequence[Sequence[Span]]
 
 
 @dataclass
 class Passage:
-    """What the text sets between two blank lines."""
+    """The paragraphs and tables between two blank lines of the text report."""
 
     blocks: list[Paragraph | Table] = field(default_factory=list[Paragraph | Table])
     lines: Sequence[int] = ()
-    """For a finding: those of the dump that it is about."""
+    """The dump lines that the passage is about, if it is a finding."""
 
 
 @dataclass
 class Section:
+    """A heading of the text report, and the passages under it."""
+
     title: str
     aside: str = ""
     passages: list[Passage] = field(default_factory=list[Passage])
 
 
 class Outline(Page):
-    """The first section has no title."""
+    """A `Page` that records its contents in `sections` and lays nothing out.
+
+    The first section holds what comes before any heading, and has no title.
+    """
 
     def __init__(self) -> None:
         super().__init__(WIDTH)
-        self.sections, self._passage = [Section("")], Passage()
+        self.sections = [Section("")]
+        self._passage = Passage()
 
     def gap(self, about: Sequence[int] = ()) -> None:
         self._passage = Passage(lines=about)
@@ -71,7 +83,7 @@ class Outline(Page):
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
     ) -> None:
-        """Without empty columns, nor those that have no name and only draw with characters."""
+        """Record a table, without its empty columns and its ASCII drawings (headed "?")."""
         body = [list(map(as_span, row)) for row in rows]
         columns = [
             Column(header.strip(">? "), header.startswith(">"), index)

@@ -1,1 +1,1 @@
-"""Results as text. Each module lays one kind of record out on a `Page`, and decides nothing."""
+"""Formats reports, diffs and summaries as text on a `Page`. No analysis happens here."""

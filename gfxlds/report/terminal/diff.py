@@ -1,23 +1,23 @@
-"""Two versions of a kernel, side by side."""
+"""The text of `gfxlds diff`, which sets two versions of a kernel side by side."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from gfxlds.report.diff import DiffData, Pair, Row, totals
+from gfxlds.report.diff import DiffData, Pair, RowT, totals
 from gfxlds.report.lds_map import MapBuffer
 from gfxlds.report.records import AccessRow, BarrierRow, LoopRow, ReportData, WaitRow
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
-from gfxlds.report.terminal.tables import conflicts
+from gfxlds.report.terminal.tables import conflicts_cell
 from gfxlds.report.terminal.wording import (
-    ASSUMED,
     BAD,
     GOOD,
     SEVERITY_STYLES,
-    add_basis,
-    figure,
-    issued_briefly,
-    short_op,
+    add_footer,
+    format_cycles,
+    format_instructions,
+    format_number,
+    short_op_name,
 )
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import numbered
@@ -36,122 +36,142 @@ TOTALS = {
     "vgprs": ("VGPRs, {source}", BAD),
     "spills": ("spills", BAD),
 }
-"""Each figure's label, and the style of a rise in it."""
-_SOURCES = {"build": "built", "estimate": "estimated"}
+"""The label of each figure that `totals` returns, and the style in which an increase is shown."""
+_REGISTER_SOURCES = {"build": "built", "estimate": "estimated"}
+_OPPOSITE_STYLES = {GOOD: BAD, BAD: GOOD, "": ""}
 
 
 def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
+    """Return the page that `gfxlds diff` prints."""
     page = Page(width)
-    for label, side in (("before  ", diff.before), ("after   ", diff.after)):
-        chip = f" ({side.target})" * (diff.before.target != diff.after.target)
-        page.say(side.file, chip, label=Span(label, "bold"))
+    for label, report in (("before  ", diff.before), ("after   ", diff.after)):
+        target = f" ({report.target})" if diff.before.target != diff.after.target else ""
+        page.say(report.file, target, label=Span(label, "bold"))
     page.gap()
     add_comparison(page, diff.before, diff.after, TOTALS)
     if not diff.changed:
         page.gap()
         page.say("No buffer, access or finding differs, nor any barrier, wait or loop.")
-    if rows := list(_changes(diff.buffers, _buffer_cells)):
+    if rows := _changed_rows(diff.buffers, _buffer_cells):
         page.heading("Buffers that differ", "in bytes")
         page.table(("buffer", "", ">line", "offsets", ">size"), rows)
-    if rows := list(_changes(diff.accesses, _access_cells)):
+    if rows := _changed_rows(diff.accesses, _access_cells):
         page.heading("Accesses that differ")
         headers = ("access", "", ">line", "instructions", ">cycles ", ">ideal", "conflicts")
         page.table(headers, rows)
-    if rows := list(_changes(diff.loops, _loop_cells)):
+    if rows := _changed_rows(diff.loops, _loop_cells):
         page.heading("Loops that differ", "cycles of one iteration")
         page.table(("", "", ">line", ">trips", ">floor", "set by", ">barriers"), rows)
-    if rows := list(_changes(diff.waits, _wait_cells)):
+    if rows := _changed_rows(diff.waits, _wait_cells):
         page.heading("Waits that differ")
         page.table(("wait", "", ">line", ">count", ">instructions left in flight"), rows)
-    if rows := list(_changes(diff.barriers, _barrier_cells)):
+    if rows := _changed_rows(diff.barriers, _barrier_cells):
         page.heading("Barriers that differ")
         page.table(("op", "", ">line", ">count", "why"), rows)
     _add_findings(page, "Findings that are gone", diff.fixed)
     _add_findings(page, "New findings", diff.introduced)
-    rows = (*diff.before.accesses, *diff.after.accesses)
-    add_basis(page, diff.after.optimize, (each for row in rows for each in row.assumptions))
+    accesses = (*diff.before.accesses, *diff.after.accesses)
+    assumptions = (assumption for row in accesses for assumption in row.assumptions)
+    add_footer(page, diff.after.optimize, assumptions)
     return page
 
 
 def add_comparison(page: Page, before: ReportData, after: ReportData, keys: Iterable[str]) -> None:
-    """A row for each of these totals, unless it is 0 or unknown on both sides."""
-    sources = (_SOURCES[each.registers.source] for each in (before, after))
-    words = {"unit": after.unit, "source": " then ".join(dict.fromkeys(sources))}
-    old, new = totals(before), totals(after)
-    cells = [
-        (
-            label.format(**words),
-            figure(old[key]),
-            figure(new[key]),
-            _change(old[key], new[key], rise),
-        )
-        for key in keys
-        for label, rise in [TOTALS[key]]
-        if old[key] or new[key] or (key == "spills" and new[key] is not None)
-    ]
-    page.table(("", ">before", ">after", ">change"), cells)
+    """Add a before-and-after table of the `TOTALS` that `keys` name.
+
+    A figure that is 0 or unknown in both reports is left out, except for a known 0 spills.
+    """
+    sources = (_REGISTER_SOURCES[report.registers.source] for report in (before, after))
+    source = " then ".join(dict.fromkeys(sources))
+    old_totals = totals(before)
+    new_totals = totals(after)
+    rows: list[tuple[Part, ...]] = []
+    for key in keys:
+        old, new = old_totals[key], new_totals[key]
+        if old or new or (key == "spills" and new is not None):
+            template, increase_style = TOTALS[key]
+            label = template.format(unit=after.unit, source=source)
+            change = _change_cell(old, new, increase_style)
+            rows.append((label, format_number(old), format_number(new), change))
+    page.table(("", ">before", ">after", ">change"), rows)
 
 
-def _change(before: int | None, after: int | None, rise: str) -> Span:
+def _change_cell(before: int | None, after: int | None, increase_style: str) -> Span:
     if before is None or after is None or before == after:
         return Span("")
-    fall = {GOOD: BAD, BAD: GOOD}.get(rise, "")
-    return Span(f"{after - before:+,}", rise if after > before else fall)
+    style = increase_style if after > before else _OPPOSITE_STYLES[increase_style]
+    return Span(f"{after - before:+,}", style)
 
 
-def _changes(
-    pairs: Sequence[Pair[Row]], cells: Callable[[Row], tuple[Part, ...]]
-) -> Iterator[tuple[Part, ...]]:
+def _changed_rows(
+    pairs: Sequence[Pair[RowT]], cells_of: Callable[[RowT], tuple[Part, ...]]
+) -> list[tuple[Part, ...]]:
+    """Return the table rows of the changed pairs: one for each side that a pair has."""
+
+    def table_row(label: str, side: str, row: RowT) -> tuple[Part, ...]:
+        return label, side, str(row.line or ""), *cells_of(row)
+
+    rows: list[tuple[Part, ...]] = []
     for pair in pairs:
-        label = None
-        for side, row in (("before", pair.before), ("after", pair.after)):
-            if row and pair.changed:
-                own = _label(row)
-                alone = "removed" if pair.after is None else "added" if pair.before is None else ""
-                yield "" if own == label else own, alone or side, str(row.line or ""), *cells(row)
-                label = own
+        if not pair.changed:
+            continue
+        old, new = pair.before, pair.after
+        if old and new:
+            new_label = "" if _label_of(new) == _label_of(old) else _label_of(new)
+            rows.append(table_row(_label_of(old), "before", old))
+            rows.append(table_row(new_label, "after", new))
+        elif old:
+            rows.append(table_row(_label_of(old), "removed", old))
+        elif new:
+            rows.append(table_row(_label_of(new), "added", new))
+    return rows
+
+
+def _label_of(row: AccessRow | MapBuffer | BarrierRow | WaitRow | LoopRow) -> str:
+    if isinstance(row, LoopRow):
+        return "loop" if row.line else "outside loops"
+    name = row.name if isinstance(row, AccessRow | MapBuffer) else None
+    return f"{short_op_name(row.op)} {name or ''}".strip().removeprefix("alloc ")
 
 
 def _buffer_cells(buffer: MapBuffer) -> tuple[Part, ...]:
-    siblings = f"{len(buffer.offsets)} x " * (len(buffer.offsets) > 1)
-    return " ".join(map(figure, buffer.offsets)), f"{siblings}{buffer.bytes:,}"
+    siblings = f"{len(buffer.offsets)} x " if len(buffer.offsets) > 1 else ""
+    return " ".join(map(format_number, buffer.offsets)), f"{siblings}{buffer.bytes:,}"
 
 
 def _access_cells(row: AccessRow) -> tuple[Part, ...]:
-    cycles = figure(row.cycles) + (ASSUMED if row.assumptions else " ")
-    return issued_briefly(row.instructions) or "-", cycles, figure(row.ideal_cycles), conflicts(row)
+    return (
+        format_instructions(row.instructions) or "-",
+        format_cycles(row.cycles, [row]),
+        format_number(row.ideal_cycles),
+        conflicts_cell(row),
+    )
 
 
 def _loop_cells(loop: LoopRow) -> tuple[Part, ...]:
     return (
-        figure(loop.trips),
-        figure(loop.bound_cycles),
+        format_number(loop.trips),
+        format_number(loop.bound_cycles),
         loop.limited_by or "",
-        figure(loop.barriers),
+        format_number(loop.barriers),
     )
 
 
 def _wait_cells(wait: WaitRow) -> tuple[Part, ...]:
-    return figure(wait.count), figure(wait.outstanding)
+    return format_number(wait.count), format_number(wait.outstanding)
 
 
 def _barrier_cells(barrier: BarrierRow) -> tuple[Part, ...]:
-    return figure(barrier.count), barrier.reason
+    return format_number(barrier.count), barrier.reason
 
 
-def _label(row: AccessRow | MapBuffer | BarrierRow | WaitRow | LoopRow) -> str:
-    if isinstance(row, LoopRow):
-        return "loop" if row.line else "outside loops"
-    name = row.name if isinstance(row, AccessRow | MapBuffer) else None
-    return f"{short_op(row.op)} {name or ''}".strip().removeprefix("alloc ")
-
-
-def _add_findings(page: Page, title: str, found: Sequence[Diagnostic]) -> None:
-    lines: dict[tuple[str, str], list[int]] = {}
-    for each in found:
-        lines.setdefault((each.severity, each.code), []).append(each.line)
-    if lines:
+def _add_findings(page: Page, title: str, diagnostics: Sequence[Diagnostic]) -> None:
+    """Add a section that lists each diagnostic code with the lines on which it occurs."""
+    lines_by_code: dict[tuple[str, str], set[int]] = {}
+    for diagnostic in diagnostics:
+        lines_by_code.setdefault((diagnostic.severity, diagnostic.code), set()).add(diagnostic.line)
+    if lines_by_code:
         page.heading(title)
-    for (severity, code), numbers in lines.items():
+    for (severity, code), lines in lines_by_code.items():
         label = Span(f"{severity}: ", SEVERITY_STYLES[severity])
-        page.say(f"{code} on {numbered('line', sorted(set(numbers)))}", indent=2, label=label)
+        page.say(f"{code} on {numbered('line', sorted(lines))}", indent=2, label=label)

@@ -1,6 +1,6 @@
-"""Styled lines of a given width.
+"""`Page`, which lays out styled paragraphs and tables to a given width.
 
-Rich measures and colours them, but does not lay them out: importing its console and tables takes
+Rich measures and colours the text, but does not lay it out: importing its console and tables takes
 longer than analysing most kernels, and a pipe needs neither. Text is never read as markup.
 """
 
@@ -19,32 +19,45 @@ if TYPE_CHECKING:
 DEFAULT_WIDTH = 80
 _GUTTER = "  "
 _LONGEST_WORD = 36
-"""A longer word is split in a table, so that one name cannot widen every row."""
-# Lines break at spaces, though not inside a short command, list or aside, nor before a unit.
+"""The length above which a table may split a word, so that one name cannot widen every row."""
 _WORD = re.compile(
-    r" *(?:`[^`]{1,40}`|\[[^][]{1,24}\]|\([^()]{1,20}\)|(?<=\d) (?=B\b|ds_)|[^ ])+| +"
+    r"""
+    [ ]*(?:
+        `[^`]{1,40}`              # a short command
+      | \[[^][]{1,24}\]           # a short list
+      | \([^()]{1,20}\)           # a short aside
+      | (?<=\d)[ ](?=B\b|ds_)     # the space between a number and its unit
+      | [^ ]
+    )+
+    | [ ]+
+    """,
+    re.VERBOSE,
 )
+"""A piece of text in which a line must not break, with the spaces before it."""
 
 
 class Span(NamedTuple):
+    """A piece of text in one style."""
+
     text: str
     style: str = ""
-    """As rich spells styles."""
+    """The name of a rich style, such as "bold red"."""
 
 
 Part = str | Span
+"""A piece of text, plain or styled."""
 _Line = list[Span]
 
 
 class Page:
-    """`str` gives the plain text, and a rich console prints it in colour."""
+    """A page of text under construction. `str(page)` is plain, and rich prints it in colour."""
 
     def __init__(self, width: int = DEFAULT_WIDTH) -> None:
         self.width = width
         self._lines: list[_Line] = []
 
     def __str__(self) -> str:
-        return "\n".join("".join(span.text for span in line).rstrip() for line in self._lines)
+        return "\n".join(map(_plain_text, self._lines))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         from rich.text import Text
@@ -55,60 +68,65 @@ class Page:
             yield text
 
     def gap(self, about: Sequence[int] = ()) -> None:
-        """`about` are the dump's lines that the next passage concerns, which HTML links to."""
+        """Add a blank line, unless the page is empty or already ends with one.
+
+        `about` lists the dump lines that the next passage concerns, for the HTML page's links.
+        """
         if self._lines and self._lines[-1]:
             self._lines.append([])
 
     def heading(self, title: str, aside: str = "") -> None:
+        """Start a section with a bold title, followed by `aside` in parentheses."""
         self.gap()
         self.say(Span(title, "bold"), Span(f" ({aside})" if aside else "", "dim"))
 
     def say(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
-        """A paragraph, which hangs from its label."""
-        first = as_span(label)
-        hang = _cells(first.text)
-        for number, line in enumerate(_wrapped(parts, self.width - indent - hang)):
-            lead = Span(" " * hang) if number else first
-            self._lines.append([Span(" " * indent), lead, *line])
+        """Add a wrapped paragraph. It starts with `label`, and its other lines hang under it."""
+        prefix = as_span(label)
+        label_width = _display_width(prefix.text)
+        for line in _wrap(parts, self.width - indent - label_width):
+            self._lines.append([Span(" " * indent), prefix, *line])
+            prefix = Span(" " * label_width)
 
     def verbatim(self, *parts: Part, indent: int = 0) -> None:
-        """One line, however long: code has to survive being copied."""
+        """Add one line without wrapping it, so that code can be copied intact."""
         self._lines.append([Span(" " * indent), *map(as_span, parts)])
 
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
     ) -> None:
-        """A header that starts with `>` aligns right; a `?` before all marks an extra.
+        """Add a table, wrapping its cells until it fits. No text is ever cut off.
 
-        Empty columns are left out, and extras too if there is no room. Text folds between words
-        until the table fits, and nothing is ever cut off.
+        A header may start with `?`, for an optional column that is dropped if there is no room,
+        and then with `>`, for a right-aligned column. Empty columns are always dropped.
         """
-        body = [[as_span(cell) for cell in row] for row in rows]
-        used = [index for index in range(len(headers)) if any(row[index].text for row in body)]
+        grid = [[as_span(cell) for cell in row] for row in rows]
+        columns = [index for index in range(len(headers)) if any(row[index].text for row in grid)]
         if any(headers):
-            body.insert(0, [Span(one_line(header.lstrip(">?")), "dim") for header in headers])
+            grid.insert(0, [Span(one_line(header.lstrip(">?")), "dim") for header in headers])
         room = self.width - indent
-        if _table_width(_fitted(headers, body, used, room)) > room:
-            used = [index for index in used if not headers[index].startswith("?")]
-        widths = _fitted(headers, body, used, room)
-        is_right = [">" in headers[index][:2] for index in used]
-        grid = ([row[index] for index in used] for row in body)
+        widths = _column_widths(headers, grid, columns, room)
+        if _table_width(widths) > room:
+            columns = [index for index in columns if not headers[index].startswith("?")]
+            widths = _column_widths(headers, grid, columns, room)
+        right_aligned = [_is_right_aligned(headers[index]) for index in columns]
         for row in grid:
-            folded = [list(_folded(cell, width)) for cell, width in zip(row, widths)]
-            for texts in zip_longest(*folded, fillvalue=""):
-                line = [Span(" " * indent)]
-                for text, cell, width, right in zip(texts, row, widths, is_right):
-                    fill = " " * (width - _cells(text))
-                    before, after = (fill, _GUTTER) if right else ("", fill + _GUTTER)
-                    line += [Span(before), Span(text, cell.style), Span(after)]
-                self._lines.append(line)
+            cells = [row[index] for index in columns]
+            for line in _lay_out_row(cells, widths, right_aligned):
+                self._lines.append([Span(" " * indent), *line])
 
 
 def as_span(part: Part) -> Span:
+    """Return a piece of text as a `Span`, with its control characters escaped."""
     return Span(one_line(part)) if isinstance(part, str) else Span(one_line(part.text), part.style)
 
 
-def _cells(text: str) -> int:
+def _plain_text(line: _Line) -> str:
+    return "".join(span.text for span in line).rstrip()
+
+
+def _display_width(text: str) -> int:
+    """Return the number of terminal columns that `text` takes."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len
@@ -116,8 +134,8 @@ def _cells(text: str) -> int:
     return cell_len(text)
 
 
-def _wrapped(parts: Iterable[Part], width: int) -> Iterator[_Line]:
-    """A word that is longer than a line, such as a path, stays whole."""
+def _split_words(parts: Iterable[Part]) -> list[_Line]:
+    """Return the words of a paragraph. A word has several spans if its style changes midway."""
     words: list[_Line] = []
     for text, style in map(as_span, parts):
         for word in _WORD.findall(text):
@@ -125,36 +143,54 @@ def _wrapped(parts: Iterable[Part], width: int) -> Iterator[_Line]:
                 words[-1].append(Span(word, style))
             else:
                 words.append([Span(word, style)])
+    return words
+
+
+def _wrap(parts: Iterable[Part], width: int) -> Iterator[_Line]:
+    """Yield the lines of a wrapped paragraph. A word longer than `width` stays whole."""
     line: _Line = []
-    used = 0
-    for word in words:
-        if used and used + sum(_cells(span.text) for span in word) > width:
+    line_width = 0
+    for word in _split_words(parts):
+        if line_width and line_width + sum(_display_width(span.text) for span in word) > width:
             if word[0].text.isspace():
                 continue
             yield line
-            line, used = [], 0
+            line = []
+            line_width = 0
             word[0] = Span(word[0].text.lstrip(), word[0].style)
         line += word
-        used += sum(_cells(span.text) for span in word)
+        line_width += sum(_display_width(span.text) for span in word)
     yield line
 
 
-def _fitted(
-    headers: Sequence[str], body: Sequence[_Line], used: Sequence[int], room: int
+def _is_right_aligned(header: str) -> bool:
+    return header.removeprefix("?").startswith(">")
+
+
+def _column_widths(
+    headers: Sequence[str], grid: Sequence[_Line], columns: Sequence[int], room: int
 ) -> list[int]:
-    """The widths of the used columns. The widest text gives way first."""
+    """Return a width for each of `columns`, narrowing the widest until the table fits in `room`.
+
+    A right-aligned column holds numbers, and is never narrowed.
+    """
     widths: list[int] = []
-    floors: list[int] = []
-    for index in used:
-        texts = [row[index].text for row in body]
-        words = (word.strip() for text in texts for word in _WORD.findall(text))
-        widths.append(min(max(map(_cells, texts)), room))
-        is_number = ">" in headers[index][:2]
-        floors.append(widths[-1] if is_number else min(max(map(_cells, words)), _LONGEST_WORD))
-    while _table_width(widths) > room and (
-        slack := [index for index, floor in enumerate(floors) if widths[index] > floor]
-    ):
-        widths[max(slack, key=widths.__getitem__)] -= 1
+    min_widths: list[int] = []
+    for column in columns:
+        texts = [row[column].text for row in grid]
+        width = min(max(map(_display_width, texts)), room)
+        widths.append(width)
+        if _is_right_aligned(headers[column]):
+            min_widths.append(width)
+        else:
+            words = (word.strip() for text in texts for word in _WORD.findall(text))
+            min_widths.append(min(max(map(_display_width, words)), _LONGEST_WORD))
+    while _table_width(widths) > room:
+        shrinkable = [index for index, width in enumerate(widths) if width > min_widths[index]]
+        if not shrinkable:
+            break
+        widest = max(shrinkable, key=lambda index: widths[index])
+        widths[widest] -= 1
     return widths
 
 
@@ -162,12 +198,29 @@ def _table_width(widths: Sequence[int]) -> int:
     return sum(widths) + len(_GUTTER) * (len(widths) - 1)
 
 
-def _folded(cell: Span, width: int) -> Iterator[str]:
-    if _cells(cell.text) <= width:
+def _lay_out_row(
+    cells: Sequence[Span], widths: Sequence[int], right_aligned: Sequence[bool]
+) -> Iterator[_Line]:
+    """Yield the lines of one table row, with each cell wrapped and padded to its width."""
+    wrapped_cells = [_wrap_cell(cell, width) for cell, width in zip(cells, widths)]
+    for texts in zip_longest(*wrapped_cells, fillvalue=""):
+        line: _Line = []
+        for text, cell, width, is_right in zip(texts, cells, widths, right_aligned):
+            padding = " " * (width - _display_width(text))
+            if is_right:
+                line += [Span(padding), Span(text, cell.style), Span(_GUTTER)]
+            else:
+                line += [Span(text, cell.style), Span(padding + _GUTTER)]
+        yield line
+
+
+def _wrap_cell(cell: Span, width: int) -> Iterator[str]:
+    """Yield the lines of a table cell, splitting any word that is longer than `width`."""
+    if _display_width(cell.text) <= width:
         yield cell.text
         return
-    for line in _wrapped([cell], width):
-        if _cells(text := "".join(span.text for span in line).rstrip()) <= width:
+    for text in map(_plain_text, _wrap([cell], width)):
+        if _display_width(text) <= width:
             yield text
         else:
             from rich.cells import chop_cells

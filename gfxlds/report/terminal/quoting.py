@@ -11,18 +11,22 @@ from gfxlds.report.terminal.page import Page, Span
 from gfxlds.report.terminal.wording import QUIET
 from gfxlds.support.source_files import find_python
 
-_MOST_BYTES = 4 << 20
+_MAX_FILE_BYTES = 4 << 20
 _KERNEL_PACKAGES = {"triton", "gluon"}
 
 
 def add_source_line(
     page: Page, dump: str, file: str | None, line: int | None, name: str | None, indent: int
 ) -> None:
-    """Add a line of the source to the page, if the file is at hand and the line is a kernel's."""
-    path = find_python(file, dump, _MOST_BYTES) if file else None
+    """Add a line of Python source to a page, if its file is found and the line is in a kernel.
+
+    `dump` is the path of the TTGIR that names the line, and `name` is the line's variable.
+    """
+    path = find_python(file, dump, _MAX_FILE_BYTES) if file else None
     if not path or not line:
         return
-    text = _kernel_lines(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size).get(line)
+    stat = path.stat()
+    text = _kernel_lines(path.absolute(), stat.st_mtime_ns, stat.st_size).get(line)
     # A line that lacks the variable has probably been edited since the dump was made.
     if text and (name or "") in text:
         margin = f"{line} | "

@@ -1,108 +1,313 @@
-"""The report of one kernel: the verdict, the findings that matter most, and then the tables."""
+"""The text of one kernel's report: its verdict, its most important findings, and its tables."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
 from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal import tables
-from gfxlds.report.terminal.copies import add_copies
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.quoting import add_source_line
-from gfxlds.report.terminal.verdict import verdict
 from gfxlds.report.terminal.wording import (
-    ASSUMED,
+    BAD,
+    FAIR,
+    GOOD,
     NAME,
     QUIET,
-    add_basis,
+    SEVERITY_STYLES,
+    accesses_in,
     add_diagnostic,
-    source_place,
+    add_footer,
+    assumption_mark,
+    format_location,
+    format_ratio,
 )
 from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted, numbered
 
-_SPELT_OUT = 3
-"""How many groups of warnings are given in full. Errors and races always are."""
+_GROUPS_IN_FULL = 3
+"""The number of finding groups that are shown in full. Errors and races always are."""
+_UNIT_NAMES = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
+_OCCUPANCY_LIMITS = {"lds": "LDS", "registers": "registers", "warps": "wave slots"}
 
 
 def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool = False) -> Page:
-    """`everything` spells out each finding, remarks too, and gives each repeat a row."""
-    add_report(page := Page(width), report, everything)
+    """Return the page that `gfxlds report` prints.
+
+    `everything` is `--all`: it shows every finding and remark in full, and merges no table rows.
+    """
+    page = Page(width)
+    add_report(page, report, everything)
     return page
 
 
 def add_report(page: Page, report: ReportData, everything: bool) -> None:
-    """The HTML page gets its words here too. It needs the title first, and the basis last."""
-    groups = ranked_findings(report, with_remarks=everything)
+    """Add a whole report to a page.
+
+    The HTML page is built from this too, and expects the title first and the footer last.
+    """
     add_title(page, report)
-    page.gap()
-    for label, said in verdict(report, everything):
-        page.say(*said, indent=2, label=Span(f"{label:11}", "bold"))
-    _add_findings(page, report, groups, everything)
+    _add_verdict(page, report, everything)
+    _add_findings(page, report, everything)
     tables.add_lds_map(page, report)
     tables.add_accesses(page, report, everything)
     tables.add_loops(page, report)
     tables.add_barriers(page, report, everything)
-    add_copies(page, report, everything)
+    tables.add_copies(page, report, everything)
     tables.add_unmodelled(page, report, everything)
-    add_basis(page, report.optimize, (each for row in report.accesses for each in row.assumptions))
+    assumptions = (assumption for row in report.accesses for assumption in row.assumptions)
+    add_footer(page, report.optimize, assumptions)
 
 
 def add_title(page: Page, report: ReportData) -> None:
+    """Add the line that names the kernel, its file, its target and its number of warps."""
     cluster = f" in each of {report.workgroups} workgroups" if report.workgroups > 1 else ""
     launch = f"{report.target}, {counted(report.warps, 'warp')}{cluster}"
     kernel = report.kernel or "The module"
     page.say(Span(kernel, NAME), f" in {report.file}", Span(f" ({launch})", QUIET))
 
 
-def _add_findings(
-    page: Page, report: ReportData, groups: Sequence[FindingGroup], everything: bool
-) -> None:
-    errors = sum(
-        each.severity == "error" or each.code in RACES
-        for each in (g.diagnostics[0] for g in groups)
+def _add_verdict(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the labelled lines that summarise a report. A line with no text is left out."""
+    lines = {
+        "Floor": _describe_floor(report),
+        "LDS": _describe_fit(report),
+        "Registers": _describe_registers(report),
+        "Hot loop": _describe_hot_loop(report),
+        "Prefetch": _describe_prefetch(report),
+        "Races": _describe_races(report),
+        "Findings": _describe_counts(report, everything),
+        "Remark": _describe_partition_remarks(report, everything),
+        "Caution": _describe_omissions(report),
+    }
+    page.gap()
+    for label, line in lines.items():
+        if parts := list(line):
+            page.say(*parts, indent=2, label=Span(f"{label:11}", "bold"))
+
+
+def _describe_floor(report: ReportData) -> Iterator[Part]:
+    """Yield the text that says which hardware unit limits the hot loop."""
+    hot = report.hot_loop
+    if hot is None or (hot.line is None and any(loop.line for loop in report.loops)):
+        yield Span("not LDS", GOOD)
+        yield ": no loop has an access" if hot else ": there is no access"
+        yield " with modelled cycles"
+        return
+    is_lds_bound = hot.limited_by == "lds"
+    if is_lds_bound:
+        yield Span("LDS", FAIR)
+    else:
+        yield Span("not LDS", GOOD)
+        yield f": {_UNIT_NAMES[hot.limited_by or '']}"
+    scope = "hot loop" if hot.line else "kernel"
+    yield f" sets the {scope}'s floor of {hot.bound_cycles:,} cycles"
+    cycles_by_unit = {
+        "lds": hot.cycles,
+        "matrix": hot.matrix_cycles,
+        "hbm": hot.hbm_cycles if report.streaming else 0,
+    }
+    other_units = [
+        f"{_UNIT_NAMES[unit]} takes {cycles:,}"
+        for unit, cycles in cycles_by_unit.items()
+        if cycles and unit != hot.limited_by
+    ]
+    if other_units:
+        yield f"; {' and '.join(other_units)}"
+    if is_lds_bound and not hot.matrix_cycles and hot.hbm_cycles > hot.bound_cycles:
+        hint = f"; if no global byte is reused, HBM takes {hot.hbm_cycles:,} (--streaming)"
+        yield Span(hint, QUIET)
+
+
+def _describe_fit(report: ReportData) -> Iterator[Part]:
+    """Yield the text that says whether the kernel fits in LDS, and at what occupancy."""
+    used = report.lds_bytes
+    capacity = report.lds_map.capacity_bytes
+    occupancy = report.lds_map.occupancy
+    if not report.fits:
+        yield Span("does not fit", BAD)
+        yield f": {used:,} of {capacity:,} B, which is {used - capacity:,} B too many"
+    elif not used:
+        yield Span("none is used", GOOD)
+    else:
+        yield Span("fits", GOOD)
+        yield f": {used:,} of {capacity:,} B, with room for "
+        yield f"{counted(occupancy.workgroups_per_wgp, 'workgroup')} on a {report.unit}"
+        yield f", limited by {_OCCUPANCY_LIMITS[occupancy.limited_by]}"
+    if report.optimize and used:
+        yield " (optimized: headroom that a Triton build does not get)"
+
+
+def _describe_registers(report: ReportData) -> Iterator[Part]:
+    registers = report.registers
+    if registers.spills is None:
+        yield f"about {registers.vgprs:,} VGPRs"
+        yield Span(f" (estimated; {registers.why_estimated or '--build asks Triton'})", QUIET)
+    else:
+        yield f"{registers.vgprs:,} VGPRs in Triton's build, "
+        yield Span(counted(registers.spills, "spill"), BAD) if registers.spills else "no spills"
+    if registers.waves_per_eu:
+        yield f"; waves_per_eu={registers.waves_per_eu} fixes the waves on a SIMD"
+
+
+def _describe_hot_loop(report: ReportData) -> Iterator[Part]:
+    """Yield the text that compares the hot loop's LDS cycles with the ideal."""
+    hot = report.hot_loop
+    if hot is None:
+        yield "none: no load, store or conversion has modelled cycles"
+        return
+    mark = assumption_mark(accesses_in(hot, report))
+    if hot.line is None:
+        yield "none. Outside loops, "
+    if hot.cycles <= hot.ideal_cycles:
+        yield Span("ideal", GOOD)
+        yield f": {hot.cycles:,}{mark} modelled cycles"
+    else:
+        ratio = format_ratio(hot.cycles, hot.ideal_cycles)
+        yield Span(f"{ratio.text} ideal", ratio.style)
+        yield f": {hot.cycles:,}{mark} modelled cycles where {hot.ideal_cycles:,} would do"
+    if hot.line is not None:
+        location = format_location(hot.source_file, hot.source_line) or f"line {hot.line}"
+        yield f", in each iteration at {location}"
+    if hot.worst_cycles > hot.cycles:
+        yield Span(f"; {hot.worst_cycles:,} through the worst ring slots", FAIR)
+
+
+def _describe_prefetch(report: ReportData) -> Iterator[Part]:
+    """Yield the text that says whether the hot loop's ring of buffers hides the TDM latency."""
+    hot = report.hot_loop
+    if hot is None or hot.prefetch is None:
+        return
+    ring = hot.prefetch
+    yield f"a ring of {ring.depth} keeps {ring.bytes_in_flight:,} B in flight, and "
+    latency = f"TDM's assumed {ring.latency_cycles:,} cycles"
+    work = f"{ring.compute_cycles:,} cycles of work an iteration"
+    if not ring.exposed_cycles:
+        yield f"{work} hide {latency}"
+        return
+    yield f"with {work} leaves "
+    yield Span(f"{ring.exposed_cycles:,}", FAIR)
+    yield f" of {latency} exposed. A ring of {ring.hiding_depth} would hide them, "
+    yield f"{'and fits' if ring.hiding_fits else 'but does not fit'} ({ring.hiding_lds_bytes:,} B)"
+
+
+def _describe_races(report: ReportData) -> Iterator[Part]:
+    race_lines = [diagnostic.line for diagnostic in report.diagnostics if diagnostic.code in RACES]
+    if race_lines:
+        yield Span(f"{len(race_lines)} found", BAD)
+        yield f", on {numbered('line', sorted(set(race_lines)))}"
+    elif report.barriers:
+        yield Span("none found", GOOD)
+    else:
+        return
+    if report.unchecked:
+        lines = numbered("line", sorted({gap.line for gap in report.unchecked}))
+        yield Span(f"; {lines} not fully checked", FAIR)
+        yield ": `gfxlds verify` says why"
+
+
+def _describe_counts(report: ReportData, everything: bool) -> Iterator[Part]:
+    """Yield the text that counts the report's errors, warnings and remarks."""
+    counts = Counter(diagnostic.severity for diagnostic in report.diagnostics)
+    if not counts:
+        yield Span("none", GOOD)
+    severities = [severity for severity in ("error", "warning", "remark") if severity in counts]
+    for severity in severities:
+        if severity != severities[0]:
+            yield ", "
+        yield Span(counted(counts[severity], severity), SEVERITY_STYLES[severity])
+    if counts["remark"] and not everything:
+        yield Span(" (--all shows remarks)", QUIET)
+
+
+def _describe_partition_remarks(report: ReportData, everything: bool) -> Iterator[Part]:
+    """Yield the text that points to the partition conflicts which only `--all` shows.
+
+    A conflict in Triton's own scratch buffer has no fix, and is not mentioned.
+    """
+    lines = {
+        diagnostic.line
+        for diagnostic in report.diagnostics
+        if diagnostic.code == "partition-conflict"
+        and diagnostic.severity == "remark"
+        and diagnostic.fix
+    }
+    if lines and not everything:
+        where = numbered("line", sorted(lines))
+        yield f"partition conflicts on {where}, where LDS does not set the floor"
+
+
+def _describe_omissions(report: ReportData) -> Iterator[Part]:
+    """Yield the text that warns of ops which the report's figures leave out."""
+    if not report.complete:
+        yield Span("incomplete", FAIR)
+        if any(diagnostic.code == "early-stage" for diagnostic in report.diagnostics):
+            cause = "this is not the final TTGIR"
+        else:
+            cause = "an op that uses LDS is not understood"
+        yield f": {cause}, so the true figures may be higher"
+    elif hot := report.hot_loop:
+        left_out = [row.line for row in accesses_in(hot, report) if tables.is_unmodelled(row)]
+        if left_out:
+            yield f"those cycles leave out {numbered('line', left_out)}: see Not modelled"
+
+
+def _add_findings(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the ranked findings: the first few in full, and the others in one line each."""
+    groups = ranked_findings(report, with_remarks=everything)
+    if not groups:
+        return
+    most_urgent = (group.diagnostics[0] for group in groups)
+    serious_count = sum(
+        diagnostic.severity == "error" or diagnostic.code in RACES for diagnostic in most_urgent
     )
-    in_full = len(groups) if everything else max(_SPELT_OUT, errors)
-    if groups:
-        page.heading("Findings", "by source line, the most at stake first")
-    for rank, group in enumerate(groups[:in_full], 1):
+    full_count = len(groups) if everything else max(_GROUPS_IN_FULL, serious_count)
+    page.heading("Findings", "by source line, the most at stake first")
+    for rank, group in enumerate(groups[:full_count], 1):
         page.gap(about=group.lines)
         label = f"{rank:3}. "
-        page.say(*_subject(group), *_stake(group), label=label)
-        place = group.source_file, group.source_line
-        add_source_line(page, report.file, *place, next(iter(group.names), None), len(label))
+        indent = len(label)
+        page.say(*_describe_location(group), _describe_loss(group), label=label)
+        variable = group.names[0] if group.names else None
+        add_source_line(page, report.file, group.source_file, group.source_line, variable, indent)
         for diagnostic in group.diagnostics:
-            add_diagnostic(page, diagnostic, len(label))
-    if len(groups) > in_full:
+            add_diagnostic(page, diagnostic, indent)
+    if len(groups) > full_count:
         page.gap()
-        for rank, group in enumerate(groups[in_full:], in_full + 1):
-            codes = ", ".join(dict.fromkeys(each.code for each in group.diagnostics))
-            page.say(
-                *_subject(group), *_stake(group), Span(f" [{codes}]", QUIET), label=f"{rank:3}. "
-            )
+        for rank, group in enumerate(groups[full_count:], full_count + 1):
+            codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in group.diagnostics))
+            parts = [*_describe_location(group), _describe_loss(group), Span(f" [{codes}]", QUIET)]
+            page.say(*parts, label=f"{rank:3}. ")
         page.say(Span("--all spells these out too.", QUIET), indent=5)
 
 
-def _subject(group: FindingGroup) -> Iterator[Part]:
-    in_dump = numbered("line", group.lines)
+def _describe_location(group: FindingGroup) -> Iterator[Part]:
+    dump_lines = numbered("line", group.lines)
     if group.names:
         yield Span(", ".join(group.names), NAME)
         yield " at "
     if group.source_file:
-        yield Span(source_place(group.source_file, group.source_line), "bold")
-        yield Span(f" (dump {in_dump})", QUIET)
+        yield Span(format_location(group.source_file, group.source_line), "bold")
+        yield Span(f" (dump {dump_lines})", QUIET)
     else:
-        yield Span(in_dump, "bold")
+        yield Span(dump_lines, "bold")
 
 
-def _stake(group: FindingGroup) -> Iterator[Part]:
-    """A source line may have been peeled or pipelined out of its loop: the dearest place counts."""
+def _describe_loss(group: FindingGroup) -> str:
+    """Return the text that says how many cycles a group's accesses lose, or "" if they lose none.
+
+    Peeling and pipelining copy a source line out of its loop. Only the accesses in the same loop
+    as the most expensive one are counted.
+    """
     if not group.accesses:
-        return
+        return ""
     loop_line = group.accesses[0].loop_line
     rows = [row for row in group.accesses if row.loop_line == loop_line]
-    if lost := sum(map(excess_cycles, rows)):
-        mark = ASSUMED * any(row.assumptions for row in rows)
-        yield f": loses {lost:,}{mark} cycle{'s' * (lost != 1)}"
-        yield " an iteration" if loop_line else ", once"
+    lost_cycles = sum(map(excess_cycles, rows))
+    if not lost_cycles:
+        return ""
+    noun = "cycle" if lost_cycles == 1 else "cycles"
+    how_often = " an iteration" if loop_line else ", once"
+    return f": loses {lost_cycles:,}{assumption_mark(rows)} {noun}{how_often}"

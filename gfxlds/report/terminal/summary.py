@@ -1,4 +1,4 @@
-"""Many kernels, a row each."""
+"""The table that summarises many kernels, with one row for each."""
 
 from __future__ import annotations
 
@@ -9,76 +9,84 @@ from pathlib import PurePath
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.page import Page, Part, Span
-from gfxlds.report.terminal.verdict import is_assumed
 from gfxlds.report.terminal.wording import (
     ASSUMED,
     BAD,
     SEVERITY_STYLES,
-    add_basis,
-    figure,
-    times_ideal,
+    accesses_in,
+    add_footer,
+    format_cycles,
+    format_number,
+    format_ratio,
 )
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
-_HASH_CHARACTERS = 8
 _LONGEST_FOLDER = 24
-"""Longer names are taken for the hashes that Triton gives its folders."""
+"""The length above which a folder's name is taken to be a Triton cache hash, and is shortened."""
+_HASH_CHARACTERS = 8
+_NO_HOT_LOOP = ("- ", "-", "")
+"""The cycles, ratio and floor cells of a kernel that has no hot loop."""
 
 
 def summary_row(report: ReportData) -> tuple[Part, ...]:
-    """All that the table needs, so that the report itself need not be kept."""
-    hot, groups = report.hot_loop, ranked_findings(report)
-    if groups:
-        first = groups[0].diagnostics[0]
-        finding = Span(first.code, SEVERITY_STYLES[first.severity])
-    else:
-        finding = Span("")
-    return (
-        Span(figure(report.lds_bytes) + "+" * (not report.complete), "" if report.fits else BAD),
-        figure(hot and hot.cycles) + (ASSUMED if is_assumed(report) else " "),
-        times_ideal(hot.cycles, hot.ideal_cycles) if hot else "-",
-        hot.limited_by or "" if hot else "",
-        finding,
-    )
+    """Return a kernel's cells in the summary table, so that its report need not be kept."""
+    lds_bytes = format_number(report.lds_bytes) + ("" if report.complete else "+")
+    loop_cells = _NO_HOT_LOOP
+    if hot := report.hot_loop:
+        loop_cells = (
+            format_cycles(hot.cycles, accesses_in(hot, report)),
+            format_ratio(hot.cycles, hot.ideal_cycles),
+            hot.limited_by or "",
+        )
+    finding = Span("")
+    if groups := ranked_findings(report):
+        most_urgent = groups[0].diagnostics[0]
+        finding = Span(most_urgent.code, SEVERITY_STYLES[most_urgent.severity])
+    return Span(lds_bytes, "" if report.fits else BAD), *loop_cells, finding
 
 
 def summary_page(
     rows: Mapping[str, tuple[Part, ...] | Diagnostic], optimize: bool, width: int
 ) -> Page:
-    """`rows` has each file's `summary_row`, or why it could not be read."""
-    page, labels = Page(width), _labels(list(rows))
-    cells = [
-        ("-", "- ", "-", "", Span(f"not read: {row.code}", BAD))
-        if isinstance(row, Diagnostic)
-        else row
-        for row in rows.values()
-    ]
+    """Return the page that `gfxlds report` prints for several files.
+
+    `rows` maps each file to its `summary_row`, or to the error that kept it from being read.
+    """
+    table: list[tuple[Part, ...]] = []
+    for label, row in zip(_unique_labels(list(rows)), rows.values()):
+        if isinstance(row, Diagnostic):
+            table.append((label, "-", *_NO_HOT_LOOP, Span(f"not read: {row.code}", BAD)))
+        else:
+            table.append((label, *row))
+    page = Page(width)
     headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "floor", "first finding")
-    page.table(headers, ((label, *row) for label, row in zip(labels, cells)), indent=0)
+    page.table(headers, table, indent=0)
     page.gap()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
     page.say(
         counted(len(rows) - unread, "kernel"),
-        f", and {counted(unread, 'file')} that could not be read" * bool(unread),
+        f", and {counted(unread, 'file')} that could not be read" if unread else "",
         ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop; "
         "floor is the unit that sets its floor. "
         "Pass one file for its full report, or --all for every warning.",
     )
-    assumed = any(ASSUMED in str(row[1]) for row in cells)
-    add_basis(page, optimize, ["the kernel's own report says what"] * assumed)
+    has_assumptions = any(ASSUMED in str(cycles) for _, _, cycles, *_ in table)
+    add_footer(page, optimize, ["the kernel's own report says what"] if has_assumptions else [])
     return page
 
 
-def _labels(files: list[str]) -> list[str]:
-    """The shortest of stem, folder/stem and whole path that tells a file from the others."""
+def _unique_labels(files: list[str]) -> list[str]:
+    """Return a label for each file: the first of stem, folder/stem and path that is unique."""
+    candidates = [_label_candidates(PurePath(file)) for file in files]
+    uses = Counter(label for labels in candidates for label in set(labels))
+    return [
+        next((label for label in labels if uses[label] == 1), labels[-1]) for labels in candidates
+    ]
 
-    def in_folder(path: PurePath) -> str:
-        folder = path.parent.name
-        return (
-            f"{folder[:_HASH_CHARACTERS] if len(folder) > _LONGEST_FOLDER else folder}/{path.stem}"
-        )
 
-    choices = [(path.stem, in_folder(path), str(path)) for path in map(PurePath, files)]
-    uses = Counter(label for each in choices for label in set(each))
-    return [next((label for label in each if uses[label] == 1), each[-1]) for each in choices]
+def _label_candidates(path: PurePath) -> tuple[str, str, str]:
+    folder = path.parent.name
+    if len(folder) > _LONGEST_FOLDER:
+        folder = folder[:_HASH_CHARACTERS]
+    return path.stem, f"{folder}/{path.stem}", str(path)

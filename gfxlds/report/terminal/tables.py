@@ -1,4 +1,4 @@
-"""The report's tables: the LDS map, the accesses, the loops and the barriers."""
+"""The tables of the text report: the LDS map, accesses, loops, barriers and copies."""
 
 from __future__ import annotations
 
@@ -6,62 +6,146 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from gfxlds.report.lds_map import LdsMap, MapBuffer
-from gfxlds.report.records import AccessRow, BarrierRow, LoopRow, ReportData
+from gfxlds.report.records import AccessRow, BarrierRow, CopyRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.wording import (
-    ASSUMED,
     FAIR,
     NAME,
     QUIET,
-    figure,
-    issued_briefly,
-    short_op,
-    source_place,
-    times_ideal,
+    access_name,
+    accesses_in,
+    format_cycles,
+    format_instructions,
+    format_location,
+    format_number,
+    format_ratio,
+    short_op_name,
 )
-from gfxlds.support.phrases import counted, issued, numbered
+from gfxlds.support.phrases import counted, issued, numbered, shape_text
 from gfxlds.support.source_files import base_name
 from gfxlds.target import TARGETS
 
-_BAR_CELLS = 16
+_BAR_WIDTH = 16
 _GAP_CAUSES = {
     "alignment": "alignment",
     "partition": "keeping partitions apart",
     "placement": "placement",
 }
+_NEEDED_CELLS = {True: Span("yes"), False: Span("no", FAIR), None: Span("?", QUIET)}
 
 
 def add_lds_map(page: Page, report: ReportData) -> None:
+    """Add the table of buffers, and a paragraph on the peak, the gaps and the occupancy."""
     lds_map = report.lds_map
     if not lds_map.lds_bytes:
         return
-    is_split = TARGETS[report.target].partitions > 1
-    page.heading("LDS map", "in bytes" + "; P is the 64 KiB partition" * is_split)
-    headers = (">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?")
-    buffers = (*lds_map.buffers, *lds_map.reserved)
-    page.table(headers, (row for each in buffers for row in _buffer_rows(each, lds_map, is_split)))
-    page.say(" ".join(_lds_facts(lds_map, report.unit)), indent=2)
+    has_partitions = TARGETS[report.target].partitions > 1
+    page.heading("LDS map", "in bytes; P is the 64 KiB partition" if has_partitions else "in bytes")
+    rows: list[tuple[Part, ...]] = []
+    for buffer in (*lds_map.buffers, *lds_map.reserved):
+        rows += _buffer_rows(buffer, lds_map.lds_bytes, has_partitions)
+    page.table((">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?"), rows)
+    page.say(" ".join(_lds_map_notes(lds_map, report.unit)), indent=2)
+
+
+def _buffer_rows(
+    buffer: MapBuffer, lds_bytes: int, has_partitions: bool
+) -> Iterator[tuple[Part, ...]]:
+    """Yield a table row for each sibling of a buffer.
+
+    A called function's buffers are shown at the lowest offset that a call gives them.
+    """
+    if buffer.op == "ttg.local_alloc":
+        name = Span(buffer.name, NAME) if buffer.name else Span("(unnamed)")
+    elif buffer.kind == "warp-states":
+        name = Span("(warp states)")
+    else:
+        name = Span(f"({short_op_name(buffer.op)})")
+    live_lines = _format_range(buffer.lifetime.first_line, buffer.lifetime.last_line)
+    for sibling, (offset, partitions) in enumerate(zip(buffer.offsets, buffer.partitions)):
+        is_first = sibling == 0
+        start = offset + min(buffer.frame_offsets, default=0)
+        partition_range = _format_range(partitions[0], partitions[-1]) if partitions else "-"
+        yield (
+            str(buffer.line) if is_first else "",
+            name if is_first else "",
+            format_number(start),
+            format_number(buffer.bytes),
+            _blank_if_zero(buffer.padding_bytes),
+            partition_range if has_partitions else "",
+            live_lines if is_first else "",
+            Span(_draw_bar(start, buffer.bytes, lds_bytes), "cyan"),
+        )
+
+
+def _draw_bar(offset_bytes: int, size_bytes: int, total_bytes: int) -> str:
+    """Return a bar such as `....####........`, which shows where a buffer lies in the total."""
+    first = min(round(offset_bytes * _BAR_WIDTH / total_bytes), _BAR_WIDTH - 1)
+    end = max(round((offset_bytes + size_bytes) * _BAR_WIDTH / total_bytes), first + 1)
+    return "".join("#" if first <= cell < end else "." for cell in range(_BAR_WIDTH))
+
+
+def _lds_map_notes(lds_map: LdsMap, unit: str) -> Iterator[str]:
+    if peak := lds_map.peak:
+        yield f"At most {peak.bytes:,} B are live at once, at line {peak.line}."
+    gap_bytes = Counter[str]()
+    for gap in lds_map.gaps:
+        gap_bytes[gap.cause] += gap.bytes
+    if gap_bytes:
+        losses = (f"{size:,} B to {_GAP_CAUSES[cause]}" for cause, size in gap_bytes.most_common())
+        yield f"Gaps lose {', '.join(losses)}."
+    if lds_map.lower_bound_bytes < lds_map.lds_bytes:
+        yield f"No placement takes less than {lds_map.lower_bound_bytes:,} B."
+    occupancy = lds_map.occupancy
+    if occupancy.bytes_over_next and occupancy.workgroups_per_wgp:
+        workgroups = counted(occupancy.workgroups_per_wgp + 1, "workgroup")
+        yield f"With {occupancy.bytes_over_next:,} B less, {workgroups} would fit on a {unit}."
 
 
 def add_accesses(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the table of the accesses that have modelled cycles."""
     priced = [row for row in report.accesses if row.cycles is not None]
-    if priced:
-        page.heading("Accesses", f"one execution{_source_legend(report)}")
-        headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
-        runs = repeats(priced, lambda row: row.line if everything else _figures(row))
-        page.table(headers, ((*identity(run, report), *_figures(run[0])) for run in runs))
-        for sentence in _issue_facts(report):
-            page.say(sentence, indent=2)
+    if not priced:
+        return
+    main_file = _main_source_file(report)
+    legend = f"; src is a line of {base_name(main_file)}" if main_file else ""
+    page.heading("Accesses", f"one execution{legend}")
+    headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
+    groups = _group_repeats(priced, _cost_cells, everything)
+    page.table(headers, ((*_op_cells(group, report), *_cost_cells(group[0])) for group in groups))
+    for note in _instruction_notes(report):
+        page.say(note, indent=2)
 
 
-def _issue_facts(report: ReportData) -> Iterator[str]:
-    totals = report.ds_instructions
-    paired: dict[str, list[int]] = {}
+def _cost_cells(row: AccessRow) -> tuple[Part, ...]:
+    cycles = format_cycles(row.worst_cycles, [row])
+    if row.cycles != row.worst_cycles:
+        cycles = f"{format_number(row.cycles)}-{cycles}"
+    return (
+        format_instructions(row.instructions),
+        Span(cycles, format_ratio(row.worst_cycles, row.ideal_cycles).style),
+        format_number(row.ideal_cycles),
+        conflicts_cell(row),
+    )
+
+
+def conflicts_cell(row: AccessRow) -> Span:
+    """Return the table cell that names an access's bank and partition conflicts."""
+    conflicts = [f"{row.bank_conflict.degree}-way"] if row.bank_conflict else []
+    if any(slot.partition_conflict for slot in row.slots):
+        conflicts.append("partition")
+    return Span(" ".join(conflicts), FAIR)
+
+
+def _instruction_notes(report: ReportData) -> Iterator[str]:
+    """Yield sentences on the instructions that LLVM is likely to pair, and on the assembly."""
+    lines_by_result: dict[str, list[int]] = {}
     for row in report.accesses:
         if row.likely_instructions != row.instructions:
-            paired.setdefault(issued(row.likely_instructions), []).append(row.line)
-    for likely, lines in paired.items():
-        yield f"LLVM is likely to pair those of {numbered('line', lines)} into {likely}."
+            lines_by_result.setdefault(issued(row.likely_instructions), []).append(row.line)
+    for result, lines in lines_by_result.items():
+        yield f"LLVM is likely to pair those of {numbered('line', lines)} into {result}."
+    totals = report.ds_instructions
     if totals.likely and totals.likely != totals.selected:
         yield (
             f"A workgroup is then likely to issue {totals.likely:,} DS instructions in all, "
@@ -71,155 +155,187 @@ def _issue_facts(report: ReportData) -> Iterator[str]:
         yield f"The build's assembly holds {issued(totals.in_assembly)}."
 
 
-def add_unmodelled(page: Page, report: ReportData, everything: bool) -> None:
-    if unknown := [row for row in report.accesses if row.not_analysed and not row.copies]:
-        page.heading("Not modelled", "these use LDS, and are in no total of cycles")
-        runs = repeats(unknown, lambda row: row.line if everything else row.not_analysed)
-        rows = ((*identity(run, report), run[0].not_analysed or "") for run in runs)
-        page.table(("line", ">src", "access", "why"), rows)
-
-
-def add_barriers(page: Page, report: ReportData, everything: bool) -> None:
-    """Those outside loops cost little, so they are only counted."""
-    shown = [row for row in report.barriers if everything or row.loop_line]
-    runs: dict[Hashable, list[BarrierRow]] = {}
-    for row in shown:
-        origin = (
-            row.line if everything or not row.source_file else (row.source_file, row.source_line)
-        )
-        runs.setdefault((origin, row.loop_line, row.causes, row.needed), []).append(row)
-    if runs:
-        page.heading("Barriers", "as Triton places them" + ", in loops" * (not everything))
-        rows = (_barrier_row(run) for run in runs.values())
-        page.table(("line", "op", ">count", "needed", "why"), rows)
-
-
-def _barrier_row(run: Sequence[BarrierRow]) -> tuple[Part, ...]:
-    row = run[0]
-    needed = {True: Span("yes"), False: Span("no", FAIR), None: Span("?", QUIET)}[row.needed]
-    line = f"{row.line}{f' x{len(run)}' * (len(run) > 1)}"
-    return line, short_op(row.op), figure(sum(each.count for each in run)), needed, row.reason
-
-
 def add_loops(page: Page, report: ReportData) -> None:
+    """Add the table of each loop's cycles, unless no loop has cycles or barriers."""
     loops = [loop for loop in report.loops if loop.score]
     if not any(loop.line for loop in loops):
         return
     page.heading("Loops", "cycles of one iteration, without the loops inside it")
     headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", ">floor")
     headers += ("set by", ">barriers", "?>global B")
-    page.table(headers, (_loop_row(loop, report) for loop in loops))
+    page.table(headers, (_loop_cells(loop, report) for loop in loops))
 
 
-def repeats(
-    rows: Sequence[AccessRow], figures: Callable[[AccessRow], Hashable]
+def _loop_cells(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
+    if loop.line:
+        location = format_location(loop.source_file, loop.source_line) or f"depth {loop.depth}"
+        name = "  " * (loop.depth - 1) + location
+        trips = Span("?", QUIET) if loop.trips is None else format_number(loop.trips)
+    else:
+        name = "outside loops"
+        trips = ""
+    cycles = format_cycles(loop.cycles, accesses_in(loop, report))
+    return (
+        str(loop.line or ""),
+        Span(f"{name} (hot)", "bold") if loop == report.hot_loop else name,
+        trips,
+        Span(cycles, format_ratio(loop.cycles, loop.ideal_cycles).style),
+        format_number(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
+        format_number(loop.ideal_cycles),
+        _blank_if_zero(loop.matrix_cycles),
+        _blank_if_zero(loop.bound_cycles),
+        loop.limited_by or "",
+        format_number(loop.barriers),
+        _blank_if_zero(loop.global_bytes),
+    )
+
+
+def add_barriers(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the table of barriers. Those outside loops cost little, and need `everything`."""
+    groups: dict[Hashable, list[BarrierRow]] = {}
+    for row in report.barriers:
+        if everything or row.loop_line:
+            origin = row.line if everything else _origin_of(row)
+            groups.setdefault((origin, row.loop_line, row.causes, row.needed), []).append(row)
+    if groups:
+        scope = "" if everything else ", in loops"
+        page.heading("Barriers", f"as Triton places them{scope}")
+        page.table(("line", "op", ">count", "needed", "why"), map(_barrier_cells, groups.values()))
+
+
+def _barrier_cells(group: Sequence[BarrierRow]) -> tuple[Part, ...]:
+    first = group[0]
+    return (
+        _line_cell(group),
+        short_op_name(first.op),
+        format_number(sum(row.count for row in group)),
+        _NEEDED_CELLS[first.needed],
+        first.reason,
+    )
+
+
+def add_copies(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the table of TDM and async copies and, for a cluster, the table of their multicasts."""
+    rows = [row for row in report.accesses if row.copies]
+    if not rows:
+        return
+    groups = _group_repeats(rows, lambda row: repr(row.copies), everything)
+    entries = [(_op_cells(group, report), copy) for group in groups for copy in group[0].copies]
+    aside = "the global side"
+    unpriced_kinds = {copy.kind for row in rows if row.cycles is None for copy in row.copies}
+    if unpriced_kinds:
+        whose = "their" if "async_load" in unpriced_kinds else "TDM's"
+        aside += f"; {whose} LDS cycles are not modelled"
+    page.heading("Copies", aside)
+    headers = ("line", ">src", "copy", ">issues", ">bytes", "warp's tile", ">row, B", ">line use")
+    page.table(headers, ((*op_cells, *_copy_cells(copy)) for op_cells, copy in entries))
+    if report.workgroups > 1:
+        page.heading(f"Cluster of {report.workgroups} workgroups", "a mask has a bit for each")
+        headers = ("line", ">src", "copy", "each gets", "multicast masks", ">saved, B")
+        page.table(headers, ((*op_cells, *_multicast_cells(copy)) for op_cells, copy in entries))
+
+
+def _copy_cells(copy: CopyRow) -> tuple[Part, ...]:
+    return (
+        format_number(sum(copy.instructions.values())),
+        format_number(copy.bytes),
+        shape_text(copy.tile_shape),
+        format_number(copy.row_bytes),
+        Span(f"{copy.cache_line_use:.0%}", FAIR if copy.cache_line_use < 1 else ""),
+    )
+
+
+def _multicast_cells(copy: CopyRow) -> tuple[Part, ...]:
+    return (
+        shape_text(copy.workgroup_shape),
+        _format_masks(copy) or "none",
+        format_number(copy.multicast_saved_bytes),
+    )
+
+
+def _format_masks(copy: CopyRow) -> str:
+    digits = len(copy.multicast_masks)
+    return " ".join(f"{mask:0{digits}b}" for mask in dict.fromkeys(copy.multicast_masks))
+
+
+def add_copy_details(page: Page, copy: CopyRow) -> None:
+    """Add the section in which `gfxlds explain` describes a copy's global-memory traffic."""
+
+    def add_line(label: str, text: str) -> None:
+        page.say(text, indent=2, label=Span(f"{label:9}", QUIET))
+
+    page.heading("The global side", copy.kind)
+    add_line("Block", f"{shape_text(copy.workgroup_shape)} for one workgroup, {copy.bytes:,} B")
+    warps = f"each of {numbered('warp', copy.warps)}" if len(copy.warps) > 1 else "one warp"
+    tile = shape_text(copy.tile_shape)
+    add_line("Split", f"{warps} issues {issued(copy.instructions)}; one instruction moves {tile}")
+    advice = "; a longer innermost dimension would waste less" if copy.cache_line_use < 1 else ""
+    rows = f"{copy.row_bytes:,} contiguous bytes, which use {copy.cache_line_use:.0%}"
+    add_line("Rows", f"{rows} of each cache line{advice}")
+    if copy.multicast_masks:
+        recipients = counted(copy.multicast_masks[0].bit_count(), "workgroup")
+        saving = f"which saves the cluster {copy.multicast_saved_bytes:,} B"
+        add_line("Cluster", f"each read reaches {recipients} ({_format_masks(copy)}), {saving}")
+
+
+def add_unmodelled(page: Page, report: ReportData, everything: bool) -> None:
+    """Add the table of the ops that use LDS but have no modelled cycles."""
+    unmodelled = [row for row in report.accesses if is_unmodelled(row)]
+    if unmodelled:
+        page.heading("Not modelled", "these use LDS, and are in no total of cycles")
+        groups = _group_repeats(unmodelled, lambda row: row.not_analysed, everything)
+        rows = ((*_op_cells(group, report), group[0].not_analysed or "") for group in groups)
+        page.table(("line", ">src", "access", "why"), rows)
+
+
+def is_unmodelled(row: AccessRow) -> bool:
+    """Return whether an access belongs in the "Not modelled" table. Copies have their own."""
+    return bool(row.not_analysed) and not row.copies
+
+
+def _group_repeats(
+    rows: Sequence[AccessRow], contents: Callable[[AccessRow], Hashable], everything: bool
 ) -> list[list[AccessRow]]:
-    """The rows that come from one source line, in one loop, and would read the same."""
-    runs: dict[Hashable, list[AccessRow]] = {}
+    """Group the accesses that share a source line, a loop and `contents`, for one table row each.
+
+    With `everything`, accesses on different lines of the dump are kept apart.
+    """
+    groups: dict[Hashable, list[AccessRow]] = {}
     for row in rows:
-        origin = (row.source_file, row.source_line) if row.source_file else row.line
-        runs.setdefault((origin, row.op, row.name, row.loop_line, figures(row)), []).append(row)
-    return list(runs.values())
+        detail = row.line if everything else contents(row)
+        key = _origin_of(row), row.op, row.name, row.loop_line, detail
+        groups.setdefault(key, []).append(row)
+    return list(groups.values())
 
 
-def identity(run: Sequence[AccessRow], report: ReportData) -> tuple[Part, Part, Part]:
-    """The cells that say which ops a row is about."""
-    row = run[0]
-    is_main = row.source_file is not None and row.source_file == _main_file(report)
-    source = str(row.source_line) if is_main else source_place(row.source_file, row.source_line)
-    op = short_op(row.op).replace("alloc", "store")
-    return f"{row.line}{f' x{len(run)}' * (len(run) > 1)}", source, f"{op} {row.name or ''}".strip()
+def _origin_of(row: AccessRow | BarrierRow) -> Hashable:
+    """Return a row's source file and line, or its dump line if it has no source location."""
+    return (row.source_file, row.source_line) if row.source_file else row.line
 
 
-def _source_legend(report: ReportData) -> str:
-    return f"; src is a line of {base_name(file)}" if (file := _main_file(report)) else ""
+def _op_cells(group: Sequence[AccessRow], report: ReportData) -> tuple[Part, Part, Part]:
+    """Return the cells that identify a group of accesses: dump line, source line and name."""
+    first = group[0]
+    if first.source_file and first.source_file == _main_source_file(report):
+        source = str(first.source_line)
+    else:
+        source = format_location(first.source_file, first.source_line)
+    return _line_cell(group), source, access_name(first)
 
 
-def conflicts(row: AccessRow) -> Span:
-    found = [f"{row.bank_conflict.degree}-way"] if row.bank_conflict else []
-    if any(slot.partition_conflict for slot in row.slots):
-        found.append("partition")
-    return Span(" ".join(found), FAIR)
+def _line_cell(group: Sequence[AccessRow | BarrierRow]) -> str:
+    """Return the first line of a group of rows, with their count if there are several: `50 x4`."""
+    return f"{group[0].line} x{len(group)}" if len(group) > 1 else str(group[0].line)
 
 
-def _main_file(report: ReportData) -> str | None:
+def _main_source_file(report: ReportData) -> str | None:
+    """Return the first access's source file, whose lines the tables give without a file name."""
     return next((row.source_file for row in report.accesses if row.source_file), None)
 
 
-def _figures(row: AccessRow) -> tuple[Part, ...]:
-    cycles = figure(row.cycles)
-    if row.worst_cycles != row.cycles:
-        cycles += f"-{figure(row.worst_cycles)}"
-    cycles += ASSUMED if row.assumptions else " "
-    style = times_ideal(row.worst_cycles, row.ideal_cycles).style
-    return (
-        issued_briefly(row.instructions),
-        Span(cycles, style),
-        figure(row.ideal_cycles),
-        conflicts(row),
-    )
+def _format_range(first: int, last: int) -> str:
+    return str(first) if first == last else f"{first}-{last}"
 
 
-def _buffer_rows(buffer: MapBuffer, lds_map: LdsMap, is_split: bool) -> Iterator[tuple[Part, ...]]:
-    """One row for each sibling. A called function's buffers lie where its first call puts them."""
-    life = buffer.lifetime
-    live = "-".join(map(str, dict.fromkeys((life.first_line, life.last_line))))
-    if buffer.op == "ttg.local_alloc":
-        name = Span(buffer.name or "(unnamed)", NAME if buffer.name else "")
-    else:
-        name = Span(f"({'warp states' if buffer.kind == 'warp-states' else short_op(buffer.op)})")
-    for index, (offset, partitions) in enumerate(zip(buffer.offsets, buffer.partitions)):
-        start = offset + min(buffer.frame_offsets, default=0)
-        yield (
-            "" if index else str(buffer.line),
-            "" if index else name,
-            figure(start),
-            figure(buffer.bytes),
-            figure(buffer.padding_bytes) if buffer.padding_bytes > 0 else "",
-            ("-".join(map(str, dict.fromkeys(partitions[:1] + partitions[-1:]))) or "-") * is_split,
-            "" if index else live,
-            Span(_bar(start, buffer.bytes, lds_map.lds_bytes), "cyan"),
-        )
-
-
-def _bar(offset_bytes: int, size_bytes: int, total_bytes: int) -> str:
-    first = min(round(offset_bytes * _BAR_CELLS / total_bytes), _BAR_CELLS - 1)
-    end = max(round((offset_bytes + size_bytes) * _BAR_CELLS / total_bytes), first + 1)
-    return "".join("#" if first <= cell < end else "." for cell in range(_BAR_CELLS))
-
-
-def _lds_facts(lds_map: LdsMap, unit: str) -> Iterator[str]:
-    if peak := lds_map.peak:
-        yield f"At most {peak.bytes:,} B are live at once, at line {peak.line}."
-    causes = Counter[str]()
-    for gap in lds_map.gaps:
-        causes[gap.cause] += gap.bytes
-    if causes:
-        parts = (f"{size:,} B to {_GAP_CAUSES[cause]}" for cause, size in causes.most_common())
-        yield f"Gaps lose {', '.join(parts)}."
-    if lds_map.lower_bound_bytes < lds_map.lds_bytes:
-        yield f"No placement takes less than {lds_map.lower_bound_bytes:,} B."
-    occupancy = lds_map.occupancy
-    if occupancy.bytes_over_next and occupancy.workgroups_per_wgp:
-        more = counted(occupancy.workgroups_per_wgp + 1, "workgroup")
-        yield f"With {occupancy.bytes_over_next:,} B less, {more} would fit on a {unit}."
-
-
-def _loop_row(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
-    rows = [row for row in report.accesses if row.loop_line == loop.line and row.cycles]
-    place = source_place(loop.source_file, loop.source_line) or numbered("depth", [loop.depth])
-    name = f"{'  ' * (loop.depth - 1)}{place}" if loop.line else "outside loops"
-    mark = ASSUMED if any(row.assumptions for row in rows) else " "
-    return (
-        str(loop.line or ""),
-        Span(f"{name} (hot)", "bold") if loop == report.hot_loop else Span(name),
-        Span("?", QUIET) if loop.trips is None else figure(loop.trips) if loop.line else "",
-        Span(figure(loop.cycles) + mark, times_ideal(loop.cycles, loop.ideal_cycles).style),
-        figure(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
-        figure(loop.ideal_cycles),
-        figure(loop.matrix_cycles) if loop.matrix_cycles else "",
-        figure(loop.bound_cycles) if loop.bound_cycles else "",
-        loop.limited_by or "",
-        figure(loop.barriers),
-        figure(loop.global_bytes) if loop.global_bytes else "",
-    )
+def _blank_if_zero(number: int) -> str:
+    return format_number(number) if number else ""

@@ -1,4 +1,4 @@
-"""The phrases and colours that all pages share."""
+"""The styles, number formats and paragraphs that all text pages share."""
 
 from __future__ import annotations
 
@@ -6,19 +6,23 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gfxlds.analysis.findings.conflicts import ASSUMES
-from gfxlds.report.records import MODEL, PREDICTS
+from gfxlds.report.records import MODEL, PREDICTS, AccessRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import issued
 from gfxlds.support.source_files import base_name
 
-GOOD, FAIR, BAD, NAME, QUIET = "green", "yellow", "bold red", "bold cyan", "dim"
+GOOD = "green"
+FAIR = "yellow"
+BAD = "bold red"
+NAME = "bold cyan"
+QUIET = "dim"
 SEVERITY_STYLES = {"error": BAD, "warning": "bold yellow", "remark": "blue"}
-UNITS = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
-ASSUMED = "*"
-"""Marks a figure that rests on an assumption."""
 
-_OPS = {
+ASSUMED = "*"
+"""The footnote mark after a figure that assumes undocumented hardware behaviour."""
+
+_SHORT_OP_NAMES = {
     "ttg.convert_layout": "convert",
     "amdg.async_tdm_copy_global_to_local": "tdm_load",
     "amdg.async_tdm_copy_local_to_global": "tdm_store",
@@ -31,62 +35,95 @@ _OPS = {
 _ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
 
 
-def figure(number: int | None) -> str:
-    """What is not known is a dash, never 0."""
+def format_number(number: int | None) -> str:
+    """Return a number with thousands separators, or a dash if it is not known."""
     return "-" if number is None else f"{number:,}"
 
 
-def times_ideal(cycles: int | None, ideal_cycles: int | None) -> Span:
+def format_ratio(cycles: int | None, ideal_cycles: int | None) -> Span:
+    """Return the ratio of cycles to the ideal, such as `2.0x`, coloured by how bad it is."""
     if not cycles or not ideal_cycles:
         return Span("-")
     ratio = cycles / ideal_cycles
     # A small loss must not be rounded to none.
     text = f"{max(ratio, 1.01):.2f}x" if 1 < ratio < 1.1 else f"{ratio:.1f}x"
-    return Span(text, GOOD if ratio <= 1 else FAIR if ratio <= 2 else BAD)
+    if ratio <= 1:
+        return Span(text, GOOD)
+    return Span(text, FAIR if ratio <= 2 else BAD)
 
 
-def issued_briefly(instructions: Mapping[str, int]) -> str:
-    """For a table, whose row already says which way an async copy goes."""
+def format_instructions(instructions: Mapping[str, int]) -> str:
+    """Return instruction counts for a table cell, with async mnemonics cut to `async b128`."""
     return _ASYNC_MNEMONIC.sub("async ", issued(instructions))
 
 
-def short_op(name: str) -> str:
-    return _OPS.get(name) or name.partition(".")[2].removeprefix("local_").removeprefix("async_")
-
-
-def source_place(file: str | None, line: int | None) -> str:
+def format_location(file: str | None, line: int | None) -> str:
+    """Return a source location such as `gemm.py:26`, or "" if the file is not known."""
     return f"{base_name(file)}:{line}" if file else ""
 
 
-def own_notes(diagnostic: Diagnostic) -> list[str]:
-    """Without the assumptions, which a page lists once, at its foot."""
-    return [note for note in diagnostic.notes if not note.startswith(ASSUMES)]
+def short_op_name(name: str) -> str:
+    """Return the name that tables give an op, such as `load` for `ttg.local_load`."""
+    if name in _SHORT_OP_NAMES:
+        return _SHORT_OP_NAMES[name]
+    return name.partition(".")[2].removeprefix("local_").removeprefix("async_")
 
 
-def basis(optimize: bool) -> str:
-    """What kind of figures a page holds."""
-    if optimize:
-        headroom = f"headroom: a {PREDICTS} build does not get them"
-        return f"{MODEL} Optimized offsets and instructions are {headroom}."
-    return f"{MODEL} Offsets and instructions predict {PREDICTS}."
+def access_name(row: AccessRow) -> str:
+    """Return an access's op and variable, such as `load lhs`. A `local_alloc` is a `store`."""
+    op = short_op_name(row.op).replace("alloc", "store")
+    return f"{op} {row.name or ''}".strip()
+
+
+def accesses_in(loop: LoopRow, report: ReportData) -> list[AccessRow]:
+    """Return the accesses of a loop, without those of the loops nested in it."""
+    return [row for row in report.accesses if row.loop_line == loop.line]
+
+
+def assumption_mark(rows: Iterable[AccessRow]) -> str:
+    """Return `*` if the cycles of any of the accesses rest on an assumption, else ""."""
+    return ASSUMED if any(row.assumptions for row in rows) else ""
+
+
+def format_cycles(cycles: int | None, rows: Iterable[AccessRow]) -> str:
+    """Return cycles for a table cell, followed by the assumption mark of `rows` or by a space."""
+    return format_number(cycles) + (assumption_mark(rows) or " ")
 
 
 def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: bool = True) -> None:
-    """Without its place, or the assumptions that `add_basis` lists."""
+    """Add a diagnostic's message to a page and, if `in_full`, its notes and its fix.
+
+    Notes that state an assumption are left out, since `add_footer` lists each of them once.
+    """
     label = Span(f"{diagnostic.severity}: ", SEVERITY_STYLES[diagnostic.severity])
-    code = Span(f" [{diagnostic.code}]", QUIET)
-    page.say(diagnostic.message, code, indent=indent, label=label)
-    hang = indent + len(label.text)
-    for note in own_notes(diagnostic) if in_full else ():
-        page.say(note, indent=hang - len("note: "), label=Span("note: ", QUIET))
-    if diagnostic.fix and in_full:
-        page.say(diagnostic.fix, indent=hang - len("fix: "), label=Span("fix: ", GOOD))
+    page.say(diagnostic.message, Span(f" [{diagnostic.code}]", QUIET), indent=indent, label=label)
+    if not in_full:
+        return
+    text_column = indent + len(label.text)
+    for note in diagnostic.notes:
+        if not note.startswith(ASSUMES):
+            page.say(note, indent=text_column - len("note: "), label=Span("note: ", QUIET))
+    if diagnostic.fix:
+        page.say(diagnostic.fix, indent=text_column - len("fix: "), label=Span("fix: ", GOOD))
 
 
-def add_basis(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
-    """Every page ends with it."""
+def add_footer(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
+    """Add the footer, which lists the assumptions and says which figures are modelled."""
     page.gap()
-    if assumed := list(dict.fromkeys(assumptions)):
-        text = f"Assumes what AMD does not document: {'; '.join(assumed)}."
+    if distinct := list(dict.fromkeys(assumptions)):
+        text = f"Assumes what AMD does not document: {'; '.join(distinct)}."
         page.say(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
-    page.say(Span(basis(optimize), QUIET))
+    if optimize:
+        headroom = f"headroom: a {PREDICTS} build does not get them"
+        claim = f"Optimized offsets and instructions are {headroom}."
+    else:
+        claim = f"Offsets and instructions predict {PREDICTS}."
+    page.say(Span(f"{MODEL} {claim}", QUIET))
+
+
+add_basis = add_footer  # FORWARD
+figure = format_number  # FORWARD
+issued_briefly = format_instructions  # FORWARD
+short_op = short_op_name  # FORWARD
+source_place = format_location  # FORWARD
+times_ideal = format_ratio  # FORWARD

@@ -19,11 +19,11 @@ from tests.generators.accesses import memdesc_type
 from tests.generators.registers import Launch, tensor_type
 
 ISSUE_CYCLES = 8
-"""A lone wave issues a b128 read no more often. Taken from the traces, so no prediction."""
+"""The fewest cycles between two b128 reads of one wave. It is taken from the traces."""
 
 
 def report_of(chip, warps, *tiles):
-    """Each (memdesc, layout) is filled, directly on gfx950, and read once in that layout."""
+    """Return the report of a kernel that fills each (memdesc, layout) tile and reads it once."""
     arguments, lines = [], []
     for n, (memdesc, layout) in enumerate(tiles):
         shape, element = memdesc.shape, f"i{memdesc.element_bits}"
@@ -61,18 +61,20 @@ def priced(report):
 
 
 def conflict_cycles(accesses):
-    """What SQ_LDS_BANK_CONFLICT counts."""
-    return sum(each.slots[0].bank_cycles - each.conflict_free_bank_cycles for each in accesses)
+    """Return the extra bank cycles of the accesses, as SQ_LDS_BANK_CONFLICT counts them."""
+    return sum(
+        access.slots[0].bank_cycles - access.conflict_free_bank_cycles for access in accesses
+    )
 
 
-def cycles_an_instruction(report):
+def cycles_per_instruction(report):
     accesses = priced(report)
-    issued = report.warps * sum(sum(each.instructions.values()) for each in accesses)
-    return sum(each.slots[0].bank_cycles for each in accesses) / issued
+    issued = report.warps * sum(sum(access.instructions.values()) for access in accesses)
+    return sum(access.slots[0].bank_cycles for access in accesses) / issued
 
 
 def padded_operand(index, mfma, k_width, bits, depth, rows, padding):
-    """Rows of K, which lie in the order that `rows` steps through them."""
+    """Return a dot operand's padded memdesc and layout, with `rows` as the bases of its rows."""
     step = -1 if index else 1
     along_k = [(0, 1 << bit) for bit in range(depth.bit_length() - 1)]
     bases = tuple(basis[::step] for basis in along_k + [(row, 0) for row in rows])
@@ -81,20 +83,21 @@ def padded_operand(index, mfma, k_width, bits, depth, rows, padding):
 
 
 def scales(index, mfma, rows):
-    """A scale for each 32 numbers of K, stored column by column and read as MFMA wants them."""
+    """Return the column-major memdesc and MFMA layout of the scales, one for each 32 of K."""
     edge, (warps_m, warps_n) = mfma.instr_shape[0], mfma.warps_per_cta
     down = [(1 << bit, 0) for bit in range(rows.bit_length() - 1)]
     across, in_lanes = [(0, 1), (0, 2), (0, 4)], edge.bit_length() - 1
-    own = down[in_lanes : in_lanes + (warps_n if index else warps_m).bit_length() - 1]
+    distinct = down[in_lanes : in_lanes + (warps_n if index else warps_m).bit_length() - 1]
     copies = [(0, 0)] * ((warps_m if index else warps_n).bit_length() - 1)
-    registers = across[6 - in_lanes :] + down[in_lanes + len(own) :]
-    lanes, warps = down[:in_lanes] + across[: 6 - in_lanes], own + copies if index else copies + own
+    registers = across[6 - in_lanes :] + down[in_lanes + len(distinct) :]
+    lanes = down[:in_lanes] + across[: 6 - in_lanes]
+    warps = distinct + copies if index else copies + distinct
     layout = Linear(tuple(registers), tuple(lanes), tuple(warps), ())
     return MemDesc((rows, 8), 8, Swizzled(1, 1, 1, (0, 1))), layout
 
 
 def mxfp4_step(instr_shape, rows, pad):
-    """One step of K of a 256x256x256 tile: A and its scales in two halves, B in two halves."""
+    """Return the accesses of one K step of a 256x256x256 tile, with A and B each in two halves."""
     mfma = Mfma(4, (2, 4), instr_shape, True, (1, 1))
     tiles = [padded_operand(i, mfma, 16, 8, 128, rows, ((1024, pad),)) for i in (0, 0, 1, 1)]
     tiles += [scales(0, mfma, 128), scales(0, mfma, 128), scales(1, mfma, 256)]
@@ -102,7 +105,7 @@ def mxfp4_step(instr_shape, rows, pad):
 
 
 STEPS = (4096 // 256) ** 2 * (8192 // 256)
-"""Of all workgroups, at 4096x4096x8192. The source gives no size: this is its first benchmark's."""
+"""The K steps of all workgroups. The source gives no size, so this is its first benchmark's."""
 BY_SIXTEENS, BY_PAIRS = (16, 32, 64, 1, 2, 4, 8), (1, 32, 64, 2, 4, 8, 16)
 
 
@@ -134,7 +137,7 @@ def test_gfx942_cycles_an_instruction_of_an_f16_gemm(warps, per_phase, measured)
         for index, shape, order in ((0, (256, 64), (1, 0)), (1, (64, 256), (0, 1)))
     ]
     report = report_of(GFX942, warps[0] * warps[1], *tiles)
-    assert round(cycles_an_instruction(report), 2) == measured
+    assert round(cycles_per_instruction(report), 2) == measured
 
 
 @pytest.mark.parametrize("warps", [1, 4])
@@ -152,7 +155,7 @@ def test_gfx950_traced_cycles_between_reads(warps, padding, traced):
     mfma = Mfma(4, (1, warps), (16, 16, 128), True, (1, 1))
     rows = (*BY_SIXTEENS, 128, 256)[: 8 if warps == 1 else 9]
     report = report_of(GFX950, warps, padded_operand(1, mfma, 32, 8, 128, rows, padding))
-    assert max(warps * cycles_an_instruction(report), ISSUE_CYCLES) == traced[warps]
+    assert max(warps * cycles_per_instruction(report), ISSUE_CYCLES) == traced[warps]
 
 
 MFMA_16 = Mfma(4, (2, 2), (16, 16, 32), True, (1, 1))

@@ -16,8 +16,8 @@ def loads(report):
     return [row for row in report.accesses if row.op == "ttg.local_load"]
 
 
-def found(report, code):
-    return [each for each in report.diagnostics if each.code == code]
+def diagnostics_of(report, code):
+    return [diagnostic for diagnostic in report.diagnostics if diagnostic.code == code]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_the_articles_gemm(name, cycles, causes):
     report = report_of(name)
     assert (report.hot_loop.cycles, report.hot_loop.ideal_cycles) == (cycles, 256)
     assert [r.partition_conflict.cause for r in loads(report) if r.partition_conflict] == causes
-    for cause, diagnostic in zip(causes, found(report, "partition-conflict"), strict=True):
+    for cause, diagnostic in zip(causes, diagnostics_of(report, "partition-conflict"), strict=True):
         assert f"The {cause} is at fault" in diagnostic.message
 
 
@@ -64,7 +64,8 @@ def test_an_unpadded_gemm_has_the_same_wide_loads_at_eight_times_the_cycles():
     ]
     assert [row.bank_conflict.degree for row in loads(report)] == [8, 8]
     assert (
-        "lanes 0, 2, ..., 14 of warp 0 all hit bank 0" in found(report, "bank-conflict")[0].message
+        "lanes 0, 2, ..., 14 of warp 0 all hit bank 0"
+        in diagnostics_of(report, "bank-conflict")[0].message
     )
 
 
@@ -87,22 +88,25 @@ def test_a_selected_memdesc_is_priced_through_both_buffers():
 
 def test_partitioning_that_removes_no_conflict_is_a_warning():
     text = dump("blog_lds_bandwidth_partitioned").read_text()
-    assert found(gfxlds.analyze(text), "useless-partitioning") == []
+    assert diagnostics_of(gfxlds.analyze(text), "useless-partitioning") == []
     # With one group, warps 0 and 1 share the first partition.
-    (warning,) = found(
+    (warning,) = diagnostics_of(
         gfxlds.analyze(text.replace("Groups = 2", "Groups = 1")), "useless-partitioning"
     )
     assert "costs 32768 bytes" in warning.message
 
 
 def test_a_misaligned_transposed_load_is_a_warning_unless_optimized():
-    (warning,) = found(report_of("tr_misaligned"), "misaligned-transposed-load")
+    (warning,) = diagnostics_of(report_of("tr_misaligned"), "misaligned-transposed-load")
     assert (warning.severity, warning.line) == ("warning", 23)
-    assert found(report_of("tr_misaligned", optimize=True), "misaligned-transposed-load") == []
+    assert (
+        diagnostics_of(report_of("tr_misaligned", optimize=True), "misaligned-transposed-load")
+        == []
+    )
 
 
 def test_a_narrow_load_says_why_it_is_not_transposed():
-    (warning,) = found(report_of("tr_gap_inside_read"), "narrow-load")
+    (warning,) = diagnostics_of(report_of("tr_gap_inside_read"), "narrow-load")
     assert (
         warning.notes[0] == "not ds_load_tr16_b128: a pad after every 4 elements cuts its run of 8"
     )
@@ -122,7 +126,7 @@ def test_an_unknown_op_on_a_memdesc_makes_the_report_incomplete():
     row = report.accesses[-1]
     assert (report.complete, report.lds_bytes) == (False, 65536)
     assert (row.op, row.cycles, bool(row.not_analysed)) == ("ttg.future_load", None, True)
-    assert [each.line for each in found(report, "unknown-op")] == [row.line]
+    assert [diagnostic.line for diagnostic in diagnostics_of(report, "unknown-op")] == [row.line]
 
 
 def test_too_much_lds_is_reported_by_analyze_and_raised_by_compile():
@@ -154,7 +158,7 @@ tt.func @f(%tile: !tile, %x: tensor<512xf32, #regs>, %c: i1) {
 """
 
 
-def test_loops_written_with_branches_are_found():
+def test_loops_written_with_branches_are_diagnostics_of():
     report = gfxlds.analyze(BRANCHED_LOOPS)
     nest = [(loop.line, loop.depth, loop.parent_line, loop.access_lines) for loop in report.loops]
     assert nest == [(None, 0, None, (16,)), (8, 1, None, (8,)), (11, 2, 8, (11,))]

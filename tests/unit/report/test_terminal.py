@@ -11,7 +11,7 @@ from gfxlds.analysis.ir.loops import ASSUMED_TRIPS
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.report.terminal.report import report_page
-from gfxlds.report.terminal.wording import times_ideal
+from gfxlds.report.terminal.wording import format_ratio
 from tests.proving import COLUMNS, ROWS, TILE, kernel
 from tests.support import dump, dumps
 
@@ -166,4 +166,4 @@ def test_a_paragraph_hangs_from_its_label_and_keeps_units_with_numbers():
 
 
 def test_a_small_loss_is_not_rounded_to_ideal():
-    assert [times_ideal(n, 1000).text for n in (1000, 1001, 1500)] == ["1.0x", "1.01x", "1.5x"]
+    assert [format_ratio(n, 1000).text for n in (1000, 1001, 1500)] == ["1.0x", "1.01x", "1.5x"]

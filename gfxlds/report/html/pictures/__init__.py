@@ -1,10 +1,10 @@
-"""The data behind the pictures. It holds the layouts' bases: the script computes the addresses.
+"""The JSON data from which the page's scripts draw its pictures.
 
-common     names, shared records, and how a place becomes an address
-accesses   each instruction's lanes, elements and banks
-dots       warps over a dot's result, and the partitions of its operands
-operands   the loads that a dot's operand comes from
-buffers    the LDS map, and the allocator's steps
-timelines  copies, waits and barriers, with the races among them
-steps      how a timeline shows one step
+The data holds the bases of the layouts, and the scripts compute the addresses from them.
+
+common      links to the pictures, buffer names, and other shared helpers
+accesses    the lanes, elements and banks of each instruction
+dots        the warps that compute a dot's result, and the partitions of its operands
+buffers     the LDS map, and the allocator's steps
+timelines   the order of copies, waits and barriers, and the races among them
 """

@@ -1,180 +1,216 @@
-"""Each access, for the pictures of one instruction: its lanes, elements and banks."""
+"""The data for the picture of one instruction of an access: its lanes, elements and banks."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from xdsl.ir import Operation
-
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.analysis.triton.scratch import scratch_reason
-from gfxlds.dialects.common import name_of, position_of, tensor_layout
+from gfxlds.dialects.common import name_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout import gf2
-from gfxlds.report.html.links import Links
-from gfxlds.report.html.pictures.common import MOST_BITS, BufferNames, Data, LineIds, Pool, memory
+from gfxlds.report.html.pictures.common import (
+    BufferNames,
+    JsonObject,
+    LineIds,
+    Links,
+    RecordPool,
+    line_of,
+    memory_data,
+)
 from gfxlds.report.records import AccessRow, ReportData
-from gfxlds.report.terminal.wording import short_op
+from gfxlds.report.terminal.wording import access_name
 from gfxlds.support.escapes import one_line
 from gfxlds.target import Instruction
 
+_MAX_INDEX_BITS = 30
+"""The widest offset or element index that the scripts handle. JavaScript XORs signed int32."""
 
-def of_report(report: ReportData, links: Links) -> Data | None:
-    """One entry for each kind of instruction that a row counts; for other rows, why not."""
-    priced: dict[tuple[int, str], deque[PricedOp]] = {}
-    for op, each in report.analysed.kernel.priced.items():
-        priced.setdefault((position_of(op).line, name_of(op)), deque()).append(each)
-    hot, ids, pool = report.hot_loop, LineIds(), Pool()
-    names, entries = BufferNames(report.analysed.kernel), list[Data]()
-    stakes: list[tuple[bool, bool, int]] = []
+
+def access_data(report: ReportData, links: Links) -> JsonObject | None:
+    """Return the data for the pictures of accesses, or None if there are none. Add links to them.
+
+    An access gets an entry for each mnemonic that it uses. An entry that cannot be drawn has only
+    the reason, in `why_not`.
+    """
+    kernel = report.analysed.kernel
+    # A pickled row has lost its op, so ops are found by line and name.
+    priced_ops: dict[tuple[int, str], deque[PricedOp]] = {}
+    for op, priced in kernel.priced.items():
+        priced_ops.setdefault((line_of(op), name_of(op)), deque()).append(priced)
+    hot = report.hot_loop
+    ids = LineIds()
+    pool = RecordPool()
+    names = BufferNames(kernel)
+    entries: list[JsonObject] = []
+    priorities: list[tuple[bool, bool, int]] = []  # the highest is shown when the page opens
     for row in report.accesses:
-        ops = None if row.not_analysed else priced.get((row.line, row.op))
-        parts = list(_parts(row, ops.popleft(), names, pool) if ops else [_undrawn(row)])
-        op = short_op(row.op).replace("alloc", "store")
-        title = one_line(f"line {row.line}, {op} {row.name or ''}".strip())
-        first = len(entries)
-        entries += [{"id": ids.next(row.line), "title": title} | part for part in parts]
-        losses = [part.get("loss", 0) for part in parts]
-        dearest = entries[first + losses.index(max(losses))]
-        links.add(
-            row.line, "access", "access" if "runs" in dearest else None, {"access": dearest["id"]}
-        )
+        bodies: list[JsonObject]
+        candidates = priced_ops.get((row.line, row.op))
+        if candidates and not row.not_analysed:
+            bodies = list(_mnemonic_entries(row, candidates.popleft(), names, pool))
+        else:
+            reason = row.not_analysed or "one thread stores the mbarrier's state"
+            bodies = [{"why_not": one_line(reason)}]
+        title = one_line(f"line {row.line}, {access_name(row)}".strip())
         is_hot = hot is not None and row.loop_line == hot.line
-        stakes += [("runs" in part, is_hot, loss) for part, loss in zip(parts, losses)]
+        row_entries: list[JsonObject] = [
+            {"id": ids.next(row.line), "title": title} | body for body in bodies
+        ]
+        entries += row_entries
+        priorities += [("runs" in entry, is_hot, entry.get("loss", 0)) for entry in row_entries]
+        worst = max(row_entries, key=lambda entry: entry.get("loss", 0))
+        noun = "access" if "runs" in worst else None
+        links.add(row.line, "access", noun, {"access": worst["id"]})
     if not entries:
         return None
-    return {"each": entries, "first": stakes.index(max(stakes)), "pool": pool.records}
+    return {"each": entries, "first": priorities.index(max(priorities)), "pool": pool.records}
 
 
-def _undrawn(row: AccessRow) -> Data:
-    return {"why_not": one_line(row.not_analysed or "one thread stores the mbarrier's state")}
-
-
-def _parts(row: AccessRow, priced: PricedOp, names: BufferNames, pool: Pool) -> Iterator[Data]:
+def _mnemonic_entries(
+    row: AccessRow, priced: PricedOp, names: BufferNames, pool: RecordPool
+) -> Iterator[JsonObject]:
+    """Yield an entry for each mnemonic of an access. A layout conversion has stores and loads."""
     by_mnemonic: dict[str, list[LdsEvent]] = {}
     for event in priced.events:
         by_mnemonic.setdefault(event.plan.instruction.mnemonic, []).append(event)
     for mnemonic, events in by_mnemonic.items():
-        if any(each.plan.addr_layout.out_bits > MOST_BITS for each in events):
+        if any(event.plan.addr_layout.out_bits > _MAX_INDEX_BITS for event in events):
             yield {"why_not": "its buffer is far larger than any LDS"}
             continue
-        counts = [each.plan.count * each.rounds for each in events]
-        worst = max(events, key=lambda each: _loss(each) / each.rounds)
-        issue, warp = _worst_case(worst)
+        counts = [event.plan.count * event.rounds for event in events]
+        worst = max(events, key=_loss_per_round)
+        instruction, warp = _worst_conflict(worst)
         yield {
             "mnemonic": mnemonic,
             "count": sum(counts),
-            "runs": [pool.number(_run(each, names)) for each in events],
-            "worst": [sum(counts[: events.index(worst)]) + issue, warp],
-            "loss": sum(map(_loss, events)),
+            "runs": [pool.intern(_run_data(event, names)) for event in events],
+            "worst": [sum(counts[: events.index(worst)]) + instruction, warp],
+            "loss": sum(event.rounds * _loss_per_round(event) for event in events),
             "is_assumed": bool(row.assumptions),
             "movers": row.copies[0].warps if row.copies else None,
         }
 
 
-def _loss(event: LdsEvent) -> int:
-    return event.rounds * max(cost.cycles - cost.ideal_cycles for cost in event.costs)
+def _loss_per_round(event: LdsEvent) -> int:
+    """Return the cycles above the ideal that one round of an event takes, in its worst slot."""
+    return max(cost.cycles - cost.ideal_cycles for cost in event.costs)
 
 
-def _worst_case(event: LdsEvent) -> tuple[int, int]:
-    """The instruction and the warp to show first."""
+def _worst_conflict(event: LdsEvent) -> tuple[int, int]:
+    """Return the instruction index and the warp of an event's bank conflict, or (0, 0)."""
     conflict = event.costs[0].bank_conflict
-    return (
-        (conflict.issue // event.plan.instruction.addresses, conflict.warp) if conflict else (0, 0)
-    )
+    if conflict is None:
+        return 0, 0
+    return conflict.issue // event.plan.instruction.addresses, conflict.warp
 
 
-def _run(event: LdsEvent, names: BufferNames) -> Data:
-    """One plan's instructions, `rounds` times over."""
-    plan, access, layout = event.plan, event.plan.access, event.plan.addr_layout
-    is_copy, slots = event.mechanism is Mechanism.ASYNC, names.views(event.locations)
+def _run_data(event: LdsEvent, names: BufferNames) -> JsonObject:
+    """Return the data for one run of instructions: an event's plan, repeated for each round."""
+    plan = event.plan
+    access = plan.access
+    is_copy = event.mechanism is Mechanism.ASYNC
+    views = names.views(event.locations)
     if event.scratch:
-        slots["each"][0]["name"] = "the op's scratch"
+        views["each"][0]["name"] = "the op's scratch"
     return {
-        "instruction": _instruction(plan.instruction),
+        "instruction": _instruction_data(plan.instruction),
         "count": plan.count,
         "rounds": event.rounds,
-        # A copy's run may be moved a byte at a time, where other rounds reuse their addresses.
-        "round_bytes": plan.instruction.bytes * is_copy,
-        "places": {dim: layout.columns(dim) for dim in ("issue", "lane", "warp")},
-        "memory": memory(access.offset_bits, access.element_bits // 8, access.padding),
-        "views": slots,
+        # Each round of a copy moves the next bytes. Other rounds reuse their addresses.
+        "round_bytes": plan.instruction.bytes if is_copy else 0,
+        "places": {dim: plan.addr_layout.columns(dim) for dim in ("issue", "lane", "warp")},
+        "memory": memory_data(access.offset_bits, access.element_bits // 8, access.padding),
+        "views": views,
         "is_copy": is_copy,
-        "elements": _elements(event),
+        "elements": _element_data(event),
     }
 
 
-def _instruction(instruction: Instruction) -> Data:
-    usual, misaligned = instruction.banking, instruction.misaligned_banking
+def _instruction_data(instruction: Instruction) -> JsonObject:
+    bankings = (instruction.banking, instruction.misaligned_banking)
     return {
         "direction": instruction.direction,
         "bytes": instruction.bytes,
         "addresses": instruction.addresses,
         "bankings": [
-            {"groups": each.groups, "banks": each.banks, "evidence": each.evidence}
-            for each in filter(None, (usual, misaligned))
+            {"groups": banking.groups, "banks": banking.banks, "evidence": banking.evidence}
+            for banking in bankings
+            if banking
         ],
     }
 
 
-def _elements(event: LdsEvent) -> Data:
-    """What each lane moves, by number: the place in a run, then the issue, then the round."""
+def _element_data(event: LdsEvent) -> JsonObject:
+    """Return the bases that map a warp, a lane and an element's number to tensor coordinates.
+
+    A lane's elements are numbered by position in the vector, then by issue, then by round.
+    """
     if event.tensor is None:
-        return {"why_not": _what_scratch_holds(event.op)}
-    plan, layout = event.plan, tensor_layout(event.tensor.type)
-    if layout.out_bits >= MOST_BITS:
+        contents = scratch_reason(event.op)
+        return {"why_not": f"its scratch holds {contents}, as Triton's own code lays that out"}
+    plan = event.plan
+    layout = tensor_layout(event.tensor.type)
+    if layout.out_bits >= _MAX_INDEX_BITS:
         return {"why_not": "its tensor is too large"}
-    registers, exchange = _registers(event), plan.instruction.exchange
-    found = {
+    registers = _register_bases(event)
+    register_columns = layout.columns("register")
+    data: JsonObject = {
         "bits": plan.access.element_bits,
         "run": plan.elements // plan.instruction.addresses,
         "shape": [layout.out_size(dim) for dim in layout.out_dims],
         "registers": registers,
-        "number": [layout.unpack(gf2.apply(layout.columns("register"), r)) for r in registers],
+        "number": [layout.unpack(gf2.apply(register_columns, basis)) for basis in registers],
         "lane": layout.bases("lane"),
         "warp": layout.bases("warp"),
-        "exchange": exchange
-        and {dim: exchange.full_tile.columns(dim) for dim in ("lane", "register")},
+        "exchange": None,
     }
-    return _in_nibbles(found, event) if event.mechanism is Mechanism.PACKED else found
+    if exchange := plan.instruction.exchange:
+        data["exchange"] = {dim: exchange.full_tile.columns(dim) for dim in ("lane", "register")}
+    return _split_into_nibbles(data, event) if event.mechanism is Mechanism.PACKED else data
 
 
-def _what_scratch_holds(op: Operation) -> str:
-    return f"its scratch holds {scratch_reason(op)}, as Triton's own code lays that out"
-
-
-def _registers(event: LdsEvent) -> Sequence[int]:
-    """The tensor's register for each bit of an element's number."""
-    registers, staging = event.plan.registers, event.staging
+def _register_bases(event: LdsEvent) -> Sequence[int]:
+    """Return the tensor register that each bit of an element's number selects."""
+    registers = event.plan.registers
+    staging = event.staging
     if staging is None:
         return registers
     if event.direction == "store":
-        within, rounds = map(staging.stored_from.columns, ("register", "round"))
-        return (*(gf2.apply(within, each) for each in registers), *rounds)
-    origins, (_, bits) = gf2.Span(staging.loaded_from.matrix), staging.loaded_from.outs[0]
-    numbers = (*registers, *gf2.units(gf2.log2(staging.rounds), bits))
-    return [origins.solve(each) or 0 for each in numbers]
+        within_round = staging.stored_from.columns("register")
+        round_bases = staging.stored_from.columns("round")
+        return (*(gf2.apply(within_round, basis) for basis in registers), *round_bases)
+    # `loaded_from` maps the tensor's registers to the staged ones, so it has to be inverted.
+    loaded_from = gf2.Span(staging.loaded_from.matrix)
+    _, register_bits = staging.loaded_from.outs[0]
+    round_bases = gf2.units(gf2.log2(staging.rounds), register_bits)
+    return [loaded_from.solve(basis) or 0 for basis in (*registers, *round_bases)]
 
 
-def _in_nibbles(elements: Data, event: LdsEvent) -> Data:
-    """The two halves of a loaded byte come from different lanes, so each is drawn."""
+def _split_into_nibbles(elements: JsonObject, event: LdsEvent) -> JsonObject:
+    """Return a packed load's element data with each byte split into two 4-bit elements.
+
+    The two halves of a loaded byte come from different lanes, so they are drawn separately.
+    """
     assert event.memdesc is not None
-    shape, stored = elements["shape"], memdesc_of(event.memdesc).shape
-    paired = len(shape) - (1 if shape[-2] > stored[-2] else 2)
+    shape = elements["shape"]
+    stored_shape = memdesc_of(event.memdesc).shape
+    rank = len(shape)
+    packed_dim = rank - 1 if shape[-2] > stored_shape[-2] else rank - 2
 
-    def doubled(basis: Sequence[int]) -> list[int]:
-        return [step << (dim == paired) for dim, step in enumerate(basis)]
+    def unpack(point: Sequence[int]) -> list[int]:
+        return [2 * value if dim == packed_dim else value for dim, value in enumerate(point)]
 
-    found = elements | {
-        dim: list(map(doubled, elements[dim])) for dim in ("number", "lane", "warp")
-    }
-    return found | {
+    nibble_basis = [1 if dim == packed_dim else 0 for dim in range(rank)]
+    return elements | {
         "bits": 4,
         "run": 2 * elements["run"],
-        "shape": doubled(shape),
+        "shape": unpack(shape),
         "registers": [0, *elements["registers"]],
-        "number": [[int(dim == paired) for dim in range(len(shape))], *found["number"]],
+        "number": [nibble_basis, *map(unpack, elements["number"])],
+        "lane": list(map(unpack, elements["lane"])),
+        "warp": list(map(unpack, elements["warp"])),
     }

@@ -1,11 +1,12 @@
-"""What the pictures' data share."""
+"""The helpers that all pictures share: links, ids, buffer names and a pool of repeated records."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from xdsl.ir import Operation
 
@@ -16,27 +17,75 @@ from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.layout.shared import Padding
 from gfxlds.support.escapes import one_line
 
-Data = dict[str, Any]
-MOST_BITS = 30
-"""Of a place or a packed element: JavaScript XORs signed 32-bit integers."""
+JsonObject = dict[str, Any]
+
+_PICTURES_BY_PREFERENCE = ("access", "dot", "map", "timeline")
+_PICTURE_OF_TABLE = {"LDS map": "map", "Barriers": "timeline", "Loops": ""}
+"""The picture to which a table's rows link, by its title. Other tables link to "access"."""
 
 
-class Pool:
-    """Stores equal records once, since an unrolled loop repeats them."""
+class Link(NamedTuple):
+    """A link to a picture, with the selections that make it show one dump line."""
+
+    label: str | None
+    """The link's text, or None if the picture only says why the line cannot be drawn."""
+    href: str
+
+
+class Links:
+    """An index from each dump line to the pictures that show it."""
+
+    def __init__(self) -> None:
+        self._by_line: dict[int, dict[str, Link]] = {}
+
+    def add(self, line: int, picture: str, noun: str | None, choices: Mapping[str, object]) -> None:
+        """Record that `picture` shows `line`, unless the line already has a link to that picture.
+
+        `choices` are the selections that bring the line into view: see scripts/choices.js.
+        """
+        label = f"{noun} {line}" if noun else None
+        link = Link(label, f"#{urlencode({'at': picture, **choices})}")
+        self._by_line.setdefault(line, {}).setdefault(picture, link)
+
+    def for_finding(self, lines: Sequence[int], is_race: bool) -> Iterator[Link]:
+        """Yield a link to the best picture of each line, and to its timeline if there is a race."""
+        for line in lines:
+            links = self._by_line.get(line, {})
+            drawn = [
+                picture
+                for picture in _PICTURES_BY_PREFERENCE
+                if picture in links and links[picture].label
+            ]
+            if is_race and "timeline" in drawn[1:]:
+                yield links["timeline"]
+            if drawn:
+                yield links[drawn[0]]
+
+    def for_row(self, table: str, first_cell: str) -> Link | None:
+        """Return the link for a row of the table titled `table`, if its first cell is a line."""
+        if not first_cell.isdecimal():
+            return None
+        links = self._by_line.get(int(first_cell), {})
+        return links.get(_PICTURE_OF_TABLE.get(table, "access"))
+
+
+class RecordPool:
+    """A list that stores equal JSON records once, since an unrolled loop repeats them."""
 
     def __init__(self) -> None:
         self.records: list[Any] = []
-        self._numbers: dict[str, int] = {}
+        self._indices: dict[str, int] = {}
 
-    def number(self, record: Any) -> int:
-        number = self._numbers.setdefault(json.dumps(record), len(self.records))
-        if number == len(self.records):
+    def intern(self, record: Any) -> int:
+        """Return the index of `record` in `records`, appending it if it is new."""
+        index = self._indices.setdefault(json.dumps(record), len(self.records))
+        if index == len(self.records):
             self.records.append(record)
-        return number
+        return index
 
 
 class LineIds:
-    """Names for a link: `52`, and then `52.2` if that line has more."""
+    """A source of unique ids for the items on dump lines: `52`, then `52.2`, and so on."""
 
     def __init__(self) -> None:
         self._counts = Counter[int]()
@@ -46,40 +95,45 @@ class LineIds:
         return f"{line}.{self._counts[line]}" if self._counts[line] > 1 else str(line)
 
 
-def variable_of(op: Operation) -> str:
-    return one_line(source_of(op).variable or "")
-
-
-def memory(offset_bits: int, element_bytes: int, padding: Padding) -> Data:
-    """What turns a place into an address, given a view."""
-    return {"offset_bits": offset_bits, "element_bytes": element_bytes, "padding": padding}
-
-
 class BufferNames:
-    """A buffer's variable, with its line where several have that one."""
+    """The names by which the pictures refer to a kernel's buffers and their ring slots."""
 
     def __init__(self, kernel: LdsKernel) -> None:
         self._uses = Counter(variable_of(op) for op in kernel.ops if isinstance(op, LocalAllocOp))
 
     def of(self, alloc: Operation) -> str:
-        variable, line = variable_of(alloc), position_of(alloc).line
-        is_unique = variable and self._uses[variable] == 1
-        return variable if is_unique else f"{variable or 'buffer'} {line}"
+        """Return a buffer's variable, followed by its line unless the variable is unique."""
+        variable = variable_of(alloc)
+        if variable and self._uses[variable] == 1:
+            return variable
+        return f"{variable or 'buffer'} {line_of(alloc)}"
 
-    def views(self, locations: Iterable[Location]) -> Data:
-        """In ring order, and which of them was given first."""
-        given = list(dict.fromkeys(locations))
-        ordered = sorted(given, key=lambda each: (_line(each), each.slot or 0))
-        found = [
-            {"name": self._view(each), "bases": each.view.bases_bytes, "origin": each.view.origin}
-            for each in ordered
-        ]
-        return {"each": found, "first": ordered.index(given[0])}
+    def views(self, locations: Iterable[Location]) -> JsonObject:
+        """Return the named views at `locations` in ring order, and the index of the first given."""
 
-    def _view(self, location: Location) -> str:
+        def ring_order(location: Location) -> tuple[int, int]:
+            return line_of(location.allocation) if location.allocation else 0, location.slot or 0
+
+        distinct = list(dict.fromkeys(locations))
+        ordered = sorted(distinct, key=ring_order)
+        return {"each": list(map(self._view_data, ordered)), "first": ordered.index(distinct[0])}
+
+    def _view_data(self, location: Location) -> JsonObject:
         name = self.of(location.allocation) if location.allocation else "an unknown buffer"
-        return name if location.slot is None else f"slot {location.slot} of {name}"
+        if location.slot is not None:
+            name = f"slot {location.slot} of {name}"
+        return {"name": name, "bases": location.view.bases_bytes, "origin": location.view.origin}
 
 
-def _line(location: Location) -> int:
-    return position_of(location.allocation).line if location.allocation else 0
+def line_of(op: Operation) -> int:
+    return position_of(op).line
+
+
+def variable_of(op: Operation) -> str:
+    """Return the source variable of an op with control characters escaped, or "" if it has none."""
+    return one_line(source_of(op).variable or "")
+
+
+def memory_data(offset_bits: int, element_bytes: int, padding: Padding) -> JsonObject:
+    """Return the parameters with which scripts/layouts.js turns element offsets into addresses."""
+    return {"offset_bits": offset_bits, "element_bytes": element_bytes, "padding": padding}

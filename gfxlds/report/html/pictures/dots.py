@@ -1,121 +1,292 @@
-"""Each dot, for the picture of the warps over its result and of its operands' partitions."""
+"""The data for the picture of a dot: the warps that compute each tile, and where operands lie.
+
+A band is the part of an operand that one row (for A) or one column (for B) of result tiles reads.
+Each operand is traced back to its LDS loads, to find the partitions that hold its bands.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+import numpy as np
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType, TensorType
+from xdsl.ir import Operation, OpResult, SSAValue
 
+from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.matrix import Dot, matrix_work
-from gfxlds.dialects.common import name_of, position_of, tensor_layout
+from gfxlds.dialects.common import name_of, tensor_layout
+from gfxlds.dialects.effects import Mechanism, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import gf2
 from gfxlds.layout.shared import Partitioned
-from gfxlds.report.html.links import Links
-from gfxlds.report.html.pictures.common import BufferNames, Data, LineIds, Pool, memory, variable_of
-from gfxlds.report.html.pictures.operands import Origins, Region, origins_of, shape_of, step
+from gfxlds.report.html.pictures.common import (
+    BufferNames,
+    JsonObject,
+    LineIds,
+    Links,
+    RecordPool,
+    line_of,
+    memory_data,
+    variable_of,
+)
 from gfxlds.report.records import ReportData
 from gfxlds.support.escapes import one_line
 
 _VECTOR_TILE = (16, 16)
-"""For a dot that has no matrix instruction."""
-_MOST_TILES = 4096
-_MOST_PLACE_BITS = 20
+"""The tile shape that is drawn for a dot which uses no matrix instruction."""
+_MAX_TILES = 4096
+_MAX_OFFSET_BITS = 20
+"""The log2 of the most elements that a load may cover for its partitions to be drawn."""
+_LOAD_MECHANISMS = (Mechanism.DS, Mechanism.PACKED)
+
+_Point = tuple[int, ...]
 
 
-def of_report(report: ReportData, links: Links) -> Data | None:
-    kernel, ids, pool = report.analysed.kernel, LineIds(), Pool()
-    names, entries = BufferNames(kernel), list[Data]()
-    for dot in sorted((op for op in kernel.ops if isinstance(op, Dot)), key=_line):
-        title = ", ".join(filter(None, (f"line {_line(dot)}", variable_of(dot))))
-        entries.append(
-            {"id": ids.next(_line(dot)), "title": title} | _picture(dot, kernel, names, pool)
-        )
-        links.add(_line(dot), "dot", "dot", {"dot": entries[-1]["id"]})
+@dataclass(frozen=True)
+class _Bands:
+    """The elements of a tensor that become a dot's operand: `start`, XORed with any bases."""
+
+    start: _Point
+    between: Sequence[_Point]
+    """The bases that lead from one band to another."""
+    within: Sequence[_Point]
+    """The bases that stay inside a band."""
+
+    def transform(self, function: Callable[[_Point], _Point]) -> _Bands:
+        """Return these bands with a linear function applied to their coordinates."""
+        between = list(map(function, self.between))
+        within = list(map(function, self.within))
+        return _Bands(function(self.start), between, within)
+
+    def rescale(self, old_shape: _Point, new_shape: _Point) -> _Bands:
+        """Return these bands in a tensor of `new_shape`, which packs or unpacks 4-bit numbers."""
+
+        def scale(point: _Point) -> _Point:
+            return tuple(index * new // old for index, old, new in zip(point, old_shape, new_shape))
+
+        rank = len(old_shape)
+        scaled = self.transform(scale)
+        nibbles = [_basis(rank, dim, 1) for dim in range(rank) if new_shape[dim] > old_shape[dim]]
+        return replace(scaled, within=[*scaled.within, *nibbles])
+
+
+@dataclass
+class _OperandSources:
+    """The ops that a dot's operand comes from. The dicts with no values are ordered sets."""
+
+    loads: dict[Operation, tuple[SSAValue, _Bands]] = field(default_factory=dict)
+    """The LDS loads, each with the memdesc that it reads and the operand's bands in it."""
+    other_producers: dict[Operation, None] = field(default_factory=dict[Operation, None])
+    """The ops other than loads at which the search stopped."""
+    passed_through: dict[Operation, None] = field(default_factory=dict[Operation, None])
+    """The ops that only rearrange or cast the operand on its way to the dot."""
+
+
+def dot_data(report: ReportData, links: Links) -> JsonObject | None:
+    """Return the data for the pictures of dots, or None if there are none. Add links to them."""
+    kernel = report.analysed.kernel
+    ids = LineIds()
+    pool = RecordPool()
+    names = BufferNames(kernel)
+    entries: list[JsonObject] = []
+    for dot in sorted((op for op in kernel.ops if isinstance(op, Dot)), key=line_of):
+        line = line_of(dot)
+        dot_id = ids.next(line)
+        variable = variable_of(dot)
+        title = f"line {line}, {variable}" if variable else f"line {line}"
+        entries.append({"id": dot_id, "title": title} | _tile_data(dot, kernel, names, pool))
+        links.add(line, "dot", "dot", {"dot": dot_id})
     return {"each": entries, "pool": pool.records} if entries else None
 
 
-def _line(op: Operation) -> int:
-    return position_of(op).line
-
-
-def _picture(dot: Dot, kernel: LdsKernel, names: BufferNames, pool: Pool) -> Data:
+def _tile_data(dot: Dot, kernel: LdsKernel, names: BufferNames, pool: RecordPool) -> JsonObject:
+    """Return a dot's grid of result tiles, the bases that deal them to warps, and its operands."""
     if not isinstance(dot.d.type.encoding, RegisterEncodingAttr):
         return {"why_not": "its result has no layout that gfxlds knows"}
-    layout, work = tensor_layout(dot.d.type), matrix_work(dot, kernel.target)
-    sides = shape_of(dot.d)[-2:]
-    tile = list(map(min, work.shape[:2] if work else _VECTOR_TILE, sides))
-    rows, columns = (side // size for side, size in zip(sides, tile))
-    if rows * columns > _MOST_TILES:
+    layout = tensor_layout(dot.d.type)
+    work = matrix_work(dot, kernel.target)
+    height, width = _shape_of(dot.d)[-2:]
+    instruction_shape = work.shape if work else _VECTOR_TILE
+    tile_height = min(instruction_shape[0], height)
+    tile_width = min(instruction_shape[1], width)
+    rows = height // tile_height
+    columns = width // tile_width
+    if rows * columns > _MAX_TILES:
         return {"why_not": f"its result has {rows * columns:,} tiles, too many to tell apart"}
 
-    def tile_of(image: int) -> int:
-        *_, row, column = layout.unpack(image)
-        return row // tile[0] * columns + column // tile[1]
+    def tile_of(basis: int) -> int:
+        *_, row, column = layout.unpack(basis)
+        return row // tile_height * columns + column // tile_width
 
-    own = map(tile_of, layout.columns("register") + layout.columns("lane"))
+    within_warp = map(tile_of, layout.columns("register") + layout.columns("lane"))
     return {
-        "tile": tile,
+        "tile": [tile_height, tile_width],
         "rows": rows,
         "columns": columns,
         "is_batched": len(layout.out_dims) > 2,
-        "own": gf2.reduced_echelon(own),
+        "own": gf2.reduced_echelon(within_warp),
         "warps": list(map(tile_of, layout.columns("warp"))),
         "operands": [
-            _operand(dot.operands[0], -2, rows, kernel, names, pool),
-            _operand(dot.operands[1], -1, columns, kernel, names, pool),
+            _operand_data(dot.operands[0], -2, rows, kernel, names, pool),
+            _operand_data(dot.operands[1], -1, columns, kernel, names, pool),
         ],
     }
 
 
-def _operand(
-    operand: SSAValue, along: int, bands: int, kernel: LdsKernel, names: BufferNames, pool: Pool
-) -> Data:
-    shape = shape_of(operand)
-    rank, along = len(shape), along % len(shape)
-    steps = [[step(rank, d, s) for s in gf2.units(gf2.log2(size))] for d, size in enumerate(shape)]
-    inside = max(len(steps[along]) - gf2.log2(bands), 0)
-    between, steps[along] = steps[along][inside:], steps[along][:inside]
-    whole = Region((0,) * rank, between, [each for dim in steps for each in dim])
-    origins = origins_of(operand, whole, kernel)
-    loads = (_load(op, *read, kernel, names) for op, read in origins.loads.items())
-    return {"story": _story(origins), "loads": [pool.number(each) for each in loads if each]}
+def _operand_data(
+    operand: SSAValue,
+    band_dim: int,
+    band_count: int,
+    kernel: LdsKernel,
+    names: BufferNames,
+    pool: RecordPool,
+) -> JsonObject:
+    """Return the loads of an operand that is cut into `band_count` bands along `band_dim`."""
+    shape = _shape_of(operand)
+    rank = len(shape)
+    bases_by_dim = [
+        [_basis(rank, dim, step) for step in gf2.units(gf2.log2(size))]
+        for dim, size in enumerate(shape)
+    ]
+    # The highest bits of `band_dim` select the band.
+    bits_within = max(len(bases_by_dim[band_dim]) - gf2.log2(band_count), 0)
+    between = bases_by_dim[band_dim][bits_within:]
+    del bases_by_dim[band_dim][bits_within:]
+    within = [basis for bases in bases_by_dim for basis in bases]
+    sources = _find_sources(operand, _Bands((0,) * rank, between, within), kernel)
+    loads = (
+        _load_data(op, memdesc, bands, kernel, names)
+        for op, (memdesc, bands) in sources.loads.items()
+    )
+    return {
+        "story": _describe_sources(sources),
+        "loads": [pool.intern(load) for load in loads if load],
+    }
 
 
-def _story(origins: Origins) -> str:
-    def listed(ops: Iterable[Operation], word: str) -> str:
-        found = (f"the {one_line(name_of(op))} of line {_line(op)}" for op in ops)
-        return f" {word} ".join(found)
+def _describe_sources(sources: _OperandSources) -> str:
+    """Return the rest of a sentence that starts with an operand: "comes from the ... of line 4"."""
 
-    starts = sorted([*origins.loads, *origins.makers], key=_line)
-    story = f"comes from {listed(starts, 'or')}" if starts else "is an argument"
-    if origins.passed:
-        story += f", through {listed(reversed(origins.passed), 'and')}"
-    if staged := [op for op in origins.passed if recorded_size_bytes(op)]:
-        story += f"; on the way it crosses LDS in the scratch of line {_line(staged[0])}"
-    return story
+    def join(ops: Iterable[Operation], conjunction: str) -> str:
+        phrases = (f"the {one_line(name_of(op))} of line {line_of(op)}" for op in ops)
+        return f" {conjunction} ".join(phrases)
+
+    producers = sorted([*sources.loads, *sources.other_producers], key=line_of)
+    text = f"comes from {join(producers, 'or')}" if producers else "is an argument"
+    if sources.passed_through:
+        text += f", through {join(reversed(sources.passed_through), 'and')}"
+    if staged := [op for op in sources.passed_through if recorded_size_bytes(op)]:
+        text += f"; on the way it crosses LDS in the scratch of line {line_of(staged[0])}"
+    return text
 
 
-def _load(
-    op: Operation, source: SSAValue, region: Region, kernel: LdsKernel, names: BufferNames
-) -> Data | None:
-    """A place is None where another workgroup holds the element."""
+def _load_data(
+    op: Operation, source: SSAValue, bands: _Bands, kernel: LdsKernel, names: BufferNames
+) -> JsonObject | None:
+    """Return the LDS offsets of the bands that a load reads, or None if there are too many.
+
+    A basis in "bands" is None if it leads to elements that another workgroup holds.
+    """
     memdesc = memdesc_of(source)
-    within = gf2.reduced_echelon(memdesc.place_of(each) or 0 for each in region.within)
-    if (
-        len(within) + len(region.bands) > _MOST_PLACE_BITS
-        or memdesc.slot_elements >> _MOST_PLACE_BITS
-    ):
+    within = gf2.reduced_echelon(memdesc.place_of(basis) or 0 for basis in bands.within)
+    covered_bits = len(within) + len(bands.between)
+    if covered_bits > _MAX_OFFSET_BITS or memdesc.slot_elements >= 1 << _MAX_OFFSET_BITS:
         return None
+    offset_bits = gf2.log2(memdesc.slot_elements)
     encoding = memdesc.encoding
     return {
-        "memory": memory(gf2.log2(memdesc.slot_elements), memdesc.element_bytes, memdesc.padding),
+        "memory": memory_data(offset_bits, memdesc.element_bytes, memdesc.padding),
         "views": names.views(locations_of(source, kernel.first, op)),
-        "start": memdesc.place_of(region.start) or 0,
-        "bands": list(map(memdesc.place_of, region.bands)),
+        "start": memdesc.place_of(bands.start) or 0,
+        "bands": list(map(memdesc.place_of, bands.between)),
         "within": within,
         "groups": encoding.groups if isinstance(encoding, Partitioned) else None,
     }
+
+
+def _find_sources(operand: SSAValue, bands: _Bands, kernel: LdsKernel) -> _OperandSources:
+    """Trace an operand back to its loads, through the ops that only rearrange or cast it.
+
+    In a pipelined loop, the load in the loop is found before the load in its prologue.
+    """
+    sources = _OperandSources()
+    pending = [(operand, bands)]
+    seen: set[SSAValue] = set()
+    while pending:
+        value, bands = pending.pop()
+        if value in seen:
+            continue
+        seen.add(value)
+        if incoming_values := flow.sources(value):
+            pending += [(incoming, bands) for incoming in incoming_values]
+        elif isinstance(value, OpResult):
+            op = value.op
+            if memdesc := _loaded_memdesc(op, kernel):
+                stored_bands = bands.rescale(_shape_of(value), memdesc_of(memdesc).shape)
+                sources.loads[op] = memdesc, stored_bands
+            elif input_bands := _bands_in_input(op, bands):
+                sources.passed_through[op] = None
+                pending.append((op.operands[0], input_bands))
+            else:
+                sources.other_producers[op] = None
+    return sources
+
+
+def _loaded_memdesc(op: Operation, kernel: LdsKernel) -> SSAValue | None:
+    """Return the memdesc from which `op` loads a tensor, or None if it is not such a load."""
+    if effects_of(type(op)):
+        for event in kernel.events_of(op):
+            if event.mechanism in _LOAD_MECHANISMS and event.memdesc:
+                return event.memdesc
+    return None
+
+
+def _bands_in_input(op: Operation, bands: _Bands) -> _Bands | None:
+    """Map bands from an op's result to its input. Return None unless it rearranges or casts."""
+    is_unary = len(op.operands) == len(op.results) == 1 and not op.regions
+    if not is_unary or not isinstance(op.operands[0].type, TensorType):
+        return None
+    input_shape = _shape_of(op.operands[0])
+    result_shape = _shape_of(op.results[0])
+
+    def undo_transpose(point: _Point) -> _Point:
+        order = _integer_array(op, "order")
+        return tuple(point[order.index(dim)] for dim in range(len(point)))
+
+    def undo_reshape(point: _Point) -> _Point:
+        flat_index = np.ravel_multi_index(point, result_shape)
+        return tuple(map(int, np.unravel_index(flat_index, input_shape)))
+
+    match op.name:
+        case "tt.trans":
+            return bands.transform(undo_transpose)
+        case "tt.reshape":
+            return bands.transform(undo_reshape)
+        case "amdg.extract_slice":
+            offsets = _integer_array(op, "static_offsets")
+            start = tuple(index + offset for index, offset in zip(bands.start, offsets))
+            return replace(bands, start=start)
+        case "ttg.fp4_to_fp":
+            return bands.rescale(result_shape, input_shape)
+        case "ttg.convert_layout" | "tt.fp_to_fp" | "tt.bitcast":
+            return bands
+        case name:
+            return bands if name.startswith("arith.") else None
+
+
+def _basis(rank: int, dim: int, step: int) -> _Point:
+    """Return the point that is `step` along `dim`, and 0 along the other dimensions."""
+    return tuple(step if other == dim else 0 for other in range(rank))
+
+
+def _shape_of(value: SSAValue) -> _Point:
+    return cast(TensorType, value.type).get_shape()
+
+
+def _integer_array(op: Operation, name: str) -> _Point:
+    return cast("DenseArrayBase[IntegerType]", op.properties[name]).get_values()

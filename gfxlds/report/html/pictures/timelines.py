@@ -1,51 +1,108 @@
-"""The runs that the race check traced, as timelines of copies, accesses, waits and barriers."""
+"""The data for the timelines, which show the runs that the race check traced.
+
+A timeline has a column for each copy, access, wait and barrier. An access is drawn in the rows of
+the ring slots that it touches, and any other step in the row of its group of warps.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
-
-from xdsl.ir import Operation
 
 from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.races.check import BUDGET, SyncFinding
-from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault
+from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault, Stray
 from gfxlds.analysis.races.happens_before.history import History
+from gfxlds.analysis.races.happens_before.ownership import reserves, slot_at
 from gfxlds.analysis.races.happens_before.schedule import play
-from gfxlds.analysis.races.happens_before.trace import Fork, Meet, Strand
+from gfxlds.analysis.races.happens_before.trace import (
+    Arrive,
+    ClusterArrive,
+    ClusterWait,
+    Fork,
+    Join,
+    Meet,
+    Mode,
+    Only,
+    Poll,
+    Queue,
+    Reserve,
+    Step,
+    Strand,
+    Touch,
+    Wait,
+)
 from gfxlds.analysis.races.happens_before.witness import moments_of
-from gfxlds.dialects.common import position_of
-from gfxlds.report.html.links import Links
-from gfxlds.report.html.pictures.common import BufferNames, Data, Pool
-from gfxlds.report.html.pictures.steps import Row, StepReader
+from gfxlds.dialects.common import name_of
+from gfxlds.dialects.effects import Mechanism, mechanism_of
+from gfxlds.report.html.pictures.common import BufferNames, JsonObject, Links, RecordPool, line_of
 from gfxlds.report.records import ReportData
 from gfxlds.support.escapes import one_line
+from gfxlds.support.phrases import counted, numbered
 
 MOST_EVENTS = 400
-"""A longer run shows as many, and `_CONTEXT` more on each side of a race."""
+"""The number of events that a timeline shows from the start of a run."""
 _CONTEXT = 24
+"""The number of events that a timeline also shows on each side of a race."""
+_VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
+_QUEUE_NAMES = {Queue.DS: "DS", Queue.TENSOR: "TDM"}
+_BUFFER_MECHANISMS = (Mechanism.DS, Mechanism.PACKED, Mechanism.INDEXED, Mechanism.ASYNC)
 
 
-class _Event(NamedTuple):
+class _SlotRow(NamedTuple):
+    """A row of a timeline, which stands for a buffer or for one slot of a ring."""
+
+    line: int
+    buffer: str
+    slot: int = 0
+    is_ring: bool = False
+
+    def __str__(self) -> str:
+        return f"slot {self.slot} of {self.buffer}" if self.is_ring else self.buffer
+
+
+class _StepLabel(NamedTuple):
+    """The way in which a timeline shows one step of a trace."""
+
+    line: int
+    kind: str
+    """The word in the step's box, such as "copy" or "wait". It also selects the colour."""
+    text: str
+    """A sentence that says what the step does."""
+    rows: Sequence[_SlotRow]
+    """The rows in which the step is drawn. With none, it is in the row of its group of warps."""
+
+
+class _TimelineEvent(NamedTuple):
+    """One column of a timeline."""
+
     moments: list[Moment]
-    """Several where one op's barriers follow each other."""
-    step: Data
-    rows: Sequence[Row]
+    """The steps that the column shows: one, or several consecutive barriers of the same op."""
+    label: _StepLabel
 
 
-def of_report(report: ReportData, links: Links) -> Data | None:
-    """The runs that show a race; else, the one that shows the most of the kernel."""
-    checked, pool = KernelChecks(report.analysed.kernel).synchronisation, Pool()
-    witnesses: dict[tuple[Strand, str], list[SyncFinding]] = {}
-    for each in checked.findings:
-        witnesses.setdefault((each.trace, each.arguments), []).append(each)
-    if checked.traces and not witnesses:
-        trace = max(checked.traces, key=_coverage)
-        witnesses[trace, checked.arguments[trace]] = []
-    names = BufferNames(report.analysed.kernel)
-    found = (_run(*witness, findings, names, pool) for witness, findings in witnesses.items())
-    runs = [run for run in found if run["rows"] or run["races"]]
-    # Races first, as a line's first link counts.
+def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
+    """Return the data for the timelines, or None if there is nothing to show. Add links to them.
+
+    Each run that has a race gets a timeline. With no races, the run that covers the most does.
+    """
+    kernel = report.analysed.kernel
+    check = KernelChecks(kernel).synchronisation
+    findings_by_run: dict[tuple[Strand, str], list[SyncFinding]] = {}
+    for finding in check.findings:
+        findings_by_run.setdefault((finding.trace, finding.arguments), []).append(finding)
+    if check.traces and not findings_by_run:
+        trace = max(check.traces, key=_coverage)
+        findings_by_run[trace, check.arguments[trace]] = []
+    names = BufferNames(kernel)
+    pool = RecordPool()
+    runs = [
+        _run_data(trace, arguments, findings, names, pool)
+        for (trace, arguments), findings in findings_by_run.items()
+    ]
+    runs = [run for run in runs if run["rows"] or run["races"]]
+    # Races are linked first, because a line keeps its first link.
     for number, run in enumerate(runs):
         for race in run["races"]:
             links.add(race["line"], "timeline", "race", {"run": number, "event": race["events"][0]})
@@ -53,103 +110,247 @@ def of_report(report: ReportData, links: Links) -> Data | None:
         for index, event in enumerate(run["events"]):
             line = pool.records[event["step"]]["line"]
             links.add(line, "timeline", "step", {"run": number, "event": index})
-    unchecked = [each.line for each in report.unchecked]
+    unchecked = [gap.line for gap in report.unchecked]
     return {"runs": runs, "pool": pool.records, "unchecked": unchecked} if runs else None
 
 
 def _coverage(trace: Strand) -> tuple[int, int, int]:
+    """Return a sort key for how much of the kernel a trace shows: ops, distinct steps, length."""
     steps = [step for strand in (trace, *trace.workers) for step in strand.steps]
     return len({step.op for step in steps}), len(set(steps)), min(len(steps), MOST_EVENTS)
 
 
-def _run(
-    trace: Strand, arguments: str, findings: Sequence[SyncFinding], buffers: BufferNames, pool: Pool
-) -> Data:
+def _run_data(
+    trace: Strand,
+    arguments: str,
+    findings: Sequence[SyncFinding],
+    names: BufferNames,
+    pool: RecordPool,
+) -> JsonObject:
+    """Replay one trace, and return its timeline with the races of `findings` marked."""
     history = History()
     outcome = play(trace, most_faults=BUDGET, most_work=BUDGET, history=history)
-    marked = {moment: each.fault for each in findings for moment in moments_of(each.fault)}
-    # A wait that never ends is not in the history.
-    every = _events([*(history.order | marked)], marked, StepReader(trace, buffers))
-    kept = _kept(every, marked)
-    events = [every[index] for index in kept]
-    numbers = {moment: number for number, each in enumerate(events) for moment in each.moments}
-    rows = sorted({row for each in events for row in each.rows})
-    groups = _groups(trace)
-    names = list(dict.fromkeys(groups.values()))
+    faults = {moment: finding.fault for finding in findings for moment in moments_of(finding.fault)}
+    # A wait that never ends is among the faults, but not in the history.
+    all_events = _make_events([*(history.order | faults)], faults, _StepLabeller(trace, names))
+    shown_indices = _indices_to_show(all_events, faults)
+    events = [all_events[index] for index in shown_indices]
+    column_of = {moment: column for column, event in enumerate(events) for moment in event.moments}
+    rows = sorted({row for event in events for row in event.label.rows})
+    group_of = _warp_group_names(trace)
+    groups = list(dict.fromkeys(group_of.values()))
 
-    def data(number: int, event: _Event) -> Data:
+    def event_data(column: int, event: _TimelineEvent) -> JsonObject:
         moment = event.moments[0]
-        found = {
-            "step": pool.number(event.step),
-            "group": names.index(groups[moment.strand]),
-            "rows": list(map(rows.index, event.rows)),
-            "loops": pool.number(_iterations(moment)),
+        label = event.label
+        iterations = moment.strand.iterations_at(moment.at)
+        data = {
+            "step": pool.intern({"line": label.line, "kind": label.kind, "text": label.text}),
+            "group": groups.index(group_of[moment.strand]),
+            "rows": [rows.index(row) for row in label.rows],
+            "loops": pool.intern([(line_of(loop), iteration) for loop, iteration in iterations]),
             "count": len(event.moments),
-            "skipped": kept[number] - kept[number - 1] - 1 if number else 0,
+            "skipped": shown_indices[column] - shown_indices[column - 1] - 1 if column else 0,
         }
         if end := history.ends.get(moment):
-            found |= {"end": numbers.get(end), "end_line": _line(end.step.op)}
-        return found
+            data |= {"end": column_of.get(end), "end_line": line_of(end.step.op)}
+        return data
 
     return {
         "arguments": one_line(arguments),
-        "groups": names,
+        "groups": groups,
         "rows": [{"buffer": row.buffer, "slot": row.slot if row.is_ring else None} for row in rows],
-        "events": [data(*each) for each in enumerate(events)],
-        "left_out": len(every) - len(events),
-        "is_cut": not outcome.is_complete or any(each.is_cut for each in groups),
+        "events": [event_data(column, event) for column, event in enumerate(events)],
+        "left_out": len(all_events) - len(events),
+        "is_cut": not outcome.is_complete or any(strand.is_cut for strand in group_of),
         "races": [
             {
-                "line": each.diagnostic.line,
-                "code": each.diagnostic.code,
-                "message": one_line(each.diagnostic.message),
-                "events": [numbers[moment] for moment in moments_of(each.fault)],
+                "line": finding.diagnostic.line,
+                "code": finding.diagnostic.code,
+                "message": one_line(finding.diagnostic.message),
+                "events": [column_of[moment] for moment in moments_of(finding.fault)],
             }
-            for each in findings
+            for finding in findings
         ],
     }
 
 
-def _events(
-    order: Sequence[Moment], marked: Mapping[Moment, OrderingFault], reader: StepReader
-) -> list[_Event]:
-    """Each group's steps are put in program order, which warps that run behind would disturb."""
-    pending: dict[Strand, list[int]] = {}
-    for strand, at in sorted(order, key=lambda each: -each.at):
-        pending.setdefault(strand, []).append(at)
-    found: list[_Event] = []
-    for moment in (Moment(strand, pending[strand].pop()) for strand, _ in order):
-        if shown := reader.read(moment, marked.get(moment)):
-            event = _Event([moment], *shown)
-            if found and _repeats_barrier(event, found[-1]):
-                found[-1].moments.append(moment)
-            else:
-                found.append(event)
-    return found
+def _make_events(
+    order: Sequence[Moment], faults: Mapping[Moment, OrderingFault], labeller: _StepLabeller
+) -> list[_TimelineEvent]:
+    """Return a timeline's events, with the groups of warps interleaved as in `order`.
+
+    Each group's own steps are put in program order, which warps that run behind would disturb.
+    """
+    remaining: dict[Strand, list[Moment]] = {}  # the earliest step is last
+    for moment in sorted(order, key=lambda moment: moment.at, reverse=True):
+        remaining.setdefault(moment.strand, []).append(moment)
+    events: list[_TimelineEvent] = []
+    for strand, _ in order:
+        moment = remaining[strand].pop()
+        label = labeller.label(moment, faults.get(moment))
+        if label is None:
+            continue
+        if events and _repeats_barrier(moment, label, events[-1]):
+            events[-1].moments.append(moment)
+        else:
+            events.append(_TimelineEvent([moment], label))
+    return events
 
 
-def _repeats_barrier(event: _Event, last: _Event) -> bool:
-    now, before = event.moments[0], last.moments[0]
-    is_alike = type(now.step) is Meet and event.step == last.step
-    turns = now.strand.iterations_at
-    return is_alike and now.strand is before.strand and turns(now.at) == turns(before.at)
+def _repeats_barrier(moment: Moment, label: _StepLabel, previous: _TimelineEvent) -> bool:
+    """Return whether a step is the same barrier as `previous`, in the same loop iteration."""
+    strand = moment.strand
+    earlier = previous.moments[0]
+    return (
+        type(moment.step) is Meet
+        and label == previous.label
+        and strand is earlier.strand
+        and strand.iterations_at(moment.at) == strand.iterations_at(earlier.at)
+    )
 
 
-def _kept(events: Sequence[_Event], marked: Container[Moment]) -> list[int]:
-    races = [index for index, each in enumerate(events) if each.moments[0] in marked]
-    near = {index + offset for index in races for offset in range(-_CONTEXT, _CONTEXT + 1)}
-    return [index for index in range(len(events)) if index < MOST_EVENTS or index in near]
+def _indices_to_show(events: Sequence[_TimelineEvent], faults: Container[Moment]) -> list[int]:
+    """Return the indices of the events that are near the start of the run or near a fault."""
+    faulty = [index for index, event in enumerate(events) if event.moments[0] in faults]
+    near_fault = {index + offset for index in faulty for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    return [index for index in range(len(events)) if index < MOST_EVENTS or index in near_fault]
 
 
-def _groups(trace: Strand) -> dict[Strand, str]:
-    forks = (step for step in trace.steps if type(step) is Fork)
-    workers = {each: f"worker {n}" for fork in forks for n, each in enumerate(fork.workers, 1)}
+def _warp_group_names(trace: Strand) -> dict[Strand, str]:
+    workers = {
+        worker: f"worker {number}"
+        for step in trace.steps
+        if type(step) is Fork
+        for number, worker in enumerate(step.workers, 1)
+    }
     return {trace: "default warps" if workers else "all warps"} | workers
 
 
-def _iterations(moment: Moment) -> list[tuple[int, int]]:
-    return [(_line(loop), turn) for loop, turn in moment.strand.iterations_at(moment.at)]
+class _StepLabeller:
+    """Describes the steps of one trace in words, and assigns them to the timeline's rows."""
+
+    def __init__(self, trace: Strand, names: BufferNames) -> None:
+        self._buffers = reserves(trace)
+        self._names = names
+        self._cached_label = cache(self._make_label)
+
+    def label(self, moment: Moment, fault: OrderingFault | None) -> _StepLabel | None:
+        """Return the label of the step at `moment`, or None if the timeline leaves it out."""
+        barrier_text = _describe_barrier(moment) if type(moment.step) is Meet else ""
+        return self._cached_label(moment.step, fault, barrier_text)
+
+    def _make_label(
+        self, step: Step, fault: OrderingFault | None, barrier_text: str
+    ) -> _StepLabel | None:
+        match step:
+            case Touch():
+                return self._label_access(step, fault)
+            case Meet():
+                drain_note = "" if step.drains else ", and drains nothing"
+                return _label(step, "barrier", barrier_text + drain_note)
+            case Wait():
+                queue = _QUEUE_NAMES.get(step.queues[0], "async")
+                left = counted(step.outstanding, f"{queue} instruction")
+                return _label(step, "wait", f"lets each warp go on with at most {left} in flight")
+            case Poll():
+                mbarrier = self._mbarrier_name(step.address)
+                return _label(step, "wait", f"waits for a phase of {mbarrier}")
+            case Arrive():
+                mbarrier = self._mbarrier_name(step.address)
+                when = "" if step.queue is Queue.DS else " once the copy is finished"
+                return _label(step, "arrive", f"arrives at {mbarrier}{when}")
+            case ClusterArrive():
+                return _label(step, "arrive", "arrives at the cluster's barrier")
+            case ClusterWait():
+                return _label(step, "wait", "waits at the cluster's barrier")
+            case Fork():
+                return _label(step, "fork", "starts the workers")
+            case Join():
+                return _label(step, "join", "waits for the workers to end")
+            case _:
+                return None
+
+    def _label_access(self, access: Touch, fault: OrderingFault | None) -> _StepLabel | None:
+        if isinstance(fault, Stray):
+            name = self._names.of(fault.allocation)
+            row = _SlotRow(line_of(fault.allocation), name, fault.slot or 0, fault.slot is not None)
+            return _label(access, "stray", f"reaches outside {name}", [row])
+        if access.footprint is None:
+            if access.is_copy:
+                return _label(access, "off", "moves nothing, but counts towards waits")
+            return None
+        rows = self._rows_of(access, access.footprint.start, access.footprint.end)
+        if not rows:
+            if fault is None:
+                return None
+            rows = [_row_outside_buffers(access)]
+        if access.is_copy:
+            kind = "copy"
+        elif access.mode is Mode.READ:
+            kind = "read"
+        else:
+            kind = "write"
+        return _label(access, kind, f"{_VERBS[access.mode]} {' and '.join(map(str, rows))}", rows)
+
+    def _rows_of(self, access: Touch, start: int, end: int) -> list[_SlotRow]:
+        """Return the rows of the slots that an access to the bytes `start` up to `end` touches."""
+        if access.buffers:
+            buffers = [self._buffers[op] for op in access.buffers if op in self._buffers]
+        elif mechanism_of(access.op) in _BUFFER_MECHANISMS:  # each warp picks a slot of its own
+            buffer = self._buffer_at(start)
+            buffers = [buffer] if buffer else []
+        else:
+            buffers = []
+        return [
+            self._slot_row(buffer, slot)
+            for buffer in buffers
+            for slot in range(slot_at(buffer, start) or 0, (slot_at(buffer, end - 1) or 0) + 1)
+        ]
+
+    def _slot_row(self, buffer: Reserve, slot: int) -> _SlotRow:
+        is_ring = bool(buffer.slot_bytes)
+        return _SlotRow(line_of(buffer.op), self._names.of(buffer.op), slot, is_ring)
+
+    def _buffer_at(self, address: int) -> Reserve | None:
+        """Return the last buffer of the trace that contains an LDS address, if any does."""
+        for buffer in reversed(self._buffers.values()):
+            if any(address in span for span in buffer.spans):
+                return buffer
+        return None
+
+    def _mbarrier_name(self, address: int) -> str:
+        buffer = self._buffer_at(address)
+        if buffer is None:
+            return f"the mbarrier in byte {address:,}"
+        return f"the mbarrier in {self._slot_row(buffer, slot_at(buffer, address) or 0)}"
 
 
-def _line(op: Operation) -> int:
-    return position_of(op).line
+def _label(step: Step, kind: str, action: str, rows: Sequence[_SlotRow] = ()) -> _StepLabel:
+    line = line_of(step.op)
+    return _StepLabel(line, kind, f"The {one_line(name_of(step.op))} of line {line} {action}", rows)
+
+
+def _describe_barrier(moment: Moment) -> str:
+    """Return the words that say which warps the barrier at `moment` holds.
+
+    A barrier for only some warps lies between a step that narrows the mask of active warps and a
+    step that widens it again.
+    """
+    strand, index = moment
+    neighbours = strand.steps[index - 1 : index + 2 : 2]
+    masks = [step.warps for step in neighbours if type(step) is Only]
+    if len(masks) == 2:
+        before, after = masks
+        if before != after and not before & ~after:
+            warps = [warp for warp in range(strand.warps) if before >> warp & 1]
+            return f"holds only {numbered('warp', warps)}, until the others reach a barrier"
+    return "makes the warps meet"
+
+
+def _row_outside_buffers(access: Touch) -> _SlotRow:
+    """Return the row for a racing access to an mbarrier or to an op's scratch."""
+    if mechanism_of(access.op) in (Mechanism.MBARRIER, Mechanism.TDM):
+        return _SlotRow(0, "an mbarrier")
+    line = line_of(access.op)
+    return _SlotRow(line, f"scratch {line}")

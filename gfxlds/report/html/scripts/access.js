@@ -1,4 +1,5 @@
-// One instruction of one access, and the menus that pick it.
+// The picture of one instruction of one access, and the menus that select it.
+
 function accessView({ each: accesses, first, pool }) {
   const labels = accesses.map(
     ({ title, count, mnemonic }) => `${title}: ${mnemonic ? `${count} ${mnemonic}` : "no picture"}`,
@@ -6,7 +7,7 @@ function accessView({ each: accesses, first, pool }) {
 
   function describe(access, instruction, warp) {
     const { rounds, round_bytes } = instruction.run;
-    return sentences(
+    return joinSentences(
       describeCost(instruction, warp, access.is_assumed ? "*" : ""),
       rounds > 1 &&
         !round_bytes &&
@@ -19,13 +20,16 @@ function accessView({ each: accesses, first, pool }) {
   }
 
   function draw(picture) {
-    const named = accesses.findIndex(({ id }) => id === chosen("access"));
-    const index = named < 0 ? first : named;
+    const chosenIndex = accesses.findIndex(({ id }) => id === chosen("access"));
+    const index = chosenIndex < 0 ? first : chosenIndex;
     const access = accesses[index];
-    const others = forgetting("instruction", "warp", "slot", "element");
-    menu("access-which", labels, index, (picked) => ({ access: accesses[picked].id, ...others }));
+    const reset = clearChoices("instruction", "warp", "slot", "element");
+    showMenu("access-which", labels, index, (picked) => ({
+      access: accesses[picked].id,
+      ...reset,
+    }));
     if (access.why_not) {
-      for (const name of ["instruction", "warp", "slot"]) menu(`access-${name}`, []);
+      for (const name of ["instruction", "warp", "slot"]) showMenu(`access-${name}`, []);
       picture.caption(`There is no picture of ${access.title}: ${access.why_not}.`);
       return;
     }
@@ -35,21 +39,21 @@ function accessView({ each: accesses, first, pool }) {
     const slot = chosenNumber("slot", views.each.length, views.first);
     const instruction = new Instruction(runs, number, slot);
     const warp = chosenNumber("warp", instruction.warps.length, access.worst[1]);
-    const picking =
+    const changesFor =
       (name, first = 0) =>
       (picked) => ({ access: access.id, [name]: picked + first, element: null });
-    menu(
+    showMenu(
       "access-instruction",
-      range(access.count).map((each) => `${each + 1} of ${access.count}`),
+      range(access.count).map((position) => `${position + 1} of ${access.count}`),
       number,
-      picking("instruction", 1),
+      changesFor("instruction", 1),
     );
-    menu("access-warp", instruction.warps.map(String), warp, picking("warp"));
-    menu(
+    showMenu("access-warp", instruction.warps.map(String), warp, changesFor("warp"));
+    showMenu(
       "access-slot",
       views.each.map(({ name }) => name),
       slot,
-      picking("slot"),
+      changesFor("slot"),
     );
 
     picture.caption(describe(access, instruction, warp));

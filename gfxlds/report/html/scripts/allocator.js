@@ -1,5 +1,7 @@
-// The stages of a function's map: before Triton's allocator, after each of its steps, and last
-// the report's own placement. As in the table, a callee's frame lies where its lowest call puts it.
+// The stages of a function's LDS map. Stage 0 is before Triton's allocator runs, stage n is after
+// its step n, and the last stage is the report's own placement.
+// As in the table, a callee's frame is shown at the lowest offset that a call gives it.
+
 class Stages {
   constructor(frame, optimize) {
     this.frame = frame;
@@ -9,6 +11,7 @@ class Stages {
     this.last = this.steps.length + 1;
   }
 
+  // Returns the sibling buffers that are placed at a stage, each with its offset and size.
   pieces(stage) {
     const { buffers } = this.frame;
     if (stage === this.last) {
@@ -34,12 +37,13 @@ class Stages {
     return [...placed.values()];
   }
 
-  // Each with its offset, and the times between which it is offered.
+  // Returns the allocator's free slots at a stage, each with its offset and its range of time.
   freeSlots(stage) {
     const slots = stage === 0 ? [[0, 0, Infinity]] : (this.steps[stage - 1]?.open_slots ?? []);
     return slots.map(([offset, start, end]) => ({ offset: this.base + offset, start, end }));
   }
 
+  // Returns the size of the frame at a stage, in bytes.
   height(stage) {
     return Math.max(...this.pieces(stage).map(({ offset, bytes }) => offset + bytes)) - this.base;
   }
@@ -51,8 +55,8 @@ class Stages {
     const ending = this.optimize
       ? "That is Triton's placement; the next step is that of --optimize."
       : "That is the last.";
-    return sentences(
-      `Step ${stage} of ${this.steps.length + this.optimize}.`,
+    return joinSentences(
+      `Step ${stage} of ${this.optimize ? this.last : this.steps.length}.`,
       this.describeStep(this.steps[stage - 1]),
       stage === this.steps.length && ending,
     );
@@ -60,7 +64,7 @@ class Stages {
 
   describeStep({ action, offset_bytes, piece, slot, clashes }) {
     const { buffers, lines } = this.frame;
-    const at = figure(this.base + offset_bytes);
+    const at = formatNumber(this.base + offset_bytes);
     const name = ([index, sibling]) => pieceName({ buffer: buffers[index], sibling });
     if (action === "lift")
       return `Triton lifts ${name(piece)} to ${at}, clear of ${clashes.map(name).join(", ")}.`;
@@ -70,7 +74,7 @@ class Stages {
     const span = `from line ${lineAt(slot[1])} to line ${lineAt(slot[2] - 1)}`;
     if (action === "close")
       return `Triton closes the slot at ${at}, ${span}, which no buffer can take.`;
-    return sentences(
+    return joinSentences(
       `Triton raises the lowest slot, ${span}, to ${at}:`,
       "below that, each candidate would share a partition with a sibling.",
     );
@@ -79,21 +83,21 @@ class Stages {
   describeResult() {
     const calls =
       this.frame.bases.length > 1 &&
-      `Calls put this frame at ${this.frame.bases.map(figure).join(" and at ")}.`;
+      `Calls put this frame at ${this.frame.bases.map(formatNumber).join(" and at ")}.`;
     if (!this.frame.steps)
-      return sentences(
+      return joinSentences(
         "The table's offsets. There are too many buffers to show the allocator's steps.",
         calls,
       );
     if (!this.optimize)
-      return sentences(
+      return joinSentences(
         "The table's offsets, which are Triton's. Step back to see how they came about.",
         calls,
       );
-    return sentences(
+    return joinSentences(
       `Step ${this.last} of ${this.last}. --optimize gives the table's offsets,`,
-      `which take ${figure(this.height(this.last))} B`,
-      `where Triton's take ${figure(this.height(this.last - 1))} B.`,
+      `which take ${formatNumber(this.height(this.last))} B`,
+      `where Triton's take ${formatNumber(this.height(this.last - 1))} B.`,
       "The steps before this one are Triton's.",
       calls,
     );

@@ -1,40 +1,47 @@
-// Every choice lives in the address, after the #, and the pictures are drawn from that alone.
-// So a link, a reload, Back and Forward all show what was chosen. `at` names the picture to go to.
+// The user's choices, which are kept in the URL after the #.
+//
+// The pictures are drawn from the choices alone, so a link, a reload, Back and Forward all show
+// what was chosen. The choice `at` names the picture to scroll to.
+
 const views = [];
 let choices = new URLSearchParams(location.hash.slice(1));
 
 const chosen = (name) => choices.get(name);
 
-// An address can be edited, so anything out of range gives way to `otherwise`.
+// Returns a choice as an index below `count`. The URL numbers it from `first`.
+// A URL can be edited, so a missing or invalid choice gives `otherwise`.
 function chosenNumber(name, count, otherwise = 0, first = 0) {
   const number = /^\d+$/.test(chosen(name)) ? Number(chosen(name)) - first : -1;
   return number >= 0 && number < count ? number : otherwise;
 }
 
-// A null forgets a choice. A passing one, as of a slider, is no stop for Back.
-function choose(changes, isPassing = false) {
+// Applies `changes` to the choices, and redraws. A null value removes a choice.
+// A transient change, such as a slider's, adds no entry to the browser's history.
+function choose(changes, isTransient = false) {
   for (const [name, value] of Object.entries(changes)) {
     if (value === null) choices.delete(name);
     else choices.set(name, value);
   }
   try {
-    history[isPassing ? "replaceState" : "pushState"](null, "", `#${choices}`);
+    history[isTransient ? "replaceState" : "pushState"](null, "", `#${choices}`);
   } catch {
-    // A notebook's frame has no address of its own.
+    // A notebook's frame has no URL of its own.
   }
   refresh();
 }
 
-// `draw` fills a Picture from the choices in `keys`; the choice `pin` names one of its cells.
+// Registers a picture. `draw` fills it, and runs again when a choice named in `keys` changes.
+// `pin` names the choice that holds the key of the pinned cell.
 function addView(id, { keys, pin, draw }) {
-  views.push({ id, keys, pin, draw, drawn: null, picture: new Picture(id, pin) });
+  views.push({ id, keys, pin, draw, drawnState: null, picture: new Picture(id, pin) });
 }
 
+// Redraws each picture whose choices or width have changed.
 function refresh() {
   for (const view of views) {
-    const wanted = JSON.stringify([byId(view.id).clientWidth, view.keys.map(chosen)]);
-    if (wanted !== view.drawn) {
-      view.drawn = wanted;
+    const state = JSON.stringify([byId(view.id).clientWidth, view.keys.map(chosen)]);
+    if (state !== view.drawnState) {
+      view.drawnState = state;
       view.picture.clear();
       view.draw(view.picture);
       view.picture.noteOverflow();
@@ -43,8 +50,9 @@ function refresh() {
   }
 }
 
-// Shows a menu's options, with one chosen. `changes` gives the choices that picking one makes.
-function menu(id, labels, index, changes) {
+// Fills a menu with `labels` and selects `index`. A menu with no labels is hidden.
+// `changes` maps the index that the user picks to the choices to apply.
+function showMenu(id, labels, index, changes) {
   const select = byId(id);
   if (String(labels) !== String([...select.options].map((option) => option.textContent))) {
     select.replaceChildren(...labels.map((label) => new Option(label)));
@@ -55,7 +63,8 @@ function menu(id, labels, index, changes) {
     choose({ at: select.closest("section").id, ...changes(select.selectedIndex) });
 }
 
-const forgetting = (...names) => Object.fromEntries(names.map((name) => [name, null]));
+// Returns the changes that remove the named choices.
+const clearChoices = (...names) => Object.fromEntries(names.map((name) => [name, null]));
 
 function goToPicture() {
   const view = views.find(({ id }) => id === chosen("at"));
@@ -63,20 +72,20 @@ function goToPicture() {
   view?.picture.reveal();
 }
 
-// A link replaces the choices of its own picture, and leaves the other pictures as they are.
-function follow(event) {
+// Handles a click on a link, which replaces the choices of its own picture and of no other.
+function followLink(event) {
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const wanted = Object.fromEntries(new URLSearchParams(link.getAttribute("href").slice(1)));
-  const view = views.find(({ id }) => id === wanted.at);
-  const names = view && Object.keys(wanted).length > 1 ? [...view.keys, view.pin] : [];
-  choose({ ...forgetting(...names), ...wanted });
-  byId(wanted.at).focus({ preventScroll: true });
+  const linked = Object.fromEntries(new URLSearchParams(link.getAttribute("href").slice(1)));
+  const view = views.find(({ id }) => id === linked.at);
+  const names = view && Object.keys(linked).length > 1 ? [...view.keys, view.pin] : [];
+  choose({ ...clearChoices(...names), ...linked });
+  byId(linked.at).focus({ preventScroll: true });
   goToPicture();
 }
 
-function readAddress() {
+function readChoicesFromUrl() {
   choices = new URLSearchParams(location.hash.slice(1));
   refresh();
 }

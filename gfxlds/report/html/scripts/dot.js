@@ -1,18 +1,28 @@
-// The warps over a dot's result, beside the partitions of the operands' bands that they read.
-const TILE = { narrowest: 24, widest: 40, band: 50, gap: 6, letter: 28 };
+// The picture of a dot: the warps that compute each tile of the result, beside the partitions of
+// the operands. A band is the part of an operand that one row or column of tiles reads.
 
-// Each buffer and ring slot that an operand may be loaded from.
-function sourcesOf(operand, pool) {
-  const found = new Map();
-  for (const load of operand.loads.map((number) => pool[number])) {
-    for (const view of load.views.each) {
-      if (!found.has(JSON.stringify(view))) found.set(JSON.stringify(view), { load, view });
-    }
-  }
-  return [...found.values()];
+const TILE = { minSize: 24, maxSize: 40, band: 50, gap: 6, letter: 28 };
+const PARTITION_COLOURS = [2, 4, 3];
+
+// Returns the CSS class of a cell with the given colours. Several colours give the neutral one.
+function fillClass(colours) {
+  if (!colours.length) return "";
+  return colours.length === 1 ? `c${colours[0]}` : "c5";
 }
 
-// The partitions that hold one band, and its pieces if the buffer is partitioned.
+// Returns each buffer and ring slot that an operand may be loaded from.
+function sourcesOf(operand, pool) {
+  const sources = new Map();
+  for (const load of operand.loads.map((number) => pool[number])) {
+    for (const view of load.views.each) {
+      if (!sources.has(JSON.stringify(view))) sources.set(JSON.stringify(view), { load, view });
+    }
+  }
+  return [...sources.values()];
+}
+
+// Returns the partitions that hold one band, and its pieces if the buffer is partitioned.
+// Returns null if the band is in another workgroup.
 function bandOf({ load, view }, band) {
   if (load.bands.some((step, bit) => step === null && isSet(band, bit))) return null;
   const first = load.start ^ apply(load.bands, band);
@@ -30,7 +40,7 @@ function bandOf({ load, view }, band) {
   return { partitions: [...partitions], pieces: [...pieces] };
 }
 
-// One side of the picture: an operand, as it is read from one slot.
+// Returns one side of the picture: the `count` bands of operand A or B, as read from `source`.
 function sideOf(letter, source, count) {
   const bands = range(count).map((band) => source && bandOf(source, band));
   const describe = (band) => {
@@ -57,11 +67,10 @@ function describeOperand(letter, operand, sources, count) {
 
 function drawBand(picture, svg, side, band, place) {
   const { partitions, pieces } = side.bands[band] ?? { partitions: [], pieces: [] };
-  const kind =
-    partitions.length === 1 ? ["c2", "c4", "c3"][partitions[0] % 3] : partitions.length ? "c5" : "";
-  const label = partitions.length ? `P${spans(partitions)}` : "";
-  const labels = pieces.length ? [`${label}\npiece ${spans(pieces)}`, label] : [label];
-  picture.add(box(svg, place, kind, ...labels), {
+  const kind = fillClass(partitions.map((partition) => PARTITION_COLOURS[partition % 3]));
+  const label = partitions.length ? `P${formatRanges(partitions)}` : "";
+  const labels = pieces.length ? [`${label}\npiece ${formatRanges(pieces)}`, label] : [label];
+  picture.add(drawBox(svg, place, kind, ...labels), {
     key: `${side.letter}${band}`,
     text: side.describe(band),
   });
@@ -69,48 +78,53 @@ function drawBand(picture, svg, side, band, place) {
 
 function drawTiles(picture, dot, [a, b]) {
   const { rows, columns, tile } = dot;
-  const margin = (side, other) =>
-    side.isDrawn ? TILE.band + TILE.gap : other.isDrawn ? TILE.letter : 0;
-  const [left, top] = [margin(a, b), margin(b, a)];
+  const margin = (side, other) => {
+    if (side.isDrawn) return TILE.band + TILE.gap;
+    return other.isDrawn ? TILE.letter : 0;
+  };
+  const left = margin(a, b);
+  const top = margin(b, a);
   const size = Math.max(
-    Math.min((picture.body.clientWidth - left - 2) / columns, TILE.widest),
-    TILE.narrowest,
+    Math.min((picture.body.clientWidth - left - 2) / columns, TILE.maxSize),
+    TILE.minSize,
   );
-  const height = rows > 8 ? TILE.narrowest : size;
-  const svg = canvas(
-    append(picture.panel(), "div", "scroller"),
+  const height = rows > 8 ? TILE.minSize : size;
+  const svg = appendCanvas(
+    appendHtml(picture.panel(), "div", "scroller"),
     left + columns * size,
     top + rows * height,
   );
+  // `dot.warps` leads to each warp's first tile, and `dot.own` to the other tiles of that warp.
   const starts = images(dot.warps);
   const owners = range(rows * columns).map(() => []);
   starts.forEach((start, warp) =>
     images(dot.own).forEach((step) => owners[start ^ step].push(warp)),
   );
   const rowOf = (index) => Math.floor(index / columns);
-  // The tiles that the warps compute at the same time as this one, and the bands that they read.
-  const together = (index) =>
+  // Returns the keys of the tiles that are computed together with a tile, and of their bands.
+  const concurrentKeys = (index) =>
     starts
       .map((start) => index ^ starts[owners[index][0] ?? 0] ^ start)
-      .flatMap((each) => [`${each}`, `A${rowOf(each)}`, `B${each % columns}`]);
+      .flatMap((other) => [`${other}`, `A${rowOf(other)}`, `B${other % columns}`]);
 
   owners.forEach((warps, index) => {
-    const [row, column] = [rowOf(index), index % columns];
+    const row = rowOf(index);
+    const column = index % columns;
     const colours = distinct(
       warps.map((warp) => warp % (chip.ports > 1 ? chip.ports : chip.simds)),
     );
-    const kind = colours.length === 1 ? `c${colours[0]}` : colours.length ? "c5" : "";
-    const labels = warps.length ? [`w${spans(warps)}`, `w${warps[0]}+`, `${warps[0]}+`] : [];
+    const kind = fillClass(colours);
+    const labels = warps.length ? [`w${formatRanges(warps)}`, `w${warps[0]}+`, `${warps[0]}+`] : [];
     const place = { x: left + column * size, y: top + row * height, width: size, height };
     const who = warps.length ? numbered("warp", warps) : "another workgroup";
-    picture.add(box(svg, place, `tile ${kind}`, ...labels), {
+    picture.add(drawBox(svg, place, `tile ${kind}`, ...labels), {
       key: `${index}`,
-      text: sentences(
+      text: joinSentences(
         `The tile at [${row * tile[0]}, ${column * tile[1]}] is computed by ${who}.`,
         a.describe(row),
         b.describe(column),
       ),
-      lights: together(index),
+      lights: concurrentKeys(index),
     });
   });
   for (const row of range(a.isDrawn ? rows : 0)) {
@@ -124,14 +138,16 @@ function drawTiles(picture, dot, [a, b]) {
       height: TILE.band,
     });
   }
-  if (a.isDrawn) shape(svg, "text", { x: TILE.band / 2, y: top - LINE, class: "middle" }, "A ↓");
-  if (b.isDrawn) shape(svg, "text", { x: left - LINE / 2, y: TILE.band / 3, class: "end" }, "B →");
+  if (a.isDrawn)
+    appendSvg(svg, "text", { x: TILE.band / 2, y: top - LINE_HEIGHT, class: "middle" }, "A ↓");
+  if (b.isDrawn)
+    appendSvg(svg, "text", { x: left - LINE_HEIGHT / 2, y: TILE.band / 3, class: "end" }, "B →");
   picture.idle = {
     text:
       `A square is a ${tile.join(" x ")} tile of the result` +
       (dot.is_batched ? ", in any batch. " : ". ") +
       "The outlined ones are computed together. Point at a tile.",
-    lights: together(0),
+    lights: concurrentKeys(0),
   };
 }
 
@@ -142,39 +158,39 @@ function dotView({ each: dots, pool }) {
       0,
     );
     const dot = dots[index];
-    menu(
+    showMenu(
       "dot-which",
       dots.map(({ title }) => title),
       index,
-      (picked) => ({ dot: dots[picked].id, ...forgetting("operands", "tile") }),
+      (picked) => ({ dot: dots[picked].id, ...clearChoices("operands", "tile") }),
     );
     if (dot.why_not) {
-      menu("dot-slot", []);
+      showMenu("dot-slot", []);
       picture.caption(`There is no picture of this dot: ${dot.why_not}.`);
       return;
     }
     const counts = [dot.rows, dot.columns];
     const sources = dot.operands.map((operand) => sourcesOf(operand, pool));
-    // Rings turn together, so one menu picks the slots of both.
-    const inTurn = (turn) => sources.map((each) => each[turn % each.length]);
-    const turns = range(Math.max(...sources.map((each) => each.length)));
+    // The rings of A and B advance together, so one menu picks the slots of both.
+    const sourcesAt = (turn) => sources.map((slots) => slots[turn % slots.length]);
+    const turns = range(Math.max(...sources.map((slots) => slots.length)));
     const turn = chosenNumber("operands", turns.length);
-    const label = (each) =>
-      inTurn(each)
+    const label = (option) =>
+      sourcesAt(option)
         .flatMap((source, side) => (source ? [`${"AB"[side]}: ${source.view.name}`] : []))
         .join("; ");
-    menu("dot-slot", turns.map(label), turn, (picked) => ({ dot: dot.id, operands: picked }));
+    showMenu("dot-slot", turns.map(label), turn, (picked) => ({ dot: dot.id, operands: picked }));
     picture.caption(
-      sentences(
-        ...dot.operands.map((each, side) =>
-          describeOperand("AB"[side], each, sources[side], counts[side]),
+      joinSentences(
+        ...dot.operands.map((operand, side) =>
+          describeOperand("AB"[side], operand, sources[side], counts[side]),
         ),
       ),
     );
     drawTiles(
       picture,
       dot,
-      inTurn(turn).map((source, side) => sideOf("AB"[side], source, counts[side])),
+      sourcesAt(turn).map((source, side) => sideOf("AB"[side], source, counts[side])),
     );
   }
 

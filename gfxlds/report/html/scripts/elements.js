@@ -1,6 +1,8 @@
-// The elements that one warp's instruction moves, each marked with its lane.
-const ELEMENT = { height: 18, top: 16, narrowest: 19, widest: 26, mostRows: 32 };
+// Draws the elements that one warp's instruction moves, each labelled with its lane.
 
+const ELEMENT = { height: 18, top: 16, minWidth: 19, maxWidth: 26, maxRows: 32 };
+
+// Returns the readout for one element. `copies` has an entry for each lane that moves it.
 function describeElement(instruction, copies) {
   const {
     elements,
@@ -10,40 +12,42 @@ function describeElement(instruction, copies) {
   const [{ point, address, banks, source, register }] = copies;
   const holders = numbered(
     "lane",
-    copies.map((each) => each.lane),
+    copies.map((copy) => copy.lane),
   );
-  const ending = holders.startsWith("lanes") ? "" : "s";
+  const verbSuffix = holders.startsWith("lanes") ? "" : "s";
   const place = [
-    `LDS address ${figure(address)}`,
+    `LDS address ${formatNumber(address)}`,
     numbered(
       "bank",
       dwordsOf(address, elements.bits / 8).map((dword) => dword % banks),
     ),
     chip.partitions > 1 && `partition ${partitionOf(address)}`,
   ];
-  const way = direction === "load" ? "into" : "from";
-  let lanes = `${holders} ${direction}${ending} it ${way} register ${register}`;
-  if (is_copy) lanes = `${holders} move${ending} it ${way} global memory`;
+  const preposition = direction === "load" ? "into" : "from";
+  let lanes = `${holders} ${direction}${verbSuffix} it ${preposition} register ${register}`;
+  if (is_copy) lanes = `${holders} move${verbSuffix} it ${preposition} global memory`;
   if (elements.exchange)
-    lanes = `lane ${source} addresses it, and ${holders} hold${ending} it in register ${register}`;
+    lanes =
+      `lane ${source} addresses it, ` +
+      `and ${holders} hold${verbSuffix} it in register ${register}`;
   return (
     `Element [${point.join(", ")}] is at ${place.filter(Boolean).join(", ")}, ` +
     `in ${instruction.view.name}. ${capitalised(lanes)}.`
   );
 }
 
-// The rows and columns that hold an element, cut into blocks that fit the window.
+// Returns the rows and columns that hold an element, cut into blocks that fit in `room` pixels.
 function elementGrid(elements, room) {
   const rowOf = ({ point }) => point.slice(0, -1).join(",");
   const rows = distinct(elements.map(rowOf)).sort((a, b) =>
     a.localeCompare(b, "en", { numeric: true }),
   );
-  const columns = ascending(elements.map(({ point }) => point.at(-1)));
-  const left = Math.max(...rows.map((row) => row.length)) * LETTER + 6;
-  const narrowest = Math.max(ELEMENT.narrowest, String(columns.at(-1)).length * LETTER);
-  const across = Math.min(cellsAcross(room - left, narrowest), columns.length);
-  const width = Math.max(Math.min((room - left - 2) / across, ELEMENT.widest), narrowest);
-  const blocks = chunks(rows, ELEMENT.mostRows).flatMap((rows) =>
+  const columns = sortedDistinct(elements.map(({ point }) => point.at(-1)));
+  const left = Math.max(...rows.map((row) => row.length)) * CHAR_WIDTH + 6;
+  const minWidth = Math.max(ELEMENT.minWidth, String(columns.at(-1)).length * CHAR_WIDTH);
+  const across = Math.min(cellsAcross(room - left, minWidth), columns.length);
+  const width = Math.max(Math.min((room - left - 2) / across, ELEMENT.maxWidth), minWidth);
+  const blocks = chunks(rows, ELEMENT.maxRows).flatMap((rows) =>
     chunks(columns, across).map((columns) => ({ rows, columns })),
   );
   return { left, width, blocks };
@@ -51,7 +55,7 @@ function elementGrid(elements, room) {
 
 function drawElementBlock(parent, { left, width }, { rows, columns }, copiesAt, addCell) {
   const { top, height } = ELEMENT;
-  const held = rows
+  const occupied = rows
     .flatMap((row, y) =>
       columns.map((column, x) => ({
         x,
@@ -60,35 +64,42 @@ function drawElementBlock(parent, { left, width }, { rows, columns }, copiesAt, 
       })),
     )
     .filter(({ copies }) => copies);
-  if (!held.length) return;
-  const svg = canvas(parent, left + columns.length * width, top + rows.length * height);
+  if (!occupied.length) return;
+  const svg = appendCanvas(parent, left + columns.length * width, top + rows.length * height);
   rows.forEach((row, y) =>
-    shape(svg, "text", { x: left - 4, y: top + (y + 0.5) * height, class: "end" }, row),
+    appendSvg(svg, "text", { x: left - 4, y: top + (y + 0.5) * height, class: "end" }, row),
   );
   columns.forEach((column, x) =>
-    shape(svg, "text", { x: left + (x + 0.5) * width, y: top / 2, class: "middle" }, column),
+    appendSvg(svg, "text", { x: left + (x + 0.5) * width, y: top / 2, class: "middle" }, column),
   );
-  for (const { x, y, copies } of held)
+  for (const { x, y, copies } of occupied)
     addCell(svg, { x: left + x * width, y: top + y * height, width, height }, copies);
 }
 
 function drawElements(picture, instruction, warp) {
   const {
-    elements: kind,
+    elements: elementData,
     is_copy,
     instruction: { direction },
   } = instruction.run;
-  if (kind.why_not) {
-    append(picture.panel("Elements", "aside"), "p", "quiet", `None are drawn: ${kind.why_not}.`);
+  if (elementData.why_not) {
+    appendHtml(
+      picture.panel("Elements", "aside"),
+      "p",
+      "quiet",
+      `None are drawn: ${elementData.why_not}.`,
+    );
     return;
   }
   const elements = instruction.elements(warp);
   const copiesAt = new Map();
-  for (const each of elements)
-    copiesAt.set(String(each.point), [...(copiesAt.get(String(each.point)) ?? []), each]);
+  for (const element of elements) {
+    const key = String(element.point);
+    copiesAt.set(key, [...(copiesAt.get(key) ?? []), element]);
+  }
   const grid = elementGrid(elements, Math.min(picture.body.clientWidth, 900));
-  const noun = kind.bits === 4 ? "4-bit number" : "element";
-  const panels = kind.exchange
+  const noun = elementData.bits === 4 ? "4-bit number" : "element";
+  const panels = elementData.exchange
     ? {
         source: `Before the transpose: the lane that reads each ${noun}`,
         lane: "After: the lane that holds it",
@@ -97,8 +108,8 @@ function drawElements(picture, instruction, warp) {
   for (const [field, heading] of Object.entries(panels)) {
     const addCell = (svg, place, copies) => {
       const [first] = copies;
-      const dwords = dwordsOf(first.address, kind.bits / 8);
-      picture.add(box(svg, place, `c${(first[field] >> 3) % 5}`, first[field]), {
+      const dwords = dwordsOf(first.address, elementData.bits / 8);
+      picture.add(drawBox(svg, place, `c${(first[field] >> 3) % 5}`, first[field]), {
         key: String(first.point),
         text: describeElement(instruction, copies),
         tags: dwords.map((dword) => `in ${dword}`),

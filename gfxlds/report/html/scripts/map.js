@@ -1,17 +1,24 @@
-// The LDS map, time against offset. Both axes are stretched until every buffer can hold a label.
-const MAP = { height: 300, left: 50, right: 26, top: 8, bottom: 22, lowest: 16 };
+// The picture of the LDS map, with time across and offsets upwards.
+// Both axes are stretched until every buffer has room for a label.
 
-// From a value to pixels. `sizeOf` gives the length between two neighbouring stops; then each of
-// `extents`, a start, an end and a least length, is widened; and then the whole, to `room`.
+const MAP = { height: 300, left: 50, right: 26, top: 8, bottom: 22, minHeight: 16 };
+
+// Returns an axis whose `at` maps a value to pixels. `sizeOf` gives the initial distance between
+// neighbouring `values`. Each [start, end, minimum length] of `extents` is then widened to its
+// minimum, and finally the whole axis is widened to `room`.
 function stretchedAxis(values, sizeOf, extents, room = 0) {
-  const stops = ascending(values);
+  const stops = sortedDistinct(values);
   const sizes = stops.slice(1).map((stop, index) => sizeOf(stop - stops[index]));
   const indices = new Map(stops.map((stop, index) => [stop, index]));
-  const ranges = extents.map(([from, to, least]) => [indices.get(from), indices.get(to), least]);
-  for (const [from, to, least] of ranges.sort((a, b) => a[1] - a[0] - (b[1] - b[0]))) {
-    const lacking = least - sum(sizes.slice(from, to));
-    for (let index = from; index < to && lacking > 0; index++)
-      sizes[index] += lacking / (to - from);
+  const ranges = extents.map(([from, to, minimum]) => [
+    indices.get(from),
+    indices.get(to),
+    minimum,
+  ]);
+  for (const [from, to, minimum] of ranges.sort((a, b) => a[1] - a[0] - (b[1] - b[0]))) {
+    const shortfall = minimum - sum(sizes.slice(from, to));
+    for (let index = from; index < to && shortfall > 0; index++)
+      sizes[index] += shortfall / (to - from);
   }
   const scale = Math.max(room / sum(sizes), 1);
   const places = [0];
@@ -26,21 +33,21 @@ function stretchedAxis(values, sizeOf, extents, room = 0) {
 }
 
 function mapAxes(stages, stage, room) {
-  // The axes stand still from step to step.
+  // The allocator's steps share their axes, so that nothing jumps from one step to the next.
   const pieces =
     stage === stages.last
       ? stages.pieces(stage)
-      : range(stages.last).flatMap((each) => stages.pieces(each));
+      : range(stages.last).flatMap((step) => stages.pieces(step));
   const ends = (extents) => extents.flatMap(([from, to]) => [from, to]);
-  const extents = pieces.map(({ offset, bytes }) => [offset, offset + bytes, MAP.lowest]);
-  const offsets = ascending([0, ...ends(extents)]);
+  const extents = pieces.map(({ offset, bytes }) => [offset, offset + bytes, MAP.minHeight]);
+  const offsets = sortedDistinct([0, ...ends(extents)]);
   const heightOf = (bytes) => (bytes / offsets.at(-1)) * MAP.height;
-  // A tall buffer's label can stand upright.
-  const lives = stages.frame.buffers.map(({ lifetime, line, bytes }) => {
-    const label = String(line).length * LETTER + 2;
-    return [lifetime.start, lifetime.end, heightOf(bytes) > label ? LINE + 1 : label];
+  // A tall buffer can be narrow, because its label can be turned upright.
+  const lifetimes = stages.frame.buffers.map(({ lifetime, line, bytes }) => {
+    const label = String(line).length * CHAR_WIDTH + 2;
+    return [lifetime.start, lifetime.end, heightOf(bytes) > label ? LINE_HEIGHT + 1 : label];
   });
-  const time = stretchedAxis(ends(lives), () => 1, lives, room - MAP.left - MAP.right - 2);
+  const time = stretchedAxis(ends(lifetimes), () => 1, lifetimes, room - MAP.left - MAP.right - 2);
   const space = stretchedAxis(offsets, heightOf, extents);
   return {
     offsets,
@@ -50,28 +57,32 @@ function mapAxes(stages, stage, room) {
 }
 
 function drawMapAxes(svg, { offsets, x, y }) {
-  const [left, right, top] = [x(0), x(Infinity), offsets.at(-1)];
-  const taken = [];
+  const left = x(0);
+  const right = x(Infinity);
+  const top = offsets.at(-1);
+  const labelledYs = [];
   for (const offset of [0, top, ...offsets]) {
-    if (taken.some((other) => Math.abs(other - y(offset)) < LINE)) continue;
-    taken.push(y(offset));
-    shape(svg, "text", { x: left - 4, y: y(offset), class: "end" }, figure(offset));
+    if (labelledYs.some((other) => Math.abs(other - y(offset)) < LINE_HEIGHT)) continue;
+    labelledYs.push(y(offset));
+    appendSvg(svg, "text", { x: left - 4, y: y(offset), class: "end" }, formatNumber(offset));
   }
   for (const partition of range(chip.partitions + 1)) {
     const start = partition * chip.partition_bytes;
     if (start >= top) break;
     const isOutside = partition === chip.partitions;
     const end = isOutside ? top : Math.min(start + chip.partition_bytes, top);
-    const label = isOutside ? "over" : chip.partitions > 1 ? `P${partition}` : "";
-    if (start) shape(svg, "line", { x1: left, x2: right + MAP.right, y1: y(start), y2: y(start) });
-    shape(
+    const partitionName = chip.partitions > 1 ? `P${partition}` : "";
+    const label = isOutside ? "over" : partitionName;
+    if (start)
+      appendSvg(svg, "line", { x1: left, x2: right + MAP.right, y1: y(start), y2: y(start) });
+    appendSvg(
       svg,
       "text",
       { x: right + MAP.right / 2, y: (y(start) + y(end)) / 2, class: "middle" },
       label,
     );
   }
-  shape(
+  appendSvg(
     svg,
     "text",
     { x: left, y: y(0) + MAP.bottom / 2 + 2 },
@@ -82,8 +93,8 @@ function drawMapAxes(svg, { offsets, x, y }) {
 function drawMap(picture, stages, stage, byte) {
   const axes = mapAxes(stages, stage, picture.body.clientWidth);
   const { x, y, offsets } = axes;
-  const svg = canvas(
-    append(picture.panel(), "div", "scroller"),
+  const svg = appendCanvas(
+    appendHtml(picture.panel(), "div", "scroller"),
     x(Infinity) + MAP.right,
     y(0) + MAP.bottom,
   );
@@ -94,13 +105,13 @@ function drawMap(picture, stages, stage, byte) {
     height: y(low) - y(high),
   });
   const keyOf = (buffer, sibling) => buffer.id + (sibling ? `-${sibling}` : "");
-  box(svg, area(0, Infinity, 0, Infinity), "");
-  const inTime = (a, b) => a.buffer.lifetime.start - b.buffer.lifetime.start;
-  for (const piece of stages.pieces(stage).sort(inTime)) {
+  drawBox(svg, area(0, Infinity, 0, Infinity), "");
+  const byStartTime = (a, b) => a.buffer.lifetime.start - b.buffer.lifetime.start;
+  for (const piece of stages.pieces(stage).sort(byStartTime)) {
     const { buffer, sibling, offset, bytes } = piece;
     const colour = buffer.memory ? `c${stages.frame.buffers.indexOf(buffer) % 5}` : "c5";
     const place = area(buffer.lifetime.start, buffer.lifetime.end, offset, offset + bytes);
-    const node = box(
+    const node = drawBox(
       svg,
       place,
       `${colour}${stage < stages.last ? " moving" : ""}`,
@@ -109,22 +120,29 @@ function drawMap(picture, stages, stage, byte) {
       buffer.line,
     );
     const padding = buffer.padding_bytes
-      ? `, of which ${figure(buffer.padding_bytes)} B is padding`
+      ? `, of which ${formatNumber(buffer.padding_bytes)} B is padding`
       : "";
     node.dataset.offset = offset;
     picture.add(node, {
       key: keyOf(buffer, sibling),
       text:
-        `At ${figure(offset)} is ${pieceName(piece)}: ` +
-        `${figure(bytes)} B${padding}, ${describeLife(buffer)}.`,
+        `At ${formatNumber(offset)} is ${pieceName(piece)}: ` +
+        `${formatNumber(bytes)} B${padding}, ${describeLife(buffer)}.`,
     });
   }
   drawMapAxes(svg, axes);
-  const rule = (offset, start, end, kind) =>
-    offset <= offsets.at(-1) &&
-    shape(svg, "line", { x1: x(start), x2: x(end), y1: y(offset), y2: y(offset), class: kind });
-  for (const { offset, start, end } of stages.freeSlots(stage)) rule(offset, start, end, "slot");
-  if (byte !== null && stage === stages.last) rule(byte + 0.5, 0, Infinity, "slot");
+  const drawLine = (offset, start, end) => {
+    if (offset > offsets.at(-1)) return;
+    appendSvg(svg, "line", {
+      x1: x(start),
+      x2: x(end),
+      y1: y(offset),
+      y2: y(offset),
+      class: "slot",
+    });
+  };
+  for (const { offset, start, end } of stages.freeSlots(stage)) drawLine(offset, start, end);
+  if (byte !== null && stage === stages.last) drawLine(byte + 0.5, 0, Infinity);
   const [index, sibling] = stages.steps[stage - 1]?.piece ?? [];
   picture.idle = {
     text: "Point at a buffer. The number in its label is its line.",
@@ -133,7 +151,8 @@ function drawMap(picture, stages, stage, byte) {
 }
 
 function mapView(map) {
-  const [slider, byteField] = [byId("map-step"), byId("map-byte")];
+  const slider = byId("map-step");
+  const byteField = byId("map-byte");
 
   function draw(picture) {
     const { frames } = map;
@@ -143,27 +162,33 @@ function mapView(map) {
       ? chosenNumber("step", stages.last, stages.last)
       : stages.last;
     const names = frames.length > 1 ? frames.map(({ name }) => name) : [];
-    menu("map-function", names, index, (picked) => ({
+    showMenu("map-function", names, index, (picked) => ({
       function: picked,
-      ...forgetting("step", "buffer"),
+      ...clearChoices("step", "buffer"),
     }));
     byId("map-stepper").hidden = !frames[index].steps;
     Object.assign(slider, { max: stages.last, value: stage });
-    const asked = chosen("byte") ?? "";
-    if (byteField.value !== asked) byteField.value = asked;
-    byId("map-owners").textContent = describeByte(asked, map);
+    const byteText = chosen("byte") ?? "";
+    if (byteField.value !== byteText) byteField.value = byteText;
+    byId("map-owners").textContent = describeByte(byteText, map);
     picture.caption(stages.describe(stage));
-    drawMap(picture, stages, stage, parseByte(asked));
+    drawMap(picture, stages, stage, parseByte(byteText));
   }
 
-  const slide = () =>
+  const chooseStep = () =>
     choose(
       { at: "map", step: slider.value === slider.max ? null : slider.value, buffer: null },
       true,
     );
-  slider.oninput = slide;
-  byId("map-back").onclick = () => slide(slider.stepDown());
-  byId("map-next").onclick = () => slide(slider.stepUp());
+  slider.oninput = chooseStep;
+  byId("map-back").onclick = () => {
+    slider.stepDown();
+    chooseStep();
+  };
+  byId("map-next").onclick = () => {
+    slider.stepUp();
+    chooseStep();
+  };
   byteField.oninput = () => choose({ at: "map", byte: byteField.value || null, step: null }, true);
   addView("map", { keys: ["function", "step", "byte"], pin: "buffer", draw });
 }

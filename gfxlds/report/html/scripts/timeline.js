@@ -1,14 +1,17 @@
-// One traced run, from left to right: a row for each ring slot, and one for each group of warps.
+// The picture of one traced run, from left to right. It has a row for each ring slot, and a row for
+// each group of warps.
+
+// Sizes are in pixels. A rail is the horizontal line that joins the two events of a race.
 const TIMELINE = {
-  access: 34,
-  ordering: 18,
-  skip: 22,
-  rail: 12,
-  mostRails: 6,
-  slot: 36,
-  turns: 16,
-  group: 88,
-  flight: 6,
+  accessWidth: 34,
+  syncWidth: 18,
+  ellipsisWidth: 22,
+  railHeight: 12,
+  maxRails: 6,
+  slotHeight: 36,
+  loopHeight: 16,
+  groupHeight: 88,
+  flightHeight: 6,
 };
 const STEP_COLOURS = {
   copy: "c1",
@@ -21,10 +24,11 @@ const STEP_COLOURS = {
 
 const rowName = ({ buffer, slot }) => (slot === null ? buffer : `${buffer}[${slot}]`);
 
-// Where each row and each event goes. An event of a race stays, whichever ring is chosen.
+// Returns the position of each row and each event. If `ring` names a buffer, accesses to other
+// buffers are left out, unless they are part of a race.
 function timelineLayout(run, ring) {
   const racing = new Set(run.races.flatMap((race) => race.events));
-  const isWanted = (event, index) =>
+  const isShown = (event, index) =>
     !ring ||
     !event.rows.length ||
     racing.has(index) ||
@@ -32,26 +36,29 @@ function timelineLayout(run, ring) {
   const columns = new Map();
   let width = 0;
   run.events.forEach((event, index) => {
-    width += event.skipped ? TIMELINE.skip : 0;
-    if (!isWanted(event, index)) return;
+    width += event.skipped ? TIMELINE.ellipsisWidth : 0;
+    if (!isShown(event, index)) return;
     columns.set(index, {
       x: width,
-      width: event.rows.length ? TIMELINE.access : TIMELINE.ordering,
+      width: event.rows.length ? TIMELINE.accessWidth : TIMELINE.syncWidth,
     });
     width += columns.get(index).width;
   });
-  const rows = ascending([...columns.keys()].flatMap((index) => run.events[index].rows));
-  const top = Math.min(run.races.length, TIMELINE.mostRails) * TIMELINE.rail + 2;
-  const slotY = (row) => top + rows.indexOf(row) * TIMELINE.slot;
+  const rows = sortedDistinct([...columns.keys()].flatMap((index) => run.events[index].rows));
+  const top = Math.min(run.races.length, TIMELINE.maxRails) * TIMELINE.railHeight + 2;
+  const slotY = (row) => top + rows.indexOf(row) * TIMELINE.slotHeight;
   const groupY = (group) =>
-    top + rows.length * TIMELINE.slot + 4 + group * (TIMELINE.group + TIMELINE.turns);
+    top +
+    rows.length * TIMELINE.slotHeight +
+    4 +
+    group * (TIMELINE.groupHeight + TIMELINE.loopHeight);
   const placesOf = (index) => {
     const event = run.events[index];
     const places = event.rows.map((row) => ({
       y: slotY(row),
-      height: TIMELINE.slot - TIMELINE.flight - 2,
+      height: TIMELINE.slotHeight - TIMELINE.flightHeight - 2,
     }));
-    if (!places.length) places.push({ y: groupY(event.group), height: TIMELINE.group });
+    if (!places.length) places.push({ y: groupY(event.group), height: TIMELINE.groupHeight });
     return places.map((place) => ({ ...columns.get(index), ...place }));
   };
   return {
@@ -59,7 +66,7 @@ function timelineLayout(run, ring) {
     rows,
     racing,
     top,
-    width: width + TIMELINE.access,
+    width: width + TIMELINE.accessWidth,
     height: groupY(run.groups.length),
     slotY,
     groupY,
@@ -70,24 +77,24 @@ function timelineLayout(run, ring) {
 function describeEvent(run, index, pool) {
   const event = run.events[index];
   const { text, kind } = pool[event.step];
-  const turns = pool[event.loops]
-    .map(([line, turn]) => `iteration ${turn} of the loop on line ${line}`)
+  const iterations = pool[event.loops]
+    .map(([line, iteration]) => `iteration ${iteration} of the loop on line ${line}`)
     .reverse();
   const context = [
     ...(run.groups.length > 1 ? [`in ${run.groups[event.group]}`] : []),
-    ...turns.map((turn) => `in ${turn}`),
+    ...iterations.map((iteration) => `in ${iteration}`),
   ];
-  const covered = run.events
-    .filter((each) => each.end === index && each.rows.length)
-    .map((each) => pool[each.step].line);
-  return sentences(
+  const endedLines = run.events
+    .filter((copy) => copy.end === index && copy.rows.length)
+    .map((copy) => pool[copy.step].line);
+  const copyNoun = endedLines.length > 1 ? "copies" : "copy";
+  return joinSentences(
     [text + (event.count > 1 ? ` ${event.count} times` : ""), ...context].join(", ") + ".",
     kind === "copy" &&
       (event.end_line
         ? `It is in flight until line ${event.end_line}.`
         : "No wait in this run covers it."),
-    covered.length &&
-      `It ends the ${covered.length > 1 ? "copies" : "copy"} of ${numbered("line", covered)}.`,
+    endedLines.length && `It ends the ${copyNoun} of ${numbered("line", endedLines)}.`,
     ...run.races.filter((race) => race.events.includes(index)).map(describeRace),
   );
 }
@@ -98,63 +105,73 @@ function drawRowNames(parent, run, layout) {
   const names = [
     ...layout.rows.map((row) => [
       rowName(run.rows[row]),
-      layout.slotY(row) + TIMELINE.slot / 2 - 4,
+      layout.slotY(row) + TIMELINE.slotHeight / 2 - 4,
     ]),
     ...run.groups.flatMap((name, group) => [
-      [name, layout.groupY(group) + TIMELINE.group / 2],
-      ["iteration", layout.groupY(group) + TIMELINE.group + TIMELINE.turns / 2],
+      [name, layout.groupY(group) + TIMELINE.groupHeight / 2],
+      ["iteration", layout.groupY(group) + TIMELINE.groupHeight + TIMELINE.loopHeight / 2],
     ]),
   ];
   const shortened = (name) => (name.length > 18 ? `${name.slice(0, 11)}…${name.slice(-6)}` : name);
-  const width = Math.max(...names.map(([name]) => shortened(name).length)) * LETTER + 6;
-  const svg = canvas(parent, width, layout.height);
+  const width = Math.max(...names.map(([name]) => shortened(name).length)) * CHAR_WIDTH + 6;
+  const svg = appendCanvas(parent, width, layout.height);
   for (const [name, y] of names)
-    shape(svg, "text", { x: width - 4, y, class: "end" }, shortened(name));
+    appendSvg(svg, "text", { x: width - 4, y, class: "end" }, shortened(name));
 }
 
-// A strip under each group's row, with a box for each iteration.
+// Draws a strip under each group's row, with a box for each loop iteration.
 function drawIterations(svg, run, layout, pool) {
   run.groups.forEach((_, group) => {
-    const turns = [];
+    const iterations = [];
     for (const [index, { x, width }] of layout.columns) {
-      const { group: own, loops } = run.events[index];
-      if (own !== group) continue;
-      if (turns.at(-1)?.loops !== loops) turns.push({ loops, x });
-      turns.at(-1).width = x + width - turns.at(-1).x;
+      const { group: eventGroup, loops } = run.events[index];
+      if (eventGroup !== group) continue;
+      if (iterations.at(-1)?.loops !== loops) iterations.push({ loops, x });
+      iterations.at(-1).width = x + width - iterations.at(-1).x;
     }
-    for (const { loops, x, width } of turns.filter(({ loops }) => pool[loops].length)) {
+    for (const { loops, x, width } of iterations.filter(({ loops }) => pool[loops].length)) {
       const place = {
         x,
-        y: layout.groupY(group) + TIMELINE.group,
+        y: layout.groupY(group) + TIMELINE.groupHeight,
         width,
-        height: TIMELINE.turns - 2,
+        height: TIMELINE.loopHeight - 2,
       };
-      box(svg, place, "c5", pool[loops].map(([, turn]) => turn).join("."));
+      drawBox(svg, place, "c5", pool[loops].map(([, iteration]) => iteration).join("."));
     }
   });
 }
 
-// Behind the cells: each copy's flight, and a stem from each step to the row of its warps.
+// Draws what lies behind the cells: a bar for the time that each copy is in flight, and vertical
+// lines from steps to the row of their warps.
 function drawFlights(svg, run, layout, pool) {
   for (const [index, { x, width }] of layout.columns) {
     const event = run.events[index];
     const { kind } = pool[event.step];
     const middle = x + width / 2;
     if (event.skipped)
-      shape(svg, "text", { x: x - TIMELINE.skip / 2, y: layout.top + LINE, class: "middle" }, "…");
+      appendSvg(
+        svg,
+        "text",
+        { x: x - TIMELINE.ellipsisWidth / 2, y: layout.top + LINE_HEIGHT, class: "middle" },
+        "…",
+      );
     if (run.groups.length > 1 ? event.rows.length : kind === "barrier") {
       const from = event.rows.length ? layout.slotY(event.rows[0]) : layout.top;
-      shape(svg, "line", {
+      appendSvg(svg, "line", {
         x1: middle,
         x2: middle,
         y1: from,
-        y2: layout.groupY(event.group) + TIMELINE.group,
+        y2: layout.groupY(event.group) + TIMELINE.groupHeight,
       });
     }
     const end = layout.columns.get(event.end);
     for (const { y, height } of kind === "copy" ? layout.placesOf(index) : []) {
       const until = end ? end.x + end.width / 2 : layout.width;
-      box(svg, { x, y: y + height, width: until - x, height: TIMELINE.flight }, "c1 flight");
+      drawBox(
+        svg,
+        { x, y: y + height, width: until - x, height: TIMELINE.flightHeight },
+        "c1 flight",
+      );
     }
   }
 }
@@ -163,9 +180,12 @@ function drawRaces(svg, run, layout) {
   for (const [number, { events }] of run.races.entries()) {
     const [later, earlier = later] = events.map((index) => layout.placesOf(index)[0]);
     const [from, to] = [earlier, later].map(({ x, width }) => x + width / 2);
-    const rail = ((number % TIMELINE.mostRails) + 0.5) * TIMELINE.rail;
-    shape(svg, "path", { d: `M${from} ${earlier.y} V${rail} H${to} V${later.y}`, class: "race" });
-    shape(
+    const rail = ((number % TIMELINE.maxRails) + 0.5) * TIMELINE.railHeight;
+    appendSvg(svg, "path", {
+      d: `M${from} ${earlier.y} V${rail} H${to} V${later.y}`,
+      class: "race",
+    });
+    appendSvg(
       svg,
       "text",
       { x: Math.max(from, to) + 4, y: rail, class: "race" },
@@ -178,9 +198,13 @@ function drawTimeline(picture, run, ring, pool) {
   const layout = timelineLayout(run, ring);
   const parent = picture.panel("", "timeline");
   drawRowNames(parent, run, layout);
-  const svg = canvas(append(parent, "div", "scroller"), layout.width, layout.height);
+  const svg = appendCanvas(appendHtml(parent, "div", "scroller"), layout.width, layout.height);
   for (const row of layout.rows)
-    box(svg, { x: 0, y: layout.slotY(row), width: layout.width, height: TIMELINE.slot - 2 }, "");
+    drawBox(
+      svg,
+      { x: 0, y: layout.slotY(row), width: layout.width, height: TIMELINE.slotHeight - 2 },
+      "",
+    );
   drawIterations(svg, run, layout, pool);
   drawFlights(svg, run, layout, pool);
   drawRaces(svg, run, layout);
@@ -189,13 +213,15 @@ function drawTimeline(picture, run, ring, pool) {
     const { kind, line } = pool[event.step];
     const name = `${kind}${event.rows.length ? "\n" : " "}${line}`;
     const colour = `${STEP_COLOURS[kind] ?? "c5"}${layout.racing.has(index) ? " racing" : ""}`;
-    const rivals = run.races.flatMap((race) => (race.events.includes(index) ? race.events : []));
+    const raceEvents = run.races.flatMap((race) =>
+      race.events.includes(index) ? race.events : [],
+    );
     const ended = [...layout.columns.keys()].filter((other) => run.events[other].end === index);
     for (const place of layout.placesOf(index)) {
-      picture.add(box(svg, place, colour, name, line), {
+      picture.add(drawBox(svg, place, colour, name, line), {
         key: `${index}`,
         text: describeEvent(run, index, pool),
-        lights: [event.end, ...ended, ...rivals].map(String),
+        lights: [event.end, ...ended, ...raceEvents].map(String),
       });
     }
   }
@@ -217,18 +243,18 @@ function timelineView({ runs, pool, unchecked }) {
     const run = runs[index];
     const rings = [null, ...distinct(run.rows.map(({ buffer }) => buffer))];
     const ring = chosenNumber("ring", rings.length);
-    menu("timeline-run", runs.length > 1 ? runs.map(label) : [], index, (picked) => ({
+    showMenu("timeline-run", runs.length > 1 ? runs.map(label) : [], index, (picked) => ({
       run: picked,
-      ...forgetting("ring", "event"),
+      ...clearChoices("ring", "event"),
     }));
-    menu(
+    showMenu(
       "timeline-ring",
       rings.length > 2 ? rings.map((name) => name ?? "all") : [],
       ring,
       (picked) => ({ ring: picked }),
     );
     picture.caption(
-      sentences(
+      joinSentences(
         `One run that the race check traced${run.arguments ? `, with ${run.arguments}` : ""}.`,
         run.groups.length > 1
           ? "It shows one order that the groups of warps can take, and not time."

@@ -1,25 +1,28 @@
 // One instruction of an access: its addresses, its elements, and its cycles under the cost model.
+
 class Instruction {
-  // `index` counts through all of the access's runs, round by round.
+  // `index` numbers the instruction among all the access's runs and rounds.
+  // `slot` selects the view of the buffer.
   constructor(runs, index, slot) {
-    for (this.run of runs) {
-      if (index < this.run.count * this.run.rounds) break;
-      index -= this.run.count * this.run.rounds;
+    for (const run of runs) {
+      this.run = run;
+      if (index < run.count * run.rounds) break;
+      index -= run.count * run.rounds;
     }
     const { count, instruction, places, round_bytes, views } = this.run;
     this.index = index;
     this.round = Math.floor(index / count);
     this.view = views.each[slot];
     this.bytes = instruction.bytes;
-    this.skipped = this.round * round_bytes;
+    this.roundOffset = this.round * round_bytes;
     this.warps = range(2 ** places.warp.length);
     this.lanes = range(2 ** places.lane.length);
     // A two-address instruction counts as two issues.
     this.issues = range(instruction.addresses);
   }
 
-  // Where each lane's run starts.
-  starts(issue, warp) {
+  // Returns the address at which each lane's vector starts.
+  laneStarts(issue, warp) {
     const { count, memory, places } = this.run;
     const number = (this.index % count) * this.issues.length + issue;
     const first = apply(places.issue, number) ^ apply(places.warp, warp);
@@ -27,27 +30,34 @@ class Instruction {
   }
 
   addresses(issue, warp) {
-    return this.starts(issue, warp).map((start) => start + this.skipped);
+    return this.laneStarts(issue, warp).map((start) => start + this.roundOffset);
   }
 
+  // Returns the lane groups and the bank count that apply, which depend on the alignment.
   banking(issue, warp) {
     const isMisaligned = this.addresses(issue, warp).some((address) => address % this.bytes);
     return this.run.instruction.bankings.at(isMisaligned ? -1 : 0);
   }
 
-  // For each lane group and bank, the lanes that want each of the bank's dwords.
+  // Returns each lane group with its cycles and `bankRequests`, which has a Map for each bank,
+  // from a dword to the lanes that request it.
   groups(issue, warp) {
     const addresses = this.addresses(issue, warp);
     const { groups, banks } = this.banking(issue, warp);
     return groups.map((lanes) => {
-      const loads = range(banks).map(() => new Map());
+      const bankRequests = range(banks).map(() => new Map());
       for (const lane of lanes) {
         for (const dword of dwordsOf(addresses[lane], this.bytes)) {
-          const load = loads[dword % banks];
-          load.set(dword, [...(load.get(dword) ?? []), lane]);
+          const requests = bankRequests[dword % banks];
+          requests.set(dword, [...(requests.get(dword) ?? []), lane]);
         }
       }
-      return { lanes, loads, addresses, cycles: Math.max(...loads.map((load) => load.size)) };
+      return {
+        lanes,
+        bankRequests,
+        addresses,
+        cycles: Math.max(...bankRequests.map((requests) => requests.size)),
+      };
     });
   }
 
@@ -60,19 +70,22 @@ class Instruction {
       address,
       address + this.bytes - 1,
     ]);
-    return ascending(ends.map(partitionOf));
+    return sortedDistinct(ends.map(partitionOf));
   }
 
-  // The ports work side by side, unless two of them want one partition.
+  // Returns the cycles of one issue over all warps, and the partitions that the ports contend for.
+  // The ports work in parallel unless two of them need the same partition.
   cost(issue) {
     const ports = range(chip.ports).map((port) =>
       this.warps.filter((warp) => warp % chip.ports === port),
     );
     const totals = ports.map((warps) => sum(warps.map((warp) => this.bankCycles(issue, warp))));
-    const wanted = ports.flatMap((warps) =>
+    const requested = ports.flatMap((warps) =>
       distinct(warps.flatMap((warp) => this.partitions(issue, warp))),
     );
-    const contended = ascending(wanted.filter((each, index) => wanted.indexOf(each) < index));
+    const contended = sortedDistinct(
+      requested.filter((partition, index) => requested.indexOf(partition) < index),
+    );
     return {
       bankCycles: sum(totals),
       cycles: contended.length ? sum(totals) : Math.max(...totals),
@@ -80,18 +93,19 @@ class Instruction {
     };
   }
 
-  // `source` is the lane that gives the address, and `lane` the one that holds the element.
+  // Returns the tensor elements that one warp moves. In each, `source` is the lane that gives the
+  // address, and `lane` is the one that holds the element. They differ in a transposed load.
   elements(warp) {
     const { bits, run, shape, exchange, registers, ...bases } = this.run.elements;
-    const origin = moved(
+    const origin = applyToPoint(
       shape.map(() => 0),
       bases.warp,
       warp,
     );
-    const isMoved = ({ within }) =>
-      within < this.skipped + this.bytes && within + bits / 8 > this.skipped;
+    const isInThisRound = ({ within }) =>
+      within < this.roundOffset + this.bytes && within + bits / 8 > this.roundOffset;
     return this.issues.flatMap((issue) => {
-      const starts = this.starts(issue, warp);
+      const starts = this.laneStarts(issue, warp);
       const { banks } = this.banking(issue, warp);
       const element = (lane, place) => {
         const number = (this.index * this.issues.length + issue) * run + place;
@@ -101,7 +115,7 @@ class Instruction {
         const source = Math.floor(read / run);
         const within = ((read % run) * bits) / 8;
         return {
-          point: moved(moved(origin, bases.lane, lane), bases.number, number),
+          point: applyToPoint(applyToPoint(origin, bases.lane, lane), bases.number, number),
           register: apply(registers, number),
           address: starts[source] + Math.floor(within),
           lane,
@@ -112,7 +126,7 @@ class Instruction {
       };
       return this.lanes
         .flatMap((lane) => range(run).map((place) => element(lane, place)))
-        .filter(isMoved);
+        .filter(isInThisRound);
     });
   }
 }
