@@ -1,4 +1,4 @@
-"""`enable` and `disable`: gfxlds inside every compile that Triton makes.
+"""Runs gfxlds inside every compile that Triton makes, between `enable` and `disable`.
 
 Tuning wraps the TTGIR stage. Findings come from Triton's listener, which also hears of the kernels
 that it takes from its cache.
@@ -23,6 +23,7 @@ from gfxlds.interop.driver import import_triton
 from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import PREDICTS
+from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
 from gfxlds.target import TARGETS
 
@@ -64,16 +65,21 @@ def _warn_of_version(version: str) -> None:
 
 
 class _Hooks:
+    """The stage hook and the listener that `enable` gives Triton. Each calls the one before it."""
+
     def __init__(self, knobs: Any, tunes: bool) -> None:
         self._knobs, self._tunes, self._is_on = knobs, tunes, True
-        self._said: set[object] = set()
+        self._warned: set[object] = set()
         self._earlier_stages = knobs.runtime.add_stages_inspection_hook
         self._earlier_listener = knobs.compilation.listener
         knobs.runtime.add_stages_inspection_hook = self.inspect_stages
         knobs.compilation.listener = self.listen
 
     def remove(self) -> None:
-        """A hook that was set since stays. If it calls these, they only pass the call on."""
+        """Restore Triton's earlier hooks.
+
+        A hook that was set since stays. If it calls ours, they only pass the call on.
+        """
         self._is_on = self._tunes = False
         if self._knobs.runtime.add_stages_inspection_hook == self.inspect_stages:
             self._knobs.runtime.add_stages_inspection_hook = self._earlier_stages
@@ -81,9 +87,12 @@ class _Hooks:
             self._knobs.compilation.listener = self._earlier_listener
 
     def inspect_stages(self, *args: Any) -> Any:
-        """With no arguments, Triton asks for the hook's part in the keys of its two caches."""
+        """Wrap the TTGIR stage of a compile.
+
+        With no arguments, Triton is asking for the hook's part in the keys of its two caches.
+        """
         earlier = self._earlier_stages(*args) if self._earlier_stages else None
-        if all(each is None for each in args):
+        if all(arg is None for arg in args):
             own = _own_key() if self._tunes else ""
             key, digest = earlier or ("", "")
             return key + own, f"{digest}{own}"
@@ -93,11 +102,12 @@ class _Hooks:
             stages["ttgir"] = lambda source, about: self._stage(make(source, about), about, options)
         return earlier
 
-    def listen(self, **told: Any) -> None:
+    def listen(self, **event: Any) -> None:
+        """Report on a kernel that Triton has compiled, or has taken from its cache."""
         if self._earlier_listener:
-            self._earlier_listener(**told)
-        about: Mapping[str, Any] = told["metadata"]
-        dumps = [path for name, path in told["metadata_group"].items() if name.endswith(".ttgir")]
+            self._earlier_listener(**event)
+        about: Mapping[str, Any] = event["metadata"]
+        dumps = [path for name, path in event["metadata_group"].items() if name.endswith(".ttgir")]
         if not (self._is_on and self._knows(about.get("arch"))):
             return
         if gain := about.get(_TUNED):
@@ -113,6 +123,7 @@ class _Hooks:
         return chip in TARGETS
 
     def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
+        """Return the module that Triton goes on with: the tuned one, or the original."""
         dump = api.Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
         if self._tunes and not options.instrumentation_mode:
             try:
@@ -133,23 +144,31 @@ class _Hooks:
             self._warn_once(f"gfxlds cannot analyse {name}: {_cause(error)}", _cause(error))
             return
         for group in groups:
-            for found in group.diagnostics:
-                place = group.source_file or found.position.file, group.source_line or found.line
-                key = place, found.code, found.message
-                if key not in self._said and (found.severity == "error" or not only_errors):
-                    self._said.add(key)
-                    shown = replace(found, notes=(*found.notes, f"in the TTGIR: {found.position}"))
-                    text = f"gfxlds: {str(shown).partition(f'{found.position}: ')[2]}"
-                    warnings.warn_explicit(text, UserWarning, *place, module="gfxlds")
+            for diagnostic in group.diagnostics:
+                if diagnostic.severity == "error" or not only_errors:
+                    file = group.source_file or diagnostic.position.file
+                    self._warn_at(file, group.source_line or diagnostic.line, diagnostic)
+
+    def _warn_at(self, file: str, line: int, diagnostic: Diagnostic) -> None:
+        """Issue a diagnostic as a Python warning at a line of the kernel's source, once."""
+        key = file, line, diagnostic.code, diagnostic.message
+        if key in self._warned:
+            return
+        self._warned.add(key)
+        notes = (*diagnostic.notes, f"in the TTGIR: {diagnostic.position}")
+        text = str(replace(diagnostic, notes=notes)).partition(f"{diagnostic.position}: ")[2]
+        warnings.warn_explicit(f"gfxlds: {text}", UserWarning, file, line, module="gfxlds")
 
     def _warn_once(self, message: str, key: object = None) -> None:
-        if (key := key or message) not in self._said:
-            self._said.add(key)
+        if (key := key or message) not in self._warned:
+            self._warned.add(key)
             warnings.warn_explicit(one_line(message), UserWarning, "<gfxlds>", 1, module="gfxlds")
 
 
 def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
-    """Triton's module with better layouts, and the gain in words. None if there is no gain."""
+    """Return Triton's module with better layouts and the gain in words, or None if there is no
+    gain.
+    """
     # All the workgroups of a cooperative grid must be resident at once. Triton's builds of the
     # finalists start after the TTGIR stage, in other processes, so they never come back here.
     is_resident = options.launch_cooperative_grid
@@ -171,8 +190,9 @@ def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
 
 
 def _launchers_view(module: Any) -> object:
+    """Return what a kernel's launcher depends on: its signature, descriptors and workgroup size."""
     kernel = module.get_function(module.get_entry_func_name())
-    sizes = [module.get_int_attr(f"ttg.{each}") for each in ("num-warps", "num-ctas")]
+    sizes = [module.get_int_attr(f"ttg.{size}") for size in ("num-warps", "num-ctas")]
     return module.get_function_signature(kernel), module.get_tensordesc_metadata(), sizes
 
 
@@ -183,6 +203,8 @@ def _cause(error: Exception) -> str:
 
 @cache
 def _own_key() -> str:
-    """Another gfxlds may tune otherwise, whatever its version says."""
+    """Return a digest of gfxlds's source for Triton's cache key, since any change may alter the
+    tuning.
+    """
     files = sorted(Path(api.__file__).parents[1].rglob("*.py"))
     return f"gfxlds-{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:16]}"

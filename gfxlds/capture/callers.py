@@ -1,4 +1,4 @@
-"""What the program's own frames say about a launch."""
+"""Reads the captured program's stack: where a launch is, and whether its errors are caught."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from gfxlds.support.diagnostics import Diagnostic
 _OURS = ("triton", "gfxlds")
 
 
-def with_launch_site(found: Diagnostic) -> Diagnostic:
+def with_launch_site(diagnostic: Diagnostic) -> Diagnostic:
     """Return the diagnostic with a note of the program's line that launched the kernel."""
     for frame, line in _frames():
         note = f"launched from {frame.f_code.co_filename}:{line}"
-        return replace(found, notes=(*found.notes, note))
-    return found
+        return replace(diagnostic, notes=(*diagnostic.notes, note))
+    return diagnostic
 
 
 def is_awaited(error: BaseException) -> bool:
-    """Whether the program stands ready to catch it, as to try a smaller block."""
+    """Return whether the program is ready to catch an error, perhaps to try a smaller block."""
     names = {kind.__name__ for kind in type(error).__mro__}
     return any(
         line in lines and caught & names
@@ -34,6 +34,7 @@ def is_awaited(error: BaseException) -> bool:
 
 
 def _frames() -> Iterator[tuple[FrameType, int]]:
+    """Yield the program's own frames and their lines, the innermost first."""
     for frame, line in traceback.walk_stack(None):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _OURS:
             yield frame, line
@@ -41,24 +42,28 @@ def _frames() -> Iterator[tuple[FrameType, int]]:
 
 @lru_cache(maxsize=256)
 def _guards(file: str) -> list[tuple[range, set[str]]]:
-    """The lines under each `try` and `with`, and the names that may be those of what it catches."""
+    """Return the lines under each `try` and `with` of a file, and the names that it may catch."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):
         return []
-    found: list[tuple[range, set[str]]] = []
+    guards: list[tuple[range, set[str]]] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Try):
-            kinds = [each.type or ast.Name("Exception") for each in node.handlers if _stops(each)]
+            kinds = [
+                clause.type or ast.Name("Exception") for clause in node.handlers if _handles(clause)
+            ]
         elif isinstance(node, ast.With):
-            kinds = [each.context_expr for each in node.items]
+            kinds = [clause.context_expr for clause in node.items]
         else:
             continue
         parts = (part for kind in kinds for part in ast.walk(kind))
         names = {getattr(part, "id", "") or getattr(part, "attr", "") for part in parts}
-        found.append((range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1), names))
-    return found
+        guards.append((range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1), names))
+    return guards
 
 
-def _stops(handler: ast.ExceptHandler) -> bool:
-    return not (isinstance(last := handler.body[-1], ast.Raise) and last.exc is None)
+def _handles(handler: ast.ExceptHandler) -> bool:
+    """Return whether an `except` clause handles its error, and does not just raise it again."""
+    last = handler.body[-1]
+    return not (isinstance(last, ast.Raise) and last.exc is None)

@@ -12,11 +12,10 @@ from threading import RLock
 from typing import Any
 
 from gfxlds.capture.callers import with_launch_site
-from gfxlds.capture.describing import describe
-from gfxlds.capture.isolation import Outcome, apart
 from gfxlds.capture.journal import Failure, Saved, Settings
-from gfxlds.capture.saving import save
+from gfxlds.capture.saving import describe, save
 from gfxlds.interop.refusals import position_of_function, refusal
+from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.captures import DIGEST_FIELDS, digest
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import TARGETS
@@ -49,7 +48,7 @@ class Compiler:
             if isinstance(outcome.error, OSError | MemoryError):  # not the kernel's fault
                 raise outcome.error
             if outcome.error:
-                self._record_refusal(src, outcome.error, outcome.printed)
+                self._record_refusal(src, outcome.error, outcome.stderr)
                 if not isinstance(src, str):  # a file may change
                     self._errors[request] = outcome.error
                 if ".ttgir" in early_stages:  # `report` may explain why its lowering failed
@@ -59,7 +58,7 @@ class Compiler:
             if _has_hooks() or isinstance(src, str):  # a hook's effects belong in this process
                 compiled = compile_kernel()
             else:
-                sys.stderr.write(outcome.printed)
+                sys.stderr.write(outcome.stderr)
                 compiled = import_module("triton.compiler").CompiledKernel(src, *outcome.result)
             if compiled.hash not in self.kernels and "ttgir" in compiled.asm:
                 stages = {f".{stage}": text for stage, text in compiled.asm.items()}
@@ -71,19 +70,27 @@ class Compiler:
         self, compile_kernel: Callable[[], Any], backend: Any
     ) -> tuple[Outcome, dict[str, str]]:
         """Return how the compilation ended, and the TTIR and TTGIR if it got that far."""
-        with tempfile.TemporaryDirectory(dir=self._settings.folder) as folder:
-            work = partial(_compile_keeping_stages, compile_kernel, backend, Path(folder))
-            outcome = apart(partial(work, with_hooks=False))
-            if outcome.error and _has_hooks():  # a hook may fix the kernel
-                outcome = apart(partial(work, with_hooks=True))
-            files = Path(folder).glob("stage.*") if outcome.error else ()
+        outcome, stages = self._try(compile_kernel, backend, with_hooks=False)
+        if outcome.error and _has_hooks():  # a hook may fix the kernel
+            return self._try(compile_kernel, backend, with_hooks=True)
+        return outcome, stages
+
+    def _try(
+        self, compile_kernel: Callable[[], Any], backend: Any, with_hooks: bool
+    ) -> tuple[Outcome, dict[str, str]]:
+        with tempfile.TemporaryDirectory(dir=self._settings.folder) as name:
+            folder = Path(name)
+            work = partial(_compile_keeping_stages, compile_kernel, backend, folder, with_hooks)
+            outcome = call_in_fork(work, folder)
+            sys.stdout.write(outcome.stdout)
+            files = folder.glob("stage.*") if outcome.error else ()
             return outcome, {file.suffix: file.read_text(encoding="utf-8") for file in files}
 
-    def _record_refusal(self, src: Any, error: BaseException, printed: str) -> None:
-        vars(error)["printed"] = printed
+    def _record_refusal(self, src: Any, error: BaseException, stderr: str) -> None:
         name = Path(src).name if isinstance(src, str) else src.name
-        found = refusal(name, position_of_function(getattr(src, "fn", None)), error)
+        found = refusal(name, position_of_function(getattr(src, "fn", None)), error, stderr)
         error.add_note(str(found))
+        vars(error)["stderr"] = stderr  # for `compile_kernel`, which makes its own diagnostic
         self.refusals[error] = with_launch_site(found)
         self._settings.record(Failure(self.refusals[error]))
 
@@ -125,7 +132,6 @@ def _compile_keeping_stages(
     if not with_hooks:
         knobs = import_module("triton.knobs")
         knobs.runtime.add_stages_inspection_hook = knobs.compilation.listener = None
-    tempfile.tempdir = str(folder)  # an abort would leave Triton's own temporary files behind
     add_stages = type(backend).add_stages
 
     def run_and_keep(name: str, stage: Callable[..., Any], *args: Any) -> Any:

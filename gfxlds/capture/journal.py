@@ -6,7 +6,10 @@ import json
 import os
 import pickle
 import sys
+import threading
 import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +17,7 @@ from pathlib import Path
 from gfxlds.support.diagnostics import Diagnostic
 
 VARIABLE = "GFXLDS_CAPTURE"
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,25 @@ class Settings:
     def slow_marker(self) -> Path:
         """A file that appears once executing the kernels has taken long."""
         return Path(self.folder, "slow")
+
+    @contextmanager
+    def watching_for_slowness(self, when_slow: Callable[[], None]) -> Generator[None]:
+        """Call `when_slow` once, from a thread, if the slow marker appears during the block."""
+        is_over = threading.Event()
+
+        def watch() -> None:
+            while not is_over.wait(_POLL_SECONDS):
+                if self.slow_marker.exists():
+                    when_slow()
+                    return
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            watcher.join()
 
     def record(self, event: Event) -> None:
         draft = Path(self.folder, f"{time.time_ns():020}-{os.urandom(4).hex()}")

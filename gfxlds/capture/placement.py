@@ -1,7 +1,7 @@
-"""Tensors that live on the CPU, and say that they are on the GPU where the program put them there.
+"""Keeps torch's tensors on the CPU, while they report the GPU if the program put them there.
 
-Libraries test `is_cuda` to choose between a kernel and its reference, so each storage remembers its
-side, and a result takes that of its operands.
+Libraries test `is_cuda` to choose between a kernel and its reference. So each storage remembers its
+device, and a result takes the device of its operands.
 """
 
 from __future__ import annotations
@@ -15,15 +15,17 @@ from typing import Any
 
 _MARK = "_gfxlds_is_on_gpu"
 _PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"})
-"""GPUs sum these in 32 bits. A CPU with no 16-bit arithmetic is also far quicker that way."""
+"""The matrix products, which a GPU sums in 32 bits. That is also far quicker on a CPU."""
 _REENTERED = frozenset({"backward", "grad"})
 
 
 def is_torchs(frame: FrameType | None) -> bool:
+    """Return whether a frame runs torch's own code."""
     return frame is not None and str(frame.f_globals.get("__name__")).split(".")[0] == "torch"
 
 
 def set_up(torch: Any) -> None:
+    """Route every torch function, in every thread, through a `_Placer`."""
     placer = _Placer(torch)
 
     class Mode(torch.overrides.TorchFunctionMode):
@@ -54,6 +56,8 @@ def set_up(torch: Any) -> None:
 
 
 class _Placer:
+    """Runs torch functions on the CPU, and tracks which tensors pretend to be on the GPU."""
+
     def __init__(self, torch: Any) -> None:
         self._torch, self._defaults = torch, import_module("torch.utils._device")
         self._factories = self._defaults._device_constructors()
@@ -76,6 +80,7 @@ class _Placer:
         }
 
     def call(self, func: Any, call: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Run the torch function `func` by calling `call`, and mark the device of its results."""
         if func in self._on_gpu:
             caller = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
             is_pretended = not is_torchs(caller) and self._is_on_gpu(args[0])
@@ -89,24 +94,24 @@ class _Placer:
         if device is None and func in self._factories:
             device = self._defaults.CURRENT_DEVICE
         operands = list(self._tensors([*args, *kwargs.values()]))
-        sides = [self._is_on_gpu(each) for each in operands]
+        sides = [self._is_on_gpu(tensor) for tensor in operands]
         is_on_gpu = any(sides) if device is None else self._is_gpu(device)
         if is_on_gpu and device is not None:
             kwargs["device"] = "cpu"
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         if is_on_gpu and getattr(func, "__name__", "") in _PRODUCTS and self._can_widen(operands):
-            found = self._widened(call, args, kwargs, operands[0].dtype)
+            result = self._widened(call, args, kwargs, operands[0].dtype)
         else:
-            found = call(*args, **kwargs)
-        if device is not None and operands and found is operands[0]:  # as from `as_tensor`
-            return self._moved(found, is_on_gpu, found)
-        for each in self._tensors([found]):
-            self._mark(each, is_on_gpu)
-        return found
+            result = call(*args, **kwargs)
+        if device is not None and operands and result is operands[0]:  # as from `as_tensor`
+            return self._moved(result, is_on_gpu, result)
+        for tensor in self._tensors([result]):
+            self._mark(tensor, is_on_gpu)
+        return result
 
     def _to(self, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        """`Tensor.to` takes a device, a dtype or a tensor first."""
+        """Stand in for `Tensor.to`, whose first argument is a device, a dtype or a tensor."""
         torch, is_on_gpu = self._torch, self._is_on_gpu(tensor)
         if args and isinstance(args[0], torch.Tensor):
             is_on_gpu = self._is_on_gpu(args[0])
@@ -118,7 +123,10 @@ class _Placer:
         return self._moved(tensor, is_on_gpu, tensor.to(*args, **kwargs))
 
     def _moved(self, tensor: Any, is_on_gpu: bool, converted: Any) -> Any:
-        """A change of side copies, so that a kernel's stores leave the host's tensor alone."""
+        """Mark a converted tensor with its device.
+
+        A move between devices copies, so that a kernel's stores leave the host's tensor alone.
+        """
         if converted is tensor and self._is_on_gpu(tensor) != is_on_gpu:
             converted = tensor.clone()
         self._mark(converted, is_on_gpu)
@@ -128,7 +136,11 @@ class _Placer:
         return isinstance(device, int) or str(device).partition(":")[0] == "cuda"
 
     def _is_on_gpu(self, tensor: Any) -> bool:
-        """A tensor made out of sight is a gradient, unless its memory is numpy's or a file's."""
+        """Return whether the program takes a tensor to be on the GPU.
+
+        A tensor with no mark was made inside torch. It is a gradient, unless its memory is numpy's
+        or a file's.
+        """
         if (storage := self._storage(tensor)) is None:
             return False
         return vars(storage).setdefault(_MARK, storage.resizable())
@@ -154,13 +166,15 @@ class _Placer:
                 yield from self._tensors(value)
 
     def _can_widen(self, operands: list[Any]) -> bool:
-        kinds, is_autocast = {each.dtype for each in operands}, self._torch.is_autocast_enabled()
+        kinds, is_autocast = (
+            {operand.dtype for operand in operands},
+            self._torch.is_autocast_enabled(),
+        )
         return len(kinds) == 1 and kinds.pop() in self._halves and not is_autocast
 
     def _widened(self, call: Callable[..., Any], args: Any, kwargs: Any, dtype: Any) -> Any:
-        if kwargs or any(isinstance(each, list | tuple | self._torch.dtype) for each in args):
+        """Compute a product of 16-bit tensors in 32 bits, and round the result."""
+        if kwargs or any(isinstance(arg, list | tuple | self._torch.dtype) for arg in args):
             return call(*args, **kwargs)
-        tensor = self._torch.Tensor
-        return call(*(each.float() if isinstance(each, tensor) else each for each in args)).to(
-            dtype
-        )
+        wide = [arg.float() if isinstance(arg, self._torch.Tensor) else arg for arg in args]
+        return call(*wide).to(dtype)

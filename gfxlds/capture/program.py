@@ -8,12 +8,10 @@ import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from threading import current_thread, main_thread
-from typing import Any
 
 from gfxlds.capture.journal import Settings
 from gfxlds.interop.workspace import Workspace
 
-_POLL_SECONDS = 0.25
 _GRACE_SECONDS = 3
 
 
@@ -22,7 +20,7 @@ def run_program(
     settings: Settings,
     space: Workspace,
     when_slow: Callable[[], None],
-    **streams: Any,
+    stdout: int | None = None,
 ) -> int:
     """Run `python ARGUMENTS`, and return its exit status, which is negative for a signal.
 
@@ -30,10 +28,10 @@ def run_program(
     program. If it fails, the processes that it started are killed.
     """
     environment = space.marked(settings.environment())
-    child = subprocess.Popen([sys.executable, *arguments], env=environment, **streams)
-    with _forwarding_sigterm(child):
+    child = subprocess.Popen([sys.executable, *arguments], env=environment, stdout=stdout)
+    with _forwarding_sigterm(child), settings.watching_for_slowness(when_slow):
         try:
-            status = _wait(child, settings, when_slow)
+            status = child.wait()
         except KeyboardInterrupt:
             status = -signal.SIGINT
             with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
@@ -45,16 +43,8 @@ def run_program(
     return status
 
 
-def _wait(child: subprocess.Popen[Any], settings: Settings, when_slow: Callable[[], None]) -> int:
-    while not settings.slow_marker.exists():
-        with suppress(subprocess.TimeoutExpired):
-            return child.wait(_POLL_SECONDS)
-    when_slow()
-    return child.wait()
-
-
 @contextmanager
-def _forwarding_sigterm(child: subprocess.Popen[Any]) -> Generator[None]:
+def _forwarding_sigterm(child: subprocess.Popen[bytes]) -> Generator[None]:
     """Let a time limit's SIGTERM end the program, so that its kernels are still reported."""
     with ExitStack() as stack:
         if current_thread() is main_thread():

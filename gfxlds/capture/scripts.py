@@ -1,23 +1,21 @@
-"""The TTGIR of a kernel in a Python file.
+"""Compiles a kernel in a Python file to TTGIR, for `dump` and `--kernel`.
 
-The file runs in a child process, which is this module: Triton aborts on some kernels, and what the
-file prints must not end up in the dump. There the chip seems present, as under `gfxlds capture`.
+The file is imported in a child process: Triton aborts on some kernels, and what the file prints
+must not end up in the dump. There the chip seems present, as under `gfxlds capture`.
 """
 
 from __future__ import annotations
 
 import ast
-import json
 import os
-import pickle
 import re
 import runpy
-import signal
-import subprocess
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -26,11 +24,10 @@ from pathlib import Path
 from typing import Any
 
 from gfxlds.capture.journal import Settings
-from gfxlds.capture.program import run_program
-from gfxlds.interop.binding import is_type
 from gfxlds.interop.driver import import_triton, triton_missing
 from gfxlds.interop.earlier_builds import EarlierBuild
-from gfxlds.interop.kernels import compile_kernel, jit_function
+from gfxlds.interop.kernels import compile_kernel, is_type, jit_function
+from gfxlds.interop.worker import call_in_new_python
 from gfxlds.interop.workspace import workspace
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
 from gfxlds.target import DEFAULT_TARGET
@@ -54,29 +51,28 @@ def dump_script(
     """
     target = target or DEFAULT_TARGET.name
     with workspace() as space:
-        answer_file, log_file = space.folder / "answer", space.folder / "log"
-        request = json.dumps([file, kernel, arguments, target])
-        # -P: a file in the current folder must not stand in for a module of ours.
-        command = ["-P", "-m", __name__, request, str(answer_file)]
         settings = Settings(str(space.folder), target, run)
-        with log_file.open("wb") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            status = run_program(command, settings, space, when_slow, **streams)
-        printed = log_file.read_text(errors="replace").strip()
-        answer = pickle.loads(answer_file.read_bytes()) if answer_file.exists() else None
-    if status == -signal.SIGINT:
-        raise KeyboardInterrupt
-    if status or answer is None:
-        message = f"the process that compiled the kernel ended with status {status}"
-        answer = _error(file, message).diagnostic
-    if isinstance(answer, Diagnostic):
-        last_words = (line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
-        raise InputError(replace(answer, notes=(*answer.notes, *last_words)))
-    ttgir, build = answer
+        work = partial(_compile, file, kernel, dict(arguments), target)
+        with settings.watching_for_slowness(when_slow):
+            environment = space.marked(settings.environment())
+            outcome = call_in_new_python(work, space.folder, environment, most_seconds=0)
+    printed = (outcome.stdout + outcome.stderr).strip()
+    if outcome.error:
+        error = outcome.error
+        diagnostic = (
+            error if isinstance(error, InputError) else _error(file, str(error))
+        ).diagnostic
+        last_lines = (line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
+        raise InputError(replace(diagnostic, notes=(*diagnostic.notes, *last_lines)))
+    ttgir, build = outcome.result
     return ttgir, build, printed
 
 
-def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> Any:
+def _compile(
+    file: str, name: str | None, texts: Mapping[str, str], target: str
+) -> tuple[str, EarlierBuild]:
+    """Import a file and compile one of its kernels. This runs in the child process."""
+    tempfile.tempdir = None  # the file's own temporary files may be meant to last
     try:
         import_triton()
     except InputError:
@@ -85,7 +81,7 @@ def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str)
     kernel = _choose(namespace, name, file)
     params = {param.name: param for param in jit_function(kernel).params}
     known = fields(import_module("triton.backends.amd.compiler").HIPOptions)
-    is_option = {each.name for each in known} - params.keys()
+    is_option = {option.name for option in known} - params.keys()
     values = {
         key: _evaluate(key, text, namespace, file)
         if key in is_option or (key in params and params[key].is_constexpr)
@@ -93,7 +89,8 @@ def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str)
         for key, text in texts.items()
     }
     options = {key: values.pop(key) for key in is_option & values.keys()}
-    return compile_kernel(kernel, values, target=target, **options)
+    compiled = compile_kernel(kernel, values, target=target, **options)
+    return compiled.asm["ttgir"], EarlierBuild.of_compiled(compiled)
 
 
 def _run(file: str, kernel: str | None) -> dict[str, Any]:
@@ -111,20 +108,32 @@ def _run(file: str, kernel: str | None) -> dict[str, Any]:
         name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
         return vars(import_module(name))
     except (Exception, SystemExit) as error:
-        launch_failed = isinstance(error, GfxldsError) or hasattr(error, "gfxlds_diagnostic")
-        if launch_failed and (namespace := _globals_so_far(error, path, kernel)):
+        if _is_failed_launch(error) and (namespace := _globals_so_far(error, path, kernel)):
             # That failure may be the very thing that the user wants a report on.
             print(f"{file}: importing stopped at a launch that failed", file=sys.stderr)
             return namespace
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
-        message = f"importing the file raised {type(error).__name__}: {error}"
-        fix = "pass --no-run, to import it without executing kernels" if launch_failed else None
-        found = _error(file, message, fix, line or 1).diagnostic
-        deeper = [f for f in frames[-1:] if lines and f.filename != str(path) and f.line]
-        notes = tuple(f"raised at {frame.filename}:{frame.lineno}" for frame in deeper)
-        raise InputError(replace(found, notes=notes)) from None
+        raise _import_error(error, file, path) from None
+
+
+def _is_failed_launch(error: BaseException) -> bool:
+    return isinstance(error, GfxldsError) or hasattr(error, "gfxlds_diagnostic")
+
+
+def _import_error(error: BaseException, file: str, path: Path) -> InputError:
+    """Return the diagnostic for a failed import, at the last line of the file that was running."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    line = lines[-1] if lines else getattr(error, "lineno", None)
+    message = f"importing the file raised {type(error).__name__}: {error}"
+    fix = "pass --no-run, to import it without executing kernels"
+    diagnostic = _error(
+        file, message, fix if _is_failed_launch(error) else None, line or 1
+    ).diagnostic
+    innermost = frames[-1]
+    if lines and innermost.filename != str(path) and innermost.line:
+        note = f"raised at {innermost.filename}:{innermost.lineno}"
+        diagnostic = replace(diagnostic, notes=(note,))
+    return InputError(diagnostic)
 
 
 def _globals_so_far(error: BaseException, path: Path, kernel: str | None) -> dict[str, Any] | None:
@@ -136,12 +145,12 @@ def _globals_so_far(error: BaseException, path: Path, kernel: str | None) -> dic
 
 
 def _import_root(path: Path) -> Path:
-    """The folder that holds the file's package. A package need not have an `__init__.py`."""
-    folders = list(takewhile(lambda each: each.name.isidentifier(), path.parents))
+    """Return the folder that holds a file's package. A package need not have an `__init__.py`."""
+    folders = list(takewhile(lambda folder: folder.name.isidentifier(), path.parents))
     if path.suffix != ".py" or "." in path.stem:
         return path.parent
-    depth = len(list(takewhile(lambda each: (each / "__init__.py").is_file(), folders)))
-    names = [each.name for each in folders]
+    depth = len(list(takewhile(lambda folder: (folder / "__init__.py").is_file(), folders)))
+    names = [folder.name for folder in folders]
     for node in ast.walk(ast.parse(path.read_bytes(), str(path))):
         if isinstance(node, ast.ImportFrom) and node.level:
             depth = max(depth, min(node.level, len(folders)))
@@ -155,12 +164,16 @@ def _import_root(path: Path) -> Path:
 
 
 def _choose(namespace: Mapping[str, Any], name: str | None, file: str) -> Any:
-    """Without a name: the one kernel of the file that no other calls."""
-    kernels = {key: found for key, value in namespace.items() if (found := jit_function(value))}
-    own = {
-        key: each for key, each in kernels.items() if each.fn.__module__ == namespace["__name__"]
+    """Return the kernel of this name, or else the file's one kernel that no other calls."""
+    kernels = {
+        key: function for key, value in namespace.items() if (function := jit_function(value))
     }
-    called = {used for each in own.values() for used in each.fn.__code__.co_names}
+    own = {
+        key: function
+        for key, function in kernels.items()
+        if function.fn.__module__ == namespace["__name__"]
+    }
+    called = {used for function in own.values() for used in function.fn.__code__.co_names}
     candidates = [name] if name else [key for key in own if key not in called]
     if len(candidates) == 1 and candidates[0] in kernels:
         return namespace[candidates[0]]
@@ -181,7 +194,7 @@ def _evaluate(name: str, text: str, namespace: dict[str, Any], file: str) -> Any
 
 
 def _sample(name: str, text: str, namespace: dict[str, Any], file: str) -> Any:
-    """Python, in which a type such as `*fp16` needs no quotes, whether alone or in a tuple."""
+    """Evaluate a parameter's `--arg`: Python, in which a type such as `*fp16` needs no quotes."""
     if is_type(text) or text.startswith("*"):
         return text
     if text.lower() in ("true", "false"):
@@ -193,18 +206,3 @@ def _sample(name: str, text: str, namespace: dict[str, Any], file: str) -> Any:
 def _error(file: str, message: str, fix: str | None = None, line: int = 1) -> InputError:
     position = Position(file, line)
     return InputError(Diagnostic("error", "kernel-not-compiled", message, position, fix))
-
-
-def _serve(request: str, answer_file: str) -> None:
-    try:
-        compiled = _compile(*json.loads(request))
-        answer = compiled.asm["ttgir"], EarlierBuild.of_compiled(compiled)
-    except InputError as error:
-        answer = error.diagnostic
-    Path(answer_file).write_bytes(pickle.dumps(answer))
-    sys.stdout.flush()
-    os._exit(0)  # Triton's bindings print warnings about leaks at a normal exit
-
-
-if __name__ == "__main__":
-    _serve(*sys.argv[1:])

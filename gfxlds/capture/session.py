@@ -15,7 +15,7 @@ from typing import Any
 
 from gfxlds import api
 from gfxlds.analysis.performance.registers import Registers
-from gfxlds.capture import timing
+from gfxlds.capture import autotuning
 from gfxlds.capture.callers import is_awaited, with_launch_site
 from gfxlds.capture.compiling import Compiler
 from gfxlds.capture.journal import Failure, Raised, Ran, Settings, settings
@@ -44,7 +44,7 @@ def set_up(triton: Any) -> None:
     function.run = _surviving(function.run, session)
     kernel = compiler.CompiledKernel
     kernel.launch_metadata = _noting(kernel.launch_metadata, session)
-    timing.set_up(triton, session.settings)
+    autotuning.set_up(triton, session.settings)
     sys.excepthook = partial(_end_quietly, sys.excepthook, session)
 
 
@@ -80,7 +80,7 @@ class Session(AbsentChip):
         pass
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        return timing.do_bench
+        return autotuning.do_bench
 
     def get_empty_cache_for_benchmark(self) -> Any:
         return import_module("torch").empty(0, device="cuda")
@@ -93,7 +93,7 @@ class Session(AbsentChip):
             grid, (about, enter, leave), args = given[:3], given[6:9], given[9:]
             if enter is not None:
                 enter(about)
-            if self.settings.run and timing.results_matter():
+            if self.settings.run and autotuning.results_matter():
                 self._run(self.compiler.kernels[metadata.hash], src, grid, args)
             if leave is not None:
                 leave(about)
@@ -181,7 +181,7 @@ def _surviving(run: Callable[..., Any], session: Session) -> Callable[..., Any]:
             return run(*args, **keywords)
         except Exception as error:
             found = session.explain(error)
-            if not found or timing.is_trial():
+            if not found or autotuning.is_trial():
                 raise
             vars(error)["gfxlds_diagnostic"] = found  # later, the launch's frames are gone
             if session.settings.run or is_awaited(error):

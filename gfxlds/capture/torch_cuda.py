@@ -1,4 +1,7 @@
-"""`torch.cuda` as ROCm's torch would answer with the chip there. `placement` has the tensors."""
+"""Makes `torch.cuda` answer as ROCm's torch would with the chip there.
+
+`placement` has the tensors.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ _ZERO = """
 
 
 class _Idle(ContextDecorator):
-    """A stream, an event or a device's scope. All work is done by the time that its call ends."""
+    """A stream, an event or a device's scope that does nothing, since no work is asynchronous."""
 
     cuda_stream = stream_id = device_index = priority = 0
 
@@ -59,7 +62,7 @@ class _Idle(ContextDecorator):
 
 
 class _Graph(_Idle):
-    """Its launches take place as it is captured."""
+    """A CUDA graph whose launches execute as it is captured, and which cannot be replayed."""
 
     def replay(self) -> None:
         if settings().run:
@@ -69,6 +72,7 @@ class _Graph(_Idle):
 
 
 def set_up(torch: Any) -> None:
+    """Replace the parts of a freshly imported torch that ask for a GPU."""
     target, cuda, stream = TARGETS[settings().target], torch.cuda, _Idle()
     properties = _properties(target)
     vars(stream)["device"] = torch.device("cuda", 0)
@@ -106,7 +110,7 @@ def set_up(torch: Any) -> None:
 
 
 def _set_up_generators(torch: Any) -> None:
-    """The CPU's generator serves torch's ops on both devices."""
+    """Make the CPU's random generator serve torch's ops on both devices."""
     real, cuda = torch.Generator, torch.cuda
     meta: Any = type(real)
 
@@ -140,7 +144,7 @@ def _set_up_generators(torch: Any) -> None:
 
 
 def _set_up_autocast(torch: Any) -> None:
-    """The CPU's autocast serves for CUDA's."""
+    """Make the CPU's autocast serve for CUDA's."""
     begin, is_enabled, dtype_for = (
         torch.autocast.__init__,
         torch.is_autocast_enabled,
@@ -167,7 +171,10 @@ def _always(answer: object) -> Callable[..., Any]:
 
 
 def _for_program(real: Callable[..., Any], pretended: Callable[..., Any]) -> Callable[..., Any]:
-    """torch's own code gets the truth, and so keeps to the CPU."""
+    """Return a function that pretends to the program, but tells torch's own code the truth.
+
+    So torch itself keeps to the CPU.
+    """
 
     @wraps(real)
     def chosen(*args: Any, **keywords: Any) -> Any:
@@ -197,5 +204,5 @@ def _properties(target: Target) -> SimpleNamespace:
         L2_cache_size=_L2_BYTES,
         is_integrated=0,
         is_multi_gpu_board=0,
-        **{f"shared_memory_{each}": target.lds_bytes for each in shared},
+        **{f"shared_memory_{scope}": target.lds_bytes for scope in shared},
     )

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
 from gfxlds import api
 from gfxlds.capture.journal import (
@@ -25,12 +25,15 @@ from gfxlds.capture.journal import (
 )
 from gfxlds.capture.program import run_program
 from gfxlds.cli import output
-from gfxlds.cli.capture_page import Row, capture_page, row_of
 from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
 from gfxlds.cli.streams import show, show_json, show_progress, tell
 from gfxlds.interop.driver import triton_missing
 from gfxlds.interop.workspace import workspace
+from gfxlds.report.build import Report
 from gfxlds.report.records import SCHEMA
+from gfxlds.report.terminal.page import Page, Part, Span
+from gfxlds.report.terminal.summary import summary_page, summary_row
+from gfxlds.report.terminal.wording import BAD, FAIR, figure
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
@@ -217,3 +220,63 @@ def _hints(failures: Sequence[Failure]) -> Iterator[str]:
 
 def _error(file: str, code: str, message: str, fix: str | None = None) -> InputError:
     return InputError(Diagnostic("error", code, message, Position(file), fix))
+
+
+class Row(NamedTuple):
+    """What the tables show of one kernel, so that its report need not be kept."""
+
+    name: str
+    summary: tuple[Part, ...]
+    score: int | None
+    vgprs: int
+    flaw: Span
+
+
+def row_of(report: Report) -> Row:
+    flaws: list[str] = []
+    if not report.fits:
+        flaws.append("overflows LDS")
+    if report.registers.spills:
+        flaws.append(f"spills {report.registers.spills}")
+    return Row(
+        name=PurePath(report.file).stem,
+        summary=summary_row(report),
+        score=report.hot_loop.score if report.hot_loop else None,
+        vgprs=report.registers.vgprs,
+        flaw=Span(", ".join(flaws), FAIR if report.fits else BAD),
+    )
+
+
+def capture_page(
+    files: Mapping[str, Row | Diagnostic],
+    by_key: Mapping[str, Row | Diagnostic],
+    tuned: Sequence[Autotuned],
+    width: int,
+) -> Page:
+    summaries = {f: row.summary if isinstance(row, Row) else row for f, row in files.items()}
+    page = summary_page(summaries, False, width)
+    for ranking in tuned:
+        page.heading(f"Configs of {ranking.name}", "the first is launched")
+        shared = _shared([text for text, _ in ranking.configs])
+        rows: list[tuple[Part, ...]] = []
+        for place, ((text, key), score) in enumerate(zip(ranking.configs, ranking.scores), 1):
+            config = " ".join(word for word in text.split(" ") if word not in shared)
+            if isinstance(row := by_key.get(key or ""), Row):
+                scores = figure(row.score), "-" if score is None else f"{score:,.1f}"
+                rows.append((str(place), row.name, config, *scores, str(row.vgprs), row.flaw))
+            else:
+                flaw = Span("not read" if key else "not compiled", BAD)
+                rows.append(("-", "", config, "-", "-", "-", flaw))
+        page.table((">", "kernel", "config", ">score", ">per work", ">VGPRs", ""), rows, indent=0)
+        if shared:
+            page.say(f"All have {' '.join(shared)}.")
+        page.say(
+            Span(f"Ranked by the hot loop's modelled score per {ranking.unit}: not a time.", "dim")
+        )
+    return page
+
+
+def _shared(configs: Sequence[str]) -> list[str]:
+    """Return the `NAME=VALUE` settings that all of several configs have."""
+    first, *others = (text.split(" ") for text in configs)
+    return [word for word in first if others and all(word in other for other in others)]

@@ -1,4 +1,4 @@
-"""From the command line's files and folders to sources."""
+"""Turns the files and folders on the command line into sources."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 
 def input_files(options: Namespace) -> list[str]:
-    """The files to read. Raises if an output would replace one of them."""
+    """Return the files to read. Raises `InputError` if an output would replace one of them."""
     files = list(dict.fromkeys(file for name in options.files for file in _files_in(name)))
     for name in (options.output, options.html):
         if name is not None and not options.overwrite_input:
@@ -24,12 +24,12 @@ def input_files(options: Namespace) -> list[str]:
 
 
 def is_batch(options: Namespace) -> bool:
-    """The form of the output must not hang on how many dumps a folder happens to hold."""
+    """Return whether the output is a summary of many files. A folder always gives one."""
     return len(options.files) > 1 or _is_folder(options.files[0])
 
 
 def only_file(name: str) -> str:
-    """The file itself, or a folder's one dump."""
+    """Return a file's own name, or the name of the one dump in a folder."""
     first, *others = _files_in(name)
     if others:
         message = f"this folder holds {len(others) + 1} dumps, but the command takes one"
@@ -43,6 +43,7 @@ def load_one(options: Namespace) -> Dump:
 
 
 def load(file: str, options: Namespace) -> Dump:
+    """Read a dump, or compile a Python file under `dump` or `--kernel`."""
     if not options.kernel and options.command != "dump":
         return Dump(*read_input(file), dict(options.set))
     from gfxlds.capture.scripts import dump_script
@@ -73,7 +74,7 @@ def warn_of_slow_run() -> None:
 
 
 def read_input(name: str) -> tuple[str, str]:
-    """The text of a file, or of standard input for `-`, and the name to report it under."""
+    """Return the text of a file, or of standard input for `-`, and its name for diagnostics."""
     if name != "-":
         return read_source(name), name
     content = sys.stdin.buffer.read(Limit.FILE_BYTES.most + 1) if sys.stdin else b""

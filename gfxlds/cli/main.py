@@ -1,4 +1,4 @@
-"""`gfxlds`: each sub-command imports only what it needs, so that the command starts quickly."""
+"""The entry point of `gfxlds`. Each sub-command imports only what it needs, to start quickly."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Without `argv`, this is the process's entry point, and may set the process up."""
+    """Run a command, and return its exit code.
+
+    Without `argv`, it also tunes the process for speed.
+    """
     if argv is not None:
         return output.run_quietly(lambda: _run(argv))
     # Most of a run is imports. They make little garbage, and nothing here needs BLAS's threads.

@@ -1,4 +1,4 @@
-"""How a command writes its output without doing harm, and how it ends."""
+"""Writes a command's output without damaging any file, and turns its errors into exit codes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from io import TextIOWrapper
 from pathlib import Path
 
 from gfxlds import __version__
@@ -32,7 +33,10 @@ def complain(message: object) -> None:
 
 
 def internal_error(error: Exception, file: str) -> Diagnostic:
-    """One line about a fault of gfxlds's own. Prints the traceback if the user has asked for it."""
+    """Return the diagnostic for a bug in gfxlds.
+
+    The traceback is printed if the user asked for it.
+    """
     import traceback
 
     if os.environ.get(_SHOW_TRACEBACK, "0") not in ("", "0"):
@@ -46,7 +50,7 @@ def internal_error(error: Exception, file: str) -> Diagnostic:
 
 
 def refuse_overwrite(name: str, inputs: Iterable[str]) -> None:
-    """Raise if an output would replace one of the inputs, under any of its names."""
+    """Raise `InputError` if an output would replace one of the inputs, under any of its names."""
     for source in inputs:
         same = _is_same_file(name, _STDIN if source == "-" else source)
         if same and name != "-" and Path(name).is_file():
@@ -75,7 +79,9 @@ def write_output(name: str, text: str) -> None:
 
 
 def run_quietly(command: Callable[[], int]) -> int:
-    """The command's exit code. However it ends, there is no traceback."""
+    """Run a command and return its exit code. However it ends, no traceback is printed."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a user's names may not suit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             return command()
@@ -99,7 +105,7 @@ def run_quietly(command: Callable[[], int]) -> int:
 
 
 def _write_stderr(text: str) -> None:
-    """Losing the messages must neither lose the output nor change the exit code."""
+    """Write to standard error. If that fails, the output and the exit code stay as they are."""
     try:
         _write_stream(text, "stderr")
     except OSError as error:
@@ -110,14 +116,15 @@ def _write_stderr(text: str) -> None:
 
 
 def _discard(descriptor: int) -> None:
-    """Python flushes its streams once more as it exits, and a failure then sets the exit code."""
+    """Point a broken stream at the null device, so that Python's last flush cannot fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def _open_descriptor(name: str) -> int | None:
-    """The descriptor behind a name such as /dev/stdout, or a file that a stream is sent to.
+    """Return the open descriptor that a name such as /dev/stdout stands for, or None.
 
-    Replacing or reopening that file would erase what the shell, or this process, has put there.
+    A file that a standard stream is sent to counts too. Replacing or reopening it would erase what
+    the shell, or this process, has put there.
     """
     path = Path(name)
     for _ in range(_MOST_LINKS):
@@ -126,7 +133,7 @@ def _open_descriptor(name: str) -> int | None:
         if not path.is_symlink():
             break
         path = path.parent / path.readlink()
-    return next((each for each in (_STDOUT, _STDERR) if _is_same_file(name, each)), None)
+    return next((stream for stream in (_STDOUT, _STDERR) if _is_same_file(name, stream)), None)
 
 
 def _is_same_file(one: int | str | Path, other: int | str) -> bool:
@@ -137,12 +144,12 @@ def _is_same_file(one: int | str | Path, other: int | str) -> bool:
 
 def _write_stream(text: str, name: str) -> None:
     if (stream := getattr(sys, name)) is not None:
-        codec = stream.encoding or "utf-8"
-        stream.write(printable(text).encode(codec, "backslashreplace").decode(codec))
+        stream.write(printable(text))
         stream.flush()
 
 
 def _replace(path: Path, content: bytes) -> None:
+    """Replace a file's content in one step, and keep its permissions."""
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError("it is read-only")
     draft = path.with_name(f".gfxlds-{os.urandom(6).hex()}")

@@ -1,4 +1,4 @@
-"""Pages, JSON, diagnostics and progress: which stream each goes to, and in what form."""
+"""Sends pages, JSON, diagnostics and progress to the right stream, in the form that suits it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.progress import progress_bar
 
 _WIDTHS = range(60, 120 + 1)
-"""Longer lines are hard to read, and tables cannot fold into shorter ones."""
+"""The widths that a page may have. Tables do not fold into less, and more is hard to read."""
 
 
 def show(page_of: Callable[[int], Page], name: str = "-") -> None:
@@ -38,30 +38,32 @@ def show_json(data: Any, name: str = "-") -> None:
 
 
 def tell(
-    found: Iterable[Diagnostic],
+    diagnostics: Iterable[Diagnostic],
     options: Namespace,
     is_on_page: bool = False,
     is_one_of_many: bool = False,
 ) -> int:
-    """Send diagnostics to standard error, and give the exit code that they call for.
+    """Print diagnostics to standard error, and return the exit code that they call for.
 
-    Where the reader sees the page that holds them too, only those that fail the command are
-    repeated, in a line each. Only those are told of one kernel among many, unless `--all` is given.
+    If the reader also sees a page that holds them, only those that fail the command are repeated,
+    in a line each. For one kernel among many, only those are printed unless `--all` is given.
     """
     is_brief = is_on_page and options.output == "-" and _is_read_with_stdout()
     tells_the_rest = not is_brief and (options.all or not is_one_of_many)
     code = output.FINE
-    for each in found:
-        fails = each.severity == "error" or bool({each.code, each.severity} & {*options.fail_on})
-        if fails or (tells_the_rest and (each.severity != "remark" or options.all)):
-            output.complain(replace(each, fix=None, notes=()) if is_brief else each)
+    for diagnostic in diagnostics:
+        fails = diagnostic.severity == "error" or bool(
+            {diagnostic.code, diagnostic.severity} & {*options.fail_on}
+        )
+        if fails or (tells_the_rest and (diagnostic.severity != "remark" or options.all)):
+            output.complain(replace(diagnostic, fix=None, notes=()) if is_brief else diagnostic)
         if fails:
             code = output.FINDING
     return code
 
 
 def show_progress(title: str) -> AbstractContextManager[Callable[[int, int], None]]:
-    """Nothing is drawn unless standard error is a terminal."""
+    """Return a progress bar, which is drawn only if standard error is a terminal."""
     return progress_bar(title, _is_terminal(sys.stderr), transient=True)
 
 
@@ -69,11 +71,9 @@ def _show_styled(page_of: Callable[[int], Page]) -> None:
     from rich.console import Console
 
     console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
-    with console.capture() as captured:
+    with console.capture() as captured:  # rich itself would exit on a closed pipe
         console.print(page_of(_clamped(console.width)), soft_wrap=True)
-    sys.stdout.write(
-        captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding)
-    )
+    sys.stdout.write(captured.get())
 
 
 def _clamped(width: int) -> int:
@@ -85,7 +85,10 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 
 def _is_read_with_stdout() -> bool:
-    """On a terminal, also beside a pager; or sent to the same place, as by `2>&1`."""
+    """Return whether the reader sees standard error beside standard output.
+
+    That is so on a terminal, even beside a pager, and under `2>&1`.
+    """
     with suppress(AttributeError, OSError, ValueError):
         return sys.stderr.isatty() or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
     return False

@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import Target
+from gfxlds.target import Target, target_named
 
 _BUS_BITS = 8192
-"""Only its product with the memory's clock means anything: that gives the HBM's bandwidth."""
+"""A nominal width of the memory bus. Only its product with the clock, the bandwidth, is real."""
 
 
 def import_triton() -> Any:
@@ -28,7 +28,7 @@ def triton_missing(file: str = "<input>") -> InputError:
 
 
 def device_properties(target: Target) -> dict[str, Any]:
-    """Under the names of Triton's HIP driver. Clocks are in kHz."""
+    """Return a chip's properties under the names of Triton's HIP driver. Clocks are in kHz."""
     clock = 1000 * target.peak_mhz
     hbm_bytes_per_ms = (target.hbm_bytes_per_cycle or 0) * target.units * clock
     return {
@@ -83,7 +83,10 @@ class AbsentChip:
 
 @contextmanager
 def answering_for(target: Target) -> Generator[Any]:
-    """Gives Triton's name for the target. A kernel may ask the driver for it as it is compiled."""
+    """Make Triton's driver describe a chip during the block, and yield its `GPUTarget`.
+
+    A kernel may ask the driver for the target as it is compiled.
+    """
     drivers, chip = import_triton().runtime.driver, AbsentChip(target)
     before = drivers._active  # the public name would look for a GPU
     if isinstance(before, AbsentChip) and before.target is target:
@@ -93,3 +96,10 @@ def answering_for(target: Target) -> Generator[Any]:
         yield chip.get_current_target()
     finally:
         drivers.set_active(before)
+
+
+def compile_ttgir(file: str, chip: str, options: dict[str, Any]) -> str:
+    """Compile a TTGIR file with Triton, and return its assembly."""
+    triton = import_triton()
+    target = AbsentChip(target_named(chip)).get_current_target()
+    return triton.compile(file, target, options).asm["amdgcn"]

@@ -1,4 +1,4 @@
-"""The arguments of a Triton launch, as `run` takes them. Neither Triton nor torch is imported."""
+"""Converts the arguments of a Triton launch for `run`. It imports neither Triton nor torch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _WRAPPERS = 5
 
 
 def given_arguments(compiled: Any, args: Any) -> Any:
-    """For `gfxlds.run`. The kernel may use the elements of each tensor, and no other bytes."""
+    """Convert the arguments that a user passed to `gfxlds.run`.
+
+    The kernel may use the elements of each tensor, and no other bytes.
+    """
     args = _without_constants(compiled, args)
     if isinstance(args, Mapping):
         return {name: _as_arrays(arg) for name, arg in args.items()}
@@ -27,7 +30,10 @@ def given_arguments(compiled: Any, args: Any) -> Any:
 
 
 def launched_arguments(source: Any, metadata: Any, args: Iterable[Any]) -> list[Any]:
-    """For a launcher. As on a GPU, a pointer reaches all of its tensor's storage."""
+    """Convert the arguments that Triton passed to a launcher.
+
+    As on a GPU, a pointer reaches all of its tensor's storage.
+    """
     has_descriptors = bool(getattr(metadata, "tensordesc_meta", None))
 
     def flattened(kind: Any, arg: Any) -> Iterator[Any]:
@@ -47,21 +53,24 @@ def launched_arguments(source: Any, metadata: Any, args: Iterable[Any]) -> list[
 
 
 def memory_at(address: int) -> Array | None:
-    """The bytes of the live tensor or array that holds an address, as in a table of pointers."""
+    """Return the bytes of the live tensor or array that holds an address, or None.
+
+    This serves addresses that a kernel loads, as from a table of pointers.
+    """
     objects = gc.get_objects()  # it leaves out numpy's arrays
-    found = _holder(address, objects)
-    return _holder(address, gc.get_referents(*objects)) if found is None else found
+    memory = _holder(address, objects)
+    return _holder(address, gc.get_referents(*objects)) if memory is None else memory
 
 
 def _pointer(arg: Any) -> Pointer | None:
-    """Triton takes an address, or anything with a `data_ptr`."""
+    """Convert a pointer argument, which is an address or anything with a `data_ptr`."""
     if not (address := arg.data_ptr() if hasattr(arg, "data_ptr") else arg):
         return None
     near = [arg]
     for _ in range(_WRAPPERS):
         if (memory := _holder(address, near)) is not None:
             break
-        near = gc.get_referents(*(each for each in near if not isinstance(each, type)))
+        near = gc.get_referents(*(holder for holder in near if not isinstance(holder, type)))
     else:
         memory = memory_at(address)
     if memory is None:
@@ -70,16 +79,18 @@ def _pointer(arg: Any) -> Pointer | None:
 
 
 def _holder(address: int, objects: Iterable[Any]) -> Array | None:
+    """Return the bytes of the first of these objects that is a tensor or array with this address."""
     kinds = np.ndarray, *_tensor_types()
-    for each in objects:
-        if issubclass(type(each), kinds):  # isinstance would wake lazy modules
-            memory = _whole_memory(each)
+    for candidate in objects:
+        if issubclass(type(candidate), kinds):  # isinstance would wake lazy modules
+            memory = _whole_memory(candidate)
             if memory is not None and 0 <= address - memory.ctypes.data < memory.size:
                 return memory
     return None
 
 
 def _whole_memory(owner: Any) -> Array | None:
+    """Return all the storage behind a tensor or array as bytes, or None if it is not plain."""
     if isinstance(owner, np.ndarray):
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
@@ -104,25 +115,23 @@ def _tensor_types() -> tuple[type, ...]:
 
 def _as_arrays(arg: Any) -> Any:
     if isinstance(arg, list):
-        return [_as_arrays(each) for each in arg]
+        return [_as_arrays(member) for member in arg]
     if hasattr(arg, "block_shape") and hasattr(arg, "base"):
         bounds = tuple(arg.shape), tuple(arg.strides)
         return HostDescriptor(_as_arrays(arg.base), *bounds, arg.padding == "nan")
     if hasattr(arg, "data_ptr") and hasattr(arg, "base"):  # as from `triton.reinterpret`
         array = _as_arrays(arg.base)
-        return (
-            array.view(f"u{array.itemsize}") if _is_exotic(arg.dtype) else array.view(_dtype(arg))
-        )
+        return array.view(f"u{array.itemsize}" if _is_exotic(arg.dtype) else _dtype(arg))
     return _view_of(arg) if isinstance(arg, _tensor_types()) else arg
 
 
 def _is_exotic(dtype: Any) -> bool:
-    """Whether only Triton has this name for it."""
+    """Return whether a dtype has a name in Triton that numpy does not know."""
     return str(dtype).startswith(("fp8", "bf"))
 
 
 def _dtype(tensor: Any) -> np.dtype[Any]:
-    """Importing the simulator's types has taught numpy the names of bfloat16 and the fp8 kinds."""
+    """Return a tensor's dtype for numpy, which `ml_dtypes` has taught bfloat16 and fp8."""
     name = str(tensor.dtype).removeprefix("torch.").replace("fp", "float")
     try:
         return np.dtype(name)
@@ -175,4 +184,4 @@ def _without_constants(compiled: Any, args: Any) -> Any:
     if len(args) <= variables and not any(isinstance(arg, tuple) for arg in args):
         return args
     given = zip(paths.values(), signature.values(), args)
-    return [leaf for each in given for leaf in flattened(*each)]
+    return [leaf for argument in given for leaf in flattened(*argument)]

@@ -1,4 +1,4 @@
-"""What Triton raised or printed when it gave up on a kernel, as a diagnostic."""
+"""Turns what Triton raised or printed, when it refused a kernel, into a diagnostic."""
 
 from __future__ import annotations
 
@@ -7,62 +7,79 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from gfxlds.interop.worker import with_causes
 from gfxlds.support.diagnostics import Diagnostic, Position
 
 _MOST_NOTES, _LONGEST_NOTE = 8, 300
-_LOCATED = re.compile(r"(?m)^(?:(\S.*?):(\d+):(\d+): )?error: (.+)$")
-_ASSERTED = re.compile(r"(?m)(Assertion .+ failed|LLVM ERROR: .+|UNREACHABLE .+)")
+_MLIR_ERROR = re.compile(r"(?m)^(?:(\S.*?):(\d+):(\d+): )?error: (.+)$")
+_ABORT = re.compile(r"(?m)(Assertion .+ failed|LLVM ERROR: .+|UNREACHABLE .+)")
 _BOILERPLATE = "Failures have been detected"
 
 
 def position_of_function(function: Any) -> Position:
-    """Of a `triton.jit` function."""
+    """Return where a `triton.jit` or Gluon function is defined."""
     code = getattr(getattr(function, "fn", None), "__code__", None)
     return Position(code.co_filename, code.co_firstlineno) if code else Position()
 
 
-def refusal(name: str, position: Position, error: BaseException) -> Diagnostic:
-    """Triton wraps the cause once for each call, and the innermost says the most.
+def refusal(name: str, position: Position, error: BaseException, stderr: str = "") -> Diagnostic:
+    """Return the diagnostic for a kernel that Triton did not compile.
 
-    MLIR's passes only print theirs, and raise an exception that says that they failed.
-    Where that text was kept, it is the error's `printed`.
+    `position` is used where the error names no line. MLIR's passes only print their errors, and
+    then raise an exception that says that they failed, so `stderr` often holds the real cause.
     """
-    chain, printed = [error], getattr(error, "printed", "")
-    while (cause := chain[-1].__cause__) and cause not in chain:
-        chain.append(cause)
-    cause = chain[-1]
-    reason = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
-    headline, *notes = str(reason).strip().splitlines() or [""]
-    if places := list(_places(chain)):
+    headline, *notes = _raised_lines(error)
+    if places := list(_places(error)):
         position, text = places.pop()
-        notes = [f"in `{text}`", *(f"called from {each}" for each, _ in reversed(places)), *notes]
-    said = (each for each in _LOCATED.finditer(printed) if _BOILERPLATE not in each[4])
-    if found := next(said, None):
-        headline, notes = found[4], [headline]
-        position = Position(found[1], int(found[2]), int(found[3])) if found[1] else position
-    elif found := _ASSERTED.search(printed):
-        headline, notes = found[1], [headline]
+        callers = [f"called from {caller}" for caller, _ in reversed(places)]
+        notes = [f"in `{text}`", *callers, *notes]
+    printed_cause, printed_position = _printed_cause(stderr)
+    if printed_cause:
+        headline, notes = printed_cause, [headline]
     return Diagnostic(
         "error",
         "kernel-not-compiled",
         f"Triton cannot compile {name}: {headline[: 2 * _LONGEST_NOTE]}",
-        position,
+        printed_position or position,
         notes=tuple(note[:_LONGEST_NOTE] for note in notes if note.strip())[:_MOST_NOTES],
     )
 
 
-def _places(chain: list[BaseException]) -> Iterator[tuple[Position, str]]:
-    """The place and text of each line that an error names, the outermost first.
+def reason_of(error: BaseException, stderr: str) -> str:
+    """Return in one line why Triton did not compile a kernel."""
+    printed_cause, _ = _printed_cause(stderr)
+    return (printed_cause or _raised_lines(error)[0])[:_LONGEST_NOTE]
 
-    An error has only its function's text, by which Triton's registry gives the file.
+
+def _printed_cause(stderr: str) -> tuple[str | None, Position | None]:
+    for error in _MLIR_ERROR.finditer(stderr):
+        file, line, column, message = error.groups()
+        if _BOILERPLATE not in message:
+            return message, Position(file, int(line), int(column)) if file else None
+    abort = _ABORT.search(stderr)
+    return abort[1] if abort else None, None
+
+
+def _raised_lines(error: BaseException) -> list[str]:
+    """Return the lines of an error's innermost cause. Triton wraps it once for each call."""
+    cause = with_causes(error)[-1]
+    reason = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
+    return str(reason).strip().splitlines() or [""]
+
+
+def _places(outermost: BaseException) -> Iterator[tuple[Position, str]]:
+    """Yield the position and text of each source line that an error names, the outermost first.
+
+    An error holds only its function's text, by which Triton's registry gives the file.
     """
     jit = sys.modules.get("triton.runtime.jit")
-    functions = list(getattr(jit, "_triton_jit_function_registry", {}).values())
-    for error in chain:
-        text, node = getattr(error, "src", None), getattr(error, "node", None)
-        function = next((each for each in reversed(functions) if each.src == text), None)
-        if function and text and (line := getattr(node, "lineno", 0)):
-            decorators = "".join(function.raw_src).count("\n") - text.count("\n")
-            number = function.starting_line_number + decorators + line - 1
+    functions = getattr(jit, "_triton_jit_function_registry", {}).values()
+    by_text = {function.src: function for function in functions}
+    for error in with_causes(outermost):
+        text = getattr(error, "src", "")
+        line = getattr(getattr(error, "node", None), "lineno", 0)
+        if line and (function := by_text.get(text)):
+            decorator_lines = "".join(function.raw_src).count("\n") - text.count("\n")
+            number = function.starting_line_number + decorator_lines + line - 1
             file = position_of_function(function).file
             yield Position(file, number), text.splitlines()[line - 1].strip()

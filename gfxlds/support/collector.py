@@ -13,7 +13,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Generator[None]:
-    """Only the call that stopped the collector restarts it, so busy threads cannot keep it off."""
+    """Turn the cycle collector off during the block.
+
+    Only the call that stopped the collector restarts it, so busy threads cannot keep it off.
+    """
     was_enabled = gc.isenabled()
     try:
         if was_enabled:

@@ -1,4 +1,4 @@
-"""What gfxlds tells the user about their input, and how it reaches them."""
+"""Diagnostics, the exceptions that carry them, and the way in which passes report them."""
 
 from __future__ import annotations
 
@@ -84,11 +84,11 @@ _sink: ContextVar[list[Diagnostic] | None] = ContextVar("diagnostics", default=N
 
 @contextmanager
 def collecting() -> Generator[list[Diagnostic]]:
-    """Gather what this thread emits inside the block."""
-    found: list[Diagnostic] = []
-    token = _sink.set(found)
+    """Yield a list that gathers the diagnostics which this thread emits inside the block."""
+    diagnostics: list[Diagnostic] = []
+    token = _sink.set(diagnostics)
     try:
-        yield found
+        yield diagnostics
     finally:
         _sink.reset(token)
 
@@ -99,8 +99,8 @@ def emit(diagnostic: Diagnostic) -> None:
     With nobody collecting, as in a user's own pipeline, an error is raised and a warning becomes
     a Python warning, so that neither is lost.
     """
-    if (found := _sink.get()) is not None:
-        found.append(diagnostic)
+    if (diagnostics := _sink.get()) is not None:
+        diagnostics.append(diagnostic)
     elif diagnostic.severity == "error":
         raise InputError(diagnostic)
     elif diagnostic.severity == "warning":

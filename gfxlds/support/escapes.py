@@ -1,4 +1,4 @@
-"""Keeping the user's text from steering their terminal."""
+"""Escapes the characters with which a user's text could steer their terminal."""
 
 import re
 
@@ -7,10 +7,10 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """The text with anything that could steer a terminal spelt as an escape."""
+    """Return a text with each character that could steer a terminal written as an escape."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
-    """As `printable`, and unable to start a line or a column of its own."""
+    """Return a text made printable, with no line break or tab left in it."""
     return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")

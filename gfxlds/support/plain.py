@@ -1,4 +1,4 @@
-"""Records as the dicts and lists that JSON has."""
+"""Converts records into the dicts and lists of JSON."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import Any
 from gfxlds.support.diagnostics import Diagnostic
 
 NOT_IN_JSON = {"json": False}
-"""The metadata of a field that is for Python callers only."""
+"""The metadata that marks a dataclass field as being for Python callers only."""
 
 
 def plain(value: Any) -> Any:
+    """Return a record, or a collection of records, as JSON data."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple | list):
-        return [plain(each) for each in value]
+        return [plain(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: plain(each) for key, each in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     assert is_dataclass(value)
     shown = (field.name for field in fields(value) if field.metadata.get("json", True))
     data = {name: plain(getattr(value, name)) for name in shown}

@@ -12,7 +12,10 @@ from gfxlds.support.escapes import one_line
 def progress_bar(
     title: str, is_shown: bool, *, transient: bool = False
 ) -> Generator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). A transient bar is erased at the end."""
+    """Show a progress bar during the block, and yield a function of (done, total) that moves it.
+
+    A transient bar is erased at the end.
+    """
     if not is_shown:
         yield lambda done, total: None
         return

@@ -1,4 +1,4 @@
-"""The kernel's Python files, which the locations in a dump name."""
+"""Finds the Python files that the locations in a dump name."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from pathlib import Path, PureWindowsPath
 
 
 def base_name(file: str) -> str:
-    """The dump may come from either kind of system."""
+    """Return the last part of a path, which may be a Windows or a POSIX one."""
     return PureWindowsPath(file).name or file
 
 
 def find_python(file: str, dump: str, most_bytes: int) -> Path | None:
-    """Where the dump says, else beside it.
+    """Return a source file, sought where the dump says and then beside the dump, or None.
 
     A dump may name any file at all, so only a `.py` file of modest size counts.
     """

@@ -1,4 +1,5 @@
-"""Python imports this as it starts, because `gfxlds capture` has put its folder on PYTHONPATH.
+"""Sets up a Python that takes part in a capture. It is on PYTHONPATH, so Python imports it at
+start.
 
 Neither Triton nor torch is imported early: a program may first set the variables that they read.
 """
@@ -24,13 +25,17 @@ _SET_UP_BY = {
 
 
 class _AfterImport:
-    """A finder that lets the others find the module, and acts once it has loaded."""
+    """An import finder that has gfxlds set up certain modules as soon as they have loaded."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in _SET_UP_BY:
             return None
-        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
-        spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        others = (
+            finder
+            for finder in sys.meta_path
+            if finder is not self and hasattr(finder, "find_spec")
+        )
+        spec: Any = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec and spec.origin:
             load = spec.loader.exec_module
 
@@ -46,7 +51,7 @@ class _AfterImport:
 
 
 def _import_gfxlds() -> None:
-    """The one that started the program, even if it is not installed."""
+    """Import the gfxlds that started the program, even if it is not installed."""
     if "gfxlds" not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location("gfxlds", f"{_PACKAGE}/__init__.py")
         sys.modules["gfxlds"] = importlib.util.module_from_spec(spec)
@@ -54,7 +59,7 @@ def _import_gfxlds() -> None:
 
 
 def _hide_leak_warnings() -> None:
-    """Triton's bindings print dozens of lines about their own leaks once Python has ended."""
+    """Silence the warnings that Triton's bindings print about their own leaks as Python ends."""
     if "triton" in sys.modules and sys.stderr is sys.__stderr__ and not sys.stderr.closed:
         sys.stderr.flush()
         sys.stderr = os.fdopen(os.dup(2), "w", 1)
@@ -62,7 +67,7 @@ def _hide_leak_warnings() -> None:
 
 
 def _start() -> None:
-    sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _HERE]
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
     # Another installation of Python may lack what gfxlds needs.
     if json.loads(os.environ.get("GFXLDS_CAPTURE", "{}")).get("prefix") == sys.prefix:
         sys.meta_path.insert(0, _AfterImport())

@@ -1,4 +1,4 @@
-"""Triton's benchmarks and its autotuner, on a chip that cannot be timed."""
+"""Replaces Triton's benchmarks and its autotuner's timing, since an absent chip cannot be timed."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from importlib import import_module
-from math import inf, nan
-from typing import Any
+from math import inf, nan, prod
+from typing import Any, NamedTuple
 
 from gfxlds import api
+from gfxlds.analysis.performance.bounds import dots_of
 from gfxlds.capture.journal import Autotuned, Failure, Settings
-from gfxlds.capture.ranking import rank
+from gfxlds.dialects.common import position_of
 from gfxlds.report.build import Report
 from gfxlds.support.diagnostics import InputError
 
@@ -20,12 +21,15 @@ _within: ContextVar[frozenset[str]] = ContextVar("within", default=frozenset())
 
 
 def is_trial() -> bool:
-    """Whether the autotuner is trying a config."""
+    """Return whether the autotuner is trying a config."""
     return "trial" in _within.get()
 
 
 def results_matter() -> bool:
-    """Not those of a trial, nor of what a `perf_report` only times."""
+    """Return whether a launch must execute.
+
+    One that an autotuner or `perf_report` only times need not.
+    """
     return not is_trial() and not _within.get() >= {"report", "bench"}
 
 
@@ -46,7 +50,7 @@ def do_bench(
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
 ) -> float | list[float]:
-    """Calls it once. Every time is NaN, so that none can pass for the chip's."""
+    """Call a function once, and return NaN for every time, so that none can pass for the chip's."""
     with _inside("bench"):
         fn()
     if quantiles is not None:
@@ -59,6 +63,7 @@ def _do_bench_graph(fn: Callable[[], object], *args: Any, **keywords: Any) -> An
 
 
 def set_up(triton: Any, settings: Settings) -> None:
+    """Replace Triton's benchmarks, and make its autotuner rank configs instead of timing them."""
     testing, tuner = triton.testing, triton.runtime.Autotuner
     testing.do_bench = testing.do_bench_proton = do_bench
     testing.do_bench_cudagraph = testing.do_bench_cudagraph_proton = _do_bench_graph
@@ -69,7 +74,7 @@ def set_up(triton: Any, settings: Settings) -> None:
         self: Any, show_plots: bool = False, print_data: bool = False, save_path: str = "",
         *args: Any, **keywords: Any,
     ) -> Any:  # fmt: skip
-        """A table of NaN must not replace one that was measured."""
+        """Run a `perf_report` without saving it, so that NaNs replace no measured table."""
         with _inside("report"):
             return report(self, False, print_data, "", *args, **keywords)
 
@@ -116,7 +121,7 @@ class _Rank(float):
 
 
 class _Trials:
-    """The configs for one key. A score means something only beside the others'."""
+    """The configs that an autotuner compares for one key, which are ranked together."""
 
     def __init__(
         self, tuner: Any, configs: Sequence[Any], settings: Settings, trial: Callable[..., Any]
@@ -126,22 +131,31 @@ class _Trials:
         self._places: list[float] = []
 
     def place_of(self, config: Any, args: Any, keywords: Any) -> float:
-        """What Triton gets in the place of a time: the config's rank, or infinity if it fails."""
+        """Return a config's rank, which Triton takes for a time, or infinity if it fails."""
         if not self._places:
-            tried = [self._try(each, args, keywords) for each in self.configs]
-            order, unit, scores = rank([_report(compiled) for compiled, _ in tried])
-            order.sort(key=lambda index: not tried[index][1])
-            self._places = [
-                _Rank(order.index(index) + 1) if can_launch else inf
-                for index, (_, can_launch) in enumerate(tried)
-            ]
-            configs = [(_label(self.configs[n]), getattr(tried[n][0], "hash", None)) for n in order]
-            name, ranked = self._tuner.base_fn.__name__, tuple(scores[n] for n in order)
-            self._settings.record(Autotuned(name, tuple(configs), unit, ranked))
+            self._rank(args, keywords)
         return self._places[self.configs.index(config)]
 
+    def _rank(self, args: Any, keywords: Any) -> None:
+        kernels, can_launch = zip(*(self._try(config, args, keywords) for config in self.configs))
+        order, unit, scores = rank([_report(kernel) for kernel in kernels])
+        order.sort(key=lambda index: not can_launch[index])
+        self._places = [
+            _Rank(order.index(index) + 1) if can_launch[index] else inf
+            for index in range(len(kernels))
+        ]
+        ranking = Autotuned(
+            name=self._tuner.base_fn.__name__,
+            configs=tuple(
+                (_label(self.configs[i]), getattr(kernels[i], "hash", None)) for i in order
+            ),
+            unit=unit,
+            scores=tuple(scores[index] for index in order),
+        )
+        self._settings.record(ranking)
+
     def _try(self, config: Any, args: Any, keywords: Any) -> tuple[Any, bool]:
-        """Its kernel if that compiles, and whether it can be launched."""
+        """Compile one config, and return its kernel, if any, and whether that can be launched."""
         tuner, session = self._tuner, import_module("triton").runtime.driver.active
         vars(tuner)["do_bench"] = lambda call, quantiles: call()
         session.last_asked = None
@@ -159,11 +173,68 @@ class _Trials:
 
 def _report(compiled: Any) -> Report | None:
     try:
-        return compiled and api.analyze(compiled)
+        return api.analyze(compiled) if compiled else None
     except InputError:  # the summary says why
         return None
 
 
 def _label(config: Any) -> str:
-    given = config.all_kwargs()
-    return " ".join(f"{k}={v}" for k, v in given.items() if (k, v) != ("num_ctas", 1))
+    settings = config.all_kwargs().items()
+    return " ".join(
+        f"{name}={value}" for name, value in settings if (name, value) != ("num_ctas", 1)
+    )
+
+
+class Ranking(NamedTuple):
+    """The configs' indices from best to worst, and each config's score for one `unit` of work."""
+
+    order: list[int]
+    unit: str
+    scores: list[float | None]
+
+
+def _multiply_adds(report: Report) -> float:
+    """Return the hot loop's multiply-adds, in millions. Work that warps repeat counts once."""
+    lines = {row.line for row in report.dots if row.loop_line == _hot_line(report)}
+    per_warp = sum(
+        work.count * prod(work.shape) / work.copies
+        for op, work in dots_of(report.analysed.kernel).items()
+        if position_of(op).line in lines
+    )
+    return per_warp * report.warps / 1e6
+
+
+def _hot_line(report: Report) -> int | None:
+    return report.hot_loop.line if report.hot_loop else None
+
+
+_WORK: dict[str, Callable[[Report], float]] = {
+    "million multiply-adds": _multiply_adds,
+    "KiB of global memory": lambda r: r.hot_loop.global_bytes / 1024 if r.hot_loop else 0,
+    "iteration": lambda report: 1,
+}
+
+
+def rank(reports: Sequence[Report | None]) -> Ranking:
+    """Order configs: those that fit first, then those that do not spill, then by the hot loop's
+    score.
+
+    An iteration of a larger block does more, so the score is divided by the first kind of work that
+    they all do. None stands for a config that has no report.
+    """
+    looping = [report for report in reports if report and report.hot_loop]
+    shared = (name for name, work in _WORK.items() if looping and all(map(work, looping)))
+    unit = next(shared, "iteration")
+    scores = [
+        report.hot_loop.score / _WORK[unit](report) if report and report.hot_loop else None
+        for report in reports
+    ]
+
+    def merit(index: int) -> tuple[float, ...]:
+        if not (report := reports[index]):
+            return (inf,)
+        # Dots that bypass LDS have no score, and that does not make them the best.
+        score = inf if scores[index] is None and report.dots else scores[index]
+        return not report.fits, report.has_errors, bool(report.registers.spills), score or 0
+
+    return Ranking(sorted(range(len(reports)), key=merit), unit, scores)
