@@ -90,7 +90,7 @@ def _holder(address: int, objects: Iterable[Any]) -> Array | None:
 
 
 def _whole_memory(owner: Any) -> Array | None:
-    """Return all the storage behind a tensor or array as bytes, or None if it is not plain."""
+    """Return all the storage behind a tensor or array as bytes, or None if that fails."""
     if isinstance(owner, np.ndarray):
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
