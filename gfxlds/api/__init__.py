@@ -47,6 +47,8 @@ class Dump:
     text: str
     filename: str
     overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+    arguments: Mapping[str, str] | None = None
+    """The text of each `--arg`, if gfxlds compiled the kernel itself."""
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
@@ -175,6 +177,7 @@ def tune(
     `keep_arguments`, a host's descriptor keeps its layout. Triton builds the finalists if it is
     installed, or as `build` says, with its compiler `options`.
     """
+    from gfxlds.advice.tuning.editing.launch import launch_of
     from gfxlds.advice.tuning.tuner import Request, tune_module
     from gfxlds.analysis.checks import Given
     from gfxlds.api.assembly import known_options, known_registers
@@ -198,6 +201,7 @@ def tune(
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
             waves if isinstance(waves, int) else 0,
+            launch_of(source, position_of(module).file),
         )
         return tune_module(module, request, progress)
 

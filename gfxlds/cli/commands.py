@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -61,6 +62,8 @@ def tune(options: Namespace) -> int:
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")
     dump = load_one(options)
+    if options.kernel:
+        dump = replace(dump, arguments=dict(options.arg))
     names = ("max_lds", "keep_occupancy", "fewest_cycles", "streaming", "only", "build")
     with show_progress("tuning") as progress:
         tuning = api.tune(
@@ -75,6 +78,9 @@ def tune(options: Namespace) -> int:
     elif options.output != "-":
         show(partial(tuning_page, tuning))
     _warn_of_stage(tuning.before)
+    if options.json or options.patch or options.output == "-":  # otherwise the page names them
+        for race in tuning.races:
+            output.complain(race)
     for sentence in tuning.unmet:
         output.complain(Diagnostic("error", "limit-unmet", sentence, Position(dump.filename)))
     return output.FINDING if tuning.unmet or (options.patch and tuning.not_patched) else output.FINE
@@ -82,15 +88,19 @@ def tune(options: Namespace) -> int:
 
 def _show_patch(tuning: Tuning, file: str) -> None:
     if tuning.not_patched:
-        message = f"the edit is not mechanical: {tuning.not_patched}"
-        fix = "run without --patch for the layouts, or choose among the changes with --only"
+        message, fix = f"cannot patch the source: {tuning.not_patched}", tuning.not_patched_fix
         output.complain(Diagnostic("error", "no-patch", message, Position(file), fix))
     elif not tuning.changed:
         output.complain(Diagnostic("remark", "no-patch", "no layout changes", Position(file)))
-    text = tuning.patch or ""
-    if sys.stdout and sys.stdout.isatty():  # it quotes the user's source
-        text = "".join(f"{one_line(line.expandtabs())}\n" for line in text.splitlines())
-    output.write_stdout(text)
+    elif tuning.patch_folder:
+        message = "the source is outside the current folder"
+        fix = f"apply the patch with `patch -p1 -d {shlex.quote(tuning.patch_folder)}`"
+        output.complain(Diagnostic("remark", "patch-elsewhere", message, Position(file), fix))
+    if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
+        sys.stdout.buffer.write(tuning.patch_bytes)  # `patch` needs the file's very bytes
+    else:
+        lines = (tuning.patch or "").splitlines()
+        output.write_stdout("".join(f"{one_line(line.expandtabs())}\n" for line in lines))
 
 
 def diff(options: Namespace) -> int:

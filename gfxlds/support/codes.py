@@ -113,7 +113,8 @@ FAILED_CHECKS = {
     "verify-missing-barrier": "A barrier is missing from the lowered code, or misplaced.",
     "verify-missing-code": "An access was lowered to nothing.",
     "verify-wrong-operand": "The lowered code uses a value that the source op does not.",
-    "no-patch": "`tune --patch` has no edit to print, or one that is not mechanical.",
+    "no-patch": "`tune --patch` has no edit to print, or cannot make it safely.",
+    "patch-elsewhere": "The source that `tune --patch` edits is outside the current folder.",
     "limit-unmet": "`tune` found no layouts within the limits, or none that mend an error.",
     "missing-diagnostic": "An `expected-` comment of `--verify-diagnostics` was not met.",
 }

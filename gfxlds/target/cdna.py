@@ -104,6 +104,7 @@ GFX942 = Target(
     has_named_barriers=False,
     direct_load_bytes=(4,),
     mfma_version=3,
+    triton_test="is_hip_cdna3",
     matrix_instructions=(*_MFMA, *_mfma(("xf32",), 8, 16), *_mfma(("f64",), 4, 32)[:1]),
     instructions=(
         _single("ds_read_b128", 16, _OCTETS),
@@ -133,6 +134,7 @@ GFX950 = replace(
     hbm_bytes_per_cycle=8e12 / 256 / 2400e6,  # the MI355X
     direct_load_bytes=(16, 4),
     mfma_version=4,
+    triton_test="is_hip_cdna4",
     matrix_instructions=(
         *_MFMA,
         *_mfma(("f16",), 32, 16),

@@ -22,6 +22,7 @@ _DIRECTIONS: tuple[Direction, ...] = ("load", "store")
 
 GFX1250 = Target(
     name="gfx1250",
+    triton_test="is_hip_gfx1250",
     lanes=32,
     banks=64,
     bank_bytes=4,

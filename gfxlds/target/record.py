@@ -183,6 +183,8 @@ class Target:
     """For one port, where that is less than `port_bytes_per_cycle`."""
     mfma_version: int | None = None
     """None if its matrix instructions are WMMA."""
+    triton_test: str | None = None
+    """The function of `triton.language.target_info` that is true on this chip alone."""
     has_clusters: bool = True
     has_named_barriers: bool = True
     """Whether some of a workgroup's warps can meet without the rest, as in `warp_specialize`."""

@@ -130,6 +130,30 @@ class Decision:
         yield from sorted(map(self._best, each_alone), key=rules.rank)
 
     def _best(self, rules: Rules, report: Callable[[float], None] = lambda share: None) -> Trial:
+        trial = self._searched(rules, report)
+        return self._without_idle_changes(trial, rules) if rules.wants_gain else trial
+
+    def _without_idle_changes(self, trial: Trial, rules: Rules) -> Trial:
+        """Undo each change that the result is as good without.
+
+        The search ranks by the mean over a ring's slots. A change can lower that by luck, as when
+        one slot comes to straddle two partitions, and leave every loop's figures as they were.
+        """
+        for dots in [tiling.dots for tiling in trial.tensors.changed]:
+            fewer = replace(
+                rules, choices=[choice for choice in rules.choices if choice is not dots]
+            )
+            if rules.is_as_good(simpler := self._searched(fewer), trial):
+                trial, rules = simpler, fewer
+        for buffers in [candidate.retyping.buffers for candidate in trial.changed]:
+            kept = {**trial.candidates, buffers: self._evaluator.kept(trial.tensors)[buffers]}
+            if rules.is_as_good(simpler := self._evaluator.trial(trial.tensors, kept), trial):
+                trial = simpler
+        return trial
+
+    def _searched(
+        self, rules: Rules, report: Callable[[float], None] = lambda share: None
+    ) -> Trial:
         one = search.Search(self._evaluator, rules, min(self._budget, search.BUDGET))
         trial = one.run(report)
         self._budget = max(self._budget - one.spent, search.BUDGET // 20)

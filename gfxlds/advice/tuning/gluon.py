@@ -20,20 +20,11 @@ Extents = Sequence[tuple[int, str | None]]
 """A tile's last dimensions: each one's size, and how the kernel spells that."""
 
 
-def gluon_of(encoding: RegisterEncoding | SharedEncoding, extents: Extents = ()) -> str:
-    """One line of Python. Raises LayoutError for the rotating swizzle, which Gluon lacks."""
-    return str(_expression(encoding, extents))
-
-
-def spelled(
-    encoding: RegisterEncoding | SharedEncoding,
-    extents: Extents,
-    alias: str,
-    lead: str,
-    indent: str,
+def gluon_of(
+    encoding: RegisterEncoding | SharedEncoding, extents: Extents = (), alias: str = "gl"
 ) -> str:
-    """Lines for a file that imports Gluon's language as `alias`."""
-    return _expression(encoding, extents).wrapped(lead, indent, alias)
+    """One line of Python. Raises LayoutError for the rotating swizzle, which Gluon lacks."""
+    return _expression(encoding, extents).line(alias)
 
 
 def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
@@ -53,24 +44,21 @@ class _Call:
         named = [(f"{key}=", value) for key, value in keywords.items() if value != ()]
         return _Call(name, [*(("", value) for value in arguments), *named])
 
-    def __str__(self) -> str:
-        return self.line("gl")
-
     def line(self, alias: str) -> str:
         texts = (
             k + (v.line(alias) if isinstance(v, _Call) else _text(v)) for k, v in self.arguments
         )
         return f"{alias}.{self.name}({', '.join(texts)})"
 
-    def wrapped(self, lead: str, indent: str = "", alias: str = "gl") -> str:
-        if len(line := f"{indent}{lead}{self.line(alias)}") <= _WIDTH:
+    def wrapped(self, lead: str, indent: str = "") -> str:
+        if len(line := f"{indent}{lead}{self.line('gl')}") <= _WIDTH:
             return line
         inner = indent + "    "
         lines = (
-            v.wrapped(key, inner, alias) if isinstance(v, _Call) else inner + key + _text(v)
+            v.wrapped(key, inner) if isinstance(v, _Call) else inner + key + _text(v)
             for key, v in self.arguments
         )
-        head = f"{indent}{lead}{alias}.{self.name}(\n"
+        head = f"{indent}{lead}gl.{self.name}(\n"
         return "".join([head, *(f"{x},\n" for x in lines), f"{indent})"])
 
 

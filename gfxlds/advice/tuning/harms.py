@@ -81,7 +81,7 @@ def _registers(original: Result, result: Result, baseline: Baseline) -> Iterator
         yield Harm("spill", f"It may spill: it is near the limit of VGPRs{need}.")
     if new < old:
         fall = f"from {old} to {counted(new, 'workgroup')} on a {after.unit}"
-        yield Harm("workgroup", f"Occupancy falls {fall}, which --keep-occupancy forbids.")
+        yield Harm("workgroup", f"Occupancy falls {fall}.")
     elif new_spills is None and baseline.workgroups_of(result.trial) < baseline.workgroups:
         yield Harm("workgroup", "It may lose a workgroup, which only a build can tell.")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -13,6 +13,7 @@ from gfxlds.advice.tuning.dot_classes import DotClass
 from gfxlds.advice.tuning.finalists import Result
 from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.records import Obstacle
+from gfxlds.advice.tuning.rules import Choice
 from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.analysis import copies
 from gfxlds.analysis.scratch import scratch_rule
@@ -33,9 +34,16 @@ class _Cause(NamedTuple):
 
 
 def obstacles(
-    space: SearchSpace, result: Result, limit_bytes: int, passed_over: Sequence[Result]
+    space: SearchSpace,
+    result: Result,
+    limit: str,
+    passed_over: Sequence[Result],
+    choices: Collection[Choice],
 ) -> list[Obstacle]:
-    """The dearest first. Where a result in `passed_over` is faster, its price is the reason."""
+    """The dearest first. Where a result in `passed_over` is faster, its price is the reason.
+
+    `limit` is the limit on LDS in words, and `choices` holds what the search could change.
+    """
     rows, hot = result.rows, result.report.hot_loop
     notable = _NOTABLE_SHARE * result.report.weighted_cycles
     transfers = {
@@ -53,11 +61,11 @@ def obstacles(
             op in r.rows and r.rows[op].weighted_cycles < row.weighted_cycles for r in passed_over
         ):
             losses[_PRICE, None][op] = loss
+        elif op in transfers and transfers[op][0] not in choices and space.is_gluon:
+            losses[_NOT_CHOSEN, (row.name, row.source_file, row.source_line)][op] = loss
         else:
             causes = (
-                _causes(space, result, *transfers[op], limit_bytes)
-                if op in transfers
-                else _outside(op)
+                _causes(space, result, *transfers[op], limit) if op in transfers else _outside(op)
             )
             for cause in causes:
                 losses[cause, (row.name, row.source_file, row.source_line)][op] = loss
@@ -94,18 +102,18 @@ def _obstacle(space: SearchSpace, cause: _Cause, ops: list[Operation]) -> Obstac
 
 
 def _causes(
-    space: SearchSpace, result: Result, buffers: BufferClass, transfer: Transfer, limit_bytes: int
+    space: SearchSpace, result: Result, buffers: BufferClass, transfer: Transfer, limit: str
 ) -> Iterator[_Cause]:
     row = result.rows[transfer.op]
     is_shared = any(slot.partition_conflict for slot in row.slots)
     if is_shared and not any(result.trial.tensors.layout(transfer.tensor).columns("warp")[:1]):
         yield _same_bytes(space.dot_class_of(transfer.tensor))
     elif is_shared and not buffers.why_fixed:
-        yield _same_partition(space, buffers, limit_bytes)
+        yield _same_partition(space, buffers, limit)
     if buffers.why_fixed:
         yield _Cause("layout-fixed", f"The buffer's layout must stay: {buffers.why_fixed}.")
     elif row.bank_conflict:
-        yield _bank_conflict(space, buffers, limit_bytes)
+        yield _bank_conflict(space, buffers, limit)
     elif _is_narrow(row, transfer):
         yield _NARROW
 
@@ -155,7 +163,7 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
     )
 
 
-def _same_partition(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -> _Cause:
+def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Cause:
     fact = "The SIMD pairs read different bytes, but of one partition."
     if copy := buffers.reshaping_copy:
         advice = "give the descriptor the buffer's rank: add the batch's offset to its base pointer"
@@ -182,13 +190,13 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit_bytes: int) 
         )
     return _Cause(
         "same-partition",
-        f"{fact} No cut that parts them is faster overall within {limit_bytes:,} bytes: either "
+        f"{fact} No cut that parts them is faster overall within {limit}: either "
         "there is no room, or the buffer's other accesses split it among the warps differently.",
         "let the first warp basis of each access make the same step",
     )
 
 
-def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -> _Cause:
+def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit: str) -> _Cause:
     if buffers.has_host_descriptor and not space.is_gluon:
         return _Cause(
             "host-padding",
@@ -215,7 +223,7 @@ def _bank_conflict(space: SearchSpace, buffers: BufferClass, limit_bytes: int) -
         return _Cause(
             "tdm-padding",
             "A bank conflict remains. TDM takes no swizzle and only one pad rule, and none "
-            f"within {limit_bytes:,} bytes suits all these lanes.",
+            f"within {limit} suits all these lanes.",
             "fill the buffer with async_copy, which can swizzle, or try another k_width",
             "load through pointers rather than a descriptor",
         )
@@ -240,6 +248,7 @@ _COLLECTIVE = _Cause(
     "use a smaller num_warps, so that more of the op stays within each warp",
 )
 _PRICE = _Cause("too-dear", "Faster layouts exist, and were passed over for their price.")
+_NOT_CHOSEN = _Cause("layout-fixed", "This buffer was not among those that could change.")
 _NARROW = _Cause(
     "narrow",
     "Each lane moves too few bytes at a time. A wider run would slow the buffer's other accesses, "

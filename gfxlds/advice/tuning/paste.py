@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
-from gfxlds.advice.tuning.dot_classes import Tiling, wmma_in
-from gfxlds.advice.tuning.editing.plan import EditPlan, Variable, written_out
+from gfxlds.advice.tuning.dot_classes import Tiling, encoding_of, wmma_in
+from gfxlds.advice.tuning.editing.plan import EditPlan, Variable
 from gfxlds.advice.tuning.names import place_of, variable_of
 from gfxlds.advice.tuning.pointers import pointer_layouts
 from gfxlds.advice.tuning.rewrite import split_allocs
@@ -21,6 +21,7 @@ from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import SharedEncoding
 
 _WIDTH = 88
+_NAME_THEIR_LAYOUT = ("ttg.local_load", "ttg.convert_layout", "tt.load", "amdg.buffer_load")
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,13 @@ def _of_tiling(space: SearchSpace, tiling: Tiling, plan: EditPlan) -> Iterator[_
 
 
 def _written_out(tiling: Tiling) -> Iterator[_Layout]:
-    for op in written_out(tiling):
-        name = variable_of(op, "tensor")
-        use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
-        yield _Layout(name, tiling.encoding(op.results[0]), use)
+    """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
+    for op in tiling.dots.tied.ops:
+        value = op.results[0] if op.name in _NAME_THEIR_LAYOUT else None
+        if value and value in tiling.dots.tied.leaders and not wmma_in(encoding_of(value)):
+            name = variable_of(op, "tensor")
+            use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
+            yield _Layout(name, tiling.encoding(value), use)
 
 
 def _named(layouts: list[_Layout]) -> dict[str, _Layout]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from gfxlds.report.build import Report
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
+from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.plain import NOT_IN_JSON, plain
 
 
@@ -136,8 +137,18 @@ class TuningData:
     not_built: str | None = None
     """Why Triton did not build the result, so that its VGPRs are an estimate."""
     patch: str | None = field(default=None, repr=False)
-    """The changes as a unified diff of the kernel's source, unless `not_patched` says why not."""
+    """The changes as a unified diff of the kernel's source, unless `not_patched` says why not.
+
+    Bytes that are not UTF-8 stand in it as surrogates: write `patch_bytes` to a file.
+    """
+    patch_folder: str | None = None
+    """Where to apply the patch, if the source is not under the current folder."""
     not_patched: str | None = None
+    not_patched_fix: str | None = None
+    races: tuple[Diagnostic, ...] = ()
+    """The input's races and deadlocks. They come before any tuning, since no layout fixes them."""
+    fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
+    """Whether the fewest cycles were asked for."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
     after: Report = field(repr=False, metadata=NOT_IN_JSON)
     """Of `ttgir`, read afresh: its lines are that text's."""
@@ -145,6 +156,11 @@ class TuningData:
     @property
     def changed(self) -> bool:
         return bool(self.changes)
+
+    @property
+    def patch_bytes(self) -> bytes:
+        """The patch, in the encoding of the files that it edits. Empty if there is none."""
+        return (self.patch or "").encode(errors="surrogateescape")
 
     @property
     def speedup(self) -> float:

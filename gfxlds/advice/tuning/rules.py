@@ -105,6 +105,18 @@ class Rules:
             trial.lds_bytes,
         )
 
+    def is_as_good(self, trial: Trial, other: Trial) -> bool:
+        """Whether it matches the other in soundness, in workgroups and in each loop's figures."""
+        own, theirs = self.rank(trial), self.rank(other)
+        return (
+            own.is_sound
+            and own.negated_workgroups <= theirs.negated_workgroups
+            and trial.loop_cycles <= other.loop_cycles
+            and trial.worst_loop_cycles <= other.worst_loop_cycles
+            and trial.tensors.barriers <= other.tensors.barriers
+            and trial.tensors.matrix_cycles <= other.tensors.matrix_cycles
+        )
+
     def _breaches(self, trial: Trial) -> int:
         baseline, count = self.baseline, 0
         for loop in baseline.watched if self.keeps_score else [baseline.hot_loop]:

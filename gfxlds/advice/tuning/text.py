@@ -26,8 +26,9 @@ from gfxlds.report.terminal.wording import (
     short_op,
     source_place,
 )
-from gfxlds.support.phrases import numbered
+from gfxlds.support.phrases import counted, numbered
 
+_MOST_RACES = 3
 _TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
 
 
@@ -35,6 +36,7 @@ def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
     page = Page(width)
     add_title(page, tuning.before)
     page.gap()
+    _add_races(page, tuning)
     page.say(*_verdict(tuning), indent=2)
     if tuning.changed and tuning.not_built:
         margin = "so its VGPRs are an estimate, kept within a margin"
@@ -64,15 +66,34 @@ def tuning_page(tuning: TuningData, width: int = DEFAULT_WIDTH) -> Page:
     return page
 
 
+def _add_races(page: Page, tuning: TuningData) -> None:
+    if not tuning.races:
+        return
+    lines = numbered("line", sorted({race.line for race in tuning.races}))
+    page.say(
+        Span("Fix the kernel's synchronisation first:", BAD),
+        f" the race check has {counted(len(tuning.races), 'finding')}, on {lines}.",
+        " No layout fixes a race. `gfxlds verify` explains each.",
+        indent=2,
+    )
+    for race in tuning.races[:_MOST_RACES]:
+        page.say(f"{race.message} [{race.code}]", indent=4, label=Span(f"line {race.line}: ", BAD))
+    page.gap()
+
+
 def _verdict(tuning: TuningData) -> Iterator[Part]:
     before, after = tuning.figures_before, tuning.figures_after
     hot = tuning.after.hot_loop
     where = " in the hot loop" if hot and hot.line else " outside loops"
-    if not tuning.changed and tuning.passed_over:
+    if not tuning.changed and tuning.passed_over and (tuning.races or tuning.unmet):
+        yield "No layout changes: those with fewer cycles would do harm."
+    elif not tuning.changed and tuning.passed_over:
         yield Span("Leave it as it is:", GOOD)
         yield " the layouts with fewer cycles would do harm."
     elif not tuning.changed:
-        yield Span("No better layout was found.", FAIR if tuning.obstacles else GOOD)
+        yield Span(
+            "No better layout was found.", FAIR if tuning.obstacles or tuning.races else GOOD
+        )
     elif tuning.speedup < 1:
         yield Span("It is mended, or now within its limit", FAIR)
         yield f", but takes {figure(after.hot_loop_cycles)} modelled cycles{where}"
@@ -105,10 +126,9 @@ def _add_changes(page: Page, tuning: TuningData) -> None:
     page.heading("Changes")
     for change in {(each.name, each.after): each for each in tuning.changes}.values():
         _add_change(page, change)
-    if tuning.patch:
-        page.say(
-            "--patch prints these edits as a diff. They are for this launch's constexprs.", indent=2
-        )
+    checked = "These layouts were checked only for this launch's constexprs, types and warps."
+    offer = " --patch prints a diff that applies them to that configuration alone."
+    page.say(checked, offer if tuning.patch else "", indent=2)
     if tuning.costs:
         page.heading("What the gain costs")
     for sentence in tuning.costs:
@@ -141,7 +161,8 @@ def _add_alternatives(page: Page, tuning: TuningData) -> None:
         )
         page.table(("", "", ""), rows)
     if tuning.passed_over:
-        page.heading("Passed over", "--fewest-cycles takes the fastest that is safe")
+        hint = "" if tuning.fewest_cycles else "--fewest-cycles takes the fastest that is safe"
+        page.heading("Passed over", hint)
     for each in tuning.passed_over:
         names = ", ".join(dict.fromkeys(change.name for change in each.changes))
         page.say(

@@ -44,6 +44,8 @@ class Trial:
     lds_bytes: int
     loop_cycles: Counter[Loop | None]
     """Of each loop's first iteration."""
+    worst_loop_cycles: Counter[Loop | None]
+    """Of an iteration in which each access meets its slowest ring slot."""
 
     @cached_property
     def changed(self) -> list[Candidate]:
@@ -135,14 +137,16 @@ class KernelEvaluator:
         kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
         errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
         errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
-        weighted, first = tensors.barrier_cycles, Counter[Loop | None]()
+        weighted = tensors.barrier_cycles
+        first, worst = Counter[Loop | None](), Counter[Loop | None]()
         for op, rounds, prices in self._prices(tensors, candidates, placed_at):
             cycles = [rounds * price.cycles for price in prices]
             weighted += kernel.weighted_cycles(op, cycles)
             first[kernel.loop_of(op)] += cycles[0]
+            worst[kernel.loop_of(op)] += max(cycles)
         speed = Speed.total(each.best_case for each in candidates.values())
         speed = speed._replace(cycles=weighted)
-        return Trial(tensors, candidates, speed, errors, placed_at.lds_bytes, first)
+        return Trial(tensors, candidates, speed, errors, placed_at.lds_bytes, first, worst)
 
     def _prices(
         self,

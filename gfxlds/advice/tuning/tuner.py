@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,7 +13,10 @@ from gfxlds.advice.tuning import comparison, search
 from gfxlds.advice.tuning.baseline import Baseline
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.decision import Decision
+from gfxlds.advice.tuning.editing.launch import Launch
 from gfxlds.advice.tuning.editing.plan import EditPlan
+from gfxlds.advice.tuning.editing.program import Program
+from gfxlds.advice.tuning.editing.refusal import CannotPatch
 from gfxlds.advice.tuning.finalists import Build, Finalists, Result, report_of, report_of_text
 from gfxlds.advice.tuning.harms import faults
 from gfxlds.advice.tuning.judge import Judge
@@ -30,6 +34,7 @@ from gfxlds.analysis.occupancy import lds_room
 from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.report.build import Report
+from gfxlds.support.codes import RACES
 
 Progress = Callable[[int, int], None]
 
@@ -58,6 +63,7 @@ class Request:
     keep_arguments: bool = False
     waves_per_simd: int = 0
     """Triton's `waves_per_eu`, for which LLVM holds the VGPRs down."""
+    launch: Launch = field(default_factory=Launch)
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -75,6 +81,7 @@ class _Tuner:
         text, before = print_module(rewrite(module)[0]), report_of(module, given=request.given)
         space = SearchSpace(kernel := before.analysed.kernel)
         self._request, self._space, target = request, space, space.target
+        self._program = Program(kernel.module, space.ops if space.is_gluon else ())
         errors = {buffers: _errors_of(buffers, before) for buffers in space.buffer_classes}
         self._evaluator = KernelEvaluator(space, errors)
         trial, build = self._evaluator.original, request.build
@@ -133,14 +140,15 @@ class _Tuner:
 
     def _described(self, tuned: Result, fewest: Trial, judge: Judge) -> Tuning:
         space, original, limit_bytes = self._space, self._original, self._rules.limit_bytes
-        passed_over, plan = judge.passed_over(tuned, fewest), EditPlan(space, tuned.trial)
-        left, after = obstacles(space, tuned, limit_bytes, passed_over), tuned.report
+        passed_over, after = judge.passed_over(tuned, fewest), tuned.report
+        plan = EditPlan(space, tuned.trial, self._program)
+        left = obstacles(space, tuned, self._limit_in_words(), passed_over, self._rules.choices)
         if tuned is original:
             left = left or ([] if passed_over else [nothing_to_gain(space, original)])
             given = replace(self._request.given, registers=after.registers)
             after = report_of_text(original.ttgir, given)
         least_bytes = min(fewest.lds_bytes, original.report.lds_bytes)
-        return Tuning(
+        tuning = Tuning(
             ttgir=tuned.ttgir,
             gluon=paste(space, tuned.trial, plan),
             changes=tuple(comparison.changes(tuned.trial, plan)),
@@ -153,17 +161,44 @@ class _Tuner:
             candidates=self._evaluator.trials,
             budget_exhausted=False,
             passed_over=tuple(self._alternative(each, judge) for each in passed_over),
-            patch=plan.patch() if tuned.trial.changes else "",
-            not_patched=plan.why_not_mechanical if tuned.trial.changes else None,
+            races=tuple(found for found in original.report.diagnostics if found.code in RACES),
+            fewest_cycles=self._request.fewest_cycles,
             before=original.report,
             after=after,
         )
+        return self._with_patch(tuning, plan)
+
+    def _with_patch(self, tuning: Tuning, plan: EditPlan) -> Tuning:
+        if not tuning.changed:
+            return replace(tuning, patch="")
+        try:
+            patch = plan.patch(self._request.launch)
+            text = patch.diff().decode(errors="surrogateescape")
+        except CannotPatch as refusal:
+            return replace(tuning, not_patched=refusal.reason, not_patched_fix=refusal.fix)
+        folder = None if patch.folder == Path.cwd() else str(patch.folder)
+        return replace(tuning, patch=text, patch_folder=folder)
+
+    def _limit_in_words(self) -> str:
+        """Return the limit on LDS, with whose it is."""
+        size = f"{self._rules.limit_bytes:,} bytes"
+        if self._rules.limit_bytes == self._space.target.lds_bytes:
+            return f"the chip's {size}"
+        if self._rules.limit_bytes == self._request.max_lds:
+            return size
+        return f"the {size} that keep the occupancy"
 
     def _alternative(self, result: Result, judge: Judge) -> Alternative:
+        plan = EditPlan(self._space, result.trial, self._program)
+        price = [harm.sentence for harm in judge.harms_of(result)]
+        if self._request.keep_occupancy and any(
+            harm.kind == "workgroup" for harm in judge.harms_of(result)
+        ):
+            price.append("--keep-occupancy forbids losing a workgroup.")
         return Alternative(
-            changes=tuple(comparison.changes(result.trial, EditPlan(self._space, result.trial))),
+            changes=tuple(comparison.changes(result.trial, plan)),
             figures=comparison.figures(result),
-            price=tuple(each.sentence for each in judge.harms_of(result)),
+            price=tuple(price),
         )
 
 

@@ -1,1 +1,13 @@
-"""From the tuned layouts back to the kernel's Python, which is parsed and never run."""
+"""Writes the tuner's layouts into the kernel's Python source, as a patch.
+
+The source is parsed and never run. `plan.py` takes these steps:
+
+1. `program` matches the dump's ops with the kernel and the helpers that were inlined into it.
+2. `sites` finds each call that is given a layout, and traces where that layout comes from.
+3. `staleness` refuses a source that no longer is the one that was compiled.
+4. `replacements` chooses the expressions to replace, so that every site gets its layout.
+5. `guard` writes the condition that holds only for the specialisation that was tuned.
+6. `writing` turns each replacement into `NEW if TUNED else OLD`, and `patch` prints the diff.
+
+Since the old expression always remains, any other launch or caller compiles as it did before.
+"""

@@ -4,85 +4,77 @@ from __future__ import annotations
 
 import ast
 import difflib
+import io
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, count
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gfxlds.advice.tuning.editing.refusal import CannotPatch
 from gfxlds.advice.tuning.editing.sources import File
-from gfxlds.support.escapes import one_line
-
-Spelling = Callable[[str, str], str]
-"""Gives a layout's Gluon as lines, after a lead and at an indent."""
+from gfxlds.advice.tuning.editing.wrapping import wrapped
 
 
 class _Edit(NamedTuple):
-    start: tuple[int, int]
-    end: tuple[int, int]
-    """Each a line, and a byte in it."""
+    start: int
+    end: int
     text: str
 
 
 class Patch:
     def __init__(self) -> None:
-        self._edits = defaultdict[File, dict[_Edit, None]](dict)
-        self._names = defaultdict[File, set[str]](set)
+        self._edits = defaultdict[File, list[_Edit]](list)
 
-    def __str__(self) -> str:
-        return "".join(line for file in self._edits for line in self._diff(file))
+    def replace(self, file: File, start: int, end: int, text: str) -> None:
+        """Replace a range of the file's text. Insertions at one place keep their order."""
+        self._edits[file].append(_Edit(start, end, text))
 
-    def replace(self, file: File, node: ast.expr, text: str) -> None:
-        end = node.end_lineno or node.lineno, node.end_col_offset or 0
-        self._edits[file][_Edit((node.lineno, node.col_offset), end, text)] = None
+    def insert(self, file: File, at: int, text: str) -> None:
+        self.replace(file, at, at, text)
 
-    def rewrite(self, file: File, node: ast.expr, spelling: Spelling) -> None:
-        """Put a layout in the expression's place."""
-        head = file.source.splitlines()[node.lineno - 1][: node.col_offset].decode()
-        indent = head[: len(head) - len(head.lstrip())]
-        self.replace(file, node, spelling(head.lstrip(), indent)[len(head) :])
+    @property
+    def folder(self) -> Path:
+        """The folder in which the diff applies: the current one, unless a file lies outside it."""
+        folders = [file.path.resolve().parent for file in self._edits]
+        if all(folder.is_relative_to(Path.cwd()) for folder in folders):
+            return Path.cwd()
+        return Path(os.path.commonpath(folders))
 
-    def define(
-        self, file: File, before: ast.stmt, stem: str, spelling: Spelling, uses: Sequence[ast.expr]
-    ) -> None:
-        """Name a layout ahead of a statement, and put that name in the place of each use."""
-        taken = self._names[file] | set(re.findall(r"\w+", file.source.decode()))
-        name = next(n for k in count(1) if (n := f"{stem}_{k}" if k > 1 else stem) not in taken)
-        self._names[file].add(name)
-        indent = file.source.splitlines()[before.lineno - 1][: before.col_offset].decode()
-        text = spelling(f"{name}: {file.gluon_alias}.constexpr = ", indent)
-        self._edits[file][_Edit((before.lineno, 0), (before.lineno, 0), f"{text}\n")] = None
-        for each in uses:
-            self.replace(file, each, name)
+    def diff(self) -> bytes:
+        """Return the diff, whose lines have each file's own encoding and line endings."""
+        return b"".join(line for file in self._edits for line in self._diff_of(file))
 
-    def _diff(self, file: File) -> Iterator[str]:
-        old = file.source.splitlines(keepends=True)
-        starts, new = [0, *accumulate(map(len, old), initial=0)], bytearray(file.source)
-        newline = "\r\n" if old[0].endswith(b"\r\n") else "\n"
-        edits = self._edits[file]
-        # Expressions nest or lie apart, and one that is replaced takes its parts with it.
-        outer = (
-            e
-            for e in edits
-            if not any(
-                o.start <= e.start and e.end <= o.end and o[:2] != e[:2] and e.start < e.end
-                for o in edits
-            )
-        )
-        for start, end, text in sorted(outer, key=lambda edit: edit[:2])[::-1]:
-            span = slice(starts[start[0]] + start[1], starts[end[0]] + end[1])
-            new[span] = text.replace("\n", newline).encode()
-        was, now = ([line.decode() for line in each] for each in (old, new.splitlines(True)))
-        for line in difflib.unified_diff(was, now, *_labels(file.path)):
-            yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    def _diff_of(self, file: File) -> Iterator[bytes]:
+        if file.text.encode(file.encoding) != file.content:
+            raise CannotPatch(f"saving {file.path.name} as {file.encoding} changes other bytes")
+        try:
+            ast.parse(text := self._edited(file))
+        except SyntaxError as error:
+            raise CannotPatch(f"the edit would not be valid Python: {error.msg}") from None
+        content = wrapped(text, file).encode(file.encoding, "backslashreplace")
+        old, new = (io.BytesIO(version).readlines() for version in (file.content, content))
+        name = os.fsencode(file.path.resolve().relative_to(self.folder).as_posix())
+        labels = _label(b"a/" + name), _label(b"b/" + name)
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, *labels):
+            yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+    def _edited(self, file: File) -> str:
+        first = file.lines[0]
+        newline = first[len(first.rstrip("\r\n")) :]
+        parts: list[str] = []
+        done = 0
+        for start, end, text in sorted(self._edits[file], key=lambda edit: edit[:2]):
+            if start >= done:  # otherwise it lies inside an expression that was replaced
+                parts += [file.text[done:start], text.replace("\n", newline)]
+                done = end
+        return "".join(parts) + file.text[done:]
 
 
-def _labels(path: Path) -> tuple[str, str]:
-    """As `git apply` and `patch -p1` take them, for a file under the working folder."""
-    whole = Path(os.path.abspath(path))
-    if not whole.is_relative_to(Path.cwd()):
-        return one_line(str(whole)), one_line(str(whole))
-    name = one_line(whole.relative_to(Path.cwd()).as_posix())
-    return f"a/{name}", f"b/{name}"
+def _label(name: bytes) -> bytes:
+    """Write a file's name as git does, which `patch` reads too."""
+    special = {byte for byte in name if byte in b'"\\' or not 0x20 <= byte < 0x7F}
+    if special:
+        escaped = (b"\\%03o" % byte if byte in special else bytes([byte]) for byte in name)
+        return b'"' + b"".join(escaped) + b'"'
+    return name + b"\t" if b" " in name else name

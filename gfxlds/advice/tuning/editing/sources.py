@@ -1,166 +1,166 @@
-"""The kernel's Python files, with what their variables stand for."""
+"""A Python file as text and as a syntax tree, and small questions about such trees."""
 
 from __future__ import annotations
 
 import ast
+import io
+import tokenize
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
-from xdsl.ir import Operation
-
-from gfxlds.dialects.common import Source, own_frames
-from gfxlds.support.source_files import find_python
-
-_MOST_BYTES = 1 << 20
-
-Scope = ast.FunctionDef | ast.Module
+_GLUON_LANGUAGE = "triton.experimental.gluon.language"
 
 
 class File:
     def __init__(self, path: Path) -> None:
-        self.path, self.source = path, path.read_bytes()
-        self.tree = ast.parse(self.source.decode("utf-8"))
+        self.path, self.content = path, path.read_bytes()
+        self.encoding, _ = tokenize.detect_encoding(io.BytesIO(self.content).readline)
+        self.text = self.content.decode(self.encoding)
+        self.lines = split_lines(self.text)
+        self.tree = ast.parse(self.text)
         self.nodes = list(ast.walk(self.tree))
-        self._parents = {child: n for n in self.nodes for child in ast.iter_child_nodes(n)}
+        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+        self.functions = [node for node in self.nodes if isinstance(node, ast.FunctionDef)]
+        self._line_starts = list(accumulate(map(len, self.lines), initial=0))
 
     @cached_property
     def gluon_alias(self) -> str | None:
-        """What it calls Gluon's `language` module."""
+        """The file's name for Gluon's `language` module, if it has one."""
         for node in self.tree.body:
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for each in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                if prefix + each.name == "triton.experimental.gluon.language":
-                    return each.asname or each.name
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for imported in node.names:
+                    if prefix + imported.name == _GLUON_LANGUAGE:
+                        return imported.asname or imported.name
+        # The name may have come with `from kernels import *`.
+        for node in self.nodes:
+            if isinstance(node, ast.Attribute) and node.attr == "allocate_shared_memory":
+                return ast.unparse(node.value)
         return None
 
-    def around(self, node: ast.AST) -> Iterator[ast.AST]:
-        """Itself first."""
-        yield node
-        while node in self._parents:
-            yield (node := self._parents[node])
+    @cached_property
+    def global_names(self) -> set[str]:
+        """The names that appear outside functions, with those of imports and definitions."""
+        names: set[str] = set()
+        for statement in self.tree.body:
+            if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                names.add(statement.name)
+            else:
+                names |= identifiers(statement)
+        return names
 
-    def scope_of(self, node: ast.AST) -> Scope:
-        return next(each for each in self.around(node) if isinstance(each, Scope))
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Yield the node's parent, then that one's parent, up to the module."""
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
 
-    def scope_at(self, line: int) -> Scope:
-        functions = (n for n in self.nodes if isinstance(n, ast.FunctionDef) and spans(n, line))
-        return max(functions, key=lambda function: function.lineno, default=self.tree)
+    def function_at(self, line: int) -> ast.FunctionDef | None:
+        """Return the innermost function that holds the line."""
+        around = (function for function in self.functions if spans(function, line))
+        return max(around, key=lambda function: function.lineno, default=None)
 
-    def home_of(self, name: ast.Name) -> Scope:
-        """The scope that binds it."""
-        scope = self.scope_of(name)
-        is_local = name.id in parameters(scope) or uses(scope, name.id, ast.Store)
-        return scope if is_local else self.tree
-
-    def definition(self, name: ast.Name) -> ast.expr | None:
-        """Its value, if that is given once. A `constexpr(...)` around it is passed over."""
-        home = self.home_of(name)
-        stores = [each for each in uses(home, name.id, ast.Store) if self.scope_of(each) is home]
-        if len(stores) != 1 or name.id in parameters(home):
+    def definition(self, scope: ast.FunctionDef | ast.Module, name: str) -> ast.expr | None:
+        """Return the value of a variable that the scope assigns exactly once."""
+        stores = uses(scope, name, ast.Store)
+        if isinstance(scope, ast.Module):
+            stores = [store for store in stores if not self.function_at(store.lineno)]
+        elif name in parameters(scope):
             return None
-        match self._parents[stores[0]]:
-            case ast.Assign(targets=[_], value=value) | ast.AnnAssign(value=ast.expr() as value):
-                if isinstance(value, ast.Call) and callee(value) == "constexpr" and value.args:
-                    return value.args[0]
-                return value
-            case _:
-                return None
-
-    def knows(self, expression: ast.expr, at: ast.AST, line: int) -> bool:
-        """Whether its names are bound before that line of the scope that `at` is in."""
-        scope = self.scope_of(at)
-
-        def is_bound(name: str) -> bool:
-            stores = [s for s in uses(scope, name, ast.Store) if self.scope_of(s) is scope]
-            if stores or scope is self.tree:
-                return bool(stores) and all(each.lineno < line for each in stores)
-            return True  # a parameter or a global
-
-        return all(is_bound(n.id) for n in ast.walk(expression) if isinstance(n, ast.Name))
-
-
-class Call(NamedTuple):
-    file: File
-    node: ast.Call
-    callers: tuple[Source, ...]
-    """The calls that led to it, innermost first."""
-
-
-class Sources:
-    def __init__(self, dump: str) -> None:
-        self._dump = dump
-        self._files: dict[str, File | None] = {}
-
-    def file(self, name: str | None) -> File | None:
-        """None if it is not at hand, or is no Python."""
-        if name and name not in self._files:
-            self._files[name] = None
-            with suppress(OSError, ValueError, SyntaxError, RecursionError, MemoryError):
-                if path := find_python(name, self._dump, _MOST_BYTES):
-                    self._files[name] = File(path)
-        return self._files.get(name or "")
-
-    def call_of(self, op: Operation, function: str) -> Call | None:
-        return self.call_at(tuple(own_frames(op)), function)
-
-    def call_at(self, frames: tuple[Source, ...], function: str) -> Call | None:
-        """The one call of this function at the first frame."""
-        if not frames or not (file := self.file(frames[0].file)):
+        if len(stores) != 1:
             return None
-        line, column = frames[0].line or 0, frames[0].column or 0
-        found = [call for call in calls(file.tree, function) if spans(call, line)]
-        if len(found) > 1:
-            found = [call for call in found if (call.lineno, call.col_offset + 1) == (line, column)]
-        return Call(file, found[0], frames[1:]) if len(found) == 1 else None
+        assignment = self.parents[stores[0]]
+        return assignment.value if isinstance(assignment, ast.Assign | ast.AnnAssign) else None
 
-    def bindings(self, function: Scope, callers: tuple[Source, ...]) -> Bindings | None:
-        """The call that led into a helper, and its argument for each parameter."""
-        call = (
-            self.call_at(callers, function.name) if isinstance(function, ast.FunctionDef) else None
-        )
-        if not call or any(isinstance(each, ast.Starred) for each in call.node.args):
-            return None
-        names = [name for name in parameters(function) if name not in ("self", "cls")]
-        given = ((name, argument(call.node, index, name)) for index, name in enumerate(names))
-        return Bindings(call, {name: value for name, value in given if value})
+    def offset(self, line: int, column_bytes: int = 0) -> int:
+        """Return the index in `text` of a position. Python counts columns in UTF-8 bytes."""
+        head = self.lines[line - 1].encode()[:column_bytes].decode()
+        return self._line_starts[line - 1] + len(head)
 
+    def start(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        return self.offset(node.lineno, node.col_offset)
 
-class Bindings(NamedTuple):
-    call: Call
-    arguments: dict[str, ast.expr]
+    def end(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return self.offset(node.end_lineno, node.end_col_offset)
+
+    def place(self, node: ast.expr | ast.stmt) -> str:
+        return f"{self.path.name}:{node.lineno}"
 
 
-def callee(call: ast.Call) -> str | None:
-    match call.func:
-        case ast.Attribute(attr=name) | ast.Name(id=name):
+def split_lines(text: str) -> list[str]:
+    """Split where Python's parser does, and keep the line endings."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def callee(node: ast.AST) -> str | None:
+    """Return the last name of the function that is called: `load` for `tile.load(...)`."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
             return name
         case _:
             return None
 
 
-def calls(scope: ast.AST, function: str) -> list[ast.Call]:
-    return [n for n in ast.walk(scope) if isinstance(n, ast.Call) and callee(n) == function]
-
-
 def argument(call: ast.Call, index: int, keyword: str) -> ast.expr | None:
-    named = (each.value for each in call.keywords if each.arg == keyword)
+    if any(isinstance(given, ast.Starred) for given in call.args[: index + 1]):
+        return None
+    named = (given.value for given in call.keywords if given.arg == keyword)
     return call.args[index] if index < len(call.args) else next(named, None)
 
 
-def parameters(scope: Scope) -> list[str]:
-    if isinstance(scope, ast.Module):
-        return []
-    return [
-        each.arg for each in (*scope.args.posonlyargs, *scope.args.args, *scope.args.kwonlyargs)
-    ]
+def parameters(function: ast.FunctionDef) -> dict[str, ast.arg]:
+    given = function.args
+    return {node.arg: node for node in (*given.posonlyargs, *given.args, *given.kwonlyargs)}
 
 
-def uses(scope: ast.AST, name: str, kind: type[ast.expr_context] = ast.Load) -> list[ast.Name]:
-    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
-    return [each for each in names if each.id == name and isinstance(each.ctx, kind)]
+def default_of(function: ast.FunctionDef, name: str) -> ast.expr | None:
+    given = function.args
+    positional = zip(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults))
+    pairs = (*positional, *zip(given.kwonlyargs, given.kw_defaults))
+    return next((default for parameter, default in pairs if parameter.arg == name), None)
+
+
+def body_nodes(function: ast.FunctionDef) -> Iterator[ast.AST]:
+    """Yield every node of the function but those of its signature and decorators."""
+    for statement in function.body:
+        yield from ast.walk(statement)
+
+
+def uses(
+    scope: ast.FunctionDef | ast.Module, name: str, kind: type[ast.expr_context] = ast.Load
+) -> list[ast.Name]:
+    """Return the reads of a variable, or its writes, in the order of the text."""
+    nodes = body_nodes(scope) if isinstance(scope, ast.FunctionDef) else ast.walk(scope)
+    names = (node for node in nodes if isinstance(node, ast.Name))
+    found = [node for node in names if node.id == name and isinstance(node.ctx, kind)]
+    return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+
+
+def identifiers(scope: ast.AST) -> set[str]:
+    """Return the names of all the variables, parameters and imports in it."""
+    names: set[str] = set()
+    for node in ast.walk(scope):
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+    return names
+
+
+def is_variable(node: ast.AST) -> bool:
+    """Whether it is a name or a part of one, such as `cfg.shared` or `LAYOUTS[0]`."""
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return is_variable(node.value)
+    return is_variable(node.value) if isinstance(node, ast.Attribute) else type(node) is ast.Name
 
 
 def spans(node: ast.expr | ast.stmt, line: int) -> bool:

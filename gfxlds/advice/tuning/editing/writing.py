@@ -1,0 +1,311 @@
+"""Writes the guard and the replacements into the source."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, pairwise
+
+from gfxlds.advice.tuning import gluon
+from gfxlds.advice.tuning.editing.guard import Guard
+from gfxlds.advice.tuning.editing.patch import Patch
+from gfxlds.advice.tuning.editing.program import Body, Expression
+from gfxlds.advice.tuning.editing.refusal import CannotPatch
+from gfxlds.advice.tuning.editing.replacements import Replacement
+from gfxlds.advice.tuning.editing.sites import shape_in
+from gfxlds.advice.tuning.editing.sources import (
+    File,
+    callee,
+    identifiers,
+    indent_of,
+    parameters,
+    uses,
+)
+from gfxlds.advice.tuning.editing.wrapping import INDENT, width_of
+
+_COMMENT = "# The tuned layouts were checked for this configuration only."
+
+
+def alias_in(file: File) -> str:
+    """Return the file's name for Gluon's language module, or the name to import it under."""
+    if file.gluon_alias:
+        return file.gluon_alias
+    taken = identifiers(file.tree)
+    return _first_free(["gl", "ttgl", "gluon_language"], taken)
+
+
+class Writer:
+    def __init__(
+        self,
+        kernel: Body,
+        guard: Guard,
+        replacements: Sequence[Replacement],
+        stem_of: Callable[[Replacement], str],
+    ) -> None:
+        """`stem_of` names what a layout is for, such as `a_ring`."""
+        self._kernel, self._guard, self._stem_of = kernel, guard, stem_of
+        # Two bodies of one helper share its text.
+        self._replacements = list({item.expression.node: item for item in replacements}.values())
+        bodies = [body for item in replacements for body in item.expression.body.with_callers()]
+        self._bodies = list(dict.fromkeys(bodies))
+        self._taken = {
+            body.function: identifiers(body.function) | body.file.global_names for body in bodies
+        }
+        sizes = "x".join(map(str, list(guard.sizes.values())[:3]))
+        everywhere = {name for names in self._taken.values() for name in names}
+        self._flag = _first_free(["TUNED", f"TUNED_{sizes or 'TOO'}"], everywhere)
+        self._patch = Patch()
+
+    def write(self) -> Patch:
+        self._add_imports()
+        self._add_guard()
+        self._pass_guard_to_helpers()
+        groups = defaultdict[object, list[Replacement]](list)
+        for item in sorted(self._replacements, key=lambda item: item.expression.node.lineno):
+            groups[item.expression.body.function, item.expression.text, item.new].append(item)
+        for group in groups.values():
+            if all(_definition_of(item.expression) for item in group):
+                for item in group:
+                    self._change_definition(item)
+            else:
+                self._add_variable(group)
+        return self._patch
+
+    def _add_imports(self) -> None:
+        for file in dict.fromkeys(body.file for body in self._bodies):
+            lines: list[str] = []
+            if not file.gluon_alias:
+                lines.append(f"from triton.experimental.gluon import language as {alias_in(file)}")
+            test = self._guard.chip_test
+            if file is self._kernel.file and test and not _imports_chip_test(file, test):
+                if test in file.global_names:
+                    raise CannotPatch(f"{file.path.name} has an {test} of its own")
+                lines.append(f"from triton.language.target_info import {test}")
+            if lines:
+                text = "".join(f"{line}\n" for line in lines)
+                self._patch.insert(file, file.offset(_line_after_imports(file)), text)
+
+    def _add_guard(self) -> None:
+        file, function = self._kernel.file, self._kernel.function
+        first = function.body[0 if ast.get_docstring(function) is None else 1]
+        if not _starts_line(file, first):
+            raise CannotPatch(
+                f"the kernel's first statement, at {file.place(first)}, shares a line"
+            )
+        indent, terms = indent_of(file.lines[first.lineno - 1]), self._guard.conditions()
+        head = f"{indent}{self._flag}: {alias_in(file)}.constexpr = "
+        lines = [head + " and ".join(terms)]
+        if len(lines[0]) > width_of(file):
+            lines = [f"{head}(", *_filled(terms, indent + INDENT, width_of(file)), f"{indent})"]
+        self._insert_before(file, first, [indent + _COMMENT, *lines, ""])
+
+    def _pass_guard_to_helpers(self) -> None:
+        """A helper gets a last parameter, whose default leaves its other callers as they are."""
+        helpers = [body for body in self._bodies if body.caller]
+        for body in {body.call: body for body in helpers}.values():
+            assert body.caller and body.call
+            name = body.function.name
+            if callee(body.call) != name or body.function.args.vararg:
+                raise CannotPatch(
+                    f"the call at {body.caller.file.place(body.call)} cannot tell {name} "
+                    "which configuration it is in",
+                    f"pass the layout to {name} as an argument, and tune again",
+                )
+            given = [*body.call.args, *body.call.keywords]
+            self._append(body.caller.file, body.call.func, given, f"{self._flag}={self._flag}")
+        for body in {body.function: body for body in helpers}.values():
+            signature = body.function.args
+            defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
+            given = [*parameters(body.function).values(), *defaults]
+            parameter = f"{self._flag}: {alias_in(body.file)}.constexpr = False"
+            self._append(body.file, body.function, given, parameter)
+
+    def _append(
+        self,
+        file: File,
+        owner: ast.expr | ast.stmt,
+        items: Sequence[ast.expr | ast.arg | ast.keyword],
+        text: str,
+    ) -> None:
+        """Add an argument to the call of `owner`, or a parameter to its definition."""
+        if not items:
+            after = file.start(owner) if isinstance(owner, ast.stmt) else file.end(owner)
+            self._patch.insert(file, file.text.index("(", after) + 1, text)
+            return
+        last = max(items, key=file.end)
+        line = file.lines[last.lineno - 1]
+        has_own_line = len(indent_of(line)) == last.col_offset
+        separator = f",\n{indent_of(line)}" if has_own_line else ", "
+        self._patch.insert(file, file.end(last), separator + text)
+
+    def _change_definition(self, item: Replacement) -> None:
+        """Turn `name: constexpr = OLD` into `name: constexpr = NEW if TUNED else OLD`."""
+        body, node = item.expression
+        file, definition = body.file, _definition_of(item.expression)
+        assert definition is not None
+        line = file.lines[node.lineno - 1]
+        indent, new = indent_of(line), self._new_layout(item)
+        before = file.text[file.end(definition.annotation) : file.start(node)]
+        inline = f"{new} if {self._flag} else "
+        if node.lineno == node.end_lineno and len(line.rstrip() + inline) <= width_of(file):
+            self._patch.insert(file, file.start(node), inline)
+        elif "(" in before and node.lineno > definition.lineno:
+            self._patch.insert(file, file.start(node), self._choice(new, indent).lstrip())
+        else:
+            opening = f"(\n{self._choice(new, indent + INDENT)}"
+            self._patch.insert(file, file.start(node), opening)
+            self._move_continuation_lines(file, node, len(f"{indent}{INDENT}else "))
+            self._patch.insert(file, file.end(node), f"\n{indent})")
+
+    def _move_continuation_lines(self, file: File, node: ast.expr, column: int) -> None:
+        """Indent the later lines of an expression that now starts at this column."""
+        is_hanging = file.lines[node.lineno - 1].partition("#")[0].rstrip().endswith(("(", "["))
+        shift = len(INDENT) if is_hanging else column - node.col_offset
+        for number in range(node.lineno + 1, (node.end_lineno or 0) + 1):
+            line = file.lines[number - 1]
+            if line.strip():
+                end = file.offset(number) + len(indent_of(line))
+                start = max(end + min(shift, 0), file.offset(number))
+                self._patch.replace(file, start, end, " " * shift)
+
+    def _add_variable(self, group: Sequence[Replacement]) -> None:
+        """Define the choice of layout once, and use it in the place of each expression."""
+        first = group[0].expression
+        file, function = first.body.file, first.body.function
+        new, old = self._new_layout(group[0]), first.text
+        if first.node.lineno == first.node.end_lineno:
+            old = file.text[file.start(first.node) : file.end(first.node)]
+        statement = _statement_before([item.expression for item in group])
+        is_choice = _can_evaluate_before(first, statement)
+        name = self._new_name(group[0], is_choice)
+        self._taken[function].add(name)
+
+        indent = indent_of(file.lines[statement.lineno - 1])
+        head = f"{indent}{name}: {alias_in(file)}.constexpr = "
+        text = f"{head}{new} if {self._flag} else {old}" if is_choice else head + new
+        if is_choice and len(text) > width_of(file):
+            text = f"{head}(\n{self._choice(new, indent + INDENT)}{old}\n{indent})"
+        self._insert_before(file, statement, [text])
+        for (_, node), _, _ in group:
+            if is_choice:
+                self._patch.replace(file, file.start(node), file.end(node), name)
+            else:
+                self._patch.insert(file, file.start(node), f"{name} if {self._flag} else ")
+
+    def _choice(self, new: str, indent: str) -> str:
+        return f"{indent}{new}\n{indent}if {self._flag}\n{indent}else "
+
+    def _new_layout(self, item: Replacement) -> str:
+        """Return the layout's Gluon, with its shape in the kernel's names where it can be."""
+        call, extents = item.site.call, list[tuple[int, str | None]]()
+        if call.op and item.expression.body is self._kernel:
+            for size, extent in zip(reversed(shape_in(call.op)), reversed(call.extents)):
+                origin = Expression(call.body, extent).origin()
+                is_named = origin.body is self._kernel and origin.text in self._guard.sizes
+                extents.insert(0, (size, origin.text if is_named else None))
+        return gluon.gluon_of(item.new, extents, alias_in(item.expression.body.file))
+
+    def _new_name(self, item: Replacement, is_choice: bool) -> str:
+        stem, old = self._stem_of(item), item.expression
+        names = [f"{stem}_layout", f"tuned_{stem}_layout", f"{stem}_layout_{self._flag.lower()}"]
+        if isinstance(old.node, ast.Name | ast.Attribute) and old.text.split(".")[-1].isupper():
+            names = [name.upper() for name in names]
+        return _first_free(names if is_choice else names[1:], self._taken[old.body.function])
+
+    def _insert_before(self, file: File, statement: ast.stmt, lines: Iterable[str]) -> None:
+        """The statement keeps the comment that stands above it."""
+        number = statement.lineno
+        while file.lines[number - 2].lstrip().startswith("#"):
+            number -= 1
+        self._patch.insert(file, file.offset(number), "".join(f"{line}\n" for line in lines))
+
+
+def _first_free(names: Sequence[str], taken: set[str]) -> str:
+    numbered = (f"{names[-1]}_{number}" for number in count(2))
+    return next(name for name in chain(names, numbered) if name not in taken)
+
+
+def _filled(terms: Sequence[str], indent: str, width: int) -> Iterator[str]:
+    """Join the terms with `and`, in as few lines as fit. A layout has a line to itself."""
+    line = indent + terms[0]
+    for previous, term in pairwise(terms):
+        is_apart = "Layout" in previous or "Layout" in term
+        if is_apart or len(f"{line} and {term}") > width:
+            yield line
+            line = f"{indent}and {term}"
+        else:
+            line += f" and {term}"
+    yield line
+
+
+def _definition_of(expression: Expression) -> ast.AnnAssign | None:
+    parent = expression.body.file.parents[expression.node]
+    return parent if isinstance(parent, ast.AnnAssign) else None
+
+
+def _starts_line(file: File, statement: ast.stmt) -> bool:
+    line = file.lines[statement.lineno - 1]
+    return len(indent_of(line)) == statement.col_offset and not line.lstrip().startswith("elif")
+
+
+def _statement_before(expressions: Sequence[Expression]) -> ast.stmt:
+    """Return the last statement before which a variable can be defined for all the expressions.
+
+    That is never inside a loop, since an unrolled loop may not define a constexpr twice.
+    """
+    body, first = expressions[0]
+    file = body.file
+    last_line = max(node.lineno for _, node in expressions)
+    for statement in file.ancestors(first):
+        if not isinstance(statement, ast.stmt) or not _starts_line(file, statement):
+            continue
+        parent = file.parents[statement]
+        if parent is body.function:
+            return statement
+        if isinstance(parent, ast.If):
+            arm = parent.body if statement in parent.body else parent.orelse
+            around = file.ancestors(statement)
+            is_in_loop = any(isinstance(node, ast.For | ast.While) for node in around)
+            if not is_in_loop and last_line <= (arm[-1].end_lineno or 0):
+                return statement
+    raise CannotPatch(f"the statement at {file.place(first)} shares its line with another")
+
+
+def _can_evaluate_before(expression: Expression, statement: ast.stmt) -> bool:
+    """Whether every configuration that reaches the statement can evaluate the expression."""
+    body, node = expression
+    stores = [store for name in identifiers(node) for store in uses(body.function, name, ast.Store)]
+    if any(store.lineno >= statement.lineno for store in stores):
+        return False
+    if isinstance(node, ast.Name) and not stores:
+        return True
+    for parent in body.file.ancestors(node):
+        if isinstance(parent, ast.If | ast.IfExp):
+            # The statement must not be more widely reached than the definition of a variable.
+            is_defined = all(body.file.parents[store] in body.function.body for store in stores)
+            return isinstance(node, ast.Name) and is_defined
+        if parent is statement:
+            break
+    return True
+
+
+def _imports_chip_test(file: File, test: str) -> bool:
+    imports = (node for node in file.tree.body if isinstance(node, ast.ImportFrom))
+    modules = (node for node in imports if node.module == "triton.language.target_info")
+    return any(test in identifiers(node) for node in modules)
+
+
+def _line_after_imports(file: File) -> int:
+    """Return the line after the last import from Triton, or else after the last import."""
+    first_function = min(function.lineno for function in file.functions)
+    imports = [
+        node
+        for node in file.tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < first_function
+    ]
+    if not imports:
+        raise CannotPatch(f"{file.path.name} has no imports to add one to")
+    from_triton = [node for node in imports if ast.unparse(node).split()[1].startswith("triton")]
+    last = (from_triton or imports)[-1]
+    return (last.end_lineno or last.lineno) + 1
