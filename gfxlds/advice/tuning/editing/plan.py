@@ -64,7 +64,9 @@ class EditPlan:
         sites = list(self._sites.values())
         require_unchanged(self._program, sites, launch)
         for op in self._program.ops:
-            if must_have_site(op) and self._changes(op.results[0]) and op not in self._sites:
+            is_lost = op.name == "tt.make_range" and op not in self._program.body_of
+            is_lost |= must_have_site(op) and op not in self._sites
+            if is_lost and self._changes(op.results[0]):
                 raise CannotPatch(f"no call that is given a layout was found at {place_of(op)}")
 
         unknown: list[LayoutCall] = []

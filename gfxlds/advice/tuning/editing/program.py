@@ -44,6 +44,15 @@ class Body:
     lines: set[int] = field(default_factory=set[int])
     """The lines that made an op, here or in a helper."""
 
+    @cached_property
+    def calls(self) -> dict[tuple[int, int], list[ast.Call]]:
+        """Its calls, by the line and column at which they start."""
+        found = defaultdict[tuple[int, int], list[ast.Call]](list)
+        for node in body_nodes(self.function):
+            if isinstance(node, ast.Call):
+                found[node.lineno, node.col_offset].append(node)
+        return dict(sorted(found.items()))
+
     def ops_at(self, node: ast.expr) -> list[Operation]:
         return self.ops.get((node.lineno, node.col_offset), [])
 
@@ -139,7 +148,6 @@ class Program:
         """Each file that the dump names. None if it is not at hand, or is not Python."""
         self.kernel = self._find_kernel()
         self._bodies: dict[tuple[Body, ast.Call, ast.FunctionDef], Body] = {}
-        self._calls: dict[tuple[Body, int, int], list[ast.Call]] = {}
         self.body_of: dict[Operation, Body] = {}
         for op in ops if self.kernel else ():
             self._match(op)
@@ -187,32 +195,50 @@ class Program:
     def _match(self, op: Operation) -> None:
         """Follow the op's frames from the kernel inwards, and note the op in the last body."""
         frames = list(own_frames(op))[::-1]
-        body = self.kernel
-        if not body or not frames or self._function_at(frames[0]) is not body.function:
+        if not frames or not self.kernel:
             return
+        body = self.kernel
+        if self._function_at(frames[0]) is not body.function:
+            body = self._partition(body, frames[0])
         for frame, inner in pairwise(frames):
-            body.lines.add(frame.line or 0)
-            if not (body := self._called(body, frame, inner)):
-                return
-        body.lines.add(frames[-1].line or 0)
-        body.ops[self.position(frames[-1])].append(op)
-        self.body_of[op] = body
+            if body:
+                body.lines.add(frame.line or 0)
+                body = self._called(body, frame, inner) or self._partition(body, inner)
+        if body:
+            body.lines.add(frames[-1].line or 0)
+            body.ops[self.position(frames[-1])].append(op)
+            self.body_of[op] = body
 
     def _called(self, caller: Body, frame: Source, inner: Source) -> Body | None:
-        file, function = self.file(inner.file), self._function_at(inner)
-        calls = self._calls_at(caller, *self.position(frame))
-        if not (file and function and calls):
+        function = self._function_at(inner)
+        calls = caller.calls.get(self.position(frame))
+        if not (function and calls):
             return None
         # In `helper(x).to(t)`, both calls start at the same column.
         call = next((call for call in calls if callee(call) == function.name), calls[-1])
-        return self._bodies.setdefault((caller, call, function), Body(file, function, caller, call))
+        return self._body(caller, call, inner)
 
-    def _calls_at(self, body: Body, line: int, column: int) -> list[ast.Call]:
-        if (body, line, column) not in self._calls:
-            calls = (node for node in body_nodes(body.function) if isinstance(node, ast.Call))
-            found = [call for call in calls if (call.lineno, call.col_offset) == (line, column)]
-            self._calls[body, line, column] = found
-        return self._calls[body, line, column]
+    def _partition(self, caller: Body, inner: Source) -> Body | None:
+        """Find a function of `warp_specialize` by its name, since Triton does not locate it."""
+        function = self._function_at(inner)
+        calls = [
+            call
+            for alike in caller.calls.values()
+            for call in alike
+            if function and callee(call) == "warp_specialize"
+            if _partition_arguments(call, function.name)
+        ]
+        if len(calls) != 1:
+            return None
+        caller.lines.add(calls[0].lineno)
+        return self._body(caller, calls[0], inner)
+
+    def _body(self, caller: Body, call: ast.Call, inner: Source) -> Body:
+        file, function = self.file(inner.file), self._function_at(inner)
+        assert file and function
+        if (key := (caller, call, function)) not in self._bodies:
+            self._bodies[key] = Body(file, function, caller, call)
+        return self._bodies[key]
 
     def _function_at(self, frame: Source) -> ast.FunctionDef | None:
         file = self.file(frame.file)

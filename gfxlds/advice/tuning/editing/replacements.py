@@ -25,7 +25,7 @@ from gfxlds.advice.tuning.editing.sites import (
     root_of,
     trace,
 )
-from gfxlds.advice.tuning.editing.sources import body_nodes, callee, is_variable, uses
+from gfxlds.advice.tuning.editing.sources import body_nodes, callee, is_variable, last_name, uses
 from gfxlds.layout.registers import Blocked, Mfma, RegisterEncoding, Wmma
 
 _Variable = tuple[Body, str]
@@ -147,13 +147,13 @@ class Replacements:
     def _check_unseen_helpers(self, replacements: Sequence[Replacement]) -> None:
         """A helper that makes only constants leaves no location, yet may read a shared layout."""
         shared = {
-            _last_name(item.expression.node)
+            last_name(item.expression.node)
             for item in replacements
             if isinstance(item.new, RegisterEncoding)
             if item.expression.is_global or isinstance(item.expression.node, ast.Attribute)
         }
         for call, helper in self._unseen_helpers() if shared else ():
-            if read := shared & {_last_name(node) for node in body_nodes(helper)} - {None}:
+            if read := shared & {last_name(node) for node in body_nodes(helper)} - {None}:
                 raise CannotPatch(
                     f"{helper.name}, called at {call.place}, reads {read.pop()} itself",
                     f"pass the layout to {helper.name} as an argument, and tune again",
@@ -212,7 +212,7 @@ def _occurrences(variable: Expression) -> list[Expression]:
 def _inputs_of(expression: Expression, seen: set[Expression]) -> Iterator[Expression]:
     """Yield each use of a variable that the expression's value is computed from."""
     body, node = expression
-    if expression in seen or _last_name(node) in _NOT_LAYOUTS:
+    if expression in seen or last_name(node) in _NOT_LAYOUTS:
         return
     seen.add(expression)
     if is_variable(node):
@@ -242,11 +242,3 @@ def _scaled_operand(site: Site) -> Expression | None:
     if isinstance(node, ast.Call) and callee(node) in _SCALE_LAYOUTS and node.args:
         return Expression(body, node.args[0])
     return None
-
-
-def _last_name(node: ast.AST) -> str | None:
-    match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name):
-            return name
-        case _:
-            return None

@@ -6,13 +6,14 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.editing.program import Body, Expression, Program
-from gfxlds.advice.tuning.editing.sources import argument, body_nodes, callee
+from gfxlds.advice.tuning.editing.sources import argument, callee
 from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.types import MemDescType, TensorDescType
 from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice
@@ -111,8 +112,7 @@ class Site:
 def layout_calls(program: Program) -> Iterator[LayoutCall]:
     """Yield one for each op that a call made, and one for each call that made none."""
     for body in program.bodies:
-        calls = [node for node in body_nodes(body.function) if isinstance(node, ast.Call)]
-        for node in sorted(calls, key=lambda node: (node.lineno, node.col_offset)):
+        for node in chain.from_iterable(body.calls.values()):
             signature = _SIGNATURES.get(callee(node) or "")
             layout = signature and argument(node, signature.layout_index, "layout")
             if not signature or not layout or _is_global_load(body, node):

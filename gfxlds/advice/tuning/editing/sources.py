@@ -99,13 +99,18 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def callee(node: ast.AST) -> str | None:
-    """Return the last name of the function that is called: `load` for `tile.load(...)`."""
+def last_name(node: ast.AST) -> str | None:
+    """Return `shared` for both `shared` and `cfg.shared`."""
     match node:
-        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
+        case ast.Attribute(attr=name) | ast.Name(id=name):
             return name
         case _:
             return None
+
+
+def callee(node: ast.AST) -> str | None:
+    """Return the last name of the function that is called: `load` for `tile.load(...)`."""
+    return last_name(node.func) if isinstance(node, ast.Call) else None
 
 
 def argument(call: ast.Call, index: int, keyword: str) -> ast.expr | None:

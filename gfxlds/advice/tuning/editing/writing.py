@@ -13,16 +13,18 @@ from gfxlds.advice.tuning.editing.patch import Patch
 from gfxlds.advice.tuning.editing.program import Body, Expression
 from gfxlds.advice.tuning.editing.refusal import CannotPatch
 from gfxlds.advice.tuning.editing.replacements import Replacement
-from gfxlds.advice.tuning.editing.sites import shape_in
+from gfxlds.advice.tuning.editing.sites import root_of, shape_in
 from gfxlds.advice.tuning.editing.sources import (
     File,
     callee,
     identifiers,
     indent_of,
+    last_name,
     parameters,
     uses,
 )
 from gfxlds.advice.tuning.editing.wrapping import INDENT, width_of
+from gfxlds.layout.registers import Wmma
 
 _COMMENT = "# The tuned layouts were checked for this configuration only."
 
@@ -209,9 +211,14 @@ class Writer:
     def _new_name(self, item: Replacement, is_choice: bool) -> str:
         stem, old = self._stem_of(item), item.expression
         names = [f"{stem}_layout", f"tuned_{stem}_layout", f"{stem}_layout_{self._flag.lower()}"]
-        if isinstance(old.node, ast.Name | ast.Attribute) and old.text.split(".")[-1].isupper():
+        if not is_choice:
+            del names[0]
+        old_name = last_name(old.node) or ""
+        if old_name and isinstance(root_of(item.new), Wmma):  # it may serve several dots
+            names.insert(0, f"tuned_{old_name}")
+        if old_name.isupper():
             names = [name.upper() for name in names]
-        return _first_free(names if is_choice else names[1:], self._taken[old.body.function])
+        return _first_free(names, self._taken[old.body.function])
 
     def _insert_before(self, file: File, statement: ast.stmt, lines: Iterable[str]) -> None:
         """The statement keeps the comment that stands above it."""
