@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -44,6 +45,7 @@ _LAYOUTS: dict[str | None, tuple[str, int]] = {
 }
 """Each layout class, with its module and the number of its parameters that have no default."""
 _DEFAULTS = ("[]", "rank=2", "element_bitwidth=32", "tiles_per_warp=[1, 1]", "alignment=16")
+_JIT_FUNCTION = re.compile(r"JITFunction\(.*[:.](\w+)\)")
 
 
 class Conditions:
@@ -72,11 +74,12 @@ class Conditions:
             return [f'{name} == float("{text}")']
         if text.isidentifier() or text in self._strings:
             return [as_string]
+        if function := _JIT_FUNCTION.fullmatch(text):
+            return [f'getattr({name}, "__name__", None) == "{function[1]}"']
         with suppress(SyntaxError, ValueError, TypeError, KeyError, RecursionError):
             return list(self._equal_to_parsed(name, ast.parse(text, mode="eval").body))
-        # Triton formats a function or an enum as a string, but not a tuple of unknown things.
-        is_compound = text.endswith(")") and not text.startswith("JITFunction(")
-        if is_compound or " at 0x" in text:
+        # Triton can format an enum as a string, but not a tuple of unknown things.
+        if text.endswith(")") or " at 0x" in text:
             return None
         return [f'f"{{{name}}}" == {json.dumps(text)}']
 
