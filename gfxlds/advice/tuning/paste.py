@@ -59,7 +59,8 @@ def _heading(space: SearchSpace, taken_over: Mapping[Variable, str]) -> str:
     if taken_over:
         replacing = f", in place of the definitions of {defined}" if defined else ""
         passing = f", and launch the kernel with {passed}" if passed else ""
-        return f"Paste this at module level{replacing}{passing}."
+        warning = " Any other kernel that uses those gets them too, unchecked." if defined else ""
+        return f"Paste this at module level{replacing}{passing}.{warning}"
     if space.is_gluon:
         return "These layouts were chosen together: use all of them, or none."
     return (

@@ -116,7 +116,9 @@ def test_a_patch_cannot_be_made_twice_from_one_dump(project):
 
 
 def test_a_constant_in_the_json_stays_text(project):
-    source = TRANSPOSE.replace("y, n):", "y, n, X: gl.constexpr = 1):\n    gl.static_assert(X == 1)")
+    source = TRANSPOSE.replace(
+        "y, n):", "y, n, X: gl.constexpr = 1):\n    gl.static_assert(X == 1)"
+    )
     project.write(source)
     dump = captured(project, constants={"X": '"\nimport os  # {x}'})
     project.apply(gfxlds.tune(dump, build=False))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import IntegerType
@@ -146,9 +146,9 @@ class Guard:
         return found
 
     def _argument_conditions(self) -> Iterator[str]:
-        constexprs = self._constexprs()
         if self._function.args.vararg:
             raise CannotPatch(f"Gluon cannot test the types of *{self._function.args.vararg.arg}")
+        constexprs = self._constexprs()
         for name, parameter in parameters(self._function).items():
             if _is_constexpr(parameter) or name in constexprs or not uses(self._function, name):
                 continue
@@ -157,33 +157,39 @@ class Guard:
                 for path, value in self._program.arguments.items()
                 if path.partition(".")[0] == name
             }
-            if not values:  # it was None, or the number 1
-                is_none = self._launch.constants.get(name, None) is None
-                if is_none and self._may_be_none(name, name in self._launch.constants):
-                    yield f"{name} is None"
+            if values:
+                yield from self._passed_conditions(parameter, values)
                 continue
-            typed = [
-                term
-                for path, value in values.items()
-                if value.uses and not self._has_fixed_type(parameter)
-                for term in self._type_conditions(name, path, value)
-            ]
-            if self._may_be_none(name, bool(typed)):
-                yield f"{name} is not None"
-            yield from typed
+            # Triton leaves an argument out of the dump if it is None, or the number 1.
+            is_recorded = name in self._launch.constants
+            is_none = self._launch.constants.get(name) is None
+            if is_none and self._is_tested(name, _compared_with_none, in_helpers=is_recorded):
+                yield f"{name} is None"
 
-    def _type_conditions(self, name: str, path: str, value: SSAValue) -> Iterator[str]:
-        if not isinstance(value.type, PointerType | TensorDescType):
+    def _passed_conditions(self, parameter: ast.arg, values: dict[str, SSAValue]) -> Iterator[str]:
+        """`values` holds the dump's arguments for the parameter, such as `a` or `a.shape.0`."""
+        name = parameter.arg
+        typed = {
+            path: value
+            for path, value in values.items()
+            if isinstance(value.type, PointerType | TensorDescType) and value.uses
+        }
+        if self._is_tested(name, _compared_with_none, in_helpers=bool(typed)):
+            yield f"{name} is not None"
+        if not typed or self._has_fixed_type(parameter):
             return
-        if path != name:
+        if name not in typed:
             raise CannotPatch(f"Gluon cannot safely test the types in the tuple {name}")
-        if isinstance(value.type, PointerType):
-            yield self._has_type(f"{name}.dtype.element_ty", value.type.pointee_type)
-            return
-        yield self._has_type(f"{name}.dtype", value.type.element_type)
-        yield f"{name}.block_shape == {list(value.type.get_shape())}"
-        if layout := encoding_in(value):
-            yield f"{name}.layout == {gluon.gluon_of(layout, alias=self._alias)}"
+        kind = typed[name].type
+        if isinstance(kind, PointerType):
+            if self._is_tested(name, _asked_for_its_class, in_helpers=True):
+                yield f"{name}.dtype.is_ptr()"  # another launch may pass a descriptor
+            yield self._has_type(f"{name}.dtype.element_ty", kind.pointee_type)
+        elif isinstance(kind, TensorDescType):
+            yield self._has_type(f"{name}.dtype", kind.element_type)
+            yield f"{name}.block_shape == {list(kind.get_shape())}"
+            if layout := encoding_in(typed[name]):
+                yield f"{name}.layout == {gluon.gluon_of(layout, alias=self._alias)}"
 
     def _has_type(self, dtype: str, element: Attribute) -> str:
         if isinstance(element, IntegerType):  # the dump does not tell signed from unsigned
@@ -199,12 +205,14 @@ class Guard:
         value = Expression(self._kernel, annotation).global_value() or annotation
         return callee(value) == "pointer_type"
 
-    def _may_be_none(self, name: str, is_pointer: bool) -> bool:
-        """Whether the kernel tests it against None, or hands a pointer to a helper that may."""
-        if name in _tested_against_none(self._function):
+    def _is_tested(
+        self, name: str, tested_in: Callable[[ast.FunctionDef], set[str]], in_helpers: bool
+    ) -> bool:
+        """Whether the kernel tests the argument, or hands it to a helper that may test it."""
+        if name in tested_in(self._function):
             return True
-        helpers = (body for body in self._program.bodies if body is not self._kernel)
-        if not is_pointer or not any(_tested_against_none(body.function) for body in helpers):
+        helpers = {body.function for body in self._program.bodies} - {self._function}
+        if not in_helpers or not any(map(tested_in, helpers)):
             return False
         parents = (self._kernel.file.parents[use] for use in uses(self._function, name))
         return any(isinstance(parent, ast.Call | ast.keyword | ast.Tuple) for parent in parents)
@@ -222,7 +230,7 @@ def _closure_variables(outer: ast.FunctionDef, kernel: ast.FunctionDef) -> list[
     return [name for name in names if name not in own and not uses(kernel, name, ast.Store)]
 
 
-def _tested_against_none(function: ast.FunctionDef) -> set[str]:
+def _compared_with_none(function: ast.FunctionDef) -> set[str]:
     found: set[str] = set()
     for node in body_nodes(function):
         match node:
@@ -231,3 +239,8 @@ def _tested_against_none(function: ast.FunctionDef) -> set[str]:
             case _:
                 pass
     return found
+
+
+def _asked_for_its_class(function: ast.FunctionDef) -> set[str]:
+    calls = (node for node in body_nodes(function) if isinstance(node, ast.Call))
+    return {ast.unparse(call.args[0]) for call in calls if callee(call) == "isinstance"}

@@ -172,7 +172,9 @@ class Program:
     def file(self, name: str | None) -> File | None:
         if name and name not in self.files:
             self.files[name] = None
-            with suppress(OSError, ValueError, SyntaxError, RecursionError, MemoryError):
+            with suppress(
+                OSError, LookupError, ValueError, SyntaxError, RecursionError, MemoryError
+            ):
                 if path := find_python(name, position_of(self.module).file, _MOST_BYTES):
                     self.files[name] = File(path)
         return self.files.get(name or "")
