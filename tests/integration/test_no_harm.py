@@ -106,4 +106,4 @@ def test_a_cdna_kernel_loses_its_conflicts_and_computes_the_same(name):
 def test_under_direct_loads_the_rows_are_permuted_and_the_pointers_follow():
     tuning = tuned("gfx950/gluon_direct_no_padding")
     assert all(change.summary.startswith("permuted offsets") for change in tuning.changes)
-    assert tuning.gluon.count("DistributedLinearLayout") == 2 and "pointers" in tuning.not_patched
+    assert tuning.gluon.count("DistributedLinearLayout") == 2

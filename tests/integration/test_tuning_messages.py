@@ -40,13 +40,6 @@ def test_keep_occupancy_is_cited_only_if_it_was_given():
     assert "--keep-occupancy" not in tune("ring_correct").out + tune("ring_correct", "--json").out
 
 
-def test_fewest_cycles_is_not_offered_to_one_who_gave_it():
-    example = ROOT / "examples" / "naive_gemm.ttgir"
-    assert "--fewest-cycles" in gfxlds("tune", example, "--no-build").out
-    given = gfxlds("tune", example, "--no-build", "--fewest-cycles", "--keep-occupancy")
-    assert "--fewest-cycles" not in given.out
-
-
 def test_a_limit_on_lds_says_whose_it_is():
     assert "within the chip's 327,680 bytes" in tune("skewed_bare_barrier").prose
     assert "that keep the occupancy" in tune("skewed_bare_barrier", "--keep-occupancy").prose

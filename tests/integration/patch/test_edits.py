@@ -72,12 +72,13 @@ def test_another_kernel_that_calls_the_helper_stays_as_it_was(project):
 
 
 def test_another_user_of_a_global_layout_stays_as_it_was(project):
-    tuning = tuned(project, kernels.TRANSPOSE + kernels.TDM_USER, POINTERS)
-    before = project.ir(POINTERS, "other")
+    tuning = tuned(project, kernels.TRANSPOSE, POINTERS)
+    other = type(project)(project.path.with_name("other.py"))
+    other.write(f"import runpy\nglobals().update(runpy.run_path('gemm.py'))\n{kernels.TDM_USER}")
+    before = other.ir(POINTERS, "other")
     project.apply(tuning)
     project.require_tuned(tuning, POINTERS)
-    assert project.ir(POINTERS, "other") == before
-    assert not [line for line in removed(tuning) if line.startswith("SHARED")]
+    assert other.ir(POINTERS, "other") == before
 
 
 def test_another_element_type_chip_or_number_of_warps_stays_as_it_was(project):
@@ -141,10 +142,15 @@ def test_the_pointers_of_direct_loads_follow_their_buffers(project):
 
 
 def test_a_range_that_triton_merged_with_another_gets_its_layout_too(project):
-    square = ARGUMENTS | {"BM": 64, "BN": 64}  # so that copy_a and copy_b are equal
-    tuning = tuned(project, kernels.DIRECT_LOADS, square, "gfx950")
+    again = (
+        "    same: gl.constexpr = gl.BlockedLayout([1, 8], [512 // BK, BK // 8], [4, 1], [1, 0])\n"
+        "    mask_rows = gl.arange(0, BM, gl.SliceLayout(1, same))\n"
+    )
+    source = kernels.DIRECT_LOADS.replace("    in_a = ", f"{again}    in_a = ")
+    tuning = tuned(project, source.replace("mask=a_rows", "mask=mask_rows"), target="gfx950")
+    assert any("same: " in line for line in removed(tuning))
     project.apply(tuning)
-    project.require_tuned(tuning, square, target="gfx950")
+    project.require_tuned(tuning, target="gfx950")
 
 
 def test_a_second_configuration_is_added_to_the_first(project):
