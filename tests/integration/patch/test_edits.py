@@ -213,6 +213,15 @@ def test_a_helper_whose_calls_need_different_layouts_gets_no_patch(project):
     assert tuning.patch is None and "calls of staged need different" in tuning.not_patched
 
 
+def test_a_call_whose_function_a_constexpr_chooses_gets_no_new_argument(project):
+    source = kernels.LAYOUTS_IN_A_HELPER.replace(
+        "    product(a, b, c,",
+        "    product: ttgl.constexpr = WIDE if BN > 64 else other\n    product(a, b, c,",
+    )
+    tuning = tuned(project, f"{source}WIDE = product\n")
+    assert tuning.patch is None and "cannot tell product which" in tuning.not_patched
+
+
 def test_a_constexpr_that_the_dump_does_not_show_must_be_recorded(project):
     source = SHARED_VARIABLE.replace("):\n", ", T: ttgl.constexpr = True):\n", 1)
     project.write(source.replace(WMMA, WMMA.replace("True", "T")))

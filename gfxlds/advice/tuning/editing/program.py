@@ -75,6 +75,21 @@ class Body:
         given = {name: argument(self.call, index, name) for index, name in enumerate(names)}
         return {name: value for name, value in given.items() if value}
 
+    @property
+    def is_called_by_name(self) -> bool:
+        """Whether its call reaches this function in every configuration.
+
+        That is not so for `loader.start()`, where a constexpr may choose the class of `loader`.
+        """
+        if not (self.caller and self.call and callee(self.call) == self.function.name):
+            return False
+        root = self.call.func
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name) or not Expression(self.caller, root).is_global:
+            return False
+        return self.caller.file.has_one_meaning(root.id)
+
     def is_skipped(self, node: ast.AST) -> bool:
         """Whether the node is in an arm of an `if` from which no op came."""
         child = node

@@ -74,6 +74,17 @@ class File:
         assignment = self.parents[stores[0]]
         return assignment.value if isinstance(assignment, ast.Assign | ast.AnnAssign) else None
 
+    def has_one_meaning(self, name: str) -> bool:
+        """Whether the module never assigns the name, and defines or imports it at most once."""
+        bindings = 0
+        for node in self.nodes:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                bindings += node.name == name and not isinstance(self.parents[node], ast.ClassDef)
+            elif isinstance(node, ast.alias):
+                bindings += name in identifiers(node)
+        stores = uses(self.tree, name, ast.Store)
+        return bindings <= 1 and all(self.function_at(store.lineno) for store in stores)
+
     def offset(self, line: int, column_bytes: int = 0) -> int:
         """Return the index in `text` of a position. Python counts columns in UTF-8 bytes."""
         head = self.lines[line - 1].encode()[:column_bytes].decode()

@@ -16,7 +16,6 @@ from gfxlds.advice.tuning.editing.replacements import Replacement
 from gfxlds.advice.tuning.editing.sites import root_of, shape_in
 from gfxlds.advice.tuning.editing.sources import (
     File,
-    callee,
     identifiers,
     indent_of,
     last_name,
@@ -108,7 +107,7 @@ class Writer:
         for body in {body.call: body for body in helpers}.values():
             assert body.caller and body.call
             name = body.function.name
-            if callee(body.call) != name or body.function.args.vararg:
+            if not body.is_called_by_name or body.function.args.vararg:
                 raise CannotPatch(
                     f"the call at {body.caller.file.place(body.call)} cannot tell {name} "
                     "which configuration it is in",
