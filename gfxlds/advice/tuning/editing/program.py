@@ -86,6 +86,8 @@ class Body:
         root = self.call.func
         while isinstance(root, ast.Attribute):
             root = root.value
+        if isinstance(root, ast.Name):  # a local variable may be just another name for a global
+            root = self.caller.file.definition(self.caller.function, root.id) or root
         if not isinstance(root, ast.Name) or not Expression(self.caller, root).is_global:
             return False
         return self.caller.file.has_one_meaning(root.id)
