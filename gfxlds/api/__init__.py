@@ -51,6 +51,8 @@ class Dump:
     overrides: Mapping[str, str] = field(default_factory=dict[str, str])
     build: EarlierBuild | None = None
     """Triton's build of the text. If None, it is sought beside the file."""
+    arguments: Mapping[str, str] | None = None
+    """The text of each `--arg`, if gfxlds compiled the kernel itself."""
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
@@ -186,6 +188,7 @@ def tune(
     `keep_arguments`, a host's descriptor keeps its layout. Triton builds the finalists if it is
     installed, or as `build` says, with its compiler `options`.
     """
+    from gfxlds.advice.tuning.editing.launch import launch_of
     from gfxlds.advice.tuning.tuner import Request, tune_module
     from gfxlds.analysis.checks import Given
     from gfxlds.api.interop import building
@@ -209,6 +212,7 @@ def tune(
             fewest_cycles,
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
+            launch_of(source, position_of(module).file),
         )
         return tune_module(module, request, progress)
 
