@@ -12,19 +12,16 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from gfxlds.advice.gluon_layouts import encoding_of
-from gfxlds.cost.banks import BankConflict
-from gfxlds.cost.model import price
-from gfxlds.cost.partitions import PartitionConflict
+from gfxlds.cost.model import BankConflict, PartitionConflict, price
 from gfxlds.dialects.chips import CLUSTERS, lacking_for_encoding
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.launch import launch_of
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.registers import RegisterEncoding, register_layout
 from gfxlds.layout.shared import SharedEncoding
-from gfxlds.layout.view import View
 from gfxlds.report.records import MODEL, Rejected
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of

@@ -33,7 +33,7 @@ from gfxlds.report.build import Report
 from gfxlds.report.records import SCHEMA
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.summary import summary_page, summary_row
-from gfxlds.report.terminal.wording import BAD, FAIR, figure
+from gfxlds.report.terminal.wording import BAD, FAIR, format_number
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
@@ -262,15 +262,15 @@ def capture_page(
         for place, ((text, key), score) in enumerate(zip(ranking.configs, ranking.scores), 1):
             config = " ".join(word for word in text.split(" ") if word not in shared)
             if isinstance(row := by_key.get(key or ""), Row):
-                scores = figure(row.score), "-" if score is None else f"{score:,.1f}"
+                scores = format_number(row.score), "-" if score is None else f"{score:,.1f}"
                 rows.append((str(place), row.name, config, *scores, str(row.vgprs), row.flaw))
             else:
                 flaw = Span("not read" if key else "not compiled", BAD)
                 rows.append(("-", "", config, "-", "-", "-", flaw))
         page.table((">", "kernel", "config", ">score", ">per work", ">VGPRs", ""), rows, indent=0)
         if shared:
-            page.say(f"All have {' '.join(shared)}.")
-        page.say(
+            page.paragraph(f"All have {' '.join(shared)}.")
+        page.paragraph(
             Span(f"Ranked by the hot loop's modelled score per {ranking.unit}: not a time.", "dim")
         )
     return page

@@ -41,7 +41,7 @@ def report(options: Namespace) -> int:
     if options.json:
         show_json(found.to_dict(), options.output)
     elif has_page:
-        show(partial(report_page, found, everything=options.all), options.output)
+        show(partial(report_page, found, show_all=options.all), options.output)
     return tell(found.diagnostics, options, has_page)
 
 

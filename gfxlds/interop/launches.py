@@ -79,7 +79,7 @@ def _pointer(arg: Any) -> Pointer | None:
 
 
 def _holder(address: int, objects: Iterable[Any]) -> Array | None:
-    """Return the bytes of the first of these objects that is a tensor or array with this address."""
+    """Return the bytes of the first tensor or array among these objects that holds an address."""
     kinds = np.ndarray, *_tensor_types()
     for candidate in objects:
         if issubclass(type(candidate), kinds):  # isinstance would wake lazy modules

@@ -149,6 +149,3 @@ def view_bytes(memdesc: MemDesc, view: View) -> int:
     tile = Coset(steps, gf2.log2(memdesc.slot_elements), memdesc.element_bytes, memdesc.padding)
     slots = (view.advanced(memdesc, slot) for slot in range(memdesc.slots))
     return gf2.support(tile.at(slot.bases_bytes, view.origin) for slot in slots)
-
-
-Clash = WarpOverlap  # FORWARD

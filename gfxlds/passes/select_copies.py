@@ -26,10 +26,9 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.selection.plan import Rejection
 from gfxlds.support.diagnostics import Diagnostic, emit
 from gfxlds.target.copies import MAX_ARRIVALS
-from gfxlds.transfer import tdm_checks
-from gfxlds.transfer.finding import Finding, first_error
+from gfxlds.transfer import Finding, first_error, tdm_checks
+from gfxlds.transfer.async_copy import AsyncCopy, async_problems, hint_problems, plan_async
 from gfxlds.transfer.indexed import indexed_problems
-from gfxlds.transfer.lanes import AsyncCopy, async_problems, hint_problems, plan_async
 from gfxlds.transfer.tdm import plan_tdm, split_as_triton
 
 

@@ -17,7 +17,7 @@ from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.passes.select_copies import select_copies

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from gfxlds.analysis.findings.conflicts import ABOUT_CYCLES
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, ReportData
-from gfxlds.support.codes import RACES
+from gfxlds.support.codes import RACES, SLOW_ACCESSES
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import numbered
 
@@ -79,7 +78,7 @@ def _make_group(
     slow_accesses = {
         diagnostic.line: accesses[diagnostic.line]
         for diagnostic in diagnostics
-        if diagnostic.code in ABOUT_CYCLES and diagnostic.line in accesses
+        if diagnostic.code in SLOW_ACCESSES and diagnostic.line in accesses
     }
     variables = (sources[line].variable for line in lines)
     return FindingGroup(
@@ -121,7 +120,7 @@ def _rank(diagnostic: Diagnostic) -> int:
         return 4
     if diagnostic.code in RACES:
         return 1
-    return 3 if diagnostic.code in ABOUT_CYCLES else 2
+    return 3 if diagnostic.code in SLOW_ACCESSES else 2
 
 
 def _sources_of(report: ReportData, lines: set[int]) -> dict[int, Source]:

@@ -18,8 +18,7 @@ from gfxlds.analysis.kernel import LdsKernel, hottest
 from gfxlds.analysis.performance.prefetch import Prefetch
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.triton.pricing import SlotCost
-from gfxlds.cost.banks import BankConflict
-from gfxlds.cost.partitions import PartitionConflict
+from gfxlds.cost.model import BankConflict, PartitionConflict
 from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.support.diagnostics import Diagnostic, Unchecked

@@ -27,7 +27,7 @@ from gfxlds.layout import gf2, tiling
 from gfxlds.report.records import AccessRow, CopyRow, DotRow, DsTotals, LoopRow, Rejected, WaitRow
 from gfxlds.selection.addressing import split_addresses
 from gfxlds.target import Target
-from gfxlds.transfer.lanes import AsyncPlan
+from gfxlds.transfer.async_copy import AsyncPlan
 from gfxlds.transfer.tdm import TdmPlan, plan_tdm
 
 _RUN_ONCE = (scf.ExecuteRegionOp, ttg.WarpSpecializeOp, ttg.WarpSpecializePartitionsOp)

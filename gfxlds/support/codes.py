@@ -1,40 +1,84 @@
-"""The code of every diagnostic, and what it means. Codes are stable: scripts may rely on them."""
+"""Every diagnostic's code, with its meaning and its properties. Scripts may rely on the codes."""
 
-RACES = (
-    "lds-race",
-    "lds-copy-not-awaited",
-    "lds-copy-still-reading",
-    "lds-buffers-overlap",
-    "deadlock",
-    "slot-out-of-range",
-)
-"""The findings on which `verify` fails and `run` faults too."""
+from enum import Flag, auto
 
-FINDINGS = {
-    "bank-conflict": "Lanes that are served together want different dwords of one bank.",
-    "partition-conflict": "Warps on different SIMD pairs use one 64 KiB partition at once.",
+
+class Property(Flag):
+    """What a finding says about a kernel, for the code that ranks findings or compares kernels."""
+
+    SYNCHRONISATION = auto()
+    """The kernel races, hangs or leaves its ring, so `verify` fails and `run` faults."""
+    MISCOMPILE = auto()
+    """Triton's binary is wrong or missing, though the finding may be only a warning."""
+    SLOW = auto()
+    """An access takes more cycles than it needs."""
+    WASTEFUL = auto()
+    """LDS is spent for no gain."""
+    PRICED = auto()
+    """The tuner's search counts this fault itself, for each candidate layout."""
+
+
+_FINDINGS: dict[str, str | tuple[str, Property]] = {
+    "bank-conflict": (
+        "Lanes that are served together want different dwords of one bank.",
+        Property.SLOW,
+    ),
+    "partition-conflict": (
+        "Warps on different SIMD pairs use one 64 KiB partition at once.",
+        Property.SLOW,
+    ),
     "register-spill": "Triton's build spills VGPRs to memory.",
     "repeated-matrix-work": "Several warps compute the same part of a dot.",
     "score-rises": "`diff` finds that the hot loop's bound, with 32 cycles a barrier, is higher.",
-    "narrow-load": "A load moves less than a dword a lane, as nothing wider fits.",
-    "narrow-store": "A store moves less than a dword a lane, as nothing wider fits.",
-    "misaligned-transposed-load": "A transposed load is misaligned, so its data may be wrong.",
+    "narrow-load": ("A load moves less than a dword a lane, as nothing wider fits.", Property.SLOW),
+    "narrow-store": (
+        "A store moves less than a dword a lane, as nothing wider fits.",
+        Property.SLOW,
+    ),
+    "misaligned-transposed-load": (
+        "A transposed load is misaligned, so its data may be wrong.",
+        Property.MISCOMPILE | Property.PRICED,
+    ),
     "misaligned-access": "An address is not a multiple of the access's width.",
-    "lds-overflow": "The kernel needs more LDS than a workgroup can have.",
+    "lds-overflow": ("The kernel needs more LDS than a workgroup can have.", Property.PRICED),
     "lds-headroom": "`optimize` placed the buffers in less LDS than Triton does.",
-    "buffer-too-small": "Triton reserves fewer bytes for a buffer than its elements take.",
-    "slot-out-of-range": "An index is outside its ring of slots.",
-    "lds-race": "Two warps use the same bytes, one writing, and nothing orders them.",
-    "lds-copy-not-awaited": "LDS is used while a copy may still be writing it.",
-    "lds-copy-still-reading": "LDS is written while a copy may still be reading it.",
-    "lds-buffers-overlap": "A buffer is read after another, in the same bytes, was written.",
-    "deadlock": "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
+    "buffer-too-small": (
+        "Triton reserves fewer bytes for a buffer than its elements take.",
+        Property.MISCOMPILE,
+    ),
+    "slot-out-of-range": ("An index is outside its ring of slots.", Property.SYNCHRONISATION),
+    "lds-race": (
+        "Two warps use the same bytes, one writing, and nothing orders them.",
+        Property.SYNCHRONISATION,
+    ),
+    "lds-copy-not-awaited": (
+        "LDS is used while a copy may still be writing it.",
+        Property.SYNCHRONISATION,
+    ),
+    "lds-copy-still-reading": (
+        "LDS is written while a copy may still be reading it.",
+        Property.SYNCHRONISATION,
+    ),
+    "lds-buffers-overlap": (
+        "A buffer is read after another, in the same bytes, was written.",
+        Property.SYNCHRONISATION,
+    ),
+    "deadlock": (
+        "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
+        Property.SYNCHRONISATION,
+    ),
     "needless-barrier": "Triton puts a barrier here that guards nothing.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
-    "useless-partitioning": "A partitioned layout costs LDS and removes no conflict.",
+    "useless-partitioning": (
+        "A partitioned layout costs LDS and removes no conflict.",
+        Property.WASTEFUL,
+    ),
     "partition-layout-shape": "`partitionLayout` is larger than one piece, which wastes LDS.",
     "unreachable-elements": "An access needs elements that no DS instruction can reach.",
-    "conversion-aborts-triton": "Triton 3.9.0 aborts on this `convert_layout`.",
+    "conversion-aborts-triton": (
+        "Triton 3.9.0 aborts on this `convert_layout`.",
+        Property.MISCOMPILE,
+    ),
     "collective-aborts-triton": "Triton 3.9.0 cannot reduce or scan a tensor in this layout.",
     "atomic-aborts-triton": "Triton 3.9.0 cannot pass an atomic's result to other workgroups.",
     "call-not-inlined": "Triton would inline this call, and so may choose other offsets.",
@@ -77,7 +121,10 @@ FINDINGS = {
     "tdm-two-pads": "TDM has one pad rule, and the layout has more.",
     "tdm-warp-hint": "`warp_used_hint` names a set of warps that TDM cannot use.",
 }
-"""About a kernel that could be read. `--fail-on` takes these."""
+"""Each finding's meaning, and its properties if it has any."""
+
+FINDINGS = {code: row if isinstance(row, str) else row[0] for code, row in _FINDINGS.items()}
+"""The findings about a kernel that could be read. `--fail-on` takes these."""
 
 REFUSALS = {
     "unreadable": "The file cannot be opened.",
@@ -135,6 +182,16 @@ FAULTS = {
     "step-limit": "The kernel runs for more than `step_limit` steps.",
     "tdm-stride": "A TDM descriptor's innermost stride is not 1.",
 }
-"""Met while a kernel runs."""
+"""The faults that a running kernel can meet."""
 
 CODES = FINDINGS | REFUSALS | FAILED_CHECKS | FAULTS
+
+
+def codes_with(properties: Property) -> frozenset[str]:
+    """Return the codes of the findings that have any of these properties."""
+    rows = _FINDINGS.items()
+    return frozenset(code for code, row in rows if isinstance(row, tuple) and row[1] & properties)
+
+
+RACES = codes_with(Property.SYNCHRONISATION)
+SLOW_ACCESSES = codes_with(Property.SLOW)

@@ -320,6 +320,3 @@ def _number(coordinates: Shape, shape: Shape) -> int:
     for coordinate, size in zip(coordinates, shape[-len(coordinates) :]):
         number = number * size + coordinate % size
     return number
-
-
-Rows = RowIndices  # FORWARD

@@ -11,7 +11,7 @@ from gfxlds.analysis.triton.frames.buffers import find_buffers
 from gfxlds.analysis.triton.scratch import conversion_of, scratch_bytes
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
 from gfxlds.dialects.syntax import parse_module
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.triton import select_plain
 from gfxlds.target import GFX1250

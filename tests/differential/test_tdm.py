@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gfxlds.layout import gf2
-from gfxlds.transfer.finding import first_error
+from gfxlds.transfer import first_error
 from gfxlds.transfer.tdm import plan_tdm, split_as_triton
 from gfxlds.transfer.tdm_checks import descriptor_problems, tdm_problems
 from tests.differential.recorded import Recording, digest

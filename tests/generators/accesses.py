@@ -3,11 +3,18 @@
 import random
 from dataclasses import dataclass, field, replace
 
-from gfxlds.layout import derived, gf2, tiling
+from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Linear, Wmma, register_layout
-from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
+from gfxlds.layout.shared import (
+    Padded,
+    Partitioned,
+    SharedLinear,
+    Swizzled,
+    reshaped_encoding,
+    transposed_encoding,
+)
 from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from tests.generators.registers import (
@@ -122,7 +129,7 @@ class _Chain:
             return  # Triton cannot infer the result
         order = self.rng.sample(range(len(old.shape)), len(old.shape))
         shape, whole = (tuple(dims[d] for d in order) for dims in (old.shape, old.alloc_shape))
-        new = MemDesc(shape, old.element_bits, derived.transposed(old.encoding, order), whole)
+        new = MemDesc(shape, old.element_bits, transposed_encoding(old.encoding, order), whole)
         self.view("trans", f" {{order = array<i32: {', '.join(map(str, order))}>}}", new)
 
     def reshape(self):
@@ -130,7 +137,7 @@ class _Chain:
         if old.shape == old.alloc_shape and not isinstance(old.encoding, Partitioned):
             bits = sum(map(gf2.log2, old.shape))
             shape = random_shape(self.rng, min_bits=bits, max_bits=bits)
-            encoding = derived.reshaped(old.encoding, old.shape, shape)
+            encoding = reshaped_encoding(old.encoding, old.shape, shape)
             self.view("reshape", "", MemDesc(shape, old.element_bits, encoding))
 
     def reinterpret(self):

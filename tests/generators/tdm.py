@@ -9,7 +9,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
 from gfxlds.layout.tiling import shape_per_cta
-from gfxlds.transfer.tdm import Rows, TdmCopy
+from gfxlds.transfer.tdm import RowIndices, TdmCopy
 from tests.generators.accesses import memdesc_type, random_shared
 from tests.generators.registers import Launch, random_cga, random_shape, tensor_type
 
@@ -116,7 +116,7 @@ def _kernel(rng):
         layout = register_layout(row_encoding, shape[:1])
         if layout.in_size("register") > 64:
             raise LayoutError("too many indices")
-        copy = replace(copy, rows=Rows(layout, rng.choice((16, 32))))
+        copy = replace(copy, rows=RowIndices(layout, rng.choice((16, 32))))
     elif kind == "load" and rng.random() < 0.25:
         copy = replace(copy, warp_hint=_hint(rng, launch.warps))
     elif rng.random() < 0.1 and shape == whole and not isinstance(encoding, Partitioned):

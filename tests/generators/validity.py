@@ -6,10 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
 
-from gfxlds.layout import derived, gf2
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import Blocked, DotOperand, Slice
-from gfxlds.layout.shared import Padded, Partitioned, Swizzled
+from gfxlds.layout.shared import (
+    Padded,
+    Partitioned,
+    Swizzled,
+    reshaped_encoding,
+    transposed_encoding,
+)
 from gfxlds.layout.tiling import shape_per_cta
 from tests.generators.accesses import random_shared
 from tests.generators.registers import (
@@ -259,7 +265,7 @@ def _subslice(d):
 def _trans(d):
     source, order = _maybe_sliced(d), d.rng.sample(range(len(d.shape)), len(d.shape))
     shape, whole = (tuple(dims[dim] for dim in order) for dims in (source.shape, d.shape))
-    d.memdesc("y", shape, derived.transposed(source.encoding, order), whole=whole)
+    d.memdesc("y", shape, transposed_encoding(source.encoding, order), whole=whole)
     return f"%y = ttg.memdesc_trans %m {{order = array<i32: {str(order)[1:-1]}>}} : !m -> !y"
 
 
@@ -269,7 +275,7 @@ def _reshape(d):
     if isinstance(source, Partitioned) or d.rng.random() < 0.2:
         d.memdesc("y", shape, source if shape == d.shape else d.plain(shape))
     else:
-        d.memdesc("y", shape, derived.reshaped(source, d.shape, shape))
+        d.memdesc("y", shape, reshaped_encoding(source, d.shape, shape))
     return "%y = ttg.memdesc_reshape %m : !m -> !y"
 
 

@@ -3,9 +3,10 @@
 import random
 from dataclasses import replace
 
-from gfxlds.layout import derived, gf2
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import reshaped_encoding, transposed_encoding
 from tests.generators.accesses import memdesc_type, random_shared
 from tests.generators.registers import ELEMENT_BITS, Launch, random_cga, random_shape
 
@@ -67,7 +68,7 @@ def _subslice(rng, launch, source, element):
 def _trans(rng, launch, source, element):
     rank, slots = source.encoding.rank, len(source.shape) - source.encoding.rank
     order = rng.sample(range(rank), rank)
-    encoding = derived.transposed(source.encoding, order)
+    encoding = transposed_encoding(source.encoding, order)
     order = [0] * slots + [dim + slots for dim in order]
     shape, whole = (tuple(dims[d] for d in order) for dims in (source.shape, source.alloc_shape))
     operands = f" {{order = array<i32: {', '.join(map(str, order))}>}}"
@@ -77,7 +78,7 @@ def _trans(rng, launch, source, element):
 def _reshape(rng, launch, source, element):
     bits = sum(map(gf2.log2, source.tile_shape))
     shape = random_shape(rng, min_bits=bits, max_bits=bits)
-    encoding = derived.reshaped(source.encoding, source.tile_shape, shape)
+    encoding = reshaped_encoding(source.encoding, source.tile_shape, shape)
     slots = source.shape[: -source.encoding.rank]
     return "", MemDesc(slots + shape, source.element_bits, encoding), element
 

@@ -23,16 +23,15 @@ from gfxlds.advice.explain.records import (
 from gfxlds.advice.explain.text import explanation_page
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
-from gfxlds.cost.partitions import contended, partitions_touched
-from gfxlds.cost.traffic import Traffic
+from gfxlds.cost.model import Traffic, has_partition_conflict, partition_masks
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.report.access_rows import barrier_only_row
 from gfxlds.report.build import Report
 from gfxlds.report.findings import excess_cycles
 from gfxlds.report.records import AccessRow
+from gfxlds.report.rows import barrier_only_row
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
@@ -151,7 +150,7 @@ def _transfer(event: LdsEvent) -> Transfer:
 
 
 def _meeting(traffic: Traffic, target: Target) -> Iterator[WarpReach]:
-    clashes = contended(partitions_touched(traffic, target), target)
+    clashes = has_partition_conflict(partition_masks(traffic, target), target)
     if not clashes.any():
         return
     for warp, starts in enumerate(traffic.issue(int(clashes.argmax())).tolist()):

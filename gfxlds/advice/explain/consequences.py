@@ -9,16 +9,16 @@ from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.finalists import report_of
 from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.analysis.findings.checks import Given
-from gfxlds.analysis.findings.conflicts import ABOUT_CYCLES
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.report.build import Report
 from gfxlds.report.compare import diff_reports
 from gfxlds.scratch import plan_conversion
 from gfxlds.selection.access import Access
+from gfxlds.support.codes import Property, codes_with
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.target import Target
 
-_HARMLESS = ABOUT_CYCLES | {"useless-partitioning"}
+_HARMLESS = codes_with(Property.SLOW | Property.WASTEFUL)
 
 
 def reanalysed(report: Report, retyping: Retyping, transposed_loads: bool) -> Report:

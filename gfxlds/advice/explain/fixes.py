@@ -35,9 +35,8 @@ from gfxlds.dialects.common import position_of, source_of, tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.registers import RegisterEncoding, register_layout
-from gfxlds.layout.view import View
 from gfxlds.report.build import Report
 from gfxlds.report.records import AccessRow
 from gfxlds.selection.access import Access

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from gfxlds.advice.explain.records import ExplanationData, Fix, Layout, Refusal, Transfer
 from gfxlds.layout.linear import Basis
 from gfxlds.report.records import BarrierRow
-from gfxlds.report.terminal.copies import add_copy_details
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.quoting import add_source_line
+from gfxlds.report.terminal.tables import add_copy_details
 from gfxlds.report.terminal.wording import (
     ASSUMED,
     BAD,
@@ -17,12 +17,12 @@ from gfxlds.report.terminal.wording import (
     GOOD,
     NAME,
     QUIET,
-    add_basis,
     add_diagnostic,
-    figure,
-    short_op,
-    source_place,
-    times_ideal,
+    add_footer,
+    format_location,
+    format_number,
+    format_ratio,
+    short_op_name,
 )
 from gfxlds.support.phrases import issued, numbered, shape_text
 from gfxlds.target import TARGETS, Target
@@ -53,7 +53,7 @@ def explanation_page(explanation: ExplanationData, width: int = DEFAULT_WIDTH) -
     for transfer in explanation.transfers:
         _add_derivation(page, transfer)
     assumed = (each for part in (row, *explanation.fixes) for each in part.assumptions)
-    add_basis(page, explanation.optimize, assumed)
+    add_footer(page, explanation.optimize, assumed)
     return page
 
 
@@ -61,24 +61,26 @@ def _add_answer(page: Page, explanation: ExplanationData) -> None:
     row = explanation.access
     shape = shape_text((*explanation.shape, explanation.element_type))
     of = f" of {shape}" if explanation.element_type else ""
-    page.say(Span(row.op, "bold"), f"{of}, on line {row.line} of {explanation.file}")
-    if place := source_place(row.source_file, row.source_line):
+    page.paragraph(Span(row.op, "bold"), f"{of}, on line {row.line} of {explanation.file}")
+    if place := format_location(row.source_file, row.source_line):
         others = explanation.other_lines
         also = f", as {'does' if len(others) == 1 else 'do'} {numbered('line', others)}"
         name = [Span(row.name, NAME), " at "] if row.name else []
-        page.say("It comes from ", *name, place, also * bool(others), ".")
+        page.paragraph("It comes from ", *name, place, also * bool(others), ".")
         add_source_line(page, explanation.file, row.source_file, row.source_line, row.name, 2)
-    page.gap()
+    page.blank_line()
     if row.instructions:
-        page.say(f"{issued(row.instructions)} a warp", indent=2, label=Span("Becomes  ", "bold"))
-    page.say(*_cost(explanation), indent=2, label=Span("Takes    ", "bold"))
+        page.paragraph(
+            f"{issued(row.instructions)} a warp", indent=2, label=Span("Becomes  ", "bold")
+        )
+    page.paragraph(*_cost(explanation), indent=2, label=Span("Takes    ", "bold"))
     for transfer in explanation.transfers:
         if why := _why_narrow(transfer, TARGETS[explanation.target]):
-            page.say(why, indent=2, label=Span("Because  ", "bold"))
+            page.paragraph(why, indent=2, label=Span("Because  ", "bold"))
     for barrier in explanation.barriers:
-        page.say(_barrier(barrier, row.line), indent=2, label=Span("Barrier  ", "bold"))
+        page.paragraph(_barrier(barrier, row.line), indent=2, label=Span("Barrier  ", "bold"))
     if explanation.diagnostics:
-        page.gap()
+        page.blank_line()
     for each in explanation.diagnostics:
         # The narrow access's own notes and fix only point here.
         add_diagnostic(page, each, 2, in_full=not each.code.startswith("narrow-"))
@@ -113,25 +115,25 @@ def _cost(explanation: ExplanationData) -> Iterator[Part]:
         yield f"no modelled cycles: {row.not_analysed}"
         return
     yield f"{row.cycles:,}{ASSUMED * bool(row.assumptions)} modelled cycles, "
-    yield times_ideal(row.cycles, row.ideal_cycles)
-    yield f" the ideal {figure(row.ideal_cycles)}"
+    yield format_ratio(row.cycles, row.ideal_cycles)
+    yield f" the ideal {format_number(row.ideal_cycles)}"
     if row.worst_cycles != row.cycles:
-        yield f"; {figure(row.worst_cycles)} through the worst ring slot"
+        yield f"; {format_number(row.worst_cycles)} through the worst ring slot"
 
 
 def _add_choice(page: Page, transfer: Transfer, is_one_of_two: bool) -> None:
     page.heading(f"The {transfer.direction}'s layouts" if is_one_of_two else "Layouts")
-    page.say(transfer.register_encoding, indent=2, label=Span("registers  ", QUIET))
+    page.paragraph(transfer.register_encoding, indent=2, label=Span("registers  ", QUIET))
     rounds = f", used in {transfer.rounds} rounds" if transfer.rounds > 1 else ""
     encoding = transfer.shared_encoding or f"scratch that Triton lays out itself{rounds}"
-    page.say(encoding, indent=2, label=Span("shared     ", QUIET))
+    page.paragraph(encoding, indent=2, label=Span("shared     ", QUIET))
     for name, bases in transfer.shared_layout.bases.items():
         if bases:
             images = (f"{1 << bit}:{_image(basis)}" for bit, basis in enumerate(bases))
-            page.say(f"{name} -> element:  {'  '.join(images)}", indent=13)
-    page.gap()
+            page.paragraph(f"{name} -> element:  {'  '.join(images)}", indent=13)
+    page.blank_line()
     outputs = " and ".join(transfer.cvt.outputs)
-    page.say(
+    page.paragraph(
         f"The register layout gives each basis an element, and cvt is that element's {outputs} "
         f"in the shared layout{', before padding' * bool(transfer.padding)}.",
         indent=2,
@@ -143,9 +145,9 @@ def _add_choice(page: Page, transfer: Transfer, is_one_of_two: bool) -> None:
     marks = _marks(transfer, refusal) if refusal else {}
     _add_bases(page, columns, marks, f"for {refusal.instruction}" if refusal else "")
     if transfer.rejected:
-        page.gap()
+        page.blank_line()
     for each in transfer.rejected:
-        page.say(Span(f"Not {each.instruction}", FAIR), f": {each.reason}.", indent=2)
+        page.paragraph(Span(f"Not {each.instruction}", FAIR), f": {each.reason}.", indent=2)
 
 
 def _marks(transfer: Transfer, refusal: Refusal) -> dict[str, Span]:
@@ -174,8 +176,8 @@ def _add_meeting(page: Page, transfer: Transfer) -> None:
         (
             str(each.warp),
             "odd" if each.port else "even",
-            figure(each.first_byte),
-            figure(each.last_byte),
+            format_number(each.first_byte),
+            format_number(each.last_byte),
             " ".join(map(str, each.partitions)),
         )
         for each in transfer.meeting
@@ -186,8 +188,8 @@ def _add_meeting(page: Page, transfer: Transfer) -> None:
 def _add_fixes(page: Page, explanation: ExplanationData) -> None:
     fixes, no_fixes = explanation.fixes, explanation.no_fixes
     if explanation.optimize and any(each.rejected for each in explanation.transfers):
-        page.gap()
-        page.say("Fixes are for Triton's own selection: leave --optimize out to see them.")
+        page.blank_line()
+        page.paragraph("Fixes are for Triton's own selection: leave --optimize out to see them.")
     meets = any(each.meeting and each.shared_encoding for each in explanation.transfers)
     if fixes or no_fixes or meets:
         aside = "one of these; each was selected and priced again"
@@ -195,27 +197,27 @@ def _add_fixes(page: Page, explanation: ExplanationData) -> None:
     for fix in fixes:
         _add_fix(page, fix, explanation.access.cycles or 0)
     for each in no_fixes:
-        page.gap()
+        page.blank_line()
         title = Span(f"No fix on the {each.side} side", "bold")
-        page.say(title, f" for {each.instruction}: {each.reason}.", indent=2)
+        page.paragraph(title, f" for {each.instruction}: {each.reason}.", indent=2)
     if meets:
-        page.gap()
-        page.say(Span("For the partition conflict", "bold"), _PARTITION_ADVICE, indent=2)
+        page.blank_line()
+        page.paragraph(Span("For the partition conflict", "bold"), _PARTITION_ADVICE, indent=2)
 
 
 def _add_fix(page: Page, fix: Fix, cycles_now: int) -> None:
-    page.gap()
+    page.blank_line()
     name = f" {fix.buffer_name}" if fix.buffer_name else ""
     what = f"the buffer{name} (line {fix.buffer_line})" if fix.side == "shared" else "the tensor"
     aside = ", only if you want it transposed, as that is no wider" * (fix.goal == "transposed")
-    page.say(
+    page.paragraph(
         Span(f"On the {fix.side} side", "bold"), f"{aside}: give {what} this layout.", indent=2
     )
     page.verbatim(Span("TTGIR  ", QUIET), fix.ttgir, indent=4)
     page.verbatim(Span("Gluon  ", QUIET), fix.gluon, indent=4)
     style = GOOD if fix.cycles < cycles_now else BAD if fix.cycles > cycles_now else ""
     degree = fix.bank_conflict_degree
-    page.say(
+    page.paragraph(
         f"{issued(fix.instructions)} in ",
         Span(f"{fix.cycles:,}{ASSUMED * bool(fix.assumptions)} cycles", style),
         ", as now" if fix.cycles == cycles_now else f" instead of {cycles_now:,}",
@@ -224,15 +226,16 @@ def _add_fix(page: Page, fix: Fix, cycles_now: int) -> None:
         label=Span("Gives  ", QUIET),
     )
     effects = [
-        f"the {short_op(each.op)} on line {each.line} goes from {issued(each.instructions_before)} "
-        f"in {figure(each.cycles_before)} cycles to {issued(each.instructions)} "
-        f"in {figure(each.cycles)}"
+        f"the {short_op_name(each.op)} on line {each.line} "
+        f"goes from {issued(each.instructions_before)} "
+        f"in {format_number(each.cycles_before)} cycles to {issued(each.instructions)} "
+        f"in {format_number(each.cycles)}"
         for each in fix.side_effects
     ]
     if fix.side == "shared" and not effects:
         effects.append("no other access changes")
     for text in (*effects, *fix.caveats):
-        page.say(text, indent=4, label=Span("Also   ", QUIET))
+        page.paragraph(text, indent=4, label=Span("Also   ", QUIET))
 
 
 def _add_derivation(page: Page, transfer: Transfer) -> None:
@@ -241,15 +244,17 @@ def _add_derivation(page: Page, transfer: Transfer) -> None:
     columns = {name: each for name, each in zip(_STEPS, (*layouts, transfer.addr_layout)) if each}
     page.table(("", ""), ((Span(name, QUIET), _STEPS[name]) for name in columns))
     if not any(transfer.tile.bases.values()):
-        page.say("Here tile is a single element, so it has no bases.", indent=2)
+        page.paragraph("Here tile is a single element, so it has no bases.", indent=2)
     if transfer.registers != tuple(1 << bit for bit in range(len(transfer.cvt.bases["register"]))):
         order = ", ".join(map(str, transfer.registers)) or "none, as all are copies"
-        page.say(f"cvt's register bases are taken in this order: {order}.", indent=2)
-    page.gap()
+        page.paragraph(f"cvt's register bases are taken in this order: {order}.", indent=2)
+    page.blank_line()
     _add_bases(page, columns)
-    page.gap()
+    page.blank_line()
     addresses = " ".join(map(str, transfer.first_addresses))
-    page.say(f"In warp 0's first instruction, the lanes address these bytes: {addresses}", indent=2)
+    page.paragraph(
+        f"In warp 0's first instruction, the lanes address these bytes: {addresses}", indent=2
+    )
 
 
 def _add_bases(

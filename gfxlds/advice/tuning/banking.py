@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gfxlds.cost.banks import bank_loads
+from gfxlds.cost.model import bank_loads
 from gfxlds.layout import gf2
 from gfxlds.layout.shared import Padding, padded_offset
 from gfxlds.selection.plan import Plan

@@ -17,11 +17,17 @@ from gfxlds.dialects import amdg, arith, tt, ttg, ub
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.types import MemDescType, TensorDescType
-from gfxlds.layout import derived
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding
-from gfxlds.layout.shared import Padded, SharedEncoding, SharedLinear, Swizzled
+from gfxlds.layout.shared import (
+    Padded,
+    SharedEncoding,
+    SharedLinear,
+    Swizzled,
+    reshaped_encoding,
+    transposed_encoding,
+)
 from gfxlds.layout.tiling import Shape
 
 _SERVE_ANY_LAYOUT = (
@@ -153,12 +159,14 @@ def _tie(
     if isinstance(op, ttg.MemDescTransOp):
         order = op.order.get_values()
         inverse = [order.index(dim) for dim in range(len(order))]
-        forward, backward = (partial(derived.transposed, order=each) for each in (order, inverse))
+        forward, backward = (partial(transposed_encoding, order=each) for each in (order, inverse))
         builder.link(Link(op.src, op.result, forward, backward))
     elif isinstance(op, ttg.MemDescReshapeOp):
         old, new = op.src.type.get_shape(), op.result.type.get_shape()
-        forward = partial(derived.reshaped, shape=old, to=new)
-        builder.link(Link(op.src, op.result, forward, partial(derived.reshaped, shape=new, to=old)))
+        forward = partial(reshaped_encoding, shape=old, to=new)
+        builder.link(
+            Link(op.src, op.result, forward, partial(reshaped_encoding, shape=new, to=old))
+        )
     elif isinstance(op, ttg.MemDescReinterpretOp):
         source, result = op.src.type.memdesc, op.result.type.memdesc
         forward = partial(_reinterpreted, source=source, result=result)
@@ -210,7 +218,7 @@ def _as_block(encoding: SharedEncoding, shape: Shape, to: Shape) -> SharedEncodi
     """The same rows, which TDM lays end to end, under another shape."""
     match encoding:
         case Padded() if prod(shape) == prod(to):
-            return derived.reshaped(encoding, shape, to)
+            return reshaped_encoding(encoding, shape, to)
         case Swizzled(max_phase=1, cga=()):
             return replace(encoding, order=tuple(reversed(range(len(to)))))
         case _:

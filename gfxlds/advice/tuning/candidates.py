@@ -22,8 +22,8 @@ from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, Swizzled
 from gfxlds.target import Instruction
+from gfxlds.transfer import first_error
 from gfxlds.transfer.direct import trades_pointers
-from gfxlds.transfer.finding import first_error
 from gfxlds.transfer.tdm import plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 

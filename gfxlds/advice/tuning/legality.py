@@ -16,11 +16,12 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import MemDescType
-from gfxlds.layout import derived, gf2
+from gfxlds.layout import gf2
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import can_transpose_subslice
 from gfxlds.target import Target
-from gfxlds.transfer.finding import first_error
-from gfxlds.transfer.lanes import async_problems, plan_async
+from gfxlds.transfer import first_error
+from gfxlds.transfer.async_copy import async_problems, plan_async
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 
@@ -73,7 +74,7 @@ def _takes_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
     source = retyping.memdesc(op.src)
     encoding = source.encoding
     if isinstance(op, ttg.MemDescTransOp):
-        return not source.is_subslice or derived.transposes_when_sliced(encoding)
+        return not source.is_subslice or can_transpose_subslice(encoding)
     if isinstance(op, ttg.MemDescSubsliceOp):
         return (
             not (source.padding and len(source.shape) > encoding.rank)

@@ -11,12 +11,11 @@ from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.plans import triton_plan
 from gfxlds.cost.model import price
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.selection.addressing import split_addresses, traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
-from gfxlds.transfer.lanes import AsyncCopy
+from gfxlds.transfer.async_copy import AsyncCopy
 
 
 class Price(NamedTuple):

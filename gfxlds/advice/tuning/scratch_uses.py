@@ -13,7 +13,7 @@ from gfxlds.analysis.triton.plans import scratch_plan
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
-from gfxlds.scratch import traffic
+from gfxlds.scratch import ScratchSteps, conversion_traffic, reduction_traffic
 from gfxlds.target import Target
 
 ScratchUser = ttg.ConvertLayoutOp | tt.ReduceOp
@@ -62,15 +62,13 @@ class ScratchUses:
         if isinstance(op, tt.ReduceOp):
             question = layouts[0], op.axis.value.data, widths, target
             size_bytes = scratch.reduction_bytes(*question)
-            return self._use(size_bytes, traffic.reduction_traffic(*question) if size_bytes else ())
+            return self._use(size_bytes, reduction_traffic(*question) if size_bytes else ())
         is_forced = op.force_warp_shuffle is not None
         conversion = scratch.plan_conversion(layouts[0], layouts[1], widths[0], target, is_forced)
-        steps = traffic.conversion_traffic(conversion.staging) if conversion.staging else ()
+        steps = conversion_traffic(conversion.staging) if conversion.staging else ()
         return self._use(conversion.scratch_bytes, steps, conversion.triton_abort is not None)
 
-    def _use(
-        self, size_bytes: int, steps: traffic.ScratchSteps, aborts_triton: bool = False
-    ) -> ScratchUse:
+    def _use(self, size_bytes: int, steps: ScratchSteps, aborts_triton: bool = False) -> ScratchUse:
         transfers = [
             ScratchTransfer(PricedPlan(plan, self._target), rounds, step.start_bytes)
             for step, rounds in Counter(steps).items()

@@ -24,7 +24,7 @@ from gfxlds.analysis.ir.points_to import frame_offset
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 
 Sizes = Mapping[Operation, tuple[int, int]]
 """The bytes and the number of siblings of each buffer that a choice decides."""

@@ -16,9 +16,8 @@ from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import num_ctas, position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Partitioned
-from gfxlds.layout.view import View
 from gfxlds.selection.plan import Plan
 from gfxlds.support.diagnostics import Diagnostic
 

@@ -15,7 +15,6 @@ _TUNE = "`gfxlds tune` searches for a way"
 
 ASSUMES = "assumes that "
 """How a note starts if it states an assumption of the cost model."""
-ABOUT_CYCLES = frozenset({"bank-conflict", "partition-conflict", "narrow-load", "narrow-store"})
 
 
 def of_access(priced: PricedOp, is_at_floor: bool = True) -> Iterator[Diagnostic]:

@@ -16,7 +16,7 @@ from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.cost.model import price
 from gfxlds.dialects.common import position_of
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
 

@@ -20,8 +20,7 @@ from gfxlds.dialects import ttg
 from gfxlds.dialects.common import error_at, target_of
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.dialects.ttg import MemDescType
-from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import MemDesc, View
 
 MAX_SLOTS = 256
 

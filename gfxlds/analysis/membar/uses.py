@@ -21,8 +21,7 @@ from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.dialects.ttg.memory import WaitOp
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Footprint, view_bytes, view_span
-from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.target import Target
 
 SYNCED = "ttg.amdg.syncedViaAsyncWait"

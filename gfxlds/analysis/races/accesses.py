@@ -32,7 +32,7 @@ from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import TensorDescType
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint, view_bytes, view_span
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 
 

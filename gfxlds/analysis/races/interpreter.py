@@ -34,7 +34,7 @@ from gfxlds.analysis.races.scalars import (
 )
 from gfxlds.dialects import amdg, cf, rocdl, scf, tt, ttg
 from gfxlds.dialects.common import num_warps
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
 
 _Action = Callable[[], object]
 _UNREAD, _UNKNOWN = -2, -1

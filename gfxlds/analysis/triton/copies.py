@@ -15,12 +15,12 @@ from gfxlds.dialects.common import num_warps, tensor_layout
 from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
 from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.selection.triton import plan_repack
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic
+from gfxlds.transfer.async_copy import AsyncCopy, AsyncPlan, plan_async
 from gfxlds.transfer.indexed import IndexedPlan, plan_indexed
-from gfxlds.transfer.lanes import AsyncCopy, AsyncPlan, plan_async
-from gfxlds.transfer.repack import plan_repack
-from gfxlds.transfer.tdm import Rows, TdmCopy, TdmKind
+from gfxlds.transfer.tdm import RowIndices, TdmCopy, TdmKind
 
 TdmOp = (
     amdg.AsyncTDMCopyGlobalToLocalOp
@@ -61,7 +61,7 @@ def tdm_members(op: TdmOp) -> list[TdmMember]:
             num_warps(op),
             () if rows else descriptor.type.get_shape(),
             None if hint is None else hint % 2**32,
-            Rows(tensor_layout(rows.type), element_bits(rows.type)) if rows else None,
+            RowIndices(tensor_layout(rows.type), element_bits(rows.type)) if rows else None,
         )
         return TdmMember(copy, descriptor, memdesc, rows)
 

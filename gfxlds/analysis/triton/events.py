@@ -31,15 +31,15 @@ from gfxlds.dialects.effects import (
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.dialects.ttg.registers import ConvertLayoutOp
 from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.view import View
+from gfxlds.layout.memdesc import View
+from gfxlds.scratch import ScratchAccess, ScratchSteps
 from gfxlds.scratch.conversion import Staging
-from gfxlds.scratch.traffic import ScratchAccess, ScratchSteps
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
 from gfxlds.target.record import Direction
-from gfxlds.transfer.lanes import AsyncPlan
+from gfxlds.transfer.async_copy import AsyncPlan
 
 if TYPE_CHECKING:
     from gfxlds.cost.model import Cost

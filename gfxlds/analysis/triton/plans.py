@@ -13,13 +13,11 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.selection.access import Access
-from gfxlds.selection.divide import distinct_registers, plan_with
-from gfxlds.selection.plan import Plan, Rejection
-from gfxlds.selection.triton import select, select_plain
+from gfxlds.selection.plan import Plan, Rejection, distinct_registers, plan_with
+from gfxlds.selection.triton import plan_repack, select, select_plain
 from gfxlds.target import Target
 from gfxlds.target.record import Direction
-from gfxlds.transfer.lanes import AsyncCopy, plan_async
-from gfxlds.transfer.repack import plan_repack
+from gfxlds.transfer.async_copy import AsyncCopy, plan_async
 
 
 def triton_plan(

@@ -13,11 +13,10 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.points_to import Location
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
-from gfxlds.cost.banks import BankConflict
-from gfxlds.cost.partitions import PartitionConflict
+from gfxlds.cost.model import BankConflict, PartitionConflict
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism
-from gfxlds.selection.pairing import likely_instructions
+from gfxlds.selection.addressing import likely_instructions
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,15 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.registers import Blocked
-from gfxlds.scratch import traffic
+from gfxlds.scratch import (
+    BROADCAST,
+    ScratchSteps,
+    conversion_traffic,
+    gather_traffic,
+    histogram_traffic,
+    reduction_traffic,
+    scan_traffic,
+)
 
 
 def scratch_bytes(op: Operation) -> int:
@@ -34,7 +42,7 @@ def scratch_rule(kind: type[Operation]) -> ScratchRule | None:
     return next((effect.rule for effect in effects_of(kind) if effect.rule), None)
 
 
-def scratch_steps(op: Operation) -> traffic.ScratchSteps:
+def scratch_steps(op: Operation) -> ScratchSteps:
     """What an op does with its scratch; nothing if it has none."""
     rule = scratch_rule(type(op))
     return _USERS[rule].steps(op) if rule and scratch_bytes(op) else ()
@@ -141,34 +149,34 @@ def _widths(op: Operation) -> list[int]:
     return [element_bits(operand.type) for operand in op.operands]
 
 
-def _conversion_steps(op: ttg.ConvertLayoutOp) -> traffic.ScratchSteps:
-    return traffic.conversion_traffic(cast(scratch.Staging, conversion_of(op).staging))
+def _conversion_steps(op: ttg.ConvertLayoutOp) -> ScratchSteps:
+    return conversion_traffic(cast(scratch.Staging, conversion_of(op).staging))
 
 
-def _reduction_steps(op: tt.ReduceOp) -> traffic.ScratchSteps:
+def _reduction_steps(op: tt.ReduceOp) -> ScratchSteps:
     if why_triton_refuses(op):
-        return traffic.BROADCAST
+        return BROADCAST
     layout = _layout(op, op.operands[0])
-    return traffic.reduction_traffic(layout, op.axis.value.data, _widths(op), target_of(op))
+    return reduction_traffic(layout, op.axis.value.data, _widths(op), target_of(op))
 
 
-def _scan_steps(op: tt.ScanOp) -> traffic.ScratchSteps:
-    return traffic.scan_traffic(_layout(op, op.operands[0]), op.axis.value.data, _widths(op))
+def _scan_steps(op: tt.ScanOp) -> ScratchSteps:
+    return scan_traffic(_layout(op, op.operands[0]), op.axis.value.data, _widths(op))
 
 
-def _gather_steps(op: tt.GatherOp) -> traffic.ScratchSteps:
+def _gather_steps(op: tt.GatherOp) -> ScratchSteps:
     source, indices = _layout(op, op.src), _layout(op, op.indices)
-    return traffic.gather_traffic(source, indices, element_bits(op.src.type))
+    return gather_traffic(source, indices, element_bits(op.src.type))
 
 
-def _histogram_steps(op: tt.HistogramOp) -> traffic.ScratchSteps:
-    return traffic.histogram_traffic(_layout(op, op.result))
+def _histogram_steps(op: tt.HistogramOp) -> ScratchSteps:
+    return histogram_traffic(_layout(op, op.result))
 
 
 class _User(NamedTuple):
     size_bytes: Callable[[Any], int]
     contents: str
-    steps: Callable[[Any], traffic.ScratchSteps] = lambda _: traffic.BROADCAST
+    steps: Callable[[Any], ScratchSteps] = lambda _: BROADCAST
 
 
 _USERS: dict[ScratchRule, _User] = {

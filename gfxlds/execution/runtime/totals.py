@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, Operation
 
-from gfxlds.cost.model import price
-from gfxlds.cost.traffic import Traffic
+from gfxlds.cost.model import Traffic, price
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.gfx1250.direct import PermuteOp
 from gfxlds.execution.simulator.dtypes import Array

@@ -20,10 +20,9 @@ from gfxlds.passes.lowering.alu import Alu, Word
 from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.direct import emit_direct_loads
 from gfxlds.passes.lowering.masks import beyond_lds_if_off, exec_mask, held, mask_bits
-from gfxlds.selection.divide import plan_with
-from gfxlds.selection.plan import Plan
-from gfxlds.transfer.cluster import Multicast
-from gfxlds.transfer.lanes import AsyncPlan
+from gfxlds.selection.plan import Plan, plan_with
+from gfxlds.transfer.async_copy import AsyncPlan
+from gfxlds.transfer.multicast import Multicast
 
 
 def lower_async(lowering: Lowering, op: Operation) -> bool:

@@ -16,8 +16,8 @@ from gfxlds.passes.lowering.context import Lowering
 from gfxlds.passes.lowering.masks import exec_mask, held
 from gfxlds.passes.lowering.reference import Reference, byte_offset
 from gfxlds.selection.plan import Plan
+from gfxlds.transfer.async_copy import AsyncPlan
 from gfxlds.transfer.direct import DirectLoad
-from gfxlds.transfer.lanes import AsyncPlan
 
 
 def emit_direct_loads(

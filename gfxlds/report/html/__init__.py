@@ -41,7 +41,7 @@ _SCRIPTS = (
 def render(report: ReportData) -> str:
     """Return a report's HTML page, which has the text of `report --all` and the pictures."""
     outline = Outline()
-    add_report(outline, report, everything=True)
+    add_report(outline, report, show_all=True)
     footer = outline.sections[-1].passages.pop()
     header, *sections = outline.sections
     title, *verdict = header.passages

@@ -67,14 +67,14 @@ class Outline(Page):
         self.sections = [Section("")]
         self._passage = Passage()
 
-    def gap(self, about: Sequence[int] = ()) -> None:
+    def blank_line(self, about: Sequence[int] = ()) -> None:
         self._passage = Passage(lines=about)
 
     def heading(self, title: str, aside: str = "") -> None:
         self.sections.append(Section(as_span(title).text, as_span(aside).text))
-        self.gap()
+        self.blank_line()
 
-    def say(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
+    def paragraph(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
         self._add(Paragraph(as_span(label), list(map(as_span, parts))))
 
     def verbatim(self, *parts: Part, indent: int = 0) -> None:

@@ -46,12 +46,12 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     page = Page(width)
     for label, report in (("before  ", diff.before), ("after   ", diff.after)):
         target = f" ({report.target})" if diff.before.target != diff.after.target else ""
-        page.say(report.file, target, label=Span(label, "bold"))
-    page.gap()
+        page.paragraph(report.file, target, label=Span(label, "bold"))
+    page.blank_line()
     add_comparison(page, diff.before, diff.after, TOTALS)
     if not diff.changed:
-        page.gap()
-        page.say("No buffer, access or finding differs, nor any barrier, wait or loop.")
+        page.blank_line()
+        page.paragraph("No buffer, access or finding differs, nor any barrier, wait or loop.")
     if rows := _changed_rows(diff.buffers, _buffer_cells):
         page.heading("Buffers that differ", "in bytes")
         page.table(("buffer", "", ">line", "offsets", ">size"), rows)
@@ -174,4 +174,4 @@ def _add_findings(page: Page, title: str, diagnostics: Sequence[Diagnostic]) -> 
         page.heading(title)
     for (severity, code), lines in lines_by_code.items():
         label = Span(f"{severity}: ", SEVERITY_STYLES[severity])
-        page.say(f"{code} on {numbered('line', sorted(lines))}", indent=2, label=label)
+        page.paragraph(f"{code} on {numbered('line', sorted(lines))}", indent=2, label=label)

@@ -67,7 +67,7 @@ class Page:
             text.rstrip()
             yield text
 
-    def gap(self, about: Sequence[int] = ()) -> None:
+    def blank_line(self, about: Sequence[int] = ()) -> None:
         """Add a blank line, unless the page is empty or already ends with one.
 
         `about` lists the dump lines that the next passage concerns, for the HTML page's links.
@@ -77,10 +77,10 @@ class Page:
 
     def heading(self, title: str, aside: str = "") -> None:
         """Start a section with a bold title, followed by `aside` in parentheses."""
-        self.gap()
-        self.say(Span(title, "bold"), Span(f" ({aside})" if aside else "", "dim"))
+        self.blank_line()
+        self.paragraph(Span(title, "bold"), Span(f" ({aside})" if aside else "", "dim"))
 
-    def say(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
+    def paragraph(self, *parts: Part, indent: int = 0, label: Part = "") -> None:
         """Add a wrapped paragraph. It starts with `label`, and its other lines hang under it."""
         prefix = as_span(label)
         label_width = _display_width(prefix.text)

@@ -33,30 +33,30 @@ _UNIT_NAMES = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
 _OCCUPANCY_LIMITS = {"lds": "LDS", "registers": "registers", "warps": "wave slots"}
 
 
-def report_page(report: ReportData, width: int = DEFAULT_WIDTH, everything: bool = False) -> Page:
+def report_page(report: ReportData, width: int = DEFAULT_WIDTH, show_all: bool = False) -> Page:
     """Return the page that `gfxlds report` prints.
 
-    `everything` is `--all`: it shows every finding and remark in full, and merges no table rows.
+    `show_all` is `--all`: it shows every finding and remark in full, and merges no table rows.
     """
     page = Page(width)
-    add_report(page, report, everything)
+    add_report(page, report, show_all)
     return page
 
 
-def add_report(page: Page, report: ReportData, everything: bool) -> None:
+def add_report(page: Page, report: ReportData, show_all: bool) -> None:
     """Add a whole report to a page.
 
     The HTML page is built from this too, and expects the title first and the footer last.
     """
     add_title(page, report)
-    _add_verdict(page, report, everything)
-    _add_findings(page, report, everything)
+    _add_verdict(page, report, show_all)
+    _add_findings(page, report, show_all)
     tables.add_lds_map(page, report)
-    tables.add_accesses(page, report, everything)
+    tables.add_accesses(page, report, show_all)
     tables.add_loops(page, report)
-    tables.add_barriers(page, report, everything)
-    tables.add_copies(page, report, everything)
-    tables.add_unmodelled(page, report, everything)
+    tables.add_barriers(page, report, show_all)
+    tables.add_copies(page, report, show_all)
+    tables.add_unmodelled(page, report, show_all)
     assumptions = (assumption for row in report.accesses for assumption in row.assumptions)
     add_footer(page, report.optimize, assumptions)
 
@@ -66,10 +66,10 @@ def add_title(page: Page, report: ReportData) -> None:
     cluster = f" in each of {report.workgroups} workgroups" if report.workgroups > 1 else ""
     launch = f"{report.target}, {counted(report.warps, 'warp')}{cluster}"
     kernel = report.kernel or "The module"
-    page.say(Span(kernel, NAME), f" in {report.file}", Span(f" ({launch})", QUIET))
+    page.paragraph(Span(kernel, NAME), f" in {report.file}", Span(f" ({launch})", QUIET))
 
 
-def _add_verdict(page: Page, report: ReportData, everything: bool) -> None:
+def _add_verdict(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the labelled lines that summarise a report. A line with no text is left out."""
     lines = {
         "Floor": _describe_floor(report),
@@ -78,14 +78,14 @@ def _add_verdict(page: Page, report: ReportData, everything: bool) -> None:
         "Hot loop": _describe_hot_loop(report),
         "Prefetch": _describe_prefetch(report),
         "Races": _describe_races(report),
-        "Findings": _describe_counts(report, everything),
-        "Remark": _describe_partition_remarks(report, everything),
+        "Findings": _describe_counts(report, show_all),
+        "Remark": _describe_partition_remarks(report, show_all),
         "Caution": _describe_omissions(report),
     }
-    page.gap()
+    page.blank_line()
     for label, line in lines.items():
         if parts := list(line):
-            page.say(*parts, indent=2, label=Span(f"{label:11}", "bold"))
+            page.paragraph(*parts, indent=2, label=Span(f"{label:11}", "bold"))
 
 
 def _describe_floor(report: ReportData) -> Iterator[Part]:
@@ -208,7 +208,7 @@ def _describe_races(report: ReportData) -> Iterator[Part]:
         yield ": `gfxlds verify` says why"
 
 
-def _describe_counts(report: ReportData, everything: bool) -> Iterator[Part]:
+def _describe_counts(report: ReportData, show_all: bool) -> Iterator[Part]:
     """Yield the text that counts the report's errors, warnings and remarks."""
     counts = Counter(diagnostic.severity for diagnostic in report.diagnostics)
     if not counts:
@@ -218,11 +218,11 @@ def _describe_counts(report: ReportData, everything: bool) -> Iterator[Part]:
         if severity != severities[0]:
             yield ", "
         yield Span(counted(counts[severity], severity), SEVERITY_STYLES[severity])
-    if counts["remark"] and not everything:
+    if counts["remark"] and not show_all:
         yield Span(" (--all shows remarks)", QUIET)
 
 
-def _describe_partition_remarks(report: ReportData, everything: bool) -> Iterator[Part]:
+def _describe_partition_remarks(report: ReportData, show_all: bool) -> Iterator[Part]:
     """Yield the text that points to the partition conflicts which only `--all` shows.
 
     A conflict in Triton's own scratch buffer has no fix, and is not mentioned.
@@ -234,7 +234,7 @@ def _describe_partition_remarks(report: ReportData, everything: bool) -> Iterato
         and diagnostic.severity == "remark"
         and diagnostic.fix
     }
-    if lines and not everything:
+    if lines and not show_all:
         where = numbered("line", sorted(lines))
         yield f"partition conflicts on {where}, where LDS does not set the floor"
 
@@ -254,33 +254,33 @@ def _describe_omissions(report: ReportData) -> Iterator[Part]:
             yield f"those cycles leave out {numbered('line', left_out)}: see Not modelled"
 
 
-def _add_findings(page: Page, report: ReportData, everything: bool) -> None:
+def _add_findings(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the ranked findings: the first few in full, and the others in one line each."""
-    groups = ranked_findings(report, with_remarks=everything)
+    groups = ranked_findings(report, with_remarks=show_all)
     if not groups:
         return
     most_urgent = (group.diagnostics[0] for group in groups)
     serious_count = sum(
         diagnostic.severity == "error" or diagnostic.code in RACES for diagnostic in most_urgent
     )
-    full_count = len(groups) if everything else max(_GROUPS_IN_FULL, serious_count)
+    full_count = len(groups) if show_all else max(_GROUPS_IN_FULL, serious_count)
     page.heading("Findings", "by source line, the most at stake first")
     for rank, group in enumerate(groups[:full_count], 1):
-        page.gap(about=group.lines)
+        page.blank_line(about=group.lines)
         label = f"{rank:3}. "
         indent = len(label)
-        page.say(*_describe_location(group), _describe_loss(group), label=label)
+        page.paragraph(*_describe_location(group), _describe_loss(group), label=label)
         variable = group.names[0] if group.names else None
         add_source_line(page, report.file, group.source_file, group.source_line, variable, indent)
         for diagnostic in group.diagnostics:
             add_diagnostic(page, diagnostic, indent)
     if len(groups) > full_count:
-        page.gap()
+        page.blank_line()
         for rank, group in enumerate(groups[full_count:], full_count + 1):
             codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in group.diagnostics))
             parts = [*_describe_location(group), _describe_loss(group), Span(f" [{codes}]", QUIET)]
-            page.say(*parts, label=f"{rank:3}. ")
-        page.say(Span("--all spells these out too.", QUIET), indent=5)
+            page.paragraph(*parts, label=f"{rank:3}. ")
+        page.paragraph(Span("--all spells these out too.", QUIET), indent=5)
 
 
 def _describe_location(group: FindingGroup) -> Iterator[Part]:

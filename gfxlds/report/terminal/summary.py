@@ -62,9 +62,9 @@ def summary_page(
     page = Page(width)
     headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "floor", "first finding")
     page.table(headers, table, indent=0)
-    page.gap()
+    page.blank_line()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
-    page.say(
+    page.paragraph(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" if unread else "",
         ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop; "

@@ -45,7 +45,7 @@ def add_lds_map(page: Page, report: ReportData) -> None:
     for buffer in (*lds_map.buffers, *lds_map.reserved):
         rows += _buffer_rows(buffer, lds_map.lds_bytes, has_partitions)
     page.table((">line", "buffer", ">offset", ">size", ">padding", "P", "live", "?"), rows)
-    page.say(" ".join(_lds_map_notes(lds_map, report.unit)), indent=2)
+    page.paragraph(" ".join(_lds_map_notes(lds_map, report.unit)), indent=2)
 
 
 def _buffer_rows(
@@ -102,7 +102,7 @@ def _lds_map_notes(lds_map: LdsMap, unit: str) -> Iterator[str]:
         yield f"With {occupancy.bytes_over_next:,} B less, {workgroups} would fit on a {unit}."
 
 
-def add_accesses(page: Page, report: ReportData, everything: bool) -> None:
+def add_accesses(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the table of the accesses that have modelled cycles."""
     priced = [row for row in report.accesses if row.cycles is not None]
     if not priced:
@@ -111,10 +111,10 @@ def add_accesses(page: Page, report: ReportData, everything: bool) -> None:
     legend = f"; src is a line of {base_name(main_file)}" if main_file else ""
     page.heading("Accesses", f"one execution{legend}")
     headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
-    groups = _group_repeats(priced, _cost_cells, everything)
+    groups = _group_repeats(priced, _cost_cells, show_all)
     page.table(headers, ((*_op_cells(group, report), *_cost_cells(group[0])) for group in groups))
     for note in _instruction_notes(report):
-        page.say(note, indent=2)
+        page.paragraph(note, indent=2)
 
 
 def _cost_cells(row: AccessRow) -> tuple[Part, ...]:
@@ -190,15 +190,15 @@ def _loop_cells(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
     )
 
 
-def add_barriers(page: Page, report: ReportData, everything: bool) -> None:
-    """Add the table of barriers. Those outside loops cost little, and need `everything`."""
+def add_barriers(page: Page, report: ReportData, show_all: bool) -> None:
+    """Add the table of barriers. Those outside loops cost little, and need `show_all`."""
     groups: dict[Hashable, list[BarrierRow]] = {}
     for row in report.barriers:
-        if everything or row.loop_line:
-            origin = row.line if everything else _origin_of(row)
+        if show_all or row.loop_line:
+            origin = row.line if show_all else _origin_of(row)
             groups.setdefault((origin, row.loop_line, row.causes, row.needed), []).append(row)
     if groups:
-        scope = "" if everything else ", in loops"
+        scope = "" if show_all else ", in loops"
         page.heading("Barriers", f"as Triton places them{scope}")
         page.table(("line", "op", ">count", "needed", "why"), map(_barrier_cells, groups.values()))
 
@@ -214,12 +214,12 @@ def _barrier_cells(group: Sequence[BarrierRow]) -> tuple[Part, ...]:
     )
 
 
-def add_copies(page: Page, report: ReportData, everything: bool) -> None:
+def add_copies(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the table of TDM and async copies and, for a cluster, the table of their multicasts."""
     rows = [row for row in report.accesses if row.copies]
     if not rows:
         return
-    groups = _group_repeats(rows, lambda row: repr(row.copies), everything)
+    groups = _group_repeats(rows, lambda row: repr(row.copies), show_all)
     entries = [(_op_cells(group, report), copy) for group in groups for copy in group[0].copies]
     aside = "the global side"
     unpriced_kinds = {copy.kind for row in rows if row.cycles is None for copy in row.copies}
@@ -262,7 +262,7 @@ def add_copy_details(page: Page, copy: CopyRow) -> None:
     """Add the section in which `gfxlds explain` describes a copy's global-memory traffic."""
 
     def add_line(label: str, text: str) -> None:
-        page.say(text, indent=2, label=Span(f"{label:9}", QUIET))
+        page.paragraph(text, indent=2, label=Span(f"{label:9}", QUIET))
 
     page.heading("The global side", copy.kind)
     add_line("Block", f"{shape_text(copy.workgroup_shape)} for one workgroup, {copy.bytes:,} B")
@@ -278,12 +278,12 @@ def add_copy_details(page: Page, copy: CopyRow) -> None:
         add_line("Cluster", f"each read reaches {recipients} ({_format_masks(copy)}), {saving}")
 
 
-def add_unmodelled(page: Page, report: ReportData, everything: bool) -> None:
+def add_unmodelled(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the table of the ops that use LDS but have no modelled cycles."""
     unmodelled = [row for row in report.accesses if is_unmodelled(row)]
     if unmodelled:
         page.heading("Not modelled", "these use LDS, and are in no total of cycles")
-        groups = _group_repeats(unmodelled, lambda row: row.not_analysed, everything)
+        groups = _group_repeats(unmodelled, lambda row: row.not_analysed, show_all)
         rows = ((*_op_cells(group, report), group[0].not_analysed or "") for group in groups)
         page.table(("line", ">src", "access", "why"), rows)
 
@@ -294,15 +294,15 @@ def is_unmodelled(row: AccessRow) -> bool:
 
 
 def _group_repeats(
-    rows: Sequence[AccessRow], contents: Callable[[AccessRow], Hashable], everything: bool
+    rows: Sequence[AccessRow], contents: Callable[[AccessRow], Hashable], show_all: bool
 ) -> list[list[AccessRow]]:
     """Group the accesses that share a source line, a loop and `contents`, for one table row each.
 
-    With `everything`, accesses on different lines of the dump are kept apart.
+    With `show_all`, accesses on different lines of the dump are kept apart.
     """
     groups: dict[Hashable, list[AccessRow]] = {}
     for row in rows:
-        detail = row.line if everything else contents(row)
+        detail = row.line if show_all else contents(row)
         key = _origin_of(row), row.op, row.name, row.loop_line, detail
         groups.setdefault(key, []).append(row)
     return list(groups.values())

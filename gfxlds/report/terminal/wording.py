@@ -96,34 +96,28 @@ def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: boo
     Notes that state an assumption are left out, since `add_footer` lists each of them once.
     """
     label = Span(f"{diagnostic.severity}: ", SEVERITY_STYLES[diagnostic.severity])
-    page.say(diagnostic.message, Span(f" [{diagnostic.code}]", QUIET), indent=indent, label=label)
+    page.paragraph(
+        diagnostic.message, Span(f" [{diagnostic.code}]", QUIET), indent=indent, label=label
+    )
     if not in_full:
         return
     text_column = indent + len(label.text)
     for note in diagnostic.notes:
         if not note.startswith(ASSUMES):
-            page.say(note, indent=text_column - len("note: "), label=Span("note: ", QUIET))
+            page.paragraph(note, indent=text_column - len("note: "), label=Span("note: ", QUIET))
     if diagnostic.fix:
-        page.say(diagnostic.fix, indent=text_column - len("fix: "), label=Span("fix: ", GOOD))
+        page.paragraph(diagnostic.fix, indent=text_column - len("fix: "), label=Span("fix: ", GOOD))
 
 
 def add_footer(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
     """Add the footer, which lists the assumptions and says which figures are modelled."""
-    page.gap()
+    page.blank_line()
     if distinct := list(dict.fromkeys(assumptions)):
         text = f"Assumes what AMD does not document: {'; '.join(distinct)}."
-        page.say(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
+        page.paragraph(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
     if optimize:
         headroom = f"headroom: a {PREDICTS} build does not get them"
         claim = f"Optimized offsets and instructions are {headroom}."
     else:
         claim = f"Offsets and instructions predict {PREDICTS}."
-    page.say(Span(f"{MODEL} {claim}", QUIET))
-
-
-add_basis = add_footer  # FORWARD
-figure = format_number  # FORWARD
-issued_briefly = format_instructions  # FORWARD
-short_op = short_op_name  # FORWARD
-source_place = format_location  # FORWARD
-times_ideal = format_ratio  # FORWARD
+    page.paragraph(Span(f"{MODEL} {claim}", QUIET))

@@ -54,7 +54,7 @@ def data_of(page):
 
 
 def assert_same_words(report, page):
-    text = str(report_page(report, outline.WIDTH, everything=True))
+    text = str(report_page(report, outline.WIDTH, show_all=True))
     text, reader = re.sub(r"[#.]{16}", "", text), Reader(page)
     assert reader.said.replace("`", "").split() == text.replace("`", "").split()
     assert not reader.other.strip()
@@ -142,7 +142,7 @@ def test_hbm_has_a_bar_only_when_streaming():
 def test_a_long_run_keeps_its_race_and_counts_what_it_leaves_out(monkeypatch):
     report = report_of("ring_wait_too_lax")
     (whole,) = data_of(render(report))["timeline"]["runs"][:1]
-    monkeypatch.setattr(timelines, "MOST_EVENTS", 1)
+    monkeypatch.setattr(timelines, "MAX_EVENTS", 1)
     monkeypatch.setattr(timelines, "_CONTEXT", 0)
     (cut,) = data_of(render(report))["timeline"]["runs"][:1]
     assert cut["left_out"] == len(whole["events"]) - len(cut["events"]) > 0
@@ -150,6 +150,6 @@ def test_a_long_run_keeps_its_race_and_counts_what_it_leaves_out(monkeypatch):
 
 
 def test_too_many_buffers_lose_their_steps_and_not_their_map(monkeypatch):
-    monkeypatch.setattr(buffers, "MOST_STEPPED", 3)
+    monkeypatch.setattr(buffers, "MAX_STEPPED_BUFFERS", 3)
     (frame,) = data_of(render(report_of("attention_bwd_d64")))["map"]["frames"]
     assert (frame["steps"], len(frame["buffers"])) == (None, 19)

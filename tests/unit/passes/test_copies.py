@@ -10,7 +10,7 @@ from gfxlds.execution.proof import prove_module
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Swizzled
 from gfxlds.passes.lowering import lower_module
-from gfxlds.transfer.cluster import Multicast
+from gfxlds.transfer.multicast import Multicast
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 from tests.generators.lanes import random_async_kernel, random_repack_kernel
 from tests.generators.tdm import random_tdm_kernel

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.cost.banks import bank_loads
+from gfxlds.cost.model import bank_loads
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma
 from gfxlds.layout.shared import Padded, Swizzled

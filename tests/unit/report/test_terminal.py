@@ -27,7 +27,7 @@ def prose(page):
 )
 def test_every_report_fits_in_80_ascii_columns_and_says_what_its_figures_are(path):
     report = gfxlds.analyze(path.read_text())
-    for page in (report_page(report), report_page(report, everything=True)):
+    for page in (report_page(report), report_page(report, show_all=True)):
         assert str(page).isascii()
         assert max(map(len, str(page).splitlines())) <= 80
         assert "Cycles are modelled" in prose(page) and "predict Triton 3.9.0" in prose(page)
@@ -89,7 +89,7 @@ def test_repeats_of_a_source_line_are_grouped():
     report = gfxlds.analyze(dump("gemm_subslice_nt"))
     assert (50, 57, 63, 69) in [group.lines for group in ranked_findings(report, with_remarks=True)]
     assert "50 x4 104 load lhs" in prose(report)
-    assert prose(report_page(report, everything=True)).count("104 load lhs") == 4
+    assert prose(report_page(report, show_all=True)).count("104 load lhs") == 4
 
 
 def test_a_dump_without_locations_names_its_own_lines():
@@ -161,7 +161,7 @@ def test_a_narrow_table_folds_and_loses_nothing():
 
 def test_a_paragraph_hangs_from_its_label_and_keeps_units_with_numbers():
     page = Page(20)
-    page.say("it takes ", Span("1,024 B", "bold"), ", or so [0, 1] of it", label="fix: ")
+    page.paragraph("it takes ", Span("1,024 B", "bold"), ", or so [0, 1] of it", label="fix: ")
     assert str(page) == "fix: it takes\n     1,024 B, or so\n     [0, 1] of it"
 
 

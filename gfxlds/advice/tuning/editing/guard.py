@@ -22,7 +22,7 @@ from gfxlds.advice.tuning.editing.program import Expression, Program
 from gfxlds.advice.tuning.editing.refusal import CannotPatch
 from gfxlds.advice.tuning.editing.sites import Encoding, Site, encoding_in, shape_in
 from gfxlds.advice.tuning.editing.sources import body_nodes, callee, default_of, parameters, uses
-from gfxlds.analysis import copies
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import num_ctas, num_warps, target_of
 from gfxlds.dialects.types import PointerType, TensorDescType
 from gfxlds.layout.registers import Mfma, Wmma

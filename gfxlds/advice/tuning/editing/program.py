@@ -22,7 +22,7 @@ from gfxlds.advice.tuning.editing.sources import (
     parameters,
     uses,
 )
-from gfxlds.analysis.calls import callee_name, function_name
+from gfxlds.analysis.ir.calls import callee_name, function_name
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import Source, own_frames, position_of
 from gfxlds.support.source_files import find_python

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation
 
 from gfxlds.analysis.races.happens_before.trace import Init, Step, Strand, Touch
-from gfxlds.layout.footprint import Clash
+from gfxlds.layout.footprint import WarpOverlap
 
 
 class Moment(NamedTuple):
@@ -32,7 +32,7 @@ class Race:
 
     earlier: Moment
     later: Moment
-    clash: Clash
+    clash: WarpOverlap
     is_unfinished: bool
     """Whether the warp that issued the earlier one has yet to wait for it."""
     reached: int

@@ -34,8 +34,8 @@ from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import effects_of
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint
-from gfxlds.layout.view import View
-from gfxlds.scratch.traffic import ScratchAccess
+from gfxlds.layout.memdesc import View
+from gfxlds.scratch import ScratchAccess
 from gfxlds.selection.access import Access
 
 MODES = {"read": Mode.READ, "write": Mode.WRITE, "init": Mode.WRITE}

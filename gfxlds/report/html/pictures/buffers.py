@@ -22,7 +22,7 @@ from gfxlds.report.terminal.wording import short_op_name
 from gfxlds.support.escapes import one_line
 from gfxlds.support.plain import plain
 
-MOST_STEPPED = 200
+MAX_STEPPED_BUFFERS = 200
 """The most buffers that a function may have for the allocator's steps to be shown.
 
 Each step lists the free slots, so the data grows quadratically.
@@ -63,7 +63,7 @@ def _frame_data(rows: Sequence[MapBuffer], triton_frame: PlacedFrame, ids: LineI
         "bases": rows[0].frame_offsets,
         "buffers": [_buffer_data(row, triton_frame) | {"id": ids.next(row.line)} for row in rows],
         "lines": [line_of(op) for op in triton_frame.frame.ops],
-        "steps": plain(trace(triton_frame.problem)) if len(rows) <= MOST_STEPPED else None,
+        "steps": plain(trace(triton_frame.problem)) if len(rows) <= MAX_STEPPED_BUFFERS else None,
     }
 
 

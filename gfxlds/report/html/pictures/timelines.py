@@ -41,7 +41,7 @@ from gfxlds.report.records import ReportData
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted, numbered
 
-MOST_EVENTS = 400
+MAX_EVENTS = 400
 """The number of events that a timeline shows from the start of a run."""
 _CONTEXT = 24
 """The number of events that a timeline also shows on each side of a race."""
@@ -117,7 +117,7 @@ def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
 def _coverage(trace: Strand) -> tuple[int, int, int]:
     """Return a sort key for how much of the kernel a trace shows: ops, distinct steps, length."""
     steps = [step for strand in (trace, *trace.workers) for step in strand.steps]
-    return len({step.op for step in steps}), len(set(steps)), min(len(steps), MOST_EVENTS)
+    return len({step.op for step in steps}), len(set(steps)), min(len(steps), MAX_EVENTS)
 
 
 def _run_data(
@@ -214,7 +214,7 @@ def _indices_to_show(events: Sequence[_TimelineEvent], faults: Container[Moment]
     """Return the indices of the events that are near the start of the run or near a fault."""
     faulty = [index for index, event in enumerate(events) if event.moments[0] in faults]
     near_fault = {index + offset for index in faulty for offset in range(-_CONTEXT, _CONTEXT + 1)}
-    return [index for index in range(len(events)) if index < MOST_EVENTS or index in near_fault]
+    return [index for index in range(len(events)) if index < MAX_EVENTS or index in near_fault]
 
 
 def _warp_group_names(trace: Strand) -> dict[Strand, str]:

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.cost.model import Traffic  # FORWARD

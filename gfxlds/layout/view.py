@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.layout.memdesc import View  # FORWARD

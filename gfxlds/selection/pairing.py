@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.selection.addressing import likely_instructions  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.transfer.multicast import Multicast  # FORWARD

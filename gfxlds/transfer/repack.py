@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.selection.triton import plan_repack  # FORWARD
