@@ -7,12 +7,20 @@ from typing import Self
 
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, i1, i64
 from xdsl.ir import Attribute, Dialect
-from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def, result_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from gfxlds.dialects.attributes import DenseAttr
-from gfxlds.dialects.definition import PURE, Op, define, defined_in, family, operand, require
+from gfxlds.dialects.definition import (
+    PURE,
+    Op,
+    define,
+    defined_in,
+    operand,
+    require,
+    variant,
+)
 from gfxlds.dialects.kinds import (
     ANY,
     BOOLEANS,
@@ -24,6 +32,7 @@ from gfxlds.dialects.kinds import (
     same_as,
 )
 from gfxlds.dialects.properties import FlagsAttr, Keywords, flag
+from gfxlds.dialects.traits import Elementwise, MovesBits, SharesRegisters
 from gfxlds.dialects.types import element_bits, element_of, with_element
 
 
@@ -60,7 +69,7 @@ class WithFastMath(Op):
     fastmath = opt_prop_def(FastMathAttr.kind(), FastMathAttr(("none",)))
 
 
-@define("arith.constant", None, PURE)
+@define("arith.constant", None, PURE, SharesRegisters(), Elementwise())
 class ConstantOp(Op):
     value = prop_def(_LITERAL)
     result = result_def(ANY)
@@ -96,6 +105,7 @@ class BinaryOp(Op):
     lhs = operand(same_as("result"))
     rhs = operand(same_as("result"))
     result = result_def(NUMBERS)
+    traits = traits_def(Elementwise())
 
 
 class IntegerBinaryOp(BinaryOp):
@@ -119,13 +129,14 @@ class UnaryOp(Op):
 
     src = operand(same_as("result"))
     result = result_def(INTEGERS)
+    traits = traits_def(Elementwise())
 
 
 class FloatUnaryOp(UnaryOp, WithFastMath):
     result = result_def(FLOATS)
 
 
-@define("arith.cmpi", "$predicate, $lhs, $rhs attr-dict : type($lhs)", PURE)
+@define("arith.cmpi", "$predicate, $lhs, $rhs attr-dict : type($lhs)", PURE, Elementwise())
 class CmpIOp(Op):
     lhs = operand(INTEGERS)
     rhs = operand(same_as("lhs"))
@@ -133,7 +144,12 @@ class CmpIOp(Op):
     predicate = prop_def(Keywords("eq ne slt sle sgt sge ult ule ugt uge", type=i64))
 
 
-@define("arith.cmpf", "$predicate, $lhs, $rhs{ fastmath$fastmath} attr-dict : type($lhs)", PURE)
+@define(
+    "arith.cmpf",
+    "$predicate, $lhs, $rhs{ fastmath$fastmath} attr-dict : type($lhs)",
+    PURE,
+    Elementwise(),
+)
 class CmpFOp(WithFastMath):
     lhs = operand(FLOATS)
     rhs = operand(same_as("lhs"))
@@ -150,9 +166,10 @@ class ExtendedMulOp(Op):
     rhs = operand(same_as("lhs"))
     low = result_def(same_as("lhs"))
     high = result_def(same_as("lhs"))
+    traits = traits_def(Elementwise())
 
 
-@define("arith.select", None, PURE)
+@define("arith.select", None, PURE, Elementwise())
 class SelectOp(Op):
     condition = operand(BOOLEANS)
     true_value = operand(same_as("result"))
@@ -193,6 +210,7 @@ class CastOp(Op):
 
     src = operand(ANY)
     result = result_def(ANY)
+    traits = traits_def(Elementwise())
 
     def check(self) -> None:
         source, result = self.src.type, self.result.type
@@ -242,32 +260,55 @@ _OVERFLOW = "{ overflow$overflowFlags}"
 _CAST_FLAGS = "{ $nonNeg}{ $roundingmode}" + _OVERFLOW + FASTMATH
 _CAST = f"$src{_CAST_FLAGS} attr-dict : type($src) to type($result)"
 
-ARITH = Dialect(
-    "arith",
-    [
-        *defined_in(globals(), "arith"),
-        *family(WrappingBinaryOp, "arith", "addi subi muli shli", f"$lhs, $rhs{_OVERFLOW}{TYPED}"),
-        *family(DividingOp, "arith", "divsi divui shrsi shrui", "$lhs, $rhs{ $isExact}" + TYPED),
-        *family(
-            IntegerBinaryOp,
-            "arith",
-            "remsi remui ceildivsi ceildivui floordivsi andi ori xori minsi minui maxsi maxui",
-            f"$lhs, $rhs{TYPED}",
-        ),
-        *family(
-            FloatBinaryOp,
-            "arith",
-            "addf subf mulf divf remf minimumf maximumf minnumf maxnumf",
-            f"$lhs, $rhs{FASTMATH}{TYPED}",
-        ),
-        *family(
-            ExtendedMulOp,
-            "arith",
-            "mulsi_extended mului_extended",
-            "$lhs, $rhs attr-dict : type($lhs)",
-        ),
-        *family(FloatUnaryOp, "arith", "negf", f"$src{FASTMATH}{TYPED}"),
-        *family(NumberCastOp, "arith", " ".join(_CASTS), _CAST),
-    ],
-    [OverflowAttr, FastMathAttr],
-)
+_WRAPPING = f"$lhs, $rhs{_OVERFLOW}{TYPED}"
+_DIVIDING = "$lhs, $rhs{ $isExact}" + TYPED
+_INTEGER = f"$lhs, $rhs{TYPED}"
+_FLOAT = f"$lhs, $rhs{FASTMATH}{TYPED}"
+_EXTENDED = "$lhs, $rhs attr-dict : type($lhs)"
+
+AddiOp = variant(WrappingBinaryOp, "arith.addi", _WRAPPING)
+SubiOp = variant(WrappingBinaryOp, "arith.subi", _WRAPPING)
+MuliOp = variant(WrappingBinaryOp, "arith.muli", _WRAPPING)
+ShLIOp = variant(WrappingBinaryOp, "arith.shli", _WRAPPING)
+DivSIOp = variant(DividingOp, "arith.divsi", _DIVIDING)
+DivUIOp = variant(DividingOp, "arith.divui", _DIVIDING)
+ShRSIOp = variant(DividingOp, "arith.shrsi", _DIVIDING)
+ShRUIOp = variant(DividingOp, "arith.shrui", _DIVIDING)
+RemSIOp = variant(IntegerBinaryOp, "arith.remsi", _INTEGER)
+RemUIOp = variant(IntegerBinaryOp, "arith.remui", _INTEGER)
+CeilDivSIOp = variant(IntegerBinaryOp, "arith.ceildivsi", _INTEGER)
+CeilDivUIOp = variant(IntegerBinaryOp, "arith.ceildivui", _INTEGER)
+FloorDivSIOp = variant(IntegerBinaryOp, "arith.floordivsi", _INTEGER)
+AndIOp = variant(IntegerBinaryOp, "arith.andi", _INTEGER)
+OrIOp = variant(IntegerBinaryOp, "arith.ori", _INTEGER)
+XOrIOp = variant(IntegerBinaryOp, "arith.xori", _INTEGER)
+MinSIOp = variant(IntegerBinaryOp, "arith.minsi", _INTEGER)
+MinUIOp = variant(IntegerBinaryOp, "arith.minui", _INTEGER)
+MaxSIOp = variant(IntegerBinaryOp, "arith.maxsi", _INTEGER)
+MaxUIOp = variant(IntegerBinaryOp, "arith.maxui", _INTEGER)
+AddfOp = variant(FloatBinaryOp, "arith.addf", _FLOAT)
+SubfOp = variant(FloatBinaryOp, "arith.subf", _FLOAT)
+MulfOp = variant(FloatBinaryOp, "arith.mulf", _FLOAT)
+DivfOp = variant(FloatBinaryOp, "arith.divf", _FLOAT)
+RemfOp = variant(FloatBinaryOp, "arith.remf", _FLOAT)
+MinimumfOp = variant(FloatBinaryOp, "arith.minimumf", _FLOAT)
+MaximumfOp = variant(FloatBinaryOp, "arith.maximumf", _FLOAT)
+MinnumfOp = variant(FloatBinaryOp, "arith.minnumf", _FLOAT)
+MaxnumfOp = variant(FloatBinaryOp, "arith.maxnumf", _FLOAT)
+MulSIExtendedOp = variant(ExtendedMulOp, "arith.mulsi_extended", _EXTENDED)
+MulUIExtendedOp = variant(ExtendedMulOp, "arith.mului_extended", _EXTENDED)
+NegfOp = variant(FloatUnaryOp, "arith.negf", f"$src{FASTMATH}{TYPED}")
+ExtSIOp = variant(NumberCastOp, "arith.extsi", _CAST)
+ExtUIOp = variant(NumberCastOp, "arith.extui", _CAST)
+TruncIOp = variant(NumberCastOp, "arith.trunci", _CAST)
+ExtFOp = variant(NumberCastOp, "arith.extf", _CAST)
+TruncFOp = variant(NumberCastOp, "arith.truncf", _CAST)
+BitcastOp = variant(NumberCastOp, "arith.bitcast", _CAST, MovesBits(), SharesRegisters())
+SIToFPOp = variant(NumberCastOp, "arith.sitofp", _CAST)
+UIToFPOp = variant(NumberCastOp, "arith.uitofp", _CAST)
+FPToSIOp = variant(NumberCastOp, "arith.fptosi", _CAST)
+FPToUIOp = variant(NumberCastOp, "arith.fptoui", _CAST)
+IndexCastOp = variant(NumberCastOp, "arith.index_cast", _CAST)
+IndexCastUIOp = variant(NumberCastOp, "arith.index_castui", _CAST)
+
+ARITH = Dialect("arith", defined_in(globals(), "arith"), [OverflowAttr, FastMathAttr])

@@ -26,9 +26,10 @@ from gfxlds.dialects.definition import (
 )
 from gfxlds.dialects.kinds import ANY, COUNTER, I1, instance
 from gfxlds.dialects.properties import INTS, STRING, i32_array
+from gfxlds.dialects.traits import ControlFlow
 
 
-@define("cf.br", "$dest{($values : type($values))} attr-dict", TERMINATOR)
+@define("cf.br", "$dest{($values : type($values))} attr-dict", TERMINATOR, ControlFlow())
 class BranchOp(Op):
     values = var_operand_def(ANY)
     dest = successor_def()
@@ -42,6 +43,7 @@ class BranchOp(Op):
     "$condition{ weights([$branch_weights])}, $true_dest{($true_values : type($true_values))}, "
     "$false_dest{($false_values : type($false_values))} attr-dict",
     TERMINATOR,
+    ControlFlow(1),
 )
 class CondBranchOp(Op):
     condition = operand(I1)
@@ -57,7 +59,7 @@ class CondBranchOp(Op):
         require_types("the values passed if false", self.false_values, self.false_dest.arg_types)
 
 
-@define("cf.switch", None, TERMINATOR)
+@define("cf.switch", None, TERMINATOR, ControlFlow(1))
 class SwitchOp(Op):
     """The first successor is the default. `case_operand_segments` deals out `case_operands`."""
 

@@ -215,14 +215,16 @@ def define(
     return decorate
 
 
+def variant(base: type[_Op], name: str, syntax: str, *traits: OpTrait) -> type[_Op]:
+    """Define a pure op that differs from `base` only in its name."""
+    class_name = name.partition(".")[2].title().replace("_", "") + "Op"
+    op_class = type(class_name, (base,), {"__module__": base.__module__})
+    return define(name, syntax, PURE, *traits)(cast(type[_Op], op_class))
+
+
 def family(base: type[_Op], dialect: str, names: str, syntax: str) -> list[type[_Op]]:
-    """Pure ops that differ only in name. Tell them apart by `op.name`."""
-
-    def member(name: str) -> type[_Op]:
-        cls = type(f"{name.title().replace('_', '')}Op", (base,), {"__module__": base.__module__})
-        return define(f"{dialect}.{name}", syntax, PURE)(cast(type[_Op], cls))
-
-    return [member(name) for name in names.split()]
+    """Define one variant of `base` for each of the whitespace-separated `names`."""
+    return [variant(base, f"{dialect}.{name}", syntax) for name in names.split()]
 
 
 def defined_in(namespace: Mapping[str, object], dialect: str) -> list[type[Operation]]:

@@ -13,7 +13,9 @@ from functools import cache
 from typing import Literal
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import OpTrait
+from xdsl.traits import EffectInstance, MemoryEffect
+
+from gfxlds.dialects.traits import READ, WRITE, AllocatesResult
 
 
 class Mechanism(Enum):
@@ -59,7 +61,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class LdsEffects(OpTrait):
+class LdsEffects(MemoryEffect):
     """An op's effects, in the order in which they happen."""
 
     effects: tuple[Effect, ...]
@@ -67,6 +69,20 @@ class LdsEffects(OpTrait):
     @staticmethod
     def of(*effects: Effect) -> LdsEffects:
         return LdsEffects(effects)
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
+        """Summarise the effects for xDSL's passes.
+
+        A wait or a barrier counts as a write, so no read is merged across it.
+        """
+        effects = [e for e in effects_of(type(op)) if e.mechanism is not Mechanism.SCRATCH]
+        if not effects or op.has_trait(AllocatesResult):
+            # No other op sees scratch or a new buffer, so the op's other traits decide.
+            return set() if len(op.get_traits_of_type(MemoryEffect)) > 1 else None
+        if all(effect.kind == "read" and effect.counter is None for effect in effects):
+            return {READ}
+        return {READ, WRITE}
 
 
 _COUNTERS: dict[Mechanism, WaitCounter] = {Mechanism.ASYNC: "async", Mechanism.TDM: "tensor"}

@@ -15,6 +15,7 @@ from gfxlds.dialects.arith import (
 )
 from gfxlds.dialects.definition import PURE, define, family, operand
 from gfxlds.dialects.kinds import FLOATS, same_as
+from gfxlds.dialects.traits import Elementwise
 
 _FLOAT_FUNCTIONS = """
     absf ceil floor round roundeven trunc sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p
@@ -22,7 +23,7 @@ _FLOAT_FUNCTIONS = """
 """
 
 
-@define("math.fma", f"$a, $b, $c{FASTMATH}{TYPED}", PURE)
+@define("math.fma", f"$a, $b, $c{FASTMATH}{TYPED}", PURE, Elementwise())
 class FmaOp(WithFastMath):
     a = operand(same_as("result"))
     b = operand(same_as("result"))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from xdsl.ir import Attribute, Region
+from xdsl.interfaces import RegionBranchOpInterface
+from xdsl.ir import Attribute, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import RegionBranchPoint, RegionSuccessor
 
 from gfxlds.dialects.common import error_at, name_of
 from gfxlds.dialects.definition import Op, require, require_types, types_text
 from gfxlds.dialects.kinds import ANY
+from gfxlds.dialects.traits import control_operands
 
 PASSING_VALUES = "attr-dict{ $values : type($values)}"
 
@@ -20,6 +24,66 @@ class ExitOp(Op):
     """Leaves a region, and hands its operands to the op that owns it."""
 
     values = var_operand_def(ANY)
+
+
+class EntryCondition(NamedTuple):
+    """A test on some values that must pass for control to enter a region."""
+
+    values: Sequence[SSAValue]
+    holds: Callable[..., bool]
+    """The test, which takes one integer for each of `values`."""
+
+    @staticmethod
+    def of_flag(flag: SSAValue, expected: bool) -> EntryCondition:
+        """Return the condition that an i1 has the expected value."""
+        return EntryCondition([flag], lambda value: bool(value) == expected)
+
+
+class RegionOp(Op, RegionBranchOpInterface):
+    """An op that passes control between its regions, such as a loop or a conditional.
+
+    A subclass states its edges in `successors_of`, and the rest follows. At either end of an edge,
+    None stands for the code around the op. By default, control runs one region and leaves.
+    """
+
+    def successors_of(self, source: Region | None) -> Sequence[Region | None]:
+        """Return where control may go from the end of `source`, or on entering the op."""
+        return self.regions if source is None else [None]
+
+    def predecessors_of(self, target: Region | None) -> list[Region | None]:
+        """Return from where control may reach `target`. The edge that enters the op is first."""
+        sources = [None, *(region for region in self.regions if region.first_block)]
+        return [source for source in sources if target in self.successors_of(source)]
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        """Return what must hold for `region` to run, or None if it always runs."""
+        return None
+
+    def incoming(self, value: SSAValue) -> list[SSAValue]:
+        """Return the values that may become `value`, a result or an argument of a region.
+
+        The value from outside the op comes first. An induction variable has none.
+        """
+        target = value.block.parent if isinstance(value, BlockArgument) else None
+        inputs = list(self.successor_inputs(RegionSuccessor(target or self)))
+        if value not in inputs:
+            return []
+        senders: list[Operation] = []
+        for source in self.predecessors_of(target):
+            if source is None:
+                senders.append(self)
+            else:
+                last_ops = (block.last_op for block in source.blocks)
+                senders += [last for last in last_ops if last and not last.successors]
+        index = inputs.index(value)
+        return [sender.operands[len(control_operands(sender)) + index] for sender in senders]
+
+    def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
+        source = point.terminator.parent_region() if point.terminator else None
+        return [RegionSuccessor(target or self) for target in self.successors_of(source)]
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return self.results if successor.region is None else successor.region.blocks[0].args
 
 
 def check_region(

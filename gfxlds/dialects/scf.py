@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Self
 
@@ -17,7 +18,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import RecursiveMemoryEffect
+from xdsl.traits import RecursiveMemoryEffect, RegionBranchTerminatorOpTrait, RegionSuccessor
 
 from gfxlds.dialects.definition import (
     PURE,
@@ -33,29 +34,41 @@ from gfxlds.dialects.kinds import ANY, COUNTER, I1, INDEX, same_as
 from gfxlds.dialects.properties import INT64S, PRESENCE, UNIT
 from gfxlds.dialects.regions import (
     PASSING_VALUES,
+    EntryCondition,
     ExitOp,
+    RegionOp,
     check_region,
     parse_result_types,
     print_body,
     print_result_types,
 )
+from gfxlds.dialects.traits import ControlFlow
 
 _NESTING = RecursiveMemoryEffect()
 
 
-@define("scf.yield", PASSING_VALUES, TERMINATOR, PURE)
+@define(
+    "scf.yield", PASSING_VALUES, TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait()
+)
 class YieldOp(ExitOp):
     pass
 
 
-@define("scf.condition", "($condition) attr-dict{ $values : type($values)}", TERMINATOR, PURE)
+@define(
+    "scf.condition",
+    "($condition) attr-dict{ $values : type($values)}",
+    TERMINATOR,
+    PURE,
+    ControlFlow(1),
+    RegionBranchTerminatorOpTrait(),
+)
 class ConditionOp(Op):
     condition = operand(I1)
     values = var_operand_def(ANY)
 
 
-@define("scf.for", None, _NESTING)
-class ForOp(Op):
+@define("scf.for", None, _NESTING, ControlFlow(3))
+class ForOp(RegionOp):
     """The body takes the induction variable, then the values that `init_args` start."""
 
     lower_bound = operand(COUNTER)
@@ -65,6 +78,15 @@ class ForOp(Op):
     outputs = var_result_def(ANY)
     unsigned = opt_prop_def(PRESENCE, prop_name="unsignedCmp")
     body = region_def()
+
+    def successors_of(self, source: Region | None) -> Sequence[Region | None]:
+        return [self.body, None]
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return self.results if successor.region is None else self.body.block.args[1:]
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        return EntryCondition(self.operands[:2], operator.ne if self.unsigned else operator.lt)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -112,14 +134,22 @@ class ForOp(Op):
         check_region(self.body, (self.step.type, *types), YieldOp, types)
 
 
-@define("scf.if", None, _NESTING)
-class IfOp(Op):
+@define("scf.if", None, _NESTING, ControlFlow(1))
+class IfOp(RegionOp):
     """Without results, the else region may have no block."""
 
     condition = operand(I1)
     outputs = var_result_def(ANY)
     then_region = region_def()
     else_region = region_def()
+
+    def successors_of(self, source: Region | None) -> Sequence[Region | None]:
+        if source is not None:
+            return [None]
+        return [self.then_region, self.else_region if self.else_region.first_block else None]
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        return EntryCondition.of_flag(self.condition, region is self.then_region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -149,14 +179,23 @@ class IfOp(Op):
             check_region(self.else_region, (), YieldOp, self.result_types)
 
 
-@define("scf.while", None, _NESTING)
-class WhileOp(Op):
+@define("scf.while", None, _NESTING, ControlFlow())
+class WhileOp(RegionOp):
     """`before` ends in a condition, whose values go to `after` or become the results."""
 
     inits = var_operand_def(ANY)
     outputs = var_result_def(ANY)
     before = region_def()
     after = region_def()
+
+    def successors_of(self, source: Region | None) -> Sequence[Region | None]:
+        return [self.after, None] if source is self.before else [self.before]
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        test = self.before.block.last_op
+        if region is self.before or test is None:
+            return None
+        return EntryCondition.of_flag(test.operands[0], True)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -195,13 +234,20 @@ class WhileOp(Op):
         check_region(self.after, self.result_types, YieldOp, self.operand_types)
 
 
-@define("scf.index_switch", None, _NESTING)
-class IndexSwitchOp(Op):
+@define("scf.index_switch", None, _NESTING, ControlFlow(1))
+class IndexSwitchOp(RegionOp):
     arg = operand(INDEX)
     outputs = var_result_def(ANY)
     cases = prop_def(INT64S)
     default_region = region_def()
     case_regions = var_region_def()
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        cases = self.cases.get_values()
+        if region is self.default_region:
+            return EntryCondition([self.arg], lambda value: value not in cases)
+        case = cases[self.case_regions.index(region)]
+        return EntryCondition([self.arg], lambda value: value == case)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -242,8 +288,8 @@ class IndexSwitchOp(Op):
             check_region(region, (), YieldOp, self.result_types)
 
 
-@define("scf.execute_region", None, _NESTING)
-class ExecuteRegionOp(Op):
+@define("scf.execute_region", None, _NESTING, ControlFlow())
+class ExecuteRegionOp(RegionOp):
     outputs = var_result_def(ANY)
     no_inline = opt_prop_def(PRESENCE)
     body = region_def()

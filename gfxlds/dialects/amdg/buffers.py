@@ -22,6 +22,7 @@ from gfxlds.dialects.kinds import (
     shaped_as,
 )
 from gfxlds.dialects.properties import ATOMIC_OP, ATTRIBUTE, INT
+from gfxlds.dialects.traits import AnyWarpLayout, GlobalAccess
 from gfxlds.dialects.tt.memory import OrderedOp
 from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import ONE, require_copy, require_pointee, require_tile
@@ -39,6 +40,8 @@ class _VectorisedOp(Op):
 @define(
     "amdg.buffer_load",
     "$ptr[$offsets]{, $mask}{, $other}" + _STRIDE + " attr-dict : type($ptr) -> type($result)",
+    AnyWarpLayout(),
+    GlobalAccess("result", is_plain_load=True),
 )
 class BufferLoadOp(_VectorisedOp):
     ptr = operand(POINTER)
@@ -56,6 +59,8 @@ class BufferLoadOp(_VectorisedOp):
 @define(
     "amdg.buffer_store",
     "$value, $ptr[$offsets]{, $mask}" + _STRIDE + " attr-dict : type($ptr) -> type($value)",
+    AnyWarpLayout(),
+    GlobalAccess("value"),
 )
 class BufferStoreOp(_VectorisedOp):
     value = operand(TENSOR)
@@ -73,6 +78,8 @@ class BufferStoreOp(_VectorisedOp):
     "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}"
     f"{_STRIDE} attr-dict : type($ptr) -> type($result)",
     LdsEffects.of(borrows("atomic")),
+    AnyWarpLayout(),
+    GlobalAccess("result"),
 )
 class BufferAtomicRMWOp(OrderedOp):
     ptr = operand(POINTER)
@@ -92,6 +99,7 @@ class BufferAtomicRMWOp(OrderedOp):
     "amdg.buffer_atomic_cas",
     f"$sem, $scope, $cmp, $val, $ptr[$offsets]{_STRIDE} attr-dict : type($ptr) -> type($result)",
     LdsEffects.of(borrows("atomic")),
+    GlobalAccess("result"),
 )
 class BufferAtomicCASOp(OrderedOp):
     ptr = operand(POINTER)

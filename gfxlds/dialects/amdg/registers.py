@@ -13,6 +13,7 @@ from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
 from gfxlds.dialects.properties import INT, INT64S
+from gfxlds.dialects.traits import MovesBits, SharesRegisters, UnswizzledWarpLayout
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.layout.registers import DotOperand
@@ -24,6 +25,7 @@ _SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($o
     "amdg.local_load_packed_transposed",
     "$src{ token $token} attr-dict : type($src) -> type($result)",
     LdsEffects.of(reads("src", "result", Mechanism.PACKED)),
+    UnswizzledWarpLayout(),
 )
 class LocalLoadPackedTransposedOp(Op):
     """Bytes that pair 4-bit numbers along one dimension come back paired along the other."""
@@ -50,6 +52,8 @@ class LocalLoadPackedTransposedOp(Op):
     "amdg.extract_slice",
     "$source [$static_offsets] attr-dict : type($source) to type($result)",
     PURE,
+    MovesBits(),
+    SharesRegisters(),
 )
 class ExtractSliceOp(Op):
     source = operand(TENSOR)
@@ -67,7 +71,7 @@ class ExtractSliceOp(Op):
         )
 
 
-@define("amdg.concat", "$sources attr-dict : type($sources) -> type($result)", PURE)
+@define("amdg.concat", "$sources attr-dict : type($sources) -> type($result)", PURE, MovesBits())
 class ConcatOp(Op):
     sources = var_operand_def(TENSOR)
     result = result_def(TENSOR)
@@ -108,12 +112,12 @@ class ScaledCastOp(Op):
         require(narrow == wide, "the input and the output must hold the same numbers")
 
 
-@define("amdg.scaled_upcast_fp4", _SCALED, PURE)
+@define("amdg.scaled_upcast_fp4", _SCALED, PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp4Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_upcast_fp8", _SCALED, PURE)
+@define("amdg.scaled_upcast_fp8", _SCALED, PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp8Op(ScaledCastOp):
     pass
 

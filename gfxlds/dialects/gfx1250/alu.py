@@ -11,10 +11,12 @@ from xdsl.irdl import (
     irdl_op_definition,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.gfx1250.registers import (
@@ -33,6 +35,7 @@ class AluOp(IRDLOperation):
     values = var_operand_def()
     result = result_def()
     literals = prop_def(NumbersAttr)
+    traits = traits_def(Pure())
 
     @classmethod
     def of(cls, *sources: SSAValue | int) -> Self:
@@ -109,6 +112,7 @@ class _Query(IRDLOperation):
     """A value that the hardware or the caller provides."""
 
     result = result_def(i32)
+    traits = traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

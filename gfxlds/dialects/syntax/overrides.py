@@ -14,8 +14,7 @@ from gfxlds.dialects.encodings import SharedEncodingAttr, shared_encoding_attr
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.reading import parse_attribute, parse_module
 from gfxlds.dialects.syntax.watching import Watcher
-from gfxlds.dialects.ttg import MemDescReshapeOp, MemDescTransOp, ViewOp
-from gfxlds.layout import derived
+from gfxlds.dialects.ttg import MemDescReinterpretOp, ViewOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.diagnostics import InputError
@@ -41,25 +40,6 @@ def parse_with_overrides(
         raise InputError(replace(error.diagnostic, notes=notes, fix=fix)) from None
 
 
-def _through_view(op: ViewOp, encoding: SharedEncoding, backwards: bool) -> SharedEncoding:
-    """The encoding of a view's result, given its source's; or the reverse.
-
-    Raises LayoutError where the one does not settle the other.
-    """
-    shapes = op.src.type.get_shape(), op.result.type.get_shape()
-    if isinstance(op, MemDescTransOp):
-        order = [int(dim) for dim in op.order.get_values()]
-        inverse = [order.index(dim) for dim in range(len(order))]
-        if encoding.rank != len(order):
-            raise LayoutError(f"the view has rank {len(order)}")
-        return derived.transposed(encoding, inverse if backwards else order)
-    if isinstance(op, MemDescReshapeOp):
-        return derived.reshaped(encoding, *(shapes[::-1] if backwards else shapes))
-    if op.name == "ttg.memdesc_reinterpret":
-        raise LayoutError("a reinterpreted view has a layout of its own")
-    return encoding
-
-
 def _followers(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
     """New values for the aliases that views tie to the replaced ones, in either direction."""
     aliases = aliases_of(module)
@@ -77,9 +57,10 @@ def _followers(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attr
     pending = list(new)
     for changed in pending:
         for op, backwards, start, end in links:
-            if start == changed and end not in new:
+            # The user chose a reinterpreted view's layout, so it does not follow.
+            if start == changed and end not in new and not isinstance(op, MemDescReinterpretOp):
                 with suppress(LayoutError):
-                    new[end] = _through_view(op, new[start], backwards)
+                    new[end] = op.infer_encoding(new[start], backwards)
                     pending.append(end)
     return {names[old]: shared_encoding_attr(new[old]) for old in new if old in names}
 

@@ -17,7 +17,7 @@ from gfxlds.dialects.tt.collective import (
     ScanReturnOp,
 )
 from gfxlds.dialects.tt.elementwise import (
-    DIVISIONS,
+    ApproxDivFOp,
     AssertOp,
     BitcastOp,
     ClampFOp,
@@ -31,6 +31,7 @@ from gfxlds.dialects.tt.elementwise import (
     GridDependencyWaitOp,
     IntToPtrOp,
     MulhiUIOp,
+    PreciseDivFOp,
     PreciseSqrtOp,
     PrintOp,
     PtrToIntOp,
@@ -71,6 +72,7 @@ from gfxlds.dialects.types import PointerType, TensorDescType
 __all__ = [
     "TT",
     "AddPtrOp",
+    "ApproxDivFOp",
     "AssertOp",
     "AtomicCASOp",
     "AtomicLoadOp",
@@ -112,6 +114,7 @@ __all__ = [
     "MulhiUIOp",
     "OrderedOp",
     "PointerType",
+    "PreciseDivFOp",
     "PreciseSqrtOp",
     "PrintOp",
     "PtrToIntOp",
@@ -130,4 +133,4 @@ __all__ = [
     "UnsplatOp",
 ]
 
-TT = Dialect("tt", [*defined_in(globals(), "tt"), *DIVISIONS], [PointerType, TensorDescType])
+TT = Dialect("tt", defined_in(globals(), "tt"), [PointerType, TensorDescType])

@@ -14,6 +14,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
+from xdsl.traits import RecursiveMemoryEffect
 
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.definition import (
@@ -39,6 +40,7 @@ from gfxlds.dialects.kinds import (
 )
 from gfxlds.dialects.properties import BOOL, INT, PRESENCE, TRUE, Keywords
 from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
+from gfxlds.dialects.traits import AnyWarpLayout, UnswizzledWarpLayout
 from gfxlds.dialects.tt.elementwise import require_alike
 from gfxlds.dialects.tt.shapes import require_axis, require_same_elements
 from gfxlds.dialects.types import element_of, with_element
@@ -60,6 +62,7 @@ def _require_product(a: Sequence[int], b: Sequence[int], d: Sequence[int]) -> No
     "tt.dot",
     "$a, $b, $c{, inputPrecision = $inputPrecision} attr-dict : type($a) * type($b) -> type($d)",
     PURE,
+    AnyWarpLayout(),
 )
 class DotOp(Op):
     a = operand(NUMBER_TENSOR)
@@ -78,6 +81,7 @@ class DotOp(Op):
     "$a{ scale $a_scale}, $b{ scale $b_scale}, $c lhs = $a_elem_type rhs = $b_elem_type attr-dict "
     ": type($a){, type($a_scale)} * type($b){, type($b_scale)} -> type($d)",
     PURE,
+    AnyWarpLayout(),
 )
 class DotScaledOp(Op):
     a = operand(NUMBER_TENSOR)
@@ -137,7 +141,7 @@ class CombineOp(Op):
         return shape
 
 
-@define("tt.reduce", None, PURE, LdsEffects.of(borrows("reduction")))
+@define("tt.reduce", None, PURE, LdsEffects.of(borrows("reduction")), UnswizzledWarpLayout())
 class ReduceOp(CombineOp):
     def check(self) -> None:
         shape, axis = self.check_combiner(ReduceReturnOp), self.axis.value.data
@@ -157,7 +161,7 @@ class ScanOp(CombineOp):
         require_types("the results", self.outputs, self.operand_types)
 
 
-@define("tt.map_elementwise", None, PURE)
+@define("tt.map_elementwise", None, PURE, UnswizzledWarpLayout(), RecursiveMemoryEffect())
 class MapElementwiseOp(Op):
     """Runs its region on `pack` elements of each operand at a time."""
 

@@ -9,9 +9,17 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
 
 from gfxlds.dialects.arith import TYPED, BinaryOp, CastOp, IntegerBinaryOp, UnaryOp
-from gfxlds.dialects.definition import PURE, Op, define, family, operand, require
+from gfxlds.dialects.definition import PURE, Op, define, operand, require, variant
 from gfxlds.dialects.kinds import BOOLEANS, FLOATS, I32, I64S, POINTERS, VALUES, same_as
 from gfxlds.dialects.properties import BOOL, INT, INTS, STRING, Keywords
+from gfxlds.dialects.traits import (
+    AnyWarpLayout,
+    Elementwise,
+    MovesBits,
+    PureIfMarked,
+    SharesRegisters,
+    UnswizzledWarpLayout,
+)
 from gfxlds.dialects.tt.shapes import CONVERSION
 from gfxlds.dialects.types import element_bits, with_element
 
@@ -37,7 +45,7 @@ class PtrToIntOp(CastOp):
     result = result_def(I64S)
 
 
-@define("tt.bitcast", CONVERSION, PURE)
+@define("tt.bitcast", CONVERSION, PURE, MovesBits(), SharesRegisters())
 class BitcastOp(CastOp):
     src = operand(VALUES)
     result = result_def(VALUES)
@@ -57,7 +65,7 @@ class FpToFpOp(CastOp):
     rounding = opt_prop_def(Keywords("rtz rtne"))
 
 
-@define("tt.clampf", f"$x, $min, $max, propagateNan = $propagateNan{TYPED}", PURE)
+@define("tt.clampf", f"$x, $min, $max, propagateNan = $propagateNan{TYPED}", PURE, Elementwise())
 class ClampFOp(Op):
     x = operand(same_as("result"))
     min = operand(same_as("result"))
@@ -80,10 +88,11 @@ class DivFOp(BinaryOp):
     result = result_def(FLOATS)
 
 
-DIVISIONS = family(DivFOp, "tt", "precise_divf approx_divf", f"$lhs, $rhs{TYPED}")
+PreciseDivFOp = variant(DivFOp, "tt.precise_divf", f"$lhs, $rhs{TYPED}")
+ApproxDivFOp = variant(DivFOp, "tt.approx_divf", f"$lhs, $rhs{TYPED}")
 
 
-@define("tt.extern_elementwise", "$srcs attr-dict : signature")
+@define("tt.extern_elementwise", "$srcs attr-dict : signature", Elementwise(), PureIfMarked())
 class ExternElementwiseOp(Op):
     srcs = var_operand_def(VALUES)
     result = result_def(VALUES)
@@ -97,7 +106,10 @@ class ExternElementwiseOp(Op):
 
 
 @define(
-    "tt.elementwise_inline_asm", "$asm_string attr-dict{ $args : type($args)} -> type($outputs)"
+    "tt.elementwise_inline_asm",
+    "$asm_string attr-dict{ $args : type($args)} -> type($outputs)",
+    Elementwise(),
+    PureIfMarked(),
 )
 class ElementwiseInlineAsmOp(Op):
     args = var_operand_def(VALUES)
@@ -133,7 +145,7 @@ class GridDependencyLaunchDependentsOp(Op):
     pass
 
 
-@define("tt.print", "$prefix attr-dict{ : $args : type($args)}")
+@define("tt.print", "$prefix attr-dict{ : $args : type($args)}", UnswizzledWarpLayout())
 class PrintOp(Op):
     args = var_operand_def(VALUES)
     hex = prop_def(BOOL)
@@ -141,7 +153,7 @@ class PrintOp(Op):
     prefix = prop_def(STRING)
 
 
-@define("tt.assert", "$condition, $message attr-dict : type($condition)")
+@define("tt.assert", "$condition, $message attr-dict : type($condition)", AnyWarpLayout())
 class AssertOp(Op):
     condition = operand(BOOLEANS)
     message = prop_def(STRING)

@@ -23,16 +23,17 @@ from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, require
 from gfxlds.dialects.kinds import ANY
 from gfxlds.dialects.properties import DICTIONARIES, FUNCTION_TYPE, STRING, SYMBOL
 from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region, print_body
+from gfxlds.dialects.traits import ControlFlow
 
 _VISIBILITIES = ("public", "private", "nested")
 
 
-@define("tt.return", PASSING_VALUES, TERMINATOR, PURE)
+@define("tt.return", PASSING_VALUES, TERMINATOR, PURE, ControlFlow())
 class ReturnOp(ExitOp):
     pass
 
 
-@define("tt.call", "$callee($args) attr-dict : signature")
+@define("tt.call", "$callee($args) attr-dict : signature", ControlFlow())
 class CallOp(Op):
     args = var_operand_def(ANY)
     outputs = var_result_def(ANY)

@@ -41,12 +41,25 @@ from gfxlds.dialects.properties import (
     SCOPE,
     Keywords,
 )
+from gfxlds.dialects.traits import (
+    AnyWarpLayout,
+    BuildsIndices,
+    Elementwise,
+    GlobalAccess,
+    UnswizzledWarpLayout,
+)
 from gfxlds.dialects.types import TensorDescType, signless, with_element
 
 _PADDING = Keywords("zero nan", first=1)
 
 
-@define("tt.addptr", "$ptr, $offset attr-dict : type($result), type($offset)", PURE)
+@define(
+    "tt.addptr",
+    "$ptr, $offset attr-dict : type($result), type($offset)",
+    PURE,
+    BuildsIndices(),
+    Elementwise(),
+)
 class AddPtrOp(Op):
     ptr = operand(same_as("result"))
     offset = operand(INTEGERS)
@@ -59,7 +72,12 @@ class AddPtrOp(Op):
         )
 
 
-@define("tt.load", "$ptr{, $mask}{, $other} attr-dict : type($ptr)")
+@define(
+    "tt.load",
+    "$ptr{, $mask}{, $other} attr-dict : type($ptr)",
+    AnyWarpLayout(),
+    GlobalAccess("result", is_plain_load=True),
+)
 class LoadOp(Op):
     ptr = operand(POINTERS)
     mask = opt_operand(mask_for("ptr"))
@@ -73,7 +91,12 @@ class LoadOp(Op):
         require(self.mask or not self.other, "'other' needs a mask")
 
 
-@define("tt.store", "$ptr, $value{, $mask} attr-dict : type($ptr)")
+@define(
+    "tt.store",
+    "$ptr, $value{, $mask} attr-dict : type($ptr)",
+    AnyWarpLayout(),
+    GlobalAccess("value"),
+)
 class StoreOp(Op):
     ptr = operand(POINTERS)
     value = operand(pointee_of("ptr"))
@@ -100,6 +123,7 @@ class OrderedOp(Op):
     "tt.atomic_load",
     "$sem, $scope, $ptr{, $mask} attr-dict : signature",
     LdsEffects.of(borrows("atomic")),
+    GlobalAccess("result"),
 )
 class AtomicLoadOp(OrderedOp):
     ptr = operand(POINTERS)
@@ -107,7 +131,11 @@ class AtomicLoadOp(OrderedOp):
     result = result_def(pointee_of("ptr"))
 
 
-@define("tt.atomic_store", "$sem, $scope, $ptr, $value{, $mask} attr-dict : type($ptr)")
+@define(
+    "tt.atomic_store",
+    "$sem, $scope, $ptr, $value{, $mask} attr-dict : type($ptr)",
+    GlobalAccess("value"),
+)
 class AtomicStoreOp(OrderedOp):
     ptr = operand(POINTERS)
     value = operand(pointee_of("ptr"))
@@ -131,6 +159,8 @@ class AtomicPollOp(OrderedOp):
     "tt.atomic_rmw",
     "$atomic_rmw_op, $sem, $scope, $ptr, $val{, $mask} attr-dict : signature",
     LdsEffects.of(borrows("atomic")),
+    UnswizzledWarpLayout(),
+    GlobalAccess("result"),
 )
 class AtomicRMWOp(OrderedOp):
     ptr = operand(POINTERS)
@@ -144,6 +174,7 @@ class AtomicRMWOp(OrderedOp):
     "tt.atomic_cas",
     "$sem, $scope, $ptr, $cmp, $val attr-dict : signature",
     LdsEffects.of(borrows("atomic")),
+    GlobalAccess("result"),
 )
 class AtomicCASOp(OrderedOp):
     ptr = operand(POINTERS)
@@ -174,7 +205,11 @@ class MakeTensorDescOp(Op):
         )
 
 
-@define("tt.descriptor_load", "$desc[$indices] attr-dict : type($desc) -> type($result)")
+@define(
+    "tt.descriptor_load",
+    "$desc[$indices] attr-dict : type($desc) -> type($result)",
+    GlobalAccess("result", is_plain_load=True),
+)
 class DescriptorLoadOp(Op):
     desc = operand(DESCRIPTOR)
     indices = var_operand_def(I32)
@@ -196,17 +231,29 @@ class _DescriptorWriteOp(Op):
         _require_block(self.desc.type, self.src.type)
 
 
-@define("tt.descriptor_store", "$desc[$indices], $src attr-dict : type($desc), type($src)")
+@define(
+    "tt.descriptor_store",
+    "$desc[$indices], $src attr-dict : type($desc), type($src)",
+    GlobalAccess("src"),
+)
 class DescriptorStoreOp(_DescriptorWriteOp):
     pass
 
 
-@define("tt.descriptor_reduce", "$kind, $desc[$indices], $src attr-dict : type($desc), type($src)")
+@define(
+    "tt.descriptor_reduce",
+    "$kind, $desc[$indices], $src attr-dict : type($desc), type($src)",
+    GlobalAccess("src"),
+)
 class DescriptorReduceOp(_DescriptorWriteOp):
     kind = prop_def(Keywords("add min max inc dec and or xor", first=1))
 
 
-@define("tt.descriptor_gather", "$desc[$x_offsets, $y_offset] attr-dict : signature")
+@define(
+    "tt.descriptor_gather",
+    "$desc[$x_offsets, $y_offset] attr-dict : signature",
+    GlobalAccess("result", is_plain_load=True),
+)
 class DescriptorGatherOp(Op):
     desc = operand(DESCRIPTOR)
     x_offsets = operand(ROW_TENSOR)
@@ -218,6 +265,7 @@ class DescriptorGatherOp(Op):
     "tt.descriptor_scatter",
     "$desc[$x_offsets, $y_offset], $src attr-dict "
     ": type($desc), type($x_offsets), type($y_offset), type($src)",
+    GlobalAccess("src"),
 )
 class DescriptorScatterOp(Op):
     desc = operand(DESCRIPTOR)

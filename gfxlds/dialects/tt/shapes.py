@@ -11,6 +11,13 @@ from xdsl.irdl import opt_prop_def, prop_def, result_def
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
 from gfxlds.dialects.kinds import ANY_TENSOR, Like, same_as
 from gfxlds.dialects.properties import INT, INTS, flag
+from gfxlds.dialects.traits import (
+    AnyWarpLayout,
+    BuildsIndices,
+    MovesBits,
+    Rearranges,
+    SharesRegisters,
+)
 from gfxlds.dialects.types import MemDescType, element_of
 from gfxlds.support.phrases import shape_text
 
@@ -58,7 +65,7 @@ class RearrangeOp(Op):
         require_shape("the result", self.result.type, source)
 
 
-@define("tt.make_range", "attr-dict : type($result)", PURE)
+@define("tt.make_range", "attr-dict : type($result)", PURE, BuildsIndices(), AnyWarpLayout())
 class MakeRangeOp(Op):
     result = result_def(ANY_TENSOR)
     end = prop_def(INT)
@@ -69,7 +76,9 @@ class MakeRangeOp(Op):
         require_shape("the result", self.result.type, [self.end.value.data - self.start.value.data])
 
 
-@define("tt.splat", CONVERSION, PURE)
+@define(
+    "tt.splat", CONVERSION, PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout()
+)
 class SplatOp(Op):
     src = operand(Like("result", element_of))
     result = result_def(ANY_TENSOR)
@@ -84,7 +93,15 @@ class UnsplatOp(Op):
         require(prod(self.src.type.get_shape()) == 1, "the tensor must have one element")
 
 
-@define("tt.expand_dims", CONVERSION, PURE)
+@define(
+    "tt.expand_dims",
+    CONVERSION,
+    PURE,
+    Rearranges(),
+    SharesRegisters(),
+    BuildsIndices(),
+    AnyWarpLayout(),
+)
 class ExpandDimsOp(RearrangeOp):
     axis = prop_def(INT)
 
@@ -93,7 +110,15 @@ class ExpandDimsOp(RearrangeOp):
         require_shape("the result", self.result.type, (*source[:axis], 1, *source[axis:]))
 
 
-@define("tt.broadcast", CONVERSION, PURE)
+@define(
+    "tt.broadcast",
+    CONVERSION,
+    PURE,
+    Rearranges(),
+    SharesRegisters(),
+    BuildsIndices(),
+    AnyWarpLayout(),
+)
 class BroadcastOp(RearrangeOp):
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
         require(
@@ -106,6 +131,9 @@ class BroadcastOp(RearrangeOp):
     "tt.reshape",
     "$src{ $allow_reorder}{ $efficient_layout} attr-dict : type($src) -> type($result)",
     PURE,
+    Rearranges(),
+    SharesRegisters(),
+    AnyWarpLayout(),
 )
 class ReshapeOp(RearrangeOp):
     allow_reorder = opt_prop_def(flag("allow_reorder"))
@@ -115,7 +143,7 @@ class ReshapeOp(RearrangeOp):
         require(prod(source) == prod(result), "a reshape must keep the number of elements")
 
 
-@define("tt.trans", CONVERSION, PURE)
+@define("tt.trans", CONVERSION, PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
 class TransOp(RearrangeOp):
     order = prop_def(INTS)
 
@@ -129,7 +157,7 @@ class _PairOp(Op):
     result = result_def(ANY_TENSOR)
 
 
-@define("tt.cat", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE)
+@define("tt.cat", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE, MovesBits())
 class CatOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
@@ -139,14 +167,22 @@ class CatOp(_PairOp):
         )
 
 
-@define("tt.join", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE)
+@define(
+    "tt.join",
+    "$lhs, $rhs attr-dict : type($lhs) -> type($result)",
+    PURE,
+    MovesBits(),
+    AnyWarpLayout(),
+)
 class JoinOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
         require_shape("the result", self.result.type, (*self.lhs.type.get_shape(), 2))
 
 
-@define("tt.split", "$src attr-dict : type($src) -> type($outLHS)", PURE)
+@define(
+    "tt.split", "$src attr-dict : type($src) -> type($outLHS)", PURE, MovesBits(), AnyWarpLayout()
+)
 class SplitOp(Op):
     src = operand(ANY_TENSOR)
     outLHS = result_def(ANY_TENSOR)

@@ -7,6 +7,7 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
+from xdsl.traits import MemoryFreeEffect
 
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import tensor_layout
@@ -28,6 +29,7 @@ from gfxlds.dialects.kinds import (
     same_as,
 )
 from gfxlds.dialects.properties import ATOMIC_OP, BOOL, FALSE, INT, Integer
+from gfxlds.dialects.traits import AllocatesResult
 from gfxlds.dialects.tt.collective import require_indices
 from gfxlds.dialects.tt.elementwise import require_alike
 from gfxlds.dialects.tt.shapes import require_same_elements, require_shape
@@ -96,7 +98,12 @@ def require_pointee(pointer: object, container: TensorType | MemDescType) -> Non
     )
 
 
-@define("ttg.local_alloc", "{$src} attr-dict : signature", LdsEffects.of(writes("result", "src")))
+@define(
+    "ttg.local_alloc",
+    "{$src} attr-dict : signature",
+    LdsEffects.of(writes("result", "src")),
+    AllocatesResult(),
+)
 class LocalAllocOp(Op):
     src = opt_operand(TENSOR)
     result = result_def(MEMDESC)
@@ -116,7 +123,7 @@ class LocalAllocOp(Op):
             _require_plain(self.src.type, "allocate with no source, and use ttg.local_store")
 
 
-@define("ttg.local_dealloc", "$src attr-dict : type($src)")
+@define("ttg.local_dealloc", "$src attr-dict : type($src)", MemoryFreeEffect())
 class LocalDeallocOp(Op):
     src = operand(MEMDESC)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Region
 from xdsl.irdl import (
     opt_prop_def,
     prop_def,
@@ -15,6 +16,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import RegionBranchTerminatorOpTrait
 
 from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, require
@@ -33,7 +35,15 @@ from gfxlds.dialects.kinds import (
     same_as,
 )
 from gfxlds.dialects.properties import BOOL, INT, PRESENCE, STRING
-from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
+from gfxlds.dialects.regions import PASSING_VALUES, EntryCondition, ExitOp, RegionOp, check_region
+from gfxlds.dialects.traits import (
+    AllocatesResult,
+    AnyWarpLayout,
+    ControlFlow,
+    PureIfMarked,
+    Rearranges,
+    UnswizzledWarpLayout,
+)
 from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_shape
 from gfxlds.dialects.ttg.memory import require_encoding_if_used
 
@@ -47,7 +57,14 @@ _FENCES = {
 _FENCE_SETS = {"none": 0, "all": 31}
 
 
-@define("ttg.convert_layout", CONVERSION, PURE, LdsEffects.of(borrows("conversion")))
+@define(
+    "ttg.convert_layout",
+    CONVERSION,
+    PURE,
+    LdsEffects.of(borrows("conversion")),
+    Rearranges(),
+    AnyWarpLayout(),
+)
 class ConvertLayoutOp(RearrangeOp):
     src = operand(TENSOR)
     result = result_def(ANY_TENSOR)
@@ -58,7 +75,7 @@ class ConvertLayoutOp(RearrangeOp):
         super().check()
 
 
-@define("ttg.fp4_to_fp", CONVERSION, PURE)
+@define("ttg.fp4_to_fp", CONVERSION, PURE, UnswizzledWarpLayout())
 class Fp4ToFpOp(Op):
     src = operand(BYTE_TENSOR)
     result = result_def(FLOAT_TENSOR)
@@ -104,7 +121,7 @@ class WarpIdOp(Op):
     omitUniformHint = opt_prop_def(PRESENCE)
 
 
-@define("ttg.global_scratch_alloc", "attr-dict : type($result)")
+@define("ttg.global_scratch_alloc", "attr-dict : type($result)", AllocatesResult())
 class GlobalScratchAllocOp(Op):
     result = result_def(POINTER)
     alignment = prop_def(INT)
@@ -113,7 +130,7 @@ class GlobalScratchAllocOp(Op):
     third_party_allocation = opt_prop_def(PRESENCE)
 
 
-@define("ttg.inline_asm", "$asm_string attr-dict{ $args} : signature")
+@define("ttg.inline_asm", "$asm_string attr-dict{ $args} : signature", PureIfMarked())
 class InlineAsmOp(Op):
     """Its arguments may be memdescs."""
 
@@ -124,18 +141,21 @@ class InlineAsmOp(Op):
     pure = prop_def(BOOL)
 
 
-@define("ttg.mask.return", PASSING_VALUES, TERMINATOR, PURE)
+@define("ttg.mask.return", PASSING_VALUES, TERMINATOR, PURE, RegionBranchTerminatorOpTrait())
 class MaskReturnOp(ExitOp):
     pass
 
 
-@define("ttg.mask")
-class MaskOp(Op):
+@define("ttg.mask", None, ControlFlow(1))
+class MaskOp(RegionOp):
     """The pipeliner's wrapper for predicated ops, which shows in dumps between its passes."""
 
     pred = operand(I1)
     outputs = var_result_def(ANY)
     body = region_def()
+
+    def entry_condition(self, region: Region) -> EntryCondition | None:
+        return EntryCondition.of_flag(self.pred, True)
 
     def check(self) -> None:
         check_region(self.body, (), MaskReturnOp, self.result_types)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self, cast
 
 from xdsl.ir import Attribute, Block, Region
@@ -15,31 +16,46 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect
+from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect, RegionBranchTerminatorOpTrait
 
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, require
 from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism
 from gfxlds.dialects.kinds import ANY
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.properties import INTS, i32_array
-from gfxlds.dialects.regions import ExitOp, check_region, parse_arguments, print_body
+from gfxlds.dialects.regions import ExitOp, RegionOp, check_region, parse_arguments, print_body
+from gfxlds.dialects.traits import ControlFlow
 from gfxlds.layout import gf2
 
 
-@define("ttg.warp_yield", "{$values} attr-dict{ : type($values)}", TERMINATOR, PURE)
+@define(
+    "ttg.warp_yield",
+    "{$values} attr-dict{ : type($values)}",
+    TERMINATOR,
+    PURE,
+    ControlFlow(),
+    RegionBranchTerminatorOpTrait(),
+)
 class WarpYieldOp(ExitOp):
     pass
 
 
-@define("ttg.warp_return", "attr-dict", TERMINATOR, PURE)
+@define(
+    "ttg.warp_return", "attr-dict", TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait()
+)
 class WarpReturnOp(Op):
     pass
 
 
 @define(
-    "ttg.warp_specialize.partitions", None, TERMINATOR, IsolatedFromAbove(), RecursiveMemoryEffect()
+    "ttg.warp_specialize.partitions",
+    None,
+    TERMINATOR,
+    IsolatedFromAbove(),
+    RecursiveMemoryEffect(),
+    ControlFlow(),
 )
-class WarpSpecializePartitionsOp(Op):
+class WarpSpecializePartitionsOp(RegionOp):
     """Each region takes all the captures as its arguments."""
 
     explicitCaptures = var_operand_def(ANY)
@@ -53,8 +69,8 @@ class WarpSpecializePartitionsOp(Op):
 _PASSES_CAPTURES = LdsEffects.of(Effect("update", Mechanism.SCRATCH))
 
 
-@define("ttg.warp_specialize", None, RecursiveMemoryEffect(), _PASSES_CAPTURES)
-class WarpSpecializeOp(Op):
+@define("ttg.warp_specialize", None, RecursiveMemoryEffect(), _PASSES_CAPTURES, ControlFlow())
+class WarpSpecializeOp(RegionOp):
     defaultPassthrough = var_result_def(ANY)
     actualRegisters = opt_prop_def(INTS)
     partitionNumWarps = prop_def(INTS)
@@ -62,6 +78,11 @@ class WarpSpecializeOp(Op):
     warpGroupStartIds = opt_prop_def(INTS)
     defaultRegion = region_def()
     partitionOpHolder = region_def()
+
+    def successors_of(self, source: Region | None) -> Sequence[Region | None]:
+        if source is None:
+            return self.regions
+        return [None] if source is self.defaultRegion else []
 
     @property
     def partitions(self) -> WarpSpecializePartitionsOp:

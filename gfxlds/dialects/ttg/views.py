@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from operator import lt
 
 from xdsl.irdl import prop_def, result_def
+from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
 from gfxlds.dialects.kinds import I32, MEMDESC
@@ -15,14 +17,41 @@ from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_element
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.dialects.types import MemDescType, PointerType
 from gfxlds.layout import derived, gf2
+from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Partitioned, SharedEncoding
+from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear
 from gfxlds.support.phrases import shape_text
 
 
 class ViewOp(Op):
+    """An op whose result is a memdesc for some or all of the bytes of its source."""
+
     src = operand(MEMDESC)
     result = result_def(MEMDESC)
+
+    def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
+        """Return the result's encoding if the source had `encoding`, or the reverse.
+
+        Raises LayoutError if no encoding fits.
+        """
+        return encoding
+
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
+        """Raise VerifyException unless Triton compiles the view between these memdescs.
+
+        They have the op's shapes, but may have other encodings.
+        """
+
+    def accepts(self, source: MemDesc, result: MemDesc) -> bool:
+        """Return whether Triton would compile the view if it had these memdescs."""
+        try:
+            self.check_layouts(source, result)
+        except VerifyException:
+            return False
+        return True
+
+    def check(self) -> None:
+        self.check_layouts(self.src.type.memdesc, self.result.type.memdesc)
 
 
 @define("ttg.memdesc_index", "$src[$index] attr-dict : type($src) -> type($result)", PURE)
@@ -38,10 +67,7 @@ class MemDescIndexOp(ViewOp):
         require_shape("the result", slot, ring.memdesc.shape[1:])
         require(not ring.memdesc.is_subslice, "a slot cannot be taken from a slice of the tile")
         require(not slot.memdesc.is_subslice, "the result cannot be a slice")
-        require(
-            not (ring.memdesc.padding and isinstance(ring.element_type, PointerType)),
-            "Triton 3.9.0 aborts on a padded ring of pointers: store them as i64",
-        )
+        super().check()
         require(
             len(ring.alloc_shape) == len(ring.shape),
             "the ring and its allocation must have one rank",
@@ -54,6 +80,12 @@ class MemDescIndexOp(ViewOp):
             ),
         )
 
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
+        require(
+            not (source.padding and isinstance(self.src.type.element_type, PointerType)),
+            "Triton 3.9.0 aborts on a padded ring of pointers: store them as i64",
+        )
+
 
 @define("ttg.memdesc_subslice", "$src[$offsets] attr-dict : type($src) -> type($result)", PURE)
 class MemDescSubsliceOp(ViewOp):
@@ -63,43 +95,58 @@ class MemDescSubsliceOp(ViewOp):
 
     def check(self) -> None:
         _require_same_encoding(self.src.type, self.result.type)
-        whole, part = self.src.type.memdesc, self.result.type.memdesc
+        super().check()
+
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
         offsets = self.offsets.get_values()
         require(
-            len(offsets) == len(part.shape) == len(whole.shape),
+            len(offsets) == len(result.shape) == len(source.shape),
             "the offsets and the result must have the source's rank",
         )
-        _require_allocation(part, whole.alloc_shape)
+        _require_allocation(result, source.alloc_shape)
         require(
-            len(offsets) == whole.encoding.rank or part.shape == whole.shape or not whole.padding,
+            len(offsets) == source.encoding.rank
+            or result.shape == source.shape
+            or not source.padding,
             "a padded ring cannot be sliced: take one slot with ttg.memdesc_index first",
         )
-        for dim, (offset, size, extent) in enumerate(zip(offsets, part.shape, whole.shape)):
+        for dim, (offset, size, extent) in enumerate(zip(offsets, result.shape, source.shape)):
             require(0 <= offset <= extent - size, f"the slice leaves the source in dimension {dim}")
-            if (tile_dim := dim - len(offsets) + whole.encoding.rank) >= 0:
+            if (tile_dim := dim - len(offsets) + source.encoding.rank) >= 0:
                 require(
                     offset % size == 0,
                     f"the offset {offset} must be a multiple of the slice's size, {size}",
                 )
-                _require_clean_cut(whole, tile_dim, size, extent)
+                _require_clean_cut(source, tile_dim, size, extent)
 
 
 @define("ttg.memdesc_trans", CONVERSION, PURE)
 class MemDescTransOp(ViewOp):
     order = prop_def(INTS)
 
+    def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
+        order = list(self.order.get_values())
+        if encoding.rank != len(order):
+            raise LayoutError(f"the view has rank {len(order)}")
+        if backwards:
+            order = [order.index(dim) for dim in range(len(order))]
+        return derived.transposed(encoding, order)
+
     def check(self) -> None:
-        source, result = self.src.type.memdesc, self.result.type.memdesc
-        order = self.order.get_values()
         require_same_elements(self.src.type, self.result.type)
-        require_shape("the result", self.result.type, permuted(source.shape, order))
+        shape = permuted(self.src.type.get_shape(), self.order.get_values())
+        require_shape("the result", self.result.type, shape)
         _require_same_mutability(self)
+        super().check()
+
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
+        order = self.order.get_values()
         if source == result and list(order) == sorted(order):
             return
         require_tile(self.src.type)
         outer = source.alloc_shape[: -len(order)]
         _require_allocation(result, (*outer, *permuted(source.tile_shape, order)))
-        _require_same_bytes(result, derived.transposed(source.encoding, order))
+        _require_same_bytes(result, self.infer_encoding(source.encoding))
         require(
             not source.is_subslice or derived.transposes_when_sliced(source.encoding),
             "Triton 3.9.0 aborts on transposing a slice of a shared_linear or rotating buffer: "
@@ -109,6 +156,10 @@ class MemDescTransOp(ViewOp):
 
 @define("ttg.memdesc_reshape", CONVERSION, PURE)
 class MemDescReshapeOp(ViewOp):
+    def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
+        shapes = [self.src.type.get_shape(), self.result.type.get_shape()]
+        return derived.reshaped(encoding, *(reversed(shapes) if backwards else shapes))
+
     def check(self) -> None:
         source, result = self.src.type.memdesc, self.result.type.memdesc
         require_same_elements(self.src.type, self.result.type)
@@ -117,6 +168,9 @@ class MemDescReshapeOp(ViewOp):
         )
         require(not source.is_subslice, "a slice cannot be reshaped")
         _require_same_mutability(self)
+        super().check()
+
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
         require(
             not (source.partitions > 1 and source.padding),
             "Triton 3.9.0 aborts on reshaping a buffer that is both partitioned and padded",
@@ -128,26 +182,44 @@ class MemDescReshapeOp(ViewOp):
             require(
                 source.partitions == 1, "the result must keep each element's partition and offset"
             )
-            _require_same_bytes(
-                result, derived.reshaped(source.encoding, source.shape, result.shape)
-            )
+            _require_same_bytes(result, self.infer_encoding(source.encoding))
 
 
 @define("ttg.memdesc_reinterpret", CONVERSION, PURE)
 class MemDescReinterpretOp(ViewOp):
     """The source's first bytes under another shape, element type or encoding."""
 
-    def check(self) -> None:
+    def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
+        """Keep both sides on the same bytes, by keeping their order and skipping the same pads."""
         source, result = self.src.type.memdesc, self.result.type.memdesc
-        require(
-            not isinstance(source.encoding, Partitioned)
-            and not isinstance(result.encoding, Partitioned),
-            "partitioned buffers cannot be reinterpreted",
+        if backwards:
+            source, result = result, source
+        changed = replace(source, encoding=encoding)
+        if changed.layout != source.layout or (changed.padding and source.is_subslice):
+            raise LayoutError("a reinterpreted buffer keeps its order, and is padded only if whole")
+        offset, block = result.layout.bases("offset"), result.layout.bases("block")
+        old_bits, new_bits = source.element_bits, result.element_bits
+        padding = tuple(
+            (interval * old_bits // new_bits, pad * old_bits // new_bits)
+            for interval, pad in changed.padding
         )
+        if padding:
+            return Padded(padding, offset, block, result.encoding.rank)
+        return SharedLinear(offset, block)
+
+    def check(self) -> None:
         _require_same_mutability(self)
         require(
             not any(isinstance(v.type.element_type, PointerType) for v in (self.src, self.result)),
             "Triton 3.9.0 aborts on reinterpreting from or to pointers: store them as i64",
+        )
+        super().check()
+
+    def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
+        require(
+            not isinstance(source.encoding, Partitioned)
+            and not isinstance(result.encoding, Partitioned),
+            "partitioned buffers cannot be reinterpreted",
         )
         require(not result.is_subslice, "the result cannot be a slice")
         require(
