@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 import gfxlds
+from gfxlds.target import target_named
 from tests.generators.registers import Launch
 
 HEAD = """\
@@ -20,24 +21,30 @@ TYPE_NAMES = {
     "bfloat16": "bf16",
     "float8_e4m3fn": "f8E4M3FN",
     "float8_e5m2": "f8E5M2",
+    "float8_e4m3fnuz": "f8E4M3FNUZ",
+    "float8_e5m2fnuz": "f8E5M2FNUZ",
 }
 
 
-def kernel(parameters, body, others=""):
+def kernel(parameters, body, others="", chip="gfx1250", warps=4):
     """A module. In `body`, `[8xf32]` and `[4x8xi32]` stand for tensor types with an encoding."""
 
     def spelt_out(found):
         return f"tensor<{found[1]}{found[2]}, {'#line' if found[1].count('x') == 1 else '#tile'}>"
 
     text = f"tt.func public @test({parameters}) {{\n{body}\ntt.return\n}}\n{others}"
-    return HEAD + Launch().module(re.sub(r"\[((?:\d+x)+)([^\s\]]+)\]", spelt_out, text))
+    launch = Launch(warps, chip=target_named(chip))
+    head = HEAD.replace("warpsPerCTA = [4", f"warpsPerCTA = [{warps}")
+    if launch.chip.lanes == 64:
+        head = head.replace("[32]", "[64]").replace("[4, 8]", "[8, 8]")
+    return head + launch.module(re.sub(r"\[((?:\d+x)+)([^\s\]]+)\]", spelt_out, text))
 
 
 def line_of(text, fragment, occurrence=0):
     return [n for n, line in enumerate(text.split("\n"), 1) if fragment in line][occurrence]
 
 
-def evaluate(body, inputs, dtype, shape=None, **options):
+def evaluate(body, inputs, dtype, shape=None, chip="gfx1250", **options):
     """Load the arrays as %a, %b and %c, run `body`, and return the tensor %r."""
     result = np.zeros(shape or inputs[0].shape, dtype)
     arrays = dict(zip("abc", inputs)) | {"r": result}
@@ -54,6 +61,6 @@ def evaluate(body, inputs, dtype, shape=None, **options):
             lines += [body, f"amdg.buffer_store %r, {access}"]
         else:
             lines.append(f"%{name} = amdg.buffer_load {access}")
-    text = kernel(", ".join(parameters), "\n".join(lines))
+    text = kernel(", ".join(parameters), "\n".join(lines), chip=chip)
     gfxlds.run(text, 1, [np.ascontiguousarray(each) for each in inputs] + [result], **options)
     return result

@@ -11,7 +11,7 @@ from gfxlds.analysis.contiguity import Contiguity
 from gfxlds.analysis.contiguity_rules import integers
 from gfxlds.analysis.points_to import memdesc_of
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.common import num_warps, tensor_layout
+from gfxlds.dialects.common import num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
 from gfxlds.planning.selection.plan import Plan, Rejection
@@ -62,6 +62,7 @@ def tdm_members(op: TdmOp) -> list[TdmMember]:
             () if rows else descriptor.type.get_shape(),
             None if hint is None else hint % 2**32,
             Rows(tensor_layout(rows.type), element_bits(rows.type)) if rows else None,
+            target_of(op).has_multicast,
         )
         return TdmMember(copy, descriptor, memdesc, rows)
 
@@ -101,7 +102,10 @@ def async_copy(op: Operation) -> AsyncCopy:
     pointers, memdesc = sides_of(op)
     is_load = effects_of(type(op))[0].kind == "write"
     layout, is_buffer = tensor_layout(pointers.type), isinstance(op, amdg.BufferLoadToLocalOp)
-    return AsyncCopy(is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer)
+    may_multicast = target_of(op).has_multicast
+    return AsyncCopy(
+        is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer, may_multicast=may_multicast
+    )
 
 
 def contiguity_of(op: Operation, known: Contiguity) -> int:

@@ -54,6 +54,9 @@ def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) ->
 
 def lacking_instruction(dot: Dot, work: MatrixWork, target: Target) -> tuple[str, str] | None:
     """The message and the fix. Only for MFMA do the targets list every instruction."""
+    if work.shape in target.lacking_wmma_shapes:
+        message = f"{target.arch} has no {shape_text(work.shape)} WMMA instruction"
+        return message, "convert the operands to f32, and use an instr_shape of [16, 16, 4]"
     if work.cycles or not target.mfma_version:
         return None
     kind = _kind(dot)
@@ -61,6 +64,14 @@ def lacking_instruction(dot: Dot, work: MatrixWork, target: Target) -> tuple[str
     square = " or ".join(str(list(shape)) for shape in shapes if shape[0] == shape[1])
     message = f"{target.name} has no {shape_text(work.shape)} MFMA instruction for {kind}"
     return message, f"use an instr_shape of {square}" if square else "convert the operands first"
+
+
+def truncates_operands(dot: Dot, target: Target) -> bool:
+    """Whether the dot becomes xf32 instructions, which keep 10 bits of each operand's mantissa."""
+    work = matrix_work(dot, target)
+    if work is None or _kind(dot) != "f32" or target.matrix_cycles(work.shape, "f32"):
+        return False
+    return target.matrix_cycles(work.shape, "xf32") is not None
 
 
 def _depth(dot: Dot) -> int:

@@ -28,7 +28,7 @@ from gfxlds.dialects.kinds import ANY, instance
 from gfxlds.dialects.properties import STRING, Integers
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import DEFAULT_TARGET, Target, target_in
+from gfxlds.target import DEFAULT_TARGET, Target, find_target
 
 DEFAULT_WARPS = 4
 """Triton's default, for a module that neither states a count nor has an encoding to tell it."""
@@ -156,7 +156,7 @@ def num_ctas(op: Operation) -> int:
 def target_of(op: Operation) -> Target:
     """The chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
     named = cast(Operation, op.get_toplevel_object()).attributes.get("ttg.target")
-    return (isinstance(named, StringAttr) and target_in(named.data)) or DEFAULT_TARGET
+    return (isinstance(named, StringAttr) and find_target(named.data)) or DEFAULT_TARGET
 
 
 def _stated(op: Operation, name: str, default: int) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
 from gfxlds.target.gfx1250 import GFX1250
 from gfxlds.target.isa import GFX9
 from gfxlds.target.record import (
@@ -101,9 +102,15 @@ GFX942 = Target(
     infers_awaited_loads=True,
     marks_commits=True,
     has_clusters=False,
+    has_multicast=False,
     has_named_barriers=False,
     direct_load_bytes=(4,),
     mfma_version=3,
+    floats=FloatRules(
+        infinity_saturates_in=(*OCP_FP8, *FNUZ_FP8),
+        narrows_ocp_in_software=True,
+        widens_ocp_in_software=True,
+    ),
     matrix_instructions=(*_MFMA, *_mfma(("xf32",), 8, 16), *_mfma(("f64",), 4, 32)[:1]),
     instructions=(
         _single("ds_read_b128", 16, _OCTETS),
@@ -133,6 +140,8 @@ GFX950 = replace(
     hbm_bytes_per_cycle=8e12 / 256 / 2400e6,  # the MI355X
     direct_load_bytes=(16, 4),
     mfma_version=4,
+    floats=FloatRules(infinity_saturates_in=OCP_FP8),
+    rotates_attention_pipelines=True,
     matrix_instructions=(
         *_MFMA,
         *_mfma(("f16",), 32, 16),

@@ -1,5 +1,8 @@
 """AMD Instinct MI450. Numbers are documented unless marked; docs/hardware.md has the sources."""
 
+from dataclasses import replace
+
+from gfxlds.target.floats import FloatRules
 from gfxlds.target.record import (
     Banking,
     Direction,
@@ -48,6 +51,7 @@ GFX1250 = Target(
         ("most operands", 192),
         ("base", 18.93),
     ),
+    floats=FloatRules(infinity_saturates_in=(), clamped_by_mode=("f16", "bf16")),
     tdm=TdmTiming(latency_cycles=1000, advised_row_bytes=256, most_in_flight=11),
     matrix_instructions=(  # from LLVM's scheduling model, for the B0 stepping
         MatrixInstruction((16, 16, 32), ("f16",), 8),
@@ -98,3 +102,12 @@ GFX1250 = Target(
         ),
     ),
 )
+
+GFX1250_STRICT = replace(
+    GFX1250,
+    variant="-strict",
+    has_multicast=False,
+    lacking_wmma_shapes=((16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 128)),
+    floats=replace(GFX1250.floats, widens_ocp_in_software=True),
+)
+"""The A0 stepping. Its LDS is the same."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.target.floats import FloatRules
 from gfxlds.target.isa import GFX12, Isa
 
 Evidence = Literal["documented", "assumed"]
@@ -186,9 +187,23 @@ class Target:
     has_clusters: bool = True
     has_named_barriers: bool = True
     """Whether some of a workgroup's warps can meet without the rest, as in `warp_specialize`."""
+    rotates_attention_pipelines: bool = False
+    """Whether Triton puts a four-stage attention loop's wrap-around barrier at its top."""
+    has_multicast: bool = True
+    """Whether the workgroups of a cluster can share one read of global memory."""
+    lacking_wmma_shapes: tuple[tuple[int, int, int], ...] = ()
+    """The shapes that other steppings of the chip have, and Triton refuses for this one."""
+    floats: FloatRules = field(default_factory=FloatRules)
+    variant: str = ""
+    """What follows `name` where Triton and LLVM name this stepping of the chip."""
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self.arch)
+
+    @property
+    def arch(self) -> str:
+        """The name to give Triton, such as `gfx1250-strict`."""
+        return self.name + self.variant
 
     @property
     def version(self) -> tuple[int, int]:

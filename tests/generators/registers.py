@@ -37,7 +37,7 @@ class Launch:
     def module(self, body):
         return (
             f'module attributes {{"ttg.num-ctas" = {self.ctas} : i32, '
-            f'"ttg.num-warps" = {self.warps} : i32, ttg.target = "hip:{self.chip.name}", '
+            f'"ttg.num-warps" = {self.warps} : i32, ttg.target = "hip:{self.chip.arch}", '
             f'"ttg.threads-per-warp" = {self.chip.lanes} : i32}} {{\n{body}\n}}\n'
         )
 

@@ -16,7 +16,7 @@ from triton.backends.compiler import GPUTarget
 from triton.experimental.gluon import language as gl
 
 import gfxlds
-from gfxlds.target import TARGETS
+from gfxlds.target import target_named
 from tools.corpus.kernels import GROUPS, cases, portable_ttgir
 from tools.oracle.questions import input_file, module_int, target_of, with_ranks
 
@@ -42,11 +42,11 @@ def _summary(compiled: Any) -> dict[str, Any]:
 
 
 def _compile_file(path: Path) -> Any:
-    chip = TARGETS[target_of(path.read_text())]
+    chip = target_named(target_of(path.read_text()))
     options = {
         f"num_{each}": module_int(path.read_text(), f"num-{each}") for each in ("warps", "ctas")
     }
-    return triton.compile(str(path), GPUTarget("hip", chip.name, chip.lanes), options)
+    return triton.compile(str(path), GPUTarget("hip", chip.arch, chip.lanes), options)
 
 
 def lds_bytes(text: str) -> int:
@@ -101,6 +101,13 @@ def overridden(name: str, text: str) -> dict[str, Any]:
         os.environ.update(TRITON_KERNEL_DUMP="0", TRITON_KERNEL_OVERRIDE="1")
         os.environ.update(TRITON_OVERRIDE_DIR=str(folder / "tuned"))
         return _summary(_compile(*_case(name)))
+
+
+def instructions(text: str, pattern: str) -> list[str]:
+    """The instructions of a whole build that start with a match of `pattern`."""
+    with own_cache(), input_file(with_ranks(text)) as path:
+        assembly = _compile_file(path).asm["amdgcn"]
+    return re.findall(rf"(?m)^\t((?:{pattern}).*?)\s*(?:;.*)?$", assembly)
 
 
 def registers(text: str) -> dict[str, int]:

@@ -44,7 +44,7 @@ def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registe
     text, target = print_module(module, locations=False), target_of(module)
     late = {key: value for key, value in (options or {}).items() if key in _LATE_OPTIONS}
     late |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
-    found = _built(text, (target.name, str(target.lanes), json.dumps(late, default=str)))
+    found = _built(text, (target.arch, str(target.lanes), json.dumps(late, default=str)))
     if isinstance(found, str):
         raise error_at(module, f"Triton cannot build this kernel: {found}", "kernel-not-compiled")
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import DEFAULT_TARGET, TARGETS, target_in
+from gfxlds.target import DEFAULT_TARGET, TARGETS, find_target
 
 _CHIPS = " or ".join(", ".join(TARGETS).rsplit(", ", 1))
 PASS_TTGIR = (
@@ -81,7 +81,7 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
         fix = "keep one module, the last before LDS is allocated, or pass the kernel's .ttgir file"
         return _error(f"a log of {len(modules)} modules", fix, filename, text, modules[1])
     chip = DEFAULT_TARGET
-    if (target := _TARGET.search(text)) and not (chip := target_in(target[1])):
+    if (target := _TARGET.search(text)) and not (chip := find_target(target[1])):
         what = f"TTGIR for another GPU, {target[1][:40]!r}"
         return _error(what, _RETARGET, filename, text, target.start())
     if (lanes := _LANES.search(text)) and lanes[1] != str(chip.lanes):

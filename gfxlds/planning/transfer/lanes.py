@@ -33,6 +33,7 @@ class AsyncCopy:
     """Whether `pointers` are offsets from one scalar base."""
     is_offset: bool = True
     """Whether a subslice may start anywhere but at its buffer's first element."""
+    may_multicast: bool = True
 
     @cached_property
     def access(self) -> Access:
@@ -48,7 +49,8 @@ class AsyncCopy:
     @property
     def multicast(self) -> Multicast:
         blocks = self.pointers.columns("block")
-        return Multicast.of(blocks) if self.is_load else Multicast(1 << len(blocks))
+        is_shared = self.is_load and self.may_multicast
+        return Multicast.of(blocks) if is_shared else Multicast(1 << len(blocks))
 
     def idle_bits(self, level: str) -> int:
         """A lane, warp or workgroup with one of these bits in its id only repeats another."""

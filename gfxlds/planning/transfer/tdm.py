@@ -51,6 +51,7 @@ class TdmCopy:
     warp_hint: int | None = None
     """One bit for each warp that may take part."""
     rows: Rows | None = None
+    may_multicast: bool = True
 
     def __post_init__(self) -> None:
         if not self.block_shape:
@@ -134,7 +135,8 @@ class TdmPlan:
     @property
     def multicast(self) -> Multicast:
         starts = self.copy.workgroup_starts
-        return Multicast.of(starts) if self.copy.is_load else Multicast(1 << len(starts))
+        is_shared = self.copy.is_load and self.copy.may_multicast
+        return Multicast.of(starts) if is_shared else Multicast(1 << len(starts))
 
     @property
     def moved_bytes(self) -> int:
