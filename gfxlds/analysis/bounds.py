@@ -19,7 +19,7 @@ from gfxlds.analysis.global_traffic import global_bytes
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.loops import Loop
 from gfxlds.analysis.matrix import Dot, MatrixWork, matrix_work
-from gfxlds.analysis.traversal import ops_in
+from gfxlds.analysis.traversal import ops_in, without_unreachable
 from gfxlds.dialects import tt
 
 BARRIER_CYCLES = 32
@@ -93,10 +93,13 @@ def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | N
     for frame in kernel.buffers.frames:  # callees come first
         function = frame.function
         sites = [(op, 1) for op in met if enclosing_function(op) is function]
-        calls = (op for op in ops_in(function) if isinstance(op, tt.CallOp))
+        calls = (op for op in without_unreachable(ops_in(function)) if isinstance(op, tt.CallOp))
         for op, count in sites + [(op, outside.get(callee_of(op), 0)) for op in calls]:
             if (loop := kernel.loop_of(op)) or not calls_to(function):
                 found[loop] += count
             else:
                 outside[function] = outside.get(function, 0) + count
+    framed = {frame.function for frame in kernel.buffers.frames}
+    # An inlined function has no frame, and its barriers are listed once for each copy.
+    found.update(kernel.loop_of(op) for op in met if enclosing_function(op) not in framed)
     return +found

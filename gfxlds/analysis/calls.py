@@ -7,6 +7,7 @@ from functools import cached_property
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 
+from gfxlds.analysis.traversal import ops_in_order, without_unreachable
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at
 
@@ -43,14 +44,14 @@ def callee_of(call: Operation) -> Operation:
 
 
 def calls_to(function: Operation) -> list[Operation]:
-    """In the order of the text."""
+    """The reachable calls, in the order of the text."""
     if function.prev_op is None and function.next_op is None:
         return []
     return _index_of(function).calls.get(function_name(function), [])
 
 
 def forget_calls(module: Operation) -> None:
-    """Our passes add and remove no call, but another pass may have done so before them."""
+    """Call this once calls may have been added, removed or found unreachable."""
     vars(module).pop(_INDEX, None)
 
 
@@ -63,7 +64,7 @@ class _CallIndex:
     @cached_property
     def calls(self) -> dict[str, list[Operation]]:
         found: dict[str, list[Operation]] = {}
-        for op in self._module.walk():
+        for op in without_unreachable(ops_in_order(self._module)):
             if isinstance(op, tt.CallOp):
                 found.setdefault(callee_name(op), []).append(op)
         return found

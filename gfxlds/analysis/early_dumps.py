@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Operation
 from gfxlds.analysis.calls import callee_of, is_private
 from gfxlds.analysis.frames.inlining import is_inlinable
 from gfxlds.analysis.scratch import scratch_bytes
+from gfxlds.analysis.traversal import reachable_blocks
 from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, MfmaAttr, WmmaAttr
@@ -111,7 +112,7 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
 def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]:
     """What Triton never leaves in its own output, though a person may write it."""
     for op in ops:
-        if type(op) is tt.CallOp and is_inlinable(callee := callee_of(op)) and _is_located(callee):
+        if type(op) is tt.CallOp and _awaits_inlining(callee_of(op)):
             yield Sign(op, _FRONT_END, "this call has yet to be inlined")
     # An older Gluon, which keeps such conversions, does not mark its modules as finished.
     for op in () if is_older else ops:
@@ -127,6 +128,19 @@ def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]
         ):
             stage = "IR from before Triton's clean-up passes, as in Gluon's .source or .glir"
             yield Sign(op, stage, "this constant is defined twice")
+
+
+def _awaits_inlining(callee: Operation) -> bool:
+    """A finished dump keeps a call in a loop or an `if` whose callee had an early return.
+
+    The callee still has several blocks then, unless a later pass has folded them. In either case
+    Triton's TTGIR passes have noted on its arguments what they know of them.
+    """
+    if not is_inlinable(callee) or not _is_located(callee):
+        return False
+    notes = getattr(callee, "arg_attrs", None) or ()
+    is_analysed = any("tt.constancy" in argument.data for argument in notes)
+    return not is_analysed and len(reachable_blocks(callee.regions[0])) == 1
 
 
 def _is_from_python(function: Operation) -> bool:

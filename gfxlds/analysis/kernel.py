@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis import offsets
-from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function
+from gfxlds.analysis.calls import callee_of, calls_to, enclosing_function, forget_calls
 from gfxlds.analysis.events import LdsEvent, events_of
 from gfxlds.analysis.first_iteration import FirstIteration
 from gfxlds.analysis.frames.buffers import ModuleBuffers, find_buffers
@@ -18,7 +18,7 @@ from gfxlds.analysis.frames.captures import worker_warps
 from gfxlds.analysis.frames.placement import PlacedFrame, recorded_frames
 from gfxlds.analysis.loops import Loop, Loops
 from gfxlds.analysis.pricing import PricedOp
-from gfxlds.analysis.traversal import ops_in, ops_in_order
+from gfxlds.analysis.traversal import ops_in, ops_in_order, without_unreachable
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of
@@ -41,12 +41,18 @@ class LdsKernel:
 
     @cached_property
     def ops(self) -> list[Operation]:
-        """Outer ones first."""
-        return ops_in(self.module)
+        """Outer ones first. Those that allocation has found unreachable are left out."""
+        return without_unreachable(ops_in(self.module))
 
     @cached_property
     def lds_ops(self) -> list[Operation]:
         """Those that declare effects, in program order."""
+        reachable = set(self.ops)
+        return [op for op in self.all_lds_ops if op in reachable]
+
+    @cached_property
+    def all_lds_ops(self) -> list[Operation]:
+        """With the unreachable ones, which are still there when Triton counts for its waits."""
         return [op for op in ops_in_order(self.module) if effects_of(type(op))]
 
     @property
@@ -59,9 +65,10 @@ class LdsKernel:
             self._events[op] = events_of(op, self.target, self.first)
         return self._events[op]
 
-    def note_new_ops(self) -> None:
-        """For a pass that adds ops, and leaves the others as they are."""
-        for name in ("ops", "lds_ops"):
+    def forget_ops(self) -> None:
+        """For a pass that adds, erases or hides some ops, and leaves the others as they are."""
+        forget_calls(self.module)
+        for name in ("ops", "lds_ops", "all_lds_ops"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -94,6 +101,11 @@ class LdsKernel:
             return total.value.data
         forks = (op for op in self.ops if isinstance(op, ttg.WarpSpecializeOp))
         return num_warps(self.module) + max(map(worker_warps, forks), default=0)
+
+    @property
+    def executes_barriers(self) -> bool:
+        """LLVM removes the barrier instructions of a workgroup that has only one warp."""
+        return self.warps > 1
 
     def own_loop_of(self, op: Operation) -> Loop | None:
         """The innermost around it, within its function."""

@@ -12,6 +12,7 @@ from gfxlds.dialects.common import error_at
 OFFSET = "allocation.offset"
 SIZE = "allocation.size"
 DROPPED = "allocation.dropped"
+UNREACHABLE = "allocation.unreachable"
 TOTAL = "ttg.shared"
 
 
@@ -37,6 +38,11 @@ def is_dropped(op: Operation) -> bool:
     It keeps no buffer alive, so the bytes that it names may belong to another.
     """
     return DROPPED in op.attributes
+
+
+def is_unreachable(op: Operation) -> bool:
+    """Whether no launch reaches this function or op. The ops inside it are not marked."""
+    return UNREACHABLE in op.attributes
 
 
 def is_folded(alloc: Operation) -> bool:

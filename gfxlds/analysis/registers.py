@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis import flow
-from gfxlds.analysis.traversal import ops_in_order
+from gfxlds.analysis.traversal import ops_in_order, without_unreachable
 from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
@@ -71,7 +71,7 @@ class Pressure:
     """Each tensor is live from its definition to its last use, in the order of the text."""
 
     def __init__(self, module: Operation, target: Target) -> None:
-        self._weights, ops = dict(target.vgpr_weights), ops_in_order(module)
+        self._weights, ops = dict(target.vgpr_weights), without_unreachable(ops_in_order(module))
         self._points = len(ops) + 1
         self._lives = list(_lives(ops))
 
@@ -118,8 +118,9 @@ def _lives(ops: list[Operation]) -> Iterator[_Life]:
             if not _is_held(value):
                 continue
             start = ends.get(op, order[op]) if value.owner is op else order[op]
+            users = (use.operation for use in value.uses if use.operation in order)
             end = last[value] = max(
-                (_needed_until(value, use.operation, order, ends, last) for use in value.uses),
+                (_needed_until(value, user, order, ends, last) for user in users),
                 default=start,
             )
             if op.name not in _FREE and end > start:

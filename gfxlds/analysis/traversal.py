@@ -6,6 +6,7 @@ from itertools import islice
 
 from xdsl.ir import Block, Operation, Region
 
+from gfxlds.analysis.offsets import is_unreachable
 from gfxlds.dialects.dominance import successors
 
 
@@ -37,6 +38,15 @@ def ops_in_order(parent: Operation) -> list[Operation]:
                     found += ops_in_order(op)
                 op = op.next_op
     return found
+
+
+def without_unreachable(ops: list[Operation]) -> list[Operation]:
+    """These ops, less the unreachable ones and all that those hold."""
+    marked = [op for op in ops if is_unreachable(op)]
+    if not marked:
+        return ops
+    hidden = {*marked, *(inner for op in marked for inner in ops_in(op))}
+    return [op for op in ops if op not in hidden]
 
 
 def reachable_blocks(region: Region) -> list[Block]:

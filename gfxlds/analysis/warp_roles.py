@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from gfxlds.dialects import scf, ttg
 from gfxlds.dialects.common import num_warps
 
+PRIORITY = "triton.warp_pipeline.priority"
 STAGE = "triton.warp_pipeline.stage"
 PIPELINED = "triton.warp_pipeline.pipelined_for"
 

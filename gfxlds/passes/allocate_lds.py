@@ -29,22 +29,25 @@ class AllocateLds(LdsPass):
 
     def run(self, kernel: LdsKernel) -> None:
         require_few_buffers(kernel.ops)
-        for sign in early_signs(kernel.module, kernel.ops):
-            emit(sign.diagnostic)
         found = kernel.buffers
         triton = place_frames(found.frames)
         placed = tighten_frames(triton) if self.optimize else triton
 
         for each in found.ops:
             if each.attributes:
-                for stale in (offsets.OFFSET, offsets.SIZE, offsets.DROPPED):
+                for stale in (offsets.OFFSET, offsets.SIZE, offsets.DROPPED, offsets.UNREACHABLE):
                     each.attributes.pop(stale, None)
         for each in found.dropped:
             each.attributes[offsets.DROPPED] = UnitAttr()
+        for op in found.unreachable:
+            op.attributes[offsets.UNREACHABLE] = UnitAttr()
+        kernel.forget_ops()
         for frame in placed:
             _write_offsets(frame)
         kernel.module.attributes[offsets.TOTAL] = offsets.byte_count(total_bytes(placed))
 
+        for sign in early_signs(kernel.module, kernel.ops):
+            emit(sign.diagnostic)
         for diagnostic in (*headroom(triton, placed), *findings(placed)):
             emit(diagnostic)
 

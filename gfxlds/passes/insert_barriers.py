@@ -49,7 +49,9 @@ class InsertLdsBarriers(LdsPass):
             if op.regions:  # its barriers are written out now, so it is a pipeline no longer
                 op.attributes.pop(PIPELINED, None)
                 op.attributes.pop(STAGE, None)
-        kernel.note_new_ops()
+        for op in barriers.removed:
+            Rewriter.erase_op(op)
+        kernel.forget_ops()
 
 
 def _ops_of(barrier: Barrier, target: Target) -> list[Operation]:

@@ -32,13 +32,15 @@ from gfxlds.target.copies import MAX_ARRIVALS
 
 def select_copies(kernel: LdsKernel) -> None:
     """Record what each op becomes, and emit what is wrong with it."""
-    selector = _Selector(kernel)
-    for op in kernel.lds_ops:
+    selector, reachable = _Selector(kernel), set(kernel.lds_ops)
+    for op in kernel.all_lds_ops:
         if mechanism_of(op) in selector.rules:
-            selector.select(op)
+            found = selector.select(op)
+            for diagnostic in found if op in reachable else ():
+                emit(diagnostic)
     # A wait in a loop counts copies that come after it in the text.
-    counts = waits.WaitCounts(kernel.lds_ops, kernel.target)
-    for op in kernel.lds_ops:
+    counts = waits.WaitCounts(kernel.all_lds_ops, kernel.target)
+    for op in kernel.all_lds_ops:
         if isinstance(op, copies.WaitOp):
             op.attributes[choices.OUTSTANDING] = integer_attr(counts.outstanding(op), i32)
 
@@ -54,19 +56,22 @@ class _Selector:
             Mechanism.MBARRIER: self._mbarrier,
         }
 
-    def select(self, op: Operation) -> None:
+    def select(self, op: Operation) -> list[Diagnostic]:
         for stale in (choices.NOT_ANALYSED, choices.ISSUES):
             op.attributes.pop(stale, None)
         try:
             problems = list(dict.fromkeys(self.rules[mechanism_of(op)](op)))
         except LayoutError as error:
             op.attributes[choices.NOT_ANALYSED] = StringAttr(str(error))
-            emit(access_findings.unreachable(op, error))
-            return
+            return [access_findings.unreachable(op, error)]
         if error := first_error(problems):
             op.attributes[choices.NOT_ANALYSED] = StringAttr(error.message)
-        for each in problems:
-            emit(Diagnostic(each.severity, each.code, each.message, position_of(op), each.fix))
+        return [
+            Diagnostic(
+                problem.severity, problem.code, problem.message, position_of(op), problem.fix
+            )
+            for problem in problems
+        ]
 
     def _mbarrier(self, op: Operation) -> Iterator[Finding]:
         (event,) = self.kernel.events_of(op)

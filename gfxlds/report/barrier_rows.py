@@ -17,7 +17,7 @@ _REASONS = {
     "ping-pong": "halfway through the dot, where the two halves of the warps change roles",
     "ordering": "the op orders the workgroup's accesses to global memory",
     "trap": "once the assertion has failed, before the trap",
-    "pipeline": "a warp pipeline: one between stages, and three that set and undo the skew",
+    "pipeline": "a warp pipeline: one between stages, and those that set and undo the skew",
 }
 
 

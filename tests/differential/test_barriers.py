@@ -11,8 +11,11 @@ from gfxlds.dialects.common import position_of
 from gfxlds.passes.pipeline import deciding_passes
 from tests.differential.recorded import Recording
 from tests.generators.barriers import random_barrier_kernel
+from tests.generators.pipelines import attention_pipeline, random_pipeline_kernel
 from tests.generators.rings import ring_kernel
-from tests.support import CORPUS, ROOT, sweep
+from tests.kernels import kernel
+from tests.support import CORPUS, ROOT, needs_triton, sweep
+from tools import oracle
 
 TRITON = Recording("barriers")
 DUMPS = [*CORPUS.glob("*/*.ttgir"), *(ROOT / "tests").glob("*[ra]ces/*.ttgir")]
@@ -30,11 +33,48 @@ def test_a_dump(path):
     assert [{key: row[key] for key in ("line", "op", "count")} for row in rows] == expected
 
 
-@pytest.mark.parametrize("seed", range(sweep(120, 1000)))
-def test_a_random_kernel(seed):
-    text = random_barrier_kernel(seed)
+def assert_barriers_agree(text):
     barriers = place_barriers(through(text, deciding_passes())[0]).every
     assert sorted(position_of(each.op).line for each in barriers) == TRITON.ask(text, keep=lines_of)
+
+
+@pytest.mark.parametrize("seed", range(sweep(120, 1000)))
+def test_a_random_kernel(seed):
+    assert_barriers_agree(random_barrier_kernel(seed))
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1420, id="a function whose only call folds away"),
+        pytest.param(1663, id="stages that use a buffer which a call returns"),
+        pytest.param(2341, id="dead code between unrolled stages"),
+    ],
+)
+def test_a_rare_random_kernel(seed):
+    assert_barriers_agree(random_barrier_kernel(seed))
+
+
+@pytest.mark.parametrize("seed", range(sweep(150, 1500)))
+def test_a_random_warp_pipeline(seed):
+    assert_barriers_agree(random_pipeline_kernel(seed))
+
+
+@pytest.mark.parametrize("chip", ["gfx950", "gfx942"])
+@pytest.mark.parametrize("priorities", [(0, 1, 0, 1), (1, 0, 1, 0)])
+@pytest.mark.parametrize("stores", [(), (0,), (1,), (0, 3)])
+def test_a_four_stage_attention_pipeline(chip, priorities, stores):
+    assert_barriers_agree(attention_pipeline(chip, priorities, stores))
+
+
+@needs_triton
+@pytest.mark.parametrize("chip", ["gfx1250", "gfx950", "gfx942"])
+@pytest.mark.parametrize("warps", [1, 2])
+def test_the_assembly_of_one_warp_has_no_barrier(chip, warps):
+    body = "tt.store %p, %n : !tt.ptr<i32>\nttg.barrier all\ntt.store %p, %n : !tt.ptr<i32>"
+    text = kernel("%p: !tt.ptr<i32>, %n: i32", body, chip=chip, warps=warps)
+    built = oracle.call("tools.oracle.compiling:instructions", text, "s_barrier(?!_wait)")
+    assert sum(row.count for row in gfxlds.analyze(text).barriers) == len(built) == warps - 1
 
 
 @pytest.mark.parametrize(

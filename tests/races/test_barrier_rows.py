@@ -75,7 +75,7 @@ def test_a_kernel_runs_without_all_its_needless_barriers(seed):
         for op in [each for each in kernel.ops if INSERTED in each.attributes]:
             if position_of(op).line in needless:
                 op.detach()
-        kernel.note_new_ops()
+        kernel.forget_ops()
         assert run_kernel(kernel, 1, ring_arguments(26, a, b)).programs == 1
 
 

@@ -60,5 +60,7 @@ def outcome(text: str, addresses: bool, ask: Callable[..., Any] = _ask) -> str:
         return "both refuse" if errors - MISCOMPILED else "differs: Triton refuses"
     if errors:
         return "Triton miscompiles" if errors <= MISCOMPILED else f"differs: {min(errors)}"
+    if report.warps == 1:  # the oracle counts before LLVM, which removes a lone warp's barriers
+        theirs = theirs | {"barriers": []}
     differing = [key for key, value in ours(report, addresses).items() if value != theirs[key]]
     return f"differs: {', '.join(differing)}" if differing else "equal"

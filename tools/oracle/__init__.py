@@ -12,7 +12,8 @@ loaded value alive with a tt.store.
                 Triton's LLVM dialect, before LLVM pairs or drops any; a vector wider
                 than 128 bits counts as the b128 instructions that LLVM makes of it
     barriers    each op that causes workgroup barriers, with their `count`. A warp pipeline's
-                own count on its loop's line; those of a warp_specialize are left out
+                own count on its loop's line; those of a warp_specialize are left out.
+                This is before LLVM, which removes them all if there is only one warp
     dots        each op that becomes matrix instructions, with their number per warp
 
 The chip is the module's `ttg.target`.

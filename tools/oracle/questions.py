@@ -85,6 +85,7 @@ def run_lowering(module: ir.module) -> ir.module:
     amd.passes.ttgpuir.add_membar(manager, arch)
     passes.ttgpuir.add_allocate_global_scratch_memory(manager)
     amd.passes.ttgpuir.add_to_llvmir(manager, arch, True)
+    passes.common.add_symbol_dce(manager)
     manager.run(module, "lower")
     return module
 

@@ -37,8 +37,8 @@ class ScratchUse:
 class ScratchUses:
     """Plans each distinct use once."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, has_barriers: bool) -> None:
+        self._target, self._has_barriers = target, has_barriers
         self._scratch_uses: dict[object, ScratchUse] = {}
 
     def __len__(self) -> int:
@@ -77,4 +77,5 @@ class ScratchUses:
             if step and step.access
             for plan in [scratch_plan(step.access, step.is_vectorised, self._target)]
         ]
-        return ScratchUse(size_bytes, transfers, steps.count(None) + bool(steps), aborts_triton)
+        barriers = steps.count(None) + bool(steps) if self._has_barriers else 0
+        return ScratchUse(size_bytes, transfers, barriers, aborts_triton)

@@ -84,7 +84,8 @@ class KernelEvaluator:
     def __init__(self, space: SearchSpace, errors: Mapping[BufferClass, int]) -> None:
         """`errors` counts the diagnostics of each class that another layout might mend."""
         plans = PricedPlans(space.target)
-        self.space, self._scratch_uses = space, ScratchUses(space.target)
+        self.space = space
+        self._scratch_uses = ScratchUses(space.target, space.kernel.executes_barriers)
         self._sets = {g: CandidateSets(space, g, plans, errors[g]) for g in space.buffer_classes}
         self._offsets: dict[object, BufferOffsets] = {}
         self._tilings: dict[tuple[DotClass, CtaLayout], Tiling | None] = {}

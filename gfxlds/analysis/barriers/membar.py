@@ -88,6 +88,8 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
     stage_waits = place_pipeline_barriers(marked, barriers)
     analyses: list[_Membar] = []
     for frame in kernel.buffers.frames:
+        if offsets.is_unreachable(frame.function):
+            continue
         analyses.append(membar := _Membar(kernel, barriers, stage_waits, summaries))
         summaries[frame.function] = membar.solve(frame.body, _State(), is_nested=False).carried()
     for membar in analyses:
@@ -95,6 +97,8 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
     # These appear only as the dots are lowered, so the analysis does not see them.
     halfway = filter(meets_halfway, kernel.ops)
     barriers.every.extend(Barrier(op, "ping-pong", op, drains=False) for op in halfway)
+    if not kernel.executes_barriers:
+        barriers.every.clear()
     return barriers
 
 
@@ -145,13 +149,14 @@ class _Membar:
 
     def _through(self, block: Block, state: _State) -> _State:
         flow = _Flow(state)
-        for index, node in enumerate(block.nodes):
+        nodes = [node for node in block.nodes if node.op not in self._barriers.removed]
+        for index, node in enumerate(nodes):
             if node.name in (BEFORE, AFTER):
                 self._pass(node, self._boundary(node), flow)
             elif not (node.has_effect or effects_of(type(node.op))) or node.name != node.op.name:
                 continue
             elif is_wait(node.op):
-                if node.op in self._stage_waits or not self._meets_soon(block.nodes, index + 1):
+                if node.op in self._stage_waits or not self._meets_soon(nodes, index + 1):
                     self._added.setdefault(node, Barrier(node.op, "wait", node.op))
                     flow.meet()
             elif isinstance(node.op, tt.CallOp):

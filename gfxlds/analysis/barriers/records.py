@@ -51,5 +51,10 @@ class Barriers:
     before: defaultdict[Operation, list[Barrier]] = field(default_factory=_by_op)
     after: defaultdict[Operation, list[Barrier]] = field(default_factory=_by_op)
     """These two are what `insert-lds-barriers` adds, each list in order."""
+    removed: set[Operation] = field(default_factory=set[Operation])
+    """The kernel's own barriers that Triton deletes when it joins two warp pipelines."""
     every: list[Barrier] = field(default_factory=list[Barrier])
-    """With those that are written out or inside ops, once for each copy in Triton's code."""
+    """With those that are written out or inside ops, once for each copy in Triton's code.
+
+    It is empty for a workgroup of one warp, whose barriers order its accesses but cost nothing.
+    """

@@ -17,6 +17,7 @@ from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.frames.captures import capture_bytes, worker_warps
 from gfxlds.analysis.frames.inlining import CallGraph
 from gfxlds.analysis.frames.liveness import Timeline, timeline
+from gfxlds.analysis.frames.reachability import unreachable_ops
 from gfxlds.analysis.scratch import scratch_bytes
 from gfxlds.dialects.common import position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
@@ -91,6 +92,8 @@ class ModuleBuffers:
     """The users of LDS that are dead code."""
     ops: Sequence[Operation]
     """Every function with a body, and every op in one."""
+    unreachable: Sequence[Operation]
+    """The functions and ops that no launch reaches. Such a function may still have a frame."""
 
 
 def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuffers:
@@ -98,7 +101,7 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
     graph = CallGraph(module)
     if graph.callees:
         size_of = functools.cache(size_of)
-    timelines = _timelines(graph, graph.inlined(lambda op: _takes_lds(op, size_of)))
+    timelines, inlined = _timelines(graph, graph.inlined(lambda op: _takes_lds(op, size_of)))
     frames: dict[Operation, Frame] = {}
     for function, clock in timelines.items():
         callees = [(n.op, graph.callees.get(n.op)) for n in clock.times if n.name == "tt.call"]
@@ -107,17 +110,17 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
         owned.sort(key=lambda each: _TURN[each.kind])
         frames[function] = Frame(function, owned, clock.ops, clock.body)
 
-    kept = {id(op) for clock in timelines.values() for op in clock.ops}
-    kept.update(id(op) for clock in timelines.values() for n in clock.times for op in n.merged)
+    kept = {id(op) for clock in timelines.values() for op in clock.surviving_ops}
     ops = [op for inside in graph.ops.values() for op in inside]
     dropped = [op for op in ops if id(op) not in kept and _uses_lds(op, size_of)]
-    return ModuleBuffers(list(frames.values()), dropped, [*graph.ops, *ops])
+    unreachable = unreachable_ops(graph, timelines, inlined)
+    return ModuleBuffers(list(frames.values()), dropped, [*graph.ops, *ops], unreachable)
 
 
 def _timelines(
     graph: CallGraph, inlinable: Mapping[Operation, Operation]
-) -> dict[Operation, Timeline]:
-    """For each function that Triton keeps, callees first.
+) -> tuple[dict[Operation, Timeline], dict[Operation, Operation]]:
+    """A timeline for each function that Triton keeps, callees first, and the inlined calls.
 
     It drops a private function that nothing calls or whose calls it has all inlined. It does not
     inline a call in dead code, and so keeps that callee and counts its LDS.
@@ -133,7 +136,7 @@ def _timelines(
     }
     called = {callee for call, callee in graph.callees.items() if call not in inlined}
     kept = [each for each in functions if each in called or not is_private(each)]
-    return {function: _timeline(function, inlined) for function in kept}
+    return {function: _timeline(function, inlined) for function in kept}, inlined
 
 
 def _timeline(function: Operation, inlined: Mapping[Operation, Operation]) -> Timeline:

@@ -11,6 +11,7 @@ from gfxlds.analysis.calls import function_name
 from gfxlds.analysis.frames.buffers import OwnedBuffer
 from gfxlds.analysis.frames.inlining import is_inlinable
 from gfxlds.analysis.frames.placement import PlacedFrame, total_bytes, total_lower_bound_bytes
+from gfxlds.analysis.offsets import is_unreachable
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of, source_of, target_of
 from gfxlds.dialects.ttg import MemDescType
@@ -23,6 +24,8 @@ _MOST_BUFFERS_LISTED = 20
 def findings(placed: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
     tracer = Tracer()
     for each in placed:
+        if is_unreachable(each.frame.function):
+            continue
         for owned in each.frame.buffers:
             if owned.callee:
                 yield from _about_call(owned.op, owned.callee, tracer)
@@ -60,7 +63,7 @@ def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[
             f"Triton would inline a copy of @{name} here, with offsets of its own; "
             "these offsets treat it as a noinline call, and may differ from Triton's",
             position_of(call),
-            fix=f"mark @{name} noinline, or pass the TTGIR that Triton dumps after inlining",
+            fix=f"mark @{name} noinline, or remove the early return that keeps it a call",
         )
     for result in call.results:
         origins = tracer.returned_results(result) if isinstance(result.type, MemDescType) else ()

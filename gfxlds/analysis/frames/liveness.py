@@ -38,6 +38,11 @@ class Timeline:
     lifetimes: dict[Node, tuple[int, int]]
     """For each `local_alloc`, the half-open interval."""
 
+    @property
+    def surviving_ops(self) -> list[Operation]:
+        """Those that simplification has left, and those that it has merged into them."""
+        return [*self.ops, *(op for node in self.times for op in node.merged)]
+
 
 def timeline(body: Region) -> Timeline:
     scan = _Scan()

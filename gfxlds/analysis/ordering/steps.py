@@ -55,7 +55,7 @@ class StepMaker:
     """Allocation and selection must have run."""
 
     def __init__(self, kernel: LdsKernel) -> None:
-        self.kernel, self.counts = kernel, WaitCounts(kernel.lds_ops, kernel.target)
+        self.kernel, self.counts = kernel, WaitCounts(kernel.all_lds_ops, kernel.target)
         self._cosets: dict[Access, Coset] = {}
         self._footprints: dict[object, Footprint] = {}
 

@@ -88,7 +88,7 @@ def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisat
     rings = (each.slots for each in buffers if each.slot_elements > 1)  # and not of mbarriers
     depth = min(max([2, *rings]), _MOST_SLOTS)
     checker = _Checker(Interpreter(recorder, depth + 1), depth, result)
-    for function in kernel.module.ops:
+    for function in kernel.ops:
         if isinstance(function, tt.FuncOp) and function.body.blocks and not calls_to(function):
             checker.check(function)
     reached = _reached(result.traces)

@@ -115,6 +115,8 @@ class Recorder:
         return act
 
     def _takes_steps(self, op: Operation) -> bool:
+        if op in self.barriers.removed:
+            return False
         if not effects_of(type(op)):
             return isinstance(op, _WITHOUT_EFFECTS) or any(fences_of(op)) or meets_halfway(op)
         has_groups = self.kernel.target.marks_commits

@@ -16,6 +16,7 @@ from gfxlds.analysis.early_dumps import early_signs
 from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
+from gfxlds.analysis.traversal import ops_in_order, without_unreachable
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
@@ -102,8 +103,9 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     """Lower a module in place, after allocation and selection, and prove the code that results."""
     overflows = list(_overflow(module))
     finder = CaseFinder(num_ctas(module), target_of(module))
-    obligations = [_obligation(op, finder) for op in module.walk() if _touches_lds(op)]
-    signs = early_signs(module, list(module.walk()))
+    ops = without_unreachable(ops_in_order(module))
+    obligations = [_obligation(op, finder) for op in ops if _touches_lds(op)]
+    signs = early_signs(module, ops)
     early = [Unchecked(position_of(each.op).line, each.op.name, each.reason) for each in signs]
     lowered = lower(module)
     machine = TagMachine(target_of(module), num_ctas(module))

@@ -7,14 +7,16 @@ from typing import TypeGuard
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from gfxlds.analysis.calls import callee_name, function_name
 from gfxlds.analysis.flow import only_carries
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.offsets import is_unreachable
 from gfxlds.analysis.points_to import memdesc_of
-from gfxlds.analysis.traversal import dominators_first
-from gfxlds.dialects import tt
+from gfxlds.analysis.traversal import dominators_first, ops_in_order
+from gfxlds.dialects import tt, ub
+from gfxlds.dialects.common import position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
 from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.ttg import MemDescType
@@ -32,6 +34,7 @@ def lower_module(module: ModuleOp) -> Lowered:
 
 
 def lower_kernel(kernel: LdsKernel) -> Lowered:
+    _erase_unreachable(kernel.module)
     module, driver = kernel.module, _Driver(kernel)
     functions = [op for op in module.ops if isinstance(op, tt.FuncOp)]
     called = {callee_name(op) for op in driver.order if _is_call(op)}
@@ -39,6 +42,19 @@ def lower_kernel(kernel: LdsKernel) -> Lowered:
         driver.lower_isolated(function, function_name(function) in called)
     driver.finish(functions)
     return driver.record
+
+
+def _erase_unreachable(module: ModuleOp) -> None:
+    """What is left of a dead block, its terminator, gets poison for the values that it used."""
+    for op in reversed([op for op in ops_in_order(module) if is_unreachable(op)]):
+        used = [result for result in op.results if result.first_use]
+        for result in used:
+            poison = ub.PoisonOp.create(result_types=[result.type])
+            poison.location = op.location
+            set_position(poison, position_of(op))
+            Rewriter.insert_op(poison, InsertPoint.before(op))
+            result.replace_all_uses_with(poison.result)
+        Rewriter.erase_op(op)
 
 
 def _is_call(node: Operation | Block) -> TypeGuard[Operation]:

@@ -88,7 +88,7 @@ tt.func @dead_code(%x: !Data, %n: i32) {
   ttg.local_dealloc %b : !Big
   %never = arith.constant false
   scf.if %never {
-    // CHECK: ttg.local_store {{.*}} {allocation.dropped}
+    // CHECK: ttg.local_store {{.*}} {allocation.dropped, allocation.unreachable}
     ttg.local_store %x, %a : !Data -> !Small
   }
   %unused = scf.for %i = %n to %n step %n iter_args(%sum = %x) -> (!Data) : i32 {
