@@ -123,7 +123,7 @@ FAULTS = {
     "assertion-failed": "A `device_assert` fails.",
     "ds-result-not-ready": "A load's result is used before a wait covers it.",
     "global-copy-not-awaited": "Global memory is used while a copy may still be writing it.",
-    "global-out-of-bounds": "An unmasked access lies outside every argument.",
+    "global-out-of-bounds": "An unmasked access is outside every argument or its buffer's range.",
     "index-out-of-bounds": "An index of `tt.gather` is past its axis.",
     "lds-index-out-of-range": "An index of an LDS gather, scatter or atomic is past its axis.",
     "lds-never-written": "A read of LDS that nothing has written.",
@@ -131,6 +131,7 @@ FAULTS = {
     "multicast-mismatch": "Workgroups that share a multicast ask for different data.",
     "read-only-array": "A store to an array that numpy marks read-only.",
     "step-limit": "The kernel runs for more than `step_limit` steps.",
+    "tdm-index-order": "In a TDM gather or scatter, a row past the tensor precedes one within it.",
     "tdm-stride": "A TDM descriptor's innermost stride is not 1.",
 }
 """Met while a kernel runs."""

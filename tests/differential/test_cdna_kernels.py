@@ -66,8 +66,8 @@ def test_a_masked_load_into_a_swizzled_buffer(chip, run, load, rest):
 
 
 RING = """
-@gluon.jit
-def kernel(x: "*fp32", y: "*fp32", steps: "i32?"):
+@gluon.jit(do_not_specialize=["steps"])
+def kernel(x: "*fp32", y: "*fp32", steps: "i32"):
     COPY: gl.constexpr = gl.BlockedLayout([1, 1], [1, 64], [4, 1], [1, 0])
     BACK: gl.constexpr = gl.BlockedLayout([1, 1], [16, 4], [1, 4], [0, 1])
     ring = gl.allocate_shared_memory(gl.float32, [3, 16, 64], gl.SwizzledSharedLayout(1, 1, 1, [1, 0]))

@@ -182,5 +182,5 @@ def test_a_wait_goes_by_its_count_whatever_tokens_it_has():
 
 def test_a_negative_offset_of_a_buffer_load_faults():
     case = launch("gfx950/gluon_direct_swizzled")
-    with pytest.raises(gfxlds.KernelFault, match="would get zeros"):
+    with pytest.raises(gfxlds.KernelFault, match="is negative, so the chip would give zero"):
         gfxlds.run(SWIZZLED, 1, case.args | {"N": -256})

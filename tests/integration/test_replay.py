@@ -91,10 +91,12 @@ def test_a_load_past_its_array_faults_though_its_addresses_in_lds_repeat(compare
 def test_a_ragged_last_tile_is_not_taken_for_a_whole_one(depth, compare):
     rng = np.random.default_rng(depth)
     a, b = (rng.integers(-2, 3, s).astype(np.float16) for s in ((200, depth), (depth, 128)))
-    with pytest.warns(UserWarning, match="multiples of 16"):
-        _, replays = compare(
-            dump("naive_gemm_no_padding"),
-            2,
-            lambda: [a, b, np.zeros((256, 128), np.float16), 200, 128, depth],
-        )
+    any_size = (
+        dump("naive_gemm_no_padding")
+        .read_text()
+        .replace("i32 {tt.divisibility = 16", "i32 {tt.divisibility = 1")
+    )
+    _, replays = compare(
+        any_size, 2, lambda: [a, b, np.zeros((256, 128), np.float16), 200, 128, depth]
+    )
     assert replays

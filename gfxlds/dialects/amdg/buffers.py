@@ -27,6 +27,8 @@ from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import ONE, require_copy, require_pointee, require_tile
 from gfxlds.dialects.types import with_element
 
+BUFFER_BYTES = 2**31 - 2
+"""The range that Triton gives every buffer descriptor, on every chip."""
 _STRIDE = "{ stride = $stride}"
 
 

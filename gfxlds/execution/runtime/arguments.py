@@ -17,7 +17,7 @@ from gfxlds.execution.runtime.numbers import DType, round_to_nearest, wrap
 from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
 from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.support.diagnostics import Diagnostic, InputError, emit
+from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
 
 Arguments = Sequence[Any] | Mapping[str, Any]
 
@@ -240,6 +240,8 @@ def _check_divisibility(parameter: _Parameter, number: int) -> None:
     if isinstance(divisor, IntegerAttr) and number % (divisor.value.data or 1):
         message = (
             f"argument '{parameter.name}' is {number}, but this kernel was compiled for "
-            f"multiples of {divisor.value.data}: hardware may give another result"
+            f"multiples of {divisor.value.data}, so the chip may give another result"
         )
-        emit(Diagnostic("warning", "argument-divisibility", message, position_of(parameter.kernel)))
+        fix = "pass a multiple, or compile the kernel for this argument, as a launch would"
+        where = position_of(parameter.kernel)
+        raise KernelFault(Diagnostic("error", "argument-divisibility", message, where, fix))

@@ -36,21 +36,44 @@ def _less_or_greater(a: Array, b: Array) -> Array:
     return (a < b) | (a > b)
 
 
-# How the operands are read, and what is done to them. Division by zero gives zero.
+def _quotient(divide: Function) -> Function:
+    """Division by zero is undefined. This gives what LLVM's 32-bit code for the chip does."""
+
+    def quotient(a: Array, b: Array) -> Array:
+        if b.all():
+            return divide(a, b)
+        one = np.ones_like(a)
+        by_zero = np.where(a < 0, a - one, np.maximum(a, one) + one)
+        return np.where(b == 0, by_zero, divide(a, b))[()]
+
+    return quotient
+
+
+def _remainder(divide: Function) -> Function:
+    """As for `_quotient`, the remainder of a division by zero is the dividend."""
+    return lambda a, b: divide(a, b) if b.all() else np.where(b == 0, a, divide(a, b))[()]
+
+
+def _shift(move: Function) -> Function:
+    """A shift by the width or more is undefined. The chip uses the low bits of the amount."""
+    return lambda a, b: move(a, b & (8 * max(a.itemsize, 2) - 1))
+
+
+# How the operands are read, and what is done to them.
 _INTEGER: dict[str, tuple[Function, Function]] = {
     "addi": (signed, operator.add),
     "subi": (signed, operator.sub),
     "muli": (signed, operator.mul),
-    "divsi": (signed, _truncating_divide),
-    "divui": (unsigned, operator.floordiv),
-    "ceildivsi": (signed, _ceiling_divide),
-    "ceildivui": (unsigned, _ceiling_divide),
-    "floordivsi": (signed, operator.floordiv),
-    "remsi": (signed, np.fmod),
-    "remui": (unsigned, operator.mod),
-    "shli": (unsigned, operator.lshift),
-    "shrsi": (signed, operator.rshift),
-    "shrui": (unsigned, operator.rshift),
+    "divsi": (signed, _quotient(_truncating_divide)),
+    "divui": (unsigned, _quotient(operator.floordiv)),
+    "ceildivsi": (signed, _quotient(_ceiling_divide)),
+    "ceildivui": (unsigned, _quotient(_ceiling_divide)),
+    "floordivsi": (signed, _quotient(operator.floordiv)),
+    "remsi": (signed, _remainder(np.fmod)),
+    "remui": (unsigned, _remainder(operator.mod)),
+    "shli": (unsigned, _shift(operator.lshift)),
+    "shrsi": (signed, _shift(operator.rshift)),
+    "shrui": (unsigned, _shift(operator.rshift)),
     "minsi": (signed, np.minimum),
     "minui": (unsigned, np.minimum),
     "maxsi": (signed, np.maximum),
@@ -82,16 +105,9 @@ _CASTS: dict[str, Callable[[Array, DType], Array]] = {
     **dict.fromkeys(("extsi", "trunci", "index_cast"), lambda x, to: wrap(signed(x), to)),
     **dict.fromkeys(("extui", "index_castui"), lambda x, to: wrap(unsigned(x), to)),
     "extf": numbers.round_to_nearest,
-    "sitofp": lambda x, to: numbers.round_to_nearest(signed(x), to),
-    "uitofp": lambda x, to: numbers.round_to_nearest(unsigned(x), to),
     "fptosi": lambda x, to: numbers.float_to_integer(x, to, "i"),
     "fptoui": lambda x, to: numbers.float_to_integer(x, to, "u"),
     "bitcast": lambda x, to: x.view(to),
-}
-
-_ROUNDINGS: dict[str, Callable[[Array, DType], Array]] = {
-    **dict.fromkeys(("rtne", "to_nearest_even"), numbers.round_to_nearest),
-    **dict.fromkeys(("rtz", "toward_zero"), numbers.round_toward_zero),
 }
 
 _RELATIONS: dict[str, Function] = {
@@ -111,7 +127,10 @@ _OPPOSITES = {
 
 
 def elementwise(op: Operation) -> Function | None:
-    """Operand values -> result value, or None if this is not an elementwise op that can run."""
+    """Operand values -> result value, or None if this is not an elementwise op that can run.
+
+    The casts that round are in `rounding`.
+    """
     dialect, _, name = op.name.partition(".")
     if dialect not in ("arith", "math", "tt"):
         return None
@@ -136,11 +155,6 @@ def _cast(op: Operation, convert: Callable[[Array, DType], Array] | None) -> Fun
         return None
     dtype = _result_dtype(op)
     return lambda x: convert(x, dtype)
-
-
-def _round(op: arith.NumberCastOp | tt.FpToFpOp) -> Function | None:
-    stated = [name for name in ("rounding", "roundingmode") if name in op.properties]
-    return _cast(op, _ROUNDINGS.get(op.keyword(stated[0]) if stated else "rtne"))
 
 
 def _constant(op: arith.ConstantOp) -> Function:
@@ -213,8 +227,6 @@ _BUILDERS: dict[str, Callable[[Any], Function | None]] = {
     "cmpi": _compare_integers,
     "cmpf": _compare_floats,
     "select": lambda _: _select,
-    "truncf": _round,
-    "fp_to_fp": _round,
     **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
     "clampf": _clamp,
     "addptr": _add_pointer,

@@ -17,11 +17,13 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of, target_of
 from gfxlds.execution.runtime.arguments import Arguments, bind, checked_grid
+from gfxlds.execution.runtime.buffer_range import direct_buffer_loads, range_checks
 from gfxlds.execution.runtime.control import run_region
 from gfxlds.execution.runtime.inline_assembly import InlineAsm, checked_functions
 from gfxlds.execution.runtime.poison import PoisonTracker
-from gfxlds.execution.runtime.preparation import prepare
+from gfxlds.execution.runtime.preparation import Context, prepare
 from gfxlds.execution.runtime.races import RaceDetector
+from gfxlds.execution.runtime.rounding import FloatMode
 from gfxlds.execution.runtime.totals import Meter, Totals
 from gfxlds.execution.runtime.warp_group import Pause, Program, Run, Running, WarpGroup, merged
 from gfxlds.execution.simulator.descriptor import Descriptor
@@ -50,10 +52,13 @@ class Executable:
         self._races = races = RaceDetector(analysed)
         parameters = enumerate(kernel.body.blocks[0].args)
         self._copied = [at for at, each in parameters if each in races.copied_arrays]
+        mode = FloatMode.of(analysed.target.floats, analysed.ops)
+        direct_loads = direct_buffer_loads(analysed.ops)
         races.note(lowered := lower_kernel(analysed))
         functions = checked_functions(kernel, {} if inline_asm is None else inline_asm)
+        context = Context(races, functions, mode, range_checks(direct_loads, lowered.ops_of))
         with np.errstate(all="ignore"):
-            self._code = prepare(kernel, races, lowered, functions)
+            self._code = prepare(kernel, lowered, context)
 
     def launch(
         self,

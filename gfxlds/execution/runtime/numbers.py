@@ -43,16 +43,13 @@ def _every_value(narrow: DType, wide: DType) -> Array:
 
 
 def round_toward_zero(x: Array, dtype: DType) -> Array:
-    nearest = round_to_nearest(x, dtype)
+    nearest = round_to_nearest(x, dtype, saturates=True)
     too_far = np.abs(nearest.astype(np.float64)) > np.abs(x.astype(np.float64))
     return (unsigned(nearest) - too_far).view(dtype)
 
 
-def round_to_nearest(x: Array, dtype: DType) -> Array:
-    """Ties go to even. A finite value too large for an 8-bit float saturates.
-
-    Triton sets the hardware's FP16_OVFL mode bit in kernels that convert to fp8.
-    """
+def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
+    """Ties go to even. With `saturates`, a finite number stays finite in a type below 32 bits."""
     if dtype.itemsize >= 4:
         return widened(x, dtype)
     if x.dtype == dtype:
@@ -64,7 +61,7 @@ def round_to_nearest(x: Array, dtype: DType) -> Array:
         x = x.astype(np.float64)
         cut = round_toward_zero(x, np.dtype(np.float32))
         x = (unsigned(cut) | (cut != x)).view(np.float32)
-    if dtype.itemsize == 1:
+    if saturates:
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         x = np.where(np.isinf(x), x, np.clip(x, -largest, largest))
     return x.astype(dtype)

@@ -8,31 +8,39 @@ from typing import Any
 import numpy as np
 
 from gfxlds.dialects import amdg, tt
-from gfxlds.execution.runtime.elementwise import pointee_dtype
+from gfxlds.execution.runtime.buffer_range import BufferAccess
 from gfxlds.execution.runtime.warp_group import WarpGroup
 from gfxlds.execution.simulator.atomics import ATOMIC_UPDATES, turns_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
 
 
-def _addresses(op: Any, group: WarpGroup) -> Array:
-    """A buffer op adds a tensor of offsets to one pointer; the others take the pointers whole."""
+def _locate(op: Any, group: WarpGroup) -> tuple[Array, Any]:
+    """The addresses, and the mask if there is one.
+
+    A buffer op adds a tensor of offsets to one pointer; the others take the pointers whole.
+    """
+    mask = group[getattr(op, "mask", None)]
     if not op.name.startswith("amdg.buffer"):
-        return group[op.ptr]
-    element_bytes = pointee_dtype(op.ptr.type).itemsize
-    return group[op.ptr] + group[op.offsets].astype(np.int64) * element_bytes
+        return group[op.ptr], mask
+    access = BufferAccess.of(op)
+    if (outside := access.check(group)) is not None:
+        mask = ~outside if mask is None else mask & ~outside
+    return group[op.ptr] + group[op.offsets].astype(np.int64) * access.element_bytes, mask
 
 
 def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp, group: WarpGroup) -> Array:
     mask, is_atomic = group[op.mask], isinstance(op, tt.AtomicLoadOp)
     if is_atomic or (isinstance(op, tt.LoadOp) and op.isVolatile.value.data):
         group.run.polls += 1
-    found = group.run.memory.load(_addresses(op, group), numpy_dtype(op.result.type), mask)
+    addresses, wanted = _locate(op, group)
+    found = group.run.memory.load(addresses, numpy_dtype(op.result.type), wanted)
     other = None if isinstance(op, tt.AtomicLoadOp) else group[op.other]
     return found if mask is None or other is None else np.where(mask, found, other)
 
 
 def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp, group: WarpGroup) -> None:
-    group.run.memory.store(_addresses(op, group), group[op.value], group[op.mask])
+    addresses, mask = _locate(op, group)
+    group.run.memory.store(addresses, group[op.value], mask)
 
 
 def atomically(
@@ -61,14 +69,14 @@ def _by_turn(keys: Array) -> Sequence[Array]:
 def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp, group: WarpGroup) -> Array:
     value = group[op.val if isinstance(op, tt.AtomicRMWOp) else op.value]
     update = ATOMIC_UPDATES[op.keyword("atomic_rmw_op")]
-    return atomically(group, _addresses(op, group), group[op.mask], update, value)
+    return atomically(group, *_locate(op, group), update, value)
 
 
 def _compare_and_swap(op: tt.AtomicCASOp | amdg.BufferAtomicCASOp, group: WarpGroup) -> Array:
     def update(old: Array, expected: Array, new: Array) -> Array:
         return np.where(unsigned(old) == unsigned(expected), new, old)
 
-    return atomically(group, _addresses(op, group), None, update, group[op.cmp], group[op.val])
+    return atomically(group, *_locate(op, group), update, group[op.cmp], group[op.val])
 
 
 POINTER_OPS: dict[str, Callable[[Any, WarpGroup], Any]] = {

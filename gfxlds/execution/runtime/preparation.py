@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -23,10 +24,12 @@ from gfxlds.execution.runtime.fusion import fuse
 from gfxlds.execution.runtime.inline_assembly import AsmOp, InlineAsm, stand_in
 from gfxlds.execution.runtime.pointers import POINTER_OPS
 from gfxlds.execution.runtime.races import RaceDetector
+from gfxlds.execution.runtime.rounding import FloatMode, rounded_elementwise, rounded_tensor_op
 from gfxlds.execution.runtime.tensors import (
     RESHAPING_OPS,
     SCALED_FORMATS,
     TENSOR_OPS,
+    dot_function,
     is_numeric,
     shape_of,
     undefined,
@@ -55,16 +58,25 @@ _TABLES = {
 }
 
 
-def prepare(
-    kernel: Operation, races: RaceDetector, lowered: Lowered, inline_asm: InlineAsm
-) -> Code:
+@dataclass(frozen=True)
+class Context:
+    """What the meaning of an op depends on, besides the op."""
+
+    races: RaceDetector
+    inline_asm: InlineAsm
+    mode: FloatMode
+    checks: Mapping[Operation, Callable[[WarpGroup], object]]
+    """What must hold before these ops execute."""
+
+
+def prepare(kernel: Operation, lowered: Lowered, context: Context) -> Code:
     """The steps of a kernel and of the functions that it reaches."""
     code = Code({}, {}, {}, set())
     parents, seen = [kernel], {kernel}
     divergent = divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
         for block in (block for region in parent.regions for block in region.blocks):
-            _prepare_block(block, code, races, divergent, inline_asm)
+            _prepare_block(block, code, divergent, context)
             for op in block.ops:
                 if isinstance(op, tt.CallOp):
                     code.callees[op] = _callee(op)
@@ -86,9 +98,7 @@ def _callee(call: Operation) -> Operation:
     return callee
 
 
-def _prepare_block(
-    block: Block, code: Code, races: RaceDetector, divergent: set[SSAValue], inline_asm: InlineAsm
-) -> None:
+def _prepare_block(block: Block, code: Code, divergent: set[SSAValue], context: Context) -> None:
     steps = code.steps[block] = []
     is_elementwise = True
     for op in block.ops:
@@ -98,42 +108,49 @@ def _prepare_block(
         if op.next_op is None:
             break
         if name_of(op) in _WITHOUT_EFFECT and not op.results:
-            if prelude := _prelude(op, races):
+            if prelude := _prelude(op, context):
                 steps.append(Step(op, Form.PURE, tuple, (), (), prelude))
             continue
         _require_numbers(op)
-        function = elementwise(op)
+        function = rounded_elementwise(op, context.mode) or elementwise(op)
         is_elementwise &= function is not None
-        form, function = (Form.PURE, function) if function else _meaning(op, inline_asm)
+        form, function = (Form.PURE, function) if function else _meaning(op, context)
         if by_thread and isinstance(op, tt.SplatOp):
             form, function = Form.EFFECT, splat_by_thread
         steps.append(
-            Step(op, form, function, tuple(op.operands), tuple(op.results), _prelude(op, races))
+            Step(op, form, function, tuple(op.operands), tuple(op.results), _prelude(op, context))
         )
     if is_elementwise:
         code.elementwise.add(block)
 
 
-def _prelude(op: Operation, races: RaceDetector) -> Callable[[WarpGroup], None] | None:
+def _prelude(op: Operation, context: Context) -> Callable[[WarpGroup], None] | None:
     """Scratch that is not simulated counts as never written afterwards."""
+    races, check = context.races, context.checks.get(op)
     consumed, fixed = races.consumers.get(op, ()), races.table.fixed
     is_fixed = not isinstance(op, amdg.CondBarrierOp) and op not in races.sources and fixed(op, 0)
     start_bytes, size_bytes = sum(offsets_of(op)), recorded_size_bytes(op)
 
     def prelude(group: WarpGroup) -> None:
+        if check:
+            check(group)
         frame_bytes = group.warps.frame_base_bytes
         group.trace.add(*consumed, *(fixed(op, frame_bytes) if is_fixed else ()))
         if size_bytes:
             group.program.machine.lds.forget(frame_bytes + start_bytes, size_bytes)
 
-    return prelude if consumed or is_fixed or size_bytes else None
+    return prelude if check or consumed or is_fixed or size_bytes else None
 
 
-def _meaning(op: Operation, inline_asm: InlineAsm) -> tuple[Form, Callable[..., Any]]:
+def _meaning(op: Operation, context: Context) -> tuple[Form, Callable[..., Any]]:
     if isinstance(op, AsmOp):
-        return Form.PURE, stand_in(op, inline_asm)
+        return Form.PURE, stand_in(op, context.inline_asm)
     if handler := handler_of(type(op)):
         return Form.MACHINE, handler
+    if function := rounded_tensor_op(op, context.mode):
+        return Form.PURE, function
+    if isinstance(op, tt.DotOp):
+        return Form.PURE, dot_function(op)
     if isinstance(op, tt.DotScaledOp):
         for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
             raise _refusal(op, f"the packing of {format_} is not defined")

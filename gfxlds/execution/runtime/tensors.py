@@ -10,7 +10,9 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from gfxlds.analysis.matrix import truncates_operands
 from gfxlds.dialects import amdg, arith, tt, ttg
+from gfxlds.dialects.common import target_of
 from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.execution.runtime import numbers
@@ -91,7 +93,7 @@ def _product(a: Array, b: Array) -> Array:
     return strips.reshape(*batch, rows, -1)
 
 
-def _multiply_add(a: Array, b: Array, c: Array) -> Array:
+def multiply_add(a: Array, b: Array, c: Array) -> Array:
     if c.dtype.kind == "i":
         # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
         exact = np.float64 if a.itemsize == 1 else np.int64
@@ -100,6 +102,16 @@ def _multiply_add(a: Array, b: Array, c: Array) -> Array:
     return (_product(numbers.widened(a, wide), numbers.widened(b, wide)) + c).astype(
         c.dtype, copy=False
     )
+
+
+def dot_function(op: tt.DotOp) -> Callable[[Array, Array, Array], Array]:
+    if truncates_operands(op, target_of(op)):
+        return lambda a, b, c: multiply_add(_as_xf32(a), _as_xf32(b), c)
+    return multiply_add
+
+
+def _as_xf32(x: Array) -> Array:
+    return np.where(np.isnan(x), x, (unsigned(x) & 0xFFFFE000).view(np.float32))
 
 
 def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array) -> Array:
@@ -133,29 +145,10 @@ def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:
     return numbers.unpack_fp4(x, op.axis.value.data).astype(numpy_dtype(op.result.type))
 
 
-def _packed_axis(op: amdg.ScaledCastOp) -> int:
-    """The one axis along which the input and the output differ."""
-    return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
-
-
 def _stage_predicate(op: ttg.PredicateStageOp, counter: Array, end: Array, step: Array) -> Any:
     """Whether a pipelined loop has an iteration left for this stage to work on."""
     lead = op.maxStage.value.data - op.stage.value.data
     return np.bool_(int(counter) < int(end) - lead * int(step))
-
-
-def _scaled_upcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
-    if isinstance(op, amdg.ScaledUpcastFp4Op):
-        x = numbers.unpack_fp4(x, _packed_axis(op))
-    scaled = x.astype(np.float32) * numbers.scale_factors(scale, x.shape)
-    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
-
-
-def _scaled_downcast(op: amdg.ScaledCastOp, x: Array, scale: Array) -> Array:
-    scaled = x.astype(np.float64) / numbers.scale_factors(scale, x.shape)
-    if isinstance(op, amdg.ScaledDowncastFp4Op):
-        return numbers.pack_fp4(scaled, _packed_axis(op))
-    return numbers.round_to_nearest(scaled, numpy_dtype(op.output.type))
 
 
 def is_numeric(type_: Attribute) -> bool:
@@ -196,13 +189,8 @@ TENSOR_OPS: dict[str, Callable[..., Any]] = {
     "amdg.concat": _concat,
     "tt.gather": _gather,
     "tt.histogram": _histogram,
-    "tt.dot": lambda _, a, b, c: _multiply_add(a, b, c),
     "tt.dot_scaled": _dot_scaled,
     "ttg.fp4_to_fp": _fp4_to_float,
-    "amdg.scaled_upcast_fp4": _scaled_upcast,
-    "amdg.scaled_upcast_fp8": _scaled_upcast,
-    "amdg.scaled_downcast_fp4": _scaled_downcast,
-    "amdg.scaled_downcast_fp8": _scaled_downcast,
     "ttg.predicate_stage": _stage_predicate,
     "ub.poison": undefined,
 }

@@ -46,7 +46,7 @@ def takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
         return not any(each in operands for each in choosers(op))
     is_scalar = not any(isinstance(each.type, TensorType | SgprType) for each in op.results)
     is_lowered = op.name.startswith(("gfx1250.s_", "gfx1250.v_", "gfx1250.ds_"))
-    return is_lowered or isinstance(op, _ANY_THREAD) or (is_scalar and elementwise(op) is not None)
+    return is_lowered or isinstance(op, _ANY_THREAD) or (is_scalar and _is_elementwise(op))
 
 
 def splat_by_thread(op: tt.SplatOp, group: WarpGroup) -> Array:
@@ -78,3 +78,7 @@ def _is_scalar_work(op: Operation) -> bool:
 
 
 _ANY_THREAD = (amdg.CondBarrierOp, tt.SplatOp, tt.AssertOp, llvm.AssumeOp)
+
+
+def _is_elementwise(op: Operation) -> bool:
+    return isinstance(op, arith.NumberCastOp | tt.FpToFpOp) or elementwise(op) is not None

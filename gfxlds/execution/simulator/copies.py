@@ -136,6 +136,8 @@ def _move_tile(
     addresses, inside = _global_side(machine, tile, warps)
     addresses = addresses.reshape(machine.workgroups, -1)
     wanted = (inside.reshape(*active.shape, -1) & active[..., None]).reshape(addresses.shape)
+    if tile.op.rows:
+        _require_outside_rows_last(wanted.reshape(*inside.shape[:3], -1))
     if isinstance(op, tdm.TensorLoadOp):
         multicast = tile.op.multicast
         masks = _by_warp(machine, tile.values[multicast], warps) if multicast else None
@@ -150,6 +152,18 @@ def _move_tile(
     cells = machine.lds.read(lds, width, on)
     machine.memory.store_bytes(addresses, cells.reshape(*addresses.shape, size), on)
     return Runs(lds, width, on)
+
+
+def _require_outside_rows_last(wanted: Array) -> None:
+    """`wanted` is [workgroup, warp, row, column], for one gather or scatter instruction."""
+    is_inside = np.asarray(wanted.any(axis=-1))
+    if (is_inside[..., 1:] & ~is_inside[..., :-1]).any():
+        raise Fault(
+            "tdm-index-order",
+            "a row index beyond the tensor comes before one within it, "
+            "and TDM checks bounds only for indices that do not decrease",
+            "put the indices that are out of range last, or clamp them and mask the result",
+        )
 
 
 def _by_warp(machine: Machine, value: Any, warps: Warps) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.dialects.gfx1250 import direct
 from gfxlds.execution.simulator.copies import pointers_in
 from gfxlds.execution.simulator.ds import lanes_on
 from gfxlds.execution.simulator.dtypes import Array
-from gfxlds.execution.simulator.faults import LaneFault
 from gfxlds.execution.simulator.machine import Handlers, Machine
 from gfxlds.execution.simulator.warps import Runs, Vgprs, Warps, word
 
@@ -27,14 +27,9 @@ def _global_load(
 def _buffer_load(
     machine: Machine, op: direct.BufferLoadOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    """The hardware gives zeros for any offset out of range. Only one is taken to be meant."""
+    """A lane whose offset is out of range gets zeros, which is how the lowering masks one."""
     on, offsets = lanes_on(machine, op, operands, warps), machine.per_lane(word(operands[1]), warps)
-    wanted = (offsets != direct.OUT_OF_RANGE) & (True if on is None else on)
-    if (stray := wanted & (offsets > direct.OUT_OF_RANGE)).any():
-        at = np.argwhere(stray)[0].tolist()
-        cause = f"gives a buffer load the offset {offsets[*at] - 2**32}, and so would get zeros"
-        fix = "keep offsets from 0 to 2 GiB, and put the rest in the base pointer"
-        raise LaneFault.at(at, "global-out-of-bounds", cause, fix)
+    wanted = (offsets <= BUFFER_BYTES - op.INSTRUCTION.bytes) & (True if on is None else on)
     cells = machine.memory.load_bytes(int(operands[2]) + offsets, op.INSTRUCTION.bytes, wanted)
     return _land(machine, op, operands[0], cells, on, warps)
 

@@ -110,7 +110,7 @@ class GlobalMemory:
     """The user's arrays change only in `commit`, so a fault leaves them as they were."""
 
     def __init__(self, find_host: HostLookup | None = None, allows_overreads: bool = False) -> None:
-        self._find_host, self._allows_overreads = find_host, allows_overreads
+        self._find_host, self.allows_overreads = find_host, allows_overreads
         self._allocations: dict[int, _Allocation] = {}
         self.bytes_read = 0
         self.bytes_written = 0
@@ -156,7 +156,7 @@ class GlobalMemory:
         try:
             return self._load(addresses, dtype, mask)
         except Fault:
-            if not self._allows_overreads:
+            if not self.allows_overreads:
                 raise
         # All ones is a NaN in most formats, so a result that depends on such a byte shows it.
         on, size = np.asarray(True if mask is None else mask), np.dtype(dtype).itemsize

@@ -141,9 +141,9 @@ def test_bad_arguments(grid, args, message):
         gfxlds.run(STRIDED_COPY, grid, args)
 
 
-def test_a_size_that_the_kernel_was_not_compiled_for_draws_a_warning():
+def test_a_size_that_the_kernel_was_not_compiled_for_is_a_fault():
     case = launch("softmax_rows")
-    with pytest.warns(UserWarning, match="'cols' is 100, but .* multiples of 16"):
+    with pytest.raises(gfxlds.KernelFault, match=r"'cols' is 100, but .* multiples of 16"):
         gfxlds.run(dump("softmax_rows"), 1, case.args | {"cols": 100})
 
 

@@ -122,6 +122,22 @@ def test_a_true_i1_is_minus_one(op, expected):
     assert evaluate(body, np.int8([[2, 0, 3, 1], [0, 1, 4, -1]]), np.int8).tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("divsi", [8, -8, 2, 3]), ("divui", [8, -6, 2, 3]), ("remsi", [7, -7, 0, 1])],
+)
+def test_division_by_zero_gives_what_the_chips_code_does(name, expected):
+    """Its estimate of the quotient is x - 1, or 0 for 0, and both of its corrections add 1."""
+    operands = np.int32([[7, -7, 0, 7], [0, 0, 0, 2]])
+    assert evaluate(f"%r = arith.{name} %a, %b : [4xi32]", operands, np.int32).tolist() == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), [("shli", [8, 16]), ("shrui", [8, 4])])
+def test_a_shift_uses_the_low_bits_of_its_amount(name, expected):
+    operands = np.int32([[8, 8], [32, 33]])
+    assert evaluate(f"%r = arith.{name} %a, %b : [2xi32]", operands, np.int32).tolist() == expected
+
+
 def cast(op, source, values, result, suffix=""):
     values = np.array(values, source)
     types = [f"[{values.size}x{TYPE_NAMES[np.dtype(each).name]}]" for each in (source, result)]
@@ -146,7 +162,7 @@ CASTS = [
     ("tt.fp_to_fp", F32, [1e6, -1 - 2**-10 * 1.9], F16, RTZ, [65504, -1 - 2**-10]),
     ("tt.fp_to_fp", F32, [17, 19, 500, -1e9], E4M3, RTNE, [16, 20, 448, -448]),
     ("tt.fp_to_fp", F32, [NAN, INF, 2**-10, 2**-10 * 1.1], E4M3, RTNE, [NAN, NAN, 0, 2**-9]),
-    ("tt.fp_to_fp", BF16, [1e6, -INF], E5M2, RTNE, [57344, -INF]),
+    ("tt.fp_to_fp", BF16, [1e6, -INF], E5M2, RTNE, [57344, NAN]),
     ("tt.fp_to_fp", F16, [1.49, -1.99], E5M2, RTZ, [1.25, -1.75]),
     ("tt.fp_to_fp", E4M3, [448, 2**-9], F16, "", [448, 2**-9]),
     ("tt.bitcast", F32, [1, -2], np.uint32, "", [0x3F800000, 0xC0000000]),

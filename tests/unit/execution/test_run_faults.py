@@ -266,3 +266,11 @@ def test_an_op_is_refused_even_where_it_is_not_reached(op, message):
     text = kernel("%x: f32, %never: i1", f"scf.if %never {{\n%y = {op}\n}}")
     with pytest.raises(gfxlds.InputError, match=message):
         gfxlds.run(text, 1, [1.0, False])
+
+
+@pytest.mark.parametrize("indices", ["sources", "targets"])
+def test_a_tdm_row_past_the_tensor_before_one_within_it(indices):
+    rows = launch("tdm_gather_scatter_i32").args[indices].copy()
+    rows[0] = 100
+    fault = fault_of("tdm_gather_scatter_i32", changes={indices: rows})
+    assert fault.code == "tdm-index-order"

@@ -46,7 +46,7 @@ def test_scaled_fp4_casts_are_inverses():
 
 
 def test_scaled_fp8_casts():
-    x, scale = F32([[3, 4000] * 4]), np.uint8([[128]])
+    x, scale = F32([[3, 900] * 4]), np.uint8([[128]])
     body = "%r = amdg.scaled_downcast_fp8 %a scale %b {axis = 1 : i32} : "
     narrow = evaluate(body + "[1x8xf32], [1x1xi8] -> [1x8xf8E4M3FN]", [x, scale], E4M3)
     assert_array_equal(wide(narrow), [[1.5, 448] * 4])
@@ -236,7 +236,9 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
         tensors.TENSOR_OPS, *preparation._TABLES.values(),
         preparation._WITHOUT_EFFECT, tensors.RESHAPING_OPS,
-        ("tt.elementwise_inline_asm", "ttg.inline_asm"),
+        ("tt.elementwise_inline_asm", "ttg.inline_asm", "tt.dot"),
+        ("truncf", "fp_to_fp", "sitofp", "uitofp"),  # these and the next are in `rounding`
+        [f"scaled_{way}cast_fp{bits}" for way in ("up", "down") for bits in (4, 8)],
     )  # fmt: skip
     known = {name for table in tables for name in table}
     structural = ("yield", "return", ".condition", "br", "cf.switch", ".func", ".partitions")

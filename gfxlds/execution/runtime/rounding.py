@@ -1,0 +1,151 @@
+"""The ops whose narrow float results depend on the chip, and on its mode bit FP16_OVFL."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.dialects import amdg, arith, tt
+from gfxlds.dialects.types import element_of
+from gfxlds.execution.runtime import numbers
+from gfxlds.execution.runtime.functions import Function
+from gfxlds.execution.runtime.tensors import multiply_add, shape_of
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
+
+_FP8 = (*OCP_FP8, *FNUZ_FP8)
+_TOWARD_ZERO = ("rtz", "toward_zero")
+_KEEPS_HIGH_HALF = {("f32", "bf16"), ("f16", "f8E5M2"), ("f16", "f8E5M2FNUZ")}
+"""Triton rounds these toward zero by dropping bits. For the last, that also halves the number."""
+
+_MAY_OVERFLOW: dict[str, Function] = {
+    "arith.addf": operator.add,
+    "arith.subf": operator.sub,
+    "arith.mulf": operator.mul,
+    "arith.divf": operator.truediv,
+    "math.fma": lambda a, b, c: a * b + c,
+    "tt.dot": multiply_add,
+}
+
+
+@dataclass(frozen=True)
+class FloatMode:
+    """The rules of a chip, and whether the kernel has set FP16_OVFL."""
+
+    rules: FloatRules
+    clamps: bool
+
+    @staticmethod
+    def of(rules: FloatRules, ops: Iterable[Operation]) -> FloatMode:
+        """Triton sets the bit in a function that converts to fp8 with `tt.fp_to_fp`."""
+        results = (op.results[0] for op in ops if isinstance(op, tt.FpToFpOp))
+        used = (result for result in results if result.first_use)
+        return FloatMode(rules, any(_type_name(result) in _FP8 for result in used))
+
+    def saturates(self, type_name: str) -> bool:
+        """Whether a finite number that is too large for this type becomes its largest."""
+        return self.clamps and type_name in (*_FP8, *self.rules.clamped_by_mode)
+
+    def rounding_to(self, result: SSAValue) -> Callable[[Array], Array]:
+        """A function that rounds to the nearest number of this value's type."""
+        name, dtype = _type_name(result), numpy_dtype(result.type)
+        rounded = partial(numbers.round_to_nearest, dtype=dtype, saturates=self.saturates(name))
+        if not (self.clamps and name in _FP8):
+            return rounded
+        is_kept = name in self.rules.infinity_saturates_in
+        replacement = float(ml_dtypes.finfo(dtype).max) if is_kept else np.nan
+
+        def convert(x: Array) -> Array:
+            wide = x if x.itemsize >= 4 else numbers.widened(x, np.dtype(np.float32))
+            return rounded(np.where(np.isinf(wide), np.sign(wide) * replacement, wide))
+
+        return convert
+
+
+def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
+    """Operand values -> result value, or None if the chip and its mode do not affect the op."""
+    if isinstance(op, tt.FpToFpOp) or op.name == "arith.truncf":
+        return _conversion(op, mode)
+    if isinstance(op, arith.NumberCastOp) and op.name in ("arith.sitofp", "arith.uitofp"):
+        read = numbers.signed if op.name == "arith.sitofp" else unsigned
+        rounded = mode.rounding_to(op.results[0])
+        return lambda x: rounded(read(x))
+    return None if isinstance(op, tt.DotOp) else _clamped_arithmetic(op, mode)
+
+
+def rounded_tensor_op(op: Operation, mode: FloatMode) -> Function | None:
+    """As `rounded_elementwise`, for the ops that take whole tensors."""
+    if isinstance(op, amdg.ScaledUpcastFp4Op | amdg.ScaledUpcastFp8Op):
+        return partial(_scaled_upcast, op, mode.rounding_to(op.output))
+    if isinstance(op, amdg.ScaledCastOp):
+        return partial(_scaled_downcast, op, mode.rounding_to(op.output))
+    return _clamped_arithmetic(op, mode)
+
+
+def _type_name(value: SSAValue) -> str:
+    return str(element_of(value.type))
+
+
+def _clamped_arithmetic(op: Operation, mode: FloatMode) -> Function | None:
+    """In f64 an overflow stays finite, and so differs from a true infinity, which is kept."""
+    exact = _MAY_OVERFLOW.get(op.name)
+    if exact is None or not mode.saturates(_type_name(op.results[0])):
+        return None
+    rounded = mode.rounding_to(op.results[0])
+    return lambda *operands: rounded(exact(*[x.astype(np.float64) for x in operands]))
+
+
+def _conversion(op: Any, mode: FloatMode) -> Function | None:
+    source, result = _type_name(op.operands[0]), _type_name(op.results[0])
+    dtype = numpy_dtype(op.results[0].type)
+    stated = [op.keyword(name) for name in ("rounding", "roundingmode") if name in op.properties]
+    if stated and stated[0] in _TOWARD_ZERO:
+        keeps_high_half = (source, result) in _KEEPS_HIGH_HALF
+        return partial(_high_half if keeps_high_half else numbers.round_toward_zero, dtype=dtype)
+    if stated and stated[0] not in ("rtne", "to_nearest_even"):
+        return None
+    rounded = mode.rounding_to(op.results[0])
+    if mode.rules.narrows_ocp_in_software and (source, result) == ("f16", "f8E4M3FN"):
+        return lambda x: rounded(np.where((abs(x) > 464) & (abs(x) < 480), np.float16("nan"), x))
+    if mode.rules.widens_ocp_in_software and source in OCP_FP8 and result == "bf16":
+        return lambda x: rounded(_as_finite(x))
+    return rounded
+
+
+def _high_half(x: Array, dtype: numbers.DType) -> Array:
+    return (unsigned(x) >> 8 * dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+
+
+def _as_finite(x: Array) -> Array:
+    """An fp8 number as f32, with the codes of NaN and infinity read as ordinary ones."""
+    codes, info = unsigned(x).astype(np.int32), ml_dtypes.finfo(x.dtype)
+    exponent, fraction = np.divmod(codes & 0x7F, 1 << info.nmant)
+    magnitude = np.ldexp(1 + fraction / (1 << info.nmant), exponent + info.minexp - 1)
+    wide = x.astype(np.float32)
+    ordinary = np.where(codes & 0x80, -magnitude, magnitude)
+    return np.where(np.isfinite(wide), wide, ordinary).astype(np.float32)
+
+
+def _packed_axis(op: amdg.ScaledCastOp) -> int:
+    """The one axis along which the input and the output differ."""
+    return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
+
+
+def _scaled_upcast(op: amdg.ScaledCastOp, rounded: Function, x: Array, scale: Array) -> Array:
+    if isinstance(op, amdg.ScaledUpcastFp4Op):
+        x = numbers.unpack_fp4(x, _packed_axis(op))
+    return rounded(x.astype(np.float32) * numbers.scale_factors(scale, x.shape))
+
+
+def _scaled_downcast(op: amdg.ScaledCastOp, rounded: Function, x: Array, scale: Array) -> Array:
+    scaled = x.astype(np.float64) / numbers.scale_factors(scale, x.shape)
+    if isinstance(op, amdg.ScaledDowncastFp4Op):
+        return numbers.pack_fp4(scaled, _packed_axis(op))
+    return rounded(scaled)
