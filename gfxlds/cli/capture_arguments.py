@@ -7,7 +7,7 @@ from argparse import REMAINDER, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from typing import Any
 
-_CHIPS = ("gfx1250", "gfx950", "gfx942")
+_CHIPS = ("gfx1250", "gfx950", "gfx942", "gfx1250-strict")
 """Spelt out, since importing the targets would slow `--help`."""
 
 

@@ -32,7 +32,7 @@ def device_properties(target: Target) -> dict[str, Any]:
     clock = 1000 * target.peak_mhz
     hbm_bytes_per_ms = (target.hbm_bytes_per_cycle or 0) * target.units * clock
     return {
-        "arch": target.name,
+        "arch": target.arch,
         "warpSize": target.lanes,
         "max_shared_mem": target.lds_bytes,
         "max_num_regs": target.vgprs * target.lanes * target.simds,
@@ -57,7 +57,7 @@ class AbsentChip:
 
     def get_current_target(self) -> Any:
         compiler = import_module("triton.backends.compiler")
-        return compiler.GPUTarget("hip", self.target.name, self.target.lanes)
+        return compiler.GPUTarget("hip", self.target.arch, self.target.lanes)
 
     def get_current_device(self) -> int:
         return 0

@@ -24,7 +24,7 @@ from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import PREDICTS
 from gfxlds.support.escapes import one_line
-from gfxlds.target import TARGETS
+from gfxlds.target import find_target
 
 _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
 """Fields of a kernel's metadata, which Triton caches with it: the gain, or what went wrong."""
@@ -108,9 +108,10 @@ class _Hooks:
             self._report(lambda: api.analyze(Path(dumps[0])), about["name"])
 
     def _knows(self, chip: object) -> bool:
-        if chip not in TARGETS:
+        is_known = find_target(chip) is not None
+        if not is_known:
             self._warn_once(f"gfxlds does not know {chip}, so its kernels are compiled without it")
-        return chip in TARGETS
+        return is_known
 
     def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
         dump = api.Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")

@@ -19,7 +19,7 @@ from gfxlds.api.interop.capture.saving import save
 from gfxlds.api.interop.refusals import position_of_function, refusal
 from gfxlds.support.captures import DIGEST_FIELDS, digest
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import TARGETS
+from gfxlds.target import find_target
 
 
 class Compiler:
@@ -38,7 +38,7 @@ class Compiler:
     def compile(self, src: Any, target: Any = None, options: Any = None, **rest: Any) -> Any:
         target = target or import_module("triton").runtime.driver.active.get_current_target()
         compile_kernel = partial(self._real_compile, src, target, options, **rest)
-        if getattr(target, "arch", None) not in TARGETS:
+        if not find_target(getattr(target, "arch", None)):
             return compile_kernel()
         with self.lock:
             request = f"{src if isinstance(src, str) else src.hash()} {target} {options}"
