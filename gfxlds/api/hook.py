@@ -25,7 +25,7 @@ from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import PREDICTS
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
-from gfxlds.target import TARGETS
+from gfxlds.target import find_target
 
 _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
 """Fields of a kernel's metadata, which Triton caches with it: the gain, or what went wrong."""
@@ -118,9 +118,10 @@ class _Hooks:
             self._report(lambda: api.analyze(Path(dumps[0])), about["name"])
 
     def _knows(self, chip: object) -> bool:
-        if chip not in TARGETS:
+        is_known = find_target(chip) is not None
+        if not is_known:
             self._warn_once(f"gfxlds does not know {chip}, so its kernels are compiled without it")
-        return chip in TARGETS
+        return is_known
 
     def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
         """Return the module that Triton goes on with: the tuned one, or the original."""

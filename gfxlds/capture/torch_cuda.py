@@ -17,7 +17,7 @@ from typing import Any
 from gfxlds.capture import placement
 from gfxlds.capture.journal import settings
 from gfxlds.interop.driver import device_properties
-from gfxlds.target import TARGETS, Target
+from gfxlds.target import Target, target_named
 
 _HIP_VERSION, _L2_BYTES = "7.0.0", 4 << 20
 """Nominal: gfxlds models neither, but programs ask."""
@@ -73,7 +73,7 @@ class _Graph(_Idle):
 
 def set_up(torch: Any) -> None:
     """Replace the parts of a freshly imported torch that ask for a GPU."""
-    target, cuda, stream = TARGETS[settings().target], torch.cuda, _Idle()
+    target, cuda, stream = target_named(settings().target), torch.cuda, _Idle()
     properties = _properties(target)
     vars(stream)["device"] = torch.device("cuda", 0)
     answers = {
@@ -85,7 +85,7 @@ def set_up(torch: Any) -> None:
         "get_device_name": properties.name,
         "get_device_properties": properties,
         "get_device_capability": target.version,
-        "get_arch_list": [target.name],
+        "get_arch_list": [target.arch],
         "mem_get_info": (properties.total_memory,) * 2,
     }
     for name, answer in answers.items():
@@ -189,7 +189,7 @@ def _properties(target: Target) -> SimpleNamespace:
     shared = ("per_block", "per_block_optin", "per_multiprocessor")
     return SimpleNamespace(
         name=f"AMD {target.name}",
-        gcnArchName=target.name,
+        gcnArchName=target.arch,
         major=major,
         minor=minor,
         warp_size=target.lanes,

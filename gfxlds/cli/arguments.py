@@ -269,7 +269,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-_CHIPS = ("gfx1250", "gfx950", "gfx942")
+_CHIPS = ("gfx1250", "gfx950", "gfx942", "gfx1250-strict")
 """The names of the targets, repeated here because importing them would slow `--help`."""
 
 

@@ -64,7 +64,7 @@ def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | st
         }
         environment["TRITON_CACHE_DIR"] = str(space.folder / "cache")
         environment["OPENBLAS_NUM_THREADS"] = "1"
-        work = partial(compile_ttgir, str(file), target.name, json.loads(options_json))
+        work = partial(compile_ttgir, str(file), target.arch, json.loads(options_json))
         outcome = call_in_new_python(work, space.folder, space.marked(environment))
     if outcome.error:
         return reason_of(outcome.error, outcome.stderr)

@@ -36,6 +36,7 @@ class AsyncCopy:
     """Whether `pointers` are offsets from one scalar base."""
     is_offset: bool = True
     """Whether the memdesc may be a subslice that starts after its buffer's first element."""
+    may_multicast: bool = True
 
     @cached_property
     def access(self) -> Access:
@@ -51,7 +52,8 @@ class AsyncCopy:
     @property
     def multicast(self) -> Multicast:
         blocks = self.pointers.columns("block")
-        return Multicast.of(blocks) if self.is_load else Multicast(1 << len(blocks))
+        is_shared = self.is_load and self.may_multicast
+        return Multicast.of(blocks) if is_shared else Multicast(1 << len(blocks))
 
     def idle_bits(self, level: str) -> int:
         """Return the id bits that mark a lane, warp or workgroup as only repeating another's copy.

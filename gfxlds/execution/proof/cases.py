@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -49,7 +49,9 @@ class Choices:
 
     def joined(self, other: Choices) -> Choices | None:
         """None if the two disagree."""
-        pairs = list(zip(vars(self).values(), vars(other).values()))
+        pairs: list[tuple[dict[Any, Any], dict[Any, Any]]] = list(
+            zip(vars(self).values(), vars(other).values())
+        )
         if any(
             theirs.get(key, value) != value for ours, theirs in pairs for key, value in ours.items()
         ):

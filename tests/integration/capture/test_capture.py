@@ -276,3 +276,11 @@ def test_the_ttgir_of_a_kernel_that_triton_cannot_lower_is_saved_and_explained(f
     assert sorted(folder.files()) == ["ragged.json", "ragged.ttgir"]
     assert "Triton cannot compile ragged" in outcome.err
     assert "the mask limits this copy to 2 bytes a lane" in outcome.err
+
+
+@needs_triton
+def test_a_strict_chip_is_captured_under_its_own_name(folder):
+    outcome = folder.capture("flip[(1,)](x, y, 32)", "--target", "gfx1250-strict")
+    report = gfxlds.analyze(captured := folder.path / "captured/flip.ttgir")
+    assert outcome.code == 0 and "hip:gfx1250-strict" in captured.read_text()
+    assert (report.target, report.registers.source) == ("gfx1250", "build")

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from gfxlds.allocation import Buffer, live_peak, lower_bound_bytes
 from gfxlds.analysis.ir.aliases import Tracer
 from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.ir.offsets import is_unreachable
 from gfxlds.analysis.triton.frames.buffers import OwnedBuffer
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
 from gfxlds.analysis.triton.frames.placement import (
@@ -27,6 +28,8 @@ _MOST_BUFFERS_LISTED = 20
 def findings(placed: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
     tracer = Tracer()
     for each in placed:
+        if is_unreachable(each.frame.function):
+            continue
         for owned in each.frame.buffers:
             if owned.callee:
                 yield from _about_call(owned.op, owned.callee, tracer)
@@ -64,7 +67,7 @@ def _about_call(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[
             f"Triton would inline a copy of @{name} here, with offsets of its own; "
             "these offsets treat it as a noinline call, and may differ from Triton's",
             position_of(call),
-            fix=f"mark @{name} noinline, or pass the TTGIR that Triton dumps after inlining",
+            fix=f"mark @{name} noinline, or remove the early return that keeps it a call",
         )
     for result in call.results:
         origins = tracer.returned_results(result) if isinstance(result.type, MemDescType) else ()
