@@ -112,7 +112,7 @@ class _Selector:
         return any(each.view.origin or not each.allocation for each in locations)
 
     def _async(self, op: Operation) -> Sequence[Finding]:
-        if isinstance(op, amdg.BufferLoadToLocalOp) and not self.target.direct_load_bytes:
+        if isinstance(op, amdg.BufferLoadToLocalOp) and self.target.async_copy != "direct":
             message = f"{self.target.name} has no buffer load to LDS"
             return [Finding("unsupported-op", message, "use async_copy.global_to_shared, or TDM")]
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))

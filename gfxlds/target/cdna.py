@@ -104,6 +104,7 @@ GFX942 = Target(
     has_clusters=False,
     has_multicast=False,
     has_named_barriers=False,
+    async_copy="direct",
     direct_load_bytes=(4,),
     mfma_version=3,
     triton_test="is_hip_cdna3",

@@ -33,7 +33,9 @@ def atomic_mnemonics(isa: Isa) -> list[str]:
 
 
 def async_instructions(target: Target) -> list[Instruction]:
-    if target.direct_load_bytes:
+    if target.async_copy == "none":
+        return []
+    if target.async_copy == "direct":
         likes = [target.plain_of("store", size) for size in target.direct_load_bytes]
         return [direct_instruction(each, kind) for each in likes for kind in (False, True)]
     loads = [each for each in target.plain("store") if each.bytes in LOAD_BYTES]

@@ -25,6 +25,7 @@ _DIRECTIONS: tuple[Direction, ...] = ("load", "store")
 
 GFX1250 = Target(
     name="gfx1250",
+    async_copy="per_lane",
     triton_test="is_hip_gfx1250",
     lanes=32,
     banks=64,

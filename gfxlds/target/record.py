@@ -175,11 +175,14 @@ class Target:
     """For one `unit`, at the peak clock, with all of them streaming."""
     tdm: TdmTiming | None = None
     """None if the chip has no Tensor Data Mover."""
-    direct_load_bytes: tuple[int, ...] = ()
-    """The widths, widest first, of loads that put lane l's bytes at one base + l * width.
+    async_copy: Literal["none", "per_lane", "direct"] = "none"
+    """How the chip copies between global memory and LDS without passing through registers.
 
-    Empty where each lane of an asynchronous copy has an LDS address of its own.
+    Under `per_lane` each lane has an LDS address of its own. A `direct` load puts the bytes of
+    lane l at one base + l * width.
     """
+    direct_load_bytes: tuple[int, ...] = ()
+    """The widths of a direct load, widest first."""
     store_bytes_per_cycle: int | None = None
     """For one port, where that is less than `port_bytes_per_cycle`."""
     mfma_version: int | None = None

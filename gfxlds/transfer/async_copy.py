@@ -45,7 +45,7 @@ class AsyncCopy:
 
     def direct(self, target: Target) -> DirectLoad | None:
         """Return the copy as a direct-to-LDS load, or None if the chip has no such loads."""
-        if not target.direct_load_bytes:
+        if target.async_copy != "direct":
             return None
         return DirectLoad(self.pointers, self.memdesc, self.contiguity, target, self.is_offset)
 
@@ -153,7 +153,7 @@ def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Findin
     size = copy.memdesc.element_bytes
     widest = target.plain_of(copy.access.direction, LOAD_BYTES[0])
     most = widest.bytes if copy.is_load else 2 * widest.bytes  # Triton may split a store in two
-    if hint * size > most and not target.direct_load_bytes:
+    if hint * size > most and target.async_copy == "per_lane":
         too_wide = replace(widest, bytes=2 * most)
         if isinstance(plan_with(copy.access, too_wide, distinct_registers(copy.access)), Plan):
             yield Finding(

@@ -133,7 +133,7 @@ class LdsEvent:
     def why_unpriced(self) -> str | None:
         if reason := choices.why_not_analysed(self.op):
             return reason
-        if self.mechanism is Mechanism.ASYNC and self.target.direct_load_bytes:
+        if self.mechanism is Mechanism.ASYNC and self.target.async_copy == "direct":
             return "a direct-to-LDS load fills the banks at a rate that is not documented"
         if self.has_lanes:
             return None

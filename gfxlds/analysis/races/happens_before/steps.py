@@ -129,7 +129,11 @@ class StepMaker:
         if op.ds is not None and op.ds.value.data == 0:
             yield Wait(op, (Queue.DS,), 0)
         # Direct loads share their counter with every other load.
-        if self.kernel.target.direct_load_bytes and op.load is not None and op.load.value.data == 0:
+        if (
+            self.kernel.target.async_copy == "direct"
+            and op.load is not None
+            and op.load.value.data == 0
+        ):
             yield Wait(op, (Queue.ASYNC_LOAD,), 0)
 
     def _through_scratch(self, event: LdsEvent, frame_bytes: int) -> Iterator[Step]:
