@@ -1,1 +1,1 @@
-"""What to change: the tuner, `explain`, and the price of an access that does not exist yet."""
+"""Advice on what to change in a kernel: `tune`, `explain` and `price_access`."""

@@ -1,4 +1,4 @@
-"""The price of one load or store, with no kernel around it."""
+"""The cost of a single load or store, given only its shape and layouts."""
 
 from __future__ import annotations
 
@@ -11,22 +11,30 @@ from typing import Any
 
 from xdsl.ir import Attribute
 
-from gfxlds.advice.gluon_layouts import encoding_of
 from gfxlds.cost.model import BankConflict, PartitionConflict, price
 from gfxlds.dialects.chips import CLUSTERS, lacking_for_encoding
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.launch import launch_of
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_attribute
-from gfxlds.layout.linear import LayoutError
+from gfxlds.layout import tiling
+from gfxlds.layout.linear import Bases, LayoutError
 from gfxlds.layout.memdesc import MemDesc, View
-from gfxlds.layout.registers import RegisterEncoding, register_layout
-from gfxlds.layout.shared import SharedEncoding
+from gfxlds.layout.registers import (
+    Blocked,
+    DotOperand,
+    Linear,
+    Mfma,
+    RegisterEncoding,
+    Slice,
+    Wmma,
+    register_layout,
+)
+from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.report.records import MODEL, Rejected
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.optimize import select_best
-from gfxlds.selection.plan import Plan
 from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.plain import plain
@@ -39,7 +47,10 @@ _ALIAS_NAME = re.compile(r"\s*#\w+\s*=")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Price:
-    """The fields mean what they do in a report's access."""
+    """The instructions and modelled cycles of one load or store.
+
+    The fields have the same meaning as those of an access in a report.
+    """
 
     instructions: Mapping[str, int]
     bank_cycles: int
@@ -48,11 +59,11 @@ class Price:
     bank_conflict: BankConflict | None
     partition_conflict: PartitionConflict | None
     aligned: bool
-    """Whether each address is a multiple of the width. If not, a transposed load is unsafe."""
+    """Whether every address is a multiple of the access width, as transposed loads require."""
     rejected: tuple[Rejected, ...]
     data_vgprs: int
     buffer_bytes: int
-    """Over all the buffer's partitions."""
+    """The size of the buffer, summed over its partitions."""
     assumptions: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -81,23 +92,22 @@ def price_access(
     for name, text in (aliases or {}).items():
         known[name] = parse_attribute(text, known, f"<{name}>")
     try:
-        held, stored = _encoding(registers, "registers", known), _encoding(shared, "shared", known)
-        if isinstance(held, SharedEncoding) or not isinstance(stored, SharedEncoding):
+        in_registers = _encoding(registers, "registers", known)
+        in_lds = _encoding(shared, "shared", known)
+        if isinstance(in_registers, SharedEncoding) or not isinstance(in_lds, SharedEncoding):
             raise LayoutError("the register layout must come first, and the shared layout second")
-        memdesc = MemDesc(_shape(shape), _element_bits(element_type), stored)
-        access = _access(direction, held, memdesc, chip)
+        memdesc = MemDesc(_shape(shape), _element_bits(element_type), in_lds)
+        access = _checked_access(direction, in_registers, memdesc, chip)
     except LayoutError as error:
         diagnostic = Diagnostic("error", "invalid-encoding", str(error), Position("<access>"))
         raise InputError(diagnostic) from None
     # The allocator starts each further partition of a lone buffer at the next 64 KiB boundary.
     view = View.apart(memdesc.partitions, memdesc.buffer_bytes, chip.partition_bytes)
     if optimize:
-        return _price(select_best(access, [view], chip, transposed_loads), view, memdesc, chip)
-    return _price(select(access, chip, transposed_loads), view, memdesc, chip)
-
-
-def _price(plan: Plan, view: View, memdesc: MemDesc, target: Target) -> Price:
-    cost = price(traffic_of(plan, view), target)
+        plan = select_best(access, [view], chip, transposed_loads)
+    else:
+        plan = select(access, chip, transposed_loads)
+    cost = price(traffic_of(plan, view), chip)
     return Price(
         instructions={plan.instruction.mnemonic: plan.count},
         bank_cycles=cost.bank_cycles,
@@ -106,7 +116,9 @@ def _price(plan: Plan, view: View, memdesc: MemDesc, target: Target) -> Price:
         bank_conflict=cost.bank_conflict,
         partition_conflict=cost.partition_conflict,
         aligned=plan.is_aligned(view),
-        rejected=tuple(Rejected(each.mnemonic, each.reason) for each in plan.rejections),
+        rejected=tuple(
+            Rejected(rejection.mnemonic, rejection.reason) for rejection in plan.rejections
+        ),
         data_vgprs=plan.data_vgprs,
         buffer_bytes=memdesc.buffer_bytes * memdesc.partitions,
         assumptions=tuple(cost.assumptions),
@@ -116,8 +128,9 @@ def _price(plan: Plan, view: View, memdesc: MemDesc, target: Target) -> Price:
 def _encoding(
     layout: Any, role: str, aliases: Mapping[str, Attribute]
 ) -> RegisterEncoding | SharedEncoding:
+    """Read TTGIR text or a Gluon layout. `role` stands for the file name in error messages."""
     if not isinstance(layout, str):
-        return encoding_of(layout)
+        return encoding_from_gluon(layout)
     if definition := _ALIAS_NAME.match(layout):  # a line copied from the top of a dump
         layout = " " * definition.end() + layout[definition.end() :]
     attribute = parse_attribute(layout, aliases, f"<{role}>")
@@ -138,20 +151,21 @@ def _shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 def _element_bits(element_type: Any) -> int:
     name = str(getattr(element_type, "__name__", element_type))
-    if not (found := _ELEMENT.fullmatch(name)):
+    if not (match := _ELEMENT.fullmatch(name)):
         raise LayoutError(f"{name[:40]} is not an element type, such as f16, bf16, f32 or i8")
-    return int(found[1])
+    return int(match[1])
 
 
-def _access(
+def _checked_access(
     direction: Direction, registers: RegisterEncoding, memdesc: MemDesc, target: Target
 ) -> Access:
+    """Return the access, or raise LayoutError if the target cannot run it."""
     if direction not in ("load", "store"):
         raise LayoutError('the direction must be "load" or "store"')
     for encoding in (registers, memdesc.encoding):
         if lack := lacking_for_encoding(encoding, target):
             raise LayoutError(lack[0])
-    launch, workgroups = launch_of(registers), memdesc.layout.in_size("block")
+    launch = launch_of(registers)
     if launch.lanes != target.lanes:
         raise LayoutError(
             f"a warp has {target.lanes} lanes, but the layout has {launch.lanes}: "
@@ -164,6 +178,7 @@ def _access(
             raise LayoutError(limit.refusal)
     if launch.warps > (most := target.max_workgroup_warps):
         raise LayoutError(f"a workgroup on {target.name} has at most {most} warps")
+    workgroups = memdesc.layout.in_size("block")
     if launch.ctas != workgroups:
         raise LayoutError(f"one layout is for {launch.ctas} workgroups, the other for {workgroups}")
     if len(memdesc.shape) != memdesc.encoding.rank:
@@ -172,3 +187,95 @@ def _access(
     if layout.in_size("register") > Limit.TENSOR_ELEMENTS.most:
         raise LayoutError(Limit.TENSOR_ELEMENTS.refusal)
     return Access.between(direction, layout, memdesc)
+
+
+def encoding_from_gluon(layout: Any) -> RegisterEncoding | SharedEncoding:
+    """Convert a Gluon layout object, or raise LayoutError if it is not legal on an AMD GPU.
+
+    The kind of layout is recognised by its fields, so Triton need not be installed.
+    """
+    layout = getattr(layout, "value", layout)  # a gl.constexpr
+    try:
+        if encoding := _register_encoding(layout) or _shared_encoding(layout):
+            return encoding
+    except (AttributeError, TypeError) as error:
+        raise LayoutError(f"this {type(layout).__name__} cannot be read: {error}") from None
+    raise LayoutError(f"this {type(layout).__name__} is neither TTGIR nor a layout for an AMD GPU")
+
+
+def _register_encoding(layout: Any) -> RegisterEncoding | None:
+    if hasattr(layout, "size_per_thread"):
+        levels = layout.size_per_thread, layout.threads_per_warp, layout.warps_per_cta
+        return Blocked(*map(_numbers, (*levels, layout.order)), cga=_cga(layout))
+    if hasattr(layout, "operand_index"):
+        return DotOperand(index(layout.operand_index), _parent(layout), index(layout.k_width))
+    if hasattr(layout, "parent"):
+        return Slice(index(layout.dim), _parent(layout))
+    if hasattr(layout, "lane_bases"):
+        bases = layout.reg_bases, layout.lane_bases, layout.warp_bases, layout.block_bases
+        return Linear(*map(_bases, bases), generic=True)
+    if hasattr(layout, "tiles_per_warp"):
+        warps = _numbers(layout.warps_per_cta)
+        return Mfma(
+            index(layout.version),
+            warps,
+            _numbers(layout.instr_shape),
+            bool(layout.transposed),
+            _numbers(layout.tiles_per_warp or (1,) * len(warps)),
+            index(layout.element_bitwidth or 32),
+            _cga(layout),
+        )
+    if hasattr(layout, "warp_bases"):
+        return Wmma(
+            index(layout.version),
+            bool(layout.transposed),
+            _bases(layout.reg_bases),
+            _bases(layout.warp_bases),
+            _numbers(layout.instr_shape),
+            _cga(layout),
+            index(getattr(layout, "rank", None) or 2),
+        )
+    return None
+
+
+def _shared_encoding(layout: Any) -> SharedEncoding | None:
+    if hasattr(layout, "max_phase"):
+        vec, per_phase, max_phase = _numbers((layout.vec, layout.per_phase, layout.max_phase))
+        return Swizzled(vec, per_phase, max_phase, _numbers(layout.order), _cga(layout))
+    if hasattr(layout, "interval_padding_pairs"):
+        padding = tuple((index(at), index(pad)) for at, pad in layout.interval_padding_pairs)
+        offset = _bases(layout.offset_bases)
+        rank = len(layout.shape)
+        tiling.require_bases("offset_bases", offset, rank)
+        # Gluon counts a workgroup's start in shares of the tile, and TTGIR in elements.
+        share = tiling.extents(offset, rank)
+        block = tuple(tuple(map(int.__mul__, basis, share)) for basis in _cga(layout))
+        return Padded(padding, offset, block, rank)
+    if hasattr(layout, "offset_bases"):
+        bases = _bases(layout.offset_bases), _bases(layout.block_bases)
+        return SharedLinear(*bases, index(layout.alignment))
+    if hasattr(layout, "partition_layout"):
+        piece = encoding_from_gluon(layout.partition_layout)
+        if not isinstance(piece, Swizzled | Padded | SharedLinear):
+            raise LayoutError("partition_layout must be a shared layout that is not partitioned")
+        partitions, groups = index(layout.num_partitions), index(layout.num_groups)
+        return Partitioned(partitions, groups, index(layout.partition_dim), piece)
+    return None
+
+
+def _parent(layout: Any) -> RegisterEncoding:
+    if isinstance(parent := encoding_from_gluon(layout.parent), SharedEncoding):
+        raise LayoutError("the parent of a register layout cannot be a shared layout")
+    return parent
+
+
+def _cga(layout: Any) -> Bases:
+    return _bases(getattr(layout, "cga_layout", ()))
+
+
+def _numbers(values: Any) -> tuple[int, ...]:
+    return tuple(map(index, values))
+
+
+def _bases(rows: Any) -> Bases:
+    return tuple(map(_numbers, rows or ()))

@@ -1,4 +1,4 @@
-"""One access, derived step by step, with checked fixes where a better instruction was rejected."""
+"""`gfxlds explain`: how one access got its instruction, and which layouts would improve it."""
 
 from gfxlds.advice.explain.build import Explanation, explain_line
 

@@ -1,4 +1,4 @@
-"""Finds the access that a line means, and writes out how its instruction was chosen."""
+"""Finds the access on a given line, and records how its instruction was selected."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from operator import attrgetter
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from gfxlds.advice.explain.fixes import Subject, find_fixes
+from gfxlds.advice.explain.fixes import AccessToFix, find_fixes
 from gfxlds.advice.explain.records import (
+    ExplainedRejection,
+    ExplainedTransfer,
     ExplanationData,
     Fix,
-    Layout,
+    LayoutBases,
     NoFix,
-    Refusal,
-    Transfer,
-    WarpReach,
+    WarpFootprint,
 )
 from gfxlds.advice.explain.text import explanation_page
 from gfxlds.analysis.ir.points_to import memdesc_of
@@ -37,138 +37,159 @@ from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import Target
 
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 
 class Explanation(ExplanationData):
-    """One access, derived step by step. `str` gives the command's text."""
+    """How one access got its instruction, and how to improve it. `str` gives the command's text."""
 
     def __str__(self) -> str:
         return str(explanation_page(self))
 
 
 def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Explanation:
-    """`line` is the dump's if an access is there, and otherwise the kernel's source's."""
+    """Explain the access on this line of the dump, or else on this line of the Python source."""
     row = _access_at(report, line)
-    op, kernel = cast(Operation, row.operation), report.analysed.kernel
-    events = kernel.priced[op].events if op in kernel.priced else ()
-    found: list[Fix | NoFix] = []
-    for each in () if report.optimize else events:
-        if each.mechanism is Mechanism.DS and each.tensor and each.memdesc:
-            subject = Subject(report, row, each, each.tensor, each.memdesc, transposed_loads)
-            found += find_fixes(subject)
-    types = (value.type for value in (*op.operands, *op.results))
-    moved = next((each for each in types if isinstance(each, MemDescType)), None)
-    moved = moved or next((v.type for v in op.operands if isinstance(v.type, TensorType)), None)
+    op = cast(Operation, row.operation)
+    priced = report.analysed.kernel.priced
+    events = priced[op].events if op in priced else ()
+    outcomes: list[Fix | NoFix] = []
+    for event in events:
+        if (
+            not report.optimize
+            and event.mechanism is Mechanism.DS
+            and event.tensor
+            and event.memdesc
+        ):
+            subject = AccessToFix(report, row, event, event.tensor, event.memdesc, transposed_loads)
+            outcomes += find_fixes(subject)
+    moved = _moved_type(op)
     origin = row.source_file, row.source_line
-    twins = [r.line for r in report.accesses if (r.source_file, r.source_line) == origin]
+    siblings = [
+        other for other in report.accesses if (other.source_file, other.source_line) == origin
+    ]
+    barriers = [
+        barrier for barrier in report.barriers if row.line in (barrier.line, barrier.earlier_line)
+    ]
     return Explanation(
         file=report.file,
         target=report.target,
         optimize=report.optimize,
         access=row,
         is_source_line=row.line != line,
-        other_lines=tuple(each for each in twins if row.source_file and each != row.line),
+        other_lines=tuple(
+            other.line for other in siblings if row.source_file and other.line != row.line
+        ),
         shape=moved.get_shape() if moved else (),
         element_type=str(moved.element_type) if moved else None,
-        transfers=tuple(_transfer(each) for each in events if each.tensor),
-        fixes=tuple(each for each in found if isinstance(each, Fix)),
-        no_fixes=tuple(each for each in found if isinstance(each, NoFix)),
-        diagnostics=tuple(each for each in report.diagnostics if each.line == row.line),
-        barriers=(
-            *(each for each in report.barriers if each.line == row.line),
-            *(each for each in report.barriers if each.earlier_line == row.line != each.line),
-        ),
+        transfers=tuple(_explain_transfer(event) for event in events if event.tensor),
+        fixes=tuple(outcome for outcome in outcomes if isinstance(outcome, Fix)),
+        no_fixes=tuple(outcome for outcome in outcomes if isinstance(outcome, NoFix)),
+        diagnostics=tuple(finding for finding in report.diagnostics if finding.line == row.line),
+        barriers=tuple(sorted(barriers, key=lambda barrier: barrier.line != row.line)),
     )
 
 
+def _moved_type(op: Operation) -> MemDescType | TensorType | None:
+    """Return the type of the op's buffer, or of its tensor operand if it has no buffer."""
+    for value in (*op.operands, *op.results):
+        if isinstance(value.type, MemDescType):
+            return value.type
+    return next((value.type for value in op.operands if isinstance(value.type, TensorType)), None)
+
+
 def _access_at(report: Report, line: int) -> AccessRow:
-    """Of several from one source line, the one that loses the most, in a loop if any is."""
+    """Return the access on a line. Of several, prefer one in a loop, then the most wasteful."""
     for key in map(attrgetter, ("line", "source_line")):
         if rows := [row for row in report.accesses if key(row) == line]:
-            return max(rows, key=lambda r: (bool(r.cycles and r.loop_line), excess_cycles(r)))
+            return max(
+                rows, key=lambda row: (bool(row.cycles and row.loop_line), excess_cycles(row))
+            )
         if barrier := next((row for row in report.barriers if key(row) == line), None):
             return barrier_only_row(report.analysed.kernel, barrier.line, barrier.op)
+    raise InputError(_no_access_error(report, line))
+
+
+def _no_access_error(report: Report, line: int) -> Diagnostic:
     listed = sorted(report.accesses, key=lambda row: (line not in row.buffer_lines, not row.cycles))
-    notes = [
-        f"line {row.line}: {row.op}"
-        + (f" ({row.name})" if row.name else "")
-        + (f", from line {row.source_line} of the source" if row.source_file else "")
-        for row in listed[:_MOST_LISTED]
-    ]
-    if len(listed) > _MOST_LISTED:
-        notes.append(f"and {len(listed) - _MOST_LISTED} more, which `gfxlds report` lists")
+    notes: list[str] = []
+    for row in listed[:_MAX_LISTED]:
+        name = f" ({row.name})" if row.name else ""
+        origin = f", from line {row.source_line} of the source" if row.source_file else ""
+        notes.append(f"line {row.line}: {row.op}{name}{origin}")
+    if len(listed) > _MAX_LISTED:
+        notes.append(f"and {len(listed) - _MAX_LISTED} more, which `gfxlds report` lists")
     message = f"no LDS access is on line {line} of the dump, or comes from that line of the source"
     fix = "pass one of those lines" if listed else None
     position = Position(report.file, max(line, 1))
     notes = notes or ["this kernel has no access to LDS"]
-    raise InputError(Diagnostic("error", "no-access", message, position, fix, tuple(notes)))
+    return Diagnostic("error", "no-access", message, position, fix, tuple(notes))
 
 
 def _with_failing_bases(plan: Plan, target: Target) -> Plan:
-    """The IR keeps only the words of a rejection, so the division is done again."""
-    again = {(each.mnemonic, each.reason): each for each in select(plan.access, target).rejections}
-    rejections = (again.get((each.mnemonic, each.reason), each) for each in plan.rejections)
+    """Select again, to recover the basis at which each rejection failed. The IR omits it."""
+    detailed = {(new.mnemonic, new.reason): new for new in select(plan.access, target).rejections}
+    rejections = (detailed.get((old.mnemonic, old.reason), old) for old in plan.rejections)
     return replace(plan, rejections=tuple(rejections))
 
 
-def _transfer(event: LdsEvent) -> Transfer:
-    plan, target, traffic = event.plan, event.target, event.costs[0].traffic
+def _explain_transfer(event: LdsEvent) -> ExplainedTransfer:
+    plan, target = event.plan, event.target
+    traffic = event.costs[0].traffic
     if event.mechanism in (Mechanism.DS, Mechanism.SCRATCH):
         plan = _with_failing_bases(plan, target)
     steps = plan.derivation
-    assert event.tensor is not None
+    assert event.tensor is not None and isinstance(event.tensor.type, TensorType)
     if event.staging:
         encoding, shared = None, event.staging.layout
     else:
         assert event.memdesc is not None
         memdesc = memdesc_of(event.memdesc)
         encoding, shared = str(memdesc.encoding), memdesc.layout
-    return Transfer(
+    return ExplainedTransfer(
         direction=plan.access.direction,
-        register_encoding=_encoding_text(event.tensor),
-        register_layout=Layout.of(tensor_layout(event.tensor.type)),
+        register_encoding=str(event.tensor.type.encoding),
+        register_layout=LayoutBases.of(tensor_layout(event.tensor.type)),
         shared_encoding=encoding,
-        shared_layout=Layout.of(shared),
+        shared_layout=LayoutBases.of(shared),
         padding=plan.access.padding,
-        cvt=Layout.of(plan.access.cvt),
+        cvt=LayoutBases.of(plan.access.cvt),
         rejected=tuple(
-            _refusal(each, plan.access.element_bits, target) for each in plan.rejections
+            _explain_rejection(rejection, plan.access.element_bits, target)
+            for rejection in plan.rejections
         ),
         instruction=plan.instruction.mnemonic,
         count=plan.count,
         rounds=event.rounds,
         registers=plan.registers,
-        tile=Layout.of(steps.tile),
-        quotient=Layout.of(steps.quotient),
-        reps=Layout.of(steps.reps),
-        full_tile=steps.full_tile and Layout.of(steps.full_tile),
-        addr_layout=Layout.of(steps.addr_layout),
+        tile=LayoutBases.of(steps.tile),
+        quotient=LayoutBases.of(steps.quotient),
+        reps=LayoutBases.of(steps.reps),
+        full_tile=LayoutBases.of(steps.full_tile) if steps.full_tile else None,
+        addr_layout=LayoutBases.of(steps.addr_layout),
         first_addresses=tuple(traffic.issue(0)[0].tolist()),
-        meeting=tuple(_meeting(traffic, target)),
+        meeting=tuple(_conflict_footprints(traffic, target)),
     )
 
 
-def _meeting(traffic: Traffic, target: Target) -> Iterator[WarpReach]:
-    clashes = has_partition_conflict(partition_masks(traffic, target), target)
-    if not clashes.any():
+def _conflict_footprints(traffic: Traffic, target: Target) -> Iterator[WarpFootprint]:
+    """Yield what each warp touches in the first instruction that has a partition conflict."""
+    has_conflict = has_partition_conflict(partition_masks(traffic, target), target)
+    if not has_conflict.any():
         return
-    for warp, starts in enumerate(traffic.issue(int(clashes.argmax())).tolist()):
+    for warp, starts in enumerate(traffic.issue(int(has_conflict.argmax())).tolist()):
         ends = [start + traffic.instruction.bytes - 1 for start in starts]
         touched = sorted({byte // target.partition_bytes for byte in starts + ends})
-        yield WarpReach(warp, warp % target.ports, min(starts), max(ends), tuple(touched))
+        yield WarpFootprint(warp, warp % target.ports, min(starts), max(ends), tuple(touched))
 
 
-def _refusal(rejection: Rejection, element_bits: int, target: Target) -> Refusal:
+def _explain_rejection(
+    rejection: Rejection, element_bits: int, target: Target
+) -> ExplainedRejection:
     tile = None
     if rejection.basis:
         instruction = target.by_mnemonic[rejection.mnemonic]
         along = "lane" if instruction.exchange else "register"
         run = 8 * instruction.bytes // element_bits
-        tile = Layout.of(LinearLayout.identity(run, along, "offset"))
-    return Refusal(rejection.mnemonic, rejection.reason, tile, rejection.basis)
-
-
-def _encoding_text(tensor: SSAValue) -> str:
-    assert isinstance(tensor.type, TensorType)
-    return str(tensor.type.encoding)
+        tile = LayoutBases.of(LinearLayout.identity(run, along, "offset"))
+    return ExplainedRejection(rejection.mnemonic, rejection.reason, tile, rejection.basis)

@@ -1,32 +1,32 @@
-"""A fix on the shared side and one on the register side. None is offered until it is checked."""
+"""Searches for a shared layout and for a register layout that improve one access.
+
+A layout is offered only after instruction selection has been run again with it. The instruction
+that a search aims for is called its goal.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
-from gfxlds.advice.explain.consequences import (
-    conversion_caveat,
-    kernel_caveats,
-    new_fault,
-    reanalysed,
-    side_effects,
-)
-from gfxlds.advice.explain.records import Fix, NoFix, Side
-from gfxlds.advice.explain.register_candidates import register_candidates, run_bases, run_of
+from gfxlds.advice.explain.records import Fix, NoFix, SideEffect
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.candidate_sets import CandidateSets
 from gfxlds.advice.tuning.candidates import Candidate
+from gfxlds.advice.tuning.finalists import report_of
 from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.priced_plans import PricedPlans
+from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.advice.tuning.search_space import SearchSpace
+from gfxlds.analysis.findings.checks import Given
 from gfxlds.analysis.ir.aliases import allocations
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
@@ -36,23 +36,28 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc, View
-from gfxlds.layout.registers import RegisterEncoding, register_layout
+from gfxlds.layout.registers import Blocked, DotOperand, Linear, RegisterEncoding, register_layout
 from gfxlds.report.build import Report
+from gfxlds.report.compare import diff_reports
 from gfxlds.report.records import AccessRow
+from gfxlds.scratch import plan_conversion
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.selection.triton import select
+from gfxlds.support.codes import Property, codes_with
 from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.target import Instruction
+from gfxlds.target import Instruction, Target
 
-_MOST_KERNELS_TRIED = 3
-"""For each goal. A trial analyses the whole kernel, and the first nearly always holds."""
+_MAX_SHARED_TRIALS = 3
+"""The number of shared layouts tried for a goal. Each costs an analysis of the whole kernel."""
+
+_PERFORMANCE_CODES = codes_with(Property.SLOW | Property.WASTEFUL)
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A load or store, as it is now."""
+class AccessToFix:
+    """A load or store with its current layouts, and the report that it belongs to."""
 
     report: Report
     row: AccessRow
@@ -81,63 +86,73 @@ class Subject:
     def registers(self) -> LinearLayout:
         return tensor_layout(self.tensor.type)
 
-    def cost_with(
-        self, goal: Instruction, registers: LinearLayout, memdesc: MemDesc, view: View
-    ) -> tuple[Plan, Cost] | None:
-        """None unless Triton's selection then gives the goal, with its addresses aligned."""
-        with suppress(LayoutError):
-            access = Access.between(self.plan.access.direction, registers, memdesc)
-            plan = select(access, self.event.target, self.transposed_loads)
-            if plan.instruction == goal and plan.is_aligned(view):
-                return plan, price(traffic_of(plan, view), self.event.target)
-        return None
-
     def kind_of(self, goal: Instruction) -> Literal["wider", "transposed", "same"]:
-        now = self.plan.instruction
-        return "same" if goal == now else "wider" if goal.bytes > now.bytes else "transposed"
+        """Return how the goal differs from the instruction that is used now."""
+        if goal == self.plan.instruction:
+            return "same"
+        return "wider" if goal.bytes > self.plan.instruction.bytes else "transposed"
 
 
-def find_fixes(subject: Subject) -> Iterator[Fix | NoFix]:
-    """For each side, the best rejected instruction that it can bring about."""
-    rejected = [subject.event.target.by_mnemonic[each.mnemonic] for each in subject.plan.rejections]
-    goals = [each for each in rejected if subject.transposed_loads or not each.exchange]
+class _RegisterTrial(NamedTuple):
+    encoding: RegisterEncoding
+    layout: LinearLayout
+    plan: Plan
+    cost: Cost
+
+
+def find_fixes(subject: AccessToFix) -> list[Fix | NoFix]:
+    """Return a shared and a register layout, each for the widest rejected instruction it allows.
+
+    A bank conflict or misalignment also gets a shared layout that keeps the instruction, unless
+    a shared layout was found for a wider one.
+    """
+    instructions = subject.event.target.by_mnemonic
+    rejected = [instructions[rejection.mnemonic] for rejection in subject.plan.rejections]
+    goals = [goal for goal in rejected if subject.transposed_loads or not goal.exchange]
     goals.sort(key=lambda goal: -goal.bytes)
-    found = [_first(side, subject, goals) for side in ("shared", "register") if goals]
+    outcomes: list[Fix | NoFix] = []
+    is_widened = False
+    if goals:
+        shared = _first_fix(_shared_fix(subject, goal) for goal in goals)
+        outcomes = [shared, _first_fix(_register_fix(subject, goal) for goal in goals)]
+        is_widened = isinstance(shared, Fix) and shared.goal == "wider"
     is_flawed = subject.row.bank_conflict or not subject.plan.is_aligned(subject.view)
-    if is_flawed and not any(isinstance(each, Fix) and each.goal == "wider" for each in found[:1]):
-        yield _shared_fix(subject, subject.plan.instruction)
-    yield from found
+    if is_flawed and not is_widened:
+        outcomes.insert(0, _shared_fix(subject, subject.plan.instruction))
+    return outcomes
 
 
-def _first(side: Side, subject: Subject, goals: Sequence[Instruction]) -> Fix | NoFix:
-    failures: list[NoFix] = []
-    for goal in goals:
-        found = (_shared_fix if side == "shared" else _register_fix)(subject, goal)
-        if isinstance(found, Fix):
-            return found
-        failures.append(found)
-    return failures[0]
+def _first_fix(outcomes: Iterator[Fix | NoFix]) -> Fix | NoFix:
+    """Return the first outcome that is a fix, or else the first failure."""
+    first = next(outcomes)
+    if isinstance(first, Fix):
+        return first
+    return next((outcome for outcome in outcomes if isinstance(outcome, Fix)), first)
 
 
-def _shared_fix(subject: Subject, goal: Instruction) -> Fix | NoFix:
-    """The tuner's best candidate that gives the goal, checked on the whole kernel."""
-    space, row, before = subject.space, subject.row, subject.report
-    buffers = next((c for c in space.buffer_classes if subject.buffer in c.tied.leaders), None)
+def _shared_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
+    """Return the tuner's best shared layout that gives the goal and breaks nothing else."""
+    row, before = subject.row, subject.report
+    classes = subject.space.buffer_classes
+    buffers = next((buffers for buffers in classes if subject.buffer in buffers.tied.leaders), None)
     if buffers is None:
         return NoFix("shared", goal.mnemonic, "the buffer is not allocated in this module")
     if buffers.why_fixed:
         reason = f"the buffer's layout has to stay, since {buffers.why_fixed}"
         return NoFix("shared", goal.mnemonic, reason)
     fault = None
-    for candidate in _candidates(subject, buffers, goal)[:_MOST_KERNELS_TRIED]:
-        after = reanalysed(before, candidate.retyping, subject.transposed_loads)
-        if not (fault := new_fault(before, after)):
+    pinned = Given(before.registers)  # so that only the LDS can change the occupancy
+    for candidate in _shared_candidates(subject, buffers, goal)[:_MAX_SHARED_TRIALS]:
+        module = rewrite(before.module, [candidate.retyping])[0]
+        after = report_of(module, subject.transposed_loads, pinned)
+        fault = _new_fault(before, after)
+        if not fault:
             break
     else:
         return NoFix("shared", goal.mnemonic, _why_no_shared_layout(subject, buffers, goal, fault))
     alloc = next(iter(allocations(subject.buffer)), buffers.allocs[0])
     encoding = candidate.retyping.encoding(alloc.results[0])
-    new = next(each for each in after.accesses if each.line == row.line)
+    new = next(access for access in after.accesses if access.line == row.line)
     return Fix(
         side="shared",
         goal=subject.kind_of(goal),
@@ -149,45 +164,60 @@ def _shared_fix(subject: Subject, goal: Instruction) -> Fix | NoFix:
         bank_cycles=new.bank_cycles or 0,
         cycles=new.cycles or 0,
         bank_conflict_degree=new.bank_conflict.degree if new.bank_conflict else 1,
-        side_effects=tuple(side_effects(before, after, row.line)),
-        caveats=tuple(kernel_caveats(before, after)),
+        side_effects=tuple(_side_effects(before, after, row.line)),
+        caveats=tuple(_kernel_caveats(before, after)),
         assumptions=new.assumptions,
     )
 
 
-def _candidates(subject: Subject, buffers: BufferClass, goal: Instruction) -> list[Candidate]:
-    """Those that keep the instruction must mend its conflict or its alignment."""
+def _shared_candidates(
+    subject: AccessToFix, buffers: BufferClass, goal: Instruction
+) -> list[Candidate]:
+    """Return the tuner's shared layouts that give the goal instruction.
+
+    If the access already has that instruction and is aligned, they must also save cycles.
+    """
     space = subject.space
     transfers = space.transfers[buffers]
-    if subject.event not in (events := [each.event for each in transfers]):  # it has no price
+    events = [transfer.event for transfer in transfers]
+    if subject.event not in events:  # the tuner does not price this access
         return []
     index = events.index(subject.event)
-    layouts = tuple(tensor_layout(each.tensor.type) for each in transfers)
+    layouts = tuple(tensor_layout(transfer.tensor.type) for transfer in transfers)
     sets = CandidateSets(space, buffers, PricedPlans(space.target, subject.transposed_loads), 0)
     try:
-        found = sets.with_instruction(layouts, index, goal)
+        candidates = sets.with_instruction(layouts, index, goal)
     except LayoutError:  # some access is impossible under any layout
         return []
     if goal != subject.plan.instruction or not subject.plan.is_aligned(subject.view):
-        return found
-    now = sets.original(layouts).prices[index]
-    return [each for each in found if each.prices[index].cycles < now.cycles]
+        return candidates
+    current = sets.original(layouts).prices[index]
+    return [
+        candidate for candidate in candidates if candidate.prices[index].cycles < current.cycles
+    ]
 
 
-def _register_fix(subject: Subject, goal: Instruction) -> Fix | NoFix:
-    type, memdesc = subject.tensor.type, subject.memdesc
+def _register_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
+    """Return the register layout that gives the goal instruction in the fewest cycles."""
+    memdesc, target = subject.memdesc, subject.event.target
+    type = subject.tensor.type
     assert isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr)
-    trials: list[tuple[RegisterEncoding, LinearLayout, Plan, Cost]] = []
-    for each in register_candidates(goal, type.encoding.data, subject.registers, memdesc):
+    trials: list[_RegisterTrial] = []
+    for encoding in _register_candidates(goal, type.encoding.data, subject.registers, memdesc):
         with suppress(LayoutError):
-            layout = register_layout(each, memdesc.shape)
+            layout = register_layout(encoding, memdesc.shape)
             if layout.in_size("block") != subject.registers.in_size("block"):
                 continue
-            if found := subject.cost_with(goal, layout, memdesc, subject.view):
-                trials.append((each, layout, *found))
+            access = Access.between(subject.plan.access.direction, layout, memdesc)
+            plan = select(access, target, subject.transposed_loads)
+            if plan.instruction == goal and plan.is_aligned(subject.view):
+                cost = price(traffic_of(plan, subject.view), target)
+                trials.append(_RegisterTrial(encoding, layout, plan, cost))
     if not trials:
         return NoFix("register", goal.mnemonic, _why_no_register_layout(subject, goal))
-    encoding, layout, plan, cost = min(trials, key=lambda t: (t[3].cycles, t[2].count))
+    encoding, layout, plan, cost = min(
+        trials, key=lambda trial: (trial.cost.cycles, trial.plan.count)
+    )
     return Fix(
         side="register",
         goal=subject.kind_of(goal),
@@ -197,13 +227,13 @@ def _register_fix(subject: Subject, goal: Instruction) -> Fix | NoFix:
         bank_cycles=cost.bank_cycles,
         cycles=cost.cycles,
         bank_conflict_degree=cost.bank_conflict.degree if cost.bank_conflict else 1,
-        caveats=(conversion_caveat(plan.access, subject.registers, layout, subject.event.target),),
+        caveats=(_conversion_caveat(plan.access, subject.registers, layout, target),),
         assumptions=tuple(cost.assumptions),
     )
 
 
 def _why_no_shared_layout(
-    subject: Subject, buffers: BufferClass, goal: Instruction, fault: Diagnostic | None
+    subject: AccessToFix, buffers: BufferClass, goal: Instruction, fault: Diagnostic | None
 ) -> str:
     if fault:
         return f"the layouts that give it break line {fault.line}: {fault.message}"
@@ -211,8 +241,11 @@ def _why_no_shared_layout(
         return (
             f"it needs another order, and TDM lays rows end to end ({mention(buffers.tdm[0][0])})"
         )
-    registers, run = subject.registers, run_of(goal, subject.memdesc)
-    bases = run_bases(goal, registers, subject.memdesc)
+    registers = subject.registers
+    run = _run_length(goal, subject.memdesc)
+    # These are the elements that the instruction needs at offsets 1, 2, 4, ...
+    distinct = tuple(filter(any, registers.bases("register")))
+    bases = (registers.bases("lane") if goal.exchange else distinct)[: gf2.log2(run)]
     if registers.in_size("register") < run or len(bases) < gf2.log2(run):
         return f"it moves {run} elements a lane, and this tensor gives a lane fewer"
     if not all(map(any, bases)):
@@ -222,10 +255,111 @@ def _why_no_shared_layout(
     return "none of the orders, paddings and swizzles that were tried gives it"
 
 
-def _why_no_register_layout(subject: Subject, goal: Instruction) -> str:
-    memdesc, run = subject.memdesc, run_of(goal, subject.memdesc)
+def _why_no_register_layout(subject: AccessToFix, goal: Instruction) -> str:
+    memdesc = subject.memdesc
+    run = _run_length(goal, memdesc)
     if any(interval < run or pad % run for interval, pad in memdesc.padding):
         return f"the padding cuts or misaligns the runs of {run} elements that it moves"
     if any(place > run and place % run for place in memdesc.layout.pseudo_invert().matrix):
         return f"the swizzle breaks up the runs of {run} elements that it moves"
     return "none of the blocked and linear layouts that were tried gives it"
+
+
+def _new_fault(before: Report, after: Report) -> Diagnostic | None:
+    """Return the first new error or warning that is not merely about performance."""
+    for finding in diff_reports(before, after).introduced:
+        if finding.severity != "remark" and finding.code not in _PERFORMANCE_CODES:
+            return finding
+    return None
+
+
+def _side_effects(before: Report, after: Report, line: int) -> Iterator[SideEffect]:
+    """Yield the accesses whose instructions or cycles change, except the one on `line`."""
+    for old, new in zip(before.accesses, after.accesses):
+        if old.line != line and (old.instructions, old.cycles) != (new.instructions, new.cycles):
+            yield SideEffect(
+                line=old.line,
+                op=old.op,
+                instructions_before=old.instructions,
+                instructions=new.instructions,
+                cycles_before=old.cycles,
+                cycles=new.cycles,
+            )
+
+
+def _kernel_caveats(before: Report, after: Report) -> Iterator[str]:
+    if after.lds_bytes != before.lds_bytes:
+        yield f"the kernel takes {after.lds_bytes:,} B of LDS instead of {before.lds_bytes:,} B"
+    old, new = (report.lds_map.occupancy.workgroups_per_wgp for report in (before, after))
+    if new != old:
+        yield f"the workgroups that fit on a {before.unit} go from {old} to {new}"
+
+
+def _conversion_caveat(access: Access, old: LinearLayout, new: LinearLayout, target: Target) -> str:
+    """Describe what it costs to convert between the old and the new register layout."""
+    is_load = access.direction == "load"
+    ends = (new, old) if is_load else (old, new)
+    conversion = plan_conversion(*ends, access.element_bits, target)
+    way = {
+        "registers": "only renames registers",
+        "shuffle": "takes shuffles",
+        "lds": f"goes through {conversion.scratch_bytes:,} B of LDS, and can undo the gain",
+    }[conversion.path]
+    if is_load:
+        return f"the ops that use the tensor must take this layout too; converting it back {way}"
+    return f"the ops that make the tensor must give it this layout; converting it {way}"
+
+
+def _run_length(instruction: Instruction, memdesc: MemDesc) -> int:
+    """Return the number of consecutive elements that one lane addresses with the instruction."""
+    return instruction.bytes // memdesc.element_bytes
+
+
+def _register_candidates(
+    goal: Instruction, old: RegisterEncoding, layout: LinearLayout, memdesc: MemDesc
+) -> Iterator[RegisterEncoding]:
+    """Yield register encodings that may give the goal instruction, the simplest first."""
+    run = _run_length(goal, memdesc)
+    if isinstance(old, DotOperand) and old.k_width:
+        yield replace(old, k_width=run)
+    yield from _blocked_candidates(goal, layout.in_size("lane"), layout.in_size("warp"), memdesc)
+    with suppress(LayoutError):
+        yield _with_bases_swapped(layout, "lane" if goal.exchange else "register", memdesc, run)
+
+
+def _blocked_candidates(
+    instruction: Instruction, lanes: int, warps: int, memdesc: MemDesc
+) -> Iterator[Blocked]:
+    """Yield blocked layouts, with each split of the lanes and warps over two dimensions.
+
+    A lane's registers run along the contiguous dimension, or across it for a transposed load.
+    """
+    order = memdesc.encoding.order
+    rank = len(memdesc.shape)
+    along, across = order[0], order[min(1, rank - 1)]
+
+    def spread(count: int, along_count: int) -> tuple[int, ...]:
+        counts = [1] * rank
+        counts[along] *= along_count
+        counts[across] *= count // along_count
+        return tuple(counts)
+
+    run = _run_length(instruction, memdesc)
+    per_thread = spread(run, 1 if instruction.exchange else run)
+    lane_counts = gf2.units(gf2.log2(lanes) + 1)
+    for lanes_along, warps_along in product(lane_counts, gf2.units(gf2.log2(warps) + 1)):
+        levels = per_thread, spread(lanes, lanes_along), spread(warps, warps_along)
+        with suppress(LayoutError):
+            yield Blocked(*levels, order, memdesc.encoding.cga)
+
+
+def _with_bases_swapped(layout: LinearLayout, along: str, memdesc: MemDesc, run: int) -> Linear:
+    """Reorder the layout's bases so that the input `along` starts with offsets 1, 2, 4, ..."""
+    bases = {name: list(layout.bases(name)) for name in ("register", "lane", "warp")}
+    for bit, wanted in enumerate(memdesc.layout.bases("offset")[: gf2.log2(run)]):
+        holder = next((images for images in bases.values() if wanted in images), None)
+        if holder is None or bit >= len(bases[along]):
+            raise LayoutError("no trade of bases gives the run")
+        holder[holder.index(wanted)], bases[along][bit] = bases[along][bit], wanted
+    registers, lanes, warps = map(tuple, bases.values())
+    return Linear(tuple(filter(any, registers)), lanes, warps, layout.bases("block"))

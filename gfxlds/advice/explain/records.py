@@ -1,4 +1,4 @@
-"""What `explain` hands back. The field names are the JSON's."""
+"""The records that `explain` returns. Their field names are also the keys of its JSON."""
 
 from __future__ import annotations
 
@@ -16,75 +16,78 @@ Side = Literal["shared", "register"]
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
-    """A linear layout, written out: for each input, the images of 1, 2, 4, ..."""
+class LayoutBases:
+    """A linear layout as plain data: for each input dimension, the images of 1, 2, 4, ..."""
 
     bases: Mapping[str, Bases]
     outputs: tuple[str, ...]
 
     @staticmethod
-    def of(layout: LinearLayout) -> Layout:
-        return Layout({name: layout.bases(name) for name in layout.in_dims}, layout.out_dims)
+    def of(layout: LinearLayout) -> LayoutBases:
+        return LayoutBases({name: layout.bases(name) for name in layout.in_dims}, layout.out_dims)
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
-    """Why an instruction was not used."""
+class ExplainedRejection:
+    """An instruction that selection rejected, and the reason."""
 
     instruction: str
     reason: str
-    tile: Layout | None
-    """What `cvt` would have to be divisible by, if it is not."""
+    tile: LayoutBases | None
+    """The layout by which `cvt` could not be divided. None if the reason is another."""
     basis: DivisionFailure | None
-    """The first basis of `cvt` that forbids the division, and what it should be."""
+    """The first basis of `cvt` that prevents the division, with the value that it needs."""
 
 
 @dataclass(frozen=True, slots=True)
-class WarpReach:
-    """What one warp touches in one instruction."""
+class WarpFootprint:
+    """The bytes and LDS partitions that one warp touches in one instruction."""
 
     warp: int
     port: int
-    """That of its SIMD pair."""
+    """The LDS port that the warp's SIMD pair uses."""
     first_byte: int
     last_byte: int
     partitions: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Transfer:
-    """One movement between registers and LDS, from the two layouts to each lane's address."""
+class ExplainedTransfer:
+    """One load or store, with each step from its two layouts to the address of each lane.
+
+    `cvt`, `tile`, `quotient`, `reps`, `full_tile` and `addr_layout` are named as in Triton.
+    """
 
     direction: Direction
     register_encoding: str
-    register_layout: Layout
+    register_layout: LayoutBases
     shared_encoding: str | None
-    """None for the scratch of a conversion, which Triton lays out itself."""
-    shared_layout: Layout
+    """The buffer's encoding. None for a conversion's scratch, which Triton lays out itself."""
+    shared_layout: LayoutBases
     padding: tuple[tuple[int, int], ...]
-    cvt: Layout
-    rejected: tuple[Refusal, ...]
+    cvt: LayoutBases
+    rejected: tuple[ExplainedRejection, ...]
     instruction: str
     count: int
-    """The instructions that one warp issues in each round."""
+    """The number of instructions that one warp issues in each round."""
     rounds: int
     registers: tuple[int, ...]
-    """The register bases, in the order in which the division takes them."""
-    tile: Layout
-    quotient: Layout
-    reps: Layout
-    full_tile: Layout | None
-    """The exchange between lanes; None for an instruction that has none."""
-    addr_layout: Layout
+    """The register bases, in the order in which `cvt` is divided by the tile."""
+    tile: LayoutBases
+    quotient: LayoutBases
+    reps: LayoutBases
+    full_tile: LayoutBases | None
+    """How a transposed load exchanges elements between lanes. None for other instructions."""
+    addr_layout: LayoutBases
     first_addresses: tuple[int, ...]
     """The byte address that each lane of warp 0 gives its first instruction."""
-    meeting: tuple[WarpReach, ...]
-    """Each warp, in the first instruction that has a partition conflict; empty if none has."""
+    meeting: tuple[WarpFootprint, ...]
+    """What each warp touches in the first instruction with a partition conflict, if any."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SideEffect:
-    """What a new shared layout does to another access."""
+    """The effect of a new shared layout on another access."""
 
     line: int
     op: str
@@ -96,30 +99,32 @@ class SideEffect:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fix:
-    """A new layout for one side. Its figures come from selecting and pricing with it."""
+    """A new shared or register layout for an access, with the instructions and cycles it gives."""
 
     side: Side
     goal: Literal["wider", "transposed", "same"]
-    """"transposed" is no wider than what is used now; "same" mends a conflict or misalignment."""
+    """What the fix gains: a wider instruction, a transposed one that is no wider, or the same
+    instruction with a smaller bank conflict or with aligned addresses.
+    """
     ttgir: str
     gluon: str
     buffer_line: int | None = None
-    """On the shared side: the allocation that takes the layout. Its views follow."""
+    """The line of the allocation that takes a new shared layout. Its views follow it."""
     buffer_name: str | None = None
     instructions: Mapping[str, int]
     bank_cycles: int
     cycles: int
     bank_conflict_degree: int
-    """1 where there is none."""
+    """The degree of the bank conflict that remains, or 1 if there is none."""
     side_effects: tuple[SideEffect, ...] = ()
     caveats: tuple[str, ...] = ()
-    """What else changes, or has to."""
+    """Sentences on what else the fix changes or requires."""
     assumptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class NoFix:
-    """Why no layout on this side was found that gives the instruction at its best."""
+    """The reason why no shared or no register layout was found that gives an instruction."""
 
     side: Side
     instruction: str
@@ -128,29 +133,32 @@ class NoFix:
 
 @dataclass(frozen=True, kw_only=True)
 class ExplanationData:
-    """What an `Explanation` holds."""
+    """The fields of an `Explanation`."""
 
     file: str
     target: str
     optimize: bool
     access: AccessRow
-    """As in the report."""
+    """The report's row for the access."""
     is_source_line: bool
-    """Whether the line that was asked for is one of the kernel's source, and not of the dump."""
+    """Whether the requested line was taken as a line of the Python source, not of the dump."""
     other_lines: tuple[int, ...]
-    """The other accesses that come from the same source line."""
+    """The dump lines of the other accesses that come from the same source line."""
     shape: tuple[int, ...]
     element_type: str | None
-    transfers: tuple[Transfer, ...]
-    """One for a load, store or async copy; two for a conversion; none if there are no lanes."""
+    transfers: tuple[ExplainedTransfer, ...]
+    """The op's loads and stores: one for a load, store or async copy, and two for a conversion.
+
+    An op whose lanes give no addresses, such as a TDM copy, has none.
+    """
     fixes: tuple[Fix, ...]
     no_fixes: tuple[NoFix, ...]
     diagnostics: tuple[Diagnostic, ...]
-    """Those on the access's line."""
+    """The diagnostics on the access's line."""
     barriers: tuple[BarrierRow, ...] = ()
-    """Those that the op causes, then those that later ops need because of it."""
+    """The barriers that the op causes, then those that later ops need because of it."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The explanation as JSON data."""
+        """Return the explanation as JSON data."""
         head = {"schema": SCHEMA, "predicts": PREDICTS, "model": MODEL, "line": self.access.line}
         return head | plain(self)

@@ -52,7 +52,7 @@ def test_the_derivation_of_a_transposed_load():
     assert re.search(r"basis +tile +quotient +reps +fullTile +addrLayout", str(explanation))
 
 
-def test_swapped_lanes_are_marked_and_mended_from_either_side():
+def test_swapped_lanes_are_marked_and_fixed_from_either_side():
     explanation = toy(1, 4, 2, 8, 16)
     basis = explanation.transfers[0].rejected[0].basis
     assert (basis.in_dim, basis.bit, basis.found, basis.expected) == ("lane", 1, (4,), (2,))
@@ -144,7 +144,7 @@ def test_a_line_without_an_access_lists_those_that_have_one(line):
 
 def test_a_partition_conflict_shows_where_the_warps_meet():
     explanation = gfxlds.explain(NAIVE, 52)
-    spans = [(each.first_byte, each.last_byte) for each in explanation.transfers[0].meeting]
+    spans = [(warp.first_byte, warp.last_byte) for warp in explanation.transfers[0].meeting]
     assert spans == [(0, 1951), (0, 1951), (2048, 3999), (2048, 3999)]
     assert "For the partition conflict" in str(explanation)
     assert gfxlds.explain(dump("blog_gemm_swizzled_partitioned"), 43).transfers[0].meeting == ()
@@ -152,7 +152,10 @@ def test_a_partition_conflict_shows_where_the_warps_meet():
 
 def test_a_conversion_has_a_store_and_a_load():
     explanation = gfxlds.explain(dump("blog_attention_fwd_d256"), 107)
-    assert [each.instruction for each in explanation.transfers] == ["ds_store_b32", "ds_load_b32"]
+    assert [transfer.instruction for transfer in explanation.transfers] == [
+        "ds_store_b32",
+        "ds_load_b32",
+    ]
     assert "scratch that Triton lays out itself" in str(explanation)
 
 
@@ -170,7 +173,7 @@ def test_a_tdm_copy_shows_its_split():
 def test_every_kind_of_access_has_text_and_json(name, optimize):
     firsts = {row.op: row for row in reversed(gfxlds.analyze(dump(name), optimize).accesses)}
     for row in firsts.values():
-        flags = ["explain", dump(name), "--line", row.line, *["--optimize"] * optimize]
+        flags = ["explain", dump(name), "--line", row.line, *(["--optimize"] if optimize else [])]
         assert command(*flags).out.startswith(row.op)
         assert command(*flags, "--json").json["access"]["cycles"] == row.cycles
 
@@ -185,7 +188,9 @@ def test_on_random_accesses_each_fix_gives_its_instruction():
         for row in report.accesses:
             explanation = gfxlds.explain(text, row.line)
             assert str(explanation).count("<--") == any(
-                refusal.basis for each in explanation.transfers for refusal in each.rejected
+                rejection.basis
+                for transfer in explanation.transfers
+                for rejection in transfer.rejected
             )
             for fix in explanation.fixes:
                 (transfer,) = explanation.transfers

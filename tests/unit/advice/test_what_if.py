@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.advice.gluon_layouts import encoding_of
 from gfxlds.advice.tuning.gluon import gluon_of
+from gfxlds.advice.what_if import encoding_from_gluon
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.syntax import aliases_of
 from gfxlds.layout.registers import Linear
@@ -83,9 +83,9 @@ def test_one_access_costs_what_it_does_in_its_kernel(path):
     assert len(rows) == 2
     for row in rows:
         explanation = gfxlds.explain(path, row.line)
-        (each,) = explanation.transfers
-        layouts = each.register_encoding, each.shared_encoding
-        price = gfxlds.price_access(explanation.shape, "f16", *layouts, each.direction)
+        (transfer,) = explanation.transfers
+        layouts = transfer.register_encoding, transfer.shared_encoding
+        price = gfxlds.price_access(explanation.shape, "f16", *layouts, transfer.direction)
         assert figures(price) == figures(row)
         assert price.to_dict()["cycles"] == row.cycles
 
@@ -150,12 +150,18 @@ def test_layout_objects_are_known_by_their_fields():
 def test_gluons_own_objects_give_every_encoding_of_the_corpus():
     from triton.experimental.gluon import language as gl
 
-    attributes = {a for path in dumps() for a in aliases_of(gfxlds.parse(path)).values()}
-    encodings = [each.data for each in attributes if isinstance(each, EncodingAttr)]
-    assert len({type(each) for each in encodings}) >= 6
+    attributes = {
+        attribute for path in dumps() for attribute in aliases_of(gfxlds.parse(path)).values()
+    }
+    encodings = [alias.data for alias in attributes if isinstance(alias, EncodingAttr)]
+    assert len({type(encoding) for encoding in encodings}) >= 6
     for encoding in encodings:
-        found = encoding_of(gl.constexpr(eval(gluon_of(encoding), {"gl": gl})))
-        assert found.bases == encoding.bases if isinstance(found, Linear) else found == encoding
+        converted = encoding_from_gluon(gl.constexpr(eval(gluon_of(encoding), {"gl": gl})))
+        assert (
+            converted.bases == encoding.bases
+            if isinstance(converted, Linear)
+            else converted == encoding
+        )
 
 
 def test_diff_shows_what_changed():
@@ -166,7 +172,7 @@ def test_diff_shows_what_changed():
     assert "Findings that are gone remark: partition-conflict on lines" in outcome.prose
     data = command("diff", STANDARD, IDEAL, "--json").json
     assert data == gfxlds.diff(STANDARD, IDEAL).to_dict()
-    assert [each["code"] for each in data["fixed"]] == ["partition-conflict"] * 2
+    assert [finding["code"] for finding in data["fixed"]] == ["partition-conflict"] * 2
 
 
 def test_moved_lines_and_renamed_variables_are_no_difference():
