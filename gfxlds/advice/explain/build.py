@@ -55,19 +55,13 @@ def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Ex
     events = priced[op].events if op in priced else ()
     outcomes: list[Fix | NoFix] = []
     for event in events:
-        if (
-            not report.optimize
-            and event.mechanism is Mechanism.DS
-            and event.tensor
-            and event.memdesc
-        ):
+        is_fixable = event.mechanism is Mechanism.DS and not report.optimize
+        if is_fixable and event.tensor and event.memdesc:
             subject = AccessToFix(report, row, event, event.tensor, event.memdesc, transposed_loads)
             outcomes += find_fixes(subject)
     moved = _moved_type(op)
-    origin = row.source_file, row.source_line
-    siblings = [
-        other for other in report.accesses if (other.source_file, other.source_line) == origin
-    ]
+    in_file = (other for other in report.accesses if other.source_file == row.source_file)
+    siblings = [other.line for other in in_file if other.source_line == row.source_line]
     barriers = [
         barrier for barrier in report.barriers if row.line in (barrier.line, barrier.earlier_line)
     ]
@@ -77,9 +71,7 @@ def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Ex
         optimize=report.optimize,
         access=row,
         is_source_line=row.line != line,
-        other_lines=tuple(
-            other.line for other in siblings if row.source_file and other.line != row.line
-        ),
+        other_lines=tuple(other for other in siblings if row.source_file and other != row.line),
         shape=moved.get_shape() if moved else (),
         element_type=str(moved.element_type) if moved else None,
         transfers=tuple(_explain_transfer(event) for event in events if event.tensor),
@@ -102,9 +94,8 @@ def _access_at(report: Report, line: int) -> AccessRow:
     """Return the access on a line. Of several, prefer one in a loop, then the most wasteful."""
     for key in map(attrgetter, ("line", "source_line")):
         if rows := [row for row in report.accesses if key(row) == line]:
-            return max(
-                rows, key=lambda row: (bool(row.cycles and row.loop_line), excess_cycles(row))
-            )
+            in_loops = [row for row in rows if row.cycles and row.loop_line]
+            return max(in_loops or rows, key=excess_cycles)
         if barrier := next((row for row in report.barriers if key(row) == line), None):
             return barrier_only_row(report.analysed.kernel, barrier.line, barrier.op)
     raise InputError(_no_access_error(report, line))

@@ -191,10 +191,8 @@ def _shared_candidates(
         return []
     if goal != subject.plan.instruction or not subject.plan.is_aligned(subject.view):
         return candidates
-    current = sets.original(layouts).prices[index]
-    return [
-        candidate for candidate in candidates if candidate.prices[index].cycles < current.cycles
-    ]
+    cycles = sets.original(layouts).prices[index].cycles
+    return [candidate for candidate in candidates if candidate.prices[index].cycles < cycles]
 
 
 def _register_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
@@ -215,9 +213,8 @@ def _register_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
                 trials.append(_RegisterTrial(encoding, layout, plan, cost))
     if not trials:
         return NoFix("register", goal.mnemonic, _why_no_register_layout(subject, goal))
-    encoding, layout, plan, cost = min(
-        trials, key=lambda trial: (trial.cost.cycles, trial.plan.count)
-    )
+    trials.sort(key=lambda trial: (trial.cost.cycles, trial.plan.count))
+    encoding, layout, plan, cost = trials[0]
     return Fix(
         side="register",
         goal=subject.kind_of(goal),

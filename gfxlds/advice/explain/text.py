@@ -59,9 +59,7 @@ def explanation_page(explanation: ExplanationData, width: int = DEFAULT_WIDTH) -
         add_copy_details(page, copy)
     for transfer in explanation.transfers:
         _add_derivation(page, transfer)
-    assumptions = (
-        assumption for part in (row, *explanation.fixes) for assumption in part.assumptions
-    )
+    assumptions = (text for part in (row, *explanation.fixes) for text in part.assumptions)
     add_footer(page, explanation.optimize, assumptions)
     return page
 
@@ -105,12 +103,8 @@ def _barrier_text(barrier: BarrierRow, line: int) -> str:
 def _why_narrow(transfer: ExplainedTransfer, target: Target) -> str | None:
     """Say why the first wider instruction was rejected. Return None if no wider one was."""
     widths = {name: instruction.bytes for name, instruction in target.by_mnemonic.items()}
-    used_width = widths.get(transfer.instruction)
-    wider = [
-        rejection
-        for rejection in transfer.rejected
-        if used_width and widths[rejection.instruction] > used_width
-    ]
+    used = widths.get(transfer.instruction)
+    wider = [other for other in transfer.rejected if used and widths[other.instruction] > used]
     if not wider or transfer.shared_encoding is None:
         return None
     name, basis = wider[0].instruction, wider[0].basis
@@ -152,20 +146,17 @@ def _add_layouts(page: Page, transfer: ExplainedTransfer, is_one_of_two: bool) -
         f"in the shared layout{', before padding' if transfer.padding else ''}.",
         indent=2,
     )
-    failed_division = next((rejection for rejection in transfer.rejected if rejection.basis), None)
+    failed = next((rejection for rejection in transfer.rejected if rejection.basis), None)
     columns = {"register layout": transfer.register_layout, "cvt": transfer.cvt}
     if transfer.shared_encoding is None:  # cvt's registers are those of one round
         del columns["register layout"]
-    marks = _failure_marks(transfer, failed_division) if failed_division else {}
-    _add_bases(
-        page, columns, marks, f"for {failed_division.instruction}" if failed_division else ""
-    )
+    marks = _failure_marks(transfer, failed) if failed else {}
+    _add_bases(page, columns, marks, f"for {failed.instruction}" if failed else "")
     if transfer.rejected:
         page.blank_line()
     for rejection in transfer.rejected:
-        page.paragraph(
-            Span(f"Not {rejection.instruction}", FAIR), f": {rejection.reason}.", indent=2
-        )
+        title = Span(f"Not {rejection.instruction}", FAIR)
+        page.paragraph(title, f": {rejection.reason}.", indent=2)
 
 
 def _failure_marks(transfer: ExplainedTransfer, rejection: ExplainedRejection) -> dict[str, Span]:
@@ -180,8 +171,7 @@ def _failure_marks(transfer: ExplainedTransfer, rejection: ExplainedRejection) -
     marks = {
         f"lane={1 << index}": Span(f"must be {_basis_text(wanted)} too", FAIR)
         for index, wanted in enumerate(tile.bases.get("lane", ()))
-        if _basis_text(transfer.cvt.bases["lane"][index])
-        not in (_basis_text(wanted), _basis_text((*wanted, 0)))
+        if transfer.cvt.bases["lane"][index] not in (wanted, (*wanted, 0))
     }
     run = 1 << sum(map(len, tile.bases.values()))
     need = _basis_text(failure.expected) if failure.inside_tile else f"a multiple of {run}"
@@ -206,13 +196,11 @@ def _add_partition_conflict(page: Page, transfer: ExplainedTransfer) -> None:
 
 
 def _add_fixes(page: Page, explanation: ExplanationData) -> None:
-    fixes, no_fixes = explanation.fixes, explanation.no_fixes
-    if explanation.optimize and any(transfer.rejected for transfer in explanation.transfers):
+    fixes, no_fixes, transfers = explanation.fixes, explanation.no_fixes, explanation.transfers
+    if explanation.optimize and any(transfer.rejected for transfer in transfers):
         page.blank_line()
         page.paragraph("Fixes are for Triton's own selection: leave --optimize out to see them.")
-    has_conflict = any(
-        transfer.meeting and transfer.shared_encoding for transfer in explanation.transfers
-    )
+    has_conflict = any(transfer.meeting and transfer.shared_encoding for transfer in transfers)
     if fixes or no_fixes or has_conflict:
         aside = "one of these; each was selected and priced again"
         page.heading("What to change", aside if len(fixes) > 1 else "")
@@ -265,14 +253,9 @@ def _add_fix(page: Page, fix: Fix, cycles_now: int) -> None:
 
 def _add_derivation(page: Page, transfer: ExplainedTransfer) -> None:
     page.heading(f"From cvt to the addresses of {transfer.instruction}")
-    steps = (
-        transfer.tile,
-        transfer.quotient,
-        transfer.reps,
-        transfer.full_tile,
-        transfer.addr_layout,
-    )
-    columns = {name: layout for name, layout in zip(_STEPS, steps) if layout}
+    layouts = (transfer.tile, transfer.quotient, transfer.reps, transfer.full_tile)
+    steps = zip(_STEPS, (*layouts, transfer.addr_layout))
+    columns = {name: layout for name, layout in steps if layout}
     page.table(("", ""), ((Span(name, QUIET), _STEPS[name]) for name in columns))
     if not any(transfer.tile.bases.values()):
         page.paragraph("Here tile is a single element, so it has no bases.", indent=2)
@@ -292,19 +275,17 @@ def _add_bases(
     page: Page,
     columns: Mapping[str, LayoutBases],
     marks: Mapping[str, Span] = {},
-    marks_heading: str = "",
+    heading: str = "",
 ) -> None:
     """Add a table with a column for each layout, a row for each basis, and a column of marks."""
     rows: list[Sequence[Part]] = []
     for name in _INPUTS:
-        bases_by_column = [layout.bases.get(name, ()) for layout in columns.values()]
-        for bit in range(max(map(len, bases_by_column))):
+        all_bases = [layout.bases.get(name, ()) for layout in columns.values()]
+        for bit in range(max(map(len, all_bases))):
             label = f"{name}={1 << bit}"
-            images = (
-                _basis_text(bases[bit]) if bit < len(bases) else "" for bases in bases_by_column
-            )
+            images = (_basis_text(bases[bit]) if bit < len(bases) else "" for bases in all_bases)
             rows.append((label, *images, marks.get(label, "")))
-    page.table(("basis", *columns, marks_heading), rows, indent=4)
+    page.table(("basis", *columns, heading), rows, indent=4)
 
 
 def _basis_text(basis: Basis) -> str:

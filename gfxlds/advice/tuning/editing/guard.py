@@ -1,4 +1,4 @@
-"""The condition that holds only for the specialisation of the kernel that was tuned.
+"""The condition `TUNED`, which holds only for the specialisation of the kernel that was tuned.
 
 Any constexpr may change the accesses, the registers or the LDS in use, so all are tested. So are
 the arguments' element types, the number of warps and the chip.
@@ -7,8 +7,11 @@ the arguments' element types, the number of warps and the chip.
 from __future__ import annotations
 
 import ast
+import json
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from xdsl.dialects.builtin import IntegerType
@@ -16,40 +19,85 @@ from xdsl.ir import Attribute, SSAValue
 
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.dot_classes import Dot, encoding_of
-from gfxlds.advice.tuning.editing.conditions import FLOAT_TYPES, Conditions
-from gfxlds.advice.tuning.editing.launch import Launch
-from gfxlds.advice.tuning.editing.program import Expression, Program
-from gfxlds.advice.tuning.editing.refusal import CannotPatch
-from gfxlds.advice.tuning.editing.sites import Encoding, Site, encoding_in, shape_in
-from gfxlds.advice.tuning.editing.sources import body_nodes, callee, default_of, parameters, uses
+from gfxlds.advice.tuning.editing.launch import RecordedLaunch
+from gfxlds.advice.tuning.editing.patch import CannotPatch
+from gfxlds.advice.tuning.editing.sites import Site, encoding_in
+from gfxlds.advice.tuning.editing.source import (
+    Expression,
+    KernelSource,
+    body_nodes,
+    callee,
+    is_call_to,
+    parameters,
+    reads,
+    writes,
+)
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import num_ctas, num_warps, target_of
 from gfxlds.dialects.types import PointerType, TensorDescType
 from gfxlds.layout.registers import Mfma, Wmma
+from gfxlds.layout.shared import Padded
 from gfxlds.target import TARGETS
 
 _ASKS_FOR_THE_CHIP = re.compile(r"target_info|current_target|get_arch|is_hip")
 
+_FLOAT_TYPES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "f8E4M3FN": "float8e4nv",
+    "f8E4M3FNUZ": "float8e4b8",
+    "f8E5M2": "float8e5",
+    "f8E5M2FNUZ": "float8e5b16",
+}
+"""Gluon's name for each of MLIR's float types."""
 
-class Guard:
-    def __init__(self, program: Program, sites: Sequence[Site], launch: Launch, alias: str) -> None:
-        """`alias` is the name of Gluon's language module in the kernel's file."""
-        assert program.kernel is not None
-        self._program, self._launch, self._alias = program, launch, alias
-        self._kernel, self._function = program.kernel, program.kernel.function
-        self._files = [file for file in program.files.values() if file]
+_DTYPES = {
+    **{name.replace("bfloat", "bf").replace("float", "fp"): name for name in _FLOAT_TYPES.values()},
+    **{f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+}
+"""Gluon's name for each dtype, by the dtype's `str`."""
+
+_LAYOUTS: dict[str | None, tuple[str, int]] = {
+    "BlockedLayout": ("", 4),
+    "SliceLayout": ("", 2),
+    "DotOperandLayout": ("", 3),
+    "DistributedLinearLayout": ("", 5),
+    "SwizzledSharedLayout": ("", 4),
+    "PaddedSharedLayout": ("", 4),
+    "SharedLinearLayout": ("", 1),
+    "AMDWMMALayout": ("amd.", 3),
+    "AMDMFMALayout": ("amd.", 4),
+    "PartitionedSharedLayout": ("amd.gfx1250.", 4),
+}
+"""Each layout class, with its module and the number of its parameters that have no default."""
+_DEFAULTS = ("[]", "rank=2", "element_bitwidth=32", "tiles_per_warp=[1, 1]", "alignment=16")
+"""The default arguments of the layout classes, which a condition leaves out."""
+_JIT_FUNCTION = re.compile(r"JITFunction\(.*[:.](\w+)\)")
+
+
+class TunedGuard:
+    """Builds the tuned condition. `alias` is the file's name for Gluon's language module."""
+
+    def __init__(
+        self, source: KernelSource, sites: Sequence[Site], launch: RecordedLaunch, alias: str
+    ) -> None:
+        assert source.kernel is not None
+        self._source, self._launch, self._alias = source, launch, alias
+        self._kernel, self._function = source.kernel, source.kernel.function
         self._sites = [site for site in sites if site.call.op]
 
     def conditions(self) -> list[str]:
-        """Return the terms to join with `and`. Raises CannotPatch if a value is not known.
+        """Return the terms to join with `and`, or raise CannotPatch if a value is not known.
 
-        The constexprs come first: under other values, an argument may have another kind.
+        The constexprs come first, since under other values an argument may have another kind.
         """
-        module = self._program.module
+        module = self._source.module
         terms = sorted(self._constexpr_conditions(), key=lambda term: "Layout" in term)
         terms += self._argument_conditions()
         terms.append(f"{self._alias}.num_warps() == {num_warps(module)}")
-        if any("num_ctas(" in file.text for file in self._files):
+        if any("num_ctas(" in file.text for file in self._source.files):
             terms.append(f"{self._alias}.num_ctas() == {num_ctas(module)}")
         if self.chip_test:
             terms.append(f"{self.chip_test}()")
@@ -57,49 +105,41 @@ class Guard:
 
     @cached_property
     def chip_test(self) -> str | None:
-        """The function of Triton's `target_info` to call. None if no other chip runs the kernel."""
-        target = target_of(self._program.module)
+        """The function of Triton's `target_info` that tests for the chip, if a test is needed."""
+        target = target_of(self._source.module)
         newest_mfma = max(chip.mfma_version or 0 for chip in TARGETS.values())
-        is_bound = any(isinstance(op, copies.TdmOp) for op in self._program.ops)
-        for dot in (op for op in self._program.ops if isinstance(op, Dot)):
+        needs_this_chip = any(isinstance(op, copies.TdmOp) for op in self._source.ops)
+        for dot in (op for op in self._source.ops if isinstance(op, Dot)):
             matrix = encoding_of(dot.d)
             # A chip also runs the MFMA instructions of the chips before it.
             is_newest_mfma = isinstance(matrix, Mfma) and matrix.version == newest_mfma
-            is_bound |= isinstance(matrix, Wmma) or is_newest_mfma
-        adapts = any(_ASKS_FOR_THE_CHIP.search(file.text) for file in self._files)
-        return None if is_bound and not adapts else target.triton_test
+            needs_this_chip |= isinstance(matrix, Wmma) or is_newest_mfma
+        adapts = any(_ASKS_FOR_THE_CHIP.search(file.text) for file in self._source.files)
+        return None if needs_this_chip and not adapts else target.triton_test
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The values of the kernel's names that the source uses as whole extents of a shape."""
-        found: dict[str, int] = {}
-        for site in self._sites:
-            assert site.call.op is not None
-            for size, extent in zip(reversed(shape_in(site.call.op)), reversed(site.call.extents)):
-                if name := self._outside_name(Expression(site.call.body, extent).origin()):
-                    found[name] = size
-        return found
-
-    @cached_property
-    def _layouts(self) -> dict[str, Encoding]:
-        """The values of the kernel's names that the source uses as layouts."""
-        origins = (site.links[-1] for site in self._sites)
-        return {name: link.old for link in origins if (name := self._outside_name(link.expression))}
+        """The value of each parameter or global that the source uses as an extent of a shape."""
+        extents = (pair for site in self._sites for pair in site.call.sized_extents)
+        sizes = {self._outside_name(extent.origin()): size for size, extent in extents}
+        return {name: size for name, size in sizes.items() if name}
 
     def _outside_name(self, expression: Expression) -> str | None:
-        """Return its name if the kernel gets it from outside, as a parameter or a global."""
+        """Return the expression's name if it is a parameter or a global of the kernel."""
         body, node = expression
         if body is self._kernel and isinstance(node, ast.Name):
-            return None if uses(body.function, node.id, ast.Store) else node.id
+            return None if writes(body.function, node.id) else node.id
         return None
 
     def _constexpr_conditions(self) -> Iterator[str]:
-        nodes = (node for file in self._files for node in file.nodes)
+        nodes = (node for file in self._source.files for node in file.nodes)
         values = (node.value for node in nodes if isinstance(node, ast.Constant))
         strings = {value for value in values if isinstance(value, str)}
         names = self._constexprs()
         recorded = {name: value for name, value in self._recorded().items() if name in names}
-        conditions = Conditions(self._alias, recorded, strings)
+        conditions = _ConstexprTests(self._alias, recorded, strings)
+        origins = (site.steps[-1] for site in self._sites)
+        layouts = {self._outside_name(step.expression): step.old for step in origins}
         unknown: list[str] = []
         for name in names:
             if name in recorded:
@@ -108,8 +148,8 @@ class Guard:
                 yield from terms
             elif name in self.sizes:
                 yield f"{name} == {self.sizes[name]}"
-            elif name in self._layouts:
-                yield f"{name} == {gluon.gluon_of(self._layouts[name], alias=self._alias)}"
+            elif name in layouts:
+                yield f"{name} == {gluon.gluon_of(layouts[name], alias=self._alias)}"
             else:
                 unknown.append(name)
         if unknown:
@@ -134,27 +174,31 @@ class Guard:
             if isinstance(outer, ast.FunctionDef):
                 names += _closure_variables(outer, self._function)
         names += self.sizes
-        return [name for name in dict.fromkeys(names) if uses(self._function, name)]
+        return [name for name in dict.fromkeys(names) if reads(self._function, name)]
 
     def _recorded(self) -> dict[str, object]:
-        found = dict(self._launch.constants)
+        """Return the constexprs' recorded values, and the defaults of those not passed."""
+        values = dict(self._launch.constants)
         # A second decorator, such as `heuristics`, may pass values of its own.
         if self._launch.passed is not None and len(self._function.decorator_list) == 1:
-            for name in parameters(self._function).keys() - self._launch.passed:
-                if isinstance(default := default_of(self._function, name), ast.Constant):
-                    found[name] = default.value
-        return found
+            signature = self._function.args
+            positional = reversed([*signature.posonlyargs, *signature.args])
+            keyword_only = zip(signature.kwonlyargs, signature.kw_defaults)
+            for parameter, default in (*zip(positional, signature.defaults[::-1]), *keyword_only):
+                if isinstance(default, ast.Constant) and parameter.arg not in self._launch.passed:
+                    values[parameter.arg] = default.value
+        return values
 
     def _argument_conditions(self) -> Iterator[str]:
         if self._function.args.vararg:
             raise CannotPatch(f"Gluon cannot test the types of *{self._function.args.vararg.arg}")
         constexprs = self._constexprs()
         for name, parameter in parameters(self._function).items():
-            if _is_constexpr(parameter) or name in constexprs or not uses(self._function, name):
+            if _is_constexpr(parameter) or name in constexprs or not reads(self._function, name):
                 continue
             values = {
                 path: value
-                for path, value in self._program.arguments.items()
+                for path, value in self._source.arguments.items()
                 if path.partition(".")[0] == name
             }
             if values:
@@ -167,7 +211,7 @@ class Guard:
                 yield f"{name} is None"
 
     def _passed_conditions(self, parameter: ast.arg, values: dict[str, SSAValue]) -> Iterator[str]:
-        """`values` holds the dump's arguments for the parameter, such as `a` or `a.shape.0`."""
+        """Yield the tests of a parameter, given its values in the dump, such as `a.shape.0`."""
         name = parameter.arg
         typed = {
             path: value
@@ -182,7 +226,7 @@ class Guard:
             raise CannotPatch(f"Gluon cannot safely test the types in the tuple {name}")
         kind = typed[name].type
         if isinstance(kind, PointerType):
-            if self._is_tested(name, _asked_for_its_class, in_helpers=True):
+            if self._is_tested(name, _passed_to_isinstance, in_helpers=True):
                 yield f"{name}.dtype.is_ptr()"  # another launch may pass a descriptor
             yield self._has_type(f"{name}.dtype.element_ty", kind.pointee_type)
         elif isinstance(kind, TensorDescType):
@@ -194,27 +238,27 @@ class Guard:
     def _has_type(self, dtype: str, element: Attribute) -> str:
         if isinstance(element, IntegerType):  # the dump does not tell signed from unsigned
             return f"{dtype}.primitive_bitwidth == {element.bitwidth}"
-        if str(element) not in FLOAT_TYPES:
+        if str(element) not in _FLOAT_TYPES:
             raise CannotPatch(f"Gluon cannot test that {dtype} is {element}")
-        return f"{dtype} == {self._alias}.{FLOAT_TYPES[str(element)]}"
+        return f"{dtype} == {self._alias}.{_FLOAT_TYPES[str(element)]}"
 
     def _has_fixed_type(self, parameter: ast.arg) -> bool:
-        """Whether its annotation is a pointer type, which Triton puts before the argument's."""
-        if not (annotation := parameter.annotation):
+        """Return whether the parameter is annotated with a pointer type, which Triton then uses."""
+        if not parameter.annotation:
             return False
-        value = Expression(self._kernel, annotation).global_value() or annotation
+        value = Expression(self._kernel, parameter.annotation).global_value_or_node()
         return callee(value) == "pointer_type"
 
     def _is_tested(
         self, name: str, tested_in: Callable[[ast.FunctionDef], set[str]], in_helpers: bool
     ) -> bool:
-        """Whether the kernel tests the argument, or hands it to a helper that may test it."""
+        """Return whether the kernel tests the argument, or passes it to a helper that may do so."""
         if name in tested_in(self._function):
             return True
-        helpers = {body.function for body in self._program.bodies} - {self._function}
+        helpers = {body.function for body in self._source.bodies} - {self._function}
         if not in_helpers or not any(map(tested_in, helpers)):
             return False
-        parents = (self._kernel.file.parents[use] for use in uses(self._function, name))
+        parents = (self._kernel.file.parents[use] for use in reads(self._function, name))
         return any(isinstance(parent, ast.Call | ast.keyword | ast.Tuple) for parent in parents)
 
 
@@ -223,24 +267,98 @@ def _is_constexpr(parameter: ast.arg) -> bool:
 
 
 def _closure_variables(outer: ast.FunctionDef, kernel: ast.FunctionDef) -> list[str]:
-    """Return the variables of a function that makes the kernel, but for the kernel's own."""
+    """Return the variables of an enclosing function that the kernel does not bind itself."""
     stores = (node for node in body_nodes(outer) if isinstance(node, ast.Name))
     names = [*parameters(outer), *(node.id for node in stores if isinstance(node.ctx, ast.Store))]
-    own = parameters(kernel)
-    return [name for name in names if name not in own and not uses(kernel, name, ast.Store)]
+    shadowed = parameters(kernel)
+    return [name for name in names if name not in shadowed and not writes(kernel, name)]
 
 
 def _compared_with_none(function: ast.FunctionDef) -> set[str]:
-    found: set[str] = set()
-    for node in body_nodes(function):
-        match node:
-            case ast.Compare(left=left, comparators=[ast.Constant(value=None)]):
-                found.add(ast.unparse(left))
-            case _:
-                pass
-    return found
+    tests = (node for node in body_nodes(function) if isinstance(node, ast.Compare))
+    simple = (test for test in tests if len(test.comparators) == 1)
+    return {ast.unparse(test.left) for test in simple if ast.unparse(test.comparators[0]) == "None"}
 
 
-def _asked_for_its_class(function: ast.FunctionDef) -> set[str]:
-    calls = (node for node in body_nodes(function) if isinstance(node, ast.Call))
-    return {ast.unparse(call.args[0]) for call in calls if callee(call) == "isinstance"}
+def _passed_to_isinstance(function: ast.FunctionDef) -> set[str]:
+    calls = (node for node in body_nodes(function) if is_call_to(node, ["isinstance"]))
+    return {ast.unparse(call.args[0]) for call in calls}
+
+
+class _ConstexprTests:
+    """Writes Gluon conditions that hold when a constexpr has the value that a launch recorded."""
+
+    def __init__(self, alias: str, constants: Mapping[str, object], strings: set[str]) -> None:
+        """Prepare the tests. `strings` holds the string literals of the kernel's source."""
+        self._alias, self._strings = alias, strings
+        self._named = {value: name for name, value in constants.items() if isinstance(value, str)}
+
+    def equal(self, name: str, value: object) -> list[str] | None:
+        """Return the conditions under which `name` has this value, or None if there are none."""
+        if value is None:
+            return [f"{name} is None"]
+        if isinstance(value, bool):
+            return [name if value else f"not {name}"]
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return [f"{name} == {value}"]
+        return self._equal_to_text(name, str(value))
+
+    def _equal_to_text(self, name: str, text: str) -> list[str] | None:
+        """Return the conditions for a value recorded as text: a string, or a value's `str`."""
+        as_string = f"{name} == {json.dumps(text)}"
+        if text in _DTYPES:
+            as_dtype = f"{name} == {self._alias}.{_DTYPES[text]}"
+            return [f"({as_dtype} or {as_string})" if text in self._strings else as_dtype]
+        if text in ("inf", "-inf"):
+            return [f'{name} == float("{text}")']
+        if text.isidentifier() or text in self._strings:
+            return [as_string]
+        if function := _JIT_FUNCTION.fullmatch(text):
+            return [f'getattr({name}, "__name__", None) == "{function[1]}"']
+        with suppress(SyntaxError, ValueError, TypeError, KeyError, RecursionError):
+            return list(self._equal_to_parsed(name, ast.parse(text, mode="eval").body))
+        # Triton can format an enum as a string, but not a tuple of unknown things.
+        if text.endswith(")") or " at 0x" in text:
+            return None
+        return [f'f"{{{name}}}" == {json.dumps(text)}']
+
+    def _equal_to_parsed(self, name: str, node: ast.expr) -> Iterator[str]:
+        """Yield the conditions for a layout, a tuple or a named tuple, or raise ValueError."""
+        if callee(node) in _LAYOUTS or isinstance(node, ast.Tuple | ast.List):
+            yield f"{name} == {self._value(node)}"
+        elif isinstance(node, ast.Call) and node.keywords and not node.args:  # a named tuple
+            yield f"{name} is not None"
+            for field in node.keywords:
+                if isinstance(field.value, ast.Constant):
+                    yield from self.equal(f"{name}.{field.arg}", field.value.value) or ()
+                else:
+                    yield f"{name}.{field.arg} == {self._value(field.value)}"
+        else:
+            raise ValueError("neither a layout nor a tuple")
+
+    def _value(self, node: ast.expr) -> str:
+        """Return Gluon for a layout or a literal, or raise ValueError for anything else."""
+        if is_call_to(node, _LAYOUTS):
+            return self._layout(node)
+        if isinstance(node, ast.Tuple | ast.List) and node.elts:
+            return f"[{', '.join(map(self._value, node.elts))}]"
+        return ascii(ast.literal_eval(node))
+
+    def _layout(self, call: ast.Call) -> str:
+        fields = {field.arg: field.value for field in call.keywords}
+        if callee(call) == "PaddedSharedLayout":
+            padding, offset, cga, shape = map(ast.literal_eval, fields.values())
+            padded = Padded(tuple(map(tuple, padding)), tuple(map(tuple, offset)), (), len(shape))
+            if not cga and padded.is_in_order:
+                return gluon.gluon_of(padded, alias=self._alias)
+        module, required = _LAYOUTS[callee(call)]
+        arguments: list[str] = []
+        for index, (keyword, value) in enumerate(fields.items()):
+            # A parent that is passed as a constexpr of its own is called by that name.
+            parent = self._named.get(ast.unparse(value)) if keyword == "parent" else None
+            text = parent or self._value(value)
+            if index < required:
+                arguments.append(text)
+            elif text not in _DEFAULTS and f"{keyword}={text}" not in _DEFAULTS:
+                arguments.append(f"{keyword}={text}")
+        return f"{self._alias}.{module}{callee(call)}({', '.join(arguments)})"

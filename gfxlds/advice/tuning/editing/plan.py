@@ -1,4 +1,4 @@
-"""What each change asks of the kernel's source: in words, and where it can, as a patch."""
+"""What the tuner's changes mean for the kernel's source: as notes, and if possible as a patch."""
 
 from __future__ import annotations
 
@@ -11,25 +11,26 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Dot, encoding_of
-from gfxlds.advice.tuning.editing.folded import MAKES_A_TENSOR, folded_site
-from gfxlds.advice.tuning.editing.guard import Guard
-from gfxlds.advice.tuning.editing.launch import Launch
-from gfxlds.advice.tuning.editing.patch import Patch
-from gfxlds.advice.tuning.editing.program import Expression, Program
-from gfxlds.advice.tuning.editing.refusal import CannotPatch
-from gfxlds.advice.tuning.editing.replacements import Replacement, Replacements
+from gfxlds.advice.tuning.editing.guard import TunedGuard
+from gfxlds.advice.tuning.editing.launch import RecordedLaunch, require_unchanged
+from gfxlds.advice.tuning.editing.patch import CannotPatch, Patch
+from gfxlds.advice.tuning.editing.replacements import Replacement, ReplacementChooser
 from gfxlds.advice.tuning.editing.sites import (
+    NEVER_FOLDED,
     Encoding,
     LayoutCall,
     Site,
     encoding_in,
+    folded_site,
     layout_calls,
-    must_have_site,
-    shape_in,
 )
-from gfxlds.advice.tuning.editing.sources import callee, is_variable, parameters
-from gfxlds.advice.tuning.editing.staleness import require_unchanged
-from gfxlds.advice.tuning.editing.writing import Writer, alias_in
+from gfxlds.advice.tuning.editing.source import (
+    Expression,
+    KernelSource,
+    is_variable,
+    parameters,
+)
+from gfxlds.advice.tuning.editing.writing import PatchWriter, alias_in
 from gfxlds.advice.tuning.names import place_of, variable_of
 from gfxlds.advice.tuning.pointers import pointer_layouts
 from gfxlds.advice.tuning.rewrite import split_allocs
@@ -37,79 +38,89 @@ from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
 from gfxlds.dialects import tt, ttg
 
-_MOST_CHARACTERS = 120
+_MAX_CHARACTERS = 120
 _ARITHMETIC = (ast.Name, ast.Attribute, ast.BinOp, ast.Constant, ast.operator, ast.expr_context)
 
 
 class Variable(NamedTuple):
+    """A global or a kernel parameter that holds a layout."""
+
     name: str
     is_parameter: bool
-    """If so, a definition in the module does not reach the kernel."""
+    """Whether the launch passes the layout, so that a global of this name has no effect."""
 
 
 class EditPlan:
-    def __init__(self, space: SearchSpace, trial: Trial, program: Program) -> None:
-        self._space, self._trial, self._program = space, trial, program
+    """Relates the layouts that a trial changes to the expressions of the kernel's source."""
+
+    def __init__(self, space: SearchSpace, trial: Trial, source: KernelSource) -> None:
+        self._space, self._trial, self._source = space, trial, source
         self._retypings = [candidate.retyping for candidate in trial.changed]
-        self._new = dict(self._new_encodings())
-        self._calls = list(layout_calls(program)) if space.is_gluon else []
+        self._new: dict[SSAValue, Encoding] = {}
+        for retyping in self._retypings:
+            self._new |= {
+                value: retyping.encoding(value) for value in retyping.buffers.tied.leaders
+            }
+            self._new |= retyping.pointers
+        for tiling in trial.tensors.changed:
+            self._new |= {value: tiling.encoding(value) for value in tiling.dots.tied.leaders}
+        self._calls = list(layout_calls(source)) if space.is_gluon else []
         self._sites: dict[Operation, Site] = {}
         for call in self._calls:
             if call.op and (old := encoding_in(call.op.results[0])):
                 self._sites[call.op] = Site(call, old, self._new.get(call.op.results[0], old))
 
-    def patch(self, launch: Launch) -> Patch:
-        """Return a patch with all the changes, which were chosen together. Raises CannotPatch."""
+    def patch(self, launch: RecordedLaunch) -> Patch:
+        """Return one patch with all the changes, or raise CannotPatch. No subset was checked."""
         self._require_mechanical(launch)
         sites = list(self._sites.values())
-        require_unchanged(self._program, sites, launch)
-        for op in self._program.ops:
-            is_lost = op.name == "tt.make_range" and op not in self._program.body_of
-            is_lost |= must_have_site(op) and op not in self._sites
+        require_unchanged(self._source, sites, launch)
+        for op in self._source.ops:
+            is_lost = op.name == "tt.make_range" and op not in self._source.body_of
+            is_lost |= op.name in NEVER_FOLDED and op not in self._sites
             if is_lost and self._changes(op.results[0]):
                 raise CannotPatch(f"no call that is given a layout was found at {place_of(op)}")
 
         unknown: list[LayoutCall] = []
         for call in self._calls:
-            if call.op or callee(call.node) not in MAKES_A_TENSOR:
+            if not call.may_be_folded:
                 continue
-            if site := folded_site(call, self._program, self._new):
+            if site := folded_site(call, self._source, self._new):
                 sites.append(site)
             elif not call.body.is_skipped(call.node):
                 unknown.append(call)
-        replacements = Replacements(self._program, sites, unknown, self._new).choose()
+        replacements = ReplacementChooser(self._source, sites, unknown, self._new).choose()
         self._require_complete(sites)
 
-        kernel = self._program.kernel
+        kernel = self._source.kernel
         assert kernel is not None
-        guard = Guard(self._program, sites, launch, alias_in(kernel.file))
-        return Writer(kernel, guard, replacements, self._stem_of).write()
+        guard = TunedGuard(self._source, sites, launch, alias_in(kernel.file))
+        return PatchWriter(kernel, guard, replacements, self._stem_of).write()
 
     def written(self, op: Operation) -> str | None:
         """Return the expression that gives an allocation or a dot its layout now."""
         expression = self._expression_of(op)
-        return expression.text[:_MOST_CHARACTERS] if expression else None
+        return expression.text[:_MAX_CHARACTERS] if expression else None
 
     def variable(self, op: Operation) -> Variable | None:
-        """Return that expression if it is a global or one of the kernel's parameters."""
+        """Return the global or kernel parameter, if any, that gives the op its layout now."""
         expression = self._expression_of(op)
         if not expression or not isinstance(expression.node, ast.Name):
             return None
         body, name = expression.body, expression.node.id
-        is_parameter = body is self._program.kernel and name in parameters(body.function)
+        is_parameter = body is self._source.kernel and name in parameters(body.function)
         return Variable(name, is_parameter) if is_parameter or expression.is_global else None
 
     def extents(self, alloc: Operation) -> gluon.Extents:
         """Return the tile's shape in the source's names, from the buffer or from its descriptor."""
         for site in self._sites_of_buffer(alloc):
-            assert site.call.op is not None
-            names = [_arithmetic_text(extent) for extent in site.call.extents]
-            if any(names):
-                return list(zip(reversed(shape_in(site.call.op)), reversed(names)))[::-1]
+            if any(map(_arithmetic_text, site.call.extents)):
+                extents = reversed(site.call.sized_extents)
+                return [(size, _arithmetic_text(extent.node)) for size, extent in extents]
         return ()
 
     def notes(self, op: Operation) -> Iterator[str]:
-        """Yield what else must be done to make this change by hand."""
+        """Yield what else must be done to change the layout of an allocation or a dot by hand."""
         for retyping in self._retypings:
             if op in retyping.buffers.allocs:
                 for load, layout in pointer_layouts(self._space, retyping).items():
@@ -133,19 +144,10 @@ class EditPlan:
             listed = ", ".join(dict.fromkeys(sharing))
             yield f"Split {self.written(op)}: it also serves {listed}, whose layout must differ."
 
-    def _new_encodings(self) -> Iterator[tuple[SSAValue, Encoding]]:
-        for retyping in self._retypings:
-            yield from (
-                (value, retyping.encoding(value)) for value in retyping.buffers.tied.leaders
-            )
-            yield from retyping.pointers.items()
-        for tiling in self._trial.tensors.changed:
-            yield from ((value, tiling.encoding(value)) for value in tiling.dots.tied.leaders)
-
     def _changes(self, value: SSAValue) -> bool:
         return value in self._new and self._new[value] != encoding_in(value)
 
-    def _require_mechanical(self, launch: Launch) -> None:
+    def _require_mechanical(self, launch: RecordedLaunch) -> None:
         """Refuse the changes that take more than a new layout in the kernel."""
         if not self._space.is_gluon:
             fix = "call gfxlds.enable(tune=True) before the kernel is compiled"
@@ -164,7 +166,7 @@ class EditPlan:
 
     def _require_complete(self, sites: list[Site]) -> None:
         """Refuse a new layout of pointers or of a dot that no call in the source names."""
-        named = {link.new for site in sites for link in site.links}
+        named = {step.new for site in sites for step in site.steps}
         for retyping in self._retypings:
             for load, layout in pointer_layouts(self._space, retyping).items():
                 if layout not in named:
@@ -180,13 +182,13 @@ class EditPlan:
         if not isinstance(op, Dot):
             return self._sites[op].call.layout if op in self._sites else None
         tied = self._space.tensor_class_of(op.d)
-        links = (
-            link for made in tied.ops if made in self._sites for link in self._sites[made].links
-        )
-        found = [link.expression for link in links if link.old == encoding_of(op.d)]
-        variables = [expression for expression in found if is_variable(expression.node)]
+        sites = [self._sites[maker] for maker in tied.ops if maker in self._sites]
+        steps = [step for site in sites for step in site.steps if step.old == encoding_of(op.d)]
+        variables = [step.expression for step in steps if is_variable(step.expression.node)]
         # Of a variable that is passed to a helper, the kernel's name is the one to show.
-        outer = [item for item in variables if item.body is self._program.kernel] or variables
+        outer = [
+            variable for variable in variables if variable.body is self._source.kernel
+        ] or variables
         return outer[0] if len({expression.text for expression in outer}) == 1 else None
 
     def _sites_of_buffer(self, alloc: Operation) -> list[Site]:
@@ -219,6 +221,6 @@ def _name_of(retyping: Retyping) -> str:
 
 
 def _arithmetic_text(extent: ast.expr) -> str | None:
-    """Return the text of arithmetic on names, which is safe to write a second time."""
+    """Return the text of an extent that is only arithmetic on names, and so is safe to repeat."""
     is_plain = all(isinstance(node, _ARITHMETIC) for node in ast.walk(extent))
     return ast.unparse(extent) if is_plain and not isinstance(extent, ast.Constant) else None

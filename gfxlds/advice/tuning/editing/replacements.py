@@ -13,20 +13,30 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from gfxlds.advice.tuning.editing.borrowing import Borrowing
-from gfxlds.advice.tuning.editing.program import Body, Expression, Program
-from gfxlds.advice.tuning.editing.refusal import CannotPatch
+from gfxlds.advice.tuning.editing.patch import PASS_THE_LAYOUT, CannotPatch
 from gfxlds.advice.tuning.editing.sites import (
     Encoding,
     LayoutCall,
-    Link,
     NewEncodings,
     Site,
-    root_of,
+    TraceStep,
+    encoding_in,
     trace,
 )
-from gfxlds.advice.tuning.editing.sources import body_nodes, callee, is_variable, last_name, uses
-from gfxlds.layout.registers import Blocked, Mfma, RegisterEncoding, Wmma
+from gfxlds.advice.tuning.editing.source import (
+    Body,
+    Expression,
+    KernelSource,
+    body_nodes,
+    callee,
+    is_call_to,
+    is_variable,
+    last_name,
+    writes,
+)
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import source_of
+from gfxlds.layout.registers import Blocked, Mfma, RegisterEncoding, Wmma, root_of
 
 _Variable = tuple[Body, str]
 
@@ -40,47 +50,56 @@ _KINDS: dict[str | None, type] = {
 
 
 class Replacement(NamedTuple):
+    """An expression of the source that must evaluate to a new layout."""
+
     expression: Expression
     new: Encoding
     site: Site
-    """The first site that needs it."""
+    """The first site that needs the replacement."""
 
 
-class Replacements:
+class ReplacementChooser:
     def __init__(
         self,
-        program: Program,
+        source: KernelSource,
         sites: Sequence[Site],
         unknown: Sequence[LayoutCall],
         new: NewEncodings,
     ) -> None:
-        """`unknown` holds the calls that make a tensor whose layout the dump does not tell."""
-        self._program, self._sites, self._unknown = program, sites, unknown
-        self._borrowing = Borrowing(program, sites, new)
+        """Prepare to choose. `unknown` holds the calls whose result's layout the dump omits."""
+        self._source, self._sites, self._unknown = source, sites, unknown
+        self._values = {
+            (source_of(op).variable, old, new.get(value, old))
+            for op in source.ops
+            for value in op.results
+            if (old := encoding_in(value))
+        }
+        """The variable name, the old encoding and the tuned encoding of each value in the dump."""
         self._wanted = defaultdict[Expression, set[Encoding]](set)
+        """The tuned encodings that the sites need each expression to have."""
         self._wanted_of_variable = defaultdict[_Variable, set[Encoding]](set)
         self._inputs: set[Expression] = set()
-        """The variables from which a layout that stays is computed."""
+        """The uses of variables from which an unchanged layout is computed."""
         for site in sites:
-            for expression, _, wanted in site.links:
+            for expression, _, wanted in site.steps:
                 self._wanted[expression].add(wanted)
                 self._wanted_of_variable[_variable(expression)].add(wanted)
-            last = site.links[-1]
+            last = site.steps[-1]
             is_derived = callee(last.expression.node) in _SCALE_LAYOUTS
-            if last.old == last.new and not is_derived and not self._borrowing.lender(last):
+            if last.old == last.new and not is_derived and not _layout_owner(last.expression):
                 self._inputs |= set(_inputs_of(last.expression, set())) - {last.expression}
 
     def choose(self) -> list[Replacement]:
-        """Raises CannotPatch if some site would be left with a wrong layout."""
+        """Return the replacements, or raise CannotPatch if a site would keep a wrong layout."""
         chosen: dict[Expression, Replacement] = {}
         # A scale's layout may follow from a replacement, so those sites come last.
         for site in sorted(self._sites, key=lambda site: bool(_scaled_operand(site))):
             operand = _scaled_operand(site)
-            follows_operand = operand and any(step in chosen for step in trace(operand))
+            follows_operand = operand is not None and any(step in chosen for step in trace(operand))
             if self._needs_replacing(site) and not follows_operand:
-                link = self._outermost(site)
-                for expression in self._uses_to_replace(link):
-                    chosen.setdefault(expression, Replacement(expression, link.new, site))
+                step = self._outermost(site)
+                for expression in self._uses_to_replace(step):
+                    chosen.setdefault(expression, Replacement(expression, step.new, site))
         replacements = list(chosen.values())
         self._check_unknown_calls(replacements)
         self._check_unseen_helpers(replacements)
@@ -88,39 +107,68 @@ class Replacements:
         return replacements
 
     def _needs_replacing(self, site: Site) -> bool:
-        last = site.links[-1]
-        if self._borrowing.lender(last):
-            return not self._borrowing.follows(site)
-        return last.old != last.new
+        """Return whether the site would have a wrong layout without an edit of its own."""
+        last = site.steps[-1]
+        owner = _layout_owner(last.expression)
+        if not owner:
+            return last.old != last.new
+        # The layout is read off another value, which the tuning may already give the right one.
+        while (passed := owner.resolved()) and isinstance(passed.node, ast.Name):
+            owner = passed
+        alike = [(name, new) for name, old, new in self._values if old == last.old]
+        if outcomes := {new for name, new in alike if name == owner.text}:
+            return outcomes != {last.new}
+        if self._reads_own_descriptor(site):
+            return False
+        outcomes = {new for _, new in alike}
+        if not last.expression.text.endswith(".type.layout"):
+            outcomes.add(last.old)  # `config.layout` may be a field, which stays
+        return outcomes != {last.new}
 
-    def _outermost(self, site: Site) -> Link:
-        first = site.links[0].expression
+    def _reads_own_descriptor(self, site: Site) -> bool:
+        """Return whether a buffer's layout can only be that of its own tensor descriptor."""
+        if not isinstance(site.call.op, ttg.LocalAllocOp):
+            return False
+        text = site.steps[-1].expression.text
+        has_descriptor = False
+        for other in self._sites:
+            is_descriptor = isinstance(other.call.op, tt.MakeTensorDescOp)
+            is_alike = (other.old, other.new) == (site.old, site.new)
+            if other.steps[-1].expression.text == text and (is_descriptor or not is_alike):
+                return False
+            has_descriptor |= is_descriptor and is_alike
+        return has_descriptor
+
+    def _outermost(self, site: Site) -> TraceStep:
+        """Return the outermost step of the site's trace that can change with no side effect."""
+        first = site.steps[0].expression
         if len(self._wanted[first]) > 1:
             raise CannotPatch(f"the call at {first.place} runs more than once, for other layouts")
-        for link, outer in pairwise(site.links):
-            is_kept = is_variable(link.expression.node) and not self._can_change(link.expression)
+        for step, outer in pairwise(site.steps):
+            is_kept = is_variable(step.expression.node) and not self._can_change(step.expression)
             if is_kept or len(self._wanted[outer.expression]) > 1:
-                return link
-        return site.links[-1]
+                return step
+        return site.steps[-1]
 
     def _can_change(self, variable: Expression) -> bool:
-        """Whether every use of the variable can take the new layout."""
+        """Return whether every use of the variable can take the new layout."""
         if len(self._wanted_of_variable[_variable(variable)]) > 1:
             return False
         return not any(map(self._needs_old_value, _occurrences(variable)))
 
     def _needs_old_value(self, use: Expression) -> bool:
-        parent = use.body.file.parents[use.node]
-        return use in self._inputs or isinstance(parent, ast.Attribute | ast.Compare)
+        return use in self._inputs or isinstance(use.parent, ast.Attribute | ast.Compare)
 
-    def _uses_to_replace(self, link: Link) -> list[Expression]:
-        expression = link.expression
+    def _uses_to_replace(self, step: TraceStep) -> list[Expression]:
+        expression = step.expression
         if not is_variable(expression.node):
             return [expression]
         if self._can_change(expression):
             return _occurrences(expression)
         # The variable is split. A buffer that the dump lacks was not compiled, but a tensor may be.
-        for use in _occurrences(expression) if isinstance(link.new, RegisterEncoding) else ():
+        if not isinstance(step.new, RegisterEncoding):
+            return [expression]
+        for use in _occurrences(expression):
             is_settled = use in self._wanted or self._needs_old_value(use)
             if not is_settled and not use.body.is_skipped(use.node):
                 raise CannotPatch(
@@ -130,57 +178,55 @@ class Replacements:
         return [expression]
 
     def _check_unknown_calls(self, replacements: Sequence[Replacement]) -> None:
-        """Each must take its layout from a known variable, or plainly have another layout."""
-        replaced = [item.site.links[-1].old for item in replacements]
+        """Refuse the patch if a call whose layout the dump omits may need a new one."""
+        replaced = [replacement.site.steps[-1].old for replacement in replacements]
         replaced = [old for old in replaced if isinstance(old, RegisterEncoding)]
-        for call in self._unknown if replaced else ():
+        for call in self._unknown:
             steps = list(trace(call.layout))
             last = steps[-1]
             if any(_variable(step) in self._wanted_of_variable for step in steps):
                 continue
-            kind = _KINDS.get(callee(last.global_value() or last.node), object)
+            kind = _KINDS.get(callee(last.global_value_or_node()), object)
             is_borrowed = last.text.endswith(".type.layout")
             if not is_borrowed and any(isinstance(root_of(old), kind) for old in replaced):
                 place = call.body.file.place(call.node)
                 raise CannotPatch(f"the dump does not tell whether {last.text} at {place} changes")
 
     def _check_unseen_helpers(self, replacements: Sequence[Replacement]) -> None:
-        """A helper that makes only constants leaves no location, yet may read a shared layout."""
-        shared = {
-            last_name(item.expression.node)
-            for item in replacements
-            if isinstance(item.new, RegisterEncoding)
-            if item.expression.is_global or isinstance(item.expression.node, ast.Attribute)
+        """Refuse the patch if a helper that left no location reads a replaced global or field."""
+        replaced = {
+            last_name(old.node)
+            for old, new, _ in replacements
+            if isinstance(new, RegisterEncoding)
+            if old.is_global or isinstance(old.node, ast.Attribute)
         }
-        for call, helper in self._unseen_helpers() if shared else ():
-            if read := shared & {last_name(node) for node in body_nodes(helper)} - {None}:
+        for call, helper in self._unseen_helpers() if replaced else ():
+            if read := replaced & {last_name(node) for node in body_nodes(helper)} - {None}:
                 raise CannotPatch(
                     f"{helper.name}, called at {call.place}, reads {read.pop()} itself",
-                    f"pass the layout to {helper.name} as an argument, and tune again",
+                    PASS_THE_LAYOUT.format(helper=helper.name),
                 )
 
     def _unseen_helpers(self) -> Iterator[tuple[Expression, ast.FunctionDef]]:
-        files = [file for file in self._program.files.values() if file]
+        """Yield each call of a helper that left no location, because it made only constants."""
         helpers = [
             function
-            for file in files
+            for file in self._source.files
             for function in file.functions
             if any("jit" in ast.unparse(decorator) for decorator in function.decorator_list)
         ]
-        for body in self._program.bodies:
+        for body in self._source.bodies:
             for node in body_nodes(body.function):
                 named = [helper for helper in helpers if helper.name == callee(node)]
                 if not named or not isinstance(node, ast.Call) or body.is_skipped(node):
                     continue
-                if not self._program.bodies_called_at(call := Expression(body, node)):
+                if not self._source.bodies_called_at(call := Expression(body, node)):
                     yield from ((call, helper) for helper in named)
 
     def _check_shared_helpers(self, replacements: Sequence[Replacement]) -> None:
-        """An edit inside a helper acts on each of its calls that is passed the guard."""
-        passing = {
-            body.call for item in replacements for body in item.expression.body.with_callers()
-        }
-        for body in self._program.bodies:
+        """Refuse an edit in a helper if another call that gets the guard needs another layout."""
+        passing = {body.call for old, _, _ in replacements for body in old.body.with_callers()}
+        for body in self._source.bodies:
             if not all(outer.call in passing for outer in body.with_callers()):
                 continue
             for (edited, node), new, _ in replacements:
@@ -189,7 +235,7 @@ class Replacements:
                     name = body.function.name
                     raise CannotPatch(
                         f"the calls of {name} need different layouts at {body.file.place(node)}",
-                        f"pass the layout to {name} as an argument, and tune again",
+                        PASS_THE_LAYOUT.format(helper=name),
                     )
 
 
@@ -198,15 +244,24 @@ def _variable(expression: Expression) -> _Variable:
     return expression.body, expression.text
 
 
+def _layout_owner(layout: Expression) -> Expression | None:
+    """Return `value` if the expression is `value.layout` or `value.type.layout`."""
+    match layout.node:
+        case ast.Attribute(attr="layout", value=ast.Attribute(attr="type", value=value) | value):
+            return Expression(layout.body, value)
+        case _:
+            return None
+
+
 def _occurrences(variable: Expression) -> list[Expression]:
+    """Return every read of the variable in its body."""
     body, text = _variable(variable)
-    nodes = [
-        node
+    return [
+        Expression(body, node)
         for node in body_nodes(body.function)
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-        if type(node) is type(variable.node) and isinstance(node.ctx, ast.Load)
+        if isinstance(node.ctx, ast.Load) and ast.unparse(node) == text
     ]
-    return [Expression(body, node) for node in nodes if ast.unparse(node) == text]
 
 
 def _inputs_of(expression: Expression, seen: set[Expression]) -> Iterator[Expression]:
@@ -217,7 +272,7 @@ def _inputs_of(expression: Expression, seen: set[Expression]) -> Iterator[Expres
     seen.add(expression)
     if is_variable(node):
         yield expression
-    children = (child for child in ast.iter_child_nodes(node))
+    children = ast.iter_child_nodes(node)
     parts = [child.value if isinstance(child, ast.keyword) else child for child in children]
     sources = [Expression(body, part) for part in parts if isinstance(part, ast.expr)]
     if isinstance(node, ast.Name):
@@ -230,7 +285,7 @@ def _values_of(body: Body, name: str) -> Iterator[Expression]:
     """Yield everything that is assigned or passed to the variable."""
     if body.caller and name in body.arguments:
         yield Expression(body.caller, body.arguments[name])
-    for store in uses(body.function, name, ast.Store):
+    for store in writes(body.function, name):
         statement = next(node for node in body.file.ancestors(store) if isinstance(node, ast.stmt))
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             yield Expression(body, statement.value)
@@ -238,7 +293,7 @@ def _values_of(body: Body, name: str) -> Iterator[Expression]:
 
 def _scaled_operand(site: Site) -> Expression | None:
     """Return the operand's layout, if the site's is `get_wmma_scale_layout(operand, ...)`."""
-    body, node = site.links[-1].expression
-    if isinstance(node, ast.Call) and callee(node) in _SCALE_LAYOUTS and node.args:
+    body, node = site.steps[-1].expression
+    if is_call_to(node, _SCALE_LAYOUTS) and node.args:
         return Expression(body, node.args[0])
     return None

@@ -12,22 +12,34 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.advice.tuning.editing.program import Body, Expression, Program
-from gfxlds.advice.tuning.editing.sources import argument, callee
+from gfxlds.advice.tuning.dot_classes import Dot
+from gfxlds.advice.tuning.editing.source import (
+    Body,
+    Expression,
+    KernelSource,
+    argument,
+    callee,
+    is_call_to,
+    last_line,
+    reads,
+    writes,
+)
 from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.types import MemDescType, TensorDescType
-from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice
+from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice, root_of
 from gfxlds.layout.shared import SharedEncoding
 
 Encoding = RegisterEncoding | SharedEncoding
 NewEncodings = Mapping[SSAValue, Encoding]
-"""The tuned encoding of each value. One that is left out keeps its own."""
+"""The tuned encoding of each value. A value that is left out keeps its encoding."""
 
 
 class _Signature(NamedTuple):
+    """Where a Gluon function takes its layout and shape, and which op it makes."""
+
     layout_index: int
     op: str | None
-    """The op that a call makes. None if it makes a constant, which loses its location."""
+    """The name of the op that a call makes. None for a constant, which loses its location."""
     shape: tuple[int, str] | None = None
     """The position and keyword of the argument that gives the result's shape."""
 
@@ -48,14 +60,22 @@ _SIGNATURES = {
 }
 """Gluon's functions that have a `layout` parameter."""
 
-WRAPPERS: dict[str | None, type[Slice | DotOperand]] = {
+NEVER_FOLDED = (
+    "ttg.local_alloc",
+    "tt.make_tensor_descriptor",
+    "ttg.local_load",
+    "amdg.local_load_packed_transposed",
+)
+"""The ops that only a call with a layout makes, and that always keep that call's location."""
+
+_WRAPPERS: dict[str | None, type[Slice | DotOperand]] = {
     "SliceLayout": Slice,
     "DotOperandLayout": DotOperand,
 }
 """The layouts that are made from a parent, which is their second argument."""
 
 
-class Link(NamedTuple):
+class TraceStep(NamedTuple):
     """An expression that a layout passes through, with its value before and after tuning."""
 
     expression: Expression
@@ -65,12 +85,17 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LayoutCall:
-    """A call that is given a layout. It may have made no op that the dump still locates there."""
+    """A call that is given a layout. `op` is None if the dump locates no op at the call."""
 
     body: Body
     node: ast.Call
     layout: Expression
     op: Operation | None
+
+    @property
+    def may_be_folded(self) -> bool:
+        """Whether the call may have been compiled although the dump has no op for it."""
+        return not self.op and _SIGNATURES[callee(self.node) or ""].op not in NEVER_FOLDED
 
     @property
     def extents(self) -> list[ast.expr]:
@@ -86,6 +111,16 @@ class LayoutCall:
             shape = shape.right
         return shape.elts if isinstance(shape, ast.List | ast.Tuple) else []
 
+    @property
+    def sized_extents(self) -> list[tuple[int, Expression]]:
+        """The dump's size and the source's expression for each extent, the last dimension first."""
+        if not self.op:
+            return []
+        result = self.op.results[0].type
+        assert isinstance(result, TensorType | MemDescType | TensorDescType)
+        extents = (Expression(self.body, extent) for extent in reversed(self.extents))
+        return list(zip(reversed(result.get_shape()), extents))
+
 
 @dataclass(frozen=True, eq=False)
 class Site:
@@ -96,36 +131,32 @@ class Site:
     new: Encoding
 
     @cached_property
-    def links(self) -> list[Link]:
-        """The call's argument, then each expression that it comes from, outwards."""
+    def steps(self) -> list[TraceStep]:
+        """The call's layout argument, then each expression that it comes from, outwards."""
         old, new = self.old, self.new
-        found: list[Link] = []
+        steps: list[TraceStep] = []
         for expression in trace(self.call.layout):
-            found.append(Link(expression, old, new))
-            if kind := WRAPPERS.get(callee(expression.node)):
+            steps.append(TraceStep(expression, old, new))
+            if kind := _WRAPPERS.get(callee(expression.node)):
                 if not (isinstance(old, kind) and isinstance(new, kind)):
                     break
                 old, new = old.parent, new.parent
-        return found
+        return steps
 
 
-def layout_calls(program: Program) -> Iterator[LayoutCall]:
-    """Yield one for each op that a call made, and one for each call that made none."""
-    for body in program.bodies:
+def layout_calls(source: KernelSource) -> Iterator[LayoutCall]:
+    """Yield each call that is given a layout: once for each op that it made, and at least once."""
+    for body in source.bodies:
+        global_loads = (f"{body.file.gluon_alias}.load", "tl.load", "load")
         for node in chain.from_iterable(body.calls.values()):
             signature = _SIGNATURES.get(callee(node) or "")
-            layout = signature and argument(node, signature.layout_index, "layout")
-            if not signature or not layout or _is_global_load(body, node):
+            # `gl.load(pointer)` has the same name as `buffer.load(layout)`.
+            if not signature or ast.unparse(node.func) in global_loads:
                 continue
-            ops = [op for op in body.ops_at(node) if op.name == signature.op]
-            for op in ops or [None]:
-                yield LayoutCall(body, node, Expression(body, layout), op)
-
-
-def must_have_site(op: Operation) -> bool:
-    """Whether only a call that is given the layout can have made this op."""
-    explicit = ("ttg.local_alloc", "tt.make_tensor_descriptor", "ttg.local_load")
-    return op.name in (*explicit, "amdg.local_load_packed_transposed")
+            if layout := argument(node, signature.layout_index, "layout"):
+                ops = [op for op in body.ops_at(node) if op.name == signature.op]
+                for op in ops or [None]:
+                    yield LayoutCall(body, node, Expression(body, layout), op)
 
 
 def trace(layout: Expression) -> Iterator[Expression]:
@@ -134,7 +165,7 @@ def trace(layout: Expression) -> Iterator[Expression]:
     while current:
         yield current
         body, node = current
-        if isinstance(node, ast.Call) and callee(node) in WRAPPERS:
+        if is_call_to(node, _WRAPPERS):
             parent = argument(node, 1, "parent")
             current = Expression(body, parent) if parent else None
         else:
@@ -150,19 +181,89 @@ def encoding_in(value: SSAValue) -> Encoding | None:
     return None
 
 
-def shape_in(op: Operation) -> tuple[int, ...]:
-    made = op.results[0].type
-    assert isinstance(made, TensorType | MemDescType | TensorDescType)
-    return made.get_shape()
+def folded_site(call: LayoutCall, source: KernelSource, new: NewEncodings) -> Site | None:
+    """Find the layouts of a call that left no op in the dump, from the first use of its result.
+
+    Triton folds `gl.zeros` into a constant that has no location, merges equal ranges, and drops a
+    conversion to the same layout. Return None if that use does not tell the layouts.
+    """
+    operands = next(_users(Expression(call.body, call.node), source, set()), [])
+    pairs: set[tuple[RegisterEncoding, RegisterEncoding]] = set()
+    for value in operands:
+        before = encoding_in(value)
+        after = new.get(value, before)
+        if isinstance(before, RegisterEncoding) and isinstance(after, RegisterEncoding):
+            pairs.add((before, after))
+    roots = {(root_of(before), root_of(after)) for before, after in pairs}
+    if len(roots) != 1:
+        return None
+    rank = len(call.extents) or (1 if callee(call.node) == "arange" else None)
+    alike = [pair for pair in pairs if rank in (None, pair[0].rank)]
+    if len(alike) == 1:
+        return Site(call, *alike[0])
+    # The range was expanded by ops that were merged too. The source says which slice it is.
+    before, after = roots.pop()
+    wrappers = [node for _, node in trace(call.layout) if is_call_to(node, _WRAPPERS)]
+    for wrapper in reversed(wrappers):
+        match callee(wrapper), argument(wrapper, 0, "dim"):
+            case "SliceLayout", ast.Constant(value=int(dim)) if before.rank > max(dim, 1):
+                before, after = Slice(dim, before), Slice(dim, after)
+            case _:
+                return None
+    return Site(call, before, after) if before.rank == rank else None
 
 
-def root_of(encoding: Encoding) -> Encoding:
-    """Return the layout that a slice or a dot operand is made from."""
-    while isinstance(encoding, Slice | DotOperand):
-        encoding = encoding.parent
-    return encoding
+def _users(
+    tensor: Expression, source: KernelSource, seen: set[Expression]
+) -> Iterator[list[SSAValue]]:
+    """Yield the tensor operands of each op that uses the tensor, or an elementwise result of it."""
+    if tensor in seen:
+        return
+    seen.add(tensor)
+    body, node = tensor
+    parent = tensor.parent
+    if isinstance(parent, ast.keyword):
+        parent = body.file.parents[parent]
+    following: list[Expression] = []
+    match parent:
+        case (
+            ast.Assign(targets=[ast.Name() as target]) | ast.AugAssign(target=ast.Name() as target)
+        ):
+            following = _reads_after(body, target.id, parent)
+        case ast.Return() if body.caller and body.call:
+            following = [Expression(body.caller, body.call)]
+        case ast.Call() if helpers := source.bodies_called_at(Expression(body, parent)):
+            for helper in helpers:
+                names = [name for name, passed in helper.arguments.items() if passed is node]
+                for name in names:
+                    following += [Expression(helper, read) for read in reads(helper.function, name)]
+        case ast.Call() | ast.BinOp() | ast.Compare() | ast.UnaryOp() | ast.Subscript():
+            if operands := _operands(Expression(body, parent), node):
+                yield operands
+            elif not isinstance(parent, ast.Call):
+                following = [Expression(body, parent)]
+        case _:
+            pass
+    for expression in following:
+        yield from _users(expression, source, seen)
 
 
-def _is_global_load(body: Body, call: ast.Call) -> bool:
-    """`gl.load(pointer)` has the same name as `buffer.load(layout)`."""
-    return ast.unparse(call.func) in (f"{body.file.gluon_alias}.load", "tl.load", "load")
+def _reads_after(body: Body, name: str, assignment: ast.stmt) -> list[Expression]:
+    """Return the reads of the variable up to the next statement that assigns it."""
+    after = last_line(assignment)
+    stores = (store for store in writes(body.function, name) if store.lineno > after)
+    store = next((store for store in stores if not body.is_skipped(store)), None)
+    until = getattr(body.file.parents[store], "end_lineno", 0) if store else len(body.file.lines)
+    nodes = reads(body.function, name)
+    return [Expression(body, node) for node in nodes if after < node.lineno <= until]
+
+
+def _operands(user: Expression, used: ast.expr) -> list[SSAValue]:
+    """Return the operands whose layout is that of `used`, in the ops that `user` made."""
+    ops = user.body.ops_at(user.node)
+    if dots := [op for op in ops if isinstance(op, Dot)]:
+        if not isinstance(user.node, ast.Call):
+            return []
+        accumulator = argument(user.node, 2 if len(dots[0].operands) == 3 else 6, "acc")
+        return [dots[0].d] if used is accumulator else []
+    return [value for op in ops for value in op.operands if isinstance(value.type, TensorType)]

@@ -1,4 +1,4 @@
-"""Writes the guard and the replacements into the source."""
+"""Writes the guard `TUNED` into the source, and each replacement as `NEW if TUNED else OLD`."""
 
 from __future__ import annotations
 
@@ -8,43 +8,41 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, pairwise
 
 from gfxlds.advice.tuning import gluon
-from gfxlds.advice.tuning.editing.guard import Guard
-from gfxlds.advice.tuning.editing.patch import Patch
-from gfxlds.advice.tuning.editing.program import Body, Expression
-from gfxlds.advice.tuning.editing.refusal import CannotPatch
+from gfxlds.advice.tuning.editing.guard import TunedGuard
+from gfxlds.advice.tuning.editing.patch import INDENT, PASS_THE_LAYOUT, CannotPatch, Patch, width_of
 from gfxlds.advice.tuning.editing.replacements import Replacement
-from gfxlds.advice.tuning.editing.sites import root_of, shape_in
-from gfxlds.advice.tuning.editing.sources import (
-    File,
+from gfxlds.advice.tuning.editing.source import (
+    Body,
+    Expression,
+    PythonFile,
     identifiers,
     indent_of,
+    last_line,
     last_name,
     parameters,
-    uses,
+    writes,
 )
-from gfxlds.advice.tuning.editing.wrapping import INDENT, width_of
-from gfxlds.layout.registers import Wmma
+from gfxlds.layout.registers import RegisterEncoding, Wmma, root_of
 
+_TARGET_INFO = "triton.language.target_info"
 _COMMENT = "# The tuned layouts were checked for this configuration only."
 
 
-def alias_in(file: File) -> str:
+def alias_in(file: PythonFile) -> str:
     """Return the file's name for Gluon's language module, or the name to import it under."""
-    if file.gluon_alias:
-        return file.gluon_alias
-    taken = identifiers(file.tree)
-    return _first_free(["gl", "ttgl", "gluon_language"], taken)
+    return file.gluon_alias or _first_free(["gl", "ttgl", "gluon_language"], identifiers(file.tree))
 
 
-class Writer:
+class PatchWriter:
+    """Makes the patch. `stem_of` returns what a new layout's variable is named after."""
+
     def __init__(
         self,
         kernel: Body,
-        guard: Guard,
+        guard: TunedGuard,
         replacements: Sequence[Replacement],
         stem_of: Callable[[Replacement], str],
     ) -> None:
-        """`stem_of` names what a layout is for, such as `a_ring`."""
         self._kernel, self._guard, self._stem_of = kernel, guard, stem_of
         # Two bodies of one helper share its text.
         self._replacements = list({item.expression.node: item for item in replacements}.values())
@@ -63,12 +61,18 @@ class Writer:
         self._add_guard()
         self._pass_guard_to_helpers()
         groups = defaultdict[object, list[Replacement]](list)
-        for item in sorted(self._replacements, key=lambda item: item.expression.node.lineno):
-            groups[item.expression.body.function, item.expression.text, item.new].append(item)
+        for replacement in sorted(
+            self._replacements, key=lambda replacement: replacement.expression.node.lineno
+        ):
+            groups[
+                replacement.expression.body.function, replacement.expression.text, replacement.new
+            ].append(replacement)
         for group in groups.values():
-            if all(_definition_of(item.expression) for item in group):
-                for item in group:
-                    self._change_definition(item)
+            if all(
+                isinstance(replacement.expression.parent, ast.AnnAssign) for replacement in group
+            ):
+                for replacement in group:
+                    self._change_definition(replacement)
             else:
                 self._add_variable(group)
         return self._patch
@@ -79,13 +83,12 @@ class Writer:
             if not file.gluon_alias:
                 lines.append(f"from triton.experimental.gluon import language as {alias_in(file)}")
             test = self._guard.chip_test
-            if file is self._kernel.file and test and not _imports_chip_test(file, test):
+            if file is self._kernel.file and test and test not in _imported_chip_tests(file):
                 if test in file.global_names:
                     raise CannotPatch(f"{file.path.name} has an {test} of its own")
-                lines.append(f"from triton.language.target_info import {test}")
-            if lines:
-                text = "".join(f"{line}\n" for line in lines)
-                self._patch.insert(file, file.offset(_line_after_imports(file)), text)
+                lines.append(f"from {_TARGET_INFO} import {test}")
+            for line in lines:
+                self._patch.insert(file, file.offset(_line_after_imports(file)), f"{line}\n")
 
     def _add_guard(self) -> None:
         file, function = self._kernel.file, self._kernel.function
@@ -94,15 +97,16 @@ class Writer:
             raise CannotPatch(
                 f"the kernel's first statement, at {file.place(first)}, shares a line"
             )
-        indent, terms = indent_of(file.lines[first.lineno - 1]), self._guard.conditions()
+        indent = indent_of(file.lines[first.lineno - 1])
+        terms = self._guard.conditions()
         head = f"{indent}{self._flag}: {alias_in(file)}.constexpr = "
         lines = [head + " and ".join(terms)]
         if len(lines[0]) > width_of(file):
-            lines = [f"{head}(", *_filled(terms, indent + INDENT, width_of(file)), f"{indent})"]
+            lines = [f"{head}(", *_join_terms(terms, indent + INDENT, width_of(file)), f"{indent})"]
         self._insert_before(file, first, [indent + _COMMENT, *lines, ""])
 
     def _pass_guard_to_helpers(self) -> None:
-        """A helper gets a last parameter, whose default leaves its other callers as they are."""
+        """Give each edited helper the guard as a last parameter, which defaults to False."""
         helpers = [body for body in self._bodies if body.caller]
         for body in {body.call: body for body in helpers}.values():
             assert body.caller and body.call
@@ -111,20 +115,20 @@ class Writer:
                 raise CannotPatch(
                     f"the call at {body.caller.file.place(body.call)} cannot tell {name} "
                     "which configuration it is in",
-                    f"pass the layout to {name} as an argument, and tune again",
+                    PASS_THE_LAYOUT.format(helper=name),
                 )
-            given = [*body.call.args, *body.call.keywords]
-            self._append(body.caller.file, body.call.func, given, f"{self._flag}={self._flag}")
+            existing = [*body.call.args, *body.call.keywords]
+            self._append(body.caller.file, body.call.func, existing, f"{self._flag}={self._flag}")
         for body in {body.function: body for body in helpers}.values():
             signature = body.function.args
             defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
-            given = [*parameters(body.function).values(), *defaults]
+            existing = [*parameters(body.function).values(), *defaults]
             parameter = f"{self._flag}: {alias_in(body.file)}.constexpr = False"
-            self._append(body.file, body.function, given, parameter)
+            self._append(body.file, body.function, existing, parameter)
 
     def _append(
         self,
-        file: File,
+        file: PythonFile,
         owner: ast.expr | ast.stmt,
         items: Sequence[ast.expr | ast.arg | ast.keyword],
         text: str,
@@ -140,13 +144,14 @@ class Writer:
         separator = f",\n{indent_of(line)}" if has_own_line else ", "
         self._patch.insert(file, file.end(last), separator + text)
 
-    def _change_definition(self, item: Replacement) -> None:
+    def _change_definition(self, replacement: Replacement) -> None:
         """Turn `name: constexpr = OLD` into `name: constexpr = NEW if TUNED else OLD`."""
-        body, node = item.expression
-        file, definition = body.file, _definition_of(item.expression)
-        assert definition is not None
+        body, node = replacement.expression
+        file, definition = body.file, replacement.expression.parent
+        assert isinstance(definition, ast.AnnAssign)
         line = file.lines[node.lineno - 1]
-        indent, new = indent_of(line), self._new_layout(item)
+        indent = indent_of(line)
+        new = self._new_layout(replacement)
         before = file.text[file.end(definition.annotation) : file.start(node)]
         inline = f"{new} if {self._flag} else "
         if node.lineno == node.end_lineno and len(line.rstrip() + inline) <= width_of(file):
@@ -159,11 +164,11 @@ class Writer:
             self._move_continuation_lines(file, node, len(f"{indent}{INDENT}else "))
             self._patch.insert(file, file.end(node), f"\n{indent})")
 
-    def _move_continuation_lines(self, file: File, node: ast.expr, column: int) -> None:
+    def _move_continuation_lines(self, file: PythonFile, node: ast.expr, column: int) -> None:
         """Indent the later lines of an expression that now starts at this column."""
         is_hanging = file.lines[node.lineno - 1].partition("#")[0].rstrip().endswith(("(", "["))
         shift = len(INDENT) if is_hanging else column - node.col_offset
-        for number in range(node.lineno + 1, (node.end_lineno or 0) + 1):
+        for number in range(node.lineno + 1, last_line(node) + 1):
             line = file.lines[number - 1]
             if line.strip():
                 end = file.offset(number) + len(indent_of(line))
@@ -195,32 +200,38 @@ class Writer:
                 self._patch.insert(file, file.start(node), f"{name} if {self._flag} else ")
 
     def _choice(self, new: str, indent: str) -> str:
+        """Return `NEW if TUNED else ` on three lines, to be followed by the old layout."""
         return f"{indent}{new}\n{indent}if {self._flag}\n{indent}else "
 
-    def _new_layout(self, item: Replacement) -> str:
+    def _new_layout(self, replacement: Replacement) -> str:
         """Return the layout's Gluon, with its shape in the kernel's names where it can be."""
-        call, extents = item.site.call, list[tuple[int, str | None]]()
-        if call.op and item.expression.body is self._kernel:
-            for size, extent in zip(reversed(shape_in(call.op)), reversed(call.extents)):
-                origin = Expression(call.body, extent).origin()
+        extents: list[tuple[int, str | None]] = []
+        if replacement.expression.body is self._kernel:
+            for size, extent in reversed(replacement.site.call.sized_extents):
+                origin = extent.origin()
                 is_named = origin.body is self._kernel and origin.text in self._guard.sizes
-                extents.insert(0, (size, origin.text if is_named else None))
-        return gluon.gluon_of(item.new, extents, alias_in(item.expression.body.file))
+                extents.append((size, origin.text if is_named else None))
+        return gluon.gluon_of(replacement.new, extents, alias_in(replacement.expression.body.file))
 
-    def _new_name(self, item: Replacement, is_choice: bool) -> str:
-        stem, old = self._stem_of(item), item.expression
+    def _new_name(self, replacement: Replacement, is_choice: bool) -> str:
+        """Name a variable that holds the new layout, or the choice of layout if `is_choice`."""
+        stem = self._stem_of(replacement)
+        old = replacement.expression
         names = [f"{stem}_layout", f"tuned_{stem}_layout", f"{stem}_layout_{self._flag.lower()}"]
         if not is_choice:
             del names[0]
         old_name = last_name(old.node) or ""
-        if old_name and isinstance(root_of(item.new), Wmma):  # it may serve several dots
+        is_wmma = isinstance(replacement.new, RegisterEncoding) and isinstance(
+            root_of(replacement.new), Wmma
+        )
+        if old_name and is_wmma:  # it may serve several dots
             names.insert(0, f"tuned_{old_name}")
         if old_name.isupper():
             names = [name.upper() for name in names]
         return _first_free(names, self._taken[old.body.function])
 
-    def _insert_before(self, file: File, statement: ast.stmt, lines: Iterable[str]) -> None:
-        """The statement keeps the comment that stands above it."""
+    def _insert_before(self, file: PythonFile, statement: ast.stmt, lines: Iterable[str]) -> None:
+        """Insert lines before a statement, and before any comment that stands above it."""
         number = statement.lineno
         while file.lines[number - 2].lstrip().startswith("#"):
             number -= 1
@@ -232,7 +243,7 @@ def _first_free(names: Sequence[str], taken: set[str]) -> str:
     return next(name for name in chain(names, numbered) if name not in taken)
 
 
-def _filled(terms: Sequence[str], indent: str, width: int) -> Iterator[str]:
+def _join_terms(terms: Sequence[str], indent: str, width: int) -> Iterator[str]:
     """Join the terms with `and`, in as few lines as fit. A layout has a line to itself."""
     line = indent + terms[0]
     for previous, term in pairwise(terms):
@@ -245,12 +256,7 @@ def _filled(terms: Sequence[str], indent: str, width: int) -> Iterator[str]:
     yield line
 
 
-def _definition_of(expression: Expression) -> ast.AnnAssign | None:
-    parent = expression.body.file.parents[expression.node]
-    return parent if isinstance(parent, ast.AnnAssign) else None
-
-
-def _starts_line(file: File, statement: ast.stmt) -> bool:
+def _starts_line(file: PythonFile, statement: ast.stmt) -> bool:
     line = file.lines[statement.lineno - 1]
     return len(indent_of(line)) == statement.col_offset and not line.lstrip().startswith("elif")
 
@@ -262,7 +268,7 @@ def _statement_before(expressions: Sequence[Expression]) -> ast.stmt:
     """
     body, first = expressions[0]
     file = body.file
-    last_line = max(node.lineno for _, node in expressions)
+    last_use = max(node.lineno for _, node in expressions)
     for statement in file.ancestors(first):
         if not isinstance(statement, ast.stmt) or not _starts_line(file, statement):
             continue
@@ -273,15 +279,15 @@ def _statement_before(expressions: Sequence[Expression]) -> ast.stmt:
             arm = parent.body if statement in parent.body else parent.orelse
             around = file.ancestors(statement)
             is_in_loop = any(isinstance(node, ast.For | ast.While) for node in around)
-            if not is_in_loop and last_line <= (arm[-1].end_lineno or 0):
+            if not is_in_loop and last_use <= last_line(arm[-1]):
                 return statement
     raise CannotPatch(f"the statement at {file.place(first)} shares its line with another")
 
 
 def _can_evaluate_before(expression: Expression, statement: ast.stmt) -> bool:
-    """Whether every configuration that reaches the statement can evaluate the expression."""
+    """Return whether each configuration that reaches the statement can evaluate the expression."""
     body, node = expression
-    stores = [store for name in identifiers(node) for store in uses(body.function, name, ast.Store)]
+    stores = [store for name in identifiers(node) for store in writes(body.function, name)]
     if any(store.lineno >= statement.lineno for store in stores):
         return False
     if isinstance(node, ast.Name) and not stores:
@@ -296,13 +302,12 @@ def _can_evaluate_before(expression: Expression, statement: ast.stmt) -> bool:
     return True
 
 
-def _imports_chip_test(file: File, test: str) -> bool:
+def _imported_chip_tests(file: PythonFile) -> set[str]:
     imports = (node for node in file.tree.body if isinstance(node, ast.ImportFrom))
-    modules = (node for node in imports if node.module == "triton.language.target_info")
-    return any(test in identifiers(node) for node in modules)
+    return {name for node in imports if node.module == _TARGET_INFO for name in identifiers(node)}
 
 
-def _line_after_imports(file: File) -> int:
+def _line_after_imports(file: PythonFile) -> int:
     """Return the line after the last import from Triton, or else after the last import."""
     first_function = min(function.lineno for function in file.functions)
     imports = [
@@ -314,4 +319,4 @@ def _line_after_imports(file: File) -> int:
         raise CannotPatch(f"{file.path.name} has no imports to add one to")
     from_triton = [node for node in imports if ast.unparse(node).split()[1].startswith("triton")]
     last = (from_triton or imports)[-1]
-    return (last.end_lineno or last.lineno) + 1
+    return last_line(last) + 1
