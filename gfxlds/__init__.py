@@ -1,4 +1,4 @@
-"""A compiler for the LDS path of AMD MI450 (gfx1250) kernels.
+"""A compiler for the LDS path of Triton and Gluon kernels for AMD's gfx1250, gfx950 and gfx942.
 
 The names in `__all__` are the public interface. They load on first use, so importing is cheap.
 """
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AllocateLds",
@@ -96,7 +96,7 @@ _HOMES = {
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
 }
-"""Where each name lives, if not in `api`."""
+"""The module of each public name that is not in `api`."""
 
 
 def __getattr__(name: str) -> Any:

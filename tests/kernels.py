@@ -6,7 +6,7 @@ import numpy as np
 
 import gfxlds
 from gfxlds.target import target_named
-from tests.generators.registers import Launch
+from tools.generators.registers import Launch
 
 HEAD = """\
 #line = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>

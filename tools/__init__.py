@@ -1,1 +1,1 @@
-"""Development tools: the Triton oracle, corpus regeneration and benchmarks."""
+"""What the tests and the benchmarks share: the Triton oracle, kernel generators and the corpus."""

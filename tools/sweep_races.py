@@ -6,9 +6,9 @@ python -m tools.sweep_races [NAME ...]
 import argparse
 from collections import Counter
 
-from tests.generators.mutants import mutants_of
-from tests.races.comparison import PIPELINED, compare
-from tests.support import dump
+from tools.corpus import dump
+from tools.generators.mutants import mutants_of
+from tools.race_comparison import PIPELINED, compare
 
 
 def main() -> None:

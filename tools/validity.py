@@ -17,8 +17,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gfxlds
-from tests.generators.validity import random_op_kernel
 from tools import oracle
+from tools.generators.validity import random_op_kernel
 
 LOWERS = "tools.oracle.acceptance:lowers"
 ACCEPTED, REFUSED = "both accept", "both refuse"

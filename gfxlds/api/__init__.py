@@ -15,10 +15,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.ir.workload import WorkWatcher
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.api.sources import Dump, Source, earlier_build, options_for_version, parse_source, read
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
 from gfxlds.dialects.verification import verify_module
+from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
 from gfxlds.support.collector import collector_paused
@@ -30,42 +32,16 @@ if TYPE_CHECKING:
     from gfxlds.analysis.performance.registers import Registers
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Executable, Totals
-    from gfxlds.interop.earlier_builds import EarlierBuild
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
 
 
-class CompiledKernel(Protocol):
-    """What `triton.compile` and a kernel launch return."""
-
-    @property
-    def asm(self) -> Mapping[str, Any]: ...
-
-
-@dataclass(frozen=True)
-class Dump:
-    """TTGIR text, the name that diagnostics give it, and new values for some of its aliases."""
-
-    text: str
-    filename: str
-    overrides: Mapping[str, str] = field(default_factory=dict[str, str])
-    build: EarlierBuild | None = None
-    """Triton's build of the text. If None, it is sought beside the file."""
-    arguments: Mapping[str, str] | None = None
-    """The text of each `--arg`, if gfxlds compiled the kernel itself."""
-
-
-Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
-"""TTGIR text, its bytes, its path, a kernel that Triton has compiled, or a module."""
-
-
 @dataclass(frozen=True)
 class Program:
-    """A lowered module. `str` gives its IR."""
+    """A lowered module, with the warnings and remarks of its passes. `str` gives its IR."""
 
     module: ModuleOp
     diagnostics: tuple[Diagnostic, ...]
-    """Warnings and remarks."""
 
     def __str__(self) -> str:
         return print_module(self.module)
@@ -79,13 +55,13 @@ def _restored_program(printed: PrintedModule, diagnostics: tuple[Diagnostic, ...
 
 
 def parse(source: Source) -> ModuleOp:
-    """The kernel as an xDSL module, ready for a pass pipeline of your own."""
+    """Return a kernel as an xDSL module, ready for a pass pipeline of your own."""
     with collecting():
-        return _parse(source)
+        return parse_source(source)
 
 
 def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Program:
-    """Allocate, select and lower. An error, such as too much LDS, raises `InputError`."""
+    """Allocate LDS, select instructions and lower a kernel. An error raises `InputError`."""
     kernel, diagnostics = _without_errors(source, all_passes(optimize, transposed_loads))
     return Program(kernel.module, tuple(diagnostics))
 
@@ -118,7 +94,7 @@ def analyze(
         source = Dump(*read(source), overrides, earlier_build(source))
     if compute_cycles is not None:
         compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
-    kernel, found = through(source, deciding_passes(optimize, transposed_loads))
+    kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
     earlier = earlier_build(source).with_options(options)
     if optimize:
         registers, why_estimated = None, "Triton cannot build the optimized kernel"
@@ -128,7 +104,7 @@ def analyze(
         registers, why_estimated = None, "Triton's build has transposed loads"
     waves_per_eu = earlier.options.get("waves_per_eu")
     given = Given(registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated)
-    return build_report(kernel, found, optimize, given)
+    return build_report(kernel, diagnostics, optimize, given)
 
 
 @collector_paused()
@@ -144,7 +120,7 @@ def explain(
 
 
 def diff(before: Source, after: Source, optimize: bool = False, *, build: bool = False) -> Diff:
-    """What differs between two versions of a kernel."""
+    """Compare two versions of a kernel."""
     from gfxlds.report.compare import diff_reports
 
     old = analyze(before, optimize, build=build)
@@ -166,7 +142,7 @@ def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = T
     """Prove that each access moves what its layouts promise, and that nothing races or hangs."""
     from gfxlds.execution.proof import verify_kernel
 
-    return verify_kernel(*through(source, deciding_passes(optimize, transposed_loads)))
+    return verify_kernel(*apply_passes(source, deciding_passes(optimize, transposed_loads)))
 
 
 def tune(
@@ -182,10 +158,10 @@ def tune(
     options: Mapping[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Tuning:
-    """Find better layouts that do no harm, and hand them back as TTGIR and as Gluon.
+    """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
     `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
-    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the finalists if it is
+    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the best candidates if it is
     installed, or as `build` says, with its compiler `options`.
     """
     from gfxlds.advice.tuning.editing.launch import launch_of
@@ -196,17 +172,18 @@ def tune(
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     with collecting():
-        module = _parse(source, WorkWatcher())
+        module = parse_source(source)
         if build:
             building.require_triton(module)
         earlier = earlier_build(source).with_options(options)
         registers = earlier.registers(module, LdsKernel(module).warps)
         given = Given(registers, bool(streaming), waves_per_eu=earlier.options.get("waves_per_eu"))
         builder = partial(building.build, options=earlier.options)
+        should_build = building.has_triton() if build is None else build
         why_not = "Triton is not installed" if build is None else "builds are turned off"
         request = Request(
             given,
-            builder if build or (build is None and building.has_triton()) else why_not,
+            builder if should_build else why_not,
             max_lds,
             keep_occupancy,
             fewest_cycles,
@@ -244,60 +221,21 @@ def executable(
     optimize: bool = False,
     inline_asm: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Executable:
+    """Lower a kernel once, so that it can be launched many times."""
     from gfxlds.execution.runtime import Executable
 
-    return Executable(_without_errors(source, all_passes(optimize)[:-1])[0], inline_asm)
-
-
-def read(source: Source) -> tuple[str, str]:
-    """The TTGIR of any kind of source, and the name by which diagnostics refer to it."""
-    if isinstance(source, Dump):
-        return source.text, source.filename
-    if isinstance(source, ModuleOp):
-        return print_module(source), position_of(source).file
-    if isinstance(source, str):
-        if "\n" not in source and source.endswith((".ttgir", ".mlir")):
-            raise _not_a_source("a str is read as TTGIR text", f"pass pathlib.Path({source!r})")
-        return source, "<input>"
-    if isinstance(source, bytes):
-        return read_source(source), "<input>"
-    if isinstance(source, os.PathLike):
-        return read_source(Path(source)), os.fspath(source)
-    stages = getattr(source, "asm", None)
-    if isinstance(stages, Mapping) and isinstance(text := stages.get("ttgir"), str):
-        return text, f"<{getattr(source, 'name', 'kernel')}.ttgir>"
-    raise _not_a_source(
-        f"cannot read a kernel from this {type(source).__name__}",
-        "pass TTGIR text, a pathlib.Path, or what triton.compile or gfxlds.parse returns",
-    )
-
-
-def earlier_build(source: Source) -> EarlierBuild:
-    """Return what is known of the build that Triton has already made of a source."""
-    from gfxlds.interop.earlier_builds import EarlierBuild
-
-    if isinstance(source, ModuleOp):  # it may have been changed since it was read
-        return EarlierBuild.beside(Path(position_of(source).file), None)
-    if isinstance(source, os.PathLike):
-        return EarlierBuild.beside(Path(source), read_source(Path(source)))
-    if isinstance(source, Dump):
-        found = source.build or EarlierBuild.beside(Path(source.filename), source.text)
-        return EarlierBuild(found.options) if source.overrides else found
-    return EarlierBuild() if isinstance(source, str | bytes) else EarlierBuild.of_compiled(source)
-
-
-def options_for_version(source: Source, original: Source) -> Mapping[str, Any]:
-    """Return a kernel's compiler options, or those of its original if it has none on record."""
-    return earlier_build(source).options or earlier_build(original).options
+    *before_lowering, _ = all_passes(optimize)
+    kernel, _ = _without_errors(source, before_lowering)
+    return Executable(kernel, inline_asm)
 
 
 @collector_paused()
-def through(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
-    """The kernel after these passes, and what they found."""
-    with collecting() as found:
-        module = _parse(source, WorkWatcher())
-    kernel, more = run_passes(module, passes)
-    return kernel, found + more
+def apply_passes(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
+    """Parse a source and run passes on it. Return the kernel, and all the diagnostics."""
+    with collecting() as from_parsing:
+        module = parse_source(source)
+    kernel, from_passes = run_passes(module, passes)
+    return kernel, from_parsing + from_passes
 
 
 def _built_registers(
@@ -317,26 +255,16 @@ def _built_registers(
 def _without_errors(
     source: Source, passes: Iterable[LdsPass]
 ) -> tuple[LdsKernel, list[Diagnostic]]:
-    kernel, diagnostics = through(source, passes)
+    """Apply passes to a source, and raise `InputError` for the first error that they report."""
+    kernel, diagnostics = apply_passes(source, passes)
     for diagnostic in diagnostics:
         if diagnostic.severity == "error":
             raise InputError(diagnostic)
     return kernel, diagnostics
 
 
-def _parse(source: Source, watcher: WorkWatcher | None = None) -> ModuleOp:
-    if isinstance(source, ModuleOp):  # the caller's own stays as it is
-        verify_module(source)
-        return clone_module(source)
-    if isinstance(source, Dump) and source.overrides:
-        from gfxlds.dialects.syntax.overrides import parse_with_overrides
-
-        return parse_with_overrides(source.text, source.filename, source.overrides, watcher)
-    return parse_module(*read(source), watcher=watcher)
-
-
 def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
-    """Numpy's integers count too."""
+    """Return an argument as an `int`, or raise `InputError`. Numpy's integers count too."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise _bad_argument(f"{requirement}, not {value!r}")
     return int(value)
@@ -346,5 +274,4 @@ def _bad_argument(message: str) -> InputError:
     return InputError(Diagnostic("error", "bad-argument", message, Position()))
 
 
-def _not_a_source(message: str, fix: str) -> InputError:
-    return InputError(Diagnostic("error", "wrong-file", message, Position(), fix))
+through = apply_passes  # FORWARD

@@ -19,6 +19,7 @@ from threading import Lock
 from typing import Any
 
 from gfxlds import api
+from gfxlds.api.sources import Dump
 from gfxlds.interop.driver import import_triton
 from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
@@ -125,7 +126,7 @@ class _Hooks:
 
     def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
         """Return the module that Triton goes on with: the tuned one, or the original."""
-        dump = api.Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
+        dump = Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
         if self._tunes and not options.instrumentation_mode:
             try:
                 if found := _tuned(module, dump, options):
@@ -166,12 +167,12 @@ class _Hooks:
             warnings.warn_explicit(one_line(message), UserWarning, "<gfxlds>", 1, module="gfxlds")
 
 
-def _tuned(module: Any, dump: api.Dump, options: Any) -> tuple[Any, str] | None:
+def _tuned(module: Any, dump: Dump, options: Any) -> tuple[Any, str] | None:
     """Return Triton's module with better layouts and the gain in words, or None if there is no
     gain.
     """
     # All the workgroups of a cooperative grid must be resident at once. Triton's builds of the
-    # finalists start after the TTGIR stage, in other processes, so they never come back here.
+    # candidates start after the TTGIR stage, in other processes, so they never come back here.
     is_resident = options.launch_cooperative_grid
     tuning = api.tune(dump, keep_occupancy=is_resident, keep_arguments=True, options=vars(options))
     if not tuning.changed:

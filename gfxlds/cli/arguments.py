@@ -136,7 +136,7 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--only", action="append", default=[], metavar="NAME", help=about)
     about = "print the edit to the kernel's source as a unified diff"
     parser.add_argument("--patch", action="store_true", help=about)
-    about = "have Triton build the finalists, for their VGPRs (default: if it is installed)"
+    about = "have Triton build the best candidates, for their VGPRs (default: if it is installed)"
     parser.add_argument("--build", action=BooleanOptionalAction, help=about)
     _add_streaming(parser)
     _add_common(parser, "write the tuned TTGIR here (- for standard output)", has_modes=False)

@@ -1,4 +1,4 @@
-"""The sub-commands of `gfxlds`. Each takes its options and gives its exit code."""
+"""The sub-commands of `gfxlds`. Each takes its options and returns its exit code."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxlds import api
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
+from gfxlds.api.sources import Dump, options_for_version
 from gfxlds.cli import output
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
@@ -29,31 +30,31 @@ _T = TypeVar("_T")
 
 def report(options: Namespace) -> int:
     if is_batch(options):
-        return _report_each(options)
+        return _report_many(options)
     from gfxlds.report.terminal.report import report_page
 
-    found = _analyze(load_one(options), options)
+    analysis = _analyze(load_one(options), options)
     if options.html is not None:
         from gfxlds.report.html import render
 
-        output.write_output(options.html, render(found))
+        output.write_output(options.html, render(analysis))
     has_page = not options.json and (options.html, options.output) != ("-", "-")
     if options.json:
-        show_json(found.to_dict(), options.output)
+        show_json(analysis.to_dict(), options.output)
     elif has_page:
-        show(partial(report_page, found, show_all=options.all), options.output)
-    return tell(found.diagnostics, options, has_page)
+        show(partial(report_page, analysis, show_all=options.all), options.output)
+    return tell(analysis.diagnostics, options, has_page)
 
 
 def explain(options: Namespace) -> int:
     from gfxlds.advice.explain.text import explanation_page
 
-    found = api.explain(load_one(options), options.line, **_modes(options))
+    explanation = api.explain(load_one(options), options.line, **_modes(options))
     if options.json:
-        show_json(found.to_dict(), options.output)
+        show_json(explanation.to_dict(), options.output)
     else:
-        show(partial(explanation_page, found), options.output)
-    return tell(found.diagnostics, options, not options.json)
+        show(partial(explanation_page, explanation), options.output)
+    return tell(explanation.diagnostics, options, not options.json)
 
 
 def tune(options: Namespace) -> int:
@@ -110,53 +111,60 @@ def diff(options: Namespace) -> int:
     input_files(options)  # refuses an output that is one of them
     dumps = [load(only_file(name), options) for name in options.files]
     before = _analyze(replace(dumps[0], overrides={}), options)
-    after = _analyze(dumps[-1], options, api.options_for_version(dumps[-1], dumps[0]))
+    after = _analyze(dumps[-1], options, options_for_version(dumps[-1], dumps[0]))
     if options.set:
         after = replace(after, file=f"{after.file} with {', '.join(dict(options.set))} replaced")
-    found = diff_reports(before, after)
+    changes = diff_reports(before, after)
     if options.json:
-        show_json(found.to_dict(), options.output)
+        show_json(changes.to_dict(), options.output)
     else:
-        show(partial(diff_page, found), options.output)
-    errors = (each for each in after.diagnostics if each.severity == "error")
-    counted = sorted(dict.fromkeys((*errors, *found.introduced)), key=lambda each: each.line)
+        show(partial(diff_page, changes), options.output)
+    errors = (diagnostic for diagnostic in after.diagnostics if diagnostic.severity == "error")
+    counted = sorted(
+        dict.fromkeys((*errors, *changes.introduced)), key=lambda diagnostic: diagnostic.line
+    )
     _warn_of_stage(before, after, told=counted)
     return tell(counted, options, not options.json)
 
 
 def verify(options: Namespace) -> int:
-    def prove(dump: api.Dump) -> tuple[Any, int]:
+    def prove(dump: Dump) -> tuple[Any, int]:
+        """Return a kernel's verdict as JSON or as text, and its exit code."""
         verdict = api.verify(dump, **_modes(options))
-        text = verdict.summary
+        code = tell(verdict.failures + verdict.warnings, options)
+        if options.json:
+            return {"file": dump.filename, **verdict.to_dict()}, code
         if is_batch(options) and not options.all:
-            text = text.partition("\n")[0]  # it counts the ops that the other lines name
-        shown = {"file": dump.filename, **verdict.to_dict()} if options.json else text
-        return shown, tell(verdict.failures + verdict.warnings, options)
+            return verdict.summary.partition("\n")[0], code  # the other lines name unchecked ops
+        return verdict.summary, code
 
     if is_batch(options):
-        results, code = _each(options, prove)
+        results, code = _for_each_file(options, prove)
+        data = _batch_json(results)
+        text = "".join(
+            f"{file}: {'not read' if isinstance(result, Diagnostic) else result}\n"
+            for file, result in results.items()
+        )
     else:
-        shown, code = prove(load_one(options))
-        results = {"": shown}
+        data, code = prove(load_one(options))
+        text = f"{data}\n"
     if options.json:
-        show_json(_batch_json(results) if is_batch(options) else results[""], options.output)
+        show_json(data, options.output)
     else:
-        texts = {f: "not read" if isinstance(r, Diagnostic) else r for f, r in results.items()}
-        lines = [f"{file}: {text}\n" if file else f"{text}\n" for file, text in texts.items()]
-        output.write_output(options.output, "".join(lines))
+        output.write_output(options.output, text)
     return code
 
 
 def asm(options: Namespace) -> int:
     from gfxlds.execution.assembly import listing
 
-    kernel, found = api.through(load_one(options), deciding_passes(**_modes(options)))
+    kernel, diagnostics = api.apply_passes(load_one(options), deciding_passes(**_modes(options)))
     listed = listing(kernel.module)
     if options.json:
         show_json(plain(listed), options.output)
     else:
         output.write_output(options.output, str(listed))
-    return tell(found, options)
+    return tell(diagnostics, options)
 
 
 def dump(options: Namespace) -> int:
@@ -173,18 +181,18 @@ def capture(options: Namespace) -> int:
 COMMANDS = {f.__name__: f for f in (report, explain, tune, diff, verify, asm, dump, capture)}
 
 
-def _report_each(options: Namespace) -> int:
+def _report_many(options: Namespace) -> int:
     from gfxlds.report.terminal.summary import summary_page, summary_row
 
     if options.html is not None:
         raise _misuse(options.html, "--html shows one kernel", "pass one .ttgir file")
 
-    def summarise(dump: api.Dump) -> tuple[Any, int]:
-        found = _analyze(dump, options)
-        row = found.to_dict() if options.json else summary_row(found)
-        return row, tell(found.diagnostics, options, is_one_of_many=True)
+    def summarise(dump: Dump) -> tuple[Any, int]:
+        analysis = _analyze(dump, options)
+        row = analysis.to_dict() if options.json else summary_row(analysis)
+        return row, tell(analysis.diagnostics, options, is_one_of_many=True)
 
-    results, code = _each(options, summarise)
+    results, code = _for_each_file(options, summarise)
     if options.json:
         show_json(_batch_json(results), options.output)
     else:
@@ -192,11 +200,13 @@ def _report_each(options: Namespace) -> int:
     return code
 
 
-def _each(
-    options: Namespace, work: Callable[[api.Dump], tuple[_T, int]]
+def _for_each_file(
+    options: Namespace, work: Callable[[Dump], tuple[_T, int]]
 ) -> tuple[dict[str, _T | Diagnostic], int]:
-    """Each file's result, or why it has none, and the worst exit code."""
-    files, results, worst = input_files(options), dict[str, _T | Diagnostic](), output.FINE
+    """Do some work on each input. Return each file's result or error, and the worst exit code."""
+    files = input_files(options)
+    results: dict[str, _T | Diagnostic] = {}
+    worst = output.FINE
     with show_progress(options.command) as progress:
         for done, file in enumerate(files):
             progress(done, len(files))
@@ -216,16 +226,16 @@ def _each(
 
 def _batch_json(results: dict[str, Any]) -> list[Any]:
     return [
-        {"file": file, "error": plain(each)} if isinstance(each, Diagnostic) else each
-        for file, each in results.items()
+        {"file": file, "error": plain(result)} if isinstance(result, Diagnostic) else result
+        for file, result in results.items()
     ]
 
 
 def _warn_of_stage(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:
-    """For the commands that pass over a kernel's standing warnings."""
-    for each in dict.fromkeys(d for report in reports for d in report.diagnostics):
-        if each.code == EARLY_STAGE and each not in told:
-            output.complain(each)
+    """Warn of a dump from an early stage, for commands that print no other standing warning."""
+    for diagnostic in dict.fromkeys(d for report in reports for d in report.diagnostics):
+        if diagnostic.code == EARLY_STAGE and diagnostic not in told:
+            output.complain(diagnostic)
 
 
 def _modes(options: Namespace) -> dict[str, Any]:
@@ -233,7 +243,7 @@ def _modes(options: Namespace) -> dict[str, Any]:
 
 
 def _analyze(
-    dump: api.Dump, options: Namespace, compiler_options: Mapping[str, Any] | None = None
+    dump: Dump, options: Namespace, compiler_options: Mapping[str, Any] | None = None
 ) -> Report:
     given = {name: getattr(options, name) for name in ("build", "streaming", "compute_cycles")}
     return api.analyze(dump, **_modes(options), **given, options=compiler_options)

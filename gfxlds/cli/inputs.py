@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from gfxlds.api import Dump
+from gfxlds.api.sources import Dump
 from gfxlds.cli import output
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import read_source

@@ -9,7 +9,6 @@ GFXLDS_REPLAY=1 reads the recordings even though Triton is installed.
 """
 
 import functools
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -18,16 +17,12 @@ import pytest
 
 from tests.support import HAS_TRITON, sweep
 from tools import oracle
+from tools.oracle import digest
 
 FOLDER = Path(__file__).parent / "recordings"
 IS_LIVE = HAS_TRITON and os.environ.get("GFXLDS_REPLAY") != "1"
 IS_QUICK = sweep(quick=True, full=False)
 IS_RECORDING = IS_QUICK and os.environ.get("GFXLDS_RECORD") == "1"
-
-
-def digest(value):
-    """A short fingerprint of any JSON value; `keep` can use it on bulky answers."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 class Recording:

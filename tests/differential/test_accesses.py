@@ -7,9 +7,10 @@ import pytest
 import gfxlds
 from gfxlds.analysis.kernel import LdsKernel
 from tests.cost_reference import reference_cycles
-from tests.differential.recorded import Recording, digest
-from tests.generators.accesses import random_access_kernel
+from tests.differential.recorded import Recording
 from tests.support import dumps, sweep
+from tools.generators.accesses import random_access_kernel
+from tools.oracle import digest
 
 TRITON = Recording("accesses")
 OPS = ("ttg.local_alloc", "ttg.local_load", "ttg.local_store", "ttg.convert_layout")

@@ -11,8 +11,8 @@ from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.support.diagnostics import collecting
 from tests.differential.recorded import Recording
-from tests.generators.allocation import random_allocation_kernel
 from tests.support import CORPUS, sweep
+from tools.generators.allocation import random_allocation_kernel
 
 TRITON = Recording("allocation")
 

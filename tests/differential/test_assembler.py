@@ -4,9 +4,9 @@ import pytest
 
 from gfxlds.execution.assembly import listing
 from gfxlds.target import GFX942, GFX950, TARGETS
-from tests.generators.lanes import random_direct_kernel, random_indexed_kernel
 from tests.proving import EVERY_DUMP, ROUND_TRIP, decided, random_accesses
 from tests.support import cdna_dumps, dump, needs_triton, sweep
+from tools.generators.lanes import random_direct_kernel, random_indexed_kernel
 from tools.oracle import TritonRefused, call
 
 pytestmark = needs_triton

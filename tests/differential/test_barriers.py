@@ -10,12 +10,12 @@ from gfxlds.api import through
 from gfxlds.dialects.common import position_of
 from gfxlds.passes.pipeline import deciding_passes
 from tests.differential.recorded import Recording
-from tests.generators.barriers import random_barrier_kernel
-from tests.generators.pipelines import attention_pipeline, random_pipeline_kernel
-from tests.generators.rings import ring_kernel
 from tests.kernels import kernel
 from tests.support import CORPUS, ROOT, needs_triton, sweep
 from tools import oracle
+from tools.generators.barriers import random_barrier_kernel
+from tools.generators.pipelines import attention_pipeline, random_pipeline_kernel
+from tools.generators.rings import ring_kernel
 
 TRITON = Recording("barriers")
 DUMPS = [*CORPUS.glob("*/*.ttgir"), *(ROOT / "tests").glob("*[ra]ces/*.ttgir")]

@@ -5,7 +5,7 @@ import pytest
 
 import gfxlds
 from tests.differential.recorded import Recording
-from tests.references.matmul import fp4
+from tools.references.matmul import fp4
 
 TRITON = Recording("cdna_kernels")
 

@@ -7,14 +7,15 @@ import pytest
 from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.layout.registers import register_layout
 from gfxlds.target import GFX950, GFX1250
-from tests.differential.recorded import Recording, digest
-from tests.generators.registers import (
+from tests.differential.recorded import Recording
+from tests.support import sweep
+from tools.generators.registers import (
     UNSWIZZLED_KINDS,
     random_encoding,
     random_launch,
     random_shape,
 )
-from tests.support import sweep
+from tools.oracle import digest
 
 TRITON = Recording("encodings")
 BATCH = 100

@@ -13,10 +13,10 @@ from gfxlds.execution.assembly import listing
 from gfxlds.target.copies import atomic_mnemonics
 from gfxlds.target.isa import GFX12
 from tests.differential.recorded import Recording
-from tests.generators import lanes
-from tests.generators.tdm import random_tdm_kernel
 from tests.proving import decided
 from tests.support import dump, needs_triton, sweep
+from tools.generators import lanes
+from tools.generators.tdm import random_tdm_kernel
 from tools.oracle import TritonRefused, call
 
 TRITON = Recording("lanes")

@@ -8,8 +8,8 @@ from gfxlds.dialects.common import OpaqueOp, source_of
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.support.diagnostics import InputError, collecting
 from tests.differential.recorded import Recording
-from tests.generators.views import random_view
 from tests.support import ROOT, dumps, needs_triton, sweep
+from tools.generators.views import random_view
 from tools.oracle import TritonRefused, call
 
 TRITON = Recording("reading")

@@ -6,9 +6,9 @@ import pytest
 
 import gfxlds
 from gfxlds.target import TARGETS
-from tests.references import LAUNCHES, check
 from tests.support import needs_triton, sweep
 from tools.oracle import TritonRefused, call
+from tools.references import LAUNCHES, check
 
 pytestmark = needs_triton
 

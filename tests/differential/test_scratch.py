@@ -15,11 +15,11 @@ from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.triton import select_plain
 from gfxlds.target import GFX1250
-from tests.differential.recorded import Recording, digest
-from tests.generators import scratch as generators
-from tests.generators.registers import Launch
+from tests.differential.recorded import Recording
 from tests.support import CORPUS, sweep
-from tools.oracle import TritonRefused
+from tools.generators import scratch as generators
+from tools.generators.registers import Launch
+from tools.oracle import TritonRefused, digest
 
 TRITON = Recording("scratch")
 DUMPS = sorted(CORPUS.glob("*/*.ttgir"))

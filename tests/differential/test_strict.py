@@ -3,9 +3,9 @@
 import pytest
 
 import gfxlds
-from tests.generators.lanes import random_async_kernel
 from tests.support import dump, needs_triton
 from tools import oracle
+from tools.generators.lanes import random_async_kernel
 
 pytestmark = needs_triton
 

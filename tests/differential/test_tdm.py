@@ -7,10 +7,10 @@ from gfxlds.layout import gf2
 from gfxlds.transfer import first_error
 from gfxlds.transfer.tdm import plan_tdm, split_as_triton
 from gfxlds.transfer.tdm_checks import descriptor_problems, tdm_problems
-from tests.differential.recorded import Recording, digest
-from tests.generators.tdm import random_tdm_kernel
+from tests.differential.recorded import Recording
 from tests.support import sweep
-from tools.oracle import TritonRefused
+from tools.generators.tdm import random_tdm_kernel
+from tools.oracle import TritonRefused, digest
 
 TRITON = Recording("tdm")
 PARTITION_BYTES = 64 * 1024

@@ -11,9 +11,9 @@ from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
 from tests.cost_reference import reference_cycles
 from tests.differential.recorded import Recording
-from tests.generators.accesses import random_access_kernel
-from tests.generators.tuning import KERNELS
 from tests.support import dump, dumps, sweep
+from tools.generators.accesses import random_access_kernel
+from tools.generators.tuning import KERNELS
 
 TRITON = Recording("tuning")
 COMPILING = "tools.oracle.compiling"

@@ -7,12 +7,13 @@ from dataclasses import replace
 from gfxlds.dialects.amdg import AMDG
 from gfxlds.dialects.ttg import TTG, MemDescType
 from gfxlds.layout.shared import Swizzled
-from tests.differential.recorded import Recording, digest
-from tests.generators.accesses import memdesc_type
-from tests.generators.tdm import ELEMENTS, random_tdm_kernel
-from tests.generators.validity import random_op_kernel
+from tests.differential.recorded import Recording
 from tests.support import sweep
 from tools import validity
+from tools.generators.accesses import memdesc_type
+from tools.generators.tdm import ELEMENTS, random_tdm_kernel
+from tools.generators.validity import random_op_kernel
+from tools.oracle import digest
 
 TRITON = Recording("validity")
 COPIES = "tools.oracle.copies:copies_in"

@@ -14,12 +14,12 @@ from gfxlds.passes.lowering import direct as lowering
 from gfxlds.passes.lowering.alu import Alu
 from gfxlds.target import GFX942, GFX950
 from gfxlds.transfer.direct import DirectLoad
-from tests.generators.accesses import random_access_kernel
-from tests.generators.lanes import random_direct_kernel, random_repack_kernel
-from tests.generators.scratch import random_conversion
 from tests.proving import after_mutating
-from tests.references import check, launch
 from tests.support import cdna_dumps, dump, sweep
+from tools.generators.accesses import random_access_kernel
+from tools.generators.lanes import random_direct_kernel, random_repack_kernel
+from tools.generators.scratch import random_conversion
+from tools.references import check, launch
 
 CHIPS = pytest.mark.parametrize("chip", [GFX950, GFX942], ids=lambda chip: chip.name)
 SWIZZLED, MASKED = dump("gfx950/gluon_direct_swizzled"), dump("gfx950/matmul_nn_fp16")

@@ -5,8 +5,8 @@ import functools
 import pytest
 
 import gfxlds
-from tests import references
 from tests.support import ROOT, cdna_dumps, dump, needs_triton, sweep
+from tools import references
 
 HARMED = ["blog_attention_fwd_d256", "decode_cluster_multicast", "gemm_subslice_nt"]
 HARMED += ["tune_resident_operands", "tune_ping_pong"]

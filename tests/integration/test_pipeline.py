@@ -11,8 +11,8 @@ import gfxlds
 from gfxlds.analysis.triton.scratch import scratch_rule
 from gfxlds.passes.pipeline import all_passes
 from gfxlds.support.diagnostics import collecting
-from tests.generators.accesses import random_access_kernel
 from tests.support import dump, dumps, sweep
+from tools.generators.accesses import random_access_kernel
 
 every_dump = pytest.mark.parametrize("path", [*dumps(), *dumps("extra")], ids=lambda p: p.stem)
 

@@ -11,9 +11,9 @@ from gfxlds.api import executable
 from gfxlds.execution.runtime import fusion
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.simulator.replay import Replay
-from tests.generators.rings import ring_arguments, ring_kernel
-from tests.references import LAUNCHES, launch
 from tests.support import ROOT, dump, sweep
+from tools.generators.rings import ring_arguments, ring_kernel
+from tools.references import LAUNCHES, launch
 
 NAMES = sorted(LAUNCHES)
 RACES = sorted((ROOT / "tests" / "races").glob("*.ttgir"))

@@ -3,9 +3,9 @@
 import pytest
 
 import gfxlds
-from tests.references import LAUNCHES, check, copies, launch
-from tests.references.launch import random_source, wide
 from tests.support import CORPUS, cdna_dumps, dump, dumps, sweep
+from tools.references import LAUNCHES, check, copies, launch
+from tools.references.launch import random_source, wide
 
 RUNNABLE = sorted(set(LAUNCHES) - {"tr_misaligned"})
 

@@ -21,12 +21,12 @@ from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Partitioned, padding_of
 from gfxlds.target import GFX1250
-from tests import references
-from tests.generators import tuning as small
-from tests.generators.accesses import random_access_kernel
-from tests.generators.tuning import KERNELS
 from tests.proving import decided
 from tests.support import ROOT, dump, dumps, sweep
+from tools import references
+from tools.generators import tuning as small
+from tools.generators.accesses import random_access_kernel
+from tools.generators.tuning import KERNELS
 
 NAIVE = [path.stem for path in dumps() if path.stem.startswith("naive_")]
 VARIED = ["gemm_mxfp4", "gemm_subslice_nt", "memdesc_views", "decode_gqa_triple_buffered"]

@@ -9,7 +9,6 @@ import gfxlds
 from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.execution.proof import prove_module
-from tests.generators.scratch import random_conversion
 from tests.kernels import line_of
 from tests.proving import (
     COLUMNS,
@@ -25,6 +24,7 @@ from tests.proving import (
     random_accesses,
 )
 from tests.support import dump, sweep
+from tools.generators.scratch import random_conversion
 
 MODES = pytest.mark.parametrize("optimize", [False, True], ids=["default", "optimize"])
 ACCESSES = ("ttg.local_load", "ttg.local_store", "ttg.local_alloc", "ttg.convert_layout")

@@ -12,9 +12,9 @@ from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime import run_kernel
 from gfxlds.passes.pipeline import all_passes
 from tests.commands import gfxlds as command
-from tests.generators.rings import ring_arguments, ring_kernel
 from tests.kernels import line_of
 from tests.support import ROOT, dump, sweep
+from tools.generators.rings import ring_arguments, ring_kernel
 
 NEEDLESS = ROOT / "tests" / "cases" / "needless_barrier.ttgir"
 LAX = ROOT / "tests" / "races" / "ring_wait_too_lax.ttgir"

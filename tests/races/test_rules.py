@@ -4,8 +4,8 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.races import check
-from tests.generators.registers import Launch
-from tests.generators.rings import ring_arguments, ring_kernel
+from tools.generators.registers import Launch
+from tools.generators.rings import ring_arguments, ring_kernel
 
 RING = "fill 0; fill 1; for; fill (i+2)%3; wait {}; read i%3; end; wait 0"
 GROUPS = "copy 0; commit; for; copy (i+1)%2; commit; wait_group {}; read i%2; end; wait_group 0"

@@ -8,9 +8,9 @@ import pytest
 
 import gfxlds
 from gfxlds.support.codes import RACES
-from tests.generators.mutants import mutants_of
-from tests.races.comparison import PIPELINED, UNEXPLAINED, compare
 from tests.support import CORPUS, dump
+from tools.generators.mutants import mutants_of
+from tools.race_comparison import PIPELINED, UNEXPLAINED, compare
 
 FOLDER = Path(__file__).parent
 

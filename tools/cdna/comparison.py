@@ -7,7 +7,7 @@ from typing import Any
 import gfxlds
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.selection.addressing import traffic_of
-from tests.differential.recorded import digest
+from tools.oracle import digest
 
 LOADS = ("amdg.buffer_load_to_local", "ttg.async_copy_global_to_local")
 WITH_ADDRESSES = (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import gfxlds
 from gfxlds.target import Target
-from tests.generators import accesses, lanes, scratch
 from tools.cdna.comparison import ours, tritons
+from tools.generators import accesses, lanes, scratch
 from tools.oracle import TritonRefused, ask, call
 
 MISCOMPILED = {"direct-load-swizzle-vec", "direct-load-swizzle-warps", "direct-load-subslice"}

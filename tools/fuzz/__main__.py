@@ -7,7 +7,7 @@ import resource
 import sys
 from pathlib import Path
 
-from tests.support import dump
+from tools.corpus import dump
 from tools.fuzz.campaign import Campaign
 from tools.fuzz.seeds import Seeds
 

@@ -9,9 +9,9 @@ import re
 from contextlib import suppress
 from random import Random
 
-from tests.generators.accesses import random_shared
-from tests.generators.registers import ELEMENT_BITS, Launch, random_encoding
-from tests.integration.test_parser_fuzz import mutated as token
+from tools.generators.accesses import random_shared
+from tools.generators.registers import ELEMENT_BITS, Launch, random_encoding
+from tools.generators.tokens import mutated as token
 
 NUMBER = r"(?:(?<![\w%#^.])|(?<=\dx))\d+"
 SHAPE = r"(?<=<)\d+(?:x\d+)*(?=x\D)"

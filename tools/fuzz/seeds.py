@@ -17,12 +17,12 @@ from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.syntax import print_module
 from gfxlds.dialects.ub import PoisonOp
 from gfxlds.passes.pipeline import all_passes
-from tests.generators.accesses import random_access_kernel
-from tests.generators.allocation import random_allocation_kernel
-from tests.generators.lanes import random_pointer_kernel, random_wait_kernel
-from tests.generators.tdm import random_tdm_kernel
-from tests.generators.views import random_view
-from tests.support import CORPUS, ROOT
+from tools.corpus import CORPUS, ROOT
+from tools.generators.accesses import random_access_kernel
+from tools.generators.allocation import random_allocation_kernel
+from tools.generators.lanes import random_pointer_kernel, random_wait_kernel
+from tools.generators.tdm import random_tdm_kernel
+from tools.generators.views import random_view
 
 GENERATORS = (
     random_access_kernel,

@@ -23,6 +23,6 @@ found by evaluating Triton's own address arithmetic. A run-time value (kernel ar
 program id, loaded data) counts as 0, and a loop is seen in its first iteration.
 """
 
-from tools.oracle.client import TritonRefused, ask, call
+from tools.oracle.client import TritonRefused, ask, call, digest
 
-__all__ = ["TritonRefused", "ask", "call"]
+__all__ = ["TritonRefused", "ask", "call", "digest"]

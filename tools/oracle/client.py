@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import hashlib
 import json
 import os
 import subprocess
@@ -22,6 +23,11 @@ class TritonRefused(Exception):
     def __init__(self, stderr: str) -> None:
         super().__init__(stderr)
         self.stderr = stderr
+
+
+def digest(value: object) -> str:
+    """Return a short fingerprint of a JSON value, by which a bulky answer can be recorded."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def ask(text: str, addresses: bool = False, allocate_only: bool = False) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from gfxlds.interop.driver import answering_for
 from gfxlds.target import TARGETS
 from tests.apart import imports_triton
 from tests.integration.capture.programs import Folder
-from tests.references import check
 from tests.support import ROOT, needs_triton
+from tools.references import check
 
 
 def naive_gemm():

@@ -7,7 +7,7 @@ from gfxlds.advice.tuning.tuner import Request, tune_module
 from gfxlds.analysis.findings.checks import Given
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
-from tests.generators.tuning import KERNELS
+from tools.generators.tuning import KERNELS
 
 WARPS = "warp = [[0, 1], [1, 0]]"
 

@@ -6,8 +6,8 @@ import pytest
 
 import gfxlds
 from tests.commands import gfxlds as command
-from tests.generators.accesses import random_access_kernel
 from tests.support import dump, needs_triton, sweep
+from tools.generators.accesses import random_access_kernel
 from tools.oracle import ask
 
 TRANSPOSE, NAIVE = dump("naive_transpose_no_padding"), dump("naive_gemm_no_padding")

@@ -8,8 +8,8 @@ import gfxlds
 from gfxlds.analysis.performance.occupancy import occupancy
 from gfxlds.target import GFX1250
 from tests.commands import gfxlds as command
-from tests.generators import tuning as small
 from tests.support import ROOT, dump
+from tools.generators import tuning as small
 
 
 def hot(name, **options):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gfxlds
-from tests.generators.registers import Launch
 from tests.support import ROOT
+from tools.generators.registers import Launch
 
 CASES = ROOT / "tests" / "validity"
 ANSWERED = sorted(CASES.glob("*.triton.json"))

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 import gfxlds
 from tests.kernels import kernel, line_of
-from tests.references import check, launch
 from tests.support import dump
+from tools.references import check, launch
 
 F32 = np.float32
 STRIDED_COPY = kernel(

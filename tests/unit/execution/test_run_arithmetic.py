@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gfxlds.dialects.math import MATH
 from tests.kernels import TYPE_NAMES, evaluate
-from tests.references.launch import BF16, E4M3, E5M2, F16, F32, F64
+from tools.references.launch import BF16, E4M3, E5M2, F16, F32, F64
 
 INF, NAN = math.inf, math.nan
 

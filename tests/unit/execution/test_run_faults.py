@@ -9,8 +9,8 @@ from gfxlds.dialects import context
 from gfxlds.execution.runtime import run_kernel
 from gfxlds.passes.pipeline import all_passes, run_passes
 from tests.kernels import kernel, line_of
-from tests.references import launch
 from tests.support import dump
+from tools.references import launch
 
 
 def edited(name, old, new, count=-1):

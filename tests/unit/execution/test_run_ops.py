@@ -8,8 +8,8 @@ import gfxlds
 from gfxlds.dialects import amdg, arith, cf, scf, tt, ttg
 from gfxlds.execution.runtime import elementwise, preparation, tensors
 from tests.kernels import evaluate, kernel
-from tests.references.launch import BF16, E4M3, F32, random_source, wide
-from tests.references.matmul import fp4, scales
+from tools.references.launch import BF16, E4M3, F32, random_source, wide
+from tools.references.matmul import fp4, scales
 
 I32 = np.int32
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import gfxlds
 from tests.kernels import TYPE_NAMES, evaluate, kernel
-from tests.references.launch import BF16, E4M3, E5M2, F16, F32, F64
+from tools.references.launch import BF16, E4M3, E5M2, F16, F32, F64
 
 INF, NAN = math.inf, math.nan
 E4M3_FNUZ, E5M2_FNUZ = ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz

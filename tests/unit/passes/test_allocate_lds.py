@@ -9,8 +9,8 @@ from gfxlds.dialects import context
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.support.diagnostics import collecting
-from tests.generators.allocation import random_allocation_kernel
 from tests.support import sweep
+from tools.generators.allocation import random_allocation_kernel
 
 TYPES = """
 #shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>

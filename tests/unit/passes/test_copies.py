@@ -12,11 +12,11 @@ from gfxlds.layout.shared import Swizzled
 from gfxlds.passes.lowering import lower_module
 from gfxlds.transfer.multicast import Multicast
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
-from tests.generators.lanes import random_async_kernel, random_repack_kernel
-from tests.generators.tdm import random_tdm_kernel
 from tests.proving import decided, module_of
-from tests.references import check
 from tests.support import dump, sweep
+from tools.generators.lanes import random_async_kernel, random_repack_kernel
+from tools.generators.tdm import random_tdm_kernel
+from tools.references import check
 
 EXCUSED = {"buffer-too-small", "misaligned-transposed-load"}
 

@@ -16,8 +16,8 @@ from gfxlds.report.lds_map import Gap, MapPeak, build_lds_map
 from gfxlds.support.diagnostics import InputError, collecting
 from gfxlds.support.plain import plain
 from gfxlds.target import GFX1250
-from tests.generators.allocation import random_allocation_kernel
 from tests.support import dump, sweep
+from tools.generators.allocation import random_allocation_kernel
 
 KERNEL = """\
 #piece = #ttg.padded_shared<[64:+8] {order = [1, 0], shape = [64, 64]}>

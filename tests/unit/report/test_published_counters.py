@@ -15,8 +15,8 @@ from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma
 from gfxlds.layout.shared import Padded, Swizzled
 from gfxlds.target import GFX942, GFX950, GFX1250
 from gfxlds.transfer.direct import coalesced_pointers
-from tests.generators.accesses import memdesc_type
-from tests.generators.registers import Launch, tensor_type
+from tools.generators.accesses import memdesc_type
+from tools.generators.registers import Launch, tensor_type
 
 ISSUE_CYCLES = 8
 """The fewest cycles between two b128 reads of one wave. It is taken from the traces."""

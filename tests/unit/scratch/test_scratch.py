@@ -19,11 +19,11 @@ from gfxlds.scratch import (
 )
 from gfxlds.support.diagnostics import InputError
 from gfxlds.target import GFX1250
-from tests.generators import registers
-from tests.generators import scratch as generators
-from tests.generators.registers import Launch, tensor_type
-from tests.generators.scratch import function, subject
 from tests.support import sweep
+from tools.generators import registers
+from tools.generators import scratch as generators
+from tools.generators.registers import Launch, tensor_type
+from tools.generators.scratch import function, subject
 
 ROWS = Blocked((1, 8), (4, 8), (4, 1), (1, 0))
 COLUMNS = Blocked((8, 1), (8, 4), (1, 4), (0, 1))

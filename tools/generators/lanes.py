@@ -10,8 +10,8 @@ from gfxlds.layout.registers import Blocked, DotOperand, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
 from gfxlds.target import GFX1250
 from gfxlds.transfer.direct import coalesced_pointers
-from tests.generators.accesses import memdesc_type, random_shared
-from tests.generators.registers import (
+from tools.generators.accesses import memdesc_type, random_shared
+from tools.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,
     Launch,

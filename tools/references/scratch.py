@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.references.attention import scores, softmax
-from tests.references.launch import (
+from tools.references.attention import scores, softmax
+from tools.references.launch import (
     BF16,
     E4M3,
     F16,

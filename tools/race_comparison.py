@@ -4,8 +4,8 @@ import re
 
 import gfxlds
 from gfxlds.support.codes import RACES
-from tests.references import LAUNCHES, launch
-from tests.support import dump
+from tools.corpus import dump
+from tools.references import LAUNCHES, launch
 
 PIPELINED = [
     name for name in sorted(LAUNCHES) if re.search("_wait|wait_barrier", dump(name).read_text())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.references.launch import BF16, E4M3, F16, F32, Launch, blank, normal, reference, wide
+from tools.references.launch import BF16, E4M3, F16, F32, Launch, blank, normal, reference, wide
 
 
 def softmax(logits):

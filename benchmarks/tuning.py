@@ -1,6 +1,6 @@
 """What the tuner gains, whether it does harm, and how long it takes.
 
-    python -m tools.bench_tuning [GROUP ...] [--no-build]
+    python -m benchmarks.tuning [GROUP ...] [--no-build]
 
 Triton builds each kernel before and after, here and apart from the tuner, and each result is
 verified and run against its numpy reference. With --no-build the tuner goes by its estimates, and
@@ -19,9 +19,8 @@ from typing import NamedTuple
 
 import gfxlds
 from gfxlds.analysis.performance.occupancy import occupancy
-from tests import references
-from tests.support import ROOT, dumps
-from tools import oracle
+from tools import oracle, references
+from tools.corpus import ROOT, dumps
 
 GROUPS = ("core", "extra", "cases", "cdna/gfx950", "cdna/gfx942", "harmed")
 

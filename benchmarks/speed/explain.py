@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import gfxlds
-from tests.proving import COLUMNS, ROWS, TILE, kernel
+from tools.generators.small import COLUMNS, ROWS, TILE, kernel
 
 
 def unrolled(steps: int) -> str:

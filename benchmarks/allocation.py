@@ -1,8 +1,8 @@
 """How good and how fast the allocator is.
 
-    python -m tools.bench_allocation quality   # against the optimum that CP-SAT proves
-    python -m tools.bench_allocation scaling   # time and memory for ten times the buffers
-    python -m tools.bench_allocation corpus    # the pass against Triton's, and its headroom
+    python -m benchmarks.allocation quality   # against the optimum that CP-SAT proves
+    python -m benchmarks.allocation scaling   # time and memory for ten times the buffers
+    python -m benchmarks.allocation corpus    # the pass against Triton's, and its headroom
 
 `quality` needs OR-Tools and `corpus` needs Triton: both are in the `bench` extra.
 """

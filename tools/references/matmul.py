@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.references.launch import (
+from tools.references.launch import (
     BF16,
     E4M3,
     E5M2,

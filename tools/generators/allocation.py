@@ -8,7 +8,7 @@ import itertools
 import random
 from dataclasses import dataclass, field, replace
 
-from tests.generators.registers import Launch
+from tools.generators.registers import Launch
 
 POINTER = "!tt.ptr<i32>"
 SCALARS = {"%p": POINTER, "%n": "i32", "%a": "i1", "%b": "i1", "%c": "i1"}

@@ -7,8 +7,8 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import reshaped_encoding, transposed_encoding
-from tests.generators.accesses import memdesc_type, random_shared
-from tests.generators.registers import ELEMENT_BITS, Launch, random_cga, random_shape
+from tools.generators.accesses import memdesc_type, random_shared
+from tools.generators.registers import ELEMENT_BITS, Launch, random_cga, random_shape
 
 _ELEMENTS = ("i8", "f16", "f32", "i64")
 

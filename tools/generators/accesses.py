@@ -17,7 +17,7 @@ from gfxlds.layout.shared import (
 )
 from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
-from tests.generators.registers import (
+from tools.generators.registers import (
     ELEMENT_BITS,
     Launch,
     random_cga,

@@ -11,7 +11,7 @@ import itertools
 
 import numpy as np
 
-from tests.generators.registers import Launch
+from tools.generators.registers import Launch
 
 SHARED = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
 FLAT = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"

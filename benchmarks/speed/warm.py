@@ -1,6 +1,6 @@
 """Seconds per corpus kernel for one tool, in a process that has not seen that kernel.
 
-    python -m tools.speed.warm TOOL
+    python -m benchmarks.speed.warm TOOL
 
 The process first runs the tool on other kernels, so that imports are not timed.
 """

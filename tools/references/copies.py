@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.references.launch import F16, F32, Launch, blank, normal, reference, small, wide
+from tools.references.launch import F16, F32, Launch, blank, normal, reference, small, wide
 
 
 @reference("padded_ring_slot")

@@ -10,8 +10,8 @@ from gfxlds.layout.registers import Blocked, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
 from gfxlds.layout.tiling import shape_per_cta
 from gfxlds.transfer.tdm import RowIndices, TdmCopy
-from tests.generators.accesses import memdesc_type, random_shared
-from tests.generators.registers import Launch, random_cga, random_shape, tensor_type
+from tools.generators.accesses import memdesc_type, random_shared
+from tools.generators.registers import Launch, random_cga, random_shape, tensor_type
 
 ELEMENTS = {8: "i8", 16: "f16", 32: "f32", 64: "i64"}
 GAP = 3

@@ -6,8 +6,8 @@ mbarriers, collectives, atomics and warp pipelines.
 
 from dataclasses import replace
 
-from tests.generators.allocation import POINTER, SCALARS, SWIZZLED, Memdesc, Scope, Writer, declared
-from tests.generators.registers import Launch
+from tools.generators.allocation import POINTER, SCALARS, SWIZZLED, Memdesc, Scope, Writer, declared
+from tools.generators.registers import Launch
 
 FLAT = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
 MBARRIER = f"!ttg.memdesc<1xi64, {FLAT}, #ttg.shared_memory, mutable>"

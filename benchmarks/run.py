@@ -1,6 +1,6 @@
 """`gfxlds.run`, with its race check, beside Triton's interpreter on the same problems.
 
-    python -m tools.bench_run [--repeats N] [NAME ...]
+    python -m benchmarks.run [--repeats N] [NAME ...]
 
 Each run has a fresh process with one BLAS thread, and its result is checked against numpy. The
 figure is the least CPU time of the repeats, without imports. gfxlds's includes parsing and
@@ -105,7 +105,7 @@ def least_seconds(runner: Runner, name: str, repeats: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tools.bench_run", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"from: {', '.join(CASES)}")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()

@@ -5,9 +5,9 @@ their stages may have priorities, and they may stand inside another loop.
 """
 
 from gfxlds.target import target_named
-from tests.generators.allocation import POINTER, SCALARS, SWIZZLED, Scope, declared
-from tests.generators.barriers import IN_STAGE, BarrierWriter
-from tests.generators.registers import Launch
+from tools.generators.allocation import POINTER, SCALARS, SWIZZLED, Scope, declared
+from tools.generators.barriers import IN_STAGE, BarrierWriter
+from tools.generators.registers import Launch
 
 
 class PipelineWriter(BarrierWriter):

@@ -5,9 +5,9 @@ version, against the same reference.
 """
 
 import gfxlds
-from tests.references import attention, cdna, copies, matmul, rows, scratch  # noqa: F401
-from tests.references.launch import LAUNCHES, launch
-from tests.support import dump
+from tools.corpus import dump
+from tools.references import attention, cdna, copies, matmul, rows, scratch  # noqa: F401
+from tools.references.launch import LAUNCHES, launch
 
 __all__ = ["LAUNCHES", "check", "launch"]
 

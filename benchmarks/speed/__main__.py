@@ -1,6 +1,6 @@
 """gfxlds beside Triton 3.9.0, in one run. Needs the `oracle` extra, and a machine at rest.
 
-python -m tools.bench_speed [--rounds N] [warm] [cold] [what-if] [explain] [scaling]
+python -m benchmarks.speed [--rounds N] [warm] [cold] [what-if] [explain] [scaling]
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ import subprocess
 import sys
 from statistics import geometric_mean
 
+from benchmarks.speed import cold, warm
 from tools.corpus import CORPUS
-from tools.speed import cold, warm
 
 
 def warm_table(rounds: int) -> None:
@@ -21,7 +21,7 @@ def warm_table(rounds: int) -> None:
     best: dict[str, dict[str, float]] = {tool: {} for tool in warm.TOOLS}
     for _ in range(rounds):
         for tool, times in best.items():
-            command = [sys.executable, "-m", "tools.speed.warm", tool]
+            command = [sys.executable, "-m", "benchmarks.speed.warm", tool]
             output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
             for kernel, seconds in json.loads(output).items():
                 times[kernel] = min(seconds, times.get(kernel, seconds))
@@ -50,13 +50,13 @@ def cold_table(rounds: int) -> None:
 
 
 def what_if_table(rounds: int) -> None:
-    from tools.speed.what_if import prices_per_second
+    from benchmarks.speed.what_if import prices_per_second
 
     print(f"what-if: {prices_per_second():,.0f} prices a second")
 
 
 def explain_table(rounds: int) -> None:
-    from tools.speed.explain import explain_and_report_seconds
+    from benchmarks.speed.explain import explain_and_report_seconds
 
     explain, report = explain_and_report_seconds(512, rounds)
     print(f"512 steps: explain {explain:.2f} s, report {report:.2f} s, {explain / report:.1f}x")
@@ -64,7 +64,7 @@ def explain_table(rounds: int) -> None:
 
 def scaling_table(rounds: int) -> None:
     import gfxlds
-    from tools.speed import scaling
+    from benchmarks.speed import scaling
 
     for name, texts in scaling.CASES.items():
         for work in (gfxlds.compile, gfxlds.analyze):

@@ -1,6 +1,6 @@
 """How long `gfxlds.verify` takes on each corpus kernel, and how much memory.
 
-    python -m tools.bench_verify [--optimize] [--triton]
+    python -m benchmarks.verify [--optimize] [--triton]
 
 Each kernel is timed once, from its text, in CPU seconds. `--triton` also times `triton.compile` of
 the same TTGIR, for scale; it needs the `oracle` extra.
@@ -14,10 +14,10 @@ import time
 import tracemalloc
 
 import gfxlds
-from tests.generators.rings import ring_kernel
+from benchmarks.speed.scaling import CASES, cost
 from tools import oracle
 from tools.corpus import CORPUS
-from tools.speed.scaling import CASES, cost
+from tools.generators.rings import ring_kernel
 
 
 def verify_seconds(text: str, optimize: bool) -> tuple[float, int]:
@@ -77,7 +77,7 @@ def main() -> None:
         peaks.append(peak_mib(text, options.optimize))
         row = f"{path.stem:36}{cases:6}{times[path.stem]:9.3f}{peaks[-1]:10.1f}"
         if options.triton:
-            theirs = oracle.call("tools.bench_verify:triton_seconds", text)
+            theirs = oracle.call("benchmarks.verify:triton_seconds", text)
             ratios.append(times[path.stem] / theirs)
             row += f"{theirs:10.3f}"
         print(row, flush=True)

@@ -3,7 +3,7 @@
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.layout.registers import Slice
 from gfxlds.target import GFX1250
-from tests.generators.registers import (
+from tools.generators.registers import (
     ELEMENT_BITS,
     UNSWIZZLED_KINDS,
     nearby_linear,

@@ -2,8 +2,8 @@
 
 import ml_dtypes
 
-from tests.references import attention, matmul, rows
-from tests.references.launch import BF16, E4M3, F16, Launch, blank, normal, reference
+from tools.references import attention, matmul, rows
+from tools.references.launch import BF16, E4M3, F16, Launch, blank, normal, reference
 
 RAGGED = (144, 160, 208)
 

@@ -17,8 +17,9 @@ from gfxlds.layout.shared import (
     transposed_encoding,
 )
 from gfxlds.layout.tiling import shape_per_cta
-from tests.generators.accesses import random_shared
-from tests.generators.registers import (
+from tools.fuzz import mutations
+from tools.generators.accesses import random_shared
+from tools.generators.registers import (
     ELEMENT_BITS,
     Launch,
     random_cga,
@@ -26,7 +27,6 @@ from tests.generators.registers import (
     random_shape,
     random_wmma,
 )
-from tools.fuzz import mutations
 
 _COMMON_ELEMENTS = ("i8", "f16", "f16", "bf16", "f32", "i32", "i64")
 _ODD_ELEMENTS = (*ELEMENT_BITS, "i4", "ui8", "index")

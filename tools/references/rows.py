@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tests.references.attention import softmax
-from tests.references.launch import (
+from tools.references.attention import softmax
+from tools.references.launch import (
     BF16,
     F16,
     F32,

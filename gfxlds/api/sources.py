@@ -1,0 +1,98 @@
+"""The kinds of source that the API takes, and how each is read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.syntax import parse_module, print_module, read_source
+from gfxlds.dialects.syntax.copying import clone_module
+from gfxlds.dialects.verification import verify_module
+from gfxlds.interop.earlier_builds import EarlierBuild
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+
+
+class CompiledKernel(Protocol):
+    """A kernel that `triton.compile` or a launch has returned."""
+
+    @property
+    def asm(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Dump:
+    """TTGIR text, the name that diagnostics give it, and new values for some of its aliases."""
+
+    text: str
+    filename: str
+    overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+    build: EarlierBuild | None = None
+    """Triton's build of the text. If None, it is sought beside the file."""
+    arguments: Mapping[str, str] | None = None
+    """The text of each `--arg`, if gfxlds compiled the kernel itself."""
+
+
+Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
+"""TTGIR text, its bytes, its path, a kernel that Triton has compiled, or a module."""
+
+
+def parse_source(source: Source) -> ModuleOp:
+    """Return a source as a module that the caller may change."""
+    if isinstance(source, ModuleOp):  # the caller's own stays as it is
+        verify_module(source)
+        return clone_module(source)
+    if isinstance(source, Dump) and source.overrides:
+        from gfxlds.dialects.syntax.overrides import parse_with_overrides
+
+        return parse_with_overrides(source.text, source.filename, source.overrides)
+    return parse_module(*read(source))
+
+
+def read(source: Source) -> tuple[str, str]:
+    """Return the TTGIR of any kind of source, and the name by which diagnostics refer to it."""
+    if isinstance(source, Dump):
+        return source.text, source.filename
+    if isinstance(source, ModuleOp):
+        return print_module(source), position_of(source).file
+    if isinstance(source, str):
+        if "\n" not in source and source.endswith((".ttgir", ".mlir")):
+            raise _not_a_source("a str is read as TTGIR text", f"pass pathlib.Path({source!r})")
+        return source, "<input>"
+    if isinstance(source, bytes):
+        return read_source(source), "<input>"
+    if isinstance(source, os.PathLike):
+        return read_source(Path(source)), os.fspath(source)
+    stages = getattr(source, "asm", None)
+    if isinstance(stages, Mapping) and isinstance(text := stages.get("ttgir"), str):
+        return text, f"<{getattr(source, 'name', 'kernel')}.ttgir>"
+    raise _not_a_source(
+        f"cannot read a kernel from this {type(source).__name__}",
+        "pass TTGIR text, a pathlib.Path, or what triton.compile or gfxlds.parse returns",
+    )
+
+
+def earlier_build(source: Source) -> EarlierBuild:
+    """Return what is known of the build that Triton has already made of a source."""
+    if isinstance(source, ModuleOp):  # it may have been changed since it was read
+        return EarlierBuild.beside(Path(position_of(source).file), None)
+    if isinstance(source, os.PathLike):
+        return EarlierBuild.beside(Path(source), read_source(Path(source)))
+    if isinstance(source, Dump):
+        build = source.build or EarlierBuild.beside(Path(source.filename), source.text)
+        return EarlierBuild(build.options) if source.overrides else build
+    return EarlierBuild() if isinstance(source, str | bytes) else EarlierBuild.of_compiled(source)
+
+
+def options_for_version(source: Source, original: Source) -> Mapping[str, Any]:
+    """Return a kernel's compiler options, or those of its original if it has none on record."""
+    return earlier_build(source).options or earlier_build(original).options
+
+
+def _not_a_source(message: str, fix: str) -> InputError:
+    return InputError(Diagnostic("error", "wrong-file", message, Position(), fix))

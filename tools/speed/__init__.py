@@ -1,1 +1,0 @@
-"""The measurements behind `python -m tools.bench_speed`."""
