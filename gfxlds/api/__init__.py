@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.analysis.ir.workload import WorkWatcher
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.api.sources import Dump, Source, earlier_build, options_for_version, parse_source, read
 from gfxlds.dialects.common import position_of
-from gfxlds.dialects.syntax import parse_module, print_module, read_source
-from gfxlds.dialects.syntax.copying import PrintedModule, clone_module
-from gfxlds.dialects.verification import verify_module
+from gfxlds.dialects.syntax import print_module
+from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
@@ -161,8 +157,8 @@ def tune(
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
     `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
-    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the best candidates if it is
-    installed, or as `build` says, with its compiler `options`.
+    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the best candidates if
+    it is installed, or as `build` says, with its compiler `options`.
     """
     from gfxlds.advice.tuning.editing.launch import launch_of
     from gfxlds.advice.tuning.tuner import Request, tune_module
