@@ -30,7 +30,7 @@ def main(path: Path) -> None:
     passes = (
         gfxlds.AllocateLds(),
         gfxlds.SelectLdsInstructions(transposed_loads=True),
-        gfxlds.LowerToGfx1250(),
+        gfxlds.LowerToIsa(),
         CountDsInstructions(),
     )
     pipeline = PassPipeline(passes, callback=lambda before, module, after: module.verify())

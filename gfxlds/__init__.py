@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
     from gfxlds.passes.insert_barriers import InsertLdsBarriers
-    from gfxlds.passes.lower_to_isa import LowerToGfx1250, LowerToIsa
+    from gfxlds.passes.lower_to_isa import LowerToIsa
     from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
@@ -49,7 +49,6 @@ __all__ = [
     "InputError",
     "InsertLdsBarriers",
     "KernelFault",
-    "LowerToGfx1250",
     "LowerToIsa",
     "Price",
     "Program",
@@ -81,7 +80,6 @@ _HOMES = {
     "Diff": "report.compare",
     "Explanation": "advice.explain",
     "InsertLdsBarriers": "passes.insert_barriers",
-    "LowerToGfx1250": "passes.lower_to_isa",
     "LowerToIsa": "passes.lower_to_isa",
     "Price": "advice.what_if",
     "Report": "report.build",

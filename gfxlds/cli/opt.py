@@ -60,7 +60,9 @@ class _Driver:
 
     def process(self, text: str) -> str:
         """Compile one file and report its diagnostics. Returns the IR, if it got that far."""
-        options, printed, failure = self._options, "", output.FINDING
+        options = self._options
+        printed = ""
+        failure = output.FINDING
         with collecting() as found:
             try:
                 printed = self._compile(text)
@@ -78,7 +80,6 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
-        from gfxlds.analysis.ir.workload import WorkWatcher
         from gfxlds.dialects import context
         from gfxlds.dialects.syntax import parse_module, print_module
         from gfxlds.dialects.syntax.source import bare_text
@@ -89,9 +90,7 @@ class _Driver:
             return ""  # A part may hold nothing but comments.
         style = {"locations": not options.no_locations, "generic": options.print_op_generic}
         with self._timed("parse"):
-            module = parse_module(
-                text, self._filename, watcher=WorkWatcher() if options.passes else None
-            )
+            module = parse_module(text, self._filename)
         for each in options.passes:
             with self._timed(each.name):
                 each.apply(context(), module)

@@ -39,6 +39,11 @@ _ALWAYS_ON = (
     "--mlir-print-debuginfo",
     "--print-debuginfo",
 )
+# The passes of xDSL's that go only by traits. Its others match or create its own op classes.
+_XDSL_PASSES = {
+    "cse": "Merge equal ops (xDSL's common subexpression elimination).",
+    "dce": "Remove unused ops (xDSL's dead-code elimination).",
+}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -71,6 +76,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             metavar="='NAME=VALUE ...'",
             help=_summary(name),
         )
+    for name, summary in _XDSL_PASSES.items():
+        parser.add_argument(
+            f"--{name}", dest="passes", action="append_const", const=name, help=summary
+        )
     for names, description in _SWITCHES.items():
         parser.add_argument(*names, action="store_true", help=description)
     parser.add_argument(*_ALWAYS_ON, action="store_true", help=argparse.SUPPRESS)
@@ -78,7 +87,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_args([_normalised(argument) for argument in argv])
     try:
         specs = [spec for text in options.passes for spec in parse_pipeline(_unwrapped(text))]
-        options.passes = [each for spec in specs for each in _instantiate(spec)]
+        options.passes = [module_pass for spec in specs for module_pass in _instantiate(spec)]
     except (ArgSpecParseError, ParseError) as error:
         reason = str(error).strip().splitlines()[-1].strip().lower()
         parser.error(printable(f"the pipeline cannot be read: {reason}"))
@@ -92,6 +101,7 @@ def describe_passes() -> str:
     for name in (*PASSES, *PIPELINES):
         lines.append(f"--{name}\n    {_summary(name)}\n")
         lines += [f"    {option}={default}\n" for option, default in _options(name).items()]
+    lines += [f"--{name}\n    {summary}\n" for name, summary in _XDSL_PASSES.items()]
     return "".join(lines)
 
 
@@ -129,7 +139,7 @@ def _options(name: str) -> dict[str, str]:
 def _instantiate(spec: ArgSpec) -> list[ModulePass]:
     """A pipeline hands each option to those of its passes that have it."""
     if spec.name not in PASSES and spec.name not in PIPELINES:
-        raise ValueError(f"there is no pass {spec.name}; there are {', '.join(PASSES | PIPELINES)}")
+        return [_instantiate_xdsl_pass(spec)]
     known = _options(spec.name)
     given = {key.replace("_", "-"): value or (True,) for key, value in spec.parameters.items()}
     for key, value in given.items():
@@ -142,6 +152,23 @@ def _instantiate(spec: ArgSpec) -> list[ModulePass]:
                 raise ValueError(f"the option {key} of {spec.name} must be true or false")
             given[key] = (_BOOLEANS[word],)
     return [
-        PASSES[name].from_spec(ArgSpec(name, {k: given[k] for k in _options(name) if k in given}))
+        PASSES[name].from_spec(
+            ArgSpec(name, {key: given[key] for key in _options(name) if key in given})
+        )
         for name in PIPELINES.get(spec.name, (spec.name,))
     ]
+
+
+def _instantiate_xdsl_pass(spec: ArgSpec) -> ModulePass:
+    from xdsl.transforms import get_all_passes
+
+    loaders = get_all_passes()
+    if spec.name in _XDSL_PASSES:
+        if spec.parameters:
+            raise ValueError(f"{spec.name} has no option {min(spec.parameters)}; it has none")
+        return loaders[spec.name]()()
+    if spec.name in loaders:
+        usable = " and ".join(_XDSL_PASSES)
+        raise ValueError(f"xDSL's pass {spec.name} is not known to work on TTGIR; its {usable} do")
+    names = ", ".join([*PASSES, *PIPELINES, *_XDSL_PASSES])
+    raise ValueError(f"there is no pass {spec.name}; there are {names}")

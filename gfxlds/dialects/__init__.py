@@ -1,16 +1,14 @@
-"""The dialects of TTGIR, and the pseudo-ISA.
+"""The dialects of TTGIR, and the pseudo-ISA that gfxlds lowers it to.
 
-tt, ttg, amdg, gfx1250                    Triton's dialects, and ours
-arith, math, scf, cf                      MLIR's, as Triton uses them
-ub, llvm, gpu, rocdl                      likewise, an op or a few of each
-definition, kinds, properties, regions    what ops are defined with
-types, encodings, fields, attributes      what values and ops carry
-verification, dominance, launch, limits   what a whole module must satisfy
-namespace                                 ours goes by the name of the module's chip
-common                                    what passes ask of any op
-effects                                   what an op does to LDS
-origin                                    what the text told of its source
-syntax                                    the parser and the printer
+tt, ttg, amdg, gfx1250                     Triton's dialects, and ours
+arith, math, scf, cf                       MLIR's dialects, as Triton uses them
+intrinsics                                 the few ops of gpu, llvm, rocdl and ub that it uses
+definition, constraints, assembly_format   how an op is defined, verified, parsed and printed
+traits, effects, regions                   what an op declares about itself, for the passes
+types, encodings, attributes               what values and ops carry
+verification, target_checks, limits        what a whole module must satisfy
+common, dominance                          questions about any op, and about blocks
+syntax                                     the parser and the printer
 """
 
 from __future__ import annotations
@@ -22,32 +20,25 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 
-_DIALECTS = (
-    "tt",
-    "ttg",
-    "amdg",
-    "gfx1250",
-    "arith",
-    "math",
-    "scf",
-    "cf",
-    "ub",
-    "llvm",
-    "gpu",
-    "rocdl",
-)
+from gfxlds.dialects.definition import DIALECTS, dialect
+
+_MODULE_OF_DIALECT = {
+    **{name: name for name in ("tt", "ttg", "amdg", "arith", "math", "scf", "cf")},
+    **dict.fromkeys(("gpu", "llvm", "rocdl", "ub"), "intrinsics"),
+    "gfx1250": "gfx1250.dialect",
+}
 
 
 def context() -> Context:
-    """A context in which each dialect is imported when its first op or attribute is met."""
+    """Return a context that knows every op made with `@define`, and imports dialects on demand."""
     ctx = Context()
     ctx.load_op(ModuleOp)
-    for name in _DIALECTS:
+    for name in _MODULE_OF_DIALECT.keys() | DIALECTS.keys():
         ctx.register_dialect(name, partial(_load, name))
     return ctx
 
 
 def _load(name: str) -> Dialect:
-    if name == "gfx1250":
-        return import_module("gfxlds.dialects.gfx1250.dialect").PSEUDO_ISA
-    return getattr(import_module(f"gfxlds.dialects.{name}"), name.upper())
+    if name in _MODULE_OF_DIALECT:
+        import_module(f"gfxlds.dialects.{_MODULE_OF_DIALECT[name]}")
+    return dialect(name)

@@ -1,4 +1,10 @@
-"""MLIR's arith dialect on Triton's encoded tensors, which xDSL's own rejects."""
+"""MLIR's arith dialect on Triton's encoded tensors.
+
+The classes have the names of xDSL's, which cannot stand in for them. xDSL's comparisons, selects
+and casts reject encoded tensors, its divisions lack `exact`, and its constants take no `DenseAttr`.
+Its flags print as `<nsw,nuw>`, which would change stored IR. The rest accept types that Triton
+lacks, such as `vector<2xi7>`, which the analyses rely on the verifier to refuse.
+"""
 
 from __future__ import annotations
 
@@ -6,34 +12,56 @@ from collections.abc import Collection
 from typing import Self
 
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, i1, i64
-from xdsl.ir import Attribute, Dialect
+from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.parser import Parser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from gfxlds.dialects.attributes import DenseAttr
-from gfxlds.dialects.definition import (
-    PURE,
-    Op,
-    define,
-    defined_in,
-    operand,
-    require,
-    variant,
-)
-from gfxlds.dialects.kinds import (
+from gfxlds.dialects.constraints import (
     ANY,
     BOOLEANS,
     FLOATS,
     INTEGERS,
     NUMBERS,
-    Kind,
+    UNIT_FLAG,
+    Constraint,
+    Keywords,
+    PropertySyntax,
     mask_for,
     same_as,
 )
-from gfxlds.dialects.properties import FlagsAttr, Keywords, flag
+from gfxlds.dialects.definition import PURE, Op, define, dialect, operand, require, variant
 from gfxlds.dialects.traits import Elementwise, MovesBits, SharesRegisters
 from gfxlds.dialects.types import element_bits, element_of, with_element
+
+
+class FlagsAttr(Data[tuple[str, ...]]):
+    """A set of keywords, as in `<nsw, nuw>`."""
+
+    @classmethod
+    def known_flags(cls) -> Collection[str]:
+        raise NotImplementedError
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[str, ...]:
+        known = cls.known_flags()
+        flags = parser.parse_comma_separated_list(
+            parser.Delimiter.ANGLE, lambda: parser.parse_keyword_in(known)
+        )
+        return tuple(flags) or ("none",)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{', '.join(self.data)}>")
+
+    @classmethod
+    def constraint(cls) -> PropertySyntax[FlagsAttr]:
+        return PropertySyntax(
+            f"a #{cls.name} attribute",
+            lambda found: isinstance(found, cls),
+            lambda parser: cls(cls.parse_parameter(parser)),
+            lambda printer, found: found.print_parameter(printer),
+        )
 
 
 @irdl_attr_definition
@@ -56,20 +84,22 @@ class FastMathAttr(FlagsAttr):
 
 _ROUNDING = Keywords("to_nearest_even downward upward toward_zero to_nearest_away")
 _Literal = IntegerAttr | FloatAttr | DenseAttr
-_LITERAL: Kind[_Literal] = Kind("a number or dense<...>", lambda found: isinstance(found, _Literal))
+_LITERAL: Constraint[_Literal] = Constraint(
+    "a number or dense<...>", lambda found: isinstance(found, _Literal)
+)
 
 
 class WithOverflowFlags(Op):
     overflow_flags = opt_prop_def(
-        OverflowAttr.kind(), OverflowAttr(("none",)), prop_name="overflowFlags"
+        OverflowAttr.constraint(), OverflowAttr(("none",)), prop_name="overflowFlags"
     )
 
 
 class WithFastMath(Op):
-    fastmath = opt_prop_def(FastMathAttr.kind(), FastMathAttr(("none",)))
+    fastmath = opt_prop_def(FastMathAttr.constraint(), FastMathAttr(("none",)))
 
 
-@define("arith.constant", None, PURE, SharesRegisters(), Elementwise())
+@define("arith.constant", PURE, SharesRegisters(), Elementwise())
 class ConstantOp(Op):
     value = prop_def(_LITERAL)
     result = result_def(ANY)
@@ -107,21 +137,27 @@ class BinaryOp(Op):
     result = result_def(NUMBERS)
     traits = traits_def(Elementwise())
 
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+
 
 class IntegerBinaryOp(BinaryOp):
     result = result_def(INTEGERS)
 
 
 class WrappingBinaryOp(IntegerBinaryOp, WithOverflowFlags):
-    pass
+    assembly_format = "$lhs `,` $rhs (`overflow` `` $overflowFlags^)? attr-dict `:` type($result)"
 
 
 class DividingOp(IntegerBinaryOp):
-    is_exact = opt_prop_def(flag("exact"), prop_name="isExact")
+    is_exact = opt_prop_def(UNIT_FLAG, prop_name="isExact")
+
+    assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
 
 
 class FloatBinaryOp(BinaryOp, WithFastMath):
     result = result_def(FLOATS)
+
+    assembly_format = "$lhs `,` $rhs (`fastmath` `` $fastmath^)? attr-dict `:` type($result)"
 
 
 class UnaryOp(Op):
@@ -131,31 +167,36 @@ class UnaryOp(Op):
     result = result_def(INTEGERS)
     traits = traits_def(Elementwise())
 
+    assembly_format = "$src attr-dict `:` type($result)"
+
 
 class FloatUnaryOp(UnaryOp, WithFastMath):
     result = result_def(FLOATS)
 
+    assembly_format = "$src (`fastmath` `` $fastmath^)? attr-dict `:` type($result)"
 
-@define("arith.cmpi", "$predicate, $lhs, $rhs attr-dict : type($lhs)", PURE, Elementwise())
+
+@define("arith.cmpi", PURE, Elementwise())
 class CmpIOp(Op):
     lhs = operand(INTEGERS)
     rhs = operand(same_as("lhs"))
     result = result_def(mask_for("lhs"))
     predicate = prop_def(Keywords("eq ne slt sle sgt sge ult ule ugt uge", type=i64))
 
+    assembly_format = "$predicate `,` $lhs `,` $rhs attr-dict `:` type($lhs)"
 
-@define(
-    "arith.cmpf",
-    "$predicate, $lhs, $rhs{ fastmath$fastmath} attr-dict : type($lhs)",
-    PURE,
-    Elementwise(),
-)
+
+@define("arith.cmpf", PURE, Elementwise())
 class CmpFOp(WithFastMath):
     lhs = operand(FLOATS)
     rhs = operand(same_as("lhs"))
     result = result_def(mask_for("lhs"))
     predicate = prop_def(
         Keywords("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true", type=i64)
+    )
+
+    assembly_format = (
+        "$predicate `,` $lhs `,` $rhs (`fastmath` `` $fastmath^)? attr-dict `:` type($lhs)"
     )
 
 
@@ -168,8 +209,10 @@ class ExtendedMulOp(Op):
     high = result_def(same_as("lhs"))
     traits = traits_def(Elementwise())
 
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs)"
 
-@define("arith.select", None, PURE, Elementwise())
+
+@define("arith.select", PURE, Elementwise())
 class SelectOp(Op):
     condition = operand(BOOLEANS)
     true_value = operand(same_as("result"))
@@ -212,6 +255,8 @@ class CastOp(Op):
     result = result_def(ANY)
     traits = traits_def(Elementwise())
 
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
+
     def check(self) -> None:
         source, result = self.src.type, self.result.type
         require(
@@ -222,7 +267,12 @@ class CastOp(Op):
 
 class NumberCastOp(CastOp, WithOverflowFlags, WithFastMath):
     rounding = opt_prop_def(_ROUNDING, prop_name="roundingmode")
-    non_negative = opt_prop_def(flag("nneg"), prop_name="nonNeg")
+    non_negative = opt_prop_def(UNIT_FLAG, prop_name="nonNeg")
+
+    assembly_format = (
+        "$src (`nneg` $nonNeg^)? ($roundingmode^)? (`overflow` `` $overflowFlags^)? "
+        "(`fastmath` `` $fastmath^)? attr-dict `:` type($src) `to` type($result)"
+    )
 
     def check(self) -> None:
         source, result = element_of(self.src.type), element_of(self.result.type)
@@ -230,16 +280,22 @@ class NumberCastOp(CastOp, WithOverflowFlags, WithFastMath):
         require(takes.accepts(source), lambda: f"the source must be {takes.description}")
         require(gives.accepts(result), lambda: f"the result must be {gives.description}")
         if width is None:
-            indices = isinstance(source, IndexType) + isinstance(result, IndexType)
-            require(indices == ("index" in self.name), "only index casts convert an index")
+            index_count = [type(source), type(result)].count(IndexType)
+            expected_count = 1 if "index" in self.name else 0
+            require(index_count == expected_count, "only index casts convert an index")
         else:
             growth = element_bits(result) - element_bits(source)
-            found = "wider than" if growth > 0 else "narrower than" if growth else "as wide as"
-            require(found == width, f"the result must be {width} the source")
+            holds = {
+                "wider than": growth > 0,
+                "narrower than": growth < 0,
+                "as wide as": growth == 0,
+            }
+            require(holds[width], f"the result must be {width} the source")
         super().check()
 
 
-_CASTS: dict[str, tuple[Kind, Kind, str | None]] = {
+# For each cast: its source, its result, and how their widths compare.
+_CASTS: dict[str, tuple[Constraint, Constraint, str | None]] = {
     "extsi": (INTEGERS, INTEGERS, "wider than"),
     "extui": (INTEGERS, INTEGERS, "wider than"),
     "trunci": (INTEGERS, INTEGERS, "narrower than"),
@@ -254,61 +310,49 @@ _CASTS: dict[str, tuple[Kind, Kind, str | None]] = {
     "index_castui": (INTEGERS, INTEGERS, None),
 }
 
-FASTMATH = "{ fastmath$fastmath}"
-TYPED = " attr-dict : type($result)"
-_OVERFLOW = "{ overflow$overflowFlags}"
-_CAST_FLAGS = "{ $nonNeg}{ $roundingmode}" + _OVERFLOW + FASTMATH
-_CAST = f"$src{_CAST_FLAGS} attr-dict : type($src) to type($result)"
+AddiOp = variant(WrappingBinaryOp, "arith.addi", PURE)
+SubiOp = variant(WrappingBinaryOp, "arith.subi", PURE)
+MuliOp = variant(WrappingBinaryOp, "arith.muli", PURE)
+ShLIOp = variant(WrappingBinaryOp, "arith.shli", PURE)
+DivSIOp = variant(DividingOp, "arith.divsi", PURE)
+DivUIOp = variant(DividingOp, "arith.divui", PURE)
+ShRSIOp = variant(DividingOp, "arith.shrsi", PURE)
+ShRUIOp = variant(DividingOp, "arith.shrui", PURE)
+RemSIOp = variant(IntegerBinaryOp, "arith.remsi", PURE)
+RemUIOp = variant(IntegerBinaryOp, "arith.remui", PURE)
+CeilDivSIOp = variant(IntegerBinaryOp, "arith.ceildivsi", PURE)
+CeilDivUIOp = variant(IntegerBinaryOp, "arith.ceildivui", PURE)
+FloorDivSIOp = variant(IntegerBinaryOp, "arith.floordivsi", PURE)
+AndIOp = variant(IntegerBinaryOp, "arith.andi", PURE)
+OrIOp = variant(IntegerBinaryOp, "arith.ori", PURE)
+XOrIOp = variant(IntegerBinaryOp, "arith.xori", PURE)
+MinSIOp = variant(IntegerBinaryOp, "arith.minsi", PURE)
+MinUIOp = variant(IntegerBinaryOp, "arith.minui", PURE)
+MaxSIOp = variant(IntegerBinaryOp, "arith.maxsi", PURE)
+MaxUIOp = variant(IntegerBinaryOp, "arith.maxui", PURE)
+AddfOp = variant(FloatBinaryOp, "arith.addf", PURE)
+SubfOp = variant(FloatBinaryOp, "arith.subf", PURE)
+MulfOp = variant(FloatBinaryOp, "arith.mulf", PURE)
+DivfOp = variant(FloatBinaryOp, "arith.divf", PURE)
+RemfOp = variant(FloatBinaryOp, "arith.remf", PURE)
+MinimumfOp = variant(FloatBinaryOp, "arith.minimumf", PURE)
+MaximumfOp = variant(FloatBinaryOp, "arith.maximumf", PURE)
+MinnumfOp = variant(FloatBinaryOp, "arith.minnumf", PURE)
+MaxnumfOp = variant(FloatBinaryOp, "arith.maxnumf", PURE)
+MulSIExtendedOp = variant(ExtendedMulOp, "arith.mulsi_extended", PURE)
+MulUIExtendedOp = variant(ExtendedMulOp, "arith.mului_extended", PURE)
+NegfOp = variant(FloatUnaryOp, "arith.negf", PURE)
+ExtSIOp = variant(NumberCastOp, "arith.extsi", PURE)
+ExtUIOp = variant(NumberCastOp, "arith.extui", PURE)
+TruncIOp = variant(NumberCastOp, "arith.trunci", PURE)
+ExtFOp = variant(NumberCastOp, "arith.extf", PURE)
+TruncFOp = variant(NumberCastOp, "arith.truncf", PURE)
+BitcastOp = variant(NumberCastOp, "arith.bitcast", PURE, MovesBits(), SharesRegisters())
+SIToFPOp = variant(NumberCastOp, "arith.sitofp", PURE)
+UIToFPOp = variant(NumberCastOp, "arith.uitofp", PURE)
+FPToSIOp = variant(NumberCastOp, "arith.fptosi", PURE)
+FPToUIOp = variant(NumberCastOp, "arith.fptoui", PURE)
+IndexCastOp = variant(NumberCastOp, "arith.index_cast", PURE)
+IndexCastUIOp = variant(NumberCastOp, "arith.index_castui", PURE)
 
-_WRAPPING = f"$lhs, $rhs{_OVERFLOW}{TYPED}"
-_DIVIDING = "$lhs, $rhs{ $isExact}" + TYPED
-_INTEGER = f"$lhs, $rhs{TYPED}"
-_FLOAT = f"$lhs, $rhs{FASTMATH}{TYPED}"
-_EXTENDED = "$lhs, $rhs attr-dict : type($lhs)"
-
-AddiOp = variant(WrappingBinaryOp, "arith.addi", _WRAPPING)
-SubiOp = variant(WrappingBinaryOp, "arith.subi", _WRAPPING)
-MuliOp = variant(WrappingBinaryOp, "arith.muli", _WRAPPING)
-ShLIOp = variant(WrappingBinaryOp, "arith.shli", _WRAPPING)
-DivSIOp = variant(DividingOp, "arith.divsi", _DIVIDING)
-DivUIOp = variant(DividingOp, "arith.divui", _DIVIDING)
-ShRSIOp = variant(DividingOp, "arith.shrsi", _DIVIDING)
-ShRUIOp = variant(DividingOp, "arith.shrui", _DIVIDING)
-RemSIOp = variant(IntegerBinaryOp, "arith.remsi", _INTEGER)
-RemUIOp = variant(IntegerBinaryOp, "arith.remui", _INTEGER)
-CeilDivSIOp = variant(IntegerBinaryOp, "arith.ceildivsi", _INTEGER)
-CeilDivUIOp = variant(IntegerBinaryOp, "arith.ceildivui", _INTEGER)
-FloorDivSIOp = variant(IntegerBinaryOp, "arith.floordivsi", _INTEGER)
-AndIOp = variant(IntegerBinaryOp, "arith.andi", _INTEGER)
-OrIOp = variant(IntegerBinaryOp, "arith.ori", _INTEGER)
-XOrIOp = variant(IntegerBinaryOp, "arith.xori", _INTEGER)
-MinSIOp = variant(IntegerBinaryOp, "arith.minsi", _INTEGER)
-MinUIOp = variant(IntegerBinaryOp, "arith.minui", _INTEGER)
-MaxSIOp = variant(IntegerBinaryOp, "arith.maxsi", _INTEGER)
-MaxUIOp = variant(IntegerBinaryOp, "arith.maxui", _INTEGER)
-AddfOp = variant(FloatBinaryOp, "arith.addf", _FLOAT)
-SubfOp = variant(FloatBinaryOp, "arith.subf", _FLOAT)
-MulfOp = variant(FloatBinaryOp, "arith.mulf", _FLOAT)
-DivfOp = variant(FloatBinaryOp, "arith.divf", _FLOAT)
-RemfOp = variant(FloatBinaryOp, "arith.remf", _FLOAT)
-MinimumfOp = variant(FloatBinaryOp, "arith.minimumf", _FLOAT)
-MaximumfOp = variant(FloatBinaryOp, "arith.maximumf", _FLOAT)
-MinnumfOp = variant(FloatBinaryOp, "arith.minnumf", _FLOAT)
-MaxnumfOp = variant(FloatBinaryOp, "arith.maxnumf", _FLOAT)
-MulSIExtendedOp = variant(ExtendedMulOp, "arith.mulsi_extended", _EXTENDED)
-MulUIExtendedOp = variant(ExtendedMulOp, "arith.mului_extended", _EXTENDED)
-NegfOp = variant(FloatUnaryOp, "arith.negf", f"$src{FASTMATH}{TYPED}")
-ExtSIOp = variant(NumberCastOp, "arith.extsi", _CAST)
-ExtUIOp = variant(NumberCastOp, "arith.extui", _CAST)
-TruncIOp = variant(NumberCastOp, "arith.trunci", _CAST)
-ExtFOp = variant(NumberCastOp, "arith.extf", _CAST)
-TruncFOp = variant(NumberCastOp, "arith.truncf", _CAST)
-BitcastOp = variant(NumberCastOp, "arith.bitcast", _CAST, MovesBits(), SharesRegisters())
-SIToFPOp = variant(NumberCastOp, "arith.sitofp", _CAST)
-UIToFPOp = variant(NumberCastOp, "arith.uitofp", _CAST)
-FPToSIOp = variant(NumberCastOp, "arith.fptosi", _CAST)
-FPToUIOp = variant(NumberCastOp, "arith.fptoui", _CAST)
-IndexCastOp = variant(NumberCastOp, "arith.index_cast", _CAST)
-IndexCastUIOp = variant(NumberCastOp, "arith.index_castui", _CAST)
-
-ARITH = Dialect("arith", defined_in(globals(), "arith"), [OverflowAttr, FastMathAttr])
+ARITH = dialect("arith", OverflowAttr, FastMathAttr)

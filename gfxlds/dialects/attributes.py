@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from functools import lru_cache
+from typing import cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseArrayBase,
     FloatAttr,
     IntAttr,
     IntegerAttr,
@@ -14,30 +16,20 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
     VectorType,
+    i32,
 )
 from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
-_A = TypeVar("_A", bound=Attribute)
 
-
-def unchecked(cls: type[_A], **parameters: Any) -> _A:
-    """An attribute from parameters known to be right. xDSL's constructors take ten times longer."""
-    attribute = object.__new__(cls)
-    object.__setattr__(attribute, "__dict__", parameters)
-    return attribute
-
-
-def integer_attr(value: int, type: IntegerType) -> IntegerAttr[IntegerType]:
-    """`value` must lie in the signed range of the type."""
-    attribute: Any = unchecked(IntegerAttr, value=unchecked(IntAttr, data=value), type=type)
-    return attribute
+@lru_cache(maxsize=256)
+def i32_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
+    return DenseArrayBase.from_list(i32, values)
 
 
 def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
-    sizes: Any = unchecked(ArrayAttr, data=tuple([unchecked(IntAttr, data=n) for n in shape]))
-    return sizes
+    return ArrayAttr([IntAttr(size) for size in shape])
 
 
 @irdl_attr_definition
@@ -118,3 +110,6 @@ def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValu
                 printer.print_attribute(aliased)
             case _:
                 printer.print_string(cast(StringAttr, piece).data)
+
+
+integer_attr = IntegerAttr  # FORWARD

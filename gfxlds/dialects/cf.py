@@ -7,44 +7,39 @@ from itertools import islice
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, IntegerType, VectorType
-from xdsl.ir import Attribute, Block, Dialect, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, successor_def, var_operand_def, var_successor_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from gfxlds.dialects.attributes import DenseAttr
+from gfxlds.dialects.assembly_format import SEGMENT_SIZES
+from gfxlds.dialects.attributes import DenseAttr, i32_array
+from gfxlds.dialects.constraints import ANY, COUNTER, I1, INTS, STRING, instance
 from gfxlds.dialects.definition import (
-    SEGMENT_SIZES,
     SEGMENTED,
     TERMINATOR,
     Op,
     define,
-    defined_in,
+    dialect,
     operand,
     require,
     require_types,
 )
-from gfxlds.dialects.kinds import ANY, COUNTER, I1, instance
-from gfxlds.dialects.properties import INTS, STRING, i32_array
 from gfxlds.dialects.traits import ControlFlow
 
 
-@define("cf.br", "$dest{($values : type($values))} attr-dict", TERMINATOR, ControlFlow())
+@define("cf.br", TERMINATOR, ControlFlow())
 class BranchOp(Op):
     values = var_operand_def(ANY)
     dest = successor_def()
+
+    assembly_format = "$dest (`(` $values^ `:` type($values) `)`)? attr-dict"
 
     def check(self) -> None:
         require_types("the values passed", self.values, self.dest.arg_types)
 
 
-@define(
-    "cf.cond_br",
-    "$condition{ weights([$branch_weights])}, $true_dest{($true_values : type($true_values))}, "
-    "$false_dest{($false_values : type($false_values))} attr-dict",
-    TERMINATOR,
-    ControlFlow(1),
-)
+@define("cf.cond_br", TERMINATOR, ControlFlow(1))
 class CondBranchOp(Op):
     condition = operand(I1)
     true_values = var_operand_def(ANY)
@@ -54,12 +49,18 @@ class CondBranchOp(Op):
     false_dest = successor_def()
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$condition (`weights` `(` `[` $branch_weights^ `]` `)`)? `,` $true_dest "
+        "(`(` $true_values^ `:` type($true_values) `)`)? `,` $false_dest "
+        "(`(` $false_values^ `:` type($false_values) `)`)? attr-dict"
+    )
+
     def check(self) -> None:
         require_types("the values passed if true", self.true_values, self.true_dest.arg_types)
         require_types("the values passed if false", self.false_values, self.false_dest.arg_types)
 
 
-@define("cf.switch", None, TERMINATOR, ControlFlow(1))
+@define("cf.switch", TERMINATOR, ControlFlow(1))
 class SwitchOp(Op):
     """The first successor is the default. `case_operand_segments` deals out `case_operands`."""
 
@@ -137,10 +138,12 @@ class SwitchOp(Op):
             require_types("the values passed", values, block.arg_types)
 
 
-@define("cf.assert", "$condition, $msg attr-dict")
+@define("cf.assert")
 class AssertOp(Op):
     condition = operand(I1)
     msg = prop_def(STRING)
+
+    assembly_format = "$condition `,` $msg attr-dict"
 
 
 def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
@@ -162,4 +165,4 @@ def _print_typed(printer: Printer, values: Sequence[SSAValue]) -> None:
     printer.print_list([value.type for value in values], printer.print_attribute)
 
 
-CF = Dialect("cf", defined_in(globals(), "cf"))
+CF = dialect("cf")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -13,22 +13,22 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     FusedLoc,
     IntegerAttr,
+    ModuleOp,
     NameLoc,
     StringAttr,
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 
 from gfxlds.dialects.attributes import OpaqueAttr
+from gfxlds.dialects.constraints import ANY, STRING, Integers, instance
 from gfxlds.dialects.definition import Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
-from gfxlds.dialects.kinds import ANY, instance
-from gfxlds.dialects.properties import STRING, Integers
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import DEFAULT_TARGET, Target, find_target
+from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
 
 DEFAULT_WARPS = 4
 """Triton's default, for a module that neither states a count nor has an encoding to tell it."""
@@ -79,6 +79,15 @@ def position_of(op: Operation) -> Position:
             return position
         place = place.parent_op()
     return Position()
+
+
+def set_input_name(value: SSAValue, name: str | None) -> None:
+    cast(Any, value).input_name = name
+
+
+def input_name_of(value: SSAValue) -> str | None:
+    """Return a value's name in the input, with the trailing numbers that `name_hint` drops."""
+    return getattr(value, "input_name", None)
 
 
 def error_at(
@@ -145,12 +154,12 @@ def num_warps(op: Operation) -> int:
         if op.name == "tt.func" and "ttg.num-warps" in op.attributes:
             break
         op = parent
-    return _stated(op, "ttg.num-warps", DEFAULT_WARPS)
+    return _integer_attribute(op, "ttg.num-warps", DEFAULT_WARPS)
 
 
 def num_ctas(op: Operation) -> int:
     """The workgroups in a cluster."""
-    return _stated(cast(Operation, op.get_toplevel_object()), "ttg.num-ctas", 1)
+    return _integer_attribute(cast(Operation, op.get_toplevel_object()), "ttg.num-ctas", 1)
 
 
 def target_of(op: Operation) -> Target:
@@ -159,6 +168,37 @@ def target_of(op: Operation) -> Target:
     return (isinstance(named, StringAttr) and find_target(named.data)) or DEFAULT_TARGET
 
 
-def _stated(op: Operation, name: str, default: int) -> int:
+def _integer_attribute(op: Operation, name: str, default: int) -> int:
     value = op.attributes.get(name)
     return value.value.data if isinstance(value, IntegerAttr) else default
+
+
+class Origin(NamedTuple):
+    is_older: bool = False
+    """It has spellings from before Triton 3.9."""
+    banner: tuple[str, str] | None = None
+    """From MLIR's `IR Dump` comment: "Before" or "After", and the name of a pass."""
+
+
+def origin_of(module: ModuleOp) -> Origin:
+    return vars(module).get("origin", Origin())
+
+
+def set_origin(module: ModuleOp, origin: Origin) -> None:
+    vars(module)["origin"] = origin
+
+
+ISA = "gfx1250"
+"""Its name in memory, and in IR for the first chip that it served."""
+
+
+def canonical_name(name: str) -> str:
+    """`gfx950.vgpr` -> `gfx1250.vgpr`. Names of other dialects stay."""
+    chip, dot, rest = name.partition(".")
+    return f"{ISA}.{rest}" if dot and chip in TARGETS else name
+
+
+def name_for_target(target: Target, name: str) -> str:
+    """The inverse of `canonical`."""
+    dialect, dot, rest = name.partition(".")
+    return f"{target.name}.{rest}" if dot and dialect == ISA else name

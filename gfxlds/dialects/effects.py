@@ -104,7 +104,7 @@ def waits_for(counter: WaitCounter) -> Effect:
     return Effect("wait", counter=counter)
 
 
-def borrows(rule: ScratchRule) -> Effect:
+def uses_scratch(rule: ScratchRule) -> Effect:
     """The op may take scratch, by one of the rules in `analysis/scratch.py`."""
     return Effect("update", Mechanism.SCRATCH, rule=rule)
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from xdsl.ir import Data
+from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from gfxlds.dialects.fields import Fields, parse_number
-from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.dialects.limits import Limit
+from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.registers import (
     Blocked,
     DotOperand,
@@ -24,6 +25,141 @@ from gfxlds.layout.registers import (
     register_layout,
 )
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
+
+_A = TypeVar("_A", bound=Attribute)
+
+
+class ListReader(ABC):
+    """A parser with a short cut for the lists that make up most of an encoding."""
+
+    @abstractmethod
+    def read_plain_list(self) -> tuple[int, ...] | Bases | None:
+        """A list that is surely within the limits. None leaves it to be read token by token."""
+
+
+class EncodingFields:
+    """Each getter takes its field away, so that a misspelt one is left over and reported."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+        self._absent: list[str] = []
+
+    @staticmethod
+    def parse(parser: AttrParser) -> EncodingFields:
+        parser.parse_characters("{")
+        return _parse_fields(parser, outermost=True)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def number(self, name: str, default: int | None = None) -> int:
+        value = self._take(name, default)
+        return self._require(type(value) is int, name, value, "a number")
+
+    def flag(self, name: str) -> bool:
+        value = self._take(name, False)
+        return self._require(type(value) is bool, name, value, "true or false")
+
+    def numbers(self, name: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
+        value = self._take(name, default)
+        return self._require(_is_list_of(int, value), name, value, "a list of numbers")
+
+    def bases(self, name: str, default: Bases | None = None) -> Bases:
+        value = self._take(name, default)
+        return self._require(_is_list_of(tuple, value), name, value, "a list of lists of numbers")
+
+    def nested(self, name: str) -> EncodingFields:
+        value = self._take(name, None)
+        return self._require(
+            type(value) is EncodingFields, name, value, "a {name = bases} dictionary"
+        )
+
+    def attribute(self, name: str, kind: type[_A], description: str) -> _A:
+        value = self._take(name, None)
+        return self._require(isinstance(value, kind), name, value, description)
+
+    def require_all_used(self) -> None:
+        if self._values:
+            raise LayoutError(f"the encoding has no field '{next(iter(self._values))}'")
+
+    def require_none_misspelt(self) -> None:
+        """Where Triton passes over unknown fields, a slip would silently give another layout."""
+        for name in self._values:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(name, self._absent, n=1, cutoff=0.8):
+                raise LayoutError(f"the encoding has no field '{name}': write '{meant}'")
+
+    def _take(self, name: str, default: Any) -> Any:
+        if name not in self._values:
+            self._absent.append(name)
+        if (value := self._values.pop(name, default)) is None:
+            raise LayoutError(f"the encoding lacks the field '{name}'")
+        return value
+
+    @staticmethod
+    def _require(is_right: bool, name: str, value: Any, description: str) -> Any:
+        if not is_right:
+            raise LayoutError(f"'{name}' must be {description}")
+        return value
+
+
+def parse_number(parser: AttrParser) -> int:
+    if (number := _parse_optional_number(parser)) is None:
+        parser.raise_error("expected a number that is not negative")
+    return number
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return type(value) is tuple and all(type(item) is kind for item in value)
+
+
+def _parse_optional_number(parser: AttrParser) -> int | None:
+    number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+    if number is not None and number > Limit.ENCODING_NUMBER.most:
+        parser.raise_error(Limit.ENCODING_NUMBER.refusal)
+    return number
+
+
+def _parse_fields(parser: AttrParser, outermost: bool) -> EncodingFields:
+    values: dict[str, Any] = {}
+    while not parser.parse_optional_characters("}"):
+        if values:
+            parser.parse_characters(",", " or '}'")
+        name = parser.parse_identifier(context_msg=" as a field of the encoding")
+        if name in values:
+            raise LayoutError(f"the encoding has the field '{name}' twice")
+        parser.parse_characters("=")
+        if isinstance(parser, ListReader) and (numbers := parser.read_plain_list()) is not None:
+            values[name] = numbers
+        elif parser.parse_optional_characters("["):
+            values[name] = _parse_list(parser, outermost=True)
+        elif (number := _parse_optional_number(parser)) is not None:
+            values[name] = number
+        elif outermost and parser.parse_optional_characters("{"):
+            values[name] = _parse_fields(parser, outermost=False)
+        elif parser.parse_optional_characters("true"):
+            values[name] = True
+        elif parser.parse_optional_characters("false"):
+            values[name] = False
+        else:
+            values[name] = parser.parse_attribute()
+    return EncodingFields(values)
+
+
+def _parse_list(parser: AttrParser, outermost: bool) -> tuple[Any, ...]:
+    """Numbers, or lists of them, after the opening bracket."""
+    items: list[Any] = []
+    if parser.parse_optional_characters("]"):
+        return ()
+    while not items or parser.parse_optional_characters(","):
+        is_basis = outermost and parser.parse_optional_characters("[")
+        items.append(_parse_list(parser, outermost=False) if is_basis else parse_number(parser))
+        if len(items) > (limit := Limit.BASES if is_basis else Limit.RANK).most:
+            parser.raise_error(limit.refusal)
+    parser.parse_characters("]")
+    return tuple(items)
+
 
 _Record = TypeVar("_Record", bound=RegisterEncoding | SharedEncoding, covariant=True)
 
@@ -41,7 +177,7 @@ class EncodingAttr(Data[_Record], Generic[_Record]):
 
     @classmethod
     def parse_record(cls, parser: AttrParser) -> _Record:
-        fields = Fields.parse(parser)
+        fields = EncodingFields.parse(parser)
         record = cls.from_fields(fields)
         if cls.IS_LENIENT:
             fields.require_none_misspelt()
@@ -50,7 +186,7 @@ class EncodingAttr(Data[_Record], Generic[_Record]):
         return record
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> _Record:
+    def from_fields(cls, fields: EncodingFields) -> _Record:
         raise NotImplementedError
 
     def print_parameter(self, printer: Printer) -> None:
@@ -79,7 +215,7 @@ class SharedEncodingAttr(EncodingAttr[SharedEncoding]):
     pass
 
 
-def _parent(fields: Fields) -> RegisterEncoding:
+def _parent(fields: EncodingFields) -> RegisterEncoding:
     return fields.attribute("parent", RegisterEncodingAttr, "a register encoding").data
 
 
@@ -88,7 +224,7 @@ class BlockedAttr(RegisterEncodingAttr):
     name = "ttg.blocked"
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Blocked:
+    def from_fields(cls, fields: EncodingFields) -> Blocked:
         lists = map(fields.numbers, ("sizePerThread", "threadsPerWarp", "warpsPerCTA", "order"))
         return Blocked(*lists, cga=fields.bases("CGALayout", ()))
 
@@ -99,7 +235,7 @@ class SliceAttr(RegisterEncodingAttr):
     IS_LENIENT = True
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Slice:
+    def from_fields(cls, fields: EncodingFields) -> Slice:
         return Slice(fields.number("dim"), _parent(fields))
 
 
@@ -107,7 +243,7 @@ class _BasesAttr(RegisterEncodingAttr):
     IS_LENIENT = True
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Linear:
+    def from_fields(cls, fields: EncodingFields) -> Linear:
         register, lane, warp = map(fields.bases, ("register", "lane", "warp"))
         return Linear(register, lane, warp, fields.bases("block", ()), cls is GenericLinearAttr)
 
@@ -128,7 +264,7 @@ class WmmaAttr(RegisterEncodingAttr):
     IS_LENIENT = True
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Wmma:
+    def from_fields(cls, fields: EncodingFields) -> Wmma:
         tiles = fields.nested("ctaLayout")
         register, warp = tiles.bases("register", ()), tiles.bases("warp", ())
         tiles.require_none_misspelt()
@@ -146,7 +282,7 @@ class MfmaAttr(RegisterEncodingAttr):
     IS_LENIENT = True
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Mfma:
+    def from_fields(cls, fields: EncodingFields) -> Mfma:
         warps = fields.numbers("warpsPerCTA")
         return Mfma(
             fields.number("version"),
@@ -164,13 +300,13 @@ class DotOperandAttr(RegisterEncodingAttr):
     name = "ttg.dot_op"
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> DotOperand:
+    def from_fields(cls, fields: EncodingFields) -> DotOperand:
         return DotOperand(fields.number("opIdx"), _parent(fields), fields.number("kWidth", 0))
 
 
 class _PhasedAttr(SharedEncodingAttr):
     @classmethod
-    def from_fields(cls, fields: Fields) -> Swizzled:
+    def from_fields(cls, fields: EncodingFields) -> Swizzled:
         vec, per_phase, max_phase = map(fields.number, ("vec", "perPhase", "maxPhase"))
         order, cga = fields.numbers("order"), fields.bases("CGALayout", ())
         return Swizzled(vec, per_phase, max_phase, order, cga, cls is RotatingAttr)
@@ -199,7 +335,7 @@ class PaddedAttr(SharedEncodingAttr):
             return interval, parse_number(parser)
 
         padding = tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_pair))
-        fields = Fields.parse(parser)
+        fields = EncodingFields.parse(parser)
         if "offset" in fields:
             offset, block = fields.bases("offset"), fields.bases("block", ())
             record = Padded(padding, offset, block, max(map(len, offset + block), default=1))
@@ -216,7 +352,7 @@ class SharedLinearAttr(SharedEncodingAttr):
 
     @classmethod
     def parse_record(cls, parser: AttrParser) -> SharedLinear:
-        fields = Fields.parse(parser)
+        fields = EncodingFields.parse(parser)
         offset, block = fields.bases("offset"), fields.bases("block", ())
         fields.require_all_used()
         for spelling in (",", "alignment", "="):
@@ -229,7 +365,7 @@ class PartitionedAttr(SharedEncodingAttr):
     name = "ttg.partitioned_shared"
 
     @classmethod
-    def from_fields(cls, fields: Fields) -> Partitioned:
+    def from_fields(cls, fields: EncodingFields) -> Partitioned:
         partitions, groups, dim = map(fields.number, ("numPartitions", "numGroups", "partitionDim"))
         piece = fields.attribute("partitionLayout", SharedEncodingAttr, "a shared encoding").data
         if isinstance(piece, Partitioned):

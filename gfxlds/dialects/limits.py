@@ -5,13 +5,13 @@ from __future__ import annotations
 from enum import Enum
 
 
-class _Stated(Enum):
+class _LimitEnum(Enum):
     def __init__(self, most: int, counted: str) -> None:
         self.most, self.counted = most, counted
         self.refusal = f"gfxlds reads at most {most:,} {counted}"
 
 
-class Limit(_Stated):
+class Limit(_LimitEnum):
     FILE_BYTES = 16 << 20, "bytes in a file"
     REGION_DEPTH = 64, "levels of nested regions"
     ATTRIBUTE_DEPTH = 64, "levels of nested attributes, types or locations"
@@ -31,7 +31,7 @@ class Limit(_Stated):
     PARTITIONS = 64, "partitions of a buffer"
 
 
-class WorkLimit(_Stated):
+class WorkLimit(_LimitEnum):
     """On what a kernel asks of the passes. A place is a buffer or a ring slot."""
 
     BUFFERS = 4096, "local_alloc ops"

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Dialect
 from xdsl.irdl import result_def
 
-from gfxlds.dialects.arith import (
-    FASTMATH,
-    TYPED,
-    FloatBinaryOp,
-    FloatUnaryOp,
-    UnaryOp,
-    WithFastMath,
-)
-from gfxlds.dialects.definition import PURE, define, family, operand
-from gfxlds.dialects.kinds import FLOATS, same_as
+from gfxlds.dialects.arith import FloatBinaryOp, FloatUnaryOp, UnaryOp, WithFastMath
+from gfxlds.dialects.constraints import FLOATS, same_as
+from gfxlds.dialects.definition import PURE, define, dialect, operand, variant
 from gfxlds.dialects.traits import Elementwise
 
 _FLOAT_FUNCTIONS = """
@@ -23,20 +15,21 @@ _FLOAT_FUNCTIONS = """
 """
 
 
-@define("math.fma", f"$a, $b, $c{FASTMATH}{TYPED}", PURE, Elementwise())
+@define("math.fma", PURE, Elementwise())
 class FmaOp(WithFastMath):
     a = operand(same_as("result"))
     b = operand(same_as("result"))
     c = operand(same_as("result"))
     result = result_def(FLOATS)
 
+    assembly_format = "$a `,` $b `,` $c (`fastmath` `` $fastmath^)? attr-dict `:` type($result)"
 
-MATH = Dialect(
-    "math",
-    [
-        FmaOp,
-        *family(FloatUnaryOp, "math", _FLOAT_FUNCTIONS, f"$src{FASTMATH}{TYPED}"),
-        *family(FloatBinaryOp, "math", "powf atan2 copysign", f"$lhs, $rhs{FASTMATH}{TYPED}"),
-        *family(UnaryOp, "math", "absi ctlz cttz ctpop", f"$src{TYPED}"),
-    ],
-)
+
+for _name in _FLOAT_FUNCTIONS.split():
+    variant(FloatUnaryOp, f"math.{_name}", PURE)
+for _name in ("powf", "atan2", "copysign"):
+    variant(FloatBinaryOp, f"math.{_name}", PURE)
+for _name in ("absi", "ctlz", "cttz", "ctpop"):
+    variant(UnaryOp, f"math.{_name}", PURE)
+
+MATH = dialect("math")

@@ -13,17 +13,17 @@ from xdsl.printer import Printer
 from xdsl.traits import RegionBranchPoint, RegionSuccessor
 
 from gfxlds.dialects.common import error_at, name_of
+from gfxlds.dialects.constraints import ANY
 from gfxlds.dialects.definition import Op, require, require_types, types_text
-from gfxlds.dialects.kinds import ANY
 from gfxlds.dialects.traits import control_operands
 
-PASSING_VALUES = "attr-dict{ $values : type($values)}"
 
-
-class ExitOp(Op):
+class RegionTerminatorOp(Op):
     """Leaves a region, and hands its operands to the op that owns it."""
 
     values = var_operand_def(ANY)
+
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
 
 
 class EntryCondition(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, i1, i64
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     opt_prop_def,
     prop_def,
@@ -20,23 +20,21 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect, RegionBranchTerminatorOpTrait, RegionSuccessor
 
+from gfxlds.dialects.constraints import ANY, COUNTER, I1, INDEX, INT64S, UNIT, UNIT_FLAG, same_as
 from gfxlds.dialects.definition import (
     PURE,
     TERMINATOR,
     Op,
     define,
-    defined_in,
+    dialect,
     operand,
     require,
     require_types,
 )
-from gfxlds.dialects.kinds import ANY, COUNTER, I1, INDEX, same_as
-from gfxlds.dialects.properties import INT64S, PRESENCE, UNIT
 from gfxlds.dialects.regions import (
-    PASSING_VALUES,
     EntryCondition,
-    ExitOp,
     RegionOp,
+    RegionTerminatorOp,
     check_region,
     parse_result_types,
     print_body,
@@ -47,27 +45,20 @@ from gfxlds.dialects.traits import ControlFlow
 _NESTING = RecursiveMemoryEffect()
 
 
-@define(
-    "scf.yield", PASSING_VALUES, TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait()
-)
-class YieldOp(ExitOp):
+@define("scf.yield", TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait())
+class YieldOp(RegionTerminatorOp):
     pass
 
 
-@define(
-    "scf.condition",
-    "($condition) attr-dict{ $values : type($values)}",
-    TERMINATOR,
-    PURE,
-    ControlFlow(1),
-    RegionBranchTerminatorOpTrait(),
-)
+@define("scf.condition", TERMINATOR, PURE, ControlFlow(1), RegionBranchTerminatorOpTrait())
 class ConditionOp(Op):
     condition = operand(I1)
     values = var_operand_def(ANY)
 
+    assembly_format = "`(` $condition `)` attr-dict ($values^ `:` type($values))?"
 
-@define("scf.for", None, _NESTING, ControlFlow(3))
+
+@define("scf.for", _NESTING, ControlFlow(3))
 class ForOp(RegionOp):
     """The body takes the induction variable, then the values that `init_args` start."""
 
@@ -76,7 +67,7 @@ class ForOp(RegionOp):
     step = operand(same_as("lower_bound"))
     init_args = var_operand_def(ANY)
     outputs = var_result_def(ANY)
-    unsigned = opt_prop_def(PRESENCE, prop_name="unsignedCmp")
+    unsigned = opt_prop_def(UNIT_FLAG, prop_name="unsignedCmp")
     body = region_def()
 
     def successors_of(self, source: Region | None) -> Sequence[Region | None]:
@@ -134,7 +125,7 @@ class ForOp(RegionOp):
         check_region(self.body, (self.step.type, *types), YieldOp, types)
 
 
-@define("scf.if", None, _NESTING, ControlFlow(1))
+@define("scf.if", _NESTING, ControlFlow(1))
 class IfOp(RegionOp):
     """Without results, the else region may have no block."""
 
@@ -179,7 +170,7 @@ class IfOp(RegionOp):
             check_region(self.else_region, (), YieldOp, self.result_types)
 
 
-@define("scf.while", None, _NESTING, ControlFlow())
+@define("scf.while", _NESTING, ControlFlow())
 class WhileOp(RegionOp):
     """`before` ends in a condition, whose values go to `after` or become the results."""
 
@@ -234,7 +225,7 @@ class WhileOp(RegionOp):
         check_region(self.after, self.result_types, YieldOp, self.operand_types)
 
 
-@define("scf.index_switch", None, _NESTING, ControlFlow(1))
+@define("scf.index_switch", _NESTING, ControlFlow(1))
 class IndexSwitchOp(RegionOp):
     arg = operand(INDEX)
     outputs = var_result_def(ANY)
@@ -288,10 +279,10 @@ class IndexSwitchOp(RegionOp):
             check_region(region, (), YieldOp, self.result_types)
 
 
-@define("scf.execute_region", None, _NESTING, ControlFlow())
+@define("scf.execute_region", _NESTING, ControlFlow())
 class ExecuteRegionOp(RegionOp):
     outputs = var_result_def(ANY)
-    no_inline = opt_prop_def(PRESENCE)
+    no_inline = opt_prop_def(UNIT_FLAG)
     body = region_def()
 
     @classmethod
@@ -348,4 +339,4 @@ def _print_yielding(printer: Printer, region: Region) -> None:
     print_body(printer, region, last is not None and bool(last.operands or last.attributes))
 
 
-SCF = Dialect("scf", defined_in(globals(), "scf"))
+SCF = dialect("scf")

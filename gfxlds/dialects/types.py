@@ -22,7 +22,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.attributes import shape_attr, unchecked
+from gfxlds.dialects.attributes import shape_attr
 from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.layout import tiling
@@ -213,8 +213,7 @@ def tensor_type(shape: Sequence[int], element_type: Attribute, encoding: Attribu
         tiling.require_powers_of_two("each dimension of a tensor", shape)
     elif not isinstance(encoding, NoneAttr):
         raise VerifyException("a tensor's encoding must be a register encoding")
-    sizes = shape_attr(shape)
-    return unchecked(TensorType, shape=sizes, element_type=element_type, encoding=encoding)
+    return TensorType(element_type, shape, encoding)
 
 
 def element_of(type: Attribute) -> Attribute:
@@ -226,9 +225,7 @@ def with_element(type: Attribute, element_type: Attribute) -> Attribute:
     """A tensor of the same shape and encoding, or a scalar for a scalar."""
     if not isinstance(type, TensorType):
         return element_type
-    return unchecked(
-        TensorType, shape=type.shape, element_type=element_type, encoding=type.encoding
-    )
+    return TensorType(element_type, type.shape, type.encoding)
 
 
 def element_bits(type: Attribute) -> int:

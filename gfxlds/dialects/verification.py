@@ -9,12 +9,17 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.chips import lacking_for_op, lacking_for_type
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps, target_of
 from gfxlds.dialects.definition import types_text
 from gfxlds.dialects.dominance import Dominators
-from gfxlds.dialects.launch import Launch, misfit, verify_counts
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.target_checks import (
+    Launch,
+    launch_mismatch,
+    missing_feature,
+    unsupported_type,
+    verify_counts,
+)
 from gfxlds.dialects.tt import CallOp, FuncOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.target import Target
@@ -100,7 +105,7 @@ class _FunctionVerifier:
             if (kind := type(op)) not in self._terminates:
                 if kind is FuncOp or kind is ModuleOp:
                     raise error_at(op, f"{op.name} cannot stand inside a function")
-                if feature := lacking_for_op(op.name, self._target):
+                if feature := missing_feature(op.name, self._target):
                     message, fix = feature.refusal(op.name, self._target)
                     raise error_at(op, message, "unsupported-op", fix)
                 self._terminates[kind] = op.has_trait(IsTerminator)
@@ -123,9 +128,9 @@ class _FunctionVerifier:
     def _define(self, value: SSAValue, block: Block, op: Operation, launch: Launch) -> None:
         self._homes[id(value)] = block
         if (key := (id(value.type), launch.warps)) not in self._fitting:
-            if lack := lacking_for_type(value.type, self._target):
+            if lack := unsupported_type(value.type, self._target):
                 raise error_at(op, lack[0], "invalid-encoding", lack[1])
-            if reason := misfit(value.type, launch):
+            if reason := launch_mismatch(value.type, launch):
                 raise error_at(op, reason, "invalid-encoding")
             self._fitting.add(key)
 

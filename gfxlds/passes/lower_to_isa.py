@@ -20,10 +20,3 @@ class LowerToIsa(LdsPass):
 
         require_sound_offsets(kernel)
         lower_kernel(kernel)
-
-
-@dataclass(frozen=True)
-class LowerToGfx1250(LowerToIsa):
-    """Another name for lower-to-isa."""
-
-    name = "lower-to-gfx1250"

@@ -12,8 +12,8 @@ from gfxlds.passes.allocate_lds import AllocateLds
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.check_lds import CheckLds
 from gfxlds.passes.insert_barriers import InsertLdsBarriers
-from gfxlds.passes.lower_to_isa import LowerToGfx1250, LowerToIsa
-from gfxlds.passes.requirements import admit
+from gfxlds.passes.lower_to_isa import LowerToIsa
+from gfxlds.passes.requirements import analyze_unlowered
 from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
 from gfxlds.support.diagnostics import Diagnostic, collecting
 
@@ -28,18 +28,15 @@ def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[Ld
 
 
 def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
-    """Apply each in turn to one analysis of the module. Gives that, and what they found."""
-    with collecting() as found:
-        kernel = admit(module)
-        for each in passes:
-            each.run(kernel)
-    return kernel, found
+    """Run the passes on one shared analysis of `module`. Return it, and their diagnostics."""
+    with collecting() as diagnostics:
+        kernel = analyze_unlowered(module)
+        for lds_pass in passes:
+            lds_pass.run(kernel)
+    return kernel, diagnostics
 
 
 PASSES: dict[str, type[ModulePass]] = {
-    each.name: type(each) for each in (*all_passes(), CheckLds(), LowerToGfx1250())
+    lds_pass.name: type(lds_pass) for lds_pass in (*all_passes(), CheckLds())
 }
-PIPELINES: dict[str, tuple[str, ...]] = {
-    "lds-pipeline": tuple(each.name for each in all_passes()),
-    "gfx1250-pipeline": tuple(each.name for each in (*all_passes()[:-1], LowerToGfx1250())),
-}
+PIPELINES = {"lds-pipeline": tuple(lds_pass.name for lds_pass in all_passes())}

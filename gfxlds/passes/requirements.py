@@ -9,20 +9,18 @@ from gfxlds.analysis.ir.calls import forget_calls
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.scratch import scratch_bytes
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import error_at
-from gfxlds.dialects.namespace import ISA, spelt_for
+from gfxlds.dialects.common import ISA, error_at, name_for_target
 from gfxlds.dialects.ttg import LocalAllocOp
 
 
-def admit(module: ModuleOp) -> LdsKernel:
+def analyze_unlowered(module: ModuleOp) -> LdsKernel:
     """Start a pass. Lowered code would seem to use no LDS."""
     forget_calls(module)
     kernel = LdsKernel(module)
     for op in kernel.ops:
         if op.dialect_name() == ISA:
-            message = (
-                f"this module is lowered already: {spelt_for(kernel.target, op.name)} is not TTGIR"
-            )
+            name = name_for_target(kernel.target, op.name)
+            message = f"this module is lowered already: {name} is not TTGIR"
             raise error_at(op, message, "wrong-file", "pass the TTGIR that it was compiled from")
     return kernel
 
@@ -44,7 +42,12 @@ def require_sound_offsets(kernel: LdsKernel) -> None:
         if offsets.OFFSET not in op.attributes and (not is_allocated or offsets.is_dropped(op)):
             continue
         starts = offsets.offsets_of(op)
-        is_inside = all(at >= 0 and (total_bytes is None or at <= total_bytes) for at in starts)
+        is_inside = all(
+            start >= 0 and (total_bytes is None or start <= total_bytes) for start in starts
+        )
         if len(starts) != needed or not is_inside:
             message = f"the {offsets.OFFSET} of this {op.name} is missing, or does not suit it"
             raise error_at(op, message, "stale-plan", "run allocate-lds again")
+
+
+admit = analyze_unlowered  # FORWARD

@@ -19,7 +19,7 @@ COMMANDS = ("report", "explain", "tune", "diff", "verify", "asm", "dump")
 RANKING = ("--fewest-cycles", "--no-build")
 """As the first release ranked, so that the same fields are filled."""
 MANUAL_IMPORTS = {
-    "gfxlds.allocation": ["Buffer", "Problem", "Strand", "place", "tighten"],
+    "gfxlds.allocation": ["Buffer", "Problem", "place", "tighten"],
     "gfxlds.layout.memdesc": ["MemDesc"],
     "gfxlds.layout.registers": ["Blocked", "register_layout"],
     "gfxlds.layout.shared": ["Padded"],

@@ -16,10 +16,12 @@ DUMPS = sorted(RELEASE.glob("*.ttgir"))
 by_name = pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
 CORRECTED = re.compile(r".*\.bytes_over_next: int")
 """It is null, as it always could be, where registers turn out to limit occupancy."""
+REMOVED = {"LowerToGfx1250", "--lower-to-gfx1250", "--gfx1250-pipeline", "gfxlds.allocation.Strand"}
+"""Names that were removed on purpose. The changelog gives their replacements."""
 
 
 def lost(old, new):
-    return {each for each in set(old) - set(new) if not CORRECTED.fullmatch(each)}
+    return {name for name in set(old) - set(new) - REMOVED if not CORRECTED.fullmatch(name)}
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +31,16 @@ def today():
 
 @pytest.mark.parametrize("part", ["members", "flags", "codes", "json"])
 def test_nothing_is_gone(part, today):
-    gone = {name: lost(old, today[part][name]) for name, old in RELEASED[part].items()}
+    gone = {
+        name: lost(old, today[part][name])
+        for name, old in RELEASED[part].items()
+        if name not in REMOVED
+    }
     assert any(RELEASED[part].values())
     assert {name: each for name, each in gone.items() if each} == {}
 
 
-@pytest.mark.parametrize("name", RELEASED["parameters"])
+@pytest.mark.parametrize("name", sorted(RELEASED["parameters"].keys() - REMOVED))
 def test_every_call_still_binds(name, today):
     old, new = RELEASED["parameters"][name], today["parameters"][name]
     positional = [each[:2] for each in old if each[1] == "POSITIONAL_OR_KEYWORD"]
@@ -53,7 +59,7 @@ def test_stored_ir_is_read_whole(dump, stage):
 
 @by_name
 def test_stored_decisions_lower_to_the_stored_code(dump):
-    lowered = output("opt", dump.with_suffix(".decided.mlir"), "--lower-to-gfx1250")
+    lowered = output("opt", dump.with_suffix(".decided.mlir"), "--lower-to-isa")
     stored = dump.with_suffix(".lowered.mlir").read_text()
     if "exec:" in lowered:  # the release turned lanes off by their addresses
         instructions = re.compile(r"gfx1250\.(?:ds|tensor|s_wait|s_barrier|poll)\w*").findall

@@ -6,10 +6,8 @@ import time
 
 import pytest
 
-import gfxlds
-from gfxlds.dialects.limits import Limit, WorkLimit
+from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_module, print_module
-from gfxlds.dialects.syntax.watching import LARGE_CHARACTERS
 from gfxlds.support.diagnostics import InputError
 from tests.support import ROOT
 from tools.fuzz import large
@@ -123,53 +121,6 @@ def test_refusals_are_prompt_under_a_cap_on_memory():
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, timeout=300
     )
     assert finished.returncode == 0, finished.stderr
-
-
-def calls_from_the_top(depth):
-    return "\n".join(reversed(call_chain(depth).split("\n")))
-
-
-def stores(count, size=128):
-    return large.one_store(large.tensor(size), size, "f32", n=count)
-
-
-def after_wide_store(count):
-    sums = [f"%a{n} = arith.addi %i, %i : i32" for n in range(count)]
-    types = {"t": large.linear(20), "m": large.memdesc(1 << 20, "i8")}
-    return large.kernel([large.store(), *sums], **types)
-
-
-LARGE_FILES = [
-    (Limit.BLOCKS, lambda: function("".join(f"cf.br ^b{n}\n^b{n}:\n" for n in range(300_000)))),
-    (Limit.CALL_DEPTH, lambda: call_chain(100_000)),
-    (Limit.CALL_DEPTH, lambda: calls_from_the_top(100_000)),
-    (
-        Limit.WARPS,
-        lambda: f'module attributes {{"ttg.num-warps" = 128 : i32}} {{{nested_ifs(1) * 200_000}}}',
-    ),
-    (WorkLimit.BUFFERS, lambda: large.live_buffers(100_000)),
-    (WorkLimit.OP_ELEMENTS, lambda: after_wide_store(200_000)),
-    (WorkLimit.LANE_ELEMENTS, lambda: stores(200_000, 16384)),
-    (WorkLimit.PLACES, lambda: large.ring(4096, 64, 200_000)),
-    (WorkLimit.PLACES, lambda: stores(200_000)),
-    (WorkLimit.ROUTE_STEPS, lambda: large.chain(large.VIEW, 150_000)),
-    (WorkLimit.ROUTE_STEPS, lambda: large.chain(large.SELECT, 150_000)),
-    (WorkLimit.STEPS, lambda: large.chain(large.VIEW, 4000, 200_000)),
-]
-
-
-@pytest.mark.parametrize(("limit", "make"), LARGE_FILES, ids=[x.name for x, _ in LARGE_FILES])
-def test_a_large_file_is_refused_before_all_of_it_is_read(limit, make):
-    text = make()
-    with pytest.raises(InputError, match=limit.refusal) as refusal:
-        gfxlds.analyze(text)
-    assert refusal.value.line < text.count("\n") // 4
-
-
-def test_a_large_file_within_the_limits_is_analysed():
-    padding = " " * LARGE_CHARACTERS
-    for text in (large.chain(large.VIEW, 1000), call_chain(Limit.CALL_DEPTH.most), stores(3)):
-        assert gfxlds.analyze(text + padding).to_dict() == gfxlds.analyze(text).to_dict()
 
 
 def test_every_limit_is_tried_and_documented():

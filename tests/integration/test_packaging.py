@@ -58,7 +58,7 @@ def xdsl_opt(*arguments, **options):
 
 
 def test_xdsl_opt_runs_our_passes_on_a_dump():
-    passes = "allocate-lds,select-lds-instructions,lower-to-gfx1250"
+    passes = "allocate-lds,select-lds-instructions,lower-to-isa"
     lowered = xdsl_opt(dump("blog_lds_bandwidth_plain"), "-p", passes)
     assert lowered.count("gfx1250.ds_load_b128") == 32
 

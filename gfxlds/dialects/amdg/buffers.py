@@ -5,12 +5,13 @@ from __future__ import annotations
 from xdsl.dialects.builtin import i32
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
-from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
-from gfxlds.dialects.effects import LdsEffects, Mechanism, borrows, reads, writes
-from gfxlds.dialects.kinds import (
+from gfxlds.dialects.constraints import (
     ANY,
+    ATOMIC_OP,
+    ATTRIBUTE,
     I32,
     I32_TENSOR,
+    INT,
     MEMDESC,
     MUTABLE_MEMDESC,
     POINTER,
@@ -21,7 +22,8 @@ from gfxlds.dialects.kinds import (
     same_as,
     shaped_as,
 )
-from gfxlds.dialects.properties import ATOMIC_OP, ATTRIBUTE, INT
+from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.effects import LdsEffects, Mechanism, reads, uses_scratch, writes
 from gfxlds.dialects.traits import AnyWarpLayout, GlobalAccess
 from gfxlds.dialects.tt.memory import OrderedOp
 from gfxlds.dialects.tt.shapes import require_shape
@@ -30,7 +32,6 @@ from gfxlds.dialects.types import with_element
 
 BUFFER_BYTES = 2**31 - 2
 """The range that Triton gives every buffer descriptor, on every chip."""
-_STRIDE = "{ stride = $stride}"
 
 
 class _VectorisedOp(Op):
@@ -39,12 +40,7 @@ class _VectorisedOp(Op):
     irdl_options = SEGMENTED
 
 
-@define(
-    "amdg.buffer_load",
-    "$ptr[$offsets]{, $mask}{, $other}" + _STRIDE + " attr-dict : type($ptr) -> type($result)",
-    AnyWarpLayout(),
-    GlobalAccess("result", is_plain_load=True),
-)
+@define("amdg.buffer_load", AnyWarpLayout(), GlobalAccess("result", is_plain_load=True))
 class BufferLoadOp(_VectorisedOp):
     ptr = operand(POINTER)
     offsets = operand(shaped_as("result", i32))
@@ -53,17 +49,17 @@ class BufferLoadOp(_VectorisedOp):
     other = opt_operand(same_as("result"))
     result = result_def(TENSOR)
 
+    assembly_format = (
+        "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? (`stride` `=` $stride^)? attr-dict "
+        "`:` type($ptr) `->` type($result)"
+    )
+
     def check(self) -> None:
         require_pointee(self.ptr.type, self.result.type)
         require(self.mask or not self.other, "'other' needs a mask")
 
 
-@define(
-    "amdg.buffer_store",
-    "$value, $ptr[$offsets]{, $mask}" + _STRIDE + " attr-dict : type($ptr) -> type($value)",
-    AnyWarpLayout(),
-    GlobalAccess("value"),
-)
+@define("amdg.buffer_store", AnyWarpLayout(), GlobalAccess("value"))
 class BufferStoreOp(_VectorisedOp):
     value = operand(TENSOR)
     ptr = operand(POINTER)
@@ -71,15 +67,18 @@ class BufferStoreOp(_VectorisedOp):
     stride = opt_operand(I32)
     mask = opt_operand(mask_for("value"))
 
+    assembly_format = (
+        "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? (`stride` `=` $stride^)? attr-dict "
+        "`:` type($ptr) `->` type($value)"
+    )
+
     def check(self) -> None:
         require_pointee(self.ptr.type, self.value.type)
 
 
 @define(
     "amdg.buffer_atomic_rmw",
-    "$atomic_rmw_op, $sem, $scope, $value, $ptr[$offsets]{, $mask}"
-    f"{_STRIDE} attr-dict : type($ptr) -> type($result)",
-    LdsEffects.of(borrows("atomic")),
+    LdsEffects.of(uses_scratch("atomic")),
     AnyWarpLayout(),
     GlobalAccess("result"),
 )
@@ -93,16 +92,16 @@ class BufferAtomicRMWOp(OrderedOp):
     atomic_rmw_op = prop_def(ATOMIC_OP)
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$atomic_rmw_op `,` $sem `,` $scope `,` $value `,` $ptr `[` $offsets `]` (`,` $mask^)? "
+        "(`stride` `=` $stride^)? attr-dict `:` type($ptr) `->` type($result)"
+    )
+
     def check(self) -> None:
         require_pointee(self.ptr.type, self.result.type)
 
 
-@define(
-    "amdg.buffer_atomic_cas",
-    f"$sem, $scope, $cmp, $val, $ptr[$offsets]{_STRIDE} attr-dict : type($ptr) -> type($result)",
-    LdsEffects.of(borrows("atomic")),
-    GlobalAccess("result"),
-)
+@define("amdg.buffer_atomic_cas", LdsEffects.of(uses_scratch("atomic")), GlobalAccess("result"))
 class BufferAtomicCASOp(OrderedOp):
     ptr = operand(POINTER)
     offsets = operand(shaped_as("result", i32))
@@ -111,18 +110,16 @@ class BufferAtomicCASOp(OrderedOp):
     stride = opt_operand(I32)
     result = result_def(TENSOR)
 
+    assembly_format = (
+        "$sem `,` $scope `,` $cmp `,` $val `,` $ptr `[` $offsets `]` (`stride` `=` $stride^)? "
+        "attr-dict `:` type($ptr) `->` type($result)"
+    )
+
     def check(self) -> None:
         require_pointee(self.ptr.type, self.result.type)
 
 
-@define(
-    "amdg.buffer_load_to_local",
-    "$ptr[$offsets]{ mask = $mask}{ other = $other}"
-    + _STRIDE
-    + "{ cachePolicy = $cachePolicy} into $dest attr-dict "
-    ": type($ptr)[type($offsets)]{ type($other)} -> short($dest)",
-    LdsEffects.of(writes("dest", "offsets", Mechanism.ASYNC)),
-)
+@define("amdg.buffer_load_to_local", LdsEffects.of(writes("dest", "offsets", Mechanism.ASYNC)))
 class BufferLoadToLocalOp(_VectorisedOp):
     dest = operand(MUTABLE_MEMDESC)
     ptr = operand(POINTER)
@@ -132,6 +129,12 @@ class BufferLoadToLocalOp(_VectorisedOp):
     stride = opt_operand(I32)
     token = result_def(TOKEN)
     cachePolicy = opt_prop_def(ATTRIBUTE)
+
+    assembly_format = (
+        "$ptr `[` $offsets `]` (`mask` `=` $mask^)? (`other` `=` $other^)? "
+        "(`stride` `=` $stride^)? (`cachePolicy` `=` $cachePolicy^)? `into` $dest attr-dict `:` "
+        "type($ptr) `[` type($offsets) `]` (type($other)^)? `->` custom<ShortType>(type($dest))"
+    )
 
     def check(self) -> None:
         dest = self.dest.type
@@ -144,11 +147,7 @@ class BufferLoadToLocalOp(_VectorisedOp):
         )
 
 
-@define(
-    "amdg.async_copy_local_to_global",
-    "$src, $dst{ mask $mask} attr-dict : type($src) -> type($dst)",
-    LdsEffects.of(reads("src", "dst", Mechanism.ASYNC)),
-)
+@define("amdg.async_copy_local_to_global", LdsEffects.of(reads("src", "dst", Mechanism.ASYNC)))
 class AsyncCopyLocalToGlobalOp(Op):
     src = operand(MEMDESC)
     dst = operand(POINTER_TENSOR)
@@ -156,6 +155,8 @@ class AsyncCopyLocalToGlobalOp(Op):
     token = result_def(TOKEN)
     cachePolicy = opt_prop_def(ANY)
     contiguity = opt_prop_def(INT, ONE)
+
+    assembly_format = "$src `,` $dst (`mask` $mask^)? attr-dict `:` type($src) `->` type($dst)"
 
     def check(self) -> None:
         require_copy(self.dst.type, self.src.type, self.contiguity)

@@ -8,22 +8,26 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
+from gfxlds.dialects.constraints import (
+    BYTE_TENSOR,
+    INT,
+    INT64S,
+    MEMDESC,
+    NUMBER_TENSOR,
+    TENSOR,
+    TOKEN,
+)
 from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
 from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
 from gfxlds.dialects.encodings import RegisterEncodingAttr
-from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
-from gfxlds.dialects.properties import INT, INT64S
 from gfxlds.dialects.traits import MovesBits, SharesRegisters, UnswizzledWarpLayout
-from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
+from gfxlds.dialects.tt.shapes import RearrangeOp, require_axis, require_same_elements
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.layout.registers import DotOperand
-
-_SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($output)"
 
 
 @define(
     "amdg.local_load_packed_transposed",
-    "$src{ token $token} attr-dict : type($src) -> type($result)",
     LdsEffects.of(reads("src", "result", Mechanism.PACKED)),
     UnswizzledWarpLayout(),
 )
@@ -33,6 +37,8 @@ class LocalLoadPackedTransposedOp(Op):
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
     result = result_def(BYTE_TENSOR)
+
+    assembly_format = "$src (`token` $token^)? attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)
@@ -48,17 +54,15 @@ class LocalLoadPackedTransposedOp(Op):
         require(isinstance(encoding, DotOperand), "the result must have a dot_op encoding")
 
 
-@define(
-    "amdg.extract_slice",
-    "$source [$static_offsets] attr-dict : type($source) to type($result)",
-    PURE,
-    MovesBits(),
-    SharesRegisters(),
-)
+@define("amdg.extract_slice", PURE, MovesBits(), SharesRegisters())
 class ExtractSliceOp(Op):
     source = operand(TENSOR)
     result = result_def(TENSOR)
     static_offsets = prop_def(INT64S)
+
+    assembly_format = (
+        "$source ` ` `[` $static_offsets `]` attr-dict `:` type($source) `to` type($result)"
+    )
 
     def check(self) -> None:
         require_same_elements(self.source.type, self.result.type)
@@ -71,10 +75,12 @@ class ExtractSliceOp(Op):
         )
 
 
-@define("amdg.concat", "$sources attr-dict : type($sources) -> type($result)", PURE, MovesBits())
+@define("amdg.concat", PURE, MovesBits())
 class ConcatOp(Op):
     sources = var_operand_def(TENSOR)
     result = result_def(TENSOR)
+
+    assembly_format = "$sources attr-dict `:` type($sources) `->` type($result)"
 
     def check(self) -> None:
         require(len(set(self.operand_types)) == 1, "the sources must have one type")
@@ -88,7 +94,7 @@ class ConcatOp(Op):
         )
 
 
-@define("amdg.in_thread_transpose", CONVERSION, PURE)
+@define("amdg.in_thread_transpose", PURE)
 class InThreadTransposeOp(RearrangeOp):
     src = operand(TENSOR)
     result = result_def(TENSOR)
@@ -102,6 +108,10 @@ class ScaledCastOp(Op):
     output = result_def(NUMBER_TENSOR)
     axis = opt_prop_def(INT)
 
+    assembly_format = (
+        "$input `scale` $scale attr-dict `:` type($input) `,` type($scale) `->` type($output)"
+    )
+
     def check(self) -> None:
         narrow, wide = list(self.input.type.get_shape()), list(self.output.type.get_shape())
         if "downcast" in self.name:
@@ -112,21 +122,21 @@ class ScaledCastOp(Op):
         require(narrow == wide, "the input and the output must hold the same numbers")
 
 
-@define("amdg.scaled_upcast_fp4", _SCALED, PURE, UnswizzledWarpLayout())
+@define("amdg.scaled_upcast_fp4", PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp4Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_upcast_fp8", _SCALED, PURE, UnswizzledWarpLayout())
+@define("amdg.scaled_upcast_fp8", PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp8Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_downcast_fp4", _SCALED, PURE)
+@define("amdg.scaled_downcast_fp4", PURE)
 class ScaledDowncastFp4Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_downcast_fp8", _SCALED, PURE)
+@define("amdg.scaled_downcast_fp8", PURE)
 class ScaledDowncastFp8Op(ScaledCastOp):
     pass

@@ -7,10 +7,9 @@ from xdsl.ir import Attribute
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
 from gfxlds.dialects.common import num_ctas
+from gfxlds.dialects.constraints import I1, I32, INT, Constraint
 from gfxlds.dialects.definition import Op, define, operand, require
 from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, on_mbarrier, waits_for
-from gfxlds.dialects.kinds import I1, I32, Kind
-from gfxlds.dialects.properties import INT
 from gfxlds.dialects.ttg.memory import WaitOp
 from gfxlds.dialects.types import MemDescType, signless
 from gfxlds.layout.shared import Swizzled
@@ -30,7 +29,7 @@ def _is_barrier(type: Attribute) -> bool:
     )
 
 
-BARRIER: Kind[MemDescType] = Kind(
+BARRIER: Constraint[MemDescType] = Constraint(
     "a memdesc of one i64 (at most one for each workgroup, split in order) that is no slice, "
     "in a swizzled_shared layout whose vec, perPhase and maxPhase are 1",
     _is_barrier,
@@ -46,41 +45,31 @@ class _CountingOp(Op):
         require(self.count.value.data > 0, "the count must be at least 1")
 
 
-@define(
-    "amdg.init_barrier",
-    "$alloc, $count attr-dict : type($alloc)",
-    LdsEffects.of(on_mbarrier("init", "alloc")),
-)
+@define("amdg.init_barrier", LdsEffects.of(on_mbarrier("init", "alloc")))
 class InitBarrierOp(_CountingOp):
-    pass
+    assembly_format = "$alloc `,` $count attr-dict `:` type($alloc)"
 
 
-@define(
-    "amdg.arrive_barrier",
-    "$alloc, $count attr-dict : type($alloc) -> type($result)",
-    LdsEffects.of(on_mbarrier("arrive", "alloc")),
-)
+@define("amdg.arrive_barrier", LdsEffects.of(on_mbarrier("arrive", "alloc")))
 class ArriveBarrierOp(_CountingOp):
     result = result_def(I32)
 
+    assembly_format = "$alloc `,` $count attr-dict `:` type($alloc) `->` type($result)"
 
-@define(
-    "amdg.wait_barrier",
-    "$alloc, $phase attr-dict : type($alloc)",
-    LdsEffects.of(on_mbarrier("poll", "alloc")),
-)
+
+@define("amdg.wait_barrier", LdsEffects.of(on_mbarrier("poll", "alloc")))
 class WaitBarrierOp(Op):
     alloc = operand(BARRIER)
     phase = operand(I32)
 
+    assembly_format = "$alloc `,` $phase attr-dict `:` type($alloc)"
 
-@define(
-    "amdg.async_copy_mbarrier_arrive",
-    "$barrier attr-dict : type($barrier)",
-    LdsEffects.of(on_mbarrier("signal", "barrier", "async")),
-)
+
+@define("amdg.async_copy_mbarrier_arrive", LdsEffects.of(on_mbarrier("signal", "barrier", "async")))
 class AsyncCopyMbarrierArriveOp(Op):
     barrier = operand(BARRIER)
+
+    assembly_format = "$barrier attr-dict `:` type($barrier)"
 
 
 class _ClusterOp(Op):
@@ -88,30 +77,38 @@ class _ClusterOp(Op):
         require(num_ctas(self) > 1, "there is no cluster: drop the op, or set num_ctas above 1")
 
 
-@define("amdg.cluster_barrier_arrive", "attr-dict")
+@define("amdg.cluster_barrier_arrive")
 class ClusterBarrierArriveOp(_ClusterOp):
-    pass
+    assembly_format = "attr-dict"
 
 
-@define("amdg.cluster_barrier_wait", "attr-dict")
+@define("amdg.cluster_barrier_wait")
 class ClusterBarrierWaitOp(_ClusterOp):
-    pass
+    assembly_format = "attr-dict"
 
 
-@define("amdg.cond_barrier", "$pred attr-dict", BARRIER_EFFECT)
+@define("amdg.cond_barrier", BARRIER_EFFECT)
 class CondBarrierOp(Op):
     pred = operand(I1)
 
+    assembly_format = "$pred attr-dict"
 
-@define("amdg.async_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("async")))
+
+@define("amdg.async_wait", LdsEffects.of(waits_for("async")))
 class AsyncWaitOp(WaitOp):
     """`num_inst` counts instructions, where `ttg.async_wait` counts groups."""
 
     num_inst = prop_def(INT)
 
+    assembly_format = "($asyncToken^)? attr-dict"
 
-@define("amdg.memory_counter_wait", "{load($load)}{ store($store)}{ ds($ds)} attr-dict")
+
+@define("amdg.memory_counter_wait")
 class MemoryCounterWaitOp(Op):
     ds = opt_prop_def(INT)
     load = opt_prop_def(INT)
     store = opt_prop_def(INT)
+
+    assembly_format = (
+        "(`load` `(` $load^ `)`)? (`store` `(` $store^ `)`)? (`ds` `(` $ds^ `)`)? attr-dict"
+    )

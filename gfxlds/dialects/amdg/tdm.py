@@ -13,6 +13,21 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, opt_result_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.amdg.synchronization import BARRIER
+from gfxlds.dialects.constraints import (
+    ANY_TENSOR,
+    BOOL,
+    CACHE,
+    DESCRIPTOR,
+    I1,
+    I32,
+    INT,
+    INTS,
+    MEMDESC,
+    ROW_TENSOR,
+    TOKEN,
+    UNIT_FLAG,
+    same_as,
+)
 from gfxlds.dialects.definition import (
     EQUAL_SEGMENTS,
     PURE,
@@ -25,17 +40,6 @@ from gfxlds.dialects.definition import (
 )
 from gfxlds.dialects.effects import LdsEffects, Mechanism, on_mbarrier, reads, waits_for, writes
 from gfxlds.dialects.encodings import SharedEncodingAttr
-from gfxlds.dialects.kinds import (
-    ANY_TENSOR,
-    DESCRIPTOR,
-    I1,
-    I32,
-    MEMDESC,
-    ROW_TENSOR,
-    TOKEN,
-    same_as,
-)
-from gfxlds.dialects.properties import BOOL, CACHE, INT, INTS, PRESENCE, flag
 from gfxlds.dialects.tt.memory import require_per_dimension
 from gfxlds.dialects.tt.shapes import require_shape
 from gfxlds.dialects.ttg.memory import WaitOp, require_tile
@@ -45,15 +49,13 @@ from gfxlds.layout.shared import Partitioned
 from gfxlds.layout.tiling import Shape
 from gfxlds.support.phrases import shape_text
 
-_SIGNAL = "{, barrier = $barrier} attr-dict"
-_SIGNAL_TYPE = "{, type($barrier)}"
 _NO_CACHE = CACHE.attributes["none"]
 _NO_POINTERS = "Triton 3.9.0 aborts on a TDM copy of pointers: copy them as i64"
 
 _SIGNALS = on_mbarrier("signal", "barrier", "tensor")
 
 
-def _require_movable(descriptor: TensorDescType) -> None:
+def _require_tdm_descriptor(descriptor: TensorDescType) -> None:
     """Triton's verifier passes these, and its lowering then all but always fails an assertion."""
     block, encoding = descriptor.get_shape(), descriptor.encoding
     require(not isinstance(descriptor.element_type, PointerType), _NO_POINTERS)
@@ -89,7 +91,7 @@ def _require_fit(descriptor: TensorDescType, moved: Shape, memdesc: MemDescType)
             "a block must fill a buffer that is split over partitions or workgroups",
         )
     require(not isinstance(memdesc.element_type, PointerType), _NO_POINTERS)
-    _require_movable(descriptor)
+    _require_tdm_descriptor(descriptor)
 
 
 def _require_block(descriptor: TensorDescType, memdesc: MemDescType) -> None:
@@ -106,20 +108,20 @@ def _require_rows(descriptor: TensorDescType, rows: TensorType, memdesc: MemDesc
     _require_fit(descriptor, (count, width), memdesc)
 
 
-@define(
-    "amdg.update_tensor_descriptor",
-    "$desc{ add_offsets = [$add_offsets]}{ set_bounds = [$set_bounds]}{ pred = $pred} attr-dict "
-    ": type($desc)",
-    PURE,
-)
+@define("amdg.update_tensor_descriptor", PURE)
 class UpdateTensorDescriptorOp(Op):
     desc = operand(DESCRIPTOR)
     add_offsets = var_operand_def(I32)
     set_bounds = var_operand_def(I32)
     pred = opt_operand(I32)
     result = result_def(same_as("desc"))
-    clamp_bounds = opt_prop_def(PRESENCE)
+    clamp_bounds = opt_prop_def(UNIT_FLAG)
     irdl_options = SEGMENTED
+
+    assembly_format = (
+        "$desc (`add_offsets` `=` `[` $add_offsets^ `]`)? "
+        "(`set_bounds` `=` `[` $set_bounds^ `]`)? (`pred` `=` $pred^)? attr-dict `:` type($desc)"
+    )
 
     def check(self) -> None:
         offsets, bounds = self.add_offsets, self.set_bounds
@@ -135,7 +137,6 @@ class UpdateTensorDescriptorOp(Op):
 
 @define(
     "amdg.async_tdm_copy_global_to_local",
-    f"$desc into $result{_SIGNAL} : type($desc){_SIGNAL_TYPE} -> type($result)",
     LdsEffects.of(writes("result", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMCopyGlobalToLocalOp(Op):
@@ -148,14 +149,17 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
     cache = opt_prop_def(CACHE, _NO_CACHE)
     warp_used_hint = opt_prop_def(INT)
 
+    assembly_format = (
+        "$desc `into` $result (`,` `barrier` `=` $barrier^)? attr-dict "
+        "`:` type($desc) (`,` type($barrier)^)? `->` type($result)"
+    )
+
     def check(self) -> None:
         _require_block(self.desc.type, self.result.type)
 
 
 @define(
-    "amdg.async_tdm_fused_copy_global_to_local",
-    "$descs into $dests attr-dict : type($descs) -> type($dests)",
-    LdsEffects.of(writes("dests", by=Mechanism.TDM)),
+    "amdg.async_tdm_fused_copy_global_to_local", LdsEffects.of(writes("dests", by=Mechanism.TDM))
 )
 class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     descs = var_operand_def(DESCRIPTOR)
@@ -164,6 +168,8 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     cache = opt_prop_def(CACHE, _NO_CACHE)
     warp_used_hints = prop_def(INTS)
     irdl_options = EQUAL_SEGMENTS
+
+    assembly_format = "$descs `into` $dests attr-dict `:` type($descs) `->` type($dests)"
 
     @property
     def members(self) -> list[tuple[SSAValue[TensorDescType], SSAValue[MemDescType], int]]:
@@ -181,9 +187,7 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
 
 
 @define(
-    "amdg.async_tdm_copy_local_to_global",
-    f"$desc from $src{_SIGNAL} : type($src){_SIGNAL_TYPE} -> type($desc)",
-    LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS),
+    "amdg.async_tdm_copy_local_to_global", LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS)
 )
 class AsyncTDMCopyLocalToGlobalOp(Op):
     desc = operand(DESCRIPTOR)
@@ -192,16 +196,16 @@ class AsyncTDMCopyLocalToGlobalOp(Op):
     token = result_def(TOKEN)
     cache = opt_prop_def(CACHE, _NO_CACHE)
 
+    assembly_format = (
+        "$desc `from` $src (`,` `barrier` `=` $barrier^)? attr-dict "
+        "`:` type($src) (`,` type($barrier)^)? `->` type($desc)"
+    )
+
     def check(self) -> None:
         _require_block(self.desc.type, self.src.type)
 
 
-@define(
-    "amdg.async_tdm_gather",
-    f"$desc[$src_row_indices] to $dst{_SIGNAL} "
-    f": type($src_row_indices), type($dst){_SIGNAL_TYPE} -> type($desc)",
-    LdsEffects.of(writes("dst", by=Mechanism.TDM), _SIGNALS),
-)
+@define("amdg.async_tdm_gather", LdsEffects.of(writes("dst", by=Mechanism.TDM), _SIGNALS))
 class AsyncTDMGatherOp(Op):
     desc = operand(DESCRIPTOR)
     src_row_indices = operand(ROW_TENSOR)
@@ -209,16 +213,16 @@ class AsyncTDMGatherOp(Op):
     barrier = opt_operand(BARRIER)
     token = result_def(TOKEN)
 
+    assembly_format = (
+        "$desc `[` $src_row_indices `]` `to` $dst (`,` `barrier` `=` $barrier^)? attr-dict "
+        "`:` type($src_row_indices) `,` type($dst) (`,` type($barrier)^)? `->` type($desc)"
+    )
+
     def check(self) -> None:
         _require_rows(self.desc.type, self.src_row_indices.type, self.dst.type)
 
 
-@define(
-    "amdg.async_tdm_scatter",
-    f"$desc[$dst_row_indices] from $src{_SIGNAL} "
-    f": type($dst_row_indices), type($src){_SIGNAL_TYPE} -> type($desc)",
-    LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS),
-)
+@define("amdg.async_tdm_scatter", LdsEffects.of(reads("src", by=Mechanism.TDM), _SIGNALS))
 class AsyncTDMScatterOp(Op):
     desc = operand(DESCRIPTOR)
     dst_row_indices = operand(ROW_TENSOR)
@@ -226,38 +230,48 @@ class AsyncTDMScatterOp(Op):
     barrier = opt_operand(BARRIER)
     token = result_def(TOKEN)
 
+    assembly_format = (
+        "$desc `[` $dst_row_indices `]` `from` $src (`,` `barrier` `=` $barrier^)? attr-dict "
+        "`:` type($dst_row_indices) `,` type($src) (`,` type($barrier)^)? `->` type($desc)"
+    )
+
     def check(self) -> None:
         _require_rows(self.desc.type, self.dst_row_indices.type, self.src.type)
 
 
-@define("amdg.async_tdm_wait", "$asyncToken attr-dict", LdsEffects.of(waits_for("tensor")))
+@define("amdg.async_tdm_wait", LdsEffects.of(waits_for("tensor")))
 class AsyncTDMWaitOp(WaitOp):
     """`num` counts ops."""
 
     num = prop_def(INT)
 
+    # The space is printed even if there is no token, as in Triton.
+    assembly_format = "` ` `` $asyncToken attr-dict"
 
-@define(
-    "amdg.async_tdm_intrinsic_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("tensor"))
-)
+
+@define("amdg.async_tdm_intrinsic_wait", LdsEffects.of(waits_for("tensor")))
 class AsyncTDMIntrinsicWaitOp(WaitOp):
     """`count` counts instructions."""
 
     count = prop_def(INT)
 
+    assembly_format = "($asyncToken^)? attr-dict"
 
-@define(
-    "amdg.tdm_prefetch",
-    "$desc[$indices], $pred, speculative = $speculative{ $returnOffsets} attr-dict "
-    ": type($desc){ -> type($maybeOffsets)}",
-)
+
+@define("amdg.tdm_prefetch")
 class TDMPrefetchOp(Op):
     desc = operand(DESCRIPTOR)
     indices = var_operand_def(I32)
     pred = operand(I1)
     maybeOffsets = opt_result_def(ANY_TENSOR)
-    returnOffsets = opt_prop_def(flag("returnOffsets"))
+    returnOffsets = opt_prop_def(UNIT_FLAG)
     speculative = prop_def(BOOL)
 
+    assembly_format = (
+        "$desc `[` $indices `]` `,` $pred `,` `speculative` `=` $speculative "
+        "(`returnOffsets` $returnOffsets^)? attr-dict `:` type($desc) "
+        "(`->` type($maybeOffsets)^)?"
+    )
+
     def check(self) -> None:
-        _require_movable(self.desc.type)
+        _require_tdm_descriptor(self.desc.type)

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     prop_def,
     result_def,
     traits_def,
@@ -19,11 +18,8 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.gfx1250.registers import (
-    NumbersAttr,
-    parse_number,
-    vgpr,
-)
+from gfxlds.dialects.definition import define, variant
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr, parse_number, vgpr
 
 
 class AluOp(IRDLOperation):
@@ -39,12 +35,11 @@ class AluOp(IRDLOperation):
 
     @classmethod
     def of(cls, *sources: SSAValue | int) -> Self:
+        literals = tuple([source if isinstance(source, int) else None for source in sources])
         return cls.create(
             operands=[source for source in sources if not isinstance(source, int)],
             result_types=[cls.RESULT_TYPE],
-            properties={
-                "literals": NumbersAttr(tuple([s if isinstance(s, int) else None for s in sources]))
-            },
+            properties={"literals": NumbersAttr(literals)},
         )
 
     @property
@@ -63,7 +58,8 @@ class AluOp(IRDLOperation):
         for source in written:
             if not isinstance(source, int):
                 parser.parse_characters(separator)
-                source, separator = parser.resolve_operand(source, parser.parse_type()), ","
+                source = parser.resolve_operand(source, parser.parse_type())
+                separator = ","
             sources.append(source)
         return cls.of(*sources)
 
@@ -91,10 +87,7 @@ class AluOp(IRDLOperation):
 
 def _alu(mnemonic: str, arity: int) -> type[AluOp]:
     result_type = i32 if mnemonic.startswith("s_") else vgpr()
-    kind = type(mnemonic, (AluOp,), {"name": f"gfx1250.{mnemonic}"})
-    defined = irdl_op_definition(kind)
-    defined.ARITY, defined.RESULT_TYPE = arity, result_type
-    return defined
+    return variant(AluOp, f"gfx1250.{mnemonic}", ARITY=arity, RESULT_TYPE=result_type)
 
 
 ALU: dict[str, type[AluOp]] = {
@@ -108,7 +101,7 @@ ALU: dict[str, type[AluOp]] = {
 }
 
 
-class _Query(IRDLOperation):
+class _QueryOp(IRDLOperation):
     """A value that the hardware or the caller provides."""
 
     result = result_def(i32)
@@ -126,9 +119,8 @@ class _Query(IRDLOperation):
         return cls.create(result_types=[i32])
 
 
-@irdl_op_definition
-class LaneIdOp(_Query):
-    name = "gfx1250.lane_id"
+@define("gfx1250.lane_id")
+class LaneIdOp(_QueryOp):
     result = result_def(vgpr())
 
     @classmethod
@@ -136,22 +128,16 @@ class LaneIdOp(_Query):
         return cls.create(result_types=[vgpr()])
 
 
-@irdl_op_definition
-class WarpIdOp(_Query):
+@define("gfx1250.warp_id")
+class WarpIdOp(_QueryOp):
     """Counted from the first warp of the enclosing `warp_specialize` partition, if any."""
 
-    name = "gfx1250.warp_id"
 
-
-@irdl_op_definition
-class WorkgroupIdOp(_Query):
+@define("gfx1250.workgroup_id")
+class WorkgroupIdOp(_QueryOp):
     """The workgroup's number within its cluster."""
 
-    name = "gfx1250.workgroup_id"
 
-
-@irdl_op_definition
-class FrameBaseOp(_Query):
+@define("gfx1250.frame_base")
+class FrameBaseOp(_QueryOp):
     """Where a called function's own buffers start: the sum of its callers' call offsets."""
-
-    name = "gfx1250.frame_base"

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -21,7 +20,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import tensor_layout
-from gfxlds.dialects.gfx1250.registers import (
+from gfxlds.dialects.definition import define
+from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     SgprType,
@@ -37,11 +37,10 @@ from gfxlds.dialects.types import element_bits
 _MAX_TUPLES = 1 << 16
 
 
-@irdl_op_definition
+@define("gfx1250.lds_reserve")
 class ReserveOp(IRDLOperation):
     """A buffer starts to live, `offset` bytes into the frame. Its contents are undefined."""
 
-    name = "gfx1250.lds_reserve"
     offset = prop_def(NumberAttr)
     size = prop_def(NumberAttr)
 
@@ -59,11 +58,10 @@ class ReserveOp(IRDLOperation):
         printer.print_string(f" offset:{self.offset.data} size:{self.size.data}")
 
 
-@irdl_op_definition
+@define("gfx1250.s_pack")
 class PackOp(IRDLOperation):
     """A memdesc's base pointers, then its origin if it is a subslice, as one value."""
 
-    name = "gfx1250.s_pack"
     parts = var_operand_def(i32)
     result = result_def(SgprType)
 
@@ -84,9 +82,8 @@ class PackOp(IRDLOperation):
             raise VerifyException("the tuple must have one SGPR for each operand")
 
 
-@irdl_op_definition
+@define("gfx1250.s_unpack")
 class UnpackOp(IRDLOperation):
-    name = "gfx1250.s_unpack"
     packed = operand_def(SgprType)
     parts = var_result_def(i32)
 
@@ -114,11 +111,10 @@ class UnpackOp(IRDLOperation):
             raise VerifyException("there must be one result for each SGPR of the tuple")
 
 
-@irdl_op_definition
+@define("gfx1250.cast")
 class CastOp(IRDLOperation):
     """Between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
 
-    name = "gfx1250.cast"
     source = operand_def()
     result = result_def()
 
@@ -138,7 +134,7 @@ class CastOp(IRDLOperation):
         print_arrow(printer, self.source.type, self.result.type)
 
 
-class _Regrouping(IRDLOperation):
+class _RegroupOp(IRDLOperation):
     """Renames registers and moves nothing.
 
     VGPR tuples hold `elements` elements each, lowest bits first. Laid end to end they number a
@@ -180,11 +176,10 @@ class _Regrouping(IRDLOperation):
             raise VerifyException(f"registers must map {numbered} numbers to ones below {reached}")
 
 
-@irdl_op_definition
-class ToTensorOp(_Regrouping):
+@define("gfx1250.to_tensor")
+class ToTensorOp(_RegroupOp):
     """Tensor register r is element number `registers(r)` of the tuples."""
 
-    name = "gfx1250.to_tensor"
     tuples = var_operand_def(VgprType)
     result = result_def(TensorType)
 
@@ -205,11 +200,10 @@ class ToTensorOp(_Regrouping):
         self._verify_sides(self.result, self.tuples, to_tensor=True)
 
 
-@irdl_op_definition
-class FromTensorOp(_Regrouping):
+@define("gfx1250.from_tensor")
+class FromTensorOp(_RegroupOp):
     """Element number e of the tuples is tensor register `registers(e)`."""
 
-    name = "gfx1250.from_tensor"
     tensor = operand_def(TensorType)
     tuples = var_result_def(VgprType)
 

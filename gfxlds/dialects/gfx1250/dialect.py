@@ -1,37 +1,12 @@
-"""All the ops as one dialect. It is apart from the package, since a report needs only `plan`."""
+"""The whole pseudo-ISA. It is kept out of `__init__`, since a report needs only its attributes."""
 
-from xdsl.ir import Dialect
+from importlib import import_module
 
-from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes, plan, registers, tdm
+from gfxlds.dialects.definition import dialect
+from gfxlds.dialects.gfx1250.attributes import NumberAttr, NumbersAttr, PlanAttr, SgprType, VgprType
+from gfxlds.dialects.gfx1250.tdm import TileType
 
-PSEUDO_ISA = Dialect(
-    "gfx1250",
-    [
-        *alu.ALU.values(),
-        alu.LaneIdOp,
-        alu.WarpIdOp,
-        alu.WorkgroupIdOp,
-        alu.FrameBaseOp,
-        bridge.ReserveOp,
-        bridge.PackOp,
-        bridge.UnpackOp,
-        bridge.CastOp,
-        bridge.ToTensorOp,
-        bridge.FromTensorOp,
-        *ds.LOADS.values(),
-        *ds.STORES.values(),
-        *ds.WAITS.values(),
-        ds.BarrierOp,
-        *tdm.OPS,
-        *lanes.OPS,
-        *direct.OPS,
-    ],
-    [
-        registers.VgprType,
-        registers.SgprType,
-        registers.NumberAttr,
-        registers.NumbersAttr,
-        plan.PlanAttr,
-        tdm.TileType,
-    ],
-)
+for _module in ("alu", "bridge", "direct", "ds", "lanes"):
+    import_module(f"gfxlds.dialects.gfx1250.{_module}")  # which registers its ops
+
+PSEUDO_ISA = dialect("gfx1250", VgprType, SgprType, NumberAttr, NumbersAttr, PlanAttr, TileType)

@@ -6,11 +6,10 @@ from typing import ClassVar
 
 from xdsl.irdl import result_def
 
-from gfxlds.dialects.definition import Op, define, operand, opt_operand
-from gfxlds.dialects.gfx1250.lanes import PAIR, VGPR, VGPRS, member
-from gfxlds.dialects.kinds import I32, POINTER, same_as
-from gfxlds.target import TARGETS, Instruction
-from gfxlds.target.copies import async_instructions
+from gfxlds.dialects.constraints import I32, POINTER, same_as
+from gfxlds.dialects.definition import Op, define, operand, opt_operand, variant
+from gfxlds.dialects.gfx1250.lanes import PAIR, VGPR, VGPRS, copy_instructions, modifier
+from gfxlds.target import Instruction
 
 OUT_OF_RANGE = 1 << 31
 """An offset beyond any buffer. A lane that gives it loads zeros."""
@@ -27,6 +26,8 @@ class GlobalLoadOp(DirectLoadOp):
     pointer = operand(PAIR)
     exec = opt_operand(VGPR)
 
+    assembly_format = f"$m0 `,` $pointer {modifier('exec')} attr-dict"
+
 
 class BufferLoadOp(DirectLoadOp):
     """`offset` counts bytes from `base`."""
@@ -36,20 +37,20 @@ class BufferLoadOp(DirectLoadOp):
     base = operand(POINTER)
     exec = opt_operand(VGPR)
 
+    assembly_format = f"$m0 `,` $offset `,` $base {modifier('exec')} attr-dict `:` type($base)"
 
-_FORMS: dict[str, tuple[type[DirectLoadOp], str]] = {
-    "global": (GlobalLoadOp, "$m0, $pointer{ exec:$exec} attr-dict"),
-    "buffer": (BufferLoadOp, "$m0, $offset, $base{ exec:$exec} attr-dict : type($base)"),
-}
+
 LOADS = {
-    each.mnemonic: member(*_FORMS[each.mnemonic.partition("_")[0]], each.mnemonic, INSTRUCTION=each)
-    for target in TARGETS.values()
-    if target.direct_load_bytes
-    for each in async_instructions(target)
+    mnemonic: variant(
+        BufferLoadOp if mnemonic.startswith("buffer") else GlobalLoadOp,
+        f"gfx1250.{mnemonic}",
+        INSTRUCTION=instruction,
+    )
+    for mnemonic, instruction in copy_instructions(direct=True).items()
 }
 
 
-@define("gfx1250.ds_bpermute_b32", "$address, $data attr-dict : type($data)")
+@define("gfx1250.ds_bpermute_b32")
 class PermuteOp(Op):
     """Each lane takes the data of lane `address` / 4. It is one instruction for each dword."""
 
@@ -57,10 +58,11 @@ class PermuteOp(Op):
     data = operand(VGPRS)
     result = result_def(same_as("data"))
 
+    assembly_format = "$address `,` $data attr-dict `:` type($data)"
 
-@define("gfx1250.asyncmark", "attr-dict")
+
+@define("gfx1250.asyncmark")
 class MarkOp(Op):
     """No instruction: it closes a group of loads, which LLVM's waits go by."""
 
-
-OPS = (*LOADS.values(), PermuteOp, MarkOp)
+    assembly_format = "attr-dict"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -19,7 +18,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import target_of
-from gfxlds.dialects.gfx1250.registers import (
+from gfxlds.dialects.definition import define, variant
+from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     VgprType,
@@ -62,7 +62,8 @@ class DsOp(IRDLOperation):
             printer.print_string(f" {name}:{field}")
 
     def verify_(self) -> None:
-        if (mnemonic := self.INSTRUCTION.mnemonic) not in (target := target_of(self)).by_mnemonic:
+        mnemonic, target = self.INSTRUCTION.mnemonic, target_of(self)
+        if mnemonic not in target.by_mnemonic:
             raise VerifyException(f"{target.name} has no {mnemonic}")
         fields, limit = self.offsets.numbers, self.INSTRUCTION.max_offset
         if len(fields) != self.INSTRUCTION.addresses or not all(0 <= f <= limit for f in fields):
@@ -155,14 +156,13 @@ _Op = TypeVar("_Op", bound=DsOp)
 
 
 def _define(base: type[_Op], direction: str) -> dict[str, type[_Op]]:
-    ops: dict[str, type[_Op]] = {}
-    for instruction in every_instruction():
-        if instruction.direction == direction:
-            name = instruction.mnemonic
-            kind = type(name, (base,), {"name": f"gfx1250.{name}"})
-            ops[name] = irdl_op_definition(cast(type[_Op], kind))
-            ops[name].INSTRUCTION = instruction
-    return ops
+    return {
+        instruction.mnemonic: variant(
+            base, f"gfx1250.{instruction.mnemonic}", INSTRUCTION=instruction
+        )
+        for instruction in every_instruction()
+        if instruction.direction == direction
+    }
 
 
 LOADS = _define(DsLoadOp, "load")
@@ -197,30 +197,21 @@ class DsWaitOp(WaitOp):
     """For DS instructions."""
 
 
-def _wait(base: type[WaitOp], prefix: str, counter: str) -> type[WaitOp]:
-    kind = type(counter, (base,), {"name": f"gfx1250.{prefix}_{counter}"})
-    defined = irdl_op_definition(cast(type[WaitOp], kind))
-    defined.COUNTER = counter
-    return defined
-
-
 WAITS = {
-    each.COUNTER: each
-    for each in (
-        _wait(DsWaitOp, "s_wait", "dscnt"),
-        _wait(WaitOp, "s_wait", "asynccnt"),
-        _wait(WaitOp, "s_wait", "tensorcnt"),
-        _wait(DsWaitOp, "s_waitcnt", "lgkmcnt"),
-        _wait(WaitOp, "s_waitcnt", "vmcnt"),
+    counter: variant(base, f"gfx1250.{prefix}_{counter}", COUNTER=counter)
+    for base, prefix, counter in (
+        (DsWaitOp, "s_wait", "dscnt"),
+        (WaitOp, "s_wait", "asynccnt"),
+        (WaitOp, "s_wait", "tensorcnt"),
+        (DsWaitOp, "s_waitcnt", "lgkmcnt"),
+        (WaitOp, "s_waitcnt", "vmcnt"),
     )
 }
 
 
-@irdl_op_definition
+@define("gfx1250.s_barrier")
 class BarrierOp(IRDLOperation):
     """All warps of the workgroup meet."""
-
-    name = "gfx1250.s_barrier"
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

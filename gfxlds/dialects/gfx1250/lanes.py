@@ -6,18 +6,27 @@ instead turn a lane off by an address far beyond LDS, as Triton's code does.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import opt_prop_def, opt_result_def, prop_def, result_def
 
-from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import target_of
-from gfxlds.dialects.definition import Op, define, operand, opt_operand, require
-from gfxlds.dialects.gfx1250.registers import VgprType, vgpr
-from gfxlds.dialects.kinds import I32, INTEGER_TENSOR, exactly, instance, mask_for, shaped_as
-from gfxlds.dialects.properties import ATOMIC_OP, INT, INT64, Keywords
+from gfxlds.dialects.constraints import (
+    ATOMIC_OP,
+    I32,
+    INT,
+    INT64,
+    INTEGER_TENSOR,
+    Keywords,
+    exactly,
+    instance,
+    mask_for,
+    shaped_as,
+)
+from gfxlds.dialects.definition import Op, define, operand, opt_operand, require, variant
+from gfxlds.dialects.gfx1250.attributes import VgprType, vgpr
 from gfxlds.target import TARGETS, Instruction
 from gfxlds.target.copies import async_instructions, atomic_mnemonic, atomic_mnemonics
 
@@ -31,14 +40,21 @@ ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
 
 VGPR, PAIR = exactly(vgpr(), "one VGPR"), exactly(vgpr(2), "two VGPRs")
 VGPRS = instance(VgprType, "VGPRs")
-_Op = TypeVar("_Op", bound=Op)
 
 
-def member(base: type[_Op], syntax: str, mnemonic: str, **constants: Any) -> type[_Op]:
-    defined = define(f"gfx1250.{mnemonic}", syntax)(cast(type[_Op], type(mnemonic, (base,), {})))
-    for name, value in constants.items():
-        setattr(defined, name, value)
-    return defined
+def modifier(name: str, operand: str = "") -> str:
+    """Return the assembly format of an optional `name:value`, the assembler's modifier syntax."""
+    return f"(`{name}` `` `:` `` {operand or f'${name}^'})?"
+
+
+def copy_instructions(direct: bool) -> dict[str, Instruction]:
+    """Return, by mnemonic, the direct-to-LDS loads of all targets, or their per-lane copies."""
+    return {
+        instruction.mnemonic: instruction
+        for target in TARGETS.values()
+        if bool(target.direct_load_bytes) == direct
+        for instruction in async_instructions(target)
+    }
 
 
 class AsyncOp(Op):
@@ -53,7 +69,7 @@ class AsyncOp(Op):
     def of(cls, lds: SSAValue, pointer: SSAValue, last: SSAValue | None, offset: int) -> Self:
         """`last` is a load's multicast mask, or a store's `exec`."""
         operands = [lds, pointer] if last is None else [lds, pointer, last]
-        properties: dict[str, Attribute] = {"offset": integer_attr(offset, i32)} if offset else {}
+        properties: dict[str, Attribute] = {"offset": IntegerAttr(offset, i32)} if offset else {}
         return cls.create(operands=operands, properties=properties)
 
 
@@ -61,6 +77,8 @@ class AsyncLoadOp(AsyncOp):
     lds = operand(VGPR)
     pointer = operand(PAIR)
     multicast = opt_operand(I32)
+
+    assembly_format = f"$lds `,` $pointer {modifier('multicast')} {modifier('offset')} attr-dict"
 
     def check(self) -> None:
         require(
@@ -74,16 +92,16 @@ class AsyncStoreOp(AsyncOp):
     pointer = operand(PAIR)
     exec = opt_operand(VGPR)
 
+    assembly_format = f"$lds `,` $pointer {modifier('offset')} {modifier('exec')} attr-dict"
 
-_ASYNC_FORMS: dict[str, tuple[type[AsyncOp], str]] = {
-    "store": (AsyncLoadOp, "$lds, $pointer{ multicast:$multicast}{ offset:$offset} attr-dict"),
-    "load": (AsyncStoreOp, "$lds, $pointer{ offset:$offset}{ exec:$exec} attr-dict"),
-}
+
 ASYNC = {
-    each.mnemonic: member(*_ASYNC_FORMS[each.direction], each.mnemonic, INSTRUCTION=each)
-    for target in TARGETS.values()
-    if not target.direct_load_bytes
-    for each in async_instructions(target)
+    mnemonic: variant(
+        AsyncLoadOp if instruction.direction == "store" else AsyncStoreOp,
+        f"gfx1250.{mnemonic}",
+        INSTRUCTION=instruction,
+    )
+    for mnemonic, instruction in copy_instructions(direct=False).items()
 }
 
 
@@ -97,6 +115,11 @@ class AtomicOp(Op):
     operation = prop_def(ATOMIC_OP)
     element = prop_def(ELEMENT)
 
+    assembly_format = (
+        f"$address `,` $data ` ` `(` $operation $element `)` {modifier('exec')} attr-dict "
+        "`:` type($data) (`->` type($old)^)?"
+    )
+
     @property
     def element_bits(self) -> int:
         return int(self.keyword("element").lstrip("bfi"))
@@ -106,23 +129,19 @@ class AtomicOp(Op):
         isa = target_of(self).isa
         mnemonic = atomic_mnemonic(self.keyword("operation"), self.element_bits, returns, isa)
         require(self.name == f"gfx1250.{mnemonic}", f"this update is a {mnemonic}")
-        each = vgpr(-(-self.element_bits // 32))
+        registers = vgpr(-(-self.element_bits // 32))
+        expected_results = [registers] if returns else []
         require(
-            [self.data.type, *self.result_types] == [each] * (1 + returns),
-            f"it takes {each}, and gives {'the same' if returns else 'nothing'}",
+            self.data.type == registers and list(self.result_types) == expected_results,
+            f"it takes {registers}, and gives {'the same' if returns else 'nothing'}",
         )
 
 
-_ATOMIC_SYNTAX = (
-    "$address, $data ($operation $element){ exec:$exec} attr-dict : type($data){ -> type($old)}"
-)
-ATOMICS = {
-    name: member(AtomicOp, _ATOMIC_SYNTAX, name)
-    for name in dict.fromkeys(n for each in TARGETS.values() for n in atomic_mnemonics(each.isa))
-}
+_ATOMIC_MNEMONICS = {name for chip in TARGETS.values() for name in atomic_mnemonics(chip.isa)}
+ATOMICS = {name: variant(AtomicOp, f"gfx1250.{name}") for name in sorted(_ATOMIC_MNEMONICS)}
 
 
-@define("gfx1250.bounded", "$indices{, $mask} below:$bound attr-dict : type($indices)")
+@define("gfx1250.bounded")
 class BoundedOp(Op):
     """Indices as i32. It is no instruction: it states that those under the mask are in range."""
 
@@ -131,44 +150,43 @@ class BoundedOp(Op):
     result = result_def(shaped_as("indices", i32))
     bound = prop_def(INT)
 
+    assembly_format = "$indices (`,` $mask^)? `below` `` `:` `` $bound attr-dict `:` type($indices)"
 
-@define("gfx1250.v_mov_b64", "$value attr-dict")
+
+@define("gfx1250.v_mov_b64")
 class MovePairOp(Op):
     result = result_def(PAIR)
     value = prop_def(INT64)
+
+    assembly_format = "$value attr-dict"
 
 
 class _ArrivalOp(Op):
     address = operand(VGPR)
 
 
-@define("gfx1250.ds_atomic_barrier_arrive_rtn_b64", "$address, $count attr-dict")
+@define("gfx1250.ds_atomic_barrier_arrive_rtn_b64")
 class ArriveOp(_ArrivalOp):
     """Each lane arrives `count` times. The result is the phase's parity before the first did."""
 
     parity = result_def(I32)
     count = prop_def(INT)
 
+    assembly_format = "$address `,` $count attr-dict"
 
-@define("gfx1250.ds_atomic_async_barrier_arrive_b64", "$address attr-dict")
+
+@define("gfx1250.ds_atomic_async_barrier_arrive_b64")
 class AsyncArriveOp(_ArrivalOp):
     """Each lane arrives once its warp's earlier asynchronous copies are done."""
 
+    assembly_format = "$address attr-dict"
 
-@define("gfx1250.poll_barrier", "$address, $parity attr-dict")
+
+@define("gfx1250.poll_barrier")
 class PollOp(Op):
     """A loop of `s_sleep` and `ds_load_b64`, until the phase's parity is not `parity`."""
 
     address = operand(VGPR)
     parity = operand(I32)
 
-
-OPS = (
-    *ASYNC.values(),
-    *ATOMICS.values(),
-    BoundedOp,
-    MovePairOp,
-    ArriveOp,
-    AsyncArriveOp,
-    PollOp,
-)
+    assembly_format = "$address `,` $parity attr-dict"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Self
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -17,20 +17,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser
 
-from gfxlds.dialects.attributes import integer_attr
-from gfxlds.dialects.definition import (
-    SEGMENT_SIZES,
-    SEGMENTED,
-    Op,
-    define,
-    operand,
-    opt_operand,
-    require,
-)
-from gfxlds.dialects.gfx1250.registers import VgprType
-from gfxlds.dialects.kinds import DESCRIPTOR, I32, TOKEN, exactly, instance
+from gfxlds.dialects.assembly_format import SEGMENT_SIZES
+from gfxlds.dialects.attributes import i32_array
+from gfxlds.dialects.constraints import DESCRIPTOR, I32, INT, INTS, TOKEN, exactly, instance
+from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.gfx1250.attributes import VgprType
+from gfxlds.dialects.gfx1250.lanes import modifier
 from gfxlds.dialects.limits import Limit
-from gfxlds.dialects.properties import INT, INTS, i32_array
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2
 
@@ -49,12 +42,7 @@ class TileType(ParametrizedAttribute, TypeAttribute):
 _TILE = exactly(TileType(), "a !gfx1250.tile")
 
 
-@define(
-    "gfx1250.describe_tile",
-    "$tensor[$start] lds:$lds shape:[$shape]{ pad:[$pad]}{ idle:$idle}{ rows:$rows}"
-    "{ index_bits:$index_bits}{ multicast:$multicast}{ barrier:$barrier} attr-dict "
-    ": type($tensor){, type($rows)}",
-)
+@define("gfx1250.describe_tile")
 class DescribeTileOp(Op):
     """The tile of `shape` at `start` in a tensor descriptor's block, streamed from address `lds`.
 
@@ -76,6 +64,13 @@ class DescribeTileOp(Op):
     index_bits = opt_prop_def(INT)
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$tensor `[` $start `]` `lds` `` `:` `` $lds `shape` `` `:` `` `[` $shape `]` "
+        f"{modifier('pad', '`[` $pad^ `]`')} {modifier('idle')} {modifier('rows')} "
+        f"{modifier('index_bits')} {modifier('multicast')} {modifier('barrier')} attr-dict "
+        "`:` type($tensor) (`,` type($rows)^)?"
+    )
+
     @classmethod
     def of(
         cls,
@@ -96,7 +91,7 @@ class DescribeTileOp(Op):
         if any(pad):
             properties["pad"] = i32_array(pad)
         if index_bits:
-            properties["index_bits"] = integer_attr(index_bits, i32)
+            properties["index_bits"] = IntegerAttr(index_bits, i32)
         operands = [tensor, *start, lds, *(each for each in optional if each is not None)]
         return cls.create(operands=operands, result_types=[TileType()], properties=properties)
 
@@ -119,14 +114,16 @@ class DescribeTileOp(Op):
         if self.pad:
             interval, *pad = self.pad_bytes
             require(
-                gf2.is_power_of_two(interval) and interval >= size and len(pad) == 1 <= pad[0],
+                gf2.is_power_of_two(interval) and interval >= size and len(pad) == 1 and pad[0] > 0,
                 "pad must be [interval, pad], in bytes",
             )
         bits = self.index_bits.value.data if self.index_bits else 0
+        if self.rows:
+            are_rows_right = bits in (16, 32) and 32 * self.rows.type.data >= bits * shape[0]
+        else:
+            are_rows_right = bits == 0
         require(
-            (bits in (16, 32) and 32 * self.rows.type.data >= bits * shape[0])
-            if self.rows
-            else not bits,
+            are_rows_right,
             "rows must hold an index of 16 or 32 bits for each row of the tile",
         )
 
@@ -136,26 +133,27 @@ class TensorOp(Op):
 
     tiles = var_operand_def(_TILE)
 
+    assembly_format = "$tiles attr-dict"
+
     @classmethod
     def of(cls, tiles: Sequence[SSAValue]) -> Self:
         return cls.create(operands=tiles)
 
 
-@define("gfx1250.tensor_load_to_lds", "$tiles attr-dict")
+@define("gfx1250.tensor_load_to_lds")
 class TensorLoadOp(TensorOp):
     pass
 
 
-@define("gfx1250.tensor_store_from_lds", "$tiles attr-dict")
+@define("gfx1250.tensor_store_from_lds")
 class TensorStoreOp(TensorOp):
     pass
 
 
-@define("gfx1250.token", "attr-dict")
+@define("gfx1250.token")
 class TokenOp(Op):
     """No instruction: it stands for a copy or wait whose token the kernel still passes on."""
 
     result = result_def(TOKEN)
 
-
-OPS = (DescribeTileOp, TensorLoadOp, TensorStoreOp, TokenOp)
+    assembly_format = "attr-dict"

@@ -1,34 +1,155 @@
-"""Types and attributes. A kernel repeats few of them, so each text is read once per parse."""
+"""Numbers with types, and arrays and tensors of them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from math import copysign, inf, prod
 from typing import Any, NoReturn, cast
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
+    AnyFloat,
     ArrayAttr,
+    DenseArrayBase,
     DictionaryAttr,
+    FloatAttr,
     FunctionType,
+    IndexType,
     IntAttr,
+    IntegerAttr,
     IntegerType,
     Signedness,
     StringAttr,
     SymbolRefAttr,
+    TensorType,
     VectorType,
+    f64,
+    i1,
+    i64,
 )
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.attributes import OpaqueAttr, OpaqueType, unchecked
+from gfxlds.dialects.attributes import DenseAttr, OpaqueAttr, OpaqueType
+from gfxlds.dialects.common import canonical_name
+from gfxlds.dialects.constraints import UNIT
 from gfxlds.dialects.limits import Limit
-from gfxlds.dialects.namespace import canonical
-from gfxlds.dialects.properties import UNIT
-from gfxlds.dialects.syntax.literals import LiteralParser
+from gfxlds.dialects.syntax.aliases import LocationParser
 from gfxlds.dialects.syntax.scanner import STRING, WORD
 from gfxlds.dialects.types import NO_ENCODING, tensor_type
 from gfxlds.layout.linear import LayoutError
+
+_NUMBER = re.compile(
+    r"(-?(?:0x[0-9a-fA-F]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true\b|false\b)\s*"
+)
+_HEX_BYTES = re.compile(r'"0x((?:[0-9a-fA-F]{2})++)"\s*')
+
+_Number = re.Match[str]
+"""A number's text. What it means depends on a type that comes after it."""
+
+
+class LiteralParser(LocationParser):
+    def parse_optional_typed_number(self) -> IntegerAttr | FloatAttr | None:
+        if not (number := self.match(_NUMBER)):
+            return None
+        if number[1] in ("true", "false"):
+            return self._typed(number, i1)
+        if self.parse_optional_characters(":"):
+            return self._typed(number, self.parse_type())
+        return self._typed(number, f64 if "." in number[1] else i64)
+
+    def parse_dense_array(self) -> Attribute:
+        """What follows `array`."""
+        self.parse_characters("<")
+        type = self.parse_type()
+        if not isinstance(type, IntegerType) or type.bitwidth > 64:
+            self.fail("an array's elements must be integers of at most 64 bits")
+        numbers: list[_Number] = []
+        if self.parse_optional_characters(":"):
+            numbers = self.parse_comma_separated_list(self.Delimiter.NONE, self._parse_number)
+        self.parse_characters(">")
+        return DenseArrayBase.from_list(
+            type, [int(self._typed(n, type).value.data) for n in numbers]
+        )
+
+    def parse_dense(self) -> DenseAttr:
+        """What follows `dense`."""
+        start = self.cursor
+        self.parse_characters("<")
+        numbers: list[_Number] = []
+        packed = self.match(_HEX_BYTES)
+        shape = () if packed else self._parse_rows(numbers)
+        self.parse_characters(">")
+        self.parse_characters(":")
+        if not isinstance(type := self.parse_type(), TensorType | VectorType):
+            self.fail("dense<...> must have a tensor type", start)
+        element = type.element_type
+        if packed and isinstance(element, IntegerType | AnyFloat):
+            elements = self._unpack(bytes.fromhex(packed[1]), element)
+        else:
+            elements = [self._typed(number, element) for number in numbers]
+        if shape not in ((), type.get_shape()) or len(elements) not in (1, prod(type.get_shape())):
+            self.fail("the elements of dense<...> do not have the shape of its type", start)
+        return DenseAttr(type, ArrayAttr(elements))
+
+    def _parse_number(self) -> _Number:
+        return self.match(_NUMBER) or self.expected("a number")
+
+    def _parse_rows(self, numbers: list[_Number]) -> tuple[int, ...]:
+        """Gather nested lists of numbers, and return their shape."""
+        if self.peek() != "[":
+            numbers.append(self._parse_number())
+            return ()
+        self.descend()
+        rows = self.parse_comma_separated_list(
+            self.Delimiter.SQUARE, lambda: self._parse_rows(numbers)
+        )
+        self.depth -= 1
+        if len(set(rows)) != 1:
+            self.fail("the rows of dense<...> must have one length, and not be empty")
+        return (len(rows), *rows[0])
+
+    def _unpack(
+        self, raw: bytes, type: IntegerType | AnyFloat
+    ) -> Sequence[IntegerAttr | FloatAttr]:
+        if len(raw) % type.compile_time_size:
+            return ()
+        if isinstance(type, IntegerType):
+            return [IntegerAttr(value, type, truncate_bits=True) for value in type.iter_unpack(raw)]
+        return [FloatAttr(value, type) for value in type.iter_unpack(raw)]
+
+    def _typed(self, number: _Number, type: Attribute) -> IntegerAttr | FloatAttr:
+        text = {"true": "1", "false": "0"}.get(number[1], number[1])
+        if len(text) > Limit.NUMBER_DIGITS.most:
+            self.fail(Limit.NUMBER_DIGITS.refusal, number.start())
+        if isinstance(type, IntegerType | IndexType) and "." not in text:
+            typed = _integer(int(text, 16 if "x" in text else 10), type)
+        else:
+            typed = _float(text, type) if isinstance(type, AnyFloat) else None
+        if typed is None:
+            self.fail(f"{number[1]} is not a value of the type {type}", number.start())
+        return typed
+
+
+def _integer(value: int, type: IntegerType | IndexType) -> IntegerAttr | None:
+    lowest, beyond = (type if isinstance(type, IntegerType) else i64).value_range()
+    return IntegerAttr(value, type) if lowest <= value < beyond else None
+
+
+def _float(text: str, type: AnyFloat) -> FloatAttr | None:
+    if "x" in text:  # The bits themselves, which is how infinities are written.
+        bits = int(text, 16)
+        if bits < 0 or bits.bit_length() > type.bitwidth:
+            return None
+        raw = bits.to_bytes(type.compile_time_size, "little")
+        return FloatAttr(next(type.iter_unpack(raw)), type)
+    try:
+        return FloatAttr(float(text), type)
+    except OverflowError:
+        return FloatAttr(copysign(inf, float(text)), type)
+
 
 _NUMBERS = """
     i1 i8 i16 i32 i64 f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ f8E8M0FNU f4E2M1FN
@@ -42,7 +163,7 @@ def _bracketed(depth: int) -> str:
     return rf"<(?:[^<>]++|{_bracketed(depth - 1)})*+>" if depth else "<[^<>]*+>"
 
 
-_SPELLING = re.compile(rf"([#!]?{WORD}(?:{_bracketed(4)})?+)\s*")
+_TYPE_OR_ATTRIBUTE = re.compile(rf"([#!]?{WORD}(?:{_bracketed(4)})?+)\s*")
 _FLAT_DICTIONARY = re.compile(r"(\{[^{}]*+\})\s*")
 _QUALIFIED = re.compile(rf"([#!]{WORD})\s*")
 _INTEGER_TYPE = re.compile(r"([su]?)i([0-9]+)\b\s*")
@@ -51,7 +172,7 @@ _BRACKET = re.compile(rf"{STRING}|->|[<>]")
 _PIECE = re.compile(rf"{STRING}|([#!]{WORD})")
 
 
-def _reflowed(text: str, margin: int | None) -> StringAttr:
+def _reflow(text: str, margin: int | None) -> StringAttr:
     if margin is None:
         return StringAttr(re.sub(r"\n\s*", " ", text))
     return StringAttr(re.sub(rf"\n[ \t]{{0,{margin}}}", "\n", text))
@@ -64,7 +185,7 @@ class AttributeParser(LiteralParser):
         """By its text: a type, an attribute that starts with `#`, or a dictionary's entries."""
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        spelling = _SPELLING.match(self.text, self.cursor)
+        spelling = _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)
         if spelling is None:
             return self.parse_function_type() if self.peek() == "(" else None
         if (text := spelling[1])[0] == "#":
@@ -81,7 +202,7 @@ class AttributeParser(LiteralParser):
     def parse_optional_attribute(self) -> Attribute | None:
         first = self.peek()
         if first == "#":
-            if not (spelling := _SPELLING.match(self.text, self.cursor)):
+            if not (spelling := _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)):
                 return None
             if (attribute := self._known.get(spelling[1])) is None:
                 return self._parse_new(spelling)
@@ -115,7 +236,7 @@ class AttributeParser(LiteralParser):
             start = self.cursor
             if not (name := self.parse_optional_identifier_or_str_literal()):
                 self.expected("the name of an attribute")
-            if (name := canonical(name)) in entries:
+            if (name := canonical_name(name)) in entries:
                 self.fail(f"the attribute '{name}' is given twice", start)
             entries[name] = self.parse_attribute() if self.parse_optional_characters("=") else UNIT
         if flat and flat.end() == self.cursor:
@@ -141,14 +262,6 @@ class AttributeParser(LiteralParser):
             self.skip_to(self.cursor + 1)
         return shape, self.parse_type()
 
-    def parse_short_type(self, cls: type[Attribute]) -> Attribute:
-        """A type of a known class whose name is left out, as in `<f16>`."""
-        start = self.cursor
-        try:
-            return self._parse_body(cls)
-        except (VerifyException, LayoutError) as error:
-            self._fail_invalid(error, start)
-
     def parse_pieces(self, start: int, end: int, margin: int | None = None) -> list[Attribute]:
         """The text between two offsets, cut where it names an alias, as OpaqueAttr keeps it.
 
@@ -157,9 +270,9 @@ class AttributeParser(LiteralParser):
         pieces: list[Attribute] = []
         for found in _PIECE.finditer(self.text, start, end):
             if found[1] and (value := self.lookup_alias(found[1], found.start())) is not None:
-                pieces += [_reflowed(self.text[start : found.start()], margin), ArrayAttr([value])]
+                pieces += [_reflow(self.text[start : found.start()], margin), ArrayAttr([value])]
                 start = found.end()
-        return [*pieces, _reflowed(self.text[start:end], margin)]
+        return [*pieces, _reflow(self.text[start:end], margin)]
 
     def _parse_new(self, spelling: re.Match[str]) -> Attribute | None:
         start = self.cursor
@@ -167,13 +280,13 @@ class AttributeParser(LiteralParser):
         try:
             found = self._parse_named() if self.peek() in "#!" else self._parse_builtin_type()
         except (VerifyException, LayoutError) as error:
-            self._fail_invalid(error, start)
+            self.fail_invalid(error, start)
         self.depth -= 1
         if found is not None and self.cursor == spelling.end():
             self._known[spelling[1]] = found
         return found
 
-    def _fail_invalid(self, error: Exception, start: int) -> NoReturn:
+    def fail_invalid(self, error: Exception, start: int) -> NoReturn:
         message = str(error)
         if message.startswith("ctaLayout is not surjective"):
             fix = "add the missing basis to `register` (reg_bases in Gluon)"
@@ -190,7 +303,7 @@ class AttributeParser(LiteralParser):
                 self.fail(f"the alias {name} is not defined", start)
             return value
         lookup = self.ctx.get_optional_type if name[0] == "!" else self.ctx.get_optional_attr
-        if "." in name and (cls := lookup(canonical(name[1:]))):
+        if "." in name and (cls := lookup(canonical_name(name[1:]))):
             return self._parse_body(cls)
         return self._parse_opaque(start, start + len(name), is_type=name[0] == "!")
 
@@ -249,9 +362,9 @@ class AttributeParser(LiteralParser):
 
     def parse_function_type(self) -> FunctionType:
         self.descend()
-        inputs, outputs = (unchecked(ArrayAttr, data=tuple(t)) for t in self.parse_signature())
+        inputs, outputs = self.parse_signature()
         self.depth -= 1
-        return unchecked(FunctionType, inputs=inputs, outputs=outputs)
+        return FunctionType.from_lists(inputs, outputs)
 
     def _parse_builtin_attribute(self, first: str) -> Attribute | None:
         match first:

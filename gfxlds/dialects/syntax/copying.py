@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from gfxlds.dialects.common import position_of, set_position
-from gfxlds.dialects.origin import origin_of, set_origin
+from gfxlds.dialects.common import (
+    input_name_of,
+    origin_of,
+    position_of,
+    set_input_name,
+    set_origin,
+    set_position,
+)
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.printer import print_module
 from gfxlds.dialects.syntax.reading import parse_module
-from gfxlds.dialects.syntax.values import spelling_of
 from gfxlds.support.diagnostics import Position, collecting
 
 
@@ -22,7 +26,7 @@ def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = Non
     values = {} if values is None else values
     clone = module.clone(values)
     for source, copy in values.items():
-        cast(Any, copy).spelling = spelling_of(source)
+        set_input_name(copy, input_name_of(source))
     aliases_of(clone).update(aliases_of(module))
     set_origin(clone, origin_of(module))
     for old, new in zip(module.walk(), clone.walk(), strict=True):

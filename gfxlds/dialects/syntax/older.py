@@ -16,10 +16,10 @@ _LINE = r"[^\n]{0,400}?"
 _TYPES = r"[^\n]{0,2000}?"
 
 
-def upgraded(text: str, filename: str) -> str:
+def upgrade_syntax(text: str, filename: str) -> str:
     """Warns once if there was anything to rewrite."""
     seen: list[tuple[int, str]] = []
-    for spelling in _SPELLINGS:
+    for spelling in _OLDER_SYNTAXES:
         if spelling.telltale in text and (first := re.search(spelling.pattern, text)):
             seen.append((text.count("\n", 0, first.start()) + 1, spelling.description))
             text = re.sub(spelling.pattern, spelling.on_same_lines, text)
@@ -31,7 +31,7 @@ def upgraded(text: str, filename: str) -> str:
     return text
 
 
-class _Spelling(NamedTuple):
+class _OlderSyntax(NamedTuple):
     description: str
     telltale: str
     """Text that every match contains, which is far quicker to look for than the pattern."""
@@ -107,41 +107,41 @@ def _is_boolean(value: str, use: re.Match[str]) -> bool:
     return re.compile(definition).match(text, max(start, 0), use.start()) is not None
 
 
-_SPELLINGS = (
-    _Spelling(
+_OLDER_SYNTAXES = (
+    _OlderSyntax(
         "warpsPerCTA in a WMMA encoding",
         "amd_wmma",
         rf"(amd_wmma<\{{[^<>{{}}]{{0,200}}?)warpsPerCTA{_LIST}(?:,\s*tilesPerWarp{_LIST})?",
         _cta_layout,
     ),
-    _Spelling(
+    _OlderSyntax(
         "CTAsPerCGA in an encoding",
         "CTAsPerCGA",
         rf",\s*+CTAsPerCGA{_LIST},\s*CTASplitNum{_LIST},\s*CTAOrder{_LIST}",
         _cga_layout,
     ),
-    _Spelling("a numbered address space", ", 1>", r"(!tt\.ptr<\w++), 1>", r"\1>"),
-    _Spelling(
+    _OlderSyntax("a numbered address space", ", 1>", r"(!tt\.ptr<\w++), 1>", r"\1>"),
+    _OlderSyntax(
         "a tensor type inside a descriptor's",
         "<tensor<",
         r"<tensor<((?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+)>>",
         r"<\1>",
     ),
-    _Spelling(
+    _OlderSyntax(
         "a buffer op without its pointer's type",
         "amdg.buffer_",
         rf"(amdg\.buffer_(?:load|store|atomic_rmw|atomic_cas) {_LINE} :) "
         r"(tensor<(?:[0-9]++x)++(\w++))",
         r"\1 !tt.ptr<\3> -> \2",
     ),
-    _Spelling(
+    _OlderSyntax(
         "a direct load with its pointer's type in short",
         "amdg.buffer_load_to_local",
         rf"(amdg\.buffer_load_to_local {_LINE} :) (<\w++>\[)",
         r"\1 !tt.ptr\2",
     ),
     *(
-        _Spelling(
+        _OlderSyntax(
             f"{keyword} outside the attributes",
             f" {keyword} = ",
             r"((?: (?:cacheModifier|evictionPolicy) = \w++){1,2}+)"
@@ -150,7 +150,7 @@ _SPELLINGS = (
         )
         for keyword in ("cacheModifier", "evictionPolicy")
     ),
-    _Spelling(
+    _OlderSyntax(
         "offsets on a TDM copy",
         "amdg.async_tdm_",
         rf"(?m)^[ \t]*+(?P<op>(?:{_VALUE} = )?amdg\.async_tdm_(?:copy_\w++|(?:gather|scatter)"
@@ -159,8 +159,8 @@ _SPELLINGS = (
         rf"(?P<rest>{_TYPES})(?P<type>!tt\.tensordesc<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)",
         _positioned_copy,
     ),
-    _Spelling(
+    _OlderSyntax(
         "ttg.local_barrier", "ttg.local_barrier", r"ttg\.local_barrier\b", "ttg.barrier local"
     ),
-    _Spelling("packed_tranposed", "packed_tranposed", "packed_tranposed", "packed_transposed"),
+    _OlderSyntax("packed_tranposed", "packed_tranposed", "packed_tranposed", "packed_transposed"),
 )

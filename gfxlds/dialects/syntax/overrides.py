@@ -13,7 +13,6 @@ from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import SharedEncodingAttr, shared_encoding_attr
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.reading import parse_attribute, parse_module
-from gfxlds.dialects.syntax.watching import Watcher
 from gfxlds.dialects.ttg import MemDescReinterpretOp, ViewOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.shared import Partitioned, SharedEncoding
@@ -21,18 +20,20 @@ from gfxlds.support.diagnostics import InputError
 
 
 def parse_with_overrides(
-    text: str, filename: str, overrides: Mapping[str, str], watcher: Watcher | None = None
+    text: str, filename: str, overrides: Mapping[str, str], watcher: object = None
 ) -> ModuleOp:
     """As `parse_module`. The alias of a transposed or reshaped view changes with its source's."""
     try:
-        return parse_module(text, filename, overrides, watcher)
+        return parse_module(text, filename, overrides)
     except InputError as error:
         is_final = error.diagnostic.code in ("unknown-alias", "limit-exceeded")
         if is_final or error.diagnostic.position.file != filename:
             raise
     original = parse_module(text, filename)
     try:
-        return parse_module(text, filename, {**_followers(original, overrides), **overrides})
+        return parse_module(
+            text, filename, {**_dependent_aliases(original, overrides), **overrides}
+        )
     except InputError as error:
         note = f"this is with {', '.join(overrides)} replaced, wherever the file uses it"
         fix = error.diagnostic.fix or _other_alias(original, error.line, overrides)
@@ -40,10 +41,12 @@ def parse_with_overrides(
         raise InputError(replace(error.diagnostic, notes=notes, fix=fix)) from None
 
 
-def _followers(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
+def _dependent_aliases(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
     """New values for the aliases that views tie to the replaced ones, in either direction."""
     aliases = aliases_of(module)
-    names = {a.data: name for name, a in aliases.items() if isinstance(a, SharedEncodingAttr)}
+    names = {
+        alias.data: name for name, alias in aliases.items() if isinstance(alias, SharedEncodingAttr)
+    }
     new: dict[SharedEncoding, SharedEncoding] = {}
     for old, name in names.items():
         value = parse_attribute(overrides[name], aliases) if name in overrides else None

@@ -1,31 +1,225 @@
-"""The top layer of the parser: ops, regions and the module."""
+"""The names of values and blocks while parsing: definitions, uses and scopes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, DictionaryAttr, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    ArrayAttr,
+    DictionaryAttr,
+    IntAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import Parser
+from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.lexer import Span
 
-from gfxlds.dialects.common import OpaqueOp, error_at, set_position
+from gfxlds.dialects.attributes import UNKNOWN_TYPE, OpaqueAttr
+from gfxlds.dialects.common import (
+    ISA,
+    OpaqueOp,
+    canonical_name,
+    error_at,
+    set_input_name,
+    set_position,
+)
 from gfxlds.dialects.definition import Op
 from gfxlds.dialects.limits import Limit
-from gfxlds.dialects.namespace import ISA, canonical
 from gfxlds.dialects.regions import parse_arguments
-from gfxlds.dialects.syntax.formats import format_of
-from gfxlds.dialects.syntax.scanner import NAME, WORD
-from gfxlds.dialects.syntax.unknown import parse_unknown_op, refuse_branch
-from gfxlds.dialects.syntax.values import ValueParser
-from gfxlds.dialects.syntax.watching import Watcher
+from gfxlds.dialects.syntax.attributes import AttributeParser
+from gfxlds.dialects.syntax.scanner import NAME, STRING, WORD
+from gfxlds.dialects.syntax.xdsl_internals import retype, set_arguments
+from gfxlds.layout.linear import LayoutError
+
+USE = re.compile(rf"%({NAME})(?:#([0-9]{{1,9}}))?\s*")
+_BLOCK = re.compile(rf"\^({NAME})\s*")
+
+
+class ValueParser(AttributeParser):
+    def __init__(self, ctx: Context, text: str, filename: str) -> None:
+        super().__init__(ctx, text, filename)
+        self._awaited: dict[str, dict[int, tuple[SSAValue, int]]] = {}
+        """Stand-ins for values used before their definition, with the offset of the first use."""
+        self._labels: dict[str, tuple[Block, int | None]] = {}
+        """The region's blocks; for one not yet defined, with the offset of its first use."""
+
+    def use(self, name: str, index: int, type: Attribute, offset: int) -> SSAValue:
+        """The value `%name#index`, which must have the type if one is given."""
+        if (values := self.ssa_values.get(name)) is None:
+            stand_in = ForwardDeclaredValue(UNKNOWN_TYPE), offset
+            value = self._awaited.setdefault(name, {}).setdefault(index, stand_in)[0]
+        elif index < len(values):
+            value = values[index]
+        else:
+            self.fail(f"%{name} has no result #{index}", offset)
+        if value.type is not type and type is not UNKNOWN_TYPE:
+            self._settle(value, type, name, offset)
+        return value
+
+    def define(self, name: str, values: tuple[SSAValue, ...], offset: int) -> None:
+        if self.ssa_values.setdefault(name, values) is not values:
+            self.fail(f"%{name} is defined twice", offset)
+        # xDSL's printer numbers namesakes itself, and would repeat a name that kept its number.
+        hint = None if name[0].isdigit() else name.rstrip("0123456789_") or None
+        if hint and (digits := name[len(hint) :].partition("_")[0]):
+            hint += digits
+        for value in values:
+            value.name_hint = hint
+            set_input_name(value, name)
+        if name in self._awaited:
+            for index, (stand_in, used_at) in self._awaited.pop(name).items():
+                stand_in.replace_all_uses_with(self.use(name, index, stand_in.type, used_at))
+
+    def require_all_defined(self) -> None:
+        for name, uses in self._awaited.items():
+            self.fail(f"%{name} is not defined", next(iter(uses.values()))[1])
+
+    def _settle(self, value: SSAValue, type: Attribute, name: str, offset: int) -> None:
+        if value.type is UNKNOWN_TYPE:
+            retype(value, type)
+        elif value.type != type:
+            message = f"%{name} has the type {value.type}, but is used as {type}"
+            self.fail(message, offset, "invalid-ir")
+
+    def parse_optional_unresolved_operand(self) -> UnresolvedOperand | None:
+        if not (use := self.match(USE)):
+            return None
+        return UnresolvedOperand(Span(use.start(), use.end(1), self.input), int(use[2] or 0))
+
+    def parse_unresolved_operand(self, msg: str = "") -> UnresolvedOperand:
+        return self.parse_optional_unresolved_operand() or self.expected("a value")
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
+        return self.use(operand.operand_name, operand.index, type, operand.span.start)
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        if (operand := self.parse_optional_unresolved_operand()) is None:
+            return None
+        if not expect_type:
+            return self.UnresolvedArgument(operand.span)
+        self.parse_characters(":")
+        return self.Argument(operand.span, self.parse_type())
+
+    def parse_optional_successor(self) -> Block | None:
+        if not (label := self.match(_BLOCK)):
+            return None
+        return self._labels.setdefault(label[1], (Block(), label.start()))[0]
+
+    def parse_successor(self) -> Block:
+        block = self.parse_optional_successor()
+        return self.expected("the name of a block") if block is None else block
+
+    def parse_label(self) -> Block:
+        """The name that starts a block."""
+        label = self.match(_BLOCK) or self.expected("an op, a block or '}'")
+        block, awaited_at = self._labels.get(label[1], (Block(), 0))
+        if awaited_at is None:
+            self.fail(f"^{label[1]} is defined twice", label.start())
+        self._labels[label[1]] = block, None
+        return block
+
+    def enter_region(self) -> tuple[int, dict[str, tuple[Block, int | None]]]:
+        outer = len(self.ssa_values), self._labels
+        self._labels = {}
+        return outer
+
+    def leave_region(self, outer: tuple[int, dict[str, tuple[Block, int | None]]]) -> None:
+        for name, (_, awaited_at) in self._labels.items():
+            if awaited_at is not None:
+                self.fail(f"^{name} is not defined in this region", awaited_at)
+        visible, self._labels = outer
+        while len(self.ssa_values) > visible:
+            self.ssa_values.popitem()
+
+
+# A line that ends or starts with one of these goes on from its neighbour.
+_CONTINUATION = r"(?:->|[:,])\s*|\n\s*+(?=->|[:,])"
+_MARK = re.compile(rf"{STRING}|{_CONTINUATION}|\bloc\(|[][(){{}}<>\n^%\"]")
+# A dictionary stays on its line, and opens with a key.
+_REGION = re.compile(r"\{[ \t]*[\n^%]")
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+
+
+def refuse_branch(parser: ValueParser, name: str, start: int) -> NoReturn:
+    parser.fail(
+        f"{name} is not an op that gfxlds knows, and has successors",
+        start,
+        "unknown-op",
+        "check the spelling, or dump the kernel with Triton 3.9",
+    )
+
+
+def parse_unknown_op(parser: ValueParser, name: str, start: int, results: int) -> Operation:
+    """The op starts at `start`, with its name, and ends with the line that closes its brackets.
+
+    Whatever its regions use from outside counts as an operand, and so is kept alive.
+    """
+    text = parser.text
+    holes, end, has_regions = _scan(parser, name, start)
+    line = text[text.rfind("\n", 0, start) + 1 : start] if has_regions else None
+    margin = None if line is None else len(line) - len(line.lstrip())
+    pieces: list[Attribute] = []
+    operands: list[SSAValue] = []
+    for hole in holes:
+        if hole < start:
+            continue
+        if not (use := USE.match(text, hole)):
+            pieces += parser.parse_pieces(start, hole, margin)
+            parser.skip_to(hole)
+            pieces.append(ArrayAttr([parser.parse_optional_location() or parser.expected("loc(")]))
+            start = hole + len(text[hole : parser.cursor].rstrip())
+        elif not has_regions or use[1] in parser.ssa_values:
+            pieces += [*parser.parse_pieces(start, hole, margin), IntAttr(len(operands))]
+            operands.append(parser.use(use[1], int(use[2] or 0), UNKNOWN_TYPE, hole))
+            start = max(use.end(1), use.end(2))
+    pieces += parser.parse_pieces(start, start + len(text[start:end].rstrip()), margin)
+    parser.skip_to(end)
+    properties: dict[str, Attribute] = {
+        "op_name": StringAttr(name),
+        "text": OpaqueAttr(ArrayAttr(pieces)),
+    }
+    if has_regions:
+        properties["has_regions"] = UnitAttr()
+    return OpaqueOp.create(
+        operands=operands, result_types=[UNKNOWN_TYPE] * results, properties=properties
+    )
+
+
+def _scan(parser: ValueParser, name: str, start: int) -> tuple[list[int], int, bool]:
+    """Where the op names values and inner locations, where it ends, and whether it has regions."""
+    text = parser.text
+    has_regions = text[start] == '"'  # A generic op comes here only if it has some.
+    holes: list[int] = []
+    expected: list[str] = []
+    for mark in _MARK.finditer(text, start):
+        found, at = mark[0], mark.start()
+        if not expected and found in ("\n", "loc(", "}"):
+            return holes, at, has_regions
+        if found == "^" and "}" not in expected:
+            refuse_branch(parser, name, start)
+        elif found == "loc(":
+            holes.append(at)
+            expected.append(")")
+        elif found in _CLOSERS:
+            has_regions = has_regions or bool(_REGION.match(text, at))
+            expected.append(_CLOSERS[found])
+        elif USE.match(text, at):
+            holes.append(at)
+        elif found in ')]}>"%' and (not expected or expected.pop() != found):
+            parser.fail(f"unexpected '{found}' in {name}", at)
+    return holes, len(text), has_regions
+
 
 _COMMON_START = re.compile(rf"(?:%({NAME}) = )?({WORD})\s*")
 _RESULT = re.compile(rf"%({NAME})\s*(?::\s*([0-9]{{1,9}})\s*)?")
-_OP_NAME = re.compile(rf"({WORD})\s*")
 
 
 class TtgirParser(ValueParser):
@@ -34,7 +228,6 @@ class TtgirParser(ValueParser):
         self._classes: dict[str, type[Operation] | None] = {"module": ModuleOp}
         self._region_depth = 0
         self._grouped_results = 0
-        self.watchers: list[Watcher] = []
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         """Functions that stand outside any module get one."""
@@ -56,15 +249,16 @@ class TtgirParser(ValueParser):
         results: Sequence[tuple[str, int]]
         if head := _COMMON_START.match(self.text, start):
             self.cursor = head.end()
-            results, name, name_start = ((head[1], 1),) if head[1] else (), head[2], head.start(2)
+            results = [(head[1], 1)] if head[1] else []
+            name, name_start = head[2], head.start(2)
         elif self.text.startswith(("%", '"'), start):
             results = self._parse_results()
             name_start = self.cursor
-            name = word[1] if (word := self.match(_OP_NAME)) else None
+            name = self.parse_optional_identifier()
         else:
             return None
         position = self.position_at(start)
-        count = len(results) if head else sum([size for _, size in results])
+        count = sum([size for _, size in results])
         op = self._parse_custom(name, name_start, count) if name else self._parse_generic(count)
         op.location = self.parse_optional_location() or UNKNOWN_LOC
         set_position(op, position)
@@ -78,8 +272,6 @@ class TtgirParser(ValueParser):
         for result, size in results:
             self.define(result, values[first : first + size], start)
             first += size
-        for watch in self.watchers:
-            watch(op)
         return op
 
     def _parse_results(self) -> list[tuple[str, int]]:
@@ -99,10 +291,9 @@ class TtgirParser(ValueParser):
 
     def _class_of(self, name: str, start: int) -> type[Operation] | None:
         if name not in self._classes:
-            cls = self.ctx.get_optional_op(canonical(name)) if "." in name else None
-            if cls is None and (
-                not re.fullmatch(r"\w+(\.\w+)*", name) or f"{ISA}." in canonical(name)
-            ):
+            cls = self.ctx.get_optional_op(canonical_name(name)) if "." in name else None
+            is_well_formed = re.fullmatch(r"\w+(\.\w+)*", name)
+            if cls is None and (not is_well_formed or f"{ISA}." in canonical_name(name)):
                 self.fail(f"there is no op named {name[:60]!r}", start)
             self._classes[name] = cls
         return self._classes[name]
@@ -112,8 +303,12 @@ class TtgirParser(ValueParser):
             if "." not in name:
                 self.fail(f"there is no op named {name[:60]!r}", start)
             return parse_unknown_op(self, name, start, results)
-        format = format_of(cls)
-        return cls.parse(self) if format is None else format.parse(self)
+        if getattr(cls, "assembly_format", None) is None:
+            return cls.parse(self)
+        try:
+            return cls.parse(self)
+        except (VerifyException, LayoutError) as error:  # from a type written without its name
+            self.fail_invalid(error, start)
 
     def _parse_generic(self, results: int) -> Operation:
         start = self.cursor
@@ -138,7 +333,7 @@ class TtgirParser(ValueParser):
             cls = OpaqueOp
             properties = {"op_name": StringAttr(name), "inherent": DictionaryAttr(properties)}
         else:
-            properties, attributes = _sort_out(cls, attributes | properties)
+            properties, attributes = _split_properties(cls, attributes | properties)
         return cls.create(
             operands=self.resolve_operands(names, inputs, start),
             result_types=outputs,
@@ -159,15 +354,15 @@ class TtgirParser(ValueParser):
         outer, region = self.enter_region(), Region()
         if arguments or self.peek() not in ("^", "}"):
             region.add_block(self._parse_block_with(Block(), arguments or ()))
-        blocks = len(region.blocks)
+        block_count = len(region.blocks)
         while not self.parse_optional_characters("}"):
-            if (blocks := blocks + 1) > Limit.BLOCKS.most:
+            block_count += 1
+            if block_count > Limit.BLOCKS.most:
                 self.fail(Limit.BLOCKS.refusal)
-            block, stated = self.parse_label(), []
-            if self.peek() == "(":
-                stated = parse_arguments(self)
+            block = self.parse_label()
+            block_arguments = parse_arguments(self) if self.peek() == "(" else []
             self.parse_characters(":")
-            region.add_block(self._parse_block_with(block, stated))
+            region.add_block(self._parse_block_with(block, block_arguments))
         self.leave_region(outer)
         self._region_depth -= 1
         return region
@@ -177,9 +372,8 @@ class TtgirParser(ValueParser):
         return self.expected("'{'") if region is None else region
 
     def _parse_block_with(self, block: Block, arguments: Sequence[Parser.Argument]) -> Block:
-        values = [BlockArgument(a.type, block, index) for index, a in enumerate(arguments)]
-        cast(Any, block)._args = tuple(values)
-        for argument, value in zip(arguments, values):
+        set_arguments(block, [argument.type for argument in arguments])
+        for argument, value in zip(arguments, block.args):
             value.location = argument.location or UNKNOWN_LOC
             self.define(argument.name.text[1:], (value,), argument.name.start)
         while (op := self.parse_optional_operation()) is not None:
@@ -187,11 +381,17 @@ class TtgirParser(ValueParser):
         return block
 
 
-def _sort_out(
+def _split_properties(
     cls: type[Operation], given: dict[str, Attribute]
 ) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
     """Properties and attributes. The generic form spells out defaults, which the other omits."""
     inherent = cast(type[IRDLOperation], cls).get_irdl_definition().properties
     defaults = cls.SIGNATURE.defaults if issubclass(cls, Op) else {}
-    properties = {n: v for n, v in given.items() if n in inherent and v != defaults.get(n)}
-    return properties, {name: value for name, value in given.items() if name not in inherent}
+    properties: dict[str, Attribute] = {}
+    attributes: dict[str, Attribute] = {}
+    for name, value in given.items():
+        if name not in inherent:
+            attributes[name] = value
+        elif value != defaults.get(name):
+            properties[name] = value
+    return properties, attributes

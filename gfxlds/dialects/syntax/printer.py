@@ -1,19 +1,206 @@
-"""Printing a module as text that Triton, and gfxlds, read back."""
+"""Names for printing: a value keeps the name it had in the input wherever that is free."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ModuleOp, UnknownLoc
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 
 from gfxlds.dialects.attributes import print_pieces
-from gfxlds.dialects.common import OpaqueOp, name_of, target_of
-from gfxlds.dialects.definition import Op
-from gfxlds.dialects.syntax.alias_printer import AliasPrinter
-from gfxlds.dialects.syntax.aliases import aliases_of
-from gfxlds.dialects.syntax.formats import format_of
-from gfxlds.dialects.syntax.names import name_values, result_groups
+from gfxlds.dialects.common import ISA, OpaqueOp, input_name_of, name_for_target, name_of, target_of
+from gfxlds.dialects.encodings import EncodingAttr
+from gfxlds.dialects.syntax.aliases import LOCATIONS, REFERENCE, aliases_of
+from gfxlds.dialects.syntax.xdsl_internals import BufferedPrinter
+from gfxlds.dialects.types import SharedMemoryAttr
+from gfxlds.target import DEFAULT_TARGET
+
+
+def name_values(op: Operation) -> dict[int, str]:
+    """By id, the text of each value inside an op, such as `%acc` or `%loop#1`."""
+    namer = _Namer()
+    namer.name_regions(op)
+    return namer.names
+
+
+def result_groups(op: Operation) -> list[Sequence[SSAValue]]:
+    """Results that share a name, as in `%name:2`. Ones named apart stay apart."""
+    results = op.results
+    if (
+        len(results) > 1
+        and len({input_name_of(value) or value.name_hint for value in results}) == 1
+    ):
+        return [results]
+    return [(result,) for result in results]
+
+
+class _Namer:
+    def __init__(self) -> None:
+        self.names: dict[int, str] = {}
+        self._taken: set[str] = set()
+        self._counts: dict[str, int] = defaultdict(int)
+
+    def name_regions(self, owner: Operation) -> None:
+        for region in owner.regions:
+            if owner.name == "tt.func":
+                self._counts.clear()
+            groups: list[Sequence[SSAValue]] = []
+            nesting: list[Operation] = []
+            for block in region.blocks:
+                groups += [(argument,) for argument in block.args]
+                for op in block.ops:
+                    groups += result_groups(op)
+                    if op.regions:
+                        nesting.append(op)
+            # The names from the input are claimed first, so that no new name displaces one.
+            kept = [self._claim(input_name_of(group[0])) for group in groups]
+            names = [name or self._invent(group[0].name_hint) for name, group in zip(kept, groups)]
+            for name, group in zip(names, groups):
+                for index, value in enumerate(group):
+                    self.names[id(value)] = f"%{name}#{index}" if len(group) > 1 else f"%{name}"
+            for op in nesting:
+                self.name_regions(op)
+            self._taken.difference_update(names)
+
+    def _claim(self, name: str | None) -> str | None:
+        if name is None or name in self._taken:
+            return None
+        self._taken.add(name)
+        return name
+
+    def _invent(self, hint: str | None) -> str:
+        prefix = f"{hint}_" if hint else ""
+        name = self._claim(hint)
+        while name is None:
+            name = self._claim(f"{prefix}{self._counts[prefix]}")
+            self._counts[prefix] += 1
+        return name
+
+
+_STEMS = {
+    "ttg.blocked": "#blocked",
+    "ttg.linear": "#linear",
+    "ttg.generic_linear": "#linear",
+    "ttg.amd_wmma": "#mma",
+    "ttg.amd_mfma": "#mma",
+    "ttg.shared_memory": "#smem",
+    "ttg.swizzled_shared": "#shared",
+    "ttg.amd_rotating_shared": "#shared",
+    "ttg.padded_shared": "#shared",
+    "ttg.shared_linear": "#shared",
+    "ttg.partitioned_shared": "#shared",
+}
+
+
+class AliasPrinter(BufferedPrinter):
+    """Gathers its output in `parts`, and spells each attribute out only once."""
+
+    def __init__(self, aliases: Mapping[str, Attribute], generic: bool, locations: bool) -> None:
+        super().__init__(generic, locations)
+        self.target = DEFAULT_TARGET
+        self._texts: dict[int, tuple[str, Attribute]] = {}
+        """By id. Holding the attribute keeps its id from passing to another."""
+        self._given = {name: value for name, value in aliases.items() if not _is_scalar(value)}
+        self._by_identity = {id(value): name for name, value in reversed(self._given.items())}
+        self._by_value = {
+            value: name
+            for name, value in reversed(self._given.items())
+            if _is_aliased_by_value(value)
+        }
+        self._counts: dict[str, int] = defaultdict(int)
+        self._definitions: dict[str, str] = {}
+        self._locations: dict[str, str] = {}
+        """The alias of each location's text."""
+
+    def print_string_literal(self, string: str) -> None:
+        if string.isascii() and string.isprintable() and '"' not in string and "\\" not in string:
+            self.parts.append(f'"{string}"')
+        else:
+            super().print_string_literal(string)
+
+    def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
+        super().print_attr_dict({self.spelt(name): attr_dict[name] for name in sorted(attr_dict)})
+
+    def spelt(self, name: str) -> str:
+        return name_for_target(self.target, name)
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        """The shortest of MLIR's spellings that reads back as the same value."""
+        if not math.isfinite(value):
+            self.parts.append(f"0x{type.pack((value,))[::-1].hex().upper()}")
+            return
+        spellings = (f"{value:.{digits}e}" for digits in (6, 8, 16))
+        self.parts.append(next(text for text in spellings if type.round(float(text)) == value))
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        known = self._texts.get(id(attribute))
+        is_location = type(attribute) in LOCATIONS
+        if known is None:
+            text = self._name_location(attribute) if is_location else self._spell(attribute)
+            known = self._texts[id(attribute)] = text, attribute
+        as_operand = is_location and not self.printing_location
+        self.parts.append(f"loc({known[0]})" if as_operand else known[0])
+
+    def header(self) -> str:
+        """The aliases in use: the input's in their order, each after those that it needs."""
+        lines: dict[str, str] = {}
+
+        def add(name: str) -> None:
+            if name in self._definitions and name not in lines:
+                for inner in REFERENCE.findall(self._definitions[name]):
+                    add(inner)
+                lines[name] = f"{name} = {self._definitions[name]}\n"
+
+        for name in (*self._given, *self._definitions):
+            add(name)
+        return "".join(lines.values())
+
+    def footer(self) -> str:
+        return "".join(f"{name} = loc({text})\n" for text, name in self._locations.items())
+
+    def _written_out(self, attribute: Attribute) -> str:
+        outer, self.parts = self.parts, []
+        super().print_attribute(attribute)
+        text, self.parts = "".join(self.parts), outer
+        return text[0] + self.spelt(text[1:]) if attribute.name.startswith(ISA) else text
+
+    def _spell(self, attribute: Attribute) -> str:
+        name = self._by_identity.get(id(attribute))
+        if name is None and _is_aliased_by_value(attribute):
+            name = self._by_value.get(attribute)
+            if name is None and attribute.name in _STEMS:
+                name = self._by_value[attribute] = self._new_name(_STEMS[attribute.name])
+        if name is None:
+            return self._written_out(attribute)
+        if name not in self._definitions:
+            self._definitions[name] = self._written_out(attribute)
+        return name
+
+    def _name_location(self, location: Attribute) -> str:
+        was_printing, self.printing_location = self.printing_location, True
+        text = self._written_out(location)
+        self.printing_location = was_printing
+        if text not in self._locations:
+            self._locations[text] = self._new_name("#loc")
+        return self._locations[text]
+
+    def _new_name(self, stem: str) -> str:
+        while True:
+            name = f"{stem}{self._counts[stem] or ''}"
+            self._counts[stem] += 1
+            if name not in self._given:
+                return name
+
+
+def _is_aliased_by_value(attribute: Attribute) -> bool:
+    """Whether an equal attribute made later should go by the same alias."""
+    return isinstance(attribute, EncodingAttr | SharedMemoryAttr | TypeAttribute)
+
+
+def _is_scalar(attribute: Attribute) -> bool:
+    return isinstance(attribute, IntegerType | IndexType | AnyFloat)
 
 
 def print_module(
@@ -51,16 +238,11 @@ class _TtgirPrinter(AliasPrinter):
             self.parts.append(f"{', '.join(names)} = ")
         if isinstance(op, OpaqueOp) and op.text is not None:
             print_pieces(self, op.text.pieces, op.operands)
-        elif self.print_generic_format:
+        elif self.print_generic_format or type(op).print is Operation.print:
             self._print_generic(op)
-        elif (format := format_of(type(op))) is not None:
-            self.parts.append(self.spelt(op.name))
-            format.print(self, op)
-        elif type(op).print is not Operation.print:
+        else:
             self.parts.append(self.spelt(op.name).removeprefix("builtin."))
             op.print(self)
-        else:
-            self._print_generic(op)
         self._print_location(op.location)
 
     def _print_generic(self, op: Operation) -> None:
@@ -70,9 +252,7 @@ class _TtgirPrinter(AliasPrinter):
         properties = op.properties
         if isinstance(op, OpaqueOp):
             properties = dict(op.inherent.data) if op.inherent else {}
-        elif isinstance(op, Op):
-            properties = op.SIGNATURE.implied | properties
-        self._print_op_properties(properties)
+        self.print_properties(properties)
         self.print_regions(op.regions)
         self.print_op_attributes(op.attributes)
         self.parts.append(" : ")

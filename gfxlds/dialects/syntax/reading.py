@@ -14,26 +14,18 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from gfxlds.dialects import context
-from gfxlds.dialects.common import position_of
-from gfxlds.dialects.kinds import TENSOR
-from gfxlds.dialects.launch import infer_counts
-from gfxlds.dialects.origin import Origin, set_origin
-from gfxlds.dialects.syntax.aliases import Alias, aliases_of
-from gfxlds.dialects.syntax.locations import LOCATIONS
-from gfxlds.dialects.syntax.older import upgraded
+from gfxlds.dialects.common import Origin, position_of, set_origin
+from gfxlds.dialects.constraints import TENSOR
+from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
+from gfxlds.dialects.syntax.older import upgrade_syntax
 from gfxlds.dialects.syntax.parser import TtgirParser
-from gfxlds.dialects.syntax.source import bare_text
-from gfxlds.dialects.syntax.watching import (
-    LARGE_CHARACTERS,
-    CallDepth,
-    Watcher,
-    require_small_launch,
-)
-from gfxlds.dialects.syntax.wrong_file import other_ir_error, wrong_file_error
+from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_error
+from gfxlds.dialects.target_checks import infer_counts
 from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
 
 _T = TypeVar("_T")
+_LARGE_CHARACTERS = 1 << 20
 _BANNER = re.compile(r"// IR Dump (Before|After) (\w{1,80})")
 _BARE_TENSOR = re.compile(r"tensor<[^<>,]*+(?:<[^<>]*+>\s*)?>")
 
@@ -42,33 +34,30 @@ def parse_module(
     text: str,
     filename: str = "<input>",
     overrides: Mapping[str, str | Attribute] | None = None,
-    watcher: Watcher | None = None,
+    watcher: object = None,
 ) -> ModuleOp:
-    """Read and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`.
-
-    `watcher` may refuse a large text before all of it is read.
-    """
+    """Parse and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`."""
     banner = _BANNER.search(text)
     text = bare_text(text, filename)
     if error := other_ir_error(text, filename):
-        raise _named_better(error, text, filename)
-    parser = TtgirParser(context(), upgraded(text, filename), filename)
+        if "\nimport " in f"\n{text}":  # A Python script may well quote some TTGIR.
+            error = wrong_file_error(text, filename) or error
+        raise error
+    parser = TtgirParser(context(), upgrade_syntax(text, filename), filename)
     parser.overrides = overrides or {}
-    if len(text) > LARGE_CHARACTERS:
-        require_small_launch(parser)
-        parser.watchers = [CallDepth(), *filter(None, [watcher])]
     try:
-        module = _guarded(parser, parser.parse_module)
+        module = _parse_or_locate_error(parser, parser.parse_module)
         _record_aliases(parser, module)
-        set_origin(module, Origin(parser.text != text, banner and (banner[1], banner[2])))
+        is_older = parser.text != text
+        set_origin(module, Origin(is_older, (banner[1], banner[2]) if banner else None))
         infer_counts(module)
         verify_module(module)
         if _BARE_TENSOR.search(text):
             _drop_unused_without_layout(module)
     except InputError as error:
-        if parser.watchers and error.diagnostic.code in ("input-limit", "limit-exceeded"):
-            raise  # to ask what else the text may be would take seconds
-        raise wrong_file_error(text, filename) or _if_truncated(error, text) from None
+        if error.diagnostic.code == "input-limit" and len(text) > _LARGE_CHARACTERS:
+            raise  # Asking what else so large a text may be would take seconds.
+        raise wrong_file_error(text, filename) or _explain_truncation(error, text) from None
     return module
 
 
@@ -76,24 +65,24 @@ def parse_attribute(
     text: str, aliases: Mapping[str, Attribute] | None = None, filename: str = "<attribute>"
 ) -> Attribute:
     """Read one attribute or type, such as an encoding. It may name the given aliases."""
-    text = upgraded(bare_text(text, filename), filename)
-    parser = TtgirParser(_with_encodings().clone(), text, filename)
+    text = upgrade_syntax(bare_text(text, filename), filename)
+    parser = TtgirParser(_context_with_encodings().clone(), text, filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
-    attribute = _guarded(parser, parser.parse_attribute)
+    attribute = _parse_or_locate_error(parser, parser.parse_attribute)
     if parser.peek():
         parser.expected("the end")
     return attribute
 
 
 @cache
-def _with_encodings() -> Context:
+def _context_with_encodings() -> Context:
     """Loading a dialect takes as long as reading an encoding, and copying a context does not."""
     ctx = context()
     ctx.load_registered_dialect("ttg")
     return ctx
 
 
-def _guarded(parser: TtgirParser, parse: Callable[[], _T]) -> _T:
+def _parse_or_locate_error(parser: TtgirParser, parse: Callable[[], _T]) -> _T:
     """xDSL's constructors refuse values with exceptions that know no place in the file."""
     try:
         return parse()
@@ -117,21 +106,15 @@ def _record_aliases(parser: TtgirParser, module: ModuleOp) -> None:
 def _drop_unused_without_layout(module: ModuleOp) -> None:
     """Triton removes them too, and with no layout there is nothing to analyse."""
     for op in list(module.walk()):
-        if op.name in ("ttg.local_load", "ttg.convert_layout") and not TENSOR.accepts(
-            op.results[0].type
-        ):
+        may_lack_layout = op.name in ("ttg.local_load", "ttg.convert_layout")
+        if may_lack_layout and not TENSOR.accepts(op.results[0].type):
             message = f"nothing needs this {op.name}, and it has no layout, so Triton removes it"
             emit(Diagnostic("remark", "dead-code", message, position_of(op)))
             op.detach()
             op.erase()
 
 
-def _named_better(error: InputError, text: str, filename: str) -> InputError:
-    """A Python script may well quote some TTGIR."""
-    return error if "\nimport " not in f"\n{text}" else wrong_file_error(text, filename) or error
-
-
-def _if_truncated(error: InputError, text: str) -> InputError:
+def _explain_truncation(error: InputError, text: str) -> InputError:
     diagnostic = error.diagnostic
     is_last_line = diagnostic.line > text.rstrip().count("\n")
     if diagnostic.code != "syntax" or not is_last_line or text.count("{") <= text.count("}"):

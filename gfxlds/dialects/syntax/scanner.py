@@ -1,26 +1,25 @@
 """The bottom layer of the parser: words, numbers and strings, read straight from the text.
 
-xDSL's parser makes a token object for everything that it passes. Here the state is only a cursor,
-which rests at the start of a token, and the common methods match regular expressions there. The
-methods that we inherit still work: they get their token made on demand.
+xDSL's lexer makes a token object for everything that it passes, which alone takes longer than the
+rest of parsing and would break the speed floor. It also takes exponential time over an unclosed
+string. So the common methods match regular expressions at a cursor, and the methods inherited from
+xDSL call its lexer on demand.
 """
-
-# pyright: reportPrivateUsage=false
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span, Token
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, PunctuationSpelling
+from xdsl.utils.mlir_lexer import MLIRTokenKind, PunctuationSpelling
 
-from gfxlds.dialects.fields import ListReader
+from gfxlds.dialects.encodings import ListReader
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.syntax.xdsl_internals import CursorParser
 from gfxlds.layout.linear import Bases
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
@@ -39,8 +38,10 @@ _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)", re.DOTALL)
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
 _UPCOMING = re.compile(r"[%#!@^]?[\w$.]{1,40}|->|.")
 
+_T = TypeVar("_T")
 
-class Scanner(Parser, ListReader):
+
+class Scanner(CursorParser, ListReader):
     """The text must be free of comments."""
 
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
@@ -50,8 +51,7 @@ class Scanner(Parser, ListReader):
     def start_reading(self, text: str, filename: str) -> None:
         self.text, self.filename = text, filename
         self.input = Input(text, filename)
-        self._parser_state.lexer = MLIRLexer(self.input)
-        self._token: Token[MLIRTokenKind] | None = None
+        self.set_input(self.input)
         self._counted, self._line, self._line_start = 0, 1, 0
         self.skip_to(0)
 
@@ -63,7 +63,7 @@ class Scanner(Parser, ListReader):
 
     def skip_to(self, offset: int) -> None:
         """Move to the first token at or after an offset."""
-        self.cursor: int = space.end() if (space := _SPACE.match(self.text, offset)) else offset
+        self.cursor = space.end() if (space := _SPACE.match(self.text, offset)) else offset
 
     def peek(self) -> str:
         """The next character; nothing at the end."""
@@ -94,20 +94,14 @@ class Scanner(Parser, ListReader):
         offset = at_position.start if isinstance(at_position, Span) else at_position
         self.fail(msg[:1].lower() + msg[1:].rstrip(".!"), offset)
 
-    @property
-    def pos(self) -> int:
-        return self.cursor
+    def expect(self, try_parse: Callable[[], _T | None], error_message: str) -> _T:
+        if (parsed := try_parse()) is None:
+            if error_message.startswith("expected "):
+                self.expected(error_message.removeprefix("expected "))
+            self.raise_error(error_message)
+        return parsed
 
-    def _resume_from(self, pos: Any) -> None:
-        self.skip_to(pos)
-
-    @property
-    def _current_token(self) -> Token[MLIRTokenKind]:
-        if self._token is None or self._token.span.start != self.cursor:
-            self._token = self._lex()
-        return self._token
-
-    def _lex(self) -> Token[MLIRTokenKind]:
+    def lex_token(self) -> Token[MLIRTokenKind]:
         start = self.cursor
         if self.text.startswith(('"', '@"'), start):
             is_symbol = self.peek() == "@"
@@ -120,11 +114,6 @@ class Scanner(Parser, ListReader):
             return self.lexer.lex()
         except ParseError:
             self.fail(f"unexpected character {self.peek()!r}")
-
-    def _consume_token(self, expected_kind: MLIRTokenKind | None = None) -> Token[MLIRTokenKind]:
-        token = self._current_token
-        self.skip_to(token.span.end)
-        return token
 
     def parse_optional_characters(self, text: str) -> str | None:
         if not self.text.startswith(text, self.cursor):
@@ -147,8 +136,12 @@ class Scanner(Parser, ListReader):
     def parse_punctuation(
         self, punctuation: PunctuationSpelling, context_msg: str = ""
     ) -> PunctuationSpelling:
-        self.parse_characters(punctuation, context_msg)
+        if not self.parse_optional_characters(punctuation):
+            self.expected(f"'{punctuation}'{context_msg}")
         return punctuation
+
+    def parse_keyword(self, keyword: str, context_msg: str = "") -> str:
+        return self.parse_characters(keyword, context_msg)
 
     def parse_optional_identifier(self) -> str | None:
         return word[1] if (word := self.match(_WORD)) else None

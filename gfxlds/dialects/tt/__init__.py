@@ -1,136 +1,14 @@
 """Triton's core dialect."""
 
-from xdsl.ir import Dialect
+# Every op of the modules below is offered here, so that a new one needs no listing.
+# ruff: noqa: F403
 
-from gfxlds.dialects.definition import defined_in
-from gfxlds.dialects.tt.collective import (
-    CombineOp,
-    DotOp,
-    DotScaledOp,
-    GatherOp,
-    HistogramOp,
-    MapElementwiseOp,
-    MapElementwiseReturnOp,
-    ReduceOp,
-    ReduceReturnOp,
-    ScanOp,
-    ScanReturnOp,
-)
-from gfxlds.dialects.tt.elementwise import (
-    ApproxDivFOp,
-    AssertOp,
-    BitcastOp,
-    ClampFOp,
-    DivFOp,
-    ElementwiseInlineAsmOp,
-    ExternElementwiseOp,
-    FpToFpOp,
-    GetNumProgramsOp,
-    GetProgramIdOp,
-    GridDependencyLaunchDependentsOp,
-    GridDependencyWaitOp,
-    IntToPtrOp,
-    MulhiUIOp,
-    PreciseDivFOp,
-    PreciseSqrtOp,
-    PrintOp,
-    PtrToIntOp,
-)
-from gfxlds.dialects.tt.functions import CallOp, FuncOp, ReturnOp
-from gfxlds.dialects.tt.memory import (
-    AddPtrOp,
-    AtomicCASOp,
-    AtomicLoadOp,
-    AtomicPollOp,
-    AtomicRMWOp,
-    AtomicStoreOp,
-    DescriptorGatherOp,
-    DescriptorLoadOp,
-    DescriptorReduceOp,
-    DescriptorScatterOp,
-    DescriptorStoreOp,
-    LoadOp,
-    MakeTensorDescOp,
-    OrderedOp,
-    StoreOp,
-)
-from gfxlds.dialects.tt.shapes import (
-    BroadcastOp,
-    CatOp,
-    ExpandDimsOp,
-    JoinOp,
-    MakeRangeOp,
-    RearrangeOp,
-    ReshapeOp,
-    SplatOp,
-    SplitOp,
-    TransOp,
-    UnsplatOp,
-)
+from gfxlds.dialects.definition import dialect
+from gfxlds.dialects.tt.collective import *
+from gfxlds.dialects.tt.elementwise import *
+from gfxlds.dialects.tt.functions import *
+from gfxlds.dialects.tt.memory import *
+from gfxlds.dialects.tt.shapes import *
 from gfxlds.dialects.types import PointerType, TensorDescType
 
-__all__ = [
-    "TT",
-    "AddPtrOp",
-    "ApproxDivFOp",
-    "AssertOp",
-    "AtomicCASOp",
-    "AtomicLoadOp",
-    "AtomicPollOp",
-    "AtomicRMWOp",
-    "AtomicStoreOp",
-    "BitcastOp",
-    "BroadcastOp",
-    "CallOp",
-    "CatOp",
-    "ClampFOp",
-    "CombineOp",
-    "DescriptorGatherOp",
-    "DescriptorLoadOp",
-    "DescriptorReduceOp",
-    "DescriptorScatterOp",
-    "DescriptorStoreOp",
-    "DivFOp",
-    "DotOp",
-    "DotScaledOp",
-    "ElementwiseInlineAsmOp",
-    "ExpandDimsOp",
-    "ExternElementwiseOp",
-    "FpToFpOp",
-    "FuncOp",
-    "GatherOp",
-    "GetNumProgramsOp",
-    "GetProgramIdOp",
-    "GridDependencyLaunchDependentsOp",
-    "GridDependencyWaitOp",
-    "HistogramOp",
-    "IntToPtrOp",
-    "JoinOp",
-    "LoadOp",
-    "MakeRangeOp",
-    "MakeTensorDescOp",
-    "MapElementwiseOp",
-    "MapElementwiseReturnOp",
-    "MulhiUIOp",
-    "OrderedOp",
-    "PointerType",
-    "PreciseDivFOp",
-    "PreciseSqrtOp",
-    "PrintOp",
-    "PtrToIntOp",
-    "RearrangeOp",
-    "ReduceOp",
-    "ReduceReturnOp",
-    "ReshapeOp",
-    "ReturnOp",
-    "ScanOp",
-    "ScanReturnOp",
-    "SplatOp",
-    "SplitOp",
-    "StoreOp",
-    "TensorDescType",
-    "TransOp",
-    "UnsplatOp",
-]
-
-TT = Dialect("tt", defined_in(globals(), "tt"), [PointerType, TensorDescType])
+TT = dialect("tt", PointerType, TensorDescType)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import TensorType, i32
+from xdsl.dialects.builtin import IntegerAttr, TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     opt_prop_def,
@@ -16,7 +16,20 @@ from xdsl.irdl import (
 )
 from xdsl.traits import RecursiveMemoryEffect
 
-from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.constraints import (
+    BOOL,
+    FLOAT_TENSOR,
+    INT,
+    INTEGER_TENSOR,
+    NUMBER_TENSOR,
+    TENSOR,
+    TRUE,
+    UNIT_FLAG,
+    VALUES,
+    Keywords,
+    mask_for,
+    same_as,
+)
 from gfxlds.dialects.definition import (
     PURE,
     SEGMENTED,
@@ -28,18 +41,8 @@ from gfxlds.dialects.definition import (
     require,
     require_types,
 )
-from gfxlds.dialects.effects import LdsEffects, borrows
-from gfxlds.dialects.kinds import (
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
-    NUMBER_TENSOR,
-    TENSOR,
-    VALUES,
-    mask_for,
-    same_as,
-)
-from gfxlds.dialects.properties import BOOL, INT, PRESENCE, TRUE, Keywords
-from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region
+from gfxlds.dialects.effects import LdsEffects, uses_scratch
+from gfxlds.dialects.regions import RegionTerminatorOp, check_region
 from gfxlds.dialects.traits import AnyWarpLayout, UnswizzledWarpLayout
 from gfxlds.dialects.tt.elementwise import require_alike
 from gfxlds.dialects.tt.shapes import require_axis, require_same_elements
@@ -58,31 +61,25 @@ def _require_product(a: Sequence[int], b: Sequence[int], d: Sequence[int]) -> No
     )
 
 
-@define(
-    "tt.dot",
-    "$a, $b, $c{, inputPrecision = $inputPrecision} attr-dict : type($a) * type($b) -> type($d)",
-    PURE,
-    AnyWarpLayout(),
-)
+@define("tt.dot", PURE, AnyWarpLayout())
 class DotOp(Op):
     a = operand(NUMBER_TENSOR)
     b = operand(NUMBER_TENSOR)
     c = operand(same_as("d"))
     d = result_def(NUMBER_TENSOR)
     inputPrecision = opt_prop_def(_PRECISION, _PRECISION.attributes["ieee"])
-    maxNumImpreciseAcc = opt_prop_def(INT, integer_attr(0, i32))
+    maxNumImpreciseAcc = opt_prop_def(INT, IntegerAttr(0, i32))
+
+    assembly_format = (
+        "$a `,` $b `,` $c (`,` `inputPrecision` `=` $inputPrecision^)? attr-dict "
+        "`:` type($a) `*` type($b) `->` type($d)"
+    )
 
     def check(self) -> None:
         _require_product(self.a.type.get_shape(), self.b.type.get_shape(), self.d.type.get_shape())
 
 
-@define(
-    "tt.dot_scaled",
-    "$a{ scale $a_scale}, $b{ scale $b_scale}, $c lhs = $a_elem_type rhs = $b_elem_type attr-dict "
-    ": type($a){, type($a_scale)} * type($b){, type($b_scale)} -> type($d)",
-    PURE,
-    AnyWarpLayout(),
-)
+@define("tt.dot_scaled", PURE, AnyWarpLayout())
 class DotScaledOp(Op):
     a = operand(NUMBER_TENSOR)
     b = operand(NUMBER_TENSOR)
@@ -97,6 +94,12 @@ class DotScaledOp(Op):
     rhs_k_pack = opt_prop_def(BOOL, TRUE)
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$a (`scale` $a_scale^)? `,` $b (`scale` $b_scale^)? `,` $c `lhs` `=` $a_elem_type `rhs` "
+        "`=` $b_elem_type attr-dict `:` type($a) (`,` type($a_scale)^)? `*` type($b) "
+        "(`,` type($b_scale)^)? `->` type($d)"
+    )
+
     def check(self) -> None:
         a, b = list(self.a.type.get_shape()), list(self.b.type.get_shape())
         # A byte holds two 4-bit numbers, which are neighbours along K unless it is said otherwise.
@@ -107,18 +110,18 @@ class DotScaledOp(Op):
         _require_product(a, b, self.d.type.get_shape())
 
 
-@define("tt.reduce.return", PASSING_VALUES, TERMINATOR, PURE)
-class ReduceReturnOp(ExitOp):
+@define("tt.reduce.return", TERMINATOR, PURE)
+class ReduceReturnOp(RegionTerminatorOp):
     pass
 
 
-@define("tt.scan.return", PASSING_VALUES, TERMINATOR, PURE)
-class ScanReturnOp(ExitOp):
+@define("tt.scan.return", TERMINATOR, PURE)
+class ScanReturnOp(RegionTerminatorOp):
     pass
 
 
-@define("tt.map_elementwise.return", PASSING_VALUES, TERMINATOR, PURE)
-class MapElementwiseReturnOp(ExitOp):
+@define("tt.map_elementwise.return", TERMINATOR, PURE)
+class MapElementwiseReturnOp(RegionTerminatorOp):
     pass
 
 
@@ -130,7 +133,7 @@ class CombineOp(Op):
     axis = prop_def(INT)
     body = region_def()
 
-    def check_combiner(self, exit: type[ExitOp]) -> tuple[int, ...]:
+    def check_combiner(self, exit: type[RegionTerminatorOp]) -> tuple[int, ...]:
         """Returns the shape of the operands."""
         require(len(self.srcs) == len(self.outputs) > 0, "each operand must have its result")
         require_alike(self.srcs)
@@ -141,7 +144,7 @@ class CombineOp(Op):
         return shape
 
 
-@define("tt.reduce", None, PURE, LdsEffects.of(borrows("reduction")), UnswizzledWarpLayout())
+@define("tt.reduce", PURE, LdsEffects.of(uses_scratch("reduction")), UnswizzledWarpLayout())
 class ReduceOp(CombineOp):
     def check(self) -> None:
         shape, axis = self.check_combiner(ReduceReturnOp), self.axis.value.data
@@ -152,7 +155,7 @@ class ReduceOp(CombineOp):
         )
 
 
-@define("tt.scan", None, PURE, LdsEffects.of(borrows("scan")))
+@define("tt.scan", PURE, LdsEffects.of(uses_scratch("scan")))
 class ScanOp(CombineOp):
     reverse = prop_def(BOOL)
 
@@ -161,7 +164,7 @@ class ScanOp(CombineOp):
         require_types("the results", self.outputs, self.operand_types)
 
 
-@define("tt.map_elementwise", None, PURE, UnswizzledWarpLayout(), RecursiveMemoryEffect())
+@define("tt.map_elementwise", PURE, UnswizzledWarpLayout(), RecursiveMemoryEffect())
 class MapElementwiseOp(Op):
     """Runs its region on `pack` elements of each operand at a time."""
 
@@ -184,28 +187,27 @@ class MapElementwiseOp(Op):
         check_region(self.body, takes, MapElementwiseReturnOp, gives, single_block=False)
 
 
-@define(
-    "tt.histogram",
-    "$src{, $mask} attr-dict : type($src) -> type($result)",
-    PURE,
-    LdsEffects.of(borrows("histogram")),
-)
+@define("tt.histogram", PURE, LdsEffects.of(uses_scratch("histogram")))
 class HistogramOp(Op):
     src = operand(INTEGER_TENSOR)
     mask = opt_operand(mask_for("src"))
     result = result_def(INTEGER_TENSOR)
 
+    assembly_format = "$src (`,` $mask^)? attr-dict `:` type($src) `->` type($result)"
+
     def check(self) -> None:
         require(len(self.result.type.shape) == 1, "the bins must have rank 1")
 
 
-@define("tt.gather", "$src[$indices] attr-dict : signature", PURE, LdsEffects.of(borrows("gather")))
+@define("tt.gather", PURE, LdsEffects.of(uses_scratch("gather")))
 class GatherOp(Op):
     src = operand(TENSOR)
     indices = operand(INTEGER_TENSOR)
     result = result_def(TENSOR)
     axis = prop_def(INT)
-    efficient_layout = opt_prop_def(PRESENCE)
+    efficient_layout = opt_prop_def(UNIT_FLAG)
+
+    assembly_format = "$src `[` $indices `]` attr-dict `:` functional-type(operands, results)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)

@@ -8,10 +8,22 @@ from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
 
-from gfxlds.dialects.arith import TYPED, BinaryOp, CastOp, IntegerBinaryOp, UnaryOp
+from gfxlds.dialects.arith import BinaryOp, CastOp, IntegerBinaryOp, UnaryOp
+from gfxlds.dialects.constraints import (
+    BOOL,
+    BOOLEANS,
+    FLOATS,
+    I32,
+    I64S,
+    INT,
+    INTS,
+    POINTERS,
+    STRING,
+    VALUES,
+    Keywords,
+    same_as,
+)
 from gfxlds.dialects.definition import PURE, Op, define, operand, require, variant
-from gfxlds.dialects.kinds import BOOLEANS, FLOATS, I32, I64S, POINTERS, VALUES, same_as
-from gfxlds.dialects.properties import BOOL, INT, INTS, STRING, Keywords
 from gfxlds.dialects.traits import (
     AnyWarpLayout,
     Elementwise,
@@ -20,7 +32,6 @@ from gfxlds.dialects.traits import (
     SharesRegisters,
     UnswizzledWarpLayout,
 )
-from gfxlds.dialects.tt.shapes import CONVERSION
 from gfxlds.dialects.types import element_bits, with_element
 
 
@@ -33,19 +44,19 @@ def require_alike(values: Iterable[SSAValue]) -> None:
     )
 
 
-@define("tt.int_to_ptr", CONVERSION, PURE)
+@define("tt.int_to_ptr", PURE)
 class IntToPtrOp(CastOp):
     src = operand(I64S)
     result = result_def(POINTERS)
 
 
-@define("tt.ptr_to_int", CONVERSION, PURE)
+@define("tt.ptr_to_int", PURE)
 class PtrToIntOp(CastOp):
     src = operand(POINTERS)
     result = result_def(I64S)
 
 
-@define("tt.bitcast", CONVERSION, PURE, MovesBits(), SharesRegisters())
+@define("tt.bitcast", PURE, MovesBits(), SharesRegisters())
 class BitcastOp(CastOp):
     src = operand(VALUES)
     result = result_def(VALUES)
@@ -58,14 +69,18 @@ class BitcastOp(CastOp):
         super().check()
 
 
-@define("tt.fp_to_fp", "$src attr-dict{, rounding = $rounding} : type($src) -> type($result)", PURE)
+@define("tt.fp_to_fp", PURE)
 class FpToFpOp(CastOp):
     src = operand(FLOATS)
     result = result_def(FLOATS)
     rounding = opt_prop_def(Keywords("rtz rtne"))
 
+    assembly_format = (
+        "$src attr-dict (`,` `rounding` `=` $rounding^)? `:` type($src) `->` type($result)"
+    )
 
-@define("tt.clampf", f"$x, $min, $max, propagateNan = $propagateNan{TYPED}", PURE, Elementwise())
+
+@define("tt.clampf", PURE, Elementwise())
 class ClampFOp(Op):
     x = operand(same_as("result"))
     min = operand(same_as("result"))
@@ -73,13 +88,17 @@ class ClampFOp(Op):
     result = result_def(FLOATS)
     propagateNan = prop_def(Keywords({"none": 0, "all": 0xFFFF}))
 
+    assembly_format = (
+        "$x `,` $min `,` $max `,` `propagateNan` `=` $propagateNan attr-dict `:` type($result)"
+    )
 
-@define("tt.precise_sqrt", f"$src{TYPED}", PURE)
+
+@define("tt.precise_sqrt", PURE)
 class PreciseSqrtOp(UnaryOp):
     result = result_def(FLOATS)
 
 
-@define("tt.mulhiui", f"$lhs, $rhs{TYPED}", PURE)
+@define("tt.mulhiui", PURE)
 class MulhiUIOp(IntegerBinaryOp):
     pass
 
@@ -88,11 +107,11 @@ class DivFOp(BinaryOp):
     result = result_def(FLOATS)
 
 
-PreciseDivFOp = variant(DivFOp, "tt.precise_divf", f"$lhs, $rhs{TYPED}")
-ApproxDivFOp = variant(DivFOp, "tt.approx_divf", f"$lhs, $rhs{TYPED}")
+PreciseDivFOp = variant(DivFOp, "tt.precise_divf", PURE)
+ApproxDivFOp = variant(DivFOp, "tt.approx_divf", PURE)
 
 
-@define("tt.extern_elementwise", "$srcs attr-dict : signature", Elementwise(), PureIfMarked())
+@define("tt.extern_elementwise", Elementwise(), PureIfMarked())
 class ExternElementwiseOp(Op):
     srcs = var_operand_def(VALUES)
     result = result_def(VALUES)
@@ -101,16 +120,13 @@ class ExternElementwiseOp(Op):
     pure = prop_def(BOOL)
     symbol = prop_def(STRING)
 
+    assembly_format = "` ` `` $srcs attr-dict `:` functional-type(operands, results)"
+
     def check(self) -> None:
         require_alike((*self.srcs, self.result))
 
 
-@define(
-    "tt.elementwise_inline_asm",
-    "$asm_string attr-dict{ $args : type($args)} -> type($outputs)",
-    Elementwise(),
-    PureIfMarked(),
-)
+@define("tt.elementwise_inline_asm", Elementwise(), PureIfMarked())
 class ElementwiseInlineAsmOp(Op):
     args = var_operand_def(VALUES)
     outputs = var_result_def(VALUES)
@@ -119,41 +135,49 @@ class ElementwiseInlineAsmOp(Op):
     packed_element = prop_def(INT)
     pure = prop_def(BOOL)
 
+    assembly_format = "$asm_string attr-dict ($args^ `:` type($args))? `->` type($outputs)"
+
 
 class _GridOp(Op):
     axis = prop_def(Keywords("x y z"))
     result = result_def(I32)
 
+    assembly_format = "$axis attr-dict `:` type($result)"
 
-@define("tt.get_program_id", f"$axis{TYPED}", PURE)
+
+@define("tt.get_program_id", PURE)
 class GetProgramIdOp(_GridOp):
     pass
 
 
-@define("tt.get_num_programs", f"$axis{TYPED}", PURE)
+@define("tt.get_num_programs", PURE)
 class GetNumProgramsOp(_GridOp):
     pass
 
 
-@define("tt.grid_dependency_wait", "attr-dict")
+@define("tt.grid_dependency_wait")
 class GridDependencyWaitOp(Op):
-    pass
+    assembly_format = "attr-dict"
 
 
-@define("tt.grid_dependency_launch_dependents", "attr-dict")
+@define("tt.grid_dependency_launch_dependents")
 class GridDependencyLaunchDependentsOp(Op):
-    pass
+    assembly_format = "attr-dict"
 
 
-@define("tt.print", "$prefix attr-dict{ : $args : type($args)}", UnswizzledWarpLayout())
+@define("tt.print", UnswizzledWarpLayout())
 class PrintOp(Op):
     args = var_operand_def(VALUES)
     hex = prop_def(BOOL)
     isSigned = prop_def(INTS)
     prefix = prop_def(STRING)
 
+    assembly_format = "$prefix attr-dict (`:` $args^ `:` type($args))?"
 
-@define("tt.assert", "$condition, $message attr-dict : type($condition)", AnyWarpLayout())
+
+@define("tt.assert", AnyWarpLayout())
 class AssertOp(Op):
     condition = operand(BOOLEANS)
     message = prop_def(STRING)
+
+    assembly_format = "$condition `,` $message attr-dict `:` type($condition)"

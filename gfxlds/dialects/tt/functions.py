@@ -18,22 +18,20 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, SymbolOpInterface
 
-from gfxlds.dialects.attributes import unchecked
+from gfxlds.dialects.constraints import ANY, DICTIONARIES, FUNCTION_TYPE, STRING, SYMBOL
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, require
-from gfxlds.dialects.kinds import ANY
-from gfxlds.dialects.properties import DICTIONARIES, FUNCTION_TYPE, STRING, SYMBOL
-from gfxlds.dialects.regions import PASSING_VALUES, ExitOp, check_region, print_body
+from gfxlds.dialects.regions import RegionTerminatorOp, check_region, print_body
 from gfxlds.dialects.traits import ControlFlow
 
 _VISIBILITIES = ("public", "private", "nested")
 
 
-@define("tt.return", PASSING_VALUES, TERMINATOR, PURE, ControlFlow())
-class ReturnOp(ExitOp):
+@define("tt.return", TERMINATOR, PURE, ControlFlow())
+class ReturnOp(RegionTerminatorOp):
     pass
 
 
-@define("tt.call", "$callee($args) attr-dict : signature", ControlFlow())
+@define("tt.call", ControlFlow())
 class CallOp(Op):
     args = var_operand_def(ANY)
     outputs = var_result_def(ANY)
@@ -41,8 +39,10 @@ class CallOp(Op):
     arg_attrs = opt_prop_def(DICTIONARIES)
     res_attrs = opt_prop_def(DICTIONARIES)
 
+    assembly_format = "$callee `(` $args `)` attr-dict `:` functional-type(operands, results)"
 
-@define("tt.func", None, IsolatedFromAbove(), SymbolOpInterface())
+
+@define("tt.func", IsolatedFromAbove(), SymbolOpInterface())
 class FuncOp(Op):
     arg_attrs = opt_prop_def(DICTIONARIES)
     function_type = prop_def(FUNCTION_TYPE)
@@ -153,4 +153,4 @@ class FuncOp(Op):
 def _dictionaries(entries: Sequence[dict[str, Attribute]]) -> Attribute | None:
     if not any(entries):
         return None
-    return unchecked(ArrayAttr, data=tuple(map(DictionaryAttr, entries)))
+    return ArrayAttr(map(DictionaryAttr, entries))

@@ -8,9 +8,8 @@ from math import prod
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
+from gfxlds.dialects.constraints import ANY_TENSOR, INT, INTS, UNIT_FLAG, DerivedType, same_as
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
-from gfxlds.dialects.kinds import ANY_TENSOR, Like, same_as
-from gfxlds.dialects.properties import INT, INTS, flag
 from gfxlds.dialects.traits import (
     AnyWarpLayout,
     BuildsIndices,
@@ -20,8 +19,6 @@ from gfxlds.dialects.traits import (
 )
 from gfxlds.dialects.types import MemDescType, element_of
 from gfxlds.support.phrases import shape_text
-
-CONVERSION = "$src attr-dict : type($src) -> type($result)"
 
 
 def require_axis(axis: int, rank: int) -> None:
@@ -57,6 +54,8 @@ class RearrangeOp(Op):
     src = operand(ANY_TENSOR)
     result = result_def(ANY_TENSOR)
 
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
+
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)
         self.check_shapes(self.src.type.get_shape(), self.result.type.get_shape())
@@ -65,43 +64,39 @@ class RearrangeOp(Op):
         require_shape("the result", self.result.type, source)
 
 
-@define("tt.make_range", "attr-dict : type($result)", PURE, BuildsIndices(), AnyWarpLayout())
+@define("tt.make_range", PURE, BuildsIndices(), AnyWarpLayout())
 class MakeRangeOp(Op):
     result = result_def(ANY_TENSOR)
     end = prop_def(INT)
     start = prop_def(INT)
+
+    assembly_format = "attr-dict `:` type($result)"
 
     def check(self) -> None:
         require(self.result.type.element_type == i32, "a range must be a tensor of i32")
         require_shape("the result", self.result.type, [self.end.value.data - self.start.value.data])
 
 
-@define(
-    "tt.splat", CONVERSION, PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout()
-)
+@define("tt.splat", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class SplatOp(Op):
-    src = operand(Like("result", element_of))
+    src = operand(DerivedType("result", element_of))
     result = result_def(ANY_TENSOR)
 
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
-@define("tt.unsplat", "$src attr-dict : type($src)", PURE)
+
+@define("tt.unsplat", PURE)
 class UnsplatOp(Op):
     src = operand(ANY_TENSOR)
-    result = result_def(Like("src", element_of))
+    result = result_def(DerivedType("src", element_of))
+
+    assembly_format = "$src attr-dict `:` type($src)"
 
     def check(self) -> None:
         require(prod(self.src.type.get_shape()) == 1, "the tensor must have one element")
 
 
-@define(
-    "tt.expand_dims",
-    CONVERSION,
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    BuildsIndices(),
-    AnyWarpLayout(),
-)
+@define("tt.expand_dims", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class ExpandDimsOp(RearrangeOp):
     axis = prop_def(INT)
 
@@ -110,15 +105,7 @@ class ExpandDimsOp(RearrangeOp):
         require_shape("the result", self.result.type, (*source[:axis], 1, *source[axis:]))
 
 
-@define(
-    "tt.broadcast",
-    CONVERSION,
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    BuildsIndices(),
-    AnyWarpLayout(),
-)
+@define("tt.broadcast", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class BroadcastOp(RearrangeOp):
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
         require(
@@ -127,23 +114,21 @@ class BroadcastOp(RearrangeOp):
         )
 
 
-@define(
-    "tt.reshape",
-    "$src{ $allow_reorder}{ $efficient_layout} attr-dict : type($src) -> type($result)",
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    AnyWarpLayout(),
-)
+@define("tt.reshape", PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
 class ReshapeOp(RearrangeOp):
-    allow_reorder = opt_prop_def(flag("allow_reorder"))
-    efficient_layout = opt_prop_def(flag("efficient_layout"))
+    allow_reorder = opt_prop_def(UNIT_FLAG)
+    efficient_layout = opt_prop_def(UNIT_FLAG)
+
+    assembly_format = (
+        "$src (`allow_reorder` $allow_reorder^)? (`efficient_layout` $efficient_layout^)? "
+        "attr-dict `:` type($src) `->` type($result)"
+    )
 
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
         require(prod(source) == prod(result), "a reshape must keep the number of elements")
 
 
-@define("tt.trans", CONVERSION, PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
+@define("tt.trans", PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
 class TransOp(RearrangeOp):
     order = prop_def(INTS)
 
@@ -156,8 +141,10 @@ class _PairOp(Op):
     rhs = operand(same_as("lhs"))
     result = result_def(ANY_TENSOR)
 
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
 
-@define("tt.cat", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE, MovesBits())
+
+@define("tt.cat", PURE, MovesBits())
 class CatOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
@@ -167,26 +154,20 @@ class CatOp(_PairOp):
         )
 
 
-@define(
-    "tt.join",
-    "$lhs, $rhs attr-dict : type($lhs) -> type($result)",
-    PURE,
-    MovesBits(),
-    AnyWarpLayout(),
-)
+@define("tt.join", PURE, MovesBits(), AnyWarpLayout())
 class JoinOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
         require_shape("the result", self.result.type, (*self.lhs.type.get_shape(), 2))
 
 
-@define(
-    "tt.split", "$src attr-dict : type($src) -> type($outLHS)", PURE, MovesBits(), AnyWarpLayout()
-)
+@define("tt.split", PURE, MovesBits(), AnyWarpLayout())
 class SplitOp(Op):
     src = operand(ANY_TENSOR)
     outLHS = result_def(ANY_TENSOR)
     outRHS = result_def(same_as("outLHS"))
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($outLHS)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.outLHS.type)

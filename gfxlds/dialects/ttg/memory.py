@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import cast
 
-from xdsl.dialects.builtin import TensorType, i32
+from xdsl.dialects.builtin import IntegerAttr, TensorType, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 from xdsl.traits import MemoryFreeEffect
 
-from gfxlds.dialects.attributes import integer_attr
 from gfxlds.dialects.common import tensor_layout
-from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
-from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism, borrows, reads, waits_for, writes
-from gfxlds.dialects.encodings import GenericLinearAttr, RegisterEncodingAttr
-from gfxlds.dialects.kinds import (
+from gfxlds.dialects.constraints import (
     ANY,
     ANY_TENSOR,
+    ATOMIC_OP,
+    BOOL,
+    FALSE,
+    INT,
     INTEGER_TENSOR,
     MEMDESC,
     MUTABLE_MEMDESC,
@@ -24,11 +24,22 @@ from gfxlds.dialects.kinds import (
     POINTER_TENSOR,
     TENSOR,
     TOKEN,
+    Integer,
     mask_for,
     pointee_of,
     same_as,
 )
-from gfxlds.dialects.properties import ATOMIC_OP, BOOL, FALSE, INT, Integer
+from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.effects import (
+    Effect,
+    LdsEffects,
+    Mechanism,
+    reads,
+    uses_scratch,
+    waits_for,
+    writes,
+)
+from gfxlds.dialects.encodings import GenericLinearAttr, RegisterEncodingAttr
 from gfxlds.dialects.traits import AllocatesResult
 from gfxlds.dialects.tt.collective import require_indices
 from gfxlds.dialects.tt.elementwise import require_alike
@@ -37,7 +48,7 @@ from gfxlds.dialects.types import MemDescType, PointerType, element_bits, is_flo
 from gfxlds.layout import gf2
 from gfxlds.layout.registers import is_generic
 
-ONE = integer_attr(1, i32)
+ONE = IntegerAttr(1, i32)
 
 
 def require_tile(memdesc: MemDescType) -> None:
@@ -83,7 +94,9 @@ def require_copy(pointers: TensorType, memdesc: MemDescType, contiguity: Integer
     )
 
 
-def _require_plain(tensor: TensorType, fix: str = "convert the tensor to a blocked layout") -> None:
+def _require_not_generic(
+    tensor: TensorType, fix: str = "convert the tensor to a blocked layout"
+) -> None:
     """Of ttg's ops that use a memdesc, only `local_load` and `local_store` take any layout."""
     require(
         not is_generic(cast(RegisterEncodingAttr, tensor.encoding).data),
@@ -98,16 +111,13 @@ def require_pointee(pointer: object, container: TensorType | MemDescType) -> Non
     )
 
 
-@define(
-    "ttg.local_alloc",
-    "{$src} attr-dict : signature",
-    LdsEffects.of(writes("result", "src")),
-    AllocatesResult(),
-)
+@define("ttg.local_alloc", LdsEffects.of(writes("result", "src")), AllocatesResult())
 class LocalAllocOp(Op):
     src = opt_operand(TENSOR)
     result = result_def(MEMDESC)
     alignment = opt_prop_def(INT)
+
+    assembly_format = "($src^)? attr-dict `:` functional-type(operands, results)"
 
     def check(self) -> None:
         type = self.result.type
@@ -120,47 +130,41 @@ class LocalAllocOp(Op):
             require(type.mutable, "an allocation without a source must be mutable")
         else:
             require_transfer(self.src.type, type)
-            _require_plain(self.src.type, "allocate with no source, and use ttg.local_store")
+            _require_not_generic(self.src.type, "allocate with no source, and use ttg.local_store")
 
 
-@define("ttg.local_dealloc", "$src attr-dict : type($src)", MemoryFreeEffect())
+@define("ttg.local_dealloc", MemoryFreeEffect())
 class LocalDeallocOp(Op):
     src = operand(MEMDESC)
 
+    assembly_format = "$src attr-dict `:` type($src)"
 
-@define(
-    "ttg.local_load",
-    "$src{ token $token} attr-dict : type($src) -> type($result)",
-    LdsEffects.of(reads("src", "result")),
-)
+
+@define("ttg.local_load", LdsEffects.of(reads("src", "result")))
 class LocalLoadOp(Op):
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
     result = result_def(ANY_TENSOR)
+
+    assembly_format = "$src (`token` $token^)? attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         require_encoding_if_used(self.result)
         require_transfer(self.result.type, self.src.type)
 
 
-@define(
-    "ttg.local_store",
-    "$src, $dst attr-dict : type($src) -> type($dst)",
-    LdsEffects.of(writes("dst", "src")),
-)
+@define("ttg.local_store", LdsEffects.of(writes("dst", "src")))
 class LocalStoreOp(Op):
     src = operand(TENSOR)
     dst = operand(MUTABLE_MEMDESC)
+
+    assembly_format = "$src `,` $dst attr-dict `:` type($src) `->` type($dst)"
 
     def check(self) -> None:
         require_transfer(self.src.type, self.dst.type)
 
 
-@define(
-    "ttg.local_gather",
-    "$src[$indices]{ token $token} attr-dict : type($src), type($indices) -> type($result)",
-    LdsEffects.of(reads("src", "result", Mechanism.INDEXED)),
-)
+@define("ttg.local_gather", LdsEffects.of(reads("src", "result", Mechanism.INDEXED)))
 class LocalGatherOp(Op):
     src = operand(MEMDESC)
     indices = operand(INTEGER_TENSOR)
@@ -168,15 +172,16 @@ class LocalGatherOp(Op):
     result = result_def(TENSOR)
     axis = prop_def(INT)
 
+    assembly_format = (
+        "$src `[` $indices `]` (`token` $token^)? attr-dict "
+        "`:` type($src) `,` type($indices) `->` type($result)"
+    )
+
     def check(self) -> None:
         _require_indexed(self.src.type, self.indices, self.result, self.axis.value.data)
 
 
-@define(
-    "ttg.local_scatter",
-    "$dst[$indices], $values{ token $token} attr-dict : type($dst), type($indices), type($values)",
-    LdsEffects.of(writes("dst", "values", Mechanism.INDEXED)),
-)
+@define("ttg.local_scatter", LdsEffects.of(writes("dst", "values", Mechanism.INDEXED)))
 class LocalScatterOp(Op):
     dst = operand(MEMDESC)
     values = operand(TENSOR)
@@ -184,14 +189,18 @@ class LocalScatterOp(Op):
     token = opt_operand(TOKEN)
     axis = prop_def(INT)
 
+    assembly_format = (
+        "$dst `[` $indices `]` `,` $values (`token` $token^)? attr-dict "
+        "`:` type($dst) `,` type($indices) `,` type($values)"
+    )
+
     def check(self) -> None:
         _require_indexed(self.dst.type, self.indices, self.values, self.axis.value.data)
 
 
 @define(
     "ttg.local_atomic_scatter_rmw",
-    "$atomic_rmw_op, $dst[$indices], $values{, $mask} attr-dict : signature",
-    LdsEffects.of(Effect("update", Mechanism.INDEXED, "dst", "values"), borrows("atomic")),
+    LdsEffects.of(Effect("update", Mechanism.INDEXED, "dst", "values"), uses_scratch("atomic")),
 )
 class LocalAtomicScatterRMWOp(Op):
     dst = operand(MUTABLE_MEMDESC)
@@ -201,6 +210,11 @@ class LocalAtomicScatterRMWOp(Op):
     result = result_def(same_as("values"))
     atomic_rmw_op = prop_def(ATOMIC_OP)
     axis = prop_def(INT)
+
+    assembly_format = (
+        "$atomic_rmw_op `,` $dst `[` $indices `]` `,` $values (`,` $mask^)? attr-dict "
+        "`:` functional-type(operands, results)"
+    )
 
     def check(self) -> None:
         _require_indexed(self.dst.type, self.indices, self.values, self.axis.value.data)
@@ -214,11 +228,7 @@ class LocalAtomicScatterRMWOp(Op):
         )
 
 
-@define(
-    "ttg.async_copy_global_to_local",
-    "$src, $result{ mask $mask}{ other $other} attr-dict : type($src) -> short($result)",
-    LdsEffects.of(writes("result", "src", Mechanism.ASYNC)),
-)
+@define("ttg.async_copy_global_to_local", LdsEffects.of(writes("result", "src", Mechanism.ASYNC)))
 class AsyncCopyGlobalToLocalOp(Op):
     """As in Triton, `result` is the operand that the copy writes."""
 
@@ -232,19 +242,22 @@ class AsyncCopyGlobalToLocalOp(Op):
     isVolatile = opt_prop_def(BOOL, FALSE)
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$src `,` $result (`mask` $mask^)? (`other` $other^)? attr-dict "
+        "`:` type($src) `->` custom<ShortType>(type($result))"
+    )
+
     def check(self) -> None:
         require_copy(self.src.type, self.result.type, self.contiguity)
-        _require_plain(self.src.type)
+        _require_not_generic(self.src.type)
 
 
-@define(
-    "ttg.async_commit_group",
-    "{tokens $inputTokens} attr-dict",
-    LdsEffects.of(Effect("commit", counter="async")),
-)
+@define("ttg.async_commit_group", LdsEffects.of(Effect("commit", counter="async")))
 class AsyncCommitGroupOp(Op):
     inputTokens = var_operand_def(TOKEN)
     asyncToken = result_def(TOKEN)
+
+    assembly_format = "(`tokens` $inputTokens^)? attr-dict"
 
 
 class WaitOp(Op):
@@ -252,9 +265,11 @@ class WaitOp(Op):
     retToken = result_def(TOKEN)
 
 
-@define("ttg.async_wait", "{$asyncToken} attr-dict", LdsEffects.of(waits_for("async")))
+@define("ttg.async_wait", LdsEffects.of(waits_for("async")))
 class AsyncWaitOp(WaitOp):
     num = prop_def(INT)
+
+    assembly_format = "($asyncToken^)? attr-dict"
 
 
 def _require_indexed(
@@ -262,6 +277,6 @@ def _require_indexed(
 ) -> None:
     require_same_elements(values.type, memdesc)
     require_alike((indices, values))
-    _require_plain(values.type)
+    _require_not_generic(values.type)
     require_tile(memdesc)
     require_indices(memdesc.get_shape(), indices.type, axis)

@@ -18,24 +18,26 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RegionBranchTerminatorOpTrait
 
-from gfxlds.dialects.attributes import integer_attr
-from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, require
-from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, borrows
-from gfxlds.dialects.kinds import (
+from gfxlds.dialects.constraints import (
     ANY,
     ANY_TENSOR,
+    BOOL,
     BYTE_TENSOR,
     COUNTER,
     FLOAT_TENSOR,
     I1,
     I32,
+    INT,
     POINTER,
+    STRING,
     TENSOR,
+    UNIT_FLAG,
     VALUES,
     same_as,
 )
-from gfxlds.dialects.properties import BOOL, INT, PRESENCE, STRING
-from gfxlds.dialects.regions import PASSING_VALUES, EntryCondition, ExitOp, RegionOp, check_region
+from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, operand, require
+from gfxlds.dialects.effects import BARRIER_EFFECT, LdsEffects, uses_scratch
+from gfxlds.dialects.regions import EntryCondition, RegionOp, RegionTerminatorOp, check_region
 from gfxlds.dialects.traits import (
     AllocatesResult,
     AnyWarpLayout,
@@ -44,7 +46,7 @@ from gfxlds.dialects.traits import (
     Rearranges,
     UnswizzledWarpLayout,
 )
-from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_shape
+from gfxlds.dialects.tt.shapes import RearrangeOp, require_axis, require_shape
 from gfxlds.dialects.ttg.memory import require_encoding_if_used
 
 _FENCES = {
@@ -59,27 +61,28 @@ _FENCE_SETS = {"none": 0, "all": 31}
 
 @define(
     "ttg.convert_layout",
-    CONVERSION,
     PURE,
-    LdsEffects.of(borrows("conversion")),
+    LdsEffects.of(uses_scratch("conversion")),
     Rearranges(),
     AnyWarpLayout(),
 )
 class ConvertLayoutOp(RearrangeOp):
     src = operand(TENSOR)
     result = result_def(ANY_TENSOR)
-    force_warp_shuffle = opt_prop_def(PRESENCE)
+    force_warp_shuffle = opt_prop_def(UNIT_FLAG)
 
     def check(self) -> None:
         require_encoding_if_used(self.result)
         super().check()
 
 
-@define("ttg.fp4_to_fp", CONVERSION, PURE, UnswizzledWarpLayout())
+@define("ttg.fp4_to_fp", PURE, UnswizzledWarpLayout())
 class Fp4ToFpOp(Op):
     src = operand(BYTE_TENSOR)
     result = result_def(FLOAT_TENSOR)
     axis = prop_def(INT)
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         shape = list(self.src.type.get_shape())
@@ -88,7 +91,7 @@ class Fp4ToFpOp(Op):
         require_shape("the result", self.result.type, shape)
 
 
-@define("ttg.barrier", None, BARRIER_EFFECT)
+@define("ttg.barrier", BARRIER_EFFECT)
 class BarrierOp(Op):
     """All warps meet, and the memories in the bit set `addrSpace` are fenced."""
 
@@ -101,7 +104,7 @@ class BarrierOp(Op):
             parser.Delimiter.NONE, lambda: parser.parse_keyword_in(words), "|"
         ):
             bits |= words[word]
-        properties: dict[str, IntegerAttr] = {"addrSpace": integer_attr(bits, i32)}
+        properties: dict[str, IntegerAttr] = {"addrSpace": IntegerAttr(bits, i32)}
         return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
@@ -115,22 +118,26 @@ class BarrierOp(Op):
         require(0 <= self.addrSpace.value.data <= _FENCE_SETS["all"], "unknown address space")
 
 
-@define("ttg.warp_id", "attr-dict", PURE)
+@define("ttg.warp_id", PURE)
 class WarpIdOp(Op):
     result = result_def(I32)
-    omitUniformHint = opt_prop_def(PRESENCE)
+    omitUniformHint = opt_prop_def(UNIT_FLAG)
+
+    assembly_format = "attr-dict"
 
 
-@define("ttg.global_scratch_alloc", "attr-dict : type($result)", AllocatesResult())
+@define("ttg.global_scratch_alloc", AllocatesResult())
 class GlobalScratchAllocOp(Op):
     result = result_def(POINTER)
     alignment = prop_def(INT)
     nbytes = prop_def(INT)
-    shared_cluster_state = opt_prop_def(PRESENCE)
-    third_party_allocation = opt_prop_def(PRESENCE)
+    shared_cluster_state = opt_prop_def(UNIT_FLAG)
+    third_party_allocation = opt_prop_def(UNIT_FLAG)
+
+    assembly_format = "attr-dict `:` type($result)"
 
 
-@define("ttg.inline_asm", "$asm_string attr-dict{ $args} : signature", PureIfMarked())
+@define("ttg.inline_asm", PureIfMarked())
 class InlineAsmOp(Op):
     """Its arguments may be memdescs."""
 
@@ -140,13 +147,15 @@ class InlineAsmOp(Op):
     constraints = prop_def(STRING)
     pure = prop_def(BOOL)
 
+    assembly_format = "$asm_string attr-dict ($args^)? `:` functional-type(operands, results)"
 
-@define("ttg.mask.return", PASSING_VALUES, TERMINATOR, PURE, RegionBranchTerminatorOpTrait())
-class MaskReturnOp(ExitOp):
+
+@define("ttg.mask.return", TERMINATOR, PURE, RegionBranchTerminatorOpTrait())
+class MaskReturnOp(RegionTerminatorOp):
     pass
 
 
-@define("ttg.mask", None, ControlFlow(1))
+@define("ttg.mask", ControlFlow(1))
 class MaskOp(RegionOp):
     """The pipeliner's wrapper for predicated ops, which shows in dumps between its passes."""
 
@@ -161,11 +170,7 @@ class MaskOp(RegionOp):
         check_region(self.body, (), MaskReturnOp, self.result_types)
 
 
-@define(
-    "ttg.predicate_stage",
-    "$iv, $ub, $step maxStage $maxStage stage $stage attr-dict : type($iv) -> type($result)",
-    PURE,
-)
+@define("ttg.predicate_stage", PURE)
 class PredicateStageOp(Op):
     iv = operand(COUNTER)
     ub = operand(same_as("iv"))
@@ -173,3 +178,8 @@ class PredicateStageOp(Op):
     result = result_def(I1)
     maxStage = prop_def(INT)
     stage = prop_def(INT)
+
+    assembly_format = (
+        "$iv `,` $ub `,` $step `maxStage` $maxStage `stage` $stage attr-dict "
+        "`:` type($iv) `->` type($result)"
+    )

@@ -18,38 +18,34 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, RecursiveMemoryEffect, RegionBranchTerminatorOpTrait
 
+from gfxlds.dialects.attributes import i32_array
+from gfxlds.dialects.constraints import ANY, INTS
 from gfxlds.dialects.definition import PURE, TERMINATOR, Op, define, require
 from gfxlds.dialects.effects import Effect, LdsEffects, Mechanism
-from gfxlds.dialects.kinds import ANY
 from gfxlds.dialects.limits import Limit
-from gfxlds.dialects.properties import INTS, i32_array
-from gfxlds.dialects.regions import ExitOp, RegionOp, check_region, parse_arguments, print_body
+from gfxlds.dialects.regions import (
+    RegionOp,
+    RegionTerminatorOp,
+    check_region,
+    parse_arguments,
+    print_body,
+)
 from gfxlds.dialects.traits import ControlFlow
 from gfxlds.layout import gf2
 
 
-@define(
-    "ttg.warp_yield",
-    "{$values} attr-dict{ : type($values)}",
-    TERMINATOR,
-    PURE,
-    ControlFlow(),
-    RegionBranchTerminatorOpTrait(),
-)
-class WarpYieldOp(ExitOp):
-    pass
+@define("ttg.warp_yield", TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait())
+class WarpYieldOp(RegionTerminatorOp):
+    assembly_format = "($values^)? attr-dict (`:` type($values)^)?"
 
 
-@define(
-    "ttg.warp_return", "attr-dict", TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait()
-)
+@define("ttg.warp_return", TERMINATOR, PURE, ControlFlow(), RegionBranchTerminatorOpTrait())
 class WarpReturnOp(Op):
-    pass
+    assembly_format = "attr-dict"
 
 
 @define(
     "ttg.warp_specialize.partitions",
-    None,
     TERMINATOR,
     IsolatedFromAbove(),
     RecursiveMemoryEffect(),
@@ -69,7 +65,7 @@ class WarpSpecializePartitionsOp(RegionOp):
 _PASSES_CAPTURES = LdsEffects.of(Effect("update", Mechanism.SCRATCH))
 
 
-@define("ttg.warp_specialize", None, RecursiveMemoryEffect(), _PASSES_CAPTURES, ControlFlow())
+@define("ttg.warp_specialize", RecursiveMemoryEffect(), _PASSES_CAPTURES, ControlFlow())
 class WarpSpecializeOp(RegionOp):
     defaultPassthrough = var_result_def(ANY)
     actualRegisters = opt_prop_def(INTS)

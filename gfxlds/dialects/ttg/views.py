@@ -10,10 +10,9 @@ from operator import lt
 from xdsl.irdl import prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
+from gfxlds.dialects.constraints import I32, INTS, MEMDESC
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
-from gfxlds.dialects.kinds import I32, MEMDESC
-from gfxlds.dialects.properties import INTS
-from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_elements, require_shape
+from gfxlds.dialects.tt.shapes import permuted, require_same_elements, require_shape
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.dialects.types import MemDescType, PointerType
 from gfxlds.layout import derived, gf2
@@ -28,6 +27,8 @@ class ViewOp(Op):
 
     src = operand(MEMDESC)
     result = result_def(MEMDESC)
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
         """Return the result's encoding if the source had `encoding`, or the reverse.
@@ -54,12 +55,14 @@ class ViewOp(Op):
         self.check_layouts(self.src.type.memdesc, self.result.type.memdesc)
 
 
-@define("ttg.memdesc_index", "$src[$index] attr-dict : type($src) -> type($result)", PURE)
+@define("ttg.memdesc_index", PURE)
 class MemDescIndexOp(ViewOp):
     """One slot of a ring buffer."""
 
     src = operand(MEMDESC)
     index = operand(I32)
+
+    assembly_format = "$src `[` $index `]` attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         ring, slot = self.src.type, self.result.type
@@ -87,11 +90,13 @@ class MemDescIndexOp(ViewOp):
         )
 
 
-@define("ttg.memdesc_subslice", "$src[$offsets] attr-dict : type($src) -> type($result)", PURE)
+@define("ttg.memdesc_subslice", PURE)
 class MemDescSubsliceOp(ViewOp):
     """Some of the slots of a ring, an aligned part of the tile, or both."""
 
     offsets = prop_def(INTS)
+
+    assembly_format = "$src `[` $offsets `]` attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         _require_same_encoding(self.src.type, self.result.type)
@@ -117,10 +122,10 @@ class MemDescSubsliceOp(ViewOp):
                     offset % size == 0,
                     f"the offset {offset} must be a multiple of the slice's size, {size}",
                 )
-                _require_clean_cut(source, tile_dim, size, extent)
+                _require_swizzle_kept(source, tile_dim, size, extent)
 
 
-@define("ttg.memdesc_trans", CONVERSION, PURE)
+@define("ttg.memdesc_trans", PURE)
 class MemDescTransOp(ViewOp):
     order = prop_def(INTS)
 
@@ -154,7 +159,7 @@ class MemDescTransOp(ViewOp):
         )
 
 
-@define("ttg.memdesc_reshape", CONVERSION, PURE)
+@define("ttg.memdesc_reshape", PURE)
 class MemDescReshapeOp(ViewOp):
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
         shapes = [self.src.type.get_shape(), self.result.type.get_shape()]
@@ -185,7 +190,7 @@ class MemDescReshapeOp(ViewOp):
             _require_same_bytes(result, self.infer_encoding(source.encoding))
 
 
-@define("ttg.memdesc_reinterpret", CONVERSION, PURE)
+@define("ttg.memdesc_reinterpret", PURE)
 class MemDescReinterpretOp(ViewOp):
     """The source's first bytes under another shape, element type or encoding."""
 
@@ -266,7 +271,7 @@ def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
         )
 
 
-def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> None:
+def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> None:
     """Each step from one slice to another flips at most one bit of the offset."""
     for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
         offset = (source.place_along(dim, step) or 0) % source.slot_elements

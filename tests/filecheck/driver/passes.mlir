@@ -3,17 +3,17 @@
 // RUN: gfxlds-opt -p 'allocate-lds, select-lds-instructions{transposed-loads=false}' < %s | diff - %t
 // RUN: FileCheck %s --check-prefix=DECIDED < %t
 
-// RUN: gfxlds-opt %s -p gfx1250-pipeline --print-ir-after-all --timing -o /dev/null 2>&1 | FileCheck %s
+// RUN: gfxlds-opt %s -p lds-pipeline --print-ir-after-all --timing -o /dev/null 2>&1 | FileCheck %s
 
 // DECIDED: ttg.local_alloc {allocation.offset = 0 : i32}
 
 // CHECK: IR Dump After allocate-lds
 // CHECK: IR Dump After select-lds-instructions
 // CHECK: ttg.local_store
-// CHECK: IR Dump After lower-to-gfx1250
+// CHECK: IR Dump After lower-to-isa
 // CHECK-NOT: ttg.local_store
 // CHECK: ms parse
-// CHECK: ms lower-to-gfx1250
+// CHECK: ms lower-to-isa
 // CHECK: ms total
 
 #line = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>

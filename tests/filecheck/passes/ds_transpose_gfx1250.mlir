@@ -1,5 +1,5 @@
-// RUN: gfxlds-opt %s -p gfx1250-pipeline --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s --allocate-lds --select-lds-instructions=transposed-loads=false --lower-to-gfx1250 --no-locations | FileCheck %s --check-prefix=OFF
+// RUN: gfxlds-opt %s -p lds-pipeline --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s --allocate-lds --select-lds-instructions=transposed-loads=false --lower-to-isa --no-locations | FileCheck %s --check-prefix=OFF
 
 // Which loads are transposed. The counts are Triton 3.9.0's; a differential test asks it again.
 

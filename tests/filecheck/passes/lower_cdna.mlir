@@ -1,6 +1,6 @@
 // RUN: gfxlds-opt %s -p lds-pipeline --no-locations | FileCheck %s
 // RUN: gfxlds-opt %s --allocate-lds --select-lds-instructions | gfxlds-opt --lower-to-isa --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s --gfx1250-pipeline --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s --lds-pipeline --no-locations | FileCheck %s
 
 #regs = #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [8, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #mma = #ttg.amd_mfma<{version = 4, warpsPerCTA = [2, 2], instrShape = [16, 16, 32], isTransposed = true}>

@@ -1,7 +1,7 @@
-// RUN: gfxlds-opt %s -p gfx1250-pipeline --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s -p gfx1250-pipeline --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s --allocate-lds --select-lds-instructions | gfxlds-opt --lower-to-gfx1250 --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s --allocate-lds | not gfxlds-opt --lower-to-gfx1250 2>&1 | FileCheck %s --check-prefix=UNSELECTED
+// RUN: gfxlds-opt %s -p lds-pipeline --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s -p lds-pipeline --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s --allocate-lds --select-lds-instructions | gfxlds-opt --lower-to-isa --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s --allocate-lds | not gfxlds-opt --lower-to-isa 2>&1 | FileCheck %s --check-prefix=UNSELECTED
 
 // UNSELECTED: run select-lds-instructions first
 

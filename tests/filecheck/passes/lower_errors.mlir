@@ -1,4 +1,4 @@
-// RUN: gfxlds-opt %s --lower-to-gfx1250 --split-input-file --verify-diagnostics
+// RUN: gfxlds-opt %s --lower-to-isa --split-input-file --verify-diagnostics
 
 #regs = #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>

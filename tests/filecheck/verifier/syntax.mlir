@@ -244,7 +244,7 @@ tt.func @f(%n: i32) {
 !tile = tensor<32x64xf16, #rows>
 !buffer = !ttg.memdesc<32x64xf16, #plain, #smem, mutable>
 tt.func @f() {
-  // expected-error @+1 {{there are more types than operands}}
+  // expected-error @+1 {{'src' has 0 values, but 1 types}}
   %0 = ttg.local_alloc : (!tile) -> !buffer
   tt.return
 }

@@ -1,58 +1,11 @@
 """The one analysis: events from declared effects, and the one objective."""
 
-from xdsl.irdl import result_def
-from xdsl.rewriter import Rewriter
-
 import gfxlds
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.dialects.common import position_of, set_position
-from gfxlds.dialects.definition import Op, define, operand
-from gfxlds.dialects.effects import LdsEffects, reads
-from gfxlds.dialects.kinds import MEMDESC, TENSOR
-from gfxlds.passes.lowering.accesses import lower_access
-from gfxlds.passes.lowering.rules import RULES
+from gfxlds.dialects.common import position_of
 from gfxlds.report.findings import ranked_findings
-from tests.proving import ROUND_TRIP, ROWS, decided, kernel
+from tests.proving import ROWS, decided, kernel
 from tests.support import dump
-
-
-@define("test.peek", "$buffer attr-dict", LdsEffects.of(reads("buffer", into="tile")))
-class PeekOp(Op):
-    buffer = operand(MEMDESC)
-    tile = result_def(TENSOR)
-
-
-@define("test.undeclared", "$buffer attr-dict")
-class UndeclaredOp(Op):
-    buffer = operand(MEMDESC)
-    tile = result_def(TENSOR)
-
-
-def with_load_replaced(kind):
-    module = gfxlds.parse(ROUND_TRIP)
-    (load,) = (op for op in module.walk() if op.name == "ttg.local_load")
-    new = kind.create(operands=load.operands, result_types=load.result_types)
-    set_position(new, position_of(load))
-    Rewriter.replace_op(load, new)
-    return module
-
-
-def test_a_new_op_takes_one_definition_and_one_rule(monkeypatch):
-    monkeypatch.setitem(RULES, PeekOp, lower_access)
-    module = with_load_replaced(PeekOp)
-    row, expected = (gfxlds.analyze(each).accesses[-1] for each in (module, ROUND_TRIP))
-    assert (row.op, row.instructions, row.cycles) == (
-        "test.peek",
-        {"ds_load_b128": 2},
-        expected.cycles,
-    )
-    assert gfxlds.explain(module, row.line).transfers[0].instruction == "ds_load_b128"
-    assert [each.op for each in gfxlds.verify(module).checked] == ["ttg.local_store", "test.peek"]
-
-
-def test_the_proof_notices_an_op_that_declares_nothing():
-    verdict = gfxlds.verify(with_load_replaced(UndeclaredOp))
-    assert "test.undeclared" in [each.op for each in verdict.unchecked]
 
 
 def test_events_stand_in_program_order():

@@ -1,7 +1,7 @@
-// RUN: gfxlds-opt %s -p gfx1250-pipeline --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s -p lds-pipeline --no-locations | FileCheck %s
 // Printing and parsing between the passes changes nothing.
-// RUN: gfxlds-opt %s --allocate-lds | gfxlds-opt --select-lds-instructions | gfxlds-opt --insert-lds-barriers | gfxlds-opt --lower-to-gfx1250 | gfxlds-opt --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
-// RUN: gfxlds-opt %s -p gfx1250-pipeline | FileCheck %s --check-prefix=GONE
+// RUN: gfxlds-opt %s --allocate-lds | gfxlds-opt --select-lds-instructions | gfxlds-opt --insert-lds-barriers | gfxlds-opt --lower-to-isa | gfxlds-opt --print-op-generic | gfxlds-opt --no-locations | FileCheck %s
+// RUN: gfxlds-opt %s -p lds-pipeline | FileCheck %s --check-prefix=GONE
 // RUN: gfxlds verify %s
 
 // GONE-NOT: ttg.local_

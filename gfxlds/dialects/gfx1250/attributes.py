@@ -1,0 +1,152 @@
+"""The pseudo-ISA's types, and the pieces of syntax that its ops share.
+
+An `i32` is an SGPR: one value for a whole warp. `!gfx1250.vgpr<n>` is n dwords in every lane.
+`!gfx1250.sgpr<n>` is n SGPRs, and stands for a memdesc that must cross control flow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.ir import Attribute, Data, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.printer import Printer
+
+
+class _RegisterTuple(Data[int], TypeAttribute):
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parser.parse_integer(allow_boolean=False, allow_negative=False)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class VgprType(_RegisterTuple):
+    name = "gfx1250.vgpr"
+
+
+@irdl_attr_definition
+class SgprType(_RegisterTuple):
+    name = "gfx1250.sgpr"
+
+
+@cache
+def vgpr(dwords: int = 1) -> VgprType:
+    return VgprType(dwords)
+
+
+@irdl_attr_definition
+class NumberAttr(Data[int]):
+    """An op's one immediate. It is far cheaper to make than an `IntegerAttr`."""
+
+    name = "gfx1250.number"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parse_number(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class NumbersAttr(Data[tuple[int | None, ...]]):
+    """An op's immediates. Among an ALU op's sources, `?` stands for the next operand."""
+
+    name = "gfx1250.numbers"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int | None, ...]:
+        def one() -> int | None:
+            return None if parser.parse_optional_punctuation("?") else parse_number(parser)
+
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, one))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{', '.join('?' if n is None else str(n) for n in self.data)}>")
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple([number for number in self.data if number is not None])
+
+
+def parse_number(parser: AttrParser) -> int:
+    return parser.parse_integer(allow_boolean=False)
+
+
+def parse_field(parser: Parser, name: str, default: int | None = None) -> int:
+    """`name:123`, as the assembler spells a modifier."""
+    if default is not None and not parser.parse_optional_keyword(name):
+        return default
+    if default is None:
+        parser.parse_keyword(name)
+    parser.parse_punctuation(":")
+    return parse_number(parser)
+
+
+def parse_operands(parser: Parser) -> list[UnresolvedOperand]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
+
+
+def parse_arrow(parser: Parser) -> tuple[Attribute, Attribute]:
+    parser.parse_punctuation(":")
+    before = parser.parse_type()
+    parser.parse_punctuation("->")
+    return before, parser.parse_type()
+
+
+def print_arrow(printer: Printer, before: Attribute, after: Attribute) -> None:
+    printer.print_string(" : ")
+    printer.print_attribute(before)
+    printer.print_string(" -> ")
+    printer.print_attribute(after)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """All that was decided. The addresses follow from it and from the op's types."""
+
+    count: int
+    mnemonic: str
+    registers: tuple[int, ...]
+    rejected: tuple[tuple[str, str], ...]
+
+
+@irdl_attr_definition
+class PlanAttr(Data[Choice]):
+    """`#gfx1250.plan<2 x ds_load_b64, registers = [1, 2, 4], ds_load_b128 = "why not">`."""
+
+    name = "gfx1250.plan"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Choice:
+        with parser.in_angle_brackets():
+            count = parse_number(parser)
+            parser.parse_keyword("x")
+            mnemonic = parser.parse_identifier()
+            parser.parse_punctuation(",")
+            parser.parse_keyword("registers")
+            parser.parse_punctuation("=")
+            square = parser.Delimiter.SQUARE
+            registers = parser.parse_comma_separated_list(square, lambda: parse_number(parser))
+            rejected: list[tuple[str, str]] = []
+            while parser.parse_optional_punctuation(","):
+                other = parser.parse_identifier()
+                parser.parse_punctuation("=")
+                rejected.append((other, parser.parse_str_literal()))
+        return Choice(count, mnemonic, tuple(registers), tuple(rejected))
+
+    def print_parameter(self, printer: Printer) -> None:
+        choice = self.data
+        with printer.in_angle_brackets():
+            printer.print_string(f"{choice.count} x {choice.mnemonic}")
+            printer.print_string(f", registers = {list(choice.registers)}")
+            for mnemonic, reason in choice.rejected:
+                printer.print_string(f", {mnemonic} = ")
+                printer.print_string_literal(reason)

@@ -1,0 +1,182 @@
+"""The ops and encodings that only some chips have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType, i32
+from xdsl.ir import Attribute, Operation
+
+from gfxlds.dialects.common import error_at, target_of
+from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.types import MemDescType
+from gfxlds.layout import gf2
+from gfxlds.layout.registers import (
+    MFMA_LANES,
+    WMMA_LANES,
+    Blocked,
+    DotOperand,
+    Linear,
+    Mfma,
+    RegisterEncoding,
+    Slice,
+    Wmma,
+    root_of,
+)
+from gfxlds.layout.shared import Partitioned, SharedEncoding
+from gfxlds.target import TARGETS, Target
+
+
+class Feature(NamedTuple):
+    name: str
+    is_on: Callable[[Target], object]
+    instead: str
+
+    def refusal(self, user: str, target: Target) -> tuple[str, str]:
+        """The message and the fix."""
+        others = " or ".join(name for name, each in TARGETS.items() if self.is_on(each))
+        message = f"{target.name} has no {self.name}, which {user} needs"
+        return message, f"{self.instead}, or compile for {others}"
+
+
+CLUSTERS = Feature("clusters", lambda chip: chip.has_clusters, "set num_ctas=1")
+_TDM = Feature("Tensor Data Mover", lambda chip: chip.tdm, "use buffer_load_to_shared")
+_MBARRIERS = Feature(
+    "mbarriers", lambda chip: chip.mbarrier_mnemonics, "use commit_group and wait_group"
+)
+_ASYNC_STORES = Feature(
+    "asynchronous store", lambda chip: not chip.direct_load_bytes, "store from registers"
+)
+_NAMED_BARRIERS = Feature(
+    "named barriers", lambda chip: chip.has_named_barriers, "use a warp pipeline"
+)
+_PACKED_LOADS = Feature(
+    "4-bit transposed load", lambda chip: chip.transposed(4), "pack the numbers along K"
+)
+_PARTITIONS = Feature("LDS partitions", lambda chip: chip.partitions > 1, "use its piece's layout")
+_WMMA = Feature("WMMA units", lambda chip: not chip.mfma_version, "use an MFMA layout")
+_MFMA = Feature("MFMA units", lambda chip: chip.mfma_version, "use a WMMA layout")
+
+_BY_NAME = {
+    "tdm": _TDM,
+    "update_tensor_descriptor": _TDM,
+    "cluster_barrier": CLUSTERS,
+    **dict.fromkeys(("init_barrier", "wait_barrier", "arrive_barrier", "mbarrier"), _MBARRIERS),
+    "async_copy_local_to_global": _ASYNC_STORES,
+    "warp_specialize": _NAMED_BARRIERS,
+    "local_load_packed_transposed": _PACKED_LOADS,
+}
+"""By a part of the op's name."""
+
+
+def missing_feature(name: str, target: Target) -> Feature | None:
+    needed = (feature for part, feature in _BY_NAME.items() if part in name)
+    return next((feature for feature in needed if not feature.is_on(target)), None)
+
+
+def unsupported_encoding(
+    encoding: RegisterEncoding | SharedEncoding, target: Target
+) -> tuple[str, str] | None:
+    """The message and the fix."""
+    match encoding if isinstance(encoding, SharedEncoding) else root_of(encoding):
+        case Partitioned():
+            feature, user = _PARTITIONS, "partitioned_shared"
+        case Wmma():
+            feature, user = _WMMA, "amd_wmma"
+        case Mfma():
+            feature, user = _MFMA, "amd_mfma"
+        case _:
+            return None
+    return None if feature.is_on(target) else feature.refusal(user, target)
+
+
+def unsupported_type(type: Attribute, target: Target) -> tuple[str, str] | None:
+    if isinstance(type, MemDescType):
+        return unsupported_encoding(type.memdesc.encoding, target)
+    if isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
+        return unsupported_encoding(type.encoding.data, target)
+    return None
+
+
+COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
+
+
+class Launch(NamedTuple):
+    lanes: int
+    warps: int
+    ctas: int
+
+
+def launch_of(encoding: RegisterEncoding) -> Launch:
+    match encoding:
+        case Blocked():
+            lanes, warps = prod(encoding.threads_per_warp), prod(encoding.warps_per_cta)
+            return Launch(lanes, warps, 1 << len(encoding.cga))
+        case Linear():
+            return Launch(
+                1 << len(encoding.lane), 1 << len(encoding.warp), 1 << len(encoding.block)
+            )
+        case Wmma():
+            return Launch(WMMA_LANES, 1 << len(encoding.warp), 1 << len(encoding.cga))
+        case Mfma():
+            return Launch(MFMA_LANES, prod(encoding.warps_per_cta), 1 << len(encoding.cga))
+        case Slice() | DotOperand():
+            return launch_of(encoding.parent)
+
+
+def launch_mismatch(type: Attribute, launch: Launch) -> str | None:
+    """Why a value of this type cannot exist in this launch."""
+    if isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
+        needed = launch_of(type.encoding.data)
+    elif isinstance(type, MemDescType):
+        needed = launch._replace(ctas=type.memdesc.layout.in_size("block"))
+    else:
+        return None
+    for counted, asked, given in zip(("lanes", "warps", "workgroups"), needed, launch):
+        if asked != given:
+            return f"the encoding of {type} is for {asked} {counted}, but here there are {given}"
+    return None
+
+
+def verify_counts(op: Operation) -> None:
+    """The counts that a module or a function states, if any, are ones that can be launched."""
+    lanes, target = op.attributes.get("ttg.threads-per-warp"), target_of(op)
+    if lanes is not None and not (
+        isinstance(lanes, IntegerAttr) and lanes.value.data == target.lanes
+    ):
+        raise error_at(op, f"ttg.threads-per-warp must be {target.lanes}, not {lanes}")
+    for name, limit in COUNTS.items():
+        if (count := op.attributes.get(name)) is None:
+            continue
+        if not isinstance(count, IntegerAttr) or not gf2.is_power_of_two(count.value.data):
+            raise error_at(op, f"{name} must be a power of two, not {count}")
+        if count.value.data > limit.most:
+            raise error_at(op, limit.refusal, "input-limit")
+        if limit is Limit.CTAS and count.value.data > 1 and not target.has_clusters:
+            message, fix = CLUSTERS.refusal(f"{name} = {count.value.data}", target)
+            raise error_at(op, message, "unsupported-op", fix)
+        if limit is Limit.WARPS and count.value.data > (most := target.max_workgroup_warps):
+            raise error_at(op, f"a workgroup on {target.name} has at most {most} warps")
+
+
+def infer_counts(module: ModuleOp) -> None:
+    """Give a hand-written module the counts that it leaves out, from its first encodings."""
+    if COUNTS.keys() <= module.attributes.keys():
+        return
+    for op in module.walk():
+        arguments = [arg for region in op.regions for block in region.blocks for arg in block.args]
+        for type in [value.type for value in (*arguments, *op.results)]:
+            if isinstance(type, MemDescType):
+                _set_default_count(module, "ttg.num-ctas", type.memdesc.layout.in_size("block"))
+            elif isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
+                launch = launch_of(type.encoding.data)
+                _set_default_count(module, "ttg.num-ctas", launch.ctas)
+                _set_default_count(module, "ttg.num-warps", launch.warps)
+                return
+
+
+def _set_default_count(module: ModuleOp, name: str, count: int) -> None:
+    module.attributes.setdefault(name, IntegerAttr(min(count, 1 << 30), i32))
