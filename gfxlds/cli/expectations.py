@@ -17,6 +17,8 @@ _EMBEDDED_PATTERN = re.compile(r"\{\{(.*?)\}\}")
 
 @dataclass(frozen=True, slots=True)
 class Expectation:
+    """One `expected-...` comment."""
+
     severity: str
     text: str
     pattern: re.Pattern[str]
@@ -24,7 +26,10 @@ class Expectation:
     written_at: Position
 
     def is_met_by(self, diagnostic: Diagnostic) -> bool:
-        """The code, the notes and the fix count as part of the message."""
+        """Return whether `diagnostic` matches.
+
+        Its code, notes and fix count as part of its message.
+        """
         if self.line not in (None, diagnostic.line):
             return False
         if self.severity == "note":
@@ -34,17 +39,17 @@ class Expectation:
 
 
 def mismatches(
-    text: str, filename: str, found: Sequence[Diagnostic], *, all_remarks: bool
+    text: str, filename: str, diagnostics: Sequence[Diagnostic], *, all_remarks: bool
 ) -> list[Diagnostic]:
-    """Errors for what was expected and not found, and the reverse.
+    """Return an error for each expected diagnostic that is missing, and for each unexpected one.
 
     Remarks need no comment, unless the text expects some or `all_remarks` is set.
     """
     expectations = _read_expectations(text, filename)
     errors: list[Diagnostic] = []
-    unclaimed = list(found)
+    unclaimed = list(diagnostics)
     for expected in expectations:
-        candidates = found if expected.severity == "note" else unclaimed
+        candidates = diagnostics if expected.severity == "note" else unclaimed
         if (match := next(filter(expected.is_met_by, candidates), None)) is None:
             message = f'expected {expected.severity} "{expected.text}" was not produced'
             errors.append(Diagnostic("error", "missing-diagnostic", message, expected.written_at))
@@ -80,7 +85,7 @@ def _read_expectations(text: str, filename: str) -> list[Expectation]:
 
 
 def _compile(message: str, position: Position) -> re.Pattern[str]:
-    """Plain text with regular expressions in double braces."""
+    """Compile an expected message, plain text with regular expressions in double braces."""
     parts = _EMBEDDED_PATTERN.split(message)
     try:
         return re.compile("".join(f"({p})" if i % 2 else re.escape(p) for i, p in enumerate(parts)))

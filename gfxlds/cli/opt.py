@@ -45,7 +45,7 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _parts(text: str, split: bool) -> Iterator[str]:
-    """Each part follows as many empty lines as precede it, so that its lines keep their numbers."""
+    """Yield the parts between `// -----` lines, padded so that they keep their line numbers."""
     lines = 0
     for part in _SEPARATOR_LINE.split(text) if split else [text]:
         yield "\n" * lines + part
@@ -59,20 +59,23 @@ class _Driver:
         self.seconds: dict[str, float] = defaultdict(float)
 
     def process(self, text: str) -> str:
-        """Compile one file and report its diagnostics. Returns the IR, if it got that far."""
+        """Compile one text and report its diagnostics.
+
+        Return the printed IR, or "" after bad input.
+        """
         options = self._options
         printed = ""
         failure = output.FINDING
-        with collecting() as found:
+        with collecting() as diagnostics:
             try:
                 printed = self._compile(text)
             except InputError as error:
-                found.append(error.diagnostic)
+                diagnostics.append(error.diagnostic)
                 failure = output.BAD_INPUT
         if options.verify_diagnostics:
-            found = mismatches(text, self._filename, found, all_remarks=options.remarks)
+            diagnostics = mismatches(text, self._filename, diagnostics, all_remarks=options.remarks)
             failure = output.FINDING
-        for diagnostic in found:
+        for diagnostic in diagnostics:
             if diagnostic.severity != "remark" or options.remarks:
                 output.complain(diagnostic)
             if diagnostic.severity == "error":
@@ -91,13 +94,13 @@ class _Driver:
         style = {"locations": not options.no_locations, "generic": options.print_op_generic}
         with self._timed("parse"):
             module = parse_module(text, self._filename)
-        for each in options.passes:
-            with self._timed(each.name):
-                each.apply(context(), module)
+        for module_pass in options.passes:
+            with self._timed(module_pass.name):
+                module_pass.apply(context(), module)
             with self._timed("verify"):
                 verify_module(module)
             if options.print_ir_after_all:
-                output.complain(f"{_SEPARATOR}// IR Dump After {each.name} //----- //")
+                output.complain(f"{_SEPARATOR}// IR Dump After {module_pass.name} //----- //")
                 output.complain(print_module(module, aliases=None, **style))
         with self._timed("print"):
             return print_module(module, aliases=None, **style)

@@ -48,7 +48,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """The options, with the passes to run in `passes`."""
+    """Return the parsed options, with the pass objects to run in `passes`."""
     parser = argparse.ArgumentParser(
         prog="gfxlds-opt",
         description="Run gfxlds's passes on TTGIR and print the result.",
@@ -106,7 +106,7 @@ def describe_passes() -> str:
 
 
 def _normalised(argument: str) -> str:
-    """As in mlir-opt, one dash does for two, and a pass takes options only after `=`."""
+    """Return an argument as mlir-opt reads it: one dash does for two, and options need an `=`."""
     flag = argument[1:] if argument.startswith("--") else argument
     name = flag[1:].partition("=")[0]
     if not flag.startswith("-") or "-" not in name.strip("-"):
@@ -115,7 +115,7 @@ def _normalised(argument: str) -> str:
 
 
 def _unwrapped(pipeline: str) -> str:
-    """Without the `builtin.module(...)` that mlir-opt wants, and without idle spaces."""
+    """Return a pipeline without mlir-opt's `builtin.module(...)`, and without spaces at commas."""
     if pipeline.startswith("builtin.module(") and pipeline.endswith(")"):
         pipeline = pipeline.removeprefix("builtin.module(")[:-1]
     return ",".join(part.strip() for part in pipeline.split(","))
@@ -128,7 +128,7 @@ def _summary(name: str) -> str:
 
 
 def _options(name: str) -> dict[str, str]:
-    """The options of a pass, or of the passes of a pipeline, with their defaults."""
+    """Return the options of a pass, or of all the passes of a pipeline, with their defaults."""
     return {
         field.name.replace("_", "-"): str(field.default).lower()
         for member in PIPELINES.get(name, (name,))
@@ -137,12 +137,15 @@ def _options(name: str) -> dict[str, str]:
 
 
 def _instantiate(spec: ArgSpec) -> list[ModulePass]:
-    """A pipeline hands each option to those of its passes that have it."""
+    """Return the passes for `spec`.
+
+    A pipeline gives each option to those of its passes that have it.
+    """
     if spec.name not in PASSES and spec.name not in PIPELINES:
         return [_instantiate_xdsl_pass(spec)]
     known = _options(spec.name)
-    given = {key.replace("_", "-"): value or (True,) for key, value in spec.parameters.items()}
-    for key, value in given.items():
+    values = {key.replace("_", "-"): value or (True,) for key, value in spec.parameters.items()}
+    for key, value in values.items():
         if key not in known:
             raise ValueError(
                 f"{spec.name} has no option {key}; it has {', '.join(known) or 'none'}"
@@ -150,10 +153,10 @@ def _instantiate(spec: ArgSpec) -> list[ModulePass]:
         if known[key] in _BOOLEANS:
             if (word := ",".join(map(str, value)).lower()) not in _BOOLEANS:
                 raise ValueError(f"the option {key} of {spec.name} must be true or false")
-            given[key] = (_BOOLEANS[word],)
+            values[key] = (_BOOLEANS[word],)
     return [
         PASSES[name].from_spec(
-            ArgSpec(name, {key: given[key] for key in _options(name) if key in given})
+            ArgSpec(name, {key: values[key] for key in _options(name) if key in values})
         )
         for name in PIPELINES.get(spec.name, (spec.name,))
     ]

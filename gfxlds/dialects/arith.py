@@ -37,7 +37,7 @@ from gfxlds.dialects.types import element_bits, element_of, with_element
 
 
 class FlagsAttr(Data[tuple[str, ...]]):
-    """A set of keywords, as in `<nsw, nuw>`."""
+    """An attribute that holds a set of keywords, as in `<nsw, nuw>`."""
 
     @classmethod
     def known_flags(cls) -> Collection[str]:
@@ -58,9 +58,9 @@ class FlagsAttr(Data[tuple[str, ...]]):
     def constraint(cls) -> PropertySyntax[FlagsAttr]:
         return PropertySyntax(
             f"a #{cls.name} attribute",
-            lambda found: isinstance(found, cls),
+            lambda attr: isinstance(attr, cls),
             lambda parser: cls(cls.parse_parameter(parser)),
-            lambda printer, found: found.print_parameter(printer),
+            lambda printer, attr: attr.print_parameter(printer),
         )
 
 
@@ -85,7 +85,7 @@ class FastMathAttr(FlagsAttr):
 _ROUNDING = Keywords("to_nearest_even downward upward toward_zero to_nearest_away")
 _Literal = IntegerAttr | FloatAttr | DenseAttr
 _LITERAL: Constraint[_Literal] = Constraint(
-    "a number or dense<...>", lambda found: isinstance(found, _Literal)
+    "a number or dense<...>", lambda attr: isinstance(attr, _Literal)
 )
 
 
@@ -106,7 +106,7 @@ class ConstantOp(Op):
 
     @property
     def numbers(self) -> list[int | float]:
-        """The elements in row-major order; just one for a scalar or a splat. True is -1."""
+        """The constant's elements in row-major order, with true as -1. A splat has just one."""
         value = self.value
         elements = value.elements.data if isinstance(value, DenseAttr) else (value,)
         return [element.value.data for element in elements]
@@ -201,7 +201,7 @@ class CmpFOp(WithFastMath):
 
 
 class ExtendedMulOp(Op):
-    """Both halves of a product of twice the width."""
+    """A multiplication that gives the low and the high half of the full product."""
 
     lhs = operand(INTEGERS)
     rhs = operand(same_as("lhs"))
@@ -249,7 +249,7 @@ class SelectOp(Op):
 
 
 class CastOp(Op):
-    """An elementwise change of the element type."""
+    """An elementwise op that changes the element type."""
 
     src = operand(ANY)
     result = result_def(ANY)
@@ -276,9 +276,15 @@ class NumberCastOp(CastOp, WithOverflowFlags, WithFastMath):
 
     def check(self) -> None:
         source, result = element_of(self.src.type), element_of(self.result.type)
-        takes, gives, width = _CASTS[self.name.removeprefix("arith.")]
-        require(takes.accepts(source), lambda: f"the source must be {takes.description}")
-        require(gives.accepts(result), lambda: f"the result must be {gives.description}")
+        source_constraint, result_constraint, width = _CASTS[self.name.removeprefix("arith.")]
+        require(
+            source_constraint.accepts(source),
+            lambda: f"the source must be {source_constraint.description}",
+        )
+        require(
+            result_constraint.accepts(result),
+            lambda: f"the result must be {result_constraint.description}",
+        )
         if width is None:
             index_count = [type(source), type(result)].count(IndexType)
             expected_count = 1 if "index" in self.name else 0

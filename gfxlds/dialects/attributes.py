@@ -1,4 +1,4 @@
-"""Attributes that belong to no one dialect: tensor constants, and text we do not understand."""
+"""Attributes that belong to no one dialect: tensor constants, and text that is kept unparsed."""
 
 from __future__ import annotations
 
@@ -34,7 +34,11 @@ def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
 
 @irdl_attr_definition
 class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
-    """A tensor constant. A splat keeps its one element, which xDSL's own form would expand."""
+    """A tensor constant, `dense<...>`.
+
+    xDSL's own attribute expands a splat, which takes up to 150 ms, and its parser reads the
+    hexadecimal form of -inf as 4.29e9.
+    """
 
     name = "dense"
 
@@ -58,10 +62,10 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
-    """Source text carried along untouched.
+    """An attribute, or the text of an unknown op, that is carried along unparsed.
 
-    A piece is a string, a one-element array of what an alias stood for or, in the text of an op,
-    an operand's number.
+    Each piece is a string, a one-element array that holds an alias's value, or the index of one of
+    the op's operands.
     """
 
     name = "opaque"
@@ -74,7 +78,7 @@ class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
-    """A type of another dialect, in pieces as an OpaqueAttr is."""
+    """A type of an unknown dialect, kept in pieces like an `OpaqueAttr`."""
 
     name = "opaque"
 
@@ -86,7 +90,7 @@ class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
-    """The type of an unknown op's result, until a use of it says which it is."""
+    """The type of an unknown op's result, until a use of the result states its type."""
 
     name = "unknown"
 

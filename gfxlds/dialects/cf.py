@@ -1,4 +1,7 @@
-"""MLIR's branches, which Triton emits for early returns and after lowering scf."""
+"""MLIR's branches, which Triton emits for early returns and after lowering scf.
+
+xDSL's own `cond_br` cannot hold branch weights, and its `switch` takes no `DenseAttr`.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +65,7 @@ class CondBranchOp(Op):
 
 @define("cf.switch", TERMINATOR, ControlFlow(1))
 class SwitchOp(Op):
-    """The first successor is the default. `case_operand_segments` deals out `case_operands`."""
+    """A branch to one of several blocks, by the value of `flag`. The first block is the default."""
 
     flag = operand(COUNTER)
     default_operands = var_operand_def(ANY)
@@ -74,12 +77,12 @@ class SwitchOp(Op):
 
     @property
     def cases(self) -> list[int]:
-        stated = self.case_values.elements.data if self.case_values else ()
-        return [int(case.value.data) for case in stated]
+        values = self.case_values.elements.data if self.case_values else ()
+        return [int(case.value.data) for case in values]
 
     @property
     def passed(self) -> list[Sequence[SSAValue]]:
-        """The values that go to each successor."""
+        """The values that are passed to each successor block."""
         rest = iter(self.case_operands)
         sizes = self.case_operand_segments.get_values()
         return [self.default_operands, *(tuple(islice(rest, max(size, 0))) for size in sizes)]
@@ -91,8 +94,8 @@ class SwitchOp(Op):
         flag = parser.resolve_operand(name, parser.parse_type())
         if not isinstance(flag.type, IntegerType):
             parser.raise_error("the flag must be an integer")
-        for spelling in (",", "[", "default"):
-            parser.parse_characters(spelling)
+        for token in (",", "[", "default"):
+            parser.parse_characters(token)
         cases: list[IntegerAttr | FloatAttr] = []
         edges = [_parse_edge(parser)]
         while parser.parse_optional_characters(","):
@@ -147,14 +150,17 @@ class AssertOp(Op):
 
 
 def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
-    """`: ^block` or `: ^block(%value, ... : type, ...)`"""
+    """Parse `: ^block` or `: ^block(%value, ... : type, ...)`."""
     parser.parse_characters(":")
-    block, start, bare = parser.parse_successor(), parser.pos, parser.Delimiter.NONE
+    block = parser.parse_successor()
+    start = parser.pos
     if not parser.parse_optional_characters("("):
         return block, ()
-    names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
     parser.parse_characters(":")
-    types = parser.parse_comma_separated_list(bare, parser.parse_type)
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
     parser.parse_characters(")")
     return block, parser.resolve_operands(names, types, start)
 

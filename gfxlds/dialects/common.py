@@ -1,4 +1,4 @@
-"""What passes ask of any op or type: its place in the input, its warps, its layout."""
+"""Questions that passes ask about any op: its position and source line, its warps, its target."""
 
 from __future__ import annotations
 
@@ -31,14 +31,15 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
 
 DEFAULT_WARPS = 4
-"""Triton's default, for a module that neither states a count nor has an encoding to tell it."""
+"""Triton's default warp count, used if neither the module nor an encoding gives one."""
 
 
 @define("unknown.op")
 class OpaqueOp(Op):
     """An op that gfxlds does not know, with real operands and results but no meaning.
 
-    In its own syntax or with regions, it keeps its `text`; otherwise its `inherent` properties.
+    If it is written in custom syntax or has regions, `text` holds its text. Otherwise `inherent`
+    holds its properties.
     """
 
     inputs = var_operand_def(ANY)
@@ -50,18 +51,18 @@ class OpaqueOp(Op):
 
     @property
     def may_use_lds(self) -> bool:
-        """Regions are not looked into, so they may hold any use of LDS."""
+        """Whether the op has a memdesc, or has regions, which are not parsed and may use LDS."""
         values = (*self.operands, *self.results)
         return self.has_regions is not None or any(v.type.name == "ttg.memdesc" for v in values)
 
 
 def name_of(op: Operation) -> str:
-    """The op's name as the input spells it, for an unknown op too."""
+    """Return an op's name as the input gives it, even for an unknown op."""
     return op.op_name.data if isinstance(op, OpaqueOp) else op.name
 
 
 def tensor_layout(type: Attribute) -> LinearLayout:
-    """(register, lane, warp, block) -> (dim0, dim1, ...) for a tensor type."""
+    """Return a tensor type's layout, from (register, lane, warp, block) to (dim0, dim1, ...)."""
     if not isinstance(type, TensorType) or not isinstance(type.encoding, RegisterEncodingAttr):
         raise LayoutError(f"{type} has no register encoding")
     return type.encoding.layout(type.get_shape())
@@ -72,7 +73,10 @@ def set_position(op: Operation, position: Position) -> None:
 
 
 def position_of(op: Operation) -> Position:
-    """Where the op starts in the input file; for an op made later, where its parent does."""
+    """Return where `op` starts in the input file.
+
+    An op that a pass made has its parent's position.
+    """
     place: Operation | None = op
     while place is not None:
         if position := getattr(place, "input_position", None):
@@ -93,12 +97,16 @@ def input_name_of(value: SSAValue) -> str | None:
 def error_at(
     op: Operation, message: str, code: str = "invalid-ir", fix: str | None = None
 ) -> InputError:
+    """Return an InputError at the position of `op`, for the caller to raise."""
     return InputError(Diagnostic("error", code, message, position_of(op), fix))
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """What an op's location tells of the user's kernel. Any part may be unknown."""
+    """A place in the kernel's Python source, taken from an op's location.
+
+    Any part may be unknown.
+    """
 
     file: str | None = None
     line: int | None = None
@@ -107,12 +115,12 @@ class Source:
 
 
 def source_of(op: Operation) -> Source:
-    """The innermost place in the user's own code: frames in Triton's library are passed over."""
+    """Return the innermost place that `op` came from, not counting Triton's own library."""
     return next(own_frames(op), None) or next(_frames(op.location, None, set()), Source())
 
 
 def own_frames(op: Operation) -> Iterator[Source]:
-    """The op's place in the user's code, then each call that led to it."""
+    """Yield the place of `op` in the user's code, and then each call that led there."""
     frames = _frames(op.location, None, set())
     return (frame for frame in frames if frame.file and not _is_library(frame.file))
 
@@ -139,13 +147,16 @@ def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterat
 
 
 def _is_library(file: str) -> bool:
-    """Where a dump's paths have lost their folders, `tl.sum` and its kin still show by name."""
+    """Return whether `file` is part of Triton.
+
+    A bare `standard.py` counts, as it holds `tl.sum`.
+    """
     path = "/" + file.replace("\\", "/")
     return "/triton/language/" in path or "/triton/experimental/" in path or path == "/standard.py"
 
 
 def num_warps(op: Operation) -> int:
-    """The warps that execute an op: its partition's, its function's or the module's."""
+    """Return how many warps execute `op`: those of its partition, function or module."""
     while (parent := op.parent_op()) is not None:
         if parent.name == "ttg.warp_specialize.partitions":
             owner = cast(Operation, parent.parent_op())
@@ -158,14 +169,15 @@ def num_warps(op: Operation) -> int:
 
 
 def num_ctas(op: Operation) -> int:
-    """The workgroups in a cluster."""
+    """Return the number of workgroups in a cluster."""
     return _integer_attribute(cast(Operation, op.get_toplevel_object()), "ttg.num-ctas", 1)
 
 
 def target_of(op: Operation) -> Target:
-    """The chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
+    """Return the chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
     named = cast(Operation, op.get_toplevel_object()).attributes.get("ttg.target")
-    return (isinstance(named, StringAttr) and find_target(named.data)) or DEFAULT_TARGET
+    target = find_target(named.data) if isinstance(named, StringAttr) else None
+    return target or DEFAULT_TARGET
 
 
 def _integer_attribute(op: Operation, name: str, default: int) -> int:
@@ -174,10 +186,12 @@ def _integer_attribute(op: Operation, name: str, default: int) -> int:
 
 
 class Origin(NamedTuple):
+    """What a module's text revealed about the Triton that printed it, and about when it did."""
+
     is_older: bool = False
-    """It has spellings from before Triton 3.9."""
+    """Whether the text used syntax from before Triton 3.9."""
     banner: tuple[str, str] | None = None
-    """From MLIR's `IR Dump` comment: "Before" or "After", and the name of a pass."""
+    """"Before" or "After", and the name of a pass, from MLIR's `IR Dump` comment."""
 
 
 def origin_of(module: ModuleOp) -> Origin:
@@ -189,16 +203,16 @@ def set_origin(module: ModuleOp, origin: Origin) -> None:
 
 
 ISA = "gfx1250"
-"""Its name in memory, and in IR for the first chip that it served."""
+"""The name of the pseudo-ISA's dialect in memory. In text it has the name of the module's chip."""
 
 
 def canonical_name(name: str) -> str:
-    """`gfx950.vgpr` -> `gfx1250.vgpr`. Names of other dialects stay."""
+    """Return the in-memory form of a name: `gfx1250.vgpr` for `gfx950.vgpr`."""
     chip, dot, rest = name.partition(".")
     return f"{ISA}.{rest}" if dot and chip in TARGETS else name
 
 
 def name_for_target(target: Target, name: str) -> str:
-    """The inverse of `canonical`."""
+    """Return the printed form of a name: `gfx950.vgpr` for `gfx1250.vgpr`, on gfx950."""
     dialect, dot, rest = name.partition(".")
     return f"{target.name}.{rest}" if dot and dialect == ISA else name

@@ -1,4 +1,4 @@
-"""What an operand or a result may be: the vocabulary of the op definitions."""
+"""The constraints that op definitions put on operands, results and properties."""
 
 from __future__ import annotations
 
@@ -132,18 +132,22 @@ def fields_of(definitions: Sequence[tuple[str, Any]]) -> list[Field]:
 
 
 def same_as(source: str) -> DerivedType[Any]:
+    """Return the constraint of having the type of the field `source`."""
     return DerivedType(source, lambda type: type)
 
 
 def shaped_as(source: str, element_type: Attribute) -> DerivedType[Any]:
+    """Return the constraint of having the shape and encoding of `source`, with other elements."""
     return DerivedType(source, lambda type: with_element(type, element_type))
 
 
 def mask_for(source: str) -> DerivedType[Any]:
+    """Return the constraint of being i1 with the shape and encoding of `source`."""
     return shaped_as(source, i1)
 
 
 def pointee_of(source: str) -> DerivedType[Any]:
+    """Return the constraint of being what the pointer or pointers in `source` point to."""
     return DerivedType(source, _pointee)
 
 
@@ -153,11 +157,11 @@ def _pointee(type: Attribute) -> Attribute:
 
 
 def exactly(type: T, description: str) -> Constraint[T]:
-    return Constraint(description, lambda found: found is type or found == type, only=type)
+    return Constraint(description, lambda attr: attr is type or attr == type, only=type)
 
 
 def instance(base: type[T], description: str) -> Constraint[T]:
-    return Constraint(description, lambda found: isinstance(found, base), base=base)
+    return Constraint(description, lambda attr: isinstance(attr, base), base=base)
 
 
 def _scalar_or_tensor(description: str, accepts: Callable[[Attribute], bool]) -> Constraint:
@@ -228,7 +232,7 @@ TRUE, FALSE = IntegerAttr(1, i1), IntegerAttr(0, i1)
 
 
 class PropertySyntax(Constraint[T]):
-    """A kind of property that can stand in an op's syntax, outside the attribute dictionary."""
+    """A constraint on a property, with the way to parse and print it in an assembly format."""
 
     def __init__(
         self,
@@ -243,7 +247,7 @@ class PropertySyntax(Constraint[T]):
 
 
 class Keywords(PropertySyntax[Integer]):
-    """An enumeration: a keyword in an op's own syntax, and an integer in the generic form."""
+    """An enumerated property: a keyword in custom syntax, and an integer in the generic form."""
 
     def __init__(
         self, words: str | dict[str, int], first: int = 0, type: IntegerType = i32
@@ -254,13 +258,13 @@ class Keywords(PropertySyntax[Integer]):
         self.attributes = {word: IntegerAttr(value, type) for word, value in words.items()}
         super().__init__(
             f"one of {', '.join(words)}",
-            lambda found: _is_integer(found, type) and _value(found) in self.words,
+            lambda attr: _is_integer(attr, type) and _value(attr) in self.words,
             self._parse,
-            lambda printer, found: printer.print_string(self.words[_value(found)]),
+            lambda printer, attr: printer.print_string(self.words[_value(attr)]),
         )
 
     def _parse(self, parser: AttrParser) -> Integer | None:
-        """MLIR also takes the keyword in quotes."""
+        """Parse one of the keywords, which MLIR also accepts in quotes."""
         start = parser.pos
         word = parser.parse_optional_keyword_in(self.attributes)
         if word is None and (word := parser.parse_optional_str_literal()) is None:
@@ -289,9 +293,9 @@ def _integer(type: IntegerType) -> PropertySyntax[Integer]:
 
     return PropertySyntax(
         "true or false" if type is i1 else f"an i{type.bitwidth} integer",
-        lambda found: _is_integer(found, type),
+        lambda attr: _is_integer(attr, type),
         parse,
-        lambda printer, found: printer.print_int(_value(found), type),
+        lambda printer, attr: printer.print_int(_value(attr), type),
     )
 
 
@@ -304,9 +308,9 @@ def _integers(type: IntegerType) -> PropertySyntax[Integers]:
 
     return PropertySyntax(
         f"an array<i{type.bitwidth}>",
-        lambda found: isinstance(found, DenseArrayBase) and found.elt_type == type,
+        lambda attr: isinstance(attr, DenseArrayBase) and attr.elt_type == type,
         parse,
-        lambda printer, found: printer.print_string(", ".join(map(str, found.get_values()))),
+        lambda printer, attr: printer.print_string(", ".join(map(str, attr.get_values()))),
     )
 
 
@@ -332,21 +336,20 @@ ATTRIBUTE: PropertySyntax[Attribute] = PropertySyntax(
 )
 STRING: PropertySyntax[StringAttr] = PropertySyntax(
     "a string",
-    lambda found: isinstance(found, StringAttr),
+    lambda attr: isinstance(attr, StringAttr),
     _parse_string,
-    lambda printer, found: printer.print_attribute(found),
+    lambda printer, attr: printer.print_attribute(attr),
 )
 SYMBOL: PropertySyntax[SymbolRefAttr] = PropertySyntax(
     "a function's name",
-    lambda found: isinstance(found, SymbolRefAttr) and not found.nested_references.data,
+    lambda attr: isinstance(attr, SymbolRefAttr) and not attr.nested_references.data,
     _parse_symbol,
-    lambda printer, found: printer.print_attribute(found),
+    lambda printer, attr: printer.print_attribute(attr),
 )
 DICTIONARIES: Constraint[ArrayAttr[DictionaryAttr]] = Constraint(
     "an array of dictionaries",
-    lambda found: (
-        isinstance(found, ArrayAttr)
-        and all(isinstance(item, DictionaryAttr) for item in found.data)
+    lambda attr: (
+        isinstance(attr, ArrayAttr) and all(isinstance(item, DictionaryAttr) for item in attr.data)
     ),
 )
 

@@ -6,8 +6,8 @@
 
         assembly_format = "$src attr-dict `:` type($src)"
 
-These are ordinary IRDL ops, except that `Signature` verifies their fields. IRDL's verifier takes
-four times as long, and its messages speak of constraints rather than of the kernel.
+These are ordinary IRDL ops, except that `Signature` verifies their fields. IRDL's messages
+speak of constraints rather than of the kernel, and its verifier is slower.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Which blocks of a region every path to a block must pass through."""
+"""Dominance between blocks: which blocks every path to a given block must pass through."""
 
 from __future__ import annotations
 
@@ -8,17 +8,20 @@ from xdsl.ir import Block, Region
 
 
 class Dominators:
-    """After Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm"."""
+    """The dominator tree of a region.
+
+    The algorithm is Cooper, Harvey and Kennedy's, from "A Simple, Fast Dominance Algorithm".
+    """
 
     def __init__(self, region: Region) -> None:
         reachable = _reverse_post_order(region.blocks[0])
         self._number = {block: number for number, block in enumerate(reachable)}
         self.order = reachable + [block for block in region.blocks if block not in self._number]
-        """Every block, each after those that dominate it."""
+        """All the region's blocks, each after the blocks that dominate it."""
         self._subtrees = _subtrees(self._immediate(reachable))
 
     def dominates(self, a: Block, b: Block) -> bool:
-        """As in MLIR, anything dominates a block that no path reaches."""
+        """Return whether `a` dominates `b`. As in MLIR, any block dominates an unreachable one."""
         if b not in self._number or a not in self._number:
             return b not in self._number
         return self._subtrees[self._number[b]].start in self._subtrees[self._number[a]]
@@ -45,7 +48,7 @@ class Dominators:
 
 
 def _subtrees(parent: list[int]) -> list[range]:
-    """For each node of a tree, the pre-order numbers of its subtree. Parents precede children."""
+    """Return the pre-order numbers of each node's subtree. Parents must precede their children."""
     sizes = [1] * len(parent)
     for node in range(len(parent) - 1, 0, -1):
         sizes[parent[node]] += sizes[node]

@@ -1,6 +1,6 @@
-"""What an op does to LDS, declared where the op is defined.
+"""The trait by which an op declares what it does to LDS.
 
-    @define("ttg.local_load", ..., LdsEffects.of(reads("src", into="result")))
+    @define("ttg.local_load", LdsEffects.of(reads("src", into="result")))
 
 Selection, pricing, barriers, the race check and the tuner go by these, and not by an op's name.
 """
@@ -19,50 +19,53 @@ from gfxlds.dialects.traits import READ, WRITE, AllocatesResult
 
 
 class Mechanism(Enum):
-    """How an effect reaches LDS, which decides how it is planned, priced and proved."""
+    """The way in which an op reaches LDS, which decides how it is planned, priced and proved."""
 
     DS = auto()
     """DS instructions, whose addresses follow from the tensor's layout and the buffer's."""
     PACKED = auto()
-    """Likewise, but 4-bit numbers are paired afresh on the way."""
+    """DS instructions that also pair 4-bit numbers along another dimension."""
     INDEXED = auto()
-    """DS instructions, with one coordinate of each element taken from a register."""
+    """DS instructions that take one coordinate of each element from a register."""
     ASYNC = auto()
-    """Each lane copies one run between global memory and LDS."""
+    """An asynchronous copy, in which each lane moves some bytes between global memory and LDS."""
     TDM = auto()
-    """The Tensor Data Mover copies a tile for each warp."""
+    """A copy by the Tensor Data Mover, which moves one tile for each warp."""
     MBARRIER = auto()
     SCRATCH = auto()
-    """Through bytes that the op borrows while it runs, and that Triton lays out."""
+    """Temporary LDS that the op uses while it runs, in a layout that Triton chooses."""
     NONE = auto()
-    """It moves nothing, and only orders other effects."""
+    """No access at all: the effect only orders other effects."""
 
 
 EffectKind = Literal[
     "read", "write", "update", "init", "arrive", "signal", "poll", "commit", "wait", "barrier"
 ]
-"""An mbarrier has `init`, `arrive` and `poll`; a `signal` arrives once earlier copies are done."""
+"""What an effect does. A `signal` arrives at an mbarrier once earlier copies are done."""
 WaitCounter = Literal["async", "tensor"]
 ScratchRule = Literal["conversion", "reduction", "scan", "gather", "histogram", "atomic", "poll"]
 
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """`memdesc` and `tensor` name fields of the op. Where one is absent, so is the effect."""
+    """One thing that an op does to LDS.
+
+    `memdesc` and `tensor` name fields of the op. If an optional field is absent, so is the effect.
+    """
 
     kind: EffectKind
     mechanism: Mechanism = Mechanism.NONE
     memdesc: str | None = None
     tensor: str | None = None
-    """The registers' side: the data, or the pointers of an asynchronous copy."""
+    """The field that holds the data in registers, or the pointers of an asynchronous copy."""
     counter: WaitCounter | None = None
-    """The one that it counts on, or waits for."""
+    """The hardware counter that the effect increments, or waits for."""
     rule: ScratchRule | None = None
 
 
 @dataclass(frozen=True)
 class LdsEffects(MemoryEffect):
-    """An op's effects, in the order in which they happen."""
+    """The trait that lists what an op does to LDS, in the order in which it happens."""
 
     effects: tuple[Effect, ...]
 
@@ -76,7 +79,9 @@ class LdsEffects(MemoryEffect):
 
         A wait or a barrier counts as a write, so no read is merged across it.
         """
-        effects = [e for e in effects_of(type(op)) if e.mechanism is not Mechanism.SCRATCH]
+        effects = [
+            effect for effect in effects_of(type(op)) if effect.mechanism is not Mechanism.SCRATCH
+        ]
         if not effects or op.has_trait(AllocatesResult):
             # No other op sees scratch or a new buffer, so the op's other traits decide.
             return set() if len(op.get_traits_of_type(MemoryEffect)) > 1 else None
@@ -105,7 +110,7 @@ def waits_for(counter: WaitCounter) -> Effect:
 
 
 def uses_scratch(rule: ScratchRule) -> Effect:
-    """The op may take scratch, by one of the rules in `analysis/scratch.py`."""
+    """Return the effect of an op that may need scratch, which `rule` sizes as Triton does."""
     return Effect("update", Mechanism.SCRATCH, rule=rule)
 
 
@@ -113,24 +118,27 @@ BARRIER_EFFECT = LdsEffects.of(Effect("barrier"))
 
 
 @cache
-def effects_of(kind: type[Operation]) -> tuple[Effect, ...]:
-    trait = kind.get_trait(LdsEffects)
+def effects_of(op_class: type[Operation]) -> tuple[Effect, ...]:
+    """Return the LDS effects that an op class declares."""
+    trait = op_class.get_trait(LdsEffects)
     return trait.effects if trait else ()
 
 
 def mechanism_of(op: Operation) -> Mechanism | None:
-    """That of the op's first effect, which is its main one."""
+    """Return the mechanism of an op's main effect, which is its first, or None if it has none."""
     effects = effects_of(type(op))
     return effects[0].mechanism if effects else None
 
 
 def values_in_field(op: Operation, field: str | None) -> tuple[SSAValue, ...]:
-    """None, one or several, as the field is optional, plain or variadic."""
-    found = getattr(op, field) if field else None
-    return () if found is None else (found,) if isinstance(found, SSAValue) else tuple(found)
+    """Return the values in the operand or result named `field`: none, one or several."""
+    content = getattr(op, field) if field else None
+    if content is None:
+        return ()
+    return (content,) if isinstance(content, SSAValue) else tuple(content)
 
 
 def sides_of(op: Operation) -> tuple[SSAValue, SSAValue]:
-    """The tensor and the memdesc of the op's main effect."""
+    """Return the tensor and the memdesc of an op's main effect."""
     effect = effects_of(type(op))[0]
     return values_in_field(op, effect.tensor)[0], values_in_field(op, effect.memdesc)[0]

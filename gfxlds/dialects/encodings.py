@@ -1,4 +1,4 @@
-"""The text of each encoding. An attribute's `data` is a record of `gfxlds.layout`."""
+"""Attributes for Triton's layout encodings. The `data` of each is a record of `gfxlds.layout`."""
 
 from __future__ import annotations
 
@@ -30,15 +30,18 @@ _A = TypeVar("_A", bound=Attribute)
 
 
 class ListReader(ABC):
-    """A parser with a short cut for the lists that make up most of an encoding."""
+    """A parser that has a fast path for the lists of numbers that make up most of an encoding."""
 
     @abstractmethod
     def read_plain_list(self) -> tuple[int, ...] | Bases | None:
-        """A list that is surely within the limits. None leaves it to be read token by token."""
+        """Read a short, plainly written list. Return None for any other, and read nothing."""
 
 
 class EncodingFields:
-    """Each getter takes its field away, so that a misspelt one is left over and reported."""
+    """The `{name = value, ...}` body of an encoding, as plain Python values.
+
+    Each getter removes its field, so that a misspelt one is left over and can be reported.
+    """
 
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
@@ -83,7 +86,7 @@ class EncodingFields:
             raise LayoutError(f"the encoding has no field '{next(iter(self._values))}'")
 
     def require_none_misspelt(self) -> None:
-        """Where Triton passes over unknown fields, a slip would silently give another layout."""
+        """Refuse an unknown field that resembles an absent one, as a likely typing mistake."""
         for name in self._values:
             from difflib import get_close_matches
 
@@ -148,7 +151,7 @@ def _parse_fields(parser: AttrParser, outermost: bool) -> EncodingFields:
 
 
 def _parse_list(parser: AttrParser, outermost: bool) -> tuple[Any, ...]:
-    """Numbers, or lists of them, after the opening bracket."""
+    """Parse a list of numbers, or a list of such lists, whose opening bracket has been read."""
     items: list[Any] = []
     if parser.parse_optional_characters("]"):
         return ()
@@ -165,8 +168,10 @@ _Record = TypeVar("_Record", bound=RegisterEncoding | SharedEncoding, covariant=
 
 
 class EncodingAttr(Data[_Record], Generic[_Record]):
+    """The base class of the encodings."""
+
     IS_LENIENT: ClassVar[bool] = False
-    """Whether Triton passes over fields that it does not know."""
+    """Whether Triton ignores unknown fields in this encoding."""
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> _Record:
@@ -201,6 +206,8 @@ class EncodingAttr(Data[_Record], Generic[_Record]):
 
 
 class RegisterEncodingAttr(EncodingAttr[RegisterEncoding]):
+    """An encoding that distributes a tensor over registers, lanes and warps."""
+
     def layout(self, shape: Sequence[int]) -> LinearLayout:
         if (key := tuple(shape)) not in self._layouts:
             self._layouts[key] = register_layout(self.data, key)
@@ -355,8 +362,8 @@ class SharedLinearAttr(SharedEncodingAttr):
         fields = EncodingFields.parse(parser)
         offset, block = fields.bases("offset"), fields.bases("block", ())
         fields.require_all_used()
-        for spelling in (",", "alignment", "="):
-            parser.parse_characters(spelling)
+        for token in (",", "alignment", "="):
+            parser.parse_characters(token)
         return SharedLinear(offset, block, parse_number(parser))
 
 

@@ -1,4 +1,4 @@
-"""The barrier of Tritons before `ttg.barrier`."""
+"""The few ops of MLIR's gpu, llvm, rocdl and ub dialects that turn up in TTGIR."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from gfxlds.dialects.traits import AnyWarpLayout, SharesRegisters
 
 @define("gpu.barrier", BARRIER_EFFECT)
 class GpuBarrierOp(Op):
+    """The barrier that Triton used before it had `ttg.barrier`."""
+
     scope = opt_prop_def(ANY, verbatim("#gpu.barrier_scope<workgroup>"))
 
     assembly_format = "attr-dict"
@@ -25,6 +27,8 @@ class GpuBarrierOp(Op):
 
 @define("llvm.intr.assume")
 class AssumeOp(Op):
+    """A promise that a condition holds, which `tl.assume` makes."""
+
     condition = operand(I1)
     op_bundle_sizes = prop_def(INTS, i32_array(()))
 
@@ -40,7 +44,9 @@ class PoisonOp(Op):
 
 
 _MASK = re.compile(r"#rocdl<sched_group_mask ([a-z_]+(?:\|[a-z_]+)*)>|([0-9]+) : i32")
-"""The kinds of instruction that may cross a scheduling barrier: names, or before 3.9 a number."""
+"""The kinds of instruction that may cross a scheduling barrier: names, or before Triton 3.9 a
+number.
+"""
 
 
 def _is_mask(mask: Attribute) -> bool:

@@ -12,6 +12,8 @@ class _LimitEnum(Enum):
 
 
 class Limit(_LimitEnum):
+    """A limit on the text of a module. `most` is the maximum, and `refusal` the error message."""
+
     FILE_BYTES = 16 << 20, "bytes in a file"
     REGION_DEPTH = 64, "levels of nested regions"
     ATTRIBUTE_DEPTH = 64, "levels of nested attributes, types or locations"
@@ -32,7 +34,7 @@ class Limit(_LimitEnum):
 
 
 class WorkLimit(_LimitEnum):
-    """On what a kernel asks of the passes. A place is a buffer or a ring slot."""
+    """A limit on the work that a kernel asks of the passes. A place is a buffer or a ring slot."""
 
     BUFFERS = 4096, "local_alloc ops"
     OP_ELEMENTS = 1 << 21, "elements, copies included, in the registers that one op moves via LDS"

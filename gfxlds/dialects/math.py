@@ -1,4 +1,4 @@
-"""MLIR's math dialect on Triton's encoded tensors."""
+"""MLIR's math dialect on Triton's encoded tensors. See `arith` for why xDSL's does not serve."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What ops with regions share: terminators, and the checks on what a region takes and gives."""
+"""The base classes, checks and syntax that ops with regions share."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gfxlds.dialects.traits import control_operands
 
 
 class RegionTerminatorOp(Op):
-    """Leaves a region, and hands its operands to the op that owns it."""
+    """An op that leaves a region, and passes its operands to the op that owns the region."""
 
     values = var_operand_def(ANY)
 
@@ -88,31 +88,33 @@ class RegionOp(Op, RegionBranchOpInterface):
 
 def check_region(
     region: Region,
-    takes: Iterable[Attribute],
-    exit: type[Op],
-    gives: Sequence[Attribute],
+    argument_types: Iterable[Attribute],
+    terminator: type[Op],
+    result_types: Sequence[Attribute],
     *,
     single_block: bool = True,
 ) -> None:
-    """The region has these arguments, and is left only through `exit`, with these operands."""
+    """Require that a region has the given arguments, and that each exit passes the given types."""
     blocks = list(region.blocks)
     require(blocks, "a region must not be empty")
     require(len(blocks) == 1 or not single_block, "each region must be a single block")
-    require_types("the region's arguments", blocks[0].args, takes)
+    require_types("the region's arguments", blocks[0].args, argument_types)
     for block in blocks:
         last = block.last_op
-        require(last is not None, f"a block must end with {exit.name}, but is empty")
+        require(last is not None, f"a block must end with {terminator.name}, but is empty")
         if last is None or last.successor_uses:
             continue
-        if not isinstance(last, exit):
-            raise error_at(last, f"this block must end with {exit.name}, not {name_of(last)}")
-        if list(last.operand_types) != list(gives):
-            found = types_text(last.operand_types)
-            raise error_at(last, f"{exit.name}: must pass {types_text(gives)}, not {found}")
+        if not isinstance(last, terminator):
+            raise error_at(last, f"this block must end with {terminator.name}, not {name_of(last)}")
+        if list(last.operand_types) != list(result_types):
+            actual = types_text(last.operand_types)
+            raise error_at(
+                last, f"{terminator.name}: must pass {types_text(result_types)}, not {actual}"
+            )
 
 
 def parse_arguments(parser: Parser) -> list[Parser.Argument]:
-    """`(%name: type loc(...), ...)`"""
+    """Parse block arguments, `(%name: type loc(...), ...)`."""
 
     def parse_argument() -> Parser.Argument:
         argument = parser.parse_argument()
@@ -123,7 +125,7 @@ def parse_arguments(parser: Parser) -> list[Parser.Argument]:
 
 
 def parse_result_types(parser: Parser) -> list[Attribute]:
-    """Nothing, `-> type` or `-> (type, ...)`."""
+    """Parse an optional `-> type` or `-> (type, ...)`."""
     if not parser.parse_optional_characters("->"):
         return []
     types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
@@ -131,13 +133,13 @@ def parse_result_types(parser: Parser) -> list[Attribute]:
 
 
 def print_result_types(printer: Printer, types: Sequence[Attribute], bare: bool = False) -> None:
-    """With `bare`, a single type goes without parentheses."""
+    """Print `-> (type, ...)` if there are types. With `bare`, one type goes without parentheses."""
     if types:
         with printer.delimited(*((" -> ", "") if bare and len(types) == 1 else (" -> (", ")"))):
             printer.print_list(types, printer.print_attribute)
 
 
 def print_body(printer: Printer, region: Region, with_terminator: bool = True) -> None:
-    """A region whose arguments the op has already printed."""
+    """Print a region without its arguments, which the op has printed already."""
     printer.print_string(" ")
     printer.print_region(region, False, False, with_terminator)

@@ -1,4 +1,8 @@
-"""MLIR's structured control flow. xDSL's own drops attributes and misplaces locations."""
+"""MLIR's structured control flow.
+
+xDSL's own ops drop the attributes of `execute_region`, misplace the location of `while`, and cannot
+parse `for unsigned`.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +64,10 @@ class ConditionOp(Op):
 
 @define("scf.for", _NESTING, ControlFlow(3))
 class ForOp(RegionOp):
-    """The body takes the induction variable, then the values that `init_args` start."""
+    """A counted loop.
+
+    Its body takes the induction variable, then the values carried from `init_args`.
+    """
 
     lower_bound = operand(COUNTER)
     upper_bound = operand(same_as("lower_bound"))
@@ -127,7 +134,7 @@ class ForOp(RegionOp):
 
 @define("scf.if", _NESTING, ControlFlow(1))
 class IfOp(RegionOp):
-    """Without results, the else region may have no block."""
+    """A conditional. If it has no results, its else region may be empty."""
 
     condition = operand(I1)
     outputs = var_result_def(ANY)
@@ -172,7 +179,9 @@ class IfOp(RegionOp):
 
 @define("scf.while", _NESTING, ControlFlow())
 class WhileOp(RegionOp):
-    """`before` ends in a condition, whose values go to `after` or become the results."""
+    """A loop whose `before` region ends in a condition, and passes values to `after` or the
+    results.
+    """
 
     inits = var_operand_def(ANY)
     outputs = var_result_def(ANY)
@@ -326,9 +335,11 @@ def _print_assignments(
 
 
 def _with_yield(region: Region) -> Region:
-    """The text may leave out a yield of nothing."""
-    if (block := region.last_block) is None:
-        region.add_block(block := Block())
+    """Return `region`, adding the empty `scf.yield` that the text may omit."""
+    block = region.last_block
+    if block is None:
+        block = Block()
+        region.add_block(block)
     if block.last_op is None or not block.last_op.has_trait(TERMINATOR):
         block.add_op(YieldOp.create())
     return region

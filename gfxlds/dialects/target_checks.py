@@ -1,4 +1,4 @@
-"""The ops and encodings that only some chips have."""
+"""Checks that a module suits its chip, and that its encodings suit its warps and workgroups."""
 
 from __future__ import annotations
 
@@ -31,13 +31,15 @@ from gfxlds.target import TARGETS, Target
 
 
 class Feature(NamedTuple):
+    """A hardware feature that only some chips have, and what to use `instead` on the others."""
+
     name: str
     is_on: Callable[[Target], object]
     instead: str
 
     def refusal(self, user: str, target: Target) -> tuple[str, str]:
-        """The message and the fix."""
-        others = " or ".join(name for name, each in TARGETS.items() if self.is_on(each))
+        """Return the error message and the fix for when `user` needs the feature on `target`."""
+        others = " or ".join(name for name, chip in TARGETS.items() if self.is_on(chip))
         message = f"{target.name} has no {self.name}, which {user} needs"
         return message, f"{self.instead}, or compile for {others}"
 
@@ -48,7 +50,7 @@ _MBARRIERS = Feature(
     "mbarriers", lambda chip: chip.mbarrier_mnemonics, "use commit_group and wait_group"
 )
 _ASYNC_STORES = Feature(
-    "asynchronous store", lambda chip: not chip.direct_load_bytes, "store from registers"
+    "asynchronous store", lambda chip: chip.async_copy == "per_lane", "store from registers"
 )
 _NAMED_BARRIERS = Feature(
     "named barriers", lambda chip: chip.has_named_barriers, "use a warp pipeline"
@@ -69,10 +71,11 @@ _BY_NAME = {
     "warp_specialize": _NAMED_BARRIERS,
     "local_load_packed_transposed": _PACKED_LOADS,
 }
-"""By a part of the op's name."""
+"""The feature that an op needs, by a substring of the op's name."""
 
 
 def missing_feature(name: str, target: Target) -> Feature | None:
+    """Return a feature that the op called `name` needs and `target` lacks, if there is one."""
     needed = (feature for part, feature in _BY_NAME.items() if part in name)
     return next((feature for feature in needed if not feature.is_on(target)), None)
 
@@ -80,7 +83,7 @@ def missing_feature(name: str, target: Target) -> Feature | None:
 def unsupported_encoding(
     encoding: RegisterEncoding | SharedEncoding, target: Target
 ) -> tuple[str, str] | None:
-    """The message and the fix."""
+    """Return an error message and a fix if `target` cannot use the encoding."""
     match encoding if isinstance(encoding, SharedEncoding) else root_of(encoding):
         case Partitioned():
             feature, user = _PARTITIONS, "partitioned_shared"
@@ -94,6 +97,7 @@ def unsupported_encoding(
 
 
 def unsupported_type(type: Attribute, target: Target) -> tuple[str, str] | None:
+    """Return an error message and a fix if `target` cannot use the type's encoding."""
     if isinstance(type, MemDescType):
         return unsupported_encoding(type.memdesc.encoding, target)
     if isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
@@ -105,12 +109,15 @@ COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
 
 
 class Launch(NamedTuple):
+    """The lanes in a warp, the warps in a workgroup, and the workgroups in a cluster."""
+
     lanes: int
     warps: int
     ctas: int
 
 
 def launch_of(encoding: RegisterEncoding) -> Launch:
+    """Return the numbers of lanes, warps and workgroups that an encoding is written for."""
     match encoding:
         case Blocked():
             lanes, warps = prod(encoding.threads_per_warp), prod(encoding.warps_per_cta)
@@ -128,21 +135,25 @@ def launch_of(encoding: RegisterEncoding) -> Launch:
 
 
 def launch_mismatch(type: Attribute, launch: Launch) -> str | None:
-    """Why a value of this type cannot exist in this launch."""
+    """Return why a value of `type` cannot exist in `launch`, or None if it can."""
     if isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
         needed = launch_of(type.encoding.data)
     elif isinstance(type, MemDescType):
         needed = launch._replace(ctas=type.memdesc.layout.in_size("block"))
     else:
         return None
-    for counted, asked, given in zip(("lanes", "warps", "workgroups"), needed, launch):
-        if asked != given:
-            return f"the encoding of {type} is for {asked} {counted}, but here there are {given}"
+    for counted, expected, actual in zip(("lanes", "warps", "workgroups"), needed, launch):
+        if expected != actual:
+            return (
+                f"the encoding of {type} is for {expected} {counted}, but here there are {actual}"
+            )
     return None
 
 
 def verify_counts(op: Operation) -> None:
-    """The counts that a module or a function states, if any, are ones that can be launched."""
+    """Raise InputError if a module or function states lanes, warps or workgroups that cannot be
+    launched.
+    """
     lanes, target = op.attributes.get("ttg.threads-per-warp"), target_of(op)
     if lanes is not None and not (
         isinstance(lanes, IntegerAttr) and lanes.value.data == target.lanes
@@ -163,7 +174,9 @@ def verify_counts(op: Operation) -> None:
 
 
 def infer_counts(module: ModuleOp) -> None:
-    """Give a hand-written module the counts that it leaves out, from its first encodings."""
+    """Fill in the warp and workgroup counts that a hand-written module omits, from its first
+    encodings.
+    """
     if COUNTS.keys() <= module.attributes.keys():
         return
     for op in module.walk():

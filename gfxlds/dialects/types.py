@@ -1,4 +1,4 @@
-"""Triton's types, and the rules that every type of a value follows."""
+"""Triton's types, and helpers that look at the elements of any type."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class TensorDescType(ParametrizedAttribute, TypeAttribute):
-    """A TDM descriptor: the block that one copy moves, and the encoding it has in LDS."""
+    """The type of a TDM descriptor: the block that one copy moves, and its encoding in LDS."""
 
     name = "tt.tensordesc"
 
@@ -117,7 +117,7 @@ class SharedMemoryAttr(ParametrizedAttribute):
 
 @irdl_attr_definition
 class MemDescType(ParametrizedAttribute, TypeAttribute):
-    """A view of LDS."""
+    """The type of a buffer in LDS, or of a view of one."""
 
     name = "ttg.memdesc"
 
@@ -162,7 +162,8 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         if not isinstance(space := parser.parse_attribute(), SharedMemoryAttr):
             raise VerifyException("a memdesc's memory space must be #ttg.shared_memory")
         more = parser.parse_optional_characters(",")
-        if mutable := bool(more and parser.parse_optional_characters("mutable")):
+        mutable = bool(more and parser.parse_optional_characters("mutable"))
+        if mutable:
             more = parser.parse_optional_characters(",")
         whole = shape_attr(parser.parse_dimension_list() if more else shape)
         parser.parse_characters(">")
@@ -205,7 +206,7 @@ class AsyncTokenType(ParametrizedAttribute, TypeAttribute):
 
 
 def tensor_type(shape: Sequence[int], element_type: Attribute, encoding: Attribute) -> TensorType:
-    """A tensor type, checked as Triton checks it."""
+    """Return a tensor type, after checking it as Triton does."""
     _require_element(element_type, "a tensor's element")
     _require_size(shape, Limit.TENSOR_ELEMENTS)
     if isinstance(encoding, RegisterEncodingAttr):
@@ -217,19 +218,19 @@ def tensor_type(shape: Sequence[int], element_type: Attribute, encoding: Attribu
 
 
 def element_of(type: Attribute) -> Attribute:
-    """A tensor's element type; a scalar is its own."""
+    """Return the element type of a tensor type, or a scalar type itself."""
     return type.element_type if isinstance(type, TensorType) else type
 
 
 def with_element(type: Attribute, element_type: Attribute) -> Attribute:
-    """A tensor of the same shape and encoding, or a scalar for a scalar."""
+    """Return `type` with another element type. For a scalar that is just the element type."""
     if not isinstance(type, TensorType):
         return element_type
     return TensorType(element_type, type.shape, type.encoding)
 
 
 def element_bits(type: Attribute) -> int:
-    """The width of a scalar type, or of the elements of a tensor, memdesc or descriptor."""
+    """Return the width of a scalar type, or of the elements of a tensor, memdesc or descriptor."""
     if isinstance(type, TensorType | MemDescType | TensorDescType):
         type = type.element_type
     if isinstance(type, IntegerType | AnyFloat):
@@ -256,7 +257,7 @@ def is_element(type: Attribute) -> bool:
 
 
 def signless(type: Attribute) -> Attribute:
-    """Only descriptors and memdescs may tell signed from unsigned integers."""
+    """Return `type` without its signedness, which only descriptors and memdescs may state."""
     return IntegerType(type.bitwidth) if isinstance(type, IntegerType) else type
 
 

@@ -1,4 +1,4 @@
-"""Verifying a whole module: each op, and what no op can check alone."""
+"""The verifier of a whole module: each op, dominance, the call graph, and the chip's features."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from gfxlds.target import Target
 
 
 def verify_module(module: ModuleOp) -> None:
-    """Raise a located InputError unless the module is well formed. Lowered modules are too."""
+    """Raise an InputError with a position unless `module`, lowered or not, is well formed."""
     verify_counts(module)
     if module.results or module.operands or [len(r.blocks) for r in module.regions] != [1]:
         raise error_at(module, "a module must hold one block, and have no operands or results")
@@ -44,7 +44,9 @@ def verify_module(module: ModuleOp) -> None:
         if functions.setdefault(op.sym_name.data, op) is not op:
             raise error_at(op, f"the function @{op.sym_name.data} is defined twice")
     if any(calls.values()):
-        _verify_call_graph({f: [_callee(c, functions) for c in calls[f]] for f in calls})
+        _verify_call_graph(
+            {function: [_callee(call, functions) for call in calls[function]] for function in calls}
+        )
 
 
 class _FunctionVerifier:
@@ -52,14 +54,14 @@ class _FunctionVerifier:
         self._target = target
         self._calls: list[CallOp] = []
         self._homes: dict[int, Block] = {}
-        """By id, the block of each value defined so far."""
+        """The block of each value that is defined so far, by the value's id."""
         self._open: dict[Region | None, tuple[Block, Dominators | None]] = {}
-        """Where the walk stands in each region whose values it can see."""
+        """The current block of each region whose values are visible, and its dominators."""
         self._fitting: set[tuple[int, int]] = set()
         self._terminates: dict[type[Operation], bool] = {}
 
     def verify(self, function: FuncOp, launch: Launch) -> list[CallOp]:
-        """Returns the calls that the function makes."""
+        """Verify a function, and return the calls that it makes."""
         self._verify_op(function, launch)
         return self._calls
 
@@ -102,14 +104,16 @@ class _FunctionVerifier:
                 if (home := homes.get(id(operand))) is not block and not self._can_see(home):
                     name = f"%{operand.name_hint}" if operand.name_hint else "an operand"
                     raise error_at(op, f"{name} is not defined on every path to this use of it")
-            if (kind := type(op)) not in self._terminates:
+            kind = type(op)
+            if kind not in self._terminates:
                 if kind is FuncOp or kind is ModuleOp:
                     raise error_at(op, f"{op.name} cannot stand inside a function")
                 if feature := missing_feature(op.name, self._target):
                     message, fix = feature.refusal(op.name, self._target)
                     raise error_at(op, message, "unsupported-op", fix)
                 self._terminates[kind] = op.has_trait(IsTerminator)
-            if (following := op.next_op) is not None and self._terminates[kind]:
+            following = op.next_op
+            if following is not None and self._terminates[kind]:
                 raise error_at(op, f"{op.name} must be the last op of its block")
             if kind is not OpaqueOp:
                 self._verify_op(op, launch)
@@ -127,9 +131,11 @@ class _FunctionVerifier:
 
     def _define(self, value: SSAValue, block: Block, op: Operation, launch: Launch) -> None:
         self._homes[id(value)] = block
-        if (key := (id(value.type), launch.warps)) not in self._fitting:
-            if lack := unsupported_type(value.type, self._target):
-                raise error_at(op, lack[0], "invalid-encoding", lack[1])
+        key = id(value.type), launch.warps
+        if key not in self._fitting:
+            if refusal := unsupported_type(value.type, self._target):
+                message, fix = refusal
+                raise error_at(op, message, "invalid-encoding", fix)
             if reason := launch_mismatch(value.type, launch):
                 raise error_at(op, reason, "invalid-encoding")
             self._fitting.add(key)
@@ -139,9 +145,9 @@ def _callee(call: CallOp, functions: dict[str, FuncOp]) -> FuncOp:
     name = call.callee.root_reference.data
     if (callee := functions.get(name)) is None:
         raise error_at(call, f"there is no function @{name}")
-    takes, gives = callee.function_type.inputs.data, callee.function_type.outputs.data
-    if (tuple(call.operand_types), tuple(call.result_types)) != (takes, gives):
-        raise error_at(call, f"@{name} takes {types_text(takes)} and gives {types_text(gives)}")
+    inputs, outputs = callee.function_type.inputs.data, callee.function_type.outputs.data
+    if (tuple(call.operand_types), tuple(call.result_types)) != (inputs, outputs):
+        raise error_at(call, f"@{name} takes {types_text(inputs)} and gives {types_text(outputs)}")
     return callee
 
 

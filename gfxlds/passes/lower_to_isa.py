@@ -1,4 +1,4 @@
-"""Rewrites LDS work as pseudo-ISA."""
+"""The pass that rewrites LDS ops as pseudo-ISA."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from gfxlds.support.diagnostics import Diagnostic, collecting
 
 
 def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> list[LdsPass]:
-    """The passes that leave the kernel as it is, and record their decisions as attributes."""
+    """Return the passes that change no op, and only record their decisions as attributes."""
     return [AllocateLds(optimize), SelectLdsInstructions(transposed_loads, optimize)]
 
 

@@ -1,4 +1,4 @@
-"""What the passes ask of IR that may have been through some of them, and edited since."""
+"""Checks on IR that may have been through some of the passes, and have been edited since."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gfxlds.dialects.ttg import LocalAllocOp
 
 
 def analyze_unlowered(module: ModuleOp) -> LdsKernel:
-    """Start a pass. Lowered code would seem to use no LDS."""
+    """Return a fresh analysis of `module`. Refuse lowered code, which would seem to use no LDS."""
     forget_calls(module)
     kernel = LdsKernel(module)
     for op in kernel.ops:
@@ -26,7 +26,9 @@ def analyze_unlowered(module: ModuleOp) -> LdsKernel:
 
 
 def require_sound_offsets(kernel: LdsKernel) -> None:
-    """If the module is allocated, each buffer has its offsets, and they lie inside the total."""
+    """Raise InputError if an allocated module lacks a buffer's offsets, or one lies outside its
+    LDS.
+    """
     module = kernel.module
     is_allocated = offsets.TOTAL in module.attributes
     total_bytes = offsets.lds_bytes_of(module) if is_allocated else None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import gfxlds
 from tests.support import ROOT, dump
 
 NO_TRITON = "raise ImportError('Triton is not installed')"
@@ -66,3 +67,28 @@ def test_xdsl_opt_runs_our_passes_on_a_dump():
 def test_xdsl_opt_keeps_its_own_dialects():
     text = "%0 = arith.constant 2 : i32\n%1 = arith.addi %0, %0 : i32\n%2 = arith.muli %1, %1 : i32"
     assert "arith" not in xdsl_opt("-p", "dce", input=text)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-unregistered-dialect"]])
+@pytest.mark.parametrize("form", ["dump", "generic", "generic without locations"])
+def test_xdsl_opt_allocates_ttgir_in_an_mlir_file(form, flags, tmp_path):
+    source = dump("blog_lds_bandwidth_plain")
+    text = source.read_text()
+    if form != "dump":
+        text = gfxlds.print_module(gfxlds.parse(source), generic=True, locations=form == "generic")
+    path = tmp_path / "kernel.mlir"
+    path.write_text(text)
+    printed = xdsl_opt(path, "-p", "allocate-lds", *flags)
+    total = gfxlds.parse(printed).attributes["ttg.shared"].value.data
+    assert total == gfxlds.analyze(source).lds_bytes > 0
+
+
+def test_xdsl_opt_leaves_a_module_of_its_own_ops_unchanged():
+    text = "// no tt.func @here\nfunc.func @f(%x: i32) -> i32 {\n  func.return %x : i32\n}"
+    assert xdsl_opt("-p", "allocate-lds,lower-to-isa", input=text) == xdsl_opt(input=text)
+
+
+def test_xdsl_opt_gives_our_message_for_bad_ttgir():
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        xdsl_opt("-p", "allocate-lds", input="tt.func @f() {\n  tt.return %x : i32\n}")
+    assert failure.value.stderr.startswith("stdin:2:13: error: %x is not defined")

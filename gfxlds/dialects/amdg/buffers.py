@@ -1,4 +1,4 @@
-"""Global memory through a scalar base pointer and a tensor of offsets, and plain async copies."""
+"""Buffer ops, which address global memory by a base pointer and offsets, and the async store."""
 
 from __future__ import annotations
 

@@ -32,7 +32,9 @@ from gfxlds.layout.registers import DotOperand
     UnswizzledWarpLayout(),
 )
 class LocalLoadPackedTransposedOp(Op):
-    """Bytes that pair 4-bit numbers along one dimension come back paired along the other."""
+    """A load of 4-bit numbers that are paired along one dimension in LDS, and the other in
+    registers.
+    """
 
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
@@ -70,7 +72,9 @@ class ExtractSliceOp(Op):
         offsets = self.static_offsets.get_values()
         require(
             len(whole) == len(part) == len(offsets)
-            and all(0 <= offset <= w - p for offset, w, p in zip(offsets, whole, part)),
+            and all(
+                0 <= offset <= extent - size for offset, extent, size in zip(offsets, whole, part)
+            ),
             "the slice must lie inside the source",
         )
 
@@ -89,7 +93,8 @@ class ConcatOp(Op):
         part, whole = source.get_shape(), self.result.type.get_shape()
         require(
             len(part) == len(whole)
-            and prod(w // p for w, p in zip(whole, part)) == len(self.sources),
+            and prod(whole_size // part_size for whole_size, part_size in zip(whole, part))
+            == len(self.sources),
             "the sources must tile the result",
         )
 
@@ -101,7 +106,7 @@ class InThreadTransposeOp(RearrangeOp):
 
 
 class ScaledCastOp(Op):
-    """Changes the element type, and multiplies or divides by a power of two."""
+    """An op that changes the element type, and multiplies or divides by a power of two."""
 
     input = operand(NUMBER_TENSOR)
     scale = operand(NUMBER_TENSOR)

@@ -1,4 +1,4 @@
-"""Barriers in LDS, barriers across a cluster, and waits."""
+"""Ops on mbarriers (barriers held in LDS), barriers across a cluster, and waits."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class CondBarrierOp(Op):
 
 @define("amdg.async_wait", LdsEffects.of(waits_for("async")))
 class AsyncWaitOp(WaitOp):
-    """`num_inst` counts instructions, where `ttg.async_wait` counts groups."""
+    """A wait for async copies that counts instructions, where `ttg.async_wait` counts groups."""
 
     num_inst = prop_def(INT)
 

@@ -1,6 +1,6 @@
-"""Copies by the Tensor Data Mover.
+"""Ops that copy tiles with the Tensor Data Mover (TDM).
 
-Which layouts the mover can serve is not checked here: lowering reports that, with a fix.
+Whether TDM can serve a layout is not checked here: lowering reports that, with a fix.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ _SIGNALS = on_mbarrier("signal", "barrier", "tensor")
 
 
 def _require_tdm_descriptor(descriptor: TensorDescType) -> None:
-    """Triton's verifier passes these, and its lowering then all but always fails an assertion."""
+    """Refuse descriptors that pass Triton's verifier, but almost always abort its lowering."""
     block, encoding = descriptor.get_shape(), descriptor.encoding
     require(not isinstance(descriptor.element_type, PointerType), _NO_POINTERS)
     require(
@@ -71,7 +71,7 @@ def _require_tdm_descriptor(descriptor: TensorDescType) -> None:
 
 
 def _require_fit(descriptor: TensorDescType, moved: Shape, memdesc: MemDescType) -> None:
-    """What is moved fills the memdesc, under any shape, or else is its first rows."""
+    """Require that a block of shape `moved` fills the memdesc, or else its first rows."""
     require_tile(memdesc)
     require(
         element_bits(descriptor) == element_bits(memdesc),
@@ -140,7 +140,7 @@ class UpdateTensorDescriptorOp(Op):
     LdsEffects.of(writes("result", by=Mechanism.TDM), _SIGNALS),
 )
 class AsyncTDMCopyGlobalToLocalOp(Op):
-    """As in Triton, `result` is the operand that the copy writes."""
+    """A TDM load. As in Triton, `result` names the operand that the copy writes."""
 
     desc = operand(DESCRIPTOR)
     result = operand(MEMDESC)
@@ -173,7 +173,7 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
 
     @property
     def members(self) -> list[tuple[SSAValue[TensorDescType], SSAValue[MemDescType], int]]:
-        """Each copy's descriptor, destination and mask of warps."""
+        """The descriptor, destination and warp mask of each of the fused copies."""
         members = list(zip(self.descs, self.dests, self.warp_used_hints.get_values()))
         return cast(list[tuple[SSAValue[TensorDescType], SSAValue[MemDescType], int]], members)
 
@@ -241,7 +241,7 @@ class AsyncTDMScatterOp(Op):
 
 @define("amdg.async_tdm_wait", LdsEffects.of(waits_for("tensor")))
 class AsyncTDMWaitOp(WaitOp):
-    """`num` counts ops."""
+    """A wait until at most `num` TDM ops are outstanding."""
 
     num = prop_def(INT)
 
@@ -251,7 +251,7 @@ class AsyncTDMWaitOp(WaitOp):
 
 @define("amdg.async_tdm_intrinsic_wait", LdsEffects.of(waits_for("tensor")))
 class AsyncTDMIntrinsicWaitOp(WaitOp):
-    """`count` counts instructions."""
+    """A wait until at most `count` TDM instructions are outstanding."""
 
     count = prop_def(INT)
 

@@ -1,4 +1,4 @@
-"""Address arithmetic, and the ids that it starts from."""
+"""Instructions for address arithmetic, and the lane, warp and workgroup ids that it starts from."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from gfxlds.dialects.gfx1250.attributes import NumbersAttr, parse_number, vgpr
 
 
 class AluOp(IRDLOperation):
-    """32-bit arithmetic with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
+    """A 32-bit instruction, with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
 
     ARITY: ClassVar[int]
     RESULT_TYPE: ClassVar[Attribute]
@@ -44,6 +44,7 @@ class AluOp(IRDLOperation):
 
     @property
     def sources(self) -> list[SSAValue | int]:
+        """The instruction's operands and literals, in the order in which they are written."""
         operands = iter(self.operands)
         return [next(operands) if number is None else number for number in self.literals.data]
 
@@ -102,7 +103,7 @@ ALU: dict[str, type[AluOp]] = {
 
 
 class _QueryOp(IRDLOperation):
-    """A value that the hardware or the caller provides."""
+    """An op that reads a value that the hardware or the caller provides."""
 
     result = result_def(i32)
     traits = traits_def(Pure())
@@ -130,7 +131,7 @@ class LaneIdOp(_QueryOp):
 
 @define("gfx1250.warp_id")
 class WarpIdOp(_QueryOp):
-    """Counted from the first warp of the enclosing `warp_specialize` partition, if any."""
+    """The warp's number, counted from the first warp of its `warp_specialize` partition, if any."""
 
 
 @define("gfx1250.workgroup_id")
@@ -140,4 +141,4 @@ class WorkgroupIdOp(_QueryOp):
 
 @define("gfx1250.frame_base")
 class FrameBaseOp(_QueryOp):
-    """Where a called function's own buffers start: the sum of its callers' call offsets."""
+    """The address of a called function's buffers, which is the sum of its callers' call offsets."""

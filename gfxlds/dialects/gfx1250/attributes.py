@@ -1,4 +1,4 @@
-"""The pseudo-ISA's types, and the pieces of syntax that its ops share.
+"""The pseudo-ISA's types and attributes, and the pieces of syntax that its ops share.
 
 An `i32` is an SGPR: one value for a whole warp. `!gfx1250.vgpr<n>` is n dwords in every lane.
 `!gfx1250.sgpr<n>` is n SGPRs, and stands for a memdesc that must cross control flow.
@@ -42,7 +42,7 @@ def vgpr(dwords: int = 1) -> VgprType:
 
 @irdl_attr_definition
 class NumberAttr(Data[int]):
-    """An op's one immediate. It is far cheaper to make than an `IntegerAttr`."""
+    """An instruction's immediate. It is far cheaper to make than an `IntegerAttr`."""
 
     name = "gfx1250.number"
 
@@ -57,7 +57,7 @@ class NumberAttr(Data[int]):
 
 @irdl_attr_definition
 class NumbersAttr(Data[tuple[int | None, ...]]):
-    """An op's immediates. Among an ALU op's sources, `?` stands for the next operand."""
+    """A list of immediates. Among an ALU op's sources, `?` stands for the next operand."""
 
     name = "gfx1250.numbers"
 
@@ -81,7 +81,7 @@ def parse_number(parser: AttrParser) -> int:
 
 
 def parse_field(parser: Parser, name: str, default: int | None = None) -> int:
-    """`name:123`, as the assembler spells a modifier."""
+    """Parse an assembler's modifier, `name:123`. It is optional if there is a default."""
     if default is not None and not parser.parse_optional_keyword(name):
         return default
     if default is None:
@@ -110,7 +110,10 @@ def print_arrow(printer: Printer, before: Attribute, after: Attribute) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """All that was decided. The addresses follow from it and from the op's types."""
+    """The instruction that selection chose for an access, and why it rejected each other one.
+
+    The addresses follow from this and from the op's types.
+    """
 
     count: int
     mnemonic: str
@@ -120,7 +123,10 @@ class Choice:
 
 @irdl_attr_definition
 class PlanAttr(Data[Choice]):
-    """`#gfx1250.plan<2 x ds_load_b64, registers = [1, 2, 4], ds_load_b128 = "why not">`."""
+    """The `Choice` for an access, as an attribute of its op.
+
+    It is written `#gfx1250.plan<2 x ds_load_b64, registers = [1, 2], ds_load_b128 = "why not">`.
+    """
 
     name = "gfx1250.plan"
 

@@ -1,4 +1,4 @@
-"""Ops that join registers to the kernel's memdescs and tensors. They are not instructions."""
+"""Ops that connect registers to the kernel's memdescs and tensors. They are not instructions."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ _MAX_TUPLES = 1 << 16
 
 @define("gfx1250.lds_reserve")
 class ReserveOp(IRDLOperation):
-    """A buffer starts to live, `offset` bytes into the frame. Its contents are undefined."""
+    """The start of a buffer's lifetime, `offset` bytes into the frame.
+
+    Its contents are undefined.
+    """
 
     offset = prop_def(NumberAttr)
     size = prop_def(NumberAttr)
@@ -60,7 +63,7 @@ class ReserveOp(IRDLOperation):
 
 @define("gfx1250.s_pack")
 class PackOp(IRDLOperation):
-    """A memdesc's base pointers, then its origin if it is a subslice, as one value."""
+    """An op that packs a memdesc's base pointers, and a subslice's origin, into one SGPR tuple."""
 
     parts = var_operand_def(i32)
     result = result_def(SgprType)
@@ -84,6 +87,8 @@ class PackOp(IRDLOperation):
 
 @define("gfx1250.s_unpack")
 class UnpackOp(IRDLOperation):
+    """An op that splits an SGPR tuple into its SGPRs."""
+
     packed = operand_def(SgprType)
     parts = var_result_def(i32)
 
@@ -113,7 +118,7 @@ class UnpackOp(IRDLOperation):
 
 @define("gfx1250.cast")
 class CastOp(IRDLOperation):
-    """Between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
+    """A cast between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
 
     source = operand_def()
     result = result_def()
@@ -135,10 +140,10 @@ class CastOp(IRDLOperation):
 
 
 class _RegroupOp(IRDLOperation):
-    """Renames registers and moves nothing.
+    """An op that renames VGPR tuples as a tensor's registers, or the reverse. It moves nothing.
 
-    VGPR tuples hold `elements` elements each, lowest bits first. Laid end to end they number a
-    lane's elements; `registers` is the GF(2) map between those numbers and tensor registers.
+    Each tuple holds `elements` elements, lowest bits first. Laid end to end, the tuples number a
+    lane's elements. `registers` is the GF(2) map between those numbers and tensor registers.
     """
 
     elements = prop_def(NumberAttr)
@@ -167,18 +172,18 @@ class _RegroupOp(IRDLOperation):
     def _verify_sides(self, tensor: SSAValue, tuples: Sequence[SSAValue], to_tensor: bool) -> None:
         assert isinstance(tensor.type, TensorType)
         dwords = -(-self.elements.data * max(element_bits(tensor.type.element_type), 8) // 32)
-        if not tuples or any(each.type != VgprType(dwords) for each in tuples):
+        if not tuples or any(value.type != VgprType(dwords) for value in tuples):
             raise VerifyException(f"{self.elements.data} elements take {VgprType(dwords)}")
         sizes = len(tuples) * self.elements.data, tensor_layout(tensor.type).in_size("register")
         reached, numbered = sizes if to_tensor else sizes[::-1]
         columns = self.registers.numbers
-        if 1 << len(columns) != numbered or not all(0 <= c < reached for c in columns):
+        if 1 << len(columns) != numbered or not all(0 <= column < reached for column in columns):
             raise VerifyException(f"registers must map {numbered} numbers to ones below {reached}")
 
 
 @define("gfx1250.to_tensor")
 class ToTensorOp(_RegroupOp):
-    """Tensor register r is element number `registers(r)` of the tuples."""
+    """An op that makes a tensor whose register r is element `registers(r)` of the VGPR tuples."""
 
     tuples = var_operand_def(VgprType)
     result = result_def(TensorType)
@@ -193,8 +198,10 @@ class ToTensorOp(_RegroupOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         tuples, fields = parse_operands(parser), cls._parse_fields(parser)
-        each, tensor = parse_arrow(parser)
-        return cls.of([parser.resolve_operand(t, each) for t in tuples], *fields, tensor)
+        tuple_type, tensor = parse_arrow(parser)
+        return cls.of(
+            [parser.resolve_operand(name, tuple_type) for name in tuples], *fields, tensor
+        )
 
     def verify_(self) -> None:
         self._verify_sides(self.result, self.tuples, to_tensor=True)
@@ -202,16 +209,18 @@ class ToTensorOp(_RegroupOp):
 
 @define("gfx1250.from_tensor")
 class FromTensorOp(_RegroupOp):
-    """Element number e of the tuples is tensor register `registers(e)`."""
+    """An op that makes VGPR tuples whose element e is register `registers(e)` of the tensor."""
 
     tensor = operand_def(TensorType)
     tuples = var_result_def(VgprType)
 
     @classmethod
-    def of(cls, tensor: SSAValue, elements: int, registers: Sequence[int], each: Attribute) -> Self:
+    def of(
+        cls, tensor: SSAValue, elements: int, registers: Sequence[int], tuple_type: Attribute
+    ) -> Self:
         return cls.create(
             operands=[tensor],
-            result_types=[each] * ((1 << len(registers)) // elements),
+            result_types=[tuple_type] * ((1 << len(registers)) // elements),
             properties=cls._properties(elements, registers),
         )
 
@@ -220,8 +229,8 @@ class FromTensorOp(_RegroupOp):
         tensor, (elements, registers) = parser.parse_unresolved_operand(), cls._parse_fields(parser)
         if elements < 1 or 1 << len(registers) > elements * _MAX_TUPLES:
             parser.raise_error(f"expected from 1 to {_MAX_TUPLES} tuples")
-        kind, each = parse_arrow(parser)
-        return cls.of(parser.resolve_operand(tensor, kind), elements, registers, each)
+        tensor_type, tuple_type = parse_arrow(parser)
+        return cls.of(parser.resolve_operand(tensor, tensor_type), elements, registers, tuple_type)
 
     def verify_(self) -> None:
         self._verify_sides(self.tensor, self.tuples, to_tensor=False)

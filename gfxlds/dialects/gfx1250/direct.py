@@ -12,11 +12,11 @@ from gfxlds.dialects.gfx1250.lanes import PAIR, VGPR, VGPRS, copy_instructions, 
 from gfxlds.target import Instruction
 
 OUT_OF_RANGE = 1 << 31
-"""An offset beyond any buffer. A lane that gives it loads zeros."""
+"""An offset beyond any buffer. A lane with this offset loads zeros."""
 
 
 class DirectLoadOp(Op):
-    """Lane l's bytes land at `m0` + l * width."""
+    """A load from global memory straight into LDS. Lane l's bytes land at `m0` + l * width."""
 
     INSTRUCTION: ClassVar[Instruction]
 
@@ -30,7 +30,7 @@ class GlobalLoadOp(DirectLoadOp):
 
 
 class BufferLoadOp(DirectLoadOp):
-    """`offset` counts bytes from `base`."""
+    """A direct load whose global address is `offset` bytes from `base`."""
 
     m0 = operand(I32)
     offset = operand(VGPR)
@@ -46,13 +46,13 @@ LOADS = {
         f"gfx1250.{mnemonic}",
         INSTRUCTION=instruction,
     )
-    for mnemonic, instruction in copy_instructions(direct=True).items()
+    for mnemonic, instruction in copy_instructions("direct").items()
 }
 
 
 @define("gfx1250.ds_bpermute_b32")
 class PermuteOp(Op):
-    """Each lane takes the data of lane `address` / 4. It is one instruction for each dword."""
+    """A shuffle in which each lane takes the data of lane `address` / 4, a dword at a time."""
 
     address = operand(VGPR)
     data = operand(VGPRS)
@@ -63,6 +63,6 @@ class PermuteOp(Op):
 
 @define("gfx1250.asyncmark")
 class MarkOp(Op):
-    """No instruction: it closes a group of loads, which LLVM's waits go by."""
+    """A marker that closes a group of direct loads for LLVM's waits. It is not an instruction."""
 
     assembly_format = "attr-dict"

@@ -1,4 +1,4 @@
-"""DS loads and stores, one op for each mnemonic of the targets' instruction tables, and waits."""
+"""DS loads and stores, with one op for each mnemonic that any target has, and waits."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ from gfxlds.target import Instruction, every_instruction
 
 
 class DsOp(IRDLOperation):
-    """Each lane addresses `address` plus each offset field, as the assembler writes them."""
+    """A DS instruction. Each lane accesses `address` plus each of the offset fields."""
 
     INSTRUCTION: ClassVar[Instruction]
-    """What it moves. How that is banked is for the module's target to say."""
+    """The instruction's entry in the tables. Its banking is up to the module's target."""
 
     address = operand_def(vgpr())
     offsets = prop_def(NumbersAttr)
@@ -71,7 +71,7 @@ class DsOp(IRDLOperation):
 
 
 class DsLoadOp(DsOp):
-    """The result is not ready until a wait has covered it."""
+    """A DS load. Its result is not ready until a wait has covered it."""
 
     result = result_def(VgprType)
 
@@ -98,7 +98,7 @@ class DsLoadOp(DsOp):
 
 
 class DsStoreOp(DsOp):
-    """`data` has one tuple for each address. With `exec`, only lanes where that is not 0 store."""
+    """A DS store of one tuple of `data` for each address, in the lanes where `exec` is not 0."""
 
     address = operand_def(vgpr())  # IRDL numbers a class's own operands before inherited ones
     sources = var_operand_def(VgprType)
@@ -125,7 +125,7 @@ class DsStoreOp(DsOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         address, *written = parse_operands(parser)
-        data = [parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in written]
+        data = [parser.resolve_operand(name, vgpr(cls.INSTRUCTION.dwords)) for name in written]
         if len(data) > cls.INSTRUCTION.addresses:  # it would pass for `exec`
             parser.raise_error(cls._stores())
         offsets, on = cls._parse_offsets(parser), None
@@ -170,7 +170,7 @@ STORES = _define(DsStoreOp, "store")
 
 
 class WaitOp(IRDLOperation):
-    """Stall until at most `count` of the warp's instructions of one kind are outstanding."""
+    """A wait until at most `count` of the warp's instructions of one kind are outstanding."""
 
     COUNTER: ClassVar[str]
 
@@ -194,7 +194,7 @@ class WaitOp(IRDLOperation):
 
 
 class DsWaitOp(WaitOp):
-    """For DS instructions."""
+    """A wait on the counter of DS instructions."""
 
 
 WAITS = {
@@ -211,7 +211,7 @@ WAITS = {
 
 @define("gfx1250.s_barrier")
 class BarrierOp(IRDLOperation):
-    """All warps of the workgroup meet."""
+    """A barrier for all the warps of the workgroup."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -1,7 +1,7 @@
 """Asynchronous copies, atomics and mbarriers: instructions in which each lane has an address.
 
-`exec:%v` runs an instruction only in the lanes where %v is not 0. An asynchronous load alone can
-instead turn a lane off by an address far beyond LDS, as Triton's code does.
+`exec:%v` runs an instruction only in the lanes where %v is not 0. An asynchronous load instead
+turns a lane off by giving it an address far beyond LDS, as Triton's code does.
 """
 
 from __future__ import annotations
@@ -31,10 +31,10 @@ from gfxlds.target import TARGETS, Instruction
 from gfxlds.target.copies import async_instructions, atomic_mnemonic, atomic_mnemonics
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
-"""The two reasons for a lane of a load to be off. Either or both may be added to its address."""
+"""Amounts added to an async load's address to turn off a lane that is masked, or redundant."""
 
 PHASE_SHIFT, COUNT_SHIFT = 29, 32
-"""An mbarrier is 64 bits: arrivals pending, a 3-bit phase, and what pending is reloaded with."""
+"""Where an mbarrier's 3-bit phase and its initial count start. Pending arrivals lie below both."""
 
 ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
 
@@ -47,27 +47,30 @@ def modifier(name: str, operand: str = "") -> str:
     return f"(`{name}` `` `:` `` {operand or f'${name}^'})?"
 
 
-def copy_instructions(direct: bool) -> dict[str, Instruction]:
-    """Return, by mnemonic, the direct-to-LDS loads of all targets, or their per-lane copies."""
+def copy_instructions(mechanism: str) -> dict[str, Instruction]:
+    """Return, by mnemonic, the copy instructions of all targets with this `async_copy`."""
     return {
         instruction.mnemonic: instruction
         for target in TARGETS.values()
-        if bool(target.direct_load_bytes) == direct
+        if target.async_copy == mechanism
         for instruction in async_instructions(target)
     }
 
 
 class AsyncOp(Op):
-    """Each lane moves one run between its two addresses. `offset` adds to both."""
+    """An asynchronous copy between each lane's LDS address and its pointer.
+
+    `offset` adds to both.
+    """
 
     INSTRUCTION: ClassVar[Instruction]
-    """Its LDS side, where a load from global memory is a store."""
+    """The copy as LDS sees it, so that a load from global memory counts as a store."""
 
     offset = opt_prop_def(INT)
 
     @classmethod
     def of(cls, lds: SSAValue, pointer: SSAValue, last: SSAValue | None, offset: int) -> Self:
-        """`last` is a load's multicast mask, or a store's `exec`."""
+        """Create a copy. `last` is a load's multicast mask, or a store's `exec`."""
         operands = [lds, pointer] if last is None else [lds, pointer, last]
         properties: dict[str, Attribute] = {"offset": IntegerAttr(offset, i32)} if offset else {}
         return cls.create(operands=operands, properties=properties)
@@ -101,12 +104,15 @@ ASYNC = {
         f"gfx1250.{mnemonic}",
         INSTRUCTION=instruction,
     )
-    for mnemonic, instruction in copy_instructions(direct=False).items()
+    for mnemonic, instruction in copy_instructions("per_lane").items()
 }
 
 
 class AtomicOp(Op):
-    """Updates one element for each lane. A compare-and-swap stands for its whole retry loop."""
+    """An atomic update of one element a lane.
+
+    A compare-and-swap stands for its whole retry loop.
+    """
 
     address = operand(VGPR)
     data = operand(VGPRS)
@@ -143,7 +149,7 @@ ATOMICS = {name: variant(AtomicOp, f"gfx1250.{name}") for name in sorted(_ATOMIC
 
 @define("gfx1250.bounded")
 class BoundedOp(Op):
-    """Indices as i32. It is no instruction: it states that those under the mask are in range."""
+    """A cast of indices to i32, which asserts that the unmasked ones are below `bound`."""
 
     indices = operand(INTEGER_TENSOR)
     mask = opt_operand(mask_for("indices"))
@@ -167,7 +173,10 @@ class _ArrivalOp(Op):
 
 @define("gfx1250.ds_atomic_barrier_arrive_rtn_b64")
 class ArriveOp(_ArrivalOp):
-    """Each lane arrives `count` times. The result is the phase's parity before the first did."""
+    """An arrival of each lane at an mbarrier, `count` times.
+
+    It gives the phase's earlier parity.
+    """
 
     parity = result_def(I32)
     count = prop_def(INT)
@@ -177,14 +186,14 @@ class ArriveOp(_ArrivalOp):
 
 @define("gfx1250.ds_atomic_async_barrier_arrive_b64")
 class AsyncArriveOp(_ArrivalOp):
-    """Each lane arrives once its warp's earlier asynchronous copies are done."""
+    """An arrival of each lane at an mbarrier, once its warp's earlier async copies are done."""
 
     assembly_format = "$address attr-dict"
 
 
 @define("gfx1250.poll_barrier")
 class PollOp(Op):
-    """A loop of `s_sleep` and `ds_load_b64`, until the phase's parity is not `parity`."""
+    """A loop of `s_sleep` and `ds_load_b64` until an mbarrier's parity is not `parity`."""
 
     address = operand(VGPR)
     parity = operand(I32)

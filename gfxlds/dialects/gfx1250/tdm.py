@@ -30,7 +30,7 @@ from gfxlds.layout import gf2
 
 @irdl_attr_definition
 class TileType(ParametrizedAttribute, TypeAttribute):
-    """The 12 or 20 SGPRs that tell TDM what one warp moves."""
+    """The type of the 12 or 20 SGPRs that tell TDM what one warp moves."""
 
     name = "gfx1250.tile"
 
@@ -44,7 +44,7 @@ _TILE = exactly(TileType(), "a !gfx1250.tile")
 
 @define("gfx1250.describe_tile")
 class DescribeTileOp(Op):
-    """The tile of `shape` at `start` in a tensor descriptor's block, streamed from address `lds`.
+    """An op that describes the tile of `shape` at `start` in a block, held in LDS at address `lds`.
 
     `pad` is [interval, pad] in bytes. A warp whose `idle` is not 0 moves nothing. `rows` holds
     indices that take the place of the first coordinate. Each warp that takes part arrives once at
@@ -82,8 +82,8 @@ class DescribeTileOp(Op):
         index_bits: int,
         *optional: SSAValue | None,
     ) -> Self:
-        """`optional` is idle, rows, multicast and barrier."""
-        sizes = (1, len(start), 1, *(int(each is not None) for each in optional))
+        """Create the op. `optional` holds its operands idle, rows, multicast and barrier."""
+        sizes = (1, len(start), 1, *(int(value is not None) for value in optional))
         properties: dict[str, Attribute] = {
             "shape": i32_array(shape),
             SEGMENT_SIZES: i32_array(sizes),
@@ -92,7 +92,7 @@ class DescribeTileOp(Op):
             properties["pad"] = i32_array(pad)
         if index_bits:
             properties["index_bits"] = IntegerAttr(index_bits, i32)
-        operands = [tensor, *start, lds, *(each for each in optional if each is not None)]
+        operands = [tensor, *start, lds, *(value for value in optional if value is not None)]
         return cls.create(operands=operands, result_types=[TileType()], properties=properties)
 
     @property
@@ -129,7 +129,7 @@ class DescribeTileOp(Op):
 
 
 class TensorOp(Op):
-    """Each warp moves the one of `tiles` in which it is not idle."""
+    """A TDM instruction. Each warp moves the one of `tiles` in which it is not idle."""
 
     tiles = var_operand_def(_TILE)
 
@@ -152,7 +152,7 @@ class TensorStoreOp(TensorOp):
 
 @define("gfx1250.token")
 class TokenOp(Op):
-    """No instruction: it stands for a copy or wait whose token the kernel still passes on."""
+    """A stand-in for the token of a lowered copy or wait. It is not an instruction."""
 
     result = result_def(TOKEN)
 

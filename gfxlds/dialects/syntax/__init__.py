@@ -1,4 +1,8 @@
-"""Reading and printing TTGIR. This is the only package that uses xDSL's private members."""
+"""The parser and the printer of TTGIR.
+
+`source` and `older` prepare the text. The parser is built in layers: `scanner`, `aliases`,
+`attributes` and `parser`. `reading` drives it, and `printer` is its inverse.
+"""
 
 from gfxlds.dialects.syntax.aliases import aliases_of
 from gfxlds.dialects.syntax.printer import print_module

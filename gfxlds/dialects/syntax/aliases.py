@@ -1,4 +1,8 @@
-"""Aliases, `#name = ...`. Each is read when first used, so its definition may stand anywhere."""
+"""The parser's layer for aliases, `#name = ...`, and for locations, `loc(...)`.
+
+xDSL needs an alias to be defined before its use, but Triton defines locations last. So each alias
+is parsed when it is first used, wherever its definition stands.
+"""
 
 from __future__ import annotations
 
@@ -33,34 +37,43 @@ REFERENCE = re.compile(rf"[#!]{WORD}")
 
 
 def aliases_of(module: ModuleOp) -> dict[str, Attribute]:
-    """The aliases of the file that a module was read from, such as `#shared`, but not locations."""
+    """Return the aliases of the file that `module` was read from, such as `#shared`, except
+    locations.
+    """
     return vars(module).setdefault("aliases", {})
 
 
 @dataclass(slots=True)
 class Alias:
+    """A parsed alias, with its size and depth once the aliases in it are expanded."""
+
     value: Attribute
     end: int
-    """Where its definition ends."""
+    """The offset at which the alias's definition ends."""
     characters: int
     depth: int
-    """These two measure it as if the aliases inside it were written out."""
 
 
 class AliasParser(Scanner):
+    """A parser that resolves aliases on demand, and limits their size and depth."""
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self.aliases: dict[str, Alias] = {}
         self.overrides: Mapping[str, str | Attribute] = {}
         self.definitions = {
-            found[1]: found.end() - 1 for found in _DEFINITION_LINE.finditer(f"\n{text}")
+            match[1]: match.end() - 1 for match in _DEFINITION_LINE.finditer(f"\n{text}")
         }
-        """Where the value of each alias starts."""
+        """The offset at which each alias's value starts."""
         self._resolving: set[str] = set()
-        self.depth = self._deepest = 0
+        self.depth = 0
+        self._deepest = 0
 
     def descend(self) -> None:
-        """Enter a nested attribute. Leave it by lowering `depth` again."""
+        """Enter a nested attribute, within the limit.
+
+        The caller lowers `depth` again on leaving it.
+        """
         self.depth += 1
         if self.depth > self._deepest:
             self._deepest = self.depth
@@ -143,21 +156,25 @@ _NOTHING = NoneAttr()
 
 
 class LocationParser(AliasParser):
+    """A parser of all of MLIR's source locations. xDSL's lacks ranges and `fused<...>`."""
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._misses_locations = False
         self._read_plain_definitions()
 
     def _read_plain_definitions(self) -> None:
-        """A third of a dump's lines define a place or name one, so these two forms get a loop."""
-        for found in _PLAIN_DEFINITION.finditer(self.text):
-            name, text, line, column, inner_name = found.groups()
+        """Read the two commonest forms of `#loc` alias, a third of a dump's lines, in one fast
+        loop.
+        """
+        for match in _PLAIN_DEFINITION.finditer(self.text):
+            name, text, line, column, inner_name = match.groups()
             if line:
                 place = FileLineColLoc(StringAttr(text), IntAttr(int(line)), IntAttr(int(column)))
-                self.aliases[name] = Alias(place, found.end(), len(text), 1)
+                self.aliases[name] = Alias(place, match.end(), len(text), 1)
             elif (inner := self.aliases.get(inner_name)) and inner.depth == 1:
                 named = NameLoc(StringAttr(text), cast(LocationAttr, inner.value))
-                self.aliases[name] = Alias(named, found.end(), len(text) + inner.characters, 2)
+                self.aliases[name] = Alias(named, match.end(), len(text) + inner.characters, 2)
 
     def parse_optional_location(self) -> LocationAttr | None:
         if not (opening := self.match(_OPENING)):

@@ -1,4 +1,4 @@
-"""Numbers with types, and arrays and tensors of them."""
+"""The parser's layer for numbers, types and attributes."""
 
 from __future__ import annotations
 
@@ -47,10 +47,12 @@ _NUMBER = re.compile(
 _HEX_BYTES = re.compile(r'"0x((?:[0-9a-fA-F]{2})++)"\s*')
 
 _Number = re.Match[str]
-"""A number's text. What it means depends on a type that comes after it."""
+"""The text of a number, whose meaning depends on the type that follows it."""
 
 
 class LiteralParser(LocationParser):
+    """A parser of typed numbers, and of arrays and tensors of them."""
+
     def parse_optional_typed_number(self) -> IntegerAttr | FloatAttr | None:
         if not (number := self.match(_NUMBER)):
             return None
@@ -61,7 +63,7 @@ class LiteralParser(LocationParser):
         return self._typed(number, f64 if "." in number[1] else i64)
 
     def parse_dense_array(self) -> Attribute:
-        """What follows `array`."""
+        """Parse `array<type: ...>` after its keyword."""
         self.parse_characters("<")
         type = self.parse_type()
         if not isinstance(type, IntegerType) or type.bitwidth > 64:
@@ -75,7 +77,7 @@ class LiteralParser(LocationParser):
         )
 
     def parse_dense(self) -> DenseAttr:
-        """What follows `dense`."""
+        """Parse `dense<...> : type` after its keyword."""
         start = self.cursor
         self.parse_characters("<")
         numbers: list[_Number] = []
@@ -98,7 +100,7 @@ class LiteralParser(LocationParser):
         return self.match(_NUMBER) or self.expected("a number")
 
     def _parse_rows(self, numbers: list[_Number]) -> tuple[int, ...]:
-        """Gather nested lists of numbers, and return their shape."""
+        """Parse nested lists into the flat list `numbers`, and return their shape."""
         if self.peek() != "[":
             numbers.append(self._parse_number())
             return ()
@@ -179,20 +181,25 @@ def _reflow(text: str, margin: int | None) -> StringAttr:
 
 
 class AttributeParser(LiteralParser):
+    """A parser of types and attributes.
+
+    A kernel repeats a few of them, so it caches them by text.
+    """
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._known: dict[str, Any] = dict(_SCALARS)
-        """By its text: a type, an attribute that starts with `#`, or a dictionary's entries."""
+        """The types, `#` attributes and dictionaries that are parsed so far, by their text."""
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        spelling = _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)
-        if spelling is None:
+        written = _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)
+        if written is None:
             return self.parse_function_type() if self.peek() == "(" else None
-        if (text := spelling[1])[0] == "#":
+        if (text := written[1])[0] == "#":
             return None
         if (type := self._known.get(text)) is None:
-            return cast(TypeAttribute | None, self._parse_new(spelling))
-        self.cursor = spelling.end()
+            return cast(TypeAttribute | None, self._parse_new(written))
+        self.cursor = written.end()
         return type
 
     def parse_type(self) -> TypeAttribute:
@@ -202,11 +209,11 @@ class AttributeParser(LiteralParser):
     def parse_optional_attribute(self) -> Attribute | None:
         first = self.peek()
         if first == "#":
-            if not (spelling := _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)):
+            if not (written := _TYPE_OR_ATTRIBUTE.match(self.text, self.cursor)):
                 return None
-            if (attribute := self._known.get(spelling[1])) is None:
-                return self._parse_new(spelling)
-            self.cursor = spelling.end()
+            if (attribute := self._known.get(written[1])) is None:
+                return self._parse_new(written)
+            self.cursor = written.end()
             return attribute
         if first == "l" and (location := self.parse_optional_location()):
             return location
@@ -263,28 +270,28 @@ class AttributeParser(LiteralParser):
         return shape, self.parse_type()
 
     def parse_pieces(self, start: int, end: int, margin: int | None = None) -> list[Attribute]:
-        """The text between two offsets, cut where it names an alias, as OpaqueAttr keeps it.
+        """Return the text between two offsets as the pieces of an `OpaqueAttr`, cut at each alias.
 
-        Its lines are joined, or else each loses `margin` columns of its indentation.
+        Its lines are joined, unless `margin` gives the columns of indentation to remove from each.
         """
         pieces: list[Attribute] = []
-        for found in _PIECE.finditer(self.text, start, end):
-            if found[1] and (value := self.lookup_alias(found[1], found.start())) is not None:
-                pieces += [_reflow(self.text[start : found.start()], margin), ArrayAttr([value])]
-                start = found.end()
+        for piece in _PIECE.finditer(self.text, start, end):
+            if piece[1] and (value := self.lookup_alias(piece[1], piece.start())) is not None:
+                pieces += [_reflow(self.text[start : piece.start()], margin), ArrayAttr([value])]
+                start = piece.end()
         return [*pieces, _reflow(self.text[start:end], margin)]
 
-    def _parse_new(self, spelling: re.Match[str]) -> Attribute | None:
+    def _parse_new(self, written: re.Match[str]) -> Attribute | None:
         start = self.cursor
         self.descend()
         try:
-            found = self._parse_named() if self.peek() in "#!" else self._parse_builtin_type()
+            attribute = self._parse_named() if self.peek() in "#!" else self._parse_builtin_type()
         except (VerifyException, LayoutError) as error:
             self.fail_invalid(error, start)
         self.depth -= 1
-        if found is not None and self.cursor == spelling.end():
-            self._known[spelling[1]] = found
-        return found
+        if attribute is not None and self.cursor == written.end():
+            self._known[written[1]] = attribute
+        return attribute
 
     def fail_invalid(self, error: Exception, start: int) -> NoReturn:
         message = str(error)
@@ -295,7 +302,7 @@ class AttributeParser(LiteralParser):
         self.fail(message, start, "invalid-encoding" if is_encoding else "invalid-type")
 
     def _parse_named(self) -> Attribute:
-        """`#alias`, `!alias`, or a dialect's attribute or type."""
+        """Parse `#alias`, `!alias`, or an attribute or type of a dialect."""
         start = self.cursor
         name = (self.match(_QUALIFIED) or self.expected("a name"))[1]
         if "." not in name and self.peek() != "<":
@@ -353,7 +360,7 @@ class AttributeParser(LiteralParser):
         return None if name is None else _SCALARS[name]
 
     def parse_signature(self) -> tuple[list[TypeAttribute], list[TypeAttribute]]:
-        """`(type, ...) -> type` or `(type, ...) -> (type, ...)`"""
+        """Parse `(type, ...) -> type` or `(type, ...) -> (type, ...)`."""
         inputs = self.parse_comma_separated_list(self.Delimiter.PAREN, self.parse_type)
         self.parse_characters("->")
         if self.peek() != "(":

@@ -1,4 +1,4 @@
-"""Copies of a module, here and in other processes, that still know their lines in the input."""
+"""Copies of a module, for this process or another, whose ops keep their positions in the input."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from gfxlds.support.diagnostics import Position, collecting
 
 
 def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = None) -> ModuleOp:
-    """`values` is told the copy of each value."""
+    """Return a copy of `module`. If `values` is given, it is filled with each value's copy."""
     values = {} if values is None else values
     clone = module.clone(values)
     for source, copy in values.items():
@@ -36,7 +36,7 @@ def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = Non
 
 @dataclass(frozen=True, slots=True)
 class PrintedModule:
-    """A module as plain data. The passes' decisions are attributes, so they are in the text."""
+    """A module as plain data that can be pickled. Its text includes the passes' decisions."""
 
     text: str
     positions: tuple[Position, ...]
@@ -46,7 +46,7 @@ class PrintedModule:
         return PrintedModule(print_module(module), tuple(map(position_of, module.walk())))
 
     def parsed(self) -> ModuleOp:
-        with collecting():  # what there is to say about the input has been said
+        with collecting():  # The input's warnings were reported when it was first read.
             module = parse_module(self.text)
         for op, position in zip(module.walk(), self.positions, strict=True):
             set_position(op, position)

@@ -1,4 +1,4 @@
-"""Spellings of Triton 3.6 to 3.8, rewritten as 3.9's before parsing. No line changes its number."""
+"""Rewrites the syntax of Triton 3.6 to 3.8 as that of 3.9 before parsing, keeping line numbers."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _TYPES = r"[^\n]{0,2000}?"
 
 
 def upgrade_syntax(text: str, filename: str) -> str:
-    """Warns once if there was anything to rewrite."""
+    """Return `text` in the syntax of Triton 3.9, with one warning if anything had to change."""
     seen: list[tuple[int, str]] = []
-    for spelling in _OLDER_SYNTAXES:
-        if spelling.telltale in text and (first := re.search(spelling.pattern, text)):
-            seen.append((text.count("\n", 0, first.start()) + 1, spelling.description))
-            text = re.sub(spelling.pattern, spelling.on_same_lines, text)
+    for syntax in _OLDER_SYNTAXES:
+        if syntax.telltale in text and (first := re.search(syntax.pattern, text)):
+            seen.append((text.count("\n", 0, first.start()) + 1, syntax.description))
+            text = re.sub(syntax.pattern, syntax.on_same_lines, text)
     if seen:
         message = "this dump is from an older Triton; the results predict Triton 3.9.0"
         notes = tuple(f"line {line} has {description}" for line, description in sorted(seen))
@@ -34,7 +34,7 @@ def upgrade_syntax(text: str, filename: str) -> str:
 class _OlderSyntax(NamedTuple):
     description: str
     telltale: str
-    """Text that every match contains, which is far quicker to look for than the pattern."""
+    """A substring of every match, which is far quicker to search for than the pattern."""
     pattern: str
     replacement: str | Callable[[re.Match[str]], str]
 
@@ -49,7 +49,10 @@ def _numbers(text: str | None) -> Sequence[int]:
 
 
 def _cta_layout(old: re.Match[str]) -> str:
-    """Along each dimension, from the last, a warp's own tiles come first and then other warps."""
+    """Return a `ctaLayout` for `warpsPerCTA`.
+
+    From the last dimension on, tiles come before warps.
+    """
     warps = _numbers(old[2])
     tiles = _numbers(old[3]) or [1] * len(warps)
     if len(tiles) != len(warps) or not all(map(gf2.is_power_of_two, (*warps, *tiles))):
@@ -75,23 +78,27 @@ def _cga_layout(old: re.Match[str]) -> str:
 
 
 def _cache_policy(old: re.Match[str]) -> str:
-    stated = dict(re.findall(r"(\w+) = (\w+)", old[1]))
-    modifier = stated.get("cacheModifier", "none")
-    eviction = stated.get("evictionPolicy", "evict_normal")
+    options = dict(re.findall(r"(\w+) = (\w+)", old[1]))
+    modifier = options.get("cacheModifier", "none")
+    eviction = options.get("evictionPolicy", "evict_normal")
     policy = f"#tt.cache_policy<cache_modifier = {modifier}, eviction_policy = {eviction}>"
     return f"{old[2]} {{cachePolicy = {policy}{', ' + old[3] if old[3] else ''}}} :"
 
 
 def _positioned_copy(old: re.Match[str]) -> str:
-    """The copy took offsets and a predicate, which now go into a descriptor of their own."""
-    name, offsets, rows = f"%positioned.{old.start()}", old["offsets"], ""
+    """Return a TDM copy with its offsets and predicate moved into an `update_tensor_descriptor`."""
+    name = f"%positioned.{old.start()}"
+    offsets = old["offsets"]
+    rows = ""
     made = ""
     if "copy" not in old["op"]:
         row_indices, _, column = offsets.partition(",")
         made = f"{name}.row = arith.constant 0 : i32 "
-        offsets, rows = f"{name}.row,{column}", f"[{row_indices}]"
+        offsets = f"{name}.row,{column}"
+        rows = f"[{row_indices}]"
     if (pred := old["pred"]) and _is_boolean(pred, old):
-        made, pred = f"{made}{name}.pred = arith.extui {pred} : i1 to i32 ", f"{name}.pred"
+        made += f"{name}.pred = arith.extui {pred} : i1 to i32 "
+        pred = f"{name}.pred"
     return (
         f"{made}{name} = amdg.update_tensor_descriptor {old['desc']} add_offsets = [{offsets}]"
         f"{f' pred = {pred}' if pred else ''} {{clamp_bounds}} : {old['type']} "
@@ -100,7 +107,7 @@ def _positioned_copy(old: re.Match[str]) -> str:
 
 
 def _is_boolean(value: str, use: re.Match[str]) -> bool:
-    """Whether the value's definition shows an i1, as 3.6 had it, and not 3.7's i32."""
+    """Return whether `value` is defined as an i1, as predicates were in Triton 3.6."""
     text = use.string
     start = max(text.rfind(f"{value}{after}", 0, use.start()) for after in (" = ", ": "))
     definition = r"\S+(?: i1\b| = (?:arith\.(?:cmp|constant [tf])|.*(?::|to|->) i1\b(?! to)))"

@@ -1,4 +1,4 @@
-"""Reading a module with new values for its aliases, which the encodings of its views follow."""
+"""Parsing a module with new values for some aliases, such as another layout for `#shared`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from gfxlds.support.diagnostics import InputError
 def parse_with_overrides(
     text: str, filename: str, overrides: Mapping[str, str], watcher: object = None
 ) -> ModuleOp:
-    """As `parse_module`. The alias of a transposed or reshaped view changes with its source's."""
+    """Parse a module with `overrides`, also changing the aliases that views tie to them."""
     try:
         return parse_module(text, filename, overrides)
     except InputError as error:
@@ -42,7 +42,7 @@ def parse_with_overrides(
 
 
 def _dependent_aliases(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
-    """New values for the aliases that views tie to the replaced ones, in either direction."""
+    """Return new values for the aliases that views tie to the replaced ones, either way."""
     aliases = aliases_of(module)
     names = {
         alias.data: name for name, alias in aliases.items() if isinstance(alias, SharedEncodingAttr)

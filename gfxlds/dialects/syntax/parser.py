@@ -1,4 +1,4 @@
-"""The names of values and blocks while parsing: definitions, uses and scopes."""
+"""The parser's top layer: values, blocks, ops, regions and the module."""
 
 from __future__ import annotations
 
@@ -44,15 +44,21 @@ _BLOCK = re.compile(rf"\^({NAME})\s*")
 
 
 class ValueParser(AttributeParser):
+    """A parser that tracks the names of values and blocks.
+
+    Unlike xDSL's, it lets a use give a type to the result of an unknown op, and enters a region
+    without copying the table of names.
+    """
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._awaited: dict[str, dict[int, tuple[SSAValue, int]]] = {}
-        """Stand-ins for values used before their definition, with the offset of the first use."""
+        """Stand-ins for the values that are used but not yet defined, with their first offsets."""
         self._labels: dict[str, tuple[Block, int | None]] = {}
-        """The region's blocks; for one not yet defined, with the offset of its first use."""
+        """The current region's blocks, with the offset of the first use of any not yet defined."""
 
     def use(self, name: str, index: int, type: Attribute, offset: int) -> SSAValue:
-        """The value `%name#index`, which must have the type if one is given."""
+        """Return the value `%name#index`, which must have `type` unless that is UNKNOWN_TYPE."""
         if (values := self.ssa_values.get(name)) is None:
             stand_in = ForwardDeclaredValue(UNKNOWN_TYPE), offset
             value = self._awaited.setdefault(name, {}).setdefault(index, stand_in)[0]
@@ -69,8 +75,8 @@ class ValueParser(AttributeParser):
             self.fail(f"%{name} is defined twice", offset)
         # xDSL's printer numbers namesakes itself, and would repeat a name that kept its number.
         hint = None if name[0].isdigit() else name.rstrip("0123456789_") or None
-        if hint and (digits := name[len(hint) :].partition("_")[0]):
-            hint += digits
+        if hint:
+            hint += name[len(hint) :].partition("_")[0]
         for value in values:
             value.name_hint = hint
             set_input_name(value, name)
@@ -118,7 +124,7 @@ class ValueParser(AttributeParser):
         return self.expected("the name of a block") if block is None else block
 
     def parse_label(self) -> Block:
-        """The name that starts a block."""
+        """Parse the label that starts a block, and return the block."""
         label = self.match(_BLOCK) or self.expected("an op, a block or '}'")
         block, awaited_at = self._labels.get(label[1], (Block(), 0))
         if awaited_at is None:
@@ -158,9 +164,10 @@ def refuse_branch(parser: ValueParser, name: str, start: int) -> NoReturn:
 
 
 def parse_unknown_op(parser: ValueParser, name: str, start: int, results: int) -> Operation:
-    """The op starts at `start`, with its name, and ends with the line that closes its brackets.
+    """Parse an unknown op that is in custom syntax or has regions, and keep its text.
 
-    Whatever its regions use from outside counts as an operand, and so is kept alive.
+    The op starts with its name at `start`, and ends with the line that closes its brackets. Any
+    value that its regions use from outside counts as an operand, and so is kept alive.
     """
     text = parser.text
     holes, end, has_regions = _scan(parser, name, start)
@@ -194,27 +201,29 @@ def parse_unknown_op(parser: ValueParser, name: str, start: int, results: int) -
 
 
 def _scan(parser: ValueParser, name: str, start: int) -> tuple[list[int], int, bool]:
-    """Where the op names values and inner locations, where it ends, and whether it has regions."""
+    """Return the offsets of an unknown op's values and inner locations, its end, and whether it has
+    regions.
+    """
     text = parser.text
     has_regions = text[start] == '"'  # A generic op comes here only if it has some.
     holes: list[int] = []
     expected: list[str] = []
     for mark in _MARK.finditer(text, start):
-        found, at = mark[0], mark.start()
-        if not expected and found in ("\n", "loc(", "}"):
+        token, at = mark[0], mark.start()
+        if not expected and token in ("\n", "loc(", "}"):
             return holes, at, has_regions
-        if found == "^" and "}" not in expected:
+        if token == "^" and "}" not in expected:
             refuse_branch(parser, name, start)
-        elif found == "loc(":
+        elif token == "loc(":
             holes.append(at)
             expected.append(")")
-        elif found in _CLOSERS:
+        elif token in _CLOSERS:
             has_regions = has_regions or bool(_REGION.match(text, at))
-            expected.append(_CLOSERS[found])
+            expected.append(_CLOSERS[token])
         elif USE.match(text, at):
             holes.append(at)
-        elif found in ')]}>"%' and (not expected or expected.pop() != found):
-            parser.fail(f"unexpected '{found}' in {name}", at)
+        elif token in ')]}>"%' and (not expected or expected.pop() != token):
+            parser.fail(f"unexpected '{token}' in {name}", at)
     return holes, len(text), has_regions
 
 
@@ -223,6 +232,8 @@ _RESULT = re.compile(rf"%({NAME})\s*(?::\s*([0-9]{{1,9}})\s*)?")
 
 
 class TtgirParser(ValueParser):
+    """The parser of a whole file of TTGIR."""
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._classes: dict[str, type[Operation] | None] = {"module": ModuleOp}
@@ -230,7 +241,7 @@ class TtgirParser(ValueParser):
         self._grouped_results = 0
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
-        """Functions that stand outside any module get one."""
+        """Parse the whole text. Functions that stand outside a module are put into a new one."""
         ops: list[Operation] = []
         while self.peek():
             if not self.parse_optional_alias_definition():
@@ -382,14 +393,14 @@ class TtgirParser(ValueParser):
 
 
 def _split_properties(
-    cls: type[Operation], given: dict[str, Attribute]
+    cls: type[Operation], entries: dict[str, Attribute]
 ) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
-    """Properties and attributes. The generic form spells out defaults, which the other omits."""
+    """Split a generic op's entries into properties and attributes, dropping default values."""
     inherent = cast(type[IRDLOperation], cls).get_irdl_definition().properties
     defaults = cls.SIGNATURE.defaults if issubclass(cls, Op) else {}
     properties: dict[str, Attribute] = {}
     attributes: dict[str, Attribute] = {}
-    for name, value in given.items():
+    for name, value in entries.items():
         if name not in inherent:
             attributes[name] = value
         elif value != defaults.get(name):

@@ -1,4 +1,4 @@
-"""Names for printing: a value keeps the name it had in the input wherever that is free."""
+"""Prints a module as text that Triton and gfxlds read, with the input's names and aliases."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from gfxlds.target import DEFAULT_TARGET
 
 
 def name_values(op: Operation) -> dict[int, str]:
-    """By id, the text of each value inside an op, such as `%acc` or `%loop#1`."""
+    """Return the printed name of each value inside `op`, such as `%acc` or `%loop#1`, by its id."""
     namer = _Namer()
     namer.name_regions(op)
     return namer.names
 
 
 def result_groups(op: Operation) -> list[Sequence[SSAValue]]:
-    """Results that share a name, as in `%name:2`. Ones named apart stay apart."""
+    """Return an op's results in groups that share one name, as in `%name:2`."""
     results = op.results
     if (
         len(results) > 1
@@ -37,6 +37,8 @@ def result_groups(op: Operation) -> list[Sequence[SSAValue]]:
 
 
 class _Namer:
+    """A chooser of names, which keeps each value's name from the input wherever that is free."""
+
     def __init__(self) -> None:
         self.names: dict[int, str] = {}
         self._taken: set[str] = set()
@@ -95,13 +97,15 @@ _STEMS = {
 
 
 class AliasPrinter(BufferedPrinter):
-    """Gathers its output in `parts`, and spells each attribute out only once."""
+    """A printer that gives aliases to encodings and locations, as Triton does, and caches their
+    text.
+    """
 
     def __init__(self, aliases: Mapping[str, Attribute], generic: bool, locations: bool) -> None:
         super().__init__(generic, locations)
         self.target = DEFAULT_TARGET
         self._texts: dict[int, tuple[str, Attribute]] = {}
-        """By id. Holding the attribute keeps its id from passing to another."""
+        """The text of each attribute by its id, and the attribute, so that no id is reused."""
         self._given = {name: value for name, value in aliases.items() if not _is_scalar(value)}
         self._by_identity = {id(value): name for name, value in reversed(self._given.items())}
         self._by_value = {
@@ -112,7 +116,7 @@ class AliasPrinter(BufferedPrinter):
         self._counts: dict[str, int] = defaultdict(int)
         self._definitions: dict[str, str] = {}
         self._locations: dict[str, str] = {}
-        """The alias of each location's text."""
+        """The alias of each location, by the location's text."""
 
     def print_string_literal(self, string: str) -> None:
         if string.isascii() and string.isprintable() and '"' not in string and "\\" not in string:
@@ -127,12 +131,12 @@ class AliasPrinter(BufferedPrinter):
         return name_for_target(self.target, name)
 
     def print_float(self, value: float, type: AnyFloat) -> None:
-        """The shortest of MLIR's spellings that reads back as the same value."""
+        """Print the shortest of MLIR's forms that reads back as the same value."""
         if not math.isfinite(value):
             self.parts.append(f"0x{type.pack((value,))[::-1].hex().upper()}")
             return
-        spellings = (f"{value:.{digits}e}" for digits in (6, 8, 16))
-        self.parts.append(next(text for text in spellings if type.round(float(text)) == value))
+        forms = (f"{value:.{digits}e}" for digits in (6, 8, 16))
+        self.parts.append(next(text for text in forms if type.round(float(text)) == value))
 
     def print_attribute(self, attribute: Attribute) -> None:
         known = self._texts.get(id(attribute))
@@ -144,7 +148,9 @@ class AliasPrinter(BufferedPrinter):
         self.parts.append(f"loc({known[0]})" if as_operand else known[0])
 
     def header(self) -> str:
-        """The aliases in use: the input's in their order, each after those that it needs."""
+        """Return the definitions of the aliases in use, in the input's order, each after those it
+        needs.
+        """
         lines: dict[str, str] = {}
 
         def add(name: str) -> None:
@@ -195,7 +201,7 @@ class AliasPrinter(BufferedPrinter):
 
 
 def _is_aliased_by_value(attribute: Attribute) -> bool:
-    """Whether an equal attribute made later should go by the same alias."""
+    """Return whether an equal attribute that a pass makes later should get the same alias."""
     return isinstance(attribute, EncodingAttr | SharedMemoryAttr | TypeAttribute)
 
 
@@ -210,7 +216,7 @@ def print_module(
     locations: bool = True,
     generic: bool = False,
 ) -> str:
-    """Values and encodings keep the input's names. `aliases` replaces the input's table."""
+    """Return the text of `module`. `aliases` replaces the aliases that it was read with."""
     printer = _TtgirPrinter(aliases_of(module) if aliases is None else aliases, generic, locations)
     printer.names, printer.target = name_values(module), target_of(module)
     printer.print_op(module)

@@ -1,4 +1,4 @@
-"""From text to a verified module or an attribute, or else to a located InputError."""
+"""Turns text into a verified module or an attribute, or raises an InputError with a position."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def parse_module(
 def parse_attribute(
     text: str, aliases: Mapping[str, Attribute] | None = None, filename: str = "<attribute>"
 ) -> Attribute:
-    """Read one attribute or type, such as an encoding. It may name the given aliases."""
+    """Parse one attribute or type, such as an encoding. The text may use the given aliases."""
     text = upgrade_syntax(bare_text(text, filename), filename)
     parser = TtgirParser(_context_with_encodings().clone(), text, filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
@@ -76,14 +76,16 @@ def parse_attribute(
 
 @cache
 def _context_with_encodings() -> Context:
-    """Loading a dialect takes as long as reading an encoding, and copying a context does not."""
+    """Return a context with `ttg` loaded, since cloning one is faster than loading the dialect
+    again.
+    """
     ctx = context()
     ctx.load_registered_dialect("ttg")
     return ctx
 
 
 def _parse_or_locate_error(parser: TtgirParser, parse: Callable[[], _T]) -> _T:
-    """xDSL's constructors refuse values with exceptions that know no place in the file."""
+    """Return what `parse` returns, turning xDSL's exceptions into InputErrors with a position."""
     try:
         return parse()
     except ParseError as error:
@@ -104,7 +106,7 @@ def _record_aliases(parser: TtgirParser, module: ModuleOp) -> None:
 
 
 def _drop_unused_without_layout(module: ModuleOp) -> None:
-    """Triton removes them too, and with no layout there is nothing to analyse."""
+    """Remove unused loads and conversions that have no layout to analyse, as Triton does."""
     for op in list(module.walk()):
         may_lack_layout = op.name in ("ttg.local_load", "ttg.convert_layout")
         if may_lack_layout and not TENSOR.accepts(op.results[0].type):

@@ -1,9 +1,9 @@
 """The bottom layer of the parser: words, numbers and strings, read straight from the text.
 
-xDSL's lexer makes a token object for everything that it passes, which alone takes longer than the
-rest of parsing and would break the speed floor. It also takes exponential time over an unclosed
-string. So the common methods match regular expressions at a cursor, and the methods inherited from
-xDSL call its lexer on demand.
+xDSL's lexer makes a token object for everything that it passes, which would make parsing 1.6 times
+slower, and `compile` less than 18 times faster than Triton. It also takes exponential time over an
+unclosed string. So the common methods match regular expressions at a cursor, and the methods
+inherited from xDSL call its lexer on demand.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ _T = TypeVar("_T")
 
 
 class Scanner(CursorParser, ListReader):
-    """The text must be free of comments."""
+    """A parser of single tokens, with gfxlds's error messages. Its text must have no comments."""
 
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, "", filename)
@@ -52,32 +52,43 @@ class Scanner(CursorParser, ListReader):
         self.text, self.filename = text, filename
         self.input = Input(text, filename)
         self.set_input(self.input)
-        self._counted, self._line, self._line_start = 0, 1, 0
+        self._restart_line_count()
         self.skip_to(0)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Move past a match of a pattern, which must take the white space after it too."""
-        if found := pattern.match(self.text, self.cursor):
-            self.cursor = found.end()
-        return found
+        """Match `pattern` at the cursor and move past it.
+
+        The pattern must take trailing white space too.
+        """
+        if match := pattern.match(self.text, self.cursor):
+            self.cursor = match.end()
+        return match
 
     def skip_to(self, offset: int) -> None:
-        """Move to the first token at or after an offset."""
-        self.cursor = space.end() if (space := _SPACE.match(self.text, offset)) else offset
+        space = _SPACE.match(self.text, offset)
+        self.cursor = space.end() if space else offset
 
     def peek(self) -> str:
-        """The next character; nothing at the end."""
+        """Return the next character, or "" at the end of the text."""
         return self.text[self.cursor : self.cursor + 1]
 
     def position_at(self, offset: int) -> Position:
-        """Quick when offsets rise from one call to the next."""
+        """Return the line and column of `offset`.
+
+        This is fast if offsets rise from call to call.
+        """
         if offset < self._counted:
-            self._counted, self._line, self._line_start = 0, 1, 0
+            self._restart_line_count()
         if lines := self.text.count("\n", self._counted, offset):
             self._line += lines
             self._line_start = self.text.rfind("\n", self._counted, offset) + 1
         self._counted = offset
         return Position(self.filename, self._line, offset - self._line_start + 1)
+
+    def _restart_line_count(self) -> None:
+        self._counted = 0
+        self._line = 1
+        self._line_start = 0
 
     def fail(
         self, message: str, offset: int | None = None, code: str = "syntax", fix: str | None = None
@@ -105,7 +116,7 @@ class Scanner(CursorParser, ListReader):
         start = self.cursor
         if self.text.startswith(('"', '@"'), start):
             is_symbol = self.peek() == "@"
-            if not (string := _STRING.match(self.text, start + is_symbol)):
+            if not (string := _STRING.match(self.text, start + 1 if is_symbol else start)):
                 self.fail("the string has no closing quote")
             kind = MLIRTokenKind.AT_IDENT if is_symbol else MLIRTokenKind.STRING_LIT
             return Token(kind, Span(start, string.end(1), self.input))
@@ -144,7 +155,8 @@ class Scanner(CursorParser, ListReader):
         return self.parse_characters(keyword, context_msg)
 
     def parse_optional_identifier(self) -> str | None:
-        return word[1] if (word := self.match(_WORD)) else None
+        word = self.match(_WORD)
+        return word[1] if word else None
 
     def parse_optional_keyword(self, keyword: str) -> str | None:
         return self.parse_optional_keyword_in((keyword,))
@@ -173,11 +185,11 @@ class Scanner(CursorParser, ListReader):
         return -value if sign else value
 
     def read_plain_list(self) -> tuple[int, ...] | Bases | None:
-        if not (found := self.match(_PLAIN_LIST)):
+        if not (match := self.match(_PLAIN_LIST)):
             return None
-        rows = (found[1] or found[2])[1:-1].split("], [")
+        rows = (match[1] or match[2])[1:-1].split("], [")
         numbers = tuple([tuple(map(int, row.split(","))) for row in rows])
-        return numbers[0] if found[1] else numbers
+        return numbers[0] if match[1] else numbers
 
     def parse_optional_str_literal(self) -> str | None:
         start = self.cursor

@@ -1,4 +1,4 @@
-"""From a file as people have it to bare IR text, with every line still at its number."""
+"""Turns a file as users have it into bare IR text, or tells what else the file seems to be."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _IGNORED = re.compile(rf'({STRING}|".*)|//.*|\{{-#(?s:.*?)(?:#-\}}|\Z)')
 
 
 def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>") -> str:
-    """The text of the file at a path, or of bytes that were read from `filename`."""
+    """Return the text of the file at a path, or of bytes that were read from `filename`."""
     if not isinstance(source, bytes):
         filename = os.fspath(source)
         try:
@@ -39,7 +39,7 @@ def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>
 
 
 def bare_text(text: str, filename: str) -> str:
-    """Without a byte-order mark, colours, comments or the Markdown around a code block."""
+    """Return `text` without a byte-order mark, colours, comments or Markdown, on the same lines."""
     if len(text) > Limit.FILE_BYTES.most:
         raise _too_large(text, filename)
     text = text.removeprefix("\ufeff")
@@ -50,12 +50,12 @@ def bare_text(text: str, filename: str) -> str:
     if "```" in text or "~~~" in text:
         text = _fenced_code(text)
     if "//" in text or "{-#" in text:
-        text = _IGNORED.sub(lambda found: found[1] or _blank(found[0]), text)
+        text = _IGNORED.sub(lambda match: match[1] or _blank(match[0]), text)
     return text
 
 
 def _fenced_code(text: str) -> str:
-    """The code blocks that hold IR. A text that has none is left as it is."""
+    """Return `text` with all but its code blocks of IR blanked, or unchanged if it has none."""
     parts = _FENCE.split(text)
     kept = [index % 2 == 1 and _IR.search(part) for index, part in enumerate(parts)]
     if not any(kept):
@@ -137,11 +137,11 @@ def binary_file_error(content: bytes, text: str, filename: str) -> InputError | 
 
 
 def other_ir_error(text: str, filename: str) -> InputError | None:
-    """For the files that might well parse, but are not one kernel for a known chip."""
+    """Return an error for a text that might parse, but is not one kernel for a known chip."""
     if not text or text.isspace():
         message, position = "the file is empty, or holds only comments", Position(filename)
         return InputError(Diagnostic("error", "wrong-file", message, position, _COMPILE_FIRST))
-    modules = [found.end() - 1 for found in _MODULE.finditer(f"\n{text}")]
+    modules = [match.end() - 1 for match in _MODULE.finditer(f"\n{text}")]
     if len(modules) > 1:
         fix = "keep one module, the last before LDS is allocated, or pass the kernel's .ttgir file"
         return _error(f"a log of {len(modules)} modules", fix, filename, text, modules[1])
@@ -163,7 +163,7 @@ def other_ir_error(text: str, filename: str) -> InputError | None:
 
 
 def wrong_file_error(text: str, filename: str) -> InputError | None:
-    """What a text that could not be read seems to be."""
+    """Return an error that names what an unreadable text seems to be, if that can be told."""
     return _likely_mistake(text, filename) or other_ir_error(text, filename)
 
 

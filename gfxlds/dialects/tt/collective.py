@@ -126,21 +126,21 @@ class MapElementwiseReturnOp(RegionTerminatorOp):
 
 
 class CombineOp(Op):
-    """Folds its operands along an axis, with a region that combines two tuples of elements."""
+    """A reduction or scan along an axis. Its region combines two tuples of elements."""
 
     srcs = var_operand_def(TENSOR)
     outputs = var_result_def(VALUES)
     axis = prop_def(INT)
     body = region_def()
 
-    def check_combiner(self, exit: type[RegionTerminatorOp]) -> tuple[int, ...]:
-        """Returns the shape of the operands."""
+    def check_combiner(self, terminator: type[RegionTerminatorOp]) -> tuple[int, ...]:
+        """Check the operands and the region, and return the operands' shape."""
         require(len(self.srcs) == len(self.outputs) > 0, "each operand must have its result")
         require_alike(self.srcs)
         shape = _shape_of(self.srcs[0].type)
         require_axis(self.axis.value.data, len(shape))
         elements = _elements(self.srcs)
-        check_region(self.body, elements * 2, exit, elements)
+        check_region(self.body, elements * 2, terminator, elements)
         return shape
 
 
@@ -166,7 +166,7 @@ class ScanOp(CombineOp):
 
 @define("tt.map_elementwise", PURE, UnswizzledWarpLayout(), RecursiveMemoryEffect())
 class MapElementwiseOp(Op):
-    """Runs its region on `pack` elements of each operand at a time."""
+    """An op that runs its region on `pack` elements of each operand at a time."""
 
     srcs = var_operand_def(TENSOR)
     outputs = var_result_def(TENSOR)
@@ -180,11 +180,13 @@ class MapElementwiseOp(Op):
             entry is not None and pack * len(self.srcs) == len(entry.args) > 0,
             "the region must take 'pack' elements of each operand",
         )
-        takes, gives = (
+        argument_types, result_types = (
             [element for element in _elements(values) for _ in range(pack)]
             for values in (self.srcs, self.outputs)
         )
-        check_region(self.body, takes, MapElementwiseReturnOp, gives, single_block=False)
+        check_region(
+            self.body, argument_types, MapElementwiseReturnOp, result_types, single_block=False
+        )
 
 
 @define("tt.histogram", PURE, LdsEffects.of(uses_scratch("histogram")))
@@ -219,7 +221,7 @@ class GatherOp(Op):
 
 
 def require_indices(source: Sequence[int], indices: TensorType, axis: int) -> None:
-    """The indices choose along the axis, and stand for themselves in the other dimensions."""
+    """Require that `indices` can gather along `axis` from a source of the given shape."""
     require_axis(axis, len(source))
     shape = indices.get_shape()
     require(

@@ -1,4 +1,4 @@
-"""Triton's own scalar and elementwise ops, and those that talk to the outside."""
+"""Triton's scalar and elementwise ops, and its ops for the grid, printing and assertions."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from gfxlds.dialects.types import element_bits, with_element
 
 
 def require_alike(values: Iterable[SSAValue]) -> None:
-    """All the tensors among the values have one shape and one encoding."""
+    """Require that all the tensors among `values` have one shape and one encoding."""
     tensors = [with_element(v.type, i1) for v in values if isinstance(v.type, TensorType)]
     require(
         all(tensor == tensors[0] for tensor in tensors[1:]),

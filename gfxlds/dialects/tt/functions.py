@@ -62,7 +62,7 @@ class FuncOp(Op):
         arguments: list[Parser.Argument] = []
 
         def parse_argument() -> Attribute:
-            """A declaration names no argument."""
+            """Parse one argument and return its type. In a declaration it has no name."""
             argument = parser.parse_optional_argument()
             type = argument.type if isinstance(argument, Parser.Argument) else parser.parse_type()
             arg_attrs.append(parser.parse_optional_attr_dict())
@@ -110,7 +110,8 @@ class FuncOp(Op):
             if entry is None:
                 print_type(inputs[index], self.arg_attrs, index)
                 return
-            printer.print_ssa_value(argument := entry.args[index])
+            argument = entry.args[index]
+            printer.print_ssa_value(argument)
             printer.print_string(": ")
             print_type(argument.type, self.arg_attrs, index)
             if printer.print_debuginfo and not isinstance(argument.location, UnknownLoc):
@@ -135,9 +136,9 @@ class FuncOp(Op):
 
     def check(self) -> None:
         inputs, outputs = self.function_type.inputs.data, self.function_type.outputs.data
-        for stated, types in ((self.arg_attrs, inputs), (self.res_attrs, outputs)):
+        for dictionaries, types in ((self.arg_attrs, inputs), (self.res_attrs, outputs)):
             require(
-                stated is None or len(stated) == len(types),
+                dictionaries is None or len(dictionaries) == len(types),
                 "there must be one dictionary of attributes for each argument or result",
             )
         require(

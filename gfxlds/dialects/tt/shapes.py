@@ -26,10 +26,10 @@ def require_axis(axis: int, rank: int) -> None:
 
 
 def require_shape(what: str, type: TensorType | MemDescType, shape: Sequence[int]) -> None:
-    found = type.get_shape()
+    actual = type.get_shape()
     require(
-        found == tuple(shape),
-        lambda: f"{what} must have the shape {shape_text(shape)}, not {shape_text(found)}",
+        actual == tuple(shape),
+        lambda: f"{what} must have the shape {shape_text(shape)}, not {shape_text(actual)}",
     )
 
 
@@ -41,6 +41,7 @@ def require_same_elements(a: TensorType | MemDescType, b: TensorType | MemDescTy
 
 
 def permuted(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    """Return `shape` in the given order, which must be a permutation."""
     require(
         sorted(order) == list(range(len(shape))),
         f"the order {list(order)} must be a permutation of the {len(shape)} dimensions",
@@ -49,7 +50,7 @@ def permuted(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 
 class RearrangeOp(Op):
-    """The source's elements in another shape."""
+    """An op whose result holds the elements of its source in another shape or layout."""
 
     src = operand(ANY_TENSOR)
     result = result_def(ANY_TENSOR)
@@ -101,7 +102,8 @@ class ExpandDimsOp(RearrangeOp):
     axis = prop_def(INT)
 
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
-        require_axis(axis := self.axis.value.data, len(source) + 1)
+        axis = self.axis.value.data
+        require_axis(axis, len(source) + 1)
         require_shape("the result", self.result.type, (*source[:axis], 1, *source[axis:]))
 
 

@@ -52,6 +52,7 @@ ONE = IntegerAttr(1, i32)
 
 
 def require_tile(memdesc: MemDescType) -> None:
+    """Require that a memdesc is one tile, and not a ring of several."""
     require(
         len(memdesc.shape) == memdesc.encoding.data.rank,
         "the memdesc must have its encoding's rank: take one slot with ttg.memdesc_index",
@@ -59,7 +60,7 @@ def require_tile(memdesc: MemDescType) -> None:
 
 
 def require_transfer(tensor: TensorType, memdesc: MemDescType) -> None:
-    """A tensor that is read from or written to a memdesc covers it exactly."""
+    """Require that a tensor that is loaded from or stored to a memdesc covers it exactly."""
     require_same_elements(tensor, memdesc)
     require_shape("the tensor", tensor, memdesc.memdesc.shape)
     require_tile(memdesc)
@@ -72,7 +73,7 @@ def require_transfer(tensor: TensorType, memdesc: MemDescType) -> None:
 
 
 def require_encoding_if_used(result: SSAValue) -> None:
-    """Triton removes an unused op before it needs the layout."""
+    """Require an encoding only on a result that is used, since Triton removes unused ops."""
     require(
         result.first_use is None or TENSOR.accepts(result.type),
         lambda: f"'result' must be {TENSOR.description}, not {result.type}",
@@ -80,7 +81,7 @@ def require_encoding_if_used(result: SSAValue) -> None:
 
 
 def require_copy(pointers: TensorType, memdesc: MemDescType, contiguity: Integer | None) -> None:
-    """One pointer to global memory for each element of the memdesc."""
+    """Require that an async copy has one global pointer for each element of the memdesc."""
     pointee = cast(PointerType, pointers.element_type).pointee_type
     require(
         element_bits(pointee) == element_bits(memdesc),
@@ -97,7 +98,7 @@ def require_copy(pointers: TensorType, memdesc: MemDescType, contiguity: Integer
 def _require_not_generic(
     tensor: TensorType, fix: str = "convert the tensor to a blocked layout"
 ) -> None:
-    """Of ttg's ops that use a memdesc, only `local_load` and `local_store` take any layout."""
+    """Refuse a generic linear layout, which Triton takes only on `local_load` and `local_store`."""
     require(
         not is_generic(cast(RegisterEncodingAttr, tensor.encoding).data),
         f"Triton 3.9.0 takes no generic_linear layout, nor swizzled warp bases, here: {fix}",
@@ -230,7 +231,7 @@ class LocalAtomicScatterRMWOp(Op):
 
 @define("ttg.async_copy_global_to_local", LdsEffects.of(writes("result", "src", Mechanism.ASYNC)))
 class AsyncCopyGlobalToLocalOp(Op):
-    """As in Triton, `result` is the operand that the copy writes."""
+    """An asynchronous load into LDS. As in Triton, `result` names the operand that it writes."""
 
     src = operand(POINTER_TENSOR)
     result = operand(MUTABLE_MEMDESC)

@@ -1,4 +1,4 @@
-"""The ops of ttg that name no memdesc."""
+"""The ops of the ttg dialect that work on registers, or on the workgroup as a whole."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class Fp4ToFpOp(Op):
 
 @define("ttg.barrier", BARRIER_EFFECT)
 class BarrierOp(Op):
-    """All warps meet, and the memories in the bit set `addrSpace` are fenced."""
+    """A barrier for all warps, which also fences the address spaces in the bit set `addrSpace`."""
 
     addrSpace = prop_def(INT)
 
@@ -139,7 +139,7 @@ class GlobalScratchAllocOp(Op):
 
 @define("ttg.inline_asm", PureIfMarked())
 class InlineAsmOp(Op):
-    """Its arguments may be memdescs."""
+    """Inline assembly whose arguments may be memdescs."""
 
     args = var_operand_def(ANY)
     outputs = var_result_def(VALUES)
@@ -157,7 +157,7 @@ class MaskReturnOp(RegionTerminatorOp):
 
 @define("ttg.mask", ControlFlow(1))
 class MaskOp(RegionOp):
-    """The pipeliner's wrapper for predicated ops, which shows in dumps between its passes."""
+    """A region that runs only if `pred` holds. It shows in dumps from within Triton's pipeliner."""
 
     pred = operand(I1)
     outputs = var_result_def(ANY)

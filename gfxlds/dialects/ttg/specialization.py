@@ -1,4 +1,4 @@
-"""Warp specialisation: further groups of warps, each running a region of its own."""
+"""Ops for warp specialisation, in which extra groups of warps each run a region of their own."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ class WarpReturnOp(Op):
     ControlFlow(),
 )
 class WarpSpecializePartitionsOp(RegionOp):
-    """Each region takes all the captures as its arguments."""
+    """The holder of the extra warp groups' regions.
+
+    Each takes all the captures as its arguments.
+    """
 
     explicitCaptures = var_operand_def(ANY)
     partitionRegions = var_region_def()
@@ -141,8 +144,8 @@ class WarpSpecializeOp(RegionOp):
         warps = self.partitionNumWarps.get_values()
         require(
             all(
-                len(a) == len(self.partitions.regions)
-                for a in (warps, self.warpGroupStartIds or warps)
+                len(per_partition) == len(self.partitions.regions)
+                for per_partition in (warps, self.warpGroupStartIds or warps)
             ),
             "each partition must have one warp count, and one first warp if any has",
         )

@@ -1,4 +1,4 @@
-"""Views: new memdescs for the same LDS bytes."""
+"""View ops, which make new memdescs for the same bytes of LDS."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class ViewOp(Op):
 
 @define("ttg.memdesc_index", PURE)
 class MemDescIndexOp(ViewOp):
-    """One slot of a ring buffer."""
+    """A view of one slot of a ring buffer."""
 
     src = operand(MEMDESC)
     index = operand(I32)
@@ -92,7 +92,7 @@ class MemDescIndexOp(ViewOp):
 
 @define("ttg.memdesc_subslice", PURE)
 class MemDescSubsliceOp(ViewOp):
-    """Some of the slots of a ring, an aligned part of the tile, or both."""
+    """A view of some of the slots of a ring, of an aligned part of the tile, or of both."""
 
     offsets = prop_def(INTS)
 
@@ -192,10 +192,12 @@ class MemDescReshapeOp(ViewOp):
 
 @define("ttg.memdesc_reinterpret", PURE)
 class MemDescReinterpretOp(ViewOp):
-    """The source's first bytes under another shape, element type or encoding."""
+    """A view of the source's first bytes under another shape, element type or encoding."""
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
-        """Keep both sides on the same bytes, by keeping their order and skipping the same pads."""
+        """Return the other side's encoding, which keeps the order of the bytes and skips the same
+        pads.
+        """
         source, result = self.src.type.memdesc, self.result.type.memdesc
         if backwards:
             source, result = result, source
@@ -272,7 +274,7 @@ def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
 
 
 def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> None:
-    """Each step from one slice to another flips at most one bit of the offset."""
+    """Require that each step between slices along `dim` flips at most one offset bit."""
     for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
         offset = (source.place_along(dim, step) or 0) % source.slot_elements
         require(
@@ -282,7 +284,7 @@ def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> 
 
 
 def _flattened(memdesc: MemDesc) -> object:
-    """Where each element lies, by its number in row-major order."""
+    """Return a value that is equal for memdescs that place their row-major elements alike."""
     layout = memdesc.layout
     return layout.with_outs(layout.outs[::-1]).ins, set(memdesc.padding)
 
@@ -293,7 +295,7 @@ def _padding_bytes(memdesc: MemDesc) -> list[tuple[int, int]]:
 
 
 def _leading_bytes(memdesc: MemDesc) -> int:
-    """The unpadded bytes from a view's start up to the first that it does not own."""
+    """Return the number of contiguous bytes at the start of a view, not counting padding."""
     elements = memdesc.slots * memdesc.slot_elements
     if memdesc.is_subslice:
         owned = gf2.Span(

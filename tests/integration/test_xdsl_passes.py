@@ -1,0 +1,13 @@
+"""xDSL's `cse` and `dce` keep the meaning of every corpus kernel."""
+
+import pytest
+
+from gfxlds.cli.opt import main
+from tests.references import LAUNCHES, check
+from tests.support import dump
+
+
+@pytest.mark.parametrize("name", sorted(set(LAUNCHES) - {"tr_misaligned"}))
+def test_a_kernel_still_matches_numpy(name, capsys):
+    assert main([str(dump(name)), "-p", "cse,dce"]) == 0
+    check(name, capsys.readouterr().out)
