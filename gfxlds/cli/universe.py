@@ -33,6 +33,8 @@ _PASS_CLASSES = {
     "insert-lds-barriers": "InsertLdsBarriers",
     "lower-to-isa": "LowerToIsa",
 }
+_requested_passes: set[str] = set()
+"""The gfxlds passes in the pipeline, which `xdsl-opt` loads before it reads the input."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class MlirOrTtgirFrontend(MLIRFrontend):
         is_ttgir = b"tt.func" in content and _TRITON_FUNCTION.search(content)
         if not is_ttgir or "tt" in ctx.registered_dialect_names:
             return super().parse(ctx, BytesIO(content), input_name)
-        if ctx.allow_unregistered:
+        if ctx.allow_unregistered and not _requested_passes:
+            # xDSL can read the generic form then, and other people's passes expect its ops.
             with suppress(ParseError):
                 return super().parse(ctx, BytesIO(content), input_name)
         return TtgirFrontend().parse(ctx, BytesIO(content), input_name)
@@ -73,6 +76,7 @@ def _exit_on_bad_input() -> Generator[None]:
 
 
 def _load_pass(class_name: str) -> type[ModulePass]:
+    _requested_passes.add(class_name)
     pass_class: type[ModulePass] = getattr(gfxlds, class_name)
     return type(class_name, (pass_class,), {"apply": _exit_on_bad_input()(pass_class.apply)})
 

@@ -108,6 +108,8 @@ def verbatim(text: str) -> OpaqueAttr:
 def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValue] = ()) -> None:
     for piece in pieces.data:
         match piece:
+            case IntAttr(data=int(operand)) if not operands:
+                printer.print_string(f"%operand{operand}")  # printed apart from its op
             case IntAttr(data=int(operand)):
                 printer.print_ssa_value(operands[operand])
             case ArrayAttr(data=(Attribute() as aliased,)):

@@ -104,18 +104,18 @@ class _FunctionVerifier:
                 if (home := homes.get(id(operand))) is not block and not self._can_see(home):
                     name = f"%{operand.name_hint}" if operand.name_hint else "an operand"
                     raise error_at(op, f"{name} is not defined on every path to this use of it")
-            kind = type(op)
-            if kind not in self._terminates:
-                if kind is FuncOp or kind is ModuleOp:
+            op_class = type(op)
+            if op_class not in self._terminates:
+                if op_class is FuncOp or op_class is ModuleOp:
                     raise error_at(op, f"{op.name} cannot stand inside a function")
                 if feature := missing_feature(op.name, self._target):
                     message, fix = feature.refusal(op.name, self._target)
                     raise error_at(op, message, "unsupported-op", fix)
-                self._terminates[kind] = op.has_trait(IsTerminator)
+                self._terminates[op_class] = op.has_trait(IsTerminator)
             following = op.next_op
-            if following is not None and self._terminates[kind]:
+            if following is not None and self._terminates[op_class]:
                 raise error_at(op, f"{op.name} must be the last op of its block")
-            if kind is not OpaqueOp:
+            if op_class is not OpaqueOp:
                 self._verify_op(op, launch)
             if isinstance(op, CallOp):
                 self._calls.append(op)

@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from gfxlds.dialects.syntax import parse_module
-from gfxlds.dialects.syntax import print_module
+from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.support.diagnostics import InputError, collecting
 from tests.support import ROOT, dump, sweep
 

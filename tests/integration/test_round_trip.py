@@ -4,11 +4,8 @@ import re
 
 import pytest
 
-from gfxlds.dialects.common import OpaqueOp
-from gfxlds.dialects.common import position_of
-from gfxlds.dialects.common import source_of
-from gfxlds.dialects.syntax import parse_module
-from gfxlds.dialects.syntax import print_module
+from gfxlds.dialects.common import OpaqueOp, position_of, source_of
+from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.support.diagnostics import collecting
 from tests.support import ROOT, dumps
 

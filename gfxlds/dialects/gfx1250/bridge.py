@@ -100,10 +100,10 @@ class UnpackOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         packed = parser.parse_unresolved_operand()
         parser.parse_punctuation(":")
-        kind = parser.parse_type()
-        if not isinstance(kind, SgprType) or kind.data > _MAX_TUPLES:
+        tuple_type = parser.parse_type()
+        if not isinstance(tuple_type, SgprType) or tuple_type.data > _MAX_TUPLES:
             parser.raise_error("expected a !gfx1250.sgpr type")
-        return cls.of(parser.resolve_operand(packed, kind), kind.data)
+        return cls.of(parser.resolve_operand(packed, tuple_type), tuple_type.data)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

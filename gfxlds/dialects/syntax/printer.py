@@ -106,11 +106,15 @@ class AliasPrinter(BufferedPrinter):
         self.target = DEFAULT_TARGET
         self._texts: dict[int, tuple[str, Attribute]] = {}
         """The text of each attribute by its id, and the attribute, so that no id is reused."""
-        self._given = {name: value for name, value in aliases.items() if not _is_scalar(value)}
-        self._by_identity = {id(value): name for name, value in reversed(self._given.items())}
+        self._input_aliases = {
+            name: value for name, value in aliases.items() if not _is_scalar(value)
+        }
+        self._by_identity = {
+            id(value): name for name, value in reversed(self._input_aliases.items())
+        }
         self._by_value = {
             value: name
-            for name, value in reversed(self._given.items())
+            for name, value in reversed(self._input_aliases.items())
             if _is_aliased_by_value(value)
         }
         self._counts: dict[str, int] = defaultdict(int)
@@ -125,9 +129,11 @@ class AliasPrinter(BufferedPrinter):
             super().print_string_literal(string)
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
-        super().print_attr_dict({self.spelt(name): attr_dict[name] for name in sorted(attr_dict)})
+        super().print_attr_dict(
+            {self.printed_name(name): attr_dict[name] for name in sorted(attr_dict)}
+        )
 
-    def spelt(self, name: str) -> str:
+    def printed_name(self, name: str) -> str:
         return name_for_target(self.target, name)
 
     def print_float(self, value: float, type: AnyFloat) -> None:
@@ -142,7 +148,7 @@ class AliasPrinter(BufferedPrinter):
         known = self._texts.get(id(attribute))
         is_location = type(attribute) in LOCATIONS
         if known is None:
-            text = self._name_location(attribute) if is_location else self._spell(attribute)
+            text = self._name_location(attribute) if is_location else self._alias_or_text(attribute)
             known = self._texts[id(attribute)] = text, attribute
         as_operand = is_location and not self.printing_location
         self.parts.append(f"loc({known[0]})" if as_operand else known[0])
@@ -159,7 +165,7 @@ class AliasPrinter(BufferedPrinter):
                     add(inner)
                 lines[name] = f"{name} = {self._definitions[name]}\n"
 
-        for name in (*self._given, *self._definitions):
+        for name in (*self._input_aliases, *self._definitions):
             add(name)
         return "".join(lines.values())
 
@@ -170,9 +176,9 @@ class AliasPrinter(BufferedPrinter):
         outer, self.parts = self.parts, []
         super().print_attribute(attribute)
         text, self.parts = "".join(self.parts), outer
-        return text[0] + self.spelt(text[1:]) if attribute.name.startswith(ISA) else text
+        return text[0] + self.printed_name(text[1:]) if attribute.name.startswith(ISA) else text
 
-    def _spell(self, attribute: Attribute) -> str:
+    def _alias_or_text(self, attribute: Attribute) -> str:
         name = self._by_identity.get(id(attribute))
         if name is None and _is_aliased_by_value(attribute):
             name = self._by_value.get(attribute)
@@ -196,7 +202,7 @@ class AliasPrinter(BufferedPrinter):
         while True:
             name = f"{stem}{self._counts[stem] or ''}"
             self._counts[stem] += 1
-            if name not in self._given:
+            if name not in self._input_aliases:
                 return name
 
 
@@ -247,12 +253,12 @@ class _TtgirPrinter(AliasPrinter):
         elif self.print_generic_format or type(op).print is Operation.print:
             self._print_generic(op)
         else:
-            self.parts.append(self.spelt(op.name).removeprefix("builtin."))
+            self.parts.append(self.printed_name(op.name).removeprefix("builtin."))
             op.print(self)
         self._print_location(op.location)
 
     def _print_generic(self, op: Operation) -> None:
-        self.print_string_literal(self.spelt(name_of(op)))
+        self.print_string_literal(self.printed_name(name_of(op)))
         self.print_operands(op.operands)
         self.print_successors(op.successors)
         properties = op.properties
