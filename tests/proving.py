@@ -33,7 +33,7 @@ def module_of(functions):
 
 
 def kernel(body, result=ROWS, arguments="", helpers=""):
-    """A function of a tensor %x, an i32 %i and an i1 %flag, which returns the %y of `body`."""
+    """Return a function of a tensor %x, an i32 %i and an i1 %flag that gives the %y of `body`."""
     return module_of(
         f"{helpers}\ntt.func public @f(%x: {ROWS}, %i: i32, %flag: i1{arguments}) -> {result} {{\n"
         f"{body}\ntt.return %y : {result}\n}}"
@@ -62,12 +62,12 @@ SPECIALIZED = kernel(f"""
 
 
 def decided(source, optimize=False, transposed_loads=True):
-    """The module after allocation and selection."""
+    """Return the module after allocation and selection."""
     return through(source, deciding_passes(optimize, transposed_loads))[0].module
 
 
 def after_mutating(source, kind, mutate, index=0):
-    """The failures once `mutate` has changed one op of this kind in the lowered code."""
+    """Return the proof's failures after `mutate` has changed one lowered op of this kind."""
 
     def lower(module):
         lowered = lower_module(module)

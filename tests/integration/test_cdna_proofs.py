@@ -28,7 +28,7 @@ UNSAFE = {"misaligned-transposed-load", "buffer-too-small"}
 
 
 def codes(failures):
-    return {each.code for each in failures}
+    return {outcome.code for outcome in failures}
 
 
 @pytest.mark.parametrize("optimize", [False, True], ids=["default", "optimize"])
@@ -36,27 +36,27 @@ def codes(failures):
 def test_the_corpus(path, optimize):
     verdict = gfxlds.verify(path, optimize)
     assert verdict.ok and not verdict.warnings
-    assert {each.op for each in verdict.unchecked} <= {"tt.reduce", "tt.scan", "tt.histogram"}
+    assert {outcome.op for outcome in verdict.unchecked} <= {"tt.reduce", "tt.scan", "tt.histogram"}
     triton = json.loads(path.with_suffix(".triton.json").read_text())
-    accounted = {each.line for each in (*verdict.checked, *verdict.unchecked)}
+    accounted = {outcome.line for outcome in (*verdict.checked, *verdict.unchecked)}
     assert {row["line"] for row in triton["accesses"]} <= accounted
 
 
 @pytest.mark.parametrize(
     ("generate", "chip"),
     [
-        *((each, GFX942) for each in (random_access_kernel, random_direct_kernel)),
-        *((each, GFX950) for each in (random_access_kernel, random_direct_kernel)),
+        *((make, GFX942) for make in (random_access_kernel, random_direct_kernel)),
+        *((make, GFX950) for make in (random_access_kernel, random_direct_kernel)),
         (random_repack_kernel, GFX950),
     ],
-    ids=lambda each: getattr(each, "name", None) or each.__name__,
+    ids=lambda value: getattr(value, "name", None) or value.__name__,
 )
 def test_a_random_access_fails_exactly_where_the_report_objects(generate, chip):
     proved = 0
     for seed in range(count := sweep(quick=30, full=200)):
         text, optimize = generate(seed, chip), seed % 2 == 1
-        said = gfxlds.analyze(text, optimize).diagnostics
-        objections = {each.code for each in said if each.severity == "error" or each.code in UNSAFE}
+        diagnostics = gfxlds.analyze(text, optimize).diagnostics
+        objections = {d.code for d in diagnostics if d.severity == "error" or d.code in UNSAFE}
         verdict = gfxlds.verify(text, optimize)
         assert codes(verdict.failures) == objections, (seed, str(verdict))
         proved += verdict.ok and verdict.complete
@@ -67,12 +67,15 @@ def test_a_random_access_fails_exactly_where_the_report_objects(generate, chip):
 def test_random_conversions(chip):
     seeds = range(sweep(quick=20, full=100))
     verdicts = [gfxlds.verify(random_conversion(random.Random(seed), chip)) for seed in seeds]
-    assert all(verdicts) and sum(len(each.checked) for each in verdicts) > len(seeds) / 2
+    assert all(verdicts) and sum(len(verdict.checked) for verdict in verdicts) > len(seeds) / 2
 
 
 @pytest.mark.parametrize("name", ["gfx942/gluon_gemm_padded", "gfx950/gluon_attention_padded"])
 def test_a_run_is_priced_by_its_own_chips_lane_groups(name):
-    rows, ran = gfxlds.analyze(dump(name)).accesses, {each.line: each for each in check(name).lines}
+    rows, ran = (
+        gfxlds.analyze(dump(name)).accesses,
+        {totals.line: totals for totals in check(name).lines},
+    )
     for row in rows:
         times = sum(ran[row.line].instructions.values()) // sum(row.instructions.values())
         assert ran[row.line].bank_cycles == times * row.bank_cycles
@@ -106,7 +109,7 @@ def test_the_high_half_of_the_lanes_is_checked(monkeypatch):
         lambda self, lane, warp, block: term(self, [*lane[:5], 0], warp, block),
     )
     failures = gfxlds.verify(dump("gfx942/gluon_gemm_padded")).failures
-    assert len(failures) == 4 and {each.lane for each in failures} == {32}
+    assert len(failures) == 4 and {outcome.lane for outcome in failures} == {32}
 
 
 def test_a_direct_load_that_lands_where_the_one_before_did():

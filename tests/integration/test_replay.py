@@ -21,31 +21,35 @@ RACES = sorted((ROOT / "tests" / "races").glob("*.ttgir"))
 
 def arrays_in(args):
     values = args.values() if isinstance(args, dict) else args
-    flat = (leaf for each in values for leaf in (each if isinstance(each, list) else [each]))
-    return [each for each in flat if isinstance(each, np.ndarray)]
+    flat = (leaf for arg in values for leaf in (arg if isinstance(arg, list) else [arg]))
+    return [array for array in flat if isinstance(array, np.ndarray)]
 
 
 @pytest.fixture
 def compare(monkeypatch):
-    """Runs a kernel with no replay, and then with all. Gives its ending and their number."""
+    """A function that runs a kernel without and with replay, and checks that both agree.
+
+    It returns the totals or the fault, and the number of replays.
+    """
     traces, replays = [], []
-    judge, apply = RaceDetector.judge, Replay.apply
+    first_fault, apply = RaceDetector.first_fault, Replay.apply
 
-    def judging(self, trace, uses):
+    def recording_traces(self, trace, uses):
         traces.append((trace.key, len(uses)))
-        return judge(self, trace, uses)
+        return first_fault(self, trace, uses)
 
-    def applying(*args):
-        replays.append((found := apply(*args)) is not None)
-        return found
+    def counting_replays(*args):
+        results = apply(*args)
+        replays.append(results is not None)
+        return results
 
-    monkeypatch.setattr(RaceDetector, "judge", judging)
-    monkeypatch.setattr(Replay, "apply", applying)
+    monkeypatch.setattr(RaceDetector, "first_fault", recording_traces)
+    monkeypatch.setattr(Replay, "apply", counting_replays)
 
     def both(source, grid, make_args):
         kernel, outcomes = executable(source), []
-        for sightings in (math.inf, 1):
-            monkeypatch.setattr(fusion, "SIGHTINGS", sightings)
+        for record_after in (math.inf, 1):
+            monkeypatch.setattr(fusion, "RECORD_AFTER", record_after)
             assert not replays
             args = make_args()
             traces.clear()
@@ -53,7 +57,7 @@ def compare(monkeypatch):
                 ending = kernel.launch(grid, args)
             except gfxlds.KernelFault as fault:
                 ending = fault.diagnostic
-            outcomes.append((ending, [each.tobytes() for each in arrays_in(args)], traces[:]))
+            outcomes.append((ending, [array.tobytes() for array in arrays_in(args)], traces[:]))
         assert outcomes[0] == outcomes[1]
         return ending, sum(replays)
 

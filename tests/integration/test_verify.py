@@ -34,7 +34,7 @@ MISALIGNED = "misaligned-transposed-load"
 def cases(text):
     verdict = gfxlds.verify(text)
     assert verdict.ok and verdict.complete, str(verdict)
-    return [each.cases for each in verdict.checked]
+    return [outcome.cases for outcome in verdict.checked]
 
 
 @MODES
@@ -45,7 +45,7 @@ def test_the_corpus(path, optimize):
     assert [failure.code for failure in verdict.failures] == [MISALIGNED] * unsafe
     triton = json.loads(path.with_suffix(".triton.json").read_text())
     wanted = {row["line"] for row in triton["accesses"] if row["op"] in ACCESSES}
-    assert wanted <= {each.line for each in (*verdict.checked, *verdict.failures)}
+    assert wanted <= {outcome.line for outcome in (*verdict.checked, *verdict.failures)}
 
 
 def is_misaligned(module):
@@ -187,7 +187,7 @@ def test_an_overflow_fails_and_what_lies_beyond_lds_is_not_claimed_as_proved():
     verdict = gfxlds.verify(ROUND_TRIP.replace("3x32x64", "80x32x64"))
     assert [failure.code for failure in verdict.failures] == ["lds-overflow"]
     assert not verdict and not verdict.checked
-    assert all("does not fit in LDS" in each.reason for each in verdict.unchecked)
+    assert all("does not fit in LDS" in outcome.reason for outcome in verdict.unchecked)
 
 
 def test_what_is_not_checked_is_named():
@@ -198,10 +198,12 @@ def test_what_is_not_checked_is_named():
     verdict = gfxlds.verify(text)
     assert verdict.ok and not verdict.complete
     assert str(verdict).startswith("ok: 1 access proved in 1 case, synchronisation checked in")
-    unknown, load = (f"line {line_of(text, each)}" for each in ("future", "local_load"))
+    unknown, load = (f"line {line_of(text, op)}" for op in ("future", "local_load"))
     assert f"{unknown}: amdg.from_the_future: gfxlds does not know this op" in str(verdict)
     assert f"{load}: ttg.local_load: its buffer or slot depends on" in str(verdict)
-    assert {each.op for each in gfxlds.verify(dump("softmax_rows")).unchecked} == {"tt.reduce"}
+    assert {outcome.op for outcome in gfxlds.verify(dump("softmax_rows")).unchecked} == {
+        "tt.reduce"
+    }
 
 
 def test_a_dead_conversion_is_named_too():

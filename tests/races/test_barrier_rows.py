@@ -9,7 +9,7 @@ import gfxlds
 from gfxlds.analysis.ir.choices import INSERTED
 from gfxlds.api import through
 from gfxlds.dialects.common import position_of
-from gfxlds.execution.runtime import run_kernel
+from gfxlds.execution.runtime import Executable
 from gfxlds.passes.pipeline import all_passes
 from tests.commands import gfxlds as command
 from tests.generators.rings import ring_arguments, ring_kernel
@@ -76,7 +76,7 @@ def test_a_kernel_runs_without_all_its_needless_barriers(seed):
             if position_of(op).line in needless:
                 op.detach()
         kernel.forget_ops()
-        assert run_kernel(kernel, 1, ring_arguments(26, a, b)).programs == 1
+        assert Executable(kernel).launch(1, ring_arguments(26, a, b)).programs == 1
 
 
 def test_the_report_puts_a_race_first_and_can_fail_on_it():

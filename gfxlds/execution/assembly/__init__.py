@@ -1,4 +1,8 @@
-"""Each access as text that its chip's assembler accepts, with numbered registers."""
+"""Lists each LDS access as text that the chip's assembler accepts, for `gfxlds asm`.
+
+Read `listings` first: it cuts an access out of the lowered module and prints it. `instructions`
+gives the assembly of each op, and `registers` assigns the registers.
+"""
 
 from gfxlds.execution.assembly.listings import AccessListing, Listing, listing
 

@@ -1,29 +1,26 @@
-"""Cuts each access out of the lowered module, with all the arithmetic that it depends on."""
+"""Cuts each access out of the lowered module, with the arithmetic that it needs, and prints it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
 from gfxlds.analysis.ir.choices import why_not_analysed
 from gfxlds.analysis.ir.offsets import recorded_size_bytes
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, position_of, source_of, target_of
 from gfxlds.dialects.gfx1250.bridge import CastOp
 from gfxlds.dialects.gfx1250.ds import DsOp
 from gfxlds.dialects.ttg import MemDescType
-from gfxlds.execution.assembly import copies, spelling
-from gfxlds.execution.assembly.registers import Registers
-from gfxlds.execution.assembly.spelling import Line, Spellings
-from gfxlds.execution.assembly.text import Numbering, comment
+from gfxlds.execution.assembly.instructions import Formatter, Line, Operand, formatter_of
+from gfxlds.execution.assembly.registers import Register, RegisterAllocator
 from gfxlds.passes.lowering import lower_module
-from gfxlds.target import DEFAULT_TARGET
+from gfxlds.support.escapes import one_line
+from gfxlds.target import DEFAULT_TARGET, Target
 
-_SPELLINGS: Spellings = spelling.SPELLINGS | copies.SPELLINGS
 _MAX_HOISTED_ADDRESSES = 256
 """With more address VGPRs than this, each is computed just before its first use."""
 _PREAMBLE = (
@@ -35,29 +32,32 @@ _PREAMBLE = (
 
 @dataclass(frozen=True, slots=True)
 class AccessListing:
-    """The block of one op."""
+    """The assembly of one source op."""
 
     line: int
     op: str
     data_vgprs: int
-    """Those that hold what the op loads or stores."""
+    """The number of VGPRs that hold what the op loads or stores."""
     address_vgprs: int
-    """Those that its DS instructions take addresses from."""
+    """The number of VGPRs from which the op's DS instructions take addresses."""
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
+    """The assembly of a kernel's LDS accesses, in line order."""
+
     accesses: tuple[AccessListing, ...]
-    """In line order."""
     omitted: tuple[tuple[int, str, str], ...]
     """The line, name and reason of each op that uses LDS and is not lowered."""
     target: str = DEFAULT_TARGET.name
 
     def __str__(self) -> str:
         omitted = [f"not listed: line {line}: {op}: {why}" for line, op, why in self.omitted]
-        head = "\n".join(map(comment, (_PREAMBLE[0].format(self.target), *_PREAMBLE[1:], *omitted)))
-        return "\n\n".join([head, *(each.text for each in self.accesses)]) + "\n"
+        head = "\n".join(
+            map(_comment, (_PREAMBLE[0].format(self.target), *_PREAMBLE[1:], *omitted))
+        )
+        return "\n\n".join([head, *(access.text for access in self.accesses)]) + "\n"
 
 
 def listing(module: ModuleOp) -> Listing:
@@ -65,7 +65,7 @@ def listing(module: ModuleOp) -> Listing:
     blocks = [
         _block(source, instructions)
         for source, ops in lower_module(module).ops_of.items()
-        if (instructions := [op for op in ops if _spelling_of(type(op))])
+        if (instructions := [op for op in ops if formatter_of(type(op))])
     ]
     omitted = [
         (position_of(op).line, name_of(op), reason)
@@ -76,15 +76,10 @@ def listing(module: ModuleOp) -> Listing:
     return Listing(tuple(blocks), tuple(omitted), target_of(module).name)
 
 
-@cache
-def _spelling_of(kind: type[Operation]) -> Any:
-    return next((_SPELLINGS[base] for base in kind.__mro__ if base in _SPELLINGS), None)
-
-
 def _why_omitted(op: Operation) -> str | None:
     if reason := why_not_analysed(op):
         return reason
-    if recorded_size_bytes(op) and op.name not in ("tt.call", "ttg.warp_specialize"):
+    if recorded_size_bytes(op) and not isinstance(op, tt.CallOp | ttg.WarpSpecializeOp):
         return "its traffic through scratch is not lowered"
     if isinstance(op, OpaqueOp) and op.may_use_lds:
         return "gfxlds does not know this op"
@@ -96,59 +91,133 @@ def _why_omitted(op: Operation) -> str | None:
 def _block(source: Operation, instructions: Sequence[Operation]) -> AccessListing:
     addresses = list(dict.fromkeys(op.address for op in instructions if isinstance(op, DsOp)))
     hoisted = addresses if len(addresses) <= _MAX_HOISTED_ADDRESSES else []
-    set_up = [each.op for each in hoisted if isinstance(each, OpResult)]
-    registers = Registers(target := target_of(instructions[0]))
-    lines = _allocate(_with_dependencies([*set_up, *instructions]), registers)
+    set_up = [address.op for address in hoisted if isinstance(address, OpResult)]
+    target = target_of(instructions[0])
+    registers = RegisterAllocator(target)
+    lines = _format(_with_dependencies([*set_up, *instructions]), registers)
     scalars, vectors, data = (pool.size for pool in registers.pools.values())
-    numbering = Numbering.after(vectors, target)
-    if scalars > target.isa.sgprs or numbering.room <= 0:
+    printer = _Printer.after(vectors, target)
+    if scalars > target.isa.sgprs or printer.room <= 0:
         message = f"its addresses take {scalars} SGPRs and {vectors} VGPRs, more than a wave has"
         fix = "load or store the tensor in smaller slices"
         raise error_at(instructions[0], message, code="limit-exceeded", fix=fix)
 
     line, name = position_of(instructions[0]).line, name_of(source)
     notes = [
-        f"line {line}: {name}{_whence(source)}",
+        f"line {line}: {name}{_source_note(source)}",
         f"data VGPRs: {data}, address VGPRs: {len(addresses)}",
-        *(f"{numbering.name(register)} = {meaning}" for register, meaning in registers.inputs),
+        *(f"{printer.name(register)} = {meaning}" for register, meaning in registers.inputs),
     ]
-    if data > numbering.room:
+    if data > printer.room:
         notes.append(
-            f"the data does not fit in a wave's {numbering.vgprs} VGPRs, so the numbers wrap "
+            f"the data does not fit in a wave's {printer.vgprs} VGPRs, so the numbers wrap "
             "round; a real build must pack it, or keep some elsewhere"
         )
-    text = "\n".join([*map(comment, notes), *numbering.render(lines)])
+    text = "\n".join([*map(_comment, notes), *printer.render(lines)])
     return AccessListing(line, name, data, len(addresses), text)
 
 
-def _with_dependencies(ops: Iterable[Operation]) -> list[Operation]:
-    """Each instruction once, after those that define its operands."""
-    ordered: dict[Operation, None] = {}
+def _with_dependencies(ops: Iterable[Operation]) -> dict[Operation, Formatter]:
+    """Return `ops` and the instructions that they need, in order, each with its formatter."""
+    ordered: dict[Operation, Formatter] = {}
     pending = list(ops)[::-1]
     while pending:
         op = pending[-1]
-        owners = (operand.owner for operand in op.operands)
-        needed = [each for each in owners if isinstance(each, Operation) and each not in ordered]
-        if needed := [each for each in needed if _spelling_of(type(each))]:
+        owners = (operand.op for operand in op.operands if isinstance(operand, OpResult))
+        needed = [owner for owner in owners if owner not in ordered and formatter_of(type(owner))]
+        if needed:
             pending += reversed(needed)
-        elif _spelling_of(type(pending.pop())):
-            ordered.setdefault(op)
-    return list(ordered)
+        elif formatter := formatter_of(type(pending.pop())):
+            ordered[op] = formatter
+    return ordered
 
 
-def _allocate(ops: Sequence[Operation], registers: Registers) -> list[Line]:
+def _format(ops: dict[Operation, Formatter], registers: RegisterAllocator) -> list[Line]:
     last_users = {operand: op for op in ops for operand in op.operands}
     lines: list[Line] = []
-    for op in ops:
+    for op, formatter in ops.items():
         # Every op reads its operands before it writes, so its result may take their place.
         for operand in op.operands:
             if last_users[operand] is op:
                 registers.release(operand)
-        lines += _spelling_of(type(op))(op, registers)
+        lines += formatter(op, registers)
     return lines
 
 
-def _whence(op: Operation) -> str:
+def _source_note(op: Operation) -> str:
     source = source_of(op)
-    parts = [source.variable, source.file and f"{source.file}:{source.line}"]
+    parts = [source.variable, f"{source.file}:{source.line}" if source.file else None]
     return f" ({', '.join(filter(None, parts))})" if any(parts) else ""
+
+
+_BANK_VGPRS = 256
+"""The VGPRs that an operand's eight bits can name. `s_set_vgpr_msb` supplies two more bits."""
+_RESULT_SLOT = 3
+_INLINE_CONSTANTS = range(-16, 65)
+_COMMENT_COLUMN = 44
+
+
+def _comment(text: str) -> str:
+    return f"; {one_line(text)}"
+
+
+@dataclass(frozen=True, slots=True)
+class _Printer:
+    """Numbers registers and prints instructions, with the mode changes for VGPRs above 255.
+
+    Data VGPRs follow the others. If they outnumber the register file, their numbers wrap round.
+    """
+
+    first_data: int
+    vgprs: int
+
+    @staticmethod
+    def after(address_vgprs: int, target: Target) -> _Printer:
+        return _Printer(address_vgprs + -address_vgprs % 4, target.isa.vgprs)
+
+    @property
+    def room(self) -> int:
+        return self.vgprs - self.first_data
+
+    def name(self, register: Register) -> str:
+        """Return a register's name with its full number, as comments show it."""
+        return _span("s" if register.pool == "scalar" else "v", self._first(register), register)
+
+    def render(self, lines: Iterable[Line]) -> Iterator[str]:
+        mode = 0
+        for line in lines:
+            if (wanted := self._mode(line, mode)) != mode:
+                yield f"  s_set_vgpr_msb {wanted:#x}"
+                mode = wanted
+            operands = [line.result, *line.sources] if line.result else line.sources
+            parts = line.mnemonic, ", ".join(map(self._operand, operands)), line.modifiers
+            text = "  " + " ".join(filter(None, parts))
+            yield f"{text:{_COMMENT_COLUMN}} {_comment(line.comment)}" if line.comment else text
+        if mode:
+            yield "  s_set_vgpr_msb 0x0"
+
+    def _first(self, register: Register) -> int:
+        if register.pool == "data":
+            return self.first_data + register.index % self.room
+        return register.index
+
+    def _mode(self, line: Line, mode: int) -> int:
+        """Return the `s_set_vgpr_msb` mode for `line`: two bits per source, then the result's."""
+        for slot, operand in (*enumerate(line.sources), (_RESULT_SLOT, line.result)):
+            if isinstance(operand, Register) and operand.pool != "scalar":
+                mode = mode & ~(3 << 2 * slot) | self._first(operand) // _BANK_VGPRS << 2 * slot
+        return mode
+
+    def _operand(self, operand: Operand) -> str:
+        if isinstance(operand, int):
+            return str(operand) if operand in _INLINE_CONSTANTS else hex(operand % 2**32)
+        if isinstance(operand, str):
+            return operand
+        if (first := self._first(operand)) < _BANK_VGPRS:
+            return self.name(operand)
+        return f"{_span('v', first % _BANK_VGPRS, operand)} /*{self.name(operand)}*/"
+
+
+def _span(file: str, first: int, register: Register) -> str:
+    last = first + register.dwords - 1
+    return f"{file}{first}" if first == last else f"{file}[{first}:{last}]"

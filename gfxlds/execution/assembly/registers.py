@@ -1,4 +1,4 @@
-"""Gives the values of one access their registers."""
+"""Assigns registers to the values of one access."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from typing import Literal
 from xdsl.ir import OpResult, SSAValue
 
 from gfxlds.dialects.common import name_of, position_of
+from gfxlds.dialects.gfx1250.alu import FrameBaseOp
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, UnpackOp
 from gfxlds.dialects.gfx1250.registers import VgprType
 from gfxlds.target import Target
 
 Pool = Literal["scalar", "address", "data"]
-"""SGPRs; VGPRs that arithmetic fills; VGPRs that hold a tensor, which come after those."""
+"""A class of registers: SGPRs, VGPRs that arithmetic fills, or VGPRs that hold a tensor."""
 
 
 @dataclass(frozen=True, slots=True)
 class Register:
     pool: Pool
     index: int
-    """Within the pool."""
+    """The number of the first register, counted within its pool."""
     dwords: int = 1
 
 
@@ -32,7 +33,7 @@ class _Pool:
     free: list[int] = field(default_factory=list)
 
     def fresh(self, dwords: int) -> Register:
-        """Registers that nothing has written yet. A tuple is aligned to its size, up to four."""
+        """Return registers that are not yet used. A tuple is aligned to its size, up to four."""
         first = self.size + -self.size % min(1 << (dwords - 1).bit_length(), 4)
         self.size = first + dwords
         return Register(self.name, first, dwords)
@@ -41,28 +42,28 @@ class _Pool:
         return Register(self.name, heapq.heappop(self.free)) if self.free else self.fresh(1)
 
 
-class Registers:
-    """A linear scan. Arithmetic reuses registers; inputs and data keep theirs."""
+class RegisterAllocator:
+    """A linear-scan allocator. Arithmetic reuses registers; inputs and data keep theirs."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.pools = {name: _Pool(name) for name in ("scalar", "address", "data")}
         self.inputs: list[tuple[Register, str]] = []
-        """What the surrounding kernel must put where."""
+        """The registers that the surrounding kernel must fill, each with a description."""
         self._of: dict[SSAValue | str, Register] = {}
         self._reusable: set[SSAValue] = set()
 
     def read(self, value: SSAValue) -> Register:
-        """A value that no instruction of the listing has defined is an input."""
+        """Return a value's register. A value that the listing has not defined becomes an input."""
         if value not in self._of:
             if isinstance(value.owner, FromTensorOp):
                 return self.data(value)
             pool = "address" if isinstance(value.type, VgprType) else "scalar"
-            return self.given(value, pool, _dwords(value), _meaning(value))
+            return self.input(value, pool, _dwords(value), _meaning(value))
         return self._of[value]
 
-    def given(self, value: SSAValue | str, pool: Pool, dwords: int, meaning: str) -> Register:
-        """An input, which the comments then describe."""
+    def input(self, value: SSAValue | str, pool: Pool, dwords: int, meaning: str) -> Register:
+        """Return the register of an input, which the listing's comments describe as `meaning`."""
         if value not in self._of:
             self._of[value] = self.pools[pool].fresh(dwords)
             self.inputs.append((self._of[value], meaning))
@@ -73,19 +74,19 @@ class Registers:
         return self._of[value]
 
     def fresh(self, value: SSAValue) -> Register:
-        """A tuple for a result that is no tensor's data."""
+        """Assign new address VGPRs to a result that is not a tensor's data."""
         self._of[value] = self.pools["address"].fresh(_dwords(value))
         return self._of[value]
 
     def define(self, value: SSAValue) -> Register:
-        """A register for a result of arithmetic, until `release`."""
+        """Assign the lowest free register to a result of arithmetic, until `release`."""
         pool = "address" if isinstance(value.type, VgprType) else "scalar"
         self._of[value] = self.pools[pool].lowest()
         self._reusable.add(value)
         return self._of[value]
 
     def release(self, value: SSAValue) -> None:
-        """The value has had its last use."""
+        """Free the register of a value that has had its last use, if it may be reused."""
         if value in self._reusable:
             self._reusable.remove(value)
             register = self._of[value]
@@ -101,7 +102,7 @@ def _meaning(value: SSAValue) -> str:
         return f"%{value.name_hint}" if value.name_hint else "an argument of the enclosing block"
     if isinstance(value.op, UnpackOp):
         return f"word {value.index} of a memdesc chosen at run time (base pointers, then origin)"
-    if value.op.name == "gfx1250.frame_base":
+    if isinstance(value.op, FrameBaseOp):
         return "the first byte of this function's LDS frame"
     name = f"%{value.name_hint}, " if value.name_hint else ""
     return f"{name}from {name_of(value.op)} on line {position_of(value.op).line}"

@@ -1,6 +1,6 @@
-"""What loads, stores and layout conversions must do.
+"""The tests that the lowered code of loads, stores and layout conversions must pass.
 
-Each function reads a source op before it is lowered, and returns the test of one trial.
+Each function in `CHECKS` reads a source op before it is lowered, and returns the test of a case.
 """
 
 from __future__ import annotations
@@ -19,28 +19,35 @@ from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism, sides_of
 from gfxlds.dialects.gfx1250.ds import BarrierOp, DsOp
 from gfxlds.dialects.types import element_bits
-from gfxlds.execution.proof import compare
-from gfxlds.execution.proof.compare import Tagged
-from gfxlds.execution.proof.places import MAX_CELLS, Buffer
-from gfxlds.execution.proof.tags import Held, element_tags
-from gfxlds.execution.proof.trial import Trial
+from gfxlds.execution.proof.cases import CaseRun
+from gfxlds.execution.proof.places import MAX_CELLS, BufferExtent
+from gfxlds.execution.proof.tags import (
+    RegisterTags,
+    TaggedTensor,
+    element_tags,
+    fill,
+    require_registers,
+    require_stored,
+    require_writes,
+    stacked,
+)
 from gfxlds.execution.proof.verdict import Refuted, Unprovable
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.exchange import join_nibbles, split_nibbles
 from gfxlds.execution.simulator.spread import Spread
 
-Test = Callable[[Trial], None]
-"""Runs the trial, and raises `Refuted` if it went wrong."""
+Test = Callable[[CaseRun], None]
+"""A function that runs the lowered code in one case, and raises `Refuted` if it is wrong."""
 Checks = dict[Mechanism, Callable[[Any], Test]]
 
 
 def _transfer(op: Operation) -> Test:
     tensor, _ = sides_of(op)
-    return _loads(tensor, _own_tags) if tensor in op.results else _store(tensor)
+    return _load(tensor, _register_tags) if tensor in op.results else _store(tensor)
 
 
 def _repacking_load(op: amdg.LocalLoadPackedTransposedOp) -> Test:
-    """Bytes that pair nibbles along one dimension come back paired along the other."""
+    """Return the test of a load whose bytes pair nibbles along one dimension, then the other."""
     shape = op.src.type.get_shape()
 
     def expected(spread: Spread) -> Array:
@@ -50,36 +57,37 @@ def _repacking_load(op: amdg.LocalLoadPackedTransposedOp) -> Test:
         repacked = join_nibbles(nibbles.swapaxes(packed, -1)).swapaxes(packed, -1)
         return repacked.ravel()[spread.numbers][..., None]
 
-    return _loads(op.result, expected)
+    return _load(op.result, expected)
 
 
-def _loads(result: SSAValue, expected: Callable[[Spread], Array]) -> Test:
-    _require_modest(result)
+def _load(result: SSAValue, expected: Callable[[Spread], Array]) -> Test:
+    _require_small(result)
 
-    def test(trial: Trial) -> None:
-        (places,) = trial.places
-        compare.fill(trial.machine.tagged, places)
-        trial.run()
-        if trial.machine.tagged.writes:
+    def test(case: CaseRun) -> None:
+        (places,) = case.places
+        fill(case.machine.tagged, places)
+        case.run()
+        if case.machine.tagged.writes:
             raise Refuted("verify-stray-store", "the code of a load writes to LDS")
-        wanted = expected(trial.machine.spread(trial.counterpart(result)))
-        compare.require_registers(trial.result(result).cells, wanted, Tagged.at(places))
+        wanted = expected(case.machine.spread(case.counterpart(result)))
+        require_registers(case.result(result).cells, wanted, TaggedTensor.at(places))
 
     return test
 
 
 def _store(source: SSAValue) -> Test:
-    _require_modest(source)
+    _require_small(source)
 
-    def test(trial: Trial) -> None:
-        (places,), lds = trial.places, trial.machine.tagged
-        spread = trial.machine.spread(source)
-        compare.fill(lds, places)
+    def test(case: CaseRun) -> None:
+        (places,) = case.places
+        lds = case.machine.tagged
+        spread = case.machine.spread(source)
+        fill(lds, places)
         image = lds.cells.copy()
-        trial.pin(source, Held(_own_tags(spread)))
-        trial.run()
-        compare.require_writes(lds.writes, image, spread, Tagged.at(places))
-        compare.require_stored(lds.writes, places, spread, lds.size_bytes)
+        case.pin(source, RegisterTags(_register_tags(spread)))
+        case.run()
+        require_writes(lds.writes, image, spread, TaggedTensor.at(places))
+        require_stored(lds.writes, places, spread, lds.size_bytes)
 
     return test
 
@@ -91,36 +99,39 @@ def _scratch(op: Operation) -> Test:
 
 
 def _conversion(op: ttg.ConvertLayoutOp) -> Test:
-    """End to end: any arrangement within the scratch bytes will do."""
+    """Return the test of a layout conversion, which may arrange its scratch bytes in any way."""
     source, result = op.operands[0], op.results[0]
     offset_bytes, size_bytes = sum(offsets_of(op)), recorded_size_bytes(op)
-    _require_modest(source)
-    _require_modest(result)
+    _require_small(source)
+    _require_small(result)
 
-    def test(trial: Trial) -> None:
-        scratch = Buffer("its scratch", (trial.warps.frame_base_bytes + offset_bytes,), size_bytes)
-        scratch.within(trial.machine.target.lds_bytes)
+    def test(case: CaseRun) -> None:
+        scratch = BufferExtent(
+            "its scratch", (case.warps.frame_base_bytes + offset_bytes,), size_bytes
+        )
+        scratch.within(case.machine.target.lds_bytes)
 
         def describe(_: int, address: int) -> tuple[str, str]:
             if scratch.holds(address):
                 return "verify-wrong-element", f"byte {address}, which no lane has stored to"
             return "verify-out-of-buffer", f"byte {address}, outside {scratch}"
 
-        before = trial.machine.spread(source)
-        after = trial.machine.spread(trial.counterpart(result))
-        trial.pin(source, Held(_own_tags(before)))
-        trial.run()
-        _require_within(scratch, trial)
-        tagged = Tagged(before.shape, before.element_bytes, describe)
-        compare.require_registers(trial.result(result).cells, _own_tags(after), tagged)
+        before = case.machine.spread(source)
+        after = case.machine.spread(case.counterpart(result))
+        case.pin(source, RegisterTags(_register_tags(before)))
+        case.run()
+        _require_within(scratch, case)
+        tagged = TaggedTensor(before.shape, before.element_bytes, describe)
+        require_registers(case.result(result).cells, _register_tags(after), tagged)
         if _crosses_warps(before, after):
-            _require_barriers(trial.ops)
+            _require_barriers(case.ops)
 
     return test
 
 
-def _require_within(scratch: Buffer, trial: Trial) -> None:
-    for write, addresses in compare.written_bytes(trial.machine.tagged.writes):
+def _require_within(scratch: BufferExtent, case: CaseRun) -> None:
+    for write in stacked(case.machine.tagged.writes):
+        addresses = write.byte_addresses
         outside = ~scratch.holds(addresses) & write.mask[..., None]
         if outside.any():
             at = np.argwhere(outside)[0].tolist()
@@ -131,13 +142,13 @@ def _require_within(scratch: Buffer, trial: Trial) -> None:
 
 
 def _crosses_warps(before: Spread, after: Spread) -> bool:
-    """Whether some element is not held by one and the same warp on both sides."""
+    """Return whether some element is not held by the same single warp in both layouts."""
     held = [np.unique(np.append(a, b)) for a, b in zip(before.numbers[0], after.numbers[0])]
     return sum(map(len, held)) > len(np.unique(np.concatenate(held)))
 
 
 def _require_barriers(ops: Sequence[Operation]) -> None:
-    """Lockstep would hide a race between one warp's stores and another's loads."""
+    """Require a barrier between stores and loads, since lockstep would hide their race."""
     last: DsOp | None = None
     for op in ops:
         if isinstance(op, BarrierOp):
@@ -150,11 +161,11 @@ def _require_barriers(ops: Sequence[Operation]) -> None:
             last = op
 
 
-def _own_tags(spread: Spread) -> Array:
+def _register_tags(spread: Spread) -> Array:
     return element_tags(spread.numbers, spread.element_bytes)
 
 
-def _require_modest(tensor: SSAValue) -> None:
+def _require_small(tensor: SSAValue) -> None:
     assert isinstance(tensor.type, TensorType)
     element_bytes = max(element_bits(tensor.type.element_type) // 8, 1)
     if element_bytes << len(tensor_layout(tensor.type).matrix) > MAX_CELLS:

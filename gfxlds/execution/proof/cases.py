@@ -1,6 +1,6 @@
-"""Every situation that an access can meet: which buffer, which ring slot, which call frame.
+"""Finds every case that an access can meet, and runs its lowered code in one of them.
 
-Cases are read off the source, before it is lowered.
+A case fixes the buffer, the ring slot and the call frame. Cases are found before lowering.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.ir import flow
@@ -22,66 +22,71 @@ from gfxlds.analysis.ir.offsets import offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.points_to import Route, buffer_offsets, memdesc_of, routes_of
 from gfxlds.analysis.ir.workload import MAX_CASES
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import position_of
-from gfxlds.execution.proof.places import Buffer, Places
+from gfxlds.dialects.common import name_of, num_warps, position_of
+from gfxlds.dialects.gfx1250.alu import FrameBaseOp
+from gfxlds.dialects.types import AsyncTokenType
+from gfxlds.execution.proof.places import BufferExtent, Places
+from gfxlds.execution.proof.tags import TagMachine
 from gfxlds.execution.proof.verdict import Refuted, Unprovable
+from gfxlds.execution.simulator.dispatch import execute, handler_of
 from gfxlds.execution.simulator.spread import element_numbers
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.passes.lowering import Lowered
 from gfxlds.target import Target
 
 _FOREIGN_BASE_BYTES = 1040
-"""Where a buffer that the module does not allocate is tried: aligned to 16 bytes and no more."""
+"""The address given to a buffer that the module does not allocate. It is only 16-byte aligned."""
 
-_Step = Callable[[Places], Places]
-_Item = TypeVar("_Item")
+_View = Callable[[Places], Places]
 
 
 @dataclass
-class Choices:
-    """What is known only at run time, fixed one way."""
+class RuntimeChoices:
+    """One value for each thing that is known only at run time."""
 
     numbers: dict[SSAValue, int | tuple[int, ...]] = field(default_factory=dict)
     """Ring indices, and the registers of memdescs that come from outside."""
     merges: dict[SSAValue, int] = field(default_factory=dict)
-    """Which of a value's `flow.sources` it ends up as."""
+    """For each value that control flow merges, the index of its source in `flow.sources`."""
     frames: dict[Operation | None, int] = field(default_factory=dict)
-    """The frame base of a function."""
+    """The LDS frame base of each function."""
 
-    def joined(self, other: Choices) -> Choices | None:
-        """None if the two disagree."""
-        pairs: list[tuple[dict[Any, Any], dict[Any, Any]]] = list(
-            zip(vars(self).values(), vars(other).values())
+    def joined(self, other: RuntimeChoices) -> RuntimeChoices | None:
+        """Return the choices of both, or None if they disagree."""
+        both = self._overridden_by(other)
+        return both if both == other._overridden_by(self) else None
+
+    def _overridden_by(self, other: RuntimeChoices) -> RuntimeChoices:
+        return RuntimeChoices(
+            self.numbers | other.numbers, self.merges | other.merges, self.frames | other.frames
         )
-        if any(
-            theirs.get(key, value) != value for ours, theirs in pairs for key, value in ours.items()
-        ):
-            return None
-        return Choices(*(ours | theirs for ours, theirs in pairs))
 
 
 @dataclass(frozen=True, eq=False)
-class Lineage:
-    """One thing that a memdesc may be: a buffer, and the views taken of it."""
+class ViewChain:
+    """One value that a memdesc may have: a buffer, and the views taken of it."""
 
     root: Places
-    steps: Sequence[_Step]
-    choices: Choices
+    views: Sequence[_View]
+    choices: RuntimeChoices
     description: str
     merges: Sequence[tuple[SSAValue, int]] = ()
-    """In order of time. A loop argument can come twice: from the entry, then the back edge."""
+    """The control-flow merges passed, in order. A loop argument can appear twice."""
 
     def places(self) -> Places:
         places = self.root
-        for step in self.steps:
-            places = step(places)
+        for view in self.views:
+            places = view(places)
         return places
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    lineages: Sequence[Lineage]
-    """One for each memdesc that the op touches, in the order of its operands."""
-    choices: Choices
+    """One situation in which an op can run."""
+
+    chains: Sequence[ViewChain]
+    """The value of each memdesc that the op touches, in the order of its operands."""
+    choices: RuntimeChoices
 
 
 class CaseFinder:
@@ -92,40 +97,45 @@ class CaseFinder:
         self._frames: dict[Operation | None, list[int]] = {None: [0]}
         self._roots: dict[tuple[SSAValue, int], Places] = {}
         self._foreign_spans: dict[SSAValue, range] = {}
-        """The bytes given to each memdesc of unknown origin that the op in hand meets."""
+        """The bytes given to each memdesc of unknown origin that the current op meets."""
 
     def cases_of(self, op: Operation) -> list[Case]:
-        """With several memdescs, each takes all its values, but not in every combination."""
+        """Return the cases of `op`.
+
+        Each memdesc takes every value, but not in every combination.
+        """
         values = op.results if isinstance(op, ttg.LocalAllocOp) else op.operands
         memdescs = [value for value in values if isinstance(value.type, ttg.MemDescType)]
         if not memdescs:
             function = enclosing_function(op)
-            return [Case((), Choices(frames={function: at})) for at in self._frames_of(function)]
+            return [
+                Case((), RuntimeChoices(frames={function: at})) for at in self._frames_of(function)
+            ]
         self._foreign_spans.clear()
-        options = [_limited(self._lineages(memdesc)) for memdesc in memdescs]
+        options = [_limited(self._chains(memdesc)) for memdesc in memdescs]
         if not all(options):
             raise Unprovable("no buffer reaches it")
-        found: dict[tuple[Lineage, ...], Case] = {}
-        for index, lineages in enumerate(options):
-            for lineage in lineages:
-                if case := _completed(options, index, lineage):
-                    found[tuple(case.lineages)] = case
-        if not found:
+        cases: dict[tuple[ViewChain, ...], Case] = {}
+        for index, chains in enumerate(options):
+            for chain in chains:
+                if case := _completed(options, index, chain):
+                    cases[tuple(case.chains)] = case
+        if not cases:
             raise Unprovable("no case gives each of its memdescs bytes of its own")
-        return list(found.values())
+        return list(cases.values())
 
-    def _lineages(self, memdesc: SSAValue) -> Iterator[Lineage]:
+    def _chains(self, memdesc: SSAValue) -> Iterator[ViewChain]:
         for route in routes_of(memdesc):
             merges = [(to, flow.sources(to).index(source)) for to, source in reversed(route.merges)]
             for start in self._starts(route.root):
                 for slots in _slot_choices(route):
-                    steps = [*start.steps, *(_step(view, slots) for view in route.views)]
+                    views = [*start.views, *(_view_function(view, slots) for view in route.views)]
                     numbers = start.choices.numbers | slots
                     words = [start.description, *(f"slot {slot}" for slot in slots.values())]
-                    choices = Choices(numbers, dict(merges), start.choices.frames)
-                    yield Lineage(start.root, steps, choices, ", ".join(words), merges)
+                    choices = RuntimeChoices(numbers, dict(merges), start.choices.frames)
+                    yield ViewChain(start.root, views, choices, ", ".join(words), merges)
 
-    def _starts(self, root: SSAValue) -> Iterator[Lineage]:
+    def _starts(self, root: SSAValue) -> Iterator[ViewChain]:
         alloc, memdesc = root.owner, memdesc_of(root)
         if not isinstance(alloc, ttg.LocalAllocOp):
             yield from self._foreign(root, memdesc)
@@ -139,15 +149,17 @@ class CaseFinder:
                 buffer = self._buffer(name, tuple(frame + at for at in offsets), size_bytes)
                 self._roots[root, frame] = Places.of(memdesc, buffer, self._workgroups)
             places = self._roots[root, frame]
-            yield Lineage(places, (), Choices(frames={function: frame}), str(places.buffer))
+            yield ViewChain(
+                places, (), RuntimeChoices(frames={function: frame}), str(places.buffer)
+            )
 
-    def _buffer(self, name: str, offsets_bytes: tuple[int, ...], size_bytes: int) -> Buffer:
-        return Buffer(name, offsets_bytes, size_bytes).within(self._lds_bytes)
+    def _buffer(self, name: str, offsets_bytes: tuple[int, ...], size_bytes: int) -> BufferExtent:
+        return BufferExtent(name, offsets_bytes, size_bytes).within(self._lds_bytes)
 
-    def _foreign(self, root: SSAValue, memdesc: MemDesc) -> Iterator[Lineage]:
-        """A memdesc of unknown origin is given a buffer, and tried as each subslice of it."""
+    def _foreign(self, root: SSAValue, memdesc: MemDesc) -> Iterator[ViewChain]:
+        """Give a buffer to a memdesc of unknown origin, and yield each subslice that it may be."""
         size_bytes, rank = memdesc.needed_bytes, memdesc.encoding.rank
-        bases = _apart(memdesc.partitions, size_bytes)[::-1]
+        bases = [index * align_up(size_bytes, 16) for index in reversed(range(memdesc.partitions))]
         start = self._foreign_start(root, bases[0] + size_bytes)
         bases = tuple(start + base for base in bases)
         places = Places.of(
@@ -157,12 +169,16 @@ class CaseFinder:
         sizes = zip(memdesc.tile_shape, memdesc.shape[-rank:])
         for corner in product(*(range(0, whole, size) for whole, size in sizes)):
             offsets = (*[0] * (len(memdesc.shape) - rank), *corner)
-            step = partial(Places.sliced, offsets=offsets, shape=memdesc.shape)
-            description = str(places.buffer) + f", from element {list(corner)}" * any(corner)
+            view = partial(Places.sliced, offsets=offsets, shape=memdesc.shape)
+            description = str(places.buffer)
+            if any(corner):
+                description += f", from element {list(corner)}"
             # A subslice cannot start in another workgroup, so such a corner has no origin.
             origins = np.flatnonzero(held == np.ravel_multi_index(corner, memdesc.layout_shape))
             for origin in origins[:1].tolist():
-                yield Lineage(places, [step], Choices({root: (*bases, origin)}), description)
+                yield ViewChain(
+                    places, [view], RuntimeChoices({root: (*bases, origin)}), description
+                )
 
     def _foreign_start(self, root: SSAValue, size_bytes: int) -> int:
         spans = self._foreign_spans
@@ -174,7 +190,7 @@ class CaseFinder:
         return spans[root].start
 
     def _frames_of(self, function: Operation | None) -> list[int]:
-        """Where the function's own buffers may start."""
+        """Return every LDS address at which the function's frame may start."""
         if function is not None and function not in self._frames:
             calls = calls_to(function)
             # Frames past the end of LDS count as one: there can be exponentially many.
@@ -189,42 +205,40 @@ class CaseFinder:
         return self._frames[function]
 
 
-def _apart(count: int, size_bytes: int) -> tuple[int, ...]:
-    return tuple(index * align_up(size_bytes, 16) for index in range(count))
-
-
-def _limited(items: Iterable[_Item]) -> list[_Item]:
-    found = list(islice(items, MAX_CASES + 1))
-    if len(found) > MAX_CASES:
+def _limited(chains: Iterable[ViewChain]) -> list[ViewChain]:
+    first = list(islice(chains, MAX_CASES + 1))
+    if len(first) > MAX_CASES:
         raise Unprovable(f"it can meet over {MAX_CASES} combinations of buffer and slot")
-    return found
+    return first
 
 
-def _completed(options: Sequence[Sequence[Lineage]], index: int, wanted: Lineage) -> Case | None:
-    """With `wanted` at `index`, the first option of each other memdesc that can go with it."""
+def _completed(
+    options: Sequence[Sequence[ViewChain]], index: int, wanted: ViewChain
+) -> Case | None:
+    """Return a case with `wanted` at `index`, and the first option that fits at the others."""
     choices, chosen = wanted.choices, {index: wanted}
-    for other, lineages in enumerate(options):
+    for other, chains in enumerate(options):
         if other == index:
             continue
-        for lineage in lineages:
-            joined = choices.joined(lineage.choices)
-            if joined and not any(_share_bytes(lineage, each) for each in chosen.values()):
-                choices, chosen[other] = joined, lineage
+        for chain in chains:
+            joined = choices.joined(chain.choices)
+            if joined and not any(_share_bytes(chain, taken) for taken in chosen.values()):
+                choices, chosen[other] = joined, chain
                 break
         else:
             return None
-    return Case([chosen[each] for each in sorted(chosen)], choices)
+    return Case([chosen[at] for at in sorted(chosen)], choices)
 
 
-def _share_bytes(one: Lineage, other: Lineage) -> bool:
+def _share_bytes(one: ViewChain, other: ViewChain) -> bool:
     try:
         return one.places().overlaps(other.places())
-    except Refuted:  # a view leaves its buffer, which the trial will report
+    except Refuted:  # a view leaves its buffer, which running the case will report
         return False
 
 
 def _slot_choices(route: Route) -> Iterator[dict[SSAValue, int]]:
-    """Every value of the run-time indices that stays within the rings."""
+    """Yield every combination of the run-time ring indices that is in range."""
     counts: dict[SSAValue, int] = {}
     for view in route.views:
         if isinstance(view, ttg.MemDescIndexOp) and constant_of(view.index) is None:
@@ -233,7 +247,7 @@ def _slot_choices(route: Route) -> Iterator[dict[SSAValue, int]]:
     return (dict(zip(counts, slots)) for slots in product(*map(range, counts.values())))
 
 
-def _step(view: Operation, slots: dict[SSAValue, int]) -> _Step:
+def _view_function(view: Operation, slots: dict[SSAValue, int]) -> _View:
     result = memdesc_of(view.results[0])
     match view:
         case ttg.MemDescIndexOp():
@@ -248,3 +262,93 @@ def _step(view: Operation, slots: dict[SSAValue, int]) -> _Step:
             return partial(Places.reinterpreted, memdesc=result)
         case _:
             raise Unprovable(f"it goes through {view.name}, a view of unknown meaning")
+
+
+class CaseRun:
+    """One execution of a source op's lowered code, and of the ops that compute its operands."""
+
+    def __init__(
+        self, source: Operation, case: Case, lowered: Lowered, machine: TagMachine
+    ) -> None:
+        machine.reset()
+        self.ops = lowered.ops_of[source]
+        self.machine = machine
+        self.places = [chain.places() for chain in case.chains]
+        """The places of each memdesc that the source op touches, in operand order."""
+        self._lowered = lowered
+        self._frames = case.choices.frames
+        frame_base = self._frames.get(enclosing_function(self.ops[0]), 0)
+        self.warps = machine.warps(num_warps(self.ops[0]), frame_base)
+        self._values: dict[SSAValue, Any] = {}
+        for value, number in case.choices.numbers.items():
+            self.pin(value, number)
+        for chain in case.chains:
+            self._follow(chain.merges)
+        for places in self.places:
+            places.require_inside()
+
+    def counterpart(self, value: SSAValue) -> SSAValue:
+        """Return the lowered value that replaced a value of the source."""
+        if value in self._lowered.renamed:
+            return self._lowered.renamed[value]
+        ops = self._lowered.ops_of.get(value.op, ()) if isinstance(value, OpResult) else ()
+        results = (
+            result for op in reversed(ops) for result in op.results if result.type == value.type
+        )
+        return next(results, value)
+
+    def pin(self, value: SSAValue, to: Any) -> None:
+        """Set the run-time value of a source value, such as the tensor to be stored."""
+        self._values[self.counterpart(value)] = to
+
+    def result(self, value: SSAValue) -> Any:
+        """Return the run-time value of a source value, after `run`."""
+        return self._value(self.counterpart(value))
+
+    def run(self) -> None:
+        for op in self.ops:
+            if handler_of(type(op)):
+                self._execute(op, [self._value(operand) for operand in op.operands])
+
+    def _execute(self, op: Operation, operands: Sequence[Any]) -> None:
+        if isinstance(op, FrameBaseOp):
+            results = [self._frames.get(enclosing_function(op), 0)]
+        else:
+            results = execute(self.machine, op, operands, self.warps)
+        self._values.update(zip(op.results, results))
+
+    def _follow(self, merges: Sequence[tuple[SSAValue, int]]) -> None:
+        """Pass a memdesc along the chosen edges of the lowered control flow."""
+        for value, choice in merges:
+            merged = self.counterpart(value)
+            arriving = self._value(flow.sources(merged)[choice])
+            if merged in self._values:  # the loop goes round, so what it computed is stale
+                self._values = {k: v for k, v in self._values.items() if not _is_computed(k)}
+            self._values[merged] = arriving
+
+    def _value(self, wanted: SSAValue) -> Any:
+        values, pending = self._values, [wanted]
+        while wanted not in values:
+            value = pending[-1]
+            if not (isinstance(value, OpResult) and _is_computed(value)):
+                values[pending.pop()] = _unpinned_value(value)
+            elif missing := [operand for operand in value.op.operands if operand not in values]:
+                pending.append(missing[0])
+            else:
+                self._execute(value.op, [values[operand] for operand in value.op.operands])
+                pending.pop()
+        return values[wanted]
+
+
+def _is_computed(value: SSAValue) -> bool:
+    return isinstance(value, OpResult) and handler_of(type(value.op)) is not None
+
+
+def _unpinned_value(value: SSAValue) -> int | None:
+    """Return the value of a constant, or None for a token. Any other value refutes the code."""
+    constant = constant_of(value)
+    if constant is None and not isinstance(value.type, AsyncTokenType):
+        what = f"a result of {name_of(value.op)}" if isinstance(value, OpResult) else "an argument"
+        message = f"the lowered code depends on {what} that the source op does not depend on"
+        raise Refuted("verify-wrong-operand", message)
+    return constant

@@ -1,4 +1,4 @@
-"""What copies and mbarrier ops must do. Global memory is tagged as LDS is."""
+"""The tests that the lowered code of copies and mbarrier ops must pass."""
 
 from __future__ import annotations
 
@@ -15,17 +15,21 @@ from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism, sides_of
 from gfxlds.dialects.gfx1250 import ds, lanes, tdm
 from gfxlds.dialects.types import MemDescType
-from gfxlds.execution.proof import compare
 from gfxlds.execution.proof.accesses import Checks, Test
-from gfxlds.execution.proof.compare import Tagged
+from gfxlds.execution.proof.cases import CaseRun
 from gfxlds.execution.proof.places import Places
-from gfxlds.execution.proof.tags import Held, Origin, element_tags
-from gfxlds.execution.proof.trial import Trial
+from gfxlds.execution.proof.tags import (
+    DecodedTag,
+    RegisterTags,
+    TaggedTensor,
+    coordinates_of,
+    element_tags,
+    fill,
+)
 from gfxlds.execution.proof.verdict import Refuted, Unprovable
-from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.dtypes import Array
-from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.warps import word
+from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
+from gfxlds.execution.simulator.machine import word
 
 _BASE = 1 << 40
 _MASK_RUN_BYTES = 16
@@ -33,7 +37,7 @@ _UNWANTED = -1
 
 
 class _TaggedMemory(GlobalMemory):
-    """One tensor at `_BASE`. Position p holds the view's element `numbers[p]`, if it is wanted."""
+    """A global memory of one tagged tensor at `_BASE`. Position p holds element `numbers[p]`."""
 
     def __init__(self, numbers: Array, places: Places) -> None:
         super().__init__()
@@ -66,32 +70,31 @@ class _TaggedMemory(GlobalMemory):
 
 
 def _misplaced(places: Places, workgroup: int, found: Any, expected: Any, where: str) -> Refuted:
-    tagged, has, wanted = Tagged.at(places), Origin.of(int(found)), Origin.of(int(expected))
+    tagged = TaggedTensor.at(places)
+    has, wanted = DecodedTag.of(int(found)), DecodedTag.of(int(expected))
     code, what = tagged.explain(workgroup, has)
     message = f"in {where}, expected {tagged.explain(workgroup, wanted)[1]}, found {what}"
     return Refuted(code, message, expected=tagged.element(wanted), found=tagged.element(has))
 
 
 def _require_loaded(
-    trial: Trial, views: Sequence[Places], filled: Array | bool = True, zeroes_rest: bool = False
+    case: CaseRun, views: Sequence[Places], filled: Array | bool = True, zeroes_rest: bool = False
 ) -> None:
-    """Run. The elements of the views that are `filled` must then be in place, and nothing else."""
-    lds = trial.machine.tagged
+    """Run the code, and require that it writes the `filled` elements and nothing else."""
+    lds = case.machine.tagged
     lds.start()
     for places in views:
         if zeroes_rest:
             lds.write(places.flat, np.zeros((*places.flat.shape, places.element_bytes)))
-        compare.fill(lds, places, filled)
-    image, tagged = lds.cells.copy(), Tagged.at(views[0])
+        fill(lds, places, filled)
+    image, tagged = lds.cells.copy(), TaggedTensor.at(views[0])
     lds.start()
-    trial.run()
+    case.run()
     for write in lds.writes:
-        addresses = (write.addresses * write.mask)[..., None] + np.arange(write.cells.shape[-1])
-        expected = np.take_along_axis(image, addresses.reshape(len(image), -1), axis=1)
-        wrong = (write.cells != expected.reshape(addresses.shape)) & write.mask[..., None]
+        wrong = write.differs_from(image)
         if wrong.any():
             at = np.argwhere(wrong)[0].tolist()
-            address, has = int(addresses[*at]), Origin.of(int(write.cells[*at]))
+            address, has = int(write.byte_addresses[*at]), DecodedTag.of(int(write.cells[*at]))
             code, where = tagged.describe(at[0], address)
             raise Refuted(
                 code,
@@ -107,109 +110,110 @@ def _require_loaded(
         )
 
 
-def _require_stored(trial: Trial, memory: _TaggedMemory) -> None:
-    """Run. Every wanted element must then have reached global memory."""
+def _require_stored(case: CaseRun, memory: _TaggedMemory) -> None:
+    """Run the code, and require that every wanted element reaches global memory."""
     places = memory.places
-    compare.fill(trial.machine.tagged, places)
-    trial.run()
+    fill(case.machine.tagged, places)
+    case.run()
     if len(missing := np.flatnonzero(memory.wanted & ~memory.stored)):
         number = memory.numbers[missing[0] // places.element_bytes]
-        element = tuple(map(int, np.unravel_index(number, places.shape)))
+        element = coordinates_of(number, places.shape)
         message = f"element {list(element)} never reaches global memory"
         raise Refuted("verify-missing-store", message, expected=element)
 
 
 def _tdm(op: copies.TdmOp) -> Test:
-    """One descriptor at a time, with the predicates of the others off."""
+    """Return the test of a TDM copy. It runs one descriptor at a time, with the others off."""
     members, barrier = copies.tdm_members(op), copies.signalled_barrier(op)
-    memdescs = [each for each in op.operands if isinstance(each.type, MemDescType)]
+    memdescs = [value for value in op.operands if isinstance(value.type, MemDescType)]
 
-    def test(trial: Trial) -> None:
+    def test(case: CaseRun) -> None:
         for turn in dict.fromkeys(member.descriptor for member in members):
             ours = [member for member in members if member.descriptor is turn]
-            views = [_moved(each, trial.places[memdescs.index(each.memdesc)]) for each in ours]
+            views = [_moved(member, case.places[memdescs.index(member.memdesc)]) for member in ours]
             for member in members:
-                trial.pin(member.descriptor, _descriptor(member, member.descriptor is turn))
+                case.pin(member.descriptor, _descriptor(member, member.descriptor is turn))
             numbers = np.arange(views[0].flat.shape[1])
             if rows := ours[0].rows:  # last row first, so that an index is never its own position
-                trial.pin(rows, np.arange(views[0].shape[0])[::-1])
+                case.pin(rows, np.arange(views[0].shape[0])[::-1])
                 numbers = numbers.reshape(views[0].shape)[::-1].ravel()
-            trial.machine.memory = memory = _TaggedMemory(numbers, views[0])
+            case.machine.memory = memory = _TaggedMemory(numbers, views[0])
             if ours[0].copy.is_load:
-                _require_loaded(trial, views)
+                _require_loaded(case, views)
             else:
-                _require_stored(trial, memory)
-            trial.warps.counters["tensorcnt"].wait(0)  # the next turn starts LDS afresh
+                _require_stored(case, memory)
+            case.warps.counters["tensorcnt"].wait(0)  # the next turn starts LDS afresh
         if barrier is not None:
-            signals = [each.barrier for each in trial.ops if isinstance(each, tdm.DescribeTileOp)]
+            signals = [tile.barrier for tile in case.ops if isinstance(tile, tdm.DescribeTileOp)]
             if any(signals[:-1]) or signals[-1] is None:
                 message = "its last instruction, and no other, must signal the mbarrier"
                 raise Refuted("verify-missing-barrier", message)
-            _require_barrier(trial, signals[-1], trial.places[memdescs.index(barrier)])
+            _require_barrier(case, signals[-1], case.places[memdescs.index(barrier)])
 
     return test
 
 
 def _moved(member: copies.TdmMember, places: Places) -> Places:
-    """A block that is smaller than the memdesc takes its first rows."""
+    """Return the part of a memdesc that a copy moves: its first rows, if the block is smaller."""
     rows = prod(member.copy.block_shape) // prod(places.shape[1:])
     return places.sliced([0] * len(places.shape), (rows, *places.shape[1:]))
 
 
 def _descriptor(member: copies.TdmMember, is_on: bool) -> Descriptor:
-    """A tensor that is exactly the block, so that a tile which strays is clipped."""
+    """Return a descriptor whose tensor is exactly the block, so that a stray tile is clipped."""
     shape = member.copy.block_shape
     strides = tuple(prod(shape[dim + 1 :]) for dim in range(len(shape)))
     return Descriptor(_BASE, shape, strides, member.copy.memdesc.element_bytes, is_on)
 
 
 def _async(op: copies.AsyncOp) -> Test:
-    """The tensor is contiguous along a lane's first registers, as selection found or was told."""
-    (pointers, _), mask, other = sides_of(op), op.mask, copies.fill_value(op)
+    """Return the test of an async copy, on a tensor contiguous along a lane's first registers."""
+    pointers, _ = sides_of(op)
+    mask, other = op.mask, copies.fill_value(op)
     is_load = copies.async_copy(op).is_load
     base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
-    steps = tensor_layout(pointers.type).bases("register")
-    inner = list(dict.fromkeys(dim for each in steps for dim, step in enumerate(each) if step))
+    bases = tensor_layout(pointers.type).bases("register")
+    inner = list(dict.fromkeys(dim for basis in bases for dim, step in enumerate(basis) if step))
 
-    def test(trial: Trial) -> None:
-        (places,) = trial.places
+    def test(case: CaseRun) -> None:
+        (places,) = case.places
         size, count = places.element_bytes, places.flat.shape[1]
         numbers = np.arange(count).reshape(places.shape)
         numbers = np.moveaxis(numbers, inner, range(-1, -1 - len(inner), -1)).ravel()
         positions = np.argsort(numbers)
         if base is None:
-            trial.pin(pointers, (_BASE + positions * size).reshape(places.shape))
+            case.pin(pointers, (_BASE + positions * size).reshape(places.shape))
         else:
-            trial.pin(base, _BASE)
-            trial.pin(pointers, positions.reshape(places.shape))
+            case.pin(base, _BASE)
+            case.pin(pointers, positions.reshape(places.shape))
         on = np.ones(count, np.bool_)
         if mask is not None:  # two runs in three, which no power of two of the layout can follow
             on = positions * size // _MASK_RUN_BYTES % 3 != 1
-            trial.pin(mask, on.reshape(places.shape))
+            case.pin(mask, on.reshape(places.shape))
         if other is not None:
-            held = trial.machine.spread(other).numbers
-            trial.pin(other, Held(element_tags(held, size) * ~on[held][..., None]))
+            held = case.machine.spread(other).numbers
+            case.pin(other, RegisterTags(element_tags(held, size) * ~on[held][..., None]))
         memory = _TaggedMemory(np.where(on[numbers], numbers, _UNWANTED), places)
-        trial.machine.memory = memory
+        case.machine.memory = memory
         if is_load:
-            _require_loaded(trial, [places], on if other is None else True, base is not None)
+            _require_loaded(case, [places], on if other is None else True, base is not None)
         else:
-            _require_stored(trial, memory)
+            _require_stored(case, memory)
 
     return test
 
 
 def _barrier(op: copies.BarrierOp) -> Test:
-    def test(trial: Trial) -> None:
-        for each in trial.ops:
-            if isinstance(each, ds.DsOp | lanes.ArriveOp | lanes.AsyncArriveOp | lanes.PollOp):
-                _require_barrier(trial, each.address, trial.places[0])
+    def test(case: CaseRun) -> None:
+        for lowered in case.ops:
+            if isinstance(lowered, ds.DsOp | lanes.ArriveOp | lanes.AsyncArriveOp | lanes.PollOp):
+                _require_barrier(case, lowered.address, case.places[0])
 
     return test
 
 
-def _require_barrier(trial: Trial, address: SSAValue, places: Places) -> None:
-    addresses = trial.machine.per_lane(word(trial.result(address)), trial.warps)
+def _require_barrier(case: CaseRun, address: SSAValue, places: Places) -> None:
+    addresses = case.machine.per_lane(word(case.result(address)), case.warps)
     used, expected = np.unique(addresses).tolist(), int(places.flat[0, 0])
     if used != [expected]:
         message = f"it uses the mbarrier at bytes {used}, but that lies at byte {expected}"

@@ -25,15 +25,15 @@ MAX_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)
-class Buffer:
+class BufferExtent:
     """The bytes that an access may touch."""
 
     name: str
     offsets_bytes: tuple[int, ...]
-    """One for each logical partition."""
+    """The address of each logical partition."""
     size_bytes: int
 
-    def within(self, lds_bytes: int) -> Buffer:
+    def within(self, lds_bytes: int) -> BufferExtent:
         if max(self.offsets_bytes) + self.size_bytes > lds_bytes:
             raise Unprovable(f"{self.name} does not fit in LDS")
         return self
@@ -50,20 +50,20 @@ class Buffer:
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    """The elements of one view of a buffer."""
+    """The LDS address of each element of one view of a buffer."""
 
     addresses: Array
-    """[workgroup, *coordinates] -> the element's first byte, or `ELSEWHERE`."""
+    """The first byte of each element, or `ELSEWHERE`, as [workgroup, *coordinates]."""
     element_bytes: int
-    buffer: Buffer
+    buffer: BufferExtent
     bases_bytes: tuple[int, ...]
-    """Where the layout's partitions start."""
+    """The address at which each partition of the layout starts."""
     parent: Places | None = None
-    """All of the buffer, unless this is."""
+    """The places of the whole buffer, or None if this is the whole buffer."""
 
     @staticmethod
-    def of(memdesc: MemDesc, buffer: Buffer, workgroups: int) -> Places:
-        """Whole tiles, even where `memdesc` is a subslice."""
+    def of(memdesc: MemDesc, buffer: BufferExtent, workgroups: int) -> Places:
+        """Return the places of the whole tiles of `memdesc`, even if it is a subslice."""
         addresses = _addresses(memdesc, buffer.offsets_bytes, workgroups)
         return Places(addresses, memdesc.element_bytes, buffer, buffer.offsets_bytes)
 
@@ -73,7 +73,7 @@ class Places:
 
     @cached_property
     def flat(self) -> Array:
-        """[workgroup, row-major number of the element]."""
+        """The addresses as [workgroup, row-major number of the element]."""
         return self.addresses.reshape(len(self.addresses), -1)
 
     def indexed(self, slot: int) -> Places:
@@ -102,7 +102,7 @@ class Places:
         partition = self.bases_bytes.index(start)
         if memdesc.partitions > len(self.bases_bytes):
             raise Unprovable("it reinterprets a buffer as one of more partitions")
-        bases = [self.bases_bytes[partition ^ each] for each in range(memdesc.partitions)]
+        bases = [self.bases_bytes[partition ^ index] for index in range(memdesc.partitions)]
         bases = tuple(base + first - start for base in bases)
         addresses = _addresses(memdesc, bases, len(self.addresses))
         return Places(addresses, memdesc.element_bytes, self.buffer, bases, self.parent or self)
@@ -120,7 +120,7 @@ class Places:
             )
 
     def overlaps(self, other: Places) -> bool:
-        ours, theirs = (np.sort(each.flat[each.flat != ELSEWHERE]) for each in (self, other))
+        ours, theirs = (np.sort(view.flat[view.flat != ELSEWHERE]) for view in (self, other))
         first = np.searchsorted(ours, theirs - self.element_bytes, side="right")
         return bool((first < np.searchsorted(ours, theirs + other.element_bytes)).any())
 
@@ -132,7 +132,7 @@ class Places:
         return tuple(np.argwhere(covers)[0].tolist()) if covers.any() else None
 
     def describe(self, workgroup: int, address: int) -> tuple[str, str]:
-        """The code for touching a byte by mistake, and what the byte is."""
+        """Return the error code for touching a byte by mistake, and a description of the byte."""
         if not self.buffer.holds(address):
             return "verify-out-of-buffer", f"byte {address}, outside {self.buffer}"
         if (element := self.element_at(workgroup, address)) is not None:
@@ -156,9 +156,9 @@ def _addresses(memdesc: MemDesc, bases_bytes: Sequence[int], workgroups: int) ->
     starts = np.array(bases_bytes)[:, None] + padded * memdesc.element_bytes
     held = element_numbers(layout, ("block", "partition", "offset"))
     addresses = np.full((workgroups, slots, elements), ELSEWHERE, np.int32)
-    for workgroup, own in enumerate(addresses):
+    for workgroup, table in enumerate(addresses):
         # Backwards, so that an element which the layout repeats keeps its first place.
-        own[:, held[workgroup % len(held)].ravel()[::-1]] = starts.reshape(slots, -1)[:, ::-1]
+        table[:, held[workgroup % len(held)].ravel()[::-1]] = starts.reshape(slots, -1)[:, ::-1]
     ring = memdesc.shape[: -memdesc.encoding.rank]
     whole = addresses.reshape(workgroups, *ring, *memdesc.layout_shape)
     return whole[..., *map(slice, memdesc.tile_shape)]

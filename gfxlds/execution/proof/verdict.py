@@ -1,4 +1,4 @@
-"""What a proof found."""
+"""The result of `gfxlds.verify`, and the exceptions that end a proof."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ Coordinates = tuple[int, ...]
 
 @dataclass(frozen=True, slots=True)
 class Failure(Diagnostic):
-    """A counterexample. A field is None where it does not apply, and the message says the rest."""
+    """A counterexample to a proof. A field is None where it does not apply."""
 
     op: str = ""
     workgroup: int | None = None
     warp: int | None = None
     lane: int | None = None
     register: int | None = None
-    """As the tensor's layout numbers them: one for each element."""
+    """The register's number in the tensor's layout, which has one for each element."""
     expected: Coordinates | None = None
     found: Coordinates | None = None
-    """None also where the bytes belong to no element of the access."""
+    """The element that was found, or None if the bytes belong to no element of the access."""
     other_line: int | None = None
-    """For a race: the line of the other op."""
+    """The line of the other op, if the failure is a race."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -41,7 +41,7 @@ class Checked:
     line: int
     op: str
     cases: int
-    """One for each buffer, ring slot and call frame that it may meet."""
+    """The number of combinations of buffer, ring slot and call frame that were proved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class TracedLoop:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Every op that touches LDS is checked, failed or unchecked. Each list is in line order."""
+    """The outcome of each op that touches LDS: checked, failed or unchecked, in line order."""
 
     checked: tuple[Checked, ...] = ()
     failures: tuple[Failure, ...] = ()
@@ -68,7 +68,7 @@ class Verdict:
     warnings: tuple[Failure, ...] = ()
     """Faults that a stated precondition rules out."""
     traces: int = 0
-    """The different executions whose synchronisation was checked."""
+    """The number of different executions whose synchronisation was checked."""
     loops: tuple[TracedLoop, ...] = ()
 
     @property
@@ -88,7 +88,7 @@ class Verdict:
     @property
     def summary(self) -> str:
         """The verdict and what it leaves out, without the failures' text."""
-        cases = counted(sum(each.cases for each in self.checked), "case")
+        cases = counted(sum(access.cases for access in self.checked), "case")
         parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
         if self.traces:
             parts.append(f"synchronisation checked in {counted(self.traces, 'trace')}")
@@ -98,9 +98,9 @@ class Verdict:
             parts.append(counted(len(self.warnings), "precondition"))
         if self.unchecked:
             parts.append(f"{len(self.unchecked)} not checked")
-        skipped = [f"  line {each.line}: {each.op}: {each.reason}" for each in self.unchecked]
+        skipped = [f"  line {gap.line}: {gap.op}: {gap.reason}" for gap in self.unchecked]
         headline = f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}"
-        traced = [f"  traced for {'; '.join(map(str, self.loops))}"] * bool(self.loops)
+        traced = [f"  traced for {'; '.join(map(str, self.loops))}"] if self.loops else []
         return "\n".join([headline, *traced, *map(one_line, skipped)])
 
     def __str__(self) -> str:
@@ -108,7 +108,7 @@ class Verdict:
 
 
 class Refuted(Exception):
-    """Ends a trial that went wrong. The fields are those of `Failure`."""
+    """Raised when the lowered code is wrong in some case. The fields are those of `Failure`."""
 
     def __init__(
         self,
@@ -128,4 +128,4 @@ class Refuted(Exception):
 
 
 class Unprovable(Exception):
-    """Ends a proof that cannot be attempted. The message says why."""
+    """Raised when a proof cannot be attempted. The message says why."""

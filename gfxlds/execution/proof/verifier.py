@@ -23,9 +23,8 @@ from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.gfx1250.bridge import ReserveOp
 from gfxlds.execution.proof import accesses, copies
 from gfxlds.execution.proof.accesses import Checks, Test
-from gfxlds.execution.proof.cases import Case, CaseFinder
+from gfxlds.execution.proof.cases import Case, CaseFinder, CaseRun
 from gfxlds.execution.proof.tags import TagMachine
-from gfxlds.execution.proof.trial import Trial
 from gfxlds.execution.proof.verdict import (
     Checked,
     Failure,
@@ -45,58 +44,60 @@ _PLAIN = (Mechanism.DS, Mechanism.SCRATCH)
 
 @dataclass
 class _Obligation:
-    """An op that touches LDS. It has a test and cases, or the reason why not."""
+    """An op that touches LDS, with its test and cases, or the reason why it has none."""
 
     op: Operation
     name: str
     position: Position
     test: Test | None = None
     cases: Sequence[Case] = field(default_factory=list)
-    excuse: str = ""
+    skip_reason: str = ""
 
 
 def verify_kernel(kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = ()) -> Verdict:
-    """Check its synchronisation, then lower it in place and prove each access.
+    """Check a kernel's synchronisation, then lower it in place and prove each access.
 
     `diagnostics` are those of allocation and selection.
     """
     illegal = list(_illegal_copies(kernel, diagnostics))
     sync = KernelChecks(kernel).synchronisation
-    found, gaps = (
-        [_as_failure(each.diagnostic, each.op, each.other) for each in sync.findings],
-        sync.gaps,
-    )
+    races = [_as_failure(race.diagnostic, race.op, race.other) for race in sync.findings]
+    gaps = sync.gaps
     loops = (TracedLoop(position_of(op).line, tuple(sorted(n))) for op, n in sync.trips.items())
-    proved, by_line = prove_module(kernel.module), attrgetter("line")
-    outside = {
-        (each.line, "slot-out-of-range")
-        for each in proved.failures
-        if each.code == "verify-out-of-buffer"
+    proved = prove_module(kernel.module)
+    # Both checks can find a slot that is out of range. Report it once.
+    duplicates = {
+        (failure.line, "slot-out-of-range")
+        for failure in proved.failures
+        if failure.code == "verify-out-of-buffer"
     }
-    found = [each for each in found if (each.line, each.code) not in outside]
-    errors = [each for each in found if each.severity == "error"]
+    races = [race for race in races if (race.line, race.code) not in duplicates]
+    errors = [race for race in races if race.severity == "error"]
+    by_line = attrgetter("line")
     return Verdict(
         proved.checked,
         tuple(sorted([*illegal, *errors, *proved.failures], key=by_line)),
         tuple(sorted([*proved.unchecked, *gaps], key=by_line)),
-        tuple(sorted((each for each in found if each not in errors), key=by_line)),
+        tuple(sorted((race for race in races if race not in errors), key=by_line)),
         len(sync.traces),
         tuple(sorted(loops, key=by_line)),
     )
 
 
 def _illegal_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> Iterator[Failure]:
-    """Triton refuses these, or compiles them to code that moves the wrong bytes."""
+    """Yield a failure for each copy that Triton refuses, or compiles to wrong code."""
     unplanned = (op for op in kernel.lds_ops if why_not_analysed(op))
     ops = {position_of(op): op for op in unplanned if mechanism_of(op) not in _PLAIN}
-    for each in diagnostics:
-        if each.severity == "error" and each.position in ops:
-            yield _as_failure(each, ops[each.position])
+    for diagnostic in diagnostics:
+        if diagnostic.severity == "error" and diagnostic.position in ops:
+            yield _as_failure(diagnostic, ops[diagnostic.position])
 
 
 def _as_failure(diagnostic: Diagnostic, op: Operation, other: Operation | None = None) -> Failure:
-    said = {each.name: getattr(diagnostic, each.name) for each in fields(Diagnostic)}
-    return Failure(**said, op=name_of(op), other_line=position_of(other).line if other else None)
+    inherited = {member.name: getattr(diagnostic, member.name) for member in fields(Diagnostic)}
+    return Failure(
+        **inherited, op=name_of(op), other_line=position_of(other).line if other else None
+    )
 
 
 def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_module) -> Verdict:
@@ -106,15 +107,19 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     ops = without_unreachable(ops_in_order(module))
     obligations = [_obligation(op, finder) for op in ops if _touches_lds(op)]
     signs = early_signs(module, ops)
-    early = [Unchecked(position_of(each.op).line, each.op.name, each.reason) for each in signs]
+    early = [Unchecked(position_of(sign.op).line, sign.op.name, sign.reason) for sign in signs]
     lowered = lower(module)
     machine = TagMachine(target_of(module), num_ctas(module))
-    outcomes = [*overflows, *early, *(_discharge(each, lowered, machine) for each in obligations)]
+    outcomes = [
+        *overflows,
+        *early,
+        *(_prove(obligation, lowered, machine) for obligation in obligations),
+    ]
     outcomes.sort(key=lambda outcome: outcome.line)
     return Verdict(
-        tuple(each for each in outcomes if isinstance(each, Checked)),
-        tuple(each for each in outcomes if isinstance(each, Failure)),
-        tuple(each for each in outcomes if isinstance(each, Unchecked)),
+        tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
+        tuple(outcome for outcome in outcomes if isinstance(outcome, Failure)),
+        tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
     )
 
 
@@ -127,14 +132,14 @@ def _overflow(module: ModuleOp) -> Iterator[Failure]:
 
 
 def _touches_lds(op: Operation) -> bool:
-    """By its types and not its declared effects, so that a missing declaration shows."""
+    """Return whether `op` touches LDS, going by its types so that an undeclared effect shows."""
     if isinstance(op, ttg.LocalAllocOp):
         return op.src is not None
     if isinstance(op, OpaqueOp):
         return op.may_use_lds
     if is_view(op) or only_carries(op) or isinstance(op, ttg.LocalDeallocOp):
         return False
-    has_memdesc = any(isinstance(each.type, ttg.MemDescType) for each in op.operands)
+    has_memdesc = any(isinstance(operand.type, ttg.MemDescType) for operand in op.operands)
     return has_memdesc or recorded_size_bytes(op) > 0 or is_dropped(op)
 
 
@@ -144,23 +149,23 @@ def _obligation(op: Operation, finder: CaseFinder) -> _Obligation:
         try:
             obligation.test, obligation.cases = check(op), finder.cases_of(op)
         except (Unprovable, LayoutError) as error:
-            obligation.excuse = str(error)
+            obligation.skip_reason = str(error)
     elif isinstance(op, OpaqueOp):
-        obligation.excuse = "gfxlds does not know this op"
+        obligation.skip_reason = "gfxlds does not know this op"
     elif recorded_size_bytes(op) or is_dropped(op):
-        obligation.excuse = "its traffic through scratch is not lowered"
+        obligation.skip_reason = "its traffic through scratch is not lowered"
     else:
-        obligation.excuse = "there is no proof for this kind of op"
+        obligation.skip_reason = "there is no proof for this kind of op"
     return obligation
 
 
-def _discharge(
+def _prove(
     obligation: _Obligation, lowered: Lowered, machine: TagMachine
 ) -> Checked | Failure | Unchecked:
     op, name, line = obligation.op, obligation.name, obligation.position.line
     if obligation.test is None:
-        return Unchecked(line, name, obligation.excuse)
-    if all(isinstance(each, ReserveOp) for each in lowered.ops_of.get(op, ())):
+        return Unchecked(line, name, obligation.skip_reason)
+    if all(isinstance(emitted, ReserveOp) for emitted in lowered.ops_of.get(op, ())):
         if is_dropped(op):
             return Unchecked(line, name, "it is dead code, for which nothing is emitted")
         if op.parent is not None:
@@ -183,7 +188,7 @@ def _attempt(
     test: Test, op: Operation, case: Case, lowered: Lowered, machine: TagMachine
 ) -> Refuted | None:
     try:
-        test(Trial(op, case, lowered, machine))
+        test(CaseRun(op, case, lowered, machine))
     except Fault as fault:
         return _refuted_by(fault)
     except Refuted as refuted:
@@ -197,7 +202,7 @@ def _refuted_by(fault: Fault) -> Refuted:
 
 
 def _blame_misalignment(fault: Fault, outcome: Refuted | None) -> Refuted:
-    """It fails whatever came of it; a wrong register only shows the harm."""
+    """Return the failure of a misaligned load, with the wrong register if it caused one."""
     if outcome is None or outcome.register is None:
         return _refuted_by(fault)
     outcome.code, outcome.fix = fault.code, fault.fix
@@ -212,7 +217,7 @@ def _failure(obligation: _Obligation, case: Case, refuted: Refuted) -> Failure:
         f"{obligation.name}: {refuted.message}",
         obligation.position,
         refuted.fix,
-        tuple(f"in {lineage.description}" for lineage in case.lineages),
+        tuple(f"in {chain.description}" for chain in case.chains),
         obligation.name,
         refuted.workgroup,
         refuted.warp,

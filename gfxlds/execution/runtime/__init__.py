@@ -1,6 +1,16 @@
-"""Runs a whole lowered kernel on the CPU: LDS work on the simulator, the rest in numpy."""
+"""Runs a whole kernel on the CPU, for `gfxlds run`: LDS ops on the simulator, the rest in numpy.
 
-from gfxlds.execution.runtime.launch import STEP_LIMIT, Executable, run_kernel
+Read it in this order:
+
+1. `launch`: runs the programs of a grid, after `arguments` has checked what the user passed.
+2. `preparation`: chooses the function that executes each op. `warp_group` has the loop that calls
+   these functions.
+3. The functions: `elementwise`, `rounding` and `tensors` compute values, with help from `numbers`;
+   `effects` accesses global memory; `control` runs regions.
+4. `races` traces and checks the LDS accesses, `totals` counts them, and `fusion` speeds them up.
+"""
+
+from gfxlds.execution.runtime.launch import STEP_LIMIT, Executable
 from gfxlds.execution.runtime.totals import LineTotals, Totals
 
-__all__ = ["STEP_LIMIT", "Executable", "LineTotals", "Totals", "run_kernel"]
+__all__ = ["STEP_LIMIT", "Executable", "LineTotals", "Totals"]

@@ -1,30 +1,30 @@
-"""Checks the user's grid and arguments, and turns them into the kernel's values."""
+"""Checks the user's grid, arguments and `inline_asm` functions, and converts them for a run."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, NameLoc, i1, i32, i64
-from xdsl.ir import Attribute, BlockArgument
+from xdsl.dialects.builtin import IntegerAttr, NameLoc, TensorType, i1, i32, i64
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from gfxlds.dialects import tt
-from gfxlds.dialects.common import error_at, position_of
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.common import error_at, name_of, position_of
 from gfxlds.execution.runtime.numbers import DType, round_to_nearest, wrap
-from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.runtime.tensors import is_numeric, shape_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
-from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
 from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
 
 Arguments = Sequence[Any] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Pointer:
-    """A place in some bytes, all of which the kernel may use, as on a GPU."""
+class HostPointer:
+    """A pointer into a host buffer. As on a GPU, the kernel may use the whole buffer."""
 
     memory: Array
     offset_bytes: int
@@ -32,16 +32,16 @@ class Pointer:
 
 @dataclass(frozen=True, eq=False)
 class HostDescriptor:
-    """One whose shape and strides need not be its array's."""
+    """A tensor descriptor made on the host. Its shape and strides need not be its array's."""
 
-    base: Array | Pointer | None
+    base: Array | HostPointer | None
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     nan_padding: bool = False
 
 
 def checked_grid(kernel: tt.FuncOp, grid: Any) -> tuple[int, ...]:
-    """The grid's three sizes."""
+    """Return the grid as three sizes, or raise an error if it is not a valid grid."""
     sizes: list[Any] = list(grid) if isinstance(grid, tuple | list) else [grid]
     if not 1 <= len(sizes) <= 3 or not all(
         isinstance(size, Integral) and 0 <= int(size) < 1 << 31 for size in sizes
@@ -53,12 +53,14 @@ def checked_grid(kernel: tt.FuncOp, grid: Any) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class _Parameter:
+    """One argument that the user passes, which may fill several of the kernel's parameters."""
+
     kernel: tt.FuncOp
     value: BlockArgument
     with_bounds: bool = False
-    """A host-side descriptor, whose shape and strides follow as further parameters."""
+    """Whether this is a descriptor whose shape and strides follow as further parameters."""
     flat_rank: int = 0
-    """That of a descriptor which, on a chip without TDM, Triton has made a pointer and fields."""
+    """The rank of a descriptor that Triton has flattened, on a chip without TDM; otherwise 0."""
 
     @property
     def name(self) -> str:
@@ -71,16 +73,21 @@ class _Parameter:
 
 
 def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
-    """The value of each of the kernel's parameters. Arrays are mapped into `memory`."""
-    is_spelt_out = isinstance(args, list | tuple) and len(args) == len(kernel.body.blocks[0].args)
-    parameters = _parameters(kernel, is_spelt_out)
-    given = list(zip(parameters, _in_order(kernel, parameters, args)))
-    brought = [_arrays_in(parameter, arg) for parameter, arg in given]
-    named = [(each.name, array) for each, arrays in zip(parameters, brought) for array in arrays]
+    """Return the value of each of the kernel's parameters, and map the arrays into `memory`."""
+    is_one_per_parameter = isinstance(args, list | tuple) and len(args) == len(
+        kernel.body.blocks[0].args
+    )
+    parameters = _parameters(kernel, is_one_per_parameter)
+    passed = [
+        (parameter, arg, _arrays_in(parameter, arg))
+        for parameter, arg in zip(parameters, _in_order(kernel, parameters, args))
+    ]
+    named = [(parameter.name, array) for parameter, _, arrays in passed for array in arrays]
     mapped = iter(memory.map_together(named))
     values: list[Any] = []
-    for (parameter, arg), arrays in zip(given, brought):
-        kind, addresses = parameter.value.type, [next(mapped) for _ in arrays]
+    for parameter, arg, arrays in passed:
+        kind = parameter.value.type
+        addresses = [next(mapped) for _ in arrays]
         if isinstance(kind, tt.TensorDescType):
             values += _descriptor(parameter, kind, arg, addresses[0])
         elif parameter.flat_rank:
@@ -94,21 +101,27 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
     return values
 
 
-def _parameters(kernel: tt.FuncOp, is_spelt_out: bool) -> list[_Parameter]:
-    values, found, at = kernel.body.blocks[0].args, list[_Parameter](), 0
+def _parameters(kernel: tt.FuncOp, is_one_per_parameter: bool) -> list[_Parameter]:
+    values = kernel.body.blocks[0].args
+    parameters: list[_Parameter] = []
+    at = 0
     while at < len(values):
         kind = values[at].type
         rank = len(kind.shape) if isinstance(kind, tt.TensorDescType) else 0
         following = [value.type for value in values[at + 1 : at + 1 + 2 * rank]]
         with_bounds = rank > 0 and following == [i32] * rank + [i64] * rank
-        flat_rank = 0 if is_spelt_out else _flat_rank([value.type for value in values[at:]])
-        found.append(_Parameter(kernel, values[at], with_bounds, flat_rank))
-        at += 1 + 2 * rank * with_bounds + (4 * flat_rank + 2 if flat_rank else 0)
-    return found
+        flat_rank = 0 if is_one_per_parameter else _flat_rank([value.type for value in values[at:]])
+        parameters.append(_Parameter(kernel, values[at], with_bounds, flat_rank))
+        at += 1 + (2 * rank if with_bounds else 0) + (4 * flat_rank + 2 if flat_rank else 0)
+    return parameters
 
 
 def _flat_rank(types: list[Attribute]) -> int:
-    """A pointer, its shape and strides, two flags, and the shape and strides again."""
+    """Return the rank of the flattened descriptor with which `types` starts, or 0.
+
+    Triton flattens one to a pointer, its shape and strides, two flags, and the shape and strides
+    again.
+    """
     for rank in range(1, 6) if isinstance(types[0], tt.PointerType) else ():
         if types[1 : 4 * rank + 3] == [i64] * 2 * rank + [i1, i1] + [i32] * rank + [i64] * rank:
             return rank
@@ -121,7 +134,7 @@ def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) ->
         problems = [f"'{name}' is missing" for name in names if name not in args]
         strays = [name for name in args if name not in names]
         if not problems:
-            strays = [name for name in strays if not _is_specialised(args[name])]
+            strays = [name for name in strays if not _is_specialized(args[name])]
         problems += [f"{name!r} is not one of them" for name in strays]
         if not problems:
             return [args[name] for name in names]
@@ -140,16 +153,17 @@ def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) ->
     )
 
 
-def _is_specialised(arg: Any) -> bool:
-    """Triton drops the parameter of such an argument."""
+def _is_specialized(arg: Any) -> bool:
+    """Return whether Triton drops the parameter of an argument with this value."""
     return arg is None or (isinstance(arg, Integral) and arg == 1)
 
 
 def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
-    """The arrays that an argument brings. A list of them stands for a table of their addresses."""
+    """Return the arrays in an argument. A list of arrays stands for a table of their addresses."""
     kind = parameter.value.type
     if isinstance(kind, tt.TensorDescType):
-        element, arg = kind.element_type, arg.base if isinstance(arg, HostDescriptor) else arg
+        element = kind.element_type
+        arg = arg.base if isinstance(arg, HostDescriptor) else arg
     elif not isinstance(kind, tt.PointerType) or (arg is None and not parameter.flat_rank):
         return []
     else:
@@ -161,8 +175,9 @@ def _arrays_in(parameter: _Parameter, arg: Any) -> list[Array]:
         table = list[Any](arg or ()) if is_table else []
         if is_table and all(isinstance(a, np.ndarray) and not a.dtype.hasobject for a in table):
             return table
-    if isinstance(arg, Pointer):  # faults count elements from the first of these
-        dtype, onward = _dtype(parameter, element), arg.memory[arg.offset_bytes :]
+    if isinstance(arg, HostPointer):  # faults count elements from the first of these
+        dtype = _dtype(parameter, element)
+        onward = arg.memory[arg.offset_bytes :]
         return [onward[: len(onward) & -dtype.itemsize].view(dtype), arg.memory]
     if not isinstance(arg, np.ndarray):
         raise parameter.error(
@@ -180,35 +195,41 @@ def _dtype(parameter: _Parameter, type_: Attribute) -> DType:
         raise parameter.error(f"cannot be passed: {error}") from None
 
 
-def _holds(given: DType, wanted: DType) -> bool:
-    """Integers are signless, bytes may hold any 8-bit format, and integers any exotic float."""
-    if given.itemsize != wanted.itemsize or not given.isnative or given.hasobject:
+def _holds(actual: DType, wanted: DType) -> bool:
+    """Return whether an array of dtype `actual` may be passed for a pointer to `wanted`.
+
+    Integers are signless, bytes may hold any 8-bit format, and integers any float that numpy lacks.
+    """
+    if actual.itemsize != wanted.itemsize or not actual.isnative or actual.hasobject:
         return False
     if wanted.kind in "ib":
-        return given.kind in "iub" or wanted.itemsize == 1
-    return given == wanted or (given.kind in "iu" and wanted.type.__module__ != "numpy")
+        return actual.kind in "iub" or wanted.itemsize == 1
+    return actual == wanted or (actual.kind in "iu" and wanted.type.__module__ != "numpy")
 
 
 def _descriptor(
     parameter: _Parameter, kind: tt.TensorDescType, arg: Array | HostDescriptor, address: int
 ) -> list[Any]:
     size = _dtype(parameter, kind.element_type).itemsize
-    arg = _described(parameter, arg, len(kind.shape))
+    arg = _as_descriptor(parameter, arg, len(kind.shape))
     shape, strides = arg.shape, arg.strides
     bounds = [*map(np.int32, shape), *map(np.int64, strides)] if parameter.with_bounds else []
     return [Descriptor(address, shape, strides, size, nan_padding=arg.nan_padding), *bounds]
 
 
 def _flat_descriptor(parameter: _Parameter, arg: Array | HostDescriptor, address: int) -> list[Any]:
-    arg = _described(parameter, arg, parameter.flat_rank)
-    strides, flags = list(map(np.int64, arg.strides)), (np.bool_(arg.nan_padding), np.False_)
+    arg = _as_descriptor(parameter, arg, parameter.flat_rank)
+    strides = list(map(np.int64, arg.strides))
+    flags = np.bool_(arg.nan_padding), np.False_
     wide, narrow = (map(kind, arg.shape) for kind in (np.int64, np.int32))
     return [np.int64(address), *wide, *strides, *flags, *narrow, *strides]
 
 
-def _described(parameter: _Parameter, arg: Array | HostDescriptor, rank: int) -> HostDescriptor:
+def _as_descriptor(parameter: _Parameter, arg: Array | HostDescriptor, rank: int) -> HostDescriptor:
     if not isinstance(arg, HostDescriptor):
-        arg = HostDescriptor(arg, arg.shape, tuple(each // arg.itemsize for each in arg.strides))
+        arg = HostDescriptor(
+            arg, arg.shape, tuple(stride // arg.itemsize for stride in arg.strides)
+        )
     if len(arg.shape) != rank:
         raise parameter.error(f"must have rank {rank}, not {len(arg.shape)}")
     if arg.strides[-1] != 1 and arg.shape[-1] > 1 and all(arg.shape):
@@ -218,7 +239,7 @@ def _described(parameter: _Parameter, arg: Array | HostDescriptor, rank: int) ->
 
 def _scalar(parameter: _Parameter, arg: Any) -> Any:
     kind = parameter.value.type
-    if kind.name == "tensor":
+    if isinstance(kind, TensorType):
         raise parameter.error("is a tensor in registers, which no launch can pass")
     dtype = _dtype(parameter, kind)
     if dtype.kind not in "ib":
@@ -227,7 +248,8 @@ def _scalar(parameter: _Parameter, arg: Any) -> Any:
         return round_to_nearest(np.array(arg, np.float64), dtype)[()]
     if not isinstance(arg, Integral | np.bool_):
         raise parameter.error(f"must be an integer, not {type(arg).__name__}")
-    number, bits = int(arg), 1 if dtype == np.bool_ else 8 * dtype.itemsize
+    number = int(arg)
+    bits = 1 if dtype == np.bool_ else 8 * dtype.itemsize
     if not -(1 << bits - 1) <= number < 1 << bits:
         raise parameter.error(f"is {number}, which does not fit in {kind}")
     _check_divisibility(parameter, number)
@@ -245,3 +267,60 @@ def _check_divisibility(parameter: _Parameter, number: int) -> None:
         fix = "pass a multiple, or compile the kernel for this argument, as a launch would"
         where = position_of(parameter.kernel)
         raise KernelFault(Diagnostic("error", "argument-divisibility", message, where, fix))
+
+
+InlineAsm = Mapping[str, Callable[..., Any]]
+"""The Python functions that replace inline assembly, each keyed by a piece of its text."""
+AsmOp = tt.ElementwiseInlineAsmOp | ttg.InlineAsmOp
+
+
+def checked_functions(kernel: Operation, functions: Any) -> InlineAsm:
+    if not isinstance(functions, Mapping) or not all(
+        isinstance(text, str) and callable(function) for text, function in functions.items()
+    ):
+        message = "inline_asm must give a function for each piece of assembly text"
+        raise error_at(kernel, message, "bad-argument", 'pass {"v_rcp_f32": lambda x: 1 / x}')
+    return functions
+
+
+def inline_asm_function(op: AsmOp, functions: InlineAsm) -> Callable[..., Any]:
+    """Return a function that executes `op`, by the longest key that its assembly contains."""
+    text = op.asm_string.data
+    matches = [piece for piece in functions if piece in text]
+    if not matches or not all(is_numeric(operand.type) for operand in op.operands):
+        message = f"cannot run {name_of(op)}: gfxlds cannot execute inline assembly"
+        piece = text.strip().partition("\n")[0][:60]
+        fix = f"give a Python function for it, as in inline_asm={{{piece!r}: function}}"
+        raise error_at(op, message, "cannot-run", None if matches else fix)
+    function = functions[max(matches, key=len)]
+
+    def call(*operands: Array) -> Any:
+        # Values share memory, so the function gets copies to do with as it likes.
+        returned = function(*map(np.array, operands))
+        if len(op.results) == 1:
+            return _as_result(op, returned, op.results[0])
+        if op.results and not (
+            isinstance(returned, tuple | list) and len(returned) == len(op.results)
+        ):
+            raise _bad_result(op, f"a tuple of {len(op.results)} results")
+        return [_as_result(op, returned[result.index], result) for result in op.results]
+
+    return call
+
+
+def _as_result(op: Operation, returned: Any, result: SSAValue) -> Array:
+    shape, dtype = shape_of(result), numpy_dtype(result.type)
+    array = np.asarray(returned)
+    try:
+        if array.dtype.kind in "OSU":
+            raise ValueError
+        return np.broadcast_to(array.astype(dtype), shape)[()]
+    except (ValueError, TypeError):
+        raise _bad_result(op, f"numbers of shape {shape}") from None
+
+
+def _bad_result(op: Operation, wanted: str) -> Exception:
+    return error_at(op, f"the function for this assembly must return {wanted}", "bad-argument")
+
+
+Pointer = HostPointer  # FORWARD

@@ -1,4 +1,4 @@
-"""Branches, loops, calls and warp specialisation."""
+"""Ops that run regions: branches, loops, calls, warp specialisation, reductions and scans."""
 
 from __future__ import annotations
 
@@ -15,26 +15,28 @@ from gfxlds.analysis.races.happens_before.trace import Fork, Join
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
 from gfxlds.execution.runtime.warp_group import Pause, Running, WarpGroup, merged
-from gfxlds.execution.simulator.dtypes import unsigned
+from gfxlds.execution.simulator.dtypes import Array, unsigned
 from gfxlds.execution.simulator.faults import Fault
 
-_LAPS_PER_TURN = 64
-"""A loop with no stated end may be waiting for another warp group, so it gives way now and then."""
+_ITERATIONS_PER_TURN = 64
+"""How often a loop with no known end pauses, in case it is waiting for another warp group."""
 
 Results = Running[list[Any]]
 
 
 def run_region(group: WarpGroup, region: Region, arguments: Sequence[Any] = ()) -> Results:
     """Follow branches to the op that leaves the region, and return its operands."""
-    block, polls, lap = region.first_block, group.run.polls, 0
+    block = region.first_block
+    polls = group.run.polls
+    iteration = 0
     while block is not None:
-        lap += 1
+        iteration += 1
         last = yield from group.execute(block, arguments)
         if not last.successors:
             return group.all(last.operands)
         block, passed = flow.edges(last)[_edge_taken(last, group)]
         arguments = group.all(passed)
-        if lap % _LAPS_PER_TURN == 0:
+        if iteration % _ITERATIONS_PER_TURN == 0:
             try:
                 group.require_steps()
             except Fault as fault:
@@ -54,7 +56,7 @@ def _edge_taken(branch: Operation, group: WarpGroup) -> int:
 
 
 def _case_taken(cases: Sequence[int], chooser: Any) -> int:
-    """The default comes first."""
+    """Return the index of a switch's successor, where the default is 0."""
     return cases.index(chooser) + 1 if chooser in cases else 0
 
 
@@ -63,7 +65,7 @@ def _index_switch(op: scf.IndexSwitchOp, group: WarpGroup) -> Results:
 
 
 def _if(op: scf.IfOp, group: WarpGroup) -> Results:
-    """Where the threads disagree, the arms hold only barriers and scalars, and both are run."""
+    """Run an `scf.if`. If threads disagree, both arms run: they hold only barriers and scalars."""
     if np.ndim(condition := group[op.condition]) == 0:
         return (yield from run_region(group, op.then_region if condition else op.else_region))
     arms: list[list[Any]] = []
@@ -101,11 +103,14 @@ def _for(op: scf.ForOp, group: WarpGroup) -> Results:
 
 
 def _while(op: scf.WhileOp, group: WarpGroup) -> Results:
-    run, carried = group.run, group.all(op.inits)
-    polls, lap, outer = run.polls, 0, group.trace.strand.iterations
+    run = group.run
+    carried = group.all(op.inits)
+    polls = run.polls
+    outer = group.trace.strand.iterations
+    iteration = 0
     while True:
-        group.trace.iterate((*outer, (op, lap)))
-        lap += 1
+        group.trace.iterate((*outer, (op, iteration)))
+        iteration += 1
         before, changes = carried, run.changes
         going, *passed = yield from run_region(group, op.before, carried)
         if not going:
@@ -113,9 +118,9 @@ def _while(op: scf.WhileOp, group: WarpGroup) -> Results:
             return passed
         carried = yield from run_region(group, op.after, passed)
         group.require_steps()
-        # A lap that changed nothing will repeat exactly, until somebody else does.
+        # An iteration that changed nothing repeats exactly, until another group changes memory.
         stuck = run.changes == changes and all(map(_same, before, carried))
-        if stuck or lap % _LAPS_PER_TURN == 0:
+        if stuck or iteration % _ITERATIONS_PER_TURN == 0:
             yield Pause((op,), stuck, polling=stuck or run.polls > polls)
 
 
@@ -135,7 +140,7 @@ def _call(op: tt.CallOp, group: WarpGroup) -> Results:
 
 
 def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
-    """Each region runs until it must wait. The op ends when all of them have."""
+    """Run the partitions in turns, each until it must wait, until all have ended."""
     results: list[Any] = []
 
     def default() -> Running[None]:
@@ -154,17 +159,17 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
         )
         for size, first in zip(op.partitionNumWarps.get_values(), first_warps(op))
     ]
-    group.trace.add(Fork(op, tuple(each.trace.strand for each in workers)))
-    going = [default(), *map(work, workers, op.partitions.regions)]
-    while paused := {each: pause for each in going if (pause := next(each, None))}:
-        going = list(paused)
+    group.trace.add(Fork(op, tuple(worker.trace.strand for worker in workers)))
+    running = [default(), *map(work, workers, op.partitions.regions)]
+    while paused := {partition: pause for partition in running if (pause := next(partition, None))}:
+        running = list(paused)
         yield merged(list(paused.values()))
     group.trace.add(group.trace.table.step(Join, op))
     return results
 
 
 def _poll(op: tt.AtomicPollOp, group: WarpGroup) -> Results:
-    """With a timeout, which has no clock to go by, the other warp groups get one turn."""
+    """Poll until the value matches. With a timeout, give up after the others have had a turn."""
     expected, timed_out = group[op.expected], False
     while True:
         seen = group.run.memory.load(group[op.ptr], expected.dtype) == expected
@@ -176,14 +181,82 @@ def _poll(op: tt.AtomicPollOp, group: WarpGroup) -> Results:
         timed_out = op.timeout is not None
 
 
-CONTROL_OPS: dict[str, Callable[[Any, WarpGroup], Results]] = {
-    "scf.for": _for,
-    "scf.while": _while,
-    "scf.if": _if,
-    "scf.index_switch": _index_switch,
-    "scf.execute_region": lambda op, group: run_region(group, op.body),
-    "ttg.mask": _mask,
-    "tt.call": _call,
-    "ttg.warp_specialize": _warp_specialize,
-    "tt.atomic_poll": _poll,
+CONTROL_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Results]] = {
+    scf.ForOp: _for,
+    scf.WhileOp: _while,
+    scf.IfOp: _if,
+    scf.IndexSwitchOp: _index_switch,
+    scf.ExecuteRegionOp: lambda op, group: run_region(group, op.body),
+    ttg.MaskOp: _mask,
+    tt.CallOp: _call,
+    ttg.WarpSpecializeOp: _warp_specialize,
+    tt.AtomicPollOp: _poll,
+}
+
+
+def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Results:
+    """Apply a scalar region to each element of equally shaped arrays, and return its results."""
+    shape = arguments[0].shape
+    if region.first_block in group.run.code.elementwise and len(region.blocks) == 1:
+        results = yield from run_region(group, region, arguments)
+        return [np.broadcast_to(result, shape) for result in results]
+    # Each element may take its own path.
+    rows: list[list[Any]] = []
+    for elements in zip(*(argument.ravel() for argument in arguments)):
+        rows.append((yield from run_region(group, region, elements)))
+    return [np.array(column).reshape(shape) for column in zip(*rows)]
+
+
+def _only_function(group: WarpGroup, region: Region) -> Callable[..., Array] | None:
+    """Return the function of a region that is just one op on its two arguments, if it is."""
+    block, code = region.blocks[0], group.run.code
+    if len(block.args) != 2 or block not in code.elementwise or len(code.steps[block]) != 1:
+        return None
+    (step,) = code.steps[block]
+    end = block.last_op
+    is_direct = end is not None and not end.successors and step.results == tuple(end.operands)
+    return step.function if is_direct and step.operands == block.args else None
+
+
+def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
+    """Reduce by combining neighbours in a tree, which keeps the order of the operands."""
+    values = [np.moveaxis(x, op.axis.value.data, 0) for x in group.all(op.srcs)]
+    if combine := _only_function(group, op.body):
+        rest = np.ascontiguousarray(values[0])
+        while len(rest) > 1:
+            rest = combine(rest[0::2], rest[1::2])
+        return [rest[0]]
+    while len(values[0]) > 1:
+        pairs = [x[0::2] for x in values] + [x[1::2] for x in values]
+        values = yield from _apply(group, op.body, pairs)
+    return [x[0] for x in values]
+
+
+def _scan(op: tt.ScanOp, group: WarpGroup) -> Results:
+    """Scan in rounds, each of which doubles the number of earlier elements combined."""
+    axis = op.axis.value.data
+    direction = -1 if op.reverse.value.data else 1
+    values = [np.moveaxis(x, axis, 0)[::direction] for x in group.all(op.srcs)]
+    span = 1
+    while span < len(values[0]):
+        pairs = [x[:-span] for x in values] + [x[span:] for x in values]
+        combined = yield from _apply(group, op.body, pairs)
+        values = [np.concatenate([x[:span], rest]) for x, rest in zip(values, combined)]
+        span *= 2
+    return [np.moveaxis(x[::direction], 0, axis) for x in values]
+
+
+def _map(op: tt.MapElementwiseOp, group: WarpGroup) -> Results:
+    """Apply the region to packs of neighbouring elements. Triton leaves the packing open."""
+    pack, sources = op.pack.value.data, group.all(op.srcs)
+    columns = [column for x in sources for column in np.resize(x, (-(-x.size // pack), pack)).T]
+    results = yield from _apply(group, op.body, columns)
+    packs = [np.stack(results[at : at + pack], 1) for at in range(0, len(results), pack)]
+    return [np.resize(packed, sources[0].shape) for packed in packs]
+
+
+COMBINING_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Results]] = {
+    tt.ReduceOp: _reduce,
+    tt.ScanOp: _scan,
+    tt.MapElementwiseOp: _map,
 }

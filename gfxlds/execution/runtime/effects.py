@@ -1,18 +1,224 @@
-"""Ops that ask about the launch, or speak to the user."""
+"""Ops that need more than their operands: global memory, descriptors, the launch and printing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import amdg, cf, tt, ttg
+from gfxlds.dialects import amdg, cf, rocdl, tt, ttg
+from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
+from gfxlds.execution.runtime.elementwise import pointee_dtype
+from gfxlds.execution.runtime.tensors import shape_of
 from gfxlds.execution.runtime.warp_group import WarpGroup
-from gfxlds.execution.simulator.dtypes import Array, unsigned
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
+from gfxlds.execution.simulator.global_memory import Descriptor
+from gfxlds.execution.simulator.instructions import ATOMIC_UPDATES, turns_of
 from gfxlds.support.escapes import one_line
+
+_FIX_NEGATIVE = (
+    "mask these elements, or pass the kernel a base pointer to the lowest element that it uses; "
+    "AMDGCN_USE_BUFFER_OPS=0 stops triton.jit from choosing buffer ops"
+)
+_FIX_LARGE = "move the large part into the base pointer, or mask these elements"
+
+
+@dataclass(frozen=True)
+class BufferAccess:
+    """The operands that decide which bytes a buffer op reaches.
+
+    Outside a buffer's range, the chip loads zeros and drops stores.
+    """
+
+    offsets: SSAValue
+    mask: SSAValue | None
+    element_bytes: int
+    is_load: bool
+
+    @staticmethod
+    def of(op: Any) -> BufferAccess:
+        is_load = isinstance(op, amdg.BufferLoadOp | amdg.BufferLoadToLocalOp)
+        size = pointee_dtype(op.ptr.type).itemsize
+        return BufferAccess(op.offsets, getattr(op, "mask", None), size, is_load)
+
+    def check(self, group: WarpGroup) -> Array | None:
+        """Fault if an unmasked offset is out of range.
+
+        If overreads are allowed, a load instead returns the mask of those offsets.
+        """
+        offsets, mask = group[self.offsets], group[self.mask]
+        outside = offsets.view(np.uint32) >= BUFFER_BYTES // self.element_bytes
+        if mask is not None:
+            outside &= mask
+        if not outside.any():
+            return None
+        if self.is_load and group.run.memory.allows_overreads:
+            return outside
+        index = np.argwhere(outside)[0].tolist()
+        raise self._fault(int(offsets[*index]), index)
+
+    def _fault(self, offset: int, index: Sequence[int]) -> Fault:
+        access = "load from" if self.is_load else "store to"
+        cause = "is negative" if offset < 0 else "ends past the 2 GiB that a buffer op can reach"
+        if (offset * self.element_bytes) % 2**32 < BUFFER_BYTES - self.element_bytes:
+            outcome = "wrap round to another element"
+        else:
+            outcome = "give zero" if self.is_load else "drop the write"
+        message = (
+            f"{access} element {offset} of the base pointer, at index {list(index)}: "
+            f"the offset {cause}, so the chip would {outcome}"
+        )
+        return Fault("global-out-of-bounds", message, _FIX_NEGATIVE if offset < 0 else _FIX_LARGE)
+
+
+def direct_buffer_loads(ops: Sequence[Operation]) -> dict[Operation, BufferAccess]:
+    """Return the access of each buffer load into LDS. Call this before lowering replaces them."""
+    return {op: BufferAccess.of(op) for op in ops if isinstance(op, amdg.BufferLoadToLocalOp)}
+
+
+def range_checks(
+    loads: Mapping[Operation, BufferAccess], instructions: Mapping[Operation, Sequence[Operation]]
+) -> dict[Operation, Callable[[WarpGroup], object]]:
+    """Return the range check of each load, keyed by the first instruction that replaced it."""
+    return {instructions[op][0]: access.check for op, access in loads.items() if op in instructions}
+
+
+_BufferOp = amdg.BufferLoadOp | amdg.BufferStoreOp | amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp
+
+
+def _locate(op: Any, group: WarpGroup) -> tuple[Array, Any]:
+    """Return the addresses that `op` accesses, and its mask if it has one.
+
+    A buffer op adds a tensor of offsets to one pointer; the others take the pointers whole.
+    """
+    mask = group[getattr(op, "mask", None)]
+    if not isinstance(op, _BufferOp):
+        return group[op.ptr], mask
+    access = BufferAccess.of(op)
+    if (outside := access.check(group)) is not None:
+        mask = ~outside if mask is None else mask & ~outside
+    return group[op.ptr] + group[op.offsets].astype(np.int64) * access.element_bytes, mask
+
+
+def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp, group: WarpGroup) -> Array:
+    mask = group[op.mask]
+    if isinstance(op, tt.AtomicLoadOp) or (isinstance(op, tt.LoadOp) and op.isVolatile.value.data):
+        group.run.polls += 1
+    addresses, wanted = _locate(op, group)
+    loaded = group.run.memory.load(addresses, numpy_dtype(op.result.type), wanted)
+    other = None if isinstance(op, tt.AtomicLoadOp) else group[op.other]
+    return loaded if mask is None or other is None else np.where(mask, loaded, other)
+
+
+def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp, group: WarpGroup) -> None:
+    addresses, mask = _locate(op, group)
+    group.run.memory.store(addresses, group[op.value], mask)
+
+
+def _atomically(
+    group: WarpGroup, addresses: Array, mask: Any, update: Callable[..., Array], *operands: Array
+) -> Array:
+    """Replace each element by `update(old, *operands)`, in row-major order. Return the old ones."""
+    group.run.polls += 1
+    active = np.flatnonzero(np.broadcast_to(True if mask is None else mask, addresses.shape))
+    wanted = addresses.ravel()[active]
+    inputs = [operand.ravel()[active] for operand in operands]
+    _, first, cell = np.unique(wanted, return_index=True, return_inverse=True)
+    cells = group.run.memory.load(wanted, operands[0].dtype)[first]
+    old = np.zeros(addresses.size, cells.dtype)
+    for turn in _by_turn(cell):
+        old[active[turn]] = before = cells[cell[turn]]
+        cells[cell[turn]] = update(before, *[operand[turn] for operand in inputs])
+    group.run.memory.store(wanted, cells[cell])
+    return old.reshape(addresses.shape)
+
+
+def _by_turn(keys: Array) -> Sequence[Array]:
+    """Return the indices of each key's first occurrence, then of its second, and so on."""
+    turns = turns_of(keys)
+    return np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1])
+
+
+def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp, group: WarpGroup) -> Array:
+    value = group[op.val if isinstance(op, tt.AtomicRMWOp) else op.value]
+    update = ATOMIC_UPDATES[op.keyword("atomic_rmw_op")]
+    return _atomically(group, *_locate(op, group), update, value)
+
+
+def _compare_and_swap(op: tt.AtomicCASOp | amdg.BufferAtomicCASOp, group: WarpGroup) -> Array:
+    def update(old: Array, expected: Array, new: Array) -> Array:
+        return np.where(unsigned(old) == unsigned(expected), new, old)
+
+    return _atomically(group, *_locate(op, group), update, group[op.cmp], group[op.val])
+
+
+def _make_descriptor(op: tt.MakeTensorDescOp, group: WarpGroup) -> Descriptor:
+    return Descriptor(
+        base=int(group[op.base]),
+        shape=tuple(map(int, group.all(op.shape))),
+        strides=tuple(map(int, group.all(op.strides))),
+        element_bytes=pointee_dtype(op.base.type).itemsize,
+        nan_padding=op.keyword("padding") == "nan",
+    )
+
+
+def _update_descriptor(op: amdg.UpdateTensorDescriptorOp, group: WarpGroup) -> Descriptor:
+    return group[op.desc].updated(
+        add_offsets=list(map(int, group.all(op.add_offsets))),
+        set_bounds=list(map(int, group.all(op.set_bounds))),
+        pred=None if op.pred is None else bool(group[op.pred]),
+        clamp_bounds=op.clamp_bounds is not None,
+    )
+
+
+_Tiled = tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp
+_ByRows = tt.DescriptorGatherOp | tt.DescriptorScatterOp
+
+
+def _tile(op: _Tiled | _ByRows, group: WarpGroup, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the address of each element of a tensor of `shape`, and whether it is in bounds."""
+    descriptor: Descriptor = group[op.desc]
+    block = op.desc.type.get_shape()
+    if isinstance(op, _ByRows):
+        axes = [group[op.x_offsets], int(group[op.y_offset]) + np.arange(block[-1])]
+    else:
+        axes = [int(start) + np.arange(size) for start, size in zip(group.all(op.indices), block)]
+    addresses, inside = descriptor.addresses_at(axes)
+    if addresses.size != prod(shape):
+        raise Fault("invalid-ir", "the tensor does not have one row of the block for each index")
+    return addresses.reshape(shape), inside.reshape(shape)
+
+
+def _descriptor_load(op: tt.DescriptorLoadOp | tt.DescriptorGatherOp, group: WarpGroup) -> Array:
+    addresses, inside = _tile(op, group, shape_of(op.result))
+    loaded = group.run.memory.load(addresses, numpy_dtype(op.result.type), inside)
+    if group[op.desc].nan_padding and loaded.dtype.kind != "i":
+        loaded[~inside] = np.nan
+    return loaded
+
+
+def _descriptor_store(op: tt.DescriptorStoreOp | tt.DescriptorScatterOp, group: WarpGroup) -> None:
+    addresses, inside = _tile(op, group, shape_of(op.src))
+    group.run.memory.store(addresses, group[op.src], inside)
+
+
+_COUNTING: dict[str, Callable[[Array, Array], Array]] = {
+    "inc": lambda old, top: np.where(unsigned(old) >= unsigned(top), 0, old + 1),
+    "dec": lambda old, top: np.where((old == 0) | (unsigned(old) > unsigned(top)), top, old - 1),
+}
+
+
+def _descriptor_reduce(op: tt.DescriptorReduceOp, group: WarpGroup) -> None:
+    kind = op.keyword("kind")
+    if kind in ("min", "max") and str(op.desc.type.element_type).startswith("ui"):
+        kind = f"u{kind}"
+    addresses, inside = _tile(op, group, shape_of(op.src))
+    _atomically(group, addresses, inside, (ATOMIC_UPDATES | _COUNTING)[kind], group[op.src])
 
 
 def _scratch_allocation(op: ttg.GlobalScratchAllocOp, group: WarpGroup) -> Any:
@@ -48,14 +254,22 @@ def _conditional_barrier(op: amdg.CondBarrierOp, group: WarpGroup) -> None:
         group.trace.add(*group.trace.table.fixed(op, 0))
 
 
-EFFECT_OPS: dict[str, Callable[[Any, WarpGroup], Any]] = {
-    "ttg.global_scratch_alloc": _scratch_allocation,
-    "tt.get_program_id": lambda op, group: np.int32(group.program.id[op.axis.value.data]),
-    "tt.get_num_programs": lambda op, group: np.int32(group.run.grid[op.axis.value.data]),
-    "tt.assert": _assert,
-    "cf.assert": _assert,
-    "tt.print": _print,
-    "ttg.warp_id": lambda op, group: np.arange(group.warps.count, dtype=np.int32).reshape(1, -1, 1),
-    "rocdl.workitem.id.x": _thread_ids,
-    "amdg.cond_barrier": _conditional_barrier,
+EFFECT_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
+    **dict.fromkeys((tt.LoadOp, tt.AtomicLoadOp, amdg.BufferLoadOp), _load),
+    **dict.fromkeys((tt.StoreOp, tt.AtomicStoreOp, amdg.BufferStoreOp), _store),
+    **dict.fromkeys((tt.AtomicRMWOp, amdg.BufferAtomicRMWOp), _read_modify_write),
+    **dict.fromkeys((tt.AtomicCASOp, amdg.BufferAtomicCASOp), _compare_and_swap),
+    tt.MakeTensorDescOp: _make_descriptor,
+    amdg.UpdateTensorDescriptorOp: _update_descriptor,
+    **dict.fromkeys((tt.DescriptorLoadOp, tt.DescriptorGatherOp), _descriptor_load),
+    **dict.fromkeys((tt.DescriptorStoreOp, tt.DescriptorScatterOp), _descriptor_store),
+    tt.DescriptorReduceOp: _descriptor_reduce,
+    ttg.GlobalScratchAllocOp: _scratch_allocation,
+    tt.GetProgramIdOp: lambda op, group: np.int32(group.program.id[op.axis.value.data]),
+    tt.GetNumProgramsOp: lambda op, group: np.int32(group.run.grid[op.axis.value.data]),
+    **dict.fromkeys((tt.AssertOp, cf.AssertOp), _assert),
+    tt.PrintOp: _print,
+    ttg.WarpIdOp: lambda op, group: np.arange(group.warps.count, dtype=np.int32).reshape(1, -1, 1),
+    rocdl.WorkitemIdOp: _thread_ids,
+    amdg.CondBarrierOp: _conditional_barrier,
 }

@@ -1,9 +1,17 @@
-"""Ops that treat each element alone. One function serves scalars and whole tensors."""
+"""Elementwise ops, and the functions of the math dialect and of AMD's device library.
+
+One numpy function serves scalars and whole tensors. Math functions are computed in f64 and rounded
+once: the hardware's approximations are not imitated.
+"""
 
 from __future__ import annotations
 
+import math
 import operator
+import re
 from collections.abc import Callable
+from fractions import Fraction
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,9 +21,108 @@ from xdsl.ir import Attribute, Operation
 from gfxlds.dialects import arith, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
-from gfxlds.execution.runtime.functions import Function, library_function, math_function
-from gfxlds.execution.runtime.numbers import DType, signed, wrap
+from gfxlds.execution.runtime.numbers import DType, float_to_integer, round_to_nearest, signed, wrap
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+
+Function = Callable[..., Any]
+
+
+def _vectorized(function: Function, dtype: Any = np.float64) -> Function:
+    return np.vectorize(function, otypes=[dtype])
+
+
+def _erfinv(x: float) -> float:
+    if not abs(x) < 1:
+        return x * math.inf if abs(x) == 1 else math.nan
+    guess = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
+    # One Newton step restores the digits that 1 - |x| loses near zero.
+    return guess - (math.erf(guess) - x) * math.sqrt(math.pi) / 2 * math.exp(guess * guess)
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _exact_fma(a: float, b: float, c: float) -> float:
+    try:
+        return float(Fraction(a) * Fraction(b) + Fraction(c)) or a * b + c
+    except (ValueError, OverflowError):
+        return a * b + c
+
+
+def _round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _ilogb(x: Array) -> Array:
+    special = np.where(np.isinf(x), math.inf, -math.inf)
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, special)
+
+
+_AS_IN_NUMPY = """
+    fabs ceil floor trunc rint sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh
+    tanh copysign fmod fmin fmax hypot i0 isfinite isinf isnan signbit
+"""
+_REAL: dict[str, Function] = {
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    **dict.fromkeys(("pow", "powf", "pown"), np.power),
+    **dict.fromkeys(("roundeven", "nearbyint", "llrint"), np.rint),
+    "absf": np.fabs,
+    "erf": _vectorized(math.erf),
+    "erfc": _vectorized(math.erfc),
+    "erfinv": _vectorized(_erfinv),
+    "fast_expf": np.exp,
+    "fast_fdividef": np.divide,
+    "fast_tanhf": np.tanh,
+    "fma": lambda a, b, c: a * b + c,
+    "ilogb": _ilogb,
+    "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
+    "lgamma": _vectorized(_lgamma),
+    "round": _round_half_away,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+_bit_count = _vectorized(lambda n: int(n).bit_count(), np.int64)
+_bit_length = _vectorized(lambda n: int(n).bit_length(), np.int64)
+_BIT_FUNCTIONS: dict[str, Function] = {
+    **dict.fromkeys(("absi", "iabs"), np.abs),
+    **dict.fromkeys(("ctpop", "popcount"), lambda x: _bit_count(unsigned(x))),
+    **dict.fromkeys(("ctlz", "clz"), lambda x: 8 * x.itemsize - _bit_length(unsigned(x))),
+    "cttz": lambda x: _bit_count(unsigned(~x & (x - x.dtype.type(1)))),
+}
+_SYMBOL = re.compile(r"__(?:ocml|ockl|triton_hip)_(\w+?)(?:_[fiu]\d+)?")
+
+
+def _math_function(name: str, dtype: DType) -> Function | None:
+    """Return the function called `name`, with results in `dtype`, or None if it is unknown."""
+    if name == "nextafter":
+        return np.nextafter
+    if name == "fma" and dtype == np.float64:
+        return _vectorized(_exact_fma)
+    if counting := _BIT_FUNCTIONS.get(name):
+        return lambda x: wrap(counting(x), dtype)
+    if (real := _REAL.get(name)) is None:
+        return None
+
+    def rounded(*operands: Array) -> Array:
+        exact = real(*[operand.astype(np.float64) for operand in operands])
+        if dtype.kind in "ib":
+            return float_to_integer(exact, dtype, "i")
+        return round_to_nearest(exact, dtype)
+
+    return rounded
+
+
+def _library_function(symbol: str, dtype: DType) -> Function | None:
+    """Return the function of a device library symbol such as `__ocml_tanh_f32`, if it is known."""
+    match = _SYMBOL.fullmatch(symbol)
+    return _math_function(match[1], dtype) if match else None
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
@@ -37,7 +144,7 @@ def _less_or_greater(a: Array, b: Array) -> Array:
 
 
 def _quotient(divide: Function) -> Function:
-    """Division by zero is undefined. This gives what LLVM's 32-bit code for the chip does."""
+    """Extend a division to a zero divisor, for which it gives what LLVM's 32-bit code does."""
 
     def quotient(a: Array, b: Array) -> Array:
         if b.all():
@@ -50,12 +157,12 @@ def _quotient(divide: Function) -> Function:
 
 
 def _remainder(divide: Function) -> Function:
-    """As for `_quotient`, the remainder of a division by zero is the dividend."""
+    """Extend a remainder to a zero divisor, for which the chip's code gives the dividend."""
     return lambda a, b: divide(a, b) if b.all() else np.where(b == 0, a, divide(a, b))[()]
 
 
 def _shift(move: Function) -> Function:
-    """A shift by the width or more is undefined. The chip uses the low bits of the amount."""
+    """Extend a shift to amounts past the width, of which the chip uses only the low bits."""
     return lambda a, b: move(a, b & (8 * max(a.itemsize, 2) - 1))
 
 
@@ -127,7 +234,7 @@ _OPPOSITES = {
 
 
 def elementwise(op: Operation) -> Function | None:
-    """Operand values -> result value, or None if this is not an elementwise op that can run.
+    """Return the numpy function of an elementwise op, or None if there is none.
 
     The casts that round are in `rounding`.
     """
@@ -139,7 +246,7 @@ def elementwise(op: Operation) -> Function | None:
     if name in _DIRECT:
         return _DIRECT[name]
     if dialect == "math":
-        return math_function(name, _result_dtype(op))
+        return _math_function(name, _result_dtype(op))
     if name in _INTEGER:
         (read, function), dtype = _INTEGER[name], _result_dtype(op)
         return lambda a, b: wrap(function(read(a), read(b)), dtype)
@@ -160,7 +267,9 @@ def _cast(op: Operation, convert: Callable[[Array, DType], Array] | None) -> Fun
 def _constant(op: arith.ConstantOp) -> Function:
     dtype, literals = _result_dtype(op), op.numbers
     if dtype.kind in "ib":
-        values = wrap(np.array([int(each) % (1 << 64) for each in literals], np.uint64), dtype)
+        values = wrap(
+            np.array([int(literal) % (1 << 64) for literal in literals], np.uint64), dtype
+        )
     else:
         values = np.array(literals, np.float64).astype(dtype)
     if not isinstance(kind := op.result.type, TensorType):
@@ -172,7 +281,8 @@ def _constant(op: arith.ConstantOp) -> Function:
 
 def _compare_integers(op: arith.CmpIOp) -> Function:
     predicate = op.keyword("predicate")
-    read, relation = unsigned if predicate[0] == "u" else signed, _RELATIONS[predicate[-2:]]
+    read = unsigned if predicate[0] == "u" else signed
+    relation = _RELATIONS[predicate[-2:]]
     return lambda a, b: relation(read(a), read(b))
 
 
@@ -184,7 +294,7 @@ def _compare_floats(op: arith.CmpFOp) -> Function:
 
 
 def _select(condition: Array, if_true: Any, if_false: Any) -> Any:
-    """A scalar condition may also choose between memdescs, descriptors or tokens."""
+    """Select elementwise. A scalar condition may also select a memdesc, descriptor or token."""
     if condition.ndim:
         return np.where(condition, if_true, if_false)
     return if_true if condition else if_false
@@ -197,7 +307,7 @@ def _clamp(op: tt.ClampFOp) -> Function:
 
 
 def _multiply_extended(op: Operation) -> Function:
-    """The low and the high half of the product."""
+    """Return a function that gives the low and the high half of a product."""
     dtype, is_signed = _result_dtype(op), op.name == "arith.mulsi_extended"
 
     def halves(a: Array, b: Array) -> list[Array]:
@@ -211,7 +321,7 @@ def _multiply_extended(op: Operation) -> Function:
 
 
 def pointee_dtype(pointers: Attribute) -> DType:
-    """What a pointer, or each of a tensor of pointers, points to."""
+    """Return the dtype that a pointer, or a tensor of pointers, points to."""
     pointer = element_of(pointers)
     assert isinstance(pointer, tt.PointerType)
     return numpy_dtype(pointer.pointee_type)
@@ -230,5 +340,5 @@ _BUILDERS: dict[str, Callable[[Any], Function | None]] = {
     **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
     "clampf": _clamp,
     "addptr": _add_pointer,
-    "extern_elementwise": lambda op: library_function(op.symbol.data, _result_dtype(op)),
+    "extern_elementwise": lambda op: _library_function(op.symbol.data, _result_dtype(op)),
 }

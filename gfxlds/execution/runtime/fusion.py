@@ -1,7 +1,7 @@
-"""Runs the instructions of one source op as one step, once their addresses repeat.
+"""Fuses the instructions of one source op into one step, which is replayed when addresses repeat.
 
-The addresses follow from a few values, such as a ring's slot and a mask. So those values are the
-key to a recording, and the arithmetic that leads from them to the addresses is not done again.
+The addresses follow from a few values, such as a ring's slot and a mask. Those values are the key
+of a recording, so a replay also skips the address arithmetic.
 """
 
 from __future__ import annotations
@@ -13,20 +13,18 @@ from typing import Any, cast
 import numpy as np
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gfxlds.analysis.races.happens_before.trace import Step as TraceStep
+from gfxlds.analysis.races.happens_before.trace import Step
 from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250 import alu, bridge, tdm
-from gfxlds.execution.runtime.tracing import TraceWriter
-from gfxlds.execution.runtime.warp_group import Form, Step, WarpGroup
-from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.runtime.races import TraceWriter
+from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup
 from gfxlds.execution.simulator.dtypes import Array
-from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.recording import Role, is_recordable, record, role_in
-from gfxlds.execution.simulator.replay import Replay
+from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
+from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
 
-SIGHTINGS = 3
-"""A recording costs about as much as two executions, so it waits until this many have come."""
-_MOST_RECORDINGS, _MOST_COUNTED = 64, 256
+RECORD_AFTER = 3
+"""How often a key must occur before it is recorded. A recording costs about two executions."""
+_MAX_RECORDINGS, _MAX_COUNTED = 64, 256
 _ARITHMETIC = (
     *(alu.AluOp, alu.LaneIdOp, alu.WarpIdOp, alu.WorkgroupIdOp, alu.FrameBaseOp),
     *(bridge.PackOp, bridge.UnpackOp),
@@ -34,9 +32,9 @@ _ARITHMETIC = (
 
 
 def fuse(
-    steps: Mapping[Operation, Step], lowered: Iterable[Sequence[Operation]]
-) -> dict[Operation, Step]:
-    """The steps that remain, by the op in whose place each is taken.
+    steps: Mapping[Operation, PreparedOp], lowered: Iterable[Sequence[Operation]]
+) -> dict[Operation, PreparedOp]:
+    """Return the steps that remain after fusion, keyed by the op at which each one runs.
 
     `lowered` has the instructions of each source op.
     """
@@ -62,22 +60,29 @@ def _users(op: Operation) -> set[Operation]:
     return {use.operation for result in op.results for use in result.uses}
 
 
-def _members(instructions: Sequence[Operation], steps: Mapping[Operation, Step]) -> list[Operation]:
-    """The instructions with the arithmetic among them that needs one; none if they cannot fuse."""
+def _members(
+    instructions: Sequence[Operation], steps: Mapping[Operation, PreparedOp]
+) -> list[Operation]:
+    """Return the ops to fuse: `instructions` and the arithmetic that uses their results.
+
+    Returns an empty list if they cannot be fused.
+    """
     if not all(is_recordable(op) and op in steps for op in instructions):
         return []
-    own, members, op = set(instructions), dict[Operation, None](), instructions[0]
+    emitted = set(instructions)
+    members: dict[Operation, None] = {}
+    op = instructions[0]
     while op is not None and instructions[-1] not in members:
-        if op in own or any(each.owner in members for each in op.operands):
+        if op in emitted or any(operand.owner in members for operand in op.operands):
             members[op] = None
-        if op not in own and not isinstance(op, _ARITHMETIC):
+        if op not in emitted and not isinstance(op, _ARITHMETIC):
             return []
         op = op.next_op
     ops = list(members)
-    is_closed = all(_users(op) <= members.keys() for op in ops[: len(ops) - _gives_tensor(ops[-1])])
-    return (
-        ops if len(ops) > 1 and is_closed and not any(steps[op].prelude for op in ops[1:]) else []
-    )
+    inner = ops[:-1] if _gives_tensor(ops[-1]) else ops
+    is_closed = all(_users(op) <= members.keys() for op in inner)
+    can_fuse = len(ops) > 1 and is_closed and not any(steps[op].prelude for op in ops[1:])
+    return ops if can_fuse else []
 
 
 def _gives_tensor(op: Operation) -> bool:
@@ -85,9 +90,10 @@ def _gives_tensor(op: Operation) -> bool:
 
 
 def _arithmetic_for(members: Sequence[Operation]) -> list[Operation]:
-    """All that leads to their addresses, wherever it stands, with operands first."""
+    """Return all the arithmetic that `members` depend on, with definitions before uses."""
     order: list[Operation] = []
-    seen, pending = set(members), [(op, False) for op in members]
+    seen = set(members)
+    pending = [(op, False) for op in members]
     expanded: set[Operation] = set()
     while pending:
         op, is_ready = pending.pop()
@@ -96,62 +102,75 @@ def _arithmetic_for(members: Sequence[Operation]) -> list[Operation]:
             order.append(op)
         elif op not in expanded:
             expanded.add(op)
-            makers = (each.op for each in op.operands if isinstance(each, OpResult))
+            makers = (operand.op for operand in op.operands if isinstance(operand, OpResult))
             pending += [(op, True), *((m, False) for m in makers if isinstance(m, _ARITHMETIC))]
     return order
 
 
 def _fused_step(
-    arithmetic: Sequence[Operation], members: Sequence[Operation], steps: Mapping[Operation, Step]
-) -> Step:
-    fused = Fused([steps[op]._replace(prelude=None) for op in (*arithmetic, *members)])
+    arithmetic: Sequence[Operation],
+    members: Sequence[Operation],
+    steps: Mapping[Operation, PreparedOp],
+) -> PreparedOp:
+    fused = _FusedOps([steps[op]._replace(prelude=None) for op in (*arithmetic, *members)])
     first, last = members[0], members[-1]
     results = tuple(last.results) if _gives_tensor(last) else ()
-    return Step(
-        last, Form.FUSED, fused, tuple(fused.roles), results, steps[first].prelude, fused.steps
+    return PreparedOp(
+        last,
+        Convention.FUSED,
+        fused,
+        tuple(fused.roles),
+        results,
+        steps[first].prelude,
+        fused.steps,
     )
 
 
 @dataclass(frozen=True, slots=True)
 class _Recording:
     replay: Replay
-    trace: Sequence[TraceStep]
+    trace: Sequence[Step]
     bank_cycles: int
     cycles: int
 
 
-class Fused:
-    def __init__(self, steps: list[Step]) -> None:
-        self.steps, self._ops = steps, [step.op for step in steps]
+class _FusedOps:
+    """The steps of one source op, with a recording for each set of addresses that recurs."""
+
+    def __init__(self, steps: list[PreparedOp]) -> None:
+        self.steps = steps
+        self._ops = [step.op for step in steps]
         made = {result for op in self._ops for result in op.results}
-        self.roles: dict[SSAValue, Role] = {}
+        self.roles: dict[SSAValue, InputRole] = {}
         for op in self._ops:
-            for value in (each for each in op.operands if each not in made):
+            for value in (operand for operand in op.operands if operand not in made):
                 role = role_in(op, value)
-                self.roles[value] = role if self.roles.get(value, role) is role else Role.ADDRESS
+                self.roles[value] = (
+                    role if self.roles.get(value, role) is role else InputRole.ADDRESS
+                )
         is_gather = any(isinstance(op, tdm.DescribeTileOp) and op.rows for op in self._ops)
         self._keyed = [
-            (index, _reach(value, is_gather) if role is Role.DESCRIPTOR else None)
+            (index, _reach(value, is_gather) if role is InputRole.DESCRIPTOR else None)
             for index, (value, role) in enumerate(self.roles.items())
-            if role in (Role.ADDRESS, Role.DESCRIPTOR)
+            if role in (InputRole.ADDRESS, InputRole.DESCRIPTOR)
         ]
-        self._sightings: dict[Hashable, int] = {}
+        self._occurrences: dict[Hashable, int] = {}
         self._recordings: dict[Hashable, _Recording | None] = {}
 
-    def __call__(self, group: WarpGroup, given: Sequence[Any]) -> list[Array] | None:
-        """The results, or None if the steps must be taken one by one."""
+    def __call__(self, group: WarpGroup, inputs: Sequence[Any]) -> list[Array] | None:
+        """Replay the steps and return their results, or return None if they must run one by one."""
         warps, run = group.warps, group.run
         key = (
             warps.frame_base_bytes,
             group.trace.active,
             *[
-                _key(given[index]) if reach is None else _descriptor_key(given[index], reach)
+                _key(inputs[index]) if reach is None else _descriptor_key(inputs[index], reach)
                 for index, reach in self._keyed
             ],
         )
-        if not (recording := self._recordings.get(key) or self._learn(key, group, given)):
+        if not (recording := self._recordings.get(key) or self._learn(key, group, inputs)):
             return None
-        results = recording.replay.apply(group.program.machine, given, warps)
+        results = recording.replay.apply(group.program.machine, inputs, warps)
         if results is not None:
             group.trace.add(*recording.trace)
             run.meter.charge_cycles(self._ops[-1], recording.bank_cycles, recording.cycles)
@@ -159,32 +178,38 @@ class Fused:
             run.machine_steps += 1
         return results
 
-    def _learn(self, key: Hashable, group: WarpGroup, given: Sequence[Any]) -> _Recording | None:
-        if key in self._recordings or len(self._recordings) == _MOST_RECORDINGS:
+    def _learn(self, key: Hashable, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:
+        if key in self._recordings or len(self._recordings) == _MAX_RECORDINGS:
             return None
-        if len(self._sightings) == _MOST_COUNTED:
-            self._sightings.clear()
-        self._sightings[key] = self._sightings.get(key, 0) + 1
-        if self._sightings[key] >= SIGHTINGS:
-            self._recordings[key] = self._record(group, given)
+        if len(self._occurrences) == _MAX_COUNTED:
+            self._occurrences.clear()
+        self._occurrences[key] = self._occurrences.get(key, 0) + 1
+        if self._occurrences[key] >= RECORD_AFTER:
+            self._recordings[key] = self._record(group, inputs)
         return self._recordings.get(key)
 
-    def _record(self, group: WarpGroup, given: Sequence[Any]) -> _Recording | None:
-        run, costs = group.run, [(0, 0)]
+    def _record(self, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:
+        run = group.run
+        costs = [(0, 0)]
         writer = TraceWriter(run.races.table, group.warps.count, GlobalMemory(), [])
         writer.active = group.trace.active
 
         def observe(op: Any, addresses: Sequence[Array]) -> None:
-            costs.extend(run.meter.price(op.INSTRUCTION, each) for each in addresses)
+            costs.extend(run.meter.price(op.INSTRUCTION, starts) for starts in addresses)
 
         machine = group.program.machine
-        replay = record(self._ops, self.roles, given, machine, group.warps, writer, observe)
+        replay = record(self._ops, self.roles, inputs, machine, group.warps, writer, observe)
         writer.flush()
-        return replay and _Recording(replay, writer.strand.steps, *map(sum, zip(*costs)))
+        if replay is None:
+            return None
+        return _Recording(replay, writer.strand.steps, *map(sum, zip(*costs)))
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:
-    """Bounds beyond these clip nothing. A bound of 1 excuses its stride, so 2 stays apart."""
+    """Return, for each dimension, the bound above which a descriptor clips nothing.
+
+    It is at least 2, because a bound of 1 makes any stride legal.
+    """
     rows, *rest = (max(size, 2) for size in cast(tt.TensorDescType, descriptor.type).get_shape())
     return [np.inf if is_gather else rows, *rest]
 

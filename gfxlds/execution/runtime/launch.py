@@ -1,4 +1,4 @@
-"""Runs the programs of a grid, and finds those that wait for ever."""
+"""Runs the programs of a grid, and detects deadlocks."""
 
 from __future__ import annotations
 
@@ -16,32 +16,43 @@ from xdsl.dialects.builtin import ModuleOp
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of, target_of
-from gfxlds.execution.runtime.arguments import Arguments, bind, checked_grid
-from gfxlds.execution.runtime.buffer_range import direct_buffer_loads, range_checks
+from gfxlds.execution.runtime.arguments import (
+    Arguments,
+    InlineAsm,
+    bind,
+    checked_functions,
+    checked_grid,
+)
 from gfxlds.execution.runtime.control import run_region
-from gfxlds.execution.runtime.inline_assembly import InlineAsm, checked_functions
-from gfxlds.execution.runtime.poison import PoisonTracker
-from gfxlds.execution.runtime.preparation import Context, prepare
+from gfxlds.execution.runtime.effects import direct_buffer_loads, range_checks
+from gfxlds.execution.runtime.preparation import KernelContext, prepare
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.rounding import FloatMode
 from gfxlds.execution.runtime.totals import Meter, Totals
-from gfxlds.execution.runtime.warp_group import Pause, Program, Run, Running, WarpGroup, merged
-from gfxlds.execution.simulator.descriptor import Descriptor
+from gfxlds.execution.runtime.warp_group import (
+    LaunchState,
+    Pause,
+    PoisonTracker,
+    ProgramInstance,
+    Running,
+    WarpGroup,
+    merged,
+)
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
 from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.diagnostics import KernelFault
 from gfxlds.support.progress import progress_bar
 
 STEP_LIMIT = 1_000_000
-"""Ops per program: some thousands of turns of a GEMM's main loop."""
+"""The default limit on ops per program: some thousands of iterations of a GEMM's main loop."""
 MAX_RESIDENT = 1024
-"""The programs that may wait for one another at a time. Each holds an LDS."""
-_PATIENCE_SECONDS = 2
+"""The most programs that may wait for one another at a time. Each holds an LDS."""
+_BAR_DELAY_SECONDS = 2
 
 Progress = Callable[[int, int], object]
-"""Told how many programs have finished, and of how many."""
+"""A callback that gets the number of programs finished, and the total."""
 
 
 class Executable:
@@ -51,12 +62,13 @@ class Executable:
         self._kernel = kernel = _kernel_of(analysed.module)
         self._races = races = RaceDetector(analysed)
         parameters = enumerate(kernel.body.blocks[0].args)
-        self._copied = [at for at, each in parameters if each in races.copied_arrays]
+        self._copied = [at for at, parameter in parameters if parameter in races.copied_arrays]
         mode = FloatMode.of(analysed.target.floats, analysed.ops)
         direct_loads = direct_buffer_loads(analysed.ops)
-        races.note(lowered := lower_kernel(analysed))
+        lowered = lower_kernel(analysed)
+        races.note_lowering(lowered)
         functions = checked_functions(kernel, {} if inline_asm is None else inline_asm)
-        context = Context(races, functions, mode, range_checks(direct_loads, lowered.ops_of))
+        context = KernelContext(races, functions, mode, range_checks(direct_loads, lowered.ops_of))
         with np.errstate(all="ignore"):
             self._code = prepare(kernel, lowered, context)
 
@@ -68,42 +80,33 @@ class Executable:
         progress: bool | Progress | None = None,
         memory: GlobalMemory | None = None,
     ) -> Totals:
-        """Arrays are written only if all is well."""
+        """Run a grid and return its totals. The arrays are written only if nothing faults."""
         kernel, memory = self._kernel, memory or GlobalMemory()
         if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
             raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
         meter = Meter(memory, num_ctas(kernel), target_of(kernel))
-        run = Run(self._code, checked_grid(kernel, grid), memory, meter, self._races, step_limit)
+        run = LaunchState(
+            self._code, checked_grid(kernel, grid), memory, meter, self._races, step_limit
+        )
         with np.errstate(all="ignore"):
             values = bind(kernel, args, memory)
             for array in map(values.__getitem__, self._copied):
                 memory.watch(array.base if isinstance(array, Descriptor) else int(array))
             with _reporting(kernel.sym_name.data, progress) as report:
-                _Launch(run, kernel, values).run_all(report)
+                _Scheduler(run, kernel, values).run_all(report)
         memory.commit()
         return meter.totals(prod(run.grid))
 
 
-def run_kernel(
-    analysed: LdsKernel,
-    grid: int | Sequence[int],
-    args: Arguments,
-    *,
-    step_limit: int = STEP_LIMIT,
-    progress: bool | Progress | None = None,
-    inline_asm: InlineAsm | None = None,
-) -> Totals:
-    return Executable(analysed, inline_asm).launch(grid, args, step_limit, progress)
-
-
 @contextmanager
 def _reporting(title: str, progress: bool | Progress | None) -> Generator[Progress]:
-    """Unasked, a bar appears only on a terminal, and only once the run has proved long."""
+    """Yield a progress callback. By default, a long run on a terminal shows a bar."""
     if progress is not None or not (sys.stderr and sys.stderr.isatty()):
         with progress_bar(title, bool(progress) and not callable(progress)) as bar:
             yield progress if callable(progress) else bar
         return
-    due, bars = time.monotonic() + _PATIENCE_SECONDS, list[Progress]()
+    due = time.monotonic() + _BAR_DELAY_SECONDS
+    bars: list[Progress] = []
 
     def report(finished: int, total: int) -> None:
         if not bars and time.monotonic() >= due:
@@ -124,10 +127,10 @@ def _kernel_of(module: ModuleOp) -> tt.FuncOp:
     return kernels[0]
 
 
-class _Launch:
-    """Programs run one by one, x first. More start only while one polls global memory."""
+class _Scheduler:
+    """Runs programs one by one, x first. It starts more only while one polls global memory."""
 
-    def __init__(self, run: Run, kernel: tt.FuncOp, values: list[Any]) -> None:
+    def __init__(self, run: LaunchState, kernel: tt.FuncOp, values: list[Any]) -> None:
         self.run = run
         self.kernel = kernel
         self.values = values
@@ -136,11 +139,11 @@ class _Launch:
     def run_all(self, report: Progress) -> None:
         total, finished = prod(self.run.grid), 0
         unstarted = self.programs()
-        resident: dict[Program, Running[None]] = {}
+        resident: dict[ProgramInstance, Running[None]] = {}
         while finished < total:
             resident = resident or dict(islice(unstarted, 1))
             changes = self.run.changes
-            paused = {p: pause for p, each in resident.items() if (pause := next(each, None))}
+            paused = {p: pause for p, steps in resident.items() if (pause := next(steps, None))}
             if len(paused) < len(resident):
                 finished += len(resident) - len(paused)
                 resident = {program: resident[program] for program in paused}
@@ -151,15 +154,17 @@ class _Launch:
                 room = min(len(resident), MAX_RESIDENT - len(resident))
                 resident.update(islice(unstarted, room))
             if overall.stuck and len(resident) == len(paused) and self.run.changes == changes:
-                self.judge(next(iter(paused)), has_hung=not overall.polling)
+                self.check_trace(next(iter(paused)), has_hung=not overall.polling)
                 raise _deadlock(paused, total - finished)
 
-    def programs(self) -> Iterator[tuple[Program, Running[None]]]:
+    def programs(self) -> Iterator[tuple[ProgramInstance, Running[None]]]:
         width, height, _ = self.run.grid
         for number in range(prod(self.run.grid)):
             rows, x = divmod(number, width)
             machine = self.machine()
-            program = Program((x, rows % height, rows // height), machine, PoisonTracker(machine))
+            program = ProgramInstance(
+                (x, rows % height, rows // height), machine, PoisonTracker(machine)
+            )
             yield program, self.start(program)
 
     def machine(self) -> Machine:
@@ -169,29 +174,31 @@ class _Launch:
             target_of(self.kernel), num_ctas(self.kernel), self.run.memory, self.run.meter.observe
         )
 
-    def start(self, program: Program) -> Running[None]:
+    def start(self, program: ProgramInstance) -> Running[None]:
         group = WarpGroup(self.run, program, program.machine.warps(num_warps(self.kernel)))
         try:
             yield from run_region(group, self.kernel.body, self.values)
         except KernelFault:
-            self.judge(program)  # a race may be the cause
+            self.check_trace(program)  # a race may be the cause
             raise
         group.end()
-        self.judge(program)
+        self.check_trace(program)
         program.machine.reset()
         self.idle_machines.append(program.machine)
 
-    def judge(self, program: Program, has_hung: bool = False) -> None:
-        """Fault on what its trace so far shows."""
+    def check_trace(self, program: ProgramInstance, has_hung: bool = False) -> None:
+        """Fault if the program's trace so far has a race or another synchronisation error."""
         for writer in program.writers:
             writer.flush()
             writer.strand.is_cut &= not has_hung
-        if found := self.run.races.judge(program.writers[0].strand, program.global_uses):
-            op, said = found
-            raise program.fault(op, Fault(said.code, said.message, said.fix), said.notes) from None
+        if failure := self.run.races.first_fault(program.writers[0].strand, program.global_uses):
+            op, error = failure
+            raise program.fault(
+                op, Fault(error.code, error.message, error.fix), error.notes
+            ) from None
 
 
-def _deadlock(paused: dict[Program, Pause], unfinished: int) -> KernelFault:
+def _deadlock(paused: dict[ProgramInstance, Pause], unfinished: int) -> KernelFault:
     (program, pause), *others = paused.items()
     first, *siblings = pause.ops
     notes = [f"other warps wait on line {position_of(op).line}" for op in siblings]

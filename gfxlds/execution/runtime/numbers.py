@@ -17,19 +17,19 @@ _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.fl
 
 
 def signed(x: Array) -> Array:
-    """An integer read as signed, where a true i1 is -1."""
+    """Return an integer read as signed, where a true i1 is -1."""
     return -x.astype(np.int8) if x.dtype == np.bool_ else x
 
 
 def wrap(x: Array, dtype: DType) -> Array:
-    """An integer cut or extended to `dtype`."""
+    """Return an integer truncated or extended to `dtype`."""
     if x.dtype == dtype:
         return x
     return (x & 1 if dtype == np.bool_ else x).astype(dtype)
 
 
 def widened(x: Array, dtype: DType) -> Array:
-    """As `astype`. numpy converts f16 and fp8 an element at a time, so a table is quicker."""
+    """Return `x.astype(dtype)`, using a table for f16 and fp8, which numpy converts slowly."""
     if x.dtype == np.float16 or (x.dtype.itemsize == 1 and x.dtype.kind not in "iub"):
         return _every_value(x.dtype, dtype).take(unsigned(x))
     return x.astype(dtype)
@@ -49,7 +49,7 @@ def round_toward_zero(x: Array, dtype: DType) -> Array:
 
 
 def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
-    """Ties go to even. With `saturates`, a finite number stays finite in a type below 32 bits."""
+    """Round to `dtype`, ties to even. With `saturates`, a narrow result cannot overflow."""
     if dtype.itemsize >= 4:
         return widened(x, dtype)
     if x.dtype == dtype:
@@ -81,20 +81,20 @@ def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
 
 
 def unpack_fp4(packed: Array, axis: int) -> Array:
-    """Pairs of E2M1 values along `axis`, low nibble first, as f32."""
+    """Unpack pairs of E2M1 values along `axis`, low nibble first, into f32."""
     codes = unsigned(packed)
     pairs = np.stack([_E2M1[codes & 15], _E2M1[codes >> 4]], axis + 1)
     return pairs.reshape(*packed.shape[:axis], -1, *packed.shape[axis + 1 :])
 
 
 def pack_fp4(x: Array, axis: int) -> Array:
-    """The inverse of `unpack_fp4`, which rounds to nearest and saturates."""
+    """Round to E2M1 with saturation, and pack pairs along `axis`, low nibble first."""
     codes = np.moveaxis(unsigned(np.clip(x, -6, 6).astype(ml_dtypes.float4_e2m1fn)), axis, 0)
     return np.moveaxis(codes[0::2] | codes[1::2] << 4, 0, axis).view(np.int8)
 
 
 def scale_factors(scale: Array, shape: tuple[int, ...]) -> Array:
-    """Block scales as f32, each repeated over its block of `shape`. Integers hold E8M0."""
+    """Return block scales as f32, repeated to fill `shape`. Integer scales hold E8M0."""
     if scale.ndim != len(shape) or np.any(np.mod(shape, scale.shape)):
         raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
     if scale.dtype == np.int8:

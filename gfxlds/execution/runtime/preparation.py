@@ -1,28 +1,35 @@
-"""Gives each op of a kernel its meaning, or refuses the kernel before anything has run."""
+"""Chooses the function that executes each op, or refuses the kernel before anything has run.
+
+A scalar that differs from thread to thread is called divergent, and is held as a [1, warp, lane]
+array. Only some ops can take one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
+from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.calls import callee_of, function_name
 from gfxlds.analysis.ir.offsets import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.traversal import ops_in
-from gfxlds.dialects import amdg, tt
+from gfxlds.analysis.races.relevance import choosers
+from gfxlds.dialects import amdg, arith, gpu, llvm, rocdl, scf, tt, ttg
 from gfxlds.dialects.common import error_at, name_of, target_of
+from gfxlds.dialects.gfx1250 import alu, bridge, ds
+from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.namespace import spelt_for
-from gfxlds.execution.runtime.combining import COMBINING_OPS
-from gfxlds.execution.runtime.control import CONTROL_OPS
-from gfxlds.execution.runtime.descriptors import DESCRIPTOR_OPS
+from gfxlds.execution.runtime.arguments import AsmOp, InlineAsm, inline_asm_function
+from gfxlds.execution.runtime.control import COMBINING_OPS, CONTROL_OPS
 from gfxlds.execution.runtime.effects import EFFECT_OPS
 from gfxlds.execution.runtime.elementwise import elementwise
 from gfxlds.execution.runtime.fusion import fuse
-from gfxlds.execution.runtime.inline_assembly import AsmOp, InlineAsm, stand_in
-from gfxlds.execution.runtime.pointers import POINTER_OPS
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.rounding import FloatMode, rounded_elementwise, rounded_tensor_op
 from gfxlds.execution.runtime.tensors import (
@@ -34,46 +41,48 @@ from gfxlds.execution.runtime.tensors import (
     shape_of,
     undefined,
 )
-from gfxlds.execution.runtime.threads import divergent_values, splat_by_thread, takes_divergent
-from gfxlds.execution.runtime.warp_group import Code, Form, Step, WarpGroup
+from gfxlds.execution.runtime.warp_group import Convention, PreparedKernel, PreparedOp, WarpGroup
 from gfxlds.execution.simulator.dispatch import handler_of
-from gfxlds.execution.simulator.dtypes import numpy_dtype
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
+from gfxlds.execution.simulator.instructions import DS_OPS
 from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import InputError
 
 # Beyond their mark in the trace, these change nothing: a group's warps run in lockstep.
-_WITHOUT_EFFECT = frozenset(
-    """
-    ttg.barrier gpu.barrier rocdl.s.barrier amdg.memory_counter_wait
-    amdg.cluster_barrier_arrive amdg.cluster_barrier_wait
-    rocdl.s.setprio rocdl.sched.barrier rocdl.sched.group.barrier rocdl.iglp.opt
-    amdg.instruction_sched_hint amdg.tdm_prefetch llvm.intr.assume ttg.local_dealloc
-    tt.grid_dependency_wait tt.grid_dependency_launch_dependents
-    """.split()  # noqa: SIM905
+_BARRIERS = ttg.BarrierOp | gpu.GpuBarrierOp | rocdl.SBarrierOp
+_SCHEDULING_HINTS = rocdl.SetPrioOp | rocdl.SchedBarrierOp | rocdl.SchedGroupBarrierOp
+_WITHOUT_EFFECT = (
+    _BARRIERS,
+    _SCHEDULING_HINTS,
+    amdg.MemoryCounterWaitOp | amdg.ClusterBarrierArriveOp | amdg.ClusterBarrierWaitOp,
+    amdg.TDMPrefetchOp | llvm.AssumeOp | ttg.LocalDeallocOp,
+    tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp,
 )
+_OPAQUE_HINTS = ("rocdl.iglp.opt", "amdg.instruction_sched_hint")
+"""The scheduling hints that gfxlds has no op class for."""
 _TABLES = {
-    Form.EFFECT: POINTER_OPS | DESCRIPTOR_OPS | EFFECT_OPS,
-    Form.CONTROL: CONTROL_OPS,
-    Form.COMBINING: COMBINING_OPS,
+    Convention.EFFECT: EFFECT_OPS,
+    Convention.CONTROL: CONTROL_OPS,
+    Convention.COMBINING: COMBINING_OPS,
 }
 
 
 @dataclass(frozen=True)
-class Context:
-    """What the meaning of an op depends on, besides the op."""
+class KernelContext:
+    """Everything besides an op itself that decides how it is executed."""
 
     races: RaceDetector
     inline_asm: InlineAsm
     mode: FloatMode
     checks: Mapping[Operation, Callable[[WarpGroup], object]]
-    """What must hold before these ops execute."""
+    """The checks to run before certain ops execute."""
 
 
-def prepare(kernel: Operation, lowered: Lowered, context: Context) -> Code:
-    """The steps of a kernel and of the functions that it reaches."""
-    code = Code({}, {}, {}, set())
+def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> PreparedKernel:
+    """Return the steps of a kernel and of the functions that it calls."""
+    code = PreparedKernel({}, {}, {}, set())
     parents, seen = [kernel], {kernel}
-    divergent = divergent_values(ops_in(cast(Operation, kernel.parent_op())))
+    divergent = _divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
         for block in (block for region in parent.regions for block in region.blocks):
             _prepare_block(block, code, divergent, context)
@@ -98,36 +107,51 @@ def _callee(call: Operation) -> Operation:
     return callee
 
 
-def _prepare_block(block: Block, code: Code, divergent: set[SSAValue], context: Context) -> None:
+def _prepare_block(
+    block: Block, code: PreparedKernel, divergent: set[SSAValue], context: KernelContext
+) -> None:
     steps = code.steps[block] = []
     is_elementwise = True
     for op in block.ops:
-        by_thread = divergent.intersection(op.operands) if divergent else ()
-        if by_thread and not takes_divergent(op, by_thread):
+        divergent_operands = divergent.intersection(op.operands) if divergent else ()
+        if divergent_operands and not _takes_divergent(op, divergent_operands):
             raise _refusal(op, "an operand differs from warp to warp, or from lane to lane")
         if op.next_op is None:
             break
-        if name_of(op) in _WITHOUT_EFFECT and not op.results:
+        if (isinstance(op, _WITHOUT_EFFECT) or name_of(op) in _OPAQUE_HINTS) and not op.results:
             if prelude := _prelude(op, context):
-                steps.append(Step(op, Form.PURE, tuple, (), (), prelude))
+                steps.append(PreparedOp(op, Convention.PURE, tuple, (), (), prelude))
             continue
-        _require_numbers(op)
+        _require_numpy_types(op)
         function = rounded_elementwise(op, context.mode) or elementwise(op)
         is_elementwise &= function is not None
-        form, function = (Form.PURE, function) if function else _meaning(op, context)
-        if by_thread and isinstance(op, tt.SplatOp):
-            form, function = Form.EFFECT, splat_by_thread
+        convention, function = (
+            (Convention.PURE, function) if function else _function_of(op, context)
+        )
+        if divergent_operands and isinstance(op, tt.SplatOp):
+            convention, function = Convention.EFFECT, _splat_by_thread
         steps.append(
-            Step(op, form, function, tuple(op.operands), tuple(op.results), _prelude(op, context))
+            PreparedOp(
+                op,
+                convention,
+                function,
+                tuple(op.operands),
+                tuple(op.results),
+                _prelude(op, context),
+            )
         )
     if is_elementwise:
         code.elementwise.add(block)
 
 
-def _prelude(op: Operation, context: Context) -> Callable[[WarpGroup], None] | None:
-    """Scratch that is not simulated counts as never written afterwards."""
-    races, check = context.races, context.checks.get(op)
-    consumed, fixed = races.consumers.get(op, ()), races.table.fixed
+def _prelude(op: Operation, context: KernelContext) -> Callable[[WarpGroup], None] | None:
+    """Return what must happen before `op` runs, if anything: checks and steps of the trace.
+
+    The scratch of an op that is not lowered is also marked as never written.
+    """
+    races, fixed = context.races, context.races.table.fixed
+    check = context.checks.get(op)
+    consumed = races.consumers.get(op, ())
     is_fixed = not isinstance(op, amdg.CondBarrierOp) and op not in races.sources and fixed(op, 0)
     start_bytes, size_bytes = sum(offsets_of(op)), recorded_size_bytes(op)
 
@@ -142,33 +166,32 @@ def _prelude(op: Operation, context: Context) -> Callable[[WarpGroup], None] | N
     return prelude if check or consumed or is_fixed or size_bytes else None
 
 
-def _meaning(op: Operation, context: Context) -> tuple[Form, Callable[..., Any]]:
+def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Callable[..., Any]]:
     if isinstance(op, AsmOp):
-        return Form.PURE, stand_in(op, context.inline_asm)
+        return Convention.PURE, inline_asm_function(op, context.inline_asm)
     if handler := handler_of(type(op)):
-        return Form.MACHINE, handler
+        return Convention.MACHINE, handler
     if function := rounded_tensor_op(op, context.mode):
-        return Form.PURE, function
+        return Convention.PURE, function
     if isinstance(op, tt.DotOp):
-        return Form.PURE, dot_function(op)
+        return Convention.PURE, dot_function(op)
     if isinstance(op, tt.DotScaledOp):
         for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
             raise _refusal(op, f"the packing of {format_} is not defined")
-    if op.name in RESHAPING_OPS:
-        return Form.PURE, partial(RESHAPING_OPS[op.name], shape_of(op.results[0]))
-    if op.name in TENSOR_OPS:
-        return Form.PURE, partial(TENSOR_OPS[op.name], op)
-    for form, table in _TABLES.items():
-        if op.name in table:
-            return form, table[op.name]
-    # A cast only hands a memdesc to an op that was not lowered, and which is judged in its turn.
-    if is_dropped(op) or op.name == "gfx1250.cast":
-        return Form.PURE, partial(undefined, op)
+    if reshape := RESHAPING_OPS.get(type(op)):
+        return Convention.PURE, partial(reshape, shape_of(op.results[0]))
+    if compute := TENSOR_OPS.get(type(op)):
+        return Convention.PURE, partial(compute, op)
+    for convention, table in _TABLES.items():
+        if type(op) in table:
+            return convention, table[type(op)]
+    if is_dropped(op):
+        return Convention.PURE, partial(undefined, op)
     raise _refusal(op, _reason(op))
 
 
-def _require_numbers(op: Operation) -> None:
-    """Each tensor and scalar that the op makes must be one that numpy can hold."""
+def _require_numpy_types(op: Operation) -> None:
+    """Refuse an op that makes a tensor or a scalar which numpy cannot hold."""
     for result in op.results:
         if is_numeric(result.type):
             try:
@@ -180,7 +203,7 @@ def _require_numbers(op: Operation) -> None:
 def _reason(op: Operation) -> str:
     if isinstance(op, tt.ExternElementwiseOp):
         return f"gfxlds has no definition of {op.symbol.data}"
-    if any(value.type.name == "ttg.memdesc" for value in (*op.operands, *op.results)):
+    if any(isinstance(value.type, ttg.MemDescType) for value in (*op.operands, *op.results)):
         return "it uses LDS and was not lowered"
     return "gfxlds does not know what it computes"
 
@@ -188,3 +211,65 @@ def _reason(op: Operation) -> str:
 def _refusal(op: Operation, reason: str) -> InputError:
     name = spelt_for(target_of(op), name_of(op))
     return error_at(op, f"cannot run {name}: {reason}", code="cannot-run")
+
+
+def _divergent_values(ops: Sequence[Operation]) -> set[SSAValue]:
+    """Return the scalars that depend on a warp's or a thread's id."""
+    divergent: set[SSAValue] = {
+        op.results[0] for op in ops if isinstance(op, ttg.WarpIdOp | rocdl.WorkitemIdOp)
+    }
+    if not divergent:
+        return divergent
+    values: list[SSAValue] = [result for op in ops for result in op.results]
+    values += [arg for op in ops for region in op.regions for b in region.blocks for arg in b.args]
+    inputs = {value: _inputs(value) for value in values if not isinstance(value.type, TensorType)}
+    while new := [v for v in inputs if v not in divergent and not divergent.isdisjoint(inputs[v])]:
+        divergent.update(new)
+    return divergent
+
+
+def _takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
+    """Return whether `op` can run although `operands` differ from thread to thread."""
+    if isinstance(op, scf.IfOp):
+        return all(map(_is_scalar_work, ops_in(op)))
+    if _only_forwards(op):
+        return not any(chooser in operands for chooser in choosers(op))
+    if isinstance(op, DS_OPS | alu.AluOp | bridge.PackOp | bridge.UnpackOp):
+        return True
+    if isinstance(op, amdg.CondBarrierOp | tt.SplatOp | tt.AssertOp | llvm.AssumeOp):
+        return True
+    is_scalar = not any(isinstance(result.type, TensorType | SgprType) for result in op.results)
+    is_cast = isinstance(op, arith.NumberCastOp | tt.FpToFpOp)
+    return is_scalar and (is_cast or elementwise(op) is not None)
+
+
+def _only_forwards(op: Operation) -> bool:
+    return flow.only_carries(op) and not isinstance(op, arith.SelectOp)
+
+
+def _splat_by_thread(op: tt.SplatOp, group: WarpGroup) -> Array:
+    """Splat a divergent scalar: each element takes the value of the first thread that holds it."""
+    spread = group.program.machine.spread(op.result)
+    held = np.broadcast_to(np.asarray(group[op.src])[..., None], spread.numbers.shape)
+    return spread.collect(held)
+
+
+def _inputs(value: SSAValue) -> Sequence[SSAValue]:
+    op = value.owner
+    if not isinstance(op, Operation):
+        return flow.sources(value)
+    if isinstance(op, ds.DsOp):  # what it loads is a tensor's share, wherever it came from
+        return ()
+    if isinstance(op, scf.IfOp):
+        return op.condition, *flow.sources(value)
+    return flow.sources(value) if _only_forwards(op) else op.operands
+
+
+def _is_scalar_work(op: Operation) -> bool:
+    """Return whether `op` may safely run even for the warps that skip it."""
+    if isinstance(op, _BARRIERS | _SCHEDULING_HINTS | ds.BarrierOp):
+        return True
+    if isinstance(op, rocdl.WorkitemIdOp | scf.IfOp | scf.YieldOp):
+        return True
+    is_scalar = not any(isinstance(result.type, TensorType) for result in op.results)
+    return is_scalar and op.dialect_name() == "arith"

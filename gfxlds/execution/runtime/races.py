@@ -1,95 +1,299 @@
-"""Judges a program's trace by the happens-before model, whatever order its warps ran in."""
+"""Records what each warp group does to LDS, and checks that trace for races.
+
+The instructions of one source op make one step of the trace, at the addresses that they really
+used. The simulator moves every byte at once; the happens-before model then says whether hardware
+could have done otherwise, whatever order the warps ran in.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.aliases import allocations
+from gfxlds.analysis.ir.offsets import is_dropped
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.happens_before.ownership import misplaced
 from gfxlds.analysis.races.happens_before.schedule import play
-from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers
-from gfxlds.analysis.races.happens_before.trace import Mode, Queue, Strand, Touch
+from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers, mbarrier_access
+from gfxlds.analysis.races.happens_before.trace import (
+    Arrive,
+    Init,
+    Iterations,
+    Meet,
+    Mode,
+    Only,
+    Poll,
+    Queue,
+    Step,
+    Strand,
+    Touch,
+)
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.limits import arrays_of, copy_stores
-from gfxlds.execution.runtime.tracing import GlobalUse, StepTable
+from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
+from gfxlds.dialects.ttg.memory import WaitOp
 from gfxlds.execution.simulator.dtypes import Array
-from gfxlds.execution.simulator.global_memory import GlobalAccess
+from gfxlds.execution.simulator.global_memory import GlobalMemory, LoggedAccess
+from gfxlds.execution.simulator.machine import ByteRuns, TraceSink
 from gfxlds.layout.footprint import Footprint
 from gfxlds.passes.lowering.context import Lowered
 from gfxlds.support.diagnostics import Diagnostic
 
-_MOST_REMEMBERED = 64
+_MAX_CACHED_STEPS = 1 << 14
+_FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
+
+
+class GlobalUse(NamedTuple):
+    """An access to an array that copies write, and the step that stands for it."""
+
+    strand: Strand
+    at: int
+    access: LoggedAccess
+
+
+@dataclass
+class StepTable:
+    """A cache of trace steps.
+
+    Programs share it, so that those that do the same have equal traces.
+    """
+
+    sources: Mapping[Operation, Operation]
+    """The source op of each lowered one."""
+    buffers: Mapping[Operation, tuple[Operation, ...]]
+    """The allocations that each source op may name."""
+    skippable: Collection[Operation]
+    """The copies that some warps may skip, so that no wait can count on them."""
+    fixed: Callable[[Operation, int], list[Step]]
+    """A function that returns the steps of an op whose effect needs no run-time values."""
+
+    def __post_init__(self) -> None:
+        self._touches: dict[object, Touch] = {}
+        self.step: Callable[..., Any] = cache(lambda make, *fields: make(*fields))
+
+    def touch(
+        self, op: Operation, queue: Queue, mode: Mode, count: int, runs: Sequence[ByteRuns]
+    ) -> Touch:
+        addresses = (
+            (r.starts.tobytes(), r.width_bytes, r.on is None or r.on.tobytes()) for r in runs
+        )
+        if (key := (op, queue, mode, count, *addresses)) not in self._touches:
+            if len(self._touches) == _MAX_CACHED_STEPS:
+                self._touches.clear()
+            footprint = None if is_dropped(op) else self._footprint(runs)
+            self._touches[key] = Touch(op, queue, mode, footprint, count, self.buffers.get(op, ()))
+        return self._touches[key]
+
+    def _footprint(self, runs: Sequence[ByteRuns]) -> Footprint | None:
+        """Return the bytes that the first workgroup touches. The others differ only in data."""
+        parts = [
+            (starts[0], np.broadcast_to(True if on is None else on, starts.shape)[0], width)
+            for starts, width, on in runs
+        ]
+        parts = [(starts, on, width) for starts, on, width in parts if on.any()]
+        if not parts:
+            return None
+        start = min(int(starts[on].min()) for starts, on, _ in parts)
+        end = max(int(starts[on].max()) + width for starts, on, width in parts)
+
+        def by_warp() -> list[int]:
+            flags = np.zeros((len(parts[0][0]), end - start), np.bool_)
+            for starts, on, width in parts:
+                warps = np.nonzero(on)[0][:, None]
+                flags[warps, (starts[on] - start)[:, None] + np.arange(width)] = True
+            rows = np.packbits(flags, axis=1, bitorder="little")
+            return [int.from_bytes(row.tobytes(), "little") << start for row in rows]
+
+        return Footprint(start, end, by_warp)
+
+
+class TraceWriter(TraceSink):
+    """Builds the trace of one warp group, with one step for each source op's instructions."""
+
+    def __init__(
+        self, table: StepTable, warps: int, memory: GlobalMemory, uses: list[GlobalUse]
+    ) -> None:
+        self.table = table
+        self.strand = Strand(warps)
+        self.active = (1 << warps) - 1
+        self._memory, self._uses = memory, uses
+        self._batch: tuple[Operation, Queue, Mode] | None = None
+        self._members: set[Operation] = set()
+        self._runs: list[ByteRuns] = []
+        self._global: list[LoggedAccess] = []
+
+    def moves(self, op: Operation, *runs: ByteRuns) -> None:
+        batch = self.table.sources[op], *_kind_of(type(op))
+        if batch != self._batch or op in self._members:
+            self.flush()
+        self._batch = batch
+        self._members.add(op)
+        self._runs += runs
+        self._global += self._memory.take_log()
+
+    def touch_global(self, op: Operation) -> None:
+        """Record the watched global accesses that `op`, which is not a copy, has just made."""
+        if accesses := self._memory.take_log():
+            self.flush()
+            self._add_placeholder(op, Queue.GLOBAL, accesses)
+
+    def add(self, *steps: Step) -> None:
+        self.flush()
+        self.strand.steps += steps
+
+    @contextmanager
+    def among(self, op: Operation, warps: int) -> Generator[None]:
+        """Return a context in which only `warps`, a mask, take the steps that are added."""
+        before, self.active = self.active, self.active & warps
+        self.add(self.table.step(Only, op, self.active))
+        yield
+        self.active = before
+        self.add(self.table.step(Only, op, before))
+
+    def arrives(self, op: Operation, address: int, count: int, warps: int = -1) -> None:
+        source, step = self.table.sources[op], self.table.step
+        queue, _ = _kind_of(type(op))
+        with self.among(op, warps):
+            self.add(step(mbarrier_access, source, address, queue, "arrive", self.strand.warps))
+            self.add(step(Arrive, source, address, count, queue))
+
+    def polls(self, op: Operation, address: int, parity: int) -> None:
+        source, step = self.table.sources[op], self.table.step
+        self.add(step(mbarrier_access, source, address, Queue.DS, "poll", self.strand.warps))
+        self.add(step(Poll, source, address, (parity, parity)))
+
+    def passes(self, op: Operation, frame_bytes: int = 0) -> None:
+        """Record a barrier, a wait or an allocation.
+
+        DS waits are left out: the lowering puts one after every access, but LLVM only before a use.
+        """
+        source = self.table.sources[op]
+        if isinstance(op, ds.BarrierOp):
+            self.add(self.table.step(Meet, source))
+        elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
+            self.add(*self.table.fixed(source, frame_bytes))
+
+    def iterate(self, iterations: Iterations) -> None:
+        self.flush()
+        self.strand.iterations = iterations
+
+    def flush(self) -> None:
+        if self._batch is None:
+            return
+        op, queue, mode = self._batch
+        is_counted = queue is not Queue.DS and op not in self.table.skippable
+        touch = self.table.touch(
+            op, queue, mode, len(self._members) if is_counted else 0, self._runs
+        )
+        steps = self.strand.steps
+        steps.append(touch)
+        if isinstance(op, amdg.InitBarrierOp) and touch.footprint:
+            steps.append(self.table.step(Init, op, touch.footprint.start, op.count.value.data))
+        self._add_placeholder(op, queue, self._global)
+        self._batch, self._members, self._runs, self._global = None, set(), [], []
+
+    def _add_placeholder(
+        self, op: Operation, queue: Queue, accesses: Sequence[LoggedAccess]
+    ) -> None:
+        """Add a step for global accesses. It touches nothing until `_mark_overlaps` has run."""
+        if accesses:
+            self._uses += [
+                GlobalUse(self.strand, len(self.strand.steps), access) for access in accesses
+            ]
+            self.strand.steps.append(self.table.step(Touch, op, queue, Mode.READ, None))
+
+
+@cache
+def _kind_of(kind: type[Operation]) -> tuple[Queue, Mode]:
+    if issubclass(kind, tdm.TensorOp):
+        return Queue.TENSOR, Mode.WRITE if issubclass(kind, tdm.TensorLoadOp) else Mode.READ
+    if issubclass(kind, lanes.AsyncStoreOp):
+        return Queue.ASYNC_STORE, Mode.READ
+    if issubclass(kind, lanes.AsyncOp | lanes.AsyncArriveOp | direct.DirectLoadOp):
+        return Queue.ASYNC_LOAD, Mode.WRITE
+    if issubclass(kind, ds.DsLoadOp):
+        return Queue.DS, Mode.READ
+    return Queue.DS, Mode.WRITE if issubclass(kind, ds.DsStoreOp) else Mode.ATOMIC
+
+
+_MAX_PASSED_TRACES = 64
 
 
 class RaceDetector:
+    """Checks the traces of a kernel's programs. Create it after barriers, before lowering."""
+
     def __init__(self, kernel: LdsKernel) -> None:
-        """The kernel has its barriers, and has yet to be lowered."""
         maker, events = StepMaker(kernel), kernel.events
         self.sources: dict[Operation, Operation] = {}
         self.consumers = consumers(kernel)
-        self.copied_arrays = {each for op in copy_stores(kernel) for each in arrays_of(op)}
+        self.copied_arrays = {array for op in copy_stores(kernel) for array in arrays_of(op)}
         buffers: dict[Operation, tuple[Operation, ...]] = {}
-        for event in (each for each in events if each.memdesc):
-            buffers[event.op] = buffers.get(event.op, ()) + allocations(
-                cast(SSAValue, event.memdesc)
-            )
+        for event in events:
+            if event.memdesc:
+                buffers[event.op] = buffers.get(event.op, ()) + allocations(event.memdesc)
         skippable = {op for op, count in maker.counts.asynchronous.items() if not count}
         self.table = StepTable(self.sources, buffers, skippable, cache(maker.fixed))
-        for event in (each for each in events if each.kind in ("wait", "commit")):
-            self.table.fixed(event.op, 0)  # its count is worked out from ops that lowering erases
+        for event in events:
+            if event.kind in ("wait", "commit"):
+                self.table.fixed(event.op, 0)  # cached now, as it reads ops that lowering erases
         self._passed: set[object] = set()
 
-    def note(self, lowered: Lowered) -> None:
+    def note_lowering(self, lowered: Lowered) -> None:
         for source, ops in lowered.ops_of.items():
             self.sources |= dict.fromkeys(ops, source)
             if source in self.consumers:
                 self.consumers[ops[0]] = self.consumers.pop(source)
 
-    def judge(
+    def first_fault(
         self, trace: Strand, uses: Sequence[GlobalUse]
     ) -> tuple[Operation, Diagnostic] | None:
-        """The first fault, and the op to blame."""
+        """Return the op and the diagnostic of the trace's first fault, if it has one."""
         _mark_overlaps(uses)
         if (key := trace.key) in self._passed:
             return None
         faults = [*misplaced(trace), *play(trace).faults]
         if faults:
-            alike = [each for each in faults if identity(each) == identity(faults[0])]
+            alike = [fault for fault in faults if identity(fault) == identity(faults[0])]
             return moments_of(faults[0])[0].step.op, describe(alike, trace)
-        if len(self._passed) == _MOST_REMEMBERED:
+        if len(self._passed) == _MAX_PASSED_TRACES:
             self._passed.clear()
         self._passed.add(key)
         return None
 
 
 def _mark_overlaps(uses: Sequence[GlobalUse]) -> None:
-    """Give each pair that shares global bytes a byte of its own, for the model to compare."""
-    marks: dict[tuple[Strand, int], tuple[int, GlobalAccess]] = {}
+    """Give each pair of uses that share global bytes one byte of a made-up footprint.
+
+    The happens-before model then finds their races as it does those in LDS.
+    """
+    marks: dict[tuple[Strand, int], tuple[int, LoggedAccess]] = {}
     for number, pair in enumerate(dict.fromkeys(_overlapping(uses))):
         for use in map(uses.__getitem__, pair):
             before, _ = marks.get((use.strand, use.at), (0, None))
             marks[use.strand, use.at] = before | 1 << number, use.access
     for (strand, at), (bits, access) in marks.items():
         footprint = Footprint(0, bits.bit_length(), partial(list, [bits] * strand.warps))
-        mode, stand_in = Mode.WRITE if access.is_store else Mode.READ, cast(Touch, strand.steps[at])
-        strand.steps[at] = replace(stand_in, mode=mode, footprint=footprint, array=access.array)
+        mode = Mode.WRITE if access.is_store else Mode.READ
+        placeholder = cast(Touch, strand.steps[at])
+        strand.steps[at] = replace(placeholder, mode=mode, footprint=footprint, array=access.array)
 
 
 def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
-    """Each use, with the last copy before it and the first after it that store to its bytes."""
-    for array in {each.access.array for each in uses}:
-        numbered = [(n, each) for n, each in enumerate(uses) if each.access.array == array]
-        if len({(each.strand, each.at) for _, each in numbered}) < 2:
+    """Pair each use with the last copy before it, and the first after it, that store its bytes."""
+    for array in {use.access.array for use in uses}:
+        numbered = [(n, use) for n, use in enumerate(uses) if use.access.array == array]
+        if len({(use.strand, use.at) for _, use in numbered}) < 2:
             continue
-        unit = min(each.access.width_bytes for _, each in numbered)
-        cells = {n: _cells(each.access, unit) for n, each in numbered}
+        unit = min(use.access.width_bytes for _, use in numbered)
+        cells = {n: _cells(use.access, unit) for n, use in numbered}
         first, last = min(map(np.min, cells.values())), max(map(np.max, cells.values()))
         for order in (numbered, numbered[::-1]):
             writers = np.zeros(last - first + 1, np.int32)
@@ -97,13 +301,11 @@ def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
                 for other in (np.unique(writers[cells[number] - first]) - 1).tolist():
                     if other >= 0 and uses[other][:2] != use[:2]:
                         yield min(other, number), max(other, number)
-                if (
-                    use.access.is_store
-                    and cast(Touch, use.strand.steps[use.at]).queue is not Queue.GLOBAL
-                ):
+                is_copy = cast(Touch, use.strand.steps[use.at]).queue is not Queue.GLOBAL
+                if use.access.is_store and is_copy:
                     writers[cells[number] - first] = number + 1
 
 
-def _cells(access: GlobalAccess, unit_bytes: int) -> Array:
+def _cells(access: LoggedAccess, unit_bytes: int) -> Array:
     within = np.arange(access.width_bytes // unit_bytes)
     return (access.offsets[:, None] // unit_bytes + within).ravel()

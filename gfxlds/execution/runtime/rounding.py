@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.dialects import amdg, arith, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
-from gfxlds.execution.runtime.functions import Function
+from gfxlds.execution.runtime.elementwise import Function
 from gfxlds.execution.runtime.tensors import multiply_add, shape_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
@@ -23,7 +23,7 @@ from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
 _FP8 = (*OCP_FP8, *FNUZ_FP8)
 _TOWARD_ZERO = ("rtz", "toward_zero")
 _KEEPS_HIGH_HALF = {("f32", "bf16"), ("f16", "f8E5M2"), ("f16", "f8E5M2FNUZ")}
-"""Triton rounds these toward zero by dropping bits. For the last, that also halves the number."""
+"""The conversions that Triton rounds toward zero by dropping bits. The last also halves."""
 
 _MAY_OVERFLOW: dict[str, Function] = {
     "arith.addf": operator.add,
@@ -37,24 +37,25 @@ _MAY_OVERFLOW: dict[str, Function] = {
 
 @dataclass(frozen=True)
 class FloatMode:
-    """The rules of a chip, and whether the kernel has set FP16_OVFL."""
+    """The rounding rules of a chip, and the mode that the kernel has set."""
 
     rules: FloatRules
     clamps: bool
+    """Whether FP16_OVFL is set."""
 
     @staticmethod
     def of(rules: FloatRules, ops: Iterable[Operation]) -> FloatMode:
-        """Triton sets the bit in a function that converts to fp8 with `tt.fp_to_fp`."""
+        """Return the mode of a kernel. Triton sets FP16_OVFL if a `tt.fp_to_fp` converts to fp8."""
         results = (op.results[0] for op in ops if isinstance(op, tt.FpToFpOp))
         used = (result for result in results if result.first_use)
         return FloatMode(rules, any(_type_name(result) in _FP8 for result in used))
 
     def saturates(self, type_name: str) -> bool:
-        """Whether a finite number that is too large for this type becomes its largest."""
+        """Return whether a number that overflows this type becomes its largest finite one."""
         return self.clamps and type_name in (*_FP8, *self.rules.clamped_by_mode)
 
     def rounding_to(self, result: SSAValue) -> Callable[[Array], Array]:
-        """A function that rounds to the nearest number of this value's type."""
+        """Return a function that rounds to the nearest number of `result`'s type."""
         name, dtype = _type_name(result), numpy_dtype(result.type)
         rounded = partial(numbers.round_to_nearest, dtype=dtype, saturates=self.saturates(name))
         if not (self.clamps and name in _FP8):
@@ -70,7 +71,7 @@ class FloatMode:
 
 
 def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
-    """Operand values -> result value, or None if the chip and its mode do not affect the op."""
+    """Return the function of an elementwise op that the chip's rounding affects, else None."""
     if isinstance(op, tt.FpToFpOp) or op.name == "arith.truncf":
         return _conversion(op, mode)
     if isinstance(op, arith.NumberCastOp) and op.name in ("arith.sitofp", "arith.uitofp"):
@@ -81,7 +82,7 @@ def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
 
 
 def rounded_tensor_op(op: Operation, mode: FloatMode) -> Function | None:
-    """As `rounded_elementwise`, for the ops that take whole tensors."""
+    """Return the function of a whole-tensor op that the chip's rounding affects, else None."""
     if isinstance(op, amdg.ScaledUpcastFp4Op | amdg.ScaledUpcastFp8Op):
         return partial(_scaled_upcast, op, mode.rounding_to(op.output))
     if isinstance(op, amdg.ScaledCastOp):
@@ -94,7 +95,10 @@ def _type_name(value: SSAValue) -> str:
 
 
 def _clamped_arithmetic(op: Operation, mode: FloatMode) -> Function | None:
-    """In f64 an overflow stays finite, and so differs from a true infinity, which is kept."""
+    """Return the function of an op whose overflow saturates, or None if it does not.
+
+    It computes in f64, where an overflow stays finite and so differs from a true infinity.
+    """
     exact = _MAY_OVERFLOW.get(op.name)
     if exact is None or not mode.saturates(_type_name(op.results[0])):
         return None
@@ -124,7 +128,7 @@ def _high_half(x: Array, dtype: numbers.DType) -> Array:
 
 
 def _as_finite(x: Array) -> Array:
-    """An fp8 number as f32, with the codes of NaN and infinity read as ordinary ones."""
+    """Convert fp8 to f32, reading the codes of NaN and infinity as ordinary numbers."""
     codes, info = unsigned(x).astype(np.int32), ml_dtypes.finfo(x.dtype)
     exponent, fraction = np.divmod(codes & 0x7F, 1 << info.nmant)
     magnitude = np.ldexp(1 + fraction / (1 << info.nmant), exponent + info.minexp - 1)
@@ -134,7 +138,7 @@ def _as_finite(x: Array) -> Array:
 
 
 def _packed_axis(op: amdg.ScaledCastOp) -> int:
-    """The one axis along which the input and the output differ."""
+    """Return the one axis along which the input and the output differ in size."""
     return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
 
 

@@ -11,14 +11,14 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.analysis.performance.matrix import truncates_operands
-from gfxlds.dialects import amdg, arith, tt, ttg
+from gfxlds.dialects import amdg, arith, tt, ttg, ub
 from gfxlds.dialects.common import target_of
 from gfxlds.dialects.gfx1250.registers import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.execution.runtime import numbers
-from gfxlds.execution.simulator.descriptor import Descriptor
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
+from gfxlds.execution.simulator.global_memory import Descriptor
 from gfxlds.layout.registers import Wmma
 
 # What the bits of a scaled dot's operand mean, when it arrives as integers.
@@ -43,11 +43,11 @@ def _reshape(shape: tuple[int, ...], x: Array) -> Array:
 
 
 def _broadcast(shape: tuple[int, ...], x: Array) -> Array:
-    """As `np.broadcast_to`, whose checks take longer than most ops."""
+    """Return `np.broadcast_to(x, shape)`, without its checks, which take longer than most ops."""
     x = np.asarray(x)
     if not x.flags.c_contiguous:
         return np.broadcast_to(x, shape)
-    strides = [stride * (size > 1) for size, stride in zip(x.shape, x.strides)]
+    strides = [stride if size > 1 else 0 for size, stride in zip(x.shape, x.strides)]
     return np.ndarray(shape, x.dtype, x, 0, strides or [0] * len(shape))
 
 
@@ -61,7 +61,7 @@ def _extract_slice(op: amdg.ExtractSliceOp, x: Array) -> Array:
 
 
 def _concat(op: amdg.ConcatOp, *tiles: Array) -> Array:
-    """The operands fill the result as tiles, in row-major order."""
+    """Fill the result with the operands as tiles, in row-major order."""
     shape, tile = shape_of(op.result), tiles[0].shape
     whole = np.empty(shape, tiles[0].dtype)
     for place, values in zip(np.ndindex(*(n // size for n, size in zip(shape, tile))), tiles):
@@ -79,14 +79,15 @@ def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
 
 
 def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
-    """Values that name no bin are not counted."""
-    (bins,), x = shape_of(op.result), unsigned(x)
+    """Count the values in each bin, ignoring those that name no bin."""
+    (bins,) = shape_of(op.result)
+    x = unsigned(x)
     counts = np.bincount(x[mask & (x < bins)].astype(np.int64), minlength=bins)
     return counts.astype(numpy_dtype(op.result.type))
 
 
 def _product(a: Array, b: Array) -> Array:
-    """`a @ b`, in strips so small that BLAS uses no threads: on a busy machine they stall it."""
+    """Return `a @ b`, in strips too small for BLAS's threads, which stall on a busy machine."""
     *batch, rows, depth = a.shape
     strip = min(rows, max(2, _SERIAL_MULTIPLICATIONS // (depth * b.shape[-1])))
     strips = a.reshape(*batch, -1, strip, depth) @ b[..., None, :, :]
@@ -125,14 +126,17 @@ def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array
 
 
 def _applied_scale(op: tt.DotScaledOp, operand: SSAValue, scale: Array) -> Array | None:
-    """WMMA takes the constant 0 to mean no scale, though a register that holds 0 means 2**-127."""
+    """Return `scale`, or None for a constant 0, which WMMA takes to mean no scale.
+
+    A 0 in a register means 2**-127.
+    """
     is_wmma = isinstance(getattr(op.d.type.encoding, "data", None), Wmma)
     is_constant = isinstance(operand.owner, arith.ConstantOp)
     return None if is_wmma and is_constant and not scale.view(np.uint8).any() else scale
 
 
 def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
-    """An operand with K as its last axis, scaled. In f64, a large scale cannot overflow early."""
+    """Decode and scale an operand whose last axis is K, in f64 so that it cannot overflow early."""
     if format_ == "e2m1":
         x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
     elif x.dtype.kind == "i":
@@ -146,18 +150,18 @@ def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:
 
 
 def _stage_predicate(op: ttg.PredicateStageOp, counter: Array, end: Array, step: Array) -> Any:
-    """Whether a pipelined loop has an iteration left for this stage to work on."""
+    """Return whether a pipelined loop has an iteration left for this stage."""
     lead = op.maxStage.value.data - op.stage.value.data
     return np.bool_(int(counter) < int(end) - lead * int(step))
 
 
 def is_numeric(type_: Attribute) -> bool:
-    """False for what the interpreter only passes along: registers, memdescs, tokens and so on."""
+    """Return whether a type holds numbers, unlike registers, memdescs, descriptors and tokens."""
     return not type_.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc", "unknown"))
 
 
 def undefined_value(result: SSAValue) -> Any:
-    """A stand-in for a result that nothing may depend on. Memory reached through it faults."""
+    """Return a value for a result that nothing may depend on. Memory reached through it faults."""
     kind = result.type
     if isinstance(kind, SgprType):
         return (_BEYOND_LDS,) * kind.data
@@ -172,26 +176,26 @@ def undefined(op: Operation, *_: Any) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-RESHAPING_OPS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("tt.splat", "tt.broadcast"), _broadcast),
-    **dict.fromkeys(("tt.unsplat", "tt.expand_dims", "tt.reshape"), _reshape),
-    **dict.fromkeys(("ttg.convert_layout", "amdg.in_thread_transpose"), _reshape),
-    "tt.cat": lambda shape, a, b: np.concatenate([a, b]).reshape(shape),
+RESHAPING_OPS: dict[type[Operation], Callable[..., Any]] = {
+    **dict.fromkeys((tt.SplatOp, tt.BroadcastOp), _broadcast),
+    **dict.fromkeys((tt.UnsplatOp, tt.ExpandDimsOp, tt.ReshapeOp), _reshape),
+    **dict.fromkeys((ttg.ConvertLayoutOp, amdg.InThreadTransposeOp), _reshape),
+    tt.CatOp: lambda shape, a, b: np.concatenate([a, b]).reshape(shape),
 }
-"""By op name: (the result's shape, operand values) -> the result."""
+"""The function of each op that needs only its result's shape: (shape, *operands) -> result."""
 
-TENSOR_OPS: dict[str, Callable[..., Any]] = {
-    "tt.make_range": _make_range,
-    "tt.trans": lambda op, x: x.transpose(op.order.get_values()),
-    "tt.join": lambda _, a, b: np.stack([a, b], -1),
-    "tt.split": lambda _, x: [x[..., 0], x[..., 1]],
-    "amdg.extract_slice": _extract_slice,
-    "amdg.concat": _concat,
-    "tt.gather": _gather,
-    "tt.histogram": _histogram,
-    "tt.dot_scaled": _dot_scaled,
-    "ttg.fp4_to_fp": _fp4_to_float,
-    "ttg.predicate_stage": _stage_predicate,
-    "ub.poison": undefined,
+TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
+    tt.MakeRangeOp: _make_range,
+    tt.TransOp: lambda op, x: x.transpose(op.order.get_values()),
+    tt.JoinOp: lambda _, a, b: np.stack([a, b], -1),
+    tt.SplitOp: lambda _, x: [x[..., 0], x[..., 1]],
+    amdg.ExtractSliceOp: _extract_slice,
+    amdg.ConcatOp: _concat,
+    tt.GatherOp: _gather,
+    tt.HistogramOp: _histogram,
+    tt.DotScaledOp: _dot_scaled,
+    ttg.Fp4ToFpOp: _fp4_to_float,
+    ttg.PredicateStageOp: _stage_predicate,
+    ub.PoisonOp: undefined,
 }
-"""By op name: (op, operand values) -> the result, or a list of several."""
+"""The function of each other tensor op: (op, *operands) -> the result, or a list of them."""

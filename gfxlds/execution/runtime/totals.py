@@ -1,4 +1,4 @@
-"""What a run did, line by line."""
+"""The totals of a run for each line: instructions, modelled cycles and global bytes."""
 
 from __future__ import annotations
 
@@ -12,22 +12,23 @@ from xdsl.ir import Block, Operation
 
 from gfxlds.cost.model import Traffic, price
 from gfxlds.dialects.common import position_of, source_of
-from gfxlds.dialects.gfx1250.direct import PermuteOp
+from gfxlds.dialects.gfx1250 import direct, lanes, tdm
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.instructions import DS_OPS
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import issued
 from gfxlds.support.plain import plain
 from gfxlds.target import Instruction, Target
 
-_COUNTED = tuple(f"gfx1250.{each}_" for each in ("ds", "tensor", "global", "cluster", "buffer"))
+_COUNTED = DS_OPS | tdm.TensorOp | lanes.AsyncOp | direct.DirectLoadOp
 _MAX_PRICES = 1 << 14
 _FIGURES = ("bank_cycles", "cycles", "global_bytes_read", "global_bytes_written")
 
 
 @dataclass(frozen=True)
 class LineTotals:
-    """One line of the input, summed over all its executions in all workgroups."""
+    """The totals of one line of the input, over all its executions in all workgroups."""
 
     line: int
     source: str | None
@@ -36,7 +37,7 @@ class LineTotals:
     """The LDS instructions that one warp of each workgroup issued."""
     bank_cycles: int = 0
     cycles: int = 0
-    """Modelled, as in a report, but at the addresses that the run met."""
+    """The LDS cycles, modelled as in a report, but at the addresses that the run used."""
     global_bytes_read: int = 0
     global_bytes_written: int = 0
 
@@ -69,7 +70,7 @@ class Totals:
         return _summed(self.lines).global_bytes_written
 
     def by_source(self) -> dict[str | None, LineTotals]:
-        """The lines merged by `source`. Each keeps the `line` of the first."""
+        """Return the totals merged by `source`. Each keeps the `line` of its first member."""
         groups: defaultdict[str | None, list[LineTotals]] = defaultdict(list)
         for line in self.lines:
             groups[line.source].append(line)
@@ -85,7 +86,7 @@ class Totals:
             return [*(f"{figure:,}" for figure in figures), issued(line.instructions)]
 
         rows = [["line", "source", "LDS cycles", "bytes read", "bytes written", "instructions"]]
-        rows += [[str(each.line), each.source or "", *cells(each)] for each in self.lines]
+        rows += [[str(line.line), line.source or "", *cells(line)] for line in self.lines]
         rows.append(["all", "", *cells(_summed(self.lines))])
         widths = [max(map(len, column)) for column in zip(*rows)]
         text = [
@@ -104,13 +105,16 @@ def _summed(lines: Sequence[LineTotals]) -> LineTotals:
 
 
 def source_line(op: Operation) -> str | None:
-    """`file:line` in the kernel's source, where the dump records it."""
+    """Return the op's `file:line` in the kernel's source, if the dump records it."""
     source = source_of(op)
     return f"{one_line(source.file)}:{source.line}" if source.file else None
 
 
 def _issues(op: Operation) -> int:
-    return op.data.type.data if isinstance(op, PermuteOp) else int(op.name.startswith(_COUNTED))
+    """Return how many memory instructions one execution of `op` issues."""
+    if isinstance(op, direct.PermuteOp):
+        return op.data.type.data
+    return 1 if isinstance(op, _COUNTED) else 0
 
 
 class Meter:
@@ -126,7 +130,7 @@ class Meter:
         self._prices: dict[tuple[str, bytes], tuple[int, int]] = {}
 
     def charge_global_bytes(self, op: Operation) -> None:
-        """Whatever has moved since the last call was moved by `op`."""
+        """Charge `op` for the global bytes that have moved since the last call."""
         moved = self._memory.bytes_read, self._memory.bytes_written
         if moved != self._charged:
             figures = self._figures[op]
@@ -136,8 +140,8 @@ class Meter:
 
     def observe(self, op: Any, addresses: Sequence[Array]) -> None:
         """Price a DS instruction, given [workgroup, warp, lane] for each of its addresses."""
-        for each in addresses:
-            self.charge_cycles(op, *self.price(op.INSTRUCTION, each))
+        for starts in addresses:
+            self.charge_cycles(op, *self.price(op.INSTRUCTION, starts))
 
     def charge_cycles(self, op: Operation, bank_cycles: int, cycles: int) -> None:
         if bank_cycles:
@@ -146,14 +150,14 @@ class Meter:
             figures[1] += cycles
 
     def price(self, instruction: Instruction, addresses: Array) -> tuple[int, int]:
-        """Loops and programs repeat the same few addresses, so each pattern is priced once."""
+        """Return the bank cycles and the cycles of one instruction, cached by its addresses."""
         key = instruction.mnemonic, addresses.astype(np.int32).tobytes()
         if key not in self._prices:
             if len(self._prices) == _MAX_PRICES:
                 self._prices.clear()
             # Chips share an op, but not its lane groups.
-            own = self._target.by_mnemonic.get(instruction.mnemonic, instruction)
-            cost = price(Traffic.at(own, addresses), self._target)
+            on_target = self._target.by_mnemonic.get(instruction.mnemonic, instruction)
+            cost = price(Traffic.at(on_target, addresses), self._target)
             self._prices[key] = cost.bank_cycles, cost.cycles
         return self._prices[key]
 

@@ -1,11 +1,11 @@
-"""The state of a run, and the loop that executes a block.
+"""The state of a launch, and the loop that executes a block.
 
-A warp group of one program runs as a generator, which yields a `Pause`
-when another warp group should have a turn.
+Each warp group runs as a generator, which yields a `Pause` when another group should have a turn.
 """
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -14,77 +14,82 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
+from gfxlds.dialects import arith, tt
 from gfxlds.dialects.common import position_of
-from gfxlds.execution.runtime.poison import PoisonTracker
-from gfxlds.execution.runtime.races import RaceDetector
+from gfxlds.dialects.gfx1250.ds import DsLoadOp, DsStoreOp
+from gfxlds.execution.runtime.races import GlobalUse, RaceDetector, TraceWriter
 from gfxlds.execution.runtime.totals import Meter, source_line
-from gfxlds.execution.runtime.tracing import GlobalUse, TraceWriter
 from gfxlds.execution.simulator.faults import Blocked, Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.machine import Machine
-from gfxlds.execution.simulator.warps import Warps
+from gfxlds.execution.simulator.instructions import DS_OPS, invalidate_store
+from gfxlds.execution.simulator.machine import Machine, Vgprs, Warps
 from gfxlds.support.diagnostics import Diagnostic, KernelFault
 
 
 class Pause(NamedTuple):
+    """What a warp group yields when it gives the others a turn."""
+
     ops: tuple[Operation, ...]
-    """Where each paused warp group is."""
+    """The op at which each paused warp group stands."""
     stuck: bool
-    """Nothing will happen until another warp group changes memory."""
+    """Whether nothing can happen until another warp group changes memory."""
     polling: bool
-    """That warp group may belong to another program."""
+    """Whether the awaited change may come from another program."""
 
 
 _T = TypeVar("_T")
 Running = Generator[Pause, None, _T]
 
 
-class Form(Enum):
+class Convention(Enum):
     """How a step's function is called."""
 
     PURE = auto()
-    """With the operand values."""
+    """The function takes the operand values."""
     EFFECT = auto()
-    """With the op and the warp group."""
+    """The function takes the op and the warp group."""
     CONTROL = auto()
-    """Likewise, and it is a generator that returns a list of results."""
+    """The function takes the op and the warp group, and is a generator that returns the results."""
     COMBINING = auto()
-    """As CONTROL, but it computes with its operands rather than pass them on."""
+    """The function is called as for CONTROL, but computes with its operands, so poison spreads."""
     MACHINE = auto()
-    """As a handler of the simulator."""
+    """The function is a handler of the simulator."""
     FUSED = auto()
-    """With the warp group and the operand values. It gives None to have its parts taken instead."""
+    """The function takes the warp group and the operand values. If it gives None, its parts run."""
 
 
-class Step(NamedTuple):
+class PreparedOp(NamedTuple):
+    """An op, with the function that executes it."""
+
     op: Operation
-    form: Form
+    convention: Convention
     function: Callable[..., Any]
     operands: tuple[SSAValue, ...]
     results: tuple[SSAValue, ...]
     prelude: Callable[[WarpGroup], None] | None
-    """What the op does to LDS, or to the order of accesses, without being lowered."""
-    parts: Sequence[Step] = ()
+    """A function to call first, which runs checks and traces what is not lowered."""
+    parts: Sequence[PreparedOp] = ()
+    """The steps that a fused step replaces."""
 
 
 @dataclass(frozen=True)
-class Code:
+class PreparedKernel:
     """A kernel made ready to run."""
 
-    steps: dict[Block, list[Step]]
-    """Each block without its terminator."""
+    steps: dict[Block, list[PreparedOp]]
+    """The steps of each block, without its terminator."""
     sizes: dict[Block, int]
-    """What each block counts towards the step limit."""
+    """The number of ops that each block counts towards the step limit."""
     callees: dict[Operation, Operation]
     elementwise: set[Block]
     """The blocks that, though written for scalars, can be run on whole arrays."""
 
 
 @dataclass(eq=False)
-class Run:
-    """What the programs of a grid share."""
+class LaunchState:
+    """The state that all the programs of a grid share."""
 
-    code: Code
+    code: PreparedKernel
     grid: tuple[int, ...]
     memory: GlobalMemory
     meter: Meter
@@ -92,16 +97,16 @@ class Run:
     step_limit: int
     machine_steps: int = 0
     polls: int = 0
-    """Atomic and volatile reads so far: the ways to watch another program."""
+    """The number of atomic and volatile reads so far, by which a program can watch another."""
 
     @property
     def changes(self) -> int:
-        """Stays the same for as long as nothing happens that could release a waiting warp group."""
+        """A count that rises whenever something happens that could release a waiting warp group."""
         return self.memory.version + self.machine_steps
 
 
 @dataclass(eq=False)
-class Program:
+class ProgramInstance:
     """One point of the grid: a workgroup, or a cluster of them in lockstep."""
 
     id: tuple[int, ...]
@@ -109,7 +114,7 @@ class Program:
     poison: PoisonTracker
     steps: int = 0
     writers: list[TraceWriter] = field(default_factory=list[TraceWriter])
-    """One for each warp group, the kernel's own first."""
+    """The trace of each warp group, starting with the default one."""
     global_uses: list[GlobalUse] = field(default_factory=list[GlobalUse])
 
     def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
@@ -121,7 +126,11 @@ class Program:
 
 
 class WarpGroup:
-    def __init__(self, run: Run, program: Program, warps: Warps, first_warp: int = 0) -> None:
+    """An interpreter for the warps of one program, or of one `warp_specialize` partition."""
+
+    def __init__(
+        self, run: LaunchState, program: ProgramInstance, warps: Warps, first_warp: int = 0
+    ) -> None:
         self.run = run
         self.program = program
         self.warps = warps
@@ -134,81 +143,87 @@ class WarpGroup:
         program.writers.append(self.trace)
 
     def __getitem__(self, value: SSAValue | None) -> Any:
-        """The current value of an operand; None for an optional one that is absent."""
+        """Return the current value of an operand, or None for an absent optional one."""
         return None if value is None else self.values[value]
 
     def all(self, values: Sequence[SSAValue]) -> list[Any]:
         return [self.values[value] for value in values]
 
     def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
-        """Run a block up to its terminator, and return that."""
+        """Run a block up to its terminator, and return the terminator."""
         code = self.run.code
         self.values.update(zip(block.args, arguments))
         self.program.steps += code.sizes[block]
         self.run.meter.entered[block] += 1
-        yield from self._take(code.steps[block])
+        yield from self._run_steps(code.steps[block])
         assert block.last_op is not None
         return block.last_op
 
-    def _take(self, steps: Sequence[Step]) -> Running[None]:
-        values, poison, pure = self.values, self.program.poison, Form.PURE
-        for op, form, function, operands, results, prelude, parts in steps:
-            given = map(values.__getitem__, operands)
-            if form is pure and len(results) == 1 and not (prelude or poison.faults):
-                try:  # most steps are such, so they take a short cut
-                    values[results[0]] = function(*given)
+    def _run_steps(self, steps: Sequence[PreparedOp]) -> Running[None]:
+        values, poison, pure = self.values, self.program.poison, Convention.PURE
+        for op, convention, function, operands, results, prelude, parts in steps:
+            inputs = map(values.__getitem__, operands)
+            if convention is pure and len(results) == 1 and not (prelude or poison.faults):
+                try:  # the fast path, which most steps take
+                    values[results[0]] = function(*inputs)
                 except Fault as fault:
                     raise self.program.fault(op, fault) from None
                 continue
-            given = list(given)
+            inputs = list(inputs)
             poisoned_by = (
-                poison.among(given) if poison.faults and form is not Form.CONTROL else None
+                poison.fault_of(inputs)
+                if poison.faults and convention is not Convention.CONTROL
+                else None
             )
             try:
                 if prelude:
                     prelude(self)
-                if form is Form.FUSED:
-                    if poisoned_by or (found := function(self, given)) is None:
-                        yield from self._take(parts)
+                if convention is Convention.FUSED:
+                    if poisoned_by or (outputs := function(self, inputs)) is None:
+                        yield from self._run_steps(parts)
                         continue
-                elif form is Form.MACHINE:
-                    found = yield from self._simulate(op, function, given)
-                elif form is Form.CONTROL or form is Form.COMBINING:
-                    found = yield from function(op, self)
+                elif convention is Convention.MACHINE:
+                    outputs = yield from self._simulate(op, function, inputs)
+                elif convention is Convention.CONTROL or convention is Convention.COMBINING:
+                    outputs = yield from function(op, self)
                 else:
-                    found = function(*given) if form is Form.PURE else self._affect(op, function)
-                    found = [found] if len(results) == 1 else found or ()
+                    outputs = (
+                        function(*inputs)
+                        if convention is Convention.PURE
+                        else self._run_effect(op, function)
+                    )
+                    outputs = [outputs] if len(results) == 1 else outputs or ()
             except Fault as fault:
                 located = poisoned_by or self.program.fault(op, fault)
                 if fault.code != "lds-never-written":
                     raise located from None
-                found = poison.stand_in(op, located, self.warps)
-            values.update(zip(results, found))
+                outputs = poison.poisoned_results(op, located, self.warps)
+            values.update(zip(results, outputs))
             if poisoned_by:
                 poison.follow(op, poisoned_by, values, self.warps)
 
-    def _affect(self, op: Operation, function: Callable[..., Any]) -> Any:
-        found = function(op, self)
+    def _run_effect(self, op: Operation, function: Callable[..., Any]) -> Any:
+        outputs = function(op, self)
         self.trace.touch_global(op)
         self.run.meter.charge_global_bytes(op)
-        return found
+        return outputs
 
     def _simulate(
         self, op: Operation, handler: Callable[..., Any], operands: list[Any]
     ) -> Running[Sequence[Any]]:
         while True:
             try:
-                found = handler(self.program.machine, op, operands, self.warps)
+                outputs = handler(self.program.machine, op, operands, self.warps)
             except Blocked:
                 self.run.meter.charge_global_bytes(op)
                 yield Pause((op,), stuck=True, polling=False)
             else:
                 self.run.machine_steps += 1
                 self.run.meter.charge_global_bytes(op)
-                return found
+                return outputs
 
     def warps_where(self, condition: Any) -> int:
-        """As a mask. A warp takes a branch if any of its lanes does."""
+        """Return the mask of the warps in which `condition` holds for any lane."""
         taken = self.program.machine.per_lane(condition, self.warps)[0].any(axis=1)
         return sum(1 << warp for warp in np.flatnonzero(taken).tolist())
 
@@ -232,3 +247,82 @@ def merged(pauses: Sequence[Pause]) -> Pause:
         stuck=all(pause.stuck for pause in pauses),
         polling=any(pause.polling for pause in pauses),
     )
+
+
+class PoisonTracker:
+    """Follows the values that were loaded from LDS which was never written.
+
+    A pipelined loop with fewer iterations than stages loads such values and then discards them, so
+    the fault is raised only if one is used. Arrays are known by identity, so they stay poisoned
+    through loops, branches and calls.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self.faults: dict[int, KernelFault] = {}
+        """The fault to raise for each poisoned array, by the array's id."""
+        self._machine = machine
+        self._stored: KernelFault | None = None
+        self._bytes_moved = 0
+
+    def poisoned_results(self, op: Operation, fault: KernelFault, warps: Warps) -> list[Any]:
+        """Return poisoned results for a load of never-written bytes. Other ops fault at once."""
+        # Bytes that a poisoned value was stored in count as never written: blame the first read.
+        fault = self._stored or fault
+        if not isinstance(op, DsLoadOp):
+            raise fault from None
+        warps.counters[self._machine.target.isa.ds_counter].issue()
+        zeros = Vgprs(self._machine.cells_of(0, 4, warps).copy())
+        self._add(zeros, fault)
+        return [zeros]
+
+    def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
+        """Return the fault of a poisoned operand, if any. If so, call `follow` after the op."""
+        self._bytes_moved = self._global_bytes()
+        return next(
+            filter(None, (self.faults.get(id(_array(operand))) for operand in operands)), None
+        )
+
+    def follow(
+        self, op: Operation, fault: KernelFault, values: dict[Any, Any], warps: Warps
+    ) -> None:
+        """Pass the poison from an op's operands to its results, or raise it if it was used."""
+        operands, results = ([values[v] for v in side] for side in (op.operands, op.results))
+        mask = values.get(getattr(op, "mask", None))
+        if self._global_bytes() != self._bytes_moved or self.fault_of([mask]):
+            raise fault
+        if isinstance(op, DsStoreOp):
+            invalidate_store(self._machine, op, operands, warps)
+            self._stored = fault
+        elif not _is_contained(op, results):
+            raise fault
+        elif not (isinstance(op, arith.AndIOp) and self._has_clean_zero(operands)):
+            for result in results:
+                if not any(result is operand for operand in operands):
+                    self._add(result, fault)
+
+    def _has_clean_zero(self, operands: Sequence[Any]) -> bool:
+        return any(not self.fault_of([operand]) and not operand.any() for operand in operands)
+
+    def _add(self, value: Any, fault: KernelFault) -> None:
+        key = id(_array(value))
+        self.faults[key] = fault
+        weakref.finalize(_array(value), self.faults.pop, key, None)
+
+    def _global_bytes(self) -> int:
+        return self._machine.memory.bytes_read + self._machine.memory.bytes_written
+
+
+def _array(value: Any) -> Any:
+    return value.cells if isinstance(value, Vgprs) else value
+
+
+def _is_contained(op: Operation, results: Sequence[Any]) -> bool:
+    """Return whether the op's only effect is to make arrays that can be followed, and are read.
+
+    A scalar could steer control flow, so making one counts as a use.
+    """
+    if isinstance(op, DS_OPS | tt.PrintOp | tt.AssertOp):
+        return isinstance(op, DsLoadOp)
+    is_read = not results or any(result.first_use for result in op.results)
+    arrays = map(_array, results)
+    return is_read and all(isinstance(array, np.ndarray) and array.ndim for array in arrays)

@@ -1,1 +1,10 @@
-"""Executes the pseudo-ISA with numpy."""
+"""Executes the pseudo-ISA with numpy, one op at a time, for all warps and lanes at once.
+
+`verify` moves tags on this simulator, and `run` moves real bytes. Read it in this order:
+
+1. `machine`: the state of a cluster, its warps and their registers. It is built on `lds`,
+   `global_memory`, `spread` (which register holds which element), `dtypes` and `faults`.
+2. `dispatch`: finds an op's handler in `instructions`, `copies` or `barriers`.
+3. `exchange`: how transposed loads move data between lanes.
+4. `replay`: records a sequence of ops once, so that `run` can repeat it quickly.
+"""

@@ -1,4 +1,7 @@
-"""mbarriers. Their state lies in LDS; a copy arrives as late as it may, which is when it must."""
+"""Handlers of the mbarrier ops.
+
+An mbarrier's state is kept in LDS. A copy arrives on it as late as possible: when a wait needs it.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,7 @@ import numpy as np
 
 from gfxlds.dialects.gfx1250 import lanes
 from gfxlds.execution.simulator.faults import Blocked, Fault
-from gfxlds.execution.simulator.machine import Handlers, Machine
-from gfxlds.execution.simulator.warps import Counter, Vgprs, Warps, word
+from gfxlds.execution.simulator.machine import Handlers, Machine, Vgprs, WaitCounter, Warps, word
 from gfxlds.target.copies import MAX_ARRIVALS
 
 _STATE_BYTES = 8
@@ -24,7 +26,10 @@ class _State:
     reload: int
 
     def arrived(self, times: int, count: int = 1) -> _State:
-        """An arrival that takes `pending` below 0 ends the phase."""
+        """Return the state after `times` arrivals.
+
+        One that takes `pending` below 0 ends a phase.
+        """
         if (left := times - self.pending // count - 1) < 0:
             return _State(self.pending - times * count, self.phase, self.reload)
         phases, rest = divmod(left, self.reload // count + 1)
@@ -32,7 +37,7 @@ class _State:
 
 
 def _read(machine: Machine, address: int) -> _State:
-    """The workgroups of a cluster run in lockstep, so their barriers agree."""
+    """Return an mbarrier's state, which is the same in every workgroup of the cluster."""
     try:
         cells = machine.lds.read(np.array([address]), _STATE_BYTES)
     except Fault as fault:
@@ -44,7 +49,7 @@ def _read(machine: Machine, address: int) -> _State:
 
 
 def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _State:
-    """The state before."""
+    """Arrive on an mbarrier `times` times, and return its state before the arrivals."""
     before = _read(machine, address)
     after = before.arrived(times, count)
     bits = after.reload << lanes.COUNT_SHIFT | after.phase << lanes.PHASE_SHIFT | after.pending
@@ -62,10 +67,10 @@ class Signal:
 
 
 class Signals(list[Signal]):
-    """Those still to come, oldest first."""
+    """The mbarrier arrivals of the instructions still in flight, oldest first."""
 
 
-def issue(machine: Machine, counter: Counter, signals: Sequence[Signal] = ()) -> None:
+def issue(machine: Machine, counter: WaitCounter, signals: Sequence[Signal] = ()) -> None:
     """Count a copy as in flight, until a wait on its counter or on a barrier covers it."""
     coming = machine.part(Signals)
 
@@ -81,13 +86,14 @@ def issue(machine: Machine, counter: Counter, signals: Sequence[Signal] = ()) ->
 
 
 def address_of(value: Any) -> int:
-    """Every lane names the same barrier."""
+    """Return the mbarrier address in a register, which is the same in every lane."""
     return int(np.ravel(word(value))[0])
 
 
 def _poll(machine: Machine, op: lanes.PollOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
     address, parity = address_of(operands[0]), word(operands[1])
-    state, needed = _read(machine, address), list[Signal]()
+    state = _read(machine, address)
+    needed: list[Signal] = []
     if not warps.is_blocked:
         warps.tracer.polls(op, address, parity)
     warps.is_blocked = True

@@ -1,4 +1,4 @@
-"""TDM and asynchronous copies.
+"""Handlers of TDM copies, asynchronous copies and direct-to-LDS loads.
 
 The bytes move at once. The trace shows whether an access could race with the copy on hardware.
 """
@@ -13,87 +13,92 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from gfxlds.dialects.gfx1250 import lanes, tdm
+from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
+from gfxlds.dialects.gfx1250 import direct, lanes, tdm
 from gfxlds.execution.simulator.barriers import Signal, address_of, issue
-from gfxlds.execution.simulator.descriptor import Descriptor
-from gfxlds.execution.simulator.ds import lanes_on, observe
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.machine import Handlers, Machine
-from gfxlds.execution.simulator.warps import Runs, Warps, word
+from gfxlds.execution.simulator.global_memory import Descriptor
+from gfxlds.execution.simulator.instructions import lanes_on, observe
+from gfxlds.execution.simulator.machine import ByteRuns, Handlers, Machine, Warps, word
 
 _MAX_RUN_BYTES = 256
 _OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
 
 
-def _receive(
+def _load_global(
     machine: Machine, addresses: Array, width_bytes: int, on: Any, masks: Array | None
 ) -> Array:
-    """Load [workgroup, ..., byte]. The workgroups of one multicast mask share a single read."""
+    """Load [workgroup, ..., byte] from global memory. A multicast's workgroups share one read."""
     if masks is None:
         return machine.memory.load_bytes(addresses, width_bytes, on)
     ids = np.arange(machine.workgroups)
-    each = masks[:, 0].tolist()
-    readers = np.array([(mask & -mask).bit_length() - 1 for mask in each])
+    by_workgroup = masks[:, 0].tolist()
+    readers = np.array([(mask & -mask).bit_length() - 1 for mask in by_workgroup])
     on = np.broadcast_to(on, addresses.shape)
     # Workgroups that differ in what they ask for cannot be served together.
-    if (
-        any(not mask >> me & 1 or each[readers[me]] != mask for me, mask in enumerate(each))
-        or ((on != on[readers]) | (on & (addresses != addresses[readers]))).any()
-    ):
+    masks_differ = any(
+        not mask >> workgroup & 1 or by_workgroup[readers[workgroup]] != mask
+        for workgroup, mask in enumerate(by_workgroup)
+    )
+    if masks_differ or ((on != on[readers]) | (on & (addresses != addresses[readers]))).any():
         raise Fault("multicast-mismatch", "the workgroups of a multicast ask for different bytes")
     is_reader = (readers == ids).reshape(-1, *[1] * (addresses.ndim - 1))
     return machine.memory.load_bytes(addresses, width_bytes, on & is_reader)[readers]
 
 
-def _sides(
+def _async_addresses(
     machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps
 ) -> tuple[Array, Array]:
-    """Each lane's LDS address, and its global one."""
+    """Return each lane's LDS address and global address."""
     offset = op.offset.value.data if op.offset else 0
     lds = machine.per_lane(word(operands[0]), warps)
-    return lds + offset, pointers_in(machine, operands[1], warps) + offset
+    return lds + offset, _pointers_in(machine, operands[1], warps) + offset
 
 
-def pointers_in(machine: Machine, pair: Any, warps: Warps) -> Array:
+def _pointers_in(machine: Machine, pair: Any, warps: Warps) -> Array:
     return np.ascontiguousarray(machine.cells_of(pair, 8, warps), np.uint8).view("<i8")[..., 0]
 
 
-def _load(
+def _async_load(
     machine: Machine, op: lanes.AsyncLoadOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    """The hardware skips a lane whose LDS address is out of range.
+    """Copy from global memory to LDS, skipping the lanes that the code has turned off.
 
-    Code that means this sets one of the two top bits. Any other stray address faults.
+    The hardware skips a lane whose LDS address is out of range. Code that intends this sets one of
+    the address's two top bits. Any other address out of range faults.
     """
-    (lds, pointers), width, on = _sides(machine, op, operands, warps), op.INSTRUCTION.bytes, None
+    lds, pointers = _async_addresses(machine, op, operands, warps)
+    width = op.INSTRUCTION.bytes
+    on = None
     if lds.max() >> 24 >= _OFF_TOP_BYTES[0]:
         on = ~np.isin(lds >> 24, _OFF_TOP_BYTES)
         lds = np.where(on, lds, lds & (1 << 24) - 1)
     observe(machine, op, [lds], on)
     masks = _by_warp(machine, operands[2], warps) if op.multicast else None
     active = np.True_ if on is None else on
-    machine.lds.write(lds, _receive(machine, pointers, width, active, masks), on)
-    warps.tracer.moves(op, Runs(lds, width, on))
+    machine.lds.write(lds, _load_global(machine, pointers, width, active, masks), on)
+    warps.tracer.moves(op, ByteRuns(lds, width, on))
     issue(machine, warps.counters["asynccnt"])
     return []
 
 
-def _store(
+def _async_store(
     machine: Machine, op: lanes.AsyncStoreOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    (lds, pointers), width = _sides(machine, op, operands, warps), op.INSTRUCTION.bytes
+    lds, pointers = _async_addresses(machine, op, operands, warps)
+    width = op.INSTRUCTION.bytes
     on = lanes_on(machine, op, operands, warps)
     observe(machine, op, [lds], on)
     machine.memory.store_bytes(pointers, machine.lds.read(lds, width, on), on)
-    warps.tracer.moves(op, Runs(lds, width, on))
+    warps.tracer.moves(op, ByteRuns(lds, width, on))
     issue(machine, warps.counters["asynccnt"])
     return []
 
 
 @dataclass(frozen=True, slots=True)
 class _Tile:
-    """A `describe_tile`, and the values that its operands had."""
+    """A `describe_tile` op with the values of its operands."""
 
     op: tdm.DescribeTileOp
     values: dict[SSAValue | None, Any]
@@ -108,8 +113,8 @@ def _describe(
 def _move_tiles(
     machine: Machine, op: tdm.TensorOp, operands: Sequence[_Tile], warps: Warps
 ) -> list[Any]:
-    """A copy whose predicate is off moves nothing and signals nothing, but is still counted."""
-    runs: list[Runs] = []
+    """Execute a TDM copy. If its predicate is off, it is counted but moves and signals nothing."""
+    runs: list[ByteRuns] = []
     signals: dict[Signal, int] = {}
     for tile in operands:
         if tile.values[tile.op.tensor].pred:
@@ -117,7 +122,7 @@ def _move_tiles(
             starts, width, on = _move_tile(machine, op, tile, active, warps)
             shape = (*active.shape, -1)
             runs.append(
-                Runs(starts.reshape(shape), width, None if on is None else on.reshape(shape))
+                ByteRuns(starts.reshape(shape), width, None if on is None else on.reshape(shape))
             )
             if tile.op.barrier:
                 signal = Signal(address_of(tile.values[tile.op.barrier]), int(active[0].sum()))
@@ -131,9 +136,9 @@ def _move_tiles(
 
 def _move_tile(
     machine: Machine, op: tdm.TensorOp, tile: _Tile, active: Array, warps: Warps
-) -> Runs:
+) -> ByteRuns:
     size = tile.values[tile.op.tensor].element_bytes
-    addresses, inside = _global_side(machine, tile, warps)
+    addresses, inside = _global_addresses(machine, tile, warps)
     addresses = addresses.reshape(machine.workgroups, -1)
     wanted = (inside.reshape(*active.shape, -1) & active[..., None]).reshape(addresses.shape)
     if tile.op.rows:
@@ -141,21 +146,24 @@ def _move_tile(
     if isinstance(op, tdm.TensorLoadOp):
         multicast = tile.op.multicast
         masks = _by_warp(machine, tile.values[multicast], warps) if multicast else None
-        cells = _receive(machine, addresses, size, wanted, masks)
-        lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES)
+        cells = _load_global(machine, addresses, size, wanted, masks)
+        lds, width = _lds_runs(machine, tile, warps, _MAX_RUN_BYTES)
         on = None if active.all() else np.repeat(active, lds.shape[1] // warps.count, axis=1)
         machine.lds.write(lds, cells.reshape(*lds.shape, width), on)
-        return Runs(lds, width, on)
+        return ByteRuns(lds, width, on)
     # What lies beyond the tensor is not read, so it need not have been written.
     on = None if wanted.all() else wanted
-    lds, width = _stream(machine, tile, warps, _MAX_RUN_BYTES if on is None else size)
+    lds, width = _lds_runs(machine, tile, warps, _MAX_RUN_BYTES if on is None else size)
     cells = machine.lds.read(lds, width, on)
     machine.memory.store_bytes(addresses, cells.reshape(*addresses.shape, size), on)
-    return Runs(lds, width, on)
+    return ByteRuns(lds, width, on)
 
 
 def _require_outside_rows_last(wanted: Array) -> None:
-    """`wanted` is [workgroup, warp, row, column], for one gather or scatter instruction."""
+    """Fault if a gather or scatter has a row out of bounds before one in bounds.
+
+    `wanted` is [workgroup, warp, row, column].
+    """
     is_inside = np.asarray(wanted.any(axis=-1))
     if (is_inside[..., 1:] & ~is_inside[..., :-1]).any():
         raise Fault(
@@ -167,12 +175,12 @@ def _require_outside_rows_last(wanted: Array) -> None:
 
 
 def _by_warp(machine: Machine, value: Any, warps: Warps) -> Array:
-    """An SGPR as [workgroup, warp]."""
+    """Return an SGPR's value as a [workgroup, warp] array."""
     return np.broadcast_to(word(value), (machine.workgroups, warps.count, 1))[..., 0]
 
 
-def _global_side(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Array, Array]:
-    """[workgroup, warp, *tile] -> the element's address, and whether it lies within the tensor."""
+def _global_addresses(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Array, Array]:
+    """Return each element's address and whether it is in bounds, as [workgroup, warp, *tile]."""
     op, values = tile.op, tile.values
     tensor: Descriptor = values[op.tensor]
     shape = op.shape.get_values()
@@ -194,9 +202,10 @@ def _global_side(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Array, Ar
     return addresses, inside
 
 
-def _stream(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tuple[Array, int]:
-    """[workgroup, run] -> the LDS address of each run of the warps' tiles; and a run's width."""
-    op, (interval, pad) = tile.op, tile.op.pad_bytes
+def _lds_runs(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tuple[Array, int]:
+    """Split the warps' tiles into equal runs. Return their LDS addresses and their width."""
+    op = tile.op
+    interval, pad = op.pad_bytes
     total = prod(op.shape.get_values()) * tile.values[op.tensor].element_bytes
     width = min(interval or total, total, most_bytes)
     offsets = np.arange(0, total, width)
@@ -205,10 +214,43 @@ def _stream(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tup
     return (starts[..., None] + offsets).reshape(machine.workgroups, -1), width
 
 
+def _global_load(
+    machine: Machine, op: direct.GlobalLoadOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    on = lanes_on(machine, op, operands, warps)
+    pointers = _pointers_in(machine, operands[1], warps)
+    cells = machine.memory.load_bytes(pointers, op.INSTRUCTION.bytes, on)
+    return _write_direct(machine, op, operands[0], cells, on, warps)
+
+
+def _buffer_load(
+    machine: Machine, op: direct.BufferLoadOp, operands: Sequence[Any], warps: Warps
+) -> list[Any]:
+    """Load a buffer into LDS. A lane whose offset is out of range gets zeros, which masks it."""
+    on = lanes_on(machine, op, operands, warps)
+    offsets = machine.per_lane(word(operands[1]), warps)
+    wanted = (offsets <= BUFFER_BYTES - op.INSTRUCTION.bytes) & (True if on is None else on)
+    cells = machine.memory.load_bytes(int(operands[2]) + offsets, op.INSTRUCTION.bytes, wanted)
+    return _write_direct(machine, op, operands[0], cells, on, warps)
+
+
+def _write_direct(
+    machine: Machine, op: direct.DirectLoadOp, m0: Any, cells: Array, on: Array | None, warps: Warps
+) -> list[Any]:
+    width = op.INSTRUCTION.bytes
+    addresses = machine.per_lane(word(m0), warps)[..., :1] + width * np.arange(machine.target.lanes)
+    machine.lds.write(addresses, cells, on)
+    warps.tracer.moves(op, ByteRuns(addresses, width, on))
+    warps.counters[machine.target.isa.copy_counter].issue()
+    return []
+
+
 HANDLERS: Handlers = {
-    lanes.AsyncLoadOp: _load,
-    lanes.AsyncStoreOp: _store,
+    lanes.AsyncLoadOp: _async_load,
+    lanes.AsyncStoreOp: _async_store,
     tdm.DescribeTileOp: _describe,
     tdm.TensorOp: _move_tiles,
     tdm.TokenOp: lambda machine, op, operands, warps: [None],
+    direct.GlobalLoadOp: _global_load,
+    direct.BufferLoadOp: _buffer_load,
 }

@@ -8,27 +8,22 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from gfxlds.execution.simulator import alu, atomics, barriers, copies, direct, ds, tensors
-from gfxlds.execution.simulator.machine import Handler, Handlers, Machine
-from gfxlds.execution.simulator.warps import Warps
+from gfxlds.execution.simulator import barriers, copies, instructions
+from gfxlds.execution.simulator.machine import Handler, Handlers, Machine, Warps
 
-_HANDLERS: Handlers = {
-    kind: handler
-    for family in (alu, ds, tensors, copies, direct, barriers, atomics)
-    for kind, handler in family.HANDLERS.items()
-}
+_HANDLERS: Handlers = instructions.HANDLERS | copies.HANDLERS | barriers.HANDLERS
 
 
 @cache
 def handler_of(kind: type[Operation]) -> Handler | None:
-    """None for an op that is not the machine's."""
+    """Return the handler of an op class, or None if the op is not in the pseudo-ISA."""
     return next((_HANDLERS[base] for base in kind.__mro__ if base in _HANDLERS), None)
 
 
 def execute(
     machine: Machine, op: Operation, operands: Sequence[Any], warps: Warps
 ) -> Sequence[Any]:
-    """The op's results. Raises `Fault`, or `Blocked` if it must be tried again."""
+    """Execute an op and return its results. Raises `Fault`, or `Blocked` if it must be retried."""
     if (handler := handler_of(type(op))) is None:
         raise TypeError(f"{op.name} is not an op of the pseudo-ISA")
     return handler(machine, op, operands, warps)

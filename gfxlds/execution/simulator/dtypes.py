@@ -30,9 +30,9 @@ _DTYPES: dict[str, Any] = {
 
 
 def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
-    """The dtype of a scalar, or of a tensor's elements. A pointer is a 64-bit byte address.
+    """Return the dtype of a scalar, or of a tensor's elements.
 
-    Raises TypeError for a type that has none.
+    A pointer is a 64-bit byte address. Raises TypeError for a type that numpy cannot hold.
     """
     if isinstance(type_, TensorType):
         type_ = type_.get_element_type()
@@ -40,20 +40,20 @@ def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
         return np.dtype(np.int64)
     # Printing a type is slow, and every load asks.
     if isinstance(type_, IntegerType):
-        spelling = f"i{type_.width.data}"
+        name = f"i{type_.width.data}"
     else:
-        spelling = type_.name if type_.name in _DTYPES else str(type_)
-    if (dtype := _DTYPES.get(spelling)) is None:
+        name = type_.name if type_.name in _DTYPES else str(type_)
+    if (dtype := _DTYPES.get(name)) is None:
         raise TypeError(f"values of type {type_} cannot be simulated")
     return np.dtype(dtype)
 
 
 @cache
 def raw_dtype(size_bytes: int) -> np.dtype[Any]:
-    """One that moves this many bytes as a single element."""
+    """Return a dtype that moves `size_bytes` bytes as a single element."""
     return np.dtype(f"u{size_bytes}" if size_bytes in (1, 2, 4, 8) else f"V{size_bytes}")
 
 
 def unsigned(x: Array) -> Array:
-    """The bits of any value, read as an unsigned integer."""
+    """Return the bits of any array, viewed as unsigned integers."""
     return x.view(raw_dtype(x.dtype.itemsize))

@@ -17,14 +17,18 @@ from gfxlds.execution.simulator.dtypes import Array
 
 @dataclass(frozen=True, eq=False)
 class Shuffle:
-    """Element e of lane l comes from lane `source_lanes[l // n][e]`, as its element `l % n`."""
+    """The exchange of elements between lanes that one transposed load performs.
+
+    With n elements in a lane, element e of lane l is element `l % n` of lane `source_lanes[l //
+    n][e]`.
+    """
 
     element_bits: int
     alignment_bytes: int
     source_lanes: tuple[tuple[int, ...], ...]
 
     def apply(self, cells: Array) -> Array:
-        """Deal what the lanes read, [workgroup, warp, lane, byte], to the lanes that receive it."""
+        """Move what the lanes read, [workgroup, warp, lane, byte], to the lanes that receive it."""
         if self.element_bits == 4:
             nibbles = split_nibbles(cells).reshape(*cells.shape[:2], -1)
             return join_nibbles(nibbles.take(self._sources, axis=2))
@@ -33,7 +37,7 @@ class Shuffle:
 
     @cached_property
     def _sources(self) -> Array:
-        """[lane, element] -> the number of the element among all that the warp read."""
+        """For each [lane, element], its index among all the elements that the warp read."""
         elements = len(self.source_lanes[0])
         lanes = np.repeat(self.source_lanes, elements, axis=0)
         return lanes * elements + np.arange(len(lanes))[:, None] % elements
@@ -82,7 +86,7 @@ SHUFFLES = {
 
 
 def split_nibbles(cells: Array) -> Array:
-    """Each half of a cell stands for a nibble. The last axis doubles, low halves first."""
+    """Split each cell into its low and high half, which doubles the last axis."""
     half_bits = 4 * cells.itemsize
     halves = np.stack([cells & (1 << half_bits) - 1, cells >> half_bits], axis=-1)
     return halves.reshape(*cells.shape[:-1], -1)

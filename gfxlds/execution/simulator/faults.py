@@ -1,4 +1,4 @@
-"""How a simulated op says that it cannot go on."""
+"""The exceptions with which a simulated op stops."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 
 class Fault(Exception):
-    """Undefined behaviour. Whoever drives the simulation knows the op, and adds its position."""
+    """Undefined behaviour in a simulated op. The simulator's caller adds the op's position."""
 
     def __init__(self, code: str, message: str, fix: str | None = None) -> None:
         super().__init__(message)
@@ -16,7 +16,7 @@ class Fault(Exception):
 
 
 class LaneFault(Fault):
-    """A fault that one lane is to blame for."""
+    """A fault that one lane caused."""
 
     def __init__(self, thread: Sequence[int], code: str, cause: str, fix: str | None) -> None:
         self.workgroup, self.warp, self.lane = thread
@@ -25,7 +25,7 @@ class LaneFault(Fault):
 
     @staticmethod
     def at(index: Sequence[int], code: str, cause: str, fix: str | None = None) -> Fault:
-        """Blame a lane where `index` is [workgroup, warp, lane, ...], and otherwise the op."""
+        """Return a fault that names a lane if `index` is [workgroup, warp, lane, ...]."""
         if len(index) < 3:
             return Fault(code, f"this op {cause}", fix)
         return LaneFault(index[:3], code, cause, fix)

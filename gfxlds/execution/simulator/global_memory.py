@@ -1,8 +1,9 @@
-"""Global memory: private copies of the user's arrays, at addresses far apart."""
+"""Simulated global memory, which holds copies of the user's arrays, and tensor descriptors."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +15,14 @@ from gfxlds.execution.simulator.faults import Fault
 _WINDOW_BITS = 40
 _MIDDLE = 1 << (_WINDOW_BITS - 1)
 _FIRST_WINDOW = 1 << 8
-"""Addresses below it are the host's, which a kernel may find in a table of pointers."""
+"""The first window that holds an allocation. Lower addresses are host pointers from a table."""
 
 HostLookup = Callable[[int], Array | None]
-"""The array that holds a host address."""
+"""A function that returns the array at a host address, if there is one."""
 
 
 def _host_span(array: Array) -> tuple[int, int]:
-    """The host addresses that an array lies between."""
+    """Return the first host address of an array, and the address after its last byte."""
     first = array.ctypes.data
     if array.size == 0:
         return first, first
@@ -46,26 +47,26 @@ class _Allocation:
         solid = bool(whole)
         writable = [array for array in self.arrays if array.flags.writeable]
         self.owners = whole[:1] if solid and whole[0].flags.writeable else writable
-        """The fewest arrays through which all that can be written goes back."""
+        """The fewest arrays that cover all writable bytes. `commit` copies back into these."""
         for array in whole[:1] or self.arrays:
             self.image(array, self.bytes)[...] = array
         self.readable = None if solid else self.covered(self.arrays)
         self.writable = self.readable if len(writable) == len(arrays) else self.covered(writable)
 
     def image(self, array: Array, within: Array, dtype: Any = None) -> Array:
-        """The view of `within` that lies where `array` does."""
+        """Return the view of `within` that has the position and strides of `array`."""
         offset = array.ctypes.data - self.host
         return np.ndarray(array.shape, dtype or array.dtype, within, offset, array.strides)
 
     def covered(self, arrays: Sequence[Array]) -> Array:
-        """Which bytes belong to one of `arrays`: a strided view leaves gaps."""
+        """Return which bytes belong to one of `arrays`. A strided view leaves gaps."""
         flags = np.zeros(self.bytes.size, np.bool_)
         for array in arrays:
             self.image(array, flags, f"V{array.itemsize}")[...] = np.void(b"\1" * array.itemsize)
         return flags
 
     def spans(self, low: int, high: int, width: int) -> bool:
-        """Whether runs that start at these two addresses lie within it."""
+        """Return whether runs of `width` bytes at `low` and `high` lie in the allocation."""
         return self.address <= low and high + width <= self.address + self.size_bytes
 
     def holds(self, addresses: Array) -> Array:
@@ -93,13 +94,15 @@ class _Allocation:
         )
 
     def locate(self, offsets: Array, width: int) -> tuple[Array, Array]:
-        """An array of raw words, and the index in it of the elements at `offsets`."""
+        """Return the allocation as raw words, and the indices of the elements at `offsets`."""
         if np.bitwise_or.reduce(offsets) % width:
             return self.bytes, (offsets[:, None] + np.arange(width)).ravel()
         return self.bytes.view(raw_dtype(width)), offsets >> (width.bit_length() - 1)
 
 
-class GlobalAccess(NamedTuple):
+class LoggedAccess(NamedTuple):
+    """One load from or store to a watched array."""
+
     array: str
     offsets: Array
     width_bytes: int
@@ -107,7 +110,7 @@ class GlobalAccess(NamedTuple):
 
 
 class GlobalMemory:
-    """The user's arrays change only in `commit`, so a fault leaves them as they were."""
+    """The global memory of a launch. The user's arrays change only in `commit`."""
 
     def __init__(self, find_host: HostLookup | None = None, allows_overreads: bool = False) -> None:
         self._find_host, self.allows_overreads = find_host, allows_overreads
@@ -115,15 +118,15 @@ class GlobalMemory:
         self.bytes_read = 0
         self.bytes_written = 0
         self.version = 0
-        """Goes up whenever a store changes a byte."""
+        """A count of the stores that changed a byte."""
         self._watched: set[int] = set()
-        self._log: list[GlobalAccess] = []
+        self._log: list[LoggedAccess] = []
 
     def watch(self, address: int) -> None:
-        """Log each access to the array that lies here."""
+        """Log every later access to the array at `address`."""
         self._watched.add(address >> _WINDOW_BITS)
 
-    def take_log(self) -> list[GlobalAccess]:
+    def take_log(self) -> list[LoggedAccess]:
         log, self._log = self._log, []
         return log
 
@@ -132,7 +135,7 @@ class GlobalMemory:
         return self.map_together([(name, array)])[0]
 
     def map_together(self, arrays: Sequence[tuple[str, Array]]) -> list[int]:
-        """As `map`, for named arrays that may share memory."""
+        """Copy in named arrays that may share memory, and return their addresses."""
         spans = [_host_span(array) for _, array in arrays]
         groups: list[list[int]] = []
         end = 0
@@ -145,25 +148,25 @@ class GlobalMemory:
         for group in sorted(groups, key=min):
             window = _FIRST_WINDOW + len(self._allocations)
             members = [arrays[i] for i in sorted(group)]
-            held = _Allocation(members, (window << _WINDOW_BITS) + _MIDDLE)
-            self._allocations[window] = held
+            allocation = _Allocation(members, (window << _WINDOW_BITS) + _MIDDLE)
+            self._allocations[window] = allocation
             for i in group:
-                addresses[i] = held.address + arrays[i][1].ctypes.data - held.host
+                addresses[i] = allocation.address + arrays[i][1].ctypes.data - allocation.host
         return addresses
 
     def load(self, addresses: Any, dtype: Any, mask: Any = None) -> Array:
-        """The element at each byte address, or zero where `mask` is false."""
+        """Return the element at each byte address, or zero where `mask` is false."""
         try:
             return self._load(addresses, dtype, mask)
         except Fault:
             if not self.allows_overreads:
                 raise
         # All ones is a NaN in most formats, so a result that depends on such a byte shows it.
-        on, size = np.asarray(True if mask is None else mask), np.dtype(dtype).itemsize
-        places = np.asarray(addresses)[..., None] + np.arange(size)
+        on = np.asarray(True if mask is None else mask)
+        places = np.asarray(addresses)[..., None] + np.arange(np.dtype(dtype).itemsize)
         is_past = np.zeros(places.shape, np.bool_)
-        for window, held in self._allocations.items():
-            is_past |= (places >> _WINDOW_BITS == window) & ~held.holds(places)
+        for window, allocation in self._allocations.items():
+            is_past |= (places >> _WINDOW_BITS == window) & ~allocation.holds(places)
         cells = self._load(places, np.uint8, on[..., None] & ~is_past)
         cells[on[..., None] & is_past] = 0xFF
         return cells.view(dtype)[..., 0]
@@ -171,15 +174,17 @@ class GlobalMemory:
     def _load(self, addresses: Any, dtype: Any, mask: Any) -> Array:
         mask = _unless_full(mask, np.shape(addresses))
         wanted = np.ravel(addresses) if mask is None else np.asarray(addresses)[mask]
-        found = np.empty(wanted.size, dtype)
-        for held, which, offsets in self._by_allocation(wanted, found.itemsize, storing=False):
-            words, index = held.locate(offsets, found.itemsize)
-            found[which] = words.take(index).view(dtype)
-        self.bytes_read += found.nbytes
+        loaded = np.empty(wanted.size, dtype)
+        for allocation, which, offsets in self._by_allocation(
+            wanted, loaded.itemsize, storing=False
+        ):
+            words, index = allocation.locate(offsets, loaded.itemsize)
+            loaded[which] = words.take(index).view(dtype)
+        self.bytes_read += loaded.nbytes
         if mask is None:
-            return found.reshape(np.shape(addresses))
+            return loaded.reshape(np.shape(addresses))
         result = np.zeros(np.shape(addresses), dtype)
-        result[mask] = found
+        result[mask] = loaded
         return result
 
     def store(self, addresses: Any, values: Any, mask: Any = None) -> None:
@@ -188,49 +193,61 @@ class GlobalMemory:
             values = np.broadcast_to(values, shape)
         mask = _unless_full(mask, shape)
         wanted, values = (
-            np.ravel(each) if mask is None else np.asarray(each)[mask]
-            for each in (addresses, values)
+            np.ravel(array) if mask is None else np.asarray(array)[mask]
+            for array in (addresses, values)
         )
-        for held, which, offsets in self._by_allocation(wanted, values.itemsize, storing=True):
-            words, index = held.locate(offsets, values.itemsize)
+        for allocation, which, offsets in self._by_allocation(
+            wanted, values.itemsize, storing=True
+        ):
+            words, index = allocation.locate(offsets, values.itemsize)
             new = np.ascontiguousarray(values[which]).view(words.dtype)
             if words.take(index).tobytes() != new.tobytes():
                 words[index] = new
-                held.dirty = True
+                allocation.dirty = True
                 self.version += 1
         self.bytes_written += values.nbytes
 
     def peek(self, addresses: Array, width_bytes: int) -> Array | None:
-        """The runs at these addresses, end to end and uncounted. None if `load` must judge them."""
+        """Return the runs at `addresses`, end to end, without counting them as read.
+
+        Returns None if the access must go through `load`, because it is watched or may fault.
+        """
         low, high = int(addresses.min()), int(addresses.max())
-        held = self._allocations.get(window := low >> _WINDOW_BITS)
-        if held is None or window in self._watched or not held.spans(low, high, width_bytes):
+        allocation = self._allocations.get(window := low >> _WINDOW_BITS)
+        if (
+            allocation is None
+            or window in self._watched
+            or not allocation.spans(low, high, width_bytes)
+        ):
             return None
-        offsets = addresses - held.address
-        if held.readable is not None and not _runs_at(held.readable, offsets, width_bytes).all():
+        offsets = addresses - allocation.address
+        if (
+            allocation.readable is not None
+            and not _runs_at(allocation.readable, offsets, width_bytes).all()
+        ):
             return None
-        return _runs_at(held.bytes, offsets, width_bytes)
+        return _runs_at(allocation.bytes, offsets, width_bytes)
 
     def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
-        """[..., byte]: the run of bytes at each address, or zeros where `mask` is false."""
+        """Return the run of bytes at each address, or zeros where `mask` is false."""
         words, unit, mask = _as_words(addresses, width_bytes, mask)
         return self.load(words, unit, mask).view(np.uint8)
 
     def store_bytes(self, addresses: Array, cells: Array, mask: Any = None) -> None:
-        """The inverse of `load_bytes`."""
+        """Write the run `cells[..., :]` at each address, where `mask` is true."""
         words, unit, mask = _as_words(addresses, cells.shape[-1], mask)
         self.store(words, np.ascontiguousarray(cells).view(unit), mask)
 
     def commit(self) -> None:
         """Copy what the kernel wrote back into the user's arrays."""
-        for held in self._allocations.values():
-            for array in held.owners if held.dirty else ():
-                array[...] = held.image(array, held.bytes)
+        for allocation in self._allocations.values():
+            for array in allocation.owners if allocation.dirty else ():
+                array[...] = allocation.image(array, allocation.bytes)
 
     def _by_allocation(
         self, addresses: Array, width: int, storing: bool
     ) -> Iterator[tuple[_Allocation, Any, Array]]:
-        """Each allocation touched, which addresses lie in it, and their checked byte offsets."""
+        """Yield each allocation touched, which addresses lie in it, and their checked offsets."""
         if addresses.size == 0:
             return
         if (first := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
@@ -240,33 +257,35 @@ class GlobalMemory:
         low, high = first >> _WINDOW_BITS, last >> _WINDOW_BITS
         for window in [low] if low == high else np.unique(addresses >> _WINDOW_BITS).tolist():
             which = slice(None) if low == high else addresses >> _WINDOW_BITS == window
-            if (held := self._allocations.get(window)) is None:
+            if (allocation := self._allocations.get(window)) is None:
                 raise Fault(
                     "global-out-of-bounds",
                     f"{'store to' if storing else 'load from'} address "
                     f"{int(addresses[which][0]):#x}, which lies in no argument",
                 )
-            offsets = addresses[which] - held.address
-            has_gaps = (held.writable if storing else held.readable) is not None
-            if has_gaps or not held.spans(first, last, width):
-                held.check(offsets, width, storing)
+            offsets = addresses[which] - allocation.address
+            has_gaps = (allocation.writable if storing else allocation.readable) is not None
+            if has_gaps or not allocation.spans(first, last, width):
+                allocation.check(offsets, width, storing)
             if window in self._watched:
-                self._log.append(GlobalAccess(held.name, offsets, width, storing))
-            yield held, which, offsets
+                self._log.append(LoggedAccess(allocation.name, offsets, width, storing))
+            yield allocation, which, offsets
 
     def _translated(self, addresses: Array) -> Array:
-        """With the host's addresses replaced, up to the first that lies in no array."""
+        """Replace host addresses by simulated ones, up to the first that lies in no array."""
         addresses = addresses.copy()
         while (low := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
-            if (held := self._holder_of(low)) is None:
+            if (allocation := self._holder_of(low)) is None:
                 break
-            addresses[addresses < held.host + held.size_bytes] += held.address - held.host
+            addresses[addresses < allocation.host + allocation.size_bytes] += (
+                allocation.address - allocation.host
+            )
         return addresses
 
     def _holder_of(self, host_address: int) -> _Allocation | None:
-        for held in self._allocations.values():
-            if 0 <= host_address - held.host < held.size_bytes:
-                return held
+        for allocation in self._allocations.values():
+            if 0 <= host_address - allocation.host < allocation.size_bytes:
+                return allocation
         if self._find_host is None or (array := self._find_host(host_address)) is None:
             return None
         return self._allocations[self.map(f"the array at {host_address:#x}", array) >> _WINDOW_BITS]
@@ -291,3 +310,51 @@ def _unless_full(mask: Any, shape: tuple[int, ...]) -> Array | None:
     if mask is None or np.asarray(mask).all():
         return None
     return mask if np.shape(mask) == shape else np.broadcast_to(mask, shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    """The run-time value of a tensor descriptor: a tile's address, and the tensor's bounds."""
+
+    base: int
+    """The byte address of the tile's first element."""
+    shape: tuple[int, ...]
+    """The tensor's bounds, counted from `base`."""
+    strides: tuple[int, ...]
+    """The stride of each dimension, in elements."""
+    element_bytes: int
+    pred: bool = True
+    nan_padding: bool = False
+
+    def updated(
+        self,
+        add_offsets: Sequence[int] = (),
+        set_bounds: Sequence[int] = (),
+        pred: bool | None = None,
+        clamp_bounds: bool = False,
+    ) -> Descriptor:
+        """Return the descriptor that `amdg.update_tensor_descriptor` makes of this one.
+
+        Moving the tile leaves the bounds alone unless they are clamped. A descriptor has no lower
+        bound, so clamping at a negative offset puts the whole tile out of bounds.
+        """
+        moved_elements = sum(offset * stride for offset, stride in zip(add_offsets, self.strides))
+        shape = tuple(set_bounds) or self.shape
+        if clamp_bounds:
+            shape = tuple(
+                0 if at < 0 else max(size - at, 0) for size, at in zip(shape, add_offsets)
+            )
+        return replace(
+            self,
+            base=self.base + moved_elements * self.element_bytes,
+            shape=shape,
+            pred=self.pred if pred is None else pred,
+        )
+
+    def addresses_at(self, axes: Sequence[Array]) -> tuple[Array, Array]:
+        """Return the address of each point of the grid `axes`, and whether it is in bounds."""
+        addresses, inside = np.asarray(self.base, np.int64), np.asarray(True)
+        for axis, size, stride in zip(np.ix_(*axes), self.shape, self.strides):
+            addresses = addresses + axis.astype(np.int64) * stride * self.element_bytes
+            inside = inside & ((axis >= 0) & (axis < size))
+        return addresses, inside

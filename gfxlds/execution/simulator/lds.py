@@ -14,22 +14,22 @@ from gfxlds.execution.simulator.faults import LaneFault
 _NEVER_WRITTEN = 1
 
 
-class Region(NamedTuple):
-    """Some bytes of the workgroups' LDS, laid end to end."""
+class ByteSet(NamedTuple):
+    """A set of bytes in the workgroups' LDS, which is taken as one flat array."""
 
     span: slice
     members: Array
-    """For each byte of the span, 1 if it belongs."""
+    """A flag for each byte of `span`: 1 if the byte is in the set."""
 
     @staticmethod
-    def of(flags: Array) -> Region:
+    def of(flags: Array) -> ByteSet:
         places = np.flatnonzero(flags)
         span = slice(places[0], places[-1] + 1) if places.size else slice(0, 0)
-        return Region(span, flags[span].astype(np.uint8))
+        return ByteSet(span, flags[span].astype(np.uint8))
 
 
 class Lds:
-    """Each cell stands for one byte: it holds the byte itself, or a wider tag that follows it.
+    """The LDS of a cluster, as cells. A cell holds one byte, or a wider tag that stands for it.
 
     `addresses` always has the workgroup as its first axis (of size 1 if all use the same), and
     each address starts a run of `width_bytes` cells. Lanes that `mask` turns off do nothing.
@@ -46,19 +46,19 @@ class Lds:
         self._windows: dict[int, tuple[Array, Array]] = {}
 
     def reset(self, written: bool = False) -> None:
-        """Take all cells as never written, or as written."""
+        """Mark every cell as never written, or as written if `written` is true."""
         self._state.fill(0 if written else _NEVER_WRITTEN)
         self._owners.clear()
 
     def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
-        """[workgroup, ..., byte], with zero for lanes that are off."""
+        """Return the cells at `addresses` as [workgroup, ..., byte]. Masked lanes get zeros."""
         runs = self._runs(addresses, width_bytes, mask, "reads")
         self._require_written(runs, width_bytes, mask)
-        found = _spread(self._window(width_bytes)[0][runs], self.cells.dtype)
-        return found if mask is None else found * np.asarray(mask)[..., None]
+        cells = _as_cells(self._window(width_bytes)[0][runs], self.cells.dtype)
+        return cells if mask is None else cells * np.asarray(mask)[..., None]
 
     def write(self, addresses: Array, cells: Array, mask: Array | None = None) -> None:
-        """`cells` is [workgroup, ..., byte]."""
+        """Write `cells`, which is [workgroup, ..., byte], at `addresses`."""
         width_bytes = cells.shape[-1]
         runs = self._runs(addresses, width_bytes, mask, "writes")
         window, state = self._window(width_bytes)
@@ -69,41 +69,42 @@ class Lds:
         window[runs] = data
         state[runs] = np.zeros((), state.dtype)
 
-    def is_written(self, region: Region) -> bool:
+    def is_written(self, region: ByteSet) -> bool:
         return not np.count_nonzero(self._state.reshape(-1)[region.span] & region.members)
 
-    def mark_written(self, region: Region) -> None:
+    def mark_written(self, region: ByteSet) -> None:
         self._state.reshape(-1)[region.span] &= ~region.members
 
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
-        """As `forget`, for a new buffer, which faults will name."""
+        """Start a buffer: mark its bytes as never written, and remember its op for messages."""
         self.forget(offset_bytes, size_bytes)
-        self._owners.pop(extent := range(offset_bytes, offset_bytes + size_bytes), None)
+        extent = range(offset_bytes, offset_bytes + size_bytes)
+        self._owners.pop(extent, None)
         self._owners[extent] = owner
 
     def forget(self, offset_bytes: int, size_bytes: int) -> None:
-        """Take these bytes of every workgroup as never written."""
+        """Mark a range of bytes as never written, in every workgroup."""
         self._state[:, offset_bytes : offset_bytes + size_bytes] |= _NEVER_WRITTEN
 
-    def spoil(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
-        """As `forget`, for the run at each address."""
+    def forget_runs(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
+        """Mark the run at each address as never written."""
         runs = self._runs(addresses, width_bytes, mask, "writes")
         runs = runs if mask is None else runs[mask]
         self._state.reshape(-1)[runs[..., None] + np.arange(width_bytes)] |= _NEVER_WRITTEN
 
     def _window(self, width_bytes: int) -> tuple[Array, Array]:
-        """Cells and state as overlapping runs, one per address, so that one index moves a run."""
+        """Return the cells and their state as overlapping runs, so that one index moves a run."""
         if width_bytes not in self._windows:
             count = self.cells.size - width_bytes + 1
             cells, state = (
-                np.ndarray(count, f"V{width_bytes * each.itemsize}", each, 0, (each.itemsize,))
-                for each in (self.cells, self._state)
+                np.ndarray(count, f"V{width_bytes * array.itemsize}", array, 0, (array.itemsize,))
+                for array in (self.cells, self._state)
             )
             self._windows[width_bytes] = cells, state
         return self._windows[width_bytes]
 
     def _runs(self, addresses: Array, width_bytes: int, mask: Array | None, verb: str) -> Array:
-        """The index of each run in the windows."""
+        """Return the index of each run in `_window`'s arrays. Faults if one lies outside LDS."""
         addresses = np.asarray(addresses if mask is None else addresses * mask, np.int64)
         outside = addresses.view(np.uint64) > self.size_bytes - width_bytes
         if outside.any():
@@ -115,7 +116,7 @@ class Lds:
         return addresses + self._starts.reshape(-1, *[1] * (addresses.ndim - 1))
 
     def _require_written(self, runs: Array, width_bytes: int, mask: Array | None) -> None:
-        flags = _spread(self._window(width_bytes)[1][runs], np.uint8)
+        flags = _as_cells(self._window(width_bytes)[1][runs], np.uint8)
         if mask is not None:
             flags = flags * np.asarray(mask)[..., None]
         if np.count_nonzero(flags):
@@ -125,10 +126,9 @@ class Lds:
 
     def _name(self, address: int) -> str:
         owner = next((op for at, op in reversed(self._owners.items()) if address in at), None)
-        variable = owner and source_of(owner).variable
+        variable = source_of(owner).variable if owner else None
         return f"LDS byte {address}" + (f" (in {variable!r})" if variable else "")
 
 
-def _spread(runs: Array, cell: Any) -> Array:
-    """Each run as an axis of cells."""
+def _as_cells(runs: Array, cell: Any) -> Array:
     return runs[..., None].view(cell)

@@ -1,14 +1,16 @@
-"""One cluster of workgroups, executing the pseudo-ISA an op at a time.
+"""The state of one cluster of workgroups: its LDS, its warps and the values in their registers.
 
-The caller owns SSA values and control flow. Every op runs on all workgroups, warps and lanes at
-once.
+The caller owns SSA values and control flow. An SGPR is an int, or an array that broadcasts to
+[workgroup, warp, lane]; so is a VGPR that arithmetic made. Either holds an unsigned 32-bit number.
+VGPRs that hold a tensor's data are `Vgprs`.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -18,23 +20,125 @@ from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.lds import Lds
 from gfxlds.execution.simulator.spread import Spread
-from gfxlds.execution.simulator.warps import Counter, Vgprs, Warps, word
 from gfxlds.target import Target
 
+WORD_MASK = 0xFFFF_FFFF
+
+
+class WaitCounter:
+    """A hardware wait counter. Its instructions complete in order, and as late as they may."""
+
+    def __init__(self, limit: int) -> None:
+        self.completed, self._limit = 0, limit
+        self._outstanding: deque[Callable[[], None] | None] = deque()
+
+    @property
+    def issued(self) -> int:
+        return self.completed + len(self._outstanding)
+
+    def issue(self, on_completion: Callable[[], None] | None = None) -> int:
+        """Count an instruction, and return its ticket: the value of `completed` once it is done."""
+        # The hardware stalls rather than let the counter overflow.
+        self.wait(self._limit - 1)
+        self._outstanding.append(on_completion)
+        return self.issued
+
+    def wait(self, count: int) -> None:
+        """Complete the oldest instructions until at most `count` are left."""
+        while len(self._outstanding) > count:
+            self.completed += 1
+            if on_completion := self._outstanding.popleft():
+                on_completion()
+
+    def complete(self, ticket: int) -> None:
+        """Complete the instruction that has this ticket, and all before it."""
+        self.wait(self.issued - ticket)
+
+
+class ByteRuns(NamedTuple):
+    """The runs of LDS bytes that one instruction accesses."""
+
+    starts: Array
+    """The address of each run, as [workgroup, warp, ...]."""
+    width_bytes: int
+    on: Array | None = None
+
+
+class TraceSink:
+    """Receives what the warps do, in order. This base class keeps nothing."""
+
+    def moves(self, op: Operation, *runs: ByteRuns) -> None: ...
+
+    def arrives(self, op: Operation, address: int, count: int, warps: int = -1) -> None: ...
+
+    def polls(self, op: Operation, address: int, parity: int) -> None: ...
+
+    def passes(self, op: Operation, frame_bytes: int = 0) -> None:
+        """Record a wait, a barrier or the start of a buffer."""
+
+
+@dataclass(eq=False, slots=True)
+class Warps:
+    """A group of warps in lockstep: all of each workgroup's, or one `warp_specialize` partition."""
+
+    count: int
+    frame_base_bytes: int
+    """The sum of the offsets of the calls in progress."""
+    counters: defaultdict[str, WaitCounter]
+    """The wait counters, by their hardware names, such as "dscnt"."""
+    tracer: TraceSink = field(default_factory=TraceSink)
+    is_blocked: bool = False
+    """Whether the warps are retrying a wait on an mbarrier."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Vgprs:
+    """A tuple of data registers."""
+
+    cells: Array
+    """The data, as [workgroup, warp, lane, byte]. Bytes beyond the last are zero."""
+    counter: WaitCounter | None = None
+    ticket: int = 0
+    """The value that `counter.completed` must reach before the data may be read."""
+
+    def read(self, size_bytes: int) -> Array:
+        """Return the cells of the lowest `size_bytes` bytes. Faults if they have not arrived."""
+        if self.counter and self.counter.completed < self.ticket:
+            raise Fault(
+                "ds-result-not-ready",
+                "the result of a DS load is used before a wait has covered it",
+            )
+        missing = size_bytes - self.cells.shape[-1]
+        if missing > 0:
+            return np.pad(self.cells, [(0, 0)] * 3 + [(0, missing)])
+        return self.cells[..., :size_bytes] if missing else self.cells
+
+
+def word(value: Any) -> Any:
+    """Return the unsigned number in a one-dword register, or in a scalar of the kernel."""
+    if isinstance(value, Vgprs):
+        dwords = np.ascontiguousarray(value.read(4), np.uint8).view("<u4")
+        return dwords[..., 0].astype(np.int64)
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value if value.dtype == np.int64 else value.astype(np.int64) & WORD_MASK
+    return int(value) & WORD_MASK
+
+
 Handler = Callable[["Machine", Any, Sequence[Any], Warps], Sequence[Any]]
-"""(machine, op, operand values, warps) -> result values."""
+"""A function that executes an op: (machine, op, operand values, warps) -> result values."""
 Handlers = dict[type[Operation], Handler]
-"""By op class, or by a base class of several."""
+"""Handlers by op class, or by a base class of several ops."""
 Observer = Callable[[Any, Sequence[Array]], None]
-"""Told of each DS op, with [workgroup, warp, lane] for each of its addresses."""
+"""A callback that gets each DS op, and a [workgroup, warp, lane] array for each of its addresses.
+"""
 
 _Part = TypeVar("_Part")
 
 
 class Machine:
-    """Moves real bytes, and meets the kernel in whole numpy tensors.
+    """A simulated cluster that moves real bytes, and takes and gives tensors as numpy arrays.
 
-    With wider cells, and `deal` and `collect` overridden, the same machine moves tags.
+    A subclass with wider cells, which overrides `distribute` and `collect`, moves tags instead.
     """
 
     def __init__(
@@ -53,21 +157,21 @@ class Machine:
         self._spreads: dict[SSAValue, Spread] = {}
 
     def reset(self) -> None:
-        """Make ready for the next program of the grid."""
+        """Clear the state, for the next program of the grid."""
         self.lds.reset()
         self._parts.clear()
 
     def warps(self, count: int, frame_base_bytes: int = 0) -> Warps:
-        """A new group, with nothing outstanding."""
-        counters = defaultdict[str, Counter](lambda: Counter(self.target.max_wait_count))
+        """Return a new group of warps, with no instructions outstanding."""
+        counters = defaultdict[str, WaitCounter](lambda: WaitCounter(self.target.max_wait_count))
         return Warps(count, frame_base_bytes, counters)
 
     def misaligned(self, fault: Fault) -> None:
-        """Meet a misaligned transposed load. To return is to go on as the hardware would."""
+        """Handle a misaligned transposed load. If this returns, the load goes on untransposed."""
         raise fault
 
     def part(self, kind: type[_Part]) -> _Part:
-        """State that a family of ops shares: one `kind()` for each program."""
+        """Return the program's one instance of `kind`, which is state that some handlers share."""
         if kind not in self._parts:
             self._parts[kind] = kind()
         return self._parts[kind]
@@ -77,23 +181,23 @@ class Machine:
             self._spreads[tensor] = Spread.of(tensor.type, self.workgroups)
         return self._spreads[tensor]
 
-    def deal(self, tensor: Any, spread: Spread) -> Array:
-        """A tensor's value as cells: [workgroup, warp, lane, register, byte]."""
-        return spread.deal(tensor)
+    def distribute(self, tensor: Any, spread: Spread) -> Array:
+        """Return a tensor's cells in registers, as [workgroup, warp, lane, register, byte]."""
+        return spread.distribute(tensor)
 
     def collect(self, held: Array, spread: Spread) -> Any:
-        """The inverse of `deal`."""
+        """Return the tensor whose cells are in the registers `held`."""
         return spread.collect(held)
 
     def per_lane(self, number: Any, warps: Warps) -> Array:
-        """A register's number written out as [workgroup, warp, lane]."""
+        """Return a register's value broadcast to [workgroup, warp, lane]."""
         shape = (self.workgroups, warps.count, self.target.lanes)
         if isinstance(number, np.ndarray) and number.shape == shape:
             return number
         return np.broadcast_to(number, shape)
 
     def cells_of(self, vgprs: Any, size_bytes: int, warps: Warps) -> Array:
-        """The lowest bytes of VGPRs, whether a load or arithmetic filled them."""
+        """Return the lowest bytes of VGPRs, whether a load or arithmetic filled them."""
         if not isinstance(vgprs, Vgprs):
             vgprs = Vgprs(self.per_lane(word(vgprs), warps).astype("<u4")[..., None].view(np.uint8))
         return vgprs.read(size_bytes)

@@ -1,33 +1,46 @@
-"""What a run of instructions does at given addresses, as a few gathers and scatters."""
+"""Records where a sequence of instructions sends each byte, and replays that as a few gathers.
+
+`record` executes the instructions once on tags, with the ordinary handlers, so a `Replay` does what
+they would have done. A tag holds the number of its source (a literal, LDS or an input) above
+`_ORIGIN_SHIFT`, and the byte's position in that source below it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation, SSAValue
 
-from gfxlds.execution.simulator.barriers import Signal, issue
+from gfxlds.dialects.gfx1250 import bridge, ds, lanes, tdm
+from gfxlds.execution.simulator.barriers import Signal, Signals, issue
+from gfxlds.execution.simulator.dispatch import execute
 from gfxlds.execution.simulator.dtypes import Array, raw_dtype
-from gfxlds.execution.simulator.lds import Region
-from gfxlds.execution.simulator.machine import Machine
+from gfxlds.execution.simulator.exchange import SHUFFLES
+from gfxlds.execution.simulator.faults import Fault
+from gfxlds.execution.simulator.global_memory import GlobalMemory
+from gfxlds.execution.simulator.lds import ByteSet, Lds
+from gfxlds.execution.simulator.machine import Machine, Observer, TraceSink, Warps
 from gfxlds.execution.simulator.spread import Spread
-from gfxlds.execution.simulator.warps import Warps
 
 
 class LdsBytes(NamedTuple):
-    """The LDS as it was before."""
+    """The source of bytes that were in LDS before the replay."""
 
-    def read(self, machine: Machine, given: Sequence[Any]) -> Array | None:
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
         return machine.lds.cells.reshape(-1)
 
 
 class Zeros(NamedTuple):
     size_bytes: int
 
-    def read(self, machine: Machine, given: Sequence[Any]) -> Array | None:
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
         return np.zeros(self.size_bytes, np.uint8)
 
 
@@ -35,34 +48,35 @@ class TensorBytes(NamedTuple):
     input: int
     spread: Spread
 
-    def read(self, machine: Machine, given: Sequence[Any]) -> Array | None:
-        return self.spread.flattened(given[self.input]).view(np.uint8)
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        return self.spread.flattened(inputs[self.input]).view(np.uint8)
 
 
 class GlobalBytes(NamedTuple):
-    """Runs of global memory, laid end to end."""
+    """The source of bytes that come from runs of global memory, laid end to end."""
 
     input: int
     pointers: Array | None
-    """Which of the input's pointers each run starts from. None if the input is a descriptor."""
+    """The index of the input's pointer at which each run starts, or None for a descriptor."""
     offsets: Array
     width_bytes: int
 
-    def read(self, machine: Machine, given: Sequence[Any]) -> Array | None:
-        value = given[self.input]
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        value = inputs[self.input]
         bases = value.base if self.pointers is None else value.take(self.pointers)
         return machine.memory.peek(bases + self.offsets, self.width_bytes)
 
 
-Source = LdsBytes | Zeros | TensorBytes | GlobalBytes
+ByteSource = LdsBytes | Zeros | TensorBytes | GlobalBytes
 
 
 class Move(NamedTuple):
+    """A copy of units from one source: unit `taken[i]` goes to position `to[i]`."""
+
     source: int
     unit_bytes: int
     to: Array
     taken: Array
-    """Both are in units."""
 
     def gather(self, sources: Mapping[int, Array]) -> Array:
         whole = sources[self.source]
@@ -71,36 +85,39 @@ class Move(NamedTuple):
 
 
 class Issue(NamedTuple):
-    """An instruction that is still in flight afterwards."""
+    """An instruction that is still in flight after a replay."""
 
     counter: str
     arrivals: tuple[tuple[int, int], ...]
-    """The address of each mbarrier that it signals, and how many times."""
+    """The address of each mbarrier that the instruction signals, and how many times."""
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Replay:
-    sources: Mapping[int, Source]
+    """The effect of a sequence of instructions at fixed LDS addresses."""
+
+    sources: Mapping[int, ByteSource]
     global_bytes: int
-    needed: Region
-    """The LDS that must have been written."""
+    needed: ByteSet
+    """The LDS bytes that must have been written before the replay."""
     reserved: Sequence[tuple[int, int, Operation]]
-    written: Region
+    written: ByteSet
     to_lds: Sequence[Move]
     result: tuple[Spread, Move] | None
     issues: Sequence[Issue]
     drained: Sequence[str]
     """The counters that end at zero."""
 
-    def apply(self, machine: Machine, given: Sequence[Any], warps: Warps) -> list[Array] | None:
-        """The results. None, with nothing changed, where the instructions might fault."""
-        lds, sources = machine.lds, dict[int, Array]()
+    def apply(self, machine: Machine, inputs: Sequence[Any], warps: Warps) -> list[Array] | None:
+        """Replay and return the results. Returns None, with no effect, if the ops might fault."""
+        lds = machine.lds
+        sources: dict[int, Array] = {}
         if not lds.is_written(self.needed):
             return None
         for number, source in self.sources.items():
-            if (found := source.read(machine, given)) is None:
+            if (data := source.read(machine, inputs)) is None:
                 return None
-            sources[number] = found
+            sources[number] = data
         results: list[Array] = []
         if self.result:
             spread, move = self.result
@@ -113,9 +130,287 @@ class Replay:
         machine.memory.bytes_read += self.global_bytes
         for name, arrivals in self.issues:
             if arrivals:
-                issue(machine, warps.counters[name], [Signal(*each) for each in arrivals])
+                issue(machine, warps.counters[name], [Signal(*arrival) for arrival in arrivals])
             else:
                 warps.counters[name].issue()
         for name in self.drained:
             warps.counters[name].wait(0)
         return results
+
+
+_ORIGIN_SHIFT = 24
+_LITERAL, _LDS, _FIRST_INPUT = 0, 1, 2
+_WINDOW_SHIFT = 56
+"""A placeholder address holds its input's number above this bit, and an offset below."""
+_POINTER_SHIFT = 8
+"""The log2 of the distance between placeholder pointers, which exceeds any lane's run."""
+_MAX_INPUTS = 100
+_WIDEST_RUN_BYTES = 256
+_RECORDABLE = (
+    ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp | tdm.DescribeTileOp | tdm.TensorLoadOp
+) | (bridge.FromTensorOp | bridge.ToTensorOp | bridge.ReserveOp | lanes.AsyncLoadOp)
+
+
+class InputRole(Enum):
+    """How a sequence of instructions uses one of its inputs."""
+
+    ADDRESS = auto()
+    """The input decides where bytes go, so a replay is valid only for an equal value."""
+    DATA = auto()
+    POINTERS = auto()
+    DESCRIPTOR = auto()
+    """The input is a descriptor, whose base may change, but not its strides or bounds."""
+
+
+def is_recordable(op: Operation) -> bool:
+    """Return whether `op` only moves whole bytes, and does not write global memory."""
+    if isinstance(op, ds.DsLoadOp):
+        shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
+        return shuffle is None or shuffle.element_bits % 8 == 0
+    return isinstance(op, _RECORDABLE)
+
+
+def role_in(op: Operation, operand: SSAValue) -> InputRole:
+    if isinstance(op, tdm.DescribeTileOp) and operand is op.tensor:
+        return InputRole.DESCRIPTOR
+    if isinstance(op, bridge.FromTensorOp):
+        uses = [use for result in op.results for use in result.uses]
+        if all(_is_stored(use.operation, use.index) for use in uses):
+            return InputRole.DATA
+        if all(isinstance(use.operation, lanes.AsyncOp) and use.index == 1 for use in uses):
+            return InputRole.POINTERS
+    return InputRole.ADDRESS
+
+
+def _is_stored(op: Operation, index: int) -> bool:
+    return isinstance(op, ds.DsStoreOp) and 0 < index <= len(op.data)
+
+
+def record(
+    ops: Sequence[Operation],
+    roles: Mapping[SSAValue, InputRole],
+    inputs: Sequence[Any],
+    machine: Machine,
+    warps: Warps,
+    tracer: TraceSink,
+    observer: Observer,
+) -> Replay | None:
+    """Return a replay of `ops`, or None if they fault or cannot be replayed.
+
+    `machine` and `warps` are left unchanged.
+    """
+    if len(inputs) > _MAX_INPUTS:
+        return None
+    recorder = _Recorder(machine, observer)
+    group = recorder.warps(warps.count, warps.frame_base_bytes)
+    group.tracer = tracer
+    try:
+        return recorder.record(ops, roles, inputs, group)
+    except (Fault, _NotReplayable):
+        return None
+
+
+class _NotReplayable(Exception):
+    pass
+
+
+def _tags(origin: int, places: Array) -> Array:
+    return (places + (origin << _ORIGIN_SHIFT)).astype(np.int32)
+
+
+@lru_cache(maxsize=1)
+def _lds_tags(size_bytes: int) -> Array:
+    return _tags(_LDS, np.arange(size_bytes))
+
+
+def _placeholder_address(origin: int) -> int:
+    return (2 * origin + 1) << _WINDOW_SHIFT - 1
+
+
+@dataclass(frozen=True)
+class _Data:
+    origin: int
+
+
+class _RecordingLds(Lds):
+    """An LDS in which each cell starts with its own tag. It notes which of these are read."""
+
+    def __init__(self, size_bytes: int, workgroups: int) -> None:
+        super().__init__(size_bytes, workgroups, np.int32)
+        self.reset(written=True)
+        self.tags = self.cells.reshape(-1)
+        self.tags[:] = self.first_tags = _lds_tags(self.tags.size)
+        self.was_read = np.zeros(self.tags.size, np.bool_)
+        self.reserved: list[tuple[int, int, Operation]] = []
+        self.is_changed = False
+
+    def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
+        tags = super().read(addresses, width_bytes, mask)
+        self.was_read[tags[tags >> _ORIGIN_SHIFT == _LDS] - (_LDS << _ORIGIN_SHIFT)] = True
+        return tags
+
+    def write(self, addresses: Array, cells: Array, mask: Array | None = None) -> None:
+        super().write(addresses, cells, mask)
+        self.is_changed = True
+
+    def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
+        if self.is_changed:  # a replay reserves first
+            raise _NotReplayable
+        super().reserve(offset_bytes, size_bytes, owner)
+        self.reserved.append((offset_bytes, size_bytes, owner))
+
+
+class _RecordingMemory(GlobalMemory):
+    """A global memory that tags each input's bytes in the order in which they are loaded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.loaded: dict[tuple[int, int], list[Array]] = {}
+        """The offsets loaded from each placeholder address, by input and width."""
+
+    def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
+        is_on = np.broadcast_to(True if mask is None else mask, addresses.shape)
+        cells = np.zeros((*addresses.shape, width_bytes), np.int32)
+        wanted = addresses[is_on]
+        if wanted.size:
+            origin = int(wanted[0]) >> _WINDOW_SHIFT
+            earlier = self.loaded.setdefault((origin, width_bytes), [])
+            places = np.arange(wanted.size * width_bytes) + sum(map(len, earlier)) * width_bytes
+            if places[-1] >> _ORIGIN_SHIFT or (wanted >> _WINDOW_SHIFT != origin).any():
+                raise _NotReplayable
+            earlier.append(wanted - _placeholder_address(origin))
+            cells[is_on] = _tags(origin, places).reshape(-1, width_bytes)
+        return cells
+
+
+class _Recorder(Machine):
+    def __init__(self, machine: Machine, observer: Observer) -> None:
+        self._lds, self._memory = (
+            _RecordingLds(machine.lds.size_bytes, machine.workgroups),
+            _RecordingMemory(),
+        )
+        super().__init__(machine.target, machine.workgroups, self._memory, observer, self._lds)
+        self._machine = machine
+
+    def spread(self, tensor: SSAValue) -> Spread:
+        return self._machine.spread(tensor)
+
+    def distribute(self, tensor: Any, spread: Spread) -> Array:
+        if not isinstance(tensor, _Data):
+            return super().distribute(tensor, spread)
+        size = spread.element_bytes
+        return _tags(tensor.origin, spread.numbers[..., None] * size + np.arange(size))
+
+    def collect(self, held: Array, spread: Spread) -> Array:
+        return held.reshape(-1, spread.element_bytes).take(spread.first_holders, axis=0).ravel()
+
+    def record(
+        self,
+        ops: Sequence[Operation],
+        roles: Mapping[SSAValue, InputRole],
+        inputs: Sequence[Any],
+        warps: Warps,
+    ) -> Replay:
+        """Execute `ops` on placeholders for their inputs, and see where the tags end up."""
+        values = {
+            value: _placeholder(value, role, inputs[index], _FIRST_INPUT + index)
+            for index, (value, role) in enumerate(roles.items())
+        }
+        issues = [issued for op in ops for issued in self._execute(op, values, warps)]
+        drained = [
+            name for name, counter in warps.counters.items() if counter.completed == counter.issued
+        ]
+
+        last, lds = ops[-1], self._lds
+        is_written = lds.tags != lds.first_tags
+        places = np.flatnonzero(is_written)
+        to_lds = list(_moves(places, lds.tags[places]))
+        to_result = []
+        if isinstance(last, bridge.ToTensorOp):
+            tags = values[last.result]
+            to_result = list(_moves(np.arange(len(tags)), tags))
+        if len(to_result) > 1 or (to_lds and lds.was_read.any()):
+            raise _NotReplayable
+        fetched = self._fetched(list(roles.values()))
+        sources = {
+            move.source: self._source(move.source, list(roles))
+            for move in to_lds + to_result
+            if move.source not in fetched
+        }
+        return Replay(
+            sources={**fetched, **sources},
+            global_bytes=sum(len(runs.offsets) * runs.width_bytes for runs in fetched.values()),
+            needed=ByteSet.of(lds.was_read),
+            reserved=lds.reserved,
+            written=ByteSet.of(is_written),
+            to_lds=to_lds,
+            result=(self.spread(last.results[0]), to_result[0]) if to_result else None,
+            issues=[issued for issued in issues if issued.counter not in drained],
+            drained=drained,
+        )
+
+    def _execute(self, op: Operation, values: dict[SSAValue, Any], warps: Warps) -> list[Issue]:
+        """Execute one op, and return the instructions that it added to the wait counters."""
+        signals = self.part(Signals)
+        signalled = len(signals)
+        before = {name: counter.issued for name, counter in warps.counters.items()}
+        results = execute(self, op, [values[operand] for operand in op.operands], warps)
+        values.update(zip(op.results, results))
+        arrivals = tuple((signal.address, signal.times) for signal in signals[signalled:])
+        return [
+            Issue(name, arrivals)
+            for name, counter in warps.counters.items()
+            if counter.issued > before.get(name, 0)
+        ]
+
+    def _source(self, origin: int, inputs: Sequence[SSAValue]) -> ByteSource:
+        if origin == _LITERAL:
+            return Zeros(_WIDEST_RUN_BYTES)
+        if origin == _LDS:
+            return LdsBytes()
+        return TensorBytes(origin - _FIRST_INPUT, self.spread(inputs[origin - _FIRST_INPUT]))
+
+    def _fetched(self, roles: Sequence[InputRole]) -> dict[int, GlobalBytes]:
+        fetched: dict[int, GlobalBytes] = {}
+        for (origin, width_bytes), parts in self._memory.loaded.items():
+            if origin in fetched:
+                raise _NotReplayable
+            index, offsets = origin - _FIRST_INPUT, np.concatenate(parts)
+            merged = _longest_runs(_WIDEST_RUN_BYTES // width_bytes, width_bytes, offsets)
+            offsets, pointers = offsets[::merged].copy(), None
+            if roles[index] is InputRole.POINTERS:
+                pointers, offsets = np.divmod(offsets, 1 << _POINTER_SHIFT)
+            fetched[origin] = GlobalBytes(index, pointers, offsets, width_bytes * merged)
+        return fetched
+
+
+def _placeholder(value: SSAValue, role: InputRole, real: Any, origin: int) -> Any:
+    if role is InputRole.POINTERS:
+        shape = cast(TensorType, value.type).get_shape()
+        offsets = np.arange(prod(shape)).reshape(shape) << _POINTER_SHIFT
+        return _placeholder_address(origin) + offsets
+    if role is InputRole.DESCRIPTOR:
+        return replace(real, base=_placeholder_address(origin))
+    return _Data(origin) if role is InputRole.DATA else real
+
+
+def _moves(places: Array, tags: Array) -> Iterator[Move]:
+    """Yield a move for each source of `tags`, in the widest units that both its sides allow."""
+    origins = tags >> _ORIGIN_SHIFT
+    for origin in np.flatnonzero(np.bincount(origins)).tolist():
+        chosen = origins == origin
+        to, taken = places[chosen], tags[chosen].astype(np.int64) & (1 << _ORIGIN_SHIFT) - 1
+        if origin == _LITERAL and taken.any():
+            raise _NotReplayable
+        sides = (to,) if origin == _LITERAL else (to, taken)
+        unit = _longest_runs(_WIDEST_RUN_BYTES, 1, *sides, aligned=True)
+        yield Move(origin, unit, to[::unit] // unit, taken[::unit] // unit)
+
+
+def _longest_runs(most: int, step: int, *sides: Array, aligned: bool = False) -> int:
+    """Return the largest power of two n such that each side is runs of n that rise by `step`."""
+    bounds = most | len(sides[0])
+    for side in sides:
+        starts = np.append(0, np.flatnonzero(np.diff(side) != step) + 1)
+        bounds |= int(np.bitwise_or.reduce(starts | side[starts] if aligned else starts))
+    return bounds & -bounds

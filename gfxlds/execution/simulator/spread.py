@@ -1,4 +1,4 @@
-"""How a tensor's elements are dealt to registers."""
+"""Which register of which lane holds each element of a tensor."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gfxlds.layout.linear import LinearLayout
 
 
 def enumerated(columns: Sequence[int]) -> Array:
-    """The image of 0, 1, 2, ... under a GF(2) map."""
+    """Return the images of 0, 1, 2, ... under the GF(2) matrix with these columns."""
     images = np.zeros(1 << len(columns), np.int64)
     for bit, column in enumerate(columns):
         images[1 << bit : 2 << bit] = images[: 1 << bit] ^ column
@@ -27,7 +27,7 @@ def enumerated(columns: Sequence[int]) -> Array:
 
 
 def element_numbers(layout: LinearLayout, in_dims: Sequence[str]) -> Array:
-    """The row-major number of the element at each position, with one axis for each input."""
+    """Return the row-major number of the element at each position, with an axis per input."""
     row_major = layout.with_outs(layout.outs[::-1])
     columns = [column for name in reversed(in_dims) for column in row_major.columns(name)]
     return enumerated(columns).reshape([layout.in_size(name) for name in in_dims])
@@ -35,11 +35,11 @@ def element_numbers(layout: LinearLayout, in_dims: Sequence[str]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """How a tensor type deals its elements to registers."""
+    """A tensor type's register layout, written out as a table of element numbers."""
 
     type: TensorType
     numbers: Array
-    """[workgroup, warp, lane, register] -> the row-major number of the element held there."""
+    """The row-major number of the element in each [workgroup, warp, lane, register]."""
 
     @staticmethod
     def of(type_: Attribute, workgroups: int) -> Spread:
@@ -56,16 +56,16 @@ class Spread:
         return max(element_bits(self.type.element_type) // 8, 1)
 
     def flattened(self, tensor: Any) -> Array:
-        """A whole tensor's elements, in row-major order."""
+        """Return a tensor's elements in row-major order."""
         whole = np.asarray(tensor, self.dtype)
         return (whole if whole.shape == self.shape else np.broadcast_to(whole, self.shape)).ravel()
 
-    def deal(self, tensor: Any) -> Array:
-        """A whole tensor as bytes in registers: [workgroup, warp, lane, register, byte]."""
+    def distribute(self, tensor: Any) -> Array:
+        """Return a tensor's bytes in registers, as [workgroup, warp, lane, register, byte]."""
         return self.flattened(tensor).take(self.numbers)[..., None].view(np.uint8)
 
     def collect(self, held: Array) -> Array:
-        """The inverse of `deal`. Of an element's copies, the first counts."""
+        """Return the tensor whose bytes are in `held`, taking the first copy of each element."""
         elements = np.ascontiguousarray(held).reshape(-1).view(self.dtype)
         return elements.take(self.first_holders).reshape(self.shape)
 
@@ -75,6 +75,7 @@ class Spread:
 
     @cached_property
     def first_holders(self) -> Array:
+        """For each element, the flat index of the first register that holds it."""
         holders = np.empty(prod(self.shape), np.int64)
         holders[self.numbers.ravel()[::-1]] = np.arange(self.numbers.size)[::-1]
         return holders

@@ -74,7 +74,7 @@ def addresses_of(text, warps, chip):
             below = np.clip(lanes - 32 * ("_hi_" in mnemonic), 0, 32)
             held[operands[0]] = below + held.get(operands[2], 0)
         elif formula := FORMULAS.get(mnemonic.split("_")[1]):
-            sources = [held[each] if each in held else int(each, 0) for each in operands[1:]]
+            sources = [held[text] if text in held else int(text, 0) for text in operands[1:]]
             held[operands[0]] = formula(*sources) & 0xFFFFFFFF
     return np.array(issued)
 
@@ -108,7 +108,7 @@ def test_a_conversion_has_its_barrier():
 
 def loaded_registers(transposed_loads):
     module = decided(dump("blog_attention_fwd_d256"), transposed_loads=transposed_loads)
-    block = max(reversed(listing(module).accesses), key=lambda each: each.data_vgprs)
+    block = max(reversed(listing(module).accesses), key=lambda access: access.data_vgprs)
     return block, [ops[0] for name, ops, _ in instructions(block.text) if "ds_load" in name]
 
 

@@ -148,7 +148,7 @@ def test_a_select_that_is_handed_the_wrong_buffer():
 
     source = dump("picked_buffer_lives")
     kind = next(type(op) for op in gfxlds.parse(source).walk() if op.name == "arith.select")
-    assert [each.code for each in after_mutating(source, kind, same_twice)] == [
+    assert [failure.code for failure in after_mutating(source, kind, same_twice)] == [
         "verify-out-of-buffer"
     ]
 
@@ -262,7 +262,7 @@ def test_registers_in_the_wrong_order(kind):
         op.registers = NumbersAttr(op.registers.numbers[::-1])
 
     for source in (ROUND_TRIP, CONVERSION):
-        assert [each.code for each in after_mutating(source, kind, reverse)] == [
+        assert [failure.code for failure in after_mutating(source, kind, reverse)] == [
             "verify-wrong-element"
         ]
 

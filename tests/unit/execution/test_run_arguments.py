@@ -92,7 +92,7 @@ def test_a_list_of_arrays_is_a_table_of_pointers():
         tt.store %pointers, %i : [2x!tt.ptr<i32>]"""
     table = [np.int32([9, 9]), np.int32([9])]
     gfxlds.run(kernel("%table: !tt.ptr<i64>", body), 1, [table])
-    assert [each.tolist() for each in table] == [[0, 9], [1]]
+    assert [array.tolist() for array in table] == [[0, 9], [1]]
 
 
 def test_a_misaligned_word_is_read_from_its_bytes():

@@ -60,7 +60,7 @@ def test_integer_op(name, bits):
     b = b & bits - 1 if name.startswith("sh") else b
     function = (SIGNED | UNSIGNED).get(name, lambda x, y: x * y >> bits)
     read = [
-        each.tolist() if name in SIGNED else each.view(f"uint{bits}").tolist() for each in (a, b)
+        array.tolist() if name in SIGNED else array.view(f"uint{bits}").tolist() for array in (a, b)
     ]
     dialect = "tt" if name == "mulhiui" else "arith"
     found = evaluate(f"%r = {dialect}.{name} %a, %b : [64xi{bits}]", [a, b], f"uint{bits}")
@@ -69,7 +69,7 @@ def test_integer_op(name, bits):
 
 @pytest.mark.parametrize(("name", "reading"), [("mulsi", np.int64), ("mului", np.uint64)])
 def test_extended_product(name, reading):
-    a, b = (each.copy().view(reading) for each in integer_pairs(64))
+    a, b = (array.copy().view(reading) for array in integer_pairs(64))
     low, high = (
         evaluate(f"{results} = arith.{name}_extended %a, %b : [64xi64]", [a, b], dtype).tolist()
         for results, dtype in (("%r, %high", np.uint64), ("%low, %r", reading))
@@ -140,7 +140,7 @@ def test_a_shift_uses_the_low_bits_of_its_amount(name, expected):
 
 def cast(op, source, values, result, suffix=""):
     values = np.array(values, source)
-    types = [f"[{values.size}x{TYPE_NAMES[np.dtype(each).name]}]" for each in (source, result)]
+    types = [f"[{values.size}x{TYPE_NAMES[np.dtype(dtype).name]}]" for dtype in (source, result)]
     arrow = " -> " if op.startswith("tt.") else " to "
     return evaluate(f"%r = {op} %a{suffix} : {arrow.join(types)}", [values], result)
 
@@ -215,7 +215,7 @@ UNARY = {
 def test_real_function(name):
     x, function = F32([0.125, 0.5, 0.75, 1]), UNARY.get(name) or getattr(math, name)
     found = evaluate(f"%r = math.{name} %a : [4xf32]", [x], F32)
-    assert_allclose(found, [function(each) for each in x.tolist()], 1e-7)
+    assert_allclose(found, [function(number) for number in x.tolist()], 1e-7)
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,7 @@ def test_bit_function(name, expected):
     ],
 )
 def test_library_function(symbol, inputs, expected):
-    *takes, gives = [f"[2x{TYPE_NAMES[each.dtype.name]}]" for each in (*inputs, expected)]
+    *takes, gives = [f"[2x{TYPE_NAMES[array.dtype.name]}]" for array in (*inputs, expected)]
     body = (
         f"%r = tt.extern_elementwise {', '.join(['%a', '%b'][: len(inputs)])} "
         f'{{libname = "", libpath = "", pure = true, symbol = "{symbol}"}} '

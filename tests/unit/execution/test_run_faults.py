@@ -6,7 +6,7 @@ import pytest
 import gfxlds
 from gfxlds.analysis.ir.offsets import OFFSET, byte_count, offsets_of
 from gfxlds.dialects import context
-from gfxlds.execution.runtime import run_kernel
+from gfxlds.execution.runtime import Executable
 from gfxlds.passes.pipeline import all_passes, run_passes
 from tests.kernels import kernel, line_of
 from tests.references import launch
@@ -23,7 +23,7 @@ def fault_of(name, text=None, changes=(), **options):
     """The diagnostic of a run that must fault without touching its arrays."""
     case = launch(name)
     args = case.args | dict(changes)
-    arrays = [each for each in args.values() if isinstance(each, np.ndarray)]
+    arrays = [arg for arg in args.values() if isinstance(arg, np.ndarray)]
     before = [array.tobytes() for array in arrays]
     with pytest.raises(gfxlds.KernelFault) as raised:
         gfxlds.run(text or dump(name), case.grid, args, **options)
@@ -73,7 +73,7 @@ def run_with_moved_buffer(name, mover, onto):
     moved.attributes[OFFSET] = byte_count(offsets_of(fixed)[0])
     kernel, _ = run_passes(module, rest[:-1])
     case = launch(name)
-    run_kernel(kernel, case.grid, case.args)
+    Executable(kernel).launch(case.grid, case.args)
     return case
 
 

@@ -235,7 +235,7 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     tables = (
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
         tensors.TENSOR_OPS, *preparation._TABLES.values(),
-        preparation._WITHOUT_EFFECT, tensors.RESHAPING_OPS,
+        tensors.RESHAPING_OPS,
         ("tt.elementwise_inline_asm", "ttg.inline_asm", "tt.dot"),
         ("truncf", "fp_to_fp", "sitofp", "uitofp"),  # these and the next are in `rounding`
         [f"scaled_{way}cast_fp{bits}" for way in ("up", "down") for bits in (4, 8)],
@@ -247,7 +247,8 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
         op.name
         for dialect in (arith.ARITH, scf.SCF, cf.CF, tt.TT, ttg.TTG, amdg.AMDG)
         for op in dialect.operations
-        if not {op.name, op.name.partition(".")[2]} & known
+        if not {op, op.name, op.name.partition(".")[2]} & known
+        and not issubclass(op, preparation._WITHOUT_EFFECT)
         and not op.name.endswith(structural)
         and not any(word in op.name for word in lds)
     ]

@@ -10,8 +10,7 @@ from gfxlds.dialects.gfx1250.dialect import PSEUDO_ISA
 from gfxlds.execution.simulator.dispatch import execute, handler_of
 from gfxlds.execution.simulator.dtypes import numpy_dtype
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.machine import Machine
-from gfxlds.execution.simulator.warps import Counter, Vgprs
+from gfxlds.execution.simulator.machine import Machine, Vgprs, WaitCounter
 from gfxlds.target import GFX1250
 from tests.proving import random_accesses
 
@@ -129,7 +128,7 @@ def test_a_result_is_not_ready_until_a_wait_covers_it():
 
 
 def test_a_counter_stalls_before_it_overflows():
-    counter = Counter(GFX1250.max_wait_count)
+    counter = WaitCounter(GFX1250.max_wait_count)
     for _ in range(100):
         counter.issue()
     assert counter.completed == 100 - 63
