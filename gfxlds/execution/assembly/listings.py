@@ -22,7 +22,7 @@ from gfxlds.support.escapes import one_line
 from gfxlds.target import DEFAULT_TARGET, Target
 
 _MAX_HOISTED_ADDRESSES = 256
-"""With more address VGPRs than this, each is computed just before its first use."""
+"""The most addresses computed up front. With more, each is computed just before its use."""
 _PREAMBLE = (
     "The LDS accesses of a {} kernel, as gfxlds lowers them. Each block stands alone: it",
     "repeats set-up that the kernel does once, and numbers its registers from 0. The text",

@@ -20,6 +20,8 @@ Pool = Literal["scalar", "address", "data"]
 
 @dataclass(frozen=True, slots=True)
 class Register:
+    """One register, or a tuple of consecutive ones."""
+
     pool: Pool
     index: int
     """The number of the first register, counted within its pool."""

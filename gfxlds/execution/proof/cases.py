@@ -45,7 +45,7 @@ class RuntimeChoices:
     """One value for each thing that is known only at run time."""
 
     numbers: dict[SSAValue, int | tuple[int, ...]] = field(default_factory=dict)
-    """Ring indices, and the registers of memdescs that come from outside."""
+    """The values of ring indices, and of the registers of memdescs that are passed in."""
     merges: dict[SSAValue, int] = field(default_factory=dict)
     """For each value that control flow merges, the index of its source in `flow.sources`."""
     frames: dict[Operation | None, int] = field(default_factory=dict)

@@ -96,7 +96,7 @@ class Places:
         return self._viewed(self.addresses.reshape(-1, *shape))
 
     def reinterpreted(self, memdesc: MemDesc) -> Places:
-        """Lay `memdesc` out afresh from this view's first byte."""
+        """Return the places of `memdesc`, laid out from this view's first byte."""
         first = int(self.flat[self.flat[:, 0] != ELSEWHERE, 0][0])
         start = max(base for base in self.bases_bytes if base <= first)
         partition = self.bases_bytes.index(start)

@@ -92,8 +92,8 @@ def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> Prep
                 if (inner := code.callees.get(op, op)).regions and inner not in seen:
                     seen.add(inner)
                     parents.append(inner)
-    singly = {step.op: step for steps in code.steps.values() for step in steps}
-    fused = fuse(singly, lowered.ops_of.values())
+    unfused = {step.op: step for steps in code.steps.values() for step in steps}
+    fused = fuse(unfused, lowered.ops_of.values())
     for block, steps in code.steps.items():
         code.sizes[block] = len(steps) + 1
         steps[:] = [fused[step.op] for step in steps if step.op in fused]

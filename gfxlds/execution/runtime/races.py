@@ -52,7 +52,7 @@ _FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
 
 
 class GlobalUse(NamedTuple):
-    """An access to an array that copies write, and the step that stands for it."""
+    """An access to a global array that copies write, and its step in the trace."""
 
     strand: Strand
     at: int

@@ -59,7 +59,7 @@ def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _Stat
 
 @dataclass(eq=False, slots=True)
 class Signal:
-    """The arrivals that an instruction makes when it completes."""
+    """The arrivals on an mbarrier that an instruction makes when it completes."""
 
     address: int
     times: int

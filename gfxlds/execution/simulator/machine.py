@@ -83,7 +83,7 @@ class Warps:
 
     count: int
     frame_base_bytes: int
-    """The sum of the offsets of the calls in progress."""
+    """The LDS address of the current function's frame."""
     counters: defaultdict[str, WaitCounter]
     """The wait counters, by their hardware names, such as "dscnt"."""
     tracer: TraceSink = field(default_factory=TraceSink)

@@ -38,6 +38,8 @@ class LdsBytes(NamedTuple):
 
 
 class Zeros(NamedTuple):
+    """The source of bytes that are zero."""
+
     size_bytes: int
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
@@ -45,6 +47,8 @@ class Zeros(NamedTuple):
 
 
 class TensorBytes(NamedTuple):
+    """The source of bytes that come from an input tensor."""
+
     input: int
     spread: Spread
 
@@ -106,7 +110,7 @@ class Replay:
     result: tuple[Spread, Move] | None
     issues: Sequence[Issue]
     drained: Sequence[str]
-    """The counters that end at zero."""
+    """The names of the wait counters that are zero after the replay."""
 
     def apply(self, machine: Machine, inputs: Sequence[Any], warps: Warps) -> list[Array] | None:
         """Replay and return the results. Returns None, with no effect, if the ops might fault."""
@@ -146,9 +150,6 @@ _POINTER_SHIFT = 8
 """The log2 of the distance between placeholder pointers, which exceeds any lane's run."""
 _MAX_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
-_RECORDABLE = (
-    ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp | tdm.DescribeTileOp | tdm.TensorLoadOp
-) | (bridge.FromTensorOp | bridge.ToTensorOp | bridge.ReserveOp | lanes.AsyncLoadOp)
 
 
 class InputRole(Enum):
@@ -167,7 +168,10 @@ def is_recordable(op: Operation) -> bool:
     if isinstance(op, ds.DsLoadOp):
         shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
         return shuffle is None or shuffle.element_bits % 8 == 0
-    return isinstance(op, _RECORDABLE)
+    is_ds = isinstance(op, ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp)
+    is_load = isinstance(op, tdm.DescribeTileOp | tdm.TensorLoadOp | lanes.AsyncLoadOp)
+    is_bridge = isinstance(op, bridge.FromTensorOp | bridge.ToTensorOp | bridge.ReserveOp)
+    return is_ds or is_load or is_bridge
 
 
 def role_in(op: Operation, operand: SSAValue) -> InputRole:
