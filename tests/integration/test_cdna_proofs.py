@@ -170,7 +170,7 @@ def test_a_swizzle_that_triton_leaves_unchecked(swizzle, code, monkeypatch):
     """The proof finds the fault by itself too, with the finding turned off."""
     text = SWIZZLED.read_text().replace("vec = 8, perPhase = 2, maxPhase = 8", swizzle)
     assert codes(gfxlds.verify(text).failures) == {code} - {None}
-    monkeypatch.setattr(DirectLoad, "_swizzled", lambda self: ())
+    monkeypatch.setattr(DirectLoad, "_swizzle_problems", lambda self: ())
     assert gfxlds.verify(text).ok == (code is None)
 
 
