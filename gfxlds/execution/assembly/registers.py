@@ -10,8 +10,8 @@ from xdsl.ir import OpResult, SSAValue
 
 from gfxlds.dialects.common import name_of, position_of
 from gfxlds.dialects.gfx1250.alu import FrameBaseOp
+from gfxlds.dialects.gfx1250.attributes import VgprType
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, UnpackOp
-from gfxlds.dialects.gfx1250.registers import VgprType
 from gfxlds.target import Target
 
 Pool = Literal["scalar", "address", "data"]

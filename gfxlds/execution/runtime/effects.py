@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import amdg, cf, rocdl, tt, ttg
+from gfxlds.dialects import amdg, cf, intrinsics, tt, ttg
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.execution.runtime.elementwise import pointee_dtype
 from gfxlds.execution.runtime.tensors import shape_of
@@ -270,6 +270,6 @@ EFFECT_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
     **dict.fromkeys((tt.AssertOp, cf.AssertOp), _assert),
     tt.PrintOp: _print,
     ttg.WarpIdOp: lambda op, group: np.arange(group.warps.count, dtype=np.int32).reshape(1, -1, 1),
-    rocdl.WorkitemIdOp: _thread_ids,
+    intrinsics.WorkitemIdOp: _thread_ids,
     amdg.CondBarrierOp: _conditional_barrier,
 }

@@ -167,54 +167,56 @@ def _shift(move: Function) -> Function:
 
 
 # How the operands are read, and what is done to them.
-_INTEGER: dict[str, tuple[Function, Function]] = {
-    "addi": (signed, operator.add),
-    "subi": (signed, operator.sub),
-    "muli": (signed, operator.mul),
-    "divsi": (signed, _quotient(_truncating_divide)),
-    "divui": (unsigned, _quotient(operator.floordiv)),
-    "ceildivsi": (signed, _quotient(_ceiling_divide)),
-    "ceildivui": (unsigned, _quotient(_ceiling_divide)),
-    "floordivsi": (signed, _quotient(operator.floordiv)),
-    "remsi": (signed, _remainder(np.fmod)),
-    "remui": (unsigned, _remainder(operator.mod)),
-    "shli": (unsigned, _shift(operator.lshift)),
-    "shrsi": (signed, _shift(operator.rshift)),
-    "shrui": (unsigned, _shift(operator.rshift)),
-    "minsi": (signed, np.minimum),
-    "minui": (unsigned, np.minimum),
-    "maxsi": (signed, np.maximum),
-    "maxui": (unsigned, np.maximum),
-    "mulhiui": (unsigned, _multiply_high),
+_INTEGER: dict[type[Operation], tuple[Function, Function]] = {
+    arith.AddiOp: (signed, operator.add),
+    arith.SubiOp: (signed, operator.sub),
+    arith.MuliOp: (signed, operator.mul),
+    arith.DivSIOp: (signed, _quotient(_truncating_divide)),
+    arith.DivUIOp: (unsigned, _quotient(operator.floordiv)),
+    arith.CeilDivSIOp: (signed, _quotient(_ceiling_divide)),
+    arith.CeilDivUIOp: (unsigned, _quotient(_ceiling_divide)),
+    arith.FloorDivSIOp: (signed, _quotient(operator.floordiv)),
+    arith.RemSIOp: (signed, _remainder(np.fmod)),
+    arith.RemUIOp: (unsigned, _remainder(operator.mod)),
+    arith.ShLIOp: (unsigned, _shift(operator.lshift)),
+    arith.ShRSIOp: (signed, _shift(operator.rshift)),
+    arith.ShRUIOp: (unsigned, _shift(operator.rshift)),
+    arith.MinSIOp: (signed, np.minimum),
+    arith.MinUIOp: (unsigned, np.minimum),
+    arith.MaxSIOp: (signed, np.maximum),
+    arith.MaxUIOp: (unsigned, np.maximum),
+    tt.MulhiUIOp: (unsigned, _multiply_high),
 }
 
 # The ops whose numpy counterpart already gives the result's type and rounding.
-_DIRECT: dict[str, Function] = {
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
-    "addf": operator.add,
-    "subf": operator.sub,
-    "mulf": operator.mul,
-    **dict.fromkeys(("divf", "precise_divf", "approx_divf"), operator.truediv),
-    "remf": np.fmod,
-    "negf": operator.neg,
-    "minimumf": np.minimum,
-    "maximumf": np.maximum,
-    "minnumf": np.fmin,
-    "maxnumf": np.fmax,
-    "precise_sqrt": np.sqrt,
-    "int_to_ptr": lambda x: x,
-    "ptr_to_int": lambda x: x,
+_DIRECT: dict[type[Operation], Function] = {
+    arith.AndIOp: operator.and_,
+    arith.OrIOp: operator.or_,
+    arith.XOrIOp: operator.xor,
+    arith.AddfOp: operator.add,
+    arith.SubfOp: operator.sub,
+    arith.MulfOp: operator.mul,
+    **dict.fromkeys((arith.DivfOp, tt.PreciseDivFOp, tt.ApproxDivFOp), operator.truediv),
+    arith.RemfOp: np.fmod,
+    arith.NegfOp: operator.neg,
+    arith.MinimumfOp: np.minimum,
+    arith.MaximumfOp: np.maximum,
+    arith.MinnumfOp: np.fmin,
+    arith.MaxnumfOp: np.fmax,
+    tt.PreciseSqrtOp: np.sqrt,
+    tt.IntToPtrOp: lambda x: x,
+    tt.PtrToIntOp: lambda x: x,
 }
 
-_CASTS: dict[str, Callable[[Array, DType], Array]] = {
-    **dict.fromkeys(("extsi", "trunci", "index_cast"), lambda x, to: wrap(signed(x), to)),
-    **dict.fromkeys(("extui", "index_castui"), lambda x, to: wrap(unsigned(x), to)),
-    "extf": numbers.round_to_nearest,
-    "fptosi": lambda x, to: numbers.float_to_integer(x, to, "i"),
-    "fptoui": lambda x, to: numbers.float_to_integer(x, to, "u"),
-    "bitcast": lambda x, to: x.view(to),
+_CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
+    **dict.fromkeys(
+        (arith.ExtSIOp, arith.TruncIOp, arith.IndexCastOp), lambda x, to: wrap(signed(x), to)
+    ),
+    **dict.fromkeys((arith.ExtUIOp, arith.IndexCastUIOp), lambda x, to: wrap(unsigned(x), to)),
+    arith.ExtFOp: numbers.round_to_nearest,
+    arith.FPToSIOp: lambda x, to: numbers.float_to_integer(x, to, "i"),
+    arith.FPToUIOp: lambda x, to: numbers.float_to_integer(x, to, "u"),
+    **dict.fromkeys((arith.BitcastOp, tt.BitcastOp), lambda x, to: x.view(to)),
 }
 
 _RELATIONS: dict[str, Function] = {
@@ -238,30 +240,26 @@ def elementwise(op: Operation) -> Function | None:
 
     The casts that round are in `rounding`.
     """
-    dialect, _, name = op.name.partition(".")
-    if dialect not in ("arith", "math", "tt"):
-        return None
-    if build := _BUILDERS.get(name):
-        return build(op)
-    if name in _DIRECT:
-        return _DIRECT[name]
-    if dialect == "math":
-        return _math_function(name, _result_dtype(op))
-    if name in _INTEGER:
-        (read, function), dtype = _INTEGER[name], _result_dtype(op)
+    kind = type(op)
+    if kind in _BUILDERS:
+        return _BUILDERS[kind](op)
+    if kind in _DIRECT:
+        return _DIRECT[kind]
+    if kind in _INTEGER:
+        read, function = _INTEGER[kind]
+        dtype = _result_dtype(op)
         return lambda a, b: wrap(function(read(a), read(b)), dtype)
-    return _cast(op, _CASTS.get(name))
+    if kind in _CASTS:
+        convert = _CASTS[kind]
+        dtype = _result_dtype(op)
+        return lambda x: convert(x, dtype)
+    # These go by name, since the device library has the same functions.
+    dialect, _, name = op.name.partition(".")
+    return _math_function(name, _result_dtype(op)) if dialect == "math" else None
 
 
 def _result_dtype(op: Operation) -> DType:
     return numpy_dtype(op.results[0].type)
-
-
-def _cast(op: Operation, convert: Callable[[Array, DType], Array] | None) -> Function | None:
-    if convert is None:
-        return None
-    dtype = _result_dtype(op)
-    return lambda x: convert(x, dtype)
 
 
 def _constant(op: arith.ConstantOp) -> Function:
@@ -308,7 +306,8 @@ def _clamp(op: tt.ClampFOp) -> Function:
 
 def _multiply_extended(op: Operation) -> Function:
     """Return a function that gives the low and the high half of a product."""
-    dtype, is_signed = _result_dtype(op), op.name == "arith.mulsi_extended"
+    dtype = _result_dtype(op)
+    is_signed = isinstance(op, arith.MulSIExtendedOp)
 
     def halves(a: Array, b: Array) -> list[Array]:
         high = wrap(_multiply_high(unsigned(a), unsigned(b)), dtype)
@@ -332,13 +331,13 @@ def _add_pointer(op: tt.AddPtrOp) -> Function:
     return lambda pointer, offset: pointer + signed(offset).astype(np.int64) * element_bytes
 
 
-_BUILDERS: dict[str, Callable[[Any], Function | None]] = {
-    "constant": _constant,
-    "cmpi": _compare_integers,
-    "cmpf": _compare_floats,
-    "select": lambda _: _select,
-    **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
-    "clampf": _clamp,
-    "addptr": _add_pointer,
-    "extern_elementwise": lambda op: _library_function(op.symbol.data, _result_dtype(op)),
+_BUILDERS: dict[type[Operation], Callable[[Any], Function | None]] = {
+    arith.ConstantOp: _constant,
+    arith.CmpIOp: _compare_integers,
+    arith.CmpFOp: _compare_floats,
+    arith.SelectOp: lambda _: _select,
+    **dict.fromkeys((arith.MulSIExtendedOp, arith.MulUIExtendedOp), _multiply_extended),
+    tt.ClampFOp: _clamp,
+    tt.AddPtrOp: _add_pointer,
+    tt.ExternElementwiseOp: lambda op: _library_function(op.symbol.data, _result_dtype(op)),
 }

@@ -20,11 +20,10 @@ from gfxlds.analysis.ir.calls import callee_of, function_name
 from gfxlds.analysis.ir.offsets import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.traversal import ops_in
 from gfxlds.analysis.races.relevance import choosers
-from gfxlds.dialects import amdg, arith, gpu, llvm, rocdl, scf, tt, ttg
-from gfxlds.dialects.common import error_at, name_of, target_of
+from gfxlds.dialects import amdg, arith, intrinsics, scf, tt, ttg
+from gfxlds.dialects.common import error_at, name_for_target, name_of, target_of
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
-from gfxlds.dialects.gfx1250.registers import SgprType
-from gfxlds.dialects.namespace import spelt_for
+from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.execution.runtime.arguments import AsmOp, InlineAsm, inline_asm_function
 from gfxlds.execution.runtime.control import COMBINING_OPS, CONTROL_OPS
 from gfxlds.execution.runtime.effects import EFFECT_OPS
@@ -49,13 +48,15 @@ from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import InputError
 
 # Beyond their mark in the trace, these change nothing: a group's warps run in lockstep.
-_BARRIERS = ttg.BarrierOp | gpu.GpuBarrierOp | rocdl.SBarrierOp
-_SCHEDULING_HINTS = rocdl.SetPrioOp | rocdl.SchedBarrierOp | rocdl.SchedGroupBarrierOp
+_BARRIERS = ttg.BarrierOp | intrinsics.GpuBarrierOp | intrinsics.SBarrierOp
+_SCHEDULING_HINTS = (
+    intrinsics.SetPrioOp | intrinsics.SchedBarrierOp | intrinsics.SchedGroupBarrierOp
+)
 _WITHOUT_EFFECT = (
     _BARRIERS,
     _SCHEDULING_HINTS,
     amdg.MemoryCounterWaitOp | amdg.ClusterBarrierArriveOp | amdg.ClusterBarrierWaitOp,
-    amdg.TDMPrefetchOp | llvm.AssumeOp | ttg.LocalDeallocOp,
+    amdg.TDMPrefetchOp | intrinsics.AssumeOp | ttg.LocalDeallocOp,
     tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp,
 )
 _OPAQUE_HINTS = ("rocdl.iglp.opt", "amdg.instruction_sched_hint")
@@ -209,14 +210,14 @@ def _reason(op: Operation) -> str:
 
 
 def _refusal(op: Operation, reason: str) -> InputError:
-    name = spelt_for(target_of(op), name_of(op))
+    name = name_for_target(target_of(op), name_of(op))
     return error_at(op, f"cannot run {name}: {reason}", code="cannot-run")
 
 
 def _divergent_values(ops: Sequence[Operation]) -> set[SSAValue]:
     """Return the scalars that depend on a warp's or a thread's id."""
     divergent: set[SSAValue] = {
-        op.results[0] for op in ops if isinstance(op, ttg.WarpIdOp | rocdl.WorkitemIdOp)
+        op.results[0] for op in ops if isinstance(op, ttg.WarpIdOp | intrinsics.WorkitemIdOp)
     }
     if not divergent:
         return divergent
@@ -236,7 +237,7 @@ def _takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
         return not any(chooser in operands for chooser in choosers(op))
     if isinstance(op, DS_OPS | alu.AluOp | bridge.PackOp | bridge.UnpackOp):
         return True
-    if isinstance(op, amdg.CondBarrierOp | tt.SplatOp | tt.AssertOp | llvm.AssumeOp):
+    if isinstance(op, amdg.CondBarrierOp | tt.SplatOp | tt.AssertOp | intrinsics.AssumeOp):
         return True
     is_scalar = not any(isinstance(result.type, TensorType | SgprType) for result in op.results)
     is_cast = isinstance(op, arith.NumberCastOp | tt.FpToFpOp)
@@ -269,7 +270,7 @@ def _is_scalar_work(op: Operation) -> bool:
     """Return whether `op` may safely run even for the warps that skip it."""
     if isinstance(op, _BARRIERS | _SCHEDULING_HINTS | ds.BarrierOp):
         return True
-    if isinstance(op, rocdl.WorkitemIdOp | scf.IfOp | scf.YieldOp):
+    if isinstance(op, intrinsics.WorkitemIdOp | scf.IfOp | scf.YieldOp):
         return True
     is_scalar = not any(isinstance(result.type, TensorType) for result in op.results)
     return is_scalar and op.dialect_name() == "arith"

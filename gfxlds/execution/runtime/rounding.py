@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import amdg, arith, tt
+from gfxlds.dialects import amdg, arith, math, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.elementwise import Function
@@ -25,13 +25,13 @@ _TOWARD_ZERO = ("rtz", "toward_zero")
 _KEEPS_HIGH_HALF = {("f32", "bf16"), ("f16", "f8E5M2"), ("f16", "f8E5M2FNUZ")}
 """The conversions that Triton rounds toward zero by dropping bits. The last also halves."""
 
-_MAY_OVERFLOW: dict[str, Function] = {
-    "arith.addf": operator.add,
-    "arith.subf": operator.sub,
-    "arith.mulf": operator.mul,
-    "arith.divf": operator.truediv,
-    "math.fma": lambda a, b, c: a * b + c,
-    "tt.dot": multiply_add,
+_MAY_OVERFLOW: dict[type[Operation], Function] = {
+    arith.AddfOp: operator.add,
+    arith.SubfOp: operator.sub,
+    arith.MulfOp: operator.mul,
+    arith.DivfOp: operator.truediv,
+    math.FmaOp: lambda a, b, c: a * b + c,
+    tt.DotOp: multiply_add,
 }
 
 
@@ -72,10 +72,10 @@ class FloatMode:
 
 def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
     """Return the function of an elementwise op that the chip's rounding affects, else None."""
-    if isinstance(op, tt.FpToFpOp) or op.name == "arith.truncf":
+    if type(op) in (tt.FpToFpOp, arith.TruncFOp):
         return _conversion(op, mode)
-    if isinstance(op, arith.NumberCastOp) and op.name in ("arith.sitofp", "arith.uitofp"):
-        read = numbers.signed if op.name == "arith.sitofp" else unsigned
+    if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
+        read = numbers.signed if type(op) is arith.SIToFPOp else unsigned
         rounded = mode.rounding_to(op.results[0])
         return lambda x: rounded(read(x))
     return None if isinstance(op, tt.DotOp) else _clamped_arithmetic(op, mode)
@@ -99,7 +99,7 @@ def _clamped_arithmetic(op: Operation, mode: FloatMode) -> Function | None:
 
     It computes in f64, where an overflow stays finite and so differs from a true infinity.
     """
-    exact = _MAY_OVERFLOW.get(op.name)
+    exact = _MAY_OVERFLOW.get(type(op))
     if exact is None or not mode.saturates(_type_name(op.results[0])):
         return None
     rounded = mode.rounding_to(op.results[0])

@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.analysis.performance.matrix import truncates_operands
-from gfxlds.dialects import amdg, arith, tt, ttg, ub
+from gfxlds.dialects import amdg, arith, intrinsics, tt, ttg
 from gfxlds.dialects.common import target_of
-from gfxlds.dialects.gfx1250.registers import SgprType
+from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
@@ -196,6 +196,6 @@ TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
     tt.DotScaledOp: _dot_scaled,
     ttg.Fp4ToFpOp: _fp4_to_float,
     ttg.PredicateStageOp: _stage_predicate,
-    ub.PoisonOp: undefined,
+    intrinsics.PoisonOp: undefined,
 }
 """The function of each other tensor op: (op, *operands) -> the result, or a list of them."""

@@ -8,7 +8,7 @@ from xdsl.rewriter import Rewriter
 import gfxlds
 from gfxlds.dialects import ttg
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
-from gfxlds.dialects.gfx1250.registers import NumbersAttr
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr
 from gfxlds.execution.proof import prove_module
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.passes.lowering import accesses, lower_module

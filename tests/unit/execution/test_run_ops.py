@@ -234,21 +234,18 @@ def test_print_shows_unsigned_values_and_escapes_control_characters(capsys):
 def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     tables = (
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
-        tensors.TENSOR_OPS, *preparation._TABLES.values(),
-        tensors.RESHAPING_OPS,
-        ("tt.elementwise_inline_asm", "ttg.inline_asm", "tt.dot"),
-        ("truncf", "fp_to_fp", "sitofp", "uitofp"),  # these and the next are in `rounding`
-        [f"scaled_{way}cast_fp{bits}" for way in ("up", "down") for bits in (4, 8)],
+        tensors.TENSOR_OPS, tensors.RESHAPING_OPS, *preparation._TABLES.values(),
+        (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp, tt.DotOp),
+        (arith.TruncFOp, tt.FpToFpOp, arith.SIToFPOp, arith.UIToFPOp),  # in `rounding`
     )  # fmt: skip
-    known = {name for table in tables for name in table}
     structural = ("yield", "return", ".condition", "br", "cf.switch", ".func", ".partitions")
     lds = ("local", "memdesc", "async", "init_barrier", "arrive_barrier", "wait_barrier")
     missing = [
         op.name
         for dialect in (arith.ARITH, scf.SCF, cf.CF, tt.TT, ttg.TTG, amdg.AMDG)
         for op in dialect.operations
-        if not {op, op.name, op.name.partition(".")[2]} & known
-        and not issubclass(op, preparation._WITHOUT_EFFECT)
+        if not any(op in table for table in tables)
+        and not issubclass(op, (preparation._WITHOUT_EFFECT, amdg.ScaledCastOp))
         and not op.name.endswith(structural)
         and not any(word in op.name for word in lds)
     ]
