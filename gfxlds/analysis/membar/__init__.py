@@ -1,9 +1,7 @@
-"""Where Triton 3.9.0 puts workgroup barriers, and why.
+"""Triton 3.9.0's MembarAnalysis: where it puts workgroup barriers, and why.
 
-records     the result
-uses        the bytes that an op may touch, as far as Triton can tell
-slots       when Triton can tell two ring slots apart
+barriers    the records of the result, and the barriers that are part of an op's own code
+slices      the bytes that an op may touch, as far as Triton can tell
 pipelines   the barriers between the stages of a warp pipeline
-own         those that are part of an op
 membar      the dataflow that finds hazards
 """

@@ -1,65 +1,70 @@
-"""How many elements of a tensor of pointers are known to lie together.
+"""Triton's AxisInfoAnalysis: the contiguity, divisibility and constancy of a tensor's values.
 
 Triton makes an async copy as wide as it can prove safe, so predicting it takes the same proofs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
 from math import gcd
+from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, OpResult, SSAValue
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from gfxlds.analysis.ir import flow
-from gfxlds.analysis.triton.axis_info_rules import (
-    RULES,
-    Facts,
-    Runs,
-    integers,
-    merged,
-    nothing_known,
-    pointee_bytes,
-    power_dividing,
-)
-from gfxlds.dialects import scf, tt
+from gfxlds.analysis.ir import flow, integers
+from gfxlds.analysis.triton.attributes import integers_in
+from gfxlds.dialects import arith, scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.intrinsics import PoisonOp
+from gfxlds.dialects.types import PointerType, element_bits, element_of
 from gfxlds.layout import gf2
 
+_UNBOUNDED = 1 << 62
 _HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
 
 
-def _with_hints(value: SSAValue, facts: Facts) -> Facts:
-    """What the user or the launcher has promised overrules what can be proved."""
-    attributes = value.op.attributes if isinstance(value, OpResult) else {}
-    if isinstance(value, BlockArgument) and flow.is_function_argument(value):
-        function = value.block.parent_op()
-        if isinstance(function, tt.FuncOp) and function.arg_attrs:
-            attributes = function.arg_attrs.data[value.index].data
-    if not attributes:
-        return facts
-    fields = list(zip(*facts.dims))
-    for index, name in enumerate(_HINTS):
-        promised = [power_dividing(each) for each in integers(attributes.get(name))]
-        if len(promised) in (1, len(facts.dims)):
-            fields[index] = tuple(promised * (len(facts.dims) // len(promised)))
-    return Facts(tuple(map(Runs, *fields)), facts.constant)
+class AxisInfo(NamedTuple):
+    """What is known of a tensor's values along one axis. Every field is a power of two."""
+
+    contiguity: int = 1
+    """The length of the aligned runs in which values go up by one element."""
+    divisibility: int = 1
+    """A divisor of the first value of each contiguous run. For a pointer it is in bytes."""
+    constancy: int = 1
+    """The length of the aligned runs in which values are equal."""
+
+    @property
+    def common_divisor(self) -> int:
+        """A divisor of every value along the axis."""
+        return self.divisibility if self.contiguity == 1 else 1
 
 
-def _is_induction_variable(value: SSAValue) -> bool:
-    loop = value.block.parent_op() if isinstance(value, BlockArgument) else None
-    return isinstance(loop, scf.ForOp) and value is loop.regions[0].block.args[0]
+class ValueInfo(NamedTuple):
+    """The `AxisInfo` of each axis of a value. A scalar has one axis."""
+
+    axes: tuple[AxisInfo, ...]
+    constant: int | None = None
+    """The value of every element, if that is one known integer."""
+
+    def join(self, other: ValueInfo) -> ValueInfo:
+        """Return what holds of a value that may be either this one or `other`."""
+        constant = self.constant if self.constant == other.constant else None
+        return ValueInfo(tuple(map(_join_axes, self.axes, other.axes)), constant)
 
 
-class Contiguity:
-    """Facts on demand. A loop's values start from its entry and are weakened until they hold."""
+class AxisInfoAnalysis:
+    """Computes the `ValueInfo` of values on demand, and remembers it."""
 
     def __init__(self) -> None:
-        self._known: dict[SSAValue, Facts] = {}
+        self._known: dict[SSAValue, ValueInfo] = {}
 
-    def run_elements(
+    def vector_size(
         self, pointers: SSAValue, mask: SSAValue | None, base: SSAValue | None = None
     ) -> int:
-        """How many of a lane's first elements one aligned access can serve.
+        """Return how many of a lane's first elements one aligned global access can move.
 
         With a `base`, the `pointers` are offsets from it, in elements.
         """
@@ -67,73 +72,344 @@ class Contiguity:
         if not bases:
             return 1
         dim = next(dim for dim, step in enumerate(bases[0]) if step)
-        held = 1 << gf2.consecutive_bits([basis[dim] for basis in bases])
-        runs = self.facts(pointers).dims[dim]
-        aligned = max(runs.divisor // pointee_bytes(pointers), 1)
+        per_lane = 1 << gf2.consecutive_bits([basis[dim] for basis in bases])
+        axis = self.info_of(pointers).axes[dim]
+        limits = [per_lane, axis.contiguity, axis.divisibility // _pointee_bytes(pointers)]
         if base is not None:
-            aligned = min(aligned, max(self.facts(base).dims[0].divisor // pointee_bytes(base), 1))
-        return min(held, runs.rising, aligned, self.facts(mask).dims[dim].flat if mask else held)
+            limits.append(self.info_of(base).axes[0].divisibility // _pointee_bytes(base))
+        if mask is not None:
+            limits.append(self.info_of(mask).axes[dim].constancy)
+        return max(min(limits), 1)
 
-    def facts(self, wanted: SSAValue) -> Facts:
-        inputs = self._unknown_below(wanted)
+    def info_of(self, wanted: SSAValue) -> ValueInfo:
+        """Return what is known of a value, iterating to a fixed point around loops."""
+        inputs = self._unsolved_inputs(wanted)
         stale = set(inputs)
         while stale:
             changed: set[SSAValue] = set()
             for value, sources in inputs.items():
                 if value in stale or not changed.isdisjoint(sources):
                     old, new = self._known.get(value), self._derive(value, sources)
-                    # Only ever weakening is what makes this end.
-                    new = new if old is None else merged(old, new)
+                    if old is not None:
+                        new = old.join(new)  # Facts only weaken, so the iteration ends.
                     if new != old:
                         self._known[value] = new
                         changed.add(value)
-            stale = {v for v, sources in inputs.items() if _is_merge(v) and changed & set(sources)}
+            stale = {v for v, sources in inputs.items() if _is_join(v) and changed & set(sources)}
         return self._known[wanted]
 
-    def _unknown_below(self, wanted: SSAValue) -> dict[SSAValue, Sequence[SSAValue]]:
-        """The values still to derive, with their inputs; each after those, back edges aside."""
+    def _unsolved_inputs(self, wanted: SSAValue) -> dict[SSAValue, Sequence[SSAValue]]:
+        """Map `wanted` and the unsolved values that it depends on to their inputs.
+
+        Each value comes after its inputs, except that a join follows only its first input.
+        """
         ordered: dict[SSAValue, Sequence[SSAValue]] = {}
         entered: dict[SSAValue, Sequence[SSAValue]] = {}
-        pending, later = [wanted], list[SSAValue]()
-        while pending or later:
-            value = pending[-1] if pending else later.pop()
+        stack, deferred = [wanted], list[SSAValue]()
+        while stack or deferred:
+            if not stack:
+                stack.append(deferred.pop())
+            value = stack[-1]
             if value in self._known or value in ordered:
-                del pending[-1:]
+                stack.pop()
             elif value in entered:
-                ordered[value] = entered[value]
-                del pending[-1:]
+                ordered[stack.pop()] = entered[value]
             else:
-                entered[value] = sources = _inputs(value)
-                now = sources[:1] if _is_merge(value) else sources
-                later += sources[len(now) :]
-                pending = pending or [value]
-                pending += [each for each in now if each not in entered]
+                entered[value] = sources = _inputs_of(value)
+                needed_now = sources[:1] if _is_join(value) else sources
+                deferred += sources[len(needed_now) :]
+                stack += [source for source in needed_now if source not in entered]
         return ordered
 
-    def _derive(self, value: SSAValue, sources: Sequence[SSAValue]) -> Facts:
-        if _is_merge(value):
-            known = [self._known[each] for each in sources if each in self._known]
-            facts = known[0] if known else nothing_known(value)
-            for other in known[1:]:
-                facts = merged(facts, other)
-            return _with_hints(value, facts)
-        given = [self._known.get(each) or nothing_known(each) for each in sources]
+    def _derive(self, value: SSAValue, sources: Sequence[SSAValue]) -> ValueInfo:
+        if _is_join(value):
+            known = [self._known[source] for source in sources if source in self._known]
+            return _with_hints(value, reduce(ValueInfo.join, known) if known else _unknown(value))
+        inputs = [self._known.get(source) or _unknown(source) for source in sources]
         if isinstance(value, OpResult):
-            return _with_hints(value, RULES[value.op.name](value.op, *given))
-        return Facts((Runs(1, gcd(*(each.dims[0].divisor for each in given))),))
+            return _with_hints(value, _VISITORS[type(value.op)](value.op, *inputs))
+        lower_bound, step = (info.axes[0].divisibility for info in inputs)
+        return ValueInfo((AxisInfo(divisibility=gcd(lower_bound, step)),))
 
 
-def _is_merge(value: SSAValue) -> bool:
-    """Whether the value is one of its inputs; so too, with none, if nothing is known of it."""
+def _loop_counted_by(value: SSAValue) -> scf.ForOp | None:
+    """Return the loop whose induction variable is `value`, if there is one."""
+    is_first_argument = isinstance(value, BlockArgument) and value.index == 0
+    loop = value.owner.parent_op() if is_first_argument else None
+    return loop if isinstance(loop, scf.ForOp) else None
+
+
+def _is_join(value: SSAValue) -> bool:
+    """Return whether `value` has no rule of its own, and so is the join of what flows into it."""
     if isinstance(value, OpResult):
-        return value.op.name not in RULES
-    return not _is_induction_variable(value)
+        return type(value.op) not in _VISITORS
+    return _loop_counted_by(value) is None
 
 
-def _inputs(value: SSAValue) -> Sequence[SSAValue]:
-    if isinstance(value, OpResult):
-        return flow.sources(value) if value.op.name not in RULES else tuple(value.op.operands)
-    loop = value.owner.parent_op()
-    if loop is not None and _is_induction_variable(value):
-        return loop.operands[0], loop.operands[2]
+def _inputs_of(value: SSAValue) -> Sequence[SSAValue]:
+    if isinstance(value, OpResult) and not _is_join(value):
+        return tuple(value.op.operands)
+    if loop := _loop_counted_by(value):
+        return loop.lower_bound, loop.step
     return flow.sources(value)
+
+
+def _with_hints(value: SSAValue, info: ValueInfo) -> ValueInfo:
+    """Return `info`, overruled by the hints that the user or the launcher has put on `value`."""
+    attributes = value.op.attributes if isinstance(value, OpResult) else {}
+    if isinstance(value, BlockArgument) and flow.is_function_argument(value):
+        function = value.block.parent_op()
+        if isinstance(function, tt.FuncOp) and function.arg_attrs:
+            attributes = function.arg_attrs.data[value.index].data
+    if not attributes:
+        return info
+    rank, fields = len(info.axes), list(zip(*info.axes))
+    for index, name in enumerate(_HINTS):
+        hint = tuple(map(_power_dividing, integers_in(attributes.get(name))))
+        if len(hint) in (1, rank):
+            fields[index] = hint * (rank // len(hint))
+    return ValueInfo(tuple(map(AxisInfo, *fields)), info.constant)
+
+
+def _shape(value: SSAValue) -> tuple[int, ...]:
+    return (value.type.get_shape() if isinstance(value.type, TensorType) else ()) or (1,)
+
+
+def _pointee_bytes(value: SSAValue) -> int:
+    pointer = element_of(value.type)
+    if not isinstance(pointer, PointerType):
+        return 1
+    return max(element_bits(pointer.pointee_type) // 8, 1)
+
+
+def _power_dividing(number: int) -> int:
+    return min(number & -number or _UNBOUNDED, _UNBOUNDED)
+
+
+def _unknown(value: SSAValue) -> ValueInfo:
+    return ValueInfo((AxisInfo(),) * len(_shape(value)))
+
+
+def _all_equal_to(number: int, shape: Sequence[int]) -> ValueInfo:
+    return ValueInfo(tuple([AxisInfo(1, _power_dividing(number), size) for size in shape]), number)
+
+
+def _join_axes(a: AxisInfo, b: AxisInfo, run: int = _UNBOUNDED) -> AxisInfo:
+    """Return what holds of a choice between `a` and `b` that is made once per `run` elements."""
+    contiguity = gcd(a.contiguity, b.contiguity, run)
+    divisibility = gcd(a.divisibility, b.divisibility)
+    if any(contiguity < side.contiguity < _UNBOUNDED for side in (a, b)):
+        # A run that is cut shorter gains starts, which are only as aligned as the new length.
+        divisibility = gcd(divisibility, contiguity)
+    return AxisInfo(contiguity, divisibility, gcd(a.constancy, b.constancy, run))
+
+
+def _sum(a: AxisInfo, b: AxisInfo, scale: int = 1, subtracts: bool = False) -> AxisInfo:
+    """Return what holds of `a + b * scale`, or of `a - b`."""
+    contiguity = gcd(a.contiguity, b.constancy)
+    if not subtracts:
+        contiguity = max(contiguity, gcd(a.constancy, b.contiguity))
+    left = gcd(a.divisibility, contiguity * scale) if a.contiguity > contiguity else a.divisibility
+    right = gcd(b.divisibility, contiguity) if b.contiguity > contiguity else b.divisibility
+    return AxisInfo(contiguity, gcd(left, right * scale), gcd(a.constancy, b.constancy))
+
+
+def _run_between_multiples(a: AxisInfo, b: AxisInfo, size: int) -> int:
+    """Return the length of the runs of `a` that cross no multiple of `b`, if `b` is uniform."""
+    return gcd(a.contiguity, a.divisibility, b.divisibility) if b.constancy >= size else 1
+
+
+def _run_of_one_quotient(a: AxisInfo, b: AxisInfo, size: int) -> int:
+    """Return the length of the runs in which `a / b` is constant, if all of `a` is contiguous."""
+    return _run_between_multiples(a, b, size) if a.contiguity >= size else 1
+
+
+def _product(a: AxisInfo, b: AxisInfo, *_: object) -> AxisInfo:
+    divisibility = min(a.common_divisor * b.common_divisor, _UNBOUNDED)
+    return AxisInfo(1, divisibility, gcd(a.constancy, b.constancy))
+
+
+def _quotient(a: AxisInfo, b: AxisInfo, size: int, by: int | None) -> AxisInfo:
+    power = abs(by) if by and abs(by) == _power_dividing(by) else _UNBOUNDED
+    constancy = max(gcd(a.constancy, b.constancy), _run_of_one_quotient(a, b, size))
+    return AxisInfo(1, max(a.common_divisor // power, 1), constancy)
+
+
+def _remainder(a: AxisInfo, b: AxisInfo, size: int, by: int | None) -> AxisInfo:
+    contiguity = _run_of_one_quotient(a, b, size)
+    divisibility = gcd(a.divisibility if contiguity > 1 else a.common_divisor, b.common_divisor)
+    return AxisInfo(contiguity, divisibility, gcd(a.constancy, b.constancy))
+
+
+def _shift_left(a: AxisInfo, b: AxisInfo, size: int, by: int | None) -> AxisInfo:
+    return _product(a, AxisInfo(1, 1 << (by or 0) % 63, b.constancy))
+
+
+def _shift_right(a: AxisInfo, b: AxisInfo, size: int, by: int | None) -> AxisInfo:
+    divisibility = 1 if by is None else max(a.common_divisor >> by % 64, 1)
+    return AxisInfo(1, divisibility, gcd(a.constancy, b.constancy))
+
+
+def _bitwise(a: AxisInfo, b: AxisInfo, *_: object) -> AxisInfo:
+    return AxisInfo(constancy=gcd(a.constancy, b.constancy))
+
+
+_OPERATORS: dict[type[Operation], Callable[[AxisInfo, AxisInfo, int, int | None], AxisInfo]] = {
+    arith.AddiOp: lambda a, b, *_: _sum(a, b),
+    arith.SubiOp: lambda a, b, *_: _sum(a, b, subtracts=True),
+    arith.MuliOp: _product,
+    arith.ShLIOp: _shift_left,
+    **dict.fromkeys((arith.ShRSIOp, arith.ShRUIOp), _shift_right),
+    **dict.fromkeys((arith.DivSIOp, arith.DivUIOp), _quotient),
+    **dict.fromkeys((arith.RemSIOp, arith.RemUIOp), _remainder),
+    **dict.fromkeys((arith.AndIOp, arith.OrIOp, arith.XOrIOp), _bitwise),
+    **dict.fromkeys(
+        (arith.MaxSIOp, arith.MaxUIOp, arith.MinSIOp, arith.MinUIOp),
+        lambda a, b, *_: _join_axes(a, b),
+    ),
+}
+"""The rule of each binary op for one axis.
+
+A rule takes both operands, the size of the axis, and the right operand's value if it is constant.
+"""
+_RIGHT_IDENTITY: dict[object, int] = {_product: 1, _quotient: 1, _shift_left: 0, _shift_right: 0}
+
+
+def _binary(op: Operation, left: ValueInfo, right: ValueInfo) -> ValueInfo:
+    rule, shape, by = _OPERATORS[type(op)], _shape(op.results[0]), right.constant
+    if left.constant is not None and by is not None:
+        folded = integers.evaluate(op, (left.constant, by))
+        if folded is not None:
+            is_boolean = integers.width(op.results[0].type) == 1
+            return _all_equal_to(abs(folded) if is_boolean else folded, shape)
+    if by == 1 and rule is _remainder:
+        return _all_equal_to(0, shape)
+    if by is not None and by == _RIGHT_IDENTITY.get(rule):
+        return left
+    if left.constant == 1 and rule is _product:
+        return right
+    axes = [rule(a, b, size, by) for a, b, size in zip(left.axes, right.axes, shape)]
+    return ValueInfo(tuple(axes))
+
+
+def _compare(op: arith.CmpIOp, left: ValueInfo, right: ValueInfo) -> ValueInfo:
+    relation, shape = op.keyword("predicate")[-2:], _shape(op.result)
+    if left.constant is not None and right.constant is not None:
+        return _all_equal_to(int(getattr(operator, relation)(left.constant, right.constant)), shape)
+    if relation in ("gt", "le"):
+        left, right = right, left
+    axes: list[AxisInfo] = []
+    for a, b, size in zip(left.axes, right.axes, shape):
+        # `x < n` and `x >= n` change only where x is a multiple of what divides n.
+        run = 1 if relation in ("eq", "ne") else _run_between_multiples(a, b, size)
+        axes.append(AxisInfo(constancy=max(gcd(a.constancy, b.constancy), run)))
+    return ValueInfo(tuple(axes))
+
+
+def _select(
+    op: arith.SelectOp, condition: ValueInfo, if_true: ValueInfo, if_false: ValueInfo
+) -> ValueInfo:
+    if condition.constant is not None:
+        return if_true if condition.constant else if_false
+    if not isinstance(op.condition.type, TensorType):
+        return if_true.join(if_false)
+    runs = [axis.constancy for axis in condition.axes]
+    return ValueInfo(tuple(map(_join_axes, if_true.axes, if_false.axes, runs)))
+
+
+def _constant(op: arith.ConstantOp) -> ValueInfo:
+    numbers = integers_in(op.value)
+    if len(numbers) != 1:
+        return _unknown(op.result)
+    return _all_equal_to(numbers[0], _shape(op.result))
+
+
+def _make_range(op: tt.MakeRangeOp) -> ValueInfo:
+    return ValueInfo((AxisInfo(_shape(op.result)[0], _power_dividing(op.start.value.data)),))
+
+
+def _splat(op: tt.SplatOp, source: ValueInfo) -> ValueInfo:
+    axes = [AxisInfo(1, source.axes[0].divisibility, size) for size in _shape(op.result)]
+    return ValueInfo(tuple(axes), source.constant)
+
+
+def _expand_dims(op: tt.ExpandDimsOp, source: ValueInfo) -> ValueInfo:
+    axes = list(source.axes)
+    divisibility = gcd(*(axis.common_divisor for axis in axes))
+    axes.insert(op.axis.value.data, AxisInfo(1, divisibility))
+    return ValueInfo(tuple(axes), source.constant)
+
+
+def _broadcast(op: tt.BroadcastOp, source: ValueInfo) -> ValueInfo:
+    sizes = zip(source.axes, _shape(op.src), _shape(op.result))
+    axes = [AxisInfo(1, axis.divisibility, new) if old == 1 else axis for axis, old, new in sizes]
+    return ValueInfo(tuple(axes), source.constant)
+
+
+def _reshape(op: tt.ReshapeOp, source: ValueInfo) -> ValueInfo:
+    # Each axis, old or new, is a slice of the bits of an element's row-major index.
+    axes: list[AxisInfo] = []
+    stride = 1
+    for size in reversed(_shape(op.result)):
+        old_stride, axis = 1, AxisInfo()
+        for old_size, old in zip(_shape(op.src)[::-1], source.axes[::-1]):
+            if old_stride <= stride < old_stride * old_size:
+                step = stride // old_stride
+                contiguity = min(old.contiguity, size) if step == 1 else 1
+                divisibility = old.divisibility
+                if contiguity != old.contiguity:
+                    divisibility = gcd(divisibility, contiguity)
+                axis = AxisInfo(contiguity, divisibility, min(max(old.constancy // step, 1), size))
+            old_stride *= old_size
+        axes.insert(0, axis)
+        stride *= size
+    return ValueInfo(tuple(axes), source.constant)
+
+
+def _transpose(op: tt.TransOp, source: ValueInfo) -> ValueInfo:
+    return ValueInfo(tuple(source.axes[dim] for dim in op.order.get_values()))
+
+
+def _load(op: tt.LoadOp, *operands: ValueInfo) -> ValueInfo:
+    by_dim = zip(*(operand.axes for operand in operands))
+    return ValueInfo(tuple(AxisInfo(constancy=gcd(*(a.constancy for a in dim))) for dim in by_dim))
+
+
+def _add_pointer(op: tt.AddPtrOp, base: ValueInfo, offsets: ValueInfo) -> ValueInfo:
+    scale = _pointee_bytes(op.result)
+    return ValueInfo(tuple([_sum(a, b, scale) for a, b in zip(base.axes, offsets.axes)]))
+
+
+def _bitcast(op: tt.BitcastOp, source: ValueInfo) -> ValueInfo:
+    if _pointee_bytes(op.src) == _pointee_bytes(op.result):
+        return source
+    return ValueInfo(tuple(AxisInfo(1, a.common_divisor, a.constancy) for a in source.axes))
+
+
+def _poison(op: PoisonOp) -> ValueInfo:
+    return ValueInfo((AxisInfo(_UNBOUNDED, _UNBOUNDED, _UNBOUNDED),) * len(_shape(op.result)))
+
+
+_VISITORS: dict[type[Operation], Callable[..., ValueInfo]] = {
+    **dict.fromkeys(_OPERATORS, _binary),
+    **dict.fromkeys(
+        (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, ttg.ConvertLayoutOp),
+        lambda _, source: source,
+    ),
+    arith.ConstantOp: _constant,
+    arith.CmpIOp: _compare,
+    arith.SelectOp: _select,
+    tt.MakeRangeOp: _make_range,
+    tt.SplatOp: _splat,
+    tt.ExpandDimsOp: _expand_dims,
+    tt.BroadcastOp: _broadcast,
+    tt.ReshapeOp: _reshape,
+    tt.TransOp: _transpose,
+    tt.AddPtrOp: _add_pointer,
+    tt.BitcastOp: _bitcast,
+    tt.LoadOp: _load,
+    PoisonOp: _poison,
+}
+"""For each op class, the function that derives its result's info from that of its operands."""
+
+Contiguity = AxisInfoAnalysis  # FORWARD

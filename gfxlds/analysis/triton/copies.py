@@ -1,4 +1,7 @@
-"""What each copy, indexed access and 4-bit load asks for, as plain records."""
+"""Descriptions of copies, indexed accesses and 4-bit loads, as Triton's lowering reads them.
+
+The functions here turn an op into the plain records that `gfxlds.transfer` plans.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,8 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir import choices
 from gfxlds.analysis.ir.points_to import memdesc_of
-from gfxlds.analysis.triton.axis_info import Contiguity
-from gfxlds.analysis.triton.axis_info_rules import integers
+from gfxlds.analysis.triton.attributes import integers_in
+from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import effects_of, sides_of
@@ -39,7 +42,7 @@ WaitOp = ttg.AsyncWaitOp | amdg.AsyncWaitOp | amdg.AsyncTDMWaitOp | amdg.AsyncTD
 
 @dataclass(frozen=True)
 class TdmMember:
-    """One copy of a TDM op; only a fused load has several."""
+    """One copy that a TDM op makes. Only a fused load makes several."""
 
     copy: TdmCopy
     descriptor: SSAValue[TensorDescType]
@@ -70,7 +73,7 @@ def tdm_members(op: TdmOp) -> list[TdmMember]:
         case amdg.AsyncTDMCopyGlobalToLocalOp(warp_used_hint=hint):
             return [member("load", op.desc, op.result, None if hint is None else hint.value.data)]
         case amdg.AsyncTDMFusedCopyGlobalToLocalOp():
-            return [member("load", *each) for each in op.members]
+            return [member("load", *operands) for operands in op.members]
         case amdg.AsyncTDMCopyLocalToGlobalOp():
             return [member("store", op.desc, op.src)]
         case amdg.AsyncTDMGatherOp():
@@ -80,6 +83,7 @@ def tdm_members(op: TdmOp) -> list[TdmMember]:
 
 
 def signalled_barrier(op: TdmOp) -> SSAValue | None:
+    """Return the mbarrier on which a TDM op arrives when its copy is done, if it has one."""
     return None if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp) else op.barrier
 
 
@@ -88,38 +92,43 @@ def mask_of(op: Operation) -> SSAValue | None:
 
 
 def fill_value(op: Operation) -> SSAValue | None:
-    """What a load stores in place of the elements that its mask turns off."""
+    """Return the value that a load stores in place of the elements that its mask turns off."""
     return getattr(op, "other", None)
 
 
 def fills_zeros(op: Operation) -> bool:
-    """A buffer load with no `other` masks a lane by an offset out of range, which loads zeros."""
+    """Return whether an op writes zeros to LDS for its masked lanes.
+
+    A buffer load with no `other` masks a lane by an offset out of range, which loads zeros.
+    """
     return isinstance(op, amdg.BufferLoadToLocalOp) and op.other is None
 
 
 def async_copy(op: Operation) -> AsyncCopy:
-    """With no limit from the global side yet."""
+    """Return the description of an async copy, without the contiguity of its global pointers."""
     pointers, memdesc = sides_of(op)
-    is_load = effects_of(type(op))[0].kind == "write"
-    layout, is_buffer = tensor_layout(pointers.type), isinstance(op, amdg.BufferLoadToLocalOp)
-    may_multicast = target_of(op).has_multicast
     return AsyncCopy(
-        is_load, layout, memdesc_of(memdesc), is_buffer=is_buffer, may_multicast=may_multicast
+        effects_of(type(op))[0].kind == "write",
+        tensor_layout(pointers.type),
+        memdesc_of(memdesc),
+        is_buffer=isinstance(op, amdg.BufferLoadToLocalOp),
+        may_multicast=target_of(op).has_multicast,
     )
 
 
-def contiguity_of(op: Operation, known: Contiguity, with_mask: bool = True) -> int:
+def contiguity_of(op: Operation, axis_info: AxisInfoAnalysis, with_mask: bool = True) -> int:
     """Return the op's own contiguity hint, or what can be proved if that is more."""
     pointers, memdesc = sides_of(op)
-    hint = max([1, *integers(op.properties.get("contiguity"))])
+    hint = max([1, *integers_in(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
         return hint
     base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
-    return max(hint, known.run_elements(pointers, mask_of(op) if with_mask else None, base))
+    mask = mask_of(op) if with_mask else None
+    return max(hint, axis_info.vector_size(pointers, mask, base))
 
 
 def selected_async(op: Operation, target: Target) -> AsyncPlan:
-    """The plan that selection recorded."""
+    """Return the plan that selection recorded on an async copy."""
     choice, copy = choices.recorded(op), async_copy(op)
     contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
     chosen = plan_async(replace(copy, contiguity=contiguity, is_offset=False), target)
@@ -145,9 +154,11 @@ def indexed_mnemonic(op: IndexedOp, target: Target) -> str:
 
 
 def repack_plan(op: Operation, target: Target) -> Plan | Rejection:
+    """Return the plan for a transposing load of packed 4-bit numbers, or why there is none."""
     tensor, memdesc = sides_of(op)
     return plan_repack(tensor_layout(tensor.type), memdesc_of(memdesc), target)
 
 
 def selected_repack(op: Operation, target: Target) -> Plan:
+    """Return the plan that selection recorded on a transposing load of packed 4-bit numbers."""
     return choices.restored(op, choices.recorded(op), repack_plan(op, target))

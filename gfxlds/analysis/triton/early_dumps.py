@@ -1,6 +1,7 @@
-"""Tells IR that Triton has yet to finish, and whose LDS is therefore not the kernel's.
+"""Recognises IR that was dumped before Triton's last LDS pass, ReduceDataDuplication.
 
-A hand-written file is taken as final, unless it has an op that only an earlier stage can have.
+The LDS of such IR is not the finished kernel's. A hand-written file is taken as final, unless it
+has an op that only an earlier stage can have.
 """
 
 from __future__ import annotations
@@ -25,10 +26,16 @@ from gfxlds.support.diagnostics import Diagnostic
 
 EARLY_STAGE = "early-stage"
 
-_THROUGH_TDM = frozenset(
-    f"tt.descriptor_{each}" for each in ("load", "store", "reduce", "gather", "scatter")
+_DESCRIPTOR_OPS = frozenset(
+    {
+        tt.DescriptorLoadOp,
+        tt.DescriptorStoreOp,
+        tt.DescriptorReduceOp,
+        tt.DescriptorGatherOp,
+        tt.DescriptorScatterOp,
+    }
 )
-_PIPELINER_OPS = frozenset({"ttg.mask", "ttg.predicate_stage"})
+_PIPELINER_OPS = (ttg.MaskOp, ttg.PredicateStageOp)
 _PIPELINER_ATTRIBUTE = "tt.scheduled_max_stage"
 _GLUON_FILES = (".source", ".glir")
 _GLUON_IS_FINISHED = "ttg.total-num-warps"
@@ -54,11 +61,12 @@ _EARLIER_PASSES = frozenset(
         "TritonAMDGPUConvertToTensorOps",
     }
 )
+_BEFORE_LDS_PASSES = "TTGIR from before Triton's LDS passes"
 _FRONT_END = "Gluon's .source or .glir stage, from before inlining and clean-up"
 
 
 class Sign(NamedTuple):
-    """Evidence of a stage."""
+    """An op that shows the IR to be from an early stage of Triton's pipeline."""
 
     op: Operation
     stage: str
@@ -75,12 +83,11 @@ class Sign(NamedTuple):
 
 
 def early_signs(module: ModuleOp, ops: Sequence[Operation]) -> list[Sign]:
-    """Each op that will become a copy through LDS; failing those, the first other sign."""
-    stage = "TTGIR from before Triton's LDS passes"
+    """Return a sign for each op that will become a TDM copy, or else the first other sign."""
     copies = [
-        Sign(op, stage, f"this {op.name} has yet to get its buffer and its TDM copy")
+        Sign(op, _BEFORE_LDS_PASSES, f"this {op.name} has yet to get its buffer and its TDM copy")
         for op in ops
-        if op.name in _THROUGH_TDM
+        if type(op) in _DESCRIPTOR_OPS
     ]
     return copies or list(islice(_other_signs(module, ops), 1))
 
@@ -93,7 +100,7 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
             stage = f"TTGIR from {when.lower()} the pass {name}"
             yield Sign(module, stage, "Triton has LDS passes left to run")
     for op in ops:
-        if op.name in _PIPELINER_OPS or _PIPELINER_ATTRIBUTE in op.attributes:
+        if type(op) in _PIPELINER_OPS or _PIPELINER_ATTRIBUTE in op.attributes:
             stage = "TTGIR from within Triton's pipeliner"
             yield Sign(op, stage, "a loop is scheduled, but not yet pipelined")
         elif type(op) is tt.DotScaledOp and not isinstance(
@@ -110,46 +117,47 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
 
 
 def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]:
-    """What Triton never leaves in its own output, though a person may write it."""
+    """Yield the signs that count only in Triton's own output, since a person may write them."""
     for op in ops:
         if type(op) is tt.CallOp and _awaits_inlining(callee_of(op)):
             yield Sign(op, _FRONT_END, "this call has yet to be inlined")
     # An older Gluon, which keeps such conversions, does not mark its modules as finished.
-    for op in () if is_older else ops:
-        if type(op) is ttg.ConvertLayoutOp and _feeds_dot_through_lds(op):
-            stage = "TTGIR from before Triton's LDS passes"
-            yield Sign(op, stage, "this operand of a dot has yet to get its buffer")
-    first: dict[object, Attribute] = {}
+    if not is_older:
+        for op in ops:
+            if type(op) is ttg.ConvertLayoutOp and _feeds_dot_through_lds(op):
+                yield Sign(
+                    op, _BEFORE_LDS_PASSES, "this operand of a dot has yet to get its buffer"
+                )
+    locations: dict[object, Attribute] = {}
     for op in ops:
-        is_constant = type(op) is arith.ConstantOp and _is_located(op)
-        if (
-            is_constant
-            and first.setdefault((op.parent, op.properties["value"]), op.location) != op.location
-        ):
+        if type(op) is not arith.ConstantOp or not _has_location(op):
+            continue
+        if locations.setdefault((op.parent, op.value), op.location) != op.location:
             stage = "IR from before Triton's clean-up passes, as in Gluon's .source or .glir"
             yield Sign(op, stage, "this constant is defined twice")
 
 
 def _awaits_inlining(callee: Operation) -> bool:
-    """A finished dump keeps a call in a loop or an `if` whose callee had an early return.
+    """Return whether Triton's inliner has yet to run on a callee.
 
-    The callee still has several blocks then, unless a later pass has folded them. In either case
-    Triton's TTGIR passes have noted on its arguments what they know of them.
+    A finished dump keeps a call in a loop or an `if` whose callee had an early return. The callee
+    still has several blocks then, unless a later pass has folded them. In either case Triton's
+    TTGIR passes have put AxisInfo hints on its arguments.
     """
-    if not is_inlinable(callee) or not _is_located(callee):
+    if not is_inlinable(callee) or not _has_location(callee):
         return False
-    notes = getattr(callee, "arg_attrs", None) or ()
-    is_analysed = any("tt.constancy" in argument.data for argument in notes)
+    hints = getattr(callee, "arg_attrs", None) or ()
+    is_analysed = any("tt.constancy" in argument.data for argument in hints)
     return not is_analysed and len(reachable_blocks(callee.regions[0])) == 1
 
 
 def _is_from_python(function: Operation) -> bool:
-    """Triton's front end states `noinline` even on the kernel."""
+    # Triton's front end states `noinline` even on the kernel.
     return not is_private(function) and function.get_attr_or_prop("noinline") is not None
 
 
-def _is_located(op: Operation) -> bool:
-    """An op that someone has added to a dump has no location."""
+def _has_location(op: Operation) -> bool:
+    # An op that someone has added to a dump has no location.
     return op.location != UNKNOWN_LOC
 
 

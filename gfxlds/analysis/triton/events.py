@@ -1,11 +1,14 @@
-"""An op's effects on LDS, with the values that they concern. Plans and costs come on demand."""
+"""Each op's accesses to LDS, with the instructions that Triton's lowering to LLVM picks for them.
+
+Plans and costs are computed on demand.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -13,7 +16,6 @@ from gfxlds.analysis.ir import choices, offsets
 from gfxlds.analysis.ir.first_iteration import FirstIteration
 from gfxlds.analysis.ir.points_to import Location, frame_offset, locations_of, memdesc_of
 from gfxlds.analysis.triton import copies
-from gfxlds.analysis.triton.plans import recorded_plan, scratch_plan
 from gfxlds.analysis.triton.scratch import (
     conversion_of,
     scratch_reason,
@@ -28,24 +30,26 @@ from gfxlds.dialects.effects import (
     effects_of,
     values_in_field,
 )
-from gfxlds.dialects.ttg import LocalAllocOp
-from gfxlds.dialects.ttg.registers import ConvertLayoutOp
-from gfxlds.layout.linear import LayoutError
-from gfxlds.layout.memdesc import View
+from gfxlds.dialects.gfx1250.plan import Choice
+from gfxlds.dialects.ttg import ConvertLayoutOp, LocalAllocOp
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.scratch import ScratchAccess, ScratchSteps
 from gfxlds.scratch.conversion import Staging
 from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
-from gfxlds.selection.plan import Plan
+from gfxlds.selection.plan import Plan, Rejection, distinct_registers, plan_with
+from gfxlds.selection.triton import plan_repack, select, select_plain
 from gfxlds.target import Target
 from gfxlds.target.record import Direction
-from gfxlds.transfer.async_copy import AsyncPlan
+from gfxlds.transfer.async_copy import AsyncCopy, AsyncPlan, plan_async
 
 if TYPE_CHECKING:
     from gfxlds.cost.model import Cost
 
 _WITH_LANES = (Mechanism.DS, Mechanism.PACKED, Mechanism.ASYNC)
-_UNPRICED = {
+_WHY_UNPRICED = {
     Mechanism.TDM: "TDM reaches LDS without lanes, in an order that is not documented",
     Mechanism.INDEXED: "its addresses depend on indices that are known only at run time",
     Mechanism.MBARRIER: "all lanes update one mbarrier, at a rate that is not documented",
@@ -66,26 +70,25 @@ class LdsEvent:
     tensor: SSAValue | None = None
     counter: WaitCounter | None = None
     staging: Staging | None = None
-    """The layout of the scratch, for a conversion."""
+    """The layout of the scratch, if the op is a `convert_layout`."""
     scratch: ScratchAccess | None = None
     steps: ScratchSteps = ()
-    """All that the op does with its scratch. `scratch` is among them, once for each round."""
+    """All the op's scratch accesses and barriers. `scratch` appears once for each round."""
 
     @property
     def direction(self) -> Direction:
-        """As LDS sees it: a load from global memory is a store."""
+        """Whether the event loads from LDS or stores to it. A copy from global memory stores."""
         return "load" if self.kind in ("read", "poll") else "store"
 
     @property
     def has_lanes(self) -> bool:
         """Whether each lane's address follows from layouts, so that there is a plan."""
-        return self.mechanism in _WITH_LANES or bool(
-            self.staging or (self.scratch and self.scratch.access)
-        )
+        has_scratch_access = self.scratch is not None and self.scratch.access is not None
+        return self.mechanism in _WITH_LANES or self.staging is not None or has_scratch_access
 
     @cached_property
     def locations(self) -> list[Location]:
-        """Each buffer and ring slot that it may touch. The first iteration's comes first."""
+        """The buffers and ring slots that the event may touch, the first iteration's first."""
         if self.memdesc is not None:
             return locations_of(self.memdesc, self.first, self.op)
         if self.scratch is None:
@@ -95,7 +98,7 @@ class LdsEvent:
 
     @cached_property
     def access(self) -> Access:
-        """What must move. Raises LayoutError if no DS instruction can reach it."""
+        """The layouts between which data moves. Raises LayoutError if no DS instruction fits."""
         if self.scratch and self.scratch.access:
             return self.scratch.access
         if self.staging:
@@ -106,7 +109,7 @@ class LdsEvent:
 
     @cached_property
     def plan(self) -> Plan:
-        """As selection recorded it."""
+        """The instructions that selection recorded for this event."""
         try:
             if self.mechanism is Mechanism.ASYNC:
                 return self.async_plan.issued
@@ -114,7 +117,7 @@ class LdsEvent:
                 return copies.selected_repack(self.op, self.target)
             if self.scratch and not self.staging:  # Triton's own code, which is not lowered here
                 return scratch_plan(self.access, self.scratch.is_vectorised, self.target)
-            return recorded_plan(self.op, self.access, self.target)
+            return _recorded_plan(self.op, self.access, self.target)
         except LayoutError as error:
             raise error_at(self.op, str(error), code="unreachable-elements") from None
 
@@ -131,6 +134,7 @@ class LdsEvent:
 
     @property
     def why_unpriced(self) -> str | None:
+        """The reason that the cost model cannot price this event, or None if it can."""
         if reason := choices.why_not_analysed(self.op):
             return reason
         if self.mechanism is Mechanism.ASYNC and self.target.async_copy == "direct":
@@ -138,42 +142,43 @@ class LdsEvent:
         if self.has_lanes:
             return None
         if self.mechanism is Mechanism.SCRATCH:
-            contents = f" ({held})" if (held := scratch_reason(self.op)) else ""
+            held = scratch_reason(self.op)
+            contents = f" ({held})" if held else ""
             return f"its traffic through its own scratch is not modelled{contents}"
         if self.kind == "poll":
             return "it polls the mbarrier for as long as it must"
-        return _UNPRICED[self.mechanism]
+        return _WHY_UNPRICED[self.mechanism]
 
     @cached_property
     def costs(self) -> list[Cost]:
-        """Of one round, through each of `locations`; none if `why_unpriced` has a reason."""
+        """The cost of one round at each of `locations`. An unpriced event has no costs."""
         from gfxlds.cost.model import price
 
         if self.why_unpriced:
             return []
-        return [price(traffic_of(self.plan, each.view), self.target) for each in self.locations]
+        return [price(traffic_of(self.plan, place.view), self.target) for place in self.locations]
 
 
 def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsEvent]:
-    """In the order in which they happen."""
-    found: list[LdsEvent] = []
+    """Return an op's LDS events, in the order in which they happen."""
+    events: list[LdsEvent] = []
     for effect in effects_of(type(op)):
         event = partial(LdsEvent, op, mechanism=effect.mechanism, target=target, first=first)
         if effect.mechanism is Mechanism.SCRATCH:
-            found += _through_scratch(op, event)
+            events += _scratch_events(op, event)
         elif effect.memdesc is None:
-            found.append(event(effect.kind, counter=effect.counter))
+            events.append(event(effect.kind, counter=effect.counter))
         elif not (isinstance(op, LocalAllocOp) and (op.src is None or offsets.is_folded(op))):
             tensor = next(iter(values_in_field(op, effect.tensor)), None)
-            found += [
+            events += [
                 event(effect.kind, memdesc=memdesc, tensor=tensor, counter=effect.counter)
                 for memdesc in values_in_field(op, effect.memdesc)
             ]
-    return found
+    return events
 
 
-def _through_scratch(op: Operation, event: Callable[..., LdsEvent]) -> list[LdsEvent]:
-    """One for each distinct access, and the op's steps in terms of them."""
+def _scratch_events(op: Operation, event: Callable[..., LdsEvent]) -> list[LdsEvent]:
+    """Return one event for each distinct access that an op makes to its scratch."""
     is_conversion = type(op) is ConvertLayoutOp  # these can be selected before allocation
     if offsets.is_dropped(op) or not (is_conversion or offsets.recorded_size_bytes(op)):
         return []
@@ -183,6 +188,58 @@ def _through_scratch(op: Operation, event: Callable[..., LdsEvent]) -> list[LdsE
     steps = scratch_steps(op)
     ends = {"write": op.operands[0], "read": op.results[0]} if staging else {}
     return [
-        event(each.kind, tensor=ends.get(each.kind), staging=staging, scratch=each, steps=steps)
-        for each in dict.fromkeys(filter(None, steps))
+        event(step.kind, tensor=ends.get(step.kind), staging=staging, scratch=step, steps=steps)
+        for step in dict.fromkeys(filter(None, steps))
     ]
+
+
+def triton_plan(
+    mechanism: Mechanism,
+    direction: Direction,
+    registers: LinearLayout,
+    memdesc: MemDesc,
+    target: Target,
+    contiguity: int = 1,
+    transposed_loads: bool = True,
+) -> Plan:
+    """Return the plan that Triton would pick for a transfer between the given layouts.
+
+    Raises LayoutError if no instruction can make the transfer.
+    """
+    if mechanism is Mechanism.ASYNC:
+        copy = AsyncCopy(direction == "store", registers, memdesc, contiguity)
+        return plan_async(copy, target).plan
+    if mechanism is Mechanism.PACKED:
+        plan = plan_repack(registers, memdesc, target)
+        if isinstance(plan, Rejection):
+            raise LayoutError(plan.reason)
+        return plan
+    return select(Access.between(direction, registers, memdesc), target, transposed_loads)
+
+
+def scratch_plan(access: Access, is_vectorised: bool, target: Target) -> Plan:
+    """Return the plan for a scratch access of a reduction, scan, gather or histogram."""
+    if is_vectorised:
+        return select_plain(access, target)
+    single = target.plain_of(access.direction, access.element_bits // 8)
+    return cast(Plan, plan_with(access, single, distinct_registers(access)))
+
+
+def _recorded_plan(op: Operation, access: Access, target: Target) -> Plan:
+    """Return the plan that selection recorded on a load or store by plain DS instructions."""
+    choice = choices.recorded(op, choices.attribute_for(access.direction))
+    return choices.restored(op, choice, _plan_of_choice(access, choice, target))
+
+
+def _plan_of_choice(access: Access, choice: Choice, target: Target) -> Plan | Rejection:
+    instruction = target.by_mnemonic.get(choice.mnemonic)
+    if instruction is None or instruction.direction != access.direction:
+        return Rejection(choice.mnemonic, f"{target.name} has no such {access.direction}")
+    columns, registers = access.cvt.columns("register"), choice.registers
+    if (
+        len(registers) > max(len(columns), 4)
+        or not all(0 <= register < 1 << len(columns) for register in registers)
+        or gf2.rank(gf2.apply(columns, register) for register in registers) != gf2.rank(columns)
+    ):
+        return Rejection(choice.mnemonic, "its registers do not cover the tensor's")
+    return plan_with(access, instruction, registers)

@@ -1,4 +1,4 @@
-"""What one execution of an op costs, summed over its events."""
+"""The modelled cost of one execution of an op, summed over its events. Triton has no such model."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from gfxlds.selection.addressing import likely_instructions
 
 @dataclass(frozen=True, slots=True)
 class SlotCost:
-    """An access's price through one buffer and ring slot."""
+    """The cost of an access when it goes to one particular buffer and ring slot."""
 
     buffer_line: int | None
     slot: int | None
@@ -33,7 +33,7 @@ class SlotCost:
 
 @dataclass(frozen=True)
 class PricedOp:
-    """The events of an op that have a cost. They share their locations."""
+    """An op with those of its events that have a cost. The events share their locations."""
 
     op: Operation
     events: Sequence[LdsEvent]
@@ -44,7 +44,7 @@ class PricedOp:
 
     @cached_property
     def slots(self) -> list[SlotCost]:
-        """One for each location, so the first iteration's comes first."""
+        """The cost at each of `locations`, with the first iteration's first."""
         return [self._slot(index) for index in range(len(self.locations))]
 
     @property
@@ -56,7 +56,7 @@ class PricedOp:
 
     @property
     def likely_instructions(self) -> dict[str, int]:
-        """`instructions`, once LLVM has paired those that it can."""
+        """The count of each mnemonic once LLVM has paired the instructions that it can."""
         counts, origin = Counter[str](), self.locations[0].view.origin
         for event in self.events:
             for mnemonic, count in likely_instructions(event.plan, origin, event.target).items():
@@ -65,36 +65,38 @@ class PricedOp:
 
     @property
     def ideal_cycles(self) -> int:
-        """Stores may be slower than loads."""
+        """The cycles that the op's bytes would take at the full rate of loads or of stores."""
         costs = ((event.rounds, event.costs[0]) for event in self.events)
         return ceil(sum(n * cost.moved_bytes / cost.bytes_per_cycle for n, cost in costs))
 
     @property
     def conflict_free_bank_cycles(self) -> int:
-        return sum(each.rounds * each.costs[0].conflict_free_bank_cycles for each in self.events)
+        return sum(event.rounds * event.costs[0].conflict_free_bank_cycles for event in self.events)
 
     @property
     def bank_conflict(self) -> BankConflict | None:
-        """The worst, through any location."""
+        """The worst bank conflict of any event at any location."""
         by_location = zip(*(event.costs for event in self.events))
-        found = (cost.bank_conflict for costs in by_location for cost in costs)
-        return max(filter(None, found), key=lambda conflict: conflict.degree, default=None)
+        conflicts = (cost.bank_conflict for costs in by_location for cost in costs)
+        return max(filter(None, conflicts), key=lambda conflict: conflict.degree, default=None)
 
     @cached_property
     def assumptions(self) -> tuple[str, ...]:
         notes = [note for event in self.events for note in event.costs[0].assumptions]
-        notes += [e.scratch.assumption for e in self.events if e.scratch and e.scratch.assumption]
+        accesses = [event.scratch for event in self.events if event.scratch]
+        notes += [access.assumption for access in accesses if access.assumption]
         if self.events[0].mechanism is Mechanism.ASYNC and copies.fill_value(self.op):
             notes.append("each lane either copies or stores `other`, which costs the same")
         return tuple(dict.fromkeys(notes))
 
     def _slot(self, index: int) -> SlotCost:
-        location, costs = self.locations[index], [event.costs[index] for event in self.events]
+        location = self.locations[index]
+        costs = [event.costs[index] for event in self.events]
         rounds = [event.rounds for event in self.events]
         return SlotCost(
             buffer_line=position_of(location.allocation).line if location.allocation else None,
             slot=location.slot,
-            partitions=tuple(sorted({each for cost in costs for each in cost.partitions})),
+            partitions=tuple(sorted({number for cost in costs for number in cost.partitions})),
             bank_cycles=sum(n * cost.bank_cycles for n, cost in zip(rounds, costs)),
             cycles=sum(n * cost.cycles for n, cost in zip(rounds, costs)),
             partition_conflict=next(filter(None, (c.partition_conflict for c in costs)), None),

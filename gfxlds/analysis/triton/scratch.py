@@ -1,6 +1,6 @@
-"""Which ops borrow LDS while they run, how much, and what for.
+"""The scratch buffers that ops borrow, as Triton's AMD allocation pass sizes them.
 
-Calls and warp_specialize take LDS too, but by rules that need more than the op: see `frames`.
+A call takes LDS too, but its size depends on the callee's placement: see `frames`.
 """
 
 from __future__ import annotations
@@ -9,15 +9,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, cast
 
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import FixedBitwidthType, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds import scratch
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import ScratchRule, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
-from gfxlds.dialects.types import element_bits
+from gfxlds.dialects.types import MemDescType, PointerType, TensorDescType, element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.registers import Blocked
 from gfxlds.scratch import (
@@ -30,37 +30,44 @@ from gfxlds.scratch import (
     scan_traffic,
 )
 
+_POINTER_BYTES = 8
+_DWORD_BYTES = 4
+# A TDM descriptor has groups of 4 and 8 dwords, and two more groups of 4 above rank 2.
+_DESCRIPTOR_DWORDS, _HIGH_RANK_DESCRIPTOR_DWORDS = 12, 20
+
 
 def scratch_bytes(op: Operation) -> int:
-    """The scratch that Triton 3.9.0 gives an op: 0 for most."""
+    """Return the bytes of scratch that Triton 3.9.0 gives an op, which is 0 for most ops."""
     rule = scratch_rule(type(op))
-    return _USERS[rule].size_bytes(op) if rule else 0
+    return _SCRATCH_USES[rule].size_bytes(op) if rule else 0
 
 
 @cache
 def scratch_rule(kind: type[Operation]) -> ScratchRule | None:
+    """Return the rule that sizes the scratch of an op class, or None if it never has any."""
     return next((effect.rule for effect in effects_of(kind) if effect.rule), None)
 
 
 def scratch_steps(op: Operation) -> ScratchSteps:
-    """What an op does with its scratch; nothing if it has none."""
+    """Return an op's accesses to its scratch and the barriers between them, in order."""
     rule = scratch_rule(type(op))
-    return _USERS[rule].steps(op) if rule and scratch_bytes(op) else ()
+    return _SCRATCH_USES[rule].steps(op) if rule and scratch_bytes(op) else ()
 
 
 def scratch_reason(op: Operation) -> str | None:
-    """What an op's scratch holds, in a phrase; None if it has none."""
-    if not (rule := scratch_rule(type(op))) or not scratch_bytes(op):
+    """Return a phrase that says what an op's scratch holds, or None if it has no scratch."""
+    rule = scratch_rule(type(op))
+    if not rule or not scratch_bytes(op):
         return None
     if isinstance(op, ttg.ConvertLayoutOp):
         staging = conversion_of(op).staging
         if staging and staging.rounds > 1:
             return f"1/{staging.rounds} of the tensor at a time, on its way to the new layout"
-    return _USERS[rule].contents
+    return _SCRATCH_USES[rule].contents
 
 
 def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
-    """What keeps Triton 3.9.0 from compiling a reduction or a scan, if anything does."""
+    """Return why Triton 3.9.0 cannot compile a reduction or a scan, or None if it can."""
     layout, axis = _layout(op, op.operands[0]), op.axis.value.data
     if isinstance(op, tt.ScanOp) and not _is_blocked(op.operands[0]):
         return "its encoding is not blocked"
@@ -72,12 +79,12 @@ def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
 
 
 def conversion_of(op: Operation) -> scratch.Conversion:
-    """How a convert_layout moves its data."""
+    """Return Triton's plan for moving the data of a `convert_layout`."""
     source, result = op.operands[0], op.results[0]
-    question = (_layout(op, source), _layout(op, result), element_bits(source.type))
+    arguments = (_layout(op, source), _layout(op, result), element_bits(source.type))
     is_forced = "force_warp_shuffle" in op.properties
     try:
-        return scratch.plan_conversion(*question, target_of(op), is_forced)
+        return scratch.plan_conversion(*arguments, target_of(op), is_forced)
     except LayoutError as error:
         fix = "drop force_warp_shuffle, so that it goes through LDS" if is_forced else None
         raise error_at(op, str(error), fix=fix) from None
@@ -123,22 +130,23 @@ def _histogram_bytes(op: tt.HistogramOp) -> int:
 
 
 def _atomic_bytes(op: Operation) -> int:
-    """Within a warp, a shuffle spreads the result."""
+    # Within a warp, a shuffle spreads the result.
     return _result_bytes(op, through_lds=("warp", "block"))
 
 
 def _poll_bytes(op: tt.AtomicPollOp) -> int:
-    """Without a timeout the result is always true, so there is nothing to spread."""
+    # Without a timeout the result is always true, so there is nothing to spread.
     return 0 if op.timeout is None else _result_bytes(op, through_lds=("lane", "warp", "block"))
 
 
 def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
+    """Return the scratch that sends an op's result to the threads that hold copies of it."""
     result = op.results[0]
     if result.first_use is None:
         return 0
     if isinstance(result.type, TensorType):
         layout = _layout(op, result)
-    else:  # Everyone holds a copy of a scalar.
+    else:  # Every lane holds a copy of a scalar.
         counts = {"lane": target_of(op).lanes, "warp": num_warps(op), "block": num_ctas(op)}
         copies = tuple((level, (0,) * (count - 1).bit_length()) for level, count in counts.items())
         layout = LinearLayout(copies)
@@ -173,28 +181,61 @@ def _histogram_steps(op: tt.HistogramOp) -> ScratchSteps:
     return histogram_traffic(_layout(op, op.result))
 
 
-class _User(NamedTuple):
+class _ScratchUse(NamedTuple):
     size_bytes: Callable[[Any], int]
     contents: str
     steps: Callable[[Any], ScratchSteps] = lambda _: BROADCAST
 
 
-_USERS: dict[ScratchRule, _User] = {
-    "conversion": _User(
+_SCRATCH_USES: dict[ScratchRule, _ScratchUse] = {
+    "conversion": _ScratchUse(
         _conversion_bytes, "the whole tensor, on its way to the new layout", _conversion_steps
     ),
-    "reduction": _User(
+    "reduction": _ScratchUse(
         _reduction_bytes, "the partial results of the warps that share the axis", _reduction_steps
     ),
-    "scan": _User(_scan_bytes, "the total of each warp's run along the axis", _scan_steps),
-    "gather": _User(
+    "scan": _ScratchUse(_scan_bytes, "the total of each warp's run along the axis", _scan_steps),
+    "gather": _ScratchUse(
         _gather_bytes, "the whole source tensor, where any lane can index it", _gather_steps
     ),
-    "histogram": _User(
+    "histogram": _ScratchUse(
         _histogram_bytes, "the bin counters that all warps add to", _histogram_steps
     ),
-    "poll": _User(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
-    "atomic": _User(
+    "poll": _ScratchUse(_poll_bytes, "whether the poll succeeded, for the lanes that waited"),
+    "atomic": _ScratchUse(
         _atomic_bytes, "the atomic's result, for the other warps that hold copies of it"
     ),
 }
+
+
+def capture_bytes(specialize: ttg.WarpSpecializeOp) -> int:
+    """Return the bytes through which a `warp_specialize` passes its captures, without padding."""
+    captures = specialize.partitions.operands
+    return sum(_stored_bytes(specialize, value.type) for value in captures)
+
+
+def worker_warps(specialize: ttg.WarpSpecializeOp) -> int:
+    """Return the number of warps in all the worker partitions of a `warp_specialize`."""
+    return sum(specialize.partitionNumWarps.get_values())
+
+
+def _stored_bytes(specialize: Operation, type: Attribute) -> int:
+    match type:
+        case MemDescType():
+            return _POINTER_BYTES + _DWORD_BYTES * len(type.shape)
+        case TensorDescType():
+            is_high_rank = len(type.shape) > 2
+            return _DWORD_BYTES * (
+                _HIGH_RANK_DESCRIPTOR_DWORDS if is_high_rank else _DESCRIPTOR_DWORDS
+            )
+        case PointerType():
+            return _POINTER_BYTES
+        case FixedBitwidthType():
+            return (type.bitwidth + 7) // 8
+        case _:
+            raise error_at(
+                specialize,
+                f"a worker partition cannot capture a value of type {type}",
+                code="bad-capture",
+                fix="capture scalars, pointers and descriptors; pass a tensor in a buffer",
+            )

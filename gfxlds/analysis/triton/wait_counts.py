@@ -1,7 +1,7 @@
-"""From a wait for copies to a wait for instructions, which is what the hardware counts.
+"""Triton's UpdateAsyncWaitCount pass, which turns a wait for copies into a wait for instructions.
 
-The count is the fewest instructions that any path issues after the copies that must be done.
-Where a path cannot be followed it is taken to issue nothing more, which waits too long but is safe.
+The count is the fewest instructions that any path issues after the copies that must be done. Where
+a path cannot be followed it is taken to issue nothing more, which waits too long but is safe.
 """
 
 from __future__ import annotations
@@ -22,19 +22,21 @@ from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.target import Target
 
 Counts = Mapping[Operation, int]
-"""The instructions that each copy adds to the counter."""
+"""The number of instructions that each copy adds to the hardware's counter."""
 
 _Point = tuple[Block, Operation | None]
-"""Just after an op; or, with None, at the start of the block."""
+"""The point just after an op, or the start of the block if the op is None."""
+_FOLLOWED_OPS = scf.ForOp | scf.IfOp | scf.WhileOp | scf.ExecuteRegionOp
+"""The ops with regions through which Triton follows a path. It gives up at any other."""
 _MAX_UNITS = 1024
-"""Any more leave the counter at its limit, or stand for groups that are empty."""
+"""A cap on the groups or ops to look back over. More would not change the hardware's count."""
 
 
 class WaitCounts:
-    """For a kernel whose copies have been selected."""
+    """Computes the hardware count of each wait, in a kernel whose copies have been selected."""
 
     def __init__(self, ops: Sequence[Operation], target: Target) -> None:
-        self._most, self._is_marked = target.max_wait_count, target.marks_commits
+        self._target = target
         selected = [op for op in ops if choices.ISSUES in op.attributes]
         self.tensor = {
             op: choices.recorded(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
@@ -46,30 +48,33 @@ class WaitCounts:
         }
 
     def outstanding(self, wait: Operation, stated: int | None = None) -> int:
-        """The instructions that a wait leaves, or would leave if it stated another count."""
+        """Return how many instructions a wait leaves in flight.
+
+        `stated` overrides its own count.
+        """
         count = stated_count(wait) if stated is None else stated
         if isinstance(wait, amdg.AsyncTDMWaitOp):
-            count = self._converted(wait, count, self.tensor, self.tensor.__contains__)
+            count = self._in_instructions(wait, count, self.tensor, self.tensor.__contains__)
         elif isinstance(wait, ttg.AsyncWaitOp):
             # The oldest group that may be pending began at the commit before its own.
-            count = self._converted(wait, count + 1, self.asynchronous, _is_commit)
-        return min(max(count, 0), self._most)
+            count = self._in_instructions(wait, count + 1, self.asynchronous, _is_commit)
+        return min(max(count, 0), self._target.max_wait_count)
 
-    def _may_be_skipped(self, copy: Operation) -> bool:
-        """By a warp that only repeats another. Triton then counts on none of its instructions."""
-        return not self._is_marked and bool(copies.async_copy(copy).idle_bits("warp"))
+    def _may_be_skipped(self, op: Operation) -> bool:
+        """Return whether a redundant warp skips a copy, so that Triton counts none of it."""
+        return not self._target.marks_commits and bool(copies.async_copy(op).idle_bits("warp"))
 
-    def _converted(
+    def _in_instructions(
         self, wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool]
     ) -> int:
-        if wait.operands and not self._is_marked:
-            return after_tokens(wait, tuple(wait.operands), counts)
-        return after_last(wait, units, counts, is_unit, self._most)
+        if wait.operands and not self._target.marks_commits:
+            return _issued_since_tokens(wait, tuple(wait.operands), counts)
+        return _issued_since_units(wait, units, counts, is_unit, self._target.max_wait_count)
 
 
 def stated_count(wait: Operation) -> int:
-    """In the op's own units: groups, ops or instructions."""
-    name = next(each for each in ("num", "num_inst", "count") if each in wait.properties)
+    """Return the count written on a wait, in the op's own units: groups, ops or instructions."""
+    name = next(key for key in ("num", "num_inst", "count") if key in wait.properties)
     return cast(IntegerAttr, wait.properties[name]).value.data
 
 
@@ -77,12 +82,13 @@ def _is_commit(op: Operation) -> bool:
     return type(op) is ttg.AsyncCommitGroupOp
 
 
-def after_last(
-    wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], most: int
+def _issued_since_units(
+    wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], limit: int
 ) -> int:
-    """The instructions since the last `units` ops or groups began, and at most `most`.
+    """Return the fewest instructions issued since the last `units` ops or groups began.
 
-    A shortest-path search backwards, over the points of the program and the units still wanted.
+    This is a shortest-path search backwards, over the points of the program and the units still
+    wanted. It stops at `limit`.
     """
     assert wait.parent is not None
     serial = serial_numbers()
@@ -90,14 +96,17 @@ def after_last(
     seen: set[tuple[int, _Point]] = set()
     while heap:
         total, _, wanted, (block, op) = heapq.heappop(heap)
-        if wanted <= 0 or total >= most:
-            return min(total, most)
+        if wanted <= 0 or total >= limit:
+            return min(total, limit)
         if (wanted, (block, op)) in seen:
             continue
         seen.add((wanted, (block, op)))
         while op is not None and wanted and not _has_control_flow(op):
-            total, wanted, op = total + counts.get(op, 0), wanted - is_unit(op), op.prev_op
-        points = [(block, op)] if not wanted else _before(block, op)
+            total += counts.get(op, 0)
+            if is_unit(op):
+                wanted -= 1
+            op = op.prev_op
+        points = [(block, op)] if not wanted else _predecessors(block, op)
         if points is None:
             return 0
         if not points:  # the start of the function
@@ -111,30 +120,22 @@ def _has_control_flow(op: Operation) -> bool:
     return bool(op.regions) and not isinstance(op, tt.ReduceOp)
 
 
-def _before(block: Block, op: Operation | None) -> list[_Point] | None:
-    """The points from which control reaches this one. None where Triton gives up."""
+def _predecessors(block: Block, op: Operation | None) -> list[_Point] | None:
+    """Return the points from which control reaches a point, or None where Triton gives up."""
     owner = op or block.parent_op()
     if owner is None or owner.parent is None or isinstance(owner, tt.FuncOp):
         return []
     if any(len(region.blocks) > 1 for region in owner.regions):
         return None
-    outside: _Point = (owner.parent, owner.prev_op)
-    ends: list[_Point] = [(r.block, r.block.last_op) for r in owner.regions if r.blocks]
-    match owner.name:
-        case "scf.for":
-            return [outside, *ends]
-        case "scf.if":
-            return ends + [outside] * (len(ends) < 2) if op else [outside]
-        case "scf.while":
-            return [outside, ends[1]] if not op and block is ends[0][0] else ends[:1]
-        case "scf.execute_region":
-            return ends if op else [outside]
-        case _:
-            return None
+    if not isinstance(owner, _FOLLOWED_OPS):
+        return None
+    outside = owner.parent, owner.prev_op
+    sources = owner.predecessors_of(None if op else block.parent)
+    return [(region.block, region.block.last_op) if region else outside for region in sources]
 
 
-def after_tokens(wait: Operation, tokens: Sequence[SSAValue], counts: Counts) -> int:
-    """The instructions since the newest of the ops that made these tokens."""
+def _issued_since_tokens(wait: Operation, tokens: Sequence[SSAValue], counts: Counts) -> int:
+    """Return the fewest instructions issued since the newest of the ops that made `tokens`."""
     serial = serial_numbers()
     heap: list[tuple[int, int, SSAValue | None, Operation]]
     heap = [(0, next(serial), token, wait) for token in tokens]
@@ -145,17 +146,20 @@ def after_tokens(wait: Operation, tokens: Sequence[SSAValue], counts: Counts) ->
             return total
         if (token, user) not in seen:
             seen.add((token, user))
-            for more, source, at in _token_sources(token, user, counts):
-                heapq.heappush(
-                    heap, (0 if more is None else total + more, next(serial), source, at)
-                )
+            for passed, source, source_user in _token_sources(token, user, counts):
+                new_total = 0 if passed is None else total + passed
+                heapq.heappush(heap, (new_total, next(serial), source, source_user))
     return 0
 
 
 def _token_sources(
     token: SSAValue, user: Operation, counts: Counts
 ) -> Iterator[tuple[int | None, SSAValue | None, Operation]]:
-    """One step back: the instructions passed, and the token before it, if it is carried."""
+    """Follow a token one step back from `user`, along each path.
+
+    Yield the instructions passed, the earlier token and its user. The count is None where Triton
+    gives up, and the token is None once its defining op is reached.
+    """
     home = token.op.parent if isinstance(token, OpResult) else token.owner
     passed = 0
     while user.parent is not home:
@@ -163,30 +167,32 @@ def _token_sources(
         if outer is None or user.parent is None or isinstance(outer, tt.FuncOp):
             yield None, None, user
             return
-        passed, user = passed + _between(user.parent.first_op, user, counts), outer
+        passed += _issued_between(user.parent.first_op, user, counts)
+        user = outer
     if isinstance(token, OpResult):
-        yield passed + _between(token.op.next_op, user, counts), None, user
+        yield passed + _issued_between(token.op.next_op, user, counts), None, user
         return
     assert isinstance(token, BlockArgument)
     loop, end = token.block.parent_op(), token.block.last_op
     if loop is None or end is None or not isinstance(loop, scf.ForOp):
         yield None, None, user
         return
-    passed += _between(token.block.first_op, user, counts)
-    yield passed, loop.operands[2 + token.index], loop
-    yield passed, end.operands[token.index - 1], end
+    passed += _issued_between(token.block.first_op, user, counts)
+    initial, yielded = loop.incoming(token)
+    yield passed, initial, loop
+    yield passed, yielded, end
 
 
-def _between(op: Operation | None, stop: Operation | None, counts: Counts) -> int:
-    """The fewest instructions from `op` up to `stop`."""
+def _issued_between(op: Operation | None, stop: Operation | None, counts: Counts) -> int:
+    """Return the fewest instructions issued from `op` up to `stop`, or to the end of the block."""
     total = 0
     while op is not None and op is not stop:
         if isinstance(op, scf.IfOp):
             arms = (region.first_block for region in op.regions)
-            total += min(_between(arm.first_op, None, counts) if arm else 0 for arm in arms)
+            total += min(_issued_between(arm.first_op, None, counts) if arm else 0 for arm in arms)
         elif isinstance(op, scf.ForOp):
-            total += (constant_trips(op) or 0) * _between(
-                op.regions[0].block.first_op, None, counts
+            total += (constant_trips(op) or 0) * _issued_between(
+                op.body.block.first_op, None, counts
             )
         else:
             total += counts.get(op, 0)

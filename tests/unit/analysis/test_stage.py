@@ -14,16 +14,16 @@ FINAL = dump("transpose_fp32")
 
 
 def warnings(source):
-    return [each for each in gfxlds.analyze(source).diagnostics if each.code == "early-stage"]
+    return [note for note in gfxlds.analyze(source).diagnostics if note.code == "early-stage"]
 
 
 def test_a_descriptor_load_is_named_and_the_report_is_incomplete():
-    (found,) = warnings(EARLY)
-    assert (found.line, found.severity) == (9, "warning")
-    assert "before Triton's LDS passes" in found.message and "the .ttgir file" in found.fix
+    (warning,) = warnings(EARLY)
+    assert (warning.line, warning.severity) == (9, "warning")
+    assert "before Triton's LDS passes" in warning.message and "the .ttgir file" in warning.fix
     assert not gfxlds.analyze(EARLY).complete
     assert "this is not the final TTGIR" in command("report", EARLY).prose
-    assert [(each.line, each.op) for each in gfxlds.verify(EARLY).unchecked] == [
+    assert [(row.line, row.op) for row in gfxlds.verify(EARLY).unchecked] == [
         (9, "tt.descriptor_load")
     ]
 
@@ -70,7 +70,7 @@ tt.return"""
 
 
 def calling_in_a_loop(helper_body, argument_notes=""):
-    """A dump whose kernel calls a helper that is not `noinline`."""
+    """Return a dump whose kernel calls, in a loop, a helper that is not `noinline`."""
     loop = """\
 %zero = arith.constant 0 : i32
 %one = arith.constant 1 : i32

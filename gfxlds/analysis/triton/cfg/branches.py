@@ -1,41 +1,62 @@
-"""Tidies branches: decides them, skips empty blocks, and joins blocks that always run together."""
+"""The canonicalization patterns of MLIR's `cf` dialect, and its merging of identical blocks.
+
+Each pattern takes a block and the use counts, and returns whether it changed anything.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 
-from gfxlds.analysis.triton.cfg.dead_code import Uses
-from gfxlds.analysis.triton.cfg.folding import signed
-from gfxlds.analysis.triton.cfg.graph import Block, Edge, Node, Region, Value
+from xdsl.ir import Attribute
+
+from gfxlds.analysis.triton.cfg.graph import (
+    Block,
+    Edge,
+    LoopStep,
+    LoopTest,
+    Node,
+    Region,
+    UseCounts,
+    Value,
+)
+from gfxlds.dialects import arith, cf
+
+_IGNORES_ATTRIBUTES = (
+    cf.BranchOp,
+    cf.CondBranchOp,
+    cf.SwitchOp,
+    arith.SelectOp,
+    LoopTest,
+    LoopStep,
+)
+"""The kinds of node that may be synthetic, so that the attributes of their `op` are not theirs."""
 
 
-def tidy_branches(region: Region, uses: Uses) -> bool:
-    """Whether anything changed. `uses` may count too many afterwards, but never too few."""
+def simplify_branches(region: Region, uses: UseCounts) -> bool:
+    """Apply the branch patterns to a region, and return whether anything changed.
+
+    Afterwards `uses` may count too many uses, but never too few.
+    """
     changed = False
     for block in reversed(region):  # as Triton does; the order can decide which block moves
-        while block.nodes and any(rule(block, uses) for rule in _RULES):
+        while block.nodes and any(pattern(block, uses) for pattern in _PATTERNS):
             changed = True
     region[:] = [block for block in region if block.nodes]
     return changed
 
 
-def is_self_contained(block: Block, values: Sequence[Value], uses: Uses) -> bool:
-    """Whether only this block uses these values."""
-    left = {value: uses.get(value, 0) for value in values}
+def _is_only_user(block: Block, values: Sequence[Value], uses: UseCounts) -> bool:
+    """Return whether all the uses of `values` are in `block`."""
+    remaining = {value: uses.get(value, 0) for value in values}
     for node in block.nodes:
-        for operand in operands_of(node):
-            if operand in left:
-                left[operand] -= 1
-    return not any(left.values())
+        for operand in node.inputs():
+            if operand in remaining:
+                remaining[operand] -= 1
+    return not any(remaining.values())
 
 
-def operands_of(node: Node) -> list[Value]:
-    """With those that it passes along its edges."""
-    passed = [operand for edge in node.edges for operand in edge.operands]
-    return [operand.resolved() for operand in node.operands + passed]
-
-
-def _replace(old: Value, new: Value, uses: Uses) -> None:
+def _replace(old: Value, new: Value, uses: UseCounts) -> None:
     new = new.resolved()
     if new is not old:
         old.replacement = new
@@ -43,33 +64,37 @@ def _replace(old: Value, new: Value, uses: Uses) -> None:
 
 
 def _jump(block: Block, edge: Edge) -> None:
-    block.branch(block.unbranch().op, [(edge.target, edge.operands)])
+    """Replace a block's terminator with an unconditional branch along one of its edges."""
+    block.branch(block.pop_terminator().op, [(edge.target, edge.operands)])
 
 
-def _decide(block: Block, _: Uses) -> bool:
-    """A branch on a constant takes one edge."""
-    branch = block.nodes[-1]
-    selector = signed(branch.operands[0].resolved()) if branch.edges and branch.operands else None
+def _fold_constant_branch(block: Block, _: UseCounts) -> bool:
+    """Replace a branch on a constant with a jump along the edge that it takes."""
+    branch = block.terminator
+    if not (branch.edges and branch.operands):
+        return False
+    selector = branch.operands[0].resolved().signed_constant
     if selector is None:
         return False
-    if branch.name == "cf.cond_br":
-        _jump(block, branch.edges[0 if selector else 1])
+    if branch.kind is cf.CondBranchOp:
+        taken = branch.edges[0 if selector else 1]
     else:
-        _jump(block, next((e for e in branch.edges if e.case == selector), branch.edges[0]))
+        taken = next((edge for edge in branch.edges if edge.case == selector), branch.edges[0])
+    _jump(block, taken)
     return True
 
 
-def _prune_cases(block: Block, _: Uses) -> bool:
-    """A switch loses the cases that do as its default does, or that the one before it rules out."""
-    switch = block.nodes[-1]
-    if switch.name != "cf.switch":
+def _prune_cases(block: Block, _: UseCounts) -> bool:
+    """Drop the cases of a switch that match its default, or that a previous switch rules out."""
+    switch = block.terminator
+    if switch.kind is not cf.SwitchOp:
         return False
     default, *cases = switch.edges
     possible = [e for e in cases if (e.target, e.operands) != (default.target, default.operands)]
     if len(block.incoming) == 1:
         (entry,) = block.incoming
-        earlier = entry.source.nodes[-1]
-        is_repeat = earlier.name == switch.name and earlier is not switch
+        earlier = entry.source.terminator
+        is_repeat = earlier.kind is cf.SwitchOp and earlier is not switch
         if is_repeat and earlier.operands[0].resolved() is switch.operands[0].resolved():
             if entry.case is not None:
                 _jump(block, next((edge for edge in cases if edge.case == entry.case), default))
@@ -82,49 +107,47 @@ def _prune_cases(block: Block, _: Uses) -> bool:
     return len(possible) < len(cases)
 
 
-def _absorb_successor(block: Block, uses: Uses) -> bool:
-    """A block that is reached only by one jump moves up to it."""
-    if block.nodes[-1].name != "cf.br":
+def _absorb_successor(block: Block, uses: UseCounts) -> bool:
+    """Append to a block the successor that only its jump reaches."""
+    if block.terminator.kind is not cf.BranchOp:
         return False
-    (edge,) = block.nodes[-1].edges
+    (edge,) = block.terminator.edges
     successor = edge.target
     if successor is block or len(successor.incoming) > 1:
         return False
-    block.unbranch()
+    block.pop_terminator()
     for argument, passed in zip(successor.arguments, edge.operands):
         _replace(argument, passed, uses)
     block.nodes += successor.nodes
     successor.nodes = []
-    for onward in block.nodes[-1].edges:
+    for onward in block.terminator.edges:
         onward.source = block
     return True
 
 
-def _skip_empty_successors(block: Block, uses: Uses) -> bool:
-    """An edge to a block that only jumps goes where that one does."""
+def _skip_empty_successors(block: Block, uses: UseCounts) -> bool:
+    """Redirect a block's edges past the blocks that do nothing but jump."""
     changed = False
-    for edge in block.nodes[-1].edges:
+    for edge in block.terminator.edges:
         for empty in _empty_chain(edge.target, uses):
             (onward,) = empty.nodes[0].edges
-            given = dict(zip(empty.arguments, edge.operands))
-            edge.operands = [
-                given.get(each, each).resolved() for each in operands_of(empty.nodes[0])
-            ]
+            passed = dict(zip(empty.arguments, edge.operands))
+            edge.operands = [passed.get(v, v).resolved() for v in empty.terminator.inputs()]
             for operand in edge.operands:
                 uses[operand] = uses.get(operand, 0) + 1
             del empty.incoming[edge]
             edge.target = onward.target
             edge.target.incoming[edge] = None
             if not empty.incoming:
-                empty.unbranch()
+                empty.pop_terminator()
             changed = True
     return changed
 
 
-def _empty_chain(block: Block, uses: Uses) -> list[Block]:
-    """The blocks that only jump, from this one on; none if they go round in a circle."""
+def _empty_chain(block: Block, uses: UseCounts) -> list[Block]:
+    """Return the run of blocks from `block` on that only jump, or nothing if it is a cycle."""
     chain: dict[Block, None] = {}
-    while block.nodes[0].name == "cf.br" and is_self_contained(block, block.arguments, uses):
+    while block.nodes[0].kind is cf.BranchOp and _is_only_user(block, block.arguments, uses):
         if block in chain:
             return []
         chain[block] = None
@@ -132,29 +155,32 @@ def _empty_chain(block: Block, uses: Uses) -> list[Block]:
     return list(chain)
 
 
-def _unite_edges(block: Block, uses: Uses) -> bool:
-    """A branch whose edges all lead to one block is a jump, selecting what it passes."""
-    branch = block.nodes[-1]
-    if branch.name == "cf.br" or len({edge.target for edge in branch.edges}) != 1:
+def _fold_identical_successors(block: Block, uses: UseCounts) -> bool:
+    """Replace a branch whose edges all have one target with a jump, and selects for its values."""
+    branch = block.terminator
+    if branch.kind is cf.BranchOp or len({edge.target for edge in branch.edges}) != 1:
         return False
     first = branch.edges[0]
     choices = [[v.resolved() for v in c] for c in zip(*(edge.operands for edge in branch.edges))]
     differing = [index for index, choice in enumerate(choices) if len(set(choice)) > 1]
-    if differing and (branch.name != "cf.cond_br" or len(first.target.incoming) > 2):
+    if differing and (branch.kind is not cf.CondBranchOp or len(first.target.incoming) > 2):
         return False
     for index in differing:
-        select = Node("arith.select", branch.op, [*branch.operands, *choices[index]])
+        select = Node(arith.SelectOp, branch.op, [*branch.operands, *choices[index]])
         block.nodes.insert(-1, select)
-        first.operands[index] = select.define(choices[index][0].type)
+        first.operands[index] = select.add_result(choices[index][0].type)
         uses[first.operands[index]] = 1
     _jump(block, first)
     return True
 
 
-def _spread_condition(block: Block, uses: Uses) -> bool:
-    """In a block that only one edge of a branch reaches, the condition is known."""
-    branch = block.nodes[-1]
-    if branch.name != "cf.cond_br" or uses.get(condition := branch.operands[0].resolved(), 0) < 2:
+def _propagate_condition(block: Block, uses: UseCounts) -> bool:
+    """Make a branch's condition a constant in each successor that only this branch reaches."""
+    branch = block.terminator
+    if branch.kind is not cf.CondBranchOp:
+        return False
+    condition = branch.operands[0].resolved()
+    if uses.get(condition, 0) < 2:
         return False
     changed = False
     for truth, edge in zip((1, 0), branch.edges):
@@ -169,8 +195,8 @@ def _spread_condition(block: Block, uses: Uses) -> bool:
     return changed
 
 
-def _drop_uniform_arguments(block: Block, uses: Uses) -> bool:
-    """An argument to which every edge passes one value is that value."""
+def _drop_uniform_arguments(block: Block, uses: UseCounts) -> bool:
+    """Replace each block argument to which every edge passes the same value with that value."""
     if not block.arguments or not block.incoming:
         return False
     varying: list[int] = []
@@ -185,12 +211,81 @@ def _drop_uniform_arguments(block: Block, uses: Uses) -> bool:
     return changed
 
 
-_RULES = (
-    _decide,
+_PATTERNS = (
+    _fold_constant_branch,
     _prune_cases,
     _absorb_successor,
     _skip_empty_successors,
-    _unite_edges,
-    _spread_condition,
+    _fold_identical_successors,
+    _propagate_condition,
     _drop_uniform_arguments,
 )
+
+
+def merge_identical_blocks(region: Region, uses: UseCounts) -> bool:
+    """Merge blocks that run the same ops and have the same successors. Return whether any did.
+
+    This is how the two arms of an `if` come to share one scratch buffer or one barrier.
+    """
+    similar: defaultdict[Hashable, list[Block]] = defaultdict(list)
+    for block in region[1:]:
+        successors = tuple((edge.target, edge.case) for edge in block.terminator.edges)
+        similar[successors, len(block.nodes)].append(block)
+    identical: defaultdict[Hashable, list[Block]] = defaultdict(list)
+    for key, blocks in similar.items():
+        for block in blocks:
+            if len(blocks) > 1 and _can_merge(block, uses):
+                identical[key, _structure(block)].append(block)
+    merges = [blocks for blocks in identical.values() if len(blocks) > 1]
+    for blocks in merges:
+        _merge(blocks)
+    return bool(merges)
+
+
+def _defined_values(block: Block) -> list[Value]:
+    return block.arguments + [result for node in block.nodes for result in node.results]
+
+
+def _can_merge(block: Block, uses: UseCounts) -> bool:
+    has_regions = any(node.regions for node in block.nodes)
+    return not has_regions and _is_only_user(block, _defined_values(block), uses)
+
+
+def _structure(block: Block) -> Hashable:
+    """Return a key that is equal for blocks that differ only in the outside values they use."""
+    defined = _defined_values(block)
+    local = {value: index for index, value in enumerate(defined)}
+    nodes = tuple(
+        (node.kind, _attributes(node), tuple(local.get(v, v.type) for v in node.inputs()))
+        for node in block.nodes
+    )
+    return len(block.arguments), tuple(value.type for value in defined), nodes
+
+
+def _attributes(node: Node) -> frozenset[tuple[str, Attribute]]:
+    if node.kind in _IGNORES_ATTRIBUTES:
+        return frozenset()
+    attributes = node.op.attributes | node.op.properties
+    return frozenset(item for item in attributes.items() if not item[0].startswith("allocation."))
+
+
+def _merge(blocks: list[Block]) -> None:
+    """Merge identical blocks into the first. Operands that differ become its arguments."""
+    leader = blocks[0]
+    local = set(_defined_values(leader))
+    arguments: dict[tuple[Value, ...], Value] = {}
+    users = [[*block.nodes, *block.terminator.edges] for block in blocks]
+    for matching in zip(*users):
+        for index, choices in enumerate(zip(*(user.operands for user in matching))):
+            if choices[0] not in local and len(set(choices)) > 1:
+                if choices not in arguments:
+                    arguments[choices] = leader.add_argument(choices[0].type)
+                matching[0].operands[index] = arguments[choices]
+    for node, *merged in zip(*(block.nodes for block in blocks)):
+        node.merged = [*node.merged, *(op for other in merged for op in (other.op, *other.merged))]
+        node.copies = [*node.copies, *(op for other in merged for op in other.copies)]
+    for number, block in enumerate(blocks):
+        for edge in block.incoming:
+            edge.operands += [choices[number] for choices in arguments]
+            edge.target = leader
+        leader.incoming |= block.incoming

@@ -1,50 +1,92 @@
-"""Copies a function into a graph: `scf` becomes branches, and chosen calls are inlined."""
+"""Triton's scf-to-cf pass and inliner, applied while a function is copied into a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from xdsl import ir
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.traits import IsolatedFromAbove
 
-from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir import flow, integers
 from gfxlds.analysis.ir.warp_roles import is_pipelined_loop, is_stage
-from gfxlds.analysis.triton.cfg.effects import has_effect
-from gfxlds.analysis.triton.cfg.folding import integer_constant
-from gfxlds.analysis.triton.cfg.graph import AFTER, BEFORE, Block, Node, Region, Value
-from gfxlds.analysis.triton.cfg.idle_loops import IdleOps
-from gfxlds.dialects import cf, scf
+from gfxlds.analysis.triton.cfg.graph import (
+    Block,
+    LoopStep,
+    LoopTest,
+    MarkerAfter,
+    MarkerBefore,
+    Node,
+    Region,
+    Value,
+    reachable,
+)
+from gfxlds.dialects import arith, cf, scf, tt
+from gfxlds.dialects.traits import is_a, must_be_kept
 
 _Exit = Callable[[Operation, list[Value]], None]
-"""Ends the current block, given the op that leaves a region and its operands."""
+"""A callback that ends the current block, given the op that leaves a region and its operands."""
 
 
 def flatten(function: Operation, inlined: Mapping[Operation, Operation]) -> Region:
-    """The body of a function. `inlined` maps each call to be inlined to its callee."""
-    return _Flattener(inlined, _Instance(function), None).region(function.regions[0])
+    """Return the graph of a function's body. `inlined` maps each call to inline to its callee."""
+    return _Flattener(inlined, _FunctionCopy(function), None).region(function.regions[0])
 
 
-class _Instance:
-    """One copy of a function."""
+class _FunctionCopy:
+    """The state of one copy of a function. Each inlined call makes a new copy."""
 
     def __init__(self, function: Operation) -> None:
-        self.idle = IdleOps(function)
+        self._function = function
         self.values: dict[int, Value] = {}  # by id(), since xDSL's own hash is slow
+
+    def is_dead(self, op: Operation) -> bool:
+        """Return whether Triton drops an `scf` op whole, as it has no effect and no live result.
+
+        This must be decided before lowering, after which a loop's own test would keep it alive.
+        """
+        return not _has_effect(op) and op not in self._live
+
+    @cached_property
+    def _live(self) -> set[Operation | SSAValue]:
+        return set(reachable([self._function], _kept_alive_by))
+
+
+def _kept_alive_by(item: Operation | SSAValue) -> Sequence[Operation | SSAValue]:
+    if isinstance(item, Operation):
+        passed = sum(len(block.args) for block in item.successors)
+        inner = [op for op in _children(item) if op.next_op is None or _has_effect(op)]
+        return [*item.operands[: len(item.operands) - passed], *inner]
+    if isinstance(item, BlockArgument):
+        edges = (edge for use in item.block.uses for edge in flow.edges(use.operation))
+        return [operands[item.index] for target, operands in edges if target is item.block]
+    return [item.op] if isinstance(item, OpResult) else []
+
+
+def _has_effect(op: Operation) -> bool:
+    if not op.regions:
+        return op.next_op is not None and must_be_kept(op)
+    return must_be_kept(op) or any(map(_has_effect, _children(op)))
+
+
+def _children(op: Operation) -> Iterator[Operation]:
+    return (child for region in op.regions for block in region.blocks for child in block.ops)
 
 
 class _Flattener:
-    """Fills one region of the graph. Blocks are laid out in the order of the source text."""
+    """Builds one region of the graph, with its blocks in the order of the source text."""
 
     def __init__(
         self,
         inlined: Mapping[Operation, Operation],
-        instance: _Instance,
+        function: _FunctionCopy,
         constants: list[Node] | None,
     ) -> None:
         self.inlined = inlined
-        self.instance = instance
+        self.function = function
         self.is_isolated = constants is None
         self.constants = [] if constants is None else constants
         self.block = Block()
@@ -52,7 +94,7 @@ class _Flattener:
 
     def region(self, region: ir.Region) -> Region:
         def leave(op: Operation, operands: list[Value]) -> None:
-            self.block.nodes.append(Node(op.name, op, operands))
+            self.block.nodes.append(Node(type(op), op, operands))
 
         entry = self.block
         arguments = [entry.add_argument(argument.type) for argument in region.blocks[0].args]
@@ -72,34 +114,43 @@ class _Flattener:
                 self.bind(block.args, self.block.arguments)
             op = block.first_op
             while op is not None and op.next_op is not None:
-                is_marked = op.regions and (is_stage(op) or is_pipelined_loop(op))
-                if is_marked:
-                    self.block.nodes.append(Node(BEFORE, op, [], True))
-                if not (op.regions and op.name in _LOWERINGS and op in self.instance.idle):
-                    _LOWERINGS.get(op.name, _Flattener.plain)(self, op)
-                if is_marked:
-                    self.block.nodes.append(Node(AFTER, op, [], True))
+                self.lower(op)
                 op = op.next_op
             if op is not None:
                 self.terminate(op, copies, leave)
 
+    def lower(self, op: Operation) -> None:
+        lowering = _LOWERINGS.get(type(op))
+        if lowering is None:
+            self.copy(op)
+        elif not op.regions:
+            lowering(self, op)
+        else:
+            is_marked = is_stage(op) or is_pipelined_loop(op)
+            if is_marked:
+                self.block.nodes.append(Node(MarkerBefore, op, [], has_effect=True))
+            if not self.function.is_dead(op):
+                lowering(self, op)
+            if is_marked:
+                self.block.nodes.append(Node(MarkerAfter, op, [], has_effect=True))
+
     def terminate(self, op: Operation, copies: dict[ir.Block, Block], leave: _Exit) -> None:
         if op.regions:
-            self.plain(op)
+            self.copy(op)
             return
         if not op.successors:
             leave(op, self.read(op.operands))
             return
         targets = [(copies[target], self.read(passed)) for target, passed in flow.edges(op)]
-        selector = None if op.name == "cf.br" else self.read(op.operands)[0]
+        selector = None if isinstance(op, cf.BranchOp) else self.read(op.operands)[0]
         self.block.branch(op, targets, selector, op.cases if isinstance(op, cf.SwitchOp) else None)
 
-    def plain(self, op: Operation) -> None:
-        node = Node(op.name, op, self.read(op.operands), has_effect(op))
+    def copy(self, op: Operation) -> None:
+        node = Node(type(op), op, self.read(op.operands), must_be_kept(op))
         if op.regions:
-            constants = None if op.name == "ttg.warp_specialize.partitions" else self.constants
+            constants = None if is_a(op, IsolatedFromAbove) else self.constants
             node.regions = [
-                _Flattener(self.inlined, self.instance, constants).region(region)
+                _Flattener(self.inlined, self.function, constants).region(region)
                 for region in op.regions
                 if region.first_block
             ]
@@ -108,11 +159,14 @@ class _Flattener:
             self.bind(op.results, node.results)
         self.block.nodes.append(node)
 
-    def constant(self, op: Operation) -> None:
-        """Triton gathers constants at the entry, so they never keep a block from being empty."""
-        self.plain(op)
-        self.constants.append(self.block.nodes.pop())
-        self.constants[-1].results[0].constant = integer_constant(op)
+    def constant(self, op: arith.ConstantOp) -> None:
+        """Copy a constant to the entry block, where Triton gathers them."""
+        self.copy(op)
+        node = self.block.nodes.pop()
+        self.constants.append(node)
+        bits = integers.width(op.result.type)
+        if bits and len(op.numbers) == 1:
+            node.results[0].constant = integers.unsigned(int(op.numbers[0]), bits)
 
     def for_loop(self, op: Operation) -> None:
         lower, upper, step, *initial = self.read(op.operands)
@@ -120,12 +174,14 @@ class _Flattener:
         counter, *carried = header.arguments
         self.block.branch(op, [(header, [lower, *initial])])
         self.start(header)
-        header.nodes.append(test := Node("loop.test", op, [counter, upper]))
-        header.branch(op, [(body, ()), (after, ())], test.define(i1))
+        test = Node(LoopTest, op, [counter, upper])
+        header.nodes.append(test)
+        header.branch(op, [(body, ()), (after, ())], test.add_result(i1))
 
         def repeat(last: Operation, yielded: list[Value]) -> None:
-            self.block.nodes.append(advance := Node("loop.advance", last, [counter, step]))
-            self.block.branch(last, [(header, [advance.define(counter.type), *yielded])])
+            advance = Node(LoopStep, last, [counter, step])
+            self.block.nodes.append(advance)
+            self.block.branch(last, [(header, [advance.add_result(counter.type), *yielded])])
 
         self.start(body)
         self.splice(op.regions[0], header.arguments, repeat)
@@ -156,29 +212,27 @@ class _Flattener:
         self.block.branch(op, [(block, ()) for block in (*arms, after)[:2]], condition)
         self.join(op, zip(arms, regions), after)
 
-    def switch(self, op: Operation) -> None:
-        """The default region is the op's first, but is laid out last."""
+    def switch(self, op: scf.IndexSwitchOp) -> None:
         arms, after = [(Block(), region) for region in op.regions], self.block_for(op.results)
         (selector,) = self.read(op.operands)
-        cases = cast(scf.IndexSwitchOp, op).cases.get_values()
-        self.block.branch(op, [(arm, ()) for arm, _ in arms], selector, cases)
-        self.join(op, arms[1:] + arms[:1], after)
+        self.block.branch(op, [(arm, ()) for arm, _ in arms], selector, op.cases.get_values())
+        self.join(op, arms[1:] + arms[:1], after)  # The default region is laid out last.
 
     def execute_region(self, op: Operation) -> None:
         self.bind(op.results, self.inline(op, op.regions[0], []))
 
     def call(self, op: Operation) -> None:
         if op not in self.inlined:
-            self.plain(op)
+            self.copy(op)
             return
-        arguments, outer = self.read(op.operands), self.instance
-        self.instance = _Instance(self.inlined[op])
+        arguments, outer = self.read(op.operands), self.function
+        self.function = _FunctionCopy(self.inlined[op])
         results = self.inline(op, self.inlined[op].regions[0], arguments)
-        self.instance = outer
+        self.function = outer
         self.bind(op.results, results)
 
     def inline(self, op: Operation, region: ir.Region, arguments: list[Value]) -> list[Value]:
-        """Run a region here, and give what it yields."""
+        """Copy a region into the current block, and return the values that it yields."""
         if region.first_block is region.last_block:
             results: list[Value] = []
             self.splice(region, arguments, lambda _, yielded: results.extend(yielded))
@@ -209,37 +263,36 @@ class _Flattener:
         return block
 
     def read(self, operands: Iterable[SSAValue]) -> list[Value]:
-        values = self.instance.values
-        return [values.get(id(operand)) or self.promise(operand) for operand in operands]
+        values = self.function.values
+        return [values.get(id(operand)) or self.placeholder(operand) for operand in operands]
 
-    def promise(self, operand: SSAValue) -> Value:
-        """Stands for a value whose block comes later in the text."""
-        value = self.instance.values[id(operand)] = Value(operand.type)
+    def placeholder(self, operand: SSAValue) -> Value:
+        """Return a stand-in for a value whose definition comes later in the text."""
+        value = self.function.values[id(operand)] = Value(operand.type)
         return value
 
     def bind(self, originals: Iterable[SSAValue], copies: Iterable[Value]) -> None:
         for original, copy in zip(originals, copies):
-            promised = self.instance.values.setdefault(id(original), copy)
-            if promised is not copy.resolved() and promised is not copy:
-                promised.replacement = copy
+            earlier = self.function.values.setdefault(id(original), copy)
+            if earlier is not copy.resolved() and earlier is not copy:
+                earlier.replacement = copy
 
 
 def _negated(condition: Value) -> Value | None:
-    """`x`, if the condition is `x xor true`. Triton then swaps the arms of an `if`."""
-    node = condition.definer
-    if isinstance(node, Node) and node.name == "arith.xori":
+    """Return `x` if the condition is `x xor true`. Triton then swaps the arms of an `if`."""
+    if node := condition.defined_by(arith.XOrIOp):
         for one, other in (node.operands, node.operands[::-1]):
             if one.constant == 1:
                 return other
     return None
 
 
-_LOWERINGS: dict[str, Callable[[_Flattener, Operation], None]] = {
-    "arith.constant": _Flattener.constant,
-    "scf.for": _Flattener.for_loop,
-    "scf.while": _Flattener.while_loop,
-    "scf.if": _Flattener.conditional,
-    "scf.index_switch": _Flattener.switch,
-    "scf.execute_region": _Flattener.execute_region,
-    "tt.call": _Flattener.call,
+_LOWERINGS: dict[type[Operation], Callable[[_Flattener, Any], None]] = {
+    arith.ConstantOp: _Flattener.constant,
+    scf.ForOp: _Flattener.for_loop,
+    scf.WhileOp: _Flattener.while_loop,
+    scf.IfOp: _Flattener.conditional,
+    scf.IndexSwitchOp: _Flattener.switch,
+    scf.ExecuteRegionOp: _Flattener.execute_region,
+    tt.CallOp: _Flattener.call,
 }

@@ -1,26 +1,51 @@
-"""The control-flow graph's parts. They are mutable, and compare by identity."""
+"""A light, mutable copy of MLIR's values, ops and blocks. Its objects compare by identity."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from xdsl.ir import Attribute, Operation
 
-BEFORE, AFTER = "pipeline.before", "pipeline.after"
-"""The names of nodes that mark where a warp pipeline may have barriers. They take no time."""
+from gfxlds.analysis.ir import integers
+from gfxlds.dialects import cf, ttg
+
+_T = TypeVar("_T")
+
+
+class LoopTest(Operation):
+    """The kind of node that compares a lowered `scf.for`'s counter with its upper bound."""
+
+
+class LoopStep(Operation):
+    """The kind of node that adds the step to a lowered `scf.for`'s counter."""
+
+
+class MarkerBefore(Operation):
+    """The kind of node that holds a place for barriers before a warp pipeline or its stage."""
+
+
+class MarkerAfter(Operation):
+    """The kind of node that holds a place for barriers after a warp pipeline or its stage."""
+
+
+MARKERS = (MarkerBefore, MarkerAfter)
 
 
 @dataclass(eq=False, slots=True)
 class Value:
+    """An SSA value: a result of a node, or an argument of a block."""
+
     type: Attribute
     definer: Node | Block | None = None
     constant: int | None = None
-    """The bits of an integer, or of every element of a tensor of them, where they are known."""
+    """The unsigned value of a constant integer, or of every element of a constant tensor."""
     replacement: Value | None = None
-    """Set when all uses are replaced; they catch up through `resolved`."""
+    """The value that replaces this one in all its uses, which find it through `resolved`."""
 
     def resolved(self) -> Value:
+        """Return the value that now stands for this one, after all replacements."""
         value = self
         while value.replacement is not None:
             value = value.replacement
@@ -28,46 +53,87 @@ class Value:
             self.replacement = value
         return value
 
+    @property
+    def signed_constant(self) -> int | None:
+        if self.constant is None:
+            return None
+        return integers.signed(self.constant, integers.width(self.type))
+
+    def defined_by(self, kind: type[Operation]) -> Node | None:
+        """Return the node that defines this value, if that node is of the given kind."""
+        node = self.definer
+        return node if isinstance(node, Node) and node.kind is kind else None
+
+    def incoming(self) -> list[Value]:
+        """Return the values that a branch or a `warp_yield` may pass as this value."""
+        if isinstance(self.definer, Block):
+            index, senders = self.definer.arguments.index(self), self.definer.incoming
+        elif node := self.defined_by(ttg.WarpSpecializeOp):
+            index = node.results.index(self)
+            senders = [block.terminator for block in node.regions[0] if not block.terminator.edges]
+        else:
+            return []
+        return [sender.operands[index].resolved() for sender in senders]
+
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """An op. One that lowering made up has a name of its own, and the `op` that it came from."""
+    """An op of the graph."""
 
-    name: str
+    kind: type[Operation]
+    """The op's class. It is not that of `op` if lowering created the node."""
     op: Operation
+    """The op of the user's IR that the node copies, or from which it was lowered."""
     operands: list[Value]
     has_effect: bool = False
-    """Whether it stays though its results are unused."""
+    """Whether the node must be kept even if its results are unused."""
     results: Sequence[Value] = ()
     regions: Sequence[Region] = ()
     edges: Sequence[Edge] = ()
     merged: Sequence[Operation] = ()
-    """The like ops of other blocks, which Triton merges into this one."""
+    """The matching ops of identical blocks, which Triton merges into this node."""
     copies: Sequence[Operation] = ()
-    """Allocations that Triton drops, since they would only hold what this one holds."""
+    """The allocations that Triton drops because they would only copy this node's buffer."""
     is_unused: bool = False
-    """Whether it stays only for its effect: it has results, but no live code reads them."""
+    """Whether the node has results that no live code reads, and is kept only for its effect."""
 
-    def define(self, type: Attribute) -> Value:
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether lowering created the node, so that it is no copy of `op`."""
+        return self.kind is not type(self.op)
+
+    def inputs(self) -> list[Value]:
+        """Return the node's current operands, then the values that it passes along its edges."""
+        passed = [operand for edge in self.edges for operand in edge.operands]
+        return [operand.resolved() for operand in self.operands + passed]
+
+    def add_result(self, type: Attribute) -> Value:
         self.results = (*self.results, Value(type, self))
         return self.results[-1]
 
 
 @dataclass(eq=False, slots=True)
 class Edge:
+    """A branch from one block to another, with the values passed as the target's arguments."""
+
     source: Block
     target: Block
     operands: list[Value]
     case: int | None = None
-    """The value on which a switch takes this edge; None for its default."""
+    """The value on which a switch takes this edge, or None for the default edge."""
 
 
 @dataclass(eq=False, slots=True)
 class Block:
+    """A basic block, whose last node is its terminator."""
+
     arguments: list[Value] = field(default_factory=list[Value])
     nodes: list[Node] = field(default_factory=list[Node])
-    """The last is the terminator."""
     incoming: dict[Edge, None] = field(default_factory=dict[Edge, None])
+
+    @property
+    def terminator(self) -> Node:
+        return self.nodes[-1]
 
     def add_argument(self, type: Attribute) -> Value:
         self.arguments.append(Value(type, self))
@@ -82,15 +148,17 @@ class Block:
     ) -> None:
         """End the block. A selector makes the branch conditional, and cases make it a switch."""
         edges = [Edge(self, target, list(operands)) for target, operands in targets]
-        name = "cf.br" if selector is None else "cf.cond_br" if cases is None else "cf.switch"
-        self.nodes.append(Node(name, op, [selector] if selector else [], edges=edges))
+        if selector is None:
+            self.nodes.append(Node(cf.BranchOp, op, [], edges=edges))
+        else:
+            kind = cf.CondBranchOp if cases is None else cf.SwitchOp
+            self.nodes.append(Node(kind, op, [selector], edges=edges))
         for edge, case in zip(edges[1:], cases or ()):
             edge.case = case
         for edge in edges:
             edge.target.incoming[edge] = None
 
-    def unbranch(self) -> Node:
-        """Take the terminator off."""
+    def pop_terminator(self) -> Node:
         terminator = self.nodes.pop()
         for edge in terminator.edges:
             del edge.target.incoming[edge]
@@ -103,4 +171,39 @@ class Block:
 
 
 Region = list[Block]
-"""Blocks in the order that Triton numbers them; the first is the entry."""
+"""A list of blocks in the order in which Triton numbers them. The first is the entry."""
+UseCounts = dict[Value, int]
+"""The number of uses of each live value."""
+
+
+def reachable(
+    starts: Iterable[_T], neighbours: Callable[[_T], Iterable[_T]], seen: set[_T] | None = None
+) -> Iterator[_T]:
+    """Yield `starts` and all that `neighbours` leads to from them, once each.
+
+    The walk skips the items in `seen`, and adds to it those that it yields.
+    """
+    seen = set() if seen is None else seen
+    pending = list(starts)
+    while pending:
+        item = pending.pop()
+        if item not in seen:
+            seen.add(item)
+            yield item
+            pending += neighbours(item)
+
+
+def back_edges(region: Region) -> set[Edge]:
+    """Return the edges that go back to a block on the current path of a depth-first search."""
+    edges: set[Edge] = set()
+    path, seen = {region[0]: iter(region[0].terminator.edges)}, {region[0]}
+    while path:
+        edge = next(path[next(reversed(path))], None)
+        if edge is None:
+            path.popitem()
+        elif edge.target in path:
+            edges.add(edge)
+        elif edge.target not in seen:
+            seen.add(edge.target)
+            path[edge.target] = iter(edge.target.terminator.edges)
+    return edges

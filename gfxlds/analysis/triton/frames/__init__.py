@@ -1,4 +1,5 @@
-"""From IR to a placement problem and back. A function's buffers are its frame.
+"""Triton's AllocationAnalysis: the LDS buffers of each function, and their offsets.
 
-`inlining` and `liveness` say when buffers live, `buffers` lists them, and `placement` places them.
+A function's buffers are its frame. `inlining` and `liveness` say when buffers live, `buffers` lists
+them, and `placement` places them with `gfxlds.allocation`.
 """

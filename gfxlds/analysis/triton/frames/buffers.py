@@ -1,4 +1,4 @@
-"""The buffers of each function: who owns them, how large they are, and when they live."""
+"""The buffers of each function, as `getValuesAndSizes` of Triton's allocator collects them."""
 
 from __future__ import annotations
 
@@ -14,41 +14,48 @@ from gfxlds.allocation import Buffer, Problem
 from gfxlds.analysis.ir.aliases import is_view
 from gfxlds.analysis.ir.calls import is_private
 from gfxlds.analysis.ir.flow import only_carries
-from gfxlds.analysis.triton import cfg
-from gfxlds.analysis.triton.frames.captures import capture_bytes, worker_warps
-from gfxlds.analysis.triton.frames.inlining import CallGraph
-from gfxlds.analysis.triton.frames.liveness import Timeline, timeline
-from gfxlds.analysis.triton.frames.reachability import unreachable_ops
-from gfxlds.analysis.triton.scratch import scratch_bytes
+from gfxlds.analysis.triton.cfg.flatten import flatten
+from gfxlds.analysis.triton.cfg.graph import Node, Region
+from gfxlds.analysis.triton.cfg.simplify import simplify
+from gfxlds.analysis.triton.frames.inlining import CallGraph, unreachable_ops
+from gfxlds.analysis.triton.frames.liveness import Timeline, timeline_of
+from gfxlds.analysis.triton.scratch import capture_bytes, scratch_bytes, worker_warps
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
 from gfxlds.layout.shared import SharedLinear
 
-Kind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
+BufferKind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
 SizeOf = Callable[[Operation], int]
 
-_ALIGNMENT_BYTES: dict[Kind, int] = {
+_ALIGNMENT_BYTES: dict[BufferKind, int] = {
     "explicit": 16,
     "warp-states": 4,
     "scratch": 128,
     "captures": 8,
     "call": 128,
 }
-_TURN: dict[Kind, int] = {"explicit": 0, "warp-states": 1, "scratch": 2, "captures": 2, "call": 3}
-"""Among buffers of one size, Triton places these kinds in turn, each in the order of the text."""
+_PLACEMENT_ORDER: dict[BufferKind, int] = {
+    "explicit": 0,
+    "warp-states": 1,
+    "scratch": 2,
+    "captures": 2,
+    "call": 3,
+}
+"""The order in which Triton places the kinds of buffer of one size. Ties go by text order."""
 
 
 @dataclass(frozen=True, slots=True)
 class OwnedBuffer:
-    """A buffer and its op. That of the warp states is the function."""
+    """A buffer and the op that owns it. The function owns the buffer of warp states."""
 
     op: Operation
-    kind: Kind
+    kind: BufferKind
     buffer: Buffer
-    """A call's has size 0 here: it depends on how the callee's buffers are placed."""
+    """The size and lifetime. A call's size is 0 here, as it depends on the callee's placement."""
     callee: Operation | None = None
     sharers: Sequence[Operation] = ()
-    """Ops that Triton merges into `op`, and which so get its offsets."""
+    """The ops that Triton merges into `op`, and which therefore get the same offsets."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,21 +66,21 @@ class Frame:
     buffers: Sequence[OwnedBuffer]
     ops: Sequence[Operation]
     """The op at each time."""
-    body: cfg.Region
+    body: Region
     """The function as Triton's allocator and its barrier analysis see it."""
 
     def problem(self, frame_bytes: Mapping[Operation, int]) -> Problem:
-        """What is to be placed, given the LDS that each callee takes."""
+        """Return the frame's placement problem, given the size of each callee's frame."""
         buffers = tuple(
-            replace(each.buffer, size_bytes=frame_bytes[each.callee])
-            if each.callee
-            else each.buffer
-            for each in self.buffers
+            replace(owned.buffer, size_bytes=frame_bytes[owned.callee])
+            if owned.callee
+            else owned.buffer
+            for owned in self.buffers
         )
         return Problem(buffers, target_of(self.function).partition_bytes)
 
-    def grown(self, size_of: Callable[[LocalAllocOp], int]) -> Frame:
-        """The frame with each allocation at least this large."""
+    def with_minimum_sizes(self, size_of: Callable[[LocalAllocOp], int]) -> Frame:
+        """Return a copy of the frame in which each `local_alloc` has at least `size_of` bytes."""
 
         def grow(owned: OwnedBuffer) -> OwnedBuffer:
             size_bytes = size_of(owned.op) if isinstance(owned.op, LocalAllocOp) else 0
@@ -86,10 +93,12 @@ class Frame:
 
 @dataclass(frozen=True, slots=True)
 class ModuleBuffers:
+    """The frames of a module's functions, and the ops that Triton drops from them."""
+
     frames: Sequence[Frame]
-    """Callees come before their callers. A private function that is never called has none."""
+    """The frames, callees first. A private function that is never called has none."""
     dropped: Sequence[Operation]
-    """The users of LDS that are dead code."""
+    """The ops that use LDS but are dead code."""
     ops: Sequence[Operation]
     """Every function with a body, and every op in one."""
     unreachable: Sequence[Operation]
@@ -97,20 +106,22 @@ class ModuleBuffers:
 
 
 def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuffers:
-    """The buffers that Triton would place. `size_of` gives the scratch bytes of an ordinary op."""
+    """Return the buffers that Triton would place. `size_of` gives an op's scratch bytes."""
     graph = CallGraph(module)
     if graph.callees:
         size_of = functools.cache(size_of)
-    timelines, inlined = _timelines(graph, graph.inlined(lambda op: _takes_lds(op, size_of)))
+    timelines, inlined = _timelines(
+        graph, graph.calls_to_inline(lambda op: _reserves_lds(op, size_of))
+    )
     frames: dict[Operation, Frame] = {}
-    for function, clock in timelines.items():
-        callees = [(n.op, graph.callees.get(n.op)) for n in clock.times if n.name == "tt.call"]
-        framed = {call: to for call, to in callees if to and frames[to].buffers}
-        owned = [*_buffers(clock, framed, size_of), *_warp_states(function, clock)]
-        owned.sort(key=lambda each: _TURN[each.kind])
-        frames[function] = Frame(function, owned, clock.ops, clock.body)
+    for function, timeline in timelines.items():
+        calls = [n.op for n in timeline.times if n.kind is tt.CallOp and n.op in graph.callees]
+        callees = {op: graph.callees[op] for op in calls if frames[graph.callees[op]].buffers}
+        buffers = [*_buffers(timeline, callees, size_of), *_warp_states(function, timeline)]
+        buffers.sort(key=lambda owned: _PLACEMENT_ORDER[owned.kind])
+        frames[function] = Frame(function, buffers, timeline.ops, timeline.body)
 
-    kept = {id(op) for clock in timelines.values() for op in clock.surviving_ops}
+    kept = {id(op) for timeline in timelines.values() for op in timeline.surviving_ops}
     ops = [op for inside in graph.ops.values() for op in inside]
     dropped = [op for op in ops if id(op) not in kept and _uses_lds(op, size_of)]
     unreachable = unreachable_ops(graph, timelines, inlined)
@@ -120,13 +131,17 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
 def _timelines(
     graph: CallGraph, inlinable: Mapping[Operation, Operation]
 ) -> tuple[dict[Operation, Timeline], dict[Operation, Operation]]:
-    """A timeline for each function that Triton keeps, callees first, and the inlined calls.
+    """Return the timeline of each function that Triton keeps, and the calls that it inlines.
 
-    It drops a private function that nothing calls or whose calls it has all inlined. It does not
-    inline a call in dead code, and so keeps that callee and counts its LDS.
+    Callees come first. Triton drops a private function that nothing calls or whose calls it has all
+    inlined. It does not inline a call in dead code, and so keeps that callee and counts its LDS.
     """
     named = set(graph.callees.values())
-    functions = [each for each in graph.callees_first if each in named or not is_private(each)]
+    functions = [
+        function
+        for function in graph.callees_first
+        if function in named or not is_private(function)
+    ]
     inlined = {
         op: inlinable[op]
         for function in functions
@@ -135,27 +150,27 @@ def _timelines(
         if op in inlinable
     }
     called = {callee for call, callee in graph.callees.items() if call not in inlined}
-    kept = [each for each in functions if each in called or not is_private(each)]
+    kept = [function for function in functions if function in called or not is_private(function)]
     return {function: _timeline(function, inlined) for function in kept}, inlined
 
 
 def _timeline(function: Operation, inlined: Mapping[Operation, Operation]) -> Timeline:
-    body = cfg.flatten(function, inlined)
-    cfg.simplify(body)
-    return timeline(body)
+    body = flatten(function, inlined)
+    simplify(body)
+    return timeline_of(body)
 
 
 def _buffers(
-    clock: Timeline, framed: Mapping[Operation, Operation], size_of: SizeOf
+    timeline: Timeline, callees: Mapping[Operation, Operation], size_of: SizeOf
 ) -> Iterator[OwnedBuffer]:
-    for node, time in clock.times.items():
+    for node, time in timeline.times.items():
         op = node.op
-        if node.name != op.name:  # made up by lowering
+        if node.is_synthetic:
             continue
         if isinstance(op, LocalAllocOp):
-            yield _explicit(op, node, clock)
+            yield _explicit_buffer(op, node, timeline)
             continue
-        if node.name == "tt.call":
+        if node.kind is tt.CallOp:
             kind, size_bytes = "call", 0
         elif isinstance(op, WarpSpecializeOp):
             kind, size_bytes = "captures", capture_bytes(op)
@@ -163,20 +178,20 @@ def _buffers(
             kind, size_bytes = "scratch", size_of(op)
         if size_bytes and kind == "scratch" and node.is_unused:
             continue  # an atomic whose result only dead code reads
-        if size_bytes or (kind == "call" and op in framed):
-            alignment, region = _ALIGNMENT_BYTES[kind], clock.concurrent.get(node)
+        if size_bytes or (kind == "call" and op in callees):
+            alignment, region = _ALIGNMENT_BYTES[kind], timeline.concurrent.get(node)
             buffer = Buffer(size_bytes, time, time + 1, alignment, 1, region, _name(op))
-            yield OwnedBuffer(op, kind, buffer, framed.get(op), node.merged)
+            yield OwnedBuffer(op, kind, buffer, callees.get(op), node.merged)
 
 
-def _explicit(op: LocalAllocOp, node: cfg.Node, clock: Timeline) -> OwnedBuffer:
+def _explicit_buffer(op: LocalAllocOp, node: Node, timeline: Timeline) -> OwnedBuffer:
     memdesc = op.result.type.memdesc
     buffer = Buffer(
         memdesc.buffer_bytes,
-        *clock.lifetimes[node],
+        *timeline.lifetimes[node],
         _alignment_bytes(op),
         memdesc.partitions,
-        clock.concurrent.get(node),
+        timeline.concurrent.get(node),
         _name(op),
     )
     return OwnedBuffer(op, "explicit", buffer, sharers=(*node.merged, *node.copies))
@@ -186,29 +201,32 @@ def _alignment_bytes(alloc: LocalAllocOp) -> int:
     if alloc.alignment is not None:
         return alloc.alignment.value.data
     encoding = alloc.result.type.memdesc.encoding
-    return (
-        encoding.alignment if isinstance(encoding, SharedLinear) else _ALIGNMENT_BYTES["explicit"]
-    )
+    if isinstance(encoding, SharedLinear):
+        return encoding.alignment
+    return _ALIGNMENT_BYTES["explicit"]
 
 
-def _warp_states(function: Operation, clock: Timeline) -> Iterator[OwnedBuffer]:
-    forks = [op for op in clock.ops if type(op) is WarpSpecializeOp]
+def _warp_states(function: Operation, timeline: Timeline) -> Iterator[OwnedBuffer]:
+    forks = [op for op in timeline.ops if type(op) is WarpSpecializeOp]
     if warps := max(map(worker_warps, forks), default=0):
         alignment = _ALIGNMENT_BYTES["warp-states"]
-        buffer = Buffer(warps, 0, len(clock.ops), alignment, name="the worker warps' states")
+        buffer = Buffer(warps, 0, len(timeline.ops), alignment, name="the worker warps' states")
         yield OwnedBuffer(function, "warp-states", buffer)
 
 
-def _takes_lds(op: Operation, size_of: SizeOf) -> bool:
-    return op.name in ("ttg.local_alloc", "ttg.warp_specialize") or size_of(op) > 0
+def _reserves_lds(op: Operation, size_of: SizeOf) -> bool:
+    return type(op) in (LocalAllocOp, WarpSpecializeOp) or size_of(op) > 0
 
 
 def _uses_lds(op: Operation, size_of: SizeOf) -> bool:
     if only_carries(op):
         return False
     has_memdesc = any(isinstance(value.type, MemDescType) for value in op.operands)
-    return (has_memdesc and not is_view(op)) or _takes_lds(op, size_of)
+    return (has_memdesc and not is_view(op)) or _reserves_lds(op, size_of)
 
 
 def _name(op: Operation) -> str:
     return f"{op.name} at line {position_of(op).line}"
+
+
+Kind = BufferKind  # FORWARD

@@ -1,49 +1,53 @@
-"""A module's call graph, and which of its calls are inlined before allocation."""
+"""The calls that Triton's inliner removes before allocation, and the code that is then dead."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from graphlib import TopologicalSorter
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
 from gfxlds.analysis.ir.calls import callee_of, is_private
 from gfxlds.analysis.ir.traversal import ops_in
-from gfxlds.analysis.triton.cfg.effects import is_flagged
-from gfxlds.dialects import tt
+from gfxlds.analysis.triton.attributes import is_flagged
+from gfxlds.analysis.triton.frames.liveness import Timeline
+from gfxlds.dialects import arith, tt
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.traits import must_be_kept
 
 _MAX_INLINED_OPS = 2_000
-"""What repeated calls may add to a function: each level of them can double the code."""
+"""The most ops that repeated calls may add to a function. Each level can double the code."""
 
 
 class CallGraph:
-    """The functions that have a body, and who calls whom. The verifier has ruled out recursion."""
+    """A module's functions that have a body, and their calls. The verifier rules out recursion."""
 
     def __init__(self, module: ModuleOp) -> None:
         declared: list[Operation] = [op for op in module.ops if isinstance(op, tt.FuncOp)]
-        self.ops = {each: ops_in(each) for each in declared if each.regions[0].first_block}
+        self.ops = {op: ops_in(op) for op in declared if op.regions[0].first_block}
         self.callees: dict[Operation, Operation] = {}
-        self.calls: dict[Operation, list[Operation]] = {each: [] for each in self.ops}
+        self.calls: dict[Operation, list[Operation]] = {caller: [] for caller in self.ops}
         for function, ops in self.ops.items():
             for call in [op for op in ops if isinstance(op, tt.CallOp)]:
                 callee = callee_of(call)
                 if callee in self.ops:
                     self.callees[call] = callee
                     self.calls[function].append(call)
-        needs = {each: [self.callees[call] for call in calls] for each, calls in self.calls.items()}
+        needs = {
+            caller: [self.callees[call] for call in calls] for caller, calls in self.calls.items()
+        }
         self.callees_first = list(TopologicalSorter(needs).static_order())
 
-    def inlined(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
-        """The calls to be inlined, with their callees.
+    def calls_to_inline(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
+        """Return the calls to inline, each with its callee.
 
         Triton inlines all but `noinline` functions. An op can carry only one offset, so a function
         that takes LDS is inlined here only where that leaves a single copy of it.
         """
         sites = Counter(self.callees.values())
-        holders: set[Operation] = set()
+        lds_users: set[Operation] = set()
         sizes: dict[Operation, int] = {}
         depths: Counter[Operation] = Counter()
         chosen: dict[Operation, Operation] = {}
@@ -51,20 +55,20 @@ class CallGraph:
             sizes[function] = len(self.ops[function])
             for call in self.calls[function]:
                 callee = self.callees[call]
-                if callee in holders:
-                    holders.add(function)
+                if callee in lds_users:
+                    lds_users.add(function)
                 depth = _nesting(call) + depths[callee]
                 if not is_inlinable(callee) or depth > Limit.REGION_DEPTH.most:
                     continue
                 is_single = sites[callee] == 1 and is_private(callee)
                 added = sizes[function] + sizes[callee] - len(self.ops[function])
                 is_small = added <= _MAX_INLINED_OPS
-                if is_single or (is_small and callee not in holders):
+                if is_single or (is_small and callee not in lds_users):
                     chosen[call] = callee
                     sizes[function] += sizes[callee]
                     depths[function] = max(depths[function], depth)
             if sites[function] and any(map(takes_lds, self.ops[function])):
-                holders.add(function)
+                lds_users.add(function)
         return chosen
 
 
@@ -73,6 +77,47 @@ def is_inlinable(function: Operation) -> bool:
 
 
 def _nesting(op: Operation) -> int:
-    """How many regions of its function an op is in."""
+    """Return the number of regions around an op, counting its function's body."""
     parent = op.parent_op()
     return 1 if parent is None or isinstance(parent, tt.FuncOp) else 1 + _nesting(parent)
+
+
+def unreachable_ops(
+    graph: CallGraph,
+    timelines: Mapping[Operation, Timeline],
+    inlined: Mapping[Operation, Operation],
+) -> list[Operation]:
+    """Return the functions that no kernel calls, and the ops behind a constant condition.
+
+    A dead block keeps its terminator. In a module with no public function, everything is reachable.
+    """
+    reached = {function for function in graph.ops if not is_private(function)}
+    if not reached:
+        return []
+    surviving: set[Operation] = set()
+    unreachable: list[Operation] = []
+    for function in reversed(graph.callees_first):
+        if function not in reached:
+            unreachable.append(function)
+            continue
+        if function in timelines:
+            surviving.update(timelines[function].surviving_ops)
+        for call in graph.calls[function]:
+            if call in inlined or call in surviving:
+                surviving.add(call)
+                reached.add(graph.callees[call])
+        unreachable += _ops_in_dead_blocks(graph.ops[function], surviving)
+    return unreachable
+
+
+def _ops_in_dead_blocks(ops: list[Operation], surviving: set[Operation]) -> list[Operation]:
+    # Simplification removes an op that has an effect only if nothing leads to its block.
+    non_terminators = [op for op in ops if op.next_op is not None]
+    dead: set[Block | None] = {
+        op.parent
+        for op in non_terminators
+        if op not in surviving and not op.regions and must_be_kept(op)
+    }
+    # Constants are moved to the function's entry, so they say nothing about their block.
+    dead -= {op.parent for op in ops if op in surviving and not isinstance(op, arith.ConstantOp)}
+    return [op for op in non_terminators if op.parent in dead]

@@ -1,4 +1,4 @@
-"""When each allocation is live, on the clock that Triton's allocator uses.
+"""The lifetime of each allocation, as `resolveLiveness` of Triton's allocator computes it.
 
 Ops are numbered in the order of the simplified graph, each after the ops in its regions. A
 lifetime is one interval that covers every op at which the allocation or an alias of it is live.
@@ -16,50 +16,52 @@ from gfxlds.allocation import ConcurrentRegion
 from gfxlds.allocation.bitsets import members
 from gfxlds.analysis.ir.aliases import Tracer
 from gfxlds.analysis.ir.calls import callee_name
-from gfxlds.analysis.triton.cfg import Block, Node, Region, Value
-from gfxlds.analysis.triton.cfg.graph import AFTER, BEFORE
+from gfxlds.analysis.triton.cfg.graph import MARKERS, Block, Node, Region, Value, reachable
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType
 
-_FOLLOWED = frozenset({MemDescType, UnknownType})
-"""What one unknown op hands to another may be a memdesc too."""
+_MEMDESC_TYPES = frozenset({MemDescType, UnknownType})
+"""The types that are or may be memdescs. One unknown op may hand a memdesc to another."""
 
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """The ops of one function in time."""
+    """The ops of one function, numbered by time, and the lifetimes of its allocations."""
 
     body: Region
     ops: Sequence[Operation]
     """The op at each time."""
     times: dict[Node, int]
-    """In the order of the text, each node before those in its regions."""
+    """The time of each node. The keys are in text order, each before the nodes in its regions."""
     concurrent: dict[Node, ConcurrentRegion]
+    """The region of a `warp_specialize` that holds each node, for the nodes that are in one."""
     lifetimes: dict[Node, tuple[int, int]]
-    """For each `local_alloc`, the half-open interval."""
+    """The half-open interval of times in which each `local_alloc` is live."""
 
     @property
     def surviving_ops(self) -> list[Operation]:
-        """Those that simplification has left, and those that it has merged into them."""
+        """The ops that are left after simplification, and the ops that were merged into them."""
         return [*self.ops, *(op for node in self.times for op in node.merged)]
 
 
-def timeline(body: Region) -> Timeline:
-    scan = _Scan()
+def timeline_of(body: Region) -> Timeline:
+    """Number the ops of a simplified function, and compute the lifetimes of its allocations."""
+    scan = _Liveness()
     scan.region(body, None)
-    starts = scan.spread(sorted(scan.first.items(), key=lambda item: item[1]))
-    ends = scan.spread(sorted(scan.last.items(), key=lambda item: -item[1]))
+    starts = scan.extend_to_sources(sorted(scan.first.items(), key=lambda item: item[1]))
+    ends = scan.extend_to_sources(sorted(scan.last.items(), key=lambda item: -item[1]))
     lifetimes = {
         node: (starts[node.results[0]], ends[node.results[0]] + 1)
         for node in scan.times
-        if node.name == "ttg.local_alloc"
+        if node.kind is ttg.LocalAllocOp
     }
     return Timeline(body, scan.ops, scan.times, scan.concurrent, lifetimes)
 
 
 @dataclass(slots=True)
-class _BlockFacts:
-    """Sets of memdescs are bit masks."""
+class _BlockLiveness:
+    """The times of a block and its sets of memdescs, which are bit masks."""
 
     first_time: int = 0
     last_time: int = 0
@@ -68,7 +70,7 @@ class _BlockFacts:
     live_out: int = 0
 
 
-class _Scan:
+class _Liveness:
     """Numbers the ops, and finds the first and last time at which each memdesc is live."""
 
     def __init__(self) -> None:
@@ -84,22 +86,22 @@ class _Scan:
         self.parameters: dict[tuple[str, int], Value] = {}
 
     def region(self, region: Region, within: ConcurrentRegion | None) -> int:
-        """Gives the memdescs that the region takes from outside."""
-        facts = {block: self.block(block, within) for block in region}
-        _solve(facts)
+        """Scan a region, and return the mask of the memdescs that it uses from outside."""
+        blocks = {block: self.block(block, within) for block in region}
+        _solve(blocks)
         seen = 0
-        for each in facts.values():
-            self.touch_all(each.live_in & ~seen, each.first_time)
-            seen |= each.live_in
+        for liveness in blocks.values():
+            self.mark_all_live(liveness.live_in & ~seen, liveness.first_time)
+            seen |= liveness.live_in
         seen = 0
-        for each in reversed(facts.values()):
-            self.touch_all(each.live_out & ~seen, each.last_time)
-            seen |= each.live_out
-        return facts[region[0]].live_in
+        for liveness in reversed(blocks.values()):
+            self.mark_all_live(liveness.live_out & ~seen, liveness.last_time)
+            seen |= liveness.live_out
+        return blocks[region[0]].live_in
 
-    def block(self, block: Block, within: ConcurrentRegion | None) -> _BlockFacts:
+    def block(self, block: Block, within: ConcurrentRegion | None) -> _BlockLiveness:
         used = defined = 0
-        nodes = [node for node in block.nodes if node.name not in (BEFORE, AFTER)]
+        nodes = [node for node in block.nodes if node.kind not in MARKERS]
         for node in nodes:
             self.times[node] = 0  # holds its place ahead of the nodes inside
             inside = self.regions(node, within) if node.regions else 0
@@ -108,53 +110,51 @@ class _Scan:
             if within:
                 self.concurrent[node] = within
             if inside:
-                used |= self.touch_all(inside, time)
+                used |= self.mark_all_live(inside, time)
             for operand in node.operands:
-                if type(operand.type) in _FOLLOWED:
-                    used |= self.touch(operand, time)
+                if type(operand.type) in _MEMDESC_TYPES:
+                    used |= self.mark_live(operand, time)
             for result in node.results:
-                if type(result.type) in _FOLLOWED:
-                    defined |= self.touch(result, time)
+                if type(result.type) in _MEMDESC_TYPES:
+                    defined |= self.mark_live(result, time)
                     self.sources[result] = self.aliased_by(node, result)
         first_time, last_time = self.times[nodes[0]], len(self.ops) - 1
-        for edge in block.nodes[-1].edges:
+        for edge in block.terminator.edges:
             for operand in _memdescs(edge.operands):
-                used |= self.touch(operand, last_time)
-        for index, argument in enumerate(block.arguments):
-            if type(argument.type) in _FOLLOWED:
-                defined |= self.touch(argument, first_time)
-                self.sources[argument] = [edge.operands[index] for edge in block.incoming]
-        return _BlockFacts(first_time, last_time, defined, used & ~defined)
+                used |= self.mark_live(operand, last_time)
+        for argument in _memdescs(block.arguments):
+            defined |= self.mark_live(argument, first_time)
+            self.sources[argument] = argument.incoming()
+        return _BlockLiveness(first_time, last_time, defined, used & ~defined)
 
     def regions(self, node: Node, within: ConcurrentRegion | None) -> int:
-        """The default region of a `warp_specialize` and its partitions run at the same time."""
-        if node.name == "ttg.warp_specialize":
+        # The default region of a `warp_specialize` and its partitions run at the same time.
+        if node.kind is ttg.WarpSpecializeOp:
             within = ConcurrentRegion(len(self.times), 0)
         used = 0
         for number, region in enumerate(node.regions, 1):
-            if within and node.name == "ttg.warp_specialize.partitions":
+            if within and node.kind is ttg.WarpSpecializePartitionsOp:
                 within = ConcurrentRegion(within.fork, number)
             used |= self.region(region, within)
         return used
 
     def aliased_by(self, node: Node, result: Value) -> list[Value]:
-        index = node.results.index(result)
-        if node.name == "ttg.warp_specialize":
-            exits = [block.nodes[-1] for block in node.regions[0]]
-            return [each.operands[index] for each in exits if not each.edges]
-        if node.name == "tt.call":
-            returned = self.tracer.returned_arguments(node.op.results[index])
+        if node.kind is ttg.WarpSpecializeOp:
+            return result.incoming()
+        if node.kind is tt.CallOp:
+            returned = self.tracer.returned_arguments(node.op.results[node.results.index(result)])
             return [self.parameter(node, number) for number in returned]
         return _memdescs(node.operands)
 
     def parameter(self, call: Node, number: int) -> Value:
-        """An argument of a callee. Triton takes it to be whatever any call passes."""
+        """Return the value for a callee's argument, which aliases what any call passes for it."""
         key = callee_name(call.op), number
         parameter = self.parameters.setdefault(key, Value(call.operands[number].type))
         self.sources.setdefault(parameter, []).append(call.operands[number])
         return parameter
 
-    def touch(self, memdesc: Value, time: int) -> int:
+    def mark_live(self, memdesc: Value, time: int) -> int:
+        """Record that a memdesc is live at `time`, and return its bit."""
         if memdesc not in self.numbers:
             self.numbers[memdesc] = len(self.memdescs)
             self.memdescs.append(memdesc)
@@ -165,37 +165,34 @@ class _Scan:
             self.first[memdesc] = time
         return 1 << self.numbers[memdesc]
 
-    def touch_all(self, memdescs: int, time: int) -> int:
+    def mark_all_live(self, memdescs: int, time: int) -> int:
         for number in members(memdescs):
-            self.touch(self.memdescs[number], time)
+            self.mark_live(self.memdescs[number], time)
         return memdescs
 
-    def spread(self, times: list[tuple[Value, int]]) -> dict[Value, int]:
-        """Give each memdesc the time of the first in the list that may be it or alias it."""
-        reached: dict[Value, int] = {}
-        for alias, time in times:
-            pending = [alias]
-            while pending:
-                memdesc = pending.pop()
-                if memdesc not in reached:
-                    reached[memdesc] = time
-                    pending += self.sources.get(memdesc, ())
-        return reached
+    def extend_to_sources(self, times: list[tuple[Value, int]]) -> dict[Value, int]:
+        """Map each memdesc to the first of `times` that belongs to it or to an alias of it."""
+        seen: set[Value] = set()
+        return {
+            memdesc: time
+            for alias, time in times
+            for memdesc in reachable([alias], lambda value: self.sources.get(value, ()), seen)
+        }
 
 
 def _memdescs(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if type(value.type) in _FOLLOWED]
+    return [value for value in values if type(value.type) in _MEMDESC_TYPES]
 
 
-def _solve(facts: dict[Block, _BlockFacts]) -> None:
-    """The usual backward dataflow."""
-    pending = dict.fromkeys(facts)
+def _solve(blocks: dict[Block, _BlockLiveness]) -> None:
+    """Complete each block's `live_in` and `live_out` by backward dataflow."""
+    pending = dict.fromkeys(blocks)
     while pending:
         block, _ = pending.popitem()
-        own = facts[block]
-        own.live_in |= own.live_out & ~own.defined
+        current = blocks[block]
+        current.live_in |= current.live_out & ~current.defined
         for edge in block.incoming:
-            earlier = facts[edge.source]
-            if own.live_in & ~earlier.live_out:
-                earlier.live_out |= own.live_in
+            earlier = blocks[edge.source]
+            if current.live_in & ~earlier.live_out:
+                earlier.live_out |= current.live_in
                 pending[edge.source] = None

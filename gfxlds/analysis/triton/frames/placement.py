@@ -1,29 +1,43 @@
-"""Places every frame of a module, callees first."""
+"""The offsets of every frame of a module, as `computeOffsets` of Triton's allocator gives them.
+
+This module also makes the diagnostics about a placement.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import lcm
 
 from xdsl.ir import Operation
 
 from gfxlds.allocation import (
+    Buffer,
     InvalidPlacement,
     Placement,
     Problem,
+    live_peak,
     lower_bound_bytes,
     place,
     tighten,
     validate,
 )
-from gfxlds.analysis.ir.offsets import offsets_of, recorded_size_bytes
-from gfxlds.analysis.triton.frames.buffers import Frame
-from gfxlds.dialects.common import error_at
+from gfxlds.analysis.ir.aliases import Tracer
+from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.ir.offsets import is_unreachable, offsets_of, recorded_size_bytes
+from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
+from gfxlds.analysis.triton.frames.inlining import is_inlinable
+from gfxlds.dialects.common import error_at, position_of, source_of, target_of
+from gfxlds.dialects.ttg import LocalAllocOp, MemDescType
+from gfxlds.support.diagnostics import Diagnostic
+
+_MAX_BUFFERS_LISTED = 20
 
 
 @dataclass(frozen=True, slots=True)
 class PlacedFrame:
+    """A function's buffers with the offsets that they were given."""
+
     frame: Frame
     problem: Problem
     placement: Placement
@@ -34,7 +48,7 @@ class PlacedFrame:
 
 
 def place_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
-    """As Triton places them."""
+    """Place the frames as Triton does. Callees must come before their callers."""
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
     for frame in frames:
@@ -45,7 +59,7 @@ def place_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
 
 
 def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
-    """A frame's old placement stays valid when its callees shrink, so it is never worse.
+    """Return placements that are no larger than Triton's, and smaller where the search finds one.
 
     The exception is a frame with a buffer that Triton makes too small for its last element.
     """
@@ -53,14 +67,14 @@ def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
     sizes: dict[Operation, int] = {}
     alignments: dict[Operation, int] = {}
     for old in triton:
-        frame = old.frame.grown(lambda alloc: alloc.result.type.memdesc.needed_bytes)
+        frame = old.frame.with_minimum_sizes(lambda alloc: alloc.result.type.memdesc.needed_bytes)
         problem = frame.problem(sizes)
         # A callee's alignments and partitions hold only if its frame is aligned to them.
         buffers = tuple(
-            replace(buffer, alignment_bytes=lcm(buffer.alignment_bytes, alignments[each.callee]))
-            if each.callee
+            replace(buffer, alignment_bytes=lcm(buffer.alignment_bytes, alignments[owned.callee]))
+            if owned.callee
             else buffer
-            for each, buffer in zip(frame.buffers, problem.buffers)
+            for owned, buffer in zip(frame.buffers, problem.buffers)
         )
         start = old.placement if _is_valid(problem, old.placement) else place(problem)
         placement = tighten(replace(problem, buffers=buffers), start)
@@ -74,11 +88,13 @@ def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
 
 
 def recorded_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
-    """As the IR's attributes say that they were placed."""
+    """Return the placements that the IR's attributes record. Raises an error if they are stale."""
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
-    for frame in (each.grown(recorded_size_bytes) for each in frames):
-        problem, placement = frame.problem(sizes), tuple(offsets_of(b.op) for b in frame.buffers)
+    for original in frames:
+        frame = original.with_minimum_sizes(recorded_size_bytes)
+        problem = frame.problem(sizes)
+        placement = tuple(offsets_of(owned.op) for owned in frame.buffers)
         try:
             placed.append(_checked(frame, problem, placement))
         except InvalidPlacement as error:
@@ -90,11 +106,12 @@ def recorded_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
 
 
 def total_bytes(placed: Sequence[PlacedFrame]) -> int:
-    """The module's LDS. A callee is never larger than its caller."""
-    return max((each.size_bytes for each in placed), default=0)
+    """Return the LDS that a module takes, which is the size of its largest frame."""
+    return max((frame.size_bytes for frame in placed), default=0)
 
 
 def total_lower_bound_bytes(frames: Sequence[Frame]) -> int:
+    """Return a number of bytes below which no placement of the module can go."""
     bounds: dict[Operation, int] = {}
     for frame in frames:
         bounds[frame.function] = lower_bound_bytes(frame.problem(bounds))
@@ -112,3 +129,99 @@ def _is_valid(problem: Problem, placement: Placement) -> bool:
 def _checked(frame: Frame, problem: Problem, placement: Placement) -> PlacedFrame:
     validate(problem, placement)
     return PlacedFrame(frame, problem, placement)
+
+
+def placement_diagnostics(frames: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
+    """Yield the warnings and errors about calls that use LDS, then those about LDS overflow."""
+    tracer = Tracer()
+    for placed in frames:
+        for owned in placed.frame.buffers:
+            if owned.callee and not is_unreachable(placed.frame.function):
+                yield from _call_diagnostics(owned.op, owned.callee, tracer)
+    callees = {owned.callee for placed in frames for owned in placed.frame.buffers}
+    for placed in frames:
+        function = placed.frame.function
+        if placed.size_bytes > target_of(function).lds_bytes and function not in callees:
+            yield _overflow_error(placed)
+
+
+def headroom_remark(
+    triton: Sequence[PlacedFrame], tight: Sequence[PlacedFrame]
+) -> Iterator[Diagnostic]:
+    """Yield a remark if the `tight` placement takes less LDS than Triton's."""
+    before, after = total_bytes(triton), total_bytes(tight)
+    if after < before:
+        bound = total_lower_bound_bytes([placed.frame for placed in tight])
+        largest = max(reversed(triton), key=lambda placed: placed.size_bytes)
+        yield Diagnostic(
+            "remark",
+            "lds-headroom",
+            f"this placement takes {after} B of LDS and Triton's takes {before} B; "
+            f"none can take less than {bound} B",
+            position_of(largest.frame.function),
+            notes=("Triton places buffers itself: this is headroom, which its build does not get",),
+        )
+
+
+def _call_diagnostics(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[Diagnostic]:
+    name = function_name(callee)
+    if is_inlinable(callee):
+        yield Diagnostic(
+            "warning",
+            "call-not-inlined",
+            f"Triton would inline a copy of @{name} here, with offsets of its own; "
+            "these offsets treat it as a noinline call, and may differ from Triton's",
+            position_of(call),
+            fix=f"mark @{name} noinline, or remove the early return that keeps it a call",
+        )
+    for result in call.results:
+        origins = tracer.returned_results(result) if isinstance(result.type, MemDescType) else ()
+        for owner in (origin.op for origin in origins):
+            if isinstance(owner, LocalAllocOp):
+                yield Diagnostic(
+                    "error",
+                    "buffer-outlives-call",
+                    f"@{name} returns the buffer that it allocates at line "
+                    f"{position_of(owner).line}, but its LDS is reused as soon as it returns",
+                    position_of(call),
+                    fix="allocate the buffer in the caller and pass it in",
+                )
+
+
+def _overflow_error(placed: PlacedFrame) -> Diagnostic:
+    frame, problem = placed.frame, placed.problem
+    limit = target_of(frame.function).lds_bytes
+    peak = live_peak(problem)
+    live = [(frame.buffers[index], problem.buffers[index]) for index in peak.buffers]
+    live.sort(key=lambda pair: -pair[1].size_bytes * pair[1].siblings)
+    notes = [f"at the peak, {peak.size_bytes} B are live:"]
+    notes += [_describe(*pair) for pair in live[:_MAX_BUFFERS_LISTED]]
+    if len(live) > _MAX_BUFFERS_LISTED:
+        notes.append(f"and {len(live) - _MAX_BUFFERS_LISTED} smaller buffers")
+    if peak.size_bytes > limit:
+        fix = (
+            f"free at least {peak.size_bytes - limit} B at the peak: use fewer stages or smaller "
+            "tiles, or finish with one buffer before allocating the next"
+        )
+    elif lower_bound_bytes(problem) > limit:
+        fix = "each partition of a buffer needs a 64 KiB partition to itself: use fewer of them"
+    else:
+        fix = (
+            "the live bytes would fit, and the rest is lost between buffers: allocate related "
+            "buffers as one, or use fewer partitions; optimize mode shows what a tighter "
+            "placement takes"
+        )
+    message = (
+        f"@{function_name(frame.function)} needs {placed.size_bytes} B of LDS, "
+        f"{placed.size_bytes - limit} B more than the {limit} B that a workgroup can have"
+    )
+    where = position_of(live[0][0].op)
+    return Diagnostic("error", "lds-overflow", message, where, fix, tuple(notes))
+
+
+def _describe(owned: OwnedBuffer, buffer: Buffer) -> str:
+    size = f"{buffer.size_bytes} B"
+    if buffer.siblings > 1:
+        size = f"{buffer.siblings} x {size}"
+    variable = source_of(owned.op).variable
+    return f"{size}: {buffer.name}" + (f" ({variable})" if variable else "")
