@@ -193,9 +193,8 @@ class SliceFinder:
         for token in reachable(tokens, Value.incoming):
             definer = token.definer
             is_passed = isinstance(definer, Block) and bool(definer.incoming)
-            if not (
-                is_passed or (isinstance(definer, Node) and isinstance(definer.op, ttg.WaitOp))
-            ):
+            is_from_wait = isinstance(definer, Node) and isinstance(definer.op, ttg.WaitOp)
+            if not (is_passed or is_from_wait):
                 return False
         return True
 
@@ -206,7 +205,7 @@ def _view_node(memdesc: Value) -> Node | None:
 
 
 def _views(alloc: Operation, nodes: Sequence[Node]) -> list[View]:
-    """Return the views of an allocation that a chain of view ops may give, one per possible slot."""
+    """Return the views of an allocation that a chain of view ops may give, one for each slot."""
     views = [View(buffer_offsets(alloc))]
     for node in nodes:
         slots = [0]
