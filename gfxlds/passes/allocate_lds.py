@@ -1,4 +1,4 @@
-"""Gives each buffer its place in LDS."""
+"""The `allocate-lds` pass, which gives each buffer its offset in LDS."""
 
 from __future__ import annotations
 
@@ -34,17 +34,17 @@ class AllocateLds(LdsPass):
 
     def run(self, kernel: LdsKernel) -> None:
         require_few_buffers(kernel.ops)
-        found = kernel.buffers
-        triton = place_frames(found.frames)
+        buffers = kernel.buffers
+        triton = place_frames(buffers.frames)
         placed = tighten_frames(triton) if self.optimize else triton
 
-        for each in found.ops:
-            if each.attributes:
+        for op in buffers.ops:
+            if op.attributes:
                 for stale in (offsets.OFFSET, offsets.SIZE, offsets.DROPPED, offsets.UNREACHABLE):
-                    each.attributes.pop(stale, None)
-        for each in found.dropped:
-            each.attributes[offsets.DROPPED] = UnitAttr()
-        for op in found.unreachable:
+                    op.attributes.pop(stale, None)
+        for op in buffers.dropped:
+            op.attributes[offsets.DROPPED] = UnitAttr()
+        for op in buffers.unreachable:
             op.attributes[offsets.UNREACHABLE] = UnitAttr()
         kernel.forget_ops()
         for frame in placed:
@@ -67,7 +67,7 @@ def _write_offsets(placed: PlacedFrame) -> None:
 
 
 def _implied_bytes(owned: OwnedBuffer) -> int:
-    """The size that goes without saying."""
+    """Return the size that a buffer is assumed to have if its op has no size attribute."""
     if isinstance(owned.op, LocalAllocOp):
         return owned.op.result.type.memdesc.buffer_bytes
     return owned.buffer.size_bytes if owned.kind == "warp-states" else 0

@@ -1,4 +1,4 @@
-"""Says what is wrong or slow in a kernel, and changes nothing."""
+"""The `check-lds` pass, which reports what is wrong or slow and changes nothing."""
 
 from __future__ import annotations
 
@@ -22,5 +22,7 @@ class CheckLds(LdsPass):
 
         offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)
-        for diagnostic in sorted(KernelChecks(kernel).diagnostics(), key=lambda each: each.line):
+        for diagnostic in sorted(
+            KernelChecks(kernel).diagnostics(), key=lambda finding: finding.line
+        ):
             emit(diagnostic)

@@ -1,7 +1,8 @@
-"""Writes Triton's barriers into the kernel."""
+"""The `insert-lds-barriers` pass, which writes Triton's barriers into the IR."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -35,16 +36,10 @@ class InsertLdsBarriers(LdsPass):
         offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)
         barriers = place_barriers(kernel)
-        for side, at in (
-            (barriers.before, InsertPoint.before),
-            (barriers.after, InsertPoint.after),
-        ):
-            for op, added in side.items():
-                ops = [each for barrier in added for each in _ops_of(barrier, kernel.target)]
-                for each in ops:
-                    each.location = op.location
-                    set_position(each, position_of(added[0].op))
-                Rewriter.insert_op(ops, at(op))
+        for op, added in barriers.before.items():
+            Rewriter.insert_op(_build_all(added, op, kernel.target), InsertPoint.before(op))
+        for op, added in barriers.after.items():
+            Rewriter.insert_op(_build_all(added, op, kernel.target), InsertPoint.after(op))
         for op in kernel.ops:
             if op.regions:  # its barriers are written out now, so it is a pipeline no longer
                 op.attributes.pop(PIPELINED, None)
@@ -54,9 +49,17 @@ class InsertLdsBarriers(LdsPass):
         kernel.forget_ops()
 
 
-def _ops_of(barrier: Barrier, target: Target) -> list[Operation]:
+def _build_all(barriers: Sequence[Barrier], anchor: Operation, target: Target) -> list[Operation]:
+    ops = [op for barrier in barriers for op in _build(barrier, target)]
+    for op in ops:
+        op.location = anchor.location
+        set_position(op, position_of(barriers[0].op))
+    return ops
+
+
+def _build(barrier: Barrier, target: Target) -> list[Operation]:
     ops: list[Operation]
-    if barrier.half:
+    if barrier.half:  # only the early or the late half of a warp pipeline's warps takes it
         thread = rocdl.WorkitemIdOp.create(result_types=[i32])
         early = {"value": integer_attr(target.simds * target.lanes, i32)}
         limit = arith.ConstantOp.create(result_types=[i32], properties=early)

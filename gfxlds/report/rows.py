@@ -1,4 +1,4 @@
-"""Builds the report's rows: one for each LDS access, copy, dot, wait and loop."""
+"""Builds the report's rows: one for each LDS access, copy, dot, wait, loop and barrier."""
 
 from __future__ import annotations
 
@@ -7,31 +7,38 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.ir import choices
 from gfxlds.analysis.ir.calls import calls_to
 from gfxlds.analysis.ir.loops import Loop, constant_trips
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.performance.bounds import LoopBound, dots_of
-from gfxlds.analysis.performance.prefetch import prefetch_of
+from gfxlds.analysis.membar.records import Barrier
+from gfxlds.analysis.performance.bounds import LoopBound, dots_of, prefetch_of
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.pricing import PricedOp, in_ring_order
 from gfxlds.analysis.triton.wait_counts import stated_count
-from gfxlds.dialects import scf, tt, ttg
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, num_warps, position_of, source_of
 from gfxlds.dialects.effects import Mechanism
+from gfxlds.dialects.regions import RegionOp
 from gfxlds.layout import gf2, tiling
-from gfxlds.report.records import AccessRow, CopyRow, DotRow, DsTotals, LoopRow, Rejected, WaitRow
+from gfxlds.report.records import (
+    AccessRow,
+    BarrierRow,
+    CopyRow,
+    DotRow,
+    DsTotals,
+    LoopRow,
+    Rejected,
+    WaitRow,
+)
 from gfxlds.selection.addressing import split_addresses
 from gfxlds.target import Target
 from gfxlds.transfer.async_copy import AsyncPlan
 from gfxlds.transfer.tdm import TdmPlan, plan_tdm
-
-_RUN_ONCE = (scf.ExecuteRegionOp, ttg.WarpSpecializeOp, ttg.WarpSpecializePartitionsOp)
-"""The ops that run each of their regions exactly once."""
 
 
 def access_rows(kernel: LdsKernel) -> list[AccessRow]:
@@ -339,9 +346,69 @@ def _exact_executions(op: Operation) -> int | None:
             return None
         if isinstance(parent, tt.FuncOp):
             return None if calls_to(parent) else executions
-        trips = 1 if isinstance(parent, _RUN_ONCE) else constant_trips(parent)
+        trips = 1 if _runs_once(parent, region) else constant_trips(parent)
         if trips is None:
             return None
         executions *= trips
         op = parent
     return None
+
+
+def _runs_once(op: Operation, region: Region) -> bool:
+    """Return whether `op` enters its region unconditionally, and never enters it again."""
+    if not isinstance(op, RegionOp):
+        return False
+    return op.entry_condition(region) is None and op.predecessors_of(region) == [None]
+
+
+_BARRIER_REASONS = {
+    "wait": "after a wait, so that each warp sees the copies that the others awaited",
+    "written": "the kernel asks for it",
+    "inside": "between the steps of the op's own use of LDS",
+    "ping-pong": "halfway through the dot, where the two halves of the warps change roles",
+    "ordering": "the op orders the workgroup's accesses to global memory",
+    "trap": "once the assertion has failed, before the trap",
+    "pipeline": "a warp pipeline: one between stages, and those that set and undo the skew",
+}
+
+
+def barrier_rows(checks: KernelChecks) -> list[BarrierRow]:
+    """Return a row for each line that causes barriers, in line order."""
+    by_line: dict[int, list[Barrier]] = {}
+    for barrier in checks.barriers.every:
+        by_line.setdefault(position_of(barrier.op).line, []).append(barrier)
+    return [_barrier_row(checks, line, by_line[line]) for line in sorted(by_line)]
+
+
+def _barrier_row(checks: KernelChecks, line: int, barriers: Sequence[Barrier]) -> BarrierRow:
+    op, source = barriers[0].op, source_of(barriers[0].op)
+    needs = {checks.needs.get((barrier.op, barrier.cause)) for barrier in barriers}
+    undecided_or_not = None if None in needs else False
+    hazard = next((barrier.hazard for barrier in barriers if barrier.hazard), None)
+    reasons = map(_barrier_reason, barriers)
+    loop = checks.kernel.loop_of(barriers[0].site)
+    return BarrierRow(
+        line=line,
+        op=name_of(op),
+        count=len(barriers),
+        reason="; ".join(dict.fromkeys(reasons)),
+        needed=True if True in needs else undecided_or_not,
+        causes=tuple(dict.fromkeys(barrier.cause for barrier in barriers)),
+        earlier_line=position_of(hazard.earlier).line if hazard else None,
+        bytes=(hazard.start, hazard.end) if hazard else None,
+        source_file=source.file,
+        source_line=source.line,
+        loop_line=position_of(loop.head).line if loop else None,
+    )
+
+
+def _barrier_reason(barrier: Barrier) -> str:
+    if not (hazard := barrier.hazard):
+        return _BARRIER_REASONS[barrier.cause]
+    later_verb = "writes" if hazard.later_writes else "reads"
+    earlier_verb = "writes" if hazard.earlier_writes else "reads"
+    when = " in an earlier iteration" if hazard.is_carried else ""
+    return (
+        f"it {later_verb} bytes {hazard.start} to {hazard.end - 1}, which the "
+        f"{name_of(hazard.earlier)} of line {position_of(hazard.earlier).line} {earlier_verb}{when}"
+    )

@@ -1,18 +1,18 @@
-"""The hardware, as data."""
+"""The supported chips, each described by a `Target` record."""
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target.cdna import GFX942, GFX950
 from gfxlds.target.gfx1250 import GFX1250, GFX1250_STRICT
 from gfxlds.target.record import Banking, Evidence, Instruction, Target
 
-TARGETS = {each.name: each for each in (GFX1250, GFX950, GFX942)}
+TARGETS = {target.name: target for target in (GFX1250, GFX950, GFX942)}
 DEFAULT_TARGET = GFX1250
-"""For a module that names none."""
+"""The target of a module that does not name one."""
 _BY_ARCH = {target.arch: target for target in (*TARGETS.values(), GFX1250_STRICT)}
 
 
 def find_target(name: object) -> Target | None:
-    """The chip that Triton, ROCm or a user means by this name; None if gfxlds has no such chip.
+    """Return the chip that Triton, ROCm or a user means by `name`, or None if it is unknown.
 
     A backend and features may surround the name, as in `hip:gfx942:sramecc+:xnack-`.
     """
@@ -22,7 +22,7 @@ def find_target(name: object) -> Target | None:
 
 
 def target_named(name: object) -> Target:
-    """As `find_target`, but an unknown name raises `InputError`."""
+    """Return the chip called `name`, or raise `InputError` if there is none."""
     if target := find_target(name):
         return target
     message = f"there is no target {str(name)[:40]!r}; there are {', '.join(TARGETS)}"
@@ -30,9 +30,11 @@ def target_named(name: object) -> Target:
 
 
 def every_instruction() -> list[Instruction]:
-    """The DS instructions of all chips, each mnemonic once."""
-    every = (each for target in TARGETS.values() for each in target.instructions)
-    return list({each.mnemonic: each for each in every}.values())
+    """Return the DS instructions of all chips, each mnemonic once."""
+    by_mnemonic: dict[str, Instruction] = {}
+    for target in TARGETS.values():
+        by_mnemonic |= target.by_mnemonic
+    return list(by_mnemonic.values())
 
 
 __all__ = [

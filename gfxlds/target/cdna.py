@@ -2,14 +2,16 @@
 
 from dataclasses import replace
 
-from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
 from gfxlds.target.gfx1250 import GFX1250
-from gfxlds.target.isa import GFX9
 from gfxlds.target.record import (
+    FNUZ_FP8,
+    GFX9,
+    OCP_FP8,
     Banking,
     Direction,
     Evidence,
     Exchange,
+    FloatRules,
     Instruction,
     MatrixInstruction,
     Target,
@@ -28,7 +30,7 @@ _HALVES, _HALVES_ASSUMED = _groups_of(32, 32, "documented"), _groups_of(32, 32, 
 _QUARTERS, _QUARTERS_ASSUMED = _groups_of(16, 32, "documented"), _groups_of(16, 32, "assumed")
 _WIDE_HALVES = _groups_of(32, 64, "documented")
 _LANE_BY_LANE = _groups_of(1, 32, "assumed")
-"""A misaligned b128 read was measured at 64 cycles on gfx950. All others are taken to match."""
+"""The banking assumed for all misaligned accesses, from a b128 read's 64 cycles on gfx950."""
 
 
 def _single(
@@ -41,12 +43,12 @@ def _single(
 def _paired(verb: str, size: int, banking: Banking) -> tuple[Instruction, ...]:
     return tuple(
         replace(
-            _single(f"ds_{verb}2{'st64' * (stride == 64)}_b{8 * size}", size, banking),
+            _single(f"ds_{verb}2{suffix}_b{8 * size}", size, banking),
             addresses=2,
             max_offset=255,
             offset_unit_bytes=size * stride,
         )
-        for stride in (1, 64)
+        for stride, suffix in ((1, ""), (64, "st64"))
     )
 
 
@@ -59,7 +61,7 @@ _PAIRS = (
 
 
 def _mfma(kinds: tuple[str, ...], depth: int, cycles: int) -> tuple[MatrixInstruction, ...]:
-    """The 32x32 form has half the depth of the 16x16 one, and takes twice as long."""
+    """Return a 16x16 MFMA and its 32x32 form, which has half the K and takes twice as long."""
     return (
         MatrixInstruction((16, 16, depth), kinds, cycles),
         MatrixInstruction((32, 32, depth // 2), kinds, 2 * cycles),

@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 
-from gfxlds.target.isa import Isa
-from gfxlds.target.record import Instruction, Target
+from gfxlds.target.record import Instruction, Isa, Target
 
 MAX_ARRIVALS = 1 << 16
-"""What one mbarrier can count."""
+"""The most arrivals that one phase of an mbarrier can count."""
 LOAD_BYTES = (16, 8, 4)
 STORE_BYTES = (16, 8, 4, 1)
 
@@ -24,30 +23,34 @@ def atomic_mnemonic(operation: str, element_bits: int, returns: bool, isa: Isa) 
     if element_bits < 32:
         return isa.compare_and_swap
     verb, kind = _ATOMICS[operation].format(isa.exchange_verb).split("_")
-    return f"ds_{verb}{'_rtn' * (returns or operation == 'exch')}_{kind}{element_bits}"
+    suffix = "_rtn" if returns or operation == "exch" else ""
+    return f"ds_{verb}{suffix}_{kind}{element_bits}"
 
 
 def atomic_mnemonics(isa: Isa) -> list[str]:
-    every = product(_ATOMICS, (16, 32, 64), (False, True))
-    return list(dict.fromkeys(atomic_mnemonic(*each, isa) for each in every))
+    forms = product(_ATOMICS, (16, 32, 64), (False, True))
+    return list(dict.fromkeys(atomic_mnemonic(*form, isa) for form in forms))
 
 
 def async_instructions(target: Target) -> list[Instruction]:
+    """Return all of a chip's instructions that copy between global memory and LDS, except TDM."""
     if target.async_copy == "none":
         return []
     if target.async_copy == "direct":
-        likes = [target.plain_of("store", size) for size in target.direct_load_bytes]
-        return [direct_instruction(each, kind) for each in likes for kind in (False, True)]
-    loads = [each for each in target.plain("store") if each.bytes in LOAD_BYTES]
-    stores = [each for each in target.plain("load") if each.bytes in STORE_BYTES]
-    return [async_instruction(each, False) for each in loads + stores] + [
-        async_instruction(each, True) for each in loads
-    ]
+        stores = [target.plain_of("store", size) for size in target.direct_load_bytes]
+        return [direct_instruction(ds, is_buffer) for ds in stores for is_buffer in (False, True)]
+    to_lds = [ds for ds in target.plain("store") if ds.bytes in LOAD_BYTES]
+    from_lds = [ds for ds in target.plain("load") if ds.bytes in STORE_BYTES]
+    multicasts = [async_instruction(ds, True) for ds in to_lds]
+    return [async_instruction(ds, False) for ds in to_lds + from_lds] + multicasts
 
 
 @cache
 def direct_instruction(like: Instruction, is_buffer: bool) -> Instruction:
-    """A direct-to-LDS load as wide as this store. The assembler spells `_lds` as a modifier."""
+    """Return the direct-to-LDS load that is as wide as the DS store `like`.
+
+    The assembler writes the `_lds` of a buffer load as a modifier.
+    """
     width = "dword" if like.dwords == 1 else f"dwordx{like.dwords}"
     mnemonic = f"buffer_load_{width}_lds" if is_buffer else f"global_load_lds_{width}"
     return replace(async_instruction(like, False), mnemonic=mnemonic)
@@ -55,9 +58,9 @@ def direct_instruction(like: Instruction, is_buffer: bool) -> Instruction:
 
 @cache
 def async_instruction(like: Instruction, is_multicast: bool) -> Instruction:
-    """Its LDS side is taken to be that of the DS instruction of the same width.
+    """Return the async copy whose LDS side is assumed to behave as the DS instruction `like`.
 
-    Its offset field would move the global address too, so it goes unused.
+    Its offset field goes unused, since that would move the global address too.
     """
     bits = 8 * like.bytes
     if like.direction == "store":

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from gfxlds.target.floats import FloatRules
 from gfxlds.target.record import (
     Banking,
     Direction,
     Evidence,
     Exchange,
+    FloatRules,
     Instruction,
     MatrixInstruction,
     Target,
@@ -90,7 +90,7 @@ GFX1250 = Target(
         ),
         *(
             Instruction(
-                f"ds_{direction}_2addr{'_stride64' * (stride == 64)}_b{8 * size}",
+                f"ds_{direction}_2addr{suffix}_b{8 * size}",
                 direction,
                 size,
                 _WHOLE_ASSUMED,
@@ -100,7 +100,7 @@ GFX1250 = Target(
             )
             for direction in _DIRECTIONS
             for size in (4, 8)
-            for stride in (1, 64)
+            for stride, suffix in ((1, ""), (64, "_stride64"))
         ),
     ),
 )
@@ -112,4 +112,4 @@ GFX1250_STRICT = replace(
     lacking_wmma_shapes=((16, 16, 32), (16, 16, 64), (16, 16, 128), (32, 16, 128)),
     floats=replace(GFX1250.floats, widens_ocp_in_software=True),
 )
-"""The A0 stepping. Its LDS is the same."""
+"""The A0 stepping of gfx1250, which has the same LDS but lacks some instructions."""

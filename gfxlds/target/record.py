@@ -1,4 +1,4 @@
-"""What gfxlds needs to know about a chip's LDS."""
+"""The records that describe a chip. docs/hardware.md has the sources of their values."""
 
 from __future__ import annotations
 
@@ -8,18 +8,83 @@ from typing import Literal
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.target.floats import FloatRules
-from gfxlds.target.isa import GFX12, Isa
 
 Evidence = Literal["documented", "assumed"]
 Direction = Literal["load", "store"]
 
+OCP_FP8 = ("f8E4M3FN", "f8E5M2")
+FNUZ_FP8 = ("f8E4M3FNUZ", "f8E5M2FNUZ")
 _MAX_WORKGROUP_THREADS = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Isa:
+    """The mnemonics, counters and register limits that a family of chips shares."""
+
+    vector_add: str
+    scalar_add: str
+    ds_counter: str
+    copy_counter: str
+    """The name of the wait counter of asynchronous copies."""
+    exchange_verb: str
+    compare_and_swap: str
+    """The mnemonic used in a retry loop for atomics that have no instruction of their own."""
+    sgprs: int
+    vgprs: int
+    """The number of VGPRs that any instruction can name, which excludes AGPRs."""
+    has_long_literals: bool
+    """Whether a 64-bit vector instruction, such as a multiplication, can take any constant."""
+    has_split_barrier: bool
+    has_warp_id: bool
+    """Whether a register holds the warp id. If not, it is computed from a thread id."""
+
+
+GFX12 = Isa(
+    vector_add="v_add_nc_u32",
+    scalar_add="s_add_co_i32",
+    ds_counter="dscnt",
+    copy_counter="asynccnt",
+    exchange_verb="storexchg",
+    compare_and_swap="ds_cmpstore_rtn_b32",
+    sgprs=106,
+    vgprs=1024,
+    has_long_literals=True,
+    has_split_barrier=True,
+    has_warp_id=True,
+)
+
+GFX9 = Isa(
+    vector_add="v_add_u32",
+    scalar_add="s_add_i32",
+    ds_counter="lgkmcnt",
+    copy_counter="vmcnt",
+    exchange_verb="wrxchg",
+    compare_and_swap="ds_cmpst_rtn_b32",
+    sgprs=102,
+    vgprs=256,
+    has_long_literals=False,
+    has_split_barrier=False,
+    has_warp_id=False,
+)
+
+
+@dataclass(frozen=True)
+class FloatRules:
+    """How a chip converts narrow floats, whose types go by their MLIR names."""
+
+    infinity_saturates_in: tuple[str, ...] = ()
+    """The fp8 types in which infinity becomes the largest number. In the others it becomes NaN."""
+    clamped_by_mode: tuple[str, ...] = ("f16",)
+    """The 16-bit types whose overflows saturate while the mode bit FP16_OVFL is set."""
+    narrows_ocp_in_software: bool = False
+    """Whether Triton converts to OCP fp8 in code, which turns 464 < f16 < 480 into e4m3 NaN."""
+    widens_ocp_in_software: bool = False
+    """Whether Triton converts OCP fp8 to bf16 in code, which makes NaN and infinity finite."""
 
 
 @dataclass(frozen=True)
 class Banking:
-    """Which lanes of a warp are serviced together, and over how many banks."""
+    """The groups of a warp's lanes that LDS serves together, and the banks that they see."""
 
     groups: tuple[tuple[int, ...], ...]
     banks: int
@@ -28,17 +93,18 @@ class Banking:
     @staticmethod
     def consecutive(group_lanes: int, lanes: int, banks: int, evidence: Evidence) -> Banking:
         starts = range(0, lanes, group_lanes)
-        return Banking(tuple(tuple(range(s, s + group_lanes)) for s in starts), banks, evidence)
+        groups = tuple(tuple(range(start, start + group_lanes)) for start in starts)
+        return Banking(groups, banks, evidence)
 
     @staticmethod
     def spanned(steps: tuple[int, ...], lanes: int, banks: int, evidence: Evidence) -> Banking:
-        """Two lanes share a group if their ids differ by an XOR of `steps`."""
-        groups = {tuple(sorted(lane ^ each for each in gf2.images(steps))) for lane in range(lanes)}
+        """Return the banking in which lanes share a group if they differ by an XOR of `steps`."""
+        groups = {tuple(sorted(lane ^ step for step in gf2.images(steps))) for lane in range(lanes)}
         return Banking(tuple(sorted(groups)), banks, evidence)
 
     @cached_property
     def steps(self) -> tuple[int, ...]:
-        """The lowest lanes whose XORs make up the first group."""
+        """A basis of the first group: the lowest lane ids whose XORs give all its lanes."""
         span = gf2.Span()
         return tuple(lane for lane in self.groups[0] if span.add(lane))
 
@@ -57,7 +123,7 @@ class Exchange:
     lane: tuple[int, ...]
     """The source lane for each high bit of the destination lane."""
     alignment_bytes: int | None = None
-    """What it needs to work at all, where that is less than the width of its read."""
+    """The alignment that the load needs to work, if less than the width of its read."""
 
     @property
     def elements(self) -> int:
@@ -70,7 +136,7 @@ class Exchange:
 
     @cached_property
     def full_tile(self) -> LinearLayout:
-        """Destination (lane, register) -> (offset within a read, addr: the lane that read it)."""
+        """The map from a destination (lane, register) to its (offset in a read, source lane)."""
         low = len(self.element)
         lanes = gf2.units(low) + tuple(source << low for source in self.lane)
         registers = tuple(source << low for source in self.element)
@@ -79,7 +145,7 @@ class Exchange:
 
     @cached_property
     def inverse(self) -> LinearLayout:
-        """(offset, addr) -> the (lane, register) that receives the element."""
+        """The map from (offset in a read, source lane) to the destination (lane, register)."""
         return self.full_tile.invert()
 
 
@@ -90,49 +156,51 @@ class Instruction:
     mnemonic: str
     direction: Direction
     bytes: int
-    """What each lane moves, per address."""
+    """The bytes that each lane moves for each address."""
     banking: Banking
     exchange: Exchange | None = None
     misaligned_banking: Banking | None = None
-    """The lane groups, where they differ, when some address is not a multiple of `bytes`."""
+    """The banking when an address is not a multiple of `bytes`, if that differs."""
     addresses: int = 1
     max_offset: int = 65535
     """The largest value of each `offset:` field."""
     offset_unit_bytes: int = 1
-    """What one step of such a field is worth."""
+    """The bytes that one unit of an `offset:` field stands for."""
 
     @property
     def dwords(self) -> int:
-        """The VGPRs that hold its data, per address."""
+        """The number of VGPRs that hold the data of each address."""
         return (self.bytes + 3) // 4
 
     def run_elements(self, element_bits: int) -> int:
-        """The elements at each address; 0 if it is too narrow for one."""
+        """Return how many elements are moved at each address, or 0 if not even one fits."""
         return 8 * self.bytes // element_bits
 
 
 @dataclass(frozen=True)
 class MatrixInstruction:
+    """A WMMA or MFMA instruction of shape (M, N, K), which occupies a SIMD for `cycles`."""
+
     shape: tuple[int, int, int]
-    """M, N and K."""
     kinds: tuple[str, ...]
-    """What the wider operand may be: f16 (bf16 too), f8, f6, f4, i8, f32, xf32 or f64."""
+    """The types that the wider operand may have: f16 (or bf16), f8, f6, f4, i8, f32, xf32, f64."""
     cycles: int
-    """For which it holds one SIMD."""
 
 
 @dataclass(frozen=True)
 class TdmTiming:
+    """The timing and limits of the Tensor Data Mover."""
+
     latency_cycles: int
-    """AMD's rule of thumb."""
+    """The latency of a copy, by AMD's rule of thumb."""
     advised_row_bytes: int
     most_in_flight: int
-    """For one wave, as LLVM limits it."""
+    """The most tensor instructions that LLVM lets one wave have in flight."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """One chip."""
+    """A chip: its LDS, its registers, its instructions, and how Triton treats it."""
 
     name: str
     lanes: int
@@ -141,7 +209,7 @@ class Target:
     partitions: int
     partition_bytes: int
     ports: int
-    """Warp n uses port n mod `ports`: on gfx1250, that of its SIMD pair."""
+    """The number of LDS ports. Warp n uses port n mod `ports`: on gfx1250, its SIMD pair's."""
     port_bytes_per_cycle: int
     allocation_block_bytes: int
     max_workgroups: int
@@ -152,29 +220,26 @@ class Target:
     instructions: tuple[Instruction, ...]
     isa: Isa = GFX12
     simds: int = 4
-    """Warp n runs on SIMD n mod `simds`."""
+    """The number of SIMDs that share one LDS. Warp n runs on SIMD n mod `simds`."""
     mbarrier_mnemonics: tuple[tuple[str, str], ...] = ()
-    """The instruction for each kind of mbarrier effect; none if the chip has no mbarriers."""
-
+    """The instruction for each kind of mbarrier effect. Empty if the chip has no mbarriers."""
     infers_awaited_loads: bool = False
-    """Whether Triton takes a load with a wait's token to be ordered after the copy."""
-
+    """Whether Triton assumes that a load with a wait's token is ordered after the copy."""
     marks_commits: bool = False
-    """Whether LLVM counts for a wait, from a mark at each commit. Tokens then play no part."""
-
+    """Whether LLVM computes wait counts from a mark at each commit, and ignores tokens."""
     matrix_instructions: tuple[MatrixInstruction, ...] = ()
     vgpr_block: int = 16
-    """A wave's share of a SIMD's `vgprs` is a multiple of this."""
+    """The granularity in which a SIMD's VGPRs are given to a wave."""
     vgpr_weights: tuple[tuple[str, float], ...] = ()
-    """Fitted: the VGPRs for each live dword, by the kinds in `analysis/registers.py`."""
+    """The fitted VGPRs per live dword, for each kind of tensor in `performance/registers.py`."""
     unit: str = "WGP"
-    """What holds one LDS."""
+    """The name of the hardware unit that has one LDS: WGP or CU."""
     units: int = 256
     peak_mhz: int = 2400
     hbm_bytes_per_cycle: float | None = None
-    """For one `unit`, at the peak clock, with all of them streaming."""
+    """One unit's share of the HBM bandwidth, at the peak clock, when all units stream."""
     tdm: TdmTiming | None = None
-    """None if the chip has no Tensor Data Mover."""
+    """The timing of the Tensor Data Mover, or None if the chip has none."""
     async_copy: Literal["none", "per_lane", "direct"] = "none"
     """How the chip copies between global memory and LDS without passing through registers.
 
@@ -184,9 +249,9 @@ class Target:
     direct_load_bytes: tuple[int, ...] = ()
     """The widths of a direct load, widest first."""
     store_bytes_per_cycle: int | None = None
-    """For one port, where that is less than `port_bytes_per_cycle`."""
+    """The rate of one port for stores, if it is less than `port_bytes_per_cycle`."""
     mfma_version: int | None = None
-    """None if its matrix instructions are WMMA."""
+    """The version of the chip's MFMA instructions, or None if it has WMMA."""
     triton_test: str | None = None
     """The function of `triton.language.target_info` that is true on this chip alone."""
     has_clusters: bool = True
@@ -197,10 +262,10 @@ class Target:
     has_multicast: bool = True
     """Whether the workgroups of a cluster can share one read of global memory."""
     lacking_wmma_shapes: tuple[tuple[int, int, int], ...] = ()
-    """The shapes that other steppings of the chip have, and Triton refuses for this one."""
+    """The WMMA shapes that other steppings of the chip have, and Triton refuses for this one."""
     floats: FloatRules = field(default_factory=FloatRules)
     variant: str = ""
-    """What follows `name` where Triton and LLVM name this stepping of the chip."""
+    """The suffix of `name` by which Triton and LLVM know this stepping, such as `-strict`."""
 
     def __hash__(self) -> int:
         return hash(self.arch)
@@ -212,7 +277,7 @@ class Target:
 
     @property
     def version(self) -> tuple[int, int]:
-        """Major and minor: a name ends in one digit for the minor, and one for the stepping."""
+        """The major and minor version in the chip's name, such as (12, 5) for gfx1250."""
         return int(self.name[3:-2]), int(self.name[-2], 16)
 
     @property
@@ -228,36 +293,39 @@ class Target:
         return _MAX_WORKGROUP_THREADS // self.lanes
 
     def port_rate(self, direction: Direction) -> int:
-        """The most bytes that one port moves in a cycle."""
+        """Return the most bytes that one LDS port moves in a cycle."""
         slower = self.store_bytes_per_cycle if direction == "store" else None
         return slower or self.port_bytes_per_cycle
 
     def warps_per_simd(self, warps: int) -> int:
-        """How many of a workgroup's warps the busiest SIMD has."""
+        """Return how many of a workgroup's warps the busiest SIMD has."""
         return -(-warps // self.simds)
 
     def most_vgprs(self, warps: int) -> int:
-        """What each wave of such a workgroup can have before it spills."""
+        """Return the VGPRs that each wave can have without spilling, in a workgroup of `warps`."""
         return self.vgprs // self.warps_per_simd(warps) // self.vgpr_block * self.vgpr_block
 
     def matrix_cycles(self, shape: tuple[int, ...], kind: str) -> int | None:
-        found = (each for each in self.matrix_instructions if each.shape == shape)
-        return next((each.cycles for each in found if kind in each.kinds), None)
+        """Return the cycles of the matrix instruction for a shape and operand kind, if listed."""
+        for instruction in self.matrix_instructions:
+            if instruction.shape == shape and kind in instruction.kinds:
+                return instruction.cycles
+        return None
 
     @cached_property
     def by_mnemonic(self) -> dict[str, Instruction]:
         return {instruction.mnemonic: instruction for instruction in self.instructions}
 
     def plain(self, direction: Direction) -> list[Instruction]:
-        """The one-address instructions with no exchange, widest first."""
+        """Return the DS instructions that take one address and do not transpose, widest first."""
         return [
-            each
-            for each in self.instructions
-            if each.direction == direction and each.addresses == 1 and not each.exchange
+            ds
+            for ds in self.instructions
+            if ds.direction == direction and ds.addresses == 1 and not ds.exchange
         ]
 
     def plain_of(self, direction: Direction, size_bytes: int) -> Instruction:
-        return next(each for each in self.plain(direction) if each.bytes == size_bytes)
+        return next(ds for ds in self.plain(direction) if ds.bytes == size_bytes)
 
     def transposed(self, element_bits: int) -> Instruction | None:
         for instruction in self.instructions:

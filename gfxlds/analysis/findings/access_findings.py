@@ -1,8 +1,9 @@
-"""What selection has to say about an op: where Triton's choice is unsafe, slow or wasteful."""
+"""The diagnostics about a single op: where it is unsafe, slow or wasteful, or aborts Triton."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from math import prod
 
 from xdsl.dialects.builtin import TensorType
@@ -11,6 +12,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.ir.integers import constant_of
 from gfxlds.analysis.ir.points_to import allocated_bytes, memdesc_of
+from gfxlds.analysis.triton.pricing import PricedOp, SlotCost, in_ring_order
 from gfxlds.analysis.triton.scratch import conversion_of, scratch_rule, why_triton_refuses
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import num_ctas, position_of, tensor_layout
@@ -19,48 +21,51 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.plan import Plan
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, Severity
+
+ASSUMES = "assumes that "
+"""The start of every note that states an assumption of the cost model."""
+_TUNE = "`gfxlds tune` searches for a way"
 
 
-def of_plan(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
-    instruction, position = plan.instruction, position_of(op)
-    if not all(map(plan.is_aligned, views)):
-        name, width = instruction.mnemonic, instruction.bytes
-        fix = _alignment_fix(plan)
-        if instruction.exchange and not all(map(plan.is_legal, views)):
-            message = (
-                f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
-                f"of {width} bytes, so its data may come back untransposed"
-            )
-            yield Diagnostic("warning", "misaligned-transposed-load", message, position, fix)
-        else:
-            outcome = (
-                "which is legal, but serves half as many lanes at a time"
-                if instruction.exchange
-                else "so it needs the hardware's unaligned mode and touches more banks"
-            )
-            message = f"not every address of this {name} is a multiple of {width} bytes, {outcome}"
-            yield Diagnostic("warning", "misaligned-access", message, position, fix)
+def check_alignment(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
+    """Warn if some address of a plan is not a multiple of its instruction's width."""
+    if all(map(plan.is_aligned, views)):
+        return
+    name, width = plan.instruction.mnemonic, plan.instruction.bytes
+    code = "misaligned-access"
+    message = f"not every address of this {name} is a multiple of {width} bytes, "
+    if not plan.instruction.exchange:
+        message += "so it needs the hardware's unaligned mode and touches more banks"
+    elif all(map(plan.is_legal, views)):
+        message += "which is legal, but serves half as many lanes at a time"
+    else:
+        code = "misaligned-transposed-load"
+        message = (
+            f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
+            f"of {width} bytes, so its data may come back untransposed"
+        )
+    yield Diagnostic("warning", code, message, position_of(op), _alignment_fix(plan))
 
 
-def of_op(op: Operation) -> Iterable[Diagnostic]:
-    """What does not depend on a plan."""
+def check_op(op: Operation) -> Iterable[Diagnostic]:
+    """Return the diagnostics of an op that do not depend on its selected instruction."""
     if type(op) is ttg.MemDescIndexOp:
         return _of_slot(op)
     if not effects_of(type(op)):
         return ()
     if isinstance(op, tt.ReduceOp | tt.ScanOp):
-        return _of_collective(op)
+        return _check_collective(op)
     if scratch_rule(type(op)) == "atomic":
-        return _of_atomic(op)
+        return _check_atomic(op)
     is_transfer = mechanism_of(op) is Mechanism.DS or isinstance(op, ttg.ConvertLayoutOp)
-    return _of_transfer(op) if is_transfer else ()
+    return _check_transfer(op) if is_transfer else ()
 
 
-def _of_transfer(op: Operation) -> Iterator[Diagnostic]:
+def _check_transfer(op: Operation) -> Iterator[Diagnostic]:
     position = position_of(op)
     if isinstance(op, ttg.LocalAllocOp):
-        yield from _of_buffer(op, memdesc_of(op.results[0]))
+        yield from _check_buffer(op, memdesc_of(op.results[0]))
     if offsets.is_dropped(op):
         message = f"nothing needs this {op.name}, so Triton removes it before it allocates LDS"
         yield Diagnostic("remark", "dead-code", message, position)
@@ -70,15 +75,15 @@ def _of_transfer(op: Operation) -> Iterator[Diagnostic]:
         yield Diagnostic("error", "conversion-aborts-triton", message, position, fix)
 
 
-def _of_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
+def _check_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
     if not offsets.is_dropped(op) and (why := why_triton_refuses(op)):
         message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
         fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
         yield Diagnostic("error", "collective-aborts-triton", message, position_of(op), fix)
 
 
-def _of_atomic(op: Operation) -> Iterator[Diagnostic]:
-    """One holder of an element performs the atomic, and Triton would pass on the result via LDS."""
+def _check_atomic(op: Operation) -> Iterator[Diagnostic]:
+    """Report an atomic whose result Triton would have to pass between workgroups through LDS."""
     result = op.results[0]
     if not offsets.recorded_size_bytes(op) or num_ctas(op) == 1:
         return
@@ -101,18 +106,18 @@ def _of_slot(op: Operation) -> Iterator[Diagnostic]:
         yield Diagnostic("warning", "slot-out-of-range", message, position_of(op), fix)
 
 
-def unreachable(op: Operation, error: LayoutError) -> Diagnostic:
+def unreachable_elements(op: Operation, error: LayoutError) -> Diagnostic:
     fix = "give both layouts the same CGALayout"
     return Diagnostic("error", "unreachable-elements", str(error), position_of(op), fix)
 
 
-def _of_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
+def _check_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
     encoding = memdesc.encoding
     if not isinstance(encoding, Partitioned):
         return
-    if (given := allocated_bytes(op)) < memdesc.needed_bytes:
+    if (allocated := allocated_bytes(op)) < memdesc.needed_bytes:
         message = (
-            f"Triton 3.9.0 gives each partition of this buffer {given} bytes, but its elements "
+            f"Triton 3.9.0 gives each partition of this buffer {allocated} bytes, but its elements "
             f"take {memdesc.needed_bytes}, so the last may overlap the next buffer"
         )
         fix = f"pad by a multiple of {encoding.pieces} bytes, or use fewer groups"
@@ -135,3 +140,77 @@ def _alignment_fix(plan: Plan) -> str:
         if pad % elements:
             return f"pad by a multiple of {elements} elements: [{interval}:+{elements}]"
     return f"make the buffer, and each of its slots, start at a multiple of {width} bytes"
+
+
+def check_cost(priced: PricedOp, is_lds_bound: bool) -> Iterator[Diagnostic]:
+    """Yield the bank conflicts, partition conflicts and narrow instructions of a priced access.
+
+    A partition conflict is only a remark unless LDS is the busiest unit of the access's loop.
+    """
+    position = position_of(priced.op)
+    # Triton lays out a conversion's scratch itself, so users have nothing to fix there.
+    is_scratch = priced.events[0].mechanism is Mechanism.SCRATCH
+    severity: Severity = "remark" if is_scratch else "warning"
+    notes = tuple(ASSUMES + assumption for assumption in priced.assumptions)
+
+    if bank := priced.bank_conflict:
+        least = priced.conflict_free_bank_cycles
+        most = max(slot.bank_cycles for slot in priced.slots)
+        message = (
+            f"{bank.degree}-way bank conflict: lanes {_format_numbers(bank.lanes)} of warp "
+            f"{bank.warp} {'both' if len(bank.lanes) == 2 else 'all'} hit bank {bank.bank}, "
+            f"so this takes {most} modelled bank cycles, not {least}"
+        )
+        fix = None if is_scratch else f"pad or swizzle the buffer's layout; {_TUNE}"
+        yield Diagnostic(severity, "bank-conflict", message, position, fix, notes)
+
+    if clashing := [slot for slot in in_ring_order(priced.slots) if slot.partition_conflict]:
+        message, fix = _describe_partition_conflict(clashing, len(priced.slots))
+        fix = None if is_scratch else fix
+        severity = severity if is_lds_bound else "remark"
+        yield Diagnostic(severity, "partition-conflict", message, position, fix, notes)
+
+    plan = priced.events[0].plan
+    width = plan.instruction.bytes
+    # Narrow means under a dword at a time, though each lane moves at least two dwords.
+    if not is_scratch and width < 4 and plan.count * width >= 8:
+        message = (
+            f"this takes {plan.count} {plan.instruction.mnemonic} a warp, as nothing wider fits"
+        )
+        fix = f"`gfxlds explain --line {position.line}` shows what to change"
+        # Say why the first choice was rejected, and why the next wider instruction was.
+        rejections = dict.fromkeys((*plan.rejections[:1], *plan.rejections[-1:]))
+        why = tuple(f"not {rejection.mnemonic}: {rejection.reason}" for rejection in rejections)
+        code = "narrow-load" if plan.access.direction == "load" else "narrow-store"
+        yield Diagnostic("warning", code, message, position, fix, why)
+
+
+def _describe_partition_conflict(clashing: Sequence[SlotCost], slots: int) -> tuple[str, str]:
+    conflict = clashing[0].partition_conflict
+    assert conflict is not None
+    message = (
+        f"partition conflict: warps {conflict.warps[0]} and {conflict.warps[1]}, on different SIMD "
+        f"pairs, both use physical partition {conflict.partition}"
+    )
+    if slots > 1:
+        numbers = sorted({slot.slot for slot in clashing if slot.slot is not None})
+        which = f"slots {_format_numbers(numbers)}; " if numbers else ""
+        message += f" ({which}{len(clashing)} of {slots})"
+    if conflict.cause == "ctaLayout":
+        return (
+            f"{message}. The ctaLayout is at fault: both pairs use the same bytes, "
+            "so no placement helps",
+            f"give even and odd warps different elements, then partition the buffer; {_TUNE}",
+        )
+    return (
+        f"{message}. The placement is at fault: their bytes differ, and could lie apart",
+        f"partition the buffer to follow the warps, if its copies allow it; {_TUNE}",
+    )
+
+
+def _format_numbers(numbers: Sequence[int]) -> str:
+    """Return text such as `0, 2, 4`, or `0, 2, ..., 30` for a long, evenly spaced run."""
+    steps = {after - before for before, after in pairwise(numbers)}
+    if len(numbers) > 4 and len(steps) == 1:
+        return f"{numbers[0]}, {numbers[1]}, ..., {numbers[-1]}"
+    return ", ".join(map(str, numbers))

@@ -1,50 +1,67 @@
-"""The findings about a whole kernel, once its buffers are placed and its instructions chosen."""
+"""The analyses and diagnostics of a whole kernel, after allocation and selection."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.findings import access_findings, conflicts
-from gfxlds.analysis.findings.in_flight import crowded_tdm
-from gfxlds.analysis.findings.partitioning import useless_partitioning
+from gfxlds.allocation.problem import align_up
+from gfxlds.analysis.findings import access_findings
+from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel, hottest
 from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.analysis.membar.records import Barriers
 from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds
-from gfxlds.analysis.performance.matrix import lacking_instruction
+from gfxlds.analysis.performance.matrix import missing_instruction
 from gfxlds.analysis.performance.occupancy import heeded_waves_per_eu
-from gfxlds.analysis.performance.registers import Pressure, Registers, estimate
+from gfxlds.analysis.performance.registers import RegisterPressure, Registers, estimate_registers
 from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
+from gfxlds.analysis.races.happens_before.trace import (
+    Arrive,
+    MemoryAccess,
+    Poll,
+    Queue,
+    Wait,
+    WarpTrace,
+)
 from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
+from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
+from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
+from gfxlds.analysis.triton.pricing import PricedOp
+from gfxlds.cost.model import price
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, position_of
+from gfxlds.layout.memdesc import View
+from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
+from gfxlds.target import Target
 
 
 @dataclass(frozen=True)
-class Given:
-    """What is known of a kernel beyond its text."""
+class KernelFacts:
+    """The facts about a kernel that come from its build or the user, and not from its IR."""
 
     registers: Registers | None = None
     is_streaming: bool = False
     compute_cycles: int | None = None
-    """One iteration's work, for the model of prefetching."""
+    """The cycles of work in one loop iteration, for the model of prefetching."""
     waves_per_eu: object = None
-    """Triton's option, as the build or the user gave it."""
+    """Triton's `waves_per_eu` option, not yet validated."""
     why_estimated: str | None = None
 
 
 class KernelChecks:
-    """Each part is worked out on first use."""
+    """The loop bounds, registers, barriers and races of a kernel, each computed on first use."""
 
-    def __init__(self, kernel: LdsKernel, given: Given | None = None) -> None:
-        self.kernel, self.given = kernel, given or Given()
+    def __init__(self, kernel: LdsKernel, given: KernelFacts | None = None) -> None:
+        self.kernel, self.given = kernel, given or KernelFacts()
 
     @cached_property
     def bounds(self) -> dict[Loop | None, LoopBound]:
@@ -52,9 +69,8 @@ class KernelChecks:
 
     @cached_property
     def hot_loop(self) -> Loop | None:
-        return hottest(
-            {loop: (loop.depth if loop else 0, b.cycles) for loop, b in self.bounds.items()}
-        )
+        bounds = self.bounds.items()
+        return hottest({loop: (loop.depth if loop else 0, bound.cycles) for loop, bound in bounds})
 
     @cached_property
     def registers(self) -> Registers:
@@ -62,9 +78,9 @@ class KernelChecks:
         waves = heeded_waves_per_eu(self.given.waves_per_eu, kernel.warps, kernel.target)
         if built:
             return replace(built, waves_per_eu=waves or built.waves_per_eu)
-        demand = Pressure(kernel.module, kernel.target).demand()
-        found = estimate(demand, kernel.warps, kernel.target, waves)
-        return replace(found, why_estimated=self.given.why_estimated)
+        demand = RegisterPressure(kernel.module, kernel.target).demand()
+        estimate = estimate_registers(demand, kernel.warps, kernel.target, waves)
+        return replace(estimate, why_estimated=self.given.why_estimated)
 
     @cached_property
     def barriers(self) -> Barriers:
@@ -79,33 +95,33 @@ class KernelChecks:
         return needed_barriers(self.barriers, self.synchronisation)
 
     def diagnostics(self) -> list[Diagnostic]:
-        """A race is a warning here, as the kernel still compiles; it is `verify` that fails."""
+        """Return the diagnostics of all checks. Races are warnings, since the kernel compiles."""
         kernel = self.kernel
-        races = (each for each in self.synchronisation.findings if not _is_said_by_selection(each))
-        return [
-            *(replace(each.diagnostic, severity="warning") for each in races),
-            *(
-                d
-                for op, priced in kernel.priced.items()
-                for d in conflicts.of_access(priced, self._is_at_floor(op))
-            ),
-            *crowded_tdm(self.synchronisation.traces, kernel.target),
-            *spill_findings(kernel, self.registers),
-            *self._of_dots(),
-            *map(_unknown_user, kernel.unknown_users),
-            *useless_partitioning(kernel),
-            *needless_barriers(kernel, self.barriers, self.needs),
+        diagnostics = [
+            replace(finding.diagnostic, severity="warning")
+            for finding in self.synchronisation.findings
+            if not _is_said_by_selection(finding)
         ]
+        for op, priced in kernel.priced.items():
+            diagnostics += access_findings.check_cost(priced, self._is_lds_bound(op))
+        diagnostics += _check_tdm_in_flight(self.synchronisation.traces, kernel.target)
+        diagnostics += spill_findings(kernel, self.registers)
+        diagnostics += self._check_dots()
+        diagnostics += map(_unknown_user, kernel.unknown_users)
+        diagnostics += _check_partitioning(kernel)
+        diagnostics += needless_barriers(kernel, self.barriers, self.needs)
+        return diagnostics
 
-    def _is_at_floor(self, op: Operation) -> bool:
-        """Whether LDS sets the floor of the op's loop; or, with no loop, of the whole kernel."""
+    def _is_lds_bound(self, op: Operation) -> bool:
+        """Return whether LDS limits the op's loop, or the whole kernel if that has no hot loop."""
         loop = self.kernel.loop_of(op)
         return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
 
-    def _of_dots(self) -> Iterator[Diagnostic]:
+    def _check_dots(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():
-            if lack := lacking_instruction(op, work, self.kernel.target):
-                yield Diagnostic("error", "unsupported-op", lack[0], position_of(op), lack[1])
+            if missing := missing_instruction(op, work, self.kernel.target):
+                message, fix = missing
+                yield Diagnostic("error", "unsupported-op", message, position_of(op), fix)
             if work.copies > 1:
                 message = (
                     f"{work.copies} warps repeat one another's matrix instructions for this dot"
@@ -124,11 +140,10 @@ def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnost
 
 
 def _is_said_by_selection(finding: SyncFinding) -> bool:
-    """A constant index that is out of range has its own warning."""
-    views = (each.owner for each in finding.op.operands if isinstance(each.owner, Operation))
-    return finding.diagnostic.code == "slot-out-of-range" and any(
-        each.code == "slot-out-of-range" for view in views for each in access_findings.of_op(view)
-    )
+    """Return whether a finding repeats selection's warning about a constant slot index."""
+    views = (value.owner for value in finding.op.operands if isinstance(value.owner, Operation))
+    codes = (warning.code for view in views for warning in access_findings.check_op(view))
+    return finding.diagnostic.code == "slot-out-of-range" and "slot-out-of-range" in codes
 
 
 def _unknown_user(op: Operation) -> Diagnostic:
@@ -139,3 +154,89 @@ def _unknown_user(op: Operation) -> Diagnostic:
         "but its traffic and any scratch of its own are missing from this report"
     )
     return Diagnostic("warning", "unknown-op", message, position_of(op))
+
+
+def _check_tdm_in_flight(traces: Sequence[WarpTrace], target: Target) -> Iterator[Diagnostic]:
+    """Warn, at the worst copy, if a pipeline needs more TDM instructions than a wave can have."""
+    if target.tdm is None:
+        return
+    groups = (group for trace in traces for group in (trace, *trace.workers))
+    counts = (count for group in groups for count in _tdm_in_flight(group))
+    wanted, op = max(counts, key=itemgetter(0), default=(0, None))
+    if op is not None and wanted > (most := target.tdm.most_in_flight):
+        message = (
+            f"this pipeline needs {wanted} tensor instructions in flight, but LLVM lets a wave "
+            f"have {most}, so a copy stalls until an earlier one ends"
+        )
+        fix = "use fewer stages, or fewer and larger copies; a partitioned buffer may take several"
+        yield Diagnostic("warning", "tdm-in-flight", message, position_of(op), fix)
+
+
+def _tdm_in_flight(trace: WarpTrace) -> Iterator[tuple[int, Operation]]:
+    """Yield each TDM copy with the number of instructions not yet awaited once it is issued."""
+    issued = done = 0
+    copy: MemoryAccess | None = None
+    # The value of `issued` at the latest signal, keyed by the copy and by the mbarrier's address.
+    signalled: dict[MemoryAccess | int, int] = {}
+    for step in trace.steps:
+        if type(step) is MemoryAccess and step.queue is Queue.TENSOR and step.instructions:
+            # Another warp may do the waiting. Refilling a slot shows that its last copy is done.
+            copy = step
+            done = max(done, signalled.get(step, 0))
+            issued += step.instructions
+            yield issued - done, step.op
+        elif type(step) is Arrive and step.queue is Queue.TENSOR and copy:
+            signalled[copy] = signalled[step.address] = issued
+        elif type(step) is Poll:
+            done = max(done, signalled.get(step.address, 0))
+        elif type(step) is Wait and Queue.TENSOR in step.queues:
+            done = max(done, issued - step.outstanding)
+
+
+def _check_partitioning(kernel: LdsKernel) -> Iterator[Diagnostic]:
+    """Warn about partitioned buffers that take extra LDS and remove no conflict."""
+    helps: dict[Operation, bool] = {}
+    for priced in kernel.priced.values():
+        for index, location in enumerate(priced.locations):
+            alloc = location.allocation
+            if alloc and len(offsets.offsets_of(alloc)) > 1 and not helps.get(alloc):
+                helps[alloc] = _partitioning_helps(priced, index, alloc)
+    useless = {alloc for alloc, helped in helps.items() if not helped}
+    if not useless:
+        return
+    frames = kernel.buffers.frames
+    joined = [_without_partitioning(frame, useless) for frame in frames]
+    extra_bytes = total_bytes(place_frames(frames)) - total_bytes(place_frames(joined))
+    if extra_bytes <= 0:
+        return
+    others = f", with {len(useless) - 1} more like it," if len(useless) > 1 else ""
+    message = (
+        f"partitioning this buffer{others} costs {extra_bytes} bytes of LDS and removes no conflict"
+    )
+    fix = "leave the buffer whole, or match its pieces to the warps; `gfxlds tune` does both"
+    for alloc in useless:
+        yield Diagnostic("warning", "useless-partitioning", message, position_of(alloc), fix)
+
+
+def _partitioning_helps(priced: PricedOp, index: int, alloc: Operation) -> bool:
+    """Return whether an access would cost more with its buffer's partitions laid end to end."""
+    view = priced.locations[index].view
+    stride = align_up(memdesc_of(alloc.results[0]).buffer_bytes, 16)
+    start = min(view.bases_bytes) - min(offsets.offsets_of(alloc))
+    joined = View(tuple(start + stride * p for p in range(len(view.bases_bytes))), view.origin)
+    return any(
+        event.costs[index].cycles < price(traffic_of(event.plan, joined), event.target).cycles
+        for event in priced.events
+    )
+
+
+def _without_partitioning(frame: Frame, allocs: set[Operation]) -> Frame:
+    def joined(owned: OwnedBuffer) -> OwnedBuffer:
+        buffer = owned.buffer
+        whole = replace(buffer, size_bytes=buffer.size_bytes * buffer.siblings, siblings=1)
+        return replace(owned, buffer=whole) if owned.op in allocs else owned
+
+    return replace(frame, buffers=[joined(owned) for owned in frame.buffers])
+
+
+Given = KernelFacts  # FORWARD

@@ -1,35 +1,46 @@
-"""A floor on each loop's iteration: the largest of the units' own totals.
+"""What limits a loop: its LDS, matrix and HBM cycles, and the TDM latency that it exposes.
 
-It is no time and no speed-up: vector work and latency are left out, and barriers overlap the rest.
+The busiest unit's cycles are a lower bound on an iteration. That is not a running time: it leaves
+out vector work and latency, and lets barriers overlap the rest.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from math import ceil, inf
-from typing import Literal
+from math import ceil, floor, inf, prod
+from typing import Literal, cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.ir.calls import callee_of, calls_to, enclosing_function
 from gfxlds.analysis.ir.choices import why_not_analysed
 from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.ir.traversal import ops_in, without_unreachable
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.records import Barriers
-from gfxlds.analysis.performance.global_traffic import global_bytes
 from gfxlds.analysis.performance.matrix import Dot, MatrixWork, matrix_work
+from gfxlds.analysis.performance.registers import is_in_registers
+from gfxlds.analysis.triton import copies
 from gfxlds.dialects import tt
+from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.effects import Mechanism, mechanism_of
+from gfxlds.dialects.traits import global_data
+from gfxlds.dialects.types import element_bits
+from gfxlds.layout import gf2
+from gfxlds.layout.linear import LinearLayout
+from gfxlds.transfer.tdm import plan_tdm
 
 BARRIER_CYCLES = 32
-"""What the score charges for one: its latency in LLVM's model of gfx1250."""
+"""The score's charge for a barrier, which is its latency in LLVM's model of gfx1250."""
 Unit = Literal["lds", "matrix", "hbm"]
 
 
 @dataclass
 class LoopBound:
-    """For one iteration of one workgroup, without the loops inside it."""
+    """The work of one workgroup in one iteration of a loop, without its nested loops."""
 
     cycles: int = 0
     matrix_cycles: int = 0
@@ -37,15 +48,15 @@ class LoopBound:
     global_bytes: int = 0
     hbm_cycles: int = 0
     is_streaming: bool = False
-    """Whether no global byte is reused, so that HBM sets a floor too."""
+    """Whether no global byte is reused, so that HBM cycles count towards the bound."""
 
     @property
     def bound_cycles(self) -> int:
-        return max(self.cycles, self.matrix_cycles, self.hbm_cycles * self.is_streaming)
+        return max(self.cycles, self.matrix_cycles, self.hbm_cycles if self.is_streaming else 0)
 
     @property
     def limited_by(self) -> Unit | None:
-        """On a tie, not LDS."""
+        """The busiest unit, or None if there is no work. LDS loses a tie."""
         if not (bound := self.bound_cycles):
             return None
         if self.matrix_cycles == bound:
@@ -54,12 +65,12 @@ class LoopBound:
 
     @property
     def score(self) -> int:
-        """It ranks two versions of a loop, and is no floor."""
+        """The bound plus a charge for each barrier, used only to rank versions of a loop."""
         return self.bound_cycles + BARRIER_CYCLES * self.barriers
 
 
 def dots_of(kernel: LdsKernel) -> dict[Dot, MatrixWork]:
-    """Those that the matrix unit computes."""
+    """Return the work of each dot that runs on the matrix unit and whose result is used."""
     dots = (op for op in kernel.ops if isinstance(op, Dot) and op.d.first_use)
     return {op: work for op in dots if (work := matrix_work(op, kernel.target))}
 
@@ -67,39 +78,144 @@ def dots_of(kernel: LdsKernel) -> dict[Dot, MatrixWork]:
 def loop_bounds(
     kernel: LdsKernel, barriers: Barriers, is_streaming: bool
 ) -> dict[Loop | None, LoopBound]:
-    """For each loop that does any such work; None stands for what lies outside all."""
-    found = defaultdict[Loop | None, LoopBound](lambda: LoopBound(is_streaming=is_streaming))
+    """Return the bound of each loop that does any work. The key None is the code outside loops."""
+    bounds = defaultdict[Loop | None, LoopBound](lambda: LoopBound(is_streaming=is_streaming))
     for op, priced in kernel.priced.items():
-        found[kernel.loop_of(op)].cycles += priced.slots[0].cycles
-    for event in (each for each in kernel.events if each.kind == "init"):
-        found[kernel.loop_of(event.op)].cycles += not why_not_analysed(event.op)
+        bounds[kernel.loop_of(op)].cycles += priced.slots[0].cycles
+    for event in kernel.events:
+        if event.kind == "init":  # initialising an mbarrier is a store of one cycle
+            bounds[kernel.loop_of(event.op)].cycles += 0 if why_not_analysed(event.op) else 1
     for op, work in dots_of(kernel).items():
-        found[kernel.loop_of(op)].matrix_cycles += work.cycles or 0
+        bounds[kernel.loop_of(op)].matrix_cycles += work.cycles or 0
     for loop, count in _barriers_by_loop(kernel, barriers).items():
-        found[loop].barriers = count
+        bounds[loop].barriers = count
     for op in kernel.ops:
         if moved_bytes := global_bytes(op):
-            found[kernel.loop_of(op)].global_bytes += moved_bytes
-    for each in found.values():
-        each.hbm_cycles = ceil(each.global_bytes / (kernel.target.hbm_bytes_per_cycle or inf))
-    return dict(found)
+            bounds[kernel.loop_of(op)].global_bytes += moved_bytes
+    for bound in bounds.values():
+        bound.hbm_cycles = ceil(bound.global_bytes / (kernel.target.hbm_bytes_per_cycle or inf))
+    return dict(bounds)
 
 
 def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | None]:
-    """Those that a warp meets in one iteration, with those of the functions that it calls."""
-    found = Counter[Loop | None]()
-    outside: dict[Operation | None, int] = {}
-    met = [each.site for each in barriers.every if each.cause != "trap"]
+    """Count the barriers that a warp meets in one iteration of each loop, with its callees'."""
+    counts = Counter[Loop | None]()
+    outside_loops: dict[Operation | None, int] = {}
+    barrier_sites = [barrier.site for barrier in barriers.every if barrier.cause != "trap"]
     for frame in kernel.buffers.frames:  # callees come first
         function = frame.function
-        sites = [(op, 1) for op in met if enclosing_function(op) is function]
+        sites = [(op, 1) for op in barrier_sites if enclosing_function(op) is function]
         calls = (op for op in without_unreachable(ops_in(function)) if isinstance(op, tt.CallOp))
-        for op, count in sites + [(op, outside.get(callee_of(op), 0)) for op in calls]:
+        for op, count in sites + [(op, outside_loops.get(callee_of(op), 0)) for op in calls]:
             if (loop := kernel.loop_of(op)) or not calls_to(function):
-                found[loop] += count
+                counts[loop] += count
             else:
-                outside[function] = outside.get(function, 0) + count
+                outside_loops[function] = outside_loops.get(function, 0) + count
     framed = {frame.function for frame in kernel.buffers.frames}
     # An inlined function has no frame, and its barriers are listed once for each copy.
-    found.update(kernel.loop_of(op) for op in met if enclosing_function(op) not in framed)
-    return +found
+    counts.update(
+        kernel.loop_of(op) for op in barrier_sites if enclosing_function(op) not in framed
+    )
+    return +counts  # drops the zero counts
+
+
+def global_bytes(op: Operation) -> int:
+    """Return the unmasked global bytes that an op moves for a workgroup, sharing any multicast."""
+    if (data := global_data(op)) is not None:
+        elements = _workgroup_elements(tensor_layout(data.type)) if is_in_registers(data) else 1
+        return max(element_bits(data.type) // 8, 1) * elements
+    mechanism = mechanism_of(op)
+    if mechanism not in (Mechanism.TDM, Mechanism.ASYNC) or why_not_analysed(op):
+        return 0
+    if isinstance(op, copies.TdmOp):
+        plans = (plan_tdm(member.copy) for member in copies.tdm_members(op))
+        return sum(plan.moved_bytes // plan.multicast.recipients for plan in plans)
+    copy = copies.async_copy(op)
+    return (
+        copy.memdesc.element_bytes * _workgroup_elements(copy.pointers) // copy.multicast.recipients
+    )
+
+
+def _workgroup_elements(layout: LinearLayout) -> int:
+    bases = [basis for dim in ("register", "lane", "warp") for basis in layout.columns(dim)]
+    return 1 << gf2.rank(bases)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prefetch:
+    """The modelled TDM latency that a loop hides with the shallowest of its ring buffers."""
+
+    depth: int
+    latency_cycles: int
+    compute_cycles: int
+    """One iteration's work: the user's figure, or the larger of its LDS and matrix cycles."""
+    exposed_cycles: int
+    bytes_in_flight: int
+    hiding_depth: int
+    """The smallest ring depth that hides all the latency."""
+    hiding_lds_bytes: int
+    hiding_fits: bool
+
+
+@dataclass
+class _Ring:
+    """A ring buffer, or several buffers that a loop fills in turn."""
+
+    slot_bytes: int  # with padding
+    tile_bytes: int
+    depth: int
+    fills: float = 0
+    """The number of slots that one iteration fills."""
+
+    @property
+    def lead_iterations(self) -> float:
+        return (self.depth - 1) / self.fills
+
+
+def prefetch_of(kernel: LdsKernel, loop: Loop, compute_cycles: int) -> Prefetch | None:
+    """Model how much TDM latency a loop's rings hide, as AMD's guide to attention decode does.
+
+    A tile is requested as many iterations ahead as its ring has spare slots. The loop waits for
+    the latency that those iterations' work does not cover. Return None if TDM fills no ring.
+    """
+    rings = _rings_filled_in(kernel, loop)
+    tdm = kernel.target.tdm
+    if not (rings and tdm and compute_cycles):
+        return None
+
+    def hiding_depth(ring: _Ring) -> int:
+        return 1 + ceil(tdm.latency_cycles * ring.fills / compute_cycles)
+
+    shallowest = min(rings, key=lambda ring: ring.lead_iterations)
+    hidden_cycles = floor(shallowest.lead_iterations * compute_cycles)
+    more_bytes = sum(max(hiding_depth(ring) - ring.depth, 0) * ring.slot_bytes for ring in rings)
+    lds_bytes = offsets.lds_bytes_of(kernel.module) + more_bytes
+    return Prefetch(
+        depth=shallowest.depth,
+        latency_cycles=tdm.latency_cycles,
+        compute_cycles=compute_cycles,
+        exposed_cycles=max(tdm.latency_cycles - hidden_cycles, 0),
+        bytes_in_flight=sum(max(ring.depth - 1, 1) * ring.tile_bytes for ring in rings),
+        hiding_depth=hiding_depth(shallowest),
+        hiding_lds_bytes=lds_bytes,
+        hiding_fits=lds_bytes <= kernel.target.lds_bytes,
+    )
+
+
+def _rings_filled_in(kernel: LdsKernel, loop: Loop) -> list[_Ring]:
+    rings: dict[frozenset[Operation], _Ring] = {}
+    for event in kernel.events:
+        is_fill = event.mechanism is Mechanism.TDM and event.kind == "write"
+        if not is_fill or kernel.loop_of(event.op) is not loop or why_not_analysed(event.op):
+            continue
+        if allocs := frozenset(place.allocation for place in event.locations if place.allocation):
+            buffers = [memdesc_of(alloc.results[0]) for alloc in allocs]
+            tile = buffers[0]
+            slot_bytes = tile.byte_offset(tile.slot_elements) * tile.partitions
+            tile_bytes = tile.slot_elements * tile.partitions * tile.element_bytes
+            depth = sum(buffer.slots for buffer in buffers)
+            ring = rings.setdefault(allocs, _Ring(slot_bytes, tile_bytes, depth))
+            filled = memdesc_of(cast(SSAValue, event.memdesc))
+            filled_bits = prod(filled.shape) * filled.element_bits
+            ring.fills += filled_bits / (prod(tile.tile_shape) * tile.element_bits)
+    return list(rings.values())

@@ -11,13 +11,15 @@ from gfxlds.target import Target
 
 @dataclass(frozen=True, slots=True)
 class Occupancy:
+    """The number of workgroups that fit on a WGP or CU, and the resource that limits it."""
+
     workgroups_per_wgp: int
     limited_by: Literal["lds", "warps", "registers"]
-    """Of two that tie, the one that less LDS would not lift."""
+    """The resource that keeps out one more workgroup. LDS is named only if it alone does."""
     allocated_bytes: int
-    """The workgroup's LDS in whole allocation blocks."""
+    """The workgroup's LDS, rounded up to whole allocation blocks."""
     bytes_over_next: int | None
-    """How many bytes less would fit one more workgroup; None if LDS is not the limit."""
+    """The LDS bytes to save to fit one more workgroup, or None if LDS is not the limit."""
 
 
 def occupancy(
@@ -27,7 +29,8 @@ def occupancy(
     if waves_per_eu:  # LLVM pads the allocation, however few VGPRs are used
         vgprs = max(vgprs, vgpr_budget(warps, target, waves_per_eu))
     allocated_bytes = align_up(lds_bytes, target.allocation_block_bytes)
-    by_warps, by_registers = _by_warps(warps, target), workgroups_by_registers(vgprs, warps, target)
+    by_warps = _workgroups_by_warps(warps, target)
+    by_registers = workgroups_by_registers(vgprs, warps, target)
     if allocated_bytes * by_registers <= target.lds_bytes:
         limit = "registers" if by_registers < by_warps else "warps"
         return Occupancy(by_registers, limit, allocated_bytes, None)
@@ -57,15 +60,15 @@ def waves_by_registers(vgprs: int, target: Target) -> int:
 def workgroups_by_registers(vgprs: int, warps: int, target: Target) -> int:
     """Return how many workgroups the registers and the wave slots allow."""
     waves = waves_by_registers(vgprs, target)
-    return min(max(target.simds * waves // max(warps, 1), 1), _by_warps(warps, target))
+    return min(max(target.simds * waves // max(warps, 1), 1), _workgroups_by_warps(warps, target))
 
 
 def lds_room(workgroups: int, target: Target) -> int:
-    """The most bytes that each of so many can have."""
+    """Return the most LDS bytes that a workgroup can use if `workgroups` of them must fit."""
     block_bytes = target.allocation_block_bytes
     return target.lds_bytes // max(workgroups, 1) // block_bytes * block_bytes
 
 
-def _by_warps(warps: int, target: Target) -> int:
-    """The limit on workgroups is for those of several warps."""
+def _workgroups_by_warps(warps: int, target: Target) -> int:
+    """Return how many workgroups the wave slots allow. `max_workgroups` spares one-warp ones."""
     return target.max_warps if warps <= 1 else min(target.max_workgroups, target.max_warps // warps)

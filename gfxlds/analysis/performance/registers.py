@@ -1,4 +1,4 @@
-"""A kernel's VGPRs: from its assembly, or estimated from the tensors that are live at once."""
+"""A kernel's VGPR count, read from its assembly or estimated from its live tensors."""
 
 from __future__ import annotations
 
@@ -17,26 +17,29 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.traversal import ops_in_order, without_unreachable
 from gfxlds.analysis.performance.occupancy import vgpr_budget, waves_by_registers
-from gfxlds.dialects import scf, tt, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.traits import SharesRegisters, is_a
 from gfxlds.dialects.types import PointerType, element_bits, element_of
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.support.plain import NOT_IN_JSON
 from gfxlds.target import Target
 
-_FIELD = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
+_VGPR_METADATA = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
 _ALLOCATED = re.compile(r"\.amdhsa_next_free_vgpr +(\d{1,9})\b")
-_DS = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
+_DS_MNEMONIC = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
 _LONGEST_VECTOR = 8
-_FREE = frozenset(
-    """
-    tt.splat tt.broadcast tt.expand_dims tt.reshape tt.trans tt.bitcast arith.bitcast
-    arith.constant ub.poison amdg.extract_slice
-    """.split()  # noqa: SIM905
+_Load = (
+    tt.LoadOp
+    | tt.AtomicLoadOp
+    | tt.DescriptorLoadOp
+    | amdg.BufferLoadOp
+    | ttg.LocalLoadOp
+    | amdg.LocalLoadPackedTransposedOp
 )
-"""Ops whose results take no registers of their own."""
+"""The ops whose results the fitted VGPR weights count as loaded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,28 +48,28 @@ class Registers:
 
     vgprs: int
     spills: int | None
-    """None for an estimate."""
+    """The number of VGPRs that are spilled to memory, or None for an estimate."""
     source: Literal["build", "estimate"]
     waves_per_eu: int | None = None
-    """Triton's option, where LLVM heeds it. LLVM pads the VGPRs so that no more waves fit."""
+    """Triton's `waves_per_eu`, if LLVM heeds it and pads the VGPRs so that no more waves fit."""
     why_estimated: str | None = None
-    """Why a build that was at hand, or was asked for, does not apply."""
+    """The reason why an available or requested build was not used."""
     ds_instructions: Mapping[str, int] | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
-    """How often each DS instruction stands in the build's assembly."""
+    """The number of times that each DS mnemonic appears in the build's assembly."""
 
     @staticmethod
     def in_assembly(text: str, target: Target) -> Registers | None:
         """Return the registers of an assembly file's kernel, or None unless it has just one."""
-        found = _FIELD.findall(text)
-        if sorted(name for name, _ in found) != ["vgpr_count", "vgpr_spill_count"]:
+        fields = _VGPR_METADATA.findall(text)
+        if sorted(name for name, _ in fields) != ["vgpr_count", "vgpr_spill_count"]:
             return None
-        vgprs, spills = (int(count) for _, count in sorted(found))
+        vgprs, spills = (int(count) for _, count in sorted(fields))
         allocated = _ALLOCATED.search(text)
         waves = waves_by_registers(int(allocated[1]) if allocated else vgprs, target)
         is_padded = waves < waves_by_registers(vgprs, target)
-        instructions = dict(Counter(_DS.findall(text)))
+        instructions = dict(Counter(_DS_MNEMONIC.findall(text)))
         return Registers(vgprs, spills, "build", waves if is_padded else None, None, instructions)
 
     def has_transposed_loads(self, target: Target) -> bool:
@@ -75,64 +78,65 @@ class Registers:
         return not transposed.isdisjoint(self.ds_instructions or ())
 
 
-class _Life(NamedTuple):
+class _LiveRange(NamedTuple):
     tensor: SSAValue
     kind: str
     start: int
     end: int
 
 
-class Pressure:
-    """Each tensor is live from its definition to its last use, in the order of the text."""
+class RegisterPressure:
+    """A VGPR estimator in which each tensor is live from its definition to its last use."""
 
     def __init__(self, module: Operation, target: Target) -> None:
-        self._weights, ops = dict(target.vgpr_weights), without_unreachable(ops_in_order(module))
+        ops = without_unreachable(ops_in_order(module))
+        self._weights = dict(target.vgpr_weights)
         self._points = len(ops) + 1
-        self._lives = list(_lives(ops))
+        self._live_ranges = list(_live_ranges(ops))
 
     def demand(self, layout_of: Callable[[SSAValue], LinearLayout] | None = None) -> int:
-        """The VGPRs that it would take to spill nothing."""
+        """Estimate the VGPRs needed to spill nothing. `layout_of` overrides tensors' layouts."""
         weights = self._weights
-        held, operands = ([0.0] * (self._points + 1) for _ in range(2))
+        # The change in live dwords at each op, for dot operands and for all other tensors.
+        operands = [0.0] * (self._points + 1)
+        others = [0.0] * (self._points + 1)
         for kind, start, end, dwords in self.loads(layout_of):
-            steps, share = (
-                (operands, dwords) if kind == "operand" else (held, dwords * weights[kind])
-            )
-            steps[start] += share
-            steps[end] -= share
+            changes = operands if kind == "operand" else others
+            change = dwords if kind == "operand" else dwords * weights[kind]
+            changes[start] += change
+            changes[end] -= change
         # LLVM loads operands ahead of their matrix instructions, but only so many.
-        ahead = (
-            weights["operand"] * min(n, weights["most operands"]) for n in accumulate(operands)
-        )
-        return round(weights["base"] + max(map(add, accumulate(held), ahead)))
+        limit = weights["most operands"]
+        preloaded = (weights["operand"] * min(live, limit) for live in accumulate(operands))
+        return round(weights["base"] + max(map(add, accumulate(others), preloaded)))
 
     def loads(
         self, layout_of: Callable[[SSAValue], LinearLayout] | None = None
     ) -> Iterator[tuple[str, int, int, float]]:
-        """Each tensor's kind, the points between which it is live, and its dwords in a lane."""
-        for tensor, kind, start, end in self._lives:
+        """Yield each tensor's kind, the start and end of its live range, and its dwords a lane."""
+        for tensor, kind, start, end in self._live_ranges:
             layout = layout_of(tensor) if layout_of else tensor_layout(tensor.type)
             yield kind, start, end, _dwords(layout, max(element_bits(tensor.type), 8), kind)
 
 
-def estimate(demand: int, warps: int, target: Target, waves_per_eu: int | None = None) -> Registers:
+def estimate_registers(
+    demand: int, warps: int, target: Target, waves_per_eu: int | None = None
+) -> Registers:
     """Return the registers of a kernel that would need `demand` VGPRs to spill nothing."""
     vgprs = min(demand, vgpr_budget(warps, target, waves_per_eu))
     return Registers(vgprs, None, "estimate", waves_per_eu)
 
 
-def _lives(ops: list[Operation]) -> Iterator[_Life]:
+def _live_ranges(ops: list[Operation]) -> Iterator[_LiveRange]:
     order = {op: index for index, op in enumerate(ops)}
     ends = {op: order[_last_inside(op)] + 1 for op in ops if op.regions}
     last: dict[SSAValue, int] = {}
     for op in reversed(ops):
-        arguments = (
-            [each for region in op.regions for block in region.blocks for each in block.args]
-            if op.regions
-            else ()
-        )
-        for value in (*op.results, *arguments):
-            if not _is_held(value):
+        values: list[SSAValue] = [*op.results]
+        for region in op.regions:
+            values += (argument for block in region.blocks for argument in block.args)
+        for value in values:
+            if not is_in_registers(value):
                 continue
             start = ends.get(op, order[op]) if value.owner is op else order[op]
             users = (use.operation for use in value.uses if use.operation in order)
@@ -140,8 +144,8 @@ def _lives(ops: list[Operation]) -> Iterator[_Life]:
                 (_needed_until(value, user, order, ends, last) for user in users),
                 default=start,
             )
-            if op.name not in _FREE and end > start:
-                yield _Life(value, _kind(value), start, end)
+            if not is_a(op, SharesRegisters) and end > start:
+                yield _LiveRange(value, _weight_kind(value), start, end)
 
 
 def _needed_until(
@@ -151,13 +155,14 @@ def _needed_until(
     ends: Mapping[Operation, int],
     last: Mapping[SSAValue, int],
 ) -> int:
-    """To the end of each loop that the use is in and the definition is not."""
+    """Return until when `user` keeps `value` live: to the end of any loop around the use alone."""
     end = order[user]
-    if user.name in _FREE:
-        end = max([end, *(last.get(each, 0) for each in user.results)])
-    home = value.owner.parent if isinstance(value.owner, Operation) else value.owner
-    while user.parent is not home and (outer := user.parent_op()) is not None:
-        if isinstance(user := outer, scf.ForOp | scf.WhileOp):
+    if is_a(user, SharesRegisters):
+        end = max([end, *(last.get(result, 0) for result in user.results)])
+    defining_block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
+    while user.parent is not defining_block and (outer := user.parent_op()) is not None:
+        user = outer
+        if isinstance(user, scf.ForOp | scf.WhileOp):
             end = max(end, ends[user])
     return end
 
@@ -170,45 +175,54 @@ def _last_inside(op: Operation) -> Operation:
     return op
 
 
-def _is_held(value: SSAValue) -> bool:
+def is_in_registers(value: SSAValue) -> bool:
     kind = value.type
     return isinstance(kind, TensorType) and isinstance(kind.encoding, RegisterEncodingAttr)
 
 
 @lru_cache(maxsize=1024)
 def _dwords(layout: LinearLayout, bits: int, kind: str) -> float:
-    """A vector in memory needs one address, and a register even if it is smaller."""
+    """Return a tensor's dwords in a lane.
+
+    Each vector needs one address, or a whole VGPR to load.
+    """
     registers = layout.columns("register")
     held = 1 << gf2.rank(registers)
     starts = accumulate((size for _, size in layout.outs), initial=0)
     vector = 1 << max(gf2.consecutive_bits(registers, 1 << start) for start in starts)
     if kind in ("index", "address", "mask"):
         return held / min(vector, _LONGEST_VECTOR) * bits / 32
-    return held / vector * max(vector * bits, 32 * (kind == "loaded")) / 32
+    vector_bits = max(vector * bits, 32) if kind == "loaded" else vector * bits
+    return held / vector * vector_bits / 32
 
 
-def _kind(tensor: SSAValue) -> str:
-    """LLVM keeps some kinds whole, and recomputes or streams others."""
+def _weight_kind(tensor: SSAValue) -> str:
+    """Classify a tensor for the fitted weights, as LLVM keeps some kinds and recomputes others."""
     element, owner = element_of(tensor.type), tensor.owner
     if isinstance(element, PointerType) or element_bits(element) == 1:
         return "address" if isinstance(element, PointerType) else "mask"
-    makers = [each.owner for each in _origins(tensor) if isinstance(each.owner, Operation)]
-    if any(isinstance(op, tt.DotOp | tt.DotScaledOp) for op in makers):
+    producers = [origin.owner for origin in _origins(tensor) if isinstance(origin.owner, Operation)]
+    if any(isinstance(op, tt.DotOp | tt.DotScaledOp) for op in producers):
         return "accumulator"
     users = [use.operation.parent for use in tensor.uses]
     if isinstance(owner, ttg.LocalLoadOp) and users == [owner.parent]:
         return "operand"
     if isinstance(owner, ttg.ConvertLayoutOp):
         return "converted"
-    if any("load" in op.name for op in makers):
+    if any(isinstance(op, _Load) for op in producers):
         return "loaded"
     return "index" if isinstance(element, IntegerType) else "computed"
 
 
 def _origins(value: SSAValue) -> Iterator[SSAValue]:
-    """Itself, and what control flow passes to it."""
+    """Yield `value` and every value that control flow may pass to it."""
     seen, pending = {value}, [value]
     while pending:
-        yield (each := pending.pop())
-        pending += (fresh := set(flow.sources(each)) - seen)
-        seen |= fresh
+        origin = pending.pop()
+        yield origin
+        unseen = set(flow.sources(origin)) - seen
+        pending += unseen
+        seen |= unseen
+
+
+Pressure = RegisterPressure  # FORWARD

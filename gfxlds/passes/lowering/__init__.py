@@ -1,4 +1,12 @@
-"""Rewrites a kernel's LDS work as pseudo-ISA, and leaves the rest as it came."""
+"""Rewrites a kernel's LDS ops as pseudo-ISA, and leaves the other ops as they are.
+
+driver     the rule for each op, and the walk that applies the rules
+context    the state and the helpers that rules use
+alu        address arithmetic
+accesses   the rules for views, loads, stores, layout conversions, gathers, scatters and atomics
+copies     the rules for async and TDM copies and their waits; `direct` adds CDNA's direct loads
+barriers   the rules for barriers and mbarriers
+"""
 
 from gfxlds.passes.lowering.context import Lowered
 from gfxlds.passes.lowering.driver import lower_kernel, lower_module

@@ -1,27 +1,69 @@
-"""Loads and stores: address registers, DS instructions, and a wait."""
+"""The lowering rules for views, loads, stores, conversions, gathers, scatters and atomics."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.ir.choices import NOT_ANALYSED
-from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets
+from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets, memdesc_of, subslice_start
+from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
-from gfxlds.dialects.gfx1250 import ds
-from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp, ToTensorOp
+from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.gfx1250 import ds, lanes
+from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp
 from gfxlds.dialects.gfx1250.registers import vgpr
+from gfxlds.dialects.types import with_element
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
-from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.reference import Reference, byte_offset
+from gfxlds.passes.lowering.alu import Word
+from gfxlds.passes.lowering.context import (
+    Lowering,
+    Reference,
+    byte_offset,
+    exec_mask,
+    is_selected,
+    mask_bits,
+    tensor_registers,
+)
 from gfxlds.selection.addressing import split_addresses
 from gfxlds.selection.plan import Plan, thread_bits
+from gfxlds.transfer.indexed import IndexedPlan
 
 _Issue = tuple[SSAValue, tuple[int, ...]]
-"""An address register and the offset fields."""
+"""The address register and the offset fields of one DS instruction."""
+
+
+def lower_index(lowering: Lowering, op: Operation) -> None:
+    ring, slot = op.operands
+    moved = lowering.reference(ring).advanced(lowering.alu, memdesc_of(ring), lowering.word(slot))
+    lowering.references[op.results[0]] = moved
+
+
+def lower_subslice(lowering: Lowering, op: Operation) -> None:
+    source = op.operands[0]
+    slots, place = subslice_start(op)
+    moved = lowering.reference(source).advanced(lowering.alu, memdesc_of(source), slots)
+    lowering.references[op.results[0]] = moved.sliced(lowering.alu, place)
+
+
+def lower_trans_or_reshape(lowering: Lowering, op: Operation) -> None:
+    """Reuse the source's reference, since the result's encoding says where each element lies."""
+    lowering.references[op.results[0]] = lowering.reference(op.operands[0])
+
+
+def lower_reinterpret(lowering: Lowering, op: Operation) -> None:
+    source = op.operands[0]
+    rebased = lowering.reference(source).rebased(lowering.alu, memdesc_of(source))
+    lowering.references[op.results[0]] = rebased
+
+
+def lower_dealloc(lowering: Lowering, op: Operation) -> None:
+    """Emit nothing: a dealloc only ends a lifetime, which allocation has already used."""
 
 
 def lower_alloc(lowering: Lowering, op: Operation) -> bool:
@@ -38,49 +80,64 @@ def lower_alloc(lowering: Lowering, op: Operation) -> bool:
 
 
 def lower_access(lowering: Lowering, op: Operation) -> bool:
-    for each in _selected(lowering, op):
-        assert each.memdesc is not None
-        plan = each.plan
-        issues = issues_of(lowering, plan, lowering.reference(each.memdesc))
+    """Lower a load or store to its address registers, its DS instructions and a wait."""
+    for event in _selected_events(lowering, op):
+        assert event.memdesc is not None
+        plan = event.plan
+        issues = issues_of(lowering, plan, lowering.reference(event.memdesc))
         if plan.access.direction == "store":
-            _store(lowering, plan, issues, _split(lowering, each, plan, plan.registers))
+            _emit_stores(lowering, plan, issues, _stored_registers(lowering, plan, plan.registers))
         else:
-            _join(lowering, each, plan, emit_loads(lowering, plan, issues), plan.sources())
+            assert event.tensor is not None
+            loaded = _emit_loads(lowering, plan, issues)
+            lowering.replace_tensor(event.tensor, loaded, plan.elements, plan.sources())
     return NOT_ANALYSED not in op.attributes
 
 
+def lower_repack(lowering: Lowering, op: Operation) -> bool:
+    """Lower the transposed load that repacks 4-bit numbers."""
+    assert isinstance(op, amdg.LocalLoadPackedTransposedOp)
+    if not is_selected(op):
+        return False
+    plan = copies.selected_repack(op, lowering.target)
+    loaded = _emit_loads(lowering, plan, issues_of(lowering, plan, lowering.reference(op.src)))
+    lowering.replace_tensor(op.result, loaded, plan.elements, plan.registers)
+    return True
+
+
 def lower_conversion(lowering: Lowering, op: Operation) -> bool:
-    """Round by round: all warps store a piece of the tensor, meet, and load it back."""
-    if not (both := _selected(lowering, op)):
+    """Lower a `convert_layout` to rounds of stores, a barrier and loads through scratch."""
+    if not (events := _selected_events(lowering, op)):
         return False
     lowering.require_allocation()
-    (store, load), staging = both, both[0].staging
+    store, load = events
+    staging = store.staging
     assert staging is not None
-    store_plan, load_plan = store.plan, load.plan
     start = sum(offsets.offsets_of(op))
     lowering.emit(ReserveOp.of(start, staging.size_bytes))
     scratch = Reference((lowering.in_frame(start),))
-    store_issues, load_issues = (issues_of(lowering, p, scratch) for p in (store_plan, load_plan))
+    store_issues = issues_of(lowering, store.plan, scratch)
+    load_issues = issues_of(lowering, load.plan, scratch)
 
     within, rounds = (staging.stored_from.columns(dim) for dim in ("register", "round"))
-    registers = [*(gf2.apply(within, register) for register in store_plan.registers), *rounds]
-    data = _split(lowering, store, store_plan, registers)
+    registers = [*(gf2.apply(within, register) for register in store.plan.registers), *rounds]
+    data = _stored_registers(lowering, store.plan, registers)
     loaded: list[SSAValue] = []
     for step in store.steps:
         if step is None:
             lowering.emit(ds.BarrierOp.create())
         elif step is store.scratch:
-            _store(lowering, store_plan, store_issues, data)
+            _emit_stores(lowering, store.plan, store_issues, data)
         else:
-            loaded += emit_loads(lowering, load_plan, load_issues)
-    numbering = (*load_plan.sources(), *gf2.units(len(rounds), len(load_plan.registers)))
-    sources = [gf2.apply(numbering, each) for each in staging.loaded_from.columns("register")]
-    _join(lowering, load, load_plan, loaded, sources)
+            loaded += _emit_loads(lowering, load.plan, load_issues)
+    numbering = (*load.plan.sources(), *gf2.units(len(rounds), len(load.plan.registers)))
+    sources = [gf2.apply(numbering, basis) for basis in staging.loaded_from.columns("register")]
+    lowering.replace_tensor(op.results[0], loaded, load.plan.elements, sources)
     return True
 
 
 def issues_of(lowering: Lowering, plan: Plan, reference: Reference) -> list[_Issue]:
-    """Compute the plan's address registers, and pair each instruction with its own."""
+    """Compute a plan's address registers, and return the operands of each instruction."""
     alu, access = lowering.alu, plan.access
     known_origin = reference.origin if isinstance(reference.origin, int) else None
     addressing = split_addresses(plan, known_origin)
@@ -90,55 +147,131 @@ def issues_of(lowering: Lowering, plan: Plan, reference: Reference) -> list[_Iss
 
     outs = plan.addr_layout.outs
     offset_layout = plan.addr_layout.with_outs(outs[:1])
-    offset, partition = thread(offset_layout), thread(plan.addr_layout.with_outs(outs[1:]))
+    offset = thread(offset_layout)
+    partition = thread(plan.addr_layout.with_outs(outs[1:]))
     may_set = thread_bits(offset_layout)
     origin_offset, origin_partition = 0, 0
     if known_origin is None:
         origin_offset, origin_partition = reference.split_origin(alu, access.offset_bits)
         may_set = -1
 
-    held: list[SSAValue] = []
+    addresses: list[SSAValue] = []
     for register in addressing.registers:
         flip_offset, flip_partition = access.split(register.flip)
         elements = alu.xor(alu.xor(offset, flip_offset), origin_offset)
         padded = byte_offset(alu, elements, access.padding, access.element_bits // 8, may_set)
         chosen = alu.xor(alu.xor(partition, flip_partition), origin_partition)
-        held.append(alu.in_vgpr(reference.address(alu, chosen, padded, register.extra_bytes)))
+        addresses.append(alu.in_vgpr(reference.address(alu, chosen, padded, register.extra_bytes)))
     unit = plan.instruction.offset_unit_bytes
-    return [(held[r], tuple([each // unit for each in fields])) for r, fields in addressing.issues]
+    return [
+        (addresses[index], tuple([field // unit for field in fields]))
+        for index, fields in addressing.issues
+    ]
 
 
-def _selected(lowering: Lowering, op: Operation) -> list[LdsEvent]:
-    """None where selection gave up."""
+def _selected_events(lowering: Lowering, op: Operation) -> list[LdsEvent]:
+    """Return the LDS events of an op, or none if selection gave up on it."""
     return [] if NOT_ANALYSED in op.attributes else lowering.kernel.events_of(op)
 
 
-def _split(
-    lowering: Lowering, event: LdsEvent, plan: Plan, registers: Sequence[int]
+def _stored_registers(
+    lowering: Lowering, plan: Plan, registers: Sequence[int]
 ) -> Iterator[SSAValue]:
-    each = plan.elements // plan.instruction.addresses
-    tensor = event.op.operands[0]  # the event's may be a load's result, and replaced by now
-    split = FromTensorOp.of(tensor, each, registers, vgpr(plan.instruction.dwords))
+    """Split the tensor that the current op stores into the data VGPRs of each address."""
+    elements = plan.elements // plan.instruction.addresses
+    tensor = lowering.op.operands[0]  # the event's tensor may have been replaced by now
+    split = FromTensorOp.of(tensor, elements, registers, vgpr(plan.instruction.dwords))
     return iter(lowering.emit(split).results)
 
 
-def _join(
-    lowering: Lowering, event: LdsEvent, plan: Plan, loaded: list[SSAValue], sources: Sequence[int]
+def _emit_stores(
+    lowering: Lowering, plan: Plan, issues: list[_Issue], data: Iterator[SSAValue]
 ) -> None:
-    assert event.tensor is not None
-    joined = lowering.emit(ToTensorOp.of(loaded, plan.elements, sources, event.tensor.type))
-    event.tensor.replace_all_uses_with(joined.results[0])
-
-
-def _store(lowering: Lowering, plan: Plan, issues: list[_Issue], data: Iterator[SSAValue]) -> None:
     kind = ds.STORES[plan.instruction.mnemonic]
     for address, fields in issues:
         lowering.emit(kind.of(address, tuple([next(data) for _ in fields]), fields))
     lowering.wait_for_ds()
 
 
-def emit_loads(lowering: Lowering, plan: Plan, issues: list[_Issue]) -> list[SSAValue]:
+def _emit_loads(lowering: Lowering, plan: Plan, issues: list[_Issue]) -> list[SSAValue]:
     kind = ds.LOADS[plan.instruction.mnemonic]
     loaded = [lowering.emit(kind.of(address, fields)).results[0] for address, fields in issues]
     lowering.wait_for_ds()
     return list(loaded)
+
+
+def lower_indexed(lowering: Lowering, op: Operation) -> bool:
+    """Lower a gather, scatter or atomic to one address and one instruction for each element."""
+    assert isinstance(op, copies.IndexedOp)
+    if not is_selected(op):
+        return False
+    alu, plan = lowering.alu, copies.indexed_plan(op)
+    mnemonic = copies.indexed_mnemonic(op, lowering.target)
+    addresses = list(_element_addresses(lowering, op, plan))
+    if isinstance(op, ttg.LocalGatherOp):
+        loads = [ds.LOADS[mnemonic].of(alu.in_vgpr(address), (0,)) for address in addresses]
+        results: list[SSAValue] = [lowering.emit(load).result for load in loads]
+    else:
+        dwords = -(-memdesc_of(op.dst).element_bytes // 4)
+        values = tensor_registers(lowering, op.values, plan.registers, dwords)
+        if isinstance(op, ttg.LocalAtomicScatterRMWOp):
+            results = _emit_atomics(lowering, op, plan, mnemonic, addresses, values)
+        else:
+            results = []
+            for address, value in zip(addresses, values):
+                lowering.emit(ds.STORES[mnemonic].of(alu.in_vgpr(address), (value,), (0,)))
+    lowering.wait_for_ds()
+    if results:
+        lowering.replace_tensor(op.results[0], results, 1, plan.sources)
+    return True
+
+
+def _element_addresses(
+    lowering: Lowering, op: copies.IndexedOp, plan: IndexedPlan
+) -> Iterator[Word]:
+    alu, access, memdesc = lowering.alu, plan.access, memdesc_of(op.operands[0])
+    reference = lowering.reference(op.operands[0])
+    mask = op.mask if isinstance(op, ttg.LocalAtomicScatterRMWOp) else None
+    bounded = lanes.BoundedOp.create(
+        operands=[op.indices] if mask is None else [op.indices, mask],
+        result_types=[with_element(op.indices.type, i32)],
+        properties={"bound": integer_attr(memdesc.shape[op.axis.value.data], i32)},
+    )
+    thread = alu.thread_term(*map(access.cvt.columns, ("lane", "warp", "block")))
+    thread = alu.xor(thread, reference.origin)
+    indices = tensor_registers(lowering, lowering.emit(bounded).result, plan.registers)
+    for register, index in zip(gf2.images(plan.registers), indices):
+        fixed = alu.xor(thread, gf2.apply(access.cvt.columns("register"), register))
+        offset = alu.xor(fixed, alu.linear(lambda index=index: index, plan.index_places))
+        padded = byte_offset(alu, offset, memdesc.padding, memdesc.element_bytes)
+        yield reference.address(alu, 0, padded)
+
+
+def _emit_atomics(
+    lowering: Lowering,
+    op: ttg.LocalAtomicScatterRMWOp,
+    plan: IndexedPlan,
+    mnemonic: str,
+    addresses: Sequence[Word],
+    values: Sequence[SSAValue],
+) -> list[SSAValue]:
+    """Emit atomics and return the old values. Of an element's replicas, only the first acts."""
+    alu, element = lowering.alu, str(op.values.type.element_type)
+    if element not in lanes.ELEMENT.attributes:
+        element = f"i{8 * memdesc_of(op.dst).element_bytes}"
+    if scratch_bytes := offsets.recorded_size_bytes(op):
+        lowering.emit(ReserveOp.of(sum(offsets.offsets_of(op)), scratch_bytes))
+    properties: dict[str, Attribute] = {
+        "operation": op.atomic_rmw_op,
+        "element": lanes.ELEMENT.attributes[element],
+    }
+    old_values = list[SSAValue]()
+    for address, value, on in zip(addresses, values, mask_bits(lowering, op.mask, plan.registers)):
+        operands = [alu.in_vgpr(address), value, exec_mask(alu, on, *plan.idle_bits)]
+        atomic = lanes.ATOMICS[mnemonic].create(
+            operands=[operand for operand in operands if operand is not None],
+            result_types=[value.type] if "_rtn_" in mnemonic else [],
+            properties=dict(properties),
+        )
+        old_values += lowering.emit(atomic).results
+    return old_values

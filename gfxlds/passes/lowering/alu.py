@@ -1,6 +1,6 @@
-"""Builds address arithmetic: folded, shared, and computed as early as its inputs allow.
+"""Builds address arithmetic, with constants folded and repeated expressions shared.
 
-Placing each op right after the last of its inputs is what lifts lane and warp terms, and the
+Each op is placed right after the last of its inputs. That hoists the lane and warp terms, and the
 choice among base pointers, out of every loop.
 """
 
@@ -9,19 +9,20 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from gfxlds.dialects.gfx1250 import alu
 from gfxlds.layout import gf2
-from gfxlds.target.isa import Isa
+from gfxlds.target.record import Isa
 
 Word = int | SSAValue
 """A 32-bit value: a constant, an SGPR or a VGPR."""
 
 Order = tuple[int, int]
-"""Of two definitions that both reach some op, the later has the larger order."""
+"""A definition's position. Of two definitions that dominate an op, the later is the larger."""
 
 _INLINE_CONSTANTS = range(-16, 65)
 
@@ -32,7 +33,6 @@ class _Operator:
     scalar: str
     vector: str
     identity: int | None
-    """The right operand that changes nothing."""
     commutes: bool = True
 
 
@@ -48,8 +48,8 @@ def _is_literal(value: Word) -> bool:
 
 
 @dataclass
-class _Site:
-    """Where the arithmetic that waits for one definition goes."""
+class _InsertionSite:
+    """The place after one definition, where the arithmetic that depends on it is inserted."""
 
     order: Order
     block: Block
@@ -57,32 +57,33 @@ class _Site:
 
 
 class Alu:
-    """Arithmetic for one region that is isolated from above, such as a function's body."""
+    """The builder of arithmetic for one region that is isolated from above, such as a function."""
 
     def __init__(
         self,
         isa: Isa,
         entry: Block,
         order_of: Callable[[Operation | Block], Order],
-        adopt: Callable[[Operation], None],
+        on_insert: Callable[[Operation], None],
     ) -> None:
-        self._isa, self._add = isa, _Operator(operator.add, isa.scalar_add, isa.vector_add, 0)
-        self._entry = _Site((-1, 0), entry, None)
-        self._sites: dict[Operation | Block, _Site] = {entry: self._entry}
-        self._made: dict[tuple[object, ...], SSAValue] = {}
-        self._order_of, self._adopt = order_of, adopt
+        self._isa = isa
+        self._add = _Operator(operator.add, isa.scalar_add, isa.vector_add, 0)
+        self._entry = _InsertionSite((-1, 0), entry, None)
+        self._sites: dict[Operation | Block, _InsertionSite] = {entry: self._entry}
+        self._cache: dict[tuple[object, ...], SSAValue] = {}
+        self._order_of, self._on_insert = order_of, on_insert
 
     def lane_id(self) -> Word:
-        return self._shared(("lane",), alu.LaneIdOp.make)
+        return self._cached(("lane",), alu.LaneIdOp.make)
 
     def warp_id(self) -> Word:
-        return self._shared(("warp",), alu.WarpIdOp.make)
+        return self._cached(("warp",), alu.WarpIdOp.make)
 
     def workgroup_id(self) -> Word:
-        return self._shared(("workgroup",), alu.WorkgroupIdOp.make)
+        return self._cached(("workgroup",), alu.WorkgroupIdOp.make)
 
     def frame_base(self) -> Word:
-        return self._shared(("frame",), alu.FrameBaseOp.make)
+        return self._cached(("frame",), alu.FrameBaseOp.make)
 
     def add(self, *terms: Word) -> Word:
         return self._reduce(self._add, terms)
@@ -100,15 +101,18 @@ class Alu:
     def mask(self, value: Word, bits: int) -> Word:
         return self._binary(_AND, value, bits) if bits else 0
 
-    def both(self, left: Word, right: Word) -> Word:
+    def bit_and(self, left: Word, right: Word) -> Word:
         return self._binary(_AND, left, right)
 
     def shift(self, value: Word, up: int) -> Word:
-        """Left by `up`, or right where that is negative."""
+        """Return `value` shifted left by `up` bits, or right if `up` is negative."""
         return self._binary(_SHL if up > 0 else _SHR, value, abs(up))
 
     def linear(self, source: Callable[[], Word], columns: Sequence[int]) -> Word:
-        """A GF(2) map of `source()`, which is below 2 ** len(columns). One term per diagonal."""
+        """Return the product over GF(2) of a matrix and `source()`, which has `len(columns)` bits.
+
+        Each diagonal of the matrix becomes one mask and one shift.
+        """
         diagonals: dict[int, int] = {}
         for bit, column in enumerate(columns):
             while column:
@@ -116,21 +120,20 @@ class Alu:
                 up = gf2.log2(lowest) - bit
                 diagonals[up] = diagonals.get(up, 0) | 1 << bit
                 column ^= lowest
-        everything = (1 << len(columns)) - 1
-        return self.xor(
-            *(
-                self.shift(source() if bits == everything else self.mask(source(), bits), up)
-                for up, bits in diagonals.items()
-            )
-        )
+        all_bits = (1 << len(columns)) - 1
+        terms: list[Word] = []
+        for up, bits in diagonals.items():
+            masked = source() if bits == all_bits else self.mask(source(), bits)
+            terms.append(self.shift(masked, up))
+        return self.xor(*terms)
 
     def thread_term(self, lane: Sequence[int], warp: Sequence[int], block: Sequence[int]) -> Word:
-        """A layout's image of this lane, warp and workgroup."""
+        """Return the offset that a layout with these bases gives the current thread."""
         ids = (self.lane_id, lane), (self.warp_id, warp), (self.workgroup_id, block)
         return self.xor(*(self.linear(source, columns) for source, columns in ids))
 
     def choose(self, options: Sequence[Word], index: Word) -> Word:
-        """`options[index]`, without branches or condition codes."""
+        """Return `options[index]`, computed without branches or condition codes."""
         if isinstance(index, int) or len(options) == 1:
             return options[index if isinstance(index, int) else 0]
         half = len(options) // 2
@@ -149,15 +152,15 @@ class Alu:
 
     def place(self, op: Operation) -> None:
         """Insert a pure op right after the last of its operands."""
-        site = max(map(self._site, op.operands), key=lambda s: s.order, default=self._entry)
+        site = max(map(self._site, op.operands), key=lambda site: site.order, default=self._entry)
         if site.last is not None:
             site.block.insert_op_after(op, site.last)
         elif site.block.first_op is not None:
             site.block.insert_op_before(op, site.block.first_op)
         site.last, self._sites[op] = op, site
-        self._adopt(op)
+        self._on_insert(op)
 
-    def _site(self, value: Word) -> _Site:
+    def _site(self, value: Word) -> _InsertionSite:
         if isinstance(value, int):
             return self._entry
         owner = value.owner
@@ -165,17 +168,17 @@ class Alu:
             after = value.op if isinstance(value, OpResult) else None
             block = owner.parent if isinstance(owner, Operation) else owner
             assert block is not None
-            self._sites[owner] = _Site(self._order_of(owner), block, after)
+            self._sites[owner] = _InsertionSite(self._order_of(owner), block, after)
         return self._sites[owner]
 
     def _reduce(self, kind: _Operator, terms: Iterable[Word]) -> Word:
-        """Combine the earliest terms first, and scalars before vectors, to do the least late."""
+        """Combine terms, the earliest first and scalars before vectors, so that most is hoisted."""
 
-        def lateness(term: Word) -> tuple[Order, int]:
+        def availability(term: Word) -> tuple[Order, int]:
             return self._site(term).order, -1 if isinstance(term, int) else term.type != i32
 
         total: Word = 0
-        for term in sorted(terms, key=lateness):
+        for term in sorted(terms, key=availability):
             total = self._binary(kind, total, term)
         return total
 
@@ -187,24 +190,22 @@ class Alu:
                 left, right = right, left
         if right == kind.identity:
             return left
-        if all(isinstance(each, int) or each.type == i32 for each in (left, right)):
+        if all(isinstance(word, int) or word.type == i32 for word in (left, right)):
             return self._op(kind.scalar, left, right)
         if kind is _MUL and not self._isa.has_long_literals and _is_literal(right):
             right = self.in_sgpr(right)
-        # A vector instruction takes its constant or SGPR first; its shifts are named for that.
+        # A vector instruction takes its constant or SGPR first, hence the `rev` in its shifts.
         if kind.commutes and not isinstance(right, int) and right.type != i32:
             left, right = right, left
         return self._op(kind.vector, right, left)
 
     def _op(self, mnemonic: str, *sources: Word) -> SSAValue:
-        words = [
-            s if not isinstance(s, int) or s in _INLINE_CONSTANTS else s % 2**32 for s in sources
-        ]
-        return self._shared((mnemonic, *words), lambda: alu.ALU[mnemonic].of(*words))
+        words = [cast(int, word) % 2**32 if _is_literal(word) else word for word in sources]
+        return self._cached((mnemonic, *words), lambda: alu.ALU[mnemonic].of(*words))
 
-    def _shared(self, key: tuple[object, ...], make: Callable[[], Operation]) -> SSAValue:
-        if key not in self._made:
+    def _cached(self, key: tuple[object, ...], make: Callable[[], Operation]) -> SSAValue:
+        if key not in self._cache:
             op = make()
             self.place(op)
-            self._made[key] = op.results[0]
-        return self._made[key]
+            self._cache[key] = op.results[0]
+        return self._cache[key]

@@ -1,4 +1,4 @@
-"""Workgroup barriers, and mbarriers: 64 bits of LDS that count arrivals."""
+"""The lowering rules for workgroup barriers, and for mbarriers, which count arrivals in LDS."""
 
 from __future__ import annotations
 
@@ -14,28 +14,26 @@ from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.gfx1250 import ds, lanes
 from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.passes.lowering.alu import Word
-from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.copies import is_selected
-from gfxlds.passes.lowering.masks import exec_mask
+from gfxlds.passes.lowering.context import Lowering, exec_mask, is_selected
 
 
-def lower_inserted(lowering: Lowering, op: Operation) -> bool:
-    """One that the kernel's author wrote may fence global memory too, and so stays as it is."""
+def lower_workgroup_barrier(lowering: Lowering, op: Operation) -> bool:
+    """Lower an inserted barrier. One that the author wrote may fence global memory, and stays."""
     if INSERTED in op.attributes:
         lowering.emit(ds.BarrierOp.create())
     return INSERTED in op.attributes
 
 
-def barrier_address(lowering: Lowering, barrier: SSAValue) -> Word:
+def mbarrier_address(lowering: Lowering, barrier: SSAValue) -> Word:
     reference = lowering.reference(barrier).rebased(lowering.alu, memdesc_of(barrier))
     return reference.address(lowering.alu, 0)
 
 
-def lower_barrier(lowering: Lowering, op: Operation) -> bool:
+def lower_mbarrier(lowering: Lowering, op: Operation) -> bool:
     assert isinstance(op, copies.BarrierOp)
     if not is_selected(op):
         return False
-    alu, address = lowering.alu, barrier_address(lowering, op.operands[0])
+    alu, address = lowering.alu, mbarrier_address(lowering, op.operands[0])
     if isinstance(op, amdg.InitBarrierOp):
         _initialise(lowering, address, op.count.value.data, num_warps(op))
         return True
@@ -53,8 +51,9 @@ def lower_barrier(lowering: Lowering, op: Operation) -> bool:
 
 
 def _initialise(lowering: Lowering, address: Word, arrivals: int, warps: int) -> None:
-    """One thread stores the state. A phase ends below 0, so the count starts one short."""
-    alu, pending = lowering.alu, arrivals - 1
+    """Store an mbarrier's initial state from one thread, and follow it with a barrier."""
+    alu = lowering.alu
+    pending = arrivals - 1  # a phase ends when the count drops below 0
     value = {"value": integer_attr(pending << lanes.COUNT_SHIFT | pending, i64)}
     state = lowering.emit(lanes.MovePairOp.create(result_types=[vgpr(2)], properties=value))
     first_only = exec_mask(alu, 1, lowering.target.lanes - 1, warps - 1)

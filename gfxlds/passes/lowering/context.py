@@ -1,32 +1,90 @@
-"""What a lowering rule works with."""
+"""What lowering rules share: their state, memdescs held in registers, and lane masks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir import choices, offsets
 from gfxlds.analysis.ir.integers import constant_of
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects.common import error_at, position_of, set_position
-from gfxlds.dialects.gfx1250.bridge import UnpackOp
+from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ToTensorOp, UnpackOp
 from gfxlds.dialects.gfx1250.ds import WAITS
+from gfxlds.dialects.gfx1250.lanes import MASKED_OFF, REDUNDANT
+from gfxlds.dialects.gfx1250.registers import vgpr
+from gfxlds.layout import gf2
+from gfxlds.layout.memdesc import MemDesc
+from gfxlds.layout.shared import Padding
 from gfxlds.passes.lowering.alu import Alu, Order, Word
-from gfxlds.passes.lowering.reference import Reference, tuple_size
 
 _Op = TypeVar("_Op", bound=Operation)
 
 
+@dataclass(frozen=True)
+class Reference:
+    """A memdesc as run-time values: the counterpart of the static `layout.memdesc.View`."""
+
+    bases: tuple[Word, ...]
+    """The byte address of each logical partition."""
+    advance_bytes: Word = 0
+    """The bytes that indexing a ring adds to every base, kept apart so that bases are hoisted."""
+    origin: Word = 0
+    """A subslice's first element: its offset in the low bits, and its partition above them."""
+
+    def advanced(self, alu: Alu, ring: MemDesc, slots: Word) -> Reference:
+        elements = ring.slot_elements
+        if all(interval <= elements for interval, _ in ring.padding):
+            step = alu.mul(slots, ring.byte_offset(elements))
+        else:  # a pad falls between only some of the slots
+            step = byte_offset(alu, alu.mul(slots, elements), ring.padding, ring.element_bytes)
+        return replace(self, advance_bytes=alu.add(self.advance_bytes, step))
+
+    def sliced(self, alu: Alu, place: int) -> Reference:
+        return replace(self, origin=alu.xor(self.origin, place))
+
+    def rebased(self, alu: Alu, source: MemDesc) -> Reference:
+        """Return a reference to the same first byte with no origin, to use with a new layout."""
+        step = byte_offset(alu, self.origin, source.padding, source.element_bytes)
+        return Reference(self.bases, alu.add(self.advance_bytes, step))
+
+    def split_origin(self, alu: Alu, offset_bits: int) -> tuple[Word, Word]:
+        """Return the element offset and the partition of the origin."""
+        if len(self.bases) == 1:
+            return self.origin, 0
+        return alu.mask(self.origin, (1 << offset_bits) - 1), alu.shift(self.origin, -offset_bits)
+
+    def address(self, alu: Alu, partition: Word, *offsets_bytes: Word) -> Word:
+        return alu.add(alu.choose(self.bases, partition), self.advance_bytes, *offsets_bytes)
+
+
+def byte_offset(
+    alu: Alu, offset_elements: Word, padding: Padding, element_bytes: int, may_set: int = -1
+) -> Word:
+    """Pad an element offset and scale it to bytes. `may_set` masks the bits that it can have."""
+    pads = [
+        alu.mul(alu.shift(offset_elements, -gf2.log2(interval)), pad * element_bytes)
+        for interval, pad in padding
+        if may_set // interval
+    ]
+    return alu.add(alu.mul(offset_elements, element_bytes), *pads)
+
+
+def tuple_size(memdesc: MemDesc) -> int:
+    """Return the SGPRs that carry a memdesc through control flow: its bases, and any origin."""
+    return memdesc.partitions + (1 if memdesc.is_subslice else 0)
+
+
 @dataclass
 class Lowered:
-    """How the lowered module corresponds to its source. All else keeps its identity."""
+    """The correspondence between a lowered module and its source. Other ops are unchanged."""
 
     ops_of: dict[Operation, list[Operation]] = field(default_factory=dict)
-    """The ops that stand where a source op stood. Their operands lead to the address arithmetic."""
+    """The ops that replace each source op, without the address arithmetic that they use."""
     renamed: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """Each memdesc that crosses control flow, and the SGPR tuple that took its place."""
 
@@ -44,14 +102,14 @@ class Lowering:
     ) -> None:
         self.kernel, self.target = kernel, kernel.target
         self.record, self.is_callee = record, is_callee
-        self.alu = Alu(self.target.isa, entry, order.__getitem__, self._locate)
+        self.alu = Alu(self.target.isa, entry, order.__getitem__, self._copy_location)
         self._order = order
         self.op: Operation = kernel.module
-        """The source op in hand."""
+        """The source op that is being lowered."""
         self.references: dict[SSAValue, Reference] = {}
 
     def emit(self, op: _Op) -> _Op:
-        """Insert part of the source op's replacement."""
+        """Insert `op` as part of the replacement of the current source op."""
         self.record.ops_of.setdefault(self.op, []).append(op)
         return self.place_before(op)
 
@@ -59,8 +117,15 @@ class Lowering:
         assert self.op.parent is not None
         self.op.parent.insert_op_before(op, self.op)
         self._order[op] = (self._order[self.op][0] - 1, len(self._order))
-        self._locate(op)
+        self._copy_location(op)
         return op
+
+    def replace_tensor(
+        self, tensor: SSAValue, vgprs: list[SSAValue], elements: int, sources: Sequence[int]
+    ) -> None:
+        """Replace the uses of `tensor` by one built from VGPRs of `elements` elements each."""
+        joined = self.emit(ToTensorOp.of(vgprs, elements, sources, tensor.type))
+        tensor.replace_all_uses_with(joined.result)
 
     def wait_for_ds(self) -> None:
         self.emit(WAITS[self.target.isa.ds_counter].of(0))
@@ -71,12 +136,12 @@ class Lowering:
             raise error_at(self.op, message, code="missing-pass", fix="run allocate-lds first")
 
     def word(self, value: SSAValue) -> Word:
-        """One of the kernel's i32 values, as a constant where it is one."""
+        """Return an i32 value of the kernel as an int if it is constant, or else unchanged."""
         constant = constant_of(value)
         return value if constant is None else constant
 
     def in_frame(self, offset_bytes: int) -> Word:
-        """The address of one of this function's buffers."""
+        """Return the LDS address of an offset within the current function's frame."""
         return self.alu.add(self.alu.frame_base(), offset_bytes) if self.is_callee else offset_bytes
 
     def reference(self, memdesc: SSAValue) -> Reference:
@@ -88,13 +153,61 @@ class Lowering:
         kind = memdesc_of(memdesc)
         unpack = UnpackOp.of(packed, tuple_size(kind))
         self.alu.place(unpack)
-        bases, origin = tuple(unpack.results)[: kind.partitions], unpack.results[-1]
-        self.references[memdesc] = Reference(bases, 0, origin if kind.is_subslice else 0)
+        origin = unpack.results[-1] if kind.is_subslice else 0
+        self.references[memdesc] = Reference(tuple(unpack.results)[: kind.partitions], 0, origin)
 
-    def _locate(self, op: Operation) -> None:
+    def _copy_location(self, op: Operation) -> None:
         op.location = self.op.location
         set_position(op, position_of(self.op))
 
 
 Rule = Callable[[Lowering, Operation], bool | None]
-"""Emits an op's replacement and redirects its results; or returns False to leave the op alone."""
+"""A function that emits an op's replacement, or returns False to leave the op as it is."""
+
+
+def is_selected(op: Operation) -> bool:
+    """Return whether selection chose an instruction for `op`. Raise if it has not run."""
+    return choices.NOT_ANALYSED not in op.attributes and bool(choices.recorded(op))
+
+
+def tensor_registers(
+    lowering: Lowering, tensor: SSAValue, registers: Sequence[int], dwords: int = 1
+) -> Sequence[SSAValue]:
+    """Return a VGPR with the tensor's element for each XOR of the bases `registers`."""
+    return lowering.emit(FromTensorOp.of(tensor, 1, registers, vgpr(dwords))).results
+
+
+def mask_bits(
+    lowering: Lowering, mask: SSAValue | None, registers: Sequence[int]
+) -> Sequence[Word]:
+    """Return, for each XOR of the bases `registers`, 1 where `mask` is on and 0 elsewhere."""
+    return (
+        [1] * (1 << len(registers)) if mask is None else tensor_registers(lowering, mask, registers)
+    )
+
+
+def exec_mask(alu: Alu, on: Word, *idle_bits: int) -> SSAValue | None:
+    """Return 1 in each lane that is `on` and is no replica, or None if every lane is such.
+
+    `idle_bits` are the bits of the lane, warp and workgroup ids that mark a thread as a replica.
+    """
+    if any(idle_bits):
+        is_first = alu.shift(alu.add(_replica_bits(alu, *idle_bits), -1), -31)
+        on = is_first if on == 1 else alu.bit_and(on, is_first)
+    return None if on == 1 else alu.in_vgpr(on)
+
+
+def masked_address(alu: Alu, address: SSAValue, on: Word, idle_bits: Sequence[int]) -> SSAValue:
+    """Return `address`, moved beyond the end of LDS in lanes that are off or are replicas."""
+    terms = [address, alu.mask(alu.add(_replica_bits(alu, *idle_bits), REDUNDANT - 1), REDUNDANT)]
+    if on != 1:  # the two wrap round to 0 where the mask is on
+        terms += [MASKED_OFF, alu.shift(on, gf2.log2(MASKED_OFF))]
+    return alu.in_vgpr(alu.add(*terms))
+
+
+def _replica_bits(
+    alu: Alu, lane_bits: int = 0, warp_bits: int = 0, workgroup_bits: int = 0
+) -> Word:
+    """Return 0 in a thread whose ids have none of the given bits, and else a small number."""
+    ids = (alu.lane_id, lane_bits), (alu.warp_id, warp_bits), (alu.workgroup_id, workgroup_bits)
+    return alu.add(*(alu.mask(source(), bits) for source, bits in ids if bits))

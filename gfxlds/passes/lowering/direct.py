@@ -1,4 +1,7 @@
-"""Direct-to-LDS loads: an address for each warp, and pointers traded to undo the swizzle."""
+"""Lowers CDNA's direct-to-LDS loads, in which lane l writes at a warp's address + l * width.
+
+To fill a swizzled buffer, the lanes first exchange their global pointers.
+"""
 
 from __future__ import annotations
 
@@ -12,44 +15,55 @@ from gfxlds.dialects.effects import sides_of
 from gfxlds.dialects.gfx1250 import direct
 from gfxlds.layout import gf2
 from gfxlds.passes.lowering.alu import Word
-from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.masks import exec_mask, held
-from gfxlds.passes.lowering.reference import Reference, byte_offset
+from gfxlds.passes.lowering.context import (
+    Lowering,
+    Reference,
+    byte_offset,
+    exec_mask,
+    tensor_registers,
+)
 from gfxlds.selection.plan import Plan
 from gfxlds.transfer.async_copy import AsyncPlan
 from gfxlds.transfer.direct import DirectLoad
 
 
 def emit_direct_loads(
-    lowering: Lowering, op: copies.AsyncOp, chosen: AsyncPlan, masks: Sequence[Word]
+    lowering: Lowering, op: copies.AsyncOp, async_plan: AsyncPlan, masks: Sequence[Word]
 ) -> None:
-    """A buffer load with no `other` writes zeros where its mask is off. Others skip the lane."""
-    assert chosen.direct is not None
-    alu, plan, (pointers, memdesc) = lowering.alu, chosen.plan, sides_of(op)
-    firsts, base = plan.registers[gf2.log2(plan.elements) :], list[SSAValue]()
+    """Emit a copy's direct loads.
+
+    Masked lanes are skipped, except that a buffer load with no `other` writes zeros.
+    """
+    assert async_plan.direct is not None
+    alu, plan = lowering.alu, async_plan.plan
+    pointers, memdesc = sides_of(op)
+    firsts = plan.registers[gf2.log2(plan.elements) :]
+    base: list[SSAValue] = []
     if isinstance(op, amdg.BufferLoadToLocalOp):
-        size, base = chosen.copy.memdesc.element_bytes, [op.ptr]
-        offsets = [alu.mul(each, size) for each in held(lowering, pointers, firsts)]
+        base = [op.ptr]
+        size = async_plan.copy.memdesc.element_bytes
+        offsets = [alu.mul(offset, size) for offset in tensor_registers(lowering, pointers, firsts)]
         if op.mask and not op.other:
             offsets = [alu.choose([direct.OUT_OF_RANGE, at], on) for at, on in zip(offsets, masks)]
             masks = [1] * len(masks)
         sources = list(map(alu.in_vgpr, offsets))
     else:
-        sources = list(held(lowering, pointers, firsts, 2))
-    switches = [exec_mask(alu, on, 0, chosen.copy.idle_bits("warp")) for on in masks]
-    if partners := _partners(lowering, chosen.direct, firsts):
-        sources = _traded(lowering, partners, sources)
+        sources = list(tensor_registers(lowering, pointers, firsts, 2))
+    exec_masks = [exec_mask(alu, on, 0, async_plan.copy.idle_bits("warp")) for on in masks]
+    if partners := _partners(lowering, async_plan.direct, firsts):
+        sources = _permute(lowering, partners, sources)
         if any(on != 1 for on in masks):
-            switches = _traded(lowering, partners, [each for each in switches if each])
+            exec_masks = _permute(lowering, partners, [mask for mask in exec_masks if mask])
         lowering.wait_for_ds()
-    starts = _starts(lowering, plan, lowering.reference(memdesc))
-    for m0, source, on in zip(starts, sources, switches):
+    starts = _lane_zero_addresses(lowering, plan, lowering.reference(memdesc))
+    for m0, source, on in zip(starts, sources, exec_masks):
         operands = [m0, source, *base, *([on] if on else [])]
-        lowering.emit(direct.LOADS[chosen.mnemonic].create(operands=operands))
+        lowering.emit(direct.LOADS[async_plan.mnemonic].create(operands=operands))
 
 
-def _starts(lowering: Lowering, plan: Plan, reference: Reference) -> Iterator[SSAValue]:
-    """Where lane 0 lands, for each instruction."""
+def _lane_zero_addresses(
+    lowering: Lowering, plan: Plan, reference: Reference
+) -> Iterator[SSAValue]:
     alu, access, layout = lowering.alu, plan.access, plan.addr_layout
     warp = alu.xor(alu.linear(alu.warp_id, layout.columns("warp")), reference.origin)
     for place in gf2.images(layout.columns("issue")):
@@ -58,7 +72,7 @@ def _starts(lowering: Lowering, plan: Plan, reference: Reference) -> Iterator[SS
 
 
 def _partners(lowering: Lowering, load: DirectLoad, firsts: Sequence[int]) -> list[SSAValue]:
-    """For each instruction: 4 times the lane whose run belongs where this one lands."""
+    """Return each instruction's permute address: 4 times the lane whose pointer this one needs."""
     alu, swizzle = lowering.alu, load.swizzle
     if not any(swizzle.matrix):
         return []
@@ -67,14 +81,16 @@ def _partners(lowering: Lowering, load: DirectLoad, firsts: Sequence[int]) -> li
         for dim in ("register", "lane", "warp")
     )
     thread = alu.thread_term([step ^ 4 << bit for bit, step in enumerate(lanes)], warps, ())
-    return [alu.in_vgpr(alu.xor(thread, gf2.apply(registers, r))) for r in gf2.images(firsts)]
+    return [
+        alu.in_vgpr(alu.xor(thread, gf2.apply(registers, first))) for first in gf2.images(firsts)
+    ]
 
 
-def _traded(
+def _permute(
     lowering: Lowering, partners: Sequence[SSAValue], values: Sequence[SSAValue]
 ) -> list[SSAValue]:
     permutes = (
         direct.PermuteOp.create(operands=[partner, value], result_types=[value.type])
         for partner, value in zip(partners, values)
     )
-    return [lowering.emit(each).result for each in permutes]
+    return [lowering.emit(permute).result for permute in permutes]

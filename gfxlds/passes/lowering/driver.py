@@ -1,13 +1,13 @@
-"""Applies the rules, and turns the memdescs that cross control flow into SGPR tuples."""
+"""Applies each op's lowering rule, and turns memdescs that cross control flow into SGPR tuples."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeGuard
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import IsolatedFromAbove
 
 from gfxlds.analysis.ir.calls import callee_name, function_name
 from gfxlds.analysis.ir.flow import only_carries
@@ -15,29 +15,49 @@ from gfxlds.analysis.ir.offsets import is_unreachable
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.ir.traversal import dominators_first, ops_in_order
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.dialects import tt, ub
+from gfxlds.analysis.triton.copies import AsyncOp, BarrierOp, IndexedOp, TdmOp, WaitOp
+from gfxlds.dialects import amdg, tt, ttg, ub
 from gfxlds.dialects.common import position_of, set_position
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
 from gfxlds.dialects.gfx1250.registers import SgprType
+from gfxlds.dialects.traits import is_a
 from gfxlds.dialects.ttg import MemDescType
+from gfxlds.passes.lowering import accesses, barriers, copies
 from gfxlds.passes.lowering.alu import Order
-from gfxlds.passes.lowering.context import Lowered, Lowering
-from gfxlds.passes.lowering.reference import tuple_size
-from gfxlds.passes.lowering.rules import RULES
+from gfxlds.passes.lowering.context import Lowered, Lowering, Rule, tuple_size
 
-_ISOLATED = ("tt.func", "ttg.warp_specialize.partitions")
+RULES: dict[type[Operation], Rule] = {
+    ttg.LocalAllocOp: accesses.lower_alloc,
+    ttg.LocalLoadOp: accesses.lower_access,
+    ttg.LocalStoreOp: accesses.lower_access,
+    ttg.ConvertLayoutOp: accesses.lower_conversion,
+    ttg.LocalDeallocOp: accesses.lower_dealloc,
+    ttg.MemDescIndexOp: accesses.lower_index,
+    ttg.MemDescSubsliceOp: accesses.lower_subslice,
+    ttg.MemDescTransOp: accesses.lower_trans_or_reshape,
+    ttg.MemDescReshapeOp: accesses.lower_trans_or_reshape,
+    ttg.MemDescReinterpretOp: accesses.lower_reinterpret,
+    ttg.BarrierOp: barriers.lower_workgroup_barrier,
+    ttg.AsyncCommitGroupOp: copies.lower_commit,
+    amdg.LocalLoadPackedTransposedOp: accesses.lower_repack,
+    **dict.fromkeys(TdmOp.__args__, copies.lower_tdm),
+    **dict.fromkeys(AsyncOp.__args__, copies.lower_async),
+    **dict.fromkeys(WaitOp.__args__, copies.lower_wait),
+    **dict.fromkeys(BarrierOp.__args__, barriers.lower_mbarrier),
+    **dict.fromkeys(IndexedOp.__args__, accesses.lower_indexed),
+}
 
 
 def lower_module(module: ModuleOp) -> Lowered:
-    """Lower in place, by what the attributes of allocation and selection say."""
+    """Lower a module in place, following the attributes that allocation and selection wrote."""
     return lower_kernel(LdsKernel(module))
 
 
 def lower_kernel(kernel: LdsKernel) -> Lowered:
     _erase_unreachable(kernel.module)
-    module, driver = kernel.module, _Driver(kernel)
-    functions = [op for op in module.ops if isinstance(op, tt.FuncOp)]
-    called = {callee_name(op) for op in driver.order if _is_call(op)}
+    driver = _Driver(kernel)
+    functions = [op for op in kernel.module.ops if isinstance(op, tt.FuncOp)]
+    called = {callee_name(op) for op in driver.order if isinstance(op, tt.CallOp)}
     for function in functions:
         driver.lower_isolated(function, function_name(function) in called)
     driver.finish(functions)
@@ -45,7 +65,7 @@ def lower_kernel(kernel: LdsKernel) -> Lowered:
 
 
 def _erase_unreachable(module: ModuleOp) -> None:
-    """What is left of a dead block, its terminator, gets poison for the values that it used."""
+    """Erase the unreachable ops. The terminators that remain get poison for their values."""
     for op in reversed([op for op in ops_in_order(module) if is_unreachable(op)]):
         used = [result for result in op.results if result.first_use]
         for result in used:
@@ -57,21 +77,18 @@ def _erase_unreachable(module: ModuleOp) -> None:
         Rewriter.erase_op(op)
 
 
-def _is_call(node: Operation | Block) -> TypeGuard[Operation]:
-    return isinstance(node, tt.CallOp)
-
-
-def _packed(kind: Attribute) -> Attribute:
+def _lowered_type(kind: Attribute) -> Attribute:
     if not isinstance(kind, MemDescType):
         return kind
     return SgprType(tuple_size(kind.memdesc))
 
 
 class _Driver:
-    """Rules see the source's memdesc types throughout; retyping comes last."""
+    """Walks a module and applies the rules. Memdescs keep their types until `finish`."""
 
     def __init__(self, kernel: LdsKernel) -> None:
-        self.kernel, self.record = kernel, Lowered()
+        self.kernel = kernel
+        self.record = Lowered()
         self.order: dict[Operation | Block, Order] = {}
         self.replaced: list[Operation] = []
         self.crossing: list[SSAValue] = []
@@ -101,14 +118,16 @@ class _Driver:
                     self.replaced.append(op)
                     continue
                 self._keep(op, lowering)
-                if op.name in _ISOLATED:
+                if is_a(op, IsolatedFromAbove):
                     self.lower_isolated(op, lowering.is_callee)
                 else:
                     for inner in op.regions:
                         self._lower_region(inner, lowering)
 
     def _keep(self, op: Operation, lowering: Lowering) -> None:
-        """Give an op that stays its memdescs: as tuples if it only carries them, else cast back."""
+        """Adapt the memdescs of an op that is not lowered: to tuples for control flow, else by
+        casts.
+        """
         carries = only_carries(op)
         for index, operand in enumerate(op.operands):
             if isinstance(operand.type, MemDescType):
@@ -121,14 +140,15 @@ class _Driver:
                 if carries:
                     self.crossing.append(result)
                 else:
-                    cast = CastOp.of(result, _packed(result.type))
+                    cast = CastOp.of(result, _lowered_type(result.type))
                     lowering.alu.place(cast)
                     lowering.unpack(cast.result, result)
 
     def _pack(self, memdesc: SSAValue, lowering: Lowering) -> SSAValue:
         alu, reference = lowering.alu, lowering.reference(memdesc)
         parts = [alu.add(base, reference.advance_bytes) for base in reference.bases]
-        parts += [reference.origin] * memdesc_of(memdesc).is_subslice
+        if memdesc_of(memdesc).is_subslice:
+            parts.append(reference.origin)
         pack = PackOp.of([alu.in_sgpr(part) for part in parts])
         alu.place(pack)
         return pack.result
@@ -137,10 +157,11 @@ class _Driver:
         for op in reversed(self.replaced):
             Rewriter.erase_op(op)
         for value in self.crossing:
-            retyped = Rewriter.replace_value_with_new_type(value, _packed(value.type))
+            retyped = Rewriter.replace_value_with_new_type(value, _lowered_type(value.type))
             self.record.renamed[value] = retyped
         for function in functions:
             signature = function.properties["function_type"]
             assert isinstance(signature, FunctionType)
-            inputs, outputs = ([*map(_packed, s)] for s in (signature.inputs, signature.outputs))
+            inputs = [_lowered_type(kind) for kind in signature.inputs]
+            outputs = [_lowered_type(kind) for kind in signature.outputs]
             function.properties["function_type"] = FunctionType.from_lists(inputs, outputs)

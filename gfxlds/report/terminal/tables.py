@@ -55,7 +55,7 @@ def _buffer_rows(
 
     A called function's buffers are shown at the lowest offset that a call gives them.
     """
-    if buffer.op == "ttg.local_alloc":
+    if buffer.kind == "explicit":
         name = Span(buffer.name, NAME) if buffer.name else Span("(unnamed)")
     elif buffer.kind == "warp-states":
         name = Span("(warp states)")

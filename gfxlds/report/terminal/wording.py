@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from gfxlds.analysis.findings.conflicts import ASSUMES
+from gfxlds.analysis.findings.access_findings import ASSUMES
+from gfxlds.dialects import amdg, ttg
 from gfxlds.report.records import MODEL, PREDICTS, AccessRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic
@@ -23,14 +24,14 @@ ASSUMED = "*"
 """The footnote mark after a figure that assumes undocumented hardware behaviour."""
 
 _SHORT_OP_NAMES = {
-    "ttg.convert_layout": "convert",
-    "amdg.async_tdm_copy_global_to_local": "tdm_load",
-    "amdg.async_tdm_copy_local_to_global": "tdm_store",
-    "amdg.async_tdm_fused_copy_global_to_local": "tdm_fused",
-    "amdg.local_load_packed_transposed": "load_packed",
-    "ttg.local_atomic_scatter_rmw": "atomic",
-    "ttg.async_copy_global_to_local": "async_load",
-    "amdg.async_copy_local_to_global": "async_store",
+    ttg.ConvertLayoutOp.name: "convert",
+    amdg.AsyncTDMCopyGlobalToLocalOp.name: "tdm_load",
+    amdg.AsyncTDMCopyLocalToGlobalOp.name: "tdm_store",
+    amdg.AsyncTDMFusedCopyGlobalToLocalOp.name: "tdm_fused",
+    amdg.LocalLoadPackedTransposedOp.name: "load_packed",
+    ttg.LocalAtomicScatterRMWOp.name: "atomic",
+    ttg.AsyncCopyGlobalToLocalOp.name: "async_load",
+    amdg.AsyncCopyLocalToGlobalOp.name: "async_store",
 }
 _ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
 

@@ -1,4 +1,4 @@
-"""Each loop's floor, occupancy and the model of prefetching."""
+"""Each loop's lower bound, occupancy and the model of prefetching."""
 
 import json
 
@@ -47,14 +47,18 @@ def test_the_decode_guides_exposed_waits(form, depth, exposed):
     [(70_000, 4, 324, 3, "registers"), (70_000, 4, 100, 4, "lds"), (0, 8, 32, 8, "warps")],
 )
 def test_occupancy_names_its_limit(lds_bytes, warps, vgprs, workgroups, limit):
-    found = occupancy(lds_bytes, warps, GFX1250, vgprs)
-    assert (found.workgroups_per_wgp, found.limited_by) == (workgroups, limit)
+    result = occupancy(lds_bytes, warps, GFX1250, vgprs)
+    assert (result.workgroups_per_wgp, result.limited_by) == (workgroups, limit)
 
 
 def test_a_partition_conflict_is_a_warning_only_where_lds_sets_the_floor():
     def severities(name):
-        found = gfxlds.analyze(dump(name)).diagnostics
-        return {each.severity for each in found if each.code == "partition-conflict"}
+        diagnostics = gfxlds.analyze(dump(name)).diagnostics
+        return {
+            diagnostic.severity
+            for diagnostic in diagnostics
+            if diagnostic.code == "partition-conflict"
+        }
 
     assert severities("blog_lds_bandwidth_plain") == {"warning"}
     assert severities("blog_gemm_standard_padded") == {"remark"}
@@ -71,13 +75,13 @@ def test_the_registers_beside_a_dump_are_taken_for_free(tmp_path):
     registers = report.registers
     assert (registers.vgprs, registers.spills, registers.source) == (600, 7, "build")
     assert report.lds_map.occupancy.workgroups_per_wgp == 1
-    assert "register-spill" in {each.code for each in report.diagnostics}
+    assert "register-spill" in {diagnostic.code for diagnostic in report.diagnostics}
 
 
 def test_warps_that_repeat_each_others_matrix_work_are_found():
     text = dump("naive_gemm_no_padding").read_text()
     report = gfxlds.analyze(text.replace("warp = [[0, 1], [1, 0]]", "warp = [[0, 0], [1, 0]]"))
-    assert "repeated-matrix-work" in {each.code for each in report.diagnostics}
+    assert "repeated-matrix-work" in {diagnostic.code for diagnostic in report.diagnostics}
     assert report.hot_loop.matrix_cycles == 512
 
 

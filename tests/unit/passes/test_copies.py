@@ -81,7 +81,9 @@ def test_every_legal_random_copy_is_proved(generate):
             report = gfxlds.analyze(text := generate(seed))
         except gfxlds.InputError:  # a subslice that cuts through a swizzle
             continue
-        if not (report.has_errors or EXCUSED & {each.code for each in report.diagnostics}):
+        if not (
+            report.has_errors or EXCUSED & {diagnostic.code for diagnostic in report.diagnostics}
+        ):
             verdict = gfxlds.verify(text)
             assert verdict.ok, (seed, str(verdict))
             assert verdict.complete, (seed, str(verdict))

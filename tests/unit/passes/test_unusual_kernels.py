@@ -26,7 +26,7 @@ WITH_HOLES = wmma("register = [[0, 4], [0, 1]], warp = [[0, 6], [1, 0]]")
 
 
 def codes(report):
-    return [each.code for each in report.diagnostics]
+    return [finding.code for finding in report.diagnostics]
 
 
 @pytest.mark.parametrize(
@@ -78,13 +78,13 @@ def test_a_collective_that_triton_cannot_compile_draws_a_warning(name, encoding,
       }}) : ({given}) -> {made}
       tt.return %y : {made}
     }}""")
-    found = [each for each in report.diagnostics if each.code != "partition-conflict"]
-    assert [each.code for each in found] == ["collective-aborts-triton"] * bool(cause)
-    assert all(cause in each.message for each in found)
+    findings = [finding for finding in report.diagnostics if finding.code != "partition-conflict"]
+    assert [finding.code for finding in findings] == (["collective-aborts-triton"] if cause else [])
+    assert all(cause in finding.message for finding in findings)
 
 
 def conversion(source, result):
-    given, made = (f"tensor<32x64xf32, {each}>" for each in (source, result))
+    given, made = (f"tensor<32x64xf32, {layout}>" for layout in (source, result))
     return f"""tt.func @f(%x: {given}) -> {made} {{
       %y = ttg.convert_layout %x : {given} -> {made}
       tt.return %y : {made}

@@ -1,12 +1,36 @@
-"""The one happens-before model, which `verify`, `report` and `run` all use.
+"""The happens-before model that `verify`, `report` and `run` use to find races and deadlocks.
 
-trace       what the warps of one program do, as a list of steps
-steps       the steps that follow from an op's text alone
-clocks      what each warp knows to be finished
-schedule    plays a trace, and finds the accesses that nothing orders
-history     the order in which the steps were played
-mbarriers   which arrivals a wait can rely on
-ownership   accesses that leave their buffer, or meet another's data
-faults      what was found
-witness     a fault in words, with its fix
+The input is a *trace*: the list of steps that a group of warps takes, with loops unrolled and
+addresses known. A step is a memory access or a synchronisation, such as a wait or a barrier.
+
+Two accesses *race* if they touch the same bytes, one of them writes, and neither happens before
+the other. An access happens before another only if the second one's warp *knows* that the first
+has finished. Issuing an access does not finish it, and a warp gains that knowledge in two stages:
+
+1. It learns that its own access has finished by waiting for it. Each kind of instruction has a
+   queue, which finishes in order, so a wait with a count of n covers all but the last n.
+2. It passes what it knows to other warps at a barrier, or by arriving at an mbarrier on which
+   they wait. Most barriers first wait for DS instructions, but none waits for a copy.
+
+Here is a ring buffer, in which each warp copies part of a tile and then reads all of it:
+
+    copy -> slot 0      number 1 in the warp's TENSOR queue
+    copy -> slot 1      number 2
+    wait, count 1       each warp knows that its own copy 1 has finished
+    barrier             each warp knows that every warp's copy 1 has finished
+    load <- slot 0      safe; without the wait or the barrier, it would race with copy 1
+    load <- slot 1      a race, since no warp knows that copy 2 has finished
+
+What a warp knows is a vector clock: for each queue, how many of its accesses have finished. Warps
+that take the same steps form a *cohort*, and share one clock. `schedule.play` runs each cohort
+until it blocks, and compares each new access with the earlier ones that the clock does not cover.
+Clocks record only what synchronisation guarantees, so one run stands for every interleaving. If
+all the remaining warps wait on mbarriers whose phases cannot end, the trace deadlocks.
+
+trace      the kinds of step, and `WarpTrace`, which lists them
+steps      builds the steps that do not depend on run-time values
+clocks     cohorts, their queues and clocks, and what a wait on an mbarrier guarantees
+schedule   `play`, which finds races and deadlocks
+faults     the records of faults, and the check for accesses to the wrong buffer
+witness    turns a fault into a diagnostic with a fix
 """

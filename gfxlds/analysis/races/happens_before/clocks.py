@@ -1,57 +1,57 @@
-"""What each warp knows to be finished.
-
-Warps that take the same steps form a cohort. They are not in lockstep: each knows of its own
-accesses at once, and of its fellows' only through a barrier.
-"""
+"""Vector clocks, which record the accesses that warps know to have finished, and mbarriers."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
+from functools import reduce
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.races.happens_before.faults import Doubt, Moment
-from gfxlds.analysis.races.happens_before.trace import Mode, Only, Queue, Step, Strand, Touch
+from gfxlds.analysis.races.happens_before.faults import EarlyRelease, Moment
+from gfxlds.analysis.races.happens_before.trace import (
+    Init,
+    MemoryAccess,
+    Mode,
+    Queue,
+    SetActiveWarps,
+    Step,
+    WarpTrace,
+)
+
+_MAX_EXAMINED_ARRIVALS = 128
 
 Clock = dict[object, int]
-"""For a `Channel`, the accesses that all its warps have finished; for an mbarrier, its phases."""
+"""A vector clock: the accesses that all warps of each `Channel` have finished, and the phases of
+each `Mbarrier` that have ended.
+"""
 
 
-def advance(clock: Clock, other: Clock) -> None:
+def merge_into(clock: Clock, other: Clock) -> None:
     for key, count in other.items():
         if count > clock.get(key, 0):
             clock[key] = count
 
 
 class Channel:
-    """One queue of one cohort. Its accesses are numbered from 1."""
-
-    __slots__ = (
-        "_groups",
-        "_instructions",
-        "cohort",
-        "finished",
-        "issued",
-        "queue",
-        "reads",
-        "writes",
-    )
+    """The accesses of one cohort in one queue, which are numbered from 1."""
 
     def __init__(self, cohort: Cohort, queue: Queue) -> None:
         self.cohort, self.queue = cohort, queue
         self.issued = self.finished = 0
-        self._instructions, self._groups = [0], list[int]()
-        self.reads: dict[Touch, tuple[int, Strand, int]] = {}
-        self.writes: dict[Touch, tuple[int, Strand, int]] = {}
-        """The number and moment of each step's latest occurrence, the newest last."""
+        self._instructions = [0]  # the running total of instructions after each access
+        self._groups: list[int] = []  # the last access of each commit group
+        self.reads: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
+        self.writes: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
+        """The number, trace and index of each access's latest occurrence, oldest first."""
 
-    def issue(self, access: Touch) -> None:
+    def issue(self, access: MemoryAccess) -> None:
         self.issued += 1
         self._instructions.append(self._instructions[-1] + access.instructions)
         if access.footprint:
             table = self.reads if access.mode is Mode.READ else self.writes
             table.pop(access, None)
-            table[access] = self.issued, self.cohort.strand, self.cohort.at
+            table[access] = self.issued, self.cohort.trace, self.cohort.at
         if self.queue is Queue.GLOBAL:
             self.finished = self.issued
 
@@ -68,45 +68,38 @@ class Channel:
 
 
 class Cohort:
-    __slots__ = (
-        "at",
-        "channels",
-        "clusters",
-        "doubt",
-        "is_active",
-        "known",
-        "loads",
-        "parities",
-        "strand",
-        "warps",
-    )
+    """The warps of a trace that take exactly the same steps, and the clock that they share.
 
-    def __init__(self, strand: Strand, warps: int) -> None:
-        self.strand, self.warps, self.at, self.is_active = strand, warps, 0, True
+    They do not run in lockstep: a warp learns of the others' accesses only by synchronising.
+    """
+
+    def __init__(self, trace: WarpTrace, warps: int) -> None:
+        self.trace, self.warps = trace, warps
+        self.at = 0
+        self.is_active = True
         self.channels: dict[Queue, Channel] = {}
         self.known: Clock = {}
-        self.loads: dict[Operation, int] = {}
+        self.last_ds_access: dict[Operation, int] = {}
         self.parities: dict[Operation | None, int] = {None: 0}
-        """What each arrive last returned."""
-        self.clusters = 0
-        self.doubt: Doubt | None = None
+        """The parity that each mbarrier arrive op last returned."""
+        self.cluster_arrivals = 0
+        self.early_release: EarlyRelease | None = None
 
     @property
     def moment(self) -> Moment:
-        return Moment(self.strand, self.at)
+        return Moment(self.trace, self.at)
 
     @property
     def step(self) -> Step | None:
-        """None once it has ended."""
-        return self.strand.steps[self.at] if self.at < len(self.strand.steps) else None
+        """The next step to take, or None at the end of the trace."""
+        return self.trace.steps[self.at] if self.at < len(self.trace.steps) else None
 
-    def finish(self, *queues: Queue) -> None:
-        for queue in queues:
-            if channel := self.channels.get(queue):
-                channel.finished = channel.issued
+    def drain_ds(self) -> None:
+        if channel := self.channels.get(Queue.DS):
+            channel.finished = channel.issued
 
-    def published(self) -> Clock:
-        """What another warp learns from hearing from every one of these."""
+    def combined_clock(self) -> Clock:
+        """Return what a warp knows once it has synchronised with every warp of this cohort."""
         return self.known | {
             channel: channel.finished
             for channel in self.channels.values()
@@ -114,9 +107,121 @@ class Cohort:
         }
 
 
-def cohorts_of(strand: Strand) -> list[int]:
-    """The masks of the warps that no step tells apart."""
-    masks = [(1 << strand.warps) - 1]
-    for only in {step.warps for step in strand.steps if type(step) is Only}:
-        masks = [part for mask in masks for part in (mask & only, mask & ~only) if part]
+def cohort_masks(trace: WarpTrace) -> list[int]:
+    """Return the bit mask of each cohort of a trace."""
+    masks = [(1 << trace.warps) - 1]
+    for active in {step.warps for step in trace.steps if type(step) is SetActiveWarps}:
+        masks = [part for mask in masks for part in (mask & active, mask & ~active) if part]
     return sorted(masks)
+
+
+class _Arrival(NamedTuple):
+    """The arrival of all of a cohort's warps at an mbarrier, after access `number` of `channel`."""
+
+    channel: Channel
+    number: int
+    per_warp: int
+    known: Clock
+    """What every one of the arriving warps knew."""
+    clock: Clock
+    """What the arriving warps knew between them."""
+
+    @property
+    def total(self) -> int:
+        return self.per_warp * self.channel.cohort.warps.bit_count()
+
+    def is_in(self, clock: Clock) -> bool:
+        return clock.get(self.channel, 0) >= self.number
+
+    def precedes(self, channel: Channel) -> bool:
+        """Return whether the arrival happens before the next access issued in `channel`."""
+        cohort = channel.cohort
+        is_alone = cohort.warps.bit_count() == 1
+        return self.is_in(cohort.known) or (is_alone and channel is self.channel)
+
+
+class Mbarrier:
+    """The arrivals at one mbarrier, and what a wait on it guarantees.
+
+    A wait is released as late as possible, when no warp can go on otherwise. On hardware it may
+    pass as soon as its phase ends, so it learns only from the arrivals that the phase required.
+    """
+
+    def __init__(self, init: Init) -> None:
+        self.init = init
+        self.total = 0
+        self._arrivals: list[_Arrival] = []
+        self._first_unknown: dict[Cohort, int] = {}
+        self._last_wait: dict[Cohort, tuple[Moment, int, list[_Arrival]]] = {}
+        """Each cohort's latest wait, its phase, and the arrivals that it learnt from."""
+
+    @property
+    def phases_ended(self) -> int:
+        return self.total // self.init.count
+
+    def phases_known(self, cohort: Cohort) -> int:
+        """Return how many phases `cohort` knows to have ended."""
+        known = self.total - sum(arrival.total for arrival in self._unknown_to(cohort))
+        return max(cohort.known.get(self, 0), known // self.init.count)
+
+    def arrive(self, channel: Channel, count: int) -> dict[Moment, EarlyRelease]:
+        """Record an arrival, and return the past waits that it could have released too soon."""
+        cohort = channel.cohort
+        clock = cohort.combined_clock() | {channel: channel.issued}
+        arrival = _Arrival(channel, channel.issued, count, cohort.known.copy(), clock)
+        self._arrivals.append(arrival)
+        self.total += arrival.total
+        return {
+            poll: EarlyRelease(poll, self.init, self.init.count + arrival.total)
+            for poll, phase, required in self._last_wait.values()
+            if cohort.known.get(self, 0) < phase
+            and not all(earlier.precedes(channel) for earlier in required)
+        }
+
+    def release(self, cohort: Cohort, parity: int, early: EarlyRelease | None) -> None:
+        """Let a cohort's wait pass, and advance its clock. An `early` wait learns nothing."""
+        phase = self.phases_known(cohort)
+        if phase % 2 == parity:
+            phase += 1
+            unknown = self._unknown_to(cohort)
+            surplus = self.total - phase * self.init.count
+            required = [] if early else _required_arrivals(unknown, surplus)
+            if len(required) < len(unknown):
+                arrivals = self.init.count + surplus
+                cohort.early_release = early or EarlyRelease(cohort.moment, self.init, arrivals)
+            if not required and not early:  # some warp has arrived, but it may be any
+                merge_into(cohort.known, reduce(_intersect, (arrival.known for arrival in unknown)))
+            for arrival in required:
+                merge_into(cohort.known, arrival.clock)
+            self._last_wait[cohort] = cohort.moment, phase, required
+        cohort.known[self] = phase
+
+    def _unknown_to(self, cohort: Cohort) -> list[_Arrival]:
+        first = self._first_unknown.get(cohort, 0)
+        while first < len(self._arrivals) and self._arrivals[first].is_in(cohort.known):
+            first += 1
+        self._first_unknown[cohort] = first
+        return [arrival for arrival in self._arrivals[first:] if not arrival.is_in(cohort.known)]
+
+
+def _required_arrivals(arrivals: list[_Arrival], surplus: int) -> list[_Arrival]:
+    """Return the arrivals without which a phase cannot end, if it has `surplus` more than it needs.
+
+    An arrival is required if one late warp of it would hold back more than the surplus, counting
+    the later arrivals that depend on it.
+    """
+    if not surplus:
+        return arrivals
+    required: list[_Arrival] = []
+    for index, arrival in enumerate(arrivals[:_MAX_EXAMINED_ARRIVALS]):
+        held_back = arrival.per_warp
+        for later in arrivals[index + 1 :]:
+            if arrival.is_in(later.clock):
+                held_back += later.total if arrival.is_in(later.known) else later.per_warp
+        if held_back > surplus:
+            required.append(arrival)
+    return required
+
+
+def _intersect(one: Clock, other: Clock) -> Clock:
+    return {key: min(count, other[key]) for key, count in one.items() if key in other}

@@ -1,20 +1,34 @@
-"""What can be wrong with a trace."""
+"""The faults that a trace can have, and the check for accesses to the wrong buffer.
+
+That check does not depend on timing, so it reads the steps in program order. `schedule` finds the
+races and deadlocks.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.races.happens_before.trace import Init, Step, Strand, Touch
-from gfxlds.layout.footprint import WarpOverlap
+from gfxlds.analysis.races.happens_before.trace import (
+    Fork,
+    Init,
+    MemoryAccess,
+    Mode,
+    Reserve,
+    Step,
+    WarpTrace,
+)
+from gfxlds.layout import gf2
+from gfxlds.layout.footprint import Footprint, WarpOverlap, byte_run
 
 
 class Moment(NamedTuple):
-    """One step, as one warp group takes it."""
+    """A position in a trace: one occurrence of a step."""
 
-    strand: Strand
+    strand: WarpTrace
     at: int
 
     @property
@@ -22,49 +36,51 @@ class Moment(NamedTuple):
         return self.strand.steps[self.at]
 
     @property
-    def access(self) -> Touch:
-        return cast(Touch, self.step)
+    def access(self) -> MemoryAccess:
+        return cast(MemoryAccess, self.step)
 
 
 @dataclass(frozen=True, slots=True)
 class Race:
-    """Two accesses to the same bytes, one writing, that may happen in either order."""
+    """Two accesses to the same bytes, at least one a write, that may happen in either order."""
 
     earlier: Moment
     later: Moment
     clash: WarpOverlap
     is_unfinished: bool
-    """Whether the warp that issued the earlier one has yet to wait for it."""
+    """Whether the warp that issued the earlier access has yet to wait for it."""
     reached: int
-    """How far that warp has come."""
+    """The index of the step that the earlier access's warp had reached."""
     is_skewed: bool = False
-    """Whether the two warps share a program, and one runs behind the other."""
-    doubt: Doubt | None = None
-    """The latest wait of the later one's warps that could pass before all had arrived."""
+    """Whether both warps run the same trace, one behind the other, as in a warp pipeline."""
+    early_release: EarlyRelease | None = None
+    """The last mbarrier wait before the later access that could have passed too soon."""
 
 
-class Doubt(NamedTuple):
+class EarlyRelease(NamedTuple):
+    """A wait on an mbarrier whose phase can end before all the intended warps have arrived."""
+
     poll: Moment
     init: Init
     arrivals: int
-    """How many may count towards the phase that it waits for."""
+    """The number of arrivals that may count towards the awaited phase."""
 
 
 @dataclass(frozen=True, slots=True)
 class Hang:
-    """A wait that nothing is left to release."""
+    """A deadlock: a wait that no warp is left to release."""
 
     wait: Moment
     others: tuple[Moment, ...] = ()
     init: Init | None = None
     arrivals: int = 0
-    """All that the mbarrier has had."""
+    """The number of arrivals at the mbarrier since it was initialised."""
     is_missed: bool = False
-    """Whether its phase came, and went again."""
+    """Whether the awaited phase ended and the next one too, which restored the parity."""
 
 
 @dataclass(frozen=True, slots=True)
-class Stray:
+class OutOfBounds:
     """An access outside its buffer."""
 
     access: Moment
@@ -82,4 +98,97 @@ class Overlap:
     allocation: Operation
 
 
-OrderingFault = Race | Hang | Stray | Overlap
+OrderingFault = Race | Hang | OutOfBounds | Overlap
+
+
+def misplaced_accesses(trace: WarpTrace) -> Iterator[OutOfBounds | Overlap]:
+    """Yield the accesses that leave their buffer, or read what was written through another."""
+    return _BufferTracker().follow(trace)
+
+
+def buffers_of(trace: WarpTrace) -> dict[Operation, Reserve]:
+    """Return the step that reserves each allocation, in a trace or in its workers."""
+    steps = (step for group in (trace, *trace.workers) for step in group.steps)
+    return {step.op: step for step in steps if type(step) is Reserve}
+
+
+def slot_at(buffer: Reserve, byte: int) -> int | None:
+    """Return the ring slot of a byte in the nearest partition, or None if there is no ring."""
+    span = min(buffer.spans, key=lambda span: max(span.start - byte, byte - span.stop + 1))
+    return (byte - span.start) // buffer.slot_bytes if buffer.slot_bytes else None
+
+
+class _BufferTracker:
+    """Tracks which live buffers have been overwritten through another buffer."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[Operation, Reserve] = {}
+        self._foreign_writes: dict[Operation, dict[Footprint, Moment]] = {}
+        """The writes to other buffers that reached into each buffer since its own last write."""
+        # Caches of the buffers that an access touches on purpose, and by accident.
+        self._intended: dict[MemoryAccess, list[Reserve]] = {}
+        self._unintended: dict[MemoryAccess, list[Operation]] = {}
+
+    def follow(self, trace: WarpTrace) -> Iterator[OutOfBounds | Overlap]:
+        for at, step in enumerate(trace.steps):
+            if type(step) is MemoryAccess and step.footprint and not step.array:
+                if fault := self._check(step, step.footprint, Moment(trace, at)):
+                    yield fault
+            elif type(step) is Reserve:
+                if self._buffers.get(step.op) is not step:
+                    self._intended.clear()
+                    self._unintended.clear()
+                self._buffers[step.op] = step
+                self._foreign_writes[step.op] = {}
+            elif type(step) is Fork:
+                for worker in step.workers:
+                    yield from self.follow(worker)
+
+    def _check(
+        self, access: MemoryAccess, touched: Footprint, now: Moment
+    ) -> OutOfBounds | Overlap | None:
+        if access not in self._intended:
+            named = [self._buffers[op] for op in access.buffers if op in self._buffers]
+            if named and not _is_inside(named, touched):
+                self._intended[access] = []
+                return _out_of_bounds(now, named[0], touched)
+            self._intended[access] = [buffer for buffer in named if _overlaps(buffer, touched)]
+        if access.mode is Mode.READ:
+            for buffer in self._intended[access]:
+                for written, write in self._foreign_writes[buffer.op].items():
+                    if written.clash(touched, -1, -1):
+                        return Overlap(now, write, buffer.op)
+            return None
+        if access not in self._unintended:
+            others = (buffer for op, buffer in self._buffers.items() if op not in access.buffers)
+            self._unintended[access] = [other.op for other in others if _overlaps(other, touched)]
+        for op in self._unintended[access]:
+            self._foreign_writes[op][touched] = now
+        for buffer in self._intended[access]:
+            self._foreign_writes[buffer.op].clear()
+        return None
+
+
+def _is_inside(buffers: Sequence[Reserve], touched: Footprint) -> bool:
+    """Return whether each touched byte lies in one of `buffers`. A fused copy writes several."""
+    spans = [span for buffer in buffers for span in buffer.spans]
+    is_in_one_span = any(span.start <= touched.start and touched.end <= span.stop for span in spans)
+    return is_in_one_span or not _bytes_outside(spans, touched)
+
+
+def _bytes_outside(spans: Sequence[range], touched: Footprint) -> int:
+    held = gf2.support(byte_run(span.start, span.stop) for span in spans)
+    return gf2.support(touched.by_warp) & ~held
+
+
+def _overlaps(buffer: Reserve, touched: Footprint) -> bool:
+    return any(span.start < touched.end and touched.start < span.stop for span in buffer.spans)
+
+
+def _out_of_bounds(now: Moment, buffer: Reserve, touched: Footprint) -> OutOfBounds:
+    outside = _bytes_outside(buffer.spans, touched)
+    slots = -(-len(buffer.spans[0]) // buffer.slot_bytes) if buffer.slot_bytes else 1
+    return OutOfBounds(now, buffer.op, slot_at(buffer, outside.bit_length() - 1), slots)
+
+
+Stray = OutOfBounds  # FORWARD

@@ -1,11 +1,8 @@
-"""Plays a trace, and finds the accesses that nothing orders and the waits that nothing ends.
-
-Warps run as far as they can. The order that they happen to take does not matter: two accesses are
-ordered only if the later one's warp *knows* that the earlier is finished.
-"""
+"""Runs a trace to find the accesses that nothing orders, and the waits that nothing releases."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from math import inf
@@ -13,12 +10,24 @@ from typing import Any, cast
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.races.happens_before.clocks import Channel, Clock, Cohort, advance, cohorts_of
-from gfxlds.analysis.races.happens_before.faults import Doubt, Hang, Moment, OrderingFault, Race
-from gfxlds.analysis.races.happens_before.history import History
-from gfxlds.analysis.races.happens_before.mbarriers import Mbarrier
+from gfxlds.analysis.races.happens_before.clocks import (
+    Channel,
+    Clock,
+    Cohort,
+    Mbarrier,
+    cohort_masks,
+    merge_into,
+)
+from gfxlds.analysis.races.happens_before.faults import (
+    EarlyRelease,
+    Hang,
+    Moment,
+    OrderingFault,
+    Race,
+)
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     ClusterArrive,
     ClusterWait,
     Commit,
@@ -26,160 +35,200 @@ from gfxlds.analysis.races.happens_before.trace import (
     Fork,
     Init,
     Join,
-    Meet,
+    MemoryAccess,
     Mode,
-    Only,
     Poll,
     Queue,
     Reserve,
+    SetActiveWarps,
     Step,
-    Strand,
-    Touch,
     Wait,
+    WarpTrace,
 )
 from gfxlds.layout.footprint import Footprint
 
+_MAX_REPLAYS = 4
+
 Skipped = Collection[tuple[Operation, str]]
-"""Barriers to leave out, by op and cause."""
-_MOST_REPLAYS = 4
+"""The barriers to leave out of a trace, each named by its op and its cause."""
+
+
+class History:
+    """The order in which `play` first ran each step of a trace, for drawing a timeline."""
+
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        self.order: dict[Moment, None] = {}
+        self.ends: dict[Moment, Moment] = {}
+        """For each copy, the first step at which some warp knows that it has finished."""
+        self._in_flight: dict[Channel, deque[tuple[int, Moment]]] = {}
+
+    def record(self, cohort: Cohort) -> None:
+        """Record the step that `cohort` has just taken. Call this before it moves on."""
+        now = cohort.moment
+        self.order.setdefault(now)
+        if type(step := now.step) is MemoryAccess:
+            if step.is_copy:
+                channel = cohort.channels[step.queue]
+                self._in_flight.setdefault(channel, deque()).append((channel.issued, now))
+            return
+        known = cohort.combined_clock()
+        for channel, copies in self._in_flight.items():
+            while copies and copies[0][0] <= known.get(channel, 0):
+                self.ends.setdefault(copies.popleft()[1], now)
 
 
 @dataclass
-class Outcome:
+class PlayResult:
+    """The faults that `play` found, and whether it finished within its limits."""
+
     faults: list[OrderingFault] = field(default_factory=list[OrderingFault])
     work: int = 0
-    """The steps taken and the pairs of accesses compared."""
+    """The number of steps taken plus the number of pairs of accesses compared."""
     is_complete: bool = True
 
 
 def play(
-    trace: Strand,
+    trace: WarpTrace,
     skipped: Skipped = (),
     most_faults: int = 64,
     most_work: float = inf,
     history: History | None = None,
-) -> Outcome:
-    """If a later arrival casts doubt on a wait, the trace is played again without trusting it."""
-    doubts: dict[Moment, Doubt] = {}
-    outcome = Outcome()
-    for _ in range(_MOST_REPLAYS):
-        count, outcome = len(doubts), Outcome(work=outcome.work)
+) -> PlayResult:
+    """Run a trace, and return its races and deadlocks.
+
+    If an arrival could have released an earlier wait too soon, the trace is run again without
+    relying on that wait.
+    """
+    early_releases: dict[Moment, EarlyRelease] = {}
+    result = PlayResult()
+    for _ in range(_MAX_REPLAYS):
+        count_before = len(early_releases)
+        result = PlayResult(work=result.work)
         if history:
             history.restart()
-        _Schedule(outcome, skipped, doubts, most_faults, most_work, history).run(trace)
-        if outcome.faults or len(doubts) == count:
-            return outcome
-    return Outcome(work=outcome.work, is_complete=False)
+        _Schedule(result, skipped, early_releases, most_faults, most_work, history).run(trace)
+        if result.faults or len(early_releases) == count_before:
+            return result
+    return PlayResult(work=result.work, is_complete=False)
 
 
 class _Stop(Exception):
-    pass
+    """Ends a run that has reached a limit, or cannot go on."""
 
 
 @dataclass(eq=False)
 class _Group:
-    """The warps that a barrier joins."""
+    """The cohorts of one trace, which meet at its barriers."""
 
     cohorts: list[Cohort]
     workers: list[_Group] = field(default_factory=list)
 
     @property
     def has_ended(self) -> bool:
-        return not any(cohort.step or cohort.strand.is_cut for cohort in self.cohorts)
+        return not any(cohort.step or cohort.trace.is_cut for cohort in self.cohorts)
 
 
 class _Schedule:
     def __init__(
         self,
-        outcome: Outcome,
+        result: PlayResult,
         skipped: Skipped,
-        doubts: dict[Moment, Doubt],
+        early_releases: dict[Moment, EarlyRelease],
         most_faults: int,
         most_work: float,
         history: History | None,
     ) -> None:
-        self._outcome, self._skipped, self._doubts = outcome, skipped, doubts
+        self._result, self._skipped, self._early_releases = result, skipped, early_releases
         self._most_faults, self._most_work, self._history = most_faults, most_work, history
         self._groups: list[_Group] = []
         self._channels: list[Channel] = []
         self._mbarriers: dict[int, Mbarrier] = {}
         self._parked: dict[tuple[int, int], Cohort] = {}
-        """Worker warps outlive their region, and so do their copies."""
+        """The worker cohorts by partition and mask. They and their copies outlive a region."""
 
-    def run(self, trace: Strand) -> None:
-        self._groups.append(_Group([Cohort(trace, warps) for warps in cohorts_of(trace)]))
-        is_whole = not any(each.is_cut for each in (trace, *trace.workers))
+    def run(self, trace: WarpTrace) -> None:
+        self._groups.append(_Group([Cohort(trace, warps) for warps in cohort_masks(trace)]))
+        is_whole = not any(part.is_cut for part in (trace, *trace.workers))
         try:
-            while (
-                sum(map(self._run_group, self._groups))
-                or self._release_polls()
-                or self._find_hang(is_whole)
-            ):
-                pass
+            has_moved = True
+            while has_moved:
+                moves = [self._run_group(group) for group in self._groups]
+                has_moved = any(moves) or self._release_polls() or self._find_hang(is_whole)
         except _Stop:
-            self._outcome.is_complete = bool(self._outcome.faults)
-        self._outcome.faults.sort(key=lambda each: type(each) is Hang)
+            self._result.is_complete = bool(self._result.faults)
+        self._result.faults.sort(key=lambda fault: type(fault) is Hang)
 
     def _run_group(self, group: _Group) -> bool:
         has_moved = False
-        while sum(map(self._run_cohort, group.cohorts)) + self._meet(group):
+        while True:
+            moves = [self._run_cohort(cohort) for cohort in group.cohorts]
+            if not self._pass_barrier(group) and not any(moves):
+                return has_moved
             has_moved = True
-        return has_moved
 
     def _run_cohort(self, cohort: Cohort) -> bool:
-        """Up to the next step at which it must wait for others."""
-        steps, start = cohort.strand.steps, cohort.at
+        """Run a cohort until it must wait for other warps, and return whether it moved."""
+        steps, start = cohort.trace.steps, cohort.at
         while cohort.at < len(steps):
             step = steps[cohort.at]
-            if type(step) is Only:
+            if type(step) is SetActiveWarps:
                 cohort.is_active = bool(step.warps & cohort.warps)
             elif cohort.is_active:
                 if action := _ACTIONS.get(type(step)):
                     action(self, cohort, step)
-                elif type(step) is not Meet or (step.op, step.cause) not in self._skipped:
+                elif type(step) is not BarrierStep or (step.op, step.cause) not in self._skipped:
                     break
                 if self._history:
-                    self._history.note(cohort)
+                    self._history.record(cohort)
             cohort.at += 1
-        self._outcome.work += cohort.at - start
-        if self._outcome.work > self._most_work:
+        self._result.work += cohort.at - start
+        if self._result.work > self._most_work:
             raise _Stop
         return cohort.at > start
 
-    def _meet(self, group: _Group) -> bool:
-        """Warps that have ended count as arrived."""
+    def _pass_barrier(self, group: _Group) -> bool:
+        """Let a blocked group pass its barrier, fork or join, and return whether it could.
+
+        Warps that have ended count as having arrived.
+        """
         waiting = [(cohort, step) for cohort in group.cohorts if (step := cohort.step)]
         kinds = {type(step) for _, step in waiting}
         if not kinds or Poll in kinds:
             return False
-        if len(waiting) < len(group.cohorts) and waiting[0][0].strand.is_cut:
+        if len(waiting) < len(group.cohorts) and waiting[0][0].trace.is_cut:
             return False
         present = group.cohorts
         if Join in kinds:
-            if not all(each.has_ended for each in group.workers):
+            if not all(worker.has_ended for worker in group.workers):
                 return False
-            present = present + [cohort for each in group.workers for cohort in each.cohorts]
-            self._groups = [each for each in self._groups if each not in group.workers]
+            present = present + [cohort for worker in group.workers for cohort in worker.cohorts]
+            self._groups = [other for other in self._groups if other not in group.workers]
             group.workers = []
         for cohort in present:
-            if type(step := cohort.step) is not Meet or step.drains:
-                cohort.finish(Queue.DS)
-        known = present[0].published()
+            if type(step := cohort.step) is not BarrierStep or step.drains:
+                cohort.drain_ds()
+        known = present[0].combined_clock()
         for cohort in present[1:]:
-            advance(known, cohort.published())
+            merge_into(known, cohort.combined_clock())
         for cohort, step in waiting:
             cohort.known = known.copy()
-            self._pass(cohort)
+            self._advance(cohort)
             if type(step) is Fork and not group.workers:
-                group.workers = [self._start(*each, known) for each in enumerate(step.workers)]
+                workers = enumerate(step.workers)
+                group.workers = [self._start(index, worker, known) for index, worker in workers]
                 self._groups = self._groups + group.workers
         return True
 
-    def _start(self, index: int, strand: Strand, known: Clock) -> _Group:
-        masks = cohorts_of(strand)
-        cohorts = [self._parked.setdefault((index, mask), Cohort(strand, mask)) for mask in masks]
+    def _start(self, index: int, trace: WarpTrace, known: Clock) -> _Group:
+        masks = cohort_masks(trace)
+        cohorts = [self._parked.setdefault((index, mask), Cohort(trace, mask)) for mask in masks]
         for cohort in cohorts:
-            cohort.strand, cohort.at, cohort.is_active = strand, 0, True
+            cohort.trace = trace
+            cohort.at = 0
+            cohort.is_active = True
             cohort.known = known.copy()
         return _Group(cohorts)
 
@@ -195,69 +244,74 @@ class _Schedule:
 
     def _is_open(self, cohort: Cohort, poll: Poll) -> bool:
         mbarrier = self._mbarriers.get(poll.address)
-        return mbarrier is not None and mbarrier.is_open(_parity(cohort, poll))
+        return mbarrier is not None and mbarrier.phases_ended % 2 != _parity(cohort, poll)
 
     def _release(self, cohort: Cohort, poll: Poll) -> None:
         mbarrier = self._mbarriers[poll.address]
-        mbarrier.release(cohort, _parity(cohort, poll), self._doubts.get(cohort.moment))
-        cohort.finish(Queue.DS)
-        self._pass(cohort)
+        mbarrier.release(cohort, _parity(cohort, poll), self._early_releases.get(cohort.moment))
+        cohort.drain_ds()
+        self._advance(cohort)
 
-    def _pass(self, cohort: Cohort) -> None:
-        """Move on from a step that waited for other warps."""
+    def _advance(self, cohort: Cohort) -> None:
         if self._history:
-            self._history.note(cohort)
+            self._history.record(cohort)
         cohort.at += 1
 
     def _find_hang(self, is_whole: bool) -> bool:
-        """A wait that missed its phase could also have passed: that is played next, if so."""
-        polling, hangs = self._polling(), list[Hang]()
+        """Report a deadlock among the blocked warps, and return whether the run can go on.
+
+        It can if a wait missed its phase, since with other timing that wait would have passed.
+        """
+        polling = self._polling()
+        hangs: list[Hang] = []
         for cohort, poll in polling:
-            others = tuple(each.moment for each, _ in polling if each.strand is not cohort.strand)
+            others = tuple(other.moment for other, _ in polling if other.trace is not cohort.trace)
             hang = Hang(cohort.moment, others)
             if mbarrier := self._mbarriers.get(poll.address):
-                is_missed = mbarrier.total // mbarrier.init.count > mbarrier.phases_known(cohort)
+                is_missed = mbarrier.phases_ended > mbarrier.phases_known(cohort)
                 hang = Hang(cohort.moment, others, mbarrier.init, mbarrier.total, is_missed)
             hangs.append(hang)
-        missed = next((n for n, each in enumerate(hangs) if each.is_missed), None)
-        if hangs and is_whole and not any(type(each) is Hang for each in self._outcome.faults):
-            self._found(hangs[missed or 0])
+        missed = next((index for index, hang in enumerate(hangs) if hang.is_missed), None)
+        if hangs and is_whole and not any(type(fault) is Hang for fault in self._result.faults):
+            self._report(hangs[missed or 0])
         if missed is not None:
             self._release(*polling[missed])
         return missed is not None
 
-    def _found(self, fault: OrderingFault) -> None:
-        self._outcome.faults.append(fault)
-        if len(self._outcome.faults) >= self._most_faults:
+    def _report(self, fault: OrderingFault) -> None:
+        self._result.faults.append(fault)
+        if len(self._result.faults) >= self._most_faults:
             raise _Stop
 
-    def access(self, cohort: Cohort, access: Touch) -> None:
+    def access(self, cohort: Cohort, access: MemoryAccess) -> None:
         if access.footprint:
             for channel in self._channels:
                 self._compare(cohort, access, channel, channel.writes)
                 if access.mode is not Mode.READ:
                     self._compare(cohort, access, channel, channel.reads)
-        if (own := cohort.channels.get(access.queue)) is None:
-            own = cohort.channels[access.queue] = Channel(cohort, access.queue)
-            self._channels.append(own)
-        own.issue(access)
+        if (channel := cohort.channels.get(access.queue)) is None:
+            channel = cohort.channels[access.queue] = Channel(cohort, access.queue)
+            self._channels.append(channel)
+        channel.issue(access)
         if access.queue is Queue.DS:
-            cohort.loads[access.op] = own.issued
+            cohort.last_ds_access[access.op] = channel.issued
 
     def _compare(
         self,
         cohort: Cohort,
-        access: Touch,
+        access: MemoryAccess,
         channel: Channel,
-        table: dict[Touch, tuple[int, Strand, int]],
+        table: dict[MemoryAccess, tuple[int, WarpTrace, int]],
     ) -> None:
-        """A warp that runs ahead may also overtake, in program order, one that runs behind."""
-        owner, known = channel.cohort, cohort.known.get(channel, 0)
-        for other, (number, strand, at) in reversed(table.items()):
-            is_skewed = owner is not cohort and strand is cohort.strand
+        """Report each access in `table` that races with the new `access` of `cohort`."""
+        owner = channel.cohort
+        known = cohort.known.get(channel, 0)
+        for other, (number, trace, at) in reversed(table.items()):
+            is_skewed = owner is not cohort and trace is cohort.trace
+            # A warp that runs ahead must not overtake the program order of one that runs behind.
             if number <= known and not (is_skewed and at > cohort.at):
                 return
-            self._outcome.work += 1
+            self._result.work += 1
             if other.mode is access.mode is Mode.ATOMIC or other.array != access.array:
                 continue
             if is_skewed and at == cohort.at:  # one op's replicas store the same data
@@ -271,14 +325,17 @@ class _Schedule:
                 owner is cohort and is_in_order,
             )
             if clash:
-                reached = owner.at if owner.strand is strand else len(strand.steps)
-                moments = Moment(strand, at), cohort.moment
-                self._found(Race(*moments, clash, is_unfinished, reached, is_skewed, cohort.doubt))
+                reached = owner.at if owner.trace is trace else len(trace.steps)
+                moments = Moment(trace, at), cohort.moment
+                self._report(
+                    Race(*moments, clash, is_unfinished, reached, is_skewed, cohort.early_release)
+                )
 
     def wait(self, cohort: Cohort, wait: Wait) -> None:
         for queue in wait.queues:
             if channel := cohort.channels.get(queue):
-                (channel.wait_for_groups if wait.in_groups else channel.wait)(wait.outstanding)
+                wait_until = channel.wait_for_groups if wait.in_groups else channel.wait
+                wait_until(wait.outstanding)
 
     def commit(self, cohort: Cohort, step: Commit) -> None:
         if channel := cohort.channels.get(Queue.ASYNC_LOAD):
@@ -286,7 +343,7 @@ class _Schedule:
 
     def consume(self, cohort: Cohort, step: Consume) -> None:
         if channel := cohort.channels.get(Queue.DS):
-            channel.finished = max(channel.finished, cohort.loads.get(step.op, 0))
+            channel.finished = max(channel.finished, cohort.last_ds_access.get(step.op, 0))
 
     def init(self, cohort: Cohort, init: Init) -> None:
         if cohort.warps & 1:
@@ -295,13 +352,13 @@ class _Schedule:
     def arrive(self, cohort: Cohort, arrive: Arrive) -> None:
         if mbarrier := self._mbarriers.get(arrive.address):
             cohort.parities[arrive.op] = mbarrier.phases_known(cohort) % 2
-            self._doubts |= mbarrier.arrive(cohort.channels[arrive.queue], arrive.count)
+            self._early_releases |= mbarrier.arrive(cohort.channels[arrive.queue], arrive.count)
 
     def cluster(self, cohort: Cohort, step: ClusterArrive | ClusterWait) -> None:
-        """Every workgroup takes the same steps: either all have arrived, or none will."""
-        cohort.clusters += 1 if type(step) is ClusterArrive else -1
-        if cohort.clusters < 0:
-            self._found(Hang(cohort.moment))
+        """Count cluster arrivals. All workgroups take the same steps, so all arrive or none."""
+        cohort.cluster_arrivals += 1 if type(step) is ClusterArrive else -1
+        if cohort.cluster_arrivals < 0:
+            self._report(Hang(cohort.moment))
             raise _Stop
 
 
@@ -310,7 +367,7 @@ def _parity(cohort: Cohort, poll: Poll) -> int:
 
 
 _ACTIONS: dict[type[Step], Callable[[_Schedule, Cohort, Any], None]] = {
-    Touch: _Schedule.access,
+    MemoryAccess: _Schedule.access,
     Wait: _Schedule.wait,
     Commit: _Schedule.commit,
     Consume: _Schedule.consume,
@@ -320,4 +377,4 @@ _ACTIONS: dict[type[Step], Callable[[_Schedule, Cohort, Any], None]] = {
     ClusterWait: _Schedule.cluster,
     Reserve: lambda schedule, cohort, step: None,
 }
-"""The other steps wait for other warps."""
+"""The handler of each step that never blocks. The other steps wait for other warps."""

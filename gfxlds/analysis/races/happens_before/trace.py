@@ -1,7 +1,4 @@
-"""What the warps of one program do to LDS, and how they wait for one another.
-
-Steps compare by identity, and a step that is taken again is the same object.
-"""
+"""Traces: the accesses that the warps of one workgroup make, and how they wait for one another."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from gfxlds.layout.footprint import Footprint
 
 
 class Queue(IntEnum):
-    """A warp's instructions finish in order within a queue, and in no order between two."""
+    """A class of instructions that finish in the order in which a warp issued them."""
 
     DS = 0
     ASYNC_LOAD = 1
@@ -33,31 +30,35 @@ class Mode(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
+    """One thing that warps do on behalf of `op`. A repeated step is the same object."""
+
     op: Operation
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Touch(Step):
+class MemoryAccess(Step):
+    """A read, write or atomic update of memory, which enters one of the warp's queues."""
+
     queue: Queue
     mode: Mode
     footprint: Footprint | None
-    """None for a copy that is counted but moves nothing."""
+    """The bytes that each warp touches, or None for a copy that moves nothing."""
     instructions: int = 0
-    """The fewest that it adds to a warp's counter."""
+    """The least that the access adds to a warp's wait counter."""
     buffers: tuple[Operation, ...] = ()
-    """The allocations of which it means to touch one; none for scratch."""
+    """The allocations that the op's memdesc may point to. Empty for scratch."""
     array: str | None = None
-    """Where its bytes stand for part of a global array: that array's name."""
+    """The name of the global array that the footprint describes, or None for LDS."""
 
     @property
     def is_copy(self) -> bool:
-        """Whether it goes on in the background, until a wait covers it."""
+        """Whether the access runs in the background until a wait covers it."""
         return self.queue not in (Queue.DS, Queue.GLOBAL)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Reserve(Step):
-    """A buffer begins, with nothing in it."""
+    """The start of a buffer's lifetime, with the byte range of each of its partitions."""
 
     spans: tuple[range, ...]
     slot_bytes: int = 0
@@ -65,50 +66,53 @@ class Reserve(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Wait(Step):
-    """Until each of these queues has at most `outstanding` instructions left."""
+    """A wait until each of `queues` has at most `outstanding` unfinished instructions."""
 
     queues: tuple[Queue, ...]
     outstanding: int
     stricter: tuple[int, ...] = ()
-    """What `outstanding` would be for each count below the one that the op states."""
+    """The value of `outstanding` for each count below the op's own, used to suggest a fix."""
     in_groups: bool = False
-    """Whether these count commits, so that no count covers a copy which is in no group."""
+    """Whether the counts are of commit groups. Such a wait never covers an uncommitted copy."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Commit(Step):
-    """The asynchronous loads so far make a group."""
+    """The end of a commit group, which holds the async loads since the previous one."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Consume(Step):
-    """The result of the load `op` is needed, so it and the DS accesses before it are finished."""
+    """A use of the result of the load `op`, which finishes it and all earlier DS accesses."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Meet(Step):
-    """A barrier. Warps match by how many they have met, and not by place."""
+class BarrierStep(Step):
+    """A barrier among a group's warps. Each warp's nth barrier matches, wherever it stands."""
 
     drains: bool = True
+    """Whether each warp first waits for its DS accesses."""
     cause: str = "written"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Only(Step):
-    """From here on, steps are taken by this mask of warps."""
+class SetActiveWarps(Step):
+    """A marker after which only the warps in the bit mask `warps` take the steps."""
 
     warps: int
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Init(Step):
+    """The initialisation of an mbarrier, whose phases each take `count` arrivals."""
+
     address: int
     count: int
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Arrive(Step):
-    """Each warp adds `count` to an mbarrier, once its latest access in this queue is finished."""
+    """`count` arrivals at an mbarrier by each warp, once its last access in `queue` finishes."""
 
     address: int
     count: int
@@ -117,52 +121,54 @@ class Arrive(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Poll(Step):
-    """Until the mbarrier's parity differs from the given one."""
+    """A wait until the phase of an mbarrier no longer has a given parity."""
 
     address: int
     parities: tuple[int, int]
-    """For each parity that `arrival` may have returned."""
+    """The parity that is waited on if the op `arrival` returned 0, and if it returned 1."""
     arrival: Operation | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class ClusterArrive(Step):
-    pass
+    """An arrival at the barrier that joins the workgroups of a cluster."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class ClusterWait(Step):
-    """It orders nothing within a workgroup, as only warp 0 signals, and does not drain."""
+    """A wait at the cluster barrier. It orders nothing within a workgroup: only warp 0 signals."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Fork(Step):
-    workers: tuple[Strand, ...]
+    """The start of a `warp_specialize`, with a trace for each partition's worker warps."""
+
+    workers: tuple[WarpTrace, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Join(Step):
-    pass
+    """The end of a `warp_specialize`, where the default warps wait for the workers."""
 
 
 Iterations = tuple[tuple[Operation, int], ...]
-"""Each loop in progress, outermost first, with its iteration."""
+"""Each loop in progress, outermost first, with the number of its current iteration."""
 
 
 @dataclass(eq=False)
-class Strand:
-    """The steps of one warp group, in program order."""
+class WarpTrace:
+    """The steps of one group of warps, in program order."""
 
     warps: int
     steps: list[Step] = field(default_factory=list[Step])
     is_cut: bool = False
-    """Whether it goes on in ways that are not known."""
+    """Whether tracing stopped early, so that unknown steps follow the last one."""
     _starts: list[int] = field(default_factory=lambda: [0])
     _iterations: list[Iterations] = field(default_factory=lambda: [()])
 
     @property
     def iterations(self) -> Iterations:
-        """Those of the steps that are added next."""
+        """The loop iterations to which the steps that are appended next belong."""
         return self._iterations[-1]
 
     @iterations.setter
@@ -174,11 +180,21 @@ class Strand:
         return self._iterations[bisect_right(self._starts, index) - 1]
 
     @property
-    def workers(self) -> list[Strand]:
-        return [each for step in self.steps if type(step) is Fork for each in step.workers]
+    def workers(self) -> list[WarpTrace]:
+        """The traces of the `warp_specialize` partitions that this trace starts."""
+        return [worker for step in self.steps if type(step) is Fork for worker in step.workers]
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Equal for two strands that take the same steps."""
-        steps = (tuple(w.key for w in s.workers) if type(s) is Fork else s for s in self.steps)
+        """A hashable value that is equal for two traces with the same steps."""
+        steps = (
+            tuple(worker.key for worker in step.workers) if type(step) is Fork else step
+            for step in self.steps
+        )
         return (self.is_cut, *steps)
+
+
+Touch = MemoryAccess  # FORWARD
+Meet = BarrierStep  # FORWARD
+Only = SetActiveWarps  # FORWARD
+Strand = WarpTrace  # FORWARD

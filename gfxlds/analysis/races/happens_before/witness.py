@@ -1,4 +1,4 @@
-"""A fault in words: both ops, the buffer and slot, the iterations, and the fix."""
+"""Turns a fault into a diagnostic that names its ops, buffer, slot and iterations, with a fix."""
 
 from __future__ import annotations
 
@@ -10,22 +10,24 @@ from gfxlds.analysis.races.happens_before.faults import (
     Hang,
     Moment,
     OrderingFault,
+    OutOfBounds,
     Overlap,
     Race,
-    Stray,
+    buffers_of,
+    slot_at,
 )
-from gfxlds.analysis.races.happens_before.ownership import reserves, slot_at
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     Commit,
-    Meet,
+    MemoryAccess,
     Mode,
     Poll,
     Queue,
     Reserve,
-    Strand,
-    Touch,
+    Step,
     Wait,
+    WarpTrace,
 )
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import name_of, position_of, source_of
@@ -33,13 +35,13 @@ from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
-_COPIES = {Queue.ASYNC_LOAD: "async load", Queue.ASYNC_STORE: "async store"}
+_COPY_NAMES = {Queue.ASYNC_LOAD: "async load", Queue.ASYNC_STORE: "async store"}
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
 _PARTICIPLES = {Mode.READ: "reading", Mode.WRITE: "writing", Mode.ATOMIC: "updating"}
 
 
 def moments_of(fault: OrderingFault) -> tuple[Moment, ...]:
-    """That of the op to blame, then that of any other."""
+    """Return the step to blame for a fault, followed by the other step involved, if any."""
     match fault:
         case Race():
             return fault.later, fault.earlier
@@ -47,48 +49,47 @@ def moments_of(fault: OrderingFault) -> tuple[Moment, ...]:
             return fault.read, fault.write
         case Hang():
             return (fault.wait,)
-        case Stray():
+        case OutOfBounds():
             return (fault.access,)
 
 
 def identity(fault: OrderingFault) -> object:
-    """The same for faults that only repeat one another."""
-    return type(fault), frozenset(each.step.op for each in moments_of(fault))
+    """Return a hashable key that is equal for faults of one kind between the same ops."""
+    return type(fault), frozenset(moment.step.op for moment in moments_of(fault))
 
 
-def describe(faults: Sequence[OrderingFault], trace: Strand) -> Diagnostic:
-    """The first of these. A lower wait count is chosen so as to mend them all."""
-    fault, buffers = faults[0], reserves(trace)
-    notes = list(dict.fromkeys(filter(None, map(_whereabouts, moments_of(fault)))))
+def describe(faults: Sequence[OrderingFault], trace: WarpTrace) -> Diagnostic:
+    """Return one diagnostic for the repeats of a fault. A suggested wait count fixes them all."""
+    fault = faults[0]
+    buffers = buffers_of(trace)
+    notes = [_location_note(moment) for moment in moments_of(fault)]
     match fault:
         case Race():
-            code, message = _race(fault, buffers)
-            fix = _race_fix(fault, [each for each in faults if isinstance(each, Race)])
+            code, message = _race_message(fault, buffers)
+            fix = _race_fix(fault, [repeat for repeat in faults if isinstance(repeat, Race)])
         case Hang():
-            code, (message, fix) = "deadlock", _hang(fault, buffers)
-            notes += dict.fromkeys(
-                f"other warps wait on line {_line(each.step.op)}" for each in fault.others
-            )
-        case Stray():
-            code, (message, fix) = "slot-out-of-range", _stray(fault)
+            code = "deadlock"
+            message, fix = _describe_hang(fault, buffers)
+            notes += [f"other warps wait on line {_line(other.step.op)}" for other in fault.others]
+        case OutOfBounds():
+            code = "slot-out-of-range"
+            message, fix = _describe_out_of_bounds(fault)
         case Overlap():
-            code, fix = (
-                "lds-buffers-overlap",
-                "keep the buffer in use until this read: dealloc it later",
-            )
+            code = "lds-buffers-overlap"
             message = (
                 f"{_subject(fault.read)} reads {_buffer_name(fault.allocation)}, whose bytes "
-                f"{_named(fault.write)} has overwritten, as two live buffers overlap"
+                f"{_describe_access(fault.write)} has overwritten, as two live buffers overlap"
             )
-    return Diagnostic(
-        "error", code, message, position_of(moments_of(fault)[0].step.op), fix, tuple(notes)
-    )
+            fix = "keep the buffer in use until this read: dealloc it later"
+    position = position_of(moments_of(fault)[0].step.op)
+    distinct_notes = tuple(dict.fromkeys(note for note in notes if note))
+    return Diagnostic("error", code, message, position, fix, distinct_notes)
 
 
-def _race(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
+def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     earlier, later = race.earlier.access, race.later.access
-    what = f"{_subject(race.later)} {_VERBS[later.mode]} {_bytes(race, buffers)}"
-    other = f"{_named(race.earlier)} may still be {_PARTICIPLES[earlier.mode]}"
+    what = f"{_subject(race.later)} {_VERBS[later.mode]} {_describe_bytes(race, buffers)}"
+    other = f"{_describe_access(race.earlier)} may still be {_PARTICIPLES[earlier.mode]}"
     if earlier.is_copy:
         code = "lds-copy-still-reading" if earlier.mode is Mode.READ else "lds-copy-not-awaited"
         return "global-copy-not-awaited" if earlier.array else code, f"{what}, which {other}"
@@ -100,29 +101,27 @@ def _race(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     return "lds-race", f"{what}, which {other}: nothing orders {warps}"
 
 
-def _bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
+def _describe_bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
     earlier, later, clash = race.earlier.access, race.later.access, race.clash
     if later.array:
         return f"part of the global array '{later.array}'"
-    text, places = (
-        f"LDS bytes {clash.start} to {clash.end - 1}",
-        (_place(each, clash.start, buffers) for each in (later, earlier)),
-    )
-    ours, theirs = places
+    text = f"LDS bytes {clash.start} to {clash.end - 1}"
+    ours = _describe_buffer(later, clash.start, buffers)
+    theirs = _describe_buffer(earlier, clash.start, buffers)
     if ours == theirs:
         return f"{ours} ({text})"
     return f"{ours}, which reuses {theirs} ({text})"
 
 
-def _place(access: Touch, byte: int, buffers: dict[Operation, Reserve]) -> str:
-    meant = [buffers[op] for op in access.buffers if op in buffers]
+def _describe_buffer(access: MemoryAccess, byte: int, buffers: dict[Operation, Reserve]) -> str:
+    named = [buffers[op] for op in access.buffers if op in buffers]
     if not access.buffers and mechanism_of(access.op) in (Mechanism.SCRATCH, None):
         return f"the scratch of line {_line(access.op)}"
-    return _slot_name(byte, meant or list(buffers.values())[::-1])
+    return _slot_name(byte, named or list(buffers.values())[::-1])
 
 
 def _slot_name(byte: int, buffers: Sequence[Reserve]) -> str:
-    buffer = next((each for each in buffers if any(byte in span for span in each.spans)), None)
+    buffer = next((owner for owner in buffers if any(byte in span for span in owner.spans)), None)
     if buffer is None:
         return "a buffer"
     slot, name = slot_at(buffer, byte), _buffer_name(buffer.op)
@@ -130,16 +129,15 @@ def _slot_name(byte: int, buffers: Sequence[Reserve]) -> str:
 
 
 def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
-    earlier, doubt = race.earlier.access, race.doubt
-    if doubt:
+    earlier = race.earlier.access
+    if early := race.early_release:
         return (
-            f"the wait of line {_line(doubt.poll.step.op)} needs {doubt.init.count} arrivals, "
-            f"and {doubt.arrivals} may come: raise the count on line {_line(doubt.init.op)}, "
+            f"the wait of line {_line(early.poll.step.op)} needs {early.init.count} arrivals, "
+            f"and {early.arrivals} may come: raise the count on line {_line(early.init.op)}, "
             "or hold the later arrivals back with a wait"
         )
-    if race.earlier.strand is not race.later.strand and any(
-        type(s) is Arrive for s in race.earlier.strand.steps
-    ) | (not earlier.is_copy):
+    has_arrival = any(type(step) is Arrive for step in race.earlier.strand.steps)
+    if race.earlier.strand is not race.later.strand and (has_arrival or not earlier.is_copy):
         return (
             f"arrive at an mbarrier after line {_line(earlier.op)} is finished, and wait for "
             f"that phase before line {_line(race.later.step.op)}"
@@ -150,8 +148,8 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
         return "put a barrier between them" + (", after the wait" if earlier.is_copy else "")
     if earlier.is_copy:
         return "the later warps run one barrier behind: wait for the copy a stage sooner"
-    between = race.earlier.strand.steps[race.earlier.at : race.reached]
-    bare = next((s for s in between if type(s) is Meet and not s.drains), None)
+    barriers = (step for step in _steps_between(race) if type(step) is BarrierStep)
+    bare = next((barrier for barrier in barriers if not barrier.drains), None)
     if bare and race.is_unfinished:
         return f"make the bare barrier of line {_line(bare.op)} a `ttg.barrier local`, which drains"
     if earlier.op is race.later.step.op:
@@ -160,13 +158,12 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
 
 
 def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
-    """None if the warp that runs behind has yet to reach a wait that will do."""
+    """Return the fix for a copy that is not awaited, or None if a suitable wait may yet come."""
     copy = race.earlier.access
-    if not (found := _last_wait(race)):
-        between = race.earlier.strand.steps[race.earlier.at : race.reached]
+    if not (last_wait := _last_wait(race)):
+        waits = (step for step in _steps_between(race) if type(step) is Wait)
         wrong = next(
-            (s for s in between if type(s) is Wait and {Queue.DS, copy.queue}.isdisjoint(s.queues)),
-            None,
+            (wait for wait in waits if {Queue.DS, copy.queue}.isdisjoint(wait.queues)), None
         )
         if wrong:
             right = "tdm.async_wait" if copy.queue is Queue.TENSOR else "async_copy.wait_group"
@@ -176,43 +173,48 @@ def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
         if race.later.access.mode is Mode.READ or not race.later.access.buffers:
             return "wait for that copy first"
         return "wait for that copy first, or use another slot: the ring may be too short"
-    wait, since = found
-    alike = (each for each in map(_last_wait, repeats) if each and each[0].op is wait.op)
-    since = min(count for _, count in alike)
+    wait, _ = last_wait
+    last_waits = filter(None, map(_last_wait, repeats))
+    since = min(count for other, count in last_waits if other.op is wait.op)
     enough = [count for count, left in enumerate(wait.stricter) if left <= since]
     where = f"line {_line(wait.op)}"
     if enough:
-        mixed = ", as async loads and stores finish out of order" * _is_mixed(race)
-        return f"on {where}, lower this count to {enough[-1]}{mixed}"
+        queues = {step.queue for step in _steps_between(race) if type(step) is MemoryAccess}
+        is_mixed = Queue.ASYNC_LOAD in queues and Queue.ASYNC_STORE in queues
+        why = ", as async loads and stores finish out of order" if is_mixed else ""
+        return f"on {where}, lower this count to {enough[-1]}{why}"
     if (wait.op.operands and not wait.in_groups) or not isinstance(wait.op, ttg.AsyncWaitOp):
         return f"give the wait of {where} that copy's token"
     return f"commit that copy before the wait of {where}, which ignores a copy that is in no group"
 
 
 def _last_wait(race: Race) -> tuple[Wait, int] | None:
-    """The last that could have covered the copy, and the instructions or groups since then.
+    """Return the last wait that could have covered a copy, and how much was issued in between.
 
-    One in a loop that has since ended does not count: lowering it would slow every iteration.
+    A wait in a loop that has since ended does not count: lowering it would slow every iteration.
     """
-    strand, queue, since, found = race.earlier.strand, race.earlier.access.queue, 0, None
-    loops, commits = {loop for loop, _ in strand.iterations_at(race.reached)}, 0
+    trace, queue = race.earlier.strand, race.earlier.access.queue
+    open_loops = {loop for loop, _ in trace.iterations_at(race.reached)}
+    instructions = commits = 0
+    last = None
     for at in range(race.earlier.at + 1, race.reached):
-        if type(step := strand.steps[at]) is Touch and step.queue is queue:
-            since += step.instructions
+        if type(step := trace.steps[at]) is MemoryAccess and step.queue is queue:
+            instructions += step.instructions
         elif type(step) is Commit:
             commits += 1
         elif type(step) is Wait and queue in step.queues:
-            is_near = all(loop in loops for loop, _ in strand.iterations_at(at))
-            found = (step, commits - 1 if step.in_groups else since) if is_near else None
-    return found
+            issued = commits - 1 if step.in_groups else instructions
+            is_in_open_loops = all(loop in open_loops for loop, _ in trace.iterations_at(at))
+            last = (step, issued) if is_in_open_loops else None
+    return last
 
 
-def _is_mixed(race: Race) -> bool:
-    steps = race.earlier.strand.steps[race.earlier.at : race.reached]
-    return {step.queue for step in steps if type(step) is Touch} >= _COPIES.keys()
+def _steps_between(race: Race) -> list[Step]:
+    """Return the steps that the earlier access's warp has taken from that access on."""
+    return race.earlier.strand.steps[race.earlier.at : race.reached]
 
 
-def _hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
+def _describe_hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     poll = hang.wait.step
     if not isinstance(poll, Poll):
         message = "this cluster barrier can never complete: no arrive comes before the wait"
@@ -224,10 +226,8 @@ def _hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     state = f"{name} has had {counted(hang.arrivals, 'arrival')}, and {count}"
     if hang.is_missed:
         message = f"this wait may never end, as two phases can pass before it looks: {state}"
-        return (
-            message,
-            "check the count and the phases: no warp may arrive again before this wait has passed",
-        )
+        fix = "check the count and the phases: no warp may arrive again before this wait has passed"
+        return message, fix
     message = (
         f"this barrier can never complete: every warp that could arrive waits or has ended; {state}"
     )
@@ -236,18 +236,18 @@ def _hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     return message, "check the phase that is waited for, and that each wait has its arrive"
 
 
-def _stray(stray: Stray) -> tuple[str, str]:
-    subject, name = _subject(stray.access), _buffer_name(stray.allocation)
-    if stray.slot is None:
+def _describe_out_of_bounds(fault: OutOfBounds) -> tuple[str, str]:
+    subject, name = _subject(fault.access), _buffer_name(fault.allocation)
+    if fault.slot is None:
         return f"{subject} reaches outside {name}", "check the indices of its view"
-    message = f"{subject} uses slot {stray.slot} of {name}, a ring of {stray.slots}"
-    return message, f"keep the index from 0 to {stray.slots - 1}, or allocate more slots"
+    message = f"{subject} uses slot {fault.slot} of {name}, a ring of {fault.slots}"
+    return message, f"keep the index from 0 to {fault.slots - 1}, or allocate more slots"
 
 
-def _whereabouts(moment: Moment) -> str | None:
+def _location_note(moment: Moment) -> str | None:
     op, loops = moment.step.op, moment.strand.iterations_at(moment.at)
     source = source_of(op)
-    parts = [f"is {source.file}:{source.line}"] * bool(source.file)
+    parts = [f"is {source.file}:{source.line}"] if source.file else []
     if loops:
         turns = (
             f"iteration {turn} of the loop on line {_line(loop)}" for loop, turn in reversed(loops)
@@ -256,23 +256,21 @@ def _whereabouts(moment: Moment) -> str | None:
     return f"line {_line(op)} {', and '.join(parts)}" if parts else None
 
 
-def _noun(access: Touch) -> str:
+def _kind_name(access: MemoryAccess) -> str:
     if access.queue is Queue.TENSOR:
         return "TDM load" if effects_of(type(access.op))[0].kind == "write" else "TDM store"
-    is_copy = mechanism_of(access.op) is Mechanism.ASYNC and access.queue in _COPIES
-    return _COPIES[access.queue] if is_copy else name_of(access.op)
+    is_copy = mechanism_of(access.op) is Mechanism.ASYNC and access.queue in _COPY_NAMES
+    return _COPY_NAMES[access.queue] if is_copy else name_of(access.op)
 
 
 def _subject(moment: Moment) -> str:
-    return f"this {_noun(moment.access)}"
+    return f"this {_kind_name(moment.access)}"
 
 
-def _named(moment: Moment) -> str:
-    op, source = moment.step.op, source_of(moment.step.op)
-    return (
-        f"the {_noun(moment.access)} of line {_line(op)}"
-        + f" (source line {source.line})" * bool(source.file)
-    )
+def _describe_access(moment: Moment) -> str:
+    source = source_of(moment.step.op)
+    text = f"the {_kind_name(moment.access)} of line {_line(moment.step.op)}"
+    return f"{text} (source line {source.line})" if source.file else text
 
 
 def _buffer_name(alloc: Operation) -> str:

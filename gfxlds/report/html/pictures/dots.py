@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase, IntegerType, TensorType
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis.ir import flow
@@ -19,6 +19,7 @@ from gfxlds.analysis.ir.offsets import recorded_size_bytes
 from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.matrix import Dot, matrix_work
+from gfxlds.dialects import amdg, arith, tt, ttg
 from gfxlds.dialects.common import name_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
@@ -254,29 +255,27 @@ def _bands_in_input(op: Operation, bands: _Bands) -> _Bands | None:
     input_shape = _shape_of(op.operands[0])
     result_shape = _shape_of(op.results[0])
 
-    def undo_transpose(point: _Point) -> _Point:
-        order = _integer_array(op, "order")
-        return tuple(point[order.index(dim)] for dim in range(len(point)))
-
     def undo_reshape(point: _Point) -> _Point:
         flat_index = np.ravel_multi_index(point, result_shape)
         return tuple(map(int, np.unravel_index(flat_index, input_shape)))
 
-    match op.name:
-        case "tt.trans":
-            return bands.transform(undo_transpose)
-        case "tt.reshape":
+    match op:
+        case tt.TransOp():
+            order = op.order.get_values()
+            inverse = [order.index(dim) for dim in range(len(order))]
+            return bands.transform(lambda point: tuple(point[dim] for dim in inverse))
+        case tt.ReshapeOp():
             return bands.transform(undo_reshape)
-        case "amdg.extract_slice":
-            offsets = _integer_array(op, "static_offsets")
+        case amdg.ExtractSliceOp():
+            offsets = op.static_offsets.get_values()
             start = tuple(index + offset for index, offset in zip(bands.start, offsets))
             return replace(bands, start=start)
-        case "ttg.fp4_to_fp":
+        case ttg.Fp4ToFpOp():
             return bands.rescale(result_shape, input_shape)
-        case "ttg.convert_layout" | "tt.fp_to_fp" | "tt.bitcast":
+        case ttg.ConvertLayoutOp() | tt.FpToFpOp() | tt.BitcastOp():
             return bands
-        case name:
-            return bands if name.startswith("arith.") else None
+        case _:
+            return bands if type(op) in arith.ARITH.operations else None
 
 
 def _basis(rank: int, dim: int, step: int) -> _Point:
@@ -286,7 +285,3 @@ def _basis(rank: int, dim: int, step: int) -> _Point:
 
 def _shape_of(value: SSAValue) -> _Point:
     return cast(TensorType, value.type).get_shape()
-
-
-def _integer_array(op: Operation, name: str) -> _Point:
-    return cast("DenseArrayBase[IntegerType]", op.properties[name]).get_values()
