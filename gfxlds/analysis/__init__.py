@@ -1,11 +1,12 @@
-"""Facts about the IR that the passes and the report build on.
+"""Facts about a kernel, on which the passes, the report and the advice build.
 
-traversal, flow, calls, loops           the shape of the code
-integers, first_iteration, contiguity   what its integers and pointers are
-aliases, routes                         where a memdesc points
-accesses, copies, scratch, waits        what each op asks of LDS
-cfg, frames                             when buffers live, and where they go
-offsets, choices                        the attributes that hold the passes' decisions
+kernel        `LdsKernel`, which computes the facts about one module on demand
+ir            what follows from the IR alone: control flow, calls, scalars and memdescs
+triton        what Triton decides: buffers and their lifetimes, copies, scratch and wait counts
+membar        where Triton puts barriers
+races         the static check for races and deadlocks
+performance   bounds on cycles, registers and occupancy
+findings      the warnings and remarks that follow from the rest
 
-Writing those attributes is the only change that anything here makes to the IR.
+Nothing here changes the IR, except to write the attributes of `ir.decisions`.
 """

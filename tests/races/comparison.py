@@ -31,7 +31,7 @@ def compare(name, text):
         return "run alone: it reads a slot that nothing wrote, which is no race"
     if fault and fault.code in RACES and verdict.warnings:
         return "run alone: its loop is shorter than the precondition that verify states"
-    if fault and any(each.line == fault.line for each in verdict.unchecked):
+    if fault and any(gap.line == fault.line for gap in verdict.unchecked):
         return "run alone: verify lists that op as unchecked"
     if fault:
         return f"{UNEXPLAINED}, run alone: {fault}"

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import gfxlds
-from gfxlds.analysis.ir.choices import INSERTED
+from gfxlds.analysis.ir.decisions import INSERTED
 from gfxlds.api import through
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime import Executable
@@ -23,7 +23,7 @@ LAX = ROOT / "tests" / "races" / "ring_wait_too_lax.ttgir"
 def test_two_counters_cost_a_barrier_that_guards_nothing():
     report, text = gfxlds.analyze(NEEDLESS), NEEDLESS.read_text()
     rows = {row.line: row for row in report.barriers if row.loop_line}
-    wait, copy, load = (line_of(text, each) for each in ("%w =", "%c =", "%x ="))
+    wait, copy, load = (line_of(text, name) for name in ("%w =", "%c =", "%x ="))
     assert report.hot_loop.barriers == 2
     assert {line: row.needed for line, row in rows.items()} == {wait: True, load: False}
     assert (rows[load].earlier_line, rows[load].bytes) == (copy, (0, report.lds_bytes))
@@ -72,7 +72,7 @@ def test_a_kernel_runs_without_all_its_needless_barriers(seed):
     needless = {row.line for row in gfxlds.analyze(text).barriers if row.needed is False}
     for a, b in itertools.product((0, 1), repeat=2):
         kernel, _ = through(text, all_passes()[:-1])
-        for op in [each for each in kernel.ops if INSERTED in each.attributes]:
+        for op in [op for op in kernel.ops if INSERTED in op.attributes]:
             if position_of(op).line in needless:
                 op.detach()
         kernel.forget_ops()

@@ -28,7 +28,7 @@ def test_its_barriers_are_neither_listed_nor_charged(chip):
     assert [loop.barriers for loop in two.loops] == [2]
     (loop,) = one.loops
     assert (one.barriers, loop.barriers, loop.score) == ((), 0, loop.bound_cycles)
-    assert not [each for each in one.diagnostics if "barrier" in each.code]
+    assert not [note for note in one.diagnostics if "barrier" in note.code]
 
 
 def test_it_is_still_ordered():

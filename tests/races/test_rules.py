@@ -55,7 +55,7 @@ SKEWS = {
 
 def assert_both_say(text, code):
     verdict = gfxlds.verify(text)
-    assert code in [each.code for each in verdict.failures] if code else verdict.ok
+    assert code in [failure.code for failure in verdict.failures] if code else verdict.ok
     if code is None:
         gfxlds.run(text, 1, ring_arguments())
         return
@@ -80,7 +80,7 @@ def test_warps_that_run_one_barrier_behind(body, code, by_branch):
 
 @pytest.mark.parametrize(("halves", "code"), [(["wait"], "deadlock"), (["arrive", "wait"], None)])
 def test_a_cluster_wait_needs_an_arrive(halves, code):
-    body = "\n".join(f"amdg.cluster_barrier_{each}" for each in halves)
+    body = "\n".join(f"amdg.cluster_barrier_{half}" for half in halves)
     arguments = "%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %n: i32, %a: i32, %b: i32"
     assert_both_say(
         Launch(ctas=2).module(f"tt.func public @f({arguments}) {{\n{body}\ntt.return\n}}"), code
@@ -124,7 +124,7 @@ def test_divisibility_is_respected():
 @pytest.mark.parametrize("guard", ["a==77", "a>5000", "pid==3", "n>300"])
 def test_a_fault_behind_guards_is_found(guard):
     verdict = gfxlds.verify(ring_kernel(f"if b<2; fill 0; end; for; if {guard}; read 0; end; end"))
-    assert [each.code for each in verdict.failures] == [NOT_AWAITED]
+    assert [failure.code for failure in verdict.failures] == [NOT_AWAITED]
 
 
 def test_an_argument_that_is_an_index_gives_a_precondition():

@@ -20,7 +20,7 @@ def test_a_dump_gets_its_verdict(path):
     right = path.read_text().partition("\n")[0]
     x = np.random.default_rng(0).random((512, 64), np.float32)
     y, verdict = np.zeros_like(x), gfxlds.verify(path)
-    warned = {each.code for each in gfxlds.analyze(path).diagnostics} & set(RACES)
+    warned = {finding.code for finding in gfxlds.analyze(path).diagnostics} & set(RACES)
     assert verdict.ok == (not warned) == ("`verify` fails" not in right)
     if "`run` faults" in right:
         with pytest.raises(gfxlds.KernelFault):
@@ -44,12 +44,12 @@ def test_a_dump_gets_its_verdict(path):
     ],
 )
 def test_the_fix_names_the_cause(name, fix):
-    assert any(fix in each.fix for each in gfxlds.verify(FOLDER / f"{name}.ttgir").failures)
+    assert any(fix in failure.fix for failure in gfxlds.verify(FOLDER / f"{name}.ttgir").failures)
 
 
 def test_a_failure_is_a_witness():
     failures = gfxlds.verify(FOLDER / "ring_wait_too_lax.ttgir").failures
-    failure = next(each for each in failures if (each.line, each.other_line) == (47, 30))
+    failure = next(race for race in failures if (race.line, race.other_line) == (47, 30))
     assert "reads slot 1 of 'slots'" in failure.message
     assert failure.notes == (
         "line 47 is kernels.py:44, and is in iteration 1 of the loop on line 24",
@@ -65,7 +65,7 @@ def test_the_fix_for_a_bare_barrier_cures_it():
 
 @pytest.mark.parametrize("path", sorted(CORPUS.glob("*/*.ttgir")), ids=lambda path: path.stem)
 def test_the_corpus_raises_no_alarm(path):
-    assert not {each.code for each in gfxlds.analyze(path).diagnostics} & set(RACES)
+    assert not {finding.code for finding in gfxlds.analyze(path).diagnostics} & set(RACES)
 
 
 @pytest.mark.parametrize("name", random.Random(0).sample(PIPELINED, 8))

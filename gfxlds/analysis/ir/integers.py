@@ -10,12 +10,11 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from gfxlds.dialects import arith
-from gfxlds.dialects.arith import CmpIOp
 from gfxlds.dialects.types import element_bits, element_of
 
 
 def width(type: Attribute) -> int:
-    """The bits of an integer or of a tensor's integers; 0 for anything else."""
+    """Return the bits of an integer type or of a tensor's integers, and 0 for any other type."""
     element = element_of(type)
     return element_bits(element) if isinstance(element, IntegerType | IndexType) else 0
 
@@ -30,7 +29,7 @@ def signed(number: int, bits: int) -> int:
 
 
 def quotient(left: int, right: int) -> int:
-    """Rounded towards zero."""
+    """Return `left / right`, rounded towards zero."""
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
@@ -38,39 +37,41 @@ def remainder(left: int, right: int) -> int:
     return left - right * quotient(left, right)
 
 
-def _ceiling(left: int, right: int) -> int:
+def _divide_rounding_up(left: int, right: int) -> int:
     return -(-left // right)
 
 
-# How each op reads its operands, and what it makes of them.
-_RULES: dict[str, tuple[Callable[[int, int], int], Callable[..., int]]] = {
-    "arith.addi": (signed, operator.add),
-    "arith.subi": (signed, operator.sub),
-    "arith.muli": (signed, operator.mul),
-    "arith.andi": (signed, operator.and_),
-    "arith.ori": (signed, operator.or_),
-    "arith.xori": (signed, operator.xor),
-    "arith.divsi": (signed, quotient),
-    "arith.divui": (unsigned, quotient),
-    "arith.remsi": (signed, remainder),
-    "arith.remui": (unsigned, remainder),
-    "arith.floordivsi": (signed, operator.floordiv),
-    "arith.ceildivsi": (signed, _ceiling),
-    "arith.ceildivui": (unsigned, _ceiling),
-    "arith.minsi": (signed, min),
-    "arith.minui": (unsigned, min),
-    "arith.maxsi": (signed, max),
-    "arith.maxui": (unsigned, max),
-    "arith.shli": (unsigned, operator.lshift),
-    "arith.shrsi": (signed, operator.rshift),
-    "arith.shrui": (unsigned, operator.rshift),
-    "arith.extsi": (signed, int),
-    "arith.extui": (unsigned, int),
-    "arith.trunci": (signed, int),
-    "arith.index_cast": (signed, int),
-    "arith.index_castui": (unsigned, int),
+_Rule = tuple[Callable[[int, int], int], Callable[..., int]]
+"""Whether an op reads its operands as signed or unsigned, and what it computes from them."""
+
+_RULES: dict[type[Operation], _Rule] = {
+    arith.AddiOp: (signed, operator.add),
+    arith.SubiOp: (signed, operator.sub),
+    arith.MuliOp: (signed, operator.mul),
+    arith.AndIOp: (signed, operator.and_),
+    arith.OrIOp: (signed, operator.or_),
+    arith.XOrIOp: (signed, operator.xor),
+    arith.DivSIOp: (signed, quotient),
+    arith.DivUIOp: (unsigned, quotient),
+    arith.RemSIOp: (signed, remainder),
+    arith.RemUIOp: (unsigned, remainder),
+    arith.FloorDivSIOp: (signed, operator.floordiv),
+    arith.CeilDivSIOp: (signed, _divide_rounding_up),
+    arith.CeilDivUIOp: (unsigned, _divide_rounding_up),
+    arith.MinSIOp: (signed, min),
+    arith.MinUIOp: (unsigned, min),
+    arith.MaxSIOp: (signed, max),
+    arith.MaxUIOp: (unsigned, max),
+    arith.ShLIOp: (unsigned, operator.lshift),
+    arith.ShRSIOp: (signed, operator.rshift),
+    arith.ShRUIOp: (unsigned, operator.rshift),
+    arith.ExtSIOp: (signed, int),
+    arith.ExtUIOp: (unsigned, int),
+    arith.TruncIOp: (signed, int),
+    arith.IndexCastOp: (signed, int),
+    arith.IndexCastUIOp: (unsigned, int),
 }
-_PREDICATES = {
+_PREDICATES: dict[str, _Rule] = {
     "eq": (signed, operator.eq),
     "ne": (signed, operator.ne),
     "slt": (signed, operator.lt),
@@ -83,27 +84,31 @@ _PREDICATES = {
     "uge": (unsigned, operator.ge),
 }
 
-EVALUATED = frozenset({*_RULES, CmpIOp.name})
-"""The names of the ops that `evaluate` takes."""
+INTEGER_OPS = frozenset({*_RULES, arith.CmpIOp})
+"""The classes of the ops that `evaluate` takes."""
+EVALUATED = frozenset(op.name for op in INTEGER_OPS)  # TEMPORARY
 
 
 def evaluate(op: Operation, operands: Sequence[int]) -> int | None:
-    """The op's result as a signed number, so true is -1. None where MLIR leaves it undefined."""
-    return evaluator(op)(*operands)
+    """Return an op's result as a signed number (true is -1), or None if it is undefined."""
+    return function_of(op)(*operands)
 
 
-def evaluator(op: Operation) -> Callable[..., int | None]:
-    """As `evaluate`, for an op that is evaluated often."""
-    name = op.keyword("predicate") if isinstance(op, CmpIOp) else op.name
-    return _evaluator(name, width(op.operands[0].type), width(op.results[0].type))
+def function_of(op: Operation) -> Callable[..., int | None]:
+    """Return a function that evaluates `op`, for use on many operands."""
+    rule = _PREDICATES[op.keyword("predicate")] if type(op) is arith.CmpIOp else _RULES[type(op)]
+    return _function(rule, width(op.operands[0].type), width(op.results[0].type))
 
 
 @cache
-def _evaluator(name: str, bits: int, result_bits: int) -> Callable[..., int | None]:
-    read, compute = _PREDICATES.get(name) or _RULES[name]
-    mask, sign = (1 << bits) - 1, (1 << bits - 1) * (read is signed)
-    result_mask, result_sign = (1 << result_bits) - 1, 1 << result_bits - 1
-    is_shift = name.startswith("arith.sh")
+def _function(rule: _Rule, bits: int, result_bits: int) -> Callable[..., int | None]:
+    read, compute = rule
+    # `signed` and `unsigned` are inlined below, since this is the race check's inner loop.
+    mask = (1 << bits) - 1
+    sign = 1 << bits - 1 if read is signed else 0
+    result_mask = (1 << result_bits) - 1
+    result_sign = 1 << result_bits - 1
+    is_shift = compute in (operator.lshift, operator.rshift)
 
     def apply(left: int, right: int | None = None) -> int | None:
         left = (left & mask ^ sign) - sign
@@ -121,7 +126,7 @@ def _evaluator(name: str, bits: int, result_bits: int) -> Callable[..., int | No
 
 
 def constant_of(value: SSAValue) -> int | None:
-    """The value of an integer `arith.constant`, with true as 1."""
+    """Return the value of a scalar integer `arith.constant` (true is 1), or else None."""
     if isinstance(value, OpResult) and isinstance(value.op, arith.ConstantOp):
         literal = value.op.get_attr_or_prop("value")
         if isinstance(literal, IntegerAttr):

@@ -1,18 +1,22 @@
-"""How a kernel divides its warps: the marks of warp pipelines, and the workers' places."""
+"""How a kernel divides its warps: into the stages of a warp pipeline, or into worker partitions."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 from xdsl.ir import Operation
 
+from gfxlds.allocation.problem import align_up
+from gfxlds.analysis.ir.control_flow import ops_in, without_unreachable
 from gfxlds.dialects import scf, ttg
 from gfxlds.dialects.common import num_warps
 
 PRIORITY = "triton.warp_pipeline.priority"
 STAGE = "triton.warp_pipeline.stage"
 PIPELINED = "triton.warp_pipeline.pipelined_for"
+
+_WARP_GROUP = 4
 
 
 def is_stage(op: Operation) -> bool:
@@ -23,8 +27,31 @@ def is_pipelined_loop(op: Operation) -> bool:
     return PIPELINED in op.attributes and isinstance(op, scf.ForOp)
 
 
+def launched_worker_warps(ops: Iterable[Operation]) -> int:
+    """Return how many warps Triton adds for the `warp_specialize` ops among `ops`.
+
+    It launches enough whole groups of four warps for the largest of them.
+    """
+    forks = (op for op in ops if isinstance(op, ttg.WarpSpecializeOp))
+    most = max((sum(fork.partitionNumWarps.get_values()) for fork in forks), default=0)
+    return align_up(most, _WARP_GROUP)
+
+
 def first_warps(op: ttg.WarpSpecializeOp) -> Sequence[int]:
-    """Of each worker partition. Until Triton has placed them, they follow the default's warps."""
+    """Return the number of the first warp of each worker partition.
+
+    Unless the op states them, they are those that Triton will choose. It puts the idle warps in
+    further partitions, then places all partitions after the default warps, largest first.
+    """
     if op.warpGroupStartIds is not None:
         return op.warpGroupStartIds.get_values()
-    return list(accumulate(op.partitionNumWarps.get_values(), initial=num_warps(op)))
+    sizes = op.partitionNumWarps.get_values()
+    module_ops = without_unreachable(ops_in(cast(Operation, op.get_toplevel_object())))
+    idle = launched_worker_warps([op, *module_ops]) - sum(sizes)
+    padded = [*sizes, *(1 << bit for bit in range(idle.bit_length()) if idle >> bit & 1)]
+    starts = [0] * len(padded)
+    next_warp = num_warps(op)
+    for index in sorted(range(len(padded)), key=lambda index: -padded[index]):
+        starts[index] = next_warp
+        next_warp += padded[index]
+    return starts[: len(sizes)]

@@ -1,256 +1,269 @@
-"""Plays a kernel's traces, and sorts what they show into failures, warnings and the unchecked."""
+"""Traces a kernel for sample arguments, and sorts the faults into errors, warnings and gaps."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, repeat
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.calls import calls_to
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.call_graph import calls_to
+from gfxlds.analysis.ir.memdesc import memdesc_of
+from gfxlds.analysis.ir.scalars import UndefinedBehaviour
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.membar.records import Barriers
+from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
 from gfxlds.analysis.races.happens_before.ownership import misplaced
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.races.happens_before.trace import Consume, Meet, Step, Strand, Touch
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
-from gfxlds.analysis.races.inputs import Arguments, given_values, within_grid
+from gfxlds.analysis.races.inputs import Arguments, input_values, within_grid
 from gfxlds.analysis.races.interpreter import Interpreter
-from gfxlds.analysis.races.limits import global_hazards, unknown_orderers
-from gfxlds.analysis.races.recorder import Recorder, Tracing
-from gfxlds.analysis.races.scalars import Undefined
-from gfxlds.analysis.races.scenarios import MOST_BASES, Scenarios
-from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import name_of, position_of
+from gfxlds.analysis.races.recorder import Execution, Recorder
+from gfxlds.analysis.races.scenarios import MAX_BASES, Scenarios
+from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.common import OpaqueOp, name_of, position_of
+from gfxlds.dialects.effects import effects_of
+from gfxlds.dialects.tt.memory import OrderedOp
+from gfxlds.dialects.types import PointerType, element_of
 from gfxlds.support.diagnostics import Diagnostic, Unchecked
 
 BUDGET = 600_000
-"""For one kernel: the ops executed, the steps played and the pairs of accesses compared."""
+"""The work allowed for one kernel: ops executed, steps played and pairs of accesses compared."""
 _SAMPLED = "it gives a trip count, for which only sample values were tried"
-_MOST_SLOTS = 16
-_MOST_FAULTS = 256
+_MAX_DEPTH = 16
+_MAX_FAULTS = 256
+_ORDERING_WORDS = re.compile(r"wait|barrier|fence|sync")
+
+_Faults = dict[object, list[OrderingFault]]
+"""The faults of a trace, grouped by `identity`."""
 
 
 class SyncFinding(NamedTuple):
-    """Its diagnostic is an error, or a warning that states a precondition."""
+    """A fault in synchronisation: an error, or a warning that states a precondition."""
 
     diagnostic: Diagnostic
     op: Operation
     other: Operation | None
     fault: OrderingFault
     trace: Strand
-    """The one that shows the fault."""
+    """The trace that shows the fault."""
     arguments: str
 
 
 @dataclass
 class Synchronisation:
+    """The result of the race check."""
+
     findings: list[SyncFinding] = field(default_factory=list[SyncFinding])
     unchecked: dict[Operation, str] = field(default_factory=dict[Operation, str])
     trips: dict[Operation, set[int]] = field(default_factory=dict[Operation, set[int]])
     """The trip counts with which each loop was traced."""
     traces: list[Strand] = field(default_factory=list[Strand])
-    """Those that differ."""
+    """The distinct traces that were checked."""
     arguments: dict[Strand, str] = field(default_factory=dict[Strand, str])
-    """In words, the first that led to each of them."""
+    """The first arguments that led to each trace, as text."""
     is_exhaustive: bool = True
     """Whether a barrier that none of the traces needs is never needed."""
 
     @property
     def gaps(self) -> list[Unchecked]:
-        found = (
-            Unchecked(position_of(op).line, name_of(op), why) for op, why in self.unchecked.items()
-        )
-        return sorted(found, key=lambda each: each.line)
+        """The ops that were not fully checked, in order of line."""
+        reasons = self.unchecked.items()
+        gaps = (Unchecked(position_of(op).line, name_of(op), reason) for op, reason in reasons)
+        return sorted(gaps, key=lambda gap: gap.line)
 
 
-class _Scenario(NamedTuple):
+class _Sample(NamedTuple):
+    """The outcome of checking a function for one choice of arguments."""
+
     arguments: Arguments
-    tracing: Tracing
-    faults: dict[object, list[OrderingFault]]
-    """By `identity`."""
+    execution: Execution
+    faults: _Faults
     trace: Strand
-    """The one that was played, which takes the same steps."""
-    is_indexed: bool
+    """The trace that the faults refer to. It has the same steps as the execution's."""
+    changes_index: bool
+    """Whether the arguments differ from the first sample's only in an input used as an index."""
 
 
 def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisation:
-    result, recorder = Synchronisation(), Recorder(kernel, barriers)
-    if not recorder.actors:
+    """Look for races, deadlocks and ring indices out of range in each of a module's kernels."""
+    result = Synchronisation()
+    recorder = Recorder(kernel, barriers)
+    if not recorder.stepping_ops:
         return result
-    buffers = (memdesc_of(op.result) for op in recorder.actors if isinstance(op, ttg.LocalAllocOp))
-    rings = (each.slots for each in buffers if each.slot_elements > 1)  # and not of mbarriers
-    depth = min(max([2, *rings]), _MOST_SLOTS)
+    allocs = (op for op in recorder.stepping_ops if isinstance(op, ttg.LocalAllocOp))
+    buffers = (memdesc_of(alloc.result) for alloc in allocs)
+    ring_sizes = (buffer.slots for buffer in buffers if buffer.slot_elements > 1)  # not mbarriers
+    depth = min(max([2, *ring_sizes]), _MAX_DEPTH)
     checker = _Checker(Interpreter(recorder, depth + 1), depth, result)
     for function in kernel.ops:
         if isinstance(function, tt.FuncOp) and function.body.blocks and not calls_to(function):
             checker.check(function)
-    reached = _reached(result.traces)
-    if (
-        checker.work <= BUDGET
-        and not result.findings
-        and not any(each.is_cut for each in result.traces)
-    ):
-        for op in (each for each in recorder.actors if each not in reached):
-            result.unchecked.setdefault(op, "no arguments were found for which it runs")
-    result.unchecked |= global_hazards(kernel)
+    is_cut = checker.work > BUDGET or any(trace.is_cut for trace in result.traces)
+    if not is_cut and not result.findings:
+        reached = _reached_ops(result.traces)
+        for op in recorder.stepping_ops:
+            if op not in reached:
+                result.unchecked.setdefault(op, "no arguments were found for which it runs")
+    result.unchecked |= _global_hazards(kernel)
     _defer_to_unknown_ops(kernel, result)
-    result.is_exhaustive &= not (set(result.unchecked.values()) - {_SAMPLED} or result.findings)
+    if result.findings or set(result.unchecked.values()) - {_SAMPLED}:
+        result.is_exhaustive = False
     return result
 
 
-def _reached(traces: Sequence[Strand]) -> set[Operation]:
-    steps = {step for trace in traces for each in (trace, *trace.workers) for step in each.steps}
-    return {step.op for step in steps if _is_effective(step)}
+def _reached_ops(traces: Sequence[Strand]) -> set[Operation]:
+    groups = (group for trace in traces for group in (trace, *trace.workers))
+    steps = {step for group in groups for step in group.steps}
+    return {step.op for step in steps if _shows_op_runs(step)}
 
 
-def _is_effective(step: Step) -> bool:
+def _shows_op_runs(step: Step) -> bool:
     if type(step) is Touch:
         return step.footprint is not None
     return type(step) is not Consume and not (type(step) is Meet and step.cause == "hazard")
 
 
-def _defer_to_unknown_ops(kernel: LdsKernel, result: Synchronisation) -> None:
-    """An op that gfxlds cannot read may be the wait or the barrier that seems to be missing."""
-    if unknown := unknown_orderers(kernel):
-        result.is_exhaustive = False
-        excuse = f"unless line {position_of(unknown[0]).line} orders them, "
-        for each in (
-            found for found in result.findings if found.other or found.diagnostic.code == "deadlock"
-        ):
-            result.unchecked[each.op] = excuse + each.diagnostic.message
-        result.findings = [each for each in result.findings if each.op not in result.unchecked]
-
-
 class _Checker:
+    """Checks functions one by one, within a shared budget, and adds what it finds to `result`."""
+
     def __init__(self, interpreter: Interpreter, depth: int, result: Synchronisation) -> None:
-        self._interpreter, self._depth, self._result = interpreter, depth, result
-        self._played: dict[object, tuple[dict[object, list[OrderingFault]], Strand]] = {}
+        self._interpreter = interpreter
+        self._depth = depth
+        self._result = result
+        self._played: dict[object, tuple[_Faults, Strand]] = {}
         self.work = 0
 
     def check(self, function: Operation) -> None:
-        result, measure = self._result, partial(self._measure, function)
-        scenarios = Scenarios(function, self._interpreter.slice, self._depth, measure)
-        ran: list[_Scenario] = []
-        for arguments, is_indexed in _distinct(scenarios):
-            with suppress(Undefined):
-                ran.append(self._run(function, arguments, is_indexed))
+        result = self._result
+        count_trips = partial(self._count_trips, function)
+        scenarios = Scenarios(function, self._interpreter.slice, self._depth, count_trips)
+        samples: list[_Sample] = []
+        for arguments, changes_index in _distinct_arguments(scenarios):
+            with suppress(UndefinedBehaviour):
+                samples.append(self._sample(function, arguments, changes_index))
             if self.work > BUDGET:
                 result.unchecked[function] = (
                     f"synchronisation is checked only in part: it takes more than {BUDGET:,} steps"
                 )
                 break
-        if not ran:
+        if not samples:
             result.unchecked[function] = "no arguments were found that meet its assumptions"
         elif not scenarios.is_complete:
-            result.unchecked[function] = (
-                f"only {MOST_BASES} combinations of its conditions were tried"
-            )
-        for source in (each for each in scenarios.inputs.values() if each.op and each.is_loaded):
-            result.unchecked[cast(Operation, source.op)] = _SAMPLED
+            reason = f"only {MAX_BASES} combinations of its conditions were tried"
+            result.unchecked[function] = reason
+        for source in scenarios.inputs.values():
+            if source.op and source.is_loaded:
+                result.unchecked[source.op] = _SAMPLED
         result.is_exhaustive &= scenarios.is_exhaustive
-        for key in dict.fromkeys(key for each in ran for key in each.faults):
-            result.findings.append(self._finding(key, ran))
+        for key in dict.fromkeys(key for sample in samples for key in sample.faults):
+            result.findings.append(self._finding(key, samples))
 
-    def _measure(self, function: Operation, loop: Operation, arguments: Arguments) -> int:
-        """A loop that is cut short counts as endless."""
-        most = min(BUDGET - self.work, 64 * len(self._interpreter.slice.ops))
+    def _count_trips(self, function: Operation, loop: Operation, arguments: Arguments) -> int:
+        """Return how often a loop runs, or how far it gets within a limit on work."""
+        max_work = min(BUDGET - self.work, 64 * len(self._interpreter.slice.ops))
         try:
-            tracing = self._interpreter.trace(function, given_values(arguments), True, most)
-        except Undefined:
+            execution = self._interpreter.run(function, input_values(arguments), True, max_work)
+        except UndefinedBehaviour:
             return 0
-        self.work += tracing.work
-        return tracing.trips.get(loop, 0)
+        self.work += execution.work
+        return execution.trips.get(loop, 0)
 
-    def _run(self, function: Operation, arguments: Arguments, is_indexed: bool) -> _Scenario:
-        """Where a condition is not known, a fault counts only if no guess avoids it.
+    def _sample(self, function: Operation, arguments: Arguments, changes_index: bool) -> _Sample:
+        """Check one choice of arguments, with both guesses if some condition is unknown.
 
-        A lone condition that only decides whether the op runs at all avoids nothing.
+        A fault that the other guess avoids is only a gap. The exception is a single unknown
+        condition that merely decides whether the faulty op runs at all.
         """
-        first = self._play(function, arguments, True, is_indexed)
-        if not first.tracing.guessed:
+        first = self._play(function, arguments, True, changes_index)
+        if not first.execution.guessed_ops:
             return first
-        second = self._play(function, arguments, False, is_indexed)
-        is_lone = len(first.tracing.guessed | second.tracing.guessed) == 1
-        kept: list[_Scenario] = []
-        for one, other in ((first, second), (second, first)):
-            faults, reached = dict(one.faults), _reached([other.trace])
-            for key in one.faults.keys() - other.faults.keys():
-                ops = [each.step.op for each in moments_of(faults[key][0])]
-                if not is_lone or isinstance(faults[key][0], Hang) or not reached.isdisjoint(ops):
-                    message = describe(faults.pop(key), one.trace).message
+        second = self._play(function, arguments, False, changes_index)
+        is_single = len(first.execution.guessed_ops | second.execution.guessed_ops) == 1
+        kept: list[_Sample] = []
+        for sample, other in ((first, second), (second, first)):
+            faults = dict(sample.faults)
+            reached = _reached_ops([other.trace])
+            for key in (key for key in sample.faults if key not in other.faults):
+                fault = faults[key][0]
+                ops = [moment.step.op for moment in moments_of(fault)]
+                if not is_single or isinstance(fault, Hang) or not reached.isdisjoint(ops):
+                    message = describe(faults.pop(key), sample.trace).message
                     self._result.unchecked[ops[0]] = f"for some loaded data, {message}"
-            kept.append(one._replace(faults=faults))
-        return max(kept, key=lambda each: (len(each.faults), each.tracing.work))
+            kept.append(sample._replace(faults=faults))
+        return max(kept, key=lambda sample: (len(sample.faults), sample.execution.work))
 
     def _play(
-        self, function: Operation, arguments: Arguments, guess: bool, is_indexed: bool
-    ) -> _Scenario:
-        result, room = self._result, BUDGET - self.work
-        tracing = self._interpreter.trace(function, given_values(arguments), guess, room // 2)
-        self.work += tracing.work * (1 + (tracing.work > room // 2))
-        result.unchecked = tracing.unknown | result.unchecked
-        for loop, trips in tracing.trips.items():
+        self, function: Operation, arguments: Arguments, guess: bool, changes_index: bool
+    ) -> _Sample:
+        """Trace a function, and find the faults of the trace unless an equal one was played."""
+        result = self._result
+        remaining = BUDGET - self.work
+        execution = self._interpreter.run(function, input_values(arguments), guess, remaining // 2)
+        self.work += execution.work
+        if execution.work > remaining // 2:  # it was cut short, which uses up the budget
+            self.work += execution.work
+        result.unchecked = execution.unknown | result.unchecked
+        for loop, trips in execution.trips.items():
             result.trips.setdefault(loop, set()).add(trips)
-        if (key := tracing.trace.key) not in self._played:
-            trace, faults = tracing.trace, dict[object, list[OrderingFault]]()
-            outcome = play(trace, most_faults=_MOST_FAULTS, most_work=room)
+        trace = execution.trace
+        if (key := trace.key) not in self._played:
+            outcome = play(trace, most_faults=_MAX_FAULTS, most_work=remaining)
             self.work += outcome.work
-            for each in (*tracing.strays, *misplaced(trace), *outcome.faults):
-                faults.setdefault(identity(each), []).append(each)
+            faults: _Faults = {}
+            for fault in (*execution.out_of_bounds, *misplaced(trace), *outcome.faults):
+                faults.setdefault(identity(fault), []).append(fault)
             if not outcome.is_complete:
                 result.unchecked.setdefault(function, "its mbarriers allow too many orders")
             self._played[key] = faults, trace
             result.traces.append(trace)
-            result.arguments[trace] = _in_words(arguments)
-        return _Scenario(arguments, tracing, *self._played[key], is_indexed)
+            result.arguments[trace] = _format_arguments(arguments)
+        return _Sample(arguments, execution, *self._played[key], changes_index)
 
-    def _finding(self, key: object, ran: Sequence[_Scenario]) -> SyncFinding:
-        showing = [each for each in ran if key in each.faults]
-        precondition = self._precondition(showing, ran)
-        # The shortest witness that is no special case.
-        usual = [
-            each for each in showing if not self._short_loops(each, ran) and not each.is_indexed
-        ] or showing
-        witness = (max if precondition else min)(usual, key=lambda each: each.tracing.work)
-        faults = [*witness.faults[key], *(fault for each in showing for fault in each.faults[key])]
+    def _finding(self, key: object, samples: Sequence[_Sample]) -> SyncFinding:
+        faulty = [sample for sample in samples if key in sample.faults]
+        precondition = self._precondition(faulty, samples[0])
+        # The witness is the shortest ordinary run, or the longest that breaks the precondition.
+        ordinary = [s for s in faulty if not self._short_loops(s) and not s.changes_index]
+        choose = max if precondition else min
+        witness = choose(ordinary or faulty, key=lambda sample: sample.execution.work)
+        faults = [fault for sample in (witness, *faulty) for fault in sample.faults[key]]
         diagnostic = describe(faults, witness.trace)
-        values = _in_words(witness.arguments)
-        notes = (*diagnostic.notes, *[f"with {values}"] * bool(values))
-        diagnostic = replace(diagnostic, notes=notes)
+        if arguments := _format_arguments(witness.arguments):
+            diagnostic = replace(diagnostic, notes=(*diagnostic.notes, f"with {arguments}"))
         if precondition:
-            diagnostic = replace(
-                diagnostic,
-                severity="warning",
-                message=f"{precondition}; otherwise {diagnostic.message}",
-            )
-        op, *others = (each.step.op for each in moments_of(faults[0]))
-        return SyncFinding(
-            diagnostic, op, next(iter(others), None), faults[0], witness.trace, values
-        )
+            message = f"{precondition}; otherwise {diagnostic.message}"
+            diagnostic = replace(diagnostic, severity="warning", message=message)
+        op, *others = (moment.step.op for moment in moments_of(faults[0]))
+        other = others[0] if others else None
+        return SyncFinding(diagnostic, op, other, faults[0], witness.trace, arguments)
 
-    def _precondition(self, showing: Sequence[_Scenario], ran: Sequence[_Scenario]) -> str | None:
-        """What a caller can promise, so as to rule the fault out."""
-        if all(each.is_indexed for each in showing):
-            changed = [(s, n) for s, n in showing[0].arguments.items() if n != ran[0].arguments[s]]
-            return " and ".join(f"{source.name} must not be {n}" for source, n in changed)
-        showing = [each for each in showing if not each.is_indexed]
-        for loop in self._short_loops(showing[0], ran):
-            if all(loop in self._short_loops(each, ran) for each in showing):
-                least = max(each.tracing.trips.get(loop, 0) for each in showing) + 1
+    def _precondition(self, faulty: Sequence[_Sample], base: _Sample) -> str | None:
+        """Return a promise by the kernel's caller that would rule out a fault, if there is one."""
+        if all(sample.changes_index for sample in faulty):
+            return " and ".join(
+                f"{source.name} must not be {number}"
+                for source, number in faulty[0].arguments.items()
+                if number != base.arguments[source]
+            )
+        faulty = [sample for sample in faulty if not sample.changes_index]
+        for loop in self._short_loops(faulty[0]):
+            if all(loop in self._short_loops(sample) for sample in faulty):
+                least = max(sample.execution.trips.get(loop, 0) for sample in faulty) + 1
                 times = "once" if least == 1 else f"{least} times"
                 return f"the loop on line {position_of(loop).line} must run at least {times}"
         return None
 
-    def _short_loops(self, scenario: _Scenario, ran: Sequence[_Scenario]) -> list[Operation]:
-        """Those that ran fewer times than a pipeline is deep, and can run more."""
-        outer, trips = self._interpreter.slice.outer_loops, scenario.tracing.trips
+    def _short_loops(self, sample: _Sample) -> list[Operation]:
+        """Return the loops that ran too few times to fill a pipeline, though they can run more."""
+        outer, trips = self._interpreter.slice.outer_loops, sample.execution.trips
         return [
             loop
             for loop, counts in self._result.trips.items()
@@ -258,17 +271,81 @@ class _Checker:
         ]
 
 
-def _in_words(arguments: Arguments) -> str:
+def _format_arguments(arguments: Arguments) -> str:
     return ", ".join(f"{source.name} = {value}" for source, value in arguments.items())
 
 
-def _distinct(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]]:
-    """Each with whether it differs from the first only in an input that serves as an index."""
+def _distinct_arguments(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]]:
+    """Yield each choice of arguments once, with whether it only changes an index of the first."""
     seen: set[tuple[int, ...]] = set()
-    base = next(usual := iter(scenarios))
-    others = scenarios.with_other_indices(base)
-    for arguments, is_indexed in chain([(base, False)], zip(usual, repeat(False)), others):
-        arguments = within_grid(arguments)
+    ordinary = ((arguments, False) for arguments in scenarios)
+    first = next(ordinary)
+    for chosen, changes_index in chain([first], ordinary, scenarios.with_other_indices(first[0])):
+        arguments = within_grid(chosen)
         if (key := tuple(arguments.values())) not in seen:
             seen.add(key)
-            yield arguments, is_indexed
+            yield arguments, changes_index
+
+
+def _defer_to_unknown_ops(kernel: LdsKernel, result: Synchronisation) -> None:
+    """Turn races and deadlocks into gaps if an unknown op may be the missing wait or barrier."""
+    unknown = [*kernel.unknown_users, *filter(_may_synchronise, kernel.ops)]
+    if not unknown:
+        return
+    result.is_exhaustive = False
+    caveat = f"unless line {position_of(unknown[0]).line} orders them, "
+    for finding in result.findings:
+        if finding.other or finding.diagnostic.code == "deadlock":
+            result.unchecked[finding.op] = caveat + finding.diagnostic.message
+    result.findings = [finding for finding in result.findings if finding.op not in result.unchecked]
+
+
+def _may_synchronise(op: Operation) -> bool:
+    if isinstance(op, tt.ElementwiseInlineAsmOp | ttg.InlineAsmOp):
+        return bool(_ORDERING_WORDS.search(op.asm_string.data))
+    if type(op) is not OpaqueOp:
+        return False
+    pieces = (op.op_name.data, *(op.text.pieces if op.text else ()))
+    return any(isinstance(piece, str) and _ORDERING_WORDS.search(piece) for piece in pieces)
+
+
+def _global_hazards(kernel: LdsKernel) -> dict[Operation, str]:
+    """Return the reads of a global array that a copy also writes, which LDS traces cannot check."""
+    stores = {array: op for op in copy_stores(kernel) for array in arrays_of(op)}
+    hazards: dict[Operation, str] = {}
+    for op in filter(_reads_global_memory, kernel.ops) if stores else ():
+        for store in (stores[array] for array in arrays_of(op) if array in stores):
+            hazards[op] = (
+                f"it reads an array that the copy of line {position_of(store).line} writes; "
+                "only `run` can tell whether that is finished first"
+            )
+    return hazards
+
+
+def copy_stores(kernel: LdsKernel) -> list[Operation]:
+    """Return the asynchronous copies from LDS to global memory."""
+    return [event.op for event in kernel.events if event.counter and event.kind == "read"]
+
+
+def _reads_global_memory(op: Operation) -> bool:
+    effect = next(iter(effects_of(type(op))), None)
+    is_copy_in = effect is not None and effect.kind == "write" and effect.counter is not None
+    return is_copy_in or isinstance(op, tt.LoadOp | amdg.BufferLoadOp | OrderedOp)
+
+
+def arrays_of(op: Operation) -> list[SSAValue]:
+    """Return the kernel arguments that an op's global addresses come from."""
+    addresses = flow.backward_slice(
+        filter(_is_address, op.operands), lambda value: filter(_is_address, _operands_of(value))
+    )
+    return [address for address in addresses if not _operands_of(address)]
+
+
+def _operands_of(value: SSAValue) -> Sequence[SSAValue]:
+    owner = value.owner
+    return flow.sources(value) or (owner.operands if isinstance(owner, Operation) else ())
+
+
+def _is_address(value: SSAValue) -> bool:
+    is_pointer = isinstance(element_of(value.type), PointerType)
+    return is_pointer or isinstance(value.type, tt.TensorDescType)

@@ -1,4 +1,4 @@
-"""The barriers that guard nothing, why Triton cannot see that, and what would let it."""
+"""Finds the barriers that guard nothing, and explains why Triton inserts them anyway."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.membar.records import Barriers, Hazard
+from gfxlds.analysis.membar.barriers import Barriers, Hazard
 from gfxlds.analysis.races.check import Synchronisation
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.triton.events import LdsEvent
@@ -17,33 +17,36 @@ from gfxlds.dialects.effects import Mechanism
 from gfxlds.support.diagnostics import Diagnostic
 
 BUDGET = 150_000
-"""The steps played for one kernel, after which the other barriers stay undecided."""
+"""The most steps played for one kernel. Barriers that are not tried by then stay undecided."""
 _REMOVABLE = ("hazard", "wait", "inside")
-"""The others may also order global memory, or keep a pipeline's halves in step."""
+"""The causes of barriers that guard only LDS. Others may order global memory or pipelines."""
 
 _RELAXED = "load with `load_shared_relaxed`, which tells Triton that the copy was awaited"
 
 Needs = Mapping[tuple[Operation, str], bool | None]
-"""By op and cause. None is undecided."""
+"""Whether each barrier is needed, by its op and cause. None means undecided."""
 
 
 def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
-    """Each is left out in turn, with all found needless before it: so those can all go together."""
+    """Decide which barriers are needed, by playing the traces without each in turn.
+
+    Barriers already found needless stay left out, so all of them can be removed together.
+    """
+    if checked.findings:
+        return {}
     causes = (*_REMOVABLE, "written")
-    tried = sorted(
-        (b for b in barriers.every if b.cause in causes), key=lambda b: causes.index(b.cause)
-    )
+    candidates = [(barrier.op, barrier.cause) for barrier in barriers.every]
+    candidates = [key for cause in causes for key in candidates if key[1] == cause]
     needs: dict[tuple[Operation, str], bool | None] = {}
-    skipped, work = set[tuple[Operation, str]](), 0
-    for key in (
-        dict.fromkeys((each.op, each.cause) for each in tried) if not checked.findings else ()
-    ):
+    skipped: set[tuple[Operation, str]] = set()
+    work = 0
+    for key in dict.fromkeys(candidates):
         needs[key] = False if checked.is_exhaustive and key[1] in _REMOVABLE else None
         for trace in checked.traces:
             outcome = play(trace, {*skipped, key}, most_faults=1, most_work=BUDGET - work)
             work += outcome.work
             if outcome.faults or not outcome.is_complete:
-                needs[key] = bool(outcome.faults) or None
+                needs[key] = True if outcome.faults else None
                 break
         if needs[key] is False:
             skipped.add(key)
@@ -53,7 +56,7 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
 
 
 def needless_barriers(kernel: LdsKernel, barriers: Barriers, needs: Needs) -> Iterator[Diagnostic]:
-    """Only a hazard's barrier can be avoided, so the others get no remark."""
+    """Yield a remark for each needless barrier that Triton inserts for a hazard."""
     for barrier in barriers.every:
         if barrier.hazard and needs.get((barrier.op, barrier.cause)) is False:
             why, fix = why_needless(kernel, barrier.hazard)
@@ -64,11 +67,12 @@ def needless_barriers(kernel: LdsKernel, barriers: Barriers, needs: Needs) -> It
 
 
 def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
-    """What Triton cannot see, and the rewrite that lets it, if there is one."""
+    """Return why Triton sees a hazard where there is none, and a fix if one is known."""
     other = f"the {hazard.earlier.name} of line {position_of(hazard.earlier).line}"
     earlier, later = (kernel.events_of(op)[0] for op in (hazard.earlier, hazard.later))
-    slots = min(map(_ring_slots, (earlier, later))) and max(map(_ring_slots, (earlier, later)))
-    is_copy_in = earlier.counter and earlier.kind == "write"
+    counts = _ring_slots(earlier), _ring_slots(later)
+    slots = max(counts) if all(counts) else 0
+    is_copy_in = earlier.counter is not None and earlier.kind == "write"
     relaxed = _RELAXED if is_copy_in and isinstance(later.op, ttg.LocalLoadOp) else None
     if earlier.mechanism is Mechanism.MBARRIER or later.mechanism is Mechanism.MBARRIER:
         return f"the mbarrier orders it after {other}, but Triton takes both for plain writes", None
@@ -86,5 +90,5 @@ def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
 
 
 def _ring_slots(event: LdsEvent) -> int:
-    """How many slots it may touch; none if its buffer is no ring."""
-    return len({each.slot for each in event.locations if each.slot is not None})
+    """Return how many ring slots an event may touch, or 0 if its buffer is not a ring."""
+    return len({location.slot for location in event.locations} - {None})

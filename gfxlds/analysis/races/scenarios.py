@@ -1,7 +1,7 @@
-"""Chooses arguments that wrap every ring and take every branch.
+"""Chooses sample arguments that wrap every ring and take every branch.
 
-From a *base*, each loop climbs a ladder of trip counts while the rest stays as it is. Each
-comparison that the inputs can reverse gives another base.
+Starting from *base* arguments, each loop's trip count is swept while the other inputs stay as they
+are. Each comparison that the inputs can reverse gives another base.
 """
 
 from __future__ import annotations
@@ -15,243 +15,257 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis.ir.flow import backward_slice
 from gfxlds.analysis.ir.integers import width
-from gfxlds.analysis.races.inputs import Arguments, Input, Probe, find_inputs
-from gfxlds.analysis.races.interpreter import counters_of
-from gfxlds.analysis.races.recurrence import recurrence
-from gfxlds.analysis.races.relevance import CHECKS, Slice, ancestors, choosers, steering_operands
-from gfxlds.analysis.races.scalars import Undefined
+from gfxlds.analysis.ir.scalars import UndefinedBehaviour
+from gfxlds.analysis.races.inputs import Arguments, Input, Probe, find_inputs, recurrence
+from gfxlds.analysis.races.interpreter import induction_values
+from gfxlds.analysis.races.relevance import ASSUMPTIONS, Slice, inputs_of, step_operands
 from gfxlds.dialects import amdg, arith, scf, tt, ttg
 from gfxlds.dialects.effects import effects_of
+from gfxlds.dialects.traits import control_operands
 
-MOST_BASES = 32
+MAX_BASES = 32
 _LARGE = 4096
-_MOST_RUNGS, _MOST_TRIPS = 40, 600
+_MAX_SWEPT_TRIPS = 40
+_MAX_TRIPS = 600
 
-_Trips = Callable[[Arguments], int]
+_CountTrips = Callable[[Operation, Arguments], int]
 
 
-class _Ladder(NamedTuple):
+class _Sweep(NamedTuple):
+    """A loop, with the inputs that decide its trip count."""
+
     loop: Operation
-    trips: _Trips
+    trips: Callable[[Arguments], int]
     inputs: Sequence[Input]
     is_outer: bool
 
+    def trips_with(self, base: Arguments, sources: Sequence[Input], value: int) -> int:
+        return self.trips(_with_value(base, sources, value))
+
 
 class Scenarios:
+    """The sample arguments for one function, whose deepest ring has `depth` slots.
+
+    `count_trips` runs the function, to count the trips of a loop that states no bounds.
+    """
+
     def __init__(
-        self,
-        function: Operation,
-        sliced: Slice,
-        depth: int,
-        measure: Callable[[Operation, Arguments], int],
+        self, function: Operation, relevant: Slice, depth: int, count_trips: _CountTrips
     ) -> None:
-        """`measure` counts the trips of a loop that has no stated bounds, by running it."""
-        self._depth, self.inputs = depth, find_inputs(function, sliced)
-        self._steering = ancestors(_steering(sliced.ops))
-        self._checks = self._probes(op.operands[0] for op in sliced.ops if isinstance(op, CHECKS))
-        ladders = (self._ladder(op, sliced, measure) for op in sliced.loops)
-        self._ladders = sorted(
-            (each for each in ladders if each.inputs), key=lambda e: not e.is_outer
-        )
-        self._bounding = {source for each in self._ladders for source in each.inputs}
-        indices = ancestors(_indices(sliced.ops), through=lambda value: width(value.type) > 1)
-        self.indexing = [each for each in self._inputs_among(indices) if each not in self._bounding]
+        self._depth = depth
+        self.inputs = find_inputs(function, relevant)
+        assumed = (op.operands[0] for op in relevant.ops if isinstance(op, ASSUMPTIONS))
+        self._assumptions = self._probes(assumed)
+        sweeps = (self._sweep_of(loop, relevant, count_trips) for loop in relevant.loops)
+        self._sweeps = [sweep for sweep in sweeps if sweep.inputs]
+        self._sweeps.sort(key=lambda sweep: not sweep.is_outer)
+        self._bounding = {source for sweep in self._sweeps for source in sweep.inputs}
+        """The inputs that decide a trip count."""
+        indexing = self._inputs_among(_index_slice(relevant.ops))
+        self._indexing = [source for source in indexing if source not in self._bounding]
         """The inputs that reach a ring index or a phase, and decide no trip count."""
-        tests = [each for each in self._steering if width(each.type) == 1]
-        self._tests = self._probes(
-            each for each in tests if each in self.inputs or isinstance(each.owner, arith.CmpIOp)
+        deciding = backward_slice(_deciding_scalars(relevant.ops), inputs_of)
+        flags = (value for value in deciding if width(value.type) == 1)
+        self._comparisons = self._probes(
+            flag for flag in flags if flag in self.inputs or isinstance(flag.owner, arith.CmpIOp)
         )
-        self._onset, self._period = recurrence(self._steering)
+        self._onset, self._period = recurrence(deciding)
         self.is_complete = True
+        """Whether every base that was found fitted within `MAX_BASES`."""
 
     @property
     def is_exhaustive(self) -> bool:
-        """Whether other arguments can only repeat what these show."""
-        varying = (probe for probe in self._tests if probe.varies)
-        is_climbed = self._onset + self._period < _MOST_RUNGS
+        """Whether any other arguments can only repeat what the samples show."""
+        varying = (probe for probe in self._comparisons if probe.varies)
         return (
-            is_climbed
-            and not self.indexing
+            self._onset + self._period < _MAX_SWEPT_TRIPS
+            and not self._indexing
             and all(probe.inputs.keys() <= self._bounding for probe in varying)
         )
 
     def __iter__(self) -> Iterator[Arguments]:
-        """The first runs every pipeline for long enough."""
-        bases = [self._base()]
-        seen = {self._signature(bases[0])}
-        climbed: set[object] = set()
+        """Yield the sample arguments, starting with some that run every loop for long enough."""
+        bases = [self._first_base()]
+        seen = {self._outcomes(bases[0])}
+        swept: set[object] = set()
         for base in bases:
             yield base
-            for ladder in self._ladders:
-                least = self._raised(ladder, base, 1) if len(ladder.inputs) > 1 else None
-                for start, source in product(filter(None, (base, least)), ladder.inputs):
-                    if (
-                        key := (ladder.loop, source, *{**start, source: 0}.values())
-                    ) not in climbed:
-                        climbed.add(key)
-                        yield from self._climb(ladder, start, source)
-            for probe in self._tests:
-                other = self._solve(probe, not probe(base)[0], base)
-                if (
-                    other
-                    and (signature := self._signature(other := self._repaired(other))) not in seen
-                ):
-                    seen.add(signature)
-                    self.is_complete &= len(bases) < MOST_BASES
-                    bases += [other] * self.is_complete
+            for sweep in self._sweeps:
+                smallest = self._raise_trips(sweep, base, 1) if len(sweep.inputs) > 1 else None
+                for start, source in product(filter(None, (base, smallest)), sweep.inputs):
+                    key = sweep.loop, source, *{**start, source: 0}.values()
+                    if key not in swept:
+                        swept.add(key)
+                        yield from self._sweep_input(sweep, start, source)
+            for probe in self._comparisons:
+                if not (flipped := self._solve(probe, not probe.holds(base), base)):
+                    continue
+                flipped = self._meet_assumptions(flipped)
+                if (outcomes := self._outcomes(flipped)) not in seen:
+                    seen.add(outcomes)
+                    if len(bases) < MAX_BASES:
+                        bases.append(flipped)
+                    else:
+                        self.is_complete = False
 
     def with_other_indices(self, base: Arguments) -> Iterator[tuple[Arguments, bool]]:
-        """Each with whether an index was changed, and not just the program's share of a loop."""
-        places = [each for each in self.inputs.values() if isinstance(each.op, tt.GetProgramIdOp)]
-        for source in dict.fromkeys([*self.indexing, *filter(self._bounding.__contains__, places)]):
-            for step in range(1, (self._depth if source in self.indexing else 1) + 1):
-                value = min(base[source] + step * source.multiple, source.most)
-                yield self._repaired({**base, source: value}), source in self.indexing
+        """Yield `base` with one index or program id changed, and whether it was an index."""
+        program_ids = [
+            source
+            for source in self.inputs.values()
+            if isinstance(source.op, tt.GetProgramIdOp) and source in self._bounding
+        ]
+        for source in dict.fromkeys([*self._indexing, *program_ids]):
+            is_index = source in self._indexing
+            for step in range(1, self._depth + 1) if is_index else [1]:
+                value = min(base[source] + step * source.divisibility, source.maximum)
+                yield self._meet_assumptions({**base, source: value}), is_index
 
     def _inputs_among(self, values: Iterable[SSAValue]) -> list[Input]:
-        return list(dict.fromkeys(self.inputs[each] for each in values if each in self.inputs))
+        return list(dict.fromkeys(self.inputs[value] for value in values if value in self.inputs))
 
     def _probes(self, values: Iterable[SSAValue]) -> list[Probe]:
-        return [probe for value in values if (probe := Probe([value], self.inputs)).inputs]
+        probes = (Probe([value], self.inputs) for value in values)
+        return [probe for probe in probes if probe.inputs]
 
-    def _signature(self, arguments: Arguments) -> tuple[bool, ...]:
-        return tuple(bool(probe(arguments)[0]) for probe in self._tests)
+    def _outcomes(self, arguments: Arguments) -> tuple[bool, ...]:
+        return tuple(probe.holds(arguments) for probe in self._comparisons)
 
-    def _ladder(
-        self, loop: Operation, sliced: Slice, measure: Callable[[Operation, Arguments], int]
-    ) -> _Ladder:
-        is_outer = loop in sliced.outer_loops
+    def _sweep_of(self, loop: Operation, relevant: Slice, count_trips: _CountTrips) -> _Sweep:
         if isinstance(loop, scf.ForOp):
-            probe = Probe(choosers(loop), self.inputs)
-            inputs, trips = list(probe.inputs), lambda given: _trips(loop, probe(given))
+            bounds = Probe(control_operands(loop), self.inputs)
+            inputs = list(bounds.inputs)
+            trips = partial(_trip_count, loop, bounds)
         else:
-            ends = sliced.loops[loop]
-            inputs, trips = self._inputs_among(ancestors(ends)), lambda given: measure(loop, given)
-        inputs.sort(key=lambda each: (each.op is not None and not each.is_loaded, each.bits == 1))
-        return _Ladder(loop, trips, inputs, is_outer)
+            inputs = self._inputs_among(backward_slice(relevant.loops[loop], inputs_of))
+            trips = partial(count_trips, loop)
+        # Ids and sizes of the grid go last, and flags after other integers.
+        inputs.sort(key=lambda source: (bool(source.op) and not source.is_loaded, source.bits == 1))
+        return _Sweep(loop, trips, inputs, loop in relevant.outer_loops)
 
-    def _base(self) -> Arguments:
-        """Sizes that only masks use are large, so that the masks are on."""
-        arguments: Arguments = {each: self._default(each) for each in self.inputs.values()}
-        for ladder in self._ladders:
-            wanted = 3 if ladder.is_outer else 2 * self._depth + 2
-            if ladder.trips(arguments) < wanted:
-                arguments = self._raised(ladder, arguments, wanted) or arguments
-        return self._repaired(arguments)
+    def _first_base(self) -> Arguments:
+        arguments: Arguments = {source: self._default(source) for source in self.inputs.values()}
+        for sweep in self._sweeps:
+            wanted = 3 if sweep.is_outer else 2 * self._depth + 2
+            if sweep.trips(arguments) < wanted:
+                arguments = self._raise_trips(sweep, arguments, wanted) or arguments
+        return self._meet_assumptions(arguments)
 
     def _default(self, source: Input) -> int:
-        if isinstance(source.op, tt.GetProgramIdOp) or source in self.indexing or source.is_loaded:
+        if isinstance(source.op, tt.GetProgramIdOp) or source in self._indexing or source.is_loaded:
             return 0
+        # A size that only masks use is large, so that the masks are on.
         is_small = source in self._bounding or source.op is not None
-        return source.multiple if is_small else _rounded(source, _LARGE)
+        return source.divisibility if is_small else _rounded(source, _LARGE)
 
-    def _raised(self, ladder: _Ladder, base: Arguments, wanted: int) -> Arguments | None:
-        """All sizes together, as for a product of tile counts; failing that, one input alone."""
-        sizes = [each for each in ladder.inputs if each.op is None and each.bits > 1]
-        large = _with(base, sizes, _LARGE)
-        tries = [(base, sizes)] + [
-            (start, [each]) for start in (base, large) for each in ladder.inputs
-        ]
-        for start, raised in (each for each in tries if each[1]):
-            trips = partial(_trips_with, ladder, start, raised)
-            if trips(0) < wanted and (value := _least(raised[0], trips, wanted)) is not None:
-                return _with(start, raised, value)
+    def _raise_trips(self, sweep: _Sweep, base: Arguments, wanted: int) -> Arguments | None:
+        """Return arguments near `base` for which a loop runs `wanted` times, if there are any."""
+        sizes = [source for source in sweep.inputs if source.op is None and source.bits > 1]
+        large = _with_value(base, sizes, _LARGE)
+        # First raise all sizes together, as a product of tile counts needs; then one input alone.
+        attempts = [(base, sizes)] if sizes else []
+        attempts += [(start, [source]) for start in (base, large) for source in sweep.inputs]
+        for start, raised in attempts:
+            trips = partial(sweep.trips_with, start, raised)
+            if trips(0) < wanted and (value := _least_value(raised[0], trips, wanted)) is not None:
+                return _with_value(start, raised, value)
         return None
 
-    def _climb(self, ladder: _Ladder, base: Arguments, source: Input) -> Iterator[Arguments]:
-        """Each trip count in turn, until every ring has wrapped twice and ended on every slot."""
-        trips = cache(partial(_trips_with, ladder, base, [source]))
-        enough = self._depth + 1 if ladder.is_outer else 2 * self._depth + 2
-        if (cycle := self._onset + self._period + 1) <= _MOST_RUNGS:
+    def _sweep_input(self, sweep: _Sweep, base: Arguments, source: Input) -> Iterator[Arguments]:
+        """Yield arguments for each trip count in turn, until every ring has wrapped twice."""
+        trips = cache(partial(sweep.trips_with, base, [source]))
+        enough = self._depth + 1 if sweep.is_outer else 2 * self._depth + 2
+        cycle = self._onset + self._period + 1
+        if cycle <= _MAX_SWEPT_TRIPS:
             enough = max(enough, cycle)
-        value, rungs = _least(source, trips, trips(0) + 1), 0
+        value = _least_value(source, trips, trips(0) + 1)
         if value is None:
             return
-        yield from ({**base, source: each} for each in (0, value - source.multiple))
+        yield {**base, source: 0}
+        yield {**base, source: value - source.divisibility}
+        count = 0
         while value is not None:
-            yield (arguments := self._repaired({**base, source: value}))
-            reached, rungs = trips(max(arguments[source], value)), rungs + 1
-            is_done = reached >= enough and rungs >= self._depth
-            value = None if is_done else _least(source, trips, reached + 1)
-        longest = min(cycle + self._period, _MOST_TRIPS)
-        if longest > enough and not ladder.is_outer and (value := _least(source, trips, longest)):
-            yield self._repaired({**base, source: value})
+            arguments = self._meet_assumptions({**base, source: value})
+            yield arguments
+            count += 1
+            reached = trips(max(arguments[source], value))
+            if reached >= enough and count >= self._depth:
+                break
+            value = _least_value(source, trips, reached + 1)
+        longest = min(cycle + self._period, _MAX_TRIPS)
+        needs_long_run = longest > enough and not sweep.is_outer
+        if needs_long_run and (value := _least_value(source, trips, longest)):
+            yield self._meet_assumptions({**base, source: value})
 
-    def _repaired(self, arguments: Arguments) -> Arguments:
-        """As near as can be found, so that the kernel's assumptions hold."""
-        for probe in self._checks * 2:
-            if not probe(arguments)[0]:
+    def _meet_assumptions(self, arguments: Arguments) -> Arguments:
+        """Return nearby arguments for which the kernel's assumptions hold, as far as possible."""
+        for probe in self._assumptions * 2:  # twice, since meeting one may break another
+            if not probe.holds(arguments):
                 arguments = self._solve(probe, True, arguments) or arguments
         return arguments
 
-    def _solve(self, probe: Probe, truth: bool, base: Arguments) -> Arguments | None:
-        """By changing one input; if it will do, one that decides no trip count."""
+    def _solve(self, probe: Probe, outcome: bool, base: Arguments) -> Arguments | None:
+        """Change one input so that a condition has `outcome`, preferably not a loop bound."""
+        constants = probe.constants | {base[source] for source in probe.inputs}
         for source in sorted(probe.inputs, key=self._bounding.__contains__):
-            for value in _candidates(
-                source, base[source], probe.constants | {base[each] for each in probe.inputs}
-            ):
-                if bool(probe(changed := {**base, source: value})[0]) is truth:
+            for value in _candidates(source, base[source], constants):
+                changed = {**base, source: value}
+                if probe.holds(changed) is outcome:
                     return changed
         return None
 
 
-def _candidates(source: Input, now: int, constants: set[int]) -> Iterator[int]:
-    """The nearest first, and higher before lower."""
-    step, units = source.multiple, now // source.multiple
-    marks = {
-        mark // step + by
-        for each in constants
-        if each
-        for mark in (each, now + each - now % each)
-        for by in (-1, 0, 1)
-    }
-    near = {*range(units - 2, units + 3), *range(4), *marks, *(1 << bit for bit in range(21))}
-    allowed = (each * step for each in near if 0 <= each * step <= source.most)
-    return iter(sorted(allowed, key=lambda each: (each < now, abs(each - now))))
+def _candidates(source: Input, current: int, constants: set[int]) -> list[int]:
+    """Return values to try for an input: higher ones before lower ones, and nearest first."""
+    step = source.divisibility
+    multiples = {*range(4), *(1 << bit for bit in range(21))}
+    multiples.update(range(current // step - 2, current // step + 3))
+    for constant in constants - {0}:
+        for mark in (constant, current + constant - current % constant):
+            multiples.update(range(mark // step - 1, mark // step + 2))
+    allowed = (count * step for count in multiples if 0 <= count * step <= source.maximum)
+    return sorted(allowed, key=lambda value: (value < current, abs(value - current)))
 
 
-def _least(source: Input, trips: Callable[[int], int], wanted: int) -> int | None:
-    """The least value that gives so many trips, where more gives more."""
-    step, high = source.multiple, 1
+def _least_value(source: Input, trips: Callable[[int], int], wanted: int) -> int | None:
+    """Return the least value of an input that gives `wanted` trips, if trips grow with it."""
+    step = source.divisibility
+    high = 1
     while trips(high * step) < wanted:
-        if (high := high * 2) * step > source.most:
+        high *= 2
+        if high * step > source.maximum:
             return None
     return step * bisect_left(range(high + 1), wanted, high // 2, key=lambda n: trips(n * step))
 
 
-def _with(base: Arguments, sources: Sequence[Input], value: int) -> Arguments:
-    return {**base, **{each: value and _rounded(each, value) for each in sources}}
-
-
-def _trips_with(ladder: _Ladder, base: Arguments, sources: Sequence[Input], value: int) -> int:
-    return ladder.trips(_with(base, sources, value))
+def _with_value(base: Arguments, sources: Sequence[Input], value: int) -> Arguments:
+    return {**base, **{source: _rounded(source, value) if value else 0 for source in sources}}
 
 
 def _rounded(source: Input, value: int) -> int:
-    return max(min(value, source.most) // source.multiple, 1) * source.multiple
+    return max(min(value, source.maximum) // source.divisibility, 1) * source.divisibility
 
 
-def _trips(loop: scf.ForOp, bounds: Sequence[int]) -> int:
+def _trip_count(loop: scf.ForOp, bounds: Probe, arguments: Arguments) -> int:
     try:
-        counters = counters_of(loop, *bounds)
-    except Undefined:
+        counters = induction_values(loop, *bounds(arguments))
+    except UndefinedBehaviour:
         return 0
     return max(-((counters.start - counters.stop) // counters.step), 0)
 
 
-def _steering(ops: Iterable[Operation]) -> Iterator[SSAValue]:
-    """The scalars that decide which steps are taken."""
+def _deciding_scalars(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    """Yield the values, other than tensors, that decide which steps a trace has."""
     for op in ops:
-        yield from choosers(op)
+        yield from control_operands(op)
         if effects_of(type(op)):
-            yield from (v for v in steering_operands(op) if not isinstance(v.type, TensorType))
+            yield from (v for v in step_operands(op) if not isinstance(v.type, TensorType))
 
 
-def _indices(ops: Iterable[Operation]) -> Iterator[SSAValue]:
-    chosen = (
-        op
-        for op in ops
-        if isinstance(op, ttg.MemDescIndexOp | amdg.WaitBarrierOp | scf.IndexSwitchOp)
-    )
-    return (op.operands[-1] for op in chosen)
+def _index_slice(ops: Iterable[Operation]) -> list[SSAValue]:
+    """Return the ring indices, phases and switch values, and the integers that they come from."""
+    indexing = ttg.MemDescIndexOp | amdg.WaitBarrierOp | scf.IndexSwitchOp
+    indices = (op.operands[-1] for op in ops if isinstance(op, indexing))
+    return backward_slice(indices, lambda value: (v for v in inputs_of(value) if width(v.type) > 1))

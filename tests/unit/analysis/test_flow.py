@@ -3,7 +3,8 @@
 import pytest
 
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.aliases import allocations, origins
+from gfxlds.analysis.ir.control_flow import Loops
+from gfxlds.analysis.ir.memdesc import allocations, origins
 from gfxlds.dialects.syntax import parse_module
 
 KERNEL = """
@@ -65,8 +66,8 @@ def values():
     return {value.name_hint: value for value in arguments + [r for op in ops for r in op.results]}
 
 
-def names(found):
-    return " ".join(value.name_hint for value in found)
+def names(values):
+    return " ".join(value.name_hint for value in values)
 
 
 @pytest.mark.parametrize(
@@ -99,3 +100,22 @@ def test_sources_and_origins(values, name, sources, expected_origins):
 
 def test_allocations_leave_out_arguments(values):
     assert allocations(values["chosen"]) == (values["a"].owner,)
+
+
+def test_a_backward_slice_lists_each_value_once_and_nearest_first(values):
+    assert names(flow.backward_slice([values["looped"], values["b"]])) == "looped b picked a slot"
+
+
+@pytest.mark.parametrize(("second_entry", "depths"), [("^exit", [0, 1, 1, 0]), ("^latch", [0] * 4)])
+def test_a_cycle_is_a_loop_only_if_it_has_one_entry(second_entry, depths):
+    (function,) = parse_module(f"""tt.func @k(%flag: i1) {{
+      cf.cond_br %flag, ^header, {second_entry}
+    ^header:
+      cf.br ^latch
+    ^latch:
+      cf.cond_br %flag, ^header, ^exit
+    ^exit:
+      tt.return
+    }}""").ops
+    loops = (Loops().around(block.first_op) for block in function.body.blocks)
+    assert [loop.depth if loop else 0 for loop in loops] == depths

@@ -25,8 +25,8 @@ def first_slot(body, helpers="", op="ttg.local_load"):
         helpers=helpers,
     )
     analysed = gfxlds.analyze(text).analysed.kernel
-    (event,) = (each for each in analysed.events if each.op.name == op)
-    assert {each.slot for each in event.locations} <= {0, 1, 2}
+    (event,) = (event for event in analysed.events if event.op.name == op)
+    assert {location.slot for location in event.locations} <= {0, 1, 2}
     return event.locations[0].slot
 
 
@@ -114,12 +114,12 @@ def test_a_mask_counts():
 def test_loads_of_the_previous_step_start_at_slot_0():
     report = gfxlds.analyze(dump("gemm_mxfp4"))
     loads = [row for row in report.accesses if row.op == "ttg.local_load"]
-    assert [[each.slot for each in row.slots] for row in loads] == [[0, 1]] * 4
+    assert [[priced.slot for priced in row.slots] for row in loads] == [[0, 1]] * 4
     assert all(row.cycles == row.slots[0].cycles for row in loads)
 
 
 @pytest.mark.parametrize("path", [p for p in EVERY_DUMP if "gemm" in p.stem], ids=lambda p: p.stem)
 def test_no_slot_lies_outside_its_buffer(path):
     for event in gfxlds.analyze(path).analysed.kernel.events:
-        for each in (each for each in event.locations if each.slot is not None):
-            assert 0 <= each.slot < each.allocation.result.type.get_shape()[0]
+        for place in (place for place in event.locations if place.slot is not None):
+            assert 0 <= place.slot < place.allocation.result.type.get_shape()[0]

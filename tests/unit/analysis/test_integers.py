@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
-from gfxlds.analysis.ir.first_iteration import FirstIteration
-from gfxlds.analysis.ir.integers import EVALUATED
-from gfxlds.analysis.ir.loops import constant_trips
+from gfxlds.analysis.ir.control_flow import constant_trips
+from gfxlds.analysis.ir.integers import INTEGER_OPS
+from gfxlds.analysis.ir.scalars import Evaluator
 from gfxlds.dialects.syntax import parse_module
 from tests.kernels import evaluate, kernel
 
 CASTS = ("arith.ext", "arith.trunc", "arith.index")
-BINARY = sorted(name for name in EVALUATED - {"arith.cmpi"} if not name.startswith(CASTS))
+BINARY = sorted(op.name for op in INTEGER_OPS if not op.name.startswith((*CASTS, "arith.cmpi")))
 PREDICATES = ["eq", "ne", *(s + order for s in "su" for order in ("lt", "le", "gt", "ge"))]
 
 
@@ -22,11 +22,11 @@ def ops_of(body):
 
 
 def first_value(body):
-    return FirstIteration().value(ops_of(body)[-1].results[0])
+    return Evaluator().value(ops_of(body)[-1].results[0])
 
 
 @pytest.mark.parametrize("bits", [32, 64])
-@pytest.mark.parametrize("name", BINARY + [f"arith.cmpi {each}," for each in PREDICATES])
+@pytest.mark.parametrize("name", BINARY + [f"arith.cmpi {name}," for name in PREDICATES])
 def test_the_first_iteration_agrees_with_a_run(name, bits):
     def body(type, truth):
         if "cmpi" in name:

@@ -10,11 +10,11 @@ from tests.support import dump
 
 def test_events_stand_in_program_order():
     events = LdsKernel(decided(dump("naive_gemm_no_padding"))).events
-    assert [(each.kind, each.counter) for each in events[:5]] == [
+    assert [(event.kind, event.counter) for event in events[:5]] == [
         *[("write", "tensor")] * 4,
         ("wait", "tensor"),
     ]
-    lines = [position_of(each.op).line for each in events]
+    lines = [position_of(event.op).line for event in events]
     assert lines == sorted(lines)
 
 
@@ -33,7 +33,7 @@ def test_findings_and_the_tuner_count_calls_alike():
     assert 0 < lost < report.weighted_cycles
 
 
-def test_the_worst_cycles_are_those_of_the_dearest_slot():
+def test_the_worst_cycles_are_those_of_the_most_expensive_slot():
     """A partition ends between the two warps' rows of slot 0, and slot 1 lies in one partition."""
     levels = "sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [2, 1]"
     tensor = f"tensor<8x64xf16, #ttg.blocked<{{{levels}, order = [1, 0]}}>>"

@@ -1,0 +1,136 @@
+"""The attributes in which the passes record their decisions, with functions to read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i32, i64
+from xdsl.ir import Attribute, Operation
+
+from gfxlds.dialects.common import error_at
+from gfxlds.dialects.gfx1250.attributes import Choice, PlanAttr
+from gfxlds.selection.plan import Plan, Rejection
+from gfxlds.support.diagnostics import InputError
+from gfxlds.target.record import Direction
+
+# Written by `allocate-lds`, under Triton's names where it has them.
+OFFSET = "allocation.offset"
+SIZE = "allocation.size"
+DROPPED = "allocation.dropped"
+UNREACHABLE = "allocation.unreachable"
+TOTAL = "ttg.shared"
+
+# Written by `select-lds-instructions`.
+ISSUES = "gfx1250.issues"
+"""The instruction selected for an op. A plain load or store uses `attribute_for` instead."""
+OUTSTANDING = "gfx1250.outstanding"
+"""The number of instructions that a wait lets stay in flight."""
+NOT_ANALYSED = "gfx1250.not_analysed"
+"""The reason why selection gave up on an op."""
+
+INSERTED = "gfx1250.cause"
+"""The reason why `insert-lds-barriers` added a barrier: `hazard`, `wait` or `pipeline`."""
+
+
+def offsets_of(op: Operation) -> tuple[int, ...]:
+    """Return the offset of each of an op's buffers in its function's frame.
+
+    A callee's frame starts at the offset of the call. A call with no offset shares its caller's.
+    """
+    attribute = op.attributes.get(OFFSET)
+    entries = attribute.data if isinstance(attribute, ArrayAttr) else (attribute,)
+    return tuple(entry.value.data for entry in entries if isinstance(entry, IntegerAttr))
+
+
+def recorded_size_bytes(op: Operation) -> int:
+    """Return the size of an op's scratch buffer, call frame or enlarged allocation, or else 0."""
+    size = op.attributes.get(SIZE)
+    return size.value.data if isinstance(size, IntegerAttr) else 0
+
+
+def is_dropped(op: Operation) -> bool:
+    """Return whether a user of LDS is dead code, which Triton removes before it allocates.
+
+    Such an op keeps no buffer alive, so the bytes that it names may belong to another buffer.
+    """
+    return DROPPED in op.attributes
+
+
+def is_unreachable(op: Operation) -> bool:
+    """Return whether an op is marked as never running. The ops inside it are not marked."""
+    return UNREACHABLE in op.attributes
+
+
+def is_folded(alloc: Operation) -> bool:
+    """Return whether Triton replaces a `local_alloc` by an older one that holds the same data."""
+    return is_dropped(alloc) and bool(offsets_of(alloc))
+
+
+def lds_bytes_of(module: ModuleOp) -> int:
+    """Return the bytes of LDS that a module uses. Raise an error if it is not allocated yet."""
+    total = module.attributes.get(TOTAL)
+    if not isinstance(total, IntegerAttr):
+        raise error_at(
+            module, "LDS is not allocated yet", code="missing-pass", fix="run allocate-lds first"
+        )
+    return total.value.data
+
+
+def bytes_attribute(value: int) -> Attribute:
+    return IntegerAttr(value, i32 if value < 1 << 31 else i64)
+
+
+def offsets_attribute(offsets: Sequence[int]) -> Attribute:
+    attributes = [bytes_attribute(offset) for offset in offsets]
+    return attributes[0] if len(attributes) == 1 else ArrayAttr(attributes)
+
+
+def attribute_for(direction: Direction) -> str:
+    """Return the name of the attribute that holds the instruction selected for a load or store."""
+    return f"gfx1250.{direction}"
+
+
+def record_choice(
+    op: Operation, count: int, mnemonic: str, plan: Plan | None = None, name: str = ISSUES
+) -> None:
+    """Record on `op` that it becomes `count` instructions of one mnemonic."""
+    rejections = plan.rejections if plan else ()
+    rejected = tuple((rejection.mnemonic, rejection.reason) for rejection in rejections)
+    registers = plan.registers if plan else ()
+    op.attributes[name] = PlanAttr(Choice(count, mnemonic, registers, rejected))
+
+
+def recorded_choice(op: Operation, name: str = ISSUES) -> Choice:
+    if not isinstance(attribute := op.attributes.get(name), PlanAttr):
+        raise _not_selected_error(op)
+    return attribute.data
+
+
+def restore_plan(op: Operation, choice: Choice, derived: Plan | Rejection) -> Plan:
+    """Add a choice's recorded rejections to the plan derived for it, or refuse a stale choice."""
+    if isinstance(derived, Rejection):
+        message = f"the recorded plan cannot use {derived.mnemonic}: {derived.reason}"
+        raise stale_plan_error(op, message)
+    return replace(derived, rejections=tuple(Rejection(*fields) for fields in choice.rejected))
+
+
+def outstanding(wait: Operation) -> int:
+    """Return the number of instructions that a wait lets stay in flight."""
+    if not isinstance(attribute := wait.attributes.get(OUTSTANDING), IntegerAttr):
+        raise _not_selected_error(wait)
+    return attribute.value.data
+
+
+def why_not_analysed(op: Operation) -> str | None:
+    reason = op.attributes.get(NOT_ANALYSED)
+    return reason.data if isinstance(reason, StringAttr) else None
+
+
+def stale_plan_error(op: Operation, message: str) -> InputError:
+    return error_at(op, message, code="stale-plan", fix="run select-lds-instructions again")
+
+
+def _not_selected_error(op: Operation) -> InputError:
+    message = f"no instruction is selected for this {op.name}"
+    return error_at(op, message, code="missing-pass", fix="run select-lds-instructions first")
