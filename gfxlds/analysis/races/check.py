@@ -18,10 +18,15 @@ from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.ir.scalars import UndefinedBehaviour
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
-from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
-from gfxlds.analysis.races.happens_before.ownership import misplaced
+from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault, misplaced_accesses
 from gfxlds.analysis.races.happens_before.schedule import play
-from gfxlds.analysis.races.happens_before.trace import Consume, Meet, Step, Strand, Touch
+from gfxlds.analysis.races.happens_before.trace import (
+    BarrierStep,
+    Consume,
+    MemoryAccess,
+    Step,
+    WarpTrace,
+)
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.inputs import Arguments, input_values, within_grid
 from gfxlds.analysis.races.interpreter import Interpreter
@@ -52,7 +57,7 @@ class SyncFinding(NamedTuple):
     op: Operation
     other: Operation | None
     fault: OrderingFault
-    trace: Strand
+    trace: WarpTrace
     """The trace that shows the fault."""
     arguments: str
 
@@ -65,9 +70,9 @@ class Synchronisation:
     unchecked: dict[Operation, str] = field(default_factory=dict[Operation, str])
     trips: dict[Operation, set[int]] = field(default_factory=dict[Operation, set[int]])
     """The trip counts with which each loop was traced."""
-    traces: list[Strand] = field(default_factory=list[Strand])
+    traces: list[WarpTrace] = field(default_factory=list[WarpTrace])
     """The distinct traces that were checked."""
-    arguments: dict[Strand, str] = field(default_factory=dict[Strand, str])
+    arguments: dict[WarpTrace, str] = field(default_factory=dict[WarpTrace, str])
     """The first arguments that led to each trace, as text."""
     is_exhaustive: bool = True
     """Whether a barrier that none of the traces needs is never needed."""
@@ -86,7 +91,7 @@ class _Sample(NamedTuple):
     arguments: Arguments
     execution: Execution
     faults: _Faults
-    trace: Strand
+    trace: WarpTrace
     """The trace that the faults refer to. It has the same steps as the execution's."""
     changes_index: bool
     """Whether the arguments differ from the first sample's only in an input used as an index."""
@@ -119,16 +124,16 @@ def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisat
     return result
 
 
-def _reached_ops(traces: Sequence[Strand]) -> set[Operation]:
+def _reached_ops(traces: Sequence[WarpTrace]) -> set[Operation]:
     groups = (group for trace in traces for group in (trace, *trace.workers))
     steps = {step for group in groups for step in group.steps}
     return {step.op for step in steps if _shows_op_runs(step)}
 
 
 def _shows_op_runs(step: Step) -> bool:
-    if type(step) is Touch:
+    if type(step) is MemoryAccess:
         return step.footprint is not None
-    return type(step) is not Consume and not (type(step) is Meet and step.cause == "hazard")
+    return type(step) is not Consume and not (type(step) is BarrierStep and step.cause == "hazard")
 
 
 class _Checker:
@@ -138,7 +143,7 @@ class _Checker:
         self._interpreter = interpreter
         self._depth = depth
         self._result = result
-        self._played: dict[object, tuple[_Faults, Strand]] = {}
+        self._played: dict[object, tuple[_Faults, WarpTrace]] = {}
         self.work = 0
 
     def check(self, function: Operation) -> None:
@@ -218,7 +223,7 @@ class _Checker:
             outcome = play(trace, most_faults=_MAX_FAULTS, most_work=remaining)
             self.work += outcome.work
             faults: _Faults = {}
-            for fault in (*execution.out_of_bounds, *misplaced(trace), *outcome.faults):
+            for fault in (*execution.out_of_bounds, *misplaced_accesses(trace), *outcome.faults):
                 faults.setdefault(identity(fault), []).append(fault)
             if not outcome.is_complete:
                 result.unchecked.setdefault(function, "its mbarriers allow too many orders")

@@ -17,7 +17,7 @@ from gfxlds.analysis.ir.scalars import Cases, Value
 from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barrier, Barriers, fences_of, has_pingpong_barrier
-from gfxlds.analysis.races.happens_before.faults import Moment, Stray
+from gfxlds.analysis.races.happens_before.faults import Moment, OutOfBounds
 from gfxlds.analysis.races.happens_before.steps import (
     MODES,
     StepMaker,
@@ -27,18 +27,18 @@ from gfxlds.analysis.races.happens_before.steps import (
 )
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     Fork,
     Init,
     Iterations,
     Join,
-    Meet,
+    MemoryAccess,
     Mode,
-    Only,
     Poll,
     Queue,
+    SetActiveWarps,
     Step,
-    Strand,
-    Touch,
+    WarpTrace,
 )
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
@@ -62,13 +62,13 @@ _Operands = dict[SSAValue, Value]
 class Execution:
     """The record of one run of the interpreter."""
 
-    trace: Strand
+    trace: WarpTrace
     guess: bool = True
     """The value taken for each condition that is not known."""
     guessed_ops: set[Operation] = field(default_factory=set[Operation])
     trips: dict[Operation, int] = field(default_factory=dict[Operation, int])
     """The largest trip count that each loop had."""
-    out_of_bounds: list[Stray] = field(default_factory=list[Stray])
+    out_of_bounds: list[OutOfBounds] = field(default_factory=list[OutOfBounds])
     unknown: dict[Operation, str] = field(default_factory=dict[Operation, str])
     """The ops that could not be followed exactly, each with the reason."""
     work: int = 0
@@ -112,8 +112,8 @@ class Recorder:
         """The ops that the interpreter must report when it reaches them."""
         # Steps and pointers compare by identity, so each is made only once.
         self._fixed_steps = cache(maker.fixed)
-        self._active_step = cache(Only)
-        self._barrier_step = cache(Meet)
+        self._active_step = cache(SetActiveWarps)
+        self._barrier_step = cache(BarrierStep)
         self._join_step = cache(Join)
         self._first_warps = cache(first_warps)
         self.argument = cache(self._argument_value)
@@ -122,7 +122,7 @@ class Recorder:
 
     def start(self, warps: int, guess: bool) -> Execution:
         """Begin a new execution. Its trace counts as cut short until `finish` is called."""
-        self._switch_to(Strand(warps, is_cut=True), first_warp=0)
+        self._switch_to(WarpTrace(warps, is_cut=True), first_warp=0)
         self.frame_bytes = 0
         self.execution = Execution(self._trace, guess)
         return self.execution
@@ -130,7 +130,7 @@ class Recorder:
     def finish(self) -> None:
         self._trace.is_cut = False
 
-    def _switch_to(self, trace: Strand, first_warp: int) -> None:
+    def _switch_to(self, trace: WarpTrace, first_warp: int) -> None:
         self._trace = trace
         self.first_warp = first_warp
         self.warps = trace.warps
@@ -139,7 +139,7 @@ class Recorder:
     def fork(self, op: ttg.WarpSpecializeOp, run: Callable[[Region], object]) -> None:
         """Record a trace for each worker partition, by calling `run` on its region."""
         parent, active = self._trace, self.active_warps
-        workers = tuple(Strand(size, is_cut=True) for size in op.partitionNumWarps.get_values())
+        workers = tuple(WarpTrace(size, is_cut=True) for size in op.partitionNumWarps.get_values())
         parent.steps.append(Fork(op, workers))
         for region, worker, first in zip(op.partitions.regions, workers, self._first_warps(op)):
             self._switch_to(worker, first)
@@ -295,8 +295,10 @@ class Recorder:
         if _is_switched_off(values) and not copies.fills_zeros(op):
             return False
         moment = Moment(self._trace, len(self._trace.steps))
-        self.execution.out_of_bounds.append(Stray(moment, bad.allocation or op, *bad.bad_index))
-        self._trace.steps.append(Touch(op, queue_of(event), Mode.READ, None))
+        self.execution.out_of_bounds.append(
+            OutOfBounds(moment, bad.allocation or op, *bad.bad_index)
+        )
+        self._trace.steps.append(MemoryAccess(op, queue_of(event), Mode.READ, None))
         if is_mbarrier:
             raise TraceCut
         return False
@@ -332,9 +334,9 @@ class _AccessSteps:
         buffers = _buffers_of(pointer)
         count = self._maker.counts.asynchronous.get(op, 0)
         is_off = _is_switched_off(values) and not copies.fills_zeros(op)
-        yield Touch(op, queue_of(event), mode, None if is_off else footprint, count, buffers)
+        yield MemoryAccess(op, queue_of(event), mode, None if is_off else footprint, count, buffers)
         if is_off and copies.fill_value(op):
-            yield Touch(op, Queue.DS, mode, footprint, 0, buffers)
+            yield MemoryAccess(op, Queue.DS, mode, footprint, 0, buffers)
 
     def _footprint(self, event: LdsEvent, pointer: Pointer | Cases) -> Footprint:
         if isinstance(pointer, Cases):
@@ -358,7 +360,7 @@ class _AccessSteps:
         match op:
             case amdg.InitBarrierOp():
                 yield Init(op, address, op.count.value.data)
-                yield Meet(op, cause="inside")
+                yield BarrierStep(op, cause="inside")
             case amdg.WaitBarrierOp() if isinstance(phase := values[op.phase], Cases):
                 yield Poll(op, address, (phase.values[0], phase.values[1]), phase.arrival)
             case amdg.WaitBarrierOp():
@@ -377,17 +379,17 @@ class _AccessSteps:
             pointer = values[member.memdesc] if values[member.descriptor] else None
             tile = self._tdm_footprint(member.copy, pointer.view, is_planned) if pointer else None
             mode = Mode.WRITE if member.copy.is_load else Mode.READ
-            yield Touch(op, Queue.TENSOR, mode, tile, count, _buffers_of(pointer))
+            yield MemoryAccess(op, Queue.TENSOR, mode, tile, count, _buffers_of(pointer))
             count = 0  # the first member counts for the whole op
         barrier = copies.signalled_barrier(op)
         if barrier and values[members[0].descriptor]:
             address = values[barrier].view.bases_bytes[0]
             warps = num_warps(op)
             moving = plan_tdm(members[0].copy).active_warps if is_planned else range(warps)
-            yield Only(op, active_warps & sum(1 << warp for warp in moving))
+            yield SetActiveWarps(op, active_warps & sum(1 << warp for warp in moving))
             yield mbarrier_access(op, address, Queue.TENSOR, "signal", warps)
             yield Arrive(op, address, 1, Queue.TENSOR)
-            yield Only(op, active_warps)
+            yield SetActiveWarps(op, active_warps)
 
     def _tdm_footprint(self, copy: TdmCopy, view: View, is_planned: bool) -> Footprint:
         memdesc = copy.memdesc
