@@ -9,8 +9,8 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
+from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.gfx1250 import alu, direct, ds, lanes, tdm
 from gfxlds.execution.assembly.registers import Register, RegisterAllocator
 from gfxlds.layout import gf2
@@ -75,14 +75,7 @@ def _first_warp(op: Operation) -> int:
     while (parent := op.parent_op()) is not None:
         fork = parent.parent_op()
         if isinstance(fork, ttg.WarpSpecializeOp) and parent is fork.partitions:
-            index = [region is op.parent_region() for region in parent.regions].index(True)
-            if fork.warpGroupStartIds is not None:
-                return fork.warpGroupStartIds.get_values()[index]
-            counts = fork.partitionNumWarps.get_values()
-            order = sorted(range(len(counts)), key=lambda partition: -counts[partition])
-            return num_warps(fork) + sum(
-                counts[partition] for partition in order[: order.index(index)]
-            )
+            return first_warps(fork)[parent.regions.index(op.parent_region())]
         op = parent
     return 0
 

@@ -10,7 +10,6 @@ from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.offsets import offsets_of
-from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.analysis.races.happens_before.trace import Fork, Join
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
@@ -157,7 +156,7 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
         WarpGroup(
             group.run, group.program, machine.warps(size, group.warps.frame_base_bytes), first
         )
-        for size, first in zip(op.partitionNumWarps.get_values(), first_warps(op))
+        for size, first in zip(op.partitionNumWarps.get_values(), group.run.code.first_warps[op])
     ]
     group.trace.add(Fork(op, tuple(worker.trace.strand for worker in workers)))
     running = [default(), *map(work, workers, op.partitions.regions)]

@@ -19,6 +19,7 @@ from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.calls import callee_of, function_name
 from gfxlds.analysis.ir.offsets import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.analysis.races.relevance import choosers
 from gfxlds.dialects import amdg, arith, intrinsics, scf, tt, ttg
 from gfxlds.dialects.common import error_at, name_for_target, name_of, target_of
@@ -81,7 +82,7 @@ class KernelContext:
 
 def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> PreparedKernel:
     """Return the steps of a kernel and of the functions that it calls."""
-    code = PreparedKernel({}, {}, {}, set())
+    code = PreparedKernel({}, {}, {}, {}, set())
     parents, seen = [kernel], {kernel}
     divergent = _divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
@@ -90,6 +91,8 @@ def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> Prep
             for op in block.ops:
                 if isinstance(op, tt.CallOp):
                     code.callees[op] = _callee(op)
+                elif isinstance(op, ttg.WarpSpecializeOp):
+                    code.first_warps[op] = first_warps(op)
                 if (inner := code.callees.get(op, op)).regions and inner not in seen:
                     seen.add(inner)
                     parents.append(inner)

@@ -81,6 +81,8 @@ class PreparedKernel:
     sizes: dict[Block, int]
     """The number of ops that each block counts towards the step limit."""
     callees: dict[Operation, Operation]
+    first_warps: dict[Operation, Sequence[int]]
+    """The first warp of each worker partition of each `warp_specialize`."""
     elementwise: set[Block]
     """The blocks that, though written for scalars, can be run on whole arrays."""
 
