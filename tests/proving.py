@@ -33,12 +33,12 @@ SPECIALIZED = kernel(f"""
 
 
 def decided(source, optimize=False, transposed_loads=True):
-    """The module after allocation and selection."""
+    """Return the module after allocation and selection."""
     return through(source, deciding_passes(optimize, transposed_loads))[0].module
 
 
 def after_mutating(source, kind, mutate, index=0):
-    """The failures once `mutate` has changed one op of this kind in the lowered code."""
+    """Return the proof's failures after `mutate` has changed one lowered op of this kind."""
 
     def lower(module):
         lowered = lower_module(module)

@@ -1,12 +1,14 @@
-"""Attributes that belong to no one dialect: tensor constants, and text we do not understand."""
+"""Attributes that belong to no one dialect: tensor constants, and text that is kept unparsed."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from functools import lru_cache
+from typing import cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseArrayBase,
     FloatAttr,
     IntAttr,
     IntegerAttr,
@@ -14,35 +16,29 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
     VectorType,
+    i32,
 )
 from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
-_A = TypeVar("_A", bound=Attribute)
 
-
-def unchecked(cls: type[_A], **parameters: Any) -> _A:
-    """An attribute from parameters known to be right. xDSL's constructors take ten times longer."""
-    attribute = object.__new__(cls)
-    object.__setattr__(attribute, "__dict__", parameters)
-    return attribute
-
-
-def integer_attr(value: int, type: IntegerType) -> IntegerAttr[IntegerType]:
-    """`value` must lie in the signed range of the type."""
-    attribute: Any = unchecked(IntegerAttr, value=unchecked(IntAttr, data=value), type=type)
-    return attribute
+@lru_cache(maxsize=256)
+def i32_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
+    return DenseArrayBase.from_list(i32, values)
 
 
 def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
-    sizes: Any = unchecked(ArrayAttr, data=tuple([unchecked(IntAttr, data=n) for n in shape]))
-    return sizes
+    return ArrayAttr([IntAttr(size) for size in shape])
 
 
 @irdl_attr_definition
 class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
-    """A tensor constant. A splat keeps its one element, which xDSL's own form would expand."""
+    """A tensor constant, `dense<...>`.
+
+    xDSL's own attribute expands a splat, which takes up to 150 ms, and its parser reads the
+    hexadecimal form of -inf as 4.29e9.
+    """
 
     name = "dense"
 
@@ -66,10 +62,10 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
-    """Source text carried along untouched.
+    """An attribute, or the text of an unknown op, that is carried along unparsed.
 
-    A piece is a string, a one-element array of what an alias stood for or, in the text of an op,
-    an operand's number.
+    Each piece is a string, a one-element array that holds an alias's value, or the index of one of
+    the op's operands.
     """
 
     name = "opaque"
@@ -82,7 +78,7 @@ class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
-    """A type of another dialect, in pieces as an OpaqueAttr is."""
+    """A type of an unknown dialect, kept in pieces like an `OpaqueAttr`."""
 
     name = "opaque"
 
@@ -94,7 +90,7 @@ class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
-    """The type of an unknown op's result, until a use of it says which it is."""
+    """The type of an unknown op's result, until a use of the result states its type."""
 
     name = "unknown"
 
@@ -112,9 +108,14 @@ def verbatim(text: str) -> OpaqueAttr:
 def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValue] = ()) -> None:
     for piece in pieces.data:
         match piece:
+            case IntAttr(data=int(operand)) if not operands:
+                printer.print_string(f"%operand{operand}")  # printed apart from its op
             case IntAttr(data=int(operand)):
                 printer.print_ssa_value(operands[operand])
             case ArrayAttr(data=(Attribute() as aliased,)):
                 printer.print_attribute(aliased)
             case _:
                 printer.print_string(cast(StringAttr, piece).data)
+
+
+integer_attr = IntegerAttr  # FORWARD

@@ -1,4 +1,7 @@
-"""MLIR's branches, which Triton emits for early returns and after lowering scf."""
+"""MLIR's branches, which Triton emits for early returns and after lowering scf.
+
+xDSL's own `cond_br` cannot hold branch weights, and its `switch` takes no `DenseAttr`.
+"""
 
 from __future__ import annotations
 
@@ -7,44 +10,39 @@ from itertools import islice
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, IntegerType, VectorType
-from xdsl.ir import Attribute, Block, Dialect, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, successor_def, var_operand_def, var_successor_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from gfxlds.dialects.attributes import DenseAttr
+from gfxlds.dialects.assembly_format import SEGMENT_SIZES
+from gfxlds.dialects.attributes import DenseAttr, i32_array
+from gfxlds.dialects.constraints import ANY, COUNTER, I1, INTS, STRING, instance
 from gfxlds.dialects.definition import (
-    SEGMENT_SIZES,
     SEGMENTED,
     TERMINATOR,
     Op,
     define,
-    defined_in,
+    dialect,
     operand,
     require,
     require_types,
 )
-from gfxlds.dialects.kinds import ANY, COUNTER, I1, instance
-from gfxlds.dialects.properties import INTS, STRING, i32_array
 from gfxlds.dialects.traits import ControlFlow
 
 
-@define("cf.br", "$dest{($values : type($values))} attr-dict", TERMINATOR, ControlFlow())
+@define("cf.br", TERMINATOR, ControlFlow())
 class BranchOp(Op):
     values = var_operand_def(ANY)
     dest = successor_def()
+
+    assembly_format = "$dest (`(` $values^ `:` type($values) `)`)? attr-dict"
 
     def check(self) -> None:
         require_types("the values passed", self.values, self.dest.arg_types)
 
 
-@define(
-    "cf.cond_br",
-    "$condition{ weights([$branch_weights])}, $true_dest{($true_values : type($true_values))}, "
-    "$false_dest{($false_values : type($false_values))} attr-dict",
-    TERMINATOR,
-    ControlFlow(1),
-)
+@define("cf.cond_br", TERMINATOR, ControlFlow(1))
 class CondBranchOp(Op):
     condition = operand(I1)
     true_values = var_operand_def(ANY)
@@ -54,14 +52,20 @@ class CondBranchOp(Op):
     false_dest = successor_def()
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$condition (`weights` `(` `[` $branch_weights^ `]` `)`)? `,` $true_dest "
+        "(`(` $true_values^ `:` type($true_values) `)`)? `,` $false_dest "
+        "(`(` $false_values^ `:` type($false_values) `)`)? attr-dict"
+    )
+
     def check(self) -> None:
         require_types("the values passed if true", self.true_values, self.true_dest.arg_types)
         require_types("the values passed if false", self.false_values, self.false_dest.arg_types)
 
 
-@define("cf.switch", None, TERMINATOR, ControlFlow(1))
+@define("cf.switch", TERMINATOR, ControlFlow(1))
 class SwitchOp(Op):
-    """The first successor is the default. `case_operand_segments` deals out `case_operands`."""
+    """A branch to one of several blocks, by the value of `flag`. The first block is the default."""
 
     flag = operand(COUNTER)
     default_operands = var_operand_def(ANY)
@@ -73,12 +77,12 @@ class SwitchOp(Op):
 
     @property
     def cases(self) -> list[int]:
-        stated = self.case_values.elements.data if self.case_values else ()
-        return [int(case.value.data) for case in stated]
+        values = self.case_values.elements.data if self.case_values else ()
+        return [int(case.value.data) for case in values]
 
     @property
     def passed(self) -> list[Sequence[SSAValue]]:
-        """The values that go to each successor."""
+        """The values that are passed to each successor block."""
         rest = iter(self.case_operands)
         sizes = self.case_operand_segments.get_values()
         return [self.default_operands, *(tuple(islice(rest, max(size, 0))) for size in sizes)]
@@ -90,8 +94,8 @@ class SwitchOp(Op):
         flag = parser.resolve_operand(name, parser.parse_type())
         if not isinstance(flag.type, IntegerType):
             parser.raise_error("the flag must be an integer")
-        for spelling in (",", "[", "default"):
-            parser.parse_characters(spelling)
+        for token in (",", "[", "default"):
+            parser.parse_characters(token)
         cases: list[IntegerAttr | FloatAttr] = []
         edges = [_parse_edge(parser)]
         while parser.parse_optional_characters(","):
@@ -137,21 +141,26 @@ class SwitchOp(Op):
             require_types("the values passed", values, block.arg_types)
 
 
-@define("cf.assert", "$condition, $msg attr-dict")
+@define("cf.assert")
 class AssertOp(Op):
     condition = operand(I1)
     msg = prop_def(STRING)
 
+    assembly_format = "$condition `,` $msg attr-dict"
+
 
 def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
-    """`: ^block` or `: ^block(%value, ... : type, ...)`"""
+    """Parse `: ^block` or `: ^block(%value, ... : type, ...)`."""
     parser.parse_characters(":")
-    block, start, bare = parser.parse_successor(), parser.pos, parser.Delimiter.NONE
+    block = parser.parse_successor()
+    start = parser.pos
     if not parser.parse_optional_characters("("):
         return block, ()
-    names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
     parser.parse_characters(":")
-    types = parser.parse_comma_separated_list(bare, parser.parse_type)
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
     parser.parse_characters(")")
     return block, parser.resolve_operands(names, types, start)
 
@@ -162,4 +171,4 @@ def _print_typed(printer: Printer, values: Sequence[SSAValue]) -> None:
     printer.print_list([value.type for value in values], printer.print_attribute)
 
 
-CF = Dialect("cf", defined_in(globals(), "cf"))
+CF = dialect("cf")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from enum import Enum
 
 
-class _Stated(Enum):
+class _LimitEnum(Enum):
     def __init__(self, most: int, counted: str) -> None:
         self.most, self.counted = most, counted
         self.refusal = f"gfxlds reads at most {most:,} {counted}"
 
 
-class Limit(_Stated):
+class Limit(_LimitEnum):
+    """A limit on the text of a module. `most` is the maximum, and `refusal` the error message."""
+
     FILE_BYTES = 16 << 20, "bytes in a file"
     REGION_DEPTH = 64, "levels of nested regions"
     ATTRIBUTE_DEPTH = 64, "levels of nested attributes, types or locations"
@@ -31,8 +33,8 @@ class Limit(_Stated):
     PARTITIONS = 64, "partitions of a buffer"
 
 
-class WorkLimit(_Stated):
-    """On what a kernel asks of the passes. A place is a buffer or a ring slot."""
+class WorkLimit(_LimitEnum):
+    """A limit on the work that a kernel asks of the passes. A place is a buffer or a ring slot."""
 
     BUFFERS = 4096, "local_alloc ops"
     OP_ELEMENTS = 1 << 21, "elements, copies included, in the registers that one op moves via LDS"

@@ -1,4 +1,4 @@
-"""Rewrites LDS work as pseudo-ISA."""
+"""The pass that rewrites LDS ops as pseudo-ISA."""
 
 from __future__ import annotations
 
@@ -20,10 +20,3 @@ class LowerToIsa(LdsPass):
 
         require_sound_offsets(kernel)
         lower_kernel(kernel)
-
-
-@dataclass(frozen=True)
-class LowerToGfx1250(LowerToIsa):
-    """Another name for lower-to-isa."""
-
-    name = "lower-to-gfx1250"

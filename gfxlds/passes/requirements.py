@@ -1,4 +1,4 @@
-"""What the passes ask of IR that may have been through some of them, and edited since."""
+"""Checks on IR that may have been through some of the passes, and have been edited since."""
 
 from __future__ import annotations
 
@@ -9,26 +9,26 @@ from gfxlds.analysis.ir.calls import forget_calls
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.scratch import scratch_bytes
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import error_at
-from gfxlds.dialects.namespace import ISA, spelt_for
+from gfxlds.dialects.common import ISA, error_at, name_for_target
 from gfxlds.dialects.ttg import LocalAllocOp
 
 
-def admit(module: ModuleOp) -> LdsKernel:
-    """Start a pass. Lowered code would seem to use no LDS."""
+def analyze_unlowered(module: ModuleOp) -> LdsKernel:
+    """Return a fresh analysis of `module`. Refuse lowered code, which would seem to use no LDS."""
     forget_calls(module)
     kernel = LdsKernel(module)
     for op in kernel.ops:
         if op.dialect_name() == ISA:
-            message = (
-                f"this module is lowered already: {spelt_for(kernel.target, op.name)} is not TTGIR"
-            )
+            name = name_for_target(kernel.target, op.name)
+            message = f"this module is lowered already: {name} is not TTGIR"
             raise error_at(op, message, "wrong-file", "pass the TTGIR that it was compiled from")
     return kernel
 
 
 def require_sound_offsets(kernel: LdsKernel) -> None:
-    """If the module is allocated, each buffer has its offsets, and they lie inside the total."""
+    """Raise InputError if an allocated module lacks a buffer's offsets, or one lies outside its
+    LDS.
+    """
     module = kernel.module
     is_allocated = offsets.TOTAL in module.attributes
     total_bytes = offsets.lds_bytes_of(module) if is_allocated else None
@@ -44,7 +44,12 @@ def require_sound_offsets(kernel: LdsKernel) -> None:
         if offsets.OFFSET not in op.attributes and (not is_allocated or offsets.is_dropped(op)):
             continue
         starts = offsets.offsets_of(op)
-        is_inside = all(at >= 0 and (total_bytes is None or at <= total_bytes) for at in starts)
+        is_inside = all(
+            start >= 0 and (total_bytes is None or start <= total_bytes) for start in starts
+        )
         if len(starts) != needed or not is_inside:
             message = f"the {offsets.OFFSET} of this {op.name} is missing, or does not suit it"
             raise error_at(op, message, "stale-plan", "run allocate-lds again")
+
+
+admit = analyze_unlowered  # FORWARD

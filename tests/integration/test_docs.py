@@ -92,15 +92,18 @@ def checkout(tmp_path):
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
 def test_a_page_does_what_it_shows(page, checkout):
+    skipped = 0
     for language, block, output in blocks(page):
-        if re.search(rf"{EXAMPLE}\b", block) and not HAS_TRITON:
-            continue
-        if "gfxlds capture" in block and not importlib.util.find_spec("torch"):
-            continue
-        if language == "console":
+        lacks_triton = re.search(rf"{EXAMPLE}\b", block) and not HAS_TRITON
+        lacks_torch = "gfxlds capture" in block and not importlib.util.find_spec("torch")
+        if lacks_triton or lacks_torch:
+            skipped += 1
+        elif language == "console":
             checkout.console(block)
         else:
             checkout.python(block, output)
+    if skipped:
+        pytest.skip(f"{skipped} of the blocks in {page.name} need Triton or torch")
 
 
 @needs_triton

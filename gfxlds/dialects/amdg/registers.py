@@ -8,31 +8,39 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
+from gfxlds.dialects.constraints import (
+    BYTE_TENSOR,
+    INT,
+    INT64S,
+    MEMDESC,
+    NUMBER_TENSOR,
+    TENSOR,
+    TOKEN,
+)
 from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
 from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
 from gfxlds.dialects.encodings import RegisterEncodingAttr
-from gfxlds.dialects.kinds import BYTE_TENSOR, MEMDESC, NUMBER_TENSOR, TENSOR, TOKEN
-from gfxlds.dialects.properties import INT, INT64S
 from gfxlds.dialects.traits import MovesBits, SharesRegisters, UnswizzledWarpLayout
-from gfxlds.dialects.tt.shapes import CONVERSION, RearrangeOp, require_axis, require_same_elements
+from gfxlds.dialects.tt.shapes import RearrangeOp, require_axis, require_same_elements
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.layout.registers import DotOperand
-
-_SCALED = "$input scale $scale attr-dict : type($input), type($scale) -> type($output)"
 
 
 @define(
     "amdg.local_load_packed_transposed",
-    "$src{ token $token} attr-dict : type($src) -> type($result)",
     LdsEffects.of(reads("src", "result", Mechanism.PACKED)),
     UnswizzledWarpLayout(),
 )
 class LocalLoadPackedTransposedOp(Op):
-    """Bytes that pair 4-bit numbers along one dimension come back paired along the other."""
+    """A load of 4-bit numbers that are paired along one dimension in LDS, and the other in
+    registers.
+    """
 
     src = operand(MEMDESC)
     token = opt_operand(TOKEN)
     result = result_def(BYTE_TENSOR)
+
+    assembly_format = "$src (`token` $token^)? attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)
@@ -48,17 +56,15 @@ class LocalLoadPackedTransposedOp(Op):
         require(isinstance(encoding, DotOperand), "the result must have a dot_op encoding")
 
 
-@define(
-    "amdg.extract_slice",
-    "$source [$static_offsets] attr-dict : type($source) to type($result)",
-    PURE,
-    MovesBits(),
-    SharesRegisters(),
-)
+@define("amdg.extract_slice", PURE, MovesBits(), SharesRegisters())
 class ExtractSliceOp(Op):
     source = operand(TENSOR)
     result = result_def(TENSOR)
     static_offsets = prop_def(INT64S)
+
+    assembly_format = (
+        "$source ` ` `[` $static_offsets `]` attr-dict `:` type($source) `to` type($result)"
+    )
 
     def check(self) -> None:
         require_same_elements(self.source.type, self.result.type)
@@ -66,15 +72,19 @@ class ExtractSliceOp(Op):
         offsets = self.static_offsets.get_values()
         require(
             len(whole) == len(part) == len(offsets)
-            and all(0 <= offset <= w - p for offset, w, p in zip(offsets, whole, part)),
+            and all(
+                0 <= offset <= extent - size for offset, extent, size in zip(offsets, whole, part)
+            ),
             "the slice must lie inside the source",
         )
 
 
-@define("amdg.concat", "$sources attr-dict : type($sources) -> type($result)", PURE, MovesBits())
+@define("amdg.concat", PURE, MovesBits())
 class ConcatOp(Op):
     sources = var_operand_def(TENSOR)
     result = result_def(TENSOR)
+
+    assembly_format = "$sources attr-dict `:` type($sources) `->` type($result)"
 
     def check(self) -> None:
         require(len(set(self.operand_types)) == 1, "the sources must have one type")
@@ -83,24 +93,29 @@ class ConcatOp(Op):
         part, whole = source.get_shape(), self.result.type.get_shape()
         require(
             len(part) == len(whole)
-            and prod(w // p for w, p in zip(whole, part)) == len(self.sources),
+            and prod(whole_size // part_size for whole_size, part_size in zip(whole, part))
+            == len(self.sources),
             "the sources must tile the result",
         )
 
 
-@define("amdg.in_thread_transpose", CONVERSION, PURE)
+@define("amdg.in_thread_transpose", PURE)
 class InThreadTransposeOp(RearrangeOp):
     src = operand(TENSOR)
     result = result_def(TENSOR)
 
 
 class ScaledCastOp(Op):
-    """Changes the element type, and multiplies or divides by a power of two."""
+    """An op that changes the element type, and multiplies or divides by a power of two."""
 
     input = operand(NUMBER_TENSOR)
     scale = operand(NUMBER_TENSOR)
     output = result_def(NUMBER_TENSOR)
     axis = opt_prop_def(INT)
+
+    assembly_format = (
+        "$input `scale` $scale attr-dict `:` type($input) `,` type($scale) `->` type($output)"
+    )
 
     def check(self) -> None:
         narrow, wide = list(self.input.type.get_shape()), list(self.output.type.get_shape())
@@ -112,21 +127,21 @@ class ScaledCastOp(Op):
         require(narrow == wide, "the input and the output must hold the same numbers")
 
 
-@define("amdg.scaled_upcast_fp4", _SCALED, PURE, UnswizzledWarpLayout())
+@define("amdg.scaled_upcast_fp4", PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp4Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_upcast_fp8", _SCALED, PURE, UnswizzledWarpLayout())
+@define("amdg.scaled_upcast_fp8", PURE, UnswizzledWarpLayout())
 class ScaledUpcastFp8Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_downcast_fp4", _SCALED, PURE)
+@define("amdg.scaled_downcast_fp4", PURE)
 class ScaledDowncastFp4Op(ScaledCastOp):
     pass
 
 
-@define("amdg.scaled_downcast_fp8", _SCALED, PURE)
+@define("amdg.scaled_downcast_fp8", PURE)
 class ScaledDowncastFp8Op(ScaledCastOp):
     pass

@@ -1,4 +1,4 @@
-"""Address arithmetic, and the ids that it starts from."""
+"""Instructions for address arithmetic, and the lane, warp and workgroup ids that it starts from."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     prop_def,
     result_def,
     traits_def,
@@ -19,15 +18,12 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.gfx1250.registers import (
-    NumbersAttr,
-    parse_number,
-    vgpr,
-)
+from gfxlds.dialects.definition import define, variant
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr, parse_number, vgpr
 
 
 class AluOp(IRDLOperation):
-    """32-bit arithmetic with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
+    """A 32-bit instruction, with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
 
     ARITY: ClassVar[int]
     RESULT_TYPE: ClassVar[Attribute]
@@ -39,16 +35,16 @@ class AluOp(IRDLOperation):
 
     @classmethod
     def of(cls, *sources: SSAValue | int) -> Self:
+        literals = tuple([source if isinstance(source, int) else None for source in sources])
         return cls.create(
             operands=[source for source in sources if not isinstance(source, int)],
             result_types=[cls.RESULT_TYPE],
-            properties={
-                "literals": NumbersAttr(tuple([s if isinstance(s, int) else None for s in sources]))
-            },
+            properties={"literals": NumbersAttr(literals)},
         )
 
     @property
     def sources(self) -> list[SSAValue | int]:
+        """The instruction's operands and literals, in the order in which they are written."""
         operands = iter(self.operands)
         return [next(operands) if number is None else number for number in self.literals.data]
 
@@ -63,7 +59,8 @@ class AluOp(IRDLOperation):
         for source in written:
             if not isinstance(source, int):
                 parser.parse_characters(separator)
-                source, separator = parser.resolve_operand(source, parser.parse_type()), ","
+                source = parser.resolve_operand(source, parser.parse_type())
+                separator = ","
             sources.append(source)
         return cls.of(*sources)
 
@@ -91,10 +88,7 @@ class AluOp(IRDLOperation):
 
 def _alu(mnemonic: str, arity: int) -> type[AluOp]:
     result_type = i32 if mnemonic.startswith("s_") else vgpr()
-    kind = type(mnemonic, (AluOp,), {"name": f"gfx1250.{mnemonic}"})
-    defined = irdl_op_definition(kind)
-    defined.ARITY, defined.RESULT_TYPE = arity, result_type
-    return defined
+    return variant(AluOp, f"gfx1250.{mnemonic}", ARITY=arity, RESULT_TYPE=result_type)
 
 
 ALU: dict[str, type[AluOp]] = {
@@ -108,8 +102,8 @@ ALU: dict[str, type[AluOp]] = {
 }
 
 
-class _Query(IRDLOperation):
-    """A value that the hardware or the caller provides."""
+class _QueryOp(IRDLOperation):
+    """An op that reads a value that the hardware or the caller provides."""
 
     result = result_def(i32)
     traits = traits_def(Pure())
@@ -126,9 +120,8 @@ class _Query(IRDLOperation):
         return cls.create(result_types=[i32])
 
 
-@irdl_op_definition
-class LaneIdOp(_Query):
-    name = "gfx1250.lane_id"
+@define("gfx1250.lane_id")
+class LaneIdOp(_QueryOp):
     result = result_def(vgpr())
 
     @classmethod
@@ -136,22 +129,16 @@ class LaneIdOp(_Query):
         return cls.create(result_types=[vgpr()])
 
 
-@irdl_op_definition
-class WarpIdOp(_Query):
-    """Counted from the first warp of the enclosing `warp_specialize` partition, if any."""
-
-    name = "gfx1250.warp_id"
+@define("gfx1250.warp_id")
+class WarpIdOp(_QueryOp):
+    """The warp's number, counted from the first warp of its `warp_specialize` partition, if any."""
 
 
-@irdl_op_definition
-class WorkgroupIdOp(_Query):
+@define("gfx1250.workgroup_id")
+class WorkgroupIdOp(_QueryOp):
     """The workgroup's number within its cluster."""
 
-    name = "gfx1250.workgroup_id"
 
-
-@irdl_op_definition
-class FrameBaseOp(_Query):
-    """Where a called function's own buffers start: the sum of its callers' call offsets."""
-
-    name = "gfx1250.frame_base"
+@define("gfx1250.frame_base")
+class FrameBaseOp(_QueryOp):
+    """The address of a called function's buffers, which is the sum of its callers' call offsets."""

@@ -1,4 +1,4 @@
-"""Ops that join registers to the kernel's memdescs and tensors. They are not instructions."""
+"""Ops that connect registers to the kernel's memdescs and tensors. They are not instructions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -21,7 +20,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import tensor_layout
-from gfxlds.dialects.gfx1250.registers import (
+from gfxlds.dialects.definition import define
+from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     SgprType,
@@ -37,11 +37,13 @@ from gfxlds.dialects.types import element_bits
 _MAX_TUPLES = 1 << 16
 
 
-@irdl_op_definition
+@define("gfx1250.lds_reserve")
 class ReserveOp(IRDLOperation):
-    """A buffer starts to live, `offset` bytes into the frame. Its contents are undefined."""
+    """The start of a buffer's lifetime, `offset` bytes into the frame.
 
-    name = "gfx1250.lds_reserve"
+    Its contents are undefined.
+    """
+
     offset = prop_def(NumberAttr)
     size = prop_def(NumberAttr)
 
@@ -59,11 +61,10 @@ class ReserveOp(IRDLOperation):
         printer.print_string(f" offset:{self.offset.data} size:{self.size.data}")
 
 
-@irdl_op_definition
+@define("gfx1250.s_pack")
 class PackOp(IRDLOperation):
-    """A memdesc's base pointers, then its origin if it is a subslice, as one value."""
+    """An op that packs a memdesc's base pointers, and a subslice's origin, into one SGPR tuple."""
 
-    name = "gfx1250.s_pack"
     parts = var_operand_def(i32)
     result = result_def(SgprType)
 
@@ -84,9 +85,10 @@ class PackOp(IRDLOperation):
             raise VerifyException("the tuple must have one SGPR for each operand")
 
 
-@irdl_op_definition
+@define("gfx1250.s_unpack")
 class UnpackOp(IRDLOperation):
-    name = "gfx1250.s_unpack"
+    """An op that splits an SGPR tuple into its SGPRs."""
+
     packed = operand_def(SgprType)
     parts = var_result_def(i32)
 
@@ -98,10 +100,10 @@ class UnpackOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         packed = parser.parse_unresolved_operand()
         parser.parse_punctuation(":")
-        kind = parser.parse_type()
-        if not isinstance(kind, SgprType) or kind.data > _MAX_TUPLES:
+        tuple_type = parser.parse_type()
+        if not isinstance(tuple_type, SgprType) or tuple_type.data > _MAX_TUPLES:
             parser.raise_error("expected a !gfx1250.sgpr type")
-        return cls.of(parser.resolve_operand(packed, kind), kind.data)
+        return cls.of(parser.resolve_operand(packed, tuple_type), tuple_type.data)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -114,11 +116,10 @@ class UnpackOp(IRDLOperation):
             raise VerifyException("there must be one result for each SGPR of the tuple")
 
 
-@irdl_op_definition
+@define("gfx1250.cast")
 class CastOp(IRDLOperation):
-    """Between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
+    """A cast between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
 
-    name = "gfx1250.cast"
     source = operand_def()
     result = result_def()
 
@@ -138,11 +139,11 @@ class CastOp(IRDLOperation):
         print_arrow(printer, self.source.type, self.result.type)
 
 
-class _Regrouping(IRDLOperation):
-    """Renames registers and moves nothing.
+class _RegroupOp(IRDLOperation):
+    """An op that renames VGPR tuples as a tensor's registers, or the reverse. It moves nothing.
 
-    VGPR tuples hold `elements` elements each, lowest bits first. Laid end to end they number a
-    lane's elements; `registers` is the GF(2) map between those numbers and tensor registers.
+    Each tuple holds `elements` elements, lowest bits first. Laid end to end, the tuples number a
+    lane's elements. `registers` is the GF(2) map between those numbers and tensor registers.
     """
 
     elements = prop_def(NumberAttr)
@@ -171,20 +172,19 @@ class _Regrouping(IRDLOperation):
     def _verify_sides(self, tensor: SSAValue, tuples: Sequence[SSAValue], to_tensor: bool) -> None:
         assert isinstance(tensor.type, TensorType)
         dwords = -(-self.elements.data * max(element_bits(tensor.type.element_type), 8) // 32)
-        if not tuples or any(each.type != VgprType(dwords) for each in tuples):
+        if not tuples or any(value.type != VgprType(dwords) for value in tuples):
             raise VerifyException(f"{self.elements.data} elements take {VgprType(dwords)}")
         sizes = len(tuples) * self.elements.data, tensor_layout(tensor.type).in_size("register")
         reached, numbered = sizes if to_tensor else sizes[::-1]
         columns = self.registers.numbers
-        if 1 << len(columns) != numbered or not all(0 <= c < reached for c in columns):
+        if 1 << len(columns) != numbered or not all(0 <= column < reached for column in columns):
             raise VerifyException(f"registers must map {numbered} numbers to ones below {reached}")
 
 
-@irdl_op_definition
-class ToTensorOp(_Regrouping):
-    """Tensor register r is element number `registers(r)` of the tuples."""
+@define("gfx1250.to_tensor")
+class ToTensorOp(_RegroupOp):
+    """An op that makes a tensor whose register r is element `registers(r)` of the VGPR tuples."""
 
-    name = "gfx1250.to_tensor"
     tuples = var_operand_def(VgprType)
     result = result_def(TensorType)
 
@@ -198,26 +198,29 @@ class ToTensorOp(_Regrouping):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         tuples, fields = parse_operands(parser), cls._parse_fields(parser)
-        each, tensor = parse_arrow(parser)
-        return cls.of([parser.resolve_operand(t, each) for t in tuples], *fields, tensor)
+        tuple_type, tensor = parse_arrow(parser)
+        return cls.of(
+            [parser.resolve_operand(name, tuple_type) for name in tuples], *fields, tensor
+        )
 
     def verify_(self) -> None:
         self._verify_sides(self.result, self.tuples, to_tensor=True)
 
 
-@irdl_op_definition
-class FromTensorOp(_Regrouping):
-    """Element number e of the tuples is tensor register `registers(e)`."""
+@define("gfx1250.from_tensor")
+class FromTensorOp(_RegroupOp):
+    """An op that makes VGPR tuples whose element e is register `registers(e)` of the tensor."""
 
-    name = "gfx1250.from_tensor"
     tensor = operand_def(TensorType)
     tuples = var_result_def(VgprType)
 
     @classmethod
-    def of(cls, tensor: SSAValue, elements: int, registers: Sequence[int], each: Attribute) -> Self:
+    def of(
+        cls, tensor: SSAValue, elements: int, registers: Sequence[int], tuple_type: Attribute
+    ) -> Self:
         return cls.create(
             operands=[tensor],
-            result_types=[each] * ((1 << len(registers)) // elements),
+            result_types=[tuple_type] * ((1 << len(registers)) // elements),
             properties=cls._properties(elements, registers),
         )
 
@@ -226,8 +229,8 @@ class FromTensorOp(_Regrouping):
         tensor, (elements, registers) = parser.parse_unresolved_operand(), cls._parse_fields(parser)
         if elements < 1 or 1 << len(registers) > elements * _MAX_TUPLES:
             parser.raise_error(f"expected from 1 to {_MAX_TUPLES} tuples")
-        kind, each = parse_arrow(parser)
-        return cls.of(parser.resolve_operand(tensor, kind), elements, registers, each)
+        tensor_type, tuple_type = parse_arrow(parser)
+        return cls.of(parser.resolve_operand(tensor, tensor_type), elements, registers, tuple_type)
 
     def verify_(self) -> None:
         self._verify_sides(self.tensor, self.tuples, to_tensor=False)

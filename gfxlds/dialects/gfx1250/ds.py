@@ -1,14 +1,13 @@
-"""DS loads and stores, one op for each mnemonic of the targets' instruction tables, and waits."""
+"""DS loads and stores, with one op for each mnemonic that any target has, and waits."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -19,7 +18,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import target_of
-from gfxlds.dialects.gfx1250.registers import (
+from gfxlds.dialects.definition import define, variant
+from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     VgprType,
@@ -32,10 +32,10 @@ from gfxlds.target import Instruction, every_instruction
 
 
 class DsOp(IRDLOperation):
-    """Each lane addresses `address` plus each offset field, as the assembler writes them."""
+    """A DS instruction. Each lane accesses `address` plus each of the offset fields."""
 
     INSTRUCTION: ClassVar[Instruction]
-    """What it moves. How that is banked is for the module's target to say."""
+    """The instruction's entry in the tables. Its banking is up to the module's target."""
 
     address = operand_def(vgpr())
     offsets = prop_def(NumbersAttr)
@@ -62,7 +62,8 @@ class DsOp(IRDLOperation):
             printer.print_string(f" {name}:{field}")
 
     def verify_(self) -> None:
-        if (mnemonic := self.INSTRUCTION.mnemonic) not in (target := target_of(self)).by_mnemonic:
+        mnemonic, target = self.INSTRUCTION.mnemonic, target_of(self)
+        if mnemonic not in target.by_mnemonic:
             raise VerifyException(f"{target.name} has no {mnemonic}")
         fields, limit = self.offsets.numbers, self.INSTRUCTION.max_offset
         if len(fields) != self.INSTRUCTION.addresses or not all(0 <= f <= limit for f in fields):
@@ -70,7 +71,7 @@ class DsOp(IRDLOperation):
 
 
 class DsLoadOp(DsOp):
-    """The result is not ready until a wait has covered it."""
+    """A DS load. Its result is not ready until a wait has covered it."""
 
     result = result_def(VgprType)
 
@@ -97,7 +98,7 @@ class DsLoadOp(DsOp):
 
 
 class DsStoreOp(DsOp):
-    """`data` has one tuple for each address. With `exec`, only lanes where that is not 0 store."""
+    """A DS store of one tuple of `data` for each address, in the lanes where `exec` is not 0."""
 
     address = operand_def(vgpr())  # IRDL numbers a class's own operands before inherited ones
     sources = var_operand_def(VgprType)
@@ -124,7 +125,7 @@ class DsStoreOp(DsOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         address, *written = parse_operands(parser)
-        data = [parser.resolve_operand(each, vgpr(cls.INSTRUCTION.dwords)) for each in written]
+        data = [parser.resolve_operand(name, vgpr(cls.INSTRUCTION.dwords)) for name in written]
         if len(data) > cls.INSTRUCTION.addresses:  # it would pass for `exec`
             parser.raise_error(cls._stores())
         offsets, on = cls._parse_offsets(parser), None
@@ -155,14 +156,13 @@ _Op = TypeVar("_Op", bound=DsOp)
 
 
 def _define(base: type[_Op], direction: str) -> dict[str, type[_Op]]:
-    ops: dict[str, type[_Op]] = {}
-    for instruction in every_instruction():
-        if instruction.direction == direction:
-            name = instruction.mnemonic
-            kind = type(name, (base,), {"name": f"gfx1250.{name}"})
-            ops[name] = irdl_op_definition(cast(type[_Op], kind))
-            ops[name].INSTRUCTION = instruction
-    return ops
+    return {
+        instruction.mnemonic: variant(
+            base, f"gfx1250.{instruction.mnemonic}", INSTRUCTION=instruction
+        )
+        for instruction in every_instruction()
+        if instruction.direction == direction
+    }
 
 
 LOADS = _define(DsLoadOp, "load")
@@ -170,7 +170,7 @@ STORES = _define(DsStoreOp, "store")
 
 
 class WaitOp(IRDLOperation):
-    """Stall until at most `count` of the warp's instructions of one kind are outstanding."""
+    """A wait until at most `count` of the warp's instructions of one kind are outstanding."""
 
     COUNTER: ClassVar[str]
 
@@ -194,33 +194,24 @@ class WaitOp(IRDLOperation):
 
 
 class DsWaitOp(WaitOp):
-    """For DS instructions."""
-
-
-def _wait(base: type[WaitOp], prefix: str, counter: str) -> type[WaitOp]:
-    kind = type(counter, (base,), {"name": f"gfx1250.{prefix}_{counter}"})
-    defined = irdl_op_definition(cast(type[WaitOp], kind))
-    defined.COUNTER = counter
-    return defined
+    """A wait on the counter of DS instructions."""
 
 
 WAITS = {
-    each.COUNTER: each
-    for each in (
-        _wait(DsWaitOp, "s_wait", "dscnt"),
-        _wait(WaitOp, "s_wait", "asynccnt"),
-        _wait(WaitOp, "s_wait", "tensorcnt"),
-        _wait(DsWaitOp, "s_waitcnt", "lgkmcnt"),
-        _wait(WaitOp, "s_waitcnt", "vmcnt"),
+    counter: variant(base, f"gfx1250.{prefix}_{counter}", COUNTER=counter)
+    for base, prefix, counter in (
+        (DsWaitOp, "s_wait", "dscnt"),
+        (WaitOp, "s_wait", "asynccnt"),
+        (WaitOp, "s_wait", "tensorcnt"),
+        (DsWaitOp, "s_waitcnt", "lgkmcnt"),
+        (WaitOp, "s_waitcnt", "vmcnt"),
     )
 }
 
 
-@irdl_op_definition
+@define("gfx1250.s_barrier")
 class BarrierOp(IRDLOperation):
-    """All warps of the workgroup meet."""
-
-    name = "gfx1250.s_barrier"
+    """A barrier for all the warps of the workgroup."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

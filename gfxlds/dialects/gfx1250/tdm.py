@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Self
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -17,27 +17,20 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser
 
-from gfxlds.dialects.attributes import integer_attr
-from gfxlds.dialects.definition import (
-    SEGMENT_SIZES,
-    SEGMENTED,
-    Op,
-    define,
-    operand,
-    opt_operand,
-    require,
-)
-from gfxlds.dialects.gfx1250.registers import VgprType
-from gfxlds.dialects.kinds import DESCRIPTOR, I32, TOKEN, exactly, instance
+from gfxlds.dialects.assembly_format import SEGMENT_SIZES
+from gfxlds.dialects.attributes import i32_array
+from gfxlds.dialects.constraints import DESCRIPTOR, I32, INT, INTS, TOKEN, exactly, instance
+from gfxlds.dialects.definition import SEGMENTED, Op, define, operand, opt_operand, require
+from gfxlds.dialects.gfx1250.attributes import VgprType
+from gfxlds.dialects.gfx1250.lanes import modifier
 from gfxlds.dialects.limits import Limit
-from gfxlds.dialects.properties import INT, INTS, i32_array
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2
 
 
 @irdl_attr_definition
 class TileType(ParametrizedAttribute, TypeAttribute):
-    """The 12 or 20 SGPRs that tell TDM what one warp moves."""
+    """The type of the 12 or 20 SGPRs that tell TDM what one warp moves."""
 
     name = "gfx1250.tile"
 
@@ -49,14 +42,9 @@ class TileType(ParametrizedAttribute, TypeAttribute):
 _TILE = exactly(TileType(), "a !gfx1250.tile")
 
 
-@define(
-    "gfx1250.describe_tile",
-    "$tensor[$start] lds:$lds shape:[$shape]{ pad:[$pad]}{ idle:$idle}{ rows:$rows}"
-    "{ index_bits:$index_bits}{ multicast:$multicast}{ barrier:$barrier} attr-dict "
-    ": type($tensor){, type($rows)}",
-)
+@define("gfx1250.describe_tile")
 class DescribeTileOp(Op):
-    """The tile of `shape` at `start` in a tensor descriptor's block, streamed from address `lds`.
+    """An op that describes the tile of `shape` at `start` in a block, held in LDS at address `lds`.
 
     `pad` is [interval, pad] in bytes. A warp whose `idle` is not 0 moves nothing. `rows` holds
     indices that take the place of the first coordinate. Each warp that takes part arrives once at
@@ -76,6 +64,13 @@ class DescribeTileOp(Op):
     index_bits = opt_prop_def(INT)
     irdl_options = SEGMENTED
 
+    assembly_format = (
+        "$tensor `[` $start `]` `lds` `` `:` `` $lds `shape` `` `:` `` `[` $shape `]` "
+        f"{modifier('pad', '`[` $pad^ `]`')} {modifier('idle')} {modifier('rows')} "
+        f"{modifier('index_bits')} {modifier('multicast')} {modifier('barrier')} attr-dict "
+        "`:` type($tensor) (`,` type($rows)^)?"
+    )
+
     @classmethod
     def of(
         cls,
@@ -87,8 +82,8 @@ class DescribeTileOp(Op):
         index_bits: int,
         *optional: SSAValue | None,
     ) -> Self:
-        """`optional` is idle, rows, multicast and barrier."""
-        sizes = (1, len(start), 1, *(int(each is not None) for each in optional))
+        """Create the op. `optional` holds its operands idle, rows, multicast and barrier."""
+        sizes = (1, len(start), 1, *(int(value is not None) for value in optional))
         properties: dict[str, Attribute] = {
             "shape": i32_array(shape),
             SEGMENT_SIZES: i32_array(sizes),
@@ -96,8 +91,8 @@ class DescribeTileOp(Op):
         if any(pad):
             properties["pad"] = i32_array(pad)
         if index_bits:
-            properties["index_bits"] = integer_attr(index_bits, i32)
-        operands = [tensor, *start, lds, *(each for each in optional if each is not None)]
+            properties["index_bits"] = IntegerAttr(index_bits, i32)
+        operands = [tensor, *start, lds, *(value for value in optional if value is not None)]
         return cls.create(operands=operands, result_types=[TileType()], properties=properties)
 
     @property
@@ -119,43 +114,46 @@ class DescribeTileOp(Op):
         if self.pad:
             interval, *pad = self.pad_bytes
             require(
-                gf2.is_power_of_two(interval) and interval >= size and len(pad) == 1 <= pad[0],
+                gf2.is_power_of_two(interval) and interval >= size and len(pad) == 1 and pad[0] > 0,
                 "pad must be [interval, pad], in bytes",
             )
         bits = self.index_bits.value.data if self.index_bits else 0
+        if self.rows:
+            are_rows_right = bits in (16, 32) and 32 * self.rows.type.data >= bits * shape[0]
+        else:
+            are_rows_right = bits == 0
         require(
-            (bits in (16, 32) and 32 * self.rows.type.data >= bits * shape[0])
-            if self.rows
-            else not bits,
+            are_rows_right,
             "rows must hold an index of 16 or 32 bits for each row of the tile",
         )
 
 
 class TensorOp(Op):
-    """Each warp moves the one of `tiles` in which it is not idle."""
+    """A TDM instruction. Each warp moves the one of `tiles` in which it is not idle."""
 
     tiles = var_operand_def(_TILE)
+
+    assembly_format = "$tiles attr-dict"
 
     @classmethod
     def of(cls, tiles: Sequence[SSAValue]) -> Self:
         return cls.create(operands=tiles)
 
 
-@define("gfx1250.tensor_load_to_lds", "$tiles attr-dict")
+@define("gfx1250.tensor_load_to_lds")
 class TensorLoadOp(TensorOp):
     pass
 
 
-@define("gfx1250.tensor_store_from_lds", "$tiles attr-dict")
+@define("gfx1250.tensor_store_from_lds")
 class TensorStoreOp(TensorOp):
     pass
 
 
-@define("gfx1250.token", "attr-dict")
+@define("gfx1250.token")
 class TokenOp(Op):
-    """No instruction: it stands for a copy or wait whose token the kernel still passes on."""
+    """A stand-in for the token of a lowered copy or wait. It is not an instruction."""
 
     result = result_def(TOKEN)
 
-
-OPS = (DescribeTileOp, TensorLoadOp, TensorStoreOp, TokenOp)
+    assembly_format = "attr-dict"

@@ -1,17 +1,35 @@
-"""Aliases, `#name = ...`. Each is read when first used, so its definition may stand anywhere."""
+"""The parser's layer for aliases, `#name = ...`, and for locations, `loc(...)`.
+
+xDSL needs an alias to be defined before its use, but Triton defines locations last. So each alias
+is parsed when it is first used, wherever its definition stands.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    ModuleOp,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
 from xdsl.ir import Attribute
 
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax.scanner import WORD, Scanner
+from gfxlds.support.diagnostics import Diagnostic, emit
 
 _DEFINITION = re.compile(rf"([#!]{WORD})\s*=\s*")
 _DEFINITION_LINE = re.compile(rf"\n[^\S\n]*+{_DEFINITION.pattern}")
@@ -19,34 +37,43 @@ REFERENCE = re.compile(rf"[#!]{WORD}")
 
 
 def aliases_of(module: ModuleOp) -> dict[str, Attribute]:
-    """The aliases of the file that a module was read from, such as `#shared`, but not locations."""
+    """Return the aliases of the file that `module` was read from, such as `#shared`, except
+    locations.
+    """
     return vars(module).setdefault("aliases", {})
 
 
 @dataclass(slots=True)
 class Alias:
+    """A parsed alias, with its size and depth once the aliases in it are expanded."""
+
     value: Attribute
     end: int
-    """Where its definition ends."""
+    """The offset at which the alias's definition ends."""
     characters: int
     depth: int
-    """These two measure it as if the aliases inside it were written out."""
 
 
 class AliasParser(Scanner):
+    """A parser that resolves aliases on demand, and limits their size and depth."""
+
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self.aliases: dict[str, Alias] = {}
         self.overrides: Mapping[str, str | Attribute] = {}
         self.definitions = {
-            found[1]: found.end() - 1 for found in _DEFINITION_LINE.finditer(f"\n{text}")
+            match[1]: match.end() - 1 for match in _DEFINITION_LINE.finditer(f"\n{text}")
         }
-        """Where the value of each alias starts."""
+        """The offset at which each alias's value starts."""
         self._resolving: set[str] = set()
-        self.depth = self._deepest = 0
+        self.depth = 0
+        self._deepest = 0
 
     def descend(self) -> None:
-        """Enter a nested attribute. Leave it by lowering `depth` again."""
+        """Enter a nested attribute, within the limit.
+
+        The caller lowers `depth` again on leaving it.
+        """
         self.depth += 1
         if self.depth > self._deepest:
             self._deepest = self.depth
@@ -112,3 +139,106 @@ class AliasParser(Scanner):
             self.expected("the end")
         self.start_reading(text, filename)
         return value
+
+
+LOCATIONS = frozenset((UnknownLoc, FileLineColLoc, NameLoc, CallSiteLoc, FusedLoc))
+
+_OPENING = re.compile(rf"loc\s*\(\s*(?:(#{WORD})\s*\)\s*)?")
+_ALIAS = re.compile(rf"(#{WORD})\s*")
+# The end of a range is read and let go.
+_LINE_AND_COLUMN = re.compile(
+    r":\s*([0-9]{1,10})\s*(?::\s*([0-9]{1,10})\s*(?:to\s*[0-9]*\s*:\s*[0-9]+\s*)?)?"
+)
+_PLAIN_DEFINITION = re.compile(
+    r'\n(#loc[0-9]*+) = loc\("([ !#-[\]-~]*+)"(?::([0-9]{1,10}):([0-9]{1,10})|\((#loc[0-9]*+)\))\)'
+)
+_NOTHING = NoneAttr()
+
+
+class LocationParser(AliasParser):
+    """A parser of all of MLIR's source locations. xDSL's lacks ranges and `fused<...>`."""
+
+    def __init__(self, ctx: Context, text: str, filename: str) -> None:
+        super().__init__(ctx, text, filename)
+        self._misses_locations = False
+        self._read_plain_definitions()
+
+    def _read_plain_definitions(self) -> None:
+        """Read the two commonest forms of `#loc` alias, a third of a dump's lines, in one fast
+        loop.
+        """
+        for match in _PLAIN_DEFINITION.finditer(self.text):
+            name, text, line, column, inner_name = match.groups()
+            if line:
+                place = FileLineColLoc(StringAttr(text), IntAttr(int(line)), IntAttr(int(column)))
+                self.aliases[name] = Alias(place, match.end(), len(text), 1)
+            elif (inner := self.aliases.get(inner_name)) and inner.depth == 1:
+                named = NameLoc(StringAttr(text), cast(LocationAttr, inner.value))
+                self.aliases[name] = Alias(named, match.end(), len(text) + inner.characters, 2)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        if not (opening := self.match(_OPENING)):
+            return None
+        if opening[1]:
+            return self._aliased_location(opening[1], opening.start(1))
+        location = self._parse_location()
+        self.parse_characters(")")
+        return location
+
+    def _parse_location(self) -> LocationAttr:
+        if alias := self.match(_ALIAS):
+            return self._aliased_location(alias[1], alias.start())
+        self.descend()
+        if (text := self.parse_optional_str_literal()) is not None:
+            location = self._parse_place_or_name(StringAttr(text))
+        elif self.parse_optional_keyword("callsite"):
+            location = self._parse_call_site()
+        elif self.parse_optional_keyword("fused"):
+            location = self._parse_fused()
+        elif self.parse_optional_keyword("unknown"):
+            location = UNKNOWN_LOC
+        else:
+            self.expected("a location")
+        self.depth -= 1
+        return location
+
+    def _parse_place_or_name(self, text: StringAttr) -> LocationAttr:
+        if place := self.match(_LINE_AND_COLUMN):
+            return FileLineColLoc(text, IntAttr(int(place[1])), IntAttr(int(place[2] or 0)))
+        inner = _NOTHING
+        if self.parse_optional_characters("("):
+            inner = self._parse_location()
+            self.parse_characters(")")
+        return NameLoc(text, inner)
+
+    def _parse_call_site(self) -> LocationAttr:
+        self.parse_characters("(")
+        callee = self._parse_location()
+        self.parse_characters("at")
+        caller = self._parse_location()
+        self.parse_characters(")")
+        return CallSiteLoc(callee, caller)
+
+    def _parse_fused(self) -> LocationAttr:
+        metadata = _NOTHING
+        if self.parse_optional_characters("<"):
+            metadata = self.parse_attribute()
+            self.parse_characters(">")
+        parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+        return FusedLoc(tuple(parts), metadata)
+
+    def _aliased_location(self, name: str, used_at: int) -> LocationAttr:
+        location = self.lookup_alias(name, used_at)
+        if type(location) in LOCATIONS:
+            return cast(LocationAttr, location)
+        if location is not None:
+            self.fail(f"{name} is not a location", used_at)
+        if not self._misses_locations:
+            # Triton defines locations after the module, where a copy by hand often stops.
+            self._misses_locations = True
+            message = f"{name} is not defined, so some ops have no line in the kernel's source"
+            fix = "copy the #loc lines that follow the module too"
+            emit(
+                Diagnostic("warning", "missing-locations", message, self.position_at(used_at), fix)
+            )
+        return UNKNOWN_LOC

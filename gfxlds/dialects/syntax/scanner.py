@@ -1,26 +1,25 @@
 """The bottom layer of the parser: words, numbers and strings, read straight from the text.
 
-xDSL's parser makes a token object for everything that it passes. Here the state is only a cursor,
-which rests at the start of a token, and the common methods match regular expressions there. The
-methods that we inherit still work: they get their token made on demand.
+xDSL's lexer makes a token object for everything that it passes, which would make parsing 1.6 times
+slower, and `compile` less than 18 times faster than Triton. It also takes exponential time over an
+unclosed string. So the common methods match regular expressions at a cursor, and the methods
+inherited from xDSL call its lexer on demand.
 """
-
-# pyright: reportPrivateUsage=false
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span, Token
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, PunctuationSpelling
+from xdsl.utils.mlir_lexer import MLIRTokenKind, PunctuationSpelling
 
-from gfxlds.dialects.fields import ListReader
+from gfxlds.dialects.encodings import ListReader
 from gfxlds.dialects.limits import Limit
+from gfxlds.dialects.syntax.xdsl_internals import CursorParser
 from gfxlds.layout.linear import Bases
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
@@ -39,9 +38,11 @@ _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)", re.DOTALL)
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
 _UPCOMING = re.compile(r"[%#!@^]?[\w$.]{1,40}|->|.")
 
+_T = TypeVar("_T")
 
-class Scanner(Parser, ListReader):
-    """The text must be free of comments."""
+
+class Scanner(CursorParser, ListReader):
+    """A parser of single tokens, with gfxlds's error messages. Its text must have no comments."""
 
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, "", filename)
@@ -50,34 +51,44 @@ class Scanner(Parser, ListReader):
     def start_reading(self, text: str, filename: str) -> None:
         self.text, self.filename = text, filename
         self.input = Input(text, filename)
-        self._parser_state.lexer = MLIRLexer(self.input)
-        self._token: Token[MLIRTokenKind] | None = None
-        self._counted, self._line, self._line_start = 0, 1, 0
+        self.set_input(self.input)
+        self._restart_line_count()
         self.skip_to(0)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Move past a match of a pattern, which must take the white space after it too."""
-        if found := pattern.match(self.text, self.cursor):
-            self.cursor = found.end()
-        return found
+        """Match `pattern` at the cursor and move past it.
+
+        The pattern must take trailing white space too.
+        """
+        if match := pattern.match(self.text, self.cursor):
+            self.cursor = match.end()
+        return match
 
     def skip_to(self, offset: int) -> None:
-        """Move to the first token at or after an offset."""
-        self.cursor: int = space.end() if (space := _SPACE.match(self.text, offset)) else offset
+        space = _SPACE.match(self.text, offset)
+        self.cursor = space.end() if space else offset
 
     def peek(self) -> str:
-        """The next character; nothing at the end."""
+        """Return the next character, or "" at the end of the text."""
         return self.text[self.cursor : self.cursor + 1]
 
     def position_at(self, offset: int) -> Position:
-        """Quick when offsets rise from one call to the next."""
+        """Return the line and column of `offset`.
+
+        This is fast if offsets rise from call to call.
+        """
         if offset < self._counted:
-            self._counted, self._line, self._line_start = 0, 1, 0
+            self._restart_line_count()
         if lines := self.text.count("\n", self._counted, offset):
             self._line += lines
             self._line_start = self.text.rfind("\n", self._counted, offset) + 1
         self._counted = offset
         return Position(self.filename, self._line, offset - self._line_start + 1)
+
+    def _restart_line_count(self) -> None:
+        self._counted = 0
+        self._line = 1
+        self._line_start = 0
 
     def fail(
         self, message: str, offset: int | None = None, code: str = "syntax", fix: str | None = None
@@ -94,24 +105,18 @@ class Scanner(Parser, ListReader):
         offset = at_position.start if isinstance(at_position, Span) else at_position
         self.fail(msg[:1].lower() + msg[1:].rstrip(".!"), offset)
 
-    @property
-    def pos(self) -> int:
-        return self.cursor
+    def expect(self, try_parse: Callable[[], _T | None], error_message: str) -> _T:
+        if (parsed := try_parse()) is None:
+            if error_message.startswith("expected "):
+                self.expected(error_message.removeprefix("expected "))
+            self.raise_error(error_message)
+        return parsed
 
-    def _resume_from(self, pos: Any) -> None:
-        self.skip_to(pos)
-
-    @property
-    def _current_token(self) -> Token[MLIRTokenKind]:
-        if self._token is None or self._token.span.start != self.cursor:
-            self._token = self._lex()
-        return self._token
-
-    def _lex(self) -> Token[MLIRTokenKind]:
+    def lex_token(self) -> Token[MLIRTokenKind]:
         start = self.cursor
         if self.text.startswith(('"', '@"'), start):
             is_symbol = self.peek() == "@"
-            if not (string := _STRING.match(self.text, start + is_symbol)):
+            if not (string := _STRING.match(self.text, start + 1 if is_symbol else start)):
                 self.fail("the string has no closing quote")
             kind = MLIRTokenKind.AT_IDENT if is_symbol else MLIRTokenKind.STRING_LIT
             return Token(kind, Span(start, string.end(1), self.input))
@@ -120,11 +125,6 @@ class Scanner(Parser, ListReader):
             return self.lexer.lex()
         except ParseError:
             self.fail(f"unexpected character {self.peek()!r}")
-
-    def _consume_token(self, expected_kind: MLIRTokenKind | None = None) -> Token[MLIRTokenKind]:
-        token = self._current_token
-        self.skip_to(token.span.end)
-        return token
 
     def parse_optional_characters(self, text: str) -> str | None:
         if not self.text.startswith(text, self.cursor):
@@ -147,11 +147,16 @@ class Scanner(Parser, ListReader):
     def parse_punctuation(
         self, punctuation: PunctuationSpelling, context_msg: str = ""
     ) -> PunctuationSpelling:
-        self.parse_characters(punctuation, context_msg)
+        if not self.parse_optional_characters(punctuation):
+            self.expected(f"'{punctuation}'{context_msg}")
         return punctuation
 
+    def parse_keyword(self, keyword: str, context_msg: str = "") -> str:
+        return self.parse_characters(keyword, context_msg)
+
     def parse_optional_identifier(self) -> str | None:
-        return word[1] if (word := self.match(_WORD)) else None
+        word = self.match(_WORD)
+        return word[1] if word else None
 
     def parse_optional_keyword(self, keyword: str) -> str | None:
         return self.parse_optional_keyword_in((keyword,))
@@ -180,11 +185,11 @@ class Scanner(Parser, ListReader):
         return -value if sign else value
 
     def read_plain_list(self) -> tuple[int, ...] | Bases | None:
-        if not (found := self.match(_PLAIN_LIST)):
+        if not (match := self.match(_PLAIN_LIST)):
             return None
-        rows = (found[1] or found[2])[1:-1].split("], [")
+        rows = (match[1] or match[2])[1:-1].split("], [")
         numbers = tuple([tuple(map(int, row.split(","))) for row in rows])
-        return numbers[0] if found[1] else numbers
+        return numbers[0] if match[1] else numbers
 
     def parse_optional_str_literal(self) -> str | None:
         start = self.cursor

@@ -8,9 +8,8 @@ from math import prod
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.irdl import opt_prop_def, prop_def, result_def
 
+from gfxlds.dialects.constraints import ANY_TENSOR, INT, INTS, UNIT_FLAG, DerivedType, same_as
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
-from gfxlds.dialects.kinds import ANY_TENSOR, Like, same_as
-from gfxlds.dialects.properties import INT, INTS, flag
 from gfxlds.dialects.traits import (
     AnyWarpLayout,
     BuildsIndices,
@@ -21,18 +20,16 @@ from gfxlds.dialects.traits import (
 from gfxlds.dialects.types import MemDescType, element_of
 from gfxlds.support.phrases import shape_text
 
-CONVERSION = "$src attr-dict : type($src) -> type($result)"
-
 
 def require_axis(axis: int, rank: int) -> None:
     require(0 <= axis < rank, f"axis {axis} is outside the rank {rank}")
 
 
 def require_shape(what: str, type: TensorType | MemDescType, shape: Sequence[int]) -> None:
-    found = type.get_shape()
+    actual = type.get_shape()
     require(
-        found == tuple(shape),
-        lambda: f"{what} must have the shape {shape_text(shape)}, not {shape_text(found)}",
+        actual == tuple(shape),
+        lambda: f"{what} must have the shape {shape_text(shape)}, not {shape_text(actual)}",
     )
 
 
@@ -44,6 +41,7 @@ def require_same_elements(a: TensorType | MemDescType, b: TensorType | MemDescTy
 
 
 def permuted(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    """Return `shape` in the given order, which must be a permutation."""
     require(
         sorted(order) == list(range(len(shape))),
         f"the order {list(order)} must be a permutation of the {len(shape)} dimensions",
@@ -52,10 +50,12 @@ def permuted(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 
 class RearrangeOp(Op):
-    """The source's elements in another shape."""
+    """An op whose result holds the elements of its source in another shape or layout."""
 
     src = operand(ANY_TENSOR)
     result = result_def(ANY_TENSOR)
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)
@@ -65,60 +65,49 @@ class RearrangeOp(Op):
         require_shape("the result", self.result.type, source)
 
 
-@define("tt.make_range", "attr-dict : type($result)", PURE, BuildsIndices(), AnyWarpLayout())
+@define("tt.make_range", PURE, BuildsIndices(), AnyWarpLayout())
 class MakeRangeOp(Op):
     result = result_def(ANY_TENSOR)
     end = prop_def(INT)
     start = prop_def(INT)
+
+    assembly_format = "attr-dict `:` type($result)"
 
     def check(self) -> None:
         require(self.result.type.element_type == i32, "a range must be a tensor of i32")
         require_shape("the result", self.result.type, [self.end.value.data - self.start.value.data])
 
 
-@define(
-    "tt.splat", CONVERSION, PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout()
-)
+@define("tt.splat", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class SplatOp(Op):
-    src = operand(Like("result", element_of))
+    src = operand(DerivedType("result", element_of))
     result = result_def(ANY_TENSOR)
 
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
-@define("tt.unsplat", "$src attr-dict : type($src)", PURE)
+
+@define("tt.unsplat", PURE)
 class UnsplatOp(Op):
     src = operand(ANY_TENSOR)
-    result = result_def(Like("src", element_of))
+    result = result_def(DerivedType("src", element_of))
+
+    assembly_format = "$src attr-dict `:` type($src)"
 
     def check(self) -> None:
         require(prod(self.src.type.get_shape()) == 1, "the tensor must have one element")
 
 
-@define(
-    "tt.expand_dims",
-    CONVERSION,
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    BuildsIndices(),
-    AnyWarpLayout(),
-)
+@define("tt.expand_dims", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class ExpandDimsOp(RearrangeOp):
     axis = prop_def(INT)
 
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
-        require_axis(axis := self.axis.value.data, len(source) + 1)
+        axis = self.axis.value.data
+        require_axis(axis, len(source) + 1)
         require_shape("the result", self.result.type, (*source[:axis], 1, *source[axis:]))
 
 
-@define(
-    "tt.broadcast",
-    CONVERSION,
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    BuildsIndices(),
-    AnyWarpLayout(),
-)
+@define("tt.broadcast", PURE, Rearranges(), SharesRegisters(), BuildsIndices(), AnyWarpLayout())
 class BroadcastOp(RearrangeOp):
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
         require(
@@ -127,23 +116,21 @@ class BroadcastOp(RearrangeOp):
         )
 
 
-@define(
-    "tt.reshape",
-    "$src{ $allow_reorder}{ $efficient_layout} attr-dict : type($src) -> type($result)",
-    PURE,
-    Rearranges(),
-    SharesRegisters(),
-    AnyWarpLayout(),
-)
+@define("tt.reshape", PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
 class ReshapeOp(RearrangeOp):
-    allow_reorder = opt_prop_def(flag("allow_reorder"))
-    efficient_layout = opt_prop_def(flag("efficient_layout"))
+    allow_reorder = opt_prop_def(UNIT_FLAG)
+    efficient_layout = opt_prop_def(UNIT_FLAG)
+
+    assembly_format = (
+        "$src (`allow_reorder` $allow_reorder^)? (`efficient_layout` $efficient_layout^)? "
+        "attr-dict `:` type($src) `->` type($result)"
+    )
 
     def check_shapes(self, source: tuple[int, ...], result: tuple[int, ...]) -> None:
         require(prod(source) == prod(result), "a reshape must keep the number of elements")
 
 
-@define("tt.trans", CONVERSION, PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
+@define("tt.trans", PURE, Rearranges(), SharesRegisters(), AnyWarpLayout())
 class TransOp(RearrangeOp):
     order = prop_def(INTS)
 
@@ -156,8 +143,10 @@ class _PairOp(Op):
     rhs = operand(same_as("lhs"))
     result = result_def(ANY_TENSOR)
 
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
 
-@define("tt.cat", "$lhs, $rhs attr-dict : type($lhs) -> type($result)", PURE, MovesBits())
+
+@define("tt.cat", PURE, MovesBits())
 class CatOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
@@ -167,26 +156,20 @@ class CatOp(_PairOp):
         )
 
 
-@define(
-    "tt.join",
-    "$lhs, $rhs attr-dict : type($lhs) -> type($result)",
-    PURE,
-    MovesBits(),
-    AnyWarpLayout(),
-)
+@define("tt.join", PURE, MovesBits(), AnyWarpLayout())
 class JoinOp(_PairOp):
     def check(self) -> None:
         require_same_elements(self.lhs.type, self.result.type)
         require_shape("the result", self.result.type, (*self.lhs.type.get_shape(), 2))
 
 
-@define(
-    "tt.split", "$src attr-dict : type($src) -> type($outLHS)", PURE, MovesBits(), AnyWarpLayout()
-)
+@define("tt.split", PURE, MovesBits(), AnyWarpLayout())
 class SplitOp(Op):
     src = operand(ANY_TENSOR)
     outLHS = result_def(ANY_TENSOR)
     outRHS = result_def(same_as("outLHS"))
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($outLHS)"
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.outLHS.type)

@@ -1,4 +1,4 @@
-"""Views: new memdescs for the same LDS bytes."""
+"""View ops, which make new memdescs for the same bytes of LDS."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from operator import lt
 from xdsl.irdl import prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
+from gfxlds.dialects.constraints import I32, INTS, MEMDESC
 from gfxlds.dialects.definition import PURE, Op, define, operand, require
-from gfxlds.dialects.kinds import I32, MEMDESC
-from gfxlds.dialects.properties import INTS
-from gfxlds.dialects.tt.shapes import CONVERSION, permuted, require_same_elements, require_shape
+from gfxlds.dialects.tt.shapes import permuted, require_same_elements, require_shape
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.dialects.types import MemDescType, PointerType
 from gfxlds.layout import derived, gf2
@@ -28,6 +27,8 @@ class ViewOp(Op):
 
     src = operand(MEMDESC)
     result = result_def(MEMDESC)
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
         """Return the result's encoding if the source had `encoding`, or the reverse.
@@ -54,12 +55,14 @@ class ViewOp(Op):
         self.check_layouts(self.src.type.memdesc, self.result.type.memdesc)
 
 
-@define("ttg.memdesc_index", "$src[$index] attr-dict : type($src) -> type($result)", PURE)
+@define("ttg.memdesc_index", PURE)
 class MemDescIndexOp(ViewOp):
-    """One slot of a ring buffer."""
+    """A view of one slot of a ring buffer."""
 
     src = operand(MEMDESC)
     index = operand(I32)
+
+    assembly_format = "$src `[` $index `]` attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         ring, slot = self.src.type, self.result.type
@@ -87,11 +90,13 @@ class MemDescIndexOp(ViewOp):
         )
 
 
-@define("ttg.memdesc_subslice", "$src[$offsets] attr-dict : type($src) -> type($result)", PURE)
+@define("ttg.memdesc_subslice", PURE)
 class MemDescSubsliceOp(ViewOp):
-    """Some of the slots of a ring, an aligned part of the tile, or both."""
+    """A view of some of the slots of a ring, of an aligned part of the tile, or of both."""
 
     offsets = prop_def(INTS)
+
+    assembly_format = "$src `[` $offsets `]` attr-dict `:` type($src) `->` type($result)"
 
     def check(self) -> None:
         _require_same_encoding(self.src.type, self.result.type)
@@ -117,10 +122,10 @@ class MemDescSubsliceOp(ViewOp):
                     offset % size == 0,
                     f"the offset {offset} must be a multiple of the slice's size, {size}",
                 )
-                _require_clean_cut(source, tile_dim, size, extent)
+                _require_swizzle_kept(source, tile_dim, size, extent)
 
 
-@define("ttg.memdesc_trans", CONVERSION, PURE)
+@define("ttg.memdesc_trans", PURE)
 class MemDescTransOp(ViewOp):
     order = prop_def(INTS)
 
@@ -154,7 +159,7 @@ class MemDescTransOp(ViewOp):
         )
 
 
-@define("ttg.memdesc_reshape", CONVERSION, PURE)
+@define("ttg.memdesc_reshape", PURE)
 class MemDescReshapeOp(ViewOp):
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
         shapes = [self.src.type.get_shape(), self.result.type.get_shape()]
@@ -185,12 +190,14 @@ class MemDescReshapeOp(ViewOp):
             _require_same_bytes(result, self.infer_encoding(source.encoding))
 
 
-@define("ttg.memdesc_reinterpret", CONVERSION, PURE)
+@define("ttg.memdesc_reinterpret", PURE)
 class MemDescReinterpretOp(ViewOp):
-    """The source's first bytes under another shape, element type or encoding."""
+    """A view of the source's first bytes under another shape, element type or encoding."""
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
-        """Keep both sides on the same bytes, by keeping their order and skipping the same pads."""
+        """Return the other side's encoding, which keeps the order of the bytes and skips the same
+        pads.
+        """
         source, result = self.src.type.memdesc, self.result.type.memdesc
         if backwards:
             source, result = result, source
@@ -266,8 +273,8 @@ def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
         )
 
 
-def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> None:
-    """Each step from one slice to another flips at most one bit of the offset."""
+def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> None:
+    """Require that each step between slices along `dim` flips at most one offset bit."""
     for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
         offset = (source.place_along(dim, step) or 0) % source.slot_elements
         require(
@@ -277,7 +284,7 @@ def _require_clean_cut(source: MemDesc, dim: int, size: int, extent: int) -> Non
 
 
 def _flattened(memdesc: MemDesc) -> object:
-    """Where each element lies, by its number in row-major order."""
+    """Return a value that is equal for memdescs that place their row-major elements alike."""
     layout = memdesc.layout
     return layout.with_outs(layout.outs[::-1]).ins, set(memdesc.padding)
 
@@ -288,7 +295,7 @@ def _padding_bytes(memdesc: MemDesc) -> list[tuple[int, int]]:
 
 
 def _leading_bytes(memdesc: MemDesc) -> int:
-    """The unpadded bytes from a view's start up to the first that it does not own."""
+    """Return the number of contiguous bytes at the start of a view, not counting padding."""
     elements = memdesc.slots * memdesc.slot_elements
     if memdesc.is_subslice:
         owned = gf2.Span(

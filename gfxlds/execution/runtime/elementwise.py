@@ -1,9 +1,17 @@
-"""Ops that treat each element alone. One function serves scalars and whole tensors."""
+"""Elementwise ops, and the functions of the math dialect and of AMD's device library.
+
+One numpy function serves scalars and whole tensors. Math functions are computed in f64 and rounded
+once: the hardware's approximations are not imitated.
+"""
 
 from __future__ import annotations
 
+import math
 import operator
+import re
 from collections.abc import Callable
+from fractions import Fraction
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,9 +21,108 @@ from xdsl.ir import Attribute, Operation
 from gfxlds.dialects import arith, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
-from gfxlds.execution.runtime.functions import Function, library_function, math_function
-from gfxlds.execution.runtime.numbers import DType, signed, wrap
+from gfxlds.execution.runtime.numbers import DType, float_to_integer, round_to_nearest, signed, wrap
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+
+Function = Callable[..., Any]
+
+
+def _vectorized(function: Function, dtype: Any = np.float64) -> Function:
+    return np.vectorize(function, otypes=[dtype])
+
+
+def _erfinv(x: float) -> float:
+    if not abs(x) < 1:
+        return x * math.inf if abs(x) == 1 else math.nan
+    guess = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
+    # One Newton step restores the digits that 1 - |x| loses near zero.
+    return guess - (math.erf(guess) - x) * math.sqrt(math.pi) / 2 * math.exp(guess * guess)
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _exact_fma(a: float, b: float, c: float) -> float:
+    try:
+        return float(Fraction(a) * Fraction(b) + Fraction(c)) or a * b + c
+    except (ValueError, OverflowError):
+        return a * b + c
+
+
+def _round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _ilogb(x: Array) -> Array:
+    special = np.where(np.isinf(x), math.inf, -math.inf)
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, special)
+
+
+_AS_IN_NUMPY = """
+    fabs ceil floor trunc rint sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh
+    tanh copysign fmod fmin fmax hypot i0 isfinite isinf isnan signbit
+"""
+_REAL: dict[str, Function] = {
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    **dict.fromkeys(("pow", "powf", "pown"), np.power),
+    **dict.fromkeys(("roundeven", "nearbyint", "llrint"), np.rint),
+    "absf": np.fabs,
+    "erf": _vectorized(math.erf),
+    "erfc": _vectorized(math.erfc),
+    "erfinv": _vectorized(_erfinv),
+    "fast_expf": np.exp,
+    "fast_fdividef": np.divide,
+    "fast_tanhf": np.tanh,
+    "fma": lambda a, b, c: a * b + c,
+    "ilogb": _ilogb,
+    "ldexp": lambda x, n: np.ldexp(x, n.astype(np.int32)),
+    "lgamma": _vectorized(_lgamma),
+    "round": _round_half_away,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+_bit_count = _vectorized(lambda n: int(n).bit_count(), np.int64)
+_bit_length = _vectorized(lambda n: int(n).bit_length(), np.int64)
+_BIT_FUNCTIONS: dict[str, Function] = {
+    **dict.fromkeys(("absi", "iabs"), np.abs),
+    **dict.fromkeys(("ctpop", "popcount"), lambda x: _bit_count(unsigned(x))),
+    **dict.fromkeys(("ctlz", "clz"), lambda x: 8 * x.itemsize - _bit_length(unsigned(x))),
+    "cttz": lambda x: _bit_count(unsigned(~x & (x - x.dtype.type(1)))),
+}
+_SYMBOL = re.compile(r"__(?:ocml|ockl|triton_hip)_(\w+?)(?:_[fiu]\d+)?")
+
+
+def _math_function(name: str, dtype: DType) -> Function | None:
+    """Return the function called `name`, with results in `dtype`, or None if it is unknown."""
+    if name == "nextafter":
+        return np.nextafter
+    if name == "fma" and dtype == np.float64:
+        return _vectorized(_exact_fma)
+    if counting := _BIT_FUNCTIONS.get(name):
+        return lambda x: wrap(counting(x), dtype)
+    if (real := _REAL.get(name)) is None:
+        return None
+
+    def rounded(*operands: Array) -> Array:
+        exact = real(*[operand.astype(np.float64) for operand in operands])
+        if dtype.kind in "ib":
+            return float_to_integer(exact, dtype, "i")
+        return round_to_nearest(exact, dtype)
+
+    return rounded
+
+
+def _library_function(symbol: str, dtype: DType) -> Function | None:
+    """Return the function of a device library symbol such as `__ocml_tanh_f32`, if it is known."""
+    match = _SYMBOL.fullmatch(symbol)
+    return _math_function(match[1], dtype) if match else None
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
@@ -37,7 +144,7 @@ def _less_or_greater(a: Array, b: Array) -> Array:
 
 
 def _quotient(divide: Function) -> Function:
-    """Division by zero is undefined. This gives what LLVM's 32-bit code for the chip does."""
+    """Extend a division to a zero divisor, for which it gives what LLVM's 32-bit code does."""
 
     def quotient(a: Array, b: Array) -> Array:
         if b.all():
@@ -50,64 +157,66 @@ def _quotient(divide: Function) -> Function:
 
 
 def _remainder(divide: Function) -> Function:
-    """As for `_quotient`, the remainder of a division by zero is the dividend."""
+    """Extend a remainder to a zero divisor, for which the chip's code gives the dividend."""
     return lambda a, b: divide(a, b) if b.all() else np.where(b == 0, a, divide(a, b))[()]
 
 
 def _shift(move: Function) -> Function:
-    """A shift by the width or more is undefined. The chip uses the low bits of the amount."""
+    """Extend a shift to amounts past the width, of which the chip uses only the low bits."""
     return lambda a, b: move(a, b & (8 * max(a.itemsize, 2) - 1))
 
 
 # How the operands are read, and what is done to them.
-_INTEGER: dict[str, tuple[Function, Function]] = {
-    "addi": (signed, operator.add),
-    "subi": (signed, operator.sub),
-    "muli": (signed, operator.mul),
-    "divsi": (signed, _quotient(_truncating_divide)),
-    "divui": (unsigned, _quotient(operator.floordiv)),
-    "ceildivsi": (signed, _quotient(_ceiling_divide)),
-    "ceildivui": (unsigned, _quotient(_ceiling_divide)),
-    "floordivsi": (signed, _quotient(operator.floordiv)),
-    "remsi": (signed, _remainder(np.fmod)),
-    "remui": (unsigned, _remainder(operator.mod)),
-    "shli": (unsigned, _shift(operator.lshift)),
-    "shrsi": (signed, _shift(operator.rshift)),
-    "shrui": (unsigned, _shift(operator.rshift)),
-    "minsi": (signed, np.minimum),
-    "minui": (unsigned, np.minimum),
-    "maxsi": (signed, np.maximum),
-    "maxui": (unsigned, np.maximum),
-    "mulhiui": (unsigned, _multiply_high),
+_INTEGER: dict[type[Operation], tuple[Function, Function]] = {
+    arith.AddiOp: (signed, operator.add),
+    arith.SubiOp: (signed, operator.sub),
+    arith.MuliOp: (signed, operator.mul),
+    arith.DivSIOp: (signed, _quotient(_truncating_divide)),
+    arith.DivUIOp: (unsigned, _quotient(operator.floordiv)),
+    arith.CeilDivSIOp: (signed, _quotient(_ceiling_divide)),
+    arith.CeilDivUIOp: (unsigned, _quotient(_ceiling_divide)),
+    arith.FloorDivSIOp: (signed, _quotient(operator.floordiv)),
+    arith.RemSIOp: (signed, _remainder(np.fmod)),
+    arith.RemUIOp: (unsigned, _remainder(operator.mod)),
+    arith.ShLIOp: (unsigned, _shift(operator.lshift)),
+    arith.ShRSIOp: (signed, _shift(operator.rshift)),
+    arith.ShRUIOp: (unsigned, _shift(operator.rshift)),
+    arith.MinSIOp: (signed, np.minimum),
+    arith.MinUIOp: (unsigned, np.minimum),
+    arith.MaxSIOp: (signed, np.maximum),
+    arith.MaxUIOp: (unsigned, np.maximum),
+    tt.MulhiUIOp: (unsigned, _multiply_high),
 }
 
 # The ops whose numpy counterpart already gives the result's type and rounding.
-_DIRECT: dict[str, Function] = {
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
-    "addf": operator.add,
-    "subf": operator.sub,
-    "mulf": operator.mul,
-    **dict.fromkeys(("divf", "precise_divf", "approx_divf"), operator.truediv),
-    "remf": np.fmod,
-    "negf": operator.neg,
-    "minimumf": np.minimum,
-    "maximumf": np.maximum,
-    "minnumf": np.fmin,
-    "maxnumf": np.fmax,
-    "precise_sqrt": np.sqrt,
-    "int_to_ptr": lambda x: x,
-    "ptr_to_int": lambda x: x,
+_DIRECT: dict[type[Operation], Function] = {
+    arith.AndIOp: operator.and_,
+    arith.OrIOp: operator.or_,
+    arith.XOrIOp: operator.xor,
+    arith.AddfOp: operator.add,
+    arith.SubfOp: operator.sub,
+    arith.MulfOp: operator.mul,
+    **dict.fromkeys((arith.DivfOp, tt.PreciseDivFOp, tt.ApproxDivFOp), operator.truediv),
+    arith.RemfOp: np.fmod,
+    arith.NegfOp: operator.neg,
+    arith.MinimumfOp: np.minimum,
+    arith.MaximumfOp: np.maximum,
+    arith.MinnumfOp: np.fmin,
+    arith.MaxnumfOp: np.fmax,
+    tt.PreciseSqrtOp: np.sqrt,
+    tt.IntToPtrOp: lambda x: x,
+    tt.PtrToIntOp: lambda x: x,
 }
 
-_CASTS: dict[str, Callable[[Array, DType], Array]] = {
-    **dict.fromkeys(("extsi", "trunci", "index_cast"), lambda x, to: wrap(signed(x), to)),
-    **dict.fromkeys(("extui", "index_castui"), lambda x, to: wrap(unsigned(x), to)),
-    "extf": numbers.round_to_nearest,
-    "fptosi": lambda x, to: numbers.float_to_integer(x, to, "i"),
-    "fptoui": lambda x, to: numbers.float_to_integer(x, to, "u"),
-    "bitcast": lambda x, to: x.view(to),
+_CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
+    **dict.fromkeys(
+        (arith.ExtSIOp, arith.TruncIOp, arith.IndexCastOp), lambda x, to: wrap(signed(x), to)
+    ),
+    **dict.fromkeys((arith.ExtUIOp, arith.IndexCastUIOp), lambda x, to: wrap(unsigned(x), to)),
+    arith.ExtFOp: numbers.round_to_nearest,
+    arith.FPToSIOp: lambda x, to: numbers.float_to_integer(x, to, "i"),
+    arith.FPToUIOp: lambda x, to: numbers.float_to_integer(x, to, "u"),
+    **dict.fromkeys((arith.BitcastOp, tt.BitcastOp), lambda x, to: x.view(to)),
 }
 
 _RELATIONS: dict[str, Function] = {
@@ -127,40 +236,38 @@ _OPPOSITES = {
 
 
 def elementwise(op: Operation) -> Function | None:
-    """Operand values -> result value, or None if this is not an elementwise op that can run.
+    """Return the numpy function of an elementwise op, or None if there is none.
 
     The casts that round are in `rounding`.
     """
-    dialect, _, name = op.name.partition(".")
-    if dialect not in ("arith", "math", "tt"):
-        return None
-    if build := _BUILDERS.get(name):
-        return build(op)
-    if name in _DIRECT:
-        return _DIRECT[name]
-    if dialect == "math":
-        return math_function(name, _result_dtype(op))
-    if name in _INTEGER:
-        (read, function), dtype = _INTEGER[name], _result_dtype(op)
+    kind = type(op)
+    if kind in _BUILDERS:
+        return _BUILDERS[kind](op)
+    if kind in _DIRECT:
+        return _DIRECT[kind]
+    if kind in _INTEGER:
+        read, function = _INTEGER[kind]
+        dtype = _result_dtype(op)
         return lambda a, b: wrap(function(read(a), read(b)), dtype)
-    return _cast(op, _CASTS.get(name))
+    if kind in _CASTS:
+        convert = _CASTS[kind]
+        dtype = _result_dtype(op)
+        return lambda x: convert(x, dtype)
+    # These go by name, since the device library has the same functions.
+    dialect, _, name = op.name.partition(".")
+    return _math_function(name, _result_dtype(op)) if dialect == "math" else None
 
 
 def _result_dtype(op: Operation) -> DType:
     return numpy_dtype(op.results[0].type)
 
 
-def _cast(op: Operation, convert: Callable[[Array, DType], Array] | None) -> Function | None:
-    if convert is None:
-        return None
-    dtype = _result_dtype(op)
-    return lambda x: convert(x, dtype)
-
-
 def _constant(op: arith.ConstantOp) -> Function:
     dtype, literals = _result_dtype(op), op.numbers
     if dtype.kind in "ib":
-        values = wrap(np.array([int(each) % (1 << 64) for each in literals], np.uint64), dtype)
+        values = wrap(
+            np.array([int(literal) % (1 << 64) for literal in literals], np.uint64), dtype
+        )
     else:
         values = np.array(literals, np.float64).astype(dtype)
     if not isinstance(kind := op.result.type, TensorType):
@@ -172,7 +279,8 @@ def _constant(op: arith.ConstantOp) -> Function:
 
 def _compare_integers(op: arith.CmpIOp) -> Function:
     predicate = op.keyword("predicate")
-    read, relation = unsigned if predicate[0] == "u" else signed, _RELATIONS[predicate[-2:]]
+    read = unsigned if predicate[0] == "u" else signed
+    relation = _RELATIONS[predicate[-2:]]
     return lambda a, b: relation(read(a), read(b))
 
 
@@ -184,7 +292,7 @@ def _compare_floats(op: arith.CmpFOp) -> Function:
 
 
 def _select(condition: Array, if_true: Any, if_false: Any) -> Any:
-    """A scalar condition may also choose between memdescs, descriptors or tokens."""
+    """Select elementwise. A scalar condition may also select a memdesc, descriptor or token."""
     if condition.ndim:
         return np.where(condition, if_true, if_false)
     return if_true if condition else if_false
@@ -197,8 +305,9 @@ def _clamp(op: tt.ClampFOp) -> Function:
 
 
 def _multiply_extended(op: Operation) -> Function:
-    """The low and the high half of the product."""
-    dtype, is_signed = _result_dtype(op), op.name == "arith.mulsi_extended"
+    """Return a function that gives the low and the high half of a product."""
+    dtype = _result_dtype(op)
+    is_signed = isinstance(op, arith.MulSIExtendedOp)
 
     def halves(a: Array, b: Array) -> list[Array]:
         high = wrap(_multiply_high(unsigned(a), unsigned(b)), dtype)
@@ -211,7 +320,7 @@ def _multiply_extended(op: Operation) -> Function:
 
 
 def pointee_dtype(pointers: Attribute) -> DType:
-    """What a pointer, or each of a tensor of pointers, points to."""
+    """Return the dtype that a pointer, or a tensor of pointers, points to."""
     pointer = element_of(pointers)
     assert isinstance(pointer, tt.PointerType)
     return numpy_dtype(pointer.pointee_type)
@@ -222,13 +331,13 @@ def _add_pointer(op: tt.AddPtrOp) -> Function:
     return lambda pointer, offset: pointer + signed(offset).astype(np.int64) * element_bytes
 
 
-_BUILDERS: dict[str, Callable[[Any], Function | None]] = {
-    "constant": _constant,
-    "cmpi": _compare_integers,
-    "cmpf": _compare_floats,
-    "select": lambda _: _select,
-    **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
-    "clampf": _clamp,
-    "addptr": _add_pointer,
-    "extern_elementwise": lambda op: library_function(op.symbol.data, _result_dtype(op)),
+_BUILDERS: dict[type[Operation], Callable[[Any], Function | None]] = {
+    arith.ConstantOp: _constant,
+    arith.CmpIOp: _compare_integers,
+    arith.CmpFOp: _compare_floats,
+    arith.SelectOp: lambda _: _select,
+    **dict.fromkeys((arith.MulSIExtendedOp, arith.MulUIExtendedOp), _multiply_extended),
+    tt.ClampFOp: _clamp,
+    tt.AddPtrOp: _add_pointer,
+    tt.ExternElementwiseOp: lambda op: _library_function(op.symbol.data, _result_dtype(op)),
 }

@@ -8,7 +8,7 @@ from xdsl.rewriter import Rewriter
 import gfxlds
 from gfxlds.dialects import ttg
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
-from gfxlds.dialects.gfx1250.registers import NumbersAttr
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr
 from gfxlds.execution.proof import prove_module
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.passes.lowering import accesses, lower_module
@@ -148,7 +148,7 @@ def test_a_select_that_is_handed_the_wrong_buffer():
 
     source = dump("picked_buffer_lives")
     kind = next(type(op) for op in gfxlds.parse(source).walk() if op.name == "arith.select")
-    assert [each.code for each in after_mutating(source, kind, same_twice)] == [
+    assert [failure.code for failure in after_mutating(source, kind, same_twice)] == [
         "verify-out-of-buffer"
     ]
 
@@ -262,7 +262,7 @@ def test_registers_in_the_wrong_order(kind):
         op.registers = NumbersAttr(op.registers.numbers[::-1])
 
     for source in (ROUND_TRIP, CONVERSION):
-        assert [each.code for each in after_mutating(source, kind, reverse)] == [
+        assert [failure.code for failure in after_mutating(source, kind, reverse)] == [
             "verify-wrong-element"
         ]
 
