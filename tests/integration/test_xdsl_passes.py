@@ -3,8 +3,8 @@
 import pytest
 
 from gfxlds.cli.opt import main
-from tests.references import LAUNCHES, check
 from tests.support import dump
+from tools.references import LAUNCHES, check
 
 
 @pytest.mark.parametrize("name", sorted(set(LAUNCHES) - {"tr_misaligned"}))
