@@ -110,9 +110,8 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
     graph = CallGraph(module)
     if graph.callees:
         size_of = functools.cache(size_of)
-    timelines, inlined = _timelines(
-        graph, graph.calls_to_inline(lambda op: _reserves_lds(op, size_of))
-    )
+    inlinable = graph.calls_to_inline(lambda op: _reserves_lds(op, size_of))
+    timelines, inlined = _timelines(graph, inlinable)
     frames: dict[Operation, Frame] = {}
     for function, timeline in timelines.items():
         calls = [n.op for n in timeline.times if n.kind is tt.CallOp and n.op in graph.callees]
@@ -137,11 +136,7 @@ def _timelines(
     inlined. It does not inline a call in dead code, and so keeps that callee and counts its LDS.
     """
     named = set(graph.callees.values())
-    functions = [
-        function
-        for function in graph.callees_first
-        if function in named or not is_private(function)
-    ]
+    functions = [op for op in graph.callees_first if op in named or not is_private(op)]
     inlined = {
         op: inlinable[op]
         for function in functions

@@ -35,9 +35,7 @@ class CallGraph:
                 if callee in self.ops:
                     self.callees[call] = callee
                     self.calls[function].append(call)
-        needs = {
-            caller: [self.callees[call] for call in calls] for caller, calls in self.calls.items()
-        }
+        needs = {op: [self.callees[call] for call in calls] for op, calls in self.calls.items()}
         self.callees_first = list(TopologicalSorter(needs).static_order())
 
     def calls_to_inline(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:

@@ -47,16 +47,16 @@ class Timeline:
 
 def timeline_of(body: Region) -> Timeline:
     """Number the ops of a simplified function, and compute the lifetimes of its allocations."""
-    scan = _Liveness()
-    scan.region(body, None)
-    starts = scan.extend_to_sources(sorted(scan.first.items(), key=lambda item: item[1]))
-    ends = scan.extend_to_sources(sorted(scan.last.items(), key=lambda item: -item[1]))
+    liveness = _Liveness()
+    liveness.scan_region(body, None)
+    starts = liveness.extend_to_sources(sorted(liveness.first.items(), key=lambda item: item[1]))
+    ends = liveness.extend_to_sources(sorted(liveness.last.items(), key=lambda item: -item[1]))
     lifetimes = {
         node: (starts[node.results[0]], ends[node.results[0]] + 1)
-        for node in scan.times
+        for node in liveness.times
         if node.kind is ttg.LocalAllocOp
     }
-    return Timeline(body, scan.ops, scan.times, scan.concurrent, lifetimes)
+    return Timeline(body, liveness.ops, liveness.times, liveness.concurrent, lifetimes)
 
 
 @dataclass(slots=True)
@@ -85,9 +85,9 @@ class _Liveness:
         self.sources: dict[Value, list[Value]] = {}
         self.parameters: dict[tuple[str, int], Value] = {}
 
-    def region(self, region: Region, within: ConcurrentRegion | None) -> int:
+    def scan_region(self, region: Region, within: ConcurrentRegion | None) -> int:
         """Scan a region, and return the mask of the memdescs that it uses from outside."""
-        blocks = {block: self.block(block, within) for block in region}
+        blocks = {block: self.scan_block(block, within) for block in region}
         _solve(blocks)
         seen = 0
         for liveness in blocks.values():
@@ -99,12 +99,12 @@ class _Liveness:
             seen |= liveness.live_out
         return blocks[region[0]].live_in
 
-    def block(self, block: Block, within: ConcurrentRegion | None) -> _BlockLiveness:
+    def scan_block(self, block: Block, within: ConcurrentRegion | None) -> _BlockLiveness:
         used = defined = 0
         nodes = [node for node in block.nodes if node.kind not in MARKERS]
         for node in nodes:
             self.times[node] = 0  # holds its place ahead of the nodes inside
-            inside = self.regions(node, within) if node.regions else 0
+            inside = self.scan_regions_of(node, within) if node.regions else 0
             self.times[node] = time = len(self.ops)
             self.ops.append(node.op)
             if within:
@@ -117,7 +117,7 @@ class _Liveness:
             for result in node.results:
                 if type(result.type) in _MEMDESC_TYPES:
                     defined |= self.mark_live(result, time)
-                    self.sources[result] = self.aliased_by(node, result)
+                    self.sources[result] = self.sources_of(node, result)
         first_time, last_time = self.times[nodes[0]], len(self.ops) - 1
         for edge in block.terminator.edges:
             for operand in _memdescs(edge.operands):
@@ -127,7 +127,7 @@ class _Liveness:
             self.sources[argument] = argument.incoming()
         return _BlockLiveness(first_time, last_time, defined, used & ~defined)
 
-    def regions(self, node: Node, within: ConcurrentRegion | None) -> int:
+    def scan_regions_of(self, node: Node, within: ConcurrentRegion | None) -> int:
         # The default region of a `warp_specialize` and its partitions run at the same time.
         if node.kind is ttg.WarpSpecializeOp:
             within = ConcurrentRegion(len(self.times), 0)
@@ -135,10 +135,10 @@ class _Liveness:
         for number, region in enumerate(node.regions, 1):
             if within and node.kind is ttg.WarpSpecializePartitionsOp:
                 within = ConcurrentRegion(within.fork, number)
-            used |= self.region(region, within)
+            used |= self.scan_region(region, within)
         return used
 
-    def aliased_by(self, node: Node, result: Value) -> list[Value]:
+    def sources_of(self, node: Node, result: Value) -> list[Value]:
         if node.kind is ttg.WarpSpecializeOp:
             return result.incoming()
         if node.kind is tt.CallOp:
