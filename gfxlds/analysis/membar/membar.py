@@ -17,6 +17,7 @@ from xdsl.traits import Pure
 
 from gfxlds.analysis.ir import offsets
 from gfxlds.analysis.ir.calls import callee_of
+from gfxlds.analysis.ir.control_flow import back_edges
 from gfxlds.analysis.ir.warp_roles import is_pipelined_loop, is_stage
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import (
@@ -33,7 +34,7 @@ from gfxlds.analysis.membar.slices import (
     hazard_between,
     scratch_slices,
 )
-from gfxlds.analysis.triton.cfg.graph import MARKERS, Block, MarkerBefore, Node, Region, back_edges
+from gfxlds.analysis.triton.cfg.graph import MARKERS, Block, MarkerBefore, Node, Region
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.effects import effects_of
 from gfxlds.dialects.traits import PureIfMarked, is_a
@@ -141,7 +142,8 @@ class _FunctionMembar:
         In a nested region, Triton treats every edge as a back edge.
         """
         inputs, outputs = {region[0]: start}, dict[Block, BlockInfo]()
-        backward, queue = back_edges(region), deque(region[:1])
+        backward = set(back_edges(region[0], Block.successors))
+        queue = deque(region[:1])
         while queue:
             block = queue.popleft()
             info = inputs[block].copy()
@@ -149,10 +151,10 @@ class _FunctionMembar:
             if block in outputs and info.has_same_accesses(outputs[block]):
                 continue
             outputs[block] = info
-            for edge in block.terminator.edges:
-                target = edge.target
+            for target in block.successors():
                 arriving = inputs[target].join(info) if target in inputs else info
-                inputs[target] = arriving.carried() if is_nested or edge in backward else arriving
+                is_carried = is_nested or (block, target) in backward
+                inputs[target] = arriving.carried() if is_carried else arriving
                 queue.append(target)
         exits = [info for block, info in outputs.items() if not block.terminator.edges]
         return reduce(BlockInfo.join, exits) if exits else BlockInfo()

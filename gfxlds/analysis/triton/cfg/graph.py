@@ -135,6 +135,9 @@ class Block:
     def terminator(self) -> Node:
         return self.nodes[-1]
 
+    def successors(self) -> list[Block]:
+        return [edge.target for edge in self.terminator.edges]
+
     def add_argument(self, type: Attribute) -> Value:
         self.arguments.append(Value(type, self))
         return self.arguments[-1]
@@ -191,19 +194,3 @@ def reachable(
             seen.add(item)
             yield item
             pending += neighbours(item)
-
-
-def back_edges(region: Region) -> set[Edge]:
-    """Return the edges that go back to a block on the current path of a depth-first search."""
-    edges: set[Edge] = set()
-    path, seen = {region[0]: iter(region[0].terminator.edges)}, {region[0]}
-    while path:
-        edge = next(path[next(reversed(path))], None)
-        if edge is None:
-            path.popitem()
-        elif edge.target in path:
-            edges.add(edge)
-        elif edge.target not in seen:
-            seen.add(edge.target)
-            path[edge.target] = iter(edge.target.terminator.edges)
-    return edges

@@ -7,7 +7,6 @@ patterns of `branches`, until nothing changes.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 
 from xdsl.ir import Operation
 from xdsl.traits import RecursiveMemoryEffect
@@ -30,9 +29,6 @@ _IDENTITY: dict[type[Operation], int] = {
     arith.XOrIOp: 0,
 }
 _ABSORBING: dict[type[Operation], int] = {arith.MuliOp: 0, arith.AndIOp: 0, arith.OrIOp: -1}
-
-_Folder = Callable[[Node, list[Value]], Value | int | None]
-"""A function that returns a simpler value or a constant for a node's result, if there is one."""
 
 
 def simplify(body: Region) -> None:
@@ -124,7 +120,7 @@ def _has_effect_inside(node: Node) -> bool:
 
 
 def _remove_unreachable(region: Region) -> None:
-    reached = set(reachable(region[:1], lambda block: [e.target for e in block.terminator.edges]))
+    reached = set(reachable(region[:1], Block.successors))
     for block in region:
         if block not in reached and block.nodes:
             block.pop_terminator()
@@ -136,7 +132,7 @@ def _fold_region(region: Region) -> bool:
     changed = False
     for block in region:
         for node in block.nodes:
-            folder = _folder_of(node.kind)
+            folder = _FOLDERS.get(node.kind)
             if folder is None or node.results[0].replacement is not None:
                 continue
             result, simpler = node.results[0], folder(node, node.inputs())
@@ -147,15 +143,6 @@ def _fold_region(region: Region) -> bool:
                 result.replacement = simpler
                 changed = True
     return changed
-
-
-@cache
-def _folder_of(kind: type[Operation]) -> _Folder | None:
-    if kind is arith.SelectOp:
-        return _fold_select
-    if kind is ttg.LocalAllocOp:
-        return _fold_copy_of_buffer
-    return _fold_arithmetic if getattr(kind, "name", None) in integers.EVALUATED else None
 
 
 def _fold_arithmetic(node: Node, operands: list[Value]) -> Value | int | None:
@@ -199,3 +186,11 @@ def _fold_copy_of_buffer(node: Node, operands: list[Value]) -> Value | None:
         return None
     original.copies = (*original.copies, node.op)
     return source
+
+
+_FOLDERS: dict[type[Operation], Callable[[Node, list[Value]], Value | int | None]] = {
+    **dict.fromkeys(integers.INTEGER_OPS, _fold_arithmetic),
+    arith.SelectOp: _fold_select,
+    ttg.LocalAllocOp: _fold_copy_of_buffer,
+}
+"""For each op class, a function that returns a simpler value or a constant for its result."""
