@@ -1,1 +1,1 @@
-"""The search for better layouts, and its result in forms that are ready to use: see `tuner`."""
+"""The tuner, which searches for better layouts. Start with `tuner`, which has its five steps."""

@@ -1,4 +1,4 @@
-"""Buffers that share one choice of layout: those that a select, a loop or a descriptor ties."""
+"""Classes of buffers that must share a layout, because a select, loop or descriptor ties them."""
 
 from __future__ import annotations
 
@@ -23,31 +23,27 @@ from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import (
     Padded,
     SharedEncoding,
-    SharedLinear,
     Swizzled,
     reshaped_encoding,
-    transposed_encoding,
 )
 from gfxlds.layout.tiling import Shape
 
-_SERVE_ANY_LAYOUT = (
+_ACCEPT_ANY_LAYOUT = (
     *(ttg.LocalDeallocOp, ttg.MemDescIndexOp, ttg.MemDescSubsliceOp, ttg.MemDescTransOp),
     *(tt.MakeTensorDescOp, amdg.UpdateTensorDescriptorOp, amdg.TDMPrefetchOp),
+    *(amdg.AsyncTDMCopyGlobalToLocalOp, amdg.AsyncTDMFusedCopyGlobalToLocalOp),
     *(arith.SelectOp, ub.PoisonOp),
 )
 
 
-def _serves_any_layout(op: Operation) -> bool:
-    is_tdm_load = isinstance(
-        op, amdg.AsyncTDMCopyGlobalToLocalOp | amdg.AsyncTDMFusedCopyGlobalToLocalOp
-    )
-    return is_tdm_load or mechanism_of(op) is Mechanism.DS or isinstance(op, _SERVE_ANY_LAYOUT)
+def _accepts_any_layout(op: Operation) -> bool:
+    return mechanism_of(op) is Mechanism.DS or isinstance(op, _ACCEPT_ANY_LAYOUT)
 
 
 def _refuses_partitions(op: Operation) -> bool:
     if isinstance(op, ttg.MemDescReshapeOp | ttg.MemDescReinterpretOp):
         return True
-    return mechanism_of(op) not in (None, Mechanism.MBARRIER) and not _serves_any_layout(op)
+    return mechanism_of(op) not in (None, Mechanism.MBARRIER) and not _accepts_any_layout(op)
 
 
 def _fixes_order(op: Operation) -> bool:
@@ -56,7 +52,7 @@ def _fixes_order(op: Operation) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class BufferClass:
-    """A choice is the encoding of the first buffer. Those of the rest follow from it."""
+    """Buffers that change layout together. The first one's encoding determines the others'."""
 
     tied: EncodingClass[SharedEncoding]
     allocs: Sequence[ttg.LocalAllocOp]
@@ -67,12 +63,14 @@ class BufferClass:
 
     @cached_property
     def tdm(self) -> list[tuple[copies.TdmOp, copies.TdmMember]]:
+        """The TDM copies to or from these buffers."""
         ops = [op for op in self.tied.ops if isinstance(op, copies.TdmOp)]
         members = [(op, member) for op in ops for member in copies.tdm_members(op)]
         return [(op, member) for op, member in members if member.memdesc in self.tied.leaders]
 
     @cached_property
     def refuses_partitions(self) -> Operation | None:
+        """An op that Triton cannot compile if these buffers are partitioned, if there is one."""
         return self.tied.first(_refuses_partitions) or self.reshaping_copy
 
     @cached_property
@@ -82,20 +80,22 @@ class BufferClass:
 
     @cached_property
     def fixes_order(self) -> Operation | None:
-        """An op whose result depends on the order of the bytes, which leaves only padding."""
+        """An op that depends on the order of the buffers' bytes, so that only padding may change."""
         return self.tied.first(_fixes_order)
 
     @cached_property
     def has_host_descriptor(self) -> bool:
-        """The launcher, not the kernel, encodes the padding of a descriptor that it passes."""
+        """Whether the host passes the buffers' descriptor, so that the launcher encodes its
+        padding.
+        """
         argument = self.tied.outside_argument()
         return argument is not None and isinstance(argument.type, TensorDescType)
 
     @cached_property
     def why_fixed(self) -> str | None:
-        """Why the layout must stay as it is, if it must."""
+        """The reason why these buffers' layout cannot change, or None if it can."""
         for op in self.tied.ops:
-            if not (_serves_any_layout(op) or _refuses_partitions(op)):
+            if not (_accepts_any_layout(op) or _refuses_partitions(op)):
                 return f"{mention(op)} may depend on it"
         if any(member.copy.memdesc.is_subslice for _, member in self.tdm):
             return "TDM copies a subslice of it, which Triton 3.9.0 compiles wrongly"
@@ -105,20 +105,20 @@ class BufferClass:
             return "a workgroup holds only one element of its tile"
         return None
 
-    def laid_out(self, encoding: SharedEncoding) -> Retyping:
-        """Raises LayoutError if some view cannot follow."""
+    def with_encoding(self, encoding: SharedEncoding) -> Retyping:
+        """Return the class's encodings if its first buffer had `encoding`. Raises LayoutError."""
         return Retyping(
             self, self.tied.spread({self.tied.leaders[self.allocs[0].result]: encoding})
         )
 
 
 class Retyping:
-    """The encodings of a class's values under one choice. With none, they are as they were."""
+    """New encodings for the values of a buffer class. An empty retyping keeps the input's."""
 
     def __init__(self, buffers: BufferClass, by_leader: Mapping[SSAValue, SharedEncoding]) -> None:
         self.buffers, self._by_leader = buffers, by_leader
         self.pointers: Mapping[SSAValue, RegisterEncoding] = {}
-        """The tensors that must change with it, for its direct-to-LDS loads."""
+        """The new encodings of the pointers that direct-to-LDS loads fill the buffers from."""
         self._memdescs: dict[tuple[SSAValue, Shape, Shape], MemDesc] = {}
 
     @property
@@ -127,6 +127,7 @@ class Retyping:
 
     @cached_property
     def root(self) -> MemDesc:
+        """The new memdesc of the class's first buffer."""
         return self.memdesc(self.buffers.allocs[0].result)
 
     def encoding(self, value: SSAValue) -> SharedEncoding:
@@ -156,53 +157,22 @@ def find_buffer_classes(ops: Sequence[Operation]) -> Iterator[BufferClass]:
 def _tie(
     builder: EncodingClassBuilder[SharedEncoding], op: Operation, touched: Sequence[SSAValue]
 ) -> None:
-    if isinstance(op, ttg.MemDescTransOp):
-        order = op.order.get_values()
-        inverse = [order.index(dim) for dim in range(len(order))]
-        forward, backward = (partial(transposed_encoding, order=each) for each in (order, inverse))
-        builder.link(Link(op.src, op.result, forward, backward))
-    elif isinstance(op, ttg.MemDescReshapeOp):
-        old, new = op.src.type.get_shape(), op.result.type.get_shape()
-        forward = partial(reshaped_encoding, shape=old, to=new)
-        builder.link(
-            Link(op.src, op.result, forward, partial(reshaped_encoding, shape=new, to=old))
-        )
-    elif isinstance(op, ttg.MemDescReinterpretOp):
-        source, result = op.src.type.memdesc, op.result.type.memdesc
-        forward = partial(_reinterpreted, source=source, result=result)
-        backward = partial(_reinterpreted, source=result, result=source)
-        builder.link(Link(op.src, op.result, forward, backward))
+    if isinstance(op, ttg.MemDescTransOp | ttg.MemDescReshapeOp | ttg.MemDescReinterpretOp):
+        backward = partial(op.infer_encoding, backwards=True)
+        builder.link(Link(op.src, op.result, op.infer_encoding, backward))
     elif isinstance(op, copies.TdmOp):
         for member in copies.tdm_members(op):
             _tie_descriptor(builder, member)
-    elif _serves_any_layout(op):
+    elif _accepts_any_layout(op):
         builder.same(touched)
     else:
         builder.related(touched)
 
 
-def _reinterpreted(encoding: SharedEncoding, source: MemDesc, result: MemDesc) -> SharedEncoding:
-    """Both sides still name the same bytes if both keep their order and skip the same pads."""
-    new = replace(source, encoding=encoding)
-    if new.layout != source.layout or (new.padding and source.is_subslice):
-        raise LayoutError("a reinterpreted buffer keeps its order, and is padded only if whole")
-    offset, block = result.layout.bases("offset"), result.layout.bases("block")
-    padding = tuple(
-        (
-            interval * source.element_bits // result.element_bits,
-            pad * source.element_bits // result.element_bits,
-        )
-        for interval, pad in new.padding
-    )
-    if padding:
-        return Padded(padding, offset, block, result.encoding.rank)
-    return SharedLinear(offset, block)
-
-
 def _tie_descriptor(
     builder: EncodingClassBuilder[SharedEncoding], member: copies.TdmMember
 ) -> None:
-    """A descriptor's type carries the buffer's encoding, perhaps with more leading dimensions."""
+    """Tie a TDM descriptor to its buffer. The descriptor may have more leading dimensions."""
     descriptor, memdesc = member.descriptor, memdesc_of(member.memdesc)
     described, block = descriptor.type.encoding, descriptor.type.get_shape()
     is_alike = isinstance(described, SharedEncodingAttr) and described.data == memdesc.encoding
@@ -215,7 +185,7 @@ def _tie_descriptor(
 
 
 def _as_block(encoding: SharedEncoding, shape: Shape, to: Shape) -> SharedEncoding:
-    """The same rows, which TDM lays end to end, under another shape."""
+    """Return the encoding that lays out the same rows, end to end, under another shape."""
     match encoding:
         case Padded() if prod(shape) == prod(to):
             return reshaped_encoding(encoding, shape, to)

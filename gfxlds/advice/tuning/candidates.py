@@ -1,48 +1,63 @@
-"""One encoding for a class of buffers, judged as if the allocator were kind.
+"""Step 2 of the tuner: the candidate encodings of one class of buffers.
 
-Where the buffers really lie is for `trials`.
+Each order is tried unpartitioned and under each partitioning, and then freed of bank conflicts by
+
+a swizzle or by pads. Cycles here assume that each buffer starts on a partition boundary; `trials`
+
+prices the buffers where they really lie.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import lt
 from typing import NamedTuple
 
-from gfxlds.advice.tuning.arrangement import Arrangement
-from gfxlds.advice.tuning.banking import Pattern
+from gfxlds.advice.tuning.arrangements import (
+    AccessBases,
+    Arrangement,
+    Partitioning,
+    Pattern,
+    TileSteps,
+    conflict_free_shifts,
+    direct_arrangements,
+    ranked_pads,
+)
 from gfxlds.advice.tuning.buffer_classes import BufferClass, Retyping
-from gfxlds.advice.tuning.legality import is_legal_retyping
-from gfxlds.advice.tuning.pointers import following_pointers
-from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
-from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
-from gfxlds.layout.linear import LayoutError, LinearLayout
+from gfxlds.advice.tuning.legality import direct_load, is_legal_retyping, pointer_encodings
+from gfxlds.advice.tuning.priced_plans import PlanPrice, PricedPlan, PricedPlans
+from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.linear import Basis, LayoutError, LinearLayout
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, Swizzled
 from gfxlds.target import Instruction
 from gfxlds.transfer import first_error
 from gfxlds.transfer.direct import trades_pointers
-from gfxlds.transfer.tdm import plan_tdm
+from gfxlds.transfer.tdm import INTERVAL_BYTES, plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 
 Layouts = tuple[LinearLayout, ...]
-"""The register layout at each of a class's transfers."""
+"""The register layout of each transfer of a buffer class."""
 
 
 FEW_VGPRS = 8
-"""LLVM's count moves by as many with any change, so that fewer tell no two layouts apart."""
+"""The noise in LLVM's count of VGPRs. A smaller difference between two layouts is ignored."""
 
 
 class Speed(NamedTuple):
-    """Totals over one program, most important first. Lower is better."""
+    """The work of one program as a sort key, with the most important field first.
+
+    Lower is better.
+    """
 
     cycles: int = 0
     copy_instructions: int = 0
-    """TDM's, and the trades of pointers that a swizzle adds to direct-to-LDS loads."""
+    """TDM instructions, plus the trades of pointers that a swizzle adds to direct-to-LDS loads."""
     cache_lines: int = 0
-    """Those that TDM touches, wholly or in part."""
+    """The cache lines that TDM touches, wholly or in part."""
 
     @staticmethod
     def total(speeds: Iterable[Speed]) -> Speed:
@@ -52,21 +67,23 @@ class Speed(NamedTuple):
 class _Copies(NamedTuple):
     speed: Speed
     row_bytes: tuple[int, ...]
-    """Of each TDM copy, up to a cache line."""
+    """The row length of each TDM copy, capped at a cache line."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One encoding for a class of buffers, with the plan and the price of each transfer."""
+
     retyping: Retyping
-    plans: Sequence[tuple[Transfer, PricedPlan]]
-    prices: Sequence[Price]
+    plans: Sequence[tuple[TensorTransfer, PricedPlan]]
+    prices: Sequence[PlanPrice]
     best_case: Speed
     address_vgprs: int
-    """Those of the accesses in loops, which LLVM keeps live."""
+    """The VGPRs that hold the addresses of accesses in loops, which LLVM keeps live."""
     cuts_rows: bool
     """Whether some TDM copy's rows get shorter, and are below a cache line."""
     errors: int = 0
-    """Those that the kernel has with it. Only the original encoding can have any."""
+    """The faults that the kernel has under this encoding. Only the input's can have any."""
 
     @property
     def has_bank_conflict(self) -> bool:
@@ -79,7 +96,7 @@ class Candidate:
 
     @cached_property
     def complexity(self) -> int:
-        """How hard the change is to read: none, a usual layout, or bases written out."""
+        """How hard the change is to read: 0 for none, 2 for a usual layout, 3 for explicit bases."""
         if self.retyping.is_original:
             return 0
         encoding = self.retyping.root.encoding
@@ -88,6 +105,7 @@ class Candidate:
         return 2 if is_usual else 3
 
     def dominates(self, other: Candidate) -> bool:
+        """Return whether this candidate is at least as good as `other` in every respect."""
         return (
             self.errors <= other.errors
             and self.best_case <= other.best_case
@@ -99,7 +117,7 @@ class Candidate:
 
 
 class CandidateEvaluator:
-    """Turns arrangements of one class into candidates, and keeps what it can reuse."""
+    """Checks and prices the arrangements of one buffer class, and caches the results."""
 
     def __init__(self, space: SearchSpace, buffers: BufferClass, plans: PricedPlans) -> None:
         self._space, self._buffers, self._plans = space, buffers, plans
@@ -108,24 +126,26 @@ class CandidateEvaluator:
         self._original_copies = self._copies_of(Retyping(buffers, {}))
 
     def original(self, layouts: Layouts, errors: int) -> Candidate:
-        """`errors` leaves out the misaligned transposed loads, which depend on the layouts."""
-        retyping, plans = Retyping(self._buffers, {}), list[tuple[Transfer, PricedPlan]]()
+        """Return the input's encoding as a candidate. Misaligned loads are added to `errors`."""
+        retyping = Retyping(self._buffers, {})
+        plans: list[tuple[TensorTransfer, PricedPlan]] = []
         for transfer, layout in zip(self._space.transfers[self._buffers], layouts):
             try:
                 plans.append((transfer, self._plan_of(transfer, layout, retyping)))
             except LayoutError:
                 errors += 1
         candidate = self._candidate(retyping, plans, self._original_copies)
-        misaligned = (q for (_, q), price in zip(plans, candidate.prices) if not price.is_aligned)
-        errors += sum(priced.plan.instruction.exchange is not None for priced in misaligned)
+        for (_, priced), price in zip(plans, candidate.prices):
+            if priced.plan.instruction.exchange is not None and not price.is_aligned:
+                errors += 1
         return replace(candidate, errors=errors)
 
     def candidate(self, arrangement: Arrangement, layouts: Layouts) -> Candidate | None:
-        """None if it is illegal, or misaligns any access."""
+        """Return an arrangement as a candidate, or None if it is illegal or misaligns an access."""
         try:
             retyping = self._retyping(arrangement)
             if retyping not in self._copies:
-                retyping.pointers = following_pointers(self._space, retyping)
+                retyping.pointers = pointer_encodings(self._space, retyping)
                 is_legal = is_legal_retyping(self._space, retyping, self._plans.target)
                 self._copies[retyping] = self._copies_of(retyping) if is_legal else None
             if (copies := self._copies[retyping]) is None:
@@ -136,7 +156,7 @@ class CandidateEvaluator:
         return candidate if all(price.is_aligned for price in candidate.prices) else None
 
     def patterns(self, arrangement: Arrangement, layouts: Layouts) -> list[Pattern] | None:
-        """Even of one that is illegal as it stands, since a pad may change that."""
+        """Return the address patterns under an arrangement, even one that only a pad makes legal."""
         try:
             plans = self._plans_of(self._retyping(arrangement), layouts)
         except LayoutError:
@@ -149,7 +169,7 @@ class CandidateEvaluator:
     def instruction(
         self, arrangement: Arrangement, layouts: Layouts, index: int
     ) -> Instruction | None:
-        """What one of the transfers would use."""
+        """Return the instruction that transfer number `index` would use under an arrangement."""
         transfer = self._space.transfers[self._buffers][index]
         try:
             return self._plan_of(
@@ -160,21 +180,25 @@ class CandidateEvaluator:
 
     def _retyping(self, arrangement: Arrangement) -> Retyping:
         if (encoding := arrangement.encoding()) not in self._retypings:
-            self._retypings[encoding] = self._buffers.laid_out(encoding)
+            self._retypings[encoding] = self._buffers.with_encoding(encoding)
         return self._retypings[encoding]
 
-    def _plans_of(self, retyping: Retyping, layouts: Layouts) -> list[tuple[Transfer, PricedPlan]]:
+    def _plans_of(
+        self, retyping: Retyping, layouts: Layouts
+    ) -> list[tuple[TensorTransfer, PricedPlan]]:
         transfers = self._space.transfers[self._buffers]
         return [
             (transfer, self._plan_of(transfer, layout, retyping))
             for transfer, layout in zip(transfers, layouts)
         ]
 
-    def _plan_of(self, transfer: Transfer, layout: LinearLayout, retyping: Retyping) -> PricedPlan:
+    def _plan_of(
+        self, transfer: TensorTransfer, layout: LinearLayout, retyping: Retyping
+    ) -> PricedPlan:
         return self._plans.of_transfer(transfer, layout, retyping.memdesc(transfer.memdesc))
 
     def _candidate(
-        self, retyping: Retyping, plans: list[tuple[Transfer, PricedPlan]], copies: _Copies
+        self, retyping: Retyping, plans: list[tuple[TensorTransfer, PricedPlan]], copies: _Copies
     ) -> Candidate:
         prices = [
             priced.at_best(retyping.memdesc(transfer.memdesc).place_of(transfer.origins[0]) or 0)
@@ -182,7 +206,7 @@ class CandidateEvaluator:
         ]
         weights = (self._space.kernel.executions(transfer.op) for transfer, _ in plans)
         cycles = sum(weight * price.cycles for weight, price in zip(weights, prices))
-        looped = (priced for each, priced in plans if self._space.kernel.loop_of(each.op))
+        looped = (priced for transfer, priced in plans if self._space.kernel.loop_of(transfer.op))
         vgprs = sum(priced.address_vgprs for priced in looped)
         cuts_rows = any(map(lt, copies.row_bytes, self._original_copies.row_bytes))
         speed = copies.speed._replace(cycles=cycles)
@@ -202,3 +226,212 @@ class CandidateEvaluator:
             if trades_pointers(retyping.memdesc(transfer.memdesc)):
                 speeds.append(Speed(0, self._space.kernel.executions(transfer.op)))
         return _Copies(Speed.total(speeds), tuple(rows))
+
+
+_ORDERS_KEPT = 2
+"""How many orders are tried for each partitioning, in case the best keeps a bank conflict."""
+_MAX_PAD_RULES = 3
+
+
+class CandidateSets:
+    """The candidates of one buffer class, listed on demand for each set of register layouts."""
+
+    def __init__(
+        self, space: SearchSpace, buffers: BufferClass, plans: PricedPlans, errors: int
+    ) -> None:
+        self._buffers, self._transfers, self._errors = buffers, space.transfers[buffers], errors
+        self._evaluator, self._target = CandidateEvaluator(space, buffers, plans), plans.target
+        self._sets: dict[Layouts, list[Candidate]] = {}
+        self._originals: dict[Layouts, Candidate] = {}
+        self._direct_loads = [
+            direct_load(space, transfer) for transfer in space.direct_loads[buffers]
+        ]
+        self._steps = TileSteps(buffers, self._target)
+        # Under triton.jit nothing can tell the launcher of another padding.
+        self._keeps_padding = buffers.has_host_descriptor and not space.is_gluon
+
+    def __len__(self) -> int:
+        """Return how many lists of candidates have been made."""
+        return len(self._sets)
+
+    def original(self, layouts: Layouts) -> Candidate:
+        if layouts not in self._originals:
+            self._originals[layouts] = self._evaluator.original(layouts, self._errors)
+        return self._originals[layouts]
+
+    def under(self, layouts: Layouts) -> list[Candidate]:
+        """Return the input's encoding, then each candidate that no other dominates, fastest first."""
+        if layouts not in self._sets:
+            candidates = self._sets[layouts] = [self.original(layouts)]
+            try:
+                generated = [] if self._buffers.why_fixed else self._generate(layouts)
+            except LayoutError:  # some access is impossible under any layout
+                generated = []
+            for candidate in sorted(generated, key=_sort_key):
+                if not any(other.dominates(candidate) for other in candidates):
+                    candidates.append(candidate)
+        return self._sets[layouts]
+
+    def with_instruction(self, layouts: Layouts, index: int, goal: Instruction) -> list[Candidate]:
+        """Return the candidates under which transfer number `index` uses `goal`, best first.
+
+        They keep the buffer's partitioning, and need no change to any tensor's layout.
+        """
+        encoding = self._buffers.memdesc.encoding
+        partitioning = None
+        if isinstance(encoding, Partitioned):
+            size = encoding.piece_shape(self._buffers.memdesc.tile_shape)[encoding.dim]
+            partitioning = Partitioning(
+                encoding.dim,
+                size // tiling.extents(encoding.cga, encoding.rank)[encoding.dim],
+                encoding.partitions,
+            )
+        plain = [
+            replace(option, partitioning=partitioning) for option in self._unpartitioned(layouts)
+        ]
+        plain = [a for a in plain if self._evaluator.instruction(a, layouts, index) == goal]
+        reaching = (
+            c
+            for c in self._candidates_from(plain, layouts)
+            if c.plans[index][1].plan.instruction == goal
+        )
+        return sorted(
+            (option for option in reaching if not option.retyping.pointers), key=_sort_key
+        )
+
+    def _access_bases(self, layouts: Layouts) -> list[AccessBases]:
+        return list(dict.fromkeys(map(self._steps.access_bases, self._transfers, layouts)))
+
+    def _unpartitioned(self, layouts: Layouts) -> list[Arrangement]:
+        """Return one plain arrangement for each order that is worth trying."""
+        memdesc, steps = self._buffers.memdesc, self._steps
+        if not steps.row_major:  # one element has one layout
+            return []
+        if self._buffers.fixes_order:
+            orders = [memdesc.layout.bases("offset")]
+        elif self._direct_loads:  # its rows are those of global memory
+            orders = [steps.by_dimensions(memdesc.encoding.order)]
+        else:
+            orders = steps.orders(self._access_bases(layouts))
+        padding = memdesc.padding if self._keeps_padding else ()
+        return [Arrangement(order, steps.block, None, padding) for order in orders]
+
+    def _generate(self, layouts: Layouts) -> list[Candidate]:
+        buffers, steps, whole = self._buffers, self._steps, self._unpartitioned(layouts)
+        candidates = list(self._candidates_from(whole, layouts))
+        if buffers.fixes_order or self._direct_loads or not whole:
+            return candidates
+        if not buffers.tdm and all(candidate.has_bank_conflict for candidate in candidates):
+            candidates += self._candidates_from(
+                list(self._with_halved_runs(whole, layouts)), layouts
+            )
+        if self._target.partitions == 1:
+            return candidates
+        separating_steps = steps.separating_steps(self._access_bases(layouts))
+        if not buffers.refuses_partitions:
+            partitionings = list(steps.partitionings(separating_steps))
+            if buffers.tdm and all(candidate.has_bank_conflict for candidate in candidates):
+                partitionings += [
+                    partitioning
+                    for partitioning in steps.narrowing_partitionings(whole[0].order)
+                    if partitioning not in partitionings
+                ]
+            for partitioning in partitionings:
+                candidates += self._candidates_from(
+                    [replace(plain, partitioning=partitioning) for plain in whole], layouts
+                )
+        elif not buffers.tdm and buffers.memdesc.slots == 1:
+            for separating_step in separating_steps:
+                candidates += self._candidates_from(
+                    [self._with_gap(plain, separating_step) for plain in whole], layouts
+                )
+        return candidates
+
+    def _with_halved_runs(
+        self, whole: Sequence[Arrangement], layouts: Layouts
+    ) -> Iterator[Arrangement]:
+        """Yield each arrangement with its widest run halved, which gives a swizzle one more bit."""
+        for plain in whole:
+            runs = [p.run_elements for p in self._evaluator.patterns(plain, layouts) or ()]
+            if (bits := gf2.log2(max(runs, default=1))) > 0:
+                last = plain.order[bits - 1]
+                yield replace(plain, order=(*(step for step in plain.order if step != last), last))
+
+    def _with_gap(self, whole: Arrangement, separating_step: Basis) -> Arrangement:
+        """Return an arrangement whose second half a 64 KiB pad moves into the next partition.
+
+        This suits a buffer that cannot be partitioned. A ring would get the pad in every slot.
+        """
+        order = (*(step for step in whole.order if step != separating_step), separating_step)
+        gap = self._target.partition_bytes // self._buffers.memdesc.element_bytes
+        return replace(whole, order=order, padding=((1 << len(order) - 1, gap),))
+
+    def _candidates_from(
+        self, plain: Sequence[Arrangement], layouts: Layouts
+    ) -> Iterator[Candidate]:
+        """Yield the arrangements with the fewest instructions, plain and freed of bank conflicts."""
+        planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
+        planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))
+        most_vgprs = self.original(layouts).address_vgprs + FEW_VGPRS
+        for arrangement, patterns in planned[:_ORDERS_KEPT]:
+            for candidate in self._variants(arrangement, patterns, layouts):
+                yield candidate
+                # A swizzle takes registers or trades pointers, a pad takes LDS: the policy picks.
+                is_lean = candidate.retyping.root.padding or (
+                    candidate.address_vgprs <= most_vgprs and not self._direct_loads
+                )
+                if is_lean and not candidate.has_bank_conflict:
+                    return
+
+    def _variants(
+        self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
+    ) -> Iterator[Candidate]:
+        """Yield an arrangement as it is, then swizzled, then padded."""
+        if candidate := self._evaluator.candidate(plain, layouts):
+            yield candidate
+        if not patterns or self._keeps_padding:
+            return
+        if self._direct_loads:
+            options = direct_arrangements(plain, patterns, self._direct_loads[0].run, self._target)
+            yield from filter(
+                None, (self._evaluator.candidate(option, layouts) for option in options)
+            )
+            return
+        if not (self._buffers.tdm or self._buffers.fixes_order or plain.padding):
+            sliced = gf2.support(pattern.plan.access.origin_mask for pattern in patterns)
+            shifts = conflict_free_shifts(patterns, len(plain.piece_order), sliced, self._target)
+            if candidate := self._evaluator.candidate(replace(plain, shifts=shifts), layouts):
+                yield candidate
+        yield from self._padded(plain, patterns, layouts)
+
+    def _padded(
+        self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
+    ) -> Iterator[Candidate]:
+        """Yield each pad that beats all smaller pads.
+
+        Except under TDM, add more on top of the best.
+        """
+        size = self._buffers.memdesc.element_bytes
+        padding_bytes = tuple((interval * size, pad * size) for interval, pad in plain.padding)
+        intervals = [size * interval for interval in gf2.units(len(plain.order))]
+        intervals = [
+            interval
+            for interval in intervals
+            if not self._buffers.tdm or interval in INTERVAL_BYTES
+        ]
+        best = least_cycles = None
+        for (interval, pad), cycles in ranked_pads(
+            patterns, intervals, padding_bytes, self._target
+        ):
+            padding = sorted([*plain.padding, (interval // size, pad // size)])
+            padded = replace(plain, padding=tuple(padding))
+            is_better = least_cycles is None or cycles < least_cycles
+            if is_better and (candidate := self._evaluator.candidate(padded, layouts)):
+                best, least_cycles = padded, cycles
+                yield candidate
+        if best and not self._buffers.tdm and len(best.padding) < _MAX_PAD_RULES:
+            yield from self._padded(best, patterns, layouts)
+
+
+def _sort_key(candidate: Candidate) -> tuple[Speed, int, int]:
+    return candidate.best_case, candidate.size_bytes, candidate.complexity

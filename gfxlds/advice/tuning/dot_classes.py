@@ -1,50 +1,48 @@
-"""Dots that share one WMMA ctaLayout, with every tensor whose layout follows from it."""
+"""Classes of dots that must share a WMMA ctaLayout, and the candidate ctaLayouts of each.
+
+A class includes every tensor whose encoding Triton derives from that ctaLayout.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.advice.tuning import following
 from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBuilder, Link
 from gfxlds.advice.tuning.names import mention
-from gfxlds.analysis.triton.scratch import conversion_of
-from gfxlds.dialects import tt, ttg
+from gfxlds.analysis.triton.scratch import conversion_of, scratch_rule
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.traits import AnyWarpLayout, UnswizzledWarpLayout, is_a
 from gfxlds.dialects.types import element_bits
-from gfxlds.layout import tiling
-from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
-from gfxlds.layout.registers import DotOperand, RegisterEncoding, Slice, Wmma, register_layout
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.linear import Bases, Basis, LayoutError, LinearLayout
+from gfxlds.layout.registers import (
+    DotOperand,
+    Linear,
+    RegisterEncoding,
+    Slice,
+    Wmma,
+    register_layout,
+)
 from gfxlds.layout.tiling import Shape
 
 Dot = tt.DotOp | tt.DotScaledOp
 
-_TAKE_ANY_WARPS = frozenset(
-    {
-        *("tt.splat", "tt.make_range", "tt.broadcast", "tt.expand_dims", "tt.trans", "tt.reshape"),
-        *("tt.addptr", "tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int", "tt.fp_to_fp", "tt.clampf"),
-        *("tt.precise_sqrt", "tt.precise_divf", "tt.mulhiui", "tt.extern_elementwise"),
-        *("tt.elementwise_inline_asm", "tt.assert", "tt.dot", "tt.dot_scaled", "ub.poison"),
-        *("tt.load", "tt.store", "amdg.buffer_load", "amdg.buffer_store", "amdg.buffer_atomic_rmw"),
-        *("tt.join", "tt.split", "ttg.convert_layout"),
-    }
-)
-_REFUSE_SWIZZLED_WARPS = frozenset(
-    {
-        *("tt.reduce", "tt.atomic_rmw", "tt.print", "tt.map_elementwise", "ttg.fp4_to_fp"),
-        *("amdg.scaled_upcast_fp4", "amdg.scaled_upcast_fp8", "amdg.local_load_packed_transposed"),
-    }
-)
-_ELEMENTWISE = ("arith.", "math.")
+_UPCASTS = (amdg.ScaledUpcastFp4Op, amdg.ScaledUpcastFp8Op, ttg.Fp4ToFpOp)
+_WIDEST_RUN = 16
 
 
 class CtaLayout(NamedTuple):
+    """The bases by which a WMMA layout deals instruction tiles to registers and warps."""
+
     register: Bases
     warp: Bases
 
@@ -55,6 +53,8 @@ class CtaLayout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DotClass:
+    """Dots that change ctaLayout together, with the tensors whose encodings follow from it."""
+
     tied: EncodingClass[RegisterEncoding]
     dot_ops: Sequence[Dot]
 
@@ -68,53 +68,56 @@ class DotClass:
 
     @cached_property
     def grids(self) -> list[Shape]:
-        """For each dot, the instruction tiles along each dimension of one workclass's result."""
-        found: list[Shape] = []
+        """For each dot, the number of instruction tiles along each dimension in one workgroup."""
+        grids: list[Shape] = []
         for dot in self.dot_ops:
             wmma = cast(Wmma, encoding_of(dot.d))
             share = tiling.shape_per_cta(dot.d.type.get_shape(), wmma.cga)
             tile = (1,) * (wmma.rank - 2) + wmma.tile_shape
-            found.append(tuple(max(size // edge, 1) for size, edge in zip(share, tile)))
-        return found
+            grids.append(tuple(max(size // edge, 1) for size, edge in zip(share, tile)))
+        return grids
 
     @cached_property
     def refuses_swizzle(self) -> Operation | None:
-        return self.tied.first(lambda op: op.name in _REFUSE_SWIZZLED_WARPS)
+        return self.tied.first(lambda op: is_a(op, UnswizzledWarpLayout))
 
     @cached_property
     def why_fixed(self) -> str | None:
-        """Why the ctaLayout must stay as it is, if it must."""
+        """The reason why these dots' ctaLayout cannot change, or None if it can."""
         for op in self.tied.ops:
             if not _can_follow(op):
                 return f"{mention(op)} depends on it"
         if self.tied.outside_argument():
             return "it is tied to an argument of the kernel"
-        return None if self._is_understood() else "a layout that is written out depends on it"
+        return None if self._can_derive_layouts() else "a layout that is written out depends on it"
 
     def tiled(self, cta: CtaLayout) -> Tiling:
-        """Raises LayoutError if some tensor cannot follow."""
+        """Return the class's encodings under a ctaLayout.
+
+        Raises LayoutError if a tensor has none.
+        """
         seeds = {v: _retiled(e, cta) for v, e in self.original.encodings.items() if wmma_in(e)}
-        return Tiling(self, cta, self.tied.spread(seeds, _hold_alike))
+        return Tiling(self, cta, self.tied.spread(seeds, _is_same_layout))
 
     @cached_property
     def _leaders(self) -> list[SSAValue]:
         return list(dict.fromkeys(self.tied.leaders.values()))
 
-    def _is_understood(self) -> bool:
-        """Whether the rules that derive the layouts give back those that the kernel has."""
+    def _can_derive_layouts(self) -> bool:
+        """Return whether deriving the encodings from the input's ctaLayout gives the input's own."""
         try:
             derived = self.tiled(self.original.cta).encodings
         except LayoutError:
             return False
         return len(derived) == len(self._leaders) and all(
-            _hold_alike(value, encoding_of(value), derived[leader])
+            _is_same_layout(value, encoding_of(value), derived[leader])
             for value, leader in self.tied.leaders.items()
             if derived[leader] != encoding_of(value)
         )
 
 
 class Tiling:
-    """The encodings of a class's tensors under one ctaLayout."""
+    """The encodings of a dot class's tensors under one ctaLayout."""
 
     def __init__(
         self, dots: DotClass, cta: CtaLayout, by_leader: Mapping[SSAValue, RegisterEncoding]
@@ -139,7 +142,7 @@ class Tiling:
 
     @property
     def dot_vgprs(self) -> int:
-        """What the largest dot's operands and result take, if all are live at once."""
+        """The VGPRs that the largest dot's operands and result take, if all are live at once."""
         return max(sum(map(self.vgprs, (dot.a, dot.b, dot.d))) for dot in self.dots.dot_ops)
 
 
@@ -153,7 +156,7 @@ def find_tensor_classes(ops: Sequence[Operation]) -> list[EncodingClass[Register
 
 
 def find_dot_classes(classes: Sequence[EncodingClass[RegisterEncoding]]) -> Iterator[DotClass]:
-    """Those of WMMA dots. An MFMA layout stays as it is."""
+    """Yield the tensor classes that contain WMMA dots. MFMA layouts are not tuned."""
     for tied in classes:
         dot_ops = [op for op in tied.ops if isinstance(op, Dot) and op.d in tied.leaders]
         if dot_ops and all(isinstance(encoding_of(dot.d), Wmma) for dot in dot_ops):
@@ -169,7 +172,7 @@ def shape_of(tensor: SSAValue) -> Shape:
 
 
 def wmma_in(encoding: RegisterEncoding) -> Wmma | None:
-    """The WMMA encoding that this one is, or is made from."""
+    """Return the WMMA encoding that `encoding` is or has as an ancestor, if any."""
     while isinstance(encoding, Slice | DotOperand):
         encoding = encoding.parent
     return encoding if isinstance(encoding, Wmma) else None
@@ -196,17 +199,17 @@ def _tie(
 def _free_conversions(
     classes: Sequence[EncodingClass[RegisterEncoding]],
 ) -> Iterator[Link[RegisterEncoding]]:
-    """A layout that a WMMA layout becomes without LDS moves along with it, where it can."""
+    """Yield links that make a conversion's other side follow a WMMA layout, so it needs no LDS."""
     for tied in classes:
         conversions = [op for op in tied.ops if isinstance(op, ttg.ConvertLayoutOp)]
         free = [op for op in conversions if conversion_of(op).path != "lds"]
         is_plain = not any(wmma_in(encoding_of(value)) for value in tied.leaders)
         if len(free) == 1 and is_plain and all(map(_can_follow, tied.ops)):
             ends = (free[0].src, free[0].result)
-            own, other = ends if ends[0] in tied.leaders else ends[::-1]
-            if isinstance(encoding_of(other), Wmma) and not tied.outside_argument():
-                old = (encoding_of(other), encoding_of(own))
-                yield Link(other, own, partial(following.carried, old=old, shape=shape_of(own)))
+            plain, wmma = ends if ends[0] in tied.leaders else ends[::-1]
+            if isinstance(encoding_of(wmma), Wmma) and not tied.outside_argument():
+                old = (encoding_of(wmma), encoding_of(plain))
+                yield Link(wmma, plain, partial(_converted_alike, old=old, shape=shape_of(plain)))
 
 
 def _links(op: Operation) -> Iterator[Link[RegisterEncoding]]:
@@ -214,39 +217,40 @@ def _links(op: Operation) -> Iterator[Link[RegisterEncoding]]:
         case tt.TransOp():
             order = op.order.get_values()
             inverse = [order.index(dim) for dim in range(len(order))]
-            forward = partial(following.transposed, shape=shape_of(op.src), order=order)
-            backward = partial(following.transposed, shape=shape_of(op.result), order=inverse)
+            forward = partial(_transposed, shape=shape_of(op.src), order=order)
+            backward = partial(_transposed, shape=shape_of(op.result), order=inverse)
             yield Link(op.src, op.result, forward, backward)
         case tt.ReshapeOp():
             old, new = shape_of(op.src), shape_of(op.result)
-            forward = partial(following.reshaped, shape=old, to=new)
-            yield Link(op.src, op.result, forward, partial(following.reshaped, shape=new, to=old))
+            forward = partial(_reshaped, shape=old, to=new)
+            yield Link(op.src, op.result, forward, partial(_reshaped, shape=new, to=old))
         case tt.JoinOp() | tt.SplitOp():
             pair, half = (op.result, op.lhs) if isinstance(op, tt.JoinOp) else (op.src, op.outLHS)
-            forward = partial(following.split, shape=shape_of(pair))
-            yield Link(pair, half, forward, partial(following.joined, shape=shape_of(half)))
+            forward = partial(_split, shape=shape_of(pair))
+            yield Link(pair, half, forward, partial(_joined, shape=shape_of(half)))
         case tt.ExpandDimsOp():
-            yield Link(op.result, op.src, partial(Slice, op.axis.value.data), following.parent)
+            yield Link(op.result, op.src, partial(Slice, op.axis.value.data), _parent_of)
         case tt.ReduceOp():
             sliced = partial(Slice, op.axis.value.data)
-            yield Link(op.srcs[0], op.outputs[0], sliced, following.parent)
+            yield Link(op.srcs[0], op.outputs[0], sliced, _parent_of)
         case tt.DotScaledOp():
             for operand, scale in enumerate((op.a_scale, op.b_scale)):
                 if scale is not None:
-                    scales = partial(following.scales, operand=operand, shape=shape_of(scale))
-                    yield Link(op.d, scale, scales)
+                    derive = partial(scale_encoding, operand=operand, shape=shape_of(scale))
+                    yield Link(op.d, scale, derive)
         case _:
             pass
 
 
 def _can_follow(op: Operation) -> bool:
+    """Return whether an op still works, with the same scratch, under another ctaLayout."""
     if mechanism_of(op) is Mechanism.DS:
         return True  # a local_alloc too, once it is split into an allocation and a store
-    if "atomic" in op.name and op.results and op.results[0].uses:
+    if scratch_rule(type(op)) == "atomic" and op.results[0].uses:
         return False  # its scratch would change
-    if op.name.startswith("amdg.scaled_upcast") or op.name == "ttg.fp4_to_fp":
+    if isinstance(op, _UPCASTS):
         return all(wmma_in(encoding_of(value)) for value in (*op.operands, *op.results))
-    return op.name.startswith(_ELEMENTWISE) or op.name in _TAKE_ANY_WARPS | _REFUSE_SWIZZLED_WARPS
+    return is_a(op, AnyWarpLayout) or is_a(op, UnswizzledWarpLayout)
 
 
 def _has_encoding(value: SSAValue) -> bool:
@@ -264,6 +268,128 @@ def _retiled(encoding: RegisterEncoding, cta: CtaLayout) -> RegisterEncoding:
     return replace(cast(Wmma, encoding), register=cta.register, warp=cta.warp)
 
 
-def _hold_alike(value: SSAValue, first: RegisterEncoding, second: RegisterEncoding) -> bool:
+def _is_same_layout(value: SSAValue, first: RegisterEncoding, second: RegisterEncoding) -> bool:
     shape = shape_of(value)
     return first == second or register_layout(first, shape) == register_layout(second, shape)
+
+
+def _transposed(encoding: RegisterEncoding, shape: Shape, order: Sequence[int]) -> Linear:
+    layout = register_layout(encoding, shape)
+    return Linear.of(layout.with_outs([layout.outs[dim] for dim in order]))
+
+
+def _reshaped(encoding: RegisterEncoding, shape: Shape, to: Shape) -> Linear:
+    layout, outs = register_layout(encoding, shape), tiling.tensor_dims(to)
+    row_major = layout.with_outs(layout.outs[::-1])
+    return Linear.of(LinearLayout(row_major.ins, outs[::-1]).with_outs(outs))
+
+
+def _joined(encoding: RegisterEncoding, shape: Shape) -> Linear:
+    halves = LinearLayout.identity(2, "register", f"dim{len(shape)}")
+    pair = halves * register_layout(encoding, shape)
+    return Linear.of(pair.with_outs(tiling.tensor_dims((*shape, 2))))
+
+
+def _split(encoding: RegisterEncoding, shape: Shape) -> Linear:
+    layout = register_layout(encoding, shape)
+    last = 1 << layout.out_bits - 1
+    ins = {name: [c for c in cs if (name, c) != ("register", last)] for name, cs in layout.ins}
+    if any(column & last for columns in ins.values() for column in columns):
+        raise LayoutError("the halves of a split must lie in one lane")
+    return Linear.of(LinearLayout(tuple((n, tuple(cs)) for n, cs in ins.items()), layout.outs[:-1]))
+
+
+def _converted_alike(
+    wmma: RegisterEncoding, old: tuple[RegisterEncoding, RegisterEncoding], shape: Shape
+) -> Linear:
+    """Return the encoding that differs from `wmma` as `old[1]` differs from `old[0]`."""
+    new, source, result = (register_layout(encoding, shape) for encoding in (wmma, *old))
+    moved = result.invert_and_compose(source).compose(new)
+    # A load or store in this layout may carry a promise that a lane's first elements are adjacent.
+    first = result.bases("register")[: gf2.log2(_WIDEST_RUN)]
+    kept = zip(first, moved.bases("register"), gf2.units(len(first)))
+    if not moved.is_surjective() or any(a != b for a, b, step in kept if max(a) == step):
+        raise LayoutError("the conversion cannot stay as it is")
+    return Linear.of(moved)
+
+
+def _parent_of(encoding: RegisterEncoding) -> RegisterEncoding:
+    if not isinstance(encoding, Slice):
+        raise LayoutError(f"{encoding} is not a slice")
+    return encoding.parent
+
+
+def scale_encoding(wmma: RegisterEncoding, operand: int, shape: Shape) -> Linear:
+    """Return the encoding that a scaled dot needs for one operand's scales.
+
+    Their shape ends in [M or N, K / 32]. A lane holds all the scales of its row. The operand's
+
+    upper sixteen lanes go along K, so here they take the rows of the warp's next instruction.
+    """
+    if not isinstance(wmma, Wmma) or wmma.rank != len(shape):
+        raise LayoutError("scales belong to a WMMA result of their own rank")
+    *batch, rows, columns = shape
+    data, depth = DotOperand(operand, wmma, 1), wmma.instr_shape[2]
+    layout = register_layout(data, (*batch, *((depth, rows) if operand else (rows, depth))))
+    across = wmma.rank - 2 + operand
+    register, lane, warp, block = (
+        [(*basis[:-2], basis[across], 0) for basis in layout.bases(level)]
+        for level in ("register", "lane", "warp", "block")
+    )
+    repeats = [basis for basis in register if any(basis)]
+    is_widest = wmma.tile_shape[operand] == max(wmma.tile_shape)
+    if is_widest and (paired := next((basis for basis in repeats if basis[-2]), None)):
+        lane[-1] = paired
+        repeats.remove(paired)
+    along_k = [(*(0,) * (wmma.rank - 1), step) for step in gf2.units(gf2.log2(columns))]
+    bases = {"register": along_k + repeats, "lane": lane, "warp": warp, "block": block}
+    return Linear.of(tiling.onto_shape(bases, shape))
+
+
+def cta_layouts(dots: DotClass) -> Iterator[CtaLayout]:
+    """Yield the candidate ctaLayouts of a class of dots, the unswizzled ones first.
+
+    Bit 0 of a warp's id names its SIMD pair. The pairs can read an operand from different
+    partitions only if that bit moves along the operand's own dimension, by a step that no other
+    warp bit makes. So candidates differ in how many warps share each dimension, and in the basis of
+    bit 0: one step separates one operand, and a step along both M and N separates both.
+    """
+    warp_bits = len(dots.wmma.warp)
+    bits = [gf2.log2(min(sizes)) for sizes in zip(*dots.grids)]
+    may_swizzle = not dots.refuses_swizzle
+    if sum(bits) < warp_bits:  # the smallest dot has too few tiles for the warps, come what may
+        bits, may_swizzle = [gf2.log2(max(sizes)) for sizes in zip(*dots.grids)], False
+    splits = [
+        (shares, dim, bit)
+        for shares in product(*(range(count + 1) for count in bits))
+        if sum(shares) == warp_bits
+        for dim in range(len(bits))
+        for bit in range(bits[dim] if shares[dim] else 0)
+    ]
+    for shares, dim, bit in splits:
+        yield _cta_layout_with(shares, dim, {dim: bit})
+    across = {len(bits) - 1: len(bits) - 2, len(bits) - 2: len(bits) - 1} if may_swizzle else {}
+    for shares, dim, bit in splits:
+        if (other := across.get(dim)) is not None and shares[other] < bits[other]:
+            for skew in range(bits[other]):
+                yield _cta_layout_with(shares, dim, {dim: bit, other: skew})
+
+
+def _cta_layout_with(shares: Sequence[int], split: int, steps: Mapping[int, int]) -> CtaLayout:
+    """Return the ctaLayout that has `shares[dim]` warp bits along each dimension.
+
+    Warp bit 0 counts towards dimension `split`, and moves by `1 << steps[dim]` tiles along `dim`.
+    """
+
+    def basis(moves: Mapping[int, int]) -> Basis:
+        return tuple(1 << moves[dim] if dim in moves else 0 for dim in range(len(shares)))
+
+    warp, register = [basis(steps)], list[Basis]()
+    for dim in reversed(range(len(shares))):
+        free = (bit for bit in range(shares[dim] + 1) if bit != steps.get(dim))
+        taken = [next(free) for _ in range(shares[dim] - (dim == split))]
+        warp += [basis({dim: bit}) for bit in taken]
+        extent = max([steps.get(dim, -1), *taken]) + 1
+        taken += [steps[dim]] if dim == split else []
+        register += [basis({dim: bit}) for bit in range(extent) if bit not in taken]
+    return CtaLayout(tuple(register), tuple(warp))

@@ -1,6 +1,6 @@
-"""Values whose encodings must change together, and how one's encoding gives the others'.
+"""Equivalence classes of values whose encodings must change together.
 
-Ties follow the data flow and never an alias: one `#shared` may serve unrelated buffers.
+Classes follow the data flow. They ignore aliases, since one `#shared` may serve unrelated buffers.
 """
 
 from __future__ import annotations
@@ -8,21 +8,22 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.disjoint_set import DisjointSet
 
 from gfxlds.analysis.ir import flow
+from gfxlds.dialects.traits import ControlFlow, is_a
 from gfxlds.layout.linear import LayoutError
 
 Encoding = TypeVar("Encoding")
 
-_PASSING = ("scf.", "cf.", "ttg.warp_specialize", "ttg.warp_yield", "tt.call", "tt.return")
-
 
 @dataclass(frozen=True)
 class Link(Generic[Encoding]):
-    """An op, such as a transpose, whose result's encoding is a function of its operand's."""
+    """A rule, as of a transpose, that derives one value's encoding from another's."""
 
     source: SSAValue
     target: SSAValue
@@ -32,19 +33,22 @@ class Link(Generic[Encoding]):
 
 @dataclass(frozen=True, eq=False)
 class EncodingClass(Generic[Encoding]):
+    """Values whose encodings all follow from one choice."""
+
     leaders: Mapping[SSAValue, SSAValue]
-    """For each value, one that stands for all those that have the very same encoding."""
+    """For each value, the representative of all the values that must have the same encoding."""
     links: Sequence[Link[Encoding]]
     ops: Sequence[Operation]
-    """Those that make or use the values, in program order, but for plain control flow."""
+    """The ops that make or use the values, in program order and without control flow."""
 
     def spread(
         self,
         seeds: Mapping[SSAValue, Encoding],
         agree: Callable[[SSAValue, Encoding, Encoding], bool] = lambda _, a, b: a == b,
     ) -> dict[SSAValue, Encoding]:
-        """Every leader's encoding, given some. Raises LayoutError if the links cannot all hold."""
-        known, count = dict(seeds), 0
+        """Derive every leader's encoding from `seeds`. Raises LayoutError if the links conflict."""
+        known = dict(seeds)
+        count = 0
         ends = [(self.leaders[link.source], self.leaders[link.target], link) for link in self.links]
         while count < len(known):
             count = len(known)
@@ -64,37 +68,45 @@ class EncodingClass(Generic[Encoding]):
         return next(filter(is_wanted, self.ops), None)
 
     def outside_argument(self) -> SSAValue | None:
-        """An argument that no call passes. Its type is part of the kernel's interface."""
+        """Return a value of the class that is an argument of the kernel, if there is one."""
         arguments = filter(flow.is_function_argument, self.leaders)
         return next((value for value in arguments if not flow.sources(value)), None)
 
 
 class EncodingClassBuilder(Generic[Encoding]):
-    """Collects the ties among the wanted values. Those of control flow it finds itself."""
+    """Groups the wanted values into classes.
+
+    It ties those that control flow passes on by itself.
+    """
 
     def __init__(self, ops: Sequence[Operation], is_wanted: Callable[[SSAValue], bool]) -> None:
         self._values = dict.fromkeys(filter(is_wanted, values_in(ops)))
-        self._same, self._related = _Sets(), _Sets()
+        self._same = DisjointSet(list(self._values))
+        self._related = DisjointSet(list(self._values))
         self._links: list[Link[Encoding]] = []
         self.touching = [
             (op, touched)
             for op in ops
-            if not op.name.startswith(_PASSING)
+            if not is_a(op, ControlFlow)
             and (touched := [v for v in (*op.operands, *op.results) if v in self._values])
         ]
         for value in self._values:
-            self.same([value, *flow.sources(value)])
+            self.same([value, *(v for v in flow.sources(value) if v in self._values)])
 
     def same(self, values: Sequence[SSAValue]) -> None:
-        self._same.join(values)
-        self._related.join(values)
+        """Record that the values must have the same encoding."""
+        for first, second in pairwise(values):
+            self._same.union_left(first, second)
+        self.related(values)
 
     def related(self, values: Sequence[SSAValue]) -> None:
-        self._related.join(values)
+        """Record that the values belong to one class, though their encodings may differ."""
+        for first, second in pairwise(values):
+            self._related.union_left(first, second)
 
     def link(self, link: Link[Encoding]) -> None:
         self._links.append(link)
-        self._related.join([link.source, link.target])
+        self.related([link.source, link.target])
 
     def classes(self) -> Iterator[EncodingClass[Encoding]]:
         find = self._related.find
@@ -108,31 +120,13 @@ class EncodingClassBuilder(Generic[Encoding]):
         for op, touched in self.touching:
             for root in dict.fromkeys(map(find, touched)):
                 ops[root].append(op)
-        return (EncodingClass(each, links[root], ops[root]) for root, each in leaders.items())
+        return (EncodingClass(members, links[root], ops[root]) for root, members in leaders.items())
 
 
 def values_in(ops: Iterable[Operation]) -> Iterator[SSAValue]:
-    """The results of the ops, and the arguments of their blocks."""
+    """Yield the results of the ops, and the arguments of their blocks."""
     for op in ops:
         yield from op.results
         for region in op.regions:
             for block in region.blocks:
                 yield from block.args
-
-
-class _Sets:
-    """Union-find."""
-
-    def __init__(self) -> None:
-        self._parents: dict[SSAValue, SSAValue] = {}
-
-    def find(self, value: SSAValue) -> SSAValue:
-        parents = self._parents
-        while (parent := parents.get(value, value)) is not value:
-            parents[value] = parents.get(parent, parent)
-            value = parents[value]
-        return value
-
-    def join(self, values: Sequence[SSAValue]) -> None:
-        for value in values[1:]:
-            self._parents[self.find(value)] = self.find(values[0])

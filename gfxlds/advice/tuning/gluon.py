@@ -1,4 +1,4 @@
-"""Encodings as the Gluon expressions that make them."""
+"""Writes encodings as the Gluon expressions that make them."""
 
 from __future__ import annotations
 
@@ -11,24 +11,26 @@ from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, RegisterE
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 
 IMPORT = "from triton.experimental.gluon import language as gl"
-"""All that the expressions need."""
+"""The only import that the expressions need."""
 
 
 _WIDTH = 88
 
 Extents = Sequence[tuple[int, str | None]]
-"""A tile's last dimensions: each one's size, and how the kernel spells that."""
+"""The size of each of a tile's last dimensions, with the kernel's expression for that size."""
 
 
 def gluon_of(
     encoding: RegisterEncoding | SharedEncoding, extents: Extents = (), alias: str = "gl"
 ) -> str:
-    """One line of Python. Raises LayoutError for the rotating swizzle, which Gluon lacks."""
+    """Return an encoding as one line of Gluon. Raises LayoutError if Gluon has no such layout."""
     return _expression(encoding, extents).line(alias)
 
 
 def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
-    """A module's statement. Triton's cache overlooks a change to a global that is no constexpr."""
+    """Return a statement that defines a global layout, as a constexpr so that Triton's cache sees
+    it.
+    """
     return _expression(encoding).wrapped(f"{name} = gl.constexpr(") + ")"
 
 
@@ -36,11 +38,11 @@ def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
 class _Call:
     name: str
     arguments: Sequence[tuple[str, object]]
-    """Each after its `keyword=`, if it has one."""
+    """Each argument's value, after its `keyword=` or an empty string."""
 
     @staticmethod
     def to(name: str, *arguments: object, **keywords: object) -> _Call:
-        """A keyword whose value is () is left to its default."""
+        """Return a call with these arguments, leaving out each keyword whose value is ()."""
         named = [(f"{key}=", value) for key, value in keywords.items() if value != ()]
         return _Call(name, [*(("", value) for value in arguments), *named])
 
@@ -107,7 +109,7 @@ def _expression(encoding: RegisterEncoding | SharedEncoding, extents: Extents = 
                 "SwizzledSharedLayout", *phases, encoding.order, cga_layout=encoding.cga
             )
         case Padded() if encoding.is_in_order and not encoding.block:
-            identity = *_in_names(encoding, extents), encoding.order
+            identity = *_named_padding_and_shape(encoding, extents), encoding.order
             return _Call.to("PaddedSharedLayout.with_identity_for", *identity)
         case Padded():
             bases = encoding.offset, encoding.cga
@@ -134,8 +136,8 @@ def _text(value: object) -> str:
     return f"[{', '.join(map(_text, value))}]" if isinstance(value, tuple) else str(value)
 
 
-def _in_names(encoding: Padded, extents: Extents) -> tuple[object, object]:
-    """Its padding and shape. An interval of one row is named too."""
+def _named_padding_and_shape(encoding: Padded, extents: Extents) -> tuple[object, object]:
+    """Return an encoding's padding and shape, in the kernel's names where it has them."""
     known = [*[(0, None)] * encoding.rank, *extents][-encoding.rank :]
     shape: list[object] = []
     for size, (whole, name) in zip(encoding.shape, known):

@@ -1,33 +1,37 @@
-"""Whether Triton 3.9.0 compiles a new layout, and the kernel still means what it did."""
+"""Checks that Triton 3.9.0 compiles a new layout, and that the kernel keeps its meaning."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.buffer_classes import Retyping
-from gfxlds.advice.tuning.dot_classes import Tiling
+from gfxlds.advice.tuning.dot_classes import Tiling, encoding_of, shape_of
+from gfxlds.advice.tuning.encoding_classes import EncodingClass
 from gfxlds.advice.tuning.priced_plans import async_copy_of
-from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
+from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
+from gfxlds.dialects.traits import BuildsIndices, is_a
 from gfxlds.dialects.types import MemDescType
-from gfxlds.layout import gf2
+from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import can_transpose_subslice
+from gfxlds.layout.registers import RegisterEncoding, register_layout
 from gfxlds.target import Target
 from gfxlds.transfer import first_error
 from gfxlds.transfer.async_copy import async_problems, plan_async
+from gfxlds.transfer.direct import DirectLoad, coalesced_pointers
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 
 
 def is_legal_retyping(space: SearchSpace, retyping: Retyping, target: Target) -> bool:
-    """Raises LayoutError where the encoding does not fit some view at all."""
+    """Return whether every view and copy accepts a buffer's new encoding. May raise LayoutError."""
     buffers = retyping.buffers
     views: dict[MemDesc, SSAValue] = {
         retyping.memdesc(value): value
@@ -41,18 +45,22 @@ def is_legal_retyping(space: SearchSpace, retyping: Retyping, target: Target) ->
         if transfer.event.mechanism is Mechanism.ASYNC
     )
     return (
-        all(_is_sound(new, memdesc_of(value)) for new, value in views.items())
-        and all(_takes_view(op, retyping) for op in buffers.tied.ops if isinstance(op, ttg.ViewOp))
+        all(_is_legal_memdesc(new, memdesc_of(value)) for new, value in views.items())
         and all(
-            _serves_tdm(space, copy, retyping.memdesc(memdesc), signals)
+            _is_legal_view(op, retyping) for op in buffers.tied.ops if isinstance(op, ttg.ViewOp)
+        )
+        and all(
+            _is_legal_tdm_copy(space, copy, retyping.memdesc(memdesc), signals)
             for copy, memdesc, signals in tdm
         )
-        and all(_serves_async(space, s, retyping.memdesc(s.memdesc), target) for s in copying)
+        and all(
+            _is_legal_async_copy(space, s, retyping.memdesc(s.memdesc), target) for s in copying
+        )
     )
 
 
 def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
-    """No warp may repeat another's work, nor need more registers than it can have."""
+    """Return whether a ctaLayout repeats no more matrix work, and its dots fit in the registers."""
     old, dot_ops = tiling.dots.original, tiling.dots.dot_ops
     warps_per_simd = target.warps_per_simd(num_warps(dot_ops[0]))
     return all(tiling.vgprs(dot.d) <= old.vgprs(dot.d) for dot in dot_ops) and (
@@ -60,8 +68,8 @@ def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
     )
 
 
-def _is_sound(new: MemDesc, old: MemDesc) -> bool:
-    """Triton sizes some partitioned buffers too small. Long intervals space slots unevenly."""
+def _is_legal_memdesc(new: MemDesc, old: MemDesc) -> bool:
+    """Return whether Triton allocates a memdesc correctly, with its slots evenly spaced."""
     return (
         new.layout.bases("block") == old.layout.bases("block")
         and (new.shape != new.alloc_shape or new.buffer_bytes >= new.needed_bytes)
@@ -70,33 +78,16 @@ def _is_sound(new: MemDesc, old: MemDesc) -> bool:
     )
 
 
-def _takes_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
+def _is_legal_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
     source = retyping.memdesc(op.src)
-    encoding = source.encoding
-    if isinstance(op, ttg.MemDescTransOp):
-        return not source.is_subslice or can_transpose_subslice(encoding)
-    if isinstance(op, ttg.MemDescSubsliceOp):
-        return (
-            not (source.padding and len(source.shape) > encoding.rank)
-            and (source.partitions == 1 or source.layout.is_injective())
-            and _cuts_cleanly(retyping.memdesc(op.result))
-        )
-    return True
+    is_partitioned_slice = isinstance(op, ttg.MemDescSubsliceOp) and source.partitions > 1
+    if is_partitioned_slice and not source.layout.is_injective():
+        return False  # Triton's verifier accepts this, but its lowering aborts.
+    return op.accepts(source, retyping.memdesc(op.result))
 
 
-def _cuts_cleanly(memdesc: MemDesc) -> bool:
-    """From one subslice to another, Triton can flip only one bit of the offset."""
-    rank = memdesc.encoding.rank
-    places = (
-        memdesc.place_of([step * (other == dim) for other in range(rank)]) or 0
-        for dim, (size, whole) in enumerate(zip(memdesc.shape[-rank:], memdesc.tile_shape))
-        for step in gf2.units(gf2.log2(whole // size), gf2.log2(size))
-    )
-    return all((place % memdesc.slot_elements).bit_count() <= 1 for place in places)
-
-
-def _serves_tdm(space: SearchSpace, old: TdmCopy, memdesc: MemDesc, signals: bool) -> bool:
-    """Waits and barriers must still count the same instructions and arrivals."""
+def _is_legal_tdm_copy(space: SearchSpace, old: TdmCopy, memdesc: MemDesc, signals: bool) -> bool:
+    """Return whether TDM can fill `memdesc`, with the counts that waits and mbarriers rely on."""
     new = replace(old, memdesc=memdesc)
     if first_error(tdm_problems(new)):
         return False
@@ -110,12 +101,76 @@ def _serves_tdm(space: SearchSpace, old: TdmCopy, memdesc: MemDesc, signals: boo
     )
 
 
-def _serves_async(space: SearchSpace, transfer: Transfer, memdesc: MemDesc, target: Target) -> bool:
-    """A narrower copy would cost on the global side, which the model does not see."""
-    old, new = (async_copy_of(transfer, each) for each in (memdesc_of(transfer.memdesc), memdesc))
+def _is_legal_async_copy(
+    space: SearchSpace, transfer: TensorTransfer, memdesc: MemDesc, target: Target
+) -> bool:
+    """Return whether an async copy can fill `memdesc`, in no more instructions than before.
+
+    A narrower copy would be slower on the global side, which the model does not see.
+    """
+    old, new = (
+        async_copy_of(transfer, filled) for filled in (memdesc_of(transfer.memdesc), memdesc)
+    )
     if first_error(async_problems(new, target)):
         return False
     if first_error(async_problems(old, target)):
         return True
     before, after = plan_async(old, target).count, plan_async(new, target).count
     return after == before if space.counts_async_instructions else after <= before
+
+
+def direct_load(space: SearchSpace, transfer: TensorTransfer) -> DirectLoad:
+    """Return a transfer as a direct-to-LDS load, with the input's layouts."""
+    load = async_copy_of(transfer, memdesc_of(transfer.memdesc)).direct(space.target)
+    assert load is not None
+    return load
+
+
+def pointer_encodings(space: SearchSpace, retyping: Retyping) -> dict[SSAValue, RegisterEncoding]:
+    """Return the new encodings that the pointers of a buffer's direct-to-LDS loads need.
+
+    Raises LayoutError if no encoding works, or if it would reach anything but these loads.
+    """
+    transfers = space.direct_loads[retyping.buffers]
+    encodings: dict[SSAValue, RegisterEncoding] = {}
+    for transfer in transfers:
+        old = direct_load(space, transfer)
+        new = replace(old, memdesc=retyping.memdesc(transfer.memdesc))
+        if not _is_legal_direct_load(new, old) and transfer.tensor not in encodings:
+            tied = space.tensor_class_of(transfer.tensor)
+            warps = old.pointers.in_size("warp")
+            layout = coalesced_pointers(new.memdesc, old.run, space.target.lanes, warps)
+            if not layout or not _feeds_only(tied, [load.op for load in transfers]):
+                raise LayoutError("the pointers cannot follow the buffer")
+            spread = tied.spread({tied.leaders[transfer.tensor]: layout})
+            if spread.keys() != set(tied.leaders.values()):
+                raise LayoutError("some layouts do not follow from the pointers'")
+            encodings |= {value: spread[leader] for value, leader in tied.leaders.items()}
+    for transfer in transfers:
+        old, tensor = direct_load(space, transfer), transfer.tensor
+        pointers = register_layout(encodings.get(tensor) or encoding_of(tensor), shape_of(tensor))
+        new = replace(old, memdesc=retyping.memdesc(transfer.memdesc), pointers=pointers)
+        if not _is_legal_direct_load(new, old):
+            raise LayoutError("a direct-to-LDS load cannot fill this layout")
+    return encodings
+
+
+def pointer_layouts(space: SearchSpace, retyping: Retyping) -> dict[Operation, RegisterEncoding]:
+    """Return each new layout of pointers, keyed by the first load that needs it."""
+    first: dict[RegisterEncoding, Operation] = {}
+    for load in reversed(space.direct_loads[retyping.buffers]):
+        if load.tensor in retyping.pointers:
+            first[retyping.pointers[load.tensor]] = load.op
+    return {op: layout for layout, op in first.items()}
+
+
+def _is_legal_direct_load(new: DirectLoad, old: DirectLoad) -> bool:
+    """Return whether a load is valid and as wide as before, since waits count its instructions."""
+    return not any(new.problems()) and new.run == old.run
+
+
+def _feeds_only(tied: EncodingClass[RegisterEncoding], loads: Sequence[Operation]) -> bool:
+    follow = (
+        op in loads or is_a(op, BuildsIndices) or op.dialect_name() == "arith" for op in tied.ops
+    )
+    return all(follow) and not tied.outside_argument()

@@ -1,4 +1,4 @@
-"""What the user calls a buffer or a dot's result, and where it is."""
+"""The names and places by which the tuner's output refers to ops."""
 
 from __future__ import annotations
 
@@ -13,20 +13,21 @@ _MAX_NAME = 48
 
 
 def variable_of(op: Operation, fallback: str) -> str:
-    """An ASCII identifier, whatever the dump says."""
-    given = source_of(op).variable or op.results[0].name_hint or ""
-    name = re.sub(r"[^0-9A-Za-z]+", "_", given).strip("_")[:_MAX_NAME]
+    """Return an ASCII identifier for an op's result, from the user's variable if possible."""
+    variable = source_of(op).variable or op.results[0].name_hint or ""
+    name = re.sub(r"[^0-9A-Za-z]+", "_", variable).strip("_")[:_MAX_NAME]
     if not name:
         return f"{fallback}_{position_of(op).line}"
     return f"{fallback}_{name}" if name[0].isdigit() else name
 
 
 def mention(op: Operation) -> str:
+    """Return a phrase such as "tt.dot on line 12"."""
     return f"{name_of(op)} on line {position_of(op).line}"
 
 
 def place_of(op: Operation) -> str:
-    """Safe to put in a comment."""
+    """Return an op's source file and line, in characters that are safe in a Python comment."""
     source = source_of(op)
     if not source.file or not source.line:
         return f"line {position_of(op).line} of the dump"

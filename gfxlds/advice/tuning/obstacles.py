@@ -1,4 +1,4 @@
-"""Why the accesses that are still slow are so, and what the kernel's author can do about it."""
+"""Explains why some accesses are still slow after tuning, and what the author can do about it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.dot_classes import DotClass
-from gfxlds.advice.tuning.finalists import Result
 from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.records import Obstacle
-from gfxlds.advice.tuning.rules import Choice
-from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
+from gfxlds.advice.tuning.search_space import Choice, SearchSpace, TensorTransfer
+from gfxlds.advice.tuning.versions import Version
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.scratch import scratch_rule
 from gfxlds.dialects import ttg
@@ -23,7 +22,7 @@ from gfxlds.report.findings import weighted_loss
 from gfxlds.report.records import AccessRow
 
 _NOTABLE_SHARE = 0.02
-"""Of the weighted cycles. A smaller loss outside the hot loop is not worth the reader's time."""
+"""The least share of the weighted cycles for which a loss outside the hot loop is reported."""
 
 
 class _Cause(NamedTuple):
@@ -35,21 +34,23 @@ class _Cause(NamedTuple):
 
 def obstacles(
     space: SearchSpace,
-    result: Result,
+    result: Version,
     limit: str,
-    passed_over: Sequence[Result],
+    passed_over: Sequence[Version],
     choices: Collection[Choice],
 ) -> list[Obstacle]:
-    """The dearest first. Where a result in `passed_over` is faster, its price is the reason.
+    """Return the reasons why accesses are slower than ideal, the most expensive first.
 
-    `limit` is the limit on LDS in words, and `choices` holds what the search could change.
+    `limit` is the limit on LDS in words, and `choices` holds what the search could change. If a
+
+    version in `passed_over` makes an access faster, its regressions are the reason.
     """
     rows, hot = result.rows, result.report.hot_loop
     notable = _NOTABLE_SHARE * result.report.weighted_cycles
     transfers = {
         transfer.op: (buffers, transfer)
-        for buffers, each in space.transfers.items()
-        for transfer in each
+        for buffers, of_class in space.transfers.items()
+        for transfer in of_class
     }
     losses: dict[tuple[_Cause, object], dict[Operation, int]] = defaultdict(dict)
     for op, row in rows.items():
@@ -60,12 +61,14 @@ def obstacles(
         if any(
             op in r.rows and r.rows[op].weighted_cycles < row.weighted_cycles for r in passed_over
         ):
-            losses[_PRICE, None][op] = loss
+            losses[_PASSED_OVER, None][op] = loss
         elif op in transfers and transfers[op][0] not in choices and space.is_gluon:
             losses[_NOT_CHOSEN, (row.name, row.source_file, row.source_line)][op] = loss
         else:
             causes = (
-                _causes(space, result, *transfers[op], limit) if op in transfers else _outside(op)
+                _causes(space, result, *transfers[op], limit)
+                if op in transfers
+                else _causes_without_buffer(op)
             )
             for cause in causes:
                 losses[cause, (row.name, row.source_file, row.source_line)][op] = loss
@@ -73,8 +76,8 @@ def obstacles(
     return [_obstacle(space, cause, list(ops)) for (cause, _), ops in ranked]
 
 
-def nothing_to_gain(space: SearchSpace, result: Result) -> Obstacle:
-    """For a kernel that is left as it was, with no slow access to blame."""
+def nothing_to_gain(space: SearchSpace, result: Version) -> Obstacle:
+    """Return the reason why a kernel that has no slow access is left unchanged."""
     ops = list(result.rows)
     if any(row.cycles for row in result.rows.values()):
         cause = _Cause("at-the-limit", "The accesses already keep LDS as busy as it can be.")
@@ -102,7 +105,7 @@ def _obstacle(space: SearchSpace, cause: _Cause, ops: list[Operation]) -> Obstac
 
 
 def _causes(
-    space: SearchSpace, result: Result, buffers: BufferClass, transfer: Transfer, limit: str
+    space: SearchSpace, result: Version, buffers: BufferClass, transfer: TensorTransfer, limit: str
 ) -> Iterator[_Cause]:
     row = result.rows[transfer.op]
     is_shared = any(slot.partition_conflict for slot in row.slots)
@@ -118,8 +121,8 @@ def _causes(
         yield _NARROW
 
 
-def _outside(op: Operation) -> Iterator[_Cause]:
-    """For an op that reaches no buffer of a `local_alloc`. A barrier is as fast as it can be."""
+def _causes_without_buffer(op: Operation) -> Iterator[_Cause]:
+    """Yield the cause for a slow op that uses no `local_alloc`. An mbarrier op has none."""
     if isinstance(op, ttg.ConvertLayoutOp):
         yield _SCRATCH
     elif scratch_rule(type(op)):
@@ -128,8 +131,8 @@ def _outside(op: Operation) -> Iterator[_Cause]:
         yield _Cause("layout-fixed", "The buffer's layout must stay: no local_alloc here makes it.")
 
 
-def _is_narrow(row: AccessRow, transfer: Transfer) -> bool:
-    """Whether it would be slower than ideal even with every port."""
+def _is_narrow(row: AccessRow, transfer: TensorTransfer) -> bool:
+    """Return whether an access would be slower than ideal even if it could use every port."""
     return (row.bank_cycles or 0) > min(num_warps(transfer.op), transfer.event.target.ports) * (
         row.ideal_cycles or 0
     )
@@ -247,7 +250,7 @@ _COLLECTIVE = _Cause(
     "lay the warps across the axis, so that the op stays within each warp",
     "use a smaller num_warps, so that more of the op stays within each warp",
 )
-_PRICE = _Cause("too-dear", "Faster layouts exist, and were passed over for their price.")
+_PASSED_OVER = _Cause("too-dear", "Faster layouts exist, and were passed over for their price.")
 _NOT_CHOSEN = _Cause("layout-fixed", "This buffer was not among those that could change.")
 _NARROW = _Cause(
     "narrow",

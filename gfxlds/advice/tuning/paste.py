@@ -1,4 +1,4 @@
-"""The new layouts as a piece of Gluon, with a comment on where each goes."""
+"""Writes the new layouts as Gluon to paste, with a comment on where each one goes."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, count
 
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Tiling, encoding_of, wmma_in
 from gfxlds.advice.tuning.editing.plan import EditPlan, Variable
+from gfxlds.advice.tuning.legality import pointer_layouts
 from gfxlds.advice.tuning.names import place_of, variable_of
-from gfxlds.advice.tuning.pointers import pointer_layouts
-from gfxlds.advice.tuning.rewrite import split_allocs
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.dialects import ttg
+from gfxlds.advice.tuning.versions import split_allocs
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import SharedEncoding
 
 _WIDTH = 88
-_NAME_THEIR_LAYOUT = ("ttg.local_load", "ttg.convert_layout", "tt.load", "amdg.buffer_load")
+_TAKE_A_LAYOUT = (ttg.LocalLoadOp, ttg.ConvertLayoutOp, tt.LoadOp, amdg.BufferLoadOp)
 
 
 @dataclass(frozen=True)
@@ -34,29 +35,29 @@ class _Layout:
 
 
 def paste(space: SearchSpace, trial: Trial, plan: EditPlan) -> str:
-    layouts = [
-        *(x for t in trial.tensors.tilings.values() for x in _of_tiling(space, t, plan)),
-        *(x for o in trial.candidates.values() for x in _of_buffers(space, o.retyping, plan)),
-    ]
+    layouts: list[_Layout] = []
+    for tiling in trial.tensors.changed:
+        layouts += _of_tiling(space, tiling, plan)
+    for candidate in trial.changed:
+        layouts += _of_buffers(space, candidate.retyping, plan)
     if not layouts:
         return "# No layout changes.\n"
     named = _named(layouts)
-    taken_over = _taken_over(named, set(_kept_variables(trial, plan)))
-    blocks = [f"{_comment(_heading(space, taken_over))}\n{gluon.IMPORT}"]
-    blocks += [f"{_comment(x.use)}\n{gluon.definition(n, x.encoding)}" for n, x in named.items()]
-    redefined = {v.name: name for v, name in taken_over.items() if not v.is_parameter}
+    redefinable = _redefinable(named, set(_kept_variables(trial, plan)))
+    blocks = [f"{_comment(_heading(space, redefinable))}\n{gluon.IMPORT}"]
+    for name, layout in named.items():
+        blocks.append(f"{_comment(layout.use)}\n{gluon.definition(name, layout.encoding)}")
+    redefined = {v.name: name for v, name in redefinable.items() if not v.is_parameter}
     if aliases := [f"{old} = {new}" for old, new in redefined.items() if old != new]:
         blocks.append("\n".join(aliases))
-    blocks += [
-        _comment(_split_advice(alloc)) for alloc in split_allocs(trial.tensors.tilings.values())
-    ]
+    blocks += [_comment(_split_advice(alloc)) for alloc in split_allocs(trial.tensors.changed)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _heading(space: SearchSpace, taken_over: Mapping[Variable, str]) -> str:
-    defined = ", ".join(v.name for v in taken_over if not v.is_parameter)
-    passed = ", ".join(f"{v.name}={name}" for v, name in taken_over.items() if v.is_parameter)
-    if taken_over:
+def _heading(space: SearchSpace, redefinable: Mapping[Variable, str]) -> str:
+    defined = ", ".join(v.name for v in redefinable if not v.is_parameter)
+    passed = ", ".join(f"{v.name}={name}" for v, name in redefinable.items() if v.is_parameter)
+    if redefinable:
         replacing = f", in place of the definitions of {defined}" if defined else ""
         passing = f", and launch the kernel with {passed}" if passed else ""
         warning = " Any other kernel that uses those gets them too, unchecked." if defined else ""
@@ -71,7 +72,7 @@ def _heading(space: SearchSpace, taken_over: Mapping[Variable, str]) -> str:
 
 def _of_buffers(space: SearchSpace, retyping: Retyping, plan: EditPlan) -> Iterator[_Layout]:
     buffers = retyping.buffers
-    for alloc in () if retyping.is_original else buffers.allocs:
+    for alloc in buffers.allocs:
         name = variable_of(alloc, "buffer")
         use = f"The layout of {name} ({place_of(alloc)})"
         if buffers.has_host_descriptor:
@@ -86,25 +87,23 @@ def _of_buffers(space: SearchSpace, retyping: Retyping, plan: EditPlan) -> Itera
 
 
 def _of_tiling(space: SearchSpace, tiling: Tiling, plan: EditPlan) -> Iterator[_Layout]:
-    if tiling.is_original:
-        return
     dot = tiling.dots.dot_ops[0]
     name, result = variable_of(dot, "dot"), tiling.encoding(dot.d)
     parents = map(wmma_in, tiling.encodings.values())
-    others = [each for each in dict.fromkeys(parents) if each and each != result]
+    others = [wmma for wmma in dict.fromkeys(parents) if wmma and wmma != result]
     use = f"The layout of {name} ({place_of(dot)}), and the parent of its operands and slices."
     yield _Layout(name, result, use, None if others else plan.variable(dot))
     for wmma in others:
         use = f"In place of the WMMA layout that has instr_shape {list(wmma.instr_shape)}."
         yield _Layout(f"{name}_k{wmma.instr_shape[2]}", wmma, use)
     if space.is_gluon:
-        yield from _written_out(tiling)
+        yield from _explicit_layouts(tiling)
 
 
-def _written_out(tiling: Tiling) -> Iterator[_Layout]:
-    """Gluon infers the layouts of transposes and reshapes, but not those that feed them."""
+def _explicit_layouts(tiling: Tiling) -> Iterator[_Layout]:
+    """Yield the layouts that Gluon cannot infer: those that feed a transpose or a reshape."""
     for op in tiling.dots.tied.ops:
-        value = op.results[0] if op.name in _NAME_THEIR_LAYOUT else None
+        value = op.results[0] if isinstance(op, _TAKE_A_LAYOUT) else None
         if value and value in tiling.dots.tied.leaders and not wmma_in(encoding_of(value)):
             name = variable_of(op, "tensor")
             use = f"The layout of {name} ({place_of(op)}), unless the kernel derives it."
@@ -112,18 +111,17 @@ def _written_out(tiling: Tiling) -> Iterator[_Layout]:
 
 
 def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
-    """An unrolled loop repeats a layout under one name; other namesakes are numbered."""
+    """Give each distinct layout a unique name. An unrolled loop repeats one layout many times."""
     named: dict[str, _Layout] = {}
     for layout in dict.fromkeys(layouts):
-        name, count = f"{layout.stem}_layout", 1
-        while name in named:
-            name = f"{layout.stem}_layout_{(count := count + 1)}"
+        numbered = (f"{layout.stem}_layout_{number}" for number in count(2))
+        name = next(n for n in chain([f"{layout.stem}_layout"], numbered) if n not in named)
         named[name] = layout
     return named
 
 
-def _taken_over(named: Mapping[str, _Layout], kept: set[Variable | None]) -> dict[Variable, str]:
-    """The user's variables that can simply be redefined: all their uses want one new layout."""
+def _redefinable(named: Mapping[str, _Layout], kept: set[Variable | None]) -> dict[Variable, str]:
+    """Return the user's variables whose uses all need one new layout, with that layout's name."""
     uses: dict[Variable, dict[object, str]] = defaultdict(dict)
     for name, layout in named.items():
         if layout.variable and layout.variable not in kept and layout.variable.name != "gl":
@@ -140,8 +138,9 @@ def _kept_variables(trial: Trial, plan: EditPlan) -> Iterator[Variable | None]:
     for buffers, candidate in trial.candidates.items():
         if candidate.retyping.is_original:
             yield from map(plan.variable, buffers.allocs)
-    dot_classes = [f for f, t in trial.tensors.tilings.items() if t.is_original]
-    yield from (plan.variable(dots.dot_ops[0]) for dots in dot_classes)
+    for dots, tiling in trial.tensors.tilings.items():
+        if tiling.is_original:
+            yield plan.variable(dots.dot_ops[0])
 
 
 def _split_advice(alloc: ttg.LocalAllocOp) -> str:

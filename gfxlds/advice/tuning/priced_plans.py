@@ -1,53 +1,61 @@
-"""The instructions that Triton would give an access, priced wherever its buffer may land."""
+"""Caches of the instructions that Triton would give an access or a scratch op, and their cycles."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gfxlds.advice.tuning.search_space import Transfer
+from gfxlds import scratch
+from gfxlds.advice.tuning.search_space import TensorTransfer
 from gfxlds.analysis.triton import copies
-from gfxlds.analysis.triton.plans import triton_plan
+from gfxlds.analysis.triton.plans import scratch_plan, triton_plan
 from gfxlds.cost.model import price
-from gfxlds.layout.linear import LinearLayout
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.types import element_bits
+from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc, View
+from gfxlds.scratch import ScratchSteps, conversion_traffic, reduction_traffic
 from gfxlds.selection.addressing import split_addresses, traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
 from gfxlds.transfer.async_copy import AsyncCopy
 
 
-class Price(NamedTuple):
+class PlanPrice(NamedTuple):
     cycles: int
     has_bank_conflict: bool
     is_aligned: bool
 
 
 class PricedPlan:
+    """The instructions of one access, with a cache of their price at each place in LDS."""
+
     def __init__(self, plan: Plan, target: Target) -> None:
         self.plan, self._target = plan, target
         self._slot_bytes = plan.access.byte_offset((1 << plan.access.offset_bits) - 1) + 8
-        self._prices: dict[object, Price] = {}
+        self._prices: dict[object, PlanPrice] = {}
 
     @cached_property
     def address_vgprs(self) -> int:
         return len(split_addresses(self.plan).registers)
 
-    def at(self, view: View) -> Price:
-        if (key := self._essence(view)) not in self._prices:
+    def at(self, view: View) -> PlanPrice:
+        if (key := self._cache_key(view)) not in self._prices:
             cost = price(traffic_of(self.plan, view), self._target)
             has_conflict = cost.bank_cycles > cost.conflict_free_bank_cycles
-            self._prices[key] = Price(cost.cycles, has_conflict, self.plan.is_aligned(view))
+            self._prices[key] = PlanPrice(cost.cycles, has_conflict, self.plan.is_aligned(view))
         return self._prices[key]
 
-    def at_best(self, origin: int = 0) -> Price:
-        """With each buffer at the start of a physical partition."""
+    def at_best(self, origin: int = 0) -> PlanPrice:
+        """Return the price if each buffer starts on a partition boundary."""
         count, size = self.plan.access.partitions, self._target.partition_bytes
         return self.at(View.apart(count, self._slot_bytes, size).sliced(origin))
 
-    def _essence(self, view: View) -> object:
-        """All that a price depends on. Within one partition, only a base's bank matters."""
+    def _cache_key(self, view: View) -> object:
+        """Return what a price depends on. Within one partition, only a base's bank matters."""
         size, row = self._target.partition_bytes, self._target.port_bytes_per_cycle
         first = view.bases_bytes[0]
         shift = first - first % self.plan.instruction.bytes
@@ -60,16 +68,19 @@ class PricedPlan:
 
 
 class PricedPlans:
-    """Plans each distinct access once."""
+    """A cache that plans each distinct access once."""
 
     def __init__(self, target: Target, transposed_loads: bool = True) -> None:
         self.target, self._transposed_loads = target, transposed_loads
         self._plans: dict[object, PricedPlan] = {}
 
     def of_transfer(
-        self, transfer: Transfer, registers: LinearLayout, memdesc: MemDesc
+        self, transfer: TensorTransfer, registers: LinearLayout, memdesc: MemDesc
     ) -> PricedPlan:
-        """Raises LayoutError if no instruction can make it."""
+        """Return a transfer's plan under these layouts.
+
+        Raises LayoutError if no instruction fits.
+        """
         event = transfer.event
         key = (
             event.mechanism,
@@ -84,5 +95,70 @@ class PricedPlans:
         return self._plans[key]
 
 
-def async_copy_of(transfer: Transfer, memdesc: MemDesc) -> AsyncCopy:
+def async_copy_of(transfer: TensorTransfer, memdesc: MemDesc) -> AsyncCopy:
     return replace(copies.async_copy(transfer.op), memdesc=memdesc, contiguity=transfer.contiguity)
+
+
+ScratchUser = ttg.ConvertLayoutOp | tt.ReduceOp
+
+
+class ScratchTransfer(NamedTuple):
+    priced: PricedPlan
+    rounds: int
+    start_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class ScratchUse:
+    """What a conversion or a reduction does in LDS under some register layouts."""
+
+    size_bytes: int = 0
+    transfers: Sequence[ScratchTransfer] = ()
+    barriers: int = 0
+    """The barriers inside the op, plus the one that Triton nearly always adds before it."""
+    aborts_triton: bool = False
+
+
+class ScratchUses:
+    """A cache that plans each distinct conversion or reduction once."""
+
+    def __init__(self, target: Target, has_barriers: bool) -> None:
+        self._target, self._has_barriers = target, has_barriers
+        self._scratch_uses: dict[object, ScratchUse] = {}
+
+    def __len__(self) -> int:
+        return len(self._scratch_uses)
+
+    def of(self, op: ScratchUser, layouts: Sequence[LinearLayout]) -> ScratchUse:
+        """Return an op's use of LDS, given the layouts of its operand and a conversion's result."""
+        widths = tuple(element_bits(operand.type) for operand in op.operands)
+        how = op.axis.value.data if isinstance(op, tt.ReduceOp) else op.force_warp_shuffle
+        if (key := (how, widths, *layouts)) not in self._scratch_uses:
+            try:
+                self._scratch_uses[key] = self._plan(op, layouts, widths)
+            except LayoutError:
+                self._scratch_uses[key] = ScratchUse(aborts_triton=True)
+        return self._scratch_uses[key]
+
+    def _plan(
+        self, op: ScratchUser, layouts: Sequence[LinearLayout], widths: Sequence[int]
+    ) -> ScratchUse:
+        target = self._target
+        if isinstance(op, tt.ReduceOp):
+            question = layouts[0], op.axis.value.data, widths, target
+            size_bytes = scratch.reduction_bytes(*question)
+            return self._use(size_bytes, reduction_traffic(*question) if size_bytes else ())
+        is_forced = op.force_warp_shuffle is not None
+        conversion = scratch.plan_conversion(layouts[0], layouts[1], widths[0], target, is_forced)
+        steps = conversion_traffic(conversion.staging) if conversion.staging else ()
+        return self._use(conversion.scratch_bytes, steps, conversion.triton_abort is not None)
+
+    def _use(self, size_bytes: int, steps: ScratchSteps, aborts_triton: bool = False) -> ScratchUse:
+        transfers = [
+            ScratchTransfer(PricedPlan(plan, self._target), rounds, step.start_bytes)
+            for step, rounds in Counter(steps).items()
+            if step and step.access
+            for plan in [scratch_plan(step.access, step.is_vectorised, self._target)]
+        ]
+        barriers = steps.count(None) + 1 if steps and self._has_barriers else 0
+        return ScratchUse(size_bytes, transfers, barriers, aborts_triton)

@@ -1,49 +1,68 @@
-"""What the tuner hands back. The field names are the JSON's."""
+"""The tuner's result, `Tuning`, and its text for the terminal. The fields' names are the JSON's."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gfxlds.report.build import Report
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
+from gfxlds.report.terminal.diff import TOTALS, add_comparison
+from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
+from gfxlds.report.terminal.report import add_title
+from gfxlds.report.terminal.wording import (
+    BAD,
+    FAIR,
+    GOOD,
+    NAME,
+    QUIET,
+    add_footer,
+    format_instructions,
+    format_location,
+    format_number,
+    short_op_name,
+)
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.phrases import counted, numbered
 from gfxlds.support.plain import NOT_IN_JSON, plain
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Figures:
-    """One column of the before and after table."""
+    """The main figures of one version of a kernel: a column of the before and after table."""
 
     hot_loop_cycles: int | None
-    """One iteration of that version's hot loop; None if no access has a price."""
+    """The LDS cycles of one iteration of the hot loop, or None if no access has a price."""
     hot_loop_ideal_cycles: int | None
     weighted_cycles: int
     """What the tuner minimises: each access's mean over its ring slots, times its loops' trips."""
     tdm_instructions: int
-    """What one warp issues if each TDM op runs once."""
+    """The TDM instructions that one warp issues if each TDM op runs once."""
     lds_bytes: int
     workgroups_per_wgp: int
     data_vgprs: int
-    """What the hot loop's loads fill and its stores empty."""
+    """The VGPRs that the hot loop's loads fill and its stores read."""
     address_vgprs: int
     vgprs: int = 0
-    """All of a lane's: Triton's count if `spills` is known, else an estimate."""
+    """The VGPRs of one lane: Triton's count if `spills` is known, and otherwise an estimate."""
     spills: int | None = None
     barriers: int = 0
+    """The barriers in one iteration of the hot loop."""
     score: int = 0
-    """These two are the hot loop's."""
+    """The hot loop's score."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccessFigures:
+    """The instructions and cycles of one access in one version of a kernel."""
+
     instructions: Mapping[str, int]
     cycles: int | None
     worst_cycles: int | None
     ideal_cycles: int | None
     bank_conflict_degree: int
-    """1 where there is none."""
+    """How many ways the access's bank conflict has, or 1 if there is no conflict."""
     has_partition_conflict: bool
 
 
@@ -52,7 +71,7 @@ class AccessComparison:
     """One op that uses LDS, before and after. A conversion may use it on one side only."""
 
     line: int
-    """In the input."""
+    """The op's line in the input."""
     op: str
     name: str | None
     source_file: str | None
@@ -73,7 +92,7 @@ class Change:
     source_file: str | None
     source_line: int | None
     before: str
-    """TTGIR."""
+    """The old encoding, as TTGIR."""
     after: str
     summary: str
     """The new layout in a phrase."""
@@ -81,19 +100,19 @@ class Change:
     """The expression that gives the layout in the kernel's source, if that is at hand."""
     gluon_before: str | None = None
     gluon_after: str = ""
-    """In the kernel's own constexpr names, where they can be told."""
+    """The new layout as Gluon, in the kernel's own constexpr names where those are known."""
     notes: tuple[str, ...] = ()
     """What else the edit takes, such as splitting a variable."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Alternative:
-    """Other changes than those advised, and what they would give."""
+    """A set of changes other than the advised one, with the figures that it would give."""
 
     changes: tuple[Change, ...]
     figures: Figures
     price: tuple[str, ...]
-    """The harm that they would do, a sentence each."""
+    """The regressions that the changes would bring, in one sentence each."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,8 +130,11 @@ class Obstacle:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuningData:
-    """What a `Tuning` holds. With no `changes`, `ttgir` is the same kernel as the input."""
+class Tuning:
+    """The best layouts that the tuner found. `str` gives the text of `gfxlds tune`.
+
+    If there are no `changes`, `ttgir` is the same kernel as the input.
+    """
 
     ttgir: str = field(repr=False)
     gluon: str = field(repr=False)
@@ -125,15 +147,15 @@ class TuningData:
     """What the gain costs in LDS, occupancy, registers and TDM, a sentence each."""
     obstacles: tuple[Obstacle, ...]
     unmet: tuple[str, ...]
-    """The limits that no layout meets and the errors that none mends: a finding, if any."""
+    """A sentence for each limit that no layout meets, and each error that no layout fixes."""
     candidates: int
     """How many whole kernels were priced."""
     budget_exhausted: bool
     """Whether the search stopped early, so that a better result may exist."""
     independent: tuple[Alternative, ...] = ()
-    """Changes that gain by themselves, one in each. These were not built."""
+    """What each change would gain without the others. Triton did not build these."""
     passed_over: tuple[Alternative, ...] = ()
-    """Results with fewer cycles, at a price that is too high."""
+    """Results with fewer cycles that were rejected for their regressions."""
     not_built: str | None = None
     """Why Triton did not build the result, so that its VGPRs are an estimate."""
     patch: str | None = field(default=None, repr=False)
@@ -151,7 +173,10 @@ class TuningData:
     """Whether the fewest cycles were asked for."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
     after: Report = field(repr=False, metadata=NOT_IN_JSON)
-    """Of `ttgir`, read afresh: its lines are that text's."""
+    """The report of `ttgir`, whose line numbers refer to that text."""
+
+    def __str__(self) -> str:
+        return str(tuning_page(self))
 
     @property
     def changed(self) -> bool:
@@ -169,7 +194,7 @@ class TuningData:
         return before / after if before and after else 1.0
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as JSON data, with both reports."""
+        """Return the result as JSON data, with both reports."""
         return {
             "schema": SCHEMA,
             "predicts": PREDICTS,
@@ -179,3 +204,185 @@ class TuningData:
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
         }
+
+
+_MOST_RACES = 3
+_TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
+
+
+def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
+    page = Page(width)
+    add_title(page, tuning.before)
+    page.blank_line()
+    _add_races(page, tuning)
+    page.paragraph(*_verdict(tuning), indent=2)
+    if tuning.changed and tuning.not_built:
+        margin = "so its VGPRs are an estimate, kept within a margin"
+        page.paragraph(f"The result was not built ({tuning.not_built}), {margin}.", indent=2)
+    for sentence in tuning.unmet:
+        page.paragraph(sentence, indent=2, label=Span("unmet: ", BAD))
+    if tuning.changed:
+        _add_changes(page, tuning)
+    _add_alternatives(page, tuning)
+    if tuning.obstacles:
+        page.heading("What is left" if tuning.changed else "Why")
+    for obstacle in tuning.obstacles:
+        place = format_location(obstacle.source_file, obstacle.source_line)
+        subject = " at ".join(filter(None, (obstacle.name, place)))
+        lines = numbered("line", obstacle.lines)
+        page.paragraph(Span(subject, NAME), f" ({lines})" if subject else lines, indent=2)
+        page.paragraph(obstacle.reason, indent=4)
+        if obstacle.advice:
+            page.paragraph(obstacle.advice, indent=4, label=Span("try: ", GOOD))
+    if tuning.changed:
+        page.heading("Gluon", "paste this into the kernel's module")
+        page.blank_line()
+        for line in tuning.gluon.rstrip().split("\n"):
+            page.verbatim(Span(line, QUIET if line.startswith("#") else ""))
+    rows = (*tuning.before.accesses, *tuning.after.accesses)
+    add_footer(page, False, (assumption for row in rows for assumption in row.assumptions))
+    return page
+
+
+def _add_races(page: Page, tuning: Tuning) -> None:
+    if not tuning.races:
+        return
+    lines = numbered("line", sorted({race.line for race in tuning.races}))
+    page.paragraph(
+        Span("Fix the kernel's synchronisation first:", BAD),
+        f" the race check has {counted(len(tuning.races), 'finding')}, on {lines}.",
+        " No layout fixes a race. `gfxlds verify` explains each.",
+        indent=2,
+    )
+    for race in tuning.races[:_MOST_RACES]:
+        page.paragraph(
+            f"{race.message} [{race.code}]", indent=4, label=Span(f"line {race.line}: ", BAD)
+        )
+    page.blank_line()
+
+
+def _verdict(tuning: Tuning) -> Iterator[Part]:
+    before, after = tuning.figures_before, tuning.figures_after
+    hot = tuning.after.hot_loop
+    where = " in the hot loop" if hot and hot.line else " outside loops"
+    if not tuning.changed and tuning.passed_over and (tuning.races or tuning.unmet):
+        yield "No layout changes: those with fewer cycles would do harm."
+    elif not tuning.changed and tuning.passed_over:
+        yield Span("Leave it as it is:", GOOD)
+        yield " the layouts with fewer cycles would do harm."
+    elif not tuning.changed:
+        yield Span(
+            "No better layout was found.", FAIR if tuning.obstacles or tuning.races else GOOD
+        )
+    elif tuning.speedup < 1:
+        yield Span("It is mended, or now within its limit", FAIR)
+        yield f", but takes {format_number(after.hot_loop_cycles)} modelled cycles{where}"
+        yield f", up from {format_number(before.hot_loop_cycles)}."
+    elif tuning.speedup > 1:
+        yield Span(f"{tuning.speedup:.1f}x fewer modelled cycles", GOOD)
+        yield f"{where}: {format_number(after.hot_loop_cycles)}"
+        yield f", down from {format_number(before.hot_loop_cycles)}."
+        yield f" The ideal is {format_number(after.hot_loop_ideal_cycles)}."
+        yield from _floor(tuning)
+    else:
+        yield Span("Better layouts were found", GOOD)
+        yield ", though the hot loop's first iteration gains nothing."
+    if tuning.budget_exhausted:
+        yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
+
+
+def _floor(tuning: Tuning) -> Iterator[str]:
+    """Yield a sentence on the unit that sets the hot loop's floor, unless that is LDS."""
+    old, new = tuning.before.hot_loop, tuning.after.hot_loop
+    if old and new and new.limited_by != "lds":
+        unit = "HBM" if new.limited_by == "hbm" else "The matrix unit"
+        when = "now" if old.limited_by == "lds" else "still"
+        yield f" {unit} {when} sets the floor, at {format_number(new.bound_cycles)}."
+
+
+def _add_changes(page: Page, tuning: Tuning) -> None:
+    page.blank_line()
+    add_comparison(page, tuning.before, tuning.after, _TOTALS)
+    page.heading("Changes")
+    for change in {(change.name, change.after): change for change in tuning.changes}.values():
+        _add_change(page, change)
+    checked = "These layouts were checked only for this launch's constexprs, types and warps."
+    offer = " --patch prints a diff that applies them to that configuration alone."
+    page.paragraph(checked, offer if tuning.patch else "", indent=2)
+    if tuning.costs:
+        page.heading("What the gain costs")
+    for sentence in tuning.costs:
+        page.paragraph(sentence, indent=2)
+    if changed := [access for access in tuning.accesses if access.before != access.after]:
+        page.heading("Accesses that change")
+        headers = (">line", "access", "instructions", ">cycles", ">ideal", "conflicts left")
+        page.table(headers, map(_access_row, changed))
+
+
+def _add_change(page: Page, change: Change) -> None:
+    place = format_location(change.source_file, change.source_line) or f"line {change.line}"
+    page.paragraph(Span(change.name, NAME), f" at {place}: {change.summary}", indent=2)
+    if change.written:
+        is_named = change.gluon_before and "(" not in change.written
+        now = f"{change.written}, which is {change.gluon_before}" if is_named else change.written
+        page.verbatim(Span("now: ", QUIET), now, indent=4)
+        page.verbatim(Span("new: ", GOOD), change.gluon_after, indent=4)
+    for note in change.notes:
+        page.paragraph(note, indent=4)
+
+
+def _add_alternatives(page: Page, tuning: Tuning) -> None:
+    before = tuning.figures_before
+    if tuning.independent:
+        page.heading("Each change alone", "--only NAME checks and prints one")
+        rows = (
+            (
+                Span(other.changes[0].name, NAME),
+                other.changes[0].summary,
+                _gain(before, other.figures),
+            )
+            for other in tuning.independent
+        )
+        page.table(("", "", ""), rows)
+    if tuning.passed_over:
+        hint = "" if tuning.fewest_cycles else "--fewest-cycles takes the fastest that is safe"
+        page.heading("Passed over", hint)
+    for other in tuning.passed_over:
+        names = ", ".join(dict.fromkeys(change.name for change in other.changes))
+        page.paragraph(
+            "New layouts for ", Span(names, NAME), f": {_gain(before, other.figures)}.", indent=2
+        )
+        page.paragraph(" ".join(other.price), indent=4, label=Span("price: ", BAD))
+
+
+def _gain(before: Figures, after: Figures) -> str:
+    if before.hot_loop_cycles != after.hot_loop_cycles:
+        old, new = format_number(before.hot_loop_cycles), format_number(after.hot_loop_cycles)
+        return f"{old} -> {new} cycles"
+    return f"{before.weighted_cycles:,} -> {after.weighted_cycles:,} cycles in the whole kernel"
+
+
+def _access_row(access: AccessComparison) -> tuple[Part, ...]:
+    before, after = access.before, access.after
+    instructions = [
+        format_instructions(side.instructions) if side else "none" for side in (before, after)
+    ]
+    counts, names = zip(*(text.partition(" ")[::2] for text in instructions))
+    if names[0] == names[1] and counts[0] != counts[1]:
+        instructions[0] = counts[0]
+    cycles = [format_number(side.cycles if side else 0) for side in (before, after)]
+    return (
+        str(access.line),
+        f"{short_op_name(access.op)} {access.name or ''}".strip(),
+        " -> ".join(dict.fromkeys(instructions)),
+        " -> ".join(dict.fromkeys(cycles)),
+        format_number(after.ideal_cycles if after else None),
+        Span(" ".join(_conflicts(after)) if after else "", FAIR),
+    )
+
+
+def _conflicts(figures: AccessFigures) -> Iterator[str]:
+    if figures.bank_conflict_degree > 1:
+        yield f"{figures.bank_conflict_degree}-way"
+    if figures.has_partition_conflict:
+        yield "partition"

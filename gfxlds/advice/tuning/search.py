@@ -1,79 +1,204 @@
-"""The search: ctaLayouts in order of promise, and under each the buffers' candidates in turn."""
+"""Step 3 of the tuner: a search for the trial that a policy ranks best.
+
+It tries ctaLayouts in order of a lower bound on their cycles. Under each, it changes one buffer
+
+class at a time while that helps. Trials that cannot beat the best so far are not priced.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.candidates import Candidate, Speed
-from gfxlds.advice.tuning.cta_candidates import cta_layouts
-from gfxlds.advice.tuning.dot_classes import DotClass
-from gfxlds.advice.tuning.rules import Rank, Rules
-from gfxlds.advice.tuning.tensor_layouts import TensorLayouts
-from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
+from gfxlds.advice.tuning.dot_classes import DotClass, cta_layouts
+from gfxlds.advice.tuning.regressions import NO_LIMITS, Baseline, RegressionKind
+from gfxlds.advice.tuning.search_space import Choice
+from gfxlds.advice.tuning.trials import KernelEvaluator, TensorLayouts, Trial
+from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.performance.occupancy import lds_room
 from gfxlds.layout import gf2
 
 BUDGET = 200_000
-"""In units of one buffer or access looked at once, which take about 40 microseconds. The dearest
-corpus kernel needs a third. Counting work, not time, gives every machine the same result."""
+"""The most work that one search may do. A unit is one look at a buffer or an access, and takes
+about 40 microseconds. The most expensive kernel of the corpus needs a third of this. Counting
+work instead of time gives every machine the same result."""
 
-_Offers = Mapping[BufferClass, list[Candidate]]
+_Candidates = Mapping[BufferClass, list[Candidate]]
+
+
+class Rank(NamedTuple):
+    """A sort key for trials, with the most important field first. Lower is better."""
+
+    excess_bytes: int
+    errors: int
+    violations: int
+    """The regressions that the policy forbids. Each block of LDS too many counts as one, so that
+    a step towards the limit ranks as progress."""
+    cycles: int
+    negated_workgroups: int
+    changes: int
+    copy_instructions: int
+    cache_lines: int
+    lds_blocks: int
+    complexity: int
+    lds_bytes: int
+
+    @property
+    def is_feasible(self) -> bool:
+        return not (self.excess_bytes or self.errors or self.violations)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What may change, which regressions are allowed, and how trials are ranked as a result."""
+
+    baseline: Baseline
+    limit_bytes: int
+    choices: Collection[Choice]
+    """The classes of buffers and dots that may change."""
+    keeps_scratch: bool
+    """Whether no op may get new scratch, as in a warp pipeline."""
+    allowed: frozenset[RegressionKind] = NO_LIMITS
+    needs_gain: bool = False
+    """Whether each change must gain cycles or a workgroup, and not only copies or bytes."""
+
+    def allowing(self, allowed: frozenset[RegressionKind]) -> Policy:
+        """Return a policy that allows these regressions, and makes no change without a gain."""
+        return replace(self, allowed=allowed, needs_gain=True)
+
+    def admits_tensors(self, tensors: TensorLayouts) -> bool:
+        """Return whether these ctaLayouts add no barrier that the policy forbids."""
+        old = self.baseline.trial.tensors
+        if self.keeps_scratch:
+            uses = tensors.scratch_uses.items()
+            return all(use.barriers <= old.scratch_uses[op].barriers for op, use in uses)
+        return "barrier" in self.allowed or all(
+            tensors.barriers[loop] <= old.barriers[loop] for loop in self.baseline.watched
+        )
+
+    def admits(self, candidate: Candidate) -> bool:
+        return "rows" in self.allowed or not candidate.cuts_rows
+
+    def rank(self, trial: Trial) -> Rank:
+        return Rank(
+            max(trial.lds_bytes - self.limit_bytes, 0),
+            trial.errors,
+            self._violations(trial),
+            trial.speed.cycles,
+            -self.baseline.fewest_workgroups_of(trial) if self.needs_gain else 0,
+            trial.changes if self.needs_gain else 0,
+            trial.speed.copy_instructions,
+            trial.speed.cache_lines,
+            self._blocks(trial.lds_bytes),
+            trial.complexity,
+            trial.lds_bytes,
+        )
+
+    def is_as_good(self, trial: Trial, other: Trial) -> bool:
+        """Return whether `trial` is feasible, and matches `other` in occupancy and in each loop."""
+        rank = self.rank(trial)
+        return (
+            rank.is_feasible
+            and rank.negated_workgroups <= self.rank(other).negated_workgroups
+            and trial.loop_cycles <= other.loop_cycles
+            and trial.worst_loop_cycles <= other.worst_loop_cycles
+            and trial.tensors.barriers <= other.tensors.barriers
+            and trial.tensors.matrix_cycles <= other.tensors.matrix_cycles
+        )
+
+    def _violations(self, trial: Trial) -> int:
+        baseline, count = self.baseline, 0
+        keeps_score = "score" not in self.allowed
+        for loop in baseline.watched if keeps_score else [baseline.hot_loop]:
+            old, new = baseline.bound_of(baseline.trial, loop), baseline.bound_of(trial, loop)
+            if new.cycles > old.cycles or (keeps_score and new.score > old.score):
+                count += 1
+        if "workgroup" not in self.allowed and baseline.workgroups_of(trial) < baseline.workgroups:
+            room_bytes = lds_room(baseline.workgroups, baseline.target)
+            count += 1 + self._blocks(max(trial.lds_bytes - room_bytes, 0))
+        if "spill" not in self.allowed and baseline.may_spill(trial):
+            count += 1
+        return count
+
+    def _blocks(self, size_bytes: int) -> int:
+        block = self.baseline.target.allocation_block_bytes
+        return align_up(size_bytes, block) // block
+
+
+class SearchOutcome(NamedTuple):
+    """What the searches found, besides the trials that they leave in the evaluator."""
+
+    fastest: Trial
+    """The best trial of the search without limits."""
+    is_cut_short: bool
+    not_built: str | None
+    """Why Triton did not build the input, if it did not."""
 
 
 class Search:
-    """Under one set of rules."""
+    """One search under one policy, within `BUDGET`."""
 
-    def __init__(self, evaluator: KernelEvaluator, rules: Rules, budget: int) -> None:
-        self._evaluator, self._space, self._rules = evaluator, evaluator.space, rules
+    def __init__(self, evaluator: KernelEvaluator, policy: Policy) -> None:
+        self._evaluator, self._policy = evaluator, policy
+        self._space = evaluator.space
         self._units_per_look = len(self._space.scratch_users) + sum(
-            len(buffers.allocs) + len(each) for buffers, each in self._space.transfers.items()
+            len(buffers.allocs) + len(transfers)
+            for buffers, transfers in self._space.transfers.items()
         )
-        self._budget, self._work_before, self._looks = budget, evaluator.work, 0
-        self._best, self._best_rank = evaluator.original, rules.rank(evaluator.original)
+        self._work_before = evaluator.work
+        self._looks = 0
+        self._best, self._best_rank = evaluator.original, policy.rank(evaluator.original)
         self.is_cut_short = False
 
-    @property
-    def spent(self) -> int:
-        return self._looks * self._units_per_look + self._evaluator.work - self._work_before
-
     def run(self, report: Callable[[float], None] = lambda share: None) -> Trial:
-        """`report` hears the share of the work that is done. The buffers always get one turn."""
-        self._settle(self._best.tensors)
-        free = [d for d in self._space.dot_classes if d in self._rules.choices and not d.why_fixed]
-        free.sort(key=lambda dots: -sum(map(self._space.kernel.executions, dots.dot_ops)))
+        """Return the best trial found. `report` is told the share of the work that is done."""
+        self._choose_buffers(self._best.tensors)
+        tunable = [
+            dots
+            for dots in self._space.dot_classes
+            if dots in self._policy.choices and not dots.why_fixed
+        ]
+        tunable.sort(key=lambda dots: -sum(map(self._space.kernel.executions, dots.dot_ops)))
         # A buffer may feed two classes of dots, so each gets a second turn after the others.
-        turns = free + free[:-1]
+        turns = tunable + tunable[:-1]
         for turn, dots in enumerate(turns):
             for share in self._retile(dots):
                 report((turn + share) / len(turns))
         return self._best
 
     def _may_look(self) -> bool:
-        """Spend what one pass over the kernel takes, if the budget allows."""
+        """Charge the budget for one pass over the kernel, and return whether any budget is left."""
         if not self.is_cut_short:
             self._looks += 1
-            self.is_cut_short = self.spent > self._budget
+            work = self._looks * self._units_per_look + self._evaluator.work - self._work_before
+            self.is_cut_short = work > BUDGET
         return not self.is_cut_short
 
     def _retile(self, dots: DotClass) -> Iterator[float]:
-        """Try the class's ctaLayouts, fewest bytes first, and yield the share that is done."""
+        """Try a dot class's ctaLayouts, most promising first, and yield the share that is done."""
         by_bound = defaultdict[int, list[TensorLayouts]](list)
         for tensors in self._retilings(dots):
             by_bound[self._least_cycles(tensors)].append(tensors)
-        done, total = 0, sum(map(len, by_bound.values()))
+        total = sum(map(len, by_bound.values()))
+        done = 0
         for bound in sorted(by_bound):
             if not _may_beat(bound, self._best_rank):
                 return
             best_cases: dict[TensorLayouts, Speed] = {}
             for tensors in by_bound[bound]:
-                if self._may_look() and self._is_worth_drawing_up(tensors, bound):
+                if self._may_look() and self._is_promising(tensors, bound):
                     best_cases[tensors] = self._best_case(tensors)
-                yield (done := done + 1) / total
+                done += 1
+                yield done / total
             for tensors in sorted(best_cases, key=best_cases.__getitem__):
                 if _may_beat(best_cases[tensors].cycles, self._best_rank) and self._may_look():
-                    self._settle(tensors)
+                    self._choose_buffers(tensors)
 
     def _retilings(self, dots: DotClass) -> Iterator[TensorLayouts]:
         current = self._best.tensors.tilings
@@ -82,9 +207,9 @@ class Search:
                 yield self._evaluator.tensors({**current, dots: tiling})
 
     def _least_cycles(self, tensors: TensorLayouts) -> int:
-        """A bound from the bytes alone. Pairs that want the same bytes get one port."""
+        """Return a lower bound from the bytes moved. SIMD pairs that read alike share one port."""
         total, target = 0, self._space.target
-        for transfer in (each for listed in self._space.transfers.values() for each in listed):
+        for transfer in chain.from_iterable(self._space.transfers.values()):
             layout = tensors.layout(transfer.tensor)
             threads = layout.in_size("lane") * layout.in_size("warp")
             held = 1 << gf2.rank(layout.columns("register"))
@@ -94,40 +219,48 @@ class Search:
             total += cycles * self._space.kernel.executions(transfer.op)
         return total
 
-    def _is_worth_drawing_up(self, tensors: TensorLayouts, least_cycles: int) -> bool:
-        return self._rules.admits_tensors(tensors) and _may_beat(
+    def _is_promising(self, tensors: TensorLayouts, least_cycles: int) -> bool:
+        return self._policy.admits_tensors(tensors) and _may_beat(
             least_cycles + tensors.best_case_cycles, self._best_rank
         )
 
     def _best_case(self, tensors: TensorLayouts) -> Speed:
-        best_cases = (min(c.best_case for c in each) for each in self._offers(tensors).values())
+        best_cases = (
+            min(c.best_case for c in options) for options in self._candidates(tensors).values()
+        )
         return Speed.total([Speed(tensors.best_case_cycles), *best_cases])
 
-    def _offers(self, tensors: TensorLayouts) -> _Offers:
-        """For each class, the encoding that it has comes first."""
+    def _candidates(self, tensors: TensorLayouts) -> _Candidates:
+        """Return the candidates that the policy admits for each class, the input's encoding first."""
         return {
-            buffers: list(filter(self._rules.admits, self._evaluator.offers(tensors, buffers)))
-            if buffers in self._rules.choices
+            buffers: list(filter(self._policy.admits, self._evaluator.candidates(tensors, buffers)))
+            if buffers in self._policy.choices
             else [kept]
-            for buffers, kept in self._evaluator.kept(tensors).items()
+            for buffers, kept in self._evaluator.original_candidates(tensors).items()
         }
 
-    def _settle(self, tensors: TensorLayouts) -> None:
-        """Start from the fastest candidates. If placement or a rule spoils them, from others."""
-        offers, least_cycles = self._offers(tensors), self._best_case(tensors).cycles
-        for merit in (_by_speed, _by_footprint, _by_change):
-            start = {buffers: min(each, key=merit) for buffers, each in offers.items()}
-            rank = self._descend(tensors, offers, start)
-            if rank.is_sound and rank.cycles <= least_cycles:
+    def _choose_buffers(self, tensors: TensorLayouts) -> None:
+        """Descend from the fastest candidates, and from others if those fall short of their best."""
+        candidates = self._candidates(tensors)
+        least_cycles = self._best_case(tensors).cycles
+        for preference in (_by_speed, _by_footprint, _by_change):
+            start = {
+                buffers: min(options, key=preference) for buffers, options in candidates.items()
+            }
+            rank = self._descend(tensors, candidates, start)
+            if rank.is_feasible and rank.cycles <= least_cycles:
                 return
 
     def _descend(
-        self, tensors: TensorLayouts, offers: _Offers, start: dict[BufferClass, Candidate]
+        self, tensors: TensorLayouts, candidates: _Candidates, start: dict[BufferClass, Candidate]
     ) -> Rank:
         """Change one class at a time, the largest gain first, while that helps."""
-        moves = [(buffers, candidate) for buffers, each in offers.items() for candidate in each]
+        moves = [
+            (buffers, candidate) for buffers, options in candidates.items() for candidate in options
+        ]
         moves.sort(key=lambda move: move[1].best_case.cycles - start[move[0]].best_case.cycles)
-        (current, rank), last = self._try(tensors, start), None
+        current, rank = self._try(tensors, start)
+        last = None
         while current is not last:
             last = current
             for buffers, new in moves:
@@ -146,13 +279,13 @@ class Search:
         self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]
     ) -> tuple[Trial, Rank]:
         trial = self._evaluator.trial(tensors, candidates)
-        if (rank := self._rules.rank(trial)) < self._best_rank:
+        if (rank := self._policy.rank(trial)) < self._best_rank:
             self._best, self._best_rank = trial, rank
         return trial, rank
 
 
 def _may_beat(best_case_cycles: int, rank: Rank) -> bool:
-    return not rank.is_sound or best_case_cycles <= rank.cycles
+    return not rank.is_feasible or best_case_cycles <= rank.cycles
 
 
 def _by_speed(candidate: Candidate) -> tuple[int, ...]:

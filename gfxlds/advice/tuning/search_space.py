@@ -1,4 +1,4 @@
-"""What the search needs to know of a kernel, read once from the analysed module."""
+"""Step 1 of the tuner: a kernel's classes of buffers and dots, with their accesses."""
 
 from __future__ import annotations
 
@@ -25,16 +25,19 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import Basis
 from gfxlds.layout.registers import RegisterEncoding
 
+Choice = BufferClass | DotClass
+"""A class of values for which the tuner makes one choice of layout."""
+
 
 @dataclass(frozen=True, eq=False)
-class Transfer:
-    """An event that moves a tensor, or the data that it points to, to or from a buffer."""
+class TensorTransfer:
+    """A move of a tensor, or of the data that a tensor points to, to or from a buffer."""
 
     event: LdsEvent
     tensor: SSAValue
     memdesc: SSAValue
     contiguity: int
-    """For an async copy, what the global side allows."""
+    """How many elements of an async copy are contiguous in global memory."""
 
     @property
     def op(self) -> Operation:
@@ -42,15 +45,17 @@ class Transfer:
 
     @property
     def is_direct(self) -> bool:
-        """Whether it is a direct-to-LDS load, which has no price."""
+        """Whether the transfer is a direct-to-LDS load, whose cycles are not modelled."""
         return self.event.mechanism is Mechanism.ASYNC and bool(self.event.target.direct_load_bytes)
 
     @cached_property
     def origins(self) -> list[Basis]:
-        """The first element at each of the event's locations, which no layout changes."""
+        """The coordinates of the first element of each view that the transfer may use."""
         layout = memdesc_of(self.memdesc).layout
         places = layout.columns("offset") + layout.columns("partition")
-        return [layout.unpack(gf2.apply(places, each.view.origin)) for each in self.event.locations]
+        return [
+            layout.unpack(gf2.apply(places, place.view.origin)) for place in self.event.locations
+        ]
 
 
 class SearchSpace:
@@ -60,9 +65,13 @@ class SearchSpace:
         self.kernel, self.target, self.ops = kernel, kernel.target, kernel.ops
         self.buffer_classes = list(find_buffer_classes(self.ops))
         self._contiguity = Contiguity()
-        every = {each: list(self._transfers(each)) for each in self.buffer_classes}
-        self.transfers = {g: [t for t in each if not t.is_direct] for g, each in every.items()}
-        self.direct_loads = {g: [t for t in each if t.is_direct] for g, each in every.items()}
+        self.transfers: dict[BufferClass, list[TensorTransfer]] = {}
+        """The transfers of each class that have a price."""
+        self.direct_loads: dict[BufferClass, list[TensorTransfer]] = {}
+        for buffers in self.buffer_classes:
+            transfers = list(self._transfers(buffers))
+            self.transfers[buffers] = [t for t in transfers if not t.is_direct]
+            self.direct_loads[buffers] = [t for t in transfers if t.is_direct]
 
     @cached_property
     def dot_classes(self) -> list[DotClass]:
@@ -74,11 +83,11 @@ class SearchSpace:
 
     @cached_property
     def _dot_class_of(self) -> dict[SSAValue, DotClass]:
-        return {value: each for each in self.dot_classes for value in each.tied.leaders}
+        return {value: dots for dots in self.dot_classes for value in dots.tied.leaders}
 
     @property
     def is_gluon(self) -> bool:
-        """Only Gluon's pipeline has counted all the warps by the time of the dump."""
+        """Whether the kernel is written in Gluon, whose dumps alone have the total of warps."""
         return "ttg.total-num-warps" in self.kernel.module.attributes
 
     @cached_property
@@ -87,13 +96,13 @@ class SearchSpace:
 
     @cached_property
     def scratch_users(self) -> list[ttg.ConvertLayoutOp | tt.ReduceOp]:
-        """The ops whose scratch can come, go or change size with a ctaLayout."""
+        """The ops whose scratch can appear, vanish or change size with a ctaLayout."""
         ops = (op for op in self.ops if isinstance(op, ttg.ConvertLayoutOp | tt.ReduceOp))
         return [op for op in ops if not offsets.is_dropped(op)]
 
     @cached_property
     def frames(self) -> Sequence[Frame]:
-        """With a buffer for every scratch user, even one that now needs none."""
+        """The buffers to place, with scratch for each op that a new ctaLayout may give some."""
         scratch_users = set[Operation](self.scratch_users)
 
         def size_of(op: Operation) -> int:
@@ -106,7 +115,7 @@ class SearchSpace:
 
     @cached_property
     def counts_tdm_instructions(self) -> bool:
-        """Triton recounts a wait that is given in ops, but not one given in instructions."""
+        """Whether some wait counts TDM instructions, so that their number must not change."""
         return any(isinstance(op, amdg.AsyncTDMIntrinsicWaitOp) for op in self.ops)
 
     @cached_property
@@ -121,11 +130,11 @@ class SearchSpace:
         return self._dot_class_of.get(tensor)
 
     def tensor_class_of(self, tensor: SSAValue) -> EncodingClass[RegisterEncoding]:
-        return next(each for each in self._tensor_classes if tensor in each.leaders)
+        return next(tied for tied in self._tensor_classes if tensor in tied.leaders)
 
-    def _transfers(self, buffers: BufferClass) -> Iterator[Transfer]:
-        for event in (each for op in buffers.tied.ops for each in self.kernel.events_of(op)):
+    def _transfers(self, buffers: BufferClass) -> Iterator[TensorTransfer]:
+        for event in (event for op in buffers.tied.ops for event in self.kernel.events_of(op)):
             if event.has_lanes and event.tensor and event.memdesc:
                 is_async = event.mechanism is Mechanism.ASYNC
                 contiguity = copies.contiguity_of(event.op, self._contiguity) if is_async else 0
-                yield Transfer(event, event.tensor, event.memdesc, contiguity)
+                yield TensorTransfer(event, event.tensor, event.memdesc, contiguity)

@@ -1,4 +1,4 @@
-"""The price of a whole kernel under some choices, with its buffers where Triton would put them."""
+"""The tuner's fast model: the price of a whole kernel, with buffers where Triton would put them."""
 
 from __future__ import annotations
 
@@ -8,23 +8,105 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.candidate_sets import CandidateSets
-from gfxlds.advice.tuning.candidates import Candidate, Speed
+from gfxlds.advice.tuning.candidates import Candidate, CandidateSets, Layouts, Speed
 from gfxlds.advice.tuning.dot_classes import CtaLayout, DotClass, Tiling
 from gfxlds.advice.tuning.legality import is_legal_tiling
-from gfxlds.advice.tuning.priced_plans import Price, PricedPlan, PricedPlans
-from gfxlds.advice.tuning.scratch_uses import ScratchUses
-from gfxlds.advice.tuning.search_space import SearchSpace, Transfer
-from gfxlds.advice.tuning.tensor_layouts import TensorLayouts, Tilings
+from gfxlds.advice.tuning.priced_plans import (
+    PlanPrice,
+    PricedPlan,
+    PricedPlans,
+    ScratchUse,
+    ScratchUser,
+    ScratchUses,
+)
+from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
 from gfxlds.analysis.ir.loops import Loop
 from gfxlds.analysis.ir.points_to import frame_offset
+from gfxlds.analysis.performance.bounds import BARRIER_CYCLES
+from gfxlds.analysis.performance.matrix import matrix_work
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
-from gfxlds.layout.linear import LayoutError
+from gfxlds.dialects import tt
+from gfxlds.dialects.common import tensor_layout
+from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import View
+
+Tilings = Mapping[DotClass, Tiling]
+
+
+class TensorLayouts:
+    """One ctaLayout for each dot class, with the scratch, barriers and VGPRs that follow."""
+
+    def __init__(self, space: SearchSpace, tilings: Tilings, scratch_uses: ScratchUses) -> None:
+        self._space, self.tilings, self._uses = space, tilings, scratch_uses
+        self._layouts: dict[BufferClass, Layouts] = {}
+
+    def layout(self, tensor: SSAValue) -> LinearLayout:
+        dots = self._space.dot_class_of(tensor)
+        return self.tilings[dots].layout(tensor) if dots else tensor_layout(tensor.type)
+
+    def layouts(self, buffers: BufferClass) -> Layouts:
+        if buffers not in self._layouts:
+            transfers = self._space.transfers[buffers]
+            self._layouts[buffers] = tuple(self.layout(transfer.tensor) for transfer in transfers)
+        return self._layouts[buffers]
+
+    @cached_property
+    def changed(self) -> list[Tiling]:
+        return [tiling for tiling in self.tilings.values() if not tiling.is_original]
+
+    @cached_property
+    def scratch_uses(self) -> dict[Operation, ScratchUse]:
+        return {
+            op: self._uses.of(op, [self.layout(value) for value in _scratch_tensors(op)])
+            for op in self._space.scratch_users
+        }
+
+    @cached_property
+    def barriers(self) -> Counter[Loop | None]:
+        """The barriers that scratch adds to one iteration of each loop."""
+        counts = Counter[Loop | None]()
+        for op, use in self.scratch_uses.items():
+            counts[self._space.kernel.loop_of(op)] += use.barriers
+        return counts
+
+    @cached_property
+    def barrier_cycles(self) -> int:
+        """What the score charges for the barriers of scratch, over one program."""
+        times = self._space.kernel.executions
+        return BARRIER_CYCLES * sum(times(op) * u.barriers for op, u in self.scratch_uses.items())
+
+    @cached_property
+    def best_case_cycles(self) -> int:
+        """The cycles of conversions and reductions, if their scratch starts on a partition
+        boundary.
+        """
+        return self.barrier_cycles + sum(
+            self._space.kernel.executions(op) * transfer.rounds * transfer.priced.at_best().cycles
+            for op, use in self.scratch_uses.items()
+            for transfer in use.transfers
+        )
+
+    @cached_property
+    def matrix_cycles(self) -> Counter[Loop | None]:
+        cycles = Counter[Loop | None]()
+        for dot in (dot for dots in self.tilings for dot in dots.dot_ops if dot.d.first_use):
+            if work := matrix_work(dot, self._space.target, self.layout(dot.d)):
+                cycles[self._space.kernel.loop_of(dot)] += work.cycles or 0
+        return cycles
+
+    @cached_property
+    def vgprs(self) -> int:
+        """The estimated VGPRs of the tensors that are live at once."""
+        return self._space.pressure.demand(self.layout)
+
+
+def _scratch_tensors(op: ScratchUser) -> Sequence[SSAValue]:
+    return op.srcs[:1] if isinstance(op, tt.ReduceOp) else (op.src, op.result)
+
 
 Sizes = Mapping[Operation, tuple[int, int]]
 """The bytes and the number of siblings of each buffer that a choice decides."""
@@ -35,21 +117,27 @@ _UNITS_PER_SCRATCH_USE = 50
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """A kernel with one ctaLayout for each dot class and one candidate for each buffer class."""
+
     tensors: TensorLayouts
     candidates: Mapping[BufferClass, Candidate]
     speed: Speed
-    """Its cycles include the score's charge for the barriers of scratch."""
+    """The kernel's totals. Its cycles include the score's charge for the barriers of scratch."""
     errors: int
-    """Diagnostics, misaligned transposed loads, and conversions on which Triton aborts."""
+    """The number of faults, misaligned transposed loads, and conversions on which Triton aborts."""
     lds_bytes: int
     loop_cycles: Counter[Loop | None]
-    """Of each loop's first iteration."""
+    """The LDS cycles of each loop's first iteration."""
     worst_loop_cycles: Counter[Loop | None]
-    """Of an iteration in which each access meets its slowest ring slot."""
+    """The LDS cycles of each loop's iteration if every access meets its slowest ring slot."""
 
     @cached_property
     def changed(self) -> list[Candidate]:
-        return [each for each in self.candidates.values() if not each.retyping.is_original]
+        return [
+            candidate
+            for candidate in self.candidates.values()
+            if not candidate.retyping.is_original
+        ]
 
     @property
     def changes(self) -> int:
@@ -57,57 +145,60 @@ class Trial:
 
     @property
     def complexity(self) -> int:
-        tilings = sum(2 + each.cta.is_swizzled for each in self.tensors.changed)
-        return tilings + sum(each.complexity for each in self.changed)
+        tilings = sum(3 if tiling.cta.is_swizzled else 2 for tiling in self.tensors.changed)
+        return tilings + sum(candidate.complexity for candidate in self.changed)
 
     @cached_property
     def vgprs(self) -> int:
-        """Estimated, and good only for the difference between two trials."""
-        return self.tensors.vgprs + sum(each.address_vgprs for each in self.candidates.values())
+        """An estimate of VGPRs, which is good only for the difference between two trials."""
+        return self.tensors.vgprs + sum(
+            candidate.address_vgprs for candidate in self.candidates.values()
+        )
 
     @cached_property
     def best_case_cycles(self) -> int:
-        """If the allocator were kind."""
-        own = (each.best_case.cycles for each in self.candidates.values())
-        return self.tensors.best_case_cycles + sum(own)
+        """The cycles if each buffer started on a partition boundary."""
+        of_buffers = (candidate.best_case.cycles for candidate in self.candidates.values())
+        return self.tensors.best_case_cycles + sum(of_buffers)
 
 
 @dataclass(frozen=True)
 class BufferOffsets:
-    """Where the buffers went, counted from the start of LDS."""
+    """The offset of each buffer from the start of LDS, and the total size."""
 
     bases_bytes: Mapping[Operation, tuple[int, ...]]
     lds_bytes: int
 
 
 class KernelEvaluator:
-    """The choices and their prices. No rule bears on these, so that all searches share them."""
+    """Lists candidates and prices trials. It keeps every result, and all searches share it."""
 
     def __init__(self, space: SearchSpace, errors: Mapping[BufferClass, int]) -> None:
-        """`errors` counts the diagnostics of each class that another layout might mend."""
+        """`errors` counts, for each buffer class, the faults that another layout might fix."""
         plans = PricedPlans(space.target)
         self.space = space
         self._scratch_uses = ScratchUses(space.target, space.kernel.executes_barriers)
-        self._sets = {g: CandidateSets(space, g, plans, errors[g]) for g in space.buffer_classes}
+        self._sets = {b: CandidateSets(space, b, plans, errors[b]) for b in space.buffer_classes}
         self._offsets: dict[object, BufferOffsets] = {}
         self._tilings: dict[tuple[DotClass, CtaLayout], Tiling | None] = {}
         self._tensors: dict[tuple[Tiling, ...], TensorLayouts] = {}
         self._trials: dict[object, Trial] = {}
         tensors = self.tensors({dots: dots.original for dots in space.dot_classes})
-        self.original = self.trial(tensors, self.kept(tensors))
+        self.original = self.trial(tensors, self.original_candidates(tensors))
 
     @property
-    def trials(self) -> int:
-        return len(self._trials)
+    def trials(self) -> list[Trial]:
+        """Every trial that has been priced so far."""
+        return list(self._trials.values())
 
     @property
     def work(self) -> int:
-        """What has gone into candidates and scratch so far, in the search's units."""
+        """The work spent on candidates and scratch so far, in the units of `search.BUDGET`."""
         sets = sum(map(len, self._sets.values()))
         return sets * _UNITS_PER_CANDIDATE_SET + len(self._scratch_uses) * _UNITS_PER_SCRATCH_USE
 
     def tiling(self, dots: DotClass, cta: CtaLayout) -> Tiling | None:
-        """None if it is illegal."""
+        """Return a dot class's encodings under a ctaLayout, or None if that is illegal."""
         if cta == dots.original.cta:
             return dots.original
         if (key := (dots, cta)) not in self._tilings:
@@ -122,19 +213,19 @@ class KernelEvaluator:
             self._tensors[key] = TensorLayouts(self.space, tilings, self._scratch_uses)
         return self._tensors[key]
 
-    def kept(self, tensors: TensorLayouts) -> dict[BufferClass, Candidate]:
-        """Each class with the encoding that it has."""
-        return {g: sets.original(tensors.layouts(g)) for g, sets in self._sets.items()}
+    def original_candidates(self, tensors: TensorLayouts) -> dict[BufferClass, Candidate]:
+        """Return each buffer class's encoding in the input, priced under these ctaLayouts."""
+        return {b: sets.original(tensors.layouts(b)) for b, sets in self._sets.items()}
 
-    def offers(self, tensors: TensorLayouts, buffers: BufferClass) -> list[Candidate]:
+    def candidates(self, tensors: TensorLayouts, buffers: BufferClass) -> list[Candidate]:
         return self._sets[buffers].under(tensors.layouts(buffers))
 
     def trial(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
         if (key := (tensors, *candidates.values())) not in self._trials:
-            self._trials[key] = self._priced(tensors, candidates)
+            self._trials[key] = self._price(tensors, candidates)
         return self._trials[key]
 
-    def _priced(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
+    def _price(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
         kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
         errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
         errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
@@ -145,7 +236,7 @@ class KernelEvaluator:
             weighted += kernel.weighted_cycles(op, cycles)
             first[kernel.loop_of(op)] += cycles[0]
             worst[kernel.loop_of(op)] += max(cycles)
-        speed = Speed.total(each.best_case for each in candidates.values())
+        speed = Speed.total(candidate.best_case for candidate in candidates.values())
         speed = speed._replace(cycles=weighted)
         return Trial(tensors, candidates, speed, errors, placed_at.lds_bytes, first, worst)
 
@@ -154,8 +245,8 @@ class KernelEvaluator:
         tensors: TensorLayouts,
         candidates: Mapping[BufferClass, Candidate],
         placed_at: BufferOffsets,
-    ) -> Iterator[tuple[Operation, int, Sequence[Price]]]:
-        """Each access, its rounds, and its price at each place that it may meet."""
+    ) -> Iterator[tuple[Operation, int, Sequence[PlanPrice]]]:
+        """Yield each access, its rounds, and its price in each view that it may use."""
         for candidate in candidates.values():
             for transfer, priced in candidate.plans:
                 yield transfer.op, 1, _prices_of(transfer, priced, candidate, placed_at)
@@ -165,7 +256,7 @@ class KernelEvaluator:
                 yield op, rounds, [priced.at(View((base + start_bytes,)))]
 
     def _misalignments(self, candidate: Candidate, placed_at: BufferOffsets) -> int:
-        """Those that only a buffer's own `alignment` brings about."""
+        """Count the accesses that are misaligned at the offsets where the buffers were placed."""
         return sum(
             not all(
                 price.is_aligned for price in _prices_of(transfer, priced, candidate, placed_at)
@@ -177,23 +268,25 @@ class KernelEvaluator:
     def _place(self, sizes: Sizes) -> BufferOffsets:
         if (key := tuple(sizes.values())) not in self._offsets:
             placed = place_frames([_resized(frame, sizes) for frame in self.space.frames])
-            within = {
-                op: at
-                for each in placed
-                for owned, at in zip(each.frame.buffers, each.placement)
+            in_frame = {
+                op: offsets
+                for frame in placed
+                for owned, offsets in zip(frame.frame.buffers, frame.placement)
                 for op in (owned.op, *owned.sharers)
             }
-            starts = {op: frame_offset(op, lambda call: within.get(call, ())) for op in within}
-            bases = {op: tuple(starts[op] + each for each in at) for op, at in within.items()}
+            bases: dict[Operation, tuple[int, ...]] = {}
+            for op, offsets in in_frame.items():
+                start = frame_offset(op, lambda call: in_frame.get(call, ()))
+                bases[op] = tuple(start + offset for offset in offsets)
             self._offsets[key] = BufferOffsets(bases, total_bytes(placed))
         return self._offsets[key]
 
 
 def _prices_of(
-    transfer: Transfer, priced: PricedPlan, candidate: Candidate, placed_at: BufferOffsets
-) -> list[Price]:
+    transfer: TensorTransfer, priced: PricedPlan, candidate: Candidate, placed_at: BufferOffsets
+) -> list[PlanPrice]:
     memdesc = candidate.retyping.memdesc(transfer.memdesc)
-    prices: list[Price] = []
+    prices: list[PlanPrice] = []
     for location, origin in zip(transfer.event.locations, transfer.origins):
         alloc, slot = location.allocation, location.slot or 0
         place = (memdesc.place_of(origin) or 0) if any(origin) else 0

@@ -1,20 +1,37 @@
-"""The before and after table: what changed, and what the gain costs."""
+"""Builds the `Tuning` of a chosen version: what changed, what it gains, and what it costs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
+from gfxlds.advice.tuning.choose import Checker
 from gfxlds.advice.tuning.dot_classes import encoding_of
+from gfxlds.advice.tuning.editing.launch import Launch
 from gfxlds.advice.tuning.editing.plan import EditPlan
-from gfxlds.advice.tuning.finalists import Result
+from gfxlds.advice.tuning.editing.program import Program
+from gfxlds.advice.tuning.editing.refusal import CannotPatch
 from gfxlds.advice.tuning.gluon import gluon_of
-from gfxlds.advice.tuning.harms import Harm, narrowed_rows
 from gfxlds.advice.tuning.names import mention, variable_of
-from gfxlds.advice.tuning.records import AccessComparison, AccessFigures, Change, Figures
-from gfxlds.advice.tuning.trials import Trial
+from gfxlds.advice.tuning.obstacles import nothing_to_gain, obstacles
+from gfxlds.advice.tuning.paste import paste
+from gfxlds.advice.tuning.records import (
+    AccessComparison,
+    AccessFigures,
+    Alternative,
+    Change,
+    Figures,
+    Tuning,
+)
+from gfxlds.advice.tuning.regressions import Regression, faults, narrowed_rows
+from gfxlds.advice.tuning.search import Policy, SearchOutcome
+from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
+from gfxlds.advice.tuning.versions import Version, report_of_text
 from gfxlds.analysis.ir.points_to import memdesc_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import name_of, position_of, source_of
@@ -22,14 +39,106 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import RegisterEncoding, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 from gfxlds.layout.tiling import bases_text
+from gfxlds.report.build import Report
 from gfxlds.report.records import AccessRow
+from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted
 from gfxlds.transfer.direct import trades_pointers
+
+if TYPE_CHECKING:
+    from gfxlds.advice.tuning.tuner import Request
 
 _Encoding = RegisterEncoding | SharedEncoding
 
 
-def figures(result: Result) -> Figures:
+def describe(
+    tuned: Version,
+    evaluator: KernelEvaluator,
+    checker: Checker,
+    outcome: SearchOutcome,
+    request: Request,
+) -> Tuning:
+    """Return the `Tuning` that presents the chosen version of a kernel."""
+    space, original, policy = evaluator.space, checker.original, checker.policy
+    program = Program(space.kernel.module, space.ops if space.is_gluon else ())
+
+    def alternative(version: Version) -> Alternative:
+        regressions = checker.regressions_of(version)
+        price = [regression.sentence for regression in regressions]
+        if request.keep_occupancy and any(kind == "workgroup" for kind, _ in regressions):
+            price.append("--keep-occupancy forbids losing a workgroup.")
+        edits = changes(version.trial, EditPlan(space, version.trial, program))
+        return Alternative(changes=tuple(edits), figures=figures(version), price=tuple(price))
+
+    independent = tuple(map(alternative, checker.independent(tuned, evaluator)))
+    passed_over = checker.passed_over(tuned, outcome.fastest)
+    limit = _limit_in_words(policy, request.max_lds)
+    remaining = obstacles(space, tuned, limit, passed_over, policy.choices)
+    after = tuned.report
+    if tuned is original:
+        if not remaining and not passed_over:
+            remaining = [nothing_to_gain(space, original)]
+        after = report_of_text(original.ttgir, replace(request.given, registers=after.registers))
+    least_bytes = min(outcome.fastest.lds_bytes, original.report.lds_bytes)
+    plan = EditPlan(space, tuned.trial, program)
+    tuning = Tuning(
+        ttgir=tuned.ttgir,
+        gluon=paste(space, tuned.trial, plan),
+        changes=tuple(changes(tuned.trial, plan)),
+        figures_before=figures(original),
+        figures_after=figures(tuned),
+        accesses=tuple(compared_accesses(original, tuned)),
+        costs=tuple(costs(original, tuned, checker.regressions_of(tuned))),
+        obstacles=tuple(remaining),
+        unmet=tuple(_unmet(after, least_bytes, policy.limit_bytes)),
+        candidates=len(evaluator.trials),
+        budget_exhausted=outcome.is_cut_short,
+        independent=independent,
+        passed_over=tuple(map(alternative, passed_over)),
+        not_built=outcome.not_built,
+        races=tuple(d for d in original.report.diagnostics if d.code in RACES),
+        fewest_cycles=request.fewest_cycles,
+        before=original.report,
+        after=after,
+    )
+    return _with_patch(tuning, plan, request.launch)
+
+
+def _with_patch(tuning: Tuning, plan: EditPlan, launch: Launch) -> Tuning:
+    if not tuning.changed:
+        return replace(tuning, patch="")
+    try:
+        patch = plan.patch(launch)
+        text = patch.diff().decode(errors="surrogateescape")
+    except CannotPatch as refusal:
+        return replace(tuning, not_patched=refusal.reason, not_patched_fix=refusal.fix)
+    folder = None if patch.folder == Path.cwd() else str(patch.folder)
+    return replace(tuning, patch=text, patch_folder=folder)
+
+
+def _limit_in_words(policy: Policy, max_lds: int | None) -> str:
+    """Return a phrase that gives the limit on LDS, and says where it comes from."""
+    size = f"{policy.limit_bytes:,} bytes"
+    if policy.limit_bytes == policy.baseline.target.lds_bytes:
+        return f"the chip's {size}"
+    return size if policy.limit_bytes == max_lds else f"the {size} that keep the occupancy"
+
+
+def _unmet(after: Report, least_bytes: int, limit_bytes: int) -> Iterator[str]:
+    """Yield a sentence for each limit that the result exceeds, and each fault that it still has."""
+    if after.lds_bytes > limit_bytes:
+        yield (
+            f"No layout fits the kernel into {limit_bytes:,} bytes of LDS: it takes "
+            f"{after.lds_bytes:,}, and the least found is {least_bytes:,}. "
+            "Use smaller blocks, or fewer ring slots (num_stages)."
+        )
+    for fault in faults(after.diagnostics):
+        if fault.code != "lds-overflow":
+            fix = f" Fix: {fault.fix}." if fault.fix else ""
+            yield f"No layout mends this: {fault.message} [{fault.code}].{fix}"
+
+
+def figures(result: Version) -> Figures:
     report, hot = result.report, result.report.hot_loop
     in_hot_loop = [row for row in report.accesses if hot and row.loop_line == hot.line]
     return Figures(
@@ -52,7 +161,7 @@ def figures(result: Result) -> Figures:
     )
 
 
-def compared_accesses(original: Result, tuned: Result) -> Iterator[AccessComparison]:
+def compared_accesses(original: Version, tuned: Version) -> Iterator[AccessComparison]:
     before, after, hot = original.rows, tuned.rows, tuned.report.hot_loop
     for op in sorted(before | after, key=lambda op: position_of(op).line):
         source, row = source_of(op), after.get(op)
@@ -72,15 +181,16 @@ def changes(trial: Trial, plan: EditPlan) -> Iterator[Change]:
     for tiling in trial.tensors.changed:
         dot = tiling.dots.dot_ops[0]
         yield _change(dot, encoding_of(dot.d), tiling.encoding(dot.d), plan)
-    for retyping in (each.retyping for each in trial.changed):
+    for retyping in (candidate.retyping for candidate in trial.changed):
         for alloc in retyping.buffers.allocs:
             old = memdesc_of(alloc.result).encoding
             yield _change(alloc, old, retyping.encoding(alloc.result), plan)
 
 
-def costs(original: Result, tuned: Result, harms: Iterable[Harm]) -> Iterator[str]:
+def costs(original: Version, tuned: Version, regressions: Iterable[Regression]) -> Iterator[str]:
+    """Yield a sentence for each regression, and for each other cost of the tuned version."""
     before, after = figures(original), figures(tuned)
-    yield from (each.sentence for each in harms)
+    yield from (regression.sentence for regression in regressions)
     estimated = " (estimated)" if after.spills is None else ""
     for noun, where, old, new in (
         ("byte", " of LDS", before.lds_bytes, after.lds_bytes),
@@ -103,8 +213,8 @@ def costs(original: Result, tuned: Result, harms: Iterable[Harm]) -> Iterator[st
     yield from _buffer_costs(tuned)
 
 
-def _copy_costs(original: Result, tuned: Result) -> Iterator[str]:
-    """Rows that are shorter than a cache line are among the harms."""
+def _copy_costs(original: Version, tuned: Version) -> Iterator[str]:
+    """Yield a sentence on TDM rows that become shorter than advised, but still fill a cache line."""
     target = original.report.analysed.kernel.target
     for (old, new), line in narrowed_rows(original, tuned).items():
         if target.tdm and target.cache_line_bytes <= new < target.tdm.advised_row_bytes:
@@ -114,7 +224,7 @@ def _copy_costs(original: Result, tuned: Result) -> Iterator[str]:
             )
 
 
-def _buffer_costs(tuned: Result) -> Iterator[str]:
+def _buffer_costs(tuned: Version) -> Iterator[str]:
     is_direct = tuned.report.analysed.kernel.target.direct_load_bytes
     for buffers, candidate in tuned.trial.candidates.items():
         name = variable_of(buffers.allocs[0], "buffer")
@@ -151,7 +261,8 @@ def _access_figures(row: AccessRow) -> AccessFigures:
 
 
 def _change(op: Operation, old: _Encoding, new: _Encoding, plan: EditPlan) -> Change:
-    source, extents, gluon_before = source_of(op), plan.extents(op), None
+    source, extents = source_of(op), plan.extents(op)
+    gluon_before = None
     with suppress(LayoutError):
         gluon_before = gluon_of(old, extents)
     if isinstance(new, Wmma):
@@ -180,8 +291,8 @@ def _summary(encoding: SharedEncoding) -> str:
     order = f"order {list(encoding.order)}"
     match encoding:
         case Partitioned(partitions=partitions, dim=dim, piece=piece):
-            cut = f"{encoding.pieces} pieces along dimension {dim} in {partitions} partitions"
-            return f"{cut}, each with {_summary(piece)}"
+            pieces = f"{encoding.pieces} pieces along dimension {dim} in {partitions} partitions"
+            return f"{pieces}, each with {_summary(piece)}"
         case Padded():
             pairs = ", ".join(f"{interval}:+{pad}" for interval, pad in encoding.padding)
             return f"{order if encoding.is_in_order else 'permuted offsets'} and padding [{pairs}]"

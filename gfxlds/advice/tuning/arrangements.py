@@ -1,0 +1,412 @@
+"""The parts of a candidate shared layout: an order, a partitioning, and a swizzle or pads.
+
+A step is a basis vector that sets one bit of one coordinate. `TileSteps` proposes orders and
+
+partitionings. Swizzles and pads are then solved from the lanes' addresses, given as `Pattern`s.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice, permutations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from gfxlds.advice.tuning.buffer_classes import BufferClass, Retyping
+from gfxlds.advice.tuning.search_space import TensorTransfer
+from gfxlds.analysis.triton import copies
+from gfxlds.cost.model import bank_loads
+from gfxlds.dialects.effects import Mechanism
+from gfxlds.layout import gf2, tiling
+from gfxlds.layout.linear import Bases, Basis, LinearLayout
+from gfxlds.layout.shared import (
+    Padded,
+    Padding,
+    Partitioned,
+    SharedEncoding,
+    SharedLinear,
+    Swizzled,
+    padded_offset,
+    shared_layout,
+)
+from gfxlds.selection.access import local_cvt
+from gfxlds.selection.plan import Plan
+from gfxlds.target import Target
+from gfxlds.transfer.tdm import TdmCopy
+
+
+class Partitioning(NamedTuple):
+    """A split of a tile into bands of `size` elements along `dim`, dealt to partitions in turn."""
+
+    dim: int
+    size: int
+    partitions: int = 2
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """A shared layout, described by the parts that the search varies."""
+
+    order: Bases
+    """The steps of one workgroup's share of the tile, fastest first."""
+    block: Bases
+    partitioning: Partitioning | None = None
+    padding: Padding = ()
+    shifts: Mapping[int, int] = field(default_factory=dict[int, int])
+    """The swizzle: what each bit of the offset XORs into the offset. Padding excludes it."""
+
+    @property
+    def piece_order(self) -> Bases:
+        partitioning = self.partitioning
+        return tuple(
+            step
+            for step in self.order
+            if not partitioning or step[partitioning.dim] < partitioning.size
+        )
+
+    def encoding(self) -> SharedEncoding:
+        """Return the simplest encoding with this layout. Raises LayoutError if there is none."""
+        piece = self._piece()
+        if not self.partitioning:
+            return piece
+        pieces = 1 << len(self.order) - len(self.piece_order)
+        return Partitioned(
+            self.partitioning.partitions,
+            pieces // self.partitioning.partitions,
+            self.partitioning.dim,
+            piece,
+        )
+
+    def _piece(self) -> Swizzled | Padded | SharedLinear:
+        order = self.piece_order
+        rank = len(self.order[0])
+        if self.padding:
+            return Padded(self.padding, order, self.block, rank)
+        plain = tiling.onto_shape({"offset": order}, tiling.extents(order, rank))
+        shifted = (bit ^ self.shifts.get(bit, 0) for bit in gf2.units(len(order)))
+        offset = tuple(plain.unpack(gf2.apply(plain.matrix, column)) for column in shifted)
+        return _simplest_encoding(
+            SharedLinear(offset, self.block), SharedLinear(order, self.block).order
+        )
+
+
+def _simplest_encoding(linear: SharedLinear, order: tuple[int, ...]) -> Swizzled | SharedLinear:
+    """Return a layout as vec, perPhase and maxPhase if those can express it, or else unchanged."""
+    swizzled = Swizzled(1, 1, 1, order, linear.cga)
+    if shifted := [basis for basis in linear.offset if _dimensions(basis) > 1]:
+        vec, per_phase = (max(shifted[0][dim], 1) for dim in order[:2])
+        if not gf2.is_power_of_two(vec) or not gf2.is_power_of_two(per_phase):
+            return linear
+        swizzled = Swizzled(vec, per_phase, 1 << len(shifted), order, linear.cga)
+    is_same = shared_layout(swizzled, linear.shape) == shared_layout(linear, linear.shape)
+    return swizzled if is_same else linear
+
+
+def _dimensions(basis: Basis) -> int:
+    return len(basis) - basis.count(0)
+
+
+@dataclass(frozen=True)
+class AccessBases:
+    """The register layout of an access, in the coordinates of the buffer instead of its view."""
+
+    register: Bases
+    lane: Bases
+    warp: Bases
+    may_transpose: bool
+
+
+class TileSteps:
+    """Proposes orders and partitionings of a buffer's tile, from the layouts of its accesses.
+
+    A view keeps offsets and only renames elements. So under a probe, which is an encoding with the
+
+    steps in a known order, an offset in any view tells which steps of the buffer it stands for.
+    """
+
+    def __init__(self, buffers: BufferClass, target: Target) -> None:
+        tile, self.block = buffers.memdesc.tile_shape, buffers.memdesc.layout.bases("block")
+        self._buffers, self._target, self.rank = buffers, target, len(tile)
+        self.row_major: Bases = tuple(
+            step
+            for dim in reversed(range(self.rank))
+            for size in gf2.units(gf2.log2(tile[dim]))
+            if (step := tuple(size * (d == dim) for d in range(self.rank))) not in self.block
+        )
+
+    @cached_property
+    def _probe(self) -> Retyping:
+        return self._buffers.with_encoding(SharedLinear(self.row_major, self.block))
+
+    def access_bases(self, transfer: TensorTransfer, registers: LinearLayout) -> AccessBases:
+        cvt = local_cvt(registers, self._probe.memdesc(transfer.memdesc).layout)
+        levels = (tuple(map(self._at, cvt.columns(name))) for name in ("register", "lane", "warp"))
+        return AccessBases(
+            *levels,
+            may_transpose=transfer.event.kind == "read"
+            and transfer.event.mechanism is Mechanism.DS,
+        )
+
+    def orders(self, accesses: Sequence[AccessBases]) -> list[Bases]:
+        """Return orders that each start with a run which some access moves in one instruction."""
+        if self._buffers.tdm:
+            return [self._tdm_order(self._buffers.tdm[0][1])]
+        kept = self.by_dimensions(self._buffers.memdesc.encoding.order)
+        fastest = [self._starting_with([step]) for step in self.row_major if max(step) == 1]
+        return list(
+            dict.fromkeys([kept, *fastest, *map(self._starting_with, self._runs(accesses))])
+        )
+
+    def separating_steps(self, accesses: Iterable[AccessBases]) -> list[Basis]:
+        """Return the steps on which the SIMD pairs of some access differ, but nothing within a
+        pair.
+        """
+        steps = (
+            step
+            for access in accesses
+            for step in self.row_major
+            if access.warp and _has(access.warp[0], step)
+            if not any(_has(other, step) for other in access.lane + access.warp[1:])
+        )
+        return list(dict.fromkeys(steps))
+
+    def partitionings(self, separating_steps: Sequence[Basis]) -> Iterator[Partitioning]:
+        """Yield a two-way partitioning at each step, and a four-way one if the next step is given
+        too.
+        """
+        for step in separating_steps:
+            dim = _dim_of(step)
+            if not any(basis[dim] for basis in self.block):
+                yield Partitioning(dim, step[dim])
+                if tuple(2 * size for size in step) in separating_steps:
+                    yield Partitioning(dim, step[dim], partitions=4)
+
+    def narrowing_partitionings(self, order: Bases) -> Iterator[Partitioning]:
+        """Yield partitionings that shorten the rows, so that TDM's one pad rule reaches more lanes."""
+        size = self._buffers.memdesc.element_bytes
+        steps = [step for step in order if _dim_of(step) == _dim_of(order[0])]
+        widest = self._target.plain("load")[0].bytes
+        wide = [step for step in steps if max(step) * size >= widest]
+        return (partitioning for step in wide for partitioning in self.partitionings([step]))
+
+    def _runs(self, accesses: Sequence[AccessBases]) -> Iterator[Bases]:
+        memdesc = self._buffers.memdesc
+        bits = gf2.log2(self._target.plain("load")[0].bytes // memdesc.element_bytes)
+        transposed = self._target.transposed(memdesc.element_bits)
+        for access in accesses:
+            held = [step for step in dict.fromkeys(access.register) if step in self.row_major]
+            yield tuple(held[:bits])
+            # Registers that others hold too make those accesses wider as well.
+            held.sort(key=lambda step: -sum(step in other.register for other in accesses))
+            yield tuple(held[:bits])
+            if access.may_transpose and transposed and transposed.exchange:
+                lanes = access.lane[: len(transposed.exchange.element)]
+                yield tuple(step for step in dict.fromkeys(lanes) if step in self.row_major)
+
+    def _starting_with(self, run: Sequence[Basis]) -> Bases:
+        dims = dict.fromkeys([*map(_dim_of, run), *reversed(range(self.rank))])
+        return tuple(dict.fromkeys([*run, *self.by_dimensions(list(dims))]))
+
+    def by_dimensions(self, dims: Sequence[int]) -> Bases:
+        return tuple(sorted(self.row_major, key=lambda step: dims.index(_dim_of(step))))
+
+    def _tdm_order(self, member: copies.TdmMember) -> Bases:
+        """Return the order that is row-major in the view that TDM copies."""
+        places = TdmCopy("load", self._probe.memdesc(member.memdesc), warps=1).places
+        return tuple(map(self._at, places.values()))
+
+    def _at(self, offset: int) -> Basis:
+        layout = self._probe.root.layout
+        return layout.unpack(gf2.apply(layout.columns("offset"), offset))
+
+
+def _dim_of(step: Basis) -> int:
+    return step.index(max(step))
+
+
+def _has(basis: Basis, step: Basis) -> bool:
+    return any(coordinate & size for coordinate, size in zip(basis, step))
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The lanes' addresses in one instruction of an access.
+
+    Its other instructions only shift them.
+    """
+
+    plan: Plan
+    weight: int
+    """How often a warp issues such an instruction."""
+    lanes: Sequence[int]
+    """The offset of each bit of the lane id."""
+
+    @staticmethod
+    def of(plan: Plan, weight: int) -> Pattern:
+        lanes = [plan.access.split(lane)[0] for lane in plan.addr_layout.columns("lane")]
+        return Pattern(plan, weight, lanes)
+
+    @property
+    def least_cycles(self) -> int:
+        return self.weight * len(self.plan.instruction.banking.groups)
+
+    @property
+    def element_bytes(self) -> int:
+        return self.plan.access.element_bits // 8
+
+    @property
+    def run_elements(self) -> int:
+        return self.plan.instruction.bytes // self.element_bytes
+
+    @property
+    def together(self) -> list[int]:
+        """A basis of the differences between the offsets of lanes that are served together."""
+        return [gf2.apply(self.lanes, step) for step in self.plan.instruction.banking.steps]
+
+    def row_elements(self, target: Target) -> int:
+        """Return how many elements span all the banks that the instruction sees."""
+        return self.plan.instruction.banking.banks * target.bank_bytes // self.element_bytes
+
+    def moved(self, matrix: Sequence[int]) -> Pattern:
+        """Return the pattern with a linear map applied to each lane's offset."""
+        return replace(self, lanes=[gf2.apply(matrix, lane) for lane in self.lanes])
+
+
+def conflict_free_shifts(
+    patterns: Sequence[Pattern], offset_bits: int, unshifted: int, target: Target
+) -> dict[int, int]:
+    """Return a swizzle that avoids bank conflicts: what each high offset bit XORs into the offset.
+
+    Two offsets share a bank when they differ by a sum of the (shifted) high bits, and conflict if
+
+    lanes that are served together can differ by that. So no such sum may lie in the span of those
+
+    lanes. Each bit in turn takes the least shift that keeps this true for the most traffic. Shifts
+
+    are whole runs of the widest access, which therefore stays as wide.
+    """
+    word = max(target.bank_bytes // patterns[0].element_bytes, 1)
+    step = max(word, *(pattern.run_elements for pattern in patterns))
+    rows = [pattern.row_elements(target) for pattern in patterns]
+    spans = [
+        gf2.Span([*gf2.units(gf2.log2(max(word, pattern.run_elements))), *pattern.together])
+        for pattern in patterns
+    ]
+    shifts: dict[int, int] = {}
+    high = gf2.units(offset_bits)[gf2.log2(min(rows)) :]
+    for bit in sorted(high, key=lambda bit: not bit & unshifted):
+        affected = [(p.weight, span) for p, span, row in zip(patterns, spans, rows) if row <= bit]
+        shifts_by_weight = sorted(range(0, min(bit, max(rows)), step), key=int.bit_count)
+        choices = [0] if bit & unshifted else shifts_by_weight
+        clashes = [sum(weight for weight, span in affected if bit ^ c in span) for c in choices]
+        shifts[bit] = choices[clashes.index(min(clashes))]
+        for _, span in affected:
+            span.add(bit ^ shifts[bit])
+    return {bit: shift for bit, shift in shifts.items() if shift}
+
+
+def ranked_pads(
+    patterns: Sequence[Pattern], intervals: Iterable[int], padding: Padding, target: Target
+) -> list[tuple[tuple[int, int], int]]:
+    """Return each (interval, pad) that lowers the bank cycles under `padding`, with its cycles.
+
+    All sizes are in bytes. The pairs that add the fewest bytes come first.
+    """
+    pads = aligned_pads(patterns, target)
+    pairs = [(interval, pad) for interval in intervals if interval >= pads[0] for pad in pads]
+    pairs.sort(key=lambda pair: (pair[1] / pair[0], pair))
+    unpadded, *totals = padded_cycles(patterns, [(1, 0), *pairs], padding, target)
+    return [(pair, total) for pair, total in zip(pairs, totals) if total < unpadded]
+
+
+def padded_cycles(
+    patterns: Sequence[Pattern], pairs: Sequence[tuple[int, int]], padding: Padding, target: Target
+) -> list[int]:
+    """Return the weighted bank cycles under each (interval, pad) pair, on top of `padding`."""
+    intervals, pads = np.array(pairs).T[:, :, None]
+    cycles = np.zeros(len(intervals), np.int64)
+    for pattern in patterns:
+        instruction = pattern.plan.instruction
+        offsets = [offset * pattern.element_bytes for offset in gf2.images(pattern.lanes)]
+        padded = np.array([padded_offset(offset, padding) for offset in offsets])
+        addresses = padded + np.array(offsets) // intervals * pads
+        loads = bank_loads(addresses, instruction, instruction.banking, target)
+        cycles += pattern.weight * loads.max(axis=-1).sum(axis=-1)
+    return cycles.tolist()
+
+
+def aligned_pads(patterns: Sequence[Pattern], target: Target) -> Sequence[int]:
+    """Return the pads, in bytes, that keep every access aligned and are less than a row of banks."""
+    run = max(pattern.plan.instruction.bytes for pattern in patterns)
+    return gf2.units(gf2.log2(target.banks * target.bank_bytes))[gf2.log2(run) :]
+
+
+_MOST_ORDERS = 120
+"""Enough for every order of five row bits, which is the most that one lane group spans."""
+
+
+def direct_arrangements(
+    plain: Arrangement, patterns: Sequence[Pattern], run: int, target: Target
+) -> Iterator[Arrangement]:
+    """Yield the best swizzle, pad, and pad with permuted rows, that direct-to-LDS loads can fill.
+
+    `run` is the elements that one lane loads. No pad may fall inside the stretch that one warp
+
+    loads, so the rows that a lane group reads must go to different stretches. A swizzle must be
+
+    Triton's plain one, which the lanes apply by trading pointers.
+    """
+    fast = plain.order[0].index(max(plain.order[0]))
+    row_bits = next((n for n, step in enumerate(plain.order) if not step[fast]), len(plain.order))
+    if swizzles := list(_swizzles(len(plain.order), row_bits, run, patterns, target)):
+        yield replace(plain, shifts=min(swizzles, key=lambda pair: pair[0])[1])
+    stretch, size = run * target.lanes, patterns[0].element_bytes
+    pairs = [(stretch * size, pad) for pad in aligned_pads(patterns, target)]
+    kept = [list(range(len(plain.order)))]
+    for orders in (kept, _row_orders(len(plain.order), row_bits, stretch, patterns, target)):
+        priced: list[tuple[int, int, list[int]]] = []
+        for order in orders:
+            matrix = [1 << order.index(bit) for bit in range(len(order))]
+            cycles = padded_cycles(
+                [pattern.moved(matrix) for pattern in patterns], pairs, (), target
+            )
+            priced += [(total, pad, order) for total, (_, pad) in zip(cycles, pairs)]
+        _, pad, order = min(priced)
+        steps = tuple(plain.order[bit] for bit in order)
+        yield replace(plain, order=steps, padding=((stretch, pad // size),))
+
+
+def _swizzles(
+    bits: int, row_bits: int, run: int, patterns: Sequence[Pattern], target: Target
+) -> Iterator[tuple[int, dict[int, int]]]:
+    """Yield the cycles and the shifts of each swizzle that vec, perPhase and maxPhase can express."""
+    least = gf2.log2(max(run, *(pattern.run_elements for pattern in patterns)))
+    for vec, first in product(range(least, row_bits), range(row_bits, bits)):
+        for phases in range(1, min(row_bits - vec, bits - first) + 1):
+            shifts = {1 << first + n: 1 << vec + n for n in range(phases)}
+            matrix = [bit ^ shifts.get(bit, 0) for bit in gf2.units(bits)]
+            moved = [pattern.moved(matrix) for pattern in patterns]
+            yield padded_cycles(moved, [(1, 0)], (), target)[0], shifts
+
+
+def _row_orders(
+    bits: int, row_bits: int, stretch: int, patterns: Sequence[Pattern], target: Target
+) -> Iterator[list[int]]:
+    """Yield orders of the offset's bits that permute whole rows."""
+    read = gf2.support(step for pattern in patterns for step in pattern.together)
+    wanted = [bit for bit in range(row_bits, bits) if read >> bit & 1]
+    others = [bit for bit in range(row_bits, bits) if bit not in wanted]
+    # Rows that fit beside each other in the banks need no pad. The others fill up the stretch.
+    beside = max(gf2.log2(min(pattern.row_elements(target) for pattern in patterns)) - row_bits, 0)
+    filling = max(gf2.log2(stretch) - row_bits - beside, 0)
+    for rows in islice(permutations(wanted), _MOST_ORDERS):
+        yield [
+            *range(row_bits),
+            *rows[:beside],
+            *others[:filling],
+            *rows[beside:],
+            *others[filling:],
+        ]

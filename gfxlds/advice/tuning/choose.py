@@ -1,0 +1,340 @@
+"""Steps 4 and 5 of the tuner: sort the priced trials, and take the best that passes its checks.
+
+`shortlists` sorts, `choose` states the rules, and `Checker` analyses, builds and proves one trial.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.advice.tuning.regressions import (
+    LAST_RESORT,
+    NO_LIMITS,
+    NO_REGRESSION,
+    SAME_OCCUPANCY,
+    TRADE_OFFS,
+    Regression,
+    RegressionKind,
+    faults,
+    regressions,
+)
+from gfxlds.advice.tuning.search import Policy, Search
+from gfxlds.advice.tuning.search_space import Choice
+from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
+from gfxlds.advice.tuning.versions import Version, analyse, apply_trial
+from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.report.build import with_registers
+from gfxlds.support.diagnostics import InputError
+
+Build = Callable[[ModuleOp], Registers]
+"""A function that compiles a module with Triton and returns its registers, or raises InputError."""
+
+TRADE_OFF_GAIN = 1.5
+"""How many times better a trade-off must score than the best version without it."""
+_MOST_FAILURES = 3
+"""How many trials of one shortlist may fail with new ctaLayouts, and as many again without."""
+_MOST_BUILDS = 12
+"""How many builds one kernel may take in all. A trial that would need one more fails."""
+_MOST_INDEPENDENT = 4
+
+
+class Shortlists(NamedTuple):
+    """The priced trials, sorted once for each set of regressions that the tuner may accept."""
+
+    no_regression: Shortlist
+    same_occupancy: Shortlist
+    trade_offs: Shortlist
+    no_limits: Shortlist
+
+
+def shortlists(evaluator: KernelEvaluator, policy: Policy) -> Shortlists:
+    """Sort every trial that `evaluator` has priced. `policy` is the one without limits."""
+    return Shortlists(
+        Shortlist(evaluator, policy.allowing(NO_REGRESSION)),
+        Shortlist(evaluator, policy.allowing(SAME_OCCUPANCY)),
+        Shortlist(evaluator, policy.allowing(TRADE_OFFS)),
+        Shortlist(evaluator, policy),
+    )
+
+
+def choose(lists: Shortlists, checker: Checker) -> Version:
+    """Return the version of the kernel to advise, which is the input if no trial passes."""
+    first_choice = lists.no_limits if checker.fewest_cycles else lists.no_regression
+    best = checker.first_to_pass(first_choice) or checker.original
+    if any(checker.defects(best)):
+        return _least_defective(best, lists, checker)
+    if checker.fewest_cycles:
+        return best
+
+    # The lists go by predicted regressions, so the fastest trial may turn out to have none.
+    fastest = replace(lists.no_limits, policy=checker.policy.allowing(NO_LIMITS)).best()
+    if fastest.speed.cycles < best.trial.speed.cycles:
+        best = checker.check(fastest, NO_REGRESSION) or best
+
+    baseline = checker.policy.baseline
+    if baseline.hot_loop is None and any(baseline.bounds):
+        return best  # A trade-off would gain once, and loops that use no LDS would pay for it.
+    # To lose a workgroup, a trial must also beat the trade-offs that lose none.
+    for trade_offs in lists.same_occupancy, lists.trade_offs:
+        most_score = baseline.score(best) / TRADE_OFF_GAIN
+        traded = checker.first_to_pass(replace(trade_offs, most_score=most_score))
+        if traded and baseline.score(traded) <= most_score:
+            best = traded
+    return best
+
+
+def _least_defective(best: Version, lists: Shortlists, checker: Checker) -> Version:
+    """Fix a version that does not fit or has a fault, accepting as few regressions as possible."""
+    for shortlist, allowed in (lists.trade_offs, TRADE_OFFS), (lists.no_limits, LAST_RESORT):
+        fixed = checker.first_to_pass(shortlist, allowed)
+        if fixed and checker.defects(fixed) < checker.defects(best):
+            best = fixed
+        if not any(checker.defects(best)):
+            break
+    return best
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The priced trials that a policy admits and ranks above the input."""
+
+    evaluator: KernelEvaluator
+    policy: Policy
+    most_score: float | None = None
+    """If given, only trials that score at most this are listed, and the score sorts them."""
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """The trials, best first."""
+        policy, baseline = self.policy, self.policy.baseline
+        ranks = {
+            trial: policy.rank(trial)
+            for trial in self.evaluator.trials
+            if self.most_score is None or baseline.score(trial) <= self.most_score
+            if policy.admits_tensors(trial.tensors) and all(map(policy.admits, trial.changed))
+        }
+        to_beat = policy.rank(baseline.trial)
+        better = sorted((trial for trial in ranks if ranks[trial] < to_beat), key=ranks.__getitem__)
+        if self.most_score is None:
+            return better
+        feasible = (trial for trial in better if ranks[trial].is_feasible)
+        return sorted(feasible, key=self._score_then_cost)
+
+    def best(self) -> Trial:
+        return self.simplified(self.trials[0]) if self.trials else self.evaluator.original
+
+    def simplified(self, trial: Trial) -> Trial:
+        """Return `trial` without each change that gains nothing, if the policy needs a gain.
+
+        The search ranks by the mean over a ring's slots. A change can lower that by luck, as when
+        one slot comes to straddle two partitions, and leave every loop's figures as they were.
+        """
+        if not self.policy.needs_gain:
+            return trial
+        others = self.trials
+        for dots in [tiling.dots for tiling in trial.tensors.changed]:
+            without = [other for other in others if other.tensors.tilings[dots].is_original]
+            simpler = without[0] if without else self.evaluator.original
+            if self.policy.is_as_good(simpler, trial):
+                trial, others = simpler, without
+        originals = self.evaluator.original_candidates(trial.tensors)
+        for buffers in [candidate.retyping.buffers for candidate in trial.changed]:
+            undone = {**trial.candidates, buffers: originals[buffers]}
+            simpler = self.evaluator.trial(trial.tensors, undone)
+            if self.policy.is_as_good(simpler, trial):
+                trial = simpler
+        return trial
+
+    def _score_then_cost(self, trial: Trial) -> tuple[int, int, bool, bool]:
+        """Return a key that sorts trade-offs by score, and equal scores by what they give up."""
+        baseline, strict = self.policy.baseline, self.policy.allowing(NO_REGRESSION)
+        return (
+            baseline.score(trial),
+            max(baseline.workgroups - baseline.workgroups_of(trial), 0),
+            not strict.admits_tensors(trial.tensors),
+            not all(map(strict.admits, trial.changed)),
+        )
+
+
+class Checker:
+    """Checks trials by a full analysis, a build and a proof, none of which trusts the search."""
+
+    def __init__(
+        self, original: Version, policy: Policy, fewest_cycles: bool, keep_occupancy: bool
+    ) -> None:
+        self.original = original
+        self.policy = policy
+        """The policy without limits. `build_original` gives its baseline Triton's registers."""
+        self.fewest_cycles = fewest_cycles
+        self._keep_occupancy = keep_occupancy
+        self._module = original.report.analysed.kernel.module
+        self._versions: dict[Trial, Version] = {}
+        """Each trial that has been checked, with its build if it got that far."""
+        self._builds: dict[Trial, Future[Registers]] = {}
+        self._submit: Callable[[ModuleOp], Future[Registers]] | None = None
+
+    def build_original(
+        self, build: Build, pool: Executor, likely_best: Callable[[], Trial]
+    ) -> str | None:
+        """Build the input, so that later trials are built too. Return Triton's error, if any.
+
+        The trial that `likely_best` returns is built at the same time, to save a wait later.
+        """
+        self._submit = lambda module: pool.submit(build, module)
+        self._start_build(self.original.trial)
+        self._start_build(likely_best())
+        built = self._built(self.original)
+        if not built.build_error:
+            baseline = replace(
+                self.policy.baseline, registers=built.report.registers, will_build=True
+            )
+            self.original = built
+            self.policy = replace(self.policy, baseline=baseline)
+        return built.build_error
+
+    def first_to_pass(
+        self, shortlist: Shortlist, allowed: frozenset[RegressionKind] | None = None
+    ) -> Version | None:
+        """Return the first trial of a shortlist that passes `check`.
+
+        `allowed` defaults to what the shortlist's policy allows. Trials that resemble a failed one
+        are skipped.
+        """
+        failed: list[Trial] = []
+        for listed in shortlist.trials:
+            if not _is_worth_checking(listed, failed):
+                continue
+            trial = shortlist.simplified(listed)
+            if not trial.changes:
+                return None
+            if version := self.check(trial, allowed or shortlist.policy.allowed):
+                return version
+            failed.append(listed)
+        return None
+
+    def check(self, trial: Trial, allowed: frozenset[RegressionKind]) -> Version | None:
+        """Return the trial's version if it gains, has only `allowed` regressions, and is proved."""
+        if self._keep_occupancy:
+            allowed -= {"workgroup"}
+        version = self._version_of(trial)
+        if not version:
+            return None
+        baseline = self.policy.baseline
+        if baseline.will_build and version.report.registers.source == "estimate":
+            # Spills and occupancy are left to the build. Anything else can save its cost.
+            has_room = baseline.lds_allows(trial) or "workgroup" in allowed
+            if not has_room or self._kinds(version) - allowed - {"spill", "workgroup"}:
+                return None
+            if trial not in self._builds and len(self._builds) >= _MOST_BUILDS:
+                return None
+            version = self._versions[trial] = self._built(version)
+        if self._kinds(version) - allowed or not self._gains(version):
+            return None
+        if version.failed_proofs and not version.failed_proofs <= self.original.failed_proofs:
+            return None
+        return version
+
+    def defects(self, version: Version) -> tuple[bool, int]:
+        """Return whether a version is over the limit on LDS, and how many faults it has."""
+        report = version.report
+        return report.lds_bytes > self.policy.limit_bytes, len(faults(report.diagnostics))
+
+    def regressions_of(self, version: Version) -> list[Regression]:
+        return regressions(self.original, version, self.policy.baseline)
+
+    def passed_over(self, tuned: Version, fastest: Trial) -> list[Version]:
+        """Return rejected versions with fewer cycles than `tuned`, one per set of regressions."""
+        self._version_of(fastest)
+        by_kinds: dict[frozenset[RegressionKind], Version] = {}
+        for version in sorted(self._versions.values(), key=lambda v: v.report.weighted_cycles):
+            is_faster = version.report.weighted_cycles < tuned.report.weighted_cycles
+            if is_faster and (kinds := self._kinds(version)):
+                by_kinds.setdefault(kinds, version)
+        return list(by_kinds.values())
+
+    def independent(self, tuned: Version, evaluator: KernelEvaluator) -> Iterator[Version]:
+        """Yield what `--only` would give for each class that `tuned` changes, without a build."""
+        changed: list[Choice] = [candidate.retyping.buffers for candidate in tuned.trial.changed]
+        changed += [tiling.dots for tiling in tuned.trial.tensors.changed]
+        if len(changed) < 2:
+            return
+        unbuilt = replace(self.policy.baseline, will_build=False)
+        policy = replace(self.policy.allowing(NO_REGRESSION), baseline=unbuilt)
+        trials = [Search(evaluator, replace(policy, choices=[c])).run() for c in changed]
+        for trial in sorted(trials, key=policy.rank)[:_MOST_INDEPENDENT]:
+            is_idle = policy.is_as_good(evaluator.original, trial)
+            version = None if is_idle else self._analysed(trial)
+            if version and self._gains(version) and not self.regressions_of(version):
+                yield version
+
+    def _kinds(self, version: Version) -> frozenset[RegressionKind]:
+        return frozenset(regression.kind for regression in self.regressions_of(version))
+
+    def _gains(self, version: Version) -> bool:
+        """Return whether a version improves on the input's cycles, score, occupancy or defects."""
+        before, after = self.original.report, version.report
+        # With as many cycles, `--fewest-cycles` has gained in TDM instructions or in LDS.
+        if self.fewest_cycles and after.weighted_cycles == before.weighted_cycles:
+            return True
+        old, new = before.lds_map.occupancy, after.lds_map.occupancy
+        return (
+            after.weighted_cycles < before.weighted_cycles
+            or self.policy.baseline.score(version) < self.policy.baseline.score(self.original)
+            or new.workgroups_per_wgp > old.workgroups_per_wgp
+            or self.defects(version) < self.defects(self.original)
+        )
+
+    def _version_of(self, trial: Trial) -> Version | None:
+        if trial not in self._versions and (version := self._analysed(trial)):
+            self._versions[trial] = version
+        return self._versions.get(trial)
+
+    def _analysed(self, trial: Trial) -> Version | None:
+        """Return the trial's version, unless it changes nothing, is too large or is invalid."""
+        limit_bytes = self.policy.limit_bytes
+        if not trial.changes or trial.lds_bytes > limit_bytes:
+            return None
+        given = Given(self.policy.baseline.estimate_of(trial), self.original.report.streaming)
+        try:
+            version = analyse(self._module, trial, given)
+        except InputError:
+            return None
+        return version if version.report.lds_bytes <= limit_bytes else None
+
+    def _start_build(self, trial: Trial) -> None:
+        if self._submit and trial not in self._builds:
+            self._builds[trial] = self._submit(apply_trial(self._module, trial)[0])
+
+    def _built(self, version: Version) -> Version:
+        """Return `version` with the registers of Triton's build, or with Triton's error."""
+        self._start_build(version.trial)
+        try:
+            registers = self._builds[version.trial].result()
+        except InputError as error:
+            return replace(version, build_error=error.diagnostic.message)
+        return replace(version, report=with_registers(version.report, registers))
+
+
+def _is_worth_checking(trial: Trial, failed: Sequence[Trial]) -> bool:
+    """Return whether `trial` may pass where others failed, and the failures are not too many."""
+    is_retiled = bool(trial.tensors.changed)
+    alike = [other for other in failed if bool(other.tensors.changed) == is_retiled]
+    if len(alike) >= _MOST_FAILURES:
+        return False
+    return all(_is_safer(trial, other) for other in alike if other.tensors is trial.tensors)
+
+
+def _is_safer(trial: Trial, failed: Trial) -> bool:
+    """Return whether `trial` asks less than a failed trial that has the same ctaLayouts."""
+    if trial.speed.copy_instructions < failed.speed.copy_instructions:
+        return True
+    if failed.tensors.changed:  # New ctaLayouts are the likeliest cause of any other failure.
+        return False
+    return trial.vgprs < failed.vgprs or trial.changes < failed.changes

@@ -1,0 +1,264 @@
+"""The ways in which a tuned kernel can be worse than its input.
+
+`Baseline` predicts them for a trial, cheaply. `regressions` finds them in a full report.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from gfxlds.advice.tuning.candidates import FEW_VGPRS
+from gfxlds.advice.tuning.trials import Trial
+from gfxlds.advice.tuning.versions import Version
+from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.kernel import hottest
+from gfxlds.analysis.performance.bounds import LoopBound
+from gfxlds.analysis.performance.occupancy import lds_room, occupancy
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.triton import copies
+from gfxlds.dialects.common import position_of
+from gfxlds.report.records import LoopRow
+from gfxlds.support.codes import RACES, Property, codes_with
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.phrases import counted
+from gfxlds.target import Target
+
+RegressionKind = Literal[
+    "unsafe", "cycles", "spill", "score", "workgroup", "barrier", "rows", "queue"
+]
+"""The ways to be worse than the input: a new race or fault; more LDS cycles in the hot loop; more
+spills; a higher score; fewer workgroups; more barriers; shorter TDM rows; a full TDM queue."""
+
+NO_REGRESSION = frozenset[RegressionKind]()
+TRADE_OFFS = frozenset[RegressionKind]({"workgroup", "barrier", "rows", "queue"})
+"""The regressions that a much better score can justify."""
+SAME_OCCUPANCY = TRADE_OFFS - {"workgroup"}
+"""The trade-offs that keep the number of workgroups."""
+NO_LIMITS = TRADE_OFFS | frozenset[RegressionKind]({"spill", "score"})
+"""The regressions that `--fewest-cycles` accepts."""
+LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
+"""The regressions that are accepted to fix a kernel that does not fit or has a fault."""
+
+_MISCOMPILES = codes_with(Property.MISCOMPILE)
+_LOW_MARGIN, _HIGH_MARGIN = 0.9, 4 / 3
+"""The true number of VGPRs is taken to lie between these multiples of its estimate."""
+
+
+class Regression(NamedTuple):
+    kind: RegressionKind
+    sentence: str
+
+
+def faults(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Return the errors, and the warnings that mean a wrong or missing binary."""
+    return [d for d in diagnostics if d.severity == "error" or d.code in _MISCOMPILES]
+
+
+def regressions(original: Version, result: Version, baseline: Baseline) -> list[Regression]:
+    """Return each way in which the report of `result` is worse than that of `original`."""
+    if result is original:
+        return []
+    return [
+        *_unsafe(original, result),
+        *_registers(original, result, baseline),
+        *_loops(original, result),
+        *_queue(original, result),
+        *_rows(original, result, baseline.target.cache_line_bytes),
+    ]
+
+
+def _unsafe(original: Version, result: Version) -> Iterator[Regression]:
+    def findings(version: Version) -> Counter[tuple[str, int | None]]:
+        diagnostics = version.report.diagnostics
+        races = ((d.code, version.input_lines.get(d.line)) for d in diagnostics if d.code in RACES)
+        return Counter([*races, *((d.code, None) for d in faults(diagnostics))])
+
+    def unchecked(version: Version) -> set[int | None]:
+        return {version.input_lines.get(gap.line) for gap in version.report.unchecked}
+
+    for code, line in findings(result) - findings(original):
+        yield Regression("unsafe", f"It has a new {code}{f' on line {line}' if line else ''}.")
+    if unchecked(result) - unchecked(original):
+        yield Regression("unsafe", "Less of its synchronisation can be checked.")
+    if result.build_error:
+        yield Regression("unsafe", f"{result.build_error}.")
+
+
+def _registers(original: Version, result: Version, baseline: Baseline) -> Iterator[Regression]:
+    before, after = original.report, result.report
+    old, new = (report.lds_map.occupancy.workgroups_per_wgp for report in (before, after))
+    old_spills, new_spills = before.registers.spills, after.registers.spills
+    more = f"about {counted(baseline.more_vgprs(result.trial), 'more VGPR')}"
+    if old_spills is not None and new_spills is not None:
+        if new_spills > old_spills:
+            yield Regression("spill", f"It spills {new_spills:,} VGPRs, up from {old_spills:,}.")
+    elif baseline.may_spill(result.trial):
+        need = f", and needs {more}" if baseline.more_vgprs(result.trial) > 0 else ""
+        yield Regression("spill", f"It may spill: it is near the limit of VGPRs{need}.")
+    if new < old:
+        fall = f"from {old} to {counted(new, 'workgroup')} on a {after.unit}"
+        yield Regression("workgroup", f"Occupancy falls {fall}.")
+    elif new_spills is None and baseline.workgroups_of(result.trial) < baseline.workgroups:
+        yield Regression("workgroup", "It may lose a workgroup, which only a build can tell.")
+
+
+def _loops(original: Version, result: Version) -> Iterator[Regression]:
+    """Compare every loop as deep as the hot one, since the arguments decide which runs most."""
+    old_hot, new_hot = original.report.hot_loop, result.report.hot_loop
+    before = {loop.line: loop for loop in original.report.loops}
+    least_depth = old_hot.depth if old_hot else 0
+    after = {
+        result.input_lines.get(loop.line): loop
+        for loop in result.report.loops
+        if loop.depth >= least_depth
+    }
+    for line, new in after.items():
+        old = before.get(line)
+        is_hot = old is not None and old is old_hot
+        name = "the hot loop" if is_hot else f"the loop on line {line}"
+        yield from _loop(name if line else "the kernel", old, new, is_hot)
+    if old_hot and new_hot and result.input_lines.get(new_hot.line) != old_hot.line:
+        yield from _loop("the hot loop", old_hot, new_hot, is_hot=True)
+
+
+def _loop(name: str, old: LoopRow | None, new: LoopRow, is_hot: bool) -> Iterator[Regression]:
+    kinds: tuple[tuple[RegressionKind, str, str], ...] = (
+        ("cycles" if is_hot else "score", "cycles", "LDS cycles"),
+        ("score", "score", "points of score"),
+        ("barrier", "barriers", "barriers"),
+    )
+    for kind, field, noun in kinds:
+        was, now = getattr(old, field, 0), getattr(new, field)
+        if now > was:
+            yield Regression(kind, f"{name.capitalize()} has {now:,} {noun}, up from {was:,}.")
+
+
+def _queue(original: Version, result: Version) -> Iterator[Regression]:
+    old, new = ({d.code for d in version.report.diagnostics} for version in (original, result))
+    if "tdm-in-flight" in new - old:
+        yield Regression(
+            "queue", "It needs more tensor instructions in flight than a wave can have."
+        )
+
+
+def _rows(original: Version, result: Version, line_bytes: int) -> Iterator[Regression]:
+    for (old, new), line in narrowed_rows(original, result).items():
+        if new < line_bytes:
+            rows = f"rows of {new} bytes, down from {old}"
+            yield Regression(
+                "rows", f"The copy on line {line} moves {rows}: less than a cache line."
+            )
+
+
+def narrowed_rows(original: Version, result: Version) -> dict[tuple[int, int], int]:
+    """Map each (old, shorter new) length of TDM rows, in bytes, to the first line that has it."""
+    return {
+        (old.row_bytes, new.row_bytes): position_of(op).line
+        for op, row in reversed(original.rows.items())
+        if isinstance(op, copies.TdmOp) and op in result.rows
+        for old, new in zip(row.copies, result.rows[op].copies)
+        if new.row_bytes < old.row_bytes
+    }
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The input's figures, from which those of a trial are predicted."""
+
+    trial: Trial
+    bounds: Mapping[Loop | None, LoopBound]
+    registers: Registers
+    warps: int
+    target: Target
+    most_vgprs: int
+    """The VGPRs that a wave can have before it spills."""
+    will_build: bool = False
+    """Whether Triton will build the result, so that estimates of VGPRs need no margin."""
+
+    @cached_property
+    def hot_loop(self) -> Loop | None:
+        return hottest({loop: (_depth(loop), bound.cycles) for loop, bound in self.bounds.items()})
+
+    @cached_property
+    def watched(self) -> list[Loop | None]:
+        """The loops that may not get slower, since any of them could be the real hot one."""
+        return [loop for loop in self.bounds if _depth(loop) >= _depth(self.hot_loop)]
+
+    @cached_property
+    def workgroups(self) -> int:
+        """The most workgroups of the input that may fit on a WGP or CU."""
+        return self.workgroups_of(self.trial)
+
+    def score(self, version: Trial | Version) -> int:
+        """Return how good a version of the kernel is as a whole. Lower is better.
+
+        This is the hot loop's score: predicted for a trial, and read from the report once the
+        trial is analysed. It decides which trade-offs are worth making.
+        """
+        if isinstance(version, Trial):
+            return self.bound_of(version, self.hot_loop).score
+        return version.report.hot_loop.score if version.report.hot_loop else 0
+
+    def bound_of(self, trial: Trial, loop: Loop | None) -> LoopBound:
+        """Return a loop's figures under a trial: the input's, plus the trial's difference."""
+        old, bound = self.trial, self.bounds.get(loop, LoopBound())
+        matrix_cycles = trial.tensors.matrix_cycles[loop] - old.tensors.matrix_cycles[loop]
+        barriers = trial.tensors.barriers[loop] - old.tensors.barriers[loop]
+        return replace(
+            bound,
+            cycles=bound.cycles + trial.loop_cycles[loop] - old.loop_cycles[loop],
+            matrix_cycles=bound.matrix_cycles + matrix_cycles,
+            barriers=max(bound.barriers + barriers, 0),
+        )
+
+    def more_vgprs(self, trial: Trial) -> int:
+        return trial.vgprs - self.trial.vgprs
+
+    def estimate_of(self, trial: Trial) -> Registers:
+        vgprs = max(self.registers.vgprs + self.more_vgprs(trial), 1)
+        return Registers(min(vgprs, self.most_vgprs), None, "estimate", self.registers.waves_per_eu)
+
+    def workgroups_of(self, trial: Trial) -> int:
+        """Return a trial's occupancy, taking the worst case only if it needs clearly more VGPRs."""
+        if self.more_vgprs(trial) > FEW_VGPRS:
+            return self.fewest_workgroups_of(trial)
+        is_unchecked = self.registers.source == "build" and not self.will_build
+        noise = FEW_VGPRS if is_unchecked and trial.tensors.changed else 0
+        return self._workgroups(trial, self._vgprs(_LOW_MARGIN) + noise)
+
+    def fewest_workgroups_of(self, trial: Trial) -> int:
+        more = self.more_vgprs(trial)
+        added = more if more > FEW_VGPRS else 0
+        return self._workgroups(trial, self._vgprs(_HIGH_MARGIN) + added)
+
+    def lds_allows(self, trial: Trial) -> bool:
+        """Return whether a trial's LDS leaves room for as many workgroups as the input has."""
+        return trial.lds_bytes <= lds_room(self.workgroups, self.target)
+
+    def may_spill(self, trial: Trial) -> bool:
+        """Return whether a trial risks a spill.
+
+        With no build, a new ctaLayout risks one near the limit of VGPRs, and any change does at it.
+        """
+        more, vgprs = self.more_vgprs(trial), self.registers.vgprs
+        if self.will_build:
+            return more > FEW_VGPRS and vgprs + more > self.most_vgprs
+        if self.registers.spills or vgprs >= self.most_vgprs:
+            return trial.changes > 0
+        is_new = more > FEW_VGPRS or bool(trial.tensors.changed)
+        return is_new and vgprs * _HIGH_MARGIN + more > self.most_vgprs
+
+    def _vgprs(self, margin: float) -> int:
+        return round(self.registers.vgprs * (margin if self.registers.source == "estimate" else 1))
+
+    def _workgroups(self, trial: Trial, vgprs: int) -> int:
+        waves = self.registers.waves_per_eu
+        return occupancy(trial.lds_bytes, self.warps, self.target, vgprs, waves).workgroups_per_wgp
+
+
+def _depth(loop: Loop | None) -> int:
+    return loop.depth if loop else 0

@@ -1,0 +1,190 @@
+"""Applies a trial to a copy of the kernel, and analyses the result in full."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from gfxlds.advice.tuning.buffer_classes import Retyping
+from gfxlds.advice.tuning.dot_classes import Tiling
+from gfxlds.advice.tuning.trials import Trial
+from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.dialects import arith, tt, ttg
+from gfxlds.dialects.attributes import DenseAttr
+from gfxlds.dialects.common import position_of
+from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr
+from gfxlds.dialects.syntax import parse_module, print_module
+from gfxlds.dialects.syntax.copying import clone_module
+from gfxlds.dialects.syntax.retyping import retype
+from gfxlds.dialects.types import MemDescType, TensorDescType, tensor_type
+from gfxlds.execution.proof import prove_module
+from gfxlds.layout.registers import RegisterEncoding
+from gfxlds.layout.shared import SharedEncoding
+from gfxlds.passes.pipeline import deciding_passes, run_passes
+from gfxlds.report.build import Report, build_report
+from gfxlds.report.records import AccessRow
+
+_FILENAME = "<tuned>"
+_OUR_ATTRIBUTES = ("gfx1250.", "allocation.", offsets.TOTAL)
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """The input or a trial of it, as TTGIR and with its full report."""
+
+    trial: Trial
+    ttgir: str
+    report: Report
+    origins: Mapping[Operation, Operation]
+    """For each op of the report's module, the op of the input that it came from."""
+    build_error: str | None = None
+
+    @cached_property
+    def rows(self) -> dict[Operation, AccessRow]:
+        """The report's accesses, keyed by the ops of the input."""
+        return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
+
+    @cached_property
+    def input_lines(self) -> dict[int | None, int | None]:
+        """For each line of the report, the line of the input that it came from."""
+        pairs = self.origins.items()
+        return {None: None} | {position_of(new).line: position_of(old).line for new, old in pairs}
+
+    @cached_property
+    def failed_proofs(self) -> set[Operation]:
+        """The ops of the input whose accesses `gfxlds.verify` refutes."""
+        module = parse_module(self.ttgir, _FILENAME)
+        run_passes(module, deciding_passes())
+        lines = {failure.line for failure in prove_module(module).failures}
+        return {old for new, old in self.origins.items() if position_of(new).line in lines}
+
+
+def analyse(module: ModuleOp, trial: Trial, given: Given) -> Version:
+    """Apply a trial to a copy of `module`, print it, and analyse the text.
+
+    Raises InputError if the text is not a valid kernel.
+    """
+    copy, origins = apply_trial(module, trial)
+    ttgir = print_module(copy)
+    report = report_of_text(ttgir, given)
+    in_order = (origins[op] for op in ops_in(copy))
+    return Version(trial, ttgir, report, dict(zip(ops_in(report.module), in_order, strict=True)))
+
+
+def apply_trial(module: ModuleOp, trial: Trial) -> tuple[ModuleOp, dict[Operation, Operation]]:
+    """Return a copy of `module` with a trial's layouts, and the original of each copied op."""
+    retypings = (candidate.retyping for candidate in trial.candidates.values())
+    return rewrite(module, retypings, trial.tensors.changed)
+
+
+def report_of(
+    module: ModuleOp, transposed_loads: bool = True, given: Given | None = None
+) -> Report:
+    kernel, diagnostics = run_passes(module, deciding_passes(False, transposed_loads))
+    return build_report(kernel, diagnostics, given=given)
+
+
+def report_of_text(ttgir: str, given: Given) -> Report:
+    return report_of(parse_module(ttgir, _FILENAME), given=given)
+
+
+def rewrite(
+    module: ModuleOp, retypings: Iterable[Retyping] = (), tilings: Iterable[Tiling] = ()
+) -> tuple[ModuleOp, dict[Operation, Operation]]:
+    """Return a copy of `module` with new layouts, and the original of each copied op.
+
+    The copy has none of the attributes that our passes add.
+    """
+    copies: dict[SSAValue, SSAValue] = {}
+    clone = clone_module(module, copies)
+    retypings, tilings = list(retypings), list(tilings)
+    origins = dict(zip(ops_in(clone), ops_in(module), strict=True))
+    splits = list(split_allocs(tilings))
+    types = _tensor_types(tilings, retypings) | _buffer_types(retypings, splits)
+    for value, type in types.items():
+        retype(copies[value], type)
+    for alloc in splits:
+        origins[_split_off_store(copies[alloc.result].owner)] = alloc
+    for op in (clone, *origins):
+        for name in [name for name in op.attributes if name.startswith(_OUR_ATTRIBUTES)]:
+            del op.attributes[name]
+        _restate_types(op)
+    return clone, origins
+
+
+def split_allocs(tilings: Iterable[Tiling]) -> Iterator[ttg.LocalAllocOp]:
+    """Yield each `local_alloc` that needs a separate store, since it refuses swizzled warps."""
+    for tiling in tilings:
+        if tiling.cta.is_swizzled:
+            yield from (op for op in tiling.dots.tied.ops if isinstance(op, ttg.LocalAllocOp))
+
+
+def _tensor_types(
+    tilings: Iterable[Tiling], retypings: Iterable[Retyping]
+) -> dict[SSAValue, Attribute]:
+    encodings: dict[SSAValue, RegisterEncoding] = {}
+    for retyping in retypings:
+        encodings |= retyping.pointers
+    for tiling in tilings:
+        encodings |= {value: tiling.encoding(value) for value in tiling.dots.tied.leaders}
+    attributes = {
+        encoding: register_encoding_attr(encoding) for encoding in set(encodings.values())
+    }
+    return {
+        value: tensor_type(old.get_shape(), old.element_type, attributes[encoding])
+        for value, encoding in encodings.items()
+        for old in [cast(TensorType, value.type)]
+    }
+
+
+def _buffer_types(
+    retypings: Iterable[Retyping], splits: Sequence[Operation]
+) -> dict[SSAValue, Attribute]:
+    types: dict[SSAValue, Attribute] = {}
+    for retyping in retypings:
+        is_written = any(alloc in splits for alloc in retyping.buffers.allocs)
+        if retyping.is_original and not is_written:
+            continue
+        for value in retyping.buffers.tied.leaders:
+            encoding = None if retyping.is_original else retyping.encoding(value)
+            types[value] = _shared_type(value.type, encoding, is_written)
+    return types
+
+
+def _shared_type(old: Attribute, encoding: SharedEncoding | None, is_written: bool) -> Attribute:
+    assert isinstance(old, MemDescType | TensorDescType)
+    attribute = shared_encoding_attr(encoding) if encoding else old.encoding
+    if isinstance(old, TensorDescType):
+        return TensorDescType(old.shape, old.element_type, attribute)
+    mutable, whole = old.mutable or is_written, old.memdesc.alloc_shape
+    return MemDescType.of(old.get_shape(), old.element_type, attribute, mutable, whole)
+
+
+def _split_off_store(alloc: object) -> Operation:
+    assert isinstance(alloc, ttg.LocalAllocOp) and alloc.src is not None
+    store = ttg.LocalStoreOp.create(operands=[alloc.src, alloc.result])
+    store.location = alloc.location
+    alloc.operands = []
+    Rewriter.insert_op(store, InsertPoint.after(alloc))
+    return store
+
+
+def _restate_types(op: Operation) -> None:
+    """Update the type that a constant or a function also holds in an attribute."""
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseAttr):
+        op.value = DenseAttr(cast(TensorType, op.result.type), op.value.elements)
+    elif isinstance(op, tt.FuncOp) and (entry := op.body.first_block):
+        exits = (block.last_op for block in op.body.blocks)
+        returned = next(
+            (last.operand_types for last in exits if isinstance(last, tt.ReturnOp)), None
+        )
+        outputs = op.function_type.outputs.data if returned is None else returned
+        op.function_type = FunctionType.from_lists(entry.arg_types, outputs)
