@@ -5,7 +5,7 @@ import functools
 import pytest
 
 import gfxlds
-from gfxlds.advice.tuning import following
+from gfxlds.advice.tuning.dot_classes import scale_encoding
 from gfxlds.advice.tuning.gluon import IMPORT, gluon_of
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
@@ -143,5 +143,5 @@ def test_gluon_gives_back_the_encoding(encoding, workgroups):
 def test_scales_lie_where_triton_wants_them(operand, rows, register, warp):
     wmma, shape = Wmma(3, True, register, warp, (rows, 16, 128)), (256, 8)
     found = TRITON.call(f"{COMPILING}:scale_bases", gluon_of(wmma), operand, shape)
-    bases = following.scales(wmma, operand, shape).bases.values()
+    bases = scale_encoding(wmma, operand, shape).bases.values()
     assert found == [[list(basis) for basis in level] for level in bases]

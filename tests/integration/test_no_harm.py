@@ -67,6 +67,19 @@ def test_a_workgroup_is_given_up_for_a_much_better_score_unless_that_is_forbidde
     assert kept.figures_after.workgroups_per_wgp == kept.figures_before.workgroups_per_wgp
 
 
+def test_a_workgroup_is_kept_if_another_trade_off_scores_nearly_as_well():
+    tuning = tuned("gemm_mxfp8")
+    before, after = tuning.figures_before, tuning.figures_after
+    (faster,) = tuning.passed_over
+    assert after.workgroups_per_wgp == before.workgroups_per_wgp > faster.figures.workgroups_per_wgp
+    assert faster.figures.score < after.score < 1.5 * faster.figures.score
+
+
+def test_a_gain_in_cycles_is_taken_even_if_the_score_stays():
+    tuning = tuned("gemm_int8_triple_buffered")
+    assert tuning.figures_after.weighted_cycles < tuning.figures_before.weighted_cycles
+
+
 def test_rows_are_not_cut_below_a_cache_line_for_no_better_score():
     tuning = tuned("gemm_int8_triple_buffered")
     assert min(copy.row_bytes for row in tuning.after.accesses for copy in row.copies) >= 128

@@ -10,11 +10,10 @@ import pytest
 
 import gfxlds
 from gfxlds.advice.tuning import search
-from gfxlds.advice.tuning.cta_candidates import cta_layouts
-from gfxlds.advice.tuning.dot_classes import CtaLayout
-from gfxlds.advice.tuning.finalists import Result
+from gfxlds.advice.tuning.dot_classes import CtaLayout, cta_layouts
 from gfxlds.advice.tuning.legality import is_legal_tiling
 from gfxlds.advice.tuning.search_space import SearchSpace
+from gfxlds.advice.tuning.versions import Version
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.syntax import parse_attribute
@@ -130,7 +129,7 @@ def test_a_free_conversion_stays_free():
     assert not [row for row in tuning.after.accesses if row.op == "ttg.convert_layout"]
 
 
-def test_a_conversion_that_becomes_dear_is_priced_and_owned_up_to():
+def test_a_conversion_that_becomes_expensive_is_priced_and_listed():
     tuning = tuned("blog_attention_fwd_d256")
     (fresh,) = [a for a in tuning.accesses if a.before is None and a.op == "ttg.convert_layout"]
     assert fresh.after.cycles and fresh.in_hot_loop
@@ -246,7 +245,7 @@ def test_a_limit_that_is_no_size_is_refused(limit):
         ),
     ],
 )
-def test_a_faulty_layout_is_mended(encoding, code):
+def test_a_faulty_layout_is_fixed(encoding, code):
     tuning = fastest(re.sub("swizzled_shared<.*", encoding, KERNELS["gemm"]))
     assert code in {each.code for each in tuning.before.diagnostics}
     assert not [d for d in tuning.after.diagnostics if d.severity != "remark"] and not tuning.unmet
@@ -256,7 +255,7 @@ def test_a_result_that_fails_its_proof_is_not_shown(monkeypatch):
     def failed_proofs(result):
         return {"an op"} if result.report.file == "<tuned>" else set()
 
-    monkeypatch.setattr(Result, "failed_proofs", property(failed_proofs))
+    monkeypatch.setattr(Version, "failed_proofs", property(failed_proofs))
     assert not fastest(KERNELS["gemm"]).changed
 
 

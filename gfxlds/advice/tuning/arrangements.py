@@ -185,7 +185,7 @@ class TileSteps:
                     yield Partitioning(dim, step[dim], partitions=4)
 
     def narrowing_partitionings(self, order: Bases) -> Iterator[Partitioning]:
-        """Yield partitionings that shorten the rows, so that TDM's one pad rule reaches more lanes."""
+        """Yield partitionings that shorten the rows, so that TDM's one pad reaches more lanes."""
         size = self._buffers.memdesc.element_bytes
         steps = [step for step in order if _dim_of(step) == _dim_of(order[0])]
         widest = self._target.plain("load")[0].bytes
@@ -339,7 +339,7 @@ def padded_cycles(
 
 
 def aligned_pads(patterns: Sequence[Pattern], target: Target) -> Sequence[int]:
-    """Return the pads, in bytes, that keep every access aligned and are less than a row of banks."""
+    """Return the pads, in bytes, that keep every access aligned and are below a row of banks."""
     run = max(pattern.plan.instruction.bytes for pattern in patterns)
     return gf2.units(gf2.log2(target.banks * target.bank_bytes))[gf2.log2(run) :]
 
@@ -382,7 +382,7 @@ def direct_arrangements(
 def _swizzles(
     bits: int, row_bits: int, run: int, patterns: Sequence[Pattern], target: Target
 ) -> Iterator[tuple[int, dict[int, int]]]:
-    """Yield the cycles and the shifts of each swizzle that vec, perPhase and maxPhase can express."""
+    """Yield the cycles and shifts of each swizzle that vec, perPhase and maxPhase can express."""
     least = gf2.log2(max(run, *(pattern.run_elements for pattern in patterns)))
     for vec, first in product(range(least, row_bits), range(row_bits, bits)):
         for phases in range(1, min(row_bits - vec, bits - first) + 1):

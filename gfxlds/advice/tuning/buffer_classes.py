@@ -80,7 +80,7 @@ class BufferClass:
 
     @cached_property
     def fixes_order(self) -> Operation | None:
-        """An op that depends on the order of the buffers' bytes, so that only padding may change."""
+        """An op that depends on the order of the bytes, so that only padding may change."""
         return self.tied.first(_fixes_order)
 
     @cached_property

@@ -96,7 +96,7 @@ class Candidate:
 
     @cached_property
     def complexity(self) -> int:
-        """How hard the change is to read: 0 for none, 2 for a usual layout, 3 for explicit bases."""
+        """How hard the change is to read: 0 if none, 2 if usual, 3 if it has explicit bases."""
         if self.retyping.is_original:
             return 0
         encoding = self.retyping.root.encoding
@@ -156,7 +156,7 @@ class CandidateEvaluator:
         return candidate if all(price.is_aligned for price in candidate.prices) else None
 
     def patterns(self, arrangement: Arrangement, layouts: Layouts) -> list[Pattern] | None:
-        """Return the address patterns under an arrangement, even one that only a pad makes legal."""
+        """Return the address patterns of an arrangement, even one that only a pad makes legal."""
         try:
             plans = self._plans_of(self._retyping(arrangement), layouts)
         except LayoutError:
@@ -260,7 +260,7 @@ class CandidateSets:
         return self._originals[layouts]
 
     def under(self, layouts: Layouts) -> list[Candidate]:
-        """Return the input's encoding, then each candidate that no other dominates, fastest first."""
+        """Return the input's encoding, then the candidates that none dominates, fastest first."""
         if layouts not in self._sets:
             candidates = self._sets[layouts] = [self.original(layouts)]
             try:
@@ -369,7 +369,7 @@ class CandidateSets:
     def _candidates_from(
         self, plain: Sequence[Arrangement], layouts: Layouts
     ) -> Iterator[Candidate]:
-        """Yield the arrangements with the fewest instructions, plain and freed of bank conflicts."""
+        """Yield the arrangements with the fewest instructions, with and without bank conflicts."""
         planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
         planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))
         most_vgprs = self.original(layouts).address_vgprs + FEW_VGPRS

@@ -104,7 +104,7 @@ class DotClass:
         return list(dict.fromkeys(self.tied.leaders.values()))
 
     def _can_derive_layouts(self) -> bool:
-        """Return whether deriving the encodings from the input's ctaLayout gives the input's own."""
+        """Return whether the rules that derive encodings reproduce those of the input."""
         try:
             derived = self.tiled(self.original.cta).encodings
         except LayoutError:

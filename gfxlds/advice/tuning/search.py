@@ -231,7 +231,7 @@ class Search:
         return Speed.total([Speed(tensors.best_case_cycles), *best_cases])
 
     def _candidates(self, tensors: TensorLayouts) -> _Candidates:
-        """Return the candidates that the policy admits for each class, the input's encoding first."""
+        """Return each class's candidates that the policy admits, the input's encoding first."""
         return {
             buffers: list(filter(self._policy.admits, self._evaluator.candidates(tensors, buffers)))
             if buffers in self._policy.choices
@@ -240,7 +240,7 @@ class Search:
         }
 
     def _choose_buffers(self, tensors: TensorLayouts) -> None:
-        """Descend from the fastest candidates, and from others if those fall short of their best."""
+        """Descend from the fastest candidates, then from others if those disappoint."""
         candidates = self._candidates(tensors)
         least_cycles = self._best_case(tensors).cycles
         for preference in (_by_speed, _by_footprint, _by_change):

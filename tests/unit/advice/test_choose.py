@@ -3,6 +3,7 @@
 import pytest
 
 import gfxlds
+from gfxlds.advice.tuning import choose
 from gfxlds.advice.tuning.tuner import Request, tune_module
 from gfxlds.analysis.findings.checks import Given
 from gfxlds.analysis.performance.registers import Registers
@@ -30,7 +31,7 @@ def refuse(module):
     raise error_at(module, "Triton cannot build this kernel: no", "kernel-not-compiled")
 
 
-def test_a_harmless_build_is_taken_with_its_figures():
+def test_a_build_without_regressions_is_taken_with_its_figures():
     tuning = tuned(lambda _: Registers(208, 0, "build"))
     assert kinds(tuning.changes) == {"wmma", "buffer"} and tuning.not_built is None
     assert (tuning.figures_before.vgprs, tuning.figures_after.vgprs) == (200, 208)
@@ -45,13 +46,13 @@ def test_a_harmless_build_is_taken_with_its_figures():
     ],
     ids=["spill", "workgroup", "refusal"],
 )
-def test_a_harmful_build_is_passed_over_and_the_free_gain_is_kept(retiled, price):
+def test_a_build_that_regresses_is_passed_over_and_the_free_gain_is_kept(retiled, price):
     tuning = tuned(retiled)
     assert kinds(tuning.changes) == {"buffer"} and tuning.speedup > 4
-    assert any(price in " ".join(each.price) for each in tuning.passed_over)
+    assert any(price in " ".join(other.price) for other in tuning.passed_over)
 
 
-def test_fewest_cycles_takes_the_spill_and_owns_up_to_it():
+def test_fewest_cycles_takes_the_spill_and_lists_it():
     tuning = tuned(lambda _: Registers(200, 3, "build"), fewest_cycles=True)
     assert "wmma" in kinds(tuning.changes) and "It spills 3 VGPRs, up from 0." in tuning.costs
 
@@ -93,3 +94,32 @@ def test_keep_occupancy_is_cited_only_if_it_was_given(is_given):
 def test_fewest_cycles_is_offered_only_if_it_was_not_given(is_given):
     text = str(tuned(refuse, fewest_cycles=is_given))
     assert "Passed over" in text and ("--fewest-cycles" in text) != is_given
+
+
+def tuned_with_spills(spills):
+    """Tune with a build that spills where `spills(text)` is true. Also return the texts built."""
+    original = gfxlds.print_module(gfxlds.parse(KERNELS["gemm"]))
+    texts = []
+
+    def build(module):
+        text = gfxlds.print_module(module)
+        texts.append(text)
+        return Registers(200, 3 if text != original and spills(text) else 0, "build")
+
+    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), build)), texts
+
+
+def test_if_every_build_spills_few_are_tried_and_nothing_changes():
+    tuning, texts = tuned_with_spills(lambda _: True)
+    assert not tuning.changed and 3 < len(texts) <= choose._MOST_BUILDS
+    assert len(set(texts)) == len(texts)
+
+
+def test_the_limit_on_builds_stops_the_tuner(monkeypatch):
+    monkeypatch.setattr(choose, "_MOST_BUILDS", 3)
+    assert len(tuned_with_spills(lambda _: True)[1]) == 3
+
+
+def test_if_partitioned_buffers_spill_the_bank_conflicts_are_still_removed():
+    tuning, _ = tuned_with_spills(lambda text: "partitioned_shared" in text)
+    assert tuning.speedup > 4 and "partitioned_shared" not in tuning.ttgir
