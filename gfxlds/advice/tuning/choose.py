@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from gfxlds.advice.tuning.candidates import FEW_VGPRS
+from gfxlds.advice.tuning.records import Build, Request
 from gfxlds.advice.tuning.regressions import (
     LAST_RESORT,
     NO_LIMITS,
@@ -32,9 +34,6 @@ from gfxlds.analysis.findings.checks import Given
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
-
-Build = Callable[[ModuleOp], Registers]
-"""A function that compiles a module with Triton and returns its registers, or raises InputError."""
 
 TRADE_OFF_GAIN = 1.5
 """How many times better a trade-off must score than the best version without it."""
@@ -166,14 +165,12 @@ class Shortlist:
 class Checker:
     """Checks trials by a full analysis, a build and a proof, none of which trusts the search."""
 
-    def __init__(
-        self, original: Version, policy: Policy, fewest_cycles: bool, keep_occupancy: bool
-    ) -> None:
+    def __init__(self, original: Version, policy: Policy, request: Request) -> None:
         self.original = original
         self.policy = policy
         """The policy without limits. `build_original` gives its baseline Triton's registers."""
-        self.fewest_cycles = fewest_cycles
-        self._keep_occupancy = keep_occupancy
+        self.fewest_cycles = request.fewest_cycles
+        self._keep_occupancy = request.keep_occupancy
         self._module = original.report.analysed.kernel.module
         self._versions: dict[Trial, Version] = {}
         """Each trial that has been checked, with its build if it got that far."""
@@ -223,6 +220,8 @@ class Checker:
         """Return the trial's version if it gains, has only `allowed` regressions, and is proved."""
         if self._keep_occupancy:
             allowed -= {"workgroup"}
+        if "spill" not in allowed and self._would_spill(trial):
+            return None
         version = self._version_of(trial)
         if not version:
             return None
@@ -273,6 +272,14 @@ class Checker:
             version = None if is_idle else self._analysed(trial)
             if version and self._gains(version) and not self.regressions_of(version):
                 yield version
+
+    def _would_spill(self, trial: Trial) -> bool:
+        """Return whether a trial adds VGPRs, and needs as many as one whose build spilled."""
+        return self.policy.baseline.more_vgprs(trial) > FEW_VGPRS and any(
+            other.vgprs <= trial.vgprs and "spill" in self._kinds(version)
+            for other, version in self._versions.items()
+            if version.report.registers.source == "build"
+        )
 
     def _kinds(self, version: Version) -> frozenset[RegressionKind]:
         return frozenset(regression.kind for regression in self.regressions_of(version))

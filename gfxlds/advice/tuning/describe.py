@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.choose import Checker
 from gfxlds.advice.tuning.dot_classes import encoding_of
-from gfxlds.advice.tuning.editing.launch import Launch
+from gfxlds.advice.tuning.editing.launch import RecordedLaunch
+from gfxlds.advice.tuning.editing.patch import CannotPatch
 from gfxlds.advice.tuning.editing.plan import EditPlan
-from gfxlds.advice.tuning.editing.program import Program
-from gfxlds.advice.tuning.editing.refusal import CannotPatch
+from gfxlds.advice.tuning.editing.source import KernelSource
 from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.advice.tuning.names import mention, variable_of
 from gfxlds.advice.tuning.obstacles import nothing_to_gain, obstacles
@@ -26,6 +25,7 @@ from gfxlds.advice.tuning.records import (
     Alternative,
     Change,
     Figures,
+    Request,
     Tuning,
 )
 from gfxlds.advice.tuning.regressions import Regression, faults, narrowed_rows
@@ -45,9 +45,6 @@ from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted
 from gfxlds.transfer.direct import trades_pointers
 
-if TYPE_CHECKING:
-    from gfxlds.advice.tuning.tuner import Request
-
 _Encoding = RegisterEncoding | SharedEncoding
 
 
@@ -60,14 +57,14 @@ def describe(
 ) -> Tuning:
     """Return the `Tuning` that presents the chosen version of a kernel."""
     space, original, policy = evaluator.space, checker.original, checker.policy
-    program = Program(space.kernel.module, space.ops if space.is_gluon else ())
+    source = KernelSource(space.kernel.module, space.ops if space.is_gluon else ())
 
     def alternative(version: Version) -> Alternative:
         regressions = checker.regressions_of(version)
         price = [regression.sentence for regression in regressions]
         if request.keep_occupancy and any(kind == "workgroup" for kind, _ in regressions):
             price.append("--keep-occupancy forbids losing a workgroup.")
-        edits = changes(version.trial, EditPlan(space, version.trial, program))
+        edits = changes(version.trial, EditPlan(space, version.trial, source))
         return Alternative(changes=tuple(edits), figures=figures(version), price=tuple(price))
 
     independent = tuple(map(alternative, checker.independent(tuned, evaluator)))
@@ -80,7 +77,7 @@ def describe(
             remaining = [nothing_to_gain(space, original)]
         after = report_of_text(original.ttgir, replace(request.given, registers=after.registers))
     least_bytes = min(outcome.fastest.lds_bytes, original.report.lds_bytes)
-    plan = EditPlan(space, tuned.trial, program)
+    plan = EditPlan(space, tuned.trial, source)
     tuning = Tuning(
         ttgir=tuned.ttgir,
         gluon=paste(space, tuned.trial, plan),
@@ -104,7 +101,7 @@ def describe(
     return _with_patch(tuning, plan, request.launch)
 
 
-def _with_patch(tuning: Tuning, plan: EditPlan, launch: Launch) -> Tuning:
+def _with_patch(tuning: Tuning, plan: EditPlan, launch: RecordedLaunch) -> Tuning:
     if not tuning.changed:
         return replace(tuning, patch="")
     try:

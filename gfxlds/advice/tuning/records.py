@@ -1,11 +1,16 @@
-"""The tuner's result, `Tuning`, and its text for the terminal. The fields' names are the JSON's."""
+"""The tuner's `Request`, its result `Tuning`, and the result's text."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.advice.tuning.editing.launch import RecordedLaunch
+from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
 from gfxlds.report.terminal.diff import TOTALS, add_comparison
@@ -26,6 +31,28 @@ from gfxlds.report.terminal.wording import (
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted, numbered
 from gfxlds.support.plain import NOT_IN_JSON, plain
+
+Build = Callable[[ModuleOp], Registers]
+"""A function that compiles a module with Triton and returns its registers, or raises InputError."""
+
+_MOST_RACES = 3
+_TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of one run of the tuner. `gfxlds.tune` documents them."""
+
+    given: Given
+    build: Build | str
+    """The function that builds a module with Triton, or the reason why nothing is built."""
+    max_lds: int | None = None
+    keep_occupancy: bool = False
+    fewest_cycles: bool = False
+    only: Collection[str] = ()
+    """The names of the buffers and dots that may change. If it is empty, all may."""
+    keep_arguments: bool = False
+    launch: RecordedLaunch = field(default_factory=RecordedLaunch)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -204,10 +231,6 @@ class Tuning:
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
         }
-
-
-_MOST_RACES = 3
-_TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
 
 
 def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:

@@ -14,18 +14,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.choose import Build, Checker, choose, shortlists
+from gfxlds.advice.tuning.choose import Checker, choose, shortlists
 from gfxlds.advice.tuning.describe import describe
-from gfxlds.advice.tuning.editing.launch import Launch
 from gfxlds.advice.tuning.names import variable_of
-from gfxlds.advice.tuning.records import Tuning
+from gfxlds.advice.tuning.records import Request, Tuning
 from gfxlds.advice.tuning.regressions import (
     NO_REGRESSION,
     SAME_OCCUPANCY,
@@ -37,7 +36,7 @@ from gfxlds.advice.tuning.search import Policy, Search, SearchOutcome
 from gfxlds.advice.tuning.search_space import Choice, SearchSpace
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of, rewrite
-from gfxlds.analysis.findings.checks import Given, KernelChecks
+from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.performance.occupancy import lds_room, vgpr_budget
 from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
@@ -50,22 +49,6 @@ Progress = Callable[[int, int], None]
 """A function that is told how much of the work is done, and the total."""
 
 _BUILDS_AT_ONCE = 2
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of one run of the tuner. `gfxlds.tune` documents them."""
-
-    given: Given
-    build: Build | str
-    """The function that builds a module with Triton, or the reason why nothing is built."""
-    max_lds: int | None = None
-    keep_occupancy: bool = False
-    fewest_cycles: bool = False
-    only: Collection[str] = ()
-    """The names of the buffers and dots that may change. If it is empty, all may."""
-    keep_arguments: bool = False
-    launch: Launch = field(default_factory=Launch)
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -149,7 +132,7 @@ def _checker(evaluator: KernelEvaluator, ttgir: str, report: Report, request: Re
         keeps_scratch=any("pipeline" in row.causes for row in report.barriers),
     )
     original = Version(trial, ttgir, report, {op: op for op in space.ops})
-    return Checker(original, policy, request.fewest_cycles, request.keep_occupancy)
+    return Checker(original, policy, request)
 
 
 def _choices(space: SearchSpace, request: Request) -> list[Choice]:

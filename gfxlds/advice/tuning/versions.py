@@ -160,12 +160,14 @@ def _buffer_types(
 
 
 def _shared_type(old: Attribute, encoding: SharedEncoding | None, is_written: bool) -> Attribute:
-    assert isinstance(old, MemDescType | TensorDescType)
-    attribute = shared_encoding_attr(encoding) if encoding else old.encoding
+    attribute = shared_encoding_attr(encoding) if encoding else None
     if isinstance(old, TensorDescType):
-        return TensorDescType(old.shape, old.element_type, attribute)
+        return TensorDescType(old.shape, old.element_type, attribute or old.encoding)
+    assert isinstance(old, MemDescType)
     mutable, whole = old.mutable or is_written, old.memdesc.alloc_shape
-    return MemDescType.of(old.get_shape(), old.element_type, attribute, mutable, whole)
+    return MemDescType.of(
+        old.get_shape(), old.element_type, attribute or old.encoding, mutable, whole
+    )
 
 
 def _split_off_store(alloc: object) -> Operation:
