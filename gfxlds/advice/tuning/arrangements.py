@@ -94,7 +94,6 @@ class Arrangement:
 
 
 def _simplest_encoding(linear: SharedLinear, order: tuple[int, ...]) -> Swizzled | SharedLinear:
-    """Return a layout as vec, perPhase and maxPhase if those can express it, or else unchanged."""
     swizzled = Swizzled(1, 1, 1, order, linear.cga)
     if shifted := [basis for basis in linear.offset if _dimensions(basis) > 1]:
         vec, per_phase = (max(shifted[0][dim], 1) for dim in order[:2])
@@ -271,7 +270,6 @@ class Pattern:
         return self.plan.instruction.banking.banks * target.bank_bytes // self.element_bytes
 
     def moved(self, matrix: Sequence[int]) -> Pattern:
-        """Return the pattern with a linear map applied to each lane's offset."""
         return replace(self, lanes=[gf2.apply(matrix, lane) for lane in self.lanes])
 
 

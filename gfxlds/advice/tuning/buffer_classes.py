@@ -63,7 +63,6 @@ class BufferClass:
 
     @cached_property
     def tdm(self) -> list[tuple[copies.TdmOp, copies.TdmMember]]:
-        """The TDM copies to or from these buffers."""
         ops = [op for op in self.tied.ops if isinstance(op, copies.TdmOp)]
         members = [(op, member) for op in ops for member in copies.tdm_members(op)]
         return [(op, member) for op, member in members if member.memdesc in self.tied.leaders]
@@ -93,7 +92,6 @@ class BufferClass:
 
     @cached_property
     def why_fixed(self) -> str | None:
-        """The reason why these buffers' layout cannot change, or None if it can."""
         for op in self.tied.ops:
             if not (_accepts_any_layout(op) or _refuses_partitions(op)):
                 return f"{mention(op)} may depend on it"

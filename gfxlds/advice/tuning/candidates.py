@@ -331,20 +331,15 @@ class CandidateSets:
         if not buffers.refuses_partitions:
             partitionings = list(steps.partitionings(separating_steps))
             if buffers.tdm and all(candidate.has_bank_conflict for candidate in candidates):
-                partitionings += [
-                    partitioning
-                    for partitioning in steps.narrowing_partitionings(whole[0].order)
-                    if partitioning not in partitionings
-                ]
-            for partitioning in partitionings:
-                candidates += self._candidates_from(
-                    [replace(plain, partitioning=partitioning) for plain in whole], layouts
-                )
+                partitionings += steps.narrowing_partitionings(whole[0].order)
+            distinct = dict.fromkeys(partitionings)
+            groups = [[replace(a, partitioning=p) for a in whole] for p in distinct]
         elif not buffers.tdm and buffers.memdesc.slots == 1:
-            for separating_step in separating_steps:
-                candidates += self._candidates_from(
-                    [self._with_gap(plain, separating_step) for plain in whole], layouts
-                )
+            groups = [[self._with_gap(a, step) for a in whole] for step in separating_steps]
+        else:
+            groups = []
+        for arrangements in groups:
+            candidates += self._candidates_from(arrangements, layouts)
         return candidates
 
     def _with_halved_runs(
@@ -386,7 +381,6 @@ class CandidateSets:
     def _variants(
         self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
     ) -> Iterator[Candidate]:
-        """Yield an arrangement as it is, then swizzled, then padded."""
         if candidate := self._evaluator.candidate(plain, layouts):
             yield candidate
         if not patterns or self._keeps_padding:

@@ -114,7 +114,6 @@ def _with_patch(tuning: Tuning, plan: EditPlan, launch: RecordedLaunch) -> Tunin
 
 
 def _limit_in_words(policy: Policy, max_lds: int | None) -> str:
-    """Return a phrase that gives the limit on LDS, and says where it comes from."""
     size = f"{policy.limit_bytes:,} bytes"
     if policy.limit_bytes == policy.baseline.target.lds_bytes:
         return f"the chip's {size}"
@@ -122,7 +121,6 @@ def _limit_in_words(policy: Policy, max_lds: int | None) -> str:
 
 
 def _unmet(after: Report, least_bytes: int, limit_bytes: int) -> Iterator[str]:
-    """Yield a sentence for each limit that the result exceeds, and each fault that it still has."""
     if after.lds_bytes > limit_bytes:
         yield (
             f"No layout fits the kernel into {limit_bytes:,} bytes of LDS: it takes "

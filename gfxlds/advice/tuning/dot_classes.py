@@ -83,7 +83,6 @@ class DotClass:
 
     @cached_property
     def why_fixed(self) -> str | None:
-        """The reason why these dots' ctaLayout cannot change, or None if it can."""
         for op in self.tied.ops:
             if not _can_follow(op):
                 return f"{mention(op)} depends on it"
@@ -104,7 +103,6 @@ class DotClass:
         return list(dict.fromkeys(self.tied.leaders.values()))
 
     def _can_derive_layouts(self) -> bool:
-        """Return whether the rules that derive encodings reproduce those of the input."""
         try:
             derived = self.tiled(self.original.cta).encodings
         except LayoutError:

@@ -124,7 +124,6 @@ class EncodingClassBuilder(Generic[Encoding]):
 
 
 def values_in(ops: Iterable[Operation]) -> Iterator[SSAValue]:
-    """Yield the results of the ops, and the arguments of their blocks."""
     for op in ops:
         yield from op.results
         for region in op.regions:

@@ -68,8 +68,6 @@ class PricedPlan:
 
 
 class PricedPlans:
-    """A cache that plans each distinct access once."""
-
     def __init__(self, target: Target, transposed_loads: bool = True) -> None:
         self.target, self._transposed_loads = target, transposed_loads
         self._plans: dict[object, PricedPlan] = {}
@@ -120,8 +118,6 @@ class ScratchUse:
 
 
 class ScratchUses:
-    """A cache that plans each distinct conversion or reduction once."""
-
     def __init__(self, target: Target, has_barriers: bool) -> None:
         self._target, self._has_barriers = target, has_barriers
         self._scratch_uses: dict[object, ScratchUse] = {}

@@ -100,7 +100,6 @@ class TensorLayouts:
 
     @cached_property
     def vgprs(self) -> int:
-        """The estimated VGPRs of the tensors that are live at once."""
         return self._space.pressure.demand(self.layout)
 
 
@@ -256,7 +255,6 @@ class KernelEvaluator:
                 yield op, rounds, [priced.at(View((base + start_bytes,)))]
 
     def _misalignments(self, candidate: Candidate, placed_at: BufferOffsets) -> int:
-        """Count the accesses that are misaligned at the offsets where the buffers were placed."""
         return sum(
             not all(
                 price.is_aligned for price in _prices_of(transfer, priced, candidate, placed_at)
