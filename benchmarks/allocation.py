@@ -30,7 +30,7 @@ from gfxlds.allocation import (
     trace,
     validate,
 )
-from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.triton.frames.buffers import find_buffers
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.passes.allocate_lds import AllocateLds

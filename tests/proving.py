@@ -1,6 +1,6 @@
 """Small kernels, and the steps before a proof or a listing, for the tests of both."""
 
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.execution.proof import prove_module
 from gfxlds.passes.lowering import lower_module
 from gfxlds.passes.pipeline import deciding_passes
@@ -34,7 +34,7 @@ SPECIALIZED = kernel(f"""
 
 def decided(source, optimize=False, transposed_loads=True):
     """Return the module after allocation and selection."""
-    return through(source, deciding_passes(optimize, transposed_loads))[0].module
+    return apply_passes(source, deciding_passes(optimize, transposed_loads))[0].module
 
 
 def after_mutating(source, kind, mutate, index=0):
@@ -53,6 +53,3 @@ def after_mutating(source, kind, mutate, index=0):
 
 def random_accesses(count, chip=GFX1250):
     return ((seed, random_access_kernel(seed, chip)) for seed in range(count))
-
-
-from tools.generators.small import module_of  # FORWARD  # noqa

@@ -12,11 +12,10 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from gfxlds.cost.model import BankConflict, PartitionConflict, price
-from gfxlds.dialects.chips import CLUSTERS, lacking_for_encoding
 from gfxlds.dialects.encodings import EncodingAttr
-from gfxlds.dialects.launch import launch_of
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_attribute
+from gfxlds.dialects.target_checks import CLUSTERS, launch_of, unsupported_encoding
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError
 from gfxlds.layout.memdesc import MemDesc, View
@@ -144,8 +143,8 @@ def _shape(shape: Sequence[int]) -> tuple[int, ...]:
         sizes = tuple(map(index, shape))
     except TypeError:
         raise LayoutError("the shape must be a sequence of whole numbers") from None
-    if prod(sizes) > Limit.TENSOR_ELEMENTS.most:
-        raise LayoutError(Limit.TENSOR_ELEMENTS.refusal)
+    if prod(sizes) > Limit.TENSOR_ELEMENTS.maximum:
+        raise LayoutError(Limit.TENSOR_ELEMENTS.message)
     return sizes
 
 
@@ -163,7 +162,7 @@ def _checked_access(
     if direction not in ("load", "store"):
         raise LayoutError('the direction must be "load" or "store"')
     for encoding in (registers, memdesc.encoding):
-        if lack := lacking_for_encoding(encoding, target):
+        if lack := unsupported_encoding(encoding, target):
             raise LayoutError(lack[0])
     launch = launch_of(registers)
     if launch.lanes != target.lanes:
@@ -172,10 +171,10 @@ def _checked_access(
             f"the target is {target.name}"
         )
     if launch.ctas > 1 and not target.has_clusters:
-        raise LayoutError(CLUSTERS.refusal("this layout", target)[0])
+        raise LayoutError(CLUSTERS.error_for("this layout", target)[0])
     for count, limit in ((launch.warps, Limit.WARPS), (launch.ctas, Limit.CTAS)):
-        if count > limit.most:
-            raise LayoutError(limit.refusal)
+        if count > limit.maximum:
+            raise LayoutError(limit.message)
     if launch.warps > (most := target.max_workgroup_warps):
         raise LayoutError(f"a workgroup on {target.name} has at most {most} warps")
     workgroups = memdesc.layout.in_size("block")
@@ -184,8 +183,8 @@ def _checked_access(
     if len(memdesc.shape) != memdesc.encoding.rank:
         raise LayoutError(f"the shape must have the shared layout's rank, {memdesc.encoding.rank}")
     layout = register_layout(registers, memdesc.shape)
-    if layout.in_size("register") > Limit.TENSOR_ELEMENTS.most:
-        raise LayoutError(Limit.TENSOR_ELEMENTS.refusal)
+    if layout.in_size("register") > Limit.TENSOR_ELEMENTS.maximum:
+        raise LayoutError(Limit.TENSOR_ELEMENTS.message)
     return Access.between(direction, layout, memdesc)
 
 

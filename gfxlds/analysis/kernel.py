@@ -35,7 +35,7 @@ class LdsKernel:
         self.module = module
         self.target = target_of(module)
         self._loops = Loops()
-        self.first = Evaluator(self._loops)
+        self.evaluator = Evaluator(self._loops)
         self._events: dict[Operation, list[LdsEvent]] = {}
         self._calls: dict[Operation, int] = {}
 
@@ -62,7 +62,7 @@ class LdsKernel:
 
     def events_of(self, op: Operation) -> list[LdsEvent]:
         if op not in self._events:
-            self._events[op] = events_of(op, self.target, self.first)
+            self._events[op] = events_of(op, self.target, self.evaluator)
         return self._events[op]
 
     def forget_ops(self) -> None:

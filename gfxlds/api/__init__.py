@@ -47,7 +47,7 @@ class Program:
 
 
 def _restored_program(printed: PrintedModule, diagnostics: tuple[Diagnostic, ...]) -> Program:
-    return Program(printed.parsed(), diagnostics)
+    return Program(printed.parse(), diagnostics)
 
 
 def parse(source: Source) -> ModuleOp:
@@ -81,7 +81,7 @@ def analyze(
     `compute_cycles` how long an iteration works while its tiles are fetched. `options` are those
     of Triton's compiler, such as `waves_per_eu`, where the source does not tell them.
     """
-    from gfxlds.analysis.findings.checks import Given
+    from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
 
     if overrides:
@@ -99,8 +99,8 @@ def analyze(
     if registers and not transposed_loads and registers.has_transposed_loads(kernel.target):
         registers, why_estimated = None, "Triton's build has transposed loads"
     waves_per_eu = earlier.options.get("waves_per_eu")
-    given = Given(registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated)
-    return build_report(kernel, diagnostics, optimize, given)
+    facts = KernelFacts(registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated)
+    return build_report(kernel, diagnostics, optimize, facts)
 
 
 @collector_paused()
@@ -160,9 +160,9 @@ def tune(
     `keep_arguments`, a host's descriptor keeps its layout. Triton builds the best candidates if
     it is installed, or as `build` says, with its compiler `options`.
     """
-    from gfxlds.advice.tuning.editing.launch import launch_of
+    from gfxlds.advice.tuning.editing.launch import recorded_launch
     from gfxlds.advice.tuning.tuner import Request, tune_module
-    from gfxlds.analysis.findings.checks import Given
+    from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.interop import building
 
     if max_lds is not None:
@@ -173,19 +173,21 @@ def tune(
             building.require_triton(module)
         earlier = earlier_build(source).with_options(options)
         registers = earlier.registers(module, LdsKernel(module).warps)
-        given = Given(registers, bool(streaming), waves_per_eu=earlier.options.get("waves_per_eu"))
+        facts = KernelFacts(
+            registers, bool(streaming), waves_per_eu=earlier.options.get("waves_per_eu")
+        )
         builder = partial(building.build, options=earlier.options)
         should_build = building.has_triton() if build is None else build
         why_not = "Triton is not installed" if build is None else "builds are turned off"
         request = Request(
-            given,
+            facts,
             builder if should_build else why_not,
             max_lds,
             keep_occupancy,
             fewest_cycles,
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
-            launch_of(source, position_of(module).file),
+            recorded_launch(source, position_of(module).file),
         )
         return tune_module(module, request, progress)
 
@@ -268,6 +270,3 @@ def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
 
 def _bad_argument(message: str) -> InputError:
     return InputError(Diagnostic("error", "bad-argument", message, Position()))
-
-
-through = apply_passes  # FORWARD

@@ -58,7 +58,7 @@ def explain(options: Namespace) -> int:
 
 
 def tune(options: Namespace) -> int:
-    from gfxlds.advice.tuning.text import tuning_page
+    from gfxlds.advice.tuning.records import tuning_page
 
     if options.json and options.output == "-":
         raise _misuse("-", "--json and the TTGIR cannot share standard output", "give -o a file")

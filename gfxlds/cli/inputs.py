@@ -77,7 +77,7 @@ def read_input(name: str) -> tuple[str, str]:
     """Return the text of a file, or of standard input for `-`, and its name for diagnostics."""
     if name != "-":
         return read_source(name), name
-    content = sys.stdin.buffer.read(Limit.FILE_BYTES.most + 1) if sys.stdin else b""
+    content = sys.stdin.buffer.read(Limit.FILE_BYTES.maximum + 1) if sys.stdin else b""
     return read_source(content, "<stdin>"), "<stdin>"
 
 

@@ -116,6 +116,3 @@ def print_pieces(printer: Printer, pieces: ArrayAttr, operands: Sequence[SSAValu
                 printer.print_attribute(aliased)
             case _:
                 printer.print_string(cast(StringAttr, piece).data)
-
-
-integer_attr = IntegerAttr  # FORWARD

@@ -119,8 +119,8 @@ def _is_list_of(kind: type, value: Any) -> bool:
 
 def _parse_optional_number(parser: AttrParser) -> int | None:
     number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
-    if number is not None and number > Limit.ENCODING_NUMBER.most:
-        parser.raise_error(Limit.ENCODING_NUMBER.refusal)
+    if number is not None and number > Limit.ENCODING_NUMBER.maximum:
+        parser.raise_error(Limit.ENCODING_NUMBER.message)
     return number
 
 
@@ -158,8 +158,8 @@ def _parse_list(parser: AttrParser, outermost: bool) -> tuple[Any, ...]:
     while not items or parser.parse_optional_characters(","):
         is_basis = outermost and parser.parse_optional_characters("[")
         items.append(_parse_list(parser, outermost=False) if is_basis else parse_number(parser))
-        if len(items) > (limit := Limit.BASES if is_basis else Limit.RANK).most:
-            parser.raise_error(limit.refusal)
+        if len(items) > (limit := Limit.BASES if is_basis else Limit.RANK).maximum:
+            parser.raise_error(limit.message)
     parser.parse_characters("]")
     return tuple(items)
 

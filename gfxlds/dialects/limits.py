@@ -6,9 +6,9 @@ from enum import Enum
 
 
 class _LimitEnum(Enum):
-    def __init__(self, most: int, counted: str) -> None:
-        self.most, self.counted = most, counted
-        self.refusal = f"gfxlds reads at most {most:,} {counted}"
+    def __init__(self, maximum: int, counted: str) -> None:
+        self.maximum, self.counted = maximum, counted
+        self.message = f"gfxlds reads at most {maximum:,} {counted}"
 
 
 class Limit(_LimitEnum):

@@ -37,7 +37,7 @@ class Feature(NamedTuple):
     is_on: Callable[[Target], object]
     instead: str
 
-    def refusal(self, user: str, target: Target) -> tuple[str, str]:
+    def error_for(self, user: str, target: Target) -> tuple[str, str]:
         """Return the error message and the fix for when `user` needs the feature on `target`."""
         others = " or ".join(name for name, chip in TARGETS.items() if self.is_on(chip))
         message = f"{target.name} has no {self.name}, which {user} needs"
@@ -93,7 +93,7 @@ def unsupported_encoding(
             feature, user = _MFMA, "amd_mfma"
         case _:
             return None
-    return None if feature.is_on(target) else feature.refusal(user, target)
+    return None if feature.is_on(target) else feature.error_for(user, target)
 
 
 def unsupported_type(type: Attribute, target: Target) -> tuple[str, str] | None:
@@ -164,10 +164,10 @@ def verify_counts(op: Operation) -> None:
             continue
         if not isinstance(count, IntegerAttr) or not gf2.is_power_of_two(count.value.data):
             raise error_at(op, f"{name} must be a power of two, not {count}")
-        if count.value.data > limit.most:
-            raise error_at(op, limit.refusal, "input-limit")
+        if count.value.data > limit.maximum:
+            raise error_at(op, limit.message, "input-limit")
         if limit is Limit.CTAS and count.value.data > 1 and not target.has_clusters:
-            message, fix = CLUSTERS.refusal(f"{name} = {count.value.data}", target)
+            message, fix = CLUSTERS.error_for(f"{name} = {count.value.data}", target)
             raise error_at(op, message, "unsupported-op", fix)
         if limit is Limit.WARPS and count.value.data > (most := target.max_workgroup_warps):
             raise error_at(op, f"a workgroup on {target.name} has at most {most} warps")

@@ -187,8 +187,8 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         if (bits := element_bits(self.element_type)) < 8:
             raise VerifyException("a memdesc's elements must be whole bytes")
         vars(self)["_memdesc"] = MemDesc(self.get_shape(), bits, self.encoding.data, whole)
-        if self.memdesc.partitions > Limit.PARTITIONS.most:
-            raise VerifyException(Limit.PARTITIONS.refusal)
+        if self.memdesc.partitions > Limit.PARTITIONS.maximum:
+            raise VerifyException(Limit.PARTITIONS.message)
         if self.memdesc.pads_across_workgroups:
             raise LayoutError(
                 "Triton 3.9.0 aborts on a padded encoding whose workgroups interleave: "
@@ -269,8 +269,8 @@ def _require_element(type: Attribute, role: str) -> None:
 def _require_size(shape: Sequence[int], limit: Limit) -> None:
     if 0 in shape:
         raise VerifyException(f"the shape {shape_text(shape)} has an empty dimension")
-    if prod(shape) > limit.most:
-        raise VerifyException(limit.refusal)
+    if prod(shape) > limit.maximum:
+        raise VerifyException(limit.message)
 
 
 def _print_shaped(

@@ -87,8 +87,8 @@ class _FunctionVerifier:
             )
         if entry.first_op is not None and owner.name == "ttg.warp_specialize.partitions":
             launch = launch._replace(warps=num_warps(entry.first_op))
-        if entry.next_block and len(region.blocks) > Limit.BLOCKS.most:
-            raise error_at(owner, Limit.BLOCKS.refusal, "input-limit")
+        if entry.next_block and len(region.blocks) > Limit.BLOCKS.maximum:
+            raise error_at(owner, Limit.BLOCKS.message, "input-limit")
         dominators = Dominators(region) if entry.next_block else None
         for block in dominators.order if dominators else (entry,):
             self._open[region] = block, dominators
@@ -109,7 +109,7 @@ class _FunctionVerifier:
                 if op_class is FuncOp or op_class is ModuleOp:
                     raise error_at(op, f"{op.name} cannot stand inside a function")
                 if feature := missing_feature(op.name, self._target):
-                    message, fix = feature.refusal(op.name, self._target)
+                    message, fix = feature.error_for(op.name, self._target)
                     raise error_at(op, message, "unsupported-op", fix)
                 self._terminates[op_class] = op.has_trait(IsTerminator)
             following = op.next_op
@@ -161,5 +161,5 @@ def _verify_call_graph(callees: dict[FuncOp, list[FuncOp]]) -> None:
     depths: dict[FuncOp, int] = {}
     for function in order:
         depths[function] = max((depths[callee] + 1 for callee in callees[function]), default=0)
-        if depths[function] > Limit.CALL_DEPTH.most:
-            raise error_at(function, Limit.CALL_DEPTH.refusal, "input-limit")
+        if depths[function] > Limit.CALL_DEPTH.maximum:
+            raise error_at(function, Limit.CALL_DEPTH.message, "input-limit")

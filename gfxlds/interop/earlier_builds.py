@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.ir.call_graph import function_name
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import target_of

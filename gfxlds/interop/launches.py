@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gfxlds.execution.runtime.arguments import HostDescriptor, Pointer
+from gfxlds.execution.runtime.arguments import HostDescriptor, HostPointer
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
@@ -62,7 +62,7 @@ def memory_at(address: int) -> Array | None:
     return _holder(address, gc.get_referents(*objects)) if memory is None else memory
 
 
-def _pointer(arg: Any) -> Pointer | None:
+def _pointer(arg: Any) -> HostPointer | None:
     """Convert a pointer argument, which is an address or anything with a `data_ptr`."""
     if not (address := arg.data_ptr() if hasattr(arg, "data_ptr") else arg):
         return None
@@ -75,7 +75,7 @@ def _pointer(arg: Any) -> Pointer | None:
         memory = memory_at(address)
     if memory is None:
         raise _error(f"no tensor or array holds the address of this {type(arg).__name__}")
-    return Pointer(memory, address - memory.ctypes.data)
+    return HostPointer(memory, address - memory.ctypes.data)
 
 
 def _holder(address: int, objects: Iterable[Any]) -> Array | None:

@@ -51,7 +51,7 @@ class Footprint:
             self._by_warp = self._compute()
         return self._by_warp
 
-    def clash(
+    def overlap(
         self, other: Footprint, ours: int = 1, theirs: int = 1, between_warps: bool = False
     ) -> WarpOverlap | None:
         """Return the first pair of warps, one from each footprint, that touch a common byte.

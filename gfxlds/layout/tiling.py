@@ -189,6 +189,3 @@ def bases_text(bases: Bases) -> str:
 def cga_text(cga: Bases) -> str:
     """Format an encoding's optional CGALayout field, with its leading comma."""
     return f", CGALayout = {bases_text(cga)}" if cga else ""
-
-
-Tile = TileBuilder  # FORWARD

@@ -6,15 +6,24 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
 
-from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.decisions import (
+    DROPPED,
+    OFFSET,
+    SIZE,
+    TOTAL,
+    UNREACHABLE,
+    bytes_attribute,
+    offsets_attribute,
+)
 from gfxlds.analysis.ir.workload import require_few_buffers
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.analysis.triton.frames.buffers import OwnedBuffer
-from gfxlds.analysis.triton.frames.findings import findings, headroom
 from gfxlds.analysis.triton.frames.placement import (
     PlacedFrame,
+    headroom_remark,
     place_frames,
+    placement_diagnostics,
     tighten_frames,
     total_bytes,
 )
@@ -40,29 +49,29 @@ class AllocateLds(LdsPass):
 
         for op in buffers.ops:
             if op.attributes:
-                for stale in (offsets.OFFSET, offsets.SIZE, offsets.DROPPED, offsets.UNREACHABLE):
+                for stale in (OFFSET, SIZE, DROPPED, UNREACHABLE):
                     op.attributes.pop(stale, None)
         for op in buffers.dropped:
-            op.attributes[offsets.DROPPED] = UnitAttr()
+            op.attributes[DROPPED] = UnitAttr()
         for op in buffers.unreachable:
-            op.attributes[offsets.UNREACHABLE] = UnitAttr()
+            op.attributes[UNREACHABLE] = UnitAttr()
         kernel.forget_ops()
         for frame in placed:
             _write_offsets(frame)
-        kernel.module.attributes[offsets.TOTAL] = offsets.byte_count(total_bytes(placed))
+        kernel.module.attributes[TOTAL] = bytes_attribute(total_bytes(placed))
 
         for sign in early_signs(kernel.module, kernel.ops):
             emit(sign.diagnostic)
-        for diagnostic in (*headroom(triton, placed), *findings(placed)):
+        for diagnostic in (*headroom_remark(triton, placed), *placement_diagnostics(placed)):
             emit(diagnostic)
 
 
 def _write_offsets(placed: PlacedFrame) -> None:
     for owned, buffer, at in zip(placed.frame.buffers, placed.problem.buffers, placed.placement):
-        results = {offsets.OFFSET: offsets.offsets_attribute(at)}
+        results = {OFFSET: offsets_attribute(at)}
         if buffer.size_bytes != _implied_bytes(owned):
-            results[offsets.SIZE] = offsets.byte_count(buffer.size_bytes)
-        for op in (owned.op, *owned.sharers):
+            results[SIZE] = bytes_attribute(buffer.size_bytes)
+        for op in (owned.op, *owned.merged_ops):
             op.attributes.update(results)
 
 

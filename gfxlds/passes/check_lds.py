@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
@@ -20,7 +20,7 @@ class CheckLds(LdsPass):
     def run(self, kernel: LdsKernel) -> None:
         from gfxlds.analysis.findings.checks import KernelChecks
 
-        offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
+        lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)
         for diagnostic in sorted(
             KernelChecks(kernel).diagnostics(), key=lambda finding: finding.line

@@ -10,17 +10,16 @@ from xdsl.dialects.builtin import StringAttr, i1, i32
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.choices import INSERTED
+from gfxlds.analysis.ir.decisions import INSERTED, lds_bytes_of
 from gfxlds.analysis.ir.warp_roles import PIPELINED, STAGE
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.membar.barriers import LOCAL_FENCE, Barrier
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.membar.own import LOCAL_FENCE
-from gfxlds.analysis.membar.records import Barrier
-from gfxlds.dialects import amdg, arith, rocdl, ttg
-from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects import amdg, arith, ttg
+from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.common import position_of, set_position
-from gfxlds.dialects.properties import Keywords
+from gfxlds.dialects.constraints import Keywords
+from gfxlds.dialects.intrinsics import SBarrierOp, WorkitemIdOp
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.target import Target
@@ -33,7 +32,7 @@ class InsertLdsBarriers(LdsPass):
     name = "insert-lds-barriers"
 
     def run(self, kernel: LdsKernel) -> None:
-        offsets.lds_bytes_of(kernel.module)  # raises unless allocation has run
+        lds_bytes_of(kernel.module)  # raises unless allocation has run
         require_sound_offsets(kernel)
         barriers = place_barriers(kernel)
         for op, added in barriers.before.items():
@@ -60,8 +59,8 @@ def _build_all(barriers: Sequence[Barrier], anchor: Operation, target: Target) -
 def _build(barrier: Barrier, target: Target) -> list[Operation]:
     ops: list[Operation]
     if barrier.half:  # only the early or the late half of a warp pipeline's warps takes it
-        thread = rocdl.WorkitemIdOp.create(result_types=[i32])
-        early = {"value": integer_attr(target.simds * target.lanes, i32)}
+        thread = WorkitemIdOp.create(result_types=[i32])
+        early = {"value": IntegerAttr(target.simds * target.lanes, i32)}
         limit = arith.ConstantOp.create(result_types=[i32], properties=early)
         relation = cast(Keywords, arith.CmpIOp.SIGNATURE.properties["predicate"]).attributes[
             "slt" if barrier.half == "early" else "sge"
@@ -73,8 +72,8 @@ def _build(barrier: Barrier, target: Target) -> list[Operation]:
         )
         ops = [thread, limit, test, amdg.CondBarrierOp.create(operands=test.results)]
     elif barrier.drains:
-        ops = [ttg.BarrierOp.create(properties={"addrSpace": integer_attr(LOCAL_FENCE, i32)})]
+        ops = [ttg.BarrierOp.create(properties={"addrSpace": IntegerAttr(LOCAL_FENCE, i32)})]
     else:
-        ops = [rocdl.SBarrierOp.create()]
+        ops = [SBarrierOp.create()]
     ops[-1].attributes[INSERTED] = StringAttr(barrier.cause)
     return ops

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.calls import forget_calls
+from gfxlds.analysis.ir.call_graph import forget_calls
+from gfxlds.analysis.ir.decisions import OFFSET, TOTAL, is_dropped, lds_bytes_of, offsets_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.scratch import scratch_bytes
 from gfxlds.dialects import ttg
@@ -30,26 +30,21 @@ def require_sound_offsets(kernel: LdsKernel) -> None:
     LDS.
     """
     module = kernel.module
-    is_allocated = offsets.TOTAL in module.attributes
-    total_bytes = offsets.lds_bytes_of(module) if is_allocated else None
+    is_allocated = TOTAL in module.attributes
+    total_bytes = lds_bytes_of(module) if is_allocated else None
     for op in kernel.ops:
         if isinstance(op, LocalAllocOp):
             needed = op.result.type.memdesc.partitions
-        elif offsets.OFFSET in op.attributes or (
-            isinstance(op, ttg.ConvertLayoutOp) and scratch_bytes(op)
-        ):
+        elif OFFSET in op.attributes or (isinstance(op, ttg.ConvertLayoutOp) and scratch_bytes(op)):
             needed = 1
         else:
             continue
-        if offsets.OFFSET not in op.attributes and (not is_allocated or offsets.is_dropped(op)):
+        if OFFSET not in op.attributes and (not is_allocated or is_dropped(op)):
             continue
-        starts = offsets.offsets_of(op)
+        starts = offsets_of(op)
         is_inside = all(
             start >= 0 and (total_bytes is None or start <= total_bytes) for start in starts
         )
         if len(starts) != needed or not is_inside:
-            message = f"the {offsets.OFFSET} of this {op.name} is missing, or does not suit it"
+            message = f"the {OFFSET} of this {op.name} is missing, or does not suit it"
             raise error_at(op, message, "stale-plan", "run allocate-lds again")
-
-
-admit = analyze_unlowered  # FORWARD

@@ -10,18 +10,23 @@ from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.findings import access_findings
-from gfxlds.analysis.ir import choices
-from gfxlds.analysis.ir.choices import NOT_ANALYSED
-from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
+from gfxlds.analysis.ir.decisions import (
+    ISSUES,
+    NOT_ANALYSED,
+    OUTSTANDING,
+    attribute_for,
+    record_choice,
+)
+from gfxlds.analysis.ir.memdesc import locations_of, memdesc_of
 from gfxlds.analysis.ir.workload import require_bounded_work
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton import wait_counts as waits
-from gfxlds.analysis.triton.axis_info import Contiguity
-from gfxlds.analysis.triton.axis_info_rules import integers
+from gfxlds.analysis.triton.attributes import integers_in
+from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of, sides_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
@@ -66,8 +71,8 @@ class SelectLdsInstructions(LdsPass):
             for event in kernel.events_of(op):
                 views = [location.view for location in event.locations]
                 plan = event.plan = self._plan(event, views)
-                name = choices.attribute_for(event.direction)
-                choices.record(op, plan.count, plan.instruction.mnemonic, plan, name)
+                name = attribute_for(event.direction)
+                record_choice(op, plan.count, plan.instruction.mnemonic, plan, name)
                 for diagnostic in access_findings.check_alignment(op, plan, views):
                     emit(diagnostic)
         except LayoutError as error:
@@ -97,7 +102,7 @@ def _select_copies(kernel: LdsKernel) -> None:
     counts = waits.WaitCounts(kernel.all_lds_ops, kernel.target)
     for op in kernel.all_lds_ops:
         if isinstance(op, copies.WaitOp):
-            op.attributes[choices.OUTSTANDING] = integer_attr(counts.outstanding(op), i32)
+            op.attributes[OUTSTANDING] = IntegerAttr(counts.outstanding(op), i32)
 
 
 class _CopySelector:
@@ -105,7 +110,7 @@ class _CopySelector:
 
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.target = kernel, kernel.target
-        self.contiguity = Contiguity()
+        self.contiguity = AxisInfoAnalysis()
         self.rules: dict[Mechanism | None, Callable[[Any], Iterable[Finding]]] = {
             Mechanism.TDM: self._select_tdm,
             Mechanism.ASYNC: self._select_async,
@@ -115,7 +120,7 @@ class _CopySelector:
         }
 
     def select(self, op: Operation) -> list[Diagnostic]:
-        for stale in (NOT_ANALYSED, choices.ISSUES):
+        for stale in (NOT_ANALYSED, ISSUES):
             op.attributes.pop(stale, None)
         try:
             problems = list(dict.fromkeys(self.rules[mechanism_of(op)](op)))
@@ -132,7 +137,7 @@ class _CopySelector:
 
     def _select_mbarrier(self, op: Operation) -> Iterator[Finding]:
         (event,) = self.kernel.events_of(op)
-        choices.record(op, 1, dict(self.target.mbarrier_mnemonics)[event.kind])
+        record_choice(op, 1, dict(self.target.mbarrier_mnemonics)[event.kind])
         if isinstance(op, amdg.InitBarrierOp) and op.count.value.data > MAX_ARRIVALS:
             message = f"an mbarrier counts at most {MAX_ARRIVALS} arrivals"
             yield Finding("barrier-count", message, "let each thread arrive with a smaller count")
@@ -159,12 +164,12 @@ class _CopySelector:
             signals = copies.signalled_barrier(op) is not None
             for plan in plans:
                 problems += tdm_checks.plan_problems(plan, signals, self.target)
-        choices.record(op, count, members[0].copy.mnemonic)
+        record_choice(op, count, members[0].copy.mnemonic)
         return problems
 
     def _may_be_offset(self, memdesc: SSAValue) -> bool:
         """Return whether a subslice may start past its buffer's origin, as any argument may."""
-        locations = locations_of(memdesc, self.kernel.first)
+        locations = locations_of(memdesc, self.kernel.evaluator)
         return any(location.view.origin or not location.allocation for location in locations)
 
     def _select_async(self, op: Operation) -> Sequence[Finding]:
@@ -174,7 +179,7 @@ class _CopySelector:
         copy = replace(copies.async_copy(op), contiguity=copies.contiguity_of(op, self.contiguity))
         if copy.memdesc.is_subslice:
             copy = replace(copy, is_offset=self._may_be_offset(sides_of(op)[1]))
-        hint = max([1, *integers(op.properties.get("contiguity"))])
+        hint = max([1, *integers_in(op.properties.get("contiguity"))])
         problems = [
             self._blame_mask(op, copy, problem) for problem in async_problems(copy, self.target)
         ]
@@ -182,7 +187,7 @@ class _CopySelector:
             problems += hint_problems(copy, hint, self.target)
         if not first_error(problems):
             chosen = plan_async(copy, self.target)
-            choices.record(op, chosen.count, chosen.mnemonic, chosen.plan)
+            record_choice(op, chosen.count, chosen.mnemonic, chosen.plan)
             if chosen.direct:
                 problems += chosen.direct.overheads(copy.is_buffer, bool(copies.fill_value(op)))
         return problems
@@ -204,7 +209,7 @@ class _CopySelector:
         )
 
     def _select_indexed(self, op: copies.IndexedOp) -> Iterator[Finding]:
-        choices.record(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
+        record_choice(op, copies.indexed_plan(op).count, copies.indexed_mnemonic(op, self.target))
         return indexed_problems(memdesc_of(op.operands[0]))
 
     def _select_repack(self, op: Operation) -> Iterator[Finding]:
@@ -217,7 +222,7 @@ class _CopySelector:
                 "and load into a dot operand with k_width=16",
             )
             return
-        choices.record(op, plan.count, plan.instruction.mnemonic, plan)
+        record_choice(op, plan.count, plan.instruction.mnemonic, plan)
         views = [location.view for location in self.kernel.events_of(op)[0].locations]
         for diagnostic in access_findings.check_alignment(op, plan, views):
             emit(diagnostic)

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from gfxlds.analysis.findings.checks import Given, KernelChecks, spill_findings
-from gfxlds.analysis.ir.calls import function_name, is_private
-from gfxlds.analysis.ir.choices import why_not_analysed
+from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts, spill_findings
+from gfxlds.analysis.ir.call_graph import function_name, is_private
+from gfxlds.analysis.ir.decisions import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
-from gfxlds.report.barrier_rows import barrier_rows
 from gfxlds.report.lds_map import build_lds_map
 from gfxlds.report.records import AnalysedKernel, ReportData
-from gfxlds.report.rows import access_rows, dot_rows, ds_totals, loop_rows, wait_rows
+from gfxlds.report.rows import access_rows, barrier_rows, dot_rows, ds_totals, loop_rows, wait_rows
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -39,7 +38,7 @@ def build_report(
     kernel: LdsKernel,
     diagnostics: Sequence[Diagnostic] = (),
     optimize: bool = False,
-    given: Given | None = None,
+    facts: KernelFacts | None = None,
 ) -> Report:
     """Run the checks of `check-lds` on a kernel, and return its report.
 
@@ -47,7 +46,7 @@ def build_report(
     """
     module = kernel.module
     accesses = access_rows(kernel)
-    checks = KernelChecks(kernel, given)
+    checks = KernelChecks(kernel, facts)
     public_functions = (op for op in module.ops if isinstance(op, tt.FuncOp) and not is_private(op))
     is_complete = (
         not kernel.unknown_users
@@ -71,7 +70,7 @@ def build_report(
         waits=tuple(wait_rows(kernel)),
         registers=checks.registers,
         ds_instructions=ds_totals(checks, accesses),
-        streaming=checks.given.is_streaming,
+        streaming=checks.facts.is_streaming,
         unchecked=tuple(checks.synchronisation.gaps),
         analysed=AnalysedKernel(kernel),
     )

@@ -10,12 +10,12 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import live_peak
 from gfxlds.allocation.problem import align_up, partitions_touched
-from gfxlds.analysis.ir.calls import function_name
-from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.ir.call_graph import function_name
+from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.occupancy import Occupancy, occupancy
 from gfxlds.analysis.performance.registers import Registers
-from gfxlds.analysis.triton.frames.buffers import Kind, OwnedBuffer
+from gfxlds.analysis.triton.frames.buffers import BufferKind, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import PlacedFrame, total_lower_bound_bytes
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp
@@ -47,7 +47,7 @@ class MapBuffer:
     """The size of each sibling."""
     padding_bytes: int
     """The bytes of each sibling that hold no element."""
-    kind: Kind
+    kind: BufferKind
     function: str
     frame_offsets: tuple[int, ...]
     """The offsets at which the function's frame starts: 0 for a kernel, else set by its calls."""

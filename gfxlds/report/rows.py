@@ -10,11 +10,11 @@ from typing import cast
 from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.findings.checks import KernelChecks
-from gfxlds.analysis.ir import choices
-from gfxlds.analysis.ir.calls import calls_to
-from gfxlds.analysis.ir.loops import Loop, constant_trips
+from gfxlds.analysis.ir.call_graph import calls_to
+from gfxlds.analysis.ir.control_flow import Loop, constant_trips
+from gfxlds.analysis.ir.decisions import ISSUES, outstanding, recorded_choice, why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.membar.records import Barrier
+from gfxlds.analysis.membar.barriers import Barrier
 from gfxlds.analysis.performance.bounds import LoopBound, dots_of, prefetch_of
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
@@ -118,12 +118,12 @@ def _unpriced_row(kernel: LdsKernel, events: Sequence[LdsEvent]) -> AccessRow:
     first_event = events[0]
     op = first_event.op
     reason = first_event.why_unpriced
-    if choices.ISSUES not in op.attributes:
+    if ISSUES not in op.attributes:
         instructions = _scratch_instructions(events, kernel.target)
         return replace(_empty_row(kernel, op), instructions=instructions, not_analysed=reason)
-    choice = choices.recorded(op)
+    choice = recorded_choice(op)
     row = replace(_empty_row(kernel, op, events), instructions={choice.mnemonic: choice.count})
-    if not choices.why_not_analysed(op):
+    if not why_not_analysed(op):
         if first_event.kind == "init":  # one thread stores an mbarrier's state, in one cycle
             return replace(row, bank_cycles=1, cycles=1, ideal_cycles=1, worst_cycles=1)
         if isinstance(op, copies.TdmOp):
@@ -250,7 +250,7 @@ def wait_rows(kernel: LdsKernel) -> list[WaitRow]:
             line=position_of(op).line,
             op=op.name,
             count=stated_count(op),
-            outstanding=choices.outstanding(op),
+            outstanding=outstanding(op),
             loop_line=_loop_line(kernel.loop_of(op)),
         )
         for op in waits
@@ -275,7 +275,7 @@ def loop_rows(checks: KernelChecks, accesses: Sequence[AccessRow]) -> list[LoopR
 def _loop_row(checks: KernelChecks, loop: Loop | None, accesses: Sequence[AccessRow]) -> LoopRow:
     source = source_of(loop.head) if loop else None
     bound = checks.bounds.get(loop, LoopBound())
-    compute_cycles = checks.given.compute_cycles or max(bound.cycles, bound.matrix_cycles)
+    compute_cycles = checks.facts.compute_cycles or max(bound.cycles, bound.matrix_cycles)
     return LoopRow(
         line=_loop_line(loop),
         depth=loop.depth if loop else 0,
@@ -375,7 +375,7 @@ _BARRIER_REASONS = {
 def barrier_rows(checks: KernelChecks) -> list[BarrierRow]:
     """Return a row for each line that causes barriers, in line order."""
     by_line: dict[int, list[Barrier]] = {}
-    for barrier in checks.barriers.every:
+    for barrier in checks.barriers.all:
         by_line.setdefault(position_of(barrier.op).line, []).append(barrier)
     return [_barrier_row(checks, line, by_line[line]) for line in sorted(by_line)]
 

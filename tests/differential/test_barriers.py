@@ -6,7 +6,7 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.dialects.common import position_of
 from gfxlds.passes.pipeline import deciding_passes
 from tests.differential.recorded import Recording
@@ -34,7 +34,7 @@ def test_a_dump(path):
 
 
 def assert_barriers_agree(text):
-    barriers = place_barriers(through(text, deciding_passes())[0]).every
+    barriers = place_barriers(apply_passes(text, deciding_passes())[0]).all
     assert sorted(position_of(each.op).line for each in barriers) == TRITON.ask(text, keep=lines_of)
 
 

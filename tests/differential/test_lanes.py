@@ -6,12 +6,12 @@ from contextlib import suppress
 import pytest
 
 import gfxlds
-from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.decisions import outstanding
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.assembly import listing
 from gfxlds.target.copies import atomic_mnemonics
-from gfxlds.target.isa import GFX12
+from gfxlds.target.record import GFX12
 from tests.differential.recorded import Recording
 from tests.proving import decided
 from tests.support import dump, needs_triton, sweep
@@ -32,7 +32,7 @@ def counted(found):
 
 def wait_counts(report):
     waits = (op for op in report.module.walk() if isinstance(op, copies.WaitOp))
-    return {str(position_of(op).line): choices.outstanding(op) for op in waits}
+    return {str(position_of(op).line): outstanding(op) for op in waits}
 
 
 def predicted(report):

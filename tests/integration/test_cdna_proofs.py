@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 
 import gfxlds
 from gfxlds.dialects.gfx1250 import alu, direct, ds
-from gfxlds.dialects.gfx1250.registers import NumbersAttr
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr
 from gfxlds.passes.lowering import direct as lowering
 from gfxlds.passes.lowering.alu import Alu
 from gfxlds.target import GFX942, GFX950
@@ -95,7 +95,7 @@ def test_a_transposing_read_with_two_source_lanes_swapped(mnemonic, name, monkey
 
 @pytest.mark.parametrize("name", ["gfx950/gluon_direct_swizzled", "gfx942/matmul_split_k_async"])
 def test_pointers_that_are_not_traded(name, monkeypatch):
-    monkeypatch.setattr(lowering, "_partners", lambda *arguments: [])
+    monkeypatch.setattr(lowering, "_permute_addresses", lambda *arguments: [])
     assert codes(gfxlds.verify(dump(name)).failures) == {"verify-wrong-element"}
     with pytest.raises(AssertionError):
         check(name)

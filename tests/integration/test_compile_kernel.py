@@ -157,11 +157,11 @@ def test_a_misspelt_option_is_refused_and_no_driver_is_left_behind(script):
     assert driver._active is None
 
 
-@needs_triton
 @pytest.mark.parametrize(
     ("target", "warps", "waves_per_eu"),
     [("gfx942", 4, 2), ("gfx942", 8, 1), ("gfx950", 8, 6), ("gfx1250", 4, 3), ("gfx1250", 4, 11)],
 )
+@imports_triton
 def test_waves_per_eu_gives_llvms_occupancy(script, target, warps, waves_per_eu):
     flip = runpy.run_path(str(script))["flip"]
     arguments = {"B": 16, "src": "*fp16", "dst": "*fp16"}

@@ -111,7 +111,7 @@ def refuse_all():
             parse_module(text)
         assert time.process_time() - start < 2, text[:80]
         diagnostic = refusal.value.diagnostic
-        assert not limit or (diagnostic.code, diagnostic.message) == ("input-limit", limit.refusal)
+        assert not limit or (diagnostic.code, diagnostic.message) == ("input-limit", limit.message)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on address space")
@@ -126,13 +126,13 @@ def test_refusals_are_prompt_under_a_cap_on_memory():
 def test_every_limit_is_tried_and_documented():
     assert {limit for limit, _ in PAST_LIMITS} == set(Limit)
     manual = (ROOT / "docs" / "input.md").read_text()
-    assert all(f"| {limit.counted} | {limit.most:,} |" in manual for limit in Limit)
+    assert all(f"| {limit.counted} | {limit.maximum:,} |" in manual for limit in Limit)
 
 
 def test_input_at_the_limits_is_read_and_printed():
-    depth = Limit.REGION_DEPTH.most - 2
-    deepest = "[" * (Limit.ATTRIBUTE_DEPTH.most - 1) + "]" * (Limit.ATTRIBUTE_DEPTH.most - 1)
+    depth = Limit.REGION_DEPTH.maximum - 2
+    deepest = "[" * (Limit.ATTRIBUTE_DEPTH.maximum - 1) + "]" * (Limit.ATTRIBUTE_DEPTH.maximum - 1)
     body = "scf.if %c {\n" * depth + f"gpu.barrier {{a = {deepest}}}\n" + "}\n" * depth
-    for text in (function(body), call_chain(Limit.CALL_DEPTH.most)):
+    for text in (function(body), call_chain(Limit.CALL_DEPTH.maximum)):
         printed = print_module(parse_module(text))
         assert print_module(parse_module(printed)) == printed

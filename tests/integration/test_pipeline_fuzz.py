@@ -8,7 +8,7 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.findings import access_findings
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.passes.pipeline import all_passes
 from tests.support import ROOT, dump, sweep
@@ -55,16 +55,16 @@ def spin(*_):
 @pytest.mark.parametrize(
     ("module", "name", "planted", "kind"),
     [
-        (access_findings, "_of_slot", lambda op: (), "comes with no warning"),
-        (access_findings, "_of_slot", lambda op: 1 // 0, "ZeroDivisionError"),
-        (access_findings, "_of_slot", spin, "Hang"),
+        (access_findings, "_check_slot_index", lambda op: (), "comes with no warning"),
+        (access_findings, "_check_slot_index", lambda op: 1 // 0, "ZeroDivisionError"),
+        (access_findings, "_check_slot_index", spin, "Hang"),
         (gfxlds, "print_module", lambda module: "}", "cannot be read back"),
     ],
 )
 def test_the_fuzzer_notices_a_planted_fault(monkeypatch, module, name, planted, kind):
     monkeypatch.setattr(module, name, planted)
     monkeypatch.setattr(
-        "gfxlds.analysis.findings.checks._is_said_by_selection", lambda finding: True
+        "gfxlds.analysis.findings.checks._repeats_selection_warning", lambda finding: True
     )
     monkeypatch.setattr(campaign, "HANG_SECONDS", 0.5 if planted is spin else 20)
     tried = Campaign()
@@ -81,7 +81,7 @@ def test_a_constant_slot_outside_its_ring_is_warned_of(index, is_outside):
 @pytest.mark.parametrize("each", all_passes(), ids=lambda each: each.name)
 def test_lowered_code_is_refused(each):
     with pytest.raises(gfxlds.InputError, match="lowered already"):
-        through(str(gfxlds.compile(STORE)), [each])
+        apply_passes(str(gfxlds.compile(STORE)), [each])
 
 
 @pytest.mark.parametrize(
@@ -89,11 +89,11 @@ def test_lowered_code_is_refused(each):
     ["other = 0", *(f"allocation.offset = {at}" for at in ('"a"', "-16", "[0, 64]", "99999"))],
 )
 def test_a_garbled_offset_is_refused_or_allocated_afresh(garbled):
-    selected = gfxlds.print_module(through(STORE, [ALLOCATE, SELECT])[0].module)
+    selected = gfxlds.print_module(apply_passes(STORE, [ALLOCATE, SELECT])[0].module)
     text = selected.replace("allocation.offset = 0 : i32", garbled)
     for each in (SELECT, LOWER):
         with pytest.raises(gfxlds.InputError, match="run allocate-lds again"):
-            through(text, [each])
+            apply_passes(text, [each])
     assert gfxlds.analyze(text).lds_bytes == 512
 
 
@@ -175,9 +175,9 @@ PAST_LIMITS = {
 
 @pytest.mark.parametrize("limit", WorkLimit)
 def test_each_limit_on_work_is_named_and_documented(limit):
-    with pytest.raises(gfxlds.InputError, match=limit.refusal):
+    with pytest.raises(gfxlds.InputError, match=limit.message):
         gfxlds.analyze(large.KERNELS[PAST_LIMITS[limit]]())
-    assert f"| {limit.counted} | {limit.most:,} |" in (ROOT / "docs" / "input.md").read_text()
+    assert f"| {limit.counted} | {limit.maximum:,} |" in (ROOT / "docs" / "input.md").read_text()
 
 
 def test_large_kernels_end_in_time_under_a_cap_on_memory():

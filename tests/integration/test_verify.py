@@ -6,7 +6,7 @@ import random
 import pytest
 
 import gfxlds
-from gfxlds.analysis.ir.offsets import recorded_size_bytes
+from gfxlds.analysis.ir.decisions import recorded_size_bytes
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.execution.proof import prove_module
 from tests.kernels import line_of

@@ -7,7 +7,7 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.ir.decisions import INSERTED
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime import Executable
 from gfxlds.passes.pipeline import all_passes
@@ -71,7 +71,7 @@ def test_a_kernel_runs_without_all_its_needless_barriers(seed):
     )
     needless = {row.line for row in gfxlds.analyze(text).barriers if row.needed is False}
     for a, b in itertools.product((0, 1), repeat=2):
-        kernel, _ = through(text, all_passes()[:-1])
+        kernel, _ = apply_passes(text, all_passes()[:-1])
         for op in [op for op in kernel.ops if INSERTED in op.attributes]:
             if position_of(op).line in needless:
                 op.detach()

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 import gfxlds
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.dialects import context, tt
 from gfxlds.execution.assembly import listing
 from gfxlds.execution.proof import verify_kernel
@@ -67,7 +67,7 @@ def check_the_rest(text: str, rng: Random) -> None:
         if report.accesses:
             str(gfxlds.explain(text, rng.choice(report.accesses).line, optimize))
     with _refusable(text):
-        str(listing(through(text, deciding_passes(optimize))[0].module))
+        str(listing(apply_passes(text, deciding_passes(optimize))[0].module))
     with _refusable(text):
         module = gfxlds.compile(text, optimize).module
         with collecting():
@@ -78,7 +78,7 @@ def check_passes(text: str, rng: Random) -> None:
     """Any passes in any order, which meet whatever attributes the text has."""
     with _refusable(text):
         passes = rng.choice((all_passes()[1:], all_passes()[2:], rng.choices(all_passes(), k=3)))
-        module = through(text, passes)[0].module
+        module = apply_passes(text, passes)[0].module
         _require_readable(gfxlds.print_module(module), "the output of some passes")
 
 

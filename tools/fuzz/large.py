@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import gfxlds
-from gfxlds.api import through
+from gfxlds.api import apply_passes
 from gfxlds.execution.assembly import listing
 from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.report import html
@@ -244,7 +244,7 @@ STAGES: dict[str, Callable[[str], object]] = {
     "analyze": lambda text: str(gfxlds.analyze(text)),
     "optimize": lambda text: gfxlds.analyze(text, optimize=True).to_dict(),
     "verify": gfxlds.verify,
-    "asm": lambda text: str(listing(through(text, deciding_passes())[0].module)),
+    "asm": lambda text: str(listing(apply_passes(text, deciding_passes())[0].module)),
     "html": lambda text: html.render(gfxlds.analyze(text)),
     "explain": _explain,
     "tune": lambda source: gfxlds.tune(source, build=False),

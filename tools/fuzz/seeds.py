@@ -11,11 +11,11 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gfxlds import InputError, parse
-from gfxlds.analysis.ir.offsets import recorded_size_bytes
-from gfxlds.api import through
+from gfxlds.analysis.ir.decisions import recorded_size_bytes
+from gfxlds.api import apply_passes
 from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.syntax import print_module
-from gfxlds.dialects.ub import PoisonOp
 from gfxlds.passes.pipeline import all_passes
 from tools.corpus import CORPUS, ROOT
 from tools.generators.accesses import random_access_kernel
@@ -86,14 +86,14 @@ def _stages(text: str) -> Iterator[str]:
     passes = all_passes()
     with suppress(InputError):
         for count in range(len(passes)):
-            stage = print_module(through(text, passes[: count + 1])[0].module, locations=False)
+            stage = print_module(apply_passes(text, passes[: count + 1])[0].module, locations=False)
             if len(stage) < 6000:
                 yield stage
 
 
 def _excerpts(dump: str) -> Iterator[str]:
     """Each op that uses LDS, in a function of its own."""
-    module = through(dump, all_passes()[:1])[0].module
+    module = apply_passes(dump, all_passes()[:1])[0].module
     users = {
         (op.name, *op.operand_types, *op.result_types): op
         for op in module.walk()

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxlds import api
-from gfxlds.analysis.ir.offsets import lds_bytes_of
+from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.performance.occupancy import occupancy
-from gfxlds.analysis.performance.registers import Pressure, Registers
+from gfxlds.analysis.performance.registers import RegisterPressure, Registers
 from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.target import TARGETS, Target
 from tools import registers
@@ -43,9 +43,9 @@ class Sample(NamedTuple):
 
 
 def sample(text: str, built: Registers, is_core: bool = False) -> Sample:
-    kernel, _ = api.through(text, deciding_passes())
+    kernel, _ = api.apply_passes(text, deciding_passes())
     steps = np.zeros((len(kernel.ops) + 2, len(KINDS)))
-    for kind, start, end, dwords in Pressure(kernel.module, kernel.target).loads():
+    for kind, start, end, dwords in RegisterPressure(kernel.module, kernel.target).loads():
         steps[[start, end], KINDS.index(kind)] += dwords, -dwords
     live, name = np.unique(steps.cumsum(axis=0), axis=0), re.search(r"public @(\w+)", text)[1]
     return Sample(name, live, built.vgprs, lds_bytes_of(kernel.module), kernel.warps, is_core)

@@ -21,7 +21,7 @@ from gfxlds.advice.explain.records import (
     WarpFootprint,
 )
 from gfxlds.advice.explain.text import explanation_page
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.cost.model import Traffic, has_partition_conflict, partition_masks
 from gfxlds.dialects.common import tensor_layout

@@ -18,17 +18,14 @@ from xdsl.ir import SSAValue
 
 from gfxlds.advice.explain.records import Fix, NoFix, SideEffect
 from gfxlds.advice.tuning.buffer_classes import BufferClass
-from gfxlds.advice.tuning.candidate_sets import CandidateSets
-from gfxlds.advice.tuning.candidates import Candidate
-from gfxlds.advice.tuning.finalists import report_of
+from gfxlds.advice.tuning.candidates import Candidate, CandidateSets
 from gfxlds.advice.tuning.gluon import gluon_of
 from gfxlds.advice.tuning.names import mention
 from gfxlds.advice.tuning.priced_plans import PricedPlans
-from gfxlds.advice.tuning.rewrite import rewrite
 from gfxlds.advice.tuning.search_space import SearchSpace
-from gfxlds.analysis.findings.checks import Given
-from gfxlds.analysis.ir.aliases import allocations
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.advice.tuning.versions import report_of, rewrite
+from gfxlds.analysis.findings.checks import KernelFacts
+from gfxlds.analysis.ir.memdesc import allocations, memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.cost.model import Cost, price
 from gfxlds.dialects.common import position_of, source_of, tensor_layout
@@ -141,7 +138,7 @@ def _shared_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
         reason = f"the buffer's layout has to stay, since {buffers.why_fixed}"
         return NoFix("shared", goal.mnemonic, reason)
     fault = None
-    pinned = Given(before.registers)  # so that only the LDS can change the occupancy
+    pinned = KernelFacts(before.registers)  # so that only the LDS can change the occupancy
     for candidate in _shared_candidates(subject, buffers, goal)[:_MAX_SHARED_TRIALS]:
         module = rewrite(before.module, [candidate.retyping])[0]
         after = report_of(module, subject.transposed_loads, pinned)

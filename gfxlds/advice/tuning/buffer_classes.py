@@ -11,11 +11,12 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBuilder, Link
 from gfxlds.advice.tuning.names import mention
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, arith, tt, ttg, ub
+from gfxlds.dialects import amdg, arith, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
+from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.types import MemDescType, TensorDescType
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
@@ -32,7 +33,7 @@ _ACCEPT_ANY_LAYOUT = (
     *(ttg.LocalDeallocOp, ttg.MemDescIndexOp, ttg.MemDescSubsliceOp, ttg.MemDescTransOp),
     *(tt.MakeTensorDescOp, amdg.UpdateTensorDescriptorOp, amdg.TDMPrefetchOp),
     *(amdg.AsyncTDMCopyGlobalToLocalOp, amdg.AsyncTDMFusedCopyGlobalToLocalOp),
-    *(arith.SelectOp, ub.PoisonOp),
+    *(arith.SelectOp, PoisonOp),
 )
 
 

@@ -30,7 +30,7 @@ from gfxlds.advice.tuning.search import Policy, Search
 from gfxlds.advice.tuning.search_space import Choice
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, analyse, apply_trial
-from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
@@ -308,9 +308,9 @@ class Checker:
         limit_bytes = self.policy.limit_bytes
         if not trial.changes or trial.lds_bytes > limit_bytes:
             return None
-        given = Given(self.policy.baseline.estimate_of(trial), self.original.report.streaming)
+        facts = KernelFacts(self.policy.baseline.estimate_of(trial), self.original.report.streaming)
         try:
-            version = analyse(self._module, trial, given)
+            version = analyse(self._module, trial, facts)
         except InputError:
             return None
         return version if version.report.lds_bytes <= limit_bytes else None

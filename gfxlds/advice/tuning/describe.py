@@ -32,7 +32,7 @@ from gfxlds.advice.tuning.regressions import Regression, faults, narrowed_rows
 from gfxlds.advice.tuning.search import Policy, SearchOutcome
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of_text
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.linear import LayoutError
@@ -75,7 +75,7 @@ def describe(
     if tuned is original:
         if not remaining and not passed_over:
             remaining = [nothing_to_gain(space, original)]
-        after = report_of_text(original.ttgir, replace(request.given, registers=after.registers))
+        after = report_of_text(original.ttgir, replace(request.facts, registers=after.registers))
     least_bytes = min(outcome.fastest.lds_bytes, original.report.lds_bytes)
     plan = EditPlan(space, tuned.trial, source)
     tuning = Tuning(

@@ -12,7 +12,7 @@ from gfxlds.advice.tuning.dot_classes import Tiling, encoding_of, shape_of
 from gfxlds.advice.tuning.encoding_classes import EncodingClass
 from gfxlds.advice.tuning.priced_plans import async_copy_of
 from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import num_warps

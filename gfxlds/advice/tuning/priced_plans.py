@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gfxlds import scratch
 from gfxlds.advice.tuning.search_space import TensorTransfer
 from gfxlds.analysis.triton import copies
-from gfxlds.analysis.triton.plans import scratch_plan, triton_plan
+from gfxlds.analysis.triton.events import scratch_plan, triton_plan
 from gfxlds.cost.model import price
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.types import element_bits

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.advice.tuning.editing.launch import RecordedLaunch
-from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
@@ -43,7 +43,7 @@ _TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_lo
 class Request:
     """The options of one run of the tuner. `gfxlds.tune` documents them."""
 
-    given: Given
+    facts: KernelFacts
     build: Build | str
     """The function that builds a module with Triton, or the reason why nothing is built."""
     max_lds: int | None = None

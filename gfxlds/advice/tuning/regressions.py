@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.trials import Trial
 from gfxlds.advice.tuning.versions import Version
-from gfxlds.analysis.ir.loops import Loop
+from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.kernel import hottest
 from gfxlds.analysis.performance.bounds import LoopBound
 from gfxlds.analysis.performance.occupancy import lds_room, occupancy

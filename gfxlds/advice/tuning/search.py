@@ -20,7 +20,7 @@ from gfxlds.advice.tuning.regressions import NO_LIMITS, Baseline, RegressionKind
 from gfxlds.advice.tuning.search_space import Choice
 from gfxlds.advice.tuning.trials import KernelEvaluator, TensorLayouts, Trial
 from gfxlds.allocation.problem import align_up
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.performance.occupancy import lds_room
 from gfxlds.layout import gf2
 

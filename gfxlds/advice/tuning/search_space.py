@@ -11,12 +11,12 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.advice.tuning.buffer_classes import BufferClass, find_buffer_classes
 from gfxlds.advice.tuning.dot_classes import DotClass, find_dot_classes, find_tensor_classes
 from gfxlds.advice.tuning.encoding_classes import EncodingClass
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.decisions import is_dropped, recorded_size_bytes
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.performance.registers import Pressure
+from gfxlds.analysis.performance.registers import RegisterPressure
 from gfxlds.analysis.triton import copies
-from gfxlds.analysis.triton.axis_info import Contiguity
+from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.frames.buffers import Frame, find_buffers
 from gfxlds.dialects import amdg, tt, ttg
@@ -64,7 +64,7 @@ class SearchSpace:
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.target, self.ops = kernel, kernel.target, kernel.ops
         self.buffer_classes = list(find_buffer_classes(self.ops))
-        self._contiguity = Contiguity()
+        self._contiguity = AxisInfoAnalysis()
         self.transfers: dict[BufferClass, list[TensorTransfer]] = {}
         """The transfers of each class that have a price."""
         self.direct_loads: dict[BufferClass, list[TensorTransfer]] = {}
@@ -91,14 +91,14 @@ class SearchSpace:
         return "ttg.total-num-warps" in self.kernel.module.attributes
 
     @cached_property
-    def pressure(self) -> Pressure:
-        return Pressure(self.kernel.module, self.target)
+    def pressure(self) -> RegisterPressure:
+        return RegisterPressure(self.kernel.module, self.target)
 
     @cached_property
     def scratch_users(self) -> list[ttg.ConvertLayoutOp | tt.ReduceOp]:
         """The ops whose scratch can appear, vanish or change size with a ctaLayout."""
         ops = (op for op in self.ops if isinstance(op, ttg.ConvertLayoutOp | tt.ReduceOp))
-        return [op for op in ops if not offsets.is_dropped(op)]
+        return [op for op in ops if not is_dropped(op)]
 
     @cached_property
     def frames(self) -> Sequence[Frame]:
@@ -109,7 +109,7 @@ class SearchSpace:
             may_grow = op in scratch_users and any(
                 map(self.dot_class_of, (*op.operands, *op.results))
             )
-            return offsets.recorded_size_bytes(op) or int(may_grow)
+            return recorded_size_bytes(op) or int(may_grow)
 
         return find_buffers(self.kernel.module, size_of).frames
 

@@ -23,8 +23,8 @@ from gfxlds.advice.tuning.priced_plans import (
     ScratchUses,
 )
 from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
-from gfxlds.analysis.ir.loops import Loop
-from gfxlds.analysis.ir.points_to import frame_offset
+from gfxlds.analysis.ir.control_flow import Loop
+from gfxlds.analysis.ir.memdesc import frame_offset
 from gfxlds.analysis.performance.bounds import BARRIER_CYCLES
 from gfxlds.analysis.performance.matrix import matrix_work
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
@@ -270,7 +270,7 @@ class KernelEvaluator:
                 op: offsets
                 for frame in placed
                 for owned, offsets in zip(frame.frame.buffers, frame.placement)
-                for op in (owned.op, *owned.sharers)
+                for op in (owned.op, *owned.merged_ops)
             }
             bases: dict[Operation, tuple[int, ...]] = {}
             for op, offsets in in_frame.items():

@@ -60,7 +60,7 @@ def tune_module(module: ModuleOp, request: Request, progress: Progress | None = 
 
     show(0)
     ttgir = print_module(rewrite(module)[0])
-    report = report_of(module, given=request.given)
+    report = report_of(module, facts=request.facts)
     with ThreadPoolExecutor(_BUILDS_AT_ONCE) as pool:
         space = SearchSpace(report.analysed.kernel)  # 1. Group the values.
         evaluator = KernelEvaluator(space, _faults_by_class(space, report))  # 2. List candidates.
@@ -122,7 +122,7 @@ def _checker(evaluator: KernelEvaluator, ttgir: str, report: Report, request: Re
     """Return a checker that compares trials with the input, whose text and report are given."""
     space, trial = evaluator.space, evaluator.original
     kernel, target = space.kernel, space.target
-    bounds = KernelChecks(kernel, request.given).bounds
+    bounds = KernelChecks(kernel, request.facts).bounds
     most_vgprs = vgpr_budget(kernel.warps, target, report.registers.waves_per_eu)
     policy = Policy(
         Baseline(trial, bounds, report.registers, kernel.warps, target, most_vgprs),

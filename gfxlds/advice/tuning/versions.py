@@ -14,16 +14,16 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Tiling
 from gfxlds.advice.tuning.trials import Trial
-from gfxlds.analysis.findings.checks import Given
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.findings.checks import KernelFacts
+from gfxlds.analysis.ir.control_flow import ops_in
+from gfxlds.analysis.ir.decisions import TOTAL
 from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.dialects.syntax.copying import clone_module
-from gfxlds.dialects.syntax.retyping import retype
+from gfxlds.dialects.syntax.xdsl_internals import retype
 from gfxlds.dialects.types import MemDescType, TensorDescType, tensor_type
 from gfxlds.execution.proof import prove_module
 from gfxlds.layout.registers import RegisterEncoding
@@ -33,7 +33,7 @@ from gfxlds.report.build import Report, build_report
 from gfxlds.report.records import AccessRow
 
 _FILENAME = "<tuned>"
-_OUR_ATTRIBUTES = ("gfx1250.", "allocation.", offsets.TOTAL)
+_OUR_ATTRIBUTES = ("gfx1250.", "allocation.", TOTAL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +67,14 @@ class Version:
         return {old for new, old in self.origins.items() if position_of(new).line in lines}
 
 
-def analyse(module: ModuleOp, trial: Trial, given: Given) -> Version:
+def analyse(module: ModuleOp, trial: Trial, facts: KernelFacts) -> Version:
     """Apply a trial to a copy of `module`, print it, and analyse the text.
 
     Raises InputError if the text is not a valid kernel.
     """
     copy, origins = apply_trial(module, trial)
     ttgir = print_module(copy)
-    report = report_of_text(ttgir, given)
+    report = report_of_text(ttgir, facts)
     in_order = (origins[op] for op in ops_in(copy))
     return Version(trial, ttgir, report, dict(zip(ops_in(report.module), in_order, strict=True)))
 
@@ -86,14 +86,14 @@ def apply_trial(module: ModuleOp, trial: Trial) -> tuple[ModuleOp, dict[Operatio
 
 
 def report_of(
-    module: ModuleOp, transposed_loads: bool = True, given: Given | None = None
+    module: ModuleOp, transposed_loads: bool = True, facts: KernelFacts | None = None
 ) -> Report:
     kernel, diagnostics = run_passes(module, deciding_passes(False, transposed_loads))
-    return build_report(kernel, diagnostics, given=given)
+    return build_report(kernel, diagnostics, facts=facts)
 
 
-def report_of_text(ttgir: str, given: Given) -> Report:
-    return report_of(parse_module(ttgir, _FILENAME), given=given)
+def report_of_text(ttgir: str, facts: KernelFacts) -> Report:
+    return report_of(parse_module(ttgir, _FILENAME), facts=facts)
 
 
 def rewrite(

@@ -9,9 +9,9 @@ from math import prod
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation
 
-from gfxlds.analysis.ir import offsets
+from gfxlds.analysis.ir.decisions import is_dropped, recorded_size_bytes
 from gfxlds.analysis.ir.integers import constant_of
-from gfxlds.analysis.ir.points_to import allocated_bytes, memdesc_of
+from gfxlds.analysis.ir.memdesc import allocated_bytes, memdesc_of
 from gfxlds.analysis.triton.pricing import PricedOp, SlotCost, in_ring_order
 from gfxlds.analysis.triton.scratch import conversion_of, scratch_rule, why_triton_refuses
 from gfxlds.dialects import tt, ttg
@@ -51,7 +51,7 @@ def check_alignment(op: Operation, plan: Plan, views: Sequence[View]) -> Iterato
 def check_op(op: Operation) -> Iterable[Diagnostic]:
     """Return the diagnostics of an op that do not depend on its selected instruction."""
     if type(op) is ttg.MemDescIndexOp:
-        return _of_slot(op)
+        return _check_slot_index(op)
     if not effects_of(type(op)):
         return ()
     if isinstance(op, tt.ReduceOp | tt.ScanOp):
@@ -66,7 +66,7 @@ def _check_transfer(op: Operation) -> Iterator[Diagnostic]:
     position = position_of(op)
     if isinstance(op, ttg.LocalAllocOp):
         yield from _check_buffer(op, memdesc_of(op.results[0]))
-    if offsets.is_dropped(op):
+    if is_dropped(op):
         message = f"nothing needs this {op.name}, so Triton removes it before it allocates LDS"
         yield Diagnostic("remark", "dead-code", message, position)
     elif isinstance(op, ttg.ConvertLayoutOp) and (why := conversion_of(op).triton_abort):
@@ -76,7 +76,7 @@ def _check_transfer(op: Operation) -> Iterator[Diagnostic]:
 
 
 def _check_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
-    if not offsets.is_dropped(op) and (why := why_triton_refuses(op)):
+    if not is_dropped(op) and (why := why_triton_refuses(op)):
         message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
         fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
         yield Diagnostic("error", "collective-aborts-triton", message, position_of(op), fix)
@@ -85,7 +85,7 @@ def _check_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
 def _check_atomic(op: Operation) -> Iterator[Diagnostic]:
     """Report an atomic whose result Triton would have to pass between workgroups through LDS."""
     result = op.results[0]
-    if not offsets.recorded_size_bytes(op) or num_ctas(op) == 1:
+    if not recorded_size_bytes(op) or num_ctas(op) == 1:
         return
     if not isinstance(result.type, TensorType) or not all(
         tensor_layout(result.type).columns("block")
@@ -98,7 +98,7 @@ def _check_atomic(op: Operation) -> Iterator[Diagnostic]:
         yield Diagnostic("error", "atomic-aborts-triton", message, position_of(op), fix)
 
 
-def _of_slot(op: Operation) -> Iterator[Diagnostic]:
+def _check_slot_index(op: Operation) -> Iterator[Diagnostic]:
     slot, slots = constant_of(op.operands[1]), memdesc_of(op.operands[0]).shape[0]
     if slot is not None and not 0 <= slot < slots:
         message = f"slot {slot} is outside this ring of {slots}, so the view names other bytes"

@@ -11,12 +11,12 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.findings import access_findings
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.loops import Loop
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.control_flow import Loop
+from gfxlds.analysis.ir.decisions import offsets_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.membar.records import Barriers
 from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds
 from gfxlds.analysis.performance.matrix import missing_instruction
 from gfxlds.analysis.performance.occupancy import heeded_waves_per_eu
@@ -60,12 +60,12 @@ class KernelFacts:
 class KernelChecks:
     """The loop bounds, registers, barriers and races of a kernel, each computed on first use."""
 
-    def __init__(self, kernel: LdsKernel, given: KernelFacts | None = None) -> None:
-        self.kernel, self.given = kernel, given or KernelFacts()
+    def __init__(self, kernel: LdsKernel, facts: KernelFacts | None = None) -> None:
+        self.kernel, self.facts = kernel, facts or KernelFacts()
 
     @cached_property
     def bounds(self) -> dict[Loop | None, LoopBound]:
-        return loop_bounds(self.kernel, self.barriers, self.given.is_streaming)
+        return loop_bounds(self.kernel, self.barriers, self.facts.is_streaming)
 
     @cached_property
     def hot_loop(self) -> Loop | None:
@@ -74,13 +74,13 @@ class KernelChecks:
 
     @cached_property
     def registers(self) -> Registers:
-        kernel, built = self.kernel, self.given.registers
-        waves = heeded_waves_per_eu(self.given.waves_per_eu, kernel.warps, kernel.target)
+        kernel, built = self.kernel, self.facts.registers
+        waves = heeded_waves_per_eu(self.facts.waves_per_eu, kernel.warps, kernel.target)
         if built:
             return replace(built, waves_per_eu=waves or built.waves_per_eu)
         demand = RegisterPressure(kernel.module, kernel.target).demand()
         estimate = estimate_registers(demand, kernel.warps, kernel.target, waves)
-        return replace(estimate, why_estimated=self.given.why_estimated)
+        return replace(estimate, why_estimated=self.facts.why_estimated)
 
     @cached_property
     def barriers(self) -> Barriers:
@@ -100,7 +100,7 @@ class KernelChecks:
         diagnostics = [
             replace(finding.diagnostic, severity="warning")
             for finding in self.synchronisation.findings
-            if not _is_said_by_selection(finding)
+            if not _repeats_selection_warning(finding)
         ]
         for op, priced in kernel.priced.items():
             diagnostics += access_findings.check_cost(priced, self._is_lds_bound(op))
@@ -139,7 +139,7 @@ def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnost
         yield Diagnostic("warning", "register-spill", message, position_of(function), fix)
 
 
-def _is_said_by_selection(finding: SyncFinding) -> bool:
+def _repeats_selection_warning(finding: SyncFinding) -> bool:
     """Return whether a finding repeats selection's warning about a constant slot index."""
     views = (value.owner for value in finding.op.operands if isinstance(value.owner, Operation))
     codes = (warning.code for view in views for warning in access_findings.check_op(view))
@@ -199,7 +199,7 @@ def _check_partitioning(kernel: LdsKernel) -> Iterator[Diagnostic]:
     for priced in kernel.priced.values():
         for index, location in enumerate(priced.locations):
             alloc = location.allocation
-            if alloc and len(offsets.offsets_of(alloc)) > 1 and not helps.get(alloc):
+            if alloc and len(offsets_of(alloc)) > 1 and not helps.get(alloc):
                 helps[alloc] = _partitioning_helps(priced, index, alloc)
     useless = {alloc for alloc, helped in helps.items() if not helped}
     if not useless:
@@ -222,7 +222,7 @@ def _partitioning_helps(priced: PricedOp, index: int, alloc: Operation) -> bool:
     """Return whether an access would cost more with its buffer's partitions laid end to end."""
     view = priced.locations[index].view
     stride = align_up(memdesc_of(alloc.results[0]).buffer_bytes, 16)
-    start = min(view.bases_bytes) - min(offsets.offsets_of(alloc))
+    start = min(view.bases_bytes) - min(offsets_of(alloc))
     joined = View(tuple(start + stride * p for p in range(len(view.bases_bytes))), view.origin)
     return any(
         event.costs[index].cycles < price(traffic_of(event.plan, joined), event.target).cycles
@@ -237,6 +237,3 @@ def _without_partitioning(frame: Frame, allocs: set[Operation]) -> Frame:
         return replace(owned, buffer=whole) if owned.op in allocs else owned
 
     return replace(frame, buffers=[joined(owned) for owned in frame.buffers])
-
-
-Given = KernelFacts  # FORWARD

@@ -9,7 +9,8 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from gfxlds.analysis.ir.call_graph import callee_of, calls_to
 from gfxlds.analysis.ir.control_flow import reachable_blocks
-from gfxlds.dialects import arith, cf, scf, tt, ttg, ub
+from gfxlds.dialects import arith, cf, scf, tt, ttg
+from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.regions import RegionOp
 from gfxlds.dialects.traits import ControlFlow, is_a
 
@@ -55,7 +56,7 @@ def only_carries(op: Operation) -> bool:
     """Return whether `op` only steers control or passes values on, and computes nothing."""
     if isinstance(op, ttg.MaskOp):  # its results are undefined when its predicate is false
         return False
-    return is_a(op, ControlFlow) or isinstance(op, arith.SelectOp | ub.PoisonOp | cf.AssertOp)
+    return is_a(op, ControlFlow) or isinstance(op, arith.SelectOp | PoisonOp | cf.AssertOp)
 
 
 def edges(branch: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:

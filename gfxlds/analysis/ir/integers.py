@@ -86,7 +86,6 @@ _PREDICATES: dict[str, _Rule] = {
 
 INTEGER_OPS = frozenset({*_RULES, arith.CmpIOp})
 """The classes of the ops that `evaluate` takes."""
-EVALUATED = frozenset(op.name for op in INTEGER_OPS)  # TEMPORARY
 
 
 def evaluate(op: Operation, operands: Sequence[int]) -> int | None:

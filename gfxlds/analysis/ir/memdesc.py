@@ -163,9 +163,9 @@ def _search_routes(memdesc: SSAValue) -> tuple[list[Route], int]:
         if (value, view_ids) in seen:
             continue
         seen.add((value, view_ids))
-        if len(seen) > WorkLimit.ROUTE_STEPS.most:
+        if len(seen) > WorkLimit.ROUTE_STEPS.maximum:
             user = next(iter(memdesc.uses)).operation if memdesc.first_use else memdesc.owner
-            raise error_at(cast(Operation, user), WorkLimit.ROUTE_STEPS.refusal, "limit-exceeded")
+            raise error_at(cast(Operation, user), WorkLimit.ROUTE_STEPS.message, "limit-exceeded")
         if isinstance(view := value.owner, ttg.ViewOp):
             if id(view) not in view_ids:
                 longer = Route(view.operands[0], (view, *route.views), route.merges)

@@ -22,8 +22,8 @@ from gfxlds.layout.shared import Partitioned
 def require_few_buffers(ops: Iterable[Operation]) -> None:
     """Refuse a kernel with too many allocations, since placing them takes quadratic time."""
     allocs = [op for op in ops if isinstance(op, ttg.LocalAllocOp)]
-    if excess := allocs[WorkLimit.BUFFERS.most :]:
-        raise error_at(excess[0], WorkLimit.BUFFERS.refusal, "limit-exceeded")
+    if excess := allocs[WorkLimit.BUFFERS.maximum :]:
+        raise error_at(excess[0], WorkLimit.BUFFERS.message, "limit-exceeded")
 
 
 def require_bounded_work(ops: Iterable[Operation]) -> None:
@@ -42,8 +42,8 @@ def require_bounded_work(ops: Iterable[Operation]) -> None:
         spent[WorkLimit.STEPS] += sum(steps for _, steps in counts)
         spent[WorkLimit.LANE_ELEMENTS] += registers * places
         for limit, amount in spent.items():
-            if amount > limit.most:
-                raise error_at(op, limit.refusal, "limit-exceeded")
+            if amount > limit.maximum:
+                raise error_at(op, limit.message, "limit-exceeded")
 
 
 def _is_access(op: Operation) -> bool:
@@ -68,11 +68,3 @@ def _registers_and_threads(value: SSAValue) -> tuple[int, int]:
         return 0, 0
     layout = tensor_layout(type)
     return layout.in_size("register"), layout.in_size("lane") * layout.in_size("warp")
-
-
-class WorkWatcher:  # TEMPORARY
-    def __call__(self, op: Operation) -> None:
-        pass
-
-
-from gfxlds.analysis.ir.memdesc import MAX_CASES  # noqa  # FORWARD

@@ -72,7 +72,7 @@ class Barriers:
     after: defaultdict[Operation, list[Barrier]] = field(default_factory=_by_op)
     removed: set[Operation] = field(default_factory=set[Operation])
     """The kernel's own barriers that Triton deletes when it joins two warp pipelines."""
-    every: list[Barrier] = field(default_factory=list[Barrier])
+    all: list[Barrier] = field(default_factory=list[Barrier])
     """All barriers, including those written out or inside ops, once per copy in Triton's code.
 
     The list is empty for a workgroup of one warp, whose barriers order its accesses but cost

@@ -15,9 +15,9 @@ from itertools import chain, islice
 from xdsl.ir import Operation
 from xdsl.traits import Pure
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.calls import callee_of
+from gfxlds.analysis.ir.call_graph import callee_of
 from gfxlds.analysis.ir.control_flow import back_edges
+from gfxlds.analysis.ir.decisions import is_unreachable, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.warp_roles import is_pipelined_loop, is_stage
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import (
@@ -103,7 +103,7 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
     summaries: dict[Operation, BlockInfo] = {}
     analyses: list[_FunctionMembar] = []
     for frame in kernel.buffers.frames:
-        if offsets.is_unreachable(frame.function):
+        if is_unreachable(frame.function):
             continue
         membar = _FunctionMembar(kernel, barriers, stage_waits, summaries)
         summaries[frame.function] = membar.solve(frame.body, BlockInfo(), is_nested=False).carried()
@@ -112,9 +112,9 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
         membar.record()
     # These appear only as the dots are lowered, so the analysis does not see them.
     dots = filter(has_pingpong_barrier, kernel.ops)
-    barriers.every.extend(Barrier(dot, "ping-pong", dot, drains=False) for dot in dots)
+    barriers.all.extend(Barrier(dot, "ping-pong", dot, drains=False) for dot in dots)
     if not kernel.executes_barriers:
-        barriers.every.clear()
+        barriers.all.clear()
     return barriers
 
 
@@ -162,9 +162,9 @@ class _FunctionMembar:
     def record(self) -> None:
         """Add this function's barriers to the kernel's."""
         barriers = self._barriers
-        barriers.every.extend(chain.from_iterable(self._existing.values()))
+        barriers.all.extend(chain.from_iterable(self._existing.values()))
         for node, barrier in self._added.items():
-            barriers.every.append(barrier)
+            barriers.all.append(barrier)
             side = barriers.after if barrier.cause == "wait" else barriers.before
             # Ops that Triton merges share one barrier, but in the user's IR each needs its own.
             for op in (node.op, *node.merged):
@@ -253,7 +253,7 @@ class _FunctionMembar:
         if summary is None:
             return
         if node not in self._callees:
-            self._callees[node] = _in_caller(summary, sum(offsets.offsets_of(node.op)))
+            self._callees[node] = _in_caller(summary, sum(offsets_of(node.op)))
         callee = self._callees[node]
         self._sync_on_hazard(node, callee.exposed, info)
         if not info.is_synced:
@@ -268,7 +268,7 @@ def _in_caller(summary: BlockInfo, frame_offset: int) -> BlockInfo:
 
     def moved(access: AllocationSlice) -> AllocationSlice:
         old = new = access.footprint
-        if access.allocations or offsets.recorded_size_bytes(access.op):
+        if access.allocations or recorded_size_bytes(access.op):
             span = old.start + frame_offset, old.end + frame_offset
             new = Footprint(*span, lambda: [old.by_warp[0] << frame_offset])
         return access._replace(footprint=new, is_carried=False)

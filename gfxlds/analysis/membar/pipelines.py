@@ -13,10 +13,9 @@ from typing import cast
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.ir.aliases import allocations
-from gfxlds.analysis.ir.calls import enclosing_function
-from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets
-from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.ir.call_graph import enclosing_function
+from gfxlds.analysis.ir.control_flow import ops_in
+from gfxlds.analysis.ir.memdesc import allocated_bytes, allocations, buffer_offsets
 from gfxlds.analysis.ir.warp_roles import PRIORITY, is_pipelined_loop, is_stage
 from gfxlds.analysis.membar.barriers import Barrier, Barriers, drains
 from gfxlds.analysis.membar.slices import SYNCED, AllocationSlice, hazard_between

@@ -11,8 +11,8 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.points_to import MAX_SLOTS, buffer_offsets, memdesc_of, through_view
+from gfxlds.analysis.ir.decisions import offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.memdesc import MAX_SLOTS, buffer_offsets, memdesc_of, through_view
 from gfxlds.analysis.membar.barriers import Hazard
 from gfxlds.analysis.triton.attributes import is_flagged
 from gfxlds.analysis.triton.cfg.graph import Block, Node, Value, reachable
@@ -88,11 +88,11 @@ def hazard_between(earlier: AllocationSlice, later: AllocationSlice) -> Hazard |
         return None
     if earlier.window and later.window and earlier.window.is_disjoint(later.window):
         return None
-    clash = ours.clash(theirs)
-    if not clash:
+    overlap = ours.overlap(theirs)
+    if not overlap:
         return None
     kinds = earlier.writes, later.writes
-    return Hazard(earlier.op, later.op, *kinds, clash.start, clash.end, earlier.is_carried)
+    return Hazard(earlier.op, later.op, *kinds, overlap.start, overlap.end, earlier.is_carried)
 
 
 def _is_waived(earlier: AllocationSlice, later: AllocationSlice) -> bool:
@@ -112,10 +112,10 @@ def _is_copy_to_lds(op: Operation) -> bool:
 
 def scratch_slices(op: Operation) -> list[AllocationSlice]:
     """Return the write and the read that an op makes to its scratch, if it has any."""
-    size = offsets.recorded_size_bytes(op)
+    size = recorded_size_bytes(op)
     if not size or isinstance(op, ttg.LocalAllocOp):
         return []
-    start = sum(offsets.offsets_of(op))
+    start = sum(offsets_of(op))
     footprint = Footprint.span(start, start + size)
     return [AllocationSlice(op, True, footprint), AllocationSlice(op, False, footprint)]
 

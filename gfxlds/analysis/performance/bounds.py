@@ -13,14 +13,12 @@ from typing import Literal, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.calls import callee_of, calls_to, enclosing_function
-from gfxlds.analysis.ir.choices import why_not_analysed
-from gfxlds.analysis.ir.loops import Loop
-from gfxlds.analysis.ir.points_to import memdesc_of
-from gfxlds.analysis.ir.traversal import ops_in, without_unreachable
+from gfxlds.analysis.ir.call_graph import callee_of, calls_to, enclosing_function
+from gfxlds.analysis.ir.control_flow import Loop, ops_in, without_unreachable
+from gfxlds.analysis.ir.decisions import lds_bytes_of, why_not_analysed
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.membar.records import Barriers
+from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.performance.matrix import Dot, MatrixWork, matrix_work
 from gfxlds.analysis.performance.registers import is_in_registers
 from gfxlds.analysis.triton import copies
@@ -101,7 +99,7 @@ def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | N
     """Count the barriers that a warp meets in one iteration of each loop, with its callees'."""
     counts = Counter[Loop | None]()
     outside_loops: dict[Operation | None, int] = {}
-    barrier_sites = [barrier.site for barrier in barriers.every if barrier.cause != "trap"]
+    barrier_sites = [barrier.site for barrier in barriers.all if barrier.cause != "trap"]
     for frame in kernel.buffers.frames:  # callees come first
         function = frame.function
         sites = [(op, 1) for op in barrier_sites if enclosing_function(op) is function]
@@ -189,7 +187,7 @@ def prefetch_of(kernel: LdsKernel, loop: Loop, compute_cycles: int) -> Prefetch 
     shallowest = min(rings, key=lambda ring: ring.lead_iterations)
     hidden_cycles = floor(shallowest.lead_iterations * compute_cycles)
     more_bytes = sum(max(hiding_depth(ring) - ring.depth, 0) * ring.slot_bytes for ring in rings)
-    lds_bytes = offsets.lds_bytes_of(kernel.module) + more_bytes
+    lds_bytes = lds_bytes_of(kernel.module) + more_bytes
     return Prefetch(
         depth=shallowest.depth,
         latency_cycles=tdm.latency_cycles,

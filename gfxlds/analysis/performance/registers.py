@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.traversal import ops_in_order, without_unreachable
+from gfxlds.analysis.ir.control_flow import ops_in_order, without_unreachable
 from gfxlds.analysis.performance.occupancy import vgpr_budget, waves_by_registers
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
@@ -223,6 +223,3 @@ def _origins(value: SSAValue) -> Iterator[SSAValue]:
         unseen = set(flow.sources(origin)) - seen
         pending += unseen
         seen |= unseen
-
-
-Pressure = RegisterPressure  # FORWARD

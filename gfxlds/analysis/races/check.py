@@ -220,7 +220,7 @@ class _Checker:
             result.trips.setdefault(loop, set()).add(trips)
         trace = execution.trace
         if (key := trace.key) not in self._played:
-            outcome = play(trace, most_faults=_MAX_FAULTS, most_work=remaining)
+            outcome = play(trace, max_faults=_MAX_FAULTS, max_work=remaining)
             self.work += outcome.work
             faults: _Faults = {}
             for fault in (*execution.out_of_bounds, *misplaced_accesses(trace), *outcome.faults):

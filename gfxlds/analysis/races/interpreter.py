@@ -28,8 +28,9 @@ from gfxlds.analysis.ir.scalars import (
 )
 from gfxlds.analysis.races.recorder import Execution, Recorder, TraceCut, view_pointer
 from gfxlds.analysis.races.relevance import ASSUMPTIONS, Slice, step_operands
-from gfxlds.dialects import amdg, cf, rocdl, scf, tt, ttg
+from gfxlds.dialects import amdg, cf, scf, tt, ttg
 from gfxlds.dialects.common import num_warps
+from gfxlds.dialects.intrinsics import WorkitemIdOp
 
 _Action = Callable[[], object]
 # The two extra entries of the list of values, for those outside the slice.
@@ -130,7 +131,7 @@ class Interpreter:
                 return (), lambda: self._recorder.allocation(op, self._recorder.frame_bytes)
             case amdg.ArriveBarrierOp():
                 return (), partial(Cases, (0, 1), op)
-            case ttg.WarpIdOp() | rocdl.WorkitemIdOp():
+            case ttg.WarpIdOp() | WorkitemIdOp():
                 return (), partial(self._thread_ids, isinstance(op, ttg.WarpIdOp))
             case _:
                 return (), lambda: self._inputs.get(result)

@@ -35,7 +35,7 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
     if checked.findings:
         return {}
     causes = (*_REMOVABLE, "written")
-    candidates = [(barrier.op, barrier.cause) for barrier in barriers.every]
+    candidates = [(barrier.op, barrier.cause) for barrier in barriers.all]
     candidates = [key for cause in causes for key in candidates if key[1] == cause]
     needs: dict[tuple[Operation, str], bool | None] = {}
     skipped: set[tuple[Operation, str]] = set()
@@ -43,7 +43,7 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
     for key in dict.fromkeys(candidates):
         needs[key] = False if checked.is_exhaustive and key[1] in _REMOVABLE else None
         for trace in checked.traces:
-            outcome = play(trace, {*skipped, key}, most_faults=1, most_work=BUDGET - work)
+            outcome = play(trace, {*skipped, key}, max_faults=1, max_work=BUDGET - work)
             work += outcome.work
             if outcome.faults or not outcome.is_complete:
                 needs[key] = True if outcome.faults else None
@@ -57,7 +57,7 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
 
 def needless_barriers(kernel: LdsKernel, barriers: Barriers, needs: Needs) -> Iterator[Diagnostic]:
     """Yield a remark for each needless barrier that Triton inserts for a hazard."""
-    for barrier in barriers.every:
+    for barrier in barriers.all:
         if barrier.hazard and needs.get((barrier.op, barrier.cause)) is False:
             why, fix = why_needless(kernel, barrier.hazard)
             message = (

@@ -14,11 +14,12 @@ from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.ir.scalars import formula_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, cf, llvm, scf, tt, ttg
+from gfxlds.dialects import amdg, cf, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
+from gfxlds.dialects.intrinsics import AssumeOp
 from gfxlds.dialects.traits import control_operands
 
-ASSUMPTIONS = (llvm.AssumeOp, tt.AssertOp, cf.AssertOp)
+ASSUMPTIONS = (AssumeOp, tt.AssertOp, cf.AssertOp)
 """The ops that rule out any arguments for which their operand is false."""
 
 
@@ -113,6 +114,3 @@ class Slice:
                 self.ops[op] = None
                 self._pending.append(op.operands[0])
         self._keep_op(owner)
-
-
-choosers = control_operands  # FORWARD

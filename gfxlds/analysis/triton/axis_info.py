@@ -411,5 +411,3 @@ _VISITORS: dict[type[Operation], Callable[..., ValueInfo]] = {
     PoisonOp: _poison,
 }
 """For each op class, the function that derives its result's info from that of its operands."""
-
-Contiguity = AxisInfoAnalysis  # FORWARD

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import choices
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.decisions import recorded_choice, restore_plan, stale_plan_error
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.attributes import integers_in
 from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.dialects import amdg, ttg
@@ -129,13 +129,13 @@ def contiguity_of(op: Operation, axis_info: AxisInfoAnalysis, with_mask: bool = 
 
 def selected_async(op: Operation, target: Target) -> AsyncPlan:
     """Return the plan that selection recorded on an async copy."""
-    choice, copy = choices.recorded(op), async_copy(op)
+    choice, copy = recorded_choice(op), async_copy(op)
     contiguity = max((1 << len(choice.registers)) // max(choice.count, 1), 1)
     chosen = plan_async(replace(copy, contiguity=contiguity, is_offset=False), target)
     if (chosen.mnemonic, chosen.count) != (choice.mnemonic, choice.count):
         message = f"the recorded plan does not fit: this copy cannot be {choice.mnemonic}"
-        raise choices.stale(op, message)
-    return replace(chosen, plan=choices.restored(op, choice, chosen.plan))
+        raise stale_plan_error(op, message)
+    return replace(chosen, plan=restore_plan(op, choice, chosen.plan))
 
 
 def indexed_plan(op: IndexedOp) -> IndexedPlan:
@@ -161,4 +161,4 @@ def repack_plan(op: Operation, target: Target) -> Plan | Rejection:
 
 def selected_repack(op: Operation, target: Target) -> Plan:
     """Return the plan that selection recorded on a transposing load of packed 4-bit numbers."""
-    return choices.restored(op, choices.recorded(op), repack_plan(op, target))
+    return restore_plan(op, recorded_choice(op), repack_plan(op, target))

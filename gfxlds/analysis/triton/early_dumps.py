@@ -13,15 +13,14 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp, TensorType
 from xdsl.ir import Attribute, Operation
 
-from gfxlds.analysis.ir.calls import callee_of, is_private
-from gfxlds.analysis.ir.traversal import reachable_blocks
+from gfxlds.analysis.ir.call_graph import callee_of, is_private
+from gfxlds.analysis.ir.control_flow import reachable_blocks
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
 from gfxlds.analysis.triton.scratch import scratch_bytes
 from gfxlds.dialects import arith, tt, ttg
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import origin_of, position_of
 from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, MfmaAttr, WmmaAttr
-from gfxlds.dialects.origin import origin_of
-from gfxlds.dialects.syntax.wrong_file import PASS_TTGIR
+from gfxlds.dialects.syntax.source import PASS_TTGIR
 from gfxlds.support.diagnostics import Diagnostic
 
 EARLY_STAGE = "early-stage"
@@ -65,7 +64,7 @@ _BEFORE_LDS_PASSES = "TTGIR from before Triton's LDS passes"
 _FRONT_END = "Gluon's .source or .glir stage, from before inlining and clean-up"
 
 
-class Sign(NamedTuple):
+class StageEvidence(NamedTuple):
     """An op that shows the IR to be from an early stage of Triton's pipeline."""
 
     op: Operation
@@ -82,50 +81,52 @@ class Sign(NamedTuple):
         return Diagnostic("warning", EARLY_STAGE, message, position_of(self.op), PASS_TTGIR)
 
 
-def early_signs(module: ModuleOp, ops: Sequence[Operation]) -> list[Sign]:
+def early_signs(module: ModuleOp, ops: Sequence[Operation]) -> list[StageEvidence]:
     """Return a sign for each op that will become a TDM copy, or else the first other sign."""
     copies = [
-        Sign(op, _BEFORE_LDS_PASSES, f"this {op.name} has yet to get its buffer and its TDM copy")
+        StageEvidence(
+            op, _BEFORE_LDS_PASSES, f"this {op.name} has yet to get its buffer and its TDM copy"
+        )
         for op in ops
         if type(op) in _DESCRIPTOR_OPS
     ]
     return copies or list(islice(_other_signs(module, ops), 1))
 
 
-def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[Sign]:
+def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[StageEvidence]:
     origin = origin_of(module)
     if origin.banner:
         when, name = origin.banner
         if name in _EARLIER_PASSES or origin.banner == ("Before", _LAST_LDS_PASS):
             stage = f"TTGIR from {when.lower()} the pass {name}"
-            yield Sign(module, stage, "Triton has LDS passes left to run")
+            yield StageEvidence(module, stage, "Triton has LDS passes left to run")
     for op in ops:
         if type(op) in _PIPELINER_OPS or _PIPELINER_ATTRIBUTE in op.attributes:
             stage = "TTGIR from within Triton's pipeliner"
-            yield Sign(op, stage, "a loop is scheduled, but not yet pipelined")
+            yield StageEvidence(op, stage, "a loop is scheduled, but not yet pipelined")
         elif type(op) is tt.DotScaledOp and not isinstance(
             _encoding(op.d.type), WmmaAttr | MfmaAttr
         ):
             stage = "TTGIR from before Triton chooses matrix instructions"
-            yield Sign(op, stage, "this tt.dot_scaled has no WMMA or MFMA layout")
+            yield StageEvidence(op, stage, "this tt.dot_scaled has no WMMA or MFMA layout")
     if _GLUON_IS_FINISHED in module.attributes:
         return
     if position_of(module).file.endswith(_GLUON_FILES):
-        yield Sign(module, _FRONT_END, "the file's name says so")
+        yield StageEvidence(module, _FRONT_END, "the file's name says so")
     if any(map(_is_from_python, module.ops)):
         yield from _signs_in_a_dump(ops, origin.is_older)
 
 
-def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]:
+def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[StageEvidence]:
     """Yield the signs that count only in Triton's own output, since a person may write them."""
     for op in ops:
         if type(op) is tt.CallOp and _awaits_inlining(callee_of(op)):
-            yield Sign(op, _FRONT_END, "this call has yet to be inlined")
+            yield StageEvidence(op, _FRONT_END, "this call has yet to be inlined")
     # An older Gluon, which keeps such conversions, does not mark its modules as finished.
     if not is_older:
         for op in ops:
             if type(op) is ttg.ConvertLayoutOp and _feeds_dot_through_lds(op):
-                yield Sign(
+                yield StageEvidence(
                     op, _BEFORE_LDS_PASSES, "this operand of a dot has yet to get its buffer"
                 )
     locations: dict[object, Attribute] = {}
@@ -134,7 +135,7 @@ def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Sign]
             continue
         if locations.setdefault((op.parent, op.value), op.location) != op.location:
             stage = "IR from before Triton's clean-up passes, as in Gluon's .source or .glir"
-            yield Sign(op, stage, "this constant is defined twice")
+            yield StageEvidence(op, stage, "this constant is defined twice")
 
 
 def _awaits_inlining(callee: Operation) -> bool:

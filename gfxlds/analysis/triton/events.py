@@ -12,9 +12,18 @@ from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import choices, offsets
-from gfxlds.analysis.ir.first_iteration import FirstIteration
-from gfxlds.analysis.ir.points_to import Location, frame_offset, locations_of, memdesc_of
+from gfxlds.analysis.ir.decisions import (
+    attribute_for,
+    is_dropped,
+    is_folded,
+    offsets_of,
+    recorded_choice,
+    recorded_size_bytes,
+    restore_plan,
+    why_not_analysed,
+)
+from gfxlds.analysis.ir.memdesc import Location, frame_offset, locations_of, memdesc_of
+from gfxlds.analysis.ir.scalars import Evaluator
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.scratch import (
     conversion_of,
@@ -30,7 +39,7 @@ from gfxlds.dialects.effects import (
     effects_of,
     values_in_field,
 )
-from gfxlds.dialects.gfx1250.plan import Choice
+from gfxlds.dialects.gfx1250.attributes import Choice
 from gfxlds.dialects.ttg import ConvertLayoutOp, LocalAllocOp
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
@@ -65,7 +74,7 @@ class LdsEvent:
     kind: EffectKind
     mechanism: Mechanism
     target: Target
-    first: FirstIteration
+    evaluator: Evaluator
     memdesc: SSAValue | None = None
     tensor: SSAValue | None = None
     counter: WaitCounter | None = None
@@ -90,10 +99,10 @@ class LdsEvent:
     def locations(self) -> list[Location]:
         """The buffers and ring slots that the event may touch, the first iteration's first."""
         if self.memdesc is not None:
-            return locations_of(self.memdesc, self.first, self.op)
+            return locations_of(self.memdesc, self.evaluator, self.op)
         if self.scratch is None:
             return []
-        start = frame_offset(self.op) + sum(offsets.offsets_of(self.op)) + self.scratch.start_bytes
+        start = frame_offset(self.op) + sum(offsets_of(self.op)) + self.scratch.start_bytes
         return [Location(None, None, View((start,)))]
 
     @cached_property
@@ -135,7 +144,7 @@ class LdsEvent:
     @property
     def why_unpriced(self) -> str | None:
         """The reason that the cost model cannot price this event, or None if it can."""
-        if reason := choices.why_not_analysed(self.op):
+        if reason := why_not_analysed(self.op):
             return reason
         if self.mechanism is Mechanism.ASYNC and self.target.async_copy == "direct":
             return "a direct-to-LDS load fills the banks at a rate that is not documented"
@@ -159,16 +168,18 @@ class LdsEvent:
         return [price(traffic_of(self.plan, place.view), self.target) for place in self.locations]
 
 
-def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsEvent]:
+def events_of(op: Operation, target: Target, evaluator: Evaluator) -> list[LdsEvent]:
     """Return an op's LDS events, in the order in which they happen."""
     events: list[LdsEvent] = []
     for effect in effects_of(type(op)):
-        event = partial(LdsEvent, op, mechanism=effect.mechanism, target=target, first=first)
+        event = partial(
+            LdsEvent, op, mechanism=effect.mechanism, target=target, evaluator=evaluator
+        )
         if effect.mechanism is Mechanism.SCRATCH:
             events += _scratch_events(op, event)
         elif effect.memdesc is None:
             events.append(event(effect.kind, counter=effect.counter))
-        elif not (isinstance(op, LocalAllocOp) and (op.src is None or offsets.is_folded(op))):
+        elif not (isinstance(op, LocalAllocOp) and (op.src is None or is_folded(op))):
             tensor = next(iter(values_in_field(op, effect.tensor)), None)
             events += [
                 event(effect.kind, memdesc=memdesc, tensor=tensor, counter=effect.counter)
@@ -180,7 +191,7 @@ def events_of(op: Operation, target: Target, first: FirstIteration) -> list[LdsE
 def _scratch_events(op: Operation, event: Callable[..., LdsEvent]) -> list[LdsEvent]:
     """Return one event for each distinct access that an op makes to its scratch."""
     is_conversion = type(op) is ConvertLayoutOp  # these can be selected before allocation
-    if offsets.is_dropped(op) or not (is_conversion or offsets.recorded_size_bytes(op)):
+    if is_dropped(op) or not (is_conversion or recorded_size_bytes(op)):
         return []
     if not scratch_rule(type(op)):
         return [event("update", scratch=ScratchAccess("update"))]
@@ -227,8 +238,8 @@ def scratch_plan(access: Access, is_vectorised: bool, target: Target) -> Plan:
 
 def _recorded_plan(op: Operation, access: Access, target: Target) -> Plan:
     """Return the plan that selection recorded on a load or store by plain DS instructions."""
-    choice = choices.recorded(op, choices.attribute_for(access.direction))
-    return choices.restored(op, choice, _plan_of_choice(access, choice, target))
+    choice = recorded_choice(op, attribute_for(access.direction))
+    return restore_plan(op, choice, _plan_of_choice(access, choice, target))
 
 
 def _plan_of_choice(access: Access, choice: Choice, target: Target) -> Plan | Rejection:

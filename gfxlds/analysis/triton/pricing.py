@@ -10,7 +10,7 @@ from math import ceil
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.ir.points_to import Location
+from gfxlds.analysis.ir.memdesc import Location
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.cost.model import BankConflict, PartitionConflict

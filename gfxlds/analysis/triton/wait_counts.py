@@ -14,8 +14,8 @@ from typing import cast
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from gfxlds.analysis.ir import choices
-from gfxlds.analysis.ir.loops import constant_trips
+from gfxlds.analysis.ir.control_flow import constant_trips
+from gfxlds.analysis.ir.decisions import ISSUES, recorded_choice
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
@@ -37,12 +37,12 @@ class WaitCounts:
 
     def __init__(self, ops: Sequence[Operation], target: Target) -> None:
         self._target = target
-        selected = [op for op in ops if choices.ISSUES in op.attributes]
+        selected = [op for op in ops if ISSUES in op.attributes]
         self.tensor = {
-            op: choices.recorded(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
+            op: recorded_choice(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
         }
         self.asynchronous = {
-            op: 0 if self._may_be_skipped(op) else choices.recorded(op).count
+            op: 0 if self._may_be_skipped(op) else recorded_choice(op).count
             for op in selected
             if mechanism_of(op) is Mechanism.ASYNC
         }

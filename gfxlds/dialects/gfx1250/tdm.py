@@ -108,7 +108,7 @@ class DescribeTileOp(Op):
         require(
             all(map(gf2.is_power_of_two, shape))
             and size > 0
-            and prod(shape) <= Limit.MEMDESC_ELEMENTS.most,
+            and prod(shape) <= Limit.MEMDESC_ELEMENTS.maximum,
             "the tile's extents must be powers of two, and it cannot be larger than a memdesc",
         )
         if self.pad:

@@ -77,8 +77,8 @@ class AliasParser(Scanner):
         self.depth += 1
         if self.depth > self._deepest:
             self._deepest = self.depth
-            if self.depth > Limit.ATTRIBUTE_DEPTH.most:
-                self.fail(Limit.ATTRIBUTE_DEPTH.refusal)
+            if self.depth > Limit.ATTRIBUTE_DEPTH.maximum:
+                self.fail(Limit.ATTRIBUTE_DEPTH.message)
 
     def parse_optional_alias_definition(self) -> bool:
         start = self.cursor
@@ -121,10 +121,10 @@ class AliasParser(Scanner):
             if inner := self.aliases.get(name):
                 alias.characters += inner.characters
                 alias.depth = max(alias.depth, own_depth + inner.depth)
-        if alias.characters > Limit.ALIAS_CHARACTERS.most:
-            self.fail(Limit.ALIAS_CHARACTERS.refusal, start)
-        if alias.depth > Limit.ATTRIBUTE_DEPTH.most:
-            self.fail(Limit.ATTRIBUTE_DEPTH.refusal, start)
+        if alias.characters > Limit.ALIAS_CHARACTERS.maximum:
+            self.fail(Limit.ALIAS_CHARACTERS.message, start)
+        if alias.depth > Limit.ATTRIBUTE_DEPTH.maximum:
+            self.fail(Limit.ATTRIBUTE_DEPTH.message, start)
 
     def _parse_override(self, name: str) -> Attribute:
         if not isinstance(override := self.overrides[name], str):

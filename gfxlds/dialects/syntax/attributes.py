@@ -124,8 +124,8 @@ class LiteralParser(LocationParser):
 
     def _typed(self, number: _Number, type: Attribute) -> IntegerAttr | FloatAttr:
         text = {"true": "1", "false": "0"}.get(number[1], number[1])
-        if len(text) > Limit.NUMBER_DIGITS.most:
-            self.fail(Limit.NUMBER_DIGITS.refusal, number.start())
+        if len(text) > Limit.NUMBER_DIGITS.maximum:
+            self.fail(Limit.NUMBER_DIGITS.message, number.start())
         if isinstance(type, IntegerType | IndexType) and "." not in text:
             typed = _integer(int(text, 16 if "x" in text else 10), type)
         else:
@@ -255,11 +255,11 @@ class AttributeParser(LiteralParser):
     def parse_dimension_list(self) -> list[int]:
         if not (dimensions := self.match(_DIMENSIONS)):
             return []
-        sizes = dimensions[1].split("x", Limit.RANK.most)
-        if len(sizes) > Limit.RANK.most:
-            self.fail(Limit.RANK.refusal, dimensions.start())
-        if max(map(len, sizes)) > Limit.NUMBER_DIGITS.most:
-            self.fail(Limit.NUMBER_DIGITS.refusal, dimensions.start())
+        sizes = dimensions[1].split("x", Limit.RANK.maximum)
+        if len(sizes) > Limit.RANK.maximum:
+            self.fail(Limit.RANK.message, dimensions.start())
+        if max(map(len, sizes)) > Limit.NUMBER_DIGITS.maximum:
+            self.fail(Limit.NUMBER_DIGITS.message, dimensions.start())
         return list(map(int, sizes))
 
     def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
@@ -337,8 +337,8 @@ class AttributeParser(LiteralParser):
     def _parse_builtin_type(self) -> Attribute | None:
         start = self.cursor
         if integer := self.match(_INTEGER_TYPE):
-            if len(integer[2]) > 3 or int(integer[2]) > Limit.INTEGER_BITS.most:
-                self.fail(Limit.INTEGER_BITS.refusal, start)
+            if len(integer[2]) > 3 or int(integer[2]) > Limit.INTEGER_BITS.maximum:
+                self.fail(Limit.INTEGER_BITS.message, start)
             if int(integer[2]) == 0:
                 self.fail("an integer type must have at least one bit", start)
             type = IntegerType(IntAttr(int(integer[2])), _SIGNEDNESS[integer[1]])

@@ -45,7 +45,7 @@ class PrintedModule:
     def of(module: ModuleOp) -> PrintedModule:
         return PrintedModule(print_module(module), tuple(map(position_of, module.walk())))
 
-    def parsed(self) -> ModuleOp:
+    def parse(self) -> ModuleOp:
         with collecting():  # The input's warnings were reported when it was first read.
             module = parse_module(self.text)
         for op, position in zip(module.walk(), self.positions, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gfxlds.layout import gf2
-from gfxlds.layout.tiling import Tile, bases_text, cga_text
+from gfxlds.layout.tiling import TileBuilder, bases_text, cga_text
 from gfxlds.support.diagnostics import Diagnostic, Position, emit
 
 _VALUE = r"%[\w$.#-]++"
@@ -57,7 +57,7 @@ def _cta_layout(old: re.Match[str]) -> str:
     tiles = _numbers(old[3]) or [1] * len(warps)
     if len(tiles) != len(warps) or not all(map(gf2.is_power_of_two, (*warps, *tiles))):
         return old[0]
-    tile = Tile(len(warps), "register", "warp")
+    tile = TileBuilder(len(warps), "register", "warp")
     for dim in reversed(range(len(warps))):
         tile.repeat("register", dim, tiles[dim])
         tile.repeat("warp", dim, warps[dim])
@@ -70,7 +70,7 @@ def _cga_layout(old: re.Match[str]) -> str:
     is_permutation = sorted(order) == list(range(len(ctas))) == list(range(len(splits)))
     if not is_permutation or not all(map(gf2.is_power_of_two, (*ctas, *splits))):
         return old[0]
-    tile = Tile(len(ctas), "block")
+    tile = TileBuilder(len(ctas), "block")
     for dim in order:
         tile.repeat("block", dim, splits[dim])
         tile.broadcast("block", max(ctas[dim] // splits[dim], 1))

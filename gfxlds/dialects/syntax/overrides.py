@@ -19,9 +19,7 @@ from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.diagnostics import InputError
 
 
-def parse_with_overrides(
-    text: str, filename: str, overrides: Mapping[str, str], watcher: object = None
-) -> ModuleOp:
+def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str]) -> ModuleOp:
     """Parse a module with `overrides`, also changing the aliases that views tie to them."""
     try:
         return parse_module(text, filename, overrides)

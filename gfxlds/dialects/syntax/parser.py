@@ -278,8 +278,8 @@ class TtgirParser(ValueParser):
         values, first = tuple(op.results), 0
         if len(values) > 1:
             self._grouped_results += len(values)
-            if self._grouped_results > Limit.RESULTS.most:
-                self.fail(Limit.RESULTS.refusal, start)
+            if self._grouped_results > Limit.RESULTS.maximum:
+                self.fail(Limit.RESULTS.message, start)
         for result, size in results:
             self.define(result, values[first : first + size], start)
             first += size
@@ -295,8 +295,8 @@ class TtgirParser(ValueParser):
         if self.peek() != "%":
             return []
         results = self.parse_comma_separated_list(self.Delimiter.NONE, parse_result)
-        if sum(size for _, size in results) > Limit.RESULTS.most:
-            self.fail(Limit.RESULTS.refusal)
+        if sum(size for _, size in results) > Limit.RESULTS.maximum:
+            self.fail(Limit.RESULTS.message)
         self.parse_characters("=")
         return results
 
@@ -360,16 +360,16 @@ class TtgirParser(ValueParser):
         if not self.parse_optional_characters("{"):
             return None
         self._region_depth += 1
-        if self._region_depth > Limit.REGION_DEPTH.most:
-            self.fail(Limit.REGION_DEPTH.refusal)
+        if self._region_depth > Limit.REGION_DEPTH.maximum:
+            self.fail(Limit.REGION_DEPTH.message)
         outer, region = self.enter_region(), Region()
         if arguments or self.peek() not in ("^", "}"):
             region.add_block(self._parse_block_with(Block(), arguments or ()))
         block_count = len(region.blocks)
         while not self.parse_optional_characters("}"):
             block_count += 1
-            if block_count > Limit.BLOCKS.most:
-                self.fail(Limit.BLOCKS.refusal)
+            if block_count > Limit.BLOCKS.maximum:
+                self.fail(Limit.BLOCKS.message)
             block = self.parse_label()
             block_arguments = parse_arguments(self) if self.peek() == "(" else []
             self.parse_characters(":")

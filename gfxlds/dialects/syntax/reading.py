@@ -34,7 +34,6 @@ def parse_module(
     text: str,
     filename: str = "<input>",
     overrides: Mapping[str, str | Attribute] | None = None,
-    watcher: object = None,
 ) -> ModuleOp:
     """Parse and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`."""
     banner = _BANNER.search(text)

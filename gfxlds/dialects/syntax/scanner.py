@@ -94,7 +94,7 @@ class Scanner(CursorParser, ListReader):
         self, message: str, offset: int | None = None, code: str = "syntax", fix: str | None = None
     ) -> NoReturn:
         offset = min(self.cursor if offset is None else offset, len(self.text.rstrip()))
-        code = "input-limit" if any(message == limit.refusal for limit in Limit) else code
+        code = "input-limit" if any(message == limit.message for limit in Limit) else code
         raise InputError(Diagnostic("error", code, message, self.position_at(offset), fix))
 
     def expected(self, what: str) -> NoReturn:
@@ -178,8 +178,8 @@ class Scanner(CursorParser, ListReader):
         sign, digits = number.groups()
         if sign and not allow_negative:
             return None
-        if len(digits) > Limit.NUMBER_DIGITS.most:
-            self.fail(Limit.NUMBER_DIGITS.refusal)
+        if len(digits) > Limit.NUMBER_DIGITS.maximum:
+            self.fail(Limit.NUMBER_DIGITS.message)
         self.cursor = number.end()
         value = int(digits, 16 if "x" in digits else 10)
         return -value if sign else value

@@ -23,7 +23,7 @@ def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>
         filename = os.fspath(source)
         try:
             with open(source, "rb") as file:
-                source = file.read(Limit.FILE_BYTES.most + 1)
+                source = file.read(Limit.FILE_BYTES.maximum + 1)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
             message = f"cannot read the file: {reason[:1].lower()}{reason[1:]}"
@@ -33,14 +33,14 @@ def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>
     text = source.decode(json.detect_encoding(source), errors="replace")
     if error := binary_file_error(source, text, filename):
         raise error
-    if len(source) > Limit.FILE_BYTES.most:
+    if len(source) > Limit.FILE_BYTES.maximum:
         raise _too_large(text, filename)
     return text
 
 
 def bare_text(text: str, filename: str) -> str:
     """Return `text` without a byte-order mark, colours, comments or Markdown, on the same lines."""
-    if len(text) > Limit.FILE_BYTES.most:
+    if len(text) > Limit.FILE_BYTES.maximum:
         raise _too_large(text, filename)
     text = text.removeprefix("\ufeff")
     if "\r" in text:
@@ -68,7 +68,7 @@ def _blank(text: str) -> str:
 
 
 def _too_large(text: str, filename: str) -> InputError:
-    refusal = Diagnostic("error", "input-limit", Limit.FILE_BYTES.refusal, Position(filename))
+    refusal = Diagnostic("error", "input-limit", Limit.FILE_BYTES.message, Position(filename))
     return wrong_file_error(text[: 1 << 20], filename) or InputError(refusal)
 
 

@@ -150,7 +150,7 @@ class WarpSpecializeOp(RegionOp):
             "each partition must have one warp count, and one first warp if any has",
         )
         require(all(map(gf2.is_power_of_two, warps)), "each warp count must be a power of two")
-        require(sum(warps) <= Limit.WARPS.most, Limit.WARPS.refusal)
+        require(sum(warps) <= Limit.WARPS.maximum, Limit.WARPS.message)
         parent = self.parent_op()
         while parent is not None:
             require(not isinstance(parent, WarpSpecializeOp), "it cannot be nested in another")

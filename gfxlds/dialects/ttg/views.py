@@ -15,10 +15,18 @@ from gfxlds.dialects.definition import PURE, Op, define, operand, require
 from gfxlds.dialects.tt.shapes import permuted, require_same_elements, require_shape
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.dialects.types import MemDescType, PointerType
-from gfxlds.layout import derived, gf2
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
-from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear
+from gfxlds.layout.shared import (
+    Padded,
+    Partitioned,
+    SharedEncoding,
+    SharedLinear,
+    can_transpose_subslice,
+    reshaped_encoding,
+    transposed_encoding,
+)
 from gfxlds.support.phrases import shape_text
 
 
@@ -135,7 +143,7 @@ class MemDescTransOp(ViewOp):
             raise LayoutError(f"the view has rank {len(order)}")
         if backwards:
             order = [order.index(dim) for dim in range(len(order))]
-        return derived.transposed(encoding, order)
+        return transposed_encoding(encoding, order)
 
     def check(self) -> None:
         require_same_elements(self.src.type, self.result.type)
@@ -153,7 +161,7 @@ class MemDescTransOp(ViewOp):
         _require_allocation(result, (*outer, *permuted(source.tile_shape, order)))
         _require_same_bytes(result, self.infer_encoding(source.encoding))
         require(
-            not source.is_subslice or derived.transposes_when_sliced(source.encoding),
+            not source.is_subslice or can_transpose_subslice(source.encoding),
             "Triton 3.9.0 aborts on transposing a slice of a shared_linear or rotating buffer: "
             "transpose the whole buffer, and slice that",
         )
@@ -163,7 +171,7 @@ class MemDescTransOp(ViewOp):
 class MemDescReshapeOp(ViewOp):
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
         shapes = [self.src.type.get_shape(), self.result.type.get_shape()]
-        return derived.reshaped(encoding, *(reversed(shapes) if backwards else shapes))
+        return reshaped_encoding(encoding, *(reversed(shapes) if backwards else shapes))
 
     def check(self) -> None:
         source, result = self.src.type.memdesc, self.result.type.memdesc

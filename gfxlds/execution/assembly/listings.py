@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
-from gfxlds.analysis.ir.choices import why_not_analysed
-from gfxlds.analysis.ir.offsets import recorded_size_bytes
+from gfxlds.analysis.ir.decisions import recorded_size_bytes, why_not_analysed
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, position_of, source_of, target_of
 from gfxlds.dialects.gfx1250.bridge import CastOp

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.offsets import offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.decisions import offsets_of, recorded_size_bytes
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import Mechanism, sides_of

@@ -16,11 +16,10 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.calls import calls_to, enclosing_function, is_private
+from gfxlds.analysis.ir.call_graph import calls_to, enclosing_function, is_private
+from gfxlds.analysis.ir.decisions import offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.integers import constant_of
-from gfxlds.analysis.ir.offsets import offsets_of, recorded_size_bytes
-from gfxlds.analysis.ir.points_to import Route, buffer_offsets, memdesc_of, routes_of
-from gfxlds.analysis.ir.workload import MAX_CASES
+from gfxlds.analysis.ir.memdesc import MAX_CASES, Route, buffer_offsets, memdesc_of, routes_of
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import name_of, num_warps, position_of
 from gfxlds.dialects.gfx1250.alu import FrameBaseOp

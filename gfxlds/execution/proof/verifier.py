@@ -10,11 +10,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.findings.checks import KernelChecks
-from gfxlds.analysis.ir.aliases import is_view
-from gfxlds.analysis.ir.choices import why_not_analysed
+from gfxlds.analysis.ir.control_flow import ops_in_order, without_unreachable
+from gfxlds.analysis.ir.decisions import (
+    is_dropped,
+    lds_bytes_of,
+    recorded_size_bytes,
+    why_not_analysed,
+)
 from gfxlds.analysis.ir.flow import only_carries
-from gfxlds.analysis.ir.offsets import is_dropped, lds_bytes_of, recorded_size_bytes
-from gfxlds.analysis.ir.traversal import ops_in_order, without_unreachable
+from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.dialects import ttg

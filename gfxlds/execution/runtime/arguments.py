@@ -321,6 +321,3 @@ def _as_result(op: Operation, returned: Any, result: SSAValue) -> Array:
 
 def _bad_result(op: Operation, wanted: str) -> Exception:
     return error_at(op, f"the function for this assembly must return {wanted}", "bad-argument")
-
-
-Pointer = HostPointer  # FORWARD

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.offsets import offsets_of
+from gfxlds.analysis.ir.decisions import offsets_of
 from gfxlds.analysis.races.happens_before.trace import Fork, Join
 from gfxlds.dialects import cf, scf, tt, ttg
 from gfxlds.execution.runtime.tensors import undefined_value
@@ -91,7 +91,7 @@ def _for(op: scf.ForOp, group: WarpGroup) -> Results:
     body = op.body.block
     group.require_steps(-((start - stop) // step) * group.run.code.sizes[body])
     counter, stride = bounds[0], bounds[2]
-    outer = group.trace.strand.iterations
+    outer = group.trace.warp_trace.iterations
     for number in range(len(range(start, stop, step))):
         group.trace.iterate((*outer, (op, number)))
         last = yield from group.execute(body, (counter, *carried))
@@ -105,7 +105,7 @@ def _while(op: scf.WhileOp, group: WarpGroup) -> Results:
     run = group.run
     carried = group.all(op.inits)
     polls = run.polls
-    outer = group.trace.strand.iterations
+    outer = group.trace.warp_trace.iterations
     iteration = 0
     while True:
         group.trace.iterate((*outer, (op, iteration)))
@@ -150,7 +150,7 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
         yield from run_region(worker, region, captures)
         worker.end()
 
-    iterations = group.trace.strand.iterations
+    iterations = group.trace.warp_trace.iterations
     captures, machine = group.all(op.partitions.operands), group.program.machine
     workers = [
         WarpGroup(
@@ -158,7 +158,7 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
         )
         for size, first in zip(op.partitionNumWarps.get_values(), group.run.code.first_warps[op])
     ]
-    group.trace.add(Fork(op, tuple(worker.trace.strand for worker in workers)))
+    group.trace.add(Fork(op, tuple(worker.trace.warp_trace for worker in workers)))
     running = [default(), *map(work, workers, op.partitions.regions)]
     while paused := {partition: pause for partition in running if (pause := next(partition, None))}:
         running = list(paused)

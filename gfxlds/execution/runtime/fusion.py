@@ -202,7 +202,7 @@ class _FusedOps:
         writer.flush()
         if replay is None:
             return None
-        return _Recording(replay, writer.strand.steps, *map(sum, zip(*costs)))
+        return _Recording(replay, writer.warp_trace.steps, *map(sum, zip(*costs)))
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:

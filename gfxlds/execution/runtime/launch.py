@@ -190,8 +190,10 @@ class _Scheduler:
         """Fault if the program's trace so far has a race or another synchronisation error."""
         for writer in program.writers:
             writer.flush()
-            writer.strand.is_cut &= not has_hung
-        if failure := self.run.races.first_fault(program.writers[0].strand, program.global_uses):
+            writer.warp_trace.is_cut &= not has_hung
+        if failure := self.run.races.first_fault(
+            program.writers[0].warp_trace, program.global_uses
+        ):
             op, error = failure
             raise program.fault(
                 op, Fault(error.code, error.message, error.fix), error.notes

@@ -16,11 +16,11 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.calls import callee_of, function_name
-from gfxlds.analysis.ir.offsets import is_dropped, offsets_of, recorded_size_bytes
-from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.ir.call_graph import callee_of, function_name
+from gfxlds.analysis.ir.control_flow import ops_in
+from gfxlds.analysis.ir.decisions import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.warp_roles import first_warps
-from gfxlds.analysis.races.relevance import choosers
+from gfxlds.analysis.races.relevance import control_operands
 from gfxlds.dialects import amdg, arith, intrinsics, scf, tt, ttg
 from gfxlds.dialects.common import error_at, name_for_target, name_of, target_of
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
@@ -237,7 +237,7 @@ def _takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
     if isinstance(op, scf.IfOp):
         return all(map(_is_scalar_work, ops_in(op)))
     if _only_forwards(op):
-        return not any(chooser in operands for chooser in choosers(op))
+        return not any(chooser in operands for chooser in control_operands(op))
     if isinstance(op, DS_OPS | alu.AluOp | bridge.PackOp | bridge.UnpackOp):
         return True
     if isinstance(op, amdg.CondBarrierOp | tt.SplatOp | tt.AssertOp | intrinsics.AssumeOp):

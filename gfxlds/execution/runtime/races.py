@@ -16,27 +16,27 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from xdsl.ir import Operation
 
-from gfxlds.analysis.ir.aliases import allocations
-from gfxlds.analysis.ir.offsets import is_dropped
+from gfxlds.analysis.ir.decisions import is_dropped
+from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.happens_before.ownership import misplaced
+from gfxlds.analysis.races.check import arrays_of, copy_stores
+from gfxlds.analysis.races.happens_before.faults import misplaced_accesses
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers, mbarrier_access
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     Init,
     Iterations,
-    Meet,
+    MemoryAccess,
     Mode,
-    Only,
     Poll,
     Queue,
+    SetActiveWarps,
     Step,
-    Strand,
-    Touch,
+    WarpTrace,
 )
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
-from gfxlds.analysis.races.limits import arrays_of, copy_stores
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
 from gfxlds.dialects.ttg.memory import WaitOp
@@ -54,7 +54,7 @@ _FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
 class GlobalUse(NamedTuple):
     """An access to a global array that copies write, and its step in the trace."""
 
-    strand: Strand
+    warp_trace: WarpTrace
     at: int
     access: LoggedAccess
 
@@ -76,12 +76,12 @@ class StepTable:
     """A function that returns the steps of an op whose effect needs no run-time values."""
 
     def __post_init__(self) -> None:
-        self._touches: dict[object, Touch] = {}
+        self._touches: dict[object, MemoryAccess] = {}
         self.step: Callable[..., Any] = cache(lambda make, *fields: make(*fields))
 
     def touch(
         self, op: Operation, queue: Queue, mode: Mode, count: int, runs: Sequence[ByteRuns]
-    ) -> Touch:
+    ) -> MemoryAccess:
         addresses = (
             (r.starts.tobytes(), r.width_bytes, r.on is None or r.on.tobytes()) for r in runs
         )
@@ -89,7 +89,9 @@ class StepTable:
             if len(self._touches) == _MAX_CACHED_STEPS:
                 self._touches.clear()
             footprint = None if is_dropped(op) else self._footprint(runs)
-            self._touches[key] = Touch(op, queue, mode, footprint, count, self.buffers.get(op, ()))
+            self._touches[key] = MemoryAccess(
+                op, queue, mode, footprint, count, self.buffers.get(op, ())
+            )
         return self._touches[key]
 
     def _footprint(self, runs: Sequence[ByteRuns]) -> Footprint | None:
@@ -122,7 +124,7 @@ class TraceWriter(TraceSink):
         self, table: StepTable, warps: int, memory: GlobalMemory, uses: list[GlobalUse]
     ) -> None:
         self.table = table
-        self.strand = Strand(warps)
+        self.warp_trace = WarpTrace(warps)
         self.active = (1 << warps) - 1
         self._memory, self._uses = memory, uses
         self._batch: tuple[Operation, Queue, Mode] | None = None
@@ -147,27 +149,27 @@ class TraceWriter(TraceSink):
 
     def add(self, *steps: Step) -> None:
         self.flush()
-        self.strand.steps += steps
+        self.warp_trace.steps += steps
 
     @contextmanager
     def among(self, op: Operation, warps: int) -> Generator[None]:
         """Return a context in which only `warps`, a mask, take the steps that are added."""
         before, self.active = self.active, self.active & warps
-        self.add(self.table.step(Only, op, self.active))
+        self.add(self.table.step(SetActiveWarps, op, self.active))
         yield
         self.active = before
-        self.add(self.table.step(Only, op, before))
+        self.add(self.table.step(SetActiveWarps, op, before))
 
     def arrives(self, op: Operation, address: int, count: int, warps: int = -1) -> None:
         source, step = self.table.sources[op], self.table.step
         queue, _ = _kind_of(type(op))
         with self.among(op, warps):
-            self.add(step(mbarrier_access, source, address, queue, "arrive", self.strand.warps))
+            self.add(step(mbarrier_access, source, address, queue, "arrive", self.warp_trace.warps))
             self.add(step(Arrive, source, address, count, queue))
 
     def polls(self, op: Operation, address: int, parity: int) -> None:
         source, step = self.table.sources[op], self.table.step
-        self.add(step(mbarrier_access, source, address, Queue.DS, "poll", self.strand.warps))
+        self.add(step(mbarrier_access, source, address, Queue.DS, "poll", self.warp_trace.warps))
         self.add(step(Poll, source, address, (parity, parity)))
 
     def passes(self, op: Operation, frame_bytes: int = 0) -> None:
@@ -177,13 +179,13 @@ class TraceWriter(TraceSink):
         """
         source = self.table.sources[op]
         if isinstance(op, ds.BarrierOp):
-            self.add(self.table.step(Meet, source))
+            self.add(self.table.step(BarrierStep, source))
         elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
             self.add(*self.table.fixed(source, frame_bytes))
 
     def iterate(self, iterations: Iterations) -> None:
         self.flush()
-        self.strand.iterations = iterations
+        self.warp_trace.iterations = iterations
 
     def flush(self) -> None:
         if self._batch is None:
@@ -193,7 +195,7 @@ class TraceWriter(TraceSink):
         touch = self.table.touch(
             op, queue, mode, len(self._members) if is_counted else 0, self._runs
         )
-        steps = self.strand.steps
+        steps = self.warp_trace.steps
         steps.append(touch)
         if isinstance(op, amdg.InitBarrierOp) and touch.footprint:
             steps.append(self.table.step(Init, op, touch.footprint.start, op.count.value.data))
@@ -206,9 +208,10 @@ class TraceWriter(TraceSink):
         """Add a step for global accesses. It touches nothing until `_mark_overlaps` has run."""
         if accesses:
             self._uses += [
-                GlobalUse(self.strand, len(self.strand.steps), access) for access in accesses
+                GlobalUse(self.warp_trace, len(self.warp_trace.steps), access)
+                for access in accesses
             ]
-            self.strand.steps.append(self.table.step(Touch, op, queue, Mode.READ, None))
+            self.warp_trace.steps.append(self.table.step(MemoryAccess, op, queue, Mode.READ, None))
 
 
 @cache
@@ -253,13 +256,13 @@ class RaceDetector:
                 self.consumers[ops[0]] = self.consumers.pop(source)
 
     def first_fault(
-        self, trace: Strand, uses: Sequence[GlobalUse]
+        self, trace: WarpTrace, uses: Sequence[GlobalUse]
     ) -> tuple[Operation, Diagnostic] | None:
         """Return the op and the diagnostic of the trace's first fault, if it has one."""
         _mark_overlaps(uses)
         if (key := trace.key) in self._passed:
             return None
-        faults = [*misplaced(trace), *play(trace).faults]
+        faults = [*misplaced_accesses(trace), *play(trace).faults]
         if faults:
             alike = [fault for fault in faults if identity(fault) == identity(faults[0])]
             return moments_of(faults[0])[0].step.op, describe(alike, trace)
@@ -274,23 +277,25 @@ def _mark_overlaps(uses: Sequence[GlobalUse]) -> None:
 
     The happens-before model then finds their races as it does those in LDS.
     """
-    marks: dict[tuple[Strand, int], tuple[int, LoggedAccess]] = {}
+    marks: dict[tuple[WarpTrace, int], tuple[int, LoggedAccess]] = {}
     for number, pair in enumerate(dict.fromkeys(_overlapping(uses))):
         for use in map(uses.__getitem__, pair):
-            before, _ = marks.get((use.strand, use.at), (0, None))
-            marks[use.strand, use.at] = before | 1 << number, use.access
-    for (strand, at), (bits, access) in marks.items():
-        footprint = Footprint(0, bits.bit_length(), partial(list, [bits] * strand.warps))
+            before, _ = marks.get((use.warp_trace, use.at), (0, None))
+            marks[use.warp_trace, use.at] = before | 1 << number, use.access
+    for (warp_trace, at), (bits, access) in marks.items():
+        footprint = Footprint(0, bits.bit_length(), partial(list, [bits] * warp_trace.warps))
         mode = Mode.WRITE if access.is_store else Mode.READ
-        placeholder = cast(Touch, strand.steps[at])
-        strand.steps[at] = replace(placeholder, mode=mode, footprint=footprint, array=access.array)
+        placeholder = cast(MemoryAccess, warp_trace.steps[at])
+        warp_trace.steps[at] = replace(
+            placeholder, mode=mode, footprint=footprint, array=access.array
+        )
 
 
 def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
     """Pair each use with the last copy before it, and the first after it, that store its bytes."""
     for array in {use.access.array for use in uses}:
         numbered = [(n, use) for n, use in enumerate(uses) if use.access.array == array]
-        if len({(use.strand, use.at) for _, use in numbered}) < 2:
+        if len({(use.warp_trace, use.at) for _, use in numbered}) < 2:
             continue
         unit = min(use.access.width_bytes for _, use in numbered)
         cells = {n: _cells(use.access, unit) for n, use in numbered}
@@ -301,7 +306,7 @@ def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
                 for other in (np.unique(writers[cells[number] - first]) - 1).tolist():
                     if other >= 0 and uses[other][:2] != use[:2]:
                         yield min(other, number), max(other, number)
-                is_copy = cast(Touch, use.strand.steps[use.at]).queue is not Queue.GLOBAL
+                is_copy = cast(MemoryAccess, use.warp_trace.steps[use.at]).queue is not Queue.GLOBAL
                 if use.access.is_store and is_copy:
                     writers[cells[number] - first] = number + 1
 

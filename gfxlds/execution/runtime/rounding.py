@@ -18,7 +18,7 @@ from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.elementwise import Function
 from gfxlds.execution.runtime.tensors import multiply_add, shape_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
-from gfxlds.target.floats import FNUZ_FP8, OCP_FP8, FloatRules
+from gfxlds.target.record import FNUZ_FP8, OCP_FP8, FloatRules
 
 _FP8 = (*OCP_FP8, *FNUZ_FP8)
 _TOWARD_ZERO = ("rtz", "toward_zero")

@@ -141,7 +141,7 @@ class WarpGroup:
         self.trace = warps.tracer = TraceWriter(
             run.races.table, warps.count, run.memory, program.global_uses
         )
-        self.trace.strand.is_cut = True
+        self.trace.warp_trace.is_cut = True
         program.writers.append(self.trace)
 
     def __getitem__(self, value: SSAValue | None) -> Any:
@@ -231,7 +231,7 @@ class WarpGroup:
 
     def end(self) -> None:
         self.trace.flush()
-        self.trace.strand.is_cut = False
+        self.trace.warp_trace.is_cut = False
 
     def require_steps(self, more: int = 0) -> None:
         """Fault if the program has passed its step limit, or must do so within `more` steps."""

@@ -7,16 +7,15 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gfxlds.analysis.ir import offsets
-from gfxlds.analysis.ir.choices import NOT_ANALYSED
-from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets, memdesc_of, subslice_start
+from gfxlds.analysis.ir.decisions import NOT_ANALYSED, is_folded, offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.memdesc import allocated_bytes, buffer_offsets, memdesc_of, subslice_start
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.gfx1250 import ds, lanes
+from gfxlds.dialects.gfx1250.attributes import vgpr
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ReserveOp
-from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.dialects.types import with_element
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
@@ -71,7 +70,7 @@ def lower_alloc(lowering: Lowering, op: Operation) -> bool:
     if NOT_ANALYSED in op.attributes:
         return False
     starts = buffer_offsets(op)
-    if not offsets.is_folded(op):
+    if not is_folded(op):
         for start in starts:
             lowering.emit(ReserveOp.of(start, allocated_bytes(op)))
     lowering.references[op.results[0]] = Reference(tuple(map(lowering.in_frame, starts)))
@@ -113,7 +112,7 @@ def lower_conversion(lowering: Lowering, op: Operation) -> bool:
     store, load = events
     staging = store.staging
     assert staging is not None
-    start = sum(offsets.offsets_of(op))
+    start = sum(offsets_of(op))
     lowering.emit(ReserveOp.of(start, staging.size_bytes))
     scratch = Reference((lowering.in_frame(start),))
     store_issues = issues_of(lowering, store.plan, scratch)
@@ -235,7 +234,7 @@ def _element_addresses(
     bounded = lanes.BoundedOp.create(
         operands=[op.indices] if mask is None else [op.indices, mask],
         result_types=[with_element(op.indices.type, i32)],
-        properties={"bound": integer_attr(memdesc.shape[op.axis.value.data], i32)},
+        properties={"bound": IntegerAttr(memdesc.shape[op.axis.value.data], i32)},
     )
     thread = alu.thread_term(*map(access.cvt.columns, ("lane", "warp", "block")))
     thread = alu.xor(thread, reference.origin)
@@ -259,8 +258,8 @@ def _emit_atomics(
     alu, element = lowering.alu, str(op.values.type.element_type)
     if element not in lanes.ELEMENT.attributes:
         element = f"i{8 * memdesc_of(op.dst).element_bytes}"
-    if scratch_bytes := offsets.recorded_size_bytes(op):
-        lowering.emit(ReserveOp.of(sum(offsets.offsets_of(op)), scratch_bytes))
+    if scratch_bytes := recorded_size_bytes(op):
+        lowering.emit(ReserveOp.of(sum(offsets_of(op)), scratch_bytes))
     properties: dict[str, Attribute] = {
         "operation": op.atomic_rmw_op,
         "element": lanes.ELEMENT.attributes[element],

@@ -5,14 +5,14 @@ from __future__ import annotations
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.choices import INSERTED
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.decisions import INSERTED
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
-from gfxlds.dialects.attributes import integer_attr
+from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.gfx1250 import ds, lanes
-from gfxlds.dialects.gfx1250.registers import vgpr
+from gfxlds.dialects.gfx1250.attributes import vgpr
 from gfxlds.passes.lowering.alu import Word
 from gfxlds.passes.lowering.context import Lowering, exec_mask, is_selected
 
@@ -54,7 +54,7 @@ def _initialise(lowering: Lowering, address: Word, arrivals: int, warps: int) ->
     """Store an mbarrier's initial state from one thread, and follow it with a barrier."""
     alu = lowering.alu
     pending = arrivals - 1  # a phase ends when the count drops below 0
-    value = {"value": integer_attr(pending << lanes.COUNT_SHIFT | pending, i64)}
+    value = {"value": IntegerAttr(pending << lanes.COUNT_SHIFT | pending, i64)}
     state = lowering.emit(lanes.MovePairOp.create(result_types=[vgpr(2)], properties=value))
     first_only = exec_mask(alu, 1, lowering.target.lanes - 1, warps - 1)
     store = ds.STORES[dict(lowering.target.mbarrier_mnemonics)["init"]]

@@ -8,15 +8,15 @@ from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.analysis.ir import choices, offsets
+from gfxlds.analysis.ir.decisions import NOT_ANALYSED, TOTAL, recorded_choice
 from gfxlds.analysis.ir.integers import constant_of
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects.common import error_at, position_of, set_position
+from gfxlds.dialects.gfx1250.attributes import vgpr
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp, ToTensorOp, UnpackOp
 from gfxlds.dialects.gfx1250.ds import WAITS
 from gfxlds.dialects.gfx1250.lanes import MASKED_OFF, REDUNDANT
-from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.layout import gf2
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Padding
@@ -131,7 +131,7 @@ class Lowering:
         self.emit(WAITS[self.target.isa.ds_counter].of(0))
 
     def require_allocation(self) -> None:
-        if offsets.TOTAL not in self.kernel.module.attributes:
+        if TOTAL not in self.kernel.module.attributes:
             message = f"this {self.op.name} has no place in LDS yet"
             raise error_at(self.op, message, code="missing-pass", fix="run allocate-lds first")
 
@@ -167,7 +167,7 @@ Rule = Callable[[Lowering, Operation], bool | None]
 
 def is_selected(op: Operation) -> bool:
     """Return whether selection chose an instruction for `op`. Raise if it has not run."""
-    return choices.NOT_ANALYSED not in op.attributes and bool(choices.recorded(op))
+    return NOT_ANALYSED not in op.attributes and bool(recorded_choice(op))
 
 
 def tensor_registers(

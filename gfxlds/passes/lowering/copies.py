@@ -8,13 +8,13 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import choices
+from gfxlds.analysis.ir.decisions import outstanding
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg
 from gfxlds.dialects.effects import sides_of
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
+from gfxlds.dialects.gfx1250.attributes import vgpr
 from gfxlds.dialects.gfx1250.bridge import FromTensorOp
-from gfxlds.dialects.gfx1250.registers import vgpr
 from gfxlds.layout import gf2
 from gfxlds.passes.lowering.accesses import issues_of
 from gfxlds.passes.lowering.alu import Alu, Word
@@ -93,7 +93,7 @@ def lower_wait(lowering: Lowering, op: Operation) -> bool:
     assert isinstance(op, copies.WaitOp)
     is_tdm = isinstance(op, amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp)
     kind = ds.WAITS["tensorcnt" if is_tdm else lowering.target.isa.copy_counter]
-    lowering.emit(kind.of(min(max(choices.outstanding(op), 0), lowering.target.max_wait_count)))
+    lowering.emit(kind.of(min(max(outstanding(op), 0), lowering.target.max_wait_count)))
     _replace_token(lowering, op)
     return True
 

@@ -50,7 +50,7 @@ def emit_direct_loads(
     else:
         sources = list(tensor_registers(lowering, pointers, firsts, 2))
     exec_masks = [exec_mask(alu, on, 0, async_plan.copy.idle_bits("warp")) for on in masks]
-    if partners := _partners(lowering, async_plan.direct, firsts):
+    if partners := _permute_addresses(lowering, async_plan.direct, firsts):
         sources = _permute(lowering, partners, sources)
         if any(on != 1 for on in masks):
             exec_masks = _permute(lowering, partners, [mask for mask in exec_masks if mask])
@@ -71,7 +71,9 @@ def _lane_zero_addresses(
         yield alu.in_sgpr(reference.address(alu, 0, padded))
 
 
-def _partners(lowering: Lowering, load: DirectLoad, firsts: Sequence[int]) -> list[SSAValue]:
+def _permute_addresses(
+    lowering: Lowering, load: DirectLoad, firsts: Sequence[int]
+) -> list[SSAValue]:
     """Return each instruction's permute address: 4 times the lane whose pointer this one needs."""
     alu, swizzle = lowering.alu, load.swizzle
     if not any(swizzle.matrix):

@@ -9,17 +9,18 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsolatedFromAbove
 
-from gfxlds.analysis.ir.calls import callee_name, function_name
+from gfxlds.analysis.ir.call_graph import callee_name, function_name
+from gfxlds.analysis.ir.control_flow import dominators_first, ops_in_order
+from gfxlds.analysis.ir.decisions import is_unreachable
 from gfxlds.analysis.ir.flow import only_carries
-from gfxlds.analysis.ir.offsets import is_unreachable
-from gfxlds.analysis.ir.points_to import memdesc_of
-from gfxlds.analysis.ir.traversal import dominators_first, ops_in_order
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.copies import AsyncOp, BarrierOp, IndexedOp, TdmOp, WaitOp
-from gfxlds.dialects import amdg, tt, ttg, ub
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import position_of, set_position
+from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.dialects.gfx1250.bridge import CastOp, PackOp
-from gfxlds.dialects.gfx1250.registers import SgprType
+from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.traits import is_a
 from gfxlds.dialects.ttg import MemDescType
 from gfxlds.passes.lowering import accesses, barriers, copies
@@ -69,7 +70,7 @@ def _erase_unreachable(module: ModuleOp) -> None:
     for op in reversed([op for op in ops_in_order(module) if is_unreachable(op)]):
         used = [result for result in op.results if result.first_use]
         for result in used:
-            poison = ub.PoisonOp.create(result_types=[result.type])
+            poison = PoisonOp.create(result_types=[result.type])
             poison.location = op.location
             set_position(poison, position_of(op))
             Rewriter.insert_op(poison, InsertPoint.before(op))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.dialects.common import position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from tests.browser import report_of

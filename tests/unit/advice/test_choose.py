@@ -5,7 +5,7 @@ import pytest
 import gfxlds
 from gfxlds.advice.tuning import choose
 from gfxlds.advice.tuning.tuner import Request, tune_module
-from gfxlds.analysis.findings.checks import Given
+from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
 from tools.generators.tuning import KERNELS
@@ -20,7 +20,7 @@ def tuned(retiled, **options):
         is_original = WARPS in gfxlds.print_module(module)
         return Registers(200, 0, "build") if is_original else retiled(module)
 
-    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), build, **options))
+    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(KernelFacts(), build, **options))
 
 
 def kinds(changes):
@@ -58,7 +58,7 @@ def test_fewest_cycles_takes_the_spill_and_lists_it():
 
 
 def test_if_the_original_does_not_build_the_tuner_goes_by_estimates_and_says_so():
-    tuning = tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), refuse))
+    tuning = tune_module(gfxlds.parse(KERNELS["gemm"]), Request(KernelFacts(), refuse))
     assert tuning.changed and tuning.figures_after.spills is None
     assert "was not built (Triton cannot build" in " ".join(str(tuning).split())
 
@@ -106,7 +106,7 @@ def tuned_with_spills(spills):
         texts.append(text)
         return Registers(200, 3 if text != original and spills(text) else 0, "build")
 
-    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(Given(), build)), texts
+    return tune_module(gfxlds.parse(KERNELS["gemm"]), Request(KernelFacts(), build)), texts
 
 
 def test_if_every_build_spills_few_are_tried_and_nothing_changes():

@@ -9,7 +9,7 @@ import gfxlds
 from gfxlds.dialects import ttg
 from gfxlds.dialects.constraints import MEMDESC, TENSOR
 from gfxlds.dialects.definition import DIALECTS, Op, define, operand
-from gfxlds.passes.lowering import rules
+from gfxlds.passes.lowering import driver
 from tests.proving import ROUND_TRIP
 from tests.support import ROOT
 
@@ -22,9 +22,9 @@ def my_load():
     names = dict(vars(ttg.memory))
     exec(definition, names)
     ttg.MyLoadOp = op_class = names["MyLoadOp"]  # as the package's `import *` would
-    rules.RULES.update(eval(f"{{{rule}}}", vars(rules)))
+    driver.RULES.update(eval(f"{{{rule}}}", vars(driver)))
     yield op_class
-    del ttg.MyLoadOp, rules.RULES[op_class]
+    del ttg.MyLoadOp, driver.RULES[op_class]
     DIALECTS["ttg"][0].remove(op_class)
 
 

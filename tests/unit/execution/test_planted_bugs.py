@@ -13,9 +13,8 @@ from gfxlds.execution.proof import prove_module
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.passes.lowering import accesses, lower_module
 from gfxlds.passes.lowering.alu import Alu
-from gfxlds.passes.lowering.context import Lowering
-from gfxlds.passes.lowering.reference import Reference
-from gfxlds.passes.lowering.rules import RULES
+from gfxlds.passes.lowering.context import Lowering, Reference
+from gfxlds.passes.lowering.driver import RULES
 from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.analysis.ir.offsets import OFFSET, byte_count, offsets_of
+from gfxlds.analysis.ir.decisions import OFFSET, bytes_attribute, offsets_of
 from gfxlds.dialects import context
 from gfxlds.execution.runtime import Executable
 from gfxlds.passes.pipeline import all_passes, run_passes
@@ -70,7 +70,7 @@ def run_with_moved_buffer(name, mover, onto):
         [op for op in module.walk() if op.name == kind and offsets_of(op)][n]
         for kind, n in (mover, onto)
     )
-    moved.attributes[OFFSET] = byte_count(offsets_of(fixed)[0])
+    moved.attributes[OFFSET] = bytes_attribute(offsets_of(fixed)[0])
     kernel, _ = run_passes(module, rest[:-1])
     case = launch(name)
     Executable(kernel).launch(case.grid, case.args)

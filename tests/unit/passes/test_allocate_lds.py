@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gfxlds.analysis.ir.offsets import lds_bytes_of, offsets_of
+from gfxlds.analysis.ir.decisions import lds_bytes_of, offsets_of
 from gfxlds.dialects import context
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.passes.allocate_lds import AllocateLds

@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 
 import gfxlds
+from gfxlds.dialects.attributes import i32_array
 from gfxlds.dialects.gfx1250 import lanes, tdm
-from gfxlds.dialects.properties import i32_array
 from gfxlds.execution.proof import prove_module
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Swizzled
 from gfxlds.passes.lowering import lower_module
 from gfxlds.transfer.multicast import Multicast
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
-from tests.proving import decided, module_of
+from tests.proving import decided
 from tests.support import dump, sweep
 from tools.generators.lanes import random_async_kernel, random_repack_kernel
+from tools.generators.small import module_of
 from tools.generators.tdm import random_tdm_kernel
 from tools.references import check
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gfxlds.allocation import trace
-from gfxlds.analysis.ir.offsets import OFFSET, byte_count
+from gfxlds.analysis.ir.decisions import OFFSET, bytes_attribute
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.occupancy import Occupancy, occupancy
 from gfxlds.dialects import context
@@ -119,7 +119,7 @@ def test_the_map_needs_current_offsets():
         map_of(parse_module(KERNEL))
     module = allocated(KERNEL)
     _, v = (op for op in module.walk() if op.name == "ttg.local_alloc")
-    v.attributes[OFFSET] = byte_count(0)
+    v.attributes[OFFSET] = bytes_attribute(0)
     with pytest.raises(InputError, match=r"line 7 .* and .* line 8 .* overlap"):
         map_of(module)
 

@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 import gfxlds
-from gfxlds.analysis.ir.loops import ASSUMED_TRIPS
+from gfxlds.analysis.ir.control_flow import ASSUMED_TRIPS
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.report.terminal.report import report_page

@@ -200,7 +200,3 @@ def _differs(place: str, difference: str) -> CannotPatch:
 
 def _edited(reason: str) -> CannotPatch:
     return CannotPatch(reason, "capture or compile the kernel again, and tune the new dump")
-
-
-Launch = RecordedLaunch  # FORWARD
-launch_of = recorded_launch  # FORWARD

@@ -31,11 +31,11 @@ from gfxlds.advice.tuning.editing.source import (
     parameters,
 )
 from gfxlds.advice.tuning.editing.writing import PatchWriter, alias_in
+from gfxlds.advice.tuning.legality import pointer_layouts
 from gfxlds.advice.tuning.names import place_of, variable_of
-from gfxlds.advice.tuning.pointers import pointer_layouts
-from gfxlds.advice.tuning.rewrite import split_allocs
 from gfxlds.advice.tuning.search_space import SearchSpace
 from gfxlds.advice.tuning.trials import Trial
+from gfxlds.advice.tuning.versions import split_allocs
 from gfxlds.dialects import tt, ttg
 
 _MAX_CHARACTERS = 120

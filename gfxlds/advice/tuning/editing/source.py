@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeGuard
 from xdsl.dialects.builtin import ModuleOp, NameLoc
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.calls import callee_name, function_name
+from gfxlds.analysis.ir.call_graph import callee_name, function_name
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import Source, own_frames, position_of
 from gfxlds.support.source_files import find_python

@@ -28,12 +28,12 @@ from gfxlds.layout.footprint import Footprint, WarpOverlap, byte_run
 class Moment(NamedTuple):
     """A position in a trace: one occurrence of a step."""
 
-    strand: WarpTrace
+    trace: WarpTrace
     at: int
 
     @property
     def step(self) -> Step:
-        return self.strand.steps[self.at]
+        return self.trace.steps[self.at]
 
     @property
     def access(self) -> MemoryAccess:
@@ -46,7 +46,7 @@ class Race:
 
     earlier: Moment
     later: Moment
-    clash: WarpOverlap
+    overlap: WarpOverlap
     is_unfinished: bool
     """Whether the warp that issued the earlier access has yet to wait for it."""
     reached: int
@@ -156,7 +156,7 @@ class _BufferTracker:
         if access.mode is Mode.READ:
             for buffer in self._intended[access]:
                 for written, write in self._foreign_writes[buffer.op].items():
-                    if written.clash(touched, -1, -1):
+                    if written.overlap(touched, -1, -1):
                         return Overlap(now, write, buffer.op)
             return None
         if access not in self._unintended:
@@ -189,6 +189,3 @@ def _out_of_bounds(now: Moment, buffer: Reserve, touched: Footprint) -> OutOfBou
     outside = _bytes_outside(buffer.spans, touched)
     slots = -(-len(buffer.spans[0]) // buffer.slot_bytes) if buffer.slot_bytes else 1
     return OutOfBounds(now, buffer.op, slot_at(buffer, outside.bit_length() - 1), slots)
-
-
-Stray = OutOfBounds  # FORWARD

@@ -93,8 +93,8 @@ class PlayResult:
 def play(
     trace: WarpTrace,
     skipped: Skipped = (),
-    most_faults: int = 64,
-    most_work: float = inf,
+    max_faults: int = 64,
+    max_work: float = inf,
     history: History | None = None,
 ) -> PlayResult:
     """Run a trace, and return its races and deadlocks.
@@ -109,7 +109,7 @@ def play(
         result = PlayResult(work=result.work)
         if history:
             history.restart()
-        _Schedule(result, skipped, early_releases, most_faults, most_work, history).run(trace)
+        _Schedule(result, skipped, early_releases, max_faults, max_work, history).run(trace)
         if result.faults or len(early_releases) == count_before:
             return result
     return PlayResult(work=result.work, is_complete=False)
@@ -137,12 +137,12 @@ class _Schedule:
         result: PlayResult,
         skipped: Skipped,
         early_releases: dict[Moment, EarlyRelease],
-        most_faults: int,
-        most_work: float,
+        max_faults: int,
+        max_work: float,
         history: History | None,
     ) -> None:
         self._result, self._skipped, self._early_releases = result, skipped, early_releases
-        self._most_faults, self._most_work, self._history = most_faults, most_work, history
+        self._max_faults, self._max_work, self._history = max_faults, max_work, history
         self._groups: list[_Group] = []
         self._channels: list[Channel] = []
         self._mbarriers: dict[int, Mbarrier] = {}
@@ -185,7 +185,7 @@ class _Schedule:
                     self._history.record(cohort)
             cohort.at += 1
         self._result.work += cohort.at - start
-        if self._result.work > self._most_work:
+        if self._result.work > self._max_work:
             raise _Stop
         return cohort.at > start
 
@@ -280,7 +280,7 @@ class _Schedule:
 
     def _report(self, fault: OrderingFault) -> None:
         self._result.faults.append(fault)
-        if len(self._result.faults) >= self._most_faults:
+        if len(self._result.faults) >= self._max_faults:
             raise _Stop
 
     def access(self, cohort: Cohort, access: MemoryAccess) -> None:
@@ -318,17 +318,17 @@ class _Schedule:
                 continue
             is_unfinished = number > channel.finished
             is_in_order = not is_unfinished or channel.queue is access.queue is Queue.DS
-            clash = cast(Footprint, other.footprint).clash(
+            overlap = cast(Footprint, other.footprint).overlap(
                 cast(Footprint, access.footprint),
                 owner.warps,
                 cohort.warps,
                 owner is cohort and is_in_order,
             )
-            if clash:
+            if overlap:
                 reached = owner.at if owner.trace is trace else len(trace.steps)
                 moments = Moment(trace, at), cohort.moment
                 self._report(
-                    Race(*moments, clash, is_unfinished, reached, is_skewed, cohort.early_release)
+                    Race(*moments, overlap, is_unfinished, reached, is_skewed, cohort.early_release)
                 )
 
     def wait(self, cohort: Cohort, wait: Wait) -> None:

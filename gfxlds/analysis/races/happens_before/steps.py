@@ -8,11 +8,18 @@ from typing import cast
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import choices, flow, offsets
-from gfxlds.analysis.ir.points_to import allocated_bytes, buffer_offsets, memdesc_of
+from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.decisions import (
+    INSERTED,
+    is_dropped,
+    offsets_of,
+    outstanding,
+    recorded_size_bytes,
+)
+from gfxlds.analysis.ir.memdesc import allocated_bytes, buffer_offsets, memdesc_of
 from gfxlds.analysis.ir.warp_roles import is_stage
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.membar.own import drains, fences_of, meets_halfway
+from gfxlds.analysis.membar.barriers import drains, fences_of, has_pingpong_barrier
 from gfxlds.analysis.races.happens_before.trace import (
     BarrierStep,
     ClusterArrive,
@@ -26,13 +33,13 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     Wait,
 )
-from gfxlds.analysis.triton.cfg.effects import has_effect
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.wait_counts import WaitCounts, stated_count
-from gfxlds.dialects import amdg, rocdl, scf, ttg
+from gfxlds.dialects import amdg, scf, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import effects_of
-from gfxlds.dialects.traits import MovesBits, is_a
+from gfxlds.dialects.intrinsics import SBarrierOp
+from gfxlds.dialects.traits import MovesBits, is_a, must_be_kept
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint
 from gfxlds.layout.memdesc import View
@@ -56,7 +63,7 @@ class StepMaker:
     def fixed(self, op: Operation, frame_bytes: int) -> list[Step]:
         """Return the steps of a wait, barrier, allocation or use of scratch; none for other ops."""
         if isinstance(op, ttg.LocalAllocOp):
-            return [] if offsets.is_dropped(op) else [_reserve(op, frame_bytes)]
+            return [] if is_dropped(op) else [_reserve(op, frame_bytes)]
         events = self.kernel.events_of(op) if effects_of(type(op)) else []
         kind = events[0].kind if events else None
         if kind == "wait":
@@ -64,7 +71,7 @@ class StepMaker:
         if kind == "commit":
             return [Commit(op)] if self.kernel.target.marks_commits else []
         if kind == "barrier":
-            inserted = op.attributes.get(choices.INSERTED)
+            inserted = op.attributes.get(INSERTED)
             cause = inserted.data if isinstance(inserted, StringAttr) else "written"
             return [BarrierStep(op, drains(op), cause)]
         if isinstance(op, amdg.ClusterBarrierArriveOp):
@@ -73,7 +80,7 @@ class StepMaker:
             return [ClusterWait(op)]
         if isinstance(op, amdg.MemoryCounterWaitOp):
             return list(self._counter_waits(op))
-        if meets_halfway(op):
+        if has_pingpong_barrier(op):
             return [BarrierStep(op, drains=False, cause="ping-pong")]
         fence = BarrierStep(op, cause="ordering")
         fences_before, fences_after = fences_of(op)
@@ -117,9 +124,9 @@ class StepMaker:
             return Wait(op, (Queue.ASYNC_LOAD,), groups, tuple(lower_counts), in_groups=True)
         queues = _QUEUES_OF_COUNTER[cast(str, event.counter)]
         if op.operands:  # its tokens set the count
-            return Wait(op, queues, choices.outstanding(op))
+            return Wait(op, queues, outstanding(op))
         stricter = tuple(self.counts.outstanding(op, count) for count in lower_counts)
-        return Wait(op, queues, choices.outstanding(op), stricter)
+        return Wait(op, queues, outstanding(op), stricter)
 
     def _counter_waits(self, op: amdg.MemoryCounterWaitOp) -> Iterator[Step]:
         if op.ds is not None and op.ds.value.data == 0:
@@ -131,8 +138,8 @@ class StepMaker:
 
     def _scratch_steps(self, event: LdsEvent, frame_bytes: int) -> Iterator[Step]:
         op = event.op
-        start = frame_bytes + sum(offsets.offsets_of(op))
-        span = start, start + offsets.recorded_size_bytes(op)
+        start = frame_bytes + sum(offsets_of(op))
+        span = start, start + recorded_size_bytes(op)
         barrier = BarrierStep(op, cause="inside")
         for use in event.steps or [ScratchAccess("write")]:
             if use is None:
@@ -151,7 +158,7 @@ def consumers(kernel: LdsKernel) -> dict[Operation, list[Consume]]:
     """
     steps_by_user: dict[Operation, list[Consume]] = {}
     if not any(
-        isinstance(op, rocdl.SBarrierOp | amdg.CondBarrierOp) or (op.regions and is_stage(op))
+        isinstance(op, SBarrierOp | amdg.CondBarrierOp) or (op.regions and is_stage(op))
         for op in kernel.ops
     ):
         return steps_by_user
@@ -185,12 +192,12 @@ def _consuming_ops(tensor: SSAValue) -> Iterator[Operation]:
     for value in values:
         for use in value.uses:
             user, parent = use.operation, use.operation.parent_op()
-            if is_a(user, MovesBits) and not offsets.recorded_size_bytes(user):
+            if is_a(user, MovesBits) and not recorded_size_bytes(user):
                 values += user.results
             elif isinstance(user, scf.YieldOp) and isinstance(parent, scf.ExecuteRegionOp):
                 values.append(parent.results[use.index])
             elif not flow.only_carries(user) and (
-                has_effect(user) or any(result.first_use for result in user.results)
+                must_be_kept(user) or any(result.first_use for result in user.results)
             ):
                 yield user
 

@@ -192,9 +192,3 @@ class WarpTrace:
             for step in self.steps
         )
         return (self.is_cut, *steps)
-
-
-Touch = MemoryAccess  # FORWARD
-Meet = BarrierStep  # FORWARD
-Only = SetActiveWarps  # FORWARD
-Strand = WarpTrace  # FORWARD

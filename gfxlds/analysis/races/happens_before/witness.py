@@ -93,21 +93,21 @@ def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, s
     if earlier.is_copy:
         code = "lds-copy-still-reading" if earlier.mode is Mode.READ else "lds-copy-not-awaited"
         return "global-copy-not-awaited" if earlier.array else code, f"{what}, which {other}"
-    warps = f"warp {race.clash.second_warp} and warp {race.clash.first_warp}"
-    if race.earlier.strand is not race.later.strand:
+    warps = f"warp {race.overlap.second_warp} and warp {race.overlap.first_warp}"
+    if race.earlier.trace is not race.later.trace:
         warps = "the two warp_specialize regions"
-    elif race.clash.first_warp == race.clash.second_warp:
+    elif race.overlap.first_warp == race.overlap.second_warp:
         warps = "the two"
     return "lds-race", f"{what}, which {other}: nothing orders {warps}"
 
 
 def _describe_bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
-    earlier, later, clash = race.earlier.access, race.later.access, race.clash
+    earlier, later, overlap = race.earlier.access, race.later.access, race.overlap
     if later.array:
         return f"part of the global array '{later.array}'"
-    text = f"LDS bytes {clash.start} to {clash.end - 1}"
-    ours = _describe_buffer(later, clash.start, buffers)
-    theirs = _describe_buffer(earlier, clash.start, buffers)
+    text = f"LDS bytes {overlap.start} to {overlap.end - 1}"
+    ours = _describe_buffer(later, overlap.start, buffers)
+    theirs = _describe_buffer(earlier, overlap.start, buffers)
     if ours == theirs:
         return f"{ours} ({text})"
     return f"{ours}, which reuses {theirs} ({text})"
@@ -136,8 +136,8 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
             f"and {early.arrivals} may come: raise the count on line {_line(early.init.op)}, "
             "or hold the later arrivals back with a wait"
         )
-    has_arrival = any(type(step) is Arrive for step in race.earlier.strand.steps)
-    if race.earlier.strand is not race.later.strand and (has_arrival or not earlier.is_copy):
+    has_arrival = any(type(step) is Arrive for step in race.earlier.trace.steps)
+    if race.earlier.trace is not race.later.trace and (has_arrival or not earlier.is_copy):
         return (
             f"arrive at an mbarrier after line {_line(earlier.op)} is finished, and wait for "
             f"that phase before line {_line(race.later.step.op)}"
@@ -193,7 +193,7 @@ def _last_wait(race: Race) -> tuple[Wait, int] | None:
 
     A wait in a loop that has since ended does not count: lowering it would slow every iteration.
     """
-    trace, queue = race.earlier.strand, race.earlier.access.queue
+    trace, queue = race.earlier.trace, race.earlier.access.queue
     open_loops = {loop for loop, _ in trace.iterations_at(race.reached)}
     instructions = commits = 0
     last = None
@@ -211,7 +211,7 @@ def _last_wait(race: Race) -> tuple[Wait, int] | None:
 
 def _steps_between(race: Race) -> list[Step]:
     """Return the steps that the earlier access's warp has taken from that access on."""
-    return race.earlier.strand.steps[race.earlier.at : race.reached]
+    return race.earlier.trace.steps[race.earlier.at : race.reached]
 
 
 def _describe_hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
@@ -245,7 +245,7 @@ def _describe_out_of_bounds(fault: OutOfBounds) -> tuple[str, str]:
 
 
 def _location_note(moment: Moment) -> str | None:
-    op, loops = moment.step.op, moment.strand.iterations_at(moment.at)
+    op, loops = moment.step.op, moment.trace.iterations_at(moment.at)
     source = source_of(op)
     parts = [f"is {source.file}:{source.line}"] if source.file else []
     if loops:

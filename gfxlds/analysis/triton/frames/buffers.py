@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.allocation import Buffer, Problem
-from gfxlds.analysis.ir.aliases import is_view
-from gfxlds.analysis.ir.calls import is_private
+from gfxlds.analysis.ir.call_graph import is_private
 from gfxlds.analysis.ir.flow import only_carries
+from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.triton.cfg.flatten import flatten
 from gfxlds.analysis.triton.cfg.graph import Node, Region
 from gfxlds.analysis.triton.cfg.simplify import simplify
@@ -54,7 +54,7 @@ class OwnedBuffer:
     buffer: Buffer
     """The size and lifetime. A call's size is 0 here, as it depends on the callee's placement."""
     callee: Operation | None = None
-    sharers: Sequence[Operation] = ()
+    merged_ops: Sequence[Operation] = ()
     """The ops that Triton merges into `op`, and which therefore get the same offsets."""
 
 
@@ -189,7 +189,7 @@ def _explicit_buffer(op: LocalAllocOp, node: Node, timeline: Timeline) -> OwnedB
         timeline.concurrent.get(node),
         _name(op),
     )
-    return OwnedBuffer(op, "explicit", buffer, sharers=(*node.merged, *node.copies))
+    return OwnedBuffer(op, "explicit", buffer, merged_ops=(*node.merged, *node.copies))
 
 
 def _alignment_bytes(alloc: LocalAllocOp) -> int:
@@ -222,6 +222,3 @@ def _uses_lds(op: Operation, size_of: SizeOf) -> bool:
 
 def _name(op: Operation) -> str:
     return f"{op.name} at line {position_of(op).line}"
-
-
-Kind = BufferKind  # FORWARD

@@ -9,8 +9,8 @@ from graphlib import TopologicalSorter
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
-from gfxlds.analysis.ir.calls import callee_of, is_private
-from gfxlds.analysis.ir.traversal import ops_in
+from gfxlds.analysis.ir.call_graph import callee_of, is_private
+from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.triton.attributes import is_flagged
 from gfxlds.analysis.triton.frames.liveness import Timeline
 from gfxlds.dialects import arith, tt
@@ -56,7 +56,7 @@ class CallGraph:
                 if callee in lds_users:
                     lds_users.add(function)
                 depth = _nesting(call) + depths[callee]
-                if not is_inlinable(callee) or depth > Limit.REGION_DEPTH.most:
+                if not is_inlinable(callee) or depth > Limit.REGION_DEPTH.maximum:
                     continue
                 is_single = sites[callee] == 1 and is_private(callee)
                 added = sizes[function] + sizes[callee] - len(self.ops[function])

@@ -14,8 +14,8 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation import ConcurrentRegion
 from gfxlds.allocation.bitsets import members
-from gfxlds.analysis.ir.aliases import Tracer
-from gfxlds.analysis.ir.calls import callee_name
+from gfxlds.analysis.ir.call_graph import callee_name
+from gfxlds.analysis.ir.memdesc import AliasAnalysis
 from gfxlds.analysis.triton.cfg.graph import MARKERS, Block, Node, Region, Value, reachable
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.attributes import UnknownType
@@ -74,7 +74,7 @@ class _Liveness:
     """Numbers the ops, and finds the first and last time at which each memdesc is live."""
 
     def __init__(self) -> None:
-        self.tracer = Tracer()
+        self.tracer = AliasAnalysis()
         self.ops: list[Operation] = []
         self.times: dict[Node, int] = {}
         self.concurrent: dict[Node, ConcurrentRegion] = {}

@@ -22,9 +22,9 @@ from gfxlds.allocation import (
     tighten,
     validate,
 )
-from gfxlds.analysis.ir.aliases import Tracer
-from gfxlds.analysis.ir.calls import function_name
-from gfxlds.analysis.ir.offsets import is_unreachable, offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.call_graph import function_name
+from gfxlds.analysis.ir.decisions import is_unreachable, offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.memdesc import AliasAnalysis
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
 from gfxlds.dialects.common import error_at, position_of, source_of, target_of
@@ -133,7 +133,7 @@ def _checked(frame: Frame, problem: Problem, placement: Placement) -> PlacedFram
 
 def placement_diagnostics(frames: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
     """Yield the warnings and errors about calls that use LDS, then those about LDS overflow."""
-    tracer = Tracer()
+    tracer = AliasAnalysis()
     for placed in frames:
         for owned in placed.frame.buffers:
             if owned.callee and not is_unreachable(placed.frame.function):
@@ -163,7 +163,9 @@ def headroom_remark(
         )
 
 
-def _call_diagnostics(call: Operation, callee: Operation, tracer: Tracer) -> Iterator[Diagnostic]:
+def _call_diagnostics(
+    call: Operation, callee: Operation, tracer: AliasAnalysis
+) -> Iterator[Diagnostic]:
     name = function_name(callee)
     if is_inlinable(callee):
         yield Diagnostic(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from gfxlds.analysis.ir.points_to import memdesc_of
+from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.analysis.triton.scratch import scratch_reason

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gfxlds.allocation import trace
-from gfxlds.analysis.ir.calls import function_name
+from gfxlds.analysis.ir.call_graph import function_name
 from gfxlds.analysis.triton.frames.placement import PlacedFrame, place_frames
 from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.report.html.pictures.common import (

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.ir.points_to import Location
+from gfxlds.analysis.ir.memdesc import Location
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.ttg import LocalAllocOp

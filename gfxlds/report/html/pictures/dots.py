@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.offsets import recorded_size_bytes
-from gfxlds.analysis.ir.points_to import locations_of, memdesc_of
+from gfxlds.analysis.ir.decisions import recorded_size_bytes
+from gfxlds.analysis.ir.memdesc import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.matrix import Dot, matrix_work
 from gfxlds.dialects import amdg, arith, tt, ttg
@@ -202,7 +202,7 @@ def _load_data(
     encoding = memdesc.encoding
     return {
         "memory": memory_data(offset_bits, memdesc.element_bytes, memdesc.padding),
-        "views": names.views(locations_of(source, kernel.first, op)),
+        "views": names.views(locations_of(source, kernel.evaluator, op)),
         "start": memdesc.place_of(bands.start) or 0,
         "bands": list(map(memdesc.place_of, bands.between)),
         "within": within,

@@ -12,26 +12,30 @@ from typing import NamedTuple
 
 from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.races.check import BUDGET, SyncFinding
-from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault, Stray
-from gfxlds.analysis.races.happens_before.history import History
-from gfxlds.analysis.races.happens_before.ownership import reserves, slot_at
-from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.races.happens_before.faults import (
+    Moment,
+    OrderingFault,
+    OutOfBounds,
+    buffers_of,
+    slot_at,
+)
+from gfxlds.analysis.races.happens_before.schedule import History, play
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     ClusterArrive,
     ClusterWait,
     Fork,
     Join,
-    Meet,
+    MemoryAccess,
     Mode,
-    Only,
     Poll,
     Queue,
     Reserve,
+    SetActiveWarps,
     Step,
-    Strand,
-    Touch,
     Wait,
+    WarpTrace,
 )
 from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.dialects.common import name_of
@@ -89,7 +93,7 @@ def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
     """
     kernel = report.analysed.kernel
     check = KernelChecks(kernel).synchronisation
-    findings_by_run: dict[tuple[Strand, str], list[SyncFinding]] = {}
+    findings_by_run: dict[tuple[WarpTrace, str], list[SyncFinding]] = {}
     for finding in check.findings:
         findings_by_run.setdefault((finding.trace, finding.arguments), []).append(finding)
     if check.traces and not findings_by_run:
@@ -114,14 +118,14 @@ def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
     return {"runs": runs, "pool": pool.records, "unchecked": unchecked} if runs else None
 
 
-def _coverage(trace: Strand) -> tuple[int, int, int]:
+def _coverage(trace: WarpTrace) -> tuple[int, int, int]:
     """Return a sort key for how much of the kernel a trace shows: ops, distinct steps, length."""
     steps = [step for strand in (trace, *trace.workers) for step in strand.steps]
     return len({step.op for step in steps}), len(set(steps)), min(len(steps), MAX_EVENTS)
 
 
 def _run_data(
-    trace: Strand,
+    trace: WarpTrace,
     arguments: str,
     findings: Sequence[SyncFinding],
     names: BufferNames,
@@ -129,7 +133,7 @@ def _run_data(
 ) -> JsonObject:
     """Replay one trace, and return its timeline with the races of `findings` marked."""
     history = History()
-    outcome = play(trace, most_faults=BUDGET, most_work=BUDGET, history=history)
+    outcome = play(trace, max_faults=BUDGET, max_work=BUDGET, history=history)
     faults = {moment: finding.fault for finding in findings for moment in moments_of(finding.fault)}
     # A wait that never ends is among the faults, but not in the history.
     all_events = _make_events([*(history.order | faults)], faults, _StepLabeller(trace, names))
@@ -143,10 +147,10 @@ def _run_data(
     def event_data(column: int, event: _TimelineEvent) -> JsonObject:
         moment = event.moments[0]
         label = event.label
-        iterations = moment.strand.iterations_at(moment.at)
+        iterations = moment.trace.iterations_at(moment.at)
         data = {
             "step": pool.intern({"line": label.line, "kind": label.kind, "text": label.text}),
-            "group": groups.index(group_of[moment.strand]),
+            "group": groups.index(group_of[moment.trace]),
             "rows": [rows.index(row) for row in label.rows],
             "loops": pool.intern([(line_of(loop), iteration) for loop, iteration in iterations]),
             "count": len(event.moments),
@@ -182,9 +186,9 @@ def _make_events(
 
     Each group's own steps are put in program order, which warps that run behind would disturb.
     """
-    remaining: dict[Strand, list[Moment]] = {}  # the earliest step is last
+    remaining: dict[WarpTrace, list[Moment]] = {}  # the earliest step is last
     for moment in sorted(order, key=lambda moment: moment.at, reverse=True):
-        remaining.setdefault(moment.strand, []).append(moment)
+        remaining.setdefault(moment.trace, []).append(moment)
     events: list[_TimelineEvent] = []
     for strand, _ in order:
         moment = remaining[strand].pop()
@@ -200,12 +204,12 @@ def _make_events(
 
 def _repeats_barrier(moment: Moment, label: _StepLabel, previous: _TimelineEvent) -> bool:
     """Return whether a step is the same barrier as `previous`, in the same loop iteration."""
-    strand = moment.strand
+    strand = moment.trace
     earlier = previous.moments[0]
     return (
-        type(moment.step) is Meet
+        type(moment.step) is BarrierStep
         and label == previous.label
-        and strand is earlier.strand
+        and strand is earlier.trace
         and strand.iterations_at(moment.at) == strand.iterations_at(earlier.at)
     )
 
@@ -217,7 +221,7 @@ def _indices_to_show(events: Sequence[_TimelineEvent], faults: Container[Moment]
     return [index for index in range(len(events)) if index < MAX_EVENTS or index in near_fault]
 
 
-def _warp_group_names(trace: Strand) -> dict[Strand, str]:
+def _warp_group_names(trace: WarpTrace) -> dict[WarpTrace, str]:
     workers = {
         worker: f"worker {number}"
         for step in trace.steps
@@ -230,23 +234,23 @@ def _warp_group_names(trace: Strand) -> dict[Strand, str]:
 class _StepLabeller:
     """Describes the steps of one trace in words, and assigns them to the timeline's rows."""
 
-    def __init__(self, trace: Strand, names: BufferNames) -> None:
-        self._buffers = reserves(trace)
+    def __init__(self, trace: WarpTrace, names: BufferNames) -> None:
+        self._buffers = buffers_of(trace)
         self._names = names
         self._cached_label = cache(self._make_label)
 
     def label(self, moment: Moment, fault: OrderingFault | None) -> _StepLabel | None:
         """Return the label of the step at `moment`, or None if the timeline leaves it out."""
-        barrier_text = _describe_barrier(moment) if type(moment.step) is Meet else ""
+        barrier_text = _describe_barrier(moment) if type(moment.step) is BarrierStep else ""
         return self._cached_label(moment.step, fault, barrier_text)
 
     def _make_label(
         self, step: Step, fault: OrderingFault | None, barrier_text: str
     ) -> _StepLabel | None:
         match step:
-            case Touch():
+            case MemoryAccess():
                 return self._label_access(step, fault)
-            case Meet():
+            case BarrierStep():
                 drain_note = "" if step.drains else ", and drains nothing"
                 return _label(step, "barrier", barrier_text + drain_note)
             case Wait():
@@ -271,8 +275,8 @@ class _StepLabeller:
             case _:
                 return None
 
-    def _label_access(self, access: Touch, fault: OrderingFault | None) -> _StepLabel | None:
-        if isinstance(fault, Stray):
+    def _label_access(self, access: MemoryAccess, fault: OrderingFault | None) -> _StepLabel | None:
+        if isinstance(fault, OutOfBounds):
             name = self._names.of(fault.allocation)
             row = _SlotRow(line_of(fault.allocation), name, fault.slot or 0, fault.slot is not None)
             return _label(access, "stray", f"reaches outside {name}", [row])
@@ -293,7 +297,7 @@ class _StepLabeller:
             kind = "write"
         return _label(access, kind, f"{_VERBS[access.mode]} {' and '.join(map(str, rows))}", rows)
 
-    def _rows_of(self, access: Touch, start: int, end: int) -> list[_SlotRow]:
+    def _rows_of(self, access: MemoryAccess, start: int, end: int) -> list[_SlotRow]:
         """Return the rows of the slots that an access to the bytes `start` up to `end` touches."""
         if access.buffers:
             buffers = [self._buffers[op] for op in access.buffers if op in self._buffers]
@@ -339,7 +343,7 @@ def _describe_barrier(moment: Moment) -> str:
     """
     strand, index = moment
     neighbours = strand.steps[index - 1 : index + 2 : 2]
-    masks = [step.warps for step in neighbours if type(step) is Only]
+    masks = [step.warps for step in neighbours if type(step) is SetActiveWarps]
     if len(masks) == 2:
         before, after = masks
         if before != after and not before & ~after:
@@ -348,7 +352,7 @@ def _describe_barrier(moment: Moment) -> str:
     return "makes the warps meet"
 
 
-def _row_outside_buffers(access: Touch) -> _SlotRow:
+def _row_outside_buffers(access: MemoryAccess) -> _SlotRow:
     """Return the row for a racing access to an mbarrier or to an op's scratch."""
     if mechanism_of(access.op) in (Mechanism.MBARRIER, Mechanism.TDM):
         return _SlotRow(0, "an mbarrier")

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.advice.tuning.versions import report_of  # FORWARD

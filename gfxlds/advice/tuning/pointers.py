@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.advice.tuning.legality import pointer_layouts  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-from gfxlds.advice.tuning.versions import rewrite  # FORWARD
-from gfxlds.advice.tuning.versions import split_allocs  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.advice.tuning.records import tuning_page  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.ir.scalars import Evaluator as FirstIteration  # FORWARD

@@ -1,4 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.membar.barriers import Barrier  # FORWARD
-from gfxlds.analysis.membar.barriers import Barriers  # FORWARD
-from gfxlds.analysis.membar.barriers import Hazard  # FORWARD

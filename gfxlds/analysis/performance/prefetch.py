@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.performance.bounds import Prefetch  # FORWARD

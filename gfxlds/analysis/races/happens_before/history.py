@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.races.happens_before.schedule import History  # FORWARD

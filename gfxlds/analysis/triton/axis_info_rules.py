@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.triton.attributes import integers_in as integers  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.traits import must_be_kept as has_effect  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.triton.scratch import worker_warps  # FORWARD

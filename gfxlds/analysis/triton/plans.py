@@ -1,3 +1,0 @@
-# ruff: noqa
-from gfxlds.analysis.triton.events import scratch_plan  # FORWARD
-from gfxlds.analysis.triton.events import triton_plan  # FORWARD

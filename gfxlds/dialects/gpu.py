@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.intrinsics import GpuBarrierOp  # FORWARD

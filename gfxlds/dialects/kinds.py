@@ -1,3 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.constraints import MEMDESC  # FORWARD
-from gfxlds.dialects.constraints import TENSOR  # FORWARD

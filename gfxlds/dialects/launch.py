@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.target_checks import launch_of  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.common import origin_of  # FORWARD

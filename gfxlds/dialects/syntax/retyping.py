@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.syntax.xdsl_internals import retype  # FORWARD

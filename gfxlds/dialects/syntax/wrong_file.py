@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.dialects.syntax.source import PASS_TTGIR  # FORWARD

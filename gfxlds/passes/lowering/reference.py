@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.passes.lowering.context import Reference  # FORWARD

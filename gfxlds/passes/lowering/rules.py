@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.passes.lowering.driver import RULES  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.report.rows import barrier_rows  # FORWARD

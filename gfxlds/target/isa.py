@@ -1,2 +1,0 @@
-# ruff: noqa
-from gfxlds.target.record import GFX12  # FORWARD
