@@ -10,7 +10,7 @@ from gfxlds.support import codes
 PAGE = Path(__file__).parents[1] / "docs" / "diagnostics.md"
 
 _INTRODUCTION = """\
-<!-- Written by `python -m tools.diagnostics_page` from gfxlds/codes.py. -->
+<!-- Written by `python -m tools.diagnostics_page` from gfxlds/support/codes.py. -->
 # Diagnostics
 
 A diagnostic has a place, a severity, a message and a code, and may have notes and a fix:

@@ -25,7 +25,12 @@ from tests.support import HAS_TRITON, ROOT, dump, needs_triton
 from tools.oracle import ask
 
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    README,
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 EXAMPLE = "examples/naive_gemm.py"
 """The README's kernel. Whatever names it needs Triton."""
 PROGRAMS = ("gfxlds", "gfxlds-opt", "xdsl-opt", "python")
