@@ -1,7 +1,6 @@
 """The parts of a candidate shared layout: an order, a partitioning, and a swizzle or pads.
 
 A step is a basis vector that sets one bit of one coordinate. `TileSteps` proposes orders and
-
 partitionings. Swizzles and pads are then solved from the lanes' addresses, given as `Pattern`s.
 """
 
@@ -122,7 +121,6 @@ class TileSteps:
     """Proposes orders and partitionings of a buffer's tile, from the layouts of its accesses.
 
     A view keeps offsets and only renames elements. So under a probe, which is an encoding with the
-
     steps in a known order, an offset in any view tells which steps of the buffer it stands for.
     """
 
@@ -279,11 +277,8 @@ def conflict_free_shifts(
     """Return a swizzle that avoids bank conflicts: what each high offset bit XORs into the offset.
 
     Two offsets share a bank when they differ by a sum of the (shifted) high bits, and conflict if
-
     lanes that are served together can differ by that. So no such sum may lie in the span of those
-
     lanes. Each bit in turn takes the least shift that keeps this true for the most traffic. Shifts
-
     are whole runs of the widest access, which therefore stays as wide.
     """
     word = max(target.bank_bytes // patterns[0].element_bytes, 1)
@@ -352,7 +347,6 @@ def direct_arrangements(
     """Yield the best swizzle, pad, and pad with permuted rows, that direct-to-LDS loads can fill.
 
     `run` is the elements that one lane loads. No pad may fall inside the stretch that one warp
-
     loads, so the rows that a lane group reads must go to different stretches. A swizzle must be
 
     Triton's plain one, which the lanes apply by trading pointers.

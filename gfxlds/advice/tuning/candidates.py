@@ -1,9 +1,7 @@
 """Step 2 of the tuner: the candidate encodings of one class of buffers.
 
 Each order is tried unpartitioned and under each partitioning, and then freed of bank conflicts by
-
 a swizzle or by pads. Cycles here assume that each buffer starts on a partition boundary; `trials`
-
 prices the buffers where they really lie.
 """
 

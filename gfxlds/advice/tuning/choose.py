@@ -17,7 +17,6 @@ from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.records import Build, Request
 from gfxlds.advice.tuning.regressions import (
     LAST_RESORT,
-    NO_LIMITS,
     NO_REGRESSION,
     SAME_OCCUPANCY,
     TRADE_OFFS,
@@ -73,13 +72,14 @@ def choose(lists: Shortlists, checker: Checker) -> Version:
         return best
 
     # The lists go by predicted regressions, so the fastest trial may turn out to have none.
-    fastest = replace(lists.no_limits, policy=checker.policy.allowing(NO_LIMITS)).best()
+    gainful = replace(checker.policy, needs_gain=True)
+    fastest = replace(lists.no_limits, policy=gainful).best()
     if fastest.speed.cycles < best.trial.speed.cycles:
         best = checker.check(fastest, NO_REGRESSION) or best
 
     baseline = checker.policy.baseline
-    if baseline.hot_loop is None and any(baseline.bounds):
-        return best  # A trade-off would gain once, and loops that use no LDS would pay for it.
+    if baseline.has_loops and baseline.hot_loop is None:
+        return best  # No loop uses LDS, so a trade-off would gain once and cost every iteration.
     # To lose a workgroup, a trial must also beat the trade-offs that lose none.
     for trade_offs in lists.same_occupancy, lists.trade_offs:
         most_score = baseline.score(best) / TRADE_OFF_GAIN
@@ -204,6 +204,8 @@ class Checker:
         `allowed` defaults to what the shortlist's policy allows. Trials that resemble a failed one
         are skipped.
         """
+        if allowed is None:
+            allowed = shortlist.policy.allowed
         failed: list[Trial] = []
         for listed in shortlist.trials:
             if not _is_worth_checking(listed, failed):
@@ -211,7 +213,7 @@ class Checker:
             trial = shortlist.simplified(listed)
             if not trial.changes:
                 return None
-            if version := self.check(trial, allowed or shortlist.policy.allowed):
+            if version := self.check(trial, allowed):
                 return version
             failed.append(listed)
         return None
@@ -225,20 +227,22 @@ class Checker:
         version = self._version_of(trial)
         if not version:
             return None
-        baseline = self.policy.baseline
-        if baseline.will_build and version.report.registers.source == "estimate":
-            # Spills and occupancy are left to the build. Anything else can save its cost.
-            has_room = baseline.lds_allows(trial) or "workgroup" in allowed
-            if not has_room or self._kinds(version) - allowed - {"spill", "workgroup"}:
-                return None
-            if trial not in self._builds and len(self._builds) >= _MOST_BUILDS:
+        if self.policy.baseline.will_build and not version.is_built:
+            if not self._deserves_build(version, allowed):
                 return None
             version = self._versions[trial] = self._built(version)
-        if self._kinds(version) - allowed or not self._gains(version):
+        if not self._kinds(version) <= allowed or not self._gains(version):
             return None
         if version.failed_proofs and not version.failed_proofs <= self.original.failed_proofs:
             return None
         return version
+
+    def _deserves_build(self, version: Version, allowed: frozenset[RegressionKind]) -> bool:
+        """Return whether only its registers can still fail a version, and a build is to be had."""
+        has_room = "workgroup" in allowed or self.policy.baseline.lds_allows(version.trial)
+        passes_otherwise = self._kinds(version) <= allowed | {"spill", "workgroup"}
+        is_in_budget = version.trial in self._builds or len(self._builds) < _MOST_BUILDS
+        return has_room and passes_otherwise and is_in_budget
 
     def defects(self, version: Version) -> tuple[bool, int]:
         """Return whether a version is over the limit on LDS, and how many faults it has."""
@@ -278,7 +282,7 @@ class Checker:
         return self.policy.baseline.more_vgprs(trial) > FEW_VGPRS and any(
             other.vgprs <= trial.vgprs and "spill" in self._kinds(version)
             for other, version in self._versions.items()
-            if version.report.registers.source == "build"
+            if version.is_built
         )
 
     def _kinds(self, version: Version) -> frozenset[RegressionKind]:

@@ -321,7 +321,6 @@ def scale_encoding(wmma: RegisterEncoding, operand: int, shape: Shape) -> Linear
     """Return the encoding that a scaled dot needs for one operand's scales.
 
     Their shape ends in [M or N, K / 32]. A lane holds all the scales of its row. The operand's
-
     upper sixteen lanes go along K, so here they take the rows of the warp's next instruction.
     """
     if not isinstance(wmma, Wmma) or wmma.rank != len(shape):

@@ -42,7 +42,6 @@ def obstacles(
     """Return the reasons why accesses are slower than ideal, the most expensive first.
 
     `limit` is the limit on LDS in words, and `choices` holds what the search could change. If a
-
     version in `passed_over` makes an access faster, its regressions are the reason.
     """
     rows, hot = result.rows, result.report.hot_loop

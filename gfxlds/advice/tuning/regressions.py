@@ -15,7 +15,6 @@ from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.trials import Trial
 from gfxlds.advice.tuning.versions import Version
 from gfxlds.analysis.ir.control_flow import Loop
-from gfxlds.analysis.kernel import hottest
 from gfxlds.analysis.performance.bounds import LoopBound
 from gfxlds.analysis.performance.occupancy import lds_room, occupancy
 from gfxlds.analysis.performance.registers import Registers
@@ -171,6 +170,8 @@ class Baseline:
 
     trial: Trial
     bounds: Mapping[Loop | None, LoopBound]
+    hot_loop: Loop | None
+    """The innermost loop with LDS cycles, or None if no loop has any."""
     registers: Registers
     warps: int
     target: Target
@@ -179,9 +180,9 @@ class Baseline:
     will_build: bool = False
     """Whether Triton will build the result, so that estimates of VGPRs need no margin."""
 
-    @cached_property
-    def hot_loop(self) -> Loop | None:
-        return hottest({loop: (_depth(loop), bound.cycles) for loop, bound in self.bounds.items()})
+    @property
+    def has_loops(self) -> bool:
+        return any(loop is not None for loop in self.bounds)
 
     @cached_property
     def watched(self) -> list[Loop | None]:

@@ -1,7 +1,6 @@
 """Step 3 of the tuner: a search for the trial that a policy ranks best.
 
 It tries ctaLayouts in order of a lower bound on their cycles. Under each, it changes one buffer
-
 class at a time while that helps. Trials that cannot beat the best so far are not priced.
 """
 

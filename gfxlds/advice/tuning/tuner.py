@@ -3,10 +3,11 @@
 1. Group the values that must share a layout into classes (`search_space`, which uses
    `encoding_classes`, `buffer_classes` and `dot_classes`).
 2. List each class's candidate layouts (`candidates`, which uses `arrangements` and `legality`).
-3. Search without limits, with no regression allowed, and with trade-offs allowed (`search`).
-   Keep every trial. A trial is one candidate for each class, priced by a fast model (`trials`).
-4. Sort all the trials that were priced. Take the best without regressions, unless a trade-off
-   scores 1.5 times better (`choose`).
+3. Search for trials (`search`). A trial is one candidate for each class, priced by a fast model
+   (`trials`). One search ignores regressions; then one runs for each set of regressions that may
+   be accepted: none, the trade-offs that keep occupancy, and all trade-offs. Every trial is kept.
+4. Rank all the trials, mainly by the kernel's LDS cycles (`search.Rank`). Take the best without
+   regressions, unless a trade-off gives the hot loop a score 1.5 times better (`choose`).
 5. Analyse, build and prove that trial. If it fails, take the next (`choose`, `regressions`).
 
 `describe` then turns the result into a `Tuning`.
@@ -66,7 +67,7 @@ def tune_module(module: ModuleOp, request: Request, progress: Progress | None = 
         evaluator = KernelEvaluator(space, _faults_by_class(space, report))  # 2. List candidates.
         checker = _checker(evaluator, ttgir, report, request)
         outcome = _search(evaluator, checker, request, pool, show)  # 3. Price trials.
-        lists = shortlists(evaluator, checker.policy)  # 4. Sort them.
+        lists = shortlists(evaluator, checker.policy)  # 4. Rank them.
         tuned = choose(lists, checker)  # 5. Take the best that passes.
         show(90)
         tuning = describe(tuned, evaluator, checker, outcome, request)
@@ -122,10 +123,18 @@ def _checker(evaluator: KernelEvaluator, ttgir: str, report: Report, request: Re
     """Return a checker that compares trials with the input, whose text and report are given."""
     space, trial = evaluator.space, evaluator.original
     kernel, target = space.kernel, space.target
-    bounds = KernelChecks(kernel, request.facts).bounds
+    checks = KernelChecks(kernel, request.facts)
     most_vgprs = vgpr_budget(kernel.warps, target, report.registers.waves_per_eu)
     policy = Policy(
-        Baseline(trial, bounds, report.registers, kernel.warps, target, most_vgprs),
+        Baseline(
+            trial,
+            checks.bounds,
+            checks.hot_loop,
+            report.registers,
+            kernel.warps,
+            target,
+            most_vgprs,
+        ),
         target.lds_bytes if request.max_lds is None else min(request.max_lds, target.lds_bytes),
         _choices(space, request),
         # A barrier inside a stage would put the halves of a warp pipeline out of step.

@@ -47,6 +47,10 @@ class Version:
     """For each op of the report's module, the op of the input that it came from."""
     build_error: str | None = None
 
+    @property
+    def is_built(self) -> bool:
+        return self.report.registers.source == "build"
+
     @cached_property
     def rows(self) -> dict[Operation, AccessRow]:
         """The report's accesses, keyed by the ops of the input."""
