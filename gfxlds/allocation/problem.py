@@ -27,7 +27,11 @@ class Buffer:
     end: int
     alignment_bytes: int = 16
     siblings: int = 1
-    """The number of pieces of `size_bytes`. No two may touch the same physical partition."""
+    """The number of separately placed pieces in the buffer, each `size_bytes` long.
+
+    It is above 1 only for a partitioned buffer. No two of the pieces may touch the same physical
+    partition.
+    """
     strand: ConcurrentRegion | None = None
     """The concurrent region that the buffer belongs to, if any.
 
@@ -37,11 +41,17 @@ class Buffer:
 
 
 Placement = tuple[tuple[int, ...], ...]
-"""The allocator's result: for each buffer, the byte offset of each of its siblings."""
+"""The allocator's result: for each buffer, the byte offset of each of its pieces.
+
+A partitioned buffer has one piece (sibling) for each logical partition. Any other buffer has one.
+"""
 
 
 class Piece(NamedTuple):
-    """One sibling of one buffer, both given by index. Each piece gets its own offset."""
+    """A part of a buffer that gets its own offset: a partition's share, or the whole buffer.
+
+    `buffer` indexes the problem's buffers, and `sibling` numbers the parts of that buffer.
+    """
 
     buffer: int
     sibling: int
@@ -58,7 +68,7 @@ class Problem:
     partition_bytes: int
 
     def pieces(self) -> list[Piece]:
-        """Return every sibling of every buffer, largest first."""
+        """Return the separately placed pieces of all the buffers, largest first."""
         buffers = self.buffers
         order = sorted(range(len(buffers)), key=lambda index: -buffers[index].size_bytes)
         return [Piece(index, k) for index in order for k in range(buffers[index].siblings)]
@@ -108,9 +118,10 @@ def lower_bound_bytes(problem: Problem) -> int:
 
 
 def _bound_above(problem: Problem, boundary: int) -> int:
-    """Return a lower bound from the bytes that must lie above partition boundary `boundary`.
+    """Return a lower bound on LDS size from the bytes that must lie above a given address.
 
-    Only a few siblings of a buffer can start below the boundary, so the rest stack up above it.
+    The address is the start of physical partition number `boundary`. The pieces of a partitioned
+    buffer need different partitions, so only a few can start below it, and the rest must lie above.
     """
     floor_bytes = boundary * problem.partition_bytes
 

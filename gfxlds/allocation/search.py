@@ -15,14 +15,17 @@ from gfxlds.allocation.bitsets import InterferenceGraph, members
 from gfxlds.allocation.problem import Placement, Problem, align_up, lower_bound_bytes
 
 _MAX_PIECES = 1000
-"""The largest problem that is searched. Beyond it, even one order can exceed the work budget."""
+"""The most buffer pieces for which the search is attempted.
+
+With more, placing them just once can exceed the work budget.
+"""
 
 # Checked with tools/bench_allocation.py. Work counts the pairs of pieces that are compared.
 _WORK = 2_500_000
 _WORK_PER_PIECE = 6
 _RESTARTS = 4
 _TEMPERATURE = 0.02
-"""The initial temperature of the annealing, as a fraction of the placement's height."""
+"""The initial temperature of the annealing, as a fraction of the LDS bytes in use."""
 
 
 def tighten(problem: Problem, incumbent: Placement) -> Placement:
@@ -53,9 +56,9 @@ def tighten(problem: Problem, incumbent: Placement) -> Placement:
 def _anneal(
     packer: _Packer, order: list[int], steps: int, bound_bytes: int, generator: random.Random
 ) -> tuple[int, list[int]]:
-    """Anneal from `order`, and return the lowest height seen with its pieces' offsets.
+    """Run simulated annealing from `order`, and return the least LDS size with its offsets.
 
-    Each step moves one piece to another position in the order.
+    Each step moves one piece to another position in the order in which the pieces are placed.
     """
     tops = packer.pack(order, [0] * len(order), 0, math.inf) or []
     height = max(tops)

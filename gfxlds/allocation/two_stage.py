@@ -1,8 +1,9 @@
 """Triton's allocator: fill free slots from the bottom, then lift the pieces that conflict.
 
 It descends from Gergov's "Algorithms for Compile-Time Memory Optimization" (SODA 1999), and adds
-the rule that siblings lie in different physical partitions. Every tie is broken as Triton 3.9.0
-breaks it, because the aim is to predict Triton's offsets. `search` looks for better ones.
+the rule that the pieces of one partitioned buffer (siblings) lie in different physical partitions.
+Every tie is broken as Triton 3.9.0 breaks it, because the aim is to predict Triton's offsets.
+`search` looks for better ones.
 """
 
 from __future__ import annotations
@@ -47,7 +48,10 @@ class PlacementStep:
     piece: Piece | None = None
     slot: FreeSlot | None = None
     open_slots: tuple[FreeSlot, ...] = ()
-    """The slots that remain after a step of stage 1, in the order in which they are tried."""
+    """The free slots that remain after this step, in the order in which they are tried.
+
+    It is empty for a `lift` step.
+    """
     clashes: tuple[Piece, ...] = ()
     """The pieces that a lifted piece conflicted with."""
 
@@ -147,7 +151,11 @@ class _Placer:
                 self.steps.append(PlacementStep(action, offset, piece, slot, slots.in_order()))
 
     def occupy(self, slot: FreeSlot, piece: int, slots: _OpenSlots) -> None:
-        """Put a piece in a slot, and open new slots above it, before it and after it."""
+        """Place a piece in a free slot, and add what is left of the slot to `slots`.
+
+        That is the space above the piece, and the same offset before and after the piece's
+        lifetime.
+        """
         buffer = self.buffers[piece]
         self.offsets[piece] = align_up(slot.offset_bytes, buffer.alignment_bytes)
         self.unplaced ^= 1 << piece
@@ -160,12 +168,12 @@ class _Placer:
             slots.open(slot._replace(start=buffer.start))
 
     def avoids_siblings(self, piece: int, slot: FreeSlot) -> bool:
-        """Return whether a piece in this slot would share no partition with its siblings."""
+        """Return whether a piece in this slot shares no partition with the rest of its buffer."""
         offset = align_up(slot.offset_bytes, self.buffers[piece].alignment_bytes)
         return not self.conflicting_siblings(piece, offset)
 
     def above_siblings(self, piece: int) -> int:
-        """Return the lowest partition boundary above all of a piece's placed siblings."""
+        """Return the lowest partition boundary above the placed pieces of this piece's buffer."""
         return max(map(self.next_boundary, self.placed_siblings(piece)))
 
     def find_conflicts(self, moved: int) -> dict[int, int]:
@@ -187,10 +195,11 @@ class _Placer:
         return {piece: others for piece, others in sorted(by_piece.items()) if others}
 
     def lift(self, conflicts: dict[int, int]) -> int:
-        """Run one round of stage 2, and return the bitset of the pieces that it moved.
+        """Move conflicting pieces upwards once, and return the bitset of those that moved.
 
-        Triton colours the conflict graph first-fit, and moves every piece whose colour is not 0. So
-        only colour 0 needs to be computed.
+        This is one round of the allocator's second stage. Triton colours the conflict graph
+        first-fit, and moves every piece whose colour is not 0. So only colour 0 needs to be
+        computed.
         """
         staying = moved = 0
         for piece, others in conflicts.items():
@@ -218,7 +227,10 @@ class _Placer:
         return [other for other in siblings if other != piece and not self.unplaced >> other & 1]
 
     def conflicting_siblings(self, piece: int, offset_bytes: int) -> int:
-        """Return the bitset of placed siblings that would share a partition with the piece."""
+        """Return the placed pieces of the same buffer that would share a partition with `piece`.
+
+        `piece` is taken to start at `offset_bytes`. The result is a bitset.
+        """
         if self.buffers[piece].siblings == 1:
             return 0
         ours = self.partitions(piece, offset_bytes)

@@ -19,7 +19,7 @@ class InvalidPlacement(Exception):
 
 
 class _Extent(NamedTuple):
-    """The byte range `[low, high)` of one sibling, with its buffer's number and name."""
+    """The byte range `[low, high)` of one piece of a buffer, with the buffer's index and name."""
 
     low: int
     high: int
@@ -48,7 +48,7 @@ def validate(problem: Problem, placement: Placement) -> None:
 
 
 def _check_buffer(buffer: Buffer, extents: list[_Extent], partition_bytes: int) -> None:
-    """Check that a buffer's siblings are aligned and lie in different partitions."""
+    """Check that a buffer's pieces are aligned and lie in different physical partitions."""
     for extent in extents:
         if extent.low < 0 or extent.low % buffer.alignment_bytes:
             raise InvalidPlacement(f"{extent} is not aligned to {buffer.alignment_bytes} B in LDS")

@@ -52,7 +52,10 @@ class LdsKernel:
 
     @cached_property
     def all_lds_ops(self) -> list[Operation]:
-        """All ops with effects on LDS. Triton's wait counts include the unreachable ones."""
+        """All ops with effects on LDS, even unreachable ones.
+
+        Triton includes unreachable copies when it computes the count of a wait.
+        """
         return [op for op in ops_in_order(self.module) if effects_of(type(op))]
 
     @property
@@ -73,7 +76,10 @@ class LdsKernel:
 
     @cached_property
     def priced(self) -> dict[Operation, PricedOp]:
-        """The ops that have modelled cycles, in program order. Selection must have run."""
+        """The modelled cost of each op that has one, in program order.
+
+        Instruction selection must have run.
+        """
         priced: dict[Operation, PricedOp] = {}
         for op in self.lds_ops:
             if events := [event for event in self.events_of(op) if event.costs]:
@@ -93,7 +99,7 @@ class LdsKernel:
 
     @cached_property
     def unknown_users(self) -> list[Operation]:
-        """The ops that may use LDS in ways that no event describes."""
+        """The unrecognised ops and calls to external functions that may use LDS."""
         return [op for op in self.ops if _is_unknown_user(op)]
 
     @cached_property
@@ -114,7 +120,10 @@ class LdsKernel:
         return self._loops.around(op)
 
     def loop_of(self, op: Operation) -> Loop | None:
-        """Return the innermost loop around `op`, or else around its function's only call."""
+        """Return the innermost loop around `op`, looking into the caller if need be.
+
+        The caller is searched only if the op's function has exactly one call.
+        """
         if loop := self.own_loop_of(op):
             return loop
         function = enclosing_function(op)
@@ -129,7 +138,10 @@ class LdsKernel:
         return (self._calls[function] if function else 1) * (loop.weight if loop else 1)
 
     def weighted_cycles(self, op: Operation, cycles: Sequence[int]) -> int:
-        """Return the mean of an op's cycles at its locations, times how often it runs."""
+        """Return an op's total cycles in one program: the mean of `cycles` times its run count.
+
+        `cycles` has one entry for each buffer and ring slot that the op may access.
+        """
         return self.executions(op) * sum(cycles) // len(cycles) if cycles else 0
 
 

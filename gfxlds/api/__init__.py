@@ -74,12 +74,13 @@ def analyze(
     compute_cycles: int | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Report who owns the LDS, what each access becomes, and what it costs.
+    """Return a report of a kernel's LDS buffers, and each access's instructions and cost.
 
-    `overrides` gives aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
-    `build` asks Triton for the VGPRs. `streaming` says that no global byte is reused, and
-    `compute_cycles` how long an iteration works while its tiles are fetched. `options` are those
-    of Triton's compiler, such as `waves_per_eu`, where the source does not tell them.
+    `overrides` gives layout aliases new values, as in `{"#shared": "#ttg.padded_shared<...>"}`.
+    `build` compiles the kernel with Triton to get its VGPR count. `streaming` says that no global
+    byte is reused. `compute_cycles` is how long one loop iteration computes while its tiles are
+    fetched. `options` gives Triton's compiler options, such as `waves_per_eu`, if the source does
+    not record them.
     """
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
@@ -107,7 +108,10 @@ def analyze(
 def explain(
     source: Source, line: int, optimize: bool = False, *, transposed_loads: bool = True
 ) -> Explanation:
-    """Derive the access on a line of the dump, or else of the kernel's source, and offer fixes."""
+    """Explain how the LDS access on a line gets its instructions, and suggest fixes.
+
+    `line` is looked up in the TTGIR first, and then in the kernel's Python source.
+    """
     from gfxlds.advice.explain import explain_line
 
     line = _whole_number(line, "line must be a line number")
@@ -157,8 +161,9 @@ def tune(
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
     `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
-    `keep_arguments`, a host's descriptor keeps its layout. Triton builds the best candidates if
-    it is installed, or as `build` says, with its compiler `options`.
+    `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. `build` says
+    whether to check the best candidates by compiling them with Triton, using its compiler
+    `options`. By default they are checked if Triton is installed.
     """
     from gfxlds.advice.tuning.editing.launch import recorded_launch
     from gfxlds.advice.tuning.tuner import Request, tune_module
@@ -202,9 +207,10 @@ def run(
     progress: bool | Callable[[int, int], None] | None = None,
     inline_asm: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Totals:
-    """Run the lowered kernel on the CPU. Arrays and tensors are written in place, unless it faults.
+    """Run the lowered kernel on the CPU.
 
-    `inline_asm` gives a Python function for each piece of assembly, by a part of its text.
+    Arrays and tensors in `args` are written in place, unless the kernel faults. `inline_asm` maps a
+    substring of each piece of inline assembly to a Python function that stands in for it.
     """
     from gfxlds.execution.runtime import STEP_LIMIT
     from gfxlds.interop.launches import given_arguments
@@ -239,7 +245,10 @@ def apply_passes(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, 
 def _built_registers(
     source: Source, kernel: LdsKernel, earlier: EarlierBuild, build: bool
 ) -> tuple[Registers | None, str | None]:
-    """Return the registers of Triton's build, or else why the build at hand does not count."""
+    """Return the register counts of Triton's build, if any, and why a build was rejected.
+
+    The reason is None unless the assembly beside the TTGIR file is out of date.
+    """
     registers = earlier.registers(kernel.module, kernel.warps)
     if build and not (registers and earlier.is_certain):
         from gfxlds.interop import building

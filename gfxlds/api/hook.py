@@ -29,15 +29,19 @@ from gfxlds.support.escapes import one_line
 from gfxlds.target import find_target
 
 _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
-"""Fields of a kernel's metadata, which Triton caches with it: the gain, or what went wrong."""
+"""The keys under which a kernel's metadata says what tuning gained, or why it failed.
+
+Triton caches the metadata with the kernel.
+"""
 _lock = Lock()
 _enabled: list[_Hooks] = []
 
 
 def enable(tune: bool = False) -> None:
-    """Warn of each kernel's findings as Triton compiles it. `tune` compiles it with better layouts.
+    """Analyse each kernel that Triton compiles, and issue the findings as Python warnings.
 
-    A kernel on which gfxlds fails is compiled as it was.
+    With `tune`, each kernel is also compiled with better layouts. If gfxlds fails on a kernel,
+    Triton compiles it unchanged.
     """
     triton = import_triton()
     with _lock:
@@ -66,7 +70,10 @@ def _warn_of_version(version: str) -> None:
 
 
 class _Hooks:
-    """The stage hook and the listener that `enable` gives Triton. Each calls the one before it."""
+    """The compile-stage hook and the compilation listener that `enable` installs in Triton.
+
+    Each also calls the hook that it replaced, if there was one.
+    """
 
     def __init__(self, knobs: Any, tunes: bool) -> None:
         self._knobs, self._tunes, self._is_on = knobs, tunes, True
@@ -77,9 +84,10 @@ class _Hooks:
         knobs.compilation.listener = self.listen
 
     def remove(self) -> None:
-        """Restore Triton's earlier hooks.
+        """Restore the hooks that Triton had before `enable`.
 
-        A hook that was set since stays. If it calls ours, they only pass the call on.
+        If other code has replaced one of ours since, its hook stays. Should that hook call ours,
+        ours only forwards the call to the hook that it replaced.
         """
         self._is_on = self._tunes = False
         if self._knobs.runtime.add_stages_inspection_hook == self.inspect_stages:
@@ -88,9 +96,10 @@ class _Hooks:
             self._knobs.compilation.listener = self._earlier_listener
 
     def inspect_stages(self, *args: Any) -> Any:
-        """Wrap the TTGIR stage of a compile.
+        """Wrap Triton's TTGIR stage, so that gfxlds can check or tune the module that it makes.
 
-        With no arguments, Triton is asking for the hook's part in the keys of its two caches.
+        Triton also calls this with no arguments, to get strings to add to the keys of its two
+        kernel caches.
         """
         earlier = self._earlier_stages(*args) if self._earlier_stages else None
         if all(arg is None for arg in args):

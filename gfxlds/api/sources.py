@@ -27,15 +27,18 @@ class CompiledKernel(Protocol):
 
 @dataclass(frozen=True)
 class Dump:
-    """TTGIR text, the name that diagnostics give it, and new values for some of its aliases."""
+    """TTGIR text, with the file name for diagnostics and any overrides of its layout aliases."""
 
     text: str
     filename: str
     overrides: Mapping[str, str] = field(default_factory=dict[str, str])
     build: EarlierBuild | None = None
-    """Triton's build of the text. If None, it is sought beside the file."""
+    """The results and options of an earlier compilation of this text by Triton.
+
+    If None, they are looked for in the files beside `filename`.
+    """
     arguments: Mapping[str, str] | None = None
-    """The text of each `--arg`, if gfxlds compiled the kernel itself."""
+    """The command line's `--arg` values, if gfxlds compiled the kernel from Python itself."""
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
@@ -90,7 +93,10 @@ def earlier_build(source: Source) -> EarlierBuild:
 
 
 def options_for_version(source: Source, original: Source) -> Mapping[str, Any]:
-    """Return a kernel's compiler options, or those of its original if it has none on record."""
+    """Return the Triton compiler options recorded for `source`, an edited copy of `original`.
+
+    If it has none, return those of `original`.
+    """
     return earlier_build(source).options or earlier_build(original).options
 
 

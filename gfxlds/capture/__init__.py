@@ -1,7 +1,9 @@
-"""Runs an unmodified program as if the chip were there, and saves the kernels that it compiles.
+"""Runs an unmodified program without a GPU, and saves the kernels that it compiles.
 
-The program gets a Python of its own (`program`), in which `startup/sitecustomize.py` waits for
-imports. `session` then becomes Triton's driver, and `torch_cuda` answers for torch. Each kernel is
-compiled and saved at once (`compiling`, `saving`), and whatever else happens goes into a `journal`
-on disk. So nothing is lost however the program ends, and the Pythons that it starts take part too.
+`program` starts it in a child process. There `startup/sitecustomize.py` patches Triton and torch as
+they are imported: `session` becomes Triton's driver, and `torch_cuda` makes torch report a GPU.
+
+Each kernel is saved as soon as it is compiled (`compiling`, `saving`), and other events are written
+to disk as they happen (`journal`), so a crash loses nothing. Any Python process that the program
+starts is captured too.
 """

@@ -26,9 +26,9 @@ def is_trial() -> bool:
 
 
 def results_matter() -> bool:
-    """Return whether a launch must execute.
+    """Return whether the current kernel launch must be executed for its results.
 
-    One that an autotuner or `perf_report` only times need not.
+    A launch that the autotuner or `perf_report` makes only to time it can be skipped.
     """
     return not is_trial() and not _within.get() >= {"report", "bench"}
 
@@ -50,7 +50,10 @@ def do_bench(
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
 ) -> float | list[float]:
-    """Call a function once, and return NaN for every time, so that none can pass for the chip's."""
+    """Stand in for `triton.testing.do_bench`: call `fn` once, and return NaN timings.
+
+    NaN cannot be mistaken for a time measured on a GPU.
+    """
     with _inside("bench"):
         fn()
     if quantiles is not None:
@@ -74,7 +77,10 @@ def set_up(triton: Any, settings: Settings) -> None:
         self: Any, show_plots: bool = False, print_data: bool = False, save_path: str = "",
         *args: Any, **keywords: Any,
     ) -> Any:  # fmt: skip
-        """Run a `perf_report` without saving it, so that NaNs replace no measured table."""
+        """Run a `perf_report` benchmark, but neither plot nor save its results.
+
+        Its timings are NaN here, and must not overwrite a table measured on a GPU.
+        """
         with _inside("report"):
             return report(self, False, print_data, "", *args, **keywords)
 
@@ -92,7 +98,10 @@ def set_up(triton: Any, settings: Settings) -> None:
         return [trials.place_of(config, args, keywords)] * 3
 
     def skip_disk_cache(self: Any, key: Any, configs: Any, benchmark: Callable[[], None]) -> bool:
-        """Rank the configs afresh. A ranking is no measurement, so it is not stored."""
+        """Rank the configs without reading or writing the autotuner's disk cache.
+
+        That cache is for measured times, and the ranking is only modelled.
+        """
         benchmark()
         return False
 
@@ -121,7 +130,10 @@ class _Rank(float):
 
 
 class _Trials:
-    """The configs that an autotuner compares for one key, which are ranked together."""
+    """The configs that Triton's autotuner compares for one value of its tuning key.
+
+    They are all compiled and ranked when the autotuner first asks to time one.
+    """
 
     def __init__(
         self, tuner: Any, configs: Sequence[Any], settings: Settings, trial: Callable[..., Any]
@@ -131,7 +143,7 @@ class _Trials:
         self._places: list[float] = []
 
     def place_of(self, config: Any, args: Any, keywords: Any) -> float:
-        """Return a config's rank, which Triton takes for a time, or infinity if it fails."""
+        """Return a config's rank in place of a timing, or infinity if it cannot be launched."""
         if not self._places:
             self._rank(args, keywords)
         return self._places[self.configs.index(config)]
@@ -186,7 +198,11 @@ def _label(config: Any) -> str:
 
 
 class Ranking(NamedTuple):
-    """The configs' indices from best to worst, and each config's score for one `unit` of work."""
+    """An autotuner's configs, ranked by the modelled cost of each kernel's hot loop.
+
+    `order` has their indices, best first. `scores` has each config's cost per `unit` of work, such
+    as a million multiply-adds.
+    """
 
     order: list[int]
     unit: str
@@ -194,7 +210,10 @@ class Ranking(NamedTuple):
 
 
 def _multiply_adds(report: Report) -> float:
-    """Return the hot loop's multiply-adds, in millions. Work that warps repeat counts once."""
+    """Return the multiply-adds in one iteration of the hot loop, in millions.
+
+    A product that several warps compute redundantly is counted once.
+    """
     lines = {row.line for row in report.dots if row.loop_line == _hot_line(report)}
     per_warp = sum(
         work.count * prod(work.shape) / work.copies
@@ -216,11 +235,14 @@ _WORK: dict[str, Callable[[Report], float]] = {
 
 
 def rank(reports: Sequence[Report | None]) -> Ranking:
-    """Order configs: those that fit first, then those that do not spill, then by the hot loop's
-    score.
+    """Rank an autotuner's configs, given the report on each one's kernel.
 
-    An iteration of a larger block does more, so the score is divided by the first kind of work that
-    they all do. None stands for a config that has no report.
+    Kernels that fit in LDS come first, then those without errors, then those that do not spill.
+    Ties go to the lowest score (the hot loop's modelled cycles). A config whose report is None
+    comes last.
+
+    A larger block does more in an iteration, so scores are compared per unit of work. The unit is
+    the first in `_WORK` that is nonzero for every hot loop.
     """
     looping = [report for report in reports if report and report.hot_loop]
     shared = (name for name, work in _WORK.items() if looping and all(map(work, looping)))

@@ -24,7 +24,10 @@ def with_launch_site(diagnostic: Diagnostic) -> Diagnostic:
 
 
 def is_awaited(error: BaseException) -> bool:
-    """Return whether the program is ready to catch an error, perhaps to try a smaller block."""
+    """Return whether a `try` or `with` on the program's call stack may catch `error`.
+
+    A program may do so on purpose, for example to retry with a smaller block size.
+    """
     names = {kind.__name__ for kind in type(error).__mro__}
     return any(
         line in lines and caught & names
@@ -42,7 +45,11 @@ def _frames() -> Iterator[tuple[FrameType, int]]:
 
 @lru_cache(maxsize=256)
 def _guards(file: str) -> list[tuple[range, set[str]]]:
-    """Return the lines under each `try` and `with` of a file, and the names that it may catch."""
+    """Return the lines of each `try` or `with` body in a file, and the names it may catch.
+
+    The names are all the identifiers in its `except` types or its `with` items, as in
+    `pytest.raises(OutOfResources)`.
+    """
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):

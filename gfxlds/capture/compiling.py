@@ -29,7 +29,7 @@ class Compiler:
         self.kernels: dict[str, Any] = {}
         """The compiled kernels, by Triton's hash."""
         self.refusals: dict[BaseException, Diagnostic] = {}
-        """The errors with which Triton has refused kernels."""
+        """The diagnostic for each exception that Triton raised on rejecting a kernel."""
         self.lock = RLock()
         """Held while compiling or executing, since a fork must not copy half-done work."""
         self._errors: dict[str, BaseException] = {}
@@ -117,7 +117,10 @@ def _has_hooks() -> bool:
 
 
 def _prepared_backend(target: Any) -> Any:
-    """Return Triton's backend, after the work that it does once and that each fork would repeat."""
+    """Return Triton's backend for `target`, with its imports and hashes already cached.
+
+    Otherwise every forked compilation would repeat that work.
+    """
     import_module("triton.runtime.cache").triton_key()
     import_module("triton.compiler.code_generator")
     backend = import_module("triton.compiler").make_backend(target)

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Saved:
-    """A kernel's files are in the output folder."""
+    """The event that a kernel's files have been written to the output folder."""
 
     key: str
     """Triton's hash of the kernel."""
@@ -32,11 +32,11 @@ class Saved:
 
 @dataclass(frozen=True)
 class Failure:
-    """Triton refused a kernel, or a launch failed."""
+    """The event that Triton rejected a kernel, or that saving or launching one failed."""
 
     diagnostic: Diagnostic
     key: str | None = None
-    """The kernel in whose TTGIR the diagnostic lies."""
+    """Triton's hash of the kernel, if the diagnostic points at a line of its TTGIR."""
     is_fatal: bool = False
     """Whether the capture fails, even if the program catches the error."""
     is_unsupported: bool = False
@@ -45,26 +45,29 @@ class Failure:
 
 @dataclass(frozen=True)
 class Autotuned:
-    """An autotuner's configs were ranked."""
+    """The event that the configs of an autotuned kernel were ranked."""
 
     name: str
     configs: tuple[tuple[str, str | None], ...]
-    """Each config's text and its kernel's key, the best first. One that failed has no key."""
+    """The settings of each config as text, with Triton's hash of its kernel, best first.
+
+    The hash is None if the config did not compile.
+    """
     unit: str
     scores: tuple[float | None, ...]
-    """Each config's score for one `unit` of work."""
+    """The modelled cycles of each config's hot loop, per `unit` of work."""
 
 
 @dataclass(frozen=True)
 class Ran:
-    """A kernel was executed to its end for the first time."""
+    """The event that a kernel ran to completion on the CPU for the first time."""
 
     key: str
 
 
 @dataclass(frozen=True)
 class Raised:
-    """An exception ended a Python, or failed a test."""
+    """The event that an exception ended a captured process, or made a test fail."""
 
     is_assertion: bool
 
@@ -74,22 +77,28 @@ Event = Saved | Failure | Autotuned | Ran | Raised
 
 @dataclass(frozen=True)
 class Settings:
-    """How the program's Pythons are to treat its kernels."""
+    """The options of a capture, which every Python process of the program receives."""
 
     folder: str
-    """A private folder, for the events and for Triton's cache."""
+    """A temporary folder that holds the recorded events and Triton's cache."""
     target: str
     run: bool = True
     drafts: str | None = None
-    """A private folder inside the output folder. None if kernels are not saved."""
+    """A temporary folder in the output folder, where a kernel's files are first written.
+
+    It is None if kernels are not to be saved.
+    """
     allows_overreads: bool = False
     step_limit: int | None = None
     inline_asm: str | None = None
-    """A Python file whose `INLINE_ASM` is what `gfxlds.run` takes."""
+    """The path of a Python file that emulates the kernels' inline assembly.
+
+    Its global `INLINE_ASM` has the form of the `inline_asm` argument of `gfxlds.run`.
+    """
     prefix: str = sys.prefix
 
     def environment(self) -> dict[str, str]:
-        """Return the environment variables that make a Python take part in the capture."""
+        """Return the environment variables under which a Python process is captured."""
         paths = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
         return {
             "TRITON_DEFAULT_FP_FUSION": "1",  # Triton's default, which it warns of unless stated
@@ -107,12 +116,15 @@ class Settings:
 
     @property
     def slow_marker(self) -> Path:
-        """A file that appears once executing the kernels has taken long."""
+        """The file that the program creates to signal that its kernels are slow to execute."""
         return Path(self.folder, "slow")
 
     @contextmanager
     def watching_for_slowness(self, when_slow: Callable[[], None]) -> Generator[None]:
-        """Call `when_slow` once, from a thread, if the slow marker appears during the block."""
+        """Call `when_slow` once if the program signals that its kernels are slow to execute.
+
+        A thread polls for the file `slow_marker` until the `with` block ends.
+        """
         is_over = threading.Event()
 
         def watch() -> None:

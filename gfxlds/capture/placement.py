@@ -1,7 +1,7 @@
-"""Keeps torch's tensors on the CPU, while they report the GPU if the program put them there.
+"""Keeps all torch tensors on the CPU, but lets those sent to the GPU claim to be there.
 
-Libraries test `is_cuda` to choose between a kernel and its reference. So each storage remembers its
-device, and a result takes the device of its operands.
+Libraries test `is_cuda` to choose between a kernel and a reference implementation. So each storage
+remembers the device that the program asked for, and a result takes the device of its operands.
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ from typing import Any
 
 _MARK = "_gfxlds_is_on_gpu"
 _PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"})
-"""The matrix products, which a GPU sums in 32 bits. That is also far quicker on a CPU."""
+"""The names of torch's matrix products, which are computed in 32 bits for 16-bit inputs.
+
+A GPU accumulates in 32 bits too, and on a CPU it is far quicker.
+"""
 _REENTERED = frozenset({"backward", "grad"})
 
 
@@ -25,7 +28,7 @@ def is_torchs(frame: FrameType | None) -> bool:
 
 
 def set_up(torch: Any) -> None:
-    """Route every torch function, in every thread, through a `_Placer`."""
+    """Intercept every torch call, in every thread, to run it on the CPU and track devices."""
     placer = _Placer(torch)
 
     class Mode(torch.overrides.TorchFunctionMode):
@@ -80,7 +83,10 @@ class _Placer:
         }
 
     def call(self, func: Any, call: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        """Run the torch function `func` by calling `call`, and mark the device of its results."""
+        """Run a torch function on the CPU, and record which device its results claim to be on.
+
+        `func` identifies the function, and `call` is the callable that runs it.
+        """
         if func in self._on_gpu:
             caller = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
             is_pretended = not is_torchs(caller) and self._is_on_gpu(args[0])
@@ -123,9 +129,10 @@ class _Placer:
         return self._moved(tensor, is_on_gpu, tensor.to(*args, **kwargs))
 
     def _moved(self, tensor: Any, is_on_gpu: bool, converted: Any) -> Any:
-        """Mark a converted tensor with its device.
+        """Return `converted`, made from `tensor`, after recording the device that it claims.
 
-        A move between devices copies, so that a kernel's stores leave the host's tensor alone.
+        If the device changes, the result is a copy, so that a kernel's stores leave the host's
+        tensor alone.
         """
         if converted is tensor and self._is_on_gpu(tensor) != is_on_gpu:
             converted = tensor.clone()
@@ -136,10 +143,10 @@ class _Placer:
         return isinstance(device, int) or str(device).partition(":")[0] == "cuda"
 
     def _is_on_gpu(self, tensor: Any) -> bool:
-        """Return whether the program takes a tensor to be on the GPU.
+        """Return whether the program believes that a tensor is on the GPU.
 
-        A tensor with no mark was made inside torch. It is a gradient, unless its memory is numpy's
-        or a file's.
+        A tensor with no recorded device was made inside torch. It is assumed to be a gradient on
+        the GPU, unless its memory belongs to numpy or to a file.
         """
         if (storage := self._storage(tensor)) is None:
             return False

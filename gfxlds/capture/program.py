@@ -1,4 +1,4 @@
-"""Runs a Python that takes part in a capture, and waits for it."""
+"""Runs the program to be captured in a child Python process, and waits for it to end."""
 
 from __future__ import annotations
 
@@ -45,7 +45,10 @@ def run_program(
 
 @contextmanager
 def _forwarding_sigterm(child: subprocess.Popen[bytes]) -> Generator[None]:
-    """Let a time limit's SIGTERM end the program, so that its kernels are still reported."""
+    """Forward SIGTERM, such as from `timeout`, to the child during the `with` block.
+
+    This process then survives to report the kernels that were captured so far.
+    """
     with ExitStack() as stack:
         if current_thread() is main_thread():
             before = signal.signal(signal.SIGTERM, lambda *_: child.terminate())

@@ -1,4 +1,8 @@
-"""Records why tests fail in the captured program, since `--no-run` excuses only assertions."""
+"""Records whether each test that fails in the captured program failed an assertion.
+
+Under `--no-run` kernels compute nothing, so failed assertions are expected. Any other exception
+still makes `gfxlds capture` fail.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from gfxlds.capture.journal import Raised, settings
 
 
 def set_up(runner: Any) -> None:
-    """Listen to a freshly imported `pytest` or `unittest`."""
+    """Patch a freshly imported `pytest` or `unittest` to record each test failure."""
     if runner.__name__ == "pytest":
         _register_plugin(runner)
     else:
@@ -37,7 +41,10 @@ def _register_plugin(pytest: Any) -> None:
 
 
 def _recording(add_outcome: Callable[..., None]) -> Callable[..., None]:
-    """Wrap a method of `TestResult` whose last argument is an `exc_info`, or None for a pass."""
+    """Wrap a method of `unittest.TestResult` so that it records each failure as an event.
+
+    The method's last argument must be an `exc_info` tuple, or None if the test passed.
+    """
 
     @wraps(add_outcome)
     def recording(*args: Any) -> None:

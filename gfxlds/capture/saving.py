@@ -27,7 +27,10 @@ from gfxlds.target import target_named
 
 _SCHEMA = 1
 _SUFFIXES = (".ttir", ".amdgcn", ".json", ".ttgir")
-"""In the order in which they appear, so that a NAME.ttgir is never without the others."""
+"""The suffixes of a kernel's files, in the order in which they are moved into place.
+
+NAME.ttgir comes last, so that it never exists without the others.
+"""
 _LONGEST_NAME = 120
 
 
@@ -38,11 +41,14 @@ class KernelInfo:
     name: str
     target: str
     source: str
-    """The file and line of its function."""
+    """The location of the kernel's Python function, as `file:line`."""
     constants: dict[str, object]
     options: dict[str, object]
     registers: dict[str, object] | None
-    """None if Triton could not lower the kernel."""
+    """The register usage that the kernel's assembly states.
+
+    It is None if Triton could not lower the kernel to assembly.
+    """
     triton_version: str
     sources: dict[str, str]
     """The digest of each Python file that the TTGIR's locations name."""
@@ -54,9 +60,10 @@ class KernelInfo:
 
 
 def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
-    """Write a kernel's files into the folder that holds `drafts`, and return their stem.
+    """Save a kernel's files in the output folder, and return their name without a suffix.
 
-    `stages` has the text of each file by its suffix. If one cannot be written, none appears.
+    `stages` has the text of each file by its suffix. The files are first written to `drafts`, a
+    subfolder of the output folder, so that if one cannot be written, none appears.
     """
     folder = drafts.parent
     drafts.mkdir(parents=True, exist_ok=True)
@@ -79,7 +86,7 @@ def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
 
 @contextmanager
 def _locked(folder: Path) -> Generator[None]:
-    """Keep other captures from choosing names in this folder."""
+    """Lock a folder, so that two concurrent captures cannot choose the same file name."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -89,7 +96,10 @@ def _locked(folder: Path) -> Generator[None]:
 
 
 def _superseded(folder: Path, new: Mapping[str, Any]) -> str | None:
-    """Return the stem of the earlier capture that a new one replaces, if there is one."""
+    """Return the base name of the saved files that a new kernel should overwrite, or None.
+
+    `new` is the content of the new kernel's NAME.json.
+    """
     outdated: list[str] = []
     files = folder.glob(f"{_base_stem(new['name'])}*.json")
     for file in sorted(files, key=lambda file: (len(file.name), file.name)):
@@ -106,7 +116,7 @@ def _superseded(folder: Path, new: Mapping[str, Any]) -> str | None:
 
 
 def _is_untouched(file: Path, description: Mapping[str, Any]) -> bool:
-    """Return whether a capture's files still have the names and the bytes that it gave them."""
+    """Return whether nobody has renamed or edited a kernel's files since they were saved."""
     if description.get("saved_as") != file.stem:
         return False
     digests = {suffix: description.get(field) for suffix, field in DIGEST_FIELDS.items()}
@@ -151,7 +161,11 @@ _ESCAPED_BYTE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
 def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) -> KernelInfo:
-    """Describe a kernel from the arguments of `triton.compile`, and the stages that it reached."""
+    """Return the metadata for a kernel's NAME.json.
+
+    It comes from the arguments of `triton.compile`, and from `stages`, the text that each compiler
+    stage produced.
+    """
     function = getattr(src, "fn", None)
     name = Path(src).stem if isinstance(src, str) else src.name
     place, chip = position_of_function(function), backend.target.arch
@@ -189,7 +203,10 @@ def _constants(src: Any) -> dict[str, Any]:
 
 
 def _changed_options(backend: Any, options: Any) -> dict[str, object]:
-    """Return the compiler options that differ from Triton's defaults, and the usual three."""
+    """Return the compiler options that differ from Triton's defaults.
+
+    `num_warps`, `num_stages` and `num_ctas` are always included.
+    """
     defaults = vars(backend.parse_options({}))
     given = vars(backend.parse_options(dict(options or {})))
     return {

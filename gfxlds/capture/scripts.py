@@ -44,10 +44,13 @@ def dump_script(
     run: bool = True,
     when_slow: Callable[[], None] = lambda: None,
 ) -> tuple[str, EarlierBuild, str]:
-    """Return a kernel's TTGIR, its build, and what the file and Triton printed.
+    """Compile a kernel in a Python file, and return its TTGIR, build and printed output.
 
-    Each argument is a type or an expression. Kernels that importing the file launches are executed
-    if `run` is true, since the file may go on to save their results.
+    The build holds Triton's options and assembly. The output is what the file and Triton printed.
+    `arguments` gives each parameter a type, such as `*fp16`, or a Python expression.
+
+    If importing the file launches kernels and `run` is true, they are executed, since the file may
+    go on to save their results.
     """
     target = target or DEFAULT_TARGET.name
     with workspace() as space:
@@ -94,7 +97,7 @@ def _compile(
 
 
 def _run(file: str, kernel: str | None) -> dict[str, Any]:
-    """Import the file, so that its `__main__` block stays idle, and return its globals."""
+    """Import the file without running its `__main__` block, and return its globals."""
     path = Path(os.path.abspath(file))
     if not path.is_file():
         raise _error(file, "there is no such Python file")
@@ -164,7 +167,10 @@ def _import_root(path: Path) -> Path:
 
 
 def _choose(namespace: Mapping[str, Any], name: str | None, file: str) -> Any:
-    """Return the kernel of this name, or else the file's one kernel that no other calls."""
+    """Return the kernel called `name` from a file's globals.
+
+    Without a name, return the only kernel that no other kernel in the file calls.
+    """
     kernels = {
         key: function for key, value in namespace.items() if (function := jit_function(value))
     }
@@ -194,7 +200,10 @@ def _evaluate(name: str, text: str, namespace: dict[str, Any], file: str) -> Any
 
 
 def _sample(name: str, text: str, namespace: dict[str, Any], file: str) -> Any:
-    """Evaluate a parameter's `--arg`: Python, in which a type such as `*fp16` needs no quotes."""
+    """Return the value of an `--arg` option, whose text is a Python expression or a type.
+
+    A type such as `*fp16` needs no quotes, even inside a tuple.
+    """
     if is_type(text) or text.startswith("*"):
         return text
     if text.lower() in ("true", "false"):

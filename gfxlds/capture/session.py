@@ -25,7 +25,7 @@ from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError
 from gfxlds.target import target_named
 
 _PATIENCE_SECONDS = 5
-"""How long launches may take in all before the user hears of `--no-run`."""
+"""The total time that kernels may execute before gfxlds suggests `--no-run`."""
 
 
 def set_up(triton: Any) -> None:
@@ -69,7 +69,11 @@ class Session(AbsentChip):
         return self.compiler.refusals.get(error)
 
     def load_binary(self, name: str, binary: bytes, *_: object) -> tuple[int, int, int, int, int]:
-        """Return the module, the function, its VGPRs and spills, and the most threads."""
+        """Pretend to load a kernel's binary, and return what Triton expects from a driver.
+
+        That is dummy module and function handles, the VGPR count, the spill count, and the most
+        threads that a workgroup may have.
+        """
         kernels = self.compiler.kernels.values()
         assembly = next((kernel.asm["amdgcn"] for kernel in kernels if kernel.kernel == binary), "")
         found = Registers.in_assembly(assembly, self.target)
@@ -130,7 +134,10 @@ class Session(AbsentChip):
 
     @contextmanager
     def _watching_the_clock(self) -> Generator[None]:
-        """Mark the capture as slow if this launch uses up the patience that is left."""
+        """Time a launch, and signal when all launches together exceed `_PATIENCE_SECONDS`.
+
+        The signal is a file, on which the parent process suggests `--no-run`.
+        """
         if self._seconds_running > _PATIENCE_SECONDS:
             yield
             return
@@ -148,9 +155,10 @@ class Session(AbsentChip):
 
 
 def _pin_cache(cache_knobs: Any, folder: str) -> None:
-    """Keep Triton in a private cache, whatever the program sets afterwards.
+    """Force Triton to use the cache in `folder`, whatever the program sets afterwards.
 
-    A real run would reuse what this one left in the user's cache, such as an autotuner's choice.
+    Otherwise a later run on a real GPU would reuse what the capture left in the user's cache, such
+    as an autotuner's choice.
     """
     cache_knobs.dir = folder  # this sets the environment variable too
 
@@ -162,7 +170,11 @@ def _pin_cache(cache_knobs: Any, folder: str) -> None:
 
 
 def _noting(launch_metadata: Callable[..., Any], session: Session) -> Callable[..., Any]:
-    """Wrap the call with which each launch begins, before Triton checks that the kernel fits."""
+    """Wrap `launch_metadata` to record the kernel being launched in `session.last_asked`.
+
+    Triton calls it before checking that the kernel fits, so a kernel that does not fit is recorded
+    too.
+    """
 
     @wraps(launch_metadata)
     def noting(compiled: Any, *args: Any) -> Any:
@@ -173,7 +185,11 @@ def _noting(launch_metadata: Callable[..., Any], session: Session) -> Callable[.
 
 
 def _surviving(run: Callable[..., Any], session: Session) -> Callable[..., Any]:
-    """Wrap `JITFunction.run`, so that under `--no-run` a refused kernel loses no later one."""
+    """Wrap `JITFunction.run` so that, under `--no-run`, a rejected kernel is skipped.
+
+    The failure is recorded and the program goes on, so its later kernels are still captured. If the
+    program or the autotuner would catch the error, it is raised as usual.
+    """
 
     @wraps(run)
     def surviving(*args: Any, **keywords: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Makes `torch.cuda` answer as ROCm's torch would with the chip there.
+"""Patches `torch.cuda` to behave like ROCm's torch on a machine that has the target GPU.
 
-`placement` has the tensors.
+Tensors that claim to be on that GPU are handled in `placement`.
 """
 
 from __future__ import annotations
@@ -20,7 +20,10 @@ from gfxlds.interop.driver import device_properties
 from gfxlds.target import Target, target_named
 
 _HIP_VERSION, _L2_BYTES = "7.0.0", 4 << 20
-"""Nominal: gfxlds models neither, but programs ask."""
+"""Placeholder values for programs that ask for the HIP version or the L2 cache's size.
+
+gfxlds models neither.
+"""
 _IDLE = """
     init synchronize set_device set_stream empty_cache ipc_collect reset_peak_memory_stats
     reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction
@@ -32,7 +35,10 @@ _ZERO = """
 
 
 class _Idle(ContextDecorator):
-    """A stream, an event or a device's scope that does nothing, since no work is asynchronous."""
+    """A no-op stand-in for a CUDA stream, event or device context.
+
+    Nothing needs to be synchronised, since no work is asynchronous.
+    """
 
     cuda_stream = stream_id = device_index = priority = 0
 
@@ -62,7 +68,10 @@ class _Idle(ContextDecorator):
 
 
 class _Graph(_Idle):
-    """A CUDA graph whose launches execute as it is captured, and which cannot be replayed."""
+    """A stand-in for `torch.cuda.CUDAGraph` that cannot be replayed.
+
+    Launches execute immediately instead of being recorded in the graph.
+    """
 
     def replay(self) -> None:
         if settings().run:
@@ -120,7 +129,7 @@ def _set_up_generators(torch: Any) -> None:
 
     class Generator(real, metaclass=Meta):
         _offset = 0
-        """Kernels that draw their own numbers keep their place in the stream here."""
+        """The position in the random stream, kept for kernels that generate their own numbers."""
 
         def __new__(cls, device: object = None) -> Any:
             return super().__new__(cls)
@@ -171,9 +180,9 @@ def _always(answer: object) -> Callable[..., Any]:
 
 
 def _for_program(real: Callable[..., Any], pretended: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a function that pretends to the program, but tells torch's own code the truth.
+    """Return a function that calls `real` if torch is the caller, and otherwise `pretended`.
 
-    So torch itself keeps to the CPU.
+    The program then sees a GPU, while torch's own code sees none and stays on the CPU.
     """
 
     @wraps(real)

@@ -309,7 +309,11 @@ def capture(parser: ArgumentParser) -> None:
 
 
 def parse_capture(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
-    """Parse the options of `capture`. `program` gets the words that would follow `python`."""
+    """Parse the options of `gfxlds capture`.
+
+    The result's `program` is the command line to pass to `python`: a script or `-m MODULE`, and its
+    arguments.
+    """
     # argparse would take a `--` from the program's arguments.
     ours, rest = (
         (argv[: argv.index("--")], argv[argv.index("--") :]) if "--" in argv else (argv, [])

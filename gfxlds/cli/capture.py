@@ -47,7 +47,7 @@ _HINTS = {
     ("step-limit", "past the step limit"): "if the loop does end, pass a higher --step-limit",
     ("cannot-run", "inline assembly"): "--inline-asm takes Python functions for assembly",
 }
-"""What to try next, by a fault's code and some words of its message."""
+"""Advice for a failed launch, keyed by the diagnostic's code and a part of its message."""
 
 
 def capture(options: Namespace) -> int:
@@ -119,7 +119,7 @@ def _check_folder(name: str) -> None:
 
 
 def _run(options: Namespace) -> tuple[int, list[Event]]:
-    """Return the program's exit status, and what happened in it."""
+    """Run the program, and return its exit status and the events that the capture recorded."""
     arguments = options.program if options.program[0] == "-m" else ["--", *options.program]
     with workspace(Path(options.output).absolute()) as space:
         settings = Settings(
@@ -142,7 +142,11 @@ def _in_saved_file(failure: Failure, files: Mapping[str, str]) -> Diagnostic:
 
 
 def _analyze(files: Sequence[str], options: Namespace) -> dict[str, Any]:
-    """Return each file's `Row`, or its JSON, or the diagnostic that says why it has neither."""
+    """Analyse each saved kernel, and return the results by file name.
+
+    A result is a table row, the report as a dictionary under `--json`, or a diagnostic if the
+    analysis failed.
+    """
     results: dict[str, Row | dict[str, Any] | Diagnostic] = {}
     with show_progress("report") as progress:
         for done, file in enumerate(files):
@@ -223,7 +227,10 @@ def _error(file: str, code: str, message: str, fix: str | None = None) -> InputE
 
 
 class Row(NamedTuple):
-    """What the tables show of one kernel, so that its report need not be kept."""
+    """The figures that the summary tables show for one kernel.
+
+    Keeping only these lets its full report be freed.
+    """
 
     name: str
     summary: tuple[Part, ...]

@@ -232,7 +232,11 @@ def _batch_json(results: dict[str, Any]) -> list[Any]:
 
 
 def _warn_of_stage(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:
-    """Warn of a dump from an early stage, for commands that print no other standing warning."""
+    """Print the reports' warning that a dump is from an early stage of Triton's pipeline.
+
+    This is for commands that do not print all of a report's warnings. Any in `told` are skipped,
+    since the caller prints them.
+    """
     for diagnostic in dict.fromkeys(d for report in reports for d in report.diagnostics):
         if diagnostic.code == EARLY_STAGE and diagnostic not in told:
             output.complain(diagnostic)

@@ -1,4 +1,4 @@
-"""Turns the files and folders on the command line into sources."""
+"""Finds and reads the TTGIR that the files and folders on the command line stand for."""
 
 from __future__ import annotations
 
@@ -24,12 +24,15 @@ def input_files(options: Namespace) -> list[str]:
 
 
 def is_batch(options: Namespace) -> bool:
-    """Return whether the output is a summary of many files. A folder always gives one."""
+    """Return whether the command line names several files, or a folder.
+
+    The output is then a summary, even if the folder holds only one dump.
+    """
     return len(options.files) > 1 or _is_folder(options.files[0])
 
 
 def only_file(name: str) -> str:
-    """Return a file's own name, or the name of the one dump in a folder."""
+    """Return `name` if it is a file, or the only .ttgir file under it if it is a folder."""
     first, *others = _files_in(name)
     if others:
         message = f"this folder holds {len(others) + 1} dumps, but the command takes one"
@@ -43,7 +46,10 @@ def load_one(options: Namespace) -> Dump:
 
 
 def load(file: str, options: Namespace) -> Dump:
-    """Read a dump, or compile a Python file under `dump` or `--kernel`."""
+    """Return the TTGIR for one input file.
+
+    For `gfxlds dump` and with `--kernel`, the file is Python source, and is compiled first.
+    """
     if not options.kernel and options.command != "dump":
         return Dump(*read_input(file), dict(options.set))
     from gfxlds.capture.scripts import dump_script

@@ -16,7 +16,8 @@ _OBJECTS_PER_COLLECTION = 200_000
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code.
 
-    Without `argv`, it also tunes the process for speed.
+    Without `argv`, it reads `sys.argv`, and limits garbage collection and BLAS threads in the whole
+    process for speed.
     """
     if argv is not None:
         return output.run_quietly(lambda: _run(argv))

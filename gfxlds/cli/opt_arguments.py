@@ -106,7 +106,11 @@ def describe_passes() -> str:
 
 
 def _normalised(argument: str) -> str:
-    """Return an argument as mlir-opt reads it: one dash does for two, and options need an `=`."""
+    """Rewrite an argument in mlir-opt's style so that argparse reads it the same way.
+
+    `-a-flag` becomes `--a-flag`. A bare pass name gains an `=`, so that the next argument is not
+    taken for the pass's options.
+    """
     flag = argument[1:] if argument.startswith("--") else argument
     name = flag[1:].partition("=")[0]
     if not flag.startswith("-") or "-" not in name.strip("-"):

@@ -16,7 +16,7 @@ from gfxlds.support.escapes import printable
 
 FINE, FINDING, BAD_INPUT, INTERNAL_ERROR = 0, 1, 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-"""What a shell reports for a process that SIGINT or SIGPIPE ended."""
+"""The exit codes that a shell reports for a process ended by SIGINT and by SIGPIPE."""
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _SHOW_TRACEBACK = "GFXLDS_TRACEBACK"
 _MOST_LINKS = 40

@@ -1,4 +1,4 @@
-"""Sends pages, JSON, diagnostics and progress to the right stream, in the form that suits it."""
+"""Writes reports, JSON, diagnostics and progress bars to files or the standard streams."""
 
 from __future__ import annotations
 
@@ -16,11 +16,18 @@ from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.progress import progress_bar
 
 _WIDTHS = range(60, 120 + 1)
-"""The widths that a page may have. Tables do not fold into less, and more is hard to read."""
+"""The widths, in columns, at which a text report may be laid out.
+
+Its tables do not fit in fewer, and longer lines are hard to read.
+"""
 
 
 def show(page_of: Callable[[int], Page], name: str = "-") -> None:
-    """Write a page: in colour and at its width for a terminal, and plain for anything else."""
+    """Write a text report to the file `name`, or to standard output for `-`.
+
+    `page_of` lays the report out for a given width. A terminal gets colour and its own width, and
+    anything else gets plain text.
+    """
     if name != "-":
         output.write_output(name, f"{page_of(DEFAULT_WIDTH)}\n")
     elif _is_terminal(sys.stdout) or os.environ.get("FORCE_COLOR"):
@@ -45,8 +52,11 @@ def tell(
 ) -> int:
     """Print diagnostics to standard error, and return the exit code that they call for.
 
-    If the reader also sees a page that holds them, only those that fail the command are repeated,
-    in a line each. For one kernel among many, only those are printed unless `--all` is given.
+    `is_on_page` says that the text report includes them. If the user sees both streams together,
+    only those that fail the command are then repeated, one line each.
+
+    `is_one_of_many` says that the kernel is part of a batch. Only those that fail the command are
+    then printed, unless `--all` is given.
     """
     is_brief = is_on_page and options.output == "-" and _is_read_with_stdout()
     tells_the_rest = not is_brief and (options.all or not is_one_of_many)
@@ -85,9 +95,10 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 
 def _is_read_with_stdout() -> bool:
-    """Return whether the reader sees standard error beside standard output.
+    """Return whether the user sees standard error and standard output together.
 
-    That is so on a terminal, even beside a pager, and under `2>&1`.
+    That is so under `2>&1`, and whenever standard error is a terminal, even if the output goes to a
+    pager.
     """
     with suppress(AttributeError, OSError, ValueError):
         return sys.stderr.isatty() or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())

@@ -68,7 +68,7 @@ class MlirOrTtgirFrontend(MLIRFrontend):
 
 @contextmanager
 def _exit_on_bad_input() -> Generator[None]:
-    """End `xdsl-opt` with the error's message, where it would print a traceback."""
+    """Turn an `InputError` into an exit with its message, instead of a traceback."""
     try:
         yield
     except gfxlds.InputError as error:

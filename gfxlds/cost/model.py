@@ -66,19 +66,29 @@ class BankConflict:
 
 @dataclass(frozen=True, slots=True)
 class PartitionConflict:
-    """A partition conflict: two `warps` on different ports touch one physical `partition`."""
+    """A conflict in which two `warps` on different LDS ports touch one physical `partition`.
+
+    The ports then take turns instead of working in parallel.
+    """
 
     partition: int
     warps: tuple[int, int]
     cause: Literal["ctaLayout", "placement"]
-    """What must change: the ctaLayout if both warps use the same bytes, else the placement."""
+    """What must change to remove the conflict.
+
+    It is the WMMA encoding's `ctaLayout` if both warps access the same bytes, and otherwise the
+    placement of the data in LDS.
+    """
     issues: int
     """The number of the access's issues that have a partition conflict."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cost:
-    """The modelled cycles of some traffic. Examples of its conflicts are computed on demand."""
+    """The modelled cycles of a sequence of executions of one DS instruction.
+
+    Examples of its bank and partition conflicts are computed on demand.
+    """
 
     bank_cycles: int
     """The cycles for which the banks are busy, summed over all issues and warps."""
@@ -126,7 +136,10 @@ class Cost:
 
     @property
     def conflict_free_bank_cycles(self) -> int:
-        """The bank cycles without any conflict: one for each lane group of each warp's issue."""
+        """The value that `bank_cycles` would have if there were no bank conflicts.
+
+        Each group of lanes that LDS serves together would then take one cycle.
+        """
         return self._warp_cycles.size * len(self.traffic.instruction.banking.groups)
 
     @property
@@ -180,7 +193,7 @@ class Cost:
 
 
 def price(traffic: Traffic, target: Target) -> Cost:
-    """Return the modelled cost of some traffic on a chip."""
+    """Return the modelled LDS cycles and conflicts of the accesses in `traffic` on a chip."""
     per_warp = _warp_cycles(traffic, target)
     masks = partition_masks(traffic, target)
     conflicting = has_partition_conflict(masks, target)

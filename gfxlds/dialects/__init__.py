@@ -1,8 +1,8 @@
 """The dialects of TTGIR, and the pseudo-ISA that gfxlds lowers it to.
 
-tt, ttg, amdg, gfx1250                     Triton's dialects, and ours
+tt, ttg, amdg, gfx1250                     Triton's three dialects, and the pseudo-ISA
 arith, math, scf, cf                       MLIR's dialects, as Triton uses them
-intrinsics                                 the few ops of gpu, llvm, rocdl and ub that it uses
+intrinsics                                 the few ops of gpu, llvm, rocdl and ub that Triton uses
 definition, constraints, assembly_format   how an op is defined, verified, parsed and printed
 traits, effects, regions                   what an op declares about itself, for the passes
 types, encodings, attributes               what values and ops carry

@@ -1,9 +1,9 @@
-"""MLIR's arith dialect on Triton's encoded tensors.
+"""MLIR's arith dialect, for tensors that have Triton's encodings.
 
-The classes have the names of xDSL's, which cannot stand in for them. xDSL's comparisons, selects
-and casts reject encoded tensors, its divisions lack `exact`, and its constants take no `DenseAttr`.
-Its flags print as `<nsw,nuw>`, which would change stored IR. The rest accept types that Triton
-lacks, such as `vector<2xi7>`, which the analyses rely on the verifier to refuse.
+The classes are named after xDSL's, which cannot be used here. xDSL's comparisons, selects and casts
+reject encoded tensors, its divisions lack `exact`, and its constants take no `DenseAttr`. It prints
+flags as `<nsw,nuw>`, which would change stored IR. Its other ops accept types that Triton lacks,
+such as `vector<2xi7>`, and the analyses rely on the verifier to reject those.
 """
 
 from __future__ import annotations

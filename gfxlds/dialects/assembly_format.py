@@ -154,7 +154,7 @@ class _PropertyVariable(AttributeVariable):
 
 
 class _OperandAfterKeyword(OptionalOperandVariable):
-    """An optional operand that must be present once its group has begun."""
+    """An operand in an optional group, which is required once the group's keyword is read."""
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
         self.set(state, parser.parse_unresolved_operand())
@@ -181,7 +181,7 @@ class _GroupsInAnyOrder(FormatDirective):
 
 
 class _FormatParser(FormatParser):
-    """Compiles a format, putting the directives above in the place of xDSL's."""
+    """A parser of assembly formats that replaces some xDSL directives with this module's."""
 
     def parse_format(self) -> FormatProgram:
         directives: list[FormatDirective] = []

@@ -36,8 +36,8 @@ def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
 class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
     """A tensor constant, `dense<...>`.
 
-    xDSL's own attribute expands a splat, which takes up to 150 ms, and its parser reads the
-    hexadecimal form of -inf as 4.29e9.
+    This replaces xDSL's attribute, which takes up to 150 ms to expand a splat, and whose parser
+    reads the hexadecimal form of -inf as 4.29e9.
     """
 
     name = "dense"
@@ -64,8 +64,8 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
 class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
     """An attribute, or the text of an unknown op, that is carried along unparsed.
 
-    Each piece is a string, a one-element array that holds an alias's value, or the index of one of
-    the op's operands.
+    The text is stored as a list of `pieces`. Each is a string, a one-element array that holds an
+    alias's value, or the index of one of the op's operands.
     """
 
     name = "opaque"
@@ -78,7 +78,7 @@ class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
 
 @irdl_attr_definition
 class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
-    """A type of an unknown dialect, kept in pieces like an `OpaqueAttr`."""
+    """A type of an unknown dialect, whose text is kept unparsed as in an `OpaqueAttr`."""
 
     name = "opaque"
 

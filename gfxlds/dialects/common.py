@@ -51,7 +51,10 @@ class OpaqueOp(Op):
 
     @property
     def may_use_lds(self) -> bool:
-        """Whether the op has a memdesc, or has regions, which are not parsed and may use LDS."""
+        """Whether the op may access LDS: it takes or returns a memdesc, or it has regions.
+
+        An unknown op's regions are not parsed, so they could contain anything.
+        """
         values = (*self.operands, *self.results)
         return self.has_regions is not None or any(v.type.name == "ttg.memdesc" for v in values)
 
@@ -115,12 +118,18 @@ class Source:
 
 
 def source_of(op: Operation) -> Source:
-    """Return the innermost place that `op` came from, not counting Triton's own library."""
+    """Return the position in the Python source that `op` came from.
+
+    This is the innermost frame of its location, preferring the user's code to Triton's library.
+    """
     return next(own_frames(op), None) or next(_frames(op.location, None, set()), Source())
 
 
 def own_frames(op: Operation) -> Iterator[Source]:
-    """Yield the place of `op` in the user's code, and then each call that led there."""
+    """Yield the Python source position of `op`, then those of the calls that led to it.
+
+    Frames in Triton's own library are skipped.
+    """
     frames = _frames(op.location, None, set())
     return (frame for frame in frames if frame.file and not _is_library(frame.file))
 
@@ -147,9 +156,10 @@ def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterat
 
 
 def _is_library(file: str) -> bool:
-    """Return whether `file` is part of Triton.
+    """Return whether a Python file is part of Triton's own library.
 
-    A bare `standard.py` counts, as it holds `tl.sum`.
+    `standard.py` with no directory counts, since that is Triton's file for functions such as
+    `tl.sum`.
     """
     path = "/" + file.replace("\\", "/")
     return "/triton/language/" in path or "/triton/experimental/" in path or path == "/standard.py"
@@ -186,12 +196,15 @@ def _integer_attribute(op: Operation, name: str, default: int) -> int:
 
 
 class Origin(NamedTuple):
-    """What a module's text revealed about the Triton that printed it, and about when it did."""
+    """Hints in a dump about which Triton version printed it, and at which pass."""
 
     is_older: bool = False
     """Whether the text used syntax from before Triton 3.9."""
     banner: tuple[str, str] | None = None
-    """"Before" or "After", and the name of a pass, from MLIR's `IR Dump` comment."""
+    """The dump's `// IR Dump Before/After PASS` comment, if it has one.
+
+    It is held as the word "Before" or "After", and the name of the pass.
+    """
 
 
 def origin_of(module: ModuleOp) -> Origin:
@@ -207,12 +220,20 @@ ISA = "gfx1250"
 
 
 def canonical_name(name: str) -> str:
-    """Return the in-memory form of a name: `gfx1250.vgpr` for `gfx950.vgpr`."""
+    """Return the in-memory name of a pseudo-ISA op or type, given its printed name.
+
+    In memory the dialect is `gfx1250` for every chip, so `gfx950.vgpr` gives `gfx1250.vgpr`. Other
+    names are unchanged.
+    """
     chip, dot, rest = name.partition(".")
     return f"{ISA}.{rest}" if dot and chip in TARGETS else name
 
 
 def name_for_target(target: Target, name: str) -> str:
-    """Return the printed form of a name: `gfx950.vgpr` for `gfx1250.vgpr`, on gfx950."""
+    """Return the printed name of a pseudo-ISA op or type, given its in-memory name.
+
+    In text the dialect is named after the chip, so on gfx950 `gfx1250.vgpr` gives `gfx950.vgpr`.
+    Other names are unchanged.
+    """
     dialect, dot, rest = name.partition(".")
     return f"{target.name}.{rest}" if dot and dialect == ISA else name

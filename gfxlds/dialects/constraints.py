@@ -112,7 +112,10 @@ class Field:
     name: str
     kind: Constraint
     is_variadic: bool
-    """Whether the field may hold other than one value. An optional field is variadic."""
+    """Whether the number of values in this operand or result can differ from one.
+
+    That includes an optional operand or result.
+    """
     is_optional: bool
     derived: DerivedType | None
     """The field's constraint, if its type follows from that of another field."""
@@ -137,7 +140,7 @@ def same_as(source: str) -> DerivedType[Any]:
 
 
 def shaped_as(source: str, element_type: Attribute) -> DerivedType[Any]:
-    """Return the constraint of having the shape and encoding of `source`, with other elements."""
+    """Return a constraint for the type of the field `source`, but with `element_type`."""
     return DerivedType(source, lambda type: with_element(type, element_type))
 
 

@@ -231,7 +231,10 @@ class Signature:
 def _field_per_value(
     fields: Sequence[Field], count: int, what: str, segment_sizes: Integers | None
 ) -> list[Field]:
-    """Return the field of each of `count` values. Without sizes, variadic fields share equally."""
+    """Return the declared operand or result that each of an op's `count` values belongs to.
+
+    Without `segment_sizes`, all variadic ones are taken to hold equally many values.
+    """
     if segment_sizes is not None:
         sizes = segment_sizes.get_values()
     else:

@@ -2,7 +2,7 @@
 
     @define("ttg.local_load", LdsEffects.of(reads("src", into="result")))
 
-Selection, pricing, barriers, the race check and the tuner go by these, and not by an op's name.
+Selection, pricing, barriers, the race check and the tuner read this trait, and not an op's name.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ class Mechanism(Enum):
     DS = auto()
     """DS instructions, whose addresses follow from the tensor's layout and the buffer's."""
     PACKED = auto()
-    """DS instructions that also pair 4-bit numbers along another dimension."""
+    """DS loads that also repack 4-bit numbers, two to a byte, along another dimension."""
     INDEXED = auto()
-    """DS instructions that take one coordinate of each element from a register."""
+    """DS instructions for a gather or scatter, whose indices are known only at run time."""
     ASYNC = auto()
     """An asynchronous copy, in which each lane moves some bytes between global memory and LDS."""
     TDM = auto()
@@ -41,7 +41,10 @@ class Mechanism(Enum):
 EffectKind = Literal[
     "read", "write", "update", "init", "arrive", "signal", "poll", "commit", "wait", "barrier"
 ]
-"""What an effect does. A `signal` arrives at an mbarrier once earlier copies are done."""
+"""The kinds of thing that an op can do to LDS, to an mbarrier or to a wait counter.
+
+A `signal` is an arrival at an mbarrier that takes place once earlier copies are done.
+"""
 WaitCounter = Literal["async", "tensor"]
 ScratchRule = Literal["conversion", "reduction", "scan", "gather", "histogram", "atomic", "poll"]
 
@@ -50,14 +53,18 @@ ScratchRule = Literal["conversion", "reduction", "scan", "gather", "histogram", 
 class Effect:
     """One thing that an op does to LDS.
 
-    `memdesc` and `tensor` name fields of the op. If an optional field is absent, so is the effect.
+    `memdesc` and `tensor` are names of the op's operands or results. If one names an optional
+    operand that the op lacks, the effect does not happen.
     """
 
     kind: EffectKind
     mechanism: Mechanism = Mechanism.NONE
     memdesc: str | None = None
     tensor: str | None = None
-    """The field that holds the data in registers, or the pointers of an asynchronous copy."""
+    """The name of the operand or result that holds the data in registers.
+
+    For an asynchronous copy, it names the tensor of global pointers or offsets.
+    """
     counter: WaitCounter | None = None
     """The hardware counter that the effect increments, or waits for."""
     rule: ScratchRule | None = None
@@ -110,7 +117,10 @@ def waits_for(counter: WaitCounter) -> Effect:
 
 
 def uses_scratch(rule: ScratchRule) -> Effect:
-    """Return the effect of an op that may need scratch, which `rule` sizes as Triton does."""
+    """Return the effect of an op that may need temporary LDS (scratch) while it runs.
+
+    `rule` names which of Triton's formulas gives the size.
+    """
     return Effect("update", Mechanism.SCRATCH, rule=rule)
 
 
@@ -125,7 +135,7 @@ def effects_of(op_class: type[Operation]) -> tuple[Effect, ...]:
 
 
 def mechanism_of(op: Operation) -> Mechanism | None:
-    """Return the mechanism of an op's main effect, which is its first, or None if it has none."""
+    """Return how an op's first LDS effect reaches LDS, or None if it has no LDS effects."""
     effects = effects_of(type(op))
     return effects[0].mechanism if effects else None
 
@@ -139,6 +149,6 @@ def values_in_field(op: Operation, field: str | None) -> tuple[SSAValue, ...]:
 
 
 def sides_of(op: Operation) -> tuple[SSAValue, SSAValue]:
-    """Return the tensor and the memdesc of an op's main effect."""
+    """Return the tensor and the memdesc that an op's first LDS effect moves data between."""
     effect = effects_of(type(op))[0]
     return values_in_field(op, effect.tensor)[0], values_in_field(op, effect.memdesc)[0]

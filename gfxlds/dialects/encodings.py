@@ -1,4 +1,7 @@
-"""Attributes for Triton's layout encodings. The `data` of each is a record of `gfxlds.layout`."""
+"""Attributes for Triton's layout encodings.
+
+Each wraps, as its `data`, a plain Python encoding from the package `gfxlds.layout`.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,10 @@ class ListReader(ABC):
 
     @abstractmethod
     def read_plain_list(self) -> tuple[int, ...] | Bases | None:
-        """Read a short, plainly written list. Return None for any other, and read nothing."""
+        """Parse a short list of integers, or a list of such lists, with one regular expression.
+
+        If the text does not match, return None and consume nothing.
+        """
 
 
 class EncodingFields:

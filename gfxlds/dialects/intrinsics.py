@@ -44,8 +44,9 @@ class PoisonOp(Op):
 
 
 _MASK = re.compile(r"#rocdl<sched_group_mask ([a-z_]+(?:\|[a-z_]+)*)>|([0-9]+) : i32")
-"""The kinds of instruction that may cross a scheduling barrier: names, or before Triton 3.9 a
-number.
+"""The pattern of a scheduling barrier's mask: the kinds of instruction that may cross it.
+
+Triton 3.9 prints the mask as names, and older versions as a number.
 """
 
 

@@ -12,7 +12,7 @@ class _LimitEnum(Enum):
 
 
 class Limit(_LimitEnum):
-    """A limit on the text of a module. `most` is the maximum, and `refusal` the error message."""
+    """A limit on the size of the input. Each has a `maximum` and an error `message`."""
 
     FILE_BYTES = 16 << 20, "bytes in a file"
     REGION_DEPTH = 64, "levels of nested regions"
@@ -34,7 +34,10 @@ class Limit(_LimitEnum):
 
 
 class WorkLimit(_LimitEnum):
-    """A limit on the work that a kernel asks of the passes. A place is a buffer or a ring slot."""
+    """A limit on how much work the passes may do for one kernel.
+
+    The messages call each buffer or ring slot that an access may touch a "place".
+    """
 
     BUFFERS = 4096, "local_alloc ops"
     OP_ELEMENTS = 1 << 21, "elements, copies included, in the registers that one op moves via LDS"

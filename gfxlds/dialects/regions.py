@@ -42,16 +42,24 @@ class EntryCondition(NamedTuple):
 class RegionOp(Op, RegionBranchOpInterface):
     """An op that passes control between its regions, such as a loop or a conditional.
 
-    A subclass states its edges in `successors_of`, and the rest follows. At either end of an edge,
-    None stands for the code around the op. By default, control runs one region and leaves.
+    A subclass defines its control-flow edges in `successors_of`, from which predecessors and
+    incoming values are derived. At either end of an edge, None stands for the code around the op.
+    By default, control runs one region and leaves.
     """
 
     def successors_of(self, source: Region | None) -> Sequence[Region | None]:
-        """Return where control may go from the end of `source`, or on entering the op."""
+        """Return the regions to which control may pass from the end of the region `source`.
+
+        None stands for the code around the op: as `source` it means entering the op, and in the
+        result it means leaving.
+        """
         return self.regions if source is None else [None]
 
     def predecessors_of(self, target: Region | None) -> list[Region | None]:
-        """Return from where control may reach `target`. The edge that enters the op is first."""
+        """Return the regions from which control may pass to the region `target`.
+
+        None stands for the code around the op. If it is in the result, it comes first.
+        """
         sources = [None, *(region for region in self.regions if region.first_block)]
         return [source for source in sources if target in self.successors_of(source)]
 
@@ -60,9 +68,9 @@ class RegionOp(Op, RegionBranchOpInterface):
         return None
 
     def incoming(self, value: SSAValue) -> list[SSAValue]:
-        """Return the values that may become `value`, a result or an argument of a region.
+        """Return the values that control flow may pass to `value`, a result or region argument.
 
-        The value from outside the op comes first. An induction variable has none.
+        The value from outside the op comes first. For an induction variable the list is empty.
         """
         target = value.block.parent if isinstance(value, BlockArgument) else None
         inputs = list(self.successor_inputs(RegionSuccessor(target or self)))

@@ -179,7 +179,9 @@ class IfOp(RegionOp):
 
 @define("scf.while", _NESTING, ControlFlow())
 class WhileOp(RegionOp):
-    """A loop whose `before` region ends in a condition, and passes values to `after` or the
+    """A loop whose `before` region computes a condition and some values.
+
+    If the condition holds, the values go to the `after` region. Otherwise they become the op's
     results.
     """
 

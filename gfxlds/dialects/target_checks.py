@@ -38,7 +38,10 @@ class Feature(NamedTuple):
     instead: str
 
     def error_for(self, user: str, target: Target) -> tuple[str, str]:
-        """Return the error message and the fix for when `user` needs the feature on `target`."""
+        """Return an error message and a fix, saying that `target` lacks this feature.
+
+        `user` names the op, encoding or attribute that needs it.
+        """
         others = " or ".join(name for name, chip in TARGETS.items() if self.is_on(chip))
         message = f"{target.name} has no {self.name}, which {user} needs"
         return message, f"{self.instead}, or compile for {others}"
@@ -109,7 +112,7 @@ COUNTS = {"ttg.num-warps": Limit.WARPS, "ttg.num-ctas": Limit.CTAS}
 
 
 class Launch(NamedTuple):
-    """The lanes in a warp, the warps in a workgroup, and the workgroups in a cluster."""
+    """The numbers of lanes per warp, warps per workgroup, and workgroups per cluster."""
 
     lanes: int
     warps: int
@@ -135,7 +138,10 @@ def launch_of(encoding: RegisterEncoding) -> Launch:
 
 
 def launch_mismatch(type: Attribute, launch: Launch) -> str | None:
-    """Return why a value of `type` cannot exist in `launch`, or None if it can."""
+    """Return why `type` does not suit the lane, warp and workgroup counts in `launch`.
+
+    Return None if its encoding matches them.
+    """
     if isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr):
         needed = launch_of(type.encoding.data)
     elif isinstance(type, MemDescType):

@@ -51,15 +51,24 @@ class SharesRegisters(OpTrait):
 
 
 class BuildsIndices(OpTrait):
-    """The op is one of those, besides arithmetic, from which a kernel builds its pointers."""
+    """The op is used to build tensors of indices or pointers, and is not an arith op.
+
+    Examples are `tt.make_range`, `tt.splat` and `tt.addptr`.
+    """
 
 
 class UnswizzledWarpLayout(OpTrait):
-    """Triton compiles the op for any arrangement of warps whose bases are not swizzled."""
+    """Triton compiles the op for any layout of warps that is not swizzled.
+
+    A layout is swizzled if one of its warp basis vectors has more than one bit set.
+    """
 
 
 class AnyWarpLayout(OpTrait):
-    """Triton compiles the op for any arrangement of warps, even one with swizzled bases."""
+    """Triton compiles the op for any layout of warps, even a swizzled one.
+
+    A layout is swizzled if one of its warp basis vectors has more than one bit set.
+    """
 
 
 class Elementwise(AnyWarpLayout):

@@ -56,7 +56,11 @@ class _FunctionVerifier:
         self._homes: dict[int, Block] = {}
         """The block of each value that is defined so far, by the value's id."""
         self._open: dict[Region | None, tuple[Block, Dominators | None]] = {}
-        """The current block of each region whose values are visible, and its dominators."""
+        """The enclosing regions whose values the current op may use.
+
+        Each maps to its block that is being verified, and to its dominator tree if it has several
+        blocks.
+        """
         self._fitting: set[tuple[int, int]] = set()
         self._terminates: dict[type[Operation], bool] = {}
 

@@ -1,4 +1,7 @@
-"""Has Triton compile TTGIR, to learn its registers. The user's cache and hooks take no part."""
+"""Compiles TTGIR with Triton, to find how many registers the kernel uses.
+
+The user's Triton cache and hooks are not used.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from gfxlds.target import Target
 _DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS_")
 _KEPT_VARIABLES = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME", "TRITON_DEFAULT_FP_FUSION")
 _LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
-"""The options of Triton's that act after TTGIR, and so are not written in it."""
+"""The Triton options that act only after TTGIR, and so are not recorded in it."""
 
 
 def has_triton() -> bool:
@@ -37,9 +40,9 @@ def require_triton(module: ModuleOp) -> None:
 
 
 def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registers:
-    """Compile a module with Triton, and return its registers.
+    """Compile a module with Triton, and return the register usage of the resulting assembly.
 
-    No pass of ours may have run on the module. Raises `InputError` if Triton refuses it.
+    No gfxlds pass may have run on the module. Raises `InputError` if Triton cannot compile it.
     """
     require_triton(module)
     late_options = {name: value for name, value in (options or {}).items() if name in _LATE_OPTIONS}
@@ -53,7 +56,7 @@ def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registe
 
 @lru_cache(maxsize=64)
 def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | str:
-    """Return the registers of Triton's build, or the reason why it failed."""
+    """Compile TTGIR in a child process, and return its register usage or an error message."""
     with workspace() as space:
         file = space.folder / "kernel.ttgir"
         file.write_text(ttgir, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""A driver for Triton that answers for a chip that is not there."""
+"""A stand-in for Triton's GPU driver, which lets Triton compile for a chip without a GPU."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import Target, target_named
 
 _BUS_BITS = 8192
-"""A nominal width of the memory bus. Only its product with the clock, the bandwidth, is real."""
+"""The memory bus width that is reported to Triton, which is arbitrary.
+
+The reported memory clock is derived from it, so that together they give the chip's real bandwidth.
+"""
 
 
 def import_triton() -> Any:
@@ -83,9 +86,9 @@ class AbsentChip:
 
 @contextmanager
 def answering_for(target: Target) -> Generator[Any]:
-    """Make Triton's driver describe a chip during the block, and yield its `GPUTarget`.
+    """Make Triton see `target` as the current GPU in a `with` block; yield its `GPUTarget`.
 
-    A kernel may ask the driver for the target as it is compiled.
+    This is needed because a kernel may ask Triton's driver for the target while it is compiled.
     """
     drivers, chip = import_triton().runtime.driver, AbsentChip(target)
     before = drivers._active  # the public name would look for a GPU

@@ -1,4 +1,4 @@
-"""Finds the build that Triton has already made of a kernel, and the options that it had."""
+"""Finds the assembly that Triton already compiled for a kernel, and the options it used."""
 
 from __future__ import annotations
 
@@ -21,27 +21,37 @@ _THREADS = re.compile(r"\.max_flat_workgroup_size: +(\d{1,9})\b")
 
 @dataclass(frozen=True)
 class EarlierBuild:
-    """What is known of Triton's build of a kernel."""
+    """The options and assembly of an earlier compilation of a kernel by Triton, where known."""
 
     options: Mapping[str, Any] = field(default_factory=dict[str, Any])
-    """Triton's compiler options, which still hold once the TTGIR is edited."""
+    """The options that Triton compiled with. They also apply to edited versions of the TTGIR."""
     assembly: str = ""
-    """Empty if there is no build, or if it was made from other TTGIR."""
+    """The AMDGCN assembly that Triton produced.
+
+    It is empty if none was found, or if it was compiled from different TTGIR.
+    """
     is_certain: bool = False
-    """Whether more than the files' times shows that the assembly was made from this TTGIR."""
+    """Whether the assembly is known for certain to have been compiled from this TTGIR.
+
+    It is False if the only evidence is the files' modification times.
+    """
     is_stale: bool = False
-    """Whether a build lies beside the dump, but one of the two has changed since."""
+    """Whether an assembly file lies next to the TTGIR file, but no longer corresponds to it."""
 
     @staticmethod
     def of_compiled(kernel: Any) -> EarlierBuild:
-        """Return the build that `triton.compile` or a launch returned."""
+        """Return the options and assembly of a kernel that Triton has compiled."""
         as_dict = getattr(getattr(kernel, "metadata", None), "_asdict", dict)
         options = {name: value for name, value in as_dict().items() if name != "target"}
         return EarlierBuild(options, kernel.asm.get("amdgcn", ""), is_certain=True)
 
     @staticmethod
     def beside(dump: Path, text: str | None) -> EarlierBuild:
-        """Return the build beside a dump. With no `text` to check it against, only its options."""
+        """Return the options and assembly found in the files next to the TTGIR file `dump`.
+
+        `text` is the TTGIR, used to check that the assembly is current. If it is None, only the
+        options are returned.
+        """
         description, assembly = read_description(dump), read_beside(dump, ".amdgcn")
         options = description.get("options")  # a capture nests them; Triton's cache does not
         options = cast(dict[str, Any], options if isinstance(options, dict) else description)
@@ -60,12 +70,18 @@ class EarlierBuild:
         return EarlierBuild(options, assembly, is_certain)
 
     def with_options(self, options: Mapping[str, Any] | None) -> EarlierBuild:
-        """Return this build if it had these options, and otherwise only the merged options."""
+        """Return this record with `options` overriding its compiler options.
+
+        If that changes any option, the assembly no longer applies and is dropped.
+        """
         merged = {**self.options, **(options or {})}
         return self if merged == self.options else EarlierBuild(merged)
 
     def registers(self, module: ModuleOp, warps: int) -> Registers | None:
-        """Return the assembly's registers, unless it is for another chip, kernel or workgroup."""
+        """Return the register usage that the assembly states, or None if it does not fit `module`.
+
+        It does not fit if it is for another chip, kernel name or workgroup size.
+        """
         target = target_of(module)
         names = (function_name(op) for op in module.ops if isinstance(op, tt.FuncOp))
         has_kernel = any(f".amdhsa_kernel {name}\n" in self.assembly for name in names)

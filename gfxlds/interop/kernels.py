@@ -28,13 +28,16 @@ def compile_kernel(
     target: str = DEFAULT_TARGET.name,
     **options: Any,
 ) -> Any:
-    """Compile a kernel with Triton. Every function of gfxlds takes the result as a source.
+    """Compile a `triton.jit` or Gluon function with Triton, without a GPU.
 
-    `arguments` gives each parameter what a launch would, and is specialised as there. A numpy
-    array may stand for a tensor, and a type (`"*fp16"`, `"i32"`) for any value. A parameter that is
-    left out takes its default, its annotation, or else `i32`. A type counts as a multiple of 16
-    unless it ends in `?`. `"*fp16<2G"` points into less than 2 GiB, which lets Triton use buffer
-    ops. `options` are Triton's, such as `num_warps`.
+    The result can be passed to any gfxlds function in place of TTGIR.
+
+    `arguments` maps parameter names to the values that a launch would pass, and Triton specialises
+    on them as it does in a launch. A numpy array may stand for a tensor, and a type name
+    (`"*fp16"`, `"i32"`) for any value. A parameter that is left out takes its default, its
+    annotation, or else `i32`. A value given by a type name is assumed to be a multiple of 16,
+    unless the name ends in `?`. `"*fp16<2G"` points into less than 2 GiB, which lets Triton use
+    buffer ops. `options` are Triton's, such as `num_warps`.
     """
     triton, chip, function = import_triton(), target_named(target), jit_function(kernel)
     if function is None:
@@ -61,7 +64,7 @@ def compile_kernel(
 
 
 def jit_function(kernel: Any) -> Any:
-    """Return the `triton.jit` function under any autotuner and heuristics, or None."""
+    """Return the `triton.jit` function inside any autotune and heuristics wrappers, or None."""
     runtime = import_triton().runtime
     while not isinstance(kernel, runtime.JITFunction):
         if not isinstance(kernel, runtime.KernelInterface):
@@ -86,7 +89,7 @@ class Binding:
 
 @dataclass(frozen=True)
 class _Pointer:
-    """A stand-in for a tensor, with only what Triton's binder asks of one."""
+    """A stand-in for a tensor argument, with only what Triton reads to specialise a kernel."""
 
     dtype: Any = "int8"
     address: int = 0
@@ -153,9 +156,9 @@ def is_type(text: str) -> bool:
 
 
 def _heuristic_values(kernel: Any, function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the constants that a kernel's heuristics derive from the sample values.
+    """Return the arguments that a kernel's `triton.heuristics` compute from those `given`.
 
-    A heuristic that needs an argument of which only the type is known is left out.
+    A heuristic is skipped if it needs an argument of which only the type is known.
     """
     known = {p.name: p.default for p in function.params if p.has_default} | dict(given)
     constant = {param.name for param in function.params if param.is_constexpr}
@@ -207,9 +210,10 @@ def _sample(value: Any) -> Any:
 
 
 def _named_type(kind: Any, value: Any) -> Any:
-    """Return the type that the user named, or else the binder's.
+    """Return an argument's type: `value` if it is a type name, or else `kind`.
 
-    No sample has a type such as `i8`.
+    `kind` is what Triton inferred from a made-up value of that type, which cannot express types
+    such as `i8`.
     """
     if isinstance(value, tuple) and isinstance(kind, tuple):
         return _tuple_like(kind, [_named_type(*pair) for pair in zip(kind, value)])

@@ -15,13 +15,13 @@ from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 _WRAPPERS = 5
-"""How many references may lie between a pointer argument and its tensor."""
+"""How many levels of wrapper objects to search for a pointer argument's tensor."""
 
 
 def given_arguments(compiled: Any, args: Any) -> Any:
-    """Convert the arguments that a user passed to `gfxlds.run`.
+    """Convert the arguments that a user passed to `gfxlds.run`, turning tensors into arrays.
 
-    The kernel may use the elements of each tensor, and no other bytes.
+    Each array covers only its tensor's elements, so an access to the rest of the storage faults.
     """
     args = _without_constants(compiled, args)
     if isinstance(args, Mapping):
@@ -30,9 +30,9 @@ def given_arguments(compiled: Any, args: Any) -> Any:
 
 
 def launched_arguments(source: Any, metadata: Any, args: Iterable[Any]) -> list[Any]:
-    """Convert the arguments that Triton passed to a launcher.
+    """Convert the arguments of an intercepted Triton launch into those of `gfxlds.run`.
 
-    As on a GPU, a pointer reaches all of its tensor's storage.
+    As on a GPU, the kernel may use a pointer to reach all of its tensor's storage.
     """
     has_descriptors = bool(getattr(metadata, "tensordesc_meta", None))
 
@@ -126,12 +126,12 @@ def _as_arrays(arg: Any) -> Any:
 
 
 def _is_exotic(dtype: Any) -> bool:
-    """Return whether a dtype has a name in Triton that numpy does not know."""
+    """Return whether a Triton dtype is bf16 or an fp8 type, whose names numpy does not know."""
     return str(dtype).startswith(("fp8", "bf"))
 
 
 def _dtype(tensor: Any) -> np.dtype[Any]:
-    """Return a tensor's dtype for numpy, which `ml_dtypes` has taught bfloat16 and fp8."""
+    """Return the numpy dtype of a tensor's elements; bfloat16 and fp8 come from `ml_dtypes`."""
     name = str(tensor.dtype).removeprefix("torch.").replace("fp", "float")
     try:
         return np.dtype(name)
@@ -154,10 +154,11 @@ def _error(message: str) -> InputError:
 
 
 def _without_constants(compiled: Any, args: Any) -> Any:
-    """The arguments of a launch, less those whose values Triton compiled into this kernel.
+    """Return a launch's arguments without those that Triton compiled in as constants.
 
-    One that differs from its compiled value stays, and so is refused as one too many. Triton
-    makes a parameter of each member of a tuple.
+    An argument that differs from the compiled-in value is kept, so `gfxlds.run` then rejects it as
+    surplus. Tuples in an argument list are flattened, since Triton makes a parameter of each
+    member.
     """
     source = getattr(compiled, "src", None)
     signature: Mapping[str, Any] = getattr(source, "signature", {})

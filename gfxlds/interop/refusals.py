@@ -61,16 +61,20 @@ def _printed_cause(stderr: str) -> tuple[str | None, Position | None]:
 
 
 def _raised_lines(error: BaseException) -> list[str]:
-    """Return the lines of an error's innermost cause. Triton wraps it once for each call."""
+    """Return the message lines of the innermost cause of a compilation error.
+
+    Triton wraps the original error in a new one for each level of nested `triton.jit` calls.
+    """
     cause = with_causes(error)[-1]
     reason = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
     return str(reason).strip().splitlines() or [""]
 
 
 def _places(outermost: BaseException) -> Iterator[tuple[Position, str]]:
-    """Yield the position and text of each source line that an error names, the outermost first.
+    """Yield the position and text of each source line that an error names, outermost first.
 
-    An error holds only its function's text, by which Triton's registry gives the file.
+    Triton's errors carry a function's source text but not its file, so the file is found by looking
+    that text up among all `triton.jit` functions.
     """
     jit = sys.modules.get("triton.runtime.jit")
     functions = getattr(jit, "_triton_jit_function_registry", {}).values()

@@ -1,7 +1,8 @@
 """Calls a function in a child process, because Triton aborts its process on some kernels.
 
-The child is a fork where the function needs this process's objects, and otherwise a new Python,
-which runs this file as a script. Either way it leaves its answer and its output in a folder.
+The child is a fork if the function needs this process's objects. Otherwise it is a new Python
+interpreter, which runs this file as a script. Either way, it writes its result, stdout and stderr
+to files in a folder.
 """
 
 from __future__ import annotations
@@ -37,7 +38,10 @@ class Outcome:
 
 
 def call_in_fork(function: Callable[[], Any], folder: Path) -> Outcome:
-    """Call a function in a fork of this process. `folder` must be empty, and the result pickle."""
+    """Call a function in a fork of this process, and return its result, error and output.
+
+    `folder` must be empty, and the function's result must be picklable.
+    """
     sys.stdout.flush()
     sys.stderr.flush()
     with warnings.catch_warnings():  # Python warns of threads, such as torch's, that a fork lacks
@@ -61,9 +65,9 @@ def call_in_new_python(
     environment: Mapping[str, str],
     most_seconds: int = COMPILE_SECONDS,
 ) -> Outcome:
-    """Call a function in a new Python. Both it and its result must pickle.
+    """Call a function in a new Python process, and return its result, error and output.
 
-    With `most_seconds` 0 there is no time limit.
+    The function and its result must be picklable. If `most_seconds` is 0, there is no time limit.
     """
     (folder / "function").write_bytes(pickle.dumps(function))
     # -P: a file in the current folder must not stand in for a module of ours.

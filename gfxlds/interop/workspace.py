@@ -24,10 +24,16 @@ _KILL_ROUNDS, _SECONDS_PER_ROUND = 100, 0.02
 
 @dataclass(frozen=True)
 class Workspace:
-    """The temporary folders of some child processes, and the variable that marks those children."""
+    """Temporary folders for child processes, and an environment variable that identifies them.
+
+    The variable lets the processes be found and killed during cleanup.
+    """
 
     marker: str
-    """The name of an environment variable, which the children's own children inherit."""
+    """The name of the environment variable that identifies this workspace's child processes.
+
+    Their own children inherit it.
+    """
     folder: Path
     drafts: Path
     """A folder for files that are moved into place once complete. It may not exist yet."""
@@ -37,7 +43,10 @@ class Workspace:
         return {**environment, self.marker: "1"}
 
     def kill_processes(self) -> None:
-        """Kill every process that carries the marker, including those that they start meanwhile."""
+        """Kill every process that has this workspace's environment variable.
+
+        The search is repeated, to catch any children that they start meanwhile.
+        """
         for _ in range(_KILL_ROUNDS):
             processes = self._processes()
             if not processes:
@@ -62,9 +71,10 @@ class Workspace:
 
 @contextmanager
 def workspace(output: Path | None = None) -> Generator[Workspace]:
-    """Create a workspace, and remove it however this process ends.
+    """Yield temporary folders for child processes, removed however this process ends.
 
-    Its drafts lie inside `output`, since a file can be renamed only within one file system.
+    The folder for unfinished output files is put inside `output`, since a file can be renamed into
+    place only within one file system.
     """
     token = os.urandom(8).hex()
     folder = Path(tempfile.gettempdir(), f"gfxlds-{token}")

@@ -12,11 +12,14 @@ from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Padding, padded_offset
 
 _MAX_EXACT_BYTES = 1 << 24
-"""The address, far beyond any LDS, above which footprints are compared by their ranges only."""
+"""The address above which accesses are compared by their ranges, not byte by byte.
+
+It is far beyond the size of any LDS.
+"""
 
 
 class WarpOverlap(NamedTuple):
-    """A warp from each of two footprints, and the range of bytes that both warps touch."""
+    """An overlap between two LDS accesses: a warp of each, and the byte range that both touch."""
 
     first_warp: int
     second_warp: int
@@ -94,9 +97,10 @@ def byte_run(start: int, end: int) -> int:
 
 
 class Coset:
-    """A set of elements whose places are an origin XORed with any combination of `steps`.
+    """A set of LDS elements whose offsets are an origin XORed with any subset of `steps`.
 
-    The elements that a warp accesses, and those of a subslice, have this form.
+    Offsets count elements before padding, with the logical partition in the bits above
+    `offset_bits`. The elements that a warp accesses, and those of a subslice, have this form.
     """
 
     def __init__(
@@ -113,7 +117,11 @@ class Coset:
         self._cache: dict[tuple[int, int], int] = {(0, 0): byte_run(0, element_bytes)}
 
     def at(self, bases_bytes: Sequence[int], origin: int) -> int:
-        """Return the elements' bytes, one bit for each, given base addresses and an origin."""
+        """Return the LDS bytes that the elements occupy, as an int with one bit for each byte.
+
+        `bases_bytes` has each partition's base address, and `origin` is XORed into every element's
+        offset.
+        """
         touched = 0
         for move in self._partition_moves:
             partition, offset = divmod(origin ^ move, 1 << self._offset_bits)
@@ -121,7 +129,10 @@ class Coset:
         return touched
 
     def _bytes(self, count: int, offset: int) -> int:
-        """Return the bytes of the elements that the first `count` steps reach from `offset`."""
+        """Return the bytes of the elements at `offset` XOR any subset of the first `count` steps.
+
+        The steps are the set's basis vectors. The result is an int with one bit for each byte.
+        """
         # The bits that these steps never change only shift the set, so they stay out of the key.
         low = offset & self._changed_bits[count]
         key = (count, low)

@@ -33,9 +33,13 @@ class DivisionFailure:
     found: Basis | None
     """The basis that the layout has, or None if it has too few bases along `in_dim`."""
     expected: Basis
-    """The basis that the tile requires or, outside the tile, the nearest acceptable basis."""
+    """The basis that would let the division succeed at this position.
+
+    Within the divisor tile, it is the tile's own basis. Beyond it, it is `found` with the output
+    bits that the tile covers cleared.
+    """
     inside_tile: bool
-    """Whether the wrong basis is one that the tile itself prescribes."""
+    """Whether the wrong basis is among the leading ones, which must equal the divisor tile's."""
 
     def __str__(self) -> str:
         name = f"{self.in_dim}={1 << self.bit}"
@@ -344,9 +348,10 @@ def _repack(
     new: Sequence[tuple[str, int]],
     shifts: Mapping[str, int] | None = None,
 ) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    """Convert columns from the packing `old` to the packing `new`.
+    """Return a layout's bases, each packed into an int, re-encoded for different outputs.
 
-    `shifts` moves the named outputs up by a number of bits. Bits that do not fit are dropped.
+    `old` and `new` list each output's name and width in bits. `shifts` shifts the named outputs
+    left by a number of bits. Bits that do not fit are dropped.
     """
     places: dict[str, tuple[int, int]] = {}
     shift = 0

@@ -98,7 +98,10 @@ class MemDesc:
 
     @property
     def pads_across_workgroups(self) -> bool:
-        """Whether the buffer is padded and workgroups' shares interleave, which aborts Triton."""
+        """Whether the buffer is padded, and its elements are interleaved among workgroups.
+
+        Triton aborts on such a buffer.
+        """
         if not self.padding:
             return False
         shares = zip(self.layout.bases("block"), self.encoding.cga)
@@ -143,12 +146,15 @@ class MemDesc:
         return self._local_places.solve(self.layout.pack(coordinates))
 
     def place_along(self, dim: int, step: int) -> int | None:
-        """Return the place of the element whose coordinate is `step` along `dim`, and else 0."""
+        """Return `place_of` the element at index `step` along `dim` and 0 along the others."""
         return self.place_of([step if other == dim else 0 for other in range(self.encoding.rank)])
 
     @cached_property
     def origin_mask(self) -> int:
-        """The offset and partition bits that the origin of a subslice of this shape may set."""
+        """A mask of the bits that can be set in the starting offset of a subslice of this shape.
+
+        The offset counts elements before padding, and has the logical partition in its high bits.
+        """
         rank = self.encoding.rank
         return gf2.support(
             self.place_along(dim, step) or 0
@@ -171,7 +177,10 @@ class View:
     bases_bytes: tuple[int, ...] = (0,)
     """The base address of each logical partition."""
     origin: int = 0
-    """The place of a subslice's first element, which is XORed into every element's place."""
+    """The unpadded offset of a subslice's first element, with its partition in the high bits.
+
+    It is XORed into the offset and partition of every element.
+    """
 
     @staticmethod
     def apart(count: int, size_bytes: int, partition_bytes: int, start_bytes: int = 0) -> View:
@@ -186,10 +195,13 @@ class View:
         return View(tuple([base + step for base in self.bases_bytes]), self.origin)
 
     def sliced(self, place: int) -> View:
-        """Return the view of the subslice whose first element is at `place`."""
+        """Return the view of a subslice that starts at `place`, a result of `MemDesc.place_of`."""
         return View(self.bases_bytes, self.origin ^ place)
 
     def rebased(self, source: MemDesc) -> View:
-        """Return a view with the origin folded into the base address, as a reinterpret needs."""
+        """Return a view whose base address is that of this view's first element.
+
+        A reinterpret needs this, since a subslice's XORed offset has no meaning in the new layout.
+        """
         (base,) = self.bases_bytes  # a partitioned buffer cannot be reinterpreted
         return View((base + source.byte_offset(self.origin),))

@@ -228,7 +228,10 @@ class Mfma:
 
     @property
     def k_steps(self) -> int:
-        """The number of instructions that cover the K of `instr_shape`: 16 for 64x4 and 4x64."""
+        """The number of MFMA instructions needed to cover the K of `instr_shape`.
+
+        It is 16 if the result tile is 64x4 or 4x64, and otherwise 1.
+        """
         return 16 if MFMA_LANES in self.tile_shape else 1
 
     def __str__(self) -> str:

@@ -109,7 +109,7 @@ class Padded:
 
     @property
     def is_in_order(self) -> bool:
-        """Whether an order and a shape describe this encoding, so that it needs no bases."""
+        """Whether an `order` and a `shape` fully describe this encoding, with no explicit bases."""
         try:
             return self == Padded.in_order(self.padding, self.order, self.shape, self.cga)
         except LayoutError:
@@ -232,7 +232,7 @@ def padding_of(encoding: SharedEncoding) -> Padding:
 
 
 def shortest_interval(padding: Padding) -> int | None:
-    """Return the number of elements between consecutive pads, or None if there is no padding."""
+    """Return the smallest padding interval, in elements, or None if there is no padding."""
     return min(padding)[0] if padding else None
 
 
@@ -294,7 +294,11 @@ def _swizzled(swizzled: Swizzled, shape: Sequence[int]) -> LinearLayout:
 
 
 def _cga_of(offset: Bases, block: Bases, rank: int) -> Bases:
-    """Return the CGALayout of some block bases, by counting them in workgroup shares."""
+    """Return the CGALayout that corresponds to an encoding's `block` bases.
+
+    Each basis is divided by the shape of one workgroup's part of the tensor, which the `offset`
+    bases give.
+    """
     share = tiling.extents(offset, rank)
     return tuple(tuple(step // size for step, size in zip(basis, share)) for basis in block)
 
@@ -324,7 +328,8 @@ def transposed_encoding(encoding: SharedEncoding, order: Sequence[int]) -> Share
 def can_transpose_subslice(encoding: SharedEncoding) -> bool:
     """Return whether Triton can transpose a subslice of a buffer with this encoding.
 
-    It fits some encodings to the subslice's shape instead of the allocation's, and then fails.
+    For rotating and `shared_linear` encodings, Triton builds the layout for the subslice's shape
+    instead of the allocation's, and then fails.
     """
     piece = encoding.piece if isinstance(encoding, Partitioned) else encoding
     is_rotating = isinstance(encoding, Swizzled) and encoding.rotating

@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 
 
 def tensor_dims(shape: Sequence[int]) -> tuple[tuple[str, int], ...]:
-    """Return the outputs dim0, dim1, ... of a layout onto a tensor of this shape."""
+    """Return the output dimensions of a layout for this shape, as (name, log2 of size) pairs."""
     require_powers_of_two("each dimension of the shape", shape)
     return tuple([(f"dim{dim}", gf2.log2(size)) for dim, size in enumerate(shape)])
 
@@ -54,16 +54,20 @@ def shape_per_cta(shape: Sequence[int], cga: Bases) -> Shape:
 
 
 def onto_shape(bases: Mapping[str, Iterable[Basis]], shape: Sequence[int]) -> LinearLayout:
-    """Build a layout onto a tensor of `shape` from the bases of rows input.
+    """Return the layout with these bases for each input, onto a tensor of `shape`.
 
-    A coordinate outside the tensor becomes 0, so that the positions which use it hold copies.
+    A basis coordinate outside the tensor becomes 0, so the positions that use it hold duplicates of
+    other elements.
     """
     ins = tuple([(name, _packed(rows, shape, shape)) for name, rows in bases.items()])
     return LinearLayout(ins, tensor_dims(shape))
 
 
 def _packed(bases: Iterable[Basis], shape: Sequence[int], limits: Sequence[int]) -> tuple[int, ...]:
-    """Pack bases for a tensor of `shape`, zeroing each coordinate that reaches its limit."""
+    """Return each basis as one int that packs its coordinates in a tensor of `shape`.
+
+    A coordinate that is not below its entry of `limits` becomes 0.
+    """
     strides = [*accumulate(shape, mul, initial=1)]
     images: list[int] = []
     for basis in bases:
@@ -110,8 +114,9 @@ class TileBuilder:
     def cover(self, shape: Sequence[int], order: Iterable[int], cga: Bases) -> LinearLayout:
         """Return the layout that repeats the tile until it covers a tensor of `shape`.
 
-        The first input repeats it over one workgroup's share, along the dimensions in `order`. The
-        `block` input then repeats that share as `cga` says.
+        The builder's first input, such as `register`, repeats it over one workgroup's part of the
+        tensor, along the dimensions in `order`. The `block` input then repeats that part across
+        workgroups, following the CGALayout `cga`.
         """
         require_rank(len(self.shape), shape)
         share = shape_per_cta(shape, cga)

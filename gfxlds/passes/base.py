@@ -29,7 +29,11 @@ class LdsPass(ModulePass):
 
 
 def _is_triton(module: ModuleOp) -> bool:
-    """Return whether `module` is TTGIR. Refuse TTGIR that another parser left unregistered."""
+    """Return whether `module` is TTGIR.
+
+    Raise an error if it holds Triton ops that were parsed as unregistered ops, by a parser other
+    than gfxlds's.
+    """
     if all(isinstance(op, tt.FuncOp) for op in module.ops):
         return True
     for op in module.walk():

@@ -1,4 +1,4 @@
-"""The passes and their order, listed once for the drivers and the API."""
+"""The list of passes and their order, shared by the command-line tools and the API."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[Ld
 
 
 def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
-    """Run the passes on one shared analysis of `module`. Return it, and their diagnostics."""
+    """Run `passes` on `module`, and return its `LdsKernel` and the diagnostics they emit.
+
+    All the passes share that one analysis of the module.
+    """
     with collecting() as diagnostics:
         kernel = analyze_unlowered(module)
         for lds_pass in passes:

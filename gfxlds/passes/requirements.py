@@ -1,4 +1,4 @@
-"""Checks on IR that may have been through some of the passes, and have been edited since."""
+"""Checks that a pass's input is usable, since a user may edit the IR between passes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from gfxlds.dialects.ttg import LocalAllocOp
 
 
 def analyze_unlowered(module: ModuleOp) -> LdsKernel:
-    """Return a fresh analysis of `module`. Refuse lowered code, which would seem to use no LDS."""
+    """Return a fresh analysis of `module`, or raise InputError if it is already lowered.
+
+    The analysis does not recognise pseudo-ISA ops, so lowered code would seem to use no LDS.
+    """
     forget_calls(module)
     kernel = LdsKernel(module)
     for op in kernel.ops:
@@ -26,8 +29,10 @@ def analyze_unlowered(module: ModuleOp) -> LdsKernel:
 
 
 def require_sound_offsets(kernel: LdsKernel) -> None:
-    """Raise InputError if an allocated module lacks a buffer's offsets, or one lies outside its
-    LDS.
+    """Raise InputError if the buffer offsets recorded by `allocate-lds` are invalid.
+
+    They are invalid if the module is allocated but a buffer lacks an offset, or if a buffer starts
+    outside the allocated LDS.
     """
     module = kernel.module
     is_allocated = TOTAL in module.attributes

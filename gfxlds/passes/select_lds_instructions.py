@@ -46,14 +46,20 @@ from gfxlds.transfer.tdm import plan_tdm, split_as_triton
 
 @dataclass(frozen=True)
 class SelectLdsInstructions(LdsPass):
-    """Give each access the DS instruction that Triton gives it, with the reasons against others."""
+    """Record on each LDS access the instruction that Triton would select for it.
+
+    The reasons why other instructions were rejected are recorded too.
+    """
 
     name = "select-lds-instructions"
 
     transposed_loads: bool = True
     """Allow the ds_load_tr instructions."""
     optimize: bool = False
-    """Choose by modelled cycles among all legal plans, and never a misaligned transposed load."""
+    """Select the legal instruction with the fewest modelled cycles, not Triton's choice.
+
+    A misaligned transposed load does not count as legal.
+    """
 
     def run(self, kernel: LdsKernel) -> None:
         require_sound_offsets(kernel)
@@ -90,7 +96,10 @@ class SelectLdsInstructions(LdsPass):
 
 
 def _select_copies(kernel: LdsKernel) -> None:
-    """Select the instructions of copies, mbarriers and indexed accesses, and count the waits."""
+    """Select the instructions of copies, mbarrier ops and other special LDS accesses.
+
+    Also record on each wait how many copy instructions it leaves in flight.
+    """
     selector = _CopySelector(kernel)
     reachable = set(kernel.lds_ops)
     for op in kernel.all_lds_ops:
@@ -106,7 +115,7 @@ def _select_copies(kernel: LdsKernel) -> None:
 
 
 class _CopySelector:
-    """Records the instructions of ops other than plain loads and stores, and finds problems."""
+    """Selects and checks the instructions of LDS ops other than plain loads and stores."""
 
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.target = kernel, kernel.target
@@ -168,7 +177,10 @@ class _CopySelector:
         return problems
 
     def _may_be_offset(self, memdesc: SSAValue) -> bool:
-        """Return whether a subslice may start past its buffer's origin, as any argument may."""
+        """Return whether a subslice may start after the first element of its buffer.
+
+        This is assumed if the buffer is unknown, as it is for a function argument.
+        """
         locations = locations_of(memdesc, self.kernel.evaluator)
         return any(location.view.origin or not location.allocation for location in locations)
 

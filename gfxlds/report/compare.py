@@ -49,9 +49,10 @@ def diff_reports(before: ReportData, after: ReportData) -> Diff:
 
 
 def _check_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
-    """Yield a `score-rises` diagnostic if the hot loop's score is higher in `after`.
+    """Yield a `score-rises` remark if the hot loop's score is worse in `after`.
 
-    It is a remark, so that `--fail-on` fails on it only when asked to by name.
+    The score is the cycles of the busiest hardware unit plus a charge for each barrier. The
+    severity is only "remark", so that `--fail-on` ignores it unless given this code.
     """
     old_score = before.hot_loop.score if before.hot_loop else 0
     loop = after.hot_loop
@@ -110,8 +111,9 @@ def _diagnostics_only_in(
 ) -> Iterator[Diagnostic]:
     """Yield the diagnostics of `report` that `other` does not have.
 
-    A diagnostic about a buffer or an access is matched by its code and its row, which
-    `line_in_other` finds in `other`. Any other diagnostic is matched by its code alone.
+    A diagnostic about a buffer or an access is matched by its code and its line, and
+    `line_in_other` maps such lines of `report` to those of `other`. Any other diagnostic is matched
+    by its code alone.
     """
     row_lines = _row_lines(report)
     other_row_lines = _row_lines(other)

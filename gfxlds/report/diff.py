@@ -33,9 +33,10 @@ class Pair(Generic[RowT]):
 
 @dataclass(frozen=True)
 class DiffData:
-    """The data of a comparison of two reports. `Diff` adds the method that formats it as text.
+    """The result of comparing two reports. `Diff` adds the method that formats it as text.
 
-    Rows are matched by op, variable and order, since an edit moves their lines.
+    The reports' rows are paired by op name, source variable and order of appearance. Line numbers
+    are not used, since editing a kernel changes them.
     """
 
     before: ReportData

@@ -15,7 +15,10 @@ from gfxlds.support.phrases import numbered
 
 @dataclass(frozen=True, slots=True)
 class FindingGroup:
-    """The diagnostics about one line of Python source, or one dump line that has no source."""
+    """The diagnostics about one line of the kernel's Python source.
+
+    Ops with no source location are grouped by their line in the TTGIR dump.
+    """
 
     names: tuple[str, ...]
     """The source variables of the ops that the diagnostics are about."""
@@ -24,7 +27,10 @@ class FindingGroup:
     lines: tuple[int, ...]
     """The lines of the dump that the diagnostics are about."""
     diagnostics: tuple[Diagnostic, ...]
-    """The distinct diagnostics, most urgent first. One about only some of `lines` names them."""
+    """The group's diagnostics without duplicates, the most urgent first.
+
+    If a diagnostic applies to only some of `lines`, its message starts with those line numbers.
+    """
     accesses: tuple[AccessRow, ...]
     """The accesses that are diagnosed as slow, most expensive first."""
     weighted_cycles: int
@@ -34,7 +40,7 @@ class FindingGroup:
 def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[FindingGroup]:
     """Return a report's diagnostics grouped by source line, the most urgent group first.
 
-    Groups of equal urgency are ordered by the cycles that they lose.
+    Among equally urgent groups, the one that takes the most cycles above the ideal comes first.
     """
     diagnostics = [
         diagnostic
@@ -53,7 +59,10 @@ def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[Find
 
 
 def excess_cycles(row: AccessRow) -> int:
-    """Return the cycles above the ideal that one execution takes, through its worst ring slot."""
+    """Return the cycles above the ideal that one execution of an access takes.
+
+    For an access to a ring buffer, the most expensive slot is used.
+    """
     return max((row.worst_cycles or 0) - (row.ideal_cycles or 0), 0)
 
 
@@ -67,7 +76,10 @@ def _make_group(
     sources: Mapping[int, Source],
     accesses: Mapping[int, AccessRow],
 ) -> FindingGroup:
-    """Return the group of one location's diagnostics. The mappings are keyed by dump line."""
+    """Build the `FindingGroup` for the diagnostics of one source line.
+
+    `sources` and `accesses` are keyed by line number in the TTGIR dump.
+    """
 
     def priority(diagnostic: Diagnostic) -> tuple[int, int]:
         access = accesses.get(diagnostic.line)
@@ -93,9 +105,9 @@ def _make_group(
 
 
 def _merge_repeats(diagnostics: Sequence[Diagnostic], lines: Sequence[int]) -> Iterator[Diagnostic]:
-    """Yield each distinct diagnostic once, with those of one code next to each other.
+    """Yield the diagnostics without duplicates, keeping those with the same code together.
 
-    Where neighbours have the same fix, only the last of them keeps it.
+    If consecutive diagnostics suggest the same fix, it is removed from all but the last.
     """
     by_message: dict[tuple[str, str], list[Diagnostic]] = {}
     for diagnostic in diagnostics:

@@ -24,7 +24,11 @@ from gfxlds.target import Target
 
 @dataclass(frozen=True, slots=True)
 class Lifetime:
-    """The ops during which a buffer is live, as the allocator's half-open range and as lines."""
+    """The range of ops over which a buffer is live.
+
+    `start` and `end` are the allocator's op indices, with `end` excluded. `first_line` and
+    `last_line` give the same range as lines of the TTGIR.
+    """
 
     start: int
     end: int
@@ -39,18 +43,22 @@ class MapBuffer:
     line: int
     op: str
     offsets: tuple[int, ...]
-    """The offset of each sibling from the start of the function's frame.
+    """The byte offsets of the buffer's parts within its function's LDS (its frame).
 
-    A partitioned buffer is allocated as several siblings. Any other buffer is a single one.
+    A partitioned buffer is allocated as one part, or sibling, for each logical partition. Any other
+    buffer has one part.
     """
     bytes: int
-    """The size of each sibling."""
+    """The buffer's size or, for a partitioned buffer, the size of each partition's part."""
     padding_bytes: int
-    """The bytes of each sibling that hold no element."""
+    """How many of `bytes` are padding, and hold no element."""
     kind: BufferKind
     function: str
     frame_offsets: tuple[int, ...]
-    """The offsets at which the function's frame starts: 0 for a kernel, else set by its calls."""
+    """The LDS addresses at which the frame holding the function's buffers may start.
+
+    A kernel's frame starts at 0. A called function's frame is placed separately for each call.
+    """
     index: int
     """The buffer's number within its function, by which the allocator's steps refer to it."""
     name: str | None
@@ -58,7 +66,10 @@ class MapBuffer:
     source_line: int | None
     lifetime: Lifetime
     partitions: tuple[tuple[int, ...], ...]
-    """The physical partitions that each sibling touches, if the workgroup's LDS starts at 0."""
+    """For each of `offsets`, the physical LDS partitions that the bytes there occupy.
+
+    This assumes that the workgroup's LDS starts at address 0.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,12 +104,15 @@ class LdsMap:
     buffers: tuple[MapBuffer, ...]
     """The buffers that ops allocate, in line order."""
     reserved: tuple[MapBuffer, ...]
-    """The buffers that no op allocates. They hold the states of a function's worker warps."""
+    """The buffers that Triton reserves for the states of `warp_specialize` worker warps.
+
+    No op allocates them.
+    """
     gaps: tuple[Gap, ...]
     gap_bytes: int
     peak: MapPeak | None
     idle_bytes: int
-    """The bytes that some buffer uses, but that are not live at the peak."""
+    """The bytes that some buffer uses, but that are free when the most LDS is live."""
     lower_bound_bytes: int
     """A lower bound on `lds_bytes`, over all placements of the same buffers."""
     occupancy: Occupancy
@@ -143,7 +157,7 @@ def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsM
 
 
 def _frame_bases(placed_frames: Sequence[PlacedFrame]) -> dict[Operation, set[int]]:
-    """Return the LDS offsets at which each function's frame can start."""
+    """Return the LDS offsets at which each function's frame (its own buffers) can start."""
     bases: dict[Operation, set[int]] = {}
     for placed in reversed(placed_frames):  # callers before their callees
         caller_bases = bases.setdefault(placed.frame.function, {0})
@@ -155,7 +169,10 @@ def _frame_bases(placed_frames: Sequence[PlacedFrame]) -> dict[Operation, set[in
 
 
 def _buffer_rows(placed: PlacedFrame, bases: set[int], target: Target) -> Iterator[MapBuffer]:
-    """Yield a row for each buffer of one function, whose frame can start at any of `bases`."""
+    """Yield a `MapBuffer` for each buffer of one function.
+
+    `bases` are the LDS offsets at which the function's buffers as a whole can start.
+    """
     frame = placed.frame
     for index, (owned, offsets) in enumerate(zip(frame.buffers, placed.placement)):
         buffer = placed.problem.buffers[index]
@@ -192,9 +209,10 @@ def _padding_bytes(owned: OwnedBuffer) -> int:
 def _partitions_of(
     offset_bytes: int, size_bytes: int, bases: set[int], target: Target
 ) -> tuple[int, ...]:
-    """Return the partitions that a range of a frame touches, from any of the frame's `bases`.
+    """Return the physical LDS partitions that a byte range may touch.
 
-    Bytes beyond the end of LDS are in no partition.
+    `offset_bytes` is relative to a function's LDS, which may start at any of `bases`. Bytes beyond
+    the end of LDS are in no partition.
     """
     spans = [
         partitions_touched(base + offset_bytes, size_bytes, target.partition_bytes)

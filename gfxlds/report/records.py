@@ -56,7 +56,7 @@ class CopyRow:
     warps: tuple[int, ...]
     """The warps that take part in the copy."""
     workgroup_shape: tuple[int, ...]
-    """The shape of the part of the block that one workgroup copies."""
+    """The shape of the part of the copied tensor that one workgroup moves."""
     multicast_masks: tuple[int, ...]
     """A bit mask for each workgroup, of the workgroups that share its read. Empty if none do."""
     multicast_saved_bytes: int
@@ -80,7 +80,10 @@ class AccessRow:
     cycles: int | None = None
     ideal_cycles: int | None = None
     worst_cycles: int | None = None
-    """The cycles through the most expensive ring slot. `cycles` is for the first iteration."""
+    """The op's LDS cycles when it accesses the most expensive slot of a ring buffer.
+
+    By contrast, `cycles` is for the slot that the first iteration accesses.
+    """
     slots: tuple[SlotCost, ...] = ()
     bank_conflict: BankConflict | None = None
     partition_conflict: PartitionConflict | None = None
@@ -90,9 +93,12 @@ class AccessRow:
     assumptions: tuple[str, ...] = ()
     """The hardware behaviour that the cycles assume and AMD does not document."""
     not_analysed: str | None = None
-    """The reason why the access has no cycles, or None if it has them."""
+    """The reason why the access's cycles are not modelled, or None if they are."""
     copies: tuple[CopyRow, ...] = ()
-    """The global-memory traffic, if the op is a copy. Only a fused TDM load has several."""
+    """The global-memory traffic of each TDM or async copy that the op performs.
+
+    Only a fused TDM load performs more than one copy.
+    """
     name: str | None = None
     source_file: str | None = None
     source_line: int | None = None
@@ -103,7 +109,10 @@ class AccessRow:
     executions: int = field(default=1, metadata=NOT_IN_JSON)
     """How often the op runs in one program, with a guess for each unknown trip count."""
     weighted_cycles: int = field(default=0, metadata=NOT_IN_JSON)
-    """The mean cycles over `slots`, times `executions`. Findings and the tuner rank by this."""
+    """The op's total LDS cycles: its mean over the ring slots, times `executions`.
+
+    The report's findings and the tuner rank accesses by this.
+    """
     operation: Operation | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
@@ -117,7 +126,7 @@ class AccessRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BarrierRow:
-    """The workgroup barriers that one line causes in Triton's code."""
+    """The workgroup barriers that Triton emits for one line of the TTGIR."""
 
     line: int
     op: str
@@ -126,7 +135,13 @@ class BarrierRow:
     needed: bool | None
     """Whether the kernel needs these barriers to be free of races, or None if undecided."""
     causes: tuple[str, ...]
-    """Why Triton places the barriers: hazard, wait, pipeline, written, inside, ordering or trap."""
+    """The reasons why Triton emits the barriers, as keywords.
+
+    "hazard" is a conflict with an earlier access, and "wait" follows a wait for copies. "written"
+    is explicit in the kernel, and "inside" separates the op's own LDS steps. "pipeline" and
+    "ping-pong" belong to those warp schedules. "ordering" orders global accesses, and "trap"
+    precedes the trap of a failed assertion.
+    """
     earlier_line: int | None
     """The line of the earlier access, if a hazard causes the barriers."""
     bytes: tuple[int, int] | None
@@ -158,13 +173,16 @@ class WaitRow:
     op: str
     count: int
     outstanding: int
-    """The number of instructions that the wait leaves in flight, once Triton converts `count`."""
+    """The number of copy instructions that may still be in flight after the wait.
+
+    Triton derives it from `count`, which may be in commit groups or ops.
+    """
     loop_line: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoopRow:
-    """The totals for one iteration of a loop, without the loops nested in it."""
+    """The instructions, cycles and barriers of one loop iteration, excluding nested loops."""
 
     line: int | None
     """The loop's line, or None in the row for the code outside all loops."""
@@ -181,34 +199,43 @@ class LoopRow:
     worst_cycles: int
     access_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
-    """The lines of the accesses that have no cycles, and so are left out of the totals."""
+    """The lines of the accesses whose cycles are not modelled, and so are not in `cycles`."""
     barriers: int = 0
     """The number of workgroup barriers that a warp executes."""
     matrix_cycles: int = 0
     global_bytes: int = 0
     hbm_cycles: int = 0
-    """The cycles that `global_bytes` take from HBM, if no byte is reused and every WGP streams."""
+    """The cycles that moving `global_bytes` to or from HBM takes.
+
+    This assumes no cache hits, and that all WGPs or CUs share the bandwidth equally.
+    """
     bound_cycles: int = 0
     """The cycles of the busiest hardware unit, which are a lower bound on one iteration."""
     limited_by: str | None = None
     """The hardware unit that takes `bound_cycles`: lds, matrix or hbm."""
     score: int = 0
-    """`bound_cycles` plus 32 for each barrier. It ranks versions of a loop, and is not a bound."""
+    """A cost for ranking versions of a loop: `bound_cycles` plus 32 for each barrier.
+
+    Lower is better. Unlike `bound_cycles`, it is not a lower bound on the time.
+    """
     prefetch: Prefetch | None = None
     weight: int = field(metadata=NOT_IN_JSON)
-    """The number of iterations in one call of the function, over all the enclosing loops."""
+    """How often the loop's body runs in one call of its function, counting outer loops."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DsTotals:
-    """A kernel's DS loads and stores, to compare with a profiler's counter or with the assembly."""
+    """Counts of a kernel's DS loads and stores, to compare with a profiler or the assembly."""
 
     selected: int | None
     """The DS instructions that one workgroup executes, or None if that is not known exactly."""
     likely: int | None
     """An estimate of `selected` after LLVM has merged pairs of loads or stores."""
     in_assembly: Mapping[str, int] | None
-    """How often each DS instruction occurs in Triton's assembly, or None without a build."""
+    """How often each DS instruction occurs in the assembly that Triton generates.
+
+    It is None if the kernel was not compiled with Triton.
+    """
 
 
 class AnalysedKernel:
@@ -252,7 +279,7 @@ class ReportData:
     registers: Registers
     ds_instructions: DsTotals = DsTotals(selected=None, likely=None, in_assembly=None)
     streaming: bool = False
-    """Whether no global byte is assumed to be reused, so that HBM can limit a loop."""
+    """Whether global accesses are assumed never to hit a cache, so HBM can limit a loop."""
     unchecked: tuple[Unchecked, ...] = ()
     """The parts of the kernel that the race check could not cover."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
@@ -291,7 +318,10 @@ class ReportData:
 
     @property
     def hot_loop(self) -> LoopRow | None:
-        """The most deeply nested loop that has LDS cycles. The most cycles break a tie."""
+        """The most deeply nested loop that spends cycles on LDS accesses.
+
+        Among equally deep loops, it is the one with the most LDS cycles.
+        """
         index = hottest({n: (loop.depth, loop.cycles) for n, loop in enumerate(self.loops)})
         return None if index is None else self.loops[index]
 

@@ -152,7 +152,11 @@ def _unknown_op_row(kernel: LdsKernel, op: Operation) -> AccessRow:
 
 
 def _with_async_copy(row: AccessRow, event: LdsEvent) -> AccessRow:
-    """Return `row` with an async copy's global traffic, and the stores that fill masked lanes."""
+    """Return `row` with the global-memory traffic of the async copy `event` filled in.
+
+    If the copy has an `other` value, the row's instructions become the DS stores that write it for
+    masked-off lanes.
+    """
     async_plan = event.async_plan
     row = replace(
         row,
@@ -338,7 +342,10 @@ def _count_ds(instructions: Mapping[str, int]) -> int:
 
 
 def _exact_executions(op: Operation) -> int | None:
-    """Return how often `op` runs, or None if a branch, a caller or a run-time bound decides."""
+    """Return how many times `op` runs in one program, or None if that is not a constant.
+
+    It is unknown under a branch, in a called function, and in a loop with run-time bounds.
+    """
     executions = 1
     while region := op.parent_region():
         parent = region.parent

@@ -1,4 +1,7 @@
-"""The scratch of reductions, scans, gathers, histograms and atomics: sizes and accesses."""
+"""The sizes of, and accesses to, the scratch LDS of ops that combine data across threads.
+
+These ops are reductions, scans, gathers, histograms and atomics.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +49,11 @@ def reduction_bytes(
 def reduction_traffic(
     layout: LinearLayout, axis: int, element_bits: Sequence[int], target: Target
 ) -> ScratchSteps:
-    """Return a reduction's scratch accesses: those of converting each operand's partial results."""
+    """Return the scratch accesses and barriers of a reduction.
+
+    A reduction moves partial results between warps by layout conversions, so these are the accesses
+    of those conversions, for each operand.
+    """
     steps: list[ScratchAccess | None] = []
     # The operands lie side by side in the scratch, widest first.
     order = sorted(range(len(element_bits)), key=lambda operand: -element_bits[operand])
@@ -83,10 +90,11 @@ def _reduction_conversions(
 def _cross_warp_steps(
     held: PackedBases, axis_mask: int
 ) -> Iterator[tuple[PackedBases, PackedBases]]:
-    """Yield the layouts before and after each step that reduces across warps or workgroups.
+    """Yield the source and result layouts of each conversion in a cross-warp reduction.
 
-    Registers and lanes reduce without LDS. While warps or workgroups still differ along the axis, a
-    layout conversion moves that difference into the lanes, which then reduce it.
+    A warp reduces across its registers and lanes without LDS. As long as the reduced axis is still
+    spread over warps or workgroups, a layout conversion spreads it over lanes instead, and the
+    lanes then reduce it.
     """
     partial = _reduced_in_warps(held, axis_mask)
     while partial.lane and partial.index_bits & axis_mask:
@@ -96,7 +104,10 @@ def _cross_warp_steps(
 
 
 def _compacted(held: PackedBases) -> LinearLayout:
-    """Return a one-dimensional layout without the index bits that have been reduced away."""
+    """Return `held` as a 1-D layout, dropping the tensor index bits that no basis sets.
+
+    Those are the bits of the axis that a reduction has already removed.
+    """
     kept = held.index_bits
     new_bits = (1 << bit for bit in count())
     renumbering = [next(new_bits) if bit & kept else 0 for bit in gf2.units(kept.bit_length())]
@@ -108,9 +119,10 @@ def _compacted(held: PackedBases) -> LinearLayout:
 
 
 def _reduced_in_warps(held: PackedBases, axis_mask: int) -> PackedBases:
-    """Return the layout of the partial results after each warp reduces its registers and lanes.
+    """Return the layout of the partial results once each warp has reduced its own data.
 
-    The rest of the axis is renumbered, so that warps hold its low bits and workgroups its high.
+    What remains of the reduced axis is renumbered: the warp id selects its low bits, and the
+    workgroup id selects its high bits.
     """
     free_bits = (bit for bit in gf2.units(axis_mask.bit_length()) if bit & axis_mask)
 
@@ -126,9 +138,10 @@ def _reduced_in_warps(held: PackedBases, axis_mask: int) -> PackedBases:
 
 
 def _moved_into_lanes(held: PackedBases, axis_mask: int) -> PackedBases:
-    """Swap the warp and block bases that move along the axis with lane bases.
+    """Return a layout that spreads the reduced axis over lanes, not warps or workgroups.
 
-    Lane bases that only make copies are used if there are enough of them.
+    The warp and block bases along the axis are swapped with lane bases. Zero (broadcast) lane bases
+    are chosen if there are enough of them.
     """
     lanes, others = list(held.lane), list(held.warp + held.block)
     warp_bits = len(held.warp)
@@ -145,10 +158,10 @@ def _moved_into_lanes(held: PackedBases, axis_mask: int) -> PackedBases:
 
 
 def scan_bytes(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> int:
-    """Return the scratch bytes of a scan, which are 0 unless warps share the axis.
+    """Return the scratch bytes of a scan, which are 0 unless its axis spans several warps.
 
-    The scratch holds one total for each contiguous run of the axis that a warp has. Triton cannot
-    scan across workgroups, and reserves nothing for that case.
+    The scratch holds one partial sum for each contiguous stretch of the axis that a warp owns.
+    Triton cannot scan across workgroups, and reserves nothing for that case.
     """
     axis_mask = _axis_bits(layout, axis)
     between_warps = gf2.support(layout.columns("warp")) & axis_mask
@@ -159,7 +172,10 @@ def scan_bytes(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> 
 
 
 def scan_traffic(layout: LinearLayout, axis: int, element_bits: Sequence[int]) -> ScratchSteps:
-    """Return a scan's scratch accesses: each warp stores its totals, then loads every warp's."""
+    """Return the scratch accesses and the barrier of a scan.
+
+    Each warp stores its partial sums, and then loads those of all the warps along the axis.
+    """
     axis_mask = _axis_bits(layout, axis)
     lanes, warps = layout.columns("lane"), layout.columns("warp")
     between_warps = gf2.support(warps) & axis_mask
@@ -231,9 +247,10 @@ def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: in
 
 
 def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: Target) -> int:
-    """Return a histogram's scratch bytes: a counter for each bin, and at least one for each lane.
+    """Return the scratch bytes that hold a histogram's counters.
 
-    A single warp counts up to two bins by ballot, and needs no scratch.
+    There is a counter for each bin, but never fewer counters than a warp has lanes. A single warp
+    counts up to two bins by ballot, and needs no scratch.
     """
     is_lone_warp = not source.columns("warp") and not any(source.columns("block"))
     if is_lone_warp and bins <= _MAX_BALLOT_BINS:
@@ -260,10 +277,12 @@ def histogram_traffic(result: LinearLayout) -> ScratchSteps:
 def replicated_result_bytes(
     layout: LinearLayout, element_bits: int, through_lds: Collection[str]
 ) -> int:
-    """Return the scratch bytes in which an atomic's result is passed to threads that hold copies.
+    """Return the scratch bytes needed to broadcast an atomic's result, or 0 if none are.
 
-    Only one holder of an element performs the atomic. If one of the layout's inputs named in
-    `through_lds` makes copies, the workgroup's whole share of the result goes through LDS.
+    When several threads hold the same element, only one performs the atomic, and the others need
+    its result. `through_lds` names the layout's input dimensions, such as "warp", across which that
+    takes LDS. If the layout broadcasts along one of them, the workgroup's whole part of the result
+    goes through LDS.
     """
     seen = gf2.Span()
     copies = {name for name, bases in layout.ins for basis in bases if not seen.add(basis)}
@@ -281,6 +300,6 @@ def _distinct_register_count(layout: LinearLayout) -> int:
 
 
 def _axis_bits(layout: LinearLayout, axis: int) -> int:
-    """Return the mask of the bits of a packed index that hold the coordinate along `axis`."""
+    """Return the mask of the bits that hold `axis` when coordinates are packed in one int."""
     below = sum(bits for _, bits in layout.outs[:axis])
     return ((1 << layout.outs[axis][1]) - 1) << below

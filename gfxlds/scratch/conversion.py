@@ -33,11 +33,15 @@ class Staging:
     load: LinearLayout
     """The layout (register, lane, warp, block) -> (offset, block) of each round's load."""
     stored_from: LinearLayout
-    """The map from (register of `store`, round) to the source register that is stored."""
-    loaded_from: LinearLayout
-    """The map from a result register to the (register of `load`, round) that supplies it.
+    """The map that says which register of the source tensor each round stores.
 
-    Result registers that hold copies share one loaded register.
+    Its inputs are a register index of the `store` layout and the round's number.
+    """
+    loaded_from: LinearLayout
+    """The map that says which load supplies each register of the result tensor.
+
+    Its outputs are a register index of the `load` layout and the round's number. Result registers
+    that hold the same element share one loaded register.
     """
     is_warp_local: bool = False
     """Whether each warp reads only what it alone wrote, so that no barrier is needed."""
@@ -59,7 +63,10 @@ class Staging:
         return blocks != [0] * (len(blocks) - len(identity)) + list(identity)
 
     def access(self, direction: Direction) -> Access:
-        """Return one round's store or load. Raises LayoutError if it crosses workgroups."""
+        """Return the store or the load that the conversion repeats for each part of the tensor.
+
+        Raises LayoutError if a workgroup must load what another workgroup stored.
+        """
         if self.crosses_workgroups:
             raise LayoutError(
                 "a workgroup needs elements that another workgroup of the cluster holds"
@@ -95,9 +102,12 @@ class ScratchAccess:
     is_vectorised: bool = True
     """Whether Triton uses the widest instruction that fits, rather than one for each element."""
     assumption: str | None = None
-    """A statement for the report of what was assumed about the addresses."""
+    """A sentence for the report that says what the model assumes about the addresses."""
     issues: tuple[int, int] | None = None
-    """The count and the width in bytes of a warp's instructions, if known without an `access`."""
+    """The number of instructions that a warp issues, and their width in bytes.
+
+    It is set only where these are known although the addresses (`access`) are not.
+    """
 
 
 ScratchSteps = tuple[ScratchAccess | None, ...]
@@ -159,8 +169,8 @@ def conversion_traffic(staging: Staging, start_bytes: int = 0) -> ScratchSteps:
 def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
     """Return whether Triton finds that each lane already holds all the elements it needs.
 
-    Triton misses the case in which the lane, warp or block bases both make copies and share index
-    bits with other bases.
+    Like Triton, this returns False if the lane, warp or block bases are linearly dependent (they
+    broadcast) and also overlap other bases in some index bit, though no data would have to move.
     """
     if before.threads != after.threads:
         return False
@@ -178,7 +188,11 @@ def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
 
 
 def _stays_in_warps(before: PackedBases, after: PackedBases) -> bool:
-    """Return whether each warp holds all it needs, in registers that do not depend on the warp."""
+    """Return whether a layout conversion can be done by lane shuffles within each warp.
+
+    Each warp must already hold all the elements it needs, at register indices that are the same in
+    every warp.
+    """
     kept_or_copied = all(
         old == new or (old == 0 and new in before.lane)
         for old, new in zip(before.warp + before.block, after.warp + after.block)
@@ -187,9 +201,9 @@ def _stays_in_warps(before: PackedBases, after: PackedBases) -> bool:
 
 
 def _exchanges(before: PackedBases, after: PackedBases) -> int:
-    """Count the register bits that trade places with lane bits in a conversion.
+    """Count the register bits that trade places with lane bits in a layout conversion.
 
-    In a shuffle, each such exchange costs selects on every register.
+    If the conversion uses shuffles, each such swap costs select instructions on every register.
     """
     to_lanes = sum(basis in after.lane for basis in before.register)
     to_registers = sum(basis in before.lane for basis in after.register)
@@ -197,10 +211,11 @@ def _exchanges(before: PackedBases, after: PackedBases) -> int:
 
 
 def _with_whole_rounds(swizzle: Swizzle, before: PackedBases, after: PackedBases) -> Swizzle:
-    """Turn each round bit into an offset bit, unless just one register of each side sets it.
+    """Return `swizzle` with only the rounds that registers alone can select.
 
-    A swizzled warp basis may also set a round bit. The warps would then have to store different
-    registers in the same round.
+    A conversion moves its tensor through scratch in parts, called rounds. A bit of the round number
+    is kept if just one register basis of each layout sets it, and otherwise becomes an offset bit.
+    If a swizzled warp basis set it too, warps would have to store different registers in one round.
     """
     if not swizzle.round or (before.is_permutation and after.is_permutation):
         return swizzle
@@ -241,7 +256,11 @@ def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits:
 
 
 def _split_registers(registers: LinearLayout, rounds: Vectors) -> tuple[Vectors, Vectors]:
-    """Split the register numbers 1, 2, 4, ... into those within a round and those across rounds."""
+    """Split a layout's register bits into those that vary within a round, and the others.
+
+    A round is one part of the tensor that a conversion moves through scratch, and the other bits
+    select it. Bits are given as 1, 2, 4, ..., and broadcast bits are left out.
+    """
     bases = registers.columns("register")
     within = tuple(1 << bit for bit, basis in enumerate(bases) if basis and basis not in rounds)
     return within, tuple(1 << bases.index(basis) for basis in rounds)
@@ -250,10 +269,11 @@ def _split_registers(registers: LinearLayout, rounds: Vectors) -> tuple[Vectors,
 def _round_cvt(
     registers: LinearLayout, moved: Vectors, scratch: LinearLayout, places: gf2.Span
 ) -> LinearLayout:
-    """Return the layout (register, lane, warp, block) -> (offset, block) of one round.
+    """Return the layout (register, lane, warp, block) -> (offset, block) of a scratch access.
 
-    `moved` lists the registers that vary within a round. `places` is the span of `scratch`'s
-    columns.
+    The access is the store or load of one round, which moves one part of the tensor. `moved` lists
+    the register bits that vary within a round. `places` is the span of `scratch`'s bases, and is
+    used to find where each element lies in the scratch.
     """
     in_round = tuple(gf2.apply(registers.columns("register"), number) for number in moved)
     register, lane, warp, block = (

@@ -1,12 +1,13 @@
-"""The scratch layout through which one register layout becomes another.
+"""Chooses the LDS layout of the scratch buffer that a `convert_layout` stores to and loads from.
 
 An LDS offset has three parts, from low bits to high: the *vector* that one instruction moves,
 the *bank* within a row of all banks, and the *row*. Choosing a layout is choosing a basis of the
 tensor's index space for each part:
 
-- The vector takes index bits that both layouts keep in registers, so both sides move it whole.
-- Lanes that are serviced together must differ in bank. So no sum of row bases may be a step
-  that a lane group takes, when storing or when loading.
+- The vector takes index bits that both layouts keep in registers, so the store and the load
+  can each move it in one instruction.
+- Lanes that are serviced together must differ in bank. So the indices of two such lanes, when
+  storing or when loading, must never differ only by a sum of row bases.
 - A row basis that both layouts keep in registers needs no LDS at all: the tensor is cut along
   it, and the pieces go through the same bytes in successive *rounds*.
 
@@ -28,16 +29,17 @@ from gfxlds.target import Target
 Vectors = tuple[int, ...]
 
 _MAX_BANKS_TO_WIDEN = 32
-"""The most banks for which one side's accesses are widened.
+"""The most LDS banks for which scratch is reordered to allow wider stores or loads.
 
-With more banks, a wider access has larger lane groups than the swizzle was chosen for.
+With more banks, the wider instruction would serve more lanes at once than the swizzle was chosen to
+keep free of conflicts.
 """
 
 
 class PackedBases(NamedTuple):
-    """The bases of a register layout, each packed into an int that indexes the tensor.
+    """The bases of a register layout, each with its tensor coordinates packed in one int.
 
-    Register bases that only make copies are left out.
+    Zero (broadcast) register bases are left out.
     """
 
     register: Vectors
@@ -82,15 +84,22 @@ def stored_bits(element_bits: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Swizzle:
-    """The layout of a conversion's scratch, as packed tensor indices.
+    """The layout of a conversion's scratch buffer, as bases over the tensor's elements.
 
-    Together with the source's block bases, these vectors are a basis of the tensor's index space.
+    Each basis has its tensor coordinates packed in one int. Together with the source layout's block
+    bases, they are a basis of the tensor's index space.
     """
 
     offset: Vectors
-    """The packed tensor index of the element at each of the offsets 1, 2, 4, ..."""
+    """The tensor element at each of the scratch offsets 1, 2, 4, ...
+
+    Each is given by its coordinates, packed in one int.
+    """
     round: Vectors
-    """The packed tensor index of the first element of each of the rounds 1, 2, 4, ..."""
+    """The first tensor element, as packed coordinates, of each of the rounds 1, 2, 4, ...
+
+    Each round moves one part of the tensor through the same scratch bytes.
+    """
 
 
 def choose_swizzle(
@@ -122,11 +131,12 @@ def choose_swizzle(
 def _vector_bases(
     source: PackedBases, result: PackedBases, element_bits: int, target: Target
 ) -> tuple[Vectors, PackedBases | None]:
-    """Return the bases of the lowest offset bits, and the side whose accesses they widen.
+    """Return the bases of the lowest scratch offset bits, and the layout that they favour.
 
-    The bases are registers that both layouts share, up to the widest instruction. If those fill
-    less than a bank, more bases are added, which may widen the accesses of `source` or of `result`.
-    Otherwise the side is None.
+    The bases are the register bases common to both layouts, up to the width of the widest
+    instruction. If those fill less than a bank, more are added, which may allow wider stores from
+    `source` or wider loads into `result`. That layout is the second value, which is None if the
+    bank was already full.
     """
     widest_bytes = max(instruction.bytes for instruction in target.instructions)
     shared = _intersection(source.register, result.register)
@@ -140,9 +150,10 @@ def _vector_bases(
 
 
 def _registers_first(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
-    """Reorder the bank bases so that one side's registers come first, to widen its accesses.
+    """Reorder the bases that select a bank, so that one layout's register bases come first.
 
-    The side is the one with the most registers among the bank bases.
+    This lets that layout use wider instructions. The layout is whichever of `sides` has the most
+    register bases among `banks`.
     """
     first = max(([bank for bank in banks if bank in side.register] for side in sides), key=len)
     return (*first, *(bank for bank in banks if bank not in first))
@@ -151,9 +162,11 @@ def _registers_first(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
 def _bank_fillers(
     source: PackedBases, result: PackedBases, vector: Vectors
 ) -> tuple[PackedBases, Iterable[int]]:
-    """Return the side to widen, and candidate bases for filling up a bank, best first.
+    """Choose extra low offset bases for when `vector` fills less than one bank.
 
-    Each candidate is a warp basis of one side, because different warps never have bank conflicts.
+    Return the layout, `source` or `result`, whose accesses they may widen, and the candidate bases,
+    best first. Each candidate is a warp basis of one of the layouts, because different warps never
+    have bank conflicts with each other.
     """
     source_warps, result_warps = nonzero(source.warp), nonzero(result.warp)
     # These are registers of one side, whose accesses they widen.
@@ -185,10 +198,11 @@ def _take(candidates: Iterable[int], taken: gf2.Span, elements: int) -> Vectors:
 
 
 def _avoiding(first: Vectors, second: Vectors, index_bits: int) -> Vectors:
-    """Return a basis of a largest space that meets `first`'s and `second`'s spans only in zero.
+    """Return a basis of a largest subspace that meets neither input's span except in zero.
 
-    Vectors outside both spans qualify. So does the sum of a vector that only the first span has and
-    one that only the second has. Such a sum is the XOR of a swizzle.
+    It has the vectors outside the joint span of `first` and `second`. It also has sums of a vector
+    that only `first` spans and one that only `second` spans. These sums are what make the scratch
+    layout an XOR swizzle.
     """
     unshared = _complement(_intersection(first, second), index_bits)
     only_first, only_second = _intersection(unshared, first), _intersection(unshared, second)

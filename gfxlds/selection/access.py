@@ -14,8 +14,9 @@ from gfxlds.target.record import Direction
 class Access:
     """A load or store between registers and LDS, before any instruction is chosen.
 
-    A *place* is a packed output of `cvt`: an unpadded element offset, with the logical partition in
-    the bits above it.
+    Its layout `cvt` maps each (register, lane, warp) to a position in LDS, which the code calls a
+    *place*. A place is one int: the low bits are the element offset before padding, and the bits
+    above are the logical partition.
     """
 
     direction: Direction
@@ -24,7 +25,7 @@ class Access:
     element_bits: int
     padding: Padding = ()
     origin_mask: int = 0
-    """The offset and partition bits that the origin of a subslice may set."""
+    """The offset and partition bits that may be set in a subslice's starting position."""
 
     @staticmethod
     def between(direction: Direction, registers: LinearLayout, memdesc: MemDesc) -> Access:
@@ -42,7 +43,7 @@ class Access:
         return self.cvt.out_size("partition")
 
     def split(self, place: Offsets) -> tuple[Offsets, Offsets]:
-        """Split a packed output of `cvt` into its element offset and its partition."""
+        """Split an LDS position, which `cvt` packs in an int, into offset and partition."""
         return place & (1 << self.offset_bits) - 1, place >> self.offset_bits
 
     def byte_offset(self, offset_elements: Offsets) -> Offsets:

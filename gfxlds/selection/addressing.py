@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class AddressRegister:
-    """A VGPR with the byte address of (the thread's offset XOR `flip`), plus `extra_bytes`."""
+    """A VGPR that holds a base address for DS instructions.
+
+    To compute it, XOR the thread's element offset with `flip`, convert the result to a byte
+    address, and add `extra_bytes`.
+    """
 
     flip: int
     extra_bytes: int
@@ -38,10 +42,10 @@ class Addressing:
 
 
 def split_addresses(plan: Plan, origin: int | None = 0) -> Addressing:
-    """Split a plan's addresses into address registers and immediates.
+    """Split a plan's addresses into address registers and immediate offsets.
 
-    `origin` is the subslice's origin, or None if it is known only at run time. In that case it is
-    XORed into each thread's offset.
+    `origin` is the element offset at which the accessed subslice starts. If it is None, the start
+    is known only at run time, and must be XORed into each thread's offset.
     """
     access, instruction = plan.access, plan.instruction
     additive = _additive_bits(plan, access.origin_mask if origin is None else 0)
@@ -72,9 +76,10 @@ def split_addresses(plan: Plan, origin: int | None = 0) -> Addressing:
 
 
 def traffic_of(plan: Plan, view: View) -> Traffic:
-    """Return the byte addresses that a plan issues in the first workgroup, for the cost model.
+    """Return the LDS byte addresses that a plan accesses in `view`, for the cost model.
 
-    The immediates of the result are not limited to what an instruction can encode.
+    Only the cluster's first workgroup is covered. Each address is a register value plus an
+    immediate, which here may be larger than an instruction can encode.
     """
     # Imported late, so that compiling without pricing never loads numpy.
     import numpy as np
@@ -95,7 +100,11 @@ def traffic_of(plan: Plan, view: View) -> Traffic:
 
 
 def _additive_bits(plan: Plan, origin_mask: int) -> int:
-    """Return the offset bits that no lane, warp, workgroup or run-time origin sets."""
+    """Return the mask of the offset bits that can go into an instruction's immediate.
+
+    These bits depend on neither the lane, warp or workgroup id nor the run-time start of a subslice
+    (`origin_mask`), so they can be added instead of XORed.
+    """
     varying = origin_mask | thread_bits(plan.addr_layout)
     return ((1 << plan.access.offset_bits) - 1) & ~varying
 

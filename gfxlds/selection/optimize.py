@@ -21,10 +21,11 @@ _Score = tuple[int, int, bool, int]
 def select_best(
     access: Access, views: Sequence[View], target: Target, transposed_loads: bool = True
 ) -> Plan:
-    """Return the cheapest plan that is legal in all of `views`.
+    """Return the plan with the fewest modelled cycles that is legal in all of `views`.
 
-    Plans are ranked by their cycles in the first view, then by their cycles over all views, then by
-    alignment, and last by their number of instructions. Triton's plan wins a tie.
+    `views` are the buffers or ring slots that the access may touch. Plans are ranked by their
+    cycles in the first view, then by their cycles over all views, then by alignment, and last by
+    their number of instructions. Triton's plan wins a tie.
     """
 
     def score(plan: Plan) -> _Score:
@@ -87,7 +88,8 @@ def _independent(access: Access, candidates: Sequence[int]) -> tuple[int, ...]:
 def _exchange_orders(access: Access, run: int) -> Iterator[tuple[int, ...]]:
     """Yield a register order for each choice of the registers that one transposed load fills.
 
-    Any choice is legal, but it decides which addresses are issued together, and so the conflicts.
+    The choice does not affect legality. It decides which addresses one instruction reads together,
+    and therefore which conflicts occur.
     """
     registers = _independent(access, gf2.units(len(access.cvt.columns("register"))))
     run_bits = gf2.log2(run)
@@ -98,10 +100,12 @@ def _exchange_orders(access: Access, run: int) -> Iterator[tuple[int, ...]]:
 
 
 def _vector_orders(access: Access, run: int, addresses: int) -> Iterator[tuple[int, ...]]:
-    """Yield register orders whose first registers are contiguous and whose others are aligned.
+    """Yield the register orders to try for a plain load or store of `run` elements.
 
-    An entry may be an XOR of register bits, which undoes a swizzle within a lane. For a two-address
-    instruction, each remaining register is tried as the step between the two addresses.
+    The first entries select one vector of consecutive LDS offsets, and the others step between
+    aligned vectors. An entry may be an XOR of register bits, which undoes a swizzle within a lane.
+    For a two-address instruction, each of the other entries is tried as the step between the two
+    addresses.
     """
     columns = access.cvt.columns("register")
     reachable = gf2.Span(columns)

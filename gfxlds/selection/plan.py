@@ -1,8 +1,11 @@
-"""Planning an access with one instruction, by a left division by the instruction's tile.
+"""Plans an access with a given instruction, by left-dividing its layout by a tile.
 
-`plan_with` does the work. An order of registers is written as a tuple of register numbers: entry i
-is the tensor register that bit i of the position in the instructions' data stands for. So (1, 2, 4)
-keeps the tensor's order, and (2, 1, 4) swaps the two lowest bits.
+The tile is the registers or lanes that the instruction needs at consecutive offsets. `plan_with`
+does the work.
+
+The order in which a lane moves its registers is written as the bases of a linear map: entry i is
+the tensor register of the element moved at position 2**i. So (1, 2, 4) keeps the tensor's order,
+and (2, 1, 4) swaps the two lowest bits.
 """
 
 from __future__ import annotations
@@ -38,7 +41,10 @@ class Derivation:
     quotient: LinearLayout
     """The result of left-dividing `cvt` by `tile`."""
     reps: LinearLayout
-    """`cvt` with the tile's bases zeroed, which maps a position to the start of its tile."""
+    """The map from a (register, lane, warp) to the LDS offset at which its tile starts.
+
+    It is the access's `cvt` with the bases of the instruction's tile set to zero.
+    """
     full_tile: LinearLayout | None
     """The lane exchange of a transposed load, or None for a plain instruction."""
     addr_layout: LinearLayout
@@ -60,9 +66,10 @@ class Plan:
     access: Access
     instruction: Instruction
     registers: tuple[int, ...]
-    """The bases of the map from a position in the instructions' data to a tensor register.
+    """The order in which a lane moves the tensor's registers, as the bases of a linear map.
 
-    Positions count the elements that one lane moves, through all instructions in order.
+    Number the elements that one lane moves, through all its instructions in order. Entry i is the
+    tensor register of element 2**i.
     """
     derivation: Derivation
     rejections: tuple[Rejection, ...] = ()
@@ -90,7 +97,8 @@ class Plan:
     def sources(self) -> tuple[int, ...]:
         """Return the bases of the map from a tensor register to its position in the moved data.
 
-        This inverts `registers`. A register that holds a copy maps to the position of its original.
+        Positions count the elements that one lane moves, so this inverts `registers`. A broadcast
+        register maps to the position of the register that it duplicates.
         """
         columns = self.access.cvt.columns("register")
         by_register = gf2.Span(self.registers)
@@ -169,9 +177,10 @@ def plan_with(
 
 
 def _is_pair_step(access: Access, instruction: Instruction, addr_layout: LinearLayout) -> bool:
-    """Return whether consecutive addresses can pair up in a two-address instruction.
+    """Return whether a lane's addresses can be paired up in a two-address instruction.
 
-    Their distance, the first `issue` basis, must be a constant that fits in the offset fields.
+    The distance between the two addresses of a pair must be a constant that fits in the
+    instruction's offset fields.
     """
     step = addr_layout.columns("issue")[0]
     varying = access.origin_mask | thread_bits(addr_layout)
@@ -187,5 +196,5 @@ def fits_offset(instruction: Instruction, distance_bytes: int) -> bool:
 
 
 def distinct_registers(access: Access) -> tuple[int, ...]:
-    """Return the register numbers 1, 2, 4, ... of an access, except those that hold copies."""
+    """Return an access's register bits, as 1, 2, 4, ..., without the broadcast ones."""
     return gf2.nonzero_inputs(access.cvt.columns("register"))

@@ -40,7 +40,10 @@ def select_plain(access: Access, target: Target, rejections: tuple[Rejection, ..
 
 
 def _plan_transposed(access: Access, instruction: Instruction) -> Plan | Rejection:
-    """Plan a transposed load as Triton does, without reordering registers or dropping copies."""
+    """Plan a transposed load as Triton does, or return the reason that it cannot be used.
+
+    The registers stay in the tensor's order, and broadcast registers are loaded again.
+    """
     columns = access.cvt.columns("register")
     plan = plan_with(access, instruction, gf2.units(len(columns)))
     if isinstance(plan, Rejection):
@@ -67,7 +70,10 @@ def _plan_plain(access: Access, instruction: Instruction) -> Plan | Rejection:
 
 
 def _contiguous_first(access: Access, registers: tuple[int, ...], run: int) -> tuple[int, ...]:
-    """Reorder `registers` so that those at offsets 1, 2, 4, ... below `run` come first."""
+    """Reorder `registers` so that those which form a contiguous vector in LDS come first.
+
+    These map to the offsets 1, 2, 4, ... below `run`, the vector's length in elements.
+    """
     columns = access.cvt.columns("register")
     by_offset = {gf2.apply(columns, register): register for register in reversed(registers)}
     front: list[int] = []

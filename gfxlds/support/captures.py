@@ -1,4 +1,7 @@
-"""The NAME.json that `gfxlds capture`, or Triton's cache, keeps beside a NAME.ttgir."""
+"""Reads the metadata file NAME.json that lies beside a dump NAME.ttgir.
+
+Both `gfxlds capture` and Triton's cache write such files.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 DIGEST_FIELDS = {".ttgir": "sha256", ".ttir": "ttir_sha256", ".amdgcn": "amdgcn_sha256"}
-"""The field in which a capture records each file's digest."""
+"""For each file suffix, the JSON field in which `gfxlds capture` stores the file's hash."""
 _MOST_BYTES = 1 << 26
 
 
@@ -18,13 +21,17 @@ def digest(content: bytes) -> str:
 
 
 def is_as_captured(text: str, suffix: str, description: dict[str, Any]) -> bool:
-    """Return whether a file's text is what capture saved, apart from how an editor encodes it."""
+    """Return whether a file's text is unchanged since `gfxlds capture` saved it.
+
+    The text is compared with the hash in `description`, the capture's JSON metadata. A byte order
+    mark and CRLF line endings, which an editor may add, are ignored.
+    """
     plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
     return description.get(DIGEST_FIELDS[suffix]) == digest(plain.encode(errors="backslashreplace"))
 
 
 def read_description(dump: Path) -> dict[str, Any]:
-    """Return the JSON object beside a dump, or an empty one if there is none."""
+    """Return the metadata in the `.json` file beside a TTGIR dump, or {} if there is none."""
     with suppress(ValueError, RecursionError):
         found = json.loads(read_beside(dump, ".json"))
         if isinstance(found, dict):

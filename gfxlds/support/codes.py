@@ -4,18 +4,27 @@ from enum import Flag, auto
 
 
 class Property(Flag):
-    """What a finding says about a kernel, for the code that ranks findings or compares kernels."""
+    """Flags that classify a finding, for the code that ranks findings or compares kernels."""
 
     SYNCHRONISATION = auto()
-    """The kernel races, hangs or leaves its ring, so `verify` fails and `run` faults."""
+    """The kernel has a race, hangs, or indexes outside a ring buffer.
+
+    Such a finding makes `verify` fail and `run` raise a fault.
+    """
     MISCOMPILE = auto()
-    """Triton's binary is wrong or missing, though the finding may be only a warning."""
+    """Triton generates wrong code for the kernel, or fails to compile it.
+
+    The finding's severity may still be only "warning".
+    """
     SLOW = auto()
     """An access takes more cycles than it needs."""
     WASTEFUL = auto()
     """LDS is spent for no gain."""
     PRICED = auto()
-    """The tuner's search counts this fault itself, for each candidate layout."""
+    """The tuner checks each candidate layout for this problem itself.
+
+    It therefore ignores the finding in the original kernel's report.
+    """
 
 
 _FINDINGS: dict[str, str | tuple[str, Property]] = {
@@ -121,10 +130,13 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "tdm-two-pads": "TDM has one pad rule, and the layout has more.",
     "tdm-warp-hint": "`warp_used_hint` names a set of warps that TDM cannot use.",
 }
-"""Each finding's meaning, and its properties if it has any."""
+"""A map from each finding's code to its description, with its `Property` flags if any."""
 
 FINDINGS = {code: row if isinstance(row, str) else row[0] for code, row in _FINDINGS.items()}
-"""The findings about a kernel that could be read. `--fail-on` takes these."""
+"""The codes and descriptions of the problems that analysis can find in a kernel.
+
+They exclude errors in reading the input. `--fail-on` accepts these codes.
+"""
 
 REFUSALS = {
     "unreadable": "The file cannot be opened.",
@@ -183,7 +195,7 @@ FAULTS = {
     "tdm-index-order": "In a TDM gather or scatter, a row past the tensor precedes one within it.",
     "tdm-stride": "A TDM descriptor's innermost stride is not 1.",
 }
-"""The faults that a running kernel can meet."""
+"""The codes and descriptions of the errors that can occur while a kernel runs on the CPU."""
 
 CODES = FINDINGS | REFUSALS | FAILED_CHECKS | FAULTS
 

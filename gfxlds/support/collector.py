@@ -1,7 +1,7 @@
-"""Holds Python's cycle collector off while IR is built, and then puts it back as it was.
+"""Disables Python's cyclic garbage collector while IR is built, and then restores it.
 
-A compilation makes many objects and next to no garbage. Left on, the collector walks them again
-and again, which makes the time grow faster than the kernel.
+A compilation creates many objects and almost no garbage. The collector would scan them again and
+again, which makes compile time grow faster than the size of the kernel.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Generator[None]:
-    """Turn the cycle collector off during the block.
+    """Disable Python's cyclic garbage collector during the `with` block.
 
-    Only the call that stopped the collector restarts it, so busy threads cannot keep it off.
+    The call that disabled it re-enables it on exit, even if other threads are still in their
+    blocks. Overlapping calls therefore cannot keep it disabled indefinitely.
     """
     was_enabled = gc.isenabled()
     try:

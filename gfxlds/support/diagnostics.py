@@ -51,7 +51,7 @@ class Diagnostic:
 
 @dataclass(frozen=True, slots=True)
 class Unchecked:
-    """A use of LDS about which nothing was proved."""
+    """An op that the race check or the proof of the lowering could not cover, and why."""
 
     line: int
     op: str
@@ -67,7 +67,7 @@ class GfxldsError(Exception):
 
     @property
     def line(self) -> int:
-        """The line of the input file."""
+        """The number of the input line that the error is about."""
         return self.diagnostic.line
 
 
@@ -94,10 +94,10 @@ def collecting() -> Generator[list[Diagnostic]]:
 
 
 def emit(diagnostic: Diagnostic) -> None:
-    """Report a finding and carry on.
+    """Report a diagnostic to the enclosing `collecting()` block, and return.
 
-    With nobody collecting, as in a user's own pipeline, an error is raised and a warning becomes
-    a Python warning, so that neither is lost.
+    Outside such a block, as in a user's own pass pipeline, an error is raised as InputError and a
+    warning becomes a Python warning, so that neither is lost.
     """
     if (diagnostics := _sink.get()) is not None:
         diagnostics.append(diagnostic)

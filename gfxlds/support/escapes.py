@@ -1,4 +1,4 @@
-"""Escapes the characters with which a user's text could steer their terminal."""
+"""Escapes control characters in input text, so that printing it cannot affect a terminal."""
 
 import re
 
@@ -7,7 +7,11 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """Return a text with each character that could steer a terminal written as an escape."""
+    """Return `text` with terminal control characters replaced by backslash escapes.
+
+    Characters that reorder text, and undecodable bytes, are escaped too. Tabs and newlines are
+    kept.
+    """
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -1,4 +1,4 @@
-"""Words numbers and lists the same way in every message."""
+"""Helpers that format numbers and lists consistently in all messages."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -12,9 +12,10 @@ def base_name(file: str) -> str:
 
 
 def find_python(file: str, dump: str, most_bytes: int) -> Path | None:
-    """Return a source file, sought where the dump says and then beside the dump, or None.
+    """Return the path of a Python file that a TTGIR location names, or None if not found.
 
-    A dump may name any file at all, so only a `.py` file of modest size counts.
+    The path `file` is tried first, and then the same file name in the folder of `dump`. A location
+    may name any file at all, so only a `.py` file of at most `most_bytes` is accepted.
     """
     for path in (Path(file), Path(dump).parent / base_name(file)):
         with suppress(OSError, ValueError):

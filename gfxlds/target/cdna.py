@@ -30,7 +30,10 @@ _HALVES, _HALVES_ASSUMED = _groups_of(32, 32, "documented"), _groups_of(32, 32, 
 _QUARTERS, _QUARTERS_ASSUMED = _groups_of(16, 32, "documented"), _groups_of(16, 32, "assumed")
 _WIDE_HALVES = _groups_of(32, 64, "documented")
 _LANE_BY_LANE = _groups_of(1, 32, "assumed")
-"""The banking assumed for all misaligned accesses, from a b128 read's 64 cycles on gfx950."""
+"""The bank model assumed for all misaligned accesses: LDS serves one lane at a time.
+
+It is inferred from a misaligned `ds_read_b128` taking 64 cycles on gfx950.
+"""
 
 
 def _single(

@@ -49,7 +49,8 @@ def async_instructions(target: Target) -> list[Instruction]:
 def direct_instruction(like: Instruction, is_buffer: bool) -> Instruction:
     """Return the direct-to-LDS load that is as wide as the DS store `like`.
 
-    The assembler writes the `_lds` of a buffer load as a modifier.
+    `is_buffer` selects a buffer load. Its mnemonic here ends in `_lds`, which real assembly writes
+    as a separate `lds` modifier.
     """
     width = "dword" if like.dwords == 1 else f"dwordx{like.dwords}"
     mnemonic = f"buffer_load_{width}_lds" if is_buffer else f"global_load_lds_{width}"
@@ -58,9 +59,10 @@ def direct_instruction(like: Instruction, is_buffer: bool) -> Instruction:
 
 @cache
 def async_instruction(like: Instruction, is_multicast: bool) -> Instruction:
-    """Return the async copy whose LDS side is assumed to behave as the DS instruction `like`.
+    """Return the async copy instruction with the same width as the DS instruction `like`.
 
-    Its offset field goes unused, since that would move the global address too.
+    Its LDS access is assumed to use the banks as `like` does. It takes no immediate offset, because
+    the hardware would add that to the global address too.
     """
     bits = 8 * like.bytes
     if like.direction == "store":

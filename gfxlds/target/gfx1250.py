@@ -1,4 +1,8 @@
-"""AMD Instinct MI450. Numbers are documented unless marked; docs/hardware.md has the sources."""
+"""The `Target` records of the AMD Instinct MI450 (gfx1250).
+
+The numbers come from published documents, unless marked as assumed. docs/hardware.md has the
+sources.
+"""
 
 from dataclasses import replace
 

@@ -70,21 +70,27 @@ GFX9 = Isa(
 
 @dataclass(frozen=True)
 class FloatRules:
-    """How a chip converts narrow floats, whose types go by their MLIR names."""
+    """How a chip converts to and from 8-bit and 16-bit floats. Types use their MLIR names."""
 
     infinity_saturates_in: tuple[str, ...] = ()
     """The fp8 types in which infinity becomes the largest number. In the others it becomes NaN."""
     clamped_by_mode: tuple[str, ...] = ("f16",)
     """The 16-bit types whose overflows saturate while the mode bit FP16_OVFL is set."""
     narrows_ocp_in_software: bool = False
-    """Whether Triton converts to OCP fp8 in code, which turns 464 < f16 < 480 into e4m3 NaN."""
+    """Whether Triton converts to the OCP fp8 types in software, not with an instruction.
+
+    That code turns an f16 value strictly between 464 and 480 into NaN in e4m3.
+    """
     widens_ocp_in_software: bool = False
-    """Whether Triton converts OCP fp8 to bf16 in code, which makes NaN and infinity finite."""
+    """Whether Triton converts the OCP fp8 types to bf16 in software, not with an instruction.
+
+    That code turns NaN and infinity into finite numbers.
+    """
 
 
 @dataclass(frozen=True)
 class Banking:
-    """The groups of a warp's lanes that LDS serves together, and the banks that they see."""
+    """How LDS serves an instruction: the groups of lanes served at once, and the bank count."""
 
     groups: tuple[tuple[int, ...], ...]
     banks: int
@@ -104,24 +110,31 @@ class Banking:
 
     @cached_property
     def steps(self) -> tuple[int, ...]:
-        """A basis of the first group: the lowest lane ids whose XORs give all its lanes."""
+        """A GF(2) basis of the lane ids in the first group of lanes that are served together.
+
+        The lowest possible ids are chosen.
+        """
         span = gf2.Span()
         return tuple(lane for lane in self.groups[0] if span.add(lane))
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """The fixed shuffle of a transposed load.
+    """The fixed pattern in which a transposed load exchanges data between lanes.
 
-    Each source lane reads `elements` contiguous elements. A destination lane's low bits pick among
-    them; its other bits, and those of its element number, pick the source lane.
+    Each source lane reads `elements` contiguous elements from LDS. The low bits of a destination
+    lane's id select which of those elements it receives. Its other bits, and the index of the
+    element in the destination lane, select the source lane.
     """
 
     element_bits: int
     element: tuple[int, ...]
-    """The source lane for each bit of the destination's element number."""
+    """The bases of the map from an element's index in the receiving lane to the source lane."""
     lane: tuple[int, ...]
-    """The source lane for each high bit of the destination lane."""
+    """The bases of the map from the high bits of the receiving lane's id to the source lane.
+
+    The high bits are those above the lowest log2(`elements`).
+    """
     alignment_bytes: int | None = None
     """The alignment that the load needs to work, if less than the width of its read."""
 
@@ -131,7 +144,10 @@ class Exchange:
 
     @cached_property
     def tile(self) -> LinearLayout:
-        """The contiguous run that a load's layout must be divisible by."""
+        """The layout that maps `elements` consecutive lanes to consecutive LDS offsets.
+
+        An access can use this transposed load only if its layout is left-divisible by this tile.
+        """
         return LinearLayout.identity(self.elements, "lane", "offset")
 
     @cached_property
@@ -160,7 +176,10 @@ class Instruction:
     banking: Banking
     exchange: Exchange | None = None
     misaligned_banking: Banking | None = None
-    """The banking when an address is not a multiple of `bytes`, if that differs."""
+    """The lane groups and banks that apply when an address is not a multiple of `bytes`.
+
+    It is None if `banking` applies then too.
+    """
     addresses: int = 1
     max_offset: int = 65535
     """The largest value of each `offset:` field."""
@@ -209,7 +228,10 @@ class Target:
     partitions: int
     partition_bytes: int
     ports: int
-    """The number of LDS ports. Warp n uses port n mod `ports`: on gfx1250, its SIMD pair's."""
+    """The number of ports through which warps access LDS.
+
+    Warp n uses port n mod `ports`. On gfx1250, each pair of SIMDs shares one port.
+    """
     port_bytes_per_cycle: int
     allocation_block_bytes: int
     max_workgroups: int
@@ -224,20 +246,29 @@ class Target:
     mbarrier_mnemonics: tuple[tuple[str, str], ...] = ()
     """The instruction for each kind of mbarrier effect. Empty if the chip has no mbarriers."""
     infers_awaited_loads: bool = False
-    """Whether Triton assumes that a load with a wait's token is ordered after the copy."""
+    """Whether Triton treats a `local_load` with an async wait's token as synchronised.
+
+    It then assumes that the load needs no barrier against the async copies.
+    """
     marks_commits: bool = False
-    """Whether LLVM computes wait counts from a mark at each commit, and ignores tokens."""
+    """Whether LLVM, not Triton, computes the instruction counts of async waits.
+
+    Triton then emits a marker for each commit group, and a wait's token operands are ignored.
+    """
     matrix_instructions: tuple[MatrixInstruction, ...] = ()
     vgpr_block: int = 16
     """The granularity in which a SIMD's VGPRs are given to a wave."""
     vgpr_weights: tuple[tuple[str, float], ...] = ()
-    """The fitted VGPRs per live dword, for each kind of tensor in `performance/registers.py`."""
+    """The fitted coefficients with which `performance/registers.py` estimates VGPR use.
+
+    For each kind of tensor, the coefficient is the VGPRs needed for each live dword.
+    """
     unit: str = "WGP"
     """The name of the hardware unit that has one LDS: WGP or CU."""
     units: int = 256
     peak_mhz: int = 2400
     hbm_bytes_per_cycle: float | None = None
-    """One unit's share of the HBM bandwidth, at the peak clock, when all units stream."""
+    """The HBM bandwidth of one WGP or CU at the peak clock, when all of them share it."""
     tdm: TdmTiming | None = None
     """The timing of the Tensor Data Mover, or None if the chip has none."""
     async_copy: Literal["none", "per_lane", "direct"] = "none"
@@ -247,7 +278,7 @@ class Target:
     lane l at one base + l * width.
     """
     direct_load_bytes: tuple[int, ...] = ()
-    """The widths of a direct load, widest first."""
+    """The bytes per lane that a direct global-to-LDS load can move, widest first."""
     store_bytes_per_cycle: int | None = None
     """The rate of one port for stores, if it is less than `port_bytes_per_cycle`."""
     mfma_version: int | None = None
@@ -256,9 +287,12 @@ class Target:
     """The function of `triton.language.target_info` that is true on this chip alone."""
     has_clusters: bool = True
     has_named_barriers: bool = True
-    """Whether some of a workgroup's warps can meet without the rest, as in `warp_specialize`."""
+    """Whether a barrier can synchronise a subset of the warps, as `warp_specialize` needs."""
     rotates_attention_pipelines: bool = False
-    """Whether Triton puts a four-stage attention loop's wrap-around barrier at its top."""
+    """Whether Triton moves the barrier between iterations to the top of an attention loop.
+
+    This applies to warp-pipelined loops with four stages of alternating priority.
+    """
     has_multicast: bool = True
     """Whether the workgroups of a cluster can share one read of global memory."""
     lacking_wmma_shapes: tuple[tuple[int, int, int], ...] = ()

@@ -1,6 +1,7 @@
-"""Asynchronous copies in which each lane moves one run between global memory and LDS.
+"""Plans and checks the async copies between global memory and LDS, other than TDM.
 
-A *run* is a lane's elements that are contiguous on both sides, so that one instruction moves them.
+In one instruction, each lane moves a *run*: elements that are contiguous both in global memory and
+in LDS.
 """
 
 from __future__ import annotations
@@ -31,7 +32,10 @@ class AsyncCopy:
     """The register layout of the tensor of global pointers."""
     memdesc: MemDesc
     contiguity: int = LOAD_BYTES[0]
-    """The number of a lane's elements known to be contiguous, aligned and masked alike."""
+    """The most elements that a lane can access as one vector in global memory.
+
+    They are known to be contiguous and aligned, and to have the same mask value.
+    """
     is_buffer: bool = False
     """Whether `pointers` are offsets from one scalar base."""
     is_offset: bool = True
@@ -40,7 +44,7 @@ class AsyncCopy:
 
     @cached_property
     def access(self) -> Access:
-        """The LDS side of the copy, where a load from global memory is a store."""
+        """The copy's access to LDS: a store if it reads global memory, and otherwise a load."""
         return Access.between("store" if self.is_load else "load", self.pointers, self.memdesc)
 
     def direct(self, target: Target) -> DirectLoad | None:
@@ -56,9 +60,10 @@ class AsyncCopy:
         return Multicast.of(blocks) if is_shared else Multicast(1 << len(blocks))
 
     def idle_bits(self, level: str) -> int:
-        """Return the id bits that mark a lane, warp or workgroup as only repeating another's copy.
+        """Return a mask of the lane, warp or workgroup id bits that the copy broadcasts over.
 
-        `level` is "lane", "warp" or "block".
+        An id with one of these bits set would only move the same data as another. `level` is
+        "lane", "warp" or "block".
         """
         if level == "block" and self.is_load:
             return 0  # every workgroup must fill its own LDS
@@ -73,9 +78,12 @@ class AsyncPlan:
 
     copy: AsyncCopy
     plan: Plan
-    """The plan of the LDS side, whose instruction is as wide as a lane's contiguous run."""
+    """The plan of the copy's LDS access, with one instruction for each contiguous vector."""
     direct: DirectLoad | None = None
-    """The direct-to-LDS load, if this is one. `plan` then leaves out the buffer's swizzle."""
+    """The copy as a CDNA direct-to-LDS load, or None on a chip without such loads.
+
+    If it is set, `plan` ignores the buffer's swizzle, which is applied to the global pointers.
+    """
 
     @property
     def run_bytes(self) -> int:
@@ -83,7 +91,10 @@ class AsyncPlan:
 
     @property
     def instruction_bytes(self) -> int:
-        """The bytes that a lane moves in one instruction. A 2-byte run takes two 1-byte stores."""
+        """The bytes that a lane moves in one instruction.
+
+        There is no 2-byte async store, so two contiguous bytes take two 1-byte stores.
+        """
         return self.run_bytes if self.run_bytes in STORE_BYTES else 1
 
     @property
@@ -97,7 +108,10 @@ class AsyncPlan:
 
     @property
     def issued(self) -> Plan:
-        """The plan of the LDS side, with the width of the instructions that are really issued."""
+        """`plan` with its instruction's width set to the width that the hardware really uses.
+
+        The two differ for a 2-byte store, which is issued as two 1-byte stores.
+        """
         instruction = replace(self.plan.instruction, bytes=self.instruction_bytes)
         return replace(self.plan, instruction=instruction)
 
@@ -149,7 +163,10 @@ def async_problems(copy: AsyncCopy, target: Target) -> list[Finding]:
 
 
 def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Finding]:
-    """Yield an error if a contiguity hint makes Triton exceed the widest instruction."""
+    """Yield an error if the op's `contiguity` attribute, `hint`, makes Triton abort.
+
+    That happens when it leads Triton to choose a wider vector than it can emit.
+    """
     size = copy.memdesc.element_bytes
     widest = target.plain_of(copy.access.direction, LOAD_BYTES[0])
     most = widest.bytes if copy.is_load else 2 * widest.bytes  # Triton may split a store in two

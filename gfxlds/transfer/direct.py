@@ -62,7 +62,10 @@ def coalesced_pointers(memdesc: MemDesc, run: int, lanes: int, warps: int) -> Li
 
 
 def _as_blocked(linear: Linear, memdesc: MemDesc, run: int) -> Blocked | None:
-    """Return a blocked encoding with the same runs and lanes as `linear`, if one exists."""
+    """Return a blocked encoding with `linear`'s lane bases and `run` elements per thread.
+
+    Return None if there is no such encoding.
+    """
 
     def counts(bases: Bases) -> Shape:
         return tuple(1 << sum(bool(b[dim]) for b in bases) for dim in range(len(memdesc.shape)))
@@ -84,7 +87,10 @@ class DirectLoad:
     """The register layout of the tensor of global pointers."""
     memdesc: MemDesc
     contiguity: int
-    """The number of a lane's elements known to be contiguous, aligned and masked alike."""
+    """The most elements that a lane can load as one vector from global memory.
+
+    They are known to be contiguous and aligned, and to have the same mask value.
+    """
     target: Target
     is_offset: bool = True
     """Whether the memdesc may be a subslice that starts after its buffer's first element."""
@@ -111,7 +117,7 @@ class DirectLoad:
 
     @cached_property
     def swizzle(self) -> LinearLayout:
-        """The map from (register, lane, warp) to what the swizzle XORs into its offset."""
+        """The map from (register, lane, warp) to what the swizzle XORs into the offset."""
         landing = self.landing.cvt
         wanted = Access.between("store", self.pointers, self.memdesc).cvt
         ins = tuple(
@@ -121,7 +127,11 @@ class DirectLoad:
         return LinearLayout(ins, landing.outs)
 
     def problems(self) -> Iterator[Finding]:
-        """Yield the first reason that Triton refuses the load, or else any faults it misses."""
+        """Yield the first reason why Triton refuses to compile the load, if there is one.
+
+        Otherwise yield the problems that Triton does not check for, such as data that lands at the
+        wrong addresses.
+        """
         refusal = (
             self._check_coalescing()
             or self._check_width()
@@ -245,7 +255,11 @@ class DirectLoad:
         return self.is_offset or columns_alone != self.landing.cvt.matrix
 
     def _suggest_pointers(self) -> str:
-        """Return the text of a fix that names a pointer layout for the widest legal load."""
+        """Return advice that names a layout of the pointers which allows the widest legal load.
+
+        If there is no such layout, the advice is to load through registers or change the buffer's
+        layout.
+        """
         size = self.memdesc.element_bytes
         lanes, warps = self.target.lanes, self.pointers.in_size("warp")
         interval = shortest_interval(self.memdesc.padding)

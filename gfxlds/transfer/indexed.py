@@ -29,7 +29,7 @@ class IndexedPlan:
 
     @property
     def registers(self) -> tuple[int, ...]:
-        """The register numbers 1, 2, 4, ... of the indices, except those that hold copies."""
+        """The register bits of the index tensor, as 1, 2, 4, ..., without the broadcast ones."""
         return gf2.nonzero_inputs(self.indices.columns("register"))
 
     @property
@@ -46,7 +46,10 @@ class IndexedPlan:
 
     @property
     def idle_bits(self) -> tuple[int, int]:
-        """The bits of a lane id and of a warp id that mark a thread as a copy of another."""
+        """Masks of the lane id bits and the warp id bits that the index tensor broadcasts over.
+
+        A thread with one of these bits set holds the same elements as another thread.
+        """
         register, lane, warp = map(self.indices.columns, ("register", "lane", "warp"))
         return gf2.redundant_bits(lane, register), gf2.redundant_bits(warp, register + lane)
 

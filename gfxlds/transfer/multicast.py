@@ -11,7 +11,8 @@ from gfxlds.transfer import Finding
 MAX_RECIPIENTS = 4
 """The most workgroups that one multicast serves.
 
-The hardware drops a multicast to more than five, and a group's size is a power of two.
+The hardware drops a multicast to more than five workgroups. A layout always shares data among a
+power of two of them, so the usable limit is four.
 """
 
 
@@ -25,12 +26,19 @@ class Multicast:
 
     @staticmethod
     def of(block_columns: Sequence[int]) -> Multicast:
-        """Return the multicast of a load whose layout has these packed `block` bases."""
+        """Return which workgroups share a load's data, given its layout's `block` bases.
+
+        Each basis has its tensor coordinates packed in one int.
+        """
         return Multicast(1 << len(block_columns), gf2.redundant_bits(block_columns))
 
     @property
     def group_bits(self) -> int:
-        """The workgroup id bits that one multicast spans: as many low sharing bits as it can."""
+        """A mask of the workgroup id bits in which the recipients of one multicast differ.
+
+        Workgroups that differ only in `sharing_bits` need the same data. This mask keeps the lowest
+        of those bits, as many as `MAX_RECIPIENTS` allows.
+        """
         bits = self.sharing_bits
         while 1 << bits.bit_count() > MAX_RECIPIENTS:
             bits ^= 1 << gf2.log2(bits)
@@ -50,7 +58,10 @@ class Multicast:
 
     @property
     def masks(self) -> tuple[int, ...]:
-        """The recipient mask of each workgroup, or an empty tuple if no data is shared."""
+        """For each workgroup, a bit mask of the workgroups that receive the data it requests.
+
+        The tuple is empty if no workgroups share data.
+        """
         return tuple(map(self.mask, range(self.workgroups))) if self.sharing_bits else ()
 
     def saved_bytes(self, workgroup_bytes: int) -> int:

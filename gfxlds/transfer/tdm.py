@@ -29,7 +29,7 @@ INTERVAL_BYTES = range(8, 1024 + 1)
 PAD_BYTES = range(4, 512 + 1, 4)
 """The sizes of a pad that a TDM descriptor can encode."""
 PADDED_ROW_BYTES = 4
-"""The size of which each row of a tile must be a multiple when TDM pads."""
+"""A TDM load can insert padding only if its rows are a multiple of this many bytes."""
 _INDEX_BITS_PER_INSTRUCTION = 256
 
 
@@ -75,9 +75,10 @@ class TdmCopy:
 
     @cached_property
     def places(self) -> dict[int, int]:
-        """A map from each bit of an element's row-major index to its offset and partition, packed.
+        """A map from each bit of an element's row-major index to its effect on the LDS position.
 
-        Bits that select another workgroup's share are left out.
+        A position is one int, with the element offset in its low bits and the partition above them.
+        Index bits that select another workgroup's part of the block are left out.
         """
         memdesc = self.memdesc
         places: dict[int, int] = {}
@@ -106,10 +107,16 @@ class TdmSplit:
     issue: tuple[int, ...]
     warp: tuple[int, ...]
     idle_bits: int
-    """The bits in which a warp's id must equal `first_warp` for that warp to move anything."""
+    """A mask of the warp id bits that do not select a tile.
+
+    A warp takes part in the copy only if its id equals `first_warp` in these bits.
+    """
     first_warp: int = 0
     registers: tuple[int, ...] = ()
-    """The register bases of the row indices: those within a tile, then those across issues."""
+    """The register bits of a gather's or scatter's row indices, without broadcast ones.
+
+    The bits that vary within one instruction come first, then those that select the instruction.
+    """
 
     @property
     def count(self) -> int:
@@ -176,7 +183,11 @@ class TdmPlan:
         return _coordinates(number, self.copy.block_shape)
 
     def place(self, number: int) -> int:
-        """Return the packed offset and partition of the element at row-major index `number`."""
+        """Return the LDS position of the element whose row-major index in the block is `number`.
+
+        The position is one int, with the element offset in its low bits and the partition above
+        them.
+        """
         return _place(self.copy, number)
 
     def _shape_of(self, bits: int) -> Shape:
@@ -208,10 +219,11 @@ def tile_row_bytes(copy: TdmCopy, tile: tuple[int, ...]) -> int:
 
 
 def _split_block(copy: TdmCopy) -> TdmSplit:
-    """Split a TDM load or store: warps take the top bits of each dimension, outermost first.
+    """Divide a TDM load or store among the warps, splitting the outermost dimension first.
 
-    No tile may span two pieces of a partitioned buffer. There the warps take the pieces first, and
-    further instructions take the pieces that are left. A row of a piece is never split.
+    A partitioned buffer consists of pieces, and one instruction's tile may not span two of them.
+    Its pieces are therefore divided among the warps first, and any left over take further
+    instructions. A row of a piece is never split.
     """
     shape = copy.block_shape
     encoding = copy.memdesc.encoding
@@ -251,7 +263,10 @@ def _split_block(copy: TdmCopy) -> TdmSplit:
 
 
 def _usable_warps(copy: TdmCopy) -> tuple[int, int]:
-    """Return the first warp that may take part, and the id bits in which the others differ."""
+    """Return the first warp that `warp_hint` allows, and a mask of warp id bits.
+
+    The mask has the bits in which the other allowed warps differ from the first.
+    """
     if not copy.warp_hint:
         return 0, copy.warps - 1
     chosen = [warp for warp in range(copy.warp_hint.bit_length()) if copy.warp_hint >> warp & 1]
@@ -276,9 +291,10 @@ def _split_rows(copy: TdmCopy, rows: RowIndices) -> TdmSplit:
 
 
 def _fit_padding(copy: TdmCopy, tile: tuple[int, ...]) -> tuple[int, int, int]:
-    """Return how many of a tile's bits one instruction covers, and its pad interval and pad.
+    """Return how much of a tile one TDM instruction can move, and the padding that it uses.
 
-    The interval and the pad are in bytes, and are both 0 if the instruction does not pad.
+    The result is (log2 of the elements moved, bytes between pads, bytes in a pad). The last two are
+    0 if the instruction does not pad.
     """
     memdesc = copy.memdesc
     places = [_place(copy, bit) for bit in tile]

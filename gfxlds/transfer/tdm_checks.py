@@ -89,7 +89,10 @@ def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iter
 
 
 def _drops_unit_dimensions(described: Swizzled, copy: TdmCopy) -> bool:
-    """Return whether the buffer's layout is the descriptor's without leading dimensions of 1."""
+    """Return whether a buffer's layout matches its TDM descriptor's, apart from rank.
+
+    The buffer may only omit leading dimensions of size 1.
+    """
     dropped = described.rank - copy.memdesc.encoding.rank
     same_bases = shared_layout(described, copy.block_shape).ins == copy.memdesc.layout.ins
     return same_bases and copy.block_shape[dropped:] == copy.memdesc.tile_shape
@@ -218,8 +221,8 @@ def _padding_problems(copy: TdmCopy) -> Iterator[Finding]:
 def _pad_range_problems(copy: TdmCopy, interval: int, pad: int) -> Iterator[Finding]:
     """Yield findings for padding that a TDM descriptor cannot encode.
 
-    Wrongly encoded padding is only a warning if the tile ends before the first pad and Triton still
-    compiles the copy.
+    A finding is a warning rather than an error if Triton still compiles the copy and each warp's
+    tile ends before the first pad.
     """
     size = copy.memdesc.element_bytes
     interval_bytes, pad_bytes = interval * size, pad * size
@@ -316,9 +319,9 @@ def _row_index_problems(copy: TdmCopy, rows: RowIndices) -> Iterator[Finding]:
 
 
 def _order_problems(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
-    """Yield a finding if a warp's tile does not belong at consecutive LDS offsets.
+    """Yield a finding if the buffer's layout does not store each warp's tile contiguously.
 
-    Triton writes each tile to consecutive offsets, whatever the buffer's layout says.
+    Triton's TDM code puts each tile at consecutive LDS offsets, whatever the layout says.
     """
     memdesc, encoding = copy.memdesc, copy.memdesc.encoding
     whole = copy
@@ -345,9 +348,10 @@ def _order_problems(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
 
 
 def _triton_handles_subslice(copy: TdmCopy) -> bool:
-    """Return whether Triton copies the right bytes of a subslice that starts at offset 0.
+    """Return whether Triton's TDM copy is correct for a subslice that starts at offset 0.
 
-    Triton may treat such a subslice as if it were a whole buffer.
+    Triton may address the subslice as if it were a whole buffer, which is correct only if both give
+    the same addresses.
     """
     memdesc = copy.memdesc
     if isinstance(memdesc.encoding, Partitioned) and split_as_triton(copy).count > 1:

@@ -118,7 +118,11 @@ def _no_access_error(report: Report, line: int) -> Diagnostic:
 
 
 def _with_failing_bases(plan: Plan, target: Target) -> Plan:
-    """Select again, to recover the basis at which each rejection failed. The IR omits it."""
+    """Return the plan with the failing basis added to each rejected instruction.
+
+    That is the basis at which left division failed. The IR does not record it, so instruction
+    selection is run again.
+    """
     detailed = {(new.mnemonic, new.reason): new for new in select(plan.access, target).rejections}
     rejections = (detailed.get((old.mnemonic, old.reason), old) for old in plan.rejections)
     return replace(plan, rejections=tuple(rejections))

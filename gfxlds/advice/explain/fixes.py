@@ -47,7 +47,10 @@ from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.target import Instruction, Target
 
 _MAX_SHARED_TRIALS = 3
-"""The number of shared layouts tried for a goal. Each costs an analysis of the whole kernel."""
+"""The most shared layouts that are tried in order to obtain one instruction.
+
+Each costs an analysis of the whole kernel.
+"""
 
 _PERFORMANCE_CODES = codes_with(Property.SLOW | Property.WASTEFUL)
 
@@ -84,7 +87,7 @@ class AccessToFix:
         return tensor_layout(self.tensor.type)
 
     def kind_of(self, goal: Instruction) -> Literal["wider", "transposed", "same"]:
-        """Return how the goal differs from the instruction that is used now."""
+        """Return how the instruction `goal` differs from the one that the access uses now."""
         if goal == self.plan.instruction:
             return "same"
         return "wider" if goal.bytes > self.plan.instruction.bytes else "transposed"
@@ -98,10 +101,12 @@ class _RegisterTrial(NamedTuple):
 
 
 def find_fixes(subject: AccessToFix) -> list[Fix | NoFix]:
-    """Return a shared and a register layout, each for the widest rejected instruction it allows.
+    """Search for a shared layout and a register layout that each improve the access.
 
-    A bank conflict or misalignment also gets a shared layout that keeps the instruction, unless
-    a shared layout was found for a wider one.
+    Each search aims for the widest instruction that selection rejected, then for narrower ones, and
+    gives a `NoFix` if it reaches none. If the access has a bank conflict or is misaligned, and no
+    shared layout widens it, a third search looks for a shared layout that fixes that with the same
+    instruction.
     """
     instructions = subject.event.target.by_mnemonic
     rejected = [instructions[rejection.mnemonic] for rejection in subject.plan.rejections]
@@ -128,7 +133,11 @@ def _first_fix(outcomes: Iterator[Fix | NoFix]) -> Fix | NoFix:
 
 
 def _shared_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
-    """Return the tuner's best shared layout that gives the goal and breaks nothing else."""
+    """Return the best shared layout under which the access uses the instruction `goal`.
+
+    The candidates come from the tuner. One that adds an error, or a warning that is not about
+    performance, is skipped. Return a `NoFix` if none is left.
+    """
     row, before = subject.row, subject.report
     classes = subject.space.buffer_classes
     buffers = next((buffers for buffers in classes if subject.buffer in buffers.tied.leaders), None)
@@ -348,7 +357,11 @@ def _blocked_candidates(
 
 
 def _with_bases_swapped(layout: LinearLayout, along: str, memdesc: MemDesc, run: int) -> Linear:
-    """Reorder the layout's bases so that the input `along` starts with offsets 1, 2, 4, ..."""
+    """Swap the layout's bases so that `run` consecutive LDS elements lie along `along`.
+
+    `along` is "register" or "lane". Its first bases then map to the offsets 1, 2, 4, ... Raises
+    LayoutError if no swap achieves that.
+    """
     bases = {name: list(layout.bases(name)) for name in ("register", "lane", "warp")}
     for bit, wanted in enumerate(memdesc.layout.bases("offset")[: gf2.log2(run)]):
         holder = next((images for images in bases.values() if wanted in images), None)

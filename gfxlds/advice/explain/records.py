@@ -34,9 +34,13 @@ class ExplainedRejection:
     instruction: str
     reason: str
     tile: LayoutBases | None
-    """The layout by which `cvt` could not be divided. None if the reason is another."""
+    """The layout of consecutive offsets that the instruction needs.
+
+    Left division of the register-to-LDS layout `cvt` by this tile failed. None if the instruction
+    was rejected for another reason.
+    """
     basis: DivisionFailure | None
-    """The first basis of `cvt` that prevents the division, with the value that it needs."""
+    """The first basis at which left division by `tile` failed, and the value it needed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,10 +73,17 @@ class ExplainedTransfer:
     rejected: tuple[ExplainedRejection, ...]
     instruction: str
     count: int
-    """The number of instructions that one warp issues in each round."""
+    """The number of instructions that one warp issues in each round.
+
+    A layout conversion may pass its tensor through scratch in several rounds. Any other access has
+    one.
+    """
     rounds: int
     registers: tuple[int, ...]
-    """The register bases, in the order in which `cvt` is divided by the tile."""
+    """The order in which the register bases of `cvt` are taken for left division by `tile`.
+
+    Each basis is named by its register index: 1, 2, 4, ...
+    """
     tile: LayoutBases
     quotient: LayoutBases
     reps: LayoutBases
@@ -109,7 +120,10 @@ class Fix:
     ttgir: str
     gluon: str
     buffer_line: int | None = None
-    """The line of the allocation that takes a new shared layout. Its views follow it."""
+    """The dump line of the allocation to give the new shared layout to.
+
+    The allocation's views derive their layouts from it. None if the fix is a register layout.
+    """
     buffer_name: str | None = None
     instructions: Mapping[str, int]
     bank_cycles: int
@@ -124,7 +138,10 @@ class Fix:
 
 @dataclass(frozen=True, slots=True)
 class NoFix:
-    """The reason why no shared or no register layout was found that gives an instruction."""
+    """The reason why the search found no layout under which an access uses `instruction`.
+
+    `side` says whether shared layouts or register layouts were searched.
+    """
 
     side: Side
     instruction: str

@@ -160,7 +160,10 @@ def _add_layouts(page: Page, transfer: ExplainedTransfer, is_one_of_two: bool) -
 
 
 def _failure_marks(transfer: ExplainedTransfer, rejection: ExplainedRejection) -> dict[str, Span]:
-    """Return a remark for each basis of `cvt` that prevents the division, by its row's label."""
+    """Return the notes that mark which bases made left division fail for an instruction.
+
+    They go in the table of bases, and are keyed by the label of their row, such as `lane=4`.
+    """
     failure, tile = rejection.basis, rejection.tile
     assert failure is not None and tile is not None
     bit = failure.bit

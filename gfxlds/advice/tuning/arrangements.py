@@ -50,12 +50,18 @@ class Arrangement:
     """A shared layout, described by the parts that the search varies."""
 
     order: Bases
-    """The steps of one workgroup's share of the tile, fastest first."""
+    """The element order: the basis vector of each offset bit, lowest bit first.
+
+    It covers one workgroup's share of the tile, before any swizzle.
+    """
     block: Bases
     partitioning: Partitioning | None = None
     padding: Padding = ()
     shifts: Mapping[int, int] = field(default_factory=dict[int, int])
-    """The swizzle: what each bit of the offset XORs into the offset. Padding excludes it."""
+    """The swizzle, as a map from a bit of the offset to the mask that it XORs in.
+
+    It is ignored if the arrangement has padding.
+    """
 
     @property
     def piece_order(self) -> Bases:
@@ -118,10 +124,12 @@ class AccessBases:
 
 
 class TileSteps:
-    """Proposes orders and partitionings of a buffer's tile, from the layouts of its accesses.
+    """Proposes element orders and partitionings for a buffer, from its accesses' layouts.
 
-    A view keeps offsets and only renames elements. So under a probe, which is an encoding with the
-    steps in a known order, an offset in any view tells which steps of the buffer it stands for.
+    A step is a basis vector that sets one bit of one coordinate of the tile. An access may go
+    through a view, such as a transpose, which changes coordinates but keeps offsets. To translate
+    such an access to the buffer's coordinates, the buffer is given a row-major "probe" encoding, in
+    which each offset bit is a known step.
     """
 
     def __init__(self, buffers: BufferClass, target: Target) -> None:
@@ -148,7 +156,12 @@ class TileSteps:
         )
 
     def orders(self, accesses: Sequence[AccessBases]) -> list[Bases]:
-        """Return orders that each start with a run which some access moves in one instruction."""
+        """Return the element orders to try for the buffer.
+
+        They are the current order of dimensions, one order with each dimension fastest, and orders
+        that make contiguous what some access could move in one instruction. A buffer that TDM
+        copies has only TDM's order.
+        """
         if self._buffers.tdm:
             return [self._tdm_order(self._buffers.tdm[0][1])]
         kept = self.by_dimensions(self._buffers.memdesc.encoding.order)
@@ -158,8 +171,10 @@ class TileSteps:
         )
 
     def separating_steps(self, accesses: Iterable[AccessBases]) -> list[Basis]:
-        """Return the steps on which the SIMD pairs of some access differ, but nothing within a
-        pair.
+        """Return the coordinate bits that split an access's data between the two SIMD pairs.
+
+        Such a bit changes with bit 0 of the warp id, which selects the pair, and with no other warp
+        bit or lane bit. Each is returned as a basis vector.
         """
         steps = (
             step
@@ -171,8 +186,10 @@ class TileSteps:
         return list(dict.fromkeys(steps))
 
     def partitionings(self, separating_steps: Sequence[Basis]) -> Iterator[Partitioning]:
-        """Yield a two-way partitioning at each step, and a four-way one if the next step is given
-        too.
+        """Yield the partitionings that split the tile at each of the given coordinate bits.
+
+        Each bit gives a two-way split, and also a four-way split if the next higher bit is given
+        too. Dimensions that are divided among workgroups are skipped.
         """
         for step in separating_steps:
             dim = _dim_of(step)
@@ -182,7 +199,11 @@ class TileSteps:
                     yield Partitioning(dim, step[dim], partitions=4)
 
     def narrowing_partitionings(self, order: Bases) -> Iterator[Partitioning]:
-        """Yield partitionings that shorten the rows, so that TDM's one pad reaches more lanes."""
+        """Yield partitionings that cut the tile's rows into shorter rows.
+
+        TDM allows only one padding rule. With shorter rows, that rule can move more of the lanes to
+        different banks.
+        """
         size = self._buffers.memdesc.element_bytes
         steps = [step for step in order if _dim_of(step) == _dim_of(order[0])]
         widest = self._target.plain("load")[0].bytes
@@ -230,16 +251,16 @@ def _has(basis: Basis, step: Basis) -> bool:
 
 @dataclass(frozen=True)
 class Pattern:
-    """The lanes' addresses in one instruction of an access.
+    """The offsets that a warp's lanes address in one instruction of an access.
 
-    Its other instructions only shift them.
+    The access's other instructions repeat this pattern at other base offsets.
     """
 
     plan: Plan
     weight: int
-    """How often a warp issues such an instruction."""
+    """How many instructions with this pattern one warp issues over the whole kernel."""
     lanes: Sequence[int]
-    """The offset of each bit of the lane id."""
+    """For each bit of the lane id, the element offset that it XORs into a lane's address."""
 
     @staticmethod
     def of(plan: Plan, weight: int) -> Pattern:
@@ -338,18 +359,22 @@ def aligned_pads(patterns: Sequence[Pattern], target: Target) -> Sequence[int]:
 
 
 _MOST_ORDERS = 120
-"""Enough for every order of five row bits, which is the most that one lane group spans."""
+"""The most permutations of a tile's row-index bits that are tried.
+
+This is 5!, since the lanes that LDS serves together differ in at most five such bits.
+"""
 
 
 def direct_arrangements(
     plain: Arrangement, patterns: Sequence[Pattern], run: int, target: Target
 ) -> Iterator[Arrangement]:
-    """Yield the best swizzle, pad, and pad with permuted rows, that direct-to-LDS loads can fill.
+    """Yield the layouts with the fewest bank cycles that direct-to-LDS loads can fill.
 
-    `run` is the elements that one lane loads. No pad may fall inside the stretch that one warp
-    loads, so the rows that a lane group reads must go to different stretches. A swizzle must be
-
-    Triton's plain one, which the lanes apply by trading pointers.
+    There are up to three: a swizzled one, a padded one, and a padded one with permuted rows. `run`
+    is the number of elements that one lane loads. One warp's load fills a contiguous range that no
+    pad may interrupt, so rows that are read together must go to different ranges for a pad to
+    separate them. A swizzle must be a `swizzled_shared` one, which Triton applies by exchanging
+    global pointers between lanes.
     """
     fast = plain.order[0].index(max(plain.order[0]))
     row_bits = next((n for n, step in enumerate(plain.order) if not step[fast]), len(plain.order))

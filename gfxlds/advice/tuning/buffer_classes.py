@@ -75,18 +75,27 @@ class BufferClass:
 
     @cached_property
     def reshaping_copy(self) -> Operation | None:
-        """A TDM copy whose descriptor has another shape than the buffer, as with a batch of 1."""
+        """The first TDM copy, if any, whose descriptor's block shape is not the buffer's shape.
+
+        For example, the descriptor may have an extra batch dimension of size 1.
+        """
         return next((op for op, m in self.tdm if m.copy.block_shape != m.copy.memdesc.shape), None)
 
     @cached_property
     def fixes_order(self) -> Operation | None:
-        """An op that depends on the order of the bytes, so that only padding may change."""
+        """The first op, if any, that depends on the order of the buffers' bytes.
+
+        A `memdesc_reinterpret` is an example. If there is one, the tuner may change only the
+        padding.
+        """
         return self.tied.first(_fixes_order)
 
     @cached_property
     def has_host_descriptor(self) -> bool:
-        """Whether the host passes the buffers' descriptor, so that the launcher encodes its
-        padding.
+        """Whether the buffers' tensor descriptor is a kernel argument, made on the host.
+
+        The launcher then writes the padding into the descriptor, so a change to the kernel alone
+        cannot alter the padding.
         """
         argument = self.tied.outside_argument()
         return argument is not None and isinstance(argument.type, TensorDescType)
@@ -112,7 +121,11 @@ class BufferClass:
 
 
 class Retyping:
-    """New encodings for the values of a buffer class. An empty retyping keeps the input's."""
+    """New shared encodings for a group of buffers that change layout together.
+
+    It also covers their views and descriptors. An instance with no encodings stands for the
+    unchanged kernel.
+    """
 
     def __init__(self, buffers: BufferClass, by_leader: Mapping[SSAValue, SharedEncoding]) -> None:
         self.buffers, self._by_leader = buffers, by_leader
@@ -184,7 +197,11 @@ def _tie_descriptor(
 
 
 def _as_block(encoding: SharedEncoding, shape: Shape, to: Shape) -> SharedEncoding:
-    """Return the encoding that lays out the same rows, end to end, under another shape."""
+    """Convert an encoding for `shape` to one with the same memory layout for the shape `to`.
+
+    This relates a buffer to a TDM descriptor of another rank. Raises LayoutError unless the
+    encoding is padded or has no swizzle.
+    """
     match encoding:
         case Padded() if prod(shape) == prod(to):
             return reshaped_encoding(encoding, shape, to)

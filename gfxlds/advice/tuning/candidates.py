@@ -1,8 +1,8 @@
-"""Step 2 of the tuner: the candidate encodings of one class of buffers.
+"""Step 2 of the tuner: candidate encodings for a group of buffers that share a layout.
 
-Each order is tried unpartitioned and under each partitioning, and then freed of bank conflicts by
-a swizzle or by pads. Cycles here assume that each buffer starts on a partition boundary; `trials`
-prices the buffers where they really lie.
+Each element order is tried unpartitioned and under each partitioning. A swizzle or padding is then
+added to remove bank conflicts. Cycles here assume that each buffer starts on a partition boundary;
+`trials.py` prices the buffers at their real offsets.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ from gfxlds.transfer.tdm import INTERVAL_BYTES, plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 
 Layouts = tuple[LinearLayout, ...]
-"""The register layout of each transfer of a buffer class."""
+"""The register layout of each load, store or copy that accesses one group of buffers."""
 
 
 FEW_VGPRS = 8
@@ -46,14 +46,17 @@ FEW_VGPRS = 8
 
 
 class Speed(NamedTuple):
-    """The work of one program as a sort key, with the most important field first.
+    """The LDS cycles and copy work of one run of a kernel, as a sort key. Lower is better.
 
-    Lower is better.
+    The most important field comes first.
     """
 
     cycles: int = 0
     copy_instructions: int = 0
-    """TDM instructions, plus the trades of pointers that a swizzle adds to direct-to-LDS loads."""
+    """The number of TDM instructions, plus one for each swizzled direct-to-LDS load.
+
+    Such a load costs extra because its lanes must first exchange their global pointers.
+    """
     cache_lines: int = 0
     """The cache lines that TDM touches, wholly or in part."""
 
@@ -79,9 +82,13 @@ class Candidate:
     address_vgprs: int
     """The VGPRs that hold the addresses of accesses in loops, which LLVM keeps live."""
     cuts_rows: bool
-    """Whether some TDM copy's rows get shorter, and are below a cache line."""
+    """Whether this encoding shortens some TDM copy's rows to less than a cache line."""
     errors: int = 0
-    """The faults that the kernel has under this encoding. Only the input's can have any."""
+    """The number of compile errors and miscompilations under this encoding.
+
+    It is 0 for every encoding except the kernel's original one, since other faulty encodings are
+    discarded.
+    """
 
     @property
     def has_bank_conflict(self) -> bool:
@@ -94,7 +101,11 @@ class Candidate:
 
     @cached_property
     def complexity(self) -> int:
-        """How hard the change is to read: 0 if none, 2 if usual, 3 if it has explicit bases."""
+        """A rank of how hard the new encoding is for a person to read, used to break ties.
+
+        It is 0 for the original encoding, 2 for an ordinary swizzled or padded one, and 3 for one
+        that must list its bases.
+        """
         if self.retyping.is_original:
             return 0
         encoding = self.retyping.root.encoding
@@ -103,7 +114,11 @@ class Candidate:
         return 2 if is_usual else 3
 
     def dominates(self, other: Candidate) -> bool:
-        """Return whether this candidate is at least as good as `other` in every respect."""
+        """Return whether this candidate makes `other` not worth trying.
+
+        It must be as fast, by the order of `Speed`, and no worse in size, registers, rows or
+        faults.
+        """
         return (
             self.errors <= other.errors
             and self.best_case <= other.best_case
@@ -115,7 +130,7 @@ class Candidate:
 
 
 class CandidateEvaluator:
-    """Checks and prices the arrangements of one buffer class, and caches the results."""
+    """Checks and prices proposed shared layouts for one group of buffers, with a cache."""
 
     def __init__(self, space: SearchSpace, buffers: BufferClass, plans: PricedPlans) -> None:
         self._space, self._buffers, self._plans = space, buffers, plans
@@ -124,7 +139,11 @@ class CandidateEvaluator:
         self._original_copies = self._copies_of(Retyping(buffers, {}))
 
     def original(self, layouts: Layouts, errors: int) -> Candidate:
-        """Return the input's encoding as a candidate. Misaligned loads are added to `errors`."""
+        """Return the buffers' original encoding as a candidate.
+
+        Its error count is `errors`, plus one for each misaligned transposed load and each access
+        that no instruction fits.
+        """
         retyping = Retyping(self._buffers, {})
         plans: list[tuple[TensorTransfer, PricedPlan]] = []
         for transfer, layout in zip(self._space.transfers[self._buffers], layouts):
@@ -154,7 +173,11 @@ class CandidateEvaluator:
         return candidate if all(price.is_aligned for price in candidate.prices) else None
 
     def patterns(self, arrangement: Arrangement, layouts: Layouts) -> list[Pattern] | None:
-        """Return the address patterns of an arrangement, even one that only a pad makes legal."""
+        """Return the lanes' address pattern for each distinct access under a proposed layout.
+
+        The layout's legality is not checked, since padding that is added later may make it legal.
+        Return None if it has no encoding, or no instruction fits some access.
+        """
         try:
             plans = self._plans_of(self._retyping(arrangement), layouts)
         except LayoutError:
@@ -227,7 +250,10 @@ class CandidateEvaluator:
 
 
 _ORDERS_KEPT = 2
-"""How many orders are tried for each partitioning, in case the best keeps a bank conflict."""
+"""How many element orders are tried for each partitioning.
+
+More than one is tried because the best may have a bank conflict that no swizzle or pad removes.
+"""
 _MAX_PAD_RULES = 3
 
 
@@ -258,7 +284,11 @@ class CandidateSets:
         return self._originals[layouts]
 
     def under(self, layouts: Layouts) -> list[Candidate]:
-        """Return the input's encoding, then the candidates that none dominates, fastest first."""
+        """Return the buffers' candidate encodings, given the register layouts of their accesses.
+
+        The original encoding comes first, then the others, fastest first. A candidate is left out
+        if an earlier one is at least as good in every respect.
+        """
         if layouts not in self._sets:
             candidates = self._sets[layouts] = [self.original(layouts)]
             try:
@@ -301,7 +331,7 @@ class CandidateSets:
         return list(dict.fromkeys(map(self._steps.access_bases, self._transfers, layouts)))
 
     def _unpartitioned(self, layouts: Layouts) -> list[Arrangement]:
-        """Return one plain arrangement for each order that is worth trying."""
+        """Return a layout with no partitioning or swizzle for each element order worth trying."""
         memdesc, steps = self._buffers.memdesc, self._steps
         if not steps.row_major:  # one element has one layout
             return []
@@ -343,7 +373,11 @@ class CandidateSets:
     def _with_halved_runs(
         self, whole: Sequence[Arrangement], layouts: Layouts
     ) -> Iterator[Arrangement]:
-        """Yield each arrangement with its widest run halved, which gives a swizzle one more bit."""
+        """Yield each layout reordered so that its widest access is half as wide.
+
+        A swizzle must keep each vector access contiguous, so this frees one more offset bit for it
+        to change.
+        """
         for plain in whole:
             runs = [p.run_elements for p in self._evaluator.patterns(plain, layouts) or ()]
             if (bits := gf2.log2(max(runs, default=1))) > 0:
@@ -351,9 +385,11 @@ class CandidateSets:
                 yield replace(plain, order=(*(step for step in plain.order if step != last), last))
 
     def _with_gap(self, whole: Arrangement, separating_step: Basis) -> Arrangement:
-        """Return an arrangement whose second half a 64 KiB pad moves into the next partition.
+        """Return the layout with a 64 KiB pad that moves its second half to the next partition.
 
-        This suits a buffer that cannot be partitioned. A ring would get the pad in every slot.
+        `separating_step` is the coordinate bit that divides the halves. This suits a buffer that
+        cannot have a partitioned encoding. It does not suit a ring buffer, which would get the pad
+        in every slot.
         """
         order = (*(step for step in whole.order if step != separating_step), separating_step)
         gap = self._target.partition_bytes // self._buffers.memdesc.element_bytes
@@ -362,7 +398,12 @@ class CandidateSets:
     def _candidates_from(
         self, plain: Sequence[Arrangement], layouts: Layouts
     ) -> Iterator[Candidate]:
-        """Yield the arrangements with the fewest instructions, with and without bank conflicts."""
+        """Yield candidates built on the element orders in `plain` that need the fewest cycles.
+
+        Each order is tried as it is, then with a swizzle, then with padding. Stop at the first
+        candidate that has no bank conflict and either is padded or adds no cost in address
+        registers or pointer exchanges.
+        """
         planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
         planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))
         most_vgprs = self.original(layouts).address_vgprs + FEW_VGPRS
@@ -399,9 +440,10 @@ class CandidateSets:
     def _padded(
         self, plain: Arrangement, patterns: list[Pattern], layouts: Layouts
     ) -> Iterator[Candidate]:
-        """Yield each pad that beats all smaller pads.
+        """Yield padded versions of `plain`, each with fewer bank cycles than all smaller ones.
 
-        Except under TDM, add more on top of the best.
+        Then try further padding rules on top of the best version, unless TDM copies the buffer,
+        since TDM allows only one rule.
         """
         size = self._buffers.memdesc.element_bytes
         padding_bytes = tuple((interval * size, pad * size) for interval, pad in plain.padding)

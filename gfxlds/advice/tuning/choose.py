@@ -1,6 +1,8 @@
-"""Steps 4 and 5 of the tuner: sort the priced trials, and take the best that passes its checks.
+"""Steps 4 and 5 of the tuner: sort the trials, and take the best that passes its checks.
 
-`shortlists` sorts, `choose` states the rules, and `Checker` analyses, builds and proves one trial.
+A trial is one choice of layouts for the whole kernel, priced by a fast model. `shortlists` sorts
+the trials, `choose` states the rules, and `Checker` analyses a trial in full, builds it with Triton
+and verifies its lowering.
 """
 
 from __future__ import annotations
@@ -35,11 +37,21 @@ from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
 
 TRADE_OFF_GAIN = 1.5
-"""How many times better a trade-off must score than the best version without it."""
+"""The factor by which a kernel's score must improve to justify a regression.
+
+The score is the hot loop's modelled cycles plus a charge for barriers. It is compared with that of
+the best version that avoids the regression.
+"""
 _MOST_FAILURES = 3
-"""How many trials of one shortlist may fail with new ctaLayouts, and as many again without."""
+"""How many trials of one sorted list may fail their checks before the rest are skipped.
+
+Trials that change a ctaLayout and trials that do not are counted separately.
+"""
 _MOST_BUILDS = 12
-"""How many builds one kernel may take in all. A trial that would need one more fails."""
+"""The most times that Triton may compile versions of one kernel during tuning.
+
+A set of layouts that would need one more compilation is rejected.
+"""
 _MOST_INDEPENDENT = 4
 
 
@@ -53,7 +65,10 @@ class Shortlists(NamedTuple):
 
 
 def shortlists(evaluator: KernelEvaluator, policy: Policy) -> Shortlists:
-    """Sort every trial that `evaluator` has priced. `policy` is the one without limits."""
+    """Sort the trials that `evaluator` has priced, once for each set of allowed regressions.
+
+    `policy` is the most permissive policy, from which the stricter ones are derived.
+    """
     return Shortlists(
         Shortlist(evaluator, policy.allowing(NO_REGRESSION)),
         Shortlist(evaluator, policy.allowing(SAME_OCCUPANCY)),
@@ -90,7 +105,11 @@ def choose(lists: Shortlists, checker: Checker) -> Version:
 
 
 def _least_defective(best: Version, lists: Shortlists, checker: Checker) -> Version:
-    """Fix a version that does not fit or has a fault, accepting as few regressions as possible."""
+    """Return a replacement for `best`, which exceeds the LDS limit or compiles wrongly.
+
+    Mild regressions are accepted first, and worse ones only if a defect remains. Return `best`
+    itself if no other version has fewer defects.
+    """
     for shortlist, allowed in (lists.trade_offs, TRADE_OFFS), (lists.no_limits, LAST_RESORT):
         fixed = checker.first_to_pass(shortlist, allowed)
         if fixed and checker.defects(fixed) < checker.defects(best):
@@ -102,12 +121,15 @@ def _least_defective(best: Version, lists: Shortlists, checker: Checker) -> Vers
 
 @dataclass(frozen=True)
 class Shortlist:
-    """The priced trials that a policy admits and ranks above the input."""
+    """The trials (sets of layouts) that a policy allows and ranks above the original kernel."""
 
     evaluator: KernelEvaluator
     policy: Policy
     most_score: float | None = None
-    """If given, only trials that score at most this are listed, and the score sorts them."""
+    """An optional upper limit on a trial's score, which models the time of the hot loop.
+
+    If it is given, the trials are also sorted by score instead of by the policy's rank.
+    """
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -130,7 +152,10 @@ class Shortlist:
         return self.simplified(self.trials[0]) if self.trials else self.evaluator.original
 
     def simplified(self, trial: Trial) -> Trial:
-        """Return `trial` without each change that gains nothing, if the policy needs a gain.
+        """Return a trial like this one, but without the changes that gain nothing.
+
+        A buffer's change is undone. For a needless ctaLayout, the best listed trial that keeps the
+        input's is taken instead.
 
         The search ranks by the mean over a ring's slots. A change can lower that by luck, as when
         one slot comes to straddle two partitions, and leave every loop's figures as they were.
@@ -152,7 +177,10 @@ class Shortlist:
         return trial
 
     def _score_then_cost(self, trial: Trial) -> tuple[int, int, bool, bool]:
-        """Return a key that sorts trade-offs by score, and equal scores by what they give up."""
+        """Return a key that sorts trials by score, and breaks ties by their regressions.
+
+        Lost occupancy counts most, then added barriers, then shorter TDM rows.
+        """
         baseline, strict = self.policy.baseline, self.policy.allowing(NO_REGRESSION)
         return (
             baseline.score(trial),
@@ -163,26 +191,31 @@ class Shortlist:
 
 
 class Checker:
-    """Checks trials by a full analysis, a build and a proof, none of which trusts the search."""
+    """Checks the layouts that the search proposes, without relying on its fast cost model.
+
+    The rewritten kernel is analysed in full, compiled with Triton if possible, and verified as by
+    `gfxlds verify`.
+    """
 
     def __init__(self, original: Version, policy: Policy, request: Request) -> None:
         self.original = original
         self.policy = policy
-        """The policy without limits. `build_original` gives its baseline Triton's registers."""
+        """The most permissive policy. `build_original` puts Triton's VGPRs into its baseline."""
         self.fewest_cycles = request.fewest_cycles
         self._keep_occupancy = request.keep_occupancy
         self._module = original.report.analysed.kernel.module
         self._versions: dict[Trial, Version] = {}
-        """Each trial that has been checked, with its build if it got that far."""
+        """The analysed kernel of each checked trial, with Triton's registers if it was built."""
         self._builds: dict[Trial, Future[Registers]] = {}
         self._submit: Callable[[ModuleOp], Future[Registers]] | None = None
 
     def build_original(
         self, build: Build, pool: Executor, likely_best: Callable[[], Trial]
     ) -> str | None:
-        """Build the input, so that later trials are built too. Return Triton's error, if any.
+        """Build the input with Triton, and return Triton's error, if any.
 
-        The trial that `likely_best` returns is built at the same time, to save a wait later.
+        If it succeeds, every later trial is built too, and is compared with these registers. The
+        trial that `likely_best` returns is built at the same time, to save a wait later.
         """
         self._submit = lambda module: pool.submit(build, module)
         self._start_build(self.original.trial)
@@ -219,7 +252,11 @@ class Checker:
         return None
 
     def check(self, trial: Trial, allowed: frozenset[RegressionKind]) -> Version | None:
-        """Return the trial's version if it gains, has only `allowed` regressions, and is proved."""
+        """Return the kernel rewritten with the trial's layouts, or None if it fails a check.
+
+        It must improve on the original, have no regression outside `allowed`, and add no failure to
+        `gfxlds verify`.
+        """
         if self._keep_occupancy:
             allowed -= {"workgroup"}
         if "spill" not in allowed and self._would_spill(trial):
@@ -245,7 +282,10 @@ class Checker:
         return has_room and passes_otherwise and is_in_budget
 
     def defects(self, version: Version) -> tuple[bool, int]:
-        """Return whether a version is over the limit on LDS, and how many faults it has."""
+        """Return whether a kernel exceeds the LDS limit, and its count of compile faults.
+
+        A fault is an error, or a warning that Triton's binary would be wrong or missing.
+        """
         report = version.report
         return report.lds_bytes > self.policy.limit_bytes, len(faults(report.diagnostics))
 
@@ -253,7 +293,10 @@ class Checker:
         return regressions(self.original, version, self.policy.baseline)
 
     def passed_over(self, tuned: Version, fastest: Trial) -> list[Version]:
-        """Return rejected versions with fewer cycles than `tuned`, one per set of regressions."""
+        """Return the rejected versions of the kernel that take fewer cycles than `tuned`.
+
+        Of those that have the same kinds of regression, only the fastest is returned.
+        """
         self._version_of(fastest)
         by_kinds: dict[frozenset[RegressionKind], Version] = {}
         for version in sorted(self._versions.values(), key=lambda v: v.report.weighted_cycles):
@@ -263,7 +306,11 @@ class Checker:
         return list(by_kinds.values())
 
     def independent(self, tuned: Version, evaluator: KernelEvaluator) -> Iterator[Version]:
-        """Yield what `--only` would give for each class that `tuned` changes, without a build."""
+        """Yield the results of tuning each changed buffer or dot alone, as `--only` would.
+
+        Only the best few that improve the kernel with no regression are yielded, and Triton does
+        not compile them. Nothing is yielded unless `tuned` has at least two changes.
+        """
         changed: list[Choice] = [candidate.retyping.buffers for candidate in tuned.trial.changed]
         changed += [tiling.dots for tiling in tuned.trial.tensors.changed]
         if len(changed) < 2:
@@ -278,7 +325,11 @@ class Checker:
                 yield version
 
     def _would_spill(self, trial: Trial) -> bool:
-        """Return whether a trial adds VGPRs, and needs as many as one whose build spilled."""
+        """Return whether an earlier build shows that a trial would spill registers.
+
+        That is so if the trial needs clearly more VGPRs than the original kernel, and at least as
+        many as a trial that spilled.
+        """
         return self.policy.baseline.more_vgprs(trial) > FEW_VGPRS and any(
             other.vgprs <= trial.vgprs and "spill" in self._kinds(version)
             for other, version in self._versions.items()
@@ -308,7 +359,10 @@ class Checker:
         return self._versions.get(trial)
 
     def _analysed(self, trial: Trial) -> Version | None:
-        """Return the trial's version, unless it changes nothing, is too large or is invalid."""
+        """Apply the trial's layouts to the kernel, and return the fully analysed result.
+
+        Return None if the trial changes nothing, exceeds the LDS limit or gives invalid IR.
+        """
         limit_bytes = self.policy.limit_bytes
         if not trial.changes or trial.lds_bytes > limit_bytes:
             return None
@@ -334,7 +388,11 @@ class Checker:
 
 
 def _is_worth_checking(trial: Trial, failed: Sequence[Trial]) -> bool:
-    """Return whether `trial` may pass where others failed, and the failures are not too many."""
+    """Return whether to check `trial`, given the trials that have failed their checks.
+
+    It is skipped if too many similar trials have failed, or if it is no less risky than a failed
+    one with the same ctaLayouts.
+    """
     is_retiled = bool(trial.tensors.changed)
     alike = [other for other in failed if bool(other.tensors.changed) == is_retiled]
     if len(alike) >= _MOST_FAILURES:
@@ -343,7 +401,11 @@ def _is_worth_checking(trial: Trial, failed: Sequence[Trial]) -> bool:
 
 
 def _is_safer(trial: Trial, failed: Trial) -> bool:
-    """Return whether `trial` asks less than a failed trial that has the same ctaLayouts."""
+    """Return whether `trial` might pass although `failed`, with the same ctaLayouts, did not.
+
+    It might if it has fewer copy instructions. If the ctaLayouts are the original ones, fewer VGPRs
+    or fewer changes are also enough.
+    """
     if trial.speed.copy_instructions < failed.speed.copy_instructions:
         return True
     if failed.tensors.changed:  # New ctaLayouts are the likeliest cause of any other failure.

@@ -209,7 +209,10 @@ def costs(original: Version, tuned: Version, regressions: Iterable[Regression]) 
 
 
 def _copy_costs(original: Version, tuned: Version) -> Iterator[str]:
-    """Yield a sentence on TDM rows that get shorter than advised, but still fill a cache line."""
+    """Yield a sentence for TDM copies whose rows tuning made shorter than AMD advises.
+
+    Rows shorter than a cache line are left out, because they are already reported as a regression.
+    """
     target = original.report.analysed.kernel.target
     for (old, new), line in narrowed_rows(original, tuned).items():
         if target.tdm and target.cache_line_bytes <= new < target.tdm.advised_row_bytes:

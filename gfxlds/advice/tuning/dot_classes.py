@@ -91,9 +91,9 @@ class DotClass:
         return None if self._can_derive_layouts() else "a layout that is written out depends on it"
 
     def tiled(self, cta: CtaLayout) -> Tiling:
-        """Return the class's encodings under a ctaLayout.
+        """Return the encodings of the dots and their related tensors under the ctaLayout `cta`.
 
-        Raises LayoutError if a tensor has none.
+        Raises LayoutError if no encoding can be derived for some tensor.
         """
         seeds = {v: _retiled(e, cta) for v, e in self.original.encodings.items() if wmma_in(e)}
         return Tiling(self, cta, self.tied.spread(seeds, _is_same_layout))
@@ -154,7 +154,10 @@ def find_tensor_classes(ops: Sequence[Operation]) -> list[EncodingClass[Register
 
 
 def find_dot_classes(classes: Sequence[EncodingClass[RegisterEncoding]]) -> Iterator[DotClass]:
-    """Yield the tensor classes that contain WMMA dots. MFMA layouts are not tuned."""
+    """Yield a `DotClass` for each group of layout-linked tensors that contains WMMA dots.
+
+    Groups with an MFMA dot are skipped, because MFMA layouts are not tuned.
+    """
     for tied in classes:
         dot_ops = [op for op in tied.ops if isinstance(op, Dot) and op.d in tied.leaders]
         if dot_ops and all(isinstance(encoding_of(dot.d), Wmma) for dot in dot_ops):
@@ -197,7 +200,10 @@ def _tie(
 def _free_conversions(
     classes: Sequence[EncodingClass[RegisterEncoding]],
 ) -> Iterator[Link[RegisterEncoding]]:
-    """Yield links that make a conversion's other side follow a WMMA layout, so it needs no LDS."""
+    """Yield rules that keep an LDS-free `convert_layout` so when its WMMA layout changes.
+
+    Each rule derives the encoding of the conversion's non-WMMA side from the new WMMA encoding.
+    """
     for tied in classes:
         conversions = [op for op in tied.ops if isinstance(op, ttg.ConvertLayoutOp)]
         free = [op for op in conversions if conversion_of(op).path != "lds"]
@@ -300,7 +306,12 @@ def _split(encoding: RegisterEncoding, shape: Shape) -> Linear:
 def _converted_alike(
     wmma: RegisterEncoding, old: tuple[RegisterEncoding, RegisterEncoding], shape: Shape
 ) -> Linear:
-    """Return the encoding that differs from `wmma` as `old[1]` differs from `old[0]`."""
+    """Return the encoding for the other side of a conversion whose WMMA side is now `wmma`.
+
+    `old` holds the conversion's original WMMA encoding and its other encoding. The result makes the
+    conversion move data between the same registers and lanes as before. Raises LayoutError if that
+    is not possible.
+    """
     new, source, result = (register_layout(encoding, shape) for encoding in (wmma, *old))
     moved = result.invert_and_compose(source).compose(new)
     # A load or store in this layout may carry a promise that a lane's first elements are adjacent.
@@ -320,8 +331,9 @@ def _parent_of(encoding: RegisterEncoding) -> RegisterEncoding:
 def scale_encoding(wmma: RegisterEncoding, operand: int, shape: Shape) -> Linear:
     """Return the encoding that a scaled dot needs for one operand's scales.
 
-    Their shape ends in [M or N, K / 32]. A lane holds all the scales of its row. The operand's
-    upper sixteen lanes go along K, so here they take the rows of the warp's next instruction.
+    The scales' shape ends in [M or N, K / 32], and one lane holds all the scales of a row. In the
+    operand, the upper sixteen lanes repeat the rows of the lower sixteen at another K. In the
+    scales, they instead hold the rows of the warp's next WMMA instruction.
     """
     if not isinstance(wmma, Wmma) or wmma.rank != len(shape):
         raise LayoutError("scales belong to a WMMA result of their own rank")
@@ -344,12 +356,13 @@ def scale_encoding(wmma: RegisterEncoding, operand: int, shape: Shape) -> Linear
 
 
 def cta_layouts(dots: DotClass) -> Iterator[CtaLayout]:
-    """Yield the candidate ctaLayouts of a class of dots, the unswizzled ones first.
+    """Yield the candidate ctaLayouts for a group of dots, the unswizzled ones first.
 
-    Bit 0 of a warp's id names its SIMD pair. The pairs can read an operand from different
-    partitions only if that bit moves along the operand's own dimension, by a step that no other
-    warp bit makes. So candidates differ in how many warps share each dimension, and in the basis of
-    bit 0: one step separates one operand, and a step along both M and N separates both.
+    Bit 0 of a warp's id selects its SIMD pair. The two pairs can read an operand from different LDS
+    partitions only if that bit's basis moves along the operand's M or N dimension, by a distance
+    that no other warp bit does. So candidates differ in how many warps lie along each dimension,
+    and in the basis of bit 0. A basis along one dimension separates the pairs for one operand. A
+    swizzled basis, along both M and N, separates them for both.
     """
     warp_bits = len(dots.wmma.warp)
     bits = [gf2.log2(min(sizes)) for sizes in zip(*dots.grids)]

@@ -1,6 +1,7 @@
 """Equivalence classes of values whose encodings must change together.
 
-Classes follow the data flow. They ignore aliases, since one `#shared` may serve unrelated buffers.
+Classes follow the data flow. Using the same attribute alias, such as `#shared`, does not put values
+in one class, since one alias may serve unrelated buffers.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ Encoding = TypeVar("Encoding")
 
 @dataclass(frozen=True)
 class Link(Generic[Encoding]):
-    """A rule, as of a transpose, that derives one value's encoding from another's."""
+    """A rule that derives one value's encoding from another's, such as across a transpose."""
 
     source: SSAValue
     target: SSAValue
@@ -33,20 +34,24 @@ class Link(Generic[Encoding]):
 
 @dataclass(frozen=True, eq=False)
 class EncodingClass(Generic[Encoding]):
-    """Values whose encodings all follow from one choice."""
+    """A group of IR values in which choosing one encoding determines all the others."""
 
     leaders: Mapping[SSAValue, SSAValue]
     """For each value, the representative of all the values that must have the same encoding."""
     links: Sequence[Link[Encoding]]
     ops: Sequence[Operation]
-    """The ops that make or use the values, in program order and without control flow."""
+    """The ops that define or use the values, in program order, except control-flow ops."""
 
     def spread(
         self,
         seeds: Mapping[SSAValue, Encoding],
         agree: Callable[[SSAValue, Encoding, Encoding], bool] = lambda _, a, b: a == b,
     ) -> dict[SSAValue, Encoding]:
-        """Derive every leader's encoding from `seeds`. Raises LayoutError if the links conflict."""
+        """Propagate the encodings in `seeds` to the rest of the class, and return them all.
+
+        Both mappings are keyed by the representative values in `leaders`. Raises LayoutError if the
+        derivation rules in `links` conflict, or leave an encoding undetermined.
+        """
         known = dict(seeds)
         count = 0
         ends = [(self.leaders[link.source], self.leaders[link.target], link) for link in self.links]
@@ -74,9 +79,10 @@ class EncodingClass(Generic[Encoding]):
 
 
 class EncodingClassBuilder(Generic[Encoding]):
-    """Groups the wanted values into classes.
+    """Groups the values that `is_wanted` accepts into classes that change encoding together.
 
-    It ties those that control flow passes on by itself.
+    Values that are connected through control flow, selects or calls are grouped automatically. The
+    caller adds every other constraint.
     """
 
     def __init__(self, ops: Sequence[Operation], is_wanted: Callable[[SSAValue], bool]) -> None:

@@ -28,8 +28,9 @@ def gluon_of(
 
 
 def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
-    """Return a statement that defines a global layout, as a constexpr so that Triton's cache sees
-    it.
+    """Return a Python statement that assigns a Gluon layout to the global `name`.
+
+    The layout is wrapped in `gl.constexpr`, which makes it part of Triton's cache key.
     """
     return _expression(encoding).wrapped(f"{name} = gl.constexpr(") + ")"
 
@@ -38,7 +39,7 @@ def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
 class _Call:
     name: str
     arguments: Sequence[tuple[str, object]]
-    """Each argument's value, after its `keyword=` or an empty string."""
+    """A (prefix, value) pair for each argument. The prefix is `keyword=` or is empty."""
 
     @staticmethod
     def to(name: str, *arguments: object, **keywords: object) -> _Call:
@@ -137,7 +138,11 @@ def _text(value: object) -> str:
 
 
 def _named_padding_and_shape(encoding: Padded, extents: Extents) -> tuple[object, object]:
-    """Return an encoding's padding and shape, in the kernel's names where it has them."""
+    """Return an encoding's padding and shape, with sizes written as in the kernel's source.
+
+    A size becomes an expression such as `BLOCK_K` if `extents` gives one, and otherwise stays a
+    number.
+    """
     known = [*[(0, None)] * encoding.rank, *extents][-encoding.rank :]
     shape: list[object] = []
     for size, (whole, name) in zip(encoding.shape, known):

@@ -60,7 +60,11 @@ def is_legal_retyping(space: SearchSpace, retyping: Retyping, target: Target) ->
 
 
 def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
-    """Return whether a ctaLayout repeats no more matrix work, and its dots fit in the registers."""
+    """Return whether a new ctaLayout is acceptable for a group of dots.
+
+    The warps must not duplicate more matrix work than before. The dots must fit in the VGPRs, or at
+    least need no more than before.
+    """
     old, dot_ops = tiling.dots.original, tiling.dots.dot_ops
     warps_per_simd = target.warps_per_simd(num_warps(dot_ops[0]))
     return all(tiling.vgprs(dot.d) <= old.vgprs(dot.d) for dot in dot_ops) and (
@@ -87,7 +91,11 @@ def _is_legal_view(op: ttg.ViewOp, retyping: Retyping) -> bool:
 
 
 def _is_legal_tdm_copy(space: SearchSpace, old: TdmCopy, memdesc: MemDesc, signals: bool) -> bool:
-    """Return whether TDM can fill `memdesc`, with the counts that waits and mbarriers rely on."""
+    """Return whether the TDM copy `old` is still valid if its buffer's type is `memdesc`.
+
+    It must also keep its number of instructions and of active warps, where waits or mbarriers rely
+    on those. `signals` says whether the copy arrives on an mbarrier.
+    """
     new = replace(old, memdesc=memdesc)
     if first_error(tdm_problems(new)):
         return False
@@ -127,9 +135,10 @@ def direct_load(space: SearchSpace, transfer: TensorTransfer) -> DirectLoad:
 
 
 def pointer_encodings(space: SearchSpace, retyping: Retyping) -> dict[SSAValue, RegisterEncoding]:
-    """Return the new encodings that the pointers of a buffer's direct-to-LDS loads need.
+    """Return the pointer encodings that direct-to-LDS loads need to fill a new shared layout.
 
-    Raises LayoutError if no encoding works, or if it would reach anything but these loads.
+    Only tensors whose encoding must change are included. Raises LayoutError if no encoding works,
+    or if the change would affect anything but these loads and their address arithmetic.
     """
     transfers = space.direct_loads[retyping.buffers]
     encodings: dict[SSAValue, RegisterEncoding] = {}
@@ -165,7 +174,10 @@ def pointer_layouts(space: SearchSpace, retyping: Retyping) -> dict[Operation, R
 
 
 def _is_legal_direct_load(new: DirectLoad, old: DirectLoad) -> bool:
-    """Return whether a load is valid and as wide as before, since waits count its instructions."""
+    """Return whether the direct-to-LDS load `new` is valid and exactly as wide as `old`.
+
+    Another width would change the number of instructions, which the kernel's waits count.
+    """
     return not any(new.problems()) and new.run == old.run
 
 

@@ -1,4 +1,4 @@
-"""The names and places by which the tuner's output refers to ops."""
+"""The variable names and source locations by which the tuner's output refers to ops."""
 
 from __future__ import annotations
 

@@ -22,7 +22,11 @@ from gfxlds.report.findings import weighted_loss
 from gfxlds.report.records import AccessRow
 
 _NOTABLE_SHARE = 0.02
-"""The least share of the weighted cycles for which a loss outside the hot loop is reported."""
+"""The threshold for reporting a slow access that is outside the hot loop.
+
+Its cycles above the ideal must exceed this fraction of the kernel's LDS cycles, with both weighted
+by trip counts.
+"""
 
 
 class _Cause(NamedTuple):
@@ -41,8 +45,10 @@ def obstacles(
 ) -> list[Obstacle]:
     """Return the reasons why accesses are slower than ideal, the most expensive first.
 
-    `limit` is the limit on LDS in words, and `choices` holds what the search could change. If a
-    version in `passed_over` makes an access faster, its regressions are the reason.
+    `limit` describes the LDS size limit in words, and `choices` holds the buffers and dots that the
+    tuner was allowed to change. `passed_over` holds faster versions of the kernel that were
+    rejected for their regressions. If one of them speeds up an access, that rejection is given as
+    the reason.
     """
     rows, hot = result.rows, result.report.hot_loop
     notable = _NOTABLE_SHARE * result.report.weighted_cycles
@@ -121,7 +127,11 @@ def _causes(
 
 
 def _causes_without_buffer(op: Operation) -> Iterator[_Cause]:
-    """Yield the cause for a slow op that uses no `local_alloc`. An mbarrier op has none."""
+    """Yield the reason why an op is slow, when it accesses no buffer that can be tuned.
+
+    Such an op uses scratch, or a buffer that no `local_alloc` here makes. Nothing is yielded for an
+    mbarrier op.
+    """
     if isinstance(op, ttg.ConvertLayoutOp):
         yield _SCRATCH
     elif scratch_rule(type(op)):

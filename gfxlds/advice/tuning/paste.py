@@ -121,7 +121,11 @@ def _named(layouts: list[_Layout]) -> dict[str, _Layout]:
 
 
 def _redefinable(named: Mapping[str, _Layout], kept: set[Variable | None]) -> dict[Variable, str]:
-    """Return the user's variables whose uses all need one new layout, with that layout's name."""
+    """Map each user variable that can simply be redefined to the name of its new layout.
+
+    That is possible if all its uses need the same new layout. The variables in `kept` also serve a
+    layout that does not change, and are left out.
+    """
     uses: dict[Variable, dict[object, str]] = defaultdict(dict)
     for name, layout in named.items():
         if layout.variable and layout.variable not in kept and layout.variable.name != "gl":

@@ -31,7 +31,7 @@ class PlanPrice(NamedTuple):
 
 
 class PricedPlan:
-    """The instructions of one access, with a cache of their price at each place in LDS."""
+    """The instructions of one access, with a cache of their cycles by buffer address."""
 
     def __init__(self, plan: Plan, target: Target) -> None:
         self.plan, self._target = plan, target
@@ -55,7 +55,11 @@ class PricedPlan:
         return self.at(View.apart(count, self._slot_bytes, size).sliced(origin))
 
     def _cache_key(self, view: View) -> object:
-        """Return what a price depends on. Within one partition, only a base's bank matters."""
+        """Return a key that is equal for buffer addresses at which the access costs the same.
+
+        For a buffer that lies within one partition, only the partition and the bank at which it
+        starts matter.
+        """
         size, row = self._target.partition_bytes, self._target.port_bytes_per_cycle
         first = view.bases_bytes[0]
         shift = first - first % self.plan.instruction.bytes
@@ -126,7 +130,10 @@ class ScratchUses:
         return len(self._scratch_uses)
 
     def of(self, op: ScratchUser, layouts: Sequence[LinearLayout]) -> ScratchUse:
-        """Return an op's use of LDS, given the layouts of its operand and a conversion's result."""
+        """Return the scratch size, LDS traffic and barriers of a conversion or reduction.
+
+        `layouts` holds the layout of the op's operand and, for a conversion, that of its result.
+        """
         widths = tuple(element_bits(operand.type) for operand in op.operands)
         how = op.axis.value.data if isinstance(op, tt.ReduceOp) else op.force_warp_shuffle
         if (key := (how, widths, *layouts)) not in self._scratch_uses:

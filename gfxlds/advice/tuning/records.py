@@ -33,7 +33,10 @@ from gfxlds.support.phrases import counted, numbered
 from gfxlds.support.plain import NOT_IN_JSON, plain
 
 Build = Callable[[ModuleOp], Registers]
-"""A function that compiles a module with Triton and returns its registers, or raises InputError."""
+"""A function that compiles a module with Triton and returns its VGPR and spill counts.
+
+It raises InputError if the compilation fails.
+"""
 
 _MOST_RACES = 3
 _TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
@@ -63,7 +66,7 @@ class Figures:
     """The LDS cycles of one iteration of the hot loop, or None if no access has a price."""
     hot_loop_ideal_cycles: int | None
     weighted_cycles: int
-    """What the tuner minimises: each access's mean over its ring slots, times its loops' trips."""
+    """The kernel's LDS cycles: each access's mean over its ring slots, times its loops' trips."""
     tdm_instructions: int
     """The TDM instructions that one warp issues if each TDM op runs once."""
     lds_bytes: int
@@ -77,7 +80,10 @@ class Figures:
     barriers: int = 0
     """The barriers in one iteration of the hot loop."""
     score: int = 0
-    """The hot loop's score."""
+    """The hot loop's lower bound on cycles, plus a fixed charge for each barrier.
+
+    It is used only to rank versions of a kernel. Lower is better.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,13 +95,17 @@ class AccessFigures:
     worst_cycles: int | None
     ideal_cycles: int | None
     bank_conflict_degree: int
-    """How many ways the access's bank conflict has, or 1 if there is no conflict."""
+    """The N of the access's N-way bank conflict, or 1 if there is no conflict."""
     has_partition_conflict: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccessComparison:
-    """One op that uses LDS, before and after. A conversion may use it on one side only."""
+    """The instructions and cycles of one op that uses LDS, before and after tuning.
+
+    `before` or `after` is None if the op uses no LDS in that version, as can happen to a layout
+    conversion.
+    """
 
     line: int
     """The op's line in the input."""
@@ -114,7 +124,10 @@ class Change:
 
     kind: Literal["buffer", "wmma"]
     name: str
-    """The user's variable, or a name made from the line."""
+    """The buffer's or dot's variable name in the source, or else a name like `buffer_12`.
+
+    The number is the op's line in the dump.
+    """
     line: int
     source_file: str | None
     source_line: int | None
@@ -124,12 +137,15 @@ class Change:
     summary: str
     """The new layout in a phrase."""
     written: str | None = None
-    """The expression that gives the layout in the kernel's source, if that is at hand."""
+    """The source text that sets the old layout, or None if it was not found."""
     gluon_before: str | None = None
     gluon_after: str = ""
     """The new layout as Gluon, in the kernel's own constexpr names where those are known."""
     notes: tuple[str, ...] = ()
-    """What else the edit takes, such as splitting a variable."""
+    """Sentences on other edits that the change needs.
+
+    For example, a layout variable that two buffers share may have to become two variables.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,20 +187,26 @@ class Tuning:
     figures_after: Figures
     accesses: tuple[AccessComparison, ...]
     costs: tuple[str, ...]
-    """What the gain costs in LDS, occupancy, registers and TDM, a sentence each."""
+    """A sentence for each cost of the new layouts, such as more LDS or lower occupancy."""
     obstacles: tuple[Obstacle, ...]
     unmet: tuple[str, ...]
     """A sentence for each limit that no layout meets, and each error that no layout fixes."""
     candidates: int
-    """How many whole kernels were priced."""
+    """How many combinations of layouts for the whole kernel the search priced."""
     budget_exhausted: bool
     """Whether the search stopped early, so that a better result may exist."""
     independent: tuple[Alternative, ...] = ()
-    """What each change would gain without the others. Triton did not build these."""
+    """The results of tuning single buffers or dots while the others stay as they are.
+
+    Triton did not compile these, so their VGPRs are estimates.
+    """
     passed_over: tuple[Alternative, ...] = ()
     """Results with fewer cycles that were rejected for their regressions."""
     not_built: str | None = None
-    """Why Triton did not build the result, so that its VGPRs are an estimate."""
+    """The reason why Triton did not compile the result, or None if it did.
+
+    Without that compilation, the VGPR count is an estimate.
+    """
     patch: str | None = field(default=None, repr=False)
     """The changes as a unified diff of the kernel's source, unless `not_patched` says why not.
 
@@ -195,7 +217,10 @@ class Tuning:
     not_patched: str | None = None
     not_patched_fix: str | None = None
     races: tuple[Diagnostic, ...] = ()
-    """The input's races and deadlocks. They come before any tuning, since no layout fixes them."""
+    """The races and deadlocks found in the original kernel.
+
+    The user should fix them before tuning, since no layout does.
+    """
     fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
     """Whether the fewest cycles were asked for."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
@@ -216,7 +241,7 @@ class Tuning:
 
     @property
     def speedup(self) -> float:
-        """The hot loop's modelled cycles before, over those after."""
+        """The hot loop's modelled LDS cycles before tuning, divided by those after."""
         before, after = self.figures_before.hot_loop_cycles, self.figures_after.hot_loop_cycles
         return before / after if before and after else 1.0
 
@@ -315,7 +340,7 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
 
 
 def _floor(tuning: Tuning) -> Iterator[str]:
-    """Yield a sentence on the unit that sets the hot loop's floor, unless that is LDS."""
+    """Yield a sentence that names the tuned hot loop's bottleneck, unless that is LDS."""
     old, new = tuning.before.hot_loop, tuning.after.hot_loop
     if old and new and new.limited_by != "lds":
         unit = "HBM" if new.limited_by == "hbm" else "The matrix unit"

@@ -1,6 +1,7 @@
-"""The ways in which a tuned kernel can be worse than its input.
+"""The ways in which a tuned kernel can be worse than the original.
 
-`Baseline` predicts them for a trial, cheaply. `regressions` finds them in a full report.
+`Baseline` predicts them cheaply for a trial, which is a proposed set of layouts. `regressions`
+finds them by comparing the full reports of the two kernels.
 """
 
 from __future__ import annotations
@@ -29,18 +30,23 @@ from gfxlds.target import Target
 RegressionKind = Literal[
     "unsafe", "cycles", "spill", "score", "workgroup", "barrier", "rows", "queue"
 ]
-"""The ways to be worse than the input: a new race or fault; more LDS cycles in the hot loop; more
-spills; a higher score; fewer workgroups; more barriers; shorter TDM rows; a full TDM queue."""
+"""A way in which a tuned kernel can be worse than the original.
+
+In order, they are: a new race, error or miscompilation; more LDS cycles in the hot loop; more
+spills; a higher score (a loop's bound on cycles plus a charge for barriers); lower occupancy; more
+barriers; TDM rows cut to less than a cache line; and more TDM instructions in flight than a wave
+can have.
+"""
 
 NO_REGRESSION = frozenset[RegressionKind]()
 TRADE_OFFS = frozenset[RegressionKind]({"workgroup", "barrier", "rows", "queue"})
-"""The regressions that a much better score can justify."""
+"""The regressions that the tuner accepts if the hot loop gets much faster in return."""
 SAME_OCCUPANCY = TRADE_OFFS - {"workgroup"}
-"""The trade-offs that keep the number of workgroups."""
+"""The regressions that a much faster hot loop can justify, except lower occupancy."""
 NO_LIMITS = TRADE_OFFS | frozenset[RegressionKind]({"spill", "score"})
 """The regressions that `--fewest-cycles` accepts."""
 LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
-"""The regressions that are accepted to fix a kernel that does not fit or has a fault."""
+"""The regressions that are accepted to fix an LDS overflow, error or miscompilation."""
 
 _MISCOMPILES = codes_with(Property.MISCOMPILE)
 _LOW_MARGIN, _HIGH_MARGIN = 0.9, 4 / 3
@@ -106,7 +112,11 @@ def _registers(original: Version, result: Version, baseline: Baseline) -> Iterat
 
 
 def _loops(original: Version, result: Version) -> Iterator[Regression]:
-    """Compare every loop as deep as the hot one, since the arguments decide which runs most."""
+    """Yield the regressions in the cycles, score and barriers of the kernel's loops.
+
+    Every loop nested at least as deeply as the hot loop is compared, since run-time arguments
+    decide which of them really runs most.
+    """
     old_hot, new_hot = original.report.hot_loop, result.report.hot_loop
     before = {loop.line: loop for loop in original.report.loops}
     least_depth = old_hot.depth if old_hot else 0
@@ -154,7 +164,10 @@ def _rows(original: Version, result: Version, line_bytes: int) -> Iterator[Regre
 
 
 def narrowed_rows(original: Version, result: Version) -> dict[tuple[int, int], int]:
-    """Map each (old, shorter new) length of TDM rows, in bytes, to the first line that has it."""
+    """Find the TDM copies whose rows are shorter in `result` than in `original`.
+
+    Return a map from (old row bytes, new row bytes) to the line of the first such copy.
+    """
     return {
         (old.row_bytes, new.row_bytes): position_of(op).line
         for op, row in reversed(original.rows.items())
@@ -166,7 +179,10 @@ def narrowed_rows(original: Version, result: Version) -> dict[tuple[int, int], i
 
 @dataclass(frozen=True)
 class Baseline:
-    """The input's figures, from which those of a trial are predicted."""
+    """The original kernel's cycles, registers and occupancy.
+
+    Its methods predict the same figures for a trial, which is a proposed set of layouts.
+    """
 
     trial: Trial
     bounds: Mapping[Loop | None, LoopBound]
@@ -178,7 +194,7 @@ class Baseline:
     most_vgprs: int
     """The VGPRs that a wave can have before it spills."""
     will_build: bool = False
-    """Whether Triton will build the result, so that estimates of VGPRs need no margin."""
+    """Whether Triton will build each trial, so that doubt about its VGPRs can wait for that."""
 
     @property
     def has_loops(self) -> bool:
@@ -186,26 +202,35 @@ class Baseline:
 
     @cached_property
     def watched(self) -> list[Loop | None]:
-        """The loops that may not get slower, since any of them could be the real hot one."""
+        """The loops that tuning must not slow down: those nested as deeply as the hot loop.
+
+        Depending on the trip counts at run time, any of them could be the one that matters most.
+        """
         return [loop for loop in self.bounds if _depth(loop) >= _depth(self.hot_loop)]
 
     @cached_property
     def workgroups(self) -> int:
-        """The most workgroups of the input that may fit on a WGP or CU."""
+        """The original kernel's occupancy, in workgroups on one WGP or CU.
+
+        If its VGPR count is only an estimate, this is the optimistic figure.
+        """
         return self.workgroups_of(self.trial)
 
     def score(self, version: Trial | Version) -> int:
-        """Return how good a version of the kernel is as a whole. Lower is better.
+        """Return the hot loop's bound on cycles plus a charge for its barriers. Lower is better.
 
-        This is the hot loop's score: predicted for a trial, and read from the report once the
-        trial is analysed. It decides which trade-offs are worth making.
+        The score is predicted for a `Trial`, and read from the report for an analysed `Version`.
+        The tuner uses it to decide whether a speedup justifies a regression.
         """
         if isinstance(version, Trial):
             return self.bound_of(version, self.hot_loop).score
         return version.report.hot_loop.score if version.report.hot_loop else 0
 
     def bound_of(self, trial: Trial, loop: Loop | None) -> LoopBound:
-        """Return a loop's figures under a trial: the input's, plus the trial's difference."""
+        """Predict a loop's LDS cycles, matrix cycles and barriers under a trial's layouts.
+
+        Each is the original kernel's figure, plus the change that the tuner's fast model finds.
+        """
         old, bound = self.trial, self.bounds.get(loop, LoopBound())
         matrix_cycles = trial.tensors.matrix_cycles[loop] - old.tensors.matrix_cycles[loop]
         barriers = trial.tensors.barriers[loop] - old.tensors.barriers[loop]
@@ -224,7 +249,11 @@ class Baseline:
         return Registers(min(vgprs, self.most_vgprs), None, "estimate", self.registers.waves_per_eu)
 
     def workgroups_of(self, trial: Trial) -> int:
-        """Return a trial's occupancy, taking the worst case only if it needs clearly more VGPRs."""
+        """Predict how many workgroups fit on one WGP or CU under a trial's layouts.
+
+        VGPR estimates are uncertain. The pessimistic one is used only if the trial needs clearly
+        more VGPRs than the original kernel.
+        """
         if self.more_vgprs(trial) > FEW_VGPRS:
             return self.fewest_workgroups_of(trial)
         is_unchecked = self.registers.source == "build" and not self.will_build
@@ -241,9 +270,11 @@ class Baseline:
         return trial.lds_bytes <= lds_room(self.workgroups, self.target)
 
     def may_spill(self, trial: Trial) -> bool:
-        """Return whether a trial risks a spill.
+        """Return whether a trial's layouts might make the kernel spill registers.
 
-        With no build, a new ctaLayout risks one near the limit of VGPRs, and any change does at it.
+        If Triton will not compile the result, the test is cautious. A new ctaLayout or clearly more
+        VGPRs count as a risk when the kernel is near the VGPR limit, and any change counts when it
+        is already at the limit.
         """
         more, vgprs = self.more_vgprs(trial), self.registers.vgprs
         if self.will_build:

@@ -1,7 +1,8 @@
-"""Step 3 of the tuner: a search for the trial that a policy ranks best.
+"""Step 3 of the tuner: a search for the set of layouts (trial) that a policy ranks best.
 
-It tries ctaLayouts in order of a lower bound on their cycles. Under each, it changes one buffer
-class at a time while that helps. Trials that cannot beat the best so far are not priced.
+It tries ctaLayouts in order of a lower bound on their cycles. Under each, it changes the encoding
+of one group of buffers at a time while that helps. Trials that cannot beat the best so far are not
+priced.
 """
 
 from __future__ import annotations
@@ -37,9 +38,13 @@ class Rank(NamedTuple):
     excess_bytes: int
     errors: int
     violations: int
-    """The regressions that the policy forbids. Each block of LDS too many counts as one, so that
-    a step towards the limit ranks as progress."""
+    """The number of the trial's regressions that the policy forbids.
+
+    If occupancy is lost, each allocation block of excess LDS adds one, so that using less LDS ranks
+    as progress.
+    """
     cycles: int
+    """The kernel's LDS cycles over all iterations, with 32 for each barrier in scratch."""
     negated_workgroups: int
     changes: int
     copy_instructions: int
@@ -55,20 +60,33 @@ class Rank(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    """What may change, which regressions are allowed, and how trials are ranked as a result."""
+    """The rules of one search: what may change, and which regressions are allowed.
+
+    It also ranks the proposed sets of layouts (trials) by those rules.
+    """
 
     baseline: Baseline
     limit_bytes: int
     choices: Collection[Choice]
     """The classes of buffers and dots that may change."""
     keeps_scratch: bool
-    """Whether no op may get new scratch, as in a warp pipeline."""
+    """Whether layouts are forbidden if they add scratch barriers to any op.
+
+    This is set for a warp-pipelined kernel, where a barrier inside a stage would put the warps out
+    of step.
+    """
     allowed: frozenset[RegressionKind] = NO_LIMITS
     needs_gain: bool = False
-    """Whether each change must gain cycles or a workgroup, and not only copies or bytes."""
+    """Whether each layout change must save cycles or raise occupancy.
+
+    If so, saving only copy instructions or bytes of LDS does not justify a change.
+    """
 
     def allowing(self, allowed: frozenset[RegressionKind]) -> Policy:
-        """Return a policy that allows these regressions, and makes no change without a gain."""
+        """Return a copy that allows these regressions and has `needs_gain` set.
+
+        Under it, a layout changes only if that saves cycles or raises occupancy.
+        """
         return replace(self, allowed=allowed, needs_gain=True)
 
     def admits_tensors(self, tensors: TensorLayouts) -> bool:
@@ -100,7 +118,10 @@ class Policy:
         )
 
     def is_as_good(self, trial: Trial, other: Trial) -> bool:
-        """Return whether `trial` is feasible, and matches `other` in occupancy and in each loop."""
+        """Return whether `trial` obeys the policy and is no worse than `other`.
+
+        They are compared in occupancy, and in each loop's LDS cycles, matrix cycles and barriers.
+        """
         rank = self.rank(trial)
         return (
             rank.is_feasible
@@ -131,17 +152,17 @@ class Policy:
 
 
 class SearchOutcome(NamedTuple):
-    """What the searches found, besides the trials that they leave in the evaluator."""
+    """A summary of the tuner's searches. The trials themselves stay in the evaluator."""
 
     fastest: Trial
-    """The best trial of the search without limits."""
+    """The best set of layouts found when regressions such as spills are allowed."""
     is_cut_short: bool
     not_built: str | None
     """Why Triton did not build the input, if it did not."""
 
 
 class Search:
-    """One search under one policy, within `BUDGET`."""
+    """A search for the layouts that one `Policy` ranks best, with work limited to `BUDGET`."""
 
     def __init__(self, evaluator: KernelEvaluator, policy: Policy) -> None:
         self._evaluator, self._policy = evaluator, policy
@@ -180,7 +201,10 @@ class Search:
         return not self.is_cut_short
 
     def _retile(self, dots: DotClass) -> Iterator[float]:
-        """Try a dot class's ctaLayouts, most promising first, and yield the share that is done."""
+        """Try other ctaLayouts for a group of dots, the most promising first.
+
+        Yield the fraction of them that has been examined, for reporting progress.
+        """
         by_bound = defaultdict[int, list[TensorLayouts]](list)
         for tensors in self._retilings(dots):
             by_bound[self._least_cycles(tensors)].append(tensors)
@@ -206,7 +230,10 @@ class Search:
                 yield self._evaluator.tensors({**current, dots: tiling})
 
     def _least_cycles(self, tensors: TensorLayouts) -> int:
-        """Return a lower bound from the bytes moved. SIMD pairs that read alike share one port."""
+        """Return a lower bound on the buffers' LDS cycles, from bytes moved and port bandwidth.
+
+        An access in which both SIMD pairs touch the same bytes gets the bandwidth of only one port.
+        """
         total, target = 0, self._space.target
         for transfer in chain.from_iterable(self._space.transfers.values()):
             layout = tensors.layout(transfer.tensor)
@@ -239,7 +266,12 @@ class Search:
         }
 
     def _choose_buffers(self, tensors: TensorLayouts) -> None:
-        """Descend from the fastest candidates, then from others if those disappoint."""
+        """Search greedily for the best buffer encodings under the given register layouts.
+
+        The search starts from each buffer's fastest candidate. If the result breaks the policy or
+        misses the best-case cycles, it restarts from the smallest candidates, and then from the
+        least changed.
+        """
         candidates = self._candidates(tensors)
         least_cycles = self._best_case(tensors).cycles
         for preference in (_by_speed, _by_footprint, _by_change):
@@ -253,7 +285,10 @@ class Search:
     def _descend(
         self, tensors: TensorLayouts, candidates: _Candidates, start: dict[BufferClass, Candidate]
     ) -> Rank:
-        """Change one class at a time, the largest gain first, while that helps."""
+        """Swap in one candidate at a time, keeping each swap that improves the rank.
+
+        The candidates that could save the most cycles are tried first.
+        """
         moves = [
             (buffers, candidate) for buffers, options in candidates.items() for candidate in options
         ]

@@ -1,4 +1,7 @@
-"""Step 1 of the tuner: a kernel's classes of buffers and dots, with their accesses."""
+"""Step 1 of the tuner: groups a kernel's buffers and dots, and finds their accesses.
+
+The members of a group, which is called a class, must change layout together.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,10 @@ Choice = BufferClass | DotClass
 
 @dataclass(frozen=True, eq=False)
 class TensorTransfer:
-    """A move of a tensor, or of the data that a tensor points to, to or from a buffer."""
+    """A load, store or async copy that accesses an LDS buffer.
+
+    `tensor` is the data of a load or store, and the global pointers or offsets of an async copy.
+    """
 
     event: LdsEvent
     tensor: SSAValue
@@ -66,7 +72,7 @@ class SearchSpace:
         self.buffer_classes = list(find_buffer_classes(self.ops))
         self._contiguity = AxisInfoAnalysis()
         self.transfers: dict[BufferClass, list[TensorTransfer]] = {}
-        """The transfers of each class that have a price."""
+        """The accesses of each class of buffers, except direct loads, which have no cycles."""
         self.direct_loads: dict[BufferClass, list[TensorTransfer]] = {}
         for buffers in self.buffer_classes:
             transfers = list(self._transfers(buffers))
@@ -87,7 +93,10 @@ class SearchSpace:
 
     @property
     def is_gluon(self) -> bool:
-        """Whether the kernel is written in Gluon, whose dumps alone have the total of warps."""
+        """Whether the kernel is written in Gluon.
+
+        Only Gluon's dumps have the module attribute `ttg.total-num-warps`.
+        """
         return "ttg.total-num-warps" in self.kernel.module.attributes
 
     @cached_property
@@ -102,7 +111,11 @@ class SearchSpace:
 
     @cached_property
     def frames(self) -> Sequence[Frame]:
-        """The buffers to place, with scratch for each op that a new ctaLayout may give some."""
+        """The LDS buffers that the allocator must place, for each function.
+
+        An op that has no scratch now, but may need some under a new ctaLayout, gets a one-byte
+        placeholder.
+        """
         scratch_users = set[Operation](self.scratch_users)
 
         def size_of(op: Operation) -> int:

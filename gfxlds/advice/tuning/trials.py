@@ -38,7 +38,10 @@ Tilings = Mapping[DotClass, Tiling]
 
 
 class TensorLayouts:
-    """One ctaLayout for each dot class, with the scratch, barriers and VGPRs that follow."""
+    """The register layouts that result from choosing a ctaLayout for each group of dots.
+
+    It also gives the scratch, barriers and VGPRs that those layouts need.
+    """
 
     def __init__(self, space: SearchSpace, tilings: Tilings, scratch_uses: ScratchUses) -> None:
         self._space, self.tilings, self._uses = space, tilings, scratch_uses
@@ -67,7 +70,7 @@ class TensorLayouts:
 
     @cached_property
     def barriers(self) -> Counter[Loop | None]:
-        """The barriers that scratch adds to one iteration of each loop."""
+        """For each loop, the barriers that its conversions and reductions need in one iteration."""
         counts = Counter[Loop | None]()
         for op, use in self.scratch_uses.items():
             counts[self._space.kernel.loop_of(op)] += use.barriers
@@ -75,7 +78,10 @@ class TensorLayouts:
 
     @cached_property
     def barrier_cycles(self) -> int:
-        """What the score charges for the barriers of scratch, over one program."""
+        """The cycles charged for the barriers of conversions and reductions in one kernel run.
+
+        Each barrier that executes costs `BARRIER_CYCLES`.
+        """
         times = self._space.kernel.executions
         return BARRIER_CYCLES * sum(times(op) * u.barriers for op, u in self.scratch_uses.items())
 
@@ -108,7 +114,7 @@ def _scratch_tensors(op: ScratchUser) -> Sequence[SSAValue]:
 
 
 Sizes = Mapping[Operation, tuple[int, int]]
-"""The bytes and the number of siblings of each buffer that a choice decides."""
+"""The size of each op's buffer under some layouts, as (bytes per partition, partitions)."""
 
 _UNITS_PER_CANDIDATE_SET = 250
 _UNITS_PER_SCRATCH_USE = 50
@@ -116,14 +122,23 @@ _UNITS_PER_SCRATCH_USE = 50
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A kernel with one ctaLayout for each dot class and one candidate for each buffer class."""
+    """One proposed set of layouts for the whole kernel, with its modelled cost.
+
+    It has a ctaLayout for each group of dots, and a shared encoding for each group of buffers.
+    """
 
     tensors: TensorLayouts
     candidates: Mapping[BufferClass, Candidate]
     speed: Speed
-    """The kernel's totals. Its cycles include the score's charge for the barriers of scratch."""
+    """The whole kernel's LDS cycles, copy instructions and cache lines touched by TDM.
+
+    The cycles include a fixed charge for each barrier of a conversion or reduction.
+    """
     errors: int
-    """The number of faults, misaligned transposed loads, and conversions on which Triton aborts."""
+    """The number of problems that would make Triton fail or miscompile under these layouts.
+
+    They include misaligned transposed loads, and conversions on which Triton aborts.
+    """
     lds_bytes: int
     loop_cycles: Counter[Loop | None]
     """The LDS cycles of each loop's first iteration."""
@@ -170,10 +185,17 @@ class BufferOffsets:
 
 
 class KernelEvaluator:
-    """Lists candidates and prices trials. It keeps every result, and all searches share it."""
+    """Lists candidate encodings, and prices sets of layouts for the whole kernel.
+
+    It caches every result, and all the tuner's searches share one instance.
+    """
 
     def __init__(self, space: SearchSpace, errors: Mapping[BufferClass, int]) -> None:
-        """`errors` counts, for each buffer class, the faults that another layout might fix."""
+        """Set up the caches, and price the kernel's original layouts.
+
+        `errors` gives, for each group of buffers, the number of errors and miscompilations that
+        another layout might fix.
+        """
         plans = PricedPlans(space.target)
         self.space = space
         self._scratch_uses = ScratchUses(space.target, space.kernel.executes_barriers)
@@ -245,7 +267,11 @@ class KernelEvaluator:
         candidates: Mapping[BufferClass, Candidate],
         placed_at: BufferOffsets,
     ) -> Iterator[tuple[Operation, int, Sequence[PlanPrice]]]:
-        """Yield each access, its rounds, and its price in each view that it may use."""
+        """Yield (op, repetitions, prices) for each LDS access, with buffers at `placed_at`.
+
+        There is one price for each buffer or ring slot that the access may touch. Only accesses to
+        scratch are repeated.
+        """
         for candidate in candidates.values():
             for transfer, priced in candidate.plans:
                 yield transfer.op, 1, _prices_of(transfer, priced, candidate, placed_at)

@@ -53,7 +53,10 @@ _BUILDS_AT_ONCE = 2
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
-    """Find better layouts for a kernel. `module` gains the passes' attributes, but no layout."""
+    """Find better layouts for a kernel, and return them with the rewritten TTGIR.
+
+    The layouts in `module` are not changed, but the analysis passes add their attributes to it.
+    """
 
     def show(percent: float) -> None:
         if progress:
@@ -82,10 +85,11 @@ def _search(
     pool: Executor,
     show: Callable[[float], None],
 ) -> SearchOutcome:
-    """Run the searches, which leave every trial that they price in `evaluator`.
+    """Run one search for each set of allowed regressions, caching trials in `evaluator`.
 
-    What counts as a regression depends on the input's registers. So the input is built after the
-    search without limits, unless that search shows that there is nothing to change.
+    The most permissive search runs first. The stricter ones need the original kernel's register
+    count to judge regressions, so Triton compiles that kernel in between, unless the first search
+    found nothing to change.
     """
     unlimited = Search(evaluator, checker.policy)
     fastest = unlimited.run(lambda share: show(40 * share))
@@ -145,7 +149,10 @@ def _checker(evaluator: KernelEvaluator, ttgir: str, report: Report, request: Re
 
 
 def _choices(space: SearchSpace, request: Request) -> list[Choice]:
-    """Return the classes that the request lets change. Raises InputError for an unknown name."""
+    """Return the groups of buffers and dots whose layouts the request allows to change.
+
+    Raises InputError if `request.only` names a buffer or dot that the kernel lacks.
+    """
     names: dict[Choice, set[str]] = {}
     for buffers in space.buffer_classes:
         names[buffers] = {variable_of(alloc, "buffer") for alloc in buffers.allocs}
@@ -163,7 +170,10 @@ def _choices(space: SearchSpace, request: Request) -> list[Choice]:
 
 
 def _faults_by_class(space: SearchSpace, report: Report) -> dict[BufferClass, int]:
-    """Count the faults on each class's ops, except those that the search finds by itself."""
+    """Count the errors and miscompilations reported on the ops of each group of buffers.
+
+    Those that the search recomputes for every layout, such as an LDS overflow, are left out.
+    """
     priced = codes_with(Property.PRICED)
     fault_lines = [fault.line for fault in faults(report.diagnostics) if fault.code not in priced]
     counts: dict[BufferClass, int] = {}

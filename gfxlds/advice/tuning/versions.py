@@ -1,4 +1,4 @@
-"""Applies a trial to a copy of the kernel, and analyses the result in full."""
+"""Applies a trial (a proposed set of layouts) to a copy of the kernel, and analyses it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _OUR_ATTRIBUTES = ("gfx1250.", "allocation.", TOTAL)
 
 @dataclass(frozen=True, eq=False)
 class Version:
-    """The input or a trial of it, as TTGIR and with its full report."""
+    """The original kernel or a copy with new layouts, as TTGIR and with its full report."""
 
     trial: Trial
     ttgir: str
@@ -125,7 +125,11 @@ def rewrite(
 
 
 def split_allocs(tilings: Iterable[Tiling]) -> Iterator[ttg.LocalAllocOp]:
-    """Yield each `local_alloc` that needs a separate store, since it refuses swizzled warps."""
+    """Yield each `local_alloc` that must be split into an allocation and a `local_store`.
+
+    Triton rejects a `local_alloc` whose initial value has swizzled warp bases, as some new
+    ctaLayouts do.
+    """
     for tiling in tilings:
         if tiling.cta.is_swizzled:
             yield from (op for op in tiling.dots.tied.ops if isinstance(op, ttg.LocalAllocOp))
@@ -184,7 +188,7 @@ def _split_off_store(alloc: object) -> Operation:
 
 
 def _restate_types(op: Operation) -> None:
-    """Update the type that a constant or a function also holds in an attribute."""
+    """Update a constant's value attribute or a function's signature to match new types."""
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseAttr):
         op.value = DenseAttr(cast(TensorType, op.result.type), op.value.elements)
     elif isinstance(op, tt.FuncOp) and (entry := op.body.first_block):

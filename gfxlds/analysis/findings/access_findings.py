@@ -143,9 +143,10 @@ def _alignment_fix(plan: Plan) -> str:
 
 
 def check_cost(priced: PricedOp, is_lds_bound: bool) -> Iterator[Diagnostic]:
-    """Yield the bank conflicts, partition conflicts and narrow instructions of a priced access.
+    """Yield diagnostics for an access's bank and partition conflicts and narrow instructions.
 
-    A partition conflict is only a remark unless LDS is the busiest unit of the access's loop.
+    A partition conflict is a warning only if `is_lds_bound`, which says that LDS is the bottleneck
+    of the access's loop. Otherwise it is a remark.
     """
     position = position_of(priced.op)
     # Triton lays out a conversion's scratch itself, so users have nothing to fix there.

@@ -51,14 +51,18 @@ class KernelFacts:
     registers: Registers | None = None
     is_streaming: bool = False
     compute_cycles: int | None = None
-    """The cycles of work in one loop iteration, for the model of prefetching."""
+    """The user's figure for the cycles that one loop iteration spends computing.
+
+    It is used to judge whether prefetching hides the latency of copies. If it is None, the modelled
+    cycles are used.
+    """
     waves_per_eu: object = None
     """Triton's `waves_per_eu` option, not yet validated."""
     why_estimated: str | None = None
 
 
 class KernelChecks:
-    """The loop bounds, registers, barriers and races of a kernel, each computed on first use."""
+    """A kernel's bounds on loop cycles, register use, barriers and races, computed lazily."""
 
     def __init__(self, kernel: LdsKernel, facts: KernelFacts | None = None) -> None:
         self.kernel, self.facts = kernel, facts or KernelFacts()
@@ -113,7 +117,11 @@ class KernelChecks:
         return diagnostics
 
     def _is_lds_bound(self, op: Operation) -> bool:
-        """Return whether LDS limits the op's loop, or the whole kernel if that has no hot loop."""
+        """Return whether LDS is the bottleneck of the loop that contains `op`.
+
+        For an op outside all loops, return whether it is the bottleneck of that code and no loop
+        takes any LDS cycles.
+        """
         loop = self.kernel.loop_of(op)
         return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
 
@@ -140,7 +148,10 @@ def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnost
 
 
 def _repeats_selection_warning(finding: SyncFinding) -> bool:
-    """Return whether a finding repeats selection's warning about a constant slot index."""
+    """Return whether a finding of the race check duplicates a `slot-out-of-range` warning.
+
+    Instruction selection already gives that warning when a ring buffer's index is a constant.
+    """
     views = (value.owner for value in finding.op.operands if isinstance(value.owner, Operation))
     codes = (warning.code for view in views for warning in access_findings.check_op(view))
     return finding.diagnostic.code == "slot-out-of-range" and "slot-out-of-range" in codes
@@ -157,7 +168,10 @@ def _unknown_user(op: Operation) -> Diagnostic:
 
 
 def _check_tdm_in_flight(traces: Sequence[WarpTrace], target: Target) -> Iterator[Diagnostic]:
-    """Warn, at the worst copy, if a pipeline needs more TDM instructions than a wave can have."""
+    """Warn if the kernel needs more TDM instructions in flight than a wave can have.
+
+    The warning points at the copy at which the most are in flight.
+    """
     if target.tdm is None:
         return
     groups = (group for trace in traces for group in (trace, *trace.workers))

@@ -36,7 +36,10 @@ def enclosing_function(op: Operation) -> Operation | None:
 
 
 def enclosing_ops(op: Operation) -> list[Operation]:
-    """Return `op` and the ops around it, going on from each function to its first call."""
+    """Return `op` and its ancestors, innermost first, continuing through callers.
+
+    After a function comes the first call of that function, and then the ancestors of that call.
+    """
     ops: list[Operation] = []
     outer: Operation | None = op
     while outer is not None and outer not in ops:

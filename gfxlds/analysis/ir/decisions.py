@@ -23,20 +23,27 @@ TOTAL = "ttg.shared"
 
 # Written by `select-lds-instructions`.
 ISSUES = "gfx1250.issues"
-"""The instruction selected for an op. A plain load or store uses `attribute_for` instead."""
+"""The name of the attribute that holds the instruction selected for an op.
+
+A plain load or store uses the name that `attribute_for` returns instead.
+"""
 OUTSTANDING = "gfx1250.outstanding"
-"""The number of instructions that a wait lets stay in flight."""
+"""The name of the attribute that holds how many instructions a wait leaves in flight."""
 NOT_ANALYSED = "gfx1250.not_analysed"
-"""The reason why selection gave up on an op."""
+"""The name of the attribute that says why no instruction could be selected for an op."""
 
 INSERTED = "gfx1250.cause"
-"""The reason why `insert-lds-barriers` added a barrier: `hazard`, `wait` or `pipeline`."""
+"""The name of the attribute that says why `insert-lds-barriers` added a barrier.
+
+Its value is `hazard`, `wait` or `pipeline`.
+"""
 
 
 def offsets_of(op: Operation) -> tuple[int, ...]:
-    """Return the offset of each of an op's buffers in its function's frame.
+    """Return the byte offsets allocated to an op, relative to the start of its function's LDS.
 
-    A callee's frame starts at the offset of the call. A call with no offset shares its caller's.
+    A partitioned buffer has several. A callee's LDS starts at the offset allocated to the call, or
+    where its caller's does if the call has none.
     """
     attribute = op.attributes.get(OFFSET)
     entries = attribute.data if isinstance(attribute, ArrayAttr) else (attribute,)
@@ -44,7 +51,11 @@ def offsets_of(op: Operation) -> tuple[int, ...]:
 
 
 def recorded_size_bytes(op: Operation) -> int:
-    """Return the size of an op's scratch buffer, call frame or enlarged allocation, or else 0."""
+    """Return the bytes of LDS in an op's `allocation.size` attribute, or 0 if it has none.
+
+    That is the size of an op's scratch, of the LDS that a call's callee needs, or of an allocation
+    that is larger than its type implies.
+    """
     size = op.attributes.get(SIZE)
     return size.value.data if isinstance(size, IntegerAttr) else 0
 
@@ -108,7 +119,12 @@ def recorded_choice(op: Operation, name: str = ISSUES) -> Choice:
 
 
 def restore_plan(op: Operation, choice: Choice, derived: Plan | Rejection) -> Plan:
-    """Add a choice's recorded rejections to the plan derived for it, or refuse a stale choice."""
+    """Return the plan `derived`, with the rejected instructions that `choice` recorded.
+
+    `choice` is the selection that is stored on `op`, and `derived` is the plan rebuilt from it.
+    Raises InputError if `derived` is a rejection, which means that the stored instruction no longer
+    fits the op.
+    """
     if isinstance(derived, Rejection):
         message = f"the recorded plan cannot use {derived.mnemonic}: {derived.reason}"
         raise stale_plan_error(op, message)

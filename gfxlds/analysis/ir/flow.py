@@ -18,8 +18,9 @@ from gfxlds.dialects.traits import ControlFlow, is_a
 def sources(value: SSAValue) -> tuple[SSAValue, ...]:
     """Return the values that control flow, a select or a call can pass on as `value`.
 
-    In a loop, the initial value comes first. There are none for a value that an op computes (a
-    view is one), for an induction variable, or for an argument that no call passes.
+    For a loop-carried value, the initial value comes first. The result is empty for a value that an
+    op computes (including a memdesc view), for an induction variable, and for an argument of a
+    function that is never called.
     """
     if isinstance(value, BlockArgument):
         block, op = value.block, value.block.parent_op()

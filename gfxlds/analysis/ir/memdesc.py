@@ -24,9 +24,9 @@ from gfxlds.dialects.ttg import MemDescType
 from gfxlds.layout.memdesc import MemDesc, View
 
 MAX_SLOTS = 256
-"""The most ring slots that are priced for one route."""
+"""The most ring slots that the analysis lists for one path from a buffer to a memdesc."""
 MAX_CASES = 4096
-"""The most places that a proof tries for one memdesc."""
+"""The most combinations of buffer, slot and subslice that `verify` tries per memdesc."""
 
 
 def memdesc_of(value: SSAValue) -> MemDesc:
@@ -62,13 +62,20 @@ def allocations(memdesc: SSAValue) -> tuple[Operation, ...]:
 
 
 class AliasAnalysis:
-    """Finds the origins of memdescs, keeping the calls of one function apart."""
+    """Finds the allocations or other values that a memdesc may come from.
+
+    A call's result is traced to that call's operands, not to those of other calls of the same
+    function.
+    """
 
     def __init__(self) -> None:
         self._returned: dict[tuple[str, int], list[SSAValue]] = {}
 
     def local_origins(self, memdesc: SSAValue) -> Iterator[SSAValue]:
-        """Yield the origins of a memdesc, stopping at the arguments of its own function."""
+        """Yield the values that a memdesc may come from, without looking into callers.
+
+        Unlike `origins`, the search stops at the arguments of the memdesc's own function.
+        """
         pending = [memdesc]
         seen: set[SSAValue] = set()
         while pending:
@@ -117,11 +124,17 @@ class Route:
     """One path from a buffer to a memdesc, through views and control flow."""
 
     root: SSAValue
-    """A `local_alloc`'s result, an argument that no call passes, or an unknown op's result."""
+    """The memdesc at which the path starts.
+
+    It is a `local_alloc`'s result, an argument that no call passes, or an unknown op's result.
+    """
     views: tuple[Operation, ...]
     """The view ops on the path, starting at the root."""
     merges: tuple[tuple[SSAValue, SSAValue], ...]
-    """Each value with several sources, and the source that the path takes, ending at the root."""
+    """The choices that the path makes at control-flow merges, as (value, source) pairs.
+
+    They are listed from the memdesc back to the root.
+    """
 
     @property
     def allocation(self) -> Operation | None:
@@ -130,15 +143,20 @@ class Route:
 
 
 def routes_of(memdesc: SSAValue) -> list[Route]:
-    """Return every route to a memdesc, starting with the one that takes no back edge.
+    """Return every path of views and control flow from a buffer to a memdesc.
 
-    A route takes a view inside a loop at most once.
+    The path that takes no back edge comes first. A path passes through a view op inside a loop at
+    most once.
     """
     return _search_routes(memdesc)[0]
 
 
 def count_places(memdesc: SSAValue) -> tuple[int, int]:
-    """Return how many places a memdesc may point at, and the steps needed to visit them all."""
+    """Return how many locations a memdesc may point at, and the work of visiting them all.
+
+    A location is a buffer, a ring slot and a subslice. The work is counted in views and
+    control-flow merges followed.
+    """
     routes, steps = _search_routes(memdesc)
     total = 0
     for route in routes:
@@ -152,7 +170,7 @@ def count_places(memdesc: SSAValue) -> tuple[int, int]:
 
 
 def _search_routes(memdesc: SSAValue) -> tuple[list[Route], int]:
-    """Return every route to a memdesc, and the number of steps that the search took."""
+    """Return every path from a buffer to a memdesc, and how many states the search visited."""
     routes: list[Route] = []
     # Each route goes with the ids of its views, which hash much faster than ops do.
     pending: list[tuple[Route, tuple[int, ...]]] = [(Route(memdesc, (), ()), ())]
@@ -196,7 +214,7 @@ def ring_size(view: Operation) -> int:
 
 @dataclass(frozen=True)
 class Location:
-    """One place that a memdesc may point at."""
+    """One buffer, ring slot and address that a memdesc may point at."""
 
     allocation: Operation | None
     slot: int | None
@@ -207,7 +225,10 @@ class Location:
 def locations_of(
     memdesc: SSAValue, evaluator: Evaluator, user: Operation | None = None
 ) -> list[Location]:
-    """Return each place that a memdesc may point at, starting with where `user` first finds it."""
+    """Return each buffer and ring slot that a memdesc may point at.
+
+    The first is where it points the first time that the op `user` runs.
+    """
     locations: list[Location] = []
     for route in routes_of(memdesc):
         possible = _possible_slots(route)
@@ -224,9 +245,10 @@ def locations_of(
 def _first_location(
     memdesc: SSAValue, evaluator: Evaluator, iterations: Iterable[Iteration]
 ) -> Location:
-    """Return where a memdesc points in the first iteration whose indices are all in range.
+    """Return where a memdesc points in the first iteration whose ring indices are in range.
 
-    An index out of range shows that the op does not run then, or not with inputs of 0.
+    Indices are evaluated with the kernel's inputs taken as 0. An index out of range shows that the
+    access does not run in that iteration, at least with those inputs.
     """
     tried: list[tuple[Route, dict[Operation, int]]] = []
     for iteration in iterations:
@@ -239,7 +261,10 @@ def _first_location(
 
 
 def _route_at(instance: Instance, evaluator: Evaluator) -> tuple[Route, dict[Operation, int]]:
-    """Return the route that a memdesc takes in one iteration, and the slot of each index on it."""
+    """Return the path from a buffer to a memdesc in one loop iteration.
+
+    Also return the slot that each `memdesc_index` on the path selects.
+    """
     views: list[Operation] = []
     slots: dict[Operation, int] = {}
     seen: set[Instance] = set()
@@ -280,7 +305,11 @@ def through_view(view: View, op: Operation, slot: int = 0) -> View:
 
 
 def subslice_start(op: Operation) -> tuple[int, int]:
-    """Return the ring slots that a `memdesc_subslice` skips, and the place of its first element."""
+    """Return how many ring slots a `memdesc_subslice` skips, and its offset within a slot.
+
+    The offset is that of its first element, without padding, and with the partition number in the
+    bits above.
+    """
     source = memdesc_of(op.operands[0])
     offsets = op.get_attr_or_prop("offsets")
     assert isinstance(offsets, DenseArrayBase)
@@ -290,12 +319,12 @@ def subslice_start(op: Operation) -> tuple[int, int]:
 
 
 def allocated_view(alloc: Operation, frame_bytes: int) -> View:
-    """Return where a `local_alloc` points if its function's frame starts at `frame_bytes`."""
+    """Return where a `local_alloc` points if its function's LDS starts at `frame_bytes`."""
     return View(tuple([frame_bytes + offset for offset in buffer_offsets(alloc)]))
 
 
 def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
-    """Return the offsets of a `local_alloc`'s buffers in its function's frame.
+    """Return a `local_alloc`'s byte offsets in its function's LDS, one for each partition.
 
     An allocation that is dead code has no offsets of its own, so it is put past all the others.
     """
@@ -314,13 +343,19 @@ def allocated_bytes(alloc: Operation) -> int:
 def frame_offset(
     op: Operation, offsets_of: Callable[[Operation], Sequence[int]] = decisions.offsets_of
 ) -> int:
-    """Return where the frame of an op's function starts, in that function's first call."""
+    """Return the address at which the LDS of an op's function starts.
+
+    If the function has several calls, the first is used.
+    """
     calls = (outer for outer in enclosing_ops(op)[1:] if isinstance(outer, tt.CallOp))
     return sum(sum(offsets_of(call)) for call in calls)
 
 
 def _unplaced_view(buffer: SSAValue, start_bytes: int) -> View:
-    """Return a view for a buffer that has no offsets, with each piece in its own partition."""
+    """Return made-up addresses for a buffer to which the allocator gave no offsets.
+
+    Each logical partition of the buffer gets a physical partition to itself.
+    """
     owner, memdesc = buffer.owner, memdesc_of(buffer)
     op = owner if isinstance(owner, Operation) else cast(Operation, owner.parent_op())
     partition_bytes = target_of(op).partition_bytes

@@ -26,18 +26,22 @@ from gfxlds.dialects.regions import EntryCondition, RegionOp
 from gfxlds.dialects.traits import Rearranges, is_a
 
 Value = Any
-"""What is known of an SSA value: an int, an `Interval`, `Cases`, or None for nothing.
+"""What is known of an SSA value: an int, an `Interval`, `Cases`, or None if unknown.
 
-An int also stands for a tensor whose elements are all equal, and for a descriptor's predicate.
+An int also stands for a tensor whose elements are all equal. A tensor descriptor is represented by
+its predicate, which turns its copies on or off.
 """
 Formula = Callable[..., Value]
 Iteration = tuple[tuple[Loop, int], ...]
-"""The iteration number of each loop that is past its first iteration, outermost loop first."""
+"""A position in a loop nest, as (loop, iteration number) pairs, outermost loop first.
+
+Loops that are in their first iteration are left out.
+"""
 Instance = tuple[SSAValue, Iteration]
 """An SSA value in one iteration of the loops around it."""
 
 _MAX_ITERATIONS = 256
-"""The most iterations, over all the loops around an op, that are searched for one that runs it."""
+"""The most iterations of a loop nest that are searched for one in which an op runs."""
 _MONOTONE_OPS = (
     *(arith.AddiOp, arith.SubiOp, arith.MuliOp),
     *(arith.MinSIOp, arith.MaxSIOp, arith.ExtSIOp),
@@ -60,7 +64,11 @@ class Interval:
 
 @dataclass(frozen=True, slots=True)
 class Cases:
-    """A value that differs by thread, or by the parity that the op `arrival` returned."""
+    """A value with several alternatives: one per thread, or one per mbarrier phase parity.
+
+    In the second case, `arrival` is the mbarrier arrive op whose result, 0 or 1, picks the
+    alternative.
+    """
 
     values: tuple[Value, ...]
     arrival: Operation | None = None
@@ -172,7 +180,11 @@ class Evaluator:
         return known[wanted, iteration]
 
     def source_at(self, merged: SSAValue, iteration: Iteration) -> Instance | None:
-        """Return which of a value's `flow.sources` it is in an iteration, if it has any."""
+        """Return the incoming value that a control-flow merge takes in one loop iteration.
+
+        The value is paired with the iteration that computed it. Return None if `merged` has no
+        incoming values.
+        """
         if not (sources := flow.sources(merged)):
             return None
         if (condition := _condition_of(merged)) is not None:
@@ -181,10 +193,11 @@ class Evaluator:
         return (sources[0], iteration) if previous is None else (sources[-1], previous)
 
     def iterations_running(self, op: Operation) -> Iterator[Iteration]:
-        """Yield the early iterations in which `op` runs, in order. There is always at least one.
+        """Yield the loop iterations in which `op` runs, in order, searching only the first few.
 
-        A guard is ignored if it can never hold together with those before it. The guards that
-        depend on the kernel's inputs come last, since the inputs are seldom really 0.
+        At least one is always yielded. Each branch condition or mask that controls `op` is tested
+        in turn, and is ignored if it never holds together with the earlier ones. Conditions on the
+        kernel's inputs are tested last, since the inputs are evaluated as 0 and seldom really are.
         """
         guards = list(_predicate_guards(op))
         for outer in enclosing_ops(op):
@@ -275,7 +288,10 @@ def _condition_of(value: SSAValue) -> SSAValue | None:
 
 
 def _previous_iteration(value: SSAValue, iteration: Iteration) -> Iteration | None:
-    """Return the iteration that passed on a loop's argument, or None if no iteration did."""
+    """Return the iteration that yielded a loop-carried value.
+
+    Return None if `value` is not loop-carried, or its loop is in its first iteration.
+    """
     if not isinstance(value, BlockArgument):
         return None
     for index, (loop, number) in enumerate(iteration):
@@ -308,7 +324,10 @@ def _block_guards(
 
 
 def _branch_guards(region: Region) -> _BranchGuards:
-    """Return a region's dominators, and the guards of each block that only one edge enters."""
+    """Return a region's dominators, and the branch conditions that lead into its blocks.
+
+    Only blocks with a single incoming edge get conditions.
+    """
     edges_into = Counter(target for block in region.blocks for target in successors(block))
     guards: list[tuple[Block, EntryCondition]] = []
     for block in region.blocks:
@@ -341,7 +360,11 @@ def _predicate_guards(op: Operation) -> Iterator[EntryCondition]:
 
 
 def _flag_guards(flag: SSAValue, expected: bool) -> list[EntryCondition]:
-    """Split a test of a flag into one for each term, so that an unknown term spoils no other."""
+    """Split the condition `flag == expected` into simpler conditions that must all hold.
+
+    For example, a true `a and b` gives a true `a` and a true `b`. One can then be used even if the
+    other is unknown.
+    """
     junction = arith.AndIOp if expected else arith.OrIOp
 
     def terms_of(value: SSAValue) -> Sequence[SSAValue]:

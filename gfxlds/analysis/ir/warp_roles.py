@@ -38,9 +38,9 @@ def launched_worker_warps(ops: Iterable[Operation]) -> int:
 
 
 def first_warps(op: ttg.WarpSpecializeOp) -> Sequence[int]:
-    """Return the number of the first warp of each worker partition.
+    """Return the number of the first warp of each worker partition of a `warp_specialize`.
 
-    Unless the op states them, they are those that Triton will choose. It puts the idle warps in
+    If the op does not state these numbers, predict Triton's choice. Triton puts the idle warps in
     further partitions, then places all partitions after the default warps, largest first.
     """
     if op.warpGroupStartIds is not None:

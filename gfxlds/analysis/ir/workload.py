@@ -54,7 +54,10 @@ def _is_access(op: Operation) -> bool:
 
 
 def _tdm_groups(op: Operation) -> int:
-    """Return how many groups of a partitioned buffer TDM fills, each with its own instructions."""
+    """Return the `groups` count of a TDM copy's partitioned layout, or 1 for any other op.
+
+    TDM copies each group with separate instructions.
+    """
     if mechanism_of(op) is not Mechanism.TDM:
         return 1
     buffers = (value for value in op.operands if isinstance(value.type, ttg.MemDescType))

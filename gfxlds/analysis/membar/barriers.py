@@ -21,8 +21,9 @@ LOCAL_FENCE = 1
 Cause = Literal["hazard", "wait", "pipeline", "written", "inside", "ping-pong", "ordering", "trap"]
 """The reason for a barrier.
 
-Triton's MembarAnalysis adds `hazard` and `wait`, and the kernel's author adds `written`. The last
-four are part of an op's own code. A `trap` barrier runs only once an assertion has failed.
+Triton's MembarAnalysis adds `hazard` barriers between conflicting accesses, and `wait` barriers
+after async waits. A warp pipeline adds `pipeline`, and the kernel's author adds `written`. The
+other causes are part of one op's lowering. A `trap` barrier runs only once an assertion has failed.
 """
 
 
@@ -53,7 +54,7 @@ class Barrier:
     drains: bool = True
     """Whether each warp first waits for its DS instructions."""
     half: Literal["early", "late"] | None = None
-    """The half of a warp pipeline's warps that executes the barrier, if not all warps do."""
+    """The half of a warp pipeline's warps that executes the barrier, or None if all do."""
     hazard: Hazard | None = None
 
 
@@ -73,17 +74,18 @@ class Barriers:
     removed: set[Operation] = field(default_factory=set[Operation])
     """The kernel's own barriers that Triton deletes when it joins two warp pipelines."""
     all: list[Barrier] = field(default_factory=list[Barrier])
-    """All barriers, including those written out or inside ops, once per copy in Triton's code.
+    """Every barrier in Triton's code, including the author's and those inside lowered ops.
 
-    The list is empty for a workgroup of one warp, whose barriers order its accesses but cost
-    nothing.
+    A barrier is listed once for each copy that Triton makes of it, as by inlining. The list is
+    empty for a workgroup of one warp, whose barriers order its accesses but cost nothing.
     """
 
 
 class BuiltinBarriers(NamedTuple):
-    """The barriers in an op's own code.
+    """The barriers that are part of one op's lowering.
 
-    The flags say where Triton's analysis relies on one: before, between or after the op's accesses.
+    The flags say whether Triton's MembarAnalysis assumes a barrier before, between or after the
+    op's LDS accesses.
     """
 
     barriers: Sequence[Barrier] = ()

@@ -1,7 +1,7 @@
-"""The core of Triton's MembarAnalysis: a forward dataflow of the accesses since the last barrier.
+"""The core of Triton's MembarAnalysis: a dataflow of accesses since the last barrier.
 
-A barrier, once placed, stays. So the result depends on the order in which blocks are visited,
-which is first in, first out.
+The analysis runs forwards and never removes a barrier that it has placed. So the result depends on
+the order in which blocks are visited, which is first in, first out.
 """
 
 from __future__ import annotations
@@ -48,7 +48,10 @@ class BlockInfo:
     reads: list[AllocationSlice] = field(default_factory=list[AllocationSlice])
     writes: list[AllocationSlice] = field(default_factory=list[AllocationSlice])
     exposed: list[AllocationSlice] = field(default_factory=list[AllocationSlice])
-    """The accesses that no barrier separates from the function's entry. A caller checks these."""
+    """The accesses that the function may make before its first barrier.
+
+    At each call, they are checked for hazards with the caller's pending accesses.
+    """
     is_synced: bool = False
     """Whether every path from the function's entry has a barrier."""
 
@@ -62,7 +65,7 @@ class BlockInfo:
         return BlockInfo(reads, writes, exposed, self.is_synced)
 
     def join(self, other: BlockInfo) -> BlockInfo:
-        """Return the state at a point that control reaches from either of two others."""
+        """Return the merge of two states, for a point that control may reach from either."""
         reads, writes, exposed = (a + b for a, b in zip(self._lists, other._lists))
         return BlockInfo(reads, writes, exposed, self.is_synced and other.is_synced).copy()
 
@@ -160,7 +163,7 @@ class _FunctionMembar:
         return reduce(BlockInfo.join, exits) if exits else BlockInfo()
 
     def record(self) -> None:
-        """Add this function's barriers to the kernel's."""
+        """Add the barriers found in this function to the kernel's `Barriers`."""
         barriers = self._barriers
         barriers.all.extend(chain.from_iterable(self._existing.values()))
         for node, barrier in self._added.items():
@@ -264,7 +267,10 @@ class _FunctionMembar:
 
 
 def _in_caller(summary: BlockInfo, frame_offset: int) -> BlockInfo:
-    """Return a callee's accesses, moved to the offset of its frame within the caller's."""
+    """Return a callee's accesses with their addresses shifted into the caller's LDS.
+
+    `frame_offset` is where the callee's buffers start within the caller's.
+    """
 
     def moved(access: AllocationSlice) -> AllocationSlice:
         old = new = access.footprint

@@ -1,6 +1,7 @@
-"""The barriers that Triton's ConvertWarpPipeline pass puts between the stages of a warp pipeline.
+"""The barriers that Triton's ConvertWarpPipeline pass puts between pipeline stages.
 
-The later half of the warps runs one barrier behind the earlier half. This lag is the skew.
+In a warp pipeline, one half of the warps runs one barrier behind the other half. This lag is called
+the skew. A barrier is said to drain if each warp first waits for its DS instructions.
 """
 
 from __future__ import annotations
@@ -31,21 +32,24 @@ from gfxlds.layout.footprint import Footprint
 
 @dataclass
 class _Pipeline:
-    """A pipelined loop, or an unrolled run of stages. Boundary `i` is the one before stage `i`."""
+    """One warp pipeline: a pipelined loop, or an unrolled sequence of stages.
+
+    The boundaries between stages are numbered so that boundary `i` is just before stage `i`.
+    """
 
     head: Operation
     """The loop, or the first stage of an unrolled pipeline."""
     stages: list[Operation] = field(default_factory=list[Operation])
     written: set[int] = field(default_factory=set[int])
-    """The boundaries at which the kernel has a wait or a barrier of its own."""
+    """The stage boundaries at which the kernel's author wrote a wait or a barrier."""
     written_local: set[int] = field(default_factory=set[int])
-    """The boundaries at which the kernel has a `ttg.barrier` that drains."""
+    """The stage boundaries at which the author wrote a `ttg.barrier` that fences LDS."""
     draining: set[int] = field(default_factory=set[int])
-    """The boundaries at which a barrier that the pipeline adds must drain."""
+    """The stage boundaries at which an added barrier must first wait for DS instructions."""
     opens_with_barrier: bool = False
-    """Whether a loop's wrap-around barrier stands before its first stage, and not after its last.
+    """Whether the barrier between iterations is at the top of the loop body, not the bottom.
 
-    The last stage of the last iteration then needs one more, after the loop.
+    If so, the last stage of the last iteration needs one more barrier, after the loop.
     """
 
     @property
@@ -58,7 +62,10 @@ class _Pipeline:
 
     @property
     def local_boundaries(self) -> set[int]:
-        """The boundaries that end up with a draining barrier, not counting those of waits."""
+        """The stage boundaries that end up with a barrier that waits for DS instructions.
+
+        The barriers that Triton adds after async waits are not counted.
+        """
         return (self.draining - self.wrapped(self.written)) | self.wrapped(self.written_local)
 
     def wrapped(self, boundaries: set[int]) -> set[int]:
@@ -127,7 +134,10 @@ def _is_local_barrier(op: Operation) -> bool:
 
 
 def _is_rotated(loop: _Pipeline) -> bool:
-    """Return whether Triton moves a loop's wrap-around barrier to the top, as for attention."""
+    """Return whether Triton moves the barrier between iterations to the top of the loop.
+
+    On some targets, it does so for the four-stage pipeline that attention kernels use.
+    """
     if not target_of(loop.head).rotates_attention_pipelines:
         return False
     if 0 not in loop.draining or 0 in loop.wrapped(loop.written):
@@ -141,10 +151,11 @@ def _is_rotated(loop: _Pipeline) -> bool:
 def _following_pipeline(
     first: _Pipeline, by_head: Mapping[Operation, _Pipeline]
 ) -> _Pipeline | None:
-    """Return the pipeline to which Triton tries to carry a loop's skew over, if there is one.
+    """Return the warp pipeline that Triton tries to join to the loop `first`, if any.
 
-    Triton looks for a draining barrier straight after the loop, and takes that for the one which
-    opens the next pipeline. If the kernel wrote that barrier, any ops may stand between the two.
+    When two are joined, half of the warps stay one barrier behind between them. Triton looks for a
+    barrier that fences LDS straight after the loop, and assumes that it opens the next pipeline. If
+    the author wrote that barrier, any ops may stand between the two pipelines.
     """
     is_outermost = isinstance(first.head.parent_op(), tt.FuncOp)
     if not (first.is_loop and is_outermost) or first.opens_with_barrier:
@@ -180,9 +191,11 @@ def _is_dead(op: Operation) -> bool:
 
 
 def _choose_drains(pipeline: _Pipeline, conflict: Callable[[Operation, Operation], bool]) -> None:
-    """Make a boundary drain between each two stages that have a hazard.
+    """Choose the stage boundaries whose barriers must wait for DS instructions.
 
-    The boundary just before the later stage comes too late for the other half of the warps.
+    Each pair of stages with a hazard needs one between them. Unless the two are adjacent, the
+    boundary just before the later stage does not count: half of the warps run one barrier behind,
+    so it comes too late for them.
     """
     stages, draining = pipeline.stages, pipeline.draining
     count = len(stages)
@@ -197,7 +210,10 @@ def _choose_drains(pipeline: _Pipeline, conflict: Callable[[Operation, Operation
 def _may_join(
     first: _Pipeline, second: _Pipeline, conflict: Callable[[Operation, Operation], bool]
 ) -> bool:
-    """Return whether the skew can carry from one pipeline into the next without a hazard."""
+    """Return whether one warp pipeline can run straight into the next without a hazard.
+
+    Half of the warps then stay one barrier behind, instead of catching up in between.
+    """
     seam = len(first.stages)
     draining = first.local_boundaries - {0}
     draining |= {seam + index for index in second.local_boundaries - {0}}
@@ -213,9 +229,9 @@ def _may_join(
 
 
 def _place_entry(head: Operation, joins: Mapping[Operation, Operation], barriers: Barriers) -> None:
-    """Add the barriers that open a pipeline.
+    """Add the barriers at the start of the warp pipeline that begins at `head`.
 
-    `joins` maps each loop whose skew carries over to the head of the next pipeline.
+    `joins` maps each loop that Triton joins to the next pipeline to that pipeline's first op.
     """
     entry = Barrier(head, "pipeline", head)
     earlier = next((first for first, second in joins.items() if second is head), None)

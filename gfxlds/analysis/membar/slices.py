@@ -1,6 +1,7 @@
-"""The bytes that an access may touch, as Triton's AllocationSlice and BufferIndexAnalysis tell.
+"""The bytes that an access may touch, according to Triton's barrier analysis.
 
-The hazards that the AMD backend's membar filter waives are here too.
+This mirrors Triton's AllocationSlice and BufferIndexAnalysis, and the AMD backend's membar filter,
+which exempts some hazards from needing a barrier.
 """
 
 from __future__ import annotations
@@ -27,9 +28,12 @@ from gfxlds.target import Target
 
 SYNCED = "ttg.amdg.syncedViaAsyncWait"
 _Place = tuple[Operation, View]
-"""An allocation, and where in its function's frame a view of it starts."""
+"""An allocation, and the address of a view of it, relative to its function's LDS."""
 _Trace = tuple[Value, tuple[Node, ...]]
-"""A memdesc, and the view ops that lead from it to the memdesc being traced."""
+"""A state of the backward search from an accessed memdesc to its allocation.
+
+It holds the memdesc reached so far, and the view ops from there to the accessed one.
+"""
 
 
 class SlotIndex(NamedTuple):
@@ -67,13 +71,13 @@ class AllocationSlice(NamedTuple):
     footprint: Footprint
     allocations: frozenset[Operation] = frozenset()
     is_awaited: bool = False
-    """Whether this is a load that Triton takes to follow the wait for its copy."""
+    """Whether this is a load that Triton assumes to come after the wait for its async copy."""
     slot: SlotIndex | None = None
     window: Window | None = None
     is_carried: bool = False
 
     def carried(self) -> AllocationSlice:
-        """Return the access as seen from a later iteration, where its index may mean any slot."""
+        """Return the access as a later loop iteration sees it, with no known slot or subslice."""
         return self._replace(slot=None, window=None, is_carried=True)
 
 
@@ -184,7 +188,11 @@ class SliceFinder:
         return value.incoming()
 
     def _is_awaited(self, load: Node) -> bool:
-        """Return whether a `local_load` is marked as synced, or has only tokens made by waits."""
+        """Return whether Triton assumes that a `local_load` follows the wait for its async copy.
+
+        It does if the load is marked `syncedViaAsyncWait` or, on some targets, if all its tokens
+        come from waits.
+        """
         if is_flagged(load.op, SYNCED):
             return True
         tokens = load.inputs()[1:]
@@ -232,7 +240,10 @@ def _window(memdesc: Value) -> Window | None:
 
 
 def _slot_index(memdesc: Value) -> SlotIndex | None:
-    """Return the slot that a memdesc views, if it was indexed since control flow last merged."""
+    """Return the index of the last `memdesc_index` among the views that produce a memdesc.
+
+    Return None if there is none. The search does not look through control flow.
+    """
     while node := _view_node(memdesc):
         memdesc, *index = node.inputs()
         if index:

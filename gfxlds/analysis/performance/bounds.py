@@ -1,7 +1,7 @@
-"""What limits a loop: its LDS, matrix and HBM cycles, and the TDM latency that it exposes.
+"""What limits a loop: its LDS, matrix and HBM cycles, and its waits for TDM copies.
 
-The busiest unit's cycles are a lower bound on an iteration. That is not a running time: it leaves
-out vector work and latency, and lets barriers overlap the rest.
+The busiest hardware unit's cycles are a lower bound on an iteration. The bound is not a running
+time: it leaves out vector work and latency, and assumes that barriers overlap other work.
 """
 
 from __future__ import annotations
@@ -32,7 +32,10 @@ from gfxlds.layout.linear import LinearLayout
 from gfxlds.transfer.tdm import plan_tdm
 
 BARRIER_CYCLES = 32
-"""The score's charge for a barrier, which is its latency in LLVM's model of gfx1250."""
+"""The cycles that each barrier adds to `LoopBound.score`.
+
+This is a barrier's latency in LLVM's model of gfx1250.
+"""
 Unit = Literal["lds", "matrix", "hbm"]
 
 
@@ -54,7 +57,10 @@ class LoopBound:
 
     @property
     def limited_by(self) -> Unit | None:
-        """The busiest unit, or None if there is no work. LDS loses a tie."""
+        """The busiest hardware unit, or None if there is no work.
+
+        If LDS ties with another unit, the other is named.
+        """
         if not (bound := self.bound_cycles):
             return None
         if self.matrix_cycles == bound:
@@ -63,7 +69,10 @@ class LoopBound:
 
     @property
     def score(self) -> int:
-        """The bound plus a charge for each barrier, used only to rank versions of a loop."""
+        """The busiest unit's cycles plus a fixed charge for each barrier.
+
+        It is used only to rank versions of a loop.
+        """
         return self.bound_cycles + BARRIER_CYCLES * self.barriers
 
 
@@ -76,7 +85,10 @@ def dots_of(kernel: LdsKernel) -> dict[Dot, MatrixWork]:
 def loop_bounds(
     kernel: LdsKernel, barriers: Barriers, is_streaming: bool
 ) -> dict[Loop | None, LoopBound]:
-    """Return the bound of each loop that does any work. The key None is the code outside loops."""
+    """Return the cycles, barriers and global bytes of one iteration of each loop.
+
+    Loops that do no work are left out. The key None stands for the code outside loops.
+    """
     bounds = defaultdict[Loop | None, LoopBound](lambda: LoopBound(is_streaming=is_streaming))
     for op, priced in kernel.priced.items():
         bounds[kernel.loop_of(op)].cycles += priced.slots[0].cycles
@@ -96,7 +108,7 @@ def loop_bounds(
 
 
 def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | None]:
-    """Count the barriers that a warp meets in one iteration of each loop, with its callees'."""
+    """Count the barriers in one iteration of each loop, including those in called functions."""
     counts = Counter[Loop | None]()
     outside_loops: dict[Operation | None, int] = {}
     barrier_sites = [barrier.site for barrier in barriers.all if barrier.cause != "trap"]
@@ -118,7 +130,10 @@ def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | N
 
 
 def global_bytes(op: Operation) -> int:
-    """Return the unmasked global bytes that an op moves for a workgroup, sharing any multicast."""
+    """Return the bytes of global memory that an op moves for one workgroup, ignoring masks.
+
+    The bytes of a multicast are divided among the workgroups that receive it.
+    """
     if (data := global_data(op)) is not None:
         elements = _workgroup_elements(tensor_layout(data.type)) if is_in_registers(data) else 1
         return max(element_bits(data.type) // 8, 1) * elements
@@ -141,12 +156,18 @@ def _workgroup_elements(layout: LinearLayout) -> int:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prefetch:
-    """The modelled TDM latency that a loop hides with the shallowest of its ring buffers."""
+    """A model of how much TDM latency a loop hides by filling ring slots ahead of their use.
+
+    The ring buffer that runs the fewest iterations ahead decides the result.
+    """
 
     depth: int
     latency_cycles: int
     compute_cycles: int
-    """One iteration's work: the user's figure, or the larger of its LDS and matrix cycles."""
+    """The cycles of work in one iteration.
+
+    Unless the user gives a figure, it is the larger of the LDS cycles and the matrix cycles.
+    """
     exposed_cycles: int
     bytes_in_flight: int
     hiding_depth: int

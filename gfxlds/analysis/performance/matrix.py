@@ -62,7 +62,8 @@ def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) ->
 def missing_instruction(dot: Dot, work: MatrixWork, target: Target) -> tuple[str, str] | None:
     """Return an error message and a fix if the target lacks a dot's instruction, else None.
 
-    Only MFMA targets list every instruction that they have.
+    The check is complete only on MFMA targets, whose records list every matrix instruction. On WMMA
+    targets, it catches only the shapes known to be missing.
     """
     if work.shape in target.lacking_wmma_shapes:
         message = f"{target.arch} has no {shape_text(work.shape)} WMMA instruction"

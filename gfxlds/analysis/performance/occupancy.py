@@ -15,7 +15,10 @@ class Occupancy:
 
     workgroups_per_wgp: int
     limited_by: Literal["lds", "warps", "registers"]
-    """The resource that keeps out one more workgroup. LDS is named only if it alone does."""
+    """The resource that prevents one more workgroup from fitting.
+
+    If LDS and another resource both prevent it, the other is named.
+    """
     allocated_bytes: int
     """The workgroup's LDS, rounded up to whole allocation blocks."""
     bytes_over_next: int | None
@@ -53,7 +56,7 @@ def vgpr_budget(warps: int, target: Target, waves_per_eu: int | None = None) -> 
 
 
 def waves_by_registers(vgprs: int, target: Target) -> int:
-    """Return how many waves of this size the registers of one SIMD hold."""
+    """Return how many waves fit in one SIMD's registers if each uses `vgprs` VGPRs."""
     return target.vgprs // align_up(max(vgprs, 1), target.vgpr_block)
 
 
@@ -70,5 +73,8 @@ def lds_room(workgroups: int, target: Target) -> int:
 
 
 def _workgroups_by_warps(warps: int, target: Target) -> int:
-    """Return how many workgroups the wave slots allow. `max_workgroups` spares one-warp ones."""
+    """Return how many workgroups fit in the wave slots of a WGP or CU.
+
+    The target's `max_workgroups` also caps the number, except for workgroups of one warp.
+    """
     return target.max_warps if warps <= 1 else min(target.max_workgroups, target.max_warps // warps)

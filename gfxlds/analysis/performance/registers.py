@@ -39,7 +39,7 @@ _Load = (
     | ttg.LocalLoadOp
     | amdg.LocalLoadPackedTransposedOp
 )
-"""The ops whose results the fitted VGPR weights count as loaded."""
+"""The ops whose results the VGPR estimate counts as data loaded from memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +51,13 @@ class Registers:
     """The number of VGPRs that are spilled to memory, or None for an estimate."""
     source: Literal["build", "estimate"]
     waves_per_eu: int | None = None
-    """Triton's `waves_per_eu`, if LLVM heeds it and pads the VGPRs so that no more waves fit."""
+    """The cap on waves per SIMD that Triton's `waves_per_eu` option sets, or None.
+
+    LLVM enforces the cap by padding the VGPR allocation. The value is None if LLVM ignores the
+    option or pads nothing.
+    """
     why_estimated: str | None = None
-    """The reason why an available or requested build was not used."""
+    """Why the count is an estimate, although a build by Triton was available or requested."""
     ds_instructions: Mapping[str, int] | None = field(
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
@@ -61,7 +65,10 @@ class Registers:
 
     @staticmethod
     def in_assembly(text: str, target: Target) -> Registers | None:
-        """Return the registers of an assembly file's kernel, or None unless it has just one."""
+        """Return the register counts that AMDGCN assembly states for its kernel.
+
+        Return None unless the text has exactly one kernel.
+        """
         fields = _VGPR_METADATA.findall(text)
         if sorted(name for name, _ in fields) != ["vgpr_count", "vgpr_spill_count"]:
             return None
@@ -113,7 +120,11 @@ class RegisterPressure:
     def loads(
         self, layout_of: Callable[[SSAValue], LinearLayout] | None = None
     ) -> Iterator[tuple[str, int, int, float]]:
-        """Yield each tensor's kind, the start and end of its live range, and its dwords a lane."""
+        """Yield each tensor's contribution to register pressure.
+
+        Each item holds the tensor's category (such as "accumulator"), the start and end of its live
+        range, and its dwords per lane.
+        """
         for tensor, kind, start, end in self._live_ranges:
             layout = layout_of(tensor) if layout_of else tensor_layout(tensor.type)
             yield kind, start, end, _dwords(layout, max(element_bits(tensor.type), 8), kind)
@@ -155,7 +166,10 @@ def _needed_until(
     ends: Mapping[Operation, int],
     last: Mapping[SSAValue, int],
 ) -> int:
-    """Return until when `user` keeps `value` live: to the end of any loop around the use alone."""
+    """Return the position in op order up to which the op `user` keeps `value` live.
+
+    If a loop contains the use but not the definition, the value lives to the end of that loop.
+    """
     end = order[user]
     if is_a(user, SharesRegisters):
         end = max([end, *(last.get(result, 0) for result in user.results)])
@@ -182,9 +196,10 @@ def is_in_registers(value: SSAValue) -> bool:
 
 @lru_cache(maxsize=1024)
 def _dwords(layout: LinearLayout, bits: int, kind: str) -> float:
-    """Return a tensor's dwords in a lane.
+    """Return how many dwords a tensor occupies in each lane.
 
-    Each vector needs one address, or a whole VGPR to load.
+    Addresses, indices and masks count once for each vector of consecutive elements. A loaded vector
+    takes at least one whole VGPR.
     """
     registers = layout.columns("register")
     held = 1 << gf2.rank(registers)
@@ -197,7 +212,11 @@ def _dwords(layout: LinearLayout, bits: int, kind: str) -> float:
 
 
 def _weight_kind(tensor: SSAValue) -> str:
-    """Classify a tensor for the fitted weights, as LLVM keeps some kinds and recomputes others."""
+    """Return the category, such as "address", that sets a tensor's weight in the estimate.
+
+    The weights are fitted to real VGPR counts. They differ because LLVM keeps some kinds of tensor
+    in registers and recomputes others.
+    """
     element, owner = element_of(tensor.type), tensor.owner
     if isinstance(element, PointerType) or element_bits(element) == 1:
         return "address" if isinstance(element, PointerType) else "mask"

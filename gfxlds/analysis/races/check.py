@@ -1,4 +1,8 @@
-"""Traces a kernel for sample arguments, and sorts the faults into errors, warnings and gaps."""
+"""The race check, which traces a kernel for sample arguments and reports the faults.
+
+Each race, deadlock or bad access becomes an error, a warning, or a note that an op could not be
+fully checked.
+"""
 
 from __future__ import annotations
 
@@ -40,18 +44,24 @@ from gfxlds.dialects.types import PointerType, element_of
 from gfxlds.support.diagnostics import Diagnostic, Unchecked
 
 BUDGET = 600_000
-"""The work allowed for one kernel: ops executed, steps played and pairs of accesses compared."""
+"""The limit on the race check's work for one kernel.
+
+Work is the sum of ops interpreted, trace steps replayed and pairs of accesses compared.
+"""
 _SAMPLED = "it gives a trip count, for which only sample values were tried"
 _MAX_DEPTH = 16
 _MAX_FAULTS = 256
 _ORDERING_WORDS = re.compile(r"wait|barrier|fence|sync")
 
 _Faults = dict[object, list[OrderingFault]]
-"""The faults of a trace, grouped by `identity`."""
+"""The faults of a trace, grouped by their kind and the ops involved."""
 
 
 class SyncFinding(NamedTuple):
-    """A fault in synchronisation: an error, or a warning that states a precondition."""
+    """A race, deadlock or bad access that the race check reports.
+
+    It is an error, or only a warning if a precondition on the kernel's arguments would rule it out.
+    """
 
     diagnostic: Diagnostic
     op: Operation
@@ -75,7 +85,10 @@ class Synchronisation:
     arguments: dict[WarpTrace, str] = field(default_factory=dict[WarpTrace, str])
     """The first arguments that led to each trace, as text."""
     is_exhaustive: bool = True
-    """Whether a barrier that none of the traces needs is never needed."""
+    """Whether the traces cover every way in which the kernel can synchronise.
+
+    Only then is it safe to remove a barrier that no trace needs.
+    """
 
     @property
     def gaps(self) -> list[Unchecked]:
@@ -92,9 +105,12 @@ class _Sample(NamedTuple):
     execution: Execution
     faults: _Faults
     trace: WarpTrace
-    """The trace that the faults refer to. It has the same steps as the execution's."""
+    """The trace that the faults refer to.
+
+    It may be an earlier sample's, if that had the same steps as `execution.trace`.
+    """
     changes_index: bool
-    """Whether the arguments differ from the first sample's only in an input used as an index."""
+    """Whether the arguments are the first sample's with only a ring-index input changed."""
 
 
 def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisation:
@@ -182,10 +198,11 @@ class _Checker:
         return execution.trips.get(loop, 0)
 
     def _sample(self, function: Operation, arguments: Arguments, changes_index: bool) -> _Sample:
-        """Check one choice of arguments, with both guesses if some condition is unknown.
+        """Check a function for one choice of arguments.
 
-        A fault that the other guess avoids is only a gap. The exception is a single unknown
-        condition that merely decides whether the faulty op runs at all.
+        If some branch conditions are unknown, trace it twice, guessing true and then false. A fault
+        that only one guess shows is listed as unchecked, not reported. It is still reported if
+        there is just one unknown condition, which merely decides whether the faulty op runs.
         """
         first = self._play(function, arguments, True, changes_index)
         if not first.execution.guessed_ops:
@@ -208,7 +225,10 @@ class _Checker:
     def _play(
         self, function: Operation, arguments: Arguments, guess: bool, changes_index: bool
     ) -> _Sample:
-        """Trace a function, and find the faults of the trace unless an equal one was played."""
+        """Trace a function for one choice of arguments, and find the faults of the trace.
+
+        If an identical trace was checked before, its faults are reused.
+        """
         result = self._result
         remaining = BUDGET - self.work
         execution = self._interpreter.run(function, input_values(arguments), guess, remaining // 2)
@@ -251,7 +271,10 @@ class _Checker:
         return SyncFinding(diagnostic, op, other, faults[0], witness.trace, arguments)
 
     def _precondition(self, faulty: Sequence[_Sample], base: _Sample) -> str | None:
-        """Return a promise by the kernel's caller that would rule out a fault, if there is one."""
+        """Return a condition on the kernel's arguments that would rule out a fault, or None.
+
+        An example is "the loop on line 40 must run at least 2 times".
+        """
         if all(sample.changes_index for sample in faulty):
             return " and ".join(
                 f"{source.name} must not be {number}"
@@ -267,7 +290,10 @@ class _Checker:
         return None
 
     def _short_loops(self, sample: _Sample) -> list[Operation]:
-        """Return the loops that ran too few times to fill a pipeline, though they can run more."""
+        """Return the loops that ran too few times in a sample to fill a software pipeline.
+
+        A loop counts only if it ran more times in another sample.
+        """
         outer, trips = self._interpreter.slice.outer_loops, sample.execution.trips
         return [
             loop
@@ -281,7 +307,10 @@ def _format_arguments(arguments: Arguments) -> str:
 
 
 def _distinct_arguments(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]]:
-    """Yield each choice of arguments once, with whether it only changes an index of the first."""
+    """Yield each distinct choice of sample arguments, paired with a flag.
+
+    The flag is true if the choice is the first one with only a ring-index input changed.
+    """
     seen: set[tuple[int, ...]] = set()
     ordinary = ((arguments, False) for arguments in scenarios)
     first = next(ordinary)
@@ -293,7 +322,10 @@ def _distinct_arguments(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]
 
 
 def _defer_to_unknown_ops(kernel: LdsKernel, result: Synchronisation) -> None:
-    """Turn races and deadlocks into gaps if an unknown op may be the missing wait or barrier."""
+    """List races and deadlocks as unchecked if an unrecognised op might prevent them.
+
+    Such an op, or inline assembly, may be the wait or barrier that seems to be missing.
+    """
     unknown = [*kernel.unknown_users, *filter(_may_synchronise, kernel.ops)]
     if not unknown:
         return
@@ -315,7 +347,10 @@ def _may_synchronise(op: Operation) -> bool:
 
 
 def _global_hazards(kernel: LdsKernel) -> dict[Operation, str]:
-    """Return the reads of a global array that a copy also writes, which LDS traces cannot check."""
+    """Return the ops that read a global array that an async copy writes, each with a note.
+
+    The race check cannot tell whether the copy finishes first, since it traces only LDS.
+    """
     stores = {array: op for op in copy_stores(kernel) for array in arrays_of(op)}
     hazards: dict[Operation, str] = {}
     for op in filter(_reads_global_memory, kernel.ops) if stores else ():

@@ -1,4 +1,7 @@
-"""The inputs on which a trace depends, and how a kernel's scalars vary with them and over time."""
+"""The kernel inputs that the race check varies, and how scalars depend on them.
+
+It also estimates after how many loop iterations the scalars repeat.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,10 @@ Arguments = Mapping[Input, int]
 
 
 def find_inputs(function: Operation, relevant: Slice) -> dict[SSAValue, Input]:
-    """Return the input that each value holds. Loads with addresses computed alike are one input."""
+    """Map SSA values to the kernel inputs that they hold, such as arguments and program ids.
+
+    Loop bounds that are loaded from addresses computed in the same way count as one input.
+    """
     loops = [op for op in relevant.ops if isinstance(op, scf.ForOp)]
     bounds = (bound for loop in loops for bound in control_operands(loop))
     in_bounds = set(flow.backward_slice(bounds, inputs_of))
@@ -131,7 +137,10 @@ def _expression_key(value: SSAValue, depth: int) -> object:
 
 
 class Probe:
-    """Some scalars in the first iteration of every loop, compiled to a function of the inputs."""
+    """A function from a kernel's inputs to the values of some chosen scalars.
+
+    The scalars are evaluated in the first iteration of every loop.
+    """
 
     def __init__(self, wanted: Sequence[SSAValue], inputs: Mapping[SSAValue, Input]) -> None:
         self.inputs: dict[Input, None] = {}
@@ -167,7 +176,7 @@ def _is_carried(value: SSAValue) -> bool:
 
 
 def recurrence(values: Sequence[SSAValue]) -> tuple[int, int]:
-    """Estimate the iterations after which a slice's scalars start to repeat, and their period.
+    """Estimate after how many loop iterations `values` start to repeat, and their period.
 
     The estimate comes from the constants in remainders, bit masks and comparisons.
     """

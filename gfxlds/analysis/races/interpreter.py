@@ -1,6 +1,7 @@
-"""Executes the scalar ops and the control flow of a kernel, and tells a recorder what runs.
+"""Interprets a kernel's scalar ops and control flow, to trace it for the race check.
 
-Each op becomes a closure over one list of values, since a kernel is traced many times.
+A `Recorder` is told which ops run. For speed, each op is compiled to a closure over one shared list
+of values, since a kernel is traced many times.
 """
 
 from __future__ import annotations
@@ -72,7 +73,11 @@ class Interpreter:
         return [self.slice.values.get(value, default) for value in values]
 
     def _compile_block(self, block: Block) -> tuple[list[int], list[_Action], list[int]]:
-        """Return a block's argument indices, its actions, and the indices that it yields."""
+        """Compile a block to closures, and return them between two lists of indices.
+
+        The lists say where the block's arguments and its terminator's operands are kept in
+        `_values`.
+        """
         *ops, last = block.ops
         actions = [action for op in ops if op in self.slice.ops for action in self._compile(op)]
         return self._indices(block.args, _DISCARDED), actions, self._indices(last.operands)
@@ -123,7 +128,10 @@ class Interpreter:
     def _formula_of_state(
         self, op: Operation, result: SSAValue
     ) -> tuple[Sequence[SSAValue], Formula]:
-        """Return the formula of a memdesc, or of a scalar that its op's operands do not decide."""
+        """Return the operands and function that compute a result that `formula_of` cannot.
+
+        Such results are memdescs, mbarrier parities, thread and warp ids, and the kernel's inputs.
+        """
         match op:
             case ttg.ViewOp():
                 return op.operands, cache(partial(map_cases, cache(partial(view_pointer, op))))
@@ -193,7 +201,10 @@ class Interpreter:
         return cases.index(flag) + 1 if flag in cases else 0
 
     def _holds(self, op: Operation, condition: Value, visits: int = 1) -> bool:
-        """Return whether a condition holds. A guess is reversed now and then, so that loops end."""
+        """Return whether a branch condition holds, guessing if its value is unknown.
+
+        The guess is inverted once every few `visits`, so that a loop on an unknown condition ends.
+        """
         if type(condition) is int:
             return bool(condition)
         is_reversed = visits % (self._guessed_trips + 1) == 0
@@ -228,7 +239,10 @@ class Interpreter:
             number += 1
 
     def run_if(self, op: scf.IfOp | ttg.MaskOp, operands: list[Value]) -> list[Value]:
-        """Run one arm, or both if the condition differs by thread, each with its own warps."""
+        """Run the arm of an `if` that its condition selects.
+
+        If the condition differs by thread, run both arms, each with only the warps that take it.
+        """
         recorder = self._recorder
         (condition,) = operands
         if type(condition) is not Cases or condition.arrival:

@@ -17,9 +17,15 @@ from gfxlds.dialects.effects import Mechanism
 from gfxlds.support.diagnostics import Diagnostic
 
 BUDGET = 150_000
-"""The most steps played for one kernel. Barriers that are not tried by then stay undecided."""
+"""The most work spent on replaying one kernel's traces to find needless barriers.
+
+Barriers that have not been tested by then stay undecided.
+"""
 _REMOVABLE = ("hazard", "wait", "inside")
-"""The causes of barriers that guard only LDS. Others may order global memory or pipelines."""
+"""The causes of the barriers that order only LDS accesses, and so may be found needless.
+
+Other barriers may also order global memory or the stages of a warp pipeline.
+"""
 
 _RELAXED = "load with `load_shared_relaxed`, which tells Triton that the copy was awaited"
 

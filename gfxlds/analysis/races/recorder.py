@@ -55,12 +55,15 @@ _ORDERING_OPS = (amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp, amdg.Me
 """The ops that add steps to a trace although they declare no effect on LDS."""
 
 _Operands = dict[SSAValue, Value]
-"""The values of an op's `step_operands`. A memdesc whose value is None touches no bytes."""
+"""The interpreter's value of each operand that decides an op's trace steps.
+
+A memdesc whose value is None touches no bytes.
+"""
 
 
 @dataclass
 class Execution:
-    """The record of one run of the interpreter."""
+    """The result of interpreting a kernel once: its trace, trip counts and guesses."""
 
     trace: WarpTrace
     guess: bool = True
@@ -70,12 +73,12 @@ class Execution:
     """The largest trip count that each loop had."""
     out_of_bounds: list[OutOfBounds] = field(default_factory=list[OutOfBounds])
     unknown: dict[Operation, str] = field(default_factory=dict[Operation, str])
-    """The ops that could not be followed exactly, each with the reason."""
+    """The ops that depend on values that the interpreter does not know, each with the reason."""
     work: int = 0
 
 
 class TraceCut(Exception):
-    """Raised when a trace cannot go on, because work ran out or a needed value is unknown."""
+    """Raised to stop tracing when the work limit is reached or a needed value is unknown."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -171,7 +174,10 @@ class Recorder:
         self._trace.iterations = outer
 
     def guess(self, op: Operation, what: str) -> bool:
-        """Note that something about `op` is unknown, and return this execution's guess."""
+        """Record that `op` depends on an unknown value, and return the boolean assumed for it.
+
+        `what` names the value in the message, as in "its condition".
+        """
         self.execution.unknown[op] = f"{what} {_UNKNOWN}"
         self.execution.guessed_ops.add(op)
         return self.execution.guess
@@ -187,7 +193,11 @@ class Recorder:
         self._trace.steps.append(self._active_step(op, warps))
 
     def actions_before(self, op: Operation) -> Iterator[Callable[[], None]]:
-        """Yield the functions that record the loads that `op` needs, and the barriers before it."""
+        """Yield callbacks that add to the trace the steps that come just before `op`.
+
+        These are the waits for the LDS loads whose results it uses, and the barriers inserted
+        before it.
+        """
         if consumed := self._consumers.get(op):
             yield lambda: self._trace.steps.extend(consumed)
         for barrier in self._barriers.before.get(op, ()):
@@ -217,7 +227,11 @@ class Recorder:
         return record
 
     def _argument_value(self, argument: BlockArgument) -> Value:
-        """Return the value of a kernel's argument. Buffers passed in lie apart, past its own."""
+        """Return the interpreter's value for an argument of the kernel, or None if unknown.
+
+        A memdesc gets made-up addresses that overlap neither another argument's nor the kernel's
+        own buffers.
+        """
         if isinstance(argument.type, ttg.MemDescType):
             size = self.kernel.target.lds_bytes
             start = size * (1 + 2 * argument.index)
@@ -242,7 +256,10 @@ class Recorder:
         self._trace.steps += self._taken_by(warps, step)
 
     def _taken_by(self, warps: int, step: Step) -> list[Step]:
-        """Return the steps by which only the active warps in the mask `warps` take `step`."""
+        """Return trace steps that make only the active warps in the mask `warps` take `step`.
+
+        If need be, `step` is wrapped in markers that narrow the active warps and then restore them.
+        """
         active = self.active_warps
         if not active & ~warps:
             return [step]
@@ -260,7 +277,11 @@ class Recorder:
         return [*fixed, *accesses] if isinstance(op, ttg.LocalAllocOp) else [*accesses, *fixed]
 
     def _replace_unusable(self, op: Operation, values: _Operands) -> bool:
-        """Replace each value from which no step can be made, and return whether there was any."""
+        """Replace unknown or invalid operand values in place, and return whether any were.
+
+        An unknown predicate becomes a guess, and an unknown or out-of-range memdesc becomes None.
+        If an mbarrier or its phase is unknown, tracing stops.
+        """
         replaced_any = False
         for operand, value in values.items():
             if isinstance(operand.type, ttg.MemDescType | TensorType) or type(value) is int:
@@ -309,7 +330,7 @@ class Recorder:
 
 
 class _AccessSteps:
-    """Makes the steps of an op that takes a memdesc, once it is known where that points."""
+    """Makes the trace steps of an op that accesses a memdesc, given the memdesc's address."""
 
     def __init__(self, maker: StepMaker) -> None:
         self._maker = maker

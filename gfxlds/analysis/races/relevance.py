@@ -20,7 +20,7 @@ from gfxlds.dialects.intrinsics import AssumeOp
 from gfxlds.dialects.traits import control_operands
 
 ASSUMPTIONS = (AssumeOp, tt.AssertOp, cf.AssertOp)
-"""The ops that rule out any arguments for which their operand is false."""
+"""The assume and assert ops. The race check skips kernel arguments that make one false."""
 
 
 def step_operands(op: Operation) -> list[SSAValue]:
@@ -67,7 +67,7 @@ class Slice:
                 self._pending += inputs_of(value)
                 self._keep_definition(value)
         self.loops: dict[Operation, list[SSAValue]] = {}
-        """The head of each loop, with the conditions of the terminators in its body."""
+        """For each loop, the values that decide the branches at the ends of its blocks."""
         self.outer_loops: set[Operation] = set()
         """The heads of the loops that contain another loop whose trip count is not a constant."""
         for op in self.ops:
@@ -99,7 +99,10 @@ class Slice:
                 self._keep_region_of(op.parent)
 
     def _keep_region_of(self, block: Block) -> None:
-        """Keep the terminators and assumptions of a block's region, and the op that owns it."""
+        """Add to the slice what is needed to run a block's region.
+
+        That is the region's terminators, its assume and assert ops, and the op that owns it.
+        """
         if block in self._blocks:
             return
         owner = cast(Operation, block.parent_op())

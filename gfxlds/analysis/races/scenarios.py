@@ -1,7 +1,8 @@
-"""Chooses sample arguments that wrap every ring and take every branch.
+"""Chooses the sample kernel arguments for which the race check traces a kernel.
 
-Starting from *base* arguments, each loop's trip count is swept while the other inputs stay as they
-are. Each comparison that the inputs can reverse gives another base.
+The samples aim to take every branch, and to run loops until every ring buffer wraps around. From a
+starting set of arguments, called a *base*, each loop's trip count is varied while the other inputs
+stay fixed. Flipping a comparison by changing an input gives another base.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ class Scenarios:
         """The inputs that decide a trip count."""
         indexing = self._inputs_among(_index_slice(relevant.ops))
         self._indexing = [source for source in indexing if source not in self._bounding]
-        """The inputs that reach a ring index or a phase, and decide no trip count."""
+        """The inputs that feed a ring index, an mbarrier phase or a switch, but no trip count."""
         deciding = backward_slice(_deciding_scalars(relevant.ops), inputs_of)
         flags = (value for value in deciding if width(value.type) == 1)
         self._comparisons = self._probes(
@@ -73,11 +74,12 @@ class Scenarios:
         )
         self._onset, self._period = recurrence(deciding)
         self.is_complete = True
-        """Whether every base that was found fitted within `MAX_BASES`."""
+        """Whether no combination of branch outcomes was skipped because of the limit `MAX_BASES`.
+        """
 
     @property
     def is_exhaustive(self) -> bool:
-        """Whether any other arguments can only repeat what the samples show."""
+        """Whether the samples cover every synchronisation pattern that any arguments can give."""
         varying = (probe for probe in self._comparisons if probe.varies)
         return (
             self._onset + self._period < _MAX_SWEPT_TRIPS
@@ -111,7 +113,11 @@ class Scenarios:
                         self.is_complete = False
 
     def with_other_indices(self, base: Arguments) -> Iterator[tuple[Arguments, bool]]:
-        """Yield `base` with one index or program id changed, and whether it was an index."""
+        """Yield variants of the arguments `base` that each change one input, paired with a flag.
+
+        The flag is true if the input feeds a ring index, an mbarrier phase or a switch. It is false
+        if the input is a program id that affects a trip count.
+        """
         program_ids = [
             source
             for source in self.inputs.values()
@@ -207,7 +213,10 @@ class Scenarios:
         return arguments
 
     def _solve(self, probe: Probe, outcome: bool, base: Arguments) -> Arguments | None:
-        """Change one input so that a condition has `outcome`, preferably not a loop bound."""
+        """Return `base` with one input changed so that the condition `probe` gives `outcome`.
+
+        Inputs that decide no trip count are tried first. Return None if no such change is found.
+        """
         constants = probe.constants | {base[source] for source in probe.inputs}
         for source in sorted(probe.inputs, key=self._bounding.__contains__):
             for value in _candidates(source, base[source], constants):
@@ -230,7 +239,10 @@ def _candidates(source: Input, current: int, constants: set[int]) -> list[int]:
 
 
 def _least_value(source: Input, trips: Callable[[int], int], wanted: int) -> int | None:
-    """Return the least value of an input that gives `wanted` trips, if trips grow with it."""
+    """Return the least value of an input for which a loop runs at least `wanted` times.
+
+    The search assumes that the trip count grows with the input, and returns None if it fails.
+    """
     step = source.divisibility
     high = 1
     while trips(high * step) < wanted:
@@ -257,7 +269,7 @@ def _trip_count(loop: scf.ForOp, bounds: Probe, arguments: Arguments) -> int:
 
 
 def _deciding_scalars(ops: Iterable[Operation]) -> Iterator[SSAValue]:
-    """Yield the values, other than tensors, that decide which steps a trace has."""
+    """Yield the non-tensor values that decide a kernel's control flow and its uses of LDS."""
     for op in ops:
         yield from control_operands(op)
         if effects_of(type(op)):

@@ -5,7 +5,7 @@ cfg           the function that the allocator sees      scf-to-cf, the inliner, 
 frames        when buffers live, and where they go      AllocationAnalysis
 scratch       the LDS that an op borrows                the scratch-size functions of the allocator
 axis_info     how wide a global access can be           AxisInfoAnalysis
-wait_counts   the instructions that a wait leaves       UpdateAsyncWaitCount
+wait_counts   what a wait leaves in flight              UpdateAsyncWaitCount
 copies        what each copy moves                      the lowering of copies to LLVM
 events        each op's accesses and instructions       the lowering of loads and stores to LLVM
 

@@ -16,7 +16,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from gfxlds.analysis.ir import flow, integers
 from gfxlds.analysis.triton.attributes import integers_in
-from gfxlds.dialects import arith, scf, tt, ttg
+from gfxlds.dialects import arith, tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.types import PointerType, element_bits, element_of
@@ -99,9 +99,10 @@ class AxisInfoAnalysis:
         return self._known[wanted]
 
     def _unsolved_inputs(self, wanted: SSAValue) -> dict[SSAValue, Sequence[SSAValue]]:
-        """Map `wanted` and the unsolved values that it depends on to their inputs.
+        """Map `wanted`, and each value it needs that is not yet analysed, to that value's inputs.
 
-        Each value comes after its inputs, except that a join follows only its first input.
+        Each key comes after its inputs, except that a control-flow merge need only come after its
+        first input.
         """
         ordered: dict[SSAValue, Sequence[SSAValue]] = {}
         entered: dict[SSAValue, Sequence[SSAValue]] = {}
@@ -132,24 +133,20 @@ class AxisInfoAnalysis:
         return ValueInfo((AxisInfo(divisibility=gcd(lower_bound, step)),))
 
 
-def _loop_counted_by(value: SSAValue) -> scf.ForOp | None:
-    """Return the loop whose induction variable is `value`, if there is one."""
-    is_first_argument = isinstance(value, BlockArgument) and value.index == 0
-    loop = value.owner.parent_op() if is_first_argument else None
-    return loop if isinstance(loop, scf.ForOp) else None
-
-
 def _is_join(value: SSAValue) -> bool:
-    """Return whether `value` has no rule of its own, and so is the join of what flows into it."""
+    """Return whether a value's axis info is just the join of its incoming values' info.
+
+    This is so unless it is an induction variable or the result of an op in `_VISITORS`.
+    """
     if isinstance(value, OpResult):
         return type(value.op) not in _VISITORS
-    return _loop_counted_by(value) is None
+    return flow.loop_counted_by(value) is None
 
 
 def _inputs_of(value: SSAValue) -> Sequence[SSAValue]:
     if isinstance(value, OpResult) and not _is_join(value):
         return tuple(value.op.operands)
-    if loop := _loop_counted_by(value):
+    if loop := flow.loop_counted_by(value):
         return loop.lower_bound, loop.step
     return flow.sources(value)
 
@@ -195,7 +192,10 @@ def _all_equal_to(number: int, shape: Sequence[int]) -> ValueInfo:
 
 
 def _join_axes(a: AxisInfo, b: AxisInfo, run: int = _UNBOUNDED) -> AxisInfo:
-    """Return what holds of a choice between `a` and `b` that is made once per `run` elements."""
+    """Return the `AxisInfo` of a value that takes its elements from either `a` or `b`.
+
+    The choice is the same throughout each aligned group of `run` elements.
+    """
     contiguity = gcd(a.contiguity, b.contiguity, run)
     divisibility = gcd(a.divisibility, b.divisibility)
     if any(contiguity < side.contiguity < _UNBOUNDED for side in (a, b)):
@@ -205,7 +205,7 @@ def _join_axes(a: AxisInfo, b: AxisInfo, run: int = _UNBOUNDED) -> AxisInfo:
 
 
 def _sum(a: AxisInfo, b: AxisInfo, scale: int = 1, subtracts: bool = False) -> AxisInfo:
-    """Return what holds of `a + b * scale`, or of `a - b`."""
+    """Return the `AxisInfo` of `a + b * scale`, or of `a - b` if `subtracts` is set."""
     contiguity = gcd(a.contiguity, b.constancy)
     if not subtracts:
         contiguity = max(contiguity, gcd(a.constancy, b.contiguity))
@@ -215,12 +215,18 @@ def _sum(a: AxisInfo, b: AxisInfo, scale: int = 1, subtracts: bool = False) -> A
 
 
 def _run_between_multiples(a: AxisInfo, b: AxisInfo, size: int) -> int:
-    """Return the length of the runs of `a` that cross no multiple of `b`, if `b` is uniform."""
+    """Return how many consecutive elements of `a` are sure to cross no multiple of `b`.
+
+    Return 1 unless `b` is constant along the whole axis.
+    """
     return gcd(a.contiguity, a.divisibility, b.divisibility) if b.constancy >= size else 1
 
 
 def _run_of_one_quotient(a: AxisInfo, b: AxisInfo, size: int) -> int:
-    """Return the length of the runs in which `a / b` is constant, if all of `a` is contiguous."""
+    """Return how many consecutive elements are sure to have the same quotient `a / b`.
+
+    Return 1 unless `a` is contiguous and `b` is constant along the whole axis.
+    """
     return _run_between_multiples(a, b, size) if a.contiguity >= size else 1
 
 
@@ -268,9 +274,10 @@ _OPERATORS: dict[type[Operation], Callable[[AxisInfo, AxisInfo, int, int | None]
         lambda a, b, *_: _join_axes(a, b),
     ),
 }
-"""The rule of each binary op for one axis.
+"""For each binary op, the function that derives its result's `AxisInfo` along one axis.
 
-A rule takes both operands, the size of the axis, and the right operand's value if it is constant.
+It takes the `AxisInfo` of both operands, the size of the axis, and the right operand's value if
+that is constant.
 """
 _RIGHT_IDENTITY: dict[object, int] = {_product: 1, _quotient: 1, _shift_left: 0, _shift_right: 0}
 

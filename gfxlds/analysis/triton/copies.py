@@ -117,7 +117,10 @@ def async_copy(op: Operation) -> AsyncCopy:
 
 
 def contiguity_of(op: Operation, axis_info: AxisInfoAnalysis, with_mask: bool = True) -> int:
-    """Return the op's own contiguity hint, or what can be proved if that is more."""
+    """Return how many consecutive global elements a lane of an async copy can move at once.
+
+    This is the larger of the op's `contiguity` hint and what AxisInfo analysis proves.
+    """
     pointers, memdesc = sides_of(op)
     hint = max([1, *integers_in(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):

@@ -82,7 +82,11 @@ class StageEvidence(NamedTuple):
 
 
 def early_signs(module: ModuleOp, ops: Sequence[Operation]) -> list[StageEvidence]:
-    """Return a sign for each op that will become a TDM copy, or else the first other sign."""
+    """Return evidence that the IR was dumped before Triton's LDS passes finished, if any.
+
+    Every descriptor op that has yet to become a TDM copy is listed. If there is none, only the
+    first other piece of evidence is.
+    """
     copies = [
         StageEvidence(
             op, _BEFORE_LDS_PASSES, f"this {op.name} has yet to get its buffer and its TDM copy"
@@ -118,7 +122,10 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[StageEv
 
 
 def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[StageEvidence]:
-    """Yield the signs that count only in Triton's own output, since a person may write them."""
+    """Yield evidence of an early compiler stage that is valid only for IR that Triton dumped.
+
+    A hand-written file may have the same features, such as a repeated constant, and still be final.
+    """
     for op in ops:
         if type(op) is tt.CallOp and _awaits_inlining(callee_of(op)):
             yield StageEvidence(op, _FRONT_END, "this call has yet to be inlined")
@@ -139,11 +146,11 @@ def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Stage
 
 
 def _awaits_inlining(callee: Operation) -> bool:
-    """Return whether Triton's inliner has yet to run on a callee.
+    """Return whether a callee shows that Triton's inliner has not run yet.
 
-    A finished dump keeps a call in a loop or an `if` whose callee had an early return. The callee
-    still has several blocks then, unless a later pass has folded them. In either case Triton's
-    TTGIR passes have put AxisInfo hints on its arguments.
+    A call alone does not show it: finished TTGIR keeps a call in a loop or an `if` if the callee
+    had an early return. Such a callee is recognised by having several blocks, or by the AxisInfo
+    hints that Triton's TTGIR passes put on its arguments.
     """
     if not is_inlinable(callee) or not _has_location(callee):
         return False

@@ -82,7 +82,10 @@ class LdsEvent:
     """The layout of the scratch, if the op is a `convert_layout`."""
     scratch: ScratchAccess | None = None
     steps: ScratchSteps = ()
-    """All the op's scratch accesses and barriers. `scratch` appears once for each round."""
+    """All the op's scratch accesses and barriers, in order.
+
+    This event's own access, `scratch`, appears once for each time that the op repeats it.
+    """
 
     @property
     def direction(self) -> Direction:
@@ -91,13 +94,16 @@ class LdsEvent:
 
     @property
     def has_lanes(self) -> bool:
-        """Whether each lane's address follows from layouts, so that there is a plan."""
+        """Whether layouts fix each lane's LDS address, so that instructions can be planned."""
         has_scratch_access = self.scratch is not None and self.scratch.access is not None
         return self.mechanism in _WITH_LANES or self.staging is not None or has_scratch_access
 
     @cached_property
     def locations(self) -> list[Location]:
-        """The buffers and ring slots that the event may touch, the first iteration's first."""
+        """The buffers and ring slots that the event may touch.
+
+        The one that it touches the first time it runs comes first.
+        """
         if self.memdesc is not None:
             return locations_of(self.memdesc, self.evaluator, self.op)
         if self.scratch is None:
@@ -136,7 +142,7 @@ class LdsEvent:
 
     @property
     def rounds(self) -> int:
-        """How many times one execution of the op carries out the plan."""
+        """How many times one execution of the op repeats the instructions of `plan`."""
         if self.mechanism is Mechanism.ASYNC:
             return self.async_plan.count // self.async_plan.plan.count
         return self.steps.count(self.scratch) or 1
@@ -160,7 +166,10 @@ class LdsEvent:
 
     @cached_property
     def costs(self) -> list[Cost]:
-        """The cost of one round at each of `locations`. An unpriced event has no costs."""
+        """The cost of running `plan` once, for each buffer and ring slot in `locations`.
+
+        The list is empty if the cost model cannot price the event.
+        """
         from gfxlds.cost.model import price
 
         if self.why_unpriced:

@@ -1,4 +1,7 @@
-"""The modelled cost of one execution of an op, summed over its events. Triton has no such model."""
+"""The modelled cost of one execution of an op, summed over its LDS accesses.
+
+Unlike the rest of this package, it does not mirror any part of Triton.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,10 @@ class SlotCost:
 
 @dataclass(frozen=True)
 class PricedOp:
-    """An op with those of its events that have a cost. The events share their locations."""
+    """An op, with those of its LDS accesses that the cost model can price.
+
+    The accesses all go to the same buffers and ring slots.
+    """
 
     op: Operation
     events: Sequence[LdsEvent]
@@ -44,7 +50,10 @@ class PricedOp:
 
     @cached_property
     def slots(self) -> list[SlotCost]:
-        """The cost at each of `locations`, with the first iteration's first."""
+        """The op's cost for each buffer and ring slot that it may access.
+
+        The one that it accesses the first time it runs comes first.
+        """
         return [self._slot(index) for index in range(len(self.locations))]
 
     @property
@@ -56,7 +65,7 @@ class PricedOp:
 
     @property
     def likely_instructions(self) -> dict[str, int]:
-        """The count of each mnemonic once LLVM has paired the instructions that it can."""
+        """The estimated count of each mnemonic after LLVM fuses pairs of DS instructions."""
         counts, origin = Counter[str](), self.locations[0].view.origin
         for event in self.events:
             for mnemonic, count in likely_instructions(event.plan, origin, event.target).items():

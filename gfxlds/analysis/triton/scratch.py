@@ -1,4 +1,4 @@
-"""The scratch buffers that ops borrow, as Triton's AMD allocation pass sizes them.
+"""The size and use of the temporary LDS (scratch) that Triton's AMD backend gives ops.
 
 A call takes LDS too, but its size depends on the callee's placement: see `frames`.
 """
@@ -140,7 +140,7 @@ def _poll_bytes(op: tt.AtomicPollOp) -> int:
 
 
 def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
-    """Return the scratch that sends an op's result to the threads that hold copies of it."""
+    """Return the scratch bytes needed to send an op's result to the threads that hold copies."""
     result = op.results[0]
     if result.first_use is None:
         return 0

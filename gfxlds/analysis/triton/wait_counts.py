@@ -29,11 +29,17 @@ _Point = tuple[Block, Operation | None]
 _FOLLOWED_OPS = scf.ForOp | scf.IfOp | scf.WhileOp | scf.ExecuteRegionOp
 """The ops with regions through which Triton follows a path. It gives up at any other."""
 _MAX_UNITS = 1024
-"""A cap on the groups or ops to look back over. More would not change the hardware's count."""
+"""The most commit groups or TDM ops that the backward search from a wait passes over.
+
+Searching further would not change the count that the hardware is given.
+"""
 
 
 class WaitCounts:
-    """Computes the hardware count of each wait, in a kernel whose copies have been selected."""
+    """Computes how many instructions each async wait leaves in flight on the hardware.
+
+    Instructions must already have been selected for the kernel's copies.
+    """
 
     def __init__(self, ops: Sequence[Operation], target: Target) -> None:
         self._target = target
@@ -61,7 +67,10 @@ class WaitCounts:
         return min(max(count, 0), self._target.max_wait_count)
 
     def _may_be_skipped(self, op: Operation) -> bool:
-        """Return whether a redundant warp skips a copy, so that Triton counts none of it."""
+        """Return whether some warps skip an async copy because they would only repeat others.
+
+        Triton then leaves all the copy's instructions out of its wait counts.
+        """
         return not self._target.marks_commits and bool(copies.async_copy(op).idle_bits("warp"))
 
     def _in_instructions(
@@ -85,10 +94,10 @@ def _is_commit(op: Operation) -> bool:
 def _issued_since_units(
     wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], limit: int
 ) -> int:
-    """Return the fewest instructions issued since the last `units` ops or groups began.
+    """Return the fewest copy instructions issued between a wait and an earlier point.
 
-    This is a shortest-path search backwards, over the points of the program and the units still
-    wanted. It stops at `limit`.
+    That point is `units` TDM ops or commit ops before the wait, as `is_unit` picks them out. This
+    is a shortest-path search backwards through the program, and its result is capped at `limit`.
     """
     assert wait.parent is not None
     serial = serial_numbers()
@@ -121,7 +130,11 @@ def _has_control_flow(op: Operation) -> bool:
 
 
 def _predecessors(block: Block, op: Operation | None) -> list[_Point] | None:
-    """Return the points from which control reaches a point, or None where Triton gives up."""
+    """Return the program points from which control may reach the point just after `op`.
+
+    If `op` is None, the point is the start of `block`. Return None for control flow that Triton's
+    pass does not follow.
+    """
     owner = op or block.parent_op()
     if owner is None or owner.parent is None or isinstance(owner, tt.FuncOp):
         return []
@@ -155,10 +168,11 @@ def _issued_since_tokens(wait: Operation, tokens: Sequence[SSAValue], counts: Co
 def _token_sources(
     token: SSAValue, user: Operation, counts: Counts
 ) -> Iterator[tuple[int | None, SSAValue | None, Operation]]:
-    """Follow a token one step back from `user`, along each path.
+    """Follow an async token one step back from `user` towards its definition, on each path.
 
-    Yield the instructions passed, the earlier token and its user. The count is None where Triton
-    gives up, and the token is None once its defining op is reached.
+    For each path, yield the number of copy instructions passed, the earlier token and its user. The
+    number is None if Triton's pass cannot follow the path, and the token is None once its defining
+    op is reached.
     """
     home = token.op.parent if isinstance(token, OpResult) else token.owner
     passed = 0

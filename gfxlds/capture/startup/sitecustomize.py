@@ -1,7 +1,7 @@
-"""Sets up a Python that takes part in a capture. It is on PYTHONPATH, so Python imports it at
-start.
+"""Installs the import hook that patches Triton and torch in each captured process.
 
-Neither Triton nor torch is imported early: a program may first set the variables that they read.
+This file is on PYTHONPATH, so Python imports it at startup. It imports neither library itself,
+since the program may first set environment variables that they read.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _SET_UP_BY = {
 
 
 class _AfterImport:
-    """An import finder that has gfxlds set up certain modules as soon as they have loaded."""
+    """An import finder that patches Triton, torch, pytest and unittest once each has loaded."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in _SET_UP_BY:

@@ -31,7 +31,10 @@ from gfxlds.dialects.ttg.memory import ONE, require_copy, require_pointee, requi
 from gfxlds.dialects.types import with_element
 
 BUFFER_BYTES = 2**31 - 2
-"""The range that Triton gives every buffer descriptor, on every chip."""
+"""The size that Triton puts in every buffer descriptor, on every chip.
+
+An access beyond it is out of range.
+"""
 
 
 class _VectorisedOp(Op):

@@ -32,8 +32,10 @@ from gfxlds.layout.registers import DotOperand
     UnswizzledWarpLayout(),
 )
 class LocalLoadPackedTransposedOp(Op):
-    """A load of 4-bit numbers that are paired along one dimension in LDS, and the other in
-    registers.
+    """A load from LDS that repacks 4-bit numbers along the other matrix dimension.
+
+    Each byte holds two numbers. They are neighbours along one of the last two dimensions in LDS,
+    and along the other in the result.
     """
 
     src = operand(MEMDESC)

@@ -71,7 +71,7 @@ def _require_tdm_descriptor(descriptor: TensorDescType) -> None:
 
 
 def _require_fit(descriptor: TensorDescType, moved: Shape, memdesc: MemDescType) -> None:
-    """Require that a block of shape `moved` fills the memdesc, or else its first rows."""
+    """Require that a copied block of shape `moved` fills all of the memdesc or its first rows."""
     require_tile(memdesc)
     require(
         element_bits(descriptor) == element_bits(memdesc),

@@ -141,4 +141,7 @@ class WorkgroupIdOp(_QueryOp):
 
 @define("gfx1250.frame_base")
 class FrameBaseOp(_QueryOp):
-    """The address of a called function's buffers, which is the sum of its callers' call offsets."""
+    """The LDS address at which the current function's buffers start.
+
+    It is the sum of the LDS offsets of all the calls that led to the function.
+    """

@@ -57,7 +57,10 @@ class NumberAttr(Data[int]):
 
 @irdl_attr_definition
 class NumbersAttr(Data[tuple[int | None, ...]]):
-    """A list of immediates. Among an ALU op's sources, `?` stands for the next operand."""
+    """A list of immediates, in which an entry can also be None, printed as `?`.
+
+    An ALU op lists its sources this way, with a `?` for each one that is an SSA operand.
+    """
 
     name = "gfx1250.numbers"
 
@@ -110,9 +113,9 @@ def print_arrow(printer: Printer, before: Attribute, after: Attribute) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """The instruction that selection chose for an access, and why it rejected each other one.
+    """The DS instruction selected for an LDS access, and why each other one was rejected.
 
-    The addresses follow from this and from the op's types.
+    Addresses are not stored, since they can be recomputed from this and the op's types.
     """
 
     count: int
@@ -123,7 +126,7 @@ class Choice:
 
 @irdl_attr_definition
 class PlanAttr(Data[Choice]):
-    """The `Choice` for an access, as an attribute of its op.
+    """An attribute that records which DS instruction was selected for an LDS access.
 
     It is written `#gfx1250.plan<2 x ds_load_b64, registers = [1, 2], ds_load_b128 = "why not">`.
     """

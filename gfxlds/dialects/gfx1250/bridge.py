@@ -39,9 +39,9 @@ _MAX_TUPLES = 1 << 16
 
 @define("gfx1250.lds_reserve")
 class ReserveOp(IRDLOperation):
-    """The start of a buffer's lifetime, `offset` bytes into the frame.
+    """A marker for the start of an LDS buffer's lifetime, when its contents are undefined.
 
-    Its contents are undefined.
+    The buffer lies `offset` bytes into the LDS that belongs to the enclosing function.
     """
 
     offset = prop_def(NumberAttr)
@@ -118,7 +118,10 @@ class UnpackOp(IRDLOperation):
 
 @define("gfx1250.cast")
 class CastOp(IRDLOperation):
-    """A cast between an SGPR tuple and its memdesc, for an op that gfxlds cannot lower."""
+    """A cast between a memdesc and the SGPR tuple that represents it after lowering.
+
+    It lets an op that gfxlds cannot lower keep its memdesc operands and results.
+    """
 
     source = operand_def()
     result = result_def()
@@ -140,10 +143,11 @@ class CastOp(IRDLOperation):
 
 
 class _RegroupOp(IRDLOperation):
-    """An op that renames VGPR tuples as a tensor's registers, or the reverse. It moves nothing.
+    """The base of the ops that view VGPR tuples as a tensor, or the reverse. No data moves.
 
-    Each tuple holds `elements` elements, lowest bits first. Laid end to end, the tuples number a
-    lane's elements. `registers` is the GF(2) map between those numbers and tensor registers.
+    Each tuple holds `elements` elements, lowest bits first, and a lane's elements are numbered
+    consecutively across the tuples. `registers` is the linear map over GF(2) between those numbers
+    and the register indices of the tensor's layout.
     """
 
     elements = prop_def(NumberAttr)

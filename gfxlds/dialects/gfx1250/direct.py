@@ -63,6 +63,9 @@ class PermuteOp(Op):
 
 @define("gfx1250.asyncmark")
 class MarkOp(Op):
-    """A marker that closes a group of direct loads for LLVM's waits. It is not an instruction."""
+    """A marker that ends a group of direct-to-LDS loads, so that they can be waited for.
+
+    LLVM uses it to compute wait counts. It is not an instruction.
+    """
 
     assembly_format = "attr-dict"

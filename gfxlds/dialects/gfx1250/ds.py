@@ -1,4 +1,7 @@
-"""DS loads and stores, with one op for each mnemonic that any target has, and waits."""
+"""DS loads and stores, and the wait and barrier instructions.
+
+There is one op for each DS mnemonic that any target has.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,10 @@ class DsOp(IRDLOperation):
     """A DS instruction. Each lane accesses `address` plus each of the offset fields."""
 
     INSTRUCTION: ClassVar[Instruction]
-    """The instruction's entry in the tables. Its banking is up to the module's target."""
+    """The description of the instruction, such as its width and its offset fields.
+
+    How its lanes share the banks varies by chip, so look that up in the module's target.
+    """
 
     address = operand_def(vgpr())
     offsets = prop_def(NumbersAttr)

@@ -31,10 +31,16 @@ from gfxlds.target import TARGETS, Instruction
 from gfxlds.target.copies import async_instructions, atomic_mnemonic, atomic_mnemonics
 
 MASKED_OFF, REDUNDANT = 1 << 31, 1 << 30
-"""Amounts added to an async load's address to turn off a lane that is masked, or redundant."""
+"""Amounts that disable a lane of an async load, by moving its address beyond LDS.
+
+The first is for a masked lane, and the second for one whose data another lane already copies.
+"""
 
 PHASE_SHIFT, COUNT_SHIFT = 29, 32
-"""Where an mbarrier's 3-bit phase and its initial count start. Pending arrivals lie below both."""
+"""The bit positions of the 3-bit phase and the initial count in an mbarrier's 64 bits.
+
+The bits below the phase count the pending arrivals.
+"""
 
 ELEMENT = Keywords("i8 i16 i32 i64 f16 bf16 f32 f64")
 
@@ -48,7 +54,10 @@ def modifier(name: str, operand: str = "") -> str:
 
 
 def copy_instructions(mechanism: str) -> dict[str, Instruction]:
-    """Return, by mnemonic, the copy instructions of all targets with this `async_copy`."""
+    """Return the asynchronous copy instructions of one kind, from all targets, by mnemonic.
+
+    `mechanism` is a value of `Target.async_copy`: "direct" or "per_lane".
+    """
     return {
         instruction.mnemonic: instruction
         for target in TARGETS.values()
@@ -58,13 +67,16 @@ def copy_instructions(mechanism: str) -> dict[str, Instruction]:
 
 
 class AsyncOp(Op):
-    """An asynchronous copy between each lane's LDS address and its pointer.
+    """An asynchronous copy between each lane's LDS address and its global pointer.
 
-    `offset` adds to both.
+    The immediate `offset` is added to both addresses.
     """
 
     INSTRUCTION: ClassVar[Instruction]
-    """The copy as LDS sees it, so that a load from global memory counts as a store."""
+    """The description of the instruction, whose direction is relative to LDS.
+
+    A load from global memory writes LDS, so its direction is "store".
+    """
 
     offset = opt_prop_def(INT)
 
@@ -109,9 +121,9 @@ ASYNC = {
 
 
 class AtomicOp(Op):
-    """An atomic update of one element a lane.
+    """An atomic read-modify-write in LDS, of one element per lane.
 
-    A compare-and-swap stands for its whole retry loop.
+    If the update needs a compare-and-swap, this one op stands for the whole retry loop.
     """
 
     address = operand(VGPR)
@@ -173,9 +185,9 @@ class _ArrivalOp(Op):
 
 @define("gfx1250.ds_atomic_barrier_arrive_rtn_b64")
 class ArriveOp(_ArrivalOp):
-    """An arrival of each lane at an mbarrier, `count` times.
+    """An instruction by which each lane arrives `count` times at an mbarrier.
 
-    It gives the phase's earlier parity.
+    Its result is the parity of the mbarrier's phase before the arrival.
     """
 
     parity = result_def(I32)

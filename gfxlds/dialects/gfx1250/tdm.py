@@ -44,11 +44,14 @@ _TILE = exactly(TileType(), "a !gfx1250.tile")
 
 @define("gfx1250.describe_tile")
 class DescribeTileOp(Op):
-    """An op that describes the tile of `shape` at `start` in a block, held in LDS at address `lds`.
+    """An op that builds the TDM descriptor for the tile that one warp copies.
 
-    `pad` is [interval, pad] in bytes. A warp whose `idle` is not 0 moves nothing. `rows` holds
-    indices that take the place of the first coordinate. Each warp that takes part arrives once at
-    the mbarrier at `barrier`, when its tile is done.
+    The tile has `shape`, starts at `start` within the block of the tensor descriptor `tensor`, and
+    lies at address `lds` in LDS. `pad` is the LDS padding as [interval, amount], in bytes. For a
+    gather or scatter, `rows` holds row indices that replace the first coordinate.
+
+    A warp whose `idle` is not 0 copies nothing. Each other warp arrives once at the mbarrier at
+    address `barrier`, when its tile is done.
     """
 
     tensor = operand(DESCRIPTOR)
@@ -129,7 +132,11 @@ class DescribeTileOp(Op):
 
 
 class TensorOp(Op):
-    """A TDM instruction. Each warp moves the one of `tiles` in which it is not idle."""
+    """A TDM instruction, which copies one tile per warp between global memory and LDS.
+
+    A fused copy has several descriptors in `tiles`, and each warp uses the one that does not mark
+    it as idle.
+    """
 
     tiles = var_operand_def(_TILE)
 

@@ -70,9 +70,9 @@ class AliasParser(Scanner):
         self._deepest = 0
 
     def descend(self) -> None:
-        """Enter a nested attribute, within the limit.
+        """Increment the attribute nesting `depth`, and fail if it exceeds the limit.
 
-        The caller lowers `depth` again on leaving it.
+        The caller must decrement `depth` after parsing the nested attribute.
         """
         self.depth += 1
         if self.depth > self._deepest:

@@ -270,9 +270,10 @@ class AttributeParser(LiteralParser):
         return shape, self.parse_type()
 
     def parse_pieces(self, start: int, end: int, margin: int | None = None) -> list[Attribute]:
-        """Return the text between two offsets as the pieces of an `OpaqueAttr`, cut at each alias.
+        """Split the text between two offsets into plain strings and the values of its aliases.
 
-        Its lines are joined, unless `margin` gives the columns of indentation to remove from each.
+        The result is what an `OpaqueAttr` stores. Lines are joined, unless `margin` gives the
+        columns of indentation to remove from each.
         """
         pieces: list[Attribute] = []
         for piece in _PIECE.finditer(self.text, start, end):

@@ -36,7 +36,10 @@ def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = Non
 
 @dataclass(frozen=True, slots=True)
 class PrintedModule:
-    """A module as plain data that can be pickled. Its text includes the passes' decisions."""
+    """A module's text and its ops' input positions, which can be pickled for another process.
+
+    The text includes the attributes in which passes recorded their decisions.
+    """
 
     text: str
     positions: tuple[Position, ...]

@@ -34,7 +34,10 @@ def upgrade_syntax(text: str, filename: str) -> str:
 class _OlderSyntax(NamedTuple):
     description: str
     telltale: str
-    """A substring of every match, which is far quicker to search for than the pattern."""
+    """A literal string that every match of `pattern` contains.
+
+    It is searched for first, which is far quicker than running the pattern.
+    """
     pattern: str
     replacement: str | Callable[[re.Match[str]], str]
 
@@ -49,9 +52,10 @@ def _numbers(text: str | None) -> Sequence[int]:
 
 
 def _cta_layout(old: re.Match[str]) -> str:
-    """Return a `ctaLayout` for `warpsPerCTA`.
+    """Rewrite a WMMA encoding's `warpsPerCTA` and `tilesPerWarp` as a `ctaLayout`.
 
-    From the last dimension on, tiles come before warps.
+    Dimensions are taken from last to first. In each, a warp's own tiles take the low bits of the
+    tile index, and the warp's id takes the bits above.
     """
     warps = _numbers(old[2])
     tiles = _numbers(old[3]) or [1] * len(warps)

@@ -20,11 +20,15 @@ from gfxlds.support.diagnostics import InputError
 
 
 def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str]) -> ModuleOp:
-    """Parse a module with `overrides`, also changing the aliases that views tie to them."""
+    """Parse a module, giving the aliases named in `overrides` new values.
+
+    If the module is then invalid, the aliases that depend on those are updated too, such as the
+    encoding of a transposed view of a changed buffer.
+    """
     try:
         return parse_module(text, filename, overrides)
     except InputError as error:
-        is_final = error.diagnostic.code in ("unknown-alias", "limit-exceeded")
+        is_final = error.diagnostic.code in ("unknown-alias", "input-limit")
         if is_final or error.diagnostic.position.file != filename:
             raise
     original = parse_module(text, filename)
@@ -40,7 +44,10 @@ def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str])
 
 
 def _dependent_aliases(module: ModuleOp, overrides: Mapping[str, str]) -> dict[str, Attribute]:
-    """Return new values for the aliases that views tie to the replaced ones, either way."""
+    """Return new values for the shared encodings that must change along with `overrides`.
+
+    A change is propagated through each view op, from source to result and from result to source.
+    """
     aliases = aliases_of(module)
     names = {
         alias.data: name for name, alias in aliases.items() if isinstance(alias, SharedEncodingAttr)

@@ -53,9 +53,15 @@ class ValueParser(AttributeParser):
     def __init__(self, ctx: Context, text: str, filename: str) -> None:
         super().__init__(ctx, text, filename)
         self._awaited: dict[str, dict[int, tuple[SSAValue, int]]] = {}
-        """Stand-ins for the values that are used but not yet defined, with their first offsets."""
+        """Placeholders for values that are used before their definition, by name and index.
+
+        Each comes with the text offset of its first use.
+        """
         self._labels: dict[str, tuple[Block, int | None]] = {}
-        """The current region's blocks, with the offset of the first use of any not yet defined."""
+        """The current region's blocks, by label.
+
+        Each comes with the text offset of its first use, or None once the block is defined.
+        """
 
     def use(self, name: str, index: int, type: Attribute, offset: int) -> SSAValue:
         """Return the value `%name#index`, which must have `type` unless that is UNKNOWN_TYPE."""
@@ -201,8 +207,10 @@ def parse_unknown_op(parser: ValueParser, name: str, start: int, results: int) -
 
 
 def _scan(parser: ValueParser, name: str, start: int) -> tuple[list[int], int, bool]:
-    """Return the offsets of an unknown op's values and inner locations, its end, and whether it has
-    regions.
+    """Scan the text of an unknown op by matching brackets, without parsing it.
+
+    Return the offsets of its `%value` names and nested `loc(...)`s, the offset of its end, and
+    whether it has regions.
     """
     text = parser.text
     has_regions = text[start] == '"'  # A generic op comes here only if it has some.

@@ -19,7 +19,10 @@ from gfxlds.target import DEFAULT_TARGET
 
 
 def name_values(op: Operation) -> dict[int, str]:
-    """Return the printed name of each value inside `op`, such as `%acc` or `%loop#1`, by its id."""
+    """Return the printed name of each value inside `op`, keyed by `id(value)`.
+
+    Names look like `%acc` or `%loop#1`.
+    """
     namer = _Namer()
     namer.name_regions(op)
     return namer.names
@@ -105,7 +108,10 @@ class AliasPrinter(BufferedPrinter):
         super().__init__(generic, locations)
         self.target = DEFAULT_TARGET
         self._texts: dict[int, tuple[str, Attribute]] = {}
-        """The text of each attribute by its id, and the attribute, so that no id is reused."""
+        """A cache of each attribute's printed text, keyed by `id(attribute)`.
+
+        The attribute is stored too, to keep it alive so that Python cannot reuse its id.
+        """
         self._input_aliases = {
             name: value for name, value in aliases.items() if not _is_scalar(value)
         }

@@ -1,9 +1,9 @@
 """The bottom layer of the parser: words, numbers and strings, read straight from the text.
 
-xDSL's lexer makes a token object for everything that it passes, which would make parsing 1.6 times
-slower, and `compile` less than 18 times faster than Triton. It also takes exponential time over an
-unclosed string. So the common methods match regular expressions at a cursor, and the methods
-inherited from xDSL call its lexer on demand.
+The common methods match regular expressions at a cursor, and only the methods inherited from xDSL
+call its lexer. That lexer makes an object for every token, which would make parsing 1.6 times
+slower, and `compile` miss its goal of being 18 times faster than Triton. It also takes exponential
+time on an unclosed string.
 """
 
 from __future__ import annotations

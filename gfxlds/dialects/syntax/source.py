@@ -1,4 +1,4 @@
-"""Turns a file as users have it into bare IR text, or tells what else the file seems to be."""
+"""Extracts the IR text from an input file, or diagnoses a file of the wrong kind."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def read_source(source: str | os.PathLike[str] | bytes, filename: str = "<input>
 
 
 def bare_text(text: str, filename: str) -> str:
-    """Return `text` without a byte-order mark, colours, comments or Markdown, on the same lines."""
+    """Return `text` without a byte-order mark, ANSI colours, comments or Markdown.
+
+    Line numbers are preserved.
+    """
     if len(text) > Limit.FILE_BYTES.maximum:
         raise _too_large(text, filename)
     text = text.removeprefix("\ufeff")
@@ -55,7 +58,10 @@ def bare_text(text: str, filename: str) -> str:
 
 
 def _fenced_code(text: str) -> str:
-    """Return `text` with all but its code blocks of IR blanked, or unchanged if it has none."""
+    """Blank everything in Markdown `text` except the fenced code blocks that contain IR.
+
+    If there is no such block, the text is returned unchanged.
+    """
     parts = _FENCE.split(text)
     kept = [index % 2 == 1 and _IR.search(part) for index, part in enumerate(parts)]
     if not any(kept):

@@ -26,7 +26,7 @@ def set_arguments(block: Block, types: Sequence[Attribute]) -> None:
 
 
 class CursorParser(Parser, ABC):
-    """An xDSL parser whose place is an offset in the text. It lexes a token only on demand."""
+    """An xDSL parser that tracks its position as a text offset, and lexes only on demand."""
 
     cursor: int
     """The offset of the next token."""

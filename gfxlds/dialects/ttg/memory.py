@@ -73,7 +73,10 @@ def require_transfer(tensor: TensorType, memdesc: MemDescType) -> None:
 
 
 def require_encoding_if_used(result: SSAValue) -> None:
-    """Require an encoding only on a result that is used, since Triton removes unused ops."""
+    """Require that `result` has an encoding, unless it is unused.
+
+    Triton removes an unused op before it needs the encoding.
+    """
     require(
         result.first_use is None or TENSOR.accepts(result.type),
         lambda: f"'result' must be {TENSOR.description}, not {result.type}",

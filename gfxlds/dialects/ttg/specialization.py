@@ -52,9 +52,9 @@ class WarpReturnOp(Op):
     ControlFlow(),
 )
 class WarpSpecializePartitionsOp(RegionOp):
-    """The holder of the extra warp groups' regions.
+    """The op that holds a `warp_specialize`'s regions, one for each extra group of warps.
 
-    Each takes all the captures as its arguments.
+    Each region receives all of this op's operands as its arguments.
     """
 
     explicitCaptures = var_operand_def(ANY)

@@ -39,9 +39,10 @@ class ViewOp(Op):
     assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
-        """Return the result's encoding if the source had `encoding`, or the reverse.
+        """Return the encoding that the result would have if the source had `encoding`.
 
-        Raises LayoutError if no encoding fits.
+        With `backwards`, infer the source's encoding from the result's instead. Raises LayoutError
+        if no encoding fits.
         """
         return encoding
 
@@ -100,7 +101,10 @@ class MemDescIndexOp(ViewOp):
 
 @define("ttg.memdesc_subslice", PURE)
 class MemDescSubsliceOp(ViewOp):
-    """A view of some of the slots of a ring, of an aligned part of the tile, or of both."""
+    """A view of a rectangular part of a buffer.
+
+    It can select a range of a ring's slots, an aligned part of the tile in each slot, or both.
+    """
 
     offsets = prop_def(INTS)
 
@@ -203,8 +207,10 @@ class MemDescReinterpretOp(ViewOp):
     """A view of the source's first bytes under another shape, element type or encoding."""
 
     def infer_encoding(self, encoding: SharedEncoding, backwards: bool = False) -> SharedEncoding:
-        """Return the other side's encoding, which keeps the order of the bytes and skips the same
-        pads.
+        """Return the result's encoding given the source's, or the reverse with `backwards`.
+
+        Only the padding may differ from the current encoding. It is rescaled to the other element
+        size, so that both memdescs skip the same bytes.
         """
         source, result = self.src.type.memdesc, self.result.type.memdesc
         if backwards:
@@ -282,7 +288,10 @@ def _require_same_bytes(result: MemDesc, encoding: SharedEncoding) -> None:
 
 
 def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> None:
-    """Require that each step between slices along `dim` flips at most one offset bit."""
+    """Require that slices of `size` along `dim` do not cut through the swizzle pattern.
+
+    Each bit of a slice's starting coordinate may affect at most one bit of the LDS offset.
+    """
     for step in gf2.units(gf2.log2(extent // size), gf2.log2(size)):
         offset = (source.place_along(dim, step) or 0) % source.slot_elements
         require(
@@ -292,7 +301,11 @@ def _require_swizzle_kept(source: MemDesc, dim: int, size: int, extent: int) -> 
 
 
 def _flattened(memdesc: MemDesc) -> object:
-    """Return a value that is equal for memdescs that place their row-major elements alike."""
+    """Return a key for comparing the layouts of memdescs that have different shapes.
+
+    Two keys are equal if each element, numbered in row-major order, has the same LDS offset in
+    both.
+    """
     layout = memdesc.layout
     return layout.with_outs(layout.outs[::-1]).ins, set(memdesc.padding)
 

@@ -50,7 +50,11 @@ def _lane_id(op: alu.LaneIdOp, registers: RegisterAllocator) -> list[Line]:
 
 
 def _warp_id(op: alu.WarpIdOp, registers: RegisterAllocator) -> list[Line]:
-    """Read the warp's id from bits 25 to 29 of ttmp8, or else compute it from the thread's."""
+    """Return the assembly that puts the warp's id in an SGPR.
+
+    It reads bits 25 to 29 of ttmp8 on chips that keep the id there, and otherwise derives it from
+    the thread's id.
+    """
     result = registers.define(op.result)
     if not registers.target.isa.has_warp_id:
         thread = registers.input("thread", "address", 1, "the thread's id in its workgroup")
@@ -71,7 +75,7 @@ def _workgroup_id(op: alu.WorkgroupIdOp, registers: RegisterAllocator) -> list[L
 
 
 def _first_warp(op: Operation) -> int:
-    """Return the id of the first warp of the partition that runs `op`."""
+    """Return the id of the first warp of the `warp_specialize` partition around `op`, or 0."""
     while (parent := op.parent_op()) is not None:
         fork = parent.parent_op()
         if isinstance(fork, ttg.WarpSpecializeOp) and parent is fork.partitions:
@@ -110,7 +114,10 @@ def _masked(on: SSAValue | None, registers: RegisterAllocator, *lines: Line) -> 
 
 
 def _wait(op: ds.WaitOp, registers: RegisterAllocator) -> list[Line]:
-    """Return a wait. `s_waitcnt` serves several counters, so its operand names one."""
+    """Return the assembly of a wait.
+
+    `s_waitcnt` serves several counters, so its operand names the counter, as in `vmcnt(0)`.
+    """
     if _mnemonic_of(op).startswith("s_waitcnt"):
         return [Line("s_waitcnt", None, [f"{op.COUNTER}({op.count.data})"])]
     return [Line(_mnemonic_of(op), None, [op.count.data])]
@@ -123,7 +130,7 @@ def _barrier(op: ds.BarrierOp, registers: RegisterAllocator) -> list[Line]:
 
 
 _GROUPS = (0, 4), (4, 8), (12, 4), (16, 4)
-"""The first SGPR and the size of each operand of a TDM instruction."""
+"""The operands of a TDM instruction, as (first SGPR, count) within its descriptor."""
 _PREDICATE, _LDS_ADDRESS, _CONTROL, _BARRIER_ADDRESS, _INDICES = 0, 1, 4, 5, 12
 _SIGNALS, _PADS, _INTERVAL_SHIFT, _PAD_SHIFT = 1 << 18, 1 << 20, 22, 25
 
@@ -133,7 +140,11 @@ def _part(whole: Register, first: int, dwords: int = 1) -> Register:
 
 
 def _descriptor(tile: SSAValue, registers: RegisterAllocator) -> Register:
-    """Return a tile's descriptor SGPRs. The tiles of a copy share them, unless it is fused."""
+    """Return the SGPRs that hold the TDM descriptor of a tile.
+
+    Tiles of the same tensor reuse one set of SGPRs. In a fused copy, where one instruction chooses
+    between several tiles, each has its own.
+    """
     op = tile.owner
     assert isinstance(op, tdm.DescribeTileOp)
     is_fused = any(len(use.operation.operands) > 1 for use in tile.uses)
@@ -297,5 +308,5 @@ _FORMATTERS: dict[type[Operation], Formatter] = {
 
 @cache
 def formatter_of(kind: type[Operation]) -> Formatter | None:
-    """Return the formatter of an op class, or None if the op is not an instruction."""
+    """Return the function that gives an op class's assembly, or None if it has no assembly."""
     return next((_FORMATTERS[base] for base in kind.__mro__ if base in _FORMATTERS), None)

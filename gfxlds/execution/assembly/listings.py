@@ -21,7 +21,10 @@ from gfxlds.support.escapes import one_line
 from gfxlds.target import DEFAULT_TARGET, Target
 
 _MAX_HOISTED_ADDRESSES = 256
-"""The most addresses computed up front. With more, each is computed just before its use."""
+"""The most address registers that a listing computes before its first DS instruction.
+
+If an access needs more, each address is computed just before its use.
+"""
 _PREAMBLE = (
     "The LDS accesses of a {} kernel, as gfxlds lowers them. Each block stands alone: it",
     "repeats set-up that the kernel does once, and numbers its registers from 0. The text",
@@ -31,7 +34,7 @@ _PREAMBLE = (
 
 @dataclass(frozen=True, slots=True)
 class AccessListing:
-    """The assembly of one source op."""
+    """The assembly that one TTGIR op is lowered to."""
 
     line: int
     op: str
@@ -48,7 +51,7 @@ class Listing:
 
     accesses: tuple[AccessListing, ...]
     omitted: tuple[tuple[int, str, str], ...]
-    """The line, name and reason of each op that uses LDS and is not lowered."""
+    """The ops that use LDS but are not listed, each as (line, op name, reason)."""
     target: str = DEFAULT_TARGET.name
 
     def __str__(self) -> str:
@@ -150,7 +153,10 @@ def _source_note(op: Operation) -> str:
 
 
 _BANK_VGPRS = 256
-"""The VGPRs that an operand's eight bits can name. `s_set_vgpr_msb` supplies two more bits."""
+"""The number of VGPRs that an instruction's 8-bit register field can name.
+
+`s_set_vgpr_msb` supplies two more bits, to reach the higher ones.
+"""
 _RESULT_SLOT = 3
 _INLINE_CONSTANTS = range(-16, 65)
 _COMMENT_COLUMN = 44
@@ -162,9 +168,10 @@ def _comment(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Printer:
-    """Numbers registers and prints instructions, with the mode changes for VGPRs above 255.
+    """A printer of assembly lines that gives each register its final number.
 
-    Data VGPRs follow the others. If they outnumber the register file, their numbers wrap round.
+    It inserts `s_set_vgpr_msb` to reach VGPRs above 255. VGPRs for tensor data are numbered after
+    those for addresses, and wrap round if they do not fit in the register file.
     """
 
     first_data: int
@@ -179,7 +186,10 @@ class _Printer:
         return self.vgprs - self.first_data
 
     def name(self, register: Register) -> str:
-        """Return a register's name with its full number, as comments show it."""
+        """Return a register's name with its full number, such as `v300`, for use in comments.
+
+        An instruction's operand holds only the low eight bits of that number.
+        """
         return _span("s" if register.pool == "scalar" else "v", self._first(register), register)
 
     def render(self, lines: Iterable[Line]) -> Iterator[str]:
@@ -201,7 +211,11 @@ class _Printer:
         return register.index
 
     def _mode(self, line: Line, mode: int) -> int:
-        """Return the `s_set_vgpr_msb` mode for `line`: two bits per source, then the result's."""
+        """Return the operand of `s_set_vgpr_msb` that `line` needs, given the current `mode`.
+
+        It holds the two high bits of each VGPR's number: first for the three sources, then for the
+        result.
+        """
         for slot, operand in (*enumerate(line.sources), (_RESULT_SLOT, line.result)):
             if isinstance(operand, Register) and operand.pool != "scalar":
                 mode = mode & ~(3 << 2 * slot) | self._first(operand) // _BANK_VGPRS << 2 * slot

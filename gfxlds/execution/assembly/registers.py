@@ -45,7 +45,11 @@ class _Pool:
 
 
 class RegisterAllocator:
-    """A linear-scan allocator. Arithmetic reuses registers; inputs and data keep theirs."""
+    """A linear-scan register allocator for the assembly listing of one LDS access.
+
+    Registers for arithmetic results are reused after their last use. Those for tensor data, and for
+    values that the rest of the kernel supplies, are never reused.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -56,7 +60,10 @@ class RegisterAllocator:
         self._reusable: set[SSAValue] = set()
 
     def read(self, value: SSAValue) -> Register:
-        """Return a value's register. A value that the listing has not defined becomes an input."""
+        """Return the register that holds `value`.
+
+        A value computed outside the listing gets a new register, which is noted in `inputs`.
+        """
         if value not in self._of:
             if isinstance(value.owner, FromTensorOp):
                 return self.data(value)
@@ -65,7 +72,10 @@ class RegisterAllocator:
         return self._of[value]
 
     def input(self, value: SSAValue | str, pool: Pool, dwords: int, meaning: str) -> Register:
-        """Return the register of an input, which the listing's comments describe as `meaning`."""
+        """Return the register for a value that the rest of the kernel must supply.
+
+        It is allocated on first use, and the listing's comments describe it as `meaning`.
+        """
         if value not in self._of:
             self._of[value] = self.pools[pool].fresh(dwords)
             self.inputs.append((self._of[value], meaning))

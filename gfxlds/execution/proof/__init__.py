@@ -1,9 +1,11 @@
-"""Proves that the lowered code of each LDS access moves the right bytes, for `gfxlds verify`.
+"""Proves that the lowered code of each LDS access moves the right bytes (`gfxlds verify`).
 
-This is translation validation: the code runs on tags that name each byte, in every case that it can
-meet, and the tags must end up where the layouts say. Read `verifier` (the driver) and `verdict`
-(its result); then `cases` (the buffers and slots to try), `places` (where elements belong) and
-`tags`; then the tests of each kind of op, in `accesses` and `copies`.
+This is translation validation. The code is simulated with a unique tag in place of each byte of
+data, and the tags must end up where the layouts say. That is repeated for each case: each buffer,
+ring slot and call frame that the access may use.
+
+Read `verifier` (the driver) and `verdict` (its result); then `cases`, `places` (each element's LDS
+address) and `tags`; then the tests of each kind of op, in `accesses` and `copies`.
 """
 
 from gfxlds.execution.proof.verdict import Checked, Failure, Verdict

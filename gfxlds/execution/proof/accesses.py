@@ -1,6 +1,7 @@
 """The tests that the lowered code of loads, stores and layout conversions must pass.
 
-Each function in `CHECKS` reads a source op before it is lowered, and returns the test of a case.
+Each function in `CHECKS` takes a TTGIR op before it is lowered, and returns a test function. The
+test is then called for each buffer and ring slot that the op may use.
 """
 
 from __future__ import annotations
@@ -37,7 +38,10 @@ from gfxlds.execution.simulator.exchange import join_nibbles, split_nibbles
 from gfxlds.execution.simulator.spread import Spread
 
 Test = Callable[[CaseRun], None]
-"""A function that runs the lowered code in one case, and raises `Refuted` if it is wrong."""
+"""A function that checks an op's lowered code for one choice of buffers and ring slots.
+
+It simulates the code, and raises `Refuted` if the code is wrong.
+"""
 Checks = dict[Mechanism, Callable[[Any], Test]]
 
 
@@ -47,7 +51,7 @@ def _transfer(op: Operation) -> Test:
 
 
 def _repacking_load(op: amdg.LocalLoadPackedTransposedOp) -> Test:
-    """Return the test of a load whose bytes pair nibbles along one dimension, then the other."""
+    """Return the test of a load that repacks 4-bit numbers along the other dimension."""
     shape = op.src.type.get_shape()
 
     def expected(spread: Spread) -> Array:
@@ -99,7 +103,11 @@ def _scratch(op: Operation) -> Test:
 
 
 def _conversion(op: ttg.ConvertLayoutOp) -> Test:
-    """Return the test of a layout conversion, which may arrange its scratch bytes in any way."""
+    """Return the test of a `convert_layout` that goes through temporary LDS (scratch).
+
+    The resulting registers, the scratch's bounds and the barriers are checked. The data may be
+    arranged in any way within the scratch.
+    """
     source, result = op.operands[0], op.results[0]
     offset_bytes, size_bytes = sum(offsets_of(op)), recorded_size_bytes(op)
     _require_small(source)
@@ -142,13 +150,19 @@ def _require_within(scratch: BufferExtent, case: CaseRun) -> None:
 
 
 def _crosses_warps(before: Spread, after: Spread) -> bool:
-    """Return whether some element is not held by the same single warp in both layouts."""
+    """Return whether a conversion between two layouts may need data from another warp.
+
+    That is so unless each element belongs to just one warp, the same in both layouts.
+    """
     held = [np.unique(np.append(a, b)) for a, b in zip(before.numbers[0], after.numbers[0])]
     return sum(map(len, held)) > len(np.unique(np.concatenate(held)))
 
 
 def _require_barriers(ops: Sequence[Operation]) -> None:
-    """Require a barrier between stores and loads, since lockstep would hide their race."""
+    """Require a barrier wherever `ops` switch between DS stores and DS loads.
+
+    The simulator runs all warps in lockstep, so running the code would not reveal that race.
+    """
     last: DsOp | None = None
     for op in ops:
         if isinstance(op, BarrierOp):

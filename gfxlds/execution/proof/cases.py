@@ -1,6 +1,7 @@
-"""Finds every case that an access can meet, and runs its lowered code in one of them.
+"""Enumerates the run-time cases of an LDS access, and runs its lowered code in each.
 
-A case fixes the buffer, the ring slot and the call frame. Cases are found before lowering.
+A case fixes which buffer and ring slot the access uses, and where its function's LDS starts. Cases
+are found before lowering.
 """
 
 from __future__ import annotations
@@ -34,24 +35,33 @@ from gfxlds.passes.lowering import Lowered
 from gfxlds.target import Target
 
 _FOREIGN_BASE_BYTES = 1040
-"""The address given to a buffer that the module does not allocate. It is only 16-byte aligned."""
+"""The LDS address assumed for a buffer that the module does not allocate itself.
+
+It is aligned to only 16 bytes, so that code which relies on more alignment fails the proof.
+"""
 
 _View = Callable[[Places], Places]
 
 
 @dataclass
 class RuntimeChoices:
-    """One value for each thing that is known only at run time."""
+    """Concrete values for the ring indices, branches and call frames behind an LDS access."""
 
     numbers: dict[SSAValue, int | tuple[int, ...]] = field(default_factory=dict)
-    """The values of ring indices, and of the registers of memdescs that are passed in."""
+    """The value chosen for each ring index, and for each memdesc that is passed in.
+
+    For a memdesc it is the base addresses, followed by the offset of the subslice.
+    """
     merges: dict[SSAValue, int] = field(default_factory=dict)
-    """For each value that control flow merges, the index of its source in `flow.sources`."""
+    """For each value that control flow merges, which of its incoming values is chosen.
+
+    The choice is an index into `flow.sources(value)`.
+    """
     frames: dict[Operation | None, int] = field(default_factory=dict)
-    """The LDS frame base of each function."""
+    """The LDS address at which each function's buffers start."""
 
     def joined(self, other: RuntimeChoices) -> RuntimeChoices | None:
-        """Return the choices of both, or None if they disagree."""
+        """Return the union of these choices and `other`, or None if they contradict each other."""
         both = self._overridden_by(other)
         return both if both == other._overridden_by(self) else None
 
@@ -70,7 +80,10 @@ class ViewChain:
     choices: RuntimeChoices
     description: str
     merges: Sequence[tuple[SSAValue, int]] = ()
-    """The control-flow merges passed, in order. A loop argument can appear twice."""
+    """The block arguments and other merged values that the memdesc flows through, in order.
+
+    Each comes with the index of the incoming value taken. A loop argument can appear twice.
+    """
 
     def places(self) -> Places:
         places = self.root
@@ -81,7 +94,7 @@ class ViewChain:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One situation in which an op can run."""
+    """One choice of buffers, ring slots and call frames with which an op may run."""
 
     chains: Sequence[ViewChain]
     """The value of each memdesc that the op touches, in the order of its operands."""
@@ -89,19 +102,22 @@ class Case:
 
 
 class CaseFinder:
-    """Finds the cases of one module's ops."""
+    """Enumerates the buffers, ring slots and call frames with which each op may run."""
 
     def __init__(self, workgroups: int, target: Target) -> None:
         self._workgroups, self._lds_bytes = workgroups, target.lds_bytes
         self._frames: dict[Operation | None, list[int]] = {None: [0]}
         self._roots: dict[tuple[SSAValue, int], Places] = {}
         self._foreign_spans: dict[SSAValue, range] = {}
-        """The bytes given to each memdesc of unknown origin that the current op meets."""
+        """The made-up LDS address range of each buffer that the module does not allocate.
+
+        It is cleared for each op.
+        """
 
     def cases_of(self, op: Operation) -> list[Case]:
-        """Return the cases of `op`.
+        """Return the choices of buffers, ring slots and call frames to test `op` with.
 
-        Each memdesc takes every value, but not in every combination.
+        Each possible value of each of its memdescs is tried, but not every combination of them.
         """
         values = op.results if isinstance(op, ttg.LocalAllocOp) else op.operands
         memdescs = [value for value in values if isinstance(value.type, ttg.MemDescType)]
@@ -156,7 +172,11 @@ class CaseFinder:
         return BufferExtent(name, offsets_bytes, size_bytes).within(self._lds_bytes)
 
     def _foreign(self, root: SSAValue, memdesc: MemDesc) -> Iterator[ViewChain]:
-        """Give a buffer to a memdesc of unknown origin, and yield each subslice that it may be."""
+        """Yield the possible values of a memdesc that the module does not allocate.
+
+        It is given a buffer at a made-up address, and may be any subslice of that buffer that has
+        its shape.
+        """
         size_bytes, rank = memdesc.needed_bytes, memdesc.encoding.rank
         bases = [index * align_up(size_bytes, 16) for index in reversed(range(memdesc.partitions))]
         start = self._foreign_start(root, bases[0] + size_bytes)
@@ -189,7 +209,7 @@ class CaseFinder:
         return spans[root].start
 
     def _frames_of(self, function: Operation | None) -> list[int]:
-        """Return every LDS address at which the function's frame may start."""
+        """Return every LDS address at which a function's buffers may start, over all its calls."""
         if function is not None and function not in self._frames:
             calls = calls_to(function)
             # Frames past the end of LDS count as one: there can be exponentially many.
@@ -214,7 +234,11 @@ def _limited(chains: Iterable[ViewChain]) -> list[ViewChain]:
 def _completed(
     options: Sequence[Sequence[ViewChain]], index: int, wanted: ViewChain
 ) -> Case | None:
-    """Return a case with `wanted` at `index`, and the first option that fits at the others."""
+    """Return a test case in which the op's memdesc number `index` has the value `wanted`.
+
+    Each other memdesc takes the first of its `options` that neither contradicts nor overlaps those
+    chosen so far. Return None if one has no such option.
+    """
     choices, chosen = wanted.choices, {index: wanted}
     for other, chains in enumerate(options):
         if other == index:
@@ -264,7 +288,10 @@ def _view_function(view: Operation, slots: dict[SSAValue, int]) -> _View:
 
 
 class CaseRun:
-    """One execution of a source op's lowered code, and of the ops that compute its operands."""
+    """One simulation of the code that a TTGIR op was lowered to, with fixed buffers and slots.
+
+    The ops that compute its operands are run on demand.
+    """
 
     def __init__(
         self, source: Operation, case: Case, lowered: Lowered, machine: TagMachine
@@ -273,7 +300,7 @@ class CaseRun:
         self.ops = lowered.ops_of[source]
         self.machine = machine
         self.places = [chain.places() for chain in case.chains]
-        """The places of each memdesc that the source op touches, in operand order."""
+        """The LDS address of every element, for each memdesc of the op, in operand order."""
         self._lowered = lowered
         self._frames = case.choices.frames
         frame_base = self._frames.get(enclosing_function(self.ops[0]), 0)
@@ -287,7 +314,7 @@ class CaseRun:
             places.require_inside()
 
     def counterpart(self, value: SSAValue) -> SSAValue:
-        """Return the lowered value that replaced a value of the source."""
+        """Return the value in the lowered module that replaced `value` of the original TTGIR."""
         if value in self._lowered.renamed:
             return self._lowered.renamed[value]
         ops = self._lowered.ops_of.get(value.op, ()) if isinstance(value, OpResult) else ()
@@ -297,11 +324,14 @@ class CaseRun:
         return next(results, value)
 
     def pin(self, value: SSAValue, to: Any) -> None:
-        """Set the run-time value of a source value, such as the tensor to be stored."""
+        """Set what a value of the original TTGIR holds in this simulation.
+
+        An example is the tensor to be stored.
+        """
         self._values[self.counterpart(value)] = to
 
     def result(self, value: SSAValue) -> Any:
-        """Return the run-time value of a source value, after `run`."""
+        """Return what a value of the original TTGIR holds once `run` has been called."""
         return self._value(self.counterpart(value))
 
     def run(self) -> None:
@@ -344,7 +374,11 @@ def _is_computed(value: SSAValue) -> bool:
 
 
 def _unpinned_value(value: SSAValue) -> int | None:
-    """Return the value of a constant, or None for a token. Any other value refutes the code."""
+    """Return the value of an operand that is neither set by the test nor simulated.
+
+    A constant gives its number, and an async token gives None. Anything else raises `Refuted`,
+    since the lowered code then depends on a value that the original op did not.
+    """
     constant = constant_of(value)
     if constant is None and not isinstance(value.type, AsyncTokenType):
         what = f"a result of {name_of(value.op)}" if isinstance(value, OpResult) else "an argument"

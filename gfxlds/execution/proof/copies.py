@@ -37,7 +37,11 @@ _UNWANTED = -1
 
 
 class _TaggedMemory(GlobalMemory):
-    """A global memory of one tagged tensor at `_BASE`. Position p holds element `numbers[p]`."""
+    """A simulated global memory that holds one tensor, whose bytes are identifying tags.
+
+    The tensor starts at address `_BASE`, and position p in it holds the element whose row-major
+    index is `numbers[p]`.
+    """
 
     def __init__(self, numbers: Array, places: Places) -> None:
         super().__init__()
@@ -80,7 +84,11 @@ def _misplaced(places: Places, workgroup: int, found: Any, expected: Any, where:
 def _require_loaded(
     case: CaseRun, views: Sequence[Places], filled: Array | bool = True, zeroes_rest: bool = False
 ) -> None:
-    """Run the code, and require that it writes the `filled` elements and nothing else."""
+    """Run a copy into LDS, and require that it writes the right elements and nothing else.
+
+    `filled` is a mask of the elements of `views` to be copied. With `zeroes_rest`, the others must
+    be set to zero.
+    """
     lds = case.machine.tagged
     lds.start()
     for places in views:
@@ -111,7 +119,7 @@ def _require_loaded(
 
 
 def _require_stored(case: CaseRun, memory: _TaggedMemory) -> None:
-    """Run the code, and require that every wanted element reaches global memory."""
+    """Run a copy out of LDS, and require that each unmasked element reaches global memory."""
     places = memory.places
     fill(case.machine.tagged, places)
     case.run()
@@ -123,7 +131,10 @@ def _require_stored(case: CaseRun, memory: _TaggedMemory) -> None:
 
 
 def _tdm(op: copies.TdmOp) -> Test:
-    """Return the test of a TDM copy. It runs one descriptor at a time, with the others off."""
+    """Return the test of a TDM copy.
+
+    A fused copy is run once for each of its descriptors, with the others disabled.
+    """
     members, barrier = copies.tdm_members(op), copies.signalled_barrier(op)
     memdescs = [value for value in op.operands if isinstance(value.type, MemDescType)]
 
@@ -160,14 +171,21 @@ def _moved(member: copies.TdmMember, places: Places) -> Places:
 
 
 def _descriptor(member: copies.TdmMember, is_on: bool) -> Descriptor:
-    """Return a descriptor whose tensor is exactly the block, so that a stray tile is clipped."""
+    """Return a TDM descriptor for testing, whose global tensor is exactly one block.
+
+    A tile at a wrong position then falls outside the tensor and is clipped, which the test detects.
+    """
     shape = member.copy.block_shape
     strides = tuple(prod(shape[dim + 1 :]) for dim in range(len(shape)))
     return Descriptor(_BASE, shape, strides, member.copy.memdesc.element_bytes, is_on)
 
 
 def _async(op: copies.AsyncOp) -> Test:
-    """Return the test of an async copy, on a tensor contiguous along a lane's first registers."""
+    """Return the test of an async copy between global memory and LDS.
+
+    The test's global tensor is contiguous in the dimension along which a lane's first registers
+    advance, so that the copy can be vectorised.
+    """
     pointers, _ = sides_of(op)
     mask, other = op.mask, copies.fill_value(op)
     is_load = copies.async_copy(op).is_load

@@ -1,7 +1,8 @@
-"""Where each element of a memdesc lies in LDS.
+"""The LDS address of each element of a memdesc, computed independently of the lowering.
 
-The shared layout is enumerated forwards, from offsets to elements, and a view is what numpy makes
-of the resulting array. Nothing here inverts a layout or moves a base pointer, as the lowering does.
+The shared layout is evaluated at every offset to build an array of addresses. A view of the memdesc
+is then a numpy slice, transpose or reshape of that array. The lowering instead inverts layouts and
+moves base pointers, which this module never does.
 """
 
 from __future__ import annotations
@@ -19,14 +20,14 @@ from gfxlds.execution.simulator.spread import element_numbers
 from gfxlds.layout.memdesc import MemDesc
 
 ELSEWHERE = -1
-"""The address of an element that only other workgroups hold."""
+"""The placeholder address of an element that is only in other workgroups' LDS."""
 MAX_CELLS = 1 << 24
-"""The most entries in any one array of a proof."""
+"""The size limit of any numpy array that a proof builds, in entries."""
 
 
 @dataclass(frozen=True)
 class BufferExtent:
-    """The bytes that an access may touch."""
+    """The LDS byte ranges of one buffer, outside which an access is out of bounds."""
 
     name: str
     offsets_bytes: tuple[int, ...]
@@ -59,11 +60,14 @@ class Places:
     bases_bytes: tuple[int, ...]
     """The address at which each partition of the layout starts."""
     parent: Places | None = None
-    """The places of the whole buffer, or None if this is the whole buffer."""
+    """The element addresses of the whole buffer, or None if this view is the whole buffer."""
 
     @staticmethod
     def of(memdesc: MemDesc, buffer: BufferExtent, workgroups: int) -> Places:
-        """Return the places of the whole tiles of `memdesc`, even if it is a subslice."""
+        """Return the address of each element of `memdesc`, when it is stored in `buffer`.
+
+        For a subslice, the result covers the full tiles of the allocation, not just the slice.
+        """
         addresses = _addresses(memdesc, buffer.offsets_bytes, workgroups)
         return Places(addresses, memdesc.element_bytes, buffer, buffer.offsets_bytes)
 
@@ -96,7 +100,10 @@ class Places:
         return self._viewed(self.addresses.reshape(-1, *shape))
 
     def reinterpreted(self, memdesc: MemDesc) -> Places:
-        """Return the places of `memdesc`, laid out from this view's first byte."""
+        """Return the element addresses of this view after it is reinterpreted as `memdesc`.
+
+        The new layout starts at the address of this view's first element.
+        """
         first = int(self.flat[self.flat[:, 0] != ELSEWHERE, 0][0])
         start = max(base for base in self.bases_bytes if base <= first)
         partition = self.bases_bytes.index(start)
@@ -132,7 +139,10 @@ class Places:
         return tuple(np.argwhere(covers)[0].tolist()) if covers.any() else None
 
     def describe(self, workgroup: int, address: int) -> tuple[str, str]:
-        """Return the error code for touching a byte by mistake, and a description of the byte."""
+        """Return a diagnostic code and a description for an LDS byte that was wrongly accessed.
+
+        They say whether the byte is outside the buffer, part of an element, or padding.
+        """
         if not self.buffer.holds(address):
             return "verify-out-of-buffer", f"byte {address}, outside {self.buffer}"
         if (element := self.element_at(workgroup, address)) is not None:

@@ -1,7 +1,9 @@
-"""Tags that name each byte of each element, a machine that moves them, and their comparison.
+"""Checks lowered code by simulating it on tags, which are unique labels in place of data.
 
-A tag is 64 bits, and each half names one nibble, so that a 4-bit exchange can be followed too.
-A byte that belongs to no element of the access is poisoned with a tag that holds its address.
+A tag identifies one byte of one element, so the final position of each tag can be compared with the
+layouts. It has 64 bits, and each half identifies one nibble, so that 4-bit transposes can be
+followed too. An LDS byte that belongs to no element of the access holds a poison tag, which encodes
+the byte's address.
 """
 
 from __future__ import annotations
@@ -24,23 +26,33 @@ from gfxlds.target import Target
 
 _HALF_BITS = 32
 _FIRST_POISON = 1 << 10
-"""The serial number of the first poison tag. It is above any real byte that a cell may hold."""
+"""The serial number of the first poison tag, which marks LDS that holds no element.
+
+It is large enough that no tag can be mistaken for a plain byte value.
+"""
 _FIRST_ELEMENT = 1 << 20
 
 
 def _tags(serials: Array) -> Array:
-    """Return the tag of each serial number s, whose halves hold 2s and 2s + 1."""
+    """Return the 64-bit tag of each serial number s: 2s in the low half, 2s + 1 in the high."""
     return (serials.astype(np.int64) * (2 + (2 << _HALF_BITS)) + (1 << _HALF_BITS)).view(np.uint64)
 
 
 def element_tags(numbers: Array, element_bytes: int) -> Array:
-    """Return the tags of the elements with these numbers, with a new axis for their bytes."""
+    """Return the tag of each byte of the elements with these row-major indices.
+
+    The result has one more axis than `numbers`, for the bytes of an element.
+    """
     return _tags(numbers[..., None] * element_bytes + (_FIRST_ELEMENT + np.arange(element_bytes)))
 
 
 @dataclass(frozen=True, slots=True)
 class DecodedTag:
-    """The meaning of one half of a tag. For a plain number, it has no byte and no address."""
+    """The nibble that half of a tag identifies: part of an element, or of an unused LDS byte.
+
+    `byte` is set in the first case, and `poisoned_address` in the second. Both are None if the
+    value is plain data and not a tag.
+    """
 
     byte: int | None
     """The index of the byte among the tagged elements, laid end to end."""
@@ -67,7 +79,10 @@ class RegisterTags:
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """The arguments of one `Lds.write`, broadcast together."""
+    """One logged write to the simulated LDS: its addresses, data and lane mask.
+
+    The three arrays are broadcast to the same leading shape.
+    """
 
     addresses: Array
     cells: Array
@@ -78,13 +93,19 @@ class Write:
         return (self.addresses * self.mask)[..., None] + np.arange(self.cells.shape[-1])
 
     def differs_from(self, image: Array) -> Array:
-        """Return which written cells differ from `image`, which is [workgroup, address]."""
+        """Return a mask of the written bytes whose tags differ from the expected LDS contents.
+
+        `image` holds the expected tags, as [workgroup, address].
+        """
         expected = np.take_along_axis(image, self.byte_addresses.reshape(len(image), -1), axis=1)
         return (self.cells != expected.reshape(self.cells.shape)) & self.mask[..., None]
 
 
 class TaggedLds(Lds):
-    """An LDS of tags that logs every write, so that a later write cannot hide a wrong one."""
+    """A simulated LDS that holds a tag (a label of the data's origin) in place of each byte.
+
+    It logs every write, so that a later write cannot hide a wrong one.
+    """
 
     def __init__(self, target: Target, workgroups: int) -> None:
         super().__init__(target.lds_bytes, workgroups, np.uint64)
@@ -92,7 +113,10 @@ class TaggedLds(Lds):
         self._poison = _tags(_FIRST_POISON + np.arange(self.size_bytes))
 
     def start(self) -> None:
-        """Poison every byte. Reading one is allowed, so that a failure can say where it went."""
+        """Clear the write log, and fill each byte with a poison tag that encodes its address.
+
+        Reading such a byte does not fault, so the proof can report which register it ended up in.
+        """
         self.reset(written=True)
         self.cells[:] = self._poison
         self.writes.clear()
@@ -108,13 +132,19 @@ class TaggedLds(Lds):
 
 
 class TagMachine(Machine):
-    """A machine that moves tags. A plain numpy tensor, such as indices, still moves as bytes."""
+    """A simulator that moves tags, which label each byte's origin, in place of tensor data.
+
+    A tensor given as a plain numpy array, such as a gather's indices, keeps its real bytes.
+    """
 
     def __init__(self, target: Target, workgroups: int) -> None:
         self.tagged = TaggedLds(target, workgroups)
         super().__init__(target, workgroups, lds=self.tagged)
         self.misalignment: Fault | None = None
-        """The first misaligned load since `reset`. It goes on, so a failure can show its effect."""
+        """The fault of the first misaligned transposed load since `reset`, if any.
+
+        The load still executes, so that the proof can also report the wrong register that results.
+        """
 
     def reset(self) -> None:
         super().reset()
@@ -134,12 +164,12 @@ class TagMachine(Machine):
 
 
 Describe = Callable[[int, int], tuple[str, str]]
-"""A function (workgroup, address) -> the error code for touching that byte, and its description."""
+"""A function (workgroup, address) -> (diagnostic code, text) for a wrongly accessed byte."""
 
 
 @dataclass(frozen=True, slots=True)
 class TaggedTensor:
-    """The tensor whose elements the tags number."""
+    """The shape and element size of the tensor under test, used to decode tags for messages."""
 
     shape: Sequence[int]
     element_bytes: int
@@ -155,9 +185,9 @@ class TaggedTensor:
         return coordinates_of(origin.byte // self.element_bytes, self.shape)
 
     def explain(self, workgroup: int, origin: DecodedTag, detail: str = "") -> tuple[str, str]:
-        """Return the error code for finding a tag by mistake, and a description of the tag.
+        """Return a diagnostic code and a description of the data that a misplaced tag stands for.
 
-        `detail` is "byte" or "nibble" to describe that part of the element too.
+        `detail` is "byte" or "nibble" to name that part of the element too.
         """
         if origin.poisoned_address is not None:
             code, byte = self.describe(workgroup, origin.poisoned_address)
@@ -185,7 +215,10 @@ def fill(lds: TaggedLds, places: Places, wanted: Array | bool = True) -> None:
 
 
 def require_registers(found: Array, expected: Array, tagged: TaggedTensor) -> None:
-    """Refute the code unless two [workgroup, warp, lane, register, byte] arrays are equal."""
+    """Raise `Refuted` unless every register holds the expected tags.
+
+    Both arrays are [workgroup, warp, lane, register, byte].
+    """
     wrong = found != expected
     if not wrong.any():
         return
@@ -207,7 +240,10 @@ def require_registers(found: Array, expected: Array, tagged: TaggedTensor) -> No
 def require_writes(
     writes: Sequence[Write], image: Array, spread: Spread, tagged: TaggedTensor
 ) -> None:
-    """Refute the code unless each byte written matches `image`, which is [workgroup, address]."""
+    """Raise `Refuted` unless each write put the expected tags at the addresses that it wrote.
+
+    `image` holds the expected LDS contents, as [workgroup, address].
+    """
     for write in stacked(writes):
         wrong = write.differs_from(image)
         if not wrong.any():
@@ -231,7 +267,7 @@ def require_writes(
 def require_stored(
     writes: Sequence[Write], places: Places, spread: Spread, size_bytes: int
 ) -> None:
-    """Refute the code unless each workgroup wrote every byte of every element that it holds."""
+    """Raise `Refuted` unless each workgroup stored all of the elements in its registers."""
     written = np.zeros((len(places.flat), size_bytes), np.bool_)
     for write in stacked(writes):
         for workgroup, flags in enumerate(written):
@@ -253,7 +289,10 @@ def require_stored(
 
 
 def stacked(writes: Sequence[Write]) -> Iterator[Write]:
-    """Yield the writes of each shape as one write, with a new axis before the bytes."""
+    """Yield one combined `Write` for each group of writes whose arrays have the same shape.
+
+    The writes are stacked along a new axis, just before the byte axis.
+    """
     by_shape: dict[tuple[int, ...], list[Write]] = {}
     for write in writes:
         by_shape.setdefault(write.cells.shape, []).append(write)
@@ -266,7 +305,10 @@ def stacked(writes: Sequence[Write]) -> Iterator[Write]:
 
 
 def _earliest(wrong: Array) -> list[int]:
-    """Return the index of a wrong byte in the first register, or instruction, that has one."""
+    """Return the index of the mismatch to report, given a mask of the wrong bytes.
+
+    It is one with the lowest index on the second-last axis, which counts registers or instructions.
+    """
     step, *rest, byte = np.argwhere(np.moveaxis(wrong, -2, 0))[0].tolist()
     return [*rest, step, byte]
 
@@ -274,7 +316,10 @@ def _earliest(wrong: Array) -> list[int]:
 def _difference(
     found: int, expected: int, tagged: TaggedTensor
 ) -> tuple[DecodedTag, DecodedTag, str]:
-    """Decode two tags, and return the detail needed to tell them apart: byte, nibble or none."""
+    """Decode two unequal tags, and say how precisely a message must describe them.
+
+    The third result is "nibble", "byte", or "" if naming their elements tells them apart.
+    """
     high_half = DecodedTag.of(found) == DecodedTag.of(expected)
     has, wanted = DecodedTag.of(found, high_half), DecodedTag.of(expected, high_half)
     if high_half or has.is_high_nibble or wanted.is_high_nibble:

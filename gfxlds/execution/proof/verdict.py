@@ -23,10 +23,13 @@ class Failure(Diagnostic):
     warp: int | None = None
     lane: int | None = None
     register: int | None = None
-    """The register's number in the tensor's layout, which has one for each element."""
+    """The index of the wrong register in the tensor's layout, counting one per element."""
     expected: Coordinates | None = None
     found: Coordinates | None = None
-    """The element that was found, or None if the bytes belong to no element of the access."""
+    """The coordinates of the element that was found in place of the expected one.
+
+    It is None if the bytes belong to no element of the access.
+    """
     other_line: int | None = None
     """The line of the other op, if the failure is a race."""
 
@@ -36,7 +39,7 @@ class Failure(Diagnostic):
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    """An access that was proved."""
+    """An LDS access whose lowered code was proved to move the right elements."""
 
     line: int
     op: str
@@ -66,7 +69,10 @@ class Verdict:
     failures: tuple[Failure, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     warnings: tuple[Failure, ...] = ()
-    """Faults that a stated precondition rules out."""
+    """Synchronisation faults that occur only if the kernel's inputs break a precondition.
+
+    Each message states its precondition, such as a minimum trip count.
+    """
     traces: int = 0
     """The number of different executions whose synchronisation was checked."""
     loops: tuple[TracedLoop, ...] = ()
@@ -87,7 +93,10 @@ class Verdict:
 
     @property
     def summary(self) -> str:
-        """The verdict and what it leaves out, without the failures' text."""
+        """A short text with the outcome, the counts, and each op that was not checked.
+
+        It does not include the failures' messages.
+        """
         cases = counted(sum(access.cases for access in self.checked), "case")
         parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
         if self.traces:
@@ -108,7 +117,10 @@ class Verdict:
 
 
 class Refuted(Exception):
-    """Raised when the lowered code is wrong in some case. The fields are those of `Failure`."""
+    """Raised when a proof finds a counterexample to the lowered code.
+
+    The fields have the same meanings as those of `Failure`.
+    """
 
     def __init__(
         self,

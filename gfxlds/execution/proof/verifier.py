@@ -1,4 +1,8 @@
-"""Proves a module: notes what each access must do, lowers the module, and tries every case."""
+"""Proves that the lowered code of each LDS access moves the right elements.
+
+It records what each access must do, lowers the module, and then simulates the access for every
+buffer, ring slot and call frame that it can use.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,11 @@ _PLAIN = (Mechanism.DS, Mechanism.SCRATCH)
 
 @dataclass
 class _Obligation:
-    """An op that touches LDS, with its test and cases, or the reason why it has none."""
+    """An LDS op to be proved, with the function that checks it and the cases to check.
+
+    A case is one choice of buffer, ring slot and call frame. If the op cannot be proved,
+    `skip_reason` says why.
+    """
 
     op: Operation
     name: str
@@ -136,7 +144,11 @@ def _overflow(module: ModuleOp) -> Iterator[Failure]:
 
 
 def _touches_lds(op: Operation) -> bool:
-    """Return whether `op` touches LDS, going by its types so that an undeclared effect shows."""
+    """Return whether `op` reads or writes LDS.
+
+    This looks at operand types and scratch sizes, not at declared memory effects, so that an op
+    which fails to declare an effect is still noticed.
+    """
     if isinstance(op, ttg.LocalAllocOp):
         return op.src is not None
     if isinstance(op, OpaqueOp):
@@ -206,7 +218,10 @@ def _refuted_by(fault: Fault) -> Refuted:
 
 
 def _blame_misalignment(fault: Fault, outcome: Refuted | None) -> Refuted:
-    """Return the failure of a misaligned load, with the wrong register if it caused one."""
+    """Return the counterexample to report for a misaligned transposed load.
+
+    If the proof also found a wrong register (`outcome`), the message gives it as the consequence.
+    """
     if outcome is None or outcome.register is None:
         return _refuted_by(fault)
     outcome.code, outcome.fix = fault.code, fault.fix

@@ -7,7 +7,8 @@ Read it in this order:
    these functions.
 3. The functions: `elementwise`, `rounding` and `tensors` compute values, with help from `numbers`;
    `effects` accesses global memory; `control` runs regions.
-4. `races` traces and checks the LDS accesses, `totals` counts them, and `fusion` speeds them up.
+4. `races` traces and checks the LDS accesses, and `totals` counts them. `fusion` replays a
+   repeated sequence of LDS ops as one step, which is faster.
 """
 
 from gfxlds.execution.runtime.launch import STEP_LIMIT, Executable

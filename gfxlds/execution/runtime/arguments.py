@@ -32,7 +32,10 @@ class HostPointer:
 
 @dataclass(frozen=True, eq=False)
 class HostDescriptor:
-    """A tensor descriptor made on the host. Its shape and strides need not be its array's."""
+    """A tensor descriptor that is passed as a kernel argument.
+
+    Its shape and strides may differ from those of the array `base`.
+    """
 
     base: Array | HostPointer | None
     shape: tuple[int, ...]
@@ -60,7 +63,10 @@ class _Parameter:
     with_bounds: bool = False
     """Whether this is a descriptor whose shape and strides follow as further parameters."""
     flat_rank: int = 0
-    """The rank of a descriptor that Triton has flattened, on a chip without TDM; otherwise 0."""
+    """The rank of the tensor descriptor that this argument passes as scalars, or 0 if none.
+
+    On a chip without TDM, Triton replaces a descriptor parameter by a pointer and scalars.
+    """
 
     @property
     def name(self) -> str:
@@ -117,10 +123,10 @@ def _parameters(kernel: tt.FuncOp, is_one_per_parameter: bool) -> list[_Paramete
 
 
 def _flat_rank(types: list[Attribute]) -> int:
-    """Return the rank of the flattened descriptor with which `types` starts, or 0.
+    """Return the rank of the tensor descriptor whose parameters begin `types`, or 0 if none.
 
-    Triton flattens one to a pointer, its shape and strides, two flags, and the shape and strides
-    again.
+    On a chip without TDM, Triton passes a descriptor as a pointer, its shape and strides, two
+    flags, and the shape and strides again.
     """
     for rank in range(1, 6) if isinstance(types[0], tt.PointerType) else ():
         if types[1 : 4 * rank + 3] == [i64] * 2 * rank + [i1, i1] + [i32] * rank + [i64] * rank:
@@ -154,7 +160,10 @@ def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) ->
 
 
 def _is_specialized(arg: Any) -> bool:
-    """Return whether Triton drops the parameter of an argument with this value."""
+    """Return whether `arg` is None or 1, which Triton compiles in as a constant.
+
+    The compiled kernel has no parameter for such an argument.
+    """
     return arg is None or (isinstance(arg, Integral) and arg == 1)
 
 
@@ -198,7 +207,8 @@ def _dtype(parameter: _Parameter, type_: Attribute) -> DType:
 def _holds(actual: DType, wanted: DType) -> bool:
     """Return whether an array of dtype `actual` may be passed for a pointer to `wanted`.
 
-    Integers are signless, bytes may hold any 8-bit format, and integers any float that numpy lacks.
+    The sizes must match, but the signedness of integers need not. An i8 pointer accepts any 8-bit
+    format. An integer array may stand for a float type that numpy lacks, such as bf16.
     """
     if actual.itemsize != wanted.itemsize or not actual.isnative or actual.hasobject:
         return False
@@ -270,7 +280,7 @@ def _check_divisibility(parameter: _Parameter, number: int) -> None:
 
 
 InlineAsm = Mapping[str, Callable[..., Any]]
-"""The Python functions that replace inline assembly, each keyed by a piece of its text."""
+"""The user's Python stand-ins for inline assembly, keyed by a substring of the assembly."""
 AsmOp = tt.ElementwiseInlineAsmOp | ttg.InlineAsmOp
 
 
@@ -284,7 +294,10 @@ def checked_functions(kernel: Operation, functions: Any) -> InlineAsm:
 
 
 def inline_asm_function(op: AsmOp, functions: InlineAsm) -> Callable[..., Any]:
-    """Return a function that executes `op`, by the longest key that its assembly contains."""
+    """Return a function that executes an inline assembly op with the user's Python stand-in.
+
+    If several keys of `functions` occur in the assembly text, the longest is used.
+    """
     text = op.asm_string.data
     matches = [piece for piece in functions if piece in text]
     if not matches or not all(is_numeric(operand.type) for operand in op.operands):

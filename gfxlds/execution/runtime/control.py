@@ -18,13 +18,16 @@ from gfxlds.execution.simulator.dtypes import Array, unsigned
 from gfxlds.execution.simulator.faults import Fault
 
 _ITERATIONS_PER_TURN = 64
-"""How often a loop with no known end pauses, in case it is waiting for another warp group."""
+"""The number of iterations after which a loop of unknown length lets other warps run.
+
+The loop may be spinning until one of them changes memory.
+"""
 
 Results = Running[list[Any]]
 
 
 def run_region(group: WarpGroup, region: Region, arguments: Sequence[Any] = ()) -> Results:
-    """Follow branches to the op that leaves the region, and return its operands."""
+    """Execute a region's blocks, and return the operands of the terminator that exits it."""
     block = region.first_block
     polls = group.run.polls
     iteration = 0
@@ -55,7 +58,7 @@ def _edge_taken(branch: Operation, group: WarpGroup) -> int:
 
 
 def _case_taken(cases: Sequence[int], chooser: Any) -> int:
-    """Return the index of a switch's successor, where the default is 0."""
+    """Return the index of the successor that a switch takes on `chooser`; 0 is the default."""
     return cases.index(chooser) + 1 if chooser in cases else 0
 
 
@@ -64,7 +67,11 @@ def _index_switch(op: scf.IndexSwitchOp, group: WarpGroup) -> Results:
 
 
 def _if(op: scf.IfOp, group: WarpGroup) -> Results:
-    """Run an `scf.if`. If threads disagree, both arms run: they hold only barriers and scalars."""
+    """Execute an `scf.if`.
+
+    If the condition differs between threads, both branches run and each thread selects its results.
+    This is safe because such an `scf.if` is accepted only if it holds just barriers and scalar ops.
+    """
     if np.ndim(condition := group[op.condition]) == 0:
         return (yield from run_region(group, op.then_region if condition else op.else_region))
     arms: list[list[Any]] = []
@@ -139,7 +146,10 @@ def _call(op: tt.CallOp, group: WarpGroup) -> Results:
 
 
 def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
-    """Run the partitions in turns, each until it must wait, until all have ended."""
+    """Execute a `warp_specialize` op by running its partitions round-robin until all end.
+
+    Each partition runs until it has to wait.
+    """
     results: list[Any] = []
 
     def default() -> Running[None]:
@@ -168,7 +178,11 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
 
 
 def _poll(op: tt.AtomicPollOp, group: WarpGroup) -> Results:
-    """Poll until the value matches. With a timeout, give up after the others have had a turn."""
+    """Execute an atomic poll: reload global memory until it holds the expected value.
+
+    If the op has a timeout, it gives up after the other warps and programs have had one chance to
+    run.
+    """
     expected, timed_out = group[op.expected], False
     while True:
         seen = group.run.memory.load(group[op.ptr], expected.dtype) == expected
@@ -207,7 +221,10 @@ def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Resu
 
 
 def _only_function(group: WarpGroup, region: Region) -> Callable[..., Array] | None:
-    """Return the function of a region that is just one op on its two arguments, if it is."""
+    """Return the numpy function of a combiner region that consists of one binary op.
+
+    Return None unless the region applies that op to its two arguments and yields the result.
+    """
     block, code = region.blocks[0], group.run.code
     if len(block.args) != 2 or block not in code.elementwise or len(code.steps[block]) != 1:
         return None
@@ -246,7 +263,10 @@ def _scan(op: tt.ScanOp, group: WarpGroup) -> Results:
 
 
 def _map(op: tt.MapElementwiseOp, group: WarpGroup) -> Results:
-    """Apply the region to packs of neighbouring elements. Triton leaves the packing open."""
+    """Execute `tt.map_elementwise`, passing the region `pack` consecutive elements at a time.
+
+    Triton does not specify which elements are grouped together.
+    """
     pack, sources = op.pack.value.data, group.all(op.srcs)
     columns = [column for x in sources for column in np.resize(x, (-(-x.size // pack), pack)).T]
     results = yield from _apply(group, op.body, columns)

@@ -1,4 +1,8 @@
-"""Ops that need more than their operands: global memory, descriptors, the launch and printing."""
+"""Executes the ops that depend on or change state beyond their operands.
+
+These are global memory accesses, tensor descriptor ops, program and thread ids, assertions and
+printing.
+"""
 
 from __future__ import annotations
 
@@ -47,9 +51,10 @@ class BufferAccess:
         return BufferAccess(op.offsets, getattr(op, "mask", None), size, is_load)
 
     def check(self, group: WarpGroup) -> Array | None:
-        """Fault if an unmasked offset is out of range.
+        """Raise `Fault` if an unmasked offset is outside the range that a buffer op can address.
 
-        If overreads are allowed, a load instead returns the mask of those offsets.
+        If the user has allowed out-of-bounds reads, a load returns a mask of such offsets instead.
+        The result is None if all offsets are in range.
         """
         offsets, mask = group[self.offsets], group[self.mask]
         outside = offsets.view(np.uint32) >= BUFFER_BYTES // self.element_bytes
@@ -77,14 +82,20 @@ class BufferAccess:
 
 
 def direct_buffer_loads(ops: Sequence[Operation]) -> dict[Operation, BufferAccess]:
-    """Return the access of each buffer load into LDS. Call this before lowering replaces them."""
+    """Return the offsets and mask of each `amdg.buffer_load_to_local` among `ops`.
+
+    Call this before lowering, which replaces those ops.
+    """
     return {op: BufferAccess.of(op) for op in ops if isinstance(op, amdg.BufferLoadToLocalOp)}
 
 
 def range_checks(
     loads: Mapping[Operation, BufferAccess], instructions: Mapping[Operation, Sequence[Operation]]
 ) -> dict[Operation, Callable[[WarpGroup], object]]:
-    """Return the range check of each load, keyed by the first instruction that replaced it."""
+    """Return a function for each buffer load that checks that its offsets are in range.
+
+    Each is keyed by the first instruction that the load was lowered to, before which it must run.
+    """
     return {instructions[op][0]: access.check for op, access in loads.items() if op in instructions}
 
 
@@ -92,9 +103,10 @@ _BufferOp = amdg.BufferLoadOp | amdg.BufferStoreOp | amdg.BufferAtomicRMWOp | am
 
 
 def _locate(op: Any, group: WarpGroup) -> tuple[Array, Any]:
-    """Return the addresses that `op` accesses, and its mask if it has one.
+    """Return the global addresses that `op` accesses, and its mask if it has one.
 
-    A buffer op adds a tensor of offsets to one pointer; the others take the pointers whole.
+    A buffer op adds a tensor of offsets to one base pointer. Other ops have the addresses as an
+    operand.
     """
     mask = group[getattr(op, "mask", None)]
     if not isinstance(op, _BufferOp):
@@ -139,7 +151,10 @@ def _atomically(
 
 
 def _by_turn(keys: Array) -> Sequence[Array]:
-    """Return the indices of each key's first occurrence, then of its second, and so on."""
+    """Split the indices of `keys` into batches, in none of which a key occurs twice.
+
+    The first batch has each key's first occurrence, the next its second, and so on.
+    """
     turns = turns_of(keys)
     return np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1])
 
@@ -181,7 +196,10 @@ _ByRows = tt.DescriptorGatherOp | tt.DescriptorScatterOp
 
 
 def _tile(op: _Tiled | _ByRows, group: WarpGroup, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Return the address of each element of a tensor of `shape`, and whether it is in bounds."""
+    """Return the global address of each element that a descriptor op accesses.
+
+    The second result is a mask of the elements that are in bounds. Both arrays have `shape`.
+    """
     descriptor: Descriptor = group[op.desc]
     block = op.desc.type.get_shape()
     if isinstance(op, _ByRows):

@@ -144,7 +144,7 @@ def _less_or_greater(a: Array, b: Array) -> Array:
 
 
 def _quotient(divide: Function) -> Function:
-    """Extend a division to a zero divisor, for which it gives what LLVM's 32-bit code does."""
+    """Wrap `divide` so that division by zero gives what LLVM's 32-bit expansion gives."""
 
     def quotient(a: Array, b: Array) -> Array:
         if b.all():
@@ -157,12 +157,12 @@ def _quotient(divide: Function) -> Function:
 
 
 def _remainder(divide: Function) -> Function:
-    """Extend a remainder to a zero divisor, for which the chip's code gives the dividend."""
+    """Wrap a remainder function so that a zero divisor gives the dividend, as on the GPU."""
     return lambda a, b: divide(a, b) if b.all() else np.where(b == 0, a, divide(a, b))[()]
 
 
 def _shift(move: Function) -> Function:
-    """Extend a shift to amounts past the width, of which the chip uses only the low bits."""
+    """Wrap a shift function so that it uses only the low bits of the amount, as the GPU does."""
     return lambda a, b: move(a, b & (8 * max(a.itemsize, 2) - 1))
 
 
@@ -238,7 +238,7 @@ _OPPOSITES = {
 def elementwise(op: Operation) -> Function | None:
     """Return the numpy function of an elementwise op, or None if there is none.
 
-    The casts that round are in `rounding`.
+    Casts whose rounding depends on the chip are handled by the `rounding` module instead.
     """
     kind = type(op)
     if kind in _BUILDERS:

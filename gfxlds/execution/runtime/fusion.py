@@ -1,7 +1,8 @@
-"""Fuses the instructions of one source op into one step, which is replayed when addresses repeat.
+"""Speeds up `gfxlds.run` by recording and replaying the instructions of each LDS op.
 
-The addresses follow from a few values, such as a ring's slot and a mask. Those values are the key
-of a recording, so a replay also skips the address arithmetic.
+The instructions that one TTGIR op was lowered to are fused into one interpreter step. Its LDS
+addresses depend on only a few inputs, such as a ring slot and a mask. When the same inputs recur,
+the step replays a recording of where each byte went, which also skips the address arithmetic.
 """
 
 from __future__ import annotations
@@ -23,7 +24,10 @@ from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
 from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
 
 RECORD_AFTER = 3
-"""How often a key must occur before it is recorded. A recording costs about two executions."""
+"""How many times an op must run with the same addresses before it is recorded for replay.
+
+Making a recording costs about as much as two executions.
+"""
 _MAX_RECORDINGS, _MAX_COUNTED = 64, 256
 _ARITHMETIC = (
     *(alu.AluOp, alu.LaneIdOp, alu.WarpIdOp, alu.WorkgroupIdOp, alu.FrameBaseOp),
@@ -34,9 +38,10 @@ _ARITHMETIC = (
 def fuse(
     steps: Mapping[Operation, PreparedOp], lowered: Iterable[Sequence[Operation]]
 ) -> dict[Operation, PreparedOp]:
-    """Return the steps that remain after fusion, keyed by the op at which each one runs.
+    """Merge the instructions of each lowered TTGIR op into one interpreter step, if possible.
 
-    `lowered` has the instructions of each source op.
+    `lowered` has one list of instructions for each TTGIR op. Returns all remaining steps, keyed by
+    the op at whose position each runs.
     """
     remaining = dict(steps)
     absorbed: set[Operation] = set()
@@ -90,7 +95,7 @@ def _gives_tensor(op: Operation) -> bool:
 
 
 def _arithmetic_for(members: Sequence[Operation]) -> list[Operation]:
-    """Return all the arithmetic that `members` depend on, with definitions before uses."""
+    """Return the address arithmetic that the ops `members` depend on, definitions first."""
     order: list[Operation] = []
     seen = set(members)
     pending = [(op, False) for op in members]
@@ -135,7 +140,11 @@ class _Recording:
 
 
 class _FusedOps:
-    """The steps of one source op, with a recording for each set of addresses that recurs."""
+    """The instructions of one lowered TTGIR op, executed as a single interpreter step.
+
+    For each set of LDS addresses that recurs, it records where the bytes go, and later replays
+    that.
+    """
 
     def __init__(self, steps: list[PreparedOp]) -> None:
         self.steps = steps
@@ -158,7 +167,11 @@ class _FusedOps:
         self._recordings: dict[Hashable, _Recording | None] = {}
 
     def __call__(self, group: WarpGroup, inputs: Sequence[Any]) -> list[Array] | None:
-        """Replay the steps and return their results, or return None if they must run one by one."""
+        """Replay the recording for these inputs, and return the results.
+
+        Return None if no recording can be used. The caller must then run the instructions one by
+        one.
+        """
         warps, run = group.warps, group.run
         key = (
             warps.frame_base_bytes,
@@ -206,9 +219,10 @@ class _FusedOps:
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:
-    """Return, for each dimension, the bound above which a descriptor clips nothing.
+    """Return, for each dimension, the tensor size from which a descriptor's tile fits whole.
 
-    It is at least 2, because a bound of 1 makes any stride legal.
+    Larger sizes behave alike, so they can share one recording. A gather's rows have no such size.
+    It is at least 2, because a dimension of size 1 may have any stride, and so behaves differently.
     """
     rows, *rest = (max(size, 2) for size in cast(tt.TensorDescType, descriptor.type).get_shape())
     return [np.inf if is_gather else rows, *rest]

@@ -46,9 +46,15 @@ from gfxlds.support.diagnostics import KernelFault
 from gfxlds.support.progress import progress_bar
 
 STEP_LIMIT = 1_000_000
-"""The default limit on ops per program: some thousands of iterations of a GEMM's main loop."""
+"""The default limit on the ops that one program may execute.
+
+It allows some thousands of iterations of a GEMM's main loop.
+"""
 MAX_RESIDENT = 1024
-"""The most programs that may wait for one another at a time. Each holds an LDS."""
+"""The most programs of a grid that may be started but unfinished at one time.
+
+This bounds memory use, since each has its own simulated LDS.
+"""
 _BAR_DELAY_SECONDS = 2
 
 Progress = Callable[[int, int], object]
@@ -56,7 +62,10 @@ Progress = Callable[[int, int], object]
 
 
 class Executable:
-    """A kernel that has its barriers, lowered once for any number of launches."""
+    """A kernel that is lowered once, and can then be run on the CPU any number of times.
+
+    Its barriers must already have been inserted.
+    """
 
     def __init__(self, analysed: LdsKernel, inline_asm: InlineAsm | None = None) -> None:
         self._kernel = kernel = _kernel_of(analysed.module)
@@ -80,7 +89,10 @@ class Executable:
         progress: bool | Progress | None = None,
         memory: GlobalMemory | None = None,
     ) -> Totals:
-        """Run a grid and return its totals. The arrays are written only if nothing faults."""
+        """Run the kernel on a grid, and return its counts of instructions, cycles and bytes.
+
+        The arrays in `args` are updated only if no program faults.
+        """
         kernel, memory = self._kernel, memory or GlobalMemory()
         if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
             raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
@@ -128,7 +140,11 @@ def _kernel_of(module: ModuleOp) -> tt.FuncOp:
 
 
 class _Scheduler:
-    """Runs programs one by one, x first. It starts more only while one polls global memory."""
+    """Runs the programs of a grid one after another, with the x index varying fastest.
+
+    It interleaves several only while a program polls global memory, and so may be waiting for
+    another.
+    """
 
     def __init__(self, run: LaunchState, kernel: tt.FuncOp, values: list[Any]) -> None:
         self.run = run

@@ -49,7 +49,11 @@ def round_toward_zero(x: Array, dtype: DType) -> Array:
 
 
 def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
-    """Round to `dtype`, ties to even. With `saturates`, a narrow result cannot overflow."""
+    """Round to the float type `dtype`, with ties to even.
+
+    With `saturates`, a finite value too large for a type of under 32 bits becomes the largest
+    finite one.
+    """
     if dtype.itemsize >= 4:
         return widened(x, dtype)
     if x.dtype == dtype:
@@ -68,10 +72,10 @@ def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
 
 
 def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
-    """Truncate to a signed ("i") or unsigned ("u") integer.
+    """Convert floats to signed (`kind` "i") or unsigned ("u") integers, rounding toward zero.
 
-    The IR leaves NaN and overflow undefined. Here NaN gives 0, and the rest saturates at 32 bits
-    or more before it is narrowed.
+    The IR leaves NaN and overflow undefined. Here NaN gives 0. Other values are clamped to the
+    range of `dtype`, or of a 32-bit integer if that is wider, and then truncated to `dtype`.
     """
     limits = np.iinfo(f"{kind}{max(dtype.itemsize, 4)}")
     x = np.nan_to_num(x.astype(np.float64))

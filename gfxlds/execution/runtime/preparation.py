@@ -71,17 +71,17 @@ _TABLES = {
 
 @dataclass(frozen=True)
 class KernelContext:
-    """Everything besides an op itself that decides how it is executed."""
+    """The kernel-wide settings that are needed to choose the function that executes each op."""
 
     races: RaceDetector
     inline_asm: InlineAsm
     mode: FloatMode
     checks: Mapping[Operation, Callable[[WarpGroup], object]]
-    """The checks to run before certain ops execute."""
+    """For some ops, a function to call first that raises a fault if an offset is out of range."""
 
 
 def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> PreparedKernel:
-    """Return the steps of a kernel and of the functions that it calls."""
+    """Return the kernel and its callees with each op paired with the function that runs it."""
     code = PreparedKernel({}, {}, {}, {}, set())
     parents, seen = [kernel], {kernel}
     divergent = _divergent_values(ops_in(cast(Operation, kernel.parent_op())))
@@ -149,9 +149,11 @@ def _prepare_block(
 
 
 def _prelude(op: Operation, context: KernelContext) -> Callable[[WarpGroup], None] | None:
-    """Return what must happen before `op` runs, if anything: checks and steps of the trace.
+    """Return a function to call just before `op` executes, or None if none is needed.
 
-    The scratch of an op that is not lowered is also marked as never written.
+    The function checks the range of buffer offsets, and adds the op's events to the trace for the
+    race check. If the op uses LDS scratch but is not lowered, it also marks that scratch as
+    uninitialised.
     """
     races, fixed = context.races, context.races.table.fixed
     check = context.checks.get(op)
@@ -252,7 +254,10 @@ def _only_forwards(op: Operation) -> bool:
 
 
 def _splat_by_thread(op: tt.SplatOp, group: WarpGroup) -> Array:
-    """Splat a divergent scalar: each element takes the value of the first thread that holds it."""
+    """Splat a scalar that differs between threads.
+
+    Each element takes the value of the first thread that holds it.
+    """
     spread = group.program.machine.spread(op.result)
     held = np.broadcast_to(np.asarray(group[op.src])[..., None], spread.numbers.shape)
     return spread.collect(held)
@@ -270,7 +275,11 @@ def _inputs(value: SSAValue) -> Sequence[SSAValue]:
 
 
 def _is_scalar_work(op: Operation) -> bool:
-    """Return whether `op` may safely run even for the warps that skip it."""
+    """Return whether `op` is allowed inside an `scf.if` whose condition differs by thread.
+
+    Both branches of such an `scf.if` are executed, so the op must be harmless for the warps that
+    would skip it.
+    """
     if isinstance(op, _BARRIERS | _SCHEDULING_HINTS | ds.BarrierOp):
         return True
     if isinstance(op, intrinsics.WorkitemIdOp | scf.IfOp | scf.YieldOp):

@@ -1,8 +1,9 @@
-"""Records what each warp group does to LDS, and checks that trace for races.
+"""Records a trace of a run's LDS accesses and synchronisation, and checks it for races.
 
-The instructions of one source op make one step of the trace, at the addresses that they really
-used. The simulator moves every byte at once; the happens-before model then says whether hardware
-could have done otherwise, whatever order the warps ran in.
+The instructions lowered from one TTGIR op become one step of the trace, with the addresses that
+they really used. The simulator completes every access immediately, so it cannot show a race itself.
+A happens-before analysis of the trace finds the accesses that hardware could reorder, whatever
+order the warps were simulated in.
 """
 
 from __future__ import annotations
@@ -52,7 +53,10 @@ _FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
 
 
 class GlobalUse(NamedTuple):
-    """An access to a global array that copies write, and its step in the trace."""
+    """A load or store of global memory, and its position in the trace for the race check.
+
+    Only the arrays that an asynchronous copy from LDS writes are tracked.
+    """
 
     warp_trace: WarpTrace
     at: int
@@ -61,19 +65,25 @@ class GlobalUse(NamedTuple):
 
 @dataclass
 class StepTable:
-    """A cache of trace steps.
+    """A cache of the steps (accesses, waits, barriers) that make up the race check's traces.
 
-    Programs share it, so that those that do the same have equal traces.
+    All programs of a grid share it, so programs that behave alike get equal traces.
     """
 
     sources: Mapping[Operation, Operation]
-    """The source op of each lowered one."""
+    """The TTGIR op that each instruction was lowered from."""
     buffers: Mapping[Operation, tuple[Operation, ...]]
-    """The allocations that each source op may name."""
+    """The allocations that the memdescs of each TTGIR op may refer to."""
     skippable: Collection[Operation]
-    """The copies that some warps may skip, so that no wait can count on them."""
+    """The asynchronous copies that some warps may not issue.
+
+    They are left out of the outstanding instructions that a wait counts.
+    """
     fixed: Callable[[Operation, int], list[Step]]
-    """A function that returns the steps of an op whose effect needs no run-time values."""
+    """A function (op, frame address) -> the trace steps of a wait, barrier or allocation.
+
+    It serves any op whose steps do not depend on the values of its operands.
+    """
 
     def __post_init__(self) -> None:
         self._touches: dict[object, MemoryAccess] = {}
@@ -95,7 +105,10 @@ class StepTable:
         return self._touches[key]
 
     def _footprint(self, runs: Sequence[ByteRuns]) -> Footprint | None:
-        """Return the bytes that the first workgroup touches. The others differ only in data."""
+        """Return the LDS bytes that these accesses touch in the cluster's first workgroup.
+
+        The other workgroups use the same addresses. Returns None if every lane is masked off.
+        """
         parts = [
             (starts[0], np.broadcast_to(True if on is None else on, starts.shape)[0], width)
             for starts, width, on in runs
@@ -118,7 +131,10 @@ class StepTable:
 
 
 class TraceWriter(TraceSink):
-    """Builds the trace of one warp group, with one step for each source op's instructions."""
+    """Records the accesses and synchronisation of one group of warps, for the race check.
+
+    The instructions that were lowered from one TTGIR op are merged into one step of the trace.
+    """
 
     def __init__(
         self, table: StepTable, warps: int, memory: GlobalMemory, uses: list[GlobalUse]
@@ -142,7 +158,10 @@ class TraceWriter(TraceSink):
         self._global += self._memory.take_log()
 
     def touch_global(self, op: Operation) -> None:
-        """Record the watched global accesses that `op`, which is not a copy, has just made."""
+        """Add to the trace the global memory accesses that `op`, which is not a copy, just made.
+
+        Only accesses to arrays that an asynchronous copy writes are recorded.
+        """
         if accesses := self._memory.take_log():
             self.flush()
             self._add_placeholder(op, Queue.GLOBAL, accesses)
@@ -153,7 +172,7 @@ class TraceWriter(TraceSink):
 
     @contextmanager
     def among(self, op: Operation, warps: int) -> Generator[None]:
-        """Return a context in which only `warps`, a mask, take the steps that are added."""
+        """Return a context in which new trace steps apply only to the warps in the mask `warps`."""
         before, self.active = self.active, self.active & warps
         self.add(self.table.step(SetActiveWarps, op, self.active))
         yield
@@ -173,9 +192,10 @@ class TraceWriter(TraceSink):
         self.add(step(Poll, source, address, (parity, parity)))
 
     def passes(self, op: Operation, frame_bytes: int = 0) -> None:
-        """Record a barrier, a wait or an allocation.
+        """Add a barrier, a wait or an allocation to the trace.
 
-        DS waits are left out: the lowering puts one after every access, but LLVM only before a use.
+        Waits for DS instructions are left out. Our lowering emits one after every access, but LLVM
+        emits one only before a result is used, so the race check must not rely on them.
         """
         source = self.table.sources[op]
         if isinstance(op, ds.BarrierOp):
@@ -205,7 +225,10 @@ class TraceWriter(TraceSink):
     def _add_placeholder(
         self, op: Operation, queue: Queue, accesses: Sequence[LoggedAccess]
     ) -> None:
-        """Add a step for global accesses. It touches nothing until `_mark_overlaps` has run."""
+        """Add a trace step for global memory accesses, with no bytes in it yet.
+
+        `_mark_overlaps` fills it in later, if it overlaps an asynchronous copy's store.
+        """
         if accesses:
             self._uses += [
                 GlobalUse(self.warp_trace, len(self.warp_trace.steps), access)
@@ -231,7 +254,10 @@ _MAX_PASSED_TRACES = 64
 
 
 class RaceDetector:
-    """Checks the traces of a kernel's programs. Create it after barriers, before lowering."""
+    """Checks each program of a run for races, from a trace of its accesses and barriers.
+
+    Create it after barriers are inserted and before the kernel is lowered.
+    """
 
     def __init__(self, kernel: LdsKernel) -> None:
         maker, events = StepMaker(kernel), kernel.events
@@ -258,7 +284,7 @@ class RaceDetector:
     def first_fault(
         self, trace: WarpTrace, uses: Sequence[GlobalUse]
     ) -> tuple[Operation, Diagnostic] | None:
-        """Return the op and the diagnostic of the trace's first fault, if it has one."""
+        """Return the op and diagnostic of a trace's first synchronisation error, or None."""
         _mark_overlaps(uses)
         if (key := trace.key) in self._passed:
             return None
@@ -273,9 +299,10 @@ class RaceDetector:
 
 
 def _mark_overlaps(uses: Sequence[GlobalUse]) -> None:
-    """Give each pair of uses that share global bytes one byte of a made-up footprint.
+    """Make overlapping global memory accesses visible to the LDS race check.
 
-    The happens-before model then finds their races as it does those in LDS.
+    Each overlapping pair is given one fictitious byte, which the trace steps of both then touch.
+    The happens-before analysis can then find their races as it does those in LDS.
     """
     marks: dict[tuple[WarpTrace, int], tuple[int, LoggedAccess]] = {}
     for number, pair in enumerate(dict.fromkeys(_overlapping(uses))):
@@ -292,7 +319,11 @@ def _mark_overlaps(uses: Sequence[GlobalUse]) -> None:
 
 
 def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
-    """Pair each use with the last copy before it, and the first after it, that store its bytes."""
+    """Yield the pairs of indices into `uses` whose global memory accesses may race.
+
+    Each access is paired with the nearest earlier and the nearest later asynchronous copy that
+    stores to each of its bytes.
+    """
     for array in {use.access.array for use in uses}:
         numbered = [(n, use) for n, use in enumerate(uses) if use.access.array == array]
         if len({(use.warp_trace, use.at) for _, use in numbered}) < 2:

@@ -1,4 +1,7 @@
-"""The ops whose narrow float results depend on the chip, and on its mode bit FP16_OVFL."""
+"""Executes the ops whose fp8, f16 or bf16 results depend on the chip's rounding rules.
+
+They also depend on the hardware mode bit FP16_OVFL, which makes an overflow saturate.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,10 @@ from gfxlds.target.record import FNUZ_FP8, OCP_FP8, FloatRules
 _FP8 = (*OCP_FP8, *FNUZ_FP8)
 _TOWARD_ZERO = ("rtz", "toward_zero")
 _KEEPS_HIGH_HALF = {("f32", "bf16"), ("f16", "f8E5M2"), ("f16", "f8E5M2FNUZ")}
-"""The conversions that Triton rounds toward zero by dropping bits. The last also halves."""
+"""The (source, result) types that Triton rounds toward zero by keeping the high bits.
+
+For f8E5M2FNUZ, whose exponent bias is one more than f16's, this also halves the value.
+"""
 
 _MAY_OVERFLOW: dict[type[Operation], Function] = {
     arith.AddfOp: operator.add,
@@ -37,15 +43,19 @@ _MAY_OVERFLOW: dict[type[Operation], Function] = {
 
 @dataclass(frozen=True)
 class FloatMode:
-    """The rounding rules of a chip, and the mode that the kernel has set."""
+    """A chip's float rounding rules, and whether the kernel makes overflows saturate."""
 
     rules: FloatRules
     clamps: bool
-    """Whether FP16_OVFL is set."""
+    """Whether the kernel sets the mode bit FP16_OVFL, which makes float overflows saturate."""
 
     @staticmethod
     def of(rules: FloatRules, ops: Iterable[Operation]) -> FloatMode:
-        """Return the mode of a kernel. Triton sets FP16_OVFL if a `tt.fp_to_fp` converts to fp8."""
+        """Return the rounding behaviour of the kernel made of `ops`, on a chip with these rules.
+
+        Triton sets the mode bit FP16_OVFL, which makes overflows saturate, if any `tt.fp_to_fp`
+        converts to fp8.
+        """
         results = (op.results[0] for op in ops if isinstance(op, tt.FpToFpOp))
         used = (result for result in results if result.first_use)
         return FloatMode(rules, any(_type_name(result) in _FP8 for result in used))
@@ -95,9 +105,10 @@ def _type_name(value: SSAValue) -> str:
 
 
 def _clamped_arithmetic(op: Operation, mode: FloatMode) -> Function | None:
-    """Return the function of an op whose overflow saturates, or None if it does not.
+    """Return a function that executes `op` with saturation, or None if `op` does not saturate.
 
-    It computes in f64, where an overflow stays finite and so differs from a true infinity.
+    It computes in f64, where a result too large for the op's type is still finite and can be told
+    from a true infinity.
     """
     exact = _MAY_OVERFLOW.get(type(op))
     if exact is None or not mode.saturates(_type_name(op.results[0])):
@@ -138,7 +149,10 @@ def _as_finite(x: Array) -> Array:
 
 
 def _packed_axis(op: amdg.ScaledCastOp) -> int:
-    """Return the one axis along which the input and the output differ in size."""
+    """Return the axis along which an fp4 cast packs two values into each byte.
+
+    It is the only axis on which the input and the output differ in size.
+    """
     return int(np.argmax(np.not_equal(shape_of(op.input), shape_of(op.output))))
 
 

@@ -31,7 +31,10 @@ SCALED_FORMATS: dict[str, Any] = {
 }
 _BEYOND_LDS = 1 << 20
 _SERIAL_MULTIPLICATIONS = 1 << 18
-"""OpenBLAS's default threshold for starting threads."""
+"""The largest matrix product, in multiplications, that OpenBLAS runs on one thread.
+
+This is its default threshold.
+"""
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
@@ -79,7 +82,7 @@ def _gather(op: tt.GatherOp, x: Array, indices: Array) -> Array:
 
 
 def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
-    """Count the values in each bin, ignoring those that name no bin."""
+    """Count the occurrences of each bin index in `x`, ignoring values that are out of range."""
     (bins,) = shape_of(op.result)
     x = unsigned(x)
     counts = np.bincount(x[mask & (x < bins)].astype(np.int64), minlength=bins)
@@ -87,7 +90,10 @@ def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
 
 
 def _product(a: Array, b: Array) -> Array:
-    """Return `a @ b`, in strips too small for BLAS's threads, which stall on a busy machine."""
+    """Return `a @ b`, computed a few rows at a time so that BLAS stays single-threaded.
+
+    Its threads stall on a busy machine.
+    """
     *batch, rows, depth = a.shape
     strip = min(rows, max(2, _SERIAL_MULTIPLICATIONS // (depth * b.shape[-1])))
     strips = a.reshape(*batch, -1, strip, depth) @ b[..., None, :, :]
@@ -126,9 +132,10 @@ def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array
 
 
 def _applied_scale(op: tt.DotScaledOp, operand: SSAValue, scale: Array) -> Array | None:
-    """Return `scale`, or None for a constant 0, which WMMA takes to mean no scale.
+    """Return the scale that a scaled dot applies to an operand, or None if it applies none.
 
-    A 0 in a register means 2**-127.
+    WMMA treats a scale that is the constant 0 as absent. A 0 computed at run time means 2**-127, as
+    usual in E8M0.
     """
     is_wmma = isinstance(getattr(op.d.type.encoding, "data", None), Wmma)
     is_constant = isinstance(operand.owner, arith.ConstantOp)
@@ -136,7 +143,10 @@ def _applied_scale(op: tt.DotScaledOp, operand: SSAValue, scale: Array) -> Array
 
 
 def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -> Array:
-    """Decode and scale an operand whose last axis is K, in f64 so that it cannot overflow early."""
+    """Return an operand of a scaled dot as f64 values, multiplied by its scales.
+
+    The last axis of `x` is K. f64 keeps the scaling from overflowing before the dot is computed.
+    """
     if format_ == "e2m1":
         x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
     elif x.dtype.kind == "i":
@@ -156,12 +166,18 @@ def _stage_predicate(op: ttg.PredicateStageOp, counter: Array, end: Array, step:
 
 
 def is_numeric(type_: Attribute) -> bool:
-    """Return whether a type holds numbers, unlike registers, memdescs, descriptors and tokens."""
+    """Return whether a type is a scalar or a tensor, which the interpreter keeps in numpy.
+
+    Registers, memdescs, descriptors and tokens are not.
+    """
     return not type_.name.startswith(("ttg.", "gfx1250.", "tt.tensordesc", "unknown"))
 
 
 def undefined_value(result: SSAValue) -> Any:
-    """Return a value for a result that nothing may depend on. Memory reached through it faults."""
+    """Return a stand-in value for an undefined result, such as that of `ub.poison`.
+
+    A pointer, descriptor or memdesc gets an invalid address, so any access through it faults.
+    """
     kind = result.type
     if isinstance(kind, SgprType):
         return (_BEYOND_LDS,) * kind.data
@@ -198,4 +214,7 @@ TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
     ttg.PredicateStageOp: _stage_predicate,
     intrinsics.PoisonOp: undefined,
 }
-"""The function of each other tensor op: (op, *operands) -> the result, or a list of them."""
+"""The function of each tensor op that needs the op itself, not just its result's shape.
+
+It is called as (op, *operands), and returns the result or a list of results.
+"""

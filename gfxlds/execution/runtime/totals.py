@@ -1,4 +1,4 @@
-"""The totals of a run for each line: instructions, modelled cycles and global bytes."""
+"""Counts each line's LDS instructions, modelled cycles and global bytes in `gfxlds.run`."""
 
 from __future__ import annotations
 
@@ -28,13 +28,16 @@ _FIGURES = ("bank_cycles", "cycles", "global_bytes_read", "global_bytes_written"
 
 @dataclass(frozen=True)
 class LineTotals:
-    """The totals of one line of the input, over all its executions in all workgroups."""
+    """The LDS instructions, cycles and global memory bytes of one line of the TTGIR.
+
+    Each is summed over all executions of the line, in all workgroups.
+    """
 
     line: int
     source: str | None
     """The `file:line` of the kernel's own source, where the dump records it."""
     instructions: dict[str, int] = field(default_factory=dict[str, int])
-    """The LDS instructions that one warp of each workgroup issued."""
+    """The number of LDS instructions issued, by mnemonic, counting one warp per workgroup."""
     bank_cycles: int = 0
     cycles: int = 0
     """The LDS cycles, modelled as in a report, but at the addresses that the run used."""
@@ -44,7 +47,10 @@ class LineTotals:
 
 @dataclass(frozen=True)
 class Totals:
-    """The result of `gfxlds.run`. Counts and bytes are the simulation's; cycles are modelled."""
+    """The result of `gfxlds.run`: LDS instructions, cycles and global bytes, for each line.
+
+    Instructions and bytes are counted in the simulation. Cycles come from the cost model.
+    """
 
     programs: int
     lines: tuple[LineTotals, ...]
@@ -70,7 +76,10 @@ class Totals:
         return _summed(self.lines).global_bytes_written
 
     def by_source(self) -> dict[str | None, LineTotals]:
-        """Return the totals merged by `source`. Each keeps the `line` of its first member."""
+        """Return the counts summed for each `file:line` of the kernel's Python source.
+
+        The `line` of each sum is the first TTGIR line that contributes to it.
+        """
         groups: defaultdict[str | None, list[LineTotals]] = defaultdict(list)
         for line in self.lines:
             groups[line.source].append(line)
@@ -118,7 +127,7 @@ def _issues(op: Operation) -> int:
 
 
 class Meter:
-    """Gathers the totals while a kernel runs."""
+    """Counts each op's LDS instructions, cycles and global memory bytes while a kernel runs."""
 
     def __init__(self, memory: GlobalMemory, workgroups: int, target: Target) -> None:
         self._target = target
@@ -139,7 +148,11 @@ class Meter:
             self._charged = moved
 
     def observe(self, op: Any, addresses: Sequence[Array]) -> None:
-        """Price a DS instruction, given [workgroup, warp, lane] for each of its addresses."""
+        """Add the modelled cycles of one execution of an LDS instruction to the counts of `op`.
+
+        `addresses` has a [workgroup, warp, lane] array for each address that the instruction
+        accesses.
+        """
         for starts in addresses:
             self.charge_cycles(op, *self.price(op.INSTRUCTION, starts))
 
@@ -150,7 +163,10 @@ class Meter:
             figures[1] += cycles
 
     def price(self, instruction: Instruction, addresses: Array) -> tuple[int, int]:
-        """Return the bank cycles and the cycles of one instruction, cached by its addresses."""
+        """Return the cycles for which an instruction keeps the banks busy, and its elapsed cycles.
+
+        The result is cached by mnemonic and addresses.
+        """
         key = instruction.mnemonic, addresses.astype(np.int32).tobytes()
         if key not in self._prices:
             if len(self._prices) == _MAX_PRICES:

@@ -1,6 +1,7 @@
-"""The state of a launch, and the loop that executes a block.
+"""The state of a kernel launch on the CPU, and the interpreter loop that executes a block.
 
-Each warp group runs as a generator, which yields a `Pause` when another group should have a turn.
+A warp group is the warps of one program, or of one `warp_specialize` partition. Each runs as a
+generator, which yields a `Pause` to let the other groups run.
 """
 
 from __future__ import annotations
@@ -27,14 +28,14 @@ from gfxlds.support.diagnostics import Diagnostic, KernelFault
 
 
 class Pause(NamedTuple):
-    """What a warp group yields when it gives the others a turn."""
+    """What a group of warps yields to the scheduler when it stops to let other warps run."""
 
     ops: tuple[Operation, ...]
     """The op at which each paused warp group stands."""
     stuck: bool
-    """Whether nothing can happen until another warp group changes memory."""
+    """Whether the paused warps cannot make progress until other warps change memory."""
     polling: bool
-    """Whether the awaited change may come from another program."""
+    """Whether the paused warps poll global memory, and so may be waiting for another program."""
 
 
 _T = TypeVar("_T")
@@ -42,7 +43,7 @@ Running = Generator[Pause, None, _T]
 
 
 class Convention(Enum):
-    """How a step's function is called."""
+    """The calling convention of the Python function that executes an op."""
 
     PURE = auto()
     """The function takes the operand values."""
@@ -51,11 +52,17 @@ class Convention(Enum):
     CONTROL = auto()
     """The function takes the op and the warp group, and is a generator that returns the results."""
     COMBINING = auto()
-    """The function is called as for CONTROL, but computes with its operands, so poison spreads."""
+    """The function is called as for CONTROL, but computes on its operands, like a reduce.
+
+    If an operand was loaded from uninitialised LDS, the results count as undefined too.
+    """
     MACHINE = auto()
-    """The function is a handler of the simulator."""
+    """The function simulates an instruction, and takes (machine, op, operand values, warps)."""
     FUSED = auto()
-    """The function takes the warp group and the operand values. If it gives None, its parts run."""
+    """The function replays several instructions, given the warp group and the operand values.
+
+    If it returns None, the instructions in `PreparedOp.parts` are run one by one instead.
+    """
 
 
 class PreparedOp(NamedTuple):
@@ -67,19 +74,23 @@ class PreparedOp(NamedTuple):
     operands: tuple[SSAValue, ...]
     results: tuple[SSAValue, ...]
     prelude: Callable[[WarpGroup], None] | None
-    """A function to call first, which runs checks and traces what is not lowered."""
+    """A function to call before the op executes, if any.
+
+    It checks the range of buffer offsets, and records for the race check what no instruction
+    records, such as a barrier that was not lowered.
+    """
     parts: Sequence[PreparedOp] = ()
-    """The steps that a fused step replaces."""
+    """The individual instructions, if this entry executes several as one; otherwise empty."""
 
 
 @dataclass(frozen=True)
 class PreparedKernel:
-    """A kernel made ready to run."""
+    """A kernel in which each op has been paired with the Python function that executes it."""
 
     steps: dict[Block, list[PreparedOp]]
-    """The steps of each block, without its terminator."""
+    """The ops of each block with the functions that execute them, without the terminator."""
     sizes: dict[Block, int]
-    """The number of ops that each block counts towards the step limit."""
+    """The number of ops in each block, counted against a program's limit on executed ops."""
     callees: dict[Operation, Operation]
     first_warps: dict[Operation, Sequence[int]]
     """The first warp of each worker partition of each `warp_specialize`."""
@@ -99,7 +110,10 @@ class LaunchState:
     step_limit: int
     machine_steps: int = 0
     polls: int = 0
-    """The number of atomic and volatile reads so far, by which a program can watch another."""
+    """The number of atomic and volatile global reads so far.
+
+    A loop that makes such reads may be waiting for another program.
+    """
 
     @property
     def changes(self) -> int:
@@ -116,7 +130,10 @@ class ProgramInstance:
     poison: PoisonTracker
     steps: int = 0
     writers: list[TraceWriter] = field(default_factory=list[TraceWriter])
-    """The trace of each warp group, starting with the default one."""
+    """The recorder of each warp group's trace, for the race check.
+
+    The first is that of the program's own warps. Those of `warp_specialize` workers follow.
+    """
     global_uses: list[GlobalUse] = field(default_factory=list[GlobalUse])
 
     def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
@@ -234,7 +251,7 @@ class WarpGroup:
         self.trace.warp_trace.is_cut = False
 
     def require_steps(self, more: int = 0) -> None:
-        """Fault if the program has passed its step limit, or must do so within `more` steps."""
+        """Raise `Fault` if the ops executed so far, plus `more`, exceed the program's limit."""
         if self.program.steps + more > self.run.step_limit:
             raise Fault(
                 "step-limit",
@@ -252,11 +269,11 @@ def merged(pauses: Sequence[Pause]) -> Pause:
 
 
 class PoisonTracker:
-    """Follows the values that were loaded from LDS which was never written.
+    """Tracks the values loaded from uninitialised LDS (poison), and faults if one is used.
 
     A pipelined loop with fewer iterations than stages loads such values and then discards them, so
-    the fault is raised only if one is used. Arrays are known by identity, so they stay poisoned
-    through loops, branches and calls.
+    the load alone is not an error. Values are tracked by the identity of their numpy arrays, so
+    they stay poisoned through loops, branches and calls.
     """
 
     def __init__(self, machine: Machine) -> None:
@@ -267,7 +284,10 @@ class PoisonTracker:
         self._bytes_moved = 0
 
     def poisoned_results(self, op: Operation, fault: KernelFault, warps: Warps) -> list[Any]:
-        """Return poisoned results for a load of never-written bytes. Other ops fault at once."""
+        """Return stand-in results for a DS load of uninitialised LDS, marked as undefined.
+
+        `fault` is raised if they are later used. For any other kind of op, it is raised at once.
+        """
         # Bytes that a poisoned value was stored in count as never written: blame the first read.
         fault = self._stored or fault
         if not isinstance(op, DsLoadOp):
@@ -278,7 +298,10 @@ class PoisonTracker:
         return [zeros]
 
     def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
-        """Return the fault of a poisoned operand, if any. If so, call `follow` after the op."""
+        """Return the deferred fault of an operand that came from uninitialised LDS, or None.
+
+        If there is one, the caller must call `follow` after executing the op.
+        """
         self._bytes_moved = self._global_bytes()
         return next(
             filter(None, (self.faults.get(id(_array(operand))) for operand in operands)), None
@@ -287,7 +310,11 @@ class PoisonTracker:
     def follow(
         self, op: Operation, fault: KernelFault, values: dict[Any, Any], warps: Warps
     ) -> None:
-        """Pass the poison from an op's operands to its results, or raise it if it was used."""
+        """Mark the results of an op as undefined, because an operand came from uninitialised LDS.
+
+        Raise `fault` instead if the op made observable use of the operand, as by a global memory
+        access.
+        """
         operands, results = ([values[v] for v in side] for side in (op.operands, op.results))
         mask = values.get(getattr(op, "mask", None))
         if self._global_bytes() != self._bytes_moved or self.fault_of([mask]):
@@ -319,9 +346,10 @@ def _array(value: Any) -> Any:
 
 
 def _is_contained(op: Operation, results: Sequence[Any]) -> bool:
-    """Return whether the op's only effect is to make arrays that can be followed, and are read.
+    """Return whether an op may take an undefined operand without raising a fault yet.
 
-    A scalar could steer control flow, so making one counts as a use.
+    It may if it only produces arrays, which can be marked as undefined in turn, and some later op
+    reads them. A scalar result does not qualify, because it could steer control flow.
     """
     if isinstance(op, DS_OPS | tt.PrintOp | tt.AssertOp):
         return isinstance(op, DsLoadOp)

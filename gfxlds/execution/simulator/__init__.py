@@ -1,6 +1,7 @@
 """Executes the pseudo-ISA with numpy, one op at a time, for all warps and lanes at once.
 
-`verify` moves tags on this simulator, and `run` moves real bytes. Read it in this order:
+`run` moves real bytes on it. `verify` moves tags instead, which name the element of each byte.
+Read it in this order:
 
 1. `machine`: the state of a cluster, its warps and their registers. It is built on `lds`,
    `global_memory`, `spread` (which register holds which element), `dtypes` and `faults`.

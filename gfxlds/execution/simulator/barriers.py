@@ -1,6 +1,7 @@
-"""Handlers of the mbarrier ops.
+"""Simulates the mbarrier instructions.
 
-An mbarrier's state is kept in LDS. A copy arrives on it as late as possible: when a wait needs it.
+An mbarrier's state is kept in LDS. The arrival of an asynchronous copy is delayed as long as
+possible, until a wait needs it.
 """
 
 from __future__ import annotations
@@ -26,9 +27,9 @@ class _State:
     reload: int
 
     def arrived(self, times: int, count: int = 1) -> _State:
-        """Return the state after `times` arrivals.
+        """Return the mbarrier's state after `times` arrivals, each of which subtracts `count`.
 
-        One that takes `pending` below 0 ends a phase.
+        An arrival that takes `pending` below 0 ends the current phase.
         """
         if (left := times - self.pending // count - 1) < 0:
             return _State(self.pending - times * count, self.phase, self.reload)
@@ -71,7 +72,11 @@ class Signals(list[Signal]):
 
 
 def issue(machine: Machine, counter: WaitCounter, signals: Sequence[Signal] = ()) -> None:
-    """Count a copy as in flight, until a wait on its counter or on a barrier covers it."""
+    """Add an asynchronous copy to a wait counter, and queue its mbarrier arrivals.
+
+    The copy completes, and its arrivals happen, when a wait on the counter or on one of those
+    mbarriers requires it.
+    """
     coming = machine.part(Signals)
 
     def finish() -> None:

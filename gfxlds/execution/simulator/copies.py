@@ -1,6 +1,7 @@
-"""Handlers of TDM copies, asynchronous copies and direct-to-LDS loads.
+"""Simulates TDM copies, asynchronous copies and direct-to-LDS loads.
 
-The bytes move at once. The trace shows whether an access could race with the copy on hardware.
+The bytes are copied as soon as the instruction is issued. Each copy is also recorded in a trace,
+from which the race check finds the accesses that could race with it on hardware.
 """
 
 from __future__ import annotations
@@ -113,7 +114,11 @@ def _describe(
 def _move_tiles(
     machine: Machine, op: tdm.TensorOp, operands: Sequence[_Tile], warps: Warps
 ) -> list[Any]:
-    """Execute a TDM copy. If its predicate is off, it is counted but moves and signals nothing."""
+    """Execute a TDM copy.
+
+    If its predicate is false, it still increments the wait counter, but copies nothing and arrives
+    on no mbarrier.
+    """
     runs: list[ByteRuns] = []
     signals: dict[Signal, int] = {}
     for tile in operands:
@@ -203,7 +208,10 @@ def _global_addresses(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Arra
 
 
 def _lds_runs(machine: Machine, tile: _Tile, warps: Warps, most_bytes: int) -> tuple[Array, int]:
-    """Split the warps' tiles into equal runs. Return their LDS addresses and their width."""
+    """Split each warp's tile into contiguous LDS ranges of equal size, at most `most_bytes`.
+
+    Return the start address of each range, and that size.
+    """
     op = tile.op
     interval, pad = op.pad_bytes
     total = prod(op.shape.get_values()) * tile.values[op.tensor].element_bytes
@@ -226,7 +234,10 @@ def _global_load(
 def _buffer_load(
     machine: Machine, op: direct.BufferLoadOp, operands: Sequence[Any], warps: Warps
 ) -> list[Any]:
-    """Load a buffer into LDS. A lane whose offset is out of range gets zeros, which masks it."""
+    """Execute a buffer load that writes directly to LDS.
+
+    A lane whose offset is out of range writes zeros. The lowering uses this to implement masks.
+    """
     on = lanes_on(machine, op, operands, warps)
     offsets = machine.per_lane(word(operands[1]), warps)
     wanted = (offsets <= BUFFER_BYTES - op.INSTRUCTION.bytes) & (True if on is None else on)

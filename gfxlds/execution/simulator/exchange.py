@@ -1,7 +1,7 @@
 """The fixed cross-lane exchange of each transposed load, as index tables.
 
-They are written from the hardware's description, apart from the layouts that selection uses,
-so that each checks the other.
+The tables are written from the hardware's description, independently of the layouts that
+instruction selection uses. An error in either therefore shows up as a mismatch.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Shuffle:
 
     @cached_property
     def _sources(self) -> Array:
-        """For each [lane, element], its index among all the elements that the warp read."""
+        """The source of each [lane, element] of the result, as an index into the warp's data."""
         elements = len(self.source_lanes[0])
         lanes = np.repeat(self.source_lanes, elements, axis=0)
         return lanes * elements + np.arange(len(lanes))[:, None] % elements
@@ -86,7 +86,10 @@ SHUFFLES = {
 
 
 def split_nibbles(cells: Array) -> Array:
-    """Split each cell into its low and high half, which doubles the last axis."""
+    """Split each integer into its low and high half, which doubles the last axis.
+
+    The integers are bytes, or the wider labels that stand for bytes in a proof.
+    """
     half_bits = 4 * cells.itemsize
     halves = np.stack([cells & (1 << half_bits) - 1, cells >> half_bits], axis=-1)
     return halves.reshape(*cells.shape[:-1], -1)

@@ -25,7 +25,10 @@ class LaneFault(Fault):
 
     @staticmethod
     def at(index: Sequence[int], code: str, cause: str, fix: str | None = None) -> Fault:
-        """Return a fault that names a lane if `index` is [workgroup, warp, lane, ...]."""
+        """Return a fault for the array position `index`, which is [workgroup, warp, lane, ...].
+
+        If `index` is too short to identify a lane, the result is a plain `Fault`.
+        """
         if len(index) < 3:
             return Fault(code, f"this op {cause}", fix)
         return LaneFault(index[:3], code, cause, fix)

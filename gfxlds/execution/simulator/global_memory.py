@@ -15,7 +15,10 @@ from gfxlds.execution.simulator.faults import Fault
 _WINDOW_BITS = 40
 _MIDDLE = 1 << (_WINDOW_BITS - 1)
 _FIRST_WINDOW = 1 << 8
-"""The first window that holds an allocation. Lower addresses are host pointers from a table."""
+"""The index of the first 2**40-byte address window that holds a simulated array.
+
+Lower addresses are taken as real host addresses, which a kernel may load from a table of pointers.
+"""
 
 HostLookup = Callable[[int], Array | None]
 """A function that returns the array at a host address, if there is one."""
@@ -32,7 +35,10 @@ def _host_span(array: Array) -> tuple[int, int]:
 
 
 class _Allocation:
-    """A copy of arrays that overlap on the host, and so must alias in the kernel."""
+    """One block of simulated global memory, which holds a copy of one or more host arrays.
+
+    Arrays that overlap on the host share a block, so that they also alias in the kernel.
+    """
 
     def __init__(self, arrays: Sequence[tuple[str, Array]], address: int) -> None:
         spans = [_host_span(array) for _, array in arrays]
@@ -47,14 +53,21 @@ class _Allocation:
         solid = bool(whole)
         writable = [array for array in self.arrays if array.flags.writeable]
         self.owners = whole[:1] if solid and whole[0].flags.writeable else writable
-        """The fewest arrays that cover all writable bytes. `commit` copies back into these."""
+        """The host arrays that `commit` copies back into.
+
+        That is one that covers the whole allocation, or else all the writable ones.
+        """
         for array in whole[:1] or self.arrays:
             self.image(array, self.bytes)[...] = array
         self.readable = None if solid else self.covered(self.arrays)
         self.writable = self.readable if len(writable) == len(arrays) else self.covered(writable)
 
     def image(self, array: Array, within: Array, dtype: Any = None) -> Array:
-        """Return the view of `within` that has the position and strides of `array`."""
+        """Return the view of `within` that corresponds to the host array `array`.
+
+        `within` has one entry for each byte of this allocation. The view has the offset, shape and
+        strides of `array`.
+        """
         offset = array.ctypes.data - self.host
         return np.ndarray(array.shape, dtype or array.dtype, within, offset, array.strides)
 
@@ -66,7 +79,7 @@ class _Allocation:
         return flags
 
     def spans(self, low: int, high: int, width: int) -> bool:
-        """Return whether runs of `width` bytes at `low` and `high` lie in the allocation."""
+        """Return whether `width`-byte accesses from `low` to `high` fit in the allocation."""
         return self.address <= low and high + width <= self.address + self.size_bytes
 
     def holds(self, addresses: Array) -> Array:
@@ -94,14 +107,17 @@ class _Allocation:
         )
 
     def locate(self, offsets: Array, width: int) -> tuple[Array, Array]:
-        """Return the allocation as raw words, and the indices of the elements at `offsets`."""
+        """Return a view of the memory, and indices into it for `width`-byte elements at `offsets`.
+
+        The view has `width`-byte entries if all offsets are aligned, and single bytes otherwise.
+        """
         if np.bitwise_or.reduce(offsets) % width:
             return self.bytes, (offsets[:, None] + np.arange(width)).ravel()
         return self.bytes.view(raw_dtype(width)), offsets >> (width.bit_length() - 1)
 
 
 class LoggedAccess(NamedTuple):
-    """One load from or store to a watched array."""
+    """One load or store of a global array for which `GlobalMemory.watch` turned on logging."""
 
     array: str
     offsets: Array
@@ -208,9 +224,10 @@ class GlobalMemory:
         self.bytes_written += values.nbytes
 
     def peek(self, addresses: Array, width_bytes: int) -> Array | None:
-        """Return the runs at `addresses`, end to end, without counting them as read.
+        """Return the `width_bytes` bytes at each address, concatenated, without counting a read.
 
-        Returns None if the access must go through `load`, because it is watched or may fault.
+        Return None if the caller must use `load` instead, because the access may fault or the
+        array's accesses are being logged.
         """
         low, high = int(addresses.min()), int(addresses.max())
         allocation = self._allocations.get(window := low >> _WINDOW_BITS)
@@ -229,12 +246,12 @@ class GlobalMemory:
         return _runs_at(allocation.bytes, offsets, width_bytes)
 
     def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
-        """Return the run of bytes at each address, or zeros where `mask` is false."""
+        """Return the `width_bytes` bytes at each address, or zeros where `mask` is false."""
         words, unit, mask = _as_words(addresses, width_bytes, mask)
         return self.load(words, unit, mask).view(np.uint8)
 
     def store_bytes(self, addresses: Array, cells: Array, mask: Any = None) -> None:
-        """Write the run `cells[..., :]` at each address, where `mask` is true."""
+        """Write the bytes along the last axis of `cells` at each address where `mask` is true."""
         words, unit, mask = _as_words(addresses, cells.shape[-1], mask)
         self.store(words, np.ascontiguousarray(cells).view(unit), mask)
 
@@ -247,7 +264,11 @@ class GlobalMemory:
     def _by_allocation(
         self, addresses: Array, width: int, storing: bool
     ) -> Iterator[tuple[_Allocation, Any, Array]]:
-        """Yield each allocation touched, which addresses lie in it, and their checked offsets."""
+        """Group addresses by allocation, and raise `Fault` if one is out of bounds.
+
+        Yields each allocation, an index that selects its entries of `addresses`, and their byte
+        offsets within it.
+        """
         if addresses.size == 0:
             return
         if (first := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
@@ -272,7 +293,10 @@ class GlobalMemory:
             yield allocation, which, offsets
 
     def _translated(self, addresses: Array) -> Array:
-        """Replace host addresses by simulated ones, up to the first that lies in no array."""
+        """Return `addresses` with real host addresses replaced by their simulated equivalents.
+
+        Translation goes from the lowest address up, and stops at one that lies in no known array.
+        """
         addresses = addresses.copy()
         while (low := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
             if (allocation := self._holder_of(low)) is None:
@@ -352,7 +376,11 @@ class Descriptor:
         )
 
     def addresses_at(self, axes: Sequence[Array]) -> tuple[Array, Array]:
-        """Return the address of each point of the grid `axes`, and whether it is in bounds."""
+        """Return the address of each element, and whether it is in bounds, for these coordinates.
+
+        `axes` has an array of indices for each dimension, and the results cover their Cartesian
+        product.
+        """
         addresses, inside = np.asarray(self.base, np.int64), np.asarray(True)
         for axis, size, stride in zip(np.ix_(*axes), self.shape, self.strides):
             addresses = addresses + axis.astype(np.int64) * stride * self.element_bytes

@@ -104,7 +104,10 @@ def _addresses(machine: Machine, op: ds.DsOp, address: Any, warps: Warps) -> lis
 
 
 def observe(machine: Machine, op: Any, addresses: Sequence[Array], on: Array | None = None) -> None:
-    """Tell the machine's observer of an instruction's addresses, unless no lane is active."""
+    """Pass an instruction's LDS addresses to the callback that counts cycles, if there is one.
+
+    Nothing is passed if no lane is active.
+    """
     if machine.observer and (on is None or on.any()):
         machine.observer(op, addresses)
 
@@ -168,7 +171,10 @@ def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps
 
 
 def _mark(machine: Machine, op: Any, operands: Sequence[Any], warps: Warps) -> list[Any]:
-    """Record a barrier or a marker in the trace. The warps run in lockstep, so none waits."""
+    """Record a barrier, or the marker that ends a group of direct loads, for the race check.
+
+    The simulated warps run in lockstep, so none has to wait.
+    """
     warps.tracer.passes(op)
     return []
 

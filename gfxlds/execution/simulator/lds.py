@@ -29,10 +29,14 @@ class ByteSet(NamedTuple):
 
 
 class Lds:
-    """The LDS of a cluster, as cells. A cell holds one byte, or a wider tag that stands for it.
+    """The simulated LDS of every workgroup of a cluster, with one array entry (cell) per byte.
 
-    `addresses` always has the workgroup as its first axis (of size 1 if all use the same), and
-    each address starts a run of `width_bytes` cells. Lanes that `mask` turns off do nothing.
+    A cell holds the byte's value, or a wider integer (a tag) that identifies where the byte came
+    from.
+
+    In all methods, `addresses` has the workgroup as its first axis, of size 1 if all workgroups use
+    the same addresses. Each address is the first of `width_bytes` consecutive bytes. Lanes that
+    `mask` turns off do nothing.
     """
 
     def __init__(self, size_bytes: int, workgroups: int = 1, cell: Any = np.uint8) -> None:
@@ -46,19 +50,22 @@ class Lds:
         self._windows: dict[int, tuple[Array, Array]] = {}
 
     def reset(self, written: bool = False) -> None:
-        """Mark every cell as never written, or as written if `written` is true."""
+        """Mark all of LDS as never written, or as written if `written` is true."""
         self._state.fill(0 if written else _NEVER_WRITTEN)
         self._owners.clear()
 
     def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
-        """Return the cells at `addresses` as [workgroup, ..., byte]. Masked lanes get zeros."""
+        """Return the `width_bytes` bytes at each address, as [workgroup, ..., byte].
+
+        Masked-off lanes get zeros.
+        """
         runs = self._runs(addresses, width_bytes, mask, "reads")
         self._require_written(runs, width_bytes, mask)
         cells = _as_cells(self._window(width_bytes)[0][runs], self.cells.dtype)
         return cells if mask is None else cells * np.asarray(mask)[..., None]
 
     def write(self, addresses: Array, cells: Array, mask: Array | None = None) -> None:
-        """Write `cells`, which is [workgroup, ..., byte], at `addresses`."""
+        """Write the data `cells`, which is [workgroup, ..., byte], at `addresses`."""
         width_bytes = cells.shape[-1]
         runs = self._runs(addresses, width_bytes, mask, "writes")
         window, state = self._window(width_bytes)
@@ -76,7 +83,10 @@ class Lds:
         self._state.reshape(-1)[region.span] &= ~region.members
 
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
-        """Start a buffer: mark its bytes as never written, and remember its op for messages."""
+        """Mark a newly allocated buffer's bytes as never written.
+
+        The allocating op, `owner`, is remembered so that error messages can name the buffer.
+        """
         self.forget(offset_bytes, size_bytes)
         extent = range(offset_bytes, offset_bytes + size_bytes)
         self._owners.pop(extent, None)
@@ -87,13 +97,17 @@ class Lds:
         self._state[:, offset_bytes : offset_bytes + size_bytes] |= _NEVER_WRITTEN
 
     def forget_runs(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
-        """Mark the run at each address as never written."""
+        """Mark the `width_bytes` bytes at each address as never written."""
         runs = self._runs(addresses, width_bytes, mask, "writes")
         runs = runs if mask is None else runs[mask]
         self._state.reshape(-1)[runs[..., None] + np.arange(width_bytes)] |= _NEVER_WRITTEN
 
     def _window(self, width_bytes: int) -> tuple[Array, Array]:
-        """Return the cells and their state as overlapping runs, so that one index moves a run."""
+        """Return sliding-window views of the LDS contents and of their never-written flags.
+
+        Entry i of a view covers `width_bytes` bytes from byte i, so one index reads or writes a
+        lane's whole access.
+        """
         if width_bytes not in self._windows:
             count = self.cells.size - width_bytes + 1
             cells, state = (
@@ -104,7 +118,10 @@ class Lds:
         return self._windows[width_bytes]
 
     def _runs(self, addresses: Array, width_bytes: int, mask: Array | None, verb: str) -> Array:
-        """Return the index of each run in `_window`'s arrays. Faults if one lies outside LDS."""
+        """Return `addresses` as indices into all the workgroups' LDS, laid end to end.
+
+        Raises `Fault` if an access of `width_bytes` bytes would lie outside LDS.
+        """
         addresses = np.asarray(addresses if mask is None else addresses * mask, np.int64)
         outside = addresses.view(np.uint64) > self.size_bytes - width_bytes
         if outside.any():

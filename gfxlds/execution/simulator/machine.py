@@ -26,7 +26,10 @@ WORD_MASK = 0xFFFF_FFFF
 
 
 class WaitCounter:
-    """A hardware wait counter. Its instructions complete in order, and as late as they may."""
+    """A hardware counter of outstanding instructions, such as `dscnt`.
+
+    The instructions complete in order, and only when a wait or a full counter forces them to.
+    """
 
     def __init__(self, limit: int) -> None:
         self.completed, self._limit = 0, limit
@@ -51,21 +54,24 @@ class WaitCounter:
                 on_completion()
 
     def complete(self, ticket: int) -> None:
-        """Complete the instruction that has this ticket, and all before it."""
+        """Complete the instruction for which `issue` returned `ticket`, and all before it."""
         self.wait(self.issued - ticket)
 
 
 class ByteRuns(NamedTuple):
-    """The runs of LDS bytes that one instruction accesses."""
+    """The contiguous ranges of LDS bytes, all of one width, that one instruction accesses."""
 
     starts: Array
-    """The address of each run, as [workgroup, warp, ...]."""
+    """The first address of each byte range, as [workgroup, warp, ...]."""
     width_bytes: int
     on: Array | None = None
 
 
 class TraceSink:
-    """Receives what the warps do, in order. This base class keeps nothing."""
+    """The interface through which the simulator reports LDS accesses and synchronisation.
+
+    Events arrive in execution order. This base class discards them.
+    """
 
     def moves(self, op: Operation, *runs: ByteRuns) -> None: ...
 
@@ -74,12 +80,15 @@ class TraceSink:
     def polls(self, op: Operation, address: int, parity: int) -> None: ...
 
     def passes(self, op: Operation, frame_bytes: int = 0) -> None:
-        """Record a wait, a barrier or the start of a buffer."""
+        """Record that the warps executed a wait, a barrier or the allocation of a buffer."""
 
 
 @dataclass(eq=False, slots=True)
 class Warps:
-    """A group of warps in lockstep: all of each workgroup's, or one `warp_specialize` partition."""
+    """A group of warps that are simulated in lockstep, in every workgroup of the cluster.
+
+    It is either all of a workgroup's warps, or those of one `warp_specialize` partition.
+    """
 
     count: int
     frame_base_bytes: int
@@ -93,16 +102,22 @@ class Warps:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Vgprs:
-    """A tuple of data registers."""
+    """The contents of consecutive VGPRs that hold tensor data, for every lane."""
 
     cells: Array
-    """The data, as [workgroup, warp, lane, byte]. Bytes beyond the last are zero."""
+    """The data, as [workgroup, warp, lane, byte].
+
+    If the registers are wider than the last axis, their remaining bytes read as zero.
+    """
     counter: WaitCounter | None = None
     ticket: int = 0
     """The value that `counter.completed` must reach before the data may be read."""
 
     def read(self, size_bytes: int) -> Array:
-        """Return the cells of the lowest `size_bytes` bytes. Faults if they have not arrived."""
+        """Return the lowest `size_bytes` bytes of each lane's registers.
+
+        Raises `Fault` if no wait has yet covered the load that fills them.
+        """
         if self.counter and self.counter.completed < self.ticket:
             raise Fault(
                 "ds-result-not-ready",
@@ -129,16 +144,20 @@ Handler = Callable[["Machine", Any, Sequence[Any], Warps], Sequence[Any]]
 Handlers = dict[type[Operation], Handler]
 """Handlers by op class, or by a base class of several ops."""
 Observer = Callable[[Any, Sequence[Array]], None]
-"""A callback that gets each DS op, and a [workgroup, warp, lane] array for each of its addresses.
+"""A callback that gets each DS load, DS store or async copy, to count its cycles.
+
+It also gets a [workgroup, warp, lane] array for each address that the instruction accesses.
 """
 
 _Part = TypeVar("_Part")
 
 
 class Machine:
-    """A simulated cluster that moves real bytes, and takes and gives tensors as numpy arrays.
+    """A simulated cluster of workgroups, on which the pseudo-ISA executes.
 
-    A subclass with wider cells, which overrides `distribute` and `collect`, moves tags instead.
+    It moves real bytes, and tensors enter and leave its registers as numpy arrays. A subclass can
+    instead move tags, which label each byte's origin, by using an LDS with wider entries and
+    overriding `distribute` and `collect`.
     """
 
     def __init__(
@@ -171,7 +190,11 @@ class Machine:
         raise fault
 
     def part(self, kind: type[_Part]) -> _Part:
-        """Return the program's one instance of `kind`, which is state that some handlers share."""
+        """Return this machine's single instance of the class `kind`, creating it on first use.
+
+        Instruction handlers keep shared state there, such as pending mbarrier arrivals, until
+        `reset`.
+        """
         if kind not in self._parts:
             self._parts[kind] = kind()
         return self._parts[kind]
@@ -182,11 +205,14 @@ class Machine:
         return self._spreads[tensor]
 
     def distribute(self, tensor: Any, spread: Spread) -> Array:
-        """Return a tensor's cells in registers, as [workgroup, warp, lane, register, byte]."""
+        """Return a tensor's bytes as its register layout, `spread`, assigns them to threads.
+
+        The result is [workgroup, warp, lane, register, byte].
+        """
         return spread.distribute(tensor)
 
     def collect(self, held: Array, spread: Spread) -> Any:
-        """Return the tensor whose cells are in the registers `held`."""
+        """Return the tensor assembled from the register contents `held`; undoes `distribute`."""
         return spread.collect(held)
 
     def per_lane(self, number: Any, warps: Warps) -> Array:
@@ -197,7 +223,10 @@ class Machine:
         return np.broadcast_to(number, shape)
 
     def cells_of(self, vgprs: Any, size_bytes: int, warps: Warps) -> Array:
-        """Return the lowest bytes of VGPRs, whether a load or arithmetic filled them."""
+        """Return the lowest `size_bytes` bytes of VGPRs, as [workgroup, warp, lane, byte].
+
+        `vgprs` is either loaded data (`Vgprs`) or the integer result of arithmetic.
+        """
         if not isinstance(vgprs, Vgprs):
             vgprs = Vgprs(self.per_lane(word(vgprs), warps).astype("<u4")[..., None].view(np.uint8))
         return vgprs.read(size_bytes)

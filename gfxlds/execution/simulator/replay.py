@@ -1,8 +1,9 @@
-"""Records where a sequence of instructions sends each byte, and replays that as a few gathers.
+"""Records where a sequence of instructions moves each byte, to repeat it quickly in numpy.
 
-`record` executes the instructions once on tags, with the ordinary handlers, so a `Replay` does what
-they would have done. A tag holds the number of its source (a literal, LDS or an input) above
-`_ORIGIN_SHIFT`, and the byte's position in that source below it.
+`record` simulates the instructions once with each byte replaced by a tag that says where it came
+from. It uses the ordinary instruction handlers, so a `Replay` does exactly what they would. A tag's
+bits from `_ORIGIN_SHIFT` up number its source (a literal, LDS or an input), and the lower bits give
+the byte's position in that source.
 """
 
 from __future__ import annotations
@@ -31,14 +32,14 @@ from gfxlds.execution.simulator.spread import Spread
 
 
 class LdsBytes(NamedTuple):
-    """The source of bytes that were in LDS before the replay."""
+    """A data source for a replay: the contents of LDS before the replayed instructions."""
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
         return machine.lds.cells.reshape(-1)
 
 
 class Zeros(NamedTuple):
-    """The source of bytes that are zero."""
+    """A data source for a replay: constant zero bytes."""
 
     size_bytes: int
 
@@ -47,7 +48,7 @@ class Zeros(NamedTuple):
 
 
 class TensorBytes(NamedTuple):
-    """The source of bytes that come from an input tensor."""
+    """A data source for a replay: the bytes of an input tensor, in row-major order."""
 
     input: int
     spread: Spread
@@ -57,11 +58,14 @@ class TensorBytes(NamedTuple):
 
 
 class GlobalBytes(NamedTuple):
-    """The source of bytes that come from runs of global memory, laid end to end."""
+    """A data source for a replay: equally wide byte ranges of global memory, concatenated."""
 
     input: int
     pointers: Array | None
-    """The index of the input's pointer at which each run starts, or None for a descriptor."""
+    """For each byte range, the index of its base pointer in the input tensor of pointers.
+
+    It is None if the input is a tensor descriptor, whose base serves every range.
+    """
     offsets: Array
     width_bytes: int
 
@@ -75,7 +79,10 @@ ByteSource = LdsBytes | Zeros | TensorBytes | GlobalBytes
 
 
 class Move(NamedTuple):
-    """A copy of units from one source: unit `taken[i]` goes to position `to[i]`."""
+    """A gather from one data source of a replay, in chunks of `unit_bytes` bytes.
+
+    Chunk `taken[i]` of the source goes to chunk `to[i]` of LDS or of the result tensor.
+    """
 
     source: int
     unit_bytes: int
@@ -89,7 +96,10 @@ class Move(NamedTuple):
 
 
 class Issue(NamedTuple):
-    """An instruction that is still in flight after a replay."""
+    """An asynchronous instruction that is still outstanding when a recorded sequence ends.
+
+    Each replay adds it to its wait counter again.
+    """
 
     counter: str
     arrivals: tuple[tuple[int, int], ...]
@@ -98,7 +108,10 @@ class Issue(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Replay:
-    """The effect of a sequence of instructions at fixed LDS addresses."""
+    """The recorded effect of a sequence of instructions, which can be applied to new data.
+
+    It is valid only for the LDS addresses with which it was recorded.
+    """
 
     sources: Mapping[int, ByteSource]
     global_bytes: int
@@ -113,7 +126,10 @@ class Replay:
     """The names of the wait counters that are zero after the replay."""
 
     def apply(self, machine: Machine, inputs: Sequence[Any], warps: Warps) -> list[Array] | None:
-        """Replay and return the results. Returns None, with no effect, if the ops might fault."""
+        """Apply the recorded effect to `machine`, and return the instructions' results.
+
+        Return None, and change nothing, if the instructions might fault on these inputs.
+        """
         lds = machine.lds
         sources: dict[int, Array] = {}
         if not lds.is_written(self.needed):
@@ -145,9 +161,15 @@ class Replay:
 _ORIGIN_SHIFT = 24
 _LITERAL, _LDS, _FIRST_INPUT = 0, 1, 2
 _WINDOW_SHIFT = 56
-"""A placeholder address holds its input's number above this bit, and an offset below."""
+"""The bit at which the input's number starts in the fake global addresses used to record.
+
+The lower bits hold an offset from that input's base.
+"""
 _POINTER_SHIFT = 8
-"""The log2 of the distance between placeholder pointers, which exceeds any lane's run."""
+"""The log2 of the spacing of the fake pointers that replace a pointer tensor in recording.
+
+The spacing exceeds the bytes that a lane loads through one pointer.
+"""
 _MAX_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
 
@@ -160,7 +182,10 @@ class InputRole(Enum):
     DATA = auto()
     POINTERS = auto()
     DESCRIPTOR = auto()
-    """The input is a descriptor, whose base may change, but not its strides or bounds."""
+    """The input is a tensor descriptor.
+
+    A replay is valid for any base address, but only for the same strides and bounds.
+    """
 
 
 def is_recordable(op: Operation) -> bool:
@@ -237,7 +262,10 @@ class _Data:
 
 
 class _RecordingLds(Lds):
-    """An LDS in which each cell starts with its own tag. It notes which of these are read."""
+    """A simulated LDS that records which of its initial bytes are read.
+
+    Each byte starts as a tag that encodes its own address, so its destination can be traced.
+    """
 
     def __init__(self, size_bytes: int, workgroups: int) -> None:
         super().__init__(size_bytes, workgroups, np.int32)
@@ -265,12 +293,16 @@ class _RecordingLds(Lds):
 
 
 class _RecordingMemory(GlobalMemory):
-    """A global memory that tags each input's bytes in the order in which they are loaded."""
+    """A stand-in for global memory whose loads return labels (tags) in place of data.
+
+    A tag identifies the input that gave the address, and numbers that input's bytes in the order of
+    loading.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.loaded: dict[tuple[int, int], list[Array]] = {}
-        """The offsets loaded from each placeholder address, by input and width."""
+        """The byte offsets loaded so far from each input's base, by input and access width."""
 
     def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
         is_on = np.broadcast_to(True if mask is None else mask, addresses.shape)
@@ -315,7 +347,7 @@ class _Recorder(Machine):
         inputs: Sequence[Any],
         warps: Warps,
     ) -> Replay:
-        """Execute `ops` on placeholders for their inputs, and see where the tags end up."""
+        """Execute `ops` with labels instead of data, and build a `Replay` from where they go."""
         values = {
             value: _placeholder(value, role, inputs[index], _FIRST_INPUT + index)
             for index, (value, role) in enumerate(roles.items())
@@ -399,7 +431,11 @@ def _placeholder(value: SSAValue, role: InputRole, real: Any, origin: int) -> An
 
 
 def _moves(places: Array, tags: Array) -> Iterator[Move]:
-    """Yield a move for each source of `tags`, in the widest units that both its sides allow."""
+    """Yield the gathers that put the bytes identified by `tags` at the positions `places`.
+
+    There is one for each data source. Each uses the widest chunks that are contiguous and aligned
+    in both source and destination.
+    """
     origins = tags >> _ORIGIN_SHIFT
     for origin in np.flatnonzero(np.bincount(origins)).tolist():
         chosen = origins == origin
@@ -412,7 +448,11 @@ def _moves(places: Array, tags: Array) -> Iterator[Move]:
 
 
 def _longest_runs(most: int, step: int, *sides: Array, aligned: bool = False) -> int:
-    """Return the largest power of two n such that each side is runs of n that rise by `step`."""
+    """Return how many consecutive entries of the index arrays `sides` can merge into one.
+
+    This is the largest power of two n, up to `most`, such that every array splits into groups of n
+    values that rise by `step`. With `aligned`, each group must also start at a multiple of n.
+    """
     bounds = most | len(sides[0])
     for side in sides:
         starts = np.append(0, np.flatnonzero(np.diff(side) != step) + 1)

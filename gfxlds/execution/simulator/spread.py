@@ -27,7 +27,10 @@ def enumerated(columns: Sequence[int]) -> Array:
 
 
 def element_numbers(layout: LinearLayout, in_dims: Sequence[str]) -> Array:
-    """Return the row-major number of the element at each position, with an axis per input."""
+    """Return a table of the row-major index of the element that `layout` maps each input to.
+
+    The table has one axis for each input dimension in `in_dims`.
+    """
     row_major = layout.with_outs(layout.outs[::-1])
     columns = [column for name in reversed(in_dims) for column in row_major.columns(name)]
     return enumerated(columns).reshape([layout.in_size(name) for name in in_dims])

@@ -51,7 +51,11 @@ def lower_subslice(lowering: Lowering, op: Operation) -> None:
 
 
 def lower_trans_or_reshape(lowering: Lowering, op: Operation) -> None:
-    """Reuse the source's reference, since the result's encoding says where each element lies."""
+    """Lower a memdesc transpose or reshape, which needs no instructions.
+
+    The result keeps the operand's base addresses, since its encoding already says where each
+    element lies.
+    """
     lowering.references[op.results[0]] = lowering.reference(op.operands[0])
 
 
@@ -105,7 +109,10 @@ def lower_repack(lowering: Lowering, op: Operation) -> bool:
 
 
 def lower_conversion(lowering: Lowering, op: Operation) -> bool:
-    """Lower a `convert_layout` to rounds of stores, a barrier and loads through scratch."""
+    """Lower a `convert_layout` that goes through LDS scratch.
+
+    Each round stores part of the tensor, passes a barrier, and loads that part in the new layout.
+    """
     if not (events := _selected_events(lowering, op)):
         return False
     lowering.require_allocation()
@@ -136,7 +143,10 @@ def lower_conversion(lowering: Lowering, op: Operation) -> bool:
 
 
 def issues_of(lowering: Lowering, plan: Plan, reference: Reference) -> list[_Issue]:
-    """Compute a plan's address registers, and return the operands of each instruction."""
+    """Emit an access's address arithmetic, and return each instruction's address operands.
+
+    They are an address register and the immediate offset fields.
+    """
     alu, access = lowering.alu, plan.access
     known_origin = reference.origin if isinstance(reference.origin, int) else None
     addressing = split_addresses(plan, known_origin)
@@ -169,14 +179,14 @@ def issues_of(lowering: Lowering, plan: Plan, reference: Reference) -> list[_Iss
 
 
 def _selected_events(lowering: Lowering, op: Operation) -> list[LdsEvent]:
-    """Return the LDS events of an op, or none if selection gave up on it."""
+    """Return the LDS accesses of an op, or [] if no instruction could be selected for it."""
     return [] if NOT_ANALYSED in op.attributes else lowering.kernel.events_of(op)
 
 
 def _stored_registers(
     lowering: Lowering, plan: Plan, registers: Sequence[int]
 ) -> Iterator[SSAValue]:
-    """Split the tensor that the current op stores into the data VGPRs of each address."""
+    """Split the tensor being stored into data operands, one for each address of each DS store."""
     elements = plan.elements // plan.instruction.addresses
     tensor = lowering.op.operands[0]  # the event's tensor may have been replaced by now
     split = FromTensorOp.of(tensor, elements, registers, vgpr(plan.instruction.dwords))
@@ -254,7 +264,10 @@ def _emit_atomics(
     addresses: Sequence[Word],
     values: Sequence[SSAValue],
 ) -> list[SSAValue]:
-    """Emit atomics and return the old values. Of an element's replicas, only the first acts."""
+    """Emit one LDS atomic for each element that a thread holds, and return the old values.
+
+    If several threads hold the same element, only the first performs the atomic.
+    """
     alu, element = lowering.alu, str(op.values.type.element_type)
     if element not in lanes.ELEMENT.attributes:
         element = f"i{8 * memdesc_of(op.dst).element_bytes}"

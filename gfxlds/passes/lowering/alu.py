@@ -22,7 +22,10 @@ Word = int | SSAValue
 """A 32-bit value: a constant, an SGPR or a VGPR."""
 
 Order = tuple[int, int]
-"""A definition's position. Of two definitions that dominate an op, the later is the larger."""
+"""A sort key for the position of a definition in the IR.
+
+Of two definitions that dominate an op, the later one has the larger key.
+"""
 
 _INLINE_CONSTANTS = range(-16, 65)
 
@@ -151,7 +154,7 @@ class Alu:
         return value
 
     def place(self, op: Operation) -> None:
-        """Insert a pure op right after the last of its operands."""
+        """Insert a pure op as early as possible: right after its last operand is defined."""
         site = max(map(self._site, op.operands), key=lambda site: site.order, default=self._entry)
         if site.last is not None:
             site.block.insert_op_after(op, site.last)
@@ -172,7 +175,10 @@ class Alu:
         return self._sites[owner]
 
     def _reduce(self, kind: _Operator, terms: Iterable[Word]) -> Word:
-        """Combine terms, the earliest first and scalars before vectors, so that most is hoisted."""
+        """Emit the sum or XOR of `terms`, ordered so that as much as possible is loop-invariant.
+
+        The terms that are defined earliest are combined first, and scalars before vectors.
+        """
 
         def availability(term: Word) -> tuple[Order, int]:
             return self._site(term).order, -1 if isinstance(term, int) else term.type != i32

@@ -18,7 +18,10 @@ from gfxlds.passes.lowering.context import Lowering, exec_mask, is_selected
 
 
 def lower_workgroup_barrier(lowering: Lowering, op: Operation) -> bool:
-    """Lower an inserted barrier. One that the author wrote may fence global memory, and stays."""
+    """Lower a workgroup barrier that `insert-lds-barriers` added.
+
+    A barrier from the kernel's source is left as it is, because it may also fence global memory.
+    """
     if INSERTED in op.attributes:
         lowering.emit(ds.BarrierOp.create())
     return INSERTED in op.attributes

@@ -32,7 +32,10 @@ class Reference:
     bases: tuple[Word, ...]
     """The byte address of each logical partition."""
     advance_bytes: Word = 0
-    """The bytes that indexing a ring adds to every base, kept apart so that bases are hoisted."""
+    """The byte offset of the selected ring slot, which is added to every base address.
+
+    It is kept separate so that arithmetic on the bases can be hoisted out of loops.
+    """
     origin: Word = 0
     """A subslice's first element: its offset in the low bits, and its partition above them."""
 
@@ -48,12 +51,15 @@ class Reference:
         return replace(self, origin=alu.xor(self.origin, place))
 
     def rebased(self, alu: Alu, source: MemDesc) -> Reference:
-        """Return a reference to the same first byte with no origin, to use with a new layout."""
+        """Return this memdesc with its subslice offset turned into a plain byte displacement.
+
+        The result points at the same first byte, and can be used with a different layout.
+        """
         step = byte_offset(alu, self.origin, source.padding, source.element_bytes)
         return Reference(self.bases, alu.add(self.advance_bytes, step))
 
     def split_origin(self, alu: Alu, offset_bits: int) -> tuple[Word, Word]:
-        """Return the element offset and the partition of the origin."""
+        """Return the element offset and the logical partition of a subslice's first element."""
         if len(self.bases) == 1:
             return self.origin, 0
         return alu.mask(self.origin, (1 << offset_bits) - 1), alu.shift(self.origin, -offset_bits)
@@ -65,7 +71,11 @@ class Reference:
 def byte_offset(
     alu: Alu, offset_elements: Word, padding: Padding, element_bytes: int, may_set: int = -1
 ) -> Word:
-    """Pad an element offset and scale it to bytes. `may_set` masks the bits that it can have."""
+    """Emit the conversion of an unpadded element offset to a byte offset, including padding.
+
+    `may_set` is a mask of the bits that can be set in the offset. Padding intervals that it cannot
+    reach need no code.
+    """
     pads = [
         alu.mul(alu.shift(offset_elements, -gf2.log2(interval)), pad * element_bytes)
         for interval, pad in padding
@@ -75,22 +85,31 @@ def byte_offset(
 
 
 def tuple_size(memdesc: MemDesc) -> int:
-    """Return the SGPRs that carry a memdesc through control flow: its bases, and any origin."""
+    """Return the number of SGPRs needed to pass a memdesc through control flow.
+
+    There is one for each partition's base address, and one more for a subslice's offset.
+    """
     return memdesc.partitions + (1 if memdesc.is_subslice else 0)
 
 
 @dataclass
 class Lowered:
-    """The correspondence between a lowered module and its source. Other ops are unchanged."""
+    """A record of the ops and values that lowering replaced, and of what replaced them.
+
+    Ops that it does not list are unchanged.
+    """
 
     ops_of: dict[Operation, list[Operation]] = field(default_factory=dict)
-    """The ops that replace each source op, without the address arithmetic that they use."""
+    """The instructions that replace each TTGIR op, without their address arithmetic."""
     renamed: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """Each memdesc that crosses control flow, and the SGPR tuple that took its place."""
 
 
 class Lowering:
-    """The state of one isolated region while its ops are lowered, dominators first."""
+    """The state that lowering rules share within one region that is isolated from above.
+
+    The region's ops are lowered in dominance order.
+    """
 
     def __init__(
         self,
@@ -105,11 +124,11 @@ class Lowering:
         self.alu = Alu(self.target.isa, entry, order.__getitem__, self._copy_location)
         self._order = order
         self.op: Operation = kernel.module
-        """The source op that is being lowered."""
+        """The TTGIR op that is being lowered."""
         self.references: dict[SSAValue, Reference] = {}
 
     def emit(self, op: _Op) -> _Op:
-        """Insert `op` as part of the replacement of the current source op."""
+        """Insert `op` before the TTGIR op being lowered, and record it in the replacement."""
         self.record.ops_of.setdefault(self.op, []).append(op)
         return self.place_before(op)
 
@@ -166,30 +185,42 @@ Rule = Callable[[Lowering, Operation], bool | None]
 
 
 def is_selected(op: Operation) -> bool:
-    """Return whether selection chose an instruction for `op`. Raise if it has not run."""
+    """Return whether an instruction was selected for `op`.
+
+    Raise an error if the instruction selection pass has not run.
+    """
     return NOT_ANALYSED not in op.attributes and bool(recorded_choice(op))
 
 
 def tensor_registers(
     lowering: Lowering, tensor: SSAValue, registers: Sequence[int], dwords: int = 1
 ) -> Sequence[SSAValue]:
-    """Return a VGPR with the tensor's element for each XOR of the bases `registers`."""
+    """Extract some of each thread's elements of `tensor`, and return one VGPR value for each.
+
+    `registers` are basis vectors: the elements are those whose register indices are XORs of any
+    subset of them.
+    """
     return lowering.emit(FromTensorOp.of(tensor, 1, registers, vgpr(dwords))).results
 
 
 def mask_bits(
     lowering: Lowering, mask: SSAValue | None, registers: Sequence[int]
 ) -> Sequence[Word]:
-    """Return, for each XOR of the bases `registers`, 1 where `mask` is on and 0 elsewhere."""
+    """Return some of each thread's elements of `mask` as 0 or 1, or all 1 if it is None.
+
+    `registers` selects the elements, as in `tensor_registers`.
+    """
     return (
         [1] * (1 << len(registers)) if mask is None else tensor_registers(lowering, mask, registers)
     )
 
 
 def exec_mask(alu: Alu, on: Word, *idle_bits: int) -> SSAValue | None:
-    """Return 1 in each lane that is `on` and is no replica, or None if every lane is such.
+    """Return a VGPR that is 1 in the lanes that should execute, or None if all should.
 
-    `idle_bits` are the bits of the lane, warp and workgroup ids that mark a thread as a replica.
+    A lane executes if `on` is 1 and it does not merely duplicate another thread's elements.
+    `idle_bits` are masks for the lane, warp and workgroup ids: a thread with any of those bits set
+    is a duplicate.
     """
     if any(idle_bits):
         is_first = alu.shift(alu.add(_replica_bits(alu, *idle_bits), -1), -31)
@@ -198,7 +229,11 @@ def exec_mask(alu: Alu, on: Word, *idle_bits: int) -> SSAValue | None:
 
 
 def masked_address(alu: Alu, address: SSAValue, on: Word, idle_bits: Sequence[int]) -> SSAValue:
-    """Return `address`, moved beyond the end of LDS in lanes that are off or are replicas."""
+    """Return `address`, moved out of LDS range in the lanes that the hardware should skip.
+
+    These are the lanes where `on` is 0, and those that only duplicate another thread's elements, as
+    given by `idle_bits`.
+    """
     terms = [address, alu.mask(alu.add(_replica_bits(alu, *idle_bits), REDUNDANT - 1), REDUNDANT)]
     if on != 1:  # the two wrap round to 0 where the mask is on
         terms += [MASKED_OFF, alu.shift(on, gf2.log2(MASKED_OFF))]
@@ -208,6 +243,9 @@ def masked_address(alu: Alu, address: SSAValue, on: Word, idle_bits: Sequence[in
 def _replica_bits(
     alu: Alu, lane_bits: int = 0, warp_bits: int = 0, workgroup_bits: int = 0
 ) -> Word:
-    """Return 0 in a thread whose ids have none of the given bits, and else a small number."""
+    """Return a value that is nonzero in threads that only duplicate another thread's elements.
+
+    It is the sum of the lane, warp and workgroup ids, each ANDed with its mask, and so is small.
+    """
     ids = (alu.lane_id, lane_bits), (alu.warp_id, warp_bits), (alu.workgroup_id, workgroup_bits)
     return alu.add(*(alu.mask(source(), bits) for source, bits in ids if bits))

@@ -99,7 +99,11 @@ def lower_wait(lowering: Lowering, op: Operation) -> bool:
 
 
 def lower_commit(lowering: Lowering, op: Operation) -> bool:
-    """Lower a commit. The hardware has no groups, which survive only in the waits' counts."""
+    """Lower an `async_commit_group`, which needs no instruction.
+
+    The hardware counts instructions, not groups, so a group affects only the counts of later waits.
+    Some targets get a marker op for LLVM.
+    """
     if lowering.target.marks_commits:
         lowering.emit(direct.MarkOp.create())
     _replace_token(lowering, op)
@@ -135,7 +139,10 @@ def lower_tdm(lowering: Lowering, op: Operation) -> bool:
 def _describe_tiles(
     lowering: Lowering, member: copies.TdmMember, barrier: SSAValue | None
 ) -> Iterator[SSAValue]:
-    """Yield each instruction's tile. They finish in order, so only the last signals `barrier`."""
+    """Emit and yield the `describe_tile` operand of each instruction of a TDM copy.
+
+    The instructions finish in order, so only the last one arrives on the mbarrier `barrier`.
+    """
     alu, plan = lowering.alu, plan_tdm(member.copy)
     split, memdesc = plan.split, member.copy.memdesc
     reference = lowering.reference(member.memdesc)

@@ -74,7 +74,11 @@ def _lane_zero_addresses(
 def _permute_addresses(
     lowering: Lowering, load: DirectLoad, firsts: Sequence[int]
 ) -> list[SSAValue]:
-    """Return each instruction's permute address: 4 times the lane whose pointer this one needs."""
+    """Return the `ds_bpermute` address with which lanes swap pointers before each load.
+
+    It is 4 times the id of the lane whose global pointer the current lane needs. The list is empty
+    if the buffer's swizzle requires no exchange.
+    """
     alu, swizzle = lowering.alu, load.swizzle
     if not any(swizzle.matrix):
         return []

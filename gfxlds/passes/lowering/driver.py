@@ -66,7 +66,7 @@ def lower_kernel(kernel: LdsKernel) -> Lowered:
 
 
 def _erase_unreachable(module: ModuleOp) -> None:
-    """Erase the unreachable ops. The terminators that remain get poison for their values."""
+    """Erase the unreachable ops, and replace any remaining uses of their results by poison."""
     for op in reversed([op for op in ops_in_order(module) if is_unreachable(op)]):
         used = [result for result in op.results if result.first_use]
         for result in used:
@@ -85,7 +85,10 @@ def _lowered_type(kind: Attribute) -> Attribute:
 
 
 class _Driver:
-    """Walks a module and applies the rules. Memdescs keep their types until `finish`."""
+    """Walks a module and applies each op's lowering rule.
+
+    Memdescs that pass through control flow are retyped as SGPR tuples only at the end, in `finish`.
+    """
 
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel = kernel
@@ -126,8 +129,10 @@ class _Driver:
                         self._lower_region(inner, lowering)
 
     def _keep(self, op: Operation, lowering: Lowering) -> None:
-        """Adapt the memdescs of an op that is not lowered: to tuples for control flow, else by
-        casts.
+        """Adapt the memdesc operands and results of an op that is not itself lowered.
+
+        A control-flow op passes them on as SGPR tuples. Any other op keeps its memdesc types, with
+        casts from and to such tuples.
         """
         carries = only_carries(op)
         for index, operand in enumerate(op.operands):

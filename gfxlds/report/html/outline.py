@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from gfxlds.report.terminal.page import Page, Part, Span, as_span
 
 WIDTH = 1000
-"""The nominal page width. It only limits quoted source lines, since the browser wraps the rest."""
+"""The page width in characters, which only limits the length of quoted source lines.
+
+The browser wraps all other text.
+"""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Column:
-    """A column of a table that the page shows."""
+    """A visible column of a table in the HTML page."""
 
     name: str
     is_number: bool
@@ -32,7 +35,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """A table. Its rows also keep the cells of the columns that are not shown."""
+    """A table of the HTML page: its visible columns and its rows.
+
+    Each row has all its cells, including those of hidden columns.
+    """
 
     columns: Sequence[Column]
     rows: Sequence[Sequence[Span]]
@@ -44,7 +50,7 @@ class Passage:
 
     blocks: list[Paragraph | Table] = field(default_factory=list[Paragraph | Table])
     lines: Sequence[int] = ()
-    """The dump lines that the passage is about, if it is a finding."""
+    """The TTGIR line numbers of the finding that the passage describes, if it describes one."""
 
 
 @dataclass

@@ -36,7 +36,10 @@ TOTALS = {
     "vgprs": ("VGPRs, {source}", BAD),
     "spills": ("spills", BAD),
 }
-"""The label of each figure that `totals` returns, and the style in which an increase is shown."""
+"""How a diff shows each whole-kernel figure, such as the LDS size or the VGPR count.
+
+Each key of `report.diff.totals` maps to a row label and to the text style for an increase.
+"""
 _REGISTER_SOURCES = {"build": "built", "estimate": "estimated"}
 _OPPOSITE_STYLES = {GOOD: BAD, BAD: GOOD, "": ""}
 
@@ -77,9 +80,10 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
 
 
 def add_comparison(page: Page, before: ReportData, after: ReportData, keys: Iterable[str]) -> None:
-    """Add a before-and-after table of the `TOTALS` that `keys` name.
+    """Add a table that compares whole-kernel figures, such as LDS size, of two reports.
 
-    A figure that is 0 or unknown in both reports is left out, except for a known 0 spills.
+    `keys` picks the figures from `TOTALS`. A figure that is 0 or unknown in both reports is left
+    out, except that the spill count is shown whenever `after` has one.
     """
     sources = (_REGISTER_SOURCES[report.registers.source] for report in (before, after))
     source = " then ".join(dict.fromkeys(sources))
@@ -106,7 +110,10 @@ def _change_cell(before: int | None, after: int | None, increase_style: str) -> 
 def _changed_rows(
     pairs: Sequence[Pair[RowT]], cells_of: Callable[[RowT], tuple[Part, ...]]
 ) -> list[tuple[Part, ...]]:
-    """Return the table rows of the changed pairs: one for each side that a pair has."""
+    """Return the table rows for the (before, after) pairs that differ.
+
+    A changed item gets a "before" row and an "after" row. An added or removed item gets one row.
+    """
 
     def table_row(label: str, side: str, row: RowT) -> tuple[Part, ...]:
         return label, side, str(row.line or ""), *cells_of(row)

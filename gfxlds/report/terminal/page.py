@@ -1,7 +1,8 @@
 """`Page`, which lays out styled paragraphs and tables to a given width.
 
-Rich measures and colours the text, but does not lay it out: importing its console and tables takes
-longer than analysing most kernels, and a pipe needs neither. Text is never read as markup.
+The `rich` library only measures and colours the text, and never parses it as markup. Its own layout
+is not used, because importing its console and tables takes longer than analysing most kernels, and
+piped output needs neither.
 """
 
 from __future__ import annotations
@@ -50,7 +51,10 @@ _Line = list[Span]
 
 
 class Page:
-    """A page of text under construction. `str(page)` is plain, and rich prints it in colour."""
+    """A page of text under construction.
+
+    `str(page)` gives plain text, and the `rich` library prints the page in colour.
+    """
 
     def __init__(self, width: int = DEFAULT_WIDTH) -> None:
         self.width = width

@@ -18,9 +18,10 @@ _KERNEL_PACKAGES = {"triton", "gluon"}
 def add_source_line(
     page: Page, dump: str, file: str | None, line: int | None, name: str | None, indent: int
 ) -> None:
-    """Add a line of Python source to a page, if its file is found and the line is in a kernel.
+    """Add a line of Python source to a page, if the file is found and the line is in a kernel.
 
-    `dump` is the path of the TTGIR that names the line, and `name` is the line's variable.
+    `dump` is the path of the TTGIR file that refers to the line. `name` is a variable that the line
+    must contain: if it does not, the source has probably been edited, and nothing is added.
     """
     path = find_python(file, dump, _MAX_FILE_BYTES) if file else None
     if not path or not line:
@@ -37,10 +38,11 @@ def add_source_line(
 
 @lru_cache(maxsize=16)
 def _kernel_lines(path: Path, *version: int) -> dict[int, str]:
-    """Return the lines of a file's Triton and Gluon functions, by number.
+    """Return the lines of a file's Triton and Gluon functions, keyed by line number.
 
-    A dump can name any line of any file, such as a password in a settings file, and reports get
-    passed on. So no other line is ever quoted. `version` only keeps the cache current.
+    Other lines are never quoted: a TTGIR location can point at any line of any file, such as a
+    password, and people share reports. `version` is the file's modification time and size, and
+    serves only as part of the cache key.
     """
     try:
         with tokenize.open(path) as source:

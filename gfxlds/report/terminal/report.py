@@ -28,7 +28,10 @@ from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted, numbered
 
 _GROUPS_IN_FULL = 3
-"""The number of finding groups that are shown in full. Errors and races always are."""
+"""How many source lines have their findings shown in full, rather than in one line.
+
+Errors and races are shown in full even beyond this limit.
+"""
 _UNIT_NAMES = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
 _OCCUPANCY_LIMITS = {"lds": "LDS", "registers": "registers", "warps": "wave slots"}
 
@@ -223,9 +226,10 @@ def _describe_counts(report: ReportData, show_all: bool) -> Iterator[Part]:
 
 
 def _describe_partition_remarks(report: ReportData, show_all: bool) -> Iterator[Part]:
-    """Yield the text that points to the partition conflicts which only `--all` shows.
+    """Yield a note that lists the lines whose partition conflicts are only remarks.
 
-    A conflict in Triton's own scratch buffer has no fix, and is not mentioned.
+    The note is left out under `--all`, which shows the remarks themselves. Conflicts in Triton's
+    own scratch buffers are not listed, since the user cannot fix them.
     """
     lines = {
         diagnostic.line
@@ -296,10 +300,10 @@ def _describe_location(group: FindingGroup) -> Iterator[Part]:
 
 
 def _describe_loss(group: FindingGroup) -> str:
-    """Return the text that says how many cycles a group's accesses lose, or "" if they lose none.
+    """Return text that says how many cycles above the ideal a source line's accesses take.
 
-    Peeling and pipelining copy a source line out of its loop. Only the accesses in the same loop
-    as the most expensive one are counted.
+    Return "" if there are none. Peeling and pipelining can leave copies of a source line outside
+    its loop, so only the accesses in the same loop as the most expensive one are counted.
     """
     if not group.accesses:
         return ""

@@ -26,11 +26,14 @@ _LONGEST_FOLDER = 24
 """The length above which a folder's name is taken to be a Triton cache hash, and is shortened."""
 _HASH_CHARACTERS = 8
 _NO_HOT_LOOP = ("- ", "-", "")
-"""The cycles, ratio and floor cells of a kernel that has no hot loop."""
+"""The placeholders in the summary table's hot-loop columns, for a kernel without one."""
 
 
 def summary_row(report: ReportData) -> tuple[Part, ...]:
-    """Return a kernel's cells in the summary table, so that its report need not be kept."""
+    """Return the cells of one kernel's row in the summary table.
+
+    A caller that summarises many kernels can keep these cells and discard each report.
+    """
     lds_bytes = format_number(report.lds_bytes) + ("" if report.complete else "+")
     loop_cells = _NO_HOT_LOOP
     if hot := report.hot_loop:
@@ -77,7 +80,10 @@ def summary_page(
 
 
 def _unique_labels(files: list[str]) -> list[str]:
-    """Return a label for each file: the first of stem, folder/stem and path that is unique."""
+    """Return a short label for each file that tells it apart from the others.
+
+    The label is the file's stem if that is unique, else `folder/stem`, else the whole path.
+    """
     candidates = [_label_candidates(PurePath(file)) for file in files]
     uses = Counter(label for labels in candidates for label in set(labels))
     return [

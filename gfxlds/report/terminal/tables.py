@@ -35,7 +35,7 @@ _NEEDED_CELLS = {True: Span("yes"), False: Span("no", FAIR), None: Span("?", QUI
 
 
 def add_lds_map(page: Page, report: ReportData) -> None:
-    """Add the table of buffers, and a paragraph on the peak, the gaps and the occupancy."""
+    """Add the table of LDS buffers, and a note on peak usage, unused gaps and occupancy."""
     lds_map = report.lds_map
     if not lds_map.lds_bytes:
         return
@@ -51,9 +51,9 @@ def add_lds_map(page: Page, report: ReportData) -> None:
 def _buffer_rows(
     buffer: MapBuffer, lds_bytes: int, has_partitions: bool
 ) -> Iterator[tuple[Part, ...]]:
-    """Yield a table row for each sibling of a buffer.
+    """Yield a buffer's table rows: one, or one for each part of a partitioned buffer.
 
-    A called function's buffers are shown at the lowest offset that a call gives them.
+    A called function's buffers are shown at the lowest offset that any call gives them.
     """
     if buffer.kind == "explicit":
         name = Span(buffer.name, NAME) if buffer.name else Span("(unnamed)")
@@ -79,7 +79,7 @@ def _buffer_rows(
 
 
 def _draw_bar(offset_bytes: int, size_bytes: int, total_bytes: int) -> str:
-    """Return a bar such as `....####........`, which shows where a buffer lies in the total."""
+    """Return a bar such as `....####........`, showing where a buffer lies in the used LDS."""
     first = min(round(offset_bytes * _BAR_WIDTH / total_bytes), _BAR_WIDTH - 1)
     end = max(round((offset_bytes + size_bytes) * _BAR_WIDTH / total_bytes), first + 1)
     return "".join("#" if first <= cell < end else "." for cell in range(_BAR_WIDTH))
@@ -138,7 +138,11 @@ def conflicts_cell(row: AccessRow) -> Span:
 
 
 def _instruction_notes(report: ReportData) -> Iterator[str]:
-    """Yield sentences on the instructions that LLVM is likely to pair, and on the assembly."""
+    """Yield the notes that go under the table of accesses.
+
+    They say which loads or stores LLVM is likely to merge in pairs, and which DS instructions
+    Triton's assembly contains.
+    """
     lines_by_result: dict[str, list[int]] = {}
     for row in report.accesses:
         if row.likely_instructions != row.instructions:
@@ -191,7 +195,10 @@ def _loop_cells(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
 
 
 def add_barriers(page: Page, report: ReportData, show_all: bool) -> None:
-    """Add the table of barriers. Those outside loops cost little, and need `show_all`."""
+    """Add the table of barriers.
+
+    Barriers outside loops cost little, so they are listed only if `show_all` is set.
+    """
     groups: dict[Hashable, list[BarrierRow]] = {}
     for row in report.barriers:
         if show_all or row.loop_line:
@@ -289,16 +296,20 @@ def add_unmodelled(page: Page, report: ReportData, show_all: bool) -> None:
 
 
 def is_unmodelled(row: AccessRow) -> bool:
-    """Return whether an access belongs in the "Not modelled" table. Copies have their own."""
+    """Return whether an access belongs in the table of ops whose cycles are not modelled.
+
+    TDM and async copies never do, since they have a table of their own.
+    """
     return bool(row.not_analysed) and not row.copies
 
 
 def _group_repeats(
     rows: Sequence[AccessRow], contents: Callable[[AccessRow], Hashable], show_all: bool
 ) -> list[list[AccessRow]]:
-    """Group the accesses that share a source line, a loop and `contents`, for one table row each.
+    """Group repeats of an access, such as unrolled ones, so that each group takes one row.
 
-    With `show_all`, accesses on different lines of the dump are kept apart.
+    Repeats have the same source line, op, variable, loop and `contents(row)`. With `show_all`,
+    accesses on different lines of the TTGIR are kept apart.
     """
     groups: dict[Hashable, list[AccessRow]] = {}
     for row in rows:
@@ -324,7 +335,10 @@ def _op_cells(group: Sequence[AccessRow], report: ReportData) -> tuple[Part, Par
 
 
 def _line_cell(group: Sequence[AccessRow | BarrierRow]) -> str:
-    """Return the first line of a group of rows, with their count if there are several: `50 x4`."""
+    """Return a table cell with the TTGIR line number of a group's first row.
+
+    If the group has several rows, their count follows, as in `50 x4`.
+    """
     return f"{group[0].line} x{len(group)}" if len(group) > 1 else str(group[0].line)
 
 

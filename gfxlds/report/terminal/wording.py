@@ -82,12 +82,15 @@ def accesses_in(loop: LoopRow, report: ReportData) -> list[AccessRow]:
 
 
 def assumption_mark(rows: Iterable[AccessRow]) -> str:
-    """Return `*` if the cycles of any of the accesses rest on an assumption, else ""."""
+    """Return `*` if any access's cycles assume undocumented hardware behaviour, else ""."""
     return ASSUMED if any(row.assumptions for row in rows) else ""
 
 
 def format_cycles(cycles: int | None, rows: Iterable[AccessRow]) -> str:
-    """Return cycles for a table cell, followed by the assumption mark of `rows` or by a space."""
+    """Return a cycle count for a table cell, followed by `*` or a space.
+
+    The `*` says that an access in `rows` assumes undocumented hardware behaviour.
+    """
     return format_number(cycles) + (assumption_mark(rows) or " ")
 
 

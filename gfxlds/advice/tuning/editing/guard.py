@@ -73,12 +73,18 @@ _LAYOUTS: dict[str | None, tuple[str, int]] = {
 }
 """Each layout class, with its module and the number of its parameters that have no default."""
 _DEFAULTS = ("[]", "rank=2", "element_bitwidth=32", "tiles_per_warp=[1, 1]", "alignment=16")
-"""The default arguments of the layout classes, which a condition leaves out."""
+"""The default arguments of Gluon's layout classes, as text.
+
+They are left out when a layout is written into the generated `TUNED` condition.
+"""
 _JIT_FUNCTION = re.compile(r"JITFunction\(.*[:.](\w+)\)")
 
 
 class TunedGuard:
-    """Builds the tuned condition. `alias` is the file's name for Gluon's language module."""
+    """Builds `TUNED`, a Gluon condition that holds only for the launch that was tuned.
+
+    `alias` is the name under which the kernel's file imports Gluon's language module.
+    """
 
     def __init__(
         self, source: KernelSource, sites: Sequence[Site], launch: RecordedLaunch, alias: str
@@ -89,9 +95,11 @@ class TunedGuard:
         self._sites = [site for site in sites if site.call.op]
 
     def conditions(self) -> list[str]:
-        """Return the terms to join with `and`, or raise CannotPatch if a value is not known.
+        """Return the terms of the `TUNED` condition, to be joined with `and`.
 
-        The constexprs come first, since under other values an argument may have another kind.
+        The tests of constexprs come first: with other constexpr values an argument may be of
+        another kind, and its test might not compile. Raises CannotPatch if a value is not known or
+        cannot be tested.
         """
         module = self._source.module
         terms = sorted(self._constexpr_conditions(), key=lambda term: "Layout" in term)
@@ -211,7 +219,10 @@ class TunedGuard:
                 yield f"{name} is None"
 
     def _passed_conditions(self, parameter: ast.arg, values: dict[str, SSAValue]) -> Iterator[str]:
-        """Yield the tests of a parameter, given its values in the dump, such as `a.shape.0`."""
+        """Yield conditions that a kernel parameter has the same type as in the tuned launch.
+
+        `values` holds the IR arguments that the parameter became, by names such as `a.shape.0`.
+        """
         name = parameter.arg
         typed = {
             path: value
@@ -252,7 +263,11 @@ class TunedGuard:
     def _is_tested(
         self, name: str, tested_in: Callable[[ast.FunctionDef], set[str]], in_helpers: bool
     ) -> bool:
-        """Return whether the kernel tests the argument, or passes it to a helper that may do so."""
+        """Return whether the kernel may apply a certain test, such as `is None`, to an argument.
+
+        `tested_in` returns the names to which a function applies that test. With `in_helpers`,
+        passing the argument on also counts, if any helper has such a test.
+        """
         if name in tested_in(self._function):
             return True
         helpers = {body.function for body in self._source.bodies} - {self._function}
@@ -294,7 +309,10 @@ class _ConstexprTests:
         self._named = {value: name for name, value in constants.items() if isinstance(value, str)}
 
     def equal(self, name: str, value: object) -> list[str] | None:
-        """Return the conditions under which `name` has this value, or None if there are none."""
+        """Return Gluon conditions that hold when the constexpr `name` equals `value`.
+
+        Return None if Gluon cannot test for that value.
+        """
         if value is None:
             return [f"{name} is None"]
         if isinstance(value, bool):
@@ -304,7 +322,11 @@ class _ConstexprTests:
         return self._equal_to_text(name, str(value))
 
     def _equal_to_text(self, name: str, text: str) -> list[str] | None:
-        """Return the conditions for a value recorded as text: a string, or a value's `str`."""
+        """Return Gluon conditions that hold when `name` has the value recorded as `text`.
+
+        The value may have been a string, or an object such as a dtype or layout whose `str` was
+        recorded. Return None if Gluon cannot test for it.
+        """
         as_string = f"{name} == {json.dumps(text)}"
         if text in _DTYPES:
             as_dtype = f"{name} == {self._alias}.{_DTYPES[text]}"
@@ -323,14 +345,20 @@ class _ConstexprTests:
         return [f'f"{{{name}}}" == {json.dumps(text)}']
 
     def _equal_to_parsed(self, name: str, node: ast.expr) -> Iterator[str]:
-        """Yield the conditions for a layout, a tuple or a named tuple, or raise ValueError."""
+        """Yield Gluon conditions that hold when `name` equals the value written as `node`.
+
+        Raises ValueError unless `node` is a layout, a tuple, a list or a named tuple.
+        """
         if callee(node) in _LAYOUTS or isinstance(node, ast.Tuple | ast.List):
             yield f"{name} == {self._value(node)}"
         elif isinstance(node, ast.Call) and node.keywords and not node.args:  # a named tuple
             yield f"{name} is not None"
             for field in node.keywords:
                 if isinstance(field.value, ast.Constant):
-                    yield from self.equal(f"{name}.{field.arg}", field.value.value) or ()
+                    conditions = self.equal(f"{name}.{field.arg}", field.value.value)
+                    if conditions is None:
+                        raise ValueError("Gluon cannot test this field")
+                    yield from conditions
                 else:
                     yield f"{name}.{field.arg} == {self._value(field.value)}"
         else:

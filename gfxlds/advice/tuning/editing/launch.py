@@ -58,13 +58,20 @@ class RecordedLaunch:
     digests: Mapping[str, object] = field(default_factory=dict[str, object])
     """The SHA-256 that each Python file had, by the name that the dump gives the file."""
     passed: frozenset[str] | None = None
-    """The parameters that were passed, if it is known that all others took their defaults."""
+    """The names of the parameters that the launch passed explicitly.
+
+    All others took their defaults. None if this is not known.
+    """
     has_overrides: bool = False
     """Whether some of the dump's layouts were replaced after it was compiled."""
 
 
 def recorded_launch(source: object, dump: str) -> RecordedLaunch:
-    """Return the launch of a `Dump` or a compiled kernel, or else from the JSON beside `dump`."""
+    """Return what was recorded about the launch for which a kernel was compiled.
+
+    It is read from `source` if that is a `Dump` or a compiled Triton kernel. Otherwise it is read
+    from the JSON file that `gfxlds capture` wrote beside the file `dump`.
+    """
     if getattr(source, "overrides", None):
         return RecordedLaunch(has_overrides=True)
     if (arguments := getattr(source, "arguments", None)) is not None:
@@ -100,8 +107,8 @@ def _recorded(value: Any) -> object:
 def require_unchanged(source: KernelSource, sites: Sequence[Site], launch: RecordedLaunch) -> None:
     """Raise CannotPatch if the source has been edited since the dump was made.
 
-    Capture's digests decide. If a file has none, the dump's locations, names and literals are
-    compared with the source.
+    Each file is compared with the SHA-256 that `gfxlds capture` recorded. If some file has none,
+    the dump's locations, names and literals are compared with the source as well.
     """
     if not source.entry_frame:
         fix = "compile the kernel again without TRITON_DISABLE_LINE_INFO"

@@ -127,7 +127,11 @@ def _wrap_long_lines(text: str, file: PythonFile) -> str:
 
 
 def _break_line(code: str, number: int, brackets: list[_Bracket], width: int) -> list[str] | None:
-    """Break the line between the items of a list that spans lines, or else inside a bracket."""
+    """Split a long line of code into shorter lines, or return None if it cannot be split.
+
+    If the line is part of a bracketed list that already spans lines, break after a comma. Otherwise
+    move the contents of its widest brackets to lines of their own.
+    """
     indent = indent_of(code)
     breaks: list[tuple[int, str]] = []
     for opening, closing, commas in brackets:

@@ -1,4 +1,4 @@
-"""What the tuner's changes mean for the kernel's source: as notes, and if possible as a patch."""
+"""Turns the tuner's new layouts into editing notes and, if possible, a source patch."""
 
 from __future__ import annotations
 
@@ -47,7 +47,10 @@ class Variable(NamedTuple):
 
     name: str
     is_parameter: bool
-    """Whether the launch passes the layout, so that a global of this name has no effect."""
+    """Whether the variable is a parameter of the kernel, as opposed to a global.
+
+    If so, the new layout must be passed at launch: redefining a global has no effect.
+    """
 
 
 class EditPlan:
@@ -71,7 +74,10 @@ class EditPlan:
                 self._sites[call.op] = Site(call, old, self._new.get(call.op.results[0], old))
 
     def patch(self, launch: RecordedLaunch) -> Patch:
-        """Return one patch with all the changes, or raise CannotPatch. No subset was checked."""
+        """Return one patch that makes all the layout changes, or raise CannotPatch.
+
+        A partial patch is never returned, because the tuner checked the changes only together.
+        """
         self._require_mechanical(launch)
         sites = list(self._sites.values())
         require_unchanged(self._source, sites, launch)
@@ -112,7 +118,11 @@ class EditPlan:
         return Variable(name, is_parameter) if is_parameter or expression.is_global else None
 
     def extents(self, alloc: Operation) -> gluon.Extents:
-        """Return the tile's shape in the source's names, from the buffer or from its descriptor."""
+        """Return each dimension of a buffer's tile as a size and its expression in the source.
+
+        The expressions, such as `BLOCK_M`, come from the call that allocates the buffer or makes
+        its tensor descriptor. The result is empty if neither has any.
+        """
         for site in self._sites_of_buffer(alloc):
             if any(map(_arithmetic_text, site.call.extents)):
                 extents = reversed(site.call.sized_extents)
@@ -148,7 +158,11 @@ class EditPlan:
         return value in self._new and self._new[value] != encoding_in(value)
 
     def _require_mechanical(self, launch: RecordedLaunch) -> None:
-        """Refuse the changes that take more than a new layout in the kernel."""
+        """Raise CannotPatch if replacing layout expressions in the kernel would not be enough.
+
+        Examples are a `triton.jit` kernel, a descriptor made on the host, and a reinterpreted
+        buffer.
+        """
         if not self._space.is_gluon:
             fix = "call gfxlds.enable(tune=True) before the kernel is compiled"
             raise CannotPatch("a triton.jit kernel cannot set its layouts", fix)
@@ -165,7 +179,11 @@ class EditPlan:
             raise CannotPatch(f"the allocation at {place_of(op)} must be split from its store")
 
     def _require_complete(self, sites: list[Site]) -> None:
-        """Refuse a new layout of pointers or of a dot that no call in the source names."""
+        """Raise CannotPatch if the source has nowhere to write some new register layout.
+
+        Each new layout of a dot, or of a direct-to-LDS load's pointers, must be reachable from the
+        layout argument of some call.
+        """
         named = {step.new for site in sites for step in site.steps}
         for retyping in self._retypings:
             for load, layout in pointer_layouts(self._space, retyping).items():
@@ -192,7 +210,10 @@ class EditPlan:
         return outer[0] if len({expression.text for expression in outer}) == 1 else None
 
     def _sites_of_buffer(self, alloc: Operation) -> list[Site]:
-        """Return the allocation's site, then those of the calls that must share its layout."""
+        """Return the source calls that set a buffer's layout, its own allocation first.
+
+        The others make the buffers and tensor descriptors that must change layout with it.
+        """
         classes = (buffers for buffers in self._space.buffer_classes if alloc in buffers.allocs)
         tied = [op for buffers in classes for op in (alloc, *buffers.tied.ops)]
         makers = (op for op in tied if isinstance(op, ttg.LocalAllocOp | tt.MakeTensorDescOp))

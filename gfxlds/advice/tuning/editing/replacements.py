@@ -1,8 +1,9 @@
-"""Chooses the expressions to replace, so that every site gets its tuned layout.
+"""Chooses the source expressions to replace so that each call gets its tuned layout.
 
-A layout is replaced as far out as all its uses agree: at a variable's definition rather than at
-each use, and at a helper's argument rather than inside the helper. The choice never leaves the
-kernel and its helpers, since globals, defaults and constexpr functions may serve other kernels.
+A call with a layout argument is called a site. A layout is replaced as close to its origin as all
+its uses allow: at a variable's definition rather than at each use, and at a helper's argument
+rather than inside the helper. Nothing outside the kernel and its helpers is replaced, since
+globals, defaults and constexpr functions may serve other kernels.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ class Replacement(NamedTuple):
     expression: Expression
     new: Encoding
     site: Site
-    """The first site that needs the replacement."""
+    """The first call whose layout argument needs this replacement."""
 
 
 class ReplacementChooser:
@@ -76,7 +77,7 @@ class ReplacementChooser:
         }
         """The variable name, the old encoding and the tuned encoding of each value in the dump."""
         self._wanted = defaultdict[Expression, set[Encoding]](set)
-        """The tuned encodings that the sites need each expression to have."""
+        """For each source expression, the tuned encodings that the calls using it need."""
         self._wanted_of_variable = defaultdict[_Variable, set[Encoding]](set)
         self._inputs: set[Expression] = set()
         """The uses of variables from which an unchanged layout is computed."""
@@ -90,7 +91,10 @@ class ReplacementChooser:
                 self._inputs |= set(_inputs_of(last.expression, set())) - {last.expression}
 
     def choose(self) -> list[Replacement]:
-        """Return the replacements, or raise CannotPatch if a site would keep a wrong layout."""
+        """Return the expressions to replace, each with its new layout.
+
+        Raises CannotPatch if some call could be left with a wrong layout.
+        """
         chosen: dict[Expression, Replacement] = {}
         # A scale's layout may follow from a replacement, so those sites come last.
         for site in sorted(self._sites, key=lambda site: bool(_scaled_operand(site))):
@@ -107,7 +111,10 @@ class ReplacementChooser:
         return replacements
 
     def _needs_replacing(self, site: Site) -> bool:
-        """Return whether the site would have a wrong layout without an edit of its own."""
+        """Return whether a call's layout argument must be edited to get its tuned layout.
+
+        An argument such as `x.layout` needs no edit if tuning already gives `x` the right layout.
+        """
         last = site.steps[-1]
         owner = _layout_owner(last.expression)
         if not owner:
@@ -126,7 +133,11 @@ class ReplacementChooser:
         return outcomes != {last.new}
 
     def _reads_own_descriptor(self, site: Site) -> bool:
-        """Return whether a buffer's layout can only be that of its own tensor descriptor."""
+        """Return whether an allocation written with `x.layout` reads its own descriptor's layout.
+
+        Such a buffer follows the tensor descriptor's new layout without an edit. The answer is
+        False if that is uncertain.
+        """
         if not isinstance(site.call.op, ttg.LocalAllocOp):
             return False
         text = site.steps[-1].expression.text
@@ -140,7 +151,11 @@ class ReplacementChooser:
         return has_descriptor
 
     def _outermost(self, site: Site) -> TraceStep:
-        """Return the outermost step of the site's trace that can change with no side effect."""
+        """Return the expression at which to replace the layout argument of a call.
+
+        The argument is followed back through definitions and callers, and the farthest expression
+        that can change without affecting another use is chosen.
+        """
         first = site.steps[0].expression
         if len(self._wanted[first]) > 1:
             raise CannotPatch(f"the call at {first.place} runs more than once, for other layouts")
@@ -193,7 +208,11 @@ class ReplacementChooser:
                 raise CannotPatch(f"the dump does not tell whether {last.text} at {place} changes")
 
     def _check_unseen_helpers(self, replacements: Sequence[Replacement]) -> None:
-        """Refuse the patch if a helper that left no location reads a replaced global or field."""
+        """Raise CannotPatch if a helper that the dump does not show reads a replaced layout.
+
+        The patch cannot edit such a helper, so it would still read the old layout from a global or
+        an attribute.
+        """
         replaced = {
             last_name(old.node)
             for old, new, _ in replacements
@@ -208,7 +227,10 @@ class ReplacementChooser:
                 )
 
     def _unseen_helpers(self) -> Iterator[tuple[Expression, ast.FunctionDef]]:
-        """Yield each call of a helper that left no location, because it made only constants."""
+        """Yield each call, with its callee, of a JIT helper that no location in the dump names.
+
+        That happens when the helper makes only constants, which lose their locations.
+        """
         helpers = [
             function
             for file in self._source.files
@@ -224,7 +246,11 @@ class ReplacementChooser:
                     yield from ((call, helper) for helper in named)
 
     def _check_shared_helpers(self, replacements: Sequence[Replacement]) -> None:
-        """Refuse an edit in a helper if another call that gets the guard needs another layout."""
+        """Raise CannotPatch if two calls of an edited helper need different layouts in it.
+
+        Only the calls to which the patch passes the `TUNED` flag count, since the others keep the
+        old layout.
+        """
         passing = {body.call for old, _, _ in replacements for body in old.body.with_callers()}
         for body in self._source.bodies:
             if not all(outer.call in passing for outer in body.with_callers()):
@@ -240,7 +266,7 @@ class ReplacementChooser:
 
 
 def _variable(expression: Expression) -> _Variable:
-    """Return a key that is equal for all the uses of one variable in one body."""
+    """Return a key shared by all uses of a variable in the kernel or in one inlined call."""
     return expression.body, expression.text
 
 
@@ -254,7 +280,7 @@ def _layout_owner(layout: Expression) -> Expression | None:
 
 
 def _occurrences(variable: Expression) -> list[Expression]:
-    """Return every read of the variable in its body."""
+    """Return every read of the variable in the function that contains it."""
     body, text = _variable(variable)
     return [
         Expression(body, node)
@@ -292,7 +318,10 @@ def _values_of(body: Body, name: str) -> Iterator[Expression]:
 
 
 def _scaled_operand(site: Site) -> Expression | None:
-    """Return the operand's layout, if the site's is `get_wmma_scale_layout(operand, ...)`."""
+    """Return `operand` if a call's layout comes from `get_wmma_scale_layout(operand, ...)`.
+
+    The same goes for `get_mfma_scale_layout`. Otherwise return None.
+    """
     body, node = site.steps[-1].expression
     if is_call_to(node, _SCALE_LAYOUTS) and node.args:
         return Expression(body, node.args[0])

@@ -39,7 +39,10 @@ class _Signature(NamedTuple):
 
     layout_index: int
     op: str | None
-    """The name of the op that a call makes. None for a constant, which loses its location."""
+    """The name of the op that a call of the function makes.
+
+    None if the call leaves no op with its location, as when it becomes a constant.
+    """
     shape: tuple[int, str] | None = None
     """The position and keyword of the argument that gives the result's shape."""
 
@@ -66,7 +69,10 @@ NEVER_FOLDED = (
     "ttg.local_load",
     "amdg.local_load_packed_transposed",
 )
-"""The ops that only a call with a layout makes, and that always keep that call's location."""
+"""The ops that can always be matched with a Gluon call that has a layout argument.
+
+Nothing else creates them, and Triton keeps that call's source location on them.
+"""
 
 _WRAPPERS: dict[str | None, type[Slice | DotOperand]] = {
     "SliceLayout": Slice,
@@ -99,7 +105,10 @@ class LayoutCall:
 
     @property
     def extents(self) -> list[ast.expr]:
-        """The sizes of the result's last dimensions, as far as the source lists them."""
+        """The source expressions for the sizes of the result's last dimensions.
+
+        Dimensions that the call does not list one by one are left out.
+        """
         if callee(self.node) == "arange":
             start, end = argument(self.node, 0, "start"), argument(self.node, 1, "end")
             return [end] if end and isinstance(start, ast.Constant) and start.value == 0 else []
@@ -124,7 +133,7 @@ class LayoutCall:
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A call whose layout is known, before and after tuning."""
+    """A source call that takes a layout argument, with that layout before and after tuning."""
 
     call: LayoutCall
     old: Encoding
@@ -132,7 +141,10 @@ class Site:
 
     @cached_property
     def steps(self) -> list[TraceStep]:
-        """The call's layout argument, then each expression that it comes from, outwards."""
+        """The call's layout argument, then each expression that its value comes from.
+
+        The chain follows variable definitions, callers' arguments and parent layouts.
+        """
         old, new = self.old, self.new
         steps: list[TraceStep] = []
         for expression in trace(self.call.layout):
@@ -182,10 +194,11 @@ def encoding_in(value: SSAValue) -> Encoding | None:
 
 
 def folded_site(call: LayoutCall, source: KernelSource, new: NewEncodings) -> Site | None:
-    """Find the layouts of a call that left no op in the dump, from the first use of its result.
+    """Infer the old and new layout of a call that left no op in the dump.
 
-    Triton folds `gl.zeros` into a constant that has no location, merges equal ranges, and drops a
-    conversion to the same layout. Return None if that use does not tell the layouts.
+    A call leaves none when Triton folds `gl.zeros` into a constant that has no location, merges
+    equal ranges, or drops a conversion to the same layout. The layouts are read from the first op
+    that uses the call's result. Return None if that op does not determine them.
     """
     operands = next(_users(Expression(call.body, call.node), source, set()), [])
     pairs: set[tuple[RegisterEncoding, RegisterEncoding]] = set()
@@ -259,7 +272,11 @@ def _reads_after(body: Body, name: str, assignment: ast.stmt) -> list[Expression
 
 
 def _operands(user: Expression, used: ast.expr) -> list[SSAValue]:
-    """Return the operands whose layout is that of `used`, in the ops that `user` made."""
+    """Return the IR values that show the layout of `used`, a subexpression of `user`.
+
+    They are the tensor operands of the ops that `user` compiled to. For a dot, it is the result if
+    `used` is the accumulator, and otherwise there are none.
+    """
     ops = user.body.ops_at(user.node)
     if dots := [op for op in ops if isinstance(op, Dot)]:
         if not isinstance(user.node, ast.Call):

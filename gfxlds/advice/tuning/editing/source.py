@@ -119,7 +119,10 @@ class PythonFile:
 
 @dataclass(eq=False)
 class Body:
-    """The kernel, or one inlined call of a helper. A helper that is called twice has two."""
+    """A Python function as it was compiled: the kernel, or one inlined call of a helper.
+
+    A helper that is called twice has two `Body` objects.
+    """
 
     file: PythonFile
     function: ast.FunctionDef
@@ -164,7 +167,7 @@ class Body:
 
     @property
     def is_called_by_name(self) -> bool:
-        """Whether the call reaches this function in every configuration.
+        """Whether the inlined call names this function directly, whatever the constexprs are.
 
         That is not so for `loader.start()`, where a constexpr may choose the class of `loader`.
         """
@@ -191,7 +194,7 @@ class Body:
 
 
 class Expression(NamedTuple):
-    """An expression of the source, together with the body that evaluates it."""
+    """A Python expression, with the kernel or inlined helper call that evaluates it."""
 
     body: Body
     node: ast.expr
@@ -290,7 +293,7 @@ class KernelSource:
         return self._files.get(name or "")
 
     def position(self, frame: Source) -> tuple[int, int]:
-        """Return the frame's line and column as Python's parser counts them."""
+        """Return a source location's line and column as Python's `ast` module counts them."""
         assert self.entry_frame is not None
         # Triton's releases count columns from 0 or from 1. The kernel's `def` tells which.
         first_column = min(self.entry_frame.column or 0, 1)
@@ -305,7 +308,11 @@ class KernelSource:
         return None
 
     def _match(self, op: Operation) -> None:
-        """Record the op in the body that made it, following its frames from the kernel inwards."""
+        """Record which function, line and column of the Python source made `op`.
+
+        The op's call-site locations are followed from the kernel down to the innermost inlined
+        helper.
+        """
         if not self.kernel or not (frames := list(own_frames(op))[::-1]):
             return
         body = self.kernel
@@ -321,7 +328,11 @@ class KernelSource:
             self.body_of[op] = body
 
     def _inlined(self, caller: Body, call_frame: Source | None, inner: Source) -> Body | None:
-        """Return the body that holds `inner` and that `caller` called at `call_frame`."""
+        """Return the inlined helper that `caller` calls at the location `call_frame`.
+
+        `inner` is a location inside that helper. Return None if the helper or the call cannot be
+        found in the source.
+        """
         file, function = self.file(inner.file), self._function_at(inner)
         if not (file and function):
             return None
@@ -345,7 +356,11 @@ class KernelSource:
 
 
 def _partition_arguments(call: ast.Call, function: str) -> list[ast.expr]:
-    """Return the arguments in `warp_specialize([(function, arguments), ...], ...)`."""
+    """Return the arguments that a `warp_specialize` call passes to the named function.
+
+    The call has the form `warp_specialize([(function, arguments), ...], ...)`. The result is empty
+    unless the source lists the arguments unambiguously.
+    """
     matches: list[list[ast.expr]] = []
     for node in ast.walk(call):
         if isinstance(node, ast.Tuple) and len(node.elts) == 2:

@@ -1,4 +1,7 @@
-"""Writes the guard `TUNED` into the source, and each replacement as `NEW if TUNED else OLD`."""
+"""Writes each new layout into the kernel's source as `NEW if TUNED else OLD`.
+
+It also defines `TUNED`, a constexpr that is true only for the launch configuration that was tuned.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,10 @@ def alias_in(file: PythonFile) -> str:
 
 
 class PatchWriter:
-    """Makes the patch. `stem_of` returns what a new layout's variable is named after."""
+    """Builds the source patch that defines the `TUNED` flag and applies the new layouts.
+
+    `stem_of` returns the word from which to name the variable for a new layout.
+    """
 
     def __init__(
         self,
@@ -106,7 +112,7 @@ class PatchWriter:
         self._insert_before(file, first, [indent + _COMMENT, *lines, ""])
 
     def _pass_guard_to_helpers(self) -> None:
-        """Give each edited helper the guard as a last parameter, which defaults to False."""
+        """Pass `TUNED` to each edited helper, as a last parameter that defaults to False."""
         helpers = [body for body in self._bodies if body.caller]
         for body in {body.call: body for body in helpers}.values():
             assert body.caller and body.call
@@ -176,7 +182,11 @@ class PatchWriter:
                 self._patch.replace(file, start, end, " " * shift)
 
     def _add_variable(self, group: Sequence[Replacement]) -> None:
-        """Define the choice of layout once, and use it in the place of each expression."""
+        """Define one variable for a new layout, and use it at each expression in `group`.
+
+        The variable holds `NEW if TUNED else OLD`. If `OLD` cannot be evaluated that early, the
+        variable holds only `NEW`, and the conditional is written at each use.
+        """
         first = group[0].expression
         file, function = first.body.file, first.body.function
         new, old = self._new_layout(group[0]), first.text
@@ -204,7 +214,11 @@ class PatchWriter:
         return f"{indent}{new}\n{indent}if {self._flag}\n{indent}else "
 
     def _new_layout(self, replacement: Replacement) -> str:
-        """Return the layout's Gluon, with its shape in the kernel's names where it can be."""
+        """Return the new layout as a Gluon expression.
+
+        Where possible, its shape uses the kernel's constexpr names, such as `BLOCK_M`, instead of
+        numbers.
+        """
         extents: list[tuple[int, str | None]] = []
         if replacement.expression.body is self._kernel:
             for size, extent in reversed(replacement.site.call.sized_extents):
@@ -214,7 +228,11 @@ class PatchWriter:
         return gluon.gluon_of(replacement.new, extents, alias_in(replacement.expression.body.file))
 
     def _new_name(self, replacement: Replacement, is_choice: bool) -> str:
-        """Name a variable that holds the new layout, or the choice of layout if `is_choice`."""
+        """Return an unused name for a variable that holds a replacement's layout.
+
+        `is_choice` says that the variable holds `NEW if TUNED else OLD`, and not just the new
+        layout.
+        """
         stem = self._stem_of(replacement)
         old = replacement.expression
         names = [f"{stem}_layout", f"tuned_{stem}_layout", f"{stem}_layout_{self._flag.lower()}"]
@@ -285,7 +303,10 @@ def _statement_before(expressions: Sequence[Expression]) -> ast.stmt:
 
 
 def _can_evaluate_before(expression: Expression, statement: ast.stmt) -> bool:
-    """Return whether each configuration that reaches the statement can evaluate the expression."""
+    """Return whether the expression can safely be hoisted to just before `statement`.
+
+    That must hold for all constexpr values, including those that take other arms of an `if`.
+    """
     body, node = expression
     stores = [store for name in identifiers(node) for store in writes(body.function, name)]
     if any(store.lineno >= statement.lineno for store in stores):

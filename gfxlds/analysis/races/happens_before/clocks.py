@@ -22,8 +22,10 @@ from gfxlds.analysis.races.happens_before.trace import (
 _MAX_EXAMINED_ARRIVALS = 128
 
 Clock = dict[object, int]
-"""A vector clock: the accesses that all warps of each `Channel` have finished, and the phases of
-each `Mbarrier` that have ended.
+"""A vector clock, which records what a warp knows to have finished.
+
+It maps each `Channel` to the number of accesses that all of its warps have finished, and each
+`Mbarrier` to the number of phases that have ended.
 """
 
 
@@ -34,7 +36,10 @@ def merge_into(clock: Clock, other: Clock) -> None:
 
 
 class Channel:
-    """The accesses of one cohort in one queue, which are numbered from 1."""
+    """The accesses that one group of warps (a `Cohort`) issues to one in-order queue.
+
+    They are numbered from 1.
+    """
 
     def __init__(self, cohort: Cohort, queue: Queue) -> None:
         self.cohort, self.queue = cohort, queue
@@ -43,7 +48,10 @@ class Channel:
         self._groups: list[int] = []  # the last access of each commit group
         self.reads: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
         self.writes: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
-        """The number, trace and index of each access's latest occurrence, oldest first."""
+        """The latest occurrence of each write or atomic, oldest first.
+
+        Each is given by its number in this queue, its trace, and its index in that trace.
+        """
 
     def issue(self, access: MemoryAccess) -> None:
         self.issued += 1
@@ -68,9 +76,10 @@ class Channel:
 
 
 class Cohort:
-    """The warps of a trace that take exactly the same steps, and the clock that they share.
+    """The warps of a trace that take exactly the same steps, and their shared vector clock.
 
-    They do not run in lockstep: a warp learns of the others' accesses only by synchronising.
+    They do not run in lockstep: a warp learns that the others' accesses have finished only by
+    synchronising.
     """
 
     def __init__(self, trace: WarpTrace, warps: int) -> None:
@@ -99,7 +108,7 @@ class Cohort:
             channel.finished = channel.issued
 
     def combined_clock(self) -> Clock:
-        """Return what a warp knows once it has synchronised with every warp of this cohort."""
+        """Return the vector clock that a warp has after synchronising with all of these warps."""
         return self.known | {
             channel: channel.finished
             for channel in self.channels.values()
@@ -108,7 +117,7 @@ class Cohort:
 
 
 def cohort_masks(trace: WarpTrace) -> list[int]:
-    """Return the bit mask of each cohort of a trace."""
+    """Split a trace's warps into groups that take the same steps, and return their bit masks."""
     masks = [(1 << trace.warps) - 1]
     for active in {step.warps for step in trace.steps if type(step) is SetActiveWarps}:
         masks = [part for mask in masks for part in (mask & active, mask & ~active) if part]
@@ -116,15 +125,18 @@ def cohort_masks(trace: WarpTrace) -> list[int]:
 
 
 class _Arrival(NamedTuple):
-    """The arrival of all of a cohort's warps at an mbarrier, after access `number` of `channel`."""
+    """The arrival of a group of warps at an mbarrier.
+
+    Each warp arrives once its access `number` in `channel` has finished.
+    """
 
     channel: Channel
     number: int
     per_warp: int
     known: Clock
-    """What every one of the arriving warps knew."""
+    """The vector clock of the accesses that every arriving warp knew to have finished."""
     clock: Clock
-    """What the arriving warps knew between them."""
+    """The vector clock that a warp gains by synchronising with all the arriving warps."""
 
     @property
     def total(self) -> int:
@@ -143,8 +155,9 @@ class _Arrival(NamedTuple):
 class Mbarrier:
     """The arrivals at one mbarrier, and what a wait on it guarantees.
 
-    A wait is released as late as possible, when no warp can go on otherwise. On hardware it may
-    pass as soon as its phase ends, so it learns only from the arrivals that the phase required.
+    The model releases a wait as late as possible, when no warp can go on otherwise. On hardware,
+    the wait may return as soon as its phase ends. So it is ordered only after the arrivals without
+    which the phase could not end.
     """
 
     def __init__(self, init: Init) -> None:
@@ -153,19 +166,26 @@ class Mbarrier:
         self._arrivals: list[_Arrival] = []
         self._first_unknown: dict[Cohort, int] = {}
         self._last_wait: dict[Cohort, tuple[Moment, int, list[_Arrival]]] = {}
-        """Each cohort's latest wait, its phase, and the arrivals that it learnt from."""
+        """The latest wait on this mbarrier by each group of warps.
+
+        With it go the phase that it awaited and the arrivals that it is ordered after.
+        """
 
     @property
     def phases_ended(self) -> int:
         return self.total // self.init.count
 
     def phases_known(self, cohort: Cohort) -> int:
-        """Return how many phases `cohort` knows to have ended."""
+        """Return how many of the mbarrier's phases the warps of `cohort` know to have ended."""
         known = self.total - sum(arrival.total for arrival in self._unknown_to(cohort))
         return max(cohort.known.get(self, 0), known // self.init.count)
 
     def arrive(self, channel: Channel, count: int) -> dict[Moment, EarlyRelease]:
-        """Record an arrival, and return the past waits that it could have released too soon."""
+        """Record an arrival, and return the past waits that it could have released too soon.
+
+        With other timing, this arrival could have ended their phase in place of an intended
+        arrival.
+        """
         cohort = channel.cohort
         clock = cohort.combined_clock() | {channel: channel.issued}
         arrival = _Arrival(channel, channel.issued, count, cohort.known.copy(), clock)
@@ -179,7 +199,10 @@ class Mbarrier:
         }
 
     def release(self, cohort: Cohort, parity: int, early: EarlyRelease | None) -> None:
-        """Let a cohort's wait pass, and advance its clock. An `early` wait learns nothing."""
+        """Complete the wait of `cohort`, and add what it guarantees to the warps' vector clock.
+
+        If `early` is set, the wait could have returned too soon, so it orders no accesses.
+        """
         phase = self.phases_known(cohort)
         if phase % 2 == parity:
             phase += 1
@@ -205,10 +228,11 @@ class Mbarrier:
 
 
 def _required_arrivals(arrivals: list[_Arrival], surplus: int) -> list[_Arrival]:
-    """Return the arrivals without which a phase cannot end, if it has `surplus` more than it needs.
+    """Return the arrivals without which an mbarrier's phase cannot end.
 
-    An arrival is required if one late warp of it would hold back more than the surplus, counting
-    the later arrivals that depend on it.
+    The phase has `surplus` more arrivals than it needs. An arrival is required if delaying one of
+    its warps would hold back more than `surplus` arrivals, counting the later ones that depend on
+    it.
     """
     if not surplus:
         return arrivals

@@ -50,7 +50,7 @@ class Race:
     is_unfinished: bool
     """Whether the warp that issued the earlier access has yet to wait for it."""
     reached: int
-    """The index of the step that the earlier access's warp had reached."""
+    """The index in its trace that the earlier access's warp had reached at the later access."""
     is_skewed: bool = False
     """Whether both warps run the same trace, one behind the other, as in a warp pipeline."""
     early_release: EarlyRelease | None = None
@@ -76,7 +76,7 @@ class Hang:
     arrivals: int = 0
     """The number of arrivals at the mbarrier since it was initialised."""
     is_missed: bool = False
-    """Whether the awaited phase ended and the next one too, which restored the parity."""
+    """Whether the wait missed its phase: the next phase ended too, and restored the parity."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,7 @@ class OutOfBounds:
 
 @dataclass(frozen=True, slots=True)
 class Overlap:
-    """A read of bytes that were last written through another buffer."""
+    """A read of a buffer whose bytes were overwritten by a write to another buffer."""
 
     read: Moment
     write: Moment
@@ -102,29 +102,37 @@ OrderingFault = Race | Hang | OutOfBounds | Overlap
 
 
 def misplaced_accesses(trace: WarpTrace) -> Iterator[OutOfBounds | Overlap]:
-    """Yield the accesses that leave their buffer, or read what was written through another."""
+    """Yield the out-of-bounds accesses, and the reads of bytes that another buffer overwrote."""
     return _BufferTracker().follow(trace)
 
 
 def buffers_of(trace: WarpTrace) -> dict[Operation, Reserve]:
-    """Return the step that reserves each allocation, in a trace or in its workers."""
+    """Map each `local_alloc` to the trace step that starts its lifetime and holds its bytes.
+
+    The traces of `warp_specialize` workers are searched too.
+    """
     steps = (step for group in (trace, *trace.workers) for step in group.steps)
     return {step.op: step for step in steps if type(step) is Reserve}
 
 
 def slot_at(buffer: Reserve, byte: int) -> int | None:
-    """Return the ring slot of a byte in the nearest partition, or None if there is no ring."""
+    """Return the ring slot at an LDS address, or None if the buffer is not a ring.
+
+    In a partitioned buffer, slots are counted from the start of the partition nearest to the
+    address.
+    """
     span = min(buffer.spans, key=lambda span: max(span.start - byte, byte - span.stop + 1))
     return (byte - span.start) // buffer.slot_bytes if buffer.slot_bytes else None
 
 
 class _BufferTracker:
-    """Tracks which live buffers have been overwritten through another buffer."""
+    """Tracks which buffers have been overwritten by writes to other, overlapping buffers."""
 
     def __init__(self) -> None:
         self._buffers: dict[Operation, Reserve] = {}
         self._foreign_writes: dict[Operation, dict[Footprint, Moment]] = {}
-        """The writes to other buffers that reached into each buffer since its own last write."""
+        """For each buffer, the writes to other buffers that overlap it, since its own last write.
+        """
         # Caches of the buffers that an access touches on purpose, and by accident.
         self._intended: dict[MemoryAccess, list[Reserve]] = {}
         self._unintended: dict[MemoryAccess, list[Operation]] = {}
@@ -170,7 +178,10 @@ class _BufferTracker:
 
 
 def _is_inside(buffers: Sequence[Reserve], touched: Footprint) -> bool:
-    """Return whether each touched byte lies in one of `buffers`. A fused copy writes several."""
+    """Return whether each touched byte lies in one of `buffers`.
+
+    There can be several, since a fused TDM copy writes more than one buffer.
+    """
     spans = [span for buffer in buffers for span in buffer.spans]
     is_in_one_span = any(span.start <= touched.start and touched.end <= span.stop for span in spans)
     return is_in_one_span or not _bytes_outside(spans, touched)

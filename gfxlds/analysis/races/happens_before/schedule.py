@@ -1,4 +1,4 @@
-"""Runs a trace to find the accesses that nothing orders, and the waits that nothing releases."""
+"""Replays a trace of the warps' accesses and waits, to find races and deadlocks."""
 
 from __future__ import annotations
 
@@ -66,7 +66,10 @@ class History:
         self._in_flight: dict[Channel, deque[tuple[int, Moment]]] = {}
 
     def record(self, cohort: Cohort) -> None:
-        """Record the step that `cohort` has just taken. Call this before it moves on."""
+        """Record the step that the warps of `cohort` have just taken.
+
+        Call this before advancing `cohort.at`.
+        """
         now = cohort.moment
         self.order.setdefault(now)
         if type(step := now.step) is MemoryAccess:
@@ -97,10 +100,10 @@ def play(
     max_work: float = inf,
     history: History | None = None,
 ) -> PlayResult:
-    """Run a trace, and return its races and deadlocks.
+    """Replay a trace, and return its races and deadlocks.
 
-    If an arrival could have released an earlier wait too soon, the trace is run again without
-    relying on that wait.
+    If a later arrival at an mbarrier could have released a wait too soon, the trace is replayed
+    without the ordering that this wait gave.
     """
     early_releases: dict[Moment, EarlyRelease] = {}
     result = PlayResult()
@@ -116,12 +119,12 @@ def play(
 
 
 class _Stop(Exception):
-    """Ends a run that has reached a limit, or cannot go on."""
+    """Raised to end the replay of a trace that has reached a limit or cannot go on."""
 
 
 @dataclass(eq=False)
 class _Group:
-    """The cohorts of one trace, which meet at its barriers."""
+    """All the warps that run one trace, and so wait for each other at its barriers."""
 
     cohorts: list[Cohort]
     workers: list[_Group] = field(default_factory=list)
@@ -147,7 +150,11 @@ class _Schedule:
         self._channels: list[Channel] = []
         self._mbarriers: dict[int, Mbarrier] = {}
         self._parked: dict[tuple[int, int], Cohort] = {}
-        """The worker cohorts by partition and mask. They and their copies outlive a region."""
+        """The state of `warp_specialize` workers, by partition number and warp mask.
+
+        It is kept from one region to the next, since the warps and their unfinished copies outlive
+        a region.
+        """
 
     def run(self, trace: WarpTrace) -> None:
         self._groups.append(_Group([Cohort(trace, warps) for warps in cohort_masks(trace)]))
@@ -170,7 +177,7 @@ class _Schedule:
             has_moved = True
 
     def _run_cohort(self, cohort: Cohort) -> bool:
-        """Run a cohort until it must wait for other warps, and return whether it moved."""
+        """Advance a group of warps until it must wait for others. Return whether it moved."""
         steps, start = cohort.trace.steps, cohort.at
         while cohort.at < len(steps):
             step = steps[cohort.at]
@@ -190,9 +197,9 @@ class _Schedule:
         return cohort.at > start
 
     def _pass_barrier(self, group: _Group) -> bool:
-        """Let a blocked group pass its barrier, fork or join, and return whether it could.
+        """Let blocked warps pass a barrier, or the start or end of a `warp_specialize`.
 
-        Warps that have ended count as having arrived.
+        Return whether they could. Warps that have ended count as having arrived.
         """
         waiting = [(cohort, step) for cohort in group.cohorts if (step := cohort.step)]
         kinds = {type(step) for _, step in waiting}
@@ -258,9 +265,10 @@ class _Schedule:
         cohort.at += 1
 
     def _find_hang(self, is_whole: bool) -> bool:
-        """Report a deadlock among the blocked warps, and return whether the run can go on.
+        """Report a deadlock among the blocked warps, and return whether the replay can go on.
 
-        It can if a wait missed its phase, since with other timing that wait would have passed.
+        It can if an mbarrier wait is blocked only because two phases ended before it looked. With
+        other timing, that wait would have returned.
         """
         polling = self._polling()
         hangs: list[Hang] = []
@@ -355,7 +363,10 @@ class _Schedule:
             self._early_releases |= mbarrier.arrive(cohort.channels[arrive.queue], arrive.count)
 
     def cluster(self, cohort: Cohort, step: ClusterArrive | ClusterWait) -> None:
-        """Count cluster arrivals. All workgroups take the same steps, so all arrive or none."""
+        """Count an arrive or a wait at the cluster barrier, and report a wait with no arrive.
+
+        All workgroups take the same steps, so either all have arrived or none has.
+        """
         cohort.cluster_arrivals += 1 if type(step) is ClusterArrive else -1
         if cohort.cluster_arrivals < 0:
             self._report(Hang(cohort.moment))
@@ -377,4 +388,4 @@ _ACTIONS: dict[type[Step], Callable[[_Schedule, Cohort, Any], None]] = {
     ClusterWait: _Schedule.cluster,
     Reserve: lambda schedule, cohort, step: None,
 }
-"""The handler of each step that never blocks. The other steps wait for other warps."""
+"""The handler of each kind of trace step that never has to wait for other warps."""

@@ -47,13 +47,16 @@ from gfxlds.scratch import ScratchAccess
 from gfxlds.selection.access import Access
 
 MODES = {"read": Mode.READ, "write": Mode.WRITE, "init": Mode.WRITE}
-"""The access mode of each kind of LDS effect. The kinds that are missing are atomic."""
+"""Whether each kind of LDS effect reads or writes. Any kind not listed is atomic."""
 MBARRIER_BYTES = 8
 _QUEUES_OF_COUNTER = {"async": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE), "tensor": (Queue.TENSOR,)}
 
 
 class StepMaker:
-    """Builds steps for the ops of a kernel on which allocation and selection have run."""
+    """Builds the race check's trace steps for a kernel's ops.
+
+    LDS allocation and instruction selection must have run.
+    """
 
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.counts = kernel, WaitCounts(kernel.all_lds_ops, kernel.target)
@@ -61,7 +64,10 @@ class StepMaker:
         self._footprints: dict[object, Footprint] = {}
 
     def fixed(self, op: Operation, frame_bytes: int) -> list[Step]:
-        """Return the steps of a wait, barrier, allocation or use of scratch; none for other ops."""
+        """Return the trace steps of an op that do not depend on the values of its operands.
+
+        These are waits, barriers, allocations and accesses to scratch. Other ops have none.
+        """
         if isinstance(op, ttg.LocalAllocOp):
             return [] if is_dropped(op) else [_reserve(op, frame_bytes)]
         events = self.kernel.events_of(op) if effects_of(type(op)) else []
@@ -94,9 +100,10 @@ class StepMaker:
     def lanes(
         self, access: Access, view: View, span: tuple[int, int], idle_bits: int = 0
     ) -> Footprint:
-        """Return the bytes that each warp touches.
+        """Return the LDS bytes that each warp touches in an access.
 
-        A warp with `idle_bits` in its id touches none.
+        A warp whose id has any of `idle_bits` set would only repeat another's copy, and touches
+        none.
         """
 
         def by_warp() -> list[int]:
@@ -152,7 +159,7 @@ class StepMaker:
 
 
 def consumers(kernel: LdsKernel) -> dict[Operation, list[Consume]]:
-    """Return the `Consume` steps of each op that must wait for the data of an LDS load.
+    """Map each op that uses the result of an LDS load to steps that wait for that load.
 
     The result is empty if all barriers wait for DS accesses, since these steps then change nothing.
     """
@@ -179,7 +186,10 @@ def queue_of(event: LdsEvent) -> Queue:
 def mbarrier_access(
     op: Operation, address: int, queue: Queue, kind: str, warps: int
 ) -> MemoryAccess:
-    """Return the access to an mbarrier's own bytes. Only one warp initialises them."""
+    """Return the LDS access that an mbarrier op makes to the mbarrier's own bytes.
+
+    An initialisation is made by one warp only.
+    """
     span = address, address + MBARRIER_BYTES
     footprint = Footprint.span(*span, 1 if kind == "init" else warps)
     instructions = 1 if queue is Queue.ASYNC_LOAD else 0
@@ -187,7 +197,10 @@ def mbarrier_access(
 
 
 def _consuming_ops(tensor: SSAValue) -> Iterator[Operation]:
-    """Yield the ops that need a tensor's data, looking through those that may be free."""
+    """Yield the ops that must wait for a loaded tensor's data.
+
+    An op that only rearranges the data may compile to nothing, so its users are yielded instead.
+    """
     values = [tensor]
     for value in values:
         for use in value.uses:

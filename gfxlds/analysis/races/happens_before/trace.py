@@ -30,7 +30,10 @@ class Mode(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
-    """One thing that warps do on behalf of `op`. A repeated step is the same object."""
+    """One entry of a trace, such as an access, a wait or a barrier, that `op` causes.
+
+    A step that occurs several times in a trace is the same object each time.
+    """
 
     op: Operation
 
@@ -44,7 +47,7 @@ class MemoryAccess(Step):
     footprint: Footprint | None
     """The bytes that each warp touches, or None for a copy that moves nothing."""
     instructions: int = 0
-    """The least that the access adds to a warp's wait counter."""
+    """The fewest instructions that the access adds to a warp's hardware wait counter."""
     buffers: tuple[Operation, ...] = ()
     """The allocations that the op's memdesc may point to. Empty for scratch."""
     array: str | None = None
@@ -71,7 +74,10 @@ class Wait(Step):
     queues: tuple[Queue, ...]
     outstanding: int
     stricter: tuple[int, ...] = ()
-    """The value of `outstanding` for each count below the op's own, used to suggest a fix."""
+    """What `outstanding` would be if the op's count were lowered to 0, 1, 2 and so on.
+
+    It is used to suggest a count that fixes a race.
+    """
     in_groups: bool = False
     """Whether the counts are of commit groups. Such a wait never covers an uncommitted copy."""
 
@@ -83,12 +89,18 @@ class Commit(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Consume(Step):
-    """A use of the result of the load `op`, which finishes it and all earlier DS accesses."""
+    """A use of the result of the LDS load `op`.
+
+    The warp must wait for that load, so the load and all earlier DS accesses have then finished.
+    """
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class BarrierStep(Step):
-    """A barrier among a group's warps. Each warp's nth barrier matches, wherever it stands."""
+    """A barrier among the warps that run one trace.
+
+    Each warp's nth barrier pairs with every other warp's nth, even if they come from different ops.
+    """
 
     drains: bool = True
     """Whether each warp first waits for its DS accesses."""
@@ -112,7 +124,10 @@ class Init(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Arrive(Step):
-    """`count` arrivals at an mbarrier by each warp, once its last access in `queue` finishes."""
+    """A step in which each warp arrives `count` times at an mbarrier.
+
+    The arrivals take effect once the warp's last access in `queue` has finished.
+    """
 
     address: int
     count: int
@@ -125,7 +140,11 @@ class Poll(Step):
 
     address: int
     parities: tuple[int, int]
-    """The parity that is waited on if the op `arrival` returned 0, and if it returned 1."""
+    """The phase parity that the wait is given, if `arrival` returned 0 and if it returned 1.
+
+    `arrival` is the mbarrier arrive op from whose result the parity is computed. If there is none,
+    the two are equal.
+    """
     arrival: Operation | None = None
 
 

@@ -59,7 +59,10 @@ def identity(fault: OrderingFault) -> object:
 
 
 def describe(faults: Sequence[OrderingFault], trace: WarpTrace) -> Diagnostic:
-    """Return one diagnostic for the repeats of a fault. A suggested wait count fixes them all."""
+    """Return one diagnostic for all the occurrences of a fault.
+
+    If it suggests a lower wait count, that count is low enough for every occurrence.
+    """
     fault = faults[0]
     buffers = buffers_of(trace)
     notes = [_location_note(moment) for moment in moments_of(fault)]
@@ -158,7 +161,11 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
 
 
 def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
-    """Return the fix for a copy that is not awaited, or None if a suitable wait may yet come."""
+    """Return a suggested fix for a race with an async copy that has not been waited for.
+
+    Return None if the copy's warps run behind in a warp pipeline, and so may not have reached their
+    wait yet.
+    """
     copy = race.earlier.access
     if not (last_wait := _last_wait(race)):
         waits = (step for step in _steps_between(race) if type(step) is Wait)
@@ -189,9 +196,11 @@ def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
 
 
 def _last_wait(race: Race) -> tuple[Wait, int] | None:
-    """Return the last wait that could have covered a copy, and how much was issued in between.
+    """Return the last wait on the racing copy's queue between the copy and the race.
 
-    A wait in a loop that has since ended does not count: lowering it would slow every iteration.
+    Also return the number of instructions or commit groups issued between the copy and that wait. A
+    wait in a loop that has since ended does not count: lowering its count would slow every
+    iteration.
     """
     trace, queue = race.earlier.trace, race.earlier.access.queue
     open_loops = {loop for loop, _ in trace.iterations_at(race.reached)}
@@ -210,7 +219,7 @@ def _last_wait(race: Race) -> tuple[Wait, int] | None:
 
 
 def _steps_between(race: Race) -> list[Step]:
-    """Return the steps that the earlier access's warp has taken from that access on."""
+    """Return the steps that a warp took from a race's earlier access until the race occurred."""
     return race.earlier.trace.steps[race.earlier.at : race.reached]
 
 

@@ -30,7 +30,10 @@ _IGNORES_ATTRIBUTES = (
     LoopTest,
     LoopStep,
 )
-"""The kinds of node that may be synthetic, so that the attributes of their `op` are not theirs."""
+"""The kinds of node whose attributes are ignored when blocks are compared for merging.
+
+Lowering may have created such a node from another op, whose attributes do not describe it.
+"""
 
 
 def simplify_branches(region: Region, uses: UseCounts) -> bool:
@@ -108,7 +111,7 @@ def _prune_cases(block: Block, _: UseCounts) -> bool:
 
 
 def _absorb_successor(block: Block, uses: UseCounts) -> bool:
-    """Append to a block the successor that only its jump reaches."""
+    """Merge a block's successor into it, if the block's jump is the only way to reach it."""
     if block.terminator.kind is not cf.BranchOp:
         return False
     (edge,) = block.terminator.edges
@@ -145,7 +148,10 @@ def _skip_empty_successors(block: Block, uses: UseCounts) -> bool:
 
 
 def _empty_chain(block: Block, uses: UseCounts) -> list[Block]:
-    """Return the run of blocks from `block` on that only jump, or nothing if it is a cycle."""
+    """Return the chain of blocks, starting at `block`, that contain nothing but a jump.
+
+    Return an empty list if the chain is a cycle.
+    """
     chain: dict[Block, None] = {}
     while block.nodes[0].kind is cf.BranchOp and _is_only_user(block, block.arguments, uses):
         if block in chain:
@@ -156,7 +162,10 @@ def _empty_chain(block: Block, uses: UseCounts) -> list[Block]:
 
 
 def _fold_identical_successors(block: Block, uses: UseCounts) -> bool:
-    """Replace a branch whose edges all have one target with a jump, and selects for its values."""
+    """Replace a branch whose edges all lead to one block with an unconditional jump.
+
+    Block arguments that differ between the edges are computed by selects.
+    """
     branch = block.terminator
     if branch.kind is cf.BranchOp or len({edge.target for edge in branch.edges}) != 1:
         return False

@@ -104,7 +104,7 @@ class _Flattener:
         return self.blocks
 
     def splice(self, region: ir.Region, arguments: Sequence[Value], leave: _Exit) -> None:
-        """Continue the current block with a region's entry, and add its other blocks."""
+        """Copy a region's entry block onto the end of the current block, then copy its others."""
         entry, *others = region.blocks
         copies = {block: self.block_for(block.args) for block in others}
         self.bind(entry.args, arguments)

@@ -81,7 +81,10 @@ class Node:
     """An op of the graph."""
 
     kind: type[Operation]
-    """The op's class. It is not that of `op` if lowering created the node."""
+    """The class of op that the node stands for.
+
+    It differs from `type(op)` if lowering created the node, as for the branches of an `scf.for`.
+    """
     op: Operation
     """The op of the user's IR that the node copies, or from which it was lowered."""
     operands: list[Value]
@@ -149,7 +152,10 @@ class Block:
         selector: Value | None = None,
         cases: Sequence[int] | None = None,
     ) -> None:
-        """End the block. A selector makes the branch conditional, and cases make it a switch."""
+        """End the block with a branch to `targets`.
+
+        With a `selector` the branch is conditional, and with `cases` as well it is a switch.
+        """
         edges = [Edge(self, target, list(operands)) for target, operands in targets]
         if selector is None:
             self.nodes.append(Node(cf.BranchOp, op, [], edges=edges))

@@ -63,9 +63,10 @@ def _remove_dead_code(body: Region) -> tuple[list[Region], UseCounts]:
 
 
 class _LiveCode:
-    """Marks the nodes and values that an effect or a terminator depends on.
+    """Marks the nodes and values that a side effect or a terminator depends on.
 
-    Values that only feed each other stay unmarked. Operands are resolved on the way.
+    Values that only feed each other stay unmarked. It also updates each operand that folding has
+    replaced.
     """
 
     def __init__(self) -> None:
@@ -176,7 +177,10 @@ def _fold_select(_: Node, operands: list[Value]) -> Value | None:
 
 
 def _fold_copy_of_buffer(node: Node, operands: list[Value]) -> Value | None:
-    """Replace an immutable buffer that is filled from another of its type with that other."""
+    """Fold `local_alloc(local_load(x))` to the allocation `x`, and return `x` or None.
+
+    Both buffers must be immutable and have the same type.
+    """
     load = operands[0].defined_by(ttg.LocalLoadOp) if operands else None
     if load is None:
         return None

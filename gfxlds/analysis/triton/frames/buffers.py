@@ -42,17 +42,27 @@ _PLACEMENT_ORDER: dict[BufferKind, int] = {
     "captures": 2,
     "call": 3,
 }
-"""The order in which Triton places the kinds of buffer of one size. Ties go by text order."""
+"""The order in which Triton places buffers of equal size, by their kind.
+
+Buffers of equal rank are placed in source order.
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class OwnedBuffer:
-    """A buffer and the op that owns it. The function owns the buffer of warp states."""
+    """An LDS buffer and the op that needs it.
+
+    For the buffer that holds the states of `warp_specialize` workers, that op is the function.
+    """
 
     op: Operation
     kind: BufferKind
     buffer: Buffer
-    """The size and lifetime. A call's size is 0 here, as it depends on the callee's placement."""
+    """The buffer's size and lifetime.
+
+    The buffer of a call stands for the callee's LDS. Its size is 0 here, as it is known only once
+    the callee's buffers are placed.
+    """
     callee: Operation | None = None
     merged_ops: Sequence[Operation] = ()
     """The ops that Triton merges into `op`, and which therefore get the same offsets."""
@@ -65,12 +75,12 @@ class Frame:
     function: Operation
     buffers: Sequence[OwnedBuffer]
     ops: Sequence[Operation]
-    """The op at each time."""
+    """The function's ops, indexed by the numbers in which buffer lifetimes are expressed."""
     body: Region
     """The function as Triton's allocator and its barrier analysis see it."""
 
     def problem(self, frame_bytes: Mapping[Operation, int]) -> Problem:
-        """Return the frame's placement problem, given the size of each callee's frame."""
+        """Return the allocator's input for this function, given the LDS bytes of each callee."""
         buffers = tuple(
             replace(owned.buffer, size_bytes=frame_bytes[owned.callee])
             if owned.callee
@@ -93,16 +103,22 @@ class Frame:
 
 @dataclass(frozen=True, slots=True)
 class ModuleBuffers:
-    """The frames of a module's functions, and the ops that Triton drops from them."""
+    """The LDS buffers of each of a module's functions, and the ops that Triton drops as dead."""
 
     frames: Sequence[Frame]
-    """The frames, callees first. A private function that is never called has none."""
+    """The buffers of each function, callees first.
+
+    A private function that is never called has no entry.
+    """
     dropped: Sequence[Operation]
     """The ops that use LDS but are dead code."""
     ops: Sequence[Operation]
     """Every function with a body, and every op in one."""
     unreachable: Sequence[Operation]
-    """The functions and ops that no launch reaches. Such a function may still have a frame."""
+    """The functions and ops that can never run.
+
+    Triton may still allocate LDS for such a function, so it may appear in `frames`.
+    """
 
 
 def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuffers:
@@ -130,7 +146,7 @@ def find_buffers(module: ModuleOp, size_of: SizeOf = scratch_bytes) -> ModuleBuf
 def _timelines(
     graph: CallGraph, inlinable: Mapping[Operation, Operation]
 ) -> tuple[dict[Operation, Timeline], dict[Operation, Operation]]:
-    """Return the timeline of each function that Triton keeps, and the calls that it inlines.
+    """Return the buffer lifetimes of each function that Triton keeps, and the inlined calls.
 
     Callees come first. Triton drops a private function that nothing calls or whose calls it has all
     inlined. It does not inline a call in dead code, and so keeps that callee and counts its LDS.

@@ -18,7 +18,10 @@ from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.traits import must_be_kept
 
 _MAX_INLINED_OPS = 2_000
-"""The most ops that repeated calls may add to a function. Each level can double the code."""
+"""The most ops that inlining may add to a function by making several copies of callees.
+
+Without a limit, each level of nested calls could double the code.
+"""
 
 
 class CallGraph:
@@ -41,8 +44,9 @@ class CallGraph:
     def calls_to_inline(self, takes_lds: Callable[[Operation], bool]) -> dict[Operation, Operation]:
         """Return the calls to inline, each with its callee.
 
-        Triton inlines all but `noinline` functions. An op can carry only one offset, so a function
-        that takes LDS is inlined here only where that leaves a single copy of it.
+        Triton inlines all but `noinline` functions. gfxlds records only one LDS offset on each op,
+        so it inlines a function that allocates LDS only where that leaves a single copy of the
+        function.
         """
         sites = Counter(self.callees.values())
         lds_users: set[Operation] = set()
@@ -85,9 +89,10 @@ def unreachable_ops(
     timelines: Mapping[Operation, Timeline],
     inlined: Mapping[Operation, Operation],
 ) -> list[Operation]:
-    """Return the functions that no kernel calls, and the ops behind a constant condition.
+    """Return the functions that no kernel calls, and the ops in branches that are never taken.
 
-    A dead block keeps its terminator. In a module with no public function, everything is reachable.
+    The terminators of dead blocks are not listed. In a module with no public function, everything
+    counts as reachable.
     """
     reached = {function for function in graph.ops if not is_private(function)}
     if not reached:

@@ -22,18 +22,27 @@ from gfxlds.dialects.attributes import UnknownType
 from gfxlds.dialects.ttg import MemDescType
 
 _MEMDESC_TYPES = frozenset({MemDescType, UnknownType})
-"""The types that are or may be memdescs. One unknown op may hand a memdesc to another."""
+"""The types that liveness treats as memdescs.
+
+Unknown types are included, since unrecognised ops may use one to pass a memdesc to each other.
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """The ops of one function, numbered by time, and the lifetimes of its allocations."""
+    """The ops of one function, numbered in order, and the lifetimes of its allocations.
+
+    An op's number is called its time.
+    """
 
     body: Region
     ops: Sequence[Operation]
-    """The op at each time."""
+    """The function's ops, indexed by the numbers in which lifetimes are expressed."""
     times: dict[Node, int]
-    """The time of each node. The keys are in text order, each before the nodes in its regions."""
+    """The position of each node in `ops`.
+
+    The keys are in source order, each before the nodes in its regions.
+    """
     concurrent: dict[Node, ConcurrentRegion]
     """The region of a `warp_specialize` that holds each node, for the nodes that are in one."""
     lifetimes: dict[Node, tuple[int, int]]
@@ -61,7 +70,10 @@ def timeline_of(body: Region) -> Timeline:
 
 @dataclass(slots=True)
 class _BlockLiveness:
-    """The times of a block and its sets of memdescs, which are bit masks."""
+    """The numbers of a block's first and last ops, and the memdescs defined or live in it.
+
+    Each set of memdescs is a bit mask.
+    """
 
     first_time: int = 0
     last_time: int = 0
@@ -147,14 +159,18 @@ class _Liveness:
         return _memdescs(node.operands)
 
     def parameter(self, call: Node, number: int) -> Value:
-        """Return the value for a callee's argument, which aliases what any call passes for it."""
+        """Return a stand-in value for one parameter of the function that `call` calls.
+
+        All calls of the function share it, and it aliases every operand that they pass for that
+        parameter.
+        """
         key = callee_name(call.op), number
         parameter = self.parameters.setdefault(key, Value(call.operands[number].type))
         self.sources.setdefault(parameter, []).append(call.operands[number])
         return parameter
 
     def mark_live(self, memdesc: Value, time: int) -> int:
-        """Record that a memdesc is live at `time`, and return its bit."""
+        """Record that a memdesc is live at op number `time`, and return its one-bit mask."""
         if memdesc not in self.numbers:
             self.numbers[memdesc] = len(self.memdescs)
             self.memdescs.append(memdesc)
@@ -171,7 +187,10 @@ class _Liveness:
         return memdescs
 
     def extend_to_sources(self, times: list[tuple[Value, int]]) -> dict[Value, int]:
-        """Map each memdesc to the first of `times` that belongs to it or to an alias of it."""
+        """Map each memdesc to the first time that `times` lists for it or for an alias of it.
+
+        With `times` sorted, this extends an allocation's lifetime to cover those of its views.
+        """
         seen: set[Value] = set()
         return {
             memdesc: time

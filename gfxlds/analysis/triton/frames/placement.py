@@ -1,4 +1,4 @@
-"""The offsets of every frame of a module, as `computeOffsets` of Triton's allocator gives them.
+"""Assigns LDS offsets to each function's buffers, as Triton's `computeOffsets` does.
 
 This module also makes the diagnostics about a placement.
 """
@@ -48,7 +48,10 @@ class PlacedFrame:
 
 
 def place_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
-    """Place the frames as Triton does. Callees must come before their callers."""
+    """Give each function's buffers the offsets that Triton would.
+
+    Callees must come before their callers.
+    """
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
     for frame in frames:
@@ -59,9 +62,10 @@ def place_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
 
 
 def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
-    """Return placements that are no larger than Triton's, and smaller where the search finds one.
+    """Search for buffer offsets that take less LDS than Triton's, for each function.
 
-    The exception is a frame with a buffer that Triton makes too small for its last element.
+    The result is never larger than Triton's, unless Triton made a buffer too small to hold its last
+    element. Such a buffer is enlarged.
     """
     placed: list[PlacedFrame] = []
     sizes: dict[Operation, int] = {}
@@ -106,7 +110,7 @@ def recorded_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
 
 
 def total_bytes(placed: Sequence[PlacedFrame]) -> int:
-    """Return the LDS that a module takes, which is the size of its largest frame."""
+    """Return the LDS bytes that a module takes: the most that any one function needs."""
     return max((frame.size_bytes for frame in placed), default=0)
 
 

@@ -1,4 +1,4 @@
-"""The JSON data from which the page's scripts draw its pictures.
+"""The JSON data from which the HTML report's scripts draw their diagrams.
 
 The data holds the bases of the layouts, and the scripts compute the addresses from them.
 

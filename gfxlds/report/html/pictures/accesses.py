@@ -27,14 +27,17 @@ from gfxlds.support.escapes import one_line
 from gfxlds.target import Instruction
 
 _MAX_INDEX_BITS = 30
-"""The widest offset or element index that the scripts handle. JavaScript XORs signed int32."""
+"""The most bits in an offset or element index that the page's JavaScript can handle.
+
+JavaScript's XOR works on signed 32-bit integers.
+"""
 
 
 def access_data(report: ReportData, links: Links) -> JsonObject | None:
-    """Return the data for the pictures of accesses, or None if there are none. Add links to them.
+    """Return the JSON data for drawing the LDS accesses, or None if there are no accesses.
 
-    An access gets an entry for each mnemonic that it uses. An entry that cannot be drawn has only
-    the reason, in `why_not`.
+    An access gets an entry for each mnemonic that it uses, and a link in `links`. An entry that
+    cannot be drawn has only the reason, in `why_not`.
     """
     kernel = report.analysed.kernel
     # A pickled row has lost its op, so ops are found by line and name.
@@ -73,7 +76,10 @@ def access_data(report: ReportData, links: Links) -> JsonObject | None:
 def _mnemonic_entries(
     row: AccessRow, priced: PricedOp, names: BufferNames, pool: RecordPool
 ) -> Iterator[JsonObject]:
-    """Yield an entry for each mnemonic of an access. A layout conversion has stores and loads."""
+    """Yield the picture data for each distinct instruction mnemonic that an op uses.
+
+    An op may use several: a layout conversion, for example, both stores and loads.
+    """
     by_mnemonic: dict[str, list[LdsEvent]] = {}
     for event in priced.events:
         by_mnemonic.setdefault(event.plan.instruction.mnemonic, []).append(event)
@@ -96,12 +102,19 @@ def _mnemonic_entries(
 
 
 def _loss_per_round(event: LdsEvent) -> int:
-    """Return the cycles above the ideal that one round of an event takes, in its worst slot."""
+    """Return the cycles above the ideal that one round of an LDS access takes.
+
+    A round is one repetition of the access's instructions, as when a layout conversion moves its
+    tensor in parts. For a ring buffer, the most expensive slot is used.
+    """
     return max(cost.cycles - cost.ideal_cycles for cost in event.costs)
 
 
 def _worst_conflict(event: LdsEvent) -> tuple[int, int]:
-    """Return the instruction index and the warp of an event's bank conflict, or (0, 0)."""
+    """Return the instruction index and the warp at which an access has a bank conflict.
+
+    Return (0, 0) if it has none.
+    """
     conflict = event.costs[0].bank_conflict
     if conflict is None:
         return 0, 0
@@ -109,7 +122,10 @@ def _worst_conflict(event: LdsEvent) -> tuple[int, int]:
 
 
 def _run_data(event: LdsEvent, names: BufferNames) -> JsonObject:
-    """Return the data for one run of instructions: an event's plan, repeated for each round."""
+    """Return the JSON data for drawing the instructions of one `LdsEvent`.
+
+    It has their addresses, the tensor elements that they move, and how often they are repeated.
+    """
     plan = event.plan
     access = plan.access
     is_copy = event.mechanism is Mechanism.ASYNC
@@ -145,9 +161,11 @@ def _instruction_data(instruction: Instruction) -> JsonObject:
 
 
 def _element_data(event: LdsEvent) -> JsonObject:
-    """Return the bases that map a warp, a lane and an element's number to tensor coordinates.
+    """Return the JSON data that says which tensor elements each lane of an access moves.
 
-    A lane's elements are numbered by position in the vector, then by issue, then by round.
+    It holds the bases of a linear map from (warp, lane, element number) to tensor coordinates. A
+    lane's elements are numbered within one address first, then across instructions, and then across
+    rounds (repetitions of all the instructions).
     """
     if event.tensor is None:
         contents = scratch_reason(event.op)
@@ -174,7 +192,10 @@ def _element_data(event: LdsEvent) -> JsonObject:
 
 
 def _register_bases(event: LdsEvent) -> Sequence[int]:
-    """Return the tensor register that each bit of an element's number selects."""
+    """Return the bases of the map from an element's number to its tensor register.
+
+    The elements that a lane moves are numbered in the order in which they are moved.
+    """
     registers = event.plan.registers
     staging = event.staging
     if staging is None:

@@ -23,9 +23,9 @@ from gfxlds.support.escapes import one_line
 from gfxlds.support.plain import plain
 
 MAX_STEPPED_BUFFERS = 200
-"""The most buffers that a function may have for the allocator's steps to be shown.
+"""The most buffers in a function for which the page replays allocation step by step.
 
-Each step lists the free slots, so the data grows quadratically.
+Each step lists the free address ranges, so the data grows quadratically.
 """
 _NAME_PREFIXES = {
     "scratch": "the scratch of",
@@ -35,7 +35,10 @@ _NAME_PREFIXES = {
 
 
 def map_data(report: ReportData, links: Links) -> JsonObject | None:
-    """Return the data for the LDS map, or None if there are no buffers. Add links to them."""
+    """Return the JSON data for drawing the LDS map, or None if there are no buffers.
+
+    Also add to `links` a link from each buffer's line to the picture.
+    """
     rows_by_function: dict[str, list[MapBuffer]] = {}
     for row in (*report.buffers, *report.lds_map.reserved):
         rows_by_function.setdefault(row.function, []).append(row)

@@ -21,11 +21,14 @@ JsonObject = dict[str, Any]
 
 _PICTURES_BY_PREFERENCE = ("access", "dot", "map", "timeline")
 _PICTURE_OF_TABLE = {"LDS map": "map", "Barriers": "timeline", "Loops": ""}
-"""The picture to which a table's rows link, by its title. Other tables link to "access"."""
+"""A map from a table's title to the picture that its rows link to, or "" for no link.
+
+The rows of any other table link to the "access" picture.
+"""
 
 
 class Link(NamedTuple):
-    """A link to a picture, with the selections that make it show one dump line."""
+    """A hyperlink that opens a picture in the page and selects one TTGIR line's op in it."""
 
     label: str | None
     """The link's text, or None if the picture only says why the line cannot be drawn."""
@@ -39,16 +42,20 @@ class Links:
         self._by_line: dict[int, dict[str, Link]] = {}
 
     def add(self, line: int, picture: str, noun: str | None, choices: Mapping[str, object]) -> None:
-        """Record that `picture` shows `line`, unless the line already has a link to that picture.
+        """Add a link from a TTGIR line to `picture`, unless the line already has one to it.
 
-        `choices` are the selections that bring the line into view: see scripts/choices.js.
+        `choices` are the settings of the picture's controls that bring the line into view: see
+        scripts/choices.js.
         """
         label = f"{noun} {line}" if noun else None
         link = Link(label, f"#{urlencode({'at': picture, **choices})}")
         self._by_line.setdefault(line, {}).setdefault(picture, link)
 
     def for_finding(self, lines: Sequence[int], is_race: bool) -> Iterator[Link]:
-        """Yield a link to the best picture of each line, and to its timeline if there is a race."""
+        """Yield a link to the most relevant picture of each of a finding's TTGIR lines.
+
+        If the finding is a race, also yield each line's link to the timeline.
+        """
         for line in lines:
             links = self._by_line.get(line, {})
             drawn = [
@@ -62,7 +69,10 @@ class Links:
                 yield links[drawn[0]]
 
     def for_row(self, table: str, first_cell: str) -> Link | None:
-        """Return the link for a row of the table titled `table`, if its first cell is a line."""
+        """Return the picture link for a row of the table titled `table`, or None.
+
+        A row can have a link only if its first cell is a TTGIR line number.
+        """
         if not first_cell.isdecimal():
             return None
         links = self._by_line.get(int(first_cell), {})
@@ -85,7 +95,7 @@ class RecordPool:
 
 
 class LineIds:
-    """A source of unique ids for the items on dump lines: `52`, then `52.2`, and so on."""
+    """Makes unique ids from TTGIR line numbers: `52` for line 52's first item, then `52.2`."""
 
     def __init__(self) -> None:
         self._counts = Counter[int]()
@@ -102,14 +112,21 @@ class BufferNames:
         self._uses = Counter(variable_of(op) for op in kernel.ops if isinstance(op, LocalAllocOp))
 
     def of(self, alloc: Operation) -> str:
-        """Return a buffer's variable, followed by its line unless the variable is unique."""
+        """Return a buffer's display name, which is the name of its Python variable.
+
+        The line number is appended if the buffer has no variable, or shares the name with another.
+        """
         variable = variable_of(alloc)
         if variable and self._uses[variable] == 1:
             return variable
         return f"{variable or 'buffer'} {line_of(alloc)}"
 
     def views(self, locations: Iterable[Location]) -> JsonObject:
-        """Return the named views at `locations` in ring order, and the index of the first given."""
+        """Return JSON data with the name and base addresses of each buffer slot in `locations`.
+
+        "each" lists them by buffer and slot number. "first" is the index in that list of the first
+        of `locations`.
+        """
 
         def ring_order(location: Location) -> tuple[int, int]:
             return line_of(location.allocation) if location.allocation else 0, location.slot or 0

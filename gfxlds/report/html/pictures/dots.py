@@ -50,22 +50,35 @@ _Point = tuple[int, ...]
 
 @dataclass(frozen=True)
 class _Bands:
-    """The elements of a tensor that become a dot's operand: `start`, XORed with any bases."""
+    """The elements of a tensor that become a dot's operand, divided into bands.
+
+    A band is the part that one row or column of result tiles reads. The elements' coordinates are
+    `start` XORed with any combination of the bases in `between` and `within`.
+    """
 
     start: _Point
     between: Sequence[_Point]
-    """The bases that lead from one band to another."""
+    """The coordinate bases that select a band.
+
+    A band is the part of a dot's operand that one row or column of result tiles reads.
+    """
     within: Sequence[_Point]
-    """The bases that stay inside a band."""
+    """The coordinate bases that select an element within a band.
+
+    A band is the part of a dot's operand that one row or column of result tiles reads.
+    """
 
     def transform(self, function: Callable[[_Point], _Point]) -> _Bands:
-        """Return these bands with a linear function applied to their coordinates."""
+        """Return a copy with a linear function applied to `start` and to every basis."""
         between = list(map(function, self.between))
         within = list(map(function, self.within))
         return _Bands(function(self.start), between, within)
 
     def rescale(self, old_shape: _Point, new_shape: _Point) -> _Bands:
-        """Return these bands in a tensor of `new_shape`, which packs or unpacks 4-bit numbers."""
+        """Return a copy with its coordinates scaled from `old_shape` to `new_shape`.
+
+        The shapes differ when pairs of 4-bit values are packed into bytes, or unpacked.
+        """
 
         def scale(point: _Point) -> _Point:
             return tuple(index * new // old for index, old, new in zip(point, old_shape, new_shape))
@@ -81,15 +94,18 @@ class _OperandSources:
     """The ops that a dot's operand comes from. The dicts with no values are ordered sets."""
 
     loads: dict[Operation, tuple[SSAValue, _Bands]] = field(default_factory=dict)
-    """The LDS loads, each with the memdesc that it reads and the operand's bands in it."""
+    """A map from each LDS load to its memdesc and to the elements there that the dot uses."""
     other_producers: dict[Operation, None] = field(default_factory=dict[Operation, None])
-    """The ops other than loads at which the search stopped."""
+    """The ops other than LDS loads that produce the operand, where tracing it back ends."""
     passed_through: dict[Operation, None] = field(default_factory=dict[Operation, None])
     """The ops that only rearrange or cast the operand on its way to the dot."""
 
 
 def dot_data(report: ReportData, links: Links) -> JsonObject | None:
-    """Return the data for the pictures of dots, or None if there are none. Add links to them."""
+    """Return the JSON data for drawing the dot ops, or None if the kernel has none.
+
+    Also add to `links` a link from each dot's line to its picture.
+    """
     kernel = report.analysed.kernel
     ids = LineIds()
     pool = RecordPool()
@@ -106,7 +122,7 @@ def dot_data(report: ReportData, links: Links) -> JsonObject | None:
 
 
 def _tile_data(dot: Dot, kernel: LdsKernel, names: BufferNames, pool: RecordPool) -> JsonObject:
-    """Return a dot's grid of result tiles, the bases that deal them to warps, and its operands."""
+    """Return the JSON data for one dot: its result tiles, their warps, and its operands."""
     if not isinstance(dot.d.type.encoding, RegisterEncodingAttr):
         return {"why_not": "its result has no layout that gfxlds knows"}
     layout = tensor_layout(dot.d.type)
@@ -147,7 +163,11 @@ def _operand_data(
     names: BufferNames,
     pool: RecordPool,
 ) -> JsonObject:
-    """Return the loads of an operand that is cut into `band_count` bands along `band_dim`."""
+    """Return JSON data that says where a dot's operand comes from, and where it lies in LDS.
+
+    The operand is cut along `band_dim` into `band_count` bands, one for each row or column of
+    result tiles.
+    """
     shape = _shape_of(operand)
     rank = len(shape)
     bases_by_dim = [
@@ -171,7 +191,7 @@ def _operand_data(
 
 
 def _describe_sources(sources: _OperandSources) -> str:
-    """Return the rest of a sentence that starts with an operand: "comes from the ... of line 4"."""
+    """Return a phrase on an operand's origin, such as "comes from the tt.load of line 4"."""
 
     def join(ops: Iterable[Operation], conjunction: str) -> str:
         phrases = (f"the {one_line(name_of(op))} of line {line_of(op)}" for op in ops)
@@ -189,9 +209,11 @@ def _describe_sources(sources: _OperandSources) -> str:
 def _load_data(
     op: Operation, source: SSAValue, bands: _Bands, kernel: LdsKernel, names: BufferNames
 ) -> JsonObject | None:
-    """Return the LDS offsets of the bands that a load reads, or None if there are too many.
+    """Return JSON data with the LDS offsets from which a load reads a dot's operand.
 
-    A basis in "bands" is None if it leads to elements that another workgroup holds.
+    Return None if there are too many offsets to draw. "bands" has the offset bases that select the
+    part read by one row or column of result tiles. Such a basis is None if it leads to elements
+    that another workgroup holds.
     """
     memdesc = memdesc_of(source)
     within = gf2.reduced_echelon(memdesc.place_of(basis) or 0 for basis in bands.within)
@@ -248,7 +270,10 @@ def _loaded_memdesc(op: Operation, kernel: LdsKernel) -> SSAValue | None:
 
 
 def _bands_in_input(op: Operation, bands: _Bands) -> _Bands | None:
-    """Map bands from an op's result to its input. Return None unless it rearranges or casts."""
+    """Translate `bands`, a set of elements of an op's result, to its input's coordinates.
+
+    Return None if the op does more than rearrange or cast its input.
+    """
     is_unary = len(op.operands) == len(op.results) == 1 and not op.regions
     if not is_unary or not isinstance(op.operands[0].type, TensorType):
         return None

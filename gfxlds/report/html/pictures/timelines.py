@@ -1,7 +1,7 @@
-"""The data for the timelines, which show the runs that the race check traced.
+"""The data for the timeline pictures, which show executions traced by the race check.
 
 A timeline has a column for each copy, access, wait and barrier. An access is drawn in the rows of
-the ring slots that it touches, and any other step in the row of its group of warps.
+the ring slots that it touches. Any other step is drawn in the row of the warps that execute it.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted, numbered
 
 MAX_EVENTS = 400
-"""The number of events that a timeline shows from the start of a run."""
+"""The number of columns that a timeline shows from the start of a traced execution."""
 _CONTEXT = 24
 """The number of events that a timeline also shows on each side of a race."""
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
@@ -75,7 +75,10 @@ class _StepLabel(NamedTuple):
     text: str
     """A sentence that says what the step does."""
     rows: Sequence[_SlotRow]
-    """The rows in which the step is drawn. With none, it is in the row of its group of warps."""
+    """The rows of the buffers or ring slots that the step touches, in which it is drawn.
+
+    If there are none, the step is drawn in the row of the warps that execute it.
+    """
 
 
 class _TimelineEvent(NamedTuple):
@@ -87,9 +90,10 @@ class _TimelineEvent(NamedTuple):
 
 
 def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
-    """Return the data for the timelines, or None if there is nothing to show. Add links to them.
+    """Return the JSON data for drawing the timelines, or None if there is nothing to show.
 
-    Each run that has a race gets a timeline. With no races, the run that covers the most does.
+    Each traced execution that has a race gets a timeline. If none has a race, the one that covers
+    the most ops gets one. Links to the timelines are added to `links`.
     """
     kernel = report.analysed.kernel
     check = KernelChecks(kernel).synchronisation
@@ -119,7 +123,10 @@ def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
 
 
 def _coverage(trace: WarpTrace) -> tuple[int, int, int]:
-    """Return a sort key for how much of the kernel a trace shows: ops, distinct steps, length."""
+    """Return a sort key that measures how much of the kernel an execution trace covers.
+
+    The key counts the distinct ops, then the distinct steps, and then all steps up to `MAX_EVENTS`.
+    """
     steps = [step for strand in (trace, *trace.workers) for step in strand.steps]
     return len({step.op for step in steps}), len(set(steps)), min(len(steps), MAX_EVENTS)
 
@@ -182,9 +189,10 @@ def _run_data(
 def _make_events(
     order: Sequence[Moment], faults: Mapping[Moment, OrderingFault], labeller: _StepLabeller
 ) -> list[_TimelineEvent]:
-    """Return a timeline's events, with the groups of warps interleaved as in `order`.
+    """Return a timeline's columns for the executed steps in `order`.
 
-    Each group's own steps are put in program order, which warps that run behind would disturb.
+    The default warps and each set of worker warps are interleaved as in `order`. The steps of each
+    set are sorted into program order, since `order` may differ from it when some warps lag behind.
     """
     remaining: dict[WarpTrace, list[Moment]] = {}  # the earliest step is last
     for moment in sorted(order, key=lambda moment: moment.at, reverse=True):
@@ -215,7 +223,7 @@ def _repeats_barrier(moment: Moment, label: _StepLabel, previous: _TimelineEvent
 
 
 def _indices_to_show(events: Sequence[_TimelineEvent], faults: Container[Moment]) -> list[int]:
-    """Return the indices of the events that are near the start of the run or near a fault."""
+    """Return the indices of the columns to draw: the first ones, and those near a race."""
     faulty = [index for index, event in enumerate(events) if event.moments[0] in faults]
     near_fault = {index + offset for index in faulty for offset in range(-_CONTEXT, _CONTEXT + 1)}
     return [index for index in range(len(events)) if index < MAX_EVENTS or index in near_fault]
@@ -317,7 +325,10 @@ class _StepLabeller:
         return _SlotRow(line_of(buffer.op), self._names.of(buffer.op), slot, is_ring)
 
     def _buffer_at(self, address: int) -> Reserve | None:
-        """Return the last buffer of the trace that contains an LDS address, if any does."""
+        """Return the traced buffer that contains an LDS address, or None if there is none.
+
+        If several buffers use the address, the last one in the trace is returned.
+        """
         for buffer in reversed(self._buffers.values()):
             if any(address in span for span in buffer.spans):
                 return buffer
@@ -336,10 +347,10 @@ def _label(step: Step, kind: str, action: str, rows: Sequence[_SlotRow] = ()) ->
 
 
 def _describe_barrier(moment: Moment) -> str:
-    """Return the words that say which warps the barrier at `moment` holds.
+    """Return a phrase that says which warps wait at the barrier executed at `moment`.
 
-    A barrier for only some warps lies between a step that narrows the mask of active warps and a
-    step that widens it again.
+    Only some warps wait if the trace narrows the mask of active warps just before the barrier, and
+    widens it just after.
     """
     strand, index = moment
     neighbours = strand.steps[index - 1 : index + 2 : 2]
