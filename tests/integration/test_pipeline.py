@@ -9,6 +9,7 @@ import pytest
 
 import gfxlds
 from gfxlds.analysis.triton.scratch import scratch_rule
+from gfxlds.dialects.common import set_input_name
 from gfxlds.passes.pipeline import all_passes
 from gfxlds.support.diagnostics import collecting
 from tests.support import dump, dumps, sweep
@@ -21,7 +22,7 @@ def anonymous(module):
     for op in module.walk():
         for value in (*op.results, *(a for r in op.regions for b in r.blocks for a in b.args)):
             value.name_hint = None
-            vars(value).pop("spelling", None)
+            set_input_name(value, None)
     return gfxlds.print_module(module)
 
 
