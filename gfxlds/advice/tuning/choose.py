@@ -246,7 +246,10 @@ class Checker:
             trial = shortlist.simplified(listed)
             if not trial.changes:
                 return None
-            if version := self.check(trial, allowed):
+            version = self.check(trial, allowed)
+            if not version and listed.vgprs < trial.vgprs:
+                version = self.check(listed, allowed)  # What was dropped did save registers.
+            if version:
                 return version
             failed.append(listed)
         return None

@@ -1,5 +1,7 @@
 """What the tuner makes of a build, with a stand-in for Triton that answers as each test needs."""
 
+import re
+
 import pytest
 
 import gfxlds
@@ -8,6 +10,7 @@ from gfxlds.advice.tuning.tuner import Request, tune_module
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
+from tests.support import dump
 from tools.generators.tuning import KERNELS
 
 WARPS = "warp = [[0, 1], [1, 0]]"
@@ -123,3 +126,19 @@ def test_the_limit_on_builds_stops_the_tuner(monkeypatch):
 def test_if_partitioned_buffers_spill_the_bank_conflicts_are_still_removed():
     tuning, _ = tuned_with_spills(lambda text: "partitioned_shared" in text)
     assert tuning.speedup > 4 and "partitioned_shared" not in tuning.ttgir
+
+
+def test_a_ctalayout_that_gains_no_cycles_is_kept_if_it_saves_a_workgroup():
+    text = dump("matmul_tn_fp8").read_text()
+    (warps,) = set(re.findall(r"ctaLayout = \{.*?\}", text))
+
+    def build(module):
+        """Give Triton's figures: the new buffers take more VGPRs under the input's ctaLayout."""
+        printed = gfxlds.print_module(module)
+        encodings = re.findall(r"(?m)^#shared\d* = (.*)", printed)
+        has_new_buffers = any(encoding not in text for encoding in encodings)
+        return Registers(195 if has_new_buffers and warps in printed else 177, 0, "build")
+
+    tuning = tune_module(gfxlds.parse(text), Request(KernelFacts(), build))
+    assert kinds(tuning.changes) == {"wmma", "buffer"}
+    assert tuning.figures_after.workgroups_per_wgp == tuning.figures_before.workgroups_per_wgp
