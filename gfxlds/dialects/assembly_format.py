@@ -10,12 +10,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Any, TypeVar, cast
 
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue
-from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, OpDef
+from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, OpDef, VarConstraint
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     CustomDirective,
@@ -50,7 +50,11 @@ class AssemblyFormat:
         self._results = fields_of(definition.results)
         self._property_names = definition.properties.keys()
         self._fields = self._operands + self._results
-        self._type_sources = {field.derived.source for field in self._fields if field.derived}
+        # The variable that each field's type sets. Ours are named after the field, unlike xDSL's.
+        self._variables = {f.derived.source: f.derived.source for f in self._fields if f.derived}
+        for field in self._fields:
+            if isinstance(field.kind, VarConstraint):
+                self._variables[field.name] = field.kind.name
 
     def print(self, printer: Printer, op: IRDLOperation) -> None:
         self._program.print(printer, op)
@@ -66,8 +70,8 @@ class AssemblyFormat:
             directive.parse(parser, state)
         stated_types = (*state.operand_types, *state.result_types)
         for field, types in zip(self._fields, stated_types):
-            if types and field.name in self._type_sources:
-                state.context.set_attr_variable(field.name, types[0])
+            if types and field.name in self._variables:
+                state.context.set_attr_variable(self._variables[field.name], types[0])
         result_types: list[Attribute] = []
         for field, types in zip(self._results, state.result_types):
             result_types += [field.kind.infer(state.context)] if types is None else types
@@ -98,6 +102,12 @@ class AssemblyFormat:
                 parser.raise_error(message, start)
             values += map(parser.resolve_operand, operands, types)
         return values
+
+
+@cache
+def format_of(op_class: type[IRDLOperation]) -> AssemblyFormat:
+    """Return an op's compiled format. For xDSL's own ops, it parses faster than their `parse`."""
+    return AssemblyFormat(op_class.assembly_format or "", op_class.get_irdl_definition())
 
 
 @irdl_custom_directive
@@ -219,7 +229,8 @@ class _FormatParser(FormatParser):
         if isinstance(directive.inner, VariableDirective):
             fields: Sequence[Field] = fields_of([*self.op_def.operands, *self.op_def.results])
             field = next(field for field in fields if field.name == directive.inner.name)
-            if (base := field.kind.base) is not None and issubclass(base, ParametrizedAttribute):
+            base = getattr(field.kind, "base", None)  # xDSL's constraints have none.
+            if base is not None and issubclass(base, ParametrizedAttribute):
                 is_list = directive.is_comma_separated_list()
                 return _TypeOfKnownClass(directive.inner, base, is_list)
         return directive

@@ -45,6 +45,10 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
     type: TensorType | VectorType
     elements: ArrayAttr[IntegerAttr | FloatAttr]
 
+    def get_values(self) -> list[int | float]:
+        """Return the elements in row-major order. Unlike xDSL's, a splat gives just one."""
+        return [element.value.data for element in self.elements.data]
+
     def print_builtin(self, printer: Printer) -> None:
         def print_rows(elements: Sequence[IntegerAttr | FloatAttr], shape: Sequence[int]) -> None:
             if not shape:

@@ -1,14 +1,15 @@
 """MLIR's branches, which Triton emits for early returns and after lowering scf.
 
-xDSL's own `cond_br` cannot hold branch weights, and its `switch` takes no `DenseAttr`.
+`br` and `assert` are xDSL's own ops. The other two are subclasses of xDSL's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Self
+from typing import Self, cast
 
+from xdsl.dialects import cf
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, IntegerType, VectorType
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, successor_def, var_operand_def, var_successor_def
@@ -17,68 +18,60 @@ from xdsl.printer import Printer
 
 from gfxlds.dialects.assembly_format import SEGMENT_SIZES
 from gfxlds.dialects.attributes import DenseAttr, i32_array
-from gfxlds.dialects.constraints import ANY, COUNTER, I1, INTS, STRING, instance
+from gfxlds.dialects.constraints import ANY, COUNTER, I1, INTS, instance
 from gfxlds.dialects.definition import (
-    SEGMENTED,
-    TERMINATOR,
     Op,
-    define,
+    adopt,
     dialect,
+    extend,
     operand,
     require,
     require_types,
 )
-from gfxlds.dialects.traits import ControlFlow
 
 
-@define("cf.br", TERMINATOR, ControlFlow())
-class BranchOp(Op):
-    values = var_operand_def(ANY)
-    dest = successor_def()
-
-    assembly_format = "$dest (`(` $values^ `:` type($values) `)`)? attr-dict"
-
-    def check(self) -> None:
-        require_types("the values passed", self.values, self.dest.arg_types)
+def cases_of(switch: cf.SwitchOp) -> list[int]:
+    """Return the value of each case of a switch, in the order of its `case_blocks`."""
+    return [] if switch.case_values is None else list(map(int, switch.case_values.get_values()))
 
 
-@define("cf.cond_br", TERMINATOR, ControlFlow(1))
-class CondBranchOp(Op):
-    condition = operand(I1)
-    true_values = var_operand_def(ANY)
-    false_values = var_operand_def(ANY)
+class _ConditionalBranch(Op):
+    """A conditional branch that can hold branch weights, and checks the values that it passes."""
+
+    cond = operand(I1)
+    then_arguments = var_operand_def(ANY)
+    else_arguments = var_operand_def(ANY)
     branch_weights = opt_prop_def(INTS)
-    true_dest = successor_def()
-    false_dest = successor_def()
-    irdl_options = SEGMENTED
+    then_block = successor_def()
+    else_block = successor_def()
 
     assembly_format = (
-        "$condition (`weights` `(` `[` $branch_weights^ `]` `)`)? `,` $true_dest "
-        "(`(` $true_values^ `:` type($true_values) `)`)? `,` $false_dest "
-        "(`(` $false_values^ `:` type($false_values) `)`)? attr-dict"
+        "$cond (`weights` `(` `[` $branch_weights^ `]` `)`)? `,` $then_block "
+        "(`(` $then_arguments^ `:` type($then_arguments) `)`)? `,` $else_block "
+        "(`(` $else_arguments^ `:` type($else_arguments) `)`)? attr-dict"
     )
 
     def check(self) -> None:
-        require_types("the values passed if true", self.true_values, self.true_dest.arg_types)
-        require_types("the values passed if false", self.false_values, self.false_dest.arg_types)
+        require_types("the values passed if true", self.then_arguments, self.then_block.arg_types)
+        require_types("the values passed if false", self.else_arguments, self.else_block.arg_types)
 
 
-@define("cf.switch", TERMINATOR, ControlFlow(1))
-class SwitchOp(Op):
-    """A branch to one of several blocks, by the value of `flag`. The first block is the default."""
+class _Switch(Op):
+    """A switch that holds its cases in a `DenseAttr`, and checks the values that it passes."""
 
     flag = operand(COUNTER)
     default_operands = var_operand_def(ANY)
     case_operands = var_operand_def(ANY)
     case_operand_segments = prop_def(INTS)
     case_values = opt_prop_def(instance(DenseAttr, "dense<...>"))
-    dests = var_successor_def()
-    irdl_options = SEGMENTED
+    default_block = successor_def()
+    case_blocks = var_successor_def()
+
+    assembly_format = None
 
     @property
     def cases(self) -> list[int]:
-        values = self.case_values.elements.data if self.case_values else ()
-        return [int(case.value.data) for case in values]
+        return cases_of(cast(cf.SwitchOp, self))
 
     @property
     def passed(self) -> list[Sequence[SSAValue]]:
@@ -141,14 +134,6 @@ class SwitchOp(Op):
             require_types("the values passed", values, block.arg_types)
 
 
-@define("cf.assert")
-class AssertOp(Op):
-    condition = operand(I1)
-    msg = prop_def(STRING)
-
-    assembly_format = "$condition `,` $msg attr-dict"
-
-
 def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
     """Parse `: ^block` or `: ^block(%value, ... : type, ...)`."""
     parser.parse_characters(":")
@@ -170,5 +155,9 @@ def _print_typed(printer: Printer, values: Sequence[SSAValue]) -> None:
     printer.print_string(" : ")
     printer.print_list([value.type for value in values], printer.print_attribute)
 
+
+extend(cf.ConditionalBranchOp, _ConditionalBranch)
+extend(cf.SwitchOp, _Switch, canonicalize=False)  # xDSL's patterns cannot read a `DenseAttr`.
+adopt(cf.Cf)
 
 CF = dialect("cf")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import (
@@ -24,7 +25,7 @@ from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 
 from gfxlds.dialects.attributes import OpaqueAttr
 from gfxlds.dialects.constraints import ANY, STRING, Integers, instance
-from gfxlds.dialects.definition import Op, define
+from gfxlds.dialects.definition import STOCK_OPS, Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
@@ -70,6 +71,15 @@ def tensor_layout(type: Attribute) -> LinearLayout:
 
 def set_position(op: Operation, position: Position) -> None:
     cast(Any, op).input_position = position
+    if type(op) in STOCK_OPS:
+        # `Op` overrides this method. xDSL's classes are not ours to change, so the instance does.
+        cast(Any, op).clone_without_regions = partial(_clone_with_position, op)
+
+
+def _clone_with_position(op: Operation, *args: Any, **kwargs: Any) -> Operation:
+    clone = type(op).clone_without_regions(op, *args, **kwargs)
+    set_position(clone, position_of(op))
+    return clone
 
 
 def position_of(op: Operation) -> Position:

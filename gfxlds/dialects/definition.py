@@ -13,8 +13,7 @@ speak of constraints rather than of the kernel, and its verifier is slower.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
@@ -33,10 +32,10 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, OpTrait, Pure
+from xdsl.traits import HasCanonicalizationPatternsTrait, IsTerminator, OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.assembly_format import SEGMENT_SIZES, AssemblyFormat, ShortType
+from gfxlds.dialects.assembly_format import SEGMENT_SIZES, ShortType, format_of
 from gfxlds.dialects.constraints import (
     INTS,
     Constraint,
@@ -56,11 +55,15 @@ _Members = tuple[list[type[Operation]], list[type[Attribute]]]
 DIALECTS: defaultdict[str, _Members] = defaultdict(lambda: ([], []))
 """The ops and the attributes that are registered so far, by the name of their dialect."""
 
+STOCK_OPS: set[type[Operation]] = set()
+"""The classes of xDSL's own that a module may hold."""
+_STOCK_CLASS_OF: dict[type[Operation], type[Operation]] = {}
+
 _AnyOp = TypeVar("_AnyOp", bound=IRDLOperation)
 
 
 class Op(IRDLOperation):
-    """The base class of every TTGIR op."""
+    """The base class of every TTGIR op that is not one of xDSL's own."""
 
     SIGNATURE: ClassVar[Signature]
 
@@ -109,6 +112,39 @@ def variant(base: type[_AnyOp], name: str, *traits: OpTrait, **constants: Any) -
     return op_class
 
 
+def extend(
+    stock: type[IRDLOperation], overrides: type[Op], *traits: OpTrait, canonicalize: bool = True
+) -> None:
+    """Define the subclass of one of xDSL's ops that the parser makes in its place.
+
+    IRDL cannot inherit fields from a finished op, so `overrides` must declare all of them again,
+    under xDSL's names. The constructor and the traits are inherited, and with `canonicalize`
+    so are the canonicalization patterns.
+    """
+    namespace = {"__module__": overrides.__module__}
+    op_class = cast(type[Op], type(stock.__name__, (overrides, stock), namespace))
+    define(stock.name, *traits)(op_class)
+    _STOCK_CLASS_OF[op_class] = stock
+    if not canonicalize:
+        kept = [t for t in op_class.traits if not isinstance(t, HasCanonicalizationPatternsTrait)]
+        op_class.traits = traits_def(*kept)
+
+
+def adopt(stock: Dialect, without: Collection[type[Operation]] = ()) -> None:
+    """Register the attributes of one of xDSL's dialects, and the ops that are not extended."""
+    operations, attributes = DIALECTS[stock.name]
+    STOCK_OPS.update(stock.operations)
+    left_out = {*without, *_STOCK_CLASS_OF.values()}
+    operations += [op_class for op_class in stock.operations if op_class not in left_out]
+    attributes += stock.attributes
+
+
+def class_of(op: Operation) -> type[Operation]:
+    """Return the class under which tables list `op`: xDSL's if ours extends it, else its own."""
+    op_class = type(op)
+    return _STOCK_CLASS_OF.get(op_class, op_class)
+
+
 def dialect(name: str, *new_attributes: type[Attribute]) -> Dialect:
     """Add attributes to a dialect, and return it with every op that `define` has made for it."""
     operations, attributes = DIALECTS[name]
@@ -148,17 +184,16 @@ def _define_ttgir_op(op_class: type[Op]) -> None:
     op_class.assembly_format = format_text
     definition = op_class.get_irdl_definition()
     op_class.SIGNATURE = Signature(definition)
-    compiled_format = cache(lambda: AssemblyFormat(format_text or "", definition))
 
     def verify(op: Op) -> None:
         op.SIGNATURE.verify(op)
         op.check()
 
     def parse(cls: type[Op], parser: Parser) -> Op:
-        return compiled_format().parse(parser, cls)
+        return format_of(op_class).parse(parser, cls)
 
     def print_op(op: Op, printer: Printer) -> None:
-        compiled_format().print(printer, op)
+        format_of(op_class).print(printer, op)
 
     methods = cast(Any, op_class)
     methods.verify_ = verify

@@ -1,12 +1,12 @@
 """Facts about ops that passes ask for, so that no pass needs a list of op names.
 
-    if is_a(op, Elementwise): ...       # `op.has_trait(Elementwise)`, cached by class
+    if is_a(op, Elementwise): ...       # `op.has_trait`, which also knows xDSL's own ops
 
 Which question to ask, and where:
 
 - What does it do to a tensor? `Elementwise`, `MovesBits`, `Rearranges`, `SharesRegisters` and
   `BuildsIndices`. To tell single ops apart, use their classes: `isinstance(op, arith.AddiOp)`, or
-  a dictionary keyed by `type(op)`.
+  a dictionary keyed by `definition.class_of(op)`.
 - Which layouts does Triton accept on it? `AnyWarpLayout` and `UnswizzledWarpLayout`.
 - Does it touch memory? Ops declare xDSL's memory effects, so `xdsl.traits.get_effects`, `cse` and
   `dce` work. `must_be_kept` is the test of Triton's dead-code elimination, `global_data` gives the
@@ -107,21 +107,37 @@ class PureIfMarked(MemoryEffect):
         return set() if _is_true(op, "pure") else None
 
 
+# The traits of ops whose classes are xDSL's, and so not ours to change, by dialect and by op.
+_TRAITS_BY_NAME: dict[str, tuple[OpTrait, ...]] = {
+    "arith": (Elementwise(),),
+    "math": (Elementwise(),),
+    "arith.constant": (SharesRegisters(),),
+    "arith.bitcast": (MovesBits(), SharesRegisters()),
+    "cf.br": (ControlFlow(),),
+    "cf.cond_br": (ControlFlow(1),),
+    "cf.switch": (ControlFlow(1),),
+}
+
+
 @cache
-def _has_trait(op_class: type[Operation], trait: type[OpTrait]) -> bool:
-    return op_class.has_trait(trait)
+def _trait_of(op_class: type[Operation], trait: type[OpTrait]) -> OpTrait | None:
+    traits = (
+        *op_class.traits,
+        *_TRAITS_BY_NAME.get(op_class.dialect_name(), ()),
+        *_TRAITS_BY_NAME.get(op_class.name, ()),
+    )
+    return next((candidate for candidate in traits if isinstance(candidate, trait)), None)
 
 
 def is_a(op: Operation, trait: type[OpTrait]) -> bool:
-    """Return whether `op` has a trait. This is `op.has_trait`, but fast enough for inner loops."""
-    return _has_trait(type(op), trait)
+    """Return whether `op` has a trait, even if its class is one of xDSL's. This is cached."""
+    return _trait_of(type(op), trait) is not None
 
 
 def control_operands(op: Operation) -> Sequence[SSAValue]:
     """Return the operands that decide where control goes, such as a condition or loop bounds."""
-    if not is_a(op, ControlFlow):
-        return ()
-    return op.operands[: cast(ControlFlow, op.get_trait(ControlFlow)).control_operands]
+    trait = cast(ControlFlow | None, _trait_of(type(op), ControlFlow))
+    return () if trait is None else op.operands[: trait.control_operands]
 
 
 def global_data(op: Operation) -> SSAValue | None:
@@ -137,7 +153,7 @@ def must_be_kept(op: Operation) -> bool:
     The ops in its regions are not considered. An op with unknown effects must be kept.
     """
     if is_a(op, NoMemoryEffect) or is_a(op, RecursiveMemoryEffect):
-        return False
+        return bool(op.successor_uses)  # xDSL calls `cf.switch` pure.
     effects = get_effects(op)
     harmless = (MemoryEffectKind.READ, MemoryEffectKind.ALLOC)
     return effects is None or any(effect.kind not in harmless for effect in effects)

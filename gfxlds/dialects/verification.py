@@ -10,7 +10,8 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import OpaqueOp, error_at, name_of, num_ctas, num_warps, target_of
-from gfxlds.dialects.definition import types_text
+from gfxlds.dialects.constraints import FLOATS, INTEGERS
+from gfxlds.dialects.definition import STOCK_OPS, require_types, types_text
 from gfxlds.dialects.dominance import Dominators
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.target_checks import (
@@ -58,6 +59,7 @@ class _FunctionVerifier:
         self._open: dict[Region | None, tuple[Block, Dominators | None]] = {}
         """The current block of each region whose values are visible, and its dominators."""
         self._fitting: set[tuple[int, int]] = set()
+        self._valid_forms: set[tuple[object, ...]] = set()
         self._terminates: dict[type[Operation], bool] = {}
 
     def verify(self, function: FuncOp, launch: Launch) -> list[CallOp]:
@@ -67,7 +69,10 @@ class _FunctionVerifier:
 
     def _verify_op(self, op: Operation, launch: Launch) -> None:
         try:
-            op.verify_()
+            if type(op) in STOCK_OPS:
+                self._verify_once(op)
+            else:
+                op.verify_()
         except (VerifyException, LayoutError) as error:
             raise error_at(op, f"{name_of(op)}: {error}") from None
         if op.regions:
@@ -77,6 +82,17 @@ class _FunctionVerifier:
             for region in op.regions:
                 self._verify_region(op, region, launch)
             self._open = outer
+
+    def _verify_once(self, op: Operation) -> None:
+        """Verify one of xDSL's ops, whose verifier is slow, unless one just like it has passed."""
+        if op.regions or op.successor_uses:
+            _verify_stock_op(op)
+            return
+        types = [id(value.type) for value in (*op.operands, *op.results)]
+        form = (type(op), len(op.results), *types, *op.properties, *map(id, op.properties.values()))
+        if form not in self._valid_forms:
+            _verify_stock_op(op)
+            self._valid_forms.add(form)
 
     def _verify_region(self, owner: Operation, region: Region, launch: Launch) -> None:
         if (entry := region.first_block) is None:
@@ -139,6 +155,22 @@ class _FunctionVerifier:
             if reason := launch_mismatch(value.type, launch):
                 raise error_at(op, reason, "invalid-encoding")
             self._fitting.add(key)
+
+
+def _verify_stock_op(op: Operation) -> None:
+    """Verify one of xDSL's own ops, and check what the analyses rely on but xDSL does not."""
+    # xDSL's arithmetic also takes types that Triton lacks, such as `vector<2xi7>`.
+    if hasattr(op, "T") or op.name == "arith.negf":  # Its operands and results have one type, `T`.
+        kind = FLOATS if "fastmath" in op.properties else INTEGERS
+        for result in op.results:
+            if not kind.accepts(result.type):
+                raise VerifyException(f"'result' must be {kind.description}, not {result.type}")
+    try:
+        op.verify_()
+    except VerifyException as error:
+        raise VerifyException(" ".join(str(error).split())) from None
+    if op.name == "cf.br":
+        require_types("the values passed", op.operands, op.successors[0].arg_types)
 
 
 def _callee(call: CallOp, functions: dict[str, FuncOp]) -> FuncOp:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
-from xdsl.dialects.builtin import StringAttr, i1, i32
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -15,10 +15,9 @@ from gfxlds.analysis.ir.warp_roles import PIPELINED, STAGE
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import LOCAL_FENCE, Barrier
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.dialects import amdg, arith, ttg
+from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.common import position_of, set_position
-from gfxlds.dialects.constraints import Keywords
 from gfxlds.dialects.intrinsics import SBarrierOp, WorkitemIdOp
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.requirements import require_sound_offsets
@@ -60,16 +59,8 @@ def _build(barrier: Barrier, target: Target) -> list[Operation]:
     ops: list[Operation]
     if barrier.half:  # only the early or the late half of a warp pipeline's warps takes it
         thread = WorkitemIdOp.create(result_types=[i32])
-        early = {"value": IntegerAttr(target.simds * target.lanes, i32)}
-        limit = arith.ConstantOp.create(result_types=[i32], properties=early)
-        relation = cast(Keywords, arith.CmpIOp.SIGNATURE.properties["predicate"]).attributes[
-            "slt" if barrier.half == "early" else "sge"
-        ]
-        test = arith.CmpIOp.create(
-            operands=[thread.result, limit.result],
-            result_types=[i1],
-            properties={"predicate": relation},
-        )
+        limit = arith.ConstantOp(IntegerAttr(target.simds * target.lanes, i32))
+        test = arith.CmpiOp(thread, limit, "slt" if barrier.half == "early" else "sge")
         ops = [thread, limit, test, amdg.CondBarrierOp.create(operands=test.results)]
     elif barrier.drains:
         ops = [ttg.BarrierOp.create(properties={"addrSpace": IntegerAttr(LOCAL_FENCE, i32)})]

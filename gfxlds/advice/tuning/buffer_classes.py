@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBuilder, Link
 from gfxlds.advice.tuning.names import mention
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, arith, tt, ttg
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
 from gfxlds.dialects.intrinsics import PoisonOp

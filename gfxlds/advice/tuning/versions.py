@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -17,7 +18,7 @@ from gfxlds.advice.tuning.trials import Trial
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import TOTAL
-from gfxlds.dialects import arith, tt, ttg
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.attributes import DenseAttr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr
@@ -181,8 +182,8 @@ def _split_off_store(alloc: object) -> Operation:
 
 def _restate_types(op: Operation) -> None:
     """Update the type that a constant or a function also holds in an attribute."""
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseAttr):
-        op.value = DenseAttr(cast(TensorType, op.result.type), op.value.elements)
+    if isinstance(op, arith.ConstantOp) and isinstance(value := op.properties["value"], DenseAttr):
+        op.properties["value"] = DenseAttr(cast(TensorType, op.result.type), value.elements)
     elif isinstance(op, tt.FuncOp) and (entry := op.body.first_block):
         exits = (block.last_op for block in op.body.blocks)
         returned = next(

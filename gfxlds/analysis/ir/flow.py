@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeGuard
 
+from xdsl.dialects import arith, cf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from gfxlds.analysis.ir.call_graph import callee_of, calls_to
 from gfxlds.analysis.ir.control_flow import reachable_blocks
-from gfxlds.dialects import arith, cf, scf, tt, ttg
+from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.regions import RegionOp
 from gfxlds.dialects.traits import ControlFlow, is_a

@@ -6,10 +6,12 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from gfxlds.dialects import arith
+from gfxlds.dialects.arith import IndexCastUIOp, predicate_of
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.types import element_bits, element_of
 
 
@@ -69,7 +71,7 @@ _RULES: dict[type[Operation], _Rule] = {
     arith.ExtUIOp: (unsigned, int),
     arith.TruncIOp: (signed, int),
     arith.IndexCastOp: (signed, int),
-    arith.IndexCastUIOp: (unsigned, int),
+    IndexCastUIOp: (unsigned, int),
 }
 _PREDICATES: dict[str, _Rule] = {
     "eq": (signed, operator.eq),
@@ -84,7 +86,7 @@ _PREDICATES: dict[str, _Rule] = {
     "uge": (unsigned, operator.ge),
 }
 
-INTEGER_OPS = frozenset({*_RULES, arith.CmpIOp})
+INTEGER_OPS = frozenset({*_RULES, arith.CmpiOp})
 """The classes of the ops that `evaluate` takes."""
 
 
@@ -95,7 +97,7 @@ def evaluate(op: Operation, operands: Sequence[int]) -> int | None:
 
 def function_of(op: Operation) -> Callable[..., int | None]:
     """Return a function that evaluates `op`, for use on many operands."""
-    rule = _PREDICATES[op.keyword("predicate")] if type(op) is arith.CmpIOp else _RULES[type(op)]
+    rule = _PREDICATES[predicate_of(op)] if isinstance(op, arith.CmpiOp) else _RULES[class_of(op)]
     return _function(rule, width(op.operands[0].type), width(op.results[0].type))
 
 

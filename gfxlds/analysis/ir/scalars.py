@@ -13,6 +13,7 @@ from functools import cache, partial
 from itertools import product, starmap
 from typing import Any
 
+from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
@@ -20,7 +21,10 @@ from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.call_graph import enclosing_ops
 from gfxlds.analysis.ir.control_flow import ASSUMED_TRIPS, Loop, Loops
 from gfxlds.analysis.ir.integers import INTEGER_OPS, constant_of, function_of, width
-from gfxlds.dialects import amdg, arith, cf, scf, tt
+from gfxlds.dialects import amdg, scf, tt
+from gfxlds.dialects.arith import numbers_of, predicate_of
+from gfxlds.dialects.cf import cases_of
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.dominance import Dominators, successors
 from gfxlds.dialects.regions import EntryCondition, RegionOp
 from gfxlds.dialects.traits import Rearranges, is_a
@@ -71,13 +75,13 @@ def formula_of(op: Operation) -> tuple[Sequence[SSAValue], Formula] | None:
 
     Return None for an op that cannot be evaluated statically, such as a load.
     """
-    if type(op) in INTEGER_OPS:
+    if class_of(op) in INTEGER_OPS:
         return op.operands, _integer_formula(op)
     if is_a(op, Rearranges):
         return op.operands, lambda value: None if type(value) is Cases else value
     match op:
         case arith.ConstantOp() if width(op.result.type):
-            constant = _hull(*map(int, op.numbers))
+            constant = _hull(*map(int, numbers_of(op)))
             return (), lambda: constant
         case tt.MakeRangeOp():
             bounds = _hull(op.start.value.data, op.end.value.data - 1)
@@ -127,10 +131,10 @@ def _hull(*numbers: int) -> Value:
 def _integer_formula(op: Operation) -> Formula:
     """Extend an op's function on integers to intervals, cases and unknown values."""
     compute = function_of(op)
-    absorbing = _ABSORBING.get(type(op))
+    absorbing = _ABSORBING.get(class_of(op))
     is_binary = len(op.operands) == 2
     is_monotone = isinstance(op, _MONOTONE_OPS) or (
-        isinstance(op, arith.CmpIOp) and op.keyword("predicate") in _MONOTONE_PREDICATES
+        isinstance(op, arith.CmpiOp) and predicate_of(op) in _MONOTONE_PREDICATES
     )
 
     def formula(left: Value, right: Value = 0) -> Value:
@@ -317,10 +321,10 @@ def _branch_guards(region: Region) -> _BranchGuards:
             if edges_into[target] > 1:
                 continue
             if isinstance(branch, cf.SwitchOp):
-                holds = partial(_is_case, branch.cases, index)
+                holds = partial(_is_case, cases_of(branch), index)
                 guards.append((target, EntryCondition([branch.flag], holds)))
-            elif isinstance(branch, cf.CondBranchOp):
-                guards += [(target, guard) for guard in _flag_guards(branch.condition, index == 0)]
+            elif isinstance(branch, cf.ConditionalBranchOp):
+                guards += [(target, guard) for guard in _flag_guards(branch.cond, index == 0)]
     return Dominators(region), guards
 
 

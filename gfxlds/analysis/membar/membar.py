@@ -13,7 +13,7 @@ from functools import reduce
 from itertools import chain, islice
 
 from xdsl.ir import Operation
-from xdsl.traits import Pure
+from xdsl.traits import NoMemoryEffect
 
 from gfxlds.analysis.ir.call_graph import callee_of
 from gfxlds.analysis.ir.control_flow import back_edges
@@ -206,7 +206,9 @@ class _FunctionMembar:
                     op, ttg.WaitOp | ttg.WarpYieldOp | ttg.WarpReturnOp
                 ):
                     return True
-                is_pure = not node.has_effect and (is_a(op, Pure) or is_a(op, PureIfMarked))
+                is_pure = not node.has_effect and (
+                    is_a(op, NoMemoryEffect) or is_a(op, PureIfMarked)
+                )
                 if builtin.inside or builtin.after or not is_pure:
                     return builtin.after and not builtin.inside
         return False

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import product, starmap
 from typing import cast
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import enclosing_function
@@ -21,7 +22,7 @@ from gfxlds.analysis.membar.barriers import Barrier, Barriers, drains
 from gfxlds.analysis.membar.slices import SYNCED, AllocationSlice, hazard_between
 from gfxlds.analysis.triton.attributes import integers_in, is_flagged
 from gfxlds.analysis.triton.cfg.graph import reachable
-from gfxlds.dialects import amdg, arith, tt, ttg
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import target_of
 from gfxlds.dialects.effects import effects_of, values_in_field
 from gfxlds.dialects.intrinsics import GpuBarrierOp

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import starmap
 from typing import NamedTuple, cast
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.decisions import offsets_of, recorded_size_bytes
@@ -17,7 +18,8 @@ from gfxlds.analysis.membar.barriers import Hazard
 from gfxlds.analysis.triton.attributes import is_flagged
 from gfxlds.analysis.triton.cfg.graph import Block, Node, Value, reachable
 from gfxlds.analysis.triton.events import LdsEvent
-from gfxlds.dialects import arith, tt, ttg
+from gfxlds.dialects import tt, ttg
+from gfxlds.dialects.arith import predicate_of
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.layout import gf2
@@ -293,11 +295,11 @@ def _match_wrapping_counter(value: Value) -> tuple[Value, int] | None:
     if select is None:
         return None
     test, *arms = select.inputs()
-    comparison = _match_positive_operand(test, arith.CmpIOp)
+    comparison = _match_positive_operand(test, arith.CmpiOp)
     if comparison is None:
         return None
     compared, limit = comparison
-    predicate = cast(arith.CmpIOp, cast(Node, test.definer).op).keyword("predicate")
+    predicate = predicate_of(cast(arith.CmpiOp, cast(Node, test.definer).op))
     successor, zero = arms if predicate == "slt" else arms[::-1]
     if predicate not in ("slt", "sge") or compared is not successor or zero.signed_constant != 0:
         return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from math import lcm
 from typing import cast
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -15,7 +16,7 @@ from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.integers import constant_of, signed, width
 from gfxlds.analysis.ir.scalars import Instance, definitions, formula_of
 from gfxlds.analysis.races.relevance import Slice, inputs_of
-from gfxlds.dialects import arith, scf, tt
+from gfxlds.dialects import scf, tt
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.traits import control_operands
 
@@ -174,14 +175,14 @@ def recurrence(values: Sequence[SSAValue]) -> tuple[int, int]:
     onset, periods = 0, [1]
     for value, iterations in _iterations_per_step(values).items():
         op = value.owner
-        if not isinstance(op, (arith.RemSIOp, arith.RemUIOp, arith.AndIOp, arith.CmpIOp)):
+        if not isinstance(op, (arith.RemSIOp, arith.RemUIOp, arith.AndIOp, arith.CmpiOp)):
             continue
         span = max(abs(constant_of(operand) or 0) for operand in op.operands) * iterations
         if not span or width(op.operands[0].type) == 1:
             continue
-        if type(op) is arith.AndIOp:
+        if isinstance(op, arith.AndIOp):
             periods.append(1 << span.bit_length())
-        elif not isinstance(op, arith.CmpIOp) or _resets_a_counter(op):
+        elif not isinstance(op, arith.CmpiOp) or _resets_a_counter(op):
             periods.append(span)
         else:
             onset = max(onset, span + 1)
@@ -212,7 +213,7 @@ def _divisor(value: SSAValue) -> int:
     return max(constant_of(op.rhs) or 1, 1) if isinstance(op, _DIVISIONS) else 1
 
 
-def _resets_a_counter(test: arith.CmpIOp) -> bool:
+def _resets_a_counter(test: arith.CmpiOp) -> bool:
     """Return whether a comparison wraps a counter, as in `select(x + 1 < 3, x + 1, 0)`."""
     users = (use.operation for use in test.result.uses)
     return any(isinstance(user, arith.SelectOp) and test.lhs in user.operands for user in users)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, cast
 
+from xdsl.dialects import cf
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gfxlds.analysis.ir import flow
@@ -28,7 +29,8 @@ from gfxlds.analysis.ir.scalars import (
 )
 from gfxlds.analysis.races.recorder import Execution, Recorder, TraceCut, view_pointer
 from gfxlds.analysis.races.relevance import ASSUMPTIONS, Slice, step_operands
-from gfxlds.dialects import amdg, cf, scf, tt, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
+from gfxlds.dialects.cf import cases_of
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.intrinsics import WorkitemIdOp
 
@@ -183,7 +185,7 @@ class Interpreter:
 
     def _edge_taken(self, branch: Operation, operands: Sequence[Value], visits: int) -> int:
         if isinstance(branch, cf.SwitchOp):
-            return self._case_taken(branch, branch.cases, operands[0])
+            return self._case_taken(branch, cases_of(branch), operands[0])
         return 0 if len(branch.successors) == 1 or self._holds(branch, operands[0], visits) else 1
 
     def _case_taken(self, op: Operation, cases: Sequence[int], flag: Value) -> int:

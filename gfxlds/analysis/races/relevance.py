@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import cast
 
+from xdsl.dialects import cf
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -14,7 +15,7 @@ from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.ir.scalars import formula_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, cf, scf, tt, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.dialects.intrinsics import AssumeOp
 from gfxlds.dialects.traits import control_operands

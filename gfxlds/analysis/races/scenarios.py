@@ -12,6 +12,7 @@ from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -21,7 +22,7 @@ from gfxlds.analysis.ir.scalars import UndefinedBehaviour
 from gfxlds.analysis.races.inputs import Arguments, Input, Probe, find_inputs, recurrence
 from gfxlds.analysis.races.interpreter import induction_values
 from gfxlds.analysis.races.relevance import ASSUMPTIONS, Slice, inputs_of, step_operands
-from gfxlds.dialects import amdg, arith, scf, tt, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import effects_of
 from gfxlds.dialects.traits import control_operands
 
@@ -69,7 +70,7 @@ class Scenarios:
         deciding = backward_slice(_deciding_scalars(relevant.ops), inputs_of)
         flags = (value for value in deciding if width(value.type) == 1)
         self._comparisons = self._probes(
-            flag for flag in flags if flag in self.inputs or isinstance(flag.owner, arith.CmpIOp)
+            flag for flag in flags if flag in self.inputs or isinstance(flag.owner, arith.CmpiOp)
         )
         self._onset, self._period = recurrence(deciding)
         self.is_complete = True

@@ -11,13 +11,16 @@ from functools import reduce
 from math import gcd
 from typing import NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from gfxlds.analysis.ir import flow, integers
 from gfxlds.analysis.triton.attributes import integers_in
-from gfxlds.dialects import arith, scf, tt, ttg
+from gfxlds.dialects import scf, tt, ttg
+from gfxlds.dialects.arith import predicate_of
 from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.dialects.types import PointerType, element_bits, element_of
 from gfxlds.layout import gf2
@@ -127,7 +130,7 @@ class AxisInfoAnalysis:
             return _with_hints(value, reduce(ValueInfo.join, known) if known else _unknown(value))
         inputs = [self._known.get(source) or _unknown(source) for source in sources]
         if isinstance(value, OpResult):
-            return _with_hints(value, _VISITORS[type(value.op)](value.op, *inputs))
+            return _with_hints(value, _VISITORS[class_of(value.op)](value.op, *inputs))
         lower_bound, step = (info.axes[0].divisibility for info in inputs)
         return ValueInfo((AxisInfo(divisibility=gcd(lower_bound, step)),))
 
@@ -142,7 +145,7 @@ def _loop_counted_by(value: SSAValue) -> scf.ForOp | None:
 def _is_join(value: SSAValue) -> bool:
     """Return whether `value` has no rule of its own, and so is the join of what flows into it."""
     if isinstance(value, OpResult):
-        return type(value.op) not in _VISITORS
+        return class_of(value.op) not in _VISITORS
     return _loop_counted_by(value) is None
 
 
@@ -276,7 +279,7 @@ _RIGHT_IDENTITY: dict[object, int] = {_product: 1, _quotient: 1, _shift_left: 0,
 
 
 def _binary(op: Operation, left: ValueInfo, right: ValueInfo) -> ValueInfo:
-    rule, shape, by = _OPERATORS[type(op)], _shape(op.results[0]), right.constant
+    rule, shape, by = _OPERATORS[class_of(op)], _shape(op.results[0]), right.constant
     if left.constant is not None and by is not None:
         folded = integers.evaluate(op, (left.constant, by))
         if folded is not None:
@@ -292,8 +295,8 @@ def _binary(op: Operation, left: ValueInfo, right: ValueInfo) -> ValueInfo:
     return ValueInfo(tuple(axes))
 
 
-def _compare(op: arith.CmpIOp, left: ValueInfo, right: ValueInfo) -> ValueInfo:
-    relation, shape = op.keyword("predicate")[-2:], _shape(op.result)
+def _compare(op: arith.CmpiOp, left: ValueInfo, right: ValueInfo) -> ValueInfo:
+    relation, shape = predicate_of(op)[-2:], _shape(op.result)
     if left.constant is not None and right.constant is not None:
         return _all_equal_to(int(getattr(operator, relation)(left.constant, right.constant)), shape)
     if relation in ("gt", "le"):
@@ -311,7 +314,7 @@ def _select(
 ) -> ValueInfo:
     if condition.constant is not None:
         return if_true if condition.constant else if_false
-    if not isinstance(op.condition.type, TensorType):
+    if not isinstance(op.cond.type, TensorType):
         return if_true.join(if_false)
     runs = [axis.constancy for axis in condition.axes]
     return ValueInfo(tuple(map(_join_axes, if_true.axes, if_false.axes, runs)))
@@ -397,7 +400,7 @@ _VISITORS: dict[type[Operation], Callable[..., ValueInfo]] = {
         lambda _, source: source,
     ),
     arith.ConstantOp: _constant,
-    arith.CmpIOp: _compare,
+    arith.CmpiOp: _compare,
     arith.SelectOp: _select,
     tt.MakeRangeOp: _make_range,
     tt.SplatOp: _splat,

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp, TensorType
 from xdsl.ir import Attribute, Operation
 
@@ -17,7 +18,7 @@ from gfxlds.analysis.ir.call_graph import callee_of, is_private
 from gfxlds.analysis.ir.control_flow import reachable_blocks
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
 from gfxlds.analysis.triton.scratch import scratch_bytes
-from gfxlds.dialects import arith, tt, ttg
+from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import origin_of, position_of
 from gfxlds.dialects.encodings import BlockedAttr, DotOperandAttr, MfmaAttr, WmmaAttr
 from gfxlds.dialects.syntax.source import PASS_TTGIR
@@ -131,7 +132,7 @@ def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[Stage
                 )
     locations: dict[object, Attribute] = {}
     for op in ops:
-        if type(op) is not arith.ConstantOp or not _has_location(op):
+        if not isinstance(op, arith.ConstantOp) or not _has_location(op):
             continue
         if locations.setdefault((op.parent, op.value), op.location) != op.location:
             stage = "IR from before Triton's clean-up passes, as in Gluon's .source or .glir"

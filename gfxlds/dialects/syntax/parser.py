@@ -22,6 +22,7 @@ from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.lexer import Span
 
+from gfxlds.dialects.assembly_format import format_of
 from gfxlds.dialects.attributes import UNKNOWN_TYPE, OpaqueAttr
 from gfxlds.dialects.common import (
     ISA,
@@ -31,7 +32,7 @@ from gfxlds.dialects.common import (
     set_input_name,
     set_position,
 )
-from gfxlds.dialects.definition import Op
+from gfxlds.dialects.definition import STOCK_OPS, Op
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.regions import parse_arguments
 from gfxlds.dialects.syntax.attributes import AttributeParser
@@ -317,7 +318,9 @@ class TtgirParser(ValueParser):
         if getattr(cls, "assembly_format", None) is None:
             return cls.parse(self)
         try:
-            return cls.parse(self)
+            return (
+                format_of(cls).parse(self, cast(Any, cls)) if cls in STOCK_OPS else cls.parse(self)
+            )
         except (VerifyException, LayoutError) as error:  # from a type written without its name
             self.fail_invalid(error, start)
 

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
+from xdsl.irdl import IRDLOperation
 
 from gfxlds.dialects.attributes import print_pieces
 from gfxlds.dialects.common import ISA, OpaqueOp, input_name_of, name_for_target, name_of, target_of
+from gfxlds.dialects.definition import STOCK_OPS
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.syntax.aliases import LOCATIONS, REFERENCE, aliases_of
 from gfxlds.dialects.syntax.xdsl_internals import BufferedPrinter
 from gfxlds.dialects.types import SharedMemoryAttr
 from gfxlds.target import DEFAULT_TARGET
+
+_T = TypeVar("_T")
 
 
 def name_values(op: Operation) -> dict[int, str]:
@@ -132,6 +137,12 @@ class AliasPrinter(BufferedPrinter):
         super().print_attr_dict(
             {self.printed_name(name): attr_dict[name] for name in sorted(attr_dict)}
         )
+
+    def print_list(
+        self, elems: Iterable[_T], print_fn: Callable[[_T], object], delimiter: str = ", "
+    ) -> None:
+        # xDSL joins flags as `<nsw,nuw>`, and stored IR has `<nsw, nuw>`.
+        super().print_list(elems, print_fn, ", " if delimiter == "," else delimiter)
 
     def printed_name(self, name: str) -> str:
         return name_for_target(self.target, name)
@@ -264,6 +275,13 @@ class _TtgirPrinter(AliasPrinter):
         properties = op.properties
         if isinstance(op, OpaqueOp):
             properties = dict(op.inherent.data) if op.inherent else {}
+        elif type(op) in STOCK_OPS:  # These fill in default flags, which stored IR omits.
+            fields = cast(IRDLOperation, op).get_irdl_definition().properties
+            properties = {
+                name: value
+                for name, value in properties.items()
+                if name not in fields or value != fields[name].default_value
+            }
         self.print_properties(properties)
         self.print_regions(op.regions)
         self.print_op_attributes(op.attributes)

@@ -6,16 +6,25 @@ from collections.abc import Iterable
 
 from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import SSAValue
-from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def, var_result_def
+from xdsl.irdl import (
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 
-from gfxlds.dialects.arith import BinaryOp, CastOp, IntegerBinaryOp, UnaryOp
+from gfxlds.dialects.arith import require_same_layout
 from gfxlds.dialects.constraints import (
+    ANY,
     BOOL,
     BOOLEANS,
     FLOATS,
     I32,
     I64S,
     INT,
+    INTEGERS,
     INTS,
     POINTERS,
     STRING,
@@ -42,6 +51,19 @@ def require_alike(values: Iterable[SSAValue]) -> None:
         all(tensor == tensors[0] for tensor in tensors[1:]),
         "the tensors must all have the same shape and encoding",
     )
+
+
+class CastOp(Op):
+    """An elementwise op that changes the element type."""
+
+    src = operand(ANY)
+    result = result_def(ANY)
+    traits = traits_def(Elementwise())
+
+    assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
+
+    def check(self) -> None:
+        require_same_layout(self.src.type, self.result.type)
 
 
 @define("tt.int_to_ptr", PURE)
@@ -93,17 +115,28 @@ class ClampFOp(Op):
     )
 
 
-@define("tt.precise_sqrt", PURE)
-class PreciseSqrtOp(UnaryOp):
+@define("tt.precise_sqrt", PURE, Elementwise())
+class PreciseSqrtOp(Op):
+    src = operand(same_as("result"))
     result = result_def(FLOATS)
+
+    assembly_format = "$src attr-dict `:` type($result)"
+
+
+class _BinaryOp(Op):
+    lhs = operand(same_as("result"))
+    rhs = operand(same_as("result"))
+    traits = traits_def(Elementwise())
+
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
 
 
 @define("tt.mulhiui", PURE)
-class MulhiUIOp(IntegerBinaryOp):
-    pass
+class MulhiUIOp(_BinaryOp):
+    result = result_def(INTEGERS)
 
 
-class DivFOp(BinaryOp):
+class DivFOp(_BinaryOp):
     result = result_def(FLOATS)
 
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import cf
 from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.decisions import offsets_of
 from gfxlds.analysis.races.happens_before.trace import Fork, Join
-from gfxlds.dialects import cf, scf, tt, ttg
+from gfxlds.dialects import scf, tt, ttg
+from gfxlds.dialects.cf import cases_of
 from gfxlds.execution.runtime.tensors import undefined_value
 from gfxlds.execution.runtime.warp_group import Pause, Running, WarpGroup, merged
 from gfxlds.execution.simulator.dtypes import Array, unsigned
@@ -46,10 +48,10 @@ def run_region(group: WarpGroup, region: Region, arguments: Sequence[Any] = ()) 
 
 def _edge_taken(branch: Operation, group: WarpGroup) -> int:
     match branch:
-        case cf.CondBranchOp():
-            return 0 if group[branch.condition] else 1
+        case cf.ConditionalBranchOp():
+            return 0 if group[branch.cond] else 1
         case cf.SwitchOp():
-            return _case_taken(branch.cases, group[branch.flag])
+            return _case_taken(cases_of(branch), group[branch.flag])
         case _:
             return 0
 

@@ -8,9 +8,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import cf
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import amdg, cf, intrinsics, tt, ttg
+from gfxlds.dialects import amdg, intrinsics, tt, ttg
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.execution.runtime.elementwise import pointee_dtype
 from gfxlds.execution.runtime.tensors import shape_of
@@ -227,7 +228,7 @@ def _scratch_allocation(op: ttg.GlobalScratchAllocOp, group: WarpGroup) -> Any:
 
 
 def _assert(op: tt.AssertOp | cf.AssertOp, group: WarpGroup) -> None:
-    if not (condition := group[op.condition]).all():
+    if not (condition := group[op.operands[0]]).all():
         message = one_line((op.message if isinstance(op, tt.AssertOp) else op.msg).data)
         where = f" at index {np.argwhere(~condition)[0].tolist()}" if condition.ndim else ""
         raise Fault("assertion-failed", f"assertion failed{where}: {message}")

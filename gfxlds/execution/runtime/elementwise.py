@@ -15,10 +15,13 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation
 
-from gfxlds.dialects import arith, tt
+from gfxlds.dialects import tt
+from gfxlds.dialects.arith import IndexCastUIOp, RemfOp, numbers_of, predicate_of
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.numbers import DType, float_to_integer, round_to_nearest, signed, wrap
@@ -197,7 +200,7 @@ _DIRECT: dict[type[Operation], Function] = {
     arith.SubfOp: operator.sub,
     arith.MulfOp: operator.mul,
     **dict.fromkeys((arith.DivfOp, tt.PreciseDivFOp, tt.ApproxDivFOp), operator.truediv),
-    arith.RemfOp: np.fmod,
+    RemfOp: np.fmod,
     arith.NegfOp: operator.neg,
     arith.MinimumfOp: np.minimum,
     arith.MaximumfOp: np.maximum,
@@ -212,7 +215,7 @@ _CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
     **dict.fromkeys(
         (arith.ExtSIOp, arith.TruncIOp, arith.IndexCastOp), lambda x, to: wrap(signed(x), to)
     ),
-    **dict.fromkeys((arith.ExtUIOp, arith.IndexCastUIOp), lambda x, to: wrap(unsigned(x), to)),
+    **dict.fromkeys((arith.ExtUIOp, IndexCastUIOp), lambda x, to: wrap(unsigned(x), to)),
     arith.ExtFOp: numbers.round_to_nearest,
     arith.FPToSIOp: lambda x, to: numbers.float_to_integer(x, to, "i"),
     arith.FPToUIOp: lambda x, to: numbers.float_to_integer(x, to, "u"),
@@ -240,7 +243,7 @@ def elementwise(op: Operation) -> Function | None:
 
     The casts that round are in `rounding`.
     """
-    kind = type(op)
+    kind = class_of(op)
     if kind in _BUILDERS:
         return _BUILDERS[kind](op)
     if kind in _DIRECT:
@@ -263,7 +266,7 @@ def _result_dtype(op: Operation) -> DType:
 
 
 def _constant(op: arith.ConstantOp) -> Function:
-    dtype, literals = _result_dtype(op), op.numbers
+    dtype, literals = _result_dtype(op), numbers_of(op)
     if dtype.kind in "ib":
         values = wrap(
             np.array([int(literal) % (1 << 64) for literal in literals], np.uint64), dtype
@@ -277,15 +280,15 @@ def _constant(op: arith.ConstantOp) -> Function:
     return lambda: value
 
 
-def _compare_integers(op: arith.CmpIOp) -> Function:
-    predicate = op.keyword("predicate")
+def _compare_integers(op: arith.CmpiOp) -> Function:
+    predicate = predicate_of(op)
     read = unsigned if predicate[0] == "u" else signed
     relation = _RELATIONS[predicate[-2:]]
     return lambda a, b: relation(read(a), read(b))
 
 
-def _compare_floats(op: arith.CmpFOp) -> Function:
-    if (predicate := op.keyword("predicate")) in _ORDERED:
+def _compare_floats(op: arith.CmpfOp) -> Function:
+    if (predicate := predicate_of(op)) in _ORDERED:
         return _ORDERED[predicate]
     opposite = _ORDERED[_OPPOSITES[predicate]]
     return lambda a, b: ~opposite(a, b)
@@ -333,8 +336,8 @@ def _add_pointer(op: tt.AddPtrOp) -> Function:
 
 _BUILDERS: dict[type[Operation], Callable[[Any], Function | None]] = {
     arith.ConstantOp: _constant,
-    arith.CmpIOp: _compare_integers,
-    arith.CmpFOp: _compare_floats,
+    arith.CmpiOp: _compare_integers,
+    arith.CmpfOp: _compare_floats,
     arith.SelectOp: lambda _: _select,
     **dict.fromkeys((arith.MulSIExtendedOp, arith.MulUIExtendedOp), _multiply_extended),
     tt.ClampFOp: _clamp,

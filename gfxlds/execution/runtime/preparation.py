@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -21,8 +22,10 @@ from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.warp_roles import first_warps
 from gfxlds.analysis.races.relevance import control_operands
-from gfxlds.dialects import amdg, arith, intrinsics, scf, tt, ttg
+from gfxlds.dialects import amdg, intrinsics, scf, tt, ttg
+from gfxlds.dialects.arith import CASTS
 from gfxlds.dialects.common import error_at, name_for_target, name_of, target_of
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
 from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.execution.runtime.arguments import AsmOp, InlineAsm, inline_asm_function
@@ -243,7 +246,7 @@ def _takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
     if isinstance(op, amdg.CondBarrierOp | tt.SplatOp | tt.AssertOp | intrinsics.AssumeOp):
         return True
     is_scalar = not any(isinstance(result.type, TensorType | SgprType) for result in op.results)
-    is_cast = isinstance(op, arith.NumberCastOp | tt.FpToFpOp)
+    is_cast = class_of(op) in CASTS or isinstance(op, tt.FpToFpOp)
     return is_scalar and (is_cast or elementwise(op) is not None)
 
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from xdsl.dialects import arith, math
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects import amdg, arith, math, tt
+from gfxlds.dialects import amdg, tt
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.elementwise import Function
@@ -72,10 +73,10 @@ class FloatMode:
 
 def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
     """Return the function of an elementwise op that the chip's rounding affects, else None."""
-    if type(op) in (tt.FpToFpOp, arith.TruncFOp):
+    if isinstance(op, (tt.FpToFpOp, arith.TruncFOp)):
         return _conversion(op, mode)
-    if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
-        read = numbers.signed if type(op) is arith.SIToFPOp else unsigned
+    if isinstance(op, (arith.SIToFPOp, arith.UIToFPOp)):
+        read = numbers.signed if isinstance(op, arith.SIToFPOp) else unsigned
         rounded = mode.rounding_to(op.results[0])
         return lambda x: rounded(read(x))
     return None if isinstance(op, tt.DotOp) else _clamped_arithmetic(op, mode)

@@ -7,11 +7,12 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds.analysis.performance.matrix import truncates_operands
-from gfxlds.dialects import amdg, arith, intrinsics, tt, ttg
+from gfxlds.dialects import amdg, intrinsics, tt, ttg
 from gfxlds.dialects.common import target_of
 from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.dialects.types import element_bits

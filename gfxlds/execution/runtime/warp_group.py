@@ -12,9 +12,10 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.dialects import arith, tt
+from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.gfx1250.ds import DsLoadOp, DsStoreOp
 from gfxlds.execution.runtime.races import GlobalUse, RaceDetector, TraceWriter

@@ -261,7 +261,7 @@ tt.func @f(%c: i1) {
 // -----
 
 tt.func @f(%n: i32) {
-  // expected-error @+1 {{the number of successors must be 1}}
+  // expected-error @+1 {{Expected 1 successor, but got 2}}
   "cf.br"(%n) [^next, ^next] : (i32) -> ()
   ^next:
   tt.return
@@ -271,7 +271,7 @@ tt.func @f(%n: i32) {
 
 tt.func @f(%n: i32) {
   // expected-error @+1 {{1 operands do not fit the op's (lhs, rhs)}}
-  %0 = "arith.addi"(%n) : (i32) -> i32
+  %0 = "arith.divsi"(%n) : (i32) -> i32
   tt.return
 }
 
@@ -303,7 +303,7 @@ tt.func @f() {
 
 tt.func @f(%n: i32, %f: f32) {
   // expected-error @+1 {{'rhs' must be i32 to match 'result', not f32}}
-  %0 = "arith.addi"(%n, %f) : (i32, f32) -> i32
+  %0 = "arith.divsi"(%n, %f) : (i32, f32) -> i32
   tt.return
 }
 

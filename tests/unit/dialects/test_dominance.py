@@ -2,9 +2,9 @@
 
 import random
 
+from xdsl.dialects import cf
 from xdsl.ir import Block, Region
 
-from gfxlds.dialects import cf
 from gfxlds.dialects.dominance import Dominators
 
 

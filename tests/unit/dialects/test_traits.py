@@ -1,8 +1,9 @@
 """Traits, memory effects and the region interface, on ops parsed from text."""
 
+from xdsl.dialects import arith
 from xdsl.traits import RegionBranchPoint
 
-from gfxlds.dialects import arith, scf, tt
+from gfxlds.dialects import scf, tt
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.dialects.traits import Elementwise, control_operands, global_data, is_a, must_be_kept
 

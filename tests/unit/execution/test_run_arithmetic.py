@@ -210,7 +210,7 @@ UNARY = {
 
 
 @pytest.mark.parametrize(
-    "name", [op.name[5:] for op in MATH.operations if op.__mro__[1].__name__ == "FloatUnaryOp"]
+    "name", [op.name[5:] for op in MATH.operations if {"operand", "fastmath"} <= set(dir(op))]
 )
 def test_real_function(name):
     x, function = F32([0.125, 0.5, 0.75, 1]), UNARY.get(name) or getattr(math, name)

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from xdsl.dialects import arith
 
 import gfxlds
-from gfxlds.dialects import amdg, arith, cf, scf, tt, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
+from gfxlds.dialects.arith import ARITH
+from gfxlds.dialects.cf import CF
 from gfxlds.execution.runtime import elementwise, preparation, tensors
 from tests.kernels import evaluate, kernel
 from tools.references.launch import BF16, E4M3, F32, random_source, wide
@@ -242,9 +245,9 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     lds = ("local", "memdesc", "async", "init_barrier", "arrive_barrier", "wait_barrier")
     missing = [
         op.name
-        for dialect in (arith.ARITH, scf.SCF, cf.CF, tt.TT, ttg.TTG, amdg.AMDG)
+        for dialect in (ARITH, scf.SCF, CF, tt.TT, ttg.TTG, amdg.AMDG)
         for op in dialect.operations
-        if not any(op in table for table in tables)
+        if not any(issubclass(op, tuple(table)) for table in tables)
         and not issubclass(op, (preparation._WITHOUT_EFFECT, amdg.ScaledCastOp))
         and not op.name.endswith(structural)
         and not any(word in op.name for word in lds)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from xdsl.dialects import arith, cf
 from xdsl.ir import Attribute
 
 from gfxlds.analysis.triton.cfg.graph import (
@@ -20,11 +21,10 @@ from gfxlds.analysis.triton.cfg.graph import (
     UseCounts,
     Value,
 )
-from gfxlds.dialects import arith, cf
 
 _IGNORES_ATTRIBUTES = (
     cf.BranchOp,
-    cf.CondBranchOp,
+    cf.ConditionalBranchOp,
     cf.SwitchOp,
     arith.SelectOp,
     LoopTest,
@@ -76,7 +76,7 @@ def _fold_constant_branch(block: Block, _: UseCounts) -> bool:
     selector = branch.operands[0].resolved().signed_constant
     if selector is None:
         return False
-    if branch.kind is cf.CondBranchOp:
+    if branch.kind is cf.ConditionalBranchOp:
         taken = branch.edges[0 if selector else 1]
     else:
         taken = next((edge for edge in branch.edges if edge.case == selector), branch.edges[0])
@@ -163,7 +163,7 @@ def _fold_identical_successors(block: Block, uses: UseCounts) -> bool:
     first = branch.edges[0]
     choices = [[v.resolved() for v in c] for c in zip(*(edge.operands for edge in branch.edges))]
     differing = [index for index, choice in enumerate(choices) if len(set(choice)) > 1]
-    if differing and (branch.kind is not cf.CondBranchOp or len(first.target.incoming) > 2):
+    if differing and (branch.kind is not cf.ConditionalBranchOp or len(first.target.incoming) > 2):
         return False
     for index in differing:
         select = Node(arith.SelectOp, branch.op, [*branch.operands, *choices[index]])
@@ -177,7 +177,7 @@ def _fold_identical_successors(block: Block, uses: UseCounts) -> bool:
 def _propagate_condition(block: Block, uses: UseCounts) -> bool:
     """Make a branch's condition a constant in each successor that only this branch reaches."""
     branch = block.terminator
-    if branch.kind is not cf.CondBranchOp:
+    if branch.kind is not cf.ConditionalBranchOp:
         return False
     condition = branch.operands[0].resolved()
     if uses.get(condition, 0) < 2:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from xdsl import ir
+from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsolatedFromAbove
@@ -24,7 +25,10 @@ from gfxlds.analysis.triton.cfg.graph import (
     Value,
     reachable,
 )
-from gfxlds.dialects import arith, cf, scf, tt
+from gfxlds.dialects import scf, tt
+from gfxlds.dialects.arith import numbers_of
+from gfxlds.dialects.cf import cases_of
+from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.traits import is_a, must_be_kept
 
 _Exit = Callable[[Operation, list[Value]], None]
@@ -94,7 +98,7 @@ class _Flattener:
 
     def region(self, region: ir.Region) -> Region:
         def leave(op: Operation, operands: list[Value]) -> None:
-            self.block.nodes.append(Node(type(op), op, operands))
+            self.block.nodes.append(Node(class_of(op), op, operands))
 
         entry = self.block
         arguments = [entry.add_argument(argument.type) for argument in region.blocks[0].args]
@@ -120,7 +124,7 @@ class _Flattener:
                 self.terminate(op, copies, leave)
 
     def lower(self, op: Operation) -> None:
-        lowering = _LOWERINGS.get(type(op))
+        lowering = _LOWERINGS.get(class_of(op))
         if lowering is None:
             self.copy(op)
         elif not op.regions:
@@ -143,10 +147,12 @@ class _Flattener:
             return
         targets = [(copies[target], self.read(passed)) for target, passed in flow.edges(op)]
         selector = None if isinstance(op, cf.BranchOp) else self.read(op.operands)[0]
-        self.block.branch(op, targets, selector, op.cases if isinstance(op, cf.SwitchOp) else None)
+        self.block.branch(
+            op, targets, selector, cases_of(op) if isinstance(op, cf.SwitchOp) else None
+        )
 
     def copy(self, op: Operation) -> None:
-        node = Node(type(op), op, self.read(op.operands), must_be_kept(op))
+        node = Node(class_of(op), op, self.read(op.operands), must_be_kept(op))
         if op.regions:
             constants = None if is_a(op, IsolatedFromAbove) else self.constants
             node.regions = [
@@ -165,8 +171,8 @@ class _Flattener:
         node = self.block.nodes.pop()
         self.constants.append(node)
         bits = integers.width(op.result.type)
-        if bits and len(op.numbers) == 1:
-            node.results[0].constant = integers.unsigned(int(op.numbers[0]), bits)
+        if bits and len(numbers_of(op)) == 1:
+            node.results[0].constant = integers.unsigned(int(numbers_of(op)[0]), bits)
 
     def for_loop(self, op: Operation) -> None:
         lower, upper, step, *initial = self.read(op.operands)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from xdsl.dialects import cf
 from xdsl.ir import Attribute, Operation
 
 from gfxlds.analysis.ir import integers
-from gfxlds.dialects import cf, ttg
+from gfxlds.dialects import ttg
+from gfxlds.dialects.definition import class_of
 
 _T = TypeVar("_T")
 
@@ -100,7 +102,7 @@ class Node:
     @property
     def is_synthetic(self) -> bool:
         """Whether lowering created the node, so that it is no copy of `op`."""
-        return self.kind is not type(self.op)
+        return self.kind is not class_of(self.op)
 
     def inputs(self) -> list[Value]:
         """Return the node's current operands, then the values that it passes along its edges."""
@@ -154,7 +156,7 @@ class Block:
         if selector is None:
             self.nodes.append(Node(cf.BranchOp, op, [], edges=edges))
         else:
-            kind = cf.CondBranchOp if cases is None else cf.SwitchOp
+            kind = cf.ConditionalBranchOp if cases is None else cf.SwitchOp
             self.nodes.append(Node(kind, op, [selector], edges=edges))
         for edge, case in zip(edges[1:], cases or ()):
             edge.case = case

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation
 from xdsl.traits import RecursiveMemoryEffect
 
 from gfxlds.analysis.ir import integers
 from gfxlds.analysis.triton.cfg.branches import merge_identical_blocks, simplify_branches
 from gfxlds.analysis.triton.cfg.graph import Block, Node, Region, UseCounts, Value, reachable
-from gfxlds.dialects import arith, ttg
+from gfxlds.dialects import ttg
 from gfxlds.dialects.traits import is_a
 from gfxlds.dialects.types import MemDescType
 
@@ -159,7 +160,7 @@ def _fold_arithmetic(node: Node, operands: list[Value]) -> Value | int | None:
         return known if known.signed_constant == _ABSORBING.get(node.kind) else None
     if left is not right:
         return None
-    if node.kind in (arith.SubiOp, arith.XOrIOp, arith.CmpIOp):  # x op x is the same for every x
+    if node.kind in (arith.SubiOp, arith.XOrIOp, arith.CmpiOp):  # x op x is the same for every x
         return integers.evaluate(node.op, (0, 0))
     return left if node.kind in (arith.AndIOp, arith.OrIOp) else None
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from graphlib import TopologicalSorter
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
@@ -13,7 +14,7 @@ from gfxlds.analysis.ir.call_graph import callee_of, is_private
 from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.triton.attributes import is_flagged
 from gfxlds.analysis.triton.frames.liveness import Timeline
-from gfxlds.dialects import arith, tt
+from gfxlds.dialects import tt
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.traits import must_be_kept
 

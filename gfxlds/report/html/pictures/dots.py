@@ -19,7 +19,7 @@ from gfxlds.analysis.ir.decisions import recorded_size_bytes
 from gfxlds.analysis.ir.memdesc import locations_of, memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.matrix import Dot, matrix_work
-from gfxlds.dialects import amdg, arith, tt, ttg
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import name_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
@@ -275,7 +275,7 @@ def _bands_in_input(op: Operation, bands: _Bands) -> _Bands | None:
         case ttg.ConvertLayoutOp() | tt.FpToFpOp() | tt.BitcastOp():
             return bands
         case _:
-            return bands if type(op) in arith.ARITH.operations else None
+            return bands if op.dialect_name() == "arith" else None
 
 
 def _basis(rank: int, dim: int, step: int) -> _Point:
