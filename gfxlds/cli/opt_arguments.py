@@ -113,7 +113,8 @@ def _normalised(argument: str) -> str:
     """
     flag = argument[1:] if argument.startswith("--") else argument
     name = flag[1:].partition("=")[0]
-    if not flag.startswith("-") or "-" not in name.strip("-"):
+    is_long_option = "-" in name.strip("-") or name in _XDSL_PASSES
+    if not flag.startswith("-") or not is_long_option:
         return argument
     return f"-{flag}=" if flag[1:] in PASSES or flag[1:] in PIPELINES else f"-{flag}"
 
