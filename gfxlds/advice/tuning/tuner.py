@@ -4,8 +4,8 @@
    `encoding_classes`, `buffer_classes` and `dot_classes`).
 2. List each class's candidate layouts (`candidates`, which uses `arrangements` and `legality`).
 3. Search for trials (`search`). A trial is one candidate for each class, priced by a fast model
-   (`trials`). One search ignores regressions; then one runs for each set of regressions that may
-   be accepted: none, the trade-offs that keep occupancy, and all trade-offs. Every trial is kept.
+   (`trials`). One search has the loose rules of `--fewest-cycles`. Three more allow no regression,
+   the trade-offs that keep occupancy, and all trade-offs. Every trial is kept.
 4. Rank all the trials, mainly by the kernel's LDS cycles (`search.Rank`). Take the best without
    regressions, unless a trade-off gives the hot loop a score 1.5 times better (`choose`).
 5. Analyse, build and prove that trial. If it fails, take the next (`choose`, `regressions`).
