@@ -127,7 +127,10 @@ def price_access(
 def _encoding(
     layout: Any, role: str, aliases: Mapping[str, Attribute]
 ) -> RegisterEncoding | SharedEncoding:
-    """Read TTGIR text or a Gluon layout. `role` stands for the file name in error messages."""
+    """Return the encoding of `layout`, which is TTGIR text or a Gluon layout object.
+
+    Error messages show `<role>` in place of a file name.
+    """
     if not isinstance(layout, str):
         return encoding_from_gluon(layout)
     if definition := _ALIAS_NAME.match(layout):  # a line copied from the top of a dump

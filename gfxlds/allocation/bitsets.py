@@ -32,7 +32,10 @@ class Intervals:
 
     @staticmethod
     def _index(points: Sequence[int]) -> tuple[list[int], list[int]]:
-        """Return the sorted points and, for each k, the bitset of the k lowest points."""
+        """Return the interval endpoints `points` in sorted order, and a list of bitsets.
+
+        Bitset k holds the indices in `points` of the k lowest endpoints.
+        """
         order = sorted(range(len(points)), key=points.__getitem__)
         return sorted(points), list(accumulate((1 << i for i in order), operator.or_, initial=0))
 
@@ -66,16 +69,16 @@ class InterferenceGraph:
 
 
 class Multiset:
-    """A counter for each member, to which a whole bitset can be added at once.
+    """A multiset of small integers, to which all members of a bitset can be added at once.
 
-    The counters are stored in binary across planes: plane k holds bit k of every counter.
+    The counts are bit-sliced: the k-th int in `_planes` holds bit k of every member's count.
     """
 
     def __init__(self) -> None:
         self._planes: list[int] = []
 
     def add(self, bits: int) -> None:
-        """Add 1 to the counter of each member of `bits`."""
+        """Add to the multiset one occurrence of each integer whose bit is set in `bits`."""
         carry = bits
         for k, plane in enumerate(self._planes):
             self._planes[k] = plane ^ carry

@@ -20,7 +20,7 @@ _MAX_PIECES = 1000
 With more, placing them just once can exceed the work budget.
 """
 
-# Checked with tools/bench_allocation.py. Work counts the pairs of pieces that are compared.
+# Checked with benchmarks/allocation.py. Work counts the pairs of pieces that are compared.
 _WORK = 2_500_000
 _WORK_PER_PIECE = 6
 _RESTARTS = 4

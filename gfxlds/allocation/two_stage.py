@@ -37,23 +37,27 @@ class FreeSlot(NamedTuple):
 class PlacementStep:
     """One decision of Triton's allocator, as recorded by `trace`.
 
-    In stage 1, the action is to `place` a piece in a slot, to `raise` the slot above the partitions
-    of siblings, or to `close` a slot that no piece can take. In stage 2, it is to `lift` a piece
+    A piece is a buffer or one partition's share of it, and a slot is a free offset over a span of
+    time. Stage 1 may `place` a piece in a slot, `raise` the slot above the partitions that the
+    buffer's other pieces use, or `close` a slot that no piece can take. Stage 2 may `lift` a piece
     above the pieces that it conflicts with.
     """
 
     action: Literal["place", "raise", "close", "lift"]
     offset_bytes: int
-    """The offset of the piece or the slot after the step."""
+    """The LDS offset at which this allocator step left its buffer part or free range."""
     piece: Piece | None = None
     slot: FreeSlot | None = None
     open_slots: tuple[FreeSlot, ...] = ()
-    """The free slots that remain after this step, in the order in which they are tried.
+    """The free spaces that the allocator can still fill, in the order that it tries them.
 
-    It is empty for a `lift` step.
+    It is empty for a step of the second stage (`lift`), which only resolves conflicts.
     """
     clashes: tuple[Piece, ...] = ()
-    """The pieces that a lifted piece conflicted with."""
+    """For a `lift` step, the buffer pieces that conflicted with `piece`.
+
+    The step moves `piece` to an offset above them.
+    """
 
     @property
     def stage(self) -> int:
@@ -73,7 +77,7 @@ def trace(problem: Problem) -> list[PlacementStep]:
 
 
 class _OpenSlots:
-    """A priority queue of free slots, ordered by offset and then by age."""
+    """A queue of the allocator's free LDS ranges: lowest offset first, then oldest."""
 
     def __init__(self, lifetimes: Intervals) -> None:
         self._lifetimes = lifetimes
@@ -86,9 +90,10 @@ class _OpenSlots:
         self._overlapped.add(self._lifetimes.overlapping(slot.start, slot.end))
 
     def take_lowest(self) -> tuple[FreeSlot, int]:
-        """Pop the lowest slot, and return it with the pieces that can take it.
+        """Pop the free LDS region with the lowest offset, and return it with its candidates.
 
-        A piece can take the slot if its lifetime overlaps that slot and no other open slot.
+        The candidates are a bitset of the buffer pieces whose lifetimes overlap this region's time
+        span and that of no other free region.
         """
         slot = heapq.heappop(self._heap)[2]
         overlapped = self._lifetimes.overlapping(slot.start, slot.end)
@@ -125,9 +130,11 @@ class _Placer:
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
-        """Run stage 1, which offers the lowest slot to the unplaced pieces until none is left.
+        """Run stage 1 of Triton's allocator, which gives every piece of a buffer an offset.
 
-        Every piece gets placed, because it can take the last open slot that overlaps its lifetime.
+        A slot here is a range of LDS that is free for a span of time. The lowest slot is offered to
+        the unplaced pieces, over and over. This ends with all of them placed, because a piece can
+        always take the last open slot that overlaps its lifetime.
         """
         slots = _OpenSlots(self.interference.lifetimes)
         slots.open(FreeSlot(0, 0, max(buffer.end for buffer in self.buffers) + 1))
@@ -151,10 +158,10 @@ class _Placer:
                 self.steps.append(PlacementStep(action, offset, piece, slot, slots.in_order()))
 
     def occupy(self, slot: FreeSlot, piece: int, slots: _OpenSlots) -> None:
-        """Place a piece in a free slot, and add what is left of the slot to `slots`.
+        """Place a piece (a buffer or a part of one) in `slot`, a free range of LDS and time.
 
-        That is the space above the piece, and the same offset before and after the piece's
-        lifetime.
+        What remains free is added to `slots`: the space above the piece, and the piece's own space
+        before and after its lifetime.
         """
         buffer = self.buffers[piece]
         self.offsets[piece] = align_up(slot.offset_bytes, buffer.alignment_bytes)
@@ -177,9 +184,12 @@ class _Placer:
         return max(map(self.next_boundary, self.placed_siblings(piece)))
 
     def find_conflicts(self, moved: int) -> dict[int, int]:
-        """Return, in order, each piece that has conflicts, with the bitset of those conflicts.
+        """Map each wrongly placed piece to the bitset of the pieces that it conflicts with.
 
-        Every conflict involves a piece in `moved`, so the search starts from those pieces.
+        A piece is a buffer, or one part of a partitioned buffer. Two conflict if they overlap while
+        both are live, or are parts of one buffer in the same physical partition. Every conflict
+        involves a piece in the bitset `moved`, so the search starts from those. The keys are in
+        ascending order.
         """
         tops = [offset + buffer.size_bytes for offset, buffer in zip(self.offsets, self.buffers)]
         extents = Intervals(self.offsets, tops)
@@ -195,11 +205,11 @@ class _Placer:
         return {piece: others for piece, others in sorted(by_piece.items()) if others}
 
     def lift(self, conflicts: dict[int, int]) -> int:
-        """Move conflicting pieces upwards once, and return the bitset of those that moved.
+        """Move conflicting buffer parts (pieces) up, and return a bitset of those moved.
 
-        This is one round of the allocator's second stage. Triton colours the conflict graph
-        first-fit, and moves every piece whose colour is not 0. So only colour 0 needs to be
-        computed.
+        `conflicts` maps each piece to a bitset of the pieces that it conflicts with. This is one
+        round of the second stage of Triton's allocator, which colours the conflict graph first-fit
+        and moves every piece whose colour is not 0. So only colour 0 needs to be computed.
         """
         staying = moved = 0
         for piece, others in conflicts.items():

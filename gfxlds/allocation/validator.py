@@ -77,9 +77,10 @@ def _check_lifetimes(placed: _Placed) -> None:
 
 
 def _check_regions(placed: _Placed) -> None:
-    """Check that buffers of concurrent regions never overlap, by sweeping up through the bytes.
+    """Check that buffers of different `warp_specialize` regions never share bytes.
 
-    For each region, only the extent that reaches highest so far is kept.
+    Those regions run concurrently. The check visits byte ranges in address order, and remembers for
+    each region only the range that ends highest.
     """
     highest: defaultdict[int, dict[int, _Extent]] = defaultdict(dict)
     for extent, (fork, region) in sorted((e, b.strand) for b, e in placed if b.strand):

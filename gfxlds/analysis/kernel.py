@@ -41,7 +41,7 @@ class LdsKernel:
 
     @cached_property
     def ops(self) -> list[Operation]:
-        """The reachable ops, outer ones first."""
+        """The kernel's reachable ops, each before the ops nested in it."""
         return without_unreachable(ops_in(self.module))
 
     @cached_property

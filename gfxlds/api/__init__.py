@@ -245,9 +245,11 @@ def apply_passes(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, 
 def _built_registers(
     source: Source, kernel: LdsKernel, earlier: EarlierBuild, build: bool
 ) -> tuple[Registers | None, str | None]:
-    """Return the register counts of Triton's build, if any, and why a build was rejected.
+    """Return the register counts from Triton's compilation, and why they are missing.
 
-    The reason is None unless the assembly beside the TTGIR file is out of date.
+    Either may be None. A reason is given only if the assembly beside the TTGIR file is out of date.
+    With `build`, Triton compiles the kernel unless the `earlier` build's counts are certain to
+    apply.
     """
     registers = earlier.registers(kernel.module, kernel.warps)
     if build and not (registers and earlier.is_certain):

@@ -134,7 +134,11 @@ class _Hooks:
         return is_known
 
     def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
-        """Return the module that Triton goes on with: the tuned one, or the original."""
+        """Tune the module that Triton's TTGIR stage produced, if tuning is enabled.
+
+        Return the module for Triton to compile further: the tuned one, or else the original. The
+        outcome is noted in `about`, the kernel's metadata.
+        """
         dump = Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
         if self._tunes and not options.instrumentation_mode:
             try:

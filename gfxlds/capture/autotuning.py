@@ -110,9 +110,9 @@ def set_up(triton: Any, settings: Settings) -> None:
 
 
 class _Rank(float):
-    """A config's place in the ranking, which Triton's autotuner takes for its time.
+    """A config's rank, which is given to Triton's autotuner in place of a measured time.
 
-    It sorts by that place, but its value is NaN, so nothing can store it as a measured time.
+    It compares by rank, but its float value is NaN, so nothing can store it as a real time.
     """
 
     place: float

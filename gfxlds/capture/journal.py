@@ -38,7 +38,10 @@ class Failure:
     key: str | None = None
     """Triton's hash of the kernel, if the diagnostic points at a line of its TTGIR."""
     is_fatal: bool = False
-    """Whether the capture fails, even if the program catches the error."""
+    """Whether this error makes `gfxlds capture` exit with a failing status.
+
+    It then does so even if the user's program catches the exception.
+    """
     is_unsupported: bool = False
     """Whether the launch may be fine on a chip, and only gfxlds cannot execute it."""
 
@@ -55,7 +58,10 @@ class Autotuned:
     """
     unit: str
     scores: tuple[float | None, ...]
-    """The modelled cycles of each config's hot loop, per `unit` of work."""
+    """The modelled cycles of each config's hot loop, divided by the work that it does.
+
+    `unit` names the measure of work, such as a million multiply-adds.
+    """
 
 
 @dataclass(frozen=True)

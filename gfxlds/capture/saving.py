@@ -36,7 +36,10 @@ _LONGEST_NAME = 120
 
 @dataclass(frozen=True)
 class KernelInfo:
-    """What NAME.json says about a kernel, besides the digests of its files."""
+    """The metadata of a captured kernel, which is saved as JSON beside its TTGIR.
+
+    The JSON file also holds the digests of the kernel's files, which this record omits.
+    """
 
     name: str
     target: str
@@ -133,7 +136,7 @@ def _may_replace(file: Path, expected_digest: object) -> bool:
 
 
 def _sealed(description: Mapping[str, Any]) -> bytes:
-    """Return the bytes of NAME.json, which end in a digest of its other fields."""
+    """Serialise a captured kernel's metadata as JSON, with a last field that hashes it."""
     fields = {name: value for name, value in description.items() if name != "json_sha256"}
     fields["json_sha256"] = digest(json.dumps(fields).encode())
     return (json.dumps(fields, indent=2) + "\n").encode()

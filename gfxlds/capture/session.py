@@ -55,7 +55,7 @@ class Session(AbsentChip):
         super().__init__(target_named(given.target))
         self.settings, self.compiler = given, compiler
         self.last_asked: Any = None
-        """The kernel that a launch last asked for, whether or not it could be loaded."""
+        """The compiled kernel of the latest launch, even if Triton then failed to load it."""
         self._executables: dict[str, Any] = {}
         self._seconds_running = 0.0
 
@@ -134,9 +134,10 @@ class Session(AbsentChip):
 
     @contextmanager
     def _watching_the_clock(self) -> Generator[None]:
-        """Time a launch, and signal when all launches together exceed `_PATIENCE_SECONDS`.
+        """Time a launch, and flag it if all launches so far exceed `_PATIENCE_SECONDS`.
 
-        The signal is a file, on which the parent process suggests `--no-run`.
+        The flag is a marker file. When the parent process sees that file, it suggests `--no-run` to
+        the user.
         """
         if self._seconds_running > _PATIENCE_SECONDS:
             yield

@@ -162,7 +162,7 @@ def _verify(parser: ArgumentParser) -> None:
 
 
 def _asm(parser: ArgumentParser) -> None:
-    """list each access as gfx1250 assembly"""
+    """list each access as assembly for its chip"""
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
     _add_common(parser)
 

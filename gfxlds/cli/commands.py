@@ -203,7 +203,10 @@ def _report_many(options: Namespace) -> int:
 def _for_each_file(
     options: Namespace, work: Callable[[Dump], tuple[_T, int]]
 ) -> tuple[dict[str, _T | Diagnostic], int]:
-    """Do some work on each input. Return each file's result or error, and the worst exit code."""
+    """Call `work` on each input file.
+
+    Return each file's result or error, and the worst exit code.
+    """
     files = input_files(options)
     results: dict[str, _T | Diagnostic] = {}
     worst = output.FINE

@@ -32,9 +32,9 @@ class Traffic:
     register_values: Integers
     """The contents of the address registers, as [register, warp, lane]."""
     registers: Integers
-    """The number of the address register that each issue uses."""
+    """For each DS instruction issued, its address register's row in `register_values`."""
     immediates: Integers
-    """The byte offset that each issue adds to its address register."""
+    """For each DS instruction issued, the byte offset added to its address register."""
 
     @staticmethod
     def at(instruction: Instruction, addresses: ArrayLike) -> Traffic:
@@ -80,7 +80,7 @@ class PartitionConflict:
     placement of the data in LDS.
     """
     issues: int
-    """The number of the access's issues that have a partition conflict."""
+    """How many of the instructions issued for the access have a partition conflict."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,7 +272,10 @@ def _banking_for(instruction: Instruction, addresses: Integers) -> Banking:
 
 
 def partition_masks(traffic: Traffic, target: Target) -> Integers:
-    """Return, for each [issue, warp], a mask of the physical partitions that it touches."""
+    """Return bit masks of the physical LDS partitions that the warps touch.
+
+    The array has a row for each instruction issued, and a column for each warp.
+    """
     size = target.partition_bytes
     last_byte = traffic.instruction.bytes - 1
     immediates = traffic.immediates[:, None]

@@ -206,7 +206,7 @@ class _Select(Op):
 
 
 class _Cast(WithFastMath):
-    """A cast that takes tensors, flags and a rounding mode."""
+    """The base of `arith` casts, which adds tensor operands, flags and a rounding mode."""
 
     input = operand(ANY)
     result = result_def(ANY)
@@ -269,7 +269,7 @@ CASTS: dict[type[Any], tuple[Constraint, Constraint, str | None]] = {
     arith.IndexCastOp: (INTEGERS, INTEGERS, None),
     IndexCastUIOp: (INTEGERS, INTEGERS, None),
 }
-"""For each cast: its source, its result, and how their widths compare."""
+"""For each cast op, the allowed source types, result types and change of bit width."""
 
 extend(arith.ConstantOp, _Constant)
 extend(arith.CmpiOp, _Cmpi, canonicalize=False)  # xDSL folds `x == x` to a scalar.

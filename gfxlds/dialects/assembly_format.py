@@ -106,7 +106,10 @@ class AssemblyFormat:
 
 @cache
 def format_of(op_class: type[IRDLOperation]) -> AssemblyFormat:
-    """Return an op's compiled format. For xDSL's own ops, it parses faster than their `parse`."""
+    """Return the parser and printer built from an op class's `assembly_format`.
+
+    For xDSL's own ops, this parses faster than their `parse` method.
+    """
     return AssemblyFormat(op_class.assembly_format or "", op_class.get_irdl_definition())
 
 

@@ -140,7 +140,10 @@ def same_as(source: str) -> DerivedType[Any]:
 
 
 def shaped_as(source: str, element_type: Attribute) -> DerivedType[Any]:
-    """Return a constraint for the type of the field `source`, but with `element_type`."""
+    """Return a constraint: the type of `source`, with `element_type` as its element type.
+
+    `source` is the name of another operand or result of the op.
+    """
     return DerivedType(source, lambda type: with_element(type, element_type))
 
 
@@ -150,7 +153,10 @@ def mask_for(source: str) -> DerivedType[Any]:
 
 
 def pointee_of(source: str) -> DerivedType[Any]:
-    """Return the constraint of being what the pointer or pointers in `source` point to."""
+    """Return a constraint that a type is the pointee type of the operand `source`.
+
+    That operand may be a pointer or a tensor of pointers.
+    """
     return DerivedType(source, _pointee)
 
 

@@ -31,7 +31,7 @@ class EntryCondition(NamedTuple):
 
     values: Sequence[SSAValue]
     holds: Callable[..., bool]
-    """The test, which takes one integer for each of `values`."""
+    """A function that takes an int for each of `values`, and says if the condition holds."""
 
     @staticmethod
     def of_flag(flag: SSAValue, expected: bool) -> EntryCondition:

@@ -74,7 +74,7 @@ _BY_NAME = {
     "warp_specialize": _NAMED_BARRIERS,
     "local_load_packed_transposed": _PACKED_LOADS,
 }
-"""The feature that an op needs, by a substring of the op's name."""
+"""A map from a substring of an op's name to the hardware feature that the op needs."""
 
 
 def missing_feature(name: str, target: Target) -> Feature | None:

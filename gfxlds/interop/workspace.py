@@ -39,7 +39,10 @@ class Workspace:
     """A folder for files that are moved into place once complete. It may not exist yet."""
 
     def marked(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """Return the environment for a child process that belongs to this workspace."""
+        """Return `environment` plus a variable that marks a process as this workspace's.
+
+        `kill_processes` finds the child processes by that variable.
+        """
         return {**environment, self.marker: "1"}
 
     def kill_processes(self) -> None:

@@ -129,9 +129,10 @@ class Coset:
         return touched
 
     def _bytes(self, count: int, offset: int) -> int:
-        """Return the bytes of the elements at `offset` XOR any subset of the first `count` steps.
+        """Return the LDS bytes that a set of elements occupies, as one bit for each byte.
 
-        The steps are the set's basis vectors. The result is an int with one bit for each byte.
+        The elements' offsets are `offset` XORed with each subset of this coset's first `count`
+        basis vectors.
         """
         # The bits that these steps never change only shift the set, so they stay out of the key.
         low = offset & self._changed_bits[count]
@@ -148,7 +149,10 @@ def view_span(memdesc: MemDesc, view: View) -> tuple[int, int]:
 
 
 def view_bytes(memdesc: MemDesc, view: View) -> int:
-    """Return the bytes of all of a view's elements in one workgroup, with one bit for each byte."""
+    """Return the set of LDS bytes that a memdesc view occupies in one workgroup.
+
+    The set is an int with one bit for each byte.
+    """
     rank = memdesc.encoding.rank
     if not (memdesc.is_subslice or memdesc.padding):
         return gf2.support(byte_run(at, at + memdesc.needed_bytes) for at in view.bases_bytes)

@@ -150,7 +150,8 @@ class Span:
 def reduced_echelon(vectors: Iterable[int]) -> list[int]:
     """Return the reduced echelon basis of the vectors' span, in ascending order.
 
-    No vector of this basis has the highest bit of another set, which makes the basis unique.
+    Each basis vector's highest set bit is zero in all the other basis vectors, which makes the
+    basis unique.
     """
     basis: list[int] = []
     for vector in vectors:

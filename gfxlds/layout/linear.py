@@ -39,7 +39,10 @@ class DivisionFailure:
     bits that the tile covers cleared.
     """
     inside_tile: bool
-    """Whether the wrong basis is among the leading ones, which must equal the divisor tile's."""
+    """Whether the basis that made the left division fail is at a position of the divisor.
+
+    At those leading positions, the dividend must have exactly the divisor's bases.
+    """
 
     def __str__(self) -> str:
         name = f"{self.in_dim}={1 << self.bit}"

@@ -89,7 +89,10 @@ class MemDesc:
 
     @property
     def layout_shape(self) -> Shape:
-        """The shape that the encoding covers. If partitioned, it may exceed `tile_shape`."""
+        """The shape of the tensor that the buffer's linear layout addresses.
+
+        For a partitioned encoding, it may be larger than `tile_shape`.
+        """
         return tuple([1 << bits for _, bits in self.layout.outs])
 
     @property
@@ -146,7 +149,10 @@ class MemDesc:
         return self._local_places.solve(self.layout.pack(coordinates))
 
     def place_along(self, dim: int, step: int) -> int | None:
-        """Return `place_of` the element at index `step` along `dim` and 0 along the others."""
+        """Return the LDS position of the element at index `step` in `dim` and 0 in the rest.
+
+        The position is an unpadded offset and a partition, packed as by `place_of`.
+        """
         return self.place_of([step if other == dim else 0 for other in range(self.encoding.rank)])
 
     @cached_property

@@ -322,7 +322,11 @@ def root_of(encoding: RegisterEncoding) -> Blocked | Linear | Wmma | Mfma:
 
 
 def is_generic(encoding: RegisterEncoding) -> bool:
-    """Return whether an encoding may swizzle or repeat bases, which only some ops accept."""
+    """Return whether an encoding is in Triton's generic form, which only some ops accept.
+
+    That is `#ttg.generic_linear`, a WMMA encoding whose ctaLayout repeats a nonzero basis or has
+    one with several bits set, or a slice or dot operand of either.
+    """
     match encoding:
         case Slice() | DotOperand():
             return is_generic(encoding.parent)

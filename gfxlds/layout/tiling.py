@@ -105,7 +105,11 @@ class TileBuilder:
         self.bases[in_dim] += [(0,) * len(self.shape)] * gf2.log2(count)
 
     def arrange(self, **placement: Bases) -> None:
-        """Lay out copies of the tile by the given bases, whose coordinates count whole tiles."""
+        """Enlarge the tile built so far by repeating it at the positions in `placement`.
+
+        `placement` gives further bases for each input dimension, such as `warp`. Their coordinates
+        count whole tiles, not elements.
+        """
         for in_dim, bases in placement.items():
             self.bases[in_dim] += [tuple(map(mul, basis, self.shape)) for basis in bases]
         grid = extents([b for bases in placement.values() for b in bases], len(self.shape))
@@ -161,9 +165,10 @@ def require_unswizzled(what: str, bases: Bases) -> None:
 
 
 def require_covering(what: str, bases: Sequence[Basis], rank: int, once: bool) -> None:
-    """Raise LayoutError unless every element within the bases' extents is an XOR of bases.
+    """Raise LayoutError unless XORs of `bases` reach every element of the shape they span.
 
-    With `once`, the nonzero bases must also be independent.
+    With `once`, the nonzero bases must also be linearly independent. `what` names the layout in the
+    error.
     """
     layout = onto_shape({"all": bases}, extents(bases, rank))
     reached = gf2.Span()

@@ -13,7 +13,10 @@ from gfxlds.support.diagnostics import emit
 
 @dataclass(frozen=True)
 class CheckLds(LdsPass):
-    """Emit the findings of `gfxlds report` as diagnostics, after allocation and selection."""
+    """Emit the findings of `gfxlds report` as diagnostics.
+
+    This pass must run after LDS allocation and instruction selection.
+    """
 
     name = "check-lds"
 

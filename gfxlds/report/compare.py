@@ -77,9 +77,10 @@ def _pair_rows(
 def _align(
     before: Sequence[RowT], after: Sequence[RowT], keys: Sequence[Callable[[RowT], Hashable]]
 ) -> Iterator[tuple[RowT | None, RowT | None]]:
-    """Yield each row with its match in the other list, or with None if it has no match.
+    """Pair the rows of two reports as a diff would, with None for a missing partner.
 
-    Rows are matched by the first key, and the rows between those matches by the next key.
+    `keys` are functions of a row, tried in order. Rows are matched by the first key, and each
+    stretch of rows that stays unmatched is then matched by the next.
     """
     if not keys:
         yield from ((row, None) for row in before)
@@ -102,7 +103,10 @@ def _access_cost(row: AccessRow) -> Hashable:
 
 
 def _sync_key(row: BarrierRow | WaitRow) -> Hashable:
-    """Return what barriers and waits are matched by: the op, and whether it is in a loop."""
+    """Return the key that pairs a barrier or wait with its counterpart in another report.
+
+    The key is the op, and whether it is in a loop.
+    """
     return row.op, row.loop_line is None
 
 

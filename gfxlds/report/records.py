@@ -50,7 +50,7 @@ class CopyRow:
     row_bytes: int
     """The length of each contiguous run of global memory that one warp's instruction moves."""
     cache_line_use: float
-    """The fraction of a cache line that `row_bytes` fills, at most 1."""
+    """The fraction of a cache line that one contiguous row of the copy fills, at most 1."""
     tile_shape: tuple[int, ...]
     """The shape of the tile that one warp moves in one instruction."""
     warps: tuple[int, ...]
@@ -201,7 +201,7 @@ class LoopRow:
     unpriced_lines: tuple[int, ...]
     """The lines of the accesses whose cycles are not modelled, and so are not in `cycles`."""
     barriers: int = 0
-    """The number of workgroup barriers that a warp executes."""
+    """The number of workgroup barriers that a warp executes in one iteration."""
     matrix_cycles: int = 0
     global_bytes: int = 0
     hbm_cycles: int = 0
@@ -230,7 +230,10 @@ class DsTotals:
     selected: int | None
     """The DS instructions that one workgroup executes, or None if that is not known exactly."""
     likely: int | None
-    """An estimate of `selected` after LLVM has merged pairs of loads or stores."""
+    """The estimated DS instructions that a workgroup executes in LLVM's final code.
+
+    It can be less than `selected`, because LLVM merges pairs of loads or stores.
+    """
     in_assembly: Mapping[str, int] | None
     """How often each DS instruction occurs in the assembly that Triton generates.
 

@@ -33,9 +33,10 @@ class Staging:
     load: LinearLayout
     """The layout (register, lane, warp, block) -> (offset, block) of each round's load."""
     stored_from: LinearLayout
-    """The map that says which register of the source tensor each round stores.
+    """The map (register of the `store` layout, round) -> register of the source tensor.
 
-    Its inputs are a register index of the `store` layout and the round's number.
+    A conversion moves its tensor through scratch in parts, called rounds. This map says which
+    registers each round stores.
     """
     loaded_from: LinearLayout
     """The map that says which load supplies each register of the result tensor.

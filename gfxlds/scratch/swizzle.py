@@ -29,7 +29,7 @@ from gfxlds.target import Target
 Vectors = tuple[int, ...]
 
 _MAX_BANKS_TO_WIDEN = 32
-"""The most LDS banks for which scratch is reordered to allow wider stores or loads.
+"""Scratch is reordered for wider accesses only if LDS has at most this many banks.
 
 With more banks, the wider instruction would serve more lanes at once than the swizzle was chosen to
 keep free of conflicts.
@@ -58,12 +58,12 @@ class PackedBases(NamedTuple):
 
     @property
     def threads(self) -> tuple[Vectors, Vectors, Vectors]:
-        """The lane, warp and block bases."""
+        """The layout's bases for the inputs that identify a thread: lane, warp and block."""
         return self.lane, self.warp, self.block
 
     @property
     def index_bits(self) -> int:
-        """The mask of the bits of an element's index that some basis sets."""
+        """The bitwise OR of all the bases: the bits of a packed coordinate that can vary."""
         return gf2.support(self.bases)
 
     @property
@@ -131,12 +131,12 @@ def choose_swizzle(
 def _vector_bases(
     source: PackedBases, result: PackedBases, element_bits: int, target: Target
 ) -> tuple[Vectors, PackedBases | None]:
-    """Return the bases of the lowest scratch offset bits, and the layout that they favour.
+    """Return the bases of the lowest scratch offset bits, which one instruction moves.
 
-    The bases are the register bases common to both layouts, up to the width of the widest
-    instruction. If those fill less than a bank, more are added, which may allow wider stores from
-    `source` or wider loads into `result`. That layout is the second value, which is None if the
-    bank was already full.
+    They are the register bases common to both layouts, up to the width of the widest instruction.
+    If those fill less than a bank, more are added, which may allow wider stores from `source` or
+    wider loads into `result`. The second result says which of these two layouts the added bases
+    were chosen for, and is None if the bank was already full.
     """
     widest_bytes = max(instruction.bytes for instruction in target.instructions)
     shared = _intersection(source.register, result.register)
@@ -162,11 +162,12 @@ def _registers_first(banks: Vectors, sides: Iterable[PackedBases]) -> Vectors:
 def _bank_fillers(
     source: PackedBases, result: PackedBases, vector: Vectors
 ) -> tuple[PackedBases, Iterable[int]]:
-    """Choose extra low offset bases for when `vector` fills less than one bank.
+    """Propose bases for the scratch offset bits that lie above `vector` within one bank.
 
-    Return the layout, `source` or `result`, whose accesses they may widen, and the candidate bases,
-    best first. Each candidate is a warp basis of one of the layouts, because different warps never
-    have bank conflicts with each other.
+    `source` and `result` are a conversion's two register layouts, and `vector` holds the bases of
+    the elements that one instruction moves together. Return the layout whose accesses the proposed
+    bases may widen, and those bases, best first. Each is a warp basis of one of the layouts,
+    because different warps never have bank conflicts with each other.
     """
     source_warps, result_warps = nonzero(source.warp), nonzero(result.warp)
     # These are registers of one side, whose accesses they widen.

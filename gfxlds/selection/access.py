@@ -29,7 +29,10 @@ class Access:
 
     @staticmethod
     def between(direction: Direction, registers: LinearLayout, memdesc: MemDesc) -> Access:
-        """Return the access between a tensor with layout `registers` and a memdesc of its shape."""
+        """Return the load or store that moves a tensor between registers and `memdesc`.
+
+        `registers` is the tensor's layout. The tensor and the memdesc have the same shape.
+        """
         cvt = local_cvt(registers, memdesc.layout)
         bits = 8 * memdesc.element_bytes
         return Access(direction, cvt, bits, memdesc.padding, memdesc.origin_mask)

@@ -79,7 +79,10 @@ def _candidates(
 
 
 def _independent(access: Access, candidates: Sequence[int]) -> tuple[int, ...]:
-    """Return the candidate registers whose offsets are not XORs of earlier candidates' offsets."""
+    """Return the register indices in `candidates` whose LDS offsets are independent.
+
+    An index is dropped if its offset is an XOR of the offsets of earlier ones.
+    """
     columns = access.cvt.columns("register")
     seen = gf2.Span()
     return tuple(register for register in candidates if seen.add(gf2.apply(columns, register)))

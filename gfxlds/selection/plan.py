@@ -34,19 +34,29 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True)
 class Derivation:
-    """The intermediate layouts between an access's `cvt` and the addresses of its lanes."""
+    """The intermediate layouts computed while selecting an instruction for an access.
+
+    They lead from the access's map of registers to LDS offsets (`cvt`) to the address that each
+    lane supplies.
+    """
 
     tile: LinearLayout
-    """The registers or lanes that the instruction needs at consecutive offsets."""
+    """The divisor in the left division: the layout that one instruction requires.
+
+    It maps the registers or lanes whose elements must be adjacent in LDS to consecutive offsets.
+    """
     quotient: LinearLayout
-    """The result of left-dividing `cvt` by `tile`."""
+    """The access's register-to-LDS layout, left-divided by the instruction's `tile`."""
     reps: LinearLayout
     """The map from a (register, lane, warp) to the LDS offset at which its tile starts.
 
     It is the access's `cvt` with the bases of the instruction's tile set to zero.
     """
     full_tile: LinearLayout | None
-    """The lane exchange of a transposed load, or None for a plain instruction."""
+    """The layout that describes how a transposed load moves elements between lanes.
+
+    It is None for any other instruction.
+    """
     addr_layout: LinearLayout
     """The layout (issue, lane, warp, block) -> (offset[, partition]) of the lanes' addresses.
 

@@ -19,11 +19,12 @@ class Property(Flag):
     SLOW = auto()
     """An access takes more cycles than it needs."""
     WASTEFUL = auto()
-    """LDS is spent for no gain."""
+    """Marks a finding about LDS space that the kernel takes without any benefit."""
     PRICED = auto()
-    """The tuner checks each candidate layout for this problem itself.
+    """Marks a finding that the tuner recomputes for each candidate layout.
 
-    It therefore ignores the finding in the original kernel's report.
+    An LDS overflow is one example. The tuner therefore ignores such findings in the original
+    kernel's report.
     """
 
 

@@ -104,7 +104,10 @@ class Banking:
 
     @staticmethod
     def spanned(steps: tuple[int, ...], lanes: int, banks: int, evidence: Evidence) -> Banking:
-        """Return the banking in which lanes share a group if they differ by an XOR of `steps`."""
+        """Return a `Banking` whose groups of lanes, served together, are spanned by `steps`.
+
+        Two lanes are in one group if the XOR of their ids is the XOR of some subset of `steps`.
+        """
         groups = {tuple(sorted(lane ^ step for step in gf2.images(steps))) for lane in range(lanes)}
         return Banking(tuple(sorted(groups)), banks, evidence)
 
@@ -129,14 +132,22 @@ class Exchange:
 
     element_bits: int
     element: tuple[int, ...]
-    """The bases of the map from an element's index in the receiving lane to the source lane."""
-    lane: tuple[int, ...]
-    """The bases of the map from the high bits of the receiving lane's id to the source lane.
+    """The source lane of each of the elements 1, 2, 4, ... that lane 0 receives.
 
-    The high bits are those above the lowest log2(`elements`).
+    In a transposed load, a source lane reads data from LDS and passes it to other lanes. The source
+    lanes of the other elements are XORs of these.
+    """
+    lane: tuple[int, ...]
+    """For each high bit of a receiving lane's id, what it XORs into the source lane's id.
+
+    The source lane is the one that read the data from LDS. The high bits are all but the lowest
+    log2(`elements`).
     """
     alignment_bytes: int | None = None
-    """The alignment that the load needs to work, if less than the width of its read."""
+    """The address alignment without which this transposed load does not work.
+
+    It is None if addresses must be aligned to the full width that each lane reads.
+    """
 
     @property
     def elements(self) -> int:
@@ -152,7 +163,12 @@ class Exchange:
 
     @cached_property
     def full_tile(self) -> LinearLayout:
-        """The map from a destination (lane, register) to its (offset in a read, source lane)."""
+        """The layout that says where a transposed load takes each delivered element from.
+
+        It maps the receiving (lane, register) to (offset, addr). `addr` is the lane that read the
+        element from LDS, and `offset` is its index among the contiguous elements which that lane
+        read.
+        """
         low = len(self.element)
         lanes = gf2.units(low) + tuple(source << low for source in self.lane)
         registers = tuple(source << low for source in self.element)
@@ -161,7 +177,11 @@ class Exchange:
 
     @cached_property
     def inverse(self) -> LinearLayout:
-        """The map from (offset in a read, source lane) to the destination (lane, register)."""
+        """The map that says where a transposed load delivers each element that it reads.
+
+        Its inputs are the element's index among those that one lane reads from LDS, and that lane's
+        id. Its outputs are the receiving lane and register.
+        """
         return self.full_tile.invert()
 
 

@@ -97,7 +97,10 @@ class DirectLoad:
 
     @cached_property
     def landing(self) -> Access:
-        """The LDS store that the hardware performs, which ignores the buffer's swizzle."""
+        """The LDS write of this direct-to-LDS load, as an `Access`.
+
+        The hardware ignores the buffer's swizzle when it writes, so this does too.
+        """
         return Access.between("store", self.pointers, unswizzled(self.memdesc))
 
     @cached_property

@@ -15,21 +15,25 @@ from gfxlds.transfer import Finding
 
 @dataclass(frozen=True)
 class IndexedPlan:
-    """The plan of a gather, scatter or atomic in LDS.
+    """The instructions and addresses of a gather, scatter or atomic in LDS.
 
-    An element's offset is that of its fixed coordinates, XORed with that of its run-time index.
+    An element's LDS offset is the offset that it would have with an index of 0, XORed with the
+    offset that its run-time index contributes.
     """
 
     indices: LinearLayout
     """The register layout of the tensor of indices."""
     access: Access
-    """The access that would result if every index were 0."""
+    """The plain LDS access that this gather or scatter would be if every index were 0."""
     index_places: tuple[int, ...]
-    """The LDS offset that each bit of an index contributes."""
+    """For each bit of a gather or scatter index, what it XORs into the LDS offset."""
 
     @property
     def registers(self) -> tuple[int, ...]:
-        """The register bits of the index tensor, as 1, 2, 4, ..., without the broadcast ones."""
+        """The registers among 1, 2, 4, ... that have a nonzero basis in the indices' layout.
+
+        A zero basis is a broadcast, which only repeats an element.
+        """
         return gf2.nonzero_inputs(self.indices.columns("register"))
 
     @property
@@ -39,7 +43,11 @@ class IndexedPlan:
 
     @property
     def sources(self) -> tuple[int, ...]:
-        """The bases of the map from a tensor register to the instruction that serves it."""
+        """For each bit of a register index, the number of the instruction that accesses it.
+
+        These are the bases of a linear map over GF(2), from a register of the index tensor to the
+        instruction that accesses that register's element in LDS.
+        """
         served = gf2.Span(self.registers)
         registers = gf2.units(len(self.indices.columns("register")))
         return tuple(served.solve(register) or 0 for register in registers)

@@ -50,7 +50,7 @@ class Multicast:
         return 1 << self.group_bits.bit_count()
 
     def mask(self, workgroup: int) -> int:
-        """Return a mask of the workgroups that receive the data which `workgroup` requests."""
+        """Return a bit mask of the workgroups that receive what `workgroup` loads."""
         fixed = ~self.group_bits
         return sum(
             1 << other for other in range(self.workgroups) if not (other ^ workgroup) & fixed

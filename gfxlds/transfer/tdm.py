@@ -97,10 +97,11 @@ class TdmCopy:
 
 @dataclass(frozen=True, slots=True)
 class TdmSplit:
-    """The division of a TDM copy among instructions and warps.
+    """The division of a TDM copy into tiles, each moved by one instruction of one warp.
 
-    `tile`, `issue` and `warp` are bases in the block's row-major index. They step through the
-    elements of one tile, through one warp's instructions, and through the warps.
+    `tile`, `issue` and `warp` are basis vectors, each given as a row-major index into the copied
+    block. They step through the elements of one tile, through one warp's instructions, and through
+    the warps, respectively.
     """
 
     tile: tuple[int, ...]
@@ -171,7 +172,10 @@ class TdmPlan:
 
     @property
     def row_bytes(self) -> int:
-        """The length of the contiguous global rows that an instruction is known to move."""
+        """The bytes in one row of the tile that a single TDM instruction moves.
+
+        Such a row is known to be contiguous in global memory.
+        """
         return tile_row_bytes(self.copy, self.split.tile)
 
     def cache_line_use(self, target: Target) -> float:
@@ -214,7 +218,11 @@ def split_as_triton(copy: TdmCopy) -> TdmSplit:
 
 
 def tile_row_bytes(copy: TdmCopy, tile: tuple[int, ...]) -> int:
-    """Return the bytes in one row of a tile, given the tile's bases in the row-major index."""
+    """Return the bytes in one row of the tile that one TDM instruction copies.
+
+    `tile` lists the bits of an element's row-major index that vary within the tile, each as a power
+    of two.
+    """
     return copy.memdesc.element_bytes << sum(bit < copy.block_shape[-1] for bit in tile)
 
 

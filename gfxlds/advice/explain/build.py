@@ -168,7 +168,11 @@ def _explain_transfer(event: LdsEvent) -> ExplainedTransfer:
 
 
 def _conflict_footprints(traffic: Traffic, target: Target) -> Iterator[WarpFootprint]:
-    """Yield what each warp touches in the first instruction that has a partition conflict."""
+    """Yield each warp's LDS bytes and partitions at an access's first partition conflict.
+
+    They are those of the first instruction that has such a conflict. Nothing is yielded if none
+    has.
+    """
     has_conflict = has_partition_conflict(partition_masks(traffic, target), target)
     if not has_conflict.any():
         return

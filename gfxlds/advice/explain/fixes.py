@@ -125,7 +125,6 @@ def find_fixes(subject: AccessToFix) -> list[Fix | NoFix]:
 
 
 def _first_fix(outcomes: Iterator[Fix | NoFix]) -> Fix | NoFix:
-    """Return the first outcome that is a fix, or else the first failure."""
     first = next(outcomes)
     if isinstance(first, Fix):
         return first
@@ -202,7 +201,10 @@ def _shared_candidates(
 
 
 def _register_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
-    """Return the register layout that gives the goal instruction in the fewest cycles."""
+    """Return the cheapest register layout that makes the access use instruction `goal`.
+
+    If there is none, return a `NoFix` that says why.
+    """
     memdesc, target = subject.memdesc, subject.event.target
     type = subject.tensor.type
     assert isinstance(type, TensorType) and isinstance(type.encoding, RegisterEncodingAttr)
@@ -357,10 +359,10 @@ def _blocked_candidates(
 
 
 def _with_bases_swapped(layout: LinearLayout, along: str, memdesc: MemDesc, run: int) -> Linear:
-    """Swap the layout's bases so that `run` consecutive LDS elements lie along `along`.
+    """Swap a register layout's bases so that it covers `run` consecutive LDS elements.
 
-    `along` is "register" or "lane". Its first bases then map to the offsets 1, 2, 4, ... Raises
-    LayoutError if no swap achieves that.
+    `along` is the input, "register" or "lane", whose first bases must map to the offsets 1, 2, 4,
+    ... of `memdesc`. Raises LayoutError if no swap achieves that.
     """
     bases = {name: list(layout.bases(name)) for name in ("register", "lane", "warp")}
     for bit, wanted in enumerate(memdesc.layout.bases("offset")[: gf2.log2(run)]):

@@ -93,7 +93,10 @@ class ExplainedTransfer:
     first_addresses: tuple[int, ...]
     """The byte address that each lane of warp 0 gives its first instruction."""
     meeting: tuple[WarpFootprint, ...]
-    """What each warp touches in the first instruction with a partition conflict, if any."""
+    """The bytes and partitions that each warp touches in the first partition conflict.
+
+    They are those of one instruction. The tuple is empty if there is no such conflict.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

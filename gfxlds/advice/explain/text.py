@@ -280,7 +280,11 @@ def _add_bases(
     marks: Mapping[str, Span] = {},
     heading: str = "",
 ) -> None:
-    """Add a table with a column for each layout, a row for each basis, and a column of marks."""
+    """Add a table of layouts, with a column for each layout and a row for each basis.
+
+    The last column has the title `heading`. It shows the notes in `marks`, which are keyed by a
+    row's label, such as "lane=4".
+    """
     rows: list[Sequence[Part]] = []
     for name in _INPUTS:
         all_bases = [layout.bases.get(name, ()) for layout in columns.values()]

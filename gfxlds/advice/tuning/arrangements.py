@@ -1,7 +1,8 @@
-"""The parts of a candidate shared layout: an order, a partitioning, and a swizzle or pads.
+"""The parts of a candidate shared layout: element order, partitioning, swizzle, pads.
 
-A step is a basis vector that sets one bit of one coordinate. `TileSteps` proposes orders and
-partitionings. Swizzles and pads are then solved from the lanes' addresses, given as `Pattern`s.
+An element order is a list of *steps*: basis vectors that each set one bit of one tensor coordinate.
+`TileSteps` proposes orders and partitionings. Swizzles and pads are then computed from each
+access's `Pattern`, which gives its lanes' addresses.
 """
 
 from __future__ import annotations
@@ -186,10 +187,11 @@ class TileSteps:
         return list(dict.fromkeys(steps))
 
     def partitionings(self, separating_steps: Sequence[Basis]) -> Iterator[Partitioning]:
-        """Yield the partitionings that split the tile at each of the given coordinate bits.
+        """Yield the ways to split a tile across LDS partitions at given coordinate bits.
 
-        Each bit gives a two-way split, and also a four-way split if the next higher bit is given
-        too. Dimensions that are divided among workgroups are skipped.
+        Each basis in `separating_steps` names one bit of one coordinate. It gives a two-way split,
+        and also a four-way split if the next higher bit is given too. Dimensions that are divided
+        among workgroups are skipped.
         """
         for step in separating_steps:
             dim = _dim_of(step)
@@ -199,10 +201,10 @@ class TileSteps:
                     yield Partitioning(dim, step[dim], partitions=4)
 
     def narrowing_partitionings(self, order: Bases) -> Iterator[Partitioning]:
-        """Yield partitionings that cut the tile's rows into shorter rows.
+        """Yield the ways to split a tile across LDS partitions that shorten its rows.
 
-        TDM allows only one padding rule. With shorter rows, that rule can move more of the lanes to
-        different banks.
+        A TDM copy can pad at only one fixed interval. With shorter rows, that padding can move more
+        of the lanes to different banks.
         """
         size = self._buffers.memdesc.element_bytes
         steps = [step for step in order if _dim_of(step) == _dim_of(order[0])]
@@ -232,7 +234,10 @@ class TileSteps:
         return tuple(sorted(self.row_major, key=lambda step: dims.index(_dim_of(step))))
 
     def _tdm_order(self, member: copies.TdmMember) -> Bases:
-        """Return the order that is row-major in the view that TDM copies."""
+        """Return the element order of a buffer that is row-major as this TDM copy sees it.
+
+        The copy may go through a view of the buffer, such as a transpose.
+        """
         places = TdmCopy("load", self._probe.memdesc(member.memdesc), warps=1).places
         return tuple(map(self._at, places.values()))
 
@@ -281,11 +286,14 @@ class Pattern:
 
     @property
     def together(self) -> list[int]:
-        """A basis of the differences between the offsets of lanes that are served together."""
+        """A basis of the XOR differences between the offsets of lanes in one lane group.
+
+        LDS serves the lanes of a group at the same time, so only they can have a bank conflict.
+        """
         return [gf2.apply(self.lanes, step) for step in self.plan.instruction.banking.steps]
 
     def row_elements(self, target: Target) -> int:
-        """Return how many elements span all the banks that the instruction sees."""
+        """Return the number of elements in one row of the LDS banks that this access uses."""
         return self.plan.instruction.banking.banks * target.bank_bytes // self.element_bytes
 
     def moved(self, matrix: Sequence[int]) -> Pattern:
@@ -295,12 +303,13 @@ class Pattern:
 def conflict_free_shifts(
     patterns: Sequence[Pattern], offset_bits: int, unshifted: int, target: Target
 ) -> dict[int, int]:
-    """Return a swizzle that avoids bank conflicts: what each high offset bit XORs into the offset.
+    """Return an XOR swizzle that avoids the bank conflicts of the accesses in `patterns`.
 
-    Two offsets share a bank when they differ by a sum of the (shifted) high bits, and conflict if
-    lanes that are served together can differ by that. So no such sum may lie in the span of those
-    lanes. Each bit in turn takes the least shift that keeps this true for the most traffic. Shifts
-    are whole runs of the widest access, which therefore stays as wide.
+    It maps each high bit of the LDS offset to a mask that the bit XORs into the offset. The bits in
+    `unshifted` get no mask. Two offsets share a bank when they differ by an XOR of swizzled high
+    bits, so the offsets of lanes that are served together must never differ by such a value. Each
+    bit in turn takes the simplest mask that keeps this true for the most traffic. Masks are
+    multiples of the widest access's vector length, so that no access becomes narrower.
     """
     word = max(target.bank_bytes // patterns[0].element_bytes, 1)
     step = max(word, *(pattern.run_elements for pattern in patterns))
@@ -325,9 +334,10 @@ def conflict_free_shifts(
 def ranked_pads(
     patterns: Sequence[Pattern], intervals: Iterable[int], padding: Padding, target: Target
 ) -> list[tuple[tuple[int, int], int]]:
-    """Return each (interval, pad) that lowers the bank cycles under `padding`, with its cycles.
+    """Return each (interval, pad) that saves bank cycles when added to `padding`.
 
-    All sizes are in bytes. The pairs that add the fewest bytes come first.
+    Each pair comes with the resulting cycles. All sizes are in bytes. The pairs that add the fewest
+    bytes come first.
     """
     pads = aligned_pads(patterns, target)
     pairs = [(interval, pad) for interval in intervals if interval >= pads[0] for pad in pads]
@@ -353,7 +363,11 @@ def padded_cycles(
 
 
 def aligned_pads(patterns: Sequence[Pattern], target: Target) -> Sequence[int]:
-    """Return the pads, in bytes, that keep every access aligned and are below a row of banks."""
+    """Return the padding sizes to try, in bytes.
+
+    They are the powers of two that keep every access aligned and are smaller than one row of all
+    the LDS banks.
+    """
     run = max(pattern.plan.instruction.bytes for pattern in patterns)
     return gf2.units(gf2.log2(target.banks * target.bank_bytes))[gf2.log2(run) :]
 
@@ -368,13 +382,15 @@ This is 5!, since the lanes that LDS serves together differ in at most five such
 def direct_arrangements(
     plain: Arrangement, patterns: Sequence[Pattern], run: int, target: Target
 ) -> Iterator[Arrangement]:
-    """Yield the layouts with the fewest bank cycles that direct-to-LDS loads can fill.
+    """Yield the least conflicted layouts of a buffer that direct-to-LDS loads must fill.
 
-    There are up to three: a swizzled one, a padded one, and a padded one with permuted rows. `run`
-    is the number of elements that one lane loads. One warp's load fills a contiguous range that no
-    pad may interrupt, so rows that are read together must go to different ranges for a pad to
-    separate them. A swizzle must be a `swizzled_shared` one, which Triton applies by exchanging
-    global pointers between lanes.
+    There are up to three variants of the arrangement `plain`: swizzled, padded, and padded with
+    permuted rows. `patterns` gives the addresses of the buffer's other accesses, and `run` is the
+    number of elements that one lane loads.
+
+    One warp's load fills a contiguous range that no pad may interrupt. A pad can therefore separate
+    rows that are read together only if they are in different ranges. A swizzle must be a
+    `swizzled_shared` one, which Triton applies by exchanging global pointers between lanes.
     """
     fast = plain.order[0].index(max(plain.order[0]))
     row_bits = next((n for n, step in enumerate(plain.order) if not step[fast]), len(plain.order))
@@ -399,7 +415,11 @@ def direct_arrangements(
 def _swizzles(
     bits: int, row_bits: int, run: int, patterns: Sequence[Pattern], target: Target
 ) -> Iterator[tuple[int, dict[int, int]]]:
-    """Yield the cycles and shifts of each swizzle that vec, perPhase and maxPhase can express."""
+    """Yield each swizzle that vec, perPhase and maxPhase can express, with its cost.
+
+    Each item is the LDS cycles of the accesses in `patterns`, and the swizzle as a map from a bit
+    of the offset to the mask that it XORs in.
+    """
     least = gf2.log2(max(run, *(pattern.run_elements for pattern in patterns)))
     for vec, first in product(range(least, row_bits), range(row_bits, bits)):
         for phases in range(1, min(row_bits - vec, bits - first) + 1):
@@ -412,7 +432,11 @@ def _swizzles(
 def _row_orders(
     bits: int, row_bits: int, stretch: int, patterns: Sequence[Pattern], target: Target
 ) -> Iterator[list[int]]:
-    """Yield orders of the offset's bits that permute whole rows."""
+    """Yield permutations of an LDS offset's bits that reorder a tile's rows.
+
+    The lowest `row_bits` bits, which index within a row, stay in place. `stretch` is the number of
+    elements between two pads.
+    """
     read = gf2.support(step for pattern in patterns for step in pattern.together)
     wanted = [bit for bit in range(row_bits, bits) if read >> bit & 1]
     others = [bit for bit in range(row_bits, bits) if bit not in wanted]

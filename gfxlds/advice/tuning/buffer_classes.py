@@ -115,7 +115,10 @@ class BufferClass:
         return None
 
     def with_encoding(self, encoding: SharedEncoding) -> Retyping:
-        """Return the class's encodings if its first buffer had `encoding`. Raises LayoutError."""
+        """Return the encodings of all these buffers and views if the first takes `encoding`.
+
+        Raises LayoutError if they cannot be derived from it.
+        """
         return Retyping(
             self, self.tied.spread({self.tied.leaders[self.allocs[0].result]: encoding})
         )
@@ -131,7 +134,7 @@ class Retyping:
     def __init__(self, buffers: BufferClass, by_leader: Mapping[SSAValue, SharedEncoding]) -> None:
         self.buffers, self._by_leader = buffers, by_leader
         self.pointers: Mapping[SSAValue, RegisterEncoding] = {}
-        """The new encodings of the pointers that direct-to-LDS loads fill the buffers from."""
+        """The new encoding of each pointer tensor of a direct-to-LDS load into these buffers."""
         self._memdescs: dict[tuple[SSAValue, Shape, Shape], MemDesc] = {}
 
     @property
@@ -140,7 +143,7 @@ class Retyping:
 
     @cached_property
     def root(self) -> MemDesc:
-        """The new memdesc of the class's first buffer."""
+        """The new memdesc type of the first of the buffers that change layout together."""
         return self.memdesc(self.buffers.allocs[0].result)
 
     def encoding(self, value: SSAValue) -> SharedEncoding:

@@ -46,9 +46,9 @@ FEW_VGPRS = 8
 
 
 class Speed(NamedTuple):
-    """The LDS cycles and copy work of one run of a kernel, as a sort key. Lower is better.
+    """A sort key for a kernel's cost: its LDS cycles, then the work that its copies do.
 
-    The most important field comes first.
+    The figures are totals for one execution of the kernel. Lower is better.
     """
 
     cycles: int = 0
@@ -73,7 +73,7 @@ class _Copies(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One encoding for a class of buffers, with the plan and the price of each transfer."""
+    """One encoding for a group of buffers, with each access's instruction and cost."""
 
     retyping: Retyping
     plans: Sequence[tuple[TensorTransfer, PricedPlan]]
@@ -116,8 +116,9 @@ class Candidate:
     def dominates(self, other: Candidate) -> bool:
         """Return whether this candidate makes `other` not worth trying.
 
-        It must be as fast, by the order of `Speed`, and no worse in size, registers, rows or
-        faults.
+        It must be at least as fast, by the order of `Speed`, and have no more errors, LDS bytes or
+        partitions. It may need at most `FEW_VGPRS` more address registers, and may shorten a TDM
+        copy's rows below a cache line only if `other` does too.
         """
         return (
             self.errors <= other.errors
@@ -173,10 +174,11 @@ class CandidateEvaluator:
         return candidate if all(price.is_aligned for price in candidate.prices) else None
 
     def patterns(self, arrangement: Arrangement, layouts: Layouts) -> list[Pattern] | None:
-        """Return the lanes' address pattern for each distinct access under a proposed layout.
+        """Return the lanes' LDS addresses for each distinct access, under `arrangement`.
 
-        The layout's legality is not checked, since padding that is added later may make it legal.
-        Return None if it has no encoding, or no instruction fits some access.
+        `layouts` are the accesses' register layouts. The arrangement's legality is not checked,
+        since padding that is added later may make it legal. Return None if no encoding expresses
+        it, or if no instruction fits some access.
         """
         try:
             plans = self._plans_of(self._retyping(arrangement), layouts)
@@ -275,7 +277,7 @@ class CandidateSets:
         self._keeps_padding = buffers.has_host_descriptor and not space.is_gluon
 
     def __len__(self) -> int:
-        """Return how many lists of candidates have been made."""
+        """Return for how many combinations of register layouts candidates have been made."""
         return len(self._sets)
 
     def original(self, layouts: Layouts) -> Candidate:
@@ -301,9 +303,10 @@ class CandidateSets:
         return self._sets[layouts]
 
     def with_instruction(self, layouts: Layouts, index: int, goal: Instruction) -> list[Candidate]:
-        """Return the candidates under which transfer number `index` uses `goal`, best first.
+        """Return the buffer encodings that make one access use the instruction `goal`.
 
-        They keep the buffer's partitioning, and need no change to any tensor's layout.
+        `index` picks the access among the loads and stores of these buffers. The best candidate
+        comes first. All keep the buffers' partitioning, and need no change to any tensor's layout.
         """
         encoding = self._buffers.memdesc.encoding
         partitioning = None
@@ -331,7 +334,10 @@ class CandidateSets:
         return list(dict.fromkeys(map(self._steps.access_bases, self._transfers, layouts)))
 
     def _unpartitioned(self, layouts: Layouts) -> list[Arrangement]:
-        """Return a layout with no partitioning or swizzle for each element order worth trying."""
+        """Return one unpartitioned, unswizzled arrangement for each promising element order.
+
+        `layouts` are the register layouts of the ops that access the buffers.
+        """
         memdesc, steps = self._buffers.memdesc, self._steps
         if not steps.row_major:  # one element has one layout
             return []
@@ -373,10 +379,10 @@ class CandidateSets:
     def _with_halved_runs(
         self, whole: Sequence[Arrangement], layouts: Layouts
     ) -> Iterator[Arrangement]:
-        """Yield each layout reordered so that its widest access is half as wide.
+        """Yield each arrangement, reordered so that its widest vector access is half as wide.
 
-        A swizzle must keep each vector access contiguous, so this frees one more offset bit for it
-        to change.
+        A swizzle may not change the offset bits within a vector, so a narrower vector gives it one
+        more bit to use.
         """
         for plain in whole:
             runs = [p.run_elements for p in self._evaluator.patterns(plain, layouts) or ()]
@@ -398,11 +404,12 @@ class CandidateSets:
     def _candidates_from(
         self, plain: Sequence[Arrangement], layouts: Layouts
     ) -> Iterator[Candidate]:
-        """Yield candidates built on the element orders in `plain` that need the fewest cycles.
+        """Yield candidate encodings built on the fastest few arrangements in `plain`.
 
-        Each order is tried as it is, then with a swizzle, then with padding. Stop at the first
-        candidate that has no bank conflict and either is padded or adds no cost in address
-        registers or pointer exchanges.
+        Each is tried as it is, then with a swizzle, then with padding. Stop at the first candidate
+        that has no bank conflict and is cheap. A padded one is always cheap. Another is cheap if it
+        needs hardly more address VGPRs than the original, and no direct-to-LDS load fills the
+        buffer.
         """
         planned = [(a, p) for a in plain if (p := self._evaluator.patterns(a, layouts)) is not None]
         planned.sort(key=lambda pair: sum(pattern.least_cycles for pattern in pair[1]))

@@ -43,9 +43,10 @@ The score is the hot loop's modelled cycles plus a charge for barriers. It is co
 the best version that avoids the regression.
 """
 _MOST_FAILURES = 3
-"""How many trials of one sorted list may fail their checks before the rest are skipped.
+"""How many trials may fail full analysis before the lower-ranked ones are skipped.
 
-Trials that change a ctaLayout and trials that do not are counted separately.
+The limit applies to each ranked list of trials. Trials that change a ctaLayout and trials that do
+not are counted separately.
 """
 _MOST_BUILDS = 12
 """The most times that Triton may compile versions of one kernel during tuning.
@@ -65,9 +66,10 @@ class Shortlists(NamedTuple):
 
 
 def shortlists(evaluator: KernelEvaluator, policy: Policy) -> Shortlists:
-    """Sort the trials that `evaluator` has priced, once for each set of allowed regressions.
+    """Rank the priced trials under each of four policies, from strict to permissive.
 
-    `policy` is the most permissive policy, from which the stricter ones are derived.
+    The policies allow no regression, the trade-offs that keep occupancy, all trade-offs, and
+    whatever `policy` allows. The first three are derived from `policy`.
     """
     return Shortlists(
         Shortlist(evaluator, policy.allowing(NO_REGRESSION)),
@@ -152,13 +154,14 @@ class Shortlist:
         return self.simplified(self.trials[0]) if self.trials else self.evaluator.original
 
     def simplified(self, trial: Trial) -> Trial:
-        """Return a trial like this one, but without the changes that gain nothing.
+        """Return `trial` without the layout changes that gain nothing.
 
-        A buffer's change is undone. For a needless ctaLayout, the best listed trial that keeps the
-        input's is taken instead.
+        Such a buffer gets its original encoding back. To undo a ctaLayout, the best listed trial
+        that keeps the original one is taken instead.
 
-        The search ranks by the mean over a ring's slots. A change can lower that by luck, as when
-        one slot comes to straddle two partitions, and leave every loop's figures as they were.
+        These changes arise because the search ranks trials by their mean cycles over a ring's
+        slots. A change can lower that mean by luck, as when one slot comes to straddle two
+        partitions, without making any loop faster.
         """
         if not self.policy.needs_gain:
             return trial
@@ -200,7 +203,11 @@ class Checker:
     def __init__(self, original: Version, policy: Policy, request: Request) -> None:
         self.original = original
         self.policy = policy
-        """The most permissive policy. `build_original` puts Triton's VGPRs into its baseline."""
+        """The most permissive rules for how a trial may be worse than the original kernel.
+
+        Once `build_original` has compiled the original with Triton, the rules compare against its
+        real VGPR count.
+        """
         self.fewest_cycles = request.fewest_cycles
         self._keep_occupancy = request.keep_occupancy
         self._module = original.report.analysed.kernel.module
@@ -212,10 +219,11 @@ class Checker:
     def build_original(
         self, build: Build, pool: Executor, likely_best: Callable[[], Trial]
     ) -> str | None:
-        """Build the input with Triton, and return Triton's error, if any.
+        """Compile the untuned kernel with Triton, and return the error message, if any.
 
-        If it succeeds, every later trial is built too, and is compared with these registers. The
-        trial that `likely_best` returns is built at the same time, to save a wait later.
+        If that succeeds, later trials are compiled too, and their register counts are compared with
+        this kernel's. The trial that `likely_best` returns is compiled at the same time, to save a
+        wait later.
         """
         self._submit = lambda module: pool.submit(build, module)
         self._start_build(self.original.trial)
@@ -232,10 +240,10 @@ class Checker:
     def first_to_pass(
         self, shortlist: Shortlist, allowed: frozenset[RegressionKind] | None = None
     ) -> Version | None:
-        """Return the first trial of a shortlist that passes `check`.
+        """Return the kernel version for the first shortlisted trial that passes `check`.
 
-        `allowed` defaults to what the shortlist's policy allows. Trials that resemble a failed one
-        are skipped.
+        `allowed` is the kinds of regression to tolerate, by default those of the shortlist's
+        policy. Trials that resemble a failed one are skipped. Return None if none passes.
         """
         if allowed is None:
             allowed = shortlist.policy.allowed
@@ -278,7 +286,11 @@ class Checker:
         return version
 
     def _deserves_build(self, version: Version, allowed: frozenset[RegressionKind]) -> bool:
-        """Return whether only its registers can still fail a version, and a build is to be had."""
+        """Return whether a tuned kernel is worth compiling with Triton to count its VGPRs.
+
+        It is if its only regressions outside `allowed` are ones that the real count may clear:
+        spills, or occupancy lost to registers. It must also stay within the limit on compilations.
+        """
         has_room = "workgroup" in allowed or self.policy.baseline.lds_allows(version.trial)
         passes_otherwise = self._kinds(version) <= allowed | {"spill", "workgroup"}
         is_in_budget = version.trial in self._builds or len(self._builds) < _MOST_BUILDS
@@ -381,7 +393,7 @@ class Checker:
             self._builds[trial] = self._submit(apply_trial(self._module, trial)[0])
 
     def _built(self, version: Version) -> Version:
-        """Return `version` with the registers of Triton's build, or with Triton's error."""
+        """Compile `version` with Triton, and add its register counts or Triton's error to it."""
         self._start_build(version.trial)
         try:
             registers = self._builds[version.trial].result()

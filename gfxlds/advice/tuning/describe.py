@@ -1,4 +1,4 @@
-"""Builds the `Tuning` of a chosen version: what changed, what it gains, and what it costs."""
+"""Builds the tuner's result: which layouts changed, and what that gains and costs."""
 
 from __future__ import annotations
 

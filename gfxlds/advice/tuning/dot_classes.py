@@ -41,7 +41,10 @@ _WIDEST_RUN = 16
 
 
 class CtaLayout(NamedTuple):
-    """The bases by which a WMMA layout deals instruction tiles to registers and warps."""
+    """The `ctaLayout` of a WMMA encoding: which warp computes which tile of a dot.
+
+    It has register bases and warp bases, whose coordinates count tiles of one WMMA instruction.
+    """
 
     register: Bases
     warp: Bases
@@ -115,7 +118,7 @@ class DotClass:
 
 
 class Tiling:
-    """The encodings of a dot class's tensors under one ctaLayout."""
+    """The encodings that one ctaLayout gives to a group of dots and related tensors."""
 
     def __init__(
         self, dots: DotClass, cta: CtaLayout, by_leader: Mapping[SSAValue, RegisterEncoding]
@@ -200,9 +203,10 @@ def _tie(
 def _free_conversions(
     classes: Sequence[EncodingClass[RegisterEncoding]],
 ) -> Iterator[Link[RegisterEncoding]]:
-    """Yield rules that keep an LDS-free `convert_layout` so when its WMMA layout changes.
+    """Yield rules that stop a `convert_layout` from needing LDS once a dot is retiled.
 
-    Each rule derives the encoding of the conversion's non-WMMA side from the new WMMA encoding.
+    They cover conversions to or from a WMMA layout that need no LDS now. Each rule derives the
+    encoding of the conversion's other side from the new WMMA encoding.
     """
     for tied in classes:
         conversions = [op for op in tied.ops if isinstance(op, ttg.ConvertLayoutOp)]
@@ -306,11 +310,11 @@ def _split(encoding: RegisterEncoding, shape: Shape) -> Linear:
 def _converted_alike(
     wmma: RegisterEncoding, old: tuple[RegisterEncoding, RegisterEncoding], shape: Shape
 ) -> Linear:
-    """Return the encoding for the other side of a conversion whose WMMA side is now `wmma`.
+    """Return a new non-WMMA encoding for a `convert_layout` whose WMMA encoding changed.
 
-    `old` holds the conversion's original WMMA encoding and its other encoding. The result makes the
-    conversion move data between the same registers and lanes as before. Raises LayoutError if that
-    is not possible.
+    `wmma` is the new WMMA encoding, and `old` holds the conversion's original WMMA and non-WMMA
+    encodings. With the result, the conversion moves data between the same registers and lanes as
+    before. Raises LayoutError if that is not possible.
     """
     new, source, result = (register_layout(encoding, shape) for encoding in (wmma, *old))
     moved = result.invert_and_compose(source).compose(new)
@@ -386,9 +390,10 @@ def cta_layouts(dots: DotClass) -> Iterator[CtaLayout]:
 
 
 def _cta_layout_with(shares: Sequence[int], split: int, steps: Mapping[int, int]) -> CtaLayout:
-    """Return the ctaLayout that has `shares[dim]` warp bits along each dimension.
+    """Return a WMMA ctaLayout that spreads `2**shares[dim]` warps along each dimension.
 
-    Warp bit 0 counts towards dimension `split`, and moves by `1 << steps[dim]` tiles along `dim`.
+    Bit 0 of the warp id is one of the bits of dimension `split`. Its basis moves by `1 <<
+    steps[dim]` tiles along each `dim` in `steps`.
     """
 
     def basis(moves: Mapping[int, int]) -> Basis:

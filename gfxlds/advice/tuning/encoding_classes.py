@@ -37,7 +37,10 @@ class EncodingClass(Generic[Encoding]):
     """A group of IR values in which choosing one encoding determines all the others."""
 
     leaders: Mapping[SSAValue, SSAValue]
-    """For each value, the representative of all the values that must have the same encoding."""
+    """A map from each value to the one that represents its set, as in union-find.
+
+    Values with the same representative must have identical encodings.
+    """
     links: Sequence[Link[Encoding]]
     ops: Sequence[Operation]
     """The ops that define or use the values, in program order, except control-flow ops."""
@@ -47,10 +50,11 @@ class EncodingClass(Generic[Encoding]):
         seeds: Mapping[SSAValue, Encoding],
         agree: Callable[[SSAValue, Encoding, Encoding], bool] = lambda _, a, b: a == b,
     ) -> dict[SSAValue, Encoding]:
-        """Propagate the encodings in `seeds` to the rest of the class, and return them all.
+        """Derive the encodings of the whole group of values from those given in `seeds`.
 
-        Both mappings are keyed by the representative values in `leaders`. Raises LayoutError if the
-        derivation rules in `links` conflict, or leave an encoding undetermined.
+        Values that must have equal encodings share one representative, which is the key in `seeds`
+        and in the result. Raises LayoutError if an encoding stays undetermined, or if `agree`
+        rejects two encodings derived for one value.
         """
         known = dict(seeds)
         count = 0
@@ -106,7 +110,7 @@ class EncodingClassBuilder(Generic[Encoding]):
         self.related(values)
 
     def related(self, values: Sequence[SSAValue]) -> None:
-        """Record that the values belong to one class, though their encodings may differ."""
+        """Record that the values must change layout together, though not to one encoding."""
         for first, second in pairwise(values):
             self._related.union_left(first, second)
 

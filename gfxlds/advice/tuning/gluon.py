@@ -11,7 +11,7 @@ from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, RegisterE
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
 
 IMPORT = "from triton.experimental.gluon import language as gl"
-"""The only import that the expressions need."""
+"""The only import statement that the generated Gluon layout expressions need."""
 
 
 _WIDTH = 88

@@ -128,7 +128,7 @@ def _is_legal_async_copy(
 
 
 def direct_load(space: SearchSpace, transfer: TensorTransfer) -> DirectLoad:
-    """Return a transfer as a direct-to-LDS load, with the input's layouts."""
+    """Return the `DirectLoad` that describes an async copy under its original layouts."""
     load = async_copy_of(transfer, memdesc_of(transfer.memdesc)).direct(space.target)
     assert load is not None
     return load
@@ -165,7 +165,11 @@ def pointer_encodings(space: SearchSpace, retyping: Retyping) -> dict[SSAValue, 
 
 
 def pointer_layouts(space: SearchSpace, retyping: Retyping) -> dict[Operation, RegisterEncoding]:
-    """Return each new layout of pointers, keyed by the first load that needs it."""
+    """Return the new layouts that direct-to-LDS loads need for their global pointers.
+
+    `retyping` holds the proposed encodings. Each distinct layout appears once, keyed by the first
+    load that uses it.
+    """
     first: dict[RegisterEncoding, Operation] = {}
     for load in reversed(space.direct_loads[retyping.buffers]):
         if load.tensor in retyping.pointers:

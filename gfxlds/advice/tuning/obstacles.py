@@ -141,7 +141,11 @@ def _causes_without_buffer(op: Operation) -> Iterator[_Cause]:
 
 
 def _is_narrow(row: AccessRow, transfer: TensorTransfer) -> bool:
-    """Return whether an access would be slower than ideal even if it could use every port."""
+    """Return whether an access is slower than ideal even without partition conflicts.
+
+    That is so if its bank cycles, spread over all the LDS ports that its warps can use, exceed its
+    ideal cycles.
+    """
     return (row.bank_cycles or 0) > min(num_warps(transfer.op), transfer.event.target.ports) * (
         row.ideal_cycles or 0
     )

@@ -1,4 +1,7 @@
-"""Caches of the instructions that Triton would give an access or a scratch op, and their cycles."""
+"""Caches of Triton's instruction choices and their LDS cycles, for the tuner's search.
+
+They cover accesses to buffers, and ops that use scratch.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +53,10 @@ class PricedPlan:
         return self._prices[key]
 
     def at_best(self, origin: int = 0) -> PlanPrice:
-        """Return the price if each buffer starts on a partition boundary."""
+        """Return the access's cost, assuming that each buffer starts on a partition boundary.
+
+        `origin` is where the accessed subslice starts in its buffer.
+        """
         count, size = self.plan.access.partitions, self._target.partition_bytes
         return self.at(View.apart(count, self._slot_bytes, size).sliced(origin))
 

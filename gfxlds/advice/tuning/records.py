@@ -63,7 +63,10 @@ class Figures:
     """The main figures of one version of a kernel: a column of the before and after table."""
 
     hot_loop_cycles: int | None
-    """The LDS cycles of one iteration of the hot loop, or None if no access has a price."""
+    """The modelled LDS cycles of one iteration of the hot loop.
+
+    It is None if the cost model covers none of the accesses.
+    """
     hot_loop_ideal_cycles: int | None
     weighted_cycles: int
     """The kernel's LDS cycles: each access's mean over its ring slots, times its loops' trips."""
@@ -120,7 +123,10 @@ class AccessComparison:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """A new encoding for some buffers, or for a WMMA result and all that follows from it."""
+    """A new layout that the tuner chose for some buffers or for a dot's WMMA result.
+
+    A change to a dot also covers the tensors whose encodings are derived from its result's.
+    """
 
     kind: Literal["buffer", "wmma"]
     name: str
@@ -135,7 +141,7 @@ class Change:
     """The old encoding, as TTGIR."""
     after: str
     summary: str
-    """The new layout in a phrase."""
+    """A short description of the new layout, in words."""
     written: str | None = None
     """The source text that sets the old layout, or None if it was not found."""
     gluon_before: str | None = None
@@ -201,7 +207,10 @@ class Tuning:
     Triton did not compile these, so their VGPRs are estimates.
     """
     passed_over: tuple[Alternative, ...] = ()
-    """Results with fewer cycles that were rejected for their regressions."""
+    """Other choices of layouts that take fewer cycles, but were rejected.
+
+    Each causes a regression, such as register spills or lower occupancy.
+    """
     not_built: str | None = None
     """The reason why Triton did not compile the result, or None if it did.
 
@@ -222,7 +231,7 @@ class Tuning:
     The user should fix them before tuning, since no layout does.
     """
     fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
-    """Whether the fewest cycles were asked for."""
+    """Whether the user asked to rank layouts by LDS cycles alone (`--fewest-cycles`)."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
     after: Report = field(repr=False, metadata=NOT_IN_JSON)
     """The report of `ttgir`, whose line numbers refer to that text."""

@@ -40,9 +40,16 @@ can have.
 
 NO_REGRESSION = frozenset[RegressionKind]()
 TRADE_OFFS = frozenset[RegressionKind]({"workgroup", "barrier", "rows", "queue"})
-"""The regressions that the tuner accepts if the hot loop gets much faster in return."""
+"""The regressions that the tuner accepts if the hot loop gets much faster in return.
+
+They are lower occupancy, more barriers, TDM rows shorter than a cache line, and too many TDM
+instructions in flight.
+"""
 SAME_OCCUPANCY = TRADE_OFFS - {"workgroup"}
-"""The regressions that a much faster hot loop can justify, except lower occupancy."""
+"""The regressions that the tuner may accept when it has to keep the occupancy.
+
+As with `TRADE_OFFS`, the hot loop must get much faster in return.
+"""
 NO_LIMITS = TRADE_OFFS | frozenset[RegressionKind]({"spill", "score"})
 """The regressions that `--fewest-cycles` accepts."""
 LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
@@ -187,14 +194,17 @@ class Baseline:
     trial: Trial
     bounds: Mapping[Loop | None, LoopBound]
     hot_loop: Loop | None
-    """The innermost loop with LDS cycles, or None if no loop has any."""
+    """The most deeply nested loop that spends cycles on LDS, or None if no loop does."""
     registers: Registers
     warps: int
     target: Target
     most_vgprs: int
     """The VGPRs that a wave can have before it spills."""
     will_build: bool = False
-    """Whether Triton will build each trial, so that doubt about its VGPRs can wait for that."""
+    """Whether trials will be compiled with Triton, which gives their real VGPR counts.
+
+    If so, the search need not reject a trial whose estimated VGPRs are merely close to the limit.
+    """
 
     @property
     def has_loops(self) -> bool:
@@ -266,7 +276,7 @@ class Baseline:
         return self._workgroups(trial, self._vgprs(_HIGH_MARGIN) + added)
 
     def lds_allows(self, trial: Trial) -> bool:
-        """Return whether a trial's LDS leaves room for as many workgroups as the input has."""
+        """Return whether a trial's LDS size allows the original kernel's occupancy."""
         return trial.lds_bytes <= lds_room(self.workgroups, self.target)
 
     def may_spill(self, trial: Trial) -> bool:

@@ -44,7 +44,10 @@ class Rank(NamedTuple):
     as progress.
     """
     cycles: int
-    """The kernel's LDS cycles over all iterations, with 32 for each barrier in scratch."""
+    """The kernel's modelled LDS cycles, summed over all loop iterations.
+
+    Each barrier of a layout conversion or a reduction adds a fixed charge of 32 cycles.
+    """
     negated_workgroups: int
     changes: int
     copy_instructions: int
@@ -68,7 +71,7 @@ class Policy:
     baseline: Baseline
     limit_bytes: int
     choices: Collection[Choice]
-    """The classes of buffers and dots that may change."""
+    """The groups of buffers, and of dots, whose layouts the search may change."""
     keeps_scratch: bool
     """Whether layouts are forbidden if they add scratch barriers to any op.
 
@@ -90,7 +93,7 @@ class Policy:
         return replace(self, allowed=allowed, needs_gain=True)
 
     def admits_tensors(self, tensors: TensorLayouts) -> bool:
-        """Return whether these ctaLayouts add no barrier that the policy forbids."""
+        """Return whether new register layouts add no barrier that this policy forbids."""
         old = self.baseline.trial.tensors
         if self.keeps_scratch:
             uses = tensors.scratch_uses.items()
@@ -158,7 +161,7 @@ class SearchOutcome(NamedTuple):
     """The best set of layouts found when regressions such as spills are allowed."""
     is_cut_short: bool
     not_built: str | None
-    """Why Triton did not build the input, if it did not."""
+    """The reason why the untuned kernel was not compiled with Triton, or None if it was."""
 
 
 class Search:
@@ -257,7 +260,10 @@ class Search:
         return Speed.total([Speed(tensors.best_case_cycles), *best_cases])
 
     def _candidates(self, tensors: TensorLayouts) -> _Candidates:
-        """Return each class's candidates that the policy admits, the input's encoding first."""
+        """Return the encodings that the search may try for each group of buffers.
+
+        A group's original encoding comes first.
+        """
         return {
             buffers: list(filter(self._policy.admits, self._evaluator.candidates(tensors, buffers)))
             if buffers in self._policy.choices
@@ -268,9 +274,9 @@ class Search:
     def _choose_buffers(self, tensors: TensorLayouts) -> None:
         """Search greedily for the best buffer encodings under the given register layouts.
 
-        The search starts from each buffer's fastest candidate. If the result breaks the policy or
-        misses the best-case cycles, it restarts from the smallest candidates, and then from the
-        least changed.
+        The search starts from each buffer's fastest candidate. If the result breaks the tuner's
+        limits, or takes more cycles than the best case, it restarts from the candidates that take
+        the least LDS, and then from those closest to the original.
         """
         candidates = self._candidates(tensors)
         least_cycles = self._best_case(tensors).cycles

@@ -29,7 +29,7 @@ from gfxlds.layout.linear import Basis
 from gfxlds.layout.registers import RegisterEncoding
 
 Choice = BufferClass | DotClass
-"""A class of values for which the tuner makes one choice of layout."""
+"""A group of buffers or of dots, for which the tuner chooses one layout."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +65,20 @@ class TensorTransfer:
 
 
 class SearchSpace:
-    """A kernel's classes of buffers and of dots, each of which takes one choice of layout."""
+    """What the tuner can change in a kernel: its groups of buffers and its groups of dots.
+
+    The members of a group, which is called a class, must change layout together.
+    """
 
     def __init__(self, kernel: LdsKernel) -> None:
         self.kernel, self.target, self.ops = kernel, kernel.target, kernel.ops
         self.buffer_classes = list(find_buffer_classes(self.ops))
         self._contiguity = AxisInfoAnalysis()
         self.transfers: dict[BufferClass, list[TensorTransfer]] = {}
-        """The accesses of each class of buffers, except direct loads, which have no cycles."""
+        """The loads, stores and async copies of each group of buffers that share a layout.
+
+        Direct-to-LDS loads are left out, since the cost model gives them no cycles.
+        """
         self.direct_loads: dict[BufferClass, list[TensorTransfer]] = {}
         for buffers in self.buffer_classes:
             transfers = list(self._transfers(buffers))
@@ -105,7 +111,7 @@ class SearchSpace:
 
     @cached_property
     def scratch_users(self) -> list[ttg.ConvertLayoutOp | tt.ReduceOp]:
-        """The ops whose scratch can appear, vanish or change size with a ctaLayout."""
+        """The ops whose need for scratch can change when a dot gets a new ctaLayout."""
         ops = (op for op in self.ops if isinstance(op, ttg.ConvertLayoutOp | tt.ReduceOp))
         return [op for op in ops if not is_dropped(op)]
 

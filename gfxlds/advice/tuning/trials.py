@@ -143,7 +143,7 @@ class Trial:
     loop_cycles: Counter[Loop | None]
     """The LDS cycles of each loop's first iteration."""
     worst_loop_cycles: Counter[Loop | None]
-    """The LDS cycles of each loop's iteration if every access meets its slowest ring slot."""
+    """Each loop's LDS cycles per iteration, if every access uses its slowest ring slot."""
 
     @cached_property
     def changed(self) -> list[Candidate]:
@@ -214,12 +214,18 @@ class KernelEvaluator:
 
     @property
     def work(self) -> int:
-        """The work spent on candidates and scratch so far, in the units of `search.BUDGET`."""
+        """The effort spent so far on pricing candidate encodings and ops' scratch.
+
+        It counts against the limit `search.BUDGET`, whose unit is about 40 microseconds.
+        """
         sets = sum(map(len, self._sets.values()))
         return sets * _UNITS_PER_CANDIDATE_SET + len(self._scratch_uses) * _UNITS_PER_SCRATCH_USE
 
     def tiling(self, dots: DotClass, cta: CtaLayout) -> Tiling | None:
-        """Return a dot class's encodings under a ctaLayout, or None if that is illegal."""
+        """Return the encodings that the ctaLayout `cta` gives to a group of dots' tensors.
+
+        Return None if `cta` is illegal for those dots.
+        """
         if cta == dots.original.cta:
             return dots.original
         if (key := (dots, cta)) not in self._tilings:
@@ -235,7 +241,10 @@ class KernelEvaluator:
         return self._tensors[key]
 
     def original_candidates(self, tensors: TensorLayouts) -> dict[BufferClass, Candidate]:
-        """Return each buffer class's encoding in the input, priced under these ctaLayouts."""
+        """Return the untuned encoding of each group of buffers, as a priced candidate.
+
+        The pricing uses the register layouts in `tensors`.
+        """
         return {b: sets.original(tensors.layouts(b)) for b, sets in self._sets.items()}
 
     def candidates(self, tensors: TensorLayouts, buffers: BufferClass) -> list[Candidate]:
@@ -267,10 +276,11 @@ class KernelEvaluator:
         candidates: Mapping[BufferClass, Candidate],
         placed_at: BufferOffsets,
     ) -> Iterator[tuple[Operation, int, Sequence[PlanPrice]]]:
-        """Yield (op, repetitions, prices) for each LDS access, with buffers at `placed_at`.
+        """Yield (op, repetitions, modelled costs) for each LDS access.
 
-        There is one price for each buffer or ring slot that the access may touch. Only accesses to
-        scratch are repeated.
+        `placed_at` gives the buffers' offsets. There is one cost for each buffer or ring slot that
+        the access may touch. `repetitions` is 1, except for an op that moves its tensor through
+        scratch in several rounds.
         """
         for candidate in candidates.values():
             for transfer, priced in candidate.plans:

@@ -45,7 +45,7 @@ class Version:
     ttgir: str
     report: Report
     origins: Mapping[Operation, Operation]
-    """For each op of the report's module, the op of the input that it came from."""
+    """A map from each op of this version of the kernel to its op in the original."""
     build_error: str | None = None
 
     @property
@@ -54,18 +54,21 @@ class Version:
 
     @cached_property
     def rows(self) -> dict[Operation, AccessRow]:
-        """The report's accesses, keyed by the ops of the input."""
+        """The report's row for each LDS access, keyed by its op in the untuned kernel."""
         return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
 
     @cached_property
     def input_lines(self) -> dict[int | None, int | None]:
-        """For each line of the report, the line of the input that it came from."""
+        """A map from each op's line in this version's TTGIR to its line before tuning."""
         pairs = self.origins.items()
         return {None: None} | {position_of(new).line: position_of(old).line for new, old in pairs}
 
     @cached_property
     def failed_proofs(self) -> set[Operation]:
-        """The ops of the input whose accesses `gfxlds.verify` refutes."""
+        """The ops for which `gfxlds.verify` fails under this version's layouts.
+
+        Each is given as the matching op of the untuned kernel.
+        """
         module = parse_module(self.ttgir, _FILENAME)
         run_passes(module, deciding_passes())
         lines = {failure.line for failure in prove_module(module).failures}

@@ -233,7 +233,11 @@ def _check_partitioning(kernel: LdsKernel) -> Iterator[Diagnostic]:
 
 
 def _partitioning_helps(priced: PricedOp, index: int, alloc: Operation) -> bool:
-    """Return whether an access would cost more with its buffer's partitions laid end to end."""
+    """Return whether an access would take more cycles if its buffer's parts were adjacent.
+
+    `alloc` allocates the partitioned buffer. `index` picks one of the locations that the access may
+    touch, from `priced.locations`.
+    """
     view = priced.locations[index].view
     stride = align_up(memdesc_of(alloc.results[0]).buffer_bytes, 16)
     start = min(view.bases_bytes) - min(offsets_of(alloc))

@@ -74,7 +74,10 @@ def is_unreachable(op: Operation) -> bool:
 
 
 def is_folded(alloc: Operation) -> bool:
-    """Return whether Triton replaces a `local_alloc` by an older one that holds the same data."""
+    """Return whether Triton drops a `local_alloc` and reuses an earlier one's buffer.
+
+    It does so when the earlier buffer holds the same data.
+    """
     return is_dropped(alloc) and bool(offsets_of(alloc))
 
 
@@ -105,7 +108,10 @@ def attribute_for(direction: Direction) -> str:
 def record_choice(
     op: Operation, count: int, mnemonic: str, plan: Plan | None = None, name: str = ISSUES
 ) -> None:
-    """Record on `op` that it becomes `count` instructions of one mnemonic."""
+    """Record, in the attribute `name`, that `op` becomes `count` `mnemonic` instructions.
+
+    If `plan` is given, its register order and the instructions that it rejected are recorded too.
+    """
     rejections = plan.rejections if plan else ()
     rejected = tuple((rejection.mnemonic, rejection.reason) for rejection in rejections)
     registers = plan.registers if plan else ()

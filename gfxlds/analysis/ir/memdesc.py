@@ -336,7 +336,10 @@ def buffer_offsets(alloc: Operation) -> tuple[int, ...]:
 
 
 def allocated_bytes(alloc: Operation) -> int:
-    """Return the size of each of a `local_alloc`'s buffers, which `optimize` may have enlarged."""
+    """Return the bytes that a `local_alloc` takes, per partition if it is partitioned.
+
+    The allocator's `optimize` option may have made this larger than the type requires.
+    """
     return decisions.recorded_size_bytes(alloc) or memdesc_of(alloc.results[0]).buffer_bytes
 
 

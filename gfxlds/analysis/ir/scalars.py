@@ -113,7 +113,11 @@ def select(condition: Value, if_true: Value, if_false: Value) -> Value:
 
 
 def map_cases(formula: Formula, *operands: Value) -> Value:
-    """Apply a formula to operands of which some may be `Cases`, one case at a time."""
+    """Apply `formula` to operands that may have a different value in each case.
+
+    Such an operand is a `Cases`, with one value for each thread or for each mbarrier phase parity.
+    The formula is applied to each case separately.
+    """
     varying = [operand for operand in operands if type(operand) is Cases]
     if not varying:
         return formula(*operands)
@@ -164,7 +168,7 @@ def _integer_formula(op: Operation) -> Formula:
 
 
 class Evaluator:
-    """Computes scalars on demand, taking the kernel's inputs and all that is unknown as 0."""
+    """Evaluates a kernel's scalars on demand, treating inputs and unknown values as 0."""
 
     def __init__(self, loops: Loops | None = None) -> None:
         self._loops = loops or Loops()
@@ -238,9 +242,10 @@ class Evaluator:
 def definitions(
     wanted: Sequence[Instance], is_known: Callable[[Instance], bool]
 ) -> Iterator[tuple[Instance, Sequence[Instance], Callable[..., int]]]:
-    """Yield each scalar that `wanted` needs, with its operands and formula, operands first.
+    """Yield the scalars in `wanted` and all that they depend on, dependencies first.
 
-    A scalar that `is_known` is yielded with no operands.
+    Each comes with its operands and the function that computes it from them. A scalar for which
+    `is_known` holds is yielded with no operands.
     """
     # A work list, since an unrolled kernel's chains are deeper than Python's stack.
     pending = list(wanted)
@@ -286,7 +291,7 @@ def _zero_if_undefined(formula: Formula, *operands: int) -> int:
 
 
 def _condition_of(value: SSAValue) -> SSAValue | None:
-    """Return the condition that chooses between a value's two sources, if there is one."""
+    """Return the condition of the `select` or `scf.if` that defines `value`, or None."""
     owner = value.owner
     return owner.operands[0] if isinstance(owner, arith.SelectOp | scf.IfOp) else None
 
@@ -312,7 +317,7 @@ _BranchGuards = tuple[Dominators, list[tuple[Block, EntryCondition]]]
 def _block_guards(
     branch_guards: Callable[[Region], _BranchGuards], block: Block
 ) -> list[EntryCondition]:
-    """Return what must hold for a block to run, given that the op around it runs."""
+    """Return the conditions under which a block runs, given that its parent op runs."""
     region, owner = block.parent, block.parent_op()
     if region is None:
         return []

@@ -66,7 +66,8 @@ def _by_op() -> defaultdict[Operation, list[Barrier]]:
 class Barriers:
     """The barriers of a kernel.
 
-    `before` and `after` hold, in order, those that `insert-lds-barriers` adds beside each op.
+    `before` and `after` map an op to the barriers that the `insert-lds-barriers` pass adds just
+    before and just after it, in program order.
     """
 
     before: defaultdict[Operation, list[Barrier]] = field(default_factory=_by_op)

@@ -70,7 +70,10 @@ class BlockInfo:
         return BlockInfo(reads, writes, exposed, self.is_synced and other.is_synced).copy()
 
     def carried(self) -> BlockInfo:
-        """Return this state as the next iteration of a loop sees it."""
+        """Return these pending LDS accesses as the next iteration of a loop sees them.
+
+        Their ring slots and subslices become unknown.
+        """
         reads, writes, exposed = ([a.carried() for a in accesses] for accesses in self._lists)
         return BlockInfo(reads, writes, exposed, self.is_synced).copy()
 
@@ -122,7 +125,10 @@ def place_barriers(kernel: LdsKernel) -> Barriers:
 
 
 class _FunctionMembar:
-    """The barrier analysis of one function, given the state at the exit of each callee."""
+    """The analysis that predicts where Triton inserts barriers in one function.
+
+    `summaries` has, for each callee, the LDS accesses that no barrier has followed when it returns.
+    """
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ class _Pipeline:
     """
 
     head: Operation
-    """The loop, or the first stage of an unrolled pipeline."""
+    """The op that starts the warp pipeline: its loop or, if unrolled, its first stage."""
     stages: list[Operation] = field(default_factory=list[Operation])
     written: set[int] = field(default_factory=set[int])
     """The stage boundaries at which the kernel's author wrote a wait or a barrier."""
@@ -70,7 +70,11 @@ class _Pipeline:
         return (self.draining - self.wrapped(self.written)) | self.wrapped(self.written_local)
 
     def wrapped(self, boundaries: set[int]) -> set[int]:
-        """Return `boundaries`, with the one after a loop's last stage renumbered as 0."""
+        """Return the stage boundaries, taken modulo the number of stages if this is a loop.
+
+        Boundary `i` is just before stage `i`. In a loop, the boundary after the last stage is
+        therefore boundary 0.
+        """
         return {index % len(self.stages) for index in boundaries} if self.is_loop else boundaries
 
     def add(self, op: Operation) -> None:
@@ -230,9 +234,10 @@ def _may_join(
 
 
 def _place_entry(head: Operation, joins: Mapping[Operation, Operation], barriers: Barriers) -> None:
-    """Add the barriers at the start of the warp pipeline that begins at `head`.
+    """Add the barriers at the start of the warp pipeline whose first op is `head`.
 
-    `joins` maps each loop that Triton joins to the next pipeline to that pipeline's first op.
+    Triton may join a pipelined loop to the pipeline that follows it. `joins` maps each such loop to
+    the first op of the following pipeline.
     """
     entry = Barrier(head, "pipeline", head)
     earlier = next((first for first, second in joins.items() if second is head), None)
@@ -257,10 +262,10 @@ def _place_boundaries(pipeline: _Pipeline, barriers: Barriers) -> None:
 
 
 def _have_hazard(earlier: Operation, later: Operation) -> bool:
-    """Return whether two stages use one buffer and one of them writes it.
+    """Return whether two warp-pipeline stages use one buffer, and at least one writes it.
 
-    Triton looks at neither slots nor scratch here. It decides this before it inlines, so it also
-    misses the buffers of other functions.
+    Like Triton, this ignores scratch and does not tell ring slots apart. Triton decides this before
+    it inlines, so the buffers of other functions are missed too.
     """
     return any(starmap(hazard_between, product(_accesses_of(earlier), _accesses_of(later))))
 

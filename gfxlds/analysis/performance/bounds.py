@@ -171,7 +171,7 @@ class Prefetch:
     exposed_cycles: int
     bytes_in_flight: int
     hiding_depth: int
-    """The smallest ring depth that hides all the latency."""
+    """The fewest ring slots with which prefetching hides all of a TDM load's latency."""
     hiding_lds_bytes: int
     hiding_fits: bool
 

@@ -33,7 +33,7 @@ class MatrixWork:
     cycles: int | None
     """The cycles on the busiest SIMD, or None if the instruction's timing is not known."""
     copies: int
-    """How many warps compute each element."""
+    """How many warps compute each element of a dot's result. It is 1 if none repeats work."""
 
 
 def matrix_work(dot: Dot, target: Target, result: LinearLayout | None = None) -> MatrixWork | None:

@@ -102,7 +102,10 @@ class RegisterPressure:
         self._live_ranges = list(_live_ranges(ops))
 
     def demand(self, layout_of: Callable[[SSAValue], LinearLayout] | None = None) -> int:
-        """Estimate the VGPRs needed to spill nothing. `layout_of` overrides tensors' layouts."""
+        """Estimate how many VGPRs the kernel needs in order not to spill.
+
+        If `layout_of` is given, it supplies each tensor's layout in place of the one in the IR.
+        """
         weights = self._weights
         # The change in live dwords at each op, for dot operands and for all other tensors.
         operands = [0.0] * (self._points + 1)
@@ -133,7 +136,10 @@ class RegisterPressure:
 def estimate_registers(
     demand: int, warps: int, target: Target, waves_per_eu: int | None = None
 ) -> Registers:
-    """Return the registers of a kernel that would need `demand` VGPRs to spill nothing."""
+    """Return a kernel's estimated VGPR use: `demand`, capped at what one wave may have.
+
+    `demand` is the number of VGPRs that the kernel needs in order not to spill.
+    """
     vgprs = min(demand, vgpr_budget(warps, target, waves_per_eu))
     return Registers(vgprs, None, "estimate", waves_per_eu)
 

@@ -83,7 +83,7 @@ class Synchronisation:
     traces: list[WarpTrace] = field(default_factory=list[WarpTrace])
     """The distinct traces that were checked."""
     arguments: dict[WarpTrace, str] = field(default_factory=dict[WarpTrace, str])
-    """The first arguments that led to each trace, as text."""
+    """For each trace, the first kernel argument values that produced it, as text."""
     is_exhaustive: bool = True
     """Whether the traces cover every way in which the kernel can synchronise.
 
@@ -105,12 +105,15 @@ class _Sample(NamedTuple):
     execution: Execution
     faults: _Faults
     trace: WarpTrace
-    """The trace that the faults refer to.
+    """The trace in which the races and other errors in `faults` were found.
 
     It may be an earlier sample's, if that had the same steps as `execution.trace`.
     """
     changes_index: bool
-    """Whether the arguments are the first sample's with only a ring-index input changed."""
+    """Whether this sample was made to try another value of a ring-buffer index.
+
+    Its arguments are then the first sample's, except for an input that the index is computed from.
+    """
 
 
 def check_synchronisation(kernel: LdsKernel, barriers: Barriers) -> Synchronisation:
@@ -188,7 +191,10 @@ class _Checker:
             result.findings.append(self._finding(key, samples))
 
     def _count_trips(self, function: Operation, loop: Operation, arguments: Arguments) -> int:
-        """Return how often a loop runs, or how far it gets within a limit on work."""
+        """Return a loop's trip count, found by interpreting `function` on `arguments`.
+
+        If the interpreter reaches its limit on work, return the iterations counted so far.
+        """
         max_work = min(BUDGET - self.work, 64 * len(self._interpreter.slice.ops))
         try:
             execution = self._interpreter.run(function, input_values(arguments), True, max_work)
@@ -225,9 +231,12 @@ class _Checker:
     def _play(
         self, function: Operation, arguments: Arguments, guess: bool, changes_index: bool
     ) -> _Sample:
-        """Trace a function for one choice of arguments, and find the faults of the trace.
+        """Trace a function for one choice of arguments, and find its races and other faults.
 
-        If an identical trace was checked before, its faults are reused.
+        The other faults include deadlocks and out-of-bounds accesses. If an identical trace was
+        checked before, its faults are reused. `guess` is the value assumed for each unknown
+        condition. `changes_index` says that the arguments differ from the first sample's only in an
+        input that feeds a ring index.
         """
         result = self._result
         remaining = BUDGET - self.work
@@ -307,9 +316,10 @@ def _format_arguments(arguments: Arguments) -> str:
 
 
 def _distinct_arguments(scenarios: Scenarios) -> Iterator[tuple[Arguments, bool]]:
-    """Yield each distinct choice of sample arguments, paired with a flag.
+    """Yield each distinct set of sample arguments for the race check, with a flag.
 
-    The flag is true if the choice is the first one with only a ring-index input changed.
+    The flag is true for a variant of the first sample that changes just one input, where that input
+    feeds a ring index, an mbarrier phase or a switch.
     """
     seen: set[tuple[int, ...]] = set()
     ordinary = ((arguments, False) for arguments in scenarios)

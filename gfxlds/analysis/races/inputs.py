@@ -54,7 +54,10 @@ class Input:
 
     @property
     def maximum(self) -> int:
-        """The largest value to try, which is small enough for sums and products not to overflow."""
+        """The largest value that the race check tries for this kernel input.
+
+        It is kept small so that the kernel's sums and products do not overflow.
+        """
         return min(1 << 20, (1 << self.bits - 1) - 1) or 1
 
 
@@ -117,7 +120,7 @@ def _grid_name(op: tt.GetProgramIdOp | tt.GetNumProgramsOp, is_id: bool) -> str:
 
 
 def _is_load(op: Operation) -> bool:
-    """Return whether an op gets its result from its operands in a way that cannot be evaluated."""
+    """Return whether an op has operands but, like a load, cannot be evaluated statically."""
     return bool(op.operands) and not formula_of(op)
 
 
@@ -128,7 +131,10 @@ def _divisibility(function: Operation, index: int) -> int:
 
 
 def _expression_key(value: SSAValue, depth: int) -> object:
-    """Return a key that is equal for two values computed alike, even in different regions."""
+    """Return a key that is equal for values computed by the same ops from the same inputs.
+
+    The values may be in different regions. Operands are compared only `depth` levels deep.
+    """
     while not isinstance(value.owner, Operation) and len(passed := flow.sources(value)) == 1:
         value = passed[0]
     if not isinstance(op := value.owner, Operation):
@@ -147,7 +153,7 @@ class Probe:
         self.inputs: dict[Input, None] = {}
         self.constants: set[int] = set()
         self.varies = False
-        """Whether the scalars may have other values in later iterations."""
+        """Whether the probed scalars may change after the first iteration of a loop."""
         self._code: list[tuple[Input | None, Callable[..., int], list[int]]] = []
         indices: dict[Instance, int] = {}
         roots: list[Instance] = [(value, ()) for value in wanted]

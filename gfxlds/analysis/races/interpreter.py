@@ -42,7 +42,7 @@ _UNKNOWN = -1
 
 
 class Interpreter:
-    """Runs the slice of a kernel that affects its synchronisation."""
+    """Executes only the ops that affect a kernel's synchronisation, to record a trace."""
 
     def __init__(self, recorder: Recorder, guessed_trips: int) -> None:
         self._recorder = recorder
@@ -57,9 +57,10 @@ class Interpreter:
     def run(
         self, function: Operation, inputs: Mapping[SSAValue, int], guess: bool, max_work: int
     ) -> Execution:
-        """Trace a function, taking `guess` for each condition that is not known.
+        """Interpret a function on `inputs`, and return the trace of that execution.
 
-        Raise `UndefinedBehaviour` for inputs that the kernel rules out.
+        A condition whose value is unknown is taken to be `guess`. Tracing stops early after
+        `max_work` units of work. Raises `UndefinedBehaviour` for inputs that the kernel rules out.
         """
         execution = self._recorder.start(num_warps(function), guess)
         self._inputs = inputs
@@ -130,7 +131,7 @@ class Interpreter:
     def _formula_of_state(
         self, op: Operation, result: SSAValue
     ) -> tuple[Sequence[SSAValue], Formula]:
-        """Return the operands and function that compute a result that `formula_of` cannot.
+        """Return the operands and the function for a result that is not plain arithmetic.
 
         Such results are memdescs, mbarrier parities, thread and warp ids, and the kernel's inputs.
         """

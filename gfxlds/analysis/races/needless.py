@@ -30,7 +30,10 @@ Other barriers may also order global memory or the stages of a warp pipeline.
 _RELAXED = "load with `load_shared_relaxed`, which tells Triton that the copy was awaited"
 
 Needs = Mapping[tuple[Operation, str], bool | None]
-"""Whether each barrier is needed, by its op and cause. None means undecided."""
+"""For each barrier, whether it is needed to prevent a race, or None if undecided.
+
+A barrier is identified by its op and the reason for which it was placed.
+"""
 
 
 def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
@@ -62,7 +65,10 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
 
 
 def needless_barriers(kernel: LdsKernel, barriers: Barriers, needs: Needs) -> Iterator[Diagnostic]:
-    """Yield a remark for each needless barrier that Triton inserts for a hazard."""
+    """Yield a remark for each barrier that Triton adds although no race needs it.
+
+    Only barriers that Triton puts between two accesses which it takes to conflict are considered.
+    """
     for barrier in barriers.all:
         if barrier.hazard and needs.get((barrier.op, barrier.cause)) is False:
             why, fix = why_needless(kernel, barrier.hazard)

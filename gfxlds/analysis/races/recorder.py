@@ -55,7 +55,7 @@ _ORDERING_OPS = (amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp, amdg.Me
 """The ops that add steps to a trace although they declare no effect on LDS."""
 
 _Operands = dict[SSAValue, Value]
-"""The interpreter's value of each operand that decides an op's trace steps.
+"""The values of the operands that decide what an op adds to the race check's trace.
 
 A memdesc whose value is None touches no bytes.
 """
@@ -63,11 +63,15 @@ A memdesc whose value is None touches no bytes.
 
 @dataclass
 class Execution:
-    """The result of interpreting a kernel once: its trace, trip counts and guesses."""
+    """The result of interpreting a kernel once for the race check.
+
+    It holds the trace, the loops' trip counts, and the ops whose unknown conditions had to be
+    guessed.
+    """
 
     trace: WarpTrace
     guess: bool = True
-    """The value taken for each condition that is not known."""
+    """The boolean assumed for each branch condition or predicate that cannot be evaluated."""
     guessed_ops: set[Operation] = field(default_factory=set[Operation])
     trips: dict[Operation, int] = field(default_factory=dict[Operation, int])
     """The largest trip count that each loop had."""
@@ -88,11 +92,14 @@ class Pointer:
     allocation: Operation | None
     view: View
     bad_index: tuple[int, int] | None = None
-    """A ring index that was out of range, and the size of its ring."""
+    """The (index, ring size) if this memdesc came from an out-of-range ring index."""
 
 
 def view_pointer(op: Operation, source: Pointer | None, slot: Value = 0) -> Pointer | None:
-    """Return the result of a view op, or None if its operands are not known."""
+    """Return where a memdesc view op's result points if its operand points at `source`.
+
+    `slot` is the ring index of a `memdesc_index`. Return None if either is unknown.
+    """
     if source is None or type(slot) is not int:
         return None
     if not 0 <= slot < ring_size(op):
@@ -110,7 +117,7 @@ class Recorder:
         self._accesses = _AccessSteps(maker)
         self._consumers = consumers(kernel)
         self.stepping_ops = dict.fromkeys(filter(self._has_steps, kernel.ops))
-        """The ops that add steps of their own to a trace."""
+        """The ops that themselves add a step, such as an LDS access or a wait, to a trace."""
         self.watched_ops = [*self.stepping_ops, *self._consumers, *barriers.before, *barriers.after]
         """The ops that the interpreter must report when it reaches them."""
         # Steps and pointers compare by identity, so each is made only once.
@@ -124,7 +131,11 @@ class Recorder:
         self.start(1, True)
 
     def start(self, warps: int, guess: bool) -> Execution:
-        """Begin a new execution. Its trace counts as cut short until `finish` is called."""
+        """Begin recording the trace of a new execution by `warps` warps.
+
+        `guess` is the value assumed for each condition that is not known. The trace counts as
+        incomplete until `finish` is called.
+        """
         self._switch_to(WarpTrace(warps, is_cut=True), first_warp=0)
         self.frame_bytes = 0
         self.execution = Execution(self._trace, guess)
@@ -161,7 +172,7 @@ class Recorder:
         return self._trace.iterations
 
     def enter_loop(self, loop: Operation) -> Iterations:
-        """Note that a loop is reached, and return the iterations of the loops around it."""
+        """Record that `loop` is reached, and return the enclosing loops' current iterations."""
         self.execution.trips.setdefault(loop, 0)
         return self._trace.iterations
 
@@ -211,7 +222,10 @@ class Recorder:
     def step_recorder(
         self, op: Operation, operands: Sequence[SSAValue]
     ) -> Callable[[tuple[Value, ...]], None]:
-        """Return a function that records an op's own steps, given the values of `operands`."""
+        """Return a function that adds the accesses and waits of `op` to the trace.
+
+        The function takes the values that `operands` have in one execution of the op.
+        """
         cached: dict[object, list[Step]] = {}
 
         def record(values: tuple[Value, ...]) -> None:
@@ -256,9 +270,10 @@ class Recorder:
         self._trace.steps += self._taken_by(warps, step)
 
     def _taken_by(self, warps: int, step: Step) -> list[Step]:
-        """Return trace steps that make only the active warps in the mask `warps` take `step`.
+        """Return the trace steps that restrict `step` to the active warps in the mask `warps`.
 
-        If need be, `step` is wrapped in markers that narrow the active warps and then restore them.
+        If other warps are active too, `step` is wrapped in markers that deactivate them and then
+        restore them.
         """
         active = self.active_warps
         if not active & ~warps:

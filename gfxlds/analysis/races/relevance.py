@@ -56,7 +56,7 @@ class Slice:
     def __init__(self, kernel: LdsKernel, recorded: Iterable[Operation]) -> None:
         self.ops: dict[Operation, None] = {}
         self.values: dict[SSAValue, int] = {}
-        """The values of the slice, numbered from 0."""
+        """The SSA values that affect the kernel's synchronisation, each with an index."""
         self._blocks: set[Block] = set()
         self._pending: list[SSAValue] = []
         for op in recorded:
@@ -68,9 +68,12 @@ class Slice:
                 self._pending += inputs_of(value)
                 self._keep_definition(value)
         self.loops: dict[Operation, list[SSAValue]] = {}
-        """For each loop, the values that decide the branches at the ends of its blocks."""
+        """For each loop, the values that decide control flow at its blocks' terminators."""
         self.outer_loops: set[Operation] = set()
-        """The heads of the loops that contain another loop whose trip count is not a constant."""
+        """The loops that contain another loop whose trip count is not a constant.
+
+        Each is identified by its `scf` op, or by the first op of its header block.
+        """
         for op in self.ops:
             if op.next_op is None and (loop := kernel.own_loop_of(op)):
                 self.loops.setdefault(loop.head, []).extend(control_operands(op))

@@ -89,7 +89,11 @@ class Scenarios:
         )
 
     def __iter__(self) -> Iterator[Arguments]:
-        """Yield the sample arguments, starting with some that run every loop for long enough."""
+        """Yield the sets of kernel arguments for which the race check makes a trace.
+
+        The first set aims to run each loop often enough to wrap its rings. Later sets vary the trip
+        counts and flip the outcomes of comparisons.
+        """
         bases = [self._first_base()]
         seen = {self._outcomes(bases[0])}
         swept: set[object] = set()
@@ -168,7 +172,10 @@ class Scenarios:
         return source.divisibility if is_small else _rounded(source, _LARGE)
 
     def _raise_trips(self, sweep: _Sweep, base: Arguments, wanted: int) -> Arguments | None:
-        """Return arguments near `base` for which a loop runs `wanted` times, if there are any."""
+        """Increase inputs in `base` until the loop of `sweep` runs `wanted` times.
+
+        Return the new kernel arguments, or None if none are found.
+        """
         sizes = [source for source in sweep.inputs if source.op is None and source.bits > 1]
         large = _with_value(base, sizes, _LARGE)
         # First raise all sizes together, as a product of tile counts needs; then one input alone.
@@ -181,7 +188,11 @@ class Scenarios:
         return None
 
     def _sweep_input(self, sweep: _Sweep, base: Arguments, source: Input) -> Iterator[Arguments]:
-        """Yield arguments for each trip count in turn, until every ring has wrapped twice."""
+        """Yield copies of the arguments `base` that give a loop ever larger trip counts.
+
+        Only the input `source` is varied. This goes on until every ring has wrapped twice, or once
+        for an outer loop.
+        """
         trips = cache(partial(sweep.trips_with, base, [source]))
         enough = self._depth + 1 if sweep.is_outer else 2 * self._depth + 2
         cycle = self._onset + self._period + 1
@@ -228,7 +239,12 @@ class Scenarios:
 
 
 def _candidates(source: Input, current: int, constants: set[int]) -> list[int]:
-    """Return values to try for an input: higher ones before lower ones, and nearest first."""
+    """Return the values to try for the kernel input `source` in place of `current`.
+
+    They are small multiples of its known divisor, that divisor times powers of two, and values near
+    `current` or near multiples of `constants`. Values above `current` come before those below it,
+    each nearest first.
+    """
     step = source.divisibility
     multiples = {*range(4), *(1 << bit for bit in range(21))}
     multiples.update(range(current // step - 2, current // step + 3))
@@ -278,7 +294,10 @@ def _deciding_scalars(ops: Iterable[Operation]) -> Iterator[SSAValue]:
 
 
 def _index_slice(ops: Iterable[Operation]) -> list[SSAValue]:
-    """Return the ring indices, phases and switch values, and the integers that they come from."""
+    """Return the backward slice of ring indices, mbarrier phases and switch selectors.
+
+    The slice does not pass through boolean values.
+    """
     indexing = ttg.MemDescIndexOp | amdg.WaitBarrierOp | scf.IndexSwitchOp
     indices = (op.operands[-1] for op in ops if isinstance(op, indexing))
     return backward_slice(indices, lambda value: (v for v in inputs_of(value) if width(v.type) > 1))

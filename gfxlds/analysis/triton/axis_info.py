@@ -33,7 +33,10 @@ class AxisInfo(NamedTuple):
     """What is known of a tensor's values along one axis. Every field is a power of two."""
 
     contiguity: int = 1
-    """The length of the aligned runs in which values go up by one element."""
+    """The length of the aligned groups of consecutive values, such as 4 for 8, 9, 10, 11.
+
+    Pointers are consecutive if they point to adjacent elements.
+    """
     divisibility: int = 1
     """A divisor of the first value of each contiguous run. For a pointer it is in bytes."""
     constancy: int = 1
@@ -67,9 +70,11 @@ class AxisInfoAnalysis:
     def vector_size(
         self, pointers: SSAValue, mask: SSAValue | None, base: SSAValue | None = None
     ) -> int:
-        """Return how many of a lane's first elements one aligned global access can move.
+        """Return how many elements a lane can move in one aligned, vectorised global access.
 
-        With a `base`, the `pointers` are offsets from it, in elements.
+        The vector runs along the dimension in which the lane's first registers advance, and `mask`
+        must be constant across it. If `base` is given, `pointers` holds offsets from it, in
+        elements.
         """
         bases = [basis for basis in tensor_layout(pointers.type).bases("register") if any(basis)]
         if not bases:

@@ -246,7 +246,7 @@ def scratch_plan(access: Access, is_vectorised: bool, target: Target) -> Plan:
 
 
 def _recorded_plan(op: Operation, access: Access, target: Target) -> Plan:
-    """Return the plan that selection recorded on a load or store by plain DS instructions."""
+    """Rebuild a DS load's or store's `Plan` from the attribute that selection put on it."""
     choice = recorded_choice(op, attribute_for(access.direction))
     return restore_plan(op, choice, _plan_of_choice(access, choice, target))
 

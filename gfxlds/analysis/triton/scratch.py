@@ -140,7 +140,11 @@ def _poll_bytes(op: tt.AtomicPollOp) -> int:
 
 
 def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
-    """Return the scratch bytes needed to send an op's result to the threads that hold copies."""
+    """Return the scratch bytes needed to broadcast an op's result between threads.
+
+    Of the threads that hold the same element, only one computes it. `through_lds` names the layout
+    dimensions, such as "warp", across which the broadcast needs LDS.
+    """
     result = op.results[0]
     if result.first_use is None:
         return 0

@@ -22,12 +22,15 @@ from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.target import Target
 
 Counts = Mapping[Operation, int]
-"""The number of instructions that each copy adds to the hardware's counter."""
+"""The number of instructions that each async copy adds to a hardware wait counter."""
 
 _Point = tuple[Block, Operation | None]
 """The point just after an op, or the start of the block if the op is None."""
 _FOLLOWED_OPS = scf.ForOp | scf.IfOp | scf.WhileOp | scf.ExecuteRegionOp
-"""The ops with regions through which Triton follows a path. It gives up at any other."""
+"""The control-flow ops that Triton can search through to compute a wait's count.
+
+It gives up at any other op that has regions.
+"""
 _MAX_UNITS = 1024
 """The most commit groups or TDM ops that the backward search from a wait passes over.
 
@@ -54,9 +57,9 @@ class WaitCounts:
         }
 
     def outstanding(self, wait: Operation, stated: int | None = None) -> int:
-        """Return how many instructions a wait leaves in flight.
+        """Return how many copy instructions may still be in flight after a wait op.
 
-        `stated` overrides its own count.
+        If `stated` is given, it is used in place of the count written on the op.
         """
         count = stated_count(wait) if stated is None else stated
         if isinstance(wait, amdg.AsyncTDMWaitOp):
@@ -94,10 +97,11 @@ def _is_commit(op: Operation) -> bool:
 def _issued_since_units(
     wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], limit: int
 ) -> int:
-    """Return the fewest copy instructions issued between a wait and an earlier point.
+    """Return how many copy instructions may stay in flight at `wait`, on any path to it.
 
-    That point is `units` TDM ops or commit ops before the wait, as `is_unit` picks them out. This
-    is a shortest-path search backwards through the program, and its result is capped at `limit`.
+    The wait lets the latest `units` TDM ops or commit groups stay in flight, and `is_unit`
+    recognises their ops. `counts` gives each op's number of instructions. This is a shortest-path
+    search backwards through the program, and its result is capped at `limit`.
     """
     assert wait.parent is not None
     serial = serial_numbers()

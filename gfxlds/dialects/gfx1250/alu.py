@@ -103,7 +103,7 @@ ALU: dict[str, type[AluOp]] = {
 
 
 class _QueryOp(IRDLOperation):
-    """An op that reads a value that the hardware or the caller provides."""
+    """The base of ops that read a lane, warp or workgroup id, or the frame's LDS address."""
 
     result = result_def(i32)
     traits = traits_def(Pure())

@@ -187,7 +187,11 @@ class _RegroupOp(IRDLOperation):
 
 @define("gfx1250.to_tensor")
 class ToTensorOp(_RegroupOp):
-    """An op that makes a tensor whose register r is element `registers(r)` of the VGPR tuples."""
+    """An op that views tuples of VGPRs as a tensor, without moving any data.
+
+    A lane's elements are numbered consecutively across the tuples. The linear map `registers` takes
+    a register index of the tensor's layout to that number.
+    """
 
     tuples = var_operand_def(VgprType)
     result = result_def(TensorType)
@@ -213,7 +217,11 @@ class ToTensorOp(_RegroupOp):
 
 @define("gfx1250.from_tensor")
 class FromTensorOp(_RegroupOp):
-    """An op that makes VGPR tuples whose element e is register `registers(e)` of the tensor."""
+    """An op that views a tensor's registers as VGPR tuples, without moving data.
+
+    A lane's elements are numbered consecutively across the tuples. The linear map `registers` takes
+    each number to a register index of the tensor's layout.
+    """
 
     tensor = operand_def(TensorType)
     tuples = var_result_def(VgprType)

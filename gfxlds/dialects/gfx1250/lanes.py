@@ -82,7 +82,11 @@ class AsyncOp(Op):
 
     @classmethod
     def of(cls, lds: SSAValue, pointer: SSAValue, last: SSAValue | None, offset: int) -> Self:
-        """Create a copy. `last` is a load's multicast mask, or a store's `exec`."""
+        """Create an async copy between the LDS address `lds` and the global `pointer`.
+
+        `last` is the optional last operand: a load's multicast mask, or a store's mask of active
+        lanes (`exec`). `offset` is the instruction's immediate offset.
+        """
         operands = [lds, pointer] if last is None else [lds, pointer, last]
         properties: dict[str, Attribute] = {"offset": IntegerAttr(offset, i32)} if offset else {}
         return cls.create(operands=operands, properties=properties)

@@ -85,7 +85,11 @@ class DescribeTileOp(Op):
         index_bits: int,
         *optional: SSAValue | None,
     ) -> Self:
-        """Create the op. `optional` holds its operands idle, rows, multicast and barrier."""
+        """Create the op that builds the TDM descriptor of one warp's tile.
+
+        `optional` holds the operands `idle`, `rows`, `multicast` and `barrier`, in that order, with
+        None for any that is absent.
+        """
         sizes = (1, len(start), 1, *(int(value is not None) for value in optional))
         properties: dict[str, Attribute] = {
             "shape": i32_array(shape),

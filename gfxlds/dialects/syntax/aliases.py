@@ -64,7 +64,7 @@ class AliasParser(Scanner):
         self.definitions = {
             match[1]: match.end() - 1 for match in _DEFINITION_LINE.finditer(f"\n{text}")
         }
-        """The offset at which each alias's value starts."""
+        """For each alias, the position in the input text at which its value starts."""
         self._resolving: set[str] = set()
         self.depth = 0
         self._deepest = 0

@@ -270,10 +270,10 @@ class AttributeParser(LiteralParser):
         return shape, self.parse_type()
 
     def parse_pieces(self, start: int, end: int, margin: int | None = None) -> list[Attribute]:
-        """Split the text between two offsets into plain strings and the values of its aliases.
+        """Split `text[start:end]` into plain strings and the attributes that aliases name.
 
-        The result is what an `OpaqueAttr` stores. Lines are joined, unless `margin` gives the
-        columns of indentation to remove from each.
+        The result is what an `OpaqueAttr` stores for text that is kept unparsed. Lines are joined,
+        unless `margin` gives the columns of indentation to remove from each.
         """
         pieces: list[Attribute] = []
         for piece in _PIECE.finditer(self.text, start, end):

@@ -143,7 +143,11 @@ def binary_file_error(content: bytes, text: str, filename: str) -> InputError | 
 
 
 def other_ir_error(text: str, filename: str) -> InputError | None:
-    """Return an error for a text that might parse, but is not one kernel for a known chip."""
+    """Return an error if the text is not the TTGIR of one kernel for a supported chip.
+
+    This catches input that might still parse: an empty file, a log of several modules, TTIR, or
+    TTGIR for another GPU. Otherwise the result is None.
+    """
     if not text or text.isspace():
         message, position = "the file is empty, or holds only comments", Position(filename)
         return InputError(Diagnostic("error", "wrong-file", message, position, _COMPILE_FIRST))

@@ -47,13 +47,14 @@ class ViewOp(Op):
         return encoding
 
     def check_layouts(self, source: MemDesc, result: MemDesc) -> None:
-        """Raise VerifyException unless Triton compiles the view between these memdescs.
+        """Raise VerifyException if Triton would reject this op with these memdesc types.
 
-        They have the op's shapes, but may have other encodings.
+        `source` and `result` have the shapes of the op's operand and result, but may have other
+        encodings.
         """
 
     def accepts(self, source: MemDesc, result: MemDesc) -> bool:
-        """Return whether Triton would compile the view if it had these memdescs."""
+        """Return whether Triton would accept this op with these source and result types."""
         try:
             self.check_layouts(source, result)
         except VerifyException:

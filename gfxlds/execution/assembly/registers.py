@@ -24,7 +24,10 @@ class Register:
 
     pool: Pool
     index: int
-    """The number of the first register, counted within its pool."""
+    """The number of the tuple's first register.
+
+    SGPRs, address VGPRs and data VGPRs are each numbered separately.
+    """
     dwords: int = 1
 
 

@@ -50,7 +50,8 @@ class RuntimeChoices:
     numbers: dict[SSAValue, int | tuple[int, ...]] = field(default_factory=dict)
     """The value chosen for each ring index, and for each memdesc that is passed in.
 
-    For a memdesc it is the base addresses, followed by the offset of the subslice.
+    A memdesc's value is a tuple: its buffer's base addresses in LDS, then the offset of its
+    subslice within that buffer.
     """
     merges: dict[SSAValue, int] = field(default_factory=dict)
     """For each value that control flow merges, which of its incoming values is chosen.
@@ -97,7 +98,7 @@ class Case:
     """One choice of buffers, ring slots and call frames with which an op may run."""
 
     chains: Sequence[ViewChain]
-    """The value of each memdesc that the op touches, in the order of its operands."""
+    """The buffer and views that each memdesc operand of the op stands for, in order."""
     choices: RuntimeChoices
 
 
@@ -347,7 +348,11 @@ class CaseRun:
         self._values.update(zip(op.results, results))
 
     def _follow(self, merges: Sequence[tuple[SSAValue, int]]) -> None:
-        """Pass a memdesc along the chosen edges of the lowered control flow."""
+        """Propagate a memdesc through the control-flow merges that this test case takes.
+
+        Each entry of `merges` is a merged value, such as a block argument, and the index of the
+        incoming value that it takes.
+        """
         for value, choice in merges:
             merged = self.counterpart(value)
             arriving = self._value(flow.sources(merged)[choice])

@@ -131,9 +131,10 @@ def _require_stored(case: CaseRun, memory: _TaggedMemory) -> None:
 
 
 def _tdm(op: copies.TdmOp) -> Test:
-    """Return the test of a TDM copy.
+    """Return a function that checks a TDM copy's lowered code by simulating it.
 
-    A fused copy is run once for each of its descriptors, with the others disabled.
+    A fused copy, which has several descriptors, is simulated once for each, with the others
+    disabled.
     """
     members, barrier = copies.tdm_members(op), copies.signalled_barrier(op)
     memdescs = [value for value in op.operands if isinstance(value.type, MemDescType)]
@@ -165,7 +166,11 @@ def _tdm(op: copies.TdmOp) -> Test:
 
 
 def _moved(member: copies.TdmMember, places: Places) -> Places:
-    """Return the part of a memdesc that a copy moves: its first rows, if the block is smaller."""
+    """Return the LDS addresses of the elements that a TDM copy moves.
+
+    `places` holds the addresses of the whole memdesc. If the descriptor's block is smaller than the
+    memdesc, only the first rows are moved.
+    """
     rows = prod(member.copy.block_shape) // prod(places.shape[1:])
     return places.sliced([0] * len(places.shape), (rows, *places.shape[1:]))
 

@@ -34,7 +34,11 @@ _FIRST_ELEMENT = 1 << 20
 
 
 def _tags(serials: Array) -> Array:
-    """Return the 64-bit tag of each serial number s: 2s in the low half, 2s + 1 in the high."""
+    """Return the 64-bit tag that stands in for each byte, given the byte's serial number.
+
+    For the number s, the low half of the tag is 2s and the high half is 2s + 1. The halves identify
+    the byte's two nibbles.
+    """
     return (serials.astype(np.int64) * (2 + (2 << _HALF_BITS)) + (1 << _HALF_BITS)).view(np.uint64)
 
 
@@ -55,7 +59,10 @@ class DecodedTag:
     """
 
     byte: int | None
-    """The index of the byte among the tagged elements, laid end to end."""
+    """The byte of the tensor that the tag stands for, as an index into its flat data.
+
+    It is None if the tag stands for no element.
+    """
     poisoned_address: int | None
     is_high_nibble: bool
 
@@ -185,9 +192,10 @@ class TaggedTensor:
         return coordinates_of(origin.byte // self.element_bytes, self.shape)
 
     def explain(self, workgroup: int, origin: DecodedTag, detail: str = "") -> tuple[str, str]:
-        """Return a diagnostic code and a description of the data that a misplaced tag stands for.
+        """Return a diagnostic code, and words for the data that the tag `origin` stands for.
 
-        `detail` is "byte" or "nibble" to name that part of the element too.
+        The proof found that tag where it expected another. If `detail` is "byte" or "nibble", the
+        words also say which byte or nibble of the element it is.
         """
         if origin.poisoned_address is not None:
             code, byte = self.describe(workgroup, origin.poisoned_address)
@@ -207,7 +215,11 @@ def coordinates_of(number: Any, shape: Sequence[int]) -> Coordinates:
 
 
 def fill(lds: TaggedLds, places: Places, wanted: Array | bool = True) -> None:
-    """Write the tag of each `wanted` element of a view at the element's address."""
+    """Write each element's tag to LDS, at the address that `places` gives the element.
+
+    Elements for which the mask `wanted` is false are skipped. The log of LDS writes is then
+    cleared.
+    """
     tags = element_tags(np.arange(places.flat.shape[1]), places.element_bytes)
     held = (places.flat != ELSEWHERE) & wanted
     lds.write(places.flat, tags[None], None if held.all() else held)
@@ -240,9 +252,10 @@ def require_registers(found: Array, expected: Array, tagged: TaggedTensor) -> No
 def require_writes(
     writes: Sequence[Write], image: Array, spread: Spread, tagged: TaggedTensor
 ) -> None:
-    """Raise `Refuted` unless each write put the expected tags at the addresses that it wrote.
+    """Raise `Refuted` unless each simulated LDS write stored the expected tags.
 
-    `image` holds the expected LDS contents, as [workgroup, address].
+    `image` holds the expected LDS contents, as [workgroup, address]. `spread` (which register holds
+    which element) and `tagged` (the tensor's shape) serve only to word the error.
     """
     for write in stacked(writes):
         wrong = write.differs_from(image)

@@ -35,9 +35,9 @@ _FIX_LARGE = "move the large part into the base pointer, or mask these elements"
 
 @dataclass(frozen=True)
 class BufferAccess:
-    """The operands that decide which bytes a buffer op reaches.
+    """The offsets and mask of an AMD buffer op, such as `buffer_load`, for a range check.
 
-    Outside a buffer's range, the chip loads zeros and drops stores.
+    Outside the range that such an op can address, the chip loads zeros and drops stores.
     """
 
     offsets: SSAValue

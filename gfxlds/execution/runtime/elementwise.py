@@ -103,7 +103,10 @@ _SYMBOL = re.compile(r"__(?:ocml|ockl|triton_hip)_(\w+?)(?:_[fiu]\d+)?")
 
 
 def _math_function(name: str, dtype: DType) -> Function | None:
-    """Return the function called `name`, with results in `dtype`, or None if it is unknown."""
+    """Return a numpy implementation of the math function `name`, or None if unknown.
+
+    Its results have the type `dtype`.
+    """
     if name == "nextafter":
         return np.nextafter
     if name == "fma" and dtype == np.float64:
@@ -147,7 +150,10 @@ def _less_or_greater(a: Array, b: Array) -> Array:
 
 
 def _quotient(divide: Function) -> Function:
-    """Wrap `divide` so that division by zero gives what LLVM's 32-bit expansion gives."""
+    """Wrap an integer division so that dividing by zero gives the same result as the GPU.
+
+    That is the result of the instruction sequence into which LLVM expands a 32-bit division.
+    """
 
     def quotient(a: Array, b: Array) -> Array:
         if b.all():

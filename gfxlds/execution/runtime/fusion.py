@@ -219,10 +219,11 @@ class _FusedOps:
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:
-    """Return, for each dimension, the tensor size from which a descriptor's tile fits whole.
+    """Return, for each dimension, the least tensor size that holds a descriptor's tile.
 
-    Larger sizes behave alike, so they can share one recording. A gather's rows have no such size.
-    It is at least 2, because a dimension of size 1 may have any stride, and so behaves differently.
+    All larger sizes clip the tile alike, so one recording of the copy can be replayed for them. For
+    a gather's rows the result is infinite. Each size is at least 2, because a dimension of size 1
+    may have any stride, and so behaves differently.
     """
     rows, *rest = (max(size, 2) for size in cast(tt.TensorDescType, descriptor.type).get_shape())
     return [np.inf if is_gather else rows, *rest]

@@ -238,7 +238,7 @@ def _divergent_values(ops: Sequence[Operation]) -> set[SSAValue]:
 
 
 def _takes_divergent(op: Operation, operands: Collection[SSAValue]) -> bool:
-    """Return whether `op` can run although `operands` differ from thread to thread."""
+    """Return whether the interpreter can execute `op` if `operands` differ by thread."""
     if isinstance(op, scf.IfOp):
         return all(map(_is_scalar_work, ops_in(op)))
     if _only_forwards(op):

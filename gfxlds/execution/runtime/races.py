@@ -77,7 +77,8 @@ class StepTable:
     skippable: Collection[Operation]
     """The asynchronous copies that some warps may not issue.
 
-    They are left out of the outstanding instructions that a wait counts.
+    When the race check works out which instructions a wait covers, it does not count these copies
+    as outstanding.
     """
     fixed: Callable[[Operation, int], list[Step]]
     """A function (op, frame address) -> the trace steps of a wait, barrier or allocation.

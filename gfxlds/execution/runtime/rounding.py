@@ -93,7 +93,11 @@ def rounded_elementwise(op: Operation, mode: FloatMode) -> Function | None:
 
 
 def rounded_tensor_op(op: Operation, mode: FloatMode) -> Function | None:
-    """Return the function of a whole-tensor op that the chip's rounding affects, else None."""
+    """Return a function that executes `op` with the chip's floating-point rules.
+
+    Return None unless `op` is a whole-tensor op, such as a scaled cast, whose result depends on
+    those rules.
+    """
     if isinstance(op, amdg.ScaledUpcastFp4Op | amdg.ScaledUpcastFp8Op):
         return partial(_scaled_upcast, op, mode.rounding_to(op.output))
     if isinstance(op, amdg.ScaledCastOp):

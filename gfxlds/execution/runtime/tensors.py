@@ -215,7 +215,8 @@ TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
     ttg.PredicateStageOp: _stage_predicate,
     intrinsics.PoisonOp: undefined,
 }
-"""The function of each tensor op that needs the op itself, not just its result's shape.
+"""A map from a tensor op's class to the numpy function that executes it.
 
-It is called as (op, *operands), and returns the result or a list of results.
+The function is called as (op, *operands), and returns the result or a list of results. Ops that
+need only their result's shape are in `RESHAPING_OPS` instead.
 """

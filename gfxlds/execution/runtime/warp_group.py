@@ -47,22 +47,27 @@ class Convention(Enum):
     """The calling convention of the Python function that executes an op."""
 
     PURE = auto()
-    """The function takes the operand values."""
+    """The Python function that executes the op is called with just the operand values."""
     EFFECT = auto()
-    """The function takes the op and the warp group."""
+    """The op's handler is called with the op and the warp group that executes it."""
     CONTROL = auto()
-    """The function takes the op and the warp group, and is a generator that returns the results."""
-    COMBINING = auto()
-    """The function is called as for CONTROL, but computes on its operands, like a reduce.
+    """The Python function that executes the op is a generator, so the warps can pause.
 
-    If an operand was loaded from uninitialised LDS, the results count as undefined too.
+    It is called with the op and the warp group, and returns the op's results.
+    """
+    COMBINING = auto()
+    """The calling convention of ops, such as a reduce, that compute with a region.
+
+    As for CONTROL, the function that executes the op is a generator, and takes the op and the warp
+    group. But if an operand was loaded from uninitialised LDS, the results count as undefined too.
     """
     MACHINE = auto()
     """The function simulates an instruction, and takes (machine, op, operand values, warps)."""
     FUSED = auto()
-    """The function replays several instructions, given the warp group and the operand values.
+    """The op's function executes several instructions at once, by replaying their effect.
 
-    If it returns None, the instructions in `PreparedOp.parts` are run one by one instead.
+    It takes the warp group and the operand values. If it returns None, the instructions in
+    `PreparedOp.parts` are run one by one instead.
     """
 
 
@@ -299,9 +304,10 @@ class PoisonTracker:
         return [zeros]
 
     def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
-        """Return the deferred fault of an operand that came from uninitialised LDS, or None.
+        """Return the error for using an operand read from uninitialised LDS, or None.
 
-        If there is one, the caller must call `follow` after executing the op.
+        The error is not raised yet, since the value may be discarded. If there is one, the caller
+        must pass it to `follow` after executing the op.
         """
         self._bytes_moved = self._global_bytes()
         return next(

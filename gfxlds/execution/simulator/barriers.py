@@ -50,7 +50,10 @@ def _read(machine: Machine, address: int) -> _State:
 
 
 def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _State:
-    """Arrive on an mbarrier `times` times, and return its state before the arrivals."""
+    """Arrive at an mbarrier `times` times, and return its state before the arrivals.
+
+    Each arrival subtracts `count` from the number of pending arrivals.
+    """
     before = _read(machine, address)
     after = before.arrived(times, count)
     bits = after.reload << lanes.COUNT_SHIFT | after.phase << lanes.PHASE_SHIFT | after.pending

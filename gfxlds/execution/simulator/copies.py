@@ -30,7 +30,11 @@ _OFF_TOP_BYTES = (0x40, 0x80, 0xC0)
 def _load_global(
     machine: Machine, addresses: Array, width_bytes: int, on: Any, masks: Array | None
 ) -> Array:
-    """Load [workgroup, ..., byte] from global memory. A multicast's workgroups share one read."""
+    """Load `width_bytes` bytes from each global address, in the lanes where `on` is true.
+
+    The result is [workgroup, ..., byte]. For a multicast, `masks` holds each workgroup's bitmask of
+    recipients, and the recipients share one read.
+    """
     if masks is None:
         return machine.memory.load_bytes(addresses, width_bytes, on)
     ids = np.arange(machine.workgroups)
@@ -99,7 +103,7 @@ def _async_store(
 
 @dataclass(frozen=True, slots=True)
 class _Tile:
-    """A `describe_tile` op with the values of its operands."""
+    """The tile that a TDM copy moves: its `describe_tile` op and the operands' values."""
 
     op: tdm.DescribeTileOp
     values: dict[SSAValue | None, Any]

@@ -53,9 +53,10 @@ class _Allocation:
         solid = bool(whole)
         writable = [array for array in self.arrays if array.flags.writeable]
         self.owners = whole[:1] if solid and whole[0].flags.writeable else writable
-        """The host arrays that `commit` copies back into.
+        """The host arrays into which `commit` copies the simulated memory's contents.
 
-        That is one that covers the whole allocation, or else all the writable ones.
+        If a writable array covers the whole allocation, it alone may be enough. Otherwise every
+        writable array is listed.
         """
         for array in whole[:1] or self.arrays:
             self.image(array, self.bytes)[...] = array
@@ -134,7 +135,10 @@ class GlobalMemory:
         self.bytes_read = 0
         self.bytes_written = 0
         self.version = 0
-        """A count of the stores that changed a byte."""
+        """The number of stores so far that changed the contents of global memory.
+
+        The scheduler watches it to tell whether a waiting warp might now proceed.
+        """
         self._watched: set[int] = set()
         self._log: list[LoggedAccess] = []
 

@@ -157,7 +157,7 @@ def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: W
 def invalidate_store(
     machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps
 ) -> None:
-    """Mark the bytes that a store has just written as never written, as its data was undefined."""
+    """Mark the LDS bytes that a store of undefined data wrote as uninitialised."""
     for addresses in _addresses(machine, op, operands[0], warps):
         machine.lds.forget_runs(
             addresses, op.INSTRUCTION.bytes, lanes_on(machine, op, operands, warps)

@@ -111,7 +111,10 @@ class Vgprs:
     """
     counter: WaitCounter | None = None
     ticket: int = 0
-    """The value that `counter.completed` must reach before the data may be read."""
+    """The position, in issue order, of the load that fills these registers.
+
+    They may be read once `counter`, the load's wait counter, has completed that many instructions.
+    """
 
     def read(self, size_bytes: int) -> Array:
         """Return the lowest `size_bytes` bytes of each lane's registers.
@@ -142,7 +145,7 @@ def word(value: Any) -> Any:
 Handler = Callable[["Machine", Any, Sequence[Any], Warps], Sequence[Any]]
 """A function that executes an op: (machine, op, operand values, warps) -> result values."""
 Handlers = dict[type[Operation], Handler]
-"""Handlers by op class, or by a base class of several ops."""
+"""A table of the functions that simulate ops, keyed by op class or by a base class."""
 Observer = Callable[[Any, Sequence[Array]], None]
 """A callback that gets each DS load, DS store or async copy, to count its cycles.
 
@@ -181,7 +184,10 @@ class Machine:
         self._parts.clear()
 
     def warps(self, count: int, frame_base_bytes: int = 0) -> Warps:
-        """Return a new group of warps, with no instructions outstanding."""
+        """Return a new group of `count` warps, with no instructions in flight.
+
+        `frame_base_bytes` is the LDS address at which their function's buffers start.
+        """
         counters = defaultdict[str, WaitCounter](lambda: WaitCounter(self.target.max_wait_count))
         return Warps(count, frame_base_bytes, counters)
 

@@ -79,9 +79,10 @@ ByteSource = LdsBytes | Zeros | TensorBytes | GlobalBytes
 
 
 class Move(NamedTuple):
-    """A gather from one data source of a replay, in chunks of `unit_bytes` bytes.
+    """One indexed copy that a replay of recorded instructions performs.
 
-    Chunk `taken[i]` of the source goes to chunk `to[i]` of LDS or of the result tensor.
+    It reads from `source`, which numbers the literals, LDS or an input, in chunks of `unit_bytes`
+    bytes. Chunk `taken[i]` goes to chunk `to[i]` of LDS or of the result tensor.
     """
 
     source: int
@@ -116,7 +117,10 @@ class Replay:
     sources: Mapping[int, ByteSource]
     global_bytes: int
     needed: ByteSet
-    """The LDS bytes that must have been written before the replay."""
+    """The LDS bytes that the recorded instructions expect to be initialised already.
+
+    If any is not, the recording cannot be replayed.
+    """
     reserved: Sequence[tuple[int, int, Operation]]
     written: ByteSet
     to_lds: Sequence[Move]
@@ -166,19 +170,26 @@ _WINDOW_SHIFT = 56
 The lower bits hold an offset from that input's base.
 """
 _POINTER_SHIFT = 8
-"""The log2 of the spacing of the fake pointers that replace a pointer tensor in recording.
+"""The log2 of the distance in bytes between consecutive fake pointers.
 
-The spacing exceeds the bytes that a lane loads through one pointer.
+These replace a tensor of pointers while instructions are recorded for replay. The distance exceeds
+the bytes that a lane loads through one pointer.
 """
 _MAX_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
 
 
 class InputRole(Enum):
-    """How a sequence of instructions uses one of its inputs."""
+    """How a recorded instruction sequence uses an operand: as an address, as data, etc.
+
+    The role decides whether the recording can be replayed with another value of that operand.
+    """
 
     ADDRESS = auto()
-    """The input decides where bytes go, so a replay is valid only for an equal value."""
+    """The input helps to compute addresses.
+
+    A recording of the instructions can therefore be replayed only if this input has the same value.
+    """
     DATA = auto()
     POINTERS = auto()
     DESCRIPTOR = auto()
@@ -189,7 +200,10 @@ class InputRole(Enum):
 
 
 def is_recordable(op: Operation) -> bool:
-    """Return whether `op` only moves whole bytes, and does not write global memory."""
+    """Return whether the data movement of `op` can be recorded once and then replayed.
+
+    The op must do nothing but move whole bytes or synchronise, and must not write global memory.
+    """
     if isinstance(op, ds.DsLoadOp):
         shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
         return shuffle is None or shuffle.element_bits % 8 == 0
@@ -224,9 +238,10 @@ def record(
     tracer: TraceSink,
     observer: Observer,
 ) -> Replay | None:
-    """Return a replay of `ops`, or None if they fault or cannot be replayed.
+    """Simulate `ops` once, and return a `Replay` that repeats their data movement.
 
-    `machine` and `warps` are left unchanged.
+    Return None if they raise `Fault` or cannot be replayed. `machine` and `warps` are left
+    unchanged.
     """
     if len(inputs) > _MAX_INPUTS:
         return None
@@ -295,14 +310,18 @@ class _RecordingLds(Lds):
 class _RecordingMemory(GlobalMemory):
     """A stand-in for global memory whose loads return labels (tags) in place of data.
 
-    A tag identifies the input that gave the address, and numbers that input's bytes in the order of
-    loading.
+    It is used to record where a sequence of instructions moves each byte. A tag says which input of
+    the sequence supplied the address, and how many bytes were loaded through that input before this
+    one.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.loaded: dict[tuple[int, int], list[Array]] = {}
-        """The byte offsets loaded so far from each input's base, by input and access width."""
+        """The global addresses loaded so far, as byte offsets from their base pointer.
+
+        The key is the number of the operand that supplied the base, and the load's width in bytes.
+        """
 
     def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
         is_on = np.broadcast_to(True if mask is None else mask, addresses.shape)
@@ -431,10 +450,11 @@ def _placeholder(value: SSAValue, role: InputRole, real: Any, origin: int) -> An
 
 
 def _moves(places: Array, tags: Array) -> Iterator[Move]:
-    """Yield the gathers that put the bytes identified by `tags` at the positions `places`.
+    """Yield the array copies that replay a recorded movement of bytes.
 
-    There is one for each data source. Each uses the widest chunks that are contiguous and aligned
-    in both source and destination.
+    Each entry of `tags` says from which data source and offset a byte came, and the same entry of
+    `places` says where it goes. There is one copy for each data source. Each uses the widest chunks
+    that are contiguous and aligned in both source and destination.
     """
     origins = tags >> _ORIGIN_SHIFT
     for origin in np.flatnonzero(np.bincount(origins)).tolist():

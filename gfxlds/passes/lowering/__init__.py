@@ -1,6 +1,6 @@
 """Rewrites a kernel's LDS ops as pseudo-ISA, and leaves the other ops as they are.
 
-driver     each op's rule, which is the function that lowers it, and the walk over the ops
+driver     walks the ops, and calls the function that lowers each, known as its rule
 context    the state and the helpers that rules use
 alu        address arithmetic
 accesses   the rules for views, loads, stores, layout conversions, gathers, scatters and atomics

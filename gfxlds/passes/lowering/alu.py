@@ -131,7 +131,11 @@ class Alu:
         return self.xor(*terms)
 
     def thread_term(self, lane: Sequence[int], warp: Sequence[int], block: Sequence[int]) -> Word:
-        """Return the offset that a layout with these bases gives the current thread."""
+        """Emit the part of a layout's offset that depends on which thread is executing.
+
+        `lane`, `warp` and `block` give the offset for each bit of the lane, warp and workgroup id.
+        The offsets of the bits that are set are XORed.
+        """
         ids = (self.lane_id, lane), (self.warp_id, warp), (self.workgroup_id, block)
         return self.xor(*(self.linear(source, columns) for source, columns in ids))
 

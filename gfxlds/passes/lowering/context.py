@@ -102,7 +102,7 @@ class Lowered:
     ops_of: dict[Operation, list[Operation]] = field(default_factory=dict)
     """The instructions that replace each TTGIR op, without their address arithmetic."""
     renamed: dict[SSAValue, SSAValue] = field(default_factory=dict)
-    """Each memdesc that crosses control flow, and the SGPR tuple that took its place."""
+    """The SGPR tuple that replaced each memdesc which is passed through control flow."""
 
 
 class Lowering:
@@ -128,7 +128,7 @@ class Lowering:
         self.references: dict[SSAValue, Reference] = {}
 
     def emit(self, op: _Op) -> _Op:
-        """Insert `op` before the TTGIR op being lowered, and record it in the replacement."""
+        """Insert `op` before the TTGIR op being lowered, and record it as replacing that op."""
         self.record.ops_of.setdefault(self.op, []).append(op)
         return self.place_before(op)
 
@@ -142,7 +142,11 @@ class Lowering:
     def replace_tensor(
         self, tensor: SSAValue, vgprs: list[SSAValue], elements: int, sources: Sequence[int]
     ) -> None:
-        """Replace the uses of `tensor` by one built from VGPRs of `elements` elements each."""
+        """Replace the uses of `tensor` by a tensor assembled from the VGPR tuples `vgprs`.
+
+        Each tuple holds `elements` elements. `sources` has the bases of the map from a register
+        index of the tensor to an element's position in the tuples.
+        """
         joined = self.emit(ToTensorOp.of(vgprs, elements, sources, tensor.type))
         tensor.replace_all_uses_with(joined.result)
 

@@ -76,7 +76,10 @@ def _store_other(
     other: SSAValue,
     masks: Sequence[Word],
 ) -> None:
-    """Store the fill value in the masked-off lanes, each at its own swizzled address."""
+    """Emit stores of an async copy's fill value, `other`, for its masked-off lanes.
+
+    Each lane stores to the LDS address of its own element, with any swizzle applied.
+    """
     alu, plan = lowering.alu, async_plan.plan
     if async_plan.direct:
         plan = cast(Plan, plan_with(async_plan.copy.access, plan.instruction, plan.registers))

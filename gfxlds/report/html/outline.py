@@ -89,7 +89,11 @@ class Outline(Page):
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 2
     ) -> None:
-        """Record a table, without its empty columns and its ASCII drawings (headed "?")."""
+        """Add a table to the HTML page's outline.
+
+        Empty columns are dropped. So are those whose header is "?", which hold ASCII drawings for
+        the terminal.
+        """
         body = [list(map(as_span, row)) for row in rows]
         columns = [
             Column(header.strip(">? "), header.startswith(">"), index)

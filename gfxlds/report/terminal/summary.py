@@ -26,7 +26,7 @@ _LONGEST_FOLDER = 24
 """The length above which a folder's name is taken to be a Triton cache hash, and is shortened."""
 _HASH_CHARACTERS = 8
 _NO_HOT_LOOP = ("- ", "-", "")
-"""The placeholders in the summary table's hot-loop columns, for a kernel without one."""
+"""The summary table's hot-loop cells for a kernel that has no hot loop."""
 
 
 def summary_row(report: ReportData) -> tuple[Part, ...]:

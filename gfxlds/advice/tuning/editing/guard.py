@@ -71,7 +71,7 @@ _LAYOUTS: dict[str | None, tuple[str, int]] = {
     "AMDMFMALayout": ("amd.", 4),
     "PartitionedSharedLayout": ("amd.gfx1250.", 4),
 }
-"""Each layout class, with its module and the number of its parameters that have no default."""
+"""For each Gluon layout class, its module and its number of required parameters."""
 _DEFAULTS = ("[]", "rank=2", "element_bitwidth=32", "tiles_per_warp=[1, 1]", "alignment=16")
 """The default arguments of Gluon's layout classes, as text.
 
@@ -185,7 +185,10 @@ class TunedGuard:
         return [name for name in dict.fromkeys(names) if reads(self._function, name)]
 
     def _recorded(self) -> dict[str, object]:
-        """Return the constexprs' recorded values, and the defaults of those not passed."""
+        """Return the value of each constexpr parameter in the captured launch, by name.
+
+        A parameter that the launch did not pass gets its default, if that is known to apply.
+        """
         values = dict(self._launch.constants)
         # A second decorator, such as `heuristics`, may pass values of its own.
         if self._launch.passed is not None and len(self._function.decorator_list) == 1:
@@ -304,7 +307,11 @@ class _ConstexprTests:
     """Writes Gluon conditions that hold when a constexpr has the value that a launch recorded."""
 
     def __init__(self, alias: str, constants: Mapping[str, object], strings: set[str]) -> None:
-        """Prepare the tests. `strings` holds the string literals of the kernel's source."""
+        """Prepare to write Gluon conditions that compare constexprs with recorded values.
+
+        `alias` is the name under which the source imports Gluon, `constants` holds the recorded
+        values, and `strings` holds the string literals of the kernel's source.
+        """
         self._alias, self._strings = alias, strings
         self._named = {value: name for name, value in constants.items() if isinstance(value, str)}
 
@@ -365,7 +372,10 @@ class _ConstexprTests:
             raise ValueError("neither a layout nor a tuple")
 
     def _value(self, node: ast.expr) -> str:
-        """Return Gluon for a layout or a literal, or raise ValueError for anything else."""
+        """Return Gluon source text for a parsed layout, a literal, or a list of those.
+
+        Raises ValueError for any other expression.
+        """
         if is_call_to(node, _LAYOUTS):
             return self._layout(node)
         if isinstance(node, ast.Tuple | ast.List) and node.elts:

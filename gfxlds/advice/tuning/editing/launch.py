@@ -1,4 +1,7 @@
-"""What was recorded when a kernel was compiled, and a check that its source is still the same."""
+"""The recorded facts of the launch for which a kernel was compiled.
+
+This module also checks that the kernel's Python source has not changed since then.
+"""
 
 from __future__ import annotations
 
@@ -131,7 +134,10 @@ def require_unchanged(source: KernelSource, sites: Sequence[Site], launch: Recor
 
 
 def _compare_locations(source: KernelSource, frames: Sequence[Source]) -> None:
-    """Require that an expression or a statement starts at each of the dump's locations."""
+    """Check that the Python source still matches the TTGIR's source locations, `frames`.
+
+    An expression or a statement must start at each of them.
+    """
     starts = {
         (file, node.lineno, node.col_offset)
         for file in source.files
@@ -159,7 +165,10 @@ def _compare_names(source: KernelSource) -> None:
 
 
 def _compare_literals(sites: Sequence[Site]) -> None:
-    """Compare the shapes and the layouts' arguments that the source writes as plain numbers."""
+    """Raise `CannotPatch` if a literal size or layout argument differs from the dump's.
+
+    Such a difference shows that the Python source was edited after it was compiled.
+    """
     for site in sites:
         for size, extent in site.call.sized_extents:
             written = extent.origin()

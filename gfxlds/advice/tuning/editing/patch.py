@@ -45,7 +45,11 @@ class Patch:
 
     @property
     def folder(self) -> Path:
-        """The folder in which the diff applies: the current one, unless a file lies outside it."""
+        """The folder to which the diff's paths are relative.
+
+        It is the current folder if that contains every edited file, and otherwise the files'
+        deepest common folder.
+        """
         folders = [file.path.resolve().parent for file in self._edits]
         if all(folder.is_relative_to(Path.cwd()) for folder in folders):
             return Path.cwd()

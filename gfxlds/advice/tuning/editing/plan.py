@@ -104,7 +104,7 @@ class EditPlan:
         return PatchWriter(kernel, guard, replacements, self._stem_of).write()
 
     def written(self, op: Operation) -> str | None:
-        """Return the expression that gives an allocation or a dot its layout now."""
+        """Return the Python text that sets an allocation's or a dot's layout before tuning."""
         expression = self._expression_of(op)
         return expression.text[:_MAX_CHARACTERS] if expression else None
 
@@ -130,7 +130,11 @@ class EditPlan:
         return ()
 
     def notes(self, op: Operation) -> Iterator[str]:
-        """Yield what else must be done to change the layout of an allocation or a dot by hand."""
+        """Yield advice on further edits for a user who changes `op`'s layout by hand.
+
+        `op` is an allocation or a dot. One example is to give the new layout to a tensor descriptor
+        too.
+        """
         for retyping in self._retypings:
             if op in retyping.buffers.allocs:
                 for load, layout in pointer_layouts(self._space, retyping).items():
@@ -220,7 +224,10 @@ class EditPlan:
         return [self._sites[op] for op in dict.fromkeys(makers) if op in self._sites]
 
     def _stem_of(self, replacement: Replacement) -> str:
-        """Return what a new variable for this layout should be named after."""
+        """Return the base of the name for a new variable that holds a tuned layout.
+
+        It is taken from the buffer, dot or tensor that uses the layout.
+        """
         op = replacement.site.call.op
         for retyping in self._retypings:
             if replacement.new in pointer_layouts(self._space, retyping).values():

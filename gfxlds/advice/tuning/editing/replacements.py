@@ -67,7 +67,11 @@ class ReplacementChooser:
         unknown: Sequence[LayoutCall],
         new: NewEncodings,
     ) -> None:
-        """Prepare to choose. `unknown` holds the calls whose result's layout the dump omits."""
+        """Record which tuned encodings each layout expression in the source must provide.
+
+        `sites` are the calls that take a layout argument. `unknown` holds the calls for which the
+        TTGIR does not show the result's layout.
+        """
         self._source, self._sites, self._unknown = source, sites, unknown
         self._values = {
             (source_of(op).variable, old, new.get(value, old))
@@ -80,7 +84,7 @@ class ReplacementChooser:
         """For each source expression, the tuned encodings that the calls using it need."""
         self._wanted_of_variable = defaultdict[_Variable, set[Encoding]](set)
         self._inputs: set[Expression] = set()
-        """The uses of variables from which an unchanged layout is computed."""
+        """The reads of source variables that help to compute a layout which tuning keeps."""
         for site in sites:
             for expression, _, wanted in site.steps:
                 self._wanted[expression].add(wanted)
@@ -133,10 +137,10 @@ class ReplacementChooser:
         return outcomes != {last.new}
 
     def _reads_own_descriptor(self, site: Site) -> bool:
-        """Return whether an allocation written with `x.layout` reads its own descriptor's layout.
+        """Return whether a buffer's layout, written `x.layout`, is its tensor descriptor's.
 
-        Such a buffer follows the tensor descriptor's new layout without an edit. The answer is
-        False if that is uncertain.
+        If so, the buffer needs no edit: it gets the new layout when the call that makes the
+        descriptor is edited. The answer is False if that is uncertain.
         """
         if not isinstance(site.call.op, ttg.LocalAllocOp):
             return False
@@ -193,7 +197,11 @@ class ReplacementChooser:
         return [expression]
 
     def _check_unknown_calls(self, replacements: Sequence[Replacement]) -> None:
-        """Refuse the patch if a call whose layout the dump omits may need a new one."""
+        """Raise CannotPatch if it is unclear whether some Gluon call needs a new layout.
+
+        That can happen when the TTGIR does not show the layout of the call's result, and a layout
+        of the same kind is being replaced.
+        """
         replaced = [replacement.site.steps[-1].old for replacement in replacements]
         replaced = [old for old in replaced if isinstance(old, RegisterEncoding)]
         for call in self._unknown:
@@ -308,7 +316,10 @@ def _inputs_of(expression: Expression, seen: set[Expression]) -> Iterator[Expres
 
 
 def _values_of(body: Body, name: str) -> Iterator[Expression]:
-    """Yield everything that is assigned or passed to the variable."""
+    """Yield each expression assigned to the variable `name` in a Python function.
+
+    If it is a parameter of a helper, the caller's argument is yielded too.
+    """
     if body.caller and name in body.arguments:
         yield Expression(body.caller, body.arguments[name])
     for store in writes(body.function, name):

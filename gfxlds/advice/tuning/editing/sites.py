@@ -1,4 +1,4 @@
-"""The calls in the source that are given a layout, and where each layout comes from."""
+"""Finds the Gluon calls that take a layout argument, and where each layout is defined."""
 
 from __future__ import annotations
 
@@ -82,7 +82,10 @@ _WRAPPERS: dict[str | None, type[Slice | DotOperand]] = {
 
 
 class TraceStep(NamedTuple):
-    """An expression that a layout passes through, with its value before and after tuning."""
+    """One expression on the chain from a call's layout argument back to its definition.
+
+    `old` and `new` are the encodings that the expression stands for before and after tuning.
+    """
 
     expression: Expression
     old: Encoding
@@ -100,7 +103,7 @@ class LayoutCall:
 
     @property
     def may_be_folded(self) -> bool:
-        """Whether the call may have been compiled although the dump has no op for it."""
+        """Whether this Gluon call has no op in the TTGIR, but Triton may have folded one away."""
         return not self.op and _SIGNATURES[callee(self.node) or ""].op not in NEVER_FOLDED
 
     @property
@@ -122,7 +125,10 @@ class LayoutCall:
 
     @property
     def sized_extents(self) -> list[tuple[int, Expression]]:
-        """The dump's size and the source's expression for each extent, the last dimension first."""
+        """A (size in the TTGIR, Python expression) pair for each dimension of the result.
+
+        The last dimension comes first. Dimensions that the call does not spell out are left out.
+        """
         if not self.op:
             return []
         result = self.op.results[0].type
@@ -172,7 +178,11 @@ def layout_calls(source: KernelSource) -> Iterator[LayoutCall]:
 
 
 def trace(layout: Expression) -> Iterator[Expression]:
-    """Yield the expression, then its definition, argument or parent layout, and so on."""
+    """Yield a layout expression, then each expression that its value comes from.
+
+    The chain goes from a variable to its definition, from a helper's parameter to the caller's
+    argument, and from a layout that has a `parent` to that parent.
+    """
     current: Expression | None = layout
     while current:
         yield current
@@ -272,10 +282,11 @@ def _reads_after(body: Body, name: str, assignment: ast.stmt) -> list[Expression
 
 
 def _operands(user: Expression, used: ast.expr) -> list[SSAValue]:
-    """Return the IR values that show the layout of `used`, a subexpression of `user`.
+    """Return the IR values that reveal the layout of the Python subexpression `used`.
 
-    They are the tensor operands of the ops that `user` compiled to. For a dot, it is the result if
-    `used` is the accumulator, and otherwise there are none.
+    They are the tensor operands of the ops that the enclosing expression, `user`, compiled to. If
+    `user` is a dot, only its accumulator can be identified: return the dot's result if `used` is
+    the accumulator, and nothing otherwise.
     """
     ops = user.body.ops_at(user.node)
     if dots := [op for op in ops if isinstance(op, Dot)]:

@@ -130,9 +130,15 @@ class Body:
     call: ast.Call | None = None
     """The call in `caller` that was inlined."""
     ops: dict[tuple[int, int], list[Operation]] = field(default_factory=lambda: defaultdict(list))
-    """The ops that the function itself made, by the line and column of their expression."""
+    """The ops compiled from this function's own code, by source line and column.
+
+    Ops that came from a helper which it calls are not included.
+    """
     lines: set[int] = field(default_factory=set[int])
-    """The lines of the function that made an op, directly or through a helper."""
+    """The numbers of this Python function's source lines that generated a TTGIR op.
+
+    A line that calls a helper counts if the helper generated one.
+    """
 
     @cached_property
     def calls(self) -> dict[tuple[int, int], list[ast.Call]]:
@@ -147,7 +153,7 @@ class Body:
         return self.ops.get((node.lineno, node.col_offset), [])
 
     def with_callers(self) -> Iterator[Body]:
-        """Yield this body, then its caller, up to the kernel."""
+        """Yield this inlined function, then each of its callers in turn, up to the kernel."""
         yield self
         if self.caller:
             yield from self.caller.with_callers()
@@ -212,7 +218,11 @@ class Expression(NamedTuple):
         return self.body.file.place(self.node)
 
     def resolved(self) -> Expression | None:
-        """Return a local variable's one definition, or the argument for a helper's parameter."""
+        """Return the expression that this variable gets its value from, or None if unknown.
+
+        For a local variable, that is its only definition. For a helper's parameter, it is the
+        caller's argument.
+        """
         body, node = self
         if not isinstance(node, ast.Name):
             return None
@@ -236,7 +246,10 @@ class Expression(NamedTuple):
         return node.id not in parameters(function) and not writes(function, node.id)
 
     def global_value_or_node(self) -> ast.expr:
-        """Return the value of a global, without `constexpr(...)` around it, or else the node."""
+        """Return the AST of this global's definition, or else this expression's own AST.
+
+        A `constexpr(...)` around the definition is removed.
+        """
         if not (self.is_global and isinstance(self.node, ast.Name)):
             return self.node
         value = self.body.file.definition(self.body.file.tree, self.node.id)

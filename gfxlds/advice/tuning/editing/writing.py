@@ -262,7 +262,10 @@ def _first_free(names: Sequence[str], taken: set[str]) -> str:
 
 
 def _join_terms(terms: Sequence[str], indent: str, width: int) -> Iterator[str]:
-    """Join the terms with `and`, in as few lines as fit. A layout has a line to itself."""
+    """Yield source lines that join the conditions `terms` with `and`, within `width`.
+
+    A condition that mentions a layout gets a line to itself.
+    """
     line = indent + terms[0]
     for previous, term in pairwise(terms):
         is_apart = "Layout" in previous or "Layout" in term

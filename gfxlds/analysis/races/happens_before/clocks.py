@@ -24,8 +24,8 @@ _MAX_EXAMINED_ARRIVALS = 128
 Clock = dict[object, int]
 """A vector clock, which records what a warp knows to have finished.
 
-It maps each `Channel` to the number of accesses that all of its warps have finished, and each
-`Mbarrier` to the number of phases that have ended.
+It maps each `Channel` (one group of warps' in-order queue of accesses) to the number of accesses
+that all those warps have finished. It maps each `Mbarrier` to the number of phases that have ended.
 """
 
 
@@ -48,9 +48,10 @@ class Channel:
         self._groups: list[int] = []  # the last access of each commit group
         self.reads: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
         self.writes: dict[MemoryAccess, tuple[int, WarpTrace, int]] = {}
-        """The latest occurrence of each write or atomic, oldest first.
+        """The latest execution of each write or atomic in this queue, oldest first.
 
-        Each is given by its number in this queue, its trace, and its index in that trace.
+        Each value is (the access's sequence number in the queue, its trace, its index in that
+        trace).
         """
 
     def issue(self, access: MemoryAccess) -> None:
@@ -100,7 +101,7 @@ class Cohort:
 
     @property
     def step(self) -> Step | None:
-        """The next step to take, or None at the end of the trace."""
+        """The next step of the trace for these warps to execute, or None at its end."""
         return self.trace.steps[self.at] if self.at < len(self.trace.steps) else None
 
     def drain_ds(self) -> None:
@@ -127,7 +128,8 @@ def cohort_masks(trace: WarpTrace) -> list[int]:
 class _Arrival(NamedTuple):
     """The arrival of a group of warps at an mbarrier.
 
-    Each warp arrives once its access `number` in `channel` has finished.
+    `channel` is the in-order queue of those warps' accesses. Each warp arrives once the access at
+    position `number` in that queue has finished.
     """
 
     channel: Channel
@@ -146,7 +148,10 @@ class _Arrival(NamedTuple):
         return clock.get(self.channel, 0) >= self.number
 
     def precedes(self, channel: Channel) -> bool:
-        """Return whether the arrival happens before the next access issued in `channel`."""
+        """Return whether this mbarrier arrival happens before `channel`'s next access.
+
+        A channel is the in-order queue of the accesses of one group of warps.
+        """
         cohort = channel.cohort
         is_alone = cohort.warps.bit_count() == 1
         return self.is_in(cohort.known) or (is_alone and channel is self.channel)
@@ -166,9 +171,10 @@ class Mbarrier:
         self._arrivals: list[_Arrival] = []
         self._first_unknown: dict[Cohort, int] = {}
         self._last_wait: dict[Cohort, tuple[Moment, int, list[_Arrival]]] = {}
-        """The latest wait on this mbarrier by each group of warps.
+        """A map from each group of warps to its latest wait on this mbarrier.
 
-        With it go the phase that it awaited and the arrivals that it is ordered after.
+        Each value holds the wait, the phase that it awaited, and the arrivals that it is ordered
+        after.
         """
 
     @property
@@ -184,7 +190,8 @@ class Mbarrier:
         """Record an arrival, and return the past waits that it could have released too soon.
 
         With other timing, this arrival could have ended their phase in place of an intended
-        arrival.
+        arrival. `channel` is the arriving warps' in-order queue of accesses, and each warp counts
+        as `count` arrivals.
         """
         cohort = channel.cohort
         clock = cohort.combined_clock() | {channel: channel.issued}
@@ -199,9 +206,10 @@ class Mbarrier:
         }
 
     def release(self, cohort: Cohort, parity: int, early: EarlyRelease | None) -> None:
-        """Complete the wait of `cohort`, and add what it guarantees to the warps' vector clock.
+        """End the wait of the warps `cohort` on this mbarrier, and update their clock.
 
-        If `early` is set, the wait could have returned too soon, so it orders no accesses.
+        Their vector clock gains what the wait guarantees to have finished. If `early` is set, the
+        wait could have returned too soon, so it orders no accesses.
         """
         phase = self.phases_known(cohort)
         if phase % 2 == parity:

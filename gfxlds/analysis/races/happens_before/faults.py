@@ -50,11 +50,17 @@ class Race:
     is_unfinished: bool
     """Whether the warp that issued the earlier access has yet to wait for it."""
     reached: int
-    """The index in its trace that the earlier access's warp had reached at the later access."""
+    """How far the warp that made the earlier access had run when the later one was made.
+
+    It is an index into the steps of that warp's trace.
+    """
     is_skewed: bool = False
     """Whether both warps run the same trace, one behind the other, as in a warp pipeline."""
     early_release: EarlyRelease | None = None
-    """The last mbarrier wait before the later access that could have passed too soon."""
+    """An mbarrier wait that may explain the race, because it can return too soon.
+
+    It is the last such wait before the second of the two racing accesses, or None if there is none.
+    """
 
 
 class EarlyRelease(NamedTuple):

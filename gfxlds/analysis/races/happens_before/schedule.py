@@ -50,7 +50,10 @@ from gfxlds.layout.footprint import Footprint
 _MAX_REPLAYS = 4
 
 Skipped = Collection[tuple[Operation, str]]
-"""The barriers to leave out of a trace, each named by its op and its cause."""
+"""The barriers to ignore while a trace is checked for races.
+
+Each is identified by its op and the reason for which it was placed.
+"""
 
 
 class History:
@@ -62,7 +65,7 @@ class History:
     def restart(self) -> None:
         self.order: dict[Moment, None] = {}
         self.ends: dict[Moment, Moment] = {}
-        """For each copy, the first step at which some warp knows that it has finished."""
+        """For each asynchronous copy, the first trace step at which a warp knows it is done."""
         self._in_flight: dict[Channel, deque[tuple[int, Moment]]] = {}
 
     def record(self, cohort: Cohort) -> None:
@@ -85,7 +88,10 @@ class History:
 
 @dataclass
 class PlayResult:
-    """The faults that `play` found, and whether it finished within its limits."""
+    """The races, deadlocks and other errors that `play` found by replaying a trace.
+
+    It also says whether the replay finished within its limits.
+    """
 
     faults: list[OrderingFault] = field(default_factory=list[OrderingFault])
     work: int = 0
@@ -100,10 +106,10 @@ def play(
     max_work: float = inf,
     history: History | None = None,
 ) -> PlayResult:
-    """Replay a trace, and return its races and deadlocks.
+    """Step the warps through a trace, and return the races and deadlocks found.
 
-    If a later arrival at an mbarrier could have released a wait too soon, the trace is replayed
-    without the ordering that this wait gave.
+    The barriers in `skipped` are ignored. If, with other timing, an unintended arrival could have
+    released an mbarrier wait too soon, the check is repeated as if that wait ordered nothing.
     """
     early_releases: dict[Moment, EarlyRelease] = {}
     result = PlayResult()
@@ -311,7 +317,11 @@ class _Schedule:
         channel: Channel,
         table: dict[MemoryAccess, tuple[int, WarpTrace, int]],
     ) -> None:
-        """Report each access in `table` that races with the new `access` of `cohort`."""
+        """Report each earlier access in `table` that races with `access`.
+
+        `cohort` is the group of warps that makes `access`. `channel` is one in-order instruction
+        queue of some group of warps, and `table` holds either its reads or its writes.
+        """
         owner = channel.cohort
         known = cohort.known.get(channel, 0)
         for other, (number, trace, at) in reversed(table.items()):
@@ -363,9 +373,10 @@ class _Schedule:
             self._early_releases |= mbarrier.arrive(cohort.channels[arrive.queue], arrive.count)
 
     def cluster(self, cohort: Cohort, step: ClusterArrive | ClusterWait) -> None:
-        """Count an arrive or a wait at the cluster barrier, and report a wait with no arrive.
+        """Count an arrive or a wait at the cluster barrier by the group of warps `cohort`.
 
-        All workgroups take the same steps, so either all have arrived or none has.
+        A wait with no earlier arrive is reported as a deadlock. One workgroup's count is enough,
+        because all workgroups take the same steps: either all have arrived or none has.
         """
         cohort.cluster_arrivals += 1 if type(step) is ClusterArrive else -1
         if cohort.cluster_arrivals < 0:

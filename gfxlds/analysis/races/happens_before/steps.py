@@ -64,9 +64,10 @@ class StepMaker:
         self._footprints: dict[object, Footprint] = {}
 
     def fixed(self, op: Operation, frame_bytes: int) -> list[Step]:
-        """Return the trace steps of an op that do not depend on the values of its operands.
+        """Return the trace steps of an op, if they do not depend on its operands' values.
 
-        These are waits, barriers, allocations and accesses to scratch. Other ops have none.
+        That holds for waits, barriers, allocations and accesses to scratch. For any other op the
+        list is empty.
         """
         if isinstance(op, ttg.LocalAllocOp):
             return [] if is_dropped(op) else [_reserve(op, frame_bytes)]
@@ -102,8 +103,8 @@ class StepMaker:
     ) -> Footprint:
         """Return the LDS bytes that each warp touches in an access.
 
-        A warp whose id has any of `idle_bits` set would only repeat another's copy, and touches
-        none.
+        A warp whose id has any of `idle_bits` set touches none, since it would only move the same
+        data as another warp.
         """
 
         def by_warp() -> list[int]:
@@ -159,9 +160,10 @@ class StepMaker:
 
 
 def consumers(kernel: LdsKernel) -> dict[Operation, list[Consume]]:
-    """Map each op that uses the result of an LDS load to steps that wait for that load.
+    """Return, for each op that uses an LDS load's result, trace steps that await it.
 
-    The result is empty if all barriers wait for DS accesses, since these steps then change nothing.
+    Using the result shows that the load has finished. The map is empty if every barrier of the
+    kernel waits for DS accesses anyway, since the steps would then change nothing.
     """
     steps_by_user: dict[Operation, list[Consume]] = {}
     if not any(

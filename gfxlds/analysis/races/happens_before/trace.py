@@ -74,9 +74,9 @@ class Wait(Step):
     queues: tuple[Queue, ...]
     outstanding: int
     stricter: tuple[int, ...] = ()
-    """What `outstanding` would be if the op's count were lowered to 0, 1, 2 and so on.
+    """The values that `outstanding` would have if the wait op's count were 0, 1, 2, ...
 
-    It is used to suggest a count that fixes a race.
+    They are used to suggest a lower count that fixes a race.
     """
     in_groups: bool = False
     """Whether the counts are of commit groups. Such a wait never covers an uncommitted copy."""
@@ -109,7 +109,7 @@ class BarrierStep(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class SetActiveWarps(Step):
-    """A marker after which only the warps in the bit mask `warps` take the steps."""
+    """A marker in a trace: only the warps in the bit mask `warps` run the later steps."""
 
     warps: int
 
@@ -124,9 +124,10 @@ class Init(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Arrive(Step):
-    """A step in which each warp arrives `count` times at an mbarrier.
+    """A trace step in which each warp arrives `count` times at an mbarrier.
 
-    The arrivals take effect once the warp's last access in `queue` has finished.
+    The arrivals take effect once the warp's earlier instructions of the class `queue`, such as DS
+    accesses or async loads, have finished.
     """
 
     address: int
@@ -155,7 +156,10 @@ class ClusterArrive(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class ClusterWait(Step):
-    """A wait at the cluster barrier. It orders nothing within a workgroup: only warp 0 signals."""
+    """A trace step that waits at the barrier shared by a cluster's workgroups.
+
+    It does not synchronise the warps of one workgroup, because only warp 0 signals that barrier.
+    """
 
 
 @dataclass(frozen=True, eq=False, slots=True)

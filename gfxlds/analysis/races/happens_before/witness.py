@@ -1,4 +1,7 @@
-"""Turns a fault into a diagnostic that names its ops, buffer, slot and iterations, with a fix."""
+"""Turns a race, deadlock or bad access found in a trace into a diagnostic.
+
+The diagnostic names the ops, the buffer, the ring slot and the loop iterations, and suggests a fix.
+"""
 
 from __future__ import annotations
 
@@ -196,11 +199,11 @@ def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
 
 
 def _last_wait(race: Race) -> tuple[Wait, int] | None:
-    """Return the last wait on the racing copy's queue between the copy and the race.
+    """For a race with an async copy, return the last wait that could have covered it.
 
-    Also return the number of instructions or commit groups issued between the copy and that wait. A
-    wait in a loop that has since ended does not count: lowering its count would slow every
-    iteration.
+    That is the last wait on the copy's queue between the copy and the racing access. It is paired
+    with the number of instructions or commit groups issued between the copy and the wait. A wait in
+    a loop that has since ended does not count: lowering its count would slow every iteration.
     """
     trace, queue = race.earlier.trace, race.earlier.access.queue
     open_loops = {loop for loop, _ in trace.iterations_at(race.reached)}

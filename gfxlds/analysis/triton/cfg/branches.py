@@ -261,7 +261,10 @@ def _can_merge(block: Block, uses: UseCounts) -> bool:
 
 
 def _structure(block: Block) -> Hashable:
-    """Return a key that is equal for blocks that differ only in the outside values they use."""
+    """Return a key that is equal for blocks that run the same ops in the same way.
+
+    Operands that are defined outside a block are compared only by their types.
+    """
     defined = _defined_values(block)
     local = {value: index for index, value in enumerate(defined)}
     nodes = tuple(

@@ -108,7 +108,11 @@ class _Flattener:
         return self.blocks
 
     def splice(self, region: ir.Region, arguments: Sequence[Value], leave: _Exit) -> None:
-        """Copy a region's entry block onto the end of the current block, then copy its others."""
+        """Inline a region into the control-flow graph, starting in the current block.
+
+        `arguments` replace the arguments of its entry block. `leave` is called for each terminator
+        that exits the region.
+        """
         entry, *others = region.blocks
         copies = {block: self.block_for(block.args) for block in others}
         self.bind(entry.args, arguments)
@@ -285,7 +289,10 @@ class _Flattener:
 
 
 def _negated(condition: Value) -> Value | None:
-    """Return `x` if the condition is `x xor true`. Triton then swaps the arms of an `if`."""
+    """Return `x` if the condition is `x xor true`, and otherwise None.
+
+    Triton rewrites an `if` on such a condition to test `x`, with its arms swapped.
+    """
     if node := condition.defined_by(arith.XOrIOp):
         for one, other in (node.operands, node.operands[::-1]):
             if one.constant == 1:

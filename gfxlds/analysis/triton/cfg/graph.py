@@ -25,11 +25,17 @@ class LoopStep(Operation):
 
 
 class MarkerBefore(Operation):
-    """The kind of node that holds a place for barriers before a warp pipeline or its stage."""
+    """A placeholder node at the start of a warp-pipelined loop, or of one of its stages.
+
+    It marks where the pipeline's barriers may go.
+    """
 
 
 class MarkerAfter(Operation):
-    """The kind of node that holds a place for barriers after a warp pipeline or its stage."""
+    """The kind of placeholder node that follows a warp pipeline or one of its stages.
+
+    It marks a position at which barriers may be inserted.
+    """
 
 
 MARKERS = (MarkerBefore, MarkerAfter)
@@ -44,7 +50,10 @@ class Value:
     constant: int | None = None
     """The unsigned value of a constant integer, or of every element of a constant tensor."""
     replacement: Value | None = None
-    """The value that replaces this one in all its uses, which find it through `resolved`."""
+    """The value that has replaced this one, if any.
+
+    Uses are not rewritten. They call `resolved` to find the current value.
+    """
 
     def resolved(self) -> Value:
         """Return the value that now stands for this one, after all replacements."""
@@ -80,7 +89,7 @@ class Value:
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """An op of the graph."""
+    """An op in the control-flow graph that models Triton's IR after scf is lowered."""
 
     kind: type[Operation]
     """The class of op that the node stands for.
@@ -98,17 +107,23 @@ class Node:
     merged: Sequence[Operation] = ()
     """The matching ops of identical blocks, which Triton merges into this node."""
     copies: Sequence[Operation] = ()
-    """The allocations that Triton drops because they would only copy this node's buffer."""
+    """The `local_alloc` ops that Triton folds into the allocation that this node makes.
+
+    Each would only hold an immutable copy of this node's buffer.
+    """
     is_unused: bool = False
     """Whether the node has results that no live code reads, and is kept only for its effect."""
 
     @property
     def is_synthetic(self) -> bool:
-        """Whether lowering created the node, so that it is no copy of `op`."""
+        """Whether the node was created by lowering its `op`, rather than copied from it."""
         return self.kind is not class_of(self.op)
 
     def inputs(self) -> list[Value]:
-        """Return the node's current operands, then the values that it passes along its edges."""
+        """Return the node's operands, then the values that it passes to successor blocks.
+
+        A value that has been replaced is returned as its replacement.
+        """
         passed = [operand for edge in self.edges for operand in edge.operands]
         return [operand.resolved() for operand in self.operands + passed]
 

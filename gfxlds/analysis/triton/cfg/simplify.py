@@ -48,7 +48,10 @@ def simplify(body: Region) -> None:
 
 
 def _remove_dead_code(body: Region) -> tuple[list[Region], UseCounts]:
-    """Remove dead blocks, nodes and arguments. Return the remaining regions and the use counts."""
+    """Remove unreachable blocks, dead ops (nodes) and unused block arguments.
+
+    Return the regions that remain, and the number of uses of each live value.
+    """
     live = _LiveCode()
     live.enter(body)
     live.follow_operands()

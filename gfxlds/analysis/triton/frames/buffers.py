@@ -75,9 +75,12 @@ class Frame:
     function: Operation
     buffers: Sequence[OwnedBuffer]
     ops: Sequence[Operation]
-    """The function's ops, indexed by the numbers in which buffer lifetimes are expressed."""
+    """The function's ops in order. A buffer's lifetime is a range of indices into them."""
     body: Region
-    """The function as Triton's allocator and its barrier analysis see it."""
+    """The function's control-flow graph, simplified as Triton would simplify it.
+
+    This is the form that Triton's allocator and its barrier analysis see.
+    """
 
     def problem(self, frame_bytes: Mapping[Operation, int]) -> Problem:
         """Return the allocator's input for this function, given the LDS bytes of each callee."""

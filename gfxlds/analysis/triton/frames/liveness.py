@@ -39,9 +39,9 @@ class Timeline:
     ops: Sequence[Operation]
     """The function's ops, indexed by the numbers in which lifetimes are expressed."""
     times: dict[Node, int]
-    """The position of each node in `ops`.
+    """The index in `ops` of each node of the function's control-flow graph.
 
-    The keys are in source order, each before the nodes in its regions.
+    The keys are in source order, and a node comes before those nested in its regions.
     """
     concurrent: dict[Node, ConcurrentRegion]
     """The region of a `warp_specialize` that holds each node, for the nodes that are in one."""
@@ -98,7 +98,10 @@ class _Liveness:
         self.parameters: dict[tuple[str, int], Value] = {}
 
     def scan_region(self, region: Region, within: ConcurrentRegion | None) -> int:
-        """Scan a region, and return the mask of the memdescs that it uses from outside."""
+        """Record when each memdesc is live in a region, and return those live on entry.
+
+        The result has one bit for each memdesc.
+        """
         blocks = {block: self.scan_block(block, within) for block in region}
         _solve(blocks)
         seen = 0
@@ -187,9 +190,10 @@ class _Liveness:
         return memdescs
 
     def extend_to_sources(self, times: list[tuple[Value, int]]) -> dict[Value, int]:
-        """Map each memdesc to the first time that `times` lists for it or for an alias of it.
+        """Map each memdesc to the first time listed for it or for a value derived from it.
 
-        With `times` sorted, this extends an allocation's lifetime to cover those of its views.
+        `times` holds (memdesc, op number) pairs. If they are sorted by op number, this extends an
+        allocation's lifetime to cover those of its views.
         """
         seen: set[Value] = set()
         return {

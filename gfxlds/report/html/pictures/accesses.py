@@ -192,9 +192,9 @@ def _element_data(event: LdsEvent) -> JsonObject:
 
 
 def _register_bases(event: LdsEvent) -> Sequence[int]:
-    """Return the bases of the map from an element's number to its tensor register.
+    """Return the bases of the map from n to the register of the nth element a lane moves.
 
-    The elements that a lane moves are numbered in the order in which they are moved.
+    The map is linear over GF(2), and gives a register index in the tensor's layout.
     """
     registers = event.plan.registers
     staging = event.staging

@@ -28,10 +28,13 @@ The rows of any other table link to the "access" picture.
 
 
 class Link(NamedTuple):
-    """A hyperlink that opens a picture in the page and selects one TTGIR line's op in it."""
+    """A hyperlink in the HTML report, which opens the picture of the op on one TTGIR line."""
 
     label: str | None
-    """The link's text, or None if the picture only says why the line cannot be drawn."""
+    """The link's text.
+
+    It is None if the op cannot be drawn, so that the link leads only to a message that says why.
+    """
     href: str
 
 

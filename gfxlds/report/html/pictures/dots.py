@@ -58,9 +58,9 @@ class _Bands:
 
     start: _Point
     between: Sequence[_Point]
-    """The coordinate bases that select a band.
+    """The XOR bases that step from one band of a dot's operand to another.
 
-    A band is the part of a dot's operand that one row or column of result tiles reads.
+    A band is the part of the operand that one row or column of result tiles reads.
     """
     within: Sequence[_Point]
     """The coordinate bases that select an element within a band.
@@ -69,7 +69,11 @@ class _Bands:
     """
 
     def transform(self, function: Callable[[_Point], _Point]) -> _Bands:
-        """Return a copy with a linear function applied to `start` and to every basis."""
+        """Return these sets of tensor elements with `function` applied to each coordinate.
+
+        The function must be linear over GF(2), since it is applied only to `start` and to the
+        bases.
+        """
         between = list(map(function, self.between))
         within = list(map(function, self.within))
         return _Bands(function(self.start), between, within)
