@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.api.sources import Dump, Source, earlier_build, options_for_version, parse_source, read
+from gfxlds.api.sources import (
+    Dump,
+    Source,
+    earlier_build,
+    options_for_version,
+    parse_source,
+    read,
+    read_once,
+)
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.dialects.syntax.copying import PrintedModule
@@ -85,6 +93,7 @@ def analyze(
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
 
+    source = read_once(source)
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise _bad_argument("overrides must give each alias's name its new TTGIR text")
@@ -123,6 +132,7 @@ def diff(before: Source, after: Source, optimize: bool = False, *, build: bool =
     """Compare two versions of a kernel."""
     from gfxlds.report.compare import diff_reports
 
+    before, after = read_once(before), read_once(after)
     old = analyze(before, optimize, build=build)
     new = analyze(after, optimize, build=build, options=options_for_version(after, before))
     return diff_reports(old, new)
@@ -172,6 +182,7 @@ def tune(
 
     if max_lds is not None:
         max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
+    source = read_once(source)
     with collecting():
         module = parse_source(source)
         if build:

@@ -45,6 +45,14 @@ Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
 """TTGIR text, its bytes, its path, a kernel that Triton has compiled, or a module."""
 
 
+def read_once(source: Source) -> Source:
+    """Return a path as a `Dump` of its text, and any other source as it is.
+
+    A caller that looks at a source several times must not read it again, since it may be a pipe.
+    """
+    return Dump(*read(source)) if isinstance(source, os.PathLike) else source
+
+
 def parse_source(source: Source) -> ModuleOp:
     """Return a source as a module that the caller may change."""
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
@@ -84,8 +92,7 @@ def earlier_build(source: Source) -> EarlierBuild:
     """Return what is known of the build that Triton has already made of a source."""
     if isinstance(source, ModuleOp):  # it may have been changed since it was read
         return EarlierBuild.beside(Path(position_of(source).file), None)
-    if isinstance(source, os.PathLike):
-        return EarlierBuild.beside(Path(source), read_source(Path(source)))
+    source = read_once(source)
     if isinstance(source, Dump):
         build = source.build or EarlierBuild.beside(Path(source.filename), source.text)
         return EarlierBuild(build.options) if source.overrides else build

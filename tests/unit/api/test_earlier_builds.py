@@ -6,6 +6,7 @@ import os
 import pytest
 
 import gfxlds
+from gfxlds.api import sources
 from gfxlds.interop import building
 from gfxlds.support.captures import digest
 from tests.support import dump
@@ -92,3 +93,23 @@ def test_the_assembly_alone_shows_the_padding_for_waves_per_eu(built):
         2,
         2,
     )
+
+
+@pytest.mark.parametrize(
+    "report_of",
+    [
+        gfxlds.analyze,
+        lambda path: gfxlds.tune(path, build=False).before,
+        lambda path: gfxlds.diff(GEMM, path).after,
+    ],
+    ids=["analyze", "tune", "diff"],
+)
+def test_a_path_is_read_only_once(report_of, tmp_path, monkeypatch):
+    """It may name a pipe, on which a second read would wait for ever."""
+    (path := tmp_path / "k.ttgir").write_text(GEMM)
+    reads, read_source = [], sources.read_source
+    monkeypatch.setattr(
+        sources, "read_source", lambda file: reads.append(file) or read_source(file)
+    )
+    assert report_of(path).lds_bytes == gfxlds.analyze(GEMM).lds_bytes
+    assert reads == [path]
