@@ -16,13 +16,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from itertools import count
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.interop.refusals import position_of_function
-from gfxlds.support.captures import DIGEST_FIELDS, digest, read_description
+from gfxlds.support.captures import (
+    DIGEST_FIELDS,
+    digest,
+    read_description,
+    recorded_constant,
+    unwrap_constexpr,
+)
 from gfxlds.target import target_named
 
 _SCHEMA = 1
@@ -179,7 +184,11 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         os.path.abspath(src) if isinstance(src, str) else place.file,
         getattr(src, "signature", None),
         getattr(src, "attrs", None),
-        {name: _plain(value) for name, value in constants.items() if not _is_layout(value)},
+        {
+            name: recorded_constant(value)
+            for name, value in constants.items()
+            if not _is_layout(value)
+        },
         changed,
     )
     registers = Registers.in_assembly(stages.get(".amdgcn", ""), target_named(chip))
@@ -187,7 +196,7 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         name=name,
         target=chip,
         source=f"{place.file}:{place.line}",
-        constants={name: _plain(value) for name, value in constants.items()},
+        constants={name: recorded_constant(value) for name, value in constants.items()},
         options=changed,
         registers=asdict(registers) if registers else None,
         triton_version=import_module("triton").__version__,
@@ -201,7 +210,7 @@ def _constants(src: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for (parameter, *members), value in getattr(src, "constants", {}).items():
         name = src.fn.arg_names[parameter] + "".join(f"[{member}]" for member in members)
-        found[name] = value.value if type(value).__name__ == "constexpr" else value
+        found[name] = unwrap_constexpr(value)
     return found
 
 
@@ -223,13 +232,6 @@ def _changed_options(backend: Any, options: Any) -> dict[str, object]:
 def _is_layout(value: Any) -> bool:
     layouts = import_module("triton.experimental.gluon.language._layouts")
     return isinstance(value, layouts.DistributedLayout | layouts.SharedLayout)
-
-
-def _plain(value: Any) -> object:
-    """Return a constant as JSON can hold it."""
-    if value is None or type(value) in (bool, int, str):
-        return value
-    return value if type(value) is float and isfinite(value) else str(value)
 
 
 def _source_digests(ttgir: str) -> dict[str, str]:

@@ -25,8 +25,9 @@ from gfxlds.capture.journal import (
 )
 from gfxlds.capture.program import run_program
 from gfxlds.cli import output
+from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
-from gfxlds.cli.streams import show, show_json, show_progress, tell
+from gfxlds.cli.streams import show, show_json, tell
 from gfxlds.interop.driver import triton_missing
 from gfxlds.interop.workspace import workspace
 from gfxlds.report.build import Report
@@ -147,22 +148,13 @@ def _analyze(files: Sequence[str], options: Namespace) -> dict[str, Any]:
     A result is a table row, the report as a dictionary under `--json`, or a diagnostic if the
     analysis failed.
     """
-    results: dict[str, Row | dict[str, Any] | Diagnostic] = {}
-    with show_progress("report") as progress:
-        for done, file in enumerate(files):
-            progress(done, len(files))
-            try:
-                report = api.analyze(Path(file))
-                results[file] = report.to_dict() if options.json else row_of(report)
-                tell(report.diagnostics, options, is_one_of_many=True)
-            except InputError as error:
-                results[file] = error.diagnostic
-            except OSError:
-                raise
-            except Exception as error:
-                results[file] = output.internal_error(error, file)
-            if isinstance(results[file], Diagnostic):
-                output.complain(results[file])
+
+    def analyze(file: str) -> tuple[Row | dict[str, Any], int]:
+        report = api.analyze(Path(file))
+        result = report.to_dict() if options.json else row_of(report)
+        return result, tell(report.diagnostics, options, is_one_of_many=True)
+
+    results, _ = for_each_file(files, "report", analyze)  # the program decides the exit code
     return results
 
 
@@ -180,10 +172,7 @@ def _as_json(
     return {
         "schema": SCHEMA,
         "program_status": status,
-        "kernels": [
-            {"file": file, "error": plain(result)} if isinstance(result, Diagnostic) else result
-            for file, result in results.items()
-        ],
+        "kernels": results_as_json(results),
         "autotuned": [
             {"name": ranking.name, "unit": ranking.unit, "configs": list(configs(ranking))}
             for ranking in rankings

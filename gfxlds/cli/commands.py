@@ -14,6 +14,7 @@ from gfxlds import api
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
 from gfxlds.api.sources import Dump, options_for_version
 from gfxlds.cli import output
+from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
 from gfxlds.passes.pipeline import deciding_passes
@@ -139,8 +140,8 @@ def verify(options: Namespace) -> int:
         return verdict.summary, code
 
     if is_batch(options):
-        results, code = _for_each_file(options, prove)
-        data = _batch_json(results)
+        results, code = _for_each_dump(options, prove)
+        data = results_as_json(results)
         text = "".join(
             f"{file}: {'not read' if isinstance(result, Diagnostic) else result}\n"
             for file, result in results.items()
@@ -192,46 +193,19 @@ def _report_many(options: Namespace) -> int:
         row = analysis.to_dict() if options.json else summary_row(analysis)
         return row, tell(analysis.diagnostics, options, is_one_of_many=True)
 
-    results, code = _for_each_file(options, summarise)
+    results, code = _for_each_dump(options, summarise)
     if options.json:
-        show_json(_batch_json(results), options.output)
+        show_json(results_as_json(results), options.output)
     else:
         show(partial(summary_page, results, options.optimize), options.output)
     return code
 
 
-def _for_each_file(
+def _for_each_dump(
     options: Namespace, work: Callable[[Dump], tuple[_T, int]]
 ) -> tuple[dict[str, _T | Diagnostic], int]:
-    """Call `work` on each input file.
-
-    Return each file's result or error, and the worst exit code.
-    """
     files = input_files(options)
-    results: dict[str, _T | Diagnostic] = {}
-    worst = output.FINE
-    with show_progress(options.command) as progress:
-        for done, file in enumerate(files):
-            progress(done, len(files))
-            try:
-                results[file], code = work(load(file, options))
-            except InputError as error:
-                output.complain(error.diagnostic)
-                results[file], code = error.diagnostic, output.BAD_INPUT
-            except OSError:  # of a stream, which the other files need too
-                raise
-            except Exception as error:
-                results[file], code = output.internal_error(error, file), output.INTERNAL_ERROR
-                output.complain(results[file])
-            worst = max(worst, code)
-    return results, worst
-
-
-def _batch_json(results: dict[str, Any]) -> list[Any]:
-    return [
-        {"file": file, "error": plain(result)} if isinstance(result, Diagnostic) else result
-        for file, result in results.items()
-    ]
+    return for_each_file(files, options.command, lambda file: work(load(file, options)))
 
 
 def _warn_of_stage(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 from contextlib import suppress
+from math import isfinite
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,6 +19,19 @@ _MOST_BYTES = 1 << 26
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def unwrap_constexpr(value: Any) -> Any:
+    """Return the value inside a `tl.constexpr`, and any other value as it is."""
+    return value.value if type(value).__name__ == "constexpr" else value
+
+
+def recorded_constant(value: Any) -> object:
+    """Return a kernel's constant in the form that NAME.json holds: as itself, or as its `str`."""
+    value = unwrap_constexpr(value)
+    if value is None or type(value) in (bool, int, str):
+        return value
+    return value if type(value) is float and isfinite(value) else str(value)
 
 
 def is_as_captured(text: str, suffix: str, description: dict[str, Any]) -> bool:

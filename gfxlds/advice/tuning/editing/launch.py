@@ -6,7 +6,6 @@ This module also checks that the kernel's Python source has not changed since th
 from __future__ import annotations
 
 import ast
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,7 +26,13 @@ from gfxlds.advice.tuning.editing.source import (
 from gfxlds.dialects.common import Source, own_frames, source_of
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, Slice, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
-from gfxlds.support.captures import is_as_captured, read_beside, read_description
+from gfxlds.support.captures import (
+    digest,
+    is_as_captured,
+    read_beside,
+    read_description,
+    recorded_constant,
+)
 from gfxlds.support.source_files import base_name
 
 _CONSTRUCTORS: dict[str | None, tuple[type[Encoding], str]] = {
@@ -81,13 +86,15 @@ def recorded_launch(source: object, dump: str) -> RecordedLaunch:
         literals: dict[str, object] = {}
         for name, text in arguments.items():  # the texts of `--arg`
             with suppress(ValueError, SyntaxError):
-                literals[name] = _recorded(ast.literal_eval(text))
+                literals[name] = recorded_constant(ast.literal_eval(text))
         return RecordedLaunch(literals, passed=frozenset(arguments))
     compiled: Any = getattr(source, "src", None)
     if hasattr(compiled, "fn"):
         names = compiled.fn.arg_names
         whole = {path[0]: value for path, value in compiled.constants.items() if len(path) == 1}
-        return RecordedLaunch({names[index]: _recorded(value) for index, value in whole.items()})
+        return RecordedLaunch(
+            {names[index]: recorded_constant(value) for index, value in whole.items()}
+        )
     file = Path(dump)
     description = read_description(file)
     if not is_as_captured(read_beside(file, file.suffix), ".ttgir", description):
@@ -98,13 +105,6 @@ def recorded_launch(source: object, dump: str) -> RecordedLaunch:
 
 def _as_dict(value: object) -> dict[str, object]:
     return cast(dict[str, object], value) if isinstance(value, dict) else {}
-
-
-def _recorded(value: Any) -> object:
-    """Return a constexpr's value in the form in which capture saves it."""
-    if type(value).__name__ == "constexpr":
-        value = value.value
-    return value if value is None or type(value) in (bool, int, float, str) else str(value)
 
 
 def require_unchanged(source: KernelSource, sites: Sequence[Site], launch: RecordedLaunch) -> None:
@@ -122,8 +122,8 @@ def require_unchanged(source: KernelSource, sites: Sequence[Site], launch: Recor
         if not (file := source.file(name)):
             reason = f"{name} cannot be read as Python, where the dump says or beside the dump"
             raise CannotPatch(reason, "capture the kernel again, or put that file beside the dump")
-        digest = hashlib.sha256(file.content).hexdigest()
-        if launch.digests.get(name, digest) != digest:
+        current = digest(file.content)
+        if launch.digests.get(name, current) != current:
             raise _edited(f"{base_name(name)} has been edited since the kernel was captured")
     if not source.kernel:
         raise _differs(_place(source.entry_frame), "the kernel no longer starts there")
