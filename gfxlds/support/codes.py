@@ -73,6 +73,15 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         "A buffer is read after another, in the same bytes, was written.",
         Property.SYNCHRONISATION,
     ),
+    "global-race": (
+        "A warp loads from global memory what another stores, and nothing orders them.",
+        Property.SYNCHRONISATION,
+    ),
+    "masked-copy-keeps-old-data": (
+        "A masked copy with no `other` leaves old bytes in LDS, and the kernel uses them.",
+        Property.SYNCHRONISATION,
+    ),
+    "wait-too-strict": "A wait for copies would still be safe with a higher count.",
     "deadlock": (
         "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
         Property.SYNCHRONISATION,

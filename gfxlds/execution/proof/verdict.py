@@ -10,6 +10,7 @@ from gfxlds.support.diagnostics import Diagnostic, Unchecked
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
+from gfxlds.support.witnesses import Witness
 
 Coordinates = tuple[int, ...]
 
@@ -32,6 +33,8 @@ class Failure(Diagnostic):
     """
     other_line: int | None = None
     """The line of the other op, if the failure is a race."""
+    witness: Witness | None = None
+    """The launch for which `run` meets the fault, if it is a fault of synchronisation."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)

@@ -335,7 +335,7 @@ class _Schedule:
             if is_skewed and at == cohort.at:  # one op's replicas store the same data
                 continue
             is_unfinished = number > channel.finished
-            is_in_order = not is_unfinished or channel.queue is access.queue is Queue.DS
+            is_in_order = not is_unfinished or not (other.is_copy or access.is_copy)
             overlap = cast(Footprint, other.footprint).overlap(
                 cast(Footprint, access.footprint),
                 owner.warps,

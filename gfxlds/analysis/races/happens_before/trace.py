@@ -19,7 +19,9 @@ class Queue(IntEnum):
     ASYNC_STORE = 2
     TENSOR = 3
     GLOBAL = 4
-    """Plain accesses to global memory, which count as finished at once."""
+    """Plain loads from global memory, which count as finished at once."""
+    GLOBAL_STORE = 5
+    """Plain stores to global memory, which only a `Wait` on this queue finishes."""
 
 
 class Mode(Enum):
@@ -56,7 +58,7 @@ class MemoryAccess(Step):
     @property
     def is_copy(self) -> bool:
         """Whether the access runs in the background until a wait covers it."""
-        return self.queue not in (Queue.DS, Queue.GLOBAL)
+        return self.queue in (Queue.ASYNC_LOAD, Queue.ASYNC_STORE, Queue.TENSOR)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
