@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -81,6 +81,7 @@ def analyze(
     streaming: bool = False,
     compute_cycles: int | None = None,
     options: Mapping[str, Any] | None = None,
+    assume: Iterable[str] = (),
 ) -> Report:
     """Return a report of a kernel's LDS buffers, and each access's instructions and cost.
 
@@ -88,7 +89,7 @@ def analyze(
     `build` compiles the kernel with Triton to get its VGPR count. `streaming` says that no global
     byte is reused. `compute_cycles` is how long one loop iteration computes while its tiles are
     fetched. `options` gives Triton's compiler options, such as `waves_per_eu`, if the source does
-    not record them.
+    not record them. `assume` has conditions on the arguments, as for `verify`.
     """
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
@@ -109,7 +110,9 @@ def analyze(
     if registers and not transposed_loads and registers.has_transposed_loads(kernel.target):
         registers, why_estimated = None, "Triton's build has transposed loads"
     waves_per_eu = earlier.options.get("waves_per_eu")
-    facts = KernelFacts(registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated)
+    facts = KernelFacts(
+        registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated, _conditions(assume)
+    )
     return build_report(kernel, diagnostics, optimize, facts)
 
 
@@ -148,11 +151,22 @@ def analyze_kernel(
 
 
 @collector_paused()
-def verify(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Verdict:
-    """Prove that each access moves what its layouts promise, and that nothing races or hangs."""
+def verify(
+    source: Source,
+    optimize: bool = False,
+    *,
+    transposed_loads: bool = True,
+    assume: Iterable[str] = (),
+) -> Verdict:
+    """Prove that each access moves what its layouts promise, and that nothing races or hangs.
+
+    The proof is for every input that meets the conditions in `assume`, such as `"K >= 128"`.
+    """
     from gfxlds.execution.proof import verify_kernel
 
-    return verify_kernel(*apply_passes(source, deciding_passes(optimize, transposed_loads)))
+    conditions = _conditions(assume)
+    kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
+    return verify_kernel(kernel, diagnostics, conditions)
 
 
 def tune(
@@ -288,6 +302,17 @@ def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise _bad_argument(f"{requirement}, not {value!r}")
     return int(value)
+
+
+def _conditions(assume: object) -> list[str]:
+    texts = (
+        list(assume) if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
+    )
+    if not all(isinstance(text, str) for text in texts):
+        raise _bad_argument(
+            f"assume must be a list of conditions such as 'K >= 128', not {assume!r}"
+        )
+    return cast(list[str], texts)
 
 
 def _bad_argument(message: str) -> InputError:

@@ -154,10 +154,13 @@ def _diff(parser: ArgumentParser) -> None:
 
 
 def _verify(parser: ArgumentParser) -> None:
-    """prove that each lowered access moves the right elements"""
+    """prove that nothing races or hangs for any input, and that each access is right"""
     parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
     about = "with many inputs, also name each op that was not checked"
     parser.add_argument("--all", action="store_true", help=about)
+    _add_assume(parser)
+    about = "exit with 0 if a kernel can be neither proved nor shown to fail"
+    parser.add_argument("--allow-unknown", action="store_true", help=about)
     _add_common(parser)
 
 
@@ -222,7 +225,13 @@ def _add_python(parser: ArgumentParser) -> None:
     add_run(group)
 
 
+def _add_assume(parser: ArgumentParser) -> None:
+    about = "prove the kernel only for the arguments that meet this, such as 'K >= 128'"
+    parser.add_argument("--assume", action="append", default=[], metavar="CONDITION", help=about)
+
+
 def _add_gate(parser: ArgumentParser, about: str) -> None:
+    _add_assume(parser)
     _add_repeated(
         parser, "--fail-on", _codes, "CODE,...", f"{about}; a severity stands for all of its codes"
     )

@@ -18,6 +18,7 @@ from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
 from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.escapes import one_line
 from gfxlds.support.plain import plain
@@ -44,7 +45,7 @@ def report(options: Namespace) -> int:
         show_json(analysis.to_dict(), options.output)
     elif has_page:
         show(partial(report_page, analysis, show_all=options.all), options.output)
-    return tell(analysis.diagnostics, options, has_page)
+    return tell([*analysis.diagnostics, *_unproved(analysis, options)], options, has_page)
 
 
 def explain(options: Namespace) -> int:
@@ -125,14 +126,18 @@ def diff(options: Namespace) -> int:
         dict.fromkeys((*errors, *changes.introduced)), key=lambda diagnostic: diagnostic.line
     )
     _warn_of_stage(before, after, told=counted)
+    if (after.synchronisation, after.conditions) != (before.synchronisation, before.conditions):
+        counted += _unproved(after, options)
     return tell(counted, options, not options.json)
 
 
 def verify(options: Namespace) -> int:
     def prove(dump: Dump) -> tuple[Any, int]:
         """Return a kernel's verdict as JSON or as text, and its exit code."""
-        verdict = api.verify(dump, **_modes(options))
-        code = tell(verdict.failures + verdict.warnings, options)
+        verdict = api.verify(dump, **_modes(options), assume=options.assume)
+        tell(verdict.failures + verdict.warnings, options)
+        passes = verdict.ok or (options.allow_unknown and verdict.status == "unknown")
+        code = output.FINE if passes else output.FINDING
         if options.json:
             return {"file": dump.filename, **verdict.to_dict()}, code
         if is_batch(options) and not options.all:
@@ -191,7 +196,8 @@ def _report_many(options: Namespace) -> int:
     def summarise(dump: Dump) -> tuple[Any, int]:
         analysis = _analyze(dump, options)
         row = analysis.to_dict() if options.json else summary_row(analysis)
-        return row, tell(analysis.diagnostics, options, is_one_of_many=True)
+        diagnostics = [*analysis.diagnostics, *_unproved(analysis, options)]
+        return row, tell(diagnostics, options, is_one_of_many=True)
 
     results, code = _for_each_dump(options, summarise)
     if options.json:
@@ -226,8 +232,23 @@ def _modes(options: Namespace) -> dict[str, Any]:
 def _analyze(
     dump: Dump, options: Namespace, compiler_options: Mapping[str, Any] | None = None
 ) -> Report:
-    given = {name: getattr(options, name) for name in ("build", "streaming", "compute_cycles")}
+    names = ("build", "streaming", "compute_cycles", "assume")
+    given = {name: getattr(options, name) for name in names}
     return api.analyze(dump, **_modes(options), **given, options=compiler_options)
+
+
+def _unproved(analysis: Report, options: Namespace) -> list[Diagnostic]:
+    """Return an error if `--fail-on` asks about races, and they are neither found nor ruled out."""
+    is_asked = not {*RACES, "warning"}.isdisjoint(options.fail_on)
+    if not is_asked or analysis.synchronisation in ("proved", "failed"):
+        return []
+    if analysis.unchecked:
+        line, why = analysis.unchecked[0].line, analysis.unchecked[0].reason
+    else:
+        line, why = 1, f"it is safe only if {' and '.join(analysis.conditions)}"
+    message = f"the kernel is not proved free of races: {why}"
+    fix = "`gfxlds verify` gives the details; state what the arguments meet with --assume"
+    return [Diagnostic("error", "not-proved", message, Position(analysis.file, line), fix)]
 
 
 def _misuse(file: str, message: str, fix: str) -> InputError:

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 
 from gfxlds.dialects.attributes import OpaqueAttr
@@ -105,6 +105,13 @@ def set_input_name(value: SSAValue, name: str | None) -> None:
 def input_name_of(value: SSAValue) -> str | None:
     """Return a value's name in the input, with the trailing numbers that `name_hint` drops."""
     return getattr(value, "input_name", None)
+
+
+def parameter_name(parameter: BlockArgument) -> str:
+    """Return the name that a kernel's parameter has in the Python source, or else in the IR."""
+    if isinstance(location := parameter.location, NameLoc):
+        return location.desc.data
+    return parameter.name_hint or f"arg{parameter.index}"
 
 
 def error_at(

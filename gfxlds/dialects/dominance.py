@@ -14,7 +14,7 @@ class Dominators:
     """
 
     def __init__(self, region: Region) -> None:
-        reachable = _reverse_post_order(region.blocks[0])
+        reachable = reverse_post_order(region.blocks[0])
         self._number = {block: number for number, block in enumerate(reachable)}
         self.order = reachable + [block for block in region.blocks if block not in self._number]
         """All the region's blocks, each after the blocks that dominate it."""
@@ -64,7 +64,7 @@ def successors(block: Block) -> list[Block]:
     return [] if block.last_op is None else list(block.last_op.successors)
 
 
-def _reverse_post_order(entry: Block) -> list[Block]:
+def reverse_post_order(entry: Block) -> list[Block]:
     finished: list[Block] = []
     seen, stack = {entry}, [(entry, successors(entry))]
     while stack:

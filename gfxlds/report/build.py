@@ -71,6 +71,9 @@ def build_report(
         registers=checks.registers,
         ds_instructions=ds_totals(checks, accesses),
         streaming=checks.facts.is_streaming,
+        synchronisation=checks.synchronisation.status,
+        assumptions=tuple(checks.facts.assume),
+        conditions=tuple(checks.synchronisation.conditions),
         unchecked=tuple(checks.synchronisation.gaps),
         analysed=AnalysedKernel(kernel),
     )

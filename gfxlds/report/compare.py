@@ -8,7 +8,10 @@ from operator import attrgetter
 
 from gfxlds.report.diff import DiffData, Pair, RowT
 from gfxlds.report.records import AccessRow, BarrierRow, ReportData, WaitRow
+from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic, Position
+
+_SAFETY = {*RACES, "precondition"}
 
 
 class Diff(DiffData):
@@ -34,6 +37,8 @@ def diff_reports(before: ReportData, after: ReportData) -> Diff:
         if pair.before and pair.after
     ]
     fixed = _diagnostics_only_in(before, after, dict(matched_lines))
+    if after.synchronisation != "proved":  # a race that is not shown may still be there
+        fixed = (diagnostic for diagnostic in fixed if diagnostic.code not in _SAFETY)
     introduced = _diagnostics_only_in(after, before, {new: old for old, new in matched_lines})
     return Diff(
         before,

@@ -21,7 +21,7 @@ from gfxlds.analysis.triton.pricing import SlotCost
 from gfxlds.cost.model import BankConflict, PartitionConflict
 from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.report.lds_map import LdsMap, MapBuffer
-from gfxlds.support.diagnostics import Diagnostic, Unchecked
+from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked
 from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import TARGETS
 
@@ -283,8 +283,14 @@ class ReportData:
     ds_instructions: DsTotals = DsTotals(selected=None, likely=None, in_assembly=None)
     streaming: bool = False
     """Whether global accesses are assumed never to hit a cache, so HBM can limit a loop."""
+    synchronisation: Status = "unknown"
+    """The race check's verdict, which is that of `verify` apart from the proof of the lowering."""
+    assumptions: tuple[str, ...] = ()
+    """The conditions on the arguments that the user gave."""
+    conditions: tuple[str, ...] = ()
+    """The lower bounds on sizes that a `conditional` verdict rests on."""
     unchecked: tuple[Unchecked, ...] = ()
-    """The parts of the kernel that the race check could not cover."""
+    """The parts of the kernel that the race check could not decide."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""

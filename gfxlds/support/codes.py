@@ -81,6 +81,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         "A masked copy with no `other` leaves old bytes in LDS, and the kernel uses them.",
         Property.SYNCHRONISATION,
     ),
+    "precondition": "The kernel's synchronisation is safe only if a size is large enough.",
     "wait-too-strict": "A wait for copies would still be safe with a higher count.",
     "deadlock": (
         "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
@@ -183,6 +184,7 @@ FAILED_CHECKS = {
     "verify-missing-barrier": "A barrier is missing from the lowered code, or misplaced.",
     "verify-missing-code": "An access was lowered to nothing.",
     "verify-wrong-operand": "The lowered code uses a value that the source op does not.",
+    "not-proved": "`--fail-on` names a race, and races are neither found nor ruled out.",
     "no-patch": "`tune --patch` has no edit to print, or cannot make it safely.",
     "patch-elsewhere": "The source that `tune --patch` edits is outside the current folder.",
     "limit-unmet": "`tune` found no layouts within the limits, or none that mend an error.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from typing import Literal
 from gfxlds.support.escapes import printable
 
 Severity = Literal["error", "warning", "remark"]
+Status = Literal["proved", "conditional", "failed", "unknown"]
+"""The outcome of a proof. A `conditional` kernel is unsafe for some small sizes only."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,14 @@ class Unchecked:
     line: int
     op: str
     reason: str
+
+
+def status_of(failures: Sized, unchecked: Sized, conditions: Sized) -> Status:
+    if failures:
+        return "failed"
+    if unchecked:
+        return "unknown"
+    return "conditional" if conditions else "proved"
 
 
 class GfxldsError(Exception):

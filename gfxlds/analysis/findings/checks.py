@@ -37,6 +37,7 @@ from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.cost.model import price
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import name_of, position_of
+from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
@@ -59,6 +60,8 @@ class KernelFacts:
     waves_per_eu: object = None
     """Triton's `waves_per_eu` option, not yet validated."""
     why_estimated: str | None = None
+    assume: Sequence[str] = ()
+    """Conditions on the kernel's arguments that the race check may rely on."""
 
 
 class KernelChecks:
@@ -92,7 +95,7 @@ class KernelChecks:
 
     @cached_property
     def synchronisation(self) -> Synchronisation:
-        return check_synchronisation(self.kernel, self.barriers)
+        return check_synchronisation(self.kernel, self.barriers, self.facts.assume)
 
     @cached_property
     def needs(self) -> Needs:
@@ -101,14 +104,19 @@ class KernelChecks:
     def diagnostics(self) -> list[Diagnostic]:
         """Return the diagnostics of all checks. Races are warnings, since the kernel compiles."""
         kernel = self.kernel
+        checked = self.synchronisation
         diagnostics = [
             replace(finding.diagnostic, severity="warning")
-            for finding in self.synchronisation.findings
+            for finding in checked.failures
             if not _repeats_selection_warning(finding)
         ]
+        for finding in (*checked.small_faults, *checked.warnings):
+            diagnostics.append(replace(finding.diagnostic, severity="warning", code="precondition"))
         for op, priced in kernel.priced.items():
             diagnostics += access_findings.check_cost(priced, self._is_lds_bound(op))
-        diagnostics += _check_tdm_in_flight(self.synchronisation.traces, kernel.target)
+        if any(event.mechanism is Mechanism.TDM for event in kernel.events):
+            traces = [run.trace for run in checked.examples]
+            diagnostics += _check_tdm_in_flight(traces, kernel.target)
         diagnostics += spill_findings(kernel, self.registers)
         diagnostics += self._check_dots()
         diagnostics += map(_unknown_user, kernel.unknown_users)

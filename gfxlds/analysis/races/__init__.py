@@ -1,10 +1,18 @@
-"""Checks a kernel's synchronisation without input data, by tracing it for sample arguments.
+"""Proves a kernel's synchronisation for every input, or finds inputs that show a fault.
 
-relevance        finds the ops and values that affect synchronisation
-scenarios        chooses arguments that reuse every ring slot and take every branch
-interpreter      executes the relevant ops for one choice of arguments
-recorder         turns the executed ops into a trace
-happens_before   finds the races and deadlocks in a trace
-check            runs all of these, and lists the errors, the warnings and what went unchecked
-needless         finds the barriers that no trace needs
+The kernel is first reduced to a `symbolic.Program`. Read `check` and `prover`, and then:
+
+happens_before    the model of what orders accesses, which `run` shares
+op_steps          the model's steps for each op
+questions         what decides those steps: slots, predicates and phases
+demands           how exactly each counter must be known to answer them
+control           a finite automaton that has every path of one group of warps
+search            the state space: automata and happens-before snapshots together
+features          the quantities that loop invariants are about
+invariants        the search with a solver, which removes impossible paths
+counterexamples   finds the inputs that lead to a suspected fault
+replay            runs the automaton on given inputs
+sizes             which arguments are sizes, and how large they must be
+variants          checks a proved kernel again, with a change
+needless          finds the barriers that a proof does not need
 """

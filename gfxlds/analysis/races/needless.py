@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from xdsl.ir import Operation
@@ -9,18 +10,14 @@ from xdsl.ir import Operation
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers, Hazard
 from gfxlds.analysis.races.check import Synchronisation
-from gfxlds.analysis.races.happens_before.schedule import play
+from gfxlds.analysis.races.happens_before.trace import BarrierStep, Step
+from gfxlds.analysis.races.variants import Variants
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.support.diagnostics import Diagnostic
 
-BUDGET = 150_000
-"""The most work spent on replaying one kernel's traces to find needless barriers.
-
-Barriers that have not been tested by then stay undecided.
-"""
 _REMOVABLE = ("hazard", "wait", "inside")
 """The causes of the barriers that order only LDS accesses, and so may be found needless.
 
@@ -37,30 +34,24 @@ A barrier is identified by its op and the reason for which it was placed.
 
 
 def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
-    """Decide which barriers are needed, by playing the traces without each in turn.
+    """Decide which barriers are needed, by proving the kernel without each in turn.
 
     Barriers already found needless stay left out, so all of them can be removed together.
     """
-    if checked.findings:
+    if checked.status != "proved" or len(checked.proofs) != 1:
         return {}
-    causes = (*_REMOVABLE, "written")
-    candidates = [(barrier.op, barrier.cause) for barrier in barriers.all]
-    candidates = [key for cause in causes for key in candidates if key[1] == cause]
+    variants = Variants(checked.proofs[0])
+    steps: dict[tuple[Operation, str], list[Step]] = defaultdict(list)
+    for step in variants.uses:
+        if type(step) is BarrierStep:
+            steps[step.op, step.cause].append(step)
+    candidates = dict.fromkeys((barrier.op, barrier.cause) for barrier in barriers.all)
     needs: dict[tuple[Operation, str], bool | None] = {}
-    skipped: set[tuple[Operation, str]] = set()
-    work = 0
-    for key in dict.fromkeys(candidates):
-        needs[key] = False if checked.is_exhaustive and key[1] in _REMOVABLE else None
-        for trace in checked.traces:
-            outcome = play(trace, {*skipped, key}, max_faults=1, max_work=BUDGET - work)
-            work += outcome.work
-            if outcome.faults or not outcome.is_complete:
-                needs[key] = True if outcome.faults else None
-                break
-        if needs[key] is False:
-            skipped.add(key)
-        if work > BUDGET:
-            break
+    for cause in (*_REMOVABLE, "written"):
+        for key in (key for key in candidates if key[1] == cause):
+            is_safe = variants.try_change(dict.fromkeys(steps[key]), keep=cause in _REMOVABLE)
+            is_undecided = is_safe is None or (is_safe and cause not in _REMOVABLE)
+            needs[key] = None if is_undecided else not is_safe
     return needs
 
 

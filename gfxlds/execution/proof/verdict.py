@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gfxlds.support.diagnostics import Diagnostic, Unchecked
+from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked, status_of
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
@@ -52,37 +52,38 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class TracedLoop:
-    """A loop, and the trip counts with which its synchronisation was checked."""
+    """A loop that the race check covers for every trip count."""
 
     line: int
     trips: tuple[int, ...]
-
-    def __str__(self) -> str:
-        first, last = self.trips[0], self.trips[-1]
-        is_run = last - first + 1 == len(self.trips) > 2
-        counts = f"{first} to {last}" if is_run else ", ".join(map(str, self.trips))
-        return f"{counts} trips of the loop on line {self.line}"
+    """The trip counts that it has in the verdict's witnesses."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The outcome of each op that touches LDS: checked, failed or unchecked, in line order."""
+    """What `verify` proved of a kernel, what failed and what it could not decide, in line order."""
 
     checked: tuple[Checked, ...] = ()
     failures: tuple[Failure, ...] = ()
+    """The faults. If there are `conditions`, they rule out every one."""
     unchecked: tuple[Unchecked, ...] = ()
     warnings: tuple[Failure, ...] = ()
-    """Synchronisation faults that occur only if the kernel's inputs break a precondition.
-
-    Each message states its precondition, such as a minimum trip count.
-    """
+    """The faults that need an empty problem. Each message says which size must not be 0."""
+    conditions: tuple[str, ...] = ()
+    """Lower bounds on sizes under which the kernel is proved, in the form that `assume` takes."""
+    assumed: tuple[Unchecked, ...] = ()
+    """The ops whose code is outside the proof's scope, though their races are checked."""
     traces: int = 0
-    """The number of different executions whose synchronisation was checked."""
+    """The number of pieces of trace in the proof that nothing races."""
     loops: tuple[TracedLoop, ...] = ()
 
     @property
+    def status(self) -> Status:
+        return status_of(() if self.conditions else self.failures, self.unchecked, self.conditions)
+
+    @property
     def ok(self) -> bool:
-        return not self.failures
+        return self.status == "proved"
 
     @property
     def complete(self) -> bool:
@@ -92,7 +93,7 @@ class Verdict:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, "complete": self.complete, **plain(self)}
+        return {"status": self.status, "ok": self.ok, "complete": self.complete, **plain(self)}
 
     @property
     def summary(self) -> str:
@@ -101,19 +102,20 @@ class Verdict:
         It does not include the failures' messages.
         """
         cases = counted(sum(access.cases for access in self.checked), "case")
-        parts = [f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"]
-        if self.traces:
-            parts.append(f"synchronisation checked in {counted(self.traces, 'trace')}")
-        if self.failures:
-            parts.insert(0, counted(len(self.failures), "failure"))
-        if self.warnings:
-            parts.append(counted(len(self.warnings), "precondition"))
+        accesses = f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"
+        if self.status == "proved":
+            headline = f"ok: {accesses}, and no race for any input"
+            headline += " but an empty problem" if self.warnings else ""
+        elif self.status == "conditional":
+            headline = f"CONDITIONAL: {accesses}, and no race if {' and '.join(self.conditions)}"
+        elif self.status == "failed":
+            headline = f"FAILED: {counted(len(self.failures), 'failure')}, {accesses}"
+        else:
+            headline = f"UNKNOWN: {accesses}"
         if self.unchecked:
-            parts.append(f"{len(self.unchecked)} not checked")
-        skipped = [f"  line {gap.line}: {gap.op}: {gap.reason}" for gap in self.unchecked]
-        headline = f"{'ok' if self.ok else 'FAILED'}: {', '.join(parts)}"
-        traced = [f"  traced for {'; '.join(map(str, self.loops))}"] if self.loops else []
-        return "\n".join([headline, *traced, *map(one_line, skipped)])
+            headline += f", {len(self.unchecked)} not checked"
+        gaps = [f"  line {gap.line}: {gap.op}: {gap.reason}" for gap in self.unchecked]
+        return "\n".join(map(one_line, [headline, *gaps]))
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.failures + self.warnings), self.summary])

@@ -7,13 +7,13 @@ buffer, ring slot and call frame that it can use.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis.findings.checks import KernelChecks
+from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
 from gfxlds.analysis.ir.control_flow import ops_in_order, without_unreachable
 from gfxlds.analysis.ir.decisions import (
     is_dropped,
@@ -24,6 +24,7 @@ from gfxlds.analysis.ir.decisions import (
 from gfxlds.analysis.ir.flow import only_carries
 from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.races.check import SyncFinding, Synchronisation
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
@@ -66,34 +67,51 @@ class _Obligation:
     skip_reason: str = ""
 
 
-def verify_kernel(kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = ()) -> Verdict:
-    """Check a kernel's synchronisation, then lower it in place and prove each access.
+def verify_kernel(
+    kernel: LdsKernel, diagnostics: Sequence[Diagnostic] = (), assume: Sequence[str] = ()
+) -> Verdict:
+    """Prove a kernel's synchronisation, then lower it in place and prove each access.
 
-    `diagnostics` are those of allocation and selection.
+    `diagnostics` are those of allocation and selection, and `assume` has conditions on the inputs.
     """
     illegal = list(_illegal_copies(kernel, diagnostics))
-    sync = KernelChecks(kernel).synchronisation
-    races = [_as_failure(race.diagnostic, race.op, race.other) for race in sync.findings]
-    gaps = sync.gaps
-    loops = (TracedLoop(position_of(op).line, tuple(sorted(n))) for op, n in sync.trips.items())
+    sync = KernelChecks(kernel, KernelFacts(assume=assume)).synchronisation
+    races = list(map(_race_as_failure, [*sync.failures, *sync.small_faults]))
+    warnings = list(map(_race_as_failure, sync.warnings))
+    gaps, loops = sync.gaps, _loops_of(sync)
     proved = prove_module(kernel.module)
-    # Both checks can find a slot that is out of range. Report it once.
-    duplicates = {
-        (failure.line, "slot-out-of-range")
-        for failure in proved.failures
-        if failure.code == "verify-out-of-buffer"
-    }
-    races = [race for race in races if (race.line, race.code) not in duplicates]
-    errors = [race for race in races if race.severity == "error"]
+    # Both checks can find a slot that is out of range, or an op that is not known. Report it once.
+    bad_slots = {race.line for race in races if race.code == "slot-out-of-range"}
+    wrong = [
+        failure
+        for failure in (*illegal, *proved.failures)
+        if failure.code != "verify-out-of-buffer" or failure.line not in bad_slots
+    ]
+    unchecked = {(gap.line, gap.op): gap for gap in (*proved.unchecked, *gaps)}
     by_line = attrgetter("line")
-    return Verdict(
-        proved.checked,
-        tuple(sorted([*illegal, *errors, *proved.failures], key=by_line)),
-        tuple(sorted([*proved.unchecked, *gaps], key=by_line)),
-        tuple(sorted((race for race in races if race not in errors), key=by_line)),
-        len(sync.traces),
-        tuple(sorted(loops, key=by_line)),
+    is_conditional = sync.status == "conditional" and not wrong and not unchecked
+    return replace(
+        proved,
+        failures=tuple(sorted([*wrong, *races], key=by_line)),
+        unchecked=tuple(sorted(unchecked.values(), key=by_line)),
+        warnings=tuple(sorted(warnings, key=by_line)),
+        conditions=tuple(sync.conditions) if is_conditional else (),
+        traces=sum(len(edges) for proof in sync.proofs for edges in proof.graph.values()),
+        loops=tuple(sorted(loops, key=by_line)),
     )
+
+
+def _loops_of(sync: Synchronisation) -> list[TracedLoop]:
+    blocks = (block for prover in sync.provers for block in prover.program.blocks)
+    runs = [finding.run for finding in sync.findings if finding.run]
+    return [
+        TracedLoop(position_of(loop).line, tuple(sorted({run.trips.get(loop, 0) for run in runs})))
+        for loop in dict.fromkeys(block.loops[-1] for block in blocks if block.is_header)
+    ]
+
+
+def _race_as_failure(race: SyncFinding) -> Failure:
+    return replace(_as_failure(race.diagnostic, race.op, race.other), witness=race.witness)
 
 
 def _illegal_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> Iterator[Failure]:
@@ -117,7 +135,9 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     overflows = list(_overflow(module))
     finder = CaseFinder(num_ctas(module), target_of(module))
     ops = without_unreachable(ops_in_order(module))
-    obligations = [_obligation(op, finder) for op in ops if _touches_lds(op)]
+    touching = [(op, _why_out_of_scope(op)) for op in ops if _touches_lds(op)]
+    obligations = [_obligation(op, finder) for op, why in touching if why is None]
+    assumed = [Unchecked(position_of(op).line, op.name, why) for op, why in touching if why]
     signs = early_signs(module, ops)
     early = [Unchecked(position_of(sign.op).line, sign.op.name, sign.reason) for sign in signs]
     lowered = lower(module)
@@ -132,6 +152,7 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
         tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
         tuple(outcome for outcome in outcomes if isinstance(outcome, Failure)),
         tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
+        assumed=tuple(assumed),
     )
 
 
@@ -159,6 +180,17 @@ def _touches_lds(op: Operation) -> bool:
     return has_memdesc or recorded_size_bytes(op) > 0 or is_dropped(op)
 
 
+def _why_out_of_scope(op: Operation) -> str | None:
+    """Return why an op that touches LDS needs no proof of its addresses, or None if it does."""
+    if is_dropped(op):
+        return "it is dead code, for which nothing is emitted"
+    if mechanism_of(op) is Mechanism.INDEXED and not why_not_analysed(op):
+        return "its addresses are data, and are taken to be in range"
+    if recorded_size_bytes(op) and not isinstance(op, ttg.LocalAllocOp | ttg.ConvertLayoutOp):
+        return "Triton's own code uses its scratch"
+    return None
+
+
 def _obligation(op: Operation, finder: CaseFinder) -> _Obligation:
     obligation = _Obligation(op, name_of(op), position_of(op))
     if (mechanism := mechanism_of(op)) and (check := _CHECKS.get(mechanism)):
@@ -168,8 +200,6 @@ def _obligation(op: Operation, finder: CaseFinder) -> _Obligation:
             obligation.skip_reason = str(error)
     elif isinstance(op, OpaqueOp):
         obligation.skip_reason = "gfxlds does not know this op"
-    elif recorded_size_bytes(op) or is_dropped(op):
-        obligation.skip_reason = "its traffic through scratch is not lowered"
     else:
         obligation.skip_reason = "there is no proof for this kind of op"
     return obligation
@@ -182,8 +212,6 @@ def _prove(
     if obligation.test is None:
         return Unchecked(line, name, obligation.skip_reason)
     if all(isinstance(emitted, ReserveOp) for emitted in lowered.ops_of.get(op, ())):
-        if is_dropped(op):
-            return Unchecked(line, name, "it is dead code, for which nothing is emitted")
         if op.parent is not None:
             return Unchecked(line, name, why_not_analysed(op) or "it is not lowered")
         message = "the lowering removed it and emitted nothing"

@@ -21,13 +21,13 @@ from gfxlds.analysis.ir.call_graph import callee_of, function_name
 from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import is_dropped, offsets_of, recorded_size_bytes
 from gfxlds.analysis.ir.warp_roles import first_warps
-from gfxlds.analysis.races.relevance import control_operands
 from gfxlds.dialects import amdg, intrinsics, scf, tt, ttg
 from gfxlds.dialects.arith import CASTS
 from gfxlds.dialects.common import error_at, name_for_target, name_of, target_of
 from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.gfx1250 import alu, bridge, ds
 from gfxlds.dialects.gfx1250.attributes import SgprType
+from gfxlds.dialects.traits import control_operands
 from gfxlds.execution.runtime.arguments import AsmOp, InlineAsm, inline_asm_function
 from gfxlds.execution.runtime.control import COMBINING_OPS, CONTROL_OPS
 from gfxlds.execution.runtime.effects import EFFECT_OPS

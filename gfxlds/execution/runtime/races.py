@@ -17,10 +17,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from xdsl.ir import Operation
 
+from gfxlds.analysis.ir.arrays import arrays_of, copy_stores
 from gfxlds.analysis.ir.decisions import is_dropped
 from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.check import arrays_of, copy_stores
 from gfxlds.analysis.races.happens_before.faults import misplaced_accesses
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers, mbarrier_access
@@ -264,7 +264,7 @@ class RaceDetector:
         maker, events = StepMaker(kernel), kernel.events
         self.sources: dict[Operation, Operation] = {}
         self.consumers = consumers(kernel)
-        self.copied_arrays = {array for op in copy_stores(kernel) for array in arrays_of(op)}
+        self.copied_arrays = {array for op in copy_stores(kernel.ops) for array in arrays_of(op)}
         buffers: dict[Operation, tuple[Operation, ...]] = {}
         for event in events:
             if event.memdesc:

@@ -40,6 +40,12 @@ TOTALS = {
 
 Each key of `report.diff.totals` maps to a row label and to the text style for an increase.
 """
+_VERDICTS = {
+    "proved": "none, proved for every input",
+    "conditional": "none if the sizes are large enough",
+    "failed": "found",
+    "unknown": "undecided",
+}
 _REGISTER_SOURCES = {"build": "built", "estimate": "estimated"}
 _OPPOSITE_STYLES = {GOOD: BAD, BAD: GOOD, "": ""}
 
@@ -71,6 +77,10 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     if rows := _changed_rows(diff.barriers, _barrier_cells):
         page.heading("Barriers that differ")
         page.table(("op", "", ">line", ">count", "why"), rows)
+    verdicts = [_VERDICTS[report.synchronisation] for report in (diff.before, diff.after)]
+    if verdicts[0] != verdicts[1] or diff.after.synchronisation == "unknown":
+        page.heading("Races")
+        page.paragraph(f"Before: {verdicts[0]}. After: {verdicts[1]}.")
     _add_findings(page, "Findings that are gone", diff.fixed)
     _add_findings(page, "New findings", diff.introduced)
     accesses = (*diff.before.accesses, *diff.after.accesses)

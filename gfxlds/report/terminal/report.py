@@ -201,13 +201,18 @@ def _describe_races(report: ReportData) -> Iterator[Part]:
     if race_lines:
         yield Span(f"{len(race_lines)} found", BAD)
         yield f", on {numbered('line', sorted(set(race_lines)))}"
+    elif report.synchronisation == "conditional":
+        yield Span(f"safe if {' and '.join(report.conditions)}", FAIR)
+    elif report.synchronisation != "proved":
+        yield Span("undecided" if report.unchecked else "found", FAIR)
     elif report.barriers:
         yield Span("none found", GOOD)
-    else:
-        return
+        is_qualified = any(diagnostic.code == "precondition" for diagnostic in report.diagnostics)
+        yield f": proved for every input{' but an empty problem' if is_qualified else ''}"
+        yield f" with {' and '.join(report.assumptions)}" if report.assumptions else ""
     if report.unchecked:
         lines = numbered("line", sorted({gap.line for gap in report.unchecked}))
-        yield Span(f"; {lines} not fully checked", FAIR)
+        yield Span(f"; {lines} not checked", FAIR)
         yield ": `gfxlds verify` says why"
 
 

@@ -12,6 +12,7 @@ from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.wording import (
     ASSUMED,
     BAD,
+    FAIR,
     SEVERITY_STYLES,
     accesses_in,
     add_footer,
@@ -43,7 +44,9 @@ def summary_row(report: ReportData) -> tuple[Part, ...]:
             hot.limited_by or "",
         )
     finding = Span("")
-    if groups := ranked_findings(report):
+    if report.synchronisation == "unknown":
+        finding = Span("races undecided", FAIR)
+    if (groups := ranked_findings(report)) and (report.has_errors or not finding.text):
         most_urgent = groups[0].diagnostics[0]
         finding = Span(most_urgent.code, SEVERITY_STYLES[most_urgent.severity])
     return Span(lds_bytes, "" if report.fits else BAD), *loop_cells, finding

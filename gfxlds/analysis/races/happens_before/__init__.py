@@ -29,8 +29,10 @@ all the remaining warps wait on mbarriers whose phases cannot end, the trace dea
 
 trace      the kinds of step, and `WarpTrace`, which lists them
 steps      builds the steps that do not depend on run-time values
-clocks     cohorts, their queues and clocks, and what a wait on an mbarrier guarantees
+clocks     cohorts, and their queues and clocks
+mbarriers  what a wait on an mbarrier guarantees
 schedule   `play`, which finds races and deadlocks
+snapshots  a finite summary of a schedule's state, from which the prover resumes it
 faults     the records of faults, and the check for accesses to the wrong buffer
 witness    turns a fault into a diagnostic with a fix
 """

@@ -6,7 +6,7 @@ races and deadlocks.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -109,7 +109,7 @@ OrderingFault = Race | Hang | OutOfBounds | Overlap
 
 def misplaced_accesses(trace: WarpTrace) -> Iterator[OutOfBounds | Overlap]:
     """Yield the out-of-bounds accesses, and the reads of bytes that another buffer overwrote."""
-    return _BufferTracker().follow(trace)
+    return BufferTracker().follow(trace)
 
 
 def buffers_of(trace: WarpTrace) -> dict[Operation, Reserve]:
@@ -131,17 +131,29 @@ def slot_at(buffer: Reserve, byte: int) -> int | None:
     return (byte - span.start) // buffer.slot_bytes if buffer.slot_bytes else None
 
 
-class _BufferTracker:
+Overwrites = frozenset[tuple[Reserve, frozenset[Footprint]]]
+"""Some buffers, each with the writes to other buffers that have overwritten it."""
+
+
+class BufferTracker:
     """Tracks which buffers have been overwritten by writes to other, overlapping buffers."""
 
-    def __init__(self) -> None:
-        self._buffers: dict[Operation, Reserve] = {}
-        self._foreign_writes: dict[Operation, dict[Footprint, Moment]] = {}
+    def __init__(self, overwrites: Overwrites = frozenset()) -> None:
+        self._buffers = {buffer.op: buffer for buffer, _ in overwrites}
+        long_ago = Moment(WarpTrace(0), -1)
+        self._foreign_writes = {
+            buffer.op: dict.fromkeys(writes, long_ago) for buffer, writes in overwrites
+        }
         """For each buffer, the writes to other buffers that overlap it, since its own last write.
         """
         # Caches of the buffers that an access touches on purpose, and by accident.
         self._intended: dict[MemoryAccess, list[Reserve]] = {}
         self._unintended: dict[MemoryAccess, list[Operation]] = {}
+
+    def overwrites(self, live: Collection[Operation | None]) -> Overwrites:
+        """Return the state from which another tracker can follow the buffers in `live`."""
+        kept = (op for op in self._buffers if op in live)
+        return frozenset((self._buffers[op], frozenset(self._foreign_writes[op])) for op in kept)
 
     def follow(self, trace: WarpTrace) -> Iterator[OutOfBounds | Overlap]:
         for at, step in enumerate(trace.steps):

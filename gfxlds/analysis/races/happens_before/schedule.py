@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Collection
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, cast
 
-from xdsl.ir import Operation
-
 from gfxlds.analysis.races.happens_before.clocks import (
+    AccessTable,
     Channel,
     Clock,
     Cohort,
-    Mbarrier,
     cohort_masks,
     merge_into,
 )
@@ -25,6 +23,7 @@ from gfxlds.analysis.races.happens_before.faults import (
     OrderingFault,
     Race,
 )
+from gfxlds.analysis.races.happens_before.mbarriers import Mbarrier
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
     BarrierStep,
@@ -49,10 +48,10 @@ from gfxlds.layout.footprint import Footprint
 
 _MAX_REPLAYS = 4
 
-Skipped = Collection[tuple[Operation, str]]
-"""The barriers to ignore while a trace is checked for races.
+Subsets = Mapping[int, Collection[int]]
+"""The masks of the warps that take some steps alone, for each group of warps.
 
-Each is identified by its op and the reason for which it was placed.
+Group 0 has the default warps, and group n has the nth worker partition of a `warp_specialize`.
 """
 
 
@@ -100,84 +99,106 @@ class PlayResult:
 
 
 def play(
-    trace: WarpTrace,
-    skipped: Skipped = (),
-    max_faults: int = 64,
-    max_work: float = inf,
-    history: History | None = None,
+    trace: WarpTrace, max_faults: int = 64, max_work: float = inf, history: History | None = None
 ) -> PlayResult:
     """Step the warps through a trace, and return the races and deadlocks found.
 
-    The barriers in `skipped` are ignored. If, with other timing, an unintended arrival could have
-    released an mbarrier wait too soon, the check is repeated as if that wait ordered nothing.
+    If, with other timing, an unintended arrival could have released an mbarrier wait too soon, the
+    check is repeated as if that wait ordered nothing.
     """
+    subsets = _subsets_in(trace)
     early_releases: dict[Moment, EarlyRelease] = {}
     result = PlayResult()
     for _ in range(_MAX_REPLAYS):
         count_before = len(early_releases)
-        result = PlayResult(work=result.work)
         if history:
             history.restart()
-        _Schedule(result, skipped, early_releases, max_faults, max_work, history).run(trace)
-        if result.faults or len(early_releases) == count_before:
+        schedule = Schedule(subsets, max_faults, max_work - result.work, history)
+        schedule.early_releases = early_releases
+        schedule.start(0, trace, {})
+        schedule.run()
+        schedule.result.work += result.work
+        result = schedule.result
+        has_race = any(type(fault) is Race for fault in result.faults)
+        if has_race or len(early_releases) == count_before:
             return result
-    return PlayResult(work=result.work, is_complete=False)
+    return PlayResult(result.faults, result.work, is_complete=bool(result.faults))
+
+
+def _subsets_in(trace: WarpTrace) -> Subsets:
+    subsets: dict[int, set[int]] = defaultdict(set)
+    forks = (step for step in trace.steps if type(step) is Fork)
+    for group, part in [
+        (0, trace),
+        *(pair for fork in forks for pair in enumerate(fork.workers, 1)),
+    ]:
+        subsets[group].update(step.warps for step in part.steps if type(step) is SetActiveWarps)
+    return subsets
 
 
 class _Stop(Exception):
     """Raised to end the replay of a trace that has reached a limit or cannot go on."""
 
 
-@dataclass(eq=False)
-class _Group:
-    """All the warps that run one trace, and so wait for each other at its barriers."""
+class Schedule:
+    """The state of a workgroup's warps, part of the way through their traces.
 
-    cohorts: list[Cohort]
-    workers: list[_Group] = field(default_factory=list)
+    The order in which the warps are run changes no result, since clocks record only what
+    synchronisation guarantees.
+    """
 
-    @property
-    def has_ended(self) -> bool:
-        return not any(cohort.step or cohort.trace.is_cut for cohort in self.cohorts)
-
-
-class _Schedule:
     def __init__(
         self,
-        result: PlayResult,
-        skipped: Skipped,
-        early_releases: dict[Moment, EarlyRelease],
-        max_faults: int,
-        max_work: float,
-        history: History | None,
+        subsets: Subsets,
+        max_faults: int = 1,
+        max_work: float = inf,
+        history: History | None = None,
     ) -> None:
-        self._result, self._skipped, self._early_releases = result, skipped, early_releases
+        self._subsets = subsets
         self._max_faults, self._max_work, self._history = max_faults, max_work, history
-        self._groups: list[_Group] = []
-        self._channels: list[Channel] = []
-        self._mbarriers: dict[int, Mbarrier] = {}
-        self._parked: dict[tuple[int, int], Cohort] = {}
-        """The state of `warp_specialize` workers, by partition number and warp mask.
+        self.result = PlayResult()
+        self.early_releases: dict[Moment, EarlyRelease] = {}
+        """The mbarrier waits that an unintended arrival could release, and which order nothing."""
+        self.groups: list[list[Cohort]] = []
+        """The cohorts that run each trace: the default warps, and then any workers."""
+        self.cohorts: dict[tuple[int, int], Cohort] = {}
+        """Every cohort, by its group and its warp mask.
 
-        It is kept from one region to the next, since the warps and their unfinished copies outlive
-        a region.
+        A worker's is kept after its region, since its warps and their unfinished copies live on.
         """
+        self.channels: list[Channel] = []
+        self.mbarriers: dict[int, Mbarrier] = {}
 
-    def run(self, trace: WarpTrace) -> None:
-        self._groups.append(_Group([Cohort(trace, warps) for warps in cohort_masks(trace)]))
-        is_whole = not any(part.is_cut for part in (trace, *trace.workers))
+    def start(self, group: int, trace: WarpTrace, known: Clock) -> None:
+        """Put the warps of the next group at the start of a trace."""
+        masks = cohort_masks(trace.warps, self._subsets.get(group, ()))
+        cohorts = [self.cohorts.setdefault((group, mask), Cohort(trace, mask)) for mask in masks]
+        for cohort in cohorts:
+            cohort.trace = trace
+            cohort.at = 0
+            cohort.is_active = True
+            cohort.known = known.copy()
+        self.groups.append(cohorts)
+
+    def start_workers(self, fork: Fork, known: Clock) -> None:
+        for group, worker in enumerate(fork.workers, 1):
+            self.start(group, worker, known)
+
+    def run(self) -> None:
+        """Run the warps as far as their traces allow, and add the faults to `result`."""
         try:
-            has_moved = True
-            while has_moved:
-                moves = [self._run_group(group) for group in self._groups]
-                has_moved = any(moves) or self._release_polls() or self._find_hang(is_whole)
+            while any(map(self._run_group, self.groups)):
+                pass
+            if not any(map(needs_steps, self.groups)):
+                self._report_hang()
         except _Stop:
-            self._result.is_complete = bool(self._result.faults)
-        self._result.faults.sort(key=lambda fault: type(fault) is Hang)
+            self.result.is_complete = bool(self.result.faults)
+        self.result.faults.sort(key=lambda fault: type(fault) is Hang)
 
-    def _run_group(self, group: _Group) -> bool:
+    def _run_group(self, group: list[Cohort]) -> bool:
         has_moved = False
         while True:
-            moves = [self._run_cohort(cohort) for cohort in group.cohorts]
+            moves = [self._run_cohort(cohort) for cohort in group]
             if not self._pass_barrier(group) and not any(moves):
                 return has_moved
             has_moved = True
@@ -192,34 +213,32 @@ class _Schedule:
             elif cohort.is_active:
                 if action := _ACTIONS.get(type(step)):
                     action(self, cohort, step)
-                elif type(step) is not BarrierStep or (step.op, step.cause) not in self._skipped:
+                elif type(step) is not Poll or not self._pass_poll(cohort, step):
                     break
                 if self._history:
                     self._history.record(cohort)
             cohort.at += 1
-        self._result.work += cohort.at - start
-        if self._result.work > self._max_work:
+        self.result.work += cohort.at - start
+        if self.result.work > self._max_work:
             raise _Stop
         return cohort.at > start
 
-    def _pass_barrier(self, group: _Group) -> bool:
+    def _pass_barrier(self, group: list[Cohort]) -> bool:
         """Let blocked warps pass a barrier, or the start or end of a `warp_specialize`.
 
         Return whether they could. Warps that have ended count as having arrived.
         """
-        waiting = [(cohort, step) for cohort in group.cohorts if (step := cohort.step)]
+        waiting = [(cohort, step) for cohort in group if (step := cohort.step)]
         kinds = {type(step) for _, step in waiting}
-        if not kinds or Poll in kinds:
+        if not kinds or Poll in kinds or needs_steps(group):
             return False
-        if len(waiting) < len(group.cohorts) and waiting[0][0].trace.is_cut:
-            return False
-        present = group.cohorts
+        present = group
         if Join in kinds:
-            if not all(worker.has_ended for worker in group.workers):
+            workers = [cohort for worker in self.groups[1:] for cohort in worker]
+            if any(cohort.step or cohort.trace.is_cut for cohort in workers):
                 return False
-            present = present + [cohort for worker in group.workers for cohort in worker.cohorts]
-            self._groups = [other for other in self._groups if other not in group.workers]
-            group.workers = []
+            present = group + workers
+            self.groups = [group]
         for cohort in present:
             if type(step := cohort.step) is not BarrierStep or step.drains:
                 cohort.drain_ds()
@@ -228,94 +247,62 @@ class _Schedule:
             merge_into(known, cohort.combined_clock())
         for cohort, step in waiting:
             cohort.known = known.copy()
-            self._advance(cohort)
-            if type(step) is Fork and not group.workers:
-                workers = enumerate(step.workers)
-                group.workers = [self._start(index, worker, known) for index, worker in workers]
-                self._groups = self._groups + group.workers
+            if self._history:
+                self._history.record(cohort)
+            cohort.at += 1
+            if type(step) is Fork and len(self.groups) == 1:
+                self.start_workers(step, known)
         return True
 
-    def _start(self, index: int, trace: WarpTrace, known: Clock) -> _Group:
-        masks = cohort_masks(trace)
-        cohorts = [self._parked.setdefault((index, mask), Cohort(trace, mask)) for mask in masks]
-        for cohort in cohorts:
-            cohort.trace = trace
-            cohort.at = 0
-            cohort.is_active = True
-            cohort.known = known.copy()
-        return _Group(cohorts)
-
-    def _polling(self) -> list[tuple[Cohort, Poll]]:
-        cohorts = (cohort for group in self._groups for cohort in group.cohorts)
-        return [(cohort, step) for cohort in cohorts if type(step := cohort.step) is Poll]
-
-    def _release_polls(self) -> bool:
-        opened = [(cohort, poll) for cohort, poll in self._polling() if self._is_open(cohort, poll)]
-        for cohort, poll in opened:
-            self._release(cohort, poll)
-        return bool(opened)
-
-    def _is_open(self, cohort: Cohort, poll: Poll) -> bool:
-        mbarrier = self._mbarriers.get(poll.address)
-        return mbarrier is not None and mbarrier.phases_ended % 2 != _parity(cohort, poll)
-
-    def _release(self, cohort: Cohort, poll: Poll) -> None:
-        mbarrier = self._mbarriers[poll.address]
-        mbarrier.release(cohort, _parity(cohort, poll), self._early_releases.get(cohort.moment))
+    def _pass_poll(self, cohort: Cohort, poll: Poll) -> bool:
+        """Let warps pass a wait on an mbarrier if its phase has ended. Return whether it has."""
+        mbarrier = self.mbarriers.get(poll.address)
+        if mbarrier is None:
+            return False
+        phase = mbarrier.awaited_phase(cohort, poll.parities[cohort.parities.get(poll.arrival, 0)])
+        if phase > mbarrier.ended:
+            return False
+        if phase < mbarrier.ended:
+            self._report(mbarrier.hang(cohort.moment, is_missed=True))
+        mbarrier.release(cohort, phase, self.early_releases.get(cohort.moment))
         cohort.drain_ds()
-        self._advance(cohort)
+        return True
 
-    def _advance(self, cohort: Cohort) -> None:
-        if self._history:
-            self._history.record(cohort)
-        cohort.at += 1
-
-    def _find_hang(self, is_whole: bool) -> bool:
-        """Report a deadlock among the blocked warps, and return whether the replay can go on.
-
-        It can if an mbarrier wait is blocked only because two phases ended before it looked. With
-        other timing, that wait would have returned.
-        """
-        polling = self._polling()
-        hangs: list[Hang] = []
-        for cohort, poll in polling:
-            others = tuple(other.moment for other, _ in polling if other.trace is not cohort.trace)
-            hang = Hang(cohort.moment, others)
-            if mbarrier := self._mbarriers.get(poll.address):
-                is_missed = mbarrier.phases_ended > mbarrier.phases_known(cohort)
-                hang = Hang(cohort.moment, others, mbarrier.init, mbarrier.total, is_missed)
-            hangs.append(hang)
-        missed = next((index for index, hang in enumerate(hangs) if hang.is_missed), None)
-        if hangs and is_whole and not any(type(fault) is Hang for fault in self._result.faults):
-            self._report(hangs[missed or 0])
-        if missed is not None:
-            self._release(*polling[missed])
-        return missed is not None
+    def _report_hang(self) -> None:
+        """Report a deadlock if any warps are still waiting on an mbarrier."""
+        cohorts = (cohort for group in self.groups for cohort in group)
+        polling = [(cohort, step) for cohort in cohorts if type(step := cohort.step) is Poll]
+        if not polling:
+            return
+        cohort, poll = polling[0]
+        others = tuple(other.moment for other, _ in polling if other.trace is not cohort.trace)
+        mbarrier = self.mbarriers.get(poll.address)
+        self._report(
+            mbarrier.hang(cohort.moment, others) if mbarrier else Hang(cohort.moment, others)
+        )
 
     def _report(self, fault: OrderingFault) -> None:
-        self._result.faults.append(fault)
-        if len(self._result.faults) >= self._max_faults:
+        if type(fault) is Hang and any(type(other) is Hang for other in self.result.faults):
+            return
+        self.result.faults.append(fault)
+        if len(self.result.faults) >= self._max_faults:
             raise _Stop
 
     def access(self, cohort: Cohort, access: MemoryAccess) -> None:
         if access.footprint:
-            for channel in self._channels:
+            for channel in self.channels:
                 self._compare(cohort, access, channel, channel.writes)
                 if access.mode is not Mode.READ:
                     self._compare(cohort, access, channel, channel.reads)
         if (channel := cohort.channels.get(access.queue)) is None:
             channel = cohort.channels[access.queue] = Channel(cohort, access.queue)
-            self._channels.append(channel)
+            self.channels.append(channel)
         channel.issue(access)
         if access.queue is Queue.DS:
             cohort.last_ds_access[access.op] = channel.issued
 
     def _compare(
-        self,
-        cohort: Cohort,
-        access: MemoryAccess,
-        channel: Channel,
-        table: dict[MemoryAccess, tuple[int, WarpTrace, int]],
+        self, cohort: Cohort, access: MemoryAccess, channel: Channel, table: AccessTable
     ) -> None:
         """Report each earlier access in `table` that races with `access`.
 
@@ -324,12 +311,12 @@ class _Schedule:
         """
         owner = channel.cohort
         known = cohort.known.get(channel, 0)
-        for other, (number, trace, at) in reversed(table.items()):
+        for other, number, trace, at in reversed(table.values()):
             is_skewed = owner is not cohort and trace is cohort.trace
             # A warp that runs ahead must not overtake the program order of one that runs behind.
             if number <= known and not (is_skewed and at > cohort.at):
                 return
-            self._result.work += 1
+            self.result.work += 1
             if other.mode is access.mode is Mode.ATOMIC or other.array != access.array:
                 continue
             if is_skewed and at == cohort.at:  # one op's replicas store the same data
@@ -357,7 +344,7 @@ class _Schedule:
 
     def commit(self, cohort: Cohort, step: Commit) -> None:
         if channel := cohort.channels.get(Queue.ASYNC_LOAD):
-            channel.commit()
+            channel.commits += 1
 
     def consume(self, cohort: Cohort, step: Consume) -> None:
         if channel := cohort.channels.get(Queue.DS):
@@ -365,12 +352,17 @@ class _Schedule:
 
     def init(self, cohort: Cohort, init: Init) -> None:
         if cohort.warps & 1:
-            self._mbarriers[init.address] = Mbarrier(init)
+            self.mbarriers[init.address] = Mbarrier(init)
 
     def arrive(self, cohort: Cohort, arrive: Arrive) -> None:
-        if mbarrier := self._mbarriers.get(arrive.address):
+        if (mbarrier := self.mbarriers.get(arrive.address)) is None:
+            return
+        if arrive.returns_parity:
             cohort.parities[arrive.op] = mbarrier.phases_known(cohort) % 2
-            self._early_releases |= mbarrier.arrive(cohort.channels[arrive.queue], arrive.count)
+        channel = cohort.channels[arrive.queue]
+        self.early_releases |= mbarrier.released_early_by(channel, arrive.count)
+        for hang in mbarrier.arrive(channel, arrive.count):
+            self._report(hang)
 
     def cluster(self, cohort: Cohort, step: ClusterArrive | ClusterWait) -> None:
         """Count an arrive or a wait at the cluster barrier by the group of warps `cohort`.
@@ -384,19 +376,20 @@ class _Schedule:
             raise _Stop
 
 
-def _parity(cohort: Cohort, poll: Poll) -> int:
-    return poll.parities[cohort.parities.get(poll.arrival, 0)]
+def needs_steps(group: list[Cohort]) -> bool:
+    """Return whether some of a group's warps have reached the end of a trace that goes on."""
+    return group[0].trace.is_cut and not all(cohort.step for cohort in group)
 
 
-_ACTIONS: dict[type[Step], Callable[[_Schedule, Cohort, Any], None]] = {
-    MemoryAccess: _Schedule.access,
-    Wait: _Schedule.wait,
-    Commit: _Schedule.commit,
-    Consume: _Schedule.consume,
-    Init: _Schedule.init,
-    Arrive: _Schedule.arrive,
-    ClusterArrive: _Schedule.cluster,
-    ClusterWait: _Schedule.cluster,
+_ACTIONS: dict[type[Step], Callable[[Schedule, Cohort, Any], None]] = {
+    MemoryAccess: Schedule.access,
+    Wait: Schedule.wait,
+    Commit: Schedule.commit,
+    Consume: Schedule.consume,
+    Init: Schedule.init,
+    Arrive: Schedule.arrive,
+    ClusterArrive: Schedule.cluster,
+    ClusterWait: Schedule.cluster,
     Reserve: lambda schedule, cohort, step: None,
 }
 """The handler of each kind of trace step that never has to wait for other warps."""

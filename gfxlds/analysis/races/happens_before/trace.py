@@ -136,6 +136,11 @@ class Arrive(Step):
     count: int
     queue: Queue
 
+    @property
+    def returns_parity(self) -> bool:
+        """Whether the kernel uses the op's result, which is the parity of the mbarrier's phase."""
+        return self.queue is Queue.DS and any(result.first_use for result in self.op.results)
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Poll(Step):
@@ -187,7 +192,7 @@ class WarpTrace:
     warps: int
     steps: list[Step] = field(default_factory=list[Step])
     is_cut: bool = False
-    """Whether tracing stopped early, so that unknown steps follow the last one."""
+    """Whether more steps follow the last one, which are not known yet."""
     _starts: list[int] = field(default_factory=lambda: [0])
     _iterations: list[Iterations] = field(default_factory=lambda: [()])
 

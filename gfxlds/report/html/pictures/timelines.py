@@ -10,8 +10,8 @@ from collections.abc import Container, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gfxlds.analysis.findings.checks import KernelChecks
-from gfxlds.analysis.races.check import BUDGET, SyncFinding
+from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
+from gfxlds.analysis.races.check import SyncFinding
 from gfxlds.analysis.races.happens_before.faults import (
     Moment,
     OrderingFault,
@@ -38,6 +38,7 @@ from gfxlds.analysis.races.happens_before.trace import (
     WarpTrace,
 )
 from gfxlds.analysis.races.happens_before.witness import moments_of
+from gfxlds.analysis.races.replay import Run
 from gfxlds.dialects.common import name_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.report.html.pictures.common import BufferNames, JsonObject, Links, RecordPool, line_of
@@ -47,6 +48,7 @@ from gfxlds.support.phrases import counted, numbered
 
 MAX_EVENTS = 400
 """The number of columns that a timeline shows from the start of a traced execution."""
+_MAX_WORK = 2_000_000
 _CONTEXT = 24
 """The number of events that a timeline also shows on each side of a race."""
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
@@ -92,22 +94,20 @@ class _TimelineEvent(NamedTuple):
 def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
     """Return the JSON data for drawing the timelines, or None if there is nothing to show.
 
-    Each traced execution that has a race gets a timeline. If none has a race, the one that covers
-    the most ops gets one. Links to the timelines are added to `links`.
+    The run of each witness gets a timeline. If there is no fault, an ordinary run gets
+    one. Links to the timelines are added to `links`.
     """
     kernel = report.analysed.kernel
-    check = KernelChecks(kernel).synchronisation
-    findings_by_run: dict[tuple[WarpTrace, str], list[SyncFinding]] = {}
+    check = KernelChecks(kernel, KernelFacts(assume=report.assumptions)).synchronisation
+    findings_by_run: dict[Run, list[SyncFinding]] = {}
     for finding in check.findings:
-        findings_by_run.setdefault((finding.trace, finding.arguments), []).append(finding)
-    if check.traces and not findings_by_run:
-        trace = max(check.traces, key=_coverage)
-        findings_by_run[trace, check.arguments[trace]] = []
+        if finding.run:
+            findings_by_run.setdefault(finding.run, []).append(finding)
     names = BufferNames(kernel)
     pool = RecordPool()
     runs = [
-        _run_data(trace, arguments, findings, names, pool)
-        for (trace, arguments), findings in findings_by_run.items()
+        _run_data(run.trace, str(run.witness), findings_by_run.get(run, ()), names, pool)
+        for run in findings_by_run or check.examples
     ]
     runs = [run for run in runs if run["rows"] or run["races"]]
     # Races are linked first, because a line keeps its first link.
@@ -122,15 +122,6 @@ def timeline_data(report: ReportData, links: Links) -> JsonObject | None:
     return {"runs": runs, "pool": pool.records, "unchecked": unchecked} if runs else None
 
 
-def _coverage(trace: WarpTrace) -> tuple[int, int, int]:
-    """Return a sort key that measures how much of the kernel an execution trace covers.
-
-    The key counts the distinct ops, then the distinct steps, and then all steps up to `MAX_EVENTS`.
-    """
-    steps = [step for strand in (trace, *trace.workers) for step in strand.steps]
-    return len({step.op for step in steps}), len(set(steps)), min(len(steps), MAX_EVENTS)
-
-
 def _run_data(
     trace: WarpTrace,
     arguments: str,
@@ -140,7 +131,7 @@ def _run_data(
 ) -> JsonObject:
     """Replay one trace, and return its timeline with the races of `findings` marked."""
     history = History()
-    outcome = play(trace, max_faults=BUDGET, max_work=BUDGET, history=history)
+    outcome = play(trace, max_faults=_MAX_WORK, max_work=_MAX_WORK, history=history)
     faults = {moment: finding.fault for finding in findings for moment in moments_of(finding.fault)}
     # A wait that never ends is among the faults, but not in the history.
     all_events = _make_events([*(history.order | faults)], faults, _StepLabeller(trace, names))

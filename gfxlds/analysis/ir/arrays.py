@@ -1,0 +1,65 @@
+"""Which of a kernel's pointer arguments each op reads or writes through."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis.ir import flow
+from gfxlds.dialects import amdg, tt
+from gfxlds.dialects.effects import effects_of
+from gfxlds.dialects.traits import GlobalAccess, is_a, must_be_kept
+from gfxlds.dialects.types import PointerType, element_of
+
+_ONLY_READ = (tt.LoadOp, amdg.BufferLoadOp, amdg.TDMPrefetchOp, tt.PrintOp)
+
+
+def arrays_of(op: Operation) -> list[SSAValue]:
+    """Return the kernel arguments that an op's global addresses come from.
+
+    An address that is itself loaded from memory comes from none.
+    """
+    addresses = flow.backward_slice(filter(is_address, op.operands), _computed_from)
+    return [address for address in addresses if is_address(address) and _is_parameter(address)]
+
+
+def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
+    """Return the kernel arguments through which any of `ops` may write."""
+    return {array for op in ops if may_write_global(op) for array in arrays_of(op)}
+
+
+def may_write_global(op: Operation) -> bool:
+    if isinstance(op, _ONLY_READ) or not any(map(is_address, op.operands)):
+        return False
+    return must_be_kept(op) and not flow.only_carries(op) and not is_copy_in(op)
+
+
+def is_copy_in(op: Operation) -> bool:
+    """Return whether an op is an asynchronous copy from global memory to LDS."""
+    return any(effect.kind == "write" and effect.counter for effect in effects_of(type(op)))
+
+
+def copy_stores(ops: Iterable[Operation]) -> list[Operation]:
+    """Return the asynchronous copies from LDS to global memory."""
+    effects = ((op, effect) for op in ops for effect in effects_of(type(op)))
+    return [op for op, effect in effects if effect.counter and effect.kind == "read"]
+
+
+def is_address(value: SSAValue) -> bool:
+    is_pointer = isinstance(element_of(value.type), PointerType)
+    return is_pointer or isinstance(value.type, tt.TensorDescType)
+
+
+def _is_parameter(value: SSAValue) -> bool:
+    return flow.is_function_argument(value) and not flow.sources(value)
+
+
+def _computed_from(value: SSAValue) -> Sequence[SSAValue]:
+    """Return the values that an address is computed from, even if it was cast to an integer."""
+    owner = value.owner
+    if not isinstance(owner, Operation) or is_a(owner, GlobalAccess):
+        return flow.sources(value)
+    if is_address(value) and not isinstance(owner, tt.IntToPtrOp):
+        return flow.sources(value) or list(filter(is_address, owner.operands))
+    return flow.sources(value) or owner.operands

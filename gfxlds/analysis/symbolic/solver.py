@@ -1,0 +1,208 @@
+"""Asks z3 whether terms can hold, and for which values. Importing this module imports z3."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from math import inf
+from typing import Any
+
+import z3
+
+from gfxlds.analysis.symbolic import terms
+from gfxlds.analysis.symbolic.ranges import BOOLEAN, Range
+from gfxlds.analysis.symbolic.terms import Symbol, Term
+
+_EFFORT = 2_000_000
+"""The limit on one query, in z3's own units. Unlike a time limit, it gives the same answer always.
+"""
+_WITNESS_BITS = 32
+
+Formula = Any
+"""A z3 expression."""
+
+
+class Undecided(Exception):
+    """Raised when z3 gives up on a query."""
+
+
+class Model:
+    """Values of the inputs for which a query holds."""
+
+    def __init__(self, solver: Solver, model: Any) -> None:
+        self._solver = solver
+        self._model = model
+        self._values: dict[Term, int] = {}
+
+    def value(self, term: Term) -> int:
+        if not self._solver.is_exact and _is_nonlinear(term):
+            return self._ask(term)
+        if (value := self._values.get(term, term.value)) is None:
+            if term.operator.compute or term.operator is terms.SUM:
+                self._values.update((operand, self.value(operand)) for operand in term.operands)
+            value = terms.evaluate(term, self._values, lambda leaf, *_: self._ask(leaf))
+        return value
+
+    def _ask(self, term: Term) -> int:
+        return self._model.eval(self._solver.number(term), model_completion=True).as_long()
+
+
+class Solver:
+    """A z3 solver that takes terms.
+
+    Unless `is_exact`, it knows only simple facts about a product of two unknowns, a division by
+    an unknown, and a bitwise and. It is then much faster. "Cannot hold" is still a proof, but a
+    model may not be real.
+    """
+
+    def __init__(self, is_exact: bool = False) -> None:
+        self.is_exact = is_exact
+        self.queries = 0
+        # A context of its own makes the answers independent of earlier proofs and other threads.
+        self._context = z3.Context()
+        self._solver = z3.SimpleSolver(ctx=self._context)
+        self._solver.set("rlimit", _EFFORT)
+        self._integers = z3.IntSort(self._context)
+        self._axioms: list[Formula] = []
+        self._numbers: dict[Term, Formula] = {}
+        self._truths: dict[Term, Formula] = {}
+        self._functions: dict[object, Any] = {}
+
+    def require(self, condition: Term) -> None:
+        """Add a condition to every later query, until the current scope ends."""
+        self._solver.add(self.truth(condition))
+
+    @contextmanager
+    def scope(self) -> Generator[None]:
+        first_axiom = len(self._axioms)
+        self._solver.push()
+        try:
+            yield
+        finally:
+            self._solver.pop()
+            self._solver.add(self._axioms[first_axiom:])
+
+    def _add_axioms(self, *axioms: Formula) -> None:
+        """Add facts about a term. They outlast the scope, as the term's translation does."""
+        self._axioms += axioms
+        self._solver.add(axioms)
+
+    def model(self, conditions: Iterable[Term]) -> Model | None:
+        """Return values for which all the conditions hold, or None if there are none."""
+        self.queries += 1
+        answer = self._solver.check(*map(self.truth, conditions))
+        if answer == z3.unknown:
+            raise Undecided
+        return Model(self, self._solver.model()) if answer == z3.sat else None
+
+    def truth(self, condition: Term) -> Formula:
+        if (formula := self._truths.get(condition)) is None:
+            formula = self._truths[condition] = self._translate_truth(condition)
+        return formula
+
+    def _translate_truth(self, condition: Term) -> Formula:
+        kind, operands = condition.operator, condition.operands
+        if kind is terms.NOT:
+            return z3.Not(self.truth(operands[0]))
+        if kind is terms.AND:
+            return z3.And(*map(self.truth, operands))
+        if kind is terms.IS_NATURAL:
+            return self.number(operands[0]) >= 0
+        if kind is terms.IS_ZERO:
+            return self.number(operands[0]) == 0
+        if _is_flag(condition):
+            return z3.FreshBool(ctx=self._context)
+        return self.number(condition) == 1
+
+    def number(self, term: Term) -> Formula:
+        if (formula := self._numbers.get(term)) is None:
+            formula = self._numbers[term] = self._translate_number(term)
+        return formula
+
+    def _translate_number(self, term: Term) -> Formula:
+        kind = term.operator
+        if term.value is not None:
+            return z3.IntVal(term.value, self._context)
+        if kind in (terms.NOT, terms.AND, terms.IS_NATURAL, terms.IS_ZERO) or _is_flag(term):
+            return z3.If(self.truth(term), 1, 0, self._context)
+        if kind is terms.SELECT:
+            return z3.If(self.truth(term.operands[0]), *map(self.number, term.operands[1:]))
+        operands = list(map(self.number, term.operands))
+        if kind is terms.SUM:
+            factors, offset = term.data
+            parts = [
+                part if factor == 1 else part * factor for part, factor in zip(operands, factors)
+            ]
+            return z3.Sum([*parts, offset] if offset else parts)
+        if kind is terms.MAXIMUM:
+            return z3.If(operands[0] >= operands[1], *operands)
+        if kind.compute and (self.is_exact or not _is_nonlinear(term)):
+            return _arithmetic(term, *operands)
+        result = self._function_of(term)(*operands)
+        self._bound(result, term.range)
+        if kind.compute:
+            self._add_axioms(*_simple_facts(term, result, *operands))
+        return result
+
+    def _function_of(self, term: Term) -> Any:
+        """Return the function, of which z3 knows nothing, that stands for a term's operator."""
+        key = term if isinstance(term, Symbol) else (term.operator, term.data, len(term.operands))
+        if key not in self._functions:
+            sorts = [self._integers] * (len(term.operands) + 1)
+            self._functions[key] = z3.Function(f"f{len(self._functions)}", *sorts)
+        return self._functions[key]
+
+    def _bound(self, number: Formula, known: Range) -> None:
+        if known.low != -inf:
+            self._add_axioms(number >= known.low)
+        if known.high != inf:
+            self._add_axioms(number <= known.high)
+        if known.stride > 1:
+            multiple = z3.FreshInt(ctx=self._context)
+            self._add_axioms(number == multiple * known.stride + known.residue)
+
+
+def _is_flag(term: Term) -> bool:
+    return isinstance(term, Symbol) and term.range == BOOLEAN
+
+
+def _is_nonlinear(term: Term) -> bool:
+    is_division = term.operator in (terms.QUOTIENT, terms.REMAINDER)
+    if is_division:
+        return term.operands[1].value is None
+    return term.operator in (terms.PRODUCT, terms.BITWISE_AND)
+
+
+def _arithmetic(term: Term, left: Formula, right: Formula) -> Formula:
+    if term.operator is terms.BITWISE_AND:
+        bits = z3.Int2BV(left, _WITNESS_BITS) & z3.Int2BV(right, _WITNESS_BITS)
+        return z3.BV2Int(bits, is_signed=True)
+    if term.operator is terms.PRODUCT:
+        return left * right
+    return left / right if term.operator is terms.QUOTIENT else left % right
+
+
+def _simple_facts(term: Term, result: Formula, left: Formula, right: Formula) -> list[Formula]:
+    """Return linear facts about the result of a nonlinear op."""
+    if term.operator is terms.PRODUCT:
+        return [
+            (result == 0) == z3.Or(left == 0, right == 0),
+            z3.Implies(left == 1, result == right),
+            z3.Implies(right == 1, result == left),
+            z3.Implies(z3.And(left >= 1, right >= 1), result >= left + right - 1),
+        ]
+    if term.operator is terms.BITWISE_AND:
+        return [z3.Implies(x >= 0, z3.And(result >= 0, result <= x)) for x in (left, right)]
+    is_small = z3.And(left >= 0, left < right)
+    is_large = z3.And(right >= 1, left >= right)
+    if term.operator is terms.QUOTIENT:
+        return [
+            z3.Implies(is_small, result == 0),
+            z3.Implies(is_large, z3.And(result >= 1, result <= left - right + 1)),
+            z3.Implies(right == 1, result == left),
+        ]
+    return [
+        z3.Implies(right >= 1, z3.And(result >= 0, result < right)),
+        z3.Implies(is_small, result == left),
+        z3.Implies(is_large, result <= left - right),
+    ]
