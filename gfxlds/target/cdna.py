@@ -109,6 +109,7 @@ GFX942 = Target(
     has_clusters=False,
     has_multicast=False,
     has_named_barriers=False,
+    barriers_order_global_stores=True,
     async_copy="direct",
     direct_load_bytes=(4,),
     mfma_version=3,

@@ -308,6 +308,13 @@ class Target:
     has_clusters: bool = True
     has_named_barriers: bool = True
     """Whether a barrier can synchronise a subset of the warps, as `warp_specialize` needs."""
+    barriers_order_global_stores: bool = False
+    """Whether any workgroup barrier makes a warp's global stores visible to the other warps.
+
+    If not, the warp must first wait for its stores. Observed in Triton 3.9.0's assembly: its
+    fence over global memory is such a wait on gfx1250, and no instruction on gfx942 and gfx950.
+    That a barrier without this fence is then as good is assumed.
+    """
     rotates_attention_pipelines: bool = False
     """Whether Triton moves the barrier between iterations to the top of an attention loop.
 

@@ -7,8 +7,10 @@ Read it in this order:
    these functions.
 3. The functions: `elementwise`, `rounding` and `tensors` compute values, with help from `numbers`;
    `effects` accesses global memory; `control` runs regions.
-4. `races` traces and checks the LDS accesses, and `totals` counts them. `fusion` replays a
-   repeated sequence of LDS ops as one step, which is faster.
+4. `races` traces and checks the LDS accesses, and `global_races` adds those of global memory.
+   `poison` follows the elements that hold no meaningful data, by the rules in `poison_rules`.
+5. `totals` counts the accesses. `fusion` replays a repeated sequence of LDS ops as one step, which
+   is faster.
 """
 
 from gfxlds.execution.runtime.launch import STEP_LIMIT, Executable

@@ -156,11 +156,17 @@ def _warp_specialize(op: ttg.WarpSpecializeOp, group: WarpGroup) -> Results:
 
     def default() -> Running[None]:
         results.extend((yield from run_region(group, op.defaultRegion)))
+        leave(group, op.defaultRegion)
 
     def work(worker: WarpGroup, region: Region) -> Running[None]:
         worker.trace.iterate(iterations)
         yield from run_region(worker, region, captures)
+        leave(worker, region)
         worker.end()
+
+    def leave(warps: WarpGroup, region: Region) -> None:
+        if terminator := region.blocks[-1].last_op:
+            warps.trace.add(*warps.trace.table.fixed(terminator, 0))
 
     iterations = group.trace.warp_trace.iterations
     captures, machine = group.all(op.partitions.operands), group.program.machine

@@ -25,6 +25,7 @@ from gfxlds.execution.runtime.arguments import (
 )
 from gfxlds.execution.runtime.control import run_region
 from gfxlds.execution.runtime.effects import direct_buffer_loads, range_checks
+from gfxlds.execution.runtime.poison import MaskedCopies, PoisonTracker
 from gfxlds.execution.runtime.preparation import KernelContext, prepare
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.rounding import FloatMode
@@ -32,14 +33,13 @@ from gfxlds.execution.runtime.totals import Meter, Totals
 from gfxlds.execution.runtime.warp_group import (
     LaunchState,
     Pause,
-    PoisonTracker,
     ProgramInstance,
     Running,
     WarpGroup,
     merged,
 )
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
+from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
 from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.diagnostics import KernelFault
@@ -70,11 +70,11 @@ class Executable:
     def __init__(self, analysed: LdsKernel, inline_asm: InlineAsm | None = None) -> None:
         self._kernel = kernel = _kernel_of(analysed.module)
         self._races = races = RaceDetector(analysed)
-        parameters = enumerate(kernel.body.blocks[0].args)
-        self._copied = [at for at, parameter in parameters if parameter in races.copied_arrays]
         mode = FloatMode.of(analysed.target.floats, analysed.ops)
         direct_loads = direct_buffer_loads(analysed.ops)
+        self._masked_copies = MaskedCopies(analysed)
         lowered = lower_kernel(analysed)
+        self._masked_copies.note_lowering(lowered)
         races.note_lowering(lowered)
         functions = checked_functions(kernel, {} if inline_asm is None else inline_asm)
         context = KernelContext(races, functions, mode, range_checks(direct_loads, lowered.ops_of))
@@ -98,12 +98,17 @@ class Executable:
             raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
         meter = Meter(memory, num_ctas(kernel), target_of(kernel))
         run = LaunchState(
-            self._code, checked_grid(kernel, grid), memory, meter, self._races, step_limit
+            self._code,
+            checked_grid(kernel, grid),
+            memory,
+            meter,
+            self._races,
+            self._masked_copies,
+            step_limit,
         )
         with np.errstate(all="ignore"):
             values = bind(kernel, args, memory)
-            for array in map(values.__getitem__, self._copied):
-                memory.watch(array.base if isinstance(array, Descriptor) else int(array))
+            self._races.global_races.watch(memory, dict(zip(kernel.body.blocks[0].args, values)))
             with _reporting(kernel.sym_name.data, progress) as report:
                 _Scheduler(run, kernel, values).run_all(report)
         memory.commit()
@@ -178,17 +183,18 @@ class _Scheduler:
         for number in range(prod(self.run.grid)):
             rows, x = divmod(number, width)
             machine = self.machine()
-            program = ProgramInstance(
-                (x, rows % height, rows // height), machine, PoisonTracker(machine)
-            )
+            poison = PoisonTracker(machine, self.run.masked_copies.address_masks)
+            program = ProgramInstance((x, rows % height, rows // height), machine, poison)
             yield program, self.start(program)
 
     def machine(self) -> Machine:
         if self.idle_machines:
             return self.idle_machines.pop()
-        return Machine(
+        machine = Machine(
             target_of(self.kernel), num_ctas(self.kernel), self.run.memory, self.run.meter.observe
         )
+        machine.keeping_copies = self.run.masked_copies.keeping
+        return machine
 
     def start(self, program: ProgramInstance) -> Running[None]:
         group = WarpGroup(self.run, program, program.machine.warps(num_warps(self.kernel)))

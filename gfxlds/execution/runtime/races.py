@@ -8,25 +8,24 @@ order the warps were simulated in.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.decisions import is_dropped
+from gfxlds.analysis.ir.global_accesses import is_plain_store
 from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.check import arrays_of, copy_stores
 from gfxlds.analysis.races.happens_before.faults import misplaced_accesses
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.races.happens_before.steps import StepMaker, consumers, mbarrier_access
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
-    BarrierStep,
     Init,
     Iterations,
     MemoryAccess,
@@ -37,11 +36,16 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     WarpTrace,
 )
-from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
+from gfxlds.analysis.races.happens_before.witness import (
+    describe,
+    describe_cluster_race,
+    identity,
+    moments_of,
+)
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
 from gfxlds.dialects.ttg.memory import WaitOp
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.runtime.global_races import GlobalRaces, GlobalUse
 from gfxlds.execution.simulator.global_memory import GlobalMemory, LoggedAccess
 from gfxlds.execution.simulator.machine import ByteRuns, TraceSink
 from gfxlds.layout.footprint import Footprint
@@ -50,17 +54,6 @@ from gfxlds.support.diagnostics import Diagnostic
 
 _MAX_CACHED_STEPS = 1 << 14
 _FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
-
-
-class GlobalUse(NamedTuple):
-    """A load or store of global memory, and its position in the trace for the race check.
-
-    Only the arrays that an asynchronous copy from LDS writes are tracked.
-    """
-
-    warp_trace: WarpTrace
-    at: int
-    access: LoggedAccess
 
 
 @dataclass
@@ -85,6 +78,8 @@ class StepTable:
 
     It serves any op whose steps do not depend on the values of its operands.
     """
+    barrier: Callable[[Operation], list[Step]]
+    """A function that returns the trace steps of a barrier that an op was lowered to."""
 
     def __post_init__(self) -> None:
         self._touches: dict[object, MemoryAccess] = {}
@@ -161,11 +156,12 @@ class TraceWriter(TraceSink):
     def touch_global(self, op: Operation) -> None:
         """Add to the trace the global memory accesses that `op`, which is not a copy, just made.
 
-        Only accesses to arrays that an asynchronous copy writes are recorded.
+        Only accesses to the arrays that `GlobalRaces` watches are recorded.
         """
         if accesses := self._memory.take_log():
             self.flush()
-            self._add_placeholder(op, Queue.GLOBAL, accesses)
+            queue = Queue.GLOBAL_STORE if is_plain_store(op) else Queue.GLOBAL
+            self._add_placeholder(op, queue, accesses)
 
     def add(self, *steps: Step) -> None:
         self.flush()
@@ -200,7 +196,7 @@ class TraceWriter(TraceSink):
         """
         source = self.table.sources[op]
         if isinstance(op, ds.BarrierOp):
-            self.add(self.table.step(BarrierStep, source))
+            self.add(*self.table.barrier(source))
         elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
             self.add(*self.table.fixed(source, frame_bytes))
 
@@ -228,7 +224,7 @@ class TraceWriter(TraceSink):
     ) -> None:
         """Add a trace step for global memory accesses, with no bytes in it yet.
 
-        `_mark_overlaps` fills it in later, if it overlaps an asynchronous copy's store.
+        `GlobalRaces.mark` fills it in later, if it conflicts with another.
         """
         if accesses:
             self._uses += [
@@ -264,13 +260,14 @@ class RaceDetector:
         maker, events = StepMaker(kernel), kernel.events
         self.sources: dict[Operation, Operation] = {}
         self.consumers = consumers(kernel)
-        self.copied_arrays = {array for op in copy_stores(kernel) for array in arrays_of(op)}
+        self.global_races = GlobalRaces(kernel)
         buffers: dict[Operation, tuple[Operation, ...]] = {}
         for event in events:
             if event.memdesc:
                 buffers[event.op] = buffers.get(event.op, ()) + allocations(event.memdesc)
         skippable = {op for op, count in maker.counts.asynchronous.items() if not count}
-        self.table = StepTable(self.sources, buffers, skippable, cache(maker.fixed))
+        fixed, barrier = cache(maker.fixed), cache(maker.barrier)
+        self.table = StepTable(self.sources, buffers, skippable, fixed, barrier)
         for event in events:
             if event.kind in ("wait", "commit"):
                 self.table.fixed(event.op, 0)  # cached now, as it reads ops that lowering erases
@@ -286,7 +283,9 @@ class RaceDetector:
         self, trace: WarpTrace, uses: Sequence[GlobalUse]
     ) -> tuple[Operation, Diagnostic] | None:
         """Return the op and diagnostic of a trace's first synchronisation error, or None."""
-        _mark_overlaps(uses)
+        if unordered := self.global_races.mark(uses):
+            store, load = unordered
+            return load.step.op, describe_cluster_race(store, load)
         if (key := trace.key) in self._passed:
             return None
         faults = [*misplaced_accesses(trace), *play(trace).faults]
@@ -297,52 +296,3 @@ class RaceDetector:
             self._passed.clear()
         self._passed.add(key)
         return None
-
-
-def _mark_overlaps(uses: Sequence[GlobalUse]) -> None:
-    """Make overlapping global memory accesses visible to the LDS race check.
-
-    Each overlapping pair is given one fictitious byte, which the trace steps of both then touch.
-    The happens-before analysis can then find their races as it does those in LDS.
-    """
-    marks: dict[tuple[WarpTrace, int], tuple[int, LoggedAccess]] = {}
-    for number, pair in enumerate(dict.fromkeys(_overlapping(uses))):
-        for use in map(uses.__getitem__, pair):
-            before, _ = marks.get((use.warp_trace, use.at), (0, None))
-            marks[use.warp_trace, use.at] = before | 1 << number, use.access
-    for (warp_trace, at), (bits, access) in marks.items():
-        footprint = Footprint(0, bits.bit_length(), partial(list, [bits] * warp_trace.warps))
-        mode = Mode.WRITE if access.is_store else Mode.READ
-        placeholder = cast(MemoryAccess, warp_trace.steps[at])
-        warp_trace.steps[at] = replace(
-            placeholder, mode=mode, footprint=footprint, array=access.array
-        )
-
-
-def _overlapping(uses: Sequence[GlobalUse]) -> Iterator[tuple[int, int]]:
-    """Yield the pairs of indices into `uses` whose global memory accesses may race.
-
-    Each access is paired with the nearest earlier and the nearest later asynchronous copy that
-    stores to each of its bytes.
-    """
-    for array in {use.access.array for use in uses}:
-        numbered = [(n, use) for n, use in enumerate(uses) if use.access.array == array]
-        if len({(use.warp_trace, use.at) for _, use in numbered}) < 2:
-            continue
-        unit = min(use.access.width_bytes for _, use in numbered)
-        cells = {n: _cells(use.access, unit) for n, use in numbered}
-        first, last = min(map(np.min, cells.values())), max(map(np.max, cells.values()))
-        for order in (numbered, numbered[::-1]):
-            writers = np.zeros(last - first + 1, np.int32)
-            for number, use in order:
-                for other in (np.unique(writers[cells[number] - first]) - 1).tolist():
-                    if other >= 0 and uses[other][:2] != use[:2]:
-                        yield min(other, number), max(other, number)
-                is_copy = cast(MemoryAccess, use.warp_trace.steps[use.at]).queue is not Queue.GLOBAL
-                if use.access.is_store and is_copy:
-                    writers[cells[number] - first] = number + 1
-
-
-def _cells(access: LoggedAccess, unit_bytes: int) -> Array:
-    within = np.arange(access.width_bytes // unit_bytes)
-    return (access.offsets[:, None] // unit_bytes + within).ravel()

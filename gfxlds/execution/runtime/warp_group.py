@@ -6,25 +6,22 @@ generator, which yields a `Pause` to let the other groups run.
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
-from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of
-from gfxlds.dialects.gfx1250.ds import DsLoadOp, DsStoreOp
-from gfxlds.execution.runtime.races import GlobalUse, RaceDetector, TraceWriter
+from gfxlds.execution.runtime.global_races import GlobalUse
+from gfxlds.execution.runtime.poison import POISON_CODES, MaskedCopies, PoisonTracker
+from gfxlds.execution.runtime.races import RaceDetector, TraceWriter
 from gfxlds.execution.runtime.totals import Meter, source_line
 from gfxlds.execution.simulator.faults import Blocked, Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.instructions import DS_OPS, invalidate_store
-from gfxlds.execution.simulator.machine import Machine, Vgprs, Warps
+from gfxlds.execution.simulator.machine import Machine, Warps
 from gfxlds.support.diagnostics import Diagnostic, KernelFault
 
 
@@ -59,7 +56,7 @@ class Convention(Enum):
     """The calling convention of ops, such as a reduce, that compute with a region.
 
     As for CONTROL, the function that executes the op is a generator, and takes the op and the warp
-    group. But if an operand was loaded from uninitialised LDS, the results count as undefined too.
+    group. But poison in its operands passes to its results.
     """
     MACHINE = auto()
     """The function simulates an instruction, and takes (machine, op, operand values, warps)."""
@@ -113,6 +110,7 @@ class LaunchState:
     memory: GlobalMemory
     meter: Meter
     races: RaceDetector
+    masked_copies: MaskedCopies
     step_limit: int
     machine_steps: int = 0
     polls: int = 0
@@ -188,7 +186,7 @@ class WarpGroup:
         values, poison, pure = self.values, self.program.poison, Convention.PURE
         for op, convention, function, operands, results, prelude, parts in steps:
             inputs = map(values.__getitem__, operands)
-            if convention is pure and len(results) == 1 and not (prelude or poison.faults):
+            if convention is pure and len(results) == 1 and not (prelude or poison.poisoned):
                 try:  # the fast path, which most steps take
                     values[results[0]] = function(*inputs)
                 except Fault as fault:
@@ -197,7 +195,7 @@ class WarpGroup:
             inputs = list(inputs)
             poisoned_by = (
                 poison.fault_of(inputs)
-                if poison.faults and convention is not Convention.CONTROL
+                if poison.poisoned and convention is not Convention.CONTROL
                 else None
             )
             try:
@@ -220,12 +218,12 @@ class WarpGroup:
                     outputs = [outputs] if len(results) == 1 else outputs or ()
             except Fault as fault:
                 located = poisoned_by or self.program.fault(op, fault)
-                if fault.code != "lds-never-written":
+                if fault.code not in POISON_CODES:
                     raise located from None
-                outputs = poison.poisoned_results(op, located, self.warps)
+                outputs = poison.poisoned_results(op, inputs, located, self.warps)
             values.update(zip(results, outputs))
             if poisoned_by:
-                poison.follow(op, poisoned_by, values, self.warps)
+                poison.follow(op, function, poisoned_by, values, self.warps)
 
     def _run_effect(self, op: Operation, function: Callable[..., Any]) -> Any:
         outputs = function(op, self)
@@ -272,94 +270,3 @@ def merged(pauses: Sequence[Pause]) -> Pause:
         stuck=all(pause.stuck for pause in pauses),
         polling=any(pause.polling for pause in pauses),
     )
-
-
-class PoisonTracker:
-    """Tracks the values loaded from uninitialised LDS (poison), and faults if one is used.
-
-    A pipelined loop with fewer iterations than stages loads such values and then discards them, so
-    the load alone is not an error. Values are tracked by the identity of their numpy arrays, so
-    they stay poisoned through loops, branches and calls.
-    """
-
-    def __init__(self, machine: Machine) -> None:
-        self.faults: dict[int, KernelFault] = {}
-        """The fault to raise for each poisoned array, by the array's id."""
-        self._machine = machine
-        self._stored: KernelFault | None = None
-        self._bytes_moved = 0
-
-    def poisoned_results(self, op: Operation, fault: KernelFault, warps: Warps) -> list[Any]:
-        """Return stand-in results for a DS load of uninitialised LDS, marked as undefined.
-
-        `fault` is raised if they are later used. For any other kind of op, it is raised at once.
-        """
-        # Bytes that a poisoned value was stored in count as never written: blame the first read.
-        fault = self._stored or fault
-        if not isinstance(op, DsLoadOp):
-            raise fault from None
-        warps.counters[self._machine.target.isa.ds_counter].issue()
-        zeros = Vgprs(self._machine.cells_of(0, 4, warps).copy())
-        self._add(zeros, fault)
-        return [zeros]
-
-    def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
-        """Return the error for using an operand read from uninitialised LDS, or None.
-
-        The error is not raised yet, since the value may be discarded. If there is one, the caller
-        must pass it to `follow` after executing the op.
-        """
-        self._bytes_moved = self._global_bytes()
-        return next(
-            filter(None, (self.faults.get(id(_array(operand))) for operand in operands)), None
-        )
-
-    def follow(
-        self, op: Operation, fault: KernelFault, values: dict[Any, Any], warps: Warps
-    ) -> None:
-        """Mark the results of an op as undefined, because an operand came from uninitialised LDS.
-
-        Raise `fault` instead if the op made observable use of the operand, as by a global memory
-        access.
-        """
-        operands, results = ([values[v] for v in side] for side in (op.operands, op.results))
-        mask = values.get(getattr(op, "mask", None))
-        if self._global_bytes() != self._bytes_moved or self.fault_of([mask]):
-            raise fault
-        if isinstance(op, DsStoreOp):
-            invalidate_store(self._machine, op, operands, warps)
-            self._stored = fault
-        elif not _is_contained(op, results):
-            raise fault
-        elif not (isinstance(op, arith.AndIOp) and self._has_clean_zero(operands)):
-            for result in results:
-                if not any(result is operand for operand in operands):
-                    self._add(result, fault)
-
-    def _has_clean_zero(self, operands: Sequence[Any]) -> bool:
-        return any(not self.fault_of([operand]) and not operand.any() for operand in operands)
-
-    def _add(self, value: Any, fault: KernelFault) -> None:
-        key = id(_array(value))
-        self.faults[key] = fault
-        weakref.finalize(_array(value), self.faults.pop, key, None)
-
-    def _global_bytes(self) -> int:
-        return self._machine.memory.bytes_read + self._machine.memory.bytes_written
-
-
-def _array(value: Any) -> Any:
-    return value.cells if isinstance(value, Vgprs) else value
-
-
-def _is_contained(op: Operation, results: Sequence[Any]) -> bool:
-    """Return whether an op may take an undefined operand without raising a fault yet.
-
-    It may if it only produces arrays, which can be marked as undefined in turn, and some later op
-    reads them. A scalar result does not qualify, because it could steer control flow.
-    """
-    if isinstance(op, DS_OPS | tt.PrintOp | tt.AssertOp):
-        return isinstance(op, DsLoadOp)
-    is_read = not results or any(result.first_use for result in op.results)
-    arrays = map(_array, results)
-    return is_read and all(isinstance(array, np.ndarray) and array.ndim for array in arrays)

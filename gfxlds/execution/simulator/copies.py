@@ -12,7 +12,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.dialects.gfx1250 import direct, lanes, tdm
@@ -52,6 +52,19 @@ def _load_global(
     return machine.memory.load_bytes(addresses, width_bytes, on & is_reader)[readers]
 
 
+def _write_lds(
+    machine: Machine, op: Operation, addresses: Array, cells: Array, on: Array | None
+) -> None:
+    """Write the data that a copy instruction has loaded, in the lanes where `on` is true."""
+    width_bytes = cells.shape[-1]
+    if on is not None and op in machine.keeping_copies:
+        # This comes first, as a lane may be off only because another one writes its bytes.
+        machine.lds.skip(addresses, width_bytes, ~on, machine.keeping_copies[op])
+    machine.lds.write(addresses, cells, on)
+    if machine.keeping_copies:
+        machine.lds.mark_copied(addresses, width_bytes, on)
+
+
 def _async_addresses(
     machine: Machine, op: lanes.AsyncOp, operands: Sequence[Any], warps: Warps
 ) -> tuple[Array, Array]:
@@ -82,7 +95,7 @@ def _async_load(
     observe(machine, op, [lds], on)
     masks = _by_warp(machine, operands[2], warps) if op.multicast else None
     active = np.True_ if on is None else on
-    machine.lds.write(lds, _load_global(machine, pointers, width, active, masks), on)
+    _write_lds(machine, op, lds, _load_global(machine, pointers, width, active, masks), on)
     warps.tracer.moves(op, ByteRuns(lds, width, on))
     issue(machine, warps.counters["asynccnt"])
     return []
@@ -158,7 +171,7 @@ def _move_tile(
         cells = _load_global(machine, addresses, size, wanted, masks)
         lds, width = _lds_runs(machine, tile, warps, _MAX_RUN_BYTES)
         on = None if active.all() else np.repeat(active, lds.shape[1] // warps.count, axis=1)
-        machine.lds.write(lds, cells.reshape(*lds.shape, width), on)
+        _write_lds(machine, op, lds, cells.reshape(*lds.shape, width), on)
         return ByteRuns(lds, width, on)
     # What lies beyond the tensor is not read, so it need not have been written.
     on = None if wanted.all() else wanted
@@ -254,7 +267,7 @@ def _write_direct(
 ) -> list[Any]:
     width = op.INSTRUCTION.bytes
     addresses = machine.per_lane(word(m0), warps)[..., :1] + width * np.arange(machine.target.lanes)
-    machine.lds.write(addresses, cells, on)
+    _write_lds(machine, op, addresses, cells, on)
     warps.tracer.moves(op, ByteRuns(addresses, width, on))
     warps.counters[machine.target.isa.copy_counter].issue()
     return []

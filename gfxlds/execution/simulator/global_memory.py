@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,12 +119,25 @@ class _Allocation:
 
 
 class LoggedAccess(NamedTuple):
-    """One load or store of a global array for which `GlobalMemory.watch` turned on logging."""
+    """One load or store of a global array that is in `GlobalMemory.watched`."""
 
     array: str
+    allocation: int
     offsets: Array
+    span: range
+    """A range of byte offsets that contains the access."""
     width_bytes: int
     is_store: bool
+    shape: tuple[int, ...]
+    """The shape of the op's array of addresses."""
+    mask: Array | None
+    chosen: Any
+    """An index that selects, among the unmasked addresses, those in this array."""
+
+    def positions(self) -> Array:
+        """Return the row-major position of each offset in the op's array of addresses."""
+        unmasked = np.arange(prod(self.shape)) if self.mask is None else np.flatnonzero(self.mask)
+        return unmasked[self.chosen]
 
 
 class GlobalMemory:
@@ -139,12 +153,15 @@ class GlobalMemory:
 
         The scheduler watches it to tell whether a waiting warp might now proceed.
         """
-        self._watched: set[int] = set()
+        self.watched: set[int] = set()
+        """The numbers of the allocations whose accesses are logged."""
+        self.watches_stored = False
+        """Whether each allocation becomes watched at the first store to it."""
         self._log: list[LoggedAccess] = []
 
-    def watch(self, address: int) -> None:
-        """Log every later access to the array at `address`."""
-        self._watched.add(address >> _WINDOW_BITS)
+    def allocation_at(self, address: int) -> int:
+        """Return the number of the allocation at an address. Arrays that overlap share one."""
+        return address >> _WINDOW_BITS
 
     def take_log(self) -> list[LoggedAccess]:
         log, self._log = self._log, []
@@ -193,10 +210,9 @@ class GlobalMemory:
 
     def _load(self, addresses: Any, dtype: Any, mask: Any) -> Array:
         mask = _unless_full(mask, np.shape(addresses))
-        wanted = np.ravel(addresses) if mask is None else np.asarray(addresses)[mask]
-        loaded = np.empty(wanted.size, dtype)
+        loaded = np.empty(np.size(addresses) if mask is None else np.count_nonzero(mask), dtype)
         for allocation, which, offsets in self._by_allocation(
-            wanted, loaded.itemsize, storing=False
+            addresses, mask, loaded.itemsize, storing=False
         ):
             words, index = allocation.locate(offsets, loaded.itemsize)
             loaded[which] = words.take(index).view(dtype)
@@ -212,12 +228,9 @@ class GlobalMemory:
         if np.shape(values) != (shape := np.shape(addresses)):
             values = np.broadcast_to(values, shape)
         mask = _unless_full(mask, shape)
-        wanted, values = (
-            np.ravel(array) if mask is None else np.asarray(array)[mask]
-            for array in (addresses, values)
-        )
+        values = _unmasked(values, mask)
         for allocation, which, offsets in self._by_allocation(
-            wanted, values.itemsize, storing=True
+            addresses, mask, values.itemsize, storing=True
         ):
             words, index = allocation.locate(offsets, values.itemsize)
             new = np.ascontiguousarray(values[which]).view(words.dtype)
@@ -237,7 +250,7 @@ class GlobalMemory:
         allocation = self._allocations.get(window := low >> _WINDOW_BITS)
         if (
             allocation is None
-            or window in self._watched
+            or window in self.watched
             or not allocation.spans(low, high, width_bytes)
         ):
             return None
@@ -266,13 +279,14 @@ class GlobalMemory:
                 array[...] = allocation.image(array, allocation.bytes)
 
     def _by_allocation(
-        self, addresses: Array, width: int, storing: bool
+        self, all_addresses: Any, mask: Array | None, width: int, storing: bool
     ) -> Iterator[tuple[_Allocation, Any, Array]]:
-        """Group addresses by allocation, and raise `Fault` if one is out of bounds.
+        """Group the unmasked addresses by allocation, and raise `Fault` if one is out of bounds.
 
-        Yields each allocation, an index that selects its entries of `addresses`, and their byte
-        offsets within it.
+        Yields each allocation, an index that selects its entries among those addresses, and their
+        byte offsets within it.
         """
+        addresses = _unmasked(all_addresses, mask)
         if addresses.size == 0:
             return
         if (first := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
@@ -292,8 +306,15 @@ class GlobalMemory:
             has_gaps = (allocation.writable if storing else allocation.readable) is not None
             if has_gaps or not allocation.spans(first, last, width):
                 allocation.check(offsets, width, storing)
-            if window in self._watched:
-                self._log.append(LoggedAccess(allocation.name, offsets, width, storing))
+            if storing and self.watches_stored:
+                self.watched.add(window)
+            if window in self.watched:
+                start = max(first - allocation.address, 0)
+                span = range(start, min(last + width - allocation.address, allocation.size_bytes))
+                selection = np.shape(all_addresses), mask, which
+                self._log.append(
+                    LoggedAccess(allocation.name, window, offsets, span, width, storing, *selection)
+                )
             yield allocation, which, offsets
 
     def _translated(self, addresses: Array) -> Array:
@@ -332,6 +353,10 @@ def _as_words(addresses: Array, width_bytes: int, mask: Any) -> tuple[Array, str
     unit = min(width_bytes, 8)
     words = addresses[..., None] + np.arange(0, width_bytes, unit)
     return words, f"u{unit}", None if mask is None else np.asarray(mask)[..., None]
+
+
+def _unmasked(values: Any, mask: Array | None) -> Array:
+    return np.ravel(values) if mask is None else np.asarray(values)[mask]
 
 
 def _unless_full(mask: Any, shape: tuple[int, ...]) -> Array | None:

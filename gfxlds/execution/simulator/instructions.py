@@ -13,6 +13,7 @@ from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes
 from gfxlds.execution.simulator.dtypes import Array, unsigned
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault, LaneFault
+from gfxlds.execution.simulator.lds import NEVER_WRITTEN
 from gfxlds.execution.simulator.machine import (
     WORD_MASK,
     ByteRuns,
@@ -127,6 +128,21 @@ def _load(machine: Machine, op: ds.DsLoadOp, operands: Sequence[Any], warps: War
     return [Vgprs(shuffle.apply(cells) if shuffle else cells, counter, counter.issue())]
 
 
+def load_with_flags(
+    machine: Machine, op: ds.DsLoadOp, address: Any, warps: Warps
+) -> tuple[Vgprs, Array]:
+    """Finish a DS load that faulted on meaningless bytes. Return its result and their flags."""
+    addresses = _addresses(machine, op, address, warps)
+    reads = [machine.lds.read_with_flags(starts, op.INSTRUCTION.bytes) for starts in addresses]
+    cells, flags = (np.concatenate(side, axis=-1) for side in zip(*reads))
+    if shuffle := SHUFFLES.get(op.INSTRUCTION.mnemonic):
+        # A shuffle may part a byte's nibbles, so each takes the flags with it.
+        cells, flags = shuffle.apply(cells), shuffle.apply(flags | flags << 4)
+        flags = (flags | flags >> 4) & 0xF
+    counter = warps.counters[machine.target.isa.ds_counter]
+    return Vgprs(cells, counter, counter.issue()), flags
+
+
 def _misalignment(addresses: Array, mnemonic: str, width_bytes: int) -> Fault | None:
     remainders = addresses & width_bytes - 1
     if not np.count_nonzero(remainders):
@@ -154,14 +170,21 @@ def _store(machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: W
     return []
 
 
-def invalidate_store(
-    machine: Machine, op: ds.DsStoreOp, operands: Sequence[Any], warps: Warps
+def store_flags(
+    machine: Machine,
+    op: ds.DsStoreOp,
+    operands: Sequence[Any],
+    flags: Sequence[Array | None],
+    warps: Warps,
 ) -> None:
-    """Mark the LDS bytes that a store of undefined data wrote as uninitialised."""
-    for addresses in _addresses(machine, op, operands[0], warps):
-        machine.lds.forget_runs(
-            addresses, op.INSTRUCTION.bytes, lanes_on(machine, op, operands, warps)
-        )
+    """Pass the flags of a store's poisoned operands to the LDS bytes that it wrote."""
+    width_bytes, on = op.INSTRUCTION.bytes, lanes_on(machine, op, operands, warps)
+    address_flags, *data_flags = flags
+    for starts, held in zip(_addresses(machine, op, operands[0], warps), data_flags):
+        if address_flags is not None:
+            held = np.full((*starts.shape, width_bytes), NEVER_WRITTEN, np.uint8)
+        if held is not None:
+            machine.lds.poison(starts, Vgprs(held).read(width_bytes), on)
 
 
 def _wait(machine: Machine, op: ds.WaitOp, operands: Sequence[Any], warps: Warps) -> list[Any]:

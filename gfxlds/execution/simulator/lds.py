@@ -7,11 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
-from gfxlds.dialects.common import source_of
+from gfxlds.dialects.common import position_of, source_of
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import LaneFault
 
-_NEVER_WRITTEN = 1
+# The flags of a byte that holds no meaningful data. They must fit in a nibble.
+NEVER_WRITTEN = 1
+KEPT = 2
+"""A masked copy skipped the byte, and left old data in it."""
+POISON_STORED = 4
+"""The byte was stored from a value that was computed from flagged bytes."""
+
+# The history of a byte since its last write.
+_COPIED, _READ = 1, 2
 
 
 class ByteSet(NamedTuple):
@@ -19,13 +27,13 @@ class ByteSet(NamedTuple):
 
     span: slice
     members: Array
-    """A flag for each byte of `span`: 1 if the byte is in the set."""
+    """For each byte of `span`, 0xFF if it is in the set, and otherwise 0."""
 
     @staticmethod
     def of(flags: Array) -> ByteSet:
         places = np.flatnonzero(flags)
         span = slice(places[0], places[-1] + 1) if places.size else slice(0, 0)
-        return ByteSet(span, flags[span].astype(np.uint8))
+        return ByteSet(span, flags[span].astype(np.uint8) * 0xFF)
 
 
 class Lds:
@@ -43,15 +51,20 @@ class Lds:
         self.workgroups = workgroups
         self.size_bytes = size_bytes
         self.cells: Array = np.zeros((workgroups, self.size_bytes), cell)
-        self._state: Array = np.full(self.cells.shape, _NEVER_WRITTEN, np.uint8)
+        self._state: Array = np.full(self.cells.shape, NEVER_WRITTEN, np.uint8)
         self._owners: dict[range, Operation] = {}
         """The op that last reserved each range of bytes, the newest last."""
+        self._history: Array | None = None
+        """Whether a copy wrote each byte, and whether it was read since. None if not tracked."""
+        self._skippers: dict[range, Operation] = {}
+        """The masked copy that last left old data in each range of bytes, the newest last."""
         self._starts = np.arange(workgroups) * self.size_bytes
         self._windows: dict[int, tuple[Array, Array]] = {}
 
     def reset(self, written: bool = False) -> None:
         """Mark all of LDS as never written, or as written if `written` is true."""
-        self._state.fill(0 if written else _NEVER_WRITTEN)
+        self._state.fill(0 if written else NEVER_WRITTEN)
+        self._skippers.clear()
         self._owners.clear()
 
     def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
@@ -60,6 +73,8 @@ class Lds:
         Masked-off lanes get zeros.
         """
         runs = self._runs(addresses, width_bytes, mask, "reads")
+        if self._history is not None:
+            self._history[self._bytes(addresses, width_bytes, mask)] |= _READ
         self._require_written(runs, width_bytes, mask)
         cells = _as_cells(self._window(width_bytes)[0][runs], self.cells.dtype)
         return cells if mask is None else cells * np.asarray(mask)[..., None]
@@ -75,12 +90,49 @@ class Lds:
             runs, data = runs[mask], data[mask]
         window[runs] = data
         state[runs] = np.zeros((), state.dtype)
+        if self._history is not None:
+            self._history[runs[..., None] + np.arange(width_bytes)] = 0
+
+    def read_with_flags(self, addresses: Array, width_bytes: int) -> tuple[Array, Array]:
+        """Return the bytes at each address and their flags, even if they are meaningless."""
+        runs = self._runs(addresses, width_bytes, None, "reads")
+        cells, state = self._window(width_bytes)
+        return _as_cells(cells[runs], self.cells.dtype), _as_cells(state[runs], np.uint8)
 
     def is_written(self, region: ByteSet) -> bool:
         return not np.count_nonzero(self._state.reshape(-1)[region.span] & region.members)
 
-    def mark_written(self, region: ByteSet) -> None:
-        self._state.reshape(-1)[region.span] &= ~region.members
+    def mark_replayed(self, read: ByteSet, written: ByteSet, copied: ByteSet) -> None:
+        """Record the accesses of a replay. `copied` is the part of `written` that copies wrote."""
+        self._state.reshape(-1)[written.span] &= ~written.members
+        if self._history is not None or copied.members.size:
+            history = self._tracked_history()
+            history[read.span] |= read.members & _READ
+            history[written.span] &= ~written.members
+            history[copied.span] |= copied.members & _COPIED
+
+    def mark_copied(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
+        """Record that the bytes just written came from a copy, and not from a store."""
+        self._tracked_history()[self._bytes(addresses, width_bytes, mask)] = _COPIED
+
+    def copied_bytes(self) -> ByteSet:
+        """Return the bytes whose last write was marked as a copy's."""
+        return ByteSet.of(np.zeros(0) if self._history is None else self._history & _COPIED != 0)
+
+    def skip(self, addresses: Array, width_bytes: int, mask: Array, copy: Operation) -> None:
+        """Flag the old data in the bytes that the masked lanes of `copy` leave as they are.
+
+        A byte is old if it was never written, or if a copy wrote it and it has been read since.
+        The kernel evidently means to keep any other: a fill value that it stored, or another
+        copy's part of the same tile.
+        """
+        places, state = self._bytes(addresses, width_bytes, mask), self._state.reshape(-1)
+        is_old = (state[places] != 0) | (self._tracked_history()[places] == _COPIED | _READ)
+        if (old := places[is_old]).size:
+            state[old] |= KEPT
+            extent = range(old.min(), old.max() + 1)
+            self._skippers.pop(extent, None)
+            self._skippers[extent] = copy
 
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
         """Mark a newly allocated buffer's bytes as never written.
@@ -94,16 +146,29 @@ class Lds:
 
     def forget(self, offset_bytes: int, size_bytes: int) -> None:
         """Mark a range of bytes as never written, in every workgroup."""
-        self._state[:, offset_bytes : offset_bytes + size_bytes] |= _NEVER_WRITTEN
+        self._state[:, offset_bytes : offset_bytes + size_bytes] = NEVER_WRITTEN
 
-    def forget_runs(self, addresses: Array, width_bytes: int, mask: Array | None) -> None:
-        """Mark the `width_bytes` bytes at each address as never written."""
-        runs = self._runs(addresses, width_bytes, mask, "writes")
-        runs = runs if mask is None else runs[mask]
-        self._state.reshape(-1)[runs[..., None] + np.arange(width_bytes)] |= _NEVER_WRITTEN
+    def poison(self, addresses: Array, flags: Array, mask: Array | None) -> None:
+        """Give the bytes just written at `addresses` the flags of the data that they received."""
+        flags = np.where(flags != 0, flags | POISON_STORED, flags)
+        places = self._bytes(addresses, flags.shape[-1], mask)
+        self._state.reshape(-1)[places] |= flags if mask is None else flags[mask]
+
+    def _bytes(self, addresses: Array, width_bytes: int, mask: Array | None) -> Array:
+        """Return the index in the flat LDS of each byte of the unmasked accesses."""
+        runs = self._runs(addresses, width_bytes, mask, "accesses")
+        if mask is not None:
+            runs, mask = np.broadcast_arrays(runs, mask)
+            runs = runs[mask]
+        return runs[..., None] + np.arange(width_bytes)
+
+    def _tracked_history(self) -> Array:
+        if self._history is None:
+            self._history = np.zeros(self.cells.size, np.uint8)
+        return self._history
 
     def _window(self, width_bytes: int) -> tuple[Array, Array]:
-        """Return sliding-window views of the LDS contents and of their never-written flags.
+        """Return sliding-window views of the LDS contents and of their flags.
 
         Entry i of a view covers `width_bytes` bytes from byte i, so one index reads or writes a
         lane's whole access.
@@ -138,7 +203,17 @@ class Lds:
             flags = flags * np.asarray(mask)[..., None]
         if np.count_nonzero(flags):
             *at, byte = np.argwhere(flags)[0].tolist()
-            name = self._name((int(runs[tuple(at)]) + byte) % self.size_bytes)
+            place = int(runs[tuple(at)]) + byte
+            name = self._name(place % self.size_bytes)
+            skippers = (op for extent, op in reversed(self._skippers.items()) if place in extent)
+            if flags[*at, byte] & KEPT and (copy := next(skippers, None)):
+                line = position_of(copy).line
+                cause = (
+                    f"reads {name}, which the masked copy of line {line} left as it was, "
+                    "and the kernel uses such a value"
+                )
+                fix = f"give the copy of line {line} an `other`, such as `other=0`"
+                raise LaneFault.at(at, "masked-copy-keeps-old-data", cause, fix)
             raise LaneFault.at(at, "lds-never-written", f"reads {name}, which was never written")
 
     def _name(self, address: int) -> str:

@@ -8,7 +8,7 @@ VGPRs that hold a tensor's data are `Vgprs`.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -175,6 +175,11 @@ class Machine:
         self.memory = memory or GlobalMemory()
         self.observer = observer
         self.lds = lds or Lds(target.lds_bytes, workgroups)
+        self.keeping_copies: Mapping[Operation, Operation] = {}
+        """The TTGIR op of each copy instruction whose masked lanes leave old data in LDS.
+
+        If there are any, LDS tracks which of its bytes hold old data.
+        """
         self._parts: dict[type, Any] = {}
         self._spreads: dict[SSAValue, Spread] = {}
 

@@ -123,6 +123,8 @@ class Replay:
     """
     reserved: Sequence[tuple[int, int, Operation]]
     written: ByteSet
+    copied: ByteSet
+    """The written bytes that come from a copy, if the machine tracks that."""
     to_lds: Sequence[Move]
     result: tuple[Spread, Move] | None
     issues: Sequence[Issue]
@@ -150,7 +152,7 @@ class Replay:
             lds.reserve(*reservation)
         for move in self.to_lds:
             lds.cells.view(raw_dtype(move.unit_bytes)).put(move.to, move.gather(sources))
-        lds.mark_written(self.written)
+        lds.mark_replayed(self.needed, self.written, self.copied)
         machine.memory.bytes_read += self.global_bytes
         for name, arrivals in self.issues:
             if arrivals:
@@ -300,6 +302,9 @@ class _RecordingLds(Lds):
         super().write(addresses, cells, mask)
         self.is_changed = True
 
+    def skip(self, addresses: Array, width_bytes: int, mask: Array, copy: Operation) -> None:
+        raise _NotReplayable  # what it flags depends on the history of the real LDS
+
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
         if self.is_changed:  # a replay reserves first
             raise _NotReplayable
@@ -346,6 +351,7 @@ class _Recorder(Machine):
         )
         super().__init__(machine.target, machine.workgroups, self._memory, observer, self._lds)
         self._machine = machine
+        self.keeping_copies = machine.keeping_copies
 
     def spread(self, tensor: SSAValue) -> Spread:
         return self._machine.spread(tensor)
@@ -398,6 +404,7 @@ class _Recorder(Machine):
             needed=ByteSet.of(lds.was_read),
             reserved=lds.reserved,
             written=ByteSet.of(is_written),
+            copied=lds.copied_bytes(),
             to_lds=to_lds,
             result=(self.spread(last.results[0]), to_result[0]) if to_result else None,
             issues=[issued for issued in issues if issued.counter not in drained],

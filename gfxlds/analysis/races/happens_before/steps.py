@@ -35,21 +35,45 @@ from gfxlds.analysis.races.happens_before.trace import (
 )
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.wait_counts import WaitCounts, stated_count
-from gfxlds.dialects import amdg, scf, ttg
+from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import effects_of
-from gfxlds.dialects.intrinsics import SBarrierOp
+from gfxlds.dialects.intrinsics import GpuBarrierOp, SBarrierOp
 from gfxlds.dialects.traits import MovesBits, is_a, must_be_kept
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint
 from gfxlds.layout.memdesc import View
 from gfxlds.scratch import ScratchAccess
 from gfxlds.selection.access import Access
+from gfxlds.target import Target
 
 MODES = {"read": Mode.READ, "write": Mode.WRITE, "init": Mode.WRITE}
 """Whether each kind of LDS effect reads or writes. Any kind not listed is atomic."""
 MBARRIER_BYTES = 8
 _QUEUES_OF_COUNTER = {"async": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE), "tensor": (Queue.TENSOR,)}
+_GLOBAL_FENCES = 0b110
+"""The bits of a `ttg.barrier`'s address spaces that stand for global reads and writes."""
+_SpecializeBoundary = ttg.WarpSpecializeOp | ttg.WarpYieldOp | ttg.WarpReturnOp
+_FencedInEveryWarp = (
+    tt.AtomicLoadOp | tt.AtomicStoreOp | amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp
+)
+"""The atomics whose fences every warp executes. The others' are in the warps that take part."""
+
+
+def orders_global_stores(op: Operation, target: Target) -> bool:
+    """Return whether, after the barriers of `op`, each warp sees the others' earlier global stores.
+
+    `op` is a barrier, an op with barriers inside, or the start or end of a `warp_specialize`. An
+    mbarrier is not a barrier in this sense: an arrive does not wait for global stores.
+    """
+    if target.barriers_order_global_stores:
+        return not isinstance(op, amdg.CondBarrierOp)  # not relied on, as some warps skip it
+    if isinstance(op, ttg.BarrierOp):
+        return bool(op.addrSpace.value.data & _GLOBAL_FENCES)
+    if isinstance(op, _FencedInEveryWarp):
+        _, acquires = fences_of(op)
+        return acquires  # a release waits for the stores only after its barrier
+    return isinstance(op, GpuBarrierOp | _SpecializeBoundary)
 
 
 class StepMaker:
@@ -67,7 +91,8 @@ class StepMaker:
         """Return the trace steps of an op, if they do not depend on its operands' values.
 
         That holds for waits, barriers, allocations and accesses to scratch. For any other op the
-        list is empty.
+        list is empty. The start of a `warp_specialize`, and the terminator of each of its regions,
+        have the steps that come before the `Fork` and the `Join`.
         """
         if isinstance(op, ttg.LocalAllocOp):
             return [] if is_dropped(op) else [_reserve(op, frame_bytes)]
@@ -80,7 +105,7 @@ class StepMaker:
         if kind == "barrier":
             inserted = op.attributes.get(INSERTED)
             cause = inserted.data if isinstance(inserted, StringAttr) else "written"
-            return [BarrierStep(op, drains(op), cause)]
+            return self.barrier(op, drains(op), cause)
         if isinstance(op, amdg.ClusterBarrierArriveOp):
             return [ClusterArrive(op)]
         if isinstance(op, amdg.ClusterBarrierWaitOp):
@@ -88,15 +113,23 @@ class StepMaker:
         if isinstance(op, amdg.MemoryCounterWaitOp):
             return list(self._counter_waits(op))
         if has_pingpong_barrier(op):
-            return [BarrierStep(op, drains=False, cause="ping-pong")]
-        fence = BarrierStep(op, cause="ordering")
+            return self.barrier(op, drains=False, cause="ping-pong")
         fences_before, fences_after = fences_of(op)
-        steps: list[Step] = [fence] if fences_before else []
+        steps = self.barrier(op, cause="ordering") if fences_before else []
+        if fences_before and isinstance(op, _FencedInEveryWarp):
+            steps.append(_store_wait(op))
         if events and events[-1].scratch:
             steps += self._scratch_steps(events[-1], frame_bytes)
         elif fences_after:
-            steps.append(fence)
+            steps += self.barrier(op, cause="ordering")
+        if isinstance(op, _SpecializeBoundary):
+            steps.append(_store_wait(op))
         return steps
+
+    def barrier(self, op: Operation, drains: bool = True, cause: str = "written") -> list[Step]:
+        """Return the step of one of `op`'s barriers, after a wait if it orders global stores."""
+        waits = [_store_wait(op)] if orders_global_stores(op, self.kernel.target) else []
+        return [*waits, BarrierStep(op, drains, cause)]
 
     def lanes(
         self, access: Access, view: View, span: tuple[int, int], idle_bits: int = 0
@@ -139,6 +172,8 @@ class StepMaker:
     def _counter_waits(self, op: amdg.MemoryCounterWaitOp) -> Iterator[Step]:
         if op.ds is not None and op.ds.value.data == 0:
             yield Wait(op, (Queue.DS,), 0)
+        if op.store is not None and op.store.value.data == 0:
+            yield _store_wait(op)
         # Direct loads share their counter with every other load.
         is_direct = self.kernel.target.async_copy == "direct"
         if is_direct and op.load is not None and op.load.value.data == 0:
@@ -148,10 +183,10 @@ class StepMaker:
         op = event.op
         start = frame_bytes + sum(offsets_of(op))
         span = start, start + recorded_size_bytes(op)
-        barrier = BarrierStep(op, cause="inside")
+        barrier = self.barrier(op, cause="inside")
         for use in event.steps or [ScratchAccess("write")]:
             if use is None:
-                yield barrier
+                yield from barrier
                 continue
             footprint = Footprint.span(*span, num_warps(op))
             if use.access:
@@ -196,6 +231,10 @@ def mbarrier_access(
     footprint = Footprint.span(*span, 1 if kind == "init" else warps)
     instructions = 1 if queue is Queue.ASYNC_LOAD else 0
     return MemoryAccess(op, queue, MODES.get(kind, Mode.ATOMIC), footprint, instructions)
+
+
+def _store_wait(op: Operation) -> Wait:
+    return Wait(op, (Queue.GLOBAL_STORE,), 0)
 
 
 def _consuming_ops(tensor: SSAValue) -> Iterator[Operation]:

@@ -92,6 +92,17 @@ def describe(faults: Sequence[OrderingFault], trace: WarpTrace) -> Diagnostic:
     return Diagnostic("error", code, message, position, fix, distinct_notes)
 
 
+def describe_cluster_race(store: Moment, load: Moment) -> Diagnostic:
+    """Return the diagnostic for a load of what another workgroup of the cluster stores."""
+    message = (
+        f"{_subject(load)} reads part of the global array '{load.access.array}', which "
+        f"{_describe_access(store)} may still be writing: nothing orders the cluster's workgroups"
+    )
+    fix = "put `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` between them"
+    notes = tuple(filter(None, map(_location_note, (load, store))))
+    return Diagnostic("error", "global-race", message, position_of(load.step.op), fix, notes)
+
+
 def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     earlier, later = race.earlier.access, race.later.access
     what = f"{_subject(race.later)} {_VERBS[later.mode]} {_describe_bytes(race, buffers)}"
@@ -104,7 +115,8 @@ def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, s
         warps = "the two warp_specialize regions"
     elif race.overlap.first_warp == race.overlap.second_warp:
         warps = "the two"
-    return "lds-race", f"{what}, which {other}: nothing orders {warps}"
+    code = "global-race" if earlier.array else "lds-race"
+    return code, f"{what}, which {other}: nothing orders {warps}"
 
 
 def _describe_bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
@@ -136,6 +148,8 @@ def _slot_name(byte: int, buffers: Sequence[Reserve]) -> str:
 
 def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
     earlier = race.earlier.access
+    if earlier.array and not (earlier.is_copy or race.early_release):
+        return _global_race_fix(race)
     if early := race.early_release:
         return (
             f"the wait of line {_line(early.poll.step.op)} needs {early.init.count} arrivals, "
@@ -163,6 +177,23 @@ def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
     return "the later warps run one barrier behind: use another slot, or put a stage between them"
 
 
+def _global_race_fix(race: Race) -> str:
+    barrier = "`tl.debug_barrier()` (in Gluon, `gl.barrier()`)"
+    first, second = _line(race.earlier.step.op), _line(race.later.step.op)
+    if race.earlier.trace is not race.later.trace:
+        return (
+            f"after line {first}, call `gl.barrier()`, which waits for global stores, and then "
+            f"arrive at an mbarrier; wait for that phase before line {second}"
+        )
+    passed = next((step for step in _steps_between(race) if type(step) is BarrierStep), None)
+    if passed and race.is_unfinished:
+        why = f"the barrier of line {_line(passed.op)} does not wait for global stores"
+        return f"put {barrier} between them: {why}"
+    if race.is_skewed:
+        return f"the later warps run one barrier behind: put {barrier} a stage before the load"
+    return f"put {barrier} between them"
+
+
 def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
     """Return a suggested fix for a race with an async copy that has not been waited for.
 
@@ -172,9 +203,8 @@ def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
     copy = race.earlier.access
     if not (last_wait := _last_wait(race)):
         waits = (step for step in _steps_between(race) if type(step) is Wait)
-        wrong = next(
-            (wait for wait in waits if {Queue.DS, copy.queue}.isdisjoint(wait.queues)), None
-        )
+        unrelated = {Queue.DS, Queue.GLOBAL_STORE, copy.queue}
+        wrong = next((wait for wait in waits if unrelated.isdisjoint(wait.queues)), None)
         if wrong:
             right = "tdm.async_wait" if copy.queue is Queue.TENSOR else "async_copy.wait_group"
             return f"the wait of line {_line(wrong.op)} is on the other counter: use {right}"

@@ -261,7 +261,7 @@ class _StepLabeller:
             case BarrierStep():
                 drain_note = "" if step.drains else ", and drains nothing"
                 return _label(step, "barrier", barrier_text + drain_note)
-            case Wait():
+            case Wait() if Queue.GLOBAL_STORE not in step.queues:
                 queue = _QUEUE_NAMES.get(step.queues[0], "async")
                 left = counted(step.outstanding, f"{queue} instruction")
                 return _label(step, "wait", f"lets each warp go on with at most {left} in flight")
