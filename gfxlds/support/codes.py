@@ -193,6 +193,7 @@ FAULTS = {
     "argument-divisibility": "An argument is not the multiple that the kernel was compiled for.",
     "assertion-failed": "A `device_assert` fails.",
     "ds-result-not-ready": "A load's result is used before a wait covers it.",
+    "false-assumption": "The condition of a `tl.assume` is false.",
     "global-copy-not-awaited": "Global memory is used while a copy may still be writing it.",
     "global-out-of-bounds": "An unmasked access is outside every argument or its buffer's range.",
     "index-out-of-bounds": "An index of `tt.gather` is past its axis.",

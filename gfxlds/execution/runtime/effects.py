@@ -252,6 +252,15 @@ def _assert(op: tt.AssertOp | cf.AssertOp, group: WarpGroup) -> None:
         raise Fault("assertion-failed", f"assertion failed{where}: {message}")
 
 
+def _assume(op: intrinsics.AssumeOp, group: WarpGroup) -> None:
+    if not group[op.condition].all():
+        raise Fault(
+            "false-assumption",
+            "this `assume` is false, so the kernel was compiled for other values",
+            "pass values for which it holds, or remove it",
+        )
+
+
 def _print(op: tt.PrintOp, group: WarpGroup) -> None:
     def text(value: Array, is_signed: int) -> str:
         if op.hex.value.data:
@@ -287,6 +296,7 @@ EFFECT_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
     tt.GetProgramIdOp: lambda op, group: np.int32(group.program.id[op.axis.value.data]),
     tt.GetNumProgramsOp: lambda op, group: np.int32(group.run.grid[op.axis.value.data]),
     **dict.fromkeys((tt.AssertOp, cf.AssertOp), _assert),
+    intrinsics.AssumeOp: _assume,
     tt.PrintOp: _print,
     ttg.WarpIdOp: lambda op, group: np.arange(group.warps.count, dtype=np.int32).reshape(1, -1, 1),
     intrinsics.WorkitemIdOp: _thread_ids,

@@ -60,7 +60,7 @@ _WITHOUT_EFFECT = (
     _BARRIERS,
     _SCHEDULING_HINTS,
     amdg.MemoryCounterWaitOp | amdg.ClusterBarrierArriveOp | amdg.ClusterBarrierWaitOp,
-    amdg.TDMPrefetchOp | intrinsics.AssumeOp | ttg.LocalDeallocOp,
+    amdg.TDMPrefetchOp | ttg.LocalDeallocOp,
     tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp,
 )
 _OPAQUE_HINTS = ("rocdl.iglp.opt", "amdg.instruction_sched_hint")

@@ -174,6 +174,17 @@ def test_an_unwritten_value_faults_at_its_load_unless_it_is_discarded(use, is_ha
     assert raised.value.line == line_of(text, "%x = ")
 
 
+def test_a_false_assumption():
+    body = """%three = arith.constant 3 : i32
+        %enough = arith.cmpi sge, %n, %three : i32
+        llvm.intr.assume %enough : i1"""
+    text = kernel("%n: i32", body)
+    gfxlds.run(text, 1, [3])
+    with pytest.raises(gfxlds.KernelFault, match="false-assumption") as raised:
+        gfxlds.run(text, 1, [2])
+    assert raised.value.line == line_of(text, "intr.assume")
+
+
 def test_a_misaligned_transposed_load():
     assert fault_of("tr_misaligned").code == "misaligned-transposed-load"
 
