@@ -47,7 +47,7 @@ def decode(
     acc = gl.zeros([QUERIES, HEAD_SIZE], gl.float32, MMA)
     for block in range(gl.cdiv(length, BLOCK_TOKENS)):
         if gl.num_ctas() > 1:
-            # A multicast writes to every workgroup, so all must have finished with the slot.
+            # Only for speed: workgroups share a multicast if they ask at about the same time.
             cluster.arrive()
             cluster.wait()
         fetch(k_rows, v_rows, k_ring, v_ring, block + BUFFERS - 1, length, page_table, capacity)
