@@ -13,6 +13,7 @@ invariants        the search with a solver, which removes impossible paths
 counterexamples   finds the inputs that lead to a suspected fault
 replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
+calls             names an op by its Python line and its Gluon call
 variants          checks a proved kernel again, with a change
 needless          finds the barriers that a proof does not need
 """
