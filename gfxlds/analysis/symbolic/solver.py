@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
@@ -16,6 +18,8 @@ from gfxlds.analysis.symbolic.terms import Symbol, Term
 _EFFORT = 2_000_000
 """The limit on one query, in z3's own units. Unlike a time limit, it gives the same answer always.
 """
+_QUERY_OVERHEAD = 2_000
+"""The work outside z3 that goes with a typical query, in the same units. It is fitted."""
 _WITNESS_BITS = 32
 
 Formula = Any
@@ -24,6 +28,30 @@ Formula = Any
 
 class Undecided(Exception):
     """Raised when z3 gives up on a query."""
+
+
+class Exhausted(Exception):
+    """Raised when the queries within `spending` have used up their allowance."""
+
+
+@dataclass
+class Allowance:
+    """The work that is left for several proofs together, in z3's own units."""
+
+    left: int
+
+
+_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def spending(allowance: Allowance) -> Generator[None]:
+    """Charge every query inside the block to `allowance`."""
+    token = _allowance.set(allowance)
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
 
 
 class Model:
@@ -58,6 +86,7 @@ class Solver:
     def __init__(self, is_exact: bool = False) -> None:
         self.is_exact = is_exact
         self.queries = 0
+        self._spent = 0
         # A context of its own makes the answers independent of earlier proofs and other threads.
         self._context = z3.Context()
         self._solver = z3.SimpleSolver(ctx=self._context)
@@ -91,9 +120,18 @@ class Solver:
         """Return values for which all the conditions hold, or None if there are none."""
         self.queries += 1
         answer = self._solver.check(*map(self.truth, conditions))
+        if allowance := _allowance.get():
+            self._charge(allowance)
         if answer == z3.unknown:
             raise Undecided
         return Model(self, self._solver.model()) if answer == z3.sat else None
+
+    def _charge(self, allowance: Allowance) -> None:
+        spent = int(self._solver.statistics().get_key_value("rlimit count"))
+        allowance.left -= _QUERY_OVERHEAD + spent - self._spent
+        self._spent = spent
+        if allowance.left < 0:
+            raise Exhausted
 
     def truth(self, condition: Term) -> Formula:
         if (formula := self._truths.get(condition)) is None:
