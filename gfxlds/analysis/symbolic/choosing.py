@@ -28,6 +28,18 @@ def choose_witness(
     The witness names the arguments and the loaded values in those terms and in `mentioned`. Each is
     as small as possible, except that arguments are positive where they can be.
     """
+    chosen = choose_model(solver, inputs, conditions, wishes, mentioned)
+    return chosen and chosen[0]
+
+
+def choose_model(
+    solver: Solver,
+    inputs: Inputs,
+    conditions: Sequence[Term],
+    wishes: Sequence[Term],
+    mentioned: Iterable[Term],
+) -> tuple[Witness, Model] | None:
+    """Return the result of `choose_witness`, and a model that has the other symbols' values."""
     found = terms.subterms([*conditions, *wishes, *mentioned])
     parts = sorted((term for term in found if not term.has(Role.COORDINATE)), key=terms.serial_of)
     symbols = frozenset(part for part in parts if isinstance(part, Symbol))
@@ -52,12 +64,13 @@ def choose_witness(
     program_id = [model.value(index) if index in symbols else 0 for index in inputs.program_ids]
     sizes = [model.value(size) if size in symbols else 1 for size in inputs.grid]
     in_order = sorted(cast(list[Symbol], arguments), key=lambda argument: argument.data.index)
-    return Witness(
+    witness = Witness(
         {argument.name: model.value(argument) for argument in in_order},
         cast(Triple, tuple(program_id)),
         cast(Triple, tuple(max(size, index + 1) for size, index in zip(sizes, program_id))),
         {name: dict(sorted(elements.items())) for name, elements in memory.items()},
     )
+    return witness, model
 
 
 class _Chooser:
