@@ -11,14 +11,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.memdesc import ring_size
 from gfxlds.analysis.races.demands import FLAG, NOTHING, Demand, demands_on_operands, find_demands
 from gfxlds.analysis.races.happens_before.trace import Fork, Join, Step, WarpTrace
-from gfxlds.analysis.races.op_steps import OpSteps, Phase, Pointer, uses_buffers
+from gfxlds.analysis.races.op_steps import Operands, OpSteps, Phase, Pointer, uses_buffers
 from gfxlds.analysis.races.questions import PHASE, Questions, demands_in_memdesc, questions_of
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import (
@@ -329,10 +329,12 @@ class _Walk:
             if uses_buffers(op, values):
                 self.edge.actions += (Masked(op, mask) for mask in questions.masks)
 
-    def _answer(self, op: Operation, questions: Questions) -> dict[object, object]:
+    def _answer(self, op: Operation, questions: Questions) -> Operands:
         if any(term.has(Role.COORDINATE) for term, _ in questions.demands()):
             raise _Stuck(Unsupported(op, _WHY_BY_LANE))
-        values: dict = {value: self._holds(on) for value, on in questions.switches.items()}
+        values: dict[SSAValue, Any] = {
+            value: self._holds(on) for value, on in questions.switches.items()
+        }
         for value, phase in questions.phases.items():
             if_even, if_odd = (self._index(parity, PHASE, 2) for parity in phase.parities)
             values[value] = Phase((if_even, if_odd), phase.arrival)
@@ -408,5 +410,5 @@ class _Walk:
         if pointer is None or not indices:
             return pointer and pointer.through(op)
         size = ring_size(op)
-        slot = self._index(indices[0], Demand.index(size), size)
+        slot = self._index(indices[0], Demand.for_index(size), size)
         return pointer.through(op, slot) if slot < size else pointer.past_ring(op, indices[0])

@@ -142,8 +142,7 @@ def _extended(solver: Solver, path: _Path, edge: Edge, node: Node, guess: int) -
         if isinstance(action, Assume):
             new.append(terms.substitute(action.condition, values))
         elif isinstance(action, Assign):
-            numbers = (pair for pair in action.values.items() if pair[0].role is Role.VARIABLE)
-            values |= {variable: terms.substitute(term, values) for variable, term in numbers}
+            values |= {key: terms.substitute(new, values) for key, new in action.integers.items()}
         elif isinstance(action, Masked):
             masks.append(terms.substitute(action.mask, values))
         elif action.example is None:

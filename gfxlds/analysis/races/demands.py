@@ -34,7 +34,7 @@ class Demand(NamedTuple):
     cuts: frozenset[int] = frozenset()
 
     @staticmethod
-    def index(size: int) -> Demand:
+    def for_index(size: int) -> Demand:
         """Return the demand that tells apart each index below `size`, and those out of range."""
         return Demand(1, frozenset(range(size + 1)))
 

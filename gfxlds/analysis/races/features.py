@@ -91,13 +91,18 @@ class Features:
         self._add(side, cuts)
         for symbol in sorted(side.symbols & self._counters.keys(), key=terms.serial_of):
             _, first, step = self._counters[symbol]
-            change = step and (terms.substitute(side, {symbol: symbol + step}) - side).value
+            change = self._change_in(side, symbol)
             near = [cut + shift * (change or 1) for cut in cuts for shift in (-1, 0, 1)]
             self._add(side, near)
             self._add(terms.substitute(side, {symbol: first}), [*near, *(2 * cut for cut in near)])
             if step and change is None:
                 for shift in _SHIFTS:
                     self._add(terms.substitute(side, {symbol: symbol + step * shift}), cuts)
+
+    def _change_in(self, term: Term, counter: Symbol) -> int | None:
+        """Return what an iteration of a counter's loop adds to a term, if that is a constant."""
+        step = self._counters[counter].step
+        return step and (terms.substitute(term, {counter: counter + step}) - term).value
 
     def _features_at(self, blocks: tuple[Block, ...]) -> Sequence[Feature]:
         """Return the features that mean something while the groups of warps are at `blocks`."""
@@ -125,8 +130,8 @@ class Features:
 
     def _filled(self, term: Term, cuts: Collection[int]) -> tuple[int, ...]:
         """Return a feature's cuts, with one for each iteration between them if they are close."""
-        counters = (self._counters[s] for s in term.symbols if s in self._counters)
-        step = max((abs(c.step.value or 1) for c in counters if c.step), default=1)
+        changes = (self._change_in(term, s) for s in term.symbols if s in self._counters)
+        step = max((abs(change or 1) for change in changes), default=1)
         if cuts and max(cuts) - min(cuts) <= _MAX_FILLED_STEPS * step:
             cuts = {*cuts, *range(min(cuts), max(cuts), step)}
         return tuple(sorted(cuts))
@@ -136,9 +141,8 @@ def _find_counters(automaton: Automaton) -> dict[Symbol, _Counter]:
     assigned: dict[Symbol, list[Term]] = defaultdict(list)
     for statement in automaton.program.statements:  # the first assignment enters the loop
         if isinstance(statement, Assign) and statement.is_carried:
-            for variable, value in statement.values.items():
-                if variable.role is Role.VARIABLE:
-                    assigned[variable].append(value)
+            for variable, value in statement.integers.items():
+                assigned[variable].append(value)
     counters: dict[Symbol, _Counter] = {}
     for variable, (first, *later) in assigned.items():
         step, *others = {value - variable for value in later} or {constant(0)}

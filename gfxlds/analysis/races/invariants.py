@@ -12,19 +12,18 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import count, starmap
 from typing import NamedTuple
 
 from gfxlds.analysis.races.control import Edge
 from gfxlds.analysis.races.features import Feature, Features
-from gfxlds.analysis.races.search import Node, OutOfBudget, StateSpace, Suspect
+from gfxlds.analysis.races.search import Node, StateSpace, Suspect
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Assume, Block
 from gfxlds.analysis.symbolic.ranges import Range
 from gfxlds.analysis.symbolic.solver import Model, Solver, Undecided
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 
-MAX_QUERIES = 20_000
 _MAX_CONJUNCTS = 6
 _KEPT_MODELS = 4
 
@@ -50,10 +49,9 @@ class InvariantSearch:
         self._order = {block: n for n, block in enumerate(space.automaton.program.blocks)}
         self._invariants: dict[Node, Sequence[Range]] = {}
         self._models: list[Model] = []
-        self._primed = cache(_primed)
-        self._formula = cache(self._formula_of)
+        self._formula = cache(_formula_of)
         self._within = cache(terms.within)
-        self._on_arrival = cache(self._term_on_arrival)
+        self._on_arrival = cache(_term_on_arrival)
 
     def leads(self) -> Iterator[Lead]:
         """Explore the space, and yield each suspect that may be reached.
@@ -67,7 +65,7 @@ class InvariantSearch:
             with self.solver.scope():
                 self._models.clear()
                 self.solver.require(self._known_at(node))
-                arrivals: dict[tuple[Node, Block | None], list[Term]] = defaultdict(list)
+                arrivals: dict[tuple[Node, Block], list[Term]] = defaultdict(list)
                 yield from self._follow_paths(node, arrivals)
                 for (target, header), ways in arrivals.items():
                     if target.state and self._widen(target, header, terms.disjunction(*ways)):
@@ -83,7 +81,7 @@ class InvariantSearch:
         return terms.conjunction(*(self._within(*fact) for fact in facts))
 
     def _follow_paths(
-        self, start: Node, arrivals: dict[tuple[Node, Block | None], list[Term]]
+        self, start: Node, arrivals: dict[tuple[Node, Block], list[Term]]
     ) -> Iterator[Lead]:
         """Follow the paths from a node to the next headers, and add how each may be reached."""
         space = self._space
@@ -117,24 +115,6 @@ class InvariantSearch:
         self.solver.require(terms.disjunction(terms.negation(flag), condition))
         return flag
 
-    def _formula_of(self, edge: Edge) -> Term:
-        """Return what holds if an edge is taken. A loop's variables get new, primed symbols."""
-        conditions = [edge.guard]
-        for action in edge.actions:
-            if isinstance(action, Assume):
-                conditions.append(action.condition)
-            elif isinstance(action, Assign):
-                for variable, value in action.values.items():
-                    if variable.role is Role.VARIABLE:
-                        assigned = self._primed(variable) if action.is_carried else variable
-                        conditions.append(terms.equal(assigned, value))
-        return terms.conjunction(*conditions)
-
-    def _term_on_arrival(self, term: Term, last_block: Block) -> Term:
-        last = last_block.statements[-1] if last_block.statements else None
-        assigned = last.values if isinstance(last, Assign) and last.is_carried else ()
-        return terms.substitute(term, {variable: self._primed(variable) for variable in assigned})
-
     def _is_possible(self, condition: Term) -> bool:
         if condition.value is not None:
             return bool(condition.value)
@@ -146,8 +126,6 @@ class InvariantSearch:
             return True
 
     def _model(self, conditions: Sequence[Term]) -> Model | None:
-        if self.solver.queries > MAX_QUERIES:
-            raise OutOfBudget
         if model := self.solver.model(conditions):
             self._models = [model, *self._models[: _KEPT_MODELS - 1]]
         return model
@@ -178,8 +156,22 @@ class InvariantSearch:
         return known != before
 
 
-def _primed(variable: Symbol) -> Symbol:
-    return Symbol(variable.role, f"{variable.name}'", variable.range)
+def _formula_of(edge: Edge) -> Term:
+    """Return what holds if an edge is taken. A loop's variables keep their old values in it."""
+    conditions = [edge.guard]
+    for action in edge.actions:
+        if isinstance(action, Assume):
+            conditions.append(action.condition)
+        elif isinstance(action, Assign) and not action.is_carried:
+            conditions += starmap(terms.equal, action.integers.items())
+    return terms.conjunction(*conditions)
+
+
+def _term_on_arrival(term: Term, last_block: Block) -> Term:
+    """Return the value that a term has at the header to which a block jumps."""
+    last = last_block.statements[-1] if last_block.statements else None
+    is_carried = isinstance(last, Assign) and last.is_carried
+    return terms.substitute(term, last.integers) if is_carried else term
 
 
 class _Worklist:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races import search
@@ -17,16 +18,27 @@ from gfxlds.analysis.races.happens_before.snapshots import Detail
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Wait
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.replay import Run
-from gfxlds.analysis.races.search import NewCohorts, OutOfBudget, StateSpace, Suspect
+from gfxlds.analysis.races.search import Crowded, NewCohorts, OutOfBudget, StateSpace, Suspect
 from gfxlds.analysis.symbolic import terms
+from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Assume
 from gfxlds.analysis.symbolic.terms import Role, Term
 from gfxlds.analysis.symbolic.translation import translate
+from gfxlds.layout.footprint import Footprint
 
+if TYPE_CHECKING:
+    from gfxlds.analysis.races.invariants import Lead
+
+SOLVER_BUDGET = 25_000_000
+"""The limit on the solver's work for one proof, in z3's own units."""
 _MAX_LEADS = 6
 """The most suspects for which inputs are sought."""
 _MAX_FOOTPRINTS = 128
+
+_T = TypeVar("_T")
+_Footprints = tuple[Footprint, ...] | None
+"""The footprints whose accesses a search remembers, or None for all."""
 
 
 @dataclass
@@ -51,6 +63,7 @@ class Prover:
         self._steps = steps
         self.program = translate(kernel, inputs, steps.watched)
         self.coarse = Automaton(self.program, steps, is_precise=False)
+        self._without_solver = cache(self._search_without_solver)
 
     @cached_property
     def precise(self) -> Automaton:
@@ -58,9 +71,19 @@ class Prover:
 
     def prove(self, assumed: Sequence[Term] = ()) -> Outcome:
         """Decide the kernel for the inputs that meet its own assumptions, and `assumed`."""
-        if self._without_solver.is_proved:
-            return self._without_solver
-        return self._decide(self.precise, partial(self._search_with_solver, self.premise(assumed)))
+        allowance = Allowance(SOLVER_BUDGET)
+        try:
+            with spending(allowance):
+                return self._decide(assumed)
+        except OutOfBudget:
+            return self._given_up("it has more states than the prover's budget allows")
+        except Exhausted:
+            if allowance.left >= 0:  # it is the caller's allowance that has run out
+                raise
+            return self._given_up("it needs more of the solver than the prover's budget allows")
+
+    def _given_up(self, reason: str) -> Outcome:
+        return Outcome(suspects=[Suspect(self.inputs.function, reason, is_fault=False)])
 
     def premise(self, assumed: Sequence[Term]) -> Term:
         """Return what holds of the inputs on every path: `assumed`, and the first `assume`s."""
@@ -69,10 +92,6 @@ class Prover:
         premise = terms.conjunction(*assumed, *on_inputs)
         symbols = premise.symbols | self.program.symbols
         return terms.conjunction(premise, self.inputs.within_grid(symbols))
-
-    @cached_property
-    def _without_solver(self) -> Outcome:
-        return self._decide(self.coarse, _search_every_edge)
 
     @cached_property
     def _detail(self) -> Detail:
@@ -84,25 +103,19 @@ class Prover:
         consumed = {step.op for consumed in steps.consumers.values() for step in consumed}
         return Detail(instructions, commits, consumed)
 
-    def _decide(self, automaton: Automaton, explore: Callable[[StateSpace], Outcome]) -> Outcome:
+    def _decide(self, assumed: Sequence[Term]) -> Outcome:
         try:
-            try:
-                return _explore(automaton, self._detail, explore)
-            except OutOfBudget:
-                return self._decide_by_footprint(automaton, explore)
-        except OutOfBudget:
-            reason = "it has more states than the prover's budget allows"
-            return Outcome(suspects=[Suspect(self.inputs.function, reason, is_fault=False)])
+            return self._decide_for(None, assumed)
+        except Crowded:
+            return self._decide_by_footprint(assumed)
 
-    def _decide_by_footprint(
-        self, automaton: Automaton, explore: Callable[[StateSpace], Outcome]
-    ) -> Outcome:
+    def _decide_by_footprint(self, assumed: Sequence[Term]) -> Outcome:
         """Decide a kernel by following the accesses to one footprint at a time.
 
         Twenty optional copies can be in flight in a million combinations, but each alone has few
         states.
         """
-        outcome = _explore(automaton, replace(self._detail, footprints=()), explore)
+        outcome = self._decide_for((), assumed)
         if outcome.space is None:
             return outcome
         steps = (step for edges in outcome.space.graph.values() for e in edges for step in e.steps)
@@ -112,15 +125,29 @@ class Prover:
             raise OutOfBudget
         suspects: list[Suspect] = []
         for footprint in footprints:
-            part = _explore(automaton, replace(self._detail, footprints={footprint}), explore)
+            part = self._decide_for((footprint,), assumed)
             if part.counterexample:
                 return part
             suspects += part.suspects
         return Outcome(suspects=suspects) if suspects else outcome
 
+    def _decide_for(self, footprints: _Footprints, assumed: Sequence[Term]) -> Outcome:
+        """Decide a kernel's races with `footprints`, and its other faults."""
+        if outcome := self._without_solver(footprints):
+            return outcome
+        explore = partial(self._search_with_solver, self.premise(assumed))
+        return _explore(self.precise, replace(self._detail, footprints=footprints), explore)
+
+    def _search_without_solver(self, footprints: _Footprints) -> Outcome | None:
+        """Return a proof that holds whichever way each branch goes, if there is one."""
+        try:
+            return _explore(self.coarse, replace(self._detail, footprints=footprints), _if_safe)
+        except OutOfBudget:  # its impossible paths may be endless
+            return None
+
     def _search_with_solver(self, premise: Term, space: StateSpace) -> Outcome:
         from gfxlds.analysis.races.counterexamples import CounterexampleFinder
-        from gfxlds.analysis.races.invariants import InvariantSearch, Lead
+        from gfxlds.analysis.races.invariants import InvariantSearch
 
         invariants = InvariantSearch(space, premise)
         finder = CounterexampleFinder(space.automaton, premise)
@@ -139,14 +166,11 @@ class Prover:
         if leads:
             return Outcome(suspects=list(dict.fromkeys(lead.suspect for lead in leads.values())))
         if all(node.state for node in space.graph):
-            reason = "it never ends, or no input meets its assumptions"
-            return Outcome(suspects=[Suspect(self.inputs.function, reason, is_fault=False)])
+            return self._given_up("it never ends, or no input meets its assumptions")
         return Outcome(space)
 
 
-def _explore(
-    automaton: Automaton, detail: Detail, explore: Callable[[StateSpace], Outcome]
-) -> Outcome:
+def _explore(automaton: Automaton, detail: Detail, explore: Callable[[StateSpace], _T]) -> _T:
     while True:
         try:
             return explore(StateSpace(automaton, detail))
@@ -154,11 +178,10 @@ def _explore(
             continue
 
 
-def _search_every_edge(space: StateSpace) -> Outcome:
-    suspect = search.first_suspect(space)
-    return Outcome(suspects=[suspect]) if suspect else Outcome(space)
+def _if_safe(space: StateSpace) -> Outcome | None:
+    return None if search.first_suspect(space) else Outcome(space)
 
 
-def _spread(leads: list) -> list:
+def _spread(leads: list[Lead]) -> list[Lead]:
     """Return a few of the leads, taken evenly from the first to the last."""
     return leads[:: -(-len(leads) // _MAX_LEADS) or 1]

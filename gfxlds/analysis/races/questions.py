@@ -16,7 +16,7 @@ from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import num_warps
 
-PHASE = Demand.index(2)
+PHASE = Demand.for_index(2)
 
 
 class PhaseQuestion(NamedTuple):
@@ -122,4 +122,4 @@ def demands_in_memdesc(memdesc: Term) -> Iterator[tuple[Term, Demand]]:
     elif memdesc.operator is terms.VIEW:
         source, *indices = memdesc.operands
         yield from demands_in_memdesc(source)
-        yield from ((index, Demand.index(ring_size(memdesc.data))) for index in indices)
+        yield from ((index, Demand.for_index(ring_size(memdesc.data))) for index in indices)

@@ -128,9 +128,8 @@ class _Replayer:
             match action:
                 case Assume(condition) if not self._value(condition):
                     return False
-                case Assign(values):
-                    numbers = (v for v in values.items() if v[0].role is Role.VARIABLE)
-                    self._values |= {variable: self._value(term) for variable, term in numbers}
+                case Assign():
+                    self._values |= {key: self._value(new) for key, new in action.integers.items()}
                 case Havoc():
                     self._havoc(action)
                 case Masked(op, mask) if not self._value(self._everywhere(mask)):

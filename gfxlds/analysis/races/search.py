@@ -31,12 +31,16 @@ from gfxlds.dialects.common import num_warps
 BUDGET = 20_000
 """The most nodes of one search, besides some for each statement of the program."""
 _NODES_PER_STATEMENT = 16
-_MAX_SNAPSHOTS_AT_A_POINT = 256
+_MAX_SNAPSHOTS_AT_A_POINT = 64
 _MAX_LEAD = 2
 
 
 class OutOfBudget(Exception):
     """Raised when a search has too many nodes."""
+
+
+class Crowded(Exception):
+    """Raised when one point of the program has too many snapshots."""
 
 
 class NewCohorts(Exception):
@@ -214,7 +218,9 @@ class StateSpace:
         self.graph[node] = {}
         self._nodes_at[node.states, node.turns] += 1
         is_crowded = self._nodes_at[node.states, node.turns] > _MAX_SNAPSHOTS_AT_A_POINT
-        if len(self.graph) > self._max_nodes or (is_crowded and self.detail.footprints is None):
+        if is_crowded and self.detail.footprints is None:
+            raise Crowded
+        if len(self.graph) > self._max_nodes:
             raise OutOfBudget
 
 

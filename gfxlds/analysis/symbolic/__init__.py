@@ -9,5 +9,7 @@ program       a small control-flow graph of statements over terms
 builder       adds blocks, loops and merges to a program
 translation   turns a function into such a program
 assumptions   reads the user's assumptions, such as `K >= 128`
+allowances    limits on the solver's work
+choosing      picks a small and natural launch for a witness
 solver        asks z3 whether terms can hold, and for which inputs
 """

@@ -97,10 +97,10 @@ class _Reader:
                 return self._inputs.argument(self._integers[name])
             case ast.Name(name):
                 raise self.error(f"the kernel has no integer argument '{name}'")
-            case ast.Call(ast.Name("program_id"), [ast.Constant(0 | 1 | 2 as axis)]):
-                return self._inputs.program_ids[int(axis)]
-            case ast.Call(ast.Name("num_programs"), [ast.Constant(0 | 1 | 2 as axis)]):
-                return self._inputs.grid[int(axis)]
+            case ast.Call(ast.Name("program_id"), [ast.Constant(int(axis))]) if axis < 3:
+                return self._inputs.program_ids[axis]
+            case ast.Call(ast.Name("num_programs"), [ast.Constant(int(axis))]) if axis < 3:
+                return self._inputs.grid[axis]
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self._number(operand)
             case ast.BinOp(left, kind, right) if type(kind) in _ARITHMETIC:

@@ -13,7 +13,7 @@ from functools import cached_property
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.symbolic.inputs import Inputs
-from gfxlds.analysis.symbolic.terms import Symbol, Term
+from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,13 @@ class Assign:
     values: Mapping[Symbol, Term]
     is_carried: bool = False
     """Whether the variables belong to a loop. If so, control goes next to the loop's header."""
+
+    @cached_property
+    def integers(self) -> Mapping[Symbol, Term]:
+        """The new values of the variables that are not memdescs."""
+        return {
+            symbol: term for symbol, term in self.values.items() if symbol.role is Role.VARIABLE
+        }
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ class Range(NamedTuple):
         return join(self, other) == self
 
 
+MAX_SHIFT = 63
+
 ANY = Range(-inf, inf)
 NATURAL = Range(0, inf)
 BOOLEAN = Range(0, 1)
@@ -125,6 +127,19 @@ def bitwise_and(left: Range, right: Range) -> Range:
         return exactly(left.residue & right.residue)
     limits = [operand.high for operand in (left, right) if operand.low >= 0]
     return between(0, min(limits)) if limits else ANY
+
+
+def shift_left(left: Range, right: Range) -> Range:
+    return multiply(left, _powers_of_two(right))
+
+
+def shift_right(left: Range, right: Range) -> Range:
+    return divide(left, _powers_of_two(right))
+
+
+def _powers_of_two(exponents: Range) -> Range:
+    low, high = (1 << int(min(max(end, 0), MAX_SHIFT)) for end in exponents[:2])
+    return between(low, high, low)
 
 
 def is_natural(operand: Range) -> Range:

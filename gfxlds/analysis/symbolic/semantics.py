@@ -163,22 +163,6 @@ def _minimum(left: Term, right: Term) -> Term:
     return -terms.maximum(-left, -right)
 
 
-def _by_cases(index: Term, cases: range, term_for: Callable[[int], Term]) -> Term:
-    """Return `term_for(index)`, for an index that is one of `cases`, as a tree of selects."""
-    if len(cases) == 1:
-        return term_for(cases[0])
-    middle = len(cases) // 2
-    is_low = terms.less(index, cases[middle])
-    if is_low.value is not None:
-        return _by_cases(index, cases[:middle] if is_low.value else cases[middle:], term_for)
-    low, high = (_by_cases(index, half, term_for) for half in (cases[:middle], cases[middle:]))
-    return select(is_low, low, high)
-
-
-def _shift(scale: Callable[[Term, int], Term], term: Term, amount: Term) -> Term:
-    return _by_cases(amount, range(64), lambda bits: scale(term, 1 << bits))
-
-
 COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
     "eq": terms.equal,
     "ne": _differ,
@@ -308,8 +292,8 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CeilDivSIOp: _signed_op(_ceil_divide),
     arith.MinSIOp: _signed_op(_minimum),
     arith.MaxSIOp: _signed_op(terms.maximum),
-    arith.ShLIOp: _signed_op(partial(_shift, operator.mul)),
-    arith.ShRSIOp: _signed_op(partial(_shift, terms.divide)),
+    arith.ShLIOp: _signed_op(terms.shift_left),
+    arith.ShRSIOp: _signed_op(terms.shift_right),
     arith.ExtSIOp: _signed_op(lambda term: term),
     arith.TruncIOp: _signed_op(lambda term: term),
     arith.IndexCastOp: _signed_op(lambda term: term),
@@ -318,7 +302,7 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CeilDivUIOp: _unsigned_op(_ceil_divide),
     arith.MinUIOp: _unsigned_op(_minimum),
     arith.MaxUIOp: _unsigned_op(terms.maximum),
-    arith.ShRUIOp: _unsigned_op(partial(_shift, terms.divide)),
+    arith.ShRUIOp: _unsigned_op(terms.shift_right),
     arith.ExtUIOp: _unsigned_op(lambda term: term),
     IndexCastUIOp: _unsigned_op(lambda term: term),
     arith.AndIOp: _and,

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+import operator
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 import z3
 
 from gfxlds.analysis.symbolic import terms
-from gfxlds.analysis.symbolic.ranges import BOOLEAN, Range
+from gfxlds.analysis.symbolic.allowances import charge
+from gfxlds.analysis.symbolic.ranges import BOOLEAN, MAX_SHIFT, Range
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 
-_EFFORT = 2_000_000
+_EFFORT = 500_000
 """The limit on one query, in z3's own units. Unlike a time limit, it gives the same answer always.
 """
+_TIMEOUT_MS = 3_000
+"""A second limit, since z3 does not count its work on very large numbers."""
 _QUERY_OVERHEAD = 2_000
 """The work outside z3 that goes with a typical query, in the same units. It is fitted."""
+_UNDECIDED_COST = 4 * _EFFORT
 _WITNESS_BITS = 32
+_SHIFTS = (terms.SHIFT_LEFT, terms.SHIFT_RIGHT)
 
 Formula = Any
 """A z3 expression."""
@@ -28,30 +32,6 @@ Formula = Any
 
 class Undecided(Exception):
     """Raised when z3 gives up on a query."""
-
-
-class Exhausted(Exception):
-    """Raised when the queries within `spending` have used up their allowance."""
-
-
-@dataclass
-class Allowance:
-    """The work that is left for several proofs together, in z3's own units."""
-
-    left: int
-
-
-_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
-
-
-@contextmanager
-def spending(allowance: Allowance) -> Generator[None]:
-    """Charge every query inside the block to `allowance`."""
-    token = _allowance.set(allowance)
-    try:
-        yield
-    finally:
-        _allowance.reset(token)
 
 
 class Model:
@@ -90,7 +70,7 @@ class Solver:
         # A context of its own makes the answers independent of earlier proofs and other threads.
         self._context = z3.Context()
         self._solver = z3.SimpleSolver(ctx=self._context)
-        self._solver.set("rlimit", _EFFORT)
+        self._solver.set(rlimit=_EFFORT, timeout=_TIMEOUT_MS)
         self._integers = z3.IntSort(self._context)
         self._axioms: list[Formula] = []
         self._numbers: dict[Term, Formula] = {}
@@ -120,18 +100,18 @@ class Solver:
         """Return values for which all the conditions hold, or None if there are none."""
         self.queries += 1
         answer = self._solver.check(*map(self.truth, conditions))
-        if allowance := _allowance.get():
-            self._charge(allowance)
+        self._charge(_UNDECIDED_COST if answer == z3.unknown else _QUERY_OVERHEAD)
         if answer == z3.unknown:
             raise Undecided
         return Model(self, self._solver.model()) if answer == z3.sat else None
 
-    def _charge(self, allowance: Allowance) -> None:
-        spent = int(self._solver.statistics().get_key_value("rlimit count"))
-        allowance.left -= _QUERY_OVERHEAD + spent - self._spent
-        self._spent = spent
-        if allowance.left < 0:
-            raise Exhausted
+    def _charge(self, overhead: int) -> None:
+        statistics = self._solver.statistics()
+        # `get_key_value` would search from the start, which takes longer than most queries.
+        entries = map(statistics.__getitem__, reversed(range(len(statistics))))
+        spent = int(next(value for key, value in entries if key == "rlimit count"))
+        work, self._spent = spent - self._spent, spent
+        charge(overhead + work)
 
     def truth(self, condition: Term) -> Formula:
         if (formula := self._truths.get(condition)) is None:
@@ -143,7 +123,7 @@ class Solver:
         if kind is terms.NOT:
             return z3.Not(self.truth(operands[0]))
         if kind is terms.AND:
-            return z3.And(*map(self.truth, operands))
+            return self._conjunction(list(map(self.truth, operands)))
         if kind is terms.IS_NATURAL:
             return self.number(operands[0]) >= 0
         if kind is terms.IS_ZERO:
@@ -151,6 +131,11 @@ class Solver:
         if _is_flag(condition):
             return z3.FreshBool(ctx=self._context)
         return self.number(condition) == 1
+
+    def _conjunction(self, parts: Sequence[Formula]) -> Formula:
+        """Return `z3.And(parts)`, without the checks of types that take most of its time."""
+        array = (z3.Ast * len(parts))(*(part.as_ast() for part in parts))
+        return z3.BoolRef(z3.Z3_mk_and(self._context.ref(), len(parts), array), self._context)
 
     def number(self, term: Term) -> Formula:
         if (formula := self._numbers.get(term)) is None:
@@ -208,7 +193,7 @@ def _is_nonlinear(term: Term) -> bool:
     is_division = term.operator in (terms.QUOTIENT, terms.REMAINDER)
     if is_division:
         return term.operands[1].value is None
-    return term.operator in (terms.PRODUCT, terms.BITWISE_AND)
+    return term.operator in (terms.PRODUCT, terms.BITWISE_AND, *_SHIFTS)
 
 
 def _arithmetic(term: Term, left: Formula, right: Formula) -> Formula:
@@ -217,10 +202,16 @@ def _arithmetic(term: Term, left: Formula, right: Formula) -> Formula:
         return z3.BV2Int(bits, is_signed=True)
     if term.operator is terms.PRODUCT:
         return left * right
+    if term.operator in _SHIFTS:
+        scale = operator.mul if term.operator is terms.SHIFT_LEFT else operator.truediv
+        shifted = scale(left, 1 << MAX_SHIFT)
+        for amount in reversed(range(MAX_SHIFT)):
+            shifted = z3.If(right <= amount, scale(left, 1 << amount), shifted)
+        return shifted
     return left / right if term.operator is terms.QUOTIENT else left % right
 
 
-def _simple_facts(term: Term, result: Formula, left: Formula, right: Formula) -> list[Formula]:
+def _simple_facts(term: Term, result: Formula, left: Formula, right: Formula) -> Sequence[Formula]:
     """Return linear facts about the result of a nonlinear op."""
     if term.operator is terms.PRODUCT:
         return [
@@ -231,6 +222,8 @@ def _simple_facts(term: Term, result: Formula, left: Formula, right: Formula) ->
         ]
     if term.operator is terms.BITWISE_AND:
         return [z3.Implies(x >= 0, z3.And(result >= 0, result <= x)) for x in (left, right)]
+    if term.operator in _SHIFTS:
+        return [z3.Implies(right == 0, result == left)]
     is_small = z3.And(left >= 0, left < right)
     is_large = z3.And(right >= 1, left >= right)
     if term.operator is terms.QUOTIENT:

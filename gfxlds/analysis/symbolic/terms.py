@@ -15,16 +15,18 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import count
 from math import gcd
 from typing import Any
 from weakref import WeakValueDictionary
 
 from gfxlds.analysis.symbolic import ranges
-from gfxlds.analysis.symbolic.ranges import ANY, Range
+from gfxlds.analysis.symbolic.ranges import ANY, MAX_SHIFT, Range
 
 _MAX_EXPANDED_PRODUCTS = 16
+_MAX_CASES = 8
+"""A nonlinear op is expanded into linear cases if an operand has at most this many values."""
 _serial_numbers = count()
 
 
@@ -201,6 +203,8 @@ def _range_of_sum(data: tuple[tuple[int, ...], int], operands: Iterable[Range]) 
 def multiply(left: Term, right: Term) -> Term:
     """Return a product. Sums are multiplied out, so that `(t + 1) * n` is `t * n + n`."""
     (ours, our_offset), (theirs, their_offset) = summands(left), summands(right)
+    if ours and theirs and (cases := _by_cases(multiply, left, right, commutes=True)):
+        return cases
     if len(ours) * len(theirs) > _MAX_EXPANDED_PRODUCTS:
         return apply(PRODUCT, left, right)
     products = [
@@ -217,7 +221,7 @@ def divide(left: Term, right: Term | int) -> Term:
     """Return the Euclidean quotient, which rounds down if the divisor is positive."""
     right = _term(right)
     if right.value is None or right.value <= 0:
-        return apply(QUOTIENT, left, right)
+        return _by_cases(divide, left, right) or apply(QUOTIENT, left, right)
     whole, rest = _split_multiples(left, right.value)
     return whole + apply(QUOTIENT, rest, right)
 
@@ -226,7 +230,7 @@ def modulo(left: Term, right: Term | int) -> Term:
     """Return the Euclidean remainder, which is never negative."""
     right = _term(right)
     if right.value is None or right.value <= 0:
-        return apply(REMAINDER, left, right)
+        return _by_cases(modulo, left, right) or apply(REMAINDER, left, right)
     _, rest = _split_multiples(left, right.value)
     if (quotient := ranges.divide(rest.range, right.range).value) is not None:
         return rest - quotient * right.value
@@ -249,12 +253,10 @@ def maximum(left: Term, right: Term) -> Term:
 
 def bitwise_and(left: Term, right: Term) -> Term:
     """Return `left & right`, in two's complement. Most masks become divisions and remainders."""
-    if left.value is not None or left.range == ranges.BOOLEAN:
+    if left.value is not None:
         left, right = right, left
     if (mask := right.value) is None:
-        if right.range == ranges.BOOLEAN:
-            return select(right, modulo(left, 2), constant(0))
-        return apply(BITWISE_AND, left, right)
+        return _by_cases(bitwise_and, left, right, commutes=True) or apply(BITWISE_AND, left, right)
     if mask < 0:
         return left - bitwise_and(left, constant(~mask))
     total = constant(0)
@@ -264,6 +266,48 @@ def bitwise_and(left: Term, right: Term) -> Term:
         total += modulo(divide(left, lowest), run // lowest + 1) * lowest
         mask ^= run
     return total
+
+
+def shift_left(term: Term, amount: Term) -> Term:
+    return _shift(SHIFT_LEFT, multiply, term, amount)
+
+
+def shift_right(term: Term, amount: Term) -> Term:
+    return _shift(SHIFT_RIGHT, divide, term, amount)
+
+
+def _shift(kind: Operator, scale: Callable[[Term, Term], Term], term: Term, amount: Term) -> Term:
+    """Return a shift. An amount that is negative or huge is undefined, and so may give anything."""
+    if amount.value is not None:
+        return scale(term, constant(1 << min(max(amount.value, 0), MAX_SHIFT)))
+    # One normal form for `x >> (i + 1)` and `(x >> i) >> 1`.
+    _, offset = summands(amount)
+    if 0 < offset <= amount.range.low:
+        return _shift(kind, scale, _shift(kind, scale, term, amount - offset), constant(offset))
+    return _by_cases(partial(_shift, kind, scale), term, amount) or apply(kind, term, amount)
+
+
+def _by_cases(
+    compute: Callable[[Term, Term], Term], left: Term, right: Term, commutes: bool = False
+) -> Term | None:
+    """Return `compute(left, right)` as a choice among the values of `right`, if they are few."""
+    if right.value is None and not right.has(Role.COORDINATE, Role.WARP):
+        low, high, stride, _ = right.range
+        if _chooses_a_constant(right):
+            condition, if_true, if_false = right.operands
+            return select(condition, compute(left, if_true), compute(left, if_false))
+        if high - low < _MAX_CASES * stride:
+            cases = compute(left, constant(int(high)))
+            for value in range(int(high) - stride, int(low) - 1, -stride):
+                cases = select(less(right, value + 1), compute(left, constant(value)), cases)
+            return cases
+    return _by_cases(compute, right, left) if commutes else None
+
+
+def _chooses_a_constant(term: Term) -> bool:
+    alternatives = term.operands[1:] if term.operator is SELECT else ()
+    is_constant = (part.value is not None or _chooses_a_constant(part) for part in alternatives)
+    return bool(alternatives) and all(is_constant)
 
 
 def at_least(left: Term, right: Term | int) -> Term:
@@ -344,6 +388,10 @@ def _euclidean(left: int, right: int) -> tuple[int, int]:
     return (left - remainder) // right if right else 0, remainder
 
 
+def _shifted(shift: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return lambda number, amount: shift(number, min(max(amount, 0), MAX_SHIFT))
+
+
 CONSTANT = Operator("constant")
 SYMBOL = Operator("symbol")
 SUM = Operator("sum")
@@ -353,6 +401,8 @@ QUOTIENT = Operator("divide", lambda x, y: _euclidean(x, y)[0], ranges.divide, d
 REMAINDER = Operator("modulo", lambda x, y: _euclidean(x, y)[1], ranges.modulo, modulo)
 MAXIMUM = Operator("max", max, ranges.maximum, maximum)
 BITWISE_AND = Operator("bitwise_and", operator.and_, ranges.bitwise_and, bitwise_and)
+SHIFT_LEFT = Operator("shift_left", _shifted(operator.lshift), ranges.shift_left, shift_left)
+SHIFT_RIGHT = Operator("shift_right", _shifted(operator.rshift), ranges.shift_right, shift_right)
 IS_NATURAL = Operator("natural", lambda x: int(x >= 0), ranges.is_natural, lambda x: at_least(x, 0))
 IS_ZERO = Operator("zero", lambda x: int(x == 0), ranges.is_zero, lambda x: equal(x, 0))
 NOT = Operator("not", lambda x: 1 - x, ranges.is_zero, negation)

@@ -149,18 +149,25 @@ class _Translator:
         builder = self._builder
         start, stop, step = (builder.terms[bound] for bound in op.operands[:3])
         index, *carried = op.body.block.args
-        stride = gcd(start.range.stride, step.range.stride, step.range.residue) or 1
-        known = ranges.between(start.range.low, inf, stride, start.range.residue)
-        counter = builder.terms[index] = Symbol(Role.VARIABLE, index.name_hint or "i", known, op)
+        if step.value is not None and (step.value > 1 or _is_counted_from_start(op)):
+            # Counting iterations keeps `(k - start) // 64 % 2` as simple as `i % 2`.
+            counter = Symbol(Role.VARIABLE, "iteration", ranges.NATURAL, op)
+            first, increment, position = constant(0), constant(1), start + counter * step
+        else:
+            stride = gcd(start.range.stride, step.range.stride, step.range.residue) or 1
+            known = ranges.between(start.range.low, inf, stride, start.range.residue)
+            counter = Symbol(Role.VARIABLE, index.name_hint or "i", known, op)
+            first, increment, position = start, step, counter
+        builder.terms[index] = position
         after = builder.new_block()
-        loop = builder.open_loop(op, carried, builder.terms_of(op.init_args), {counter: start})
+        loop = builder.open_loop(op, carried, builder.terms_of(op.init_args), {counter: first})
         results = builder.terms_of(carried)
-        compared: list[Term] = [counter, stop]
+        compared: list[Term] = [position, stop]
         if op.unsigned:
             compared = [as_unsigned(term, width(index.type)) for term in compared]
         self._enter_body(op, terms.less(*compared), after)
         self._assume(terms.at_least(step, 1))  # otherwise the loop would never end
-        builder.close_loop(loop, self._block(op.body.block), {counter: counter + step})
+        builder.close_loop(loop, self._block(op.body.block), {counter: counter + increment})
         builder.block = after
         return results
 
@@ -308,6 +315,11 @@ class _Translator:
         builder.add(Gather(op))
         builder.continue_in(builder.new_block())
         return results
+
+
+def _is_counted_from_start(loop: scf.ForOp) -> bool:
+    users = (use.operation for use in loop.body.block.args[0].uses)
+    return any(isinstance(op, arith.SubiOp) and op.rhs is loop.lower_bound for op in users)
 
 
 def _selected(condition: Term, if_true: Terms, if_false: Terms) -> Terms:
