@@ -112,25 +112,30 @@ class Automaton:
         self.steps = steps
         self.is_precise = is_precise
         self.questions = cache(lambda statement: questions_of(statement, is_precise))
-        self.demands = find_demands(program, self._wanted())
+        self.demands = self._find_demands()
         self._states: dict[object, State] = {}
         self._last_uses = cache(self._find_last_uses)
         self.fork = cache(_fork_step)
         self.join = cache(Join)
         self.start = self.state_at(program.entry, 0, {}, {})
 
-    def _wanted(self) -> Iterator[tuple[Term, Demand]]:
-        for block in self.program.blocks:
-            for statement in block.statements:
-                yield from self._demands_of(statement)
-            if self.is_precise and block.condition and not block.is_header:
-                yield block.condition, FLAG
+    def _find_demands(self) -> dict[Term, Demand]:
+        statements = list(self.program.statements)
+        wanted = (demand for statement in statements for demand in self._demands_of(statement))
+        conditions = [term for statement in statements for term in self._conditions_of(statement)]
+        if self.is_precise:
+            branches = (block for block in self.program.blocks if not block.is_header)
+            conditions += (block.condition for block in branches if block.condition)
+        return find_demands(self.program, wanted, conditions)
+
+    def _conditions_of(self, statement: Statement) -> list[Term]:
+        asked = self.questions(statement) if isinstance(statement, Execute | Finish) else ()
+        return [condition for questions in asked for condition in questions.conditions]
 
     def _demands_of(self, statement: Statement) -> Iterator[tuple[Term, Demand]]:
-        if isinstance(statement, Execute | Finish):
+        if isinstance(statement, Execute):
             for questions in self.questions(statement):
                 yield from questions.demands()
-                yield from ((condition, FLAG) for condition in questions.conditions)
         elif isinstance(statement, Assign):
             for variable, value in statement.values.items():
                 if variable.role is Role.BUFFER:
@@ -147,7 +152,7 @@ class Automaton:
         return [term for term in terms.subterms(roots) if not term.has(Role.COORDINATE, Role.WARP)]
 
     def _integers_of(self, statement: Statement) -> list[Term]:
-        asked = [term for term, _ in self._demands_of(statement)]
+        asked = [term for term, _ in self._demands_of(statement)] + self._conditions_of(statement)
         if isinstance(statement, Assume | Assign):
             asked += (term for term in used_by(statement) if not term.has(Role.BUFFER))
         return asked

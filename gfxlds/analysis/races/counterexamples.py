@@ -7,20 +7,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from gfxlds.analysis.races.control import Automaton, Edge, Masked
-from gfxlds.analysis.races.happens_before.witness import identity
+from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.invariants import Lead
 from gfxlds.analysis.races.replay import Run, replay
-from gfxlds.analysis.races.search import Graph, Node
+from gfxlds.analysis.races.search import Graph, Node, Suspect
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.choosing import choose_witness
 from gfxlds.analysis.symbolic.program import Assign, Assume, Havoc
 from gfxlds.analysis.symbolic.semantics import first_element
 from gfxlds.analysis.symbolic.solver import Model, Solver, Undecided
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
+from gfxlds.dialects.common import name_of, position_of
 from gfxlds.support.witnesses import Witness
 
 _MAX_PATHS = 3000
@@ -56,7 +57,10 @@ class CounterexampleFinder:
             statement.condition for statement in statements if isinstance(statement, Assume)
         )
         self._promises = [term for term in promises if not term.has(Role.VARIABLE, Role.UNKNOWN)]
+        self._arguments = {s for s in automaton.program.symbols if s.role is Role.ARGUMENT}
         self._solver: Solver | None = None
+        self.doubts: list[Suspect] = []
+        """The faults that depend on a result which a witness has no way to choose."""
 
     def near(self, lead: Lead, solver: Solver) -> Run | None:
         """Try the inputs for which the invariants let a suspect be reached.
@@ -70,36 +74,43 @@ class CounterexampleFinder:
         run = witness and self._confirmed(witness)
         return run if run and not run.partly_masked else None
 
-    def along(self, graph: Graph, lead: Lead) -> Run | None:
-        """Try the paths of a graph that lead to a suspect, shortest first."""
+    def along(self, graph: Graph, lead: Lead, least: int = 0) -> Run | None:
+        """Try the paths of a graph that lead to a suspect, shortest first.
+
+        The inputs are made at least `least` where they can be, so that the run goes on for longer.
+        """
         if self._solver is None:
             self._solver = Solver(is_exact=True)
             self._solver.require(self._assumed)
-        has_guesses = any(
-            isinstance(s, Havoc) and not s.example for s in self._automaton.program.statements
-        )
+        statements = self._automaton.program.statements
+        has_guesses = any(isinstance(s, Havoc) and not s.example for s in statements)
+        symbols = [term for term in self._automaton.integers if isinstance(term, Symbol)]
         for guess in (0, 1) if has_guesses else (0,):
-            for _, path in zip(
-                range(_MAX_WITNESSES), self._paths(self._solver, graph, lead, guess)
-            ):
+            for path in islice(self._paths(self._solver, graph, lead, guess), _MAX_WITNESSES):
                 wishes = [*self._promises, *path.wishes]
-                mentioned = [*path.conditions, *wishes, self._assumed]
-                mentioned += (term for term in self._automaton.integers if isinstance(term, Symbol))
+                parts = terms.subterms([*path.conditions, *symbols]) if least else ()
+                numbers = (t for t in parts if t.operator is terms.LOAD or t in self._arguments)
+                wishes += (terms.at_least(number, least) for number in numbers)
                 witness = choose_witness(
-                    self._solver, self._inputs, path.conditions, wishes, mentioned
+                    self._solver, self._inputs, path.conditions, wishes, [*symbols, self._assumed]
                 )
                 if run := witness and self._confirmed(witness):
                     return run
+                if self.doubts:
+                    return None
         return None
 
     def _confirmed(self, witness: Witness) -> Run | None:
         """Return the run of a witness if it has a fault, whatever the unknown results are."""
         run = replay(self._automaton, witness)
-        if run.breaks_assumption or not run.faults or not self._meets_assumptions(witness):
+        if run.breaks_assumption or not self._meets_assumptions(witness):
             return None
         if run.guessed:
             other = replay(self._automaton, witness, guess=1)
             common = set(map(identity, other.faults))
+            doubtful = run if run.faults else other
+            if doubtful.faults and common.isdisjoint(map(identity, run.faults)):
+                self.doubts.append(_doubt_of(doubtful))
             run.faults = [fault for fault in run.faults if identity(fault) in common]
         return run if run.faults else None
 
@@ -162,6 +173,15 @@ def _extended(solver: Solver, path: _Path, edge: Edge, node: Node, guess: int) -
             return None
     wishes = (*path.wishes, *_wishes(masks))
     return _Path(node, path.length + 1, values, added, conditions, wishes, model)
+
+
+def _doubt_of(run: Run) -> Suspect:
+    fault, source = run.faults[0], run.guessed[0]
+    where = f"the {name_of(source)} of line {position_of(source).line}"
+    reason = (
+        f"if the data makes {where} give a certain result, {describe([fault], run.trace).message}"
+    )
+    return Suspect(moments_of(fault)[0].step.op, reason)
 
 
 def _wishes(masks: Iterable[Term]) -> Sequence[Term]:

@@ -8,7 +8,7 @@ both ways. It is never a source of unsoundness.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import gcd, inf, lcm
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from gfxlds.analysis.symbolic.ranges import Range
 from gfxlds.analysis.symbolic.terms import Role, Term
 
 _MAX_RESIDUES = 1024
+_MAX_CHEAP_RESIDUES = 16
 _MAX_CUTS = 40
 _MAX_EXACT_VALUES = 16
 """A variable is tracked exactly between its lowest and highest cut, if they are this close."""
@@ -105,19 +106,34 @@ def _demands_on_summands(term: Term, demand: Demand) -> Iterator[tuple[Term, Dem
         yield part, Demand(demand.period // gcd(demand.period, factor), frozenset(cuts))
 
 
-def find_demands(program: Program, wanted: Iterable[tuple[Term, Demand]]) -> dict[Term, Demand]:
-    """Return the demand on each term that the `wanted` ones are computed from, in any iteration."""
+def find_demands(
+    program: Program, wanted: Iterable[tuple[Term, Demand]], conditions: Iterable[Term]
+) -> dict[Term, Demand]:
+    """Return the demand on each term that the `wanted` ones are computed from, in any iteration.
+
+    The terms in `conditions` get demands too, but only cheap ones, as a solver can decide them.
+    """
     assigned: dict[Term, list[Term]] = defaultdict(list)
     for statement in program.statements:
         if isinstance(statement, Assign):
             for variable, value in statement.values.items():
                 assigned[variable].append(value)
     demands: dict[Term, Demand] = {}
-    pending = list(wanted)
+    _propagate(demands, list(wanted), assigned, _MAX_RESIDUES)
+    _propagate(demands, [(term, FLAG) for term in conditions], assigned, _MAX_CHEAP_RESIDUES)
+    return demands
+
+
+def _propagate(
+    demands: dict[Term, Demand],
+    pending: list[tuple[Term, Demand]],
+    assigned: Mapping[Term, Sequence[Term]],
+    max_residues: int,
+) -> None:
     while pending:
         term, demand = pending.pop()
         before = demands.get(term, NOTHING)
-        demand = _combined(before, demand.open_in(term.range), term)
+        demand = _combined(before, demand.open_in(term.range), term, max_residues)
         if demand == before:
             continue
         demands[term] = demand
@@ -128,7 +144,6 @@ def find_demands(program: Program, wanted: Iterable[tuple[Term, Demand]]) -> dic
             pending.append((value, Demand() if is_recurrence else demand))
             if is_recurrence and term not in (step := value - term).symbols:
                 pending.append((step, Demand(demand.period, demand.cuts and _SIGN)))
-    return demands
 
 
 def _has_choice(term: Term) -> bool:
@@ -136,10 +151,10 @@ def _has_choice(term: Term) -> bool:
     return any(part.operator in kinds for part in terms.subterms([term]))
 
 
-def _combined(old: Demand, new: Demand, term: Term) -> Demand:
+def _combined(old: Demand, new: Demand, term: Term, max_residues: int) -> Demand:
     """Return a demand that includes two others, as far as the limits allow."""
     period, cuts = lcm(old.period, new.period), old.cuts | new.cuts
-    if Demand(period).count_in(term.range) > _MAX_RESIDUES:
+    if Demand(period).count_in(term.range) > max_residues:
         period = old.period
     if cuts and term.operator is terms.SYMBOL and term.has(Role.VARIABLE):
         lowest = min(cuts) if term.range.low == -inf else int(term.range.low) + 1

@@ -1,7 +1,7 @@
 """The quantities whose ranges make up a loop invariant.
 
-They are taken from the kernel: the two sides of each comparison, and the differences between
-counters. Which ones are chosen decides only what can be proved, and never whether a proof is right.
+They are taken from the kernel: what each condition compares, and the differences between counters.
+Which ones are chosen decides only what can be proved, and never whether a proof is right.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from math import gcd, inf, lcm
 from typing import NamedTuple
 
 from gfxlds.analysis.races.control import Automaton
+from gfxlds.analysis.races.demands import NOTHING
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Block
 from gfxlds.analysis.symbolic.ranges import Range
@@ -22,8 +23,9 @@ from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 _MAX_FILLED_STEPS = 10
 _EARLY_ITERATIONS = 3
 _SHIFTS = (-1, 1, 2)
-"""The other iterations for which a condition on a loaded value or a symbolic step is tracked."""
+"""The other iterations for which a condition on a loaded value is tracked."""
 _MAX_COUNTERS = 12
+_COMPARISONS = (terms.IS_NATURAL, terms.IS_ZERO)
 
 
 class Feature(NamedTuple):
@@ -58,16 +60,15 @@ class Features:
 
     def __init__(self, automaton: Automaton) -> None:
         self._program = automaton.program
-        self._counters = _find_counters(automaton)
-        steps = (counter.step.value for counter in self._counters.values() if counter.step)
-        periods = (demand.period for demand in automaton.demands.values())
-        divisions = (term for term in automaton.integers if term.operator is terms.REMAINDER)
-        moduli = (term.operands[1].value for term in divisions)
-        sizes = (len(demand.cuts) + 1 for demand in automaton.demands.values() if demand.cuts)
-        self._period = lcm(*filter(None, steps)) * lcm(2, *periods, *filter(None, moduli), *sizes)
+        self.cyclic = _cyclic_variables(automaton)
+        """The variables that only pick slots and phases. The automaton's facts say all of them."""
+        counters = _find_counters(automaton)
+        self._counters = {key: counters[key] for key in counters if key not in self.cyclic}
+        self._period = _common_period(automaton, counters.values())
         self._cuts: dict[Term, set[int]] = defaultdict(set)
         for term in automaton.integers:
-            self._add_features_of(term)
+            if self.cyclic.isdisjoint(term.symbols):
+                self._add_features_of(term, automaton.demands.get(term, NOTHING).period > 1)
         for counter in self._counters.values():
             step = abs(counter.step.value or 1) if counter.step else 1
             laps = range(-_EARLY_ITERATIONS * step + 1, _EARLY_ITERATIONS * step + 1, step)
@@ -81,23 +82,29 @@ class Features:
             shifted = (cut - offset for cut in cuts)
             self._cuts[(term - offset) * sign].update(c if sign > 0 else 1 - c for c in shifted)
 
-    def _add_features_of(self, term: Term) -> None:
-        if term.operator is terms.AND or (isinstance(term, Symbol) and term.has(Role.VARIABLE)):
+    def _add_features_of(self, term: Term, picks_slots: bool) -> None:
+        if term.operator in _COMPARISONS:
+            cuts = [0] if term.operator is terms.IS_NATURAL else [0, 1]
+            self._add_in_each_iteration(term.operands[0], cuts)
+        if term.range == ranges.BOOLEAN and term.operator not in (terms.NOT, terms.IS_NATURAL):
+            self._add_in_each_iteration(term, [1])
+        elif isinstance(term, Symbol) and term.role is Role.VARIABLE:
             self._add(term, [0, 1])
-        if term.operator not in (terms.IS_NATURAL, terms.IS_ZERO):
-            return
-        side = term.operands[0]
-        cuts = [0] if term.operator is terms.IS_NATURAL else [0, 1]
-        self._add(side, cuts)
-        for symbol in sorted(side.symbols & self._counters.keys(), key=terms.serial_of):
+        elif picks_slots and term.operator is not terms.SUM:
+            self._add_in_each_iteration(term, [])
+
+    def _add_in_each_iteration(self, term: Term, cuts: Sequence[int]) -> None:
+        """Add a term, and what it was or will be in the first iteration and in nearby ones."""
+        self._add(term, cuts)
+        for symbol in sorted(term.symbols & self._counters.keys(), key=terms.serial_of):
             _, first, step = self._counters[symbol]
-            change = self._change_in(side, symbol)
+            change = self._change_in(term, symbol)
             near = [cut + shift * (change or 1) for cut in cuts for shift in (-1, 0, 1)]
-            self._add(side, near)
-            self._add(terms.substitute(side, {symbol: first}), [*near, *(2 * cut for cut in near)])
+            self._add(term, near)
+            self._add(terms.substitute(term, {symbol: first}), [*near, *(2 * cut for cut in near)])
             if step and change is None:
-                for shift in _SHIFTS:
-                    self._add(terms.substitute(side, {symbol: symbol + step * shift}), cuts)
+                for shift in _SHIFTS if step.value is not None else _SHIFTS[:1]:
+                    self._add(terms.substitute(term, {symbol: symbol + step * shift}), cuts)
 
     def _change_in(self, term: Term, counter: Symbol) -> int | None:
         """Return what an iteration of a counter's loop adds to a term, if that is a constant."""
@@ -107,23 +114,23 @@ class Features:
     def _features_at(self, blocks: tuple[Block, ...]) -> Sequence[Feature]:
         """Return the features that mean something while the groups of warps are at `blocks`."""
         live = frozenset[Symbol]().union(*(self._program.live_in[block] for block in blocks))
+        live -= self.cyclic
         loops = {loop for block in blocks for loop in block.loops}
-        counters = [
-            c for c in self._counters.values() if c.variable in live or c.variable.data in loops
-        ]
-        usable = live.union(counter.variable for counter in counters)
+        usable = live.union(variable for variable in self._counters if variable.data in loops)
 
         def is_usable(term: Term) -> bool:
             changing = (s for s in term.symbols if s.role in (Role.VARIABLE, Role.UNKNOWN))
             return usable.issuperset(changing) and not live.isdisjoint(term.symbols)
 
         cuts = {
-            term: self._filled(term, self._cuts[term]) for term in self._cuts if is_usable(term)
+            term: self._filled(term, self._cuts[term]) for term in filter(is_usable, self._cuts)
         }
-        others = (s for s in live if s.role is Role.VARIABLE and s not in self._counters)
-        counters += (_Counter(s, s, None) for s in sorted(others, key=terms.serial_of))
-        numbers = [c for c in counters if c.variable in live and c.variable.range != ranges.BOOLEAN]
-        for pair in combinations(numbers[:_MAX_COUNTERS], 2):
+        variables = (s for s in live if s.role is Role.VARIABLE and s.range != ranges.BOOLEAN)
+        counters = [
+            self._counters.get(variable, _Counter(variable, constant(0), None))
+            for variable in sorted(variables, key=terms.serial_of)
+        ]
+        for pair in combinations(counters[:_MAX_COUNTERS], 2):
             for difference in filter(is_usable, _differences(*pair)):
                 cuts.setdefault(difference, ())
         return [Feature(term, cuts[term], self._period) for term in cuts]
@@ -137,33 +144,85 @@ class Features:
         return tuple(sorted(cuts))
 
 
+def _assignments(automaton: Automaton) -> Iterator[tuple[Symbol, Term]]:
+    """Yield each variable with each value that it is given. A loop's first values come first."""
+    for statement in automaton.program.statements:
+        if isinstance(statement, Assign):
+            yield from statement.integers.items()
+
+
+def _cyclic_variables(automaton: Automaton) -> frozenset[Symbol]:
+    """Return the variables that count from a constant, and matter only modulo a period."""
+    others: set[Symbol] = set()
+    for term in automaton.integers:
+        is_tracked = automaton.demands.get(term, NOTHING).period > 1
+        if term.operator in _COMPARISONS:
+            parts, offset = terms.summands(term.operands[0])
+            is_sign_test = term.operator is terms.IS_NATURAL and len(parts) == 1 and offset >= 0
+            for part, _ in parts:
+                is_cyclic = part.operator is terms.REMAINDER or (is_sign_test and not part.operands)
+                others |= set() if is_cyclic else part.symbols
+        elif term.operator is terms.REMAINDER:
+            is_tracked = automaton.demands.get(term.operands[0], NOTHING).period > 1
+            others |= set() if is_tracked and term.operands[1].value else term.symbols
+        elif term.operator not in (terms.SUM, terms.SELECT, terms.NOT, terms.AND):
+            is_linear = term.operator is terms.SYMBOL or term.operator is terms.QUOTIENT
+            others |= (
+                set() if is_tracked and is_linear and _has_fixed_divisor(term) else term.symbols
+            )
+    assignments = list(_assignments(automaton))
+    cyclic = {variable for variable, _ in assignments} - others
+    while linked := {
+        symbol
+        for variable, value in assignments
+        if not cyclic.issuperset(value.symbols | {variable})
+        for symbol in (value.symbols | {variable}) & cyclic
+    }:
+        cyclic -= linked
+    return frozenset(cyclic)
+
+
+def _has_fixed_divisor(term: Term) -> bool:
+    return all(operand.value is not None for operand in term.operands[1:])
+
+
 def _find_counters(automaton: Automaton) -> dict[Symbol, _Counter]:
     assigned: dict[Symbol, list[Term]] = defaultdict(list)
-    for statement in automaton.program.statements:  # the first assignment enters the loop
-        if isinstance(statement, Assign) and statement.is_carried:
-            for variable, value in statement.integers.items():
-                assigned[variable].append(value)
+    for variable, value in _assignments(automaton):
+        if variable.data is not None:
+            assigned[variable].append(value)
     counters: dict[Symbol, _Counter] = {}
     for variable, (first, *later) in assigned.items():
         step, *others = {value - variable for value in later} or {constant(0)}
-        is_fixed = not others and not any(
-            symbol.role is Role.UNKNOWN or symbol.data is variable.data for symbol in step.symbols
+        changing = (s for s in step.symbols if s.role in (Role.VARIABLE, Role.UNKNOWN))
+        is_fixed = not others and all(
+            s in assigned and s.data is not variable.data for s in changing
         )
-        is_merged = any(s.role is Role.VARIABLE and s.data is None for s in step.symbols)
-        counters[variable] = _Counter(variable, first, step if is_fixed and not is_merged else None)
+        counters[variable] = _Counter(variable, first, step if is_fixed else None)
     return counters
+
+
+def _common_period(automaton: Automaton, counters: Collection[_Counter]) -> int:
+    """Return a multiple of every period with which anything in the program may repeat."""
+    steps = (counter.step.value for counter in counters if counter.step)
+    divisions = (term for term in automaton.integers if term.operator is terms.REMAINDER)
+    moduli = (term.operands[1].value for term in divisions)
+    demands = automaton.demands.values()
+    periods = (demand.period for demand in demands)
+    ring_sizes = (max(demand.cuts) for demand in demands if demand.cuts and max(demand.cuts) <= 16)
+    return lcm(*filter(None, steps)) * lcm(2, *periods, *filter(None, (*moduli, *ring_sizes)))
 
 
 def _differences(one: _Counter, other: _Counter) -> Iterator[Term]:
     """Yield the combinations of two variables that stay constant if they advance together."""
     plain = one.variable - other.variable
-    our_step, their_step = (
-        c.step if c.step and c.step.value != 0 else constant(1) for c in (one, other)
-    )
-    if our_step is their_step:
+    steps = [c.step if c.step and c.step.value != 0 else constant(1) for c in (one, other)]
+    if steps[0] is steps[1]:
         yield plain
-        if our_step.value is None:
-            yield from (plain + our_step, plain - our_step)
-        our_step = their_step = constant(1)
-    scaled = (one.variable - one.first) * their_step - (other.variable - other.first) * our_step
-    yield scaled - terms.summands(scaled)[1]
+        if steps[0].value is None:
+            yield from (plain + steps[0], plain - steps[0])
+        steps = [constant(1)] * 2
+    is_linear = all(step.value is not None for step in steps)
+    if is_linear or one.variable.data is other.variable.data:
+        scaled = (one.variable - one.first) * steps[1] - (other.variable - other.first) * steps[0]
+        yield scaled - terms.summands(scaled)[1]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count, starmap
 from typing import NamedTuple
 
@@ -21,11 +21,10 @@ from gfxlds.analysis.races.search import Node, StateSpace, Suspect
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Assume, Block
 from gfxlds.analysis.symbolic.ranges import Range
-from gfxlds.analysis.symbolic.solver import Model, Solver, Undecided
+from gfxlds.analysis.symbolic.solver import Solver, Undecided
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 
 _MAX_CONJUNCTS = 6
-_KEPT_MODELS = 4
 
 
 class Lead(NamedTuple):
@@ -41,15 +40,20 @@ class Lead(NamedTuple):
 class InvariantSearch:
     """Finds the invariants of a state space, for inputs that meet `assumed`."""
 
-    def __init__(self, space: StateSpace, assumed: Term) -> None:
+    def __init__(self, space: StateSpace, assumed: Term, is_exact: bool = False) -> None:
         self._space = space
-        self.solver = Solver()
+        self.solver = Solver(is_exact)
         self.solver.require(assumed)
         self._features = Features(space.automaton)
         self._order = {block: n for n, block in enumerate(space.automaton.program.blocks)}
         self._invariants: dict[Node, Sequence[Range]] = {}
-        self._models: list[Model] = []
-        self._formula = cache(_formula_of)
+        self._known = constant(1)
+        """What holds at the node whose paths are being followed."""
+        # Nodes that differ only in their slots and snapshots ask the same questions.
+        self._possible: dict[tuple[Term, Term], bool] = {}
+        self._widened: dict[object, Sequence[Range] | None] = {}
+        self._flag_for = cache(lambda condition: Symbol(Role.UNKNOWN, "reached", ranges.BOOLEAN))
+        self._formula = cache(partial(_formula_of, self._features.cyclic))
         self._within = cache(terms.within)
         self._on_arrival = cache(_term_on_arrival)
 
@@ -63,8 +67,8 @@ class InvariantSearch:
         while pending:
             node = pending.pop()
             with self.solver.scope():
-                self._models.clear()
-                self.solver.require(self._known_at(node))
+                self._known = self._known_at(node)
+                self.solver.require(self._known)
                 arrivals: dict[tuple[Node, Block], list[Term]] = defaultdict(list)
                 yield from self._follow_paths(node, arrivals)
                 for (target, header), ways in arrivals.items():
@@ -76,6 +80,7 @@ class InvariantSearch:
 
     def _known_at(self, node: Node) -> Term:
         facts = [fact for state in node.states if state for fact in state.facts.items()]
+        facts = [fact for fact in facts if fact[0] not in self._features.cyclic]
         features = (feature.term for feature in self._features_of(node))
         facts += zip(features, self._invariants.get(node, ()))
         return terms.conjunction(*(self._within(*fact) for fact in facts))
@@ -98,7 +103,6 @@ class InvariantSearch:
                     continue
                 target = space.follow(node, edge)
                 if isinstance(target, Suspect):
-                    self._models.clear()
                     if self._is_possible(taken):
                         yield Lead(target, node, edge, taken)
                 elif edge.ends_segment:
@@ -111,59 +115,65 @@ class InvariantSearch:
         """Return a condition, or a new flag that implies it, so that conditions stay small."""
         if condition.depth <= _MAX_CONJUNCTS and len(condition.operands) <= _MAX_CONJUNCTS:
             return condition
-        flag = Symbol(Role.UNKNOWN, "reached", ranges.BOOLEAN)
+        flag = self._flag_for(condition)
         self.solver.require(terms.disjunction(terms.negation(flag), condition))
         return flag
 
     def _is_possible(self, condition: Term) -> bool:
         if condition.value is not None:
             return bool(condition.value)
-        if any(model.value(condition) for model in self._models):
-            return True
-        try:
-            return self._model([condition]) is not None
-        except Undecided:
-            return True
-
-    def _model(self, conditions: Sequence[Term]) -> Model | None:
-        if model := self.solver.model(conditions):
-            self._models = [model, *self._models[: _KEPT_MODELS - 1]]
-        return model
+        key = self._known, condition
+        if key not in self._possible:
+            try:
+                self._possible[key] = self.solver.model([condition]) is not None
+            except Undecided:
+                self._possible[key] = True
+        return self._possible[key]
 
     def _widen(self, node: Node, last_block: Block, reached: Term) -> bool:
         """Widen a node's invariant until it holds whenever `reached` does. Return if it changed."""
-        features = self._features_of(node)
-        arriving = [self._on_arrival(feature.term, last_block) for feature in features]
-        before = known = self._invariants.get(node)
+        features, before = self._features_of(node), self._invariants.get(node)
+        key = self._known, reached, last_block, id(features), before
+        if key not in self._widened:
+            arriving = [self._on_arrival(feature.term, last_block) for feature in features]
+            self._widened[key] = self._including(features, before, arriving, reached)
+        if (after := self._widened[key]) is not None:
+            self._invariants[node] = after
+        return after != before
+
+    def _including(
+        self,
+        features: Sequence[Feature],
+        known: Sequence[Range] | None,
+        arriving: Sequence[Term],
+        reached: Term,
+    ) -> Sequence[Range] | None:
+        """Return ranges that include `known`, and the values of `arriving` if `reached` holds."""
         while True:
-            holds = (
-                constant(0)
-                if known is None
-                else terms.conjunction(*map(self._within, arriving, known))
-            )
+            holds = constant(0)
+            if known is not None:
+                holds = terms.conjunction(*map(self._within, arriving, known))
+            if holds.value == 1:
+                return known
             try:
-                model = None if holds.value == 1 else self._model([reached, terms.negation(holds)])
+                model = self.solver.model([reached, terms.negation(holds)])
             except Undecided:
-                known = [ranges.ANY] * len(features)
-                break
+                return (ranges.ANY,) * len(features)
             if model is None:
-                break
+                return known
             olds = known or [None] * len(features)
-            values = map(model.value, arriving)
-            known = [f.widened(old, value) for f, old, value in zip(features, olds, values)]
-        if known is not None:
-            self._invariants[node] = known
-        return known != before
+            known = tuple(map(Feature.widened, features, olds, map(model.value, arriving)))
 
 
-def _formula_of(edge: Edge) -> Term:
+def _formula_of(ignored: frozenset[Symbol], edge: Edge) -> Term:
     """Return what holds if an edge is taken. A loop's variables keep their old values in it."""
     conditions = [edge.guard]
     for action in edge.actions:
         if isinstance(action, Assume):
             conditions.append(action.condition)
         elif isinstance(action, Assign) and not action.is_carried:
-            conditions += starmap(terms.equal, action.integers.items())
+            assigned = (pair for pair in action.integers.items() if pair[0] not in ignored)
+            conditions += starmap(terms.equal, assigned)
     return terms.conjunction(*conditions)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import product
 from typing import TYPE_CHECKING, TypeVar
 
 from gfxlds.analysis.kernel import LdsKernel
@@ -32,8 +33,10 @@ if TYPE_CHECKING:
 
 SOLVER_BUDGET = 25_000_000
 """The limit on the solver's work for one proof, in z3's own units."""
-_MAX_LEADS = 6
+_MAX_LEADS = 4
 """The most suspects for which inputs are sought."""
+_LARGER = (8, 512)
+"""A suspect may turn into a fault only some iterations later, so larger inputs are tried too."""
 _MAX_FOOTPRINTS = 128
 
 _T = TypeVar("_T")
@@ -148,6 +151,7 @@ class Prover:
     def _search_with_solver(self, premise: Term, space: StateSpace) -> Outcome:
         from gfxlds.analysis.races.counterexamples import CounterexampleFinder
         from gfxlds.analysis.races.invariants import InvariantSearch
+        from gfxlds.analysis.symbolic.solver import is_nonlinear
 
         invariants = InvariantSearch(space, premise)
         finder = CounterexampleFinder(space.automaton, premise)
@@ -159,12 +163,18 @@ class Prover:
                 run = finder.near(lead, invariants.solver) or finder.along(space.graph, lead)
                 if run:
                     return Outcome(counterexample=run)
+        if leads and any(map(is_nonlinear, space.automaton.integers)):
+            again = StateSpace(space.automaton, space.detail)
+            if next(InvariantSearch(again, premise, is_exact=True).leads(), None) is None:
+                space, leads = again, {}
         # The graph has grown since the first attempts.
-        for lead in _spread([lead for lead in leads.values() if lead.suspect.is_fault]):
-            if run := finder.along(space.graph, lead):
+        faults = _spread([lead for lead in leads.values() if lead.suspect.is_fault])
+        for least, lead in product(_LARGER, faults):
+            if run := finder.along(space.graph, lead, least):
                 return Outcome(counterexample=run)
         if leads:
-            return Outcome(suspects=list(dict.fromkeys(lead.suspect for lead in leads.values())))
+            suspects = [*finder.doubts, *(lead.suspect for lead in leads.values())]
+            return Outcome(suspects=list(dict.fromkeys(suspects)))
         if all(node.state for node in space.graph):
             return self._given_up("it never ends, or no input meets its assumptions")
         return Outcome(space)

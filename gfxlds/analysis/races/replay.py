@@ -177,7 +177,8 @@ class _Replayer:
         if term.operator is terms.ELEMENT:
             return operands[0]
         if term.has(Role.UNKNOWN) and isinstance(term, Symbol):
-            self.run.guessed.append(term.data.owner)
+            owner = term.data.owner
+            self.run.guessed.append(owner if isinstance(owner, Operation) else owner.parent_op())
             return self._guess
         given = self._inputs.read(self._witness, term, *operands)
         if term.operator is not terms.LOAD:

@@ -217,7 +217,8 @@ class StateSpace:
     def _add(self, node: Node) -> None:
         self.graph[node] = {}
         self._nodes_at[node.states, node.turns] += 1
-        is_crowded = self._nodes_at[node.states, node.turns] > _MAX_SNAPSHOTS_AT_A_POINT
+        most = _MAX_SNAPSHOTS_AT_A_POINT * len(node.states) ** 2
+        is_crowded = self._nodes_at[node.states, node.turns] > most
         if is_crowded and self.detail.footprints is None:
             raise Crowded
         if len(self.graph) > self._max_nodes:

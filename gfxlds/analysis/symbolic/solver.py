@@ -24,6 +24,7 @@ _QUERY_OVERHEAD = 2_000
 """The work outside z3 that goes with a typical query, in the same units. It is fitted."""
 _UNDECIDED_COST = 4 * _EFFORT
 _WITNESS_BITS = 32
+_MAX_DIVISION_STEPS = 8
 _SHIFTS = (terms.SHIFT_LEFT, terms.SHIFT_RIGHT)
 
 Formula = Any
@@ -43,7 +44,7 @@ class Model:
         self._values: dict[Term, int] = {}
 
     def value(self, term: Term) -> int:
-        if not self._solver.is_exact and _is_nonlinear(term):
+        if not self._solver.is_exact and is_nonlinear(term):
             return self._ask(term)
         if (value := self._values.get(term, term.value)) is None:
             if term.operator.compute or term.operator is terms.SUM:
@@ -159,12 +160,15 @@ class Solver:
             return z3.Sum([*parts, offset] if offset else parts)
         if kind is terms.MAXIMUM:
             return z3.If(operands[0] >= operands[1], *operands)
-        if kind.compute and (self.is_exact or not _is_nonlinear(term)):
+        if kind.compute and (self.is_exact or not is_nonlinear(term)):
             return _arithmetic(term, *operands)
         result = self._function_of(term)(*operands)
         self._bound(result, term.range)
         if kind.compute:
             self._add_axioms(*_simple_facts(term, result, *operands))
+        if kind in (terms.QUOTIENT, terms.REMAINDER):
+            self._numbers[term] = result
+            self._add_axioms(*map(self.truth, _division_steps(term)))
         return result
 
     def _function_of(self, term: Term) -> Any:
@@ -189,7 +193,7 @@ def _is_flag(term: Term) -> bool:
     return isinstance(term, Symbol) and term.range == BOOLEAN
 
 
-def _is_nonlinear(term: Term) -> bool:
+def is_nonlinear(term: Term) -> bool:
     is_division = term.operator in (terms.QUOTIENT, terms.REMAINDER)
     if is_division:
         return term.operands[1].value is None
@@ -209,6 +213,24 @@ def _arithmetic(term: Term, left: Formula, right: Formula) -> Formula:
             shifted = z3.If(right <= amount, scale(left, 1 << amount), shifted)
         return shifted
     return left / right if term.operator is terms.QUOTIENT else left % right
+
+
+def _division_steps(term: Term) -> list[Term]:
+    """Return how dividing `x + 1` by an unknown relates to dividing `x`, for a few steps to 0."""
+    dividend, divisor = term.operands
+    offset = terms.summands(dividend)[1]
+    if not 0 < abs(offset) <= _MAX_DIVISION_STEPS:
+        return []
+    lower, upper = (dividend - 1, dividend) if offset > 0 else (dividend, dividend + 1)
+    following = terms.modulo(lower, divisor) + 1
+    wraps = terms.equal(following, divisor)
+    steps = terms.conjunction(
+        terms.equal(
+            terms.modulo(upper, divisor), terms.select(wraps, terms.constant(0), following)
+        ),
+        terms.equal(terms.divide(upper, divisor), terms.divide(lower, divisor) + wraps),
+    )
+    return [terms.disjunction(terms.less(divisor, 1), steps)]
 
 
 def _simple_facts(term: Term, result: Formula, left: Formula, right: Formula) -> Sequence[Formula]:

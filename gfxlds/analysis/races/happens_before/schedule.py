@@ -264,6 +264,7 @@ class Schedule:
             return False
         if phase < mbarrier.ended:
             self._report(mbarrier.hang(cohort.moment, is_missed=True))
+        self.access(cohort, MemoryAccess(poll.op, Queue.DS, Mode.READ, None))  # the last look
         mbarrier.release(cohort, phase, self.early_releases.get(cohort.moment))
         cohort.drain_ds()
         return True
