@@ -7,8 +7,13 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.global_accesses import (
+    is_copy_from_lds,
+    is_copy_to_lds,
+    is_plain_load,
+    is_plain_store,
+)
 from gfxlds.dialects import amdg, tt
-from gfxlds.dialects.effects import effects_of
 from gfxlds.dialects.traits import GlobalAccess, is_a, must_be_kept
 from gfxlds.dialects.types import PointerType, element_of
 
@@ -32,18 +37,29 @@ def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
 def may_write_global(op: Operation) -> bool:
     if isinstance(op, _ONLY_READ) or not any(map(is_address, op.operands)):
         return False
-    return must_be_kept(op) and not flow.only_carries(op) and not is_copy_in(op)
+    return must_be_kept(op) and not flow.only_carries(op) and not is_copy_to_lds(op)
 
 
-def is_copy_in(op: Operation) -> bool:
-    """Return whether an op is an asynchronous copy from global memory to LDS."""
-    return any(effect.kind == "write" and effect.counter for effect in effects_of(type(op)))
+def read_back_arrays(ops: Sequence[Operation]) -> dict[Operation, set[SSAValue]]:
+    """Return the loads and stores of the arrays that are both loaded and stored, with those arrays.
+
+    An array is a kernel argument, or a pointer that the kernel loads or makes from an integer.
+    Copies count, but atomics and volatile loads do not. An array that has both copies from LDS and
+    plain stores is included too.
+    """
+    stores, copies = list(filter(is_plain_store, ops)), list(filter(is_copy_from_lds, ops))
+    loads = [op for op in ops if is_plain_load(op) or is_copy_to_lds(op)]
+    stored, copied = _origins(stores), _origins(copies)
+    both = (stored | copied) & _origins(loads) | stored & copied
+    accesses = (*stores, *copies, *loads) if both else ()
+    return {op: arrays for op in accesses if (arrays := _origins([op]) & both)}
 
 
-def copy_stores(ops: Iterable[Operation]) -> list[Operation]:
-    """Return the asynchronous copies from LDS to global memory."""
-    effects = ((op, effect) for op in ops for effect in effects_of(type(op)))
-    return [op for op, effect in effects if effect.counter and effect.kind == "read"]
+def _origins(ops: Iterable[Operation]) -> set[SSAValue]:
+    operands = (operand for op in ops for operand in op.operands)
+    values = flow.backward_slice(filter(is_address, operands), _computed_from)
+    addresses = filter(is_address, values)
+    return {address for address in addresses if not any(map(is_address, _computed_from(address)))}
 
 
 def is_address(value: SSAValue) -> bool:

@@ -15,5 +15,6 @@ replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
 calls             names an op by its Python line and its Gluon call
 variants          checks a proved kernel again, with a change
+global_memory     the same verdict for a load of what another warp stored to global memory
 needless          finds the barriers that a proof does not need
 """

@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.call_graph import calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.op_steps import OpSteps
@@ -64,6 +65,16 @@ class Synchronisation:
     """The prover of each kernel in the module."""
     proofs: list[StateSpace] = field(default_factory=list[StateSpace])
     """The state space of each kernel that is proved."""
+    global_checks: list[GlobalCheck] = field(default_factory=list[GlobalCheck])
+
+    def add(self, check: GlobalCheck) -> None:
+        """Add the verdict on one kernel's global memory."""
+        self.global_checks.append(check)
+        self.failures += (SyncFinding(*race) for race in check.failures)
+        self.small_faults += (SyncFinding(*race) for race in check.small_faults)
+        self.warnings += (SyncFinding(*race) for race in check.warnings)
+        self.conditions += check.conditions
+        self.unchecked |= check.unchecked
 
     @property
     def status(self) -> Status:
@@ -101,6 +112,7 @@ def check_synchronisation(
             assumed = read_assumptions(assume, inputs)
             if steps:
                 _Check(kernel, barriers, Prover(kernel, inputs, steps), result).run(assumed)
+            result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
     for op in filter(_is_unknown, kernel.ops):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
     for op in kernel.unknown_users:
@@ -173,8 +185,7 @@ class _Check:
 
     @cached_property
     def _fences(self) -> list[Operation]:
-        """The ops that may be the wait or the barrier that seems to be missing."""
-        return [*self._kernel.unknown_users, *filter(_may_synchronise, self._kernel.ops)]
+        return _fences_in(self._kernel)
 
     def _blame_unknown_ops(self, run: Run, assumed: Sequence[Term]) -> None:
         """Record a fault only if it remains when every unknown op is a full barrier."""
@@ -205,6 +216,11 @@ def _finding(run: Run, condition: str | None = None, is_warning: bool = False) -
         )
     op, *others = (moment.step.op for moment in moments_of(fault))
     return SyncFinding(diagnostic, op, others[0] if others else None, run.witness, fault, run)
+
+
+def _fences_in(kernel: LdsKernel) -> list[Operation]:
+    """Return the ops that may be the wait or the barrier that seems to be missing."""
+    return [*kernel.unknown_users, *filter(_may_synchronise, kernel.ops)]
 
 
 def _assembly_of(op: Operation) -> str:

@@ -1,0 +1,131 @@
+"""The steps of the happens-before model that concern global memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from gfxlds.analysis.ir.global_accesses import is_copy_from_lds, is_plain_load, is_plain_store
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.races.happens_before.trace import (
+    BarrierStep,
+    ClusterArrive,
+    ClusterWait,
+    MemoryAccess,
+    Mode,
+    Queue,
+    Step,
+    Wait,
+)
+from gfxlds.analysis.races.op_steps import Operands, OpSteps
+from gfxlds.analysis.races.variants import Changes
+from gfxlds.analysis.symbolic.program import Execute, Program
+from gfxlds.analysis.triton import copies
+from gfxlds.dialects import amdg, ttg
+
+_SPECIALIZE_BOUNDARIES = (ttg.WarpSpecializeOp, ttg.WarpYieldOp, ttg.WarpReturnOp)
+
+
+class Fence(NamedTuple):
+    """A wait for everything in some queues and then a barrier, added just before or after an op."""
+
+    op: Operation
+    queues: tuple[Queue, ...]
+    is_after: bool = False
+
+
+def queue_of_access(op: Operation) -> Queue:
+    if is_plain_load(op) or is_plain_store(op):
+        return Queue.GLOBAL if is_plain_load(op) else Queue.GLOBAL_STORE
+    if isinstance(op, copies.TdmOp):
+        return Queue.TENSOR
+    return Queue.ASYNC_STORE if is_copy_from_lds(op) else Queue.ASYNC_LOAD
+
+
+class GlobalSteps(OpSteps):
+    """A kernel's steps, with every wait for global stores, some `fences`, and some `accesses`.
+
+    `changes` are to the waits and barriers of any `OpSteps` of the same kernel.
+    """
+
+    def __init__(
+        self,
+        kernel: LdsKernel,
+        barriers: Barriers,
+        fences: Sequence[Fence] = (),
+        accesses: Iterable[MemoryAccess] = (),
+        changes: Changes | None = None,
+    ) -> None:
+        super().__init__(kernel, barriers)
+        self._accesses = {access.op: access for access in accesses}
+        self._changes = {_identity(old): new for old, new in (changes or {}).items()}
+        for old, new in (changes or {}).items():
+            if type(old) is BarrierStep and old.cause == "written" and new is None:
+                self._changes[_identity(Wait(old.op, (Queue.GLOBAL_STORE,), 0))] = None
+        self._added: dict[tuple[Operation, bool], list[Step]] = {}
+        for op, queues, is_after in fences:
+            self._added.setdefault((op, is_after), []).extend(
+                [Wait(op, queues, 0), BarrierStep(op)]
+            )
+        self._boundaries = [op for op in kernel.ops if isinstance(op, _SPECIALIZE_BOUNDARIES)]
+        others = (*self._accesses, *self._boundaries, *(fence.op for fence in fences))
+        self.watched = dict.fromkeys(others, ()) | self.watched
+        self._store_wait = Wait(kernel.module, (Queue.GLOBAL_STORE,), 0)
+
+    def has_skew(self, program: Program) -> bool:
+        """Return whether some warps may run a barrier behind the others, as in a warp pipeline."""
+        placed = (*self._barriers.before.values(), *self._barriers.after.values())
+        if any(barrier.half for barriers in placed for barrier in barriers):
+            return True
+        executions = (s for s in program.statements if isinstance(s, Execute))
+        in_some_warps = (s.op for s in executions if s.active.value is None)
+        return any(isinstance(op, amdg.CondBarrierOp) for op in self.watched) or any(
+            op in self._barriers.after or BarrierStep in map(type, self.ordering_at(op))
+            for op in in_some_warps
+        )
+
+    def at(self, op: Operation, values: Operands, frame_bytes: int, warps: int) -> Sequence[Step]:
+        steps = self._with_store_waits(super().at(op, values, frame_bytes, warps))
+        if op in self._boundaries:
+            steps.append(self._store_wait)
+        if access := self._accesses.get(op):
+            # A copy's global side follows its LDS side, and precedes its signal to an mbarrier.
+            ends = (n + 1 for n, step in enumerate(steps) if type(step) is MemoryAccess)
+            steps.insert(next(ends, len(steps)), access)
+        return [*self._added.get((op, False), ()), *steps]
+
+    def _steps_after(self, op: Operation, warps: int) -> Sequence[Step]:
+        steps = self._with_store_waits(super()._steps_after(op, warps))
+        return [*steps, *self._added.get((op, True), ())]
+
+    def ordering_at(self, op: Operation) -> list[Step]:
+        """Return the waits, barriers and copies before an op and in it, whatever its operands."""
+        before = self._barriers.before.get(op, ())
+        steps: list[Step] = [BarrierStep(barrier.op, cause=barrier.cause) for barrier in before]
+        if op in self._stepping:
+            ordering = (Wait, BarrierStep, ClusterArrive, ClusterWait)
+            steps += (step for step in self.fixed(op, 0) if isinstance(step, ordering))
+        if isinstance(op, amdg.InitBarrierOp):
+            steps.append(BarrierStep(op, cause="inside"))
+        elif isinstance(op, _SPECIALIZE_BOUNDARIES):
+            steps += self._store_wait, BarrierStep(op)
+        counts = self._maker.counts
+        if count := counts.tensor.get(op) or counts.asynchronous.get(op):
+            steps.append(MemoryAccess(op, queue_of_access(op), Mode.READ, None, count))
+        return [*self._added.get((op, False), ()), *self._with_store_waits(steps)]
+
+    def _with_store_waits(self, steps: Iterable[Step]) -> list[Step]:
+        """Apply the changes, and wait for stores at each barrier if that is what the chip does."""
+        result: list[Step] = []
+        for step in filter(None, (self._changes.get(_identity(step), step) for step in steps)):
+            if type(step) is BarrierStep and self._kernel.target.barriers_order_global_stores:
+                result.append(self._store_wait)
+            result.append(step)
+        return result
+
+
+def _identity(step: Step) -> object:
+    return type(step), step.op, getattr(step, "cause", None), getattr(step, "queues", None)
