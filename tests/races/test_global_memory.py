@@ -326,6 +326,11 @@ def test_workgroups_of_a_cluster_also_need_its_barrier():
     assert status_in_cluster(ALL, *cluster_barrier) == status_in_cluster(ALL, at="i") == "proved"
 
 
+def test_a_spent_budget_is_no_proof(monkeypatch):
+    monkeypatch.setattr("gfxlds.analysis.races.global_memory.search._MAX_OVERLAPS", 0)
+    assert status_of(store(), load("i")) == "unknown"
+
+
 def test_an_update_in_place_needs_no_solver():
     script = "import sys, gfxlds; print(gfxlds.verify(sys.stdin.read()).ok, 'z3' in sys.modules)"
     text = module(*SAFE["in place by rows"], loop(load(ROW)))

@@ -21,6 +21,7 @@ from gfxlds.analysis.races.happens_before.faults import Race
 from gfxlds.analysis.races.happens_before.trace import Queue
 from gfxlds.analysis.races.happens_before.witness import describe
 from gfxlds.analysis.races.replay import Run
+from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
@@ -80,14 +81,22 @@ class GlobalCheck:
         self._fences = [Fence(op, tuple(Queue)) for op in unknown_ops]
         self._witnesses_left = _MAX_WITNESSES
         self._arrays = read_back_arrays(kernel.ops)
-        if self._arrays:
-            self._search = OverlapSearch(kernel, barriers, inputs, self._arrays, unknown_ops)
-            self._search.assumed += assumed
+        if not self._arrays:
+            return
+        self._search = OverlapSearch(kernel, barriers, inputs, self._arrays, unknown_ops)
+        self._search.assumed += assumed
+        try:
             self._decide(unknown_ops)
+        except OutOfBudget:
+            reason = "it has more pairs of global stores and loads than the prover's budget allows"
+            self.unchecked[inputs.function] = reason
 
     def stays_proved(self, changes: Changes) -> bool:
         """Return whether a proved kernel still is without some barriers, or with other waits."""
-        return not self._arrays or self._search.finds_none_with(changes)
+        try:
+            return not self._arrays or self._search.finds_none_with(changes)
+        except OutOfBudget:
+            return False
 
     def _decide(self, unknown_ops: Sequence[Operation]) -> None:
         search = self._search

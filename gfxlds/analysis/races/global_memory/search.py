@@ -20,6 +20,7 @@ from gfxlds.analysis.races.global_memory.pairs import PairFinder
 from gfxlds.analysis.races.global_memory.steps import Fence, GlobalSteps, queue_of_access
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode
 from gfxlds.analysis.races.prover import Prover
+from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.sizes import size_arguments
 from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic import terms
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from gfxlds.analysis.symbolic.solver import Solver
 
 _MAX_QUERIES = 2000
+_MAX_OVERLAPS = 10_000
+"""The most pairs whose addresses are solved, over all the searches in one kernel."""
 
 
 class OverlapSearch:
@@ -60,6 +63,7 @@ class OverlapSearch:
         self.accesses = cache(self._find_accesses)
         self._stores = {op for op in arrays if is_plain_store(op) or is_copy_from_lds(op)}
         self._replicas = LoadReplicas(kernel.module)
+        self._overlaps_left = _MAX_OVERLAPS
         self._solver: Solver | None = None
 
     def open_overlaps(
@@ -99,6 +103,9 @@ class OverlapSearch:
             for pair in finder.pairs(store, dict.fromkeys(later), is_across_workgroups):
                 for written, read in product(self.accesses(store), self.accesses(pair.load)):
                     if not are_apart(written, read, pair.renamed):
+                        self._overlaps_left -= 1
+                        if self._overlaps_left < 0:
+                            raise OutOfBudget
                         overlap = Overlap(pair, written, read.with_values(pair.renamed))
                         if overlap.cases:
                             yield overlap
