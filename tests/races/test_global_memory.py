@@ -326,6 +326,18 @@ def test_workgroups_of_a_cluster_also_need_its_barrier():
     assert status_in_cluster(ALL, *cluster_barrier) == status_in_cluster(ALL, at="i") == "proved"
 
 
+def test_a_barrier_that_orders_global_stores_is_not_needless():
+    def codes_when_loading(at):
+        lds = f"""%lds = ttg.local_alloc %i : ({TENSOR}) -> {BUFFER}
+            %y = ttg.local_load %lds : {BUFFER} -> {TENSOR}
+            {by_hand.store(array="%b", value="%y")}"""
+        report = gfxlds.analyze(module(store(), lds, load(at), chip="gfx950"))
+        return [diagnostic.code for diagnostic in report.diagnostics]
+
+    assert "needless-barrier" in codes_when_loading("i")
+    assert "needless-barrier" not in codes_when_loading("i ^ 64")
+
+
 def test_a_spent_budget_is_no_proof(monkeypatch):
     monkeypatch.setattr("gfxlds.analysis.races.global_memory.search._MAX_OVERLAPS", 0)
     assert status_of(store(), load("i")) == "unknown"

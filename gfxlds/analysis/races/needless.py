@@ -47,9 +47,18 @@ def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
             steps[step.op, step.cause].append(step)
     candidates = dict.fromkeys((barrier.op, barrier.cause) for barrier in barriers.all)
     needs: dict[tuple[Operation, str], bool | None] = {}
+    removed: dict[Step, None] = {}
     for cause in (*_REMOVABLE, "written"):
         for key in (key for key in candidates if key[1] == cause):
-            is_safe = variants.try_change(dict.fromkeys(steps[key]), keep=cause in _REMOVABLE)
+            without = dict.fromkeys(steps[key])
+            is_safe = variants.try_change(without, keep=False)
+            # On some chips, any barrier also orders global stores.
+            in_global = (check.stays_proved(removed | without) for check in checked.global_checks)
+            if is_safe and not all(in_global):
+                is_safe = None
+            if is_safe and cause in _REMOVABLE:
+                variants.try_change(without)
+                removed |= without
             is_undecided = is_safe is None or (is_safe and cause not in _REMOVABLE)
             needs[key] = None if is_undecided else not is_safe
     return needs
