@@ -77,6 +77,10 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         "A warp loads from global memory what another stores, and nothing orders them.",
         Property.SYNCHRONISATION,
     ),
+    "global-copy-not-awaited": (
+        "Global memory is used while a copy may still be writing it.",
+        Property.SYNCHRONISATION,
+    ),
     "masked-copy-keeps-old-data": (
         "A masked copy with no `other` leaves old bytes in LDS, and the kernel uses them.",
         Property.SYNCHRONISATION,
@@ -196,7 +200,6 @@ FAULTS = {
     "assertion-failed": "A `device_assert` fails.",
     "ds-result-not-ready": "A load's result is used before a wait covers it.",
     "false-assumption": "The condition of a `tl.assume` is false.",
-    "global-copy-not-awaited": "Global memory is used while a copy may still be writing it.",
     "global-out-of-bounds": "An unmasked access is outside every argument or its buffer's range.",
     "index-out-of-bounds": "An index of `tt.gather` is past its axis.",
     "lds-index-out-of-range": "An index of an LDS gather, scatter or atomic is past its axis.",

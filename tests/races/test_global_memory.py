@@ -157,7 +157,7 @@ RACY = {
     "shifted by an argument": (store(), load("i + m")),
     "reversed row": (loop(store("t * m + i", "i < m"), load("t * m + m - 1 - i", "i < m")),),
     "into the next row": (loop(load("t * m + i", "i < m"), store("t * m + i + 1", "i < m")),),
-    "flat view of rows": (loop(store("t * m + i", "i < m")), load("i + 512")),
+    "flat view of rows": (loop(store(ROW)), load("1024 + (i ^ 64)")),
     "next iteration": (loop(load(), store()),),
     "previous row": (loop(load("t * stride + (i ^ 64)"), store("(t + 1) * stride + i")),),
     "one iteration back": (loop(load("t * 512 + (i ^ 64)"), ALL, store("t * 512 + 512 + i")),),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import Operation
 
@@ -14,8 +14,6 @@ from gfxlds.analysis.ir.global_accesses import is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import is_from_jit, place_of
-from gfxlds.analysis.races.global_memory.overlap import Overlap
-from gfxlds.analysis.races.global_memory.search import OverlapSearch
 from gfxlds.analysis.races.global_memory.steps import Fence, queue_of_access
 from gfxlds.analysis.races.happens_before.faults import Race
 from gfxlds.analysis.races.happens_before.trace import Queue
@@ -31,6 +29,9 @@ from gfxlds.dialects import amdg
 from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.witnesses import Witness
+
+if TYPE_CHECKING:
+    from gfxlds.analysis.races.global_memory.overlap import Overlap
 
 _MAX_WITNESSES = 16
 _MAX_SMALL_SIZE = 4096
@@ -83,6 +84,8 @@ class GlobalCheck:
         self._arrays = read_back_arrays(kernel.ops)
         if not self._arrays:
             return
+        from gfxlds.analysis.races.global_memory.search import OverlapSearch
+
         self._search = OverlapSearch(kernel, barriers, inputs, self._arrays, unknown_ops)
         self._search.assumed += assumed
         try:
