@@ -234,10 +234,15 @@ def _transpose(op: tt.TransOp, source: Term) -> Term:
 def _reshape(op: tt.ReshapeOp, source: Term) -> Term | Unknown:
     if op.allow_reorder and source.has(Role.COORDINATE):
         return Unknown()
-    old, new = shape_of(op.src), shape_of(op.result)
-    number = terms.linear((at, prod(new[n + 1 :])) for n, at in enumerate(coordinates(op.result)))
-    quotients = (terms.divide(number, prod(old[axis + 1 :])) for axis in range(len(old)))
-    return at_position(source, op.src, list(map(terms.modulo, quotients, old)))
+    position = reshaped(coordinates(op.result), shape_of(op.result), shape_of(op.src))
+    return at_position(source, op.src, position)
+
+
+def reshaped(position: Sequence[Term], old: Sequence[int], new: Sequence[int]) -> list[Term]:
+    """Return where the element at `position` is after a reshape from the shape `old` to `new`."""
+    number = terms.linear((at, prod(old[axis + 1 :])) for axis, at in enumerate(position))
+    quotients = (terms.divide(number, prod(new[axis + 1 :])) for axis in range(len(new)))
+    return list(map(terms.modulo, quotients, new))
 
 
 def _advance(pointers: SSAValue, address: Term, offset: Term) -> Term:
