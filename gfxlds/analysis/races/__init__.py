@@ -9,11 +9,13 @@ demands           how exactly each counter must be known to answer them
 control           a finite automaton that has every path of one group of warps
 search            the state space: automata and happens-before snapshots together
 features          the quantities that loop invariants are about
-invariants        the search with a solver, which removes impossible paths
+inmasked_copies     a proof of its own, that no old data which a masked copy leaves is used
+variants        the search with a solver, which removes impossible paths
 counterexamples   finds the inputs that lead to a suspected fault
 replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
 calls             names an op by its Python line and its Gluon call
+masked_copies     a proof of its own, that no old data which a masked copy leaves is used
 variants          checks a proved kernel again, with a change
 needless          finds the barriers that a proof does not need
 """

@@ -15,6 +15,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
+from gfxlds.analysis.races.masked_copies.check import check_masked_copies
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Outcome, Prover
 from gfxlds.analysis.races.replay import Run
@@ -101,6 +102,10 @@ def check_synchronisation(
             assumed = read_assumptions(assume, inputs)
             if steps:
                 _Check(kernel, barriers, Prover(kernel, inputs, steps), result).run(assumed)
+            if not result.failures:  # a wrong slot or wait would show here a second time
+                old_data, undecided = check_masked_copies(kernel, inputs, assumed)
+                result.failures += (SyncFinding(*failure) for failure in old_data)
+                result.unchecked |= undecided
     for op in filter(_is_unknown, kernel.ops):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
     for op in kernel.unknown_users:

@@ -13,7 +13,7 @@ from gfxlds.analysis.ir.decisions import recorded_choice, restore_plan, stale_pl
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.attributes import integers_in
 from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
-from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
@@ -89,6 +89,12 @@ def signalled_barrier(op: TdmOp) -> SSAValue | None:
 
 def mask_of(op: Operation) -> SSAValue | None:
     return getattr(op, "mask", None)
+
+
+def has_scalar_mask(op: Operation) -> bool:
+    """Return whether an op's mask is one scalar, which skips all of it as an `if` would."""
+    mask = mask_of(op)
+    return mask is not None and isinstance(mask.owner, tt.SplatOp)
 
 
 def fill_value(op: Operation) -> SSAValue | None:

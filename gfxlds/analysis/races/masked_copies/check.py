@@ -1,0 +1,186 @@
+"""The verdict on a kernel's masked copies that have no `other`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from gfxlds.analysis.ir.memdesc import origins
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.races.calls import is_gluon, place_of
+from gfxlds.analysis.races.masked_copies.flows import Flows
+from gfxlds.analysis.races.sizes import size_arguments
+from gfxlds.analysis.symbolic import terms
+from gfxlds.analysis.symbolic.inputs import Inputs
+from gfxlds.analysis.symbolic.program import Execute, Program, Unsupported
+from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
+from gfxlds.analysis.symbolic.translation import translate
+from gfxlds.analysis.triton import copies
+from gfxlds.dialects import ttg
+from gfxlds.dialects.arith import numbers_of
+from gfxlds.dialects.common import name_of, position_of, source_of, target_of
+from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.witnesses import Witness
+
+if TYPE_CHECKING:
+    from gfxlds.analysis.races.masked_copies.leads import Lead
+
+_Copy = ttg.AsyncCopyGlobalToLocalOp
+_MAX_LEADS = 8
+"""The most uses of old data for which inputs are sought."""
+
+
+class OldData(NamedTuple):
+    """A load whose result is used although a masked copy skipped it, for the inputs `witness`."""
+
+    diagnostic: Diagnostic
+    load: Operation
+    copy: Operation
+    witness: Witness
+
+
+def check_masked_copies(
+    kernel: LdsKernel, inputs: Inputs, assumed: Sequence[Term]
+) -> tuple[list[OldData], dict[Operation, str]]:
+    """Return the uses of old data, and the copies that are undecided, each with the reason."""
+    failures: list[OldData] = []
+    undecided: dict[Operation, str] = {}
+    for masked in _suspects(kernel):
+        match _decide(kernel, inputs, masked, assumed):
+            case OldData() as failure:
+                failures.append(failure)
+            case str(reason):
+                undecided[masked[0]] = f"{reason}; to be sure, {_fix(masked[0])}"
+            case None:
+                pass
+    return failures, undecided
+
+
+def _suspects(kernel: LdsKernel) -> Iterator[list[_Copy]]:
+    """Yield the copies that may skip elements, in groups that write to the same buffers."""
+    by_buffer: dict[frozenset[SSAValue], list[_Copy]] = defaultdict(list)
+    for op in kernel.lds_ops:
+        if isinstance(op, _Copy):
+            buffers = frozenset(origins(op.result))
+            joined = [key for key in by_buffer if key & buffers]
+            earlier = [copy for key in joined for copy in by_buffer.pop(key)]
+            by_buffer[buffers.union(*joined)] = [*earlier, op]
+    for group in by_buffer.values():
+        masked = list(filter(_may_skip, group))
+        if masked and not _is_prologue(masked, group):
+            yield masked
+
+
+def _may_skip(copy: _Copy) -> bool:
+    if copy.mask is None or copy.other is not None:
+        return False
+    owner = copy.mask.owner
+    return not (isinstance(owner, arith.ConstantOp) and all(numbers_of(owner)))
+
+
+def _is_prologue(masked: Sequence[_Copy], group: Sequence[_Copy]) -> bool:
+    """Return whether the masks are only those by which Triton's pipeliner skips its first copies.
+
+    It does so in a loop that is too short, and then uses no such tile. The author's own mask would
+    be on the copy inside the loop too.
+    """
+    is_pipelined = all(copy.token.first_use and copies.has_scalar_mask(copy) for copy in masked)
+    has_no_mask = any(copy.mask is None for copy in group)
+    return is_pipelined and has_no_mask and not is_gluon(masked[0])
+
+
+def _decide(
+    kernel: LdsKernel, inputs: Inputs, masked: Sequence[_Copy], assumed: Sequence[Term]
+) -> OldData | str | None:
+    """Return a use of what some copies skip, or why there may be one, or None if there is none."""
+    from gfxlds.analysis.races.masked_copies.search import OutOfBudget, Search
+
+    flows = Flows(kernel, masked)
+    program = translate(kernel, inputs, flows.watched())
+    for statement in program.statements:
+        if isinstance(statement, Unsupported) or (
+            isinstance(statement, Execute) and statement.active.value != 1
+        ):
+            line = position_of(statement.op).line
+            return f"the data that its mask leaves in LDS cannot be followed past line {line}"
+    nonempty = (terms.at_least(size, 1) for size in size_arguments(program))
+    premise = terms.conjunction(*assumed, *nonempty)
+    premise = terms.conjunction(premise, inputs.within_grid(premise.symbols | program.symbols))
+    try:
+        doubt = next(Search(program, flows, masked, premise, is_strict=False).leads(), None)
+        if doubt is None:
+            return None
+        reason = (
+            f"the data that its mask leaves in LDS may reach line {position_of(doubt.use).line}"
+        )
+    except OutOfBudget:
+        reason = "the data that its mask leaves in LDS takes more paths than the budget allows"
+    with suppress(OutOfBudget):
+        leads = Search(program, flows, masked, premise, is_strict=True).leads()
+        for lead in islice(leads, _MAX_LEADS):
+            if witness := _witness(program, terms.conjunction(premise, lead.condition)):
+                return _failure(lead, witness)
+    return reason
+
+
+def _witness(program: Program, condition: Term) -> Witness | None:
+    from gfxlds.analysis.symbolic.choosing import choose_witness
+    from gfxlds.analysis.symbolic.solver import Solver
+
+    # The witness leaves out the loads whose index has a coordinate.
+    positions = sorted(
+        (s for s in condition.symbols if s.has(Role.COORDINATE)), key=terms.serial_of
+    )
+    chosen = {at: Symbol(Role.VARIABLE, at.name, at.range) for at in positions}
+    condition = terms.substitute(condition, chosen)
+    arrays = (term.data.name for term in terms.subterms([condition]) if term.operator is terms.LOAD)
+    fills = dict.fromkeys(arrays, 0)
+    # Divisions of the program id are hard for the solver, and most faults show in program 0.
+    is_first = [terms.equal(index, 0) for index in program.inputs.program_ids]
+    for conditions in ([condition, *is_first], [condition]):
+        if witness := choose_witness(Solver(is_exact=True), program.inputs, conditions):
+            return replace(witness, fills=fills)
+    return None
+
+
+def _failure(lead: Lead, witness: Witness) -> OldData:
+    load, copy = cast(Operation, lead.load), cast(_Copy, lead.copy)
+    name = next(
+        filter(
+            None,
+            (source_of(cast(Operation, buffer.owner)).variable for buffer in origins(copy.result)),
+        ),
+        None,
+    )
+    message = (
+        f"reads elements of {repr(name) if name else 'LDS'} that the masked copy of line "
+        f"{position_of(copy).line} left as they were, since it has no `other`"
+    )
+    notes = [f"they reach `{name_of(lead.use)}` on line {position_of(lead.use).line}"]
+    if inputs := str(witness):
+        notes.append(f"with {inputs}")
+    code, fix = "masked-copy-keeps-old-data", _fix(copy)
+    diagnostic = Diagnostic("error", code, message, position_of(load), fix, tuple(notes))
+    return OldData(diagnostic, load, copy, witness)
+
+
+def _fix(copy: Operation) -> str:
+    if source_of(copy).file is None:
+        change = f"give `{name_of(copy)}` an `other`"
+    elif not is_gluon(copy):
+        change = "pass `other=0` to `tl.load`"
+    elif target_of(copy).async_copy == "direct":
+        change = (
+            "pass `other=0` to `async_copy.global_load_to_shared`, "
+            "or use `async_copy.buffer_load_to_shared`, which fills in zeros"
+        )
+    else:
+        change = "pass `other=0` to `async_copy.global_to_shared`"
+    return f"{place_of(copy)}: {change}"
