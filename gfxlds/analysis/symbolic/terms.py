@@ -385,14 +385,18 @@ def substitute(term: Term, replacements: Mapping[Symbol, Term]) -> Term:
             return replacements.get(part, part)
         if not any(symbol in replacements for symbol in part.symbols):
             return part
-        operands = list(map(rebuilt, part.operands))
-        if part.operator is SUM:
-            return linear(zip(operands, part.data[0]), part.data[1])
-        if part.operator.build:
-            return part.operator.build(*operands)
-        return apply(part.operator, *operands, data=part.data, known=part.range)
+        return with_operands(part, list(map(rebuilt, part.operands)))
 
     return rebuilt(term)
+
+
+def with_operands(term: Term, operands: Iterable[Term]) -> Term:
+    """Return a term's operator applied to other operands, and simplified again."""
+    if term.operator is SUM:
+        return linear(zip(operands, term.data[0]), term.data[1])
+    if term.operator.build:
+        return term.operator.build(*operands)
+    return apply(term.operator, *operands, data=term.data, known=term.range)
 
 
 def evaluate(term: Term, values: dict[Term, int], read: Callable[..., int]) -> int:
