@@ -62,7 +62,7 @@ def _keeps_old_data(copy: Operation) -> bool:
     """
     if not isinstance(copy, ttg.AsyncCopyGlobalToLocalOp) or copy.mask is None:
         return False
-    return copy.other is None and not isinstance(copy.mask.owner, tt.SplatOp)
+    return copy.other is None and not copies.has_scalar_mask(copy)
 
 
 class _Poison(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.memdesc import origins
+from gfxlds.analysis.ir.memdesc import allocations, origins
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import is_gluon, place_of
 from gfxlds.analysis.races.masked_copies.flows import Flows
@@ -50,28 +49,46 @@ def check_masked_copies(
     kernel: LdsKernel, inputs: Inputs, assumed: Sequence[Term]
 ) -> tuple[list[OldData], dict[Operation, str]]:
     """Return the uses of old data, and the copies that are undecided, each with the reason."""
-    failures: list[OldData] = []
+    failures: dict[str, OldData] = {}
     undecided: dict[Operation, str] = {}
     for masked in _suspects(kernel):
-        match _decide(kernel, inputs, masked, assumed):
-            case OldData() as failure:
-                failures.append(failure)
-            case str(reason):
-                undecided[masked[0]] = f"{reason}; to be sure, {_fix(masked[0])}"
-            case None:
-                pass
-    return failures, undecided
+        verdict = _decide(kernel, inputs, masked, assumed)
+        if isinstance(verdict, str):
+            undecided[masked[0]] = f"{verdict}. To rule that out, edit {_fix(masked)}"
+        elif verdict:
+            fix = _fix(_copies_to_fix(kernel, inputs, masked, assumed, verdict))
+            diagnostic = replace(verdict.diagnostic, fix=fix)
+            failures.setdefault(fix, verdict._replace(diagnostic=diagnostic))
+    return list(failures.values()), undecided
+
+
+def _copies_to_fix(
+    kernel: LdsKernel,
+    inputs: Inputs,
+    masked: Sequence[_Copy],
+    assumed: Sequence[Term],
+    failure: OldData,
+) -> Sequence[Operation]:
+    """Return copies such that the kernel is proved once they have an `other`."""
+    rest, verdict = masked, failure
+    while isinstance(verdict, OldData):
+        place = place_of(verdict.copy)
+        rest = [copy for copy in rest if place_of(copy) != place]
+        verdict = _decide(kernel, inputs, rest, assumed) if rest else None
+    return masked if verdict else [copy for copy in masked if copy not in rest]
 
 
 def _suspects(kernel: LdsKernel) -> Iterator[list[_Copy]]:
     """Yield the copies that may skip elements, in groups that write to the same buffers."""
-    by_buffer: dict[frozenset[SSAValue], list[_Copy]] = defaultdict(list)
-    for op in kernel.lds_ops:
-        if isinstance(op, _Copy):
-            buffers = frozenset(origins(op.result))
-            joined = [key for key in by_buffer if key & buffers]
-            earlier = [copy for key in joined for copy in by_buffer.pop(key)]
-            by_buffer[buffers.union(*joined)] = [*earlier, op]
+    loads = [op for op in kernel.lds_ops if isinstance(op, _Copy)]
+    if not any(map(_may_skip, loads)):
+        return
+    by_buffer: dict[frozenset[SSAValue], list[_Copy]] = {}
+    for load in loads:
+        buffers = frozenset(origins(load.result))
+        joined = [key for key in by_buffer if key & buffers]
+        earlier = [copy for key in joined for copy in by_buffer.pop(key)]
+        by_buffer[buffers.union(*joined)] = [*earlier, load]
     for group in by_buffer.values():
         masked = list(filter(_may_skip, group))
         if masked and not _is_prologue(masked, group):
@@ -103,13 +120,13 @@ def _decide(
     from gfxlds.analysis.races.masked_copies.search import OutOfBudget, Search
 
     flows = Flows(kernel, masked)
-    program = translate(kernel, inputs, flows.watched())
+    program = translate(kernel, inputs, flows.watched)
     for statement in program.statements:
         if isinstance(statement, Unsupported) or (
             isinstance(statement, Execute) and statement.active.value != 1
         ):
             line = position_of(statement.op).line
-            return f"the data that its mask leaves in LDS cannot be followed past line {line}"
+            return f"the data that its mask leaves in LDS may be used past line {line}"
     nonempty = (terms.at_least(size, 1) for size in size_arguments(program))
     premise = terms.conjunction(*assumed, *nonempty)
     premise = terms.conjunction(premise, inputs.within_grid(premise.symbols | program.symbols))
@@ -121,7 +138,7 @@ def _decide(
             f"the data that its mask leaves in LDS may reach line {position_of(doubt.use).line}"
         )
     except OutOfBudget:
-        reason = "the data that its mask leaves in LDS takes more paths than the budget allows"
+        reason = "the data that its mask leaves in LDS may be used, on a path beyond the budget"
     with suppress(OutOfBudget):
         leads = Search(program, flows, masked, premise, is_strict=True).leads()
         for lead in islice(leads, _MAX_LEADS):
@@ -134,6 +151,8 @@ def _witness(program: Program, condition: Term) -> Witness | None:
     from gfxlds.analysis.symbolic.choosing import choose_witness
     from gfxlds.analysis.symbolic.solver import Solver
 
+    if condition.has(Role.UNKNOWN):
+        return None
     # The witness leaves out the loads whose index has a coordinate.
     positions = sorted(
         (s for s in condition.symbols if s.has(Role.COORDINATE)), key=terms.serial_of
@@ -152,13 +171,7 @@ def _witness(program: Program, condition: Term) -> Witness | None:
 
 def _failure(lead: Lead, witness: Witness) -> OldData:
     load, copy = cast(Operation, lead.load), cast(_Copy, lead.copy)
-    name = next(
-        filter(
-            None,
-            (source_of(cast(Operation, buffer.owner)).variable for buffer in origins(copy.result)),
-        ),
-        None,
-    )
+    name = next((source_of(alloc).variable for alloc in allocations(copy.result)), None)
     message = (
         f"reads elements of {repr(name) if name else 'LDS'} that the masked copy of line "
         f"{position_of(copy).line} left as they were, since it has no `other`"
@@ -166,12 +179,13 @@ def _failure(lead: Lead, witness: Witness) -> OldData:
     notes = [f"they reach `{name_of(lead.use)}` on line {position_of(lead.use).line}"]
     if inputs := str(witness):
         notes.append(f"with {inputs}")
-    code, fix = "masked-copy-keeps-old-data", _fix(copy)
-    diagnostic = Diagnostic("error", code, message, position_of(load), fix, tuple(notes))
+    code = "masked-copy-keeps-old-data"
+    diagnostic = Diagnostic("error", code, message, position_of(load), notes=tuple(notes))
     return OldData(diagnostic, load, copy, witness)
 
 
-def _fix(copy: Operation) -> str:
+def _fix(masked: Sequence[Operation]) -> str:
+    copy = masked[0]
     if source_of(copy).file is None:
         change = f"give `{name_of(copy)}` an `other`"
     elif not is_gluon(copy):
@@ -183,4 +197,5 @@ def _fix(copy: Operation) -> str:
         )
     else:
         change = "pass `other=0` to `async_copy.global_to_shared`"
-    return f"{place_of(copy)}: {change}"
+    places = " and ".join(dict.fromkeys(map(place_of, masked)))
+    return f"{places}: {change}"

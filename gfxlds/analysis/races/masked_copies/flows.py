@@ -13,6 +13,8 @@ from gfxlds.analysis.ir.call_graph import callee_of, calls_to
 from gfxlds.analysis.ir.memdesc import origins
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.op_steps import step_operands
+from gfxlds.analysis.symbolic.relevance import Slice
+from gfxlds.analysis.symbolic.semantics import shape_of
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.effects import Effect, effects_of, values_in_field
@@ -25,6 +27,7 @@ from gfxlds.dialects.traits import (
     is_a,
     must_be_kept,
 )
+from gfxlds.dialects.types import element_of, is_float
 
 
 class Flows:
@@ -44,6 +47,15 @@ class Flows:
         buffers = (buffer for copy in masked for buffer in origins(copy.operands[1]))
         self.tainted = set(flow.backward_slice(buffers, outputs.__getitem__))
         """The values and the buffers that may hold old data."""
+        self.watched = dict(self._handlers())
+        """The ops that the search must see, each with the values whose terms it needs there."""
+        needed = set(filter(_is_integer_tensor, Slice(self.watched).values))
+        self.carried: set[SSAValue] = set()
+        """The tensors that control flow passes on, and from which masks are computed."""
+        for op, passed in self.passed.items():
+            for value in filter(needed.__contains__, passed):
+                self.carried.add(value)
+                self.watched.setdefault(op, []).append(passed[value])
 
     def _add(self, op: Operation, is_masked_copy: bool) -> None:
         self.passed[op] = dict(_passed_by(op))
@@ -78,16 +90,14 @@ class Flows:
             operands = op.operands if is_a(op, GlobalAccess) or must_be_kept(op) else ()
         return [value for value in operands if value in self.tainted and _is_data(value)]
 
-    def watched(self) -> dict[Operation, Sequence[SSAValue]]:
-        """Return the ops that may handle old data, each with its masks and memdescs."""
-        watched: dict[Operation, Sequence[SSAValue]] = {}
+    def _handlers(self) -> Iterator[tuple[Operation, list[SSAValue]]]:
+        """Yield the ops that may handle old data, each with its memdescs and its mask."""
         for op in self._ops:
             buffers = [buffer for _, memdesc in accesses_of(op) for buffer in origins(memdesc)]
-            written = [*op.results, *self.passed[op], *buffers]
-            if self.used_by(op) or not self.tainted.isdisjoint(written):
+            touched = [*op.results, *self.passed[op], *buffers]
+            if self.used_by(op) or not self.tainted.isdisjoint(touched):
                 mask = op.cond if isinstance(op, arith.SelectOp) else copies.mask_of(op)
-                watched[op] = [*(step_operands(op) if buffers else ()), *filter(None, [mask])]
-        return watched
+                yield op, [*(step_operands(op) if buffers else ()), *filter(None, [mask])]
 
 
 def accesses_of(op: Operation) -> list[tuple[Effect, SSAValue]]:
@@ -100,6 +110,10 @@ def accesses_of(op: Operation) -> list[tuple[Effect, SSAValue]]:
 
 def _is_data(value: SSAValue) -> bool:
     return not isinstance(value.type, ttg.MemDescType | ttg.AsyncTokenType)
+
+
+def _is_integer_tensor(value: SSAValue) -> bool:
+    return bool(shape_of(value)) and not is_float(element_of(value.type))
 
 
 def _passed_by(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:

@@ -7,7 +7,7 @@ it stored, another copy's part of the same tile, or a whole tile that it skips w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import IntEnum, auto
 from functools import cache
 from math import isfinite
@@ -87,7 +87,7 @@ class Tracer:
     def uses(self, run: Execute) -> Iterator[Lead]:
         """Yield the elements that an op stores to global memory, or otherwise acts on."""
         op, mask, other = run.op, copies.mask_of(run.op), copies.fill_value(run.op)
-        is_on = self._known(run.values[mask]) if mask else constant(1)
+        is_on = run.values[mask] if mask else constant(1)
         for value in self._flows.used_by(op):
             if value is not other or not self._is_strict:
                 is_masked = mask and shape_of(value) and value not in (mask, other)
@@ -99,9 +99,11 @@ class Tracer:
     def before(self, run: Execute, lead: Lead) -> Iterator[Lead]:
         """Yield what a lead that holds after an op becomes before it."""
         subject, passed = lead.subject, self._flows.passed[run.op]
+        if carried := {value: passed[value] for value in passed if value in self._flows.carried}:
+            lead = lead._replace(condition=_with_tensors_passed(lead.condition, carried, run))
         if isinstance(subject, Cell):
             yield from self._before_accesses(run, subject, lead)
-        elif subject in passed:
+        elif isinstance(subject, SSAValue) and subject in passed:
             if passed[subject] in self._flows.tainted:
                 yield lead._replace(subject=passed[subject])
         elif isinstance(subject, OpResult) and subject.op is run.op:
@@ -109,12 +111,6 @@ class Tracer:
             yield from self._into_lds(run, lead)
         else:
             yield lead
-
-    def _known(self, condition: Term) -> Term:
-        """Return a condition, or false if it must hold for sure but has no formula."""
-        unknown = (symbol for symbol in condition.symbols if symbol.role is Role.UNKNOWN)
-        is_unknown = any(shape_of(symbol.data) for symbol in unknown)
-        return constant(0) if is_unknown and self._is_strict else condition
 
     def _into_operands(self, run: Execute, result: OpResult, lead: Lead) -> Iterator[Lead]:
         op = run.op
@@ -124,7 +120,7 @@ class Tracer:
             wanted = lead
             if isinstance(op, arith.SelectOp) and index:
                 choice = run.values[op.cond]
-                wanted = lead.where(self._known(choice if index == 1 else negation(choice)))
+                wanted = lead.where(choice if index == 1 else negation(choice))
             condition, is_exact = origin_of(result, index, wanted.condition, self._hider)
             if self._is_strict and index < 2 and self._may_cancel(op, index):
                 wanted = wanted._replace(may_be_cancelled=True)
@@ -203,16 +199,17 @@ class Tracer:
             return
         op, mask = run.op, copies.mask_of(run.op)
         is_on = at_position(run.values[mask], mask, position) if mask else constant(1)
-        skipped = lead.where(self._known(negation(is_on)))
+        skipped = lead.where(negation(is_on))
         if op in self._masked and self._can_hold(skipped.condition):
             fate = Fate.TILE_SKIPPED if copies.has_scalar_mask(op) else Fate.SKIPPED
-            is_blamed = fate > cell.fate
+            # Of two copies that fill one tile, `other` must go to the first.
+            is_blamed = fate >= cell.fate
             yield (
                 skipped._replace(subject=Cell(cell.buffer, fate), copy=op) if is_blamed else skipped
             )
         if effect.counter:
             if cell.fate is Fate.READ_THEN_SKIPPED and not lead.may_be_cancelled:
-                yield lead.where(self._known(is_on))._replace(subject=None)
+                yield lead.where(is_on)._replace(subject=None)
             return
         for tensor in filter(self._flows.tainted.__contains__, values_in_field(op, effect.tensor)):
             is_whole = effect.mechanism is Mechanism.DS
@@ -220,3 +217,25 @@ class Tracer:
                 *map(terms.equal, coordinates(tensor), position if is_whole else ())
             )
             yield self._hidden(stored, element_of(cell.buffer), run)._replace(subject=tensor)
+
+
+def _with_tensors_passed(
+    condition: Term, passed: Mapping[SSAValue, SSAValue], run: Execute
+) -> Term:
+    """Replace the elements of the tensors that an op passes on by their formulas.
+
+    A program has none for a mask that a loop carries, and Triton's pipeliner makes many of those.
+    """
+    tensors = {s for s in condition.symbols if s.role is Role.UNKNOWN and s.data in passed}
+
+    @cache
+    def rebuilt(term: Term) -> Term:
+        if tensors.isdisjoint(term.symbols) or not term.operands:
+            return term
+        first, *others = operands = list(map(rebuilt, term.operands))
+        if term.operator is not terms.ELEMENT or first not in tensors:
+            return terms.with_operands(term, operands)
+        source = passed[first.data]
+        return at_position(run.values[source], source, others)
+
+    return rebuilt(condition)

@@ -39,7 +39,7 @@ class CountedLoop:
         step = following - variable
         if self._changing.isdisjoint(step.symbols):
             return first + step * self.trip
-        if following.symbols != {variable} or first.value is None:
+        if following.symbols - {variable} or first.value is None:
             return None
         cycle = [first]
         while (value := terms.substitute(following, {variable: cycle[-1]})) is not first:

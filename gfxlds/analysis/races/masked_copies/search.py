@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+import heapq
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import count
+from types import MappingProxyType
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation
 
@@ -26,13 +29,16 @@ from gfxlds.analysis.symbolic.program import (
     Program,
     Statement,
 )
+from gfxlds.analysis.symbolic.semantics import shape_of
 from gfxlds.analysis.symbolic.solver import Solver, Undecided
-from gfxlds.analysis.symbolic.terms import Role, Term, conjunction, constant, negation
+from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, conjunction, constant, negation
 
 _MAX_QUERIES = 1500
-_MAX_STEPS = 300_000
-_MAX_ROUNDS = 24
+_MAX_STEPS = 100_000
+_MAX_ROUNDS = 16
 """The most iterations of one loop through which a witness is sought."""
+_VALUE_ROUNDS = 3
+"""How many iterations an accumulator is followed exactly: enough for a pipeline's epilogue."""
 
 _Rounds = Mapping[tuple[CountedLoop, object], tuple[int, Term]]
 """For a loop and a subject, how often a lead has passed the header, and its last condition."""
@@ -48,7 +54,11 @@ class _Task(NamedTuple):
     block: Block
     statements_left: int
     lead: Lead
-    rounds: _Rounds
+    rounds: _Rounds = MappingProxyType({})
+    laps: int = 0
+    """How many iterations of any loop the lead has gone back."""
+    arm: Block | None = None
+    """The successor that the lead comes from, if the branch's condition is still to be added."""
 
 
 class Search:
@@ -71,6 +81,11 @@ class Search:
         self._hider, self._places = Hider(), Places(program)
         self._tracer = Tracer(flows, self._places, masked, self._can_hold, is_strict)
         self._seen: dict[object, list[Term]] = defaultdict(list)
+        self._arms: dict[object, set[Block]] = defaultdict(set)
+        self._pending: list[tuple[tuple[int, int, int], _Task]] = []
+        self._serial_numbers = count()
+        self._order = {block: number for number, block in enumerate(program.blocks)}
+        self._carried = flows.carried
         self._sources: dict[Block, list[Block]] = defaultdict(list)
         self._groups = {program.entry: program.entry}
         """For each block, the first block of the group of warps that runs it."""
@@ -89,28 +104,35 @@ class Search:
         }
 
     def leads(self) -> Iterator[Lead]:
-        """Yield the uses of old data, nearest first, each with its condition on the inputs."""
-        pending: deque[_Task] = deque()
+        """Yield the uses of old data, each with its condition on the inputs.
+
+        Those that need the fewest iterations come first.
+        """
         for block, index, run in self._runs:
             for lead in self._tracer.uses(run):
-                pending += self._with_handovers(_Task(block, index, lead, {}))
+                self._add_with_handovers(_Task(block, index, lead))
         for _ in range(_MAX_STEPS):
-            if not pending:
+            if not self._pending:
                 return
-            block, index, lead, rounds = pending.popleft()
-            if lead.condition.value == 0:
-                continue
-            if index:
-                for earlier in self._before(block.statements[index - 1], lead):
-                    task = _Task(block, index - 1, earlier, rounds)
-                    pending += (
-                        [task] if isinstance(lead.subject, Cell) else self._with_handovers(task)
-                    )
+            task = heapq.heappop(self._pending)[-1]
+            block, left, lead = task.block, task.statements_left, task.lead
+            if task.arm:
+                self._take_branch(task)
+            elif left:
+                add = self._add if isinstance(lead.subject, Cell) else self._add_with_handovers
+                for earlier in self._before(block.statements[left - 1], lead):
+                    add(task._replace(statements_left=left - 1, lead=earlier))
             elif block is not self._entry:
-                pending += self._leave(block, lead, rounds)
+                self._leave(task)
             elif lead.subject is None and self._can_hold(lead.condition):
                 yield lead
         raise OutOfBudget
+
+    def _add(self, task: _Task) -> None:
+        # Later blocks go first, so that the leads from both arms meet at a branch.
+        if task.lead.condition.value != 0:
+            rank = task.laps, -self._order[task.block], next(self._serial_numbers)
+            heapq.heappush(self._pending, (rank, task))
 
     def _can_hold(self, *conditions: Term) -> bool:
         if conjunction(*conditions).value == 0:
@@ -132,6 +154,10 @@ class Search:
             case Assign(values):
                 numbers = {name: self._places.number(term) for name, term in values.items()}
                 yield lead._replace(condition=terms.substitute(condition, numbers))
+            case Havoc(symbol) if symbol not in condition.symbols or symbol.data in self._carried:
+                yield lead
+            case Havoc(symbol) if self._is_strict and shape_of(symbol.data):
+                return
             case Havoc(symbol, example) if self._is_strict:
                 # A witness cannot choose a value that has no example, so either guess must do.
                 guesses = [example] if example else [constant(0), constant(1)]
@@ -145,56 +171,72 @@ class Search:
             case _:
                 yield lead
 
-    def _leave(self, block: Block, lead: Lead, rounds: _Rounds) -> Iterator[_Task]:
+    def _leave(self, task: _Task) -> None:
         """Carry a lead from the start of a block to the ends of those before it."""
-        sources, loop = self._sources[block], self._loops.get(block)
+        block, sources = task.block, self._sources[task.block]
+        loop = self._loops.get(block)
         if loop:
-            condition = terms.substitute(lead.condition, loop.counters)
-            count, last = rounds.get((loop, lead.subject), (0, condition))
-            if self._is_strict and count > _MAX_ROUNDS:
-                return
-            if not self._is_strict and count >= _patience(lead):
-                # Dropping what keeps changing makes the search end.
-                condition = conjunction(*(_parts(condition) & _parts(last)))
-            rounds = {**rounds, (loop, lead.subject): (count + 1, condition)}
-            lead = lead._replace(condition=condition)
+            task = self._at_header(loop, task)
+        lead = task.lead
         if len(sources) > 1 and not self._is_new(block, lead):
             return
         if loop and lead.subject is None and (reached := loop.is_reached(lead.condition)):
             sources = [loop.entry]
             lead = lead._replace(condition=self._hider.hide(reached, [loop.trip], loop))
         for source in sources:
-            earlier, kept = lead, rounds
-            if loop:
-                trip = constant(0) if source is loop.entry else loop.trip + 1
-                earlier = lead._replace(
-                    condition=terms.substitute(lead.condition, {loop.trip: trip})
-                )
+            earlier = task._replace(block=source, statements_left=len(source.statements), lead=lead)
             if loop and source is loop.entry:
-                kept = {key: passes for key, passes in rounds.items() if key[0] is not loop}
-            if taken := source.condition:
-                earlier = earlier.where(taken if block is source.successors[0] else negation(taken))
-            yield _Task(source, len(source.statements), earlier, kept)
+                rounds = {key: last for key, last in task.rounds.items() if key[0] is not loop}
+                earlier = _with_value(earlier, loop.trip, constant(0))._replace(rounds=rounds)
+            elif loop:
+                earlier = _with_value(earlier, loop.trip, loop.trip + 1)._replace(
+                    laps=task.laps + 1
+                )
+            elif source.condition:
+                self._arms[source, lead.subject, lead.condition, lead.may_be_cancelled].add(block)
+                earlier = earlier._replace(arm=block)
+            self._add(earlier)
 
-    def _is_new(self, block: Block, lead: Lead) -> bool:
-        """Return whether a lead covers a case that no other has covered at this block."""
-        seen = self._seen[block, lead.subject, lead.may_be_cancelled]
+    def _at_header(self, loop: CountedLoop, task: _Task) -> _Task:
+        """Put in the counters' values. If the lead keeps coming back, drop what keeps changing."""
+        lead = task.lead
+        condition = terms.substitute(lead.condition, loop.counters)
+        passes, last = task.rounds.get((loop, lead.subject), (0, condition))
+        if self._is_strict and passes > _MAX_ROUNDS:
+            condition = constant(0)
+        elif not self._is_strict and passes >= _patience(lead):
+            condition = conjunction(*(_parts(condition) & _parts(last)))
+        rounds = {**task.rounds, (loop, lead.subject): (passes + 1, condition)}
+        return task._replace(lead=lead._replace(condition=condition), rounds=rounds)
+
+    def _take_branch(self, task: _Task) -> None:
+        """Add a branch's condition to a lead, unless the same lead came from the other arm."""
+        block, lead = task.block, task.lead
+        if len(self._arms[block, lead.subject, lead.condition, lead.may_be_cancelled]) == 1:
+            taken = cast(Term, block.condition)
+            lead = lead.where(taken if task.arm is block.successors[0] else negation(taken))
+        if self._is_new((block, "end"), lead):
+            self._add(task._replace(lead=lead, arm=None))
+
+    def _is_new(self, point: object, lead: Lead) -> bool:
+        """Return whether a lead covers a case that no other has covered at this point."""
+        seen = self._seen[point, lead.subject, lead.may_be_cancelled]
         parts = _parts(lead.condition)
         if any(_parts(condition) <= parts for condition in seen):
             return False
-        if block.is_header and not self._can_hold(lead.condition, *map(negation, seen)):
+        if point in self._loops and not self._can_hold(lead.condition, *map(negation, seen)):
             return False
         seen.append(lead.condition)
         return True
 
-    def _with_handovers(self, task: _Task) -> Iterator[_Task]:
-        """Yield a task, and if it starts at a load, one for each write there by another partition.
+    def _add_with_handovers(self, task: _Task) -> None:
+        """Add a task, and if it starts at a load, one for each write there by another partition.
 
         Which iteration of the writer a load follows is not known, so only the inputs relate them.
         """
         cell = task.lead.subject
         if not isinstance(cell, Cell):
-            yield task
+            self._add(task)
             return
         writers = [
             (block, index, run)
@@ -203,7 +245,7 @@ class Search:
         ]
         if self._is_strict and writers:
             return
-        yield task
+        self._add(task)
         parts = _parts(task.lead.condition)
         fixed = (part for part in parts if not part.has(Role.VARIABLE, Role.UNKNOWN, Role.BUFFER))
         lead = task.lead._replace(condition=conjunction(*fixed))
@@ -211,7 +253,12 @@ class Search:
             for earlier in self._tracer.before(run, lead):
                 if earlier.subject != cell:
                     subject = None if isinstance(earlier.subject, Cell) else earlier.subject
-                    yield _Task(block, index, earlier._replace(subject=subject), {})
+                    self._add(_Task(block, index, earlier._replace(subject=subject)))
+
+
+def _with_value(task: _Task, symbol: Symbol, value: Term) -> _Task:
+    condition = terms.substitute(task.lead.condition, {symbol: value})
+    return task._replace(lead=task.lead._replace(condition=condition))
 
 
 def _writes(op: Operation, cell: Cell) -> bool:
@@ -222,7 +269,7 @@ def _writes(op: Operation, cell: Cell) -> bool:
 def _patience(lead: Lead) -> int:
     """Return for how many iterations a lead is followed exactly. Its write may be a ring away."""
     if not isinstance(lead.subject, Cell):
-        return 1
+        return _VALUE_ROUNDS
     memdesc = memdesc_of(lead.subject.buffer)
     is_ring = len(memdesc.shape) > memdesc.encoding.rank
     return (memdesc.shape[0] if is_ring else 1) + 2
