@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.memdesc import allocations, origins
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.calls import is_gluon, place_of
+from gfxlds.analysis.races.calls import is_from_jit, is_gluon, place_of
 from gfxlds.analysis.races.masked_copies.flows import Flows
 from gfxlds.analysis.races.sizes import size_arguments
 from gfxlds.analysis.symbolic import terms
@@ -110,7 +110,7 @@ def _is_prologue(masked: Sequence[_Copy], group: Sequence[_Copy]) -> bool:
     """
     is_pipelined = all(copy.token.first_use and copies.has_scalar_mask(copy) for copy in masked)
     has_no_mask = any(copy.mask is None for copy in group)
-    return is_pipelined and has_no_mask and not is_gluon(masked[0])
+    return is_pipelined and has_no_mask and is_from_jit(masked[0])
 
 
 def _decide(
