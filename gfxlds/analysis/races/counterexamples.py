@@ -25,7 +25,7 @@ from gfxlds.dialects.common import name_of, position_of
 from gfxlds.support.witnesses import Witness
 
 _MAX_PATHS = 3000
-_MAX_QUERIES = 600
+_MAX_QUERIES = 300
 _MAX_VISITS = 2
 """How often a search goes through one node with the same values, by different paths."""
 _MAX_WITNESSES = 3

@@ -7,14 +7,14 @@ Which ones are chosen decides only what can be proved, and never whether a proof
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import combinations
 from math import gcd, inf, lcm
 from typing import NamedTuple
 
 from gfxlds.analysis.races.control import Automaton
-from gfxlds.analysis.races.demands import NOTHING
+from gfxlds.analysis.races.demands import NOTHING, Demand, demands_on_operands
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Block
 from gfxlds.analysis.symbolic.ranges import Range
@@ -68,7 +68,7 @@ class Features:
         self._cuts: dict[Term, set[int]] = defaultdict(set)
         for term in automaton.integers:
             if self.cyclic.isdisjoint(term.symbols):
-                self._add_features_of(term, automaton.demands.get(term, NOTHING).period > 1)
+                self._add_features_of(term, automaton.demands)
         for counter in self._counters.values():
             step = abs(counter.step.value or 1) if counter.step else 1
             laps = range(-_EARLY_ITERATIONS * step + 1, _EARLY_ITERATIONS * step + 1, step)
@@ -82,21 +82,26 @@ class Features:
             shifted = (cut - offset for cut in cuts)
             self._cuts[(term - offset) * sign].update(c if sign > 0 else 1 - c for c in shifted)
 
-    def _add_features_of(self, term: Term, picks_slots: bool) -> None:
+    def _add_features_of(self, term: Term, demands: Mapping[Term, Demand]) -> None:
+        if _follows_from_facts(term, demands):
+            return
         if term.operator in _COMPARISONS:
             cuts = [0] if term.operator is terms.IS_NATURAL else [0, 1]
             self._add_in_each_iteration(term.operands[0], cuts)
+        demand = demands.get(term, NOTHING)
         if term.range == ranges.BOOLEAN and term.operator not in (terms.NOT, terms.IS_NATURAL):
             self._add_in_each_iteration(term, [1])
         elif isinstance(term, Symbol) and term.role is Role.VARIABLE:
             self._add(term, [0, 1])
-        elif picks_slots and term.operator is not terms.SUM:
+        elif demand.period > 1 and not any(demands_on_operands(term, demand)):
             self._add_in_each_iteration(term, [])
 
     def _add_in_each_iteration(self, term: Term, cuts: Sequence[int]) -> None:
         """Add a term, and what it was or will be in the first iteration and in nearby ones."""
         self._add(term, cuts)
-        for symbol in sorted(term.symbols & self._counters.keys(), key=terms.serial_of):
+        counters = term.symbols & self._counters.keys()
+        innermost = max(counters, key=terms.serial_of).data if counters else None
+        for symbol in sorted((s for s in counters if s.data is innermost), key=terms.serial_of):
             _, first, step = self._counters[symbol]
             change = self._change_in(term, symbol)
             near = [cut + shift * (change or 1) for cut in cuts for shift in (-1, 0, 1)]
@@ -151,25 +156,28 @@ def _assignments(automaton: Automaton) -> Iterator[tuple[Symbol, Term]]:
             yield from statement.integers.items()
 
 
+def _follows_from_facts(term: Term, demands: Mapping[Term, Demand]) -> bool:
+    """Return whether a term is a remainder or a test of sign that the automaton itself tracks."""
+    if not term.operands or demands.get(term.operands[0], NOTHING).period == 1:
+        return False
+    if term.operator is terms.REMAINDER:
+        return (term.operands[1].value or 0) > 0
+    parts, offset = terms.summands(term.operands[0])
+    return term.operator is terms.IS_NATURAL and offset >= 0 and all(part[1] > 0 for part in parts)
+
+
 def _cyclic_variables(automaton: Automaton) -> frozenset[Symbol]:
     """Return the variables that count from a constant, and matter only modulo a period."""
     others: set[Symbol] = set()
     for term in automaton.integers:
+        if term.operator in (terms.SUM, terms.SELECT, terms.NOT, terms.AND):
+            continue
         is_tracked = automaton.demands.get(term, NOTHING).period > 1
-        if term.operator in _COMPARISONS:
-            parts, offset = terms.summands(term.operands[0])
-            is_sign_test = term.operator is terms.IS_NATURAL and len(parts) == 1 and offset >= 0
-            for part, _ in parts:
-                is_cyclic = part.operator is terms.REMAINDER or (is_sign_test and not part.operands)
-                others |= set() if is_cyclic else part.symbols
-        elif term.operator is terms.REMAINDER:
-            is_tracked = automaton.demands.get(term.operands[0], NOTHING).period > 1
-            others |= set() if is_tracked and term.operands[1].value else term.symbols
-        elif term.operator not in (terms.SUM, terms.SELECT, terms.NOT, terms.AND):
-            is_linear = term.operator is terms.SYMBOL or term.operator is terms.QUOTIENT
-            others |= (
-                set() if is_tracked and is_linear and _has_fixed_divisor(term) else term.symbols
-            )
+        is_linear = isinstance(term, Symbol) or (
+            term.operator is terms.QUOTIENT and term.operands[1].value
+        )
+        if not (is_tracked and is_linear) and not _follows_from_facts(term, automaton.demands):
+            others |= term.symbols
     assignments = list(_assignments(automaton))
     cyclic = {variable for variable, _ in assignments} - others
     while linked := {
@@ -180,10 +188,6 @@ def _cyclic_variables(automaton: Automaton) -> frozenset[Symbol]:
     }:
         cyclic -= linked
     return frozenset(cyclic)
-
-
-def _has_fixed_divisor(term: Term) -> bool:
-    return all(operand.value is not None for operand in term.operands[1:])
 
 
 def _find_counters(automaton: Automaton) -> dict[Symbol, _Counter]:

@@ -44,16 +44,20 @@ class Model:
         self._values: dict[Term, int] = {}
 
     def value(self, term: Term) -> int:
-        if not self._solver.is_exact and is_nonlinear(term):
-            return self._ask(term)
-        if (value := self._values.get(term, term.value)) is None:
-            if term.operator.compute or term.operator is terms.SUM:
-                self._values.update((operand, self.value(operand)) for operand in term.operands)
-            value = terms.evaluate(term, self._values, lambda leaf, *_: self._ask(leaf))
+        if (value := self._values.get(term)) is None:
+            is_abstract = not self._solver.is_exact and is_nonlinear(term)
+            if term.value is not None:
+                value = term.value
+            elif term.operator is terms.SUM:
+                factors, offset = term.data
+                value = sum(map(operator.mul, map(self.value, term.operands), factors), offset)
+            elif term.operator.compute and not is_abstract:
+                value = term.operator.compute(*map(self.value, term.operands))
+            else:
+                number = self._model.eval(self._solver.number(term), model_completion=True)
+                value = int(z3.Z3_get_numeral_string(number.ctx_ref(), number.as_ast()))
+            self._values[term] = value
         return value
-
-    def _ask(self, term: Term) -> int:
-        return self._model.eval(self._solver.number(term), model_completion=True).as_long()
 
 
 class Solver:
@@ -100,7 +104,7 @@ class Solver:
     def model(self, conditions: Iterable[Term]) -> Model | None:
         """Return values for which all the conditions hold, or None if there are none."""
         self.queries += 1
-        answer = self._solver.check(*map(self.truth, conditions))
+        answer = self._solver.check(self._conjunction(list(map(self.truth, conditions))))
         self._charge(_UNDECIDED_COST if answer == z3.unknown else _QUERY_OVERHEAD)
         if answer == z3.unknown:
             raise Undecided

@@ -12,6 +12,7 @@ phases are kept apart, so two more things are checked:
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from gfxlds.analysis.races.happens_before.clocks import Channel, Clock, Cohort, merge_into
@@ -39,9 +40,11 @@ class Mbarrier:
         self.pending = 0
         """The number of arrivals in the current phase."""
         self.clock: Clock = {}
-        """What a warp gains by synchronising with every arrival so far."""
-        self.arrivals: tuple[Clock, Clock, Clock] = {}, {}, {}
-        """The last arrival from each channel: so far, in the last phase, and in the one before."""
+        """What a warp gains by synchronising with the arrivals of the current phase."""
+        self.arrivals: Clock = {}
+        """The last arrival from each channel in the current phase."""
+        self.past_arrivals: list[Clock] = []
+        """The same for the last few phases, latest first."""
         self.guarantee: Clock = {}
         """What a wait for the last phase gains."""
         self.surplus = 0
@@ -51,8 +54,10 @@ class Mbarrier:
     def phases_known(self, cohort: Cohort) -> int:
         """Return how many of the mbarrier's phases the warps of `cohort` know to have ended."""
         told = cohort.known.get(self, 0)
-        for phases, arrivals in zip((self.ended, self.ended - 1), self.arrivals[1:]):
-            if phases > told and _knows(cohort.known, arrivals):
+        for phases, arrivals in zip(count(self.ended, -1), self.past_arrivals):
+            if phases <= told:
+                break
+            if _knows(cohort.known, arrivals):
                 return phases
         return told
 
@@ -72,43 +77,46 @@ class Mbarrier:
         channel = cohort.channels[Queue.DS]
         self.waits[cohort] = PassedWait(cohort.moment, phase, {channel: channel.issued})
 
-    def released_early_by(self, channel: Channel, count: int) -> dict[Moment, EarlyRelease]:
+    def released_early_by(self, channel: Channel, per_warp: int) -> dict[Moment, EarlyRelease]:
         """Return the past waits that the next arrival on `channel` could have released too soon.
 
-        Each warp arrives `count` times. Later waits for the last phase are weakened likewise.
+        Each warp arrives `per_warp` times. Later waits for the last phase are weakened likewise.
         """
         cohort = channel.cohort
         known = self.phases_known(cohort)
         # The accesses of a single warp finish in order.
         is_alone = cohort.warps.bit_count() == 1
         passed = cohort.known | {channel: channel.issued} if is_alone else cohort.known
-        if known == self.ended or _knows(passed, self.arrivals[1]):
+        if known == self.ended or _knows(passed, self.past_arrivals[0]):
             return {}
-        self.surplus = count * cohort.warps.bit_count()
+        self.surplus = per_warp * cohort.warps.bit_count()
         self.guarantee = {}
+        self.arrivals = self.past_arrivals[0] | self.arrivals  # neither phase can end without them
         late = (wait.moment for wait in self.waits.values() if wait.phase > known)
         return {moment: self._early_release(moment, self.surplus) for moment in late}
 
-    def arrive(self, channel: Channel, count: int) -> Iterator[Hang]:
-        """Let each warp arrive `count` times. Yield the waits that may miss their phase."""
+    def arrive(self, channel: Channel, per_warp: int) -> Iterator[Hang]:
+        """Let each warp arrive `per_warp` times. Yield the waits that may miss their phase."""
         cohort = channel.cohort
-        total = count * cohort.warps.bit_count()
+        total = per_warp * cohort.warps.bit_count()
         is_first = not self.pending
         self.pending += total
-        self.arrivals[0][channel] = channel.issued
+        self.arrivals[channel] = channel.issued
         merge_into(self.clock, cohort.combined_clock() | {channel: channel.issued})
         while self.pending >= self.init.count:
             self.pending -= self.init.count
             self.ended += 1
-            self.arrivals = self.arrivals[0], self.arrivals[0].copy(), self.arrivals[1]
+            self.past_arrivals = [self.arrivals.copy(), *self.past_arrivals[:1]]
             self.guarantee, self.surplus = self.clock.copy(), 0
-            if self.pending >= count:  # the phase can end without one of the warps
+            if self.pending >= per_warp:  # the phase can end without one of the warps
                 self.guarantee = cohort.known.copy() if is_first else {}
                 self.surplus = self.pending
             for waiter, wait in self.waits.items():
                 if not _knows(self.clock, wait.poll):
                     yield self.hang(wait.moment, is_missed=True)
                 self.waits[waiter] = wait._replace(poll={})
+            if not self.pending:
+                self.clock, self.arrivals = {}, {}
 
     def hang(self, wait: Moment, others: tuple[Moment, ...] = (), is_missed: bool = False) -> Hang:
         return Hang(wait, others, self.init, self.ended * self.init.count + self.pending, is_missed)

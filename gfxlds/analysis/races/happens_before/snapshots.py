@@ -1,16 +1,18 @@
 """A finite summary of a `Schedule`'s state, from which the schedule can be resumed.
 
 A schedule's counters grow without end, but only their order matters. A snapshot forgets the
-accesses that every warp knows to have finished, and renumbers the others from 1. It keeps only the
-parity of an mbarrier's phase. So two schedules with equal snapshots meet the same faults on the
-same further steps, and a loop has only finitely many snapshots.
+accesses that every warp knows to have finished. It renumbers the others from 1, giving one number
+to those that no clock or wait can tell apart. Of an mbarrier's phases it keeps only the last. So a
+loop has finitely many snapshots, and a resumed schedule meets every fault that the original would.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -36,7 +38,10 @@ _MAX_CLUSTER_ARRIVALS = 4
 
 _CohortName = tuple[int, int]
 _SavedClock = frozenset[tuple[int, int]]
-"""A clock whose keys are indices into the snapshot's channels, followed by its mbarriers."""
+"""A clock whose keys are indices into the snapshot's channels, followed by its mbarriers.
+
+An mbarrier's value is `_KEPT_PHASES` less the phases that the clock has missed.
+"""
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,14 @@ class Detail:
     """The LDS loads that have `Consume` steps."""
     footprints: Collection[Footprint] | None = None
     """If given, other accesses are forgotten, and races with them are missed."""
-    _representatives: dict[object, MemoryAccess] = field(default_factory=dict, init=False)
+    _representatives: dict[object, tuple[int, MemoryAccess]] = field(
+        default_factory=dict, init=False
+    )
 
-    def representative(self, access: MemoryAccess) -> MemoryAccess:
-        """Return one access for all that differ only in their op, so that more snapshots match."""
-        return self._representatives.setdefault(
-            (access.footprint, access.mode, access.queue), access
-        )
+    def representative(self, access: MemoryAccess) -> tuple[int, MemoryAccess]:
+        """Return a sort key and one access for all that differ only in their op."""
+        key = access.footprint, access.mode, access.queue
+        return self._representatives.setdefault(key, (len(self._representatives), access))
 
 
 class _SavedGroup(NamedTuple):
@@ -81,14 +87,14 @@ class _SavedChannel(NamedTuple):
     queue: Queue
     issued: int
     finished: int
-    accesses: tuple[tuple[MemoryAccess, int, int], ...]
-    """Each access with its number, and its index in `_SavedGroup.steps` or else -1."""
+    accesses: tuple[tuple[int, int, tuple[int, MemoryAccess]], ...]
+    """Each access, after its number and its index in `_SavedGroup.steps` or else -1."""
     in_flight: tuple[InFlight, ...]
 
 
 class _SavedMbarrier(NamedTuple):
     init: Init
-    ended: int
+    parity: int
     pending: int
     clocks: tuple[_SavedClock, ...]
     waits: frozenset[tuple[_CohortName, _SavedClock]]
@@ -115,6 +121,7 @@ class ResumedSchedule(Schedule):
         self.channels += map(self._restore_channel, snapshot.channels)
         mbarriers = [Mbarrier(saved.init) for saved in snapshot.mbarriers]
         self._keys = [*self.channels, *mbarriers]
+        self._bases = [0] * len(self.channels) + [saved.parity for saved in snapshot.mbarriers]
         running = (cohort for group in self.groups for cohort in group)
         for cohort, saved in zip(running, snapshot.cohorts):
             cohort.at, cohort.is_active = saved.at, saved.is_active
@@ -136,7 +143,7 @@ class ResumedSchedule(Schedule):
             self.start(group, WarpTrace(worker.warps, is_cut=True), known)
 
     def _clock(self, saved: _SavedClock) -> Clock:
-        return {self._keys[index]: number for index, number in saved}
+        return {self._keys[index]: self._bases[index] + number for index, number in saved}
 
     def _cohort(self, name: _CohortName) -> Cohort:
         if name not in self.cohorts:  # a worker's, between two regions
@@ -148,25 +155,35 @@ class ResumedSchedule(Schedule):
         channel = cohort.channels[saved.queue] = Channel(cohort, saved.queue)
         channel.issued, channel.finished = saved.issued, saved.finished
         channel.in_flight += saved.in_flight
-        for access, number, at in saved.accesses:
+        for number, at, (_, access) in saved.accesses:
             channel.remember(Issued(access, number, cohort.trace, at))
         return channel
 
     def _restore_mbarrier(self, mbarrier: Mbarrier, saved: _SavedMbarrier) -> None:
         self.mbarriers[saved.init.address] = mbarrier
-        mbarrier.ended, mbarrier.pending = saved.ended, saved.pending
-        mbarrier.clock, mbarrier.guarantee, now, last, earlier = map(self._clock, saved.clocks)
-        mbarrier.arrivals = now, last, earlier
+        mbarrier.ended, mbarrier.pending = _KEPT_PHASES + saved.parity, saved.pending
+        mbarrier.clock, mbarrier.guarantee, mbarrier.arrivals, last = map(self._clock, saved.clocks)
+        mbarrier.past_arrivals = [last]
         for name, poll in saved.waits:
             cohort = self._cohort(name)
             # Taking an older wait for one of the last phase can only add doubt.
             mbarrier.waits[cohort] = PassedWait(
-                Moment(cohort.trace, -1), saved.ended, self._clock(poll)
+                Moment(cohort.trace, -1), mbarrier.ended, self._clock(poll)
             )
 
 
 def snapshot_of(schedule: Schedule, detail: Detail) -> Snapshot:
     return _Saver(schedule, detail).snapshot()
+
+
+class _KeptChannel(NamedTuple):
+    channel: Channel
+    accesses: list[Issued]
+    ages: dict[int, tuple[int, int]]
+    old: list[int]
+    """The numbers in the channel that still matter, in order."""
+    new: list[int]
+    """The new number of each, after a 0."""
 
 
 class _Saver:
@@ -177,13 +194,19 @@ class _Saver:
         self._starts = {group[0].trace: min(c.at for c in group) for group in schedule.groups}
         """For each trace, the index of the first step that some warps have yet to take."""
         self._mbarriers = [schedule.mbarriers[address] for address in sorted(schedule.mbarriers)]
-        self._accesses: dict[Channel, list[Issued]] = {}
-        self._numbers: dict[object, list[int]] = {}
-        """For each channel that is kept, the numbers in it that still matter, in order."""
+        self._running = [cohort for group in schedule.groups for cohort in group]
+        self._marks: list[Clock] = []
+        """The clocks that name single accesses, such as the arrivals of a phase."""
+        self._knowledge = [cohort.known for cohort in self._running]
+        for mbarrier in self._mbarriers:
+            self._marks += (mbarrier.arrivals, *mbarrier.past_arrivals[:1])
+            self._marks += (wait.poll for wait in mbarrier.waits.values())
+            self._knowledge += (mbarrier.clock, mbarrier.guarantee)
+        self._kept: dict[object, _KeptChannel] = {}
         observers = _observers(schedule.groups)
         for channel in sorted(schedule.channels, key=lambda c: (self._names[c.cohort], c.queue)):
             self._select(channel, min(cohort.known.get(channel, 0) for cohort in observers))
-        self._indices = {key: n for n, key in enumerate([*self._numbers, *self._mbarriers])}
+        self._indices = {key: n for n, key in enumerate([*self._kept, *self._mbarriers])}
 
     def _select(self, channel: Channel, known_to_all: int) -> None:
         """Choose what to keep of a channel, of whose first `known_to_all` accesses all know."""
@@ -196,37 +219,55 @@ class _Saver:
             and (watched is None or issued.access.footprint in watched)
         ]
         numbers = {issued.number for issued in accesses}
-        for mbarrier in self._mbarriers:
-            marks = (*mbarrier.arrivals, *(wait.poll for wait in mbarrier.waits.values()))
-            numbers.update(n for clock in marks if (n := clock.get(channel, 0)) > known_to_all)
-        if numbers:
-            self._accesses[channel], self._numbers[channel] = accesses, sorted(numbers)
+        numbers.update(n for clock in self._marks if (n := clock.get(channel, 0)) > known_to_all)
+        if not numbers:
+            return
+        ages = {c.number: self._age(channel, c) for c in channel.in_flight if c.number in numbers}
+        cuts = {channel.finished, *(clock.get(channel, 0) for clock in self._knowledge)}
+        cuts.update(
+            self._awaited_loads(channel.cohort).values() if channel.queue is Queue.DS else ()
+        )
+        cuts.update(older for older, newer in pairwise(ages) if ages[older] != ages[newer])
+        old, sorted_cuts = sorted(numbers), sorted(cuts)
+        # Two accesses get the same number if no cut lies between them.
+        cuts_before = [bisect_left(sorted_cuts, number) for number in old]
+        new = [0, *accumulate((a != b for a, b in pairwise(cuts_before)), initial=1)]
+        self._kept[channel] = _KeptChannel(channel, accesses, ages, old, new)
+
+    def _age(self, channel: Channel, copy: InFlight) -> tuple[int, int]:
+        """Return how many instructions and commits have followed a copy, as far as waits care."""
+        instructions = min(channel.instructions - copy.instructions, self._detail.instructions)
+        return instructions, min(channel.commits - copy.commits, self._detail.commits + 1)
+
+    def _awaited_loads(self, cohort: Cohort) -> dict[Operation, int]:
+        """Return the unfinished LDS loads of a cohort that a `Consume` step may finish."""
+        channel = cohort.channels.get(Queue.DS)
+        if channel is None or not self._detail.consumed:
+            return {}
+        loads = cohort.last_ds_access.items()
+        return {op: n for op, n in loads if n > channel.finished and op in self._detail.consumed}
 
     def _index_in_steps(self, issued: Issued) -> int:
         return max(issued.at - self._starts.get(issued.trace, issued.at + 1), -1)
 
     def snapshot(self) -> Snapshot:
-        groups = self._schedule.groups
         return Snapshot(
-            tuple(map(self._group, groups)),
-            tuple(self._cohort(cohort) for group in groups for cohort in group),
-            tuple(map(self._channel, self._accesses)),
+            tuple(map(self._group, self._schedule.groups)),
+            tuple(map(self._cohort, self._running)),
+            tuple(map(self._channel, self._kept.values())),
             tuple(map(self._mbarrier, self._mbarriers)),
         )
 
     def _renumbered(self, key: object, number: int) -> int:
-        if isinstance(key, Mbarrier):
-            behind = min(key.ended - number, _KEPT_PHASES)
-            return _KEPT_PHASES + key.ended % 2 - behind
-        return bisect_right(self._numbers.get(key, ()), number)
+        if kept := self._kept.get(key):
+            return kept.new[bisect_right(kept.old, number)]
+        if isinstance(key, Mbarrier) and key in self._indices:
+            return max(_KEPT_PHASES - (key.ended - number), 0)
+        return 0
 
-    def _clock(self, clock: Clock, has_phases: bool = True) -> _SavedClock:
-        pairs = (
-            (index, self._renumbered(key, clock.get(key, 0)))
-            for key, index in self._indices.items()
-            if has_phases or key in clock
-        )
-        return frozenset(pair for pair in pairs if pair[1])
+    def _clock(self, clock: Clock) -> _SavedClock:
+        pairs = ((key, self._renumbered(key, number)) for key, number in clock.items())
+        return frozenset([(self._indices[key], number) for key, number in pairs if number])
 
     def _group(self, group: list[Cohort]) -> _SavedGroup:
         trace = group[0].trace
@@ -234,56 +275,54 @@ class _Saver:
         return _SavedGroup(trace.warps, steps, trace.is_cut, needs_steps(group))
 
     def _cohort(self, cohort: Cohort) -> _SavedCohort:
-        loads: list[tuple[Operation, int]] = []
-        if self._detail.consumed and (channel := cohort.channels.get(Queue.DS)):
-            for op, number in cohort.last_ds_access.items():
-                if number > channel.finished and op in self._detail.consumed:
-                    loads.append((op, self._renumbered(channel, number)))
+        channel = cohort.channels.get(Queue.DS)
+        loads = (
+            (op, self._renumbered(channel, n)) for op, n in self._awaited_loads(cohort).items()
+        )
+        phases = {mbarrier: mbarrier.phases_known(cohort) for mbarrier in self._mbarriers}
         return _SavedCohort(
             cohort.at - self._starts[cohort.trace],
             cohort.is_active,
-            self._clock(cohort.known),
-            frozenset(loads),
+            self._clock(cohort.known | phases),
+            frozenset(load for load in loads if load[1]),
             frozenset(cohort.parities.items()),
             min(cohort.cluster_arrivals, _MAX_CLUSTER_ARRIVALS),
         )
 
-    def _channel(self, channel: Channel) -> _SavedChannel:
-        detail = self._detail
-        new_numbers = {old: new for new, old in enumerate(self._numbers[channel], 1)}
+    def _channel(self, kept: _KeptChannel) -> _SavedChannel:
+        channel = kept.channel
+        renumbered = partial(self._renumbered, channel)
         accesses = (
-            (detail.representative(one.access), new_numbers[one.number], self._index_in_steps(one))
-            for one in self._accesses[channel]
+            (
+                renumbered(one.number),
+                self._index_in_steps(one),
+                self._detail.representative(one.access),
+            )
+            for one in kept.accesses
         )
         # The totals restart at 0, so a copy's are minus the counts that have come after it.
-        in_flight = (
-            InFlight(
-                new_numbers[copy.number],
-                max(copy.instructions - channel.instructions, -detail.instructions),
-                max(copy.commits - channel.commits, -detail.commits - 1),
-            )
-            for copy in channel.in_flight
-            if copy.number in new_numbers
-        )
+        in_flight = (InFlight(renumbered(n), -age[0], -age[1]) for n, age in kept.ages.items())
         return _SavedChannel(
             self._names[channel.cohort],
             channel.queue,
-            len(new_numbers),
-            self._renumbered(channel, channel.finished),
-            tuple(accesses),
-            tuple(in_flight),
+            kept.new[-1],
+            renumbered(channel.finished),
+            tuple(sorted(accesses)),
+            tuple(dict.fromkeys(in_flight)),
         )
 
     def _mbarrier(self, mbarrier: Mbarrier) -> _SavedMbarrier:
-        clocks = [self._clock(mbarrier.clock), self._clock(mbarrier.guarantee)]
-        clocks += (self._clock(arrivals, has_phases=False) for arrivals in mbarrier.arrivals)
+        last_arrivals = mbarrier.past_arrivals[0] if mbarrier.past_arrivals else {}
+        clocks = mbarrier.clock, mbarrier.guarantee, mbarrier.arrivals, last_arrivals
         waits = (
-            (self._names[cohort], self._clock(wait.poll, has_phases=False))
-            for cohort, wait in mbarrier.waits.items()
+            (self._names[cohort], self._clock(wait.poll)) for cohort, wait in mbarrier.waits.items()
         )
-        ended = self._renumbered(mbarrier, mbarrier.ended)
         return _SavedMbarrier(
-            mbarrier.init, ended, mbarrier.pending, tuple(clocks), frozenset(waits)
+            mbarrier.init,
+            mbarrier.ended % 2,
+            mbarrier.pending,
+            tuple(map(self._clock, clocks)),
+            frozenset(waits),
         )
 
 
