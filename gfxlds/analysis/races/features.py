@@ -72,7 +72,8 @@ class Features:
         for counter in self._counters.values():
             step = abs(counter.step.value or 1) if counter.step else 1
             laps = range(-_EARLY_ITERATIONS * step + 1, _EARLY_ITERATIONS * step + 1, step)
-            self._add(counter.variable - counter.first, [0, 1, *laps])
+            is_symbolic = counter.step is not None and counter.step.value is None
+            self._add(counter.variable - counter.first, [0, 1, *(() if is_symbolic else laps)])
         self.at = cache(self._features_at)
 
     def _add(self, term: Term, cuts: Collection[int] = ()) -> None:
@@ -104,7 +105,8 @@ class Features:
         for symbol in sorted((s for s in counters if s.data is innermost), key=terms.serial_of):
             _, first, step = self._counters[symbol]
             change = self._change_in(term, symbol)
-            near = [cut + shift * (change or 1) for cut in cuts for shift in (-1, 0, 1)]
+            unit = 0 if step and step.value is None else change or 1
+            near = [cut + shift * unit for cut in cuts for shift in (-1, 0, 1)]
             self._add(term, near)
             self._add(terms.substitute(term, {symbol: first}), [*near, *(2 * cut for cut in near)])
             if step and change is None:
@@ -135,10 +137,12 @@ class Features:
             self._counters.get(variable, _Counter(variable, constant(0), None))
             for variable in sorted(variables, key=terms.serial_of)
         ]
-        for pair in combinations(counters[:_MAX_COUNTERS], 2):
-            for difference in filter(is_usable, _differences(*pair)):
-                cuts.setdefault(difference, ())
-        return [Feature(term, cuts[term], self._period) for term in cuts]
+        features = {term: Feature(term, cuts[term], self._period) for term in cuts}
+        for one, other in combinations(counters[:_MAX_COUNTERS], 2):
+            period = self._period if one.variable.data is other.variable.data else 1
+            for difference in filter(is_usable, _differences(one, other)):
+                features.setdefault(difference, Feature(difference, (), period))
+        return list(features.values())
 
     def _filled(self, term: Term, cuts: Collection[int]) -> tuple[int, ...]:
         """Return a feature's cuts, with one for each iteration between them if they are close."""

@@ -184,6 +184,7 @@ class StateSpace:
         self.graph: Graph = {self.start: {}}
         size = sum(len(block.statements) + 1 for block in automaton.program.blocks)
         self._max_nodes = BUDGET + _NODES_PER_STATEMENT * size
+        self._has_workers = False
         self._nodes_at = Counter[object]()
 
     def edges(self, node: Node) -> Sequence[Edge]:
@@ -217,8 +218,10 @@ class StateSpace:
     def _add(self, node: Node) -> None:
         self.graph[node] = {}
         self._nodes_at[node.states, node.turns] += 1
-        most = _MAX_SNAPSHOTS_AT_A_POINT * len(node.states) ** 2
-        is_crowded = self._nodes_at[node.states, node.turns] > most
+        # Groups of warps that drift apart need many snapshots, however few footprints they have.
+        self._has_workers |= len(node.states) > 1
+        most = _MAX_SNAPSHOTS_AT_A_POINT * (16 if self._has_workers else 1)
+        is_crowded = node.state and self._nodes_at[node.states, node.turns] > most
         if is_crowded and self.detail.footprints is None:
             raise Crowded
         if len(self.graph) > self._max_nodes:
