@@ -21,6 +21,7 @@ from gfxlds.analysis.symbolic.terms import Role, Term
 _MAX_RESIDUES = 1024
 _MAX_CHEAP_RESIDUES = 16
 _MAX_CUTS = 40
+_LOWEST_CUT = -2
 _MAX_EXACT_VALUES = 16
 """A variable is tracked exactly between its lowest and highest cut, if they are this close."""
 
@@ -157,6 +158,8 @@ def _combined(old: Demand, new: Demand, term: Term, max_residues: int) -> Demand
     if Demand(period).count_in(term.range) > max_residues:
         period = old.period
     if cuts and term.operator is terms.SYMBOL and term.has(Role.VARIABLE):
+        # A counter that is followed back through its increments would get ever lower cuts.
+        cuts = frozenset(cut if cut >= _LOWEST_CUT else 0 for cut in cuts)
         lowest = min(cuts) if term.range.low == -inf else int(term.range.low) + 1
         if max(cuts) - lowest <= _MAX_EXACT_VALUES:
             cuts |= frozenset(range(lowest, max(cuts)))

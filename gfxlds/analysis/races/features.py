@@ -171,7 +171,7 @@ def _follows_from_facts(term: Term, demands: Mapping[Term, Demand]) -> bool:
 
 
 def _cyclic_variables(automaton: Automaton) -> frozenset[Symbol]:
-    """Return the variables that count from a constant, and matter only modulo a period."""
+    """Return the variables that count up from a constant, and matter only modulo a period."""
     others: set[Symbol] = set()
     for term in automaton.integers:
         if term.operator in (terms.SUM, terms.SELECT, terms.NOT, terms.AND):
@@ -183,7 +183,7 @@ def _cyclic_variables(automaton: Automaton) -> frozenset[Symbol]:
         if not (is_tracked and is_linear) and not _follows_from_facts(term, automaton.demands):
             others |= term.symbols
     assignments = list(_assignments(automaton))
-    cyclic = {variable for variable, _ in assignments} - others
+    cyclic = {variable for variable, _ in assignments if variable.range.low >= 0} - others
     while linked := {
         symbol
         for variable, value in assignments

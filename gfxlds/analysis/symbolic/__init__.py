@@ -6,6 +6,7 @@ inputs        the symbols for arguments and loaded values, and what is assumed o
 semantics     the term that each op computes
 relevance     the ops and values on which some chosen ops depend
 program       a small control-flow graph of statements over terms
+recurrences   what is evident of a loop-carried value
 builder       adds blocks, loops and merges to a program
 translation   turns a function into such a program
 assumptions   reads the user's assumptions, such as `K >= 128`

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import cast
 
-from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.arrays import is_address
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.inputs import Inputs, range_of_type
@@ -23,10 +21,10 @@ from gfxlds.analysis.symbolic.program import (
     Statement,
     Unsupported,
 )
+from gfxlds.analysis.symbolic.recurrences import moves_uniformly, stays_natural
 from gfxlds.analysis.symbolic.semantics import Unknown, coordinates, shape_of
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 from gfxlds.dialects import amdg, tt, ttg
-from gfxlds.dialects.arith import numbers_of
 
 _MAX_DEPTH = 24
 """A deeper term is replaced by a variable, so that work on terms stays linear in the kernel."""
@@ -177,9 +175,11 @@ class ProgramBuilder:
             if first is None or value not in self._needed:
                 continue
             is_plain = is_uniform(first) and not shape_of(value)
-            is_moved = (is_address(value) or not is_plain) and _moves_uniformly(value)
+            is_moved = (is_address(value) or not is_plain) and moves_uniformly(value)
             if is_plain or is_moved:
                 known = ranges.ANY if is_moved else range_of_type(value)
+                if not is_moved and stays_natural(value, head, self.terms):
+                    known = ranges.NATURAL
                 variable = _variable(value, known, head)
                 base = first if is_moved else constant(0)
                 variables[value] = variable, base
@@ -218,31 +218,3 @@ def is_uniform(term: Term) -> bool:
 def _variable(value: SSAValue, known: ranges.Range, loop: Operation | None = None) -> Symbol:
     role = Role.BUFFER if isinstance(value.type, ttg.MemDescType) else Role.VARIABLE
     return Symbol(role, value.name_hint or "value", known, loop)
-
-
-def _moves_uniformly(carried: SSAValue) -> bool:
-    """Return whether each iteration only adds one number to every element of a carried value."""
-    _, *yielded = flow.sources(carried)
-    if len(yielded) != 1:
-        return False
-    value: SSAValue | None = yielded[0]
-    while value is not None and value is not carried:
-        value = _before_uniform_step(value)
-    return value is carried
-
-
-def _before_uniform_step(value: SSAValue) -> SSAValue | None:
-    op = value.owner
-    if isinstance(op, tt.AddPtrOp | arith.AddiOp | arith.SubiOp) and _is_splat(op.operands[1]):
-        return op.operands[0]
-    if isinstance(op, arith.AddiOp) and _is_splat(op.lhs):
-        return op.rhs
-    sources = flow.sources(value)
-    return sources[0] if len(sources) == 1 else None
-
-
-def _is_splat(value: SSAValue) -> bool:
-    op = value.owner
-    if isinstance(op, arith.ConstantOp):
-        return len(numbers_of(op)) == 1
-    return not shape_of(value) or isinstance(op, tt.SplatOp)

@@ -40,7 +40,8 @@ class Unknown(NamedTuple):
     """What the op adds to `example` for the next time that it runs, as an atomic add does."""
 
 
-Rule = Callable[..., Term | Unknown]
+Result = Term | Unknown
+Rule = Callable[..., Result]
 """A function of an op, and of the terms of the operands that `operands_of` lists."""
 
 
@@ -55,7 +56,7 @@ def operands_of(op: Operation) -> Sequence[SSAValue]:
     return op.operands if class_of(op) in _RULES or class_of(op) in _READING_RULES else ()
 
 
-def term_of(op: Operation, operands: Sequence[Term], inputs: Inputs) -> Term | Unknown:
+def term_of(op: Operation, operands: Sequence[Term], inputs: Inputs) -> Result:
     """Return the value of an op's result, given the terms of `operands_of(op)`."""
     if rule := _READING_RULES.get(class_of(op)):
         return rule(op, inputs, *operands)
@@ -163,6 +164,14 @@ def _minimum(left: Term, right: Term) -> Term:
     return -terms.maximum(-left, -right)
 
 
+def _shift_right(rule: Rule, if_negative: int, op: Operation, term: Term, amount: Term) -> Result:
+    """Return a right shift. One that leaves only the sign bit, as in `x >> 31`, is a comparison."""
+    bits = width(op.results[0].type)
+    if bits > 1 and amount.value == bits - 1:
+        return terms.less(term, 0) * if_negative
+    return rule(op, term, amount)
+
+
 COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
     "eq": terms.equal,
     "ne": _differ,
@@ -184,7 +193,7 @@ def _compare_floats(op: arith.CmpfOp, left: Term, right: Term) -> Unknown:
     return Unknown(compare(left, right) if compare else None)
 
 
-def _constant(op: arith.ConstantOp) -> Term | Unknown:
+def _constant(op: arith.ConstantOp) -> Result:
     number, *others = set(numbers_of(op))
     if others:
         return Unknown()
@@ -199,7 +208,7 @@ def _unchanged(op: Operation, operand: Term) -> Term:
     return operand
 
 
-def _bitcast(op: Operation, operand: Term) -> Term | Unknown:
+def _bitcast(op: Operation, operand: Term) -> Result:
     before, after = (element_of(value.type) for value in (op.operands[0], op.results[0]))
     return operand if isinstance(before, PointerType) or before == after else Unknown()
 
@@ -215,7 +224,7 @@ def _transpose(op: tt.TransOp, source: Term) -> Term:
     return at_position(source, op.src, [by_source_axis[axis] for axis in sorted(by_source_axis)])
 
 
-def _reshape(op: tt.ReshapeOp, source: Term) -> Term | Unknown:
+def _reshape(op: tt.ReshapeOp, source: Term) -> Result:
     if op.allow_reorder and source.has(Role.COORDINATE):
         return Unknown()
     position = reshaped(coordinates(op.result), shape_of(op.result), shape_of(op.src))
@@ -261,7 +270,7 @@ def _load(
     address: Term,
     mask: Term | None = None,
     other: Term | None = None,
-) -> Term | Unknown:
+) -> Result:
     result = op.results[0]
     held = inputs.loaded(address, result)
     if held is None or isinstance(element_of(result.type), PointerType):
@@ -276,7 +285,7 @@ def _load(
 
 def _buffer_load(
     op: amdg.BufferLoadOp, inputs: Inputs, base: Term, offset: Term, *rest: Term
-) -> Term | Unknown:
+) -> Result:
     return _load(op, inputs, _advance(op.ptr, base, offset), *rest)
 
 
@@ -298,7 +307,7 @@ _RULES: dict[type[Operation], Rule] = {
     arith.MinSIOp: _signed_op(_minimum),
     arith.MaxSIOp: _signed_op(terms.maximum),
     arith.ShLIOp: _signed_op(terms.shift_left),
-    arith.ShRSIOp: _signed_op(terms.shift_right),
+    arith.ShRSIOp: partial(_shift_right, _signed_op(terms.shift_right), -1),
     arith.ExtSIOp: _signed_op(lambda term: term),
     arith.TruncIOp: _signed_op(lambda term: term),
     arith.IndexCastOp: _signed_op(lambda term: term),
@@ -307,7 +316,7 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CeilDivUIOp: _unsigned_op(_ceil_divide),
     arith.MinUIOp: _unsigned_op(_minimum),
     arith.MaxUIOp: _unsigned_op(terms.maximum),
-    arith.ShRUIOp: _unsigned_op(terms.shift_right),
+    arith.ShRUIOp: partial(_shift_right, _unsigned_op(terms.shift_right), 1),
     arith.ExtUIOp: _unsigned_op(lambda term: term),
     IndexCastUIOp: _unsigned_op(lambda term: term),
     arith.AndIOp: _and,

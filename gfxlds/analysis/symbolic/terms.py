@@ -232,6 +232,8 @@ def modulo(left: Term, right: Term | int) -> Term:
     if right.value is None or right.value <= 0:
         return _by_cases(modulo, left, right) or apply(REMAINDER, left, right)
     _, rest = _split_multiples(left, right.value)
+    if rest.range == ranges.Range(-1, 0):
+        return -rest * (right.value - 1)
     if (quotient := ranges.divide(rest.range, right.range).value) is not None:
         return rest - quotient * right.value
     return apply(REMAINDER, rest, right)
