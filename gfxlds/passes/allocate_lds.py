@@ -10,24 +10,18 @@ from gfxlds.analysis.ir.decisions import (
     DROPPED,
     OFFSET,
     SIZE,
-    TOTAL,
     UNREACHABLE,
-    bytes_attribute,
-    offsets_attribute,
 )
 from gfxlds.analysis.ir.workload import require_few_buffers
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.early_dumps import early_signs
-from gfxlds.analysis.triton.frames.buffers import OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import (
-    PlacedFrame,
     headroom_remark,
     place_frames,
     placement_diagnostics,
+    record_frames,
     tighten_frames,
-    total_bytes,
 )
-from gfxlds.dialects.ttg import LocalAllocOp
 from gfxlds.passes.base import LdsPass
 from gfxlds.support.diagnostics import emit
 
@@ -56,27 +50,9 @@ class AllocateLds(LdsPass):
         for op in buffers.unreachable:
             op.attributes[UNREACHABLE] = UnitAttr()
         kernel.forget_ops()
-        for frame in placed:
-            _write_offsets(frame)
-        kernel.module.attributes[TOTAL] = bytes_attribute(total_bytes(placed))
+        record_frames(kernel.module, placed)
 
         for sign in early_signs(kernel.module, kernel.ops):
             emit(sign.diagnostic)
         for diagnostic in (*headroom_remark(triton, placed), *placement_diagnostics(placed)):
             emit(diagnostic)
-
-
-def _write_offsets(placed: PlacedFrame) -> None:
-    for owned, buffer, at in zip(placed.frame.buffers, placed.problem.buffers, placed.placement):
-        results = {OFFSET: offsets_attribute(at)}
-        if buffer.size_bytes != _implied_bytes(owned):
-            results[SIZE] = bytes_attribute(buffer.size_bytes)
-        for op in (owned.op, *owned.merged_ops):
-            op.attributes.update(results)
-
-
-def _implied_bytes(owned: OwnedBuffer) -> int:
-    """Return the size that a buffer is assumed to have if its op has no size attribute."""
-    if isinstance(owned.op, LocalAllocOp):
-        return owned.op.result.type.memdesc.buffer_bytes
-    return owned.buffer.size_bytes if owned.kind == "warp-states" else 0

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.findings import access_findings
 from gfxlds.analysis.ir.decisions import (
     ISSUES,
     NOT_ANALYSED,
-    OUTSTANDING,
     attribute_for,
     record_choice,
 )
@@ -26,7 +25,6 @@ from gfxlds.analysis.triton.attributes import integers_in
 from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.attributes import IntegerAttr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of, sides_of
 from gfxlds.dialects.encodings import SharedEncodingAttr
@@ -108,10 +106,7 @@ def _select_copies(kernel: LdsKernel) -> None:
                 if op in reachable:
                     emit(diagnostic)
     # A wait in a loop counts copies that come after it in the text.
-    counts = waits.WaitCounts(kernel.all_lds_ops, kernel.target)
-    for op in kernel.all_lds_ops:
-        if isinstance(op, copies.WaitOp):
-            op.attributes[OUTSTANDING] = IntegerAttr(counts.outstanding(op), i32)
+    waits.record_wait_counts(kernel.all_lds_ops, kernel.target)
 
 
 class _CopySelector:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count as serial_numbers
 from typing import cast
 
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from gfxlds.analysis.ir.control_flow import constant_trips
-from gfxlds.analysis.ir.decisions import ISSUES, recorded_choice
+from gfxlds.analysis.ir.decisions import ISSUES, OUTSTANDING, recorded_choice
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
@@ -84,10 +84,22 @@ class WaitCounts:
         return _issued_since_units(wait, units, counts, is_unit, self._target.max_wait_count)
 
 
+def record_wait_counts(ops: Sequence[Operation], target: Target) -> None:
+    """Record on each wait among `ops` how many copy instructions it leaves in flight."""
+    counts = WaitCounts(ops, target)
+    for op in ops:
+        if isinstance(op, copies.WaitOp):
+            op.attributes[OUTSTANDING] = IntegerAttr(counts.outstanding(op), i32)
+
+
 def stated_count(wait: Operation) -> int:
     """Return the count written on a wait, in the op's own units: groups, ops or instructions."""
-    name = next(key for key in ("num", "num_inst", "count") if key in wait.properties)
-    return cast(IntegerAttr, wait.properties[name]).value.data
+    return cast(IntegerAttr, wait.properties[count_property(wait)]).value.data
+
+
+def count_property(wait: Operation) -> str:
+    """Return the name of the property that holds a wait's count."""
+    return next(key for key in ("num", "num_inst", "count") if key in wait.properties)
 
 
 def _is_commit(op: Operation) -> bool:

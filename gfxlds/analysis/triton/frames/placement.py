@@ -23,7 +23,16 @@ from gfxlds.allocation import (
     validate,
 )
 from gfxlds.analysis.ir.call_graph import function_name
-from gfxlds.analysis.ir.decisions import is_unreachable, offsets_of, recorded_size_bytes
+from gfxlds.analysis.ir.decisions import (
+    OFFSET,
+    SIZE,
+    TOTAL,
+    bytes_attribute,
+    is_unreachable,
+    offsets_attribute,
+    offsets_of,
+    recorded_size_bytes,
+)
 from gfxlds.analysis.ir.memdesc import AliasAnalysis
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
@@ -89,6 +98,29 @@ def tighten_frames(triton: Sequence[PlacedFrame]) -> list[PlacedFrame]:
             *(problem.partition_bytes for buffer in buffers if buffer.siblings > 1),
         )
     return placed
+
+
+def record_frames(module: Operation, placed: Sequence[PlacedFrame]) -> None:
+    """Write each buffer's offset on its op, and the total on the module."""
+    for frame in placed:
+        _write_offsets(frame)
+    module.attributes[TOTAL] = bytes_attribute(total_bytes(placed))
+
+
+def _write_offsets(placed: PlacedFrame) -> None:
+    for owned, buffer, at in zip(placed.frame.buffers, placed.problem.buffers, placed.placement):
+        results = {OFFSET: offsets_attribute(at)}
+        if buffer.size_bytes != _implied_bytes(owned):
+            results[SIZE] = bytes_attribute(buffer.size_bytes)
+        for op in (owned.op, *owned.merged_ops):
+            op.attributes.update(results)
+
+
+def _implied_bytes(owned: OwnedBuffer) -> int:
+    """Return the size that a buffer is assumed to have if its op has no size attribute."""
+    if isinstance(owned.op, LocalAllocOp):
+        return owned.op.result.type.memdesc.buffer_bytes
+    return owned.buffer.size_bytes if owned.kind == "warp-states" else 0
 
 
 def recorded_frames(frames: Sequence[Frame]) -> list[PlacedFrame]:
