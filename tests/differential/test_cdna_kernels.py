@@ -103,13 +103,13 @@ def test_a_ring_of_direct_loads(chip):
 @pytest.mark.parametrize(
     ("right", "wrong", "fix"),
     [
-        ("wait_group(2)", "wait_group(3)", "lower this count to 2"),
+        ("wait_group(2)", "wait_group(3)", "to `async_copy.wait_group(2)`"),
         (
             f"{_COMMIT}        async_copy.wait_group(2)",
             "        async_copy.wait_group(0)",
             "commit",
         ),
-        ("ring.index((step + 2) % 3)", "ring.index((step + 1) % 3)", "another slot"),
+        ("ring.index((step + 2) % 3)", "ring.index((step + 1) % 3)", "change the slot"),
     ],
     ids=["lax wait", "no commit", "wrong slot"],
 )

@@ -178,7 +178,7 @@ def test_a_wait_goes_by_its_count_whatever_tokens_it_has():
     """Triton ignores the tokens on these chips."""
     text = MASKED.read_text().replace("{num = 0 : i32}", "{num = 1 : i32}", 1)
     assert codes(gfxlds.verify(text).failures) == {"lds-copy-not-awaited"}
-    assert "lower this count to 0" in gfxlds.verify(text).failures[0].fix
+    assert "to `ttg.async_wait {num = 0}`" in gfxlds.verify(text).failures[0].fix
     with pytest.raises(gfxlds.KernelFault, match="lds-copy-not-awaited"):
         check("gfx950/matmul_nn_fp16", text)
 

@@ -34,27 +34,33 @@ def test_a_dump_gets_its_verdict(path):
 @pytest.mark.parametrize(
     ("name", "fix"),
     [
-        ("ring_wait_too_lax", "on line 31, lower this count to 1"),
-        ("ring_index_past_end", "keep the index from 0 to 1"),
-        ("copies_never_committed", "commit that copy before the wait of line 50"),
-        ("copies_wrong_counter", "the wait of line 51 is on the other counter"),
-        ("copies_store_overtakes_load", "loads and stores finish out of order"),
-        ("skewed_bare_barrier", "make the bare barrier of line 40 a `ttg.barrier local`"),
-        ("specialized_opens_a_warp_early", "raise the count on line 24"),
+        ("ring_wait_too_lax", "kernels.py:43: change `tdm.async_wait(2)` to `tdm.async_wait(1)`"),
+        ("ring_index_past_end", "allocate 3 slots, not 2, for 'slots'"),
+        ("ring_refills_current_slot", "from `i % 2` to `(i + 1) % 2`"),
+        ("copies_never_committed", "add `async_copy.commit_group()` after this copy"),
+        ("copies_wrong_counter", "change `tdm.async_wait(0)` to `async_copy.wait_group(0)`"),
+        ("copies_store_overtakes_load", "to `async_copy.wait_group(0)`"),
+        ("skewed_bare_barrier", "change `rocdl.s.barrier` to `gl.barrier()`"),
+        ("specialized_opens_a_warp_early", "`mbarrier.init(..., 3)` to `mbarrier.init(..., 4)`"),
+        ("specialized_phase_never_flips", "from `0` to `(i // 2) % 2`"),
+        ("specialized_signals_before_store", "move `mbarrier.arrive` to just after the `store`"),
+        ("stores_scratch_reuses_buffer", "add `tdm.async_wait(0)` before this `gl.convert_layout`"),
     ],
 )
 def test_the_fix_names_the_cause(name, fix):
-    assert any(fix in failure.fix for failure in gfxlds.verify(FOLDER / f"{name}.ttgir").failures)
+    (failure,) = gfxlds.verify(FOLDER / f"{name}.ttgir").failures
+    assert fix in failure.fix
 
 
 def test_a_failure_is_a_witness():
-    failures = gfxlds.verify(FOLDER / "ring_wait_too_lax.ttgir").failures
-    failure = next(race for race in failures if (race.line, race.other_line) == (47, 30))
-    assert "reads slot 1 of 'slots'" in failure.message
+    (failure,) = gfxlds.verify(FOLDER / "ring_wait_too_lax.ttgir").failures
+    assert (failure.line, failure.other_line) == (47, 23)
+    assert "reads slot 0 of 'slots'" in failure.message
     assert failure.notes == (
-        "line 47 is kernels.py:44, and is in iteration 1 of the loop on line 24",
-        "line 30 is kernels.py:42, and is in iteration 0 of the loop on line 24",
-        "with n = 2",
+        "line 47 is kernels.py:44, and is in iteration 0 of the loop on line 24",
+        "line 23 is kernels.py:39",
+        "the wait of line 31 leaves that copy in flight",
+        "with n = 1",
     )
 
 

@@ -9,7 +9,8 @@ demands           how exactly each counter must be known to answer them
 control           a finite automaton that has every path of one group of warps
 search            the state space: automata and happens-before snapshots together
 features          the quantities that loop invariants are about
-invariants        the search with a solver, which removes impossible paths
+infixes             finds each cause of a failure, and a fix with which the kernel is proved
+variants        the search with a solver, which removes impossible paths
 counterexamples   finds the inputs that lead to a suspected fault
 replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be

@@ -5,14 +5,14 @@ The Python file may be absent, so a call's text is made from the op alone.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import cast
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import amdg, ttg
-from gfxlds.dialects.common import name_of, position_of, source_of
+from gfxlds.dialects.common import name_of, own_frames, position_of, source_of, target_of
 from gfxlds.dialects.intrinsics import GpuBarrierOp
 from gfxlds.support.source_files import base_name
 
@@ -27,6 +27,13 @@ _CALLS: dict[type[Operation], str] = {
     amdg.ArriveBarrierOp: "mbarrier.arrive",
     amdg.AsyncCopyMbarrierArriveOp: "async_copy.mbarrier_arrive",
     amdg.AsyncTDMCopyGlobalToLocalOp: "tdm.async_load",
+    amdg.AsyncTDMCopyLocalToGlobalOp: "tdm.async_store",
+    amdg.BufferLoadToLocalOp: "async_copy.buffer_load_to_shared",
+    ttg.AsyncCopyGlobalToLocalOp: "async_copy.global_to_shared",
+    amdg.AsyncCopyLocalToGlobalOp: "async_copy.shared_to_global",
+    ttg.ConvertLayoutOp: "gl.convert_layout",
+    ttg.LocalLoadOp: "load",
+    ttg.LocalStoreOp: "store",
     amdg.AsyncTDMGatherOp: "tdm.async_gather",
     amdg.ClusterBarrierArriveOp: "cluster.arrive()",
     amdg.ClusterBarrierWaitOp: "cluster.wait()",
@@ -47,6 +54,18 @@ def place_of(op: Operation) -> str:
     """Return an op's Python line, as in "gemm.py:26", or else its line in the dump."""
     source = source_of(op)
     return f"{base_name(source.file)}:{source.line}" if source.file else dump_line_of(op)
+
+
+def caller_of(op: Operation) -> str | None:
+    """Return the kernel's line that calls the helper which an op is from, if it is from one."""
+    callers = list(own_frames(op))[1:]
+    return f"{base_name(callers[-1].file or '')}:{callers[-1].line}" if callers else None
+
+
+def buffer_text(alloc: Operation) -> str:
+    """Return a buffer's variable, or else the line of the kernel that makes it."""
+    variable = source_of(alloc).variable
+    return f"'{variable}'" if variable else f"the buffer of {caller_of(alloc) or place_of(alloc)}"
 
 
 def dump_line_of(op: Operation) -> str:
@@ -74,6 +93,8 @@ def call_text(op: Operation, count: int | None = None, kernel_op: Operation | No
     """
     count = count_of(op) if count is None else count
     if type(op) in _CALLS and is_gluon(kernel_op or op):
+        if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and target_of(op).async_copy == "direct":
+            return "`async_copy.global_load_to_shared`"
         return f"`{_CALLS[type(op)].format(count=count)}`"
     if isinstance(op, ttg.WaitOp):
         return f"`{name_of(op)} {{{next(iter(op.properties))} = {count}}}`"
@@ -95,3 +116,11 @@ def advice_at(op: Operation, change: str) -> str:
 def count_change(op: Operation, count: int) -> str:
     """Return the advice to give a wait or an `mbarrier.init` another count."""
     return advice_at(op, f"change {call_text(op)} to {call_text(op, count)}")
+
+
+def assumption_advice(function: Operation, conditions: Sequence[str]) -> str:
+    """Return the advice to state some conditions on the arguments of a kernel."""
+    language = "tl" if is_from_jit(function) else "gl"
+    assumes = " and ".join(f"`{language}.assume({condition})`" for condition in conditions)
+    option = f"--assume '{' and '.join(conditions)}'"
+    return f"if the kernel is never launched otherwise, start it with {assumes}, or pass `{option}`"

@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.races.calls import assumption_advice
 from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.op_steps import OpSteps
@@ -26,8 +27,11 @@ from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, position_of
-from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked, status_of
+from gfxlds.support.diagnostics import Diagnostic, Severity, Status, Unchecked, status_of
 from gfxlds.support.witnesses import Witness
+
+if TYPE_CHECKING:
+    from gfxlds.analysis.races.fixes.causes import Cause
 
 _MAX_CONDITIONS = 4
 """How often a size's lower bound is raised before the kernel is called failed."""
@@ -100,7 +104,8 @@ def check_synchronisation(
             inputs = Inputs(function, kernel.ops)
             assumed = read_assumptions(assume, inputs)
             if steps:
-                _Check(kernel, barriers, Prover(kernel, inputs, steps), result).run(assumed)
+                prover = Prover(kernel, inputs, steps)
+                _Check(kernel, barriers, prover, assume, result).run(assumed)
     for op in filter(_is_unknown, kernel.ops):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
     for op in kernel.unknown_users:
@@ -112,11 +117,17 @@ class _Check:
     """Adds the verdict on one kernel to `result`."""
 
     def __init__(
-        self, kernel: LdsKernel, barriers: Barriers, prover: Prover, result: Synchronisation
+        self,
+        kernel: LdsKernel,
+        barriers: Barriers,
+        prover: Prover,
+        assume: Sequence[str],
+        result: Synchronisation,
     ) -> None:
         self._kernel = kernel
         self._barriers = barriers
         self._prover = prover
+        self._assume = assume
         self._result = result
         result.provers.append(prover)
 
@@ -132,8 +143,10 @@ class _Check:
         if sizes and (empty or run is None):
             outcome = self._prover.prove(nonempty)
         if run and empty and not outcome.counterexample and not self._fences:
-            condition = " and ".join(f"{size.name} >= 1" for size in empty)
-            self._result.warnings.append(_finding(run, condition, is_warning=True))
+            conditions = [f"{size.name} >= 1" for size in empty]
+            fix = self._assumption_advice(conditions) if outcome.is_proved else None
+            warning = _finding(run, run.faults[0], fix, conditions=conditions, severity="warning")
+            self._result.warnings.append(warning)
         if outcome.counterexample and self._fences:
             self._blame_unknown_ops(outcome.counterexample, nonempty)
         elif outcome.counterexample:
@@ -162,14 +175,43 @@ class _Check:
             if outcome.is_proved:
                 conditions = [f"{size.name} >= {least}" for size, least in bounds.items()]
                 self._result.conditions += conditions
-                self._result.small_faults.append(_finding(first_run, " and ".join(conditions)))
+                self._record_small_fault(first_run, conditions)
                 self._record(outcome)
                 return
             if outcome.counterexample is None:
                 break
             run = outcome.counterexample
         is_same = identity(run.faults[0]) == identity(first_run.faults[0])
-        self._result.failures.append(_finding(first_run if is_same else run))
+        self._record_failures(first_run if is_same else run)
+
+    def _record_small_fault(self, run: Run, conditions: Sequence[str]) -> None:
+        """Record a fault that `conditions` rule out, with a fix that needs none if there is one."""
+        cause, *others = self._causes(run)
+        fix = self._assumption_advice(conditions)
+        if cause.edits and not others and cause.is_unconditional:
+            fix = f"{cause.advice}; or, {fix}"
+        self._result.small_faults.append(_finding(run, run.faults[0], fix, cause.notes, conditions))
+
+    def _record_failures(self, run: Run) -> None:
+        """Record one finding for each independent cause of the kernel's faults."""
+        causes = self._causes(run)
+        for cause in causes:
+            notes = cause.notes
+            if cause.edits and causes[1:]:
+                notes = [*notes, f"the kernel is proved with all {len(causes)} fixes together"]
+            finding = _finding(cause.run, cause.fault, cause.advice, notes, cause.conditions)
+            findings = self._result.small_faults if cause.conditions else self._result.failures
+            findings.append(finding)
+
+    def _causes(self, run: Run) -> list[Cause]:
+        from gfxlds.analysis.races.fixes.causes import Cause, find_causes
+
+        if self._kernel.unknown_users or any(map(_is_unknown, self._kernel.ops)):
+            return [Cause(run, run.faults[0])]  # no fix could be proved
+        return find_causes(self._kernel, self._prover, run, self._assume)
+
+    def _assumption_advice(self, conditions: Sequence[str]) -> str:
+        return assumption_advice(self._prover.inputs.function, conditions)
 
     @cached_property
     def _fences(self) -> list[Operation]:
@@ -182,27 +224,33 @@ class _Check:
         remaining = Prover(self._kernel, self._prover.inputs, steps).prove(assumed).counterexample
         may_arrive = bool(self._kernel.unknown_users)
         if remaining and not (may_arrive and isinstance(remaining.faults[0], Hang)):
-            self._result.failures.append(_finding(remaining))
+            self._record_failures(remaining)
             return
-        finding = _finding(run)
+        finding = _finding(run, run.faults[0])
         lines = sorted({position_of(op).line for op in self._fences})
         caveat = f"unless line {' or '.join(map(str, lines[:3]))} orders them"
         self._result.unchecked[finding.op] = f"{caveat}, {finding.diagnostic.message}"
 
 
-def _finding(run: Run, condition: str | None = None, is_warning: bool = False) -> SyncFinding:
-    """Return the first fault of a run. `condition` rules it out, if given."""
-    fault = run.faults[0]
-    diagnostic = describe(
-        [other for other in run.faults if identity(other) == identity(fault)], run.trace
-    )
+def _finding(
+    run: Run,
+    fault: OrderingFault,
+    fix: str | None = None,
+    notes: Sequence[str] = (),
+    conditions: Sequence[str] = (),
+    severity: Severity = "error",
+) -> SyncFinding:
+    """Return the finding for a fault of a run. `conditions` rule it out, if there are any."""
+    diagnostic = describe(fault, run.trace)
+    notes = [*diagnostic.notes, *notes]
     if inputs := str(run.witness):
-        diagnostic = replace(diagnostic, notes=(*diagnostic.notes, f"with {inputs}"))
-    if condition:
-        message = f"safe if {condition}; otherwise {diagnostic.message}"
-        diagnostic = replace(
-            diagnostic, message=message, severity="warning" if is_warning else "error"
-        )
+        notes.append(f"with {inputs}")
+    message = diagnostic.message
+    if conditions:
+        message = f"safe if {' and '.join(conditions)}; otherwise {message}"
+    diagnostic = replace(
+        diagnostic, severity=severity, message=message, fix=fix, notes=tuple(notes)
+    )
     op, *others = (moment.step.op for moment in moments_of(fault))
     return SyncFinding(diagnostic, op, others[0] if others else None, run.witness, fault, run)
 

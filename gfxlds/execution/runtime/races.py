@@ -37,7 +37,7 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     WarpTrace,
 )
-from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
+from gfxlds.analysis.races.happens_before.witness import describe, moments_of
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
 from gfxlds.dialects.ttg.memory import WaitOp
@@ -291,8 +291,9 @@ class RaceDetector:
             return None
         faults = [*misplaced_accesses(trace), *play(trace).faults]
         if faults:
-            alike = [fault for fault in faults if identity(fault) == identity(faults[0])]
-            return moments_of(faults[0])[0].step.op, describe(alike, trace)
+            fix = "`gfxlds verify` looks for a fix, and proves it"
+            diagnostic = replace(describe(faults[0], trace), fix=fix)
+            return moments_of(faults[0])[0].step.op, diagnostic
         if len(self._passed) == _MAX_PASSED_TRACES:
             self._passed.clear()
         self._passed.add(key)

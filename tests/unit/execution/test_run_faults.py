@@ -53,7 +53,7 @@ def test_a_ring_one_slot_too_short():
     assert fault.code == "lds-copy-not-awaited"
     assert "(source line 21)" in fault.message
     assert "slot 0 of 'a_ring'" in fault.message
-    assert "the ring may be too short" in fault.fix
+    assert "gfxlds verify" in fault.fix
 
 
 def test_a_ring_allocated_one_slot_too_short():

@@ -34,5 +34,5 @@ mbarriers  what a wait on an mbarrier guarantees
 schedule   `play`, which finds races and deadlocks
 snapshots  a finite summary of a schedule's state, from which the prover resumes it
 faults     the records of faults, and the check for accesses to the wrong buffer
-witness    turns a fault into a diagnostic with a fix
+witness    turns a fault into a diagnostic
 """

@@ -126,15 +126,11 @@ class StepMaker:
 
     def _wait(self, event: LdsEvent) -> Wait:
         op, target = event.op, self.kernel.target
-        lower_counts = range(min(stated_count(op), target.max_wait_count))
         if target.marks_commits and isinstance(op, ttg.AsyncWaitOp):
             groups = max(stated_count(op), 0)
-            return Wait(op, (Queue.ASYNC_LOAD,), groups, tuple(lower_counts), in_groups=True)
+            return Wait(op, (Queue.ASYNC_LOAD,), groups, in_groups=True)
         queues = _QUEUES_OF_COUNTER[cast(str, event.counter)]
-        if op.operands:  # its tokens set the count
-            return Wait(op, queues, outstanding(op))
-        stricter = tuple(self.counts.outstanding(op, count) for count in lower_counts)
-        return Wait(op, queues, outstanding(op), stricter)
+        return Wait(op, queues, outstanding(op))
 
     def _counter_waits(self, op: amdg.MemoryCounterWaitOp) -> Iterator[Step]:
         if op.ds is not None and op.ds.value.data == 0:

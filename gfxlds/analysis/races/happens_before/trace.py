@@ -75,11 +75,6 @@ class Wait(Step):
 
     queues: tuple[Queue, ...]
     outstanding: int
-    stricter: tuple[int, ...] = ()
-    """The values that `outstanding` would have if the wait op's count were 0, 1, 2, ...
-
-    They are used to suggest a lower count that fixes a race.
-    """
     in_groups: bool = False
     """Whether the counts are of commit groups. Such a wait never covers an uncommitted copy."""
 

@@ -1,6 +1,7 @@
 """Turns a race, deadlock or bad access found in a trace into a diagnostic.
 
-The diagnostic names the ops, the buffer, the ring slot and the loop iterations, and suggests a fix.
+The diagnostic names the ops, the buffer, the ring slot and the loop iterations. Its notes say
+what the trace shows of the cause. It has no fix, since only the prover can tell if one works.
 """
 
 from __future__ import annotations
@@ -21,8 +22,6 @@ from gfxlds.analysis.races.happens_before.faults import (
 )
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
-    BarrierStep,
-    Commit,
     MemoryAccess,
     Mode,
     Poll,
@@ -32,7 +31,6 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
     WarpTrace,
 )
-from gfxlds.dialects import ttg
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.support.diagnostics import Diagnostic
@@ -61,35 +59,32 @@ def identity(fault: OrderingFault) -> object:
     return type(fault), frozenset(moment.step.op for moment in moments_of(fault))
 
 
-def describe(faults: Sequence[OrderingFault], trace: WarpTrace) -> Diagnostic:
-    """Return one diagnostic for all the occurrences of a fault.
-
-    If it suggests a lower wait count, that count is low enough for every occurrence.
-    """
-    fault = faults[0]
+def describe(fault: OrderingFault, trace: WarpTrace) -> Diagnostic:
+    """Return the diagnostic for a fault."""
     buffers = buffers_of(trace)
     notes = [_location_note(moment) for moment in moments_of(fault)]
     match fault:
         case Race():
             code, message = _race_message(fault, buffers)
-            fix = _race_fix(fault, [repeat for repeat in faults if isinstance(repeat, Race)])
+            notes.append(_race_note(fault))
         case Hang():
             code = "deadlock"
-            message, fix = _describe_hang(fault, buffers)
+            message, note = _describe_hang(fault, buffers)
+            notes.append(note)
             notes += [f"other warps wait on line {_line(other.step.op)}" for other in fault.others]
         case OutOfBounds():
             code = "slot-out-of-range"
-            message, fix = _describe_out_of_bounds(fault)
+            message = _describe_out_of_bounds(fault)
         case Overlap():
             code = "lds-buffers-overlap"
             message = (
                 f"{_subject(fault.read)} reads {_buffer_name(fault.allocation)}, whose bytes "
                 f"{_describe_access(fault.write)} has overwritten, as two live buffers overlap"
             )
-            fix = "keep the buffer in use until this read: dealloc it later"
+            notes.append("Triton reuses a buffer's bytes after its `dealloc`, or its last use")
     position = position_of(moments_of(fault)[0].step.op)
     distinct_notes = tuple(dict.fromkeys(note for note in notes if note))
-    return Diagnostic("error", code, message, position, fix, distinct_notes)
+    return Diagnostic("error", code, message, position, notes=distinct_notes)
 
 
 def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
@@ -134,91 +129,36 @@ def _slot_name(byte: int, buffers: Sequence[Reserve]) -> str:
     return name if slot is None else f"slot {slot} of {name}"
 
 
-def _race_fix(race: Race, repeats: Sequence[Race]) -> str:
-    earlier = race.earlier.access
+def _race_note(race: Race) -> str | None:
+    """Return why the synchronisation between two accesses does not order them, if that is known."""
     if early := race.early_release:
         return (
-            f"the wait of line {_line(early.poll.step.op)} needs {early.init.count} arrivals, "
-            f"and {early.arrivals} may come: raise the count on line {_line(early.init.op)}, "
-            "or hold the later arrivals back with a wait"
+            f"the wait of line {_line(early.poll.step.op)} may end too soon: line "
+            f"{_line(early.init.op)} sets its count to {early.init.count}, and "
+            f"{early.arrivals} arrivals may come"
         )
-    has_arrival = any(type(step) is Arrive for step in race.earlier.trace.steps)
-    if race.earlier.trace is not race.later.trace and (has_arrival or not earlier.is_copy):
+    if race.is_skewed:
+        return "the later half of the warps runs one barrier behind"
+    arrives = any(type(step) is Arrive for step in race.earlier.trace.steps)
+    polls = any(type(step) is Poll for step in race.later.trace.steps)
+    if race.earlier.trace is not race.later.trace and not (arrives and polls):
         return (
-            f"arrive at an mbarrier after line {_line(earlier.op)} is finished, and wait for "
-            f"that phase before line {_line(race.later.step.op)}"
+            f"to order them, one region must arrive at an mbarrier once line "
+            f"{_line(race.earlier.step.op)} is finished, and the other must wait for that phase"
         )
-    if earlier.is_copy and race.is_unfinished and (fix := _wait_fix(race, repeats)):
-        return fix
-    if not race.is_skewed:
-        return "put a barrier between them" + (", after the wait" if earlier.is_copy else "")
-    if earlier.is_copy:
-        return "the later warps run one barrier behind: wait for the copy a stage sooner"
-    barriers = (step for step in _steps_between(race) if type(step) is BarrierStep)
-    bare = next((barrier for barrier in barriers if not barrier.drains), None)
-    if bare and race.is_unfinished:
-        return f"make the bare barrier of line {_line(bare.op)} a `ttg.barrier local`, which drains"
-    if earlier.op is race.later.step.op:
-        return "the later warps run one barrier behind: move this op out of the pipelined stages"
-    return "the later warps run one barrier behind: use another slot, or put a stage between them"
-
-
-def _wait_fix(race: Race, repeats: Sequence[Race]) -> str | None:
-    """Return a suggested fix for a race with an async copy that has not been waited for.
-
-    Return None if the copy's warps run behind in a warp pipeline, and so may not have reached their
-    wait yet.
-    """
-    copy = race.earlier.access
-    if not (last_wait := _last_wait(race)):
-        waits = (step for step in _steps_between(race) if type(step) is Wait)
-        wrong = next(
-            (wait for wait in waits if {Queue.DS, copy.queue}.isdisjoint(wait.queues)), None
-        )
-        if wrong:
-            right = "tdm.async_wait" if copy.queue is Queue.TENSOR else "async_copy.wait_group"
-            return f"the wait of line {_line(wrong.op)} is on the other counter: use {right}"
-        if race.is_skewed:
-            return None
-        if race.later.access.mode is Mode.READ or not race.later.access.buffers:
-            return "wait for that copy first"
-        return "wait for that copy first, or use another slot: the ring may be too short"
-    wait, _ = last_wait
-    last_waits = filter(None, map(_last_wait, repeats))
-    since = min(count for other, count in last_waits if other.op is wait.op)
-    enough = [count for count, left in enumerate(wait.stricter) if left <= since]
-    where = f"line {_line(wait.op)}"
-    if enough:
-        queues = {step.queue for step in _steps_between(race) if type(step) is MemoryAccess}
-        is_mixed = Queue.ASYNC_LOAD in queues and Queue.ASYNC_STORE in queues
-        why = ", as async loads and stores finish out of order" if is_mixed else ""
-        return f"on {where}, lower this count to {enough[-1]}{why}"
-    if (wait.op.operands and not wait.in_groups) or not isinstance(wait.op, ttg.AsyncWaitOp):
-        return f"give the wait of {where} that copy's token"
-    return f"commit that copy before the wait of {where}, which ignores a copy that is in no group"
-
-
-def _last_wait(race: Race) -> tuple[Wait, int] | None:
-    """For a race with an async copy, return the last wait that could have covered it.
-
-    That is the last wait on the copy's queue between the copy and the racing access. It is paired
-    with the number of instructions or commit groups issued between the copy and the wait. A wait in
-    a loop that has since ended does not count: lowering its count would slow every iteration.
-    """
-    trace, queue = race.earlier.trace, race.earlier.access.queue
-    open_loops = {loop for loop, _ in trace.iterations_at(race.reached)}
-    instructions = commits = 0
-    last = None
-    for at in range(race.earlier.at + 1, race.reached):
-        if type(step := trace.steps[at]) is MemoryAccess and step.queue is queue:
-            instructions += step.instructions
-        elif type(step) is Commit:
-            commits += 1
-        elif type(step) is Wait and queue in step.queues:
-            issued = commits - 1 if step.in_groups else instructions
-            is_in_open_loops = all(loop in open_loops for loop, _ in trace.iterations_at(at))
-            last = (step, issued) if is_in_open_loops else None
-    return last
+    copy, between = race.earlier.access, _steps_between(race)
+    if not copy.is_copy or not race.is_unfinished:
+        return None
+    waits = [step for step in between if type(step) is Wait and Queue.DS not in step.queues]
+    ours = [wait for wait in waits if copy.queue in wait.queues]
+    queues = {step.queue for step in between if type(step) is MemoryAccess}
+    if ours and queues.issuperset(_COPY_NAMES):
+        return "async loads and stores share a counter, but finish out of order"
+    if ours:
+        return f"the wait of line {_line(ours[-1].op)} leaves that copy in flight"
+    if waits:
+        return f"the wait of line {_line(waits[-1].op)} is on another counter"
+    return None
 
 
 def _steps_between(race: Race) -> list[Step]:
@@ -226,34 +166,32 @@ def _steps_between(race: Race) -> list[Step]:
     return race.earlier.trace.steps[race.earlier.at : race.reached]
 
 
-def _describe_hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
+def _describe_hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, str | None]:
+    """Return the message for a deadlock, and a note on its cause."""
     poll = hang.wait.step
     if not isinstance(poll, Poll):
-        message = "this cluster barrier can never complete: no arrive comes before the wait"
-        return message, "call cluster.arrive() first"
+        return "this cluster barrier can never complete: no arrive comes before the wait", None
     name = _slot_name(poll.address, list(buffers.values())[::-1])
     if hang.init is None:
-        return f"this wait is on {name}, an mbarrier that is not initialised", "initialise it first"
+        return f"this wait is on {name}, an mbarrier that is not initialised", None
     count = f"line {_line(hang.init.op)} sets its count to {hang.init.count}"
     state = f"{name} has had {counted(hang.arrivals, 'arrival')}, and {count}"
     if hang.is_missed:
         message = f"this wait may never end, as two phases can pass before it looks: {state}"
-        fix = "check the count and the phases: no warp may arrive again before this wait has passed"
-        return message, fix
+        return message, "no warp may arrive again before this wait has passed"
     message = (
         f"this barrier can never complete: every warp that could arrive waits or has ended; {state}"
     )
     if hang.arrivals % hang.init.count:
-        return message, "check the count: each thread arrives, but a TDM copy once for each warp"
-    return message, "check the phase that is waited for, and that each wait has its arrive"
+        return message, "each thread arrives, but a TDM copy once for each warp"
+    return message, None
 
 
-def _describe_out_of_bounds(fault: OutOfBounds) -> tuple[str, str]:
+def _describe_out_of_bounds(fault: OutOfBounds) -> str:
     subject, name = _subject(fault.access), _buffer_name(fault.allocation)
     if fault.slot is None:
-        return f"{subject} reaches outside {name}", "check the indices of its view"
-    message = f"{subject} uses slot {fault.slot} of {name}, a ring of {fault.slots}"
-    return message, f"keep the index from 0 to {fault.slots - 1}, or allocate more slots"
+        return f"{subject} reaches outside {name}"
+    return f"{subject} uses slot {fault.slot} of {name}, a ring of {fault.slots}"
 
 
 def _location_note(moment: Moment) -> str | None:
