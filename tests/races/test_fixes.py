@@ -141,15 +141,14 @@ def test_a_bug_with_no_fix_does_not_hide_another():
 
 
 def test_a_count_that_only_cures_the_witness_is_not_offered():
-    """A count of 1 is enough if a is 0, which it is in the first witness."""
-    text = ring_kernel(
-        "fill 1; fill 0; if a<1; drain 2; end; wait 2; read 1; wait 2; read 0; wait 0", slots=3
-    )
-    assert gfxlds.verify(with_counts_changed(text, fixes_of(text))).ok
+    text = ring_kernel("fill 0; fill 1; wait 2; read 0; if a==7; read 1; end; wait 0")
+    (failure,) = gfxlds.verify(text).failures
+    assert failure.witness.arguments["a"] != 7
+    assert failure.fix.endswith("{num = 0}`")
 
 
 def test_a_wrong_slot_that_has_no_fix_is_not_told_to_wait():
-    program = "fill 0; while; fill (i+1)*(i+1)%3; wait {}; read i*i%3; end; wait 0"
+    program = "fill 0; wait 0; while; fill (i+1)//2%2; wait {}; read i//2%2; end; wait 0"
     assert gfxlds.verify(ring_kernel(program.format(0), 3)).ok
     (failure,) = gfxlds.verify(ring_kernel(program.format(1), 3)).failures
     assert failure.fix is None

@@ -43,8 +43,8 @@ from gfxlds.analysis.races.sizes import (
     size_arguments,
 )
 from gfxlds.analysis.symbolic import terms
+from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.analysis.symbolic.assumptions import read_assumptions
-from gfxlds.analysis.symbolic.solver import Allowance, Exhausted, spending
 from gfxlds.analysis.symbolic.terms import Role
 from gfxlds.dialects import amdg
 from gfxlds.support.witnesses import Witness

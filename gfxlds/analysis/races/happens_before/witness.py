@@ -1,7 +1,8 @@
 """Turns a race, deadlock or bad access found in a trace into a diagnostic.
 
 The diagnostic names the ops, the buffer, the ring slot and the loop iterations. Its notes say
-what the trace shows of the cause. It has no fix, since only the prover can tell if one works.
+what the trace shows of the cause. A fault in LDS gets no fix here, since a guess from one trace
+can hide a wrong slot index. The prover finds one, in `races.fixes`.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from gfxlds.analysis.races.happens_before.faults import (
 )
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
+    BarrierStep,
     MemoryAccess,
     Mode,
     Poll,
@@ -37,6 +39,7 @@ from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
 _COPY_NAMES = {Queue.ASYNC_LOAD: "async load", Queue.ASYNC_STORE: "async store"}
+_NOT_COPIES = {Queue.DS, Queue.GLOBAL_STORE}
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "updates"}
 _PARTICIPLES = {Mode.READ: "reading", Mode.WRITE: "writing", Mode.ATOMIC: "updating"}
 
@@ -63,10 +66,12 @@ def describe(fault: OrderingFault, trace: WarpTrace) -> Diagnostic:
     """Return the diagnostic for a fault."""
     buffers = buffers_of(trace)
     notes = [_location_note(moment) for moment in moments_of(fault)]
+    fix = None
     match fault:
         case Race():
             code, message = _race_message(fault, buffers)
             notes.append(_race_note(fault))
+            fix = _global_race_fix(fault) if fault.earlier.access.array else None
         case Hang():
             code = "deadlock"
             message, note = _describe_hang(fault, buffers)
@@ -84,7 +89,18 @@ def describe(fault: OrderingFault, trace: WarpTrace) -> Diagnostic:
             notes.append("Triton reuses a buffer's bytes after its `dealloc`, or its last use")
     position = position_of(moments_of(fault)[0].step.op)
     distinct_notes = tuple(dict.fromkeys(note for note in notes if note))
-    return Diagnostic("error", code, message, position, notes=distinct_notes)
+    return Diagnostic("error", code, message, position, fix, distinct_notes)
+
+
+def describe_cluster_race(store: Moment, load: Moment) -> Diagnostic:
+    """Return the diagnostic for a load of what another workgroup of the cluster stores."""
+    message = (
+        f"{_subject(load)} reads part of the global array '{load.access.array}', which "
+        f"{_describe_access(store)} may still be writing: nothing orders the cluster's workgroups"
+    )
+    fix = "put `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` between them"
+    notes = tuple(filter(None, map(_location_note, (load, store))))
+    return Diagnostic("error", "global-race", message, position_of(load.step.op), fix, notes)
 
 
 def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
@@ -99,7 +115,8 @@ def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, s
         warps = "the two warp_specialize regions"
     elif race.overlap.first_warp == race.overlap.second_warp:
         warps = "the two"
-    return "lds-race", f"{what}, which {other}: nothing orders {warps}"
+    code = "global-race" if earlier.array else "lds-race"
+    return code, f"{what}, which {other}: nothing orders {warps}"
 
 
 def _describe_bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
@@ -149,7 +166,7 @@ def _race_note(race: Race) -> str | None:
     copy, between = race.earlier.access, _steps_between(race)
     if not copy.is_copy or not race.is_unfinished:
         return None
-    waits = [step for step in between if type(step) is Wait and Queue.DS not in step.queues]
+    waits = [step for step in between if type(step) is Wait and not _NOT_COPIES & {*step.queues}]
     ours = [wait for wait in waits if copy.queue in wait.queues]
     queues = {step.queue for step in between if type(step) is MemoryAccess}
     if ours and queues.issuperset(_COPY_NAMES):
@@ -159,6 +176,25 @@ def _race_note(race: Race) -> str | None:
     if waits:
         return f"the wait of line {_line(waits[-1].op)} is on another counter"
     return None
+
+
+def _global_race_fix(race: Race) -> str:
+    if race.earlier.access.is_copy:
+        return "wait for that copy first"
+    barrier = "`tl.debug_barrier()` (in Gluon, `gl.barrier()`)"
+    first, second = _line(race.earlier.step.op), _line(race.later.step.op)
+    if race.earlier.trace is not race.later.trace:
+        return (
+            f"after line {first}, call `gl.barrier()`, which waits for global stores, and then "
+            f"arrive at an mbarrier; wait for that phase before line {second}"
+        )
+    passed = next((step for step in _steps_between(race) if type(step) is BarrierStep), None)
+    if passed and race.is_unfinished:
+        why = f"the barrier of line {_line(passed.op)} does not wait for global stores"
+        return f"put {barrier} between them: {why}"
+    if race.is_skewed:
+        return f"the later warps run one barrier behind: put {barrier} a stage before the load"
+    return f"put {barrier} between them"
 
 
 def _steps_between(race: Race) -> list[Step]:
