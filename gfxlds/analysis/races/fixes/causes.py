@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -57,6 +57,8 @@ _WORK_PER_OP = 300
 _WORK_PER_STEP = 40
 """The work of making a trial and of replaying it. These three are fitted."""
 _LONG_RUN = 3000
+"""The steps of a run that takes longer to replay than a proof does."""
+_ENOUGH_TRIPS = 5
 _MAX_STEPS = 8
 _NEW_CAUSE = 1
 """The extra cost of an edit at a second place, which makes one cause likelier than two."""
@@ -185,7 +187,7 @@ class _Search:
                 return None
             if run.faults and not run.breaks_assumption:
                 return Outcome(counterexample=run)
-        if self._misuses_tiles(trial, self._example(trial), steps):
+        if any(self._misuses_tiles(trial, run, steps) for run in self._longer(trial, found.run)):
             return None
         outcome = self._prove(trial)
         if outcome.counterexample:
@@ -272,12 +274,15 @@ class _Search:
         """Return a sign of a wrong index into a fault's buffers, in its run or in a longer one."""
         if not found.buffers:
             return None
-        in_run = _misuse(found.trial, found.run, found.buffers)
-        return in_run or _misuse(found.trial, self._example(found.trial), found.buffers)
+        runs = chain([found.run], self._longer(found.trial, found.run))
+        return next(filter(None, (_misuse(found.trial, run, found.buffers) for run in runs)), None)
 
     def _note_independent(self, steps: Sequence[_Step], trial: Trial, run: Run) -> None:
         found, left = steps[0].found, [_Fault(trial, run, fault) for fault in run.faults]
-        if not self._independent and len(steps) == 1 and all(map(found.is_unrelated_to, left)):
+        if self._independent or steps[1:] or not all(map(found.is_unrelated_to, left)):
+            return
+        # One wrong counter may index several rings.
+        if not _changes_slots(steps[0].edits) or not isinstance(left[0].fault, Race | OutOfBounds):
             self._independent = found, left[0]
 
     def causes(self, steps: Sequence[_Step]) -> list[Cause]:
@@ -348,10 +353,19 @@ class _Search:
         self._charge(_WORK_PER_STEP * _length(run))
         return replace(run, witness=witness)
 
-    def _example(self, trial: Trial) -> Run:
+    def _longer(self, trial: Trial, short: Run) -> Iterator[Run]:
+        """Yield runs in which a ring goes round: one like `short`, and an ordinary one."""
+        given = short.witness.arguments
+        sizes = {size.name for size in size_arguments(trial.prover.program)} & given.keys()
+        if sizes and max(short.trips.values(), default=0) < _ENOUGH_TRIPS:
+            larger = {**given, **{name: given[name] * _ENOUGH_TRIPS for name in sizes}}
+            witness = replace(short.witness, arguments=larger)
+            run = replay(trial.prover.precise, witness, max_edges=_LONG_RUN)
+            self._charge(_WORK_PER_STEP * _length(run))
+            yield run
         run = example_run(trial.prover.precise)
         self._charge(_WORK_PER_STEP * 2 * _length(run))
-        return run
+        yield run
 
     def _charge(self, work: int) -> None:
         self._work_left -= work

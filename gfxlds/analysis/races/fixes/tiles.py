@@ -6,8 +6,9 @@ wrong tile. These signs prove nothing. They only decide which fixes are worth of
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from xdsl.dialects import arith
@@ -43,6 +44,8 @@ class _Tile:
     write: Moment
     reads: list[Moment] = field(default_factory=list[Moment])
     may_be_unread: bool = False
+    has_seen_loop: bool = False
+    """Whether a loop has read the buffer since."""
     overtaken_by: Moment | None = None
     """The first read of a later tile."""
 
@@ -83,11 +86,13 @@ class _Ring:
         ]
         reads = [event.op for event in events if event.kind == "read"]
         writes = [event.op for event in events if event.kind == "write"]
-        self._may_skip_reads = not reads or (not is_strict and any(map(_is_optional, reads)))
-        self._may_skip_writes = not writes or (not is_strict and any(map(_is_optional, writes)))
+        self._may_skip_reads = not reads or (not is_strict and _may_skip(reads, writes))
+        self._may_skip_writes = not writes or (not is_strict and _may_skip(writes, reads))
         self._read_depth = max(map(_loop_depth, reads), default=0)
         self._is_refilled = False
         """Whether a loop has written to the buffer."""
+        self._first_reads: dict[Operation, tuple[Moment, bool]] = {}
+        """The first read of each op, and whether its tile had been read before."""
         self._tiles: list[_Tile] = []
 
     def follow(self, accesses: Iterator[Moment]) -> Iterator[Misuse]:
@@ -108,10 +113,12 @@ class _Ring:
 
     def _write(self, write: Moment) -> Iterator[Misuse]:
         now = _iterations(write)
+        is_filler = not write.access.is_copy and not now
         for tile in self._tiles:
-            # A pipeline that starts again drops what the last one fetched too far ahead.
-            is_prologue = len(now) < self._read_depth and _iterations(tile.write) != now
-            tile.may_be_unread |= is_prologue or not _loops(tile.write) <= _loops(write)
+            # A pipeline that ends, or starts again, drops what it fetched too far ahead.
+            is_outside = len(now) < self._read_depth
+            is_over = is_outside and (_iterations(tile.write) != now or tile.has_seen_loop)
+            tile.may_be_unread |= is_over or is_filler or not _loops(tile.write) <= _loops(write)
         self._is_refilled |= bool(now)
         for tile in self._tiles_under(write):
             self._tiles.remove(tile)
@@ -121,7 +128,6 @@ class _Ring:
                     f"{_named(tile.write)} put in {self._name}, which nothing has read"
                 )
                 yield Misuse(write, tile.write, note)
-        is_filler = not write.access.is_copy and not _iterations(write)
         self._tiles.append(_Tile(write, may_be_unread=is_filler))
 
     def _read(self, read: Moment) -> Iterator[Misuse]:
@@ -131,14 +137,25 @@ class _Ring:
                 note = f"{_named(read)} reads a slot of {self._name} that was never filled"
                 yield Misuse(read, None, note)
             return
+        for tile in self._tiles if _iterations(read) else ():
+            tile.has_seen_loop = True
+        is_used = bool(tiles[0].reads)
+        first_read, was_used = self._first_reads.setdefault(read.step.op, (read, is_used))
+        if was_used and not is_used and not self._may_skip_writes:
+            # An op that takes new tiles began with an old one, so it runs behind.
+            yield self._not_refilled(first_read, None)
         for older in self._tiles[: self._tiles.index(tiles[0])]:
             if older.write.access.is_copy == tiles[0].write.access.is_copy:
                 older.overtaken_by = older.overtaken_by or read
         for tile in tiles:
             if self._is_stale(tile, read):
-                note = f"{_named(read)} reads a slot of {self._name} that was not refilled"
-                yield Misuse(read, tile.write, note)
+                yield self._not_refilled(read, tile.write)
             tile.reads = [*tile.reads[-_KEPT_READS:], read]
+
+    def _not_refilled(self, read: Moment, write: Moment | None) -> Misuse:
+        return Misuse(
+            read, write, f"{_named(read)} reads a slot of {self._name} that was not refilled"
+        )
 
     def _is_stale(self, tile: _Tile, read: Moment) -> bool:
         """Return whether a tile was used up already, by the same op or by a loop that has ended."""
@@ -179,13 +196,19 @@ def _loop_depth(op: Operation) -> int:
     return sum(isinstance(outer, _LOOPS) for outer in enclosing_ops(op))
 
 
-def _is_optional(op: Operation) -> bool:
-    """Return whether an `if` may skip an op, other than by skipping a whole loop too."""
-    for outer in enclosing_ops(op):
-        if isinstance(outer, _LOOPS):
-            return False
-        if isinstance(outer, scf.IfOp) and not _guards_an_end(outer):
-            return not any(isinstance(inner, _LOOPS) for inner in outer.walk())
+def _may_skip(ops: Sequence[Operation], partners: Sequence[Operation]) -> bool:
+    """Return whether an `if` may skip one of `ops`, but not those of `partners` in its loop."""
+    for op in ops:
+        outer = enclosing_ops(op)
+        inside = list(takewhile(lambda holder: not isinstance(holder, _LOOPS), outer))
+        branches = (holder for holder in inside if isinstance(holder, scf.IfOp))
+        branch = next((branch for branch in branches if not _guards_an_end(branch)), None)
+        if branch is None or any(isinstance(inner, _LOOPS) for inner in branch.walk()):
+            continue
+        loop = outer[len(inside) :][:1]
+        in_loop = [other for other in partners if loop and loop[0].is_ancestor(other)]
+        if not in_loop or not all(other.parent is op.parent for other in in_loop):
+            return True
     return False
 
 
