@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gfxlds
-from gfxlds.analysis.races.fixes import causes, trials
+from gfxlds.analysis.races.fixes import search, trials
 from tests.kernels import line_of
 from tests.support import dump
 from tools.generators.mutants import mutants_of
@@ -190,7 +190,7 @@ def test_an_empty_problem_is_told_the_condition():
 
 
 def test_nothing_is_offered_once_the_budget_is_spent(monkeypatch):
-    monkeypatch.setattr(causes, "_WORK", 0)
+    monkeypatch.setattr(search, "_WORK", 0)
     assert fixes_of(ring_kernel(RING.format(2, "i%2"))) == [None]
 
 

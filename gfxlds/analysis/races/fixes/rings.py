@@ -11,7 +11,8 @@ from gfxlds.analysis.ir.call_graph import enclosing_function
 from gfxlds.analysis.ir.memdesc import allocations, is_view, memdesc_of, ring_size
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import call_site
-from gfxlds.analysis.races.fixes.edits import Proposal, Resize, SetSlot, is_defined_at, slot_view_of
+from gfxlds.analysis.races.fixes.editor import is_defined_at
+from gfxlds.analysis.races.fixes.edits import Proposal, Resize, SetSlot, slot_view_of
 from gfxlds.analysis.races.fixes.formulas import (
     Binary,
     Formula,

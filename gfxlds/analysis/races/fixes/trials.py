@@ -11,7 +11,8 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.call_graph import forget_calls
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.races.fixes.edits import Edit, Editor
+from gfxlds.analysis.races.fixes.editor import Editor
+from gfxlds.analysis.races.fixes.edits import Edit
 from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.analysis.races.op_steps import OpSteps
@@ -31,7 +32,7 @@ class Trial:
     prover: Prover
     edits: Sequence[Edit] = ()
     originals: Mapping[Operation, Operation] = field(default_factory=dict[Operation, Operation])
-    added_by: Mapping[Operation, Edit] = field(default_factory=dict[Operation, Edit])
+    added_by: Mapping[Operation, object] = field(default_factory=dict[Operation, object])
 
     def original(self, op: Operation) -> Operation:
         """Return the op of `source` that an op is a copy of, or that it was added beside."""
