@@ -14,8 +14,10 @@ from gfxlds.analysis.ir.call_graph import calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import assumption_advice
+from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
+from gfxlds.analysis.races.masked_copies.check import check_masked_copies
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Outcome, Prover
 from gfxlds.analysis.races.replay import Run
@@ -68,6 +70,16 @@ class Synchronisation:
     """The prover of each kernel in the module."""
     proofs: list[StateSpace] = field(default_factory=list[StateSpace])
     """The state space of each kernel that is proved."""
+    global_checks: list[GlobalCheck] = field(default_factory=list[GlobalCheck])
+
+    def add(self, check: GlobalCheck) -> None:
+        """Add the verdict on one kernel's global memory."""
+        self.global_checks.append(check)
+        self.failures += (SyncFinding(*race) for race in check.failures)
+        self.small_faults += (SyncFinding(*race) for race in check.small_faults)
+        self.warnings += (SyncFinding(*race) for race in check.warnings)
+        self.conditions += check.conditions
+        self.unchecked |= check.unchecked
 
     @property
     def status(self) -> Status:
@@ -106,6 +118,11 @@ def check_synchronisation(
             if steps:
                 prover = Prover(kernel, inputs, steps)
                 _Check(kernel, barriers, prover, assume, result).run(assumed)
+            if not result.failures:  # a wrong slot or wait would show here a second time
+                old_data, undecided = check_masked_copies(kernel, inputs, assumed)
+                result.failures += (SyncFinding(*failure) for failure in old_data)
+                result.unchecked |= undecided
+            result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
     for op in filter(_is_unknown, kernel.ops):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
     for op in kernel.unknown_users:
@@ -215,8 +232,7 @@ class _Check:
 
     @cached_property
     def _fences(self) -> list[Operation]:
-        """The ops that may be the wait or the barrier that seems to be missing."""
-        return [*self._kernel.unknown_users, *filter(_may_synchronise, self._kernel.ops)]
+        return _fences_in(self._kernel)
 
     def _blame_unknown_ops(self, run: Run, assumed: Sequence[Term]) -> None:
         """Record a fault only if it remains when every unknown op is a full barrier."""
@@ -253,6 +269,11 @@ def _finding(
     )
     op, *others = (moment.step.op for moment in moments_of(fault))
     return SyncFinding(diagnostic, op, others[0] if others else None, run.witness, fault, run)
+
+
+def _fences_in(kernel: LdsKernel) -> list[Operation]:
+    """Return the ops that may be the wait or the barrier that seems to be missing."""
+    return [*kernel.unknown_users, *filter(_may_synchronise, kernel.ops)]
 
 
 def _assembly_of(op: Operation) -> str:
