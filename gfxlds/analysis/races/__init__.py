@@ -15,7 +15,6 @@ replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
 calls             names an op by its Python line and its Gluon call
 masked_copies     a proof of its own, that no old data which a masked copy leaves is used
-masked_copies     a proof of its own, that no old data which a masked copy leaves is used
 fixes             finds each cause of a failure, and a fix with which the kernel is proved
 variants          checks a proved kernel again, with a change
 global_memory     the same verdict for a load of what another warp stored to global memory

@@ -164,7 +164,7 @@ class GlobalCheck:
         if (found := find_race(self._search, overlap, premise, self._fences)) is None:
             return None
         run, race = found
-        diagnostic = describe([race], run.trace)
+        diagnostic = describe(race, run.trace)
         if inputs := str(run.witness):
             diagnostic = replace(diagnostic, notes=(*diagnostic.notes, f"with {inputs}"))
         ops = race.later.step.op, race.earlier.step.op
