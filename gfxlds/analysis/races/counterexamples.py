@@ -179,7 +179,7 @@ def _doubt_of(run: Run) -> Suspect:
     fault, source = run.faults[0], run.guessed[0]
     where = f"the {name_of(source)} of line {position_of(source).line}"
     reason = (
-        f"if the data makes {where} give a certain result, {describe([fault], run.trace).message}"
+        f"if the data makes {where} give a certain result, {describe(fault, run.trace).message}"
     )
     return Suspect(moments_of(fault)[0].step.op, reason)
 
