@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -39,7 +39,6 @@ from gfxlds.analysis.races.happens_before.trace import (
 from gfxlds.analysis.races.happens_before.witness import (
     describe,
     describe_cluster_race,
-    identity,
     moments_of,
 )
 from gfxlds.dialects import amdg, ttg
@@ -290,8 +289,9 @@ class RaceDetector:
             return None
         faults = [*misplaced_accesses(trace), *play(trace).faults]
         if faults:
-            alike = [fault for fault in faults if identity(fault) == identity(faults[0])]
-            return moments_of(faults[0])[0].step.op, describe(alike, trace)
+            diagnostic = describe(faults[0], trace)
+            fix = diagnostic.fix or "`gfxlds verify` looks for a fix, and proves it"
+            return moments_of(faults[0])[0].step.op, replace(diagnostic, fix=fix)
         if len(self._passed) == _MAX_PASSED_TRACES:
             self._passed.clear()
         self._passed.add(key)
