@@ -59,9 +59,15 @@ class Outcome:
 
 
 class Prover:
-    """Decides the synchronisation of the function of `inputs`, whose ops take `steps`."""
+    """Decides the synchronisation of the function of `inputs`, whose ops take `steps`.
 
-    def __init__(self, kernel: LdsKernel, inputs: Inputs, steps: OpSteps) -> None:
+    If `always_solves`, the solver removes impossible paths even from a kernel that is safe on them.
+    """
+
+    def __init__(
+        self, kernel: LdsKernel, inputs: Inputs, steps: OpSteps, always_solves: bool = False
+    ) -> None:
+        self._always_solves = always_solves
         self.inputs = inputs
         self._steps = steps
         self.program = translate(kernel, inputs, steps.watched)
@@ -136,7 +142,7 @@ class Prover:
 
     def _decide_for(self, footprints: _Footprints, assumed: Sequence[Term]) -> Outcome:
         """Decide a kernel's races with `footprints`, and its other faults."""
-        if outcome := self._without_solver(footprints):
+        if not self._always_solves and (outcome := self._without_solver(footprints)):
             return outcome
         explore = partial(self._search_with_solver, self.premise(assumed))
         return _explore(self.precise, replace(self._detail, footprints=footprints), explore)

@@ -34,9 +34,15 @@ _CASTS = (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp, tt.Sp
 
 
 class Inputs:
-    """The symbols for the inputs of one kernel. `ops` are all the ops that it may run."""
+    """The symbols for the inputs of one kernel. `ops` are all the ops that it may run.
 
-    def __init__(self, function: tt.FuncOp, ops: Sequence[Operation]) -> None:
+    Unless `trusts_divisibility`, an integer argument need not be a multiple of its hint.
+    """
+
+    def __init__(
+        self, function: tt.FuncOp, ops: Sequence[Operation], trusts_divisibility: bool = True
+    ) -> None:
+        self._trusts_divisibility = trusts_divisibility
         self.function = function
         self._ops = ops
         self._arguments: dict[BlockArgument, Symbol] = {}
@@ -120,7 +126,7 @@ class Inputs:
         )
 
     def _divisor(self, parameter: BlockArgument) -> int:
-        attributes = self.function.arg_attrs
+        attributes = self.function.arg_attrs if self._trusts_divisibility else None
         hint = attributes.data[parameter.index].data.get("tt.divisibility") if attributes else None
         return max(hint.value.data, 1) if isinstance(hint, IntegerAttr) else 1
 
