@@ -67,7 +67,7 @@ def build_report(
         diagnostics=_in_line_order([*diagnostics, *checks.diagnostics()]),
         barriers=tuple(barrier_rows(checks)),
         dots=tuple(dot_rows(kernel)),
-        waits=tuple(wait_rows(kernel)),
+        waits=tuple(wait_rows(checks)),
         registers=checks.registers,
         ds_instructions=ds_totals(checks, accesses),
         streaming=checks.facts.is_streaming,

@@ -178,6 +178,11 @@ class WaitRow:
     Triton derives it from `count`, which may be in commit groups or ops.
     """
     loop_line: int | None
+    safe_count: int | None = None
+    """A higher count that is proved safe and leaves more in flight, or None if none was found.
+
+    The kernel is proved with the safe counts of all its waits together.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -246,8 +246,11 @@ def dot_rows(kernel: LdsKernel) -> list[DotRow]:
     return sorted(rows, key=lambda row: row.line)
 
 
-def wait_rows(kernel: LdsKernel) -> list[WaitRow]:
+def wait_rows(checks: KernelChecks) -> list[WaitRow]:
     """Return a row for each op that waits for copies."""
+    kernel = checks.kernel
+    looser = checks.relaxation.waits
+    safe_counts = {op: stated_count(op) + wait.increase for wait in looser for op in wait.ops}
     waits = (event.op for event in kernel.events if event.kind == "wait")
     return [
         WaitRow(
@@ -255,6 +258,7 @@ def wait_rows(kernel: LdsKernel) -> list[WaitRow]:
             op=op.name,
             count=stated_count(op),
             outstanding=outstanding(op),
+            safe_count=safe_counts.get(op),
             loop_line=_loop_line(kernel.loop_of(op)),
         )
         for op in waits
@@ -389,7 +393,7 @@ def barrier_rows(checks: KernelChecks) -> list[BarrierRow]:
 
 def _barrier_row(checks: KernelChecks, line: int, barriers: Sequence[Barrier]) -> BarrierRow:
     op, source = barriers[0].op, source_of(barriers[0].op)
-    needs = {checks.needs.get((barrier.op, barrier.cause)) for barrier in barriers}
+    needs = {checks.relaxation.needs.get((barrier.op, barrier.cause)) for barrier in barriers}
     undecided_or_not = None if None in needs else False
     hazard = next((barrier.hazard for barrier in barriers if barrier.hazard), None)
     reasons = map(_barrier_reason, barriers)

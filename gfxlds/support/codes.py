@@ -86,12 +86,12 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         Property.SYNCHRONISATION,
     ),
     "precondition": "The kernel's synchronisation is safe only if a size is large enough.",
-    "wait-too-strict": "A wait for copies would still be safe with a higher count.",
+    "wait-too-strict": "A wait is safe with a higher count, or Triton lowers it to a stricter one.",
     "deadlock": (
         "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
         Property.SYNCHRONISATION,
     ),
-    "needless-barrier": "Triton puts a barrier here that guards nothing.",
+    "needless-barrier": "A barrier of Triton's guards nothing, or a written one can be deleted.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": (
         "A partitioned layout costs LDS and removes no conflict.",

@@ -30,7 +30,9 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
     WarpTrace,
 )
-from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
+from gfxlds.analysis.races.looser_waits import WaitCall, written_waits
+from gfxlds.analysis.races.lowered_waits import LoweredWait, lowered_waits, stricter_lowerings
+from gfxlds.analysis.races.relaxation import Relaxation, relax
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.triton.pricing import PricedOp
@@ -62,6 +64,8 @@ class KernelFacts:
     why_estimated: str | None = None
     assume: Sequence[str] = ()
     """Conditions on the kernel's arguments that the race check may rely on."""
+    reviews_written: bool = True
+    """Whether to look for needless strictness in the waits and barriers that the author wrote."""
 
 
 class KernelChecks:
@@ -98,8 +102,13 @@ class KernelChecks:
         return check_synchronisation(self.kernel, self.barriers, self.facts.assume)
 
     @cached_property
-    def needs(self) -> Needs:
-        return needed_barriers(self.barriers, self.synchronisation)
+    def relaxation(self) -> Relaxation:
+        return relax(self.kernel, self.barriers, self.synchronisation, self.facts.reviews_written)
+
+    @cached_property
+    def lowered_waits(self) -> dict[WaitCall, LoweredWait]:
+        calls = written_waits(self.kernel) if self.facts.reviews_written else []
+        return lowered_waits(self.kernel, calls)
 
     def diagnostics(self) -> list[Diagnostic]:
         """Return the diagnostics of all checks. Races are warnings, since the kernel compiles."""
@@ -121,7 +130,8 @@ class KernelChecks:
         diagnostics += self._check_dots()
         diagnostics += map(_unknown_user, kernel.unknown_users)
         diagnostics += _check_partitioning(kernel)
-        diagnostics += needless_barriers(kernel, self.barriers, self.needs)
+        diagnostics += self.relaxation.diagnostics(kernel, self.barriers)
+        diagnostics += stricter_lowerings(kernel, list(self.lowered_waits.values()))
         return diagnostics
 
     def _is_lds_bound(self, op: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation, SSAValue
@@ -25,13 +26,41 @@ def arrays_of(op: Operation) -> list[SSAValue]:
 
     An address that is itself loaded from memory comes from none.
     """
-    addresses = flow.backward_slice(filter(is_address, op.operands), _computed_from)
+    addresses = _origins_of_addresses([op])
     return [address for address in addresses if is_address(address) and _is_parameter(address)]
 
 
 def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
     """Return the kernel arguments through which any of `ops` may write."""
     return {array for op in ops if may_write_global(op) for array in arrays_of(op)}
+
+
+def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
+    """Return the global accesses among `ops` that may touch an array that one of them writes.
+
+    An address that is itself loaded from memory may point into any array.
+    """
+    accesses = list(filter(accesses_global, ops))
+    derived: dict[SSAValue, list[SSAValue]] = defaultdict(list)
+    values = _origins_of_addresses(accesses)
+    for value in values:
+        for origin in _computed_from(value):
+            derived[origin].append(value)
+
+    def made_from(origins: Iterable[SSAValue]) -> set[SSAValue]:
+        return set(flow.backward_slice(filter(is_address, origins), derived.__getitem__))
+
+    in_arrays = made_from(filter(_is_parameter, values))
+    unknown = [value for value in values if is_address(value) and value not in in_arrays]
+    written = _origins_of_addresses(filter(may_write_global, accesses))
+    if not set(written).isdisjoint(unknown):
+        return set(accesses)
+    shared = made_from([*filter(_is_parameter, written), *(unknown if written else ())])
+    return {op for op in accesses if not shared.isdisjoint(op.operands)}
+
+
+def accesses_global(op: Operation) -> bool:
+    return is_a(op, GlobalAccess) or is_copy_to_lds(op) or may_write_global(op)
 
 
 def may_write_global(op: Operation) -> bool:
@@ -56,15 +85,19 @@ def read_back_arrays(ops: Sequence[Operation]) -> dict[Operation, set[SSAValue]]
 
 
 def _origins(ops: Iterable[Operation]) -> set[SSAValue]:
-    operands = (operand for op in ops for operand in op.operands)
-    values = flow.backward_slice(filter(is_address, operands), _computed_from)
-    addresses = filter(is_address, values)
+    addresses = filter(is_address, _origins_of_addresses(ops))
     return {address for address in addresses if not any(map(is_address, _computed_from(address)))}
 
 
 def is_address(value: SSAValue) -> bool:
     is_pointer = isinstance(element_of(value.type), PointerType)
     return is_pointer or isinstance(value.type, tt.TensorDescType)
+
+
+def _origins_of_addresses(ops: Iterable[Operation]) -> list[SSAValue]:
+    """Return the addresses that some ops use, and all the values that they are computed from."""
+    addresses = (value for op in ops for value in op.operands if is_address(value))
+    return flow.backward_slice(addresses, _computed_from)
 
 
 def _is_parameter(value: SSAValue) -> bool:

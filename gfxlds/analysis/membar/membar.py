@@ -101,9 +101,13 @@ class BlockInfo:
         return None
 
 
-def place_barriers(kernel: LdsKernel) -> Barriers:
-    """Return the barriers that Triton would give a kernel whose buffers have been allocated."""
-    barriers = Barriers()
+def place_barriers(kernel: LdsKernel, without: Iterable[Operation] = ()) -> Barriers:
+    """Return the barriers that Triton would give a kernel whose buffers have been allocated.
+
+    `without` has barrier ops that are taken to be deleted. The kernel must then have no warp
+    pipeline.
+    """
+    barriers = Barriers(removed=set(without))
     marked = [op for op in kernel.ops if op.regions and (is_stage(op) or is_pipelined_loop(op))]
     stage_waits = place_pipeline_barriers(marked, barriers)
     summaries: dict[Operation, BlockInfo] = {}

@@ -97,7 +97,7 @@ def loop_bounds(
             bounds[kernel.loop_of(event.op)].cycles += 0 if why_not_analysed(event.op) else 1
     for op, work in dots_of(kernel).items():
         bounds[kernel.loop_of(op)].matrix_cycles += work.cycles or 0
-    for loop, count in _barriers_by_loop(kernel, barriers).items():
+    for loop, count in barriers_by_loop(kernel, barriers).items():
         bounds[loop].barriers = count
     for op in kernel.ops:
         if moved_bytes := global_bytes(op):
@@ -107,7 +107,7 @@ def loop_bounds(
     return dict(bounds)
 
 
-def _barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | None]:
+def barriers_by_loop(kernel: LdsKernel, barriers: Barriers) -> Counter[Loop | None]:
     """Count the barriers in one iteration of each loop, including those in called functions."""
     counts = Counter[Loop | None]()
     outside_loops: dict[Operation | None, int] = {}

@@ -18,5 +18,12 @@ calls             names an op by its Python line and its Gluon call
 masked_copies     a proof of its own, that no old data which a masked copy leaves is used
 variants          checks a proved kernel again, with a change
 global_memory     the same verdict for a load of what another warp stored to global memory
-needless          finds the barriers that a proof does not need
+relaxation        what a proved kernel can do without, which the next three find
+looser_waits      the highest safe count of each wait
+written_barriers  the author's barriers that can be deleted
+needless          Triton's barriers that a proof does not need
+fresh_proofs      proves looser waits with the solver, where `variants` cannot
+in_flight         the copies that may be in flight at each wait
+global_order      the copies and barriers on which global accesses may rely
+lowered_waits     the waits that Triton makes stricter than they were written
 """

@@ -1,17 +1,18 @@
-"""Finds the barriers that guard nothing, and explains why Triton inserts them anyway."""
+"""Finds Triton's barriers that guard nothing, and explains why it inserts them anyway."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers, Hazard
-from gfxlds.analysis.races.check import Synchronisation
+from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.trace import BarrierStep, Step
-from gfxlds.analysis.races.variants import Variants
+from gfxlds.analysis.races.variants import Changes, Variants
+from gfxlds.analysis.races.written_barriers import Deletion
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
@@ -33,32 +34,47 @@ A barrier is identified by its op and the reason for which it was placed.
 """
 
 
-def needed_barriers(barriers: Barriers, checked: Synchronisation) -> Needs:
+def needed_barriers(
+    barriers: Barriers,
+    variants: Variants,
+    deletion: Deletion | None,
+    global_checks: Sequence[GlobalCheck],
+) -> Needs:
     """Decide which barriers are needed, by proving the kernel without each in turn.
 
     Barriers already found needless stay left out, so all of them can be removed together.
+    `deletion` has the written barriers that are already gone from `variants`.
     """
-    if checked.status != "proved" or len(checked.proofs) != 1:
-        return {}
-    variants = Variants(checked.proofs[0])
-    steps: dict[tuple[Operation, str], list[Step]] = defaultdict(list)
+    holders: dict[tuple[Operation, str], list[Step]] = defaultdict(list)
     for step in variants.uses:
-        if type(step) is BarrierStep:
-            steps[step.op, step.cause].append(step)
-    candidates = dict.fromkeys((barrier.op, barrier.cause) for barrier in barriers.all)
+        for new in variants.steps_for(step):
+            if type(new) is BarrierStep:
+                holders[new.op, new.cause].append(step)
+
+    def without(op: Operation, cause: str) -> Changes:
+        def is_kept(step: Step) -> bool:
+            return type(step) is not BarrierStep or (step.op, step.cause) != (op, cause)
+
+        return {old: list(filter(is_kept, variants.steps_for(old))) for old in holders[op, cause]}
+
     needs: dict[tuple[Operation, str], bool | None] = {}
-    removed: dict[Step, None] = {}
+    candidates = dict.fromkeys((barrier.op, barrier.cause) for barrier in barriers.all)
+    if deletion:
+        needs = {(op, "written"): False for op in deletion.ops}
+        remaining = {(barrier.op, barrier.cause) for barrier in deletion.placed.all}
+        candidates = [key for key in candidates if key in remaining]
+    removed: dict[Step, Sequence[Step]] = {}
     for cause in (*_REMOVABLE, "written"):
         for key in (key for key in candidates if key[1] == cause):
-            without = dict.fromkeys(steps[key])
-            is_safe = variants.try_change(without, keep=False)
+            is_safe = variants.try_change(without(*key), keep=False)
             # On some chips, any barrier also orders global stores.
-            in_global = (check.stays_proved(removed | without) for check in checked.global_checks)
+            gone: dict[Step, Sequence[Step]] = {BarrierStep(key[0], cause=cause): ()}
+            in_global = (check.stays_proved(ChainMap(gone, removed)) for check in global_checks)
             if is_safe and not all(in_global):
                 is_safe = None
             if is_safe and cause in _REMOVABLE:
-                variants.try_change(without)
-                removed |= without
+                variants.try_change(without(*key))
+                removed.update(gone)
             is_undecided = is_safe is None or (is_safe and cause not in _REMOVABLE)
             needs[key] = None if is_undecided else not is_safe
     return needs

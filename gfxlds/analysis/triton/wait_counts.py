@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count as serial_numbers
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
@@ -38,6 +38,13 @@ Searching further would not change the count that the hardware is given.
 """
 
 
+class _Counted(NamedTuple):
+    """The result of a search for a wait's count, with the op at which it gave up, if any."""
+
+    instructions: int
+    obstacle: Operation | None = None
+
+
 class WaitCounts:
     """Computes how many instructions each async wait leaves in flight on the hardware.
 
@@ -62,12 +69,19 @@ class WaitCounts:
         If `stated` is given, it is used in place of the count written on the op.
         """
         count = stated_count(wait) if stated is None else stated
+        return min(max(self._search(wait, count).instructions, 0), self._target.max_wait_count)
+
+    def obstacle(self, wait: Operation) -> Operation | None:
+        """Return the op at which Triton gives up counting a wait's instructions, if it does."""
+        return self._search(wait, stated_count(wait)).obstacle
+
+    def _search(self, wait: Operation, count: int) -> _Counted:
         if isinstance(wait, amdg.AsyncTDMWaitOp):
-            count = self._in_instructions(wait, count, self.tensor, self.tensor.__contains__)
-        elif isinstance(wait, ttg.AsyncWaitOp):
+            return self._in_instructions(wait, count, self.tensor, self.tensor.__contains__)
+        if isinstance(wait, ttg.AsyncWaitOp):
             # The oldest group that may be pending began at the commit before its own.
-            count = self._in_instructions(wait, count + 1, self.asynchronous, _is_commit)
-        return min(max(count, 0), self._target.max_wait_count)
+            return self._in_instructions(wait, count + 1, self.asynchronous, _is_commit)
+        return _Counted(count)
 
     def _may_be_skipped(self, op: Operation) -> bool:
         """Return whether some warps skip an async copy because they would only repeat others.
@@ -78,9 +92,9 @@ class WaitCounts:
 
     def _in_instructions(
         self, wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool]
-    ) -> int:
+    ) -> _Counted:
         if wait.operands and not self._target.marks_commits:
-            return _issued_since_tokens(wait, tuple(wait.operands), counts)
+            return _Counted(_issued_since_tokens(wait, tuple(wait.operands), counts))
         return _issued_since_units(wait, units, counts, is_unit, self._target.max_wait_count)
 
 
@@ -96,7 +110,7 @@ def _is_commit(op: Operation) -> bool:
 
 def _issued_since_units(
     wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool], limit: int
-) -> int:
+) -> _Counted:
     """Return how many copy instructions may stay in flight at `wait`, on any path to it.
 
     The wait lets the latest `units` TDM ops or commit groups stay in flight, and `is_unit`
@@ -110,7 +124,7 @@ def _issued_since_units(
     while heap:
         total, _, wanted, (block, op) = heapq.heappop(heap)
         if wanted <= 0 or total >= limit:
-            return min(total, limit)
+            return _Counted(min(total, limit))
         if (wanted, (block, op)) in seen:
             continue
         seen.add((wanted, (block, op)))
@@ -121,12 +135,12 @@ def _issued_since_units(
             op = op.prev_op
         points = [(block, op)] if not wanted else _predecessors(block, op)
         if points is None:
-            return 0
+            return _Counted(0, op or block.parent_op())
         if not points:  # the start of the function
             wanted, points = 0, [(block, None)]
         for point in points:
             heapq.heappush(heap, (total, next(serial), wanted, point))
-    return 0
+    return _Counted(0)
 
 
 def _has_control_flow(op: Operation) -> bool:

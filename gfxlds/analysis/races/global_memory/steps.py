@@ -63,8 +63,8 @@ class GlobalSteps(OpSteps):
         self._accesses = {access.op: access for access in accesses}
         self._changes = {_identity(old): new for old, new in (changes or {}).items()}
         for old, new in (changes or {}).items():
-            if type(old) is BarrierStep and old.cause == "written" and new is None:
-                self._changes[_identity(Wait(old.op, (Queue.GLOBAL_STORE,), 0))] = None
+            if type(old) is BarrierStep and old.cause == "written" and not new:
+                self._changes[_identity(Wait(old.op, (Queue.GLOBAL_STORE,), 0))] = ()
         self._added: dict[tuple[Operation, bool], list[Step]] = {}
         for op, queues, is_after in fences:
             self._added.setdefault((op, is_after), []).extend(
@@ -120,7 +120,7 @@ class GlobalSteps(OpSteps):
     def _with_store_waits(self, steps: Iterable[Step]) -> list[Step]:
         """Apply the changes, and wait for stores at each barrier if that is what the chip does."""
         result: list[Step] = []
-        for step in filter(None, (self._changes.get(_identity(step), step) for step in steps)):
+        for step in (new for old in steps for new in self._changes.get(_identity(old), (old,))):
             if type(step) is BarrierStep and self._kernel.target.barriers_order_global_stores:
                 result.append(self._store_wait)
             result.append(step)
