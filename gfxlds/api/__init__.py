@@ -178,6 +178,7 @@ def tune(
     streaming: bool = False,
     only: Iterable[str] = (),
     keep_arguments: bool = False,
+    keep_waits: bool = False,
     build: bool | None = None,
     options: Mapping[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -185,9 +186,10 @@ def tune(
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
     `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
-    `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. `build` says
-    whether to check the best candidates by compiling them with Triton, using its compiler
-    `options`. By default they are checked if Triton is installed.
+    `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. Waits get their
+    highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
+    best candidates by compiling them with Triton, using its compiler `options`. By default they are
+    checked if Triton is installed.
     """
     from gfxlds.advice.tuning.editing.launch import recorded_launch
     from gfxlds.advice.tuning.tuner import Request, tune_module
@@ -218,6 +220,7 @@ def tune(
             [only] if isinstance(only, str) else list(only),
             keep_arguments,
             recorded_launch(source, position_of(module).file),
+            keep_waits,
         )
         return tune_module(module, request, progress)
 

@@ -187,7 +187,14 @@ def _tuned(module: Any, dump: Dump, options: Any) -> tuple[Any, str] | None:
     # All the workgroups of a cooperative grid must be resident at once. Triton's builds of the
     # candidates start after the TTGIR stage, in other processes, so they never come back here.
     is_resident = options.launch_cooperative_grid
-    tuning = api.tune(dump, keep_occupancy=is_resident, keep_arguments=True, options=vars(options))
+    # The waits stay, since their proof rests on assumptions that the user has not been shown.
+    tuning = api.tune(
+        dump,
+        keep_occupancy=is_resident,
+        keep_arguments=True,
+        keep_waits=True,
+        options=vars(options),
+    )
     if not tuning.changed:
         return None
     with tempfile.TemporaryDirectory(prefix="gfxlds-") as folder:

@@ -130,6 +130,8 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--max-lds", type=_size_bytes, metavar="BYTES", help=about)
     about = "do not lose a workgroup per WGP or CU, whatever the gain"
     parser.add_argument("--keep-occupancy", action="store_true", help=about)
+    about = "leave the counts of the waits as they are"
+    parser.add_argument("--keep-waits", action="store_true", help=about)
     about = "rank by LDS cycles alone, whatever that costs"
     parser.add_argument("--fewest-cycles", action="store_true", help=about)
     about = "change only this buffer or dot; repeat it for several"

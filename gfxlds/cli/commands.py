@@ -67,7 +67,15 @@ def tune(options: Namespace) -> int:
     dump = load_one(options)
     if options.kernel:
         dump = replace(dump, arguments=dict(options.arg))
-    names = ("max_lds", "keep_occupancy", "fewest_cycles", "streaming", "only", "build")
+    names = (
+        "max_lds",
+        "keep_occupancy",
+        "keep_waits",
+        "fewest_cycles",
+        "streaming",
+        "only",
+        "build",
+    )
     with show_progress("tuning") as progress:
         tuning = api.tune(
             dump, **{name: getattr(options, name) for name in names}, progress=progress
@@ -99,6 +107,11 @@ def _show_patch(tuning: Tuning, file: str) -> None:
         message = "the source is outside the current folder"
         fix = f"apply the patch with `patch -p1 -d {shlex.quote(tuning.patch_folder)}`"
         output.complain(Diagnostic("remark", "patch-elsewhere", message, Position(file), fix))
+    for wait in tuning.waits:
+        if wait.not_patched and tuning.patch:
+            message = f"the patch leaves this wait as it is: {wait.not_patched}"
+            position = Position(file, wait.lines[0])
+            output.complain(Diagnostic("remark", "no-patch", message, position, wait.edit))
     if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
         sys.stdout.buffer.write(tuning.patch_bytes)  # `patch` needs the file's very bytes
     else:

@@ -381,7 +381,8 @@ class Checker:
         limit_bytes = self.policy.limit_bytes
         if not trial.changes or trial.lds_bytes > limit_bytes:
             return None
-        facts = KernelFacts(self.policy.baseline.estimate_of(trial), self.original.report.streaming)
+        registers = self.policy.baseline.estimate_of(trial)
+        facts = KernelFacts(registers, self.original.report.streaming, reviews_written=False)
         try:
             version = analyse(self._module, trial, facts)
         except InputError:

@@ -1,4 +1,4 @@
-"""Builds the tuner's result: which layouts changed, and what that gains and costs."""
+"""Builds the tuner's result: which layouts and waits changed, and what that gains and costs."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.choose import Checker
 from gfxlds.advice.tuning.dot_classes import encoding_of
+from gfxlds.advice.tuning.editing.counts import CountEdit, count_edit
 from gfxlds.advice.tuning.editing.launch import RecordedLaunch
 from gfxlds.advice.tuning.editing.patch import CannotPatch
 from gfxlds.advice.tuning.editing.plan import EditPlan
 from gfxlds.advice.tuning.editing.source import KernelSource
 from gfxlds.advice.tuning.gluon import gluon_of
-from gfxlds.advice.tuning.names import mention, variable_of
+from gfxlds.advice.tuning.names import mention, place_of, variable_of
 from gfxlds.advice.tuning.obstacles import nothing_to_gain, obstacles
 from gfxlds.advice.tuning.paste import paste
 from gfxlds.advice.tuning.records import (
@@ -27,12 +28,15 @@ from gfxlds.advice.tuning.records import (
     Figures,
     Request,
     Tuning,
+    WaitChange,
 )
 from gfxlds.advice.tuning.regressions import Regression, faults, narrowed_rows
 from gfxlds.advice.tuning.search import Policy, SearchOutcome
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of_text
+from gfxlds.advice.tuning.waits import Finished, reasons_not_to_patch
 from gfxlds.analysis.ir.memdesc import memdesc_of
+from gfxlds.analysis.races.looser_waits import LooserWait
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.linear import LayoutError
@@ -49,13 +53,14 @@ _Encoding = RegisterEncoding | SharedEncoding
 
 
 def describe(
-    tuned: Version,
+    finished: Finished,
     evaluator: KernelEvaluator,
     checker: Checker,
     outcome: SearchOutcome,
     request: Request,
 ) -> Tuning:
     """Return the `Tuning` that presents the chosen version of a kernel."""
+    tuned = finished.version
     space, original, policy = evaluator.space, checker.original, checker.policy
     source = KernelSource(space.kernel.module, space.ops if space.is_gluon else ())
 
@@ -72,9 +77,9 @@ def describe(
     limit = _limit_in_words(policy, request.max_lds)
     remaining = obstacles(space, tuned, limit, passed_over, policy.choices)
     after = tuned.report
+    if tuned.trial is original.trial and not remaining and not passed_over:
+        remaining = [nothing_to_gain(space, original)]
     if tuned is original:
-        if not remaining and not passed_over:
-            remaining = [nothing_to_gain(space, original)]
         after = report_of_text(original.ttgir, replace(request.facts, registers=after.registers))
     least_bytes = min(outcome.fastest.lds_bytes, original.report.lds_bytes)
     plan = EditPlan(space, tuned.trial, source)
@@ -82,6 +87,7 @@ def describe(
         ttgir=tuned.ttgir,
         gluon=paste(space, tuned.trial, plan),
         changes=tuple(changes(tuned.trial, plan)),
+        waits=tuple(_wait_change(wait, original, tuned) for wait in finished.waits),
         figures_before=figures(original),
         figures_after=figures(tuned),
         accesses=tuple(compared_accesses(original, tuned)),
@@ -98,19 +104,66 @@ def describe(
         before=original.report,
         after=after,
     )
-    return _with_patch(tuning, plan, request.launch)
+    return _with_patch(tuning, finished, plan, request.launch)
 
 
-def _with_patch(tuning: Tuning, plan: EditPlan, launch: RecordedLaunch) -> Tuning:
+def _with_patch(
+    tuning: Tuning, finished: Finished, plan: EditPlan, launch: RecordedLaunch
+) -> Tuning:
     if not tuning.changed:
         return replace(tuning, patch="")
+    edits, refusals = _count_edits(finished, plan)
+    waits = (
+        replace(change, not_patched=refusals[wait].reason) if wait in refusals else change
+        for change, wait in zip(tuning.waits, finished.waits)
+    )
+    tuning = replace(tuning, waits=tuple(waits))
     try:
-        patch = plan.patch(launch)
+        patch = plan.patch(launch, edits)
+        if not tuning.changes and not edits:
+            wait, refusal = next(iter(refusals.items()))
+            reason = f"for the wait at {place_of(wait.ops[0])}, {refusal.reason}"
+            raise CannotPatch(reason, refusal.fix)
         text = patch.diff().decode(errors="surrogateescape")
     except CannotPatch as refusal:
         return replace(tuning, not_patched=refusal.reason, not_patched_fix=refusal.fix)
     folder = None if patch.folder == Path.cwd() else str(patch.folder)
     return replace(tuning, patch=text, patch_folder=folder)
+
+
+def _count_edits(
+    finished: Finished, plan: EditPlan
+) -> tuple[list[CountEdit], dict[LooserWait, CannotPatch]]:
+    """Return the edits for the looser waits, and the reason for each that gets none.
+
+    A wait that keeps its count only waits for more, so the other edits stay safe.
+    """
+    edits: list[CountEdit] = []
+    refusals: dict[LooserWait, CannotPatch] = {}
+    for wait in finished.waits:
+        try:
+            edits.append(count_edit(wait, plan.source))
+        except CannotPatch as refusal:
+            refusals[wait] = refusal
+    for wait, reason in reasons_not_to_patch(finished) if edits else ():
+        refusals[wait] = CannotPatch(reason, "use the new count only for launches like this one")
+    return [edit for edit in edits if edit.wait not in refusals], refusals
+
+
+def _wait_change(wait: LooserWait, original: Version, tuned: Version) -> WaitChange:
+    op = max(wait.ops, key=original.report.analysed.kernel.executions)
+    before, after = original.waits[op], tuned.waits[op]
+    source = source_of(op)
+    return WaitChange(
+        lines=tuple(position_of(op).line for op in wait.ops),
+        source_file=source.file,
+        source_line=source.line,
+        before=before.count,
+        after=after.count,
+        outstanding_before=before.outstanding,
+        outstanding_after=after.outstanding,
+        edit=wait.fix,
+    )
 
 
 def _limit_in_words(policy: Policy, max_lds: int | None) -> str:

@@ -56,6 +56,7 @@ class Request:
     """The names of the buffers and dots that may change. If it is empty, all may."""
     keep_arguments: bool = False
     launch: RecordedLaunch = field(default_factory=RecordedLaunch)
+    keep_waits: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -155,6 +156,26 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class WaitChange:
+    """A higher count for one call of a wait, with which the tuned kernel is proved."""
+
+    lines: tuple[int, ...]
+    """The input's lines that the call made. The figures are for the one that runs most often."""
+    source_file: str | None
+    source_line: int | None
+    before: int
+    """The old count, in the units in which it was written: TDM ops or commit groups."""
+    after: int
+    outstanding_before: int
+    """The number of copy instructions that the wait let stay in flight."""
+    outstanding_after: int
+    edit: str
+    """The place and the change to make there, in words."""
+    not_patched: str | None = None
+    """Why `Tuning.patch` leaves this wait as it is, if it does."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Alternative:
     """A set of changes other than the advised one, with the figures that it would give."""
 
@@ -180,9 +201,9 @@ class Obstacle:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """The best layouts that the tuner found. `str` gives the text of `gfxlds tune`.
+    """The best layouts and waits that the tuner found. `str` gives the text of `gfxlds tune`.
 
-    If there are no `changes`, `ttgir` is the same kernel as the input.
+    If there are no `changes` and no `waits`, `ttgir` is the same kernel as the input.
     """
 
     ttgir: str = field(repr=False)
@@ -230,6 +251,8 @@ class Tuning:
 
     The user should fix them before tuning, since no layout does.
     """
+    waits: tuple[WaitChange, ...] = ()
+    """The waits that get higher counts. No figure includes a gain from them."""
     fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
     """Whether the user asked to rank layouts by LDS cycles alone (`--fewest-cycles`)."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
@@ -241,7 +264,7 @@ class Tuning:
 
     @property
     def changed(self) -> bool:
-        return bool(self.changes)
+        return bool(self.changes or self.waits)
 
     @property
     def patch_bytes(self) -> bytes:
@@ -273,16 +296,18 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
     page.blank_line()
     _add_races(page, tuning)
     page.paragraph(*_verdict(tuning), indent=2)
-    if tuning.changed and tuning.not_built:
+    if tuning.changes and tuning.not_built:
         margin = "so its VGPRs are an estimate, kept within a margin"
         page.paragraph(f"The result was not built ({tuning.not_built}), {margin}.", indent=2)
     for sentence in tuning.unmet:
         page.paragraph(sentence, indent=2, label=Span("unmet: ", BAD))
-    if tuning.changed:
+    if tuning.changes:
         _add_changes(page, tuning)
+    if tuning.waits:
+        _add_waits(page, tuning)
     _add_alternatives(page, tuning)
     if tuning.obstacles:
-        page.heading("What is left" if tuning.changed else "Why")
+        page.heading("What is left" if tuning.changes else "Why")
     for obstacle in tuning.obstacles:
         place = format_location(obstacle.source_file, obstacle.source_line)
         subject = " at ".join(filter(None, (obstacle.name, place)))
@@ -291,7 +316,7 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
         page.paragraph(obstacle.reason, indent=4)
         if obstacle.advice:
             page.paragraph(obstacle.advice, indent=4, label=Span("try: ", GOOD))
-    if tuning.changed:
+    if tuning.changes:
         page.heading("Gluon", "paste this into the kernel's module")
         page.blank_line()
         for line in tuning.gluon.rstrip().split("\n"):
@@ -322,12 +347,13 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
     before, after = tuning.figures_before, tuning.figures_after
     hot = tuning.after.hot_loop
     where = " in the hot loop" if hot and hot.line else " outside loops"
-    if not tuning.changed and tuning.passed_over and (tuning.races or tuning.unmet):
+    has_more_to_say = tuning.races or tuning.unmet or tuning.waits
+    if not tuning.changes and tuning.passed_over and has_more_to_say:
         yield "No layout changes: those with fewer cycles would do harm."
-    elif not tuning.changed and tuning.passed_over:
+    elif not tuning.changes and tuning.passed_over:
         yield Span("Leave it as it is:", GOOD)
         yield " the layouts with fewer cycles would do harm."
-    elif not tuning.changed:
+    elif not tuning.changes:
         yield Span(
             "No better layout was found.", FAIR if tuning.obstacles or tuning.races else GOOD
         )
@@ -344,6 +370,8 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
     else:
         yield Span("Better layouts were found", GOOD)
         yield ", though the hot loop's first iteration gains nothing."
+    if tuning.waits:
+        yield f" {counted(len(tuning.waits), 'wait')} can leave more copies in flight."
     if tuning.budget_exhausted:
         yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
 
@@ -386,6 +414,24 @@ def _add_change(page: Page, change: Change) -> None:
         page.verbatim(Span("new: ", GOOD), change.gluon_after, indent=4)
     for note in change.notes:
         page.paragraph(note, indent=4)
+
+
+def _add_waits(page: Page, tuning: Tuning) -> None:
+    page.heading("Looser waits", "proved safe; what they gain is not modelled")
+    for wait in tuning.waits:
+        page.paragraph(wait.edit, indent=2)
+        now = counted(wait.outstanding_after, "instruction")
+        page.paragraph(f"{now} may stay in flight, up from {wait.outstanding_before}.", indent=4)
+        if wait.not_patched and tuning.patch:
+            page.paragraph(f"--patch leaves it as it is: {wait.not_patched}.", indent=4)
+    layouts = "with the new layouts, " if tuning.changes else ""
+    checked = f"These counts were proved {layouts}for this launch only."
+    is_patched = tuning.patch and not all(wait.not_patched for wait in tuning.waits)
+    offer = " --patch applies them to that configuration alone." if is_patched else ""
+    page.paragraph(checked, offer, indent=2)
+    if not tuning.changes:
+        for sentence in tuning.costs:
+            page.paragraph(sentence, indent=2)
 
 
 def _add_alternatives(page: Page, tuning: Tuning) -> None:

@@ -32,10 +32,10 @@ RegressionKind = Literal[
 ]
 """A way in which a tuned kernel can be worse than the original.
 
-In order, they are: a new race, error or miscompilation; more LDS cycles in the hot loop; more
-spills; a higher score (a loop's bound on cycles plus a charge for barriers); lower occupancy; more
-barriers; TDM rows cut to less than a cache line; and more TDM instructions in flight than a wave
-can have.
+In order, they are: a new race, error or miscompilation, or a worse verdict on its synchronisation;
+more LDS cycles in the hot loop; more spills; a higher score (a loop's bound on cycles plus a charge
+for barriers); lower occupancy; more barriers; TDM rows cut to less than a cache line; and more TDM
+instructions in flight than a wave can have.
 """
 
 NO_REGRESSION = frozenset[RegressionKind]()
@@ -56,6 +56,8 @@ LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
 """The regressions that are accepted to fix an LDS overflow, error or miscompilation."""
 
 _MISCOMPILES = codes_with(Property.MISCOMPILE)
+_STATUSES = ("proved", "conditional", "unknown", "failed")
+"""The verdicts on a kernel's synchronisation, from the best to the worst."""
 _LOW_MARGIN, _HIGH_MARGIN = 0.9, 4 / 3
 """The true number of VGPRs is taken to lie between these multiples of its estimate."""
 
@@ -94,7 +96,13 @@ def _unsafe(original: Version, result: Version) -> Iterator[Regression]:
 
     for code, line in findings(result) - findings(original):
         yield Regression("unsafe", f"It has a new {code}{f' on line {line}' if line else ''}.")
-    if unchecked(result) - unchecked(original):
+    before, after = original.report, result.report
+    if _STATUSES.index(after.synchronisation) > _STATUSES.index(before.synchronisation):
+        statuses = f"{after.synchronisation}, where it was {before.synchronisation}"
+        yield Regression("unsafe", f"Its synchronisation is {statuses}.")
+    elif after.synchronisation == "conditional" and set(after.conditions) - set(before.conditions):
+        yield Regression("unsafe", f"It is safe only if {' and '.join(after.conditions)}.")
+    elif unchecked(result) - unchecked(original):
         yield Regression("unsafe", "Less of its synchronisation can be checked.")
     if result.build_error:
         yield Regression("unsafe", f"{result.build_error}.")

@@ -10,7 +10,7 @@
    regressions, unless a trade-off gives the hot loop a score 1.5 times better (`choose`).
 5. Analyse, build and prove that trial. If it fails, take the next (`choose`, `regressions`).
 
-`describe` then turns the result into a `Tuning`.
+`waits` then raises the counts of the waits, and `describe` turns the result into a `Tuning`.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ from gfxlds.advice.tuning.search import Policy, Search, SearchOutcome
 from gfxlds.advice.tuning.search_space import Choice, SearchSpace
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of, rewrite
+from gfxlds.advice.tuning.waits import finish
 from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.performance.occupancy import lds_room, vgpr_budget
 from gfxlds.dialects.common import error_at, position_of
@@ -73,7 +74,7 @@ def tune_module(module: ModuleOp, request: Request, progress: Progress | None = 
         lists = shortlists(evaluator, checker.policy)  # 4. Rank them.
         tuned = choose(lists, checker)  # 5. Take the best that passes.
         show(90)
-        tuning = describe(tuned, evaluator, checker, outcome, request)
+        tuning = describe(finish(tuned, checker, request), evaluator, checker, outcome, request)
     show(100)
     return tuning
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
+from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -19,7 +19,7 @@ from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import TOTAL
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.attributes import DenseAttr
+from gfxlds.dialects.attributes import DenseAttr, IntegerAttr
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr
 from gfxlds.dialects.syntax import parse_module, print_module
@@ -31,7 +31,7 @@ from gfxlds.layout.registers import RegisterEncoding
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.passes.pipeline import deciding_passes, run_passes
 from gfxlds.report.build import Report, build_report
-from gfxlds.report.records import AccessRow
+from gfxlds.report.records import AccessRow, WaitRow
 
 _FILENAME = "<tuned>"
 _OUR_ATTRIBUTES = ("gfx1250.", "allocation.", TOTAL)
@@ -58,6 +58,12 @@ class Version:
         return {self.origins[row.operation]: row for row in self.report.accesses if row.operation}
 
     @cached_property
+    def waits(self) -> dict[Operation, WaitRow]:
+        """The report's row for each wait, keyed by its op in the untuned kernel."""
+        ops = (event.op for event in self.report.analysed.kernel.events if event.kind == "wait")
+        return {self.origins[op]: row for op, row in zip(ops, self.report.waits, strict=True)}
+
+    @cached_property
     def input_lines(self) -> dict[int | None, int | None]:
         """A map from each op's line in this version's TTGIR to its line before tuning."""
         pairs = self.origins.items()
@@ -75,12 +81,20 @@ class Version:
         return {old for new, old in self.origins.items() if position_of(new).line in lines}
 
 
-def analyse(module: ModuleOp, trial: Trial, facts: KernelFacts) -> Version:
+def analyse(
+    module: ModuleOp,
+    trial: Trial,
+    facts: KernelFacts,
+    counts: Mapping[Operation, int] | None = None,
+) -> Version:
     """Apply a trial to a copy of `module`, print it, and analyse the text.
 
-    Raises InputError if the text is not a valid kernel.
+    `counts` has new counts for some waits. Raises InputError if the text is not a valid kernel.
     """
     copy, origins = apply_trial(module, trial)
+    for op, origin in origins.items():
+        if counts and origin in counts:
+            op.properties["num"] = IntegerAttr(counts[origin], i32)
     ttgir = print_module(copy)
     report = report_of_text(ttgir, facts)
     in_order = (origins[op] for op in ops_in(copy))

@@ -1,6 +1,7 @@
 """What the tuner makes of a build, with a stand-in for Triton that answers as each test needs."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -142,3 +143,16 @@ def test_a_ctalayout_that_gains_no_cycles_is_kept_if_it_saves_a_workgroup():
     tuning = tune_module(gfxlds.parse(text), Request(KernelFacts(), build))
     assert kinds(tuning.changes) == {"wmma", "buffer"}
     assert tuning.figures_after.workgroups_per_wgp == tuning.figures_before.workgroups_per_wgp
+
+
+@pytest.mark.parametrize("status", ["conditional", "unknown", "failed"])
+def test_a_worse_verdict_on_synchronisation_is_a_regression(monkeypatch, status):
+    def analyse(*arguments):
+        version = real(*arguments)
+        return replace(version, report=replace(version.report, synchronisation=status))
+
+    real = choose.analyse
+    monkeypatch.setattr(choose, "analyse", analyse)
+    tuning = gfxlds.tune(KERNELS["gemm"], fewest_cycles=True)
+    assert not tuning.changes
+    assert f"Its synchronisation is {status}, where it was proved." in tuning.passed_over[0].price

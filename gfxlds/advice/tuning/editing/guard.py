@@ -83,12 +83,20 @@ _JIT_FUNCTION = re.compile(r"JITFunction\(.*[:.](\w+)\)")
 class TunedGuard:
     """Builds `TUNED`, a Gluon condition that holds only for the launch that was tuned.
 
-    `alias` is the name under which the kernel's file imports Gluon's language module.
+    `alias` is the name under which the kernel's file imports Gluon's language module. With
+    `tests_ones`, it also tests the integer arguments that Triton turned into the constant 1. A
+    looser wait needs that, since its proof covers no other value of them.
     """
 
     def __init__(
-        self, source: KernelSource, sites: Sequence[Site], launch: RecordedLaunch, alias: str
+        self,
+        source: KernelSource,
+        sites: Sequence[Site],
+        launch: RecordedLaunch,
+        alias: str,
+        tests_ones: bool = False,
     ) -> None:
+        self._tests_ones = tests_ones
         assert source.kernel is not None
         self._source, self._launch, self._alias = source, launch, alias
         self._kernel, self._function = source.kernel, source.kernel.function
@@ -220,6 +228,10 @@ class TunedGuard:
             is_none = self._launch.constants.get(name) is None
             if is_none and self._is_tested(name, _compared_with_none, in_helpers=is_recorded):
                 yield f"{name} is None"
+            elif self._tests_ones and not is_none:
+                yield f"isinstance({name}, int)"  # any other value is a tensor
+            elif self._tests_ones and not is_recorded:
+                yield f"({name} is None or isinstance({name}, int))"
 
     def _passed_conditions(self, parameter: ast.arg, values: dict[str, SSAValue]) -> Iterator[str]:
         """Yield conditions that a kernel parameter has the same type as in the tuned launch.

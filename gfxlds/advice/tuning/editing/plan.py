@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
 from gfxlds.advice.tuning.dot_classes import Dot, encoding_of
+from gfxlds.advice.tuning.editing.counts import CountEdit
 from gfxlds.advice.tuning.editing.guard import TunedGuard
 from gfxlds.advice.tuning.editing.launch import RecordedLaunch, require_unchanged
 from gfxlds.advice.tuning.editing.patch import CannotPatch, Patch
@@ -57,7 +58,7 @@ class EditPlan:
     """Relates the layouts that a trial changes to the expressions of the kernel's source."""
 
     def __init__(self, space: SearchSpace, trial: Trial, source: KernelSource) -> None:
-        self._space, self._trial, self._source = space, trial, source
+        self._space, self._trial, self.source = space, trial, source
         self._retypings = [candidate.retyping for candidate in trial.changed]
         self._new: dict[SSAValue, Encoding] = {}
         for retyping in self._retypings:
@@ -73,16 +74,16 @@ class EditPlan:
             if call.op and (old := encoding_in(call.op.results[0])):
                 self._sites[call.op] = Site(call, old, self._new.get(call.op.results[0], old))
 
-    def patch(self, launch: RecordedLaunch) -> Patch:
-        """Return one patch that makes all the layout changes, or raise CannotPatch.
+    def patch(self, launch: RecordedLaunch, counts: Sequence[CountEdit] = ()) -> Patch:
+        """Return one patch that makes all the layout changes and `counts`, or raise CannotPatch.
 
         A partial patch is never returned, because the tuner checked the changes only together.
         """
         self._require_mechanical(launch)
         sites = list(self._sites.values())
-        require_unchanged(self._source, sites, launch)
-        for op in self._source.ops:
-            is_lost = op.name == "tt.make_range" and op not in self._source.body_of
+        require_unchanged(self.source, sites, launch)
+        for op in self.source.ops:
+            is_lost = op.name == "tt.make_range" and op not in self.source.body_of
             is_lost |= op.name in NEVER_FOLDED and op not in self._sites
             if is_lost and self._changes(op.results[0]):
                 raise CannotPatch(f"no call that is given a layout was found at {place_of(op)}")
@@ -91,17 +92,17 @@ class EditPlan:
         for call in self._calls:
             if not call.may_be_folded:
                 continue
-            if site := folded_site(call, self._source, self._new):
+            if site := folded_site(call, self.source, self._new):
                 sites.append(site)
             elif not call.body.is_skipped(call.node):
                 unknown.append(call)
-        replacements = ReplacementChooser(self._source, sites, unknown, self._new).choose()
+        replacements = ReplacementChooser(self.source, sites, unknown, self._new).choose()
         self._require_complete(sites)
 
-        kernel = self._source.kernel
+        kernel = self.source.kernel
         assert kernel is not None
-        guard = TunedGuard(self._source, sites, launch, alias_in(kernel.file))
-        return PatchWriter(kernel, guard, replacements, self._stem_of).write()
+        guard = TunedGuard(self.source, sites, launch, alias_in(kernel.file), bool(counts))
+        return PatchWriter(kernel, guard, replacements, self._stem_of, counts).write()
 
     def written(self, op: Operation) -> str | None:
         """Return the Python text that sets an allocation's or a dot's layout before tuning."""
@@ -114,7 +115,7 @@ class EditPlan:
         if not expression or not isinstance(expression.node, ast.Name):
             return None
         body, name = expression.body, expression.node.id
-        is_parameter = body is self._source.kernel and name in parameters(body.function)
+        is_parameter = body is self.source.kernel and name in parameters(body.function)
         return Variable(name, is_parameter) if is_parameter or expression.is_global else None
 
     def extents(self, alloc: Operation) -> gluon.Extents:
@@ -209,7 +210,7 @@ class EditPlan:
         variables = [step.expression for step in steps if is_variable(step.expression.node)]
         # Of a variable that is passed to a helper, the kernel's name is the one to show.
         outer = [
-            variable for variable in variables if variable.body is self._source.kernel
+            variable for variable in variables if variable.body is self.source.kernel
         ] or variables
         return outer[0] if len({expression.text for expression in outer}) == 1 else None
 

@@ -187,6 +187,11 @@ class Body:
         name = Expression(self.caller, root)
         return name.is_global and self.caller.file.has_one_meaning(name.text)
 
+    @property
+    def can_take_flag(self) -> bool:
+        """Whether this helper and its call can get one more argument, such as `TUNED`."""
+        return self.is_called_by_name and not self.function.args.vararg
+
     def is_skipped(self, node: ast.AST) -> bool:
         """Return whether the node is in an arm of an `if` from which no op came."""
         child = node

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, pairwise
 
 from gfxlds.advice.tuning import gluon
+from gfxlds.advice.tuning.editing.counts import CountEdit
 from gfxlds.advice.tuning.editing.guard import TunedGuard
 from gfxlds.advice.tuning.editing.patch import INDENT, PASS_THE_LAYOUT, CannotPatch, Patch, width_of
 from gfxlds.advice.tuning.editing.replacements import Replacement
@@ -28,7 +29,7 @@ from gfxlds.advice.tuning.editing.source import (
 from gfxlds.layout.registers import RegisterEncoding, Wmma, root_of
 
 _TARGET_INFO = "triton.language.target_info"
-_COMMENT = "# The tuned layouts were checked for this configuration only."
+_COMMENT = "# The tuned {} were checked for this configuration only."
 
 
 def alias_in(file: PythonFile) -> str:
@@ -37,7 +38,7 @@ def alias_in(file: PythonFile) -> str:
 
 
 class PatchWriter:
-    """Builds the source patch that defines the `TUNED` flag and applies the new layouts.
+    """Builds the source patch that defines the `TUNED` flag and applies the new layouts and counts.
 
     `stem_of` returns the word from which to name the variable for a new layout.
     """
@@ -48,11 +49,15 @@ class PatchWriter:
         guard: TunedGuard,
         replacements: Sequence[Replacement],
         stem_of: Callable[[Replacement], str],
+        counts: Sequence[CountEdit] = (),
     ) -> None:
         self._kernel, self._guard, self._stem_of = kernel, guard, stem_of
+        self._counts = counts
         # Two bodies of one helper share its text.
         self._replacements = list({item.expression.node: item for item in replacements}.values())
-        bodies = [body for item in replacements for body in item.expression.body.with_callers()]
+        edited = [item.expression.body for item in replacements]
+        edited += (body for edit in counts for body in edit.bodies)
+        bodies = [outer for body in edited for outer in body.with_callers()]
         self._bodies = list(dict.fromkeys(bodies))
         self._taken = {
             body.function: identifiers(body.function) | body.file.global_names for body in bodies
@@ -81,6 +86,8 @@ class PatchWriter:
                     self._change_definition(replacement)
             else:
                 self._add_variable(group)
+        for edit in self._counts:
+            edit.write(self._patch, self._flag)
         return self._patch
 
     def _add_imports(self) -> None:
@@ -109,7 +116,9 @@ class PatchWriter:
         lines = [head + " and ".join(terms)]
         if len(lines[0]) > width_of(file):
             lines = [f"{head}(", *_join_terms(terms, indent + INDENT, width_of(file)), f"{indent})"]
-        self._insert_before(file, first, [indent + _COMMENT, *lines, ""])
+        edits = {"layouts": self._replacements, "waits": self._counts}
+        comment = _COMMENT.format(" and ".join(kind for kind in edits if edits[kind]))
+        self._insert_before(file, first, [indent + comment, *lines, ""])
 
     def _pass_guard_to_helpers(self) -> None:
         """Pass `TUNED` to each edited helper, as a last parameter that defaults to False."""
@@ -117,7 +126,7 @@ class PatchWriter:
         for body in {body.call: body for body in helpers}.values():
             assert body.caller and body.call
             name = body.function.name
-            if not body.is_called_by_name or body.function.args.vararg:
+            if not body.can_take_flag:
                 raise CannotPatch(
                     f"the call at {body.caller.file.place(body.call)} cannot tell {name} "
                     "which configuration it is in",
