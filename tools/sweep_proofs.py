@@ -73,7 +73,9 @@ def check_seed(seed: int, inputs: int = INPUTS) -> Outcome:
     objections = [_objection_to_witness(lowered, kernel, failure) for failure in verdict.failures]
     disagreements += filter(None, objections)
     has_witness = None in objections
-    if kernel.mutation is None and (found or has_witness):
+    # The kernels take a flag to be 0 or positive, which a verdict may state as its condition.
+    expects_flags = verdict.conditions and all(c.endswith(">= 0") for c in verdict.conditions)
+    if kernel.mutation is None and (found or (has_witness and not expects_flags)):
         evidence = found or f"it faults with {verdict.failures[objections.index(None)].witness}"
         disagreements.append(f"generated as safe, but {evidence}")
     return outcome(
@@ -84,11 +86,16 @@ def check_seed(seed: int, inputs: int = INPUTS) -> Outcome:
     )
 
 
-def _fault_of(lowered: Executable, grid: int | Sequence[int], args: dict) -> Diagnostic | None:
+def _fault_of(
+    lowered: Executable,
+    grid: int | Sequence[int],
+    args: dict,
+    program_id: Sequence[int] | None = None,
+) -> Diagnostic | None:
     # A launch changes its arrays, such as the queue, and a report should show them as they were.
     copies = {name: np.copy(arg) if np.ndim(arg) else arg for name, arg in args.items()}
     try:
-        lowered.launch(grid, copies, progress=False)
+        lowered.launch(grid, copies, progress=False, program_id=program_id)
     except gfxlds.KernelFault as fault:
         return fault.diagnostic
     return None
@@ -133,7 +140,7 @@ def _objection_to_witness(lowered: Executable, kernel: Kernel, failure: Failure)
         broken = [test for test in assumptions_of(kernel) if not holds(test, args)]
         if broken:
             return f"{claim}, which breaks the assumption {broken[0]}"
-        fault = _fault_of(lowered, witness.grid, args)
+        fault = _fault_of(lowered, witness.grid, args, witness.program_id)
     except (gfxlds.InputError, LookupError, OverflowError) as error:
         return f"{claim}, which cannot be run: {error!r}"
     if fault is None:

@@ -234,18 +234,22 @@ def run(
     step_limit: int | None = None,
     progress: bool | Callable[[int, int], None] | None = None,
     inline_asm: Mapping[str, Callable[..., Any]] | None = None,
+    program_id: int | Sequence[int] | None = None,
 ) -> Totals:
     """Run the lowered kernel on the CPU.
 
     Arrays and tensors in `args` are written in place, unless the kernel faults. `inline_asm` maps a
-    substring of each piece of inline assembly to a Python function that stands in for it.
+    substring of each piece of inline assembly to a Python function that stands in for it. If
+    `program_id` is given, only that program of the grid runs, as when a witness is replayed.
     """
     from gfxlds.execution.runtime import STEP_LIMIT
     from gfxlds.interop.launches import given_arguments
 
     lowered = executable(source, optimize, inline_asm)
     limit = STEP_LIMIT if step_limit is None else step_limit
-    return lowered.launch(grid, given_arguments(source, args), limit, progress)
+    return lowered.launch(
+        grid, given_arguments(source, args), limit, progress, program_id=program_id
+    )
 
 
 def executable(

@@ -11,7 +11,10 @@ Triple = tuple[int, int, int]
 
 @dataclass(frozen=True, slots=True)
 class Witness:
-    """A launch for which `run` meets a fault. Inputs that it does not name may have any value."""
+    """A launch for which `run` meets a fault. Inputs that it does not name may have any value.
+
+    Replay it with `run(source, w.grid, w.applied_to(args), program_id=w.program_id)`.
+    """
 
     arguments: Mapping[str, int] = field(default_factory=dict[str, int])
     """The integer arguments, by their names in the source."""

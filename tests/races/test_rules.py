@@ -3,7 +3,6 @@
 import pytest
 
 import gfxlds
-from gfxlds.analysis.races import search
 from tools.generators.registers import Launch
 from tools.generators.rings import ring_arguments, ring_kernel
 

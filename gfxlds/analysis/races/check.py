@@ -60,7 +60,7 @@ class Synchronisation:
     failures: list[SyncFinding] = field(default_factory=list[SyncFinding])
     """The faults that some inputs lead to, however large the problem is."""
     conditions: list[str] = field(default_factory=list[str])
-    """Lower bounds on sizes, such as "n >= 2", under which the kernel is proved."""
+    """Lower bounds on sizes or flags, such as "n >= 2", under which the kernel is proved."""
     small_faults: list[SyncFinding] = field(default_factory=list[SyncFinding])
     """The faults that `conditions` rule out."""
     warnings: list[SyncFinding] = field(default_factory=list[SyncFinding])
@@ -123,9 +123,7 @@ def check_synchronisation(
                 result.failures += (SyncFinding(*failure) for failure in old_data)
                 result.unchecked |= undecided
             result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
-    for op in filter(_is_unknown, kernel.ops):
-        result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
-    for op in kernel.unknown_users:
+    for op in (*filter(_is_unknown, kernel.ops), *kernel.unknown_users):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
     return result
 
@@ -157,7 +155,7 @@ class _Check:
         nonempty = [*assumed, *(terms.at_least(size, 1) for size in sizes)]
         run = outcome.counterexample
         empty = [size for size in sizes if run and run.witness.arguments.get(size.name) == 0]
-        if sizes and (empty or run is None):
+        if sizes and (empty or any(suspect.is_fault for suspect in outcome.suspects)):
             outcome = self._prover.prove(nonempty)
         if run and empty and not outcome.counterexample and not self._fences:
             conditions = [f"{size.name} >= 1" for size in empty]
@@ -166,10 +164,34 @@ class _Check:
             self._result.warnings.append(warning)
         if outcome.counterexample and self._fences:
             self._blame_unknown_ops(outcome.counterexample, nonempty)
-        elif outcome.counterexample:
-            self._look_for_conditions(outcome.counterexample, sizes, nonempty)
-        else:
+        elif outcome.counterexample is None:
             self._record(outcome)
+        elif not self._blame_negative_flags(outcome.counterexample):
+            self._look_for_conditions(outcome.counterexample, sizes, nonempty)
+
+    def _blame_negative_flags(self, run: Run) -> bool:
+        """Record a fault as conditional if it needs a flag to be negative. Return whether it does.
+
+        A kernel that tests both `flag > 0` and `flag == 0` is safe for the flags that it expects.
+        """
+        conditions = self._prover.inputs.against_negative_flags(run.witness)
+        if not conditions:
+            return False
+        rest = Synchronisation()
+        assume = [*self._assume, *conditions]
+        inputs = Inputs(self._prover.inputs.function, self._kernel.ops)
+        assumed = read_assumptions(assume, inputs)
+        prover = Prover(self._kernel, inputs, self._prover.steps)
+        _Check(self._kernel, self._barriers, prover, assume, rest).run(assumed)
+        if rest.status == "unknown":
+            return False
+        self._result.failures += rest.failures
+        if not rest.failures:
+            fix = f"test the flag in one way throughout, or pass --assume '{conditions[0]}'"
+            self._result.small_faults.append(_finding(run, run.faults[0], fix, (), conditions))
+            self._result.small_faults += rest.small_faults
+            self._result.conditions += (*conditions, *rest.conditions)
+        return True
 
     def _record(self, outcome: Outcome) -> None:
         if outcome.space:

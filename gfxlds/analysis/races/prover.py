@@ -31,7 +31,7 @@ from gfxlds.layout.footprint import Footprint
 if TYPE_CHECKING:
     from gfxlds.analysis.races.invariants import Lead
 
-SOLVER_BUDGET = 25_000_000
+SOLVER_BUDGET = 40_000_000
 """The limit on the solver's work for one proof, in z3's own units."""
 _MAX_LEADS = 4
 """The most suspects for which inputs are sought."""
@@ -69,14 +69,14 @@ class Prover:
     ) -> None:
         self._always_solves = always_solves
         self.inputs = inputs
-        self._steps = steps
+        self.steps = steps
         self.program = translate(kernel, inputs, steps.watched)
         self.coarse = Automaton(self.program, steps, is_precise=False)
         self._without_solver = cache(self._search_without_solver)
 
     @cached_property
     def precise(self) -> Automaton:
-        return Automaton(self.program, self._steps, is_precise=True)
+        return Automaton(self.program, self.steps, is_precise=True)
 
     def prove(self, assumed: Sequence[Term] = ()) -> Outcome:
         """Decide the kernel for the inputs that meet its own assumptions, and `assumed`."""
@@ -104,7 +104,7 @@ class Prover:
 
     @cached_property
     def _detail(self) -> Detail:
-        steps = self._steps
+        steps = self.steps
         fixed = (step for op in steps.waits for step in steps.fixed(op, 0))
         waits = [step for step in fixed if isinstance(step, Wait)]
         instructions = max((wait.outstanding for wait in waits if not wait.in_groups), default=0)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from gfxlds.analysis.ir.arrays import is_address
 from gfxlds.analysis.ir.integers import width
 from gfxlds.analysis.symbolic import semantics, terms
 from gfxlds.analysis.symbolic.inputs import Inputs
-from gfxlds.analysis.symbolic.terms import Term
+from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects.common import error_at, parameter_name
 from gfxlds.support.diagnostics import InputError
 
 _MAX_CHARACTERS = 400
+_NO_NEGATIVE_ELEMENT = re.compile(r"\s*min\((\w+)\)\s*>=\s*0\s*")
+"""The one condition on an array. It takes effect when the kernel is translated."""
 _ARITHMETIC: dict[type[ast.operator], Callable[[Term, Term], Term]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -59,6 +63,9 @@ def _read(text: str, inputs: Inputs) -> Term:
     reader = _Reader(text, inputs)
     if len(text) > _MAX_CHARACTERS:
         raise reader.error(f"it has more than {_MAX_CHARACTERS} characters")
+    if found := _NO_NEGATIVE_ELEMENT.fullmatch(text):
+        inputs.natural_arrays.add(reader.array(found[1]))
+        return terms.constant(1)
     try:
         return reader.condition(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, ValueError):
@@ -74,6 +81,12 @@ class _Reader:
             for parameter in inputs.parameters
             if width(parameter.type) and not semantics.shape_of(parameter)
         }
+
+    def array(self, name: str) -> Symbol:
+        for parameter in filter(is_address, self._inputs.parameters):
+            if parameter_name(parameter) == name:
+                return self._inputs.argument(parameter)
+        raise self.error(f"the kernel has no pointer argument '{name}'")
 
     def condition(self, node: ast.expr) -> Term:
         match node:

@@ -6,6 +6,7 @@ one, unless the kernel tests its sign, or uses it only as a flag.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import inf
@@ -46,6 +47,9 @@ class Inputs:
         self.function = function
         self._ops = ops
         self._arguments: dict[BlockArgument, Symbol] = {}
+        self._loads: dict[Symbol, list[SSAValue]] = defaultdict(list)
+        self.natural_arrays: set[Symbol] = set()
+        """The arrays that the user assumes to have no negative element."""
         axes = range(3)
         self.program_ids = [Symbol(Role.GRID, f"program_id({n})", ranges.NATURAL) for n in axes]
         self.grid = [Symbol(Role.GRID, f"num_programs({n})", Range(1, inf)) for n in axes]
@@ -84,7 +88,27 @@ class Inputs:
         if size != element_bytes(kind.pointee_type):
             return None
         index = terms.divide(address - array, size)
-        return terms.apply(terms.LOAD, index, data=array, known=self.range_of_input(result))
+        self._loads[array].append(result)
+        known = self.range_of_input(result)
+        if array in self.natural_arrays:
+            known = Range(0, known.high)
+        return terms.apply(terms.LOAD, index, data=array, known=known)
+
+    def against_negative_flags(self, witness: Witness) -> list[str]:
+        """Return the assumptions that rule out the negative flags of a witness.
+
+        A value whose sign the kernel tests is meant to be negative at times, and so is left out.
+        """
+        conditions = [
+            f"{symbol.name} >= 0"
+            for parameter, symbol in self._arguments.items()
+            if witness.arguments.get(symbol.name, 0) < 0 and parameter not in self._sign_tested
+        ]
+        for array, loads in self._loads.items():
+            is_negative = min(witness.memory.get(array.name, {}).values(), default=0) < 0
+            if is_negative and self._sign_tested.isdisjoint(loads):
+                conditions.append(f"min({array.name}) >= 0")
+        return conditions
 
     def read(self, witness: Witness, term: Term, *index: int) -> int:
         """Return a witness's value for an argument, a symbol of the grid, or a `LOAD` term."""

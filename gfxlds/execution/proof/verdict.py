@@ -68,10 +68,12 @@ class Verdict:
     """The faults. If there are `conditions`, they rule out every one."""
     unchecked: tuple[Unchecked, ...] = ()
     warnings: tuple[Failure, ...] = ()
-    """The faults that need an empty problem. Each message says which size must not be 0."""
+    """The faults that need an empty problem, and the copies that Triton's own code gets wrong."""
     conditions: tuple[str, ...] = ()
     """Lower bounds on sizes under which the kernel is proved, in the form that `assume` takes."""
-    assumed: tuple[Unchecked, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    """The conditions that the user gave."""
+    out_of_scope: tuple[Unchecked, ...] = ()
     """The ops whose code is outside the proof's scope, though their races are checked."""
     traces: int = 0
     """The number of pieces of trace in the proof that nothing races."""
@@ -105,7 +107,10 @@ class Verdict:
         accesses = f"{counted(len(self.checked), 'access', 'accesses')} proved in {cases}"
         if self.status == "proved":
             headline = f"ok: {accesses}, and no race for any input"
-            headline += " but an empty problem" if self.warnings else ""
+            if self.assumptions:
+                headline += f" with {' and '.join(self.assumptions)}"
+            if any(warning.witness for warning in self.warnings):
+                headline += ", unless the problem is empty"
         elif self.status == "conditional":
             headline = f"CONDITIONAL: {accesses}, and no race if {' and '.join(self.conditions)}"
         elif self.status == "failed":

@@ -78,6 +78,7 @@ def verify_kernel(
     sync = KernelChecks(kernel, KernelFacts(assume=assume)).synchronisation
     races = list(map(_race_as_failure, [*sync.failures, *sync.small_faults]))
     warnings = list(map(_race_as_failure, sync.warnings))
+    warnings += _miscompiled_copies(kernel, diagnostics)
     gaps, loops = sync.gaps, _loops_of(sync)
     proved = prove_module(kernel.module)
     # Both checks can find a slot that is out of range, or an op that is not known. Report it once.
@@ -96,6 +97,7 @@ def verify_kernel(
         unchecked=tuple(sorted(unchecked.values(), key=by_line)),
         warnings=tuple(sorted(warnings, key=by_line)),
         conditions=tuple(sync.conditions) if is_conditional else (),
+        assumptions=tuple(assume),
         traces=sum(len(edges) for proof in sync.proofs for edges in proof.graph.values()),
         loops=tuple(sorted(loops, key=by_line)),
     )
@@ -123,6 +125,13 @@ def _illegal_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> Ite
             yield _as_failure(diagnostic, ops[diagnostic.position])
 
 
+def _miscompiled_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> list[Failure]:
+    """Return a warning for each copy that is right as written, but which Triton misplaces."""
+    ops = {position_of(op): op for op in kernel.lds_ops}
+    misplaced = (diagnostic for diagnostic in diagnostics if diagnostic.code == "tdm-subslice")
+    return [_as_failure(warning, ops[warning.position]) for warning in misplaced]
+
+
 def _as_failure(diagnostic: Diagnostic, op: Operation, other: Operation | None = None) -> Failure:
     inherited = {member.name: getattr(diagnostic, member.name) for member in fields(Diagnostic)}
     return Failure(
@@ -137,7 +146,7 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
     ops = without_unreachable(ops_in_order(module))
     touching = [(op, _why_out_of_scope(op)) for op in ops if _touches_lds(op)]
     obligations = [_obligation(op, finder) for op, why in touching if why is None]
-    assumed = [Unchecked(position_of(op).line, op.name, why) for op, why in touching if why]
+    out_of_scope = [Unchecked(position_of(op).line, op.name, why) for op, why in touching if why]
     signs = early_signs(module, ops)
     early = [Unchecked(position_of(sign.op).line, sign.op.name, sign.reason) for sign in signs]
     lowered = lower(module)
@@ -152,7 +161,7 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
         tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
         tuple(outcome for outcome in outcomes if isinstance(outcome, Failure)),
         tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
-        assumed=tuple(assumed),
+        out_of_scope=tuple(out_of_scope),
     )
 
 

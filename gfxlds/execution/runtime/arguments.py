@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, NameLoc, TensorType, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, TensorType, i1, i32, i64
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import error_at, name_of, position_of
+from gfxlds.dialects.common import error_at, name_of, parameter_name, position_of
 from gfxlds.execution.runtime.numbers import DType, round_to_nearest, wrap
 from gfxlds.execution.runtime.tensors import is_numeric, shape_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
@@ -54,6 +55,21 @@ def checked_grid(kernel: tt.FuncOp, grid: Any) -> tuple[int, ...]:
     return (*map(int, sizes), 1, 1)[:3]
 
 
+def program_numbers(kernel: tt.FuncOp, grid: Sequence[int], program_id: Any) -> range:
+    """Return the numbers of all a grid's programs, x first, or of `program_id` if it is given."""
+    if program_id is None:
+        return range(prod(grid))
+    given = list(program_id) if isinstance(program_id, tuple | list) else [program_id]
+    indices: list[Any] = [*given, 0, 0][:3]
+    is_inside = (isinstance(n, Integral) and 0 <= int(n) < size for n, size in zip(indices, grid))
+    if not 1 <= len(given) <= 3 or not all(is_inside):
+        message = f"program_id must be a position in the grid {tuple(grid)}, not {program_id!r}"
+        raise error_at(kernel, message, code="bad-argument")
+    x, y, z = map(int, indices)
+    number = (z * grid[1] + y) * grid[0] + x
+    return range(number, number + 1)
+
+
 @dataclass(frozen=True)
 class _Parameter:
     """One argument that the user passes, which may fill several of the kernel's parameters."""
@@ -70,9 +86,7 @@ class _Parameter:
 
     @property
     def name(self) -> str:
-        if isinstance(location := self.value.location, NameLoc):
-            return location.desc.data
-        return self.value.name_hint or f"arg{self.value.index}"
+        return parameter_name(self.value)
 
     def error(self, message: str, fix: str | None = None) -> InputError:
         return error_at(self.kernel, f"argument '{self.name}' {message}", "bad-argument", fix)

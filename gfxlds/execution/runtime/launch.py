@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from gfxlds.execution.runtime.arguments import (
     bind,
     checked_functions,
     checked_grid,
+    program_numbers,
 )
 from gfxlds.execution.runtime.control import run_region
 from gfxlds.execution.runtime.effects import direct_buffer_loads, range_checks
@@ -88,10 +88,12 @@ class Executable:
         step_limit: int = STEP_LIMIT,
         progress: bool | Progress | None = None,
         memory: GlobalMemory | None = None,
+        program_id: int | Sequence[int] | None = None,
     ) -> Totals:
         """Run the kernel on a grid, and return its counts of instructions, cycles and bytes.
 
-        The arrays in `args` are updated only if no program faults.
+        The arrays in `args` are updated only if no program faults. If `program_id` is given, only
+        that program of the grid runs.
         """
         kernel, memory = self._kernel, memory or GlobalMemory()
         if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
@@ -106,13 +108,14 @@ class Executable:
             self._masked_copies,
             step_limit,
         )
+        numbers = program_numbers(kernel, run.grid, program_id)
         with np.errstate(all="ignore"):
             values = bind(kernel, args, memory)
             self._races.global_races.watch(memory, dict(zip(kernel.body.blocks[0].args, values)))
             with _reporting(kernel.sym_name.data, progress) as report:
-                _Scheduler(run, kernel, values).run_all(report)
+                _Scheduler(run, kernel, values).run_all(numbers, report)
         memory.commit()
-        return meter.totals(prod(run.grid))
+        return meter.totals(len(numbers))
 
 
 @contextmanager
@@ -157,9 +160,9 @@ class _Scheduler:
         self.values = values
         self.idle_machines: list[Machine] = []
 
-    def run_all(self, report: Progress) -> None:
-        total, finished = prod(self.run.grid), 0
-        unstarted = self.programs()
+    def run_all(self, numbers: range, report: Progress) -> None:
+        total, finished = len(numbers), 0
+        unstarted = self.programs(numbers)
         resident: dict[ProgramInstance, Running[None]] = {}
         while finished < total:
             resident = resident or dict(islice(unstarted, 1))
@@ -178,9 +181,9 @@ class _Scheduler:
                 self.check_trace(next(iter(paused)), has_hung=not overall.polling)
                 raise _deadlock(paused, total - finished)
 
-    def programs(self) -> Iterator[tuple[ProgramInstance, Running[None]]]:
+    def programs(self, numbers: range) -> Iterator[tuple[ProgramInstance, Running[None]]]:
         width, height, _ = self.run.grid
-        for number in range(prod(self.run.grid)):
+        for number in numbers:
             rows, x = divmod(number, width)
             machine = self.machine()
             poison = PoisonTracker(machine, self.run.masked_copies.address_masks)

@@ -208,8 +208,9 @@ def _describe_races(report: ReportData) -> Iterator[Part]:
     elif report.barriers:
         yield Span("none found", GOOD)
         is_qualified = any(diagnostic.code == "precondition" for diagnostic in report.diagnostics)
-        yield f": proved for every input{' but an empty problem' if is_qualified else ''}"
+        yield ": proved for every input"
         yield f" with {' and '.join(report.assumptions)}" if report.assumptions else ""
+        yield ", unless the problem is empty" if is_qualified else ""
     if report.unchecked:
         lines = numbered("line", sorted({gap.line for gap in report.unchecked}))
         yield Span(f"; {lines} not checked", FAIR)

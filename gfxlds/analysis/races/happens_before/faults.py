@@ -24,6 +24,9 @@ from gfxlds.analysis.races.happens_before.trace import (
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Footprint, WarpOverlap, byte_run
 
+_WRAPPED = 1 << 31
+"""An LDS address above this is a negative one that has wrapped round."""
+
 
 class Moment(NamedTuple):
     """A position in a trace: one occurrence of a step."""
@@ -202,12 +205,15 @@ def _is_inside(buffers: Sequence[Reserve], touched: Footprint) -> bool:
     """
     spans = [span for buffer in buffers for span in buffer.spans]
     is_in_one_span = any(span.start <= touched.start and touched.end <= span.stop for span in spans)
-    return is_in_one_span or not _bytes_outside(spans, touched)
+    return is_in_one_span or _last_byte_outside(spans, touched) is None
 
 
-def _bytes_outside(spans: Sequence[range], touched: Footprint) -> int:
+def _last_byte_outside(spans: Sequence[range], touched: Footprint) -> int | None:
+    if touched.end > _WRAPPED:
+        return touched.start - 2 * _WRAPPED
     held = gf2.support(byte_run(span.start, span.stop) for span in spans)
-    return gf2.support(touched.by_warp) & ~held
+    outside = gf2.support(touched.by_warp) & ~held
+    return outside.bit_length() - 1 if outside else None
 
 
 def _overlaps(buffer: Reserve, touched: Footprint) -> bool:
@@ -215,6 +221,6 @@ def _overlaps(buffer: Reserve, touched: Footprint) -> bool:
 
 
 def _out_of_bounds(now: Moment, buffer: Reserve, touched: Footprint) -> OutOfBounds:
-    outside = _bytes_outside(buffer.spans, touched)
+    outside = cast(int, _last_byte_outside(buffer.spans, touched))
     slots = -(-len(buffer.spans[0]) // buffer.slot_bytes) if buffer.slot_bytes else 1
-    return OutOfBounds(now, buffer.op, slot_at(buffer, outside.bit_length() - 1), slots)
+    return OutOfBounds(now, buffer.op, slot_at(buffer, outside), slots)
