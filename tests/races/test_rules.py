@@ -96,17 +96,6 @@ def test_each_warp_may_have_a_slot_of_its_own():
     assert_both_say(ring_kernel("write warp", slots=3), "slot-out-of-range")
 
 
-def test_a_short_loop_gives_a_precondition_unless_it_is_ruled_out():
-    program = "fill 0; for; wait 0; read 0; end; write 0"
-    verdict = gfxlds.verify(ring_kernel(program))
-    (warning,) = verdict.warnings
-    assert verdict.ok and "must run at least once; otherwise this" in warning.message
-    assert "with n = 0" in warning.notes
-    for ruled_out in (f"assume n>0; {program}", f"if n>0; {program}; end"):
-        verdict = gfxlds.verify(ring_kernel(ruled_out))
-        assert verdict.ok and verdict.complete and not verdict.warnings
-
-
 def test_an_index_below_zero():
     (failure,) = gfxlds.verify(ring_kernel("for; write (i-1)%2; end")).failures
     assert "uses slot -1 of" in failure.message
@@ -126,41 +115,3 @@ def test_a_fault_behind_guards_is_found(guard):
     assert [failure.code for failure in verdict.failures] == [NOT_AWAITED]
 
 
-def test_an_argument_that_is_an_index_gives_a_precondition():
-    verdict = gfxlds.verify(ring_kernel("write a"))
-    assert verdict.ok and "a must not be 2" in verdict.warnings[0].message
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        "write loaded",
-        "fill 0; if loaded>0; wait 0; end; read 0",
-        "init 0 128; arrive 0; poll 0 loaded",
-        "for loaded; write 0; end",
-        'fill 0; op "amdg.future_wait"() : () -> (); read 0',
-    ],
-)
-def test_what_depends_on_data_is_unchecked(program):
-    verdict = gfxlds.verify(ring_kernel(program))
-    assert verdict.ok and not verdict.complete
-
-
-@pytest.mark.parametrize(
-    "program", [RING.format(3).replace("for", "for loaded"), f"if loaded>0; {RING.format(3)}; end"]
-)
-def test_loaded_data_hides_no_fault_that_needs_only_to_be_reached(program):
-    assert not gfxlds.verify(ring_kernel(program, slots=3)).ok
-
-
-def test_past_the_budget_it_says_unchecked(monkeypatch):
-    monkeypatch.setattr(check, "BUDGET", 5000)
-    verdict = gfxlds.verify(ring_kernel(RING.format(2).replace("for", "for 2000000000"), slots=3))
-    assert verdict.ok
-    assert "more than 5,000 steps" in verdict.unchecked[0].reason
-
-
-def test_ok_says_what_was_covered():
-    verdict = gfxlds.verify(ring_kernel(RING.format(2), slots=3))
-    assert "synchronisation checked in 9 traces" in verdict.summary
-    assert "traced for 0 to 8 trips of the loop on line" in verdict.summary

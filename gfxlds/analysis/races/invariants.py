@@ -125,7 +125,7 @@ class InvariantSearch:
         key = self._known, condition
         if key not in self._possible:
             try:
-                self._possible[key] = self.solver.model([condition]) is not None
+                self._possible[key] = self.solver.can_hold([condition])
             except Undecided:
                 self._possible[key] = True
         return self._possible[key]

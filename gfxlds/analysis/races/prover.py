@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 SOLVER_BUDGET = 40_000_000
 """The limit on the solver's work for one proof, in z3's own units."""
+_BUDGET_PER_BLOCK = 30_000
 _MAX_LEADS = 4
 """The most suspects for which inputs are sought."""
 _LARGER = (8, 512)
@@ -80,7 +81,7 @@ class Prover:
 
     def prove(self, assumed: Sequence[Term] = ()) -> Outcome:
         """Decide the kernel for the inputs that meet its own assumptions, and `assumed`."""
-        allowance = Allowance(SOLVER_BUDGET)
+        allowance = Allowance(SOLVER_BUDGET + _BUDGET_PER_BLOCK * len(self.program.blocks))
         try:
             with spending(allowance):
                 return self._decide(assumed)

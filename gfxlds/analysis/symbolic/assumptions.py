@@ -54,7 +54,7 @@ def _can_hold(condition: Term) -> bool:
     from gfxlds.analysis.symbolic.solver import Solver, Undecided
 
     try:
-        return Solver(is_exact=True).model([condition]) is not None
+        return Solver(is_exact=True).can_hold([condition])
     except Undecided:
         return True
 

@@ -103,12 +103,15 @@ class Solver:
 
     def model(self, conditions: Iterable[Term]) -> Model | None:
         """Return values for which all the conditions hold, or None if there are none."""
+        return Model(self, self._solver.model()) if self.can_hold(conditions) else None
+
+    def can_hold(self, conditions: Iterable[Term]) -> bool:
         self.queries += 1
         answer = self._solver.check(self._conjunction(list(map(self.truth, conditions))))
         self._charge(_UNDECIDED_COST if answer == z3.unknown else _QUERY_OVERHEAD)
         if answer == z3.unknown:
             raise Undecided
-        return Model(self, self._solver.model()) if answer == z3.sat else None
+        return answer == z3.sat
 
     def _charge(self, overhead: int) -> None:
         statistics = self._solver.statistics()
