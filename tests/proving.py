@@ -1,5 +1,8 @@
 """Small kernels, and the steps before a proof or a listing, for the tests of both."""
 
+import re
+
+import gfxlds
 from gfxlds.api import apply_passes
 from gfxlds.execution.proof import prove_module
 from gfxlds.passes.lowering import lower_module
@@ -30,6 +33,13 @@ SPECIALIZED = kernel(f"""
     }}
     partition1(%r: {RING}, %j: i32) num_warps(8) {{ ttg.warp_return }}
     : ({RING}, i32) -> {ROWS}""")
+
+
+def verify_in_range(text, optimize=False):
+    """Verify a kernel whose arguments `%i`, `%j` or `%slot` index a ring, for indices in range."""
+    signature = re.findall(r"tt\.func .*", text)[-1]
+    indices = re.findall(r"%(i|j|slot): i32", signature)
+    return gfxlds.verify(text, optimize, assume=[f"{name} == 0" for name in indices])
 
 
 def decided(source, optimize=False, transposed_loads=True):

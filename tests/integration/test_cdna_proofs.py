@@ -14,7 +14,7 @@ from gfxlds.passes.lowering import direct as lowering
 from gfxlds.passes.lowering.alu import Alu
 from gfxlds.target import GFX942, GFX950
 from gfxlds.transfer.direct import DirectLoad
-from tests.proving import after_mutating
+from tests.proving import after_mutating, verify_in_range
 from tests.support import cdna_dumps, dump, sweep
 from tools.generators.accesses import random_access_kernel
 from tools.generators.lanes import random_direct_kernel, random_repack_kernel
@@ -36,9 +36,9 @@ def codes(failures):
 def test_the_corpus(path, optimize):
     verdict = gfxlds.verify(path, optimize)
     assert verdict.ok and not verdict.warnings
-    assert {outcome.op for outcome in verdict.unchecked} <= {"tt.reduce", "tt.scan", "tt.histogram"}
+    assert {gap.op for gap in verdict.out_of_scope} <= {"tt.reduce", "tt.scan", "tt.histogram"}
     triton = json.loads(path.with_suffix(".triton.json").read_text())
-    accounted = {outcome.line for outcome in (*verdict.checked, *verdict.unchecked)}
+    accounted = {outcome.line for outcome in (*verdict.checked, *verdict.out_of_scope)}
     assert {row["line"] for row in triton["accesses"]} <= accounted
 
 
@@ -57,7 +57,7 @@ def test_a_random_access_fails_exactly_where_the_report_objects(generate, chip):
         text, optimize = generate(seed, chip), seed % 2 == 1
         diagnostics = gfxlds.analyze(text, optimize).diagnostics
         objections = {d.code for d in diagnostics if d.severity == "error" or d.code in UNSAFE}
-        verdict = gfxlds.verify(text, optimize)
+        verdict = verify_in_range(text, optimize)
         assert codes(verdict.failures) == objections, (seed, str(verdict))
         proved += verdict.ok and verdict.complete
     assert proved > count / 6

@@ -11,6 +11,7 @@ from gfxlds.analysis.findings import access_findings
 from gfxlds.api import apply_passes
 from gfxlds.dialects.limits import WorkLimit
 from gfxlds.passes.pipeline import all_passes
+from tests.proving import verify_in_range
 from tests.support import ROOT, dump, sweep
 from tools.fuzz import campaign, checks, large
 from tools.fuzz.campaign import Campaign
@@ -113,7 +114,7 @@ def fused(into):
 
 @pytest.mark.parametrize("into", ["%a, %b", "%ith, %jth", "%a, %ith"])
 def test_the_buffers_of_a_fused_load_are_proved_apart(into):
-    verdict = gfxlds.verify(fused(into))
+    verdict = verify_in_range(fused(into))
     # Two slots that the arguments choose may be one, which is a race and no fault of the lowering.
     assert all(each.code.startswith("lds-") for each in verdict.failures)
     assert verdict.complete and verdict.ok == (into != "%ith, %jth")

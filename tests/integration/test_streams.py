@@ -11,6 +11,7 @@ import gfxlds as library
 from gfxlds.cli import opt
 from tests.commands import gfxlds
 from tests.support import dump
+from tools.generators.rings import ring_kernel
 
 NAIVE, IDEAL = dump("naive_gemm_no_padding"), dump("blog_gemm_swizzled_partitioned")
 REPORT = f"{sys.executable} -m gfxlds report {NAIVE}"
@@ -103,8 +104,10 @@ def test_all_gives_the_rest_also_where_both_streams_meet(tmp_path):
     assert gfxlds("report", NAIVE, "--all").err in out
 
 
-def test_verify_gives_each_of_many_inputs_a_line():
-    files = NAIVE, dump("attention_bwd_d64"), dump("picked_buffer_lives"), dump("softmax_rows")
+def test_verify_gives_each_of_many_inputs_a_line(tmp_path):
+    unknown = tmp_path / "unknown.ttgir"
+    unknown.write_text(ring_kernel('write 0; op "amdg.future"() : () -> ()'))
+    files = NAIVE, dump("attention_bwd_d64"), dump("picked_buffer_lives"), unknown
     brief, full = gfxlds("verify", *files).out, gfxlds("verify", *files, "--all").out
     assert len(brief.splitlines()) == len(files) and " not checked" in brief
     assert gfxlds("verify", files[-1]).out in full and len(full) > len(brief)

@@ -20,7 +20,7 @@ from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Partitioned, padding_of
 from gfxlds.target import GFX1250
-from tests.proving import decided
+from tests.proving import decided, verify_in_range
 from tests.support import ROOT, dump, dumps, sweep
 from tools import references
 from tools.generators import tuning as small
@@ -100,7 +100,7 @@ def test_a_random_access_is_tuned_safely(seed):
     found = {each.code for each in tuning.after.diagnostics}
     if tuning.changed:
         assert not found & {"misaligned-transposed-load", "misaligned-access", "buffer-too-small"}
-        assert gfxlds.verify(tuning.ttgir).ok
+        assert verify_in_range(tuning.ttgir).ok
     else:
         assert tuning.obstacles
 

@@ -22,6 +22,7 @@ from tests.proving import (
     decided,
     kernel,
     random_accesses,
+    verify_in_range,
 )
 from tests.support import dump, sweep
 from tools.generators.scratch import random_conversion
@@ -32,8 +33,8 @@ MISALIGNED = "misaligned-transposed-load"
 
 
 def cases(text):
-    verdict = gfxlds.verify(text)
-    assert verdict.ok and verdict.complete, str(verdict)
+    verdict = verify_in_range(text)
+    assert verdict.ok, str(verdict)
     return [outcome.cases for outcome in verdict.checked]
 
 
@@ -87,7 +88,7 @@ def test_random_conversions(optimize):
         except gfxlds.InputError as error:  # thousands of registers in each of 1,024 lanes
             assert error.diagnostic.code == "limit-exceeded", seed
             continue
-        assert verdict.ok, (seed, str(verdict))
+        assert not verdict.failures, (seed, str(verdict))
         proved += len(verdict.checked)
     assert proved > count // 2
 
@@ -184,7 +185,7 @@ def test_a_buffer_that_triton_makes_too_small_fails():
 
 
 def test_an_overflow_fails_and_what_lies_beyond_lds_is_not_claimed_as_proved():
-    verdict = gfxlds.verify(ROUND_TRIP.replace("3x32x64", "80x32x64"))
+    verdict = verify_in_range(ROUND_TRIP.replace("3x32x64", "80x32x64"))
     assert [failure.code for failure in verdict.failures] == ["lds-overflow"]
     assert not verdict and not verdict.checked
     assert all("does not fit in LDS" in outcome.reason for outcome in verdict.unchecked)
@@ -196,22 +197,29 @@ def test_what_is_not_checked_is_named():
         %n = "amdg.from_the_future"(%m) : ({TILE}) -> {TILE}
         %y = ttg.local_load %n : {TILE} -> {ROWS}""")
     verdict = gfxlds.verify(text)
-    assert verdict.ok and not verdict.complete
-    assert str(verdict).startswith("ok: 1 access proved in 1 case, synchronisation checked in")
+    assert verdict.status == "unknown" and not verdict.ok and not verdict.complete
+    assert str(verdict).startswith("UNKNOWN: 1 access proved in 1 case, 2 not checked")
     unknown, load = (f"line {line_of(text, op)}" for op in ("future", "local_load"))
-    assert f"{unknown}: amdg.from_the_future: gfxlds does not know this op" in str(verdict)
-    assert f"{load}: ttg.local_load: its buffer or slot depends on" in str(verdict)
-    assert {outcome.op for outcome in gfxlds.verify(dump("softmax_rows")).unchecked} == {
-        "tt.reduce"
-    }
+    assert f"{unknown}: amdg.from_the_future: gfxlds does not know" in str(verdict)
+    assert f"{load}: ttg.local_load: its buffer is not known" in str(verdict)
+
+
+def test_tritons_own_code_is_out_of_scope():
+    verdict = gfxlds.verify(dump("softmax_rows"))
+    assert verdict.ok and {outcome.op for outcome in verdict.out_of_scope} == {"tt.reduce"}
+
+
+def test_a_copy_that_triton_misplaces_is_warned_of():
+    verdict = gfxlds.verify(dump("tdm_lower_half"))
+    assert verdict.ok and [warning.code for warning in verdict.warnings] == ["tdm-subslice"]
 
 
 def test_a_dead_conversion_is_named_too():
     text = CONVERSION.replace(f"tt.return %y : {COLUMNS}", "tt.return").replace(
         f"-> {COLUMNS} {{", "{"
     )
-    (unchecked,) = gfxlds.verify(text).unchecked
-    assert "dead code" in unchecked.reason
+    (dead,) = gfxlds.verify(text).out_of_scope
+    assert "dead code" in dead.reason
 
 
 def test_a_verdict_is_plain_data():

@@ -25,8 +25,8 @@ RULES = {
     "two loads of one slot": ("fill 0; fill 0; wait 0; read 0", NOT_AWAITED),
     "a store is still reading": ("write 0; drain 0; write 0; wait 0", STILL_READING),
     "a store after a load": ("fill 0; drain 0; wait 0", NOT_AWAITED),
-    "a copy that is off is counted": ("fill 0; fill 0 n<0; wait 1; read 0", None),
-    "a masked copy writes nothing": ("write 0; copy 0 n<0; read 0; copy 1 n>0", None),
+    "a copy that is off is counted": ("fill 0; fill 0 a>a; wait 1; read 0", None),
+    "a masked copy writes nothing": ("write 0; copy 0 a>a; read 0; copy 1 n>0", None),
     "a guarded refill": ("fill 0; for; wait 0; fill (i+1)%2 i+1<n; read i%2; end", None),
     "only in the seventh turn": ("write 0; for; if i==6; fill 0; end; read 0; end", NOT_AWAITED),
     "an index that grows": ("for; write i; end", "slot-out-of-range"),
@@ -113,5 +113,3 @@ def test_divisibility_is_respected():
 def test_a_fault_behind_guards_is_found(guard):
     verdict = gfxlds.verify(ring_kernel(f"if b<2; fill 0; end; for; if {guard}; read 0; end; end"))
     assert [failure.code for failure in verdict.failures] == [NOT_AWAITED]
-
-

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.memdesc import ring_size
+from gfxlds.analysis.ir.memdesc import MAX_SLOTS, ring_size
 from gfxlds.analysis.races.demands import FLAG, NOTHING, Demand, demands_on_operands, find_demands
 from gfxlds.analysis.races.happens_before.trace import Fork, Join, Step, WarpTrace
 from gfxlds.analysis.races.op_steps import Operands, OpSteps, Phase, Pointer, uses_buffers
@@ -416,4 +416,6 @@ class _Walk:
             return pointer and pointer.through(op)
         size = ring_size(op)
         slot = self._index(indices[0], Demand.for_index(size), size)
+        if size > MAX_SLOTS and slot < size and self.range_of(indices[0]).value is None:
+            raise _Stuck(Unsupported(op, f"it picks among more than {MAX_SLOTS} slots"))
         return pointer.through(op, slot) if slot < size else pointer.past_ring(op, indices[0])

@@ -13,6 +13,7 @@ from itertools import pairwise
 from math import gcd, inf, lcm
 from typing import NamedTuple
 
+from gfxlds.analysis.ir.memdesc import MAX_SLOTS
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Program
 from gfxlds.analysis.symbolic.ranges import Range
@@ -37,8 +38,11 @@ class Demand(NamedTuple):
 
     @staticmethod
     def for_index(size: int) -> Demand:
-        """Return the demand that tells apart each index below `size`, and those out of range."""
-        return Demand(1, frozenset(range(size + 1)))
+        """Return the demand that tells apart each index below `size`, and those out of range.
+
+        Of a ring with very many slots, it tells only whether the index is in range.
+        """
+        return Demand(1, frozenset(range(size + 1) if size <= MAX_SLOTS else (0, size)))
 
     def open_in(self, known: Range) -> Demand:
         """Return the part of this demand that a range leaves open. It is `NOTHING` if none."""

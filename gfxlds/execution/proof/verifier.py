@@ -82,12 +82,12 @@ def verify_kernel(
     gaps, loops = sync.gaps, _loops_of(sync)
     proved = prove_module(kernel.module)
     # Both checks can find a slot that is out of range, or an op that is not known. Report it once.
-    bad_slots = {race.line for race in races if race.code == "slot-out-of-range"}
-    wrong = [
-        failure
-        for failure in (*illegal, *proved.failures)
-        if failure.code != "verify-out-of-buffer" or failure.line not in bad_slots
-    ]
+    bad_slots = {race.line: race for race in races if race.code == "slot-out-of-range"}
+    wrong = [*illegal, *proved.failures]
+    for index, failure in enumerate(wrong):
+        if failure.code == "verify-out-of-buffer" and (race := bad_slots.pop(failure.line, None)):
+            races.remove(race)
+            wrong[index] = replace(failure, witness=race.witness)
     unchecked = {(gap.line, gap.op): gap for gap in (*proved.unchecked, *gaps)}
     by_line = attrgetter("line")
     is_conditional = sync.status == "conditional" and not wrong and not unchecked

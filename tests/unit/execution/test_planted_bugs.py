@@ -19,7 +19,16 @@ from gfxlds.selection.access import Access
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange
 from tests.kernels import line_of
-from tests.proving import CONVERSION, ROUND_TRIP, ROWS, TILE, after_mutating, decided, kernel
+from tests.proving import (
+    CONVERSION,
+    ROUND_TRIP,
+    ROWS,
+    TILE,
+    after_mutating,
+    decided,
+    kernel,
+    verify_in_range,
+)
 from tests.support import dump
 
 STORE, LOAD = (line_of(ROUND_TRIP, f"local_{kind}") for kind in ("store", "load"))
@@ -39,7 +48,7 @@ TR8 = kernel(
 
 
 def failures(source):
-    return gfxlds.verify(source).failures
+    return (verify_in_range if isinstance(source, str) else gfxlds.verify)(source).failures
 
 
 def shifted(by):

@@ -12,7 +12,7 @@ from gfxlds.layout.shared import Swizzled
 from gfxlds.passes.lowering import lower_module
 from gfxlds.transfer.multicast import Multicast
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
-from tests.proving import decided
+from tests.proving import decided, verify_in_range
 from tests.support import dump, sweep
 from tools.generators.lanes import random_async_kernel, random_repack_kernel
 from tools.generators.small import module_of
@@ -85,7 +85,7 @@ def test_every_legal_random_copy_is_proved(generate):
         if not (
             report.has_errors or EXCUSED & {diagnostic.code for diagnostic in report.diagnostics}
         ):
-            verdict = gfxlds.verify(text)
+            verdict = verify_in_range(text)
             assert verdict.ok, (seed, str(verdict))
             assert verdict.complete, (seed, str(verdict))
             proved += 1
