@@ -6,7 +6,7 @@ import re
 import pytest
 
 import gfxlds
-from gfxlds.analysis.races.fresh_proofs import FreshProofs
+from gfxlds.analysis.races.relaxation.fresh_proofs import FreshProofs
 from gfxlds.analysis.races.search import Orderings
 from gfxlds.target import GFX950
 from tests.commands import gfxlds as command

@@ -36,7 +36,7 @@ from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of_text
 from gfxlds.advice.tuning.waits import Finished, reasons_not_to_patch
 from gfxlds.analysis.ir.memdesc import memdesc_of
-from gfxlds.analysis.races.looser_waits import LooserWait
+from gfxlds.analysis.races.relaxation.looser_waits import LooserWait
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import name_of, position_of, source_of
 from gfxlds.layout.linear import LayoutError

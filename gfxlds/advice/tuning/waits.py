@@ -13,10 +13,10 @@ from gfxlds.advice.tuning.records import Request
 from gfxlds.advice.tuning.versions import Version, analyse
 from gfxlds.analysis.ir.call_graph import enclosing_ops
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.races.looser_waits import LooserWait, written_waits
-from gfxlds.analysis.races.lowered_waits import lowered_waits
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Prover
+from gfxlds.analysis.races.relaxation.looser_waits import LooserWait, written_waits
+from gfxlds.analysis.races.relaxation.lowered_waits import lowered_waits
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import tt

@@ -30,9 +30,13 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
     WarpTrace,
 )
-from gfxlds.analysis.races.looser_waits import WaitCall, written_waits
-from gfxlds.analysis.races.lowered_waits import LoweredWait, lowered_waits, stricter_lowerings
-from gfxlds.analysis.races.relaxation import Relaxation, relax
+from gfxlds.analysis.races.relaxation.looser_waits import WaitCall, written_waits
+from gfxlds.analysis.races.relaxation.lowered_waits import (
+    LoweredWait,
+    lowered_waits,
+    stricter_lowerings,
+)
+from gfxlds.analysis.races.relaxation.relax import Relaxation, relax
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.triton.pricing import PricedOp

@@ -13,17 +13,15 @@ invariants        the search with a solver, which removes impossible paths
 counterexamples   finds the inputs that lead to a suspected fault
 replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
+premises          what the proofs about global memory and masked copies assume of the inputs
+loops             the program's loops and their counters, for those two proofs
+findings          a fault with its witness, as it is reported
 calls             names an op by its Python line and its Gluon call
-masked_copies     a proof of its own, that no old data which a masked copy leaves is used
+
+Four packages build on these, and each says how to read it:
+
 fixes             finds each cause of a failure, and a fix with which the kernel is proved
-variants          checks a proved kernel again, with a change
-global_memory     the same verdict for a load of what another warp stored to global memory
-relaxation        what a proved kernel can do without, which the next three find
-looser_waits      the highest safe count of each wait
-written_barriers  the author's barriers that can be deleted
-needless          Triton's barriers that a proof does not need
-fresh_proofs      proves looser waits with the solver, where `variants` cannot
-in_flight         the copies that may be in flight at each wait
-global_order      the copies and barriers on which global accesses may rely
-lowered_waits     the waits that Triton makes stricter than they were written
+global_memory     proves that no warp loads from global memory what another may still be storing
+masked_copies     proves that the old data which a masked copy leaves in LDS is never used
+relaxation        finds the waits and barriers that a proved kernel can do without
 """

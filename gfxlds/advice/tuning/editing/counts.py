@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gfxlds.advice.tuning.editing.patch import CannotPatch, Patch
 from gfxlds.advice.tuning.editing.source import Body, KernelSource, argument, is_call_to
-from gfxlds.analysis.races.looser_waits import LooserWait
+from gfxlds.analysis.races.relaxation.looser_waits import LooserWait
 from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects.common import source_of
 

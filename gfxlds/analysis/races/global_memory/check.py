@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +20,6 @@ from gfxlds.analysis.races.happens_before.trace import Queue
 from gfxlds.analysis.races.happens_before.witness import describe
 from gfxlds.analysis.races.replay import Run
 from gfxlds.analysis.races.search import OutOfBudget
-from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Unsupported
@@ -94,10 +93,10 @@ class GlobalCheck:
             reason = "it has more pairs of global stores and loads than the prover's budget allows"
             self.unchecked[inputs.function] = reason
 
-    def stays_proved(self, changes: Changes) -> bool:
-        """Return whether a proved kernel still is without some barriers, or with other waits."""
+    def is_proved_without(self, barriers: Collection[tuple[Operation, str]]) -> bool:
+        """Return whether a proved kernel stays so without some barriers, named by op and cause."""
         try:
-            return not self._arrays or self._search.finds_none_with(changes)
+            return not self._arrays or self._search.finds_none_without(barriers)
         except OutOfBudget:
             return False
 

@@ -22,7 +22,6 @@ from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode
 from gfxlds.analysis.races.prover import Prover
 from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.sizes import size_arguments
-from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Execute
@@ -85,12 +84,12 @@ class OverlapSearch:
             if not may_be_ordered or not is_ordered(pair.store.op, pair.load.op):
                 yield overlap
 
-    def finds_none_with(self, changes: Changes) -> bool:
-        """Return whether every overlap is ruled out after some changes to the kernel's steps.
+    def finds_none_without(self, barriers: Collection[tuple[Operation, str]]) -> bool:
+        """Return whether every overlap is ruled out without some barriers, named by op and cause.
 
         The solver is asked only if it is loaded already.
         """
-        overlaps = self._unordered(self.steps(changes=changes), self.arrays)
+        overlaps = self._unordered(self.steps(without=barriers), self.arrays)
         return not any(self._solver is None or self.is_possible(overlap) for overlap in overlaps)
 
     def _unordered(self, steps: GlobalSteps, ops: Collection[Operation]) -> Iterator[Overlap]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -21,7 +22,6 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
 )
 from gfxlds.analysis.races.op_steps import Operands, OpSteps
-from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic.program import Execute, Program
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import amdg, ttg
@@ -48,7 +48,7 @@ def queue_of_access(op: Operation) -> Queue:
 class GlobalSteps(OpSteps):
     """A kernel's steps, with every wait for global stores, some `fences`, and some `accesses`.
 
-    `changes` are to the waits and barriers of any `OpSteps` of the same kernel.
+    The barriers in `without` are left out. Each is named by its op and its cause.
     """
 
     def __init__(
@@ -57,14 +57,11 @@ class GlobalSteps(OpSteps):
         barriers: Barriers,
         fences: Sequence[Fence] = (),
         accesses: Iterable[MemoryAccess] = (),
-        changes: Changes | None = None,
+        without: Collection[tuple[Operation, str]] = (),
     ) -> None:
         super().__init__(kernel, barriers)
         self._accesses = {access.op: access for access in accesses}
-        self._changes = {_identity(old): new for old, new in (changes or {}).items()}
-        for old, new in (changes or {}).items():
-            if type(old) is BarrierStep and old.cause == "written" and not new:
-                self._changes[_identity(Wait(old.op, (Queue.GLOBAL_STORE,), 0))] = ()
+        self._without = without
         self._added: dict[tuple[Operation, bool], list[Step]] = {}
         for op, queues, is_after in fences:
             self._added.setdefault((op, is_after), []).extend(
@@ -118,14 +115,17 @@ class GlobalSteps(OpSteps):
         return [*self._added.get((op, False), ()), *self._with_store_waits(steps)]
 
     def _with_store_waits(self, steps: Iterable[Step]) -> list[Step]:
-        """Apply the changes, and wait for stores at each barrier if that is what the chip does."""
+        """Leave out the removed barriers, and wait for stores at the others if the chip does."""
         result: list[Step] = []
-        for step in (new for old in steps for new in self._changes.get(_identity(old), (old,))):
+        for step in filterfalse(self._is_removed, steps):
             if type(step) is BarrierStep and self._kernel.target.barriers_order_global_stores:
                 result.append(self._store_wait)
             result.append(step)
         return result
 
-
-def _identity(step: Step) -> object:
-    return type(step), step.op, getattr(step, "cause", None), getattr(step, "queues", None)
+    def _is_removed(self, step: Step) -> bool:
+        if type(step) is BarrierStep:
+            return (step.op, step.cause) in self._without
+        # A written barrier takes its own wait for global stores with it.
+        is_store_wait = type(step) is Wait and step.queues == (Queue.GLOBAL_STORE,)
+        return is_store_wait and (step.op, "written") in self._without

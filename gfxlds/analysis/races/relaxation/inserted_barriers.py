@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.ir import Operation
@@ -11,8 +11,8 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers, Hazard
 from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.trace import BarrierStep, Step
-from gfxlds.analysis.races.variants import Changes, Variants
-from gfxlds.analysis.races.written_barriers import Deletion
+from gfxlds.analysis.races.relaxation.variants import Changes, Variants
+from gfxlds.analysis.races.relaxation.written_barriers import Deletion
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import position_of
@@ -63,18 +63,17 @@ def needed_barriers(
         needs = {(op, "written"): False for op in deletion.ops}
         remaining = {(barrier.op, barrier.cause) for barrier in deletion.placed.all}
         candidates = [key for key in candidates if key in remaining]
-    removed: dict[Step, Sequence[Step]] = {}
+    removed: set[tuple[Operation, str]] = set()
     for cause in (*_REMOVABLE, "written"):
         for key in (key for key in candidates if key[1] == cause):
             is_safe = variants.try_change(without(*key), keep=False)
             # On some chips, any barrier also orders global stores.
-            gone: dict[Step, Sequence[Step]] = {BarrierStep(key[0], cause=cause): ()}
-            in_global = (check.stays_proved(ChainMap(gone, removed)) for check in global_checks)
+            in_global = (check.is_proved_without({key, *removed}) for check in global_checks)
             if is_safe and not all(in_global):
                 is_safe = None
             if is_safe and cause in _REMOVABLE:
                 variants.try_change(without(*key))
-                removed.update(gone)
+                removed.add(key)
             is_undecided = is_safe is None or (is_safe and cause not in _REMOVABLE)
             needs[key] = None if is_undecided else not is_safe
     return needs

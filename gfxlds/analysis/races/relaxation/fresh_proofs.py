@@ -20,9 +20,9 @@ from gfxlds.analysis.races.happens_before.snapshots import Detail
 from gfxlds.analysis.races.happens_before.trace import Queue, Step, Wait, WarpTrace
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Prover
+from gfxlds.analysis.races.relaxation.variants import Variants, loads_in_flight
 from gfxlds.analysis.races.replay import replay
 from gfxlds.analysis.races.search import Ordering, Orderings, StateSpace, Suspect
-from gfxlds.analysis.races.variants import Variants, loads_in_flight
 from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.support.witnesses import Witness
 

@@ -13,11 +13,24 @@ from xdsl.ir import Operation
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.check import Synchronisation
-from gfxlds.analysis.races.fresh_proofs import FreshProofs
-from gfxlds.analysis.races.looser_waits import LooserWait, loosen_waits, strict_waits, written_waits
-from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
-from gfxlds.analysis.races.variants import Variants
-from gfxlds.analysis.races.written_barriers import Deletion, deletable_barriers, delete_barriers
+from gfxlds.analysis.races.relaxation.fresh_proofs import FreshProofs
+from gfxlds.analysis.races.relaxation.inserted_barriers import (
+    Needs,
+    needed_barriers,
+    needless_barriers,
+)
+from gfxlds.analysis.races.relaxation.looser_waits import (
+    LooserWait,
+    loosen_waits,
+    strict_waits,
+    written_waits,
+)
+from gfxlds.analysis.races.relaxation.variants import Variants
+from gfxlds.analysis.races.relaxation.written_barriers import (
+    Deletion,
+    deletable_barriers,
+    delete_barriers,
+)
 from gfxlds.support.diagnostics import Diagnostic
 
 

@@ -21,8 +21,8 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     Wait,
 )
+from gfxlds.analysis.races.relaxation.variants import Variants
 from gfxlds.analysis.races.search import Node
-from gfxlds.analysis.races.variants import Variants
 from gfxlds.target import Target
 
 _UNCOMMITTED = -1

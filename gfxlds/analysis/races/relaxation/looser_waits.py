@@ -13,12 +13,12 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.decisions import outstanding
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import advice_at, call_site, count_change, is_from_jit
-from gfxlds.analysis.races.fresh_proofs import Counts, FreshProofs, awaits_copies
-from gfxlds.analysis.races.global_order import relied_on_accesses
 from gfxlds.analysis.races.happens_before.trace import Wait
-from gfxlds.analysis.races.in_flight import depths_at_waits
+from gfxlds.analysis.races.relaxation.fresh_proofs import Counts, FreshProofs, awaits_copies
+from gfxlds.analysis.races.relaxation.global_order import relied_on_accesses
+from gfxlds.analysis.races.relaxation.in_flight import depths_at_waits
+from gfxlds.analysis.races.relaxation.variants import Changes, Variants
 from gfxlds.analysis.races.search import StateSpace
-from gfxlds.analysis.races.variants import Changes, Variants
 from gfxlds.analysis.triton.wait_counts import WaitCounts, stated_count
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import position_of

@@ -15,7 +15,7 @@ from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import outstanding, recorded_choice
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import advice_at, place_of
-from gfxlds.analysis.races.looser_waits import WaitCall, units_of
+from gfxlds.analysis.races.relaxation.looser_waits import WaitCall, units_of
 from gfxlds.analysis.triton.wait_counts import WaitCounts, stated_count
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.common import name_of, position_of

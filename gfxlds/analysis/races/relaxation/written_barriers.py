@@ -20,9 +20,9 @@ from gfxlds.analysis.membar.barriers import LOCAL_FENCE, Barriers, drains
 from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.analysis.performance.bounds import barriers_by_loop
 from gfxlds.analysis.races.calls import call_text, is_from_jit, place_of
-from gfxlds.analysis.races.global_order import ordering_barriers
 from gfxlds.analysis.races.happens_before.trace import BarrierStep, Consume, SetActiveWarps, Step
-from gfxlds.analysis.races.variants import Changes, Variants
+from gfxlds.analysis.races.relaxation.global_order import ordering_barriers
+from gfxlds.analysis.races.relaxation.variants import Changes, Variants
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import num_warps, position_of, source_of
 from gfxlds.dialects.intrinsics import SBarrierOp, SchedBarrierOp, SchedGroupBarrierOp, SetPrioOp
