@@ -21,7 +21,8 @@ from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds
 from gfxlds.analysis.performance.matrix import missing_instruction
 from gfxlds.analysis.performance.occupancy import heeded_waves_per_eu
 from gfxlds.analysis.performance.registers import RegisterPressure, Registers, estimate_registers
-from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
+from gfxlds.analysis.races.check import Synchronisation, check_synchronisation
+from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
     MemoryAccess,

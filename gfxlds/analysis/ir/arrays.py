@@ -21,18 +21,12 @@ from gfxlds.dialects.types import PointerType, element_of
 _ONLY_READ = (tt.LoadOp, amdg.BufferLoadOp, amdg.TDMPrefetchOp, tt.PrintOp)
 
 
-def arrays_of(op: Operation) -> list[SSAValue]:
-    """Return the kernel arguments that an op's global addresses come from.
+def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
+    """Return the kernel arguments through which any of `ops` may write.
 
     An address that is itself loaded from memory comes from none.
     """
-    addresses = _origins_of_addresses([op])
-    return [address for address in addresses if is_address(address) and _is_parameter(address)]
-
-
-def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
-    """Return the kernel arguments through which any of `ops` may write."""
-    return {array for op in ops if may_write_global(op) for array in arrays_of(op)}
+    return set(filter(_is_parameter, address_roots(filter(_may_write_global, ops))))
 
 
 def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
@@ -42,7 +36,7 @@ def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
     """
     accesses = list(filter(accesses_global, ops))
     derived: dict[SSAValue, list[SSAValue]] = defaultdict(list)
-    values = _origins_of_addresses(accesses)
+    values = _address_slice(accesses)
     for value in values:
         for origin in _computed_from(value):
             derived[origin].append(value)
@@ -52,7 +46,7 @@ def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
 
     in_arrays = made_from(filter(_is_parameter, values))
     unknown = [value for value in values if is_address(value) and value not in in_arrays]
-    written = _origins_of_addresses(filter(may_write_global, accesses))
+    written = _address_slice(filter(_may_write_global, accesses))
     if not set(written).isdisjoint(unknown):
         return set(accesses)
     shared = made_from([*filter(_is_parameter, written), *(unknown if written else ())])
@@ -60,10 +54,10 @@ def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
 
 
 def accesses_global(op: Operation) -> bool:
-    return is_a(op, GlobalAccess) or is_copy_to_lds(op) or may_write_global(op)
+    return is_a(op, GlobalAccess) or is_copy_to_lds(op) or _may_write_global(op)
 
 
-def may_write_global(op: Operation) -> bool:
+def _may_write_global(op: Operation) -> bool:
     if isinstance(op, _ONLY_READ) or not any(map(is_address, op.operands)):
         return False
     return must_be_kept(op) and not flow.only_carries(op) and not is_copy_to_lds(op)
@@ -78,23 +72,29 @@ def read_back_arrays(ops: Sequence[Operation]) -> dict[Operation, set[SSAValue]]
     """
     stores, copies = list(filter(is_plain_store, ops)), list(filter(is_copy_from_lds, ops))
     loads = [op for op in ops if is_plain_load(op) or is_copy_to_lds(op)]
-    stored, copied = _origins(stores), _origins(copies)
-    both = (stored | copied) & _origins(loads) | stored & copied
+    stored, copied = address_roots(stores), address_roots(copies)
+    both = (stored | copied) & address_roots(loads) | stored & copied
     accesses = (*stores, *copies, *loads) if both else ()
-    return {op: arrays for op in accesses if (arrays := _origins([op]) & both)}
+    return {op: arrays for op in accesses if (arrays := address_roots([op]) & both)}
 
 
-def _origins(ops: Iterable[Operation]) -> set[SSAValue]:
-    addresses = filter(is_address, _origins_of_addresses(ops))
+def address_roots(ops: Iterable[Operation]) -> set[SSAValue]:
+    """Return the pointers and descriptors from which the global addresses of `ops` are computed.
+
+    A root is a kernel argument, or else the result of an op that makes a pointer from something
+    else, such as a load from a table of pointers. The latter may point into any array.
+    """
+    addresses = filter(is_address, _address_slice(ops))
     return {address for address in addresses if not any(map(is_address, _computed_from(address)))}
 
 
 def is_address(value: SSAValue) -> bool:
+    """Return whether a value is a pointer, a tensor of pointers or a tensor descriptor."""
     is_pointer = isinstance(element_of(value.type), PointerType)
     return is_pointer or isinstance(value.type, tt.TensorDescType)
 
 
-def _origins_of_addresses(ops: Iterable[Operation]) -> list[SSAValue]:
+def _address_slice(ops: Iterable[Operation]) -> list[SSAValue]:
     """Return the addresses that some ops use, and all the values that they are computed from."""
     addresses = (value for op in ops for value in op.operands if is_address(value))
     return flow.backward_slice(addresses, _computed_from)

@@ -1,11 +1,10 @@
-"""Which arrays a kernel's global loads and stores reach, and which warps take part in them."""
+"""Which ops load or store global memory, and which warps take part in each."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
@@ -17,8 +16,14 @@ from gfxlds.analysis.ir.decisions import recorded_size_bytes
 from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.dialects.effects import effects_of
-from gfxlds.dialects.traits import BuildsIndices, Elementwise, MovesBits, control_operands, is_a
-from gfxlds.dialects.types import element_of
+from gfxlds.dialects.traits import (
+    BuildsIndices,
+    Elementwise,
+    MovesBits,
+    control_operands,
+    global_data,
+    is_a,
+)
 from gfxlds.layout import gf2
 
 _Load = tt.LoadOp | amdg.BufferLoadOp | tt.DescriptorLoadOp | tt.DescriptorGatherOp
@@ -44,31 +49,6 @@ def is_copy_from_lds(op: Operation) -> bool:
     return any(effect.counter and effect.kind == "read" for effect in effects_of(type(op)))
 
 
-def address_roots(ops: Iterable[Operation]) -> list[SSAValue]:
-    """Return the pointers and descriptors from which the global addresses of `ops` are computed.
-
-    A root is a kernel argument, or else the result of an op that makes a pointer from something
-    else, such as a load from a table of pointers. The latter may point into any array.
-    """
-    operands = (operand for op in ops for operand in op.operands)
-    addresses = flow.backward_slice(filter(_is_address, operands), _address_inputs)
-    return [address for address in addresses if not _address_inputs(address)]
-
-
-def _address_inputs(address: SSAValue) -> Sequence[SSAValue]:
-    if carried := flow.sources(address):
-        return carried
-    op = address.owner
-    if not isinstance(op, Operation) or isinstance(op, _Load | tt.OrderedOp):
-        return ()
-    return [operand for operand in op.operands if _is_address(operand)]
-
-
-def _is_address(value: SSAValue) -> bool:
-    is_pointer = isinstance(element_of(value.type), tt.PointerType)
-    return is_pointer or isinstance(value.type, tt.TensorDescType)
-
-
 class IdleBits(NamedTuple):
     """Masks of the bits of a warp's id and of a workgroup's id.
 
@@ -85,7 +65,7 @@ class IdleBits(NamedTuple):
 _NONE_IDLE = IdleBits(0, 0)
 
 
-def replica_bits(value: SSAValue) -> IdleBits:
+def _replica_bits(value: SSAValue) -> IdleBits:
     """Return the id bits of the warps and workgroups that only hold copies of others' elements.
 
     Triton masks these off in a store, so a scalar is stored by warp 0 alone.
@@ -101,8 +81,8 @@ def replica_bits(value: SSAValue) -> IdleBits:
     )
 
 
-class LoadReplicas:
-    """Finds the warps whose copy of a loaded value can have no effect.
+class Replicas:
+    """Finds the warps that a load or a store can do without, since others hold the same elements.
 
     Every warp that holds an element loads it, but only the first one stores it. So in
     `store(p, load(p) + 1)` on a scalar, it does not matter what the other warps load.
@@ -111,12 +91,19 @@ class LoadReplicas:
     def __init__(self, module: Operation) -> None:
         self._module = module
 
-    def unused(self, loaded: SSAValue) -> IdleBits:
+    def idle_in(self, op: Operation) -> IdleBits:
+        """Return the id bits of the warps that skip a plain store, or whose load has no effect."""
+        data = cast(SSAValue, global_data(op))
+        idle = _replica_bits(data) if is_plain_store(op) else self._unused(data)
+        is_in_every_workgroup = getattr(op, "ignore_cta", None) is not None
+        return IdleBits(idle.warp, 0) if is_in_every_workgroup else idle
+
+    def _unused(self, loaded: SSAValue) -> IdleBits:
         """Return the id bits of the warps whose `loaded` reaches only stores that they skip."""
-        idle = replica_bits(loaded)
+        idle = _replica_bits(loaded)
         values, seen = [loaded], {loaded}
         for value in values:
-            idle = idle.shared_with(replica_bits(value))
+            idle = idle.shared_with(_replica_bits(value))
             is_local = all(_stays_in_warp(value, use.operation) for use in value.uses)
             if idle == _NONE_IDLE or not is_local:
                 return _NONE_IDLE

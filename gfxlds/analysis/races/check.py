@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
@@ -14,9 +14,10 @@ from gfxlds.analysis.ir.call_graph import calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import assumption_advice
+from gfxlds.analysis.races.findings import SyncFinding, finding_for
 from gfxlds.analysis.races.global_memory.check import GlobalCheck
-from gfxlds.analysis.races.happens_before.faults import Hang, OrderingFault
-from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
+from gfxlds.analysis.races.happens_before.faults import Hang
+from gfxlds.analysis.races.happens_before.witness import identity
 from gfxlds.analysis.races.masked_copies.check import check_masked_copies
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Outcome, Prover
@@ -29,8 +30,7 @@ from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, position_of
-from gfxlds.support.diagnostics import Diagnostic, Severity, Status, Unchecked, status_of
-from gfxlds.support.witnesses import Witness
+from gfxlds.support.diagnostics import Status, Unchecked, status_of
 
 if TYPE_CHECKING:
     from gfxlds.analysis.races.fixes.causes import Cause
@@ -39,18 +39,6 @@ _MAX_CONDITIONS = 4
 """How often a size's lower bound is raised before the kernel is called failed."""
 _ORDERING_WORDS = re.compile(r"wait|barrier|fence|sync")
 _LDS_WORDS = re.compile(r"\bds_|lds|\btensor_")
-
-
-class SyncFinding(NamedTuple):
-    """A race, a deadlock or a bad access, with the inputs that show it."""
-
-    diagnostic: Diagnostic
-    op: Operation
-    other: Operation | None
-    witness: Witness
-    fault: OrderingFault | None = None
-    run: Run | None = None
-    """The run of the witness, if the fault was found in one."""
 
 
 @dataclass
@@ -160,7 +148,9 @@ class _Check:
         if run and empty and not outcome.counterexample and not self._fences:
             conditions = [f"{size.name} >= 1" for size in empty]
             fix = self._assumption_advice(conditions) if outcome.is_proved else None
-            warning = _finding(run, run.faults[0], fix, conditions=conditions, severity="warning")
+            warning = finding_for(
+                run, run.faults[0], fix, conditions=conditions, severity="warning"
+            )
             self._result.warnings.append(warning)
         if outcome.counterexample and self._fences:
             self._blame_unknown_ops(outcome.counterexample, nonempty)
@@ -188,7 +178,7 @@ class _Check:
         self._result.failures += rest.failures
         if not rest.failures:
             fix = f"test the flag in one way throughout, or pass --assume '{conditions[0]}'"
-            self._result.small_faults.append(_finding(run, run.faults[0], fix, (), conditions))
+            self._result.small_faults.append(finding_for(run, run.faults[0], fix, (), conditions))
             self._result.small_faults += rest.small_faults
             self._result.conditions += (*conditions, *rest.conditions)
         return True
@@ -229,7 +219,9 @@ class _Check:
         fix = self._assumption_advice(conditions)
         if cause.edits and not others and cause.is_unconditional:
             fix = f"{cause.advice}; or, {fix}"
-        self._result.small_faults.append(_finding(run, run.faults[0], fix, cause.notes, conditions))
+        self._result.small_faults.append(
+            finding_for(run, run.faults[0], fix, cause.notes, conditions)
+        )
 
     def _record_failures(self, run: Run) -> None:
         """Record one finding for each independent cause of the kernel's faults."""
@@ -238,7 +230,7 @@ class _Check:
             notes = cause.notes
             if cause.edits and causes[1:]:
                 notes = [*notes, f"the kernel is proved with all {len(causes)} fixes together"]
-            finding = _finding(cause.run, cause.fault, cause.advice, notes, cause.conditions)
+            finding = finding_for(cause.run, cause.fault, cause.advice, notes, cause.conditions)
             findings = self._result.small_faults if cause.conditions else self._result.failures
             findings.append(finding)
 
@@ -264,33 +256,10 @@ class _Check:
         if remaining and not (may_arrive and isinstance(remaining.faults[0], Hang)):
             self._record_failures(remaining)
             return
-        finding = _finding(run, run.faults[0])
+        finding = finding_for(run, run.faults[0])
         lines = sorted({position_of(op).line for op in self._fences})
         caveat = f"unless line {' or '.join(map(str, lines[:3]))} orders them"
         self._result.unchecked[finding.op] = f"{caveat}, {finding.diagnostic.message}"
-
-
-def _finding(
-    run: Run,
-    fault: OrderingFault,
-    fix: str | None = None,
-    notes: Sequence[str] = (),
-    conditions: Sequence[str] = (),
-    severity: Severity = "error",
-) -> SyncFinding:
-    """Return the finding for a fault of a run. `conditions` rule it out, if there are any."""
-    diagnostic = describe(fault, run.trace)
-    notes = [*diagnostic.notes, *notes]
-    if inputs := str(run.witness):
-        notes.append(f"with {inputs}")
-    message = diagnostic.message
-    if conditions:
-        message = f"safe if {' and '.join(conditions)}; otherwise {message}"
-    diagnostic = replace(
-        diagnostic, severity=severity, message=message, fix=fix, notes=tuple(notes)
-    )
-    op, *others = (moment.step.op for moment in moments_of(fault))
-    return SyncFinding(diagnostic, op, others[0] if others else None, run.witness, fault, run)
 
 
 def _fences_in(kernel: LdsKernel) -> list[Operation]:

@@ -42,7 +42,7 @@ def _conditions_for_work(program: Program) -> Iterator[Term]:
             firsts = {**statement.values, **firsts}
         elif isinstance(statement, Execute):
             masks = (term for term in statement.values.values() if term.has(Role.COORDINATE))
-            bounds = (bound for mask in masks for bound in _conjuncts(mask))
+            bounds = (bound for mask in masks for bound in terms.conjuncts(mask))
             yield from (
                 terms.for_some_element(bound) for bound in bounds if bound.has(Role.COORDINATE)
             )
@@ -53,11 +53,7 @@ def _conditions_for_work(program: Program) -> Iterator[Term]:
                 for variable, first in firsts.items()
                 if variable.data is block.loops[-1]
             }
-            yield from _conjuncts(terms.substitute(block.condition, own))
-
-
-def _conjuncts(condition: Term) -> tuple[Term, ...]:
-    return condition.operands if condition.operator is terms.AND else (condition,)
+            yield from terms.conjuncts(terms.substitute(block.condition, own))
 
 
 def _numbers_in(term: Term) -> set[Symbol]:

@@ -358,6 +358,11 @@ def conjunction(*conditions: Term) -> Term:
     return apply(AND, *sorted(parts, key=serial_of))
 
 
+def conjuncts(condition: Term) -> tuple[Term, ...]:
+    """Return the parts of a conjunction. Any other condition is its own only part."""
+    return condition.operands if condition.operator is AND else (condition,)
+
+
 def disjunction(*conditions: Term) -> Term:
     return negation(conjunction(*map(negation, conditions)))
 

@@ -24,7 +24,8 @@ from gfxlds.analysis.ir.decisions import (
 from gfxlds.analysis.ir.flow import only_carries
 from gfxlds.analysis.ir.memdesc import is_view
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.check import SyncFinding, Synchronisation
+from gfxlds.analysis.races.check import Synchronisation
+from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of

@@ -18,15 +18,13 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir import flow
+from gfxlds.analysis.ir.arrays import address_roots
 from gfxlds.analysis.ir.global_accesses import (
-    IdleBits,
-    LoadReplicas,
-    address_roots,
+    Replicas,
     is_copy_from_lds,
     is_copy_to_lds,
     is_plain_load,
     is_plain_store,
-    replica_bits,
 )
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.happens_before.faults import Moment
@@ -91,7 +89,7 @@ class GlobalRaces:
         self._stored = address_roots(filter(is_plain_store, ops))
         self._loaded = address_roots(op for op in ops if is_plain_load(op) or is_copy_to_lds(op))
         self._workgroups = num_ctas(kernel.module)
-        self._replicas = LoadReplicas(kernel.module)
+        self._replicas = Replicas(kernel.module)
         self._holders_by_element = cache(self._find_holders)
         # Programs that behave alike then get equal traces, which are checked only once.
         self._marked = lru_cache(_MAX_CACHED_STEPS)(_marked)
@@ -99,7 +97,7 @@ class GlobalRaces:
     def watch(self, memory: GlobalMemory, arguments: dict[SSAValue, Any]) -> None:
         """Turn on logging for the arrays in which this launch may have a race."""
 
-        def allocations(roots: Sequence[SSAValue]) -> set[int]:
+        def allocations(roots: set[SSAValue]) -> set[int]:
             values = (arguments[root] for root in roots if root in arguments)
             bases = (value.base if isinstance(value, Descriptor) else value for value in values)
             return {memory.allocation_at(int(base)) for base in bases}
@@ -196,9 +194,7 @@ class GlobalRaces:
     def _find_holders(self, op: Operation, warps: int) -> Array:
         """Return a holder mask for each element of a plain load or store."""
         data = cast(SSAValue, global_data(op))
-        idle = replica_bits(data) if is_plain_store(op) else self._replicas.unused(data)
-        if getattr(op, "ignore_cta", None) is not None:
-            idle = IdleBits(idle.warp, 0)
+        idle = self._replicas.idle_in(op)
         masks = _holder_masks(self._workgroups, warps)
         masks[(np.arange(self._workgroups) & idle.workgroup) != 0] = 0
         masks[:, (np.arange(warps) & idle.warp) != 0] = 0

@@ -8,7 +8,7 @@ from functools import partial
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import call_site
-from gfxlds.analysis.races.fixes.edits import AssumeSize, Edit
+from gfxlds.analysis.races.fixes.edits import AssumeSize, Edit, latest_edits
 from gfxlds.analysis.races.fixes.search import (
     LONG_RUN,
     Found,
@@ -19,9 +19,7 @@ from gfxlds.analysis.races.fixes.search import (
     misuse_in,
 )
 from gfxlds.analysis.races.fixes.trials import Trial
-from gfxlds.analysis.races.happens_before.faults import (
-    OrderingFault,
-)
+from gfxlds.analysis.races.happens_before.faults import OrderingFault
 from gfxlds.analysis.races.happens_before.schedule import play
 from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.analysis.races.prover import Prover
@@ -79,7 +77,7 @@ def _fixed_causes(search: Search, steps: Sequence[Step]) -> list[Cause]:
         cause = next(same, None) or shown or causes[-1]
         if cause is shown:
             causes.append(cause)
-        cause.edits = list({edit.key: edit for edit in (*cause.edits, *edits)}.values())
+        cause.edits = latest_edits([*cause.edits, *edits])
     for cause in causes:
         if changes_slots(cause.edits):
             _add_sign(search, cause)

@@ -57,6 +57,11 @@ class Proposal(NamedTuple):
     edits: tuple[Edit, ...]
 
 
+def latest_edits(edits: Iterable[Edit]) -> list[Edit]:
+    """Return some edits without those that a later one replaces."""
+    return list({edit.key: edit for edit in edits}.values())
+
+
 def ops_of_call(op: Operation, ops: Iterable[Operation]) -> tuple[Operation, ...]:
     """Return the ops among `ops` that come from the same call in the source as `op`."""
     site = _site_of(op)

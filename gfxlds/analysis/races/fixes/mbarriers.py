@@ -100,7 +100,7 @@ def _later_arrivals(trial: Trial, access: Operation) -> Iterator[Proposal]:
         if isinstance(branch := access.parent_op(), scf.IfOp):
             yield from _later_arrivals(trial, branch)
         return
-    arrives, accesses = (ops_of_call(op, trial.source.ops) for op in (arrive, access))
+    arrives, accesses = (trial.call_of(op) for op in (arrive, access))
     is_paired = len(arrives) == len(accesses) and all(
         first.parent is second.parent for first, second in zip(arrives, accesses)
     )
@@ -110,7 +110,7 @@ def _later_arrivals(trial: Trial, access: Operation) -> Iterator[Proposal]:
 
 def _phases(trial: Trial, wait: Operation) -> Iterator[Proposal]:
     """Propose the other phase, or one that flips each time that the loop has gone round a ring."""
-    waits = ops_of_call(wait, trial.source.ops)
+    waits = trial.call_of(wait)
     for ops in dict.fromkeys([waits, (wait,)]):
         flipped = tuple(_flipped(formula_of(op.operands[1])) for op in ops)
         if is_worth_trying(ops[0].operands[1], flipped[0]):

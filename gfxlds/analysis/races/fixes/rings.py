@@ -50,7 +50,7 @@ def proposals(
     users = [user for user in everyone if set(allocations(user.view.src)) & set(rings)]
     if not users or (slots := ring_size(users[0].view)) > _MAX_SLOTS:
         return
-    if needed is not None and needed >= slots and not _has_calls(kernel, users, ring):
+    if needed is not None and needed >= slots and not _is_passed_to_function(ring, users):
         yield Proposal(1.05, (Resize(rings, needed + 1, rewraps=False),))
     groups = _groups(users)
     suspected = [group for op in suspects for group in groups if any(u.op is op for u in group)]
@@ -69,7 +69,7 @@ def proposals(
         yield from _carried_over(kernel, group, groups, slots)
     for loop in dict.fromkeys(_loop_of(kernel, group[0].op) for group in suspected):
         yield from _renumbered(kernel, loop, groups, slots)
-    if not _has_calls(kernel, users, ring):
+    if not _is_passed_to_function(ring, users):
         yield Proposal(1.28, (Resize(rings, slots + 1, rewraps=True),))
 
 
@@ -91,7 +91,7 @@ def _rings_indexed_alike(ring: Operation, users: Sequence[_User]) -> tuple[Opera
     return tuple(dict.fromkeys([ring, *alike]))
 
 
-def _has_calls(kernel: LdsKernel, users: Sequence[_User], ring: Operation) -> bool:
+def _is_passed_to_function(ring: Operation, users: Sequence[_User]) -> bool:
     """Return whether a ring is passed to a function, whose signature then has its size too."""
     return any(enclosing_function(user.op) is not enclosing_function(ring) for user in users)
 

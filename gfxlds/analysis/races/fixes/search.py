@@ -18,7 +18,14 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.races.fixes import mbarriers, rings, waits
-from gfxlds.analysis.races.fixes.edits import AssumeSize, Edit, Proposal, Resize, SetSlot
+from gfxlds.analysis.races.fixes.edits import (
+    AssumeSize,
+    Edit,
+    Proposal,
+    Resize,
+    SetSlot,
+    latest_edits,
+)
 from gfxlds.analysis.races.fixes.tiles import Misuse, first_misuse
 from gfxlds.analysis.races.fixes.trials import Trial
 from gfxlds.analysis.races.happens_before.faults import (
@@ -30,6 +37,7 @@ from gfxlds.analysis.races.happens_before.faults import (
 )
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess
 from gfxlds.analysis.races.happens_before.witness import moments_of
+from gfxlds.analysis.races.premises import nonempty
 from gfxlds.analysis.races.prover import Outcome
 from gfxlds.analysis.races.replay import Run, replay
 from gfxlds.analysis.races.sizes import (
@@ -119,7 +127,7 @@ class Search:
         tried: set[frozenset[Edit]] = set()
         while self._heap and self._work_left > 0:
             cost, _, steps = heapq.heappop(self._heap)
-            edits = _edits_of(steps)
+            edits = latest_edits(edit for step in steps for edit in step.edits)
             if frozenset(edits) in tried:
                 continue
             tried.add(frozenset(edits))
@@ -168,13 +176,13 @@ class Search:
 
     def assumed(self, trial: Trial) -> list[terms.Term]:
         inputs = trial.prover.inputs
-        nonempty = (terms.at_least(size, 1) for size in size_arguments(trial.prover.program))
+        sizes = size_arguments(trial.prover.program)
         bounds = (
             terms.at_least(inputs.argument(inputs.parameters[edit.parameter]), edit.least)
             for edit in trial.edits
             if isinstance(edit, AssumeSize)
         )
-        return [*read_assumptions(self._assume, inputs), *nonempty, *bounds]
+        return [*read_assumptions(self._assume, inputs), *nonempty(sizes), *bounds]
 
     def _misuses_tiles(self, trial: Trial, run: Run, steps: Sequence[Step]) -> bool:
         """Return whether a trial uses the wrong slots of a buffer whose fault it should cure."""
@@ -280,10 +288,6 @@ def _slot_proposals(
     for ring in sorted(buffers, key=found.trial.source.ops.index):
         for cost, edits in rings.proposals(found.trial.source, ring, suspects, needed):
             yield Proposal(cost + extra_cost, edits)
-
-
-def _edits_of(steps: Sequence[Step]) -> list[Edit]:
-    return list({edit.key: edit for step in steps for edit in step.edits}.values())
 
 
 def changes_slots(edits: Sequence[Edit]) -> bool:

@@ -12,7 +12,7 @@ from gfxlds.analysis.ir.call_graph import forget_calls
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.analysis.races.fixes.editor import Editor
-from gfxlds.analysis.races.fixes.edits import Edit
+from gfxlds.analysis.races.fixes.edits import Edit, ops_of_call
 from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault
 from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.analysis.races.op_steps import OpSteps
@@ -37,6 +37,10 @@ class Trial:
     def original(self, op: Operation) -> Operation:
         """Return the op of `source` that an op is a copy of, or that it was added beside."""
         return self.originals.get(op, op)
+
+    def call_of(self, op: Operation) -> tuple[Operation, ...]:
+        """Return the ops of `source` that come from the same call in the Python as one of them."""
+        return ops_of_call(op, self.source.ops)
 
     def op_at(self, moment: Moment) -> Operation:
         return self.original(moment.step.op)

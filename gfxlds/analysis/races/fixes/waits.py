@@ -22,7 +22,6 @@ from gfxlds.analysis.races.fixes.edits import (
     Predicate,
     Proposal,
     SetCount,
-    ops_of_call,
 )
 from gfxlds.analysis.races.fixes.trials import Trial
 from gfxlds.analysis.races.happens_before.faults import Moment, Race
@@ -60,10 +59,10 @@ def proposals(trial: Trial, race: Race) -> Iterator[Proposal]:
     trace = race.earlier.trace
     for step in trace.steps[race.earlier.at : race.reached]:
         if type(step) is BarrierStep and isinstance(op := trial.original(step.op), SBarrierOp):
-            yield Proposal(1, (AddBarrier(_call(trial, op), replaces=True),))
+            yield Proposal(1, (AddBarrier(trial.call_of(op), replaces=True),))
     if trace is race.later.trace and not (race.earlier.access.is_copy and race.is_unfinished):
         for place in _places_before(trial.op_at(race.later)):
-            yield Proposal(2.5, (AddBarrier(_call(trial, place)),))
+            yield Proposal(2.5, (AddBarrier(trial.call_of(place)),))
 
 
 class _UnawaitedCopy:
@@ -137,7 +136,7 @@ class _UnawaitedCopy:
         if isinstance(added := trial.added_by.get(wait.op), AddWait):
             cost, edit = 0.1, replace(added, count=count)
         else:
-            alike = tuple(other for other in _call(trial, op) if count_of(other) == count_of(op))
+            alike = tuple(other for other in trial.call_of(op) if count_of(other) == count_of(op))
             is_lowered = stated_count(op) != stated_count(wait.op)
             cost, edit = 0.3 if is_lowered else 1, SetCount(alike, count)
         yield Proposal(cost + self._harm(moment.at, count) + (0 if is_last else 3), (edit,))
@@ -175,7 +174,7 @@ class _UnawaitedCopy:
         self, cost: float, anchor: Operation, at: int, replaces: bool = False
     ) -> Iterator[Proposal]:
         """Propose a wait before the op `anchor`, whose step has index `at`."""
-        ops, most = _call(self._trial, anchor), max(self._since(at).units, 0)
+        ops, most = self._trial.call_of(anchor), max(self._since(at).units, 0)
         # Another path may issue fewer copies than the witness does, so less is tried too.
         for count in dict.fromkeys([most, max(most - 1, 0), 0]):
             total = cost + (most - count) / 10 + (0 if count else 0.5)
@@ -188,7 +187,7 @@ class _UnawaitedCopy:
             before, siblings = stage.prev_op, cast(Block, stage.parent).ops
             waits = (op for op in siblings if isinstance(op, self._kind) and not op.operands)
             for wait in waits:
-                is_movable = _call(self._trial, wait) == (wait,) and not wait.retToken.first_use
+                is_movable = self._trial.call_of(wait) == (wait,) and not wait.retToken.first_use
                 if before and is_movable:
                     yield Proposal(1.5, (MoveAfter((wait,), (before,)),))
 
@@ -204,7 +203,7 @@ class _UnawaitedCopy:
                 following = following.next_op
             if not isinstance(following, ttg.AsyncCommitGroupOp):
                 cost = 1.6 if isinstance(following, copies.AsyncOp) else 1.2
-                yield Proposal(cost, (AddCommit(_call(self._trial, copy)),))
+                yield Proposal(cost, (AddCommit(self._trial.call_of(copy)),))
 
     def _uncounted_branches(self, wait: Operation) -> Iterator[Proposal]:
         """Propose that a wait always counts the copies or commits which an `if` may skip."""
@@ -214,7 +213,7 @@ class _UnawaitedCopy:
             op for op in source.ops if isinstance(op, scf.IfOp) and source.loop_of(op) in loops
         ]
         if self._queue is Queue.TENSOR:
-            sites = dict.fromkeys(_call(self._trial, op) for op in branches)
+            sites = dict.fromkeys(self._trial.call_of(op) for op in branches)
             edits = [Predicate(ops) for ops in sites if all(map(_only_guards_loads, ops))]
             yield from (Proposal(1.5, (edit,)) for edit in edits[:_MAX_WAITS])
             if edits[1:]:
@@ -224,7 +223,7 @@ class _UnawaitedCopy:
             last = branch.then_region.block.last_op
             commit = last and last.prev_op
             if isinstance(commit, ttg.AsyncCommitGroupOp) and not commit.operands:
-                commits = _call(self._trial, commit)
+                commits = self._trial.call_of(commit)
                 parents = tuple(cast(Operation, op.parent_op()) for op in commits)
                 is_movable = all(op.results[0].first_use is None for op in commits)
                 if is_movable and all(isinstance(parent, scf.IfOp) for parent in parents):
@@ -262,7 +261,3 @@ def _places_before(op: Operation) -> list[Operation]:
     pairs = zip([body[-1] if is_loop else None, *body], body)
     free = [second for first, second in pairs if first and is_stage(first) and is_stage(second)]
     return sorted(free, key=lambda other: (body.index(stage) - body.index(other)) % len(body))[:3]
-
-
-def _call(trial: Trial, op: Operation) -> tuple[Operation, ...]:
-    return ops_of_call(op, trial.source.ops)

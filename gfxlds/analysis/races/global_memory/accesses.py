@@ -14,9 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.global_accesses import (
     IdleBits,
-    LoadReplicas,
-    is_plain_store,
-    replica_bits,
+    Replicas,
 )
 from gfxlds.analysis.symbolic import semantics, terms
 from gfxlds.analysis.symbolic.inputs import Inputs, element_bytes
@@ -78,7 +76,7 @@ def address_operands(op: Operation) -> list[SSAValue]:
 
 
 def accesses_of(
-    statement: Execute, iterations: Mapping[Operation, Term], inputs: Inputs, replicas: LoadReplicas
+    statement: Execute, iterations: Mapping[Operation, Term], inputs: Inputs, replicas: Replicas
 ) -> list[Access]:
     """Return the accesses of a load or store. Only a fused TDM load has more than one.
 
@@ -234,18 +232,16 @@ def _dot(indices: Sequence[Term], strides: Sequence[Term]) -> Term:
     return terms.linear((index * stride, 1) for index, stride in zip(indices, strides))
 
 
-def _holders(op: Operation, replicas: LoadReplicas) -> tuple[Term, Term]:
+def _holders(op: Operation, replicas: Replicas) -> tuple[Term, Term]:
     """Return the warp and the workgroup that access an element. In a TDM copy, any may."""
     counts = num_warps(op), num_ctas(op)
     data = global_data(op)
     idle = IdleBits(0, 0)
     if data is not None:
-        idle = replica_bits(data) if is_plain_store(op) else replicas.unused(data)
+        idle = replicas.idle_in(op)
     elif isinstance(op, copies.AsyncOp):
         data, _ = sides_of(op)
         idle = IdleBits(copies.async_copy(op).idle_bits("warp"), 0)
-    if getattr(op, "ignore_cta", None) is not None:
-        idle = IdleBits(idle.warp, 0)
     if data is not None and isinstance(data.type, TensorType):
         return _holders_in(tensor_layout(data.type), idle)
     warp, workgroup = (

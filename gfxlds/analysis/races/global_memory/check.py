@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
@@ -14,6 +13,7 @@ from gfxlds.analysis.ir.global_accesses import is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import is_from_jit, place_of
+from gfxlds.analysis.races.findings import SyncFinding, finding_for
 from gfxlds.analysis.races.global_memory.steps import Fence, queue_of_access
 from gfxlds.analysis.races.happens_before.faults import Race
 from gfxlds.analysis.races.happens_before.trace import Queue
@@ -26,8 +26,6 @@ from gfxlds.analysis.symbolic.program import Unsupported
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects import amdg
 from gfxlds.dialects.common import position_of
-from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.support.witnesses import Witness
 
 if TYPE_CHECKING:
     from gfxlds.analysis.races.global_memory.overlap import Overlap
@@ -46,17 +44,6 @@ _BETWEEN_PARTITIONS = (
 )
 
 
-class GlobalRace(NamedTuple):
-    """The fields are those of a `SyncFinding`."""
-
-    diagnostic: Diagnostic
-    op: Operation
-    other: Operation
-    witness: Witness
-    fault: Race
-    run: Run
-
-
 class GlobalCheck:
     """Proves that no warp of a kernel loads what another may still be storing.
 
@@ -72,10 +59,10 @@ class GlobalCheck:
         assumed: Sequence[Term],
         unknown_ops: Sequence[Operation],
     ) -> None:
-        self.failures: list[GlobalRace] = []
+        self.failures: list[SyncFinding] = []
         self.conditions: list[str] = []
-        self.small_faults: list[GlobalRace] = []
-        self.warnings: list[GlobalRace] = []
+        self.small_faults: list[SyncFinding] = []
+        self.warnings: list[SyncFinding] = []
         self.unchecked: dict[Operation, str] = {}
         self._kernel = kernel
         self._fences = [Fence(op, tuple(Queue)) for op in unknown_ops]
@@ -116,7 +103,7 @@ class GlobalCheck:
             for overlap in search.open_overlaps([]):
                 self.unchecked.setdefault(overlap.load.op, f"{caveat}, {_may_race(overlap)}")
         elif search.in_empty_problems:
-            self._warn(search.in_empty_problems[0])
+            self._warn_of_empty_problem(search.in_empty_problems[0])
 
     def _record_a_race(self) -> bool:
         """Record the next race and return true, or else fill in `unchecked`."""
@@ -125,49 +112,45 @@ class GlobalCheck:
         for overlap in self._search.open_overlaps(self._fences):
             if overlap.load.op in blamed:
                 continue
-            if race := self._shown(overlap, self._search.premise()):
-                self._record(overlap, race)
+            if found := self._find_race(overlap, self._search.premise()):
+                self._record(overlap, *found)
                 return True
             reasons.setdefault(overlap.load.op, self._why_unchecked(overlap))
         self.unchecked |= reasons
         return False
 
-    def _record(self, overlap: Overlap, race: GlobalRace) -> None:
+    def _record(self, overlap: Overlap, run: Run, race: Race) -> None:
         """Record a race, and rule it out, so that others with the same cause are not reported."""
         fence = self._fix_for(overlap)
-        race = _changed(race, fix=_describe_fix(fence) if fence else None)
+        bound = self._least_safe_size(overlap)
+        conditions = [f"{bound[0].name} >= {bound[1]}"] if bound else []
+        finding = finding_for(run, race, _describe_fix(fence) if fence else None, (), conditions)
         if overlap.pair.is_concurrent and not fence:
-            race = _changed(race, notes=(*race.diagnostic.notes, _BETWEEN_PARTITIONS))
-        if bound := self._least_safe_size(overlap):
-            size, least = bound
-            self._search.assumed.append(terms.at_least(size, least))
-            self.conditions.append(f"{size.name} >= {least}")
-            self.small_faults.append(_if_not(self.conditions[-1], race))
+            finding = finding.changed(notes=(*finding.diagnostic.notes, _BETWEEN_PARTITIONS))
+        if bound:
+            self._search.assumed.append(terms.at_least(*bound))
+            self.conditions += conditions
+            self.small_faults.append(finding)
         else:
-            self.failures.append(race)
+            self.failures.append(finding)
             self._fences += [fence] if fence else []
 
-    def _warn(self, overlap: Overlap) -> None:
-        if race := self._shown(overlap, self._search.premise(allows_empty=True)):
-            empty = (size for size in self._search.sizes if not race.witness.arguments[size.name])
-            condition = " and ".join(f"{size.name} >= 1" for size in empty)
-            self.warnings.append(_changed(_if_not(condition, race), severity="warning"))
+    def _warn_of_empty_problem(self, overlap: Overlap) -> None:
+        if found := self._find_race(overlap, self._search.premise(allows_empty=True)):
+            run, race = found
+            empty = (size for size in self._search.sizes if not run.witness.arguments[size.name])
+            conditions = [f"{size.name} >= 1" for size in empty]
+            fix = describe(race, run.trace).fix
+            self.warnings.append(finding_for(run, race, fix, (), conditions, "warning"))
 
-    def _shown(self, overlap: Overlap, premise: Term) -> GlobalRace | None:
-        """Return the race of an overlap, if inputs are found for which it is one."""
+    def _find_race(self, overlap: Overlap, premise: Term) -> tuple[Run, Race] | None:
+        """Return a run in which an overlap is a race, if one is found within the budget."""
         from gfxlds.analysis.races.global_memory.witnesses import find_race
 
         self._witnesses_left -= 1
         if self._witnesses_left < 0 or overlap.pair.is_across_workgroups:
             return None
-        if (found := find_race(self._search, overlap, premise, self._fences)) is None:
-            return None
-        run, race = found
-        diagnostic = describe(race, run.trace)
-        if inputs := str(run.witness):
-            diagnostic = replace(diagnostic, notes=(*diagnostic.notes, f"with {inputs}"))
-        ops = race.later.step.op, race.earlier.step.op
-        return GlobalRace(diagnostic, *ops, run.witness, race, run)
+        return find_race(self._search, overlap, premise, self._fences)
 
     def _why_unchecked(self, overlap: Overlap) -> str:
         if overlap.pair.is_across_workgroups:
@@ -206,14 +189,6 @@ class GlobalCheck:
 
 def _may_race(overlap: Overlap) -> str:
     return f"it may use global memory that line {position_of(overlap.store.op).line} is writing"
-
-
-def _changed(race: GlobalRace, **fields: object) -> GlobalRace:
-    return race._replace(diagnostic=replace(race.diagnostic, **fields))
-
-
-def _if_not(condition: str, race: GlobalRace) -> GlobalRace:
-    return _changed(race, message=f"safe if {condition}; otherwise {race.diagnostic.message}")
 
 
 def _describe_fix(fence: Fence) -> str:

@@ -80,7 +80,7 @@ class Interpreter:
                 return
             is_second = block.condition is not None and not self._value(block.condition)
             before, block = block, block.successors[is_second]
-            if loop := self._loops.all.get(block):
+            if loop := self._loops.by_header.get(block):
                 is_again = before in loop.latches
                 self._values[loop.iteration] = self._values[loop.iteration] + 1 if is_again else 0
 
@@ -88,9 +88,8 @@ class Interpreter:
         match statement:
             case Assume(condition) if not self._value(condition):
                 raise CannotRun
-            case Assign(values):
-                numbers = (pair for pair in values.items() if pair[0].role is Role.VARIABLE)
-                self._values |= {variable: self._value(term) for variable, term in numbers}
+            case Assign(integers=integers):
+                self._values |= {variable: self._value(term) for variable, term in integers.items()}
             case Havoc(symbol, example, increment):
                 self._values[symbol] = self._value(example) if example else self._guess
                 if example and increment:

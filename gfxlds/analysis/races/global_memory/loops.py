@@ -1,46 +1,34 @@
-"""The loops of a program, with each counter as a formula of the iteration's number."""
+"""What is known of the variables of a loop in a given iteration, as formulas and invariants."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cache
 
 from xdsl.ir import Operation
 
+from gfxlds.analysis.races.loops import Loop, LoopNest
 from gfxlds.analysis.symbolic import terms
-from gfxlds.analysis.symbolic.program import Assign, Block, Program, Statement, defined_by
-from gfxlds.analysis.symbolic.ranges import NATURAL
-from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
+from gfxlds.analysis.symbolic.program import Program, Statement
+from gfxlds.analysis.symbolic.terms import Symbol, Term
 
 _KNOWN_ITERATIONS = 8
 """For how many first iterations a variable with no formula, such as a doubling one, is exact."""
 
 
-@dataclass(eq=False)
-class Loop:
-    header: Block
-    iteration: Symbol = field(default_factory=lambda: Symbol(Role.VARIABLE, "iteration", NATURAL))
-    symbols: set[Symbol] = field(default_factory=set[Symbol])
-    """The symbols that may change from one iteration to the next."""
-    latches: list[Block] = field(default_factory=list[Block])
-    """The blocks that go back to the header."""
-    first: dict[Symbol, Term] = field(default_factory=dict[Symbol, Term])
-    following: dict[Symbol, Term] = field(default_factory=dict[Symbol, Term])
-    """The next value of each variable that has no formula, if there is only one latch."""
-
-
-class Loops:
-    """Finds the loops around each block, and the variables that move by a fixed step."""
+class Loops(LoopNest):
+    """The loops of a program, in which each counter that has a fixed step gets a formula."""
 
     def __init__(self, program: Program) -> None:
-        self.all: dict[Block, Loop] = {}
-        self.around: dict[Block, tuple[Loop, ...]] = {program.entry: ()}
-        self._blocks: dict[Statement, Block] = {}
+        super().__init__(program)
+        self._blocks = {
+            statement: block for block in program.blocks for statement in block.statements
+        }
         self._formulas: dict[Symbol, Term] = {}
-        for block in program.blocks:
-            self._visit(block)
-        for loop in self.all.values():
+        self._irregular: dict[Loop, dict[Symbol, Term]] = defaultdict(dict)
+        """For each loop with one latch, the next value of each variable that has no formula."""
+        for loop in self.by_header.values():
             self._find_formulas(loop)
         self.rewritten = cache(self._rewritten)
         """Returns a term with each counter replaced by its formula."""
@@ -51,41 +39,25 @@ class Loops:
         around = self.around[self._blocks[statement]]
         return {loop.header.loops[-1]: loop.iteration for loop in around}
 
-    def _visit(self, block: Block) -> None:
-        around = self.around[block]
-        self._blocks |= dict.fromkeys(block.statements, block)
-        defined = [symbol for statement in block.statements for symbol in defined_by(statement)]
-        for loop in around:
-            loop.symbols.update(defined)
-        for follower in block.followers:
-            if follower in self.all:
-                self.all[follower].latches.append(block)
-            elif follower.is_header:
-                first = _carried(block)
-                loop = self.all[follower] = Loop(follower, first=first)
-                self.around[follower] = (*around, loop)
-                for outer in self.around[follower]:
-                    outer.symbols.update([loop.iteration, *first])
-            else:
-                self.around[follower] = around[: len(follower.loops)]
-
     def _find_formulas(self, loop: Loop) -> None:
         if len(loop.latches) != 1:
             return
-        for variable, following in _carried(loop.latches[0]).items():
-            step = following - variable
-            if loop.symbols.isdisjoint(step.symbols):
-                formula = loop.first.pop(variable) + loop.iteration * step
+        for variable, following in loop.following.items():
+            if formula := loop.counter_value(variable):
                 self._formulas[variable] = self._rewritten(formula)
             else:
-                loop.following[variable] = following
+                self._irregular[loop][variable] = following
 
     def _rewritten(self, term: Term) -> Term:
         return terms.substitute(term, self._formulas)
 
     def _invariant(self, loop: Loop) -> Term:
         """Return a condition that holds at the start of each iteration, and at the loop's exit."""
-        first = {variable: self.rewritten(value) for variable, value in loop.first.items()}
+        first = {
+            variable: self.rewritten(value)
+            for variable, value in loop.first.items()
+            if variable not in self._formulas
+        }
         facts = [
             terms.at_least(variable, first[variable]) for variable in self._increasing_in(loop)
         ]
@@ -96,7 +68,7 @@ class Loops:
             now = {**values, loop.iteration: terms.constant(number)}
             values = {
                 variable: terms.substitute(self.rewritten(value), now)
-                for variable, value in loop.following.items()
+                for variable, value in self._irregular[loop].items()
                 if self._depends_only_on(value, loop, now)
             }
         header = loop.header
@@ -119,7 +91,7 @@ class Loops:
         Their values are `now` at the back edge, and `later` then.
         """
         facts = [terms.substitute(self.invariant(loop), later)]
-        for variable, value in loop.following.items():
+        for variable, value in self._irregular[loop].items():
             growth = later[variable] - terms.substitute(self.rewritten(value), now)
             facts.append(_implies(terms.equal(distance, 1), terms.equal(growth, 0)))
             if variable in self._increasing_in(loop):
@@ -134,17 +106,10 @@ class Loops:
         """Return the variables with no formula that no iteration makes smaller."""
         return [
             variable
-            for variable, following in loop.following.items()
+            for variable, following in self._irregular[loop].items()
             if (self.rewritten(following) - variable).range.low >= 0
         ]
 
 
 def _implies(condition: Term, consequence: Term) -> Term:
     return terms.disjunction(terms.negation(condition), consequence)
-
-
-def _carried(block: Block) -> dict[Symbol, Term]:
-    """Return the integers and pointers that a block passes to the header after it."""
-    last = block.statements[-1]
-    assert isinstance(last, Assign)
-    return {symbol: term for symbol, term in last.values.items() if symbol.role is Role.VARIABLE}

@@ -12,7 +12,7 @@ from functools import cached_property
 from math import gcd, inf
 
 from gfxlds.analysis.races.global_memory.accesses import Access
-from gfxlds.analysis.races.global_memory.pairs import Pair, conjuncts
+from gfxlds.analysis.races.global_memory.pairs import Pair
 from gfxlds.analysis.races.global_memory.steps import queue_of_access
 from gfxlds.analysis.races.global_memory.strides import Case, equal_cases
 from gfxlds.analysis.races.happens_before.trace import Queue
@@ -49,7 +49,7 @@ class Overlap:
         written, read = (_any_piece(access, narrowest) for access in (store, load))
         cases = (
             Case(zeros, terms.conjunction(condition, masks, is_foreign))
-            for zeros, condition in equal_cases(written, read, conjuncts(masks))
+            for zeros, condition in equal_cases(written, read, terms.conjuncts(masks))
         )
         return [case for case in cases if not _is_impossible(case, load.position)]
 
@@ -153,7 +153,7 @@ def _solved(zero: Term, unknowns: Iterable[Symbol]) -> dict[Symbol, Term]:
 def _bounds_in(condition: Term) -> dict[Term, Range]:
     """Return the ranges that a condition's inequalities give to the terms that they add up."""
     facts: dict[Term, Range] = {}
-    for part in conjuncts(condition):
+    for part in terms.conjuncts(condition):
         test = part.operands[0] if part.operator is terms.NOT else part
         if test.operator is not terms.IS_NATURAL:
             continue

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.races.global_memory.loops import Loop, Loops
+from gfxlds.analysis.races.global_memory.loops import Loops
 from gfxlds.analysis.races.global_memory.steps import GlobalSteps, queue_of_access
 from gfxlds.analysis.races.happens_before.trace import (
     BarrierStep,
@@ -28,6 +28,7 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     Wait,
 )
+from gfxlds.analysis.races.loops import Loop
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.program import (
     Assign,
@@ -221,7 +222,7 @@ class PairFinder:
             block = self._program.blocks[heapq.heappop(pending)]
             tokens = _merged(*arriving[block])
             if block.is_header and block is not start:
-                tokens = self._at_header(self._loops.all[block], tokens)
+                tokens = self._at_header(self._loops.by_header[block], tokens)
             for statement in block.statements[index if block is start else 0 :]:
                 if not (tokens := self._after(statement, tokens)):
                     break
@@ -236,7 +237,7 @@ class PairFinder:
                 if not passed or (within and within not in self._loops.around[follower]):
                     continue
                 if self._order[follower] <= self._order[block]:
-                    loop = self._loops.all[follower]
+                    loop = self._loops.by_header[follower]
                     reached.back_edges[loop] = _merged(reached.back_edges.get(loop, {}), passed)
                     continue
                 if follower not in arriving:
@@ -257,9 +258,8 @@ class PairFinder:
         match statement:
             case Assume(condition):
                 return _given(tokens, self._loops.rewritten(condition))
-            case Assign(values, is_carried=False):
-                numbers = (pair for pair in values.items() if pair[0].role is Role.VARIABLE)
-                equalities = (terms.equal(variable, value) for variable, value in numbers)
+            case Assign(integers=integers, is_carried=False):
+                equalities = map(terms.equal, integers, integers.values())
                 return _given(tokens, self._loops.rewritten(terms.conjunction(*equalities)))
             case Execute(op, active=active) if active.value == 1:
                 return self._after_steps(self._steps_at(op), tokens)
@@ -342,11 +342,7 @@ def _any(conditions: Sequence[Term]) -> Term:
     """Return a disjunction, with the parts that all the conditions share taken out of it."""
     if len(conditions) == 1:
         return conditions[0]
-    parts = [set(conjuncts(condition)) for condition in conditions]
+    parts = [set(terms.conjuncts(condition)) for condition in conditions]
     shared = parts[0].intersection(*parts)
     alternatives = (terms.conjunction(*own - shared) for own in parts)
     return terms.conjunction(*shared, terms.disjunction(*alternatives))
-
-
-def conjuncts(condition: Term) -> Sequence[Term]:
-    return condition.operands if condition.operator is terms.AND else (condition,)

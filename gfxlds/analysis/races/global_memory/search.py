@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.global_accesses import LoadReplicas, is_copy_from_lds, is_plain_store
+from gfxlds.analysis.ir.global_accesses import Replicas, is_copy_from_lds, is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.global_memory.accesses import Access, accesses_of, address_operands
@@ -19,10 +19,10 @@ from gfxlds.analysis.races.global_memory.overlap import Overlap, are_apart
 from gfxlds.analysis.races.global_memory.pairs import PairFinder
 from gfxlds.analysis.races.global_memory.steps import Fence, GlobalSteps, queue_of_access
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode
+from gfxlds.analysis.races.premises import nonempty, premise_of
 from gfxlds.analysis.races.prover import Prover
 from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.sizes import size_arguments
-from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Execute
 from gfxlds.analysis.symbolic.terms import Symbol, Term
@@ -61,7 +61,7 @@ class OverlapSearch:
         """The overlaps that were left out because they need a size of 0."""
         self.accesses = cache(self._find_accesses)
         self._stores = {op for op in arrays if is_plain_store(op) or is_copy_from_lds(op)}
-        self._replicas = LoadReplicas(kernel.module)
+        self._replicas = Replicas(kernel.module)
         self._overlaps_left = _MAX_OVERLAPS
         self._solver: Solver | None = None
 
@@ -131,9 +131,7 @@ class OverlapSearch:
     def premise(self, allows_empty: bool = False) -> Term:
         """Return what is assumed of the inputs."""
         sizes = () if allows_empty else self.sizes
-        premise = terms.conjunction(*self.assumed, *(terms.at_least(size, 1) for size in sizes))
-        symbols = premise.symbols | self.program.symbols
-        return terms.conjunction(premise, self.program.inputs.within_grid(symbols))
+        return premise_of(self.program, [*self.assumed, *nonempty(sizes)])
 
     def is_possible(self, overlap: Overlap, *conditions: Term) -> bool:
         """Return whether an overlap may occur in a problem that is not empty."""

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.global_accesses import is_copy_from_lds, is_plain_load, is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.races.happens_before.steps import SpecializeBoundary
 from gfxlds.analysis.races.happens_before.trace import (
     BarrierStep,
     ClusterArrive,
@@ -24,9 +25,7 @@ from gfxlds.analysis.races.happens_before.trace import (
 from gfxlds.analysis.races.op_steps import Operands, OpSteps
 from gfxlds.analysis.symbolic.program import Execute, Program
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, ttg
-
-_SPECIALIZE_BOUNDARIES = (ttg.WarpSpecializeOp, ttg.WarpYieldOp, ttg.WarpReturnOp)
+from gfxlds.dialects import amdg
 
 
 class Fence(NamedTuple):
@@ -67,7 +66,7 @@ class GlobalSteps(OpSteps):
             self._added.setdefault((op, is_after), []).extend(
                 [Wait(op, queues, 0), BarrierStep(op)]
             )
-        self._boundaries = [op for op in kernel.ops if isinstance(op, _SPECIALIZE_BOUNDARIES)]
+        self._boundaries = [op for op in kernel.ops if isinstance(op, SpecializeBoundary)]
         others = (*self._accesses, *self._boundaries, *(fence.op for fence in fences))
         self.watched = dict.fromkeys(others, ()) | self.watched
         self._store_wait = Wait(kernel.module, (Queue.GLOBAL_STORE,), 0)
@@ -107,7 +106,7 @@ class GlobalSteps(OpSteps):
             steps += (step for step in self.fixed(op, 0) if isinstance(step, ordering))
         if isinstance(op, amdg.InitBarrierOp):
             steps.append(BarrierStep(op, cause="inside"))
-        elif isinstance(op, _SPECIALIZE_BOUNDARIES):
+        elif isinstance(op, SpecializeBoundary):
             steps += self._store_wait, BarrierStep(op)
         counts = self._maker.counts
         if count := counts.tensor.get(op) or counts.asynchronous.get(op):

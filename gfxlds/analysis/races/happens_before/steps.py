@@ -53,7 +53,7 @@ MBARRIER_BYTES = 8
 _QUEUES_OF_COUNTER = {"async": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE), "tensor": (Queue.TENSOR,)}
 _GLOBAL_FENCES = 0b110
 """The bits of a `ttg.barrier`'s address spaces that stand for global reads and writes."""
-_SpecializeBoundary = ttg.WarpSpecializeOp | ttg.WarpYieldOp | ttg.WarpReturnOp
+SpecializeBoundary = ttg.WarpSpecializeOp | ttg.WarpYieldOp | ttg.WarpReturnOp
 _FencedInEveryWarp = (
     tt.AtomicLoadOp | tt.AtomicStoreOp | amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp
 )
@@ -73,7 +73,7 @@ def orders_global_stores(op: Operation, target: Target) -> bool:
     if isinstance(op, _FencedInEveryWarp):
         _, acquires = fences_of(op)
         return acquires  # a release waits for the stores only after its barrier
-    return isinstance(op, GpuBarrierOp | _SpecializeBoundary)
+    return isinstance(op, GpuBarrierOp | SpecializeBoundary)
 
 
 class StepMaker:
@@ -122,7 +122,7 @@ class StepMaker:
             steps += self._scratch_steps(events[-1], frame_bytes)
         elif fences_after:
             steps += self.barrier(op, cause="ordering")
-        if isinstance(op, _SpecializeBoundary):
+        if isinstance(op, SpecializeBoundary):
             steps.append(_store_wait(op))
         return steps
 

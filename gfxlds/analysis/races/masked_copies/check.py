@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
@@ -14,7 +14,10 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.analysis.ir.memdesc import allocations, origins
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import is_from_jit, is_gluon, place_of
+from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.masked_copies.flows import Flows
+from gfxlds.analysis.races.premises import nonempty, premise_of
+from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.sizes import size_arguments
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
@@ -36,20 +39,11 @@ _MAX_LEADS = 8
 """The most uses of old data for which inputs are sought."""
 
 
-class OldData(NamedTuple):
-    """A load whose result is used although a masked copy skipped it, for the inputs `witness`."""
-
-    diagnostic: Diagnostic
-    load: Operation
-    copy: Operation
-    witness: Witness
-
-
 def check_masked_copies(
     kernel: LdsKernel, inputs: Inputs, assumed: Sequence[Term]
-) -> tuple[list[OldData], dict[Operation, str]]:
+) -> tuple[list[SyncFinding], dict[Operation, str]]:
     """Return the uses of old data, and the copies that are undecided, each with the reason."""
-    failures: dict[str, OldData] = {}
+    failures: dict[str, SyncFinding] = {}
     undecided: dict[Operation, str] = {}
     for masked in _suspects(kernel):
         verdict = _decide(kernel, inputs, masked, assumed)
@@ -57,8 +51,7 @@ def check_masked_copies(
             undecided[masked[0]] = f"{verdict}. To rule that out, edit {_fix(masked)}"
         elif verdict:
             fix = _fix(_copies_to_fix(kernel, inputs, masked, assumed, verdict))
-            diagnostic = replace(verdict.diagnostic, fix=fix)
-            failures.setdefault(fix, verdict._replace(diagnostic=diagnostic))
+            failures.setdefault(fix, verdict.changed(fix=fix))
     return list(failures.values()), undecided
 
 
@@ -67,12 +60,12 @@ def _copies_to_fix(
     inputs: Inputs,
     masked: Sequence[_Copy],
     assumed: Sequence[Term],
-    failure: OldData,
+    failure: SyncFinding,
 ) -> Sequence[Operation]:
     """Return copies such that the kernel is proved once they have an `other`."""
     rest, verdict = masked, failure
-    while isinstance(verdict, OldData):
-        place = place_of(verdict.copy)
+    while isinstance(verdict, SyncFinding):
+        place = place_of(cast(_Copy, verdict.other))
         rest = [copy for copy in rest if place_of(copy) != place]
         verdict = _decide(kernel, inputs, rest, assumed) if rest else None
     return masked if verdict else [copy for copy in masked if copy not in rest]
@@ -115,9 +108,9 @@ def _is_prologue(masked: Sequence[_Copy], group: Sequence[_Copy]) -> bool:
 
 def _decide(
     kernel: LdsKernel, inputs: Inputs, masked: Sequence[_Copy], assumed: Sequence[Term]
-) -> OldData | str | None:
+) -> SyncFinding | str | None:
     """Return a use of what some copies skip, or why there may be one, or None if there is none."""
-    from gfxlds.analysis.races.masked_copies.search import OutOfBudget, Search
+    from gfxlds.analysis.races.masked_copies.search import Search
 
     flows = Flows(kernel, masked)
     program = translate(kernel, inputs, flows.watched)
@@ -127,9 +120,7 @@ def _decide(
         ):
             line = position_of(statement.op).line
             return f"the data that its mask leaves in LDS may be used past line {line}"
-    nonempty = (terms.at_least(size, 1) for size in size_arguments(program))
-    premise = terms.conjunction(*assumed, *nonempty)
-    premise = terms.conjunction(premise, inputs.within_grid(premise.symbols | program.symbols))
+    premise = premise_of(program, [*assumed, *nonempty(size_arguments(program))])
     try:
         doubt = next(Search(program, flows, masked, premise, is_strict=False).leads(), None)
         if doubt is None:
@@ -169,7 +160,8 @@ def _witness(program: Program, condition: Term) -> Witness | None:
     return None
 
 
-def _failure(lead: Lead, witness: Witness) -> OldData:
+def _failure(lead: Lead, witness: Witness) -> SyncFinding:
+    """Return the finding for a use of old data. Its `op` is the load, and `other` is the copy."""
     load, copy = cast(Operation, lead.load), cast(_Copy, lead.copy)
     name = next((source_of(alloc).variable for alloc in allocations(copy.result)), None)
     message = (
@@ -181,7 +173,7 @@ def _failure(lead: Lead, witness: Witness) -> OldData:
         notes.append(f"with {inputs}")
     code = "masked-copy-keeps-old-data"
     diagnostic = Diagnostic("error", code, message, position_of(load), notes=tuple(notes))
-    return OldData(diagnostic, load, copy, witness)
+    return SyncFinding(diagnostic, load, copy, witness)
 
 
 def _fix(masked: Sequence[Operation]) -> str:

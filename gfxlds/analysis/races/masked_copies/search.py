@@ -13,11 +13,13 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.memdesc import memdesc_of, origins
+from gfxlds.analysis.races.loops import Loop, LoopNest
 from gfxlds.analysis.races.masked_copies.elements import Hider
 from gfxlds.analysis.races.masked_copies.flows import Flows, accesses_of
 from gfxlds.analysis.races.masked_copies.leads import Cell, Fate, Lead, Tracer
-from gfxlds.analysis.races.masked_copies.loops import CountedLoop
+from gfxlds.analysis.races.masked_copies.loops import counters_of, reaches_iteration
 from gfxlds.analysis.races.masked_copies.places import Places
+from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.program import (
     Allocate,
@@ -40,12 +42,8 @@ _MAX_ROUNDS = 16
 _VALUE_ROUNDS = 3
 """How many iterations an accumulator is followed exactly: enough for a pipeline's epilogue."""
 
-_Rounds = Mapping[tuple[CountedLoop, object], tuple[int, Term]]
+_Rounds = Mapping[tuple[Loop, object], tuple[int, Term]]
 """For a loop and a subject, how often a lead has passed the header, and its last condition."""
-
-
-class OutOfBudget(Exception):
-    pass
 
 
 class _Task(NamedTuple):
@@ -97,11 +95,8 @@ class Search:
                 self._groups[follower] = follower if is_worker else self._groups[block]
             numbered = enumerate(block.statements)
             self._runs += [(block, n, run) for n, run in numbered if isinstance(run, Execute)]
-        self._loops = {
-            block: CountedLoop(program, block, sources[0], sources[1:])
-            for block, sources in self._sources.items()
-            if block.is_header
-        }
+        self._loops = LoopNest(program).by_header
+        self._counters = {loop: counters_of(loop) for loop in self._loops.values()}
 
     def leads(self) -> Iterator[Lead]:
         """Yield the uses of old data, each with its condition on the inputs.
@@ -180,16 +175,18 @@ class Search:
         lead = task.lead
         if len(sources) > 1 and not self._is_new(block, lead):
             return
-        if loop and lead.subject is None and (reached := loop.is_reached(lead.condition)):
-            sources = [loop.entry]
-            lead = lead._replace(condition=self._hider.hide(reached, [loop.trip], loop))
+        if loop and lead.subject is None:
+            reached = reaches_iteration(loop, self._counters[loop], lead.condition)
+            if reached is not None:  # so the earlier iterations need not be followed
+                sources = [loop.entry]
+                lead = lead._replace(condition=self._hider.hide(reached, [loop.iteration], loop))
         for source in sources:
             earlier = task._replace(block=source, statements_left=len(source.statements), lead=lead)
             if loop and source is loop.entry:
                 rounds = {key: last for key, last in task.rounds.items() if key[0] is not loop}
-                earlier = _with_value(earlier, loop.trip, constant(0))._replace(rounds=rounds)
+                earlier = _with_value(earlier, loop.iteration, constant(0))._replace(rounds=rounds)
             elif loop:
-                earlier = _with_value(earlier, loop.trip, loop.trip + 1)._replace(
+                earlier = _with_value(earlier, loop.iteration, loop.iteration + 1)._replace(
                     laps=task.laps + 1
                 )
             elif source.condition:
@@ -197,10 +194,10 @@ class Search:
                 earlier = earlier._replace(arm=block)
             self._add(earlier)
 
-    def _at_header(self, loop: CountedLoop, task: _Task) -> _Task:
+    def _at_header(self, loop: Loop, task: _Task) -> _Task:
         """Put in the counters' values. If the lead keeps coming back, drop what keeps changing."""
         lead = task.lead
-        condition = terms.substitute(lead.condition, loop.counters)
+        condition = terms.substitute(lead.condition, self._counters[loop])
         passes, last = task.rounds.get((loop, lead.subject), (0, condition))
         if self._is_strict and passes > _MAX_ROUNDS:
             condition = constant(0)
@@ -276,4 +273,4 @@ def _patience(lead: Lead) -> int:
 
 
 def _parts(condition: Term) -> set[Term]:
-    return set(condition.operands) if condition.operator is terms.AND else {condition}
+    return set(terms.conjuncts(condition))

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
-from gfxlds.analysis.races.check import SyncFinding
+from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.happens_before.faults import (
     Moment,
     OrderingFault,
@@ -132,7 +132,8 @@ def _run_data(
     """Replay one trace, and return its timeline with the races of `findings` marked."""
     history = History()
     outcome = play(trace, max_faults=_MAX_WORK, max_work=_MAX_WORK, history=history)
-    faults = {moment: finding.fault for finding in findings for moment in moments_of(finding.fault)}
+    diagnosed = [(finding.diagnostic, finding.fault) for finding in findings if finding.fault]
+    faults = {moment: fault for _, fault in diagnosed for moment in moments_of(fault)}
     # A wait that never ends is among the faults, but not in the history.
     all_events = _make_events([*(history.order | faults)], faults, _StepLabeller(trace, names))
     shown_indices = _indices_to_show(all_events, faults)
@@ -167,12 +168,12 @@ def _run_data(
         "is_cut": not outcome.is_complete or any(strand.is_cut for strand in group_of),
         "races": [
             {
-                "line": finding.diagnostic.line,
-                "code": finding.diagnostic.code,
-                "message": one_line(finding.diagnostic.message),
-                "events": [column_of[moment] for moment in moments_of(finding.fault)],
+                "line": diagnostic.line,
+                "code": diagnostic.code,
+                "message": one_line(diagnostic.message),
+                "events": [column_of[moment] for moment in moments_of(fault)],
             }
-            for finding in findings
+            for diagnostic, fault in diagnosed
         ],
     }
 
