@@ -13,8 +13,8 @@ invariants        the search with a solver, which removes impossible paths
 counterexamples   finds the inputs that lead to a suspected fault
 replay            runs the automaton on given inputs
 sizes             which arguments are sizes, and how large they must be
-premises          what the proofs about global memory and masked copies assume of the inputs
-loops             the program's loops and their counters, for those two proofs
+premises          what a proof may assume of the inputs
+loops             the program's loops, with their counters
 findings          a fault with its witness, as it is reported
 calls             names an op by its Python line and its Gluon call
 

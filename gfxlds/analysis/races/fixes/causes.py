@@ -11,9 +11,9 @@ from gfxlds.analysis.races.calls import call_site
 from gfxlds.analysis.races.fixes.edits import AssumeSize, Edit, latest_edits
 from gfxlds.analysis.races.fixes.search import (
     LONG_RUN,
-    Found,
+    FixStep,
     Search,
-    Step,
+    TrialFault,
     changes_slots,
     length_of,
     misuse_in,
@@ -67,11 +67,11 @@ def find_causes(kernel: LdsKernel, prover: Prover, run: Run, assume: Sequence[st
     return _fixed_causes(search, steps) if steps else _unfixed_causes(search)
 
 
-def _fixed_causes(search: Search, steps: Sequence[Step]) -> list[Cause]:
+def _fixed_causes(search: Search, steps: Sequence[FixStep]) -> list[Cause]:
     """Sort the steps of a proved fix into independent causes."""
     causes: list[Cause] = []
     for found, edits in steps:
-        shown = _in_original(search, found)
+        shown = _in_unedited_kernel(search, found)
         sites = _sites(shown, edits) if shown else set[object]()
         same = (cause for cause in causes if sites & _sites(cause, cause.edits))
         cause = next(same, None) or shown or causes[-1]
@@ -80,38 +80,44 @@ def _fixed_causes(search: Search, steps: Sequence[Step]) -> list[Cause]:
         cause.edits = latest_edits([*cause.edits, *edits])
     for cause in causes:
         if changes_slots(cause.edits):
-            _add_sign(search, cause)
+            _note_wrong_slot(search, cause)
     return causes
 
 
 def _unfixed_causes(search: Search) -> list[Cause]:
-    causes = list(filter(None, (_in_original(search, found) for found in search.independent)))
+    """Return the causes of a kernel for which no fix was proved: one, or two independent ones."""
+    causes = list(
+        filter(None, (_in_unedited_kernel(search, found) for found in search.independent))
+    )
     if len(causes) < 2:
         causes = [Cause(search.first.run, search.first.fault)]
     for cause in causes:
-        _add_sign(search, cause)
+        _note_wrong_slot(search, cause)
     return causes
 
 
-def _add_sign(search: Search, cause: Cause) -> None:
-    buffers = Found(search.original, cause.run, cause.fault).buffers
+def _note_wrong_slot(search: Search, cause: Cause) -> None:
+    buffers = TrialFault(search.original, cause.run, cause.fault).buffers
     if not cause.run.trace.workers and (misuse := misuse_in(search.original, cause.run, buffers)):
         cause.notes.append(f"{misuse.note}: a slot index may be wrong")
 
 
-def _in_original(search: Search, found: Found) -> Cause | None:
+def _in_unedited_kernel(search: Search, found: TrialFault) -> Cause | None:
     """Return a fault as the unedited kernel has it for the same inputs, if it does."""
     if found.trial is search.original:
         return Cause(found.run, found.fault)
     shown = _shown_by(search, found.run.witness, found)
     if shown and shown.fault is not shown.run.faults[0]:
         # `run` stops at the first fault, so look for inputs that avoid the other.
-        others = (_shown_by(search, witness, found) for witness in _near(search, found.run))
+        others = (
+            _shown_by(search, witness, found) for witness in _nearby_witnesses(search, found.run)
+        )
         return next((c for c in others if c and c.fault is c.run.faults[0]), shown)
     return shown
 
 
-def _shown_by(search: Search, witness: Witness, found: Found) -> Cause | None:
+def _shown_by(search: Search, witness: Witness, found: TrialFault) -> Cause | None:
+    """Return the same fault in a run of the unedited kernel on a witness, if that has it."""
     wanted, shown = found.trial.identity(found.fault), None
     for guess in (1, 0) if found.run.guessed else (0,):
         run = replay(search.original.prover.precise, witness, guess)
@@ -123,7 +129,7 @@ def _shown_by(search: Search, witness: Witness, found: Found) -> Cause | None:
     return shown
 
 
-def _near(search: Search, run: Run) -> Iterator[Witness]:
+def _nearby_witnesses(search: Search, run: Run) -> Iterator[Witness]:
     """Yield the allowed witnesses that differ from a short run's in one argument."""
     prover, witness = search.original.prover, run.witness
     premise = prover.premise(search.assumed(search.original))

@@ -1,4 +1,7 @@
-"""The edits that a fix is made of. Each names the user's ops, and is applied to a copy."""
+"""The edits that a fix is made of.
+
+An edit names ops of the user's kernel, but is applied to a copy of it.
+"""
 
 from __future__ import annotations
 
@@ -50,10 +53,10 @@ class Edit(ABC):
 
 
 class Proposal(NamedTuple):
-    """Edits that may cure a fault together. The least costly proposal is tried first."""
+    """Edits that may fix a fault together. The least costly proposal is tried first."""
 
     cost: float
-    """About 1 for a likely cause with a small edit, and more if it is unlikely or harms speed."""
+    """About 1 for a likely cause with a small edit, and more if it is unlikely or costs speed."""
     edits: tuple[Edit, ...]
 
 
@@ -73,12 +76,12 @@ def _site_of(op: Operation) -> Hashable:
 
 
 def _first_access(stage: Operation) -> Operation:
-    """Return the op by which a stage is known, since it has no location of its own."""
+    """Return the op that names a stage of a warp pipeline, which has no location of its own."""
     inner = [op for op in stage.walk() if op is not stage]
     return next((op for op in inner if effects_of(type(op))), inner[0])
 
 
-def _which(ops: Sequence[Operation]) -> str:
+def _which_ops(ops: Sequence[Operation]) -> str:
     """Return the words that pick some ops, if their line also makes others that do not change."""
     module = cast(Operation, ops[0].get_toplevel_object())
     others = set(ops_of_call(ops[0], module.walk())).difference(ops)
@@ -123,7 +126,7 @@ class SetCount(Edit):
             op.properties[count_property(op)] = IntegerAttr(self.count, i32)
 
     def advice(self) -> str:
-        return calls.count_change(self.ops[0], self.count) + _which(self.ops)
+        return calls.count_change(self.ops[0], self.count) + _which_ops(self.ops)
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ class AddWait(Edit):
 
 @dataclass(frozen=True)
 class AddCommit(Edit):
+    """Adds an `async_commit_group` after some copies."""
+
     def apply(self, editor: Editor) -> None:
         for op in self.ops:
             editor.add(self._commit(), op, is_after=True)
@@ -170,7 +175,7 @@ class AddCommit(Edit):
 
 @dataclass(frozen=True)
 class AddBarrier(Edit):
-    """Adds a barrier that drains before some ops, or in place of bare barriers."""
+    """Adds a barrier that waits for LDS accesses: before some ops, or in place of `s_barrier`s."""
 
     replaces: bool = False
 
@@ -252,7 +257,7 @@ class SetPhase(Edit):
     def advice(self) -> str:
         op = self.ops[0]
         change = _from_to(op, op.operands[1], self.phases[0])
-        return advice_at(op, f"change the phase of {_subject(op)} {change}{_which(self.ops)}")
+        return advice_at(op, f"change the phase of {_subject(op)} {change}{_which_ops(self.ops)}")
 
 
 @dataclass(frozen=True)
@@ -291,7 +296,7 @@ class SetSlot(Edit):
     def advice(self) -> str:
         op = self.ops[0]
         change = _from_to(op, self.view.index, self.slot)
-        return advice_at(op, f"change the slot of {_subject(op)} {change}{_which(self.ops)}")
+        return advice_at(op, f"change the slot of {_subject(op)} {change}{_which_ops(self.ops)}")
 
 
 def slot_view_of(memdesc: SSAValue) -> ttg.MemDescIndexOp | None:

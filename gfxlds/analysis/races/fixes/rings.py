@@ -39,6 +39,7 @@ class _User(NamedTuple):
 
 
 _Group = tuple[_User, ...]
+"""The users whose slot indices must change together."""
 
 
 def proposals(

@@ -69,7 +69,7 @@ _SECOND_FAULT = 6
 """The extra cost of leaving a run's first fault for later. It may be one that has no fix."""
 
 
-class Found(NamedTuple):
+class TrialFault(NamedTuple):
     """A fault in a run of a trial."""
 
     trial: Trial
@@ -84,7 +84,7 @@ class Found(NamedTuple):
         accesses = (step for step in steps if type(step) is MemoryAccess)
         return {self.trial.original(op) for access in accesses for op in access.buffers}
 
-    def is_unrelated_to(self, other: Found) -> bool:
+    def is_unrelated_to(self, other: TrialFault) -> bool:
         """Return whether two faults seem to have different causes.
 
         They do if they are in different buffers, or if only one is a race within a group of warps.
@@ -99,10 +99,10 @@ class Found(NamedTuple):
         return bool(self.buffers and other.buffers) and self.buffers.isdisjoint(other.buffers)
 
 
-class Step(NamedTuple):
+class FixStep(NamedTuple):
     """A fault, and the edits that were added to remove it."""
 
-    found: Found
+    found: TrialFault
     edits: tuple[Edit, ...]
 
 
@@ -111,17 +111,17 @@ class Search:
 
     def __init__(self, original: Trial, run: Run, assume: Sequence[str]) -> None:
         self.original = original
-        self.first = Found(original, run, run.faults[0])
+        self.first = TrialFault(original, run, run.faults[0])
         self._assume = assume
         self._buffers = set(buffers_of(run.trace))
         self._work_left = _WORK
         self._witnesses = [run.witness]
-        self._heap: list[tuple[float, int, tuple[Step, ...]]] = []
+        self._heap: list[tuple[float, int, tuple[FixStep, ...]]] = []
         self._serial = count()
-        self.independent: Sequence[Found] = ()
+        self.independent: Sequence[TrialFault] = ()
         """Two faults of which an edit removed the first, and left the second."""
 
-    def run(self) -> Sequence[Step] | None:
+    def run(self) -> Sequence[FixStep] | None:
         """Return the steps after which the kernel is proved, or None if there are none."""
         self._propose(0, (), self.first.trial, self.first.run)
         tried: set[frozenset[Edit]] = set()
@@ -141,8 +141,8 @@ class Search:
                 self._propose(cost, steps, trial, outcome.counterexample)
         return None
 
-    def _test(self, trial: Trial, steps: Sequence[Step]) -> Outcome | None:
-        """Return a proof or a fault of a trial, or None if its last edit is no good."""
+    def _test(self, trial: Trial, steps: Sequence[FixStep]) -> Outcome | None:
+        """Return a proof or a fault of a trial, or None if its last edit does not help."""
         found = steps[-1].found
         witnesses = _distinct([found.run.witness, *self._witnesses])
         if length_of(found.run) > LONG_RUN and not changes_slots(steps[-1].edits):
@@ -155,7 +155,9 @@ class Search:
                 return None
             if run.faults and not run.breaks_assumption:
                 return Outcome(counterexample=run)
-        if any(self._misuses_tiles(trial, run, steps) for run in self._longer(trial, found.run)):
+        if any(
+            self._misuses_tiles(trial, run, steps) for run in self._longer_runs(trial, found.run)
+        ):
             return None
         outcome = self._prove(trial)
         if outcome.counterexample:
@@ -184,8 +186,8 @@ class Search:
         )
         return [*read_assumptions(self._assume, inputs), *nonempty(sizes), *bounds]
 
-    def _misuses_tiles(self, trial: Trial, run: Run, steps: Sequence[Step]) -> bool:
-        """Return whether a trial uses the wrong slots of a buffer whose fault it should cure."""
+    def _misuses_tiles(self, trial: Trial, run: Run, steps: Sequence[FixStep]) -> bool:
+        """Return whether a trial uses the wrong slots of a buffer whose fault it should fix."""
         for step in steps:
             buffers = step.found.buffers or self._buffers  # a deadlock has none of its own
             is_assumption = all(isinstance(edit, AssumeSize) for edit in step.edits)
@@ -193,9 +195,9 @@ class Search:
                 return True
         return False
 
-    def _propose(self, cost: float, steps: tuple[Step, ...], trial: Trial, run: Run) -> None:
-        """Queue the edits for a run's first fault, and for another that they may not cure."""
-        first, *others = (Found(trial, run, fault) for fault in run.faults)
+    def _propose(self, cost: float, steps: tuple[FixStep, ...], trial: Trial, run: Run) -> None:
+        """Queue the edits for a run's first fault, and for another that they may not fix."""
+        first, *others = (TrialFault(trial, run, fault) for fault in run.faults)
         unrelated = [other for other in others if first.is_unrelated_to(other)]
         keys = {edit.key for edit in trial.edits}
         for found in (first, *unrelated[:1]):
@@ -203,10 +205,10 @@ class Search:
                 is_new = bool(keys) and not keys.issuperset(edit.key for edit in proposal.edits)
                 total = cost + proposal.cost + (_NEW_CAUSE if is_new else 0)
                 total += 0 if found is first else _SECOND_FAULT
-                longer = (*steps, Step(found, proposal.edits))
+                longer = (*steps, FixStep(found, proposal.edits))
                 heapq.heappush(self._heap, (total, next(self._serial), longer))
 
-    def _proposals(self, found: Found) -> Iterator[Proposal]:
+    def _proposals(self, found: TrialFault) -> Iterator[Proposal]:
         trial, run, fault = found
         suspects = [trial.op_at(moment) for moment in moments_of(fault)]
         if isinstance(fault, OutOfBounds):
@@ -230,7 +232,7 @@ class Search:
         if trial.edits and max(run.trips.values(), default=0) <= MAX_SMALL_TRIPS:
             yield from self._conditions(found)
 
-    def _conditions(self, found: Found) -> Iterator[Proposal]:
+    def _conditions(self, found: TrialFault) -> Iterator[Proposal]:
         prover = found.trial.prover
         function = found.trial.original(prover.inputs.function)
         for size in size_arguments(prover.program):
@@ -238,17 +240,17 @@ class Search:
             if least := least_safe_size(prover.precise, found.run, size):
                 yield Proposal(1.9, (AssumeSize((function,), size.data.index, size.name, least),))
 
-    def _misuse_near(self, found: Found) -> Misuse | None:
+    def _misuse_near(self, found: TrialFault) -> Misuse | None:
         """Return a sign of a wrong index into a fault's buffers, in its run or in a longer one."""
         if not found.buffers:
             return None
-        runs = chain([found.run], self._longer(found.trial, found.run))
+        runs = chain([found.run], self._longer_runs(found.trial, found.run))
         return next(
             filter(None, (misuse_in(found.trial, run, found.buffers) for run in runs)), None
         )
 
-    def _note_independent(self, steps: Sequence[Step], trial: Trial, run: Run) -> None:
-        found, left = steps[0].found, [Found(trial, run, fault) for fault in run.faults]
+    def _note_independent(self, steps: Sequence[FixStep], trial: Trial, run: Run) -> None:
+        found, left = steps[0].found, [TrialFault(trial, run, fault) for fault in run.faults]
         if self.independent or steps[1:] or not all(map(found.is_unrelated_to, left)):
             return
         # One wrong counter may index several rings.
@@ -260,7 +262,7 @@ class Search:
         self._charge(_WORK_PER_STEP * length_of(run))
         return replace(run, witness=witness)
 
-    def _longer(self, trial: Trial, short: Run) -> Iterator[Run]:
+    def _longer_runs(self, trial: Trial, short: Run) -> Iterator[Run]:
         """Yield runs in which a ring goes round: one like `short`, and an ordinary one."""
         given = short.witness.arguments
         sizes = {size.name for size in size_arguments(trial.prover.program)} & given.keys()
@@ -279,7 +281,7 @@ class Search:
 
 
 def _slot_proposals(
-    found: Found,
+    found: TrialFault,
     buffers: Iterable[Operation],
     suspects: Sequence[Operation],
     needed: int | None = None,
@@ -294,7 +296,7 @@ def changes_slots(edits: Sequence[Edit]) -> bool:
     return any(isinstance(edit, SetSlot | Resize) for edit in edits)
 
 
-def _is_progress(before: Found, trial: Trial, run: Run) -> bool:
+def _is_progress(before: TrialFault, trial: Trial, run: Run) -> bool:
     """Return whether a run has less of a fault than it had before an edit, and no new fault."""
     old = list(map(before.trial.identity, before.run.faults))
     new = list(map(trial.identity, run.faults))
@@ -306,6 +308,7 @@ def _is_progress(before: Found, trial: Trial, run: Run) -> bool:
 def misuse_in(
     trial: Trial, run: Run, buffers: set[Operation], is_strict: bool = False
 ) -> Misuse | None:
+    """Return the first sign in a run that an access to one of `buffers` uses the wrong slot."""
     copies = (op for op in trial.kernel.lds_ops if trial.original(op) in buffers)
     misuses = (first_misuse(trial.kernel, run.trace, op, is_strict) for op in copies)
     return next(filter(None, misuses), None)

@@ -41,6 +41,8 @@ class Misuse(NamedTuple):
 
 @dataclass
 class _Tile:
+    """The data that one write put in a buffer, with the reads of it so far."""
+
     write: Moment
     reads: list[Moment] = field(default_factory=list[Moment])
     may_be_unread: bool = False

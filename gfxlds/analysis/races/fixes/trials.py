@@ -1,4 +1,4 @@
-"""A kernel with some edits, as Triton would compile it."""
+"""An edited copy of a kernel, with the barriers and the wait counts that Triton would give it."""
 
 from __future__ import annotations
 

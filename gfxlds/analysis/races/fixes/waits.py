@@ -45,7 +45,7 @@ _MAX_WAITS = 3
 _DIVISIONS = (arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp)
 
 
-class _Since(NamedTuple):
+class _IssuedSince(NamedTuple):
     """What a warp has issued on a copy's queue since that copy."""
 
     instructions: int
@@ -87,7 +87,7 @@ class _UnawaitedCopy:
         waits = sorted(last_waits.values(), key=lambda moment: -moment.at)
         ours = [wait for wait in waits if self._queue in cast(Wait, wait.step).queues]
         for rank, wait in enumerate(ours[:_MAX_WAITS]):
-            yield from self._lower(wait, is_last=rank == 0)
+            yield from self._lower_count(wait, is_last=rank == 0)
         for wait in [wait for wait in waits if wait not in ours][:1]:
             if wait.step.op not in self._trial.added_by:
                 yield from self._add_wait(1.5, self._trial.op_at(wait), wait.at, replaces=True)
@@ -107,21 +107,21 @@ class _UnawaitedCopy:
         is_around = block is not None and block.find_ancestor_op_in_block(later) is not None
         return is_around and wait.trace.iterations_at(wait.at) == self._iterations
 
-    def _since(self, end: int) -> _Since:
+    def _issued_since(self, end: int) -> _IssuedSince:
         """Return what was issued between the copy and the step at index `end`."""
         steps = self._race.earlier.trace.steps[self._race.earlier.at + 1 : end]
         accesses = (step for step in steps if type(step) is MemoryAccess)
         issued = [step.instructions for step in accesses if step.queue is self._queue]
         if self._queue is Queue.TENSOR:
-            return _Since(sum(issued), sum(count > 0 for count in issued))
+            return _IssuedSince(sum(issued), sum(count > 0 for count in issued))
         if self._trial.kernel.target.marks_commits:
-            return _Since(sum(issued), sum(type(step) is Commit for step in steps) - 1)
+            return _IssuedSince(sum(issued), sum(type(step) is Commit for step in steps) - 1)
         # Commits are not in the trace, so each later copy is taken to have a group of its own.
-        return _Since(sum(issued), len(issued))
+        return _IssuedSince(sum(issued), len(issued))
 
-    def _lower(self, moment: Moment, is_last: bool) -> Iterator[Proposal]:
+    def _lower_count(self, moment: Moment, is_last: bool) -> Iterator[Proposal]:
         """Propose the largest count with which a wait covers the copy."""
-        trial, wait, since = self._trial, cast(Wait, moment.step), self._since(moment.at)
+        trial, wait, since = self._trial, cast(Wait, moment.step), self._issued_since(moment.at)
         kernel = trial.kernel
         counts = WaitCounts(kernel.all_lds_ops, kernel.target)
         lower = range(min(stated_count(wait.op) - 1, kernel.target.max_wait_count), -1, -1)
@@ -139,9 +139,11 @@ class _UnawaitedCopy:
             alike = tuple(other for other in trial.call_of(op) if count_of(other) == count_of(op))
             is_lowered = stated_count(op) != stated_count(wait.op)
             cost, edit = 0.3 if is_lowered else 1, SetCount(alike, count)
-        yield Proposal(cost + self._harm(moment.at, count) + (0 if is_last else 3), (edit,))
+        yield Proposal(
+            cost + self._lost_pipelining(moment.at, count) + (0 if is_last else 3), (edit,)
+        )
 
-    def _harm(self, at: int, count: int) -> float:
+    def _lost_pipelining(self, at: int, count: int) -> float:
         """Return the cost of the pipelining that is lost by a wait at the step with index `at`."""
         iterations = self._race.earlier.trace.iterations_at(at)
         if not dict(iterations).keys() <= dict(self._iterations).keys():
@@ -174,7 +176,7 @@ class _UnawaitedCopy:
         self, cost: float, anchor: Operation, at: int, replaces: bool = False
     ) -> Iterator[Proposal]:
         """Propose a wait before the op `anchor`, whose step has index `at`."""
-        ops, most = self._trial.call_of(anchor), max(self._since(at).units, 0)
+        ops, most = self._trial.call_of(anchor), max(self._issued_since(at).units, 0)
         # Another path may issue fewer copies than the witness does, so less is tried too.
         for count in dict.fromkeys([most, max(most - 1, 0), 0]):
             total = cost + (most - count) / 10 + (0 if count else 0.5)

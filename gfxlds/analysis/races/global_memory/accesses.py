@@ -67,7 +67,7 @@ def address_operands(op: Operation) -> list[SSAValue]:
         return list(filter(None, _pointer_operands(op)))
     values = [*descriptors, *_indices_of(op)]
     for descriptor in descriptors:
-        origin, updates = _history(descriptor)
+        origin, updates = _origin_and_updates(descriptor)
         if isinstance(origin.owner, tt.MakeTensorDescOp):
             values += origin.owner.operands
         for update, _ in updates:
@@ -84,13 +84,13 @@ def accesses_of(
     """
     op, values = statement.op, statement.values
     if descriptors := _descriptors_of(op):
-        places = [_tile(op, descriptor, values, iterations, inputs) for descriptor in descriptors]
+        elements = [_tile(op, descriptor, values, iterations, inputs) for descriptor in descriptors]
     else:
-        places = [_pointers(op, values)]
+        elements = [_pointers(op, values)]
     warp, workgroup = _holders(op, replicas)
     own_id = semantics.warp_id(num_warps(op))
     accesses: list[Access] = []
-    for address, width_bytes, mask in places:
+    for address, width_bytes, mask in elements:
         mask = terms.conjunction(mask, statement.active)
         access = Access(op, address, width_bytes, mask, warp, workgroup, ())
         if isinstance(own_id, Symbol):
@@ -110,7 +110,7 @@ def _with_own_position(access: Access) -> Access:
     return replace(access.with_values(own), position=tuple(own.values()))
 
 
-class _Place(NamedTuple):
+class _Element(NamedTuple):
     address: Term
     width_bytes: int
     mask: Term
@@ -125,11 +125,11 @@ def _pointer_operands(op: Any) -> tuple[SSAValue, SSAValue | None, SSAValue | No
     return op.ptr, getattr(op, "offsets", None), op.mask
 
 
-def _pointers(op: Operation, values: Mapping[SSAValue, Term]) -> _Place:
+def _pointers(op: Operation, values: Mapping[SSAValue, Term]) -> _Element:
     pointers, offsets, mask = _pointer_operands(op)
     width_bytes = element_bytes(cast(tt.PointerType, element_of(pointers.type)).pointee_type)
     address = values[pointers] + (values[offsets] * width_bytes if offsets else 0)
-    return _Place(address, width_bytes, values[mask] if mask else constant(1))
+    return _Element(address, width_bytes, values[mask] if mask else constant(1))
 
 
 def _descriptors_of(op: Operation) -> list[SSAValue]:
@@ -153,7 +153,7 @@ class _Update(NamedTuple):
     loop: Operation | None = None
 
 
-def _history(descriptor: SSAValue) -> tuple[SSAValue, list[_Update]]:
+def _origin_and_updates(descriptor: SSAValue) -> tuple[SSAValue, list[_Update]]:
     """Return the value that a descriptor is made from, and its updates since, oldest first."""
     updates: list[_Update] = []
     while True:
@@ -187,10 +187,10 @@ def _tile(
     values: Mapping[SSAValue, Term],
     iterations: Mapping[Operation, Term],
     inputs: Inputs,
-) -> _Place:
+) -> _Element:
     kind = cast(tt.TensorDescType, descriptor.type)
     block, width_bytes = kind.get_shape(), element_bytes(kind.element_type)
-    origin, updates = _history(descriptor)
+    origin, updates = _origin_and_updates(descriptor)
     if isinstance(made := origin.owner, tt.MakeTensorDescOp):
         base = values[made.base]
         bounds = [values[size] for size in made.shape]
@@ -200,7 +200,7 @@ def _tile(
         bounds = [constant(_HOST_STRIDE)] * len(block)
         strides = [constant(_HOST_STRIDE**axis) for axis in reversed(range(len(block)))]
     else:
-        return _Place(Symbol(Role.UNKNOWN, "address"), width_bytes, constant(1))
+        return _Element(Symbol(Role.UNKNOWN, "address"), width_bytes, constant(1))
     conditions = [terms.negation(terms.equal(values[descriptor], 0))]
     for update, loop in updates:
         times = iterations[loop] if loop else 1
@@ -216,7 +216,7 @@ def _tile(
     conditions += (terms.at_least(index, 0) for index in indices)
     conditions += map(terms.less, indices, bounds)
     address = base + _dot(indices, strides) * width_bytes
-    return _Place(address, width_bytes, terms.conjunction(*conditions))
+    return _Element(address, width_bytes, terms.conjunction(*conditions))
 
 
 def _tile_coordinates(op: Operation, block: Sequence[int]) -> list[Term]:

@@ -156,7 +156,7 @@ class GlobalCheck:
         if overlap.pair.is_across_workgroups:
             needed = "`gl.barrier()`, `cluster.arrive()` and `cluster.wait()`"
             return f"{_may_race(overlap)} in another workgroup, which needs {needed} between them"
-        if not self._search.is_possible(overlap, overlap.is_not_by_chance):
+        if not self._search.is_possible(overlap, overlap.has_same_loaded_indices):
             return f"{_may_race(overlap)}, if two loaded indices lead to one element"
         return f"{_may_race(overlap)}: this could be neither ruled out nor shown with any input"
 

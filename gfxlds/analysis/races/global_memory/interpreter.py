@@ -42,7 +42,10 @@ class Touch(NamedTuple):
 
 
 class Interpreter:
-    """Follows one element of each of two `accesses`. A scalar that has no formula is `guess`."""
+    """Runs a program, and records the address of one element of each of two `accesses`.
+
+    A scalar that has no formula is taken to be `guess`.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,10 @@ from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """An element of a pair's store, and one of its load. The load's has the load's own symbols."""
+    """An element of a pair's store, and one of its load.
+
+    In `load`, the symbols that may have changed since the store are renamed by `pair.renamed`.
+    """
 
     pair: Pair
     store: Access
@@ -60,19 +63,19 @@ class Overlap:
         return terms.conjunction(self.pair.condition, is_equal)
 
     @property
-    def is_not_by_chance(self) -> Term:
+    def has_same_loaded_indices(self) -> Term:
         """The condition that the addresses do not meet through different entries of index tables.
 
         Such entries are mostly distinct, as in a page table, but gfxlds cannot know that. A race
         that needs two of them to lead to one element is neither ruled out nor called a failure.
         """
-        ours, theirs = _entries(self.store.address), _entries(self.load.address)
+        ours, theirs = _loaded_indices(self.store.address), _loaded_indices(self.load.address)
         if set(ours) <= set(theirs) or set(theirs) <= set(ours):
             return constant(1)
         return terms.conjunction(*(_is_among(entry, theirs) for entry in ours))
 
 
-def _entries(address: Term) -> list[Term]:
+def _loaded_indices(address: Term) -> list[Term]:
     return [part for part in terms.subterms([address]) if part.operator is terms.LOAD]
 
 

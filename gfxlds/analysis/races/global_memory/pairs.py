@@ -1,8 +1,9 @@
 """Finds the loads that each store may reach with nothing to order them.
 
-A *token* follows the store along every path, until waits and barriers have ordered it. A path that
-goes back to the header of a loop around the store reaches a later iteration. The load then gets
-new symbols for all that the loop changes.
+This is a forward dataflow analysis. Its facts are called *tokens*, and have nothing to do with
+`!ttg.async.token`. A token follows the store along every path, until waits and barriers have
+ordered it. A path that goes back to the header of a loop around the store reaches a later
+iteration. The load then gets new symbols for all that the loop changes.
 """
 
 from __future__ import annotations

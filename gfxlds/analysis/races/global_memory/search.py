@@ -39,7 +39,10 @@ _MAX_OVERLAPS = 10_000
 
 
 class OverlapSearch:
-    """Searches among some loads and stores. `arrays` maps each to the arrays that it uses."""
+    """Finds the overlaps among some global loads and stores.
+
+    `arrays` maps each of those ops to the arrays that it uses.
+    """
 
     def __init__(
         self,

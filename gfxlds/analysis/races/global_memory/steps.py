@@ -37,6 +37,7 @@ class Fence(NamedTuple):
 
 
 def queue_of_access(op: Operation) -> Queue:
+    """Return the queue in which a global load, store or copy waits to finish."""
     if is_plain_load(op) or is_plain_store(op):
         return Queue.GLOBAL if is_plain_load(op) else Queue.GLOBAL_STORE
     if isinstance(op, copies.TdmOp):

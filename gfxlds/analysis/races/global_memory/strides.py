@@ -48,16 +48,16 @@ def equal_cases(one: Term, other: Term, masks: Sequence[Term]) -> list[Case]:
         for stride in {**ours.indices, **theirs.indices}
         if ours.indices.get(stride) is not theirs.indices.get(stride)
     }
-    for lender, rows in [(None, 0), *product(indices, (1, -1))]:
+    for carried_stride, rows in [(None, 0), *product(indices, (1, -1))]:
         column, condition, shifted = ours.column, constant(1), dict(indices)
-        if lender is not None:
+        if carried_stride is not None:
             # Our column counts from the start of the row before or after.
-            our_index, their_index = indices[lender]
+            our_index, their_index = indices[carried_stride]
             unit = gcd(*_numbers_in(our_index), *_numbers_in(their_index))
-            shifted[lender] = our_index - rows * unit, their_index
-            column += lender * (rows * unit)
+            shifted[carried_stride] = our_index - rows * unit, their_index
+            column += carried_stride * (rows * unit)
             low, high = map(_offset, (ours.column, theirs.column)[::rows])
-            if not any(_compares(mask, lender, (low, high)) for mask in masks):
+            if not any(_compares(mask, carried_stride, (low, high)) for mask in masks):
                 condition = terms.conjunction(terms.less(low, 0), terms.at_least(high, 0))
         if condition.value != 0:
             for parts in product(*(equal_cases(*pair, masks) for pair in shifted.values())):

@@ -66,15 +66,15 @@ def find_race(
 def _choose_inputs(
     search: OverlapSearch, overlap: Overlap, premise: Term
 ) -> tuple[Witness, dict[Symbol, Term]] | None:
-    """Return natural inputs for which an overlap may occur, and the two elements' positions."""
+    """Return plausible inputs for which an overlap may occur, and the two elements' positions."""
     store, load, program = overlap.store, overlap.load, search.program
-    conditions = [premise, overlap.condition, overlap.is_not_by_chance]
+    conditions = [premise, overlap.condition, overlap.has_same_loaded_indices]
     position = (*store.position, *load.position)
     corner = {symbol: constant(int(symbol.range.high)) for symbol in position}
     addresses = [store.address, load.address]
     natural = list(natural_strides(addresses))
     wishes = [
-        *_promises(search, overlap),
+        *_assumptions(search, overlap),
         *_few_iterations(overlap.condition),
         *(terms.substitute(wish, corner) for wish in natural),
         *natural,
@@ -88,7 +88,7 @@ def _choose_inputs(
     return witness, {symbol: constant(model.value(symbol)) for symbol in position}
 
 
-def _promises(search: OverlapSearch, overlap: Overlap) -> Iterator[Term]:
+def _assumptions(search: OverlapSearch, overlap: Overlap) -> Iterator[Term]:
     """Yield what the kernel assumes of its inputs, and the values of unknown results in a run."""
     for statement in search.program.statements:
         if isinstance(statement, Assume):
@@ -133,7 +133,10 @@ def _common_touches(
 
 
 def _mark(trace: WarpTrace, touches: dict[MemoryAccess, list[Touch]]) -> None:
-    """Give each execution of two steps the fictitious byte of the address that it touches."""
+    """Give each execution of two steps a footprint, so that the model can compare them.
+
+    A footprint is a set of LDS bytes, so each global address gets a made-up byte of its own.
+    """
     byte_of: dict[int, int] = {}
     for step, touched in touches.items():
         places = [

@@ -45,7 +45,7 @@ def check_masked_copies(
     """Return the uses of old data, and the copies that are undecided, each with the reason."""
     failures: dict[str, SyncFinding] = {}
     undecided: dict[Operation, str] = {}
-    for masked in _suspects(kernel):
+    for masked in _masked_groups(kernel):
         verdict = _decide(kernel, inputs, masked, assumed)
         if isinstance(verdict, str):
             undecided[masked[0]] = f"{verdict}. To rule that out, edit {_fix(masked)}"
@@ -71,7 +71,7 @@ def _copies_to_fix(
     return masked if verdict else [copy for copy in masked if copy not in rest]
 
 
-def _suspects(kernel: LdsKernel) -> Iterator[list[_Copy]]:
+def _masked_groups(kernel: LdsKernel) -> Iterator[list[_Copy]]:
     """Yield the copies that may skip elements, in groups that write to the same buffers."""
     loads = [op for op in kernel.lds_ops if isinstance(op, _Copy)]
     if not any(map(_may_skip, loads)):

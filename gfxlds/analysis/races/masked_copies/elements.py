@@ -19,7 +19,7 @@ _SHUFFLING = (tt.CatOp, tt.GatherOp, tt.HistogramOp, amdg.ConcatOp, OpaqueOp)
 
 
 class Hider:
-    """Makes symbols that stand for "some value", such as some column of a row.
+    """Quantifies symbols existentially, by renaming them: "column c" becomes "some column".
 
     The same key gives the same symbol, so that the conditions of two iterations can be compared.
     """

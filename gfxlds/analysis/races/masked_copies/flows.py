@@ -47,7 +47,7 @@ class Flows:
         buffers = (buffer for copy in masked for buffer in origins(copy.operands[1]))
         self.tainted = set(flow.backward_slice(buffers, outputs.__getitem__))
         """The values and the buffers that may hold old data."""
-        self.watched = dict(self._handlers())
+        self.watched = dict(self._ops_on_old_data())
         """The ops that the search must see, each with the values whose terms it needs there."""
         needed = set(filter(_is_integer_tensor, Slice(self.watched).values))
         self.carried: set[SSAValue] = set()
@@ -65,7 +65,7 @@ class Flows:
         if is_a(op, ControlFlow) or is_masked_copy:
             return
         inputs = list(filter(_is_data, op.operands))
-        for effect, memdesc in accesses_of(op):
+        for effect, memdesc in lds_accesses_of(op):
             if effect.kind != "read":
                 for buffer in origins(memdesc):
                     self._inputs[buffer] += inputs
@@ -90,17 +90,17 @@ class Flows:
             operands = op.operands if is_a(op, GlobalAccess) or must_be_kept(op) else ()
         return [value for value in operands if value in self.tainted and _is_data(value)]
 
-    def _handlers(self) -> Iterator[tuple[Operation, list[SSAValue]]]:
+    def _ops_on_old_data(self) -> Iterator[tuple[Operation, list[SSAValue]]]:
         """Yield the ops that may handle old data, each with its memdescs and its mask."""
         for op in self._ops:
-            buffers = [buffer for _, memdesc in accesses_of(op) for buffer in origins(memdesc)]
+            buffers = [buffer for _, memdesc in lds_accesses_of(op) for buffer in origins(memdesc)]
             touched = [*op.results, *self.passed[op], *buffers]
             if self.used_by(op) or not self.tainted.isdisjoint(touched):
                 mask = op.cond if isinstance(op, arith.SelectOp) else copies.mask_of(op)
                 yield op, [*(step_operands(op) if buffers else ()), *filter(None, [mask])]
 
 
-def accesses_of(op: Operation) -> list[tuple[Effect, SSAValue]]:
+def lds_accesses_of(op: Operation) -> list[tuple[Effect, SSAValue]]:
     """Return each read, write and update of a buffer that an op makes, with its memdesc."""
     if isinstance(op, ttg.LocalAllocOp) and op.src is None:
         return []

@@ -1,4 +1,4 @@
-"""What an element that is used later was before one op: an operand's, a buffer's, or old data.
+"""Follows an element backwards over one op: to an operand, into a buffer, or to old data.
 
 An element of LDS is old if a masked copy skipped it while it was unwritten, or while it held an
 earlier copy's data that had already been read. The kernel means to keep anything else: a value that
@@ -19,8 +19,8 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from gfxlds.analysis.ir.integers import width
 from gfxlds.analysis.ir.memdesc import memdesc_of, origins
 from gfxlds.analysis.races.masked_copies.elements import Hider, free_position, origin_of
-from gfxlds.analysis.races.masked_copies.flows import Flows, accesses_of
-from gfxlds.analysis.races.masked_copies.places import Hit, Places, element_of
+from gfxlds.analysis.races.masked_copies.flows import Flows, lds_accesses_of
+from gfxlds.analysis.races.masked_copies.places import Hit, Places, followed_element
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.program import Execute
 from gfxlds.analysis.symbolic.semantics import at_position, coordinates, shape_of
@@ -39,11 +39,16 @@ class Fate(IntEnum):
 
     UNTOUCHED = auto()
     TILE_SKIPPED = auto()
+    """A copy with a scalar mask skips its whole tile."""
     SKIPPED = auto()
+    """A copy's mask skips this element."""
     READ_THEN_SKIPPED = auto()
+    """A load reads the element, and then a copy's mask skips it."""
 
 
 class Cell(NamedTuple):
+    """The element that the search follows, while it is in a buffer."""
+
     buffer: SSAValue
     fate: Fate = Fate.UNTOUCHED
 
@@ -67,7 +72,7 @@ class Lead(NamedTuple):
 class Tracer:
     """Carries leads backwards over ops. Only the copies in `masked` are taken to skip elements.
 
-    If `is_strict`, it keeps only the leads that do happen. Otherwise it misses none.
+    If `is_strict`, it keeps only the leads that do happen. Otherwise it over-approximates.
     """
 
     def __init__(
@@ -84,42 +89,46 @@ class Tracer:
         self._hit, self._origins = cache(places.hit), cache(origins)
         self._may_cancel = cache(self._other_operand_masks)
 
-    def uses(self, run: Execute) -> Iterator[Lead]:
+    def uses(self, execution: Execute) -> Iterator[Lead]:
         """Yield the elements that an op stores to global memory, or otherwise acts on."""
-        op, mask, other = run.op, copies.mask_of(run.op), copies.fill_value(run.op)
-        is_on = run.values[mask] if mask else constant(1)
+        op, mask, other = (
+            execution.op,
+            copies.mask_of(execution.op),
+            copies.fill_value(execution.op),
+        )
+        is_on = execution.values[mask] if mask else constant(1)
         for value in self._flows.used_by(op):
             if value is not other or not self._is_strict:
                 is_masked = mask and shape_of(value) and value not in (mask, other)
                 yield Lead(value, is_on if is_masked else constant(1), op)
         # TDM leaves out what lies past the descriptor's bounds, which are not followed.
         if isinstance(op, copies.AsyncOp) or (isinstance(op, copies.TdmOp) and not self._is_strict):
-            yield from self._into_lds(run, Lead(None, is_on, op))
+            yield from self._into_lds(execution, Lead(None, is_on, op))
 
-    def before(self, run: Execute, lead: Lead) -> Iterator[Lead]:
+    def before(self, execution: Execute, lead: Lead) -> Iterator[Lead]:
         """Yield what a lead that holds after an op becomes before it."""
-        subject, passed = lead.subject, self._flows.passed[run.op]
+        subject, passed = lead.subject, self._flows.passed[execution.op]
         if carried := {value: passed[value] for value in passed if value in self._flows.carried}:
-            lead = lead._replace(condition=_with_tensors_passed(lead.condition, carried, run))
+            lead = lead._replace(condition=_with_tensors_passed(lead.condition, carried, execution))
         if isinstance(subject, Cell):
-            yield from self._before_accesses(run, subject, lead)
+            yield from self._before_accesses(execution, subject, lead)
         elif isinstance(subject, SSAValue) and subject in passed:
             if passed[subject] in self._flows.tainted:
                 yield lead._replace(subject=passed[subject])
-        elif isinstance(subject, OpResult) and subject.op is run.op:
-            yield from self._into_operands(run, subject, lead)
-            yield from self._into_lds(run, lead)
+        elif isinstance(subject, OpResult) and subject.op is execution.op:
+            yield from self._into_operands(execution, subject, lead)
+            yield from self._into_lds(execution, lead)
         else:
             yield lead
 
-    def _into_operands(self, run: Execute, result: OpResult, lead: Lead) -> Iterator[Lead]:
-        op = run.op
+    def _into_operands(self, execution: Execute, result: OpResult, lead: Lead) -> Iterator[Lead]:
+        op = execution.op
         for index, operand in enumerate(op.operands):
             if operand not in self._flows.tainted or isinstance(operand.type, ttg.MemDescType):
                 continue
             wanted = lead
             if isinstance(op, arith.SelectOp) and index:
-                choice = run.values[op.cond]
+                choice = execution.values[op.cond]
                 wanted = lead.where(choice if index == 1 else negation(choice))
             condition, is_exact = origin_of(result, index, wanted.condition, self._hider)
             if self._is_strict and index < 2 and self._may_cancel(op, index):
@@ -138,67 +147,67 @@ class Tracer:
         constants = (value.owner for value in sources if isinstance(value.owner, arith.ConstantOp))
         return not all(isfinite(number) for owner in constants for number in numbers_of(owner))
 
-    def _into_lds(self, run: Execute, lead: Lead) -> Iterator[Lead]:
+    def _into_lds(self, execution: Execute, lead: Lead) -> Iterator[Lead]:
         """Yield the elements of LDS that an op reads into those that meet a lead's condition."""
-        for effect, memdesc in accesses_of(run.op):
+        for effect, memdesc in lds_accesses_of(execution.op):
             if effect.kind == "write":
                 continue
-            tensors = values_in_field(run.op, effect.tensor)
+            tensors = values_in_field(execution.op, effect.tensor)
             for buffer in filter(self._flows.tainted.__contains__, self._origins(memdesc)):
-                loaded = lead._replace(subject=Cell(buffer), load=run.op)
-                if hit := self._hit_of(run, effect, memdesc, buffer):
+                loaded = lead._replace(subject=Cell(buffer), load=execution.op)
+                if hit := self._hit_of(execution, effect, memdesc, buffer):
                     for tensor in tensors:
                         condition = at_position(lead.condition, tensor, hit.position)
                         loaded = loaded._replace(condition=condition)
                     yield loaded.where(hit.condition)
                 elif not self._is_strict:
                     position = [at for tensor in tensors for at in coordinates(tensor)]
-                    yield self._hidden(loaded, position, run)
+                    yield self._hidden(loaded, position, execution)
 
     def _hit_of(
-        self, run: Execute, effect: Effect, memdesc: SSAValue, buffer: SSAValue
+        self, execution: Execute, effect: Effect, memdesc: SSAValue, buffer: SSAValue
     ) -> Hit | None:
-        hit = self._hit(buffer, memdesc, run.values[memdesc])
+        hit = self._hit(buffer, memdesc, execution.values[memdesc])
         if hit is None or effect.mechanism not in _WHOLE_TILES:
             return None
-        values = run.values.items()
+        values = execution.values.items()
         switches = (term for value, term in values if isinstance(value.type, tt.TensorDescType))
         is_on = (negation(terms.equal(switch, 0)) for switch in switches)
         return hit._replace(condition=conjunction(hit.condition, *is_on))
 
-    def _hidden(self, lead: Lead, symbols: list[Term], run: Execute) -> Lead:
-        return lead._replace(condition=self._hider.hide(lead.condition, symbols, run))
+    def _hidden(self, lead: Lead, symbols: list[Term], execution: Execute) -> Lead:
+        return lead._replace(condition=self._hider.hide(lead.condition, symbols, execution))
 
-    def _before_accesses(self, run: Execute, cell: Cell, lead: Lead) -> Iterator[Lead]:
+    def _before_accesses(self, execution: Execute, cell: Cell, lead: Lead) -> Iterator[Lead]:
         missed = lead
-        for effect, memdesc in accesses_of(run.op):
+        for effect, memdesc in lds_accesses_of(execution.op):
             is_read = effect.kind == "read"
             matters = not is_read or cell.fate is Fate.SKIPPED
             if not matters or cell.buffer not in self._origins(memdesc):
                 continue
-            if hit := self._hit_of(run, effect, memdesc, cell.buffer):
+            if hit := self._hit_of(execution, effect, memdesc, cell.buffer):
                 if self._can_hold(lead.condition, hit.condition):
                     missed = missed.where(negation(hit.condition))
                     touched = lead.where(hit.condition)
-                    yield from self._before_access(run, effect, cell, touched, hit.position)
+                    yield from self._before_access(execution, effect, cell, touched, hit.position)
             elif not self._is_strict:  # it may touch the element at any position, or not at all
                 position = free_position(memdesc_of(memdesc).shape)
-                for earlier in self._before_access(run, effect, cell, lead, position):
-                    yield self._hidden(earlier, position, run)
+                for earlier in self._before_access(execution, effect, cell, lead, position):
+                    yield self._hidden(earlier, position, execution)
             elif not is_read:
                 return
         if missed is lead or self._can_hold(missed.condition):
             yield missed
 
     def _before_access(
-        self, run: Execute, effect: Effect, cell: Cell, lead: Lead, position: list[Term]
+        self, execution: Execute, effect: Effect, cell: Cell, lead: Lead, position: list[Term]
     ) -> Iterator[Lead]:
         """Yield what an element of LDS was before an access that has it at `position`."""
         if effect.kind == "read":
             yield lead._replace(subject=cell._replace(fate=Fate.READ_THEN_SKIPPED))
             return
-        op, mask = run.op, copies.mask_of(run.op)
-        is_on = at_position(run.values[mask], mask, position) if mask else constant(1)
+        op, mask = execution.op, copies.mask_of(execution.op)
+        is_on = at_position(execution.values[mask], mask, position) if mask else constant(1)
         skipped = lead.where(negation(is_on))
         if op in self._masked and self._can_hold(skipped.condition):
             fate = Fate.TILE_SKIPPED if copies.has_scalar_mask(op) else Fate.SKIPPED
@@ -216,11 +225,13 @@ class Tracer:
             stored = lead.where(
                 *map(terms.equal, coordinates(tensor), position if is_whole else ())
             )
-            yield self._hidden(stored, element_of(cell.buffer), run)._replace(subject=tensor)
+            yield self._hidden(stored, followed_element(cell.buffer), execution)._replace(
+                subject=tensor
+            )
 
 
 def _with_tensors_passed(
-    condition: Term, passed: Mapping[SSAValue, SSAValue], run: Execute
+    condition: Term, passed: Mapping[SSAValue, SSAValue], execution: Execute
 ) -> Term:
     """Replace the elements of the tensors that an op passes on by their formulas.
 
@@ -236,6 +247,6 @@ def _with_tensors_passed(
         if term.operator is not terms.ELEMENT or first not in tensors:
             return terms.with_operands(term, operands)
         source = passed[first.data]
-        return at_position(run.values[source], source, others)
+        return at_position(execution.values[source], source, others)
 
     return rebuilt(condition)

@@ -47,7 +47,7 @@ class Places:
         return terms.substitute(term, self._numbers)
 
     def hit(self, buffer: SSAValue, memdesc: SSAValue, term: Term) -> Hit | None:
-        """Return how a memdesc holds the element at `element_of(buffer)`, or None if not known."""
+        """Return where a memdesc holds the followed element of a buffer, or None if not known."""
         paths = {_through(route) for route in routes_of(memdesc) if route.root is buffer}
         if len(paths) != 1 or (path := paths.pop()) is None or buffer not in self._bases:
             return None
@@ -56,14 +56,14 @@ class Places:
         return Hit(terms.conjunction(is_same, is_covered), list(position))
 
 
-def element_of(buffer: SSAValue) -> list[Term]:
+def followed_element(buffer: SSAValue) -> list[Term]:
     """Return the coordinates of the followed element in a buffer."""
     return [terms.coordinate(f"lds {n}", size) for n, size in enumerate(memdesc_of(buffer).shape)]
 
 
 def _through(route: Route) -> tuple[Term, Term, tuple[Term, ...]] | None:
     """Return the element's slot, whether a route's subslices keep it, and its final position."""
-    position, slots, is_covered = element_of(route.root), list[Term](), constant(1)
+    position, slots, is_covered = followed_element(route.root), list[Term](), constant(1)
     for view in route.views:
         old, new = memdesc_of(view.operands[0]).shape, memdesc_of(view.results[0]).shape
         match view:

@@ -1,4 +1,4 @@
-"""Follows leads backwards through a program's control flow, from each use to the kernel's start."""
+"""Follows an element backwards through control flow, from each use to the kernel's start."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.memdesc import memdesc_of, origins
 from gfxlds.analysis.races.loops import Loop, LoopNest
 from gfxlds.analysis.races.masked_copies.elements import Hider
-from gfxlds.analysis.races.masked_copies.flows import Flows, accesses_of
+from gfxlds.analysis.races.masked_copies.flows import Flows, lds_accesses_of
 from gfxlds.analysis.races.masked_copies.leads import Cell, Fate, Lead, Tracer
 from gfxlds.analysis.races.masked_copies.loops import counters_of, reaches_iteration
 from gfxlds.analysis.races.masked_copies.places import Places
@@ -53,7 +53,7 @@ class _Task(NamedTuple):
     statements_left: int
     lead: Lead
     rounds: _Rounds = MappingProxyType({})
-    laps: int = 0
+    iterations_back: int = 0
     """How many iterations of any loop the lead has gone back."""
     arm: Block | None = None
     """The successor that the lead comes from, if the branch's condition is still to be added."""
@@ -87,14 +87,16 @@ class Search:
         self._sources: dict[Block, list[Block]] = defaultdict(list)
         self._groups = {program.entry: program.entry}
         """For each block, the first block of the group of warps that runs it."""
-        self._runs: list[tuple[Block, int, Execute]] = []
+        self._executions: list[tuple[Block, int, Execute]] = []
         for block in program.blocks:
             for follower in block.followers:
                 self._sources[follower].append(block)
                 is_worker = follower not in block.successors
                 self._groups[follower] = follower if is_worker else self._groups[block]
             numbered = enumerate(block.statements)
-            self._runs += [(block, n, run) for n, run in numbered if isinstance(run, Execute)]
+            self._executions += [
+                (block, n, execution) for n, execution in numbered if isinstance(execution, Execute)
+            ]
         self._loops = LoopNest(program).by_header
         self._counters = {loop: counters_of(loop) for loop in self._loops.values()}
 
@@ -103,9 +105,9 @@ class Search:
 
         Those that need the fewest iterations come first.
         """
-        for block, index, run in self._runs:
-            for lead in self._tracer.uses(run):
-                self._add_with_handovers(_Task(block, index, lead))
+        for block, index, execution in self._executions:
+            for lead in self._tracer.uses(execution):
+                self._add_with_other_writers(_Task(block, index, lead))
         for _ in range(_MAX_STEPS):
             if not self._pending:
                 return
@@ -114,7 +116,7 @@ class Search:
             if task.arm:
                 self._take_branch(task)
             elif left:
-                add = self._add if isinstance(lead.subject, Cell) else self._add_with_handovers
+                add = self._add if isinstance(lead.subject, Cell) else self._add_with_other_writers
                 for earlier in self._before(block.statements[left - 1], lead):
                     add(task._replace(statements_left=left - 1, lead=earlier))
             elif block is not self._entry:
@@ -126,7 +128,7 @@ class Search:
     def _add(self, task: _Task) -> None:
         # Later blocks go first, so that the leads from both arms meet at a branch.
         if task.lead.condition.value != 0:
-            rank = task.laps, -self._order[task.block], next(self._serial_numbers)
+            rank = task.iterations_back, -self._order[task.block], next(self._serial_numbers)
             heapq.heappush(self._pending, (rank, task))
 
     def _can_hold(self, *conditions: Term) -> bool:
@@ -187,7 +189,7 @@ class Search:
                 earlier = _with_value(earlier, loop.iteration, constant(0))._replace(rounds=rounds)
             elif loop:
                 earlier = _with_value(earlier, loop.iteration, loop.iteration + 1)._replace(
-                    laps=task.laps + 1
+                    iterations_back=task.iterations_back + 1
                 )
             elif source.condition:
                 self._arms[source, lead.subject, lead.condition, lead.may_be_cancelled].add(block)
@@ -195,14 +197,17 @@ class Search:
             self._add(earlier)
 
     def _at_header(self, loop: Loop, task: _Task) -> _Task:
-        """Put in the counters' values. If the lead keeps coming back, drop what keeps changing."""
+        """Return a task with each counter in its condition replaced by the counter's value.
+
+        After a few iterations, only the conjuncts that stay the same are kept, so the search ends.
+        """
         lead = task.lead
         condition = terms.substitute(lead.condition, self._counters[loop])
         passes, last = task.rounds.get((loop, lead.subject), (0, condition))
         if self._is_strict and passes > _MAX_ROUNDS:
             condition = constant(0)
-        elif not self._is_strict and passes >= _patience(lead):
-            condition = conjunction(*(_parts(condition) & _parts(last)))
+        elif not self._is_strict and passes >= _exact_iterations(lead):
+            condition = conjunction(*(_conjuncts(condition) & _conjuncts(last)))
         rounds = {**task.rounds, (loop, lead.subject): (passes + 1, condition)}
         return task._replace(lead=lead._replace(condition=condition), rounds=rounds)
 
@@ -218,15 +223,15 @@ class Search:
     def _is_new(self, point: object, lead: Lead) -> bool:
         """Return whether a lead covers a case that no other has covered at this point."""
         seen = self._seen[point, lead.subject, lead.may_be_cancelled]
-        parts = _parts(lead.condition)
-        if any(_parts(condition) <= parts for condition in seen):
+        parts = _conjuncts(lead.condition)
+        if any(_conjuncts(condition) <= parts for condition in seen):
             return False
         if point in self._loops and not self._can_hold(lead.condition, *map(negation, seen)):
             return False
         seen.append(lead.condition)
         return True
 
-    def _add_with_handovers(self, task: _Task) -> None:
+    def _add_with_other_writers(self, task: _Task) -> None:
         """Add a task, and if it starts at a load, one for each write there by another partition.
 
         Which iteration of the writer a load follows is not known, so only the inputs relate them.
@@ -236,18 +241,18 @@ class Search:
             self._add(task)
             return
         writers = [
-            (block, index, run)
-            for block, index, run in self._runs
-            if self._groups[block] is not self._groups[task.block] and _writes(run.op, cell)
+            (block, index, execution)
+            for block, index, execution in self._executions
+            if self._groups[block] is not self._groups[task.block] and _writes(execution.op, cell)
         ]
         if self._is_strict and writers:
             return
         self._add(task)
-        parts = _parts(task.lead.condition)
+        parts = _conjuncts(task.lead.condition)
         fixed = (part for part in parts if not part.has(Role.VARIABLE, Role.UNKNOWN, Role.BUFFER))
         lead = task.lead._replace(condition=conjunction(*fixed))
-        for block, index, run in writers:
-            for earlier in self._tracer.before(run, lead):
+        for block, index, execution in writers:
+            for earlier in self._tracer.before(execution, lead):
                 if earlier.subject != cell:
                     subject = None if isinstance(earlier.subject, Cell) else earlier.subject
                     self._add(_Task(block, index, earlier._replace(subject=subject)))
@@ -259,11 +264,11 @@ def _with_value(task: _Task, symbol: Symbol, value: Term) -> _Task:
 
 
 def _writes(op: Operation, cell: Cell) -> bool:
-    written = (memdesc for effect, memdesc in accesses_of(op) if effect.kind != "read")
+    written = (memdesc for effect, memdesc in lds_accesses_of(op) if effect.kind != "read")
     return any(cell.buffer in origins(memdesc) for memdesc in written)
 
 
-def _patience(lead: Lead) -> int:
+def _exact_iterations(lead: Lead) -> int:
     """Return for how many iterations a lead is followed exactly. Its write may be a ring away."""
     if not isinstance(lead.subject, Cell):
         return _VALUE_ROUNDS
@@ -272,5 +277,5 @@ def _patience(lead: Lead) -> int:
     return (memdesc.shape[0] if is_ring else 1) + 2
 
 
-def _parts(condition: Term) -> set[Term]:
+def _conjuncts(condition: Term) -> set[Term]:
     return set(terms.conjuncts(condition))

@@ -71,9 +71,9 @@ class FreshProofs:
         return True
 
     def prove(self, counts: Counts) -> StateSpace | None:
-        """Return a proof that the kernel is safe with these counts, as `Variants` defines that.
+        """Return a proof that the kernel is safe with these counts, or None if none is found.
 
-        If it has a fault instead, that run becomes a sample.
+        Safe means the same as in `Variants`. A run with a fault is kept as another sample.
         """
         self._proofs_left -= 1
         steps = _RecountedSteps(self._kernel, self._barriers, counts)

@@ -1,6 +1,6 @@
 """Finds the waits and barriers that may order global memory, which a proof about LDS cannot see.
 
-The rules go by whole arrays and by the order of the text, so they err towards "may".
+The rules are conservative: they go by whole arrays, and by the order of the text.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from gfxlds.dialects.types import element_of, is_float
 
 
 def relied_on_accesses(kernel: LdsKernel) -> set[Operation]:
-    """Return the global accesses on whose completion more than LDS accesses may rely.
+    """Return the global accesses that other global accesses may need to have finished.
 
     Those are the stores, and the loads from an array that the kernel writes.
     """

@@ -64,6 +64,8 @@ def depths_at_waits(
 
 
 class _Flow:
+    """Carries the copies in flight over steps, and records their depths at each wait."""
+
     def __init__(self, copies: Container[Operation], target: Target) -> None:
         self._copies = copies
         self._in_groups = target.marks_commits

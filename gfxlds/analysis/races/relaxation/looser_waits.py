@@ -64,7 +64,7 @@ def written_waits(kernel: LdsKernel) -> list[WaitCall]:
 def loosen_waits(
     kernel: LdsKernel, calls: Sequence[WaitCall], space: StateSpace, fresh: FreshProofs
 ) -> tuple[list[LooserWait], Variants]:
-    """Raise each call's count as far as is safe. Return those that gain, and the kernel with them.
+    """Return the calls whose counts can safely rise, and the kernel with those higher counts.
 
     `space` is the kernel's proof.
     """
@@ -123,7 +123,7 @@ class _Search:
 
         def is_safe(increase: int) -> bool:
             is_proved = self.variants.try_change(self._changes(call, increase), keep=False)
-            return bool(is_proved) and not self._frees_relied_on(call, increase)
+            return bool(is_proved) and not self._unorders_global_memory(call, increase)
 
         return _highest(is_safe, 0, self._most)
 
@@ -140,7 +140,7 @@ class _Search:
 
         def seems_safe(increase: int) -> bool:
             passes = self._fresh.passes_samples(counts(increase))
-            return passes and not self._frees_relied_on(call, increase)
+            return passes and not self._unorders_global_memory(call, increase)
 
         known, refuted = self.increases.get(call, 0), self._most + 1
         while self._fresh.can_judge(set(call)):
@@ -179,7 +179,7 @@ class _Search:
             for step in self._steps[op]
         }
 
-    def _frees_relied_on(self, call: WaitCall, increase: int) -> bool:
+    def _unorders_global_memory(self, call: WaitCall, increase: int) -> bool:
         """Return whether a call would stop awaiting a copy that global accesses may rely on."""
         return any(
             self._lowered(op, 0) <= depth < self._lowered(op, increase)

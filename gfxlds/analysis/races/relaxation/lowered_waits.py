@@ -22,7 +22,7 @@ from gfxlds.dialects.common import name_of, position_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
-_MAX_LAPS = 64
+_MAX_ITERATIONS = 64
 _CAUTION = "a stricter wait can hide a race, so run `gfxlds verify` again after the change"
 
 
@@ -63,7 +63,7 @@ def stricter_lowerings(kernel: LdsKernel, waits: Sequence[LoweredWait]) -> Itera
 
 
 def _lowered(wait: Operation, counts: WaitCounts, kernel: LdsKernel) -> LoweredWait | None:
-    copies = _Window(wait, counts).copies()
+    copies = _AllowedInFlight(wait, counts).copies()
     instructions = sum(recorded_choice(copy).count for copy in copies)
     if instructions <= outstanding(wait):
         return None
@@ -100,11 +100,11 @@ def _is_optional(copy: Operation, wait: Operation) -> bool:
     return isinstance(branch, scf.IfOp) and not branch.is_ancestor(wait)
 
 
-class _Unclear(Exception):
+class _DependsOnTrips(Exception):
     """Raised at a loop of copies, whose trip count decides what is in flight after it."""
 
 
-class _Window:
+class _AllowedInFlight:
     """The copies that a wait's count lets stay in flight."""
 
     def __init__(self, wait: Operation, counts: WaitCounts) -> None:
@@ -125,7 +125,7 @@ class _Window:
                     wanted -= 1
                 if not wanted:
                     break
-        except _Unclear:
+        except _DependsOnTrips:
             return []
         return copies
 
@@ -137,9 +137,11 @@ class _Window:
             regions = parent.regions[::-1]
             own = next(n for n, region in enumerate(regions) if region is op.parent_region())
             order = (*regions[own + 1 :], *regions[: own + 1])
-            if lap := [found for region in order for found in self._in_block(region.last_block)]:
-                for _ in range(_MAX_LAPS):
-                    yield from lap
+            if iteration := [
+                found for region in order for found in self._in_block(region.last_block)
+            ]:
+                for _ in range(_MAX_ITERATIONS):
+                    yield from iteration
                 return
         if parent and not isinstance(parent, tt.FuncOp | ttg.WarpSpecializeOp):
             yield from self._before(parent)
@@ -154,7 +156,7 @@ class _Window:
             elif isinstance(op, scf.IfOp | scf.ExecuteRegionOp):
                 yield from max((self._in_block(arm.last_block) for arm in op.regions), key=len)
             elif op.regions and any(map(self._is_counted, ops_in(op))):
-                raise _Unclear
+                raise _DependsOnTrips
             op = op.prev_op
 
     def _is_counted(self, op: Operation) -> bool:

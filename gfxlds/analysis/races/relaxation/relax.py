@@ -1,4 +1,4 @@
-"""The synchronisation that a proved kernel can do without.
+"""Loosens the waits of a proved kernel, and then takes out the barriers that it does not need.
 
 The changes are made one after another to one variant of the kernel, so they are safe together.
 """
@@ -52,7 +52,7 @@ class Relaxation:
 def relax(
     kernel: LdsKernel, barriers: Barriers, checked: Synchronisation, with_written: bool = True
 ) -> Relaxation:
-    """Return what a kernel can do without. That is nothing, unless it is proved.
+    """Return the synchronisation that a kernel can do without, which is none unless it is proved.
 
     Unless `with_written`, the waits and barriers that the author wrote are left as they are.
     """

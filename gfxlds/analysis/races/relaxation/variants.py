@@ -79,7 +79,10 @@ class Variants:
         return is_safe
 
     def try_afresh(self, changes: Changes, keep: bool = True) -> bool | None:
-        """Do as `try_change`, for changes of any kind, by exploring the whole graph again."""
+        """Return whether the kernel is still safe after changes of any kind, or None if undecided.
+
+        Unlike `try_change`, this explores the whole graph again.
+        """
         first = self.space.start
         start = self._orderings.at_start(first.ordering.snapshot.groups[0].warps)
         reached: _Snapshots = defaultdict(set, {first: {start}})
