@@ -21,7 +21,8 @@ from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds
 from gfxlds.analysis.performance.matrix import missing_instruction
 from gfxlds.analysis.performance.occupancy import heeded_waves_per_eu
 from gfxlds.analysis.performance.registers import RegisterPressure, Registers, estimate_registers
-from gfxlds.analysis.races.check import SyncFinding, Synchronisation, check_synchronisation
+from gfxlds.analysis.races.check import Synchronisation, check_synchronisation
+from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.happens_before.trace import (
     Arrive,
     MemoryAccess,
@@ -30,9 +31,13 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
     WarpTrace,
 )
-from gfxlds.analysis.races.looser_waits import WaitCall, written_waits
-from gfxlds.analysis.races.lowered_waits import LoweredWait, lowered_waits, stricter_lowerings
-from gfxlds.analysis.races.relaxation import Relaxation, relax
+from gfxlds.analysis.races.relaxation.looser_waits import WaitCall, written_waits
+from gfxlds.analysis.races.relaxation.lowered_waits import (
+    LoweredWait,
+    lowered_waits,
+    stricter_lowerings,
+)
+from gfxlds.analysis.races.relaxation.relax import Relaxation, relax
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.analysis.triton.pricing import PricedOp

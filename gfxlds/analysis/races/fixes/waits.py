@@ -22,7 +22,6 @@ from gfxlds.analysis.races.fixes.edits import (
     Predicate,
     Proposal,
     SetCount,
-    ops_of_call,
 )
 from gfxlds.analysis.races.fixes.trials import Trial
 from gfxlds.analysis.races.happens_before.faults import Moment, Race
@@ -46,7 +45,7 @@ _MAX_WAITS = 3
 _DIVISIONS = (arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp)
 
 
-class _Since(NamedTuple):
+class _IssuedSince(NamedTuple):
     """What a warp has issued on a copy's queue since that copy."""
 
     instructions: int
@@ -60,10 +59,10 @@ def proposals(trial: Trial, race: Race) -> Iterator[Proposal]:
     trace = race.earlier.trace
     for step in trace.steps[race.earlier.at : race.reached]:
         if type(step) is BarrierStep and isinstance(op := trial.original(step.op), SBarrierOp):
-            yield Proposal(1, (AddBarrier(_call(trial, op), replaces=True),))
+            yield Proposal(1, (AddBarrier(trial.call_of(op), replaces=True),))
     if trace is race.later.trace and not (race.earlier.access.is_copy and race.is_unfinished):
         for place in _places_before(trial.op_at(race.later)):
-            yield Proposal(2.5, (AddBarrier(_call(trial, place)),))
+            yield Proposal(2.5, (AddBarrier(trial.call_of(place)),))
 
 
 class _UnawaitedCopy:
@@ -88,7 +87,7 @@ class _UnawaitedCopy:
         waits = sorted(last_waits.values(), key=lambda moment: -moment.at)
         ours = [wait for wait in waits if self._queue in cast(Wait, wait.step).queues]
         for rank, wait in enumerate(ours[:_MAX_WAITS]):
-            yield from self._lower(wait, is_last=rank == 0)
+            yield from self._lower_count(wait, is_last=rank == 0)
         for wait in [wait for wait in waits if wait not in ours][:1]:
             if wait.step.op not in self._trial.added_by:
                 yield from self._add_wait(1.5, self._trial.op_at(wait), wait.at, replaces=True)
@@ -108,21 +107,21 @@ class _UnawaitedCopy:
         is_around = block is not None and block.find_ancestor_op_in_block(later) is not None
         return is_around and wait.trace.iterations_at(wait.at) == self._iterations
 
-    def _since(self, end: int) -> _Since:
+    def _issued_since(self, end: int) -> _IssuedSince:
         """Return what was issued between the copy and the step at index `end`."""
         steps = self._race.earlier.trace.steps[self._race.earlier.at + 1 : end]
         accesses = (step for step in steps if type(step) is MemoryAccess)
         issued = [step.instructions for step in accesses if step.queue is self._queue]
         if self._queue is Queue.TENSOR:
-            return _Since(sum(issued), sum(count > 0 for count in issued))
+            return _IssuedSince(sum(issued), sum(count > 0 for count in issued))
         if self._trial.kernel.target.marks_commits:
-            return _Since(sum(issued), sum(type(step) is Commit for step in steps) - 1)
+            return _IssuedSince(sum(issued), sum(type(step) is Commit for step in steps) - 1)
         # Commits are not in the trace, so each later copy is taken to have a group of its own.
-        return _Since(sum(issued), len(issued))
+        return _IssuedSince(sum(issued), len(issued))
 
-    def _lower(self, moment: Moment, is_last: bool) -> Iterator[Proposal]:
+    def _lower_count(self, moment: Moment, is_last: bool) -> Iterator[Proposal]:
         """Propose the largest count with which a wait covers the copy."""
-        trial, wait, since = self._trial, cast(Wait, moment.step), self._since(moment.at)
+        trial, wait, since = self._trial, cast(Wait, moment.step), self._issued_since(moment.at)
         kernel = trial.kernel
         counts = WaitCounts(kernel.all_lds_ops, kernel.target)
         lower = range(min(stated_count(wait.op) - 1, kernel.target.max_wait_count), -1, -1)
@@ -137,12 +136,14 @@ class _UnawaitedCopy:
         if isinstance(added := trial.added_by.get(wait.op), AddWait):
             cost, edit = 0.1, replace(added, count=count)
         else:
-            alike = tuple(other for other in _call(trial, op) if count_of(other) == count_of(op))
+            alike = tuple(other for other in trial.call_of(op) if count_of(other) == count_of(op))
             is_lowered = stated_count(op) != stated_count(wait.op)
             cost, edit = 0.3 if is_lowered else 1, SetCount(alike, count)
-        yield Proposal(cost + self._harm(moment.at, count) + (0 if is_last else 3), (edit,))
+        yield Proposal(
+            cost + self._lost_pipelining(moment.at, count) + (0 if is_last else 3), (edit,)
+        )
 
-    def _harm(self, at: int, count: int) -> float:
+    def _lost_pipelining(self, at: int, count: int) -> float:
         """Return the cost of the pipelining that is lost by a wait at the step with index `at`."""
         iterations = self._race.earlier.trace.iterations_at(at)
         if not dict(iterations).keys() <= dict(self._iterations).keys():
@@ -175,7 +176,7 @@ class _UnawaitedCopy:
         self, cost: float, anchor: Operation, at: int, replaces: bool = False
     ) -> Iterator[Proposal]:
         """Propose a wait before the op `anchor`, whose step has index `at`."""
-        ops, most = _call(self._trial, anchor), max(self._since(at).units, 0)
+        ops, most = self._trial.call_of(anchor), max(self._issued_since(at).units, 0)
         # Another path may issue fewer copies than the witness does, so less is tried too.
         for count in dict.fromkeys([most, max(most - 1, 0), 0]):
             total = cost + (most - count) / 10 + (0 if count else 0.5)
@@ -188,7 +189,7 @@ class _UnawaitedCopy:
             before, siblings = stage.prev_op, cast(Block, stage.parent).ops
             waits = (op for op in siblings if isinstance(op, self._kind) and not op.operands)
             for wait in waits:
-                is_movable = _call(self._trial, wait) == (wait,) and not wait.retToken.first_use
+                is_movable = self._trial.call_of(wait) == (wait,) and not wait.retToken.first_use
                 if before and is_movable:
                     yield Proposal(1.5, (MoveAfter((wait,), (before,)),))
 
@@ -204,7 +205,7 @@ class _UnawaitedCopy:
                 following = following.next_op
             if not isinstance(following, ttg.AsyncCommitGroupOp):
                 cost = 1.6 if isinstance(following, copies.AsyncOp) else 1.2
-                yield Proposal(cost, (AddCommit(_call(self._trial, copy)),))
+                yield Proposal(cost, (AddCommit(self._trial.call_of(copy)),))
 
     def _uncounted_branches(self, wait: Operation) -> Iterator[Proposal]:
         """Propose that a wait always counts the copies or commits which an `if` may skip."""
@@ -214,7 +215,7 @@ class _UnawaitedCopy:
             op for op in source.ops if isinstance(op, scf.IfOp) and source.loop_of(op) in loops
         ]
         if self._queue is Queue.TENSOR:
-            sites = dict.fromkeys(_call(self._trial, op) for op in branches)
+            sites = dict.fromkeys(self._trial.call_of(op) for op in branches)
             edits = [Predicate(ops) for ops in sites if all(map(_only_guards_loads, ops))]
             yield from (Proposal(1.5, (edit,)) for edit in edits[:_MAX_WAITS])
             if edits[1:]:
@@ -224,7 +225,7 @@ class _UnawaitedCopy:
             last = branch.then_region.block.last_op
             commit = last and last.prev_op
             if isinstance(commit, ttg.AsyncCommitGroupOp) and not commit.operands:
-                commits = _call(self._trial, commit)
+                commits = self._trial.call_of(commit)
                 parents = tuple(cast(Operation, op.parent_op()) for op in commits)
                 is_movable = all(op.results[0].first_use is None for op in commits)
                 if is_movable and all(isinstance(parent, scf.IfOp) for parent in parents):
@@ -262,7 +263,3 @@ def _places_before(op: Operation) -> list[Operation]:
     pairs = zip([body[-1] if is_loop else None, *body], body)
     free = [second for first, second in pairs if first and is_stage(first) and is_stage(second)]
     return sorted(free, key=lambda other: (body.index(stage) - body.index(other)) % len(body))[:3]
-
-
-def _call(trial: Trial, op: Operation) -> tuple[Operation, ...]:
-    return ops_of_call(op, trial.source.ops)

@@ -14,9 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.global_accesses import (
     IdleBits,
-    LoadReplicas,
-    is_plain_store,
-    replica_bits,
+    Replicas,
 )
 from gfxlds.analysis.symbolic import semantics, terms
 from gfxlds.analysis.symbolic.inputs import Inputs, element_bytes
@@ -69,7 +67,7 @@ def address_operands(op: Operation) -> list[SSAValue]:
         return list(filter(None, _pointer_operands(op)))
     values = [*descriptors, *_indices_of(op)]
     for descriptor in descriptors:
-        origin, updates = _history(descriptor)
+        origin, updates = _origin_and_updates(descriptor)
         if isinstance(origin.owner, tt.MakeTensorDescOp):
             values += origin.owner.operands
         for update, _ in updates:
@@ -78,7 +76,7 @@ def address_operands(op: Operation) -> list[SSAValue]:
 
 
 def accesses_of(
-    statement: Execute, iterations: Mapping[Operation, Term], inputs: Inputs, replicas: LoadReplicas
+    statement: Execute, iterations: Mapping[Operation, Term], inputs: Inputs, replicas: Replicas
 ) -> list[Access]:
     """Return the accesses of a load or store. Only a fused TDM load has more than one.
 
@@ -86,13 +84,13 @@ def accesses_of(
     """
     op, values = statement.op, statement.values
     if descriptors := _descriptors_of(op):
-        places = [_tile(op, descriptor, values, iterations, inputs) for descriptor in descriptors]
+        elements = [_tile(op, descriptor, values, iterations, inputs) for descriptor in descriptors]
     else:
-        places = [_pointers(op, values)]
+        elements = [_pointers(op, values)]
     warp, workgroup = _holders(op, replicas)
     own_id = semantics.warp_id(num_warps(op))
     accesses: list[Access] = []
-    for address, width_bytes, mask in places:
+    for address, width_bytes, mask in elements:
         mask = terms.conjunction(mask, statement.active)
         access = Access(op, address, width_bytes, mask, warp, workgroup, ())
         if isinstance(own_id, Symbol):
@@ -112,7 +110,7 @@ def _with_own_position(access: Access) -> Access:
     return replace(access.with_values(own), position=tuple(own.values()))
 
 
-class _Place(NamedTuple):
+class _Element(NamedTuple):
     address: Term
     width_bytes: int
     mask: Term
@@ -127,11 +125,11 @@ def _pointer_operands(op: Any) -> tuple[SSAValue, SSAValue | None, SSAValue | No
     return op.ptr, getattr(op, "offsets", None), op.mask
 
 
-def _pointers(op: Operation, values: Mapping[SSAValue, Term]) -> _Place:
+def _pointers(op: Operation, values: Mapping[SSAValue, Term]) -> _Element:
     pointers, offsets, mask = _pointer_operands(op)
     width_bytes = element_bytes(cast(tt.PointerType, element_of(pointers.type)).pointee_type)
     address = values[pointers] + (values[offsets] * width_bytes if offsets else 0)
-    return _Place(address, width_bytes, values[mask] if mask else constant(1))
+    return _Element(address, width_bytes, values[mask] if mask else constant(1))
 
 
 def _descriptors_of(op: Operation) -> list[SSAValue]:
@@ -155,7 +153,7 @@ class _Update(NamedTuple):
     loop: Operation | None = None
 
 
-def _history(descriptor: SSAValue) -> tuple[SSAValue, list[_Update]]:
+def _origin_and_updates(descriptor: SSAValue) -> tuple[SSAValue, list[_Update]]:
     """Return the value that a descriptor is made from, and its updates since, oldest first."""
     updates: list[_Update] = []
     while True:
@@ -189,10 +187,10 @@ def _tile(
     values: Mapping[SSAValue, Term],
     iterations: Mapping[Operation, Term],
     inputs: Inputs,
-) -> _Place:
+) -> _Element:
     kind = cast(tt.TensorDescType, descriptor.type)
     block, width_bytes = kind.get_shape(), element_bytes(kind.element_type)
-    origin, updates = _history(descriptor)
+    origin, updates = _origin_and_updates(descriptor)
     if isinstance(made := origin.owner, tt.MakeTensorDescOp):
         base = values[made.base]
         bounds = [values[size] for size in made.shape]
@@ -202,7 +200,7 @@ def _tile(
         bounds = [constant(_HOST_STRIDE)] * len(block)
         strides = [constant(_HOST_STRIDE**axis) for axis in reversed(range(len(block)))]
     else:
-        return _Place(Symbol(Role.UNKNOWN, "address"), width_bytes, constant(1))
+        return _Element(Symbol(Role.UNKNOWN, "address"), width_bytes, constant(1))
     conditions = [terms.negation(terms.equal(values[descriptor], 0))]
     for update, loop in updates:
         times = iterations[loop] if loop else 1
@@ -218,7 +216,7 @@ def _tile(
     conditions += (terms.at_least(index, 0) for index in indices)
     conditions += map(terms.less, indices, bounds)
     address = base + _dot(indices, strides) * width_bytes
-    return _Place(address, width_bytes, terms.conjunction(*conditions))
+    return _Element(address, width_bytes, terms.conjunction(*conditions))
 
 
 def _tile_coordinates(op: Operation, block: Sequence[int]) -> list[Term]:
@@ -234,18 +232,16 @@ def _dot(indices: Sequence[Term], strides: Sequence[Term]) -> Term:
     return terms.linear((index * stride, 1) for index, stride in zip(indices, strides))
 
 
-def _holders(op: Operation, replicas: LoadReplicas) -> tuple[Term, Term]:
+def _holders(op: Operation, replicas: Replicas) -> tuple[Term, Term]:
     """Return the warp and the workgroup that access an element. In a TDM copy, any may."""
     counts = num_warps(op), num_ctas(op)
     data = global_data(op)
     idle = IdleBits(0, 0)
     if data is not None:
-        idle = replica_bits(data) if is_plain_store(op) else replicas.unused(data)
+        idle = replicas.idle_in(op)
     elif isinstance(op, copies.AsyncOp):
         data, _ = sides_of(op)
         idle = IdleBits(copies.async_copy(op).idle_bits("warp"), 0)
-    if getattr(op, "ignore_cta", None) is not None:
-        idle = IdleBits(idle.warp, 0)
     if data is not None and isinstance(data.type, TensorType):
         return _holders_in(tensor_layout(data.type), idle)
     warp, workgroup = (

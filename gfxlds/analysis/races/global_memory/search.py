@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.analysis.ir.global_accesses import LoadReplicas, is_copy_from_lds, is_plain_store
+from gfxlds.analysis.ir.global_accesses import Replicas, is_copy_from_lds, is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.global_memory.accesses import Access, accesses_of, address_operands
@@ -19,11 +19,10 @@ from gfxlds.analysis.races.global_memory.overlap import Overlap, are_apart
 from gfxlds.analysis.races.global_memory.pairs import PairFinder
 from gfxlds.analysis.races.global_memory.steps import Fence, GlobalSteps, queue_of_access
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode
+from gfxlds.analysis.races.premises import nonempty, premise_of
 from gfxlds.analysis.races.prover import Prover
 from gfxlds.analysis.races.search import OutOfBudget
 from gfxlds.analysis.races.sizes import size_arguments
-from gfxlds.analysis.races.variants import Changes
-from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Execute
 from gfxlds.analysis.symbolic.terms import Symbol, Term
@@ -40,7 +39,10 @@ _MAX_OVERLAPS = 10_000
 
 
 class OverlapSearch:
-    """Searches among some loads and stores. `arrays` maps each to the arrays that it uses."""
+    """Finds the overlaps among some global loads and stores.
+
+    `arrays` maps each of those ops to the arrays that it uses.
+    """
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class OverlapSearch:
         """The overlaps that were left out because they need a size of 0."""
         self.accesses = cache(self._find_accesses)
         self._stores = {op for op in arrays if is_plain_store(op) or is_copy_from_lds(op)}
-        self._replicas = LoadReplicas(kernel.module)
+        self._replicas = Replicas(kernel.module)
         self._overlaps_left = _MAX_OVERLAPS
         self._solver: Solver | None = None
 
@@ -85,12 +87,12 @@ class OverlapSearch:
             if not may_be_ordered or not is_ordered(pair.store.op, pair.load.op):
                 yield overlap
 
-    def finds_none_with(self, changes: Changes) -> bool:
-        """Return whether every overlap is ruled out after some changes to the kernel's steps.
+    def finds_none_without(self, barriers: Collection[tuple[Operation, str]]) -> bool:
+        """Return whether every overlap is ruled out without some barriers, named by op and cause.
 
         The solver is asked only if it is loaded already.
         """
-        overlaps = self._unordered(self.steps(changes=changes), self.arrays)
+        overlaps = self._unordered(self.steps(without=barriers), self.arrays)
         return not any(self._solver is None or self.is_possible(overlap) for overlap in overlaps)
 
     def _unordered(self, steps: GlobalSteps, ops: Collection[Operation]) -> Iterator[Overlap]:
@@ -132,9 +134,7 @@ class OverlapSearch:
     def premise(self, allows_empty: bool = False) -> Term:
         """Return what is assumed of the inputs."""
         sizes = () if allows_empty else self.sizes
-        premise = terms.conjunction(*self.assumed, *(terms.at_least(size, 1) for size in sizes))
-        symbols = premise.symbols | self.program.symbols
-        return terms.conjunction(premise, self.program.inputs.within_grid(symbols))
+        return premise_of(self.program, [*self.assumed, *nonempty(sizes)])
 
     def is_possible(self, overlap: Overlap, *conditions: Term) -> bool:
         """Return whether an overlap may occur in a problem that is not empty."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -10,6 +11,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.ir.global_accesses import is_copy_from_lds, is_plain_load, is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.races.happens_before.steps import SpecializeBoundary
 from gfxlds.analysis.races.happens_before.trace import (
     BarrierStep,
     ClusterArrive,
@@ -21,12 +23,9 @@ from gfxlds.analysis.races.happens_before.trace import (
     Wait,
 )
 from gfxlds.analysis.races.op_steps import Operands, OpSteps
-from gfxlds.analysis.races.variants import Changes
 from gfxlds.analysis.symbolic.program import Execute, Program
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects import amdg, ttg
-
-_SPECIALIZE_BOUNDARIES = (ttg.WarpSpecializeOp, ttg.WarpYieldOp, ttg.WarpReturnOp)
+from gfxlds.dialects import amdg
 
 
 class Fence(NamedTuple):
@@ -38,6 +37,7 @@ class Fence(NamedTuple):
 
 
 def queue_of_access(op: Operation) -> Queue:
+    """Return the queue in which a global load, store or copy waits to finish."""
     if is_plain_load(op) or is_plain_store(op):
         return Queue.GLOBAL if is_plain_load(op) else Queue.GLOBAL_STORE
     if isinstance(op, copies.TdmOp):
@@ -48,7 +48,7 @@ def queue_of_access(op: Operation) -> Queue:
 class GlobalSteps(OpSteps):
     """A kernel's steps, with every wait for global stores, some `fences`, and some `accesses`.
 
-    `changes` are to the waits and barriers of any `OpSteps` of the same kernel.
+    The barriers in `without` are left out. Each is named by its op and its cause.
     """
 
     def __init__(
@@ -57,20 +57,17 @@ class GlobalSteps(OpSteps):
         barriers: Barriers,
         fences: Sequence[Fence] = (),
         accesses: Iterable[MemoryAccess] = (),
-        changes: Changes | None = None,
+        without: Collection[tuple[Operation, str]] = (),
     ) -> None:
         super().__init__(kernel, barriers)
         self._accesses = {access.op: access for access in accesses}
-        self._changes = {_identity(old): new for old, new in (changes or {}).items()}
-        for old, new in (changes or {}).items():
-            if type(old) is BarrierStep and old.cause == "written" and not new:
-                self._changes[_identity(Wait(old.op, (Queue.GLOBAL_STORE,), 0))] = ()
+        self._without = without
         self._added: dict[tuple[Operation, bool], list[Step]] = {}
         for op, queues, is_after in fences:
             self._added.setdefault((op, is_after), []).extend(
                 [Wait(op, queues, 0), BarrierStep(op)]
             )
-        self._boundaries = [op for op in kernel.ops if isinstance(op, _SPECIALIZE_BOUNDARIES)]
+        self._boundaries = [op for op in kernel.ops if isinstance(op, SpecializeBoundary)]
         others = (*self._accesses, *self._boundaries, *(fence.op for fence in fences))
         self.watched = dict.fromkeys(others, ()) | self.watched
         self._store_wait = Wait(kernel.module, (Queue.GLOBAL_STORE,), 0)
@@ -110,7 +107,7 @@ class GlobalSteps(OpSteps):
             steps += (step for step in self.fixed(op, 0) if isinstance(step, ordering))
         if isinstance(op, amdg.InitBarrierOp):
             steps.append(BarrierStep(op, cause="inside"))
-        elif isinstance(op, _SPECIALIZE_BOUNDARIES):
+        elif isinstance(op, SpecializeBoundary):
             steps += self._store_wait, BarrierStep(op)
         counts = self._maker.counts
         if count := counts.tensor.get(op) or counts.asynchronous.get(op):
@@ -118,14 +115,17 @@ class GlobalSteps(OpSteps):
         return [*self._added.get((op, False), ()), *self._with_store_waits(steps)]
 
     def _with_store_waits(self, steps: Iterable[Step]) -> list[Step]:
-        """Apply the changes, and wait for stores at each barrier if that is what the chip does."""
+        """Leave out the removed barriers, and wait for stores at the others if the chip does."""
         result: list[Step] = []
-        for step in (new for old in steps for new in self._changes.get(_identity(old), (old,))):
+        for step in filterfalse(self._is_removed, steps):
             if type(step) is BarrierStep and self._kernel.target.barriers_order_global_stores:
                 result.append(self._store_wait)
             result.append(step)
         return result
 
-
-def _identity(step: Step) -> object:
-    return type(step), step.op, getattr(step, "cause", None), getattr(step, "queues", None)
+    def _is_removed(self, step: Step) -> bool:
+        if type(step) is BarrierStep:
+            return (step.op, step.cause) in self._without
+        # A written barrier takes its own wait for global stores with it.
+        is_store_wait = type(step) is Wait and step.queues == (Queue.GLOBAL_STORE,)
+        return is_store_wait and (step.op, "written") in self._without

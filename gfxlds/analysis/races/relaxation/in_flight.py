@@ -21,8 +21,8 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     Wait,
 )
+from gfxlds.analysis.races.relaxation.variants import Variants
 from gfxlds.analysis.races.search import Node
-from gfxlds.analysis.races.variants import Variants
 from gfxlds.target import Target
 
 _UNCOMMITTED = -1
@@ -64,6 +64,8 @@ def depths_at_waits(
 
 
 class _Flow:
+    """Carries the copies in flight over steps, and records their depths at each wait."""
+
     def __init__(self, copies: Container[Operation], target: Target) -> None:
         self._copies = copies
         self._in_groups = target.marks_commits

@@ -20,9 +20,9 @@ from gfxlds.analysis.races.happens_before.snapshots import Detail
 from gfxlds.analysis.races.happens_before.trace import Queue, Step, Wait, WarpTrace
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.prover import Prover
+from gfxlds.analysis.races.relaxation.variants import Variants, loads_in_flight
 from gfxlds.analysis.races.replay import replay
 from gfxlds.analysis.races.search import Ordering, Orderings, StateSpace, Suspect
-from gfxlds.analysis.races.variants import Variants, loads_in_flight
 from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.support.witnesses import Witness
 
@@ -71,9 +71,9 @@ class FreshProofs:
         return True
 
     def prove(self, counts: Counts) -> StateSpace | None:
-        """Return a proof that the kernel is safe with these counts, as `Variants` defines that.
+        """Return a proof that the kernel is safe with these counts, or None if none is found.
 
-        If it has a fault instead, that run becomes a sample.
+        Safe means the same as in `Variants`. A run with a fault is kept as another sample.
         """
         self._proofs_left -= 1
         steps = _RecountedSteps(self._kernel, self._barriers, counts)

@@ -1,4 +1,4 @@
-"""The synchronisation that a proved kernel can do without.
+"""Loosens the waits of a proved kernel, and then takes out the barriers that it does not need.
 
 The changes are made one after another to one variant of the kernel, so they are safe together.
 """
@@ -13,11 +13,24 @@ from xdsl.ir import Operation
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.check import Synchronisation
-from gfxlds.analysis.races.fresh_proofs import FreshProofs
-from gfxlds.analysis.races.looser_waits import LooserWait, loosen_waits, strict_waits, written_waits
-from gfxlds.analysis.races.needless import Needs, needed_barriers, needless_barriers
-from gfxlds.analysis.races.variants import Variants
-from gfxlds.analysis.races.written_barriers import Deletion, deletable_barriers, delete_barriers
+from gfxlds.analysis.races.relaxation.fresh_proofs import FreshProofs
+from gfxlds.analysis.races.relaxation.inserted_barriers import (
+    Needs,
+    needed_barriers,
+    needless_barriers,
+)
+from gfxlds.analysis.races.relaxation.looser_waits import (
+    LooserWait,
+    loosen_waits,
+    strict_waits,
+    written_waits,
+)
+from gfxlds.analysis.races.relaxation.variants import Variants
+from gfxlds.analysis.races.relaxation.written_barriers import (
+    Deletion,
+    deletable_barriers,
+    delete_barriers,
+)
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -39,7 +52,7 @@ class Relaxation:
 def relax(
     kernel: LdsKernel, barriers: Barriers, checked: Synchronisation, with_written: bool = True
 ) -> Relaxation:
-    """Return what a kernel can do without. That is nothing, unless it is proved.
+    """Return the synchronisation that a kernel can do without, which is none unless it is proved.
 
     Unless `with_written`, the waits and barriers that the author wrote are left as they are.
     """
