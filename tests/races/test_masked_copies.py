@@ -12,7 +12,7 @@ from tests.kernels import kernel, line_of
 from tests.support import ROOT, dump
 
 CODE = "masked-copy-keeps-old-data"
-SUMS_ROWS = (ROOT / "tests/proofs/masked_copy_keeps_stale.ttgir").read_text()
+SUMS_ROWS = (ROOT / "tests/races/proofs/masked_copy_keeps_stale.ttgir").read_text()
 
 
 def test_the_failure_has_a_witness_and_names_the_call():

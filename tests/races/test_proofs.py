@@ -15,6 +15,7 @@ from gfxlds.support.codes import RACES
 from tests.commands import gfxlds as command
 from tests.support import dump
 from tools.generators.rings import ring_kernel
+from tools.generators.small import ROWS, TILE, kernel
 
 FOLDER = Path(__file__).parent / "proofs"
 LABELLED = [path for path in sorted(FOLDER.glob("*.ttgir")) if "// Right" not in path.read_text()]
@@ -109,6 +110,13 @@ RACY = {
     "a loaded trip count": RING.format(3).replace("for", "for loaded"),
     "two periods that meet": "for; if i%37==36; fill 0; end; if i%41==40; fill 0; end; wait 0; end",
     "a sentinel": "fill 0; if loaded>=0; wait 0; end; read 0",
+    "a sentinel that is also a bound": "fill 0; if x[0]>=0; for x[0]; end; wait 0; end; read 0",
+    "a guarded division": (
+        "fill 0; if b!=0; wait 0; end; read 0; for select(b!=0,n//b,0); wait 0; end"
+    ),
+    "a difference that is no length": (
+        "set d x[1]-x[0]; fill 0; if d>0; wait 0; end; if d!=0; read 0; end"
+    ),
     "one more trip in one partition": HANDOVER.format("n+1", "n"),
     "a race before an unknown op": f"fill 0; read 0; {FUTURE}",
 }
@@ -159,6 +167,31 @@ def test_a_fault_of_an_empty_problem_is_only_a_warning():
         assert verdict.ok and not verdict.warnings
 
 
+@pytest.mark.parametrize("test", ["max(a,0)!=a", "a+n<0"])
+def test_a_value_whose_sign_matters_may_be_negative(test):
+    assert "a >= 0" in gfxlds.verify(ring_kernel(f"fill 0; if {test}; read 0; end")).conditions
+
+
+def test_an_empty_prefix_is_not_an_empty_problem():
+    text = ring_kernel("fill 0; for a; wait 0; read 0; end; for n; read 0; end; wait 0")
+    assert gfxlds.verify(text).conditions == ("a >= 1",)
+
+
+def test_a_carried_float_that_steers_a_branch_is_unknown_to_the_proof():
+    text = kernel(f"""
+        %m = ttg.local_alloc : () -> {TILE}
+        %zero = arith.constant 0.0 : f32
+        %one = arith.constant 1 : i32
+        scf.for %k = %one to %i step %one iter_args(%sum = %zero) -> (f32) : i32 {{
+          %is_positive = arith.cmpf ogt, %sum, %zero : f32
+          scf.if %is_positive {{ ttg.local_store %x, %m : {ROWS} -> {TILE} }}
+          %more = arith.addf %sum, %sum : f32
+          scf.yield %more : f32
+        }}
+        %y = ttg.local_load %m : {TILE} -> {ROWS}""")
+    assert gfxlds.verify(text).ok
+
+
 def test_a_flag_that_is_off_is_not_an_empty_problem():
     text = ring_kernel("fill 0; for select(a>0,n,0); wait 0; end; read 0")
     assert gfxlds.verify(text).status == "failed"
@@ -171,6 +204,8 @@ def test_a_flag_that_is_off_is_not_an_empty_problem():
         ("n >=", "not a Python expression"),
         ("n / 2 > 1", "not integer arithmetic"),
         ("n > 3 and n < 2", "no input meets"),
+        ("n % 0 == 1", "must be positive"),
+        (f"n < {10**300}", "not integer arithmetic"),
         ("min(n) >= 0", "no pointer argument 'n'"),
     ],
 )

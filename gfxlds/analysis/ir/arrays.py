@@ -21,14 +21,6 @@ from gfxlds.dialects.types import PointerType, element_of
 _ONLY_READ = (tt.LoadOp, amdg.BufferLoadOp, amdg.TDMPrefetchOp, tt.PrintOp)
 
 
-def written_arrays(ops: Iterable[Operation]) -> set[SSAValue]:
-    """Return the kernel arguments through which any of `ops` may write.
-
-    An address that is itself loaded from memory comes from none.
-    """
-    return set(filter(_is_parameter, address_roots(filter(_may_write_global, ops))))
-
-
 def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
     """Return the global accesses among `ops` that may touch an array that one of them writes.
 
@@ -46,7 +38,7 @@ def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
 
     in_arrays = made_from(filter(_is_parameter, values))
     unknown = [value for value in values if is_address(value) and value not in in_arrays]
-    written = _address_slice(filter(_may_write_global, accesses))
+    written = _address_slice(filter(may_write_global, accesses))
     if not set(written).isdisjoint(unknown):
         return set(accesses)
     shared = made_from([*filter(_is_parameter, written), *(unknown if written else ())])
@@ -54,10 +46,10 @@ def on_written_memory(ops: Iterable[Operation]) -> set[Operation]:
 
 
 def accesses_global(op: Operation) -> bool:
-    return is_a(op, GlobalAccess) or is_copy_to_lds(op) or _may_write_global(op)
+    return is_a(op, GlobalAccess) or is_copy_to_lds(op) or may_write_global(op)
 
 
-def _may_write_global(op: Operation) -> bool:
+def may_write_global(op: Operation) -> bool:
     if isinstance(op, _ONLY_READ) or not any(map(is_address, op.operands)):
         return False
     return must_be_kept(op) and not flow.only_carries(op) and not is_copy_to_lds(op)

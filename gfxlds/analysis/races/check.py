@@ -14,23 +14,24 @@ from gfxlds.analysis.ir.call_graph import calls_to
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import assumption_advice
-from gfxlds.analysis.races.findings import SyncFinding, finding_for
+from gfxlds.analysis.races.findings import SyncFinding, finding_for, unless_ordered_by
 from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.faults import Hang
 from gfxlds.analysis.races.happens_before.witness import identity
 from gfxlds.analysis.races.masked_copies.check import check_masked_copies
 from gfxlds.analysis.races.op_steps import OpSteps
+from gfxlds.analysis.races.premises import nonempty
 from gfxlds.analysis.races.prover import Outcome, Prover
 from gfxlds.analysis.races.replay import Run
 from gfxlds.analysis.races.search import StateSpace
-from gfxlds.analysis.races.sizes import example_run, least_safe_size, size_arguments
+from gfxlds.analysis.races.sizes import example_run, has_other_work, least_safe_size, size_arguments
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.assumptions import read_assumptions
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import OpaqueOp, name_of, position_of
-from gfxlds.support.diagnostics import Status, Unchecked, status_of
+from gfxlds.support.diagnostics import InputError, Status, Unchecked, status_of
 
 if TYPE_CHECKING:
     from gfxlds.analysis.races.fixes.causes import Cause
@@ -63,9 +64,9 @@ class Synchronisation:
     def add(self, check: GlobalCheck) -> None:
         """Add the verdict on one kernel's global memory."""
         self.global_checks.append(check)
-        self.failures += (SyncFinding(*race) for race in check.failures)
-        self.small_faults += (SyncFinding(*race) for race in check.small_faults)
-        self.warnings += (SyncFinding(*race) for race in check.warnings)
+        self.failures += check.failures
+        self.small_faults += check.small_faults
+        self.warnings += check.warnings
         self.conditions += check.conditions
         self.unchecked |= check.unchecked
 
@@ -108,7 +109,7 @@ def check_synchronisation(
                 _Check(kernel, barriers, prover, assume, result).run(assumed)
             if not result.failures:  # a wrong slot or wait would show here a second time
                 old_data, undecided = check_masked_copies(kernel, inputs, assumed)
-                result.failures += (SyncFinding(*failure) for failure in old_data)
+                result.failures += old_data
                 result.unchecked |= undecided
             result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
     for op in (*filter(_is_unknown, kernel.ops), *kernel.unknown_users):
@@ -140,12 +141,16 @@ class _Check:
             self._record(outcome)
             return
         sizes = size_arguments(self._prover.program)
-        nonempty = [*assumed, *(terms.at_least(size, 1) for size in sizes)]
+        if_nonempty = [*assumed, *nonempty(sizes)]
         run = outcome.counterexample
         empty = [size for size in sizes if run and run.witness.arguments.get(size.name) == 0]
         if sizes and (empty or any(suspect.is_fault for suspect in outcome.suspects)):
-            outcome = self._prover.prove(nonempty)
-        if run and empty and not outcome.counterexample and not self._fences:
+            outcome = self._prover.prove(if_nonempty)
+        if run and empty and outcome.is_proved and has_other_work(self._prover.program, run, empty):
+            conditions = [f"{size.name} >= 1" for size in empty]
+            self._result.conditions += conditions
+            self._record_small_fault(run, conditions)
+        elif run and empty and not outcome.counterexample and not self._fences:
             conditions = [f"{size.name} >= 1" for size in empty]
             fix = self._assumption_advice(conditions) if outcome.is_proved else None
             warning = finding_for(
@@ -153,11 +158,11 @@ class _Check:
             )
             self._result.warnings.append(warning)
         if outcome.counterexample and self._fences:
-            self._blame_unknown_ops(outcome.counterexample, nonempty)
+            self._blame_unknown_ops(outcome.counterexample, if_nonempty)
         elif outcome.counterexample is None:
             self._record(outcome)
         elif not self._blame_negative_flags(outcome.counterexample):
-            self._look_for_conditions(outcome.counterexample, sizes, nonempty)
+            self._look_for_conditions(outcome.counterexample, sizes, if_nonempty)
 
     def _blame_negative_flags(self, run: Run) -> bool:
         """Record a fault as conditional if it needs a flag to be negative. Return whether it does.
@@ -170,7 +175,10 @@ class _Check:
         rest = Synchronisation()
         assume = [*self._assume, *conditions]
         inputs = Inputs(self._prover.inputs.function, self._kernel.ops)
-        assumed = read_assumptions(assume, inputs)
+        try:
+            assumed = read_assumptions(assume, inputs)
+        except InputError:  # the user asks about negative flags, or a name is a Python keyword
+            return False
         prover = Prover(self._kernel, inputs, self._prover.steps)
         _Check(self._kernel, self._barriers, prover, assume, rest).run(assumed)
         if rest.status == "unknown":
@@ -257,8 +265,7 @@ class _Check:
             self._record_failures(remaining)
             return
         finding = finding_for(run, run.faults[0])
-        lines = sorted({position_of(op).line for op in self._fences})
-        caveat = f"unless line {' or '.join(map(str, lines[:3]))} orders them"
+        caveat = unless_ordered_by(self._fences)
         self._result.unchecked[finding.op] = f"{caveat}, {finding.diagnostic.message}"
 
 

@@ -10,10 +10,11 @@ from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
+from gfxlds.analysis.ir.integers import width
 from gfxlds.analysis.races.control import Automaton, Edge, Masked
 from gfxlds.analysis.races.happens_before.witness import describe, identity, moments_of
 from gfxlds.analysis.races.invariants import Lead
-from gfxlds.analysis.races.replay import Run, replay
+from gfxlds.analysis.races.replay import MAX_EDGES, Run, replay
 from gfxlds.analysis.races.search import Graph, Node, Suspect
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.choosing import choose_witness
@@ -29,6 +30,7 @@ _MAX_QUERIES = 300
 _MAX_VISITS = 2
 """How often a search goes through one node with the same values, by different paths."""
 _MAX_WITNESSES = 3
+_SHORT_RUN = 5_000
 
 
 class _Path(NamedTuple):
@@ -67,7 +69,7 @@ class CounterexampleFinder:
 
         This is quick even if the fault comes only after thousands of iterations.
         """
-        mentioned = [*self._automaton.integers, self._assumed]
+        mentioned = [*self._automaton.integers, *self._arguments, self._assumed]
         masks = (action.mask for action in lead.edge.actions if isinstance(action, Masked))
         wishes = [*self._promises, *_wishes(masks)]
         witness = choose_witness(solver, self._inputs, [lead.condition], wishes, mentioned)
@@ -92,7 +94,11 @@ class CounterexampleFinder:
                 numbers = (t for t in parts if t.operator is terms.LOAD or t in self._arguments)
                 wishes += (terms.at_least(number, least) for number in numbers)
                 witness = choose_witness(
-                    self._solver, self._inputs, path.conditions, wishes, [*symbols, self._assumed]
+                    self._solver,
+                    self._inputs,
+                    path.conditions,
+                    wishes,
+                    [*symbols, *self._arguments, self._assumed],
                 )
                 if run := witness and self._confirmed(witness):
                     return run
@@ -102,17 +108,31 @@ class CounterexampleFinder:
 
     def _confirmed(self, witness: Witness) -> Run | None:
         """Return the run of a witness if it has a fault, whatever the unknown results are."""
-        run = replay(self._automaton, witness)
-        if run.breaks_assumption or not self._meets_assumptions(witness):
+        if not self._meets_assumptions(witness):
             return None
+        # Most faults come early, and the rest of the run may be endless.
+        for max_edges in (_SHORT_RUN, MAX_EDGES):
+            run = replay(self._automaton, witness, max_edges=max_edges)
+            if run.breaks_assumption:
+                return None
+            if run.faults or not any(part.is_cut for part in (run.trace, *run.trace.workers)):
+                break
         if run.guessed:
-            other = replay(self._automaton, witness, guess=1)
-            common = set(map(identity, other.faults))
-            doubtful = run if run.faults else other
-            if doubtful.faults and common.isdisjoint(map(identity, run.faults)):
-                self.doubts.append(_doubt_of(doubtful))
-            run.faults = [fault for fault in run.faults if identity(fault) in common]
+            self._keep_certain_faults(run, max_edges)
         return run if run.faults else None
+
+    def _keep_certain_faults(self, run: Run, max_edges: int) -> None:
+        """Drop the faults of a run that may depend on a result which it had to guess."""
+        other = replay(self._automaton, run.witness, 1, max_edges)
+        source, *more = {*run.guessed, *other.guessed}
+        is_one_flag = not more and all(width(result.type) == 1 for result in source.results)
+        # With one flag both outcomes were tried. Otherwise only what precedes a guess is certain.
+        reference = other if is_one_flag else replay(self._automaton, run.witness, None, max_edges)
+        certain = set(map(identity, reference.faults))
+        doubtful = run if run.faults else other
+        if doubtful.faults and certain.isdisjoint(map(identity, run.faults)):
+            self.doubts.append(_doubt_of(doubtful))
+        run.faults = [fault for fault in run.faults if identity(fault) in certain]
 
     def _meets_assumptions(self, witness: Witness) -> bool:
         # The solver of `near` knows only simple facts about products.

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from gfxlds.analysis.races.happens_before.faults import OrderingFault
 from gfxlds.analysis.races.happens_before.witness import describe, moments_of
 from gfxlds.analysis.races.replay import Run
+from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic, Severity
 from gfxlds.support.witnesses import Witness
 
@@ -52,3 +53,9 @@ def finding_for(
     )
     op, *others = (moment.step.op for moment in moments_of(fault))
     return SyncFinding(diagnostic, op, others[0] if others else None, run.witness, fault, run)
+
+
+def unless_ordered_by(unknown_ops: Sequence[Operation]) -> str:
+    """Return the words that qualify a race which one of some unknown ops may prevent."""
+    lines = sorted({position_of(op).line for op in unknown_ops})
+    return f"unless line {' or '.join(map(str, lines[:3]))} orders them"

@@ -180,8 +180,9 @@ def _formula_of(ignored: frozenset[Symbol], edge: Edge) -> Term:
 def _term_on_arrival(term: Term, last_block: Block) -> Term:
     """Return the value that a term has at the header to which a block jumps."""
     last = last_block.statements[-1] if last_block.statements else None
-    is_carried = isinstance(last, Assign) and last.is_carried
-    return terms.substitute(term, last.integers) if is_carried else term
+    if isinstance(last, Assign) and last.is_carried:
+        return terms.substitute(term, last.integers)
+    return term
 
 
 class _Worklist:

@@ -18,9 +18,9 @@ from gfxlds.analysis.races.control import Automaton
 from gfxlds.analysis.races.happens_before.snapshots import Detail
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Wait
 from gfxlds.analysis.races.op_steps import OpSteps
+from gfxlds.analysis.races.premises import premise_of
 from gfxlds.analysis.races.replay import Run
 from gfxlds.analysis.races.search import Crowded, NewCohorts, OutOfBudget, StateSpace, Suspect
-from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Assume
@@ -99,9 +99,7 @@ class Prover:
         """Return what holds of the inputs on every path: `assumed`, and the first `assume`s."""
         promised = (s.condition for s in self.program.entry.statements if isinstance(s, Assume))
         on_inputs = (term for term in promised if not term.has(Role.VARIABLE, Role.UNKNOWN))
-        premise = terms.conjunction(*assumed, *on_inputs)
-        symbols = premise.symbols | self.program.symbols
-        return terms.conjunction(premise, self.inputs.within_grid(symbols))
+        return premise_of(self.program, [*assumed, *on_inputs])
 
     @cached_property
     def _detail(self) -> Detail:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -63,11 +64,12 @@ class Run:
 
 
 def replay(
-    automaton: Automaton, witness: Witness, guess: int = 0, max_edges: int = MAX_EDGES
+    automaton: Automaton, witness: Witness, guess: int | None = 0, max_edges: int = MAX_EDGES
 ) -> Run:
     """Return the run of the program that `witness` names.
 
-    An input that it does not give is 0. The result of an op that has no formula is `guess`.
+    An input that it does not give is 0. The result of an op that has no formula is `guess`. If that
+    is None, each group's trace is cut off where it first needs such a result.
     """
     replayer = _Replayer(automaton, witness, guess, max_edges)
     replayer.follow(automaton.start, replayer.run.trace, ())
@@ -76,8 +78,14 @@ def replay(
     return replayer.run
 
 
+class _NeedsGuess(Exception):
+    pass
+
+
 class _Replayer:
-    def __init__(self, automaton: Automaton, witness: Witness, guess: int, max_edges: int) -> None:
+    def __init__(
+        self, automaton: Automaton, witness: Witness, guess: int | None, max_edges: int
+    ) -> None:
         self._automaton = automaton
         self._witness = witness
         self._guess = guess
@@ -92,6 +100,10 @@ class _Replayer:
 
     def follow(self, state: State | None, trace: WarpTrace, iterations: Iterations) -> None:
         """Append to `trace` the steps from a state to the end of its group's program."""
+        with suppress(_NeedsGuess):
+            self._follow(state, trace, iterations)
+
+    def _follow(self, state: State | None, trace: WarpTrace, iterations: Iterations) -> None:
         while state is not None and self._edges_left > 0:
             self._edges_left -= 1
             edges = self._automaton.edges(state)
@@ -179,6 +191,8 @@ class _Replayer:
         if term.has(Role.UNKNOWN) and isinstance(term, Symbol):
             owner = term.data.owner
             self.run.guessed.append(owner if isinstance(owner, Operation) else owner.parent_op())
+            if self._guess is None:
+                raise _NeedsGuess
             return self._guess
         given = self._inputs.read(self._witness, term, *operands)
         if term.operator is not terms.LOAD:

@@ -32,6 +32,8 @@ BUDGET = 20_000
 """The most nodes of one search, besides some for each statement of the program."""
 _NODES_PER_STATEMENT = 16
 _MAX_SNAPSHOTS_AT_A_POINT = 64
+_STEPS_PER_NODE = 16
+"""A node counts once more for each so many steps that lagging warps have yet to take."""
 _MAX_LEAD = 2
 
 
@@ -183,7 +185,7 @@ class StateSpace:
         self.start = Node((automaton.start,), Turns(), ordering, frozenset())
         self.graph: Graph = {self.start: {}}
         size = sum(len(block.statements) + 1 for block in automaton.program.blocks)
-        self._max_nodes = BUDGET + _NODES_PER_STATEMENT * size
+        self._nodes_left = BUDGET + _NODES_PER_STATEMENT * size
         self._has_workers = False
         self._nodes_at = Counter[object]()
 
@@ -224,7 +226,9 @@ class StateSpace:
         is_crowded = node.state and self._nodes_at[node.states, node.turns] > most
         if is_crowded and self.detail.footprints is None:
             raise Crowded
-        if len(self.graph) > self._max_nodes:
+        waiting = sum(len(group.steps) for group in node.ordering.snapshot.groups)
+        self._nodes_left -= 1 + waiting // _STEPS_PER_NODE
+        if self._nodes_left < 0:
             raise OutOfBudget
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from gfxlds.analysis.races.control import Automaton
 from gfxlds.analysis.races.replay import Run, replay
 from gfxlds.analysis.symbolic import ranges, terms
-from gfxlds.analysis.symbolic.program import Assign, Execute, Program
+from gfxlds.analysis.symbolic.program import Assign, Block, Execute, Program
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 from gfxlds.support.witnesses import Witness
 
@@ -25,44 +25,63 @@ def size_arguments(program: Program) -> list[Symbol]:
 
     A flag that merely selects a bound is not a size.
     """
-    sizes = {
-        argument
-        for condition in _conditions_for_work(program)
-        for argument in _numbers_in(condition)
-        if terms.substitute(condition, {argument: constant(0)}).value == 0
-    }
+    conditions = (*_entry_conditions(program).values(), *_mask_bounds(program))
+    sizes = {argument for condition in conditions for argument in _sizes_in(condition)}
     return sorted(sizes, key=lambda argument: argument.data.index)
 
 
-def _conditions_for_work(program: Program) -> Iterator[Term]:
-    """Yield the condition under which each loop runs at all, and each bound of a mask holds."""
+def has_other_work(program: Program, run: Run, empty: Collection[Symbol]) -> bool:
+    """Return whether a run whose sizes `empty` are 0 still runs a loop over another size.
+
+    The problem is then not empty, as when only a prefix is. A loop around an empty one does not
+    count, and nor does one over the same sizes as that.
+    """
+    sizes = {block: _sizes_in(condition) for block, condition in _entry_conditions(program).items()}
+    around = {loop for block in sizes if not sizes[block].isdisjoint(empty) for loop in block.loops}
+    explained = {size for block in sizes if block.loops[-1] in around for size in sizes[block]}
+    return any(run.trips.get(block.loops[-1]) and sizes[block] - explained for block in sizes)
+
+
+def _sizes_in(condition: Term) -> set[Symbol]:
+    return {
+        argument
+        for part in terms.conjuncts(condition)
+        for argument in _numbers_in(part)
+        if terms.substitute(part, {argument: constant(0)}).value == 0
+    }
+
+
+def _mask_bounds(program: Program) -> Iterator[Term]:
+    """Yield the condition under which each bound in a mask holds for any element."""
+    for statement in program.statements:
+        for term in statement.values.values() if isinstance(statement, Execute) else ():
+            bounds = (bound for bound in terms.conjuncts(term) if bound.has(Role.COORDINATE))
+            yield from map(terms.for_some_element, bounds)
+
+
+def _entry_conditions(program: Program) -> dict[Block, Term]:
+    """Return, for each loop's header, the condition under which the loop runs at all."""
     firsts: dict[Symbol, Term] = {}
     for statement in program.statements:
         if isinstance(statement, Assign) and statement.is_carried:
             firsts = {**statement.values, **firsts}
-        elif isinstance(statement, Execute):
-            masks = (term for term in statement.values.values() if term.has(Role.COORDINATE))
-            bounds = (bound for mask in masks for bound in terms.conjuncts(mask))
-            yield from (
-                terms.for_some_element(bound) for bound in bounds if bound.has(Role.COORDINATE)
-            )
+    conditions: dict[Block, Term] = {}
     for block in program.blocks:
         if block.is_header and block.condition:
-            own = {
-                variable: first
-                for variable, first in firsts.items()
-                if variable.data is block.loops[-1]
-            }
-            yield from terms.conjuncts(terms.substitute(block.condition, own))
+            own = {key: first for key, first in firsts.items() if key.data is block.loops[-1]}
+            conditions[block] = terms.substitute(block.condition, own)
+    return conditions
 
 
 def _numbers_in(term: Term) -> set[Symbol]:
-    """Return the integer arguments in a term, except those that only decide a select."""
+    """Return the integer arguments in a term, except those that only divide or select."""
     if isinstance(term, Symbol):
         is_number = term.role is Role.ARGUMENT and term.range != ranges.BOOLEAN
         return {term} if is_number else set()
     if term.operator is terms.LOAD:
         return set()
+    if term.operator in (terms.QUOTIENT, terms.REMAINDER):
+        return _numbers_in(term.operands[0])
     operands = term.operands[1:] if term.operator is terms.SELECT else term.operands
     return set[Symbol]().union(*map(_numbers_in, operands))
 

@@ -2,6 +2,7 @@
 
 ranges        sets of integers, each an interval with a stride
 terms         formulas over the kernel's inputs and loop variables
+signs         which integers a kernel expects to be negative
 inputs        the symbols for arguments and loaded values, and what is assumed of them
 semantics     the term that each op computes
 relevance     the ops and values on which some chosen ops depend

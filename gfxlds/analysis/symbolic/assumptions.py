@@ -17,7 +17,7 @@ from gfxlds.dialects.common import error_at, parameter_name
 from gfxlds.support.diagnostics import InputError
 
 _MAX_CHARACTERS = 400
-_NO_NEGATIVE_ELEMENT = re.compile(r"\s*min\((\w+)\)\s*>=\s*0\s*")
+_NO_NEGATIVE_ELEMENT = re.compile(r"\s*min\(([\w.]+)\)\s*>=\s*0\s*")
 """The one condition on an array. It takes effect when the kernel is translated."""
 _ARITHMETIC: dict[type[ast.operator], Callable[[Term, Term], Term]] = {
     ast.Add: operator.add,
@@ -70,6 +70,8 @@ def _read(text: str, inputs: Inputs) -> Term:
         return reader.condition(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, ValueError):
         raise reader.error("it is not a Python expression") from None
+    except OverflowError:
+        raise reader.error("its numbers are too large") from None
 
 
 class _Reader:
@@ -104,12 +106,12 @@ class _Reader:
 
     def _number(self, node: ast.expr) -> Term:
         match node:
-            case ast.Constant(int(value)):
+            case ast.Constant(int(value)) if value < 1 << 64:
                 return terms.constant(int(value))
-            case ast.Name(name) if name in self._integers:
+            case ast.Name() | ast.Attribute():  # a field of an aggregate has a dot in its name
+                if (name := ast.unparse(node)) not in self._integers:
+                    raise self.error(f"the kernel has no integer argument '{name}'")
                 return self._inputs.argument(self._integers[name])
-            case ast.Name(name):
-                raise self.error(f"the kernel has no integer argument '{name}'")
             case ast.Call(ast.Name("program_id"), [ast.Constant(int(axis))]) if axis < 3:
                 return self._inputs.program_ids[axis]
             case ast.Call(ast.Name("num_programs"), [ast.Constant(int(axis))]) if axis < 3:
@@ -117,7 +119,10 @@ class _Reader:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self._number(operand)
             case ast.BinOp(left, kind, right) if type(kind) in _ARITHMETIC:
-                return _ARITHMETIC[type(kind)](self._number(left), self._number(right))
+                operands = self._number(left), self._number(right)
+                if isinstance(kind, ast.FloorDiv | ast.Mod) and operands[1].range.high <= 0:
+                    raise self.error(f"the divisor in `{ast.unparse(node)}` must be positive")
+                return _ARITHMETIC[type(kind)](*operands)
             case _:
                 raise self.error(f"`{ast.unparse(node)}` is not integer arithmetic")
 

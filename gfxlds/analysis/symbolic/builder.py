@@ -25,6 +25,7 @@ from gfxlds.analysis.symbolic.recurrences import moves_uniformly, stays_natural
 from gfxlds.analysis.symbolic.semantics import Unknown, coordinates, shape_of
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.types import element_of, is_float
 
 _MAX_DEPTH = 24
 """A deeper term is replaced by a variable, so that work on terms stays linear in the kernel."""
@@ -172,7 +173,7 @@ class ProgramBuilder:
         assigned = dict(counters)
         variables: dict[SSAValue, tuple[Symbol, Term]] = {}
         for value, first in zip(carried, initial):
-            if first is None or value not in self._needed:
+            if first is None or value not in self._needed or is_float(element_of(value.type)):
                 continue
             is_plain = is_uniform(first) and not shape_of(value)
             is_moved = (is_address(value) or not is_plain) and moves_uniformly(value)

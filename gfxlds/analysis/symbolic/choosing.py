@@ -61,6 +61,8 @@ def choose_model(
     for load in loads:
         if value := model.value(load):
             memory[load.data.name][model.value(load.operands[0])] = value
+    if any(offset < 0 for elements in memory.values() for offset in elements):
+        return None
     program_id = [model.value(index) if index in symbols else 0 for index in inputs.program_ids]
     sizes = [model.value(size) if size in symbols else 1 for size in inputs.grid]
     in_order = sorted(cast(list[Symbol], arguments), key=lambda argument: argument.data.index)

@@ -1,37 +1,29 @@
-"""The terms for a kernel's arguments, program ids and loaded values, and what is assumed of them.
-
-An integer that gives a size, a bound or an index is not negative. Every integer input is taken for
-one, unless the kernel tests its sign, or uses it only as a flag.
-"""
+"""The terms for a kernel's arguments, program ids and loaded values, and their assumed ranges."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from math import inf
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from gfxlds.analysis.ir import flow
-from gfxlds.analysis.ir.arrays import is_address, written_arrays
+from gfxlds.analysis.ir.arrays import address_roots, is_address, may_write_global
+from gfxlds.analysis.ir.call_graph import enclosing_function, enclosing_ops
 from gfxlds.analysis.ir.integers import width
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.ranges import Range
+from gfxlds.analysis.symbolic.signs import Signs
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
-from gfxlds.dialects import tt
-from gfxlds.dialects.arith import numbers_of, predicate_of
-from gfxlds.dialects.common import parameter_name
-from gfxlds.dialects.intrinsics import AssumeOp
-from gfxlds.dialects.traits import Rearranges, is_a
+from gfxlds.dialects import scf, tt
+from gfxlds.dialects.common import parameter_name, position_of
 from gfxlds.dialects.types import PointerType, element_bits
 from gfxlds.support.witnesses import Witness
 
 WIDE_BITS = 32
 """Signed arithmetic of at least this many bits is assumed not to overflow."""
-_CASTS = (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp, tt.SplatOp)
 
 
 class Inputs:
@@ -46,6 +38,7 @@ class Inputs:
         self._trusts_divisibility = trusts_divisibility
         self.function = function
         self._ops = ops
+        self.signs = Signs(ops)
         self._arguments: dict[BlockArgument, Symbol] = {}
         self._loads: dict[Symbol, list[SSAValue]] = defaultdict(list)
         self.natural_arrays: set[Symbol] = set()
@@ -102,11 +95,13 @@ class Inputs:
         conditions = [
             f"{symbol.name} >= 0"
             for parameter, symbol in self._arguments.items()
-            if witness.arguments.get(symbol.name, 0) < 0 and parameter not in self._sign_tested
+            if witness.arguments.get(symbol.name, 0) < 0
+            and width(parameter.type)
+            and not self.signs.is_tested(parameter)
         ]
         for array, loads in self._loads.items():
             is_negative = min(witness.memory.get(array.name, {}).values(), default=0) < 0
-            if is_negative and self._sign_tested.isdisjoint(loads):
+            if is_negative and width(loads[0].type) and not self.signs.is_tested(loads[0]):
                 conditions.append(f"min({array.name}) >= 0")
         return conditions
 
@@ -121,38 +116,61 @@ class Inputs:
 
     def is_written(self, load: Term) -> bool:
         """Return whether the kernel may write to the array that a `LOAD` term reads."""
-        return load.data.data in self._written
+        return load.data.data in self._writers
+
+    def may_have_changed(self, load: Term, op: Operation) -> bool:
+        """Return whether a write may reach a `LOAD` term's array before `op` reads it.
+
+        Scalar atomic adds whose results are used do not count if `op` is one too, since the
+        replay of a witness keeps count of them.
+        """
+        writers = self._writers.get(load.data.data, ())
+        if _takes_a_ticket(op):
+            writers = [writer for writer in writers if not _takes_a_ticket(writer)]
+        return any(_may_precede(writer, op) for writer in writers)
 
     def range_of_input(self, value: SSAValue) -> Range:
         """Return the range that is assumed of an argument or a loaded value."""
         known = range_of_type(value)
-        if not width(value.type) or value in self._sign_tested or _is_flag(value):
+        if not width(value.type) or self.signs.may_be_negative(value):
             return known
         return Range(0, known.high)
 
     def is_length(self, difference: SSAValue, end: Term, start: Term) -> bool:
         """Return whether a difference is a size, as `offsets[i + 1] - offsets[i]` is."""
         is_loaded = end.operator is start.operator is terms.LOAD and end.data is start.data
-        if not is_loaded or difference in self._sign_tested:
+        if not is_loaded or self.signs.may_be_negative(difference):
             return False
         return (end.operands[0] - start.operands[0]).value == 1
 
     @cached_property
-    def _written(self) -> set[SSAValue]:
-        return written_arrays(self._ops)
-
-    @cached_property
-    def _sign_tested(self) -> set[SSAValue]:
-        """The values that the kernel expects to be negative at times, such as an id of -1."""
-        tests = (op for op in self._ops if isinstance(op, arith.CmpiOp) and _tests_sign(op))
-        return set(
-            flow.backward_slice((side for op in tests for side in op.operands), _copied_from)
-        )
+    def _writers(self) -> dict[SSAValue, list[Operation]]:
+        writers: dict[SSAValue, list[Operation]] = defaultdict(list)
+        for op in filter(may_write_global, self._ops):
+            for array in address_roots([op]):
+                writers[array].append(op)
+        return writers
 
     def _divisor(self, parameter: BlockArgument) -> int:
         attributes = self.function.arg_attrs if self._trusts_divisibility else None
         hint = attributes.data[parameter.index].data.get("tt.divisibility") if attributes else None
         return max(hint.value.data, 1) if isinstance(hint, IntegerAttr) else 1
+
+
+def _takes_a_ticket(op: Operation) -> bool:
+    is_add = isinstance(op, tt.AtomicRMWOp) and op.keyword("atomic_rmw_op") == "add"
+    return (
+        is_add and not isinstance(op.results[0].type, TensorType) and bool(op.results[0].first_use)
+    )
+
+
+def _may_precede(first: Operation, second: Operation) -> bool:
+    """Return false only if `first` comes after `second`, in a function with no loop or worker."""
+    theirs = enclosing_ops(second)
+    shared = [op for op in enclosing_ops(first) if op in theirs]
+    is_plain = all(isinstance(op, tt.FuncOp | scf.IfOp | ModuleOp) for op in shared)
+    is_together = enclosing_function(first) is enclosing_function(second)
+    return not (is_plain and is_together and position_of(first).line > position_of(second).line)
 
 
 def range_of_type(value: SSAValue) -> Range:
@@ -171,50 +189,3 @@ def _with_several_members(known: Range) -> Range:
     """Return a range in normal form, but without its stride if only one member would be left."""
     normal = ranges.between(*known)
     return normal if normal.stride else known._replace(stride=1)
-
-
-def _constant_in(value: SSAValue) -> int | None:
-    if isinstance(value.owner, arith.ConstantOp) and len(numbers := numbers_of(value.owner)) == 1:
-        return int(numbers[0])
-    return None
-
-
-def _tests_sign(test: arith.CmpiOp) -> bool:
-    """Return whether a comparison has a negative constant, or is `x < 0` or `x >= 0`."""
-    if all(isinstance(use.operation, AssumeOp) for use in test.result.uses):
-        return False
-    left, right = map(_constant_in, test.operands)
-    if min(left or 0, right or 0) < 0:
-        return True
-    predicate = predicate_of(test)
-    return (right == 0 and predicate in ("slt", "sge")) or (
-        left == 0 and predicate in ("sgt", "sle")
-    )
-
-
-def _is_copy(op: object) -> bool:
-    return isinstance(op, _CASTS) or (isinstance(op, Operation) and is_a(op, Rearranges))
-
-
-def _copied_from(value: SSAValue) -> Sequence[SSAValue]:
-    owner = value.owner
-    return (
-        owner.operands if isinstance(owner, Operation) and _is_copy(owner) else flow.sources(value)
-    )
-
-
-def _is_flag(value: SSAValue) -> bool:
-    """Return whether the kernel does nothing with a value but compare it with constants."""
-    return all(
-        isinstance(user, arith.CmpiOp) and any(_constant_in(x) is not None for x in user.operands)
-        for user in _users(value)
-    )
-
-
-def _users(value: SSAValue) -> Iterator[Operation]:
-    """Yield the ops that use a value or a cast of it."""
-    for use in value.uses:
-        if _is_copy(use.operation):
-            yield from _users(use.operation.results[0])
-        else:
-            yield use.operation

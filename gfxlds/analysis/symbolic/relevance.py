@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.call_graph import callee_of, calls_to
+from gfxlds.analysis.ir.integers import constant_of
 from gfxlds.analysis.symbolic.semantics import operands_of
 from gfxlds.dialects import scf, tt, ttg
 from gfxlds.dialects.intrinsics import AssumeOp
@@ -25,9 +26,12 @@ Watched = Mapping[Operation, Sequence[SSAValue]]
 
 
 class Slice:
-    """The ops and values that must be followed to know when the `watched` ops run, and on what."""
+    """The ops and values that must be followed to know when the `watched` ops run, and on what.
 
-    def __init__(self, watched: Watched) -> None:
+    The `assume`s among `ops` are kept too, unless a loop that is not needed contains them.
+    """
+
+    def __init__(self, watched: Watched, ops: Sequence[Operation] = ()) -> None:
         self.ops: set[Operation] = set()
         self.values: set[SSAValue] = set()
         self._blocks: set[Block] = set()
@@ -35,10 +39,24 @@ class Slice:
         for op, values in watched.items():
             self._keep_op(op)
             self._pending += values
+        for op in ops:
+            if (
+                isinstance(op, AssumeOp)
+                and constant_of(op.condition) is None
+                and self._is_in_arm(op)
+            ):
+                self._keep_op(op)
         while self._pending:
             if (value := self._pending.pop()) not in self.values:
                 self.values.add(value)
                 self._keep_definition(value)
+
+    def _is_in_arm(self, op: Operation) -> bool:
+        """Return whether only `if`s lie between an op and a block that is kept."""
+        outer = op
+        while isinstance(parent := outer.parent_op(), scf.IfOp):
+            outer = parent
+        return outer.parent in self._blocks
 
     def _keep_definition(self, value: SSAValue) -> None:
         owner = value.owner

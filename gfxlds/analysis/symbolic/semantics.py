@@ -9,10 +9,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from math import isfinite, prod
+from math import ceil, copysign, isfinite, prod
 from typing import NamedTuple
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -26,7 +26,7 @@ from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.traits import must_be_kept
 from gfxlds.dialects.types import PointerType, element_of, is_float
 
-_FLOAT_SCALE = 1 << 10
+FLOAT_SCALE = 1 << 10
 """A float's term is the float times this. The floats of a witness are whole numbers."""
 _FLOAT_LIMIT = 1 << 30
 
@@ -201,7 +201,7 @@ def _constant(op: arith.ConstantOp) -> Result:
         return constant(abs(int(number)) if width(op.result.type) == 1 else int(number))
     if not isfinite(number):
         number = _FLOAT_LIMIT if number > 0 else -_FLOAT_LIMIT
-    return constant(round(number * _FLOAT_SCALE))
+    return constant(int(copysign(ceil(abs(number) * FLOAT_SCALE), number)))
 
 
 def _unchanged(op: Operation, operand: Term) -> Term:
@@ -253,6 +253,8 @@ def _reduce(op: tt.ReduceOp, *sources: Term) -> Unknown:
     is_loaded = any(part.operator is terms.LOAD for part in terms.subterms([source]))
     if others or shape_of(op.results[0]) or not is_loaded or not isinstance(combiner, keeps_first):
         return Unknown()
+    if terms.evaluate(source, {}, lambda *_: 0):  # its other elements would not be zero
+        return Unknown()
     return Unknown(terms.maximum(first_element(source), constant(0)))
 
 
@@ -276,11 +278,14 @@ def _load(
     if held is None or isinstance(element_of(result.type), PointerType):
         return Unknown()
     is_stable = not inputs.is_written(held) and not must_be_kept(op)  # as a volatile load is
+    element = held
     if is_float(element_of(result.type)):
-        held *= _FLOAT_SCALE
+        held *= FLOAT_SCALE
     # A masked load with no `other` gives zero on AMD's chips.
     value = select(mask, held, other or constant(0)) if mask else held
-    return value if is_stable else Unknown(value)
+    if is_stable:
+        return value
+    return Unknown(None if inputs.may_have_changed(element, op) else value)
 
 
 def _buffer_load(
@@ -290,9 +295,10 @@ def _buffer_load(
 
 
 def _atomic(op: tt.AtomicRMWOp, inputs: Inputs, address: Term, value: Term, *_: Term) -> Unknown:
-    if op.keyword("atomic_rmw_op") != "add":
+    element = inputs.loaded(address, op.result)
+    if op.keyword("atomic_rmw_op") != "add" or not element or inputs.may_have_changed(element, op):
         return Unknown()
-    return Unknown(inputs.loaded(address, op.result), value)
+    return Unknown(element, value)
 
 
 _RULES: dict[type[Operation], Rule] = {
@@ -306,6 +312,7 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CeilDivSIOp: _signed_op(_ceil_divide),
     arith.MinSIOp: _signed_op(_minimum),
     arith.MaxSIOp: _signed_op(terms.maximum),
+    math.AbsIOp: _signed_op(lambda term: terms.maximum(term, -term)),
     arith.ShLIOp: _signed_op(terms.shift_left),
     arith.ShRSIOp: partial(_shift_right, _signed_op(terms.shift_right), -1),
     arith.ExtSIOp: _signed_op(lambda term: term),
@@ -327,8 +334,8 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CmpfOp: _compare_floats,
     arith.ExtFOp: _unchanged,
     arith.TruncFOp: _unchanged,
-    arith.SIToFPOp: lambda op, term: term * _FLOAT_SCALE,
-    arith.FPToSIOp: lambda op, term: Unknown(terms.divide(term, _FLOAT_SCALE)),
+    arith.SIToFPOp: lambda op, term: term * FLOAT_SCALE,
+    arith.FPToSIOp: lambda op, term: Unknown(terms.divide(term, FLOAT_SCALE)),
     tt.MakeRangeOp: lambda op: coordinates(op.result)[0] + op.start.value.data,
     tt.SplatOp: _unchanged,
     tt.UnsplatOp: _unchanged,

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 import z3
 
@@ -192,7 +192,7 @@ class Solver:
         if known.high != inf:
             self._add_axioms(number <= known.high)
         if known.stride > 1:
-            multiple = z3.FreshInt(ctx=self._context)
+            multiple = cast(Formula, z3.FreshInt(ctx=self._context))
             self._add_axioms(number == multiple * known.stride + known.residue)
 
 

@@ -27,6 +27,8 @@ from gfxlds.analysis.symbolic.ranges import ANY, MAX_SHIFT, Range
 _MAX_EXPANDED_PRODUCTS = 16
 _MAX_CASES = 8
 """A nonlinear op is expanded into linear cases if an operand has at most this many values."""
+LANE = "lane"
+"""The axis of the coordinate that stands for a lane's number."""
 _serial_numbers = count()
 
 
@@ -505,6 +507,11 @@ def for_every_element(condition: Term) -> Term:
 def _over_elements(condition: Term, is_any: bool) -> Term:
     if not condition.has(Role.COORDINATE):
         return condition
+    position, *others = (symbol for symbol in condition.symbols if symbol.role is Role.COORDINATE)
+    if position.data == LANE and not others:  # a branch on the lane must be exact
+        lanes = range(int(position.range.high) + 1)
+        in_each = (substitute(condition, {position: constant(lane)}) for lane in lanes)
+        return (disjunction if is_any else conjunction)(*in_each)
     if condition.operator is NOT:
         return negation(_over_elements(condition.operands[0], not is_any))
     if condition.operator is AND:

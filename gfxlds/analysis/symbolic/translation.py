@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from math import gcd, inf
 from typing import Any, cast
 
@@ -37,6 +37,7 @@ from gfxlds.dialects.cf import cases_of
 from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.dominance import reverse_post_order, successors
 from gfxlds.dialects.intrinsics import WorkitemIdOp
+from gfxlds.dialects.types import is_float
 
 _MAX_OPS = 200_000
 """The most ops that are translated. Inlining can multiply the ops of a small module."""
@@ -63,12 +64,17 @@ class _Translator:
         self._kernel = kernel
         self._inputs = inputs
         self._watched = watched
-        self._slice = Slice(watched)
+        self._slice = Slice(watched, kernel.ops)
         self._builder = ProgramBuilder(inputs, self._slice.values)
         self._ops_seen = 0
         self._warp = semantics.warp_id(num_warps(inputs.function))
         self._first_warp = 0
         self._active = constant(1)
+
+    @cached_property
+    def _thread_ids(self) -> set[SSAValue]:
+        ids = (op for op in self._kernel.ops if isinstance(op, ttg.WarpIdOp | WorkitemIdOp))
+        return {op.result for op in ids}
 
     def run(self) -> Block:
         entry = self._builder.block
@@ -81,7 +87,11 @@ class _Translator:
             return constant(1)
         is_scalar = not isinstance(parameter.type, ttg.MemDescType) and not shape_of(parameter)
         is_needed = parameter in self._slice.values
-        return self._inputs.argument(parameter) if is_scalar and is_needed else None
+        if not is_scalar or not is_needed:
+            return None
+        return self._inputs.argument(parameter) * (
+            semantics.FLOAT_SCALE if is_float(parameter.type) else 1
+        )
 
     def _region(
         self, region: Region, arguments: Terms = (), results: Sequence[SSAValue] = ()
@@ -131,16 +141,18 @@ class _Translator:
             return self._warp
         if isinstance(op, WorkitemIdOp):
             lanes = self._kernel.target.lanes
-            return (self._warp + self._first_warp) * lanes + terms.coordinate("lane", lanes)
+            return (self._warp + self._first_warp) * lanes + terms.coordinate(terms.LANE, lanes)
         operands = [self._builder.terms[operand] for operand in semantics.operands_of(op)]
         term = semantics.term_of(op, operands, self._inputs)
         if shape_of(result):
             return term
         if isinstance(term, Unknown):
-            if any(operand.has(Role.WARP) for operand in operands):
+            if self._thread_ids and not self._thread_ids.isdisjoint(_scalars_behind(result)):
                 self._builder.diverge(op)
-        elif isinstance(op, _DIVISIONS):  # dividing by zero is undefined
-            self._assume(terms.negation(terms.equal(operands[1], 0)))
+        elif isinstance(op, _DIVISIONS):
+            is_nonzero = terms.negation(terms.equal(operands[1], 0))
+            if is_nonzero.value != 1 and not self._inputs.signs.is_compared_with_zero(op.rhs):
+                self._assume(is_nonzero)
         elif isinstance(op, arith.SubiOp) and self._inputs.is_length(result, *operands):
             self._assume(terms.at_least(term, 0))
         return term
@@ -197,9 +209,15 @@ class _Translator:
         results: list[Terms] = []
         for arm, holds in ((if_true, condition), (if_false, terms.negation(condition))):
             self._active = terms.conjunction(active, terms.for_some_element(holds))
-            results.append(arm())
+            results.append(arm() if self._any_warp_runs() else ())
         self._active = active
-        return _selected(condition, *results)
+        return _selected(condition, *(arm or results[0] or results[1] for arm in results))
+
+    def _any_warp_runs(self) -> bool:
+        if not isinstance(warp := self._warp, Symbol):
+            return self._active.value != 0
+        in_each = ({warp: constant(number)} for number in range(int(warp.range.high) + 1))
+        return any(terms.substitute(self._active, number).value != 0 for number in in_each)
 
     def switch(self, op: scf.IndexSwitchOp, first_case: int = 0) -> Terms:
         cases = op.cases.get_values()
@@ -320,6 +338,17 @@ class _Translator:
 def _is_counted_from_start(loop: scf.ForOp) -> bool:
     users = (use.operation for use in loop.body.block.args[0].uses)
     return any(isinstance(op, arith.SubiOp) and op.rhs is loop.lower_bound for op in users)
+
+
+def _scalars_behind(value: SSAValue) -> list[SSAValue]:
+    """Return the scalars that a value is computed from, by any ops."""
+
+    def operands_of(result: SSAValue) -> Sequence[SSAValue]:
+        op = result.owner
+        operands = flow.sources(result) or (op.operands if isinstance(op, Operation) else ())
+        return [operand for operand in operands if not shape_of(operand)]
+
+    return flow.backward_slice([value], operands_of)
 
 
 def _selected(condition: Term, if_true: Terms, if_false: Terms) -> Terms:

@@ -7,7 +7,7 @@ import gfxlds
 from tests.kernels import kernel, line_of
 from tests.support import ROOT
 
-READ_BACK = (ROOT / "tests/proofs/global_read_back.ttgir").read_text()
+READ_BACK = (ROOT / "tests/races/proofs/global_read_back.ttgir").read_text()
 POINTER = "!tt.ptr<i32>"
 BUFFER = "!ttg.memdesc<512xi32, #flat, #smem, mutable>"
 MBARRIER = "!ttg.memdesc<1xi64, #flat, #smem, mutable>"

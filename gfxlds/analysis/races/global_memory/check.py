@@ -13,7 +13,7 @@ from gfxlds.analysis.ir.global_accesses import is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.races.calls import is_from_jit, place_of
-from gfxlds.analysis.races.findings import SyncFinding, finding_for
+from gfxlds.analysis.races.findings import SyncFinding, finding_for, unless_ordered_by
 from gfxlds.analysis.races.global_memory.steps import Fence, queue_of_access
 from gfxlds.analysis.races.happens_before.faults import Race
 from gfxlds.analysis.races.happens_before.trace import Queue
@@ -98,8 +98,7 @@ class GlobalCheck:
         if self.failures:
             return
         if unknown_ops:
-            lines = sorted({position_of(op).line for op in unknown_ops})
-            caveat = f"unless line {' or '.join(map(str, lines[:3]))} orders them"
+            caveat = unless_ordered_by(unknown_ops)
             for overlap in search.open_overlaps([]):
                 self.unchecked.setdefault(overlap.load.op, f"{caveat}, {_may_race(overlap)}")
         elif search.in_empty_problems:
