@@ -21,6 +21,7 @@ FOLDER = Path(__file__).parent / "proofs"
 LABELLED = [path for path in sorted(FOLDER.glob("*.ttgir")) if "// Right" not in path.read_text()]
 RING = "fill 0; fill 1; for; fill (i+2)%3; wait {}; read i%3; end; wait 0"
 FUTURE = 'op "amdg.future_wait"() : () -> ()'
+POINTERS = ROWS.replace("f16", "!tt.ptr<f16>")
 ONE_TILE = "fill 0; for n-1; wait 0; fill (i+1)%2; wait 0; read i%2; end; read (n-1)%2"
 HANDOVER = (
     "init 0 128; init 1 128; fork; for {}; poll 0 i%2; read 0; arrive 1; end; "
@@ -190,6 +191,33 @@ def test_a_carried_float_that_steers_a_branch_is_unknown_to_the_proof():
         }}
         %y = ttg.local_load %m : {TILE} -> {ROWS}""")
     assert gfxlds.verify(text).ok
+
+
+@pytest.mark.parametrize(("combine", "test"), [("maxsi", "sgt"), ("minsi", "sle")])
+def test_a_witness_sets_the_array_that_a_reduction_reads(combine, test):
+    vector = "tensor<64x{}, #ttg.slice<{{dim = 0, parent = #rows}}>>".format
+    body = f"""
+        %zero = arith.constant 0 : i32
+        %offsets = tt.make_range {{start = 0 : i32, end = 64 : i32}} : {vector("i32")}
+        %base = tt.splat %lengths : !tt.ptr<i32> -> {vector("!tt.ptr<i32>")}
+        %pointers = tt.addptr %base, %offsets : {vector("!tt.ptr<i32>")}, {vector("i32")}
+        %loaded = tt.load %pointers : {vector("!tt.ptr<i32>")}
+        %extreme = "tt.reduce"(%loaded) <{{axis = 0 : i32}}> ({{
+        ^bb0(%a: i32, %b: i32):
+          %c = arith.{combine} %a, %b : i32
+          tt.reduce.return %c : i32
+        }}) : ({vector("i32")}) -> i32
+        %m = ttg.local_alloc : () -> {TILE}
+        %copy = ttg.async_copy_global_to_local %from, %m : {POINTERS} -> {TILE}
+        %skips = arith.cmpi {test}, %extreme, %zero : i32
+        %group = ttg.async_commit_group
+        scf.if %skips {{
+        }} else {{
+          %done = ttg.async_wait {{num = 0 : i32}}
+        }}
+        %y = ttg.local_load %m : {TILE} -> {ROWS}"""
+    verdict = gfxlds.verify(kernel(body, arguments=f", %lengths: !tt.ptr<i32>, %from: {POINTERS}"))
+    assert verdict.status == "failed", str(verdict)
 
 
 def test_a_flag_that_is_off_is_not_an_empty_problem():

@@ -249,13 +249,19 @@ def _reduce(op: tt.ReduceOp, *sources: Term) -> Unknown:
     combiner = op.body.block.first_op
     keeps_first = (arith.AddiOp, arith.OrIOp, arith.MaxSIOp, arith.MaxUIOp)
     keeps_first += (arith.AddfOp, arith.MaximumfOp, arith.MaxnumfOp)
+    keeps_least = (arith.MinSIOp, arith.MinimumfOp, arith.MinnumfOp)
     source, *others = sources
     is_loaded = any(part.operator is terms.LOAD for part in terms.subterms([source]))
-    if others or shape_of(op.results[0]) or not is_loaded or not isinstance(combiner, keeps_first):
+    if others or shape_of(op.results[0]) or not is_loaded:
         return Unknown()
     if terms.evaluate(source, {}, lambda *_: 0):  # its other elements would not be zero
         return Unknown()
-    return Unknown(terms.maximum(first_element(source), constant(0)))
+    first = first_element(source)
+    if isinstance(combiner, keeps_first):
+        return Unknown(terms.maximum(first, constant(0)))
+    if isinstance(combiner, keeps_least) and prod(shape_of(op.operands[0])) > 1:
+        return Unknown(_minimum(first, constant(0)))
+    return Unknown()
 
 
 def _stage_predicate(op: ttg.PredicateStageOp, counter: Term, end: Term, step: Term) -> Term:
