@@ -48,6 +48,7 @@ from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.launches import Launch
 from gfxlds.support.phrases import counted
 from gfxlds.target import Target
 
@@ -71,6 +72,7 @@ class KernelFacts:
     """Conditions on the kernel's arguments that the race check may rely on."""
     reviews_written: bool = True
     """Whether to look for needless strictness in the waits and barriers that the author wrote."""
+    launch: Launch | None = None
 
 
 class KernelChecks:
