@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import callee_of, calls_to, enclosing_function, forget_calls
 from gfxlds.analysis.ir.control_flow import Loop, Loops, ops_in, ops_in_order, without_unreachable
+from gfxlds.analysis.ir.control_slice import ControlSlice
 from gfxlds.analysis.ir.decisions import lds_bytes_of
+from gfxlds.analysis.ir.frequencies import Frequencies, frequencies_of
 from gfxlds.analysis.ir.scalars import Evaluator
 from gfxlds.analysis.ir.warp_roles import launched_worker_warps
 from gfxlds.analysis.triton.events import LdsEvent, events_of
@@ -21,8 +22,7 @@ from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of
-
-_Key = TypeVar("_Key")
+from gfxlds.support.launches import Launch
 
 
 class LdsKernel:
@@ -37,7 +37,8 @@ class LdsKernel:
         self._loops = Loops()
         self.evaluator = Evaluator(self._loops)
         self._events: dict[Operation, list[LdsEvent]] = {}
-        self._calls: dict[Operation, int] = {}
+        self.launch: Launch | None = None
+        """The launch that gives the trip counts, if one is known."""
 
     @cached_property
     def ops(self) -> list[Operation]:
@@ -71,7 +72,7 @@ class LdsKernel:
     def forget_ops(self) -> None:
         """Discard the cached lists of ops, after a pass has added, erased or hidden some."""
         forget_calls(self.module)
-        for name in ("ops", "lds_ops", "all_lds_ops"):
+        for name in ("ops", "lds_ops", "all_lds_ops", "_control", "frequencies"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -130,12 +131,25 @@ class LdsKernel:
         calls = calls_to(function) if function else ()
         return self.loop_of(calls[0]) if len(calls) == 1 else None
 
+    @cached_property
+    def frequencies(self) -> Frequencies:
+        """How often each block runs in one program of `launch`."""
+        return self.frequencies_in(self.launch)
+
+    def frequencies_in(self, launch: Launch | None) -> Frequencies:
+        functions = [op for op in self.module.ops if isinstance(op, tt.FuncOp)]
+        return frequencies_of(functions, self._control, self._loops, launch)
+
+    @cached_property
+    def _control(self) -> ControlSlice:
+        return ControlSlice(self.ops)
+
     def executions(self, op: Operation) -> int:
-        """Return how often `op` runs in one program, with a guess for each unknown trip count."""
-        function, loop = enclosing_function(op), self.own_loop_of(op)
-        if function is not None and function not in self._calls:
-            self._calls[function] = sum(map(self.executions, calls_to(function))) or 1
-        return (self._calls[function] if function else 1) * (loop.weight if loop else 1)
+        """Return how often `op` runs in one program, but at least once.
+
+        Code that this launch skips still counts a little, since another launch may run it.
+        """
+        return max(round(self.frequencies.runs(op)), 1)
 
     def weighted_cycles(self, op: Operation, cycles: Sequence[int]) -> int:
         """Return an op's total cycles in one program: the mean of `cycles` times its run count.
@@ -143,14 +157,6 @@ class LdsKernel:
         `cycles` has one entry for each buffer and ring slot that the op may access.
         """
         return self.executions(op) * sum(cycles) // len(cycles) if cycles else 0
-
-
-def hottest(loops: Mapping[_Key, tuple[int, int]]) -> _Key | None:
-    """Return the deepest loop that costs any cycles, given each loop's depth and cycles.
-
-    Among loops of equal depth, the most expensive wins.
-    """
-    return max((key for key in loops if loops[key][1]), key=loops.__getitem__, default=None)
 
 
 def _is_unknown_user(op: Operation) -> bool:

@@ -103,23 +103,25 @@ class Loop:
     parent: Loop | None
     trips: int | None
     """The trip count, if the bounds are constants."""
+    body: Block
+    """The block that runs once in each iteration."""
 
     @property
     def depth(self) -> int:
         return 1 + (self.parent.depth if self.parent else 0)
-
-    @property
-    def weight(self) -> int:
-        """How often the body is assumed to run in one call of its function, at least once."""
-        trips = ASSUMED_TRIPS if self.trips is None else max(self.trips, 1)
-        return trips * (self.parent.weight if self.parent else 1)
 
 
 def constant_trips(loop: Operation) -> int | None:
     """Return the trip count of an `scf.for` with constant bounds, and None for any other op."""
     if not isinstance(loop, scf.ForOp):
         return None
-    lower, upper, step = map(constant_of, loop.operands[:3])
+    return count_trips(loop, *map(constant_of, loop.operands[:3]))
+
+
+def count_trips(
+    loop: scf.ForOp, lower: int | None, upper: int | None, step: int | None
+) -> int | None:
+    """Return a loop's trip count for these bounds, or None if one of them is not known."""
     if lower is None or upper is None or step is None:
         return None
     if loop.unsigned:
@@ -147,14 +149,15 @@ class Loops:
         owner = region.parent
         outer = self.around(owner) if owner else None
         if isinstance(owner, scf.ForOp | scf.WhileOp):
-            outer = self._of_op.setdefault(owner, Loop(owner, outer, constant_trips(owner)))
+            loop = Loop(owner, outer, constant_trips(owner), owner.regions[-1].blocks[0])
+            outer = self._of_op.setdefault(owner, loop)
         blocks = dominators_first(region)
         self._of_block.update(dict.fromkeys(blocks, outer))
         bodies = _natural_loops(blocks)
         # A header dominates its body, so outer loops come first and inner ones overwrite them.
         for header in filter(bodies.__contains__, blocks):
             assert header.first_op is not None
-            loop = Loop(header.first_op, self._of_block[header], None)
+            loop = Loop(header.first_op, self._of_block[header], None, header)
             self._of_block.update(dict.fromkeys(bodies[header], loop))
 
 
