@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts, spill_findings
+from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
+from gfxlds.analysis.findings.spills import spill_findings
 from gfxlds.analysis.ir.call_graph import function_name, is_private
 from gfxlds.analysis.ir.decisions import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel, hottest
-from gfxlds.analysis.performance.bounds import Prefetch
+from gfxlds.analysis.performance.prefetch import Prefetch
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.triton.pricing import SlotCost
 from gfxlds.cost.model import BankConflict, PartitionConflict

@@ -15,7 +15,8 @@ from gfxlds.analysis.ir.control_flow import Loop, constant_trips
 from gfxlds.analysis.ir.decisions import ISSUES, outstanding, recorded_choice, why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barrier
-from gfxlds.analysis.performance.bounds import LoopBound, dots_of, prefetch_of
+from gfxlds.analysis.performance.bounds import LoopBound, dots_of
+from gfxlds.analysis.performance.prefetch import prefetch_of
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.pricing import PricedOp, in_ring_order

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.findings import access_findings
+from gfxlds.analysis.findings.spills import spill_findings
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import offsets_of
 from gfxlds.analysis.ir.memdesc import memdesc_of
@@ -49,7 +50,6 @@ from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.launches import Launch
-from gfxlds.support.phrases import counted
 from gfxlds.target import Target
 
 
@@ -162,14 +162,6 @@ class KernelChecks:
                 fix = "lay the warps along a dimension that has a tile for each, or use fewer warps"
                 severity = "warning" if self.kernel.loop_of(op) else "remark"
                 yield Diagnostic(severity, "repeated-matrix-work", message, position_of(op), fix)
-
-
-def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnostic]:
-    if registers.spills:
-        message = f"Triton's build spills {counted(registers.spills, 'VGPR')} to memory"
-        fix = "use smaller tiles, or keep fewer of them live at once"
-        function = next((op for op in kernel.ops if isinstance(op, tt.FuncOp)), kernel.module)
-        yield Diagnostic("warning", "register-spill", message, position_of(function), fix)
 
 
 def _repeats_selection_warning(finding: SyncFinding) -> bool:

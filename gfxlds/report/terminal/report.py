@@ -9,6 +9,7 @@ from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal import tables
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
+from gfxlds.report.terminal.prefetch import describe_prefetch
 from gfxlds.report.terminal.quoting import add_source_line
 from gfxlds.report.terminal.wording import (
     BAD,
@@ -79,7 +80,7 @@ def _add_verdict(page: Page, report: ReportData, show_all: bool) -> None:
         "LDS": _describe_fit(report),
         "Registers": _describe_registers(report),
         "Hot loop": _describe_hot_loop(report),
-        "Prefetch": _describe_prefetch(report),
+        "Prefetch": describe_prefetch(report),
         "Races": _describe_races(report),
         "Findings": _describe_counts(report, show_all),
         "Remark": _describe_partition_remarks(report, show_all),
@@ -176,24 +177,6 @@ def _describe_hot_loop(report: ReportData) -> Iterator[Part]:
         yield f", in each iteration at {location}"
     if hot.worst_cycles > hot.cycles:
         yield Span(f"; {hot.worst_cycles:,} through the worst ring slots", FAIR)
-
-
-def _describe_prefetch(report: ReportData) -> Iterator[Part]:
-    """Yield the text that says whether the hot loop's ring of buffers hides the TDM latency."""
-    hot = report.hot_loop
-    if hot is None or hot.prefetch is None:
-        return
-    ring = hot.prefetch
-    yield f"a ring of {ring.depth} keeps {ring.bytes_in_flight:,} B in flight, and "
-    latency = f"TDM's assumed {ring.latency_cycles:,} cycles"
-    work = f"{ring.compute_cycles:,} cycles of work an iteration"
-    if not ring.exposed_cycles:
-        yield f"{work} hide {latency}"
-        return
-    yield f"with {work} leaves "
-    yield Span(f"{ring.exposed_cycles:,}", FAIR)
-    yield f" of {latency} exposed. A ring of {ring.hiding_depth} would hide them, "
-    yield f"{'and fits' if ring.hiding_fits else 'but does not fit'} ({ring.hiding_lds_bytes:,} B)"
 
 
 def _describe_races(report: ReportData) -> Iterator[Part]:
