@@ -15,6 +15,7 @@ from gfxlds.target.record import (
     Instruction,
     MatrixInstruction,
     Target,
+    VectorUnit,
 )
 
 _LANES = 64
@@ -119,6 +120,16 @@ GFX942 = Target(
         narrows_ocp_in_software=True,
         widens_ocp_in_software=True,
     ),
+    vector_unit=VectorUnit(  # from LLVM's scheduling model
+        cycles=4,
+        transcendental_cycles=16,
+        integer_multiply_cycles=4,
+        f64_cycles=4,
+        rounds_to_bf16=False,
+        native_fp8=FNUZ_FP8,
+        has_scaled_conversions=False,
+        swaps_rows=False,
+    ),
     matrix_instructions=(*_MFMA, *_mfma(("xf32",), 8, 16), *_mfma(("f64",), 4, 32)[:1]),
     instructions=(
         _single("ds_read_b128", 16, _OCTETS),
@@ -151,6 +162,9 @@ GFX950 = replace(
     triton_test="is_hip_cdna4",
     floats=FloatRules(infinity_saturates_in=OCP_FP8),
     rotates_attention_pipelines=True,
+    vector_unit=VectorUnit(
+        cycles=4, transcendental_cycles=8, integer_multiply_cycles=4, f64_cycles=4
+    ),
     matrix_instructions=(
         *_MFMA,
         *_mfma(("f16",), 32, 16),

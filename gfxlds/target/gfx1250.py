@@ -16,6 +16,7 @@ from gfxlds.target.record import (
     MatrixInstruction,
     Target,
     TdmTiming,
+    VectorUnit,
 )
 
 
@@ -58,6 +59,14 @@ GFX1250 = Target(
         ("base", 18.93),
     ),
     floats=FloatRules(infinity_saturates_in=(), clamped_by_mode=("f16", "bf16")),
+    vector_unit=VectorUnit(  # the slow rates are assumed from the latencies in LLVM's model
+        cycles=1,
+        transcendental_cycles=2,
+        integer_multiply_cycles=4,
+        f64_cycles=32,
+        computes_in_bf16=True,
+        has_tanh=True,
+    ),
     tdm=TdmTiming(latency_cycles=1000, advised_row_bytes=256, most_in_flight=11),
     matrix_instructions=(  # from LLVM's scheduling model, for the B0 stepping
         MatrixInstruction((16, 16, 32), ("f16",), 8),

@@ -226,6 +226,27 @@ class MatrixInstruction:
     cycles: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class VectorUnit:
+    """The cycles for which one wave's instruction holds a SIMD's vector unit, and what it can do."""
+
+    cycles: int
+    """The cycles of an ordinary instruction. A packed or dual-issue instruction counts once."""
+    transcendental_cycles: int
+    integer_multiply_cycles: int
+    f64_cycles: int
+    rounds_to_bf16: bool = True
+    """Whether an instruction rounds f32 to bf16. If not, Triton does it with integer arithmetic."""
+    computes_in_bf16: bool = False
+    native_fp8: tuple[str, ...] = OCP_FP8
+    """The fp8 types that instructions convert. Triton converts the others in software."""
+    has_scaled_conversions: bool = True
+    """Whether instructions convert fp4 and fp8 to wider floats and apply a scale."""
+    has_tanh: bool = False
+    swaps_rows: bool = True
+    """Whether lanes in different rows of 16 can exchange values without `ds_bpermute`."""
+
+
 @dataclass(frozen=True)
 class TdmTiming:
     """The timing and limits of the Tensor Data Mover."""
@@ -260,6 +281,7 @@ class Target:
     vgprs: int
     cache_line_bytes: int
     instructions: tuple[Instruction, ...]
+    vector_unit: VectorUnit
     isa: Isa = GFX12
     simds: int = 4
     """The number of SIMDs that share one LDS. Warp n runs on SIMD n mod `simds`."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir import flow
 from gfxlds.analysis.ir.control_flow import ops_in_order, without_unreachable
+from gfxlds.analysis.performance.assembly import AssemblySummary, summarise
 from gfxlds.analysis.performance.occupancy import vgpr_budget, waves_by_registers
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.common import tensor_layout
@@ -29,7 +29,6 @@ from gfxlds.target import Target
 
 _VGPR_METADATA = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
 _ALLOCATED = re.compile(r"\.amdhsa_next_free_vgpr +(\d{1,9})\b")
-_DS_MNEMONIC = re.compile(r"(?m)^[ \t]+(ds_\w{1,60})")
 _LONGEST_VECTOR = 8
 _Load = (
     tt.LoadOp
@@ -62,6 +61,17 @@ class Registers:
         default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
     """The number of times that each DS mnemonic appears in the build's assembly."""
+    spills_in_loops: int | None = None
+    """The number of scratch loads and stores inside the assembly's loops, or None for an estimate.
+
+    It is 0 if all the spills lie outside loops, where they cost little.
+    """
+    assembly: AssemblySummary | None = field(
+        default=None, repr=False, compare=False, metadata=NOT_IN_JSON
+    )
+    """The work in each loop of the build's assembly."""
+    demand: int | None = field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
+    """For an estimate, the VGPRs that the kernel needs in order not to spill."""
 
     @staticmethod
     def in_assembly(text: str, target: Target) -> Registers | None:
@@ -76,8 +86,16 @@ class Registers:
         allocated = _ALLOCATED.search(text)
         waves = waves_by_registers(int(allocated[1]) if allocated else vgprs, target)
         is_padded = waves < waves_by_registers(vgprs, target)
-        instructions = dict(Counter(_DS_MNEMONIC.findall(text)))
-        return Registers(vgprs, spills, "build", waves if is_padded else None, None, instructions)
+        summary = summarise(text, target)
+        return Registers(
+            vgprs,
+            spills,
+            "build",
+            waves_per_eu=waves if is_padded else None,
+            ds_instructions=summary.ds_instructions,
+            spills_in_loops=sum(int(loop.counts.spill_instructions) for loop in summary.loops),
+            assembly=summary,
+        )
 
     def has_transposed_loads(self, target: Target) -> bool:
         """Return whether the build's assembly holds a transposed load."""
@@ -141,7 +159,7 @@ def estimate_registers(
     `demand` is the number of VGPRs that the kernel needs in order not to spill.
     """
     vgprs = min(demand, vgpr_budget(warps, target, waves_per_eu))
-    return Registers(vgprs, None, "estimate", waves_per_eu)
+    return Registers(vgprs, None, "estimate", waves_per_eu, demand=demand)
 
 
 def _live_ranges(ops: list[Operation]) -> Iterator[_LiveRange]:
