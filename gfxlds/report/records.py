@@ -14,7 +14,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.prefetch import Prefetch
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.triton.pricing import SlotCost

@@ -15,7 +15,7 @@ from gfxlds.analysis.findings.spills import spill_findings
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import offsets_of
 from gfxlds.analysis.ir.memdesc import memdesc_of
-from gfxlds.analysis.kernel import LdsKernel, hottest
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds

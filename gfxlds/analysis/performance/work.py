@@ -18,7 +18,7 @@ from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.performance.matrix import Dot, MatrixWork, matrix_work
 from gfxlds.analysis.performance.op_work import op_work
-from gfxlds.analysis.performance.prefetch import Stall, stalls
+from gfxlds.analysis.performance.stalls import Stall, stalls
 from gfxlds.analysis.performance.registers import Registers, is_in_registers
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import tt
@@ -77,7 +77,7 @@ class KernelWork:
         cycles = defaultdict[Operation, float](float)
         for op, work in by_op:
             by_block[_block_of(op)].append((1, work))
-            cycles[op] += work.lds_cycles + work.matrix_cycles + work.vector_cycles
+            cycles[op] += work.ideal_cycles + work.matrix_cycles + work.vector_cycles
         for transfer in self.transfers:
             by_block[transfer.block].append((1, Work(global_bytes=transfer.size_bytes)))
         self.blocks = {block: Work.total(parts) for block, parts in by_block.items()}
