@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gfxlds import api
 from gfxlds.analysis.performance.assembly import summarise
-from gfxlds.analysis.performance.op_work import compare_loops
+from gfxlds.analysis.performance.assembly_fit import compare_loops
 from gfxlds.dialects.common import position_of
 from gfxlds.passes.pipeline import deciding_passes
 
@@ -22,35 +22,35 @@ FEWEST_INSTRUCTIONS = 16
 
 
 class Sample(NamedTuple):
-    """One loop's vector work, in ordinary instructions. `built` is None if it was not found."""
+    """One loop's vector work, in ordinary instructions."""
 
     place: str
     estimated: float
-    built: float | None
+    built: float
 
 
-def samples_of(dump: Path) -> tuple[str, list[Sample]]:
-    """Return the chip of a capture, and a sample for each of its loops."""
+def samples_of(dump: Path) -> tuple[str, list[Sample | None]]:
+    """Return a capture's chip, and a sample for each loop, or None if the assembly lacks it."""
     kernel, _ = api.apply_passes(dump.read_text(), deciding_passes())
     assembly = summarise(dump.with_suffix(".amdgcn").read_text(), kernel.target)
     cycles = kernel.target.vector_unit.cycles
-    samples = [
-        Sample(
-            f"{dump}:{position_of(loop.head).line}",
-            estimate.vector_cycles / cycles,
-            built.vector_cycles / cycles if built else None,
-        )
-        for loop, estimate, built in compare_loops(kernel, assembly)
-    ]
+    samples: list[Sample | None] = []
+    for loop, match in compare_loops(kernel, assembly).items():
+        if match is None:
+            samples.append(None)
+            continue
+        estimated, built = match.expected.vector_cycles, match.built.vector_cycles
+        place = f"{dump}:{position_of(loop.head).line}"
+        samples.append(Sample(place, estimated / cycles, built / cycles))
     return kernel.target.name, samples
 
 
-def accuracy(samples: list[Sample]) -> str:
-    found = [(sample.estimated, sample.built) for sample in samples if sample.built is not None]
+def accuracy(samples: list[Sample | None]) -> str:
+    found = [sample for sample in samples if sample]
     text = f"{len(found)} of {len(samples)} loops found in the assembly"
     ratios = [
         estimated / max(built, 1)
-        for estimated, built in found
+        for _, estimated, built in found
         if max(estimated, built) >= FEWEST_INSTRUCTIONS
     ]
     if len(ratios) < 2:
@@ -67,15 +67,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--list", action="store_true", help="print the figures of every loop")
     options = parser.parse_args()
-    by_chip = defaultdict[str, list[Sample]](list)
+    by_chip = defaultdict[str, list[Sample | None]](list)
     for dump in sorted(options.folder.rglob("*.ttgir")):
         if dump.with_suffix(".amdgcn").exists():
             chip, samples = samples_of(dump)
             by_chip[chip] += samples
     for chip, samples in sorted(by_chip.items()):
-        for sample in samples if options.list else ():
-            built = "not found" if sample.built is None else f"built {sample.built:.0f}"
-            print(f"{sample.place}: estimated {sample.estimated:.0f}, {built}")
+        if options.list:
+            for place, estimated, built in filter(None, samples):
+                print(f"{place}: estimated {estimated:.0f}, built {built:.0f}")
         print(f"{chip}: {accuracy(samples)}")
 
 

@@ -228,7 +228,7 @@ class MatrixInstruction:
 
 @dataclass(frozen=True, kw_only=True)
 class VectorUnit:
-    """The cycles for which one wave's instruction holds a SIMD's vector unit, and what it can do."""
+    """What a SIMD's vector unit can do, and how long one wave's instruction holds it."""
 
     cycles: int
     """The cycles of an ordinary instruction. A packed or dual-issue instruction counts once."""

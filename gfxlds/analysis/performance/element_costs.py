@@ -10,6 +10,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Operation
 
@@ -46,7 +47,8 @@ _FLOAT_MIXES = _table(
         "floor ceil trunc rint nearbyint roundeven isnan isinf isfinite signbit ldexp": _Mix(1),
         "round": _Mix(6),
         "exp2 sqrt rsqrt": _Mix(0, 1),
-        "exp fast_expf fast_fdividef": _Mix(1, 1),
+        "fast_expf fast_fdividef": _Mix(1, 1),
+        "exp": _Mix(5, 1),
         "log2": _Mix(5, 1),
         "log log10 exp10": _Mix(11, 1),
         "divf precise_divf": _Mix(9, 1),
@@ -73,13 +75,15 @@ _INTEGER_MIXES = _table(
 _SINGLE_IN_64_BITS = ("addi", "addptr", "cmpi", "extsi", "shli", "shrsi", "shrui")
 
 _CONVERSIONS = ("extf", "truncf", "fp_to_fp", "sitofp", "uitofp", "fptosi", "fptoui")
-_SOFTWARE_BF16 = 4.5
-_SOFTWARE_FP8_WIDENING, _SOFTWARE_FP8_NARROWING = 6, 25
+_SOFTWARE_BF16 = 5.5
+_SOFTWARE_FP8_WIDENING, _SOFTWARE_FP8_NARROWING = 5, 30
+_SOFTWARE_FP8_TO_F16 = {"f8E5M2": 1.5, "f8E4M3FN": 25}
+_DIVISION_BY_CONSTANT = 3
 _SOFTWARE_FP4 = 3
 
 
 def element_cycles(op: Operation, unit: VectorUnit) -> float | None:
-    """Return the vector cycles of an elementwise op for one element, or None if they are unknown."""
+    """Return an elementwise op's vector cycles for one element, or None if they are unknown."""
     if isinstance(op, tt.ElementwiseInlineAsmOp):
         return inline_assembly_cycles(op, unit) / max(op.packed_element.value.data, 1)
     name = op.name.partition(".")[2]
@@ -89,7 +93,14 @@ def element_cycles(op: Operation, unit: VectorUnit) -> float | None:
         name = function[1]
     result = _Element.of(op.results[0].type)
     source = _Element.of(op.operands[-1].type) if op.operands else result
+    if name in _INTEGER_MIXES and _INTEGER_MIXES[name].multiplies and _ends_with_constant(op):
+        shifts = 1 if name == "muli" else _DIVISION_BY_CONSTANT  # most are powers of two
+        return shifts * unit.cycles
     return _cycles(name, source, result, unit)
+
+
+def _ends_with_constant(op: Operation) -> bool:
+    return bool(op.operands) and isinstance(op.operands[-1].owner, arith.ConstantOp)
 
 
 def inline_assembly_cycles(op: Operation, unit: VectorUnit) -> float:
@@ -133,9 +144,9 @@ class _Element(NamedTuple):
 @lru_cache(maxsize=1024)
 def _cycles(name: str, source: _Element, result: _Element, unit: VectorUnit) -> float:
     if name in _CONVERSIONS:
-        if 64 in (source.bits, result.bits):
+        if "f64" in (source.name, result.name):
             return unit.f64_cycles
-        return max(_to_f32(source, unit) + _from_f32(result, unit), 0.5) * unit.cycles
+        return _conversion_instructions(source, result, unit) * unit.cycles
     if result.bits == source.bits == 1:  # masks live in scalar registers
         return 0
     if name == "select":
@@ -145,7 +156,7 @@ def _cycles(name: str, source: _Element, result: _Element, unit: VectorUnit) -> 
     mix = _INTEGER_MIXES.get(name, _Mix(1))
     if max(source.bits, result.bits) <= 32 or name in _SINGLE_IN_64_BITS:
         return mix.cycles(unit)
-    return mix.cycles(unit) * (4 if mix.multiplies else 2)
+    return mix.cycles(unit) * (3 if mix.multiplies else 2)
 
 
 def _float_cycles(name: str, source: _Element, result: _Element, unit: VectorUnit) -> float:
@@ -157,8 +168,21 @@ def _float_cycles(name: str, source: _Element, result: _Element, unit: VectorUni
         return max(mix.plain + series, 1) * unit.f64_cycles
     cycles = mix.cycles(unit)
     if source.name == "bf16" and cycles and not unit.computes_in_bf16:
-        cycles += (1 + _from_f32(result, unit)) * unit.cycles
+        # Triton rounds these three in software, even on a chip that has an instruction for it.
+        rounding = _SOFTWARE_BF16 if name in ("addf", "subf", "mulf") else _from_f32(result, unit)
+        cycles += (1 + rounding) * unit.cycles
     return cycles
+
+
+def _conversion_instructions(source: _Element, result: _Element, unit: VectorUnit) -> float:
+    if source.name in unit.native_fp8:
+        if unit.has_scaled_conversions:  # these give a 16-bit type directly
+            return 0.5
+    elif result.name == "f16" and source.name in _SOFTWARE_FP8_TO_F16:
+        return _SOFTWARE_FP8_TO_F16[source.name]
+    if source.is_float and source.bits == 8 and result.name == "bf16":
+        return _to_f32(source, unit) + 0.5  # the number is exact, and needs no rounding
+    return _to_f32(source, unit) + _from_f32(result, unit)
 
 
 def _to_f32(element: _Element, unit: VectorUnit) -> float:
@@ -171,7 +195,7 @@ def _from_f32(element: _Element, unit: VectorUnit) -> float:
     if not element.is_float:
         return 1
     if element.bits == 8:
-        return 1.5 if element.name in unit.native_fp8 else _SOFTWARE_FP8_NARROWING
+        return 0.5 if element.name in unit.native_fp8 else _SOFTWARE_FP8_NARROWING
     if element.bits == 32:
         return 0
     if unit.rounds_to_bf16:  # such a chip also rounds two numbers at once

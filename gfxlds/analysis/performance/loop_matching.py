@@ -7,7 +7,6 @@ copied it, deleted it, or put a loop of its own around one access.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
@@ -30,21 +29,19 @@ _DEPTH_PENALTY = 0.05
 
 
 class Match(NamedTuple):
-    """The assembly of one iteration of a loop, or of the code outside loops."""
+    """The work of one iteration of a loop, or of the code outside loops."""
 
-    counts: Counts
-    copies: Mapping[Loop | None, int]
-    """How many copies of each loop's body `counts` covers.
-
-    The loop itself has one. A nested loop that LLVM unrolled fully has one for each trip.
-    """
+    expected: Counts
+    built: Counts
+    unrolled: tuple[Loop, ...]
+    """The nested loops that LLVM unrolled fully. Both counts include all their trips."""
 
 
 class _Body(NamedTuple):
     """The estimated work of a loop's body, perhaps with the nested loops that were unrolled."""
 
     counts: Counts
-    copies: Mapping[Loop | None, int]
+    unrolled: tuple[Loop, ...] = ()
 
 
 class _Fit(NamedTuple):
@@ -61,57 +58,82 @@ def match_loops(
     `estimates` has the work expected of each loop without its nested loops. It must have the key
     None, which stands for the code outside loops, and the parent of each of its loops.
     """
-    built: dict[int | None, Counts] = {None: assembly.outside_loops}
-    built.update((index, loop.counts) for index, loop in enumerate(assembly.loops))
-    unclaimed = list(range(len(assembly.loops)))
-
-    def merge_into_parent(index: int) -> None:
-        parent = assembly.loops[index].parent
-        if parent in built:
-            built[parent] = total([built[parent], built.pop(index)])
-        unclaimed.remove(index)
-
-    for index in reversed(range(len(assembly.loops))):
-        if assembly.loops[index].is_retry:
-            merge_into_parent(index)
-
-    by_depth = defaultdict[int, list[Loop]](list)
-    for loop in filter(None, estimates):
-        by_depth[loop.depth].append(loop)
-    bodies = {loop: [_Body(counts, {loop: 1})] for loop, counts in estimates.items()}
-    found: dict[Loop | None, tuple[int | None, _Fit]] = {}
-    for depth in sorted(by_depth, reverse=True):
-        candidates: list[tuple[float, Loop, int, _Fit]] = []
-        for loop in by_depth[depth]:
-            for index in unclaimed:
-                fit = _best_fit(bodies[loop], built[index], loop.trips)
-                penalty = _DEPTH_PENALTY * abs(depth - assembly.loops[index].depth)
-                if fit.distance <= _FARTHEST_MATCH:
-                    candidates.append((fit.distance + penalty, loop, index, fit))
-        for _, loop, index, fit in sorted(candidates, key=lambda candidate: candidate[0]):
-            if loop not in found and index in unclaimed:
-                found[loop] = index, fit
-                unclaimed.remove(index)
-        for loop in by_depth[depth]:
-            if loop not in found and loop.trips:
-                outer = bodies[loop.parent]
-                outer[1:] = [_with_unrolled(outer[-1], bodies[loop][-1], loop.trips)]
-
-    for index in unclaimed[::-1]:
-        # Another version of a loop, or the remainder of an unrolled one, runs in its place.
-        fits = (_best_fit(bodies[loop], built[index], None) for loop in found)
-        if all(fit.distance > _FARTHEST_MATCH for fit in fits):
-            merge_into_parent(index)
-    found[None] = None, _best_fit(bodies[None], built[None], trips=1)
-    return {
-        loop: Match(built[index].times(1 / fit.unrolling), fit.body.copies)
-        for loop, (index, fit) in found.items()
-    }
+    return _Matcher(estimates, assembly).run()
 
 
-def _with_unrolled(outer: _Body, inner: _Body, trips: int) -> _Body:
-    copies = {loop: count * trips for loop, count in inner.copies.items()}
-    return _Body(total([outer.counts, inner.counts.times(trips)]), {**outer.copies, **copies})
+class _Matcher:
+    """Pairs loops from the inside out, since a loop that is not found may lie in its parent."""
+
+    def __init__(self, estimates: Mapping[Loop | None, Counts], assembly: AssemblySummary) -> None:
+        self._loops = assembly.loops
+        self._built: dict[int | None, Counts] = {None: assembly.outside_loops}
+        self._built.update((index, loop.counts) for index, loop in enumerate(assembly.loops))
+        self._unclaimed = list(range(len(assembly.loops)))
+        self._bodies = {loop: [_Body(counts)] for loop, counts in estimates.items()}
+        self._found: dict[Loop, int] = {}
+
+    def run(self) -> dict[Loop | None, Match]:
+        for index in self._unclaimed[::-1]:
+            if self._loops[index].is_retry:
+                self._merge_into_parent(index)
+        loops = [loop for loop in self._bodies if loop]
+        for depth in range(max((loop.depth for loop in loops), default=0), 0, -1):
+            self._pair([loop for loop in loops if loop.depth <= depth], depth)
+            for loop in loops:
+                if loop.depth == depth and loop not in self._found and loop.trips:
+                    self._offer_to_parent(loop, loop.trips)
+
+        fits = {loop: self._fit(loop, index) for loop, index in self._found.items()}
+        for index in self._unclaimed[::-1]:
+            # Another version of a loop, or the remainder of an unrolled one, runs in its place.
+            if all(self._fit(loop, index).distance > _FARTHEST_MATCH for loop in self._found):
+                self._merge_into_parent(index)
+        outside = _best_fit(self._bodies[None], self._built[None], trips=1).body
+        matches: dict[Loop | None, Match] = {
+            None: Match(outside.counts, self._built[None], outside.unrolled)
+        }
+        for loop, (_, unrolling, body) in fits.items():
+            built = self._built[self._found[loop]].times(1 / unrolling)
+            matches[loop] = Match(body.counts, built, body.unrolled)
+        return matches
+
+    def _pair(self, loops: list[Loop], depth: int) -> None:
+        """Find the loops of one depth, closest pairs first.
+
+        The shallower `loops` compete too, so that none loses its assembly to an unrolled loop.
+        """
+        around_found = {(loop.parent, self._loops[i].parent) for loop, i in self._found.items()}
+        candidates: list[tuple[float, Loop, int]] = []
+        for loop in loops:
+            for index in self._unclaimed:
+                distance = self._fit(loop, index).distance
+                if (loop, index) in around_found:
+                    distance /= 2
+                if distance <= _FARTHEST_MATCH:
+                    penalty = _DEPTH_PENALTY * abs(loop.depth - self._loops[index].depth)
+                    candidates.append((distance + penalty, loop, index))
+        pairs: dict[Loop, int] = {}
+        for _, loop, index in sorted(candidates, key=lambda candidate: candidate[0]):
+            if loop not in pairs and index not in pairs.values():
+                pairs[loop] = index
+        for loop, index in pairs.items():
+            if loop.depth == depth:
+                self._found[loop] = index
+                self._unclaimed.remove(index)
+
+    def _fit(self, loop: Loop, index: int) -> _Fit:
+        return _best_fit(self._bodies[loop], self._built[index], loop.trips)
+
+    def _offer_to_parent(self, loop: Loop, trips: int) -> None:
+        """Give a loop's parent a second body, in which the loop is unrolled."""
+        bodies, inner = self._bodies[loop.parent], self._bodies[loop][-1]
+        counts = total([bodies[-1].counts, inner.counts.times(trips)])
+        bodies[1:] = [_Body(counts, (*bodies[-1].unrolled, loop, *inner.unrolled))]
+
+    def _merge_into_parent(self, index: int) -> None:
+        parent = self._loops[index].parent
+        self._built[parent] = total([self._built[parent], self._built.pop(index)])
+        self._unclaimed.remove(index)
 
 
 def _best_fit(bodies: list[_Body], built: Counts, trips: int | None) -> _Fit:
