@@ -52,7 +52,7 @@ def shuffle_cycles(warps: int, target: Target) -> float:
 def expected_largest_load(lanes: int, banks: int) -> float:
     """Return how many lanes the busiest bank is expected to get, if each picks a bank at random.
 
-    The banks' loads are taken as independent, which is right to a few percent.
+    The banks' loads are taken as independent, which gives up to 5% too little.
     """
     chance = 1 / banks
     expected = at_most = 0.0
