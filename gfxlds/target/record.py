@@ -230,11 +230,11 @@ class MatrixInstruction:
 class VectorUnit:
     """What a SIMD's vector unit can do, and how long one wave's instruction holds it."""
 
-    cycles: int
+    cycles: int = 1
     """The cycles of an ordinary instruction. A packed or dual-issue instruction counts once."""
-    transcendental_cycles: int
-    integer_multiply_cycles: int
-    f64_cycles: int
+    transcendental_cycles: int = 4
+    integer_multiply_cycles: int = 4
+    f64_cycles: int = 4
     rounds_to_bf16: bool = True
     """Whether an instruction rounds f32 to bf16. If not, Triton does it with integer arithmetic."""
     computes_in_bf16: bool = False
@@ -281,7 +281,6 @@ class Target:
     vgprs: int
     cache_line_bytes: int
     instructions: tuple[Instruction, ...]
-    vector_unit: VectorUnit
     isa: Isa = GFX12
     simds: int = 4
     """The number of SIMDs that share one LDS. Warp n runs on SIMD n mod `simds`."""
@@ -349,6 +348,7 @@ class Target:
     floats: FloatRules = field(default_factory=FloatRules)
     variant: str = ""
     """The suffix of `name` by which Triton and LLVM know this stepping, such as `-strict`."""
+    vector_unit: VectorUnit = field(default_factory=VectorUnit)
 
     def __hash__(self) -> int:
         return hash(self.arch)
