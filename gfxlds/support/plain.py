@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from math import isfinite
 from typing import Any
 
 from gfxlds.support.diagnostics import Diagnostic
@@ -14,6 +15,8 @@ NOT_IN_JSON = {"json": False}
 
 def plain(value: Any) -> Any:
     """Return a record, or a collection of records, as JSON data."""
+    if isinstance(value, float) and not isfinite(value):  # JSON has no infinity
+        return None
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple | list):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Literal
 
 from gfxlds.layout import gf2
@@ -308,7 +309,7 @@ class Target:
     """The name of the hardware unit that has one LDS: WGP or CU."""
     units: int = 256
     peak_mhz: int = 2400
-    hbm_bytes_per_cycle: float | None = None
+    hbm_bytes_per_cycle: float = inf
     """The HBM bandwidth of one WGP or CU at the peak clock, when all of them share it."""
     tdm: TdmTiming | None = None
     """The timing of the Tensor Data Mover, or None if the chip has none."""

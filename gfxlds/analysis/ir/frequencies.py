@@ -57,6 +57,14 @@ class Frequencies:
         """Return the iterations of a loop in one program. The code outside loops has one."""
         return self.mean.get(loop.body, 0) if loop else 1
 
+    def trips(self, loop: Loop | None) -> float:
+        """Return a loop's mean iterations for each time that it starts."""
+        if loop is None:
+            return 1
+        if loop.body is loop.head.parent:  # a loop of `cf` ops
+            return ASSUMED_TRIPS
+        return self.iterations(loop) / self.runs(loop.head) if self.runs(loop.head) else 0
+
     def share(self, block: Block, loop: Loop | None) -> float:
         """Return how often a block runs in one iteration of its loop, or 1 if that never runs."""
         iterations = self.iterations(loop)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, Region
 
 from gfxlds.allocation.problem import align_up
+from gfxlds.analysis.ir.call_graph import enclosing_ops
 from gfxlds.analysis.ir.control_flow import ops_in, without_unreachable
 from gfxlds.dialects import scf, ttg
 from gfxlds.dialects.common import num_warps
@@ -25,6 +26,14 @@ def is_stage(op: Operation) -> bool:
 
 def is_pipelined_loop(op: Operation) -> bool:
     return PIPELINED in op.attributes and isinstance(op, scf.ForOp)
+
+
+def partition_around(op: Operation) -> Region | None:
+    """Return the region of a `warp_specialize`, default or worker, that contains `op`, if any."""
+    for inner in enclosing_ops(op):
+        if isinstance(inner.parent_op(), ttg.WarpSpecializeOp | ttg.WarpSpecializePartitionsOp):
+            return inner.parent_region()
+    return None
 
 
 def launched_worker_warps(ops: Iterable[Operation]) -> int:

@@ -41,9 +41,16 @@ class Work(NamedTuple):
     other_lds_cycles: float = 0
     """The estimated cycles of the LDS traffic that the bank model does not cover."""
     matrix_cycles: float = 0
+    large_mfma_cycles: float = 0
+    """The part of `matrix_cycles` that 32x32 MFMAs take."""
     vector_cycles: float = 0
     spill_bytes: float = 0
     global_bytes: float = 0
+    """The bytes that the ops load and store, if nothing is masked."""
+    fetched_bytes: float = 0
+    """The part of `global_bytes` that lies inside the launch's arrays."""
+    hbm_bytes: float = 0
+    """The part of `fetched_bytes` that no cache holds."""
     multiply_adds: float = 0
     barriers: float = 0
     unpriced_ops: float = 0
@@ -73,25 +80,27 @@ class KernelWork:
         self.transfers = list(_transfers(kernel))
         by_op = list(_work_of_ops(kernel, registers))
         self.unpriced = [op for op, work in by_op if work.unpriced_ops]
+        self.vector_cycles = {op: work.vector_cycles for op, work in by_op if work.vector_cycles}
         by_block = defaultdict[Block, list[tuple[float, Work]]](list)
         cycles = defaultdict[Operation, float](float)
         for op, work in by_op:
-            by_block[_block_of(op)].append((1, work))
+            by_block[block_of(op)].append((1, work))
             cycles[op] += work.ideal_cycles + work.matrix_cycles + work.vector_cycles
         for transfer in self.transfers:
             by_block[transfer.block].append((1, Work(global_bytes=transfer.size_bytes)))
         self.blocks = {block: Work.total(parts) for block, parts in by_block.items()}
+        self.has_dots = any(isinstance(op, Dot) for op in kernel.ops)
         self.stalls: Sequence[Stall] = stalls(kernel, cycles)
         self.barriers = Counter[Block]()
         """The barriers that a warp meets in each block, and in the functions that it calls."""
         for op, count in _barrier_sites(kernel, barriers):
-            self.barriers[_block_of(op)] += count
+            self.barriers[block_of(op)] += count
 
     def loop_of(self, block: Block) -> Loop | None:
         return self.kernel.loop_of(cast(Operation, block.last_op))
 
 
-def _block_of(op: Operation) -> Block:
+def block_of(op: Operation) -> Block:
     return cast(Block, op.parent)
 
 
@@ -109,7 +118,9 @@ def _work_of_ops(kernel: LdsKernel, registers: Registers) -> Iterator[tuple[Oper
             yield event.op, Work(1, 1, 1)  # initialising an mbarrier is a store of one cycle
     for op, dot in dots_of(kernel).items():
         multiply_adds = dot.count * prod(dot.shape) * num_warps(op) / dot.copies
-        yield op, Work(matrix_cycles=dot.cycles or 0, multiply_adds=multiply_adds)
+        cycles = dot.cycles or 0
+        large = cycles if dot.shape[:2] == (32, 32) else 0
+        yield op, Work(matrix_cycles=cycles, large_mfma_cycles=large, multiply_adds=multiply_adds)
     for op, other in op_work(kernel, registers).items():
         work = Work(
             other_lds_cycles=other.lds_cycles,
@@ -149,7 +160,7 @@ def _transfers(kernel: LdsKernel) -> Iterator[Transfer]:
                 for root in address_roots([op])
             )
             is_load = is_plain_load(op) or is_copy_to_lds(op)
-            yield Transfer(_block_of(op), arrays, is_load, size_bytes)
+            yield Transfer(block_of(op), arrays, is_load, size_bytes)
 
 
 def global_bytes(op: Operation) -> int:
