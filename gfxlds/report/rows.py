@@ -250,8 +250,7 @@ def dot_rows(kernel: LdsKernel) -> list[DotRow]:
 def wait_rows(checks: KernelChecks) -> list[WaitRow]:
     """Return a row for each op that waits for copies."""
     kernel = checks.kernel
-    looser = checks.relaxation.waits
-    safe_counts = {op: stated_count(op) + wait.increase for wait in looser for op in wait.ops}
+    safe_counts = checks.relaxation.safe_counts
     waits = (event.op for event in kernel.events if event.kind == "wait")
     return [
         WaitRow(
@@ -285,6 +284,7 @@ def _loop_row(checks: KernelChecks, loop: Loop | None, accesses: Sequence[Access
     source = source_of(loop.head) if loop else None
     bound = checks.bounds.get(loop, LoopBound())
     compute_cycles = checks.facts.compute_cycles or max(bound.cycles, bound.matrix_cycles)
+    safe_counts = checks.relaxation.safe_counts
     return LoopRow(
         line=_loop_line(loop),
         depth=loop.depth if loop else 0,
@@ -307,7 +307,8 @@ def _loop_row(checks: KernelChecks, loop: Loop | None, accesses: Sequence[Access
         bound_cycles=bound.bound_cycles,
         limited_by=bound.limited_by,
         score=bound.score,
-        prefetch=prefetch_of(checks.kernel, loop, compute_cycles) if loop else None,
+        prefetch=loop
+        and prefetch_of(checks.kernel, loop, compute_cycles, checks.registers, safe_counts),
         weight=loop.weight if loop else 1,
     )
 

@@ -89,6 +89,12 @@ class Clock:
         return max(share - iterations, 0)
 
 
+def count_serial(body: Body, clock: Clock, copies: Sequence[Fetch]) -> int:
+    """Return how many stalls some copies of a body make."""
+    flights = [_Flight(clock.lead(copy), copy.awaited, copy.issued) for copy in copies]
+    return len(_serial(body, flights))
+
+
 class _Flight(NamedTuple):
     """The times between which a fetch is in flight, once LLVM has hoisted it."""
 

@@ -31,6 +31,7 @@ from gfxlds.analysis.races.relaxation.written_barriers import (
     deletable_barriers,
     delete_barriers,
 )
+from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -41,6 +42,11 @@ class Relaxation:
     waits: Sequence[LooserWait] = ()
     deletion: Deletion | None = None
     needs: Needs = field(default_factory=dict[tuple[Operation, str], bool | None])
+
+    @property
+    def safe_counts(self) -> dict[Operation, int]:
+        """The higher count of each wait op that can have one."""
+        return {op: stated_count(op) + wait.increase for wait in self.waits for op in wait.ops}
 
     def diagnostics(self, kernel: LdsKernel, barriers: Barriers) -> Iterator[Diagnostic]:
         yield from strict_waits(kernel, self.waits)
