@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of
+from gfxlds.support.settings import Settings
 
 _Key = TypeVar("_Key")
 
@@ -34,6 +35,8 @@ class LdsKernel:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.target = target_of(module)
+        self.settings: Callable[[], Settings] = Settings
+        """Reads the options and constexprs that were recorded with the kernel."""
         self._loops = Loops()
         self.evaluator = Evaluator(self._loops)
         self._events: dict[Operation, list[LdsEvent]] = {}

@@ -20,6 +20,7 @@ from gfxlds.api.sources import (
     parse_source,
     read,
     read_once,
+    settings_of,
 )
 from gfxlds.dialects.common import position_of
 from gfxlds.dialects.syntax import print_module
@@ -270,7 +271,7 @@ def apply_passes(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, 
     """Parse a source and run passes on it. Return the kernel, and all the diagnostics."""
     with collecting() as from_parsing:
         module = parse_source(source)
-    kernel, from_passes = run_passes(module, passes)
+    kernel, from_passes = run_passes(module, passes, partial(settings_of, source, module))
     return kernel, from_parsing + from_passes
 
 

@@ -16,6 +16,7 @@ from gfxlds.dialects.syntax.copying import clone_module
 from gfxlds.dialects.verification import verify_module
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.settings import Settings
 
 
 class CompiledKernel(Protocol):
@@ -97,6 +98,15 @@ def earlier_build(source: Source) -> EarlierBuild:
         build = source.build or EarlierBuild.beside(Path(source.filename), source.text)
         return EarlierBuild(build.options) if source.overrides else build
     return EarlierBuild() if isinstance(source, str | bytes) else EarlierBuild.of_compiled(source)
+
+
+def settings_of(source: Source, module: ModuleOp) -> Settings:
+    """Return the options and constexprs that were recorded for a source, parsed as `module`."""
+    from gfxlds.advice.tuning.editing.launch import recorded_launch
+
+    # A path may be a pipe, so it is not read again.
+    options = earlier_build(module if isinstance(source, os.PathLike) else source).options
+    return Settings(options, recorded_launch(source, position_of(module).file).constants)
 
 
 def options_for_version(source: Source, original: Source) -> Mapping[str, Any]:

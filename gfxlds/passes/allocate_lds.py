@@ -21,6 +21,7 @@ from gfxlds.analysis.triton.frames.placement import (
     placement_diagnostics,
     record_frames,
     tighten_frames,
+    total_bytes,
 )
 from gfxlds.passes.base import LdsPass
 from gfxlds.support.diagnostics import emit
@@ -56,3 +57,8 @@ class AllocateLds(LdsPass):
             emit(sign.diagnostic)
         for diagnostic in (*headroom_remark(triton, placed), *placement_diagnostics(placed)):
             emit(diagnostic)
+        if total_bytes(placed) > kernel.target.lds_bytes:
+            from gfxlds.analysis.findings.overflow.error import overflow_errors
+
+            for error in overflow_errors(kernel, placed):
+                emit(error)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -16,6 +16,7 @@ from gfxlds.passes.lower_to_isa import LowerToIsa
 from gfxlds.passes.requirements import analyze_unlowered
 from gfxlds.passes.select_lds_instructions import SelectLdsInstructions
 from gfxlds.support.diagnostics import Diagnostic, collecting
+from gfxlds.support.settings import Settings
 
 
 def deciding_passes(optimize: bool = False, transposed_loads: bool = True) -> list[LdsPass]:
@@ -27,13 +28,16 @@ def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[Ld
     return [*deciding_passes(optimize, transposed_loads), InsertLdsBarriers(), LowerToIsa()]
 
 
-def run_passes(module: ModuleOp, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
+def run_passes(
+    module: ModuleOp, passes: Iterable[LdsPass], settings: Callable[[], Settings] = Settings
+) -> tuple[LdsKernel, list[Diagnostic]]:
     """Run `passes` on `module`, and return its `LdsKernel` and the diagnostics they emit.
 
     All the passes share that one analysis of the module.
     """
     with collecting() as diagnostics:
         kernel = analyze_unlowered(module)
+        kernel.settings = settings
         for lds_pass in passes:
             lds_pass.run(kernel)
     return kernel, diagnostics

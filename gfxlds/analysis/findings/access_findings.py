@@ -142,7 +142,7 @@ def _alignment_fix(plan: Plan) -> str:
     return f"make the buffer, and each of its slots, start at a multiple of {width} bytes"
 
 
-def check_cost(priced: PricedOp, is_lds_bound: bool) -> Iterator[Diagnostic]:
+def check_cost(priced: PricedOp, is_lds_bound: bool, kpack_helps: bool) -> Iterator[Diagnostic]:
     """Yield diagnostics for an access's bank and partition conflicts and narrow instructions.
 
     A partition conflict is a warning only if `is_lds_bound`, which says that LDS is the bottleneck
@@ -163,6 +163,8 @@ def check_cost(priced: PricedOp, is_lds_bound: bool) -> Iterator[Diagnostic]:
             f"so this takes {most} modelled bank cycles, not {least}"
         )
         fix = None if is_scratch else f"pad or swizzle the buffer's layout; {_TUNE}"
+        if kpack_helps:
+            fix = "launch with kpack=2, whose wider swizzle has no conflict here"
         yield Diagnostic(severity, "bank-conflict", message, position, fix, notes)
 
     if clashing := [slot for slot in in_ring_order(priced.slots) if slot.partition_conflict]:

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.findings import access_findings
+from gfxlds.analysis.findings.kpack import kpack_helps
 from gfxlds.analysis.findings.spills import spill_findings
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import offsets_of
@@ -129,7 +130,9 @@ class KernelChecks:
         for finding in (*checked.small_faults, *checked.warnings):
             diagnostics.append(replace(finding.diagnostic, severity="warning", code="precondition"))
         for op, priced in kernel.priced.items():
-            diagnostics += access_findings.check_cost(priced, self._is_lds_bound(op))
+            diagnostics += access_findings.check_cost(
+                priced, self._is_lds_bound(op), kpack_helps(kernel, priced)
+            )
         if any(event.mechanism is Mechanism.TDM for event in kernel.events):
             traces = [run.trace for run in checked.examples]
             diagnostics += _check_tdm_in_flight(traces, kernel.target)

@@ -211,7 +211,7 @@ def _passed_on(body: Body, op: Operation, operand: int) -> Sequence[SSAValue] | 
     return [values[position] for values in inputs]
 
 
-def counted_fetches(body: Body, counts: Mapping[Operation, int] = {}) -> Iterator[Fetch]:
+def counted_fetches(body: Body, counts: Mapping[Operation, int]) -> Iterator[Fetch]:
     """Yield each wait on a counter, with the youngest execution of each copy that it awaits.
 
     `counts` replaces the number of instructions that some waits leave in flight.

@@ -49,7 +49,7 @@ def stalls(kernel: LdsKernel, cycles: Mapping[Operation, float]) -> list[Stall]:
         hoisted = _hoisted_by(body, loaded)
         awaited = [
             *filter(may_stall, loaded),
-            *fetches.counted_fetches(body),
+            *fetches.counted_fetches(body, {}),
             *fetches.signalled_fetches(body, bodies),
             *fetches.prologue_fetches(body),
         ]

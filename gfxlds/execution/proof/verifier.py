@@ -84,7 +84,8 @@ def verify_kernel(
     proved = prove_module(kernel.module)
     # Both checks can find a slot that is out of range, or an op that is not known. Report it once.
     bad_slots = {race.line: race for race in races if race.code == "slot-out-of-range"}
-    wrong = [*illegal, *proved.failures]
+    fixes = {found.code: found.fix for found in diagnostics if found.code == "lds-overflow"}
+    wrong = [*illegal, *(replace(bad, fix=fixes.get(bad.code, bad.fix)) for bad in proved.failures)]
     for index, failure in enumerate(wrong):
         if failure.code == "verify-out-of-buffer" and (race := bad_slots.pop(failure.line, None)):
             races.remove(race)

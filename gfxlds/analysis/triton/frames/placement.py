@@ -1,6 +1,6 @@
 """Assigns LDS offsets to each function's buffers, as Triton's `computeOffsets` does.
 
-This module also makes the diagnostics about a placement.
+This module also makes the diagnostics about calls and headroom.
 """
 
 from __future__ import annotations
@@ -12,11 +12,9 @@ from math import lcm
 from xdsl.ir import Operation
 
 from gfxlds.allocation import (
-    Buffer,
     InvalidPlacement,
     Placement,
     Problem,
-    live_peak,
     lower_bound_bytes,
     place,
     tighten,
@@ -36,11 +34,9 @@ from gfxlds.analysis.ir.decisions import (
 from gfxlds.analysis.ir.memdesc import AliasAnalysis
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
-from gfxlds.dialects.common import error_at, position_of, source_of, target_of
+from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType
 from gfxlds.support.diagnostics import Diagnostic
-
-_MAX_BUFFERS_LISTED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,17 +164,12 @@ def _checked(frame: Frame, problem: Problem, placement: Placement) -> PlacedFram
 
 
 def placement_diagnostics(frames: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
-    """Yield the warnings and errors about calls that use LDS, then those about LDS overflow."""
+    """Yield the warnings and errors about calls that use LDS."""
     tracer = AliasAnalysis()
     for placed in frames:
         for owned in placed.frame.buffers:
             if owned.callee and not is_unreachable(placed.frame.function):
                 yield from _call_diagnostics(owned.op, owned.callee, tracer)
-    callees = {owned.callee for placed in frames for owned in placed.frame.buffers}
-    for placed in frames:
-        function = placed.frame.function
-        if placed.size_bytes > target_of(function).lds_bytes and function not in callees:
-            yield _overflow_error(placed)
 
 
 def headroom_remark(
@@ -224,42 +215,3 @@ def _call_diagnostics(
                     position_of(call),
                     fix="allocate the buffer in the caller and pass it in",
                 )
-
-
-def _overflow_error(placed: PlacedFrame) -> Diagnostic:
-    frame, problem = placed.frame, placed.problem
-    limit = target_of(frame.function).lds_bytes
-    peak = live_peak(problem)
-    live = [(frame.buffers[index], problem.buffers[index]) for index in peak.buffers]
-    live.sort(key=lambda pair: -pair[1].size_bytes * pair[1].siblings)
-    notes = [f"at the peak, {peak.size_bytes} B are live:"]
-    notes += [_describe(*pair) for pair in live[:_MAX_BUFFERS_LISTED]]
-    if len(live) > _MAX_BUFFERS_LISTED:
-        notes.append(f"and {len(live) - _MAX_BUFFERS_LISTED} smaller buffers")
-    if peak.size_bytes > limit:
-        fix = (
-            f"free at least {peak.size_bytes - limit} B at the peak: use fewer stages or smaller "
-            "tiles, or finish with one buffer before allocating the next"
-        )
-    elif lower_bound_bytes(problem) > limit:
-        fix = "each partition of a buffer needs a 64 KiB partition to itself: use fewer of them"
-    else:
-        fix = (
-            "the live bytes would fit, and the rest is lost between buffers: allocate related "
-            "buffers as one, or use fewer partitions; optimize mode shows what a tighter "
-            "placement takes"
-        )
-    message = (
-        f"@{function_name(frame.function)} needs {placed.size_bytes} B of LDS, "
-        f"{placed.size_bytes - limit} B more than the {limit} B that a workgroup can have"
-    )
-    where = position_of(live[0][0].op)
-    return Diagnostic("error", "lds-overflow", message, where, fix, tuple(notes))
-
-
-def _describe(owned: OwnedBuffer, buffer: Buffer) -> str:
-    size = f"{buffer.size_bytes} B"
-    if buffer.siblings > 1:
-        size = f"{buffer.siblings} x {size}"
-    variable = source_of(owned.op).variable
-    return f"{size}: {buffer.name}" + (f" ({variable})" if variable else "")
