@@ -10,7 +10,7 @@ tt.func @kernel() {
   // CHECK-NEXT: note: at the peak, 393216 B are live:
   // CHECK-NEXT: note: 262144 B: ttg.local_alloc at line 14 (stages)
   // CHECK-NEXT: note: 2 x 65536 B: ttg.local_alloc at line 15
-  // CHECK-NEXT: fix: free at least 65536 B at the peak
+  // CHECK-NEXT: fix: a ring of 3 slots in place of 4 fits, in 327,680 B
   %a = ttg.local_alloc : () -> !Ring loc("stages"("gemm.py":7:4))
   %b = ttg.local_alloc : () -> !Split
   ttg.local_dealloc %a : !Ring

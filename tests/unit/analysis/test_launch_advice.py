@@ -48,7 +48,7 @@ def test_the_rings_imply_the_stages(name):
 
 def test_a_tile_with_no_known_constexpr_goes_by_its_variable():
     (fix,) = fixes(gfxlds.analyze(case("query_tile_overflow").read_text()), "lds-overflow")
-    assert "'query' must shrink" in fix and "in place of" in fix
+    assert "Use 64 rows in place of 128 for 'query'" in fix
 
 
 def test_a_loop_with_stages_of_its_own(tmp_path):

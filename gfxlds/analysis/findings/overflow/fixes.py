@@ -45,14 +45,15 @@ class Variants:
         self.kernel, self.settings = kernel, kernel.settings()
         self._frames = kernel.buffers.frames
         self._buffers = [owned for frame in self._frames for owned in frame.buffers]
-        self._allocs = [
-            owned.op for owned in self._buffers if isinstance(owned.op, ttg.LocalAllocOp)
-        ]
-        self.is_jit = any(is_from_jit(owned.op) for owned in self._buffers)
-        self.rings = pipelined_rings(kernel, self.settings.num_stages) if self.is_jit else {}
-        depths = [ring.stages for ring in self.rings.values()]
-        if not self.is_jit:
-            depths = [alloc.result.type.memdesc.slots for alloc in self._allocs]
+        allocs = [owned.op for owned in self._buffers if isinstance(owned.op, ttg.LocalAllocOp)]
+        slots = {alloc: alloc.result.type.memdesc.slots for alloc in allocs}
+        rings = pipelined_rings(kernel, self.settings.num_stages)
+        self.is_jit = any(is_from_jit(owned.op) for owned in self._buffers) and all(
+            alloc in rings for alloc in allocs if slots[alloc] > 1
+        )
+        """Whether Triton's pipeliner sized the rings, and not the kernel's author."""
+        self.rings = rings if self.is_jit else {}
+        depths = [ring.stages for ring in rings.values()] if self.is_jit else slots.values()
         self.depth = max(depths, default=1)
 
     @cached_property
@@ -88,7 +89,7 @@ class Variants:
 
         Constexprs that name a block size are preferred. One that the problem sets is left alone.
         """
-        free = [axis for axis in self.axes if axis.is_block_size or axis.name is None]
+        free = [axis for axis in self.axes if axis.may_shrink]
         for axes in ([axis for axis in free if axis.name], free):
             variant = Variant(depth)
             for _ in range(_MOST_HALVINGS):

@@ -12,6 +12,8 @@ from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism, effects_of, values_in_field
+from gfxlds.target import Target
+from gfxlds.target.copies import LOAD_BYTES
 
 _INDIRECTIONS = range(3)
 """The numbers of loads that may come before a tile's own, each giving the next its address."""
@@ -67,9 +69,19 @@ def pipelined_rings(kernel: LdsKernel, num_stages: int | None) -> dict[Operation
             continue
         memdesc = alloc.result.type.memdesc
         if memdesc.shape != memdesc.tile_shape:
-            ring = PipelinedRing(mechanism, readers[alloc])
+            # With async copies on, a load that cannot become one still gets their extra slot.
+            is_async = Mechanism.ASYNC in filled_by.values() or (
+                _prefers_async_copies(kernel.target) and memdesc.slots == num_stages
+            )
+            has_extra_slot = is_async and mechanism is Mechanism.DS
+            ring = PipelinedRing(Mechanism.ASYNC if has_extra_slot else mechanism, readers[alloc])
             rings[alloc] = _with_stages(ring, memdesc.slots, num_stages)
     return rings
+
+
+def _prefers_async_copies(target: Target) -> bool:
+    """Return whether Triton uses async copies by default, as it does where they are wide."""
+    return target.async_copy == "per_lane" or max(LOAD_BYTES) in target.direct_load_bytes
 
 
 def _with_stages(ring: PipelinedRing, slots: int, num_stages: int | None) -> PipelinedRing:

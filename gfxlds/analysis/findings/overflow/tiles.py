@@ -33,11 +33,8 @@ class Axis:
     name: str | None
     """The constexpr that sets the size, if that is known."""
     dimensions: Mapping[SSAValue, Sequence[int]]
-
-    @property
-    def is_block_size(self) -> bool:
-        """Whether the constexpr's name says that the kernel's author may choose its value."""
-        return self.name is not None and _is_block_size(self.name)
+    may_shrink: bool
+    """Whether the size seems to be the author's choice, and not the problem's."""
 
 
 def axes_of(ops: Sequence[Operation], constants: Mapping[str, object]) -> list[Axis]:
@@ -55,11 +52,16 @@ def axes_of(ops: Sequence[Operation], constants: Mapping[str, object]) -> list[A
         for role, dimension in zip("MNK", ((dot.d, -2), (dot.d, -1), (dot.a, -1))):
             if dimension in dimensions:
                 roles.setdefault(classes.find(dimension), role)
+    # A dot that accumulates nothing must take the whole of K, as for the head of an attention.
+    fresh = (op for op in ops if isinstance(op, Dot) and isinstance(op.c.owner, arith.ConstantOp))
+    whole = {classes.find((dot.a, -1)) for dot in fresh}
     sizes = {root: shape_of(root[0])[root[1]] for root in members}
     axes: list[Axis] = []
     for root, size in sizes.items():
-        is_shared = sum(sizes[other] == size for other in roles if other != root) > 0
-        axes.append(Axis(size, _name(size, roles.get(root), is_shared, constants), members[root]))
+        is_shared = any(sizes[other] == size for other in roles if other != root)
+        name = _name(size, roles.get(root), is_shared, constants)
+        may_shrink = root not in whole and (name is None or _is_block_size(name))
+        axes.append(Axis(size, name, members[root], may_shrink))
     return axes
 
 
