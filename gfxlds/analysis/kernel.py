@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
@@ -23,6 +23,7 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
 from gfxlds.dialects.effects import effects_of
 from gfxlds.support.launches import Launch
+from gfxlds.support.settings import Settings
 
 
 class LdsKernel:
@@ -34,6 +35,8 @@ class LdsKernel:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.target = target_of(module)
+        self.settings: Callable[[], Settings] = Settings
+        """Reads the options and constexprs that were recorded with the kernel."""
         self._loops = Loops()
         self.evaluator = Evaluator(self._loops)
         self._events: dict[Operation, list[LdsEvent]] = {}

@@ -49,7 +49,7 @@ def stalls(kernel: LdsKernel, cycles: Mapping[Operation, float]) -> list[Stall]:
         hoisted = _hoisted_by(body, loaded)
         awaited = [
             *filter(may_stall, loaded),
-            *fetches.counted_fetches(body),
+            *fetches.counted_fetches(body, {}),
             *fetches.signalled_fetches(body, bodies),
             *fetches.prologue_fetches(body),
         ]
@@ -87,6 +87,12 @@ class Clock:
         iterations, issued = divmod(fetch.issued, len(self._ends))
         share = (self._starts[fetch.awaited] - self._ends[issued]) / self._total
         return max(share - iterations, 0)
+
+
+def count_serial(body: Body, clock: Clock, copies: Sequence[Fetch]) -> int:
+    """Return how many stalls some copies of a body make."""
+    flights = [_Flight(clock.lead(copy), copy.awaited, copy.issued) for copy in copies]
+    return len(_serial(body, flights))
 
 
 class _Flight(NamedTuple):
