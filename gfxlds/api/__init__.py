@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from numbers import Integral
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.api.launches import Arguments, Grid, find_launch, sharing_launch, signature_of
 from gfxlds.api.sources import (
     Dump,
     Source,
@@ -82,6 +83,8 @@ def analyze(
     compute_cycles: int | None = None,
     options: Mapping[str, Any] | None = None,
     assume: Iterable[str] = (),
+    grid: Grid | None = None,
+    args: Arguments | None = None,
 ) -> Report:
     """Return a report of a kernel's LDS buffers, and each access's instructions and cost.
 
@@ -90,11 +93,14 @@ def analyze(
     byte is reused. `compute_cycles` is how long one loop iteration computes while its tiles are
     fetched. `options` gives Triton's compiler options, such as `waves_per_eu`, if the source does
     not record them. `assume` has conditions on the arguments, as for `verify`.
+
+    `grid` and `args` give the launch, as for `run`, but a shape or a number of elements may stand
+    for an array. By default it is the largest launch that `gfxlds capture` recorded for the dump.
     """
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
 
-    source = read_once(source)
+    source = original = read_once(source)
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise _bad_argument("overrides must give each alias's name its new TTGIR text")
@@ -102,6 +108,8 @@ def analyze(
     if compute_cycles is not None:
         compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
     kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
+    signature = signature_of(original, kernel.module)
+    launch = find_launch(original, signature, grid, args)
     earlier = earlier_build(source).with_options(options)
     if optimize:
         registers, why_estimated = None, "Triton cannot build the optimized kernel"
@@ -113,6 +121,7 @@ def analyze(
     facts = KernelFacts(
         registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated, _conditions(assume)
     )
+    facts = replace(facts, launch=launch, signature=signature)
     return build_report(kernel, diagnostics, optimize, facts)
 
 
@@ -131,13 +140,25 @@ def explain(
     return explain_line(report, line, transposed_loads)
 
 
-def diff(before: Source, after: Source, optimize: bool = False, *, build: bool = False) -> Diff:
-    """Compare two versions of a kernel."""
+def diff(
+    before: Source,
+    after: Source,
+    optimize: bool = False,
+    *,
+    build: bool = False,
+    grid: Grid | None = None,
+    args: Arguments | None = None,
+) -> Diff:
+    """Compare two versions of a kernel.
+
+    `grid` and `args`, as for `analyze`, apply to both. By default each has its own captured launch.
+    """
     from gfxlds.report.compare import diff_reports
 
     before, after = read_once(before), read_once(after)
-    old = analyze(before, optimize, build=build)
-    new = analyze(after, optimize, build=build, options=options_for_version(after, before))
+    analyze_version = partial(analyze, optimize=optimize, build=build, grid=grid, args=args)
+    old = analyze_version(before)
+    new = analyze_version(sharing_launch(after, before), options=options_for_version(after, before))
     return diff_reports(old, new)
 
 
@@ -182,6 +203,8 @@ def tune(
     build: bool | None = None,
     options: Mapping[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    grid: Grid | None = None,
+    args: Arguments | None = None,
 ) -> Tuning:
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
@@ -189,7 +212,7 @@ def tune(
     `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. Waits get their
     highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
     best candidates by compiling them with Triton, using its compiler `options`. By default they are
-    checked if Triton is installed.
+    checked if Triton is installed. `grid` and `args` give the launch, as for `analyze`.
     """
     from gfxlds.advice.tuning.editing.launch import recorded_launch
     from gfxlds.advice.tuning.tuner import Request, tune_module
@@ -205,8 +228,13 @@ def tune(
             building.require_triton(module)
         earlier = earlier_build(source).with_options(options)
         registers = earlier.registers(module, LdsKernel(module).warps)
+        signature = signature_of(source, module)
         facts = KernelFacts(
-            registers, bool(streaming), waves_per_eu=earlier.options.get("waves_per_eu")
+            registers,
+            bool(streaming),
+            waves_per_eu=earlier.options.get("waves_per_eu"),
+            launch=find_launch(source, signature, grid, args),
+            signature=signature,
         )
         builder = partial(building.build, options=earlier.options)
         should_build = building.has_triton() if build is None else build

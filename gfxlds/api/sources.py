@@ -16,6 +16,7 @@ from gfxlds.dialects.syntax.copying import clone_module
 from gfxlds.dialects.verification import verify_module
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.launches import Launch
 
 
 class CompiledKernel(Protocol):
@@ -39,6 +40,17 @@ class Dump:
     """
     arguments: Mapping[str, str] | None = None
     """The command line's `--arg` values, if gfxlds compiled the kernel from Python itself."""
+    samples: Mapping[str, int | float] = field(default_factory=dict[str, int | float])
+    """The numbers among those values, which are also the arguments of a launch."""
+    launch: Launch | None = None
+    """The launch that was captured. If None, it is looked for in the file beside `filename`."""
+    captured_as: str | None = None
+    """The dump whose captured launch applies, if that is another file than `filename`."""
+    allows_unknown_constants: bool = True
+    """Whether a launch's arguments may name a constexpr of which there is no record.
+
+    On the command line they may not, since `--arg BLOCK=64` would seem to change the kernel.
+    """
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp

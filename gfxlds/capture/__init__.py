@@ -4,6 +4,6 @@
 they are imported: `session` becomes Triton's driver, and `torch_cuda` makes torch report a GPU.
 
 Each kernel is saved as soon as it is compiled (`compiling`, `saving`), and other events are written
-to disk as they happen (`journal`), so a crash loses nothing. Any Python process that the program
-starts is captured too.
+to disk as they happen (`journal`), as are its launches (`launches`), so a crash loses nothing. Any
+Python process that the program starts is captured too.
 """

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 from gfxlds import api
 from gfxlds.analysis.performance.bounds import dots_of
+from gfxlds.api.sources import Dump, earlier_build, read
 from gfxlds.capture.journal import Autotuned, Failure, Settings
 from gfxlds.dialects.common import position_of
 from gfxlds.report.build import Report
 from gfxlds.support.diagnostics import InputError
+from gfxlds.support.launches import Launch
 
 _within: ContextVar[frozenset[str]] = ContextVar("within", default=frozenset())
 
@@ -149,8 +151,9 @@ class _Trials:
         return self._places[self.configs.index(config)]
 
     def _rank(self, args: Any, keywords: Any) -> None:
-        kernels, can_launch = zip(*(self._try(config, args, keywords) for config in self.configs))
-        order, unit, scores = rank([_report(kernel) for kernel in kernels])
+        trials = [self._try(config, args, keywords) for config in self.configs]
+        kernels, launches, can_launch = zip(*trials)
+        order, unit, scores = rank(list(map(_report, kernels, launches)))
         order.sort(key=lambda index: not can_launch[index])
         self._places = [
             _Rank(order.index(index) + 1) if can_launch[index] else inf
@@ -166,11 +169,11 @@ class _Trials:
         )
         self._settings.record(ranking)
 
-    def _try(self, config: Any, args: Any, keywords: Any) -> tuple[Any, bool]:
-        """Compile one config, and return its kernel, if any, and whether that can be launched."""
+    def _try(self, config: Any, args: Any, keywords: Any) -> tuple[Any, Launch | None, bool]:
+        """Compile one config, and return its kernel and launch, if any, and whether it can run."""
         tuner, session = self._tuner, import_module("triton").runtime.driver.active
         vars(tuner)["do_bench"] = lambda call, quantiles: call()
-        session.last_asked = None
+        session.last_asked = session.last_launch = None
         with _inside("trial"):
             try:
                 is_fine = self._trial(tuner, *args, config=config, **keywords) is None
@@ -180,12 +183,14 @@ class _Trials:
                 # On the chip it would end the program. Here the other configs go on.
                 self._settings.record(Failure(session.compiler.refusals[error], is_fatal=True))
                 is_fine = False
-        return session.last_asked, is_fine
+        return session.last_asked, session.last_launch, is_fine
 
 
-def _report(compiled: Any) -> Report | None:
+def _report(compiled: Any, launch: Launch | None) -> Report | None:
+    if not compiled:
+        return None
     try:
-        return api.analyze(compiled) if compiled else None
+        return api.analyze(Dump(*read(compiled), build=earlier_build(compiled), launch=launch))
     except InputError:  # the summary says why
         return None
 

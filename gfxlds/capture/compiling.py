@@ -108,7 +108,8 @@ class Compiler:
             found = Diagnostic("error", "unwritable", message, Position(str(drafts.parent)), fix)
             self._settings.record(Failure(found, is_fatal=True))
             raise InputError(found) from None
-        self._settings.record(Saved(key, stem))
+        ttgir_digest = digest(stages[".ttgir"].encode(errors="backslashreplace"))
+        self._settings.record(Saved(key, stem, ttgir_digest))
 
 
 def _has_hooks() -> bool:

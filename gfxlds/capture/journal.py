@@ -28,6 +28,7 @@ class Saved:
     """Triton's hash of the kernel."""
     stem: str
     """The files' name, without a suffix."""
+    ttgir_digest: str
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib import import_module
@@ -23,11 +23,12 @@ from gfxlds.analysis.performance.registers import Registers
 from gfxlds.interop.refusals import position_of_function
 from gfxlds.support.captures import (
     DIGEST_FIELDS,
+    compiled_constants,
     digest,
     read_description,
     recorded_constant,
-    unwrap_constexpr,
 )
+from gfxlds.support.launches import Launch, work_order
 from gfxlds.target import target_named
 
 _SCHEMA = 1
@@ -37,6 +38,10 @@ _SUFFIXES = (".ttir", ".amdgcn", ".json", ".ttgir")
 NAME.ttgir comes last, so that it never exists without the others.
 """
 _LONGEST_NAME = 120
+MOST_LAUNCHES = 16
+"""How many of a kernel's distinct launches are kept."""
+_NO_LAUNCHES: dict[str, Any] = {"launches": [], "launched_by": []}
+"""The fields for a kernel's launches, and for a digest of the command that made each one."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,10 @@ class KernelInfo:
 
     Layouts are left out, since editing the source may change those that the launch passes.
     """
+    function: str = ""
+    """The name of the TTGIR's function, which a kernel's `repr` may make differ from `name`."""
+    parameters: Sequence[str] = ()
+    """The names of that function's parameters."""
 
 
 def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
@@ -80,7 +89,10 @@ def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
     description |= {DIGEST_FIELDS[suffix]: digest(content) for suffix, content in contents.items()}
     with _locked(folder):
         stem = _superseded(folder, description) or _unused_stem(folder, info.name)
-        contents[".json"] = _sealed(description | {"saved_as": stem})
+        old = read_description(folder / f"{stem}.json")
+        kept = old if old.get("sha256") == description["sha256"] else {}
+        launches = {field: kept.get(field, empty) for field, empty in _NO_LAUNCHES.items()}
+        contents[".json"] = _sealed(description | launches | {"saved_as": stem})
         for suffix, content in contents.items():
             (drafts / f"{stem}{suffix}").write_bytes(content)
         for suffix in _SUFFIXES:
@@ -90,6 +102,33 @@ def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
             else:
                 (folder / file).unlink(missing_ok=True)
     return stem
+
+
+def save_launches(
+    launches: Sequence[Launch], command: str, stem: str, ttgir_digest: str, drafts: Path
+) -> None:
+    """Write into a saved kernel's NAME.json the launches that the program `command` has made.
+
+    They replace those of an earlier run of the same command, and join those of other commands.
+    Nothing is written if the files have been edited, or replaced by another kernel, since `save`.
+    """
+    file, key = drafts.with_name(f"{stem}.json"), digest(os.fsencode(command))[:16]
+    drafts.mkdir(parents=True, exist_ok=True)
+    with _locked(drafts.parent):
+        old = read_description(file)
+        if old.get("sha256") != ttgir_digest or not _is_untouched(file, old):
+            return
+        earlier = zip(map(Launch.from_dict, old.get("launches", ())), old.get("launched_by", ()))
+        made = [(launch, maker) for launch, maker in earlier if maker != key]
+        made += [(launch, key) for launch in launches]
+        distinct = {work_order(launch): (launch, maker) for launch, maker in made}
+        kept = [distinct[order] for order in sorted(distinct, reverse=True)[:MOST_LAUNCHES]]
+        fields = {
+            "launches": [launch.to_dict() for launch, _ in kept],
+            "launched_by": [maker for _, maker in kept],
+        }
+        (drafts / file.name).write_bytes(_sealed(old | fields))
+        (drafts / file.name).replace(file)
 
 
 @contextmanager
@@ -165,6 +204,8 @@ def _base_stem(name: str) -> str:
 
 _ALWAYS_SHOWN = ("num_warps", "num_stages", "num_ctas")
 _LOCATED_FILE = re.compile(rb'"([^"\n]+\.py)":\d+:\d+')
+_HEADER = re.compile(r'^ *tt\.func public @(?:"([^"]*)"|([^(]*))(\(.*)', re.MULTILINE)
+_PARAMETER = re.compile(r'[( ]%([\w.$-]+): (?:[^%"]|"[^"]*")*?(?:loc\("([^"]*)"[()]|(?=, %|$))')
 _ESCAPED_BYTE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
@@ -177,7 +218,7 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
     function = getattr(src, "fn", None)
     name = Path(src).stem if isinstance(src, str) else src.name
     place, chip = position_of_function(function), backend.target.arch
-    constants, changed = _constants(src), _changed_options(backend, options)
+    constants, changed = compiled_constants(src), _changed_options(backend, options)
     launch = (
         name,
         chip,
@@ -192,6 +233,7 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         changed,
     )
     registers = Registers.in_assembly(stages.get(".amdgcn", ""), target_named(chip))
+    function_name, parameters = header_of(stages[".ttgir"])
     return KernelInfo(
         name=name,
         target=chip,
@@ -202,16 +244,24 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         triton_version=import_module("triton").__version__,
         sources=_source_digests(stages[".ttgir"]),
         launch_key=digest(ascii(launch).encode()),
+        function=function_name,
+        parameters=parameters,
     )
 
 
-def _constants(src: Any) -> dict[str, Any]:
-    """Return the values that Triton compiled in, by names such as `BLOCK` or `strides[1]`."""
-    found: dict[str, Any] = {}
-    for (parameter, *members), value in getattr(src, "constants", {}).items():
-        name = src.fn.arg_names[parameter] + "".join(f"[{member}]" for member in members)
-        found[name] = unwrap_constexpr(value)
-    return found
+def header_of(ttgir: str) -> tuple[str, list[str]]:
+    """Return the name of the kernel in TTGIR that Triton has printed, and its parameters' names.
+
+    They are those that `parameter_name` gives, but the program need not wait for the parser.
+    """
+    if not (header := _HEADER.search(ttgir)):
+        return "", []
+    names = [_unescaped(located) or hint for hint, located in _PARAMETER.findall(header[3])]
+    return _unescaped(header[1] or header[2]), names
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPED_BYTE.sub(_unescape, text.encode(errors="replace")).decode(errors="replace")
 
 
 def _changed_options(backend: Any, options: Any) -> dict[str, object]:

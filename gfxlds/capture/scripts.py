@@ -13,16 +13,18 @@ import runpy
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import takewhile
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from gfxlds.api.sources import Dump
 from gfxlds.capture.journal import Settings
 from gfxlds.interop.driver import import_triton, triton_missing
 from gfxlds.interop.earlier_builds import EarlierBuild
@@ -43,10 +45,9 @@ def dump_script(
     target: str | None = None,
     run: bool = True,
     when_slow: Callable[[], None] = lambda: None,
-) -> tuple[str, EarlierBuild, str]:
-    """Compile a kernel in a Python file, and return its TTGIR, build and printed output.
+) -> tuple[Dump, str]:
+    """Compile a kernel in a Python file, and return its dump, and what the file and Triton printed.
 
-    The build holds Triton's options and assembly. The output is what the file and Triton printed.
     `arguments` gives each parameter a type, such as `*fp16`, or a Python expression.
 
     If importing the file launches kernels and `run` is true, they are executed, since the file may
@@ -67,13 +68,10 @@ def dump_script(
         ).diagnostic
         last_lines = (line[:_LONGEST_NOTE] for line in printed.splitlines()[-_MOST_NOTES:])
         raise InputError(replace(diagnostic, notes=(*diagnostic.notes, *last_lines)))
-    ttgir, build = outcome.result
-    return ttgir, build, printed
+    return outcome.result, printed
 
 
-def _compile(
-    file: str, name: str | None, texts: Mapping[str, str], target: str
-) -> tuple[str, EarlierBuild]:
+def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> Dump:
     """Import a file and compile one of its kernels. This runs in the child process."""
     tempfile.tempdir = None  # the file's own temporary files may be meant to last
     try:
@@ -93,7 +91,21 @@ def _compile(
     }
     options = {key: values.pop(key) for key in is_option & values.keys()}
     compiled = compile_kernel(kernel, values, target=target, **options)
-    return compiled.asm["ttgir"], EarlierBuild.of_compiled(compiled)
+    defaults = {key: param.default for key, param in params.items() if param.has_default}
+    samples = dict(_numbers((defaults | values).items()))
+    # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.
+    filename, build = f"<TTGIR of {file}>", EarlierBuild.of_compiled(compiled)
+    return Dump(compiled.asm["ttgir"], filename, build=build, samples=samples)
+
+
+def _numbers(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, int | float]]:
+    """Yield the numbers among named values. A tuple's members are named as in TTGIR."""
+    for name, value in values:
+        if isinstance(value, tuple):
+            labels = getattr(value, "_fields", range(len(value)))
+            yield from _numbers((f"{name}.{label}", item) for label, item in zip(labels, value))
+        elif isinstance(value, Real):
+            yield name, int(value) if isinstance(value, Integral) else float(value)
 
 
 def _run(file: str, kernel: str | None) -> dict[str, Any]:

@@ -19,9 +19,11 @@ from gfxlds.capture import autotuning
 from gfxlds.capture.callers import is_awaited, with_launch_site
 from gfxlds.capture.compiling import Compiler
 from gfxlds.capture.journal import Failure, Raised, Ran, Settings, settings
+from gfxlds.capture.launches import Recorder
 from gfxlds.interop.driver import AbsentChip
 from gfxlds.interop.refusals import position_of_function
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError
+from gfxlds.support.launches import Launch
 from gfxlds.target import target_named
 
 _PATIENCE_SECONDS = 5
@@ -44,6 +46,7 @@ def set_up(triton: Any) -> None:
     function.run = _surviving(function.run, session)
     kernel = compiler.CompiledKernel
     kernel.launch_metadata = _noting(kernel.launch_metadata, session)
+    kernel.__getitem__ = _noting_grid(kernel.__getitem__, session)
     autotuning.set_up(triton, session.settings)
     sys.excepthook = partial(_end_quietly, sys.excepthook, session)
 
@@ -56,6 +59,8 @@ class Session(AbsentChip):
         self.settings, self.compiler = given, compiler
         self.last_asked: Any = None
         """The compiled kernel of the latest launch, even if Triton then failed to load it."""
+        self.last_launch: Launch | None = None
+        self._recorder = Recorder(given.folder)
         self._executables: dict[str, Any] = {}
         self._seconds_running = 0.0
 
@@ -67,6 +72,11 @@ class Session(AbsentChip):
             position = position_of_function(getattr(kernel.src, "fn", None))
             return with_launch_site(Diagnostic("error", "out-of-resources", message, position))
         return self.compiler.refusals.get(error)
+
+    def record_launch(self, compiled: Any, grid: Any, args: tuple[Any, ...]) -> None:
+        if compiled is not None and self.settings.drafts is not None:
+            is_counted = not autotuning.is_trial()
+            self.last_launch = self._recorder.record(compiled, grid, args, is_counted)
 
     def load_binary(self, name: str, binary: bytes, *_: object) -> tuple[int, int, int, int, int]:
         """Pretend to load a kernel's binary, and return what Triton expects from a driver.
@@ -95,6 +105,7 @@ class Session(AbsentChip):
     def launcher_cls(self, src: Any, metadata: Any) -> Callable[..., None]:
         def launch(*given: Any) -> None:
             grid, (about, enter, leave), args = given[:3], given[6:9], given[9:]
+            self.record_launch(self.compiler.kernels.get(metadata.hash), grid, args)
             if enter is not None:
                 enter(about)
             if self.settings.run and autotuning.results_matter():
@@ -173,14 +184,38 @@ def _pin_cache(cache_knobs: Any, folder: str) -> None:
 def _noting(launch_metadata: Callable[..., Any], session: Session) -> Callable[..., Any]:
     """Wrap `launch_metadata` to record the kernel being launched in `session.last_asked`.
 
-    Triton calls it before checking that the kernel fits, so a kernel that does not fit is recorded
-    too.
+    Triton calls it before checking that the kernel fits. The launch of a kernel that does not fit
+    is recorded here, since it never reaches the launcher.
     """
+    out_of_resources = import_module("triton").OutOfResources
 
     @wraps(launch_metadata)
-    def noting(compiled: Any, *args: Any) -> Any:
+    def noting(compiled: Any, grid: Any, stream: Any, *args: Any) -> Any:
         session.last_asked = compiled
-        return launch_metadata(compiled, *args)
+        try:
+            compiled._init_handles()
+        except out_of_resources:
+            session.record_launch(compiled, grid, args)
+            raise
+        return launch_metadata(compiled, grid, stream, *args)
+
+    return noting
+
+
+def _noting_grid(get_runner: Callable[..., Any], session: Session) -> Callable[..., Any]:
+    """Wrap `compiled[grid]` to record the grid of a kernel that does not fit.
+
+    Triton refuses it before Python evaluates the launch's arguments, so they stay unknown.
+    """
+    out_of_resources = import_module("triton").OutOfResources
+
+    @wraps(get_runner)
+    def noting(compiled: Any, grid: Any) -> Any:
+        try:
+            return get_runner(compiled, grid)
+        except out_of_resources:
+            session.record_launch(compiled, grid, ())
+            raise
 
     return noting
 

@@ -14,6 +14,8 @@ from argparse import (
     RawDescriptionHelpFormatter,
 )
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
@@ -35,7 +37,12 @@ examples:
 exit codes: 0 fine, 1 a finding, 2 bad input or usage, 3 a bug in gfxlds"""
 _DUMP = "a .ttgir file, or - for standard input"
 _DUMPS = ".ttgir files, folders of them (such as Triton's cache), or - for standard input"
+_PYTHON_ARG = (
+    "a parameter's type ('a,b=*fp16'; i32 if not given), a constexpr's value in Python "
+    "(BLOCK=64), or an option of Triton's (num_warps=8)"
+)
 _SIZE = re.compile(r"([0-9]{1,9}) ?(?:(k)(?:i?b)?|b)?", re.IGNORECASE)
+_SHAPE = re.compile(r"[1-9][0-9]{0,18}(?:x[0-9]{1,19})+")
 
 
 class _Parser(ArgumentParser):
@@ -69,6 +76,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
             options = command.parse_intermixed_args(argv[1:])
             if problem := _conflict(options):
                 command.error(problem)
+            if "grid" in options:
+                _take_launch_arguments(command, options)
             return options
     if argv and not argv[0].startswith("-") and os.path.exists(argv[0]):
         parser.error(f"a command must come first, as in `gfxlds report {argv[0]}`")
@@ -83,7 +92,7 @@ def _conflict(options: Namespace) -> str | None:
         return "standard input can be read only once"
     if options.command == "diff" and len(options.files) not in ((1, 2) if options.set else (2,)):
         return "give two files, or one file and --set"
-    if options.arg and not options.kernel and options.command != "dump":
+    if options.arg and not options.kernel and options.command != "dump" and "grid" not in options:
         return "--arg is for a Python file: name its kernel with --kernel"
     if options.target and not options.kernel and options.command != "dump":
         return "--target is for a Python file, with --kernel: a dump names its own chip"
@@ -102,6 +111,42 @@ def _conflict(options: Namespace) -> str | None:
     return None
 
 
+def _take_launch_arguments(parser: ArgumentParser, options: Namespace) -> None:
+    """Move the `--arg` values that only give the launch from `arg` to `args`, which may be None.
+
+    With `--kernel` these are the arrays' sizes. The other values are for Triton, and the dump
+    brings back the numbers among them.
+    """
+    pointers = {name for name, text in options.arg if text.startswith("*")}
+    for_launch: dict[str, object] = {}
+    for_triton: list[tuple[str, str]] = []
+    for name, text in options.arg:
+        value = _launch_value(text)
+        is_size = isinstance(value, tuple) or (name in pointers and value is not None)
+        if options.kernel and not is_size:
+            for_triton.append((name, text))
+        elif value is None:
+            parser.error(
+                f"--arg {name} must be a number or a shape such as 4096x4096, not {text[:40]!r}; "
+                "types and expressions are for a Python file, with --kernel"
+            )
+        else:
+            for_launch[name] = value
+    options.arg, options.args = for_triton, for_launch or None
+
+
+def _launch_value(text: str) -> object:
+    """Return the number or the shape that a text gives, or None."""
+    if _SHAPE.fullmatch(text):
+        return tuple(map(int, text.split("x")))
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for read in (int, partial(int, base=0), float):
+        with suppress(ValueError):
+            return read(text)
+    return None
+
+
 def _report(parser: ArgumentParser) -> None:
     """say whether a kernel fits, what is slow, and why"""
     parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
@@ -112,7 +157,7 @@ def _report(parser: ArgumentParser) -> None:
     _add_bound(parser)
     about = "an iteration's work, which hides TDM's latency (default: its LDS or matrix cycles)"
     parser.add_argument("--compute-cycles", type=_positive, metavar="N", help=about)
-    _add_common(parser)
+    _add_common(parser, has_launch=True)
 
 
 def _explain(parser: ArgumentParser) -> None:
@@ -141,7 +186,12 @@ def _tune(parser: ArgumentParser) -> None:
     about = "have Triton build the best candidates, for their VGPRs (default: if it is installed)"
     parser.add_argument("--build", action=BooleanOptionalAction, help=about)
     _add_streaming(parser)
-    _add_common(parser, "write the tuned TTGIR here (- for standard output)", has_modes=False)
+    _add_common(
+        parser,
+        "write the tuned TTGIR here (- for standard output)",
+        has_modes=False,
+        has_launch=True,
+    )
     parser.set_defaults(output=None)
 
 
@@ -152,7 +202,7 @@ def _diff(parser: ArgumentParser) -> None:
     _add_gate(parser, "exit with 1 if the second has a new diagnostic with one of these codes")
     _add_bound(parser)
     parser.set_defaults(compute_cycles=None)
-    _add_common(parser)
+    _add_common(parser, has_launch=True)
 
 
 def _verify(parser: ArgumentParser) -> None:
@@ -183,6 +233,7 @@ def _add_common(
     parser: ArgumentParser,
     output: str = "write here, not to standard output",
     has_modes: bool = True,
+    has_launch: bool = False,
 ) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     _add_output(parser, output)
@@ -195,7 +246,20 @@ def _add_common(
         about = "do without the ds_load_tr instructions"
         flag = "--no-transposed-loads"
         group.add_argument(flag, dest="transposed_loads", action="store_false", help=about)
-    _add_python(parser)
+    if has_launch:
+        _add_launch(parser)
+    _add_python(parser, has_arg=not has_launch)
+
+
+def _add_launch(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("the launch (default: the largest that was captured)")
+    about = "the number of programs along each dimension"
+    group.add_argument("--grid", type=_grid, metavar="X[,Y[,Z]]", help=about)
+    about = (
+        "a scalar's value (K=4096), or an array's elements (a,b=4096x4096); "
+        f"with --kernel also {_PYTHON_ARG}"
+    )
+    _add_repeated(group, "--arg", _arguments, "NAME=VALUE", about)
 
 
 def _add_output(parser: ArgumentParser, about: str) -> None:
@@ -214,15 +278,12 @@ def _add_streaming(parser: ArgumentParser) -> None:
     parser.add_argument("--streaming", action="store_true", help=about)
 
 
-def _add_python(parser: ArgumentParser) -> None:
+def _add_python(parser: ArgumentParser, has_arg: bool = True) -> None:
     group = parser.add_argument_group("straight from Python (needs Triton, but no GPU)")
     about = "run FILE as a Python module, and compile this @triton.jit or @gluon.jit function"
     group.add_argument("--kernel", metavar="NAME", help=about)
-    about = (
-        "a parameter's type ('a,b=*fp16'; i32 if not given), a constexpr's value in Python "
-        "(BLOCK=64), or an option of Triton's (num_warps=8)"
-    )
-    _add_repeated(group, "--arg", _arguments, "NAME=VALUE", about)
+    if has_arg:
+        _add_repeated(group, "--arg", _arguments, "NAME=VALUE", _PYTHON_ARG)
     add_target(group)
     add_run(group)
 
@@ -251,9 +312,19 @@ def _override(text: str) -> list[tuple[str, str]]:
 
 def _arguments(text: str) -> list[tuple[str, str]]:
     names, _, value = text.partition("=")
-    if not value.strip() or not all(name.strip().isidentifier() for name in names.split(",")):
+    # A member of a tuple or of a descriptor has a name such as `strides.0`.
+    are_names = (name.strip().replace(".", "_").isidentifier() for name in names.split(","))
+    if not value.strip() or not all(are_names):
         raise ArgumentTypeError(f"expected NAME=VALUE, but got {text[:40]!r}")
     return [(name.strip(), value.strip()) for name in names.split(",")]
+
+
+def _grid(text: str) -> tuple[int, ...]:
+    sizes = [size.strip() for size in text.split(",")]
+    if len(sizes) > 3 or not all(re.fullmatch(r"[1-9][0-9]{0,9}", size) for size in sizes):
+        message = f"expected one to three positive sizes, such as 32,8, but got {text[:40]!r}"
+        raise ArgumentTypeError(message)
+    return tuple(map(int, sizes))
 
 
 def _codes(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import signal
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +24,9 @@ from gfxlds.capture.journal import (
     Saved,
     Settings,
 )
+from gfxlds.capture.launches import merged, recorded_launches
 from gfxlds.capture.program import run_program
+from gfxlds.capture.saving import save_launches
 from gfxlds.cli import output
 from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
@@ -134,7 +137,29 @@ def _run(options: Namespace) -> tuple[int, list[Event]]:
         )
         stdout = _STDERR if options.json else None  # the JSON has standard output to itself
         status = run_program(arguments, settings, space, warn_of_slow_run, stdout=stdout)
+        _save_launches(options.program, settings, space.drafts)
         return status, settings.events()
+
+
+def _save_launches(program: Sequence[str], settings: Settings, drafts: Path) -> None:
+    """Add the launches that the program made to the files of its kernels."""
+    launches = recorded_launches(settings.folder)
+    # Kernels that Triton tells apart share their files if they have the same TTGIR.
+    keys: dict[tuple[str, str], set[str]] = {}
+    for event in settings.events():
+        if isinstance(event, Saved):
+            keys.setdefault((event.stem, event.ttgir_digest), set()).add(event.key)
+    place = os.getcwd() if program[0] == "-m" else os.path.realpath(program[0])
+    command = shlex.join([place, *program[1:]])
+    try:
+        for (stem, ttgir_digest), kernels in keys.items():
+            made = merged(launch for key in kernels for launch in launches.get(key, ()))
+            save_launches(made, command, stem, ttgir_digest, drafts)
+    except OSError as error:
+        message = f"cannot save the launches: {(error.strerror or str(error)).lower()}"
+        fix = "make room here, or choose another folder with -o"
+        found = Diagnostic("error", "unwritable", message, Position(str(drafts.parent)), fix)
+        settings.record(Failure(found, is_fatal=True))
 
 
 def _in_saved_file(failure: Failure, files: Mapping[str, str]) -> Diagnostic:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxlds import api
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
-from gfxlds.api.sources import Dump, options_for_version
+from gfxlds.api.launches import sharing_launch
+from gfxlds.api.sources import Dump, Source, options_for_version
 from gfxlds.cli import output
 from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
@@ -75,6 +76,8 @@ def tune(options: Namespace) -> int:
         "streaming",
         "only",
         "build",
+        "grid",
+        "args",
     )
     with show_progress("tuning") as progress:
         tuning = api.tune(
@@ -126,7 +129,8 @@ def diff(options: Namespace) -> int:
     input_files(options)  # refuses an output that is one of them
     dumps = [load(only_file(name), options) for name in options.files]
     before = _analyze(replace(dumps[0], overrides={}), options)
-    after = _analyze(dumps[-1], options, options_for_version(dumps[-1], dumps[0]))
+    second = sharing_launch(dumps[-1], dumps[0])
+    after = _analyze(second, options, options_for_version(dumps[-1], dumps[0]))
     if options.set:
         after = replace(after, file=f"{after.file} with {', '.join(dict(options.set))} replaced")
     changes = diff_reports(before, after)
@@ -205,6 +209,9 @@ def _report_many(options: Namespace) -> int:
 
     if options.html is not None:
         raise _misuse(options.html, "--html shows one kernel", "pass one .ttgir file")
+    if (options.grid or options.args) and len(input_files(options)) > 1:
+        fix = "pass one file, or leave them out: a captured kernel has its own launch"
+        raise _misuse(options.files[0], "--grid and --arg give the launch of one kernel", fix)
 
     def summarise(dump: Dump) -> tuple[Any, int]:
         analysis = _analyze(dump, options)
@@ -243,9 +250,9 @@ def _modes(options: Namespace) -> dict[str, Any]:
 
 
 def _analyze(
-    dump: Dump, options: Namespace, compiler_options: Mapping[str, Any] | None = None
+    dump: Source, options: Namespace, compiler_options: Mapping[str, Any] | None = None
 ) -> Report:
-    names = ("build", "streaming", "compute_cycles", "assume")
+    names = ("build", "streaming", "compute_cycles", "assume", "grid", "args")
     given = {name: getattr(options, name) for name in names}
     return api.analyze(dump, **_modes(options), **given, options=compiler_options)
 

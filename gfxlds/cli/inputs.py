@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from gfxlds.api.sources import Dump
@@ -51,18 +52,17 @@ def load(file: str, options: Namespace) -> Dump:
     For `gfxlds dump` and with `--kernel`, the file is Python source, and is compiled first.
     """
     if not options.kernel and options.command != "dump":
-        return Dump(*read_input(file), dict(options.set))
+        return Dump(*read_input(file), dict(options.set), allows_unknown_constants=False)
     from gfxlds.capture.scripts import dump_script
 
     if not options.run:
         warn_of_no_run()
-    text, build, printed = dump_script(
+    dump, printed = dump_script(
         file, options.kernel, dict(options.arg), options.target, options.run, warn_of_slow_run
     )
     if printed:
         output.complain(printed)
-    # Lines in messages are those of the TTGIR, so they must not pass for the Python file's.
-    return Dump(text, f"<TTGIR of {file}>", dict(options.set), build)
+    return replace(dump, overrides=dict(options.set), allows_unknown_constants=False)
 
 
 def warn_of_no_run() -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import gc
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from gfxlds.execution.runtime.arguments import HostDescriptor, HostPointer
 from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.interop.sizes import descriptor_bounds, is_descriptor, passed_arguments
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 _WRAPPERS = 5
@@ -35,21 +36,16 @@ def launched_arguments(source: Any, metadata: Any, args: Iterable[Any]) -> list[
     As on a GPU, the kernel may use a pointer to reach all of its tensor's storage.
     """
     has_descriptors = bool(getattr(metadata, "tensordesc_meta", None))
-
-    def flattened(kind: Any, arg: Any) -> Iterator[Any]:
-        if isinstance(kind, tuple):
-            yield from (leaf for pair in zip(kind, arg) for leaf in flattened(*pair))
-        elif kind.startswith("tensordesc"):
-            base, is_nan = _pointer(arg.base), arg.padding == "nan"
-            if has_descriptors:
-                yield HostDescriptor(base, tuple(arg.shape), tuple(arg.strides), is_nan)
-            else:  # Triton has rewritten it to a pointer and its bounds
-                bounds = *arg.shape, *arg.strides
-                yield from (base, *bounds, is_nan, arg.round_f32_to_tf32, *bounds)
-        elif kind != "constexpr":
-            yield _pointer(arg) if kind.startswith("*") else arg
-
-    return list(flattened(tuple(source.signature.values()), args))
+    values: list[Any] = []
+    for kind, arg in passed_arguments(source.signature.values(), args):
+        if not kind.startswith("tensordesc"):
+            values.append(_pointer(arg) if kind.startswith("*") else arg)
+        elif has_descriptors:
+            bounds = tuple(arg.shape), tuple(arg.strides)
+            values.append(HostDescriptor(_pointer(arg.base), *bounds, arg.padding == "nan"))
+        else:
+            values += _pointer(arg.base), *descriptor_bounds(arg, is_flat=True)
+    return values
 
 
 def memory_at(address: int) -> Array | None:
@@ -116,7 +112,7 @@ def _tensor_types() -> tuple[type, ...]:
 def _as_arrays(arg: Any) -> Any:
     if isinstance(arg, list):
         return [_as_arrays(member) for member in arg]
-    if hasattr(arg, "block_shape") and hasattr(arg, "base"):
+    if is_descriptor(arg):
         bounds = tuple(arg.shape), tuple(arg.strides)
         return HostDescriptor(_as_arrays(arg.base), *bounds, arg.padding == "nan")
     if hasattr(arg, "data_ptr") and hasattr(arg, "base"):  # as from `triton.reinterpret`

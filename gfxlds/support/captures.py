@@ -34,6 +34,15 @@ def recorded_constant(value: Any) -> object:
     return value if type(value) is float and isfinite(value) else str(value)
 
 
+def compiled_constants(src: Any) -> dict[str, Any]:
+    """Return the values that Triton compiled in, by names such as `BLOCK` or `strides[1]`."""
+    found: dict[str, Any] = {}
+    for (parameter, *members), value in getattr(src, "constants", {}).items():
+        name = src.fn.arg_names[parameter] + "".join(f"[{member}]" for member in members)
+        found[name] = unwrap_constexpr(value)
+    return found
+
+
 def is_as_captured(text: str, suffix: str, description: dict[str, Any]) -> bool:
     """Return whether a file's text is unchanged since `gfxlds capture` saved it.
 

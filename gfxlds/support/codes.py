@@ -174,6 +174,7 @@ REFUSALS = {
     "triton-missing": "Compiling a Python kernel needs Triton.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
     "out-of-resources": "Under `capture`, Triton refuses to launch a kernel that does not fit.",
+    "bad-launch": "The `launches` in the `.json` file beside a dump are malformed.",
     "bad-argument": "An argument of a Python function is illegal, or does not suit the kernel.",
     "cannot-run": "`run` cannot carry out this op.",
     "internal-error": "A bug in gfxlds. `GFXLDS_TRACEBACK=1` shows where it is.",

@@ -92,7 +92,7 @@ def test_bad_input_exits_with_2(command, tmp_path):
         (["report", NAIVE, "--fail-on", "syntax"], "no finding has the code 'syntax'"),
         (["report", NAIVE, "--set", "#shared"], "expected '#alias=encoding'"),
         (["report", "-", "-"], "only once"),
-        (["report", NAIVE, "--arg", "BM=1"], "--kernel"),
+        (["verify", NAIVE, "--arg", "BM=1"], "--kernel"),
         (["report", NAIVE.parent, "--kernel", "gemm"], "not a folder"),
         (["dump", NAIVE.parent], "not a folder"),
         (["report", NAIVE, "--html", "out", "-o", "./out"], "different files"),

@@ -48,7 +48,7 @@ from gfxlds.dialects.effects import Mechanism
 from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.support.launches import Launch
+from gfxlds.support.launches import Launch, Signature
 from gfxlds.support.phrases import counted
 from gfxlds.target import Target
 
@@ -73,6 +73,8 @@ class KernelFacts:
     reviews_written: bool = True
     """Whether to look for needless strictness in the waits and barriers that the author wrote."""
     launch: Launch | None = None
+    signature: Signature | None = None
+    """What `launch_of` needs of the source, to make other launches of the kernel later."""
 
 
 class KernelChecks:

@@ -9,11 +9,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, TensorType, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import error_at, name_of, parameter_name, position_of
+from gfxlds.dialects.parameters import host_arguments
 from gfxlds.execution.runtime.numbers import DType, round_to_nearest, wrap
 from gfxlds.execution.runtime.tensors import is_numeric, shape_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
@@ -72,17 +73,12 @@ def program_numbers(kernel: tt.FuncOp, grid: Sequence[int], program_id: Any) -> 
 
 @dataclass(frozen=True)
 class _Parameter:
-    """One argument that the user passes, which may fill several of the kernel's parameters."""
+    """One argument that the user passes, as `HostArgument` describes it, with its kernel."""
 
     kernel: tt.FuncOp
     value: BlockArgument
-    with_bounds: bool = False
-    """Whether this is a descriptor whose shape and strides follow as further parameters."""
-    flat_rank: int = 0
-    """The rank of the tensor descriptor that this argument passes as scalars, or 0 if none.
-
-    On a chip without TDM, Triton replaces a descriptor parameter by a pointer and scalars.
-    """
+    with_bounds: bool
+    flat_rank: int
 
     @property
     def name(self) -> str:
@@ -97,7 +93,10 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
     is_one_per_parameter = isinstance(args, list | tuple) and len(args) == len(
         kernel.body.blocks[0].args
     )
-    parameters = _parameters(kernel, is_one_per_parameter)
+    parameters = [
+        _Parameter(kernel, argument.value, argument.with_bounds, argument.flat_rank)
+        for argument in host_arguments(kernel, is_flat_allowed=not is_one_per_parameter)
+    ]
     passed = [
         (parameter, arg, _arrays_in(parameter, arg))
         for parameter, arg in zip(parameters, _in_order(kernel, parameters, args))
@@ -119,33 +118,6 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
         else:
             values.append(np.int64(addresses[0] if addresses else 0))
     return values
-
-
-def _parameters(kernel: tt.FuncOp, is_one_per_parameter: bool) -> list[_Parameter]:
-    values = kernel.body.blocks[0].args
-    parameters: list[_Parameter] = []
-    at = 0
-    while at < len(values):
-        kind = values[at].type
-        rank = len(kind.shape) if isinstance(kind, tt.TensorDescType) else 0
-        following = [value.type for value in values[at + 1 : at + 1 + 2 * rank]]
-        with_bounds = rank > 0 and following == [i32] * rank + [i64] * rank
-        flat_rank = 0 if is_one_per_parameter else _flat_rank([value.type for value in values[at:]])
-        parameters.append(_Parameter(kernel, values[at], with_bounds, flat_rank))
-        at += 1 + (2 * rank if with_bounds else 0) + (4 * flat_rank + 2 if flat_rank else 0)
-    return parameters
-
-
-def _flat_rank(types: list[Attribute]) -> int:
-    """Return the rank of the tensor descriptor whose parameters begin `types`, or 0 if none.
-
-    On a chip without TDM, Triton passes a descriptor as a pointer, its shape and strides, two
-    flags, and the shape and strides again.
-    """
-    for rank in range(1, 6) if isinstance(types[0], tt.PointerType) else ():
-        if types[1 : 4 * rank + 3] == [i64] * 2 * rank + [i1, i1] + [i32] * rank + [i64] * rank:
-            return rank
-    return 0
 
 
 def _in_order(kernel: tt.FuncOp, parameters: Sequence[_Parameter], args: Any) -> list[Any]:
