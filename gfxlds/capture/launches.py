@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from operator import index
@@ -115,7 +116,8 @@ def _named_values(
     scalars: dict[str, int | float] = {}
     array_bytes: dict[str, Any] = {}
     try:
-        values = list(_values(compiled, args))
+        with _plain_tensors():
+            values = list(_values(compiled, args))
     except (AttributeError, TypeError, ValueError):  # the launch itself says what is wrong
         return scalars, array_bytes
     if len(values) == len(names):
@@ -125,6 +127,12 @@ def _named_values(
             if isfinite(value) if type(value) is float else -(1 << 63) <= value < 1 << 64:
                 (array_bytes if is_array else scalars)[name] = value
     return scalars, array_bytes
+
+
+def _plain_tensors() -> AbstractContextManager[Any]:
+    """Return a context in which `placement` does not watch torch's calls, which makes them slow."""
+    torch: Any = sys.modules.get("torch")
+    return torch._C.DisableTorchFunction() if hasattr(torch, "_C") else nullcontext()
 
 
 def _values(compiled: Any, args: Sequence[Any]) -> Iterator[tuple[bool, Any]]:

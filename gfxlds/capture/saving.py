@@ -41,7 +41,7 @@ _LONGEST_NAME = 120
 MOST_LAUNCHES = 16
 """How many of a kernel's distinct launches are kept."""
 _NO_LAUNCHES: dict[str, Any] = {"launches": [], "launched_by": []}
-"""The fields for a kernel's launches, and for a digest of the command that made each one."""
+"""The fields for a kernel's launches, and for a digest of the command that first made each one."""
 
 
 @dataclass(frozen=True)
@@ -119,9 +119,12 @@ def save_launches(
         if old.get("sha256") != ttgir_digest or not _is_untouched(file, old):
             return
         earlier = zip(map(Launch.from_dict, old.get("launches", ())), old.get("launched_by", ()))
-        made = [(launch, maker) for launch, maker in earlier if maker != key]
-        made += [(launch, key) for launch in launches]
-        distinct = {work_order(launch): (launch, maker) for launch, maker in made}
+        distinct = {
+            work_order(launch): (launch, maker) for launch, maker in earlier if maker != key
+        }
+        for launch in launches:
+            _, first_maker = distinct.get(order := work_order(launch), (None, key))
+            distinct[order] = launch, first_maker
         kept = [distinct[order] for order in sorted(distinct, reverse=True)[:MOST_LAUNCHES]]
         fields = {
             "launches": [launch.to_dict() for launch, _ in kept],
