@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from gfxlds.advice.explain import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.advice.what_if import Price, price_access
+    from gfxlds.analysis.performance.launch_model import Estimate
     from gfxlds.api import (
         Program,
         analyze,
         analyze_kernel,
         compile,
         diff,
+        estimate,
         explain,
         parse,
         run,
@@ -45,6 +47,7 @@ __all__ = [
     "CheckLds",
     "Diagnostic",
     "Diff",
+    "Estimate",
     "Explanation",
     "InputError",
     "InsertLdsBarriers",
@@ -65,6 +68,7 @@ __all__ = [
     "diff",
     "disable",
     "enable",
+    "estimate",
     "explain",
     "parse",
     "price_access",
@@ -78,6 +82,7 @@ _HOMES = {
     "AllocateLds": "passes.allocate_lds",
     "CheckLds": "passes.check_lds",
     "Diff": "report.compare",
+    "Estimate": "analysis.performance.launch_model",
     "Explanation": "advice.explain",
     "InsertLdsBarriers": "passes.insert_barriers",
     "LowerToIsa": "passes.lower_to_isa",

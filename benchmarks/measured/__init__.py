@@ -3,5 +3,4 @@
 gemm     a plain Triton GEMM, and its builds
 tables   reads the measurements, and pairs each problem with the configs that compete for it
 scores   the figures for one table
-fitting  searches for the model's constants
 """

@@ -9,7 +9,14 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import callee_of, calls_to, enclosing_function, forget_calls
-from gfxlds.analysis.ir.control_flow import Loop, Loops, ops_in, ops_in_order, without_unreachable
+from gfxlds.analysis.ir.control_flow import (
+    ASSUMED_TRIPS,
+    Loop,
+    Loops,
+    ops_in,
+    ops_in_order,
+    without_unreachable,
+)
 from gfxlds.analysis.ir.control_slice import ControlSlice
 from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.ir.frequencies import Frequencies, frequencies_of
@@ -139,6 +146,11 @@ class LdsKernel:
         """How often each block runs in one program of `launch`."""
         return self.frequencies_in(self.launch)
 
+    def use_launch(self, launch: Launch) -> None:
+        if launch != self.launch:
+            self.launch = launch
+            vars(self).pop("frequencies", None)
+
     def frequencies_in(self, launch: Launch | None) -> Frequencies:
         functions = [op for op in self.module.ops if isinstance(op, tt.FuncOp)]
         return frequencies_of(functions, self._control, self._loops, launch)
@@ -153,6 +165,11 @@ class LdsKernel:
         Code that this launch skips still counts a little, since another launch may run it.
         """
         return max(round(self.frequencies.runs(op)), 1)
+
+    def share(self, op: Operation) -> float:
+        """Return how often `op` runs in one iteration of its loop, but at least now and then."""
+        assert op.parent is not None
+        return max(self.frequencies.share(op.parent, self.loop_of(op)), 1 / ASSUMED_TRIPS)
 
     def weighted_cycles(self, op: Operation, cycles: Sequence[int]) -> int:
         """Return an op's total cycles in one program: the mean of `cycles` times its run count.

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.api.launches import Arguments, Grid, find_launch, sharing_launch, signature_of
+from gfxlds.api.launches import (
+    Arguments,
+    Grid,
+    find_launch,
+    launch_of,
+    sharing_launch,
+    signature_of,
+)
 from gfxlds.api.sources import (
     Dump,
     Source,
@@ -35,6 +42,7 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collect
 if TYPE_CHECKING:
     from gfxlds.advice.explain import Explanation
     from gfxlds.advice.tuning.tuner import Tuning
+    from gfxlds.analysis.performance.launch_model import Estimate
     from gfxlds.analysis.performance.registers import Registers
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Executable, Totals
@@ -124,6 +132,25 @@ def analyze(
     )
     facts = replace(facts, launch=launch, signature=signature)
     return build_report(kernel, diagnostics, optimize, facts)
+
+
+def estimate(
+    source: Source | Report, grid: Grid | None = None, args: Arguments | None = None
+) -> Estimate:
+    """Estimate the cycles of a whole launch, and say what limits it.
+
+    `grid` and `args` are as for `analyze`. Pass a `Report` to ask about many launches of one
+    kernel without analysing it again.
+    """
+    from gfxlds.analysis.performance.launch_model import LaunchModel
+    from gfxlds.report.build import Report
+
+    report = source if isinstance(source, Report) else analyze(source, grid=grid, args=args)
+    if report.launch and (report is not source or (grid is None and args is None)):
+        return report.launch
+    signature = report.signature or signature_of(None, report.module)
+    launch = launch_of(signature, report.given_launch, grid, args)
+    return LaunchModel(report.analysed.model(report).work, launch, report.streaming).estimate
 
 
 @collector_paused()

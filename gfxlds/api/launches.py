@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
@@ -31,42 +32,36 @@ from gfxlds.support.launches import LARGEST_GRID, Launch, Parameter, Signature, 
 Grid = int | Sequence[int]
 Arguments = Sequence[Any] | Mapping[str, Any]
 _POINTER_BITS = 64
+_SHAPE = re.compile(r"tensor<((?:\d+x)+)")
 
 
 def launch_of(
-    source: Source | Signature | None, module: ModuleOp, grid: Grid | None, args: Arguments | None
+    signature: Signature, known: Launch | None, grid: Grid | None, args: Arguments | None
 ) -> Launch:
     """Return the launch that `grid` and `args` describe, or raise `InputError`.
 
-    `module` is the parsed `source`. Where the source is no longer at hand, pass the result of
-    `signature_of` in its place. If only one of `grid` and `args` is given, the rest comes from the
-    captured launch.
+    If only one of them is given, the rest comes from the launch that is already `known`.
     """
-    signature = source if isinstance(source, Signature) else signature_of(source, module)
-    if launch := find_launch(source, signature, grid, args):
-        return launch
-    raise _no_grid(signature)
+    if grid is not None:
+        sizes = checked_grid(signature, grid)
+        known = replace(known, grid=sizes, count=1) if known and args is None else Launch(sizes)
+    if known is None:
+        raise _no_grid(signature)
+    return known if args is None else with_arguments(known, signature, args)
 
 
 def find_launch(
-    source: Source | Signature | None,
-    signature: Signature,
-    grid: Grid | None = None,
-    args: Arguments | None = None,
+    source: Source, signature: Signature, grid: Grid | None = None, args: Arguments | None = None
 ) -> Launch | None:
-    """Return the launch as `launch_of` does, or None if none was given or captured."""
-    launch = _captured_launch(source, signature) if grid is None or args is None else None
-    if grid is not None:
-        sizes = checked_grid(signature, grid)
-        samples = source.samples if isinstance(source, Dump) else {}
-        names = (parameter.name for parameter in signature.parameters)
-        scalars = {name: samples[name] for name in names if name in samples}
-        launch = replace(launch, grid=sizes, count=1) if launch else Launch(sizes, scalars)
-    if args is None:
-        return launch
-    if launch is None:
-        raise _no_grid(signature)
-    return with_arguments(launch, signature, args)
+    """Return the launch that was given or else captured for a source, or None if there is none."""
+    known = _captured_launch(source, signature) if grid is None or args is None else None
+    if known is None and grid is None and args is None:
+        return None
+    launch = launch_of(signature, known, grid, args)
+    samples = source.samples if isinstance(source, Dump) else {}
+    names = (parameter.name for parameter in signature.parameters)
+    scalars = {name: samples[name] for name in names if name in samples}
+    return replace(launch, args={**scalars, **launch.args})
 
 
 def signature_of(source: Source | None, module: ModuleOp) -> Signature:
@@ -92,12 +87,12 @@ def signature_of(source: Source | None, module: ModuleOp) -> Signature:
 def sharing_launch(source: Source, original: Source) -> Source:
     """Return `source` so that, if it has no launch of its own, it may take that of `original`.
 
-    It does so only if it has the same TTGIR apart from overrides, since other tiles need another
-    grid.
+    It does so only if its tensors have the same shapes, since other tiles need another grid.
     """
     if not (isinstance(source, Dump) and isinstance(original, Dump)):
         return source
-    if source.text != original.text or read_description(Path(source.filename)).get("launches"):
+    has_other_tiles = set(_SHAPE.findall(source.text)) != set(_SHAPE.findall(original.text))
+    if has_other_tiles or read_description(Path(source.filename)).get("launches"):
         return source
     return replace(source, captured_as=original.filename)
 

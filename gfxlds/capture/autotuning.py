@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from importlib import import_module
-from math import inf, nan, prod
+from math import inf, nan
 from typing import Any, NamedTuple
 
 from gfxlds import api
-from gfxlds.analysis.performance.bounds import dots_of
 from gfxlds.api.sources import Dump, earlier_build, read
 from gfxlds.capture.journal import Autotuned, Failure, Settings
-from gfxlds.dialects.common import position_of
 from gfxlds.report.build import Report
+from gfxlds.report.ranking import comparable_costs
 from gfxlds.support.diagnostics import InputError
 from gfxlds.support.launches import Launch
 
@@ -203,10 +202,10 @@ def _label(config: Any) -> str:
 
 
 class Ranking(NamedTuple):
-    """An autotuner's configs, ranked by the modelled cost of each kernel's hot loop.
+    """An autotuner's configs, ranked by their estimated cycles.
 
-    `order` has their indices, best first. `scores` has each config's cost per `unit` of work, such
-    as a million multiply-adds.
+    `order` has their indices, best first. `scores` has each config's cycles for one `unit` of work,
+    which is the launch unless its trip counts are not known.
     """
 
     order: list[int]
@@ -214,54 +213,18 @@ class Ranking(NamedTuple):
     scores: list[float | None]
 
 
-def _multiply_adds(report: Report) -> float:
-    """Return the multiply-adds in one iteration of the hot loop, in millions.
-
-    A product that several warps compute redundantly is counted once.
-    """
-    lines = {row.line for row in report.dots if row.loop_line == _hot_line(report)}
-    per_warp = sum(
-        work.count * prod(work.shape) / work.copies
-        for op, work in dots_of(report.analysed.kernel).items()
-        if position_of(op).line in lines
-    )
-    return per_warp * report.warps / 1e6
-
-
-def _hot_line(report: Report) -> int | None:
-    return report.hot_loop.line if report.hot_loop else None
-
-
-_WORK: dict[str, Callable[[Report], float]] = {
-    "million multiply-adds": _multiply_adds,
-    "KiB of global memory": lambda r: r.hot_loop.global_bytes / 1024 if r.hot_loop else 0,
-    "iteration": lambda report: 1,
-}
-
-
 def rank(reports: Sequence[Report | None]) -> Ranking:
-    """Rank an autotuner's configs, given the report on each one's kernel.
+    """Rank an autotuner's configs, given the report on each one's kernel, or None.
 
-    Kernels that fit in LDS come first, then those without errors, then those that do not spill.
-    Ties go to the lowest score (the hot loop's modelled cycles). A config whose report is None
-    comes last.
-
-    A larger block does more in an iteration, so scores are compared per unit of work. The unit is
-    the first in `_WORK` that is nonzero for every hot loop.
+    Kernels that fit in LDS come first, then those without errors, then those with fewer cycles.
     """
-    looping = [report for report in reports if report and report.hot_loop]
-    shared = (name for name, work in _WORK.items() if looping and all(map(work, looping)))
-    unit = next(shared, "iteration")
-    scores = [
-        report.hot_loop.score / _WORK[unit](report) if report and report.hot_loop else None
-        for report in reports
-    ]
+    analysed = {index: report for index, report in enumerate(reports) if report}
+    unit, cycles = comparable_costs(list(analysed.values()), is_one_problem=True)
+    scores = dict(zip(analysed, cycles))
 
     def merit(index: int) -> tuple[float, ...]:
-        if not (report := reports[index]):
-            return (inf,)
-        # Dots that bypass LDS have no score, and that does not make them the best.
-        score = inf if scores[index] is None and report.dots else scores[index]
-        return not report.fits, report.has_errors, bool(report.registers.spills), score or 0
+        report = analysed.get(index)
+        return (not report.fits, report.has_errors, scores[index]) if report else (inf,)
 
-    return Ranking(sorted(range(len(reports)), key=merit), unit, scores)
+    indices = range(len(reports))
+    return Ranking(sorted(indices, key=merit), unit, list(map(scores.get, indices)))

@@ -59,10 +59,7 @@ class Autotuned:
     """
     unit: str
     scores: tuple[float | None, ...]
-    """The modelled cycles of each config's hot loop, divided by the work that it does.
-
-    `unit` names the measure of work, such as a million multiply-adds.
-    """
+    """The estimated cycles that each config takes for one `unit` of work, such as the launch."""
 
 
 @dataclass(frozen=True)

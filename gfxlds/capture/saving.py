@@ -29,6 +29,7 @@ from gfxlds.support.captures import (
     recorded_constant,
 )
 from gfxlds.support.launches import Launch, work_order
+from gfxlds.support.plain import plain
 from gfxlds.target import target_named
 
 _SCHEMA = 1
@@ -243,7 +244,7 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         source=f"{place.file}:{place.line}",
         constants={name: recorded_constant(value) for name, value in constants.items()},
         options=changed,
-        registers=asdict(registers) if registers else None,
+        registers=plain(registers) if registers else None,
         triton_version=import_module("triton").__version__,
         sources=_source_digests(stages[".ttgir"]),
         launch_key=digest(ascii(launch).encode()),

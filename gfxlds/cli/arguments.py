@@ -274,7 +274,7 @@ def _add_bound(parser: ArgumentParser) -> None:
 
 
 def _add_streaming(parser: ArgumentParser) -> None:
-    about = "no global byte is reused, so HBM sets a floor too"
+    about = "no global byte is reused, so all of them come from HBM"
     parser.add_argument("--streaming", action="store_true", help=about)
 
 

@@ -37,7 +37,7 @@ from gfxlds.report.build import Report
 from gfxlds.report.records import SCHEMA
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.summary import summary_page, summary_row
-from gfxlds.report.terminal.wording import BAD, FAIR, format_number
+from gfxlds.report.terminal.wording import BAD, FAIR
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
@@ -248,7 +248,7 @@ class Row(NamedTuple):
 
     name: str
     summary: tuple[Part, ...]
-    score: int | None
+    limited_by: str
     vgprs: int
     flaw: Span
 
@@ -262,7 +262,7 @@ def row_of(report: Report) -> Row:
     return Row(
         name=PurePath(report.file).stem,
         summary=summary_row(report),
-        score=report.hot_loop.score if report.hot_loop else None,
+        limited_by=report.estimate.limited_by,
         vgprs=report.registers.vgprs,
         flaw=Span(", ".join(flaws), FAIR if report.fits else BAD),
     )
@@ -283,17 +283,15 @@ def capture_page(
         for place, ((text, key), score) in enumerate(zip(ranking.configs, ranking.scores), 1):
             config = " ".join(word for word in text.split(" ") if word not in shared)
             if isinstance(row := by_key.get(key or ""), Row):
-                scores = format_number(row.score), "-" if score is None else f"{score:,.1f}"
+                scores = "-" if score is None else f"{score:,.0f}", row.limited_by
                 rows.append((str(place), row.name, config, *scores, str(row.vgprs), row.flaw))
             else:
                 flaw = Span("not read" if key else "not compiled", BAD)
                 rows.append(("-", "", config, "-", "-", "-", flaw))
-        page.table((">", "kernel", "config", ">score", ">per work", ">VGPRs", ""), rows, indent=0)
+        page.table((">", "kernel", "config", ">cycles", "limit", ">VGPRs", ""), rows, indent=0)
         if shared:
             page.paragraph(f"All have {' '.join(shared)}.")
-        page.paragraph(
-            Span(f"Ranked by the hot loop's modelled score per {ranking.unit}: not a time.", "dim")
-        )
+        page.paragraph(Span(f"Ranked by estimated cycles per {ranking.unit}: not timed.", "dim"))
     return page
 
 

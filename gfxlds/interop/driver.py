@@ -33,7 +33,7 @@ def triton_missing(file: str = "<input>") -> InputError:
 def device_properties(target: Target) -> dict[str, Any]:
     """Return a chip's properties under the names of Triton's HIP driver. Clocks are in kHz."""
     clock = 1000 * target.peak_mhz
-    hbm_bytes_per_ms = (target.hbm_bytes_per_cycle or 0) * target.units * clock
+    hbm_bytes_per_ms = target.hbm_bytes_per_cycle * target.units * clock
     return {
         "arch": target.arch,
         "warpSize": target.lanes,

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
 from gfxlds.analysis.findings.spills import spill_findings
 from gfxlds.analysis.ir.call_graph import function_name, is_private
+from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.membar.membar import place_barriers
+from gfxlds.analysis.performance.best_change import best_change
+from gfxlds.analysis.performance.launch_model import LaunchModel
+from gfxlds.analysis.performance.prefetch import Prefetch, prefetch_of
 from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.performance.work import KernelWork
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_ctas, num_warps, position_of
 from gfxlds.report.lds_map import build_lds_map
-from gfxlds.report.records import AnalysedKernel, ReportData
-from gfxlds.report.rows import access_rows, barrier_rows, dot_rows, ds_totals, loop_rows, wait_rows
+from gfxlds.report.loop_rows import PrefetchOf, loop_line, loop_rows
+from gfxlds.report.records import AccessRow, AnalysedKernel, ReportData
+from gfxlds.report.rows import access_rows, barrier_rows, dot_rows, ds_totals, wait_rows
 from gfxlds.support.diagnostics import Diagnostic
 
 
@@ -54,6 +62,11 @@ def build_report(
         and not any(map(why_not_analysed, kernel.lds_ops))
         and all(diagnostic.code != EARLY_STAGE for diagnostic in diagnostics)
     )
+
+    def prefetch_in(loop: Loop, busy_cycles: int) -> Prefetch | None:
+        cycles, counts = checks.facts.compute_cycles or busy_cycles, checks.relaxation.safe_counts
+        return prefetch_of(kernel, loop, cycles, checks.registers, counts)
+
     return Report(
         file=position_of(module).file,
         kernel=next(map(function_name, public_functions), None),
@@ -62,34 +75,53 @@ def build_report(
         warps=num_warps(module),
         workgroups=num_ctas(module),
         complete=is_complete,
-        lds_map=build_lds_map(kernel, checks.registers),
         accesses=tuple(accesses),
-        loops=tuple(loop_rows(checks, accesses)),
         diagnostics=_in_line_order([*diagnostics, *checks.diagnostics()]),
         barriers=tuple(barrier_rows(checks)),
         dots=tuple(dot_rows(kernel)),
         waits=tuple(wait_rows(checks)),
-        registers=checks.registers,
         ds_instructions=ds_totals(checks, accesses),
         streaming=checks.facts.is_streaming,
         synchronisation=checks.synchronisation.status,
         assumptions=tuple(checks.facts.assume),
         conditions=tuple(checks.synchronisation.conditions),
         unchecked=tuple(checks.synchronisation.gaps),
-        analysed=AnalysedKernel(kernel),
+        given_launch=checks.facts.launch,
+        signature=checks.facts.signature,
+        **_fields_of_model(checks.model, accesses, prefetch_in),
     )
 
 
+def _fields_of_model(
+    model: LaunchModel, accesses: Sequence[AccessRow], prefetch_in: PrefetchOf
+) -> dict[str, Any]:
+    """Return the fields of a report that depend on the kernel's registers."""
+    kernel, registers = model.work.kernel, model.work.registers
+    lds_map = build_lds_map(kernel, registers)
+    loops = loop_rows(model, accesses, prefetch_in)
+    prefetch = next((loop.prefetch for loop in loops if loop.is_hot), None)
+    return {
+        "registers": registers,
+        "lds_map": lds_map,
+        "loops": tuple(loops),
+        "estimate": model.estimate,
+        "best_change": best_change(model, lds_map.occupancy, prefetch),
+        "analysed": AnalysedKernel(kernel, model),
+    }
+
+
 def with_registers(report: Report, registers: Registers) -> Report:
-    """Return a copy of `report` with new register counts, and the occupancy and spills to match."""
+    """Return a copy of `report` with new register counts, and all that follows from them."""
     kernel = report.analysed.kernel
     registers = replace(registers, waves_per_eu=report.registers.waves_per_eu)
     kept = (diagnostic for diagnostic in report.diagnostics if diagnostic.code != "register-spill")
+    work = KernelWork(kernel, place_barriers(kernel), registers)
+    model = LaunchModel(work, report.given_launch, report.streaming)
+    prefetches = {loop.line: loop.prefetch for loop in report.loops}
     return replace(
         report,
-        registers=registers,
-        lds_map=build_lds_map(kernel, registers),
         diagnostics=_in_line_order([*kept, *spill_findings(kernel, registers)]),
+        **_fields_of_model(model, report.accesses, lambda loop, _: prefetches.get(loop_line(loop))),
     )
 
 

@@ -7,11 +7,13 @@ from difflib import SequenceMatcher
 from operator import attrgetter
 
 from gfxlds.report.diff import DiffData, Pair, RowT
+from gfxlds.report.ranking import comparable_costs
 from gfxlds.report.records import AccessRow, BarrierRow, ReportData, WaitRow
 from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic, Position
 
 _SAFETY = {*RACES, "precondition"}
+_LEAST_RISE = 1.005
 
 
 class Diff(DiffData):
@@ -28,7 +30,7 @@ def diff_reports(before: ReportData, after: ReportData) -> Diff:
     by_name_then_op = [attrgetter("op", "name"), attrgetter("op")]
     placement = attrgetter("offsets", "bytes")
     wait_counts = attrgetter("count", "outstanding")
-    loop_totals = attrgetter("trips", "bound_cycles", "limited_by", "barriers")
+    loop_totals = attrgetter("trips", "score", "limited_by", "barriers")
     buffers = _pair_rows(before.buffers, after.buffers, by_name_then_op, placement)
     accesses = _pair_rows(before.accesses, after.accesses, by_name_then_op, _access_cost)
     matched_lines = [
@@ -54,16 +56,16 @@ def diff_reports(before: ReportData, after: ReportData) -> Diff:
 
 
 def _check_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
-    """Yield a `score-rises` remark if the hot loop's score is worse in `after`.
+    """Yield a `score-rises` remark if `after` is estimated to take longer for the same work.
 
-    The score is the cycles of the busiest hardware unit plus a charge for each barrier. The
-    severity is only "remark", so that `--fail-on` ignores it unless given this code.
+    The severity is only "remark", so that `--fail-on` ignores it unless given this code.
     """
-    old_score = before.hot_loop.score if before.hot_loop else 0
-    loop = after.hot_loop
-    if loop and loop.score > old_score:
-        message = f"the hot loop's score rises from {old_score:,} to {loop.score:,}"
-        yield Diagnostic("remark", "score-rises", message, Position(after.file, loop.line or 1, 1))
+    unit, (old, new) = comparable_costs([before, after])
+    if new > old * _LEAST_RISE:
+        figures = (f"{cycles:,.0f}" if old >= 100 else f"{cycles:.3g}" for cycles in (old, new))
+        message = f"the estimated cycles per {unit} rise from {' to '.join(figures)}"
+        line = after.hot_loop.line if after.hot_loop else None
+        yield Diagnostic("remark", "score-rises", message, Position(after.file, line or 1, 1))
 
 
 def _pair_rows(

@@ -90,10 +90,12 @@ def totals(report: ReportData) -> dict[str, int | None]:
         "hot_loop_worst_cycles": hot.worst_cycles if hot else None,
         "hot_loop_ideal_cycles": hot.ideal_cycles if hot else None,
         "hot_loop_matrix_cycles": hot.matrix_cycles if hot else None,
+        "hot_loop_vector_cycles": hot.vector_cycles if hot else None,
         "hot_loop_bound_cycles": hot.bound_cycles if hot else None,
         "hot_loop_barriers": hot.barriers if hot else None,
         "hot_loop_score": hot.score if hot else None,
         "hot_loop_trips": hot.trips if hot else None,
+        "launch_cycles": int(report.launch.cycles) if report.launch and report.fits else None,
         "vgprs": report.registers.vgprs,
         "spills": report.registers.spills,
     }

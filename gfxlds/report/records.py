@@ -15,13 +15,19 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.membar.membar import place_barriers
+from gfxlds.analysis.performance.best_change import BestChange
+from gfxlds.analysis.performance.launch_model import Estimate, LaunchModel
 from gfxlds.analysis.performance.prefetch import Prefetch
 from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.performance.timing import Limit
+from gfxlds.analysis.performance.work import KernelWork
 from gfxlds.analysis.triton.pricing import SlotCost
 from gfxlds.cost.model import BankConflict, PartitionConflict
 from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.report.lds_map import LdsMap, MapBuffer
 from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked
+from gfxlds.support.launches import Launch, Signature
 from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import TARGETS
 
@@ -187,13 +193,17 @@ class WaitRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoopRow:
-    """The instructions, cycles and barriers of one loop iteration, excluding nested loops."""
+    """The instructions, cycles and barriers of one loop iteration, excluding nested loops.
+
+    Work under a branch counts by how often the branch is taken.
+    """
 
     line: int | None
     """The loop's line, or None in the row for the code outside all loops."""
     depth: int
     parent_line: int | None
     trips: int | None
+    """The mean trip count, if the kernel's constants or the launch give it."""
     source_file: str | None
     source_line: int | None
     instructions: Mapping[str, int]
@@ -205,9 +215,13 @@ class LoopRow:
     access_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
     """The lines of the accesses whose cycles are not modelled, and so are not in `cycles`."""
+    other_lds_cycles: int = 0
+    """An estimate for those accesses, and for the shuffles that go through LDS's crossbar."""
     barriers: int = 0
     """The number of workgroup barriers that a warp executes in one iteration."""
     matrix_cycles: int = 0
+    vector_cycles: int = 0
+    """The cycles of vector instructions on the busiest SIMD: estimated, unless there is a build."""
     global_bytes: int = 0
     hbm_cycles: int = 0
     """The cycles that moving `global_bytes` to or from HBM takes.
@@ -215,17 +229,15 @@ class LoopRow:
     This assumes no cache hits, and that all WGPs or CUs share the bandwidth equally.
     """
     bound_cycles: int = 0
-    """The cycles of the busiest hardware unit, which are a lower bound on one iteration."""
-    limited_by: str | None = None
-    """The hardware unit that takes `bound_cycles`: lds, matrix or hbm."""
+    """A lower bound: the most of `cycles`, `matrix_cycles` and, if streaming, `hbm_cycles`."""
+    limited_by: Limit | None = None
+    """The largest of `unit_cycles`, or "unknown" if some of the loop's work cannot be priced."""
     score: int = 0
-    """A cost for ranking versions of a loop: `bound_cycles` plus 32 for each barrier.
-
-    Lower is better. Unlike `bound_cycles`, it is not a lower bound on the time.
-    """
+    """The estimated cycles of its WGP or CU that one iteration of one workgroup takes."""
+    unit_cycles: Mapping[Limit, int] = field(default_factory=dict[Limit, int])
+    """The parts of `score`, which overlap."""
     prefetch: Prefetch | None = None
-    weight: int = field(metadata=NOT_IN_JSON)
-    """How often the loop's body runs in one call of its function, counting outer loops."""
+    is_hot: bool = field(default=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -249,14 +261,21 @@ class DsTotals:
 class AnalysedKernel:
     """A holder for a report's `LdsKernel`, which pickles as printed IR and is reparsed on use."""
 
-    def __init__(self, source: LdsKernel | PrintedModule) -> None:
-        self._source = source
+    def __init__(self, source: LdsKernel | PrintedModule, model: LaunchModel | None = None) -> None:
+        self._source, self._model = source, model
 
     @property
     def kernel(self) -> LdsKernel:
         if isinstance(self._source, PrintedModule):
             self._source = LdsKernel(self._source.parse())
         return self._source
+
+    def model(self, report: ReportData) -> LaunchModel:
+        """Return the model of the launch that `report`, the holder's owner, describes."""
+        if self._model is None:
+            work = KernelWork(self.kernel, place_barriers(self.kernel), report.registers)
+            self._model = LaunchModel(work, report.given_launch, report.streaming)
+        return self._model
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self._source
@@ -285,6 +304,12 @@ class ReportData:
     dots: tuple[DotRow, ...] = ()
     waits: tuple[WaitRow, ...] = ()
     registers: Registers
+    estimate: Estimate
+    """The estimate for `launch` or, if none is known, for a grid that fills the chip."""
+    best_change: BestChange | None = None
+    given_launch: Launch | None = field(default=None, repr=False)
+    signature: Signature | None = field(default=None, repr=False, compare=False)
+    """The kernel's parameters, to which `gfxlds.estimate` binds a launch's arguments."""
     ds_instructions: DsTotals = DsTotals(selected=None, likely=None, in_assembly=None)
     streaming: bool = False
     """Whether global accesses are assumed never to hit a cache, so HBM can limit a loop."""
@@ -332,12 +357,16 @@ class ReportData:
 
     @property
     def hot_loop(self) -> LoopRow | None:
-        """The most deeply nested loop that spends cycles on LDS accesses.
+        """The loop that takes the most estimated cycles in all.
 
-        Among equally deep loops, it is the one with the most LDS cycles.
+        If no loop runs, it is the row for the code outside loops, if that has an access to LDS.
         """
-        index = hottest({n: (loop.depth, loop.cycles) for n, loop in enumerate(self.loops)})
-        return None if index is None else self.loops[index]
+        return next((loop for loop in self.loops if loop.is_hot), None)
+
+    @property
+    def launch(self) -> Estimate | None:
+        """The estimate for the captured or given launch, or None if no launch is known."""
+        return self.estimate if self.given_launch else None
 
     @property
     def weighted_cycles(self) -> int:
@@ -368,6 +397,8 @@ class ReportData:
             "ds_instructions": plain(self.ds_instructions),
             "streaming": self.streaming,
             "unchecked": plain(self.unchecked),
+            "launch": plain(self.launch),
+            "best_change": plain(self.best_change),
             "loops": plain(self.loops),
             "hot_loop": plain(self.hot_loop),
             "lds_map": lds_map,

@@ -1,22 +1,19 @@
-"""Builds the report's rows: one for each LDS access, copy, dot, wait, loop and barrier."""
+"""Builds the report's rows: one for each LDS access, copy, dot, wait and barrier."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 from xdsl.ir import Operation, Region
 
 from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.ir.call_graph import calls_to
-from gfxlds.analysis.ir.control_flow import Loop, constant_trips
+from gfxlds.analysis.ir.control_flow import constant_trips
 from gfxlds.analysis.ir.decisions import ISSUES, outstanding, recorded_choice, why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barrier
-from gfxlds.analysis.performance.bounds import LoopBound, dots_of
-from gfxlds.analysis.performance.prefetch import prefetch_of
+from gfxlds.analysis.performance.work import dots_of
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.analysis.triton.pricing import PricedOp, in_ring_order
@@ -26,13 +23,13 @@ from gfxlds.dialects.common import name_of, num_warps, position_of, source_of
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.regions import RegionOp
 from gfxlds.layout import gf2, tiling
+from gfxlds.report.loop_rows import loop_line
 from gfxlds.report.records import (
     AccessRow,
     BarrierRow,
     CopyRow,
     DotRow,
     DsTotals,
-    LoopRow,
     Rejected,
     WaitRow,
 )
@@ -79,7 +76,7 @@ def _empty_row(kernel: LdsKernel, op: Operation, events: Sequence[LdsEvent] = ()
         source_file=source.file,
         source_line=source.line,
         buffer_lines=tuple(sorted({position_of(alloc).line for alloc in allocations if alloc})),
-        loop_line=_loop_line(kernel.loop_of(op)),
+        loop_line=loop_line(kernel.loop_of(op)),
         executions=kernel.executions(op),
         operation=op,
     )
@@ -240,7 +237,7 @@ def dot_rows(kernel: LdsKernel) -> list[DotRow]:
             shape=work.shape,
             instructions=work.count,
             matrix_cycles=work.cycles,
-            loop_line=_loop_line(kernel.loop_of(op)),
+            loop_line=loop_line(kernel.loop_of(op)),
         )
         for op, work in dots_of(kernel).items()
     ]
@@ -259,66 +256,10 @@ def wait_rows(checks: KernelChecks) -> list[WaitRow]:
             count=stated_count(op),
             outstanding=outstanding(op),
             safe_count=safe_counts.get(op),
-            loop_line=_loop_line(kernel.loop_of(op)),
+            loop_line=loop_line(kernel.loop_of(op)),
         )
         for op in waits
     ]
-
-
-def loop_rows(checks: KernelChecks, accesses: Sequence[AccessRow]) -> list[LoopRow]:
-    """Return a row for each loop that has accesses, dots or barriers, in line order.
-
-    The accesses outside all loops get a row too, which comes first.
-    """
-    accesses_by_loop: dict[Loop | None, list[AccessRow]] = {
-        loop: [] for loop, bound in checks.bounds.items() if loop and bound.score
-    }
-    for access in accesses:
-        loop = checks.kernel.loop_of(cast(Operation, access.operation))
-        accesses_by_loop.setdefault(loop, []).append(access)
-    rows = [_loop_row(checks, loop, body) for loop, body in accesses_by_loop.items()]
-    return sorted(rows, key=lambda row: row.line or 0)
-
-
-def _loop_row(checks: KernelChecks, loop: Loop | None, accesses: Sequence[AccessRow]) -> LoopRow:
-    source = source_of(loop.head) if loop else None
-    bound = checks.bounds.get(loop, LoopBound())
-    compute_cycles = checks.facts.compute_cycles or max(bound.cycles, bound.matrix_cycles)
-    safe_counts = checks.relaxation.safe_counts
-    return LoopRow(
-        line=_loop_line(loop),
-        depth=loop.depth if loop else 0,
-        parent_line=_loop_line(loop.parent) if loop else None,
-        trips=loop.trips if loop else 1,
-        source_file=source.file if source else None,
-        source_line=source.line if source else None,
-        instructions=_sum_counts(row.instructions for row in accesses),
-        likely_instructions=_sum_counts(row.likely_instructions for row in accesses),
-        bank_cycles=sum(row.bank_cycles or 0 for row in accesses),
-        cycles=sum(row.cycles or 0 for row in accesses),
-        ideal_cycles=sum(row.ideal_cycles or 0 for row in accesses),
-        worst_cycles=sum(row.worst_cycles or 0 for row in accesses),
-        access_lines=tuple(row.line for row in accesses),
-        unpriced_lines=tuple(row.line for row in accesses if row.cycles is None),
-        barriers=bound.barriers,
-        matrix_cycles=bound.matrix_cycles,
-        global_bytes=bound.global_bytes,
-        hbm_cycles=bound.hbm_cycles,
-        bound_cycles=bound.bound_cycles,
-        limited_by=bound.limited_by,
-        score=bound.score,
-        prefetch=loop
-        and prefetch_of(checks.kernel, loop, compute_cycles, checks.registers, safe_counts),
-        weight=loop.weight if loop else 1,
-    )
-
-
-def _loop_line(loop: Loop | None) -> int | None:
-    return position_of(loop.head).line if loop else None
-
-
-def _sum_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    return dict(sum(map(Counter, counts), Counter[str]()))
 
 
 def ds_totals(checks: KernelChecks, accesses: Sequence[AccessRow]) -> DsTotals:

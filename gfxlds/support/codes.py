@@ -39,7 +39,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     ),
     "register-spill": "Triton's build spills VGPRs to memory.",
     "repeated-matrix-work": "Several warps compute the same part of a dot.",
-    "score-rises": "`diff` finds that the hot loop's bound, with 32 cycles a barrier, is higher.",
+    "score-rises": "`diff` estimates that the second kernel takes longer for the same work.",
     "narrow-load": ("A load moves less than a dword a lane, as nothing wider fits.", Property.SLOW),
     "narrow-store": (
         "A store moves less than a dword a lane, as nothing wider fits.",

@@ -146,7 +146,8 @@ def _shared_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
         reason = f"the buffer's layout has to stay, since {buffers.why_fixed}"
         return NoFix("shared", goal.mnemonic, reason)
     fault = None
-    pinned = KernelFacts(before.registers)  # so that only the LDS can change the occupancy
+    # With the same registers, only the LDS can change the occupancy.
+    pinned = KernelFacts(before.registers, launch=before.given_launch)
     for candidate in _shared_candidates(subject, buffers, goal)[:_MAX_SHARED_TRIALS]:
         module = rewrite(before.module, [candidate.retyping])[0]
         after = report_of(module, subject.transposed_loads, pinned)

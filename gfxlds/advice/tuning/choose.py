@@ -31,16 +31,15 @@ from gfxlds.advice.tuning.search import Policy, Search
 from gfxlds.advice.tuning.search_space import Choice
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, analyse, apply_trial
-from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
 
-TRADE_OFF_GAIN = 1.5
+TRADE_OFF_GAIN = 1.15
 """The factor by which a kernel's score must improve to justify a regression.
 
-The score is the hot loop's modelled cycles plus a charge for barriers. It is compared with that of
-the best version that avoids the regression.
+The score is the hot loop's estimated cycles, which allow for barriers and occupancy. It is compared
+with that of the best version that avoids the regression. The factor covers the model's error.
 """
 _MOST_FAILURES = 3
 """How many trials may fail full analysis before the lower-ranked ones are skipped.
@@ -95,8 +94,8 @@ def choose(lists: Shortlists, checker: Checker) -> Version:
         best = checker.check(fastest, NO_REGRESSION) or best
 
     baseline = checker.policy.baseline
-    if baseline.has_loops and baseline.hot_loop is None:
-        return best  # No loop uses LDS, so a trade-off would gain once and cost every iteration.
+    if baseline.hot_loop and not baseline.trial.loop_cycles[baseline.hot_loop]:
+        return best  # A trade-off would gain outside the hot loop, and cost in each iteration.
     # To lose a workgroup, a trial must also beat the trade-offs that lose none.
     for trade_offs in lists.same_occupancy, lists.trade_offs:
         most_score = baseline.score(best) / TRADE_OFF_GAIN
@@ -179,7 +178,7 @@ class Shortlist:
                 trial = simpler
         return trial
 
-    def _score_then_cost(self, trial: Trial) -> tuple[int, int, bool, bool]:
+    def _score_then_cost(self, trial: Trial) -> tuple[float, int, bool, bool]:
         """Return a key that sorts trials by score, and breaks ties by their regressions.
 
         Lost occupancy counts most, then added barriers, then shorter TDM rows.
@@ -209,6 +208,7 @@ class Checker:
         real VGPR count.
         """
         self.fewest_cycles = request.fewest_cycles
+        self._facts = request.facts
         self._keep_occupancy = request.keep_occupancy
         self._module = original.report.analysed.kernel.module
         self._versions: dict[Trial, Version] = {}
@@ -231,7 +231,10 @@ class Checker:
         built = self._built(self.original)
         if not built.build_error:
             baseline = replace(
-                self.policy.baseline, registers=built.report.registers, will_build=True
+                self.policy.baseline,
+                model=built.report.analysed.model(built.report),
+                registers=built.report.registers,
+                will_build=True,
             )
             self.original = built
             self.policy = replace(self.policy, baseline=baseline)
@@ -382,7 +385,7 @@ class Checker:
         if not trial.changes or trial.lds_bytes > limit_bytes:
             return None
         registers = self.policy.baseline.estimate_of(trial)
-        facts = KernelFacts(registers, self.original.report.streaming, reviews_written=False)
+        facts = replace(self._facts, registers=registers, reviews_written=False)
         try:
             version = analyse(self._module, trial, facts)
         except InputError:

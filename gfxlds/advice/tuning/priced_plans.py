@@ -29,6 +29,7 @@ from gfxlds.transfer.async_copy import AsyncCopy
 
 class PlanPrice(NamedTuple):
     cycles: int
+    bank_cycles: int
     has_bank_conflict: bool
     is_aligned: bool
 
@@ -49,7 +50,8 @@ class PricedPlan:
         if (key := self._cache_key(view)) not in self._prices:
             cost = price(traffic_of(self.plan, view), self._target)
             has_conflict = cost.bank_cycles > cost.conflict_free_bank_cycles
-            self._prices[key] = PlanPrice(cost.cycles, has_conflict, self.plan.is_aligned(view))
+            is_aligned = self.plan.is_aligned(view)
+            self._prices[key] = PlanPrice(cost.cycles, cost.bank_cycles, has_conflict, is_aligned)
         return self._prices[key]
 
     def at_best(self, origin: int = 0) -> PlanPrice:

@@ -12,10 +12,12 @@ from gfxlds.advice.tuning.editing.launch import RecordedLaunch
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report
+from gfxlds.report.ranking import LAUNCH, comparable_costs
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
 from gfxlds.report.terminal.diff import TOTALS, add_comparison
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.report import add_title
+from gfxlds.report.terminal.speed import UNIT_NAMES
 from gfxlds.report.terminal.wording import (
     BAD,
     FAIR,
@@ -84,10 +86,7 @@ class Figures:
     barriers: int = 0
     """The barriers in one iteration of the hot loop."""
     score: int = 0
-    """The hot loop's lower bound on cycles, plus a fixed charge for each barrier.
-
-    It is used only to rank versions of a kernel. Lower is better.
-    """
+    """The estimated cycles of one iteration of the hot loop, for all its work."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -366,7 +365,7 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
         yield f"{where}: {format_number(after.hot_loop_cycles)}"
         yield f", down from {format_number(before.hot_loop_cycles)}."
         yield f" The ideal is {format_number(after.hot_loop_ideal_cycles)}."
-        yield from _floor(tuning)
+        yield from _estimated_gain(tuning)
     else:
         yield Span("Better layouts were found", GOOD)
         yield ", though the hot loop's first iteration gains nothing."
@@ -376,13 +375,17 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
         yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
 
 
-def _floor(tuning: Tuning) -> Iterator[str]:
-    """Yield a sentence that names the tuned hot loop's bottleneck, unless that is LDS."""
-    old, new = tuning.before.hot_loop, tuning.after.hot_loop
-    if old and new and new.limited_by != "lds":
-        unit = "HBM" if new.limited_by == "hbm" else "The matrix unit"
-        when = "now" if old.limited_by == "lds" else "still"
-        yield f" {unit} {when} sets the floor, at {format_number(new.bound_cycles)}."
+def _estimated_gain(tuning: Tuning) -> Iterator[str]:
+    """Yield a sentence on what the new layouts are worth to the whole kernel."""
+    unit, (old, new) = comparable_costs([tuning.before, tuning.after], is_one_problem=True)
+    if tuning.before.fits and new < old:
+        hot = tuning.after.hot_loop
+        whole = "hot loop" if unit != LAUNCH and hot and hot.line else "launch"
+        saving = 1 - new / old
+        share = "under 1%" if saving < 0.01 else f"{saving:.0%}"
+        yield f" That saves an estimated {share} of the {whole}'s time."
+    if tuning.after.estimate.limited_by not in ("lds", "unknown"):
+        yield f" The limit is {UNIT_NAMES[tuning.after.estimate.limited_by]}."
 
 
 def _add_changes(page: Page, tuning: Tuning) -> None:

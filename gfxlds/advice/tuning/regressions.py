@@ -7,7 +7,7 @@ finds them by comparing the full reports of the two kernels.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -16,9 +16,10 @@ from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.trials import Trial
 from gfxlds.advice.tuning.versions import Version
 from gfxlds.analysis.ir.control_flow import Loop
-from gfxlds.analysis.performance.bounds import LoopBound
+from gfxlds.analysis.performance.launch_model import Iteration, LaunchModel
 from gfxlds.analysis.performance.occupancy import lds_room, occupancy
 from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.performance.work import Work
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import position_of
 from gfxlds.report.records import LoopRow
@@ -33,8 +34,8 @@ RegressionKind = Literal[
 """A way in which a tuned kernel can be worse than the original.
 
 In order, they are: a new race, error or miscompilation, or a worse verdict on its synchronisation;
-more LDS cycles in the hot loop; more spills; a higher score (a loop's bound on cycles plus a charge
-for barriers); lower occupancy; more barriers; TDM rows cut to less than a cache line; and more TDM
+more LDS cycles in the hot loop; more spills; more estimated cycles for a loop (its score) or for
+the launch; lower occupancy; more barriers; TDM rows cut to less than a cache line; and more TDM
 instructions in flight than a wave can have.
 """
 
@@ -147,12 +148,16 @@ def _loops(original: Version, result: Version) -> Iterator[Regression]:
         yield from _loop(name if line else "the kernel", old, new, is_hot)
     if old_hot and new_hot and result.input_lines.get(new_hot.line) != old_hot.line:
         yield from _loop("the hot loop", old_hot, new_hot, is_hot=True)
+    old, new = original.report.launch, result.report.launch
+    if old and new and new.cycles > old.cycles:
+        figures = f"{new.cycles:,} estimated cycles, up from {old.cycles:,}"
+        yield Regression("score", f"The launch takes {figures}.")
 
 
 def _loop(name: str, old: LoopRow | None, new: LoopRow, is_hot: bool) -> Iterator[Regression]:
     kinds: tuple[tuple[RegressionKind, str, str], ...] = (
         ("cycles" if is_hot else "score", "cycles", "LDS cycles"),
-        ("score", "score", "points of score"),
+        ("score", "score", "estimated cycles"),
         ("barrier", "barriers", "barriers"),
     )
     for kind, field, noun in kinds:
@@ -200,9 +205,7 @@ class Baseline:
     """
 
     trial: Trial
-    bounds: Mapping[Loop | None, LoopBound]
-    hot_loop: Loop | None
-    """The most deeply nested loop that spends cycles on LDS, or None if no loop does."""
+    model: LaunchModel
     registers: Registers
     warps: int
     target: Target
@@ -215,16 +218,16 @@ class Baseline:
     """
 
     @property
-    def has_loops(self) -> bool:
-        return any(loop is not None for loop in self.bounds)
+    def hot_loop(self) -> Loop | None:
+        return self.model.hot_loop
 
     @cached_property
     def watched(self) -> list[Loop | None]:
         """The loops that tuning must not slow down: those nested as deeply as the hot loop.
 
-        Depending on the trip counts at run time, any of them could be the one that matters most.
+        With other trip counts, any of them could be the one that matters most.
         """
-        return [loop for loop in self.bounds if _depth(loop) >= _depth(self.hot_loop)]
+        return [loop for loop in self.model.iterations if _depth(loop) >= _depth(self.hot_loop)]
 
     @cached_property
     def workgroups(self) -> int:
@@ -234,37 +237,44 @@ class Baseline:
         """
         return self.workgroups_of(self.trial)
 
-    def score(self, version: Trial | Version) -> int:
-        """Return the hot loop's bound on cycles plus a charge for its barriers. Lower is better.
+    @cached_property
+    def scores(self) -> dict[Loop | None, int]:
+        return {loop: self.score_of(self.trial, loop) for loop in self.watched}
 
-        The score is predicted for a `Trial`, and read from the report for an analysed `Version`.
-        The tuner uses it to decide whether a speedup justifies a regression.
+    def score(self, version: Trial | Version) -> float:
+        """Return the estimated cycles of one iteration of the hot loop.
+
+        They are predicted for a `Trial`, and read from the report for an analysed `Version`.
         """
         if isinstance(version, Trial):
-            return self.bound_of(version, self.hot_loop).score
+            return self.score_of(version, self.hot_loop)
         return version.report.hot_loop.score if version.report.hot_loop else 0
 
-    def bound_of(self, trial: Trial, loop: Loop | None) -> LoopBound:
-        """Predict a loop's LDS cycles, matrix cycles and barriers under a trial's layouts.
+    def score_of(self, trial: Trial, loop: Loop | None) -> int:
+        """Predict the estimated cycles of one iteration of a loop under a trial's layouts.
 
-        Each is the original kernel's figure, plus the change that the tuner's fast model finds.
+        Its work is the original kernel's, plus the change that the tuner's fast model finds.
         """
-        old, bound = self.trial, self.bounds.get(loop, LoopBound())
-        matrix_cycles = trial.tensors.matrix_cycles[loop] - old.tensors.matrix_cycles[loop]
-        barriers = trial.tensors.barriers[loop] - old.tensors.barriers[loop]
-        return replace(
-            bound,
-            cycles=bound.cycles + trial.loop_cycles[loop] - old.loop_cycles[loop],
-            matrix_cycles=bound.matrix_cycles + matrix_cycles,
-            barriers=max(bound.barriers + barriers, 0),
+        old, (work, stalls) = self.trial, self.model.iterations[loop]
+        change = Work(
+            lds_cycles=trial.loop_cycles[loop] - old.loop_cycles[loop],
+            bank_cycles=trial.loop_bank_cycles[loop] - old.loop_bank_cycles[loop],
+            matrix_cycles=trial.tensors.matrix_cycles[loop] - old.tensors.matrix_cycles[loop],
+            barriers=trial.tensors.barriers[loop] - old.tensors.barriers[loop],
         )
+        work = Work(*(max(amount + more, 0) for amount, more in zip(work, change)))
+        # The margins on VGPRs shift both predictions alike, so only their difference is used.
+        workgroups = self.model.occupancy + self.workgroups_of(trial) - self.workgroups
+        return round(self.model.time_of(Iteration(work, stalls), workgroups).cycles)
 
     def more_vgprs(self, trial: Trial) -> int:
         return trial.vgprs - self.trial.vgprs
 
     def estimate_of(self, trial: Trial) -> Registers:
-        vgprs = max(self.registers.vgprs + self.more_vgprs(trial), 1)
-        return Registers(min(vgprs, self.most_vgprs), None, "estimate", self.registers.waves_per_eu)
+        """Return a trial's estimated registers. The original's assembly still gives its work."""
+        vgprs = min(max(self.registers.vgprs + self.more_vgprs(trial), 1), self.most_vgprs)
+        estimate = Registers(vgprs, None, "estimate", self.registers.waves_per_eu)
+        return replace(estimate, assembly=self.registers.assembly, demand=self.registers.demand)
 
     def workgroups_of(self, trial: Trial) -> int:
         """Predict how many workgroups fit on one WGP or CU under a trial's layouts.

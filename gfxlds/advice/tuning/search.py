@@ -139,8 +139,8 @@ class Policy:
         baseline, count = self.baseline, 0
         keeps_score = "score" not in self.allowed
         for loop in baseline.watched if keeps_score else [baseline.hot_loop]:
-            old, new = baseline.bound_of(baseline.trial, loop), baseline.bound_of(trial, loop)
-            if new.cycles > old.cycles or (keeps_score and new.score > old.score):
+            is_slower = keeps_score and baseline.score_of(trial, loop) > baseline.scores[loop]
+            if is_slower or trial.loop_cycles[loop] > baseline.trial.loop_cycles[loop]:
                 count += 1
         if "workgroup" not in self.allowed and baseline.workgroups_of(trial) < baseline.workgroups:
             room_bytes = lds_room(baseline.workgroups, baseline.target)

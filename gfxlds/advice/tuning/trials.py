@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 from xdsl.ir import Operation, SSAValue
 
@@ -25,8 +26,8 @@ from gfxlds.advice.tuning.priced_plans import (
 from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.memdesc import frame_offset
-from gfxlds.analysis.performance.bounds import BARRIER_CYCLES
 from gfxlds.analysis.performance.matrix import matrix_work
+from gfxlds.analysis.performance.timing import BARRIER_CYCLES
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.placement import place_frames, total_bytes
 from gfxlds.dialects import tt
@@ -141,7 +142,8 @@ class Trial:
     """
     lds_bytes: int
     loop_cycles: Counter[Loop | None]
-    """The LDS cycles of each loop's first iteration."""
+    """The LDS cycles of each loop's first iteration. An access under a branch counts in part."""
+    loop_bank_cycles: Counter[Loop | None]
     worst_loop_cycles: Counter[Loop | None]
     """Each loop's LDS cycles per iteration, if every access uses its slowest ring slot."""
 
@@ -260,15 +262,19 @@ class KernelEvaluator:
         errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
         errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
         weighted = tensors.barrier_cycles
-        first, worst = Counter[Loop | None](), Counter[Loop | None]()
+        first, in_banks, worst = (Counter[Loop | None]() for _ in range(3))
         for op, rounds, prices in self._prices(tensors, candidates, placed_at):
             cycles = [rounds * price.cycles for price in prices]
             weighted += kernel.weighted_cycles(op, cycles)
-            first[kernel.loop_of(op)] += cycles[0]
-            worst[kernel.loop_of(op)] += max(cycles)
+            loop, share = kernel.loop_of(op), kernel.share(op)
+            first[loop] += ceil(share * cycles[0])
+            in_banks[loop] += ceil(share * rounds * prices[0].bank_cycles)
+            worst[loop] += ceil(share * max(cycles))
         speed = Speed.total(candidate.best_case for candidate in candidates.values())
         speed = speed._replace(cycles=weighted)
-        return Trial(tensors, candidates, speed, errors, placed_at.lds_bytes, first, worst)
+        return Trial(
+            tensors, candidates, speed, errors, placed_at.lds_bytes, first, in_banks, worst
+        )
 
     def _prices(
         self,

@@ -7,7 +7,7 @@
    (`trials`). One search has the loose rules of `--fewest-cycles`. Three more allow no regression,
    the trade-offs that keep occupancy, and all trade-offs. Every trial is kept.
 4. Rank all the trials, mainly by the kernel's LDS cycles (`search.Rank`). Take the best without
-   regressions, unless a trade-off gives the hot loop a score 1.5 times better (`choose`).
+   regressions, unless a trade-off gives the hot loop a score clearly better (`choose`).
 5. Analyse, build and prove that trial. If it fails, take the next (`choose`, `regressions`).
 
 `waits` then raises the counts of the waits, and `describe` turns the result into a `Tuning`.
@@ -38,7 +38,6 @@ from gfxlds.advice.tuning.search_space import Choice, SearchSpace
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, report_of, rewrite
 from gfxlds.advice.tuning.waits import finish
-from gfxlds.analysis.findings.checks import KernelChecks
 from gfxlds.analysis.performance.occupancy import lds_room, vgpr_budget
 from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
@@ -128,13 +127,11 @@ def _checker(evaluator: KernelEvaluator, ttgir: str, report: Report, request: Re
     """Return a checker that compares trials with the input, whose text and report are given."""
     space, trial = evaluator.space, evaluator.original
     kernel, target = space.kernel, space.target
-    checks = KernelChecks(kernel, request.facts)
     most_vgprs = vgpr_budget(kernel.warps, target, report.registers.waves_per_eu)
     policy = Policy(
         Baseline(
             trial,
-            checks.bounds,
-            checks.hot_loop,
+            report.analysed.model(report),
             report.registers,
             kernel.warps,
             target,

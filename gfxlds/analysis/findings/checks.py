@@ -13,16 +13,16 @@ from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.findings import access_findings
 from gfxlds.analysis.findings.kpack import kpack_helps
 from gfxlds.analysis.findings.spills import spill_findings
-from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import offsets_of
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.performance.bounds import LoopBound, dots_of, loop_bounds
+from gfxlds.analysis.performance.launch_model import LaunchModel
 from gfxlds.analysis.performance.matrix import missing_instruction
 from gfxlds.analysis.performance.occupancy import heeded_waves_per_eu
 from gfxlds.analysis.performance.registers import RegisterPressure, Registers, estimate_registers
+from gfxlds.analysis.performance.work import KernelWork, dots_of
 from gfxlds.analysis.races.check import Synchronisation, check_synchronisation
 from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.happens_before.trace import (
@@ -79,19 +79,17 @@ class KernelFacts:
 
 
 class KernelChecks:
-    """A kernel's bounds on loop cycles, register use, barriers and races, computed lazily."""
+    """A kernel's estimated cycles, register use, barriers and races, computed lazily."""
 
     def __init__(self, kernel: LdsKernel, facts: KernelFacts | None = None) -> None:
         self.kernel, self.facts = kernel, facts or KernelFacts()
+        if self.facts.launch:
+            kernel.use_launch(self.facts.launch)
 
     @cached_property
-    def bounds(self) -> dict[Loop | None, LoopBound]:
-        return loop_bounds(self.kernel, self.barriers, self.facts.is_streaming)
-
-    @cached_property
-    def hot_loop(self) -> Loop | None:
-        bounds = self.bounds.items()
-        return hottest({loop: (loop.depth if loop else 0, bound.cycles) for loop, bound in bounds})
+    def model(self) -> LaunchModel:
+        work = KernelWork(self.kernel, self.barriers, self.registers)
+        return LaunchModel(work, self.facts.launch, self.facts.is_streaming)
 
     @cached_property
     def registers(self) -> Registers:
@@ -149,11 +147,10 @@ class KernelChecks:
     def _is_lds_bound(self, op: Operation) -> bool:
         """Return whether LDS is the bottleneck of the loop that contains `op`.
 
-        For an op outside all loops, return whether it is the bottleneck of that code and no loop
-        takes any LDS cycles.
+        For an op outside all loops, return whether it is the bottleneck of the whole launch.
         """
         loop = self.kernel.loop_of(op)
-        return self.bounds[loop].limited_by == "lds" and (loop is not None or self.hot_loop is None)
+        return (self.model.limit_of(loop) if loop else self.model.estimate.limited_by) == "lds"
 
     def _check_dots(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():

@@ -56,7 +56,9 @@ def _is_control(op: Operation) -> bool:
 def _operands_of(value: SSAValue) -> Sequence[SSAValue]:
     """Return the operands of the integer op that computes `value`, or nothing for any other op."""
     op = value.owner
-    if isinstance(op, Operation) and (class_of(op) in INTEGER_OPS or isinstance(op, arith.SelectOp)):
+    if isinstance(op, Operation) and (
+        class_of(op) in INTEGER_OPS or isinstance(op, arith.SelectOp)
+    ):
         return op.operands
     return ()
 
@@ -92,10 +94,11 @@ def guessed_shares(selector: SSAValue, arms: Sequence[Block | None]) -> list[flo
     any work share the runs equally, so an early exit is never taken.
     """
     test = selector.owner
-    if isinstance(test, arith.CmpiOp) and predicate_of(test) in ("eq", "ne") and len(arms) == 2:
-        if any(map(_is_loop_variable, flow.backward_slice([selector], _operands_of))):
-            once = [1 / ASSUMED_TRIPS, 1 - 1 / ASSUMED_TRIPS]
-            return once if predicate_of(test) == "eq" else once[::-1]
+    predicate = predicate_of(test) if isinstance(test, arith.CmpiOp) and len(arms) == 2 else None
+    inputs = flow.backward_slice([selector], _operands_of) if predicate in ("eq", "ne") else ()
+    if any(map(_is_loop_variable, inputs)):
+        once = [1 / ASSUMED_TRIPS, 1 - 1 / ASSUMED_TRIPS]
+        return once if predicate == "eq" else once[::-1]
     working = [arm is not None and _does_work(arm) for arm in arms]
     if not any(working):
         return [1 / len(arms)] * len(arms)

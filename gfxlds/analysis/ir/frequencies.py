@@ -284,7 +284,7 @@ class _Walker:
         """Return how often a `cf` op takes each successor. A loop is both repeated and left."""
         targets = tuple(branch.successors)
         loops = {self._loops.around(cast(Operation, target.last_op)) for target in targets}
-        if len(targets) < 2 or self._loops.around(branch) in loops and len(loops) > 1:
+        if len(targets) < 2 or (self._loops.around(branch) in loops and len(loops) > 1):
             return [1] * len(targets)
         if (number := self._values.get(branch.operands[0])) is None:
             self.guessed.add(branch)

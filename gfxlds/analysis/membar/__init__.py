@@ -4,4 +4,5 @@ barriers    the records of the barriers, and the barriers that are part of an op
 slices      the bytes that an op may touch, as far as Triton can tell
 pipelines   the barriers between the stages of a warp pipeline
 membar      the dataflow that finds hazards
+counts      the barriers in each loop
 """

@@ -53,4 +53,4 @@ def best_change(
         after["occupancy"] = model.cycles(occupancy=occupancy.workgroups_per_wgp + 1)
     kind = min(after, key=after.__getitem__)
     saving = 1 - after[kind] / now
-    return BestChange(kind, round(saving, 3)) if saving >= LEAST_SAVING else None
+    return BestChange(kind, round(saving, 4)) if saving >= LEAST_SAVING else None

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf
 from typing import Any, NamedTuple
 
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Operation, Region
 
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import lds_bytes_of
@@ -19,7 +19,10 @@ from gfxlds.analysis.performance.timing import FITTED, Constants, Crowd, Limit, 
 from gfxlds.analysis.performance.work import KernelWork, Transfer, Work, block_of
 from gfxlds.dialects.common import num_ctas, position_of
 from gfxlds.support.launches import Launch
-from gfxlds.support.plain import NOT_IN_JSON, plain
+from gfxlds.support.plain import plain
+
+_UNLUCKY_INDICES = 8
+"""About how much slower than random indices those are that all fall in one bank."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,13 +43,18 @@ class Estimate:
     """The WGPs or CUs that get a workgroup."""
     resident_workgroups: int
     """The workgroups that run at once on the busiest of them."""
-    guessed_lines: tuple[int, ...]
-    """The loops and branches that depend on a value which the launch does not give."""
+    guessed_loop_lines: tuple[int, ...]
+    """The loops whose trip counts depend on a value that the launch does not give."""
+    guessed_branch_lines: tuple[int, ...]
     unpriced_lines: tuple[int, ...]
-    """The ops whose work is not known. If there are any, `limited_by` is "unknown"."""
-    multiply_adds: float = field(metadata=NOT_IN_JSON)
-    global_bytes: float = field(metadata=NOT_IN_JSON)
-    has_guessed_trips: bool = field(metadata=NOT_IN_JSON)
+    """The ops whose work is not known, or depends so much on the data that it may be the limit.
+
+    If there are any, `limited_by` is "unknown".
+    """
+
+    @property
+    def has_guessed_trips(self) -> bool:
+        return bool(self.guessed_loop_lines)
 
     @property
     def conflict_share(self) -> float:
@@ -87,8 +95,8 @@ class LaunchModel:
         constants: Constants = FITTED,
     ) -> None:
         kernel, registers = work.kernel, work.registers
-        self._work, self._launch, self._constants = work, launch, constants
-        self._kernel, self._is_streaming = kernel, is_streaming
+        self.work, self.launch, self.constants = work, launch, constants
+        self._kernel, self.is_streaming = kernel, is_streaming
         is_analysed = launch == kernel.launch
         self.frequencies = kernel.frequencies if is_analysed else kernel.frequencies_in(launch)
         lds_bytes, waves = lds_bytes_of(kernel.module), registers.waves_per_eu
@@ -99,42 +107,41 @@ class LaunchModel:
         self.iterations = self._iterations()
 
     def _iterations(self) -> dict[Loop | None, Iteration]:
-        work = self._work
-        parts = defaultdict[Loop | None, list[tuple[float, Work]]](list, {None: []})
+        work = self.work
+        parts: dict[Loop | None, list[tuple[float, Work]]] = {loop: [] for loop in work.loops}
         for block, part in (*work.blocks.items(), *self._traffic()):
             parts[work.loop_of(block)].append((self._share(block), part))
         for block, count in work.barriers.items():  # the count covers all of a function's calls
             parts[work.loop_of(block)].append((min(self._share(block), 1), Work(barriers=count)))
         iterations = {loop: Iteration(Work.total(terms), []) for loop, terms in parts.items()}
         for op, lead in work.stalls:
-            if iteration := iterations.get(self._kernel.loop_of(op)):
-                iteration.stalls.append((self._share(block_of(op)), lead))
+            iterations[self._kernel.loop_of(op)].stalls.append((self._share(block_of(op)), lead))
         return iterations
 
     def _share(self, block: Block) -> float:
-        return self.frequencies.share(block, self._work.loop_of(block))
+        return self.frequencies.share(block, self.work.loop_of(block))
 
     def _traffic(self) -> Iterator[tuple[Block, Work]]:
         """Yield the bytes that each block really fetches, and how many of them come from HBM."""
         by_arrays = defaultdict[object, list[Transfer]](list)
-        for transfer in self._work.transfers:
+        for transfer in self.work.transfers:
             by_arrays[transfer.arrays, transfer.is_load].append(transfer)
         for transfers in by_arrays.values():
             size_bytes = self._size_of(transfers[0])
             fetched = [self._unmasked_bytes(transfer, size_bytes) for transfer in transfers]
             runs = (self.frequencies.mean.get(transfer.block, 0) for transfer in transfers)
             moved_bytes = self._workgroups * sum(n * part for n, part in zip(runs, fetched))
-            if self._is_streaming:
+            if self.is_streaming:
                 missed = 1
             elif size_bytes is None:  # a dot's operands are taken to be shared among programs
-                missed = 0 if transfers[0].is_load and self._work.has_dots else 1
+                missed = 0 if transfers[0].is_load and self.work.has_dots else 1
             else:
                 missed = size_bytes / moved_bytes if moved_bytes > size_bytes else 1
             for transfer, part in zip(transfers, fetched):
                 yield transfer.block, Work(fetched_bytes=part, hbm_bytes=part * missed)
 
     def _size_of(self, transfer: Transfer) -> int | None:
-        known = self._launch.array_bytes if self._launch else {}
+        known = self.launch.array_bytes if self.launch else {}
         names = [name for name in transfer.arrays if name is not None and name in known]
         is_known = names and len(names) == len(transfer.arrays)
         return sum(known[name] for name in names) if is_known else None
@@ -143,17 +150,17 @@ class LaunchModel:
         """Return a transfer's bytes. What one pass of its loop asks beyond the array is masked."""
         if array_bytes is None:
             return transfer.size_bytes
-        trips = self.frequencies.trips(self._work.loop_of(transfer.block))
+        trips = self.frequencies.trips(self.work.loop_of(transfer.block))
         return min(transfer.size_bytes, array_bytes / max(trips * self._share(transfer.block), 1))
 
     def time_of(self, iteration: Iteration, occupancy: int | None = None) -> Time:
         """Estimate an iteration, if there is room for `occupancy` workgroups or for the usual."""
-        return time_of(*iteration, self._crowd(occupancy), self._constants)
+        return time_of(*iteration, self._crowd(occupancy), self.constants)
 
     def _crowd(self, occupancy: int | None) -> Crowd:
         target = self._kernel.target
         resident = max(self.occupancy if occupancy is None else occupancy, 1)
-        if self._launch:
+        if self.launch:
             resident = min(resident, self._most_on_one_unit)
         return Crowd(target, self._kernel.warps, resident, min(self._workgroups, target.units))
 
@@ -168,17 +175,18 @@ class LaunchModel:
 
     def limit_of(self, loop: Loop | None) -> Limit | None:
         """Return what limits a loop, or None if it does no work."""
-        if self.iterations[loop].work.unpriced_ops:
+        work, time = self.iterations[loop].work, self.times[loop]
+        if work.unpriced_ops or _depends_on_indices(time, work.indexed_cycles):
             return "unknown"
-        return self.times[loop].busiest if self.times[loop].cycles else None
+        return time.busiest if time.cycles else None
 
     @cached_property
     def hot_loop(self) -> Loop | None:
-        """The loop that takes the most cycles in all, or None if no loop runs and does work."""
+        """The loop on tensors that takes the most cycles in all, or None if no such loop runs."""
         totals = {
-            loop: time.cycles * self.frequencies.iterations(loop)
-            for loop, time in self.times.items()
-            if loop and self.frequencies.iterations(loop) and self.limit_of(loop)
+            loop: self.times[loop].cycles * self.frequencies.iterations(loop)
+            for loop, iteration in self.iterations.items()
+            if loop and self.frequencies.iterations(loop) and iteration.work.is_on_tensors
         }
         return max(totals, key=totals.__getitem__, default=None)
 
@@ -207,13 +215,22 @@ class LaunchModel:
         busy = (cycles for unit, cycles in by_unit.items() if unit != "latency")
         return Time(max(in_series, *busy), by_unit)
 
+    @property
+    def total_work(self) -> Work:
+        """The work of all the launch's workgroups."""
+        return Work.total(
+            (self._workgroups * self.frequencies.iterations(loop), iteration.work)
+            for loop, iteration in self.iterations.items()
+        )
+
     @cached_property
     def estimate(self) -> Estimate:
-        frequencies, launch = self.frequencies, self._launch
+        frequencies, launch = self.frequencies, self.launch
         program = self._program(self.times, frequencies.mean)
-        counted = ((frequencies.iterations(loop), it.work) for loop, it in self.iterations.items())
-        total = Work.total(counted)
-        unpriced = [op for op in self._work.unpriced if frequencies.runs(op)]
+        loop_heads = {loop.head for loop in self.iterations if loop}
+        unpriced = [op for op in self.work.unpriced if frequencies.runs(op)]
+        if _depends_on_indices(program, self.total_work.indexed_cycles / self._workgroups):
+            unpriced += filter(frequencies.runs, self.work.indexed)
         crowd = self._crowd(None)
         return Estimate(
             cycles=round(self.cycles()) if self.occupancy else inf,
@@ -227,9 +244,17 @@ class LaunchModel:
             args=dict(launch.args) if launch else {},
             busy_units=crowd.busy_units,
             resident_workgroups=crowd.resident,
-            guessed_lines=tuple(sorted({position_of(op).line for op in frequencies.guessed})),
-            unpriced_lines=tuple(sorted({position_of(op).line for op in unpriced})),
-            multiply_adds=total.multiply_adds * self._workgroups,
-            global_bytes=total.global_bytes * self._workgroups,
-            has_guessed_trips=any(loop.head in frequencies.guessed for loop in self.times if loop),
+            guessed_loop_lines=_lines(frequencies.guessed & loop_heads),
+            guessed_branch_lines=_lines(frequencies.guessed - loop_heads),
+            unpriced_lines=_lines(unpriced),
         )
+
+
+def _depends_on_indices(time: Time, indexed_cycles: float) -> bool:
+    """Return whether LDS is not the limit with random indices, but would be with unlucky ones."""
+    worst_cycles = time.by_unit["lds"] + (_UNLUCKY_INDICES - 1) * indexed_cycles
+    return time.busiest != "lds" and worst_cycles > time.by_unit[time.busiest]
+
+
+def _lines(ops: Iterable[Operation]) -> tuple[int, ...]:
+    return tuple(sorted({position_of(op).line for op in ops}))

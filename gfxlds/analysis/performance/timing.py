@@ -26,6 +26,8 @@ class Constants(NamedTuple):
     """The rate at which a CU fetches reused bytes, as a multiple of its share of HBM's."""
     miss_speedup: float = 1.5
     """The most that one CU can take from HBM while others are idle, in the same unit."""
+    partition_share: float = 0.125
+    """The share of partition conflicts that happen while LDS is not saturated, as warps drift."""
     large_mfma_cost: float = 1.1
     """How much longer 32x32 MFMAs take than the same work in 16x16 ones, which draw less power."""
     cached_spill_bytes: int = 1 << 19
@@ -75,9 +77,9 @@ def time_of(
     }
     lds = work.lds_cycles + work.other_lds_cycles
 
-    # Warps drift apart unless LDS is saturated, so only then do partition conflicts cost time.
     in_banks = min(work.lds_cycles, work.bank_cycles / min(target.ports, crowd.warps))
-    overlapping = [*busy.values(), in_banks + work.other_lds_cycles]
+    avoided = (1 - constants.partition_share) * (work.lds_cycles - in_banks)
+    overlapping = [*busy.values(), lds - avoided]
     unhidden = constants.unhidden_share / sqrt(max(waves / target.simds, 1))
     working = max(*busy.values(), lds) + unhidden * (sum(overlapping) - max(overlapping))
 

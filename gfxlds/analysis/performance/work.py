@@ -10,16 +10,16 @@ from typing import NamedTuple, cast
 from xdsl.ir import Block, BlockArgument, Operation
 
 from gfxlds.analysis.ir.arrays import address_roots
-from gfxlds.analysis.ir.call_graph import callee_of, calls_to, enclosing_function
-from gfxlds.analysis.ir.control_flow import Loop, ops_in, without_unreachable
+from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.decisions import why_not_analysed
 from gfxlds.analysis.ir.global_accesses import is_copy_to_lds, is_plain_load
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
+from gfxlds.analysis.membar.counts import barrier_sites
 from gfxlds.analysis.performance.matrix import Dot, MatrixWork, matrix_work
 from gfxlds.analysis.performance.op_work import op_work
-from gfxlds.analysis.performance.stalls import Stall, stalls
 from gfxlds.analysis.performance.registers import Registers, is_in_registers
+from gfxlds.analysis.performance.stalls import Stall, stalls
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import num_warps, parameter_name, tensor_layout
@@ -40,6 +40,8 @@ class Work(NamedTuple):
     ideal_cycles: float = 0
     other_lds_cycles: float = 0
     """The estimated cycles of the LDS traffic that the bank model does not cover."""
+    indexed_cycles: float = 0
+    """The part of `other_lds_cycles` that takes run-time indices to be random."""
     matrix_cycles: float = 0
     large_mfma_cycles: float = 0
     """The part of `matrix_cycles` that 32x32 MFMAs take."""
@@ -54,6 +56,12 @@ class Work(NamedTuple):
     multiply_adds: float = 0
     barriers: float = 0
     unpriced_ops: float = 0
+
+    @property
+    def is_on_tensors(self) -> bool:
+        """Whether the code does more than scalar work, such as a search through a table."""
+        lds_cycles = self.lds_cycles + self.other_lds_cycles
+        return bool(lds_cycles or self.matrix_cycles or self.vector_cycles or self.unpriced_ops)
 
     @staticmethod
     def total(parts: Iterable[tuple[float, Work]]) -> Work:
@@ -77,10 +85,13 @@ class KernelWork:
 
     def __init__(self, kernel: LdsKernel, barriers: Barriers, registers: Registers) -> None:
         self.kernel, self.registers = kernel, registers
+        last_ops = (op for op in kernel.ops if op.next_op is None)
+        self.loops = list(dict.fromkeys([None, *map(kernel.loop_of, last_ops)]))
+        """All the loops, after a None that stands for the code outside them."""
         self.transfers = list(_transfers(kernel))
         by_op = list(_work_of_ops(kernel, registers))
         self.unpriced = [op for op, work in by_op if work.unpriced_ops]
-        self.vector_cycles = {op: work.vector_cycles for op, work in by_op if work.vector_cycles}
+        self.indexed = [op for op, work in by_op if work.indexed_cycles]
         by_block = defaultdict[Block, list[tuple[float, Work]]](list)
         cycles = defaultdict[Operation, float](float)
         for op, work in by_op:
@@ -93,7 +104,7 @@ class KernelWork:
         self.stalls: Sequence[Stall] = stalls(kernel, cycles)
         self.barriers = Counter[Block]()
         """The barriers that a warp meets in each block, and in the functions that it calls."""
-        for op, count in _barrier_sites(kernel, barriers):
+        for op, count in barrier_sites(kernel, barriers):
             self.barriers[block_of(op)] += count
 
     def loop_of(self, block: Block) -> Loop | None:
@@ -124,6 +135,7 @@ def _work_of_ops(kernel: LdsKernel, registers: Registers) -> Iterator[tuple[Oper
     for op, other in op_work(kernel, registers).items():
         work = Work(
             other_lds_cycles=other.lds_cycles,
+            indexed_cycles=other.lds_cycles if _is_indexed(op) else 0,
             vector_cycles=other.vector_cycles,
             spill_bytes=other.spill_bytes,
             unpriced_ops=not other.is_priced,
@@ -131,25 +143,8 @@ def _work_of_ops(kernel: LdsKernel, registers: Registers) -> Iterator[tuple[Oper
         yield op, work
 
 
-def _barrier_sites(kernel: LdsKernel, barriers: Barriers) -> Iterator[tuple[Operation, int]]:
-    """Yield the ops at which a warp meets barriers, with their number.
-
-    A call stands for the barriers that its callee has outside loops.
-    """
-    outside_loops = Counter[Operation | None]()
-    sites = [barrier.site for barrier in barriers.all if barrier.cause != "trap"]
-    for frame in kernel.buffers.frames:  # callees come first
-        function = frame.function
-        own = [(op, 1) for op in sites if enclosing_function(op) is function]
-        calls = (op for op in without_unreachable(ops_in(function)) if isinstance(op, tt.CallOp))
-        for op, count in own + [(op, outside_loops[callee_of(op)]) for op in calls]:
-            if kernel.loop_of(op) or not calls_to(function):
-                yield op, count
-            else:
-                outside_loops[function] += count
-    # An inlined function has no frame, and its barriers are listed once for each copy.
-    framed = {frame.function for frame in kernel.buffers.frames}
-    yield from ((op, 1) for op in sites if enclosing_function(op) not in framed)
+def _is_indexed(op: Operation) -> bool:
+    return isinstance(op, tt.HistogramOp | tt.GatherOp) or mechanism_of(op) is Mechanism.INDEXED
 
 
 def _transfers(kernel: LdsKernel) -> Iterator[Transfer]:

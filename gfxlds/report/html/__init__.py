@@ -26,6 +26,7 @@ from gfxlds.report.html.pictures.dots import dot_data
 from gfxlds.report.html.pictures.timelines import timeline_data
 from gfxlds.report.records import LoopRow, ReportData
 from gfxlds.report.terminal.report import add_report
+from gfxlds.report.terminal.speed import SHORT_NAMES
 from gfxlds.report.terminal.wording import accesses_in, assumption_mark, format_location
 from gfxlds.support.codes import RACES
 from gfxlds.support.escapes import one_line
@@ -127,35 +128,33 @@ class Chart:
 def _loop_charts(report: ReportData) -> list[Chart]:
     """Return a chart of each loop's cycles by hardware unit, with the hot loop's first."""
     hot = report.hot_loop
-    loops = [loop for loop in report.loops if loop.bound_cycles]
+    loops = [loop for loop in report.loops if loop.score]
     loops.sort(key=lambda loop: loop is not hot)
     return [Chart(_loop_title(loop, loop is hot), list(_unit_bars(loop, report))) for loop in loops]
 
 
 def _loop_title(loop: LoopRow, is_hot: bool) -> str:
     if loop.line is None:
-        return "Modelled cycles outside loops"
+        return "Estimated cycles outside loops"
     location = one_line(format_location(loop.source_file, loop.source_line)) or f"line {loop.line}"
     noun = "hot loop" if is_hot else "loop"
-    return f"Modelled cycles in one iteration of the {noun} at {location}"
+    return f"Estimated cycles in one iteration of the {noun} at {location}"
 
 
 def _unit_bars(loop: LoopRow, report: ReportData) -> Iterator[Bar]:
     """Yield a bar for each hardware unit that a loop uses, scaled to the busiest unit."""
-
-    def bar(unit: str, name: str, cycles: int, note: str = "", marker: float | None = None) -> Bar:
-        fraction = cycles / loop.bound_cycles
-        if unit == loop.limited_by:
-            return Bar(name, fraction, f"{cycles:,}{note}, the floor", "floor", marker)
-        return Bar(name, fraction, f"{cycles:,}{note}", "", marker)
-
-    if loop.cycles:
-        note = f"{assumption_mark(accesses_in(loop, report))} (ideal {loop.ideal_cycles:,})"
-        yield bar("lds", "LDS", loop.cycles, note, min(loop.ideal_cycles / loop.bound_cycles, 1))
-    if loop.matrix_cycles:
-        yield bar("matrix", "matrix", loop.matrix_cycles)
-    if loop.hbm_cycles and report.streaming:
-        yield bar("hbm", "HBM", loop.hbm_cycles)
+    most = max(loop.unit_cycles.values())
+    for unit, name in SHORT_NAMES.items():
+        if cycles := loop.unit_cycles[unit]:
+            text, marker = f"{cycles:,}", None
+            if unit == "lds":
+                ideal = cycles - loop.cycles + loop.ideal_cycles
+                text += f"{assumption_mark(accesses_in(loop, report))} (ideal {ideal:,})"
+                marker = min(ideal / most, 1)
+            if unit == loop.limited_by:
+                yield Bar(name, cycles / most, f"{text}, the limit", "limit", marker)
+            else:
+                yield Bar(name, cycles / most, text, "", marker)
 
 
 def _capacity_chart(report: ReportData) -> Chart:

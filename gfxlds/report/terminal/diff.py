@@ -27,10 +27,11 @@ TOTALS = {
     "hot_loop_worst_cycles": ("  through the worst ring slots", BAD),
     "hot_loop_ideal_cycles": ("  ideal", ""),
     "hot_loop_matrix_cycles": ("  matrix cycles", BAD),
-    "hot_loop_bound_cycles": ("  floor", BAD),
+    "hot_loop_vector_cycles": ("  vector cycles", BAD),
     "hot_loop_barriers": ("  barriers", BAD),
-    "hot_loop_score": ("  score", BAD),
+    "hot_loop_score": ("  all together, estimated", BAD),
     "hot_loop_trips": ("  trips", ""),
+    "launch_cycles": ("launch, estimated cycles", BAD),
     "lds_bytes": ("LDS, B", BAD),
     "workgroups_per_wgp": ("workgroups on a {unit}", GOOD),
     "vgprs": ("VGPRs, {source}", BAD),
@@ -70,7 +71,7 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
         page.table(headers, rows)
     if rows := _changed_rows(diff.loops, _loop_cells):
         page.heading("Loops that differ", "cycles of one iteration")
-        page.table(("", "", ">line", ">trips", ">floor", "set by", ">barriers"), rows)
+        page.table(("", "", ">line", ">trips", ">estimate", "limit", ">barriers"), rows)
     if rows := _changed_rows(diff.waits, _wait_cells):
         page.heading("Waits that differ")
         page.table(("wait", "", ">line", ">count", ">instructions left in flight"), rows)
@@ -168,7 +169,7 @@ def _access_cells(row: AccessRow) -> tuple[Part, ...]:
 def _loop_cells(loop: LoopRow) -> tuple[Part, ...]:
     return (
         format_number(loop.trips),
-        format_number(loop.bound_cycles),
+        format_number(loop.score),
         loop.limited_by or "",
         format_number(loop.barriers),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
 from gfxlds.report.records import ReportData
-from gfxlds.report.terminal import tables
+from gfxlds.report.terminal import speed, tables
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.prefetch import describe_prefetch
 from gfxlds.report.terminal.quoting import add_source_line
@@ -33,7 +33,6 @@ _GROUPS_IN_FULL = 3
 
 Errors and races are shown in full even beyond this limit.
 """
-_UNIT_NAMES = {"lds": "LDS", "matrix": "the matrix unit", "hbm": "HBM"}
 _OCCUPANCY_LIMITS = {"lds": "LDS", "registers": "registers", "warps": "wave slots"}
 
 
@@ -76,7 +75,10 @@ def add_title(page: Page, report: ReportData) -> None:
 def _add_verdict(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the labelled lines that summarise a report. A line with no text is left out."""
     lines = {
-        "Floor": _describe_floor(report),
+        "Limit": speed.describe_limit(report),
+        "Conflicts": speed.describe_conflicts(report),
+        "Change": speed.describe_best_change(report),
+        "Launch": speed.describe_launch(report),
         "LDS": _describe_fit(report),
         "Registers": _describe_registers(report),
         "Hot loop": _describe_hot_loop(report),
@@ -90,39 +92,6 @@ def _add_verdict(page: Page, report: ReportData, show_all: bool) -> None:
     for label, line in lines.items():
         if parts := list(line):
             page.paragraph(*parts, indent=2, label=Span(f"{label:11}", "bold"))
-
-
-def _describe_floor(report: ReportData) -> Iterator[Part]:
-    """Yield the text that says which hardware unit limits the hot loop."""
-    hot = report.hot_loop
-    if hot is None or (hot.line is None and any(loop.line for loop in report.loops)):
-        yield Span("not LDS", GOOD)
-        yield ": no loop has an access" if hot else ": there is no access"
-        yield " with modelled cycles"
-        return
-    is_lds_bound = hot.limited_by == "lds"
-    if is_lds_bound:
-        yield Span("LDS", FAIR)
-    else:
-        yield Span("not LDS", GOOD)
-        yield f": {_UNIT_NAMES[hot.limited_by or '']}"
-    scope = "hot loop" if hot.line else "kernel"
-    yield f" sets the {scope}'s floor of {hot.bound_cycles:,} cycles"
-    cycles_by_unit = {
-        "lds": hot.cycles,
-        "matrix": hot.matrix_cycles,
-        "hbm": hot.hbm_cycles if report.streaming else 0,
-    }
-    other_units = [
-        f"{_UNIT_NAMES[unit]} takes {cycles:,}"
-        for unit, cycles in cycles_by_unit.items()
-        if cycles and unit != hot.limited_by
-    ]
-    if other_units:
-        yield f"; {' and '.join(other_units)}"
-    if is_lds_bound and not hot.matrix_cycles and hot.hbm_cycles > hot.bound_cycles:
-        hint = f"; if no global byte is reused, HBM takes {hot.hbm_cycles:,} (--streaming)"
-        yield Span(hint, QUIET)
 
 
 def _describe_fit(report: ReportData) -> Iterator[Part]:
@@ -164,8 +133,11 @@ def _describe_hot_loop(report: ReportData) -> Iterator[Part]:
         return
     mark = assumption_mark(accesses_in(hot, report))
     if hot.line is None:
-        yield "none. Outside loops, "
-    if hot.cycles <= hot.ideal_cycles:
+        yield "none runs. Outside loops, " if report.loops[1:] else "none. Outside loops, "
+    if not hot.cycles:
+        estimated = f"about {hot.other_lds_cycles:,} LDS cycles, estimated"
+        yield estimated if hot.other_lds_cycles else "no LDS work"
+    elif hot.cycles <= hot.ideal_cycles:
         yield Span("ideal", GOOD)
         yield f": {hot.cycles:,}{mark} modelled cycles"
     else:
@@ -229,7 +201,7 @@ def _describe_partition_remarks(report: ReportData, show_all: bool) -> Iterator[
     }
     if lines and not show_all:
         where = numbered("line", sorted(lines))
-        yield f"partition conflicts on {where}, where LDS does not set the floor"
+        yield f"partition conflicts on {where}, where LDS is not the limit"
 
 
 def _describe_omissions(report: ReportData) -> Iterator[Part]:

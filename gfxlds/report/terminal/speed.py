@@ -36,6 +36,8 @@ _LAST_RESORTS: dict[Limit, str] = {
     "latency": "To gain more, give each program more to do at once",
 }
 _MOST_ARGUMENTS = 6
+_IDLE = 0.25
+"""LDS is said not to matter if it is busy for less than this share of the time."""
 
 
 def describe_limit(report: ReportData) -> Iterator[Part]:
@@ -47,7 +49,8 @@ def describe_limit(report: ReportData) -> Iterator[Part]:
         yield ": it needs more LDS than the chip has"
     elif estimate.limited_by == "unknown":
         yield Span("unknown", FAIR)
-        yield f": the work of {numbered('line', estimate.unpriced_lines)} cannot be priced"
+        lines = numbered("line", estimate.unpriced_lines)
+        yield f": the cost of {lines} is not known, or depends on the data"
     elif not estimate.cycles:
         yield f"none: {subject} does no work"
     else:
@@ -55,9 +58,11 @@ def describe_limit(report: ReportData) -> Iterator[Part]:
         yield Span(UNIT_NAMES[estimate.limited_by], style)
         yield f" limits {subject}"
         yield f", of about {_rounded(estimate.cycles):,} cycles" if report.launch else ""
+    if report.fits and estimate.cycles:
         by_load = sorted(estimate.unit_cycles.items(), key=lambda item: -item[1])
-        shares = (f"{SHORT_NAMES[unit]} {_percent(n / estimate.cycles)}" for unit, n in by_load if n)
-        yield Span(f" (estimated: {', '.join(shares)} of the time)", QUIET)
+        shares = {SHORT_NAMES[unit]: busy / estimate.cycles for unit, busy in by_load}
+        loads = (f"{name} {share:.0%}" for name, share in shares.items() if share >= 0.01)
+        yield Span(f" (estimated: {', '.join(loads)} of the time)", QUIET)
 
 
 def describe_conflicts(report: ReportData) -> Iterator[Part]:
@@ -68,11 +73,14 @@ def describe_conflicts(report: ReportData) -> Iterator[Part]:
     if share >= LEAST_SAVING:
         yield Span(f"LDS conflicts cost {_percent(share)}", FAIR if share < 0.1 else BAD)
         yield " of the known work's time" if estimate.unpriced_lines else " of the time"
-    elif estimate.limited_by in ("lds", "unknown"):
+    elif estimate.unpriced_lines:
         yield f"those that are modelled cost {_percent(share)} of the time"
-    else:
+    elif estimate.limited_by != "lds" and estimate.unit_cycles["lds"] < _IDLE * estimate.cycles:
         yield Span("LDS does not matter here", GOOD)
         yield f": its conflicts cost {_percent(share)} of the time"
+    else:
+        yield Span(f"LDS conflicts cost {_percent(share)}", GOOD)
+        yield " of the time, so other layouts have nothing to gain"
 
 
 def describe_best_change(report: ReportData) -> Iterator[Part]:

@@ -26,7 +26,7 @@ from gfxlds.support.phrases import counted
 _LONGEST_FOLDER = 24
 """The length above which a folder's name is taken to be a Triton cache hash, and is shortened."""
 _HASH_CHARACTERS = 8
-_NO_HOT_LOOP = ("- ", "-", "")
+_NO_HOT_LOOP = ("- ", "-")
 """The summary table's hot-loop cells for a kernel that has no hot loop."""
 
 
@@ -38,18 +38,17 @@ def summary_row(report: ReportData) -> tuple[Part, ...]:
     lds_bytes = format_number(report.lds_bytes) + ("" if report.complete else "+")
     loop_cells = _NO_HOT_LOOP
     if hot := report.hot_loop:
-        loop_cells = (
-            format_cycles(hot.cycles, accesses_in(hot, report)),
-            format_ratio(hot.cycles, hot.ideal_cycles),
-            hot.limited_by or "",
-        )
+        cycles = format_cycles(hot.cycles, accesses_in(hot, report))
+        loop_cells = cycles, format_ratio(hot.cycles, hot.ideal_cycles)
+    estimate = report.estimate
+    limit, lost = (estimate.limited_by, f"{estimate.conflict_share:.0%}") if report.fits else "--"
     finding = Span("")
     if report.synchronisation == "unknown":
         finding = Span("races undecided", FAIR)
     if (groups := ranked_findings(report)) and (report.has_errors or not finding.text):
         most_urgent = groups[0].diagnostics[0]
         finding = Span(most_urgent.code, SEVERITY_STYLES[most_urgent.severity])
-    return Span(lds_bytes, "" if report.fits else BAD), *loop_cells, finding
+    return Span(lds_bytes, "" if report.fits else BAD), *loop_cells, lost, limit, finding
 
 
 def summary_page(
@@ -62,19 +61,20 @@ def summary_page(
     table: list[tuple[Part, ...]] = []
     for label, row in zip(_unique_labels(list(rows)), rows.values()):
         if isinstance(row, Diagnostic):
-            table.append((label, "-", *_NO_HOT_LOOP, Span(f"not read: {row.code}", BAD)))
+            table.append((label, "-", *_NO_HOT_LOOP, "-", "", Span(f"not read: {row.code}", BAD)))
         else:
             table.append((label, *row))
     page = Page(width)
-    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", "floor", "first finding")
+    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", ">lost", "limit", "first finding")
     page.table(headers, table, indent=0)
     page.blank_line()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
     page.paragraph(
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" if unread else "",
-        ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop; "
-        "floor is the unit that sets its floor. "
+        ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
+        "Lost is the estimated share of the launch that LDS conflicts cost, and limit is what "
+        "limits it. "
         "Pass one file for its full report, or --all for every warning.",
     )
     has_assumptions = any(ASSUMED in str(cycles) for _, _, cycles, *_ in table)

@@ -165,8 +165,8 @@ def add_loops(page: Page, report: ReportData) -> None:
     if not any(loop.line for loop in loops):
         return
     page.heading("Loops", "cycles of one iteration, without the loops inside it")
-    headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", ">floor")
-    headers += ("set by", ">barriers", "?>global B")
+    headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", "?>vector")
+    headers += (">estimate", "limit", ">barriers", "?>global B")
     page.table(headers, (_loop_cells(loop, report) for loop in loops))
 
 
@@ -187,7 +187,8 @@ def _loop_cells(loop: LoopRow, report: ReportData) -> tuple[Part, ...]:
         format_number(loop.worst_cycles) if loop.worst_cycles != loop.cycles else "",
         format_number(loop.ideal_cycles),
         _blank_if_zero(loop.matrix_cycles),
-        _blank_if_zero(loop.bound_cycles),
+        _blank_if_zero(loop.vector_cycles),
+        _blank_if_zero(loop.score),
         loop.limited_by or "",
         format_number(loop.barriers),
         _blank_if_zero(loop.global_bytes),

@@ -17,8 +17,8 @@ from gfxlds.analysis.ir.decisions import INSERTED
 from gfxlds.analysis.ir.warp_roles import is_stage
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import LOCAL_FENCE, Barriers, drains
+from gfxlds.analysis.membar.counts import barriers_by_loop
 from gfxlds.analysis.membar.membar import place_barriers
-from gfxlds.analysis.performance.bounds import barriers_by_loop
 from gfxlds.analysis.races.calls import call_text, is_from_jit, place_of
 from gfxlds.analysis.races.happens_before.trace import BarrierStep, Consume, SetActiveWarps, Step
 from gfxlds.analysis.races.relaxation.global_order import ordering_barriers
