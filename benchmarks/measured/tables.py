@@ -92,8 +92,9 @@ def _vllm(folder: Path) -> Iterator[Contest]:
 def _mi355x(folder: Path) -> Iterator[Contest]:
     tiles = {tile: [Config("gfx950", "N", *tile, 8, 3, 16, 1)] for tile in _MI355X_TILES}
     for row in _rows(folder / "perfmodel_mi355x_pairs.csv"):
-        if row["rank"] == 1 and row["tflops"]:
-            seconds = 2 * row["M"] * row["N"] * row["K"] / (row["tflops"] * 1e12)
+        if row["rank"] == 1:
+            most_flops = (row["tflops"] + 0.5) * 1e12  # the table rounds them
+            seconds = 2 * row["M"] * row["N"] * row["K"] / most_flops
             if seconds >= _SHORTEST_SECONDS:
                 winner = row["block_m"], row["block_n"], row["block_k"]
                 yield Contest((Product(row["M"], row["N"], row["K"]),), tiles, winner)

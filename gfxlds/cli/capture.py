@@ -34,6 +34,7 @@ from gfxlds.cli.streams import show, show_json, tell
 from gfxlds.interop.driver import triton_missing
 from gfxlds.interop.workspace import workspace
 from gfxlds.report.build import Report
+from gfxlds.report.ranking import SMALL_LAUNCH
 from gfxlds.report.records import SCHEMA
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.summary import summary_page, summary_row
@@ -44,6 +45,10 @@ from gfxlds.support.plain import plain
 from gfxlds.target import DEFAULT_TARGET
 
 _STDERR = 2
+_SMALL_LAUNCH_NOTE = (
+    " This launch leaves most of the chip idle, and may stand for larger ones, so each figure is "
+    "the geometric mean of its cycles alone and on a full chip."
+)
 _HINTS = {
     ("global-out-of-bounds", "load from element"): (
         "if the kernel discards what it reads past a tensor, pass --allow-overreads"
@@ -291,7 +296,9 @@ def capture_page(
         page.table((">", "kernel", "config", ">cycles", "limit", ">VGPRs", ""), rows, indent=0)
         if shared:
             page.paragraph(f"All have {' '.join(shared)}.")
-        page.paragraph(Span(f"Ranked by estimated cycles per {ranking.unit}: not timed.", "dim"))
+        note = _SMALL_LAUNCH_NOTE if ranking.unit == SMALL_LAUNCH else ""
+        basis = f"Ranked by estimated cycles per {ranking.unit}, not by time.{note}"
+        page.paragraph(Span(basis, "dim"))
     return page
 
 

@@ -377,7 +377,7 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
 
 def _estimated_gain(tuning: Tuning) -> Iterator[str]:
     """Yield a sentence on what the new layouts are worth to the whole kernel."""
-    unit, (old, new) = comparable_costs([tuning.before, tuning.after], is_one_problem=True)
+    unit, (old, new) = comparable_costs([tuning.before, tuning.after])
     if tuning.before.fits and new < old:
         hot = tuning.after.hot_loop
         whole = "hot loop" if unit != LAUNCH and hot and hot.line else "launch"

@@ -22,6 +22,8 @@ def spill_findings(kernel: LdsKernel, registers: Registers) -> Iterator[Diagnost
     if not registers.spills:
         return
     message = f"Triton's build spills {counted(registers.spills, 'VGPR')} to memory"
+    if registers.spills_in_loops == 0 and any(map(kernel.loop_of, kernel.ops)):
+        message += ", all outside its loops"
     fix = _SMALLER_TILES
     if waves := _limiting_waves_per_eu(kernel, registers):
         budget = vgpr_budget(kernel.warps, kernel.target, waves)

@@ -202,6 +202,18 @@ class LaunchModel:
         alone = {loop: self.time_of(part, 1) for loop, part in iterations.items()}
         return max(cycles, self._program(alone, self.frequencies.longest).cycles)
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the launch leaves more than three quarters of the chip idle."""
+        return 4 * self._workgroups < self._kernel.target.units
+
+    def cycles_on_full_chip(self) -> float:
+        """Return the cycles that the launch's programs would add to a grid that fills the chip."""
+        target = self._kernel.target
+        crowd = Crowd(target, self._kernel.warps, max(self.occupancy, 1), target.units)
+        times = {loop: time_of(*it, crowd, self.constants) for loop, it in self.iterations.items()}
+        return self._program(times, self.frequencies.mean).cycles * self._workgroups / target.units
+
     def _program(self, times: Mapping[Loop | None, Time], runs: Mapping[Block, float]) -> Time:
         """Add up one program's loops. The partitions of a `warp_specialize` run side by side."""
         by_partition = defaultdict[Region | None, float](float)

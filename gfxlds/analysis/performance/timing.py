@@ -30,8 +30,10 @@ class Constants(NamedTuple):
     """The share of partition conflicts that happen while LDS is not saturated, as warps drift."""
     large_mfma_cost: float = 1.1
     """How much longer 32x32 MFMAs take than the same work in 16x16 ones, which draw less power."""
-    cached_spill_bytes: int = 1 << 19
-    """The spill traffic of an iteration up to which the caches absorb most of it."""
+    cached_spill_share: float = 0.125
+    """The cost of a byte of spills that stays in the caches, relative to any other cached byte."""
+    cached_spill_bytes: int = 1 << 17
+    """The spill traffic of one iteration on a CU that its caches hold. The rest goes to HBM."""
 
 
 FITTED = Constants()
@@ -89,12 +91,14 @@ def time_of(
 
 
 def _memory_cycles(work: Work, crowd: Crowd, constants: Constants) -> float:
-    """Return the time of the bytes from HBM, or that of all bytes at the caches' rate if longer."""
+    """Return the time of the fetches, which either HBM or the caches limit, and of the spills."""
     share = crowd.target.hbm_bytes_per_cycle
     hbm_rate = share * min(crowd.target.units / crowd.busy_units, constants.miss_speedup)
-    spilled = work.spill_bytes**2 / (work.spill_bytes + constants.cached_spill_bytes)
-    all_bytes = work.fetched_bytes + spilled
-    return max(work.hbm_bytes / hbm_rate, all_bytes / (share * constants.cache_speedup))
+    cache_rate = share * constants.cache_speedup
+    fetches = max(work.hbm_bytes / hbm_rate, work.fetched_bytes / cache_rate)
+    cached_spills = min(work.spill_bytes, constants.cached_spill_bytes / crowd.resident)
+    spills = cached_spills * constants.cached_spill_share / cache_rate
+    return fetches + spills + (work.spill_bytes - cached_spills) / share
 
 
 def _exposed_cycles(lead: float, iteration_cycles: float) -> float:
