@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 import gfxlds
 from gfxlds.support.codes import RACES
 from tools.corpus import dump
@@ -11,13 +13,18 @@ PIPELINED = [
     name for name in sorted(LAUNCHES) if re.search("_wait|wait_barrier", dump(name).read_text())
 ]
 UNEXPLAINED = "unexplained"
+_ELEMENTS = 1 << 20
 
 
-def fault_of(name, text, changes=()):
+def fault_of(name, text, witness=None):
     case = launch(name)
-    args = case.args | {key: int(value) for key, value in changes if key in case.args}
+    grid, args, program_id = case.grid, case.args, None
+    if witness:
+        # The witness may describe a larger problem than the reference launch does.
+        larger = {key: np.resize(arg, _ELEMENTS) for key, arg in args.items() if np.ndim(arg)}
+        grid, args, program_id = witness.grid, witness.applied_to(args | larger), witness.program_id
     try:
-        gfxlds.run(text, case.grid, args)
+        gfxlds.run(text, grid, args, program_id=program_id)
     except gfxlds.KernelFault as fault:
         return fault.diagnostic
     return None
@@ -36,7 +43,7 @@ def compare(name, text):
     if fault:
         return f"{UNEXPLAINED}, run alone: {fault}"
     for failure in verdict.failures:
-        again = fault_of(name, text, re.findall(r"(\w+) = (\d+)", failure.notes[-1]))
+        again = fault_of(name, text, failure.witness)
         if again and again.code in RACES:
             return "verify alone: run faults too, once it is given the witness's arguments"
-    return f"{UNEXPLAINED}, verify alone: {verdict.failures[0]}"
+    return f"{UNEXPLAINED}, verify alone: {verdict}"
