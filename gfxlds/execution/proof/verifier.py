@@ -88,7 +88,7 @@ def verify_kernel(
     for index, failure in enumerate(wrong):
         if failure.code == "verify-out-of-buffer" and (race := bad_slots.pop(failure.line, None)):
             races.remove(race)
-            wrong[index] = replace(failure, witness=race.witness)
+            wrong[index] = replace(failure, witness=race.witness, fix=race.fix)
     unchecked = {(gap.line, gap.op): gap for gap in (*proved.unchecked, *gaps)}
     by_line = attrgetter("line")
     is_conditional = sync.status == "conditional" and not wrong and not unchecked
