@@ -27,7 +27,7 @@ def test_its_barriers_are_neither_listed_nor_charged(chip):
     one, two = (gfxlds.analyze(round_trips(chip, warps)) for warps in (1, 2))
     assert [loop.barriers for loop in two.loops] == [2]
     (loop,) = one.loops
-    assert (one.barriers, loop.barriers, loop.score) == ((), 0, loop.bound_cycles)
+    assert (one.barriers, loop.barriers, loop.unit_cycles["latency"]) == ((), 0, 0)
     assert not [note for note in one.diagnostics if "barrier" in note.code]
 
 

@@ -145,12 +145,14 @@ class KernelChecks:
         return diagnostics
 
     def _is_lds_bound(self, op: Operation) -> bool:
-        """Return whether LDS is the bottleneck of the loop that contains `op`.
+        """Return whether LDS is the busiest unit on the chip in the loop that contains `op`.
 
-        For an op outside all loops, return whether it is the bottleneck of the whole launch.
+        Memory counts too if the kernel streams. Code outside loops counts only if no loop runs.
         """
-        loop = self.kernel.loop_of(op)
-        return (self.model.limit_of(loop) if loop else self.model.estimate.limited_by) == "lds"
+        loop, model = self.kernel.loop_of(op), self.model
+        busy = model.times[loop].by_unit
+        rivals = busy["matrix"], busy["vector"], busy["hbm"] if model.is_streaming else 0
+        return busy["lds"] > max(rivals) and (loop is not None or model.hot_loop is None)
 
     def _check_dots(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():

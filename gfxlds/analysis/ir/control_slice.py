@@ -16,13 +16,13 @@ from gfxlds.dialects import scf, tt
 from gfxlds.dialects.arith import predicate_of
 from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.regions import RegionOp
-from gfxlds.dialects.traits import control_operands
+from gfxlds.dialects.traits import control_operands, must_be_kept
 from gfxlds.dialects.types import MemDescType
 
 Values = dict[SSAValue, int | None]
 """The number in each of some integer values, or None where it is not known."""
 
-_ONLY_NAMES_DATA = arith.ConstantOp | arith.SelectOp | tt.SplatOp
+_DATA = TensorType | MemDescType
 _RISING_OPS = arith.ExtSIOp, arith.TruncIOp, arith.IndexCastOp
 
 
@@ -111,14 +111,13 @@ def _is_loop_variable(value: SSAValue) -> bool:
 
 
 def _does_work(block: Block) -> bool:
-    """Return whether a block handles tensors or buffers, or branches on to code that may."""
+    """Return whether a block computes on tensors, has side effects, or branches on."""
     last = block.last_op
     if last is not None and last.successors:
         return True
-    ops = (inner for op in block.ops if op is not last for inner in (op, *ops_in(op)))
+    ops = (inner for op in block.ops for inner in (op, *ops_in(op)))
     return any(
-        isinstance(op, tt.CallOp)
-        or any(isinstance(kind, TensorType | MemDescType) for kind in op.operand_types)
+        must_be_kept(op) or any(isinstance(kind, _DATA) for kind in op.operand_types)
         for op in ops
-        if not isinstance(op, _ONLY_NAMES_DATA)
+        if op.next_op is not None and not isinstance(op, arith.SelectOp)
     )

@@ -59,8 +59,8 @@ class Work(NamedTuple):
 
     @property
     def is_on_tensors(self) -> bool:
-        """Whether the code does more than scalar work, such as a search through a table."""
-        lds_cycles = self.lds_cycles + self.other_lds_cycles
+        """Whether the code does more than search a table of scalars, or start copies."""
+        lds_cycles = self.lds_cycles + self.indexed_cycles
         return bool(lds_cycles or self.matrix_cycles or self.vector_cycles or self.unpriced_ops)
 
     @staticmethod

@@ -18,7 +18,7 @@ UNIT_NAMES: dict[Limit, str] = {
     "lds": "LDS",
     "matrix": "the matrix unit",
     "vector": "the vector unit",
-    "hbm": "global memory (HBM)",
+    "hbm": "global memory (HBM and its caches)",
     "latency": "waiting for memory",
     "unknown": "unknown work",
 }

@@ -164,9 +164,9 @@ def add_loops(page: Page, report: ReportData) -> None:
     loops = [loop for loop in report.loops if loop.score]
     if not any(loop.line for loop in loops):
         return
-    page.heading("Loops", "cycles of one iteration, without the loops inside it")
-    headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", "?>vector")
-    headers += (">estimate", "limit", ">barriers", "?>global B")
+    page.heading("Loops", 'cycles of one iteration, without inner loops; "in all" is estimated')
+    headers = (">line", "loop", ">trips", ">LDS ", "?>worst", "?>ideal", ">matrix", ">vector")
+    headers += (">in all", "limit", "?>barriers", "?>global B")
     page.table(headers, (_loop_cells(loop, report) for loop in loops))
 
 

@@ -99,7 +99,7 @@ COPY = Counts(20, global_load_bytes=16, global_store_bytes=16)
 
 
 def loop(parent=None, trips=None):
-    return Loop(None, parent, trips)
+    return Loop(None, parent, trips, None)
 
 
 def built(counts, parent=None, is_retry=False):

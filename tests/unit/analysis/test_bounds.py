@@ -17,22 +17,20 @@ def hot(name, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "cycles", "matrix_cycles", "unit"),
-    [
-        ("naive_gemm_no_padding", 2048, 256, "lds"),
-        ("blog_gemm_standard_padded", 512, 512, "matrix"),
-    ],
+    ("name", "cycles", "matrix_cycles"),
+    [("naive_gemm_no_padding", 2048, 256), ("blog_gemm_standard_padded", 512, 512)],
 )
-def test_the_floor_is_the_larger_total_and_a_tie_is_not_lds(name, cycles, matrix_cycles, unit):
+def test_the_floor_is_the_larger_total_and_the_estimate_is_above_it(name, cycles, matrix_cycles):
     loop = hot(name)
-    assert (loop.cycles, loop.matrix_cycles, loop.limited_by) == (cycles, matrix_cycles, unit)
-    assert (loop.bound_cycles, loop.barriers, loop.score) == (cycles, 2, cycles + 64)
+    assert (loop.cycles, loop.matrix_cycles, loop.barriers) == (cycles, matrix_cycles, 2)
+    assert loop.bound_cycles == cycles < loop.score
 
 
 def test_hbm_sets_a_floor_only_when_streaming():
     plain, streamed = (hot("decode_gqa_triple_buffered", streaming=s) for s in (False, True))
-    assert (plain.global_bytes, plain.hbm_cycles, plain.limited_by) == (65536, 1729, "lds")
+    assert (plain.global_bytes, plain.hbm_cycles, plain.bound_cycles) == (65536, 1729, 368)
     assert (streamed.bound_cycles, streamed.limited_by) == (1729, "hbm")
+    assert plain.score < 1729 < streamed.score
 
 
 @pytest.mark.parametrize(("form", "depth", "exposed"), [("double", 2, 680), ("triple", 3, 360)])

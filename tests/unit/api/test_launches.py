@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gfxlds
-from gfxlds.api.launches import launch_of, signature_of
+from gfxlds.api.launches import find_launch, launch_of, signature_of
 from gfxlds.capture.saving import header_of
 from gfxlds.report import build
 from gfxlds.support.launches import Launch
@@ -31,9 +31,13 @@ ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32}} {{
 """
 
 
+def launch_in(source, module, grid, args):
+    return find_launch(source, signature_of(source, module), grid, args)
+
+
 def launch(args, grid=4, text=None):
     text = text or kernel()
-    return launch_of(text, gfxlds.parse(text), grid, args)
+    return launch_in(text, gfxlds.parse(text), grid, args)
 
 
 SMALL = Launch((2, 1, 1), {"K": 64, "scale": 0.5}, {"a": 128, "out": 256}, count=9)
@@ -126,10 +130,10 @@ def test_a_plain_dump_ignores_only_what_cannot_be_a_typo():
 
 def test_a_capture_knows_its_constants(dump):
     module = gfxlds.parse(dump)
-    assert launch_of(dump, module, 1, {"BLOCK": 64, "stride": 1, "bias": None}) == Launch((1, 1, 1))
+    assert launch_in(dump, module, 1, {"BLOCK": 64, "stride": 1, "bias": None}) == Launch((1, 1, 1))
     for args, complaint in ({"BLOCK": 32}, "compiled for 64"), ({"strid": 1}, "mean stride"):
         with pytest.raises(gfxlds.InputError, match=complaint):
-            launch_of(dump, module, 1, args)
+            launch_in(dump, module, 1, args)
 
 
 def test_a_descriptor_fills_its_shape_and_strides():
@@ -163,15 +167,15 @@ def test_a_compiled_kernel_takes_the_arguments_of_its_launch():
     expected = Launch((2, 1, 1), {"pair.size": 5, "n": 7}, {"out": 256})
     values = list(named.values())
     for args in named, values, values[:-1], [array, Pair(5, 1), 7], [(8, 8), 5, 7]:
-        assert launch_of(compiled, module, 2, args) == launch_of(kept, module, 2, args) == expected
+        assert launch_in(compiled, module, 2, args) == launch_of(kept, None, 2, args) == expected
     with pytest.raises(gfxlds.InputError, match=r"pair\[1\]' is 2"):
-        launch_of(compiled, module, 2, {"pair": Pair(5, 2)})
+        launch_in(compiled, module, 2, {"pair": Pair(5, 2)})
 
 
 def test_torch_is_not_imported():
     code = (
-        "import sys, gfxlds; from gfxlds.api.launches import launch_of\n"
-        f"launch_of(None, gfxlds.parse({kernel()!r}), 1, [(4, 4), 8, 2, 0.5])\n"
+        "import sys, gfxlds\n"
+        f"gfxlds.estimate({kernel()!r}, 1, [(4, 4), 8, 2, 0.5])\n"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
@@ -239,10 +243,11 @@ def test_json_that_an_edit_has_broken_is_an_error(dump):
     assert "k.json:2:14: error:" in command("report", dump).err
 
 
-def test_a_second_version_takes_the_launch_only_if_it_is_the_same_kernel(dump, used, tmp_path):
+def test_a_second_version_takes_the_launch_only_if_it_has_the_same_tiles(dump, used, tmp_path):
     copy, edited = tmp_path / "copy.ttgir", tmp_path / "edited.ttgir"
     copy.write_text(kernel())
-    edited.write_text(f"// other tiles\n{kernel()}")
+    tile = "%tile = arith.constant dense<0> : tensor<8xi32>\n"
+    edited.write_text(kernel().replace("tt.return", f"{tile}tt.return"))
     command("diff", dump, "--set", f"#shared={OVERRIDE}")
     command("diff", dump, copy, "--set", f"#shared={OVERRIDE}")
     gfxlds.diff(dump, edited)
