@@ -150,9 +150,9 @@ class KernelChecks:
         Memory counts too if the kernel streams. Code outside loops counts only if no loop runs.
         """
         loop, model = self.kernel.loop_of(op), self.model
-        busy = model.times[loop].by_unit
-        rivals = busy["matrix"], busy["vector"], busy["hbm"] if model.is_streaming else 0
-        return busy["lds"] > max(rivals) and (loop is not None or model.hot_loop is None)
+        work, memory_cycles = model.iterations[loop].work, model.times[loop].by_unit["hbm"]
+        rivals = work.matrix_cycles, work.vector_cycles, memory_cycles if model.is_streaming else 0
+        return work.lds_cycles > max(rivals) and (loop is not None or model.hot_loop is None)
 
     def _check_dots(self) -> Iterator[Diagnostic]:
         for op, work in dots_of(self.kernel).items():

@@ -47,7 +47,12 @@ def best_change(
     after: dict[ChangeKind, float] = {"lds": model.cycles(with_ideal_lds)}
     if model.work.registers.spills:
         after["spills"] = model.cycles(without_spills)
-    if prefetch is None or prefetch.safe_count or prefetch.advised_depth:
+    if prefetch is None:
+        # A dot's operands wait in LDS, so an earlier load needs one more slot for them.
+        hot = model.iterations[model.hot_loop].work
+        if workgroups := model.occupancy_with(round(hot.global_bytes) if hot.matrix_cycles else 0):
+            after["prefetch"] = model.cycles(with_earlier_loads, workgroups)
+    elif prefetch.safe_count or prefetch.advised_depth:
         after["prefetch"] = model.cycles(with_earlier_loads)
     if occupancy.limited_by == "lds":
         after["occupancy"] = model.cycles(occupancy=occupancy.workgroups_per_wgp + 1)

@@ -94,17 +94,22 @@ class LaunchModel:
         is_streaming: bool = False,
         constants: Constants = FITTED,
     ) -> None:
-        kernel, registers = work.kernel, work.registers
+        kernel = work.kernel
         self.work, self.launch, self.constants = work, launch, constants
         self._kernel, self.is_streaming = kernel, is_streaming
         is_analysed = launch == kernel.launch
         self.frequencies = kernel.frequencies if is_analysed else kernel.frequencies_in(launch)
-        lds_bytes, waves = lds_bytes_of(kernel.module), registers.waves_per_eu
-        room = occupancy(lds_bytes, kernel.warps, kernel.target, registers.vgprs, waves)
-        self.occupancy = room.workgroups_per_wgp
+        self.occupancy = self.occupancy_with(more_lds_bytes=0)
         filling = kernel.target.units * max(self.occupancy, 1)
         self._workgroups = launch.programs * num_ctas(kernel.module) if launch else filling
         self.iterations = self._iterations()
+
+    def occupancy_with(self, more_lds_bytes: int) -> int:
+        """Return how many workgroups would fit on a WGP or CU if each took more LDS."""
+        kernel, registers = self._kernel, self.work.registers
+        lds_bytes, waves = lds_bytes_of(kernel.module) + more_lds_bytes, registers.waves_per_eu
+        room = occupancy(lds_bytes, kernel.warps, kernel.target, registers.vgprs, waves)
+        return room.workgroups_per_wgp
 
     def _iterations(self) -> dict[Loop | None, Iteration]:
         work = self.work

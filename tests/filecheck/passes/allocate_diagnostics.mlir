@@ -64,7 +64,7 @@ tt.func @kernel() {
 !Ring = !ttg.memdesc<31x8192xi8, #shared, #ttg.shared_memory, mutable>
 !Split = !ttg.memdesc<32768xi8, #split, #ttg.shared_memory, mutable>
 tt.func @kernel() {
-  // expected-error @+1 {{the live bytes would fit, and the rest is lost between buffers}}
+  // expected-error @+1 {{The live bytes would fit, and the rest is lost between buffers}}
   %a = ttg.local_alloc : () -> !Ring loc("stages"("gemm.py":7:4))
   %b = ttg.local_alloc : () -> !Split
   ttg.local_dealloc %a : !Ring
