@@ -5,7 +5,6 @@ import json
 import pytest
 
 import gfxlds
-from gfxlds.api.launches import launch_of
 from gfxlds.capture.saving import MOST_LAUNCHES
 from tests.integration.capture.programs import needs_torch
 from tests.support import needs_triton
@@ -117,10 +116,11 @@ def test_every_kind_of_argument_gets_its_parameters_name(folder, target):
     """
     folder.capture(body, "--no-run", "--target", target)
     dump = folder.path / "captured/kinds.ttgir"
-    launch = launch_of(dump, gfxlds.parse(dump), None, None)
+    launch = gfxlds.analyze(dump).given_launch
     bounds = {"desc.shape.0": 64, "desc.shape.1": 32, "desc.stride.0": 32, "desc.stride.1": 1}
     scalars = {name: value for name, value in launch.args.items() if name in bounds or value}
     assert scalars == bounds | {"group.0": 5, "scale": 0.5, "flag": 1}
     assert launch.array_bytes == {"desc": 8192, "group.2": 1024, "wide": 128, "bits": 256}
-    given = launch_of(dump, gfxlds.parse(dump), 1, {"desc": (64, 32), "group": (5, 1, (64, 4))})
+    args = {"desc": (64, 32), "group": (5, 1, (64, 4))}
+    given = gfxlds.analyze(dump, grid=1, args=args).given_launch
     assert given.args.items() <= launch.args.items() and given.array_bytes["group.2"] == 1024

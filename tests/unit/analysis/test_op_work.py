@@ -141,7 +141,7 @@ def test_the_largest_bank_load_agrees_with_sampling(lanes, banks):
 
 
 def test_a_histogram_in_a_loop_is_priced():
-    work = in_loops(ROOT / "tests/op_work/histogram_loop.ttgir")
+    work = in_loops(ROOT / "tests/launches/histogram_loop.ttgir")
     # Each port serves two warps. A warp zeroes 2 counters, adds to 32 and reads 2.
     assert work.is_priced
     assert work.lds_cycles == pytest.approx(2 * (2 + 32 * expected_largest_load(32, 64) + 2))
