@@ -71,5 +71,5 @@ def test_a_loaded_bound_is_guessed_even_in_a_launch():
 
 
 def test_a_loop_that_never_ends_does_not_hang_the_estimate():
-    (runs,), is_guess = reads("set k 0; loop k<1; read 0; end", 1, n=1)
+    (runs,), is_guess = reads("set k 0; loop k<1; read 0; set k k*2; end", 1, n=1)
     assert is_guess and runs > 32
