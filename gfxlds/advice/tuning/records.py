@@ -251,7 +251,7 @@ class Tuning:
     The user should fix them before tuning, since no layout does.
     """
     waits: tuple[WaitChange, ...] = ()
-    """The waits that get higher counts. No figure includes a gain from them."""
+    """The waits that get higher counts."""
     fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
     """Whether the user asked to rank layouts by LDS cycles alone (`--fewest-cycles`)."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
@@ -420,7 +420,7 @@ def _add_change(page: Page, change: Change) -> None:
 
 
 def _add_waits(page: Page, tuning: Tuning) -> None:
-    page.heading("Looser waits", "proved safe; what they gain is not modelled")
+    page.heading("Looser waits", "proved safe")
     for wait in tuning.waits:
         page.paragraph(wait.edit, indent=2)
         now = counted(wait.outstanding_after, "instruction")
