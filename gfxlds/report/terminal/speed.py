@@ -77,10 +77,10 @@ def describe_conflicts(report: ReportData) -> Iterator[Part]:
         yield f"those that are modelled cost {_percent(share)} of the time"
     elif estimate.limited_by != "lds" and estimate.unit_cycles["lds"] < _IDLE * estimate.cycles:
         yield Span("LDS does not matter here", GOOD)
-        yield f": its conflicts cost {_percent(share)} of the time"
+        yield f": they cost {_percent(share)} of the time"
     else:
-        yield Span(f"LDS conflicts cost {_percent(share)}", GOOD)
-        yield " of the time, so other layouts have nothing to gain"
+        yield Span(f"they cost {_percent(share)}", GOOD)
+        yield " of the time, so other layouts have little to gain"
 
 
 def describe_best_change(report: ReportData) -> Iterator[Part]:
