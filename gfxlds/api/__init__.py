@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.api.checks import bad_argument, whole_number
 from gfxlds.api.launches import (
     Arguments,
     Grid,
@@ -30,18 +29,17 @@ from gfxlds.api.sources import (
     read_once,
     settings_of,
 )
-from gfxlds.dialects.common import position_of
+from gfxlds.api.tuning import tune as tune
 from gfxlds.dialects.syntax import print_module
 from gfxlds.dialects.syntax.copying import PrintedModule
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.passes.base import LdsPass
 from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
 from gfxlds.support.collector import collector_paused
-from gfxlds.support.diagnostics import Diagnostic, InputError, Position, collecting
+from gfxlds.support.diagnostics import Diagnostic, InputError, collecting
 
 if TYPE_CHECKING:
     from gfxlds.advice.explain import Explanation
-    from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.analysis.performance.launch_model import Estimate
     from gfxlds.analysis.performance.registers import Registers
     from gfxlds.execution.proof import Verdict
@@ -112,10 +110,10 @@ def analyze(
     source = original = read_once(source)
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
-            raise _bad_argument("overrides must give each alias's name its new TTGIR text")
+            raise bad_argument("overrides must give each alias's name its new TTGIR text")
         source = Dump(*read(source), overrides, earlier_build(source))
     if compute_cycles is not None:
-        compute_cycles = _whole_number(compute_cycles, "compute_cycles must be positive", least=1)
+        compute_cycles = whole_number(compute_cycles, "compute_cycles must be positive", least=1)
     kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
     signature = signature_of(original, kernel.module)
     launch = find_launch(original, signature, grid, args)
@@ -163,7 +161,7 @@ def explain(
     """
     from gfxlds.advice.explain import explain_line
 
-    line = _whole_number(line, "line must be a line number")
+    line = whole_number(line, "line must be a line number")
     report = analyze(source, optimize, transposed_loads=transposed_loads)
     return explain_line(report, line, transposed_loads)
 
@@ -216,69 +214,6 @@ def verify(
     conditions = _conditions(assume)
     kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
     return verify_kernel(kernel, diagnostics, conditions)
-
-
-def tune(
-    source: Source,
-    fewest_cycles: bool = False,
-    *,
-    max_lds: int | None = None,
-    keep_occupancy: bool = False,
-    streaming: bool = False,
-    only: Iterable[str] = (),
-    keep_arguments: bool = False,
-    keep_waits: bool = False,
-    build: bool | None = None,
-    options: Mapping[str, Any] | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    grid: Grid | None = None,
-    args: Arguments | None = None,
-) -> Tuning:
-    """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
-
-    `max_lds` is in bytes, and `only` names the buffers and dots that may change. With
-    `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. Waits get their
-    highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
-    best candidates by compiling them with Triton, using its compiler `options`. By default they are
-    checked if Triton is installed. `grid` and `args` give the launch, as for `analyze`.
-    """
-    from gfxlds.advice.tuning.editing.launch import recorded_launch
-    from gfxlds.advice.tuning.tuner import Request, tune_module
-    from gfxlds.analysis.findings.checks import KernelFacts
-    from gfxlds.interop import building
-
-    if max_lds is not None:
-        max_lds = _whole_number(max_lds, "max_lds must be a number of bytes", least=0)
-    source = read_once(source)
-    with collecting():
-        module = parse_source(source)
-        if build:
-            building.require_triton(module)
-        earlier = earlier_build(source).with_options(options)
-        registers = earlier.registers(module, LdsKernel(module).warps)
-        signature = signature_of(source, module)
-        facts = KernelFacts(
-            registers,
-            bool(streaming),
-            waves_per_eu=earlier.options.get("waves_per_eu"),
-            launch=find_launch(source, signature, grid, args),
-            signature=signature,
-        )
-        builder = partial(building.build, options=earlier.options)
-        should_build = building.has_triton() if build is None else build
-        why_not = "Triton is not installed" if build is None else "builds are turned off"
-        request = Request(
-            facts,
-            builder if should_build else why_not,
-            max_lds,
-            keep_occupancy,
-            fewest_cycles,
-            [only] if isinstance(only, str) else list(only),
-            keep_arguments,
-            recorded_launch(source, position_of(module).file),
-            keep_waits,
-        )
-        return tune_module(module, request, progress)
 
 
 def run(
@@ -360,23 +295,12 @@ def _without_errors(
     return kernel, diagnostics
 
 
-def _whole_number(value: object, requirement: str, least: float = -inf) -> int:
-    """Return an argument as an `int`, or raise `InputError`. Numpy's integers count too."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise _bad_argument(f"{requirement}, not {value!r}")
-    return int(value)
-
-
 def _conditions(assume: object) -> list[str]:
     texts = (
         list(assume) if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
     )
     if not all(isinstance(text, str) for text in texts):
-        raise _bad_argument(
+        raise bad_argument(
             f"assume must be a list of conditions such as 'K >= 128', not {assume!r}"
         )
     return cast(list[str], texts)
-
-
-def _bad_argument(message: str) -> InputError:
-    return InputError(Diagnostic("error", "bad-argument", message, Position()))

@@ -108,6 +108,11 @@ def _conflict(options: Namespace) -> str | None:
         return "--json and --html cannot both write to standard output"
     if options.command == "tune" and options.patch and (options.json or options.output == "-"):
         return "--patch needs standard output to itself"
+    if options.command == "tune" and options.launch_options:
+        if options.patch:
+            return "--patch edits Gluon layouts; --launch-options prints a triton.Config to paste"
+        if options.fewest_cycles or options.only or options.build is False:
+            return "--launch-options cannot go with --fewest-cycles, --only or --no-build"
     return None
 
 
@@ -171,6 +176,8 @@ def _explain(parser: ArgumentParser) -> None:
 def _tune(parser: ArgumentParser) -> None:
     """find better layouts, and print them as Gluon"""
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
+    about = "also search num_warps, num_stages and others, for a triton.jit kernel (needs Triton)"
+    parser.add_argument("--launch-options", action="store_true", help=about)
     about = "use at most this much LDS, such as 98304 or 96K"
     parser.add_argument("--max-lds", type=_size_bytes, metavar="BYTES", help=about)
     about = "do not lose a workgroup per WGP or CU, whatever the gain"

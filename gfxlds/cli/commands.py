@@ -69,6 +69,7 @@ def tune(options: Namespace) -> int:
     if options.kernel:
         dump = replace(dump, arguments=dict(options.arg))
     names = (
+        "launch_options",
         "max_lds",
         "keep_occupancy",
         "keep_waits",

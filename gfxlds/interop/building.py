@@ -1,4 +1,4 @@
-"""Compiles TTGIR with Triton, to find how many registers the kernel uses.
+"""Has Triton compile TTGIR, to find how many registers it uses, and TTIR with new options.
 
 The user's Triton cache and hooks are not used.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,10 +17,10 @@ from xdsl.dialects.builtin import ModuleOp
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of
 from gfxlds.dialects.syntax import print_module
-from gfxlds.interop.driver import compile_ttgir
+from gfxlds.interop.driver import compile_in_forks, compile_ir
 from gfxlds.interop.refusals import reason_of
 from gfxlds.interop.worker import call_in_new_python
-from gfxlds.interop.workspace import workspace
+from gfxlds.interop.workspace import Workspace, workspace
 from gfxlds.target import Target
 
 _DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS_")
@@ -60,15 +60,39 @@ def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | st
     with workspace() as space:
         file = space.folder / "kernel.ttgir"
         file.write_text(ttgir, encoding="utf-8")
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith(_KEPT_VARIABLES) or not name.startswith(_DROPPED_VARIABLES)
-        }
-        environment["TRITON_CACHE_DIR"] = str(space.folder / "cache")
-        environment["OPENBLAS_NUM_THREADS"] = "1"
-        work = partial(compile_ttgir, str(file), target.arch, json.loads(options_json))
-        outcome = call_in_new_python(work, space.folder, space.marked(environment))
+        work = partial(compile_ir, str(file), target.arch, json.loads(options_json), "amdgcn")
+        outcome = call_in_new_python(work, space.folder, _environment(space))
     if outcome.error:
         return reason_of(outcome.error, outcome.stderr)
     return Registers.in_assembly(outcome.result, target) or "its assembly names no registers"
+
+
+def ttgir_of_configs(
+    ttir: str, target: Target, configs: Sequence[Mapping[str, Any]]
+) -> list[tuple[str, str | None]]:
+    """Compile TTIR with each of some sets of options, and stop after the TTGIR stage.
+
+    Return for each its TTGIR and None, or an empty text and the reason why Triton failed.
+    """
+    with workspace() as space:
+        file = space.folder / "kernel.ttir"
+        file.write_text(ttir, encoding="utf-8")
+        work = partial(compile_in_forks, file, target.arch, [dict(config) for config in configs])
+        outcome = call_in_new_python(work, space.folder, _environment(space), most_seconds=0)
+    if outcome.error:
+        return [("", reason_of(outcome.error, outcome.stderr))] * len(configs)
+    return [
+        ("", reason_of(fork.error, fork.stderr)) if fork.error else (fork.result, None)
+        for fork in outcome.result
+    ]
+
+
+def _environment(space: Workspace) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_KEPT_VARIABLES) or not name.startswith(_DROPPED_VARIABLES)
+    }
+    environment["TRITON_CACHE_DIR"] = str(space.folder / "cache")
+    environment["OPENBLAS_NUM_THREADS"] = "1"
+    return space.marked(environment)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import Target, target_named
 
@@ -101,8 +104,33 @@ def answering_for(target: Target) -> Generator[Any]:
         drivers.set_active(before)
 
 
-def compile_ttgir(file: str, chip: str, options: dict[str, Any]) -> str:
-    """Compile a TTGIR file with Triton, and return its assembly."""
-    triton = import_triton()
+def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> str:
+    """Compile a `.ttir` or `.ttgir` file as far as the `wanted` stage, and return that text.
+
+    This runs the stages of `triton.compile` without its cache, whose key takes longer to compute
+    than most of them.
+    """
+    import_triton()
+    compiler = import_module("triton.compiler.compiler")
     target = AbsentChip(target_named(chip)).get_current_target()
-    return triton.compile(file, target, options).asm["amdgcn"]
+    backend, context = compiler.make_backend(target), compiler.ir.context()
+    source = compiler.IRSource(file, context, backend)
+    parsed = backend.parse_options(options | source.parse_options())
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, parsed, source.language)
+    names, metadata = list(stages), {"target": target, **vars(parsed)}
+    code = source.make_ir(target, parsed, None, None, context)
+    for name in names[names.index(source.ext) + 1 : names.index(wanted) + 1]:
+        code = stages[name](code, metadata)
+    return str(code)
+
+
+def compile_in_forks(ttir: Path, chip: str, configs: list[dict[str, Any]]) -> list[Outcome]:
+    """Compile a `.ttir` file to TTGIR with each config's options. An abort costs only that one."""
+    import_module("triton.backends.amd.compiler")  # once, and not in each fork
+    outcomes: list[Outcome] = []
+    for number, options in enumerate(configs):
+        (folder := ttir.with_name(f"config-{number}")).mkdir()
+        work = partial(compile_ir, str(ttir), chip, options, "ttgir")
+        outcomes.append(call_in_fork(work, folder))
+    return outcomes

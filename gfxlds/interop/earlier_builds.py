@@ -37,13 +37,16 @@ class EarlierBuild:
     """
     is_stale: bool = False
     """Whether an assembly file lies next to the TTGIR file, but no longer corresponds to it."""
+    ttir: str = field(default="", repr=False)
+    """The TTIR of a kernel that was compiled in memory. A file's is read only when needed."""
 
     @staticmethod
     def of_compiled(kernel: Any) -> EarlierBuild:
         """Return the options and assembly of a kernel that Triton has compiled."""
         as_dict = getattr(getattr(kernel, "metadata", None), "_asdict", dict)
         options = {name: value for name, value in as_dict().items() if name != "target"}
-        return EarlierBuild(options, kernel.asm.get("amdgcn", ""), is_certain=True)
+        assembly, ttir = (kernel.asm.get(stage, "") for stage in ("amdgcn", "ttir"))
+        return EarlierBuild(options, assembly, is_certain=True, ttir=ttir)
 
     @staticmethod
     def beside(dump: Path, text: str | None) -> EarlierBuild:

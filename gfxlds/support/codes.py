@@ -172,6 +172,7 @@ REFUSALS = {
     "missing-pass": "A pass needs another to run first.",
     "stale-plan": "The IR was edited after instructions were selected.",
     "triton-missing": "Compiling a Python kernel needs Triton.",
+    "no-ttir": "`tune --launch-options` has no TTIR from which Triton makes this kernel.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
     "out-of-resources": "Under `capture`, Triton refuses to launch a kernel that does not fit.",
     "bad-launch": "The `launches` in the `.json` file beside a dump are malformed.",

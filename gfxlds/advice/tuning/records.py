@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from gfxlds.advice.tuning.configs import Config, add_configs, options_text
 from gfxlds.advice.tuning.editing.launch import RecordedLaunch
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.races.calls import is_from_jit
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import LAUNCH, comparable_costs
 from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
@@ -202,7 +204,8 @@ class Obstacle:
 class Tuning:
     """The best layouts and waits that the tuner found. `str` gives the text of `gfxlds tune`.
 
-    If there are no `changes` and no `waits`, `ttgir` is the same kernel as the input.
+    Unless it is `changed`, `ttgir` is the same kernel as the input. If there are `launch_options`,
+    then `changes`, `accesses` and `obstacles` refer to the TTGIR that Triton makes with them.
     """
 
     ttgir: str = field(repr=False)
@@ -252,6 +255,12 @@ class Tuning:
     """
     waits: tuple[WaitChange, ...] = ()
     """The waits that get higher counts. No figure includes a gain from them."""
+    launch_options: dict[str, int] = field(default_factory=dict[str, int])
+    """The options of Triton's that should change, with their new values."""
+    configs: tuple[Config, ...] = ()
+    """The best sets of launch options, if they were searched. The first is the advised one."""
+    launch_notes: tuple[str, ...] = ()
+    """Sentences on the options that the search left alone, and on the limits of its advice."""
     fewest_cycles: bool = field(default=False, metadata=NOT_IN_JSON)
     """Whether the user asked to rank layouts by LDS cycles alone (`--fewest-cycles`)."""
     before: Report = field(repr=False, metadata=NOT_IN_JSON)
@@ -263,7 +272,7 @@ class Tuning:
 
     @property
     def changed(self) -> bool:
-        return bool(self.changes or self.waits)
+        return bool(self.changes or self.waits or self.launch_options)
 
     @property
     def patch_bytes(self) -> bytes:
@@ -294,28 +303,32 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
     add_title(page, tuning.before)
     page.blank_line()
     _add_races(page, tuning)
-    page.paragraph(*_verdict(tuning), indent=2)
+    verdict = _options_verdict if tuning.launch_options else _verdict
+    page.paragraph(*verdict(tuning), indent=2)
     if tuning.changes and tuning.not_built:
         margin = "so its VGPRs are an estimate, kept within a margin"
         page.paragraph(f"The result was not built ({tuning.not_built}), {margin}.", indent=2)
     for sentence in tuning.unmet:
         page.paragraph(sentence, indent=2, label=Span("unmet: ", BAD))
-    if tuning.changes:
+    _add_launch_options(page, tuning)
+    if tuning.changes and not tuning.launch_options:
         _add_changes(page, tuning)
     if tuning.waits:
         _add_waits(page, tuning)
     _add_alternatives(page, tuning)
     if tuning.obstacles:
-        page.heading("What is left" if tuning.changes else "Why")
+        page.heading("What is left" if tuning.changes or tuning.launch_options else "Why")
     for obstacle in tuning.obstacles:
         place = format_location(obstacle.source_file, obstacle.source_line)
         subject = " at ".join(filter(None, (obstacle.name, place)))
         lines = numbered("line", obstacle.lines)
+        if tuning.launch_options:
+            lines += " of the TTGIR with the new options"
         page.paragraph(Span(subject, NAME), f" ({lines})" if subject else lines, indent=2)
         page.paragraph(obstacle.reason, indent=4)
         if obstacle.advice:
             page.paragraph(obstacle.advice, indent=4, label=Span("try: ", GOOD))
-    if tuning.changes:
+    if tuning.changes and not tuning.launch_options:
         page.heading("Gluon", "paste this into the kernel's module")
         page.blank_line()
         for line in tuning.gluon.rstrip().split("\n"):
@@ -386,6 +399,37 @@ def _estimated_gain(tuning: Tuning) -> Iterator[str]:
         yield f" That saves an estimated {share} of the {whole}'s time."
     if tuning.after.estimate.limited_by not in ("lds", "unknown"):
         yield f" The limit is {UNIT_NAMES[tuning.after.estimate.limited_by]}."
+
+
+def _options_verdict(tuning: Tuning) -> Iterator[Part]:
+    yield Span(f"Launch it with {options_text(tuning.launch_options)}.", GOOD)
+    best = tuning.configs[0]
+    if best.tuned_speedup is None or best.tuned_lds_gain is None:
+        yield f" It then takes {tuning.after.lds_bytes:,} B of LDS"
+        yield f", where it took {tuning.before.lds_bytes:,}."
+        return
+    yield " With the layouts below, that is" if tuning.changes else " That is"
+    yield f" an estimated {best.tuned_speedup:.2f}x as fast"
+    if best.tuned_lds_gain > 1.05:
+        yield f", with {best.tuned_lds_gain:.1f}x fewer LDS cycles"
+    yield "."
+
+
+def _add_launch_options(page: Page, tuning: Tuning) -> None:
+    if not tuning.configs and not tuning.launch_notes:
+        if is_from_jit(next(iter(tuning.before.module.ops))):
+            page.paragraph("--launch-options also tries other warps and stages.", indent=2)
+        return
+    if tuning.launch_options:
+        page.blank_line()
+        add_comparison(page, tuning.before, tuning.after, _TOTALS)
+    add_configs(page, tuning.configs, tuning.launch_notes)
+    if tuning.launch_options and tuning.changes:
+        page.heading("Layouts", "for the first config")
+        for change in {(change.name, change.after): change for change in tuning.changes}.values():
+            _add_change(page, change)
+        how = "To get such layouts, call `gfxlds.enable(tune=True)` before the kernel is compiled."
+        page.paragraph(how, indent=2)
 
 
 def _add_changes(page: Page, tuning: Tuning) -> None:

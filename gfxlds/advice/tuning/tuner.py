@@ -49,7 +49,7 @@ __all__ = ["Request", "Tuning", "tune_module"]
 Progress = Callable[[int, int], None]
 """A function that is told how much of the work is done, and the total."""
 
-_BUILDS_AT_ONCE = 2
+BUILDS_AT_ONCE = 2
 
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
@@ -65,7 +65,7 @@ def tune_module(module: ModuleOp, request: Request, progress: Progress | None = 
     show(0)
     ttgir = print_module(rewrite(module)[0])
     report = report_of(module, facts=request.facts)
-    with ThreadPoolExecutor(_BUILDS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(BUILDS_AT_ONCE) as pool:
         space = SearchSpace(report.analysed.kernel)  # 1. Group the values.
         evaluator = KernelEvaluator(space, _faults_by_class(space, report))  # 2. List candidates.
         checker = _checker(evaluator, ttgir, report, request)

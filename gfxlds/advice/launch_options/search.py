@@ -1,0 +1,251 @@
+"""Chooses a `triton.jit` kernel's launch options and layouts together, in four steps.
+
+1. List the values that each option can usefully take (`space`).
+2. Have Triton make the TTGIR of some configs, and rank them by their estimates (`screening`).
+3. Build the best few, which gives their real registers and spills, and try `waves_per_eu` on them.
+4. Tune the layouts of the original and of the best two, and take the best of these (`costs`).
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gfxlds.advice.launch_options.costs import TIE, Cost, cost_of, is_slower, is_unsafe, ranked
+from gfxlds.advice.launch_options.screening import Compiler, Screening, parse_ttgir, promise_of
+from gfxlds.advice.launch_options.space import Options, OptionSpace
+from gfxlds.advice.tuning.configs import Config, config_text
+from gfxlds.advice.tuning.records import Request, Tuning
+from gfxlds.advice.tuning.tuner import BUILDS_AT_ONCE, Progress, tune_module
+from gfxlds.advice.tuning.versions import report_of_text, rewrite
+from gfxlds.analysis.performance.launch_model import LaunchModel
+from gfxlds.analysis.performance.occupancy import lds_room
+from gfxlds.analysis.performance.registers import Registers
+from gfxlds.report.build import Report, with_registers
+from gfxlds.support.diagnostics import InputError
+
+__all__ = ["Compiler", "tune_launch_options"]
+
+_MOST_BUILT = 6
+"""How many of the screened configs are built. Some are built again with another `waves_per_eu`."""
+_MOST_ALIKE = 3
+"""How many of those may have the same warps, since such configs tend to spill alike."""
+_MOST_OTHER_WAVES = 3
+_MOST_TUNED = 2
+_MOST_SHOWN = 4
+
+
+def tune_launch_options(
+    module: ModuleOp, request: Request, compiler: Compiler, progress: Progress | None = None
+) -> Tuning:
+    """Return the best launch options with their layouts, compared with the kernel in `module`."""
+
+    def show(percent: float) -> None:
+        if progress:
+            progress(int(percent), 100)
+
+    show(0)
+    if not request.facts.registers:
+        with suppress(InputError):  # other options may be the fix
+            registers = compiler.build(rewrite(module)[0], compiler.options)
+            request = replace(request, facts=replace(request.facts, registers=registers))
+    if compiler.options.get("launch_cooperative_grid"):  # all its workgroups must be resident
+        request = replace(request, keep_occupancy=True)
+    search = _Search(tune_module(module, request), request, compiler)
+    show(15)
+    promising = search.screening.run(lambda share: show(15 + 35 * share))
+    search.build(_worth_building(promising, search.space.original))
+    show(70)
+    search.build(islice(search.other_waves(), _MOST_OTHER_WAVES))
+    show(80)
+    search.tune_best()
+    show(100)
+    return search.result()
+
+
+def _worth_building(promising: Iterable[Options], original: Options) -> list[Options]:
+    chosen: list[Options] = []
+    alike = Counter[int]()
+    for options in promising:
+        if options != original and alike[options.num_warps] < _MOST_ALIKE:
+            alike[options.num_warps] += 1
+            chosen.append(options)
+    return chosen[:_MOST_BUILT]
+
+
+class _Search:
+    """The configs that have been built and tuned so far."""
+
+    def __init__(self, layouts_alone: Tuning, request: Request, compiler: Compiler) -> None:
+        self._request, self._compiler = request, compiler
+        self._before = before = layouts_alone.before
+        self._model = _model_of(before)
+        capacity = before.lds_map.capacity_bytes
+        self._limit_bytes = capacity if request.max_lds is None else min(request.max_lds, capacity)
+        self.space = OptionSpace(self._model, compiler.options, request.launch.constants)
+        self.screening = Screening(
+            self._model, self.space, compiler, request.facts, self._limit_bytes
+        )
+        self._built: dict[Options, Report] = {self.space.original: before}
+        self._tuned: dict[Options, Tuning] = {self.space.original: layouts_alone}
+
+    def build(self, configs: Iterable[Options]) -> None:
+        """Build those of some configs that add no race or fault."""
+        reports: dict[Options, Report] = {}
+        for options in configs:
+            facts = replace(self._request.facts, registers=None, waves_per_eu=options.waves_per_eu)
+            report = report_of_text(self.screening.ttgir_of(options), facts)
+            if not is_unsafe(self._before, report):
+                reports[options] = report
+        modules = [parse_ttgir(self.screening.ttgir_of(options)) for options in reports]
+        with ThreadPoolExecutor(BUILDS_AT_ONCE) as pool:
+            for options, registers in zip(reports, pool.map(self._registers, reports, modules)):
+                if registers:
+                    self._built[options] = with_registers(reports[options], registers)
+
+    def _registers(self, options: Options, module: ModuleOp) -> Registers | None:
+        try:
+            return self._compiler.build(module, self._compiler.options_with(options))
+        except InputError:
+            return None
+
+    def other_waves(self) -> Iterator[Options]:
+        """Yield the built configs with another `waves_per_eu`, where that could make them best."""
+        least = min(
+            (self._cost(report).cycles for report in self._acceptable().values()), default=0
+        )
+        for options in self._by_promise(self._built):
+            report = self._built[options]
+            model = _model_of(report)
+            if not report.registers.spills:
+                more = model.occupancy + 1
+                gain = model.cycles() / (model.cycles(occupancy=more) or 1)
+                has_room = report.lds_bytes <= lds_room(more, model.work.kernel.target)
+                if not has_room or TIE * self._cost(report).cycles / (gain or 1) > least:
+                    continue
+            yield from (
+                new for new in self.space.other_waves(options, model) if new not in self._built
+            )
+
+    def tune_best(self) -> None:
+        """Tune the layouts of the most promising builds."""
+        others = self._by_promise(self._acceptable())
+        for options in [other for other in others if other not in self._tuned][:_MOST_TUNED]:
+            registers = self._built[options].registers
+            facts = replace(
+                self._request.facts, registers=registers, waves_per_eu=options.waves_per_eu
+            )
+            build = partial(self._build_with, options)
+            request = replace(self._request, facts=facts, build=build)
+            self._tuned[options] = tune_module(
+                parse_ttgir(self.screening.ttgir_of(options)), request
+            )
+
+    def _build_with(self, options: Options, module: ModuleOp) -> Registers:
+        return self._compiler.build(module, self._compiler.options_with(options))
+
+    def _acceptable(self) -> dict[Options, Report]:
+        built = self._built.items()
+        return {options: report for options, report in built if self._is_acceptable(report)}
+
+    def _is_acceptable(self, report: Report) -> bool:
+        """Return whether a version fits and is no worse than the input. Any fit beats none."""
+        before = self._before
+        if report.lds_bytes > self._limit_bytes:
+            return False
+        if self._request.keep_occupancy and _model_of(report).occupancy < self._model.occupancy:
+            return False
+        return before.lds_bytes > self._limit_bytes or not is_slower(before, report)
+
+    def _cost(self, report: Report) -> Cost:
+        return cost_of(_model_of(report), self._model)
+
+    def _by_promise(self, reports: Mapping[Options, Report]) -> list[Options]:
+        models = {options: _model_of(report) for options, report in reports.items()}
+        promises = {options: promise_of(model, self._model) for options, model in models.items()}
+        return list(ranked(promises, self.space.original))
+
+    def result(self) -> Tuning:
+        original = self.space.original
+        layouts_alone = self._tuned[original]
+        costs = {
+            options: self._cost(tuning.after)
+            for options, tuning in self._tuned.items()
+            if self._is_acceptable(tuning.after)
+        }
+        best = next(ranked(costs, original), original)
+        alone = {options: self._cost(report) for options, report in self._acceptable().items()}
+        shown = list(dict.fromkeys([best, *ranked(alone, original)]))[:_MOST_SHOWN]
+        tuning = replace(
+            self._tuned[best],
+            configs=tuple(map(self._config, shown)),
+            launch_notes=tuple(self._notes(shown)),
+        )
+        if best == original:
+            return tuning
+        return replace(
+            tuning,
+            launch_options=best.changes_from(original),
+            before=self._before,
+            figures_before=layouts_alone.figures_before,
+            races=layouts_alone.races,
+            # These three would compare with the new options under Triton's layouts.
+            costs=(),
+            independent=(),
+            passed_over=(),
+            patch=None,
+            not_patched="the launch options change, and a patch edits only Gluon layouts",
+            not_patched_fix="paste the first of the configs",
+        )
+
+    def _config(self, options: Options) -> Config:
+        report, changed = self._built[options], options.changes_from(self.space.original)
+        passed = {"num_warps": options.num_warps, "num_stages": options.num_stages}
+        passed |= options.changes_from(Options()) | changed
+        if report.workgroups > 1:
+            passed["num_ctas"] = report.workgroups
+        speedup, lds_gain = self._gains(report)
+        tuned = self._tuned.get(options)
+        tuned_speedup, tuned_lds_gain = self._gains(tuned.after) if tuned else (None, None)
+        return Config(
+            options=passed,
+            changed=changed,
+            text=config_text(passed),
+            speedup=speedup,
+            lds_gain=lds_gain,
+            tuned_speedup=tuned_speedup,
+            tuned_lds_gain=tuned_lds_gain,
+            lds_bytes=report.lds_bytes,
+            vgprs=report.registers.vgprs,
+            spills=report.registers.spills or 0,
+        )
+
+    def _gains(self, report: Report) -> tuple[float | None, float | None]:
+        if not self._before.fits:
+            return None, None
+        old, new = self._cost(self._before), self._cost(report)
+        return max(old.cycles, 1) / max(new.cycles, 1), max(old.lds_cycles, 1) / max(
+            new.lds_cycles, 1
+        )
+
+    def _notes(self, shown: Iterable[Options]) -> Iterator[str]:
+        for name, reason in self.space.fixed.items():
+            yield f"{name} was left alone: {reason}."
+        changed = {name for options in shown for name in options.changes_from(self.space.original)}
+        if changed & {"num_warps", "kpack", "matrix_instr_nonkdim"}:
+            yield "Other warps, kpack or MFMA sizes may add floats in another order."
+        if not self._model.launch:
+            yield "No launch is known, so one that fills the chip is assumed: give --grid and --arg."
+        elif self._model.is_small:
+            yield "This launch leaves most of the chip idle. A larger one may want other options."
+
+
+def _model_of(report: Report) -> LaunchModel:
+    return report.analysed.model(report)
