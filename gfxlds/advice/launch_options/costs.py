@@ -13,8 +13,10 @@ from gfxlds.report.build import Report
 from gfxlds.report.ranking import comparable_costs
 from gfxlds.support.codes import RACES
 
-TIE = 1.03
-"""Costs within this factor of the least are equal, as far as the model can tell."""
+TIE = 1.05
+"""Estimates within this factor of the least are equal, as far as the model can tell."""
+_SAME_LDS = 1.02
+"""A smaller gain in LDS cycles is not worth changing an option."""
 _STATUSES = ("proved", "conditional", "unknown", "failed")
 
 
@@ -61,7 +63,7 @@ def ranked(costs: Mapping[Options, Cost], original: Options) -> Iterator[Options
         least = min(cost.cycles for cost in left.values())
         tied = [options for options, cost in left.items() if cost.cycles <= TIE * least]
         least = min(left[options].lds_cycles for options in tied)
-        tied = [options for options in tied if left[options].lds_cycles <= TIE * least]
+        tied = [options for options in tied if left[options].lds_cycles <= _SAME_LDS * least]
         best = min(tied, key=lambda options: (len(options.changes_from(original)), left[options]))
         yield best
         del left[best]

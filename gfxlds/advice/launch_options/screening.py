@@ -100,6 +100,11 @@ class Screening:
         """Return the TTGIR of a config that was screened, with this or another `waves_per_eu`."""
         return self._compiled[options._replace(waves_per_eu=0)][0]
 
+    def promise(self, options: Options) -> Cost:
+        """Return the cost to expect of a config whose TTGIR has passed the screening."""
+        self._screen([options])
+        return self._promises[options]
+
     def _lds_bytes(self, options: Options) -> int:
         return self.configs[options].lds_bytes
 

@@ -3,7 +3,7 @@
 1. List the values that each option can usefully take (`space`).
 2. Have Triton make the TTGIR of some configs, and rank them by their estimates (`screening`).
 3. Build the best few, which gives their real registers and spills, and try `waves_per_eu` on them.
-4. Tune the layouts of the original and of the best two, and take the best of these (`costs`).
+4. Tune the layouts of the original and of the best three, and take the best of these (`costs`).
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,8 +26,8 @@ from gfxlds.advice.tuning.configs import Config, config_text
 from gfxlds.advice.tuning.records import Request, Tuning
 from gfxlds.advice.tuning.tuner import BUILDS_AT_ONCE, Progress, tune_module
 from gfxlds.advice.tuning.versions import report_of_text, rewrite
-from gfxlds.analysis.performance.launch_model import LaunchModel
-from gfxlds.analysis.performance.occupancy import lds_room
+from gfxlds.analysis.findings.checks import KernelFacts
+from gfxlds.analysis.performance.launch_model import LaunchModel, with_ideal_lds
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report, with_registers
 from gfxlds.support.diagnostics import InputError
@@ -38,7 +39,7 @@ _MOST_BUILT = 6
 _MOST_ALIKE = 3
 """How many of those may have the same warps, since such configs tend to spill alike."""
 _MOST_OTHER_WAVES = 3
-_MOST_TUNED = 2
+_MOST_TUNED = 3
 _MOST_SHOWN = 4
 
 
@@ -61,23 +62,13 @@ def tune_launch_options(
     search = _Search(tune_module(module, request), request, compiler)
     show(15)
     promising = search.screening.run(lambda share: show(15 + 35 * share))
-    search.build(_worth_building(promising, search.space.original))
+    search.build(islice(search.worth_building(promising), _MOST_BUILT))
     show(70)
     search.build(islice(search.other_waves(), _MOST_OTHER_WAVES))
     show(80)
     search.tune_best()
     show(100)
     return search.result()
-
-
-def _worth_building(promising: Iterable[Options], original: Options) -> list[Options]:
-    chosen: list[Options] = []
-    alike = Counter[int]()
-    for options in promising:
-        if options != original and alike[options.num_warps] < _MOST_ALIKE:
-            alike[options.num_warps] += 1
-            chosen.append(options)
-    return chosen[:_MOST_BUILT]
 
 
 class _Search:
@@ -87,6 +78,7 @@ class _Search:
         self._request, self._compiler = request, compiler
         self._before = before = layouts_alone.before
         self._model = _model_of(before)
+        self._cycles = self._model.cycles()
         capacity = before.lds_map.capacity_bytes
         self._limit_bytes = capacity if request.max_lds is None else min(request.max_lds, capacity)
         self.space = OptionSpace(self._model, compiler.options, request.launch.constants)
@@ -96,12 +88,25 @@ class _Search:
         self._built: dict[Options, Report] = {self.space.original: before}
         self._tuned: dict[Options, Tuning] = {self.space.original: layouts_alone}
 
+    def worth_building(self, promising: Iterable[Options]) -> Iterator[Options]:
+        alike = Counter[int]()
+        for options in filter(self._may_win, promising):
+            if options not in self._built and alike[options.num_warps] < _MOST_ALIKE:
+                alike[options.num_warps] += 1
+                yield options
+
+    def _may_win(self, options: Options) -> bool:
+        """Return whether screening leaves a config a chance against the original."""
+        if self._before.lds_bytes > self._limit_bytes:
+            return True
+        screened = self.screening.promise(self.space.original)
+        return self.screening.promise(options).cycles <= TIE * max(screened.cycles, self._cycles)
+
     def build(self, configs: Iterable[Options]) -> None:
         """Build those of some configs that add no race or fault."""
         reports: dict[Options, Report] = {}
         for options in configs:
-            facts = replace(self._request.facts, registers=None, waves_per_eu=options.waves_per_eu)
-            report = report_of_text(self.screening.ttgir_of(options), facts)
+            report = report_of_text(self.screening.ttgir_of(options), self._facts_of(options))
             if not is_unsafe(self._before, report):
                 reports[options] = report
         modules = [parse_ttgir(self.screening.ttgir_of(options)) for options in reports]
@@ -112,41 +117,47 @@ class _Search:
 
     def _registers(self, options: Options, module: ModuleOp) -> Registers | None:
         try:
-            return self._compiler.build(module, self._compiler.options_with(options))
+            return self._build_with(options, module)
         except InputError:
             return None
 
     def other_waves(self) -> Iterator[Options]:
-        """Yield the built configs with another `waves_per_eu`, where that could make them best."""
-        least = min(
-            (self._cost(report).cycles for report in self._acceptable().values()), default=0
-        )
+        """Yield the built configs with a `waves_per_eu` that may end spills or add a workgroup."""
         for options in self._by_promise(self._built):
             report = self._built[options]
-            model = _model_of(report)
-            if not report.registers.spills:
-                more = model.occupancy + 1
-                gain = model.cycles() / (model.cycles(occupancy=more) or 1)
-                has_room = report.lds_bytes <= lds_room(more, model.work.kernel.target)
-                if not has_room or TIE * self._cost(report).cycles / (gain or 1) > least:
-                    continue
-            yield from (
-                new for new in self.space.other_waves(options, model) if new not in self._built
-            )
+            other = self.space.other_waves(options, _model_of(report))
+            if other is None or other in self._built:
+                continue
+            if other.waves_per_eu:
+                model = _model_of(report)
+                share = model.cycles(occupancy=model.occupancy + 1) / max(model.cycles(), 1)
+                if TIE * share * promise_of(model, self._model).cycles < self._least_cycles():
+                    yield other
+            elif self._may_win(other):
+                yield other
 
     def tune_best(self) -> None:
-        """Tune the layouts of the most promising builds."""
-        others = self._by_promise(self._acceptable())
-        for options in [other for other in others if other not in self._tuned][:_MOST_TUNED]:
-            registers = self._built[options].registers
-            facts = replace(
-                self._request.facts, registers=registers, waves_per_eu=options.waves_per_eu
-            )
-            build = partial(self._build_with, options)
-            request = replace(self._request, facts=facts, build=build)
-            self._tuned[options] = tune_module(
-                parse_ttgir(self.screening.ttgir_of(options)), request
-            )
+        """Tune the layouts of the most promising builds, if ideal ones would let them win."""
+        for options in self._by_promise(self._acceptable()):
+            if len(self._tuned) > _MOST_TUNED:
+                break
+            report = self._built[options]
+            ideal = cost_of(_model_of(report), self._model, with_ideal_lds)
+            if options in self._tuned or ideal.cycles > TIE * self._least_cycles():
+                continue
+            facts = self._facts_of(options, report.registers)
+            request = replace(self._request, facts=facts, build=partial(self._build_with, options))
+            module = parse_ttgir(self.screening.ttgir_of(options))
+            self._tuned[options] = tune_module(module, request)
+
+    def _least_cycles(self) -> float:
+        """Return the least estimate of any acceptable version so far."""
+        reports = (*self._built.values(), *(tuning.after for tuning in self._tuned.values()))
+        costs = (self._cost(report) for report in reports if self._is_acceptable(report))
+        return min((cost.cycles for cost in costs), default=inf)
+
+    def _facts_of(self, options: Options, registers: Registers | None = None) -> KernelFacts:
+        return replace(self._request.facts, registers=registers, waves_per_eu=options.waves_per_eu)
 
     def _build_with(self, options: Options, module: ModuleOp) -> Registers:
         return self._compiler.build(module, self._compiler.options_with(options))
@@ -242,7 +253,7 @@ class _Search:
         if changed & {"num_warps", "kpack", "matrix_instr_nonkdim"}:
             yield "Other warps, kpack or MFMA sizes may add floats in another order."
         if not self._model.launch:
-            yield "No launch is known, so one that fills the chip is assumed: give --grid and --arg."
+            yield "A launch that fills the chip is assumed. Give yours with --grid and --arg."
         elif self._model.is_small:
             yield "This launch leaves most of the chip idle. A larger one may want other options."
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import TensorType
 
 from gfxlds.advice.tuning.editing.source import KernelSource, body_nodes, last_name
+from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.launch_model import LaunchModel
 from gfxlds.analysis.performance.matrix import Dot
-from gfxlds.analysis.performance.occupancy import vgpr_budget, waves_by_registers
+from gfxlds.analysis.performance.occupancy import occupancy, vgpr_budget
 from gfxlds.analysis.performance.registers import RegisterPressure
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.common import num_warps
@@ -63,23 +64,21 @@ class OptionSpace:
             for value in (getattr(self.original, name), *values):
                 yield options._replace(**{name: value})
 
-    def other_waves(self, options: Options, built: LaunchModel) -> Iterator[Options]:
-        """Yield a `waves_per_eu` that may end a build's spills, or one that may add a workgroup."""
+    def other_waves(self, options: Options, built: LaunchModel) -> Options | None:
+        """Return the options with a `waves_per_eu` that may end spills, or add a workgroup."""
         if "waves_per_eu" in self.fixed:
-            return
+            return None
         registers, kernel = built.work.registers, built.work.kernel
         target, warps = kernel.target, kernel.warps
         if registers.spills:
-            if registers.waves_per_eu:
-                yield options._replace(waves_per_eu=0)
-            return
-        waves = target.warps_per_simd(warps * (built.occupancy + 1))
-        if waves_by_registers(
-            registers.vgprs, target
-        ) < waves <= target.max_warps // target.simds and registers.vgprs <= _SQUEEZE * vgpr_budget(
-            warps, target, waves
-        ):
-            yield options._replace(waves_per_eu=waves)
+            budget = vgpr_budget(warps, target, registers.waves_per_eu)
+            return options._replace(waves_per_eu=0) if budget < vgpr_budget(warps, target) else None
+        workgroups = built.occupancy + 1
+        waves = target.warps_per_simd(warps * workgroups)
+        room = occupancy(lds_bytes_of(kernel.module), warps, target).workgroups_per_wgp
+        if room >= workgroups and registers.vgprs <= _SQUEEZE * vgpr_budget(warps, target, waves):
+            return options._replace(waves_per_eu=waves)
+        return None
 
 
 def _useful_values(model: LaunchModel, original: Options) -> dict[str, tuple[int, ...]]:

@@ -254,7 +254,7 @@ class Tuning:
     The user should fix them before tuning, since no layout does.
     """
     waits: tuple[WaitChange, ...] = ()
-    """The waits that get higher counts. No figure includes a gain from them."""
+    """The waits that get higher counts."""
     launch_options: dict[str, int] = field(default_factory=dict[str, int])
     """The options of Triton's that should change, with their new values."""
     configs: tuple[Config, ...] = ()
@@ -464,7 +464,7 @@ def _add_change(page: Page, change: Change) -> None:
 
 
 def _add_waits(page: Page, tuning: Tuning) -> None:
-    page.heading("Looser waits", "proved safe; what they gain is not modelled")
+    page.heading("Looser waits", "proved safe")
     for wait in tuning.waits:
         page.paragraph(wait.edit, indent=2)
         now = counted(wait.outstanding_after, "instruction")
