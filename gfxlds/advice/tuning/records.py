@@ -417,7 +417,7 @@ def _options_verdict(tuning: Tuning) -> Iterator[Part]:
 
 def _add_launch_options(page: Page, tuning: Tuning) -> None:
     if not tuning.configs and not tuning.launch_notes:
-        if is_from_jit(next(iter(tuning.before.module.ops))):
+        if any(map(is_from_jit, tuning.before.module.ops)):
             page.paragraph("--launch-options also tries other warps and stages.", indent=2)
         return
     if tuning.launch_options:
