@@ -10,7 +10,7 @@ modelled and the launch's cycles are estimated; nothing is measured on a chip. N
 from __future__ import annotations
 
 import argparse
-import time
+import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -65,14 +65,20 @@ class Row(NamedTuple):
         return f"| `{self.path}` | {' | '.join(cells)} | {last} |"
 
 
+def cpu_seconds() -> float:
+    """Return the CPU time of this process and its children, which other jobs do not inflate."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def measure(path: Path) -> Row | str:
     """Return a kernel's figures, or the reason why it has none."""
-    start = time.perf_counter()
+    start = cpu_seconds()
     try:
         both = gfxlds.tune(path, launch_options=True)
     except gfxlds.InputError as error:
         return str(error.diagnostic)
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     before = both.before
     if not before.fits:
         return f"{path} does not fit as it is; it gets {options_text(both.launch_options) or None}"
@@ -100,7 +106,7 @@ def summary(rows: list[Row]) -> str:
     seconds = [row.seconds for row in rows]
     lines.append(f"options change: {sum(bool(row.options) for row in rows)}")
     lines.append(f"estimate rose: {sum(row.has_risen for row in rows)}")
-    lines.append(f"time: median {median(seconds):.1f} s, at most {max(seconds):.1f} s")
+    lines.append(f"CPU time: median {median(seconds):.1f} s, at most {max(seconds):.1f} s")
     return "\n".join(lines)
 
 
@@ -111,7 +117,7 @@ def main() -> None:
     options = parser.parse_args()
     found = (sorted(path.rglob("*.ttgir")) if path.is_dir() else [path] for path in options.paths)
     dumps = [dump for files in found for dump in files if "tt.dot" in dump.read_text()]
-    print(f"| kernel | {' | '.join(TITLES.values())} | options | seconds |")
+    print(f"| kernel | {' | '.join(TITLES.values())} | options | CPU seconds |")
     print("|---|--:|--:|--:|--:|---|--:|")
     rows: list[Row] = []
     with ProcessPoolExecutor(options.jobs) as pool:

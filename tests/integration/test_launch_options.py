@@ -36,7 +36,8 @@ def compiled(file=EXAMPLE, **options):
 
 def test_a_kernel_that_overflows_gets_a_config_that_fits():
     arguments = ["--kernel=gemm", "--target=gfx942", "--arg=x,w,y=*bf16", "--arg=num_stages=3"]
-    outcome = run("tune", EXAMPLE, *arguments, "--launch-options", "--json")
+    launch = ["--grid=64", "--arg=N=8192", "--arg=K=4096"]
+    outcome = run("tune", EXAMPLE, *arguments, *launch, "--launch-options", "--json")
     tuning = outcome.json
     assert outcome.code == 0
     assert (tuning["before"]["lds_bytes"], tuning["after"]["lds_bytes"]) == (73728, 36864)
@@ -65,7 +66,7 @@ def test_a_dump_in_tritons_cache_gains_and_the_cache_is_untouched(cache):
     assert f"  {tuning.configs[0].text},\n" in str(pickle.loads(pickle.dumps(tuning)))
 
     again = gfxlds.tune(compiled(**tuning.configs[0].options), launch_options=True, **LAUNCH)
-    assert again.launch_options == {} and "No better launch options" in str(again)
+    assert again.launch_options == {} and "No clearly better launch options" in str(again)
 
 
 @pytest.fixture

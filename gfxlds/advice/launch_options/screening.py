@@ -105,6 +105,12 @@ class Screening:
         self._screen([options])
         return self._promises[options]
 
+    def pressure(self, options: Options) -> float:
+        """Return the VGPRs that such a config needs over those that it gets, by the estimate."""
+        self._screen([options])
+        registers = self.configs[options].model.work.registers
+        return (registers.demand or 0) / max(registers.vgprs, 1)
+
     def _lds_bytes(self, options: Options) -> int:
         return self.configs[options].lds_bytes
 

@@ -38,7 +38,9 @@ _MOST_BUILT = 6
 """How many of the screened configs are built. Some are built again with another `waves_per_eu`."""
 _MOST_ALIKE = 3
 """How many of those may have the same warps, since such configs tend to spill alike."""
-_MOST_OTHER_WAVES = 3
+_MOST_PRESSURE = 1.1
+"""A kernel nearly always spills if it is estimated to need this many times a wave's VGPRs."""
+_MOST_OTHER_WAVES = 2
 _MOST_TUNED = 3
 _MOST_SHOWN = 4
 
@@ -62,7 +64,7 @@ def tune_launch_options(
     search = _Search(tune_module(module, request), request, compiler)
     show(15)
     promising = search.screening.run(lambda share: show(15 + 35 * share))
-    search.build(islice(search.worth_building(promising), _MOST_BUILT))
+    search.build_best(promising)
     show(70)
     search.build(islice(search.other_waves(), _MOST_OTHER_WAVES))
     show(80)
@@ -78,7 +80,6 @@ class _Search:
         self._request, self._compiler = request, compiler
         self._before = before = layouts_alone.before
         self._model = _model_of(before)
-        self._cycles = self._model.cycles()
         capacity = before.lds_map.capacity_bytes
         self._limit_bytes = capacity if request.max_lds is None else min(request.max_lds, capacity)
         self.space = OptionSpace(self._model, compiler.options, request.launch.constants)
@@ -88,7 +89,15 @@ class _Search:
         self._built: dict[Options, Report] = {self.space.original: before}
         self._tuned: dict[Options, Tuning] = {self.space.original: layouts_alone}
 
-    def worth_building(self, promising: Iterable[Options]) -> Iterator[Options]:
+    def build_best(self, promising: Iterable[Options]) -> None:
+        """Build screened configs a few at a time, until enough are acceptable or none can win."""
+        queue = islice(self._worth_building(promising), _MOST_BUILT)
+        while len(self._acceptable()) < _MOST_SHOWN:
+            if not (batch := list(islice(queue, BUILDS_AT_ONCE))):
+                break
+            self.build(batch)
+
+    def _worth_building(self, promising: Iterable[Options]) -> Iterator[Options]:
         alike = Counter[int]()
         for options in filter(self._may_win, promising):
             if options not in self._built and alike[options.num_warps] < _MOST_ALIKE:
@@ -96,11 +105,18 @@ class _Search:
                 yield options
 
     def _may_win(self, options: Options) -> bool:
-        """Return whether screening leaves a config a chance against the original."""
-        if self._before.lds_bytes > self._limit_bytes:
+        """Return whether screening leaves a config a chance against the acceptable builds."""
+        screening, rivals = self.screening, self._acceptable()
+        if not rivals:
             return True
-        screened = self.screening.promise(self.space.original)
-        return self.screening.promise(options).cycles <= TIE * max(screened.cycles, self._cycles)
+        # Such a config would be refused for its spills, and takes LLVM by far the longest.
+        if screening.pressure(options) > max(_MOST_PRESSURE, min(map(screening.pressure, rivals))):
+            return False
+        to_beat = min(
+            max(screening.promise(rival).cycles, self._cost(report).cycles)
+            for rival, report in rivals.items()
+        )
+        return screening.promise(options).cycles <= TIE * to_beat
 
     def build(self, configs: Iterable[Options]) -> None:
         """Build those of some configs that add no race or fault."""
@@ -143,12 +159,21 @@ class _Search:
                 break
             report = self._built[options]
             ideal = cost_of(_model_of(report), self._model, with_ideal_lds)
-            if options in self._tuned or ideal.cycles > TIE * self._least_cycles():
+            if options in self._tuned or self._best({options: ideal}) != options:
                 continue
             facts = self._facts_of(options, report.registers)
             request = replace(self._request, facts=facts, build=partial(self._build_with, options))
             module = parse_ttgir(self.screening.ttgir_of(options))
             self._tuned[options] = tune_module(module, request)
+
+    def _best(self, others: Mapping[Options, Cost]) -> Options:
+        """Return the best of the acceptable tuned configs and some others, or else the original."""
+        costs = {
+            options: self._cost(tuning.after)
+            for options, tuning in self._tuned.items()
+            if self._is_acceptable(tuning.after)
+        }
+        return next(ranked({**costs, **others}, self.space.original), self.space.original)
 
     def _least_cycles(self) -> float:
         """Return the least estimate of any acceptable version so far."""
@@ -186,12 +211,7 @@ class _Search:
     def result(self) -> Tuning:
         original = self.space.original
         layouts_alone = self._tuned[original]
-        costs = {
-            options: self._cost(tuning.after)
-            for options, tuning in self._tuned.items()
-            if self._is_acceptable(tuning.after)
-        }
-        best = next(ranked(costs, original), original)
+        best = self._best({})
         alone = {options: self._cost(report) for options, report in self._acceptable().items()}
         shown = list(dict.fromkeys([best, *ranked(alone, original)]))[:_MOST_SHOWN]
         tuning = replace(

@@ -50,6 +50,8 @@ def options_text(options: Mapping[str, int]) -> str:
 
 def add_configs(page: Page, configs: Sequence[Config], notes: Sequence[str]) -> None:
     """Add the configs as lines of a Python list, each under a comment with its figures."""
+    if not configs or not configs[0].changed:
+        page.paragraph("No clearly better launch options were found.", indent=2)
     if any(config.changed for config in configs):
         page.heading("Configs to time on a chip", "the gains are estimated, for the options alone")
         for config in configs:
@@ -57,8 +59,6 @@ def add_configs(page: Page, configs: Sequence[Config], notes: Sequence[str]) -> 
             page.verbatim(f"{config.text},", indent=2)
         page.blank_line()
         page.paragraph("Add your block sizes to each dict, as they are now.", indent=2)
-    else:
-        page.paragraph("No better launch options were found.", indent=2)
     for sentence in notes:
         page.paragraph(sentence, indent=2)
 
