@@ -3,7 +3,7 @@
 1. List the values that each option can usefully take (`space`).
 2. Have Triton make the TTGIR of some configs, and rank them by their estimates (`screening`).
 3. Build the best few, which gives their real registers and spills, and try `waves_per_eu` on them.
-4. Tune the layouts of the original and of the best three, and take the best of these (`costs`).
+4. Tune the layouts of the original and of the best two, and take the best of these (`costs`).
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ _MOST_ALIKE = 3
 _MOST_PRESSURE = 1.1
 """A kernel nearly always spills if it is estimated to need this many times a wave's VGPRs."""
 _MOST_OTHER_WAVES = 2
-_MOST_TUNED = 3
+_MOST_TUNED = 2
 _MOST_SHOWN = 4
 
 
@@ -139,6 +139,7 @@ class _Search:
 
     def other_waves(self) -> Iterator[Options]:
         """Yield the built configs with a `waves_per_eu` that may end spills or add a workgroup."""
+        least = min((cost.cycles for cost in self._costs().values()), default=inf)
         for options in self._by_promise(self._built):
             report = self._built[options]
             other = self.space.other_waves(options, _model_of(report))
@@ -147,7 +148,7 @@ class _Search:
             if other.waves_per_eu:
                 model = _model_of(report)
                 share = model.cycles(occupancy=model.occupancy + 1) / max(model.cycles(), 1)
-                if TIE * share * promise_of(model, self._model).cycles < self._least_cycles():
+                if TIE * share * promise_of(model, self._model).cycles < least:
                     yield other
             elif self._may_win(other):
                 yield other
@@ -155,31 +156,29 @@ class _Search:
     def tune_best(self) -> None:
         """Tune the layouts of the most promising builds, if ideal ones would let them win."""
         for options in self._by_promise(self._acceptable()):
-            if len(self._tuned) > _MOST_TUNED:
-                break
-            report = self._built[options]
-            ideal = cost_of(_model_of(report), self._model, with_ideal_lds)
-            if options in self._tuned or self._best({options: ideal}) != options:
-                continue
-            facts = self._facts_of(options, report.registers)
-            request = replace(self._request, facts=facts, build=partial(self._build_with, options))
-            module = parse_ttgir(self.screening.ttgir_of(options))
-            self._tuned[options] = tune_module(module, request)
+            ideal = cost_of(_model_of(self._built[options]), self._model, with_ideal_lds)
+            is_open = options not in self._tuned and len(self._tuned) <= _MOST_TUNED
+            if is_open and self._best(self._costs() | {options: ideal}) == options:
+                self._tune(options)
+        while (best := self._best(self._costs())) not in self._tuned:
+            self._tune(best)
 
-    def _best(self, others: Mapping[Options, Cost]) -> Options:
-        """Return the best of the acceptable tuned configs and some others, or else the original."""
-        costs = {
-            options: self._cost(tuning.after)
-            for options, tuning in self._tuned.items()
-            if self._is_acceptable(tuning.after)
+    def _tune(self, options: Options) -> None:
+        facts = self._facts_of(options, self._built[options].registers)
+        request = replace(self._request, facts=facts, build=partial(self._build_with, options))
+        self._tuned[options] = tune_module(parse_ttgir(self.screening.ttgir_of(options)), request)
+
+    def _costs(self) -> dict[Options, Cost]:
+        """Return the cost of each acceptable config, with its tuned layouts if it has them."""
+        reports = self._built | {options: tuned.after for options, tuned in self._tuned.items()}
+        return {
+            options: self._cost(report)
+            for options, report in reports.items()
+            if self._is_acceptable(report)
         }
-        return next(ranked({**costs, **others}, self.space.original), self.space.original)
 
-    def _least_cycles(self) -> float:
-        """Return the least estimate of any acceptable version so far."""
-        reports = (*self._built.values(), *(tuning.after for tuning in self._tuned.values()))
-        costs = (self._cost(report) for report in reports if self._is_acceptable(report))
-        return min((cost.cycles for cost in costs), default=inf)
+    def _best(self, costs: Mapping[Options, Cost]) -> Options:
+        return next(ranked(costs, self.space.original), self.space.original)
 
     def _facts_of(self, options: Options, registers: Registers | None = None) -> KernelFacts:
         return replace(self._request.facts, registers=registers, waves_per_eu=options.waves_per_eu)
@@ -211,7 +210,7 @@ class _Search:
     def result(self) -> Tuning:
         original = self.space.original
         layouts_alone = self._tuned[original]
-        best = self._best({})
+        best = self._best(self._costs())
         alone = {options: self._cost(report) for options, report in self._acceptable().items()}
         shown = list(dict.fromkeys([best, *ranked(alone, original)]))[:_MOST_SHOWN]
         tuning = replace(
