@@ -17,7 +17,7 @@ from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import gfxlds
-from gfxlds.advice.launch_options.costs import work_ratio
+from gfxlds.advice.launch_options.costs import model_of, work_ratio
 from gfxlds.advice.tuning.configs import options_text
 
 MOST_GAIN = 10
@@ -41,7 +41,7 @@ class Figures(NamedTuple):
 
     @staticmethod
     def of(report: gfxlds.Report, original: gfxlds.Report) -> Figures:
-        model, first = report.analysed.model(report), original.analysed.model(original)
+        model, first = model_of(report), model_of(original)
         scale, programs = work_ratio(first, model), first.launch.programs if first.launch else 1
         work, hot = model.total_work, model.iterations[model.hot_loop].work
         return Figures(

@@ -5,7 +5,9 @@ import pickle
 import runpy
 import shutil
 
+import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import gfxlds
 from gfxlds.advice.launch_options.costs import work_ratio
@@ -32,6 +34,14 @@ def cache(tmp_path, monkeypatch):
 def compiled(file=EXAMPLE, **options):
     kernel = runpy.run_path(str(file))["gemm"]
     return gfxlds.compile_kernel(kernel, TYPES, target="gfx942", **options)
+
+
+def require_right_product(ttgir):
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-1, 2, (rows, 256)).astype(bfloat16) for rows in (16, 128))
+    y = np.zeros((16, 128), bfloat16)
+    gfxlds.run(ttgir, 1, [x, w, y, 128, 256])
+    assert (y == x.astype(float) @ w.astype(float).T).all()
 
 
 def test_a_kernel_that_overflows_gets_a_config_that_fits():
@@ -64,6 +74,8 @@ def test_a_dump_in_tritons_cache_gains_and_the_cache_is_untouched(cache):
     assert tuning.figures_after.hot_loop_cycles < tuning.figures_before.hot_loop_cycles
     assert all(config.speedup >= 1 for config in tuning.configs)
     assert f"  {tuning.configs[0].text},\n" in str(pickle.loads(pickle.dumps(tuning)))
+
+    require_right_product(tuning.ttgir)
 
     again = gfxlds.tune(compiled(**tuning.configs[0].options), launch_options=True, **LAUNCH)
     assert again.launch_options == {} and "No clearly better launch options" in str(again)

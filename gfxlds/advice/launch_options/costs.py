@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gfxlds.advice.launch_options.space import Options
 from gfxlds.advice.tuning.regressions import faults
-from gfxlds.analysis.performance.launch_model import Edit, LaunchModel
+from gfxlds.analysis.performance.launch_model import LaunchModel, with_ideal_lds
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import comparable_costs
 from gfxlds.support.codes import RACES
@@ -21,17 +21,31 @@ _STATUSES = ("proved", "conditional", "unknown", "failed")
 
 
 class Cost(NamedTuple):
-    """The estimated cycles of a launch, and the LDS cycles of all its workgroups."""
+    """The estimated cycles of a launch, and the LDS cycles of all its workgroups.
+
+    The latter include the estimates for shuffles and copies, to which an option may move work.
+    """
 
     cycles: float
     lds_cycles: float
 
 
-def cost_of(model: LaunchModel, original: LaunchModel, edit: Edit | None = None) -> Cost:
-    """Return the cost of doing the work of `original`, optionally after an edit to the model."""
+def model_of(report: Report) -> LaunchModel:
+    return report.analysed.model(report)
+
+
+def cost_of(model: LaunchModel, original: LaunchModel, is_ideal: bool = False) -> Cost:
+    """Return the cost of doing the work of `original`, with the real or with ideal accesses."""
     work, scale = model.total_work, work_ratio(original, model)
-    lds_cycles = min(work.ideal_cycles, work.lds_cycles) if edit else work.lds_cycles
-    return Cost(scale * model.cycles(edit), scale * (lds_cycles + work.other_lds_cycles))
+    lds_cycles = min(work.ideal_cycles, work.lds_cycles) if is_ideal else work.lds_cycles
+    cycles = model.cycles(with_ideal_lds if is_ideal else None)
+    return Cost(scale * cycles, scale * (lds_cycles + work.other_lds_cycles))
+
+
+def promise_of(model: LaunchModel, original: LaunchModel) -> Cost:
+    """Return the cost to expect once the layouts are tuned: half way to that of ideal accesses."""
+    now, ideal = cost_of(model, original), cost_of(model, original, is_ideal=True)
+    return Cost((now.cycles + ideal.cycles) / 2, (now.lds_cycles + ideal.lds_cycles) / 2)
 
 
 def work_ratio(original: LaunchModel, other: LaunchModel) -> float:
@@ -91,7 +105,7 @@ def is_unsafe(before: Report, after: Report) -> bool:
 
 def is_slower(before: Report, after: Report) -> bool:
     """Return whether the build `after` has a higher estimate, or more spills in its loops."""
-    old, new = (report.analysed.model(report) for report in (before, after))
+    old, new = model_of(before), model_of(after)
     if (after.registers.spills_in_loops or 0) > (before.registers.spills_in_loops or 0):
         return True
     if before.launch and after.launch and after.launch.cycles > before.launch.cycles:

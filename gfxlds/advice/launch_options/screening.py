@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.advice.launch_options.costs import Cost, cost_of, ranked
+from gfxlds.advice.launch_options.costs import Cost, promise_of, ranked
 from gfxlds.advice.launch_options.space import Options, OptionSpace
 from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
 from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.performance.launch_model import LaunchModel, with_ideal_lds
+from gfxlds.analysis.performance.launch_model import LaunchModel
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
 from gfxlds.dialects.syntax import parse_module
@@ -56,12 +56,6 @@ class Screened(NamedTuple):
 def parse_ttgir(ttgir: str) -> ModuleOp:
     with collecting():  # any warnings are those of the input again
         return parse_module(ttgir, "<recompiled>")
-
-
-def promise_of(model: LaunchModel, original: LaunchModel) -> Cost:
-    """Return the cost to expect once the layouts are tuned: half way to that of ideal accesses."""
-    now, ideal = cost_of(model, original), cost_of(model, original, with_ideal_lds)
-    return Cost((now.cycles + ideal.cycles) / 2, (now.lds_cycles + ideal.lds_cycles) / 2)
 
 
 class Screening:

@@ -19,15 +19,23 @@ from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.advice.launch_options.costs import TIE, Cost, cost_of, is_slower, is_unsafe, ranked
-from gfxlds.advice.launch_options.screening import Compiler, Screening, parse_ttgir, promise_of
+from gfxlds.advice.launch_options.costs import (
+    TIE,
+    Cost,
+    cost_of,
+    is_slower,
+    is_unsafe,
+    model_of,
+    promise_of,
+    ranked,
+)
+from gfxlds.advice.launch_options.describe import describe
+from gfxlds.advice.launch_options.screening import Compiler, Screening, parse_ttgir
 from gfxlds.advice.launch_options.space import Options, OptionSpace
-from gfxlds.advice.tuning.configs import Config, config_text
 from gfxlds.advice.tuning.records import Request, Tuning
 from gfxlds.advice.tuning.tuner import BUILDS_AT_ONCE, Progress, tune_module
 from gfxlds.advice.tuning.versions import report_of_text, rewrite
 from gfxlds.analysis.findings.checks import KernelFacts
-from gfxlds.analysis.performance.launch_model import LaunchModel, with_ideal_lds
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report, with_registers
 from gfxlds.support.diagnostics import InputError
@@ -79,7 +87,7 @@ class _Search:
     def __init__(self, layouts_alone: Tuning, request: Request, compiler: Compiler) -> None:
         self._request, self._compiler = request, compiler
         self._before = before = layouts_alone.before
-        self._model = _model_of(before)
+        self._model = model_of(before)
         capacity = before.lds_map.capacity_bytes
         self._limit_bytes = capacity if request.max_lds is None else min(request.max_lds, capacity)
         self.space = OptionSpace(self._model, compiler.options, request.launch.constants)
@@ -142,11 +150,11 @@ class _Search:
         least = min((cost.cycles for cost in self._costs().values()), default=inf)
         for options in self._by_promise(self._built):
             report = self._built[options]
-            other = self.space.other_waves(options, _model_of(report))
+            other = self.space.other_waves(options, model_of(report))
             if other is None or other in self._built:
                 continue
             if other.waves_per_eu:
-                model = _model_of(report)
+                model = model_of(report)
                 share = model.cycles(occupancy=model.occupancy + 1) / max(model.cycles(), 1)
                 if TIE * share * promise_of(model, self._model).cycles < least:
                     yield other
@@ -154,9 +162,9 @@ class _Search:
                 yield other
 
     def tune_best(self) -> None:
-        """Tune the layouts of the most promising builds, if ideal ones would let them win."""
+        """Tune the promising builds that ideal layouts would let win, and then the winner."""
         for options in self._by_promise(self._acceptable()):
-            ideal = cost_of(_model_of(self._built[options]), self._model, with_ideal_lds)
+            ideal = cost_of(model_of(self._built[options]), self._model, is_ideal=True)
             is_open = options not in self._tuned and len(self._tuned) <= _MOST_TUNED
             if is_open and self._best(self._costs() | {options: ideal}) == options:
                 self._tune(options)
@@ -178,6 +186,7 @@ class _Search:
         }
 
     def _best(self, costs: Mapping[Options, Cost]) -> Options:
+        """Return the best of some configs, or the original if nothing is acceptable."""
         return next(ranked(costs, self.space.original), self.space.original)
 
     def _facts_of(self, options: Options, registers: Registers | None = None) -> KernelFacts:
@@ -195,87 +204,22 @@ class _Search:
         before = self._before
         if report.lds_bytes > self._limit_bytes:
             return False
-        if self._request.keep_occupancy and _model_of(report).occupancy < self._model.occupancy:
+        if self._request.keep_occupancy and model_of(report).occupancy < self._model.occupancy:
             return False
         return before.lds_bytes > self._limit_bytes or not is_slower(before, report)
 
     def _cost(self, report: Report) -> Cost:
-        return cost_of(_model_of(report), self._model)
+        return cost_of(model_of(report), self._model)
 
     def _by_promise(self, reports: Mapping[Options, Report]) -> list[Options]:
-        models = {options: _model_of(report) for options, report in reports.items()}
+        models = {options: model_of(report) for options, report in reports.items()}
         promises = {options: promise_of(model, self._model) for options, model in models.items()}
         return list(ranked(promises, self.space.original))
 
     def result(self) -> Tuning:
-        original = self.space.original
-        layouts_alone = self._tuned[original]
-        best = self._best(self._costs())
         alone = {options: self._cost(report) for options, report in self._acceptable().items()}
-        shown = list(dict.fromkeys([best, *ranked(alone, original)]))[:_MOST_SHOWN]
-        tuning = replace(
-            self._tuned[best],
-            configs=tuple(map(self._config, shown)),
-            launch_notes=tuple(self._notes(shown)),
+        in_order = [self._best(self._costs()), *ranked(alone, self.space.original)]
+        shown = list(dict.fromkeys(in_order))[:_MOST_SHOWN]
+        return describe(
+            {options: self._built[options] for options in shown}, self._tuned, self.space
         )
-        if best == original:
-            return tuning
-        return replace(
-            tuning,
-            launch_options=best.changes_from(original),
-            before=self._before,
-            figures_before=layouts_alone.figures_before,
-            races=layouts_alone.races,
-            # These three would compare with the new options under Triton's layouts.
-            costs=(),
-            independent=(),
-            passed_over=(),
-            patch=None,
-            not_patched="the launch options change, and a patch edits only Gluon layouts",
-            not_patched_fix="paste the first of the configs",
-        )
-
-    def _config(self, options: Options) -> Config:
-        report, changed = self._built[options], options.changes_from(self.space.original)
-        passed = {"num_warps": options.num_warps, "num_stages": options.num_stages}
-        passed |= options.changes_from(Options()) | changed
-        if report.workgroups > 1:
-            passed["num_ctas"] = report.workgroups
-        speedup, lds_gain = self._gains(report)
-        tuned = self._tuned.get(options)
-        tuned_speedup, tuned_lds_gain = self._gains(tuned.after) if tuned else (None, None)
-        return Config(
-            options=passed,
-            changed=changed,
-            text=config_text(passed),
-            speedup=speedup,
-            lds_gain=lds_gain,
-            tuned_speedup=tuned_speedup,
-            tuned_lds_gain=tuned_lds_gain,
-            lds_bytes=report.lds_bytes,
-            vgprs=report.registers.vgprs,
-            spills=report.registers.spills or 0,
-        )
-
-    def _gains(self, report: Report) -> tuple[float | None, float | None]:
-        if not self._before.fits:
-            return None, None
-        old, new = self._cost(self._before), self._cost(report)
-        return max(old.cycles, 1) / max(new.cycles, 1), max(old.lds_cycles, 1) / max(
-            new.lds_cycles, 1
-        )
-
-    def _notes(self, shown: Iterable[Options]) -> Iterator[str]:
-        for name, reason in self.space.fixed.items():
-            yield f"{name} was left alone: {reason}."
-        changed = {name for options in shown for name in options.changes_from(self.space.original)}
-        if changed & {"num_warps", "kpack", "matrix_instr_nonkdim"}:
-            yield "Other warps, kpack or MFMA sizes may add floats in another order."
-        if not self._model.launch:
-            yield "A launch that fills the chip is assumed. Give yours with --grid and --arg."
-        elif self._model.is_small:
-            yield "This launch leaves most of the chip idle. A larger one may want other options."
-
-
-def _model_of(report: Report) -> LaunchModel:
-    return report.analysed.model(report)

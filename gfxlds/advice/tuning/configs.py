@@ -29,7 +29,7 @@ class Config:
     speedup: float | None
     """The input's estimated cycles, divided by those with these options and Triton's layouts."""
     lds_gain: float | None
-    """The same ratio for LDS cycles."""
+    """The same ratio for LDS cycles, or None if no such cycles are left."""
     tuned_speedup: float | None
     """The ratio with tuned layouts too, or None if this config's layouts were not tuned."""
     tuned_lds_gain: float | None

@@ -404,14 +404,16 @@ def _estimated_gain(tuning: Tuning) -> Iterator[str]:
 def _options_verdict(tuning: Tuning) -> Iterator[Part]:
     yield Span(f"Launch it with {options_text(tuning.launch_options)}.", GOOD)
     best = tuning.configs[0]
-    if best.tuned_speedup is None or best.tuned_lds_gain is None:
+    if best.tuned_speedup is None:
         yield f" It then takes {tuning.after.lds_bytes:,} B of LDS"
         yield f", where it took {tuning.before.lds_bytes:,}."
         return
     yield " With the layouts below, that is" if tuning.changes else " That is"
     yield f" an estimated {best.tuned_speedup:.2f}x as fast"
-    if best.tuned_lds_gain > 1.05:
-        yield f", with {best.tuned_lds_gain:.1f}x fewer LDS cycles"
+    if (gain := round(best.tuned_lds_gain or 1, 2)) > 1:
+        yield f", with {gain:.2f}x fewer LDS cycles"
+    elif gain < 1:
+        yield ", though with more LDS cycles"
     yield "."
 
 
