@@ -18,7 +18,7 @@ from gfxlds.advice.tuning.versions import Version
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.performance.launch_model import Iteration, LaunchModel
 from gfxlds.analysis.performance.occupancy import lds_room, occupancy
-from gfxlds.analysis.performance.registers import Registers
+from gfxlds.analysis.performance.registers import HIGH_MARGIN, LOW_MARGIN, Registers
 from gfxlds.analysis.performance.work import Work
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects.common import position_of
@@ -59,8 +59,6 @@ LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
 _MISCOMPILES = codes_with(Property.MISCOMPILE)
 _STATUSES = ("proved", "conditional", "unknown", "failed")
 """The verdicts on a kernel's synchronisation, from the best to the worst."""
-_LOW_MARGIN, _HIGH_MARGIN = 0.9, 4 / 3
-"""The true number of VGPRs is taken to lie between these multiples of its estimate."""
 
 
 class Regression(NamedTuple):
@@ -286,12 +284,12 @@ class Baseline:
             return self.fewest_workgroups_of(trial)
         is_unchecked = self.registers.source == "build" and not self.will_build
         noise = FEW_VGPRS if is_unchecked and trial.tensors.changed else 0
-        return self._workgroups(trial, self._vgprs(_LOW_MARGIN) + noise)
+        return self._workgroups(trial, self._vgprs(LOW_MARGIN) + noise)
 
     def fewest_workgroups_of(self, trial: Trial) -> int:
         more = self.more_vgprs(trial)
         added = more if more > FEW_VGPRS else 0
-        return self._workgroups(trial, self._vgprs(_HIGH_MARGIN) + added)
+        return self._workgroups(trial, self._vgprs(HIGH_MARGIN) + added)
 
     def lds_allows(self, trial: Trial) -> bool:
         """Return whether a trial's LDS size allows the original kernel's occupancy."""
@@ -310,7 +308,7 @@ class Baseline:
         if self.registers.spills or vgprs >= self.most_vgprs:
             return trial.changes > 0
         is_new = more > FEW_VGPRS or bool(trial.tensors.changed)
-        return is_new and vgprs * _HIGH_MARGIN + more > self.most_vgprs
+        return is_new and vgprs * HIGH_MARGIN + more > self.most_vgprs
 
     def _vgprs(self, margin: float) -> int:
         return round(self.registers.vgprs * (margin if self.registers.source == "estimate" else 1))

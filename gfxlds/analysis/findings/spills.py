@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.occupancy import occupancy, vgpr_budget, waves_by_registers
-from gfxlds.analysis.performance.registers import RegisterPressure, Registers
+from gfxlds.analysis.performance.registers import HIGH_MARGIN, RegisterPressure, Registers
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
 
-_ESTIMATE_MARGIN = 1.33
-"""The most by which a build's VGPRs are taken to exceed their estimate."""
 _SMALLER_TILES = "use smaller tiles, or keep fewer of them live at once"
 
 
@@ -53,7 +51,7 @@ def _waves_fix(kernel: LdsKernel, registers: Registers, waves: int) -> str:
     target, warps = kernel.target, kernel.warps
     # One value may be spilled many times, so a large count of spills overstates the need.
     estimate = RegisterPressure(kernel.module, target).demand()
-    needed = min(registers.vgprs + (registers.spills or 0), estimate * _ESTIMATE_MARGIN)
+    needed = min(registers.vgprs + (registers.spills or 0), estimate * HIGH_MARGIN)
     least = target.warps_per_simd(warps)
     enough = (fewer for fewer in range(least, waves) if vgpr_budget(warps, target, fewer) >= needed)
     best = max(enough, default=least)

@@ -27,6 +27,8 @@ from gfxlds.layout.linear import LinearLayout
 from gfxlds.support.plain import NOT_IN_JSON
 from gfxlds.target import Target
 
+LOW_MARGIN, HIGH_MARGIN = 0.9, 4 / 3
+"""A build's VGPRs are taken to lie between these multiples of their estimate."""
 _VGPR_METADATA = re.compile(r"\.(vgpr_count|vgpr_spill_count): +(\d{1,9})\b")
 _ALLOCATED = re.compile(r"\.amdhsa_next_free_vgpr +(\d{1,9})\b")
 _LONGEST_VECTOR = 8
