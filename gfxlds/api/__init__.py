@@ -23,6 +23,7 @@ from gfxlds.api.sources import (
     Dump,
     Source,
     earlier_build,
+    for_triton,
     options_for_version,
     parse_source,
     read,
@@ -92,6 +93,7 @@ def analyze(
     assume: Iterable[str] = (),
     grid: Grid | None = None,
     args: Arguments | None = None,
+    triton: str | None = None,
 ) -> Report:
     """Return a report of a kernel's LDS buffers, and each access's instructions and cost.
 
@@ -107,7 +109,7 @@ def analyze(
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
 
-    source = original = read_once(source)
+    source = original = for_triton(read_once(source), triton)
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise bad_argument("overrides must give each alias's name its new TTGIR text")
@@ -204,6 +206,7 @@ def verify(
     *,
     transposed_loads: bool = True,
     assume: Iterable[str] = (),
+    triton: str | None = None,
 ) -> Verdict:
     """Prove that each access moves what its layouts promise, and that nothing races or hangs.
 
@@ -211,7 +214,7 @@ def verify(
     """
     from gfxlds.execution.proof import verify_kernel
 
-    conditions = _conditions(assume)
+    source, conditions = for_triton(source, triton), _conditions(assume)
     kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
     return verify_kernel(kernel, diagnostics, conditions)
 

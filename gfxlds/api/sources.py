@@ -52,6 +52,8 @@ class Dump:
 
     On the command line they may not, since `--arg BLOCK=64` would seem to change the kernel.
     """
+    triton: str | None = None
+    """The version of Triton that the user chose, which overrules any that was recorded."""
 
 
 Source = str | bytes | os.PathLike[str] | CompiledKernel | Dump | ModuleOp
@@ -66,6 +68,11 @@ def read_once(source: Source) -> Source:
     return Dump(*read(source)) if isinstance(source, os.PathLike) else source
 
 
+def for_triton(source: Source, triton: str | None) -> Source:
+    """Return a source for which the rules of this version of Triton apply, if one is given."""
+    return Dump(*read(source), triton=triton) if triton else source
+
+
 def parse_source(source: Source) -> ModuleOp:
     """Return a source as a module that the caller may change."""
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
@@ -75,7 +82,7 @@ def parse_source(source: Source) -> ModuleOp:
         from gfxlds.dialects.syntax.overrides import parse_with_overrides
 
         return parse_with_overrides(source.text, source.filename, source.overrides)
-    return parse_module(*read(source))
+    return parse_module(*read(source), triton=source.triton if isinstance(source, Dump) else None)
 
 
 def read(source: Source) -> tuple[str, str]:

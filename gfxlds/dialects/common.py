@@ -30,6 +30,7 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
+from gfxlds.target.releases import NEWEST, Release
 
 DEFAULT_WARPS = 4
 """Triton's default warp count, used if neither the module nor an encoding gives one."""
@@ -201,10 +202,11 @@ def num_ctas(op: Operation) -> int:
 
 
 def target_of(op: Operation) -> Target:
-    """Return the chip that the module's `ttg.target` names, as in "hip:gfx1250"."""
-    named = cast(Operation, op.get_toplevel_object()).attributes.get("ttg.target")
+    """Return the chip that the module's `ttg.target` names, under the module's Triton release."""
+    module = cast(Operation, op.get_toplevel_object())
+    named = module.attributes.get("ttg.target")
     target = find_target(named.data) if isinstance(named, StringAttr) else None
-    return target or DEFAULT_TARGET
+    return (target or DEFAULT_TARGET).under(origin_of(module).release)
 
 
 def _integer_attribute(op: Operation, name: str, default: int) -> int:
@@ -222,9 +224,11 @@ class Origin(NamedTuple):
 
     It is held as the word "Before" or "After", and the name of the pass.
     """
+    release: Release = NEWEST
+    """The release whose rules apply."""
 
 
-def origin_of(module: ModuleOp) -> Origin:
+def origin_of(module: Operation) -> Origin:
     return vars(module).get("origin", Origin())
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from math import inf
 from typing import Literal
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.target.releases import NEWEST, Release
 
 Evidence = Literal["documented", "assumed"]
 Direction = Literal["load", "store"]
@@ -350,9 +351,15 @@ class Target:
     variant: str = ""
     """The suffix of `name` by which Triton and LLVM know this stepping, such as `-strict`."""
     vector_unit: VectorUnit = field(default_factory=VectorUnit)
+    triton: Release = NEWEST
+    """The release of Triton that compiles for the chip."""
 
     def __hash__(self) -> int:
-        return hash(self.arch)
+        return hash((self.arch, self.triton))
+
+    def under(self, release: Release) -> Target:
+        """Return this chip as another release of Triton treats it."""
+        return self if release is self.triton else _under(self, release)
 
     @property
     def arch(self) -> str:
@@ -416,3 +423,8 @@ class Target:
             if instruction.exchange and instruction.exchange.element_bits == element_bits:
                 return instruction
         return None
+
+
+@cache
+def _under(target: Target, release: Release) -> Target:
+    return replace(target, triton=release)

@@ -16,7 +16,8 @@ loaded value alive with a tt.store.
                 This is before LLVM, which removes them all if there is only one warp
     dots        each op that becomes matrix instructions, with their number per warp
 
-The chip is the module's `ttg.target`.
+The chip is the module's `ttg.target`. The release is the one that Python imports, and the text
+must be in its syntax.
 
 --addresses adds, for each instruction, the byte address that each [warp][lane] issues,
 found by evaluating Triton's own address arithmetic. A run-time value (kernel argument,

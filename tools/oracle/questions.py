@@ -17,7 +17,7 @@ from triton._C.libtriton import amd, ir, passes
 
 from tools.oracle.addresses import Evaluator, lds_instructions
 
-BARRIER = re.compile(r"rocdl\.s\.barrier(?![.\w])")
+BARRIER = re.compile(r"(?:rocdl\.s|rocdl|gpu)\.barrier(?![.\w])")
 MATRIX = re.compile(r"(?:amdgcn|rocdl)\.((?:wmma|mfma)\.[\w.]+)")
 LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
@@ -67,11 +67,17 @@ def run_allocator(module: ir.module) -> ir.module:
     """Triton's own passes, in its own order, up to and including allocation."""
     manager, arch = ir.pass_manager(module.context), module.arch
     amd.passes.ttgpuir.add_update_async_wait_count(manager, arch)
-    amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, arch)
+    if hasattr(amd.passes.ttgpuir, "add_optimize_lds_usage"):
+        amd.passes.ttgpuir.add_optimize_lds_usage(manager, arch, 0)
+    else:
+        amd.passes.ttgpuir.add_warp_pipeline_conversion(manager, arch)
     passes.convert.add_scf_to_cf(manager)
     passes.gluon.add_inliner(manager)
     passes.convert.add_index_to_llvmir(manager)
-    amd.passes.ttgpuir.add_allocate_shared_memory(manager, arch)
+    try:
+        amd.passes.ttgpuir.add_allocate_shared_memory(manager, arch)
+    except TypeError:  # before 3.8 it takes no chip
+        amd.passes.ttgpuir.add_allocate_shared_memory(manager)
     manager.run(module, "allocate")
     return module
 
@@ -82,7 +88,8 @@ def to_llvm_dialect(module: ir.module) -> str:
 
 def run_lowering(module: ir.module) -> ir.module:
     manager, arch = ir.pass_manager(module.context), module.arch
-    amd.passes.ttgpuir.add_membar(manager, arch)
+    if hasattr(amd.passes.ttgpuir, "add_membar"):  # before 3.9 it is part of the conversion
+        amd.passes.ttgpuir.add_membar(manager, arch)
     passes.ttgpuir.add_allocate_global_scratch_memory(manager)
     amd.passes.ttgpuir.add_to_llvmir(manager, arch, True)
     passes.common.add_symbol_dce(manager)

@@ -23,6 +23,7 @@ from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_
 from gfxlds.dialects.target_checks import infer_counts
 from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
+from gfxlds.target.releases import NEWEST, nearest_release
 
 _T = TypeVar("_T")
 _LARGE_CHARACTERS = 1 << 20
@@ -34,8 +35,12 @@ def parse_module(
     text: str,
     filename: str = "<input>",
     overrides: Mapping[str, str | Attribute] | None = None,
+    triton: str | None = None,
 ) -> ModuleOp:
-    """Parse and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`."""
+    """Parse and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`.
+
+    `triton` is the version of Triton to predict, if it is known.
+    """
     banner = _BANNER.search(text)
     text = bare_text(text, filename)
     if error := other_ir_error(text, filename):
@@ -48,7 +53,8 @@ def parse_module(
         module = _parse_or_locate_error(parser, parser.parse_module)
         _record_aliases(parser, module)
         is_older = parser.text != text
-        set_origin(module, Origin(is_older, (banner[1], banner[2]) if banner else None))
+        release = nearest_release(triton) or NEWEST
+        set_origin(module, Origin(is_older, (banner[1], banner[2]) if banner else None, release))
         infer_counts(module)
         verify_module(module)
         if _BARE_TENSOR.search(text):
