@@ -43,9 +43,9 @@ def gemm(
     acc = gl.zeros([BM, BN], gl.float32, MMA)
     steps = K // BK
     for step in range(steps):
-        ahead = step + 1
-        tdm.async_load(a_src, [m0, ahead * BK], a_ring.index(ahead % 2), pred=ahead < steps)
-        tdm.async_load(b_src, [ahead * BK, n0], b_ring.index(ahead % 2), pred=ahead < steps)
+        ahead, more = step + 1, (step + 1 < steps).to(gl.int32)
+        tdm.async_load(a_src, [m0, ahead * BK], a_ring.index(ahead % 2), pred=more)
+        tdm.async_load(b_src, [ahead * BK, n0], b_ring.index(ahead % 2), pred=more)
         tdm.async_wait(2)
         lhs = a_ring.index(step % 2).load(gl.DotOperandLayout(0, MMA, 8))
         rhs = b_ring.index(step % 2).load(gl.DotOperandLayout(1, MMA, 8))

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
-    from gfxlds.api.hook import disable, enable
     from gfxlds.dialects import context
     from gfxlds.dialects.syntax import print_module
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Totals
+    from gfxlds.hook.switch import disable, enable
     from gfxlds.interop.kernels import compile_kernel
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
@@ -94,8 +94,8 @@ _HOMES = {
     "Verdict": "execution.proof",
     "compile_kernel": "interop.kernels",
     "context": "dialects",
-    "disable": "api.hook",
-    "enable": "api.hook",
+    "disable": "hook.switch",
+    "enable": "hook.switch",
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
 }

@@ -142,7 +142,8 @@ class _Binding:
         if len(descriptor.shape) != parameter.rank:
             message = f"must have rank {parameter.rank}, not {len(descriptor.shape)}"
             raise self._error(parameter.name, message, "give the shape of the descriptor's tensor")
-        bounds = descriptor_bounds(descriptor, is_flat=len(parameter.bounds) > 2 * parameter.rank)
+        flag_count = len(parameter.bounds) - 4 * parameter.rank
+        bounds = descriptor_bounds(descriptor, flag_count > 0, flag_count)
         self.scalars.update(zip(parameter.bounds, map(int, bounds)))
 
     def _check_constant(self, name: str, arg: Any) -> None:

@@ -62,7 +62,7 @@ class Compiler:
                 compiled = import_module("triton.compiler").CompiledKernel(src, *outcome.result)
             if compiled.hash not in self.kernels and "ttgir" in compiled.asm:
                 stages = {f".{stage}": text for stage, text in compiled.asm.items()}
-                self._save(compiled.hash, src, backend, options, stages)
+                self._save(compiled.hash, src, backend, options, stages, compiled.metadata.shared)
             self.kernels[compiled.hash] = compiled
             return compiled
 
@@ -94,12 +94,20 @@ class Compiler:
         self.refusals[error] = with_launch_site(found)
         self._settings.record(Failure(self.refusals[error]))
 
-    def _save(self, key: str, src: Any, backend: Any, options: Any, stages: dict[str, str]) -> None:
+    def _save(
+        self,
+        key: str,
+        src: Any,
+        backend: Any,
+        options: Any,
+        stages: dict[str, str],
+        shared: int | None = None,
+    ) -> None:
         if self._settings.drafts is None:
             return
         drafts = Path(self._settings.drafts)
         stages = {suffix: text for suffix, text in stages.items() if suffix in DIGEST_FIELDS}
-        info = describe(src, backend, options, stages)
+        info = describe(src, backend, options, stages, shared)
         try:
             stem = save(info, stages, drafts)
         except OSError as error:

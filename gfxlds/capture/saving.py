@@ -75,6 +75,8 @@ class KernelInfo:
     """The name of the TTGIR's function, which a kernel's `repr` may make differ from `name`."""
     parameters: Sequence[str] = ()
     """The names of that function's parameters."""
+    shared: int | None = None
+    """The bytes of LDS that Triton allocated, or None if it could not lower the kernel."""
 
 
 def save(info: KernelInfo, stages: Mapping[str, str], drafts: Path) -> str:
@@ -213,11 +215,13 @@ _PARAMETER = re.compile(r'[( ]%([\w.$-]+): (?:[^%"]|"[^"]*")*?(?:loc\("([^"]*)"[
 _ESCAPED_BYTE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
-def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) -> KernelInfo:
+def describe(
+    src: Any, backend: Any, options: Any, stages: Mapping[str, str], shared: int | None
+) -> KernelInfo:
     """Return the metadata for a kernel's NAME.json.
 
-    It comes from the arguments of `triton.compile`, and from `stages`, the text that each compiler
-    stage produced.
+    It comes from the arguments of `triton.compile`, from `stages`, the text that each compiler
+    stage produced, and from `shared`, Triton's own figure for the kernel's LDS.
     """
     function = getattr(src, "fn", None)
     name = Path(src).stem if isinstance(src, str) else src.name
@@ -250,6 +254,7 @@ def describe(src: Any, backend: Any, options: Any, stages: Mapping[str, str]) ->
         launch_key=digest(ascii(launch).encode()),
         function=function_name,
         parameters=parameters,
+        shared=shared,
     )
 
 

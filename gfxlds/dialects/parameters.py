@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import i1, i32, i64
@@ -39,21 +40,22 @@ def host_arguments(kernel: tt.FuncOp, is_flat_allowed: bool = True) -> Iterator[
         kind = types[at]
         rank = len(kind.shape) if isinstance(kind, tt.TensorDescType) else 0
         with_bounds = rank > 0 and types[at + 1 : at + 1 + 2 * rank] == [i32] * rank + [i64] * rank
-        flat_rank = _flat_rank(types[at:]) if is_flat_allowed else 0
-        end = at + 1 + (2 * rank if with_bounds else 0) + (4 * flat_rank + 2 if flat_rank else 0)
+        flat_rank, flags = _flat_form(types[at:]) if is_flat_allowed else (0, 0)
+        end = at + 1 + (2 * rank if with_bounds else 0) + 4 * flat_rank + flags
         yield HostArgument(values[at], with_bounds, flat_rank, values[at + 1 : end])
         at = end
 
 
-def _flat_rank(types: list[Attribute]) -> int:
-    """Return the rank of the tensor descriptor whose parameters begin `types`, or 0 if none.
+def _flat_form(types: list[Attribute]) -> tuple[int, int]:
+    """Return the rank and the number of flags of the descriptor that begins `types`, or zeros.
 
     On a chip without TDM, Triton passes a descriptor as a pointer, its shape and strides, two
-    flags, and the shape and strides again.
+    flags (one in Triton 3.6), and the shape and strides again.
     """
     if not isinstance(types[0], tt.PointerType) or types[1:2] != [i64]:
-        return 0
-    for rank in range(1, 6):
-        if types[1 : 4 * rank + 3] == [i64] * 2 * rank + [i1, i1] + [i32] * rank + [i64] * rank:
-            return rank
-    return 0
+        return 0, 0
+    for rank, flags in product(range(1, 6), (2, 1)):
+        scalars = [i64] * 2 * rank + [i1] * flags + [i32] * rank + [i64] * rank
+        if types[1 : 1 + len(scalars)] == scalars:
+            return rank, flags
+    return 0, 0

@@ -23,7 +23,7 @@ from gfxlds.interop.worker import call_in_new_python
 from gfxlds.interop.workspace import Workspace, workspace
 from gfxlds.target import Target
 
-_DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS_")
+_DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS")
 _KEPT_VARIABLES = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME", "TRITON_DEFAULT_FP_FUSION")
 _LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
 """The Triton options that act only after TTGIR, and so are not recorded in it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterator
@@ -76,9 +77,7 @@ def _places(outermost: BaseException) -> Iterator[tuple[Position, str]]:
     Triton's errors carry a function's source text but not its file, so the file is found by looking
     that text up among all `triton.jit` functions.
     """
-    jit = sys.modules.get("triton.runtime.jit")
-    functions = getattr(jit, "_triton_jit_function_registry", {}).values()
-    by_text = {function.src: function for function in functions}
+    by_text = {function.src: function for function in _jit_functions()}
     for error in with_causes(outermost):
         text = getattr(error, "src", "")
         line = getattr(getattr(error, "node", None), "lineno", 0)
@@ -87,3 +86,13 @@ def _places(outermost: BaseException) -> Iterator[tuple[Position, str]]:
             number = function.starting_line_number + decorator_lines + line - 1
             file = position_of_function(function).file
             yield Position(file, number), text.splitlines()[line - 1].strip()
+
+
+def _jit_functions() -> list[Any]:
+    jit: Any = sys.modules.get("triton.runtime.jit")
+    if jit is None:
+        return []
+    if hasattr(jit, "_triton_jit_function_registry"):  # since Triton 3.7
+        return list(jit._triton_jit_function_registry.values())
+    # isinstance would wake lazy modules.
+    return [found for found in gc.get_objects() if issubclass(type(found), jit.JITFunction)]

@@ -46,17 +46,20 @@ def tensor_bytes(tensor: Any) -> int | None:
         return None
 
 
-def descriptor_bounds(descriptor: Any, is_flat: bool) -> tuple[Any, ...]:
+def descriptor_bounds(descriptor: Any, is_flat: bool, flag_count: int = 0) -> tuple[Any, ...]:
     """Return the scalars that Triton passes after a host descriptor.
 
     `is_flat` says that the chip has no TDM, so that Triton has replaced the descriptor itself by a
-    pointer and scalars.
+    pointer and scalars. `flag_count` is how many of those are flags. By default it is as many as
+    the descriptor has, which is one in Triton 3.6, and two since.
     """
     bounds = *descriptor.shape, *descriptor.strides
     if not is_flat:
         return bounds
     is_nan = getattr(descriptor, "padding", None) == "nan"
-    return *bounds, is_nan, getattr(descriptor, "round_f32_to_tf32", False), *bounds
+    flags = is_nan, getattr(descriptor, "round_f32_to_tf32", False)
+    flag_count = flag_count or (2 if hasattr(descriptor, "round_f32_to_tf32") else 1)
+    return *bounds, *flags[:flag_count], *bounds
 
 
 def passed_arguments(kinds: Iterable[Any], args: Iterable[Any]) -> Iterator[tuple[str, Any]]:

@@ -17,16 +17,20 @@ NO_TRITON = "raise ImportError('Triton is not installed')"
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
+    site = unpack(tmp_path_factory.mktemp("wheel"), "build_wheel")
+    (site / "triton.py").write_text(NO_TRITON)
+    return site
+
+
+def unpack(folder, builder):
     source = folder / "source"
     shutil.copytree(ROOT / "gfxlds", source / "gfxlds", ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", "gfxlds.pth", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
+    build = f"from setuptools import build_meta; build_meta.{builder}('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     (wheel,) = folder.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(folder / "site")
-    (folder / "site" / "triton.py").write_text(NO_TRITON)
     return folder / "site"
 
 
@@ -34,7 +38,16 @@ def test_the_wheel_is_typed_and_licensed_and_holds_only_the_package(unpacked):
     assert (unpacked / "gfxlds" / "py.typed").exists()
     (metadata,) = unpacked.glob("*.dist-info")
     assert "Apache License" in (metadata / "licenses" / "LICENSE").read_text()
-    assert {path.name for path in unpacked.iterdir()} == {"gfxlds", metadata.name, "triton.py"}
+    names = {path.name for path in unpacked.iterdir()}
+    assert names == {"gfxlds", "gfxlds.pth", metadata.name, "triton.py"}
+
+
+def test_an_editable_install_obeys_the_variable_too(tmp_path):
+    site = unpack(tmp_path, "build_editable")
+    script = f"import site; site.addsitedir({str(site)!r})"
+    settings = {"cwd": tmp_path, "env": {"GFXLDS": "yes"}, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-S", "-c", script], **settings)
+    assert done.stderr == "gfxlds: GFXLDS=yes is ignored: its value must be report, tune or off\n"
 
 
 @pytest.mark.parametrize(

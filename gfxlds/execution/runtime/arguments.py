@@ -79,6 +79,7 @@ class _Parameter:
     value: BlockArgument
     with_bounds: bool
     flat_rank: int
+    further_parameters: int
 
     @property
     def name(self) -> str:
@@ -94,8 +95,8 @@ def bind(kernel: tt.FuncOp, args: Any, memory: GlobalMemory) -> list[Any]:
         kernel.body.blocks[0].args
     )
     parameters = [
-        _Parameter(kernel, argument.value, argument.with_bounds, argument.flat_rank)
-        for argument in host_arguments(kernel, is_flat_allowed=not is_one_per_parameter)
+        _Parameter(kernel, found.value, found.with_bounds, found.flat_rank, len(found.bounds))
+        for found in host_arguments(kernel, is_flat_allowed=not is_one_per_parameter)
     ]
     passed = [
         (parameter, arg, _arrays_in(parameter, arg))
@@ -216,7 +217,8 @@ def _descriptor(
 def _flat_descriptor(parameter: _Parameter, arg: Array | HostDescriptor, address: int) -> list[Any]:
     arg = _as_descriptor(parameter, arg, parameter.flat_rank)
     strides = list(map(np.int64, arg.strides))
-    flags = np.bool_(arg.nan_padding), np.False_
+    flag_count = parameter.further_parameters - 4 * parameter.flat_rank
+    flags = (np.bool_(arg.nan_padding), np.False_)[:flag_count]
     wide, narrow = (map(kind, arg.shape) for kind in (np.int64, np.int32))
     return [np.int64(address), *wide, *strides, *flags, *narrow, *strides]
 

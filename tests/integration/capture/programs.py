@@ -72,7 +72,9 @@ class Folder:
     def __init__(self, path):
         self.path = path
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("TRITON_")}
-        self.environment |= {"PYTHONPATH": str(ROOT), "TRITON_HOME": str(path), "COLUMNS": "120"}
+        # The inherited path may select another release of Triton.
+        paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        self.environment |= {"PYTHONPATH": paths, "TRITON_HOME": str(path), "COLUMNS": "120"}
 
     def write(self, body, name="main.py", prelude=PRELUDE):
         (file := self.path / name).parent.mkdir(parents=True, exist_ok=True)

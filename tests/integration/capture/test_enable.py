@@ -4,6 +4,7 @@ import re
 import runpy
 import warnings
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,9 +62,8 @@ def test_findings_name_the_kernels_line_and_earlier_hooks_stay():
 
     knobs.runtime.add_stages_inspection_hook, knobs.compilation.listener = earlier, listener
     gfxlds.enable(tune=True)
-    tuning_key = knobs.runtime.add_stages_inspection_hook()
     gfxlds.enable()
-    assert knobs.runtime.add_stages_inspection_hook() == ("key", "hash") != tuning_key
+    assert knobs.runtime.add_stages_inspection_hook() == ("key", "hash")
     _, found = warned(lambda: gfxlds.compile_kernel(naive_gemm()))
     conflict = next(each for each in found if "[bank-conflict]" in str(each.message))
     assert ".load(" in open(conflict.filename).readlines()[conflict.lineno - 1]  # noqa: SIM115
@@ -85,13 +85,43 @@ def test_a_failure_of_gfxlds_warns_once_and_leaves_the_kernel():
 
 
 @imports_triton
-def test_another_triton_is_left_alone():
+def test_an_old_triton_is_left_alone():
     import triton
 
-    triton.__version__ = "3.10.0"
+    triton.__version__ = "3.5.1"
     _, found = warned(lambda: [gfxlds.enable(tune=True) for _ in "ab"])
-    assert len(found) == 1 and "not 3.10.0" in str(found[0].message)
+    assert len(found) == 1 and "3.5.1" in str(found[0].message)
     assert triton.knobs.runtime.add_stages_inspection_hook is None
+    with pytest.raises(gfxlds.InputError, match=r"3\.5\.1.*\[triton-too-old\]"):
+        gfxlds.compile_kernel(naive_gemm())
+
+
+@pytest.mark.parametrize("version", ["3.10.0", "3.9.0+rocm7.2.git1a2b"])
+@imports_triton
+def test_a_newer_triton_or_a_fork_is_accepted(version):
+    import triton
+
+    triton.__version__ = version
+    gfxlds.enable()
+    _, found = warned(lambda: gfxlds.compile_kernel(naive_gemm()))
+    assert any("[bank-conflict]" in str(warning.message) for warning in found)
+
+
+@imports_triton
+def test_a_hook_that_replaces_ours_shares_no_cache_entry_with_it():
+    from triton import knobs
+
+    def compiled_hash():
+        return gfxlds.compile_kernel(naive_gemm()).hash
+
+    plain = compiled_hash()
+    gfxlds.enable(tune=True)
+    gfxlds.api.tune = lambda *args, **options: SimpleNamespace(changed=False)
+    tuned = compiled_hash()
+    knobs.runtime.add_stages_inspection_hook = lambda *args: ("", "")
+    assert len({plain, tuned, compiled_hash()}) == 3
+    knobs.runtime.add_stages_inspection_hook = None
+    assert compiled_hash() == plain
 
 
 HOST_DESCRIPTOR = """

@@ -1,4 +1,4 @@
-"""Runs gfxlds inside every compile that Triton makes, between `enable` and `disable`.
+"""The hooks that analyse and tune each kernel, between `enable` and `disable`.
 
 Tuning wraps the TTGIR stage. Findings come from Triton's listener, which also hears of the kernels
 that it takes from its cache.
@@ -7,6 +7,7 @@ that it takes from its cache.
 from __future__ import annotations
 
 import hashlib
+import json
 import sys
 import tempfile
 import warnings
@@ -15,15 +16,13 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from gfxlds import api
 from gfxlds.api.sources import Dump
-from gfxlds.interop.driver import import_triton
+from gfxlds.hook.caches import is_keyed_for_tuning
 from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
-from gfxlds.report.records import PREDICTS
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
 from gfxlds.target import find_target
@@ -33,50 +32,24 @@ _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
 
 Triton caches the metadata with the kernel.
 """
-_lock = Lock()
-_enabled: list[_Hooks] = []
+_LONGEST_FILE_NAME = 150
+"""How much of a kernel's name Triton keeps in the names of its cached files."""
 
 
-def enable(tune: bool = False) -> None:
-    """Analyse each kernel that Triton compiles, and issue the findings as Python warnings.
-
-    With `tune`, each kernel is also compiled with better layouts. If gfxlds fails on a kernel,
-    Triton compiles it unchanged.
-    """
-    triton = import_triton()
-    with _lock:
-        _remove()
-        if f"Triton {triton.__version__.partition('+')[0]}" != PREDICTS:
-            _warn_of_version(triton.__version__)
-        else:
-            _enabled.append(_Hooks(triton.knobs, bool(tune)))
-
-
-def disable() -> None:
-    """Give Triton back the hooks that it had before `enable`."""
-    with _lock:
-        _remove()
-
-
-def _remove() -> None:
-    while _enabled:
-        _enabled.pop().remove()
-
-
-@cache
-def _warn_of_version(version: str) -> None:
-    message = f"gfxlds predicts {PREDICTS}, not {version}, so kernels are compiled without it"
-    warnings.warn(message, stacklevel=3)
-
-
-class _Hooks:
+class Hooks:
     """The compile-stage hook and the compilation listener that `enable` installs in Triton.
 
     Each also calls the hook that it replaced, if there was one.
     """
 
-    def __init__(self, knobs: Any, tunes: bool) -> None:
-        self._knobs, self._tunes, self._is_on = knobs, tunes, True
+    def __init__(self, triton: Any, tunes: bool) -> None:
+        self.tunes = tunes
+        self.is_quiet = False
+        """Whether another process reports on the kernels that this one compiles."""
+        self._knobs = knobs = triton.knobs
+        self._version: str = triton.__version__
+        self._is_on = True
+        self._heard: set[str] = set()
         self._warned: set[object] = set()
         self._earlier_stages = knobs.runtime.add_stages_inspection_hook
         self._earlier_listener = knobs.compilation.listener
@@ -89,43 +62,72 @@ class _Hooks:
         If other code has replaced one of ours since, its hook stays. Should that hook call ours,
         ours only forwards the call to the hook that it replaced.
         """
-        self._is_on = self._tunes = False
+        self._is_on = self.tunes = False
         if self._knobs.runtime.add_stages_inspection_hook == self.inspect_stages:
             self._knobs.runtime.add_stages_inspection_hook = self._earlier_stages
         if self._knobs.compilation.listener == self.listen:
             self._knobs.compilation.listener = self._earlier_listener
 
+    def tuning_key(self) -> str:
+        """Return what to add to a cache's key, which is nothing unless kernels may be tuned."""
+        hook = self._knobs.runtime.add_stages_inspection_hook
+        if not (self.tunes and hook):
+            return ""
+        if hook == self.inspect_stages:
+            return _own_key()
+        # A hook that has replaced ours may or may not call it, so it gets entries of its own.
+        named = hook if hasattr(hook, "__qualname__") else type(hook)
+        return f"{_own_key()}-{named.__module__}.{named.__qualname__}"
+
     def inspect_stages(self, *args: Any) -> Any:
         """Wrap Triton's TTGIR stage, so that gfxlds can check or tune the module that it makes.
 
         Triton also calls this with no arguments, to get strings to add to the keys of its two
-        kernel caches.
+        kernel caches. Ours are added by `caches`, for every release alike.
         """
         earlier = self._earlier_stages(*args) if self._earlier_stages else None
         if all(arg is None for arg in args):
-            own = _own_key() if self._tunes else ""
-            key, digest = earlier or ("", "")
-            return key + own, f"{digest}{own}"
-        _, stages, options, *_ = args
+            return earlier or ("", "")
+        backend, stages, options, *_ = args
         if self._is_on and "ttgir" in stages and self._knows(getattr(options, "arch", None)):
             make = stages["ttgir"]
-            stages["ttgir"] = lambda source, about: self._stage(make(source, about), about, options)
+            # The key decides, since another thread may have called `enable` after it was made.
+            tunes = is_keyed_for_tuning(backend)
+
+            def make_ttgir(source: Any, about: dict[str, Any]) -> Any:
+                return self._stage(make(source, about), about, options, tunes)
+
+            stages["ttgir"] = make_ttgir
         return earlier
 
     def listen(self, **event: Any) -> None:
         """Report on a kernel that Triton has compiled, or has taken from its cache."""
         if self._earlier_listener:
             self._earlier_listener(**event)
-        about: Mapping[str, Any] = event["metadata"]
-        dumps = [path for name, path in event["metadata_group"].items() if name.endswith(".ttgir")]
-        if not (self._is_on and self._knows(about.get("arch"))):
+        self._announce(event["metadata"], event["metadata_group"])
+
+    def hear_of(self, kernel_hash: str, name: str) -> None:
+        """Report on a kernel in Triton's cache, unless the listener has already heard of it."""
+        if kernel_hash in self._heard:
             return
+        cache = import_module("triton.runtime.cache").get_cache_manager(kernel_hash)
+        description = f"{name[:_LONGEST_FILE_NAME]}.json"
+        files = cache.get_group(description) or {}
+        if description in files:
+            self._announce(json.loads(Path(files[description]).read_bytes()), files)
+
+    def _announce(self, about: Mapping[str, Any], files: Mapping[str, str]) -> None:
+        """Print what tuning gained, and warn of the findings, given a kernel's metadata."""
+        if self.is_quiet or not (self._is_on and self._knows(about.get("arch"))):
+            return
+        self._heard.add(about["hash"])
+        dumps = [Path(path) for name, path in files.items() if name.endswith(".ttgir")]
         if gain := about.get(_TUNED):
             print(one_line(f"gfxlds: tuned {about['name']}: {gain}"), file=sys.stderr)
         if cause := about.get(_UNTUNED):
             self._warn_once(f"gfxlds left {about['name']} as it was: {cause}", cause)
         elif dumps:
-            self._report(lambda: api.analyze(Path(dumps[0])), about["name"])
+            self._report(lambda: api.analyze(dumps[0], triton=self._version), about["name"])
 
     def _knows(self, chip: object) -> bool:
         is_known = find_target(chip) is not None
@@ -133,14 +135,14 @@ class _Hooks:
             self._warn_once(f"gfxlds does not know {chip}, so its kernels are compiled without it")
         return is_known
 
-    def _stage(self, module: Any, about: dict[str, Any], options: Any) -> Any:
-        """Tune the module that Triton's TTGIR stage produced, if tuning is enabled.
+    def _stage(self, module: Any, about: dict[str, Any], options: Any, tunes: bool) -> Any:
+        """Check the module that Triton's TTGIR stage produced, or tune it.
 
         Return the module for Triton to compile further: the tuned one, or else the original. The
         outcome is noted in `about`, the kernel's metadata.
         """
-        dump = Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>")
-        if self._tunes and not options.instrumentation_mode:
+        dump = Dump(str(module), f"<{module.get_entry_func_name()}.ttgir>", triton=self._version)
+        if tunes and not options.instrumentation_mode:
             try:
                 if found := _tuned(module, dump, options):
                     module, about[_TUNED] = found
