@@ -26,7 +26,7 @@ from typing import Any
 
 from gfxlds.api.sources import Dump
 from gfxlds.capture.journal import Settings
-from gfxlds.interop.driver import import_triton, triton_missing
+from gfxlds.interop.driver import import_triton
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.interop.kernels import compile_kernel, is_type, jit_function
 from gfxlds.interop.worker import call_in_new_python
@@ -74,10 +74,7 @@ def dump_script(
 def _compile(file: str, name: str | None, texts: Mapping[str, str], target: str) -> Dump:
     """Import a file and compile one of its kernels. This runs in the child process."""
     tempfile.tempdir = None  # the file's own temporary files may be meant to last
-    try:
-        import_triton()
-    except InputError:
-        raise triton_missing(file) from None
+    import_triton(file)
     namespace = _run(file, name)
     kernel = _choose(namespace, name, file)
     params = {param.name: param for param in jit_function(kernel).params}

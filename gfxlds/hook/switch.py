@@ -34,7 +34,7 @@ def enable(tune: bool = False) -> None:
     except InputError as error:
         if error.diagnostic.code != "triton-too-old":
             raise
-        _warn_once(f"{error.diagnostic.message}, so kernels are compiled without it")
+        _warn_once(f"{error.diagnostic.message}; kernels are compiled without gfxlds")
 
 
 def disable() -> None:

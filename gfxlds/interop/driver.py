@@ -12,6 +12,7 @@ from typing import Any
 from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import Target, target_named
+from gfxlds.target.releases import OLDEST, nearest_release, series_of
 
 _BUS_BITS = 8192
 """The memory bus width that is reported to Triton, which is arbitrary.
@@ -20,16 +21,26 @@ The reported memory clock is derived from it, so that together they give the chi
 """
 
 
-def import_triton() -> Any:
+def import_triton(file: str = "<input>") -> Any:
+    """Return Triton, or raise an `InputError` about `file` if it is missing or too old."""
     try:
-        return import_module("triton")
+        triton = import_module("triton")
     except ImportError:
-        raise triton_missing() from None
+        raise triton_missing(file) from None
+    refuse_old_triton(getattr(triton, "__version__", None), file)
+    return triton
+
+
+def refuse_old_triton(version: str | None, file: str) -> None:
+    if series_of(version) and not nearest_release(version):
+        message = f"gfxlds needs {OLDEST} or later to compile kernels, and this is Triton {version}"
+        fix = "use an environment with a newer Triton, such as that of torch 2.10 or later"
+        raise InputError(Diagnostic("error", "triton-too-old", message, Position(file), fix))
 
 
 def triton_missing(file: str = "<input>") -> InputError:
     message = "compiling a kernel needs Triton, which is not installed"
-    fix = "install triton==3.9.0 (no GPU is needed), or pass a .ttgir file made elsewhere"
+    fix = "install Triton (no GPU is needed), or pass a .ttgir file made elsewhere"
     return InputError(Diagnostic("error", "triton-missing", message, Position(file), fix))
 
 

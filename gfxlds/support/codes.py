@@ -172,6 +172,7 @@ REFUSALS = {
     "missing-pass": "A pass needs another to run first.",
     "stale-plan": "The IR was edited after instructions were selected.",
     "triton-missing": "Compiling a Python kernel needs Triton.",
+    "triton-too-old": "The installed Triton is 3.5 or older, with which gfxlds cannot compile.",
     "no-ttir": "`tune --launch-options` has no TTIR from which Triton makes this kernel.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
     "out-of-resources": "Under `capture`, Triton refuses to launch a kernel that does not fit.",
