@@ -27,7 +27,7 @@ from gfxlds.analysis.triton.frames.buffers import ModuleBuffers, find_buffers
 from gfxlds.analysis.triton.frames.placement import PlacedFrame, recorded_frames
 from gfxlds.analysis.triton.pricing import PricedOp
 from gfxlds.dialects import tt
-from gfxlds.dialects.common import OpaqueOp, num_warps, target_of
+from gfxlds.dialects.common import OpaqueOp, num_warps, origin_of, target_of
 from gfxlds.dialects.effects import effects_of
 from gfxlds.support.launches import Launch
 from gfxlds.support.settings import Settings
@@ -42,6 +42,9 @@ class LdsKernel:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.target = target_of(module)
+        self.triton = origin_of(module).triton
+        self.triton_lds_bytes: int | None = None
+        """The total of LDS that Triton itself found for this IR, if it is known."""
         self.settings: Callable[[], Settings] = Settings
         """Reads the options and constexprs that were recorded with the kernel."""
         self._loops = Loops()
@@ -107,6 +110,17 @@ class LdsKernel:
         """The buffers of each function, where `allocate-lds` put them. Callees come first."""
         lds_bytes_of(self.module)  # raises unless it has run
         return recorded_frames(self.buffers.frames)
+
+    @property
+    def required_lds_bytes(self) -> int:
+        """The LDS that a launch needs: Triton's own total if it is known, or else ours."""
+        ours = lds_bytes_of(self.module)
+        return ours if self.triton_lds_bytes is None else self.triton_lds_bytes
+
+    @property
+    def triton_disagrees(self) -> bool:
+        """Whether Triton's own total of LDS shows that our offsets are not Triton's."""
+        return self.required_lds_bytes != lds_bytes_of(self.module)
 
     @cached_property
     def unknown_users(self) -> list[Operation]:

@@ -23,12 +23,12 @@ from gfxlds.api.sources import (
     Dump,
     Source,
     earlier_build,
-    for_triton,
     options_for_version,
     parse_source,
     read,
     read_once,
     settings_of,
+    triton_for_edit,
 )
 from gfxlds.api.tuning import tune as tune
 from gfxlds.dialects.syntax import print_module
@@ -67,15 +67,21 @@ def _restored_program(printed: PrintedModule, diagnostics: tuple[Diagnostic, ...
     return Program(printed.parse(), diagnostics)
 
 
-def parse(source: Source) -> ModuleOp:
+def parse(source: Source, *, triton: str | None = None) -> ModuleOp:
     """Return a kernel as an xDSL module, ready for a pass pipeline of your own."""
     with collecting():
-        return parse_source(source)
+        return parse_source(source, triton)
 
 
-def compile(source: Source, optimize: bool = False, *, transposed_loads: bool = True) -> Program:
+def compile(
+    source: Source,
+    optimize: bool = False,
+    *,
+    transposed_loads: bool = True,
+    triton: str | None = None,
+) -> Program:
     """Allocate LDS, select instructions and lower a kernel. An error raises `InputError`."""
-    kernel, diagnostics = _without_errors(source, all_passes(optimize, transposed_loads))
+    kernel, diagnostics = _without_errors(source, all_passes(optimize, transposed_loads), triton)
     return Program(kernel.module, tuple(diagnostics))
 
 
@@ -105,18 +111,23 @@ def analyze(
 
     `grid` and `args` give the launch, as for `run`, but a shape or a number of elements may stand
     for an array. By default it is the largest launch that `gfxlds capture` recorded for the dump.
+
+    `triton` is the version of Triton to predict, such as "3.7". By default it is the one that was
+    recorded with the source, or else a guess from its syntax.
     """
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.report.build import build_report
 
-    source = original = for_triton(read_once(source), triton)
+    source = original = read_once(source)
     if overrides:
         if not all(isinstance(part, str) for pair in overrides.items() for part in pair):  # pyright: ignore
             raise bad_argument("overrides must give each alias's name its new TTGIR text")
-        source = Dump(*read(source), overrides, earlier_build(source))
+        chosen = source.triton if isinstance(source, Dump) else None
+        source = Dump(*read(source), overrides, earlier_build(source), triton=chosen)
     if compute_cycles is not None:
         compute_cycles = whole_number(compute_cycles, "compute_cycles must be positive", least=1)
-    kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
+    passes = deciding_passes(optimize, transposed_loads)
+    kernel, diagnostics = apply_passes(source, passes, triton)
     signature = signature_of(original, kernel.module)
     launch = find_launch(original, signature, grid, args)
     earlier = earlier_build(source).with_options(options)
@@ -124,6 +135,8 @@ def analyze(
         registers, why_estimated = None, "Triton cannot build the optimized kernel"
     else:
         registers, why_estimated = _built_registers(source, kernel, earlier, build)
+    if registers and registers.lds_bytes not in (None, kernel.triton_lds_bytes):
+        kernel, diagnostics = apply_passes(source, passes, triton, registers.lds_bytes)
     if registers and not transposed_loads and registers.has_transposed_loads(kernel.target):
         registers, why_estimated = None, "Triton's build has transposed loads"
     waves_per_eu = earlier.options.get("waves_per_eu")
@@ -135,7 +148,11 @@ def analyze(
 
 
 def estimate(
-    source: Source | Report, grid: Grid | None = None, args: Arguments | None = None
+    source: Source | Report,
+    grid: Grid | None = None,
+    args: Arguments | None = None,
+    *,
+    triton: str | None = None,
 ) -> Estimate:
     """Estimate the cycles of a whole launch, and say what limits it.
 
@@ -145,7 +162,12 @@ def estimate(
     from gfxlds.analysis.performance.launch_model import LaunchModel
     from gfxlds.report.build import Report
 
-    report = source if isinstance(source, Report) else analyze(source, grid=grid, args=args)
+    if not isinstance(source, Report):
+        report = analyze(source, grid=grid, args=args, triton=triton)
+    elif triton is None:
+        report = source
+    else:
+        raise bad_argument("a Report is already for one version of Triton; pass triton to analyze")
     if report.launch and (report is not source or (grid is None and args is None)):
         return report.launch
     signature = report.signature or signature_of(None, report.module)
@@ -155,7 +177,12 @@ def estimate(
 
 @collector_paused()
 def explain(
-    source: Source, line: int, optimize: bool = False, *, transposed_loads: bool = True
+    source: Source,
+    line: int,
+    optimize: bool = False,
+    *,
+    transposed_loads: bool = True,
+    triton: str | None = None,
 ) -> Explanation:
     """Explain how the LDS access on a line gets its instructions, and suggest fixes.
 
@@ -164,7 +191,7 @@ def explain(
     from gfxlds.advice.explain import explain_line
 
     line = whole_number(line, "line must be a line number")
-    report = analyze(source, optimize, transposed_loads=transposed_loads)
+    report = analyze(source, optimize, transposed_loads=transposed_loads, triton=triton)
     return explain_line(report, line, transposed_loads)
 
 
@@ -176,6 +203,7 @@ def diff(
     build: bool = False,
     grid: Grid | None = None,
     args: Arguments | None = None,
+    triton: str | None = None,
 ) -> Diff:
     """Compare two versions of a kernel.
 
@@ -185,8 +213,12 @@ def diff(
 
     before, after = read_once(before), read_once(after)
     analyze_version = partial(analyze, optimize=optimize, build=build, grid=grid, args=args)
-    old = analyze_version(before)
-    new = analyze_version(sharing_launch(after, before), options=options_for_version(after, before))
+    old = analyze_version(before, triton=triton)
+    new = analyze_version(
+        sharing_launch(after, before),
+        options=options_for_version(after, before),
+        triton=triton or triton_for_edit(after, old.triton),
+    )
     return diff_reports(old, new)
 
 
@@ -214,8 +246,8 @@ def verify(
     """
     from gfxlds.execution.proof import verify_kernel
 
-    source, conditions = for_triton(source, triton), _conditions(assume)
-    kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads))
+    conditions = _conditions(assume)
+    kernel, diagnostics = apply_passes(source, deciding_passes(optimize, transposed_loads), triton)
     return verify_kernel(kernel, diagnostics, conditions)
 
 
@@ -229,6 +261,7 @@ def run(
     progress: bool | Callable[[int, int], None] | None = None,
     inline_asm: Mapping[str, Callable[..., Any]] | None = None,
     program_id: int | Sequence[int] | None = None,
+    triton: str | None = None,
 ) -> Totals:
     """Run the lowered kernel on the CPU.
 
@@ -239,7 +272,7 @@ def run(
     from gfxlds.execution.runtime import STEP_LIMIT
     from gfxlds.interop.launches import given_arguments
 
-    lowered = executable(source, optimize, inline_asm)
+    lowered = executable(source, optimize, inline_asm, triton)
     limit = STEP_LIMIT if step_limit is None else step_limit
     return lowered.launch(
         grid, given_arguments(source, args), limit, progress, program_id=program_id
@@ -250,21 +283,32 @@ def executable(
     source: Source,
     optimize: bool = False,
     inline_asm: Mapping[str, Callable[..., Any]] | None = None,
+    triton: str | None = None,
 ) -> Executable:
     """Lower a kernel once, so that it can be launched many times."""
     from gfxlds.execution.runtime import Executable
 
     *before_lowering, _ = all_passes(optimize)
-    kernel, _ = _without_errors(source, before_lowering)
+    kernel, _ = _without_errors(source, before_lowering, triton)
     return Executable(kernel, inline_asm)
 
 
 @collector_paused()
-def apply_passes(source: Source, passes: Iterable[LdsPass]) -> tuple[LdsKernel, list[Diagnostic]]:
-    """Parse a source and run passes on it. Return the kernel, and all the diagnostics."""
+def apply_passes(
+    source: Source,
+    passes: Iterable[LdsPass],
+    triton: str | None = None,
+    built_lds_bytes: int | None = None,
+) -> tuple[LdsKernel, list[Diagnostic]]:
+    """Parse a source and run passes on it. Return the kernel, and all the diagnostics.
+
+    `built_lds_bytes` is the total of LDS in a new build, which outranks any that was recorded.
+    """
+    source = read_once(source)
     with collecting() as from_parsing:
-        module = parse_source(source)
-    kernel, from_passes = run_passes(module, passes, partial(settings_of, source, module))
+        module = parse_source(source, triton)
+    total = earlier_build(source).lds_bytes if built_lds_bytes is None else built_lds_bytes
+    kernel, from_passes = run_passes(module, passes, partial(settings_of, source, module), total)
     return kernel, from_parsing + from_passes
 
 
@@ -281,17 +325,17 @@ def _built_registers(
     if build and not (registers and earlier.is_certain):
         from gfxlds.interop import building
 
-        return building.build(parse(source), earlier.options), None
+        return building.build(parse(source, triton=kernel.triton.version), earlier.options), None
     if earlier.is_stale:
         return None, "the .amdgcn beside the dump is out of date, and --build asks Triton"
     return registers, None
 
 
 def _without_errors(
-    source: Source, passes: Iterable[LdsPass]
+    source: Source, passes: Iterable[LdsPass], triton: str | None
 ) -> tuple[LdsKernel, list[Diagnostic]]:
     """Apply passes to a source, and raise `InputError` for the first error that they report."""
-    kernel, diagnostics = apply_passes(source, passes)
+    kernel, diagnostics = apply_passes(source, passes, triton)
     for diagnostic in diagnostics:
         if diagnostic.severity == "error":
             raise InputError(diagnostic)

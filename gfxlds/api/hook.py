@@ -23,10 +23,10 @@ from gfxlds.api.sources import Dump
 from gfxlds.interop.driver import import_triton
 from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
-from gfxlds.report.records import PREDICTS
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
 from gfxlds.target import find_target
+from gfxlds.target.releases import NEWEST
 
 _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
 """The keys under which a kernel's metadata says what tuning gained, or why it failed.
@@ -46,7 +46,7 @@ def enable(tune: bool = False) -> None:
     triton = import_triton()
     with _lock:
         _remove()
-        if f"Triton {triton.__version__.partition('+')[0]}" != PREDICTS:
+        if f"Triton {triton.__version__.partition('+')[0]}" != str(NEWEST):
             _warn_of_version(triton.__version__)
         else:
             _enabled.append(_Hooks(triton.knobs, bool(tune)))
@@ -65,7 +65,7 @@ def _remove() -> None:
 
 @cache
 def _warn_of_version(version: str) -> None:
-    message = f"gfxlds predicts {PREDICTS}, not {version}, so kernels are compiled without it"
+    message = f"gfxlds predicts {NEWEST}, not {version}, so kernels are compiled without it"
     warnings.warn(message, stacklevel=3)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import FixedBitwidthType, IntegerType, ModuleOp
 from xdsl.ir import Attribute
@@ -32,6 +32,7 @@ from gfxlds.support.launches import LARGEST_GRID, Launch, Parameter, Signature, 
 Grid = int | Sequence[int]
 Arguments = Sequence[Any] | Mapping[str, Any]
 _POINTER_BITS = 64
+_S = TypeVar("_S", bound=Source)
 _SHAPE = re.compile(r"tensor<((?:\d+x)+)")
 
 
@@ -84,7 +85,7 @@ def signature_of(source: Source | None, module: ModuleOp) -> Signature:
     return replace(signature, constants={}) if is_strict else signature
 
 
-def sharing_launch(source: Source, original: Source) -> Source:
+def sharing_launch(source: _S, original: Source) -> _S:
     """Return `source` so that, if it has no launch of its own, it may take that of `original`.
 
     It does so only if its tensors have the same shapes, since other tiles need another grid.

@@ -10,14 +10,18 @@ from typing import Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.dialects.common import position_of
+from gfxlds.api.checks import bad_argument
+from gfxlds.dialects.common import position_of, set_triton_version
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import clone_module
+from gfxlds.dialects.syntax.versions import could_be_from
 from gfxlds.dialects.verification import verify_module
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.launches import Launch
 from gfxlds.support.settings import Settings
+from gfxlds.target.prediction import Prediction
+from gfxlds.target.releases import OLDEST, nearest_release
 
 
 class CompiledKernel(Protocol):
@@ -68,21 +72,41 @@ def read_once(source: Source) -> Source:
     return Dump(*read(source)) if isinstance(source, os.PathLike) else source
 
 
-def for_triton(source: Source, triton: str | None) -> Source:
-    """Return a source for which the rules of this version of Triton apply, if one is given."""
-    return Dump(*read(source), triton=triton) if triton else source
+def parse_source(source: Source, triton: str | None = None) -> ModuleOp:
+    """Return a source as a module that the caller may change.
 
-
-def parse_source(source: Source) -> ModuleOp:
-    """Return a source as a module that the caller may change."""
+    The module is for the version `triton`, or else for the one that was recorded with the source.
+    """
+    if triton is not None and not nearest_release(triton):
+        raise bad_argument(f"triton must be {OLDEST.version} or later, as text, not {triton!r}")
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
         verify_module(source)
-        return clone_module(source)
+        module = clone_module(source)
+        if triton:
+            set_triton_version(module, triton)
+        return module
+    source = read_once(source)
+    text, filename = read(source)
+    triton = triton or _recorded_version(source)
     if isinstance(source, Dump) and source.overrides:
         from gfxlds.dialects.syntax.overrides import parse_with_overrides
 
-        return parse_with_overrides(source.text, source.filename, source.overrides)
-    return parse_module(*read(source), triton=source.triton if isinstance(source, Dump) else None)
+        return parse_with_overrides(text, filename, source.overrides, triton)
+    return parse_module(text, filename, triton=triton)
+
+
+def _recorded_version(source: Source) -> str | None:
+    return (isinstance(source, Dump) and source.triton) or earlier_build(source).version
+
+
+def triton_for_edit(source: Source, original: Prediction) -> str | None:
+    """Return the version of Triton that an edited copy takes from its original, or None.
+
+    It takes none if it has a version of its own, or another release's syntax.
+    """
+    if not original.version or _recorded_version(source):
+        return None
+    return original.version if could_be_from(read(source)[0], original.version) else None
 
 
 def read(source: Source) -> tuple[str, str]:
@@ -115,7 +139,7 @@ def earlier_build(source: Source) -> EarlierBuild:
     source = read_once(source)
     if isinstance(source, Dump):
         build = source.build or EarlierBuild.beside(Path(source.filename), source.text)
-        return EarlierBuild(build.options) if source.overrides else build
+        return build.after_edit() if source.overrides else build
     return EarlierBuild() if isinstance(source, str | bytes) else EarlierBuild.of_compiled(source)
 
 

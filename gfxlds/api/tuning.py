@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from gfxlds.analysis.findings.disagreement import disagreement_warning
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.api.checks import bad_argument, whole_number
 from gfxlds.api.launches import Arguments, Grid, find_launch, signature_of
 from gfxlds.api.sources import Dump, Source, earlier_build, parse_source, read_once
-from gfxlds.dialects.common import error_at, position_of, target_of
+from gfxlds.dialects.common import error_at, origin_of, position_of, set_triton_version, target_of
 from gfxlds.support.captures import DIGEST_FIELDS, is_as_captured, read_beside, read_description
 from gfxlds.support.diagnostics import collecting
 
 if TYPE_CHECKING:
-    from gfxlds.advice.tuning.tuner import Tuning
+    from gfxlds.advice.tuning.tuner import Request, Tuning
 
 
 def tune(
@@ -37,6 +39,7 @@ def tune(
     progress: Callable[[int, int], None] | None = None,
     grid: Grid | None = None,
     args: Arguments | None = None,
+    triton: str | None = None,
 ) -> Tuning:
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
@@ -44,7 +47,8 @@ def tune(
     `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. Waits get their
     highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
     best candidates by compiling them with Triton, using its compiler `options`. By default they are
-    checked if Triton is installed. `grid` and `args` give the launch, as for `analyze`.
+    checked if Triton is installed. `grid` and `args` give the launch, and `triton` the version, as for
+    `analyze`.
 
     With `launch_options`, Triton also compiles a `triton.jit` kernel with other values of
     `num_warps`, `num_stages`, `waves_per_eu`, `kpack` and `matrix_instr_nonkdim`.
@@ -61,7 +65,7 @@ def tune(
         raise bad_argument("launch_options cannot go with fewest_cycles, only or build=False")
     source = read_once(source)
     with collecting():
-        module = parse_source(source)
+        module = parse_source(source, triton)
         if build:
             building.require_triton(module)
         earlier = earlier_build(source).with_options(options)
@@ -75,11 +79,12 @@ def tune(
             signature=signature,
         )
         builder = partial(building.build, options=earlier.options)
-        should_build = building.has_triton() if build is None else build
-        why_not = "Triton is not installed" if build is None else "builds are turned off"
+        why_not = None if build else "builds are turned off"
+        if build is None:
+            why_not = building.why_not_buildable(module)
         request = Request(
             facts,
-            builder if should_build else why_not,
+            why_not or builder,
             max_lds,
             keep_occupancy,
             fewest_cycles,
@@ -88,15 +93,38 @@ def tune(
             recorded_launch(source, position_of(module).file),
             keep_waits,
         )
-        if not launch_options:
-            return tune_module(module, request, progress)
-        from gfxlds.advice.launch_options.search import Compiler, tune_launch_options
+        if launch_options:
+            tuning = _tune_with_options(source, module, request, earlier.options, progress)
+        else:
+            tuning = tune_module(module, request, progress)
+    before = tuning.before
+    if earlier.lds_bytes is None or earlier.lds_bytes == before.lds_bytes:
+        return tuning
+    diagnostics = (disagreement_warning(before.module, earlier.lds_bytes), *before.diagnostics)
+    return replace(tuning, before=replace(before, diagnostics=diagnostics))
 
-        ttir = _ttir_of(source, module)
-        building.require_triton(module)
-        to_ttgir = partial(building.ttgir_of_configs, ttir, target_of(module))
-        compiler = Compiler(earlier.options, to_ttgir, building.build)
-        return tune_launch_options(module, request, compiler, progress)
+
+def _tune_with_options(
+    source: Source,
+    module: ModuleOp,
+    request: Request,
+    options: Mapping[str, Any],
+    progress: Callable[[int, int], None] | None,
+) -> Tuning:
+    from gfxlds.advice.launch_options.search import Compiler, tune_launch_options
+    from gfxlds.interop import building
+
+    ttir = _ttir_of(source, module)
+    installed, predicted = building.require_triton(module), origin_of(module).triton
+    if predicted.is_guess:  # the search checks that this Triton makes the same kernel again
+        set_triton_version(module, building.installed_version() or installed.version)
+    elif predicted.release != installed:
+        message = f"the kernel is for {predicted}, so {installed} cannot try its launch options"
+        fix = "use the Triton that made the dump, or capture the kernel again with this one"
+        raise error_at(module, message, "no-ttir", fix)
+    to_ttgir = partial(building.ttgir_of_configs, ttir, target_of(module))
+    compiler = Compiler(options, to_ttgir, building.build)
+    return tune_launch_options(module, request, compiler, progress)
 
 
 def _ttir_of(source: Source, module: ModuleOp) -> str:

@@ -25,7 +25,7 @@ from gfxlds.support.escapes import printable
 
 _ABOUT = """\
 Compile the LDS path of a Triton or Gluon kernel for AMD MI450 (gfx1250), with
-no GPU. It predicts what Triton 3.9.0 emits; its cycles are modelled."""
+no GPU. It predicts what Triton 3.6 to 3.9 emit; its cycles are modelled."""
 _EPILOGUE = """\
 examples:
   gfxlds report gemm.ttgir               does it fit, and what is slow?
@@ -67,7 +67,9 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         name, summary = add.__name__.lstrip("_"), add.__doc__ or ""
         description = f"{summary[:1].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description)
-        command.set_defaults(command=name, json=False, html=None, all=False, set=[], fail_on=[])
+        command.set_defaults(
+            command=name, json=False, html=None, all=False, set=[], fail_on=[], triton=None
+        )
         add(command)
         if list(argv[:1]) == [name]:
             if add is capture:
@@ -244,6 +246,7 @@ def _add_common(
 ) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     _add_output(parser, output)
+    add_triton(parser)
     group = parser.add_argument_group("what if")
     about = "give an alias of the dump a new value, as in '#shared=#ttg.padded_shared<...>'"
     _add_repeated(group, "--set", _override, "'#ALIAS=ENCODING'", about)
@@ -365,6 +368,23 @@ _CHIPS = ("gfx1250", "gfx950", "gfx942", "gfx1250-strict")
 def add_target(parser: Any) -> None:
     about = f"the chip to compile for (default: {_CHIPS[0]})"
     parser.add_argument("--target", choices=_CHIPS, help=about)
+
+
+def add_triton(parser: ArgumentParser) -> None:
+    about = (
+        "the version of Triton to predict, from 3.6 on "
+        "(default: the one in the .json beside the dump, or else a guess from its syntax)"
+    )
+    parser.add_argument("--triton", type=_triton_version, metavar="VERSION", help=about)
+
+
+def _triton_version(text: str) -> str:
+    from gfxlds.target.releases import OLDEST, nearest_release
+
+    if not nearest_release(text):
+        message = f"expected a version such as 3.7, of {OLDEST} or later, but got {text[:40]!r}"
+        raise ArgumentTypeError(message)
+    return text
 
 
 def add_run(parser: Any) -> None:

@@ -11,9 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxlds import api
+from gfxlds.analysis.findings.disagreement import TRITON_DISAGREES
 from gfxlds.analysis.triton.early_dumps import EARLY_STAGE
 from gfxlds.api.launches import sharing_launch
-from gfxlds.api.sources import Dump, Source, options_for_version
+from gfxlds.api.sources import Dump, Source, options_for_version, triton_for_edit
 from gfxlds.cli import output
 from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
@@ -22,13 +23,13 @@ from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.escapes import one_line
-from gfxlds.support.plain import plain
 
 if TYPE_CHECKING:
     from gfxlds.advice.tuning.tuner import Tuning
     from gfxlds.report.build import Report
 
 _T = TypeVar("_T")
+_UNRELIABLE = (EARLY_STAGE, TRITON_DISAGREES, "older-triton")
 
 
 def report(options: Namespace) -> int:
@@ -92,7 +93,7 @@ def tune(options: Namespace) -> int:
         _show_patch(tuning, dump.filename)
     elif options.output != "-":
         show(partial(tuning_page, tuning))
-    _warn_of_stage(tuning.before)
+    _warn_if_unreliable(tuning.before)
     if options.json or options.patch or options.output == "-":  # otherwise the page names them
         for race in tuning.races:
             output.complain(race)
@@ -131,6 +132,8 @@ def diff(options: Namespace) -> int:
     dumps = [load(only_file(name), options) for name in options.files]
     before = _analyze(replace(dumps[0], overrides={}), options)
     second = sharing_launch(dumps[-1], dumps[0])
+    if inherited := triton_for_edit(second, before.triton):
+        second = replace(second, triton=inherited)
     after = _analyze(second, options, options_for_version(dumps[-1], dumps[0]))
     if options.set:
         after = replace(after, file=f"{after.file} with {', '.join(dict(options.set))} replaced")
@@ -143,7 +146,7 @@ def diff(options: Namespace) -> int:
     counted = sorted(
         dict.fromkeys((*errors, *changes.introduced)), key=lambda diagnostic: diagnostic.line
     )
-    _warn_of_stage(before, after, told=counted)
+    _warn_if_unreliable(before, after, told=counted)
     if (after.synchronisation, after.conditions) != (before.synchronisation, before.conditions):
         counted += _unproved(after, options)
     return tell(counted, options, not options.json)
@@ -185,7 +188,7 @@ def asm(options: Namespace) -> int:
     kernel, diagnostics = api.apply_passes(load_one(options), deciding_passes(**_modes(options)))
     listed = listing(kernel.module)
     if options.json:
-        show_json(plain(listed), options.output)
+        show_json(listed.to_dict(), options.output)
     else:
         output.write_output(options.output, str(listed))
     return tell(diagnostics, options)
@@ -235,14 +238,14 @@ def _for_each_dump(
     return for_each_file(files, options.command, lambda file: work(load(file, options)))
 
 
-def _warn_of_stage(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:
-    """Print the reports' warning that a dump is from an early stage of Triton's pipeline.
+def _warn_if_unreliable(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:
+    """Print the reports' warnings that a dump is not what gfxlds can predict.
 
     This is for commands that do not print all of a report's warnings. Any in `told` are skipped,
     since the caller prints them.
     """
     for diagnostic in dict.fromkeys(d for report in reports for d in report.diagnostics):
-        if diagnostic.code == EARLY_STAGE and diagnostic not in told:
+        if diagnostic.code in _UNRELIABLE and diagnostic not in told:
             output.complain(diagnostic)
 
 

@@ -51,8 +51,13 @@ def load(file: str, options: Namespace) -> Dump:
 
     For `gfxlds dump` and with `--kernel`, the file is Python source, and is compiled first.
     """
-    if not options.kernel and options.command != "dump":
-        return Dump(*read_input(file), dict(options.set), allows_unknown_constants=False)
+    is_python = options.kernel or options.command == "dump"
+    dump = _compile_script(file, options) if is_python else Dump(*read_input(file))
+    overrides = dict(options.set)
+    return replace(dump, overrides=overrides, allows_unknown_constants=False, triton=options.triton)
+
+
+def _compile_script(file: str, options: Namespace) -> Dump:
     from gfxlds.capture.scripts import dump_script
 
     if not options.run:
@@ -62,7 +67,7 @@ def load(file: str, options: Namespace) -> Dump:
     )
     if printed:
         output.complain(printed)
-    return replace(dump, overrides=dict(options.set), allows_unknown_constants=False)
+    return dump
 
 
 def warn_of_no_run() -> None:

@@ -83,8 +83,9 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
+        from gfxlds.api.sources import Dump, parse_source
         from gfxlds.dialects import context
-        from gfxlds.dialects.syntax import parse_module, print_module
+        from gfxlds.dialects.syntax import print_module
         from gfxlds.dialects.syntax.source import bare_text
         from gfxlds.dialects.verification import verify_module
 
@@ -93,7 +94,7 @@ class _Driver:
             return ""  # A part may hold nothing but comments.
         style = {"locations": not options.no_locations, "generic": options.print_op_generic}
         with self._timed("parse"):
-            module = parse_module(text, self._filename)
+            module = parse_source(Dump(text, self._filename), options.triton)
         for module_pass in options.passes:
             with self._timed(module_pass.name):
                 module_pass.apply(context(), module)

@@ -12,6 +12,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 
 from gfxlds import __version__
+from gfxlds.cli.arguments import add_triton
 from gfxlds.passes.pipeline import PASSES, PIPELINES
 from gfxlds.support.escapes import printable
 
@@ -80,6 +81,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             f"--{name}", dest="passes", action="append_const", const=name, help=summary
         )
+    add_triton(parser)
     for names, description in _SWITCHES.items():
         parser.add_argument(*names, action="store_true", help=description)
     parser.add_argument(*_ALWAYS_ON, action="store_true", help=argparse.SUPPRESS)

@@ -30,7 +30,8 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
-from gfxlds.target.releases import NEWEST, Release
+from gfxlds.target.prediction import Prediction
+from gfxlds.target.releases import NEWEST, Release, series_of
 
 DEFAULT_WARPS = 4
 """Triton's default warp count, used if neither the module nor an encoding gives one."""
@@ -206,7 +207,7 @@ def target_of(op: Operation) -> Target:
     module = cast(Operation, op.get_toplevel_object())
     named = module.attributes.get("ttg.target")
     target = find_target(named.data) if isinstance(named, StringAttr) else None
-    return (target or DEFAULT_TARGET).under(origin_of(module).release)
+    return (target or DEFAULT_TARGET).under(origin_of(module).triton.release)
 
 
 def _integer_attribute(op: Operation, name: str, default: int) -> int:
@@ -214,26 +215,45 @@ def _integer_attribute(op: Operation, name: str, default: int) -> int:
     return value.value.data if isinstance(value, IntegerAttr) else default
 
 
-class Origin(NamedTuple):
-    """Hints in a dump about which Triton version printed it, and at which pass."""
+VERSION_ATTRIBUTE = "gfxlds.triton"
+"""The module's attribute for the version of Triton that it is meant for, if that is known."""
 
-    is_older: bool = False
-    """Whether the text used syntax from before Triton 3.9."""
+
+class Origin(NamedTuple):
+    """What is known of the Triton that printed a dump, and of the pass at which it did."""
+
+    triton: Prediction = Prediction()
+    syntax: Release = NEWEST
+    """The release in whose syntax the text was, and in which the module is printed."""
     banner: tuple[str, str] | None = None
     """The dump's `// IR Dump Before/After PASS` comment, if it has one.
 
     It is held as the word "Before" or "After", and the name of the pass.
     """
-    release: Release = NEWEST
-    """The release whose rules apply."""
+
+
+_UNKNOWN_ORIGIN = Origin()
 
 
 def origin_of(module: Operation) -> Origin:
-    return vars(module).get("origin", Origin())
+    if origin := vars(module).get("origin"):
+        return origin
+    # xDSL has cloned the module, or read it with its own parser.
+    version = module.attributes.get(VERSION_ATTRIBUTE)
+    if isinstance(version, StringAttr) and series_of(version.data):
+        triton = Prediction.of_version(version.data)
+        return Origin(triton, triton.release)
+    return _UNKNOWN_ORIGIN
 
 
 def set_origin(module: ModuleOp, origin: Origin) -> None:
     vars(module)["origin"] = origin
+    if origin.triton.version:
+        module.attributes[VERSION_ATTRIBUTE] = StringAttr(origin.triton.version)
+
+
+def set_triton_version(module: ModuleOp, version: str) -> None:
+    set_origin(module, origin_of(module)._replace(triton=Prediction.of_version(version)))
 
 
 ISA = "gfx1250"

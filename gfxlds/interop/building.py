@@ -8,21 +8,34 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.analysis.performance.registers import Registers
-from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of
+from gfxlds.dialects.common import (
+    VERSION_ATTRIBUTE,
+    error_at,
+    num_ctas,
+    num_warps,
+    origin_of,
+    target_of,
+)
 from gfxlds.dialects.syntax import print_module
+from gfxlds.dialects.syntax.versions import could_be_from
 from gfxlds.interop.driver import compile_in_forks, compile_ir
 from gfxlds.interop.refusals import reason_of
 from gfxlds.interop.worker import call_in_new_python
 from gfxlds.interop.workspace import Workspace, workspace
 from gfxlds.target import Target
+from gfxlds.target.releases import OLDEST, RELEASES, Release, nearest_release
 
+_VERSION = re.compile(r"""^__version__ = ["'](.+)["']""", re.MULTILINE)
 _DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS_")
 _KEPT_VARIABLES = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME", "TRITON_DEFAULT_FP_FUSION")
 _LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
@@ -33,10 +46,44 @@ def has_triton() -> bool:
     return importlib.util.find_spec("triton") is not None
 
 
-def require_triton(module: ModuleOp) -> None:
+@cache
+def installed_version() -> str | None:
+    """Return the version of the Triton that Python would import, or None if there is none.
+
+    It is read from the package's source, since importing Triton is slow, and its distribution has
+    several names.
+    """
+    spec = importlib.util.find_spec("triton")
+    if not (spec and spec.origin):
+        return None
+    stated = _VERSION.search(Path(spec.origin).read_text(encoding="utf-8"))
+    return stated[1] if stated else None
+
+
+def require_triton(module: ModuleOp) -> Release:
+    """Return the release nearest to the installed Triton. Raise `InputError` if there is none."""
+    if release := nearest_release(version := installed_version()):
+        return release
+    if has_triton():
+        message = f"building a kernel needs {OLDEST} or later, and this is Triton {version}"
+        raise error_at(module, message, "triton-missing", "use an environment with a newer Triton")
+    fix = "pip install triton, which needs no GPU"
+    raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
+
+
+def why_not_buildable(module: ModuleOp) -> str | None:
+    """Return why the installed Triton cannot stand in for the one that a module is for, or None."""
     if not has_triton():
-        fix = "pip install triton==3.9.0, which needs no GPU"
-        raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
+        return "Triton is not installed"
+    version, predicted = installed_version(), origin_of(module).triton
+    if release := nearest_release(version):
+        # A newer release compiles what an older one made, but not always the reverse.
+        is_new_enough = RELEASES.index(release) >= RELEASES.index(predicted.release)
+        if is_new_enough or (
+            predicted.is_guess and could_be_from(print_module(module), release.version)
+        ):
+            return None
+    return f"Triton {version} is installed, and the kernel is for {predicted.release}"
 
 
 def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registers:
@@ -44,14 +91,14 @@ def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registe
 
     No gfxlds pass may have run on the module. Raises `InputError` if Triton cannot compile it.
     """
-    require_triton(module)
+    installed = require_triton(module)
     late_options = {name: value for name, value in (options or {}).items() if name in _LATE_OPTIONS}
     late_options |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
-    ttgir = print_module(module, locations=False)
+    ttgir = print_module(module, locations=False, syntax=installed)
     built = _build_once(ttgir, target_of(module), json.dumps(late_options, default=str))
     if isinstance(built, str):
         raise error_at(module, f"Triton cannot build this kernel: {built}", "kernel-not-compiled")
-    return built
+    return built if installed == target_of(module).triton else replace(built, lds_bytes=None)
 
 
 @lru_cache(maxsize=64)
@@ -64,7 +111,9 @@ def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | st
         outcome = call_in_new_python(work, space.folder, _environment(space))
     if outcome.error:
         return reason_of(outcome.error, outcome.stderr)
-    return Registers.in_assembly(outcome.result, target) or "its assembly names no registers"
+    if registers := Registers.in_assembly(outcome.result.text, target):
+        return replace(registers, lds_bytes=outcome.result.lds_bytes)
+    return "its assembly names no registers"
 
 
 def ttgir_of_configs(
@@ -82,9 +131,17 @@ def ttgir_of_configs(
     if outcome.error:
         return [("", reason_of(outcome.error, outcome.stderr))] * len(configs)
     return [
-        ("", reason_of(fork.error, fork.stderr)) if fork.error else (fork.result, None)
+        ("", reason_of(fork.error, fork.stderr))
+        if fork.error
+        else (_with_version(fork.result.text), None)
         for fork in outcome.result
     ]
+
+
+def _with_version(ttgir: str) -> str:
+    """Return TTGIR that the installed Triton has made, marked with that version."""
+    opening = "module attributes {"
+    return ttgir.replace(opening, f'{opening}{VERSION_ATTRIBUTE} = "{installed_version()}", ', 1)
 
 
 def _environment(space: Workspace) -> dict[str, str]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
@@ -104,8 +104,14 @@ def answering_for(target: Target) -> Generator[Any]:
         drivers.set_active(before)
 
 
-def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> str:
-    """Compile a `.ttir` or `.ttgir` file as far as the `wanted` stage, and return that text.
+class Compiled(NamedTuple):
+    text: str
+    lds_bytes: int | None
+    """Triton's total of LDS, if the compilation went as far as allocation."""
+
+
+def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> Compiled:
+    """Compile a `.ttir` or `.ttgir` file as far as the `wanted` stage.
 
     This runs the stages of `triton.compile` without its cache, whose key takes longer to compute
     than most of them.
@@ -122,7 +128,7 @@ def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> st
     code = source.make_ir(target, parsed, None, None, context)
     for name in names[names.index(source.ext) + 1 : names.index(wanted) + 1]:
         code = stages[name](code, metadata)
-    return str(code)
+    return Compiled(str(code), metadata.get("shared"))
 
 
 def compile_in_forks(ttir: Path, chip: str, configs: list[dict[str, Any]]) -> list[Outcome]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,8 +15,11 @@ from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import target_of
 from gfxlds.support.captures import DIGEST_FIELDS, is_as_captured, read_beside, read_description
+from gfxlds.target.releases import series_of
 
 _THREADS = re.compile(r"\.max_flat_workgroup_size: +(\d{1,9})\b")
+_COPYING_SECONDS = 2
+"""A dump that is no newer than this is taken to have been copied with its metadata, not edited."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class EarlierBuild:
     """Whether an assembly file lies next to the TTGIR file, but no longer corresponds to it."""
     ttir: str = field(default="", repr=False)
     """The TTIR of a kernel that was compiled in memory. A file's is read only when needed."""
+    version: str | None = None
+    """The version of the Triton that compiled it. Like the options, it outlasts an edit."""
+    lds_bytes: int | None = None
+    """Triton's own total of LDS, if it is known to be for this TTGIR."""
 
     @staticmethod
     def of_compiled(kernel: Any) -> EarlierBuild:
@@ -46,7 +53,10 @@ class EarlierBuild:
         as_dict = getattr(getattr(kernel, "metadata", None), "_asdict", dict)
         options = {name: value for name, value in as_dict().items() if name != "target"}
         assembly, ttir = (kernel.asm.get(stage, "") for stage in ("amdgcn", "ttir"))
-        return EarlierBuild(options, assembly, is_certain=True, ttir=ttir)
+        version, total = _version_in(options), _lds_bytes_in(options)
+        return EarlierBuild(
+            options, assembly, is_certain=True, ttir=ttir, version=version, lds_bytes=total
+        )
 
     @staticmethod
     def beside(dump: Path, text: str | None) -> EarlierBuild:
@@ -58,19 +68,28 @@ class EarlierBuild:
         description, assembly = read_description(dump), read_beside(dump, ".amdgcn")
         options = description.get("options")  # a capture nests them; Triton's cache does not
         options = cast(dict[str, Any], options if isinstance(options, dict) else description)
-        if text is None or not assembly:
-            return EarlierBuild(options)
-        is_captured = DIGEST_FIELDS[".ttgir"] in description
-        is_certain = is_captured and DIGEST_FIELDS[".amdgcn"] in description
-        if is_captured:
-            is_current = is_as_captured(text, ".ttgir", description)
+        build = EarlierBuild(options, version=_version_in(description))
+        if text is None:
+            return build
+        if DIGEST_FIELDS[".ttgir"] in description:
+            is_certain = DIGEST_FIELDS[".amdgcn"] in description
+            has_total = is_current = is_as_captured(text, ".ttgir", description)
             if is_certain:
                 is_current = is_current and is_as_captured(assembly, ".amdgcn", description)
-        else:  # Triton writes the assembly after the TTGIR
-            is_current = dump.stat().st_mtime_ns <= dump.with_suffix(".amdgcn").stat().st_mtime_ns
-        if not is_current:
-            return EarlierBuild(options, is_stale=True)
-        return EarlierBuild(options, assembly, is_certain)
+        else:  # Triton writes the TTGIR, then the assembly, and then the metadata
+            is_certain = False
+            is_current = not assembly or _seconds_newer(dump, ".amdgcn") <= 0
+            slack = _COPYING_SECONDS if is_current else 0
+            has_total = bool(description) and _seconds_newer(dump, ".json") <= slack
+        if has_total:
+            build = replace(build, lds_bytes=_lds_bytes_in(description))
+        if not (assembly and is_current):
+            return replace(build, is_stale=bool(assembly))
+        return replace(build, assembly=assembly, is_certain=is_certain)
+
+    def after_edit(self) -> EarlierBuild:
+        """Return what still holds once the TTGIR has been changed."""
+        return EarlierBuild(self.options, version=self.version)
 
     def with_options(self, options: Mapping[str, Any] | None) -> EarlierBuild:
         """Return this record with `options` overriding its compiler options.
@@ -78,7 +97,7 @@ class EarlierBuild:
         If that changes any option, the assembly no longer applies and is dropped.
         """
         merged = {**self.options, **(options or {})}
-        return self if merged == self.options else EarlierBuild(merged)
+        return self if merged == self.options else replace(self.after_edit(), options=merged)
 
     def registers(self, module: ModuleOp, warps: int) -> Registers | None:
         """Return the register usage that the assembly states, or None if it does not fit `module`.
@@ -93,3 +112,18 @@ class EarlierBuild:
         if any(int(threads) != warps * target.lanes for threads in _THREADS.findall(self.assembly)):
             return None
         return Registers.in_assembly(self.assembly, target)
+
+
+def _version_in(metadata: Mapping[str, Any]) -> str | None:
+    version = metadata.get("triton_version")
+    return version if series_of(version) else None
+
+
+def _lds_bytes_in(metadata: Mapping[str, Any]) -> int | None:
+    total = metadata.get("shared")
+    return total if type(total) is int and 0 <= total < 1 << 63 else None
+
+
+def _seconds_newer(dump: Path, suffix: str) -> float:
+    """Return how long after the file beside it a dump was last changed."""
+    return (dump.stat().st_mtime_ns - dump.with_suffix(suffix).stat().st_mtime_ns) / 1e9

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
 
+from gfxlds.analysis.findings.disagreement import disagreement_findings
 from gfxlds.analysis.ir.decisions import (
     DROPPED,
     OFFSET,
@@ -57,7 +58,12 @@ class AllocateLds(LdsPass):
             emit(sign.diagnostic)
         for diagnostic in (*headroom_remark(triton, placed), *placement_diagnostics(placed)):
             emit(diagnostic)
-        if total_bytes(placed) > kernel.target.lds_bytes:
+        if self.optimize:
+            kernel.triton_lds_bytes = None  # this placement is not meant to be Triton's
+        if kernel.triton_disagrees:
+            for diagnostic in disagreement_findings(kernel):
+                emit(diagnostic)
+        elif total_bytes(placed) > kernel.target.lds_bytes:
             from gfxlds.analysis.findings.overflow.error import overflow_errors
 
             for error in overflow_errors(kernel, placed):

@@ -29,15 +29,19 @@ def all_passes(optimize: bool = False, transposed_loads: bool = True) -> list[Ld
 
 
 def run_passes(
-    module: ModuleOp, passes: Iterable[LdsPass], settings: Callable[[], Settings] = Settings
+    module: ModuleOp,
+    passes: Iterable[LdsPass],
+    settings: Callable[[], Settings] = Settings,
+    triton_lds_bytes: int | None = None,
 ) -> tuple[LdsKernel, list[Diagnostic]]:
     """Run `passes` on `module`, and return its `LdsKernel` and the diagnostics they emit.
 
-    All the passes share that one analysis of the module.
+    All the passes share that one analysis of the module. `triton_lds_bytes` is the total that Triton
+    itself found for this IR, if it is known.
     """
     with collecting() as diagnostics:
         kernel = analyze_unlowered(module)
-        kernel.settings = settings
+        kernel.settings, kernel.triton_lds_bytes = settings, triton_lds_bytes
         for lds_pass in passes:
             lds_pass.run(kernel)
     return kernel, diagnostics

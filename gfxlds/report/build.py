@@ -59,6 +59,7 @@ def build_report(
     public_functions = (op for op in module.ops if isinstance(op, tt.FuncOp) and not is_private(op))
     is_complete = (
         not kernel.unknown_users
+        and not kernel.triton_disagrees
         and not any(map(why_not_analysed, kernel.lds_ops))
         and all(diagnostic.code != EARLY_STAGE for diagnostic in diagnostics)
     )
@@ -71,6 +72,7 @@ def build_report(
         file=position_of(module).file,
         kernel=next(map(function_name, public_functions), None),
         target=kernel.target.name,
+        triton=kernel.triton,
         optimize=optimize,
         warps=num_warps(module),
         workgroups=num_ctas(module),

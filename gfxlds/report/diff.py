@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 from gfxlds.report.lds_map import MapBuffer
 from gfxlds.report.records import (
     MODEL,
-    PREDICTS,
     SCHEMA,
     AccessRow,
     BarrierRow,
@@ -64,12 +63,20 @@ class DiffData:
         """Return the differences as JSON data."""
         return {
             "schema": SCHEMA,
-            "predicts": PREDICTS,
+            **self.after.triton.to_dict(),
             "model": MODEL,
             "optimize": self.after.optimize,
             "changed": self.changed,
-            "before": {"file": self.before.file, **totals(self.before)},
-            "after": {"file": self.after.file, **totals(self.after)},
+            "before": {
+                "file": self.before.file,
+                "predicts": self.before.predicts,
+                **totals(self.before),
+            },
+            "after": {
+                "file": self.after.file,
+                "predicts": self.after.predicts,
+                **totals(self.after),
+            },
             "buffers": plain(self.buffers),
             "accesses": plain(self.accesses),
             "barriers": plain(self.barriers),

@@ -116,6 +116,8 @@ class LdsMap:
     lower_bound_bytes: int
     """A lower bound on `lds_bytes`, over all placements of the same buffers."""
     occupancy: Occupancy
+    triton_lds_bytes: int | None = None
+    """The total that Triton itself found, if it is known. It decides whether the kernel fits."""
 
 
 def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsMap:
@@ -152,7 +154,8 @@ def build_lds_map(kernel: LdsKernel, registers: Registers | None = None) -> LdsM
         peak=peak,
         idle_bytes=lds_bytes - gap_bytes - (peak.bytes if peak else 0),
         lower_bound_bytes=total_lower_bound_bytes(frames),
-        occupancy=occupancy(lds_bytes, kernel.warps, target, vgprs, waves_per_eu),
+        triton_lds_bytes=kernel.triton_lds_bytes,
+        occupancy=occupancy(kernel.required_lds_bytes, kernel.warps, target, vgprs, waves_per_eu),
     )
 
 

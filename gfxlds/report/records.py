@@ -30,9 +30,9 @@ from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked
 from gfxlds.support.launches import Launch, Signature
 from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import TARGETS
+from gfxlds.target.prediction import Prediction
 
 SCHEMA = 1
-PREDICTS = "Triton 3.9.0"
 MODEL = "Cycles are modelled, with all warps in lockstep. They are not measurements."
 
 
@@ -324,10 +324,15 @@ class ReportData:
     analysed: AnalysedKernel = field(repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""
-    predicts: str = PREDICTS
-    """The Triton release whose offsets, instructions and barriers the report predicts."""
+    triton: Prediction = Prediction()
+    """The Triton release whose rules were used, and how it was chosen."""
     model: str = MODEL
     """A notice that the cycles are modelled, not measured."""
+
+    @property
+    def predicts(self) -> str:
+        """The Triton release whose offsets, instructions and barriers the report predicts."""
+        return str(self.triton.release)
 
     @property
     def module(self) -> ModuleOp:
@@ -343,8 +348,14 @@ class ReportData:
         return self.lds_map.buffers
 
     @property
+    def required_lds_bytes(self) -> int:
+        """Triton's own total of LDS if it is known, or else `lds_bytes`."""
+        theirs = self.lds_map.triton_lds_bytes
+        return self.lds_bytes if theirs is None else theirs
+
+    @property
     def fits(self) -> bool:
-        return self.lds_bytes <= self.lds_map.capacity_bytes
+        return self.required_lds_bytes <= self.lds_map.capacity_bytes
 
     @property
     def unit(self) -> str:
@@ -378,7 +389,7 @@ class ReportData:
         return {
             "schema": self.schema,
             "target": self.target,
-            "predicts": self.predicts,
+            **self.triton.to_dict(),
             "model": self.model,
             "file": self.file,
             "kernel": self.kernel,
@@ -386,6 +397,7 @@ class ReportData:
             "warps": self.warps,
             "workgroups": self.workgroups,
             "lds_bytes": lds_map.pop("lds_bytes"),
+            "triton_lds_bytes": lds_map.pop("triton_lds_bytes"),
             "fits": self.fits,
             "complete": self.complete,
             "buffers": lds_map.pop("buffers"),

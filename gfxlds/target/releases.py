@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+from gfxlds.target.old_syntax import OldSyntax
+
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
@@ -15,6 +17,9 @@ class Release:
 
     version: str
     """The version that the rules were compared with, such as `3.7.1`."""
+    old_syntax: frozenset[OldSyntax] = frozenset()
+    approximate: tuple[str, ...] = ()
+    """The figures that gfxlds does not predict exactly for this release, as outputs name them."""
 
     def __str__(self) -> str:
         return f"Triton {self.version}"
@@ -28,16 +33,38 @@ TRITON_3_9 = Release(version="3.9.0")
 TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
+    old_syntax=frozenset(
+        {
+            OldSyntax.UNTYPED_BUFFER_OPS,
+            OldSyntax.CACHE_KEYWORDS,
+            OldSyntax.NUMBERED_ADDRESS_SPACES,
+            OldSyntax.NUMBERED_SCHEDULING_MASKS,
+            OldSyntax.MISSPELT_TRANSPOSED,
+            OldSyntax.TOKENLESS_TDM_STORES,
+        }
+    ),
 )
 
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
+    old_syntax=TRITON_3_8.old_syntax
+    | {
+        OldSyntax.POSITIONED_TDM_COPIES,
+        OldSyntax.NESTED_DESCRIPTOR_TYPES,
+        OldSyntax.COLUMNS_FROM_ZERO,
+    },
 )
 
 TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
+    old_syntax=TRITON_3_7.old_syntax
+    | {
+        OldSyntax.BOOLEAN_TDM_PREDICATES,
+        OldSyntax.WMMA_WARP_COUNTS,
+        OldSyntax.SEPARATE_BARRIER_OPS,
+    },
 )
 
 RELEASES = (TRITON_3_6, TRITON_3_7, TRITON_3_8, TRITON_3_9)

@@ -68,6 +68,7 @@ def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Ex
     return Explanation(
         file=report.file,
         target=report.target,
+        triton=report.triton,
         optimize=report.optimize,
         access=row,
         is_source_line=row.line != line,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gfxlds.layout.linear import Bases, DivisionFailure, LinearLayout
-from gfxlds.report.records import MODEL, PREDICTS, SCHEMA, AccessRow, BarrierRow
+from gfxlds.report.records import MODEL, SCHEMA, AccessRow, BarrierRow
 from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.support.plain import plain
+from gfxlds.support.plain import NOT_IN_JSON, plain
+from gfxlds.target.prediction import Prediction
 from gfxlds.target.record import Direction
 
 Side = Literal["shared", "register"]
@@ -177,8 +178,9 @@ class ExplanationData:
     """The diagnostics on the access's line."""
     barriers: tuple[BarrierRow, ...] = ()
     """The barriers that the op causes, then those that later ops need because of it."""
+    triton: Prediction = field(default=Prediction(), metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the explanation as JSON data."""
-        head = {"schema": SCHEMA, "predicts": PREDICTS, "model": MODEL, "line": self.access.line}
+        head = {"schema": SCHEMA, **self.triton.to_dict(), "model": MODEL, "line": self.access.line}
         return head | plain(self)

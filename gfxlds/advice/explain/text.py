@@ -60,7 +60,7 @@ def explanation_page(explanation: ExplanationData, width: int = DEFAULT_WIDTH) -
     for transfer in explanation.transfers:
         _add_derivation(page, transfer)
     assumptions = (text for part in (row, *explanation.fixes) for text in part.assumptions)
-    add_footer(page, explanation.optimize, assumptions)
+    add_footer(page, explanation.optimize, [explanation.triton], assumptions)
     return page
 
 

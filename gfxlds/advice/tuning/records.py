@@ -15,7 +15,7 @@ from gfxlds.analysis.performance.registers import Registers
 from gfxlds.analysis.races.calls import is_from_jit
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import LAUNCH, comparable_costs
-from gfxlds.report.records import MODEL, PREDICTS, SCHEMA
+from gfxlds.report.records import MODEL, SCHEMA
 from gfxlds.report.terminal.diff import TOTALS, add_comparison
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
 from gfxlds.report.terminal.report import add_title
@@ -289,7 +289,7 @@ class Tuning:
         """Return the result as JSON data, with both reports."""
         return {
             "schema": SCHEMA,
-            "predicts": PREDICTS,
+            **self.before.triton.to_dict(),
             "model": MODEL,
             "speedup": self.speedup,
             **plain(self),
@@ -334,7 +334,8 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
         for line in tuning.gluon.rstrip().split("\n"):
             page.verbatim(Span(line, QUIET if line.startswith("#") else ""))
     rows = (*tuning.before.accesses, *tuning.after.accesses)
-    add_footer(page, False, (assumption for row in rows for assumption in row.assumptions))
+    assumptions = (assumption for row in rows for assumption in row.assumptions)
+    add_footer(page, False, [tuning.before.triton], assumptions)
     return page
 
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block, Operation, Region
 
 from gfxlds.analysis.ir.control_flow import Loop
-from gfxlds.analysis.ir.decisions import lds_bytes_of
 from gfxlds.analysis.ir.warp_roles import partition_around
 from gfxlds.analysis.performance.occupancy import occupancy
 from gfxlds.analysis.performance.timing import FITTED, Constants, Crowd, Limit, Time, time_of
@@ -107,7 +106,7 @@ class LaunchModel:
     def occupancy_with(self, more_lds_bytes: int) -> int:
         """Return how many workgroups would fit on a WGP or CU if each took more LDS."""
         kernel, registers = self._kernel, self.work.registers
-        lds_bytes, waves = lds_bytes_of(kernel.module) + more_lds_bytes, registers.waves_per_eu
+        lds_bytes, waves = kernel.required_lds_bytes + more_lds_bytes, registers.waves_per_eu
         room = occupancy(lds_bytes, kernel.warps, kernel.target, registers.vgprs, waves)
         return room.workgroups_per_wgp
 

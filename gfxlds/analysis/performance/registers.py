@@ -50,6 +50,8 @@ class Registers:
     vgprs: int
     spills: int | None
     """The number of VGPRs that are spilled to memory, or None for an estimate."""
+    lds_bytes: int | None = field(default=None, kw_only=True, metadata=NOT_IN_JSON, compare=False)
+    """Triton's own total of LDS, if gfxlds had the predicted release build the kernel."""
     source: Literal["build", "estimate"]
     waves_per_eu: int | None = None
     """The cap on waves per SIMD that Triton's `waves_per_eu` option sets, or None.

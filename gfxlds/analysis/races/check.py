@@ -114,6 +114,11 @@ def check_synchronisation(
             result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
     for op in (*filter(_is_unknown, kernel.ops), *kernel.unknown_users):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
+    if kernel.triton_disagrees:
+        result.unchecked[kernel.module] = (
+            f"Triton's own total of LDS is {kernel.required_lds_bytes:,} B, which is not "
+            "gfxlds's, so Triton's offsets and barriers may not be those that were checked"
+        )
     return result
 
 

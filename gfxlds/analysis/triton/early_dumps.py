@@ -119,7 +119,7 @@ def _other_signs(module: ModuleOp, ops: Sequence[Operation]) -> Iterator[StageEv
     if position_of(module).file.endswith(_GLUON_FILES):
         yield StageEvidence(module, _FRONT_END, "the file's name says so")
     if any(map(_is_from_python, module.ops)):
-        yield from _signs_in_a_dump(ops, origin.is_older)
+        yield from _signs_in_a_dump(ops, bool(origin.syntax.old_syntax))
 
 
 def _signs_in_a_dump(ops: Sequence[Operation], is_older: bool) -> Iterator[StageEvidence]:

@@ -1,6 +1,8 @@
 """The parser and the printer of TTGIR.
 
-`source` and `older` prepare the text. The parser is built in layers: `scanner`, `aliases`,
+`source` and `upgrade` prepare the text, and `versions` tells which Triton it is from. `downgrade`
+puts printed text back into an older syntax.
+ The parser is built in layers: `scanner`, `aliases`,
 `attributes` and `parser`. `reading` drives it, and `printer` is its inverse.
 """
 

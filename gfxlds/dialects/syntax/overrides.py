@@ -19,23 +19,24 @@ from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.diagnostics import InputError
 
 
-def parse_with_overrides(text: str, filename: str, overrides: Mapping[str, str]) -> ModuleOp:
+def parse_with_overrides(
+    text: str, filename: str, overrides: Mapping[str, str], triton: str | None = None
+) -> ModuleOp:
     """Parse a module, giving the aliases named in `overrides` new values.
 
     If the module is then invalid, the aliases that depend on those are updated too, such as the
     encoding of a transposed view of a changed buffer.
     """
     try:
-        return parse_module(text, filename, overrides)
+        return parse_module(text, filename, overrides, triton)
     except InputError as error:
         is_final = error.diagnostic.code in ("unknown-alias", "input-limit")
         if is_final or error.diagnostic.position.file != filename:
             raise
     original = parse_module(text, filename)
     try:
-        return parse_module(
-            text, filename, {**_dependent_aliases(original, overrides), **overrides}
-        )
+        dependent = _dependent_aliases(original, overrides)
+        return parse_module(text, filename, {**dependent, **overrides}, triton)
     except InputError as error:
         note = f"this is with {', '.join(overrides)} replaced, wherever the file uses it"
         fix = error.diagnostic.fix or _other_alias(original, error.line, overrides)

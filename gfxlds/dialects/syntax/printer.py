@@ -12,13 +12,22 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import IRDLOperation
 
 from gfxlds.dialects.attributes import print_pieces
-from gfxlds.dialects.common import ISA, OpaqueOp, input_name_of, name_for_target, name_of, target_of
+from gfxlds.dialects.common import (
+    ISA,
+    OpaqueOp,
+    input_name_of,
+    name_for_target,
+    name_of,
+    origin_of,
+    target_of,
+)
 from gfxlds.dialects.definition import STOCK_OPS
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.syntax.aliases import LOCATIONS, REFERENCE, aliases_of
 from gfxlds.dialects.syntax.xdsl_internals import BufferedPrinter
 from gfxlds.dialects.types import SharedMemoryAttr
 from gfxlds.target import DEFAULT_TARGET
+from gfxlds.target.releases import Release
 
 _T = TypeVar("_T")
 
@@ -238,12 +247,23 @@ def print_module(
     aliases: Mapping[str, Attribute] | None = None,
     locations: bool = True,
     generic: bool = False,
+    syntax: Release | None = None,
 ) -> str:
-    """Return the text of `module`. `aliases` replaces the aliases that it was read with."""
+    """Return the text of `module`. `aliases` replaces the aliases that it was read with.
+
+    The text is in the syntax that the module was read in, or else in that of the release `syntax`.
+    The generic form has only the newest syntax.
+    """
     printer = _TtgirPrinter(aliases_of(module) if aliases is None else aliases, generic, locations)
     printer.names, printer.target = name_values(module), target_of(module)
     printer.print_op(module)
-    return f"{printer.header()}{''.join(printer.parts)}\n{printer.footer()}"
+    text = f"{printer.header()}{''.join(printer.parts)}\n{printer.footer()}"
+    old_syntax = (syntax or origin_of(module).syntax).old_syntax
+    if generic or not old_syntax:
+        return text
+    from gfxlds.dialects.syntax.downgrade import downgrade
+
+    return downgrade(text, old_syntax)
 
 
 class _TtgirPrinter(AliasPrinter):

@@ -14,16 +14,16 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from gfxlds.dialects import context
-from gfxlds.dialects.common import Origin, position_of, set_origin
+from gfxlds.dialects.common import position_of, set_origin
 from gfxlds.dialects.constraints import TENSOR
 from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
-from gfxlds.dialects.syntax.older import upgrade_syntax
 from gfxlds.dialects.syntax.parser import TtgirParser
 from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_error
+from gfxlds.dialects.syntax.upgrade import upgrade
+from gfxlds.dialects.syntax.versions import find_origin, warn_if_too_old
 from gfxlds.dialects.target_checks import infer_counts
 from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
-from gfxlds.target.releases import NEWEST, nearest_release
 
 _T = TypeVar("_T")
 _LARGE_CHARACTERS = 1 << 20
@@ -39,7 +39,7 @@ def parse_module(
 ) -> ModuleOp:
     """Parse and verify TTGIR. `overrides` gives new values to aliases, such as `#shared`.
 
-    `triton` is the version of Triton to predict, if it is known.
+    `triton` is the version of Triton to predict. By default the text says or suggests which.
     """
     banner = _BANNER.search(text)
     text = bare_text(text, filename)
@@ -47,14 +47,15 @@ def parse_module(
         if "\nimport " in f"\n{text}":  # A Python script may well quote some TTGIR.
             error = wrong_file_error(text, filename) or error
         raise error
-    parser = TtgirParser(context(), upgrade_syntax(text, filename), filename)
+    upgraded, old_syntax = upgrade(text)
+    origin = find_origin(text, old_syntax, triton)
+    warn_if_too_old(text, origin, filename)
+    parser = TtgirParser(context(), upgraded, filename)
     parser.overrides = overrides or {}
     try:
         module = _parse_or_locate_error(parser, parser.parse_module)
         _record_aliases(parser, module)
-        is_older = parser.text != text
-        release = nearest_release(triton) or NEWEST
-        set_origin(module, Origin(is_older, (banner[1], banner[2]) if banner else None, release))
+        set_origin(module, origin._replace(banner=(banner[1], banner[2]) if banner else None))
         infer_counts(module)
         verify_module(module)
         if _BARE_TENSOR.search(text):
@@ -70,7 +71,7 @@ def parse_attribute(
     text: str, aliases: Mapping[str, Attribute] | None = None, filename: str = "<attribute>"
 ) -> Attribute:
     """Parse one attribute or type, such as an encoding. The text may use the given aliases."""
-    text = upgrade_syntax(bare_text(text, filename), filename)
+    text, _ = upgrade(bare_text(text, filename))
     parser = TtgirParser(_context_with_encodings().clone(), text, filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
     attribute = _parse_or_locate_error(parser, parser.parse_attribute)

@@ -123,7 +123,11 @@ _LIKELY_MISTAKES = (
         PASS_TTGIR,
     ),
     (r"#ttg\.(?:nvidia_mma|nvmma_shared)|\bttng\.", "TTGIR for an NVIDIA GPU", _RETARGET),
-    (r"#triton_gpu\.", "TTGIR from a Triton older than gfx1250", "use Triton 3.6 or later"),
+    (
+        r"#triton_gpu\.|amd_mfma<[^<>]*?instrShape = \[[0-9]+, [0-9]+\]|\bamdgpu\.buffer_",
+        "TTGIR from Triton 3.5 or older",
+        "dump the kernel with Triton 3.6 or later",
+    ),
     (r"^[ \t]*+\"?func\.func\b", "MLIR that is not Triton's", _COMPILE_FIRST),
 )
 _MODULE = re.compile(r'\n[ \t]*+(?:module\b|builtin\.module\b|"builtin\.module")')

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
 from gfxlds.analysis.ir.decisions import recorded_size_bytes, why_not_analysed
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.common import OpaqueOp, error_at, name_of, position_of, source_of, target_of
+from gfxlds.dialects.common import (
+    OpaqueOp,
+    error_at,
+    name_of,
+    origin_of,
+    position_of,
+    source_of,
+    target_of,
+)
 from gfxlds.dialects.gfx1250.bridge import CastOp
 from gfxlds.dialects.gfx1250.ds import DsOp
 from gfxlds.dialects.ttg import MemDescType
@@ -18,18 +27,19 @@ from gfxlds.execution.assembly.instructions import Formatter, Line, Operand, for
 from gfxlds.execution.assembly.registers import Register, RegisterAllocator
 from gfxlds.passes.lowering import lower_module
 from gfxlds.support.escapes import one_line
+from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import DEFAULT_TARGET, Target
+from gfxlds.target.prediction import Prediction
 
 _MAX_HOISTED_ADDRESSES = 256
 """The most address registers that a listing computes before its first DS instruction.
 
 If an access needs more, each address is computed just before its use.
 """
-_PREAMBLE = (
-    "The LDS accesses of a {} kernel, as gfxlds lowers them. Each block stands alone: it",
-    "repeats set-up that the kernel does once, and numbers its registers from 0. The text",
-    "assembles, but it is not a kernel.",
-)
+_PREAMBLE = """\
+The LDS accesses of a {target} kernel, as gfxlds lowers them. Each block stands alone: it
+repeats set-up that the kernel does once, and numbers its registers from 0. The text
+assembles, but it is not a kernel. The rules are those of {triton}."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +63,15 @@ class Listing:
     omitted: tuple[tuple[int, str, str], ...]
     """The ops that use LDS but are not listed, each as (line, op name, reason)."""
     target: str = DEFAULT_TARGET.name
+    triton: Prediction = field(default=Prediction(), metadata=NOT_IN_JSON)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.triton.to_dict() | plain(self)
 
     def __str__(self) -> str:
         omitted = [f"not listed: line {line}: {op}: {why}" for line, op, why in self.omitted]
-        head = "\n".join(
-            map(_comment, (_PREAMBLE[0].format(self.target), *_PREAMBLE[1:], *omitted))
-        )
+        preamble = _PREAMBLE.format(target=self.target, triton=self.triton).splitlines()
+        head = "\n".join(map(_comment, (*preamble, *omitted)))
         return "\n\n".join([head, *(access.text for access in self.accesses)]) + "\n"
 
 
@@ -75,7 +88,7 @@ def listing(module: ModuleOp) -> Listing:
         if (reason := _why_omitted(op))
     ]
     blocks.sort(key=lambda block: block.line)
-    return Listing(tuple(blocks), tuple(omitted), target_of(module).name)
+    return Listing(tuple(blocks), tuple(omitted), target_of(module).name, origin_of(module).triton)
 
 
 def _why_omitted(op: Operation) -> str | None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked, status_of
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted
-from gfxlds.support.plain import plain
+from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.support.witnesses import Witness
+from gfxlds.target.prediction import Prediction
 
 Coordinates = tuple[int, ...]
 
@@ -78,6 +79,12 @@ class Verdict:
     traces: int = 0
     """The number of pieces of trace in the proof that nothing races."""
     loops: tuple[TracedLoop, ...] = ()
+    triton: Prediction = field(default=Prediction(), metadata=NOT_IN_JSON)
+    """The release of Triton whose offsets and barriers the verdict is about."""
+
+    @property
+    def predicts(self) -> str:
+        return str(self.triton.release)
 
     @property
     def status(self) -> Status:
@@ -95,7 +102,8 @@ class Verdict:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
-        return {"status": self.status, "ok": self.ok, "complete": self.complete, **plain(self)}
+        outcome = {"status": self.status, "ok": self.ok, "complete": self.complete}
+        return outcome | self.triton.to_dict() | plain(self)
 
     @property
     def summary(self) -> str:
@@ -120,7 +128,7 @@ class Verdict:
         if self.unchecked:
             headline += f", {len(self.unchecked)} not checked"
         gaps = [f"  line {gap.line}: {gap.op}: {gap.reason}" for gap in self.unchecked]
-        return "\n".join(map(one_line, [headline, *gaps]))
+        return "\n".join(map(one_line, [f"{headline} ({self.triton})", *gaps]))
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.failures + self.warnings), self.summary])

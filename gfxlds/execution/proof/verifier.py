@@ -28,7 +28,7 @@ from gfxlds.analysis.races.check import Synchronisation
 from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, position_of, target_of
+from gfxlds.dialects.common import OpaqueOp, name_of, num_ctas, origin_of, position_of, target_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.gfx1250.bridge import ReserveOp
 from gfxlds.execution.proof import accesses, copies
@@ -91,6 +91,10 @@ def verify_kernel(
             races.remove(race)
             wrong[index] = replace(failure, witness=race.witness, fix=race.fix)
     unchecked = {(gap.line, gap.op): gap for gap in (*proved.unchecked, *gaps)}
+    if kernel.triton_disagrees:  # Triton's own total decides whether the kernel fits
+        wrong = [failure for failure in wrong if failure.code != "lds-overflow"]
+        overflows = (found for found in diagnostics if found.code == "lds-overflow")
+        wrong += [_as_failure(overflow, kernel.module) for overflow in overflows]
     by_line = attrgetter("line")
     is_conditional = sync.status == "conditional" and not wrong and not unchecked
     return replace(
@@ -164,6 +168,7 @@ def prove_module(module: ModuleOp, lower: Callable[[ModuleOp], Lowered] = lower_
         tuple(outcome for outcome in outcomes if isinstance(outcome, Failure)),
         tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
         out_of_scope=tuple(out_of_scope),
+        triton=origin_of(module).triton,
     )
 
 

@@ -160,7 +160,7 @@ def _unit_bars(loop: LoopRow, report: ReportData) -> Iterator[Bar]:
 def _capacity_chart(report: ReportData) -> Chart:
     """Return the chart of the LDS and the VGPRs that a workgroup uses, against their limits."""
     lds_limit = report.lds_map.capacity_bytes
-    lds_text = f"{report.lds_bytes:,} of {lds_limit:,} B"
+    lds_text = f"{report.required_lds_bytes:,} of {lds_limit:,} B"
     kernel = report.analysed.kernel
     registers = report.registers
     vgpr_limit = vgpr_budget(kernel.warps, kernel.target, registers.waves_per_eu)
@@ -168,7 +168,7 @@ def _capacity_chart(report: ReportData) -> Chart:
     if registers.spills is None:
         vgpr_text = f"about {vgpr_text}, estimated"
     bars = [
-        _usage_bar("LDS", report.lds_bytes, lds_limit, lds_text, not report.fits),
+        _usage_bar("LDS", report.required_lds_bytes, lds_limit, lds_text, not report.fits),
         _usage_bar("VGPRs", registers.vgprs, vgpr_limit, vgpr_text, bool(registers.spills)),
     ]
     return Chart("What one workgroup takes, of the most that it can have", bars)

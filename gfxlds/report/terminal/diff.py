@@ -56,7 +56,8 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     page = Page(width)
     for label, report in (("before  ", diff.before), ("after   ", diff.after)):
         target = f" ({report.target})" if diff.before.target != diff.after.target else ""
-        page.paragraph(report.file, target, label=Span(label, "bold"))
+        triton = f" ({report.triton})" if diff.before.predicts != diff.after.predicts else ""
+        page.paragraph(report.file, target, triton, label=Span(label, "bold"))
     page.blank_line()
     add_comparison(page, diff.before, diff.after, TOTALS)
     if not diff.changed:
@@ -86,7 +87,7 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     _add_findings(page, "New findings", diff.introduced)
     accesses = (*diff.before.accesses, *diff.after.accesses)
     assumptions = (assumption for row in accesses for assumption in row.assumptions)
-    add_footer(page, diff.after.optimize, assumptions)
+    add_footer(page, diff.after.optimize, (diff.before.triton, diff.after.triton), assumptions)
     return page
 
 

@@ -61,7 +61,7 @@ def add_report(page: Page, report: ReportData, show_all: bool) -> None:
     tables.add_copies(page, report, show_all)
     tables.add_unmodelled(page, report, show_all)
     assumptions = (assumption for row in report.accesses for assumption in row.assumptions)
-    add_footer(page, report.optimize, assumptions)
+    add_footer(page, report.optimize, [report.triton], assumptions)
 
 
 def add_title(page: Page, report: ReportData) -> None:
@@ -96,7 +96,7 @@ def _add_verdict(page: Page, report: ReportData, show_all: bool) -> None:
 
 def _describe_fit(report: ReportData) -> Iterator[Part]:
     """Yield the text that says whether the kernel fits in LDS, and at what occupancy."""
-    used = report.lds_bytes
+    used = report.required_lds_bytes
     capacity = report.lds_map.capacity_bytes
     occupancy = report.lds_map.occupancy
     if not report.fits:
@@ -109,6 +109,8 @@ def _describe_fit(report: ReportData) -> Iterator[Part]:
         yield f": {used:,} of {capacity:,} B, with room for "
         yield f"{counted(occupancy.workgroups_per_wgp, 'workgroup')} on a {report.unit}"
         yield f", limited by {_OCCUPANCY_LIMITS[occupancy.limited_by]}"
+    if used != report.lds_bytes:
+        yield Span(f" (Triton's own total; gfxlds predicts {report.lds_bytes:,} B)", FAIR)
     if report.optimize and used:
         yield " (optimized: headroom that a Triton build does not get)"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePath
+from typing import NamedTuple
 
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import ReportData
@@ -22,6 +23,7 @@ from gfxlds.report.terminal.wording import (
 )
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
+from gfxlds.target.prediction import Prediction
 
 _LONGEST_FOLDER = 24
 """The length above which a folder's name is taken to be a Triton cache hash, and is shortened."""
@@ -30,12 +32,18 @@ _NO_HOT_LOOP = ("- ", "-")
 """The summary table's hot-loop cells for a kernel that has no hot loop."""
 
 
-def summary_row(report: ReportData) -> tuple[Part, ...]:
-    """Return the cells of one kernel's row in the summary table.
+class SummaryRow(NamedTuple):
+    cells: tuple[Part, ...]
+    triton: Prediction
 
-    A caller that summarises many kernels can keep these cells and discard each report.
+
+def summary_row(report: ReportData) -> SummaryRow:
+    """Return one kernel's row in the summary table.
+
+    A caller that summarises many kernels can keep the rows and discard each report.
     """
-    lds_bytes = format_number(report.lds_bytes) + ("" if report.complete else "+")
+    is_exact = report.complete or report.lds_map.triton_lds_bytes is not None
+    lds_bytes = format_number(report.required_lds_bytes) + ("" if is_exact else "+")
     loop_cells = _NO_HOT_LOOP
     if hot := report.hot_loop:
         cycles = format_cycles(hot.cycles, accesses_in(hot, report))
@@ -48,24 +56,36 @@ def summary_row(report: ReportData) -> tuple[Part, ...]:
     if (groups := ranked_findings(report)) and (report.has_errors or not finding.text):
         most_urgent = groups[0].diagnostics[0]
         finding = Span(most_urgent.code, SEVERITY_STYLES[most_urgent.severity])
-    return Span(lds_bytes, "" if report.fits else BAD), *loop_cells, lost, limit, finding
+    cells = Span(lds_bytes, "" if report.fits else BAD), *loop_cells, lost, limit, finding
+    return SummaryRow(cells, report.triton)
 
 
-def summary_page(
-    rows: Mapping[str, tuple[Part, ...] | Diagnostic], optimize: bool, width: int
-) -> Page:
+def summary_page(rows: Mapping[str, SummaryRow | Diagnostic], optimize: bool, width: int) -> Page:
     """Return the page that `gfxlds report` prints for several files.
 
     `rows` maps each file to its `summary_row`, or to the error that kept it from being read.
     """
+    predictions = [row.triton for row in rows.values() if isinstance(row, SummaryRow)]
+    is_mixed = len({(triton.release, triton.is_guess) for triton in predictions}) > 1
     table: list[tuple[Part, ...]] = []
     for label, row in zip(_unique_labels(list(rows)), rows.values()):
         if isinstance(row, Diagnostic):
             table.append((label, "-", *_NO_HOT_LOOP, "-", "", Span(f"not read: {row.code}", BAD)))
+        elif is_mixed:
+            version = row.triton.release.version + ("?" if row.triton.is_guess else "")
+            table.append((f"{label} ({version})", *row.cells))
         else:
-            table.append((label, *row))
+            table.append((label, *row.cells))
     page = Page(width)
-    headers = ("kernel", ">LDS, B", ">cycles ", ">ratio", ">lost", "limit", "first finding")
+    headers = (
+        "kernel (Triton; ? is a guess)" if is_mixed else "kernel",
+        ">LDS, B",
+        ">cycles ",
+        ">ratio",
+        ">lost",
+        "limit",
+        "first finding",
+    )
     page.table(headers, table, indent=0)
     page.blank_line()
     unread = sum(isinstance(row, Diagnostic) for row in rows.values())
@@ -78,7 +98,8 @@ def summary_page(
         "Pass one file for its full report, or --all for every warning.",
     )
     has_assumptions = any(ASSUMED in str(cycles) for _, _, cycles, *_ in table)
-    add_footer(page, optimize, ["the kernel's own report says what"] if has_assumptions else [])
+    assumptions = ["the kernel's own report says what"] if has_assumptions else []
+    add_footer(page, optimize, predictions, assumptions)
     return page
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 
 from gfxlds.analysis.findings.access_findings import ASSUMES
 from gfxlds.dialects import amdg, ttg
-from gfxlds.report.records import MODEL, PREDICTS, AccessRow, LoopRow, ReportData
+from gfxlds.report.records import MODEL, AccessRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import issued
 from gfxlds.support.source_files import base_name
+from gfxlds.target.prediction import Prediction
 
 GOOD = "green"
 FAIR = "yellow"
@@ -113,15 +114,20 @@ def add_diagnostic(page: Page, diagnostic: Diagnostic, indent: int, in_full: boo
         page.paragraph(diagnostic.fix, indent=text_column - len("fix: "), label=Span("fix: ", GOOD))
 
 
-def add_footer(page: Page, optimize: bool, assumptions: Iterable[str] = ()) -> None:
-    """Add the footer, which lists the assumptions and says which figures are modelled."""
+def add_footer(
+    page: Page, optimize: bool, predictions: Iterable[Prediction], assumptions: Iterable[str] = ()
+) -> None:
+    """Add the footer: the assumptions, which figures are modelled, and the Triton predicted."""
     page.blank_line()
     if distinct := list(dict.fromkeys(assumptions)):
         text = f"Assumes what AMD does not document: {'; '.join(distinct)}."
         page.paragraph(Span(text, QUIET), label=Span(f"{ASSUMED} ", QUIET))
+    predictions = list(dict.fromkeys(predictions))
+    releases = " and ".join(sorted({str(triton.release) for triton in predictions})) or "Triton"
     if optimize:
-        headroom = f"headroom: a {PREDICTS} build does not get them"
+        headroom = f"headroom: a {releases} build does not get them"
         claim = f"Optimized offsets and instructions are {headroom}."
     else:
-        claim = f"Offsets and instructions predict {PREDICTS}."
-    page.paragraph(Span(f"{MODEL} {claim}", QUIET))
+        claim = f"Offsets and instructions predict {releases}."
+    caveats = dict.fromkeys(caveat for triton in predictions for caveat in triton.caveats())
+    page.paragraph(Span(" ".join([MODEL, claim, *caveats]), QUIET))
