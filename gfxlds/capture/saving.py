@@ -28,7 +28,7 @@ from gfxlds.support.captures import (
     read_description,
     recorded_constant,
 )
-from gfxlds.support.launches import Launch, work_order
+from gfxlds.support.launches import Launch, distinct_name, work_order
 from gfxlds.support.plain import plain
 from gfxlds.target import target_named
 
@@ -266,7 +266,8 @@ def header_of(ttgir: str) -> tuple[str, list[str]]:
     if not (header := _HEADER.search(ttgir)):
         return "", []
     names = [_unescaped(located) or hint for hint, located in _PARAMETER.findall(header[3])]
-    return _unescaped(header[1] or header[2]), names
+    distinct = [distinct_name(name, names[:number]) for number, name in enumerate(names)]
+    return _unescaped(header[1] or header[2]), distinct
 
 
 def _unescaped(text: str) -> str:

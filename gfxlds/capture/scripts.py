@@ -26,7 +26,8 @@ from typing import Any
 
 from gfxlds.api.sources import Dump
 from gfxlds.capture.journal import Settings
-from gfxlds.interop.driver import import_triton
+from gfxlds.interop.building import installed_version
+from gfxlds.interop.driver import import_triton, refuse_old_triton
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.interop.kernels import compile_kernel, is_type, jit_function
 from gfxlds.interop.worker import call_in_new_python
@@ -53,6 +54,7 @@ def dump_script(
     If importing the file launches kernels and `run` is true, they are executed, since the file may
     go on to save their results.
     """
+    refuse_old_triton(installed_version(), file)
     target = target or DEFAULT_TARGET.name
     with workspace() as space:
         settings = Settings(str(space.folder), target, run)

@@ -20,7 +20,7 @@ from gfxlds.capture.callers import is_awaited, with_launch_site
 from gfxlds.capture.compiling import Compiler
 from gfxlds.capture.journal import Failure, Raised, Ran, Settings, settings
 from gfxlds.capture.launches import Recorder
-from gfxlds.interop.driver import AbsentChip, import_triton
+from gfxlds.interop.driver import AbsentChip
 from gfxlds.interop.refusals import position_of_function
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError
 from gfxlds.support.launches import Launch
@@ -32,7 +32,6 @@ _PATIENCE_SECONDS = 5
 
 def set_up(triton: Any) -> None:
     """Make a freshly imported Triton compile and launch through gfxlds."""
-    import_triton()  # it refuses one that is too old
     compiler: Any = import_module("triton.compiler.compiler")
     session = Session(settings(), Compiler(compiler.compile, settings()))
     _pin_cache(triton.knobs.cache, session.settings.cache)

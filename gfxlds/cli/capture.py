@@ -31,7 +31,8 @@ from gfxlds.cli import output
 from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import warn_of_no_run, warn_of_slow_run
 from gfxlds.cli.streams import show, show_json, tell
-from gfxlds.interop.driver import triton_missing
+from gfxlds.interop.building import installed_version
+from gfxlds.interop.driver import refuse_old_triton, triton_missing
 from gfxlds.interop.workspace import workspace
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import SMALL_LAUNCH
@@ -110,6 +111,7 @@ def _check_program(program: Sequence[str]) -> None:
         raise _error(name, "wrong-file", "capture runs a Python program", "use `gfxlds report`")
     if not _is_installed("triton"):
         raise triton_missing(name)
+    refuse_old_triton(installed_version(), name)
 
 
 def _is_installed(module: str) -> bool:

@@ -29,6 +29,7 @@ from gfxlds.dialects.definition import STOCK_OPS, Op, define
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.launches import distinct_name
 from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
 from gfxlds.target.prediction import Prediction
 from gfxlds.target.releases import NEWEST, Release, series_of
@@ -112,7 +113,9 @@ def input_name_of(value: SSAValue) -> str | None:
 def parameter_name(parameter: BlockArgument) -> str:
     """Return the name that a kernel's parameter has in the Python source, or else in the IR."""
     if isinstance(location := parameter.location, NameLoc):
-        return location.desc.data
+        earlier = (other.location for other in parameter.block.args[: parameter.index])
+        names = (other.desc.data for other in earlier if isinstance(other, NameLoc))
+        return distinct_name(location.desc.data, names)
     return parameter.name_hint or f"arg{parameter.index}"
 
 

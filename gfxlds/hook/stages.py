@@ -26,6 +26,7 @@ from gfxlds.report.findings import ranked_findings
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
 from gfxlds.target import find_target
+from gfxlds.target.prediction import Prediction
 
 _TUNED, _UNTUNED = "gfxlds_tuned", "gfxlds_untuned"
 """The keys under which a kernel's metadata says what tuning gained, or why it failed.
@@ -48,6 +49,7 @@ class Hooks:
         """Whether another process reports on the kernels that this one compiles."""
         self._knobs = knobs = triton.knobs
         self._version: str = triton.__version__
+        self._prediction = Prediction.of_version(self._version)
         self._is_on = True
         self._heard: set[str] = set()
         self._warned: set[object] = set()
@@ -123,7 +125,8 @@ class Hooks:
         self._heard.add(about["hash"])
         dumps = [Path(path) for name, path in files.items() if name.endswith(".ttgir")]
         if gain := about.get(_TUNED):
-            print(one_line(f"gfxlds: tuned {about['name']}: {gain}"), file=sys.stderr)
+            message = f"gfxlds: tuned {about['name']}: {gain} (predicts {self._prediction})"
+            print(one_line(message), file=sys.stderr)
         if cause := about.get(_UNTUNED):
             self._warn_once(f"gfxlds left {about['name']} as it was: {cause}", cause)
         elif dumps:
@@ -172,7 +175,8 @@ class Hooks:
         if key in self._warned:
             return
         self._warned.add(key)
-        notes = (*diagnostic.notes, f"in the TTGIR: {diagnostic.position}")
+        place = f"in the TTGIR: {diagnostic.position} (predicts {self._prediction})"
+        notes = (*diagnostic.notes, place)
         text = str(replace(diagnostic, notes=notes)).partition(f"{diagnostic.position}: ")[2]
         warnings.warn_explicit(f"gfxlds: {text}", UserWarning, file, line, module="gfxlds")
 

@@ -66,7 +66,7 @@ def require_triton(module: ModuleOp) -> Release:
         return release
     if has_triton():
         message = f"building a kernel needs {OLDEST} or later, and this is Triton {version}"
-        raise error_at(module, message, "triton-missing", "use an environment with a newer Triton")
+        raise error_at(module, message, "triton-too-old", "use an environment with a newer Triton")
     fix = "pip install triton, which needs no GPU"
     raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal, NamedTuple
@@ -82,3 +82,13 @@ class Signature:
 
     def error(self, message: str, fix: str | None = None) -> InputError:
         return InputError(Diagnostic("error", "bad-argument", message, self.position, fix))
+
+
+def distinct_name(name: str, earlier: Iterable[str]) -> str:
+    """Return a parameter's name, with a number such as `#1` if an earlier parameter has it too.
+
+    Triton 3.7 and older name each part of a tuple or a host descriptor after the whole. Later ones
+    repeat only names such as `desc.shape.0`, whose parameters hold the same value.
+    """
+    repeats = 0 if "." in name else sum(other == name for other in earlier)
+    return f"{name}#{repeats}" if repeats else name

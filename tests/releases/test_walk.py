@@ -117,7 +117,7 @@ HOST_DESCRIPTORS = """
     compiled = double[(1,)](*tiles)
     assert (y.array == 2 * x.array).all()
     y.array[:] = 0
-    gfxlds.run(compiled, 1, tiles)
+    gfxlds.run(compiled, 1, {"src": x.array, "dst": y.array})
     assert (y.array == 2 * x.array).all()
 """
 
@@ -126,7 +126,8 @@ def test_host_descriptors_run_and_are_recorded(folder):
     outcome = folder.capture(HOST_DESCRIPTORS, "--target", "gfx950")
     assert outcome.code == 0, outcome.err
     (launch,) = json.loads((folder.path / "captured/double.json").read_text())["launches"]
-    assert sorted(launch["array_bytes"].values()) == [4096, 4096]
+    assert launch["array_bytes"] == {"src": 4096, "dst": 4096}
+    assert "bad-launch" not in outcome.err
 
 
 def test_a_function_is_compiled_built_and_searched(folder):
