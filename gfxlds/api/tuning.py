@@ -47,8 +47,8 @@ def tune(
     `keep_arguments`, a tensor descriptor that the host passes in keeps its layout. Waits get their
     highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
     best candidates by compiling them with Triton, using its compiler `options`. By default they are
-    checked if Triton is installed. `grid` and `args` give the launch, and `triton` the version, as for
-    `analyze`.
+    checked if Triton is installed. `grid` and `args` give the launch, and `triton` the version,
+    as for `analyze`.
 
     With `launch_options`, Triton also compiles a `triton.jit` kernel with other values of
     `num_warps`, `num_stages`, `waves_per_eu`, `kpack` and `matrix_instr_nonkdim`.

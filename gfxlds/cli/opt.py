@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from gfxlds.cli import output
 from gfxlds.cli.expectations import mismatches
@@ -92,7 +93,9 @@ class _Driver:
         options = self._options
         if options.split_input_file and not bare_text(text, self._filename).strip():
             return ""  # A part may hold nothing but comments.
-        style = {"locations": not options.no_locations, "generic": options.print_op_generic}
+        text_of = partial(
+            print_module, locations=not options.no_locations, generic=options.print_op_generic
+        )
         with self._timed("parse"):
             module = parse_source(Dump(text, self._filename), options.triton)
         for module_pass in options.passes:
@@ -102,9 +105,9 @@ class _Driver:
                 verify_module(module)
             if options.print_ir_after_all:
                 output.complain(f"{_SEPARATOR}// IR Dump After {module_pass.name} //----- //")
-                output.complain(print_module(module, aliases=None, **style))
+                output.complain(text_of(module))
         with self._timed("print"):
-            return print_module(module, aliases=None, **style)
+            return text_of(module)
 
     @contextmanager
     def _timed(self, step: str) -> Generator[None]:

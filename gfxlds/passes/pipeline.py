@@ -36,8 +36,8 @@ def run_passes(
 ) -> tuple[LdsKernel, list[Diagnostic]]:
     """Run `passes` on `module`, and return its `LdsKernel` and the diagnostics they emit.
 
-    All the passes share that one analysis of the module. `triton_lds_bytes` is the total that Triton
-    itself found for this IR, if it is known.
+    All the passes share that one analysis of the module. `triton_lds_bytes` is the total that
+    Triton itself found for this IR, if it is known.
     """
     with collecting() as diagnostics:
         kernel = analyze_unlowered(module)

@@ -324,7 +324,7 @@ class ReportData:
     analysed: AnalysedKernel = field(repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""
-    triton: Prediction = Prediction()
+    triton: Prediction
     """The Triton release whose rules were used, and how it was chosen."""
     model: str = MODEL
     """A notice that the cycles are modelled, not measured."""

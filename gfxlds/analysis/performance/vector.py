@@ -208,6 +208,11 @@ class _Estimator:
         cycles = element_costs.scaled_cast_cycles(narrow_bits, wide.type, self._unit)
         return VectorWork(cycles * distinct_registers(wide))
 
+    def mxfp_upcast(self, op: amdg.UpcastMxfpOp) -> VectorWork:
+        narrow_bits = 4 if op.keyword("fp_type") == "e2m1" else 8
+        cycles = element_costs.scaled_cast_cycles(narrow_bits, op.result.type, self._unit)
+        return VectorWork(cycles * distinct_registers(op.result))
+
     def fp4_cast(self, op: Operation) -> VectorWork:
         return VectorWork(element_costs.fp4_cycles(self._unit) * distinct_registers(op.results[0]))
 
@@ -273,6 +278,7 @@ _RULES: tuple[tuple[Any, _Rule], ...] = (
     (amdg.InThreadTransposeOp | tt.JoinOp | tt.SplitOp, _Estimator.repacking),
     (Dot, _Estimator.dot),
     (amdg.ScaledCastOp, _Estimator.scaled_cast),
+    (amdg.UpcastMxfpOp, _Estimator.mxfp_upcast),
     (ttg.Fp4ToFpOp, _Estimator.fp4_cast),
     (ttg.InlineAsmOp, _Estimator.inline_assembly),
     (tt.MapElementwiseOp, _Estimator.mapping),

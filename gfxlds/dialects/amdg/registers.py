@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.irdl import opt_prop_def, prop_def, result_def, var_operand_def
 
 from gfxlds.dialects.constraints import (
+    BOOL,
     BYTE_TENSOR,
     INT,
     INT64S,
@@ -16,12 +17,18 @@ from gfxlds.dialects.constraints import (
     NUMBER_TENSOR,
     TENSOR,
     TOKEN,
+    Keywords,
 )
 from gfxlds.dialects.definition import PURE, Op, define, operand, opt_operand, require
 from gfxlds.dialects.effects import LdsEffects, Mechanism, reads
-from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.encodings import DotOperandAttr, RegisterEncodingAttr
 from gfxlds.dialects.traits import MovesBits, SharesRegisters, UnswizzledWarpLayout
-from gfxlds.dialects.tt.shapes import RearrangeOp, require_axis, require_same_elements
+from gfxlds.dialects.tt.shapes import (
+    RearrangeOp,
+    require_axis,
+    require_same_elements,
+    require_shape,
+)
 from gfxlds.dialects.ttg.memory import require_tile
 from gfxlds.layout.registers import DotOperand
 
@@ -147,3 +154,34 @@ class ScaledDowncastFp4Op(ScaledCastOp):
 @define("amdg.scaled_downcast_fp8", PURE)
 class ScaledDowncastFp8Op(ScaledCastOp):
     pass
+
+
+@define("amdg.upcast_mxfp", PURE)
+class UpcastMxfpOp(Op):
+    """The op with which Triton 3.7 and older apply block scales to a dot's operand.
+
+    The last dimension of `scale` runs along K, whichever operand it is for.
+    """
+
+    src = operand(NUMBER_TENSOR)
+    scale = operand(BYTE_TENSOR)
+    result = result_def(NUMBER_TENSOR)
+    fp_type = prop_def(Keywords("e4m3 e5m2 e2m3 e3m2 e2m1 bf16 fp16"))
+    fastMath = prop_def(BOOL)
+
+    assembly_format = (
+        "$src `,` $scale `fp_type` `=` $fp_type attr-dict `:` type($src) `,` type($scale) "
+        "`->` type($result)"
+    )
+
+    @property
+    def is_rhs(self) -> bool:
+        return cast(DotOperand, cast(DotOperandAttr, self.src.type.encoding).data).operand == 1
+
+    def check(self) -> None:
+        is_operand = isinstance(self.src.type.encoding, DotOperandAttr)
+        require(is_operand, "the source must have a dot operand's encoding")
+        shape = list(self.src.type.get_shape())
+        if self.keyword("fp_type") == "e2m1":
+            shape[-2 if self.is_rhs else -1] *= 2
+        require_shape("the result", self.result.type, tuple(shape))

@@ -112,3 +112,10 @@ class MemoryCounterWaitOp(Op):
     assembly_format = (
         "(`load` `(` $load^ `)`)? (`store` `(` $store^ `)`)? (`ds` `(` $ds^ `)`)? attr-dict"
     )
+
+
+@define("amdg.instruction_sched_hint")
+class InstructionSchedHintOp(Op):
+    """The mark that the option `schedule_hint` leaves in a loop, in Triton 3.7 and older."""
+
+    assembly_format = "attr-dict"

@@ -58,12 +58,12 @@ _SCHEDULING_HINTS = (
 )
 _WITHOUT_EFFECT = (
     _BARRIERS,
-    _SCHEDULING_HINTS,
+    _SCHEDULING_HINTS | amdg.InstructionSchedHintOp,
     amdg.MemoryCounterWaitOp | amdg.ClusterBarrierArriveOp | amdg.ClusterBarrierWaitOp,
     amdg.TDMPrefetchOp | ttg.LocalDeallocOp,
     tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp,
 )
-_OPAQUE_HINTS = ("rocdl.iglp.opt", "amdg.instruction_sched_hint")
+_OPAQUE_HINTS = ("rocdl.iglp.opt",)
 """The scheduling hints that gfxlds has no op class for."""
 _TABLES = {
     Convention.EFFECT: EFFECT_OPS,

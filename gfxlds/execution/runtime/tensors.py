@@ -132,6 +132,12 @@ def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array
     return (_product(lhs, rhs.swapaxes(-1, -2)) + c).astype(c.dtype)
 
 
+def _upcast_mxfp(op: amdg.UpcastMxfpOp, x: Array, scale: Array) -> Array:
+    along_k = x.swapaxes(-1, -2) if op.is_rhs else x
+    values = _decode(along_k, op.keyword("fp_type"), True, scale)
+    return (values.swapaxes(-1, -2) if op.is_rhs else values).astype(numpy_dtype(op.result.type))
+
+
 def _applied_scale(op: tt.DotScaledOp, operand: SSAValue, scale: Array) -> Array | None:
     """Return the scale that a scaled dot applies to an operand, or None if it applies none.
 
@@ -211,6 +217,7 @@ TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
     tt.GatherOp: _gather,
     tt.HistogramOp: _histogram,
     tt.DotScaledOp: _dot_scaled,
+    amdg.UpcastMxfpOp: _upcast_mxfp,
     ttg.Fp4ToFpOp: _fp4_to_float,
     ttg.PredicateStageOp: _stage_predicate,
     intrinsics.PoisonOp: undefined,
