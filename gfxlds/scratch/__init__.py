@@ -2,7 +2,7 @@
 
 A `convert_layout` needs scratch when registers and lane shuffles cannot do its work. So do the ops
 in which warps combine data: reductions, scans, gathers, histograms and atomics. The IR shows none
-of this, so this package repeats Triton 3.9.0's decisions from the ops' layouts. Each `*_bytes`
+of this, so this package repeats Triton's decisions from the ops' layouts. Each `*_bytes`
 function gives a size, for the allocator. Each `*_traffic` function gives a sequence of accesses
 and barriers, for the cost model and the race check.
 
@@ -11,6 +11,7 @@ Read the files in this order:
 1. `conversion`: how a `convert_layout` picks registers, shuffles or LDS (`plan_conversion`).
 2. `swizzle`: how the layout of a conversion's scratch is chosen to avoid bank conflicts.
 3. `collectives`: the other ops. A reduction is built from conversions.
+4. `reduction_table`: the reduction of older releases, which is not.
 """
 
 from gfxlds.scratch.collectives import (

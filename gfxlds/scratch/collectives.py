@@ -17,6 +17,7 @@ from gfxlds.scratch.conversion import (
     conversion_traffic,
     plan_conversion,
 )
+from gfxlds.scratch.reduction_table import table_bytes, table_traffic
 from gfxlds.scratch.swizzle import PackedBases, choose_swizzle, nonzero, stored_bits
 from gfxlds.selection.access import Access
 from gfxlds.target import Target
@@ -36,6 +37,8 @@ def reduction_bytes(
 
     `element_bits` has the width of each operand.
     """
+    if not target.triton.reduces_by_conversion:
+        return table_bytes(layout, axis, element_bits)
     sizes = (
         sum(
             bits // 8 << len(choose_swizzle(partial, gathered, bits, target).offset)
@@ -52,8 +55,10 @@ def reduction_traffic(
     """Return the scratch accesses and barriers of a reduction.
 
     A reduction moves partial results between warps by layout conversions, so these are the accesses
-    of those conversions, for each operand.
+    of those conversions, for each operand. Older releases use a table instead.
     """
+    if not target.triton.reduces_by_conversion:
+        return table_traffic(layout, axis, element_bits)
     steps: list[ScratchAccess | None] = []
     # The operands lie side by side in the scratch, widest first.
     order = sorted(range(len(element_bits)), key=lambda operand: -element_bits[operand])

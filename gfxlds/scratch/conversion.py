@@ -109,6 +109,8 @@ class ScratchAccess:
 
     It is set only where these are known although the addresses (`access`) are not.
     """
+    idle_warp_bits: int = 0
+    """A warp skips the access if its id has any of these bits set."""
 
 
 ScratchSteps = tuple[ScratchAccess | None, ...]

@@ -16,6 +16,13 @@ class Release:
     version: str
     """The version that the rules were compared with, such as `3.7.1`."""
 
+    # Scratch.
+    reduces_by_conversion: bool = True
+    """Whether a reduction moves partial results between warps by layout conversions.
+
+    If not, the warps combine them in a table in LDS, one element per instruction.
+    """
+
     def __str__(self) -> str:
         return f"Triton {self.version}"
 
@@ -33,6 +40,7 @@ TRITON_3_8 = replace(
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
+    reduces_by_conversion=False,
 )
 
 TRITON_3_6 = replace(

@@ -52,9 +52,14 @@ class Evaluator:
         self.definitions: dict[str, str] = {}
         self.incoming: dict[str, list[str]] = {}
         self.values: dict[str, Any] = {}
+        self.conditions: dict[str, str] = {}
+        self.condition: str | None = None  # on which the current block is entered
 
     def define(self, code: str) -> None:
+        if branch := re.match(r"llvm\.cond_br (%[^,]+), (\^\w+)", code):
+            self.conditions[branch[2]] = branch[1]
         if code.startswith("^"):
+            self.condition = self.conditions.pop(re.match(r"\^\w+", code)[0], None)
             arguments = re.findall(r"(%[\w.$-]+):", code)
             sources = self.incoming.pop(re.match(r"\^\w+", code)[0], [])
             for argument, source in zip(arguments, sources):
@@ -70,6 +75,20 @@ class Evaluator:
         self.definitions[name] = definition
         self.values.pop(name, None)
 
+    def to_active_threads(self, address: str) -> Any:
+        """The offset that gives each masked-off thread the address of an active one.
+
+        It is 0 unless the active threads are those whose ids have certain bits clear.
+        """
+        if self.condition is None or np.ndim(self[self.condition]) == 0:
+            return 0
+        is_active = self[self.condition] != 0
+        stand_in = self.thread & np.bitwise_or.reduce(self.thread[is_active])
+        if not np.array_equal(is_active, stand_in == self.thread):
+            return 0
+        own = np.broadcast_to(self[address], self.thread.shape)
+        return own.ravel()[stand_in] - own
+
     def __getitem__(self, name: str) -> Any:
         if name not in self.values:
             self.values[name] = self.evaluate(self.definitions.get(name, "run.time"))
@@ -83,7 +102,7 @@ class Evaluator:
             return 0 if not number else 1 if number[1] == "true" else int(number[1])
         if op == "workitem.id.x":
             return self.thread
-        if op in ("wave.id", "warp_id"):
+        if op in ("wave.id", "warp_id") or '"llvm.amdgcn.wave.id"' in code:
             return self.thread // self.lanes
         if op in CASTS:
             return self[args[0]]
@@ -137,5 +156,6 @@ def lds_instructions(code: str, arch: str, evaluator: Evaluator) -> list[tuple[s
             bits = bits_of(match[1])
             suffix = f"{'u' if kind == 'load' and bits < 32 else 'b'}{min(bits, 128)}"
             verb = {"load": "read", "store": "write"}[kind] if cdna else kind
-            return [(f"ds_{verb}_{suffix}", operands[address], i) for i in range(0, bits // 8, 16)]
+            name, shift = f"ds_{verb}_{suffix}", evaluator.to_active_threads(operands[address])
+            return [(name, operands[address], shift + i) for i in range(0, bits // 8, 16)]
     return []

@@ -186,7 +186,8 @@ class StepMaker:
                 continue
             footprint = Footprint.span(*span, num_warps(op))
             if use.access:
-                footprint = self.lanes(use.access, View((start + use.start_bytes,)), span)
+                view = View((start + use.start_bytes,))
+                footprint = self.lanes(use.access, view, span, use.idle_warp_bits)
             yield MemoryAccess(op, Queue.DS, MODES.get(use.kind, Mode.ATOMIC), footprint)
 
 
