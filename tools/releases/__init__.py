@@ -1,0 +1,1 @@
+"""Compares gfxlds with whichever release of Triton is installed."""
