@@ -258,19 +258,19 @@ def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: 
     counts up to two bins by ballot, and needs no scratch.
     """
     is_lone_warp = not source.columns("warp") and not any(source.columns("block"))
-    if is_lone_warp and bins <= _MAX_BALLOT_BINS:
+    if target.triton.counts_few_bins_by_ballot and is_lone_warp and bins <= _MAX_BALLOT_BINS:
         return 0
     return max(bins, target.lanes) * stored_bits(counter_bits) // 8
 
 
-def histogram_traffic(result: LinearLayout) -> ScratchSteps:
+def histogram_traffic(result: LinearLayout, target: Target) -> ScratchSteps:
     """Return a histogram's scratch accesses: zero the counters, add to them, and read them.
 
     With very few bins and warps, each warp counts by ballot and stores its counts instead.
     """
     bins = 1 << result.out_bits
     warps = result.in_size("warp")
-    if bins * warps <= _MAX_BALLOT_COUNTS:
+    if target.triton.counts_few_bins_by_ballot and bins * warps <= _MAX_BALLOT_COUNTS:
         store, load = (ScratchAccess(kind, issues=(1, 4 * bins)) for kind in ("write", "read"))
         return store, None, load
     threads = warps * result.in_size("lane")

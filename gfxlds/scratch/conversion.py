@@ -84,7 +84,7 @@ class Conversion:
     staging: Staging | None = None
     """The plan of the stores and loads if the path is "lds", and None otherwise."""
     triton_abort: str | None = None
-    """The reason that Triton 3.9.0 aborts on this conversion, or None if it compiles it."""
+    """The reason that Triton aborts on this conversion, or None if it compiles it."""
 
     @property
     def scratch_bytes(self) -> int:
@@ -125,7 +125,7 @@ def plan_conversion(
     target: Target,
     force_shuffle: bool = False,
 ) -> Conversion:
-    """Return how Triton 3.9.0 converts a tensor from one register layout to another.
+    """Return how Triton converts a tensor from one register layout to another.
 
     It tries registers alone, then lane shuffles, and then LDS.
     """
@@ -133,7 +133,7 @@ def plan_conversion(
     same_threads = list(map(len, before.threads)) == list(map(len, after.threads))
     if source.outs != result.outs or not same_threads:
         raise LayoutError("both layouts must have the same shape, lanes, warps and workgroups")
-    if _stays_in_lanes(before, after):
+    if _stays_in_lanes(before, after, target):
         return Conversion("registers")
     held = gf2.Span(source.matrix)
     if not all(basis in held for basis in result.matrix):
@@ -141,7 +141,8 @@ def plan_conversion(
             "no lane of the source holds some of the elements: a swizzled basis of its ctaLayout "
             "reaches past a tensor this small"
         )
-    if _stays_in_warps(before, after) and (force_shuffle or _exchanges(before, after) < 2):
+    can_shuffle = _stays_in_warps(before, after, target.triton.shuffles_from_copies)
+    if can_shuffle and (force_shuffle or _exchanges(before, after) < 2):
         return Conversion("shuffle")
     if force_shuffle:
         raise LayoutError("force_warp_shuffle is set, but shuffles cannot do this conversion")
@@ -149,6 +150,11 @@ def plan_conversion(
     chosen = choose_swizzle(before, after, bits, target)
     swizzle = _with_whole_rounds(chosen, before, after)
     staging = _staging(source, result, swizzle, bits)
+    is_swizzled = not (before.is_permutation and after.is_permutation)
+    if is_swizzled and not target.triton.converts_swizzled_warps:
+        return Conversion("lds", staging, "a swizzled warp basis can only stay as it is")
+    if before.block != after.block and not target.triton.splits_scratch_in_cluster:
+        return Conversion("lds", staging, "it changes which workgroup holds an element")
     if swizzle != chosen:
         return Conversion("lds", staging, "a swizzled warp basis crosses its rounds")
     if gf2.Span(result.matrix).rank < result.out_bits:
@@ -169,17 +175,20 @@ def conversion_traffic(staging: Staging, start_bytes: int = 0) -> ScratchSteps:
     return (store, None, load) + (None, store, None, load) * (staging.rounds - 1)
 
 
-def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
+def _stays_in_lanes(before: PackedBases, after: PackedBases, target: Target) -> bool:
     """Return whether Triton finds that each lane already holds all the elements it needs.
 
     Like Triton, this returns False if the lane, warp or block bases are linearly dependent (they
     broadcast) and also overlap other bases in some index bit, though no data would have to move.
+    A release that cannot convert swizzled warp bases lacks this quirk.
     """
     if before.threads != after.threads:
         return False
     held = gf2.Span(before.register)
     if not all(basis in held for basis in after.register):
         return False
+    if not target.triton.converts_swizzled_warps:
+        return True
     for level, bases in enumerate(before.threads, 1):
         others = gf2.support(chain(after.register, *before[:level], *before[level + 1 :]))
         rank = held.rank
@@ -190,14 +199,14 @@ def _stays_in_lanes(before: PackedBases, after: PackedBases) -> bool:
     return True
 
 
-def _stays_in_warps(before: PackedBases, after: PackedBases) -> bool:
+def _stays_in_warps(before: PackedBases, after: PackedBases, from_copies: bool) -> bool:
     """Return whether a layout conversion can be done by lane shuffles within each warp.
 
     Each warp must already hold all the elements it needs, at register indices that are the same in
-    every warp.
+    every warp. `from_copies` allows warps that hold the same elements to keep different ones.
     """
     kept_or_copied = all(
-        old == new or (old == 0 and new in before.lane)
+        old == new or (from_copies and old == 0 and new in before.lane)
         for old, new in zip(before.warp + before.block, after.warp + after.block)
     )
     return kept_or_copied and before.is_permutation and after.is_permutation
@@ -222,18 +231,19 @@ def _with_whole_rounds(swizzle: Swizzle, before: PackedBases, after: PackedBases
     """
     if not swizzle.round or (before.is_permutation and after.is_permutation):
         return swizzle
-    places = gf2.Span(swizzle.round + swizzle.offset + before.block)
+    places = gf2.Span(swizzle.round + swizzle.offset + swizzle.block)
     moves = [places.solve(basis) or 0 for basis in before.bases + after.bases]
     whole = [sum(move >> bit & 1 for move in moves) == 2 for bit in range(len(swizzle.round))]
     return Swizzle(
         swizzle.offset + tuple(basis for basis, keep in zip(swizzle.round, whole) if not keep),
         tuple(basis for basis, keep in zip(swizzle.round, whole) if keep),
+        swizzle.block,
     )
 
 
 def _staging(source: LinearLayout, result: LinearLayout, swizzle: Swizzle, bits: int) -> Staging:
     """Derive a conversion's stores, loads and register maps from the layout of its scratch."""
-    ins = (("offset", swizzle.offset), ("block", source.columns("block")), ("round", swizzle.round))
+    ins = (("offset", swizzle.offset), ("block", swizzle.block), ("round", swizzle.round))
     layout = LinearLayout(ins, source.outs)
     places = gf2.Span(layout.matrix)
     stored, stored_rounds = _split_registers(source, swizzle.round)

@@ -11,8 +11,9 @@ tensor's index space for each part:
 - A row basis that both layouts keep in registers needs no LDS at all: the tensor is cut along
   it, and the pieces go through the same bytes in successive *rounds*.
 
-Many layouts meet these rules. Each free choice below is the one that Triton 3.9.0 makes, since
-it decides both the size and the addresses.
+Many layouts meet these rules. Each free choice below is the one that Triton makes, since it
+decides both the size and the addresses. Older releases have a simpler picture of the banks, so
+their layouts may have conflicts.
 """
 
 from __future__ import annotations
@@ -34,6 +35,8 @@ _MAX_BANKS_TO_WIDEN = 32
 With more banks, the wider instruction would serve more lanes at once than the swizzle was chosen to
 keep free of conflicts.
 """
+_GENERIC_BANKS = 32
+"""The banks for which a release chooses the swizzle if it does not know the chip's."""
 
 
 class PackedBases(NamedTuple):
@@ -86,8 +89,8 @@ def stored_bits(element_bits: int) -> int:
 class Swizzle:
     """The layout of a conversion's scratch buffer, as bases over the tensor's elements.
 
-    Each basis has its tensor coordinates packed in one int. Together with the source layout's block
-    bases, they are a basis of the tensor's index space.
+    Each basis has its tensor coordinates packed in one int. Together, the nonzero ones are a
+    basis of the tensor's index space.
     """
 
     offset: Vectors
@@ -100,6 +103,8 @@ class Swizzle:
 
     Each round moves one part of the tensor through the same scratch bytes.
     """
+    block: Vectors
+    """The first tensor element in the scratch of each of the workgroups 1, 2, 4, ..."""
 
 
 def choose_swizzle(
@@ -107,25 +112,45 @@ def choose_swizzle(
 ) -> Swizzle:
     """Return the scratch layout that Triton uses to convert `source` to `result`."""
     index_bits = source.index_bits
-    block = nonzero(source.block)  # Each workgroup stores into its own LDS.
+    # Each workgroup stores into its own LDS, where an older release leaves room for the others.
+    is_split = target.triton.splits_scratch_in_cluster
+    shares = source.block if is_split else (0,) * len(source.block)
+    block = nonzero(shares)
     vector, widened = _vector_bases(source, result, element_bits, target)
+    vector_bits = element_bits << len(vector)
 
-    row_elements = 8 * target.banks * target.bank_bytes // element_bits
-    # A lane group is as many lanes as fill one row, each taking at least a bank.
-    group_bits = gf2.log2(min(row_elements >> len(vector), target.banks))
-    stored, loaded = source.lane[:group_bits], result.lane[:group_bits]
-    widest = target.plain("load")[0]
-    if element_bits << len(vector) == 8 * widest.bytes:  # its groups may be scattered
-        loaded = tuple(gf2.apply(result.lane, step) for step in widest.banking.steps)
-    storing, loading = (nonzero(vector + block + lanes) for lanes in (stored, loaded))
+    bank_count = target.banks if target.triton.swizzles_for_chip else _GENERIC_BANKS
+    row_elements = 8 * bank_count * target.bank_bytes // element_bits
+    storing, loading = (
+        nonzero(vector + block + tuple(gf2.apply(side.lane, lane) for lane in group))
+        for side, group in zip((source, result), _lane_groups(vector_bits, target))
+    )
     row_bits = index_bits.bit_count() - len(block) - gf2.log2(row_elements)
-    rows = _avoiding(storing, loading, index_bits)[: max(row_bits, 0)]
+    rows = _rows(storing, loading, index_bits, max(row_bits, 0))
     banks = _complement(vector + rows + block, index_bits)
-    if target.banks <= _MAX_BANKS_TO_WIDEN and element_bits << len(vector) < 8 * widest.bytes:
+    may_widen = bank_count <= _MAX_BANKS_TO_WIDEN or target.triton.widens_on_any_banks
+    if may_widen and vector_bits < 8 * target.plain("load")[0].bytes:
         banks = _registers_first(banks, (widened,) if widened else (result, source))
 
     rounds = tuple(row for row in rows if row in source.register and row in result.register)
-    return Swizzle(vector + banks + tuple(row for row in rows if row not in rounds), rounds)
+    offset = vector + banks + tuple(row for row in rows if row not in rounds)
+    return Swizzle(offset, rounds, shares)
+
+
+def _lane_groups(vector_bits: int, target: Target) -> tuple[Vectors, Vectors]:
+    """Return the lanes that Triton takes to be served together in a store, and in a load.
+
+    Each group is given by a basis of its lane ids. It has as many lanes as fill one row of banks.
+    """
+    banks_per_lane = max(vector_bits // (8 * target.bank_bytes), 1)
+    if not target.triton.swizzles_for_chip:
+        return (gf2.units(gf2.log2(target.lanes // banks_per_lane)),) * 2
+    consecutive = gf2.units(gf2.log2(min(target.banks // banks_per_lane, target.lanes)))
+    widest = target.plain("load")[0]
+    if vector_bits < 8 * widest.bytes:
+        return consecutive, consecutive
+    assumed = dict(target.triton.assumed_load_groups)
+    return consecutive, assumed.get(target.banks, widest.banking.steps)
 
 
 def _vector_bases(
@@ -198,17 +223,20 @@ def _take(candidates: Iterable[int], taken: gf2.Span, elements: int) -> Vectors:
     return tuple(chosen)
 
 
-def _avoiding(first: Vectors, second: Vectors, index_bits: int) -> Vectors:
-    """Return a basis of a largest subspace that meets neither input's span except in zero.
+def _rows(first: Vectors, second: Vectors, index_bits: int, count: int) -> Vectors:
+    """Return up to `count` row bases, whose span meets neither input's span if that is possible.
 
-    It has the vectors outside the joint span of `first` and `second`. It also has sums of a vector
-    that only `first` spans and one that only `second` spans. These sums are what make the scratch
-    layout an XOR swizzle.
+    The best are the vectors outside the joint span of `first` and `second`. Next come sums of a
+    vector that only `first` spans and one that only `second` spans. These sums are what make the
+    scratch layout an XOR swizzle. If there are too few, some sums give way to their two terms,
+    which conflict.
     """
+    outside = _complement(first + second, index_bits)
     unshared = _complement(_intersection(first, second), index_bits)
-    only_first, only_second = _intersection(unshared, first), _intersection(unshared, second)
-    sums = tuple(a ^ b for a, b in zip(only_first, only_second))
-    return _complement(first + second, index_bits) + sums
+    fewer, more = sorted((_intersection(unshared, side) for side in (first, second)), key=len)
+    split = min(max(count - len(outside) - len(fewer), 0), len(fewer))
+    sums = tuple(a ^ b for a, b in zip(fewer[split:], more[split:]))
+    return (outside + sums + fewer[:split] + more[:split])[:count]
 
 
 def _complement(vectors: Vectors, index_bits: int) -> Vectors:

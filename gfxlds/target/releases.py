@@ -22,6 +22,30 @@ class Release:
 
     If not, the warps combine them in a table in LDS, one element per instruction.
     """
+    swizzles_for_chip: bool = True
+    """Whether a conversion's swizzle is chosen for the chip's banks and lanes.
+
+    If not, it is chosen as if there were 32 banks and they served a whole warp's dwords at once.
+    """
+    assumed_load_groups: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """For each number of banks, the lanes that the swizzle takes a 128-bit load to serve together.
+
+    The lanes are given by a basis of their ids. Where none is listed, they are the chip's own.
+    """
+    widens_on_any_banks: bool = False
+    """Whether a conversion's scratch is reordered for wider accesses even with over 32 banks."""
+    shuffles_from_copies: bool = True
+    """Whether shuffles do a conversion that spreads data over warps which all hold a copy of it."""
+    converts_swizzled_warps: bool = True
+    """Whether a conversion can move data between lanes if a layout has a swizzled warp basis."""
+    splits_scratch_in_cluster: bool = True
+    """Whether a conversion's scratch is sized for one workgroup's share, not the whole tensor."""
+    shuffles_atomic_results: bool = True
+    """Whether an atomic's result reaches its copies within a warp without LDS."""
+    spreads_buffer_atomic_results: bool = True
+    """Whether a buffer atomic has scratch, through which its result reaches its copies."""
+    counts_few_bins_by_ballot: bool = True
+    """Whether a histogram of very few bins does without atomic counters in LDS."""
 
     def __str__(self) -> str:
         return f"Triton {self.version}"
@@ -35,12 +59,21 @@ TRITON_3_9 = Release(version="3.9.0")
 TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
+    assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
+    widens_on_any_banks=True,
+    shuffles_from_copies=False,
+    converts_swizzled_warps=False,
+    shuffles_atomic_results=False,
+    counts_few_bins_by_ballot=False,
 )
 
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
     reduces_by_conversion=False,
+    swizzles_for_chip=False,
+    splits_scratch_in_cluster=False,
+    spreads_buffer_atomic_results=False,
 )
 
 TRITON_3_6 = replace(

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import FixedBitwidthType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gfxlds import scratch
-from gfxlds.dialects import tt, ttg
+from gfxlds.dialects import amdg, tt, ttg
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import ScratchRule, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
@@ -37,7 +37,7 @@ _DESCRIPTOR_DWORDS, _HIGH_RANK_DESCRIPTOR_DWORDS = 12, 20
 
 
 def scratch_bytes(op: Operation) -> int:
-    """Return the bytes of scratch that Triton 3.9.0 gives an op, which is 0 for most ops."""
+    """Return the bytes of scratch that Triton gives an op, which is 0 for most ops."""
     rule = scratch_rule(type(op))
     return _SCRATCH_USES[rule].size_bytes(op) if rule else 0
 
@@ -67,7 +67,7 @@ def scratch_reason(op: Operation) -> str | None:
 
 
 def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
-    """Return why Triton 3.9.0 cannot compile a reduction or a scan, or None if it can."""
+    """Return why Triton cannot compile a reduction or a scan, or None if it can."""
     layout, axis = _layout(op, op.operands[0]), op.axis.value.data
     if isinstance(op, tt.ScanOp) and not _is_blocked(op.operands[0]):
         return "its encoding is not blocked"
@@ -130,8 +130,12 @@ def _histogram_bytes(op: tt.HistogramOp) -> int:
 
 
 def _atomic_bytes(op: Operation) -> int:
-    # Within a warp, a shuffle spreads the result.
-    return _result_bytes(op, through_lds=("warp", "block"))
+    release = target_of(op).triton
+    is_buffer_op = isinstance(op, amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp)
+    if is_buffer_op and not release.spreads_buffer_atomic_results:
+        return 0
+    within_warp = () if release.shuffles_atomic_results else ("register", "lane")
+    return _result_bytes(op, through_lds=(*within_warp, "warp", "block"))
 
 
 def _poll_bytes(op: tt.AtomicPollOp) -> int:
@@ -182,7 +186,7 @@ def _gather_steps(op: tt.GatherOp) -> ScratchSteps:
 
 
 def _histogram_steps(op: tt.HistogramOp) -> ScratchSteps:
-    return histogram_traffic(_layout(op, op.result))
+    return histogram_traffic(_layout(op, op.result), target_of(op))
 
 
 class _ScratchUse(NamedTuple):
