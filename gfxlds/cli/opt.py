@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from gfxlds.cli import output
 from gfxlds.cli.expectations import mismatches
@@ -83,17 +84,20 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
+        from gfxlds.api.sources import Dump, parse_source
         from gfxlds.dialects import context
-        from gfxlds.dialects.syntax import parse_module, print_module
+        from gfxlds.dialects.syntax import print_module
         from gfxlds.dialects.syntax.source import bare_text
         from gfxlds.dialects.verification import verify_module
 
         options = self._options
         if options.split_input_file and not bare_text(text, self._filename).strip():
             return ""  # A part may hold nothing but comments.
-        style = {"locations": not options.no_locations, "generic": options.print_op_generic}
+        text_of = partial(
+            print_module, locations=not options.no_locations, generic=options.print_op_generic
+        )
         with self._timed("parse"):
-            module = parse_module(text, self._filename)
+            module = parse_source(Dump(text, self._filename), options.triton)
         for module_pass in options.passes:
             with self._timed(module_pass.name):
                 module_pass.apply(context(), module)
@@ -101,9 +105,9 @@ class _Driver:
                 verify_module(module)
             if options.print_ir_after_all:
                 output.complain(f"{_SEPARATOR}// IR Dump After {module_pass.name} //----- //")
-                output.complain(print_module(module, aliases=None, **style))
+                output.complain(text_of(module))
         with self._timed("print"):
-            return print_module(module, aliases=None, **style)
+            return text_of(module)
 
     @contextmanager
     def _timed(self, step: str) -> Generator[None]:
