@@ -15,6 +15,7 @@ from gfxlds.cost.model import BankConflict, PartitionConflict, price
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_attribute
+from gfxlds.dialects.syntax.rewrites import wmma_bases
 from gfxlds.dialects.target_checks import CLUSTERS, launch_of, unsupported_encoding
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError
@@ -216,6 +217,11 @@ def _register_encoding(layout: Any) -> RegisterEncoding | None:
     if hasattr(layout, "lane_bases"):
         bases = layout.reg_bases, layout.lane_bases, layout.warp_bases, layout.block_bases
         return Linear(*map(_bases, bases), generic=True)
+    if hasattr(layout, "tiles_per_warp") and not hasattr(layout, "element_bitwidth"):
+        warps = _numbers(layout.warps_per_cta)  # a WMMA layout from before the ctaLayout
+        bases = wmma_bases(warps, _numbers(layout.tiles_per_warp or (1,) * len(warps)))
+        head = index(layout.version), bool(layout.transposed)
+        return Wmma(*head, *bases, _numbers(layout.instr_shape), _cga(layout), len(warps))
     if hasattr(layout, "tiles_per_warp"):
         warps = _numbers(layout.warps_per_cta)
         return Mfma(

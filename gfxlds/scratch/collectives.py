@@ -243,12 +243,14 @@ def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: in
         return Access(direction, cvt, stored_bits(element_bits))
 
     assumption = "a gather's indices conflict as little as its own coordinates would"
-    store = ScratchAccess("write", access("store", source), is_vectorised=False)
-    loaded = access("load", indices)
+    stored, loaded = access("store", source), access("load", indices)
+    store = ScratchAccess("write", stored, is_vectorised=False)
     load = ScratchAccess("read", loaded, is_vectorised=False, assumption=assumption)
-    # Indices that are longer than the source along the axis wrap round it, and repeat the load.
-    repeats = _distinct_register_count(indices) // _distinct_register_count(loaded.cvt)
-    return (store, None) + (load,) * repeats
+    # Duplicate registers repeat an access. So do indices that are longer than the source along the
+    # axis, and wrap round it.
+    stores = source.in_size("register") // _distinct_register_count(stored.cvt)
+    loads = indices.in_size("register") // _distinct_register_count(loaded.cvt)
+    return (store,) * stores + (None,) + (load,) * loads
 
 
 def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: Target) -> int:
@@ -275,7 +277,7 @@ def histogram_traffic(result: LinearLayout, target: Target) -> ScratchSteps:
         return store, None, load
     threads = warps * result.in_size("lane")
     zeroing = ScratchAccess("write", issues=(max(bins // threads, 1), 4))
-    reading = ScratchAccess("read", issues=(_distinct_register_count(result), 4))
+    reading = ScratchAccess("read", issues=(result.in_size("register"), 4))
     return zeroing, None, ScratchAccess("update"), None, reading
 
 

@@ -150,9 +150,6 @@ def plan_conversion(
     chosen = choose_swizzle(before, after, bits, target)
     swizzle = _with_whole_rounds(chosen, before, after)
     staging = _staging(source, result, swizzle, bits)
-    is_swizzled = not (before.is_permutation and after.is_permutation)
-    if is_swizzled and not target.triton.converts_swizzled_warps:
-        return Conversion("lds", staging, "a swizzled warp basis can only stay as it is")
     if before.block != after.block and not target.triton.splits_scratch_in_cluster:
         return Conversion("lds", staging, "it changes which workgroup holds an element")
     if swizzle != chosen:

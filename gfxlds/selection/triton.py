@@ -1,4 +1,4 @@
-"""Triton 3.9.0's selection: a transposed load if one fits, else the widest plain instruction."""
+"""Triton's selection: a transposed load if one fits, else the widest plain instruction."""
 
 from __future__ import annotations
 
@@ -17,10 +17,13 @@ def select(access: Access, target: Target, transposed_loads: bool = True) -> Pla
     instruction = target.transposed(access.element_bits)
     if instruction is None or access.direction != "load":
         return select_plain(access, target)
-    if transposed_loads:
-        outcome = _plan_transposed(access, instruction)
-    else:
+    if not transposed_loads:
         outcome = Rejection(instruction.mnemonic, "transposed loads are turned off")
+    elif access.padding and access.origin_mask and not target.triton.transposes_padded_subslices:
+        reason = f"{target.triton} does not use it on a subslice of a padded buffer"
+        outcome = Rejection(instruction.mnemonic, reason)
+    else:
+        outcome = _plan_transposed(access, instruction)
     if isinstance(outcome, Plan):
         return outcome
     return select_plain(access, target, (outcome,))

@@ -42,7 +42,7 @@ class Release:
     shuffles_from_copies: bool = True
     """Whether shuffles do a conversion that spreads data over warps which all hold a copy of it."""
     converts_swizzled_warps: bool = True
-    """Whether a conversion can move data between lanes if a layout has a swizzled warp basis."""
+    """Whether a conversion can move data between lanes if an encoding has swizzled warp bases."""
     splits_scratch_in_cluster: bool = True
     """Whether a conversion's scratch is sized for one workgroup's share, not the whole tensor."""
     shuffles_atomic_results: bool = True
@@ -51,6 +51,24 @@ class Release:
     """Whether a buffer atomic has scratch, through which its result reaches its copies."""
     counts_few_bins_by_ballot: bool = True
     """Whether a histogram of very few bins does without atomic counters in LDS."""
+    drops_duplicate_registers: bool = True
+    """Whether a gather, a histogram or an atomic ignores registers that repeat an element."""
+
+    # Layouts and Gluon.
+    transposes_padded_subslices: bool = True
+    """Whether a transposed load can read a subslice of a padded buffer."""
+    has_partitioned_layouts: bool = True
+    has_swizzled_warps: bool = True
+    """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    gluon_barrier: str = "barrier"
+    """The name of Gluon's function for a workgroup barrier."""
+    missing_chip_tests: tuple[str, ...] = ()
+    """The functions that `triton.language.target_info` does not have yet."""
+
+    @property
+    def has_cta_layouts(self) -> bool:
+        """Whether a WMMA layout has a `ctaLayout`, and not only counts of warps and tiles."""
+        return OldSyntax.WMMA_WARP_COUNTS not in self.old_syntax
 
     def __str__(self) -> str:
         return f"Triton {self.version}"
@@ -70,6 +88,7 @@ TRITON_3_8 = replace(
     converts_swizzled_warps=False,
     shuffles_atomic_results=False,
     counts_few_bins_by_ballot=False,
+    drops_duplicate_registers=False,
     old_syntax=frozenset(
         {
             OldSyntax.UNTYPED_BUFFER_OPS,
@@ -89,6 +108,10 @@ TRITON_3_7 = replace(
     swizzles_for_chip=False,
     splits_scratch_in_cluster=False,
     spreads_buffer_atomic_results=False,
+    transposes_padded_subslices=False,
+    has_partitioned_layouts=False,
+    has_swizzled_warps=False,
+    missing_chip_tests=("is_hip_gfx1250",),
     old_syntax=TRITON_3_8.old_syntax
     | {
         OldSyntax.POSITIONED_TDM_COPIES,
@@ -100,6 +123,7 @@ TRITON_3_7 = replace(
 TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
+    gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {
         OldSyntax.BOOLEAN_TDM_PREDICATES,

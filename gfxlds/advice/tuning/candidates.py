@@ -362,7 +362,7 @@ class CandidateSets:
         if self._target.partitions == 1:
             return candidates
         separating_steps = steps.separating_steps(self._access_bases(layouts))
-        if not buffers.refuses_partitions:
+        if self._target.triton.has_partitioned_layouts and not buffers.refuses_partitions:
             partitionings = list(steps.partitionings(separating_steps))
             if buffers.tdm and all(candidate.has_bank_conflict for candidate in candidates):
                 partitionings += steps.narrowing_partitionings(whole[0].order)

@@ -38,7 +38,7 @@ from gfxlds.advice.tuning.waits import Finished, reasons_not_to_patch
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.races.relaxation.looser_waits import LooserWait
 from gfxlds.analysis.triton import copies
-from gfxlds.dialects.common import name_of, position_of, source_of
+from gfxlds.dialects.common import name_of, position_of, source_of, target_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import RegisterEncoding, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
@@ -313,9 +313,9 @@ def _access_figures(row: AccessRow) -> AccessFigures:
 
 def _change(op: Operation, old: _Encoding, new: _Encoding, plan: EditPlan) -> Change:
     source, extents = source_of(op), plan.extents(op)
-    gluon_before = None
+    release, gluon_before = target_of(op).triton, None
     with suppress(LayoutError):
-        gluon_before = gluon_of(old, extents)
+        gluon_before = gluon_of(old, release, extents)
     if isinstance(new, Wmma):
         registers = f", registers {bases_text(new.register)}" if new.register else ""
         summary = f"ctaLayout with warps {bases_text(new.warp)}{registers}"
@@ -333,7 +333,7 @@ def _change(op: Operation, old: _Encoding, new: _Encoding, plan: EditPlan) -> Ch
         summary=summary,
         written=plan.written(op),
         gluon_before=gluon_before,
-        gluon_after=gluon_of(new, extents),
+        gluon_after=gluon_of(new, release, extents),
         notes=tuple(dict.fromkeys(plan.notes(op))),
     )
 

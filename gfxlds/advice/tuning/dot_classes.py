@@ -18,8 +18,10 @@ from gfxlds.advice.tuning.encoding_classes import EncodingClass, EncodingClassBu
 from gfxlds.advice.tuning.names import mention
 from gfxlds.analysis.triton.scratch import conversion_of, scratch_rule
 from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.common import target_of
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
+from gfxlds.dialects.syntax.rewrites import wmma_counts
 from gfxlds.dialects.traits import AnyWarpLayout, UnswizzledWarpLayout, is_a
 from gfxlds.dialects.types import element_bits
 from gfxlds.layout import gf2, tiling
@@ -33,6 +35,7 @@ from gfxlds.layout.registers import (
     register_layout,
 )
 from gfxlds.layout.tiling import Shape
+from gfxlds.target.releases import Release
 
 Dot = tt.DotOp | tt.DotScaledOp
 
@@ -80,9 +83,19 @@ class DotClass:
             grids.append(tuple(max(size // edge, 1) for size, edge in zip(share, tile)))
         return grids
 
+    @property
+    def release(self) -> Release:
+        return target_of(self.dot_ops[0]).triton
+
     @cached_property
-    def refuses_swizzle(self) -> Operation | None:
-        return self.tied.first(lambda op: is_a(op, UnswizzledWarpLayout))
+    def refuses_swizzle(self) -> str | None:
+        """The words for an op, or the release, that does not accept swizzled warp bases here."""
+        if not self.release.has_swizzled_warps:
+            return str(self.release)
+        blocker = self.tied.first(lambda op: is_a(op, UnswizzledWarpLayout))
+        if not blocker and not self.release.converts_swizzled_warps:
+            blocker = self.tied.first(lambda op: isinstance(op, ttg.ConvertLayoutOp | tt.AssertOp))
+        return mention(blocker) if blocker else None
 
     @cached_property
     def why_fixed(self) -> str | None:
@@ -381,7 +394,10 @@ def cta_layouts(dots: DotClass) -> Iterator[CtaLayout]:
         for bit in range(bits[dim] if shares[dim] else 0)
     ]
     for shares, dim, bit in splits:
-        yield _cta_layout_with(shares, dim, {dim: bit})
+        cta = _cta_layout_with(shares, dim, {dim: bit})
+        # Without a ctaLayout, a release can only take counts of warps, which go in a fixed order.
+        if dots.release.has_cta_layouts or (not cta.register and wmma_counts(*cta, len(bits))):
+            yield cta
     across = {len(bits) - 1: len(bits) - 2, len(bits) - 2: len(bits) - 1} if may_swizzle else {}
     for shares, dim, bit in splits:
         if (other := across.get(dim)) is not None and shares[other] < bits[other]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gfxlds.dialects.syntax.rewrites import wmma_counts
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, RegisterEncoding, Slice, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, SharedLinear, Swizzled
+from gfxlds.target.releases import NEWEST, Release
 
 IMPORT = "from triton.experimental.gluon import language as gl"
 """The only import statement that the generated Gluon layout expressions need."""
@@ -21,18 +23,23 @@ Extents = Sequence[tuple[int, str | None]]
 
 
 def gluon_of(
-    encoding: RegisterEncoding | SharedEncoding, extents: Extents = (), alias: str = "gl"
+    encoding: RegisterEncoding | SharedEncoding,
+    release: Release = NEWEST,
+    extents: Extents = (),
+    alias: str = "gl",
 ) -> str:
     """Return an encoding as one line of Gluon. Raises LayoutError if Gluon has no such layout."""
-    return _expression(encoding, extents).line(alias)
+    return _expression(encoding, release, extents).line(alias)
 
 
-def definition(name: str, encoding: RegisterEncoding | SharedEncoding) -> str:
+def definition(
+    name: str, encoding: RegisterEncoding | SharedEncoding, release: Release = NEWEST
+) -> str:
     """Return a Python statement that assigns a Gluon layout to the global `name`.
 
     The layout is wrapped in `gl.constexpr`, which makes it part of Triton's cache key.
     """
-    return _expression(encoding).wrapped(f"{name} = gl.constexpr(") + ")"
+    return _expression(encoding, release).wrapped(f"{name} = gl.constexpr(") + ")"
 
 
 @dataclass(frozen=True)
@@ -65,18 +72,22 @@ class _Call:
         return "".join([head, *(f"{x},\n" for x in lines), f"{indent})"])
 
 
-def _expression(encoding: RegisterEncoding | SharedEncoding, extents: Extents = ()) -> _Call:
+def _expression(
+    encoding: RegisterEncoding | SharedEncoding, release: Release, extents: Extents = ()
+) -> _Call:
     match encoding:
         case Blocked():
             return _Call.to(
                 "BlockedLayout", *encoding.levels, encoding.order, cga_layout=encoding.cga
             )
         case Slice():
-            return _Call.to("SliceLayout", encoding.dim, _expression(encoding.parent))
+            return _Call.to("SliceLayout", encoding.dim, _expression(encoding.parent, release))
         case Linear():
             bases = encoding.bases.values()
             shape = tiling.extents(sum(bases, ()), encoding.rank)
             return _Call.to("DistributedLinearLayout", *bases, shape)
+        case Wmma() if not release.has_cta_layouts:
+            return _counted_wmma(encoding, release)
         case Wmma():
             return _Call.to(
                 "amd.AMDWMMALayout",
@@ -100,7 +111,7 @@ def _expression(encoding: RegisterEncoding | SharedEncoding, extents: Extents = 
                 cga_layout=encoding.cga,
             )
         case DotOperand():
-            parent = _expression(encoding.parent)
+            parent = _expression(encoding.parent, release)
             return _Call.to("DotOperandLayout", encoding.operand, parent, encoding.k_width)
         case Swizzled(rotating=True):
             raise LayoutError("Gluon has no layout for amd_rotating_shared")
@@ -129,8 +140,24 @@ def _expression(encoding: RegisterEncoding | SharedEncoding, extents: Extents = 
                 num_partitions=encoding.partitions,
                 num_groups=encoding.groups,
                 partition_dim=encoding.dim,
-                partition_layout=_expression(encoding.piece, extents),
+                partition_layout=_expression(encoding.piece, release, extents),
             )
+
+
+def _counted_wmma(wmma: Wmma, release: Release) -> _Call:
+    """Return a WMMA layout for a release that takes counts of warps and tiles, not bases."""
+    if not (counts := wmma_counts(wmma.register, wmma.warp, wmma.rank)):
+        raise LayoutError(f"{release} has no WMMA layout with this ctaLayout")
+    warps, tiles = map(tuple, counts)
+    return _Call.to(
+        "amd.AMDWMMALayout",
+        version=wmma.version,
+        transposed=wmma.transposed,
+        warps_per_cta=warps,
+        instr_shape=wmma.instr_shape,
+        tiles_per_warp=tiles if wmma.register else (),
+        cga_layout=wmma.cga,
+    )
 
 
 def _text(value: object) -> str:

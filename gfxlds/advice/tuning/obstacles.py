@@ -162,11 +162,11 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
         )
     if dots.why_fixed:
         return _Cause("cta-layout-fixed", f"{fact} The ctaLayout must stay: {dots.why_fixed}.")
-    if blocker := dots.refuses_swizzle:
+    if refuser := dots.refuses_swizzle:
         return _Cause(
             "swizzle-refused",
             f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
-            f"{mention(blocker)} refuses those.",
+            f"{refuser} refuses those.",
             "give each warp more rows, so that fewer warps read each byte",
             "use a smaller num_warps, so that fewer warps read each byte",
         )
@@ -181,6 +181,10 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
 
 def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Cause:
     fact = "The SIMD pairs read different bytes, but of one partition."
+    if not space.target.triton.has_partitioned_layouts:
+        advice = "use a newer Triton"
+        reason = f"{fact} {space.target.triton} has no partitioned layouts."
+        return _Cause("partitions-refused", reason, advice, advice)
     if copy := buffers.reshaping_copy:
         advice = "give the descriptor the buffer's rank: add the batch's offset to its base pointer"
         return _Cause(

@@ -46,7 +46,8 @@ def paste(space: SearchSpace, trial: Trial, plan: EditPlan) -> str:
     redefinable = _redefinable(named, set(_kept_variables(trial, plan)))
     blocks = [f"{_comment(_heading(space, redefinable))}\n{gluon.IMPORT}"]
     for name, layout in named.items():
-        blocks.append(f"{_comment(layout.use)}\n{gluon.definition(name, layout.encoding)}")
+        definition = gluon.definition(name, layout.encoding, space.target.triton)
+        blocks.append(f"{_comment(layout.use)}\n{definition}")
     redefined = {v.name: name for v, name in redefinable.items() if not v.is_parameter}
     if aliases := [f"{old} = {new}" for old, new in redefined.items() if old != new]:
         blocks.append("\n".join(aliases))

@@ -20,8 +20,6 @@ _CALLS: dict[type[Operation], str] = {
     amdg.AsyncTDMWaitOp: "tdm.async_wait({count})",
     ttg.AsyncWaitOp: "async_copy.wait_group({count})",
     ttg.AsyncCommitGroupOp: "async_copy.commit_group()",
-    ttg.BarrierOp: "gl.barrier()",
-    GpuBarrierOp: "gl.barrier()",
     amdg.InitBarrierOp: "mbarrier.init(..., {count})",
     amdg.WaitBarrierOp: "mbarrier.wait",
     amdg.ArriveBarrierOp: "mbarrier.arrive",
@@ -48,6 +46,11 @@ def is_gluon(op: Operation) -> bool:
 def is_from_jit(op: Operation) -> bool:
     """Return whether an op is in a `triton.jit` kernel, whose waits and rings Triton wrote."""
     return not is_gluon(op) and source_of(op).file is not None
+
+
+def gluon_barrier(op: Operation) -> str:
+    """Return Gluon's call for a workgroup barrier, in backquotes, as the op's release names it."""
+    return f"`gl.{target_of(op).triton.gluon_barrier}()`"
 
 
 def place_of(op: Operation) -> str:
@@ -92,6 +95,8 @@ def call_text(op: Operation, count: int | None = None, kernel_op: Operation | No
     is in no module yet, `kernel_op` is any op of the kernel that it is meant for.
     """
     count = count_of(op) if count is None else count
+    if isinstance(op, ttg.BarrierOp | GpuBarrierOp) and is_gluon(kernel_op or op):
+        return gluon_barrier(kernel_op or op)
     if type(op) in _CALLS and is_gluon(kernel_op or op):
         if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and target_of(op).async_copy == "direct":
             return "`async_copy.global_load_to_shared`"

@@ -6,7 +6,9 @@ A call takes LDS too, but its size depends on the callee's placement: see `frame
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import FixedBitwidthType, TensorType
@@ -18,8 +20,10 @@ from gfxlds.dialects.common import error_at, num_ctas, num_warps, target_of, ten
 from gfxlds.dialects.effects import ScratchRule, effects_of
 from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.dialects.types import MemDescType, PointerType, TensorDescType, element_bits
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
-from gfxlds.layout.registers import Blocked
+from gfxlds.layout.registers import Blocked, RegisterEncoding, is_generic
+from gfxlds.layout.tiling import shape_per_cta
 from gfxlds.scratch import (
     BROADCAST,
     ScratchSteps,
@@ -84,10 +88,15 @@ def conversion_of(op: Operation) -> scratch.Conversion:
     arguments = (_layout(op, source), _layout(op, result), element_bits(source.type))
     is_forced = "force_warp_shuffle" in op.properties
     try:
-        return scratch.plan_conversion(*arguments, target_of(op), is_forced)
+        conversion = scratch.plan_conversion(*arguments, target_of(op), is_forced)
     except LayoutError as error:
         fix = "drop force_warp_shuffle, so that it goes through LDS" if is_forced else None
         raise error_at(op, str(error), fix=fix) from None
+    if conversion.path == "registers" or target_of(op).triton.converts_swizzled_warps:
+        return conversion
+    if any(is_generic(_encoding(tensor)) for tensor in (source, result)):
+        return replace(conversion, triton_abort="swizzled warp bases allow no move between lanes")
+    return conversion
 
 
 def _layout(op: Operation, tensor: SSAValue) -> LinearLayout:
@@ -97,9 +106,30 @@ def _layout(op: Operation, tensor: SSAValue) -> LinearLayout:
         raise error_at(op, f"cannot size the scratch of {op.name}: {error}") from None
 
 
+def _moved_layout(op: Operation, tensor: SSAValue) -> LinearLayout:
+    """Return a tensor's layout, with a zero register basis for each repeat that the release moves.
+
+    An older release moves every register, even those of a block that is larger than the tensor.
+    """
+    layout, encoding = _layout(op, tensor), _encoding(tensor)
+    registers = layout.columns("register")
+    if target_of(op).triton.drops_duplicate_registers:
+        registers = tuple(filter(None, registers))
+    elif isinstance(encoding, Blocked):
+        share = shape_per_cta(cast(TensorType, tensor.type).get_shape(), encoding.cga)
+        held = encoding.size_per_thread
+        repeats = prod(max(count // size, 1) for count, size in zip(held, share))
+        registers += (0,) * gf2.log2(repeats)
+    return LinearLayout(tuple((dict(layout.ins) | {"register": registers}).items()), layout.outs)
+
+
+def _encoding(tensor: SSAValue) -> RegisterEncoding:
+    """Return the encoding of a tensor whose `_layout` is known to exist."""
+    return cast(RegisterEncodingAttr, cast(TensorType, tensor.type).encoding).data
+
+
 def _is_blocked(tensor: SSAValue) -> bool:
-    encoding = tensor.type.encoding if isinstance(tensor.type, TensorType) else None
-    return isinstance(encoding, RegisterEncodingAttr) and isinstance(encoding.data, Blocked)
+    return isinstance(_encoding(tensor), Blocked)
 
 
 def _conversion_bytes(op: ttg.ConvertLayoutOp) -> int:
@@ -153,7 +183,7 @@ def _result_bytes(op: Operation, through_lds: tuple[str, ...]) -> int:
     if result.first_use is None:
         return 0
     if isinstance(result.type, TensorType):
-        layout = _layout(op, result)
+        layout = _moved_layout(op, result)
     else:  # Every lane holds a copy of a scalar.
         counts = {"lane": target_of(op).lanes, "warp": num_warps(op), "block": num_ctas(op)}
         copies = tuple((level, (0,) * (count - 1).bit_length()) for level, count in counts.items())
@@ -181,12 +211,12 @@ def _scan_steps(op: tt.ScanOp) -> ScratchSteps:
 
 
 def _gather_steps(op: tt.GatherOp) -> ScratchSteps:
-    source, indices = _layout(op, op.src), _layout(op, op.indices)
+    source, indices = _moved_layout(op, op.src), _moved_layout(op, op.indices)
     return gather_traffic(source, indices, element_bits(op.src.type))
 
 
 def _histogram_steps(op: tt.HistogramOp) -> ScratchSteps:
-    return histogram_traffic(_layout(op, op.result), target_of(op))
+    return histogram_traffic(_moved_layout(op, op.result), target_of(op))
 
 
 class _ScratchUse(NamedTuple):

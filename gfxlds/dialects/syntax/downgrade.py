@@ -17,7 +17,7 @@ from gfxlds.dialects.syntax.rewrites import (
     VALUE,
     Rewrite,
     numbers_in,
-    wmma_bases,
+    wmma_counts,
 )
 from gfxlds.target.old_syntax import OldSyntax
 
@@ -132,12 +132,9 @@ def _warp_counts(new: re.Match[str]) -> str:
         for name in ("register", "warp")
     )
     rank = int(new["rank"] or max(map(len, register + warp), default=2))
-    tiles, warps = (
-        [1 << sum(basis[dim] > 0 for basis in bases) for dim in range(rank)]
-        for bases in (register, warp)
-    )
-    if wmma_bases(warps, tiles) != (register, warp):
+    if not (counts := wmma_counts(register, warp, rank)):
         return new[0]
+    warps, tiles = counts
     tiles_text = f", tilesPerWarp = {tiles}" if register else ""
     return f"warpsPerCTA = {warps}{tiles_text}{new['rest']}}}>"
 

@@ -65,3 +65,12 @@ def wmma_bases(warps: Sequence[int], tiles: Sequence[int]) -> tuple[Bases, Bases
         tile.repeat("register", dim, tiles[dim])
         tile.repeat("warp", dim, warps[dim])
     return tuple(tile.bases["register"]), tuple(tile.bases["warp"])
+
+
+def wmma_counts(register: Bases, warp: Bases, rank: int) -> tuple[list[int], list[int]] | None:
+    """Return the `warpsPerCTA` and `tilesPerWarp` that give a `ctaLayout`, or None if none do."""
+    warps, tiles = (
+        [1 << sum(basis[dim] > 0 for basis in bases) for dim in range(rank)]
+        for bases in (warp, register)
+    )
+    return (warps, tiles) if wmma_bases(warps, tiles) == (register, warp) else None

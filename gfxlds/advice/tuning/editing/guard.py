@@ -21,7 +21,7 @@ from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.dot_classes import Dot, encoding_of
 from gfxlds.advice.tuning.editing.launch import RecordedLaunch
 from gfxlds.advice.tuning.editing.patch import CannotPatch
-from gfxlds.advice.tuning.editing.sites import Site, encoding_in
+from gfxlds.advice.tuning.editing.sites import Encoding, Site, encoding_in
 from gfxlds.advice.tuning.editing.source import (
     Expression,
     KernelSource,
@@ -40,6 +40,7 @@ from gfxlds.layout.shared import Padded
 from gfxlds.target import TARGETS
 
 _ASKS_FOR_THE_CHIP = re.compile(r"target_info|current_target|get_arch|is_hip")
+_CURRENT_TARGET = "current_target"
 
 _FLOAT_TYPES = {
     "f16": "float16",
@@ -100,6 +101,7 @@ class TunedGuard:
         assert source.kernel is not None
         self._source, self._launch, self._alias = source, launch, alias
         self._kernel, self._function = source.kernel, source.kernel.function
+        self.target = target_of(source.module)
         self._sites = [site for site in sites if site.call.op]
 
     def conditions(self) -> list[str]:
@@ -115,14 +117,15 @@ class TunedGuard:
         terms.append(f"{self._alias}.num_warps() == {num_warps(module)}")
         if any("num_ctas(" in file.text for file in self._source.files):
             terms.append(f"{self._alias}.num_ctas() == {num_ctas(module)}")
-        if self.chip_test:
+        if self.chip_test == _CURRENT_TARGET:
+            terms.append(f'{_CURRENT_TARGET}().arch == "{self.target.arch}"')
+        elif self.chip_test:
             terms.append(f"{self.chip_test}()")
         return terms
 
     @cached_property
     def chip_test(self) -> str | None:
         """The function of Triton's `target_info` that tests for the chip, if a test is needed."""
-        target = target_of(self._source.module)
         newest_mfma = max(chip.mfma_version or 0 for chip in TARGETS.values())
         needs_this_chip = any(isinstance(op, copies.TdmOp) for op in self._source.ops)
         for dot in (op for op in self._source.ops if isinstance(op, Dot)):
@@ -131,7 +134,10 @@ class TunedGuard:
             is_newest_mfma = isinstance(matrix, Mfma) and matrix.version == newest_mfma
             needs_this_chip |= isinstance(matrix, Wmma) or is_newest_mfma
         adapts = any(_ASKS_FOR_THE_CHIP.search(file.text) for file in self._source.files)
-        return None if needs_this_chip and not adapts else target.triton_test
+        if needs_this_chip and not adapts:
+            return None
+        test = self.target.triton_test
+        return _CURRENT_TARGET if test in self.target.triton.missing_chip_tests else test
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -165,7 +171,7 @@ class TunedGuard:
             elif name in self.sizes:
                 yield f"{name} == {self.sizes[name]}"
             elif name in layouts:
-                yield f"{name} == {gluon.gluon_of(layouts[name], alias=self._alias)}"
+                yield f"{name} == {self._gluon_of(layouts[name])}"
             else:
                 unknown.append(name)
         if unknown:
@@ -259,7 +265,10 @@ class TunedGuard:
             yield self._has_type(f"{name}.dtype", kind.element_type)
             yield f"{name}.block_shape == {list(kind.get_shape())}"
             if layout := encoding_in(typed[name]):
-                yield f"{name}.layout == {gluon.gluon_of(layout, alias=self._alias)}"
+                yield f"{name}.layout == {self._gluon_of(layout)}"
+
+    def _gluon_of(self, encoding: Encoding) -> str:
+        return gluon.gluon_of(encoding, self.target.triton, alias=self._alias)
 
     def _has_type(self, dtype: str, element: Attribute) -> str:
         if isinstance(element, IntegerType):  # the dump does not tell signed from unsigned

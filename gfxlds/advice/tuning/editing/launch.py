@@ -23,7 +23,7 @@ from gfxlds.advice.tuning.editing.source import (
     is_call_to,
     parameters,
 )
-from gfxlds.dialects.common import Source, own_frames, source_of
+from gfxlds.dialects.common import Source, own_frames, source_of, target_of
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, Slice, Wmma
 from gfxlds.layout.shared import Padded, Partitioned, SharedLinear, Swizzled
 from gfxlds.support.captures import (
@@ -34,6 +34,7 @@ from gfxlds.support.captures import (
     recorded_constant,
 )
 from gfxlds.support.source_files import base_name
+from gfxlds.target.releases import Release
 
 _CONSTRUCTORS: dict[str | None, tuple[type[Encoding], str]] = {
     "SwizzledSharedLayout": (Swizzled, "vec per_phase max_phase order"),
@@ -130,7 +131,7 @@ def require_unchanged(source: KernelSource, sites: Sequence[Site], launch: Recor
     if not names.keys() <= launch.digests.keys():
         _compare_locations(source, list(frames))
         _compare_names(source)
-        _compare_literals(sites)
+        _compare_literals(sites, target_of(source.module).triton)
 
 
 def _compare_locations(source: KernelSource, frames: Sequence[Source]) -> None:
@@ -164,7 +165,7 @@ def _compare_names(source: KernelSource) -> None:
                 raise _differs(_place(source_of(op)), f"the source has no variable {name}")
 
 
-def _compare_literals(sites: Sequence[Site]) -> None:
+def _compare_literals(sites: Sequence[Site], release: Release) -> None:
     """Raise `CannotPatch` if a literal size or layout argument differs from the dump's.
 
     Such a difference shows that the Python source was edited after it was compiled.
@@ -176,11 +177,11 @@ def _compare_literals(sites: Sequence[Site]) -> None:
                 raise _differs(written.place, f"the dump has {size} for {written.text}")
         for expression, encoding, _ in site.steps:
             node = expression.global_value_or_node()
-            if difference := next(_differences(node, encoding), None):
+            if difference := next(_differences(node, encoding, release), None):
                 raise _differs(expression.body.file.place(node), difference)
 
 
-def _differences(node: ast.expr, encoding: Encoding) -> Iterator[str]:
+def _differences(node: ast.expr, encoding: Encoding, release: Release) -> Iterator[str]:
     """Describe each literal argument of a layout constructor that disagrees with the encoding."""
     if not is_call_to(node, _CONSTRUCTORS):
         return
@@ -188,12 +189,14 @@ def _differences(node: ast.expr, encoding: Encoding) -> Iterator[str]:
     if not isinstance(encoding, kind):
         yield "the dump has another kind of layout"
         return
+    if kind is Wmma and not release.has_cta_layouts:
+        names = "version transposed"  # counts of warps follow, which the encoding does not keep
     for index, name in enumerate(names.split()):
         keyword, _, field = name.partition(":")
         if _literal(argument(node, index, keyword)) not in (None, getattr(encoding, field or name)):
             yield f"the dump's layout has another {keyword}"
     if isinstance(encoding, Partitioned) and (piece := argument(node, 3, "partition_layout")):
-        yield from _differences(piece, encoding.piece)
+        yield from _differences(piece, encoding.piece, release)
 
 
 def _literal(node: ast.expr | None) -> object:

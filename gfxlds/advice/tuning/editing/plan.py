@@ -140,7 +140,8 @@ class EditPlan:
             if op in retyping.buffers.allocs:
                 for load, layout in pointer_layouts(self._space, retyping).items():
                     pointers = f"the pointers of the load at {place_of(load)}"
-                    yield f"Give {pointers} this layout: {gluon.gluon_of(layout)}"
+                    text = gluon.gluon_of(layout, self._space.target.triton)
+                    yield f"Give {pointers} this layout: {text}"
         if not isinstance(op, ttg.LocalAllocOp) or not (site := self._sites.get(op)):
             return
         layout = site.call.layout

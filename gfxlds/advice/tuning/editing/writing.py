@@ -234,7 +234,8 @@ class PatchWriter:
                 origin = extent.origin()
                 is_named = origin.body is self._kernel and origin.text in self._guard.sizes
                 extents.append((size, origin.text if is_named else None))
-        return gluon.gluon_of(replacement.new, extents, alias_in(replacement.expression.body.file))
+        alias = alias_in(replacement.expression.body.file)
+        return gluon.gluon_of(replacement.new, self._guard.target.triton, extents, alias)
 
     def _new_name(self, replacement: Replacement, is_choice: bool) -> str:
         """Return an unused name for a variable that holds a replacement's layout.

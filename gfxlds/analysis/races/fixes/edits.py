@@ -189,7 +189,7 @@ class AddBarrier(Edit):
         op = self.ops[0]
         if calls.is_from_jit(op) and not self.replaces:
             return f"{place_of(op)}: add `tl.debug_barrier()` before this line"
-        barrier = "`gl.barrier()`" if calls.is_gluon(op) else "`ttg.barrier all`"
+        barrier = calls.gluon_barrier(op) if calls.is_gluon(op) else "`ttg.barrier all`"
         if self.replaces:
             return advice_at(
                 op, f"change `{name_of(op)}` to {barrier}, which waits for LDS accesses"

@@ -12,7 +12,7 @@ from gfxlds.analysis.ir.arrays import read_back_arrays
 from gfxlds.analysis.ir.global_accesses import is_plain_store
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.barriers import Barriers
-from gfxlds.analysis.races.calls import is_from_jit, place_of
+from gfxlds.analysis.races.calls import gluon_barrier, is_from_jit, place_of
 from gfxlds.analysis.races.findings import SyncFinding, finding_for, unless_ordered_by
 from gfxlds.analysis.races.global_memory.steps import Fence, queue_of_access
 from gfxlds.analysis.races.happens_before.faults import Race
@@ -196,5 +196,5 @@ def _describe_fix(fence: Fence) -> str:
         where = "after this store"
     elif isinstance(fence.op, amdg.ClusterBarrierArriveOp):
         where = "before `cluster.arrive()`"
-    barrier = "`tl.debug_barrier()`" if is_from_jit(fence.op) else "`gl.barrier()`"
+    barrier = "`tl.debug_barrier()`" if is_from_jit(fence.op) else gluon_barrier(fence.op)
     return f"{place_of(fence.op)}: add {_WAITS[fence.queues[-1]]}{barrier} {where}"

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from gfxlds.analysis.races.calls import gluon_barrier
 from gfxlds.analysis.races.happens_before.faults import (
     Hang,
     Moment,
@@ -181,7 +182,7 @@ def _race_note(race: Race) -> str | None:
 def _global_race_fix(race: Race) -> str:
     if race.earlier.access.is_copy:
         return "wait for that copy first"
-    barrier = "`tl.debug_barrier()` (in Gluon, `gl.barrier()`)"
+    barrier = f"`tl.debug_barrier()` (in Gluon, {gluon_barrier(race.later.step.op)})"
     first, second = _line(race.earlier.step.op), _line(race.later.step.op)
     if race.earlier.trace is not race.later.trace:
         return (
