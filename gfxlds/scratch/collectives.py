@@ -17,6 +17,7 @@ from gfxlds.scratch.conversion import (
     conversion_traffic,
     plan_conversion,
 )
+from gfxlds.scratch.reduction_table import table_bytes, table_traffic
 from gfxlds.scratch.swizzle import PackedBases, choose_swizzle, nonzero, stored_bits
 from gfxlds.selection.access import Access
 from gfxlds.target import Target
@@ -36,6 +37,8 @@ def reduction_bytes(
 
     `element_bits` has the width of each operand.
     """
+    if not target.triton.reduces_by_conversion:
+        return table_bytes(layout, axis, element_bits)
     sizes = (
         sum(
             bits // 8 << len(choose_swizzle(partial, gathered, bits, target).offset)
@@ -52,8 +55,10 @@ def reduction_traffic(
     """Return the scratch accesses and barriers of a reduction.
 
     A reduction moves partial results between warps by layout conversions, so these are the accesses
-    of those conversions, for each operand.
+    of those conversions, for each operand. Older releases use a table instead.
     """
+    if not target.triton.reduces_by_conversion:
+        return table_traffic(layout, axis, element_bits)
     steps: list[ScratchAccess | None] = []
     # The operands lie side by side in the scratch, widest first.
     order = sorted(range(len(element_bits)), key=lambda operand: -element_bits[operand])
@@ -238,12 +243,14 @@ def gather_traffic(source: LinearLayout, indices: LinearLayout, element_bits: in
         return Access(direction, cvt, stored_bits(element_bits))
 
     assumption = "a gather's indices conflict as little as its own coordinates would"
-    store = ScratchAccess("write", access("store", source), is_vectorised=False)
-    loaded = access("load", indices)
+    stored, loaded = access("store", source), access("load", indices)
+    store = ScratchAccess("write", stored, is_vectorised=False)
     load = ScratchAccess("read", loaded, is_vectorised=False, assumption=assumption)
-    # Indices that are longer than the source along the axis wrap round it, and repeat the load.
-    repeats = _distinct_register_count(indices) // _distinct_register_count(loaded.cvt)
-    return (store, None) + (load,) * repeats
+    # Duplicate registers repeat an access. So do indices that are longer than the source along the
+    # axis, and wrap round it.
+    stores = source.in_size("register") // _distinct_register_count(stored.cvt)
+    loads = indices.in_size("register") // _distinct_register_count(loaded.cvt)
+    return (store,) * stores + (None,) + (load,) * loads
 
 
 def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: Target) -> int:
@@ -253,24 +260,24 @@ def histogram_bytes(source: LinearLayout, bins: int, counter_bits: int, target: 
     counts up to two bins by ballot, and needs no scratch.
     """
     is_lone_warp = not source.columns("warp") and not any(source.columns("block"))
-    if is_lone_warp and bins <= _MAX_BALLOT_BINS:
+    if target.triton.counts_few_bins_by_ballot and is_lone_warp and bins <= _MAX_BALLOT_BINS:
         return 0
     return max(bins, target.lanes) * stored_bits(counter_bits) // 8
 
 
-def histogram_traffic(result: LinearLayout) -> ScratchSteps:
+def histogram_traffic(result: LinearLayout, target: Target) -> ScratchSteps:
     """Return a histogram's scratch accesses: zero the counters, add to them, and read them.
 
     With very few bins and warps, each warp counts by ballot and stores its counts instead.
     """
     bins = 1 << result.out_bits
     warps = result.in_size("warp")
-    if bins * warps <= _MAX_BALLOT_COUNTS:
+    if target.triton.counts_few_bins_by_ballot and bins * warps <= _MAX_BALLOT_COUNTS:
         store, load = (ScratchAccess(kind, issues=(1, 4 * bins)) for kind in ("write", "read"))
         return store, None, load
     threads = warps * result.in_size("lane")
     zeroing = ScratchAccess("write", issues=(max(bins // threads, 1), 4))
-    reading = ScratchAccess("read", issues=(_distinct_register_count(result), 4))
+    reading = ScratchAccess("read", issues=(result.in_size("register"), 4))
     return zeroing, None, ScratchAccess("update"), None, reading
 
 

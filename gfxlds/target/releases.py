@@ -21,6 +21,55 @@ class Release:
     approximate: tuple[str, ...] = ()
     """The figures that gfxlds does not predict exactly for this release, as outputs name them."""
 
+    # Scratch.
+    reduces_by_conversion: bool = True
+    """Whether a reduction moves partial results between warps by layout conversions.
+
+    If not, the warps combine them in a table in LDS, one element per instruction.
+    """
+    swizzles_for_chip: bool = True
+    """Whether a conversion's swizzle is chosen for the chip's banks and lanes.
+
+    If not, it is chosen as if there were 32 banks and they served a whole warp's dwords at once.
+    """
+    assumed_load_groups: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """For each number of banks, the lanes that the swizzle takes a 128-bit load to serve together.
+
+    The lanes are given by a basis of their ids. Where none is listed, they are the chip's own.
+    """
+    widens_on_any_banks: bool = False
+    """Whether a conversion's scratch is reordered for wider accesses even with over 32 banks."""
+    shuffles_from_copies: bool = True
+    """Whether shuffles do a conversion that spreads data over warps which all hold a copy of it."""
+    converts_swizzled_warps: bool = True
+    """Whether a conversion can move data between lanes if an encoding has swizzled warp bases."""
+    splits_scratch_in_cluster: bool = True
+    """Whether a conversion's scratch is sized for one workgroup's share, not the whole tensor."""
+    shuffles_atomic_results: bool = True
+    """Whether an atomic's result reaches its copies within a warp without LDS."""
+    spreads_buffer_atomic_results: bool = True
+    """Whether a buffer atomic has scratch, through which its result reaches its copies."""
+    counts_few_bins_by_ballot: bool = True
+    """Whether a histogram of very few bins does without atomic counters in LDS."""
+    drops_duplicate_registers: bool = True
+    """Whether a gather, a histogram or an atomic ignores registers that repeat an element."""
+
+    # Layouts and Gluon.
+    transposes_padded_subslices: bool = True
+    """Whether a transposed load can read a subslice of a padded buffer."""
+    has_partitioned_layouts: bool = True
+    has_swizzled_warps: bool = True
+    """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    gluon_barrier: str = "barrier"
+    """The name of Gluon's function for a workgroup barrier."""
+    missing_chip_tests: tuple[str, ...] = ()
+    """The functions that `triton.language.target_info` does not have yet."""
+
+    @property
+    def has_cta_layouts(self) -> bool:
+        """Whether a WMMA layout has a `ctaLayout`, and not only counts of warps and tiles."""
+        return OldSyntax.WMMA_WARP_COUNTS not in self.old_syntax
+
     def __str__(self) -> str:
         return f"Triton {self.version}"
 
@@ -33,6 +82,13 @@ TRITON_3_9 = Release(version="3.9.0")
 TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
+    assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
+    widens_on_any_banks=True,
+    shuffles_from_copies=False,
+    converts_swizzled_warps=False,
+    shuffles_atomic_results=False,
+    counts_few_bins_by_ballot=False,
+    drops_duplicate_registers=False,
     old_syntax=frozenset(
         {
             OldSyntax.UNTYPED_BUFFER_OPS,
@@ -48,6 +104,14 @@ TRITON_3_8 = replace(
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
+    reduces_by_conversion=False,
+    swizzles_for_chip=False,
+    splits_scratch_in_cluster=False,
+    spreads_buffer_atomic_results=False,
+    transposes_padded_subslices=False,
+    has_partitioned_layouts=False,
+    has_swizzled_warps=False,
+    missing_chip_tests=("is_hip_gfx1250",),
     old_syntax=TRITON_3_8.old_syntax
     | {
         OldSyntax.POSITIONED_TDM_COPIES,
@@ -59,6 +123,7 @@ TRITON_3_7 = replace(
 TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
+    gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {
         OldSyntax.BOOLEAN_TDM_PREDICATES,
