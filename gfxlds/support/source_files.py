@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
+
+_MOST_BYTES = 1 << 20
 
 
 def base_name(file: str) -> str:
@@ -22,3 +26,14 @@ def find_python(file: str, dump: str, most_bytes: int) -> Path | None:
             if path.suffix == ".py" and path.is_file() and path.stat().st_size <= most_bytes:
                 return path
     return None
+
+
+@lru_cache(maxsize=64)
+def is_gluon_function(file: str, line: int, dump: str) -> bool:
+    """Return whether the function defined at a line of a Python file has Gluon's `jit`."""
+    with suppress(OSError, ValueError, SyntaxError, RecursionError, MemoryError):
+        if path := find_python(file, dump, _MOST_BYTES):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.FunctionDef) and node.lineno == line:
+                    return any("gluon" in ast.unparse(wrapper) for wrapper in node.decorator_list)
+    return False

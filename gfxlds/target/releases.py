@@ -60,6 +60,8 @@ class Release:
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    marks_gluon: bool = True
+    """Whether a Gluon kernel's module has `ttg.total-num-warps`, which no other kernel's has."""
     gluon_barrier: str = "barrier"
     """The name of Gluon's function for a workgroup barrier."""
     missing_chip_tests: tuple[str, ...] = ()
@@ -123,6 +125,7 @@ TRITON_3_7 = replace(
 TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
+    marks_gluon=False,
     gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {

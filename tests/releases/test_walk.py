@@ -140,4 +140,4 @@ def test_a_function_is_compiled_built_and_searched(folder):
     search = "--kernel", "flip", *arguments, "--launch-options", "--json"
     searched = folder.gfxlds("tune", "main.py", *search)
     assert searched.code == 0, searched.err
-    print(searched.out)
+    assert searched.json["ttgir"] and "launch_options" in searched.json

@@ -18,6 +18,7 @@ from gfxlds.analysis.ir.decisions import is_dropped, recorded_size_bytes
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.registers import RegisterPressure
+from gfxlds.analysis.races.calls import is_gluon
 from gfxlds.analysis.triton import copies
 from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.analysis.triton.events import LdsEvent
@@ -99,11 +100,7 @@ class SearchSpace:
 
     @property
     def is_gluon(self) -> bool:
-        """Whether the kernel is written in Gluon.
-
-        Only Gluon's dumps have the module attribute `ttg.total-num-warps`.
-        """
-        return "ttg.total-num-warps" in self.kernel.module.attributes
+        return is_gluon(self.kernel.module)
 
     @cached_property
     def pressure(self) -> RegisterPressure:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import name_of, own_frames, position_of, source_of, target_of
 from gfxlds.dialects.intrinsics import GpuBarrierOp
-from gfxlds.support.source_files import base_name
+from gfxlds.support.source_files import base_name, is_gluon_function
 
 _CALLS: dict[type[Operation], str] = {
     amdg.AsyncTDMWaitOp: "tdm.async_wait({count})",
@@ -39,8 +40,21 @@ _CALLS: dict[type[Operation], str] = {
 
 
 def is_gluon(op: Operation) -> bool:
-    """Return whether an op is in a Gluon kernel. Only Gluon's dumps have `ttg.total-num-warps`."""
-    return "ttg.total-num-warps" in cast(Operation, op.get_toplevel_object()).attributes
+    """Return whether an op is in a Gluon kernel.
+
+    Only Gluon's dumps have `ttg.total-num-warps`. Where a release does not write that attribute,
+    the decorator in the kernel's Python source decides.
+    """
+    module = cast(Operation, op.get_toplevel_object())
+    if "ttg.total-num-warps" in module.attributes:
+        return True
+    if not isinstance(module, ModuleOp) or target_of(module).triton.marks_gluon:
+        return False
+    definitions = (source_of(function) for function in module.ops)
+    dump = position_of(module).file
+    return any(
+        is_gluon_function(at.file, at.line, dump) for at in definitions if at.file and at.line
+    )
 
 
 def is_from_jit(op: Operation) -> bool:

@@ -143,7 +143,7 @@ def _compare_locations(source: KernelSource, frames: Sequence[Source]) -> None:
         (file, node.lineno, node.col_offset)
         for file in source.files
         for node in file.nodes
-        if isinstance(node, ast.expr | ast.stmt)
+        if isinstance(node, ast.expr | ast.stmt | ast.keyword)
     }
     for frame in frames:
         if (source.file(frame.file), *source.position(frame)) not in starts:

@@ -129,6 +129,8 @@ class Body:
     caller: Body | None = None
     call: ast.Call | None = None
     """The call in `caller` that was inlined."""
+    is_located_by_operand: bool = False
+    """Whether the dump locates each op at its last operand, as Triton 3.7 and older do."""
     ops: dict[tuple[int, int], list[Operation]] = field(default_factory=lambda: defaultdict(list))
     """The ops compiled from this function's own code, by source line and column.
 
@@ -142,15 +144,19 @@ class Body:
 
     @cached_property
     def calls(self) -> dict[tuple[int, int], list[ast.Call]]:
-        """The calls in the function, by the line and column at which they start."""
+        """The calls in the function, by the line and column at which the dump locates them."""
         calls = defaultdict[tuple[int, int], list[ast.Call]](list)
         for node in body_nodes(self.function):
             if isinstance(node, ast.Call):
-                calls[node.lineno, node.col_offset].append(node)
+                calls[self._location_of(node)].append(node)
         return dict(sorted(calls.items()))
 
     def ops_at(self, node: ast.expr) -> list[Operation]:
-        return self.ops.get((node.lineno, node.col_offset), [])
+        return self.ops.get(self._location_of(node), [])
+
+    def _location_of(self, node: ast.expr) -> tuple[int, int]:
+        located = _last_operand(node) if self.is_located_by_operand else node
+        return located.lineno, located.col_offset
 
     def with_callers(self) -> Iterator[Body]:
         """Yield this inlined function, then each of its callers in turn, up to the kernel."""
@@ -287,11 +293,29 @@ class KernelSource:
     def arguments(self) -> dict[str, SSAValue]:
         """The kernel's arguments by their names in the dump, such as `a` or `desc.shape.0`."""
         values = self.entry.body.blocks[0].args if self.entry else ()
-        return {
-            value.location.desc.data: value
-            for value in values
-            if isinstance(value.location, NameLoc)
-        }
+        parts = defaultdict[str, list[SSAValue]](list)
+        for value in values:
+            if isinstance(value.location, NameLoc):
+                parts[value.location.desc.data].append(value)
+        named: dict[str, SSAValue] = {}
+        for name, members in parts.items():
+            # Triton 3.7 and older name each part of a tuple or a descriptor after the whole.
+            if self._is_tuple(name, members):
+                named |= {f"{name}.{index}": member for index, member in enumerate(members)}
+            else:
+                named[name] = members[0]
+        return named
+
+    def _is_tuple(self, name: str, members: Sequence[SSAValue]) -> bool:
+        if "." in name or not self.kernel:
+            return False
+        for use in reads(self.kernel.function, name):
+            match self.kernel.file.parents[use]:
+                case ast.Subscript(slice=ast.Constant(value=int())):
+                    return True
+                case _:
+                    pass
+        return len(members) > 1 and not isinstance(members[0].type, tt.TensorDescType)
 
     def bodies_called_at(self, call: Expression) -> list[Body]:
         return [body for body in self.bodies if (body.caller, body.call) == call]
@@ -313,16 +337,19 @@ class KernelSource:
     def position(self, frame: Source) -> tuple[int, int]:
         """Return a source location's line and column as Python's `ast` module counts them."""
         assert self.entry_frame is not None
-        # Triton's releases count columns from 0 or from 1. The kernel's `def` tells which.
-        first_column = min(self.entry_frame.column or 0, 1)
-        return frame.line or 0, (frame.column or 0) - first_column
+        line, column = frame.line or 0, frame.column or 0
+        if self.entry_frame.column:
+            return line, column - 1
+        # Triton 3.7 and older count from 0, and from the indentation of the function's `def`.
+        function = self._function_at(frame)
+        return line, column + (function.col_offset if function else 0)
 
     def _find_kernel(self) -> Body | None:
         frame = self.entry_frame
         if frame and (file := self.file(frame.file)):
             function = file.function_at(frame.line or 0)
             if function and function.lineno == frame.line:
-                return Body(file, function)
+                return Body(file, function, is_located_by_operand=not frame.column)
         return None
 
     def _match(self, op: Operation) -> None:
@@ -366,11 +393,31 @@ class KernelSource:
                 return None
             call = calls[0]
             caller.lines.add(call.lineno)
-        return self._bodies.setdefault((caller, call, function), Body(file, function, caller, call))
+        body = Body(file, function, caller, call, caller.is_located_by_operand)
+        return self._bodies.setdefault((caller, call, function), body)
 
     def _function_at(self, frame: Source) -> ast.FunctionDef | None:
         file = self.file(frame.file)
         return file.function_at(frame.line or 0) if file else None
+
+
+def _last_operand(node: ast.expr) -> ast.expr | ast.keyword:
+    """Return the part of an expression that Triton evaluates last before it makes the op."""
+    match node:
+        case ast.Call(args=[*_, ast.Starred(value=last)]) | ast.Call(args=[*_, last]):
+            return last
+        case ast.Call(keywords=[*_, keyword]):  # keywords are evaluated first
+            return keyword
+        case (
+            ast.Call(func=last)
+            | ast.BinOp(right=last)
+            | ast.Compare(comparators=[*_, last])
+            | ast.UnaryOp(operand=last)
+            | ast.Subscript(slice=last)
+        ):
+            return last
+        case _:
+            return node
 
 
 def _partition_arguments(call: ast.Call, function: str) -> list[ast.expr]:
