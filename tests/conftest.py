@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-SLOW_FOLDERS = [Path(__file__).parent / name for name in ("differential", "integration")]
+SLOW_FOLDERS = [
+    Path(__file__).parent / name for name in ("differential", "integration", "releases")
+]
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

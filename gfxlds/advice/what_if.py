@@ -38,7 +38,9 @@ from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.plain import plain
 from gfxlds.target import DEFAULT_TARGET, Target, target_named
+from gfxlds.target.prediction import Prediction
 from gfxlds.target.record import Direction
+from gfxlds.target.releases import NEWEST
 
 _ELEMENT = re.compile(r"(?:\w+\.)*(?:[su]?i|u|u?int|b?f|fp|b?float)(8|16|32|64)(?:_?[eE]\w+)?")
 _ALIAS_NAME = re.compile(r"\s*#\w+\s*=")
@@ -64,6 +66,7 @@ class Price:
     buffer_bytes: int
     """The size of the buffer, summed over its partitions."""
     assumptions: tuple[str, ...]
+    predicts: str
 
     def to_dict(self) -> dict[str, Any]:
         return {"model": MODEL, **plain(self)}
@@ -80,13 +83,16 @@ def price_access(
     transposed_loads: bool = True,
     aliases: Mapping[str, str] | None = None,
     target: str = DEFAULT_TARGET.name,
+    triton: str | None = None,
 ) -> Price:
     """Price a load or store of a whole buffer that starts at offset 0.
 
     `element_type` is a name, such as `"f16"`, or a dtype of Triton, numpy or torch. Each layout is
     TTGIR text or a Gluon layout object. The text may use `aliases`, such as `{"#mma": "..."}`.
+    `triton` is the version to predict, which is the newest by default.
     """
-    chip = target_named(target)
+    release = NEWEST if triton is None else Prediction.chosen(triton).release
+    chip = target_named(target).under(release)
     known: dict[str, Attribute] = {}
     for name, text in (aliases or {}).items():
         known[name] = parse_attribute(text, known, f"<{name}>")
@@ -121,6 +127,7 @@ def price_access(
         data_vgprs=plan.data_vgprs,
         buffer_bytes=memdesc.buffer_bytes * memdesc.partitions,
         assumptions=tuple(cost.assumptions),
+        predicts=str(release),
     )
 
 

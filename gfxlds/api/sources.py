@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gfxlds.api.checks import bad_argument
 from gfxlds.dialects.common import position_of, set_triton_version
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import clone_module
@@ -21,7 +20,6 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.launches import Launch
 from gfxlds.support.settings import Settings
 from gfxlds.target.prediction import Prediction
-from gfxlds.target.releases import OLDEST, nearest_release
 
 
 class CompiledKernel(Protocol):
@@ -77,8 +75,8 @@ def parse_source(source: Source, triton: str | None = None) -> ModuleOp:
 
     The module is for the version `triton`, or else for the one that was recorded with the source.
     """
-    if triton is not None and not nearest_release(triton):
-        raise bad_argument(f"triton must be {OLDEST.version} or later, as text, not {triton!r}")
+    if triton is not None:
+        triton = Prediction.chosen(triton).version
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
         verify_module(source)
         module = clone_module(source)

@@ -335,6 +335,18 @@ class ReportData:
         return str(self.triton.release)
 
     @property
+    def predicts_is_guess(self) -> bool:
+        return self.triton.is_guess
+
+    @property
+    def triton_version(self) -> str | None:
+        return self.triton.version
+
+    @property
+    def approximate(self) -> tuple[str, ...]:
+        return self.triton.release.approximate
+
+    @property
     def module(self) -> ModuleOp:
         """The analysed module, annotated with its offsets and selected instructions."""
         return self.analysed.kernel.module
@@ -348,10 +360,13 @@ class ReportData:
         return self.lds_map.buffers
 
     @property
+    def triton_lds_bytes(self) -> int | None:
+        return self.lds_map.triton_lds_bytes
+
+    @property
     def required_lds_bytes(self) -> int:
         """Triton's own total of LDS if it is known, or else `lds_bytes`."""
-        theirs = self.lds_map.triton_lds_bytes
-        return self.lds_bytes if theirs is None else theirs
+        return self.lds_bytes if self.triton_lds_bytes is None else self.triton_lds_bytes
 
     @property
     def fits(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target.releases import NEWEST, OLDEST, Release, nearest_release, series_of
 
 
@@ -20,6 +21,14 @@ class Prediction:
     @staticmethod
     def of_version(version: str) -> Prediction:
         return Prediction(nearest_release(version) or OLDEST, version)
+
+    @staticmethod
+    def chosen(version: str) -> Prediction:
+        """Return the prediction for a caller's `triton` argument, or raise `InputError`."""
+        if not nearest_release(version):
+            message = f'triton must be a version such as "3.7", from {OLDEST} on, not {version!r}'
+            raise InputError(Diagnostic("error", "bad-argument", message, Position()))
+        return Prediction.of_version(version)
 
     @property
     def is_guess(self) -> bool:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -69,6 +70,7 @@ class Executable:
 
     def __init__(self, analysed: LdsKernel, inline_asm: InlineAsm | None = None) -> None:
         self._kernel = kernel = _kernel_of(analysed.module)
+        self._triton = analysed.triton
         self._races = races = RaceDetector(analysed)
         mode = FloatMode.of(analysed.target.floats, analysed.ops)
         direct_loads = direct_buffer_loads(analysed.ops)
@@ -115,7 +117,7 @@ class Executable:
             with _reporting(kernel.sym_name.data, progress) as report:
                 _Scheduler(run, kernel, values).run_all(numbers, report)
         memory.commit()
-        return meter.totals(len(numbers))
+        return replace(meter.totals(len(numbers)), triton=self._triton)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import issued
 from gfxlds.support.plain import plain
 from gfxlds.target import Instruction, Target
+from gfxlds.target.prediction import Prediction
 
 _COUNTED = DS_OPS | tdm.TensorOp | lanes.AsyncOp | direct.DirectLoadOp
 _MAX_PRICES = 1 << 14
@@ -54,6 +55,8 @@ class Totals:
 
     programs: int
     lines: tuple[LineTotals, ...]
+    triton: Prediction = field(default=Prediction(), compare=False)
+    """The release of Triton whose offsets, instructions and barriers were executed."""
 
     @property
     def instructions(self) -> dict[str, int]:
@@ -87,7 +90,7 @@ class Totals:
 
     def to_dict(self) -> dict[str, Any]:
         overall = {name: getattr(self, name) for name in ("programs", "instructions", *_FIGURES)}
-        return overall | {"lines": plain(self.lines)}
+        return self.triton.to_dict() | overall | {"lines": plain(self.lines)}
 
     def __str__(self) -> str:
         def cells(line: LineTotals) -> list[str]:

@@ -42,7 +42,7 @@ def summary_row(report: ReportData) -> SummaryRow:
 
     A caller that summarises many kernels can keep the rows and discard each report.
     """
-    is_exact = report.complete or report.lds_map.triton_lds_bytes is not None
+    is_exact = report.complete or report.triton_lds_bytes is not None
     lds_bytes = format_number(report.required_lds_bytes) + ("" if is_exact else "+")
     loop_cells = _NO_HOT_LOOP
     if hot := report.hot_loop:

@@ -1,7 +1,7 @@
-// RUN: gfxlds-opt %s --verify-diagnostics | FileCheck %s
+// Older syntax is read as the newest, which the generic form shows.
+// RUN: gfxlds-opt %s --mlir-print-op-generic | gfxlds-opt | FileCheck %s
 
 // CHECK: ctaLayout = {register = {{\[\[}}1, 0]], warp = {{\[\[}}0, 1], [2, 0]]}
-// expected-warning @+1 {{this dump is from an older Triton; the results predict Triton 3.9.0}}
 #mma = #ttg.amd_wmma<{version = 3, isTranspose = true, warpsPerCTA = [2, 2], tilesPerWarp = [2, 1], instrShape = [16, 16, 32]}>
 // CHECK: order = [1, 0]}>
 #rows = #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0],
