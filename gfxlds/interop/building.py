@@ -36,7 +36,7 @@ from gfxlds.target import Target
 from gfxlds.target.releases import OLDEST, RELEASES, Release, nearest_release
 
 _VERSION = re.compile(r"""^__version__ = ["'](.+)["']""", re.MULTILINE)
-_DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS_")
+_DROPPED_VARIABLES = ("TRITON_", "MLIR_", "LLVM_", "GFXLDS")
 _KEPT_VARIABLES = ("TRITON_HIP_", "TRITON_LIBHIP", "TRITON_HOME", "TRITON_DEFAULT_FP_FUSION")
 _LATE_OPTIONS = ("waves_per_eu", "enable_fp_fusion", "allow_flush_denorm", "llvm_fn_attrs", "debug")
 """The Triton options that act only after TTGIR, and so are not recorded in it."""
@@ -66,7 +66,7 @@ def require_triton(module: ModuleOp) -> Release:
         return release
     if has_triton():
         message = f"building a kernel needs {OLDEST} or later, and this is Triton {version}"
-        raise error_at(module, message, "triton-missing", "use an environment with a newer Triton")
+        raise error_at(module, message, "triton-too-old", "use an environment with a newer Triton")
     fix = "pip install triton, which needs no GPU"
     raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
 
