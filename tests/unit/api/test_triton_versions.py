@@ -62,12 +62,12 @@ def test_the_order_of_the_sources(tmp_path):
 
 def test_the_version_survives_edits_copies_and_pickles(tmp_path):
     path = cached(tmp_path, triton_version="3.8.0")
-    padded = {"#shared": "#ttg.padded_shared<[128:+8] {order = [1, 0], shape = [128, 64]}>"}
+    swizzle = "#ttg.swizzled_shared<{vec = 8, perPhase = 1, maxPhase = 8, order = [1, 0]}>"
     report = gfxlds.analyze(path)
     sources = [gfxlds.parse(path).clone(), pickle.loads(pickle.dumps(report)).module]
     sources.append(gfxlds.tune(path, build=False).ttgir)
     assert {gfxlds.analyze(source).predicts for source in sources} == {"Triton 3.8.0"}
-    assert gfxlds.analyze(path, overrides=padded).predicts == "Triton 3.8.0"
+    assert gfxlds.analyze(path, overrides={"#shared": swizzle}).predicts == "Triton 3.8.0"
 
 
 @pytest.mark.parametrize(
