@@ -60,6 +60,8 @@ class Release:
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    gluon_takes_linear_pointers: bool = True
+    """Whether Gluon's direct-to-LDS loads accept pointers in a layout that is not blocked."""
     marks_gluon: bool = True
     """Whether a Gluon kernel's module has `ttg.total-num-warps`, which no other kernel's has."""
     gluon_barrier: str = "barrier"
@@ -106,6 +108,7 @@ TRITON_3_8 = replace(
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
+    gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
     splits_scratch_in_cluster=False,

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.integration.capture.programs import Folder
+from tests.integration.patch.kernels import DIRECT_LOADS
 from tests.support import ROOT, needs_triton
 
 pytestmark = needs_triton
@@ -65,6 +66,17 @@ def test_the_readmes_walk(folder):
     second = folder.gfxlds("capture", "main.py")
     assert second.code == 0, second.err
     assert "bank-conflict" in first.out and "bank-conflict" not in second.out
+
+
+def test_a_patch_of_direct_loads_compiles(folder):
+    folder.write(DIRECT_LOADS, prelude="")
+    kernel = "main.py", "--kernel", "kernel", "--target", "gfx950", "--arg", "a,b=*fp16"
+    arguments = *kernel, "--arg", "c=*fp32", "--arg", "BM,BN=128", "--arg", "BK=64"
+    patch = folder.gfxlds("tune", *arguments, "--patch", "--no-build")
+    assert patch.code == 0 and patch.out, patch.err
+    subprocess.run(["patch", "-p1"], cwd=folder.path, input=patch.out, text=True, check=True)
+    patched = folder.gfxlds("dump", *arguments)
+    assert patched.code == 0, patched.err
 
 
 TUNED = """
@@ -140,4 +152,4 @@ def test_a_function_is_compiled_built_and_searched(folder):
     search = "--kernel", "flip", *arguments, "--launch-options", "--json"
     searched = folder.gfxlds("tune", "main.py", *search)
     assert searched.code == 0, searched.err
-    assert searched.json["ttgir"] and "launch_options" in searched.json
+    assert len(searched.json["configs"]) > 1

@@ -151,6 +151,8 @@ def pointer_encodings(space: SearchSpace, retyping: Retyping) -> dict[SSAValue, 
             layout = coalesced_pointers(new.memdesc, old.run, space.target.lanes, warps)
             if not layout or not _feeds_only(tied, [load.op for load in transfers]):
                 raise LayoutError("the pointers cannot follow the buffer")
+            if space.is_gluon and not space.target.triton.gluon_takes_linear_pointers:
+                raise LayoutError("this release's Gluon cannot give the pointers such a layout")
             spread = tied.spread({tied.leaders[transfer.tensor]: layout})
             if spread.keys() != set(tied.leaders.values()):
                 raise LayoutError("some layouts do not follow from the pointers'")

@@ -294,6 +294,12 @@ def test_a_sample_for_triton_is_also_the_launchs_argument(used):
     assert used == [Launch((2, 1, 1), {"K": 256}, {"a": 4096, "b": 128})]
 
 
+def test_parameters_that_share_a_name_are_told_apart():
+    text = kernel(", ".join(f'%t{number}: i32 loc("t"("f.py":1:0))' for number in range(3)))
+    parsed = [parameter.name for parameter in signature_of(None, gfxlds.parse(text)).parameters]
+    assert header_of(text) == ("k", parsed) and parsed == ["t", "t#1", "t#2"]
+
+
 def test_capture_names_parameters_as_the_parser_does():
     parameters = (
         '%arg0: i32 loc("f.py":1:2), %a.0_1: !tt.ptr<f16> {tt.divisibility = 16 : i32} '
