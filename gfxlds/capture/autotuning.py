@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -146,43 +146,49 @@ class _Trials:
     def place_of(self, config: Any, args: Any, keywords: Any) -> float:
         """Return a config's rank in place of a timing, or infinity if it cannot be launched."""
         if not self._places:
-            self._rank(args, keywords)
+            vars(self._tuner)["do_bench"] = lambda call, quantiles: call()
+            trials = [
+                (config_label(tried), partial(self._can_launch, tried, args, keywords))
+                for tried in self.configs
+            ]
+            places = rank_trials(self._tuner.base_fn.__name__, trials, self._settings)
+            self._places = [_Rank(place) if place < inf else inf for place in places]
         return self._places[self.configs.index(config)]
 
-    def _rank(self, args: Any, keywords: Any) -> None:
-        trials = [self._try(config, args, keywords) for config in self.configs]
-        kernels, launches, can_launch = zip(*trials)
-        order, unit, scores = rank(list(map(_report, kernels, launches)))
-        order.sort(key=lambda index: not can_launch[index])
-        self._places = [
-            _Rank(order.index(index) + 1) if can_launch[index] else inf
-            for index in range(len(kernels))
-        ]
-        ranking = Autotuned(
-            name=self._tuner.base_fn.__name__,
-            configs=tuple(
-                (_label(self.configs[i]), getattr(kernels[i], "hash", None)) for i in order
-            ),
-            unit=unit,
-            scores=tuple(scores[index] for index in order),
-        )
-        self._settings.record(ranking)
+    def _can_launch(self, config: Any, args: Any, keywords: Any) -> bool:
+        return self._trial(self._tuner, *args, config=config, **keywords) is None
 
-    def _try(self, config: Any, args: Any, keywords: Any) -> tuple[Any, Launch | None, bool]:
-        """Compile one config, and return its kernel and launch, if any, and whether it can run."""
-        tuner, session = self._tuner, import_module("triton").runtime.driver.active
-        vars(tuner)["do_bench"] = lambda call, quantiles: call()
-        session.last_asked = session.last_launch = None
-        with _inside("trial"):
-            try:
-                is_fine = self._trial(tuner, *args, config=config, **keywords) is None
-            except Exception as error:
-                if error not in session.compiler.refusals:
-                    raise
-                # On the chip it would end the program. Here the other configs go on.
-                self._settings.record(Failure(session.compiler.refusals[error], is_fatal=True))
-                is_fine = False
-        return session.last_asked, session.last_launch, is_fine
+
+def rank_trials(
+    name: str, trials: Sequence[tuple[str, Callable[[], bool]]], settings: Settings
+) -> list[float]:
+    """Record the ranking of a kernel's configs, and return each one's place, starting at 1.
+
+    A trial is a config's label, and a function that launches it and returns whether it could. The
+    launch is not executed. The place of a config that cannot be launched is infinity.
+    """
+    kernels, launches, can_launch = zip(*(_try(launch, settings) for _, launch in trials))
+    order, unit, scores = rank(list(map(_report, kernels, launches)))
+    order.sort(key=lambda index: not can_launch[index])
+    configs = tuple((trials[i][0], getattr(kernels[i], "hash", None)) for i in order)
+    settings.record(Autotuned(name, configs, unit, tuple(scores[index] for index in order)))
+    return [order.index(index) + 1 if can_launch[index] else inf for index in range(len(trials))]
+
+
+def _try(launch: Callable[[], bool], settings: Settings) -> tuple[Any, Launch | None, bool]:
+    """Compile one config, and return its kernel and launch, if any, and whether it can run."""
+    session = import_module("triton").runtime.driver.active
+    session.last_asked = session.last_launch = None
+    with _inside("trial"):
+        try:
+            is_fine = launch()
+        except Exception as error:
+            if error not in session.compiler.refusals:
+                raise
+            # On the chip it would end the program. Here the other configs go on.
+            settings.record(Failure(session.compiler.refusals[error], is_fatal=True))
+            is_fine = False
+    return session.last_asked, session.last_launch, is_fine
 
 
 def _report(compiled: Any, launch: Launch | None) -> Report | None:
@@ -194,7 +200,7 @@ def _report(compiled: Any, launch: Launch | None) -> Report | None:
         return None
 
 
-def _label(config: Any) -> str:
+def config_label(config: Any) -> str:
     settings = config.all_kwargs().items()
     return " ".join(
         f"{name}={value}" for name, value in settings if (name, value) != ("num_ctas", 1)

@@ -18,6 +18,8 @@ _OURS = ("triton", "gfxlds")
 def with_launch_site(diagnostic: Diagnostic) -> Diagnostic:
     """Return the diagnostic with a note of the program's line that launched the kernel."""
     for frame, line in _frames():
+        if frame.f_globals.get("__name__", "torch").partition(".")[0] == "torch":
+            continue  # the launchers that Inductor generates belong to no module
         note = f"launched from {frame.f_code.co_filename}:{line}"
         return replace(diagnostic, notes=(*diagnostic.notes, note))
     return diagnostic

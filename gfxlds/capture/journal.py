@@ -76,7 +76,14 @@ class Raised:
     is_assertion: bool
 
 
-Event = Saved | Failure | Autotuned | Ran | Raised
+@dataclass(frozen=True)
+class Uncompiled:
+    """The event that a function under `torch.compile` runs eagerly, and so generates no kernels."""
+
+    diagnostic: Diagnostic
+
+
+Event = Saved | Failure | Autotuned | Ran | Raised | Uncompiled
 
 
 @dataclass(frozen=True)
@@ -110,13 +117,19 @@ class Settings:
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "TRITON_CACHE_DIR": self.cache,
             "TRITON_INTERPRET": "0",
-            "TORCHDYNAMO_DISABLE": "1",  # it would compile for the CPU, and trace into gfxlds
+            "TORCHINDUCTOR_CACHE_DIR": self.inductor_cache,
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",  # so that the launching process compiles
+            **({} if self.drafts else {"TORCHDYNAMO_DISABLE": "1"}),  # its kernels are not wanted
             VARIABLE: json.dumps(asdict(self)),
         }
 
     @property
     def cache(self) -> str:
         return os.path.join(self.folder, "cache")
+
+    @property
+    def inductor_cache(self) -> str:
+        return os.path.join(self.folder, "inductor")
 
     @property
     def slow_marker(self) -> Path:

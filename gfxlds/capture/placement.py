@@ -20,11 +20,72 @@ _PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", 
 A GPU accumulates in 32 bits too, and on a CPU it is far quicker.
 """
 _REENTERED = frozenset({"backward", "grad"})
+_SEES_THE_GPU = (
+    "torch._inductor.",
+    "torch._dynamo.device_interface.",
+    "torch._dynamo.variables.torch.",
+    "torch.nn.attention.flex_attention.",
+)
 
 
 def is_torchs(frame: FrameType | None) -> bool:
-    """Return whether a frame runs torch's own code."""
-    return frame is not None and str(frame.f_globals.get("__name__")).split(".")[0] == "torch"
+    """Return whether a frame runs code of torch's that must not see the GPU.
+
+    That is all of it but the parts that generate Triton kernels.
+    """
+    module = f"{frame.f_globals.get('__name__')}." if frame else ""
+    return module.startswith("torch.") and not module.startswith(_SEES_THE_GPU)
+
+
+def is_gpu(device: Any) -> bool:
+    return isinstance(device, int) or str(device).partition(":")[0] == "cuda"
+
+
+def gpu_answers(torch: Any) -> dict[Any, Any]:
+    """Return what a tensor on the GPU answers to each function that asks where it is."""
+    tensor = torch.Tensor
+    return {
+        tensor.device.__get__: torch.device("cuda", 0),
+        tensor.is_cuda.__get__: True,
+        tensor.is_cpu.__get__: False,
+        tensor.get_device: 0,
+    }
+
+
+def is_on_host(tensor: Any) -> bool:
+    """Return whether the program is known to have left a tensor on the CPU."""
+    storage = _storage(tensor)
+    return storage is not None and vars(storage).get(_MARK) is False
+
+
+def _storage(tensor: Any) -> Any:
+    try:
+        with sys.modules["torch"]._C.DisableTorchFunction():
+            return tensor.untyped_storage() if tensor.is_cpu else None
+    except (RuntimeError, NotImplementedError):  # sparse, or under vmap
+        return None
+
+
+def call_on_cpu(torch: Any, func: Any, args: Any, kwargs: Any) -> Any:
+    """Call a torch function with the CPU in place of the GPU, and track no devices.
+
+    This serves `torch.compile`, in whose graphs every tensor counts as being on the GPU.
+    """
+    if func is torch.Tensor.cuda:
+        return args[0]
+    if func is torch.Tensor.to and len(args) > 1:
+        if isinstance(args[1], (str, int, torch.device)) and is_gpu(args[1]):
+            args = (args[0], "cpu", *args[2:])
+    if kwargs.get("device") is not None and is_gpu(kwargs["device"]):
+        kwargs = {**kwargs, "device": torch.device("cpu")}
+    return func(*args, **kwargs)
+
+
+def _moves_to_host(torch: Any, func: Any, args: Any, kwargs: Any) -> bool:
+    if func is not torch.Tensor.to:
+        return func is torch.Tensor.cpu
+    device = args[1] if len(args) > 1 else kwargs.get("device")
+    return isinstance(device, (str, torch.device)) and str(device) == "cpu"
 
 
 def set_up(torch: Any) -> None:
@@ -35,6 +96,10 @@ def set_up(torch: Any) -> None:
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
+            if torch.compiler.is_dynamo_compiling():  # Dynamo traces through this method
+                if _moves_to_host(torch, func, args, kwargs or {}):
+                    torch._dynamo.graph_break()  # the op then runs eagerly, and is tracked
+                return call_on_cpu(torch, func, args, kwargs or {})
             # These call back into the program, which must still find the mode on.
             name = getattr(func, "__name__", "")
             calls_back = name in _REENTERED or isinstance(func, placer.operators)
@@ -67,12 +132,7 @@ class _Placer:
         self._halves = torch.float16, torch.bfloat16
         self.operators = torch._ops.OpOverload, torch._ops.OpOverloadPacket
         tensor = torch.Tensor
-        self._on_gpu: dict[Any, Any] = {
-            tensor.device.__get__: torch.device("cuda", 0),
-            tensor.is_cuda.__get__: True,
-            tensor.is_cpu.__get__: False,
-            tensor.get_device: 0,
-        }
+        self._on_gpu = gpu_answers(torch)
         self._special: dict[Any, Callable[..., Any]] = {
             tensor.to: self._to,
             tensor.cuda: lambda x, *args, **kwargs: self._moved(x, True, x),
@@ -101,7 +161,7 @@ class _Placer:
             device = self._defaults.CURRENT_DEVICE
         operands = list(self._tensors([*args, *kwargs.values()]))
         sides = [self._is_on_gpu(tensor) for tensor in operands]
-        is_on_gpu = any(sides) if device is None else self._is_gpu(device)
+        is_on_gpu = any(sides) if device is None else is_gpu(device)
         if is_on_gpu and device is not None:
             kwargs["device"] = "cpu"
         if kwargs.get("pin_memory"):
@@ -122,9 +182,9 @@ class _Placer:
         if args and isinstance(args[0], torch.Tensor):
             is_on_gpu = self._is_on_gpu(args[0])
         elif args and isinstance(args[0], str | int | torch.device):
-            is_on_gpu = self._is_gpu(args[0])
+            is_on_gpu = is_gpu(args[0])
             args = ("cpu" if is_on_gpu else args[0], *args[1:])
-        elif kwargs.get("device") is not None and (is_on_gpu := self._is_gpu(kwargs["device"])):
+        elif kwargs.get("device") is not None and (is_on_gpu := is_gpu(kwargs["device"])):
             kwargs["device"] = "cpu"
         return self._moved(tensor, is_on_gpu, tensor.to(*args, **kwargs))
 
@@ -139,29 +199,19 @@ class _Placer:
         self._mark(converted, is_on_gpu)
         return converted
 
-    def _is_gpu(self, device: Any) -> bool:
-        return isinstance(device, int) or str(device).partition(":")[0] == "cuda"
-
     def _is_on_gpu(self, tensor: Any) -> bool:
         """Return whether the program believes that a tensor is on the GPU.
 
         A tensor with no recorded device was made inside torch. It is assumed to be a gradient on
         the GPU, unless its memory belongs to numpy or to a file.
         """
-        if (storage := self._storage(tensor)) is None:
+        if (storage := _storage(tensor)) is None:
             return False
         return vars(storage).setdefault(_MARK, storage.resizable())
 
     def _mark(self, tensor: Any, is_on_gpu: bool) -> None:
-        if (storage := self._storage(tensor)) is not None:
+        if (storage := _storage(tensor)) is not None:
             vars(storage).setdefault(_MARK, is_on_gpu)
-
-    def _storage(self, tensor: Any) -> Any:
-        try:
-            with self._torch._C.DisableTorchFunction():
-                return tensor.untyped_storage() if tensor.is_cpu else None
-        except (RuntimeError, NotImplementedError):  # sparse, or under vmap
-            return None
 
     def _tensors(self, values: Any) -> Iterator[Any]:
         for value in values:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from threading import current_thread, main_thread
 
 from gfxlds.capture.journal import Settings
+from gfxlds.capture.rocm import with_commands
 from gfxlds.interop.workspace import Workspace
 
 _GRACE_SECONDS = 3
@@ -27,7 +28,7 @@ def run_program(
     `when_slow` is called once if executing the kernels takes long. Ctrl-C and SIGTERM end the
     program. If it fails, the processes that it started are killed.
     """
-    environment = space.marked(settings.environment())
+    environment = space.marked(with_commands(settings))
     child = subprocess.Popen([sys.executable, *arguments], env=environment, stdout=stdout)
     with _forwarding_sigterm(child), settings.watching_for_slowness(when_slow):
         try:

@@ -26,6 +26,7 @@ from typing import Any
 
 from gfxlds.api.sources import Dump
 from gfxlds.capture.journal import Settings
+from gfxlds.capture.rocm import with_commands
 from gfxlds.interop.driver import import_triton, triton_missing
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.interop.kernels import compile_kernel, is_type, jit_function
@@ -58,7 +59,7 @@ def dump_script(
         settings = Settings(str(space.folder), target, run)
         work = partial(_compile, file, kernel, dict(arguments), target)
         with settings.watching_for_slowness(when_slow):
-            environment = space.marked(settings.environment())
+            environment = space.marked(with_commands(settings))
             outcome = call_in_new_python(work, space.folder, environment, most_seconds=0)
     printed = (outcome.stdout + outcome.stderr).strip()
     if outcome.error:

@@ -5,7 +5,6 @@ Tensors that claim to be on that GPU are handled in `placement`.
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from contextlib import ContextDecorator
@@ -14,23 +13,21 @@ from math import nan
 from types import SimpleNamespace
 from typing import Any
 
-from gfxlds.capture import placement
+from gfxlds.capture import placement, rocm
 from gfxlds.capture.journal import settings
 from gfxlds.interop.driver import device_properties
 from gfxlds.target import Target, target_named
 
-_HIP_VERSION, _L2_BYTES = "7.0.0", 4 << 20
-"""Placeholder values for programs that ask for the HIP version or the L2 cache's size.
-
-gfxlds models neither.
-"""
+_L2_BYTES = 4 << 20
+"""A placeholder for programs that ask for the L2 cache's size, which gfxlds does not model."""
 _IDLE = """
     init synchronize set_device set_stream empty_cache ipc_collect reset_peak_memory_stats
     reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction
-    set_sync_debug_mode _sleep
+    set_sync_debug_mode _sleep _lazy_init
 """.split()  # noqa: SIM905
 _ZERO = """
     current_device memory_allocated max_memory_allocated memory_reserved max_memory_reserved
+    _exchange_device _maybe_exchange_device
 """.split()  # noqa: SIM905
 
 
@@ -80,6 +77,15 @@ class _Graph(_Idle):
             )
 
 
+class _Uuid:
+    """A stand-in for the `uuid` among a device's properties."""
+
+    bytes = (0,) * 16
+
+    def __str__(self) -> str:
+        return rocm.UUID
+
+
 def set_up(torch: Any) -> None:
     """Replace the parts of a freshly imported torch that ask for a GPU."""
     target, cuda, stream = target_named(settings().target), torch.cuda, _Idle()
@@ -102,6 +108,7 @@ def set_up(torch: Any) -> None:
     for name in ("Stream", "ExternalStream", "Event", "stream", "device", "device_of", "graph"):
         setattr(cuda, name, type(name, (_Idle,), {}))
     cuda.CUDAGraph = _Graph
+    torch._C._cuda_getCurrentRawStream = _always(stream.cuda_stream)
     for name in ("range_push", "range_pop", "mark"):
         setattr(cuda.nvtx, name, _always(None))
     _set_up_generators(torch)
@@ -110,11 +117,14 @@ def set_up(torch: Any) -> None:
     accelerator = getattr(torch, "accelerator", SimpleNamespace())
     present = {"is_available": True, "is_initialized": True, "device_count": 1}
     present |= {"current_accelerator": torch.device("cuda"), "current_device_index": 0}
+    present |= {"_is_compiled": True, "_device_count_amdsmi": 1}
     for module in (cuda, accelerator):
         for name, answer in (present | answers).items():
             if hasattr(module, name) and (name in present or module is accelerator):
                 setattr(module, name, _for_program(getattr(module, name), _always(answer)))
-    torch.version.hip, torch.version.cuda = _HIP_VERSION, None
+    version = torch.version
+    version.hip, version.cuda = version.hip or rocm.VERSION, None
+    version.rocm = getattr(version, "rocm", None) or version.hip
     placement.set_up(torch)
 
 
@@ -167,6 +177,9 @@ def _set_up_autocast(torch: Any) -> None:
         begin(self, device_type, dtype, *args, **keywords)
 
     def side(device_type: str) -> str:
+        caller = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+        if caller.f_globals.get("__name__") == "torch._dynamo.output_graph":
+            return device_type  # it saves each device's state, and restores it
         return "cpu" if device_type == "cuda" and is_enabled("cpu") else device_type
 
     torch.autocast.__init__ = on_cpu
@@ -197,7 +210,11 @@ def _properties(target: Target) -> SimpleNamespace:
     known, (major, minor) = device_properties(target), target.version
     shared = ("per_block", "per_block_optin", "per_multiprocessor")
     return SimpleNamespace(
-        name=f"AMD {target.name}",
+        name=rocm.device_name(target),
+        uuid=_Uuid(),
+        pci_domain_id=0,
+        pci_bus_id=0,
+        pci_device_id=0,
         gcnArchName=target.arch,
         major=major,
         minor=minor,
@@ -209,7 +226,7 @@ def _properties(target: Target) -> SimpleNamespace:
         clock_rate=known["sm_clock_rate"],
         memory_clock_rate=known["mem_clock_rate"],
         memory_bus_width=known["mem_bus_width"],
-        total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),  # the host's
+        total_memory=rocm.memory_bytes(),
         L2_cache_size=_L2_BYTES,
         is_integrated=0,
         is_multi_gpu_board=0,

@@ -23,6 +23,7 @@ from gfxlds.capture.journal import (
     Ran,
     Saved,
     Settings,
+    Uncompiled,
 )
 from gfxlds.capture.launches import merged, recorded_launches
 from gfxlds.capture.program import run_program
@@ -36,6 +37,7 @@ from gfxlds.interop.workspace import workspace
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import SMALL_LAUNCH
 from gfxlds.report.records import SCHEMA
+from gfxlds.report.terminal.names import short_names
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.summary import summary_page, summary_row
 from gfxlds.report.terminal.wording import BAD, FAIR
@@ -52,6 +54,9 @@ _SMALL_LAUNCH_NOTE = (
 _HINTS = {
     ("global-out-of-bounds", "load from element"): (
         "if the kernel discards what it reads past a tensor, pass --allow-overreads"
+    ),
+    ("cannot-run", "has no definition of"): (
+        "if torch.compile generated the kernel, TORCH_COMPILE_DISABLE=1 runs the function eagerly"
     ),
     ("step-limit", "past the step limit"): "if the loop does end, pass a higher --step-limit",
     ("cannot-run", "inline assembly"): "--inline-asm takes Python functions for assembly",
@@ -70,6 +75,7 @@ def capture(options: Namespace) -> int:
     files = {e.key: str(folder / f"{e.stem}.ttgir") for e in events if isinstance(e, Saved)}
     failures = [event for event in events if isinstance(event, Failure)]
     faults = list(dict.fromkeys(_in_saved_file(failure, files) for failure in failures))
+    faults += dict.fromkeys(event.diagnostic for event in events if isinstance(event, Uncompiled))
     for fault in faults:
         output.complain(fault)
     results = _analyze(list(dict.fromkeys(files.values())), options)
@@ -281,6 +287,7 @@ def capture_page(
 ) -> Page:
     summaries = {f: row.summary if isinstance(row, Row) else row for f, row in files.items()}
     page = summary_page(summaries, False, width)
+    names = short_names(PurePath(file).stem for file in files)
     for ranking in tuned:
         page.heading(f"Configs of {ranking.name}", "the first is launched")
         shared = _shared([text for text, _ in ranking.configs])
@@ -289,7 +296,8 @@ def capture_page(
             config = " ".join(word for word in text.split(" ") if word not in shared)
             if isinstance(row := by_key.get(key or ""), Row):
                 scores = "-" if score is None else f"{score:,.0f}", row.limited_by
-                rows.append((str(place), row.name, config, *scores, str(row.vgprs), row.flaw))
+                name = names[row.name]
+                rows.append((str(place), name, config, *scores, str(row.vgprs), row.flaw))
             else:
                 flaw = Span("not read" if key else "not compiled", BAD)
                 rows.append(("-", "", config, "-", "-", "-", flaw))

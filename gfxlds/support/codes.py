@@ -175,6 +175,7 @@ REFUSALS = {
     "no-ttir": "`tune --launch-options` has no TTIR from which Triton makes this kernel.",
     "kernel-not-compiled": "The Python file cannot be run, or Triton refuses its kernel.",
     "out-of-resources": "Under `capture`, Triton refuses to launch a kernel that does not fit.",
+    "not-captured": "Under `capture`, `torch.compile` runs a function eagerly, with no kernels.",
     "bad-launch": "The `launches` in the `.json` file beside a dump are malformed.",
     "bad-argument": "An argument of a Python function is illegal, or does not suit the kernel.",
     "cannot-run": "`run` cannot carry out this op.",

@@ -19,17 +19,23 @@ _PACKAGE = os.path.normpath(os.path.join(_HERE, *[os.pardir] * 2))
 _SET_UP_BY = {
     "triton": "session",
     "torch": "torch_cuda",
+    "torch._dynamo": "dynamo",
+    "torch._inductor.compile_fx": "inductor",
+    "torch._inductor.runtime.cache_dir_utils": "inductor_cache",
+    "amdsmi": "rocm",
     "pytest": "runners",
     "unittest": "runners",
 }
 
 
 class _AfterImport:
-    """An import finder that patches Triton, torch, pytest and unittest once each has loaded."""
+    """An import finder that patches each module of `_SET_UP_BY` once it has loaded."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in _SET_UP_BY:
             return None
+        if name == "amdsmi":  # it is replaced, since a real one would describe another GPU or none
+            return importlib.util.spec_from_loader(name, self)  # pyright: ignore[reportArgumentType]
         others = (
             finder
             for finder in sys.meta_path
@@ -42,12 +48,17 @@ class _AfterImport:
             def exec_module(module: Any) -> None:
                 load(module)
                 if module.__name__ == name:
-                    _import_gfxlds()
-                    helper = f"gfxlds.capture.{_SET_UP_BY[name]}"
-                    importlib.import_module(helper).set_up(module)
+                    self.exec_module(module)
 
             spec.loader.exec_module = exec_module
         return spec
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        _import_gfxlds()
+        importlib.import_module(f"gfxlds.capture.{_SET_UP_BY[module.__name__]}").set_up(module)
 
 
 def _import_gfxlds() -> None:

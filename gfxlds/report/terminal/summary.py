@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import ReportData
+from gfxlds.report.terminal.names import short_names
 from gfxlds.report.terminal.page import Page, Part, Span
 from gfxlds.report.terminal.wording import (
     ASSUMED,
@@ -85,17 +86,19 @@ def summary_page(
 def _unique_labels(files: list[str]) -> list[str]:
     """Return a short label for each file that tells it apart from the others.
 
-    The label is the file's stem if that is unique, else `folder/stem`, else the whole path.
+    The label is the file's shortened stem if that is unique, else `folder/stem`, else the whole path.
     """
-    candidates = [_label_candidates(PurePath(file)) for file in files]
+    paths = [PurePath(file) for file in files]
+    stems = short_names(path.stem for path in paths)
+    candidates = [_label_candidates(path, stems[path.stem]) for path in paths]
     uses = Counter(label for labels in candidates for label in set(labels))
     return [
         next((label for label in labels if uses[label] == 1), labels[-1]) for labels in candidates
     ]
 
 
-def _label_candidates(path: PurePath) -> tuple[str, str, str]:
+def _label_candidates(path: PurePath, stem: str) -> tuple[str, str, str]:
     folder = path.parent.name
     if len(folder) > _LONGEST_FOLDER:
         folder = folder[:_HASH_CHARACTERS]
-    return path.stem, f"{folder}/{path.stem}", str(path)
+    return stem, f"{folder}/{stem}", str(path)
