@@ -15,6 +15,7 @@ from gfxlds.cost.model import BankConflict, PartitionConflict, price
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import parse_attribute
+from gfxlds.dialects.syntax.rewrites import wmma_bases
 from gfxlds.dialects.target_checks import CLUSTERS, launch_of, unsupported_encoding
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError
@@ -38,7 +39,9 @@ from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.plain import plain
 from gfxlds.target import DEFAULT_TARGET, Target, target_named
+from gfxlds.target.prediction import Prediction
 from gfxlds.target.record import Direction
+from gfxlds.target.releases import NEWEST
 
 _ELEMENT = re.compile(r"(?:\w+\.)*(?:[su]?i|u|u?int|b?f|fp|b?float)(8|16|32|64)(?:_?[eE]\w+)?")
 _ALIAS_NAME = re.compile(r"\s*#\w+\s*=")
@@ -64,6 +67,7 @@ class Price:
     buffer_bytes: int
     """The size of the buffer, summed over its partitions."""
     assumptions: tuple[str, ...]
+    predicts: str
 
     def to_dict(self) -> dict[str, Any]:
         return {"model": MODEL, **plain(self)}
@@ -80,13 +84,16 @@ def price_access(
     transposed_loads: bool = True,
     aliases: Mapping[str, str] | None = None,
     target: str = DEFAULT_TARGET.name,
+    triton: str | None = None,
 ) -> Price:
     """Price a load or store of a whole buffer that starts at offset 0.
 
     `element_type` is a name, such as `"f16"`, or a dtype of Triton, numpy or torch. Each layout is
     TTGIR text or a Gluon layout object. The text may use `aliases`, such as `{"#mma": "..."}`.
+    `triton` is the version to predict, which is the newest by default.
     """
-    chip = target_named(target)
+    release = NEWEST if triton is None else Prediction.chosen(triton).release
+    chip = target_named(target).under(release)
     known: dict[str, Attribute] = {}
     for name, text in (aliases or {}).items():
         known[name] = parse_attribute(text, known, f"<{name}>")
@@ -121,6 +128,7 @@ def price_access(
         data_vgprs=plan.data_vgprs,
         buffer_bytes=memdesc.buffer_bytes * memdesc.partitions,
         assumptions=tuple(cost.assumptions),
+        predicts=str(release),
     )
 
 
@@ -216,6 +224,11 @@ def _register_encoding(layout: Any) -> RegisterEncoding | None:
     if hasattr(layout, "lane_bases"):
         bases = layout.reg_bases, layout.lane_bases, layout.warp_bases, layout.block_bases
         return Linear(*map(_bases, bases), generic=True)
+    if hasattr(layout, "tiles_per_warp") and not hasattr(layout, "element_bitwidth"):
+        warps = _numbers(layout.warps_per_cta)  # a WMMA layout from before the ctaLayout
+        bases = wmma_bases(warps, _numbers(layout.tiles_per_warp or (1,) * len(warps)))
+        head = index(layout.version), bool(layout.transposed)
+        return Wmma(*head, *bases, _numbers(layout.instr_shape), _cga(layout), len(warps))
     if hasattr(layout, "tiles_per_warp"):
         warps = _numbers(layout.warps_per_cta)
         return Mfma(

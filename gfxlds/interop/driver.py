@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import Target, target_named
+from gfxlds.target.releases import OLDEST, nearest_release, series_of
 
 _BUS_BITS = 8192
 """The memory bus width that is reported to Triton, which is arbitrary.
@@ -20,16 +21,26 @@ The reported memory clock is derived from it, so that together they give the chi
 """
 
 
-def import_triton() -> Any:
+def import_triton(file: str = "<input>") -> Any:
+    """Return Triton, or raise an `InputError` about `file` if it is missing or too old."""
     try:
-        return import_module("triton")
+        triton = import_module("triton")
     except ImportError:
-        raise triton_missing() from None
+        raise triton_missing(file) from None
+    refuse_old_triton(getattr(triton, "__version__", None), file)
+    return triton
+
+
+def refuse_old_triton(version: str | None, file: str) -> None:
+    if series_of(version) and not nearest_release(version):
+        message = f"gfxlds needs {OLDEST} or later to compile kernels, and this is Triton {version}"
+        fix = "use an environment with a newer Triton, such as that of torch 2.10 or later"
+        raise InputError(Diagnostic("error", "triton-too-old", message, Position(file), fix))
 
 
 def triton_missing(file: str = "<input>") -> InputError:
     message = "compiling a kernel needs Triton, which is not installed"
-    fix = "install triton==3.9.0 (no GPU is needed), or pass a .ttgir file made elsewhere"
+    fix = "install Triton (no GPU is needed), or pass a .ttgir file made elsewhere"
     return InputError(Diagnostic("error", "triton-missing", message, Position(file), fix))
 
 
@@ -104,8 +115,14 @@ def answering_for(target: Target) -> Generator[Any]:
         drivers.set_active(before)
 
 
-def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> str:
-    """Compile a `.ttir` or `.ttgir` file as far as the `wanted` stage, and return that text.
+class Compiled(NamedTuple):
+    text: str
+    lds_bytes: int | None
+    """Triton's total of LDS, if the compilation went as far as allocation."""
+
+
+def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> Compiled:
+    """Compile a `.ttir` or `.ttgir` file as far as the `wanted` stage.
 
     This runs the stages of `triton.compile` without its cache, whose key takes longer to compute
     than most of them.
@@ -122,7 +139,7 @@ def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> st
     code = source.make_ir(target, parsed, None, None, context)
     for name in names[names.index(source.ext) + 1 : names.index(wanted) + 1]:
         code = stages[name](code, metadata)
-    return str(code)
+    return Compiled(str(code), metadata.get("shared"))
 
 
 def compile_in_forks(ttir: Path, chip: str, configs: list[dict[str, Any]]) -> list[Outcome]:
