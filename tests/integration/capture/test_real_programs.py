@@ -122,7 +122,7 @@ def test_a_bad_value_gets_one_message(installed):
 def test_an_old_triton_gets_one_message_from_each_command(folder, installed):
     folder.write("__version__ = '3.5.1'", "old/triton/__init__.py", prelude="")
     folder.write("import triton; print('ran')", prelude="")
-    folder.environment["PYTHONPATH"] += f":{folder.path / 'old'}"
+    folder.environment["PYTHONPATH"] = f"{folder.path / 'old'}:{ROOT}"
     done = installed("tune", "main.py")
     assert (done.returncode, done.stdout) == (0, "ran\n")
     assert "3.5.1" in done.stderr and len(done.stderr.splitlines()) == 1
