@@ -10,19 +10,27 @@ from dataclasses import replace
 from functools import lru_cache
 from types import FrameType
 
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, Position
 
 _OURS = ("triton", "gfxlds")
 
 
 def with_launch_site(diagnostic: Diagnostic) -> Diagnostic:
     """Return the diagnostic with a note of the program's line that launched the kernel."""
+    if not (place := calling_line()):
+        return diagnostic
+    return replace(
+        diagnostic, notes=(*diagnostic.notes, f"launched from {place.file}:{place.line}")
+    )
+
+
+def calling_line() -> Position | None:
+    """Return the innermost line of the program that is running, outside Triton and torch."""
     for frame, line in _frames():
-        if frame.f_globals.get("__name__", "torch").partition(".")[0] == "torch":
-            continue  # the launchers that Inductor generates belong to no module
-        note = f"launched from {frame.f_code.co_filename}:{line}"
-        return replace(diagnostic, notes=(*diagnostic.notes, note))
-    return diagnostic
+        module = frame.f_globals.get("__name__")  # Inductor's generated launchers have none
+        if module and module.partition(".")[0] != "torch":
+            return Position(frame.f_code.co_filename, line)
+    return None
 
 
 def is_awaited(error: BaseException) -> bool:

@@ -8,24 +8,46 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
 from gfxlds.capture import placement
+from gfxlds.capture.callers import calling_line
 from gfxlds.capture.journal import Uncompiled, settings
 from gfxlds.support.diagnostics import Diagnostic, Position
+
+_RAN_EAGERLY = "torch.compile ran this function eagerly, so its kernels were not captured"
 
 
 def set_up(dynamo: Any) -> None:
     """Patch a freshly imported Dynamo, or turn it off if this version of torch is too different."""
     torch: Any = import_module("torch")
     try:
+        _trace_only_for_inductor(dynamo, torch)
         _pretend_in_fake_tensors(torch)
         _survive_failures(dynamo, torch)
     except (AttributeError, ImportError) as error:
         dynamo.config.disable = True
         message = f"torch.compile runs eagerly, as gfxlds cannot patch torch {torch.__version__}"
         _tell(message, Position(dynamo.__file__), error)
+
+
+def _trace_only_for_inductor(dynamo: Any, torch: Any) -> None:
+    """Make `torch.compile` run eagerly with any other backend, which would not see the GPU."""
+    optimize, other_backend = dynamo.optimize, torch._TorchCompileWrapper
+
+    @wraps(optimize)
+    def optimize_or_not(*args: Any, **keywords: Any) -> Any:
+        if isinstance(backend := keywords.get("backend"), other_backend):
+            keywords["disable"] = True
+            # Those that come with torch, such as "eager", generate no kernels anyway.
+            if not str(getattr(backend.compiler_fn, "__module__", "")).startswith("torch."):
+                reason = NotImplementedError("the backend is not Inductor")
+                _tell(_RAN_EAGERLY, calling_line() or Position(), reason)
+        return optimize(*args, **keywords)
+
+    dynamo.optimize = optimize_or_not
 
 
 def _pretend_in_fake_tensors(torch: Any) -> None:
@@ -75,11 +97,8 @@ def _survive_failures(dynamo: Any, torch: Any) -> None:
         except Exception as error:
             if torch.compiler.is_exporting():
                 raise
-            if __import__("os").environ.get("DBG"):
-                __import__("traceback").print_exc()
             code = frame.f_code
-            message = "torch.compile ran this function eagerly, so its kernels were not captured"
-            _tell(message, Position(code.co_filename, code.co_firstlineno), error)
+            _tell(_RAN_EAGERLY, Position(code.co_filename, code.co_firstlineno), error)
             return eager()
 
     converter.__call__ = convert_or_skip
@@ -89,6 +108,7 @@ def _survive_failures(dynamo: Any, torch: Any) -> None:
 
 def _tell(message: str, position: Position, error: Exception) -> None:
     cause = getattr(error, "inner_exception", error)
-    reason = f"{type(cause).__name__}: {cause}".splitlines()[0]
+    kind = "" if isinstance(cause, NotImplementedError) else f"{type(cause).__name__}: "
+    reason = f"{kind}{cause}".partition("\n")[0]
     found = Diagnostic("warning", "not-captured", message, position, notes=(reason,))
     settings().record(Uncompiled(found))

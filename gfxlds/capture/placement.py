@@ -73,11 +73,13 @@ def call_on_cpu(torch: Any, func: Any, args: Any, kwargs: Any) -> Any:
     """
     if func is torch.Tensor.cuda:
         return args[0]
-    if func is torch.Tensor.to and len(args) > 1:
-        if isinstance(args[1], (str, int, torch.device)) and is_gpu(args[1]):
-            args = (args[0], "cpu", *args[2:])
+    destination = args[1] if func is torch.Tensor.to and len(args) > 1 else None
+    if isinstance(destination, (str, int, torch.device)) and is_gpu(destination):
+        args = (args[0], "cpu", *args[2:])
     if kwargs.get("device") is not None and is_gpu(kwargs["device"]):
         kwargs = {**kwargs, "device": torch.device("cpu")}
+    if kwargs.get("pin_memory"):
+        kwargs = {**kwargs, "pin_memory": False}
     return func(*args, **kwargs)
 
 

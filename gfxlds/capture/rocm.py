@@ -33,8 +33,8 @@ def memory_bytes() -> int:
 def with_commands(given: Settings) -> dict[str, str]:
     """Write the commands to a temporary folder, and return an environment that has them on PATH."""
     environment, target = given.environment(), target_named(given.target)
-    outputs = dict.fromkeys(("rocm_agent_enumerator", "amdgpu-arch", "offload-arch"), target.name)
-    outputs["rocminfo"] = _rocminfo(target)
+    outputs = {"rocminfo": _rocminfo(target)}
+    outputs |= dict.fromkeys(("rocm_agent_enumerator", "amdgpu-arch", "offload-arch"), target.name)
     path = environment.get("PATH", os.defpath)
     homes = environment.get("ROCM_HOME"), environment.get("ROCM_PATH"), "/opt/rocm"
     places = os.pathsep.join([path, *(f"{home}/bin" for home in homes if home)])

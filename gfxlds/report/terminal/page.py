@@ -176,24 +176,25 @@ def _column_widths(
 ) -> list[int]:
     """Return a width for each of `columns`, narrowing the widest until the table fits in `room`.
 
-    A right-aligned column holds numbers, and is never narrowed.
+    A right-aligned column holds numbers, and is never narrowed. Cells wrap at their spaces before
+    any long word, such as a kernel's name, is split.
     """
     widths: list[int] = []
     min_widths: list[int] = []
+    word_widths: list[int] = []
     for column in columns:
         texts = [row[column].text for row in grid]
         width = min(max(map(_display_width, texts)), room)
         widths.append(width)
-        if _is_right_aligned(headers[column]):
-            min_widths.append(width)
-        else:
-            words = (word.strip() for text in texts for word in _WORD.findall(text))
-            min_widths.append(min(max(map(_display_width, words)), _LONGEST_WORD))
+        words = (word.strip() for text in texts for word in _WORD.findall(text))
+        word_widths.append(max(map(_display_width, words)))
+        is_fixed = _is_right_aligned(headers[column])
+        min_widths.append(width if is_fixed else min(word_widths[-1], _LONGEST_WORD))
     while _table_width(widths) > room:
         shrinkable = [index for index, width in enumerate(widths) if width > min_widths[index]]
         if not shrinkable:
             break
-        widest = max(shrinkable, key=lambda index: widths[index])
+        widest = max(shrinkable, key=lambda i: (widths[i] > word_widths[i], widths[i]))
         widths[widest] -= 1
     return widths
 

@@ -107,7 +107,7 @@ def summary_page(rows: Mapping[str, SummaryRow | Diagnostic], optimize: bool, wi
 def _unique_labels(files: list[str]) -> list[str]:
     """Return a short label for each file that tells it apart from the others.
 
-    The label is the file's shortened stem if that is unique, else `folder/stem`, else the whole path.
+    The label is the shortened stem if that is unique, else `folder/stem`, else the whole path.
     """
     paths = [PurePath(file) for file in files]
     stems = short_names(path.stem for path in paths)
