@@ -39,7 +39,8 @@ def _trace_only_for_inductor(dynamo: Any, torch: Any) -> None:
 
     @wraps(optimize)
     def optimize_or_not(*args: Any, **keywords: Any) -> Any:
-        if isinstance(backend := keywords.get("backend"), other_backend):
+        backend: Any = keywords.get("backend")
+        if isinstance(backend, other_backend):
             keywords["disable"] = True
             # Those that come with torch, such as "eager", generate no kernels anyway.
             if not str(getattr(backend.compiler_fn, "__module__", "")).startswith("torch."):

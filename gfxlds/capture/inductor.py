@@ -93,7 +93,8 @@ def _patch_inductor(torch: Any) -> None:
     _rank_configs()
     _keep_sources()
     # What the generated code calls.
-    import_module("torch._inductor.runtime.triton_helpers").set_driver_to_gpu = lambda: None
+    helpers: Any = import_module("torch._inductor.runtime.triton_helpers")
+    helpers.set_driver_to_gpu = lambda: None
     guards = torch._C._dynamo.guards
     guards._empty_strided_cuda = guards._empty_strided_cpu
 

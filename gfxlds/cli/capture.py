@@ -40,7 +40,7 @@ from gfxlds.report.ranking import SMALL_LAUNCH
 from gfxlds.report.records import SCHEMA
 from gfxlds.report.terminal.names import short_names
 from gfxlds.report.terminal.page import Page, Part, Span
-from gfxlds.report.terminal.summary import summary_page, summary_row
+from gfxlds.report.terminal.summary import SummaryRow, summary_page, summary_row
 from gfxlds.report.terminal.wording import BAD, FAIR
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
@@ -260,7 +260,7 @@ class Row(NamedTuple):
     """
 
     name: str
-    summary: tuple[Part, ...]
+    summary: SummaryRow
     limited_by: str
     vgprs: int
     flaw: Span
