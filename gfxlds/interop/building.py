@@ -62,13 +62,13 @@ def installed_version() -> str | None:
 
 def require_triton(module: ModuleOp) -> Release:
     """Return the release nearest to the installed Triton. Raise `InputError` if there is none."""
+    if not has_triton():
+        fix = "pip install triton, which needs no GPU"
+        raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
     if release := nearest_release(version := installed_version()):
         return release
-    if has_triton():
-        message = f"building a kernel needs {OLDEST} or later, and this is Triton {version}"
-        raise error_at(module, message, "triton-too-old", "use an environment with a newer Triton")
-    fix = "pip install triton, which needs no GPU"
-    raise error_at(module, "building a kernel needs Triton", "triton-missing", fix)
+    message = f"building a kernel needs {OLDEST} or later, and this is Triton {version}"
+    raise error_at(module, message, "triton-too-old", "use an environment with a newer Triton")
 
 
 def why_not_buildable(module: ModuleOp) -> str | None:

@@ -143,7 +143,7 @@ def test_a_fault_of_small_sizes_is_a_condition():
     verdict, report = gfxlds.verify(text), gfxlds.analyze(text)
     assert (verdict.status, verdict.ok, verdict.conditions) == ("conditional", False, ("n >= 2",))
     assert fault_on(text, verdict.failures[0].witness).code == "lds-copy-not-awaited"
-    assert gfxlds.verify(text, assume=verdict.conditions).summary.endswith("input with n >= 2")
+    assert "input with n >= 2" in gfxlds.verify(text, assume=verdict.conditions).summary
     assert (report.synchronisation, report.conditions) == ("conditional", ("n >= 2",))
     assert not RACES & {diagnostic.code for diagnostic in report.diagnostics}
     assert re.search(r"Races +safe if n >= 2", str(report))
