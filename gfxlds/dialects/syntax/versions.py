@@ -12,6 +12,8 @@ from gfxlds.target.old_syntax import OldSyntax
 from gfxlds.target.prediction import Prediction
 from gfxlds.target.releases import NEWEST, OLDEST, RELEASES, Release, nearest_release, series_of
 
+_WEAK = {OldSyntax.COLUMNS_FROM_ZERO}
+"""Locations survive a reprint in another syntax, so they only break ties."""
 _STATED = re.compile(rf'{re.escape(VERSION_ATTRIBUTE)}"?\s*=\s*"([^"\n]*)"')
 
 
@@ -58,11 +60,10 @@ def _syntax_of(text: str, old_syntax: Set[OldSyntax], preferred: Release) -> Rel
         return preferred
     from gfxlds.dialects.syntax.downgrade import replaced_in
 
-    replaced = replaced_in(text)
+    replaced = replaced_in(text) - (old_syntax & _WEAK)  # a tab puts a statement in column 1
 
     def contradictions(release: Release) -> tuple[int, int]:
         wrong = (old_syntax - release.old_syntax) | (replaced & release.old_syntax)
-        # Locations survive a reprint in another syntax, so they only break ties.
-        return len(wrong - {OldSyntax.COLUMNS_FROM_ZERO}), len(wrong)
+        return len(wrong - _WEAK), len(wrong)
 
     return min((preferred, *reversed(RELEASES)), key=contradictions)

@@ -49,6 +49,11 @@ def test_the_syntax_gives_a_guess(path, release):
     assert "older-triton" not in codes(report)
 
 
+def test_columns_from_zero_show_an_older_release_even_in_a_source_with_tabs():
+    locations = '#loc900 = loc("k.py":3:0)\n#loc901 = loc("k.py":4:1)\n'
+    assert gfxlds.analyze(dump("softmax_rows").read_text() + locations).predicts == "Triton 3.7.1"
+
+
 def test_the_order_of_the_sources(tmp_path):
     stated = gfxlds.print_module(gfxlds.parse(GEMM, triton="3.6"))
     assert gfxlds.analyze(stated).predicts == "Triton 3.6.0"
