@@ -66,6 +66,8 @@ class Problem:
 
     buffers: tuple[Buffer, ...]
     partition_bytes: int
+    separates_whole_pieces: bool = True
+    """Whether no two pieces of a buffer may touch one partition. If not, none may start in one."""
 
     def pieces(self) -> list[Piece]:
         """Return the separately placed pieces of all the buffers, largest first."""
@@ -126,7 +128,8 @@ def _bound_above(problem: Problem, boundary: int) -> int:
     floor_bytes = boundary * problem.partition_bytes
 
     def bytes_above(buffer: Buffer) -> int:
-        stride_bytes = align_up(max(buffer.size_bytes, 1), problem.partition_bytes)
+        apart_bytes = buffer.size_bytes if problem.separates_whole_pieces else 1
+        stride_bytes = align_up(max(apart_bytes, 1), problem.partition_bytes)
         bottoms = range(0, buffer.siblings * stride_bytes, stride_bytes)
         size = buffer.size_bytes
         return sum(min(size, max(bottom + size - floor_bytes, 0)) for bottom in bottoms)

@@ -2,7 +2,7 @@
 
 It descends from Gergov's "Algorithms for Compile-Time Memory Optimization" (SODA 1999), and adds
 the rule that the pieces of one partitioned buffer (siblings) lie in different physical partitions.
-Every tie is broken as Triton 3.9.0 breaks it, because the aim is to predict Triton's offsets.
+Every tie is broken as Triton breaks it, because the aim is to predict Triton's offsets.
 `search` looks for better ones.
 """
 
@@ -176,6 +176,8 @@ class _Placer:
 
     def avoids_siblings(self, piece: int, slot: FreeSlot) -> bool:
         """Return whether a piece in this slot shares no partition with the rest of its buffer."""
+        if not self.problem.separates_whole_pieces:
+            return True  # left to the second stage
         offset = align_up(slot.offset_bytes, self.buffers[piece].alignment_bytes)
         return not self.conflicting_siblings(piece, offset)
 
@@ -228,8 +230,11 @@ class _Placer:
 
     def clear_of(self, piece: int, other: int) -> int:
         """Return the lowest offset above `other` at which `piece` no longer conflicts with it."""
-        are_siblings = self.pieces[piece].buffer == self.pieces[other].buffer
-        return self.next_boundary(other) if are_siblings else self.top(other)
+        if self.pieces[piece].buffer != self.pieces[other].buffer:
+            return self.top(other)
+        boundary = self.next_boundary(other)
+        # If `other` reaches past the boundary, Triton would put the piece there for ever.
+        return self.top(other) if self.offsets[piece] == boundary else boundary
 
     def placed_siblings(self, piece: int) -> list[int]:
         first = piece - self.pieces[piece].sibling
@@ -252,11 +257,12 @@ class _Placer:
         return conflicts
 
     def partitions(self, piece: int, offset_bytes: int) -> range:
-        size_bytes = self.buffers[piece].size_bytes
+        """Return the partitions that a piece at this offset keeps from the rest of its buffer."""
+        size_bytes = self.buffers[piece].size_bytes if self.problem.separates_whole_pieces else 1
         return partitions_touched(offset_bytes, size_bytes, self.problem.partition_bytes)
 
     def next_boundary(self, piece: int) -> int:
-        """Return the first partition boundary at or above the end of a piece."""
+        """Return the first boundary above the partitions that a piece keeps to itself."""
         return self.partitions(piece, self.offsets[piece]).stop * self.problem.partition_bytes
 
     def top(self, piece: int) -> int:

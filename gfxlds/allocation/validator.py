@@ -41,19 +41,20 @@ def validate(problem: Problem, placement: Placement) -> None:
     for number, (buffer, offsets) in enumerate(zip(problem.buffers, placement)):
         name = buffer.name or f"buffer {number}"
         extents = [_Extent(low, low + buffer.size_bytes, number, name) for low in sorted(offsets)]
-        _check_buffer(buffer, extents, problem.partition_bytes)
+        _check_buffer(buffer, extents, problem)
         placed += [(buffer, extent) for extent in extents if buffer.size_bytes]
     _check_lifetimes(placed)
     _check_regions(placed)
 
 
-def _check_buffer(buffer: Buffer, extents: list[_Extent], partition_bytes: int) -> None:
+def _check_buffer(buffer: Buffer, extents: list[_Extent], problem: Problem) -> None:
     """Check that a buffer's pieces are aligned and lie in different physical partitions."""
     for extent in extents:
         if extent.low < 0 or extent.low % buffer.alignment_bytes:
             raise InvalidPlacement(f"{extent} is not aligned to {buffer.alignment_bytes} B in LDS")
     for lower, upper in pairwise(extents):
-        if (lower.high - 1) // partition_bytes >= upper.low // partition_bytes:
+        last = lower.high - 1 if problem.separates_whole_pieces else lower.low
+        if last // problem.partition_bytes >= upper.low // problem.partition_bytes:
             raise InvalidPlacement(f"siblings {lower} and {upper} share a partition")
 
 

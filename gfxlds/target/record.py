@@ -293,11 +293,8 @@ class Target:
 
     It then assumes that the load needs no barrier against the async copies.
     """
-    marks_commits: bool = False
-    """Whether LLVM, not Triton, computes the instruction counts of async waits.
-
-    Triton then emits a marker for each commit group, and a wait's token operands are ignored.
-    """
+    has_async_marks: bool = False
+    """Whether LLVM can compute the instruction counts of async waits from marked commit groups."""
     matrix_instructions: tuple[MatrixInstruction, ...] = ()
     vgpr_block: int = 16
     """The granularity in which a SIMD's VGPRs are given to a wave."""
@@ -360,6 +357,14 @@ class Target:
     def under(self, release: Release) -> Target:
         """Return this chip as another release of Triton treats it."""
         return self if release is self.triton else _under(self, release)
+
+    @property
+    def marks_commits(self) -> bool:
+        """Whether LLVM, not Triton, computes the instruction counts of async waits.
+
+        Triton then emits a marker for each commit group, and a wait's token operands are ignored.
+        """
+        return self.has_async_marks and self.triton.marks_commits
 
     @property
     def arch(self) -> str:

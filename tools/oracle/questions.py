@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import triton
 from triton._C.libtriton import amd, ir, passes
 
 from tools.oracle.addresses import Evaluator, lds_instructions
@@ -23,10 +22,6 @@ MATRIX = re.compile(r"(?:amdgcn|rocdl)\.((?:wmma|mfma)\.[\w.]+)")
 LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 OP_NAME = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]+\.[\w.]+)')
 BATCHED_WMMA = re.compile(r"(?m)^(?!.*rank =)(.*amd_wmma<.*warp = \[\[\d+, \d+, \d+\].*)\}>$")
-
-
-def version() -> str:
-    return triton.__version__
 
 
 def target_of(text: str) -> str:

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import gfxlds
 from gfxlds.analysis.ir.decisions import outstanding
 from gfxlds.dialects.common import position_of
 from tools.cdna.comparison import ours, tritons
-from tools.oracle import ask, call
+from tools.oracle import call
 
 FIGURES = ("lds_bytes", "offsets", "instructions", "barriers", "dots", "waits")
+_OTHER_COPIES = (
+    *("amdg.async_copy_local_to_global", "amdg.async_tdm_gather", "amdg.async_tdm_scatter"),
+    *("amdg.async_tdm_copy_global_to_local", "amdg.async_tdm_copy_local_to_global"),
+    "amdg.async_tdm_fused_copy_global_to_local",
+)
 
 
 @cache
 def installed_version() -> str:
-    return call("tools.oracle.questions:version")
+    return call("tools.releases.questions:version")
 
 
 def tritons_figures(text: str) -> dict[str, Any]:
     """Return Triton's figures for a module. Raises TritonRefused if it does not compile it."""
-    waits = call("tools.oracle.copies:wait_counts", text) if "_wait" in text else {}
-    return tritons(ask(text)) | {"waits": [[int(line), count] for line, count in waits.items()]}
+    answer = call("tools.releases.questions:answer", text)
+    figures = tritons(answer)
+    figures["instructions"] += [[row["line"], row["instructions"]] for row in answer["copies"]]
+    figures["waits"] = [[int(line), count] for line, count in answer["waits"].items()]
+    return figures
 
 
 def differences(
@@ -35,6 +44,11 @@ def differences(
     if report.warps == 1:  # the oracle counts before LLVM, which removes a lone warp's barriers
         theirs = theirs | {"barriers": []}
     predicted = ours(report)
+    predicted["instructions"] += [
+        [row.line, row.instructions] for row in report.accesses if row.op in _OTHER_COPIES
+    ]
+    for figures in (predicted, theirs):
+        figures["instructions"].sort(key=itemgetter(0))
     predicted["waits"], theirs["waits"] = _waits(report, dict(theirs["waits"]))
     return {
         figure: _unequal(predicted[figure], theirs[figure])

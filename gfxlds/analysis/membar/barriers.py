@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.common import target_of
 from gfxlds.dialects.effects import effects_of
 from gfxlds.dialects.intrinsics import GpuBarrierOp
 
@@ -124,6 +125,8 @@ def fences_of(op: Operation) -> tuple[bool, bool]:
         return False, False
     if isinstance(op, tt.AtomicPollOp):
         return False, True
+    if not target_of(op).triton.barriers_round_atomics:
+        return False, False
     ordering = op.keyword("sem")
     return ordering in ("release", "acq_rel"), ordering in ("acquire", "acq_rel")
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import product, starmap
+from functools import cache, partial
+from itertools import product
 from typing import cast
 
 from xdsl.dialects import arith
@@ -17,10 +17,16 @@ from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import enclosing_function
 from gfxlds.analysis.ir.control_flow import ops_in
-from gfxlds.analysis.ir.memdesc import allocated_bytes, allocations, buffer_offsets
+from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.ir.warp_roles import PRIORITY, is_pipelined_loop, is_stage
 from gfxlds.analysis.membar.barriers import Barrier, Barriers, drains
-from gfxlds.analysis.membar.slices import SYNCED, AllocationSlice, hazard_between
+from gfxlds.analysis.membar.slices import (
+    SYNCED,
+    AllocationSlice,
+    encoded_window,
+    hazard_between,
+    whole,
+)
 from gfxlds.analysis.triton.attributes import integers_in, is_flagged
 from gfxlds.analysis.triton.cfg.graph import reachable
 from gfxlds.dialects import amdg, tt, ttg
@@ -28,7 +34,7 @@ from gfxlds.dialects.common import target_of
 from gfxlds.dialects.effects import effects_of, values_in_field
 from gfxlds.dialects.intrinsics import GpuBarrierOp
 from gfxlds.dialects.traits import must_be_kept
-from gfxlds.layout.footprint import Footprint
+from gfxlds.target.releases import Release
 
 
 @dataclass
@@ -86,22 +92,28 @@ class _Pipeline:
             self.written_local.add(len(self.stages))
 
 
-def place_pipeline_barriers(marked: Sequence[Operation], barriers: Barriers) -> set[Operation]:
+def place_pipeline_barriers(
+    marked: Sequence[Operation], barriers: Barriers, release: Release
+) -> set[Operation]:
     """Add the barriers of all warp pipelines, and return the waits that stand between stages.
 
     `marked` holds the kernel's stages and pipelined loops.
     """
-    pipelines = list(_pipelines(marked))
-    conflict = cache(_have_hazard)
+    pipelines = [
+        pipeline for pipeline in _pipelines(marked) if pipeline.is_loop or release.joins_pipelines
+    ]
+    conflict = cache(partial(_have_hazard, release))
     for pipeline in pipelines:
-        _choose_drains(pipeline, conflict)
-        if pipeline.is_loop:
+        _choose_drains(pipeline, conflict, release)
+        if pipeline.is_loop and release.places_loop_barriers:
             pipeline.opens_with_barrier = 0 in pipeline.written or _is_rotated(pipeline)
     by_head = {pipeline.head: pipeline for pipeline in pipelines}
     joins = {
         first.head: second.head
         for first in pipelines
-        if (second := _following_pipeline(first, by_head)) and _may_join(first, second, conflict)
+        if release.joins_pipelines
+        and (second := _following_pipeline(first, by_head))
+        and _may_join(first, second, conflict)
     }
     for pipeline in pipelines:
         _place_entry(pipeline.head, joins, barriers)
@@ -195,7 +207,9 @@ def _is_dead(op: Operation) -> bool:
     return all(user.results and not user.regions and not must_be_kept(user) for user in dependents)
 
 
-def _choose_drains(pipeline: _Pipeline, conflict: Callable[[Operation, Operation], bool]) -> None:
+def _choose_drains(
+    pipeline: _Pipeline, conflict: Callable[[Operation, Operation], bool], release: Release
+) -> None:
     """Choose the stage boundaries whose barriers must wait for DS instructions.
 
     Each pair of stages with a hazard needs one between them. Unless the two are adjacent, the
@@ -204,7 +218,9 @@ def _choose_drains(pipeline: _Pipeline, conflict: Callable[[Operation, Operation
     """
     stages, draining = pipeline.stages, pipeline.draining
     count = len(stages)
-    for distance in range(1, count + 1 if pipeline.is_loop else count):
+    # A release that skips adjacent stages still meets them last, a whole iteration further on.
+    nearest = 1 if release.checks_all_stage_hazards else 2
+    for distance in range(nearest, nearest + count if pipeline.is_loop else count):
         for first in range(count if pipeline.is_loop else count - distance):
             between = [(first + step) % count for step in range(1, max(distance, 2))]
             later = stages[(first + distance) % count]
@@ -261,31 +277,32 @@ def _place_boundaries(pipeline: _Pipeline, barriers: Barriers) -> None:
         barriers.after[head].append(Barrier(head, "pipeline", head, 0 in pipeline.draining))
 
 
-def _have_hazard(earlier: Operation, later: Operation) -> bool:
+def _have_hazard(release: Release, earlier: Operation, later: Operation) -> bool:
     """Return whether two warp-pipeline stages use one buffer, and at least one writes it.
 
     Like Triton, this ignores scratch and does not tell ring slots apart. Triton decides this before
     it inlines, so the buffers of other functions are missed too.
     """
-    return any(starmap(hazard_between, product(_accesses_of(earlier), _accesses_of(later))))
+    pairs = product(_accesses_of(earlier, release), _accesses_of(later, release))
+    return any(hazard_between(first, second, release) for first, second in pairs)
 
 
-def _accesses_of(stage: Operation) -> list[AllocationSlice]:
+def _accesses_of(stage: Operation, release: Release) -> list[AllocationSlice]:
     accesses: list[AllocationSlice] = []
     function = enclosing_function(stage)
-    for op in ops_in(stage):
+    for op in ops_in(stage) if release.checks_all_stage_hazards else stage.regions[0].ops:
         for effect in effects_of(type(op)):
             if isinstance(op, ttg.LocalAllocOp) and op.src is None:
                 continue
             is_awaited = is_flagged(op, SYNCED)
             for memdesc in values_in_field(op, effect.memdesc):
+                window = None
+                if not release.compares_accessed_bytes:
+                    window = encoded_window(memdesc.owner, release)
+                writes = effect.kind != "read"
                 for alloc in allocations(memdesc):
-                    if enclosing_function(alloc) is not function:
-                        continue
-                    size, owners = allocated_bytes(alloc), frozenset([alloc])
-                    spans = [Footprint.span(at, at + size) for at in buffer_offsets(alloc)]
-                    accesses += [
-                        AllocationSlice(op, effect.kind != "read", span, owners, is_awaited)
-                        for span in spans
-                    ]
+                    if enclosing_function(alloc) is function:
+                        owners = frozenset([alloc])
+                        access = AllocationSlice(op, writes, whole(owners), owners, is_awaited)
+                        accesses.append(access._replace(window=window))
     return accesses

@@ -6,7 +6,7 @@ which exempts some hazards from needing a barrier.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import NamedTuple, cast
 
@@ -14,7 +14,13 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.decisions import offsets_of, recorded_size_bytes
-from gfxlds.analysis.ir.memdesc import MAX_SLOTS, buffer_offsets, memdesc_of, through_view
+from gfxlds.analysis.ir.memdesc import (
+    MAX_SLOTS,
+    allocated_bytes,
+    buffer_offsets,
+    memdesc_of,
+    through_view,
+)
 from gfxlds.analysis.membar.barriers import Hazard
 from gfxlds.analysis.triton.attributes import is_flagged
 from gfxlds.analysis.triton.cfg.graph import Block, Node, Value, reachable
@@ -24,9 +30,11 @@ from gfxlds.dialects.arith import predicate_of
 from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.dialects.intrinsics import PoisonOp
 from gfxlds.layout import gf2
-from gfxlds.layout.footprint import Footprint, view_bytes, view_span
+from gfxlds.layout.footprint import Footprint, byte_run, view_bytes, view_span
 from gfxlds.layout.memdesc import MemDesc, View
+from gfxlds.layout.shared import SharedEncoding
 from gfxlds.target import Target
+from gfxlds.target.releases import Release
 
 SYNCED = "ttg.amdg.syncedViaAsyncWait"
 _Place = tuple[Operation, View]
@@ -55,12 +63,13 @@ class SlotIndex(NamedTuple):
 class Window(NamedTuple):
     """The range that a `memdesc_subslice` takes of each dimension of its source."""
 
-    source: Value
+    source: Value | SharedEncoding
+    """The memdesc that is sliced or, if the release compares no more than that, its encoding."""
     spans: tuple[range, ...]
 
     def is_disjoint(self, other: Window) -> bool:
         pairs = zip(self.spans, other.spans)
-        return self.source is other.source and any(
+        return self.source == other.source and any(
             a.stop <= b.start or b.stop <= a.start for a, b in pairs
         )
 
@@ -77,18 +86,23 @@ class AllocationSlice(NamedTuple):
     slot: SlotIndex | None = None
     window: Window | None = None
     is_carried: bool = False
+    is_callees: bool = False
+    """Whether the access is a callee's, and Triton no longer knows which buffers it is to."""
 
     def carried(self) -> AllocationSlice:
         """Return the access as a later loop iteration sees it, with no known slot or subslice."""
-        return self._replace(slot=None, window=None, is_carried=True)
+        window = None if self.window and isinstance(self.window.source, Value) else self.window
+        return self._replace(slot=None, window=window, is_carried=True)
 
 
-def hazard_between(earlier: AllocationSlice, later: AllocationSlice) -> Hazard | None:
+def hazard_between(
+    earlier: AllocationSlice, later: AllocationSlice, release: Release
+) -> Hazard | None:
     """Return the hazard that makes Triton put a barrier between two accesses, if there is one."""
     if not (earlier.writes or later.writes):
         return None
     ours, theirs = earlier.footprint, later.footprint
-    if ours.end <= theirs.start or theirs.end <= ours.start or _is_waived(earlier, later):
+    if ours.end <= theirs.start or theirs.end <= ours.start or _is_waived(earlier, later, release):
         return None
     if earlier.slot and later.slot and earlier.slot.differs_from(later.slot):
         return None
@@ -101,14 +115,21 @@ def hazard_between(earlier: AllocationSlice, later: AllocationSlice) -> Hazard |
     return Hazard(earlier.op, later.op, *kinds, overlap.start, overlap.end, earlier.is_carried)
 
 
-def _is_waived(earlier: AllocationSlice, later: AllocationSlice) -> bool:
+def _is_waived(earlier: AllocationSlice, later: AllocationSlice, release: Release) -> bool:
     """Return whether mbarriers or async waits order two accesses, so that they need no barrier."""
     if mechanism_of(earlier.op) is mechanism_of(later.op) is Mechanism.MBARRIER:
         return True
-    if not _is_copy_to_lds(earlier.op):
-        return False
     is_shared = not earlier.allocations.isdisjoint(later.allocations)
-    return _is_copy_to_lds(later.op) or (later.is_awaited and is_shared)
+    if release.copy_exemption == "after-copy":
+        is_ordered = _is_copy_to_lds(later.op) or (later.is_awaited and is_shared)
+        return _is_copy_to_lds(earlier.op) and is_ordered
+    is_known = is_shared and not (earlier.is_callees or later.is_callees)
+    if release.copy_exemption == "same-buffer" and not is_known:
+        return False
+    return any(
+        load.is_awaited and _is_copy_to_lds(copy.op) and mechanism_of(copy.op) is Mechanism.ASYNC
+        for copy, load in ((earlier, later), (later, earlier))
+    )
 
 
 def _is_copy_to_lds(op: Operation) -> bool:
@@ -142,16 +163,30 @@ class SliceFinder:
             value = node.results[0].resolved()
         else:
             value = node.inputs()[op.operands.index(memdesc)]
+        writes = event.kind != "read"
+        is_awaited = isinstance(op, ttg.LocalLoadOp) and self._is_awaited(node)
+        release = self._target.triton
+        if not release.compares_accessed_bytes:
+            allocs = self._allocations(value)
+            view = _view_node(value)
+            window = encoded_window(view.op, release) if view else None
+            return AllocationSlice(op, writes, whole(allocs), allocs, is_awaited, window=window)
         places = self._places(value)
-        return AllocationSlice(
-            op,
-            event.kind != "read",
-            self._footprint(memdesc_of(memdesc), places),
-            frozenset(alloc for alloc, _ in places),
-            isinstance(op, ttg.LocalLoadOp) and self._is_awaited(node),
-            _slot_index(value),
-            _window(value),
-        )
+        footprint = self._footprint(memdesc_of(memdesc), places)
+        allocs = frozenset(alloc for alloc, _ in places)
+        slot, window = _slot_index(value), _window(value)
+        return AllocationSlice(op, writes, footprint, allocs, is_awaited, slot, window)
+
+    def _allocations(self, memdesc: Value) -> frozenset[Operation]:
+        """Return the function's own allocations that a memdesc may be a view of."""
+
+        def sources(value: Value) -> list[Value]:
+            if view := _view_node(value):
+                return [view.operands[0].resolved()]
+            return self._sources(value)
+
+        nodes = (value.defined_by(ttg.LocalAllocOp) for value in reachable([memdesc], sources))
+        return frozenset(node.op for node in nodes if node)
 
     def _footprint(self, memdesc: MemDesc, places: Sequence[_Place]) -> Footprint:
         if not places:
@@ -237,8 +272,27 @@ def _window(memdesc: Value) -> Window | None:
     node = _view_node(memdesc)
     if node is None or not isinstance(node.op, ttg.MemDescSubsliceOp):
         return None
-    spans = zip(node.op.offsets.get_values(), node.op.result.type.get_shape())
-    return Window(node.operands[0].resolved(), tuple(range(at, at + size) for at, size in spans))
+    return Window(node.operands[0].resolved(), _spans(node.op))
+
+
+def encoded_window(view: object, release: Release) -> Window | None:
+    """Return the window of a subslice, for a release that compares those of equal encodings."""
+    if not isinstance(view, ttg.MemDescSubsliceOp) or not release.compares_subslices:
+        return None
+    source = memdesc_of(view.src)
+    return None if source.is_subslice else Window(source.encoding, _spans(view))
+
+
+def _spans(subslice: ttg.MemDescSubsliceOp) -> tuple[range, ...]:
+    spans = zip(subslice.offsets.get_values(), subslice.result.type.get_shape())
+    return tuple(range(at, at + size) for at, size in spans)
+
+
+def whole(allocs: Iterable[Operation]) -> Footprint:
+    """Return the footprint of every byte of some allocations."""
+    spans = [(at, at + allocated_bytes(op)) for op in allocs for at in buffer_offsets(op)]
+    starts, ends = zip(*spans or [(0, 0)])
+    return Footprint(min(starts), max(ends), lambda: [gf2.support(starmap(byte_run, spans))])
 
 
 def _slot_index(memdesc: Value) -> SlotIndex | None:

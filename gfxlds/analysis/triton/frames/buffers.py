@@ -90,7 +90,8 @@ class Frame:
             else owned.buffer
             for owned in self.buffers
         )
-        return Problem(buffers, target_of(self.function).partition_bytes)
+        target = target_of(self.function)
+        return Problem(buffers, target.partition_bytes, target.triton.separates_whole_pieces)
 
     def with_minimum_sizes(self, size_of: Callable[[LocalAllocOp], int]) -> Frame:
         """Return a copy of the frame in which each `local_alloc` has at least `size_of` bytes."""
