@@ -40,6 +40,13 @@ def unswizzled(memdesc: MemDesc) -> MemDesc:
     return replace(memdesc, encoding=replace(memdesc.encoding, per_phase=1, max_phase=1))
 
 
+def consecutive_registers(cvt: LinearLayout) -> int:
+    """Return how many of a lane's first registers map to consecutive, aligned LDS offsets."""
+    bits = gf2.consecutive_bits(cvt.columns("register"))
+    others = gf2.support(cvt.matrix[bits:])
+    return min(1 << bits, gf2.lowest_bit(others)) if others else 1 << bits
+
+
 def coalesced_pointers(memdesc: MemDesc, run: int, lanes: int, warps: int) -> Linear | None:
     """Return a pointer layout that fills the buffer in lane order, with `run` elements a lane.
 
@@ -109,10 +116,7 @@ class DirectLoad:
 
         One instruction must move all of them.
         """
-        cvt = self.landing.cvt
-        bits = gf2.consecutive_bits(cvt.columns("register"))
-        others = gf2.support(cvt.matrix[bits:])
-        return min(1 << bits, gf2.lowest_bit(others)) if others else 1 << bits
+        return consecutive_registers(self.landing.cvt)
 
     @property
     def run_bytes(self) -> int:

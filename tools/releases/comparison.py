@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cache
-from operator import itemgetter
 from typing import Any
 
-import gfxlds
-from gfxlds.analysis.ir.decisions import outstanding
+from gfxlds.analysis.ir.decisions import ISSUES, is_dropped, outstanding, recorded_choice
+from gfxlds.analysis.kernel import LdsKernel
+from gfxlds.analysis.membar.membar import place_barriers
+from gfxlds.analysis.triton.copies import WaitOp
+from gfxlds.api import apply_passes
 from gfxlds.dialects.common import position_of
-from tools.cdna.comparison import ours, tritons
+from gfxlds.dialects.effects import Mechanism, mechanism_of
+from gfxlds.passes.pipeline import deciding_passes
+from gfxlds.report.lds_map import build_lds_map
+from gfxlds.report.rows import access_rows, dot_rows
+from tools.cdna.comparison import COUNTED, tritons
 from tools.oracle import call
 
 FIGURES = ("lds_bytes", "offsets", "instructions", "barriers", "dots", "waits")
-_OTHER_COPIES = (
-    *("amdg.async_copy_local_to_global", "amdg.async_tdm_gather", "amdg.async_tdm_scatter"),
-    *("amdg.async_tdm_copy_global_to_local", "amdg.async_tdm_copy_local_to_global"),
-    "amdg.async_tdm_fused_copy_global_to_local",
-)
+Figures = dict[str, Any]
+"""The total of LDS, and for each other figure a sorted list of [line, value]."""
 
 
 @cache
@@ -26,7 +30,7 @@ def installed_version() -> str:
     return call("tools.releases.questions:version")
 
 
-def tritons_figures(text: str) -> dict[str, Any]:
+def tritons_figures(text: str) -> Figures:
     """Return Triton's figures for a module. Raises TritonRefused if it does not compile it."""
     answer = call("tools.releases.questions:answer", text)
     figures = tritons(answer)
@@ -35,36 +39,58 @@ def tritons_figures(text: str) -> dict[str, Any]:
     return figures
 
 
-def differences(
-    text: str, figures_of: Callable[[str], dict[str, Any]] = tritons_figures
-) -> dict[str, tuple[Any, Any]]:
-    """Return gfxlds's value and Triton's for each figure that differs, without the equal rows."""
-    theirs = figures_of(text)
-    report = gfxlds.analyze(text, triton=installed_version())
-    if report.warps == 1:  # the oracle counts before LLVM, which removes a lone warp's barriers
-        theirs = theirs | {"barriers": []}
-    predicted = ours(report)
-    predicted["instructions"] += [
-        [row.line, row.instructions] for row in report.accesses if row.op in _OTHER_COPIES
-    ]
-    for figures in (predicted, theirs):
-        figures["instructions"].sort(key=itemgetter(0))
-    predicted["waits"], theirs["waits"] = _waits(report, dict(theirs["waits"]))
+def our_figures(kernel: LdsKernel) -> Figures:
+    lds_map = build_lds_map(kernel)
+    barriers = Counter(position_of(barrier.op).line for barrier in place_barriers(kernel).all)
+    waits = [op for op in kernel.all_lds_ops if isinstance(op, WaitOp)]
     return {
-        figure: _unequal(predicted[figure], theirs[figure])
-        for figure in FIGURES
-        if predicted[figure] != theirs[figure]
+        "lds_bytes": lds_map.lds_bytes,
+        "offsets": sorted([row.line, list(row.offsets)] for row in lds_map.buffers),
+        "instructions": _by_line(_instructions(kernel)),
+        "barriers": sorted(map(list, barriers.items())),
+        "dots": [[row.line, row.instructions] for row in dot_rows(kernel)],
+        "waits": [[position_of(op).line, outstanding(op)] for op in waits],
     }
 
 
-def _waits(report: gfxlds.Report, counts: dict[int, int]) -> tuple[list[Any], list[Any]]:
-    """Return each side's count for the waits that Triton counts. It leaves some to LLVM."""
-    kernel = report.analysed.kernel
-    waits = {position_of(op).line: op for op in kernel.ops if op.name.endswith("_wait")}
-    lines = sorted(waits.keys() & counts.keys())
-    limit = kernel.target.max_wait_count
-    predicted = [[line, outstanding(waits[line])] for line in lines]
-    return predicted, [[line, min(counts[line], limit)] for line in lines]
+def differences(
+    text: str, figures_of: Callable[[str], Figures] = tritons_figures
+) -> dict[str, tuple[Any, Any]]:
+    """Return gfxlds's value and Triton's for each figure that differs, without the equal rows."""
+    actual = figures_of(text)
+    kernel, _ = apply_passes(text, deciding_passes(), installed_version())
+    predicted = our_figures(kernel)
+    actual["instructions"] = _by_line(actual["instructions"])
+    if not kernel.executes_barriers:  # LLVM removes them after the oracle has counted them
+        actual["barriers"] = []
+    # Triton leaves some waits for LLVM to count.
+    counts, limit = dict(actual["waits"]), kernel.target.max_wait_count
+    predicted["waits"] = [row for row in predicted["waits"] if row[0] in counts]
+    actual["waits"] = [[line, min(counts[line], limit)] for line, _ in predicted["waits"]]
+    return {
+        figure: _unequal(predicted[figure], actual[figure])
+        for figure in FIGURES
+        if predicted[figure] != actual[figure]
+    }
+
+
+def _instructions(kernel: LdsKernel) -> Iterable[tuple[int, dict[str, int]]]:
+    for row in access_rows(kernel):
+        op = row.operation
+        if is_dropped(op):
+            continue
+        instructions = dict(row.instructions) if row.op in COUNTED else {}
+        if mechanism_of(op) in (Mechanism.ASYNC, Mechanism.TDM) and ISSUES in op.attributes:
+            choice = recorded_choice(op)
+            instructions[choice.mnemonic] = choice.count
+        yield row.line, instructions
+
+
+def _by_line(rows: Iterable[Any]) -> list[Any]:
+    lines: dict[int, Counter[str]] = {}
+    for line, instructions in rows:
+        lines.setdefault(line, Counter()).update(instructions)
+    return [[line, dict(lines[line])] for line in sorted(lines) if lines[line]]
 
 
 def _unequal(predicted: Any, actual: Any) -> tuple[Any, Any]:

@@ -127,13 +127,19 @@ def contiguity_of(op: Operation, axis_info: AxisInfoAnalysis, with_mask: bool = 
 
     This is the larger of the op's `contiguity` hint and what AxisInfo analysis proves.
     """
-    pointers, memdesc = sides_of(op)
+    _, memdesc = sides_of(op)
     hint = max([1, *integers_in(op.properties.get("contiguity"))])
     if hint * memdesc_of(memdesc).element_bytes >= max(LOAD_BYTES):
         return hint
+    return max(hint, proved_contiguity(op, axis_info, with_mask))
+
+
+def proved_contiguity(op: Operation, axis_info: AxisInfoAnalysis, with_mask: bool = True) -> int:
+    """Return the contiguity that AxisInfo analysis proves of an async copy, without its hint."""
+    pointers, _ = sides_of(op)
     base = op.ptr if isinstance(op, amdg.BufferLoadToLocalOp) else None
     mask = mask_of(op) if with_mask else None
-    return max(hint, axis_info.vector_size(pointers, mask, base))
+    return axis_info.vector_size(pointers, mask, base)
 
 
 def selected_async(op: Operation, target: Target) -> AsyncPlan:

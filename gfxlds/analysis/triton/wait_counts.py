@@ -7,7 +7,9 @@ a path cannot be followed it is taken to issue nothing more, which waits too lon
 from __future__ import annotations
 
 import heapq
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import count as serial_numbers
 from typing import NamedTuple, cast
 
@@ -17,9 +19,11 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from gfxlds.analysis.ir.control_flow import constant_trips
 from gfxlds.analysis.ir.decisions import ISSUES, OUTSTANDING, recorded_choice
 from gfxlds.analysis.triton import copies
+from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.target import Target
+from gfxlds.transfer.direct import consecutive_registers
 
 Counts = Mapping[Operation, int]
 """The number of instructions that each async copy adds to a hardware wait counter."""
@@ -57,11 +61,20 @@ class WaitCounts:
         self.tensor = {
             op: recorded_choice(op).count for op in selected if mechanism_of(op) is Mechanism.TDM
         }
+        per_lane = [op for op in selected if mechanism_of(op) is Mechanism.ASYNC]
+        skipped = _skipped_by_some_warps(per_lane, target)
         self.asynchronous = {
-            op: 0 if self._may_be_skipped(op) else recorded_choice(op).count
-            for op in selected
-            if mechanism_of(op) is Mechanism.ASYNC
+            op: 0 if op in skipped else recorded_choice(op).count for op in per_lane
         }
+        """The instructions that every warp is sure to issue for each per-lane copy."""
+
+    @cached_property
+    def _assumed(self) -> Counts:
+        """The instructions that Triton takes each per-lane copy to issue."""
+        if self._target.triton.counts_issued_copies:
+            return self.asynchronous
+        axis_info = AxisInfoAnalysis()
+        return {op: _estimated_count(op, axis_info) for op in self.asynchronous}
 
     def outstanding(self, wait: Operation, stated: int | None = None) -> int:
         """Return how many copy instructions may still be in flight after a wait op.
@@ -76,19 +89,12 @@ class WaitCounts:
         return self._search(wait, stated_count(wait)).obstacle
 
     def _search(self, wait: Operation, count: int) -> _Counted:
-        if isinstance(wait, amdg.AsyncTDMWaitOp):
+        if isinstance(wait, amdg.AsyncTDMWaitOp) and self._target.triton.counts_tdm_instructions:
             return self._in_instructions(wait, count, self.tensor, self.tensor.__contains__)
         if isinstance(wait, ttg.AsyncWaitOp):
             # The oldest group that may be pending began at the commit before its own.
-            return self._in_instructions(wait, count + 1, self.asynchronous, _is_commit)
+            return self._in_instructions(wait, count + 1, self._assumed, _is_commit)
         return _Counted(count)
-
-    def _may_be_skipped(self, op: Operation) -> bool:
-        """Return whether some warps skip an async copy because they would only repeat others.
-
-        Triton then leaves all the copy's instructions out of its wait counts.
-        """
-        return not self._target.marks_commits and bool(copies.async_copy(op).idle_bits("warp"))
 
     def _in_instructions(
         self, wait: Operation, units: int, counts: Counts, is_unit: Callable[[Operation], bool]
@@ -96,6 +102,28 @@ class WaitCounts:
         if wait.operands and not self._target.marks_commits:
             return _Counted(_issued_since_tokens(wait, tuple(wait.operands), counts))
         return _issued_since_units(wait, units, counts, is_unit, self._target.max_wait_count)
+
+
+def _skipped_by_some_warps(per_lane: Sequence[Operation], target: Target) -> set[Operation]:
+    """Return the copies that no wait can count on, as warps that would repeat others skip them."""
+    if target.marks_commits:
+        return set()
+    idle = {op: copies.async_copy(op).idle_bits("warp") for op in per_lane}
+    if target.triton.counts_issued_copies:  # Triton leaves them all out of its counts
+        return {op for op in per_lane if idle[op]}
+    # Triton counts them, which is right unless a warp skips one copy and takes part in another.
+    always_idle = reduce(operator.and_, idle.values(), -1)
+    return {op for op in per_lane if idle[op] != always_idle}
+
+
+def _estimated_count(op: Operation, axis_info: AxisInfoAnalysis) -> int:
+    """Return a copy's instructions as estimated by a release without `counts_issued_copies`.
+
+    The estimate ignores the op's `contiguity`, the pads, and that registers may repeat an element.
+    """
+    copy = copies.async_copy(op)
+    run = min(copies.proved_contiguity(op, axis_info), consecutive_registers(copy.access.cvt))
+    return max(copy.pointers.in_size("register") // run, 1)
 
 
 def record_wait_counts(ops: Sequence[Operation], target: Target) -> None:
