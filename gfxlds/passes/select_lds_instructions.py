@@ -197,6 +197,10 @@ class _CopySelector:
             record_choice(op, chosen.count, chosen.mnemonic, chosen.plan)
             if chosen.direct:
                 problems += chosen.direct.overheads(copy.is_buffer, bool(copies.fill_value(op)))
+            if copies.loses_other(op):
+                message = f"{self.target.triton} does not write this load's `other` to LDS"
+                fix = "leave out `other`, which gives zeros, or use `global_load_to_shared`"
+                problems.append(Finding("direct-load-other", message, fix, "warning"))
         return problems
 
     def _blame_mask(self, op: Operation, copy: AsyncCopy, problem: Finding) -> Finding:

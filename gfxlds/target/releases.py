@@ -121,6 +121,13 @@ class Release:
 
     If not, Triton estimates them from the layouts alone, and the estimate can be too high.
     """
+    issues_masked_copies: bool = True
+    """Whether a wait can count on a per-lane copy's instructions when its mask is off.
+
+    If not, Triton branches round them, unless the copy is a buffer load that fills in zeros.
+    """
+    stores_other_of_buffer_loads: bool = True
+    """Whether a buffer load to LDS writes its `other`. If not, masked lanes keep their old data."""
     counts_tdm_instructions: bool = True
     """Whether a TDM wait's count is converted from ops to instructions, or else used as it is."""
     separates_whole_pieces: bool = True
@@ -146,6 +153,7 @@ TRITON_3_8 = replace(
     knows_inner_barriers=False,
     barriers_round_atomics=False,
     places_loop_barriers=False,
+    stores_other_of_buffer_loads=False,
     separates_whole_pieces=False,
     assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
     widens_on_any_banks=True,
@@ -175,6 +183,7 @@ TRITON_3_7 = replace(
     checks_all_stage_hazards=False,
     marks_commits=False,
     counts_issued_copies=False,
+    issues_masked_copies=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
     splits_scratch_in_cluster=False,

@@ -17,7 +17,7 @@ from triton._C.libtriton import amd, ir, passes
 
 from tools.oracle.addresses import Evaluator, lds_instructions
 
-BARRIER = re.compile(r"(?:rocdl\.s|rocdl|gpu)\.barrier(?:\.wait)?(?![.\w])")
+BARRIER = re.compile(r"(?:rocdl\.s|rocdl|gpu)\.barrier(?:\.wait[^\d-]*-1\b|(?![.\w]))")
 """A workgroup barrier. Triton 3.7 splits that of gfx1250 into a signal and a wait."""
 MATRIX = re.compile(r"(?:amdgcn|rocdl)\.((?:wmma|mfma)\.[\w.]+)")
 LOC = re.compile(r"\s*loc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")

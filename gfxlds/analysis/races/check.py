@@ -19,6 +19,7 @@ from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.faults import Hang
 from gfxlds.analysis.races.happens_before.witness import identity
 from gfxlds.analysis.races.masked_copies.check import check_masked_copies
+from gfxlds.analysis.races.masked_lowering import unproved_copies
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.premises import nonempty
 from gfxlds.analysis.races.prover import Outcome, Prover
@@ -114,6 +115,8 @@ def check_synchronisation(
             result.add(GlobalCheck(kernel, barriers, inputs, assumed, _fences_in(kernel)))
     for op in (*filter(_is_unknown, kernel.ops), *kernel.unknown_users):
         result.unchecked.setdefault(op, "gfxlds does not know what it does to LDS")
+    for op, reason in unproved_copies(kernel):
+        result.unchecked.setdefault(op, reason)
     if kernel.triton_disagrees:
         result.unchecked[kernel.module] = (
             f"Triton's own total of LDS is {kernel.required_lds_bytes:,} B, which is not "

@@ -221,6 +221,8 @@ class OpSteps:
         footprint, buffers = self._footprint(event, pointer.view), _buffers_of(pointer)
         count = self._maker.counts.asynchronous.get(op, 0)
         is_off = _is_switched_off(values) and not copies.fills_zeros(op)
+        if is_off and copies.is_branched_round(op):
+            count = 0
         yield MemoryAccess(op, queue_of(event), mode, None if is_off else footprint, count, buffers)
         if is_off and copies.fill_value(op):
             yield MemoryAccess(op, Queue.DS, mode, footprint, 0, buffers)

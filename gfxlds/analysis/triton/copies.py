@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.decisions import recorded_choice, restore_plan, stale_plan_error
@@ -14,6 +15,7 @@ from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.attributes import integers_in
 from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.dialects import amdg, tt, ttg
+from gfxlds.dialects.arith import numbers_of
 from gfxlds.dialects.common import num_warps, target_of, tensor_layout
 from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
@@ -108,6 +110,29 @@ def fills_zeros(op: Operation) -> bool:
     A buffer load with no `other` masks a lane by an offset out of range, which loads zeros.
     """
     return isinstance(op, amdg.BufferLoadToLocalOp) and op.other is None
+
+
+def may_be_masked(op: Operation) -> bool:
+    """Return whether an op has a mask, other than a constant that is on everywhere."""
+    if (mask := mask_of(op)) is None:
+        return False
+    return not (isinstance(mask.owner, arith.ConstantOp) and all(numbers_of(mask.owner)))
+
+
+def is_branched_round(op: Operation) -> bool:
+    """Return whether a warp skips the instructions of an async copy whose mask is off.
+
+    The waits that count those instructions then let earlier copies stay in flight instead.
+    """
+    is_issued = target_of(op).triton.issues_masked_copies or fills_zeros(op)
+    return not is_issued and may_be_masked(op)
+
+
+def loses_other(op: Operation) -> bool:
+    """Return whether Triton fails to write the `other` of a masked buffer load to LDS."""
+    if not isinstance(op, amdg.BufferLoadToLocalOp) or op.other is None:
+        return False
+    return may_be_masked(op) and not target_of(op).triton.stores_other_of_buffer_loads
 
 
 def async_copy(op: Operation) -> AsyncCopy:

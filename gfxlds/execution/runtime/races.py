@@ -41,6 +41,7 @@ from gfxlds.analysis.races.happens_before.witness import (
     describe_cluster_race,
     moments_of,
 )
+from gfxlds.analysis.triton.copies import is_branched_round
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
 from gfxlds.dialects.ttg.memory import WaitOp
@@ -72,6 +73,8 @@ class StepTable:
     When the race check works out which instructions a wait covers, it does not count these copies
     as outstanding.
     """
+    branched: Collection[Operation]
+    """The asynchronous copies that skip each instruction whose lanes are all masked."""
     fixed: Callable[[Operation, int], list[Step]]
     """A function (op, frame address) -> the trace steps of a wait, barrier or allocation.
 
@@ -208,9 +211,10 @@ class TraceWriter(TraceSink):
             return
         op, queue, mode = self._batch
         is_counted = queue is not Queue.DS and op not in self.table.skippable
-        touch = self.table.touch(
-            op, queue, mode, len(self._members) if is_counted else 0, self._runs
-        )
+        issued = len(self._members)
+        if op in self.table.branched:
+            issued = sum(runs.on is None or bool(runs.on.any()) for runs in self._runs)
+        touch = self.table.touch(op, queue, mode, issued if is_counted else 0, self._runs)
         steps = self.warp_trace.steps
         steps.append(touch)
         if isinstance(op, amdg.InitBarrierOp) and touch.footprint:
@@ -265,8 +269,9 @@ class RaceDetector:
             if event.memdesc:
                 buffers[event.op] = buffers.get(event.op, ()) + allocations(event.memdesc)
         skippable = {op for op, count in maker.counts.asynchronous.items() if not count}
+        branched = set(filter(is_branched_round, maker.counts.asynchronous))
         fixed, barrier = cache(maker.fixed), cache(maker.barrier)
-        self.table = StepTable(self.sources, buffers, skippable, fixed, barrier)
+        self.table = StepTable(self.sources, buffers, skippable, branched, fixed, barrier)
         for event in events:
             if event.kind in ("wait", "commit"):
                 self.table.fixed(event.op, 0)  # cached now, as it reads ops that lowering erases

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
-from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.memdesc import allocations, origins
@@ -26,7 +25,6 @@ from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
 from gfxlds.analysis.symbolic.translation import translate
 from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
-from gfxlds.dialects.arith import numbers_of
 from gfxlds.dialects.common import name_of, position_of, source_of, target_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.witnesses import Witness
@@ -89,10 +87,7 @@ def _masked_groups(kernel: LdsKernel) -> Iterator[list[_Copy]]:
 
 
 def _may_skip(copy: _Copy) -> bool:
-    if copy.mask is None or copy.other is not None:
-        return False
-    owner = copy.mask.owner
-    return not (isinstance(owner, arith.ConstantOp) and all(numbers_of(owner)))
+    return copy.other is None and copies.may_be_masked(copy)
 
 
 def _is_prologue(masked: Sequence[_Copy], group: Sequence[_Copy]) -> bool:

@@ -99,10 +99,16 @@ def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
     earlier, later = (kernel.events_of(op)[0] for op in (hazard.earlier, hazard.later))
     counts = _ring_slots(earlier), _ring_slots(later)
     slots = max(counts) if all(counts) else 0
+    release = kernel.target.triton
     is_copy_in = earlier.counter is not None and earlier.kind == "write"
+    if release.copy_exemption != "after-copy":
+        is_copy_in = is_copy_in and earlier.mechanism is Mechanism.ASYNC
     relaxed = _RELAXED if is_copy_in and isinstance(later.op, ttg.LocalLoadOp) else None
     if earlier.mechanism is Mechanism.MBARRIER or later.mechanism is Mechanism.MBARRIER:
         return f"the mbarrier orders it after {other}, but Triton takes both for plain writes", None
+    if slots > 1 and not release.compares_accessed_bytes:
+        why = f"but {release} does not tell a ring's slots apart"
+        return f"{other} uses another slot or is ordered already, {why}", relaxed
     if slots > 1 and not hazard.is_carried:
         why = "but Triton tells slots apart only as one counter plus different constants"
         fix = f"index both from one counter, as in `i % {slots}` and `(i + 1) % {slots}`"
@@ -112,7 +118,8 @@ def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
         return f"{other} used another slot or is ordered already, {why}", relaxed
     if earlier.counter:
         return f"a wait or an mbarrier orders it after {other}, which Triton ignores", relaxed
-    why = "but Triton compares whole views, on every path"
+    compared = "views" if release.compares_accessed_bytes else "buffers"
+    why = f"but Triton compares whole {compared}, on every path"
     return f"no other warp touches its bytes in {other} unordered, {why}", None
 
 
