@@ -40,7 +40,7 @@ from gfxlds.allocation.problem import (
     lower_bound_bytes,
 )
 from gfxlds.allocation.search import tighten
-from gfxlds.allocation.two_stage import FreeSlot, PlacementStep, place, trace
+from gfxlds.allocation.two_stage import FreeSlot, PlacementStep, never_ends, place, trace
 from gfxlds.allocation.validator import InvalidPlacement, validate
 
 __all__ = [
@@ -53,6 +53,7 @@ __all__ = [
     "Problem",
     "live_peak",
     "lower_bound_bytes",
+    "never_ends",
     "place",
     "tighten",
     "trace",

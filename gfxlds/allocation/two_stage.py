@@ -69,6 +69,19 @@ def place(problem: Problem) -> Placement:
     return _Placer(problem, steps=None).run()
 
 
+def never_ends(problem: Problem) -> bool:
+    """Return whether Triton's allocator loops for ever on a problem.
+
+    It can if it only makes siblings start in different partitions. It then moves a piece to a
+    boundary again and again, although the sibling reaches across that boundary.
+    """
+    if problem.separates_whole_pieces or all(buffer.siblings == 1 for buffer in problem.buffers):
+        return False
+    placer = _Placer(problem, steps=None)
+    placer.run()
+    return placer.is_endless
+
+
 def trace(problem: Problem) -> list[PlacementStep]:
     """Return the decisions by which `place` reaches its result, in order."""
     steps: list[PlacementStep] = []
@@ -118,6 +131,8 @@ class _Placer:
         self.interference = InterferenceGraph(self.buffers)
         self.offsets = [0] * len(self.pieces)
         self.unplaced = (1 << len(self.pieces)) - 1
+        self.is_endless = False
+        """Whether Triton's rounds repeat. From then on pieces only rise here, so that ours end."""
 
     def run(self) -> Placement:
         if self.pieces:
@@ -125,8 +140,12 @@ class _Placer:
         # Each round leaves the first piece that has a conflict in place, and lifts the pieces
         # that conflict with it. Pieces only rise, so the rounds end.
         moved = (1 << len(self.pieces)) - 1
+        seen: set[tuple[int, ...]] = set()
         while conflicts := self.find_conflicts(moved):
             moved = self.lift(conflicts)
+            if not self.problem.separates_whole_pieces:  # then a piece can also stay, or fall
+                self.is_endless |= tuple(self.offsets) in seen
+                seen.add(tuple(self.offsets))
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
@@ -233,8 +252,7 @@ class _Placer:
         if self.pieces[piece].buffer != self.pieces[other].buffer:
             return self.top(other)
         boundary = self.next_boundary(other)
-        # If `other` reaches past the boundary, Triton would put the piece there for ever.
-        return self.top(other) if self.offsets[piece] == boundary else boundary
+        return max(boundary, self.top(other)) if self.is_endless else boundary
 
     def placed_siblings(self, piece: int) -> list[int]:
         first = piece - self.pieces[piece].sibling

@@ -17,6 +17,7 @@ from gfxlds.analysis.ir.workload import require_few_buffers
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.triton.early_dumps import early_signs
 from gfxlds.analysis.triton.frames.placement import (
+    endless_errors,
     headroom_remark,
     place_frames,
     placement_diagnostics,
@@ -56,7 +57,8 @@ class AllocateLds(LdsPass):
 
         for sign in early_signs(kernel.module, kernel.ops):
             emit(sign.diagnostic)
-        for diagnostic in (*headroom_remark(triton, placed), *placement_diagnostics(placed)):
+        findings = *headroom_remark(triton, placed), *placement_diagnostics(placed)
+        for diagnostic in (*endless_errors(triton), *findings):
             emit(diagnostic)
         if self.optimize:
             kernel.triton_lds_bytes = None  # this placement is not meant to be Triton's

@@ -92,6 +92,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         Property.SYNCHRONISATION,
     ),
     "needless-barrier": "A barrier of Triton's guards nothing, or a written one can be deleted.",
+    "allocator-hangs": "Triton 3.8 never finishes placing some partitioned buffers.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": (
         "A partitioned layout costs LDS and removes no conflict.",

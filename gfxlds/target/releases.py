@@ -99,6 +99,8 @@ class Release:
     """
     barrier_after_tdm_wait: bool = True
     """Whether a TDM wait gets a barrier, as a wait for per-lane copies does."""
+    sees_tdm_signals: bool = True
+    """Whether the barrier analysis takes a TDM copy to write the mbarrier that it signals."""
     barriers_round_atomics: bool = True
     """Whether a releasing atomic has a barrier before it, and an acquiring one after it."""
 
@@ -112,6 +114,11 @@ class Release:
     """Whether one warp pipeline may run straight into the next, and one may be unrolled."""
     checks_all_stage_hazards: bool = True
     """Whether a warp pipeline checks adjacent stages first, and sees the ops nested in one."""
+    pipelines_async_waits: bool = True
+    """Whether a warp pipeline may have a wait for per-lane copies between its stages.
+
+    If not, that or a `ttg.barrier` makes Triton give up silently, once it has set up the skew.
+    """
 
     # Waits and placement.
     marks_commits: bool = True
@@ -179,7 +186,9 @@ TRITON_3_7 = replace(
     version="3.7.1",
     shifts_callee_accesses=False,
     defers_wait_barriers=False,
+    sees_tdm_signals=False,
     joins_pipelines=False,
+    pipelines_async_waits=False,
     checks_all_stage_hazards=False,
     marks_commits=False,
     counts_issued_copies=False,

@@ -33,7 +33,7 @@ from gfxlds.analysis.membar.slices import (
 )
 from gfxlds.analysis.triton.cfg.graph import MARKERS, Block, MarkerBefore, Node, Region
 from gfxlds.dialects import tt, ttg
-from gfxlds.dialects.effects import effects_of
+from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.dialects.traits import PureIfMarked, is_a
 from gfxlds.layout.footprint import Footprint
 from gfxlds.target.releases import Release
@@ -224,8 +224,10 @@ class FunctionMembar:
 
     def _accesses_of(self, node: Node) -> list[AllocationSlice]:
         if node not in self._accesses:
-            events = self._kernel.events_of(node.op)
-            explicit = [self._finder.slice_of(node, event) for event in events if event.memdesc]
+            events = [event for event in self._kernel.events_of(node.op) if event.memdesc]
+            if mechanism_of(node.op) is Mechanism.TDM and not self._release.sees_tdm_signals:
+                events = [event for event in events if event.mechanism is Mechanism.TDM]
+            explicit = [self._finder.slice_of(node, event) for event in events]
             self._accesses[node] = explicit + scratch_slices(node.op)
         return self._accesses[node]
 

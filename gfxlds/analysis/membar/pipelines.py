@@ -99,9 +99,14 @@ def place_pipeline_barriers(
 
     `marked` holds the kernel's stages and pipelined loops.
     """
-    pipelines = [
-        pipeline for pipeline in _pipelines(marked) if pipeline.is_loop or release.joins_pipelines
-    ]
+    pipelines: list[_Pipeline] = []
+    for pipeline in _pipelines(marked):
+        if not (pipeline.is_loop or release.joins_pipelines):
+            continue
+        if _is_abandoned(pipeline.head):
+            _place_entry(pipeline.head, {}, barriers)
+        else:
+            pipelines.append(pipeline)
     conflict = cache(partial(_have_hazard, release))
     for pipeline in pipelines:
         _choose_drains(pipeline, conflict, release)
@@ -124,6 +129,14 @@ def place_pipeline_barriers(
             barriers.after[tail].append(last)
     between = (op for pipeline in pipelines for op in _ops_between_stages(pipeline))
     return {op for op in between if isinstance(op, ttg.WaitOp)}
+
+
+def _is_abandoned(loop: Operation) -> bool:
+    """Return whether Triton gives a pipelined loop its skew, but none of its other barriers."""
+    if target_of(loop).triton.pipelines_async_waits:
+        return False
+    obstacles = ttg.AsyncWaitOp | amdg.AsyncWaitOp | ttg.BarrierOp
+    return any(isinstance(op, obstacles) for op in loop.regions[0].ops)
 
 
 def _pipelines(marked: Sequence[Operation]) -> Iterator[_Pipeline]:

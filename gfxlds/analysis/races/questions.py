@@ -69,7 +69,7 @@ def questions_of(statement: Execute | Finish, follows_masks: bool) -> list[Quest
             in_warp = tuple(terms.substitute(term, {warp: constant(number)}) for term in asked)
             masks[in_warp] = masks.get(in_warp, 0) | 1 << number
     # A copy that is off also leaves out its signal, and a barrier that is off is no barrier.
-    is_exact = isinstance(op, amdg.CondBarrierOp) or _signals(op)
+    is_exact = isinstance(op, amdg.CondBarrierOp) or _signals(op) or _is_skipped_if_off(op)
     return [
         _sorted_by_kind(op, mask, active, dict(zip(values, others)), follows_masks or is_exact)
         for (active, *others), mask in masks.items()
@@ -79,6 +79,12 @@ def questions_of(statement: Execute | Finish, follows_masks: bool) -> list[Quest
 
 def _signals(op: Operation) -> bool:
     return isinstance(op, copies.TdmOp) and copies.signalled_barrier(op) is not None
+
+
+def _is_skipped_if_off(op: Operation) -> bool:
+    """Return whether an op is a copy whose scalar mask also decides whether waits can count it."""
+    is_switched = isinstance(op, copies.AsyncOp) and copies.has_scalar_mask(op)
+    return is_switched and copies.is_branched_round(op)
 
 
 def _sorted_by_kind(

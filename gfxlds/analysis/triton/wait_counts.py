@@ -23,6 +23,7 @@ from gfxlds.analysis.triton.axis_info import AxisInfoAnalysis
 from gfxlds.dialects import amdg, scf, tt, ttg
 from gfxlds.dialects.effects import Mechanism, mechanism_of
 from gfxlds.target import Target
+from gfxlds.target.copies import LOAD_BYTES
 from gfxlds.transfer.direct import consecutive_registers
 
 Counts = Mapping[Operation, int]
@@ -122,7 +123,9 @@ def _estimated_count(op: Operation, axis_info: AxisInfoAnalysis) -> int:
     The estimate ignores the op's `contiguity`, the pads, and that registers may repeat an element.
     """
     copy = copies.async_copy(op)
-    run = min(copies.proved_contiguity(op, axis_info), consecutive_registers(copy.access.cvt))
+    widest = LOAD_BYTES[0] // copy.memdesc.element_bytes
+    proved = copies.proved_contiguity(op, axis_info)
+    run = min(widest, proved, consecutive_registers(copy.access.cvt))
     return max(copy.pointers.in_size("register") // run, 1)
 
 

@@ -16,6 +16,7 @@ from gfxlds.allocation import (
     Placement,
     Problem,
     lower_bound_bytes,
+    never_ends,
     place,
     tighten,
     validate,
@@ -34,7 +35,7 @@ from gfxlds.analysis.ir.decisions import (
 from gfxlds.analysis.ir.memdesc import AliasAnalysis
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.analysis.triton.frames.inlining import is_inlinable
-from gfxlds.dialects.common import error_at, position_of
+from gfxlds.dialects.common import error_at, position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType
 from gfxlds.support.diagnostics import Diagnostic
 
@@ -170,6 +171,21 @@ def placement_diagnostics(frames: Sequence[PlacedFrame]) -> Iterator[Diagnostic]
         for owned in placed.frame.buffers:
             if owned.callee and not is_unreachable(placed.frame.function):
                 yield from _call_diagnostics(owned.op, owned.callee, tracer)
+
+
+def endless_errors(triton: Sequence[PlacedFrame]) -> Iterator[Diagnostic]:
+    """Yield an error for each function whose buffers Triton would never finish placing."""
+    for placed in triton:
+        if never_ends(placed.problem):
+            op = next(owned.op for owned in placed.frame.buffers if owned.buffer.siblings > 1)
+            yield Diagnostic(
+                "error",
+                "allocator-hangs",
+                f"{target_of(op).triton} never finishes placing this kernel's buffers: one piece "
+                "of a partitioned buffer lies across a partition boundary",
+                position_of(op),
+                fix="change a buffer's size, partition fewer buffers, or use a newer Triton",
+            )
 
 
 def headroom_remark(
