@@ -69,6 +69,18 @@ def place(problem: Problem) -> Placement:
     return _Placer(problem, steps=None).run()
 
 
+def never_ends(problem: Problem) -> bool:
+    """Return whether Triton's allocator loops for ever, so that `place` is not its answer.
+
+    It can if a piece reaches into the partition at whose start its sibling is put.
+    """
+    if problem.separates_whole_pieces or all(buffer.siblings == 1 for buffer in problem.buffers):
+        return False
+    placer = _Placer(problem, steps=None)
+    placer.run()
+    return placer.is_stuck
+
+
 def trace(problem: Problem) -> list[PlacementStep]:
     """Return the decisions by which `place` reaches its result, in order."""
     steps: list[PlacementStep] = []
@@ -118,6 +130,7 @@ class _Placer:
         self.interference = InterferenceGraph(self.buffers)
         self.offsets = [0] * len(self.pieces)
         self.unplaced = (1 << len(self.pieces)) - 1
+        self.is_stuck = False
 
     def run(self) -> Placement:
         if self.pieces:
@@ -126,7 +139,9 @@ class _Placer:
         # that conflict with it. Pieces only rise, so the rounds end.
         moved = (1 << len(self.pieces)) - 1
         while conflicts := self.find_conflicts(moved):
+            before = list(self.offsets)
             moved = self.lift(conflicts)
+            self.is_stuck |= self.offsets == before
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
@@ -234,7 +249,7 @@ class _Placer:
             return self.top(other)
         boundary = self.next_boundary(other)
         # If `other` reaches past the boundary, Triton would put the piece there for ever.
-        return self.top(other) if self.offsets[piece] == boundary else boundary
+        return self.top(other) if self.is_stuck and self.offsets[piece] == boundary else boundary
 
     def placed_siblings(self, piece: int) -> list[int]:
         first = piece - self.pieces[piece].sibling

@@ -61,6 +61,8 @@ class Release:
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    ops_without_swizzled_warps: tuple[str, ...] = ()
+    """The ops that may refuse swizzled warp bases, although the newest release's accept them."""
     gluon_barrier: str = "barrier"
     """The name of Gluon's function for a workgroup barrier."""
     missing_chip_tests: tuple[str, ...] = ()
@@ -154,6 +156,7 @@ TRITON_3_8 = replace(
     shuffles_atomic_results=False,
     counts_few_bins_by_ballot=False,
     drops_duplicate_registers=False,
+    ops_without_swizzled_warps=("ttg.convert_layout", "tt.dot_scaled", "tt.assert"),
     old_syntax=frozenset(
         {
             OldSyntax.UNTYPED_BUFFER_OPS,

@@ -92,9 +92,8 @@ class DotClass:
         """The words for an op, or the release, that does not accept swizzled warp bases here."""
         if not self.release.has_swizzled_warps:
             return str(self.release)
-        blocker = self.tied.first(lambda op: is_a(op, UnswizzledWarpLayout))
-        if not blocker and not self.release.converts_swizzled_warps:
-            blocker = self.tied.first(lambda op: isinstance(op, ttg.ConvertLayoutOp | tt.AssertOp))
+        names = self.release.ops_without_swizzled_warps
+        blocker = self.tied.first(lambda op: is_a(op, UnswizzledWarpLayout) or op.name in names)
         return mention(blocker) if blocker else None
 
     @cached_property

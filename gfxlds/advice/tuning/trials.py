@@ -24,6 +24,7 @@ from gfxlds.advice.tuning.priced_plans import (
     ScratchUses,
 )
 from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
+from gfxlds.allocation.two_stage import never_ends
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.memdesc import frame_offset
 from gfxlds.analysis.performance.matrix import matrix_work
@@ -184,6 +185,7 @@ class BufferOffsets:
 
     bases_bytes: Mapping[Operation, tuple[int, ...]]
     lds_bytes: int
+    hangs_triton: bool
 
 
 class KernelEvaluator:
@@ -261,6 +263,7 @@ class KernelEvaluator:
         kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
         errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
         errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
+        errors += placed_at.hangs_triton
         weighted = tensors.barrier_cycles
         first, in_banks, worst = (Counter[Loop | None]() for _ in range(3))
         for op, rounds, prices in self._prices(tensors, candidates, placed_at):
@@ -318,7 +321,8 @@ class KernelEvaluator:
             for op, offsets in in_frame.items():
                 start = frame_offset(op, lambda call: in_frame.get(call, ()))
                 bases[op] = tuple(start + offset for offset in offsets)
-            self._offsets[key] = BufferOffsets(bases, total_bytes(placed))
+            hangs_triton = any(never_ends(frame.problem) for frame in placed)
+            self._offsets[key] = BufferOffsets(bases, total_bytes(placed), hangs_triton)
         return self._offsets[key]
 
 
