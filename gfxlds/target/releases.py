@@ -54,6 +54,8 @@ class Release:
     """Whether a histogram of very few bins does without atomic counters in LDS."""
     drops_duplicate_registers: bool = True
     """Whether a gather, a histogram or an atomic ignores registers that repeat an element."""
+    scans_duplicate_registers: bool = True
+    """Whether a scan compiles if some registers of its operand repeat an element."""
 
     # Layouts and Gluon.
     transposes_padded_subslices: bool = True
@@ -201,6 +203,8 @@ TRITON_3_6 = replace(
     copy_exemption="any-buffer",
     barrier_after_tdm_wait=False,
     counts_tdm_instructions=False,
+    approximate=("the scratch of conversions, if the kernel overflows LDS",),
+    scans_duplicate_registers=False,
     gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {

@@ -75,6 +75,10 @@ def why_triton_refuses(op: tt.ReduceOp | tt.ScanOp) -> str | None:
     layout, axis = _layout(op, op.operands[0]), op.axis.value.data
     if isinstance(op, tt.ScanOp) and not _is_blocked(op.operands[0]):
         return "its encoding is not blocked"
+    has_duplicates = not all(_moved_layout(op, op.operands[0]).columns("register"))
+    can_scan = target_of(op).triton.scans_duplicate_registers or not has_duplicates
+    if isinstance(op, tt.ScanOp) and not can_scan:
+        return "its sizePerThread is larger than the tensor"
     if any(basis[axis] for basis in layout.bases("block")):
         return "its axis is split over workgroups"
     if any(column.bit_count() > 1 for column in layout.columns("warp")):
