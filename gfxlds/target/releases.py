@@ -65,6 +65,10 @@ class Release:
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
     ops_without_swizzled_warps: tuple[str, ...] = ()
     """The ops that may refuse swizzled warp bases, although the newest release's accept them."""
+    gluon_takes_linear_pointers: bool = True
+    """Whether Gluon's direct-to-LDS loads accept pointers in a layout that is not blocked."""
+    marks_gluon: bool = True
+    """Whether a Gluon kernel's module has `ttg.total-num-warps`, which no other kernel's has."""
     gluon_barrier: str = "barrier"
     """The name of Gluon's function for a workgroup barrier."""
     missing_chip_tests: tuple[str, ...] = ()
@@ -189,6 +193,7 @@ TRITON_3_7 = replace(
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
     splits_scratch_in_cluster=False,
@@ -214,6 +219,7 @@ TRITON_3_6 = replace(
     counts_tdm_instructions=False,
     approximate=("the scratch of conversions, if the kernel overflows LDS",),
     scans_duplicate_registers=False,
+    marks_gluon=False,
     gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {
