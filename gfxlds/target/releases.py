@@ -54,6 +54,8 @@ class Release:
     """Whether a histogram of very few bins does without atomic counters in LDS."""
     drops_duplicate_registers: bool = True
     """Whether a gather, a histogram or an atomic ignores registers that repeat an element."""
+    scans_duplicate_registers: bool = True
+    """Whether a scan compiles if some registers of its operand repeat an element."""
 
     # Layouts and Gluon.
     transposes_padded_subslices: bool = True
@@ -61,6 +63,12 @@ class Release:
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    ops_without_swizzled_warps: tuple[str, ...] = ()
+    """The ops that may refuse swizzled warp bases, although the newest release's accept them."""
+    gluon_takes_linear_pointers: bool = True
+    """Whether Gluon's direct-to-LDS loads accept pointers in a layout that is not blocked."""
+    marks_gluon: bool = True
+    """Whether a Gluon kernel's module has `ttg.total-num-warps`, which no other kernel's has."""
     gluon_barrier: str = "barrier"
     """The name of Gluon's function for a workgroup barrier."""
     missing_chip_tests: tuple[str, ...] = ()
@@ -169,6 +177,7 @@ TRITON_3_8 = replace(
     shuffles_atomic_results=False,
     counts_few_bins_by_ballot=False,
     drops_duplicate_registers=False,
+    ops_without_swizzled_warps=("ttg.convert_layout", "tt.dot_scaled", "tt.assert"),
     old_syntax=frozenset(
         {
             OldSyntax.UNTYPED_BUFFER_OPS,
@@ -193,6 +202,7 @@ TRITON_3_7 = replace(
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
     splits_scratch_in_cluster=False,
@@ -216,6 +226,9 @@ TRITON_3_6 = replace(
     copy_exemption="any-buffer",
     barrier_after_tdm_wait=False,
     counts_tdm_instructions=False,
+    approximate=("the scratch of conversions, if the kernel overflows LDS",),
+    scans_duplicate_registers=False,
+    marks_gluon=False,
     gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
     | {
