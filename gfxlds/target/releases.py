@@ -143,6 +143,8 @@ class Release:
     """
     stores_other_of_buffer_loads: bool = True
     """Whether a buffer load to LDS writes its `other`. If not, masked lanes keep their old data."""
+    divides_tdm_rows: bool = True
+    """Whether only one warp moves each row of a TDM gather or scatter. If not, every warp does."""
     counts_tdm_instructions: bool = True
     """Whether a TDM wait's count is converted from ops to instructions, or else used as it is."""
     separates_whole_pieces: bool = True
@@ -202,6 +204,7 @@ TRITON_3_7 = replace(
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    divides_tdm_rows=False,
     gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,

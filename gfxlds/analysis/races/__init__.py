@@ -23,5 +23,6 @@ Four packages build on these, and each says how to read it:
 fixes             finds each cause of a failure, and a fix with which the kernel is proved
 global_memory     proves that no warp loads from global memory what another may still be storing
 masked_copies     proves that the old data which a masked copy leaves in LDS is never used
+older_lowering    finds the copies that an older Triton lowers in a way that no proof follows
 relaxation        finds the waits and barriers that a proved kernel can do without
 """

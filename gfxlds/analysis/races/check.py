@@ -19,7 +19,7 @@ from gfxlds.analysis.races.global_memory.check import GlobalCheck
 from gfxlds.analysis.races.happens_before.faults import Hang
 from gfxlds.analysis.races.happens_before.witness import identity
 from gfxlds.analysis.races.masked_copies.check import check_masked_copies
-from gfxlds.analysis.races.masked_lowering import unproved_copies
+from gfxlds.analysis.races.older_lowering import unproved_copies
 from gfxlds.analysis.races.op_steps import OpSteps
 from gfxlds.analysis.races.premises import nonempty
 from gfxlds.analysis.races.prover import Outcome, Prover

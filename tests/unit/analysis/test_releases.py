@@ -8,6 +8,7 @@ from gfxlds.allocation import Buffer, Problem, place
 from gfxlds.target.releases import RELEASES
 from tests.kernels import kernel
 from tests.release_cases import BARRIERS, FLAT, WAITS, two_copies
+from tests.support import ROOT
 from tools.generators.rings import ring_arguments, ring_kernel
 
 
@@ -120,3 +121,9 @@ def test_buffers_that_triton_3_8_never_finishes_placing():
     for version, hangs in [("3.8", True), ("3.9", False)]:
         codes = {finding.code for finding in gfxlds.analyze(text, triton=version).diagnostics}
         assert ("allocator-hangs" in codes) == hangs
+
+
+def test_a_gather_that_signals_is_not_proved_under_3_7():
+    report = gfxlds.analyze(ROOT / "tests" / "older_dumps" / "copies_3_7.ttgir", triton="3.7")
+    reasons = [gap.reason for gap in report.unchecked if gap.op == "amdg.async_tdm_gather"]
+    assert any("every warp repeats it" in reason for reason in reasons)

@@ -1,4 +1,4 @@
-"""Finds the masked copies that an older Triton lowers in a way that the proof cannot follow."""
+"""Finds the copies that an older Triton lowers in a way that the proof cannot follow."""
 
 from __future__ import annotations
 
@@ -22,9 +22,12 @@ def unproved_copies(kernel: LdsKernel) -> Iterator[tuple[Operation, str]]:
     waits = (op for op in ops if isinstance(op, ttg.AsyncWaitOp | amdg.AsyncWaitOp))
     counting = next((wait for wait in waits if outstanding(wait)), None)
     for op in ops:
-        if not isinstance(op, copies.AsyncOp):
+        if isinstance(op, amdg.AsyncTDMGatherOp | amdg.AsyncTDMScatterOp):
+            if op.barrier and not release.divides_tdm_rows:
+                yield op, f"under {release} every warp repeats it, and signals its mbarrier"
+        elif not isinstance(op, copies.AsyncOp):
             continue
-        if copies.loses_other(op):
+        elif copies.loses_other(op):
             yield op, f"{release} does not write its `other`, so masked lanes keep old data"
         elif counting and copies.is_branched_round(op) and not copies.has_scalar_mask(op):
             reason = (
