@@ -1,5 +1,6 @@
 """Small kernels on which the releases of Triton differ, with the figures that each one gave."""
 
+import re
 from typing import NamedTuple
 
 from gfxlds.target.releases import RELEASES
@@ -24,6 +25,11 @@ class Case(NamedTuple):
 def _atomic(ordering):
     atomic = f"%r = tt.atomic_rmw add, {ordering}, gpu, %p, %n : (!tt.ptr<i32>, i32) -> i32"
     return kernel("%p: !tt.ptr<i32>, %n: i32", atomic)
+
+
+def _with_tdm(program):
+    """Return a ring kernel whose copies can also be written with offsets, as in Triton 3.7."""
+    return re.sub(r"(add_offsets = .* pred = \S+)", r"\1 {clamp_bounds}", ring_kernel(program))
 
 
 _SUBSLICES = kernel(
@@ -60,8 +66,8 @@ BARRIERS = {
     "a copy after a copy": Case(ring_kernel("copy 0; copy 0"), (1, 1, 1, 0)),
     "a copy after an awaited load": Case(ring_kernel("read 0 rows relaxed; copy 0"), (0, 0, 0, 1)),
     "two waits": Case(ring_kernel("copy 0; commit; wait_group 0; wait_group 0"), (2, 2, 1, 1)),
-    "a TDM wait": Case(ring_kernel("fill 0; wait 0"), (0, 1, 1, 1)),
-    "a TDM copy's signal": Case(ring_kernel("fill 0 1 0; poll 0 0"), (0, 0, 1, 1)),
+    "a TDM wait": Case(_with_tdm("fill 0 a>0; wait 0"), (0, 1, 1, 1)),
+    "a TDM copy's signal": Case(_with_tdm("fill 0 a>0 0; poll 0 0"), (0, 0, 1, 1)),
     "an ordered atomic": Case(_atomic("acq_rel"), (0, 0, 0, 2)),
     "a callee's offset": Case(_CALL_BESIDE_A_BUFFER, (1, 1, 0, 0)),
     "a callee's barrier": Case(_CALL_WITH_A_BARRIER, (2, 2, 2, 1)),

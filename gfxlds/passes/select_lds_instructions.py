@@ -154,7 +154,8 @@ class _CopySelector:
             is_offset = copy.memdesc.is_subslice and self._may_be_offset(member.memdesc)
             problems += tdm_checks.tdm_problems(copy, is_offset)
             encoding = described.data if isinstance(described, SharedEncodingAttr) else None
-            problems += tdm_checks.descriptor_problems(encoding, copy)
+            if encoding or self.target.triton.descriptors_need_layouts:
+                problems += tdm_checks.descriptor_problems(encoding, copy)
         if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp):
             problems += tdm_checks.fusion_problems([member.copy for member in members])
             if len({member.memdesc for member in members}) < len(members):

@@ -143,6 +143,8 @@ class Release:
     """
     stores_other_of_buffer_loads: bool = True
     """Whether a buffer load to LDS writes its `other`. If not, masked lanes keep their old data."""
+    descriptors_need_layouts: bool = True
+    """Whether a TDM load's descriptor must name a layout. If not, it takes the buffer's."""
     divides_tdm_rows: bool = True
     """Whether only one warp moves each row of a TDM gather or scatter. If not, every warp does."""
     counts_tdm_instructions: bool = True
@@ -204,6 +206,7 @@ TRITON_3_7 = replace(
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    descriptors_need_layouts=False,
     divides_tdm_rows=False,
     gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,

@@ -2,8 +2,8 @@
 
     python -m tools.releases [FILE_OR_FOLDER ...] [--save FOLDER]
 
-The figures are the total, offsets, instructions, barriers, dots and wait counts. The kernels are
-the given dumps, or else every kernel of the corpus that this Triton can compile.
+The figures are the total, offsets, instructions, barriers, dots, wait counts and errors. The
+kernels are the given dumps, or else every kernel of the corpus that this Triton can compile.
 """
 
 import argparse

@@ -20,7 +20,7 @@ from gfxlds.report.rows import access_rows, dot_rows
 from tools.cdna.comparison import COUNTED, tritons
 from tools.oracle import call
 
-FIGURES = ("lds_bytes", "offsets", "instructions", "barriers", "dots", "waits")
+FIGURES = ("lds_bytes", "offsets", "instructions", "barriers", "dots", "waits", "errors")
 Figures = dict[str, Any]
 """The total of LDS, and for each other figure a sorted list of [line, value]."""
 
@@ -58,8 +58,12 @@ def differences(
 ) -> dict[str, tuple[Any, Any]]:
     """Return gfxlds's value and Triton's for each figure that differs, without the equal rows."""
     actual = figures_of(text)
-    kernel, _ = apply_passes(text, deciding_passes(), installed_version())
+    kernel, diagnostics = apply_passes(text, deciding_passes(), installed_version())
     predicted = our_figures(kernel)
+    errors = [finding for finding in diagnostics if finding.severity == "error"]
+    # Triton notices an overflow only at a launch.
+    predicted["errors"] = [[e.line, e.code] for e in errors if e.code != "lds-overflow"]
+    actual["errors"] = []  # since Triton has compiled it
     actual["instructions"] = _by_line(actual["instructions"])
     if not kernel.executes_barriers:  # LLVM removes them after the oracle has counted them
         actual["barriers"] = []

@@ -9,7 +9,7 @@ from gfxlds.target.releases import RELEASES
 from tests.kernels import kernel
 from tests.release_cases import BARRIERS, FLAT, WAITS, two_copies
 from tests.support import ROOT
-from tools.generators.rings import ring_arguments, ring_kernel
+from tools.generators.rings import SHARED, ring_arguments, ring_kernel
 
 
 def cases_of(table):
@@ -127,3 +127,10 @@ def test_a_gather_that_signals_is_not_proved_under_3_7():
     report = gfxlds.analyze(ROOT / "tests" / "older_dumps" / "copies_3_7.ttgir", triton="3.7")
     reasons = [gap.reason for gap in report.unchecked if gap.op == "amdg.async_tdm_gather"]
     assert any("every warp repeats it" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize(("version", "is_refused"), [("3.7", False), ("3.8", True)])
+def test_a_descriptor_without_a_layout(version, is_refused):
+    text = ring_kernel("fill 0; wait 0").replace(f"<32x32xi32, {SHARED}>", "<32x32xi32>")
+    codes = {finding.code for finding in gfxlds.analyze(text, triton=version).diagnostics}
+    assert ("tdm-layout-mismatch" in codes) == is_refused
