@@ -127,7 +127,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "direct-load-swizzle-vec": "A swizzle splits the run that a lane loads directly to LDS.",
     "direct-load-swizzle-warps": "A swizzle moves data out of what one warp loads directly to LDS.",
     "direct-load-subslice": "Triton 3.9.0 misplaces a direct-to-LDS load into a swizzled subslice.",
-    "direct-load-other": "Triton 3.8 and older do not write the `other` of a buffer load to LDS.",
+    "direct-load-other": "Triton 3.7 and older do not write the `other` of a buffer load to LDS.",
     "direct-load-overhead": "A swizzle or an `other` adds DS instructions to a direct-to-LDS load.",
     "multicast-split": "More workgroups share some data than one multicast reaches.",
     "tdm-block-shape": "A TDM block has too many dimensions, or a shape that the copy cannot use.",

@@ -87,10 +87,10 @@ class Release:
     """
     compares_subslices: bool = True
     """Whether two subslices that have no element in common need no barrier between them."""
-    copy_exemption: Literal["after-copy", "same-buffer", "any-buffer"] = "after-copy"
+    copy_exemption: Literal["after_copy", "same_buffer", "any_buffer"] = "after_copy"
     """The hazards of async copies that get no barrier, because a wait is taken to order them.
 
-    `after-copy` exempts a later copy, and a later awaited load of the same buffer. The others
+    `after_copy` exempts a later copy, and a later awaited load of the same buffer. The others
     exempt only a per-lane copy and an awaited load, but in either order.
     """
     knows_inner_barriers: bool = True
@@ -168,11 +168,10 @@ TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
     compares_accessed_bytes=False,
-    copy_exemption="same-buffer",
+    copy_exemption="same_buffer",
     knows_inner_barriers=False,
     barriers_round_atomics=False,
     places_loop_barriers=False,
-    stores_other_of_buffer_loads=False,
     separates_whole_pieces=False,
     assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
     widens_on_any_banks=True,
@@ -206,6 +205,7 @@ TRITON_3_7 = replace(
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    stores_other_of_buffer_loads=False,
     descriptors_need_layouts=False,
     divides_tdm_rows=False,
     gluon_takes_linear_pointers=False,
@@ -229,7 +229,7 @@ TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
     compares_subslices=False,
-    copy_exemption="any-buffer",
+    copy_exemption="any_buffer",
     barrier_after_tdm_wait=False,
     counts_tdm_instructions=False,
     approximate=("the scratch of conversions, if the kernel overflows LDS",),

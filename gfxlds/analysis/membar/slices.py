@@ -120,11 +120,11 @@ def _is_waived(earlier: AllocationSlice, later: AllocationSlice, release: Releas
     if mechanism_of(earlier.op) is mechanism_of(later.op) is Mechanism.MBARRIER:
         return True
     is_shared = not earlier.allocations.isdisjoint(later.allocations)
-    if release.copy_exemption == "after-copy":
+    if release.copy_exemption == "after_copy":
         is_ordered = _is_copy_to_lds(later.op) or (later.is_awaited and is_shared)
         return _is_copy_to_lds(earlier.op) and is_ordered
     is_known = is_shared and not (earlier.is_callees or later.is_callees)
-    if release.copy_exemption == "same-buffer" and not is_known:
+    if release.copy_exemption == "same_buffer" and not is_known:
         return False
     return any(
         load.is_awaited and _is_copy_to_lds(copy.op) and mechanism_of(copy.op) is Mechanism.ASYNC

@@ -87,7 +87,7 @@ MASKED_BUFFER_LOAD = kernel(
 )
 
 
-@pytest.mark.parametrize(("version", "is_lost"), [("3.7", True), ("3.8", True), ("3.9", False)])
+@pytest.mark.parametrize(("version", "is_lost"), [("3.6", True), ("3.7", True), ("3.8", False)])
 def test_the_other_of_a_buffer_load(version, is_lost):
     report = gfxlds.analyze(MASKED_BUFFER_LOAD, triton=version)
     assert any(finding.code == "direct-load-other" for finding in report.diagnostics) == is_lost

@@ -101,7 +101,7 @@ def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
     slots = max(counts) if all(counts) else 0
     release = kernel.target.triton
     is_copy_in = earlier.counter is not None and earlier.kind == "write"
-    if release.copy_exemption != "after-copy":
+    if release.copy_exemption != "after_copy":
         is_copy_in = is_copy_in and earlier.mechanism is Mechanism.ASYNC
     relaxed = _RELAXED if is_copy_in and isinstance(later.op, ttg.LocalLoadOp) else None
     if earlier.mechanism is Mechanism.MBARRIER or later.mechanism is Mechanism.MBARRIER:
