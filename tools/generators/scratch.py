@@ -59,7 +59,7 @@ def random_reduction(rng, chip=GFX1250):
     rest = shape[:axis] + shape[axis + 1 :]
     results = [tensor_type(rest, e, Slice(axis, encoding)) if rest else e for e in elements]
     sources = [tensor_type(shape, element, encoding) for element in elements]
-    op = _combining("reduce", f"axis = {axis} : i32", elements, sources, results)
+    op = combining("reduce", f"axis = {axis} : i32", elements, sources, results)
     return function(launch, sources, op, results)
 
 
@@ -70,7 +70,7 @@ def random_scan(rng, chip=GFX1250):
     elements = rng.choices(NUMBERS, k=rng.choice((1, 1, 2, 3)))
     sources = [tensor_type(shape, element, encoding) for element in elements]
     properties = f"axis = {axis} : i32, reverse = {rng.choice(('true', 'false'))}"
-    op = _combining("scan", properties, elements, sources, sources)
+    op = combining("scan", properties, elements, sources, sources)
     return function(launch, sources, op, sources)
 
 
@@ -150,7 +150,7 @@ def _long_axis(rng, shape):
     return rng.choices(range(len(shape)), [size.bit_length() ** 2 for size in shape])[0]
 
 
-def _combining(name, properties, elements, sources, results):
+def combining(name, properties, elements, sources, results):
     """A reduce or a scan whose combiner keeps its left-hand values."""
     places = range(len(elements))
     pairs = ", ".join(f"%{side}{p}: {elements[p]}" for side in ("l", "r") for p in places)

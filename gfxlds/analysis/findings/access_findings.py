@@ -169,6 +169,8 @@ def check_cost(priced: PricedOp, is_lds_bound: bool, kpack_helps: bool) -> Itera
 
     if clashing := [slot for slot in in_ring_order(priced.slots) if slot.partition_conflict]:
         message, fix = _describe_partition_conflict(clashing, len(priced.slots))
+        if not (release := priced.events[0].target.triton).has_partitioned_layouts:
+            fix = f"{release} has no partitioned layouts, but a large pad may do; {_TUNE}"
         fix = None if is_scratch else fix
         severity = severity if is_lds_bound else "remark"
         yield Diagnostic(severity, "partition-conflict", message, position, fix, notes)
