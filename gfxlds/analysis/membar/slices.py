@@ -178,12 +178,15 @@ class SliceFinder:
         return AllocationSlice(op, writes, footprint, allocs, is_awaited, slot, window)
 
     def _allocations(self, memdesc: Value) -> frozenset[Operation]:
-        """Return the function's own allocations that a memdesc may be a view of."""
+        """Return the function's own allocations that a memdesc may be a view of.
+
+        The releases that compare whole buffers do not trace the result of a call.
+        """
 
         def sources(value: Value) -> list[Value]:
             if view := _view_node(value):
                 return [view.operands[0].resolved()]
-            return self._sources(value)
+            return [] if value.defined_by(tt.CallOp) else self._sources(value)
 
         nodes = (value.defined_by(ttg.LocalAllocOp) for value in reachable([memdesc], sources))
         return frozenset(node.op for node in nodes if node)
