@@ -2,7 +2,7 @@
 
 It descends from Gergov's "Algorithms for Compile-Time Memory Optimization" (SODA 1999), and adds
 the rule that the pieces of one partitioned buffer (siblings) lie in different physical partitions.
-Every tie is broken as Triton 3.9.0 breaks it, because the aim is to predict Triton's offsets.
+Every tie is broken as Triton breaks it, because the aim is to predict Triton's offsets.
 `search` looks for better ones.
 """
 
@@ -69,6 +69,19 @@ def place(problem: Problem) -> Placement:
     return _Placer(problem, steps=None).run()
 
 
+def never_ends(problem: Problem) -> bool:
+    """Return whether Triton's allocator loops for ever on a problem.
+
+    It can if it only makes siblings start in different partitions. It then moves a piece to a
+    boundary again and again, although the sibling reaches across that boundary.
+    """
+    if problem.separates_whole_pieces or all(buffer.siblings == 1 for buffer in problem.buffers):
+        return False
+    placer = _Placer(problem, steps=None)
+    placer.run()
+    return placer.is_endless
+
+
 def trace(problem: Problem) -> list[PlacementStep]:
     """Return the decisions by which `place` reaches its result, in order."""
     steps: list[PlacementStep] = []
@@ -118,6 +131,8 @@ class _Placer:
         self.interference = InterferenceGraph(self.buffers)
         self.offsets = [0] * len(self.pieces)
         self.unplaced = (1 << len(self.pieces)) - 1
+        self.is_endless = False
+        """Whether Triton's rounds repeat. From then on pieces only rise here, so that ours end."""
 
     def run(self) -> Placement:
         if self.pieces:
@@ -125,8 +140,12 @@ class _Placer:
         # Each round leaves the first piece that has a conflict in place, and lifts the pieces
         # that conflict with it. Pieces only rise, so the rounds end.
         moved = (1 << len(self.pieces)) - 1
+        seen: set[tuple[int, ...]] = set()
         while conflicts := self.find_conflicts(moved):
             moved = self.lift(conflicts)
+            if not self.problem.separates_whole_pieces:  # then a piece can also stay, or fall
+                self.is_endless |= tuple(self.offsets) in seen
+                seen.add(tuple(self.offsets))
         return self.problem.placement(zip(self.pieces, self.offsets))
 
     def fill_slots(self) -> None:
@@ -176,6 +195,8 @@ class _Placer:
 
     def avoids_siblings(self, piece: int, slot: FreeSlot) -> bool:
         """Return whether a piece in this slot shares no partition with the rest of its buffer."""
+        if not self.problem.separates_whole_pieces:
+            return True  # left to the second stage
         offset = align_up(slot.offset_bytes, self.buffers[piece].alignment_bytes)
         return not self.conflicting_siblings(piece, offset)
 
@@ -228,8 +249,10 @@ class _Placer:
 
     def clear_of(self, piece: int, other: int) -> int:
         """Return the lowest offset above `other` at which `piece` no longer conflicts with it."""
-        are_siblings = self.pieces[piece].buffer == self.pieces[other].buffer
-        return self.next_boundary(other) if are_siblings else self.top(other)
+        if self.pieces[piece].buffer != self.pieces[other].buffer:
+            return self.top(other)
+        boundary = self.next_boundary(other)
+        return max(boundary, self.top(other)) if self.is_endless else boundary
 
     def placed_siblings(self, piece: int) -> list[int]:
         first = piece - self.pieces[piece].sibling
@@ -252,11 +275,12 @@ class _Placer:
         return conflicts
 
     def partitions(self, piece: int, offset_bytes: int) -> range:
-        size_bytes = self.buffers[piece].size_bytes
+        """Return the partitions that a piece at this offset keeps from the rest of its buffer."""
+        size_bytes = self.buffers[piece].size_bytes if self.problem.separates_whole_pieces else 1
         return partitions_touched(offset_bytes, size_bytes, self.problem.partition_bytes)
 
     def next_boundary(self, piece: int) -> int:
-        """Return the first partition boundary at or above the end of a piece."""
+        """Return the first boundary above the partitions that a piece keeps to itself."""
         return self.partitions(piece, self.offsets[piece]).stop * self.problem.partition_bytes
 
     def top(self, piece: int) -> int:

@@ -154,7 +154,8 @@ class _CopySelector:
             is_offset = copy.memdesc.is_subslice and self._may_be_offset(member.memdesc)
             problems += tdm_checks.tdm_problems(copy, is_offset)
             encoding = described.data if isinstance(described, SharedEncodingAttr) else None
-            problems += tdm_checks.descriptor_problems(encoding, copy)
+            if encoding or self.target.triton.descriptors_need_layouts:
+                problems += tdm_checks.descriptor_problems(encoding, copy)
         if isinstance(op, amdg.AsyncTDMFusedCopyGlobalToLocalOp):
             problems += tdm_checks.fusion_problems([member.copy for member in members])
             if len({member.memdesc for member in members}) < len(members):
@@ -197,6 +198,10 @@ class _CopySelector:
             record_choice(op, chosen.count, chosen.mnemonic, chosen.plan)
             if chosen.direct:
                 problems += chosen.direct.overheads(copy.is_buffer, bool(copies.fill_value(op)))
+            if copies.loses_other(op):
+                message = f"{self.target.triton} does not write this load's `other` to LDS"
+                fix = "leave out `other`, which gives zeros, or use `global_load_to_shared`"
+                problems.append(Finding("direct-load-other", message, fix, "warning"))
         return problems
 
     def _blame_mask(self, op: Operation, copy: AsyncCopy, problem: Finding) -> Finding:

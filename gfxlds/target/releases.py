@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from gfxlds.target.old_syntax import OldSyntax
 
@@ -53,6 +54,8 @@ class Release:
     """Whether a histogram of very few bins does without atomic counters in LDS."""
     drops_duplicate_registers: bool = True
     """Whether a gather, a histogram or an atomic ignores registers that repeat an element."""
+    scans_duplicate_registers: bool = True
+    """Whether a scan compiles if some registers of its operand repeat an element."""
 
     # Layouts and Gluon.
     transposes_padded_subslices: bool = True
@@ -60,6 +63,8 @@ class Release:
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
+    ops_without_swizzled_warps: tuple[str, ...] = ()
+    """The ops that may refuse swizzled warp bases, although the newest release's accept them."""
     gluon_takes_linear_pointers: bool = True
     """Whether Gluon's direct-to-LDS loads accept pointers in a layout that is not blocked."""
     marks_gluon: bool = True
@@ -74,6 +79,82 @@ class Release:
         """Whether a WMMA layout has a `ctaLayout`, and not only counts of warps and tiles."""
         return OldSyntax.WMMA_WARP_COUNTS not in self.old_syntax
 
+    # Barriers.
+    compares_accessed_bytes: bool = True
+    """Whether the barrier analysis tells ring slots apart, and compares the bytes of views.
+
+    If not, an access stands for all of every buffer that its memdesc may belong to.
+    """
+    compares_subslices: bool = True
+    """Whether two subslices that have no element in common need no barrier between them."""
+    copy_exemption: Literal["after_copy", "same_buffer", "any_buffer"] = "after_copy"
+    """The hazards of async copies that get no barrier, because a wait is taken to order them.
+
+    `after_copy` exempts a later copy, and a later awaited load of the same buffer. The others
+    exempt only a per-lane copy and an awaited load, but in either order.
+    """
+    knows_inner_barriers: bool = True
+    """Whether the barrier analysis knows where each op, call and `warp_specialize` has barriers.
+
+    If not, it assumes one in each op that has scratch, and sees only how a callee ends.
+    """
+    shifts_callee_accesses: bool = True
+    """Whether the barrier analysis moves a callee's accesses to where its buffers really lie."""
+    defers_wait_barriers: bool = True
+    """Whether a wait gets no barrier if a wait or a barrier follows before any memory access.
+
+    If not, it goes without one only if the very next op is a barrier.
+    """
+    barrier_after_tdm_wait: bool = True
+    """Whether a TDM wait gets a barrier, as a wait for per-lane copies does."""
+    sees_tdm_signals: bool = True
+    """Whether the barrier analysis takes a TDM copy to write the mbarrier that it signals."""
+    barriers_round_atomics: bool = True
+    """Whether a releasing atomic has a barrier before it, and an acquiring one after it."""
+
+    # Warp pipelines.
+    places_loop_barriers: bool = True
+    """Whether a warp pipeline's barrier between iterations is placed with care.
+
+    It may then move to the top of the loop, and a loop that has it there gets one more at its exit.
+    """
+    joins_pipelines: bool = True
+    """Whether one warp pipeline may run straight into the next, and one may be unrolled."""
+    checks_all_stage_hazards: bool = True
+    """Whether a warp pipeline checks adjacent stages first, and sees the ops nested in one."""
+    pipelines_async_waits: bool = True
+    """Whether a warp pipeline may have a wait for per-lane copies between its stages.
+
+    If not, that or a `ttg.barrier` makes Triton give up silently, once it has set up the skew.
+    """
+
+    # Waits and placement.
+    marks_commits: bool = True
+    """Whether Triton leaves wait counts to LLVM, on the chips for which LLVM can compute them."""
+    counts_issued_copies: bool = True
+    """Whether a wait's count follows from the instructions that the copies really issue.
+
+    If not, Triton estimates them from the layouts alone, and the estimate can be too high.
+    """
+    issues_masked_copies: bool = True
+    """Whether a wait can count on a per-lane copy's instructions when its mask is off.
+
+    If not, Triton branches round them, unless the copy is a buffer load that fills in zeros.
+    """
+    stores_other_of_buffer_loads: bool = True
+    """Whether a buffer load to LDS writes its `other`. If not, masked lanes keep their old data."""
+    descriptors_need_layouts: bool = True
+    """Whether a TDM load's descriptor must name a layout. If not, it takes the buffer's."""
+    divides_tdm_rows: bool = True
+    """Whether only one warp moves each row of a TDM gather or scatter. If not, every warp does."""
+    counts_tdm_instructions: bool = True
+    """Whether a TDM wait's count is converted from ops to instructions, or else used as it is."""
+    separates_whole_pieces: bool = True
+    """Whether the allocator keeps every byte of a partitioned buffer's pieces apart.
+
+    If not, it only makes them start in different partitions, and only in its second stage.
+    """
+
     def __str__(self) -> str:
         return f"Triton {self.version}"
 
@@ -86,6 +167,12 @@ TRITON_3_9 = Release(version="3.9.0")
 TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
+    compares_accessed_bytes=False,
+    copy_exemption="same_buffer",
+    knows_inner_barriers=False,
+    barriers_round_atomics=False,
+    places_loop_barriers=False,
+    separates_whole_pieces=False,
     assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
     widens_on_any_banks=True,
     shuffles_from_copies=False,
@@ -93,6 +180,7 @@ TRITON_3_8 = replace(
     shuffles_atomic_results=False,
     counts_few_bins_by_ballot=False,
     drops_duplicate_registers=False,
+    ops_without_swizzled_warps=("ttg.convert_layout", "tt.dot_scaled", "tt.assert"),
     old_syntax=frozenset(
         {
             OldSyntax.UNTYPED_BUFFER_OPS,
@@ -108,6 +196,18 @@ TRITON_3_8 = replace(
 TRITON_3_7 = replace(
     TRITON_3_8,
     version="3.7.1",
+    shifts_callee_accesses=False,
+    defers_wait_barriers=False,
+    sees_tdm_signals=False,
+    joins_pipelines=False,
+    pipelines_async_waits=False,
+    checks_all_stage_hazards=False,
+    marks_commits=False,
+    counts_issued_copies=False,
+    issues_masked_copies=False,
+    stores_other_of_buffer_loads=False,
+    descriptors_need_layouts=False,
+    divides_tdm_rows=False,
     gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
@@ -128,6 +228,12 @@ TRITON_3_7 = replace(
 TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
+    compares_subslices=False,
+    copy_exemption="any_buffer",
+    barrier_after_tdm_wait=False,
+    counts_tdm_instructions=False,
+    approximate=("the scratch of conversions, if the kernel overflows LDS",),
+    scans_duplicate_registers=False,
     marks_gluon=False,
     gluon_barrier="thread_barrier",
     old_syntax=TRITON_3_7.old_syntax
