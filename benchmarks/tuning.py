@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gfxlds
+from gfxlds.advice.tuning.choose import TRADE_OFF_GAIN
 from gfxlds.analysis.performance.occupancy import occupancy
 from tools import oracle, references
 from tools.corpus import ROOT, dumps
@@ -72,7 +73,7 @@ class Row:
         return f"| `{self.name}` | {' | '.join(cells)} |"
 
     def harms(self) -> Iterator[str]:
-        """A cost needs a score 1.5 times the best free one's, and so the original's at least."""
+        """Yield what got worse. A trade-off counts unless the score is much better."""
         before, after = self.before, self.after
         rows = (
             [copy.row_bytes for row in each.accesses if "tdm" in row.op for copy in row.copies]
@@ -83,7 +84,7 @@ class Row:
             "a barrier": after.barriers > before.barriers,
             "short rows": any(new < min(old, 128) for old, new in zip(*rows)),
         }
-        if 1.5 * after.score > before.score:
+        if TRADE_OFF_GAIN * after.score > before.score:
             yield from (name for name, is_paid in costs.items() if is_paid)
         if after.spills > before.spills:
             yield "spills"

@@ -218,9 +218,9 @@ def test_a_folder_gives_a_row_for_each_kernel_and_a_bad_one_stops_nothing(cache)
     outcome = gfxlds("report", cache)
     assert outcome.code == 2 and "[syntax]" in outcome.err
     assert [line.split() for line in outcome.out.splitlines()[1:4]] == [
-        ["AAAAAAAA/gemm", "65,536", "2,048", "16.0x", "lds", "bank-conflict"],
-        ["BBBBBBBB/gemm", "-", "-", "-", "not", "read:", "syntax"],
-        ["CCCCCCCC/gemm", "101,352", "256", "1.0x", "matrix"],
+        ["AAAAAAAA/gemm", "65,536", "2,048", "16.0x", "74%", "lds", "bank-conflict"],
+        ["BBBBBBBB/gemm", "-", "-", "-", "-", "not", "read:", "syntax"],
+        ["CCCCCCCC/gemm", "101,352", "256", "1.0x", "0%", "hbm"],
     ]
     first, second, third = gfxlds("report", cache, "--json").json
     assert (first["lds_bytes"], second["error"]["code"], third["fits"]) == (65536, "syntax", True)

@@ -5,6 +5,7 @@ import functools
 import pytest
 
 import gfxlds
+from gfxlds.advice.tuning import choose
 from tests.support import ROOT, cdna_dumps, dump, needs_triton, sweep
 from tools import references
 
@@ -60,19 +61,22 @@ def test_what_is_passed_over_has_its_price_and_is_what_fewest_cycles_gives():
     assert offer.figures.hot_loop_cycles == taken.figures_after.hot_loop_cycles == 256
 
 
-def test_a_workgroup_is_given_up_for_a_much_better_score_unless_that_is_forbidden():
-    bought, kept = (tuned("blog_lds_bandwidth_plain", keep_occupancy=k) for k in (False, True))
+def test_a_workgroup_is_given_up_for_a_better_score_unless_that_is_forbidden(monkeypatch):
+    monkeypatch.setattr(choose, "TRADE_OFF_GAIN", 1.001)
+    bought, kept = (
+        gfxlds.tune(dump("gemm_mxfp4"), build=False, keep_occupancy=keep) for keep in (False, True)
+    )
     assert bought.figures_after.workgroups_per_wgp < bought.figures_before.workgroups_per_wgp
-    assert 1.5 * bought.figures_after.score <= kept.figures_after.score
+    assert bought.figures_after.score < kept.figures_after.score
     assert kept.figures_after.workgroups_per_wgp == kept.figures_before.workgroups_per_wgp
 
 
-def test_a_workgroup_is_kept_if_another_trade_off_scores_nearly_as_well():
-    tuning = tuned("gemm_mxfp8")
+def test_a_workgroup_is_kept_if_giving_it_up_scores_only_a_little_better():
+    tuning = tuned("gemm_mxfp4")
     before, after = tuning.figures_before, tuning.figures_after
     (faster,) = tuning.passed_over
     assert after.workgroups_per_wgp == before.workgroups_per_wgp > faster.figures.workgroups_per_wgp
-    assert faster.figures.score < after.score < 1.5 * faster.figures.score
+    assert faster.figures.score < after.score < choose.TRADE_OFF_GAIN * faster.figures.score
 
 
 def test_a_gain_in_cycles_is_taken_even_if_the_score_stays():

@@ -228,7 +228,7 @@ def test_tune_proves_the_counts_with_its_new_layouts():
     assert tuning.changes
     assert [(wait.before, wait.after) for wait in tuning.waits] == [(0, 2)]
     assert tuning.to_dict()["waits"][0]["after"] == 2
-    assert "what they gain is not modelled" in str(tuning)
+    assert "were proved with the new layouts" in str(tuning)
     report = gfxlds.analyze(tuning.ttgir)
     assert report.synchronisation == "proved"
     assert [row.count for row in report.waits] == [2, 0]

@@ -119,24 +119,20 @@ def bars_of(page):
     return [(name, float(width), text, style) for style, name, width, text in found]
 
 
-def test_the_bars_show_the_floor_its_unit_and_the_registers():
+def test_the_bars_show_each_unit_the_limit_and_the_registers():
     report = report_of("blog_gemm_swizzled_partitioned")
-    vgprs = report.registers.vgprs
-    assert bars_of(render(report)) == [
-        ("LDS", 50, "256 (ideal 256)", ""),
-        ("matrix", 100, "512, the floor", "floor"),
-        ("LDS", 30.93, "101,352 of 327,680 B", ""),
-        ("VGPRs", round(vgprs / 10.24, 2), f"about {vgprs} of 1,024, estimated", ""),
-    ]
+    vgprs, (*units, lds, registers) = report.registers.vgprs, bars_of(render(report))
+    assert [name for name, *_ in units] == ["LDS", "matrix", "vector", "HBM", "waiting"]
+    assert units[1][2] == "512"
+    assert [(name, width) for name, width, _, style in units if style] == [("HBM", 100)]
+    assert lds == ("LDS", 30.93, "101,352 of 327,680 B", "")
+    assert registers == ("VGPRs", round(vgprs / 10.24, 2), f"about {vgprs} of 1,024, estimated", "")
 
 
-def test_hbm_has_a_bar_only_when_streaming():
+def test_the_bar_of_hbm_is_the_estimates():
     report = gfxlds.analyze(dump("decode_gqa_triple_buffered"), streaming=True)
-    floor = ("HBM", 100, f"{report.hot_loop.hbm_cycles:,}, the floor", "floor")
-    assert floor in bars_of(render(report))
-    assert "HBM" not in [
-        each[0] for each in bars_of(render(report_of("decode_gqa_triple_buffered")))
-    ]
+    cycles = report.hot_loop.unit_cycles["hbm"]
+    assert ("HBM", 100, f"{cycles:,}, the limit", "limit") in bars_of(render(report))
 
 
 def test_a_long_run_keeps_its_race_and_counts_what_it_leaves_out(monkeypatch):
