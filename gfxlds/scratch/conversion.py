@@ -141,7 +141,7 @@ def plan_conversion(
             "no lane of the source holds some of the elements: a swizzled basis of its ctaLayout "
             "reaches past a tensor this small"
         )
-    can_shuffle = _stays_in_warps(before, after, target.triton.shuffles_from_copies)
+    can_shuffle = _stays_in_warps(before, after, target)
     if can_shuffle and (force_shuffle or _exchanges(before, after) < 2):
         return Conversion("shuffle")
     if force_shuffle:
@@ -196,14 +196,16 @@ def _stays_in_lanes(before: PackedBases, after: PackedBases, target: Target) -> 
     return True
 
 
-def _stays_in_warps(before: PackedBases, after: PackedBases, from_copies: bool) -> bool:
+def _stays_in_warps(before: PackedBases, after: PackedBases, target: Target) -> bool:
     """Return whether a layout conversion can be done by lane shuffles within each warp.
 
     Each warp must already hold all the elements it needs, at register indices that are the same in
-    every warp. `from_copies` allows warps that hold the same elements to keep different ones.
+    every warp. An older release only asks that the warp and block bases stay as they are.
     """
+    if not target.triton.shuffles_from_copies:
+        return (before.warp, before.block) == (after.warp, after.block)
     kept_or_copied = all(
-        old == new or (from_copies and old == 0 and new in before.lane)
+        old == new or (old == 0 and new in before.lane)
         for old, new in zip(before.warp + before.block, after.warp + after.block)
     )
     return kept_or_copied and before.is_permutation and after.is_permutation

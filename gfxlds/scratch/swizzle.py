@@ -144,7 +144,8 @@ def _lane_groups(vector_bits: int, target: Target) -> tuple[Vectors, Vectors]:
     """
     banks_per_lane = max(vector_bits // (8 * target.bank_bytes), 1)
     if not target.triton.swizzles_for_chip:
-        return (gf2.units(gf2.log2(target.lanes // banks_per_lane)),) * 2
+        share_of_warp = gf2.units(gf2.log2(target.lanes // banks_per_lane))
+        return share_of_warp, share_of_warp
     consecutive = gf2.units(gf2.log2(min(target.banks // banks_per_lane, target.lanes)))
     widest = target.plain("load")[0]
     if vector_bits < 8 * widest.bytes:

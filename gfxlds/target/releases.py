@@ -43,7 +43,7 @@ class Release:
     shuffles_from_copies: bool = True
     """Whether shuffles do a conversion that spreads data over warps which all hold a copy of it."""
     converts_swizzled_warps: bool = True
-    """Whether a conversion can move data between lanes if an encoding has swizzled warp bases."""
+    """Whether a conversion can go through LDS if an encoding has swizzled warp bases."""
     splits_scratch_in_cluster: bool = True
     """Whether a conversion's scratch is sized for one workgroup's share, not the whole tensor."""
     shuffles_atomic_results: bool = True

@@ -96,10 +96,10 @@ def conversion_of(op: Operation) -> scratch.Conversion:
     except LayoutError as error:
         fix = "drop force_warp_shuffle, so that it goes through LDS" if is_forced else None
         raise error_at(op, str(error), fix=fix) from None
-    if conversion.path == "registers" or target_of(op).triton.converts_swizzled_warps:
+    if conversion.path != "lds" or target_of(op).triton.converts_swizzled_warps:
         return conversion
     if any(is_generic(_encoding(tensor)) for tensor in (source, result)):
-        return replace(conversion, triton_abort="swizzled warp bases allow no move between lanes")
+        return replace(conversion, triton_abort="it cannot move swizzled warp bases through LDS")
     return conversion
 
 
