@@ -92,6 +92,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         Property.SYNCHRONISATION,
     ),
     "needless-barrier": "A barrier of Triton's guards nothing, or a written one can be deleted.",
+    "allocator-hangs": "Triton 3.8 never finishes placing some partitioned buffers.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": (
         "A partitioned layout costs LDS and removes no conflict.",
@@ -126,7 +127,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "direct-load-swizzle-vec": "A swizzle splits the run that a lane loads directly to LDS.",
     "direct-load-swizzle-warps": "A swizzle moves data out of what one warp loads directly to LDS.",
     "direct-load-subslice": "Triton 3.9.0 misplaces a direct-to-LDS load into a swizzled subslice.",
-    "direct-load-other": "Triton 3.8 and older do not write the `other` of a buffer load to LDS.",
+    "direct-load-other": "Triton 3.7 and older do not write the `other` of a buffer load to LDS.",
     "direct-load-overhead": "A swizzle or an `other` adds DS instructions to a direct-to-LDS load.",
     "multicast-split": "More workgroups share some data than one multicast reaches.",
     "tdm-block-shape": "A TDM block has too many dimensions, or a shape that the copy cannot use.",

@@ -87,10 +87,10 @@ class Release:
     """
     compares_subslices: bool = True
     """Whether two subslices that have no element in common need no barrier between them."""
-    copy_exemption: Literal["after-copy", "same-buffer", "any-buffer"] = "after-copy"
+    copy_exemption: Literal["after_copy", "same_buffer", "any_buffer"] = "after_copy"
     """The hazards of async copies that get no barrier, because a wait is taken to order them.
 
-    `after-copy` exempts a later copy, and a later awaited load of the same buffer. The others
+    `after_copy` exempts a later copy, and a later awaited load of the same buffer. The others
     exempt only a per-lane copy and an awaited load, but in either order.
     """
     knows_inner_barriers: bool = True
@@ -107,6 +107,8 @@ class Release:
     """
     barrier_after_tdm_wait: bool = True
     """Whether a TDM wait gets a barrier, as a wait for per-lane copies does."""
+    sees_tdm_signals: bool = True
+    """Whether the barrier analysis takes a TDM copy to write the mbarrier that it signals."""
     barriers_round_atomics: bool = True
     """Whether a releasing atomic has a barrier before it, and an acquiring one after it."""
 
@@ -120,6 +122,11 @@ class Release:
     """Whether one warp pipeline may run straight into the next, and one may be unrolled."""
     checks_all_stage_hazards: bool = True
     """Whether a warp pipeline checks adjacent stages first, and sees the ops nested in one."""
+    pipelines_async_waits: bool = True
+    """Whether a warp pipeline may have a wait for per-lane copies between its stages.
+
+    If not, that or a `ttg.barrier` makes Triton give up silently, once it has set up the skew.
+    """
 
     # Waits and placement.
     marks_commits: bool = True
@@ -136,6 +143,10 @@ class Release:
     """
     stores_other_of_buffer_loads: bool = True
     """Whether a buffer load to LDS writes its `other`. If not, masked lanes keep their old data."""
+    descriptors_need_layouts: bool = True
+    """Whether a TDM load's descriptor must name a layout. If not, it takes the buffer's."""
+    divides_tdm_rows: bool = True
+    """Whether only one warp moves each row of a TDM gather or scatter. If not, every warp does."""
     counts_tdm_instructions: bool = True
     """Whether a TDM wait's count is converted from ops to instructions, or else used as it is."""
     separates_whole_pieces: bool = True
@@ -157,11 +168,10 @@ TRITON_3_8 = replace(
     TRITON_3_9,
     version="3.8.0",
     compares_accessed_bytes=False,
-    copy_exemption="same-buffer",
+    copy_exemption="same_buffer",
     knows_inner_barriers=False,
     barriers_round_atomics=False,
     places_loop_barriers=False,
-    stores_other_of_buffer_loads=False,
     separates_whole_pieces=False,
     assumed_load_groups=((32, (1, 2, 16)), (64, (1, 2, 8, 16))),
     widens_on_any_banks=True,
@@ -188,11 +198,16 @@ TRITON_3_7 = replace(
     version="3.7.1",
     shifts_callee_accesses=False,
     defers_wait_barriers=False,
+    sees_tdm_signals=False,
     joins_pipelines=False,
+    pipelines_async_waits=False,
     checks_all_stage_hazards=False,
     marks_commits=False,
     counts_issued_copies=False,
     issues_masked_copies=False,
+    stores_other_of_buffer_loads=False,
+    descriptors_need_layouts=False,
+    divides_tdm_rows=False,
     gluon_takes_linear_pointers=False,
     reduces_by_conversion=False,
     swizzles_for_chip=False,
@@ -214,7 +229,7 @@ TRITON_3_6 = replace(
     TRITON_3_7,
     version="3.6.0",
     compares_subslices=False,
-    copy_exemption="any-buffer",
+    copy_exemption="any_buffer",
     barrier_after_tdm_wait=False,
     counts_tdm_instructions=False,
     approximate=("the scratch of conversions, if the kernel overflows LDS",),

@@ -120,11 +120,11 @@ def _is_waived(earlier: AllocationSlice, later: AllocationSlice, release: Releas
     if mechanism_of(earlier.op) is mechanism_of(later.op) is Mechanism.MBARRIER:
         return True
     is_shared = not earlier.allocations.isdisjoint(later.allocations)
-    if release.copy_exemption == "after-copy":
+    if release.copy_exemption == "after_copy":
         is_ordered = _is_copy_to_lds(later.op) or (later.is_awaited and is_shared)
         return _is_copy_to_lds(earlier.op) and is_ordered
     is_known = is_shared and not (earlier.is_callees or later.is_callees)
-    if release.copy_exemption == "same-buffer" and not is_known:
+    if release.copy_exemption == "same_buffer" and not is_known:
         return False
     return any(
         load.is_awaited and _is_copy_to_lds(copy.op) and mechanism_of(copy.op) is Mechanism.ASYNC
@@ -178,12 +178,15 @@ class SliceFinder:
         return AllocationSlice(op, writes, footprint, allocs, is_awaited, slot, window)
 
     def _allocations(self, memdesc: Value) -> frozenset[Operation]:
-        """Return the function's own allocations that a memdesc may be a view of."""
+        """Return the function's own allocations that a memdesc may be a view of.
+
+        The releases that compare whole buffers do not trace the result of a call.
+        """
 
         def sources(value: Value) -> list[Value]:
             if view := _view_node(value):
                 return [view.operands[0].resolved()]
-            return self._sources(value)
+            return [] if value.defined_by(tt.CallOp) else self._sources(value)
 
         nodes = (value.defined_by(ttg.LocalAllocOp) for value in reachable([memdesc], sources))
         return frozenset(node.op for node in nodes if node)
