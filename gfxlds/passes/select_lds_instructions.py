@@ -79,6 +79,9 @@ class SelectLdsInstructions(LdsPass):
                 record_choice(op, plan.count, plan.instruction.mnemonic, plan, name)
                 for diagnostic in access_findings.check_alignment(op, plan, views):
                     emit(diagnostic)
+                if not self.optimize:  # else the plan is not Triton's
+                    for diagnostic in access_findings.check_addresses(op, plan, kernel.target):
+                        emit(diagnostic)
         except LayoutError as error:
             op.attributes[NOT_ANALYSED] = StringAttr(str(error))
             emit(access_findings.unreachable_elements(op, error))

@@ -109,6 +109,23 @@ def _additive_bits(plan: Plan, origin_mask: int) -> int:
     return ((1 << plan.access.offset_bits) - 1) & ~varying
 
 
+def is_misaddressed(plan: Plan, target: Target) -> bool:
+    """Return whether Triton computes wrong addresses for a plan.
+
+    An older release adds the offset of each register that shares no bit with the threads' offsets,
+    and XORs those of the others. The sum is wrong if the two kinds share a bit.
+    """
+    access, release = plan.access, target.triton
+    if release.adds_only_disjoint_offsets:
+        return False
+    if access.padding and access.origin_mask and not release.transposes_padded_subslices:
+        return False  # such a release adds nothing in a padded subslice
+    additive = _additive_bits(plan, access.origin_mask)
+    offsets = [access.split(place)[0] for place in plan.addr_layout.columns("issue")]
+    added = gf2.support(offset for offset in offsets if not offset & ~additive)
+    return any(offset & added for offset in offsets if offset & ~additive)
+
+
 def likely_instructions(plan: Plan, origin: int | None, target: Target) -> Counter[str]:
     """Estimate the count of each mnemonic after LLVM fuses pairs into two-address instructions.
 

@@ -49,6 +49,10 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
         "A transposed load is misaligned, so its data may be wrong.",
         Property.MISCOMPILE | Property.PRICED,
     ),
+    "misaddressed-access": (
+        "Triton 3.8 and older compute wrong addresses under this swizzle.",
+        Property.MISCOMPILE,
+    ),
     "misaligned-access": "An address is not a multiple of the access's width.",
     "lds-overflow": ("The kernel needs more LDS than a workgroup can have.", Property.PRICED),
     "lds-headroom": "`optimize` placed the buffers in less LDS than Triton does.",

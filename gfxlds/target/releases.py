@@ -60,6 +60,11 @@ class Release:
     # Layouts and Gluon.
     transposes_padded_subslices: bool = True
     """Whether a transposed load can read a subslice of a padded buffer."""
+    adds_only_disjoint_offsets: bool = True
+    """Whether a register's offset becomes an immediate only if no XORed offset shares its bits.
+
+    If not, some swizzles get wrong addresses.
+    """
     has_partitioned_layouts: bool = True
     has_swizzled_warps: bool = True
     """Whether ordinary ops accept a WMMA layout that has swizzled warp bases."""
@@ -180,6 +185,7 @@ TRITON_3_8 = replace(
     shuffles_atomic_results=False,
     counts_few_bins_by_ballot=False,
     drops_duplicate_registers=False,
+    adds_only_disjoint_offsets=False,
     ops_without_swizzled_warps=("ttg.convert_layout", "tt.dot_scaled", "tt.assert"),
     old_syntax=frozenset(
         {

@@ -83,6 +83,9 @@ def test_random_ops_have_tritons_bytes_instructions_barriers_and_addresses(relea
         text = generate(random.Random(seed), TARGETS[chip]).replace("f8E4M3FN", "i8")
         if not is_small(text):
             continue
+        # Triton 3.7 shares a WMMA operand out differently in a cluster.
+        if "dot_op" in text and "CGALayout" in text and not release.splits_scratch_in_cluster:
+            continue
         # The older reduction takes the wrong lanes in such a layout.
         if kind == "reductions" and not release.reduces_by_conversion and is_interleaved(text):
             continue
@@ -92,6 +95,9 @@ def test_random_ops_have_tritons_bytes_instructions_barriers_and_addresses(relea
         except TritonRefused:  # the generators use all of the newest release's layouts and ops
             continue
         report = gfxlds.analyze(text, triton=release.version)
+        if any(finding.code == "misaddressed-access" for finding in report.diagnostics):
+            assert ours(report, addresses=True)["addresses"] != theirs["addresses"], text
+            continue
         if report.warps == 1:  # the oracle counts before LLVM, which removes a lone warp's barriers
             theirs["barriers"] = []
         assert ours(report, addresses=True) == theirs, text

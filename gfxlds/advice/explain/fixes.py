@@ -39,7 +39,7 @@ from gfxlds.report.compare import diff_reports
 from gfxlds.report.records import AccessRow
 from gfxlds.scratch import plan_conversion
 from gfxlds.selection.access import Access
-from gfxlds.selection.addressing import traffic_of
+from gfxlds.selection.addressing import is_misaddressed, traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.selection.triton import select
 from gfxlds.support.codes import Property, codes_with
@@ -217,7 +217,8 @@ def _register_fix(subject: AccessToFix, goal: Instruction) -> Fix | NoFix:
                 continue
             access = Access.between(subject.plan.access.direction, layout, memdesc)
             plan = select(access, target, subject.transposed_loads)
-            if plan.instruction == goal and plan.is_aligned(subject.view):
+            is_right = plan.is_aligned(subject.view) and not is_misaddressed(plan, target)
+            if plan.instruction == goal and is_right:
                 cost = price(traffic_of(plan, subject.view), target)
                 trials.append(_RegisterTrial(encoding, layout, plan, cost))
     if not trials:

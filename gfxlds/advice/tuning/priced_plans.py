@@ -21,7 +21,7 @@ from gfxlds.dialects.types import element_bits
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.scratch import ScratchSteps, conversion_traffic, reduction_traffic
-from gfxlds.selection.addressing import split_addresses, traffic_of
+from gfxlds.selection.addressing import is_misaddressed, split_addresses, traffic_of
 from gfxlds.selection.plan import Plan
 from gfxlds.target import Target
 from gfxlds.transfer.async_copy import AsyncCopy
@@ -89,7 +89,7 @@ class PricedPlans:
     ) -> PricedPlan:
         """Return a transfer's plan under these layouts.
 
-        Raises LayoutError if no instruction fits.
+        Raises LayoutError if no instruction fits, or if Triton would compute wrong addresses.
         """
         event = transfer.event
         key = (
@@ -101,7 +101,10 @@ class PricedPlans:
             transfer.contiguity,
         )
         if key not in self._plans:
-            self._plans[key] = PricedPlan(triton_plan(*key, self._transposed_loads), self.target)
+            plan = triton_plan(*key, self._transposed_loads)
+            if is_misaddressed(plan, self.target):
+                raise LayoutError("Triton would compute wrong addresses")
+            self._plans[key] = PricedPlan(plan, self.target)
         return self._plans[key]
 
 

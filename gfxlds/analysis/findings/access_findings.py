@@ -20,8 +20,10 @@ from gfxlds.dialects.effects import Mechanism, effects_of, mechanism_of
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.layout.shared import Partitioned
+from gfxlds.selection.addressing import is_misaddressed
 from gfxlds.selection.plan import Plan
 from gfxlds.support.diagnostics import Diagnostic, Severity
+from gfxlds.target import Target
 
 ASSUMES = "assumes that "
 """The start of every note that states an assumption of the cost model."""
@@ -46,6 +48,17 @@ def check_alignment(op: Operation, plan: Plan, views: Sequence[View]) -> Iterato
             f"of {width} bytes, so its data may come back untransposed"
         )
     yield Diagnostic("warning", code, message, position_of(op), _alignment_fix(plan))
+
+
+def check_addresses(op: Operation, plan: Plan, target: Target) -> Iterator[Diagnostic]:
+    """Warn if Triton's own code for a plan computes wrong addresses."""
+    if is_misaddressed(plan, target):
+        message = (
+            f"{target.triton} computes wrong addresses for this {op.name}: it adds the offsets of "
+            "two registers, which the swizzle needs it to XOR"
+        )
+        fix = f"XOR only one bit into each basis of the buffer's layout, or pad it; {_TUNE}"
+        yield Diagnostic("warning", "misaddressed-access", message, position_of(op), fix)
 
 
 def check_op(op: Operation) -> Iterable[Diagnostic]:

@@ -10,6 +10,7 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.registers import Wmma
 from gfxlds.target.releases import TRITON_3_6
 from tests.support import dump
+from tools.generators.registers import Launch
 
 
 def tuned(name, version):
@@ -54,3 +55,23 @@ def test_the_oldest_release_writes_a_wmma_layout_with_counts():
     assert "warps_per_cta=[2, 2]" in gluon_of(wmma((0, 1), (1, 0)), TRITON_3_6)
     with pytest.raises(LayoutError, match="no WMMA layout with this ctaLayout"):
         gluon_of(wmma((1, 0), (0, 1)), TRITON_3_6)
+
+
+def test_a_swizzle_that_an_older_release_misaddresses_is_reported_and_replaced():
+    offsets = "[[1], [2], [5], [8], [16], [42]]"
+    shared = f"#ttg.shared_linear<{{offset = {offsets}}}, alignment = 16>"
+    buffer = f"!ttg.memdesc<64xf16, {shared}, #ttg.shared_memory, mutable>"
+    lanes = "[[1], [2], [16], [0], [0]]"
+    linear = f"#ttg.linear<{{register = [[8], [32]], lane = {lanes}, warp = [[4]], block = []}}>"
+    text = Launch(2).module(
+        f"tt.func public @f(%x: tensor<64xf16, {linear}>) {{\n"
+        f"%m = ttg.local_alloc : () -> {buffer}\n"
+        f"ttg.local_store %x, %m : tensor<64xf16, {linear}> -> {buffer}\ntt.return\n}}"
+    )
+
+    def is_reported(report):
+        return "misaddressed-access" in {finding.code for finding in report.diagnostics}
+
+    assert not is_reported(gfxlds.analyze(text, triton="3.9"))
+    tuning = gfxlds.tune(text, build=False, triton="3.8")
+    assert is_reported(tuning.before) and not is_reported(tuning.after)
