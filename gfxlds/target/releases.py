@@ -9,7 +9,7 @@ from typing import Literal
 from gfxlds.target.old_syntax import OldSyntax
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Release:
     """A release of Triton, with the rules in which the releases differ.
 
@@ -160,7 +160,7 @@ class Release:
     If not, it only makes them start in different partitions, and only in its second stage.
     """
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"Triton {self.version}"
 
     def __hash__(self) -> int:

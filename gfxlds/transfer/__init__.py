@@ -1,7 +1,7 @@
 """Plans and legality checks for LDS traffic other than plain loads and stores.
 
 Each kind of transfer has a record of what must move, a `plan_*` function that splits it into
-instructions as Triton 3.9.0 does, and `*_problems` functions that return findings. None of them
+instructions as Triton does, and `*_problems` functions that return findings. None of them
 knows the IR. The files can be read separately:
 
 - `tdm` and `tdm_checks`: copies by the Tensor Data Mover, which moves a whole tile for each warp.
@@ -23,7 +23,7 @@ from gfxlds.support.diagnostics import Severity
 class Finding:
     """A diagnostic about a transfer, before it is given a source location.
 
-    The severity "error" means that Triton 3.9.0 refuses the transfer or miscompiles it.
+    The severity "error" means that Triton refuses the transfer or miscompiles it.
     """
 
     code: str

@@ -175,7 +175,7 @@ def hint_problems(copy: AsyncCopy, hint: int, target: Target) -> Iterator[Findin
         if isinstance(plan_with(copy.access, too_wide, distinct_registers(copy.access)), Plan):
             yield Finding(
                 "async-copy-wide",
-                f"Triton 3.9.0 aborts on this copy: contiguity = {hint} asks for {hint * size} "
+                f"Triton aborts on this copy: contiguity = {hint} asks for {hint * size} "
                 f"bytes a lane, and it can move at most {most}",
                 f"set the contiguity to {widest.bytes // size}",
             )

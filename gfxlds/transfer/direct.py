@@ -229,7 +229,7 @@ class DirectLoad:
     def _swizzle_problems(self) -> Iterator[Finding]:
         moved = gf2.support(self.swizzle.matrix)
         stretch = self.run * self.target.lanes
-        unchecked = "Triton 3.9.0 compiles this direct-to-LDS load, but its data lands wrongly"
+        unchecked = "Triton compiles this direct-to-LDS load, but its data lands wrongly"
         if self._misplaces_subslice:
             yield Finding(
                 "direct-load-subslice",

@@ -213,7 +213,7 @@ def plan_tdm(copy: TdmCopy) -> TdmPlan:
 
 @lru_cache(maxsize=256)
 def split_as_triton(copy: TdmCopy) -> TdmSplit:
-    """Return the way in which Triton 3.9.0 divides a TDM copy among warps and instructions."""
+    """Return the way in which Triton divides a TDM copy among warps and instructions."""
     return _split_rows(copy, copy.rows) if copy.rows else _split_block(copy)
 
 

@@ -1,4 +1,4 @@
-"""Checks for the TDM copies that Triton 3.9.0 refuses, crashes on, or miscompiles."""
+"""Checks for the TDM copies that Triton refuses, crashes on, or miscompiles."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def descriptor_problems(described: SharedEncoding | None, copy: TdmCopy) -> Iter
     ):
         yield Finding(
             "tdm-layout-mismatch",
-            f"Triton 3.9.0 aborts on this descriptor: its layout is for a {list(described.shape)} "
+            f"Triton aborts on this descriptor: its layout is for a {list(described.shape)} "
             f"tile, but its block is {list(copy.block_shape)}",
             "give the layout the block's shape",
         )
@@ -149,7 +149,7 @@ def _block_problems(copy: TdmCopy) -> Iterator[Finding]:
         yield Finding("tdm-block-shape", message, f"reshape the buffer to {list(shape)}")
     elif copy.kind == "store" and shape != copy.memdesc.shape:
         message = (
-            f"Triton 3.9.0 stores a block of the buffer's shape, {list(copy.memdesc.shape)}, "
+            f"Triton stores a block of the buffer's shape, {list(copy.memdesc.shape)}, "
             f"though the descriptor's is {list(shape)}"
         )
         yield Finding("tdm-block-shape", message, "give the descriptor and the buffer one shape")
@@ -340,7 +340,7 @@ def _order_problems(copy: TdmCopy, may_be_offset: bool) -> Iterator[Finding]:
     elif memdesc.is_subslice and (may_be_offset or not _triton_handles_subslice(copy)):
         yield Finding(
             "tdm-subslice",
-            "Triton 3.9.0 drops the origin and the pitch of a subslice under TDM, and so uses the "
+            "Triton drops the origin and the pitch of a subslice under TDM, and so uses the "
             "wrong bytes; gfxlds lowers the copy as written",
             "give the buffer a leading dimension, and pick the part with index()",
             "warning",

@@ -107,7 +107,7 @@ class BufferClass:
             if not (_accepts_any_layout(op) or _refuses_partitions(op)):
                 return f"{mention(op)} may depend on it"
         if any(member.copy.memdesc.is_subslice for _, member in self.tdm):
-            return "TDM copies a subslice of it, which Triton 3.9.0 compiles wrongly"
+            return "TDM copies a subslice of it, which Triton compiles wrongly"
         if self.tied.outside_argument() and not self.has_host_descriptor:
             return "it is tied to an argument of the kernel"
         if not any(map(any, self.memdesc.layout.bases("offset"))):

@@ -1,4 +1,4 @@
-"""Checks that Triton 3.9.0 compiles a new layout, and that the kernel keeps its meaning."""
+"""Checks that Triton compiles a new layout, and that the kernel keeps its meaning."""
 
 from __future__ import annotations
 

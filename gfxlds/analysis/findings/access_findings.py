@@ -44,7 +44,7 @@ def check_alignment(op: Operation, plan: Plan, views: Sequence[View]) -> Iterato
     else:
         code = "misaligned-transposed-load"
         message = (
-            f"Triton 3.9.0 emits a misaligned {name} here: not every address is a multiple "
+            f"Triton emits a misaligned {name} here: not every address is a multiple "
             f"of {width} bytes, so its data may come back untransposed"
         )
     yield Diagnostic("warning", code, message, position_of(op), _alignment_fix(plan))
@@ -83,14 +83,14 @@ def _check_transfer(op: Operation) -> Iterator[Diagnostic]:
         message = f"nothing needs this {op.name}, so Triton removes it before it allocates LDS"
         yield Diagnostic("remark", "dead-code", message, position)
     elif isinstance(op, ttg.ConvertLayoutOp) and (why := conversion_of(op).triton_abort):
-        message = f"Triton 3.9.0 aborts on this convert_layout: {why}"
+        message = f"Triton aborts on this convert_layout: {why}"
         fix = "go through a buffer of your own, with local_store and local_load"
         yield Diagnostic("error", "conversion-aborts-triton", message, position, fix)
 
 
 def _check_collective(op: tt.ReduceOp | tt.ScanOp) -> Iterator[Diagnostic]:
     if not is_dropped(op) and (why := why_triton_refuses(op)):
-        message = f"Triton 3.9.0 cannot compile this {op.name}: {why}"
+        message = f"Triton cannot compile this {op.name}: {why}"
         fix = "give the operand a blocked layout in which each workgroup holds the whole axis"
         yield Diagnostic("error", "collective-aborts-triton", message, position_of(op), fix)
 
@@ -104,7 +104,7 @@ def _check_atomic(op: Operation) -> Iterator[Diagnostic]:
         tensor_layout(result.type).columns("block")
     ):
         message = (
-            f"Triton 3.9.0 aborts on this {op.name}: several workgroups hold each element of its "
+            f"Triton aborts on this {op.name}: several workgroups hold each element of its "
             "result, and they share no LDS"
         )
         fix = "split the tensor over the workgroups, leave the result unused, or set num_ctas=1"
@@ -130,7 +130,7 @@ def _check_buffer(op: Operation, memdesc: MemDesc) -> Iterator[Diagnostic]:
         return
     if (allocated := allocated_bytes(op)) < memdesc.needed_bytes:
         message = (
-            f"Triton 3.9.0 gives each partition of this buffer {allocated} bytes, but its elements "
+            f"Triton gives each partition of this buffer {allocated} bytes, but its elements "
             f"take {memdesc.needed_bytes}, so the last may overlap the next buffer"
         )
         fix = f"pad by a multiple of {encoding.pieces} bytes, or use fewer groups"

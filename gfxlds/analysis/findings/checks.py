@@ -180,7 +180,7 @@ def _repeats_selection_warning(finding: SyncFinding) -> bool:
 
 def _unknown_user(op: Operation) -> Diagnostic:
     is_call = isinstance(op, tt.CallOp)
-    what = "calls a function with no body" if is_call else "is not an op of Triton 3.9.0"
+    what = "calls a function with no body" if is_call else "is not an op that gfxlds knows"
     message = (
         f"{name_of(op)} {what}. It keeps its buffers alive, "
         "but its traffic and any scratch of its own are missing from this report"

@@ -19,7 +19,7 @@ tt.func @narrow(%x: tensor<8x32xf16, #rows>) {
   %tile = ttg.local_alloc : () -> !tile
   // expected-warning @below {{this takes 8 ds_store_b16 a warp}}
   ttg.local_store %x, %tile : tensor<8x32xf16, #rows> -> !tile
-  // expected-warning @below {{is not an op of Triton 3.9.0}}
+  // expected-warning @below {{is not an op that gfxlds knows}}
   "other.touch"(%tile) : (!tile) -> ()
   tt.return
 }

@@ -5,7 +5,7 @@
 #odd = #ttg.padded_shared<[32:+4] {order = [1, 0], shape = [32, 64]}>
 #smem = #ttg.shared_memory
 tt.func @transposed(%tile: !ttg.memdesc<32x64xf16, #odd, #smem, mutable>) -> tensor<32x64xf16, #b> {
-  // expected-warning @+1 {{Triton 3.9.0 emits a misaligned ds_load_tr16_b128}}
+  // expected-warning @+1 {{Triton emits a misaligned ds_load_tr16_b128}}
   %0 = ttg.local_load %tile : !ttg.memdesc<32x64xf16, #odd, #smem, mutable> -> tensor<32x64xf16, #b>
   tt.return %0 : tensor<32x64xf16, #b>
 }
