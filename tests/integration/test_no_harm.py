@@ -62,9 +62,10 @@ def test_what_is_passed_over_has_its_price_and_is_what_fewest_cycles_gives():
 
 
 def test_a_workgroup_is_given_up_for_a_better_score_unless_that_is_forbidden(monkeypatch):
-    monkeypatch.setattr(choose, "TRADE_OFF_GAIN", 1.001)
+    monkeypatch.setattr(choose, "TRADE_OFF_GAIN", 1.1)
     bought, kept = (
-        gfxlds.tune(dump("gemm_mxfp4"), build=False, keep_occupancy=keep) for keep in (False, True)
+        gfxlds.tune(dump("gemm_mxfp8"), build=False, grid=1, keep_occupancy=keep)
+        for keep in (False, True)
     )
     assert bought.figures_after.workgroups_per_wgp < bought.figures_before.workgroups_per_wgp
     assert bought.figures_after.score < kept.figures_after.score
