@@ -96,13 +96,15 @@ class Evaluator:
 
     def evaluate(self, code: str) -> Any:
         op = re.match(r'"?\w+\.([\w.]+)', code)[1]
+        if intrinsic := re.match(r'llvm\.call_intrinsic "llvm\.amdgcn\.([\w.]+)"', code):
+            op = intrinsic[1]  # older releases call these by name
         args = SSA.findall(code)
         if op in ("mlir.constant", "constant"):
             number = re.search(r"constant[( ](-?\d+|true)\b", code)
             return 0 if not number else 1 if number[1] == "true" else int(number[1])
         if op == "workitem.id.x":
             return self.thread
-        if op in ("wave.id", "warp_id") or '"llvm.amdgcn.wave.id"' in code:
+        if op in ("wave.id", "warp_id"):
             return self.thread // self.lanes
         if op in CASTS:
             return self[args[0]]
