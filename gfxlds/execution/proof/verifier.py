@@ -80,7 +80,7 @@ def verify_kernel(
     races = list(map(_race_as_failure, [*sync.failures, *sync.small_faults]))
     warnings = list(map(_race_as_failure, sync.warnings))
     warnings += _miscompiled_copies(kernel, diagnostics)
-    gaps, loops = sync.gaps, _loops_of(sync)
+    gaps, loops = [*sync.gaps, *_misaddressed(kernel, diagnostics)], _loops_of(sync)
     proved = prove_module(kernel.module)
     # Both checks can find a slot that is out of range, or an op that is not known. Report it once.
     bad_slots = {race.line: race for race in races if race.code == "slot-out-of-range"}
@@ -136,6 +136,14 @@ def _miscompiled_copies(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) ->
     ops = {position_of(op): op for op in kernel.lds_ops}
     misplaced = (diagnostic for diagnostic in diagnostics if diagnostic.code == "tdm-subslice")
     return [_as_failure(warning, ops[warning.position]) for warning in misplaced]
+
+
+def _misaddressed(kernel: LdsKernel, diagnostics: Sequence[Diagnostic]) -> Iterator[Unchecked]:
+    """Yield each access for which Triton's addresses are not those that the proof is about."""
+    ops = {position_of(op): op for op in kernel.lds_ops}
+    for warning in diagnostics:
+        if warning.code == "misaddressed-access":
+            yield Unchecked(warning.line, name_of(ops[warning.position]), warning.message)
 
 
 def _as_failure(diagnostic: Diagnostic, op: Operation, other: Operation | None = None) -> Failure:

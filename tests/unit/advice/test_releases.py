@@ -75,3 +75,4 @@ def test_a_swizzle_that_an_older_release_misaddresses_is_reported_and_replaced()
     assert not is_reported(gfxlds.analyze(text, triton="3.9"))
     tuning = gfxlds.tune(text, build=False, triton="3.8")
     assert is_reported(tuning.before) and not is_reported(tuning.after)
+    assert gfxlds.verify(text, triton="3.8").status == "unknown" and gfxlds.verify(text).ok
