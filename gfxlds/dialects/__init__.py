@@ -6,6 +6,7 @@ intrinsics                                 the few ops of gpu, llvm, rocdl and u
 definition, constraints, assembly_format   how an op is defined, verified, parsed and printed
 traits, effects, regions                   what an op declares about itself, for the passes
 types, encodings, attributes               what values and ops carry
+concrete                                   the metaclass of these and of the ops
 verification, target_checks, limits        what a whole module must satisfy
 common, dominance                          questions about any op, and about blocks
 syntax                                     the parser and the printer

@@ -22,6 +22,8 @@ from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
+from gfxlds.dialects.concrete import Concrete
+
 
 @lru_cache(maxsize=256)
 def i32_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
@@ -33,7 +35,7 @@ def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
 
 
 @irdl_attr_definition
-class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
+class DenseAttr(ParametrizedAttribute, BuiltinAttribute, metaclass=Concrete):
     """A tensor constant, `dense<...>`.
 
     This replaces xDSL's attribute, which takes up to 150 ms to expand a splat, and whose parser
@@ -65,7 +67,7 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
 
 
 @irdl_attr_definition
-class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
+class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute, metaclass=Concrete):
     """An attribute, or the text of an unknown op, that is carried along unparsed.
 
     The text is stored as a list of `pieces`. Each is a string, a one-element array that holds an
@@ -81,7 +83,7 @@ class OpaqueAttr(ParametrizedAttribute, BuiltinAttribute):
 
 
 @irdl_attr_definition
-class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
+class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute, metaclass=Concrete):
     """A type of an unknown dialect, whose text is kept unparsed as in an `OpaqueAttr`."""
 
     name = "opaque"
@@ -93,7 +95,7 @@ class OpaqueType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute):
+class UnknownType(ParametrizedAttribute, BuiltinAttribute, TypeAttribute, metaclass=Concrete):
     """The type of an unknown op's result, until a use of the result states its type."""
 
     name = "unknown"

@@ -36,6 +36,7 @@ from xdsl.traits import HasCanonicalizationPatternsTrait, IsTerminator, OpTrait,
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.assembly_format import SEGMENT_SIZES, ShortType, format_of
+from gfxlds.dialects.concrete import Concrete
 from gfxlds.dialects.constraints import (
     INTS,
     Constraint,
@@ -62,13 +63,14 @@ _STOCK_CLASS_OF: dict[type[Operation], type[Operation]] = {}
 _AnyOp = TypeVar("_AnyOp", bound=IRDLOperation)
 
 
-class Op(IRDLOperation):
+class Op(IRDLOperation, metaclass=Concrete):
     """The base class of every TTGIR op that is not one of xDSL's own."""
 
     SIGNATURE: ClassVar[Signature]
 
     irdl_options: tuple[Any, ...] = (ParsePropInAttrDict(),)
     custom_directives = (ShortType,)
+    __hash__ = object.__hash__  # as xDSL's, but without a call into Python
 
     def check(self) -> None:
         """Raise VerifyException if the op breaks a rule that its constraints cannot express."""

@@ -15,6 +15,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from gfxlds.dialects.concrete import Concrete
 from gfxlds.dialects.limits import Limit
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.registers import (
@@ -173,7 +174,7 @@ def _parse_list(parser: AttrParser, outermost: bool) -> tuple[Any, ...]:
 _Record = TypeVar("_Record", bound=RegisterEncoding | SharedEncoding, covariant=True)
 
 
-class EncodingAttr(Data[_Record], Generic[_Record]):
+class EncodingAttr(Data[_Record], Generic[_Record], metaclass=Concrete):
     """The base class of the encodings."""
 
     IS_LENIENT: ClassVar[bool] = False

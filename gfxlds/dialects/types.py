@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from typing import cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -23,6 +24,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.attributes import shape_attr
+from gfxlds.dialects.concrete import Concrete
 from gfxlds.dialects.encodings import RegisterEncodingAttr, SharedEncodingAttr
 from gfxlds.dialects.limits import Limit
 from gfxlds.layout import tiling
@@ -39,7 +41,7 @@ _ADDRESS_SPACES = ("global", "descriptor", "constant")
 
 
 @irdl_attr_definition
-class PointerType(ParametrizedAttribute, TypeAttribute):
+class PointerType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
     name = "tt.ptr"
 
     pointee_type: Attribute
@@ -72,7 +74,7 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class TensorDescType(ParametrizedAttribute, TypeAttribute):
+class TensorDescType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
     """The type of a TDM descriptor: the block that one copy moves, and its encoding in LDS."""
 
     name = "tt.tensordesc"
@@ -116,7 +118,7 @@ class SharedMemoryAttr(ParametrizedAttribute):
 
 
 @irdl_attr_definition
-class MemDescType(ParametrizedAttribute, TypeAttribute):
+class MemDescType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
     """The type of a buffer in LDS, or of a view of one."""
 
     name = "ttg.memdesc"
@@ -197,7 +199,7 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class AsyncTokenType(ParametrizedAttribute, TypeAttribute):
+class AsyncTokenType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
     name = "ttg.async.token"
 
     @classmethod
@@ -219,7 +221,7 @@ def tensor_type(shape: Sequence[int], element_type: Attribute, encoding: Attribu
 
 def element_of(type: Attribute) -> Attribute:
     """Return the element type of a tensor type, or a scalar type itself."""
-    return type.element_type if isinstance(type, TensorType) else type
+    return cast(TensorType, type).element_type if type.__class__ is TensorType else type
 
 
 def with_element(type: Attribute, element_type: Attribute) -> Attribute:

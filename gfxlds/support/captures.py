@@ -5,7 +5,6 @@ Both `gfxlds capture` and Triton's cache write such files.
 
 from __future__ import annotations
 
-import hashlib
 import json
 from contextlib import suppress
 from math import isfinite
@@ -18,6 +17,8 @@ _MOST_BYTES = 1 << 26
 
 
 def digest(content: bytes) -> str:
+    import hashlib  # slow, and only captures need it
+
     return hashlib.sha256(content).hexdigest()
 
 

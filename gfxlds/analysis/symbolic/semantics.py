@@ -12,7 +12,7 @@ from functools import cache, partial
 from math import ceil, copysign, isfinite, prod
 from typing import NamedTuple
 
-from xdsl.dialects import arith, math
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -53,14 +53,14 @@ def operands_of(op: Operation) -> Sequence[SSAValue]:
         return [op.ptr, op.offsets, *filter(None, (op.mask, op.other))]
     if isinstance(op, tt.MakeTensorDescOp):
         return ()
-    return op.operands if class_of(op) in _RULES or class_of(op) in _READING_RULES else ()
+    return op.operands if _rule_of(op) or class_of(op) in _READING_RULES else ()
 
 
 def term_of(op: Operation, operands: Sequence[Term], inputs: Inputs) -> Result:
     """Return the value of an op's result, given the terms of `operands_of(op)`."""
     if rule := _READING_RULES.get(class_of(op)):
         return rule(op, inputs, *operands)
-    rule = _RULES.get(class_of(op))
+    rule = _rule_of(op)
     return rule(op, *operands) if rule else Unknown()
 
 
@@ -300,6 +300,10 @@ def _buffer_load(
     return _load(op, inputs, _advance(op.ptr, base, offset), *rest)
 
 
+def _rule_of(op: Operation) -> Rule | None:
+    return _RULES.get(class_of(op)) or _RULES_BY_NAME.get(op.name)
+
+
 def _atomic(op: tt.AtomicRMWOp, inputs: Inputs, address: Term, value: Term, *_: Term) -> Unknown:
     element = inputs.loaded(address, op.result)
     if op.keyword("atomic_rmw_op") != "add" or not element or inputs.may_have_changed(element, op):
@@ -307,6 +311,8 @@ def _atomic(op: tt.AtomicRMWOp, inputs: Inputs, address: Term, value: Term, *_: 
     return Unknown(element, value)
 
 
+_RULES_BY_NAME: dict[str, Rule] = {"math.absi": _signed_op(lambda term: terms.maximum(term, -term))}
+"""The rules for a dialect that is slow to import, and that many kernels do not use."""
 _RULES: dict[type[Operation], Rule] = {
     arith.ConstantOp: _constant,
     arith.AddiOp: _signed_op(operator.add),
@@ -318,7 +324,6 @@ _RULES: dict[type[Operation], Rule] = {
     arith.CeilDivSIOp: _signed_op(_ceil_divide),
     arith.MinSIOp: _signed_op(_minimum),
     arith.MaxSIOp: _signed_op(terms.maximum),
-    math.AbsIOp: _signed_op(lambda term: terms.maximum(term, -term)),
     arith.ShLIOp: _signed_op(terms.shift_left),
     arith.ShRSIOp: partial(_shift_right, _signed_op(terms.shift_right), -1),
     arith.ExtSIOp: _signed_op(lambda term: term),

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from xdsl.dialects import arith, math
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -116,7 +116,7 @@ def _reads_sign_bit(op: Operation) -> bool:
         return 0 in map(_constant_in, op.operands)
     if isinstance(op, arith.CmpiOp):
         return predicate_of(op).startswith("u")
-    return isinstance(op, math.AbsIOp)
+    return op.name == "math.absi"
 
 
 def _is_copy(op: object) -> bool:
