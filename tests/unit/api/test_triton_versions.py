@@ -51,7 +51,9 @@ def test_the_syntax_gives_a_guess(path, release):
 
 def test_columns_from_zero_show_an_older_release_even_in_a_source_with_tabs():
     locations = '#loc900 = loc("k.py":3:0)\n#loc901 = loc("k.py":4:1)\n'
-    assert gfxlds.analyze(dump("softmax_rows").read_text() + locations).predicts == "Triton 3.7.1"
+    assert (
+        gfxlds.analyze(dump("attention_bwd_d64").read_text() + locations).predicts == "Triton 3.7.1"
+    )
 
 
 def test_the_order_of_the_sources(tmp_path):
