@@ -258,10 +258,13 @@ def _stores_and_later_loads(numbered: Sequence[tuple[int, GlobalUse]]) -> dict[i
 
 
 class _Cells:
-    """Numbers the pieces of an array that some accesses touch, each as wide as the narrowest."""
+    """Numbers the widest equal pieces of an array that no access touches only in part."""
 
     def __init__(self, accesses: Sequence[LoggedAccess]) -> None:
-        self._bytes = min(access.width_bytes for access in accesses)
+        edges = 0
+        for access in accesses:
+            edges |= access.width_bytes | int(np.bitwise_or.reduce(access.offsets))
+        self._bytes = edges & -edges
         self._first = min(access.span.start for access in accesses) // self._bytes
         self.count = max(access.span.stop for access in accesses) // self._bytes - self._first + 1
 

@@ -57,3 +57,23 @@ def raw_dtype(size_bytes: int) -> np.dtype[Any]:
 def unsigned(x: Array) -> Array:
     """Return the bits of any array, viewed as unsigned integers."""
     return x.view(raw_dtype(x.dtype.itemsize))
+
+
+def without_repeats(x: Array) -> Array:
+    """Return a view of `x` in which each axis along which it was broadcast has size 1."""
+    if 0 not in x.strides:
+        return x
+    return x[tuple([slice(None) if stride else slice(1) for stride in x.strides])]
+
+
+def is_all(x: Array) -> bool:
+    """Return `x.all()`, in a fraction of the time that it takes for a small or broadcast array."""
+    if not x.ndim:
+        return bool(x)
+    distinct = without_repeats(x)
+    return np.count_nonzero(distinct) == distinct.size
+
+
+def bounds_of(x: Array) -> tuple[int, int]:
+    """Return the least and the greatest integer in `x`. `min` and `max` take longer to start."""
+    return x.item(x.argmin()), x.item(x.argmax())

@@ -92,8 +92,8 @@ class Move(NamedTuple):
 
     def gather(self, sources: Mapping[int, Array]) -> Array:
         whole = sources[self.source]
-        units = whole[: len(whole) & -self.unit_bytes].view(raw_dtype(self.unit_bytes))
-        return units.take(self.taken)
+        unit = self.unit_bytes
+        return np.ndarray(whole.nbytes // unit, raw_dtype(unit), whole).take(self.taken)
 
 
 class Issue(NamedTuple):
