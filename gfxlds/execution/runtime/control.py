@@ -90,9 +90,9 @@ def _mask(op: ttg.MaskOp, group: WarpGroup) -> Results:
 
 
 def _for(op: scf.ForOp, group: WarpGroup) -> Results:
-    bounds = group.all((op.lower_bound, op.upper_bound, op.step))
-    start, stop, step = (int(unsigned(bound) if op.unsigned else bound) for bound in bounds)
-    carried = group.all(op.init_args)
+    operands = group.all(op.operands)
+    bounds, carried = operands[:3], operands[3:]
+    start, stop, step = map(int, map(unsigned, bounds) if op.unsigned else bounds)
     if start >= stop:
         return carried
     if step <= 0:
@@ -228,32 +228,22 @@ def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Resu
     return [np.array(column).reshape(shape) for column in zip(*rows)]
 
 
-def _only_function(group: WarpGroup, region: Region) -> Callable[..., Array] | None:
-    """Return the numpy function of a combiner region that consists of one binary op.
-
-    Return None unless the region applies that op to its two arguments and yields the result.
-    """
-    block, code = region.blocks[0], group.run.code
-    if len(block.args) != 2 or block not in code.elementwise or len(code.steps[block]) != 1:
-        return None
-    (step,) = code.steps[block]
-    end = block.last_op
-    is_direct = end is not None and not end.successors and step.results == tuple(end.operands)
-    return step.function if is_direct and step.operands == block.args else None
-
-
 def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
     """Reduce by combining neighbours in a tree, which keeps the order of the operands."""
     values = [np.moveaxis(x, op.axis.value.data, 0) for x in group.all(op.srcs)]
-    if combine := _only_function(group, op.body):
-        rest = np.ascontiguousarray(values[0])
-        while len(rest) > 1:
-            rest = combine(rest[0::2], rest[1::2])
-        return [rest[0]]
     while len(values[0]) > 1:
         pairs = [x[0::2] for x in values] + [x[1::2] for x in values]
         values = yield from _apply(group, op.body, pairs)
     return [x[0] for x in values]
+
+
+def reduce_with(combine: Callable[[Array, Array], Array], axis: int, x: Array) -> Array:
+    """Reduce in the same tree as `_reduce`, with a function in place of the op's region."""
+    if axis:
+        x = np.ascontiguousarray(x.transpose(axis, *range(axis), *range(axis + 1, x.ndim)))
+    for _ in range(len(x).bit_length() - 1):
+        x = combine(x[0::2], x[1::2])
+    return x[0]
 
 
 def _scan(op: tt.ScanOp, group: WarpGroup) -> Results:

@@ -6,8 +6,10 @@ printing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -17,14 +19,18 @@ from xdsl.ir import Operation, SSAValue
 
 from gfxlds.dialects import amdg, intrinsics, tt, ttg
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
-from gfxlds.execution.runtime.elementwise import pointee_dtype
+from gfxlds.dialects.gfx1250 import bridge, direct
+from gfxlds.execution.runtime.elementwise import advanced, pointee_dtype
 from gfxlds.execution.runtime.tensors import shape_of
 from gfxlds.execution.runtime.warp_group import WarpGroup
-from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.execution.simulator.dtypes import Array, is_all, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import Descriptor
+from gfxlds.execution.simulator.global_memory import Descriptor, unless_full
 from gfxlds.execution.simulator.instructions import ATOMIC_UPDATES, turns_of
 from gfxlds.support.escapes import one_line
+
+Effect = Callable[[WarpGroup], Any]
+"""A function that executes an op in a warp group, and returns its result."""
 
 _FIX_NEGATIVE = (
     "mask these elements, or pass the kernel a base pointer to the lowest element that it uses; "
@@ -45,12 +51,6 @@ class BufferAccess:
     element_bytes: int
     is_load: bool
 
-    @staticmethod
-    def of(op: Any) -> BufferAccess:
-        is_load = isinstance(op, amdg.BufferLoadOp | amdg.BufferLoadToLocalOp)
-        size = pointee_dtype(op.ptr.type).itemsize
-        return BufferAccess(op.offsets, getattr(op, "mask", None), size, is_load)
-
     def check(self, group: WarpGroup) -> Array | None:
         """Raise `Fault` if an unmasked offset is outside the range that a buffer op can address.
 
@@ -58,7 +58,10 @@ class BufferAccess:
         The result is None if all offsets are in range.
         """
         offsets, mask = group[self.offsets], group[self.mask]
-        outside = offsets.view(np.uint32) >= BUFFER_BYTES // self.element_bytes
+        distances, limit = offsets.view(np.uint32), BUFFER_BYTES // self.element_bytes
+        if distances.item(distances.argmax()) < limit:
+            return None
+        outside = distances >= limit
         if mask is not None:
             outside &= mask
         if not outside.any():
@@ -82,55 +85,72 @@ class BufferAccess:
         return Fault("global-out-of-bounds", message, _FIX_NEGATIVE if offset < 0 else _FIX_LARGE)
 
 
-def direct_buffer_loads(ops: Sequence[Operation]) -> dict[Operation, BufferAccess]:
-    """Return the offsets and mask of each `amdg.buffer_load_to_local` among `ops`.
+def range_checks(lowered: Iterable[Sequence[Operation]]) -> dict[Operation, Effect]:
+    """Return a function for each buffer load to LDS that checks that its offsets are in range.
 
-    Call this before lowering, which replaces those ops.
+    `lowered` has the instructions of each TTGIR op. A function is keyed by the first of its load's,
+    before which it must run.
     """
-    return {op: BufferAccess.of(op) for op in ops if isinstance(op, amdg.BufferLoadToLocalOp)}
-
-
-def range_checks(
-    loads: Mapping[Operation, BufferAccess], instructions: Mapping[Operation, Sequence[Operation]]
-) -> dict[Operation, Callable[[WarpGroup], object]]:
-    """Return a function for each buffer load that checks that its offsets are in range.
-
-    Each is keyed by the first instruction that the load was lowered to, before which it must run.
-    """
-    return {instructions[op][0]: access.check for op, access in loads.items() if op in instructions}
+    checks: dict[Operation, Effect] = {}
+    for instructions in lowered:
+        if load := next((op for op in instructions if isinstance(op, direct.BufferLoadOp)), None):
+            # The registers of the mask, if there is one, are extracted before the offsets'.
+            tensors = [op.tensor for op in instructions if isinstance(op, bridge.FromTensorOp)]
+            mask = tensors.pop(0) if numpy_dtype(tensors[0].type) == np.bool_ else None
+            size = pointee_dtype(load.base.type).itemsize
+            checks[instructions[0]] = BufferAccess(tensors[0], mask, size, is_load=True).check
+    return checks
 
 
 _BufferOp = amdg.BufferLoadOp | amdg.BufferStoreOp | amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp
 
 
-def _locate(op: Any, group: WarpGroup) -> tuple[Array, Any]:
-    """Return the global addresses that `op` accesses, and its mask if it has one.
+def _locator(op: Any) -> Callable[[WarpGroup], tuple[Array, Any]]:
+    """Return a function that gives the global addresses that `op` accesses, and its mask or None.
 
     A buffer op adds a tensor of offsets to one base pointer. Other ops have the addresses as an
     operand.
     """
-    mask = group[getattr(op, "mask", None)]
+    pointer, mask = op.ptr, getattr(op, "mask", None)
     if not isinstance(op, _BufferOp):
-        return group[op.ptr], mask
-    access = BufferAccess.of(op)
-    if (outside := access.check(group)) is not None:
-        mask = ~outside if mask is None else mask & ~outside
-    return group[op.ptr] + group[op.offsets].astype(np.int64) * access.element_bytes, mask
+        return lambda group: (group[pointer], group[mask])
+    size = pointee_dtype(pointer.type).itemsize
+    access = BufferAccess(op.offsets, mask, size, isinstance(op, amdg.BufferLoadOp))
+
+    def locate(group: WarpGroup) -> tuple[Array, Any]:
+        wanted = group[mask]
+        if (outside := access.check(group)) is not None:
+            wanted = ~outside if wanted is None else wanted & ~outside
+        return advanced(size, group[pointer], group[access.offsets]), wanted
+
+    return locate
 
 
-def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp, group: WarpGroup) -> Array:
-    mask = group[op.mask]
-    if isinstance(op, tt.AtomicLoadOp) or (isinstance(op, tt.LoadOp) and op.isVolatile.value.data):
-        group.run.polls += 1
-    addresses, wanted = _locate(op, group)
-    loaded = group.run.memory.load(addresses, numpy_dtype(op.result.type), wanted)
-    other = None if isinstance(op, tt.AtomicLoadOp) else group[op.other]
-    return loaded if mask is None or other is None else np.where(mask, loaded, other)
+def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp) -> Effect:
+    is_atomic = isinstance(op, tt.AtomicLoadOp)
+    is_poll = is_atomic or (isinstance(op, tt.LoadOp) and bool(op.isVolatile.value.data))
+    locate, dtype = _locator(op), numpy_dtype(op.result.type)
+    mask, other = op.mask, getattr(op, "other", None)
+
+    def load(group: WarpGroup) -> Array:
+        group.run.polls += is_poll
+        addresses, wanted = locate(group)
+        loaded = group.run.memory.load(addresses, dtype, wanted)
+        if mask is None or other is None or is_all(group[mask]):
+            return loaded
+        return np.where(group[mask], loaded, group[other])
+
+    return load
 
 
-def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp, group: WarpGroup) -> None:
-    addresses, mask = _locate(op, group)
-    group.run.memory.store(addresses, group[op.value], mask)
+def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp) -> Effect:
+    locate, value = _locator(op), op.value
+
+    def store(group: WarpGroup) -> None:
+        addresses, mask = locate(group)
+        group.run.memory.store(addresses, group[value], mask)
+
+    return store
 
 
 def _atomically(
@@ -138,57 +158,70 @@ def _atomically(
 ) -> Array:
     """Replace each element by `update(old, *operands)`, in row-major order. Return the old ones."""
     group.run.polls += 1
-    active = np.flatnonzero(np.broadcast_to(True if mask is None else mask, addresses.shape))
+    mask = unless_full(mask, addresses.shape)
+    active = slice(None) if mask is None else np.flatnonzero(mask)
     wanted = addresses.ravel()[active]
     inputs = [operand.ravel()[active] for operand in operands]
-    _, first, cell = np.unique(wanted, return_index=True, return_inverse=True)
-    cells = group.run.memory.load(wanted, operands[0].dtype)[first]
-    old = np.zeros(addresses.size, cells.dtype)
-    for turn in _by_turn(cell):
-        old[active[turn]] = before = cells[cell[turn]]
+    cell, turns = _turns(wanted)
+    cells = group.run.memory.load(wanted, operands[0].dtype)
+    seen = np.empty_like(cells)
+    for turn in turns:
+        seen[turn] = before = cells[cell[turn]]
         cells[cell[turn]] = update(before, *[operand[turn] for operand in inputs])
     group.run.memory.store(wanted, cells[cell])
+    old = np.zeros(addresses.size, cells.dtype)
+    old[active] = seen
     return old.reshape(addresses.shape)
 
 
-def _by_turn(keys: Array) -> Sequence[Array]:
-    """Split the indices of `keys` into batches, in none of which a key occurs twice.
+def _turns(keys: Array) -> tuple[Array, Sequence[Any]]:
+    """Return the index of each key's first occurrence, and the indices split into batches.
 
     The first batch has each key's first occurrence, the next its second, and so on.
     """
+    if is_all(keys[1:] > keys[:-1]):
+        return np.arange(len(keys)), [slice(None)]
+    _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
     turns = turns_of(keys)
-    return np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1])
+    ends = np.cumsum(np.bincount(turns)).tolist()
+    order = np.argsort(turns, kind="stable")
+    return first[distinct], [order[start:end] for start, end in pairwise([0, *ends])]
 
 
-def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp, group: WarpGroup) -> Array:
-    value = group[op.val if isinstance(op, tt.AtomicRMWOp) else op.value]
+def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp) -> Effect:
+    locate, value = _locator(op), op.val if isinstance(op, tt.AtomicRMWOp) else op.value
     update = ATOMIC_UPDATES[op.keyword("atomic_rmw_op")]
-    return _atomically(group, *_locate(op, group), update, value)
+    return lambda group: _atomically(group, *locate(group), update, group[value])
 
 
-def _compare_and_swap(op: tt.AtomicCASOp | amdg.BufferAtomicCASOp, group: WarpGroup) -> Array:
+def _compare_and_swap(op: tt.AtomicCASOp | amdg.BufferAtomicCASOp) -> Effect:
     def update(old: Array, expected: Array, new: Array) -> Array:
         return np.where(unsigned(old) == unsigned(expected), new, old)
 
-    return _atomically(group, *_locate(op, group), update, group[op.cmp], group[op.val])
+    locate, operands = _locator(op), (op.cmp, op.val)
+    return lambda group: _atomically(group, *locate(group), update, *group.all(operands))
 
 
-def _make_descriptor(op: tt.MakeTensorDescOp, group: WarpGroup) -> Descriptor:
-    return Descriptor(
-        base=int(group[op.base]),
-        shape=tuple(map(int, group.all(op.shape))),
-        strides=tuple(map(int, group.all(op.strides))),
-        element_bytes=pointee_dtype(op.base.type).itemsize,
-        nan_padding=op.keyword("padding") == "nan",
+def _make_descriptor(op: tt.MakeTensorDescOp) -> Effect:
+    base, shape, strides = op.base, op.shape, op.strides
+    element_bytes, nan_padding = pointee_dtype(base.type).itemsize, op.keyword("padding") == "nan"
+    return lambda group: Descriptor(
+        base=int(group[base]),
+        shape=tuple(map(int, group.all(shape))),
+        strides=tuple(map(int, group.all(strides))),
+        element_bytes=element_bytes,
+        nan_padding=nan_padding,
     )
 
 
-def _update_descriptor(op: amdg.UpdateTensorDescriptorOp, group: WarpGroup) -> Descriptor:
-    return group[op.desc].updated(
-        add_offsets=list(map(int, group.all(op.add_offsets))),
-        set_bounds=list(map(int, group.all(op.set_bounds))),
-        pred=None if op.pred is None else bool(group[op.pred]),
-        clamp_bounds=op.clamp_bounds is not None,
+def _update_descriptor(op: amdg.UpdateTensorDescriptorOp) -> Effect:
+    descriptor, offsets, bounds, pred = op.desc, op.add_offsets, op.set_bounds, op.pred
+    clamps = op.clamp_bounds is not None
+    return lambda group: group[descriptor].updated(
+        add_offsets=list(map(int, group.all(offsets))),
+        set_bounds=list(map(int, group.all(bounds))),
+        pred=None if pred is None else bool(group[pred]),
+        clamp_bounds=clamps,
     )
 
 
@@ -253,7 +286,7 @@ def _assert(op: tt.AssertOp | cf.AssertOp, group: WarpGroup) -> None:
 
 
 def _assume(op: intrinsics.AssumeOp, group: WarpGroup) -> None:
-    if not group[op.condition].all():
+    if not is_all(group[op.condition]):
         raise Fault(
             "false-assumption",
             "this `assume` is false, so the kernel was compiled for other values",
@@ -282,18 +315,16 @@ def _conditional_barrier(op: amdg.CondBarrierOp, group: WarpGroup) -> None:
         group.trace.add(*group.trace.table.fixed(op, 0))
 
 
-EFFECT_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
-    **dict.fromkeys((tt.LoadOp, tt.AtomicLoadOp, amdg.BufferLoadOp), _load),
-    **dict.fromkeys((tt.StoreOp, tt.AtomicStoreOp, amdg.BufferStoreOp), _store),
-    **dict.fromkeys((tt.AtomicRMWOp, amdg.BufferAtomicRMWOp), _read_modify_write),
-    **dict.fromkeys((tt.AtomicCASOp, amdg.BufferAtomicCASOp), _compare_and_swap),
-    tt.MakeTensorDescOp: _make_descriptor,
-    amdg.UpdateTensorDescriptorOp: _update_descriptor,
+def _program_id(op: tt.GetProgramIdOp) -> Effect:
+    axis = op.axis.value.data
+    return lambda group: np.int32(group.program.id[axis])
+
+
+_HANDLERS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
     **dict.fromkeys((tt.DescriptorLoadOp, tt.DescriptorGatherOp), _descriptor_load),
     **dict.fromkeys((tt.DescriptorStoreOp, tt.DescriptorScatterOp), _descriptor_store),
     tt.DescriptorReduceOp: _descriptor_reduce,
     ttg.GlobalScratchAllocOp: _scratch_allocation,
-    tt.GetProgramIdOp: lambda op, group: np.int32(group.program.id[op.axis.value.data]),
     tt.GetNumProgramsOp: lambda op, group: np.int32(group.run.grid[op.axis.value.data]),
     **dict.fromkeys((tt.AssertOp, cf.AssertOp), _assert),
     intrinsics.AssumeOp: _assume,
@@ -302,3 +333,18 @@ EFFECT_OPS: dict[type[Operation], Callable[[Any, WarpGroup], Any]] = {
     intrinsics.WorkitemIdOp: _thread_ids,
     amdg.CondBarrierOp: _conditional_barrier,
 }
+
+EFFECT_OPS: dict[type[Operation], Callable[[Any], Effect]] = {
+    **dict.fromkeys((tt.LoadOp, tt.AtomicLoadOp, amdg.BufferLoadOp), _load),
+    **dict.fromkeys((tt.StoreOp, tt.AtomicStoreOp, amdg.BufferStoreOp), _store),
+    **dict.fromkeys((tt.AtomicRMWOp, amdg.BufferAtomicRMWOp), _read_modify_write),
+    **dict.fromkeys((tt.AtomicCASOp, amdg.BufferAtomicCASOp), _compare_and_swap),
+    tt.MakeTensorDescOp: _make_descriptor,
+    amdg.UpdateTensorDescriptorOp: _update_descriptor,
+    tt.GetProgramIdOp: _program_id,
+    **dict.fromkeys(_HANDLERS, lambda op: partial(_HANDLERS[type(op)], op)),
+}
+"""For each op class, a function that takes an op and returns the function that executes it.
+
+The frequent ops look up their operands and attributes only once, because xDSL is slow at that.
+"""

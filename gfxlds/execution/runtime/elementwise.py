@@ -11,6 +11,7 @@ import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -25,7 +26,7 @@ from gfxlds.dialects.definition import class_of
 from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.numbers import DType, float_to_integer, round_to_nearest, signed, wrap
-from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.execution.simulator.dtypes import Array, is_all, numpy_dtype, unsigned
 
 Function = Callable[..., Any]
 
@@ -156,7 +157,7 @@ def _quotient(divide: Function) -> Function:
     """
 
     def quotient(a: Array, b: Array) -> Array:
-        if b.all():
+        if is_all(b):
             return divide(a, b)
         one = np.ones_like(a)
         by_zero = np.where(a < 0, a - one, np.maximum(a, one) + one)
@@ -167,7 +168,7 @@ def _quotient(divide: Function) -> Function:
 
 def _remainder(divide: Function) -> Function:
     """Wrap a remainder function so that a zero divisor gives the dividend, as on the GPU."""
-    return lambda a, b: divide(a, b) if b.all() else np.where(b == 0, a, divide(a, b))[()]
+    return lambda a, b: divide(a, b) if is_all(b) else np.where(b == 0, a, divide(a, b))[()]
 
 
 def _shift(move: Function) -> Function:
@@ -235,7 +236,7 @@ _ORDERED: dict[str, Function] = {
     **{f"o{name}": relation for name, relation in _RELATIONS.items()},
     "one": _less_or_greater,
     "ord": lambda a, b: ~(np.isnan(a) | np.isnan(b)),
-    "false": lambda a, _: np.zeros_like(a, np.bool_),
+    "false": lambda a, b: (a < b) & False,
 }
 # Each unordered comparison is the negation of an ordered one.
 _OPPOSITES = {
@@ -257,6 +258,8 @@ def elementwise(op: Operation) -> Function | None:
     if kind in _INTEGER:
         read, function = _INTEGER[kind]
         dtype = _result_dtype(op)
+        if read is signed and dtype != np.bool_:  # the operands are held as they are read
+            return function
         return lambda a, b: wrap(function(read(a), read(b)), dtype)
     if kind in _CASTS:
         convert = _CASTS[kind]
@@ -290,6 +293,8 @@ def _compare_integers(op: arith.CmpiOp) -> Function:
     predicate = predicate_of(op)
     read = unsigned if predicate[0] == "u" else signed
     relation = _RELATIONS[predicate[-2:]]
+    if read is signed and numpy_dtype(op.lhs.type) != np.bool_:
+        return relation
     return lambda a, b: relation(read(a), read(b))
 
 
@@ -335,9 +340,20 @@ def pointee_dtype(pointers: Attribute) -> DType:
     return numpy_dtype(pointer.pointee_type)
 
 
+def advanced(element_bytes: int, pointers: Array, offsets: Array) -> Array:
+    """Return pointers moved on by `offsets` elements."""
+    if not offsets.ndim:
+        return pointers + np.int64(offsets) * element_bytes
+    distances = offsets.astype(np.int64)
+    distances *= element_bytes
+    return pointers + distances
+
+
 def _add_pointer(op: tt.AddPtrOp) -> Function:
-    element_bytes = np.int64(pointee_dtype(op.result.type).itemsize)
-    return lambda pointer, offset: pointer + signed(offset).astype(np.int64) * element_bytes
+    advance = partial(advanced, pointee_dtype(op.result.type).itemsize)
+    if numpy_dtype(op.operands[1].type) == np.bool_:
+        return lambda pointers, offsets: advance(pointers, signed(offsets))
+    return advance
 
 
 _BUILDERS: dict[type[Operation], Callable[[Any], Function | None]] = {

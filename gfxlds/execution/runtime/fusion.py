@@ -18,16 +18,17 @@ from gfxlds.analysis.races.happens_before.trace import Step
 from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250 import alu, bridge, tdm
 from gfxlds.execution.runtime.races import TraceWriter
-from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup, keys_of
+from gfxlds.execution.simulator.dtypes import Array, is_all, without_repeats
 from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
 from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
 
 RECORD_AFTER = 3
-"""How many times an op must run with the same addresses before it is recorded for replay.
+"""How many times an op must be expected to run with the same addresses to be recorded.
 
 Making a recording costs about as much as two executions.
 """
+_TRUSTED_RECORDINGS = 4
 _MAX_RECORDINGS, _MAX_COUNTED = 64, 256
 _ARITHMETIC = (
     *(alu.AluOp, alu.LaneIdOp, alu.WarpIdOp, alu.WorkgroupIdOp, alu.FrameBaseOp),
@@ -119,12 +120,12 @@ def _fused_step(
 ) -> PreparedOp:
     fused = _FusedOps([steps[op]._replace(prelude=None) for op in (*arithmetic, *members)])
     first, last = members[0], members[-1]
-    results = tuple(last.results) if _gives_tensor(last) else ()
+    results = keys_of(last.results) if _gives_tensor(last) else ()
     return PreparedOp(
         last,
         Convention.FUSED,
         fused,
-        tuple(fused.roles),
+        keys_of(fused.roles),
         results,
         steps[first].prelude,
         fused.steps,
@@ -197,7 +198,9 @@ class _FusedOps:
         if len(self._occurrences) == _MAX_COUNTED:
             self._occurrences.clear()
         self._occurrences[key] = self._occurrences.get(key, 0) + 1
-        if self._occurrences[key] >= RECORD_AFTER:
+        # Until an op shows otherwise, expect every program to give it the same addresses.
+        programs = group.run.programs if len(self._recordings) < _TRUSTED_RECORDINGS else 1
+        if self._occurrences[key] * programs >= RECORD_AFTER:
             self._recordings[key] = self._record(group, inputs)
         return self._recordings.get(key)
 
@@ -235,5 +238,8 @@ def _descriptor_key(descriptor: Descriptor, reach: Sequence[float]) -> Hashable:
 
 def _key(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
-        return value.shape, value.tobytes()
+        distinct = without_repeats(value)
+        if value.dtype == np.bool_ and is_all(distinct):  # the usual mask, and quicker to compare
+            return True
+        return distinct.shape, distinct.tobytes()
     return tuple(map(_key, value)) if isinstance(value, tuple) else value

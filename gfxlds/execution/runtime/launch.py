@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -25,7 +24,7 @@ from gfxlds.execution.runtime.arguments import (
     program_numbers,
 )
 from gfxlds.execution.runtime.control import run_region
-from gfxlds.execution.runtime.effects import direct_buffer_loads, range_checks
+from gfxlds.execution.runtime.effects import range_checks
 from gfxlds.execution.runtime.poison import MaskedCopies, PoisonTracker
 from gfxlds.execution.runtime.preparation import KernelContext, prepare
 from gfxlds.execution.runtime.races import RaceDetector
@@ -37,12 +36,14 @@ from gfxlds.execution.runtime.warp_group import (
     ProgramInstance,
     Running,
     WarpGroup,
+    keys_of,
     merged,
 )
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine
 from gfxlds.passes.lowering import lower_kernel
+from gfxlds.support.collector import collector_paused
 from gfxlds.support.diagnostics import KernelFault
 from gfxlds.support.progress import progress_bar
 
@@ -68,18 +69,18 @@ class Executable:
     Its barriers must already have been inserted.
     """
 
+    @collector_paused()
     def __init__(self, analysed: LdsKernel, inline_asm: InlineAsm | None = None) -> None:
         self._kernel = kernel = _kernel_of(analysed.module)
         self._triton = analysed.triton
         self._races = races = RaceDetector(analysed)
         mode = FloatMode.of(analysed.target.floats, analysed.ops)
-        direct_loads = direct_buffer_loads(analysed.ops)
         self._masked_copies = MaskedCopies(analysed)
         lowered = lower_kernel(analysed)
         self._masked_copies.note_lowering(lowered)
         races.note_lowering(lowered)
         functions = checked_functions(kernel, {} if inline_asm is None else inline_asm)
-        context = KernelContext(races, functions, mode, range_checks(direct_loads, lowered.ops_of))
+        context = KernelContext(races, functions, mode, range_checks(lowered.ops_of.values()))
         with np.errstate(all="ignore"):
             self._code = prepare(kernel, lowered, context)
 
@@ -101,21 +102,27 @@ class Executable:
         if not isinstance(step_limit, int | float) or not step_limit > 0:  # pyright: ignore
             raise error_at(kernel, "step_limit must be a positive number", code="bad-argument")
         meter = Meter(memory, num_ctas(kernel), target_of(kernel))
+        sizes = checked_grid(kernel, grid)
+        numbers = program_numbers(kernel, sizes, program_id)
         run = LaunchState(
             self._code,
-            checked_grid(kernel, grid),
+            sizes,
+            numbers.stop - numbers.start,
             memory,
             meter,
             self._races,
             self._masked_copies,
             step_limit,
         )
-        numbers = program_numbers(kernel, run.grid, program_id)
         with np.errstate(all="ignore"):
-            values = bind(kernel, args, memory)
-            self._races.global_races.watch(memory, dict(zip(kernel.body.blocks[0].args, values)))
+            parameters, values = kernel.body.blocks[0].args, bind(kernel, args, memory)
+            self._races.global_races.watch(memory, dict(zip(parameters, values)))
+            run.invariants.update(zip(keys_of(parameters), values))
+            for step in self._code.invariant:
+                operands = map(run.invariants.__getitem__, step.operands)
+                run.invariants[step.results[0]] = step.function(*operands)
             with _reporting(kernel.sym_name.data, progress) as report:
-                _Scheduler(run, kernel, values).run_all(numbers, report)
+                _Scheduler(run, kernel).run_all(numbers, report)
         memory.commit()
         return replace(meter.totals(len(numbers)), triton=self._triton)
 
@@ -156,10 +163,10 @@ class _Scheduler:
     another.
     """
 
-    def __init__(self, run: LaunchState, kernel: tt.FuncOp, values: list[Any]) -> None:
+    def __init__(self, run: LaunchState, kernel: tt.FuncOp) -> None:
         self.run = run
         self.kernel = kernel
-        self.values = values
+        self.warps = num_warps(kernel)
         self.idle_machines: list[Machine] = []
 
     def run_all(self, numbers: range, report: Progress) -> None:
@@ -202,9 +209,9 @@ class _Scheduler:
         return machine
 
     def start(self, program: ProgramInstance) -> Running[None]:
-        group = WarpGroup(self.run, program, program.machine.warps(num_warps(self.kernel)))
+        group = WarpGroup(self.run, program, program.machine.warps(self.warps))
         try:
-            yield from run_region(group, self.kernel.body, self.values)
+            yield from run_region(group, self.kernel.body)
         except KernelFault:
             self.check_trace(program)  # a race may be the cause
             raise

@@ -13,6 +13,8 @@ from gfxlds.execution.simulator.faults import Fault
 
 DType = np.dtype[Any]
 
+_FEW_ELEMENTS = 256
+_LARGEST_F16 = 65504
 _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
 
 
@@ -31,7 +33,7 @@ def wrap(x: Array, dtype: DType) -> Array:
 def widened(x: Array, dtype: DType) -> Array:
     """Return `x.astype(dtype)`, using a table for f16 and fp8, which numpy converts slowly."""
     if x.dtype == np.float16 or (x.dtype.itemsize == 1 and x.dtype.kind not in "iub"):
-        return _every_value(x.dtype, dtype).take(unsigned(x))
+        return _every_value(x.dtype, dtype).take(unsigned(x), mode="wrap")  # the quickest mode
     return x.astype(dtype)
 
 
@@ -68,7 +70,28 @@ def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
     if saturates:
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         x = np.where(np.isinf(x), x, np.clip(x, -largest, largest))
-    return x.astype(dtype)
+    return _to_f16(x) if dtype == np.float16 else x.astype(dtype)
+
+
+def _to_f16(x: Array) -> Array:
+    """Return f32 values as f16. numpy's conversion is slow, above all for a subnormal result."""
+    if x.size < _FEW_ELEMENTS:
+        return x.astype(np.float16)
+    magnitude = np.abs(x)
+    if not magnitude.max() <= _LARGEST_F16:
+        return x.astype(np.float16)
+    # The last bit of 2**13 times a number's power of two is worth f16's last bit. So adding it
+    # rounds the number, and leaves f16's significand in the low bits of the sum.
+    powers = np.maximum(magnitude, np.float32(2**-14)).view(np.uint32)
+    powers &= 0x7F80_0000
+    powers += 13 << 23
+    magnitude += powers.view(np.float32)
+    powers >>= 13
+    powers += magnitude.view(np.uint32)
+    codes = powers.astype(np.uint16)
+    codes -= (126 << 10) & 0xFFFF  # the difference of the exponents' biases
+    codes |= np.signbit(x) * np.uint16(0x8000)
+    return codes.view(np.float16)
 
 
 def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:

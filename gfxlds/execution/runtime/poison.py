@@ -31,6 +31,8 @@ from gfxlds.support.diagnostics import KernelFault
 
 POISON_CODES = ("lds-never-written", "masked-copy-keeps-old-data")
 """The codes of the faults that a DS load puts off until its result is used."""
+ValueOf = Callable[[SSAValue | None], Any]
+"""A function that returns an operand's current value, or None for an absent one."""
 
 
 class MaskedCopies:
@@ -113,26 +115,27 @@ class PoisonTracker:
         self,
         op: Operation,
         function: Callable[..., Any],
+        operands: Sequence[Any],
         fault: KernelFault,
-        values: dict[Any, Any],
+        value_of: ValueOf,
         warps: Warps,
     ) -> None:
         """Poison the elements of an op's results that depend on poisoned elements of its operands.
 
         Raise a fault instead if the op made observable use of one, as by a global memory access.
-        `function` is what executed the op.
+        `function` is what executed the op, on `operands`.
         """
-        operands, results = ([values[v] for v in side] for side in (op.operands, op.results))
+        results = list(map(value_of, op.results))
         flags = list(map(self._flags, operands))
         if isinstance(op, DsStoreOp):
             store_flags(self._machine, op, operands, flags, warps)
             self._stored = fault
             return
         if op in self._address_masks:
-            self._require_masked(operands[0], values[self._address_masks[op]])
+            self._require_masked(operands[0], value_of(self._address_masks[op]))
             return
         if is_a(op, GlobalAccess) or isinstance(op, tt.OrderedOp):
-            result_flags = [self._follow_global_access(op, values)]
+            result_flags = [self._follow_global_access(op, value_of)]
         elif not _is_contained(op, results):
             raise fault
         elif isinstance(op, bridge.FromTensorOp | bridge.ToTensorOp):
@@ -143,14 +146,14 @@ class PoisonTracker:
             if poisoned is not None and not any(result is operand for operand in operands):
                 self._add(result, fault, poisoned)
 
-    def _follow_global_access(self, op: Operation, values: dict[Any, Any]) -> Flags:
+    def _follow_global_access(self, op: Operation, value_of: ValueOf) -> Flags:
         """Fault if an unmasked element is poisoned. Return the flags of a load's result."""
-        mask, other = (values.get(getattr(op, name, None)) for name in ("mask", "other"))
+        mask, other = (value_of(getattr(op, name, None)) for name in ("mask", "other"))
         if fault := self.fault_of([mask]):
             raise fault
         for operand in op.operands:
             if operand is not getattr(op, "other", None):
-                self._require_masked(values[operand], True if mask is None else mask)
+                self._require_masked(value_of(operand), True if mask is None else mask)
         flags = self._flags(other)
         return None if flags is None or mask is None else flags * ~mask
 

@@ -35,6 +35,7 @@ from gfxlds.execution.runtime.elementwise import elementwise
 from gfxlds.execution.runtime.fusion import fuse
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.rounding import FloatMode, rounded_elementwise, rounded_tensor_op
+from gfxlds.execution.runtime.simplification import simplify
 from gfxlds.execution.runtime.tensors import (
     RESHAPING_OPS,
     SCALED_FORMATS,
@@ -44,10 +45,16 @@ from gfxlds.execution.runtime.tensors import (
     shape_of,
     undefined,
 )
-from gfxlds.execution.runtime.warp_group import Convention, PreparedKernel, PreparedOp, WarpGroup
+from gfxlds.execution.runtime.warp_group import (
+    Convention,
+    PreparedKernel,
+    PreparedOp,
+    WarpGroup,
+    keys_of,
+)
 from gfxlds.execution.simulator.dispatch import handler_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
-from gfxlds.execution.simulator.instructions import DS_OPS
+from gfxlds.execution.simulator.instructions import DS_OPS, arithmetic_of
 from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import InputError
 
@@ -66,7 +73,6 @@ _WITHOUT_EFFECT = (
 _OPAQUE_HINTS = ("rocdl.iglp.opt",)
 """The scheduling hints that gfxlds has no op class for."""
 _TABLES = {
-    Convention.EFFECT: EFFECT_OPS,
     Convention.CONTROL: CONTROL_OPS,
     Convention.COMBINING: COMBINING_OPS,
 }
@@ -85,7 +91,7 @@ class KernelContext:
 
 def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> PreparedKernel:
     """Return the kernel and its callees with each op paired with the function that runs it."""
-    code = PreparedKernel({}, {}, {}, {}, set())
+    code = PreparedKernel({}, {}, {}, {}, set(), [])
     parents, seen = [kernel], {kernel}
     divergent = _divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
@@ -104,6 +110,7 @@ def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> Prep
     for block, steps in code.steps.items():
         code.sizes[block] = len(steps) + 1
         steps[:] = [fused[step.op] for step in steps if step.op in fused]
+    simplify(kernel, code)
     return code
 
 
@@ -136,14 +143,14 @@ def _prepare_block(
             (Convention.PURE, function) if function else _function_of(op, context)
         )
         if divergent_operands and isinstance(op, tt.SplatOp):
-            convention, function = Convention.EFFECT, _splat_by_thread
+            convention, function = Convention.EFFECT, partial(_splat_by_thread, op)
         steps.append(
             PreparedOp(
                 op,
                 convention,
                 function,
-                tuple(op.operands),
-                tuple(op.results),
+                keys_of(op.operands),
+                keys_of(op.results),
                 _prelude(op, context),
             )
         )
@@ -178,6 +185,8 @@ def _prelude(op: Operation, context: KernelContext) -> Callable[[WarpGroup], Non
 def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Callable[..., Any]]:
     if isinstance(op, AsmOp):
         return Convention.PURE, inline_asm_function(op, context.inline_asm)
+    if function := arithmetic_of(op):
+        return Convention.PURE, function
     if handler := handler_of(type(op)):
         return Convention.MACHINE, handler
     if function := rounded_tensor_op(op, context.mode):
@@ -191,6 +200,8 @@ def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Cal
         return Convention.PURE, partial(reshape, shape_of(op.results[0]))
     if compute := TENSOR_OPS.get(type(op)):
         return Convention.PURE, partial(compute, op)
+    if build := EFFECT_OPS.get(type(op)):
+        return Convention.EFFECT, build(op)
     for convention, table in _TABLES.items():
         if type(op) in table:
             return convention, table[type(op)]

@@ -83,6 +83,19 @@ class StepTable:
     def __post_init__(self) -> None:
         self._touches: dict[object, MemoryAccess] = {}
         self.step: Callable[..., Any] = cache(lambda make, *fields: make(*fields))
+        self.passing = cache(self._passing)
+
+    def _passing(self, op: Operation, frame_bytes: int) -> Sequence[Step]:
+        """Return the trace steps of an instruction that is a barrier, a wait or an allocation.
+
+        Waits for DS instructions have none. Our lowering emits one after every access, but LLVM
+        emits one only before a result is used, so the race check must not rely on them.
+        """
+        source = self.sources[op]
+        if isinstance(op, ds.BarrierOp):
+            return self.barrier(source)
+        is_fixed = isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp)
+        return self.fixed(source, frame_bytes) if is_fixed else ()
 
     def touch(
         self, op: Operation, queue: Queue, mode: Mode, count: int, runs: Sequence[ByteRuns]
@@ -163,7 +176,8 @@ class TraceWriter(TraceSink):
             self._add_placeholder(op, queue, accesses)
 
     def add(self, *steps: Step) -> None:
-        self.flush()
+        if self._batch:
+            self.flush()
         self.warp_trace.steps += steps
 
     @contextmanager
@@ -188,16 +202,8 @@ class TraceWriter(TraceSink):
         self.add(step(Poll, source, address, (parity, parity)))
 
     def passes(self, op: Operation, frame_bytes: int = 0) -> None:
-        """Add a barrier, a wait or an allocation to the trace.
-
-        Waits for DS instructions are left out. Our lowering emits one after every access, but LLVM
-        emits one only before a result is used, so the race check must not rely on them.
-        """
-        source = self.table.sources[op]
-        if isinstance(op, ds.BarrierOp):
-            self.add(*self.table.barrier(source))
-        elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
-            self.add(*self.table.fixed(source, frame_bytes))
+        if steps := self.table.passing(op, frame_bytes):
+            self.add(*steps)
 
     def iterate(self, iterations: Iterations) -> None:
         self.flush()

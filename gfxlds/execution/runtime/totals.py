@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -124,9 +125,14 @@ def source_line(op: Operation) -> str | None:
 
 def _issues(op: Operation) -> int:
     """Return how many memory instructions one execution of `op` issues."""
-    if isinstance(op, direct.PermuteOp):
-        return op.data.type.data
-    return 1 if isinstance(op, _COUNTED) else 0
+    if not _is_counted(type(op)):
+        return 0
+    return op.data.type.data if isinstance(op, direct.PermuteOp) else 1
+
+
+@cache
+def _is_counted(kind: type[Operation]) -> bool:
+    return issubclass(kind, _COUNTED)
 
 
 class Meter:

@@ -6,7 +6,7 @@ generator, which yields a `Pause` to let the other groups run.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
@@ -46,7 +46,7 @@ class Convention(Enum):
     PURE = auto()
     """The Python function that executes the op is called with just the operand values."""
     EFFECT = auto()
-    """The op's handler is called with the op and the warp group that executes it."""
+    """The op's function is called with the warp group that executes it."""
     CONTROL = auto()
     """The Python function that executes the op is a generator, so the warps can pause.
 
@@ -68,14 +68,23 @@ class Convention(Enum):
     """
 
 
+def keys_of(values: Iterable[SSAValue]) -> tuple[int, ...]:
+    """Return the keys under which a warp group holds these values.
+
+    A value's id serves as its key, because hashing the value itself would call Python code.
+    """
+    return tuple(map(id, values))
+
+
 class PreparedOp(NamedTuple):
     """An op, with the function that executes it."""
 
     op: Operation
     convention: Convention
     function: Callable[..., Any]
-    operands: tuple[SSAValue, ...]
-    results: tuple[SSAValue, ...]
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+    """The keys of its operands and results in `WarpGroup.values`."""
     prelude: Callable[[WarpGroup], None] | None
     """A function to call before the op executes, if any.
 
@@ -99,6 +108,8 @@ class PreparedKernel:
     """The first warp of each worker partition of each `warp_specialize`."""
     elementwise: set[Block]
     """The blocks that, though written for scalars, can be run on whole arrays."""
+    invariant: list[PreparedOp]
+    """The ops that give the same results throughout a launch, and so are in no block's steps."""
 
 
 @dataclass(eq=False)
@@ -107,11 +118,15 @@ class LaunchState:
 
     code: PreparedKernel
     grid: tuple[int, ...]
+    programs: int
+    """How many programs of the grid run."""
     memory: GlobalMemory
     meter: Meter
     races: RaceDetector
     masked_copies: MaskedCopies
     step_limit: int
+    invariants: dict[int, Any] = field(default_factory=dict[int, Any])
+    """The kernel's arguments, and the results of `PreparedKernel.invariant`."""
     machine_steps: int = 0
     polls: int = 0
     """The number of atomic and volatile global reads so far.
@@ -157,7 +172,7 @@ class WarpGroup:
         self.run = run
         self.program = program
         self.warps = warps
-        self.values: dict[SSAValue, Any] = {}
+        self.values = run.invariants.copy()
         self.first_warp = first_warp
         self.trace = warps.tracer = TraceWriter(
             run.races.table, warps.count, run.memory, program.global_uses
@@ -167,15 +182,15 @@ class WarpGroup:
 
     def __getitem__(self, value: SSAValue | None) -> Any:
         """Return the current value of an operand, or None for an absent optional one."""
-        return None if value is None else self.values[value]
+        return None if value is None else self.values[id(value)]
 
     def all(self, values: Sequence[SSAValue]) -> list[Any]:
-        return [self.values[value] for value in values]
+        return [self.values[id(value)] for value in values]
 
     def execute(self, block: Block, arguments: Sequence[Any]) -> Running[Operation]:
         """Run a block up to its terminator, and return the terminator."""
         code = self.run.code
-        self.values.update(zip(block.args, arguments))
+        self.values.update(zip(map(id, block.args), arguments))
         self.program.steps += code.sizes[block]
         self.run.meter.entered[block] += 1
         yield from self._run_steps(code.steps[block])
@@ -183,19 +198,19 @@ class WarpGroup:
         return block.last_op
 
     def _run_steps(self, steps: Sequence[PreparedOp]) -> Running[None]:
-        values, poison, pure = self.values, self.program.poison, Convention.PURE
+        values, poison, run = self.values, self.program.poison, self.run
+        value_of, poisoned, pure = values.__getitem__, poison.poisoned, Convention.PURE
         for op, convention, function, operands, results, prelude, parts in steps:
-            inputs = map(values.__getitem__, operands)
-            if convention is pure and len(results) == 1 and not (prelude or poison.poisoned):
+            if convention is pure and len(results) == 1 and not (prelude or poisoned):
                 try:  # the fast path, which most steps take
-                    values[results[0]] = function(*inputs)
+                    values[results[0]] = function(*map(value_of, operands))
                 except Fault as fault:
                     raise self.program.fault(op, fault) from None
                 continue
-            inputs = list(inputs)
+            inputs = [*map(value_of, operands)]
             poisoned_by = (
                 poison.fault_of(inputs)
-                if poison.poisoned and convention is not Convention.CONTROL
+                if poisoned and convention is not Convention.CONTROL
                 else None
             )
             try:
@@ -206,44 +221,39 @@ class WarpGroup:
                         yield from self._run_steps(parts)
                         continue
                 elif convention is Convention.MACHINE:
-                    outputs = yield from self._simulate(op, function, inputs)
-                elif convention is Convention.CONTROL or convention is Convention.COMBINING:
-                    outputs = yield from function(op, self)
-                else:
-                    outputs = (
-                        function(*inputs)
-                        if convention is Convention.PURE
-                        else self._run_effect(op, function)
-                    )
+                    while (outputs := self._simulate(op, function, inputs)) is None:
+                        yield Pause((op,), stuck=True, polling=False)
+                elif convention is Convention.EFFECT:
+                    outputs = function(self)
+                    self.trace.touch_global(op)
+                    run.meter.charge_global_bytes(op)
                     outputs = [outputs] if len(results) == 1 else outputs or ()
+                elif convention is pure:
+                    outputs = function(*inputs)
+                    outputs = [outputs] if len(results) == 1 else outputs or ()
+                else:
+                    outputs = yield from function(op, self)
             except Fault as fault:
                 located = poisoned_by or self.program.fault(op, fault)
                 if fault.code not in POISON_CODES:
                     raise located from None
                 outputs = poison.poisoned_results(op, inputs, located, self.warps)
-            values.update(zip(results, outputs))
+            if results:
+                values.update(zip(results, outputs))
             if poisoned_by:
-                poison.follow(op, function, poisoned_by, values, self.warps)
-
-    def _run_effect(self, op: Operation, function: Callable[..., Any]) -> Any:
-        outputs = function(op, self)
-        self.trace.touch_global(op)
-        self.run.meter.charge_global_bytes(op)
-        return outputs
+                poison.follow(op, function, inputs, poisoned_by, self.__getitem__, self.warps)
 
     def _simulate(
         self, op: Operation, handler: Callable[..., Any], operands: list[Any]
-    ) -> Running[Sequence[Any]]:
-        while True:
-            try:
-                outputs = handler(self.program.machine, op, operands, self.warps)
-            except Blocked:
-                self.run.meter.charge_global_bytes(op)
-                yield Pause((op,), stuck=True, polling=False)
-            else:
-                self.run.machine_steps += 1
-                self.run.meter.charge_global_bytes(op)
-                return outputs
+    ) -> Sequence[Any] | None:
+        """Execute an instruction and return its results, or None if it has to wait."""
+        try:
+            outputs = handler(self.program.machine, op, operands, self.warps)
+            self.run.machine_steps += 1
+        except Blocked:
+            outputs = None
+        self.run.meter.charge_global_bytes(op)
+        return outputs
 
     def warps_where(self, condition: Any) -> int:
         """Return the mask of the warps in which `condition` holds for any lane."""

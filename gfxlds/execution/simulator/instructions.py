@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from xdsl.ir import Operation
 
 from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes
 from gfxlds.execution.simulator.dtypes import Array, unsigned
@@ -46,14 +48,27 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _compute(machine: Machine, op: alu.AluOp, operands: Sequence[Any], warps: Warps) -> list[Any]:
+def arithmetic_of(op: Operation) -> Callable[..., Any] | None:
+    """Return the function from an op's operands to its result, if it needs no machine."""
+    if isinstance(op, alu.AluOp):
+        return partial(_compute, _FORMULAS[op.name], op.literals.data)
+    return _pack if isinstance(op, bridge.PackOp) else None
+
+
+def _compute(formula: Callable[..., Any], literals: Sequence[int | None], *operands: Any) -> Any:
     values = iter(operands)
-    sources = [word(next(values) if number is None else number) for number in op.literals.data]
-    return [_FORMULAS[op.name](*sources) & WORD_MASK]
+    sources = [word(next(values)) if number is None else number & WORD_MASK for number in literals]
+    return formula(*sources) & WORD_MASK
+
+
+def _pack(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 _ARITHMETIC: Handlers = {
-    alu.AluOp: _compute,
+    alu.AluOp: lambda machine, op, operands, warps: [
+        _compute(_FORMULAS[op.name], op.literals.data, *operands)
+    ],
     alu.LaneIdOp: lambda machine, op, operands, warps: [
         np.arange(machine.target.lanes).reshape(1, 1, -1)
     ],
@@ -62,7 +77,7 @@ _ARITHMETIC: Handlers = {
         np.arange(machine.workgroups).reshape(-1, 1, 1)
     ],
     alu.FrameBaseOp: lambda machine, op, operands, warps: [warps.frame_base_bytes],
-    bridge.PackOp: lambda machine, op, operands, warps: [tuple(operands)],
+    bridge.PackOp: lambda machine, op, operands, warps: [_pack(*operands)],
     bridge.UnpackOp: lambda machine, op, operands, warps: operands[0],
     bridge.CastOp: lambda machine, op, operands, warps: operands,
 }

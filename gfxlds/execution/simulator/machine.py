@@ -39,12 +39,13 @@ class WaitCounter:
     def issued(self) -> int:
         return self.completed + len(self._outstanding)
 
-    def issue(self, on_completion: Callable[[], None] | None = None) -> int:
+    def issue(self, on_completion: Callable[[], None] | None = None, times: int = 1) -> int:
         """Count an instruction, and return its ticket: the value of `completed` once it is done."""
-        # The hardware stalls rather than let the counter overflow.
-        self.wait(self._limit - 1)
-        self._outstanding.append(on_completion)
-        return self.issued
+        outstanding = self._outstanding
+        outstanding.extend([on_completion] * times)
+        if len(outstanding) > self._limit:  # the hardware stalls rather than let it overflow
+            self.wait(self._limit)
+        return self.completed + len(outstanding)
 
     def wait(self, count: int) -> None:
         """Complete the oldest instructions until at most `count` are left."""
@@ -126,14 +127,18 @@ class Vgprs:
                 "ds-result-not-ready",
                 "the result of a DS load is used before a wait has covered it",
             )
-        missing = size_bytes - self.cells.shape[-1]
-        if missing > 0:
-            return np.pad(self.cells, [(0, 0)] * 3 + [(0, missing)])
-        return self.cells[..., :size_bytes] if missing else self.cells
+        *threads, held_bytes = self.cells.shape
+        if size_bytes <= held_bytes:
+            return self.cells if size_bytes == held_bytes else self.cells[..., :size_bytes]
+        padded = np.zeros((*threads, size_bytes), self.cells.dtype)
+        padded[..., :held_bytes] = self.cells
+        return padded
 
 
 def word(value: Any) -> Any:
     """Return the unsigned number in a one-dword register, or in a scalar of the kernel."""
+    if type(value) is int:
+        return value & WORD_MASK
     if isinstance(value, Vgprs):
         dwords = np.ascontiguousarray(value.read(4), np.uint8).view("<u4")
         return dwords[..., 0].astype(np.int64)

@@ -12,17 +12,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import Operation, SSAValue
 
-from gfxlds.dialects.gfx1250 import bridge, ds, lanes, tdm
+from gfxlds.dialects import tt
+from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
+from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes, tdm
 from gfxlds.execution.simulator.barriers import Signal, Signals, issue
 from gfxlds.execution.simulator.dispatch import execute
-from gfxlds.execution.simulator.dtypes import Array, raw_dtype
+from gfxlds.execution.simulator.dtypes import Array, bounds_of, numpy_dtype, raw_dtype
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
@@ -35,7 +38,7 @@ class LdsBytes(NamedTuple):
     """A data source for a replay: the contents of LDS before the replayed instructions."""
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
-        return machine.lds.cells.reshape(-1)
+        return machine.lds.cells
 
 
 class Zeros(NamedTuple):
@@ -57,21 +60,52 @@ class TensorBytes(NamedTuple):
         return self.spread.flattened(inputs[self.input]).view(np.uint8)
 
 
+class TileAddresses(NamedTuple):
+    """Global addresses at fixed distances from the base of an input tensor descriptor."""
+
+    input: int
+
+    def bases(self, inputs: Sequence[Any]) -> Any:
+        return inputs[self.input].base
+
+
+class PointerAddresses(NamedTuple):
+    """Global addresses that are some of the elements of an input tensor of pointers."""
+
+    input: int
+    elements: Array
+
+    def bases(self, inputs: Sequence[Any]) -> Any:
+        return inputs[self.input].take(self.elements)
+
+
+class BufferAddresses(NamedTuple):
+    """Global addresses that a buffer op makes of a base pointer and some of a tensor of offsets."""
+
+    base_input: int
+    offsets_input: int
+    elements: Array
+    element_bytes: int
+
+    def bases(self, inputs: Sequence[Any]) -> Any:
+        """Return the addresses, or None if an offset is near or past the end of the op's range."""
+        offsets = inputs[self.offsets_input].take(self.elements).astype(np.int64)
+        low, high = bounds_of(offsets)
+        if low < 0 or high * self.element_bytes > BUFFER_BYTES - _WIDEST_RUN_BYTES:
+            return None
+        return offsets * self.element_bytes + inputs[self.base_input]
+
+
 class GlobalBytes(NamedTuple):
     """A data source for a replay: equally wide byte ranges of global memory, concatenated."""
 
-    input: int
-    pointers: Array | None
-    """For each byte range, the index of its base pointer in the input tensor of pointers.
-
-    It is None if the input is a tensor descriptor, whose base serves every range.
-    """
+    addresses: TileAddresses | PointerAddresses | BufferAddresses
     offsets: Array
     width_bytes: int
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
-        value = inputs[self.input]
-        bases = value.base if self.pointers is None else value.take(self.pointers)
+        if (bases := self.addresses.bases(inputs)) is None:
+            return None
         return machine.memory.peek(bases + self.offsets, self.width_bytes)
 
 
@@ -127,7 +161,8 @@ class Replay:
     """The written bytes that come from a copy, if the machine tracks that."""
     to_lds: Sequence[Move]
     result: tuple[Spread, Move] | None
-    issues: Sequence[Issue]
+    issues: Sequence[tuple[Issue, int]]
+    """Each outstanding instruction, with how many like it there are in a row."""
     drained: Sequence[str]
     """The names of the wait counters that are zero after the replay."""
 
@@ -151,14 +186,16 @@ class Replay:
         for reservation in self.reserved:
             lds.reserve(*reservation)
         for move in self.to_lds:
-            lds.cells.view(raw_dtype(move.unit_bytes)).put(move.to, move.gather(sources))
+            units = move.gather(sources)
+            lds.cells.ravel().view(units.dtype)[move.to] = units
         lds.mark_replayed(self.needed, self.written, self.copied)
         machine.memory.bytes_read += self.global_bytes
-        for name, arrivals in self.issues:
-            if arrivals:
+        for (name, arrivals), times in self.issues:
+            if not arrivals:
+                warps.counters[name].issue(times=times)
+                continue
+            for _ in range(times):
                 issue(machine, warps.counters[name], [Signal(*arrival) for arrival in arrivals])
-            else:
-                warps.counters[name].issue()
         for name in self.drained:
             warps.counters[name].wait(0)
         return results
@@ -174,11 +211,12 @@ The lower bits hold an offset from that input's base.
 _POINTER_SHIFT = 8
 """The log2 of the distance in bytes between consecutive fake pointers.
 
-These replace a tensor of pointers while instructions are recorded for replay. The distance exceeds
-the bytes that a lane loads through one pointer.
+These replace a tensor of pointers or offsets while instructions are recorded for replay. The
+distance exceeds the bytes that a lane loads through one pointer.
 """
 _MAX_INPUTS = 100
 _WIDEST_RUN_BYTES = 256
+_LANE_LOADS = lanes.AsyncLoadOp | direct.DirectLoadOp
 
 
 class InputRole(Enum):
@@ -194,6 +232,9 @@ class InputRole(Enum):
     """
     DATA = auto()
     POINTERS = auto()
+    BASE = auto()
+    OFFSETS = auto()
+    """The base pointer and the tensor of offsets of a buffer load. Each may take any value."""
     DESCRIPTOR = auto()
     """The input is a tensor descriptor.
 
@@ -209,8 +250,8 @@ def is_recordable(op: Operation) -> bool:
     if isinstance(op, ds.DsLoadOp):
         shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
         return shuffle is None or shuffle.element_bits % 8 == 0
-    is_ds = isinstance(op, ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp)
-    is_load = isinstance(op, tdm.DescribeTileOp | tdm.TensorLoadOp | lanes.AsyncLoadOp)
+    is_ds = isinstance(op, ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp | direct.PermuteOp)
+    is_load = isinstance(op, _LANE_LOADS | tdm.DescribeTileOp | tdm.TensorLoadOp)
     is_bridge = isinstance(op, bridge.FromTensorOp | bridge.ToTensorOp | bridge.ReserveOp)
     return is_ds or is_load or is_bridge
 
@@ -218,13 +259,26 @@ def is_recordable(op: Operation) -> bool:
 def role_in(op: Operation, operand: SSAValue) -> InputRole:
     if isinstance(op, tdm.DescribeTileOp) and operand is op.tensor:
         return InputRole.DESCRIPTOR
-    if isinstance(op, bridge.FromTensorOp):
-        uses = [use for result in op.results for use in result.uses]
-        if all(_is_stored(use.operation, use.index) for use in uses):
-            return InputRole.DATA
-        if all(isinstance(use.operation, lanes.AsyncOp) and use.index == 1 for use in uses):
-            return InputRole.POINTERS
-    return InputRole.ADDRESS
+    if isinstance(op, direct.BufferLoadOp) and operand is op.base:
+        return InputRole.BASE
+    if not isinstance(op, bridge.FromTensorOp):
+        return InputRole.ADDRESS
+    if all(_is_stored(use.operation, use.index) for result in op.results for use in result.uses):
+        return InputRole.DATA
+    element = cast(TensorType, operand.type).element_type
+    if element == i1 or not all(map(_only_locates_global_data, op.results)):
+        return InputRole.ADDRESS
+    return InputRole.POINTERS if isinstance(element, tt.PointerType) else InputRole.OFFSETS
+
+
+def _only_locates_global_data(value: SSAValue) -> bool:
+    """Return whether a register serves only as, or for, the global address of lanes' loads."""
+    return all(
+        all(map(_only_locates_global_data, use.operation.results))
+        if isinstance(use.operation, alu.AluOp | direct.PermuteOp)
+        else isinstance(use.operation, _LANE_LOADS) and use.index == 1
+        for use in value.uses
+    )
 
 
 def _is_stored(op: Operation, index: int) -> bool:
@@ -374,13 +428,14 @@ class _Recorder(Machine):
     ) -> Replay:
         """Execute `ops` with labels instead of data, and build a `Replay` from where they go."""
         values = {
-            value: _placeholder(value, role, inputs[index], _FIRST_INPUT + index)
-            for index, (value, role) in enumerate(roles.items())
+            value: _placeholder(value, roles, inputs[index], _FIRST_INPUT + index)
+            for index, value in enumerate(roles)
         }
         issues = [issued for op in ops for issued in self._execute(op, values, warps)]
         drained = [
             name for name, counter in warps.counters.items() if counter.completed == counter.issued
         ]
+        outstanding = (issued for issued in issues if issued.counter not in drained)
 
         last, lds = ops[-1], self._lds
         is_written = lds.tags != lds.first_tags
@@ -392,7 +447,7 @@ class _Recorder(Machine):
             to_result = list(_moves(np.arange(len(tags)), tags))
         if len(to_result) > 1 or (to_lds and lds.was_read.any()):
             raise _NotReplayable
-        fetched = self._fetched(list(roles.values()))
+        fetched = self._fetched(roles)
         sources = {
             move.source: self._source(move.source, list(roles))
             for move in to_lds + to_result
@@ -407,7 +462,7 @@ class _Recorder(Machine):
             copied=lds.copied_bytes(),
             to_lds=to_lds,
             result=(self.spread(last.results[0]), to_result[0]) if to_result else None,
-            issues=[issued for issued in issues if issued.counter not in drained],
+            issues=[(issued, len(list(like))) for issued, like in groupby(outstanding)],
             drained=drained,
         )
 
@@ -432,25 +487,44 @@ class _Recorder(Machine):
             return LdsBytes()
         return TensorBytes(origin - _FIRST_INPUT, self.spread(inputs[origin - _FIRST_INPUT]))
 
-    def _fetched(self, roles: Sequence[InputRole]) -> dict[int, GlobalBytes]:
+    def _fetched(self, roles: Mapping[SSAValue, InputRole]) -> dict[int, GlobalBytes]:
         fetched: dict[int, GlobalBytes] = {}
+        in_order = list(roles.values())
         for (origin, width_bytes), parts in self._memory.loaded.items():
             if origin in fetched:
                 raise _NotReplayable
             index, offsets = origin - _FIRST_INPUT, np.concatenate(parts)
             merged = _longest_runs(_WIDEST_RUN_BYTES // width_bytes, width_bytes, offsets)
-            offsets, pointers = offsets[::merged].copy(), None
-            if roles[index] is InputRole.POINTERS:
-                pointers, offsets = np.divmod(offsets, 1 << _POINTER_SHIFT)
-            fetched[origin] = GlobalBytes(index, pointers, offsets, width_bytes * merged)
+            offsets = offsets[::merged].copy()
+            elements, within = np.divmod(offsets, 1 << _POINTER_SHIFT)
+            if in_order[index] is InputRole.DESCRIPTOR:
+                addresses, within = TileAddresses(index), offsets
+            elif in_order[index] is InputRole.POINTERS:
+                addresses = PointerAddresses(index, elements)
+            else:
+                tensor = in_order.index(InputRole.OFFSETS)
+                addresses = BufferAddresses(index, tensor, elements, _buffer_element_bytes(roles))
+            fetched[origin] = GlobalBytes(addresses, within, width_bytes * merged)
         return fetched
 
 
-def _placeholder(value: SSAValue, role: InputRole, real: Any, origin: int) -> Any:
-    if role is InputRole.POINTERS:
+def _buffer_element_bytes(roles: Mapping[SSAValue, InputRole]) -> int:
+    (base,) = (value for value, role in roles.items() if role is InputRole.BASE)
+    return numpy_dtype(cast(tt.PointerType, base.type).pointee_type).itemsize
+
+
+def _placeholder(
+    value: SSAValue, roles: Mapping[SSAValue, InputRole], real: Any, origin: int
+) -> Any:
+    role = roles[value]
+    if role in (InputRole.POINTERS, InputRole.OFFSETS):
         shape = cast(TensorType, value.type).get_shape()
         offsets = np.arange(prod(shape)).reshape(shape) << _POINTER_SHIFT
+        if role is InputRole.OFFSETS:
+            return offsets // _buffer_element_bytes(roles)
         return _placeholder_address(origin) + offsets
+    if role is InputRole.BASE:
+        return _placeholder_address(origin)
     if role is InputRole.DESCRIPTOR:
         return replace(real, base=_placeholder_address(origin))
     return _Data(origin) if role is InputRole.DATA else real

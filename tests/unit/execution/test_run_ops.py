@@ -237,7 +237,8 @@ def test_print_shows_unsigned_values_and_escapes_control_characters(capsys):
 def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
     tables = (
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
-        tensors.TENSOR_OPS, tensors.RESHAPING_OPS, *preparation._TABLES.values(),
+        tensors.TENSOR_OPS, tensors.RESHAPING_OPS, preparation.EFFECT_OPS,
+        *preparation._TABLES.values(),
         (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp, tt.DotOp),
         (arith.TruncFOp, tt.FpToFpOp, arith.SIToFPOp, arith.UIToFPOp),  # in `rounding`
     )  # fmt: skip
