@@ -12,6 +12,7 @@ speak of constraints rather than of the kernel, and its verifier is slower.
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
@@ -62,7 +63,17 @@ _STOCK_CLASS_OF: dict[type[Operation], type[Operation]] = {}
 _AnyOp = TypeVar("_AnyOp", bound=IRDLOperation)
 
 
-class Op(IRDLOperation):
+class _PlainSubclasses(ABCMeta):
+    """A metaclass under which `isinstance` ignores virtual subclasses, of which ops have none.
+
+    `ABCMeta` looks for them by walking all of a class's subclasses, which is slow.
+    """
+
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore
+    __subclasscheck__ = type.__subclasscheck__  # pyright: ignore
+
+
+class Op(IRDLOperation, metaclass=_PlainSubclasses):
     """The base class of every TTGIR op that is not one of xDSL's own."""
 
     SIGNATURE: ClassVar[Signature]
