@@ -239,8 +239,7 @@ def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
 
 def reduce_with(combine: Callable[[Array, Array], Array], axis: int, x: Array) -> Array:
     """Reduce in the same tree as `_reduce`, with a function in place of the op's region."""
-    if axis:
-        x = np.ascontiguousarray(x.transpose(axis, *range(axis), *range(axis + 1, x.ndim)))
+    x = np.ascontiguousarray(x.transpose(axis, *range(axis), *range(axis + 1, x.ndim)))
     for _ in range(len(x).bit_length() - 1):
         x = combine(x[0::2], x[1::2])
     return x[0]

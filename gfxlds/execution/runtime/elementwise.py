@@ -29,6 +29,7 @@ from gfxlds.execution.runtime.numbers import DType, float_to_integer, round_to_n
 from gfxlds.execution.simulator.dtypes import Array, is_all, numpy_dtype, unsigned
 
 Function = Callable[..., Any]
+_F64 = np.dtype(np.float64)
 
 
 def _vectorized(function: Function, dtype: Any = np.float64) -> Function:
@@ -118,7 +119,7 @@ def _math_function(name: str, dtype: DType) -> Function | None:
         return None
 
     def rounded(*operands: Array) -> Array:
-        exact = real(*[operand.astype(np.float64) for operand in operands])
+        exact = real(*[numbers.widened(operand, _F64) for operand in operands])
         if dtype.kind in "ib":
             return float_to_integer(exact, dtype, "i")
         return round_to_nearest(exact, dtype)

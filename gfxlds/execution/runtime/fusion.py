@@ -7,6 +7,7 @@ the step replays a recording of where each byte went, which also skips the addre
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -22,6 +23,7 @@ from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGrou
 from gfxlds.execution.simulator.dtypes import Array, is_all, without_repeats
 from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
 from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
+from gfxlds.target import Instruction
 
 RECORD_AFTER = 3
 """How many times an op must be expected to run with the same addresses to be recorded.
@@ -206,19 +208,20 @@ class _FusedOps:
 
     def _record(self, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:
         run = group.run
-        costs = [(0, 0)]
+        issued = defaultdict[Instruction, list[Array]](list)
         writer = TraceWriter(run.races.table, group.warps.count, GlobalMemory(), [])
         writer.active = group.trace.active
 
         def observe(op: Any, addresses: Sequence[Array]) -> None:
-            costs.extend(run.meter.price(op.INSTRUCTION, starts) for starts in addresses)
+            issued[op.INSTRUCTION] += addresses
 
         machine = group.program.machine
         replay = record(self._ops, self.roles, inputs, machine, group.warps, writer, observe)
         writer.flush()
         if replay is None:
             return None
-        return _Recording(replay, writer.warp_trace.steps, *map(sum, zip(*costs)))
+        costs = [run.meter.price(kind, np.concatenate(starts)) for kind, starts in issued.items()]
+        return _Recording(replay, writer.warp_trace.steps, *map(sum, zip((0, 0), *costs)))
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:

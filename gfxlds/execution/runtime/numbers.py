@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,7 @@ DType = np.dtype[Any]
 _FEW_ELEMENTS = 256
 _LARGEST_F16 = 65504
 _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+_E2M1_PAIRS = np.stack([np.tile(_E2M1, 16), np.repeat(_E2M1, 16)], axis=1)
 
 
 def signed(x: Array) -> Array:
@@ -109,8 +111,7 @@ def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
 
 def unpack_fp4(packed: Array, axis: int) -> Array:
     """Unpack pairs of E2M1 values along `axis`, low nibble first, into f32."""
-    codes = unsigned(packed)
-    pairs = np.stack([_E2M1[codes & 15], _E2M1[codes >> 4]], axis + 1)
+    pairs = np.moveaxis(_E2M1_PAIRS.take(unsigned(packed), axis=0), -1, axis + 1)
     return pairs.reshape(*packed.shape[:axis], -1, *packed.shape[axis + 1 :])
 
 
@@ -120,13 +121,14 @@ def pack_fp4(x: Array, axis: int) -> Array:
     return np.moveaxis(codes[0::2] | codes[1::2] << 4, 0, axis).view(np.int8)
 
 
-def scale_factors(scale: Array, shape: tuple[int, ...]) -> Array:
-    """Return block scales as f32, repeated to fill `shape`. Integer scales hold E8M0."""
-    if scale.ndim != len(shape) or np.any(np.mod(shape, scale.shape)):
+def scale_factors(scale: Array, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Return block scales as `dtype`, repeated to fill `shape`. Integer scales hold E8M0."""
+    if scale.ndim != len(shape) or any(map(operator.mod, shape, scale.shape)):
         raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
     if scale.dtype == np.int8:
         scale = scale.view(ml_dtypes.float8_e8m0fnu)
-    factors = scale.astype(np.float32)
+    factors = widened(scale, np.dtype(np.float32)).astype(dtype, copy=False)
     for axis, (size, blocks) in enumerate(zip(shape, scale.shape)):
-        factors = np.repeat(factors, size // blocks, axis)
+        if size > blocks:
+            factors = np.repeat(factors, size // blocks, axis)
     return factors

@@ -107,9 +107,9 @@ def multiply_add(a: Array, b: Array, c: Array) -> Array:
         exact = np.float64 if a.itemsize == 1 else np.int64
         return (_product(a.astype(exact), b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
     wide = np.dtype(np.float64 if c.dtype == np.float64 else np.float32)
-    return (_product(numbers.widened(a, wide), numbers.widened(b, wide)) + c).astype(
-        c.dtype, copy=False
-    )
+    total = _product(*(x if x.dtype == wide else numbers.widened(x, wide) for x in (a, b)))
+    total += c
+    return total.astype(c.dtype, copy=False)
 
 
 def dot_function(op: tt.DotOp) -> Callable[[Array, Array, Array], Array]:
@@ -158,8 +158,10 @@ def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -
         x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
     elif x.dtype.kind == "i":
         x = x.view(SCALED_FORMATS[format_])
-    x = x.astype(np.float64)
-    return x if scale is None else x * numbers.scale_factors(scale, x.shape)
+    x = numbers.widened(x, np.dtype(np.float64))
+    if scale is not None:
+        x *= numbers.scale_factors(scale, x.shape, np.float64)
+    return x
 
 
 def _fp4_to_float(op: ttg.Fp4ToFpOp, x: Array) -> Array:

@@ -159,8 +159,9 @@ def _move_tiles(
 def _move_tile(
     machine: Machine, op: tdm.TensorOp, tile: _Tile, active: Array, warps: Warps
 ) -> ByteRuns:
-    size = tile.values[tile.op.tensor].element_bytes
-    addresses, inside = _global_addresses(machine, tile, warps)
+    elements = _run_elements(machine, tile, warps)
+    size = elements * tile.values[tile.op.tensor].element_bytes
+    addresses, inside = _global_addresses(machine, tile, warps, elements)
     addresses = addresses.reshape(machine.workgroups, -1)
     wanted = (inside.reshape(*active.shape, -1) & active[..., None]).reshape(addresses.shape)
     if tile.op.rows:
@@ -201,8 +202,27 @@ def _by_warp(machine: Machine, value: Any, warps: Warps) -> Array:
     return np.broadcast_to(word(value), (machine.workgroups, warps.count, 1))[..., 0]
 
 
-def _global_addresses(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Array, Array]:
-    """Return each element's address and whether it is in bounds, as [workgroup, warp, *tile]."""
+def _run_elements(machine: Machine, tile: _Tile, warps: Warps) -> int:
+    """Return how many neighbours in a row of the tile can move as one.
+
+    It is a power of two, and neither a pad in LDS nor the tensor's edge falls within such a run.
+    """
+    op, tensor = tile.op, tile.values[tile.op.tensor]
+    *outer, columns = op.shape.get_values()
+    if tensor.strides[-1] != 1 or (op.rows and not outer):
+        return 1
+    inside = np.clip(
+        tensor.shape[-1] - _by_warp(machine, tile.values[op.start[-1]], warps), 0, columns
+    )
+    sizes = columns | (op.pad_bytes[0] | _MAX_RUN_BYTES) // tensor.element_bytes
+    sizes |= int(np.bitwise_or.reduce(inside, axis=None))
+    return sizes & -sizes
+
+
+def _global_addresses(
+    machine: Machine, tile: _Tile, warps: Warps, run_elements: int
+) -> tuple[Array, Array]:
+    """Return each run's address and whether it is in bounds, as [workgroup, warp, *tile]."""
     op, values = tile.op, tile.values
     tensor: Descriptor = values[op.tensor]
     shape = op.shape.get_values()
@@ -211,14 +231,13 @@ def _global_addresses(machine: Machine, tile: _Tile, warps: Warps) -> tuple[Arra
         raise Fault("tdm-stride", message, "describe the tensor with its contiguous dimension last")
     addresses, inside = np.asarray(tensor.base, np.int64), np.asarray(True)
     for dim, (start, extent) in enumerate(zip(op.start, shape)):
-        along = _by_warp(machine, values[start], warps)[..., None] + np.arange(extent)
+        step = run_elements if dim == len(shape) - 1 else 1
+        along = _by_warp(machine, values[start], warps)[..., None] + np.arange(0, extent, step)
         if dim == 0 and op.rows and op.index_bits:
             width = op.index_bits.value.data // 8
             cells = machine.cells_of(values[op.rows], extent * width, warps)[:, :, 0]
             along = np.ascontiguousarray(cells, np.uint8).view(f"<u{width}").astype(np.int64)
-        along = along.reshape(
-            *along.shape[:2], *[extent if d == dim else 1 for d in range(len(shape))]
-        )
+        along = along.reshape(*along.shape[:2], *[-1 if d == dim else 1 for d in range(len(shape))])
         addresses = addresses + along * (tensor.strides[dim] * tensor.element_bytes)
         inside = inside & (along < tensor.shape[dim])
     return addresses, inside
