@@ -20,13 +20,14 @@ from xdsl.ir import Operation, SSAValue
 from gfxlds.dialects import amdg, intrinsics, tt, ttg
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.dialects.gfx1250 import bridge, direct
-from gfxlds.execution.runtime.elementwise import advanced, pointee_dtype
+from gfxlds.execution.runtime.elementwise import pointee_dtype
 from gfxlds.execution.runtime.tensors import shape_of
 from gfxlds.execution.runtime.warp_group import WarpGroup
 from gfxlds.execution.simulator.dtypes import Array, is_all, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import Descriptor, unless_full
+from gfxlds.execution.simulator.global_memory import Descriptor
 from gfxlds.execution.simulator.instructions import ATOMIC_UPDATES, turns_of
+from gfxlds.execution.simulator.patterns import Pattern, PatternCache
 from gfxlds.support.escapes import one_line
 
 Effect = Callable[[WarpGroup], Any]
@@ -105,23 +106,26 @@ def range_checks(lowered: Iterable[Sequence[Operation]]) -> dict[Operation, Effe
 _BufferOp = amdg.BufferLoadOp | amdg.BufferStoreOp | amdg.BufferAtomicRMWOp | amdg.BufferAtomicCASOp
 
 
-def _locator(op: Any) -> Callable[[WarpGroup], tuple[Array, Any]]:
-    """Return a function that gives the global addresses that `op` accesses, and its mask or None.
+def _locator(op: Any) -> Callable[[WarpGroup], tuple[Pattern, int]]:
+    """Return a function that gives the pattern and the origin of the addresses that `op` accesses.
 
     A buffer op adds a tensor of offsets to one base pointer. Other ops have the addresses as an
     operand.
     """
     pointer, mask = op.ptr, getattr(op, "mask", None)
-    if not isinstance(op, _BufferOp):
-        return lambda group: (group[pointer], group[mask])
     size = pointee_dtype(pointer.type).itemsize
+    is_buffer_op = isinstance(op, _BufferOp)
+    patterns = PatternCache(size, scale=size if is_buffer_op else 1)
+    if not is_buffer_op:
+        return lambda group: patterns.find(group[pointer], group[mask])
     access = BufferAccess(op.offsets, mask, size, isinstance(op, amdg.BufferLoadOp))
 
-    def locate(group: WarpGroup) -> tuple[Array, Any]:
+    def locate(group: WarpGroup) -> tuple[Pattern, int]:
         wanted = group[mask]
         if (outside := access.check(group)) is not None:
             wanted = ~outside if wanted is None else wanted & ~outside
-        return advanced(size, group[pointer], group[access.offsets]), wanted
+        pattern, offset = patterns.find(group[access.offsets], wanted)
+        return pattern, int(group[pointer]) + offset
 
     return locate
 
@@ -134,9 +138,9 @@ def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp) -> Effect:
 
     def load(group: WarpGroup) -> Array:
         group.run.polls += is_poll
-        addresses, wanted = locate(group)
-        loaded = group.run.memory.load(addresses, dtype, wanted)
-        if mask is None or other is None or is_all(group[mask]):
+        pattern, origin = locate(group)
+        loaded = group.run.memory.load_pattern(pattern, origin, dtype)
+        if mask is None or other is None or pattern.mask is None:
             return loaded
         return np.where(group[mask], loaded, group[other])
 
@@ -145,33 +149,24 @@ def _load(op: tt.LoadOp | tt.AtomicLoadOp | amdg.BufferLoadOp) -> Effect:
 
 def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp) -> Effect:
     locate, value = _locator(op), op.value
-
-    def store(group: WarpGroup) -> None:
-        addresses, mask = locate(group)
-        group.run.memory.store(addresses, group[value], mask)
-
-    return store
+    return lambda group: group.run.memory.store_pattern(*locate(group), group[value])
 
 
 def _atomically(
-    group: WarpGroup, addresses: Array, mask: Any, update: Callable[..., Array], *operands: Array
+    group: WarpGroup, pattern: Pattern, origin: int, update: Callable[..., Array], *operands: Array
 ) -> Array:
     """Replace each element by `update(old, *operands)`, in row-major order. Return the old ones."""
     group.run.polls += 1
-    mask = unless_full(mask, addresses.shape)
-    active = slice(None) if mask is None else np.flatnonzero(mask)
-    wanted = addresses.ravel()[active]
-    inputs = [operand.ravel()[active] for operand in operands]
-    cell, turns = _turns(wanted)
-    cells = group.run.memory.load(wanted, operands[0].dtype)
-    seen = np.empty_like(cells)
+    memory = group.run.memory
+    inputs = [pattern.unmasked(np.asarray(operand)) for operand in operands]
+    cell, turns = _turns(pattern.distances)
+    cells = pattern.unmasked(memory.load_pattern(pattern, origin, operands[0].dtype))
+    old = np.empty_like(cells)
     for turn in turns:
-        seen[turn] = before = cells[cell[turn]]
+        old[turn] = before = cells[cell[turn]]
         cells[cell[turn]] = update(before, *[operand[turn] for operand in inputs])
-    group.run.memory.store(wanted, cells[cell])
-    old = np.zeros(addresses.size, cells.dtype)
-    old[active] = seen
-    return old.reshape(addresses.shape)
+    memory.store_pattern(pattern, origin, pattern.shaped(cells[cell]))
+    return pattern.shaped(old)
 
 
 def _turns(keys: Array) -> tuple[Array, Sequence[Any]]:
@@ -270,7 +265,8 @@ def _descriptor_reduce(op: tt.DescriptorReduceOp, group: WarpGroup) -> None:
     if kind in ("min", "max") and str(op.desc.type.element_type).startswith("ui"):
         kind = f"u{kind}"
     addresses, inside = _tile(op, group, shape_of(op.src))
-    _atomically(group, addresses, inside, (ATOMIC_UPDATES | _COUNTING)[kind], group[op.src])
+    pattern = Pattern.of(addresses, group[op.src].itemsize, inside)
+    _atomically(group, pattern, 0, (ATOMIC_UPDATES | _COUNTING)[kind], group[op.src])
 
 
 def _scratch_allocation(op: ttg.GlobalScratchAllocOp, group: WarpGroup) -> Any:

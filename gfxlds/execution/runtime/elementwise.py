@@ -341,7 +341,7 @@ def pointee_dtype(pointers: Attribute) -> DType:
     return numpy_dtype(pointer.pointee_type)
 
 
-def advanced(element_bytes: int, pointers: Array, offsets: Array) -> Array:
+def _advanced(element_bytes: int, pointers: Array, offsets: Array) -> Array:
     """Return pointers moved on by `offsets` elements."""
     if not offsets.ndim:
         return pointers + np.int64(offsets) * element_bytes
@@ -351,7 +351,7 @@ def advanced(element_bytes: int, pointers: Array, offsets: Array) -> Array:
 
 
 def _add_pointer(op: tt.AddPtrOp) -> Function:
-    advance = partial(advanced, pointee_dtype(op.result.type).itemsize)
+    advance = partial(_advanced, pointee_dtype(op.result.type).itemsize)
     if numpy_dtype(op.operands[1].type) == np.bool_:
         return lambda pointers, offsets: advance(pointers, signed(offsets))
     return advance

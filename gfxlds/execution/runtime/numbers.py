@@ -15,7 +15,12 @@ from gfxlds.execution.simulator.faults import Fault
 DType = np.dtype[Any]
 
 _FEW_ELEMENTS = 256
-_LARGEST_F16 = 65504
+_LARGEST_F16, _LEAST_NORMAL_F16 = 65504, np.array(2**-14, np.float32)
+_EXPONENT_BITS, _SIGN_OF_F16, _HALF_BITS, _DROPPED_BITS = map(
+    np.uint32, (0xFF << 23, 1 << 15, 16, 13)
+)
+_ROUNDER = np.uint32((13 << 23) + (-126 << 10 & 0xFFFF))
+"""Multiplies a power of two by 2**13. Its low bits turn f32's exponent bias into f16's."""
 _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
 _E2M1_PAIRS = np.stack([np.tile(_E2M1, 16), np.repeat(_E2M1, 16)], axis=1)
 
@@ -80,19 +85,20 @@ def _to_f16(x: Array) -> Array:
     if x.size < _FEW_ELEMENTS:
         return x.astype(np.float16)
     magnitude = np.abs(x)
-    if not magnitude.max() <= _LARGEST_F16:
+    if not magnitude.item(magnitude.argmax()) <= _LARGEST_F16:
         return x.astype(np.float16)
     # The last bit of 2**13 times a number's power of two is worth f16's last bit. So adding it
     # rounds the number, and leaves f16's significand in the low bits of the sum.
-    powers = np.maximum(magnitude, np.float32(2**-14)).view(np.uint32)
-    powers &= 0x7F80_0000
-    powers += 13 << 23
+    powers = np.maximum(magnitude, _LEAST_NORMAL_F16).view(np.uint32)
+    powers &= _EXPONENT_BITS
+    powers += _ROUNDER
     magnitude += powers.view(np.float32)
-    powers >>= 13
+    powers >>= _DROPPED_BITS
     powers += magnitude.view(np.uint32)
+    signs = x.view(np.uint32) >> _HALF_BITS
+    signs &= _SIGN_OF_F16
+    powers += signs
     codes = powers.astype(np.uint16)
-    codes -= (126 << 10) & 0xFFFF  # the difference of the exponents' biases
-    codes |= np.signbit(x) * np.uint16(0x8000)
     return codes.view(np.float16)
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gfxlds.execution.simulator.dtypes import Array, bounds_of, is_all, raw_dtype
+from gfxlds.execution.simulator.dtypes import Array, raw_dtype
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.host_arrays import Allocation, Runs, host_span
+from gfxlds.execution.simulator.host_arrays import Allocation, host_span
+from gfxlds.execution.simulator.patterns import Pattern
 
 # Each allocation lies in the middle of its own window, so a stray address still names its array.
 _WINDOW_BITS = 40
@@ -46,6 +47,18 @@ class LoggedAccess(NamedTuple):
         """Return the row-major position of each offset in the op's array of addresses."""
         unmasked = np.arange(prod(self.shape)) if self.mask is None else np.flatnonzero(self.mask)
         return unmasked[self.chosen]
+
+
+@dataclass(slots=True)
+class _Part:
+    """The share of an access that falls to one allocation."""
+
+    allocation: Allocation
+    which: Any
+    """An index that selects the part among the access's unmasked addresses."""
+    pattern: Pattern
+    offset: int
+    """The offset of the pattern's origin in the allocation."""
 
 
 class GlobalMemory:
@@ -101,59 +114,45 @@ class GlobalMemory:
 
     def load(self, addresses: Any, dtype: Any, mask: Any = None) -> Array:
         """Return the element at each byte address, or zero where `mask` is false."""
+        return self.load_pattern(Pattern.of(addresses, np.dtype(dtype).itemsize, mask), 0, dtype)
+
+    def store(self, addresses: Any, values: Array, mask: Any = None) -> None:
+        """Write each value at its byte address, where `mask` is true."""
+        self.store_pattern(Pattern.of(addresses, values.itemsize, mask), 0, values)
+
+    def load_pattern(self, pattern: Pattern, origin: int, dtype: Any) -> Array:
+        """Do as `load` does, for the addresses of a pattern that starts from `origin`."""
         try:
-            return self._load(addresses, dtype, mask)
+            data = self._read(pattern, origin)
         except Fault:
             if not self.allows_overreads:
                 raise
-        # All ones is a NaN in most formats, so a result that depends on such a byte shows it.
-        on = np.asarray(True if mask is None else mask)
-        places = np.asarray(addresses)[..., None] + np.arange(np.dtype(dtype).itemsize)
-        is_past = np.zeros(places.shape, np.bool_)
-        for window, allocation in self._allocations.items():
-            is_past |= (places >> _WINDOW_BITS == window) & ~allocation.holds(places)
-        cells = self._load(places, np.uint8, on[..., None] & ~is_past)
-        cells[on[..., None] & is_past] = 0xFF
-        return cells.view(dtype)[..., 0]
+            data = self._overread(pattern, origin)
+        return pattern.shaped(data.view(dtype))
 
-    def _load(self, addresses: Any, dtype: Any, mask: Any) -> Array:
-        addresses, width = np.asarray(addresses), np.dtype(dtype).itemsize
-        mask = unless_full(mask, addresses.shape)
-        parts = [
-            (which, allocation.read(runs))
-            for allocation, which, runs in self._by_allocation(addresses, mask, width, False)
-        ]
-        loaded = parts[0][1] if len(parts) == 1 else _merged(parts, width)
-        self.bytes_read += loaded.nbytes
-        if mask is None:
-            return loaded.view(dtype).reshape(addresses.shape)
-        result = np.zeros(addresses.shape, loaded.dtype)
-        result[mask] = loaded
-        return result.view(dtype)
+    def store_pattern(self, pattern: Pattern, origin: int, values: Array) -> None:
+        """Do as `store` does, for the addresses of a pattern that starts from `origin`."""
+        if values.shape != pattern.shape:
+            values = np.broadcast_to(values, pattern.shape)
+        values = pattern.unmasked(np.asarray(values))
+        for part in self._parts(pattern, origin, storing=True):
+            data = values[part.which].view(np.uint8)
+            self.version += part.allocation.write(part.pattern, part.offset, data)
+            self._note(part, pattern, storing=True)
+        self.bytes_written += pattern.size_bytes
 
-    def store(self, addresses: Any, values: Any, mask: Any = None) -> None:
-        """Write each value at its byte address, where `mask` is true."""
-        addresses, values = np.asarray(addresses), np.asarray(values)
-        if values.shape != addresses.shape:
-            values = np.broadcast_to(values, addresses.shape)
-        mask = unless_full(mask, addresses.shape)
-        values = _unmasked(values, mask)
-        for allocation, which, runs in self._by_allocation(addresses, mask, values.itemsize, True):
-            self.version += allocation.write(runs, values[which])
-        self.bytes_written += values.nbytes
-
-    def peek(self, addresses: Array, width_bytes: int) -> Array | None:
-        """Return the `width_bytes` bytes at each address, concatenated, without counting a read.
+    def peek(self, pattern: Pattern, origin: int) -> Array | None:
+        """Return the bytes of a pattern that starts from `origin`, without counting a read.
 
         Return None if the caller must use `load` instead, because the access may fault or the
         array's accesses are being logged.
         """
-        low, high = bounds_of(addresses)
-        allocation = self._allocations.get(window := low >> _WINDOW_BITS)
-        if allocation is None or window in self.watched:
+        if (part := self._whole_part(pattern, origin)) is None:
+            return None
+        if part.allocation.address >> _WINDOW_BITS in self.watched:
             return None
         try:
-            return allocation.read(_runs_in(allocation, addresses, width_bytes, low, high))
+            return part.allocation.read(pattern, part.offset)
         except Fault:
             return None
 
@@ -171,54 +170,90 @@ class GlobalMemory:
         for allocation in self._allocations.values():
             allocation.commit()
 
-    def _by_allocation(
-        self, all_addresses: Array, mask: Array | None, width: int, storing: bool
-    ) -> Iterator[tuple[Allocation, Any, Runs]]:
-        """Group the unmasked addresses by allocation, and raise `Fault` if one lies in none.
+    def _read(self, pattern: Pattern, origin: int) -> Array:
+        loaded: list[tuple[Any, Array]] = []
+        for part in self._parts(pattern, origin, storing=False):
+            loaded.append((part.which, part.allocation.read(part.pattern, part.offset)))
+            self._note(part, pattern, storing=False)
+        self.bytes_read += pattern.size_bytes
+        if len(loaded) == 1:
+            return loaded[0][1]
+        merged = np.empty(len(pattern.distances), raw_dtype(pattern.width_bytes))
+        for which, data in loaded:
+            merged[which] = data.view(merged.dtype)
+        return merged.view(np.uint8)
 
-        Yields each allocation, an index that selects its entries among those addresses, and the
-        bytes that they access in it. The access is logged once the caller has made it.
+    def _overread(self, pattern: Pattern, origin: int) -> Array:
+        """Read a pattern, with all ones in the bytes that lie beyond an allocation.
+
+        That is a NaN in most formats, so a result that depends on such a byte shows it.
         """
-        addresses = _unmasked(all_addresses, mask)
-        if addresses.size == 0:
-            return
-        low, high = bounds_of(addresses)
-        if low >> _WINDOW_BITS < _FIRST_WINDOW:
-            addresses = self._translated(addresses)
-            low, high = bounds_of(addresses)
-        groups: list[tuple[Any, int, int]] = [(slice(None), low, high)]
-        if low >> _WINDOW_BITS != high >> _WINDOW_BITS:
-            windows = addresses >> _WINDOW_BITS
-            selections = (windows == window for window in np.unique(windows))
-            groups = [(which, *bounds_of(addresses[which])) for which in selections]
-        for which, low, high in groups:
-            if (allocation := self._allocations.get(window := low >> _WINDOW_BITS)) is None:
+        addresses = pattern.shaped(_addresses(pattern, origin))
+        places = addresses[..., None] + np.arange(pattern.width_bytes)
+        is_past = np.zeros(places.shape, np.bool_)
+        for window, allocation in self._allocations.items():
+            is_past |= (places >> _WINDOW_BITS == window) & ~allocation.holds(places)
+        is_on = np.True_ if pattern.mask is None else pattern.mask[..., None]
+        data = np.full(places.shape, 0xFF, np.uint8)
+        data[is_on & ~is_past] = self._read(Pattern(places, 1, is_on & ~is_past), 0)
+        return pattern.unmasked(data.view(raw_dtype(pattern.width_bytes))[..., 0]).view(np.uint8)
+
+    def _whole_part(self, pattern: Pattern, origin: int) -> _Part | None:
+        """Return a pattern as one part, if all of it belongs to one allocation."""
+        start, stop = origin + pattern.start, origin + pattern.stop
+        if (window := start >> _WINDOW_BITS) < _FIRST_WINDOW:
+            allocation = self._holder_of(start)
+            if allocation and stop <= allocation.host + allocation.size_bytes:
+                return _Part(allocation, slice(None), pattern, origin - allocation.host)
+        elif window == stop >> _WINDOW_BITS and (allocation := self._allocations.get(window)):
+            return _Part(allocation, slice(None), pattern, origin - allocation.address)
+        return None
+
+    def _parts(self, pattern: Pattern, origin: int, storing: bool) -> list[_Part]:
+        """Split a pattern among the allocations, and raise `Fault` if an address lies in none."""
+        if not pattern.size_bytes:
+            return []
+        if whole := self._whole_part(pattern, origin):
+            return [whole]
+        addresses = _addresses(pattern, origin)
+        self._translate(addresses)
+        windows = addresses >> _WINDOW_BITS
+        parts: list[_Part] = []
+        for window in np.unique(windows).tolist():
+            which = windows == window
+            if (allocation := self._allocations.get(window)) is None:
                 raise Fault(
                     "global-out-of-bounds",
                     f"{'store to' if storing else 'load from'} address "
                     f"{int(addresses[which][0]):#x}, which lies in no argument",
                 )
-            runs = _runs_in(allocation, addresses[which], width, low, high)
-            yield allocation, which, runs
-            if storing and self.watches_stored:
-                self.watched.add(window)
-            if window in self.watched:
-                place = allocation.name, window, runs.offsets, range(runs.start, runs.stop), width
-                self._log.append(LoggedAccess(*place, storing, all_addresses.shape, mask, which))
+            part = Pattern(addresses[which], pattern.width_bytes)
+            parts.append(_Part(allocation, which, part, -allocation.address))
+        return parts
 
-    def _translated(self, addresses: Array) -> Array:
-        """Return `addresses` with real host addresses replaced by their simulated equivalents.
+    def _note(self, part: _Part, whole: Pattern, storing: bool) -> None:
+        """Log one part of the access `whole`, if its allocation is watched."""
+        window = part.allocation.address >> _WINDOW_BITS
+        if storing and self.watches_stored:
+            self.watched.add(window)
+        if window in self.watched:
+            pattern, offset = part.pattern, part.offset
+            span = range(offset + pattern.start, offset + pattern.stop)
+            place = part.allocation.name, window, pattern.distances + offset, span
+            selection = whole.shape, whole.mask, part.which
+            self._log.append(LoggedAccess(*place, pattern.width_bytes, storing, *selection))
+
+    def _translate(self, addresses: Array) -> None:
+        """Replace the real host addresses in `addresses` by their simulated equivalents.
 
         Translation goes from the lowest address up, and stops at one that lies in no known array.
         """
-        addresses = addresses.copy()
         while (low := int(addresses.min())) >> _WINDOW_BITS < _FIRST_WINDOW:
             if (allocation := self._holder_of(low)) is None:
                 break
             addresses[addresses < allocation.host + allocation.size_bytes] += (
                 allocation.address - allocation.host
             )
-        return addresses
 
     def _holder_of(self, host_address: int) -> Allocation | None:
         for allocation in self._allocations.values():
@@ -229,28 +264,9 @@ class GlobalMemory:
         return self._allocations[self.map(f"the array at {host_address:#x}", array) >> _WINDOW_BITS]
 
 
-def _runs_in(allocation: Allocation, addresses: Array, width: int, low: int, high: int) -> Runs:
-    base = allocation.address
-    return Runs(addresses - base, width, low - base, high - base + width)
-
-
-def _merged(parts: Sequence[tuple[Array, Array]], width: int) -> Array:
-    """Return what was loaded from several allocations, each part at the places that it selects."""
-    loaded = np.empty(sum(len(values) for _, values in parts), raw_dtype(width))
-    for which, values in parts:
-        loaded[which] = values
-    return loaded
-
-
-def _unmasked(values: Array, mask: Array | None) -> Array:
-    return values.ravel() if mask is None else values[mask]
-
-
-def unless_full(mask: Any, shape: tuple[int, ...]) -> Array | None:
-    """Return a mask broadcast to `shape`, or None if there is none or it turns nothing off."""
-    if mask is None or is_all(mask := np.asarray(mask)):
-        return None
-    return mask if mask.shape == shape else np.broadcast_to(mask, shape)
+def _addresses(pattern: Pattern, origin: int) -> Array:
+    """Return the address of each of a pattern's ranges. Like a pointer, it wraps at 64 bits."""
+    return pattern.distances + np.uint64(origin % (1 << 64)).astype(np.int64)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,39 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfxlds.execution.simulator.dtypes import Array, raw_dtype
+from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
+from gfxlds.execution.simulator.patterns import Pattern
 
 _PAGE_BITS = 12
 _READ_AHEAD_PAGES = 16
 _SPARSE = 64
 """An access is sparse if its span is this many times the bytes that it moves, or more."""
-
-
-class Runs(NamedTuple):
-    """Equally wide ranges of bytes in one allocation. The width is a power of two."""
-
-    offsets: Array
-    width_bytes: int
-    start: int
-    stop: int
-    """The lowest offset, and the end of the highest range."""
-
-    def index(self, cells: Array) -> tuple[Array, Array]:
-        """Return a view of the bytes `cells`, and the index of each range in that view."""
-        width, unit = self.width_bytes, raw_dtype(self.width_bytes)
-        if np.bitwise_or.reduce(self.offsets) & width - 1:
-            return np.ndarray(len(cells) - width + 1, unit, cells, 0, (1,)), self.offsets
-        return np.ndarray(len(cells) // width, unit, cells), self.offsets >> width.bit_length() - 1
-
-    def read(self, cells: Array) -> Array:
-        """Return each range of the bytes `cells` as one element."""
-        return _gather(*self.index(cells))
-
-
-def _gather(view: Array, index: Array) -> Array:
-    # `take` is faster, but it would first copy the whole of a view that is not plain.
-    return view.take(index) if view.flags.c_contiguous and view.flags.aligned else view[index]
 
 
 def host_span(array: Array) -> tuple[int, int]:
@@ -69,17 +44,18 @@ class _PagedBytes:
         self._fill = fill
         self._is_filled = bytearray((size_bytes >> _PAGE_BITS) + 1)
 
-    def covering(self, runs: Runs) -> Array:
-        """Return the whole array, after filling the pages that `runs` touch."""
-        first, stop = runs.start >> _PAGE_BITS, (runs.stop - 1 >> _PAGE_BITS) + 1
+    def covering(self, pattern: Pattern, origin: int) -> Array:
+        """Return the whole array, after filling the pages that a pattern touches."""
+        first = origin + pattern.start >> _PAGE_BITS
+        stop = (origin + pattern.stop - 1 >> _PAGE_BITS) + 1
         if self._is_filled.find(0, first, stop) < 0:
             return self.cells
         pages = np.frombuffer(self._is_filled, np.bool_)[first : stop + _READ_AHEAD_PAGES]
         is_missing = ~pages
-        if runs.stop - runs.start >= _SPARSE * len(runs.offsets) * runs.width_bytes:
+        if pattern.stop - pattern.start >= _SPARSE * pattern.size_bytes:
             is_touched = np.zeros_like(pages)
-            for byte in (0, runs.width_bytes - 1):
-                is_touched[(runs.offsets + byte >> _PAGE_BITS) - first] = True
+            for byte in (origin, origin + pattern.width_bytes - 1):
+                is_touched[(pattern.distances + byte >> _PAGE_BITS) - first] = True
             is_missing &= is_touched
         for span in _spans_of(is_missing.tobytes(), first):
             self._fill(self.cells, span)
@@ -173,20 +149,21 @@ class Allocation:
     def holds(self, addresses: Array) -> Array:
         return (self.address <= addresses) & (addresses < self.address + self.size_bytes)
 
-    def read(self, runs: Runs) -> Array:
-        """Return each range of bytes as one element, or raise `Fault` if one is out of bounds."""
-        self._check(runs, storing=False)
-        return runs.read(self._changed.covering(runs) if self._changed else self._original)
+    def read(self, pattern: Pattern, origin: int) -> Array:
+        """Return a pattern's bytes, or raise `Fault`. `origin` is an offset in this allocation."""
+        self._check(pattern, origin, storing=False)
+        cells = self._changed.covering(pattern, origin) if self._changed else self._original
+        return pattern.read(cells, origin)
 
-    def write(self, runs: Runs, values: Array) -> bool:
-        """Store one value in each range of bytes, and return whether that changed any."""
-        self._check(runs, storing=True)
+    def write(self, pattern: Pattern, origin: int, data: Array) -> bool:
+        """Store the bytes `data` in a pattern, and return whether that changed any."""
+        self._check(pattern, origin, storing=True)
         if self._changed is None:
             self._changed = _PagedBytes(self.size_bytes, partial(_copy, self._original))
-        view, index = runs.index(self._changed.covering(runs))
-        if _gather(view, index).tobytes() == values.tobytes():
+        cells = self._changed.covering(pattern, origin)
+        if pattern.read(cells, origin).tobytes() == data.tobytes():
             return False
-        view[index] = values.view(view.dtype)
+        pattern.write(cells, origin, data)
         return True
 
     def commit(self) -> None:
@@ -197,18 +174,17 @@ class Allocation:
             is_ours = self._writable is None or self._writable.cells[span].view(np.bool_)
             np.copyto(self._original[span], self._changed.cells[span], where=is_ours)
 
-    def _check(self, runs: Runs, storing: bool) -> None:
-        offsets, width = runs.offsets, runs.width_bytes
-        if runs.start < 0 or runs.stop > self.size_bytes:
-            offset = int(offsets[(offsets < 0) | (offsets > self.size_bytes - width)][0])
+    def _check(self, pattern: Pattern, origin: int, storing: bool) -> None:
+        if origin + pattern.start < 0 or origin + pattern.stop > self.size_bytes:
+            offsets, last = pattern.distances + origin, self.size_bytes - pattern.width_bytes
+            offset = int(offsets[(offsets < 0) | (offsets > last)][0])
             first_outside = offset if offset < 0 else max(offset, self.size_bytes)
             extent = f"which has {self._arrays[0].size} elements"
             raise self._out_of_bounds(first_outside, storing, extent)
         allowed = self._writable if storing else self._readable
-        if allowed is None or (gap := _first_gap(allowed, runs)) is None:
+        if allowed is None or (gap := _first_gap(allowed, pattern, origin)) is None:
             return
-        byte = Runs(np.array([gap]), 1, gap, gap + 1)
-        if self._readable is None or _first_gap(self._readable, byte) is None:
+        if self._readable is None or _first_gap(self._readable, Pattern.of(0, 1), gap) is None:
             raise Fault("read-only-array", f"store to '{self.name}', which is a read-only array")
         raise self._out_of_bounds(gap, storing, "in a gap of that strided view")
 
@@ -223,10 +199,10 @@ class Allocation:
         )
 
 
-def _first_gap(coverage: _PagedBytes, runs: Runs) -> int | None:
-    """Return the offset of the first byte of `runs` that `coverage` leaves out, if there is one."""
-    position = runs.read(coverage.covering(runs)).tobytes().find(0)
+def _first_gap(coverage: _PagedBytes, pattern: Pattern, origin: int) -> int | None:
+    """Return the offset of a pattern's first byte that `coverage` leaves out, if there is one."""
+    position = pattern.read(coverage.covering(pattern, origin), origin).tobytes().find(0)
     if position < 0:
         return None
-    run, byte = divmod(position, runs.width_bytes)
-    return int(runs.offsets[run]) + byte
+    number, byte = divmod(position, pattern.width_bytes)
+    return origin + int(pattern.distances[number]) + byte

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
@@ -22,7 +23,8 @@ POISON_STORED = 4
 _COPIED, _READ = 1, 2
 
 
-class ByteSet(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class ByteSet:
     """A set of bytes in the workgroups' LDS, which is taken as one flat array."""
 
     span: slice
@@ -58,12 +60,15 @@ class Lds:
         """Whether a copy wrote each byte, and whether it was read since. None if not tracked."""
         self._skippers: dict[range, Operation] = {}
         """The masked copy that last left old data in each range of bytes, the newest last."""
+        self._known_written: set[ByteSet] = set()
+        """Sets of bytes in which none has a flag. It is emptied whenever a flag is set."""
         self._starts = np.arange(workgroups) * self.size_bytes
         self._windows: dict[int, tuple[Array, Array]] = {}
 
     def reset(self, written: bool = False) -> None:
         """Mark all of LDS as never written, or as written if `written` is true."""
         self._state.fill(0 if written else NEVER_WRITTEN)
+        self._known_written.clear()
         self._skippers.clear()
         self._owners.clear()
 
@@ -100,11 +105,17 @@ class Lds:
         return _as_cells(cells[runs], self.cells.dtype), _as_cells(state[runs], np.uint8)
 
     def is_written(self, region: ByteSet) -> bool:
-        return not np.count_nonzero(self._state.reshape(-1)[region.span] & region.members)
+        if region.members.size and region not in self._known_written:
+            if np.count_nonzero(self._state.reshape(-1)[region.span] & region.members):
+                return False
+            self._known_written.add(region)
+        return True
 
     def mark_replayed(self, read: ByteSet, written: ByteSet, copied: ByteSet) -> None:
         """Record the accesses of a replay. `copied` is the part of `written` that copies wrote."""
-        self._state.reshape(-1)[written.span] &= ~written.members
+        if written.members.size and written not in self._known_written:
+            self._state.reshape(-1)[written.span] &= ~written.members
+            self._known_written.add(written)
         if self._history is not None or copied.members.size:
             history = self._tracked_history()
             history[read.span] |= read.members & _READ
@@ -130,6 +141,7 @@ class Lds:
         is_old = (state[places] != 0) | (self._tracked_history()[places] == _COPIED | _READ)
         if (old := places[is_old]).size:
             state[old] |= KEPT
+            self._known_written.clear()
             extent = range(old.min(), old.max() + 1)
             self._skippers.pop(extent, None)
             self._skippers[extent] = copy
@@ -147,12 +159,14 @@ class Lds:
     def forget(self, offset_bytes: int, size_bytes: int) -> None:
         """Mark a range of bytes as never written, in every workgroup."""
         self._state[:, offset_bytes : offset_bytes + size_bytes] = NEVER_WRITTEN
+        self._known_written.clear()
 
     def poison(self, addresses: Array, flags: Array, mask: Array | None) -> None:
         """Give the bytes just written at `addresses` the flags of the data that they received."""
         flags = np.where(flags != 0, flags | POISON_STORED, flags)
         places = self._bytes(addresses, flags.shape[-1], mask)
         self._state.reshape(-1)[places] |= flags if mask is None else flags[mask]
+        self._known_written.clear()
 
     def _bytes(self, addresses: Array, width_bytes: int, mask: Array | None) -> Array:
         """Return the index in the flat LDS of each byte of the unmasked accesses."""

@@ -25,12 +25,13 @@ from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes, tdm
 from gfxlds.execution.simulator.barriers import Signal, Signals, issue
 from gfxlds.execution.simulator.dispatch import execute
-from gfxlds.execution.simulator.dtypes import Array, bounds_of, numpy_dtype, raw_dtype
+from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, raw_dtype
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.lds import ByteSet, Lds
 from gfxlds.execution.simulator.machine import Machine, Observer, TraceSink, Warps
+from gfxlds.execution.simulator.patterns import Pattern, PatternCache, longest_runs
 from gfxlds.execution.simulator.spread import Spread
 
 
@@ -60,56 +61,43 @@ class TensorBytes(NamedTuple):
         return self.spread.flattened(inputs[self.input]).view(np.uint8)
 
 
-class TileAddresses(NamedTuple):
-    """Global addresses at fixed distances from the base of an input tensor descriptor."""
+class TileBytes(NamedTuple):
+    """A data source for a replay: global memory at the base of an input tensor descriptor."""
 
     input: int
-
-    def bases(self, inputs: Sequence[Any]) -> Any:
-        return inputs[self.input].base
-
-
-class PointerAddresses(NamedTuple):
-    """Global addresses that are some of the elements of an input tensor of pointers."""
-
-    input: int
-    elements: Array
-
-    def bases(self, inputs: Sequence[Any]) -> Any:
-        return inputs[self.input].take(self.elements)
-
-
-class BufferAddresses(NamedTuple):
-    """Global addresses that a buffer op makes of a base pointer and some of a tensor of offsets."""
-
-    base_input: int
-    offsets_input: int
-    elements: Array
-    element_bytes: int
-
-    def bases(self, inputs: Sequence[Any]) -> Any:
-        """Return the addresses, or None if an offset is near or past the end of the op's range."""
-        offsets = inputs[self.offsets_input].take(self.elements).astype(np.int64)
-        low, high = bounds_of(offsets)
-        if low < 0 or high * self.element_bytes > BUFFER_BYTES - _WIDEST_RUN_BYTES:
-            return None
-        return offsets * self.element_bytes + inputs[self.base_input]
-
-
-class GlobalBytes(NamedTuple):
-    """A data source for a replay: equally wide byte ranges of global memory, concatenated."""
-
-    addresses: TileAddresses | PointerAddresses | BufferAddresses
-    offsets: Array
-    width_bytes: int
+    pattern: Pattern
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
-        if (bases := self.addresses.bases(inputs)) is None:
+        return machine.memory.peek(self.pattern, inputs[self.input].base)
+
+
+class PointedBytes(NamedTuple):
+    """A data source for a replay: global memory at some of an input tensor's pointers."""
+
+    input: int
+    elements: Array
+    patterns: PatternCache
+
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        return machine.memory.peek(*self.patterns.find(inputs[self.input].take(self.elements)))
+
+
+class BufferBytes(NamedTuple):
+    """A data source for a replay: global memory at some of an input tensor's buffer offsets."""
+
+    input: int
+    elements: Array
+    patterns: PatternCache
+    base_input: int
+
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        pattern, offset = self.patterns.find(inputs[self.input].take(self.elements))
+        if offset + pattern.start < 0 or offset + pattern.stop > BUFFER_BYTES:
             return None
-        return machine.memory.peek(bases + self.offsets, self.width_bytes)
+        return machine.memory.peek(pattern, int(inputs[self.base_input]) + offset)
 
 
-ByteSource = LdsBytes | Zeros | TensorBytes | GlobalBytes
+ByteSource = LdsBytes | Zeros | TensorBytes | TileBytes | PointedBytes | BufferBytes
 
 
 class Move(NamedTuple):
@@ -392,6 +380,7 @@ class _RecordingMemory(GlobalMemory):
             places = np.arange(wanted.size * width_bytes) + sum(map(len, earlier)) * width_bytes
             if places[-1] >> _ORIGIN_SHIFT or (wanted >> _WINDOW_SHIFT != origin).any():
                 raise _NotReplayable
+            self.bytes_read += len(places)
             earlier.append(wanted - _placeholder_address(origin))
             cells[is_on] = _tags(origin, places).reshape(-1, width_bytes)
         return cells
@@ -455,7 +444,7 @@ class _Recorder(Machine):
         }
         return Replay(
             sources={**fetched, **sources},
-            global_bytes=sum(len(runs.offsets) * runs.width_bytes for runs in fetched.values()),
+            global_bytes=self._memory.bytes_read,
             needed=ByteSet.of(lds.was_read),
             reserved=lds.reserved,
             written=ByteSet.of(is_written),
@@ -487,24 +476,24 @@ class _Recorder(Machine):
             return LdsBytes()
         return TensorBytes(origin - _FIRST_INPUT, self.spread(inputs[origin - _FIRST_INPUT]))
 
-    def _fetched(self, roles: Mapping[SSAValue, InputRole]) -> dict[int, GlobalBytes]:
-        fetched: dict[int, GlobalBytes] = {}
+    def _fetched(self, roles: Mapping[SSAValue, InputRole]) -> dict[int, ByteSource]:
+        fetched: dict[int, ByteSource] = {}
         in_order = list(roles.values())
         for (origin, width_bytes), parts in self._memory.loaded.items():
             if origin in fetched:
                 raise _NotReplayable
             index, offsets = origin - _FIRST_INPUT, np.concatenate(parts)
-            merged = _longest_runs(_WIDEST_RUN_BYTES // width_bytes, width_bytes, offsets)
-            offsets = offsets[::merged].copy()
             elements, within = np.divmod(offsets, 1 << _POINTER_SHIFT)
             if in_order[index] is InputRole.DESCRIPTOR:
-                addresses, within = TileAddresses(index), offsets
+                fetched[origin] = TileBytes(index, Pattern(offsets, width_bytes))
             elif in_order[index] is InputRole.POINTERS:
-                addresses = PointerAddresses(index, elements)
+                fetched[origin] = PointedBytes(
+                    index, elements, PatternCache(width_bytes, 1, within)
+                )
             else:
+                patterns = PatternCache(width_bytes, _buffer_element_bytes(roles), within)
                 tensor = in_order.index(InputRole.OFFSETS)
-                addresses = BufferAddresses(index, tensor, elements, _buffer_element_bytes(roles))
-            fetched[origin] = GlobalBytes(addresses, within, width_bytes * merged)
+                fetched[origin] = BufferBytes(tensor, elements, patterns, index)
         return fetched
 
 
@@ -544,18 +533,5 @@ def _moves(places: Array, tags: Array) -> Iterator[Move]:
         if origin == _LITERAL and taken.any():
             raise _NotReplayable
         sides = (to,) if origin == _LITERAL else (to, taken)
-        unit = _longest_runs(_WIDEST_RUN_BYTES, 1, *sides, aligned=True)
+        unit = longest_runs(_WIDEST_RUN_BYTES, 1, *sides, aligned=True)
         yield Move(origin, unit, to[::unit] // unit, taken[::unit] // unit)
-
-
-def _longest_runs(most: int, step: int, *sides: Array, aligned: bool = False) -> int:
-    """Return how many consecutive entries of the index arrays `sides` can merge into one.
-
-    This is the largest power of two n, up to `most`, such that every array splits into groups of n
-    values that rise by `step`. With `aligned`, each group must also start at a multiple of n.
-    """
-    bounds = most | len(sides[0])
-    for side in sides:
-        starts = np.append(0, np.flatnonzero(np.diff(side) != step) + 1)
-        bounds |= int(np.bitwise_or.reduce(starts | side[starts] if aligned else starts))
-    return bounds & -bounds
