@@ -186,12 +186,19 @@ class _FusedOps:
         )
         if not (recording := self._recordings.get(key) or self._learn(key, group, inputs)):
             return None
-        results = recording.replay.apply(group.program.machine, inputs, warps)
-        if results is not None:
-            group.trace.add(*recording.trace)
-            run.meter.charge_cycles(self._ops[-1], recording.bank_cycles, recording.cycles)
-            run.meter.charge_global_bytes(self._ops[-1])
-            run.machine_steps += 1
+        program, replay, last = group.program, recording.replay, self._ops[-1]
+        lds, poison = program.machine.lds, None
+        if not lds.is_written(replay.needed) and not (poison := replay.poison(lds)):
+            return None
+        if (results := replay.apply(program.machine, inputs, warps)) is None:
+            return None
+        if poison:
+            fault, flags = poison
+            program.poison.add(results[0], program.fault(last, fault), flags)
+        group.trace.add(*recording.trace)
+        run.meter.charge_cycles(last, recording.bank_cycles, recording.cycles)
+        run.meter.charge_global_bytes(last)
+        run.machine_steps += 1
         return results
 
     def _learn(self, key: Hashable, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:

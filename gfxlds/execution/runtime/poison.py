@@ -24,7 +24,7 @@ from gfxlds.execution.runtime.poison_rules import Flags, flags_of_results
 from gfxlds.execution.simulator.dispatch import execute
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.instructions import DS_OPS, load_with_flags, store_flags
-from gfxlds.execution.simulator.lds import POISON_STORED
+from gfxlds.execution.simulator.lds import POISON_STORED, element_flags
 from gfxlds.execution.simulator.machine import Machine, Vgprs, Warps
 from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import KernelFault
@@ -99,7 +99,7 @@ class PoisonTracker:
         loaded, flags = load_with_flags(self._machine, op, operands[0], warps)
         if self._stored and (flags & POISON_STORED).any():
             fault = self._stored  # blame the first read
-        self._add(loaded, fault, flags)
+        self.add(loaded, fault, flags)
         return [loaded]
 
     def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
@@ -108,8 +108,10 @@ class PoisonTracker:
         It is not raised yet, since the poisoned elements may be discarded. If there is one, the
         caller must pass it to `follow` after executing the op.
         """
-        poisons = (self.poisoned.get(id(_array(operand))) for operand in operands)
-        return next((poison.fault for poison in poisons if poison), None)
+        for operand in operands:
+            if poison := self.poisoned.get(id(_array(operand))):
+                return poison.fault
+        return None
 
     def follow(
         self,
@@ -144,7 +146,7 @@ class PoisonTracker:
             result_flags = flags_of_results(op, function, operands, flags, [*map(_array, results)])
         for result, poisoned in zip(results, result_flags):
             if poisoned is not None and not any(result is operand for operand in operands):
-                self._add(result, fault, poisoned)
+                self.add(result, fault, poisoned)
 
     def _follow_global_access(self, op: Operation, value_of: ValueOf) -> Flags:
         """Fault if an unmasked element is poisoned. Return the flags of a load's result."""
@@ -175,13 +177,14 @@ class PoisonTracker:
             for vgprs, held in zip(operands, flags)
         ]
         (tensor,) = execute(self._machine, op, tuples, warps)
-        return [np.bitwise_or.reduce(tensor[..., None].view(np.uint8), axis=-1)]
+        return [element_flags(tensor, tensor.shape)]
 
     def _flags(self, value: Any) -> Flags:
         poison = self.poisoned.get(id(_array(value)))
         return poison.flags if poison else None
 
-    def _add(self, value: Any, fault: KernelFault, flags: Array) -> None:
+    def add(self, value: Any, fault: KernelFault, flags: Array) -> None:
+        """Poison the elements of `value` that have flags. A use of one raises `fault`."""
         if flags.any():
             array = _array(value)
             self.poisoned[id(array)] = _Poison(fault, np.broadcast_to(flags, array.shape))

@@ -252,7 +252,8 @@ def _kind_of(kind: type[Operation]) -> tuple[Queue, Mode]:
     return Queue.DS, Mode.WRITE if issubclass(kind, ds.DsStoreOp) else Mode.ATOMIC
 
 
-_MAX_PASSED_TRACES = 64
+_MAX_PASSED_STEPS = 1 << 20
+"""A bound on the total length of the traces that are remembered as free of races."""
 
 
 class RaceDetector:
@@ -277,6 +278,7 @@ class RaceDetector:
             if event.kind in ("wait", "commit"):
                 self.table.fixed(event.op, 0)  # cached now, as it reads ops that lowering erases
         self._passed: set[object] = set()
+        self._passed_steps = 0
 
     def note_lowering(self, lowered: Lowered) -> None:
         for source, ops in lowered.ops_of.items():
@@ -298,7 +300,9 @@ class RaceDetector:
             diagnostic = describe(faults[0], trace)
             fix = diagnostic.fix or "`gfxlds verify` looks for a fix, and proves it"
             return moments_of(faults[0])[0].step.op, replace(diagnostic, fix=fix)
-        if len(self._passed) == _MAX_PASSED_TRACES:
+        if self._passed_steps > _MAX_PASSED_STEPS:
             self._passed.clear()
+            self._passed_steps = 0
+        self._passed_steps += sum(len(part.steps) for part in (trace, *trace.workers))
         self._passed.add(key)
         return None

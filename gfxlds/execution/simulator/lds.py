@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
 
 from gfxlds.dialects.common import position_of, source_of
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.dtypes import Array, bounds_of
 from gfxlds.execution.simulator.faults import LaneFault
 
 # The flags of a byte that holds no meaningful data. They must fit in a nibble.
@@ -104,6 +106,11 @@ class Lds:
         cells, state = self._window(width_bytes)
         return _as_cells(cells[runs], self.cells.dtype), _as_cells(state[runs], np.uint8)
 
+    @property
+    def flags(self) -> Array:
+        """The flags of every byte, as [workgroup, address]."""
+        return self._state
+
     def is_written(self, region: ByteSet) -> bool:
         if region.members.size and region not in self._known_written:
             if np.count_nonzero(self._state.reshape(-1)[region.span] & region.members):
@@ -131,18 +138,23 @@ class Lds:
         return ByteSet.of(np.zeros(0) if self._history is None else self._history & _COPIED != 0)
 
     def skip(self, addresses: Array, width_bytes: int, mask: Array, copy: Operation) -> None:
-        """Flag the old data in the bytes that the masked lanes of `copy` leave as they are.
+        """Flag the old data in the bytes that the masked lanes of `copy` leave as they are."""
+        self.skip_bytes(self._bytes(addresses, width_bytes, mask), copy)
+
+    def skip_bytes(self, places: Array, copy: Operation) -> None:
+        """Flag the old data among the bytes of the flat LDS at `places`, which `copy` skips.
 
         A byte is old if it was never written, or if a copy wrote it and it has been read since.
         The kernel evidently means to keep any other: a fill value that it stored, or another
         copy's part of the same tile.
         """
-        places, state = self._bytes(addresses, width_bytes, mask), self._state.reshape(-1)
+        state = self._state.reshape(-1)
         is_old = (state[places] != 0) | (self._tracked_history()[places] == _COPIED | _READ)
         if (old := places[is_old]).size:
             state[old] |= KEPT
             self._known_written.clear()
-            extent = range(old.min(), old.max() + 1)
+            first, last = bounds_of(old)
+            extent = range(first, last + 1)
             self._skippers.pop(extent, None)
             self._skippers[extent] = copy
 
@@ -203,7 +215,7 @@ class Lds:
         """
         addresses = np.asarray(addresses if mask is None else addresses * mask, np.int64)
         outside = addresses.view(np.uint64) > self.size_bytes - width_bytes
-        if outside.any():
+        if np.count_nonzero(outside):
             at = np.argwhere(outside)[0].tolist()
             cause = f"{verb} byte {addresses[tuple(at)]}, outside the {self.size_bytes} of LDS"
             raise LaneFault.at(at, "lds-out-of-range", cause)
@@ -216,7 +228,7 @@ class Lds:
         if mask is not None:
             flags = flags * np.asarray(mask)[..., None]
         if np.count_nonzero(flags):
-            *at, byte = np.argwhere(flags)[0].tolist()
+            *at, byte = map(int, np.unravel_index((flags != 0).argmax(), flags.shape))
             place = int(runs[tuple(at)]) + byte
             name = self._name(place % self.size_bytes)
             skippers = (op for extent, op in reversed(self._skippers.items()) if place in extent)
@@ -234,6 +246,11 @@ class Lds:
         owner = next((op for at, op in reversed(self._owners.items()) if address in at), None)
         variable = source_of(owner).variable if owner else None
         return f"LDS byte {address}" + (f" (in {variable!r})" if variable else "")
+
+
+def element_flags(by_byte: Array, shape: tuple[int, ...]) -> Array:
+    """Return the flags of each element of a tensor of `shape`, given those of its bytes."""
+    return reduce(np.bitwise_or, by_byte.view(np.uint8).reshape(prod(shape), -1).T).reshape(shape)
 
 
 def _as_cells(runs: Array, cell: Any) -> Array:

@@ -29,7 +29,7 @@ from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, raw_dtype
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.lds import ByteSet, Lds
+from gfxlds.execution.simulator.lds import POISON_STORED, ByteSet, Lds, element_flags
 from gfxlds.execution.simulator.machine import Machine, Observer, TraceSink, Warps
 from gfxlds.execution.simulator.patterns import Pattern, PatternCache, longest_runs
 from gfxlds.execution.simulator.spread import Spread
@@ -141,8 +141,12 @@ class Replay:
     needed: ByteSet
     """The LDS bytes that the recorded instructions expect to be initialised already.
 
-    If any is not, the recording cannot be replayed.
+    If any is not, the recording can be replayed only with `poison`.
     """
+    reads: Sequence[tuple[Array, int]]
+    """The addresses and the width of each read of LDS, in order."""
+    skipped: Sequence[tuple[Array, Operation]]
+    """The bytes that each masked instruction of a copy leaves as they were, and that copy."""
     reserved: Sequence[tuple[int, int, Operation]]
     written: ByteSet
     copied: ByteSet
@@ -157,12 +161,11 @@ class Replay:
     def apply(self, machine: Machine, inputs: Sequence[Any], warps: Warps) -> list[Array] | None:
         """Apply the recorded effect to `machine`, and return the instructions' results.
 
-        Return None, and change nothing, if the instructions might fault on these inputs.
+        Return None, and change nothing, if the instructions might fault on these inputs. The
+        caller must see to the bytes in `needed`.
         """
         lds = machine.lds
         sources: dict[int, Array] = {}
-        if not lds.is_written(self.needed):
-            return None
         for number, source in self.sources.items():
             if (data := source.read(machine, inputs)) is None:
                 return None
@@ -173,6 +176,8 @@ class Replay:
             results.append(move.gather(sources).view(spread.dtype).reshape(spread.shape))
         for reservation in self.reserved:
             lds.reserve(*reservation)
+        for skip in self.skipped:
+            lds.skip_bytes(*skip)
         for move in self.to_lds:
             units = move.gather(sources)
             lds.cells.ravel().view(units.dtype)[move.to] = units
@@ -187,6 +192,24 @@ class Replay:
         for name in self.drained:
             warps.counters[name].wait(0)
         return results
+
+    def poison(self, lds: Lds) -> tuple[Fault, Array] | None:
+        """Return the first fault of a load of meaningless bytes, and its elements' flags.
+
+        Return None if the instructions must be run one by one to tell that.
+        """
+        if self.result is None or self.result[1].source != _LDS:
+            return None
+        spread, move = self.result
+        flags = element_flags(move.gather({_LDS: lds.flags}), spread.shape)
+        if np.count_nonzero(flags & POISON_STORED):
+            return None
+        try:
+            for addresses, width_bytes in self.reads:
+                lds.read(addresses, width_bytes)
+        except Fault as fault:
+            return fault.with_traceback(None), flags
+        return None
 
 
 _ORIGIN_SHIFT = 24
@@ -333,10 +356,14 @@ class _RecordingLds(Lds):
         self.tags[:] = self.first_tags = _lds_tags(self.tags.size)
         self.was_read = np.zeros(self.tags.size, np.bool_)
         self.reserved: list[tuple[int, int, Operation]] = []
+        self.reads: list[tuple[Array, int]] = []
+        self.skipped: list[tuple[Array, Operation]] = []
         self.is_changed = False
 
     def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
         tags = super().read(addresses, width_bytes, mask)
+        if not self.is_changed:
+            self.reads.append((addresses, width_bytes))
         self.was_read[tags[tags >> _ORIGIN_SHIFT == _LDS] - (_LDS << _ORIGIN_SHIFT)] = True
         return tags
 
@@ -344,8 +371,9 @@ class _RecordingLds(Lds):
         super().write(addresses, cells, mask)
         self.is_changed = True
 
-    def skip(self, addresses: Array, width_bytes: int, mask: Array, copy: Operation) -> None:
-        raise _NotReplayable  # what it flags depends on the history of the real LDS
+    def skip_bytes(self, places: Array, copy: Operation) -> None:
+        # A replay skips before it writes, so leave out what earlier instructions have written.
+        self.skipped.append((places[self.tags[places] == self.first_tags[places]], copy))
 
     def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
         if self.is_changed:  # a replay reserves first
@@ -446,6 +474,8 @@ class _Recorder(Machine):
             sources={**fetched, **sources},
             global_bytes=self._memory.bytes_read,
             needed=ByteSet.of(lds.was_read),
+            reads=lds.reads,
+            skipped=lds.skipped,
             reserved=lds.reserved,
             written=ByteSet.of(is_written),
             copied=lds.copied_bytes(),
