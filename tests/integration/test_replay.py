@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from gfxlds.execution.runtime import fusion
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.simulator.replay import Replay
 from tests.support import ROOT, dump, sweep
+from tools.corpus import CORPUS
 from tools.generators.rings import ring_arguments, ring_kernel
 from tools.references import LAUNCHES, launch
 
@@ -104,3 +106,37 @@ def test_a_ragged_last_tile_is_not_taken_for_a_whole_one(depth, compare):
         any_size, 2, lambda: [a, b, np.zeros((256, 128), np.float16), 200, 128, depth]
     )
     assert replays
+
+
+def gemm_arguments(rows, columns, depth):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, s).astype(np.float16) for s in ((rows, depth), (depth, columns)))
+    return [a, b, np.zeros((rows, columns), np.float16), rows, columns, depth]
+
+
+@pytest.mark.parametrize("chip", ["core", "cdna/gfx950", "cdna/gfx942"])
+def test_a_ragged_gemm_replays_every_copy_and_load(chip, compare):
+    source = CORPUS / chip / "matmul_nn_fp16.ttgir"
+    _, replays = compare(source, (2, 2), lambda: gemm_arguments(144, 208, 208))
+    programs, iterations = 4, 4
+    assert replays >= programs * iterations * 4
+
+
+@pytest.mark.parametrize(("rows", "code"), [(144, None), (256, "masked-copy-keeps-old-data")])
+def test_rows_that_a_copy_skips_are_poisoned_alike(rows, code, compare):
+    """The copies have no `other`, and mask the rows from 144 on. The store masks from `rows` on."""
+    text = re.sub(r" other %\w+", "", dump("matmul_nn_fp16").read_text())
+    text = text.replace(
+        "%lhs = tt.splat %M", "%m144 = arith.constant 144 : i32\n%lhs = tt.splat %m144"
+    )
+    ending, replays = compare(text, (2, 1), lambda: gemm_arguments(rows, 128, 384))
+    assert getattr(ending, "code", None) == code
+    programs, iterations = 2, 6
+    assert replays >= programs * iterations * 4
+
+
+def test_a_direct_load_past_its_array_faults_after_many_replays(compare):
+    a, b, c, *sizes = gemm_arguments(128, 128, 384)
+    source = CORPUS / "cdna" / "gfx950" / "matmul_nn_fp16.ttgir"
+    ending, replays = compare(source, 1, lambda: [a, b[:-1], c, *sizes])
+    assert replays and f"element {383 * 128} of 'b'" in ending.message

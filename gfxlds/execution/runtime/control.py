@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from math import prod
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import cf
@@ -98,13 +99,14 @@ def _for(op: scf.ForOp, group: WarpGroup) -> Results:
     if step <= 0:
         raise Fault("step-limit", f"this loop never ends: it goes from {start} in steps of {step}")
     body = op.body.block
+    yielded = tuple(cast(Operation, body.last_op).operands)
     group.require_steps(-((start - stop) // step) * group.run.code.sizes[body])
     counter, stride = bounds[0], bounds[2]
     outer = group.trace.warp_trace.iterations
     for number in range(len(range(start, stop, step))):
         group.trace.iterate((*outer, (op, number)))
-        last = yield from group.execute(body, (counter, *carried))
-        carried, counter = group.all(last.operands), counter + stride
+        yield from group.execute(body, (counter, *carried))
+        carried, counter = group.all(yielded), counter + stride
         group.require_steps()
     group.trace.iterate(outer)
     return carried
@@ -239,10 +241,12 @@ def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
 
 def reduce_with(combine: Callable[[Array, Array], Array], axis: int, x: Array) -> Array:
     """Reduce in the same tree as `_reduce`, with a function in place of the op's region."""
-    x = np.ascontiguousarray(x.transpose(axis, *range(axis), *range(axis + 1, x.ndim)))
-    for _ in range(len(x).bit_length() - 1):
-        x = combine(x[0::2], x[1::2])
-    return x[0]
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    inner = prod(x.shape[axis + 1 :])
+    rows = x.reshape(-1, inner) if inner > 1 else x.ravel()
+    for _ in range(x.shape[axis].bit_length() - 1):
+        rows = combine(rows[0::2], rows[1::2])
+    return rows.reshape(shape)[()]
 
 
 def _scan(op: tt.ScanOp, group: WarpGroup) -> Results:

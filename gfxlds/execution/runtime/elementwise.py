@@ -347,7 +347,8 @@ def _advanced(element_bytes: int, pointers: Array, offsets: Array) -> Array:
         return pointers + np.int64(offsets) * element_bytes
     distances = offsets.astype(np.int64)
     distances *= element_bytes
-    return pointers + distances
+    is_whole = not pointers.ndim or pointers.shape == distances.shape
+    return np.add(pointers, distances, out=distances if is_whole else None)
 
 
 def _add_pointer(op: tt.AddPtrOp) -> Function:

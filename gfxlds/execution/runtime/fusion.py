@@ -20,9 +20,10 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250 import alu, bridge, tdm
 from gfxlds.execution.runtime.races import TraceWriter
 from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup, keys_of
-from gfxlds.execution.simulator.dtypes import Array, is_all, without_repeats
+from gfxlds.execution.simulator.dtypes import Array, without_repeats
 from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
-from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
+from gfxlds.execution.simulator.recording import InputRole, is_recordable, record, role_in
+from gfxlds.execution.simulator.replay import Replay
 from gfxlds.target import Instruction
 
 RECORD_AFTER = 3
@@ -247,9 +248,9 @@ def _descriptor_key(descriptor: Descriptor, reach: Sequence[float]) -> Hashable:
 
 
 def _key(value: Any) -> Hashable:
-    if isinstance(value, np.ndarray):
-        distinct = without_repeats(value)
-        if value.dtype == np.bool_ and is_all(distinct):  # the usual mask, and quicker to compare
-            return True
-        return distinct.shape, distinct.tobytes()
-    return tuple(map(_key, value)) if isinstance(value, tuple) else value
+    if type(value) is not np.ndarray:
+        return tuple(map(_key, value)) if type(value) is tuple else value
+    distinct = without_repeats(value)
+    if value.dtype.kind == "b" and np.count_nonzero(distinct) == distinct.size:
+        return True  # the usual mask, which is then quick to hash
+    return distinct.shape, distinct.tobytes()

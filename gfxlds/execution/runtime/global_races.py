@@ -48,6 +48,7 @@ _WORKGROUP_SHIFT = 32
 """A *holder mask* has a bit for each warp, and from this bit up, one for each workgroup."""
 _ALL_WARPS = (1 << _WORKGROUP_SHIFT) - 1
 _MAX_CACHED_STEPS = 1 << 12
+_BLOCK_BITS = 7
 
 
 class GlobalUse(NamedTuple):
@@ -113,6 +114,8 @@ class GlobalRaces:
         The model sees only one workgroup of a cluster. So this returns the first store and load of
         different workgroups that have no cluster barrier between them, if there are any.
         """
+        if len(uses) < 2:
+            return None
         conflicts = dict.fromkeys(self._conflicts(uses))
         marks: dict[tuple[WarpTrace, int], tuple[GlobalUse, list[int]]] = {}
         for byte, conflict in enumerate(conflicts):
@@ -218,11 +221,11 @@ def _marked(step: MemoryAccess, array: str, is_store: bool, by_warp: Sequence[in
     return MemoryAccess(step.op, step.queue, mode, footprint, array=array)
 
 
-def _distinct(rows: Array) -> list[list[int]]:
+def _distinct(rows: Array) -> list[tuple[int, ...]]:
     """Return the distinct rows of a table in which equal rows are mostly neighbours."""
     is_new = np.ones(len(rows), np.bool_)
     is_new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
-    return np.unique(rows[is_new], axis=0).tolist() if len(rows) else []
+    return sorted(set(map(tuple, rows[is_new].tolist())))
 
 
 def _has_ordering_atomics(trace: WarpTrace) -> bool:
@@ -258,19 +261,35 @@ def _stores_and_later_loads(numbered: Sequence[tuple[int, GlobalUse]]) -> dict[i
 
 
 class _Cells:
-    """Numbers the widest equal pieces of an array that no access touches only in part."""
+    """Numbers the widest equal pieces of an array that no access touches only in part.
+
+    Only the blocks of cells that some access touches get numbers, however far apart they lie.
+    """
 
     def __init__(self, accesses: Sequence[LoggedAccess]) -> None:
         edges = 0
         for access in accesses:
             edges |= access.width_bytes | int(np.bitwise_or.reduce(access.offsets))
         self._bytes = edges & -edges
-        self._first = min(access.span.start for access in accesses) // self._bytes
-        self.count = max(access.span.stop for access in accesses) // self._bytes - self._first + 1
+        blocks = [_runs_of(self._cells(access) >> _BLOCK_BITS)[0] for access in accesses]
+        self._blocks = np.unique(np.concatenate(blocks))
+        self.count = len(self._blocks) << _BLOCK_BITS
 
     def of(self, access: LoggedAccess) -> Array:
-        within = np.arange(access.width_bytes // self._bytes) - self._first
-        return (access.offsets[:, None] // self._bytes + within).ravel()
+        cells = self._cells(access)
+        blocks, lengths = _runs_of(cells >> _BLOCK_BITS)
+        skipped_blocks = blocks - np.searchsorted(self._blocks, blocks)
+        return cells - np.repeat(skipped_blocks << _BLOCK_BITS, lengths)
+
+    def _cells(self, access: LoggedAccess) -> Array:
+        firsts = access.offsets >> self._bytes.bit_length() - 1
+        return (firsts[:, None] + np.arange(access.width_bytes // self._bytes)).ravel()
+
+
+def _runs_of(values: Array) -> tuple[Array, Array]:
+    """Return the value and the length of each run of equal neighbours."""
+    ends = np.append(np.flatnonzero(values[1:] != values[:-1]) + 1, len(values))
+    return values[ends - 1], ends - np.append(0, ends[:-1])
 
 
 class _Writers:

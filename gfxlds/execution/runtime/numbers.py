@@ -40,7 +40,8 @@ def wrap(x: Array, dtype: DType) -> Array:
 def widened(x: Array, dtype: DType) -> Array:
     """Return `x.astype(dtype)`, using a table for f16 and fp8, which numpy converts slowly."""
     if x.dtype == np.float16 or (x.dtype.itemsize == 1 and x.dtype.kind not in "iub"):
-        return _every_value(x.dtype, dtype).take(unsigned(x), mode="wrap")  # the quickest mode
+        table = _every_value(x.dtype, dtype)
+        return table.take(unsigned(x), mode="wrap")  # no index wraps, but this mode is the quickest
     return x.astype(dtype)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import methodcaller
 from typing import Any, cast
 
 import numpy as np
@@ -137,7 +138,9 @@ def _prepare_block(
                 steps.append(PreparedOp(op, Convention.PURE, tuple, (), (), prelude))
             continue
         _require_numpy_types(op)
-        function = rounded_elementwise(op, context.mode) or elementwise(op)
+        function = None
+        if not handler_of(type(op)):  # most ops are instructions
+            function = rounded_elementwise(op, context.mode) or elementwise(op)
         is_elementwise &= function is not None
         convention, function = (
             (Convention.PURE, function) if function else _function_of(op, context)
@@ -196,6 +199,8 @@ def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Cal
     if isinstance(op, tt.DotScaledOp):
         for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
             raise _refusal(op, f"the packing of {format_} is not defined")
+    if isinstance(op, tt.TransOp):
+        return Convention.PURE, methodcaller("transpose", op.order.get_values())
     if reshape := RESHAPING_OPS.get(type(op)):
         return Convention.PURE, partial(reshape, shape_of(op.results[0]))
     if compute := TENSOR_OPS.get(type(op)):

@@ -31,6 +31,8 @@ SCALED_FORMATS: dict[str, Any] = {
     "fp16": np.float16,
 }
 _BEYOND_LDS = 1 << 20
+_EXACT_IN_F32 = 2**24 // 128**2
+"""How many products of two i8 values can be summed in f32 with no rounding."""
 _SERIAL_MULTIPLICATIONS = 1 << 18
 """The largest matrix product, in multiplications, that OpenBLAS runs on one thread.
 
@@ -101,13 +103,23 @@ def _product(a: Array, b: Array) -> Array:
     return strips.reshape(*batch, rows, -1)
 
 
+def _widened(x: Array, dtype: numbers.DType) -> Array:
+    """Return a dot's operand as `dtype`. A transposed one stays so, since BLAS reads either."""
+    if x.dtype == dtype and x.flags.forc:
+        return x
+    is_transposed = x.ndim == 2 and x.flags.f_contiguous
+    return numbers.widened(x.T, dtype).T if is_transposed else numbers.widened(x, dtype)
+
+
 def multiply_add(a: Array, b: Array, c: Array) -> Array:
     if c.dtype.kind == "i":
-        # BLAS has no integers, but f64 holds every sum of 8-bit products exactly.
-        exact = np.float64 if a.itemsize == 1 else np.int64
-        return (_product(a.astype(exact), b.astype(exact)).astype(np.int64) + c).astype(c.dtype)
+        # BLAS has no integers, but a float holds every sum of a few 8-bit products exactly.
+        is_shallow = a.itemsize == 1 and a.shape[-1] <= _EXACT_IN_F32
+        exact = np.float32 if is_shallow else np.float64 if a.itemsize == 1 else np.int64
+        total = _product(a.astype(exact), b.astype(exact))
+        return (total.astype(np.int32 if is_shallow else np.int64) + c).astype(c.dtype, copy=False)
     wide = np.dtype(np.float64 if c.dtype == np.float64 else np.float32)
-    total = _product(*(x if x.dtype == wide else numbers.widened(x, wide) for x in (a, b)))
+    total = _product(_widened(a, wide), _widened(b, wide))
     total += c
     return total.astype(c.dtype, copy=False)
 
@@ -211,7 +223,6 @@ RESHAPING_OPS: dict[type[Operation], Callable[..., Any]] = {
 
 TENSOR_OPS: dict[type[Operation], Callable[..., Any]] = {
     tt.MakeRangeOp: _make_range,
-    tt.TransOp: lambda op, x: x.transpose(op.order.get_values()),
     tt.JoinOp: lambda _, a, b: np.stack([a, b], -1),
     tt.SplitOp: lambda _, x: [x[..., 0], x[..., 1]],
     amdg.ExtractSliceOp: _extract_slice,

@@ -68,6 +68,11 @@ class Convention(Enum):
     """
 
 
+# The interpreter's loop uses these, since an enum's members are slow to look up.
+_PURE, _EFFECT, _CONTROL = Convention.PURE, Convention.EFFECT, Convention.CONTROL
+_MACHINE, _FUSED = Convention.MACHINE, Convention.FUSED
+
+
 def keys_of(values: Iterable[SSAValue]) -> tuple[int, ...]:
     """Return the keys under which a warp group holds these values.
 
@@ -199,36 +204,37 @@ class WarpGroup:
 
     def _run_steps(self, steps: Sequence[PreparedOp]) -> Running[None]:
         values, poison, run = self.values, self.program.poison, self.run
-        value_of, poisoned, pure = values.__getitem__, poison.poisoned, Convention.PURE
+        value_of, poisoned = values.__getitem__, poison.poisoned
         for op, convention, function, operands, results, prelude, parts in steps:
-            if convention is pure and len(results) == 1 and not (prelude or poisoned):
+            if convention is _PURE and len(results) == 1 and not (prelude or poisoned):
                 try:  # the fast path, which most steps take
-                    values[results[0]] = function(*map(value_of, operands))
+                    if len(operands) == 2:
+                        values[results[0]] = function(values[operands[0]], values[operands[1]])
+                    else:
+                        values[results[0]] = function(*map(value_of, operands))
                 except Fault as fault:
                     raise self.program.fault(op, fault) from None
                 continue
             inputs = [*map(value_of, operands)]
             poisoned_by = (
-                poison.fault_of(inputs)
-                if poisoned and convention is not Convention.CONTROL
-                else None
+                poison.fault_of(inputs) if poisoned and convention is not _CONTROL else None
             )
             try:
                 if prelude:
                     prelude(self)
-                if convention is Convention.FUSED:
+                if convention is _FUSED:
                     if poisoned_by or (outputs := function(self, inputs)) is None:
                         yield from self._run_steps(parts)
                         continue
-                elif convention is Convention.MACHINE:
+                elif convention is _MACHINE:
                     while (outputs := self._simulate(op, function, inputs)) is None:
                         yield Pause((op,), stuck=True, polling=False)
-                elif convention is Convention.EFFECT:
+                elif convention is _EFFECT:
                     outputs = function(self)
                     self.trace.touch_global(op)
                     run.meter.charge_global_bytes(op)
                     outputs = [outputs] if len(results) == 1 else outputs or ()
-                elif convention is pure:
+                elif convention is _PURE:
                     outputs = function(*inputs)
                     outputs = [outputs] if len(results) == 1 else outputs or ()
                 else:

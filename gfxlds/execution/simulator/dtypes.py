@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import ml_dtypes
@@ -63,7 +63,12 @@ def without_repeats(x: Array) -> Array:
     """Return a view of `x` in which each axis along which it was broadcast has size 1."""
     if 0 not in x.strides:
         return x
-    return x[tuple([slice(None) if stride else slice(1) for stride in x.strides])]
+    return x[_distinct_part(x.strides)]
+
+
+@lru_cache(maxsize=256)
+def _distinct_part(strides: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(None) if stride else slice(1) for stride in strides)
 
 
 def is_all(x: Array) -> bool:

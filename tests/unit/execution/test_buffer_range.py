@@ -67,6 +67,18 @@ def test_a_masked_offset_may_be_anything(access):
     assert x[0] == 1
 
 
+def test_the_offsets_of_a_direct_load_may_come_from_lds():
+    staged = (
+        f"%stage = ttg.local_alloc %at : (tensor<256xi32, #line>) -> {TILE}\n"
+        f"%staged = ttg.local_load %stage : {TILE} -> tensor<256xi32, #line>\n%tile ="
+    )
+    text = accessing("direct").replace("%tile =", staged).replace("[%at]", "[%staged]")
+    x = np.ones(257, np.int32)
+    assert gfxlds.run(text, 1, [x, 0, 0]).global_bytes_read == 4 * 256
+    with pytest.raises(gfxlds.KernelFault, match="is negative"):
+        gfxlds.run(text, 1, [x, -1, 0])
+
+
 def test_where_overreads_are_allowed_a_load_gives_the_chips_zero_and_a_store_still_faults():
     x = np.ones(257, np.int32)
     text = accessing("load", after=f"amdg.buffer_store %v, %base[%i] {TYPES}")

@@ -239,7 +239,7 @@ def test_every_op_that_names_no_lds_has_a_meaning_or_a_reason():
         elementwise._BUILDERS, elementwise._DIRECT, elementwise._INTEGER, elementwise._CASTS,
         tensors.TENSOR_OPS, tensors.RESHAPING_OPS, preparation.EFFECT_OPS,
         *preparation._TABLES.values(),
-        (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp, tt.DotOp),
+        (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp, tt.DotOp, tt.TransOp),
         (arith.TruncFOp, tt.FpToFpOp, arith.SIToFPOp, arith.UIToFPOp),  # in `rounding`
     )  # fmt: skip
     structural = ("yield", "return", ".condition", "br", "cf.switch", ".func", ".partitions")

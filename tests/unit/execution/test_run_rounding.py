@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gfxlds
+from gfxlds.execution.runtime.numbers import round_to_nearest
 from tests.kernels import TYPE_NAMES, evaluate, kernel
 from tools.references.launch import BF16, E4M3, E5M2, F16, F32, F64
 
@@ -139,3 +140,15 @@ amdg.buffer_store %d, %out[%at] : !tt.ptr<f32> -> {c}"""
     text = kernel("%out: !tt.ptr<f32>, %x: f32", body, chip=chip)
     gfxlds.run(text, 1, [out, 1 + 2**-10 + 2**-11])
     assert out[0] == 32 * factor
+
+
+def test_f16_is_rounded_as_numpy_rounds_it():
+    """Every finite f16, each tie between two, and the f32 neighbours of all of these."""
+    exact = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    points = np.concatenate([exact, (exact[1:] + exact[:-1]) / 2])
+    below, above = np.nextafter(points, np.float32(0)), np.nextafter(points, np.float32(65504))
+    x = np.concatenate([points, below, above])
+    for values in (x, -x, np.append(x, np.float32([65519, 65520, np.inf, np.nan]))):
+        with np.errstate(over="ignore"):
+            rounded = round_to_nearest(values, np.dtype(np.float16))
+            assert rounded.tobytes() == values.astype(np.float16).tobytes()
