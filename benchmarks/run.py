@@ -83,8 +83,7 @@ def simulated(dump: Path, problem: Problem, checkout: str) -> Callable[[], objec
     gfxlds = import_module("gfxlds")
     if Path(str(gfxlds.__file__)).parents[1] != Path(checkout):
         raise SystemExit(f"{checkout} is not the gfxlds that was imported, {gfxlds.__file__}")
-    for module in ("api", "execution.runtime", "interop.launches"):
-        import_module(f"gfxlds.{module}")
+    import_module("gfxlds.execution.runtime")
     return partial(gfxlds.run, dump, problem.grid, problem.args)
 
 
@@ -161,8 +160,9 @@ def small_launch(how: Literal["numpy", "torch", "capture"], checkout: Path = ROO
     with tempfile.TemporaryDirectory() as folder:
         figures = Path(folder, "figures.json")
         script = [str(ROOT / "benchmarks" / "small_launch.py"), how, str(figures)]
-        capture = ["-m", "gfxlds", "capture", "--target", "gfx950"] if how == "capture" else []
-        _output([*capture, *script], folder, PYTHONPATH=str(checkout.resolve()))
+        if how == "capture":
+            script = ["-m", "gfxlds", "capture", "--run", "--target", "gfx950", *script]
+        _output(script, folder, PYTHONPATH=str(checkout.resolve()))
         return SmallLaunch(*json.loads(figures.read_text()))
 
 

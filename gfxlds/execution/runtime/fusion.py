@@ -198,7 +198,8 @@ class _FusedOps:
             program.poison.add(results[0], program.fault(last, fault), flags)
         group.trace.add(*recording.trace)
         run.meter.charge_cycles(last, recording.bank_cycles, recording.cycles)
-        run.meter.charge_global_bytes(last)
+        if replay.global_bytes:
+            run.meter.charge_global_bytes(last)
         run.machine_steps += 1
         return results
 

@@ -118,7 +118,7 @@ def multiply_add(a: Array, b: Array, c: Array) -> Array:
         exact = np.float32 if is_shallow else np.float64 if a.itemsize == 1 else np.int64
         total = _product(a.astype(exact), b.astype(exact))
         return (total.astype(np.int32 if is_shallow else np.int64) + c).astype(c.dtype, copy=False)
-    wide = np.dtype(np.float64 if c.dtype == np.float64 else np.float32)
+    wide = c.dtype if c.itemsize >= 4 else np.dtype(np.float32)
     total = _product(_widened(a, wide), _widened(b, wide))
     total += c
     return total.astype(c.dtype, copy=False)

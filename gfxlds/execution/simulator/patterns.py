@@ -1,4 +1,4 @@
-"""The shape of an access to global memory, apart from where it starts.
+"""The shape of an access to memory, apart from where it starts.
 
 An op nearly always accesses the same pattern of bytes, in every iteration and every program. So
 the work of bounding a pattern and finding its contiguous runs is done once.
@@ -30,7 +30,7 @@ class Pattern:
             return
         self.start, last = bounds_of(distances)
         self.stop = last + width_bytes
-        merged = longest_runs(_LONGEST_RUN, width_bytes, distances)
+        merged = _run_length(distances, width_bytes)
         run_bytes, starts = merged * width_bytes, distances[::merged] - self.start
         is_aligned = np.bitwise_or.reduce(starts) % run_bytes == 0
         self._stride = run_bytes if is_aligned else 1
@@ -43,6 +43,12 @@ class Pattern:
         """Return the pattern of the bytes at `addresses`, with address 0 as its origin."""
         addresses = np.asarray(addresses)
         return Pattern(addresses, width_bytes, unless_full(mask, addresses.shape))
+
+    @staticmethod
+    def of_bytes(distances: Array) -> Pattern:
+        """Return the pattern of some single bytes, in the widest ranges that they form."""
+        width_bytes = _run_length(distances, 1)
+        return Pattern(distances[::width_bytes].astype(np.int64), width_bytes)
 
     def unmasked(self, values: Array) -> Array:
         """Return the values of the ranges that are on, as a flat array."""
@@ -102,16 +108,8 @@ def unless_full(mask: Any, shape: tuple[int, ...]) -> Array | None:
     return mask if mask.shape == shape else np.broadcast_to(mask, shape)
 
 
-def longest_runs(most: int, step: int, *sides: Array, aligned: bool = False) -> int:
-    """Return how many consecutive entries of the index arrays `sides` can merge into one.
-
-    This is the largest power of two n, up to `most`, such that every array splits into groups of n
-    values that rise by `step`. With `aligned`, each group must also start at a multiple of n.
-    """
-    bounds = most | len(sides[0])
-    for side in sides:
-        starts = (side[1:] - side[:-1] != step).nonzero()[0] + 1
-        bounds |= int(np.bitwise_or.reduce(starts))
-        if aligned:
-            bounds |= int(side[0] | np.bitwise_or.reduce(side[starts]))
+def _run_length(values: Array, step: int) -> int:
+    """Return the largest power of two n such that each group of n `values` rises by `step`."""
+    starts = (values[1:] - values[:-1] != step).nonzero()[0] + 1
+    bounds = _LONGEST_RUN | len(values) | int(np.bitwise_or.reduce(starts))
     return bounds & -bounds

@@ -30,7 +30,7 @@ from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.lds import ByteSet, Lds
 from gfxlds.execution.simulator.machine import Machine, Observer, TraceSink, Warps
-from gfxlds.execution.simulator.patterns import Pattern, PatternCache, longest_runs
+from gfxlds.execution.simulator.patterns import Pattern, PatternCache
 from gfxlds.execution.simulator.replay import (
     BufferBytes,
     ByteSource,
@@ -59,7 +59,6 @@ These replace a tensor of pointers or offsets while instructions are recorded fo
 distance exceeds the bytes that a lane loads through one pointer.
 """
 _MAX_INPUTS = 100
-_WIDEST_RUN_BYTES = 256
 _LANE_LOADS = lanes.AsyncLoadOp | direct.DirectLoadOp
 
 
@@ -299,7 +298,7 @@ class _Recorder(Machine):
             raise _NotReplayable
         fetched = self._fetched(roles)
         sources = {
-            move.source: self._source(move.source, list(roles))
+            move.source: self._source(move, list(roles))
             for move in to_lds + to_result
             if move.source not in fetched
         }
@@ -332,9 +331,10 @@ class _Recorder(Machine):
             if counter.issued > before.get(name, 0)
         ]
 
-    def _source(self, origin: int, inputs: Sequence[SSAValue]) -> ByteSource:
+    def _source(self, move: Move, inputs: Sequence[SSAValue]) -> ByteSource:
+        origin = move.source
         if origin == _LITERAL:
-            return Zeros(_WIDEST_RUN_BYTES)
+            return Zeros(move.taken.size_bytes)
         if origin == _LDS:
             return LdsBytes()
         return TensorBytes(origin - _FIRST_INPUT, self.spread(inputs[origin - _FIRST_INPUT]))
@@ -383,18 +383,17 @@ def _placeholder(
 
 
 def _moves(places: Array, tags: Array) -> Iterator[Move]:
-    """Yield the array copies that replay a recorded movement of bytes.
+    """Yield the copies that replay a recorded movement of bytes, one for each data source.
 
     Each entry of `tags` says from which data source and offset a byte came, and the same entry of
-    `places` says where it goes. There is one copy for each data source. Each uses the widest chunks
-    that are contiguous and aligned in both source and destination.
+    `places` says where it goes.
     """
     origins = tags >> _ORIGIN_SHIFT
     for origin in np.flatnonzero(np.bincount(origins)).tolist():
         chosen = origins == origin
-        to, taken = places[chosen], tags[chosen].astype(np.int64) & (1 << _ORIGIN_SHIFT) - 1
-        if origin == _LITERAL and taken.any():
-            raise _NotReplayable
-        sides = (to,) if origin == _LITERAL else (to, taken)
-        unit = longest_runs(_WIDEST_RUN_BYTES, 1, *sides, aligned=True)
-        yield Move(origin, unit, to[::unit] // unit, taken[::unit] // unit)
+        to, taken = places[chosen], tags[chosen] & (1 << _ORIGIN_SHIFT) - 1
+        if origin == _LITERAL:
+            if taken.any():
+                raise _NotReplayable
+            taken = np.arange(len(to))
+        yield Move(origin, Pattern.of_bytes(taken), Pattern.of_bytes(to))

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
 from gfxlds.execution.simulator.barriers import Signal, issue
-from gfxlds.execution.simulator.dtypes import Array, raw_dtype
+from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.lds import POISON_STORED, ByteSet, Lds, element_flags
 from gfxlds.execution.simulator.machine import Machine, Warps
@@ -85,21 +85,15 @@ ByteSource = LdsBytes | Zeros | TensorBytes | TileBytes | PointedBytes | BufferB
 
 
 class Move(NamedTuple):
-    """One indexed copy that a replay of recorded instructions performs.
+    """One copy that a replay of recorded instructions performs.
 
-    It reads from `source`, which numbers the literals, LDS or an input, in chunks of `unit_bytes`
-    bytes. Chunk `taken[i]` goes to chunk `to[i]` of LDS or of the result tensor.
+    It takes bytes from `source`, which numbers the literals, LDS or an input, and puts them in LDS
+    or in the result tensor.
     """
 
     source: int
-    unit_bytes: int
-    to: Array
-    taken: Array
-
-    def gather(self, sources: Mapping[int, Array]) -> Array:
-        whole = sources[self.source]
-        unit = self.unit_bytes
-        return np.ndarray(whole.nbytes // unit, raw_dtype(unit), whole).take(self.taken)
+    taken: Pattern
+    to: Pattern
 
 
 class Issue(NamedTuple):
@@ -157,14 +151,14 @@ class Replay:
         results: list[Array] = []
         if self.result:
             spread, move = self.result
-            results.append(move.gather(sources).view(spread.dtype).reshape(spread.shape))
+            data = move.taken.read(sources[move.source], 0)
+            results.append(data.view(spread.dtype).reshape(spread.shape))
         for reservation in self.reserved:
             lds.reserve(*reservation)
         for skip in self.skipped:
             lds.skip_bytes(*skip)
-        for move in self.to_lds:
-            units = move.gather(sources)
-            lds.cells.ravel().view(units.dtype)[move.to] = units
+        for source, taken, to in self.to_lds:
+            to.write(lds.cells, 0, taken.read(sources[source], 0))
         lds.mark_replayed(self.needed, self.written, self.copied)
         machine.memory.bytes_read += self.global_bytes
         for (name, arrivals), times in self.issues:
@@ -187,7 +181,7 @@ class Replay:
         spread, move = self.result
         if not isinstance(self.sources[move.source], LdsBytes):
             return None
-        flags = element_flags(move.gather({move.source: lds.flags}), spread.shape)
+        flags = element_flags(move.taken.read(lds.flags, 0), spread.shape)
         if np.count_nonzero(flags & POISON_STORED):
             return None
         try:
