@@ -10,5 +10,5 @@ class Concrete(ABCMeta):
     look for a registered subclass. The analyses make hundreds of thousands of such tests.
     """
 
-    __instancecheck__ = type.__instancecheck__
-    __subclasscheck__ = type.__subclasscheck__
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
+    __subclasscheck__ = type.__subclasscheck__  # pyright: ignore[reportAssignmentType]

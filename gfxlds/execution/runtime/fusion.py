@@ -7,6 +7,7 @@ the step replays a recording of where each byte went, which also skips the addre
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -18,16 +19,19 @@ from gfxlds.analysis.races.happens_before.trace import Step
 from gfxlds.dialects import tt
 from gfxlds.dialects.gfx1250 import alu, bridge, tdm
 from gfxlds.execution.runtime.races import TraceWriter
-from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.runtime.warp_group import Convention, PreparedOp, WarpGroup, keys_of
+from gfxlds.execution.simulator.dtypes import Array, without_repeats
 from gfxlds.execution.simulator.global_memory import Descriptor, GlobalMemory
-from gfxlds.execution.simulator.replay import InputRole, Replay, is_recordable, record, role_in
+from gfxlds.execution.simulator.recording import InputRole, is_recordable, record, role_in
+from gfxlds.execution.simulator.replay import Replay
+from gfxlds.target import Instruction
 
 RECORD_AFTER = 3
-"""How many times an op must run with the same addresses before it is recorded for replay.
+"""How many times an op must be expected to run with the same addresses to be recorded.
 
 Making a recording costs about as much as two executions.
 """
+_TRUSTED_RECORDINGS = 4
 _MAX_RECORDINGS, _MAX_COUNTED = 64, 256
 _ARITHMETIC = (
     *(alu.AluOp, alu.LaneIdOp, alu.WarpIdOp, alu.WorkgroupIdOp, alu.FrameBaseOp),
@@ -119,12 +123,12 @@ def _fused_step(
 ) -> PreparedOp:
     fused = _FusedOps([steps[op]._replace(prelude=None) for op in (*arithmetic, *members)])
     first, last = members[0], members[-1]
-    results = tuple(last.results) if _gives_tensor(last) else ()
+    results = keys_of(last.results) if _gives_tensor(last) else ()
     return PreparedOp(
         last,
         Convention.FUSED,
         fused,
-        tuple(fused.roles),
+        keys_of(fused.roles),
         results,
         steps[first].prelude,
         fused.steps,
@@ -183,12 +187,20 @@ class _FusedOps:
         )
         if not (recording := self._recordings.get(key) or self._learn(key, group, inputs)):
             return None
-        results = recording.replay.apply(group.program.machine, inputs, warps)
-        if results is not None:
-            group.trace.add(*recording.trace)
-            run.meter.charge_cycles(self._ops[-1], recording.bank_cycles, recording.cycles)
-            run.meter.charge_global_bytes(self._ops[-1])
-            run.machine_steps += 1
+        program, replay, last = group.program, recording.replay, self._ops[-1]
+        lds, poison = program.machine.lds, None
+        if not lds.is_written(replay.needed) and not (poison := replay.poison(lds)):
+            return None
+        if (results := replay.apply(program.machine, inputs, warps)) is None:
+            return None
+        if poison:
+            fault, flags = poison
+            program.poison.add(results[0], program.fault(last, fault), flags)
+        group.trace.add(*recording.trace)
+        run.meter.charge_cycles(last, recording.bank_cycles, recording.cycles)
+        if replay.global_bytes:
+            run.meter.charge_global_bytes(last)
+        run.machine_steps += 1
         return results
 
     def _learn(self, key: Hashable, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:
@@ -197,25 +209,28 @@ class _FusedOps:
         if len(self._occurrences) == _MAX_COUNTED:
             self._occurrences.clear()
         self._occurrences[key] = self._occurrences.get(key, 0) + 1
-        if self._occurrences[key] >= RECORD_AFTER:
+        # Until an op shows otherwise, expect every program to give it the same addresses.
+        programs = group.run.programs if len(self._recordings) < _TRUSTED_RECORDINGS else 1
+        if self._occurrences[key] * programs >= RECORD_AFTER:
             self._recordings[key] = self._record(group, inputs)
         return self._recordings.get(key)
 
     def _record(self, group: WarpGroup, inputs: Sequence[Any]) -> _Recording | None:
         run = group.run
-        costs = [(0, 0)]
+        issued = defaultdict[Instruction, list[Array]](list)
         writer = TraceWriter(run.races.table, group.warps.count, GlobalMemory(), [])
         writer.active = group.trace.active
 
         def observe(op: Any, addresses: Sequence[Array]) -> None:
-            costs.extend(run.meter.price(op.INSTRUCTION, starts) for starts in addresses)
+            issued[op.INSTRUCTION] += addresses
 
         machine = group.program.machine
         replay = record(self._ops, self.roles, inputs, machine, group.warps, writer, observe)
         writer.flush()
         if replay is None:
             return None
-        return _Recording(replay, writer.warp_trace.steps, *map(sum, zip(*costs)))
+        costs = [run.meter.price(kind, np.concatenate(starts)) for kind, starts in issued.items()]
+        return _Recording(replay, writer.warp_trace.steps, *map(sum, zip((0, 0), *costs)))
 
 
 def _reach(descriptor: SSAValue, is_gather: bool) -> list[float]:
@@ -234,6 +249,9 @@ def _descriptor_key(descriptor: Descriptor, reach: Sequence[float]) -> Hashable:
 
 
 def _key(value: Any) -> Hashable:
-    if isinstance(value, np.ndarray):
-        return value.shape, value.tobytes()
-    return tuple(map(_key, value)) if isinstance(value, tuple) else value
+    if type(value) is not np.ndarray:
+        return tuple(map(_key, value)) if type(value) is tuple else value
+    distinct = without_repeats(value)
+    if value.dtype.kind == "b" and np.count_nonzero(distinct) == distinct.size:
+        return True  # the usual mask, which is then quick to hash
+    return distinct.shape, distinct.tobytes()

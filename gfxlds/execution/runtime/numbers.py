@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,15 @@ from gfxlds.execution.simulator.faults import Fault
 
 DType = np.dtype[Any]
 
+_FEW_ELEMENTS = 256
+_LARGEST_F16, _LEAST_NORMAL_F16 = 65504, np.array(2**-14, np.float32)
+_EXPONENT_BITS, _SIGN_OF_F16, _HALF_BITS, _DROPPED_BITS = map(
+    np.uint32, (0xFF << 23, 1 << 15, 16, 13)
+)
+_ROUNDER = np.uint32((13 << 23) + (-126 << 10 & 0xFFFF))
+"""Multiplies a power of two by 2**13. Its low bits turn f32's exponent bias into f16's."""
 _E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+_E2M1_PAIRS = np.stack([np.tile(_E2M1, 16), np.repeat(_E2M1, 16)], axis=1)
 
 
 def signed(x: Array) -> Array:
@@ -31,7 +40,8 @@ def wrap(x: Array, dtype: DType) -> Array:
 def widened(x: Array, dtype: DType) -> Array:
     """Return `x.astype(dtype)`, using a table for f16 and fp8, which numpy converts slowly."""
     if x.dtype == np.float16 or (x.dtype.itemsize == 1 and x.dtype.kind not in "iub"):
-        return _every_value(x.dtype, dtype).take(unsigned(x))
+        table = _every_value(x.dtype, dtype)
+        return table.take(unsigned(x), mode="wrap")  # no index wraps, but this mode is the quickest
     return x.astype(dtype)
 
 
@@ -68,7 +78,29 @@ def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
     if saturates:
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         x = np.where(np.isinf(x), x, np.clip(x, -largest, largest))
-    return x.astype(dtype)
+    return _to_f16(x) if dtype == np.float16 else x.astype(dtype)
+
+
+def _to_f16(x: Array) -> Array:
+    """Return f32 values as f16. numpy's conversion is slow, above all for a subnormal result."""
+    if x.size < _FEW_ELEMENTS:
+        return x.astype(np.float16)
+    magnitude = np.abs(x)
+    if not magnitude.item(magnitude.argmax()) <= _LARGEST_F16:
+        return x.astype(np.float16)
+    # The last bit of 2**13 times a number's power of two is worth f16's last bit. So adding it
+    # rounds the number, and leaves f16's significand in the low bits of the sum.
+    powers = np.maximum(magnitude, _LEAST_NORMAL_F16).view(np.uint32)
+    powers &= _EXPONENT_BITS
+    powers += _ROUNDER
+    magnitude += powers.view(np.float32)
+    powers >>= _DROPPED_BITS
+    powers += magnitude.view(np.uint32)
+    signs = x.view(np.uint32) >> _HALF_BITS
+    signs &= _SIGN_OF_F16
+    powers += signs
+    codes = powers.astype(np.uint16)
+    return codes.view(np.float16)
 
 
 def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
@@ -86,8 +118,7 @@ def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
 
 def unpack_fp4(packed: Array, axis: int) -> Array:
     """Unpack pairs of E2M1 values along `axis`, low nibble first, into f32."""
-    codes = unsigned(packed)
-    pairs = np.stack([_E2M1[codes & 15], _E2M1[codes >> 4]], axis + 1)
+    pairs = np.moveaxis(_E2M1_PAIRS.take(unsigned(packed), axis=0), -1, axis + 1)
     return pairs.reshape(*packed.shape[:axis], -1, *packed.shape[axis + 1 :])
 
 
@@ -97,13 +128,14 @@ def pack_fp4(x: Array, axis: int) -> Array:
     return np.moveaxis(codes[0::2] | codes[1::2] << 4, 0, axis).view(np.int8)
 
 
-def scale_factors(scale: Array, shape: tuple[int, ...]) -> Array:
-    """Return block scales as f32, repeated to fill `shape`. Integer scales hold E8M0."""
-    if scale.ndim != len(shape) or np.any(np.mod(shape, scale.shape)):
+def scale_factors(scale: Array, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Return block scales as `dtype`, repeated to fill `shape`. Integer scales hold E8M0."""
+    if scale.ndim != len(shape) or any(map(operator.mod, shape, scale.shape)):
         raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
     if scale.dtype == np.int8:
         scale = scale.view(ml_dtypes.float8_e8m0fnu)
-    factors = scale.astype(np.float32)
+    factors = widened(scale, np.dtype(np.float32)).astype(dtype, copy=False)
     for axis, (size, blocks) in enumerate(zip(shape, scale.shape)):
-        factors = np.repeat(factors, size // blocks, axis)
+        if size > blocks:
+            factors = np.repeat(factors, size // blocks, axis)
     return factors

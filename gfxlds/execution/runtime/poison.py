@@ -24,13 +24,15 @@ from gfxlds.execution.runtime.poison_rules import Flags, flags_of_results
 from gfxlds.execution.simulator.dispatch import execute
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.instructions import DS_OPS, load_with_flags, store_flags
-from gfxlds.execution.simulator.lds import POISON_STORED
+from gfxlds.execution.simulator.lds import POISON_STORED, element_flags
 from gfxlds.execution.simulator.machine import Machine, Vgprs, Warps
 from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import KernelFault
 
 POISON_CODES = ("lds-never-written", "masked-copy-keeps-old-data")
 """The codes of the faults that a DS load puts off until its result is used."""
+ValueOf = Callable[[SSAValue | None], Any]
+"""A function that returns an operand's current value, or None for an absent one."""
 
 
 class MaskedCopies:
@@ -97,7 +99,7 @@ class PoisonTracker:
         loaded, flags = load_with_flags(self._machine, op, operands[0], warps)
         if self._stored and (flags & POISON_STORED).any():
             fault = self._stored  # blame the first read
-        self._add(loaded, fault, flags)
+        self.add(loaded, fault, flags)
         return [loaded]
 
     def fault_of(self, operands: Sequence[Any]) -> KernelFault | None:
@@ -106,33 +108,36 @@ class PoisonTracker:
         It is not raised yet, since the poisoned elements may be discarded. If there is one, the
         caller must pass it to `follow` after executing the op.
         """
-        poisons = (self.poisoned.get(id(_array(operand))) for operand in operands)
-        return next((poison.fault for poison in poisons if poison), None)
+        for operand in operands:
+            if poison := self.poisoned.get(id(_array(operand))):
+                return poison.fault
+        return None
 
     def follow(
         self,
         op: Operation,
         function: Callable[..., Any],
+        operands: Sequence[Any],
         fault: KernelFault,
-        values: dict[Any, Any],
+        value_of: ValueOf,
         warps: Warps,
     ) -> None:
         """Poison the elements of an op's results that depend on poisoned elements of its operands.
 
         Raise a fault instead if the op made observable use of one, as by a global memory access.
-        `function` is what executed the op.
+        `function` is what executed the op, on `operands`.
         """
-        operands, results = ([values[v] for v in side] for side in (op.operands, op.results))
+        results = list(map(value_of, op.results))
         flags = list(map(self._flags, operands))
         if isinstance(op, DsStoreOp):
             store_flags(self._machine, op, operands, flags, warps)
             self._stored = fault
             return
         if op in self._address_masks:
-            self._require_masked(operands[0], values[self._address_masks[op]])
+            self._require_masked(operands[0], value_of(self._address_masks[op]))
             return
         if is_a(op, GlobalAccess) or isinstance(op, tt.OrderedOp):
-            result_flags = [self._follow_global_access(op, values)]
+            result_flags = [self._follow_global_access(op, value_of)]
         elif not _is_contained(op, results):
             raise fault
         elif isinstance(op, bridge.FromTensorOp | bridge.ToTensorOp):
@@ -141,16 +146,16 @@ class PoisonTracker:
             result_flags = flags_of_results(op, function, operands, flags, [*map(_array, results)])
         for result, poisoned in zip(results, result_flags):
             if poisoned is not None and not any(result is operand for operand in operands):
-                self._add(result, fault, poisoned)
+                self.add(result, fault, poisoned)
 
-    def _follow_global_access(self, op: Operation, values: dict[Any, Any]) -> Flags:
+    def _follow_global_access(self, op: Operation, value_of: ValueOf) -> Flags:
         """Fault if an unmasked element is poisoned. Return the flags of a load's result."""
-        mask, other = (values.get(getattr(op, name, None)) for name in ("mask", "other"))
+        mask, other = (value_of(getattr(op, name, None)) for name in ("mask", "other"))
         if fault := self.fault_of([mask]):
             raise fault
         for operand in op.operands:
             if operand is not getattr(op, "other", None):
-                self._require_masked(values[operand], True if mask is None else mask)
+                self._require_masked(value_of(operand), True if mask is None else mask)
         flags = self._flags(other)
         return None if flags is None or mask is None else flags * ~mask
 
@@ -172,13 +177,14 @@ class PoisonTracker:
             for vgprs, held in zip(operands, flags)
         ]
         (tensor,) = execute(self._machine, op, tuples, warps)
-        return [np.bitwise_or.reduce(tensor[..., None].view(np.uint8), axis=-1)]
+        return [element_flags(tensor, tensor.shape)]
 
     def _flags(self, value: Any) -> Flags:
         poison = self.poisoned.get(id(_array(value)))
         return poison.flags if poison else None
 
-    def _add(self, value: Any, fault: KernelFault, flags: Array) -> None:
+    def add(self, value: Any, fault: KernelFault, flags: Array) -> None:
+        """Poison the elements of `value` that have flags. A use of one raises `fault`."""
         if flags.any():
             array = _array(value)
             self.poisoned[id(array)] = _Poison(fault, np.broadcast_to(flags, array.shape))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import methodcaller
 from typing import Any, cast
 
 import numpy as np
@@ -35,6 +36,7 @@ from gfxlds.execution.runtime.elementwise import elementwise
 from gfxlds.execution.runtime.fusion import fuse
 from gfxlds.execution.runtime.races import RaceDetector
 from gfxlds.execution.runtime.rounding import FloatMode, rounded_elementwise, rounded_tensor_op
+from gfxlds.execution.runtime.simplification import simplify
 from gfxlds.execution.runtime.tensors import (
     RESHAPING_OPS,
     SCALED_FORMATS,
@@ -44,10 +46,16 @@ from gfxlds.execution.runtime.tensors import (
     shape_of,
     undefined,
 )
-from gfxlds.execution.runtime.warp_group import Convention, PreparedKernel, PreparedOp, WarpGroup
+from gfxlds.execution.runtime.warp_group import (
+    Convention,
+    PreparedKernel,
+    PreparedOp,
+    WarpGroup,
+    keys_of,
+)
 from gfxlds.execution.simulator.dispatch import handler_of
 from gfxlds.execution.simulator.dtypes import Array, numpy_dtype
-from gfxlds.execution.simulator.instructions import DS_OPS
+from gfxlds.execution.simulator.instructions import DS_OPS, arithmetic_of
 from gfxlds.passes.lowering import Lowered
 from gfxlds.support.diagnostics import InputError
 
@@ -66,7 +74,6 @@ _WITHOUT_EFFECT = (
 _OPAQUE_HINTS = ("rocdl.iglp.opt",)
 """The scheduling hints that gfxlds has no op class for."""
 _TABLES = {
-    Convention.EFFECT: EFFECT_OPS,
     Convention.CONTROL: CONTROL_OPS,
     Convention.COMBINING: COMBINING_OPS,
 }
@@ -85,7 +92,7 @@ class KernelContext:
 
 def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> PreparedKernel:
     """Return the kernel and its callees with each op paired with the function that runs it."""
-    code = PreparedKernel({}, {}, {}, {}, set())
+    code = PreparedKernel({}, {}, {}, {}, set(), [])
     parents, seen = [kernel], {kernel}
     divergent = _divergent_values(ops_in(cast(Operation, kernel.parent_op())))
     for parent in parents:
@@ -104,6 +111,7 @@ def prepare(kernel: Operation, lowered: Lowered, context: KernelContext) -> Prep
     for block, steps in code.steps.items():
         code.sizes[block] = len(steps) + 1
         steps[:] = [fused[step.op] for step in steps if step.op in fused]
+    simplify(kernel, code)
     return code
 
 
@@ -130,20 +138,22 @@ def _prepare_block(
                 steps.append(PreparedOp(op, Convention.PURE, tuple, (), (), prelude))
             continue
         _require_numpy_types(op)
-        function = rounded_elementwise(op, context.mode) or elementwise(op)
+        function = None
+        if not handler_of(type(op)):  # most ops are instructions
+            function = rounded_elementwise(op, context.mode) or elementwise(op)
         is_elementwise &= function is not None
         convention, function = (
             (Convention.PURE, function) if function else _function_of(op, context)
         )
         if divergent_operands and isinstance(op, tt.SplatOp):
-            convention, function = Convention.EFFECT, _splat_by_thread
+            convention, function = Convention.EFFECT, partial(_splat_by_thread, op)
         steps.append(
             PreparedOp(
                 op,
                 convention,
                 function,
-                tuple(op.operands),
-                tuple(op.results),
+                keys_of(op.operands),
+                keys_of(op.results),
                 _prelude(op, context),
             )
         )
@@ -178,6 +188,8 @@ def _prelude(op: Operation, context: KernelContext) -> Callable[[WarpGroup], Non
 def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Callable[..., Any]]:
     if isinstance(op, AsmOp):
         return Convention.PURE, inline_asm_function(op, context.inline_asm)
+    if function := arithmetic_of(op):
+        return Convention.PURE, function
     if handler := handler_of(type(op)):
         return Convention.MACHINE, handler
     if function := rounded_tensor_op(op, context.mode):
@@ -187,10 +199,14 @@ def _function_of(op: Operation, context: KernelContext) -> tuple[Convention, Cal
     if isinstance(op, tt.DotScaledOp):
         for format_ in {op.keyword("a_elem_type"), op.keyword("b_elem_type")} - {*SCALED_FORMATS}:
             raise _refusal(op, f"the packing of {format_} is not defined")
+    if isinstance(op, tt.TransOp):
+        return Convention.PURE, methodcaller("transpose", op.order.get_values())
     if reshape := RESHAPING_OPS.get(type(op)):
         return Convention.PURE, partial(reshape, shape_of(op.results[0]))
     if compute := TENSOR_OPS.get(type(op)):
         return Convention.PURE, partial(compute, op)
+    if build := EFFECT_OPS.get(type(op)):
+        return Convention.EFFECT, build(op)
     for convention, table in _TABLES.items():
         if type(op) in table:
             return convention, table[type(op)]

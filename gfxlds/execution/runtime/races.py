@@ -86,6 +86,19 @@ class StepTable:
     def __post_init__(self) -> None:
         self._touches: dict[object, MemoryAccess] = {}
         self.step: Callable[..., Any] = cache(lambda make, *fields: make(*fields))
+        self.passing = cache(self._passing)
+
+    def _passing(self, op: Operation, frame_bytes: int) -> Sequence[Step]:
+        """Return the trace steps of an instruction that is a barrier, a wait or an allocation.
+
+        Waits for DS instructions have none. Our lowering emits one after every access, but LLVM
+        emits one only before a result is used, so the race check must not rely on them.
+        """
+        source = self.sources[op]
+        if isinstance(op, ds.BarrierOp):
+            return self.barrier(source)
+        is_fixed = isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp)
+        return self.fixed(source, frame_bytes) if is_fixed else ()
 
     def touch(
         self, op: Operation, queue: Queue, mode: Mode, count: int, runs: Sequence[ByteRuns]
@@ -166,7 +179,8 @@ class TraceWriter(TraceSink):
             self._add_placeholder(op, queue, accesses)
 
     def add(self, *steps: Step) -> None:
-        self.flush()
+        if self._batch:
+            self.flush()
         self.warp_trace.steps += steps
 
     @contextmanager
@@ -191,16 +205,8 @@ class TraceWriter(TraceSink):
         self.add(step(Poll, source, address, (parity, parity)))
 
     def passes(self, op: Operation, frame_bytes: int = 0) -> None:
-        """Add a barrier, a wait or an allocation to the trace.
-
-        Waits for DS instructions are left out. Our lowering emits one after every access, but LLVM
-        emits one only before a result is used, so the race check must not rely on them.
-        """
-        source = self.table.sources[op]
-        if isinstance(op, ds.BarrierOp):
-            self.add(*self.table.barrier(source))
-        elif isinstance(source, _FIXED) and not isinstance(op, ds.DsWaitOp):
-            self.add(*self.table.fixed(source, frame_bytes))
+        if steps := self.table.passing(op, frame_bytes):
+            self.add(*steps)
 
     def iterate(self, iterations: Iterations) -> None:
         self.flush()
@@ -250,7 +256,8 @@ def _kind_of(kind: type[Operation]) -> tuple[Queue, Mode]:
     return Queue.DS, Mode.WRITE if issubclass(kind, ds.DsStoreOp) else Mode.ATOMIC
 
 
-_MAX_PASSED_TRACES = 64
+_MAX_PASSED_STEPS = 1 << 20
+"""A bound on the total length of the traces that are remembered as free of races."""
 
 
 class RaceDetector:
@@ -276,6 +283,7 @@ class RaceDetector:
             if event.kind in ("wait", "commit"):
                 self.table.fixed(event.op, 0)  # cached now, as it reads ops that lowering erases
         self._passed: set[object] = set()
+        self._passed_steps = 0
 
     def note_lowering(self, lowered: Lowered) -> None:
         for source, ops in lowered.ops_of.items():
@@ -297,7 +305,9 @@ class RaceDetector:
             diagnostic = describe(faults[0], trace)
             fix = diagnostic.fix or "`gfxlds verify` looks for a fix, and proves it"
             return moments_of(faults[0])[0].step.op, replace(diagnostic, fix=fix)
-        if len(self._passed) == _MAX_PASSED_TRACES:
+        if self._passed_steps > _MAX_PASSED_STEPS:
             self._passed.clear()
+            self._passed_steps = 0
+        self._passed_steps += sum(len(part.steps) for part in (trace, *trace.workers))
         self._passed.add(key)
         return None

@@ -1,33 +1,21 @@
-"""Records where a sequence of instructions moves each byte, to repeat it quickly in numpy.
-
-`record` simulates the instructions once with each byte replaced by a tag that says where it came
-from. It uses the ordinary instruction handlers, so a `Replay` does exactly what they would. A tag's
-bits from `_ORIGIN_SHIFT` up number its source (a literal, LDS or an input), and the lower bits give
-the byte's position in that source.
-"""
+"""Repeats the effect of a recorded sequence of instructions on new data, as a few numpy copies."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from functools import lru_cache
-from math import prod
-from typing import Any, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from gfxlds.dialects.gfx1250 import bridge, ds, lanes, tdm
-from gfxlds.execution.simulator.barriers import Signal, Signals, issue
-from gfxlds.execution.simulator.dispatch import execute
-from gfxlds.execution.simulator.dtypes import Array, raw_dtype
-from gfxlds.execution.simulator.exchange import SHUFFLES
+from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
+from gfxlds.execution.simulator.barriers import Signal, issue
+from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.faults import Fault
-from gfxlds.execution.simulator.global_memory import GlobalMemory
-from gfxlds.execution.simulator.lds import ByteSet, Lds
-from gfxlds.execution.simulator.machine import Machine, Observer, TraceSink, Warps
+from gfxlds.execution.simulator.lds import POISON_STORED, ByteSet, Lds, element_flags
+from gfxlds.execution.simulator.machine import Machine, Warps
+from gfxlds.execution.simulator.patterns import Pattern, PatternCache
 from gfxlds.execution.simulator.spread import Spread
 
 
@@ -35,7 +23,7 @@ class LdsBytes(NamedTuple):
     """A data source for a replay: the contents of LDS before the replayed instructions."""
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
-        return machine.lds.cells.reshape(-1)
+        return machine.lds.cells
 
 
 class Zeros(NamedTuple):
@@ -57,43 +45,55 @@ class TensorBytes(NamedTuple):
         return self.spread.flattened(inputs[self.input]).view(np.uint8)
 
 
-class GlobalBytes(NamedTuple):
-    """A data source for a replay: equally wide byte ranges of global memory, concatenated."""
+class TileBytes(NamedTuple):
+    """A data source for a replay: global memory at the base of an input tensor descriptor."""
 
     input: int
-    pointers: Array | None
-    """For each byte range, the index of its base pointer in the input tensor of pointers.
-
-    It is None if the input is a tensor descriptor, whose base serves every range.
-    """
-    offsets: Array
-    width_bytes: int
+    pattern: Pattern
 
     def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
-        value = inputs[self.input]
-        bases = value.base if self.pointers is None else value.take(self.pointers)
-        return machine.memory.peek(bases + self.offsets, self.width_bytes)
+        return machine.memory.peek(self.pattern, inputs[self.input].base)
 
 
-ByteSource = LdsBytes | Zeros | TensorBytes | GlobalBytes
+class PointedBytes(NamedTuple):
+    """A data source for a replay: global memory at some of an input tensor's pointers."""
+
+    input: int
+    elements: Array
+    patterns: PatternCache
+
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        return machine.memory.peek(*self.patterns.find(inputs[self.input].take(self.elements)))
+
+
+class BufferBytes(NamedTuple):
+    """A data source for a replay: global memory at some of an input tensor's buffer offsets."""
+
+    input: int
+    elements: Array
+    patterns: PatternCache
+    base_input: int
+
+    def read(self, machine: Machine, inputs: Sequence[Any]) -> Array | None:
+        pattern, offset = self.patterns.find(inputs[self.input].take(self.elements))
+        if offset + pattern.start < 0 or offset + pattern.stop > BUFFER_BYTES:
+            return None
+        return machine.memory.peek(pattern, int(inputs[self.base_input]) + offset)
+
+
+ByteSource = LdsBytes | Zeros | TensorBytes | TileBytes | PointedBytes | BufferBytes
 
 
 class Move(NamedTuple):
-    """One indexed copy that a replay of recorded instructions performs.
+    """One copy that a replay of recorded instructions performs.
 
-    It reads from `source`, which numbers the literals, LDS or an input, in chunks of `unit_bytes`
-    bytes. Chunk `taken[i]` goes to chunk `to[i]` of LDS or of the result tensor.
+    It takes bytes from `source`, which numbers the literals, LDS or an input, and puts them in LDS
+    or in the result tensor.
     """
 
     source: int
-    unit_bytes: int
-    to: Array
-    taken: Array
-
-    def gather(self, sources: Mapping[int, Array]) -> Array:
-        whole = sources[self.source]
-        units = whole[: len(whole) & -self.unit_bytes].view(raw_dtype(self.unit_bytes))
-        return units.take(self.taken)
+    taken: Pattern
+    to: Pattern
 
 
 class Issue(NamedTuple):
@@ -119,27 +119,31 @@ class Replay:
     needed: ByteSet
     """The LDS bytes that the recorded instructions expect to be initialised already.
 
-    If any is not, the recording cannot be replayed.
+    If any is not, the recording can be replayed only with `poison`.
     """
+    reads: Sequence[tuple[Array, int]]
+    """The addresses and the width of each read of LDS, in order."""
+    skipped: Sequence[tuple[Array, Operation]]
+    """The bytes that each masked instruction of a copy leaves as they were, and that copy."""
     reserved: Sequence[tuple[int, int, Operation]]
     written: ByteSet
     copied: ByteSet
     """The written bytes that come from a copy, if the machine tracks that."""
     to_lds: Sequence[Move]
     result: tuple[Spread, Move] | None
-    issues: Sequence[Issue]
+    issues: Sequence[tuple[Issue, int]]
+    """Each outstanding instruction, with how many like it there are in a row."""
     drained: Sequence[str]
     """The names of the wait counters that are zero after the replay."""
 
     def apply(self, machine: Machine, inputs: Sequence[Any], warps: Warps) -> list[Array] | None:
         """Apply the recorded effect to `machine`, and return the instructions' results.
 
-        Return None, and change nothing, if the instructions might fault on these inputs.
+        Return None, and change nothing, if the instructions might fault on these inputs. The
+        caller must see to the bytes in `needed`.
         """
         lds = machine.lds
         sources: dict[int, Array] = {}
-        if not lds.is_written(self.needed):
-            return None
         for number, source in self.sources.items():
             if (data := source.read(machine, inputs)) is None:
                 return None
@@ -147,341 +151,42 @@ class Replay:
         results: list[Array] = []
         if self.result:
             spread, move = self.result
-            results.append(move.gather(sources).view(spread.dtype).reshape(spread.shape))
+            data = move.taken.read(sources[move.source], 0)
+            results.append(data.view(spread.dtype).reshape(spread.shape))
         for reservation in self.reserved:
             lds.reserve(*reservation)
-        for move in self.to_lds:
-            lds.cells.view(raw_dtype(move.unit_bytes)).put(move.to, move.gather(sources))
+        for skip in self.skipped:
+            lds.skip_bytes(*skip)
+        for source, taken, to in self.to_lds:
+            to.write(lds.cells, 0, taken.read(sources[source], 0))
         lds.mark_replayed(self.needed, self.written, self.copied)
         machine.memory.bytes_read += self.global_bytes
-        for name, arrivals in self.issues:
-            if arrivals:
+        for (name, arrivals), times in self.issues:
+            if not arrivals:
+                warps.counters[name].issue(times=times)
+                continue
+            for _ in range(times):
                 issue(machine, warps.counters[name], [Signal(*arrival) for arrival in arrivals])
-            else:
-                warps.counters[name].issue()
         for name in self.drained:
             warps.counters[name].wait(0)
         return results
 
+    def poison(self, lds: Lds) -> tuple[Fault, Array] | None:
+        """Return the first fault of a load of meaningless bytes, and its elements' flags.
 
-_ORIGIN_SHIFT = 24
-_LITERAL, _LDS, _FIRST_INPUT = 0, 1, 2
-_WINDOW_SHIFT = 56
-"""The bit at which the input's number starts in the fake global addresses used to record.
-
-The lower bits hold an offset from that input's base.
-"""
-_POINTER_SHIFT = 8
-"""The log2 of the distance in bytes between consecutive fake pointers.
-
-These replace a tensor of pointers while instructions are recorded for replay. The distance exceeds
-the bytes that a lane loads through one pointer.
-"""
-_MAX_INPUTS = 100
-_WIDEST_RUN_BYTES = 256
-
-
-class InputRole(Enum):
-    """How a recorded instruction sequence uses an operand: as an address, as data, etc.
-
-    The role decides whether the recording can be replayed with another value of that operand.
-    """
-
-    ADDRESS = auto()
-    """The input helps to compute addresses.
-
-    A recording of the instructions can therefore be replayed only if this input has the same value.
-    """
-    DATA = auto()
-    POINTERS = auto()
-    DESCRIPTOR = auto()
-    """The input is a tensor descriptor.
-
-    A replay is valid for any base address, but only for the same strides and bounds.
-    """
-
-
-def is_recordable(op: Operation) -> bool:
-    """Return whether the data movement of `op` can be recorded once and then replayed.
-
-    The op must do nothing but move whole bytes or synchronise, and must not write global memory.
-    """
-    if isinstance(op, ds.DsLoadOp):
-        shuffle = SHUFFLES.get(op.INSTRUCTION.mnemonic)
-        return shuffle is None or shuffle.element_bits % 8 == 0
-    is_ds = isinstance(op, ds.DsStoreOp | ds.DsWaitOp | ds.BarrierOp)
-    is_load = isinstance(op, tdm.DescribeTileOp | tdm.TensorLoadOp | lanes.AsyncLoadOp)
-    is_bridge = isinstance(op, bridge.FromTensorOp | bridge.ToTensorOp | bridge.ReserveOp)
-    return is_ds or is_load or is_bridge
-
-
-def role_in(op: Operation, operand: SSAValue) -> InputRole:
-    if isinstance(op, tdm.DescribeTileOp) and operand is op.tensor:
-        return InputRole.DESCRIPTOR
-    if isinstance(op, bridge.FromTensorOp):
-        uses = [use for result in op.results for use in result.uses]
-        if all(_is_stored(use.operation, use.index) for use in uses):
-            return InputRole.DATA
-        if all(isinstance(use.operation, lanes.AsyncOp) and use.index == 1 for use in uses):
-            return InputRole.POINTERS
-    return InputRole.ADDRESS
-
-
-def _is_stored(op: Operation, index: int) -> bool:
-    return isinstance(op, ds.DsStoreOp) and 0 < index <= len(op.data)
-
-
-def record(
-    ops: Sequence[Operation],
-    roles: Mapping[SSAValue, InputRole],
-    inputs: Sequence[Any],
-    machine: Machine,
-    warps: Warps,
-    tracer: TraceSink,
-    observer: Observer,
-) -> Replay | None:
-    """Simulate `ops` once, and return a `Replay` that repeats their data movement.
-
-    Return None if they raise `Fault` or cannot be replayed. `machine` and `warps` are left
-    unchanged.
-    """
-    if len(inputs) > _MAX_INPUTS:
-        return None
-    recorder = _Recorder(machine, observer)
-    group = recorder.warps(warps.count, warps.frame_base_bytes)
-    group.tracer = tracer
-    try:
-        return recorder.record(ops, roles, inputs, group)
-    except (Fault, _NotReplayable):
-        return None
-
-
-class _NotReplayable(Exception):
-    pass
-
-
-def _tags(origin: int, places: Array) -> Array:
-    return (places + (origin << _ORIGIN_SHIFT)).astype(np.int32)
-
-
-@lru_cache(maxsize=1)
-def _lds_tags(size_bytes: int) -> Array:
-    return _tags(_LDS, np.arange(size_bytes))
-
-
-def _placeholder_address(origin: int) -> int:
-    return (2 * origin + 1) << _WINDOW_SHIFT - 1
-
-
-@dataclass(frozen=True)
-class _Data:
-    origin: int
-
-
-class _RecordingLds(Lds):
-    """A simulated LDS that records which of its initial bytes are read.
-
-    Each byte starts as a tag that encodes its own address, so its destination can be traced.
-    """
-
-    def __init__(self, size_bytes: int, workgroups: int) -> None:
-        super().__init__(size_bytes, workgroups, np.int32)
-        self.reset(written=True)
-        self.tags = self.cells.reshape(-1)
-        self.tags[:] = self.first_tags = _lds_tags(self.tags.size)
-        self.was_read = np.zeros(self.tags.size, np.bool_)
-        self.reserved: list[tuple[int, int, Operation]] = []
-        self.is_changed = False
-
-    def read(self, addresses: Array, width_bytes: int = 1, mask: Array | None = None) -> Array:
-        tags = super().read(addresses, width_bytes, mask)
-        self.was_read[tags[tags >> _ORIGIN_SHIFT == _LDS] - (_LDS << _ORIGIN_SHIFT)] = True
-        return tags
-
-    def write(self, addresses: Array, cells: Array, mask: Array | None = None) -> None:
-        super().write(addresses, cells, mask)
-        self.is_changed = True
-
-    def skip(self, addresses: Array, width_bytes: int, mask: Array, copy: Operation) -> None:
-        raise _NotReplayable  # what it flags depends on the history of the real LDS
-
-    def reserve(self, offset_bytes: int, size_bytes: int, owner: Operation) -> None:
-        if self.is_changed:  # a replay reserves first
-            raise _NotReplayable
-        super().reserve(offset_bytes, size_bytes, owner)
-        self.reserved.append((offset_bytes, size_bytes, owner))
-
-
-class _RecordingMemory(GlobalMemory):
-    """A stand-in for global memory whose loads return labels (tags) in place of data.
-
-    It is used to record where a sequence of instructions moves each byte. A tag says which input of
-    the sequence supplied the address, and how many bytes were loaded through that input before this
-    one.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.loaded: dict[tuple[int, int], list[Array]] = {}
-        """The global addresses loaded so far, as byte offsets from their base pointer.
-
-        The key is the number of the operand that supplied the base, and the load's width in bytes.
+        Return None if the instructions must be run one by one to tell that.
         """
-
-    def load_bytes(self, addresses: Array, width_bytes: int, mask: Any = None) -> Array:
-        is_on = np.broadcast_to(True if mask is None else mask, addresses.shape)
-        cells = np.zeros((*addresses.shape, width_bytes), np.int32)
-        wanted = addresses[is_on]
-        if wanted.size:
-            origin = int(wanted[0]) >> _WINDOW_SHIFT
-            earlier = self.loaded.setdefault((origin, width_bytes), [])
-            places = np.arange(wanted.size * width_bytes) + sum(map(len, earlier)) * width_bytes
-            if places[-1] >> _ORIGIN_SHIFT or (wanted >> _WINDOW_SHIFT != origin).any():
-                raise _NotReplayable
-            earlier.append(wanted - _placeholder_address(origin))
-            cells[is_on] = _tags(origin, places).reshape(-1, width_bytes)
-        return cells
-
-
-class _Recorder(Machine):
-    def __init__(self, machine: Machine, observer: Observer) -> None:
-        self._lds, self._memory = (
-            _RecordingLds(machine.lds.size_bytes, machine.workgroups),
-            _RecordingMemory(),
-        )
-        super().__init__(machine.target, machine.workgroups, self._memory, observer, self._lds)
-        self._machine = machine
-        self.keeping_copies = machine.keeping_copies
-
-    def spread(self, tensor: SSAValue) -> Spread:
-        return self._machine.spread(tensor)
-
-    def distribute(self, tensor: Any, spread: Spread) -> Array:
-        if not isinstance(tensor, _Data):
-            return super().distribute(tensor, spread)
-        size = spread.element_bytes
-        return _tags(tensor.origin, spread.numbers[..., None] * size + np.arange(size))
-
-    def collect(self, held: Array, spread: Spread) -> Array:
-        return held.reshape(-1, spread.element_bytes).take(spread.first_holders, axis=0).ravel()
-
-    def record(
-        self,
-        ops: Sequence[Operation],
-        roles: Mapping[SSAValue, InputRole],
-        inputs: Sequence[Any],
-        warps: Warps,
-    ) -> Replay:
-        """Execute `ops` with labels instead of data, and build a `Replay` from where they go."""
-        values = {
-            value: _placeholder(value, role, inputs[index], _FIRST_INPUT + index)
-            for index, (value, role) in enumerate(roles.items())
-        }
-        issues = [issued for op in ops for issued in self._execute(op, values, warps)]
-        drained = [
-            name for name, counter in warps.counters.items() if counter.completed == counter.issued
-        ]
-
-        last, lds = ops[-1], self._lds
-        is_written = lds.tags != lds.first_tags
-        places = np.flatnonzero(is_written)
-        to_lds = list(_moves(places, lds.tags[places]))
-        to_result = []
-        if isinstance(last, bridge.ToTensorOp):
-            tags = values[last.result]
-            to_result = list(_moves(np.arange(len(tags)), tags))
-        if len(to_result) > 1 or (to_lds and lds.was_read.any()):
-            raise _NotReplayable
-        fetched = self._fetched(list(roles.values()))
-        sources = {
-            move.source: self._source(move.source, list(roles))
-            for move in to_lds + to_result
-            if move.source not in fetched
-        }
-        return Replay(
-            sources={**fetched, **sources},
-            global_bytes=sum(len(runs.offsets) * runs.width_bytes for runs in fetched.values()),
-            needed=ByteSet.of(lds.was_read),
-            reserved=lds.reserved,
-            written=ByteSet.of(is_written),
-            copied=lds.copied_bytes(),
-            to_lds=to_lds,
-            result=(self.spread(last.results[0]), to_result[0]) if to_result else None,
-            issues=[issued for issued in issues if issued.counter not in drained],
-            drained=drained,
-        )
-
-    def _execute(self, op: Operation, values: dict[SSAValue, Any], warps: Warps) -> list[Issue]:
-        """Execute one op, and return the instructions that it added to the wait counters."""
-        signals = self.part(Signals)
-        signalled = len(signals)
-        before = {name: counter.issued for name, counter in warps.counters.items()}
-        results = execute(self, op, [values[operand] for operand in op.operands], warps)
-        values.update(zip(op.results, results))
-        arrivals = tuple((signal.address, signal.times) for signal in signals[signalled:])
-        return [
-            Issue(name, arrivals)
-            for name, counter in warps.counters.items()
-            if counter.issued > before.get(name, 0)
-        ]
-
-    def _source(self, origin: int, inputs: Sequence[SSAValue]) -> ByteSource:
-        if origin == _LITERAL:
-            return Zeros(_WIDEST_RUN_BYTES)
-        if origin == _LDS:
-            return LdsBytes()
-        return TensorBytes(origin - _FIRST_INPUT, self.spread(inputs[origin - _FIRST_INPUT]))
-
-    def _fetched(self, roles: Sequence[InputRole]) -> dict[int, GlobalBytes]:
-        fetched: dict[int, GlobalBytes] = {}
-        for (origin, width_bytes), parts in self._memory.loaded.items():
-            if origin in fetched:
-                raise _NotReplayable
-            index, offsets = origin - _FIRST_INPUT, np.concatenate(parts)
-            merged = _longest_runs(_WIDEST_RUN_BYTES // width_bytes, width_bytes, offsets)
-            offsets, pointers = offsets[::merged].copy(), None
-            if roles[index] is InputRole.POINTERS:
-                pointers, offsets = np.divmod(offsets, 1 << _POINTER_SHIFT)
-            fetched[origin] = GlobalBytes(index, pointers, offsets, width_bytes * merged)
-        return fetched
-
-
-def _placeholder(value: SSAValue, role: InputRole, real: Any, origin: int) -> Any:
-    if role is InputRole.POINTERS:
-        shape = cast(TensorType, value.type).get_shape()
-        offsets = np.arange(prod(shape)).reshape(shape) << _POINTER_SHIFT
-        return _placeholder_address(origin) + offsets
-    if role is InputRole.DESCRIPTOR:
-        return replace(real, base=_placeholder_address(origin))
-    return _Data(origin) if role is InputRole.DATA else real
-
-
-def _moves(places: Array, tags: Array) -> Iterator[Move]:
-    """Yield the array copies that replay a recorded movement of bytes.
-
-    Each entry of `tags` says from which data source and offset a byte came, and the same entry of
-    `places` says where it goes. There is one copy for each data source. Each uses the widest chunks
-    that are contiguous and aligned in both source and destination.
-    """
-    origins = tags >> _ORIGIN_SHIFT
-    for origin in np.flatnonzero(np.bincount(origins)).tolist():
-        chosen = origins == origin
-        to, taken = places[chosen], tags[chosen].astype(np.int64) & (1 << _ORIGIN_SHIFT) - 1
-        if origin == _LITERAL and taken.any():
-            raise _NotReplayable
-        sides = (to,) if origin == _LITERAL else (to, taken)
-        unit = _longest_runs(_WIDEST_RUN_BYTES, 1, *sides, aligned=True)
-        yield Move(origin, unit, to[::unit] // unit, taken[::unit] // unit)
-
-
-def _longest_runs(most: int, step: int, *sides: Array, aligned: bool = False) -> int:
-    """Return how many consecutive entries of the index arrays `sides` can merge into one.
-
-    This is the largest power of two n, up to `most`, such that every array splits into groups of n
-    values that rise by `step`. With `aligned`, each group must also start at a multiple of n.
-    """
-    bounds = most | len(sides[0])
-    for side in sides:
-        starts = np.append(0, np.flatnonzero(np.diff(side) != step) + 1)
-        bounds |= int(np.bitwise_or.reduce(starts | side[starts] if aligned else starts))
-    return bounds & -bounds
+        if self.result is None:
+            return None
+        spread, move = self.result
+        if not isinstance(self.sources[move.source], LdsBytes):
+            return None
+        flags = element_flags(move.taken.read(lds.flags, 0), spread.shape)
+        if np.count_nonzero(flags & POISON_STORED):
+            return None
+        try:
+            for addresses, width_bytes in self.reads:
+                lds.read(addresses, width_bytes)
+        except Fault as fault:
+            return fault.with_traceback(None), flags
+        return None
