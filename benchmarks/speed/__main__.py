@@ -1,30 +1,18 @@
 """gfxlds beside Triton 3.9.0, in one run. Needs the `oracle` extra, and a machine at rest.
 
-python -m benchmarks.speed [--rounds N] [warm] [cold] [what-if] [explain] [scaling]
+python -m benchmarks.speed [--rounds N] [warm] [cold] [what-if] [explain] [growth] [memory]
 """
 
 from __future__ import annotations
 
 import argparse
-import compileall
-import json
-import subprocess
-import sys
 from statistics import geometric_mean
 
 from benchmarks.speed import cold, warm
-from tools.corpus import CORPUS
 
 
 def warm_table(rounds: int) -> None:
-    """Each round is a fresh process for each tool; a kernel's time is its best over the rounds."""
-    best: dict[str, dict[str, float]] = {tool: {} for tool in warm.TOOLS}
-    for _ in range(rounds):
-        for tool, times in best.items():
-            command = [sys.executable, "-m", "benchmarks.speed.warm", tool]
-            output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            for kernel, seconds in json.loads(output).items():
-                times[kernel] = min(seconds, times.get(kernel, seconds))
+    best = {tool: warm.best_seconds(tool, rounds) for tool in warm.TOOLS}
     for tool, times in best.items():
         print(f"{tool}: {1000 * geometric_mean(times.values()):.1f} ms (geometric mean)")
     for ours in ("gfxlds_compile", "gfxlds_analyze"):
@@ -38,10 +26,7 @@ def warm_table(rounds: int) -> None:
 
 
 def cold_table(rounds: int) -> None:
-    compileall.compile_dir(CORPUS.parents[1] / "gfxlds", quiet=1)  # as installing it does
-    dump = CORPUS / "core" / "blog_gemm_standard_padded.ttgir"
-    runs = [(cold.gfxlds_report(dump), cold.triton_compile(dump)) for _ in range(3 * rounds)]
-    (our_seconds, our_bytes), (their_seconds, their_bytes) = map(min, zip(*runs))
+    (our_seconds, our_bytes), (their_seconds, their_bytes) = cold.best_of(3 * rounds)
     print(
         f"cold: {our_seconds:.2f} s against {their_seconds:.2f} s, "
         f"{their_seconds / our_seconds:.1f}x; "
@@ -62,17 +47,16 @@ def explain_table(rounds: int) -> None:
     print(f"512 steps: explain {explain:.2f} s, report {report:.2f} s, {explain / report:.1f}x")
 
 
-def scaling_table(rounds: int) -> None:
-    import gfxlds
-    from benchmarks.speed import scaling
+def growth_table(rounds: int) -> None:
+    from benchmarks.speed import growth
 
-    for name, texts in scaling.CASES.items():
-        for work in (gfxlds.compile, gfxlds.analyze):
-            small, large = (scaling.cost(work, text, rounds + 1) for text in texts)
-            print(
-                f"{name}, {work.__name__}: {large[0] / small[0]:.1f}x the time, "
-                f"{large[1] / small[1]:.1f}x the memory"
-            )
+    print("Time, for ten times the kernel", *growth.table(growth.seconds), sep="\n")
+
+
+def memory_table(rounds: int) -> None:
+    from benchmarks.speed import growth
+
+    print("Peak memory, for ten times the kernel", *growth.table(growth.peak_bytes), sep="\n")
 
 
 # A child process starts with its parent's peak memory, so `cold` runs before anything is imported.
@@ -81,7 +65,8 @@ TABLES = {
     "warm": warm_table,
     "what-if": what_if_table,
     "explain": explain_table,
-    "scaling": scaling_table,
+    "growth": growth_table,
+    "memory": memory_table,
 }
 
 if __name__ == "__main__":

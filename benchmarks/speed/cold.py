@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
+from typing import NamedTuple
+
+from tools.corpus import ROOT, dump
 
 _TRITON = """
 import sys, triton
@@ -16,16 +19,25 @@ triton.compile(sys.argv[1], target=GPUTarget("hip", "gfx1250", 32))
 """
 
 
-def gfxlds_report(dump: Path) -> tuple[float, int]:
-    return _measure([sys.executable, "-m", "gfxlds", "report", str(dump)])
+class Cost(NamedTuple):
+    seconds: float
+    bytes: int
+    """The peak of resident memory."""
 
 
-def triton_compile(dump: Path) -> tuple[float, int]:
-    return _measure([sys.executable, "-c", _TRITON, str(dump)])
+def best_of(rounds: int) -> tuple[Cost, Cost]:
+    """Return the least cost of `gfxlds report` and of `triton.compile`, on the article's GEMM."""
+    compileall.compile_dir(ROOT / "gfxlds", quiet=1)  # as installing it does
+    path = str(dump("blog_gemm_standard_padded"))
+    commands = (
+        [sys.executable, "-m", "gfxlds", "report", path],
+        [sys.executable, "-c", _TRITON, path],
+    )
+    ours, theirs = zip(*([_measure(command) for command in commands] for _ in range(rounds)))
+    return min(ours), min(theirs)
 
 
-def _measure(command: list[str]) -> tuple[float, int]:
-    """Seconds, and the peak resident bytes."""
+def _measure(command: list[str]) -> Cost:
     with tempfile.TemporaryDirectory() as cache:
         quiet = subprocess.DEVNULL
         environment = os.environ | {"TRITON_CACHE_DIR": cache}
@@ -36,4 +48,4 @@ def _measure(command: list[str]) -> tuple[float, int]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{command} exited with {process.returncode}")
-    return elapsed, usage.ru_maxrss * 1024
+    return Cost(elapsed, usage.ru_maxrss * 1024)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -51,6 +52,17 @@ def triton_lower(text: str) -> float:
 
 
 TOOLS = {f.__name__: f for f in (gfxlds_compile, gfxlds_analyze, triton_compile, triton_lower)}
+
+
+def best_seconds(tool: str, rounds: int) -> dict[str, float]:
+    """Return each kernel's least time over some rounds, each of which is a fresh process."""
+    command = [sys.executable, "-m", "benchmarks.speed.warm", tool]
+    runs = [
+        json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        for _ in range(rounds)
+    ]
+    return {kernel: min(times[kernel] for times in runs) for kernel in runs[0]}
+
 
 if __name__ == "__main__":
     tool = TOOLS[sys.argv[1]]
