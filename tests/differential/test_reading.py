@@ -7,6 +7,7 @@ import pytest
 from gfxlds.dialects.common import OpaqueOp, source_of
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.support.diagnostics import InputError, collecting
+from gfxlds.target.releases import NEWEST
 from tests.differential.recorded import Recording
 from tests.support import ROOT, dumps, needs_triton, sweep
 from tools.generators.views import random_view
@@ -24,7 +25,7 @@ OLDER = sorted((ROOT / "tests" / "older_dumps").glob("*.ttgir"))
 
 def meaning(module):
     """The text without the names of values, which Triton chooses afresh."""
-    text = print_module(module, aliases={}, locations=False)
+    text = print_module(module, aliases={}, locations=False, syntax=NEWEST)
     numbers = {}
     for function in module.ops:
         for op in function.walk():
@@ -45,7 +46,7 @@ def stem(path):
 def test_triton_reads_our_print_and_we_read_its_generic_form(path):
     with collecting():
         module = parse_module(path.read_text())
-    generic = call(REPRINT, print_module(module), True)
+    generic = call(REPRINT, print_module(module, syntax=NEWEST), True)
     assert '"builtin.module"' in generic
     reread = parse_module(generic)
     assert meaning(reread) == meaning(module)

@@ -45,11 +45,11 @@ def test_xdsls_own_printer_verifier_and_clone_work():
 
 
 @pytest.mark.parametrize("path", OLDER, ids=lambda path: path.stem)
-def test_an_older_dump_is_read_with_a_warning(path):
+def test_an_older_dump_is_read_on_its_own_lines(path):
     lines = path.read_text().splitlines()
     with collecting() as found:
         module = parse_module(path.read_text())
-    assert [diagnostic.code for diagnostic in found] == ["older-triton"]
+    assert not found
     assert not any(isinstance(op, OpaqueOp) for op in module.walk())
     for op in module.walk():
         if op.name.startswith(("amdg.async", "amdg.buffer", "ttg.local_load")):
