@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from gfxlds.support.diagnostics import collecting
 
 if TYPE_CHECKING:
     from gfxlds.advice.tuning.tuner import Request, Tuning
+    from gfxlds.interop.builder import Builder
 
 
 def tune(
@@ -40,6 +42,7 @@ def tune(
     grid: Grid | None = None,
     args: Arguments | None = None,
     triton: str | None = None,
+    jobs: int | None = None,
 ) -> Tuning:
     """Find better layouts that cause no regression, and return them as TTGIR and as Gluon.
 
@@ -48,7 +51,8 @@ def tune(
     highest safe counts, unless `keep_waits` or `only` is given. `build` says whether to check the
     best candidates by compiling them with Triton, using its compiler `options`. By default they are
     checked if Triton is installed. `grid` and `args` give the launch, and `triton` the version,
-    as for `analyze`.
+    as for `analyze`. Triton compiles up to `jobs` versions at once, by default one for each core.
+    The result is the same for any number.
 
     With `launch_options`, Triton also compiles a `triton.jit` kernel with other values of
     `num_warps`, `num_stages`, `waves_per_eu`, `kpack` and `matrix_instr_nonkdim`.
@@ -57,14 +61,17 @@ def tune(
     from gfxlds.advice.tuning.tuner import Request, tune_module
     from gfxlds.analysis.findings.checks import KernelFacts
     from gfxlds.interop import building
+    from gfxlds.interop.builder import Builder
+    from gfxlds.support.pool import usable_cores
 
+    jobs = usable_cores() if jobs is None else whole_number(jobs, "jobs must be positive", least=1)
     if max_lds is not None:
         max_lds = whole_number(max_lds, "max_lds must be a number of bytes", least=0)
     only = [only] if isinstance(only, str) else list(only)
     if launch_options and (fewest_cycles or only or build is False):
         raise bad_argument("launch_options cannot go with fewest_cycles, only or build=False")
     source = read_once(source)
-    with collecting():
+    with collecting(), Builder(jobs) as builder:
         module = parse_source(source, triton)
         if build:
             building.require_triton(module)
@@ -78,13 +85,12 @@ def tune(
             launch=find_launch(source, signature, grid, args),
             signature=signature,
         )
-        builder = partial(building.build, options=earlier.options)
         why_not = None if build else "builds are turned off"
         if build is None:
             why_not = building.why_not_buildable(module)
         request = Request(
             facts,
-            why_not or builder,
+            why_not or partial(builder.build, options=earlier.options),
             max_lds,
             keep_occupancy,
             fewest_cycles,
@@ -92,9 +98,10 @@ def tune(
             keep_arguments,
             recorded_launch(source, position_of(module).file),
             keep_waits,
+            lambda likely: builder.expect(zip(likely, repeat(earlier.options))),
         )
         if launch_options:
-            tuning = _tune_with_options(source, module, request, earlier.options, progress)
+            tuning = _tune_with_options(source, module, request, earlier.options, builder, progress)
         else:
             tuning = tune_module(module, request, progress)
     before = tuning.before
@@ -109,6 +116,7 @@ def _tune_with_options(
     module: ModuleOp,
     request: Request,
     options: Mapping[str, Any],
+    builder: Builder,
     progress: Callable[[int, int], None] | None,
 ) -> Tuning:
     from gfxlds.advice.launch_options.search import Compiler, tune_launch_options
@@ -122,8 +130,8 @@ def _tune_with_options(
         message = f"the kernel is for {predicted}, so {installed} cannot try its launch options"
         fix = "use the Triton that made the dump, or capture the kernel again with this one"
         raise error_at(module, message, "no-ttir", fix)
-    to_ttgir = partial(building.ttgir_of_configs, ttir, target_of(module))
-    compiler = Compiler(options, to_ttgir, building.build)
+    to_ttgir = partial(building.ttgir_of_configs, ttir, target_of(module), jobs=builder.jobs)
+    compiler = Compiler(options, to_ttgir, builder.build, builder.expect)
     return tune_launch_options(module, request, compiler, progress)
 
 

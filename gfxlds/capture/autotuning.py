@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager
+import os
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from importlib import import_module
 from math import inf, nan
 from typing import Any, NamedTuple
 
 from gfxlds import api
 from gfxlds.api.sources import Dump, earlier_build, read
+from gfxlds.capture.compiling import Compiler, Rehearsed
 from gfxlds.capture.journal import Autotuned, Failure, Settings
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import comparable_costs
 from gfxlds.support.diagnostics import InputError
 from gfxlds.support.launches import Launch
+from gfxlds.support.pool import mapped, usable_cores
+
+_CONFIGS_PER_WORKER = 2
+"""The configs that repay a worker's start."""
 
 _within: ContextVar[frozenset[str]] = ContextVar("within", default=frozenset())
 
@@ -167,16 +174,74 @@ def rank_trials(
     A trial is a config's label, and a function that launches it and returns whether it could. The
     launch is not executed. The place of a config that cannot be launched is infinity.
     """
-    kernels, launches, can_launch = zip(*(_try(launch, settings) for _, launch in trials))
-    order, unit, scores = rank(list(map(_report, kernels, launches)))
+    keys, reports, can_launch = zip(*_try_all([launch for _, launch in trials], settings))
+    order, unit, scores = rank(reports)
     order.sort(key=lambda index: not can_launch[index])
-    configs = tuple((trials[i][0], getattr(kernels[i], "hash", None)) for i in order)
+    configs = tuple((trials[index][0], keys[index]) for index in order)
     settings.record(Autotuned(name, configs, unit, tuple(scores[index] for index in order)))
     return [order.index(index) + 1 if can_launch[index] else inf for index in range(len(trials))]
 
 
-def _try(launch: Callable[[], bool], settings: Settings) -> tuple[Any, Launch | None, bool]:
-    """Compile one config, and return its kernel and launch, if any, and whether it can run."""
+class _Tried(NamedTuple):
+    """Triton's hash of a config's kernel and the report on it, if any, and whether it can run."""
+
+    key: str | None
+    report: Report | None
+    can_launch: bool
+
+
+def _try_all(launches: Sequence[Callable[[], bool]], settings: Settings) -> list[_Tried]:
+    """Try each config in this process, in order, while workers compile the later ones.
+
+    The workers start only after a config has had to be compiled, since an autotuner often tries
+    the same kernels again for another key.
+    """
+    compiler: Compiler = import_module("triton").runtime.driver.active.compiler
+    known = len(compiler.kernels)
+    tried: list[_Tried] = []
+    while len(tried) < len(launches) and len(compiler.kernels) == known:
+        tried.append(_try(launches[len(tried)], settings))
+    rest = launches[len(tried) :]
+    with _rehearsing(rest, compiler, settings.jobs or usable_cores()) as rehearsals:
+        for launch in rest:
+            compiler.rehearsed |= next(rehearsals, {})
+            tried.append(_try(launch, settings))
+    return tried
+
+
+@contextmanager
+def _rehearsing(
+    launches: Sequence[Callable[[], bool]], compiler: Compiler, jobs: int
+) -> Generator[Iterator[Rehearsed]]:
+    """Yield what workers compile for each launch, which is nothing if there are no workers."""
+    program = os.getpid()
+
+    def rehearse(launch: Callable[[], bool]) -> Rehearsed:
+        if os.getpid() == program:  # there is no pool
+            return {}
+        _silence()
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # OpenMP would wait for threads that a fork lacks
+        with _inside("trial"):
+            return compiler.rehearse(launch)
+
+    workers = min(jobs, len(launches) // _CONFIGS_PER_WORKER)
+    with ExitStack() as stack:
+        with compiler.lock:
+            rehearsals = stack.enter_context(mapped(rehearse, launches, workers, lambda _: {}))
+        yield rehearsals
+
+
+@cache
+def _silence() -> None:
+    """Discard all that this process prints from now on."""
+    sys.stdout = sys.stderr = null = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    for descriptor in (1, 2):
+        os.dup2(null.fileno(), descriptor)
+
+
+def _try(launch: Callable[[], bool], settings: Settings) -> _Tried:
+    """Compile and analyse one config."""
     session = import_module("triton").runtime.driver.active
     session.last_asked = session.last_launch = None
     with _inside("trial"):
@@ -188,7 +253,8 @@ def _try(launch: Callable[[], bool], settings: Settings) -> tuple[Any, Launch | 
             # On the chip it would end the program. Here the other configs go on.
             settings.record(Failure(session.compiler.refusals[error], is_fatal=True))
             is_fine = False
-    return session.last_asked, session.last_launch, is_fine
+    kernel = session.last_asked
+    return _Tried(getattr(kernel, "hash", None), _report(kernel, session.last_launch), is_fine)
 
 
 def _report(compiled: Any, launch: Launch | None) -> Report | None:

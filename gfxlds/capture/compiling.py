@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +22,16 @@ from gfxlds.support.captures import DIGEST_FIELDS, digest
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.target import find_target
 
+Rehearsed = dict[str, Outcome]
+"""The outcomes of compilations that succeeded in another process, by `_rehearsal_key`."""
+
+
+class _RehearsalOver(BaseException):
+    """Stops a rehearsal. It passes through the `except Exception` of Triton and of the program."""
+
+    def __init__(self, compiled: Rehearsed) -> None:
+        self.compiled = compiled
+
 
 class Compiler:
     """Triton's compiler, run in a fork so that an abort loses only one kernel."""
@@ -32,7 +44,28 @@ class Compiler:
         """The diagnostic for each exception that Triton raised on rejecting a kernel."""
         self.lock = RLock()
         """Held while compiling or executing, since a fork must not copy half-done work."""
+        self.rehearsed: Rehearsed = {}
+        """What workers have compiled ahead, until the program asks for it."""
         self._errors: dict[str, BaseException] = {}
+        self._is_rehearsing = False
+
+    def rehearse(self, launch: Callable[[], object]) -> Rehearsed:
+        """Call `launch` until it has compiled a kernel, and return that compilation if it worked.
+
+        This is for a worker process. Nothing is saved or recorded, since the program's own process
+        makes the same call afterwards, and meets any error then.
+        """
+        self._is_rehearsing = True
+        try:
+            with suppress(Exception, SystemExit):
+                launch()
+        except _RehearsalOver as ending:
+            return ending.compiled
+        return {}
+
+    def end_any_rehearsal(self) -> None:
+        if self._is_rehearsing:
+            raise _RehearsalOver({})
 
     def compile(self, src: Any, target: Any = None, options: Any = None, **rest: Any) -> Any:
         target = target or import_module("triton").runtime.driver.active.get_current_target()
@@ -44,7 +77,7 @@ class Compiler:
             if request in self._errors:
                 raise self._errors[request]
             backend = _prepared_backend(target)
-            outcome, early_stages = self._compile_in_fork(compile_kernel, backend)
+            outcome, early_stages = self._compile_in_fork(request, compile_kernel, backend)
             if isinstance(outcome.error, OSError | MemoryError):  # not the kernel's fault
                 raise outcome.error
             if outcome.error:
@@ -67,10 +100,16 @@ class Compiler:
             return compiled
 
     def _compile_in_fork(
-        self, compile_kernel: Callable[[], Any], backend: Any
+        self, request: str, compile_kernel: Callable[[], Any], backend: Any
     ) -> tuple[Outcome, dict[str, str]]:
-        """Return how the compilation ended, and the TTIR and TTGIR if it got that far."""
+        """Return how the compilation ended, and if it failed, the TTIR and TTGIR that it made."""
+        key = _rehearsal_key(request)
+        if outcome := self.rehearsed.pop(key, None):
+            sys.stdout.write(outcome.stdout)
+            return outcome, {}
         outcome, stages = self._try(compile_kernel, backend, with_hooks=False)
+        if self._is_rehearsing:
+            raise _RehearsalOver({} if outcome.error else {key: outcome})
         if outcome.error and _has_hooks():  # a hook may fix the kernel
             return self._try(compile_kernel, backend, with_hooks=True)
         return outcome, stages
@@ -118,6 +157,11 @@ class Compiler:
             raise InputError(found) from None
         ttgir_digest = digest(stages[".ttgir"].encode(errors="backslashreplace"))
         self._settings.record(Saved(key, stem, ttgir_digest))
+
+
+def _rehearsal_key(request: str) -> str:
+    """Return a digest of a compilation, and of the environment, which holds Triton's settings."""
+    return digest(ascii((request, sorted(os.environ.items()))).encode())
 
 
 def _has_hooks() -> bool:

@@ -106,6 +106,8 @@ class Settings:
 
     Its global `INLINE_ASM` has the form of the `inline_asm` argument of `gfxlds.run`.
     """
+    jobs: int | None = None
+    """How many of an autotuner's configs may be compiled at once. None means one for each core."""
     prefix: str = sys.prefix
 
     def environment(self) -> dict[str, str]:

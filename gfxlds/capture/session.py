@@ -74,6 +74,7 @@ class Session(AbsentChip):
         return self.compiler.refusals.get(error)
 
     def record_launch(self, compiled: Any, grid: Any, args: tuple[Any, ...]) -> None:
+        self.compiler.end_any_rehearsal()
         if compiled is not None and self.settings.drafts is not None:
             is_counted = not autotuning.is_trial()
             self.last_launch = self._recorder.record(compiled, grid, args, is_counted)

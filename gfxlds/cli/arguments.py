@@ -164,6 +164,7 @@ def _report(parser: ArgumentParser) -> None:
     _add_bound(parser)
     about = "an iteration's work, which hides TDM's latency (default: its LDS or matrix cycles)"
     parser.add_argument("--compute-cycles", type=_positive, metavar="N", help=about)
+    _add_jobs(parser, "work on this many files at once")
     _add_common(parser, has_launch=True)
 
 
@@ -194,6 +195,7 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--patch", action="store_true", help=about)
     about = "have Triton build the best candidates, for their VGPRs (default: if it is installed)"
     parser.add_argument("--build", action=BooleanOptionalAction, help=about)
+    _add_jobs(parser, "let Triton compile this many versions at once")
     _add_streaming(parser)
     _add_common(
         parser,
@@ -222,6 +224,7 @@ def _verify(parser: ArgumentParser) -> None:
     _add_assume(parser)
     about = "exit with 0 if a kernel can be neither proved nor shown to fail"
     parser.add_argument("--allow-unknown", action="store_true", help=about)
+    _add_jobs(parser, "work on this many files at once")
     _add_common(parser)
 
 
@@ -281,6 +284,11 @@ def _add_bound(parser: ArgumentParser) -> None:
     about = "ask Triton for the VGPRs and spills, rather than estimate them"
     parser.add_argument("--build", action="store_true", help=about)
     _add_streaming(parser)
+
+
+def _add_jobs(parser: ArgumentParser, about: str) -> None:
+    about = f"{about} (default: one for each core)"
+    parser.add_argument("-j", "--jobs", type=_positive, metavar="N", help=about)
 
 
 def _add_streaming(parser: ArgumentParser) -> None:
@@ -404,6 +412,7 @@ def capture(parser: ArgumentParser) -> None:
     add_run(parser)
     about = "print JSON instead of text; the program's own output goes to standard error"
     parser.add_argument("--json", action="store_true", help=about)
+    _add_jobs(parser, "compile this many of an autotuner's configs at once")
     group = parser.add_argument_group("executing")
     about = "let a load past a tensor's storage give 0xFF bytes instead of a fault"
     group.add_argument("--allow-overreads", action="store_true", help=about)

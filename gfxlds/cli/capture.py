@@ -147,6 +147,7 @@ def _run(options: Namespace) -> tuple[int, list[Event]]:
             allows_overreads=options.allow_overreads,
             step_limit=options.step_limit,
             inline_asm=options.inline_asm,
+            jobs=options.jobs,
         )
         stdout = _STDERR if options.json else None  # the JSON has standard output to itself
         status = run_program(arguments, settings, space, warn_of_slow_run, stdout=stdout)
@@ -192,7 +193,8 @@ def _analyze(files: Sequence[str], options: Namespace) -> dict[str, Any]:
         result = report.to_dict() if options.json else row_of(report)
         return result, tell(report.diagnostics, options, is_one_of_many=True)
 
-    results, _ = for_each_file(files, "report", analyze)  # the program decides the exit code
+    # The program decides the exit code.
+    results, _ = for_each_file(files, "report", analyze, options.jobs)
     return results
 
 

@@ -80,6 +80,7 @@ def tune(options: Namespace) -> int:
         "build",
         "grid",
         "args",
+        "jobs",
     )
     with show_progress("tuning") as progress:
         tuning = api.tune(
@@ -234,8 +235,12 @@ def _report_many(options: Namespace) -> int:
 def _for_each_dump(
     options: Namespace, work: Callable[[Dump], tuple[_T, int]]
 ) -> tuple[dict[str, _T | Diagnostic], int]:
+    def load_and_work(file: str) -> tuple[_T, int]:
+        return work(load(file, options))
+
     files = input_files(options)
-    return for_each_file(files, options.command, lambda file: work(load(file, options)))
+    runs_triton = bool(options.kernel) or getattr(options, "build", False)
+    return for_each_file(files, options.command, load_and_work, options.jobs, runs_triton)
 
 
 def _warn_if_unreliable(*reports: Report, told: Sequence[Diagnostic] = ()) -> None:

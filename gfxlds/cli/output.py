@@ -29,7 +29,7 @@ def write_stdout(text: str) -> None:
 
 def complain(message: object) -> None:
     """Print a diagnostic or a message to standard error."""
-    _write_stderr(f"{message}\n")
+    write_stderr(f"{message}\n")
 
 
 def internal_error(error: Exception, file: str) -> Diagnostic:
@@ -40,7 +40,7 @@ def internal_error(error: Exception, file: str) -> Diagnostic:
     import traceback
 
     if os.environ.get(_SHOW_TRACEBACK, "0") not in ("", "0"):
-        _write_stderr("".join(traceback.format_exception(error)))
+        write_stderr("".join(traceback.format_exception(error)))
     cause = " ".join(traceback.format_exception_only(error)[0].split())[:_LONGEST_CAUSE]
     message = (
         f"this is a bug in gfxlds {__version__} ({cause}); please report it on the project's "
@@ -89,7 +89,7 @@ def run_quietly(command: Callable[[], int]) -> int:
             complain(error.diagnostic)
             return BAD_INPUT if isinstance(error, InputError) else FINDING
         finally:
-            _write_stderr("")  # argparse writes to both, and flushes neither
+            write_stderr("")  # argparse writes to both, and flushes neither
             write_stdout("")
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -104,7 +104,7 @@ def run_quietly(command: Callable[[], int]) -> int:
         return INTERNAL_ERROR
 
 
-def _write_stderr(text: str) -> None:
+def write_stderr(text: str) -> None:
     """Write to standard error. If that fails, the output and the exit code stay as they are."""
     try:
         _write_stream(text, "stderr")

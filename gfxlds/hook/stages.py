@@ -200,6 +200,7 @@ def _tuned(module: Any, dump: Dump, options: Any) -> tuple[Any, str] | None:
         keep_arguments=True,
         keep_waits=True,
         options=vars(options),
+        jobs=2,  # Inductor may be compiling another kernel on each core
     )
     if not tuning.changed:
         return None

@@ -10,9 +10,10 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -86,29 +87,49 @@ def why_not_buildable(module: ModuleOp) -> str | None:
     return f"Triton {version} is installed, and the kernel is for {predicted.release}"
 
 
+@dataclass(frozen=True)
+class BuildJob:
+    """All that Triton needs to build one module. Equal jobs give equal results."""
+
+    ttgir: str
+    target: Target
+    options_json: str
+    stop: Event = field(default_factory=Event, compare=False)
+    """Set this to abandon the job."""
+
+    @staticmethod
+    def of(module: ModuleOp, options: Mapping[str, Any] | None) -> BuildJob:
+        late = {name: value for name, value in (options or {}).items() if name in _LATE_OPTIONS}
+        late |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
+        ttgir = print_module(module, locations=False, syntax=require_triton(module))
+        return BuildJob(ttgir, target_of(module), json.dumps(late, default=str))
+
+
 def build(module: ModuleOp, options: Mapping[str, Any] | None = None) -> Registers:
     """Compile a module with Triton, and return the register usage of the resulting assembly.
 
     No gfxlds pass may have run on the module. Raises `InputError` if Triton cannot compile it.
     """
-    installed = require_triton(module)
-    late_options = {name: value for name, value in (options or {}).items() if name in _LATE_OPTIONS}
-    late_options |= {"num_warps": num_warps(module), "num_ctas": num_ctas(module)}
-    ttgir = print_module(module, locations=False, syntax=installed)
-    built = _build_once(ttgir, target_of(module), json.dumps(late_options, default=str))
+    return registers_of(module, run_job(BuildJob.of(module, options)))
+
+
+def registers_of(module: ModuleOp, built: Registers | str) -> Registers:
+    """Return the result of a module's `run_job`, or raise its message as an `InputError`."""
     if isinstance(built, str):
         raise error_at(module, f"Triton cannot build this kernel: {built}", "kernel-not-compiled")
-    return built if installed == target_of(module).triton else replace(built, lds_bytes=None)
+    is_predicted = require_triton(module) == target_of(module).triton
+    return built if is_predicted else replace(built, lds_bytes=None)
 
 
 @lru_cache(maxsize=64)
-def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | str:
+def run_job(job: BuildJob) -> Registers | str:
     """Compile TTGIR in a child process, and return its register usage or an error message."""
+    target = job.target
     with workspace() as space:
         file = space.folder / "kernel.ttgir"
-        file.write_text(ttgir, encoding="utf-8")
-        work = partial(compile_ir, str(file), target.arch, json.loads(options_json), "amdgcn")
-        outcome = call_in_new_python(work, space.folder, _environment(space))
+        file.write_text(job.ttgir, encoding="utf-8")
+        work = partial(compile_ir, str(file), target.arch, json.loads(job.options_json), "amdgcn")
+        outcome = call_in_new_python(work, space.folder, _environment(space), stop=job.stop)
     if outcome.error:
         return reason_of(outcome.error, outcome.stderr)
     if registers := Registers.in_assembly(outcome.result.text, target):
@@ -117,7 +138,7 @@ def _build_once(ttgir: str, target: Target, options_json: str) -> Registers | st
 
 
 def ttgir_of_configs(
-    ttir: str, target: Target, configs: Sequence[Mapping[str, Any]]
+    ttir: str, target: Target, configs: Sequence[Mapping[str, Any]], jobs: int = 1
 ) -> list[tuple[str, str | None]]:
     """Compile TTIR with each of some sets of options, and stop after the TTGIR stage.
 
@@ -126,7 +147,8 @@ def ttgir_of_configs(
     with workspace() as space:
         file = space.folder / "kernel.ttir"
         file.write_text(ttir, encoding="utf-8")
-        work = partial(compile_in_forks, file, target.arch, [dict(config) for config in configs])
+        options = [dict(config) for config in configs]
+        work = partial(compile_in_forks, file, target.arch, options, jobs)
         outcome = call_in_new_python(work, space.folder, _environment(space), most_seconds=0)
     if outcome.error:
         return [("", reason_of(outcome.error, outcome.stderr))] * len(configs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ _BUS_BITS = 8192
 
 The reported memory clock is derived from it, so that together they give the chip's real bandwidth.
 """
+_CONFIGS_PER_WORKER = 2
 
 
 def import_triton(file: str = "<input>") -> Any:
@@ -142,12 +144,19 @@ def compile_ir(file: str, chip: str, options: dict[str, Any], wanted: str) -> Co
     return Compiled(str(code), metadata.get("shared"))
 
 
-def compile_in_forks(ttir: Path, chip: str, configs: list[dict[str, Any]]) -> list[Outcome]:
+def compile_in_forks(
+    ttir: Path, chip: str, configs: list[dict[str, Any]], jobs: int
+) -> list[Outcome]:
     """Compile a `.ttir` file to TTGIR with each config's options. An abort costs only that one."""
+    from gfxlds.support.pool import mapped
+
     import_module("triton.backends.amd.compiler")  # once, and not in each fork
-    outcomes: list[Outcome] = []
-    for number, options in enumerate(configs):
-        (folder := ttir.with_name(f"config-{number}")).mkdir()
-        work = partial(compile_ir, str(ttir), chip, options, "ttgir")
-        outcomes.append(call_in_fork(work, folder))
-    return outcomes
+
+    def compile_config(options: dict[str, Any]) -> Outcome:
+        folder = Path(tempfile.mkdtemp(dir=ttir.parent))
+        return call_in_fork(partial(compile_ir, str(ttir), chip, options, "ttgir"), folder)
+
+    died = Outcome(None, RuntimeError("the process that compiled the kernel was killed"), "", "")
+    workers = min(jobs, len(configs) // _CONFIGS_PER_WORKER)
+    with mapped(compile_config, configs, workers, lambda _: died) as outcomes:
+        return list(outcomes)

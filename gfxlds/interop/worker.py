@@ -20,10 +20,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from threading import Event
 from typing import Any, NoReturn
 
 COMPILE_SECONDS = 1200
 """How long Triton may take for one kernel."""
+_POLL_SECONDS = 0.01
+
+
+class Stopped(Exception):
+    """A call in a child process was abandoned, because its result is no longer wanted."""
 
 
 @dataclass(frozen=True)
@@ -64,15 +70,29 @@ def call_in_new_python(
     folder: Path,
     environment: Mapping[str, str],
     most_seconds: int = COMPILE_SECONDS,
+    stop: Event | None = None,
 ) -> Outcome:
     """Call a function in a new Python process, and return its result, error and output.
 
     The function and its result must be picklable. If `most_seconds` is 0, there is no time limit.
+    If another thread sets `stop`, the process is killed and `Stopped` is raised.
     """
     (folder / "function").write_bytes(pickle.dumps(function))
     # -P: a file in the current folder must not stand in for a module of ours.
     command = [sys.executable, "-P", __file__, folder, str(most_seconds)]
-    child = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL)
+    with (
+        (folder / "stderr").open("wb") as stderr,  # Ctrl-C as it starts would print a traceback
+        subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stderr=stderr
+        ) as child,
+    ):
+        try:
+            while stop and child.poll() is None:
+                if stop.wait(_POLL_SECONDS):
+                    raise Stopped
+            child.wait()
+        finally:
+            child.kill()
     return _collect(folder, child.returncode)
 
 

@@ -37,6 +37,8 @@ class Compiler:
     to_ttgir: Callable[[Sequence[Mapping[str, Any]]], list[tuple[str, str | None]]]
     """Returns the kernel's TTGIR under each set of options, with Triton's complaint or None."""
     build: Callable[[ModuleOp, Mapping[str, Any]], Registers]
+    expect: Callable[[Iterable[tuple[ModuleOp, Mapping[str, Any]]]], None]
+    """Is told what `build` is likely to get next, so that it can start on spare cores."""
 
     def options_with(self, options: Options) -> dict[str, Any]:
         return {**self.options, **options._asdict()}

@@ -9,13 +9,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from math import inf
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -33,7 +32,7 @@ from gfxlds.advice.launch_options.describe import describe
 from gfxlds.advice.launch_options.screening import Compiler, Screening, parse_ttgir
 from gfxlds.advice.launch_options.space import Options, OptionSpace
 from gfxlds.advice.tuning.records import Request, Tuning
-from gfxlds.advice.tuning.tuner import BUILDS_AT_ONCE, Progress, tune_module
+from gfxlds.advice.tuning.tuner import Progress, tune_module
 from gfxlds.advice.tuning.versions import report_of_text, rewrite
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
@@ -44,6 +43,8 @@ __all__ = ["Compiler", "tune_launch_options"]
 
 _MOST_BUILT = 6
 """How many of the screened configs are built. Some are built again with another `waves_per_eu`."""
+_BUILT_TOGETHER = 2
+"""How many are built before their results may rule out others, however many cores there are."""
 _MOST_ALIKE = 3
 """How many of those may have the same warps, since such configs tend to spill alike."""
 _MOST_PRESSURE = 1.1
@@ -97,13 +98,13 @@ class _Search:
         self._built: dict[Options, Report] = {self.space.original: before}
         self._tuned: dict[Options, Tuning] = {self.space.original: layouts_alone}
 
-    def build_best(self, promising: Iterable[Options]) -> None:
+    def build_best(self, promising: Sequence[Options]) -> None:
         """Build screened configs a few at a time, until enough are acceptable or none can win."""
         queue = islice(self._worth_building(promising), _MOST_BUILT)
         while len(self._acceptable()) < _MOST_SHOWN:
-            if not (batch := list(islice(queue, BUILDS_AT_ONCE))):
+            if not (batch := list(islice(queue, _BUILT_TOGETHER))):
                 break
-            self.build(batch)
+            self.build(batch, later=islice(self._worth_building(promising), _MOST_BUILT))
 
     def _worth_building(self, promising: Iterable[Options]) -> Iterator[Options]:
         alike = Counter[int]()
@@ -126,24 +127,20 @@ class _Search:
         )
         return screening.promise(options).cycles <= TIE * to_beat
 
-    def build(self, configs: Iterable[Options]) -> None:
-        """Build those of some configs that add no race or fault."""
-        reports: dict[Options, Report] = {}
-        for options in configs:
-            report = report_of_text(self.screening.ttgir_of(options), self._facts_of(options))
+    def build(self, configs: Iterable[Options], later: Iterable[Options] = ()) -> None:
+        """Build those of some configs that add no race or fault. The `later` ones may come next."""
+        modules = {options: self._to_build(options) for options in configs}
+        others = (self._to_build(options) for options in later if options not in modules)
+        self._compiler.expect(chain(modules.values(), others))
+        reports = {
+            options: report_of_text(self.screening.ttgir_of(options), self._facts_of(options))
+            for options in modules
+        }
+        for options, report in reports.items():
             if not is_unsafe(self._before, report):
-                reports[options] = report
-        modules = [parse_ttgir(self.screening.ttgir_of(options)) for options in reports]
-        with ThreadPoolExecutor(BUILDS_AT_ONCE) as pool:
-            for options, registers in zip(reports, pool.map(self._registers, reports, modules)):
-                if registers:
-                    self._built[options] = with_registers(reports[options], registers)
-
-    def _registers(self, options: Options, module: ModuleOp) -> Registers | None:
-        try:
-            return self._build_with(options, module)
-        except InputError:
-            return None
+                with suppress(InputError):
+                    registers = self._compiler.build(*modules[options])
+                    self._built[options] = with_registers(report, registers)
 
     def other_waves(self) -> Iterator[Options]:
         """Yield the built configs with a `waves_per_eu` that may end spills or add a workgroup."""
@@ -173,7 +170,13 @@ class _Search:
 
     def _tune(self, options: Options) -> None:
         facts = self._facts_of(options, self._built[options].registers)
-        request = replace(self._request, facts=facts, build=partial(self._build_with, options))
+        all_options = self._compiler.options_with(options)
+        request = replace(
+            self._request,
+            facts=facts,
+            build=lambda module: self._compiler.build(module, all_options),
+            expect=lambda likely: self._compiler.expect(zip(likely, repeat(all_options))),
+        )
         self._tuned[options] = tune_module(parse_ttgir(self.screening.ttgir_of(options)), request)
 
     def _costs(self) -> dict[Options, Cost]:
@@ -192,8 +195,8 @@ class _Search:
     def _facts_of(self, options: Options, registers: Registers | None = None) -> KernelFacts:
         return replace(self._request.facts, registers=registers, waves_per_eu=options.waves_per_eu)
 
-    def _build_with(self, options: Options, module: ModuleOp) -> Registers:
-        return self._compiler.build(module, self._compiler.options_with(options))
+    def _to_build(self, options: Options) -> tuple[ModuleOp, dict[str, Any]]:
+        return parse_ttgir(self.screening.ttgir_of(options)), self._compiler.options_with(options)
 
     def _acceptable(self) -> dict[Options, Report]:
         built = self._built.items()

@@ -7,13 +7,11 @@ and verifies its lowering.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
-
-from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.records import Build, Request
@@ -31,7 +29,6 @@ from gfxlds.advice.tuning.search import Policy, Search
 from gfxlds.advice.tuning.search_space import Choice
 from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, analyse, apply_trial
-from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
 
@@ -152,7 +149,7 @@ class Shortlist:
     def best(self) -> Trial:
         return self.simplified(self.trials[0]) if self.trials else self.evaluator.original
 
-    def simplified(self, trial: Trial) -> Trial:
+    def simplified(self, trial: Trial, is_guess: bool = False) -> Trial:
         """Return `trial` without the layout changes that gain nothing.
 
         Such a buffer gets its original encoding back. To undo a ctaLayout, the best listed trial
@@ -161,6 +158,8 @@ class Shortlist:
         These changes arise because the search ranks trials by their mean cycles over a ring's
         slots. A change can lower that mean by luck, as when one slot comes to straddle two
         partitions, without making any loop faster.
+
+        With `is_guess`, the trials that are priced on the way do not join the evaluator's list.
         """
         if not self.policy.needs_gain:
             return trial
@@ -171,9 +170,10 @@ class Shortlist:
             if self.policy.is_as_good(simpler, trial):
                 trial, others = simpler, without
         originals = self.evaluator.original_candidates(trial.tensors)
+        price = self.evaluator.price if is_guess else self.evaluator.trial
         for buffers in [candidate.retyping.buffers for candidate in trial.changed]:
             undone = {**trial.candidates, buffers: originals[buffers]}
-            simpler = self.evaluator.trial(trial.tensors, undone)
+            simpler = price(trial.tensors, undone)
             if self.policy.is_as_good(simpler, trial):
                 trial = simpler
         return trial
@@ -213,21 +213,23 @@ class Checker:
         self._module = original.report.analysed.kernel.module
         self._versions: dict[Trial, Version] = {}
         """The analysed kernel of each checked trial, with Triton's registers if it was built."""
-        self._builds: dict[Trial, Future[Registers]] = {}
-        self._submit: Callable[[ModuleOp], Future[Registers]] | None = None
+        self._builds: set[Trial] = set()
+        """The trials that count against `_MOST_BUILDS`."""
+        self._build: Build | None = None
+        self._expect = request.expect
 
-    def build_original(
-        self, build: Build, pool: Executor, likely_best: Callable[[], Trial]
-    ) -> str | None:
+    def build_original(self, build: Build, likely_best: Callable[[], Trial]) -> str | None:
         """Compile the untuned kernel with Triton, and return the error message, if any.
 
         If that succeeds, later trials are compiled too, and their register counts are compared with
-        this kernel's. The trial that `likely_best` returns is compiled at the same time, to save a
-        wait later.
+        this kernel's. The trial that `likely_best` returns may be compiled at the same time, to
+        save a wait later.
         """
-        self._submit = lambda module: pool.submit(build, module)
-        self._start_build(self.original.trial)
-        self._start_build(likely_best())
+        self._build = build
+        self._expect_builds([self.original.trial])
+        likely = likely_best()
+        self._builds.add(likely)
+        self._expect_builds([self.original.trial, likely])
         built = self._built(self.original)
         if not built.build_error:
             baseline = replace(
@@ -250,30 +252,23 @@ class Checker:
         """
         if allowed is None:
             allowed = shortlist.policy.allowed
-        failed: list[Trial] = []
-        for listed in shortlist.trials:
-            if not _is_worth_checking(listed, failed):
-                continue
-            trial = shortlist.simplified(listed)
-            if not trial.changes:
-                return None
-            version = self.check(trial, allowed)
-            if not version and listed.vgprs < trial.vgprs:
-                version = self.check(listed, allowed)  # What was dropped did save registers.
-            if version:
+        for turn, trial in enumerate(_in_turn(shortlist)):
+            later = islice(_in_turn(shortlist, is_guess=True), turn + 1, None)
+            if version := self.check(trial, allowed, later):
                 return version
-            failed.append(listed)
         return None
 
-    def check(self, trial: Trial, allowed: frozenset[RegressionKind]) -> Version | None:
+    def check(
+        self, trial: Trial, allowed: frozenset[RegressionKind], later: Iterable[Trial] = ()
+    ) -> Version | None:
         """Return the kernel rewritten with the trial's layouts, or None if it fails a check.
 
         It must improve on the original, have no regression outside `allowed`, and add no failure to
-        `gfxlds verify`.
+        `gfxlds verify`. `later` has the trials that will be checked if this one fails.
         """
         if self._keep_occupancy:
             allowed -= {"workgroup"}
-        if "spill" not in allowed and self._would_spill(trial):
+        if self._would_spill(trial, allowed):
             return None
         version = self._version_of(trial)
         if not version:
@@ -281,6 +276,8 @@ class Checker:
         if self.policy.baseline.will_build and not version.is_built:
             if not self._deserves_build(version, allowed):
                 return None
+            likely = (other for other in later if self._may_deserve_build(other, allowed))
+            self._expect_builds(chain([trial], likely))
             version = self._versions[trial] = self._built(version)
         if not self._kinds(version) <= allowed or not self._gains(version):
             return None
@@ -294,10 +291,15 @@ class Checker:
         It is if its only regressions outside `allowed` are ones that the real count may clear:
         spills, or occupancy lost to registers. It must also stay within the limit on compilations.
         """
-        has_room = "workgroup" in allowed or self.policy.baseline.lds_allows(version.trial)
         passes_otherwise = self._kinds(version) <= allowed | {"spill", "workgroup"}
         is_in_budget = version.trial in self._builds or len(self._builds) < _MOST_BUILDS
-        return has_room and passes_otherwise and is_in_budget
+        return passes_otherwise and is_in_budget and self._may_deserve_build(version.trial, allowed)
+
+    def _may_deserve_build(self, trial: Trial, allowed: frozenset[RegressionKind]) -> bool:
+        """Return whether `check` may build a trial, as far as can be told without analysing it."""
+        has_room = "workgroup" in allowed or self.policy.baseline.lds_allows(trial)
+        fits = trial.lds_bytes <= self.policy.limit_bytes
+        return has_room and fits and not self._would_spill(trial, allowed)
 
     def defects(self, version: Version) -> tuple[bool, int]:
         """Return whether a kernel exceeds the LDS limit, and its count of compile faults.
@@ -342,12 +344,14 @@ class Checker:
             if version and self._gains(version) and not self.regressions_of(version):
                 yield version
 
-    def _would_spill(self, trial: Trial) -> bool:
-        """Return whether an earlier build shows that a trial would spill registers.
+    def _would_spill(self, trial: Trial, allowed: frozenset[RegressionKind]) -> bool:
+        """Return whether an earlier build shows that a trial would spill, and that is forbidden.
 
         That is so if the trial needs clearly more VGPRs than the original kernel, and at least as
         many as a trial that spilled.
         """
+        if "spill" in allowed:
+            return False
         return self.policy.baseline.more_vgprs(trial) > FEW_VGPRS and any(
             other.vgprs <= trial.vgprs and "spill" in self._kinds(version)
             for other, version in self._versions.items()
@@ -392,18 +396,33 @@ class Checker:
             return None
         return version if version.report.lds_bytes <= limit_bytes else None
 
-    def _start_build(self, trial: Trial) -> None:
-        if self._submit and trial not in self._builds:
-            self._builds[trial] = self._submit(apply_trial(self._module, trial)[0])
+    def _expect_builds(self, trials: Iterable[Trial]) -> None:
+        self._expect(apply_trial(self._module, trial)[0] for trial in trials)
 
     def _built(self, version: Version) -> Version:
         """Compile `version` with Triton, and add its register counts or Triton's error to it."""
-        self._start_build(version.trial)
+        assert self._build
+        self._builds.add(version.trial)
         try:
-            registers = self._builds[version.trial].result()
+            registers = self._build(apply_trial(self._module, version.trial)[0])
         except InputError as error:
             return replace(version, build_error=error.diagnostic.message)
         return replace(version, report=with_registers(version.report, registers))
+
+
+def _in_turn(shortlist: Shortlist, is_guess: bool = False) -> Iterator[Trial]:
+    """Yield the trials to check, each for the case that all the earlier ones have failed."""
+    failed: list[Trial] = []
+    for listed in shortlist.trials:
+        if not _is_worth_checking(listed, failed):
+            continue
+        trial = shortlist.simplified(listed, is_guess)
+        if not trial.changes:
+            return
+        yield trial
+        if listed.vgprs < trial.vgprs:
+            yield listed  # What was dropped did save registers.
+        failed.append(listed)
 
 
 def _is_worth_checking(trial: Trial, failed: Sequence[Trial]) -> bool:

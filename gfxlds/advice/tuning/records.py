@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -61,6 +61,8 @@ class Request:
     keep_arguments: bool = False
     launch: RecordedLaunch = field(default_factory=RecordedLaunch)
     keep_waits: bool = False
+    expect: Callable[[Iterable[ModuleOp]], None] = lambda likely: None
+    """A function that is told which modules `build` is likely to get next, to start on them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

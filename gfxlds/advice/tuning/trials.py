@@ -256,10 +256,11 @@ class KernelEvaluator:
 
     def trial(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
         if (key := (tensors, *candidates.values())) not in self._trials:
-            self._trials[key] = self._price(tensors, candidates)
+            self._trials[key] = self.price(tensors, candidates)
         return self._trials[key]
 
-    def _price(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
+    def price(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
+        """Return a new trial, without adding it to `trials`."""
         kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
         errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
         errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())

@@ -16,7 +16,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -49,8 +48,6 @@ __all__ = ["Request", "Tuning", "tune_module"]
 Progress = Callable[[int, int], None]
 """A function that is told how much of the work is done, and the total."""
 
-BUILDS_AT_ONCE = 2
-
 
 def tune_module(module: ModuleOp, request: Request, progress: Progress | None = None) -> Tuning:
     """Find better layouts for a kernel, and return them with the rewritten TTGIR.
@@ -65,15 +62,14 @@ def tune_module(module: ModuleOp, request: Request, progress: Progress | None = 
     show(0)
     ttgir = print_module(rewrite(module)[0])
     report = report_of(module, facts=request.facts)
-    with ThreadPoolExecutor(BUILDS_AT_ONCE) as pool:
-        space = SearchSpace(report.analysed.kernel)  # 1. Group the values.
-        evaluator = KernelEvaluator(space, _faults_by_class(space, report))  # 2. List candidates.
-        checker = _checker(evaluator, ttgir, report, request)
-        outcome = _search(evaluator, checker, request, pool, show)  # 3. Price trials.
-        lists = shortlists(evaluator, checker.policy)  # 4. Rank them.
-        tuned = choose(lists, checker)  # 5. Take the best that passes.
-        show(90)
-        tuning = describe(finish(tuned, checker, request), evaluator, checker, outcome, request)
+    space = SearchSpace(report.analysed.kernel)  # 1. Group the values.
+    evaluator = KernelEvaluator(space, _faults_by_class(space, report))  # 2. List candidates.
+    checker = _checker(evaluator, ttgir, report, request)
+    outcome = _search(evaluator, checker, request, show)  # 3. Price trials.
+    lists = shortlists(evaluator, checker.policy)  # 4. Rank them.
+    tuned = choose(lists, checker)  # 5. Take the best that passes.
+    show(90)
+    tuning = describe(finish(tuned, checker, request), evaluator, checker, outcome, request)
     show(100)
     return tuning
 
@@ -82,7 +78,6 @@ def _search(
     evaluator: KernelEvaluator,
     checker: Checker,
     request: Request,
-    pool: Executor,
     show: Callable[[float], None],
 ) -> SearchOutcome:
     """Run one search for each set of allowed regressions, caching trials in `evaluator`.
@@ -104,7 +99,7 @@ def _search(
     elif not fastest.changes:
         not_built = "nothing changes"
     else:
-        not_built = checker.build_original(request.build, pool, likely_best)
+        not_built = checker.build_original(request.build, likely_best)
     show(60)
 
     policy, baseline = checker.policy, checker.policy.baseline
