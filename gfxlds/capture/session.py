@@ -252,11 +252,13 @@ def _end_quietly(
     error: BaseException,
     trace: TracebackType | None,
 ) -> None:
-    """Print no traceback for an error that `gfxlds capture` will print as a diagnostic."""
+    """Print no traceback for Ctrl-C, or for an error that `gfxlds capture` will diagnose."""
     journal = session.settings
     journal.record(Raised(isinstance(error, AssertionError)))
     if found := vars(error).get("gfxlds_diagnostic") or session.compiler.refusals.get(error):
         journal.record(Failure(found, is_fatal=True))
+        return
+    if isinstance(error, KeyboardInterrupt) and hook is sys.__excepthook__:
         return
     recorded = (event.diagnostic for event in journal.events() if isinstance(event, Failure))
     if not (isinstance(error, GfxldsError) and error.diagnostic in recorded):

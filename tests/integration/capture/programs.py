@@ -5,6 +5,9 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -117,3 +120,25 @@ class Folder:
     def line_of(self, text):
         lines = (self.path / "main.py").read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def processes_using(folder):
+    """Return the command lines of the processes that `Folder.start` led to."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"TMPDIR={folder.path}/tmp".encode() in (process / "environ").read_bytes():
+                found.append((process / "cmdline").read_bytes())
+    return found
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def require_nothing_left(folder):
+    assert eventually(lambda: not processes_using(folder)), processes_using(folder)
+    assert not os.listdir(folder.path / "tmp")

@@ -3,13 +3,11 @@
 import json
 import os
 import signal
-import time
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.integration.capture.programs import eventually, require_nothing_left
 from tests.support import dump, needs_triton
 
 pytestmark = needs_triton
@@ -138,28 +136,6 @@ def test_no_run_excuses_only_tests_that_fail_an_assertion(folder, runner, second
     folder.write(body, "test_kernels.py")
     outcome = folder.gfxlds("capture", "--no-run", "-m", runner, "test_kernels.py")
     assert outcome.code == code and "AssertionError" in outcome.out + outcome.err
-
-
-def processes_using(folder):
-    """Return the command lines of the processes that `Folder.start` led to."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if f"TMPDIR={folder.path}/tmp".encode() in (process / "environ").read_bytes():
-                found.append((process / "cmdline").read_bytes())
-    return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
-
-
-def require_nothing_left(folder):
-    assert eventually(lambda: not processes_using(folder)), processes_using(folder)
-    assert not os.listdir(folder.path / "tmp")
 
 
 @pytest.mark.parametrize(
