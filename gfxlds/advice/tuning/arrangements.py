@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, permutations, product
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class Arrangement:
 
     def encoding(self) -> SharedEncoding:
         """Return the simplest encoding with this layout. Raises LayoutError if there is none."""
-        piece = self._piece()
+        piece = _piece(self.piece_order, self.block, self.padding, tuple(self.shifts.items()))
         if not self.partitioning:
             return piece
         pieces = 1 << len(self.order) - len(self.piece_order)
@@ -86,17 +86,19 @@ class Arrangement:
             piece,
         )
 
-    def _piece(self) -> Swizzled | Padded | SharedLinear:
-        order = self.piece_order
-        rank = len(self.order[0])
-        if self.padding:
-            return Padded(self.padding, order, self.block, rank)
-        plain = tiling.onto_shape({"offset": order}, tiling.extents(order, rank))
-        shifted = (bit ^ self.shifts.get(bit, 0) for bit in gf2.units(len(order)))
-        offset = tuple(plain.unpack(gf2.apply(plain.matrix, column)) for column in shifted)
-        return _simplest_encoding(
-            SharedLinear(offset, self.block), SharedLinear(order, self.block).order
-        )
+
+@lru_cache(maxsize=4096)  # the buffers of an unrolled loop all try the same ones
+def _piece(
+    order: Bases, block: Bases, padding: Padding, shifts: tuple[tuple[int, int], ...]
+) -> Swizzled | Padded | SharedLinear:
+    """Return the encoding of one partition's piece of an `Arrangement`."""
+    rank, masks = len(order[0]), dict(shifts)
+    if padding:
+        return Padded(padding, order, block, rank)
+    plain = tiling.onto_shape({"offset": order}, tiling.extents(order, rank))
+    shifted = (bit ^ masks.get(bit, 0) for bit in gf2.units(len(order)))
+    offset = tuple(plain.unpack(gf2.apply(plain.matrix, column)) for column in shifted)
+    return _simplest_encoding(SharedLinear(offset, block), SharedLinear(order, block).order)
 
 
 def _simplest_encoding(linear: SharedLinear, order: tuple[int, ...]) -> Swizzled | SharedLinear:

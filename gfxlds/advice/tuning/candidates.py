@@ -14,6 +14,8 @@ from functools import cached_property
 from operator import lt
 from typing import NamedTuple
 
+from xdsl.ir import Operation
+
 from gfxlds.advice.tuning.arrangements import (
     AccessBases,
     Arrangement,
@@ -95,9 +97,15 @@ class Candidate:
         return any(price.has_bank_conflict for price in self.prices)
 
     @cached_property
+    def sizes(self) -> dict[Operation, tuple[int, int]]:
+        """The size of each allocation, as (bytes per partition, partitions)."""
+        allocs = self.retyping.buffers.allocs
+        memdescs = {alloc: self.retyping.memdesc(alloc.result) for alloc in allocs}
+        return {op: (memdesc.buffer_bytes, memdesc.partitions) for op, memdesc in memdescs.items()}
+
+    @cached_property
     def size_bytes(self) -> int:
-        memdescs = (self.retyping.memdesc(alloc.result) for alloc in self.retyping.buffers.allocs)
-        return sum(memdesc.buffer_bytes * memdesc.partitions for memdesc in memdescs)
+        return sum(size_bytes * partitions for size_bytes, partitions in self.sizes.values())
 
     @cached_property
     def complexity(self) -> int:

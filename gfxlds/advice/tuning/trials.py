@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 
@@ -27,6 +27,7 @@ from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
 from gfxlds.allocation.two_stage import never_ends
 from gfxlds.analysis.ir.control_flow import Loop
 from gfxlds.analysis.ir.memdesc import frame_offset
+from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.performance.matrix import matrix_work
 from gfxlds.analysis.performance.timing import BARRIER_CYCLES
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
@@ -188,6 +189,39 @@ class BufferOffsets:
     hangs_triton: bool
 
 
+@dataclass
+class _Cycles:
+    """The totals of some accesses, which become the fields of a `Trial`."""
+
+    weighted: int = 0
+    errors: int = 0
+    first: Counter[Loop | None] = field(default_factory=Counter[Loop | None])
+    in_banks: Counter[Loop | None] = field(default_factory=Counter[Loop | None])
+    worst: Counter[Loop | None] = field(default_factory=Counter[Loop | None])
+
+    def add_access(
+        self, kernel: LdsKernel, op: Operation, prices: Sequence[PlanPrice], rounds: int = 1
+    ) -> None:
+        """Count an access, which has one price for each buffer or ring slot that it may touch.
+
+        `rounds` is for an op that moves its tensor through scratch in several rounds.
+        """
+        cycles = [rounds * price.cycles for price in prices]
+        loop, share = kernel.loop_of(op), kernel.share(op)
+        self.weighted += kernel.weighted_cycles(op, cycles)
+        self.first[loop] += ceil(share * cycles[0])
+        self.in_banks[loop] += ceil(share * rounds * prices[0].bank_cycles)
+        self.worst[loop] += ceil(share * max(cycles))
+
+    def add(self, other: _Cycles) -> None:
+        self.weighted += other.weighted
+        self.errors += other.errors
+        for loop, cycles in other.first.items():
+            self.first[loop] += cycles
+            self.in_banks[loop] += other.in_banks[loop]
+            self.worst[loop] += other.worst[loop]
+
+
 class KernelEvaluator:
     """Lists candidate encodings, and prices sets of layouts for the whole kernel.
 
@@ -204,6 +238,10 @@ class KernelEvaluator:
         self.space = space
         self._scratch_uses = ScratchUses(space.target, space.kernel.executes_barriers)
         self._sets = {b: CandidateSets(space, b, plans, errors[b]) for b in space.buffer_classes}
+        self._allocations = {
+            buffers: _allocations_of(transfers) for buffers, transfers in space.transfers.items()
+        }
+        self._cycles: dict[object, _Cycles] = {}
         self._offsets: dict[object, BufferOffsets] = {}
         self._tilings: dict[tuple[DotClass, CtaLayout], Tiling | None] = {}
         self._tensors: dict[tuple[Tiling, ...], TensorLayouts] = {}
@@ -261,53 +299,37 @@ class KernelEvaluator:
 
     def price(self, tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Trial:
         """Return a new trial, without adding it to `trials`."""
-        kernel, placed_at = self.space.kernel, self._place(_sizes(tensors, candidates))
-        errors = sum(c.errors + self._misalignments(c, placed_at) for c in candidates.values())
-        errors += sum(use.aborts_triton for use in tensors.scratch_uses.values())
-        errors += placed_at.hangs_triton
-        weighted = tensors.barrier_cycles
-        first, in_banks, worst = (Counter[Loop | None]() for _ in range(3))
-        for op, rounds, prices in self._prices(tensors, candidates, placed_at):
-            cycles = [rounds * price.cycles for price in prices]
-            weighted += kernel.weighted_cycles(op, cycles)
-            loop, share = kernel.loop_of(op), kernel.share(op)
-            first[loop] += ceil(share * cycles[0])
-            in_banks[loop] += ceil(share * rounds * prices[0].bank_cycles)
-            worst[loop] += ceil(share * max(cycles))
-        speed = Speed.total(candidate.best_case for candidate in candidates.values())
-        speed = speed._replace(cycles=weighted)
-        return Trial(
-            tensors, candidates, speed, errors, placed_at.lds_bytes, first, in_banks, worst
-        )
-
-    def _prices(
-        self,
-        tensors: TensorLayouts,
-        candidates: Mapping[BufferClass, Candidate],
-        placed_at: BufferOffsets,
-    ) -> Iterator[tuple[Operation, int, Sequence[PlanPrice]]]:
-        """Yield (op, repetitions, modelled costs) for each LDS access.
-
-        `placed_at` gives the buffers' offsets. There is one cost for each buffer or ring slot that
-        the access may touch. `repetitions` is 1, except for an op that moves its tensor through
-        scratch in several rounds.
-        """
+        placed_at = self._place(_sizes(tensors, candidates))
+        total = _Cycles(tensors.barrier_cycles)
+        total.errors += placed_at.hangs_triton
         for candidate in candidates.values():
-            for transfer, priced in candidate.plans:
-                yield transfer.op, 1, _prices_of(transfer, priced, candidate, placed_at)
+            total.add(self._cycles_of(candidate, placed_at))
         for op, use in tensors.scratch_uses.items():
+            total.errors += use.aborts_triton
             base = placed_at.bases_bytes.get(op, (0,))[0]
             for priced, rounds, start_bytes in use.transfers:
-                yield op, rounds, [priced.at(View((base + start_bytes,)))]
+                prices = [priced.at(View((base + start_bytes,)))]
+                total.add_access(self.space.kernel, op, prices, rounds)
+        speed = Speed.total(candidate.best_case for candidate in candidates.values())
+        speed = speed._replace(cycles=total.weighted)
+        by_loop = total.first, total.in_banks, total.worst
+        return Trial(tensors, candidates, speed, total.errors, placed_at.lds_bytes, *by_loop)
 
-    def _misalignments(self, candidate: Candidate, placed_at: BufferOffsets) -> int:
-        return sum(
-            not all(
-                price.is_aligned for price in _prices_of(transfer, priced, candidate, placed_at)
-            )
-            for transfer, priced in candidate.plans
-            if priced.plan.instruction.exchange or not candidate.retyping.is_original
-        )
+    def _cycles_of(self, candidate: Candidate, placed_at: BufferOffsets) -> _Cycles:
+        """Return the cycles and errors of the accesses to one group of buffers.
+
+        They are cached, since most of a trial's buffers lie where they did in an earlier trial.
+        """
+        allocations = self._allocations[candidate.retyping.buffers]
+        key = (candidate, *map(placed_at.bases_bytes.get, allocations))
+        if key not in self._cycles:
+            cycles = self._cycles[key] = _Cycles(errors=candidate.errors)
+            for transfer, priced in candidate.plans:
+                prices = _prices_of(transfer, priced, candidate, placed_at)
+                cycles.add_access(self.space.kernel, transfer.op, prices)
+                if priced.plan.instruction.exchange or not candidate.retyping.is_original:
+                    cycles.errors += not all(price.is_aligned for price in prices)
+        return self._cycles[key]
 
     def _place(self, sizes: Sizes) -> BufferOffsets:
         if (key := tuple(sizes.values())) not in self._offsets:
@@ -325,6 +347,11 @@ class KernelEvaluator:
             hangs_triton = any(never_ends(frame.problem) for frame in placed)
             self._offsets[key] = BufferOffsets(bases, total_bytes(placed), hangs_triton)
         return self._offsets[key]
+
+
+def _allocations_of(transfers: Sequence[TensorTransfer]) -> set[Operation]:
+    locations = (location for transfer in transfers for location in transfer.event.locations)
+    return {location.allocation for location in locations if location.allocation}
 
 
 def _prices_of(
@@ -345,10 +372,8 @@ def _prices_of(
 
 def _sizes(tensors: TensorLayouts, candidates: Mapping[BufferClass, Candidate]) -> Sizes:
     sizes = {op: (use.size_bytes, 1) for op, use in tensors.scratch_uses.items()}
-    for buffers, candidate in candidates.items():
-        for alloc in buffers.allocs:
-            memdesc = candidate.retyping.memdesc(alloc.result)
-            sizes[alloc] = (memdesc.buffer_bytes, memdesc.partitions)
+    for candidate in candidates.values():
+        sizes |= candidate.sizes
     return sizes
 
 
@@ -357,8 +382,8 @@ def _resized(frame: Frame, sizes: Sizes) -> Frame:
     for owned in frame.buffers:
         old = owned.buffer
         size_bytes, siblings = sizes.get(owned.op, (old.size_bytes, old.siblings))
+        if (size_bytes, siblings) != (old.size_bytes, old.siblings):
+            owned = replace(owned, buffer=replace(old, size_bytes=size_bytes, siblings=siblings))
         if size_bytes or owned.callee:
-            kept.append(
-                replace(owned, buffer=replace(old, size_bytes=size_bytes, siblings=siblings))
-            )
+            kept.append(owned)
     return replace(frame, buffers=kept)

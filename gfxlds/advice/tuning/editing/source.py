@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeGuard
@@ -492,8 +492,13 @@ def writes(scope: ast.FunctionDef | ast.Module, name: str) -> list[ast.Name]:
 
 def _mentions(scope: ast.FunctionDef | ast.Module, name: str) -> list[ast.Name]:
     """Return the uses of a variable, in the order of the text."""
+    return [node for node in _names_in(scope) if node.id == name]
+
+
+@lru_cache(maxsize=64)  # each step of an unrolled loop asks about the same function
+def _names_in(scope: ast.FunctionDef | ast.Module) -> list[ast.Name]:
     nodes = body_nodes(scope) if isinstance(scope, ast.FunctionDef) else ast.walk(scope)
-    names = (node for node in nodes if isinstance(node, ast.Name) and node.id == name)
+    names = (node for node in nodes if isinstance(node, ast.Name))
     return sorted(names, key=lambda node: (node.lineno, node.col_offset))
 
 
