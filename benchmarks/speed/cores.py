@@ -10,6 +10,7 @@ the `oracle` extra.
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -47,7 +48,7 @@ def report_seconds(jobs: int | None, checkout: Path = ROOT, size: int = 1000) ->
 
 def capture_seconds(jobs: int | None, checkout: Path = ROOT, size: int = 110) -> float:
     """Time `capture` of a `triton.jit` GEMM with `size` autotune configs, of at most 162."""
-    every = list(product((32, 64, 128), (32, 64, 128), (32, 64, 128), (4, 8), (1, 2, 3)))
+    every = list(product((64, 128, 256), (64, 128, 256), (32, 64, 128), (4, 8), (1, 2, 3)))
     configs = [every[number * len(every) // size] for number in range(size)]
     kernels = (ROOT / "tools/corpus/core/triton_matmul.py").read_text()
     with TemporaryDirectory() as name:
@@ -78,6 +79,7 @@ def _timed(
     checkout: Path, folder: Path, command: str, jobs: int | None, *arguments: str
 ) -> tuple[float, str]:
     """Run a command of gfxlds in a folder, and return its seconds and its output."""
+    compileall.compile_dir(Path(checkout, "gfxlds"), quiet=1)  # as installing it does
     options = [] if jobs is None else [f"--jobs={jobs}"]
     paths = [str(Path(checkout).resolve()), os.environ.get("PYTHONPATH")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
