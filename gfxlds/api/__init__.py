@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
     from gfxlds.execution.runtime import Executable, Totals
     from gfxlds.report.build import Report
     from gfxlds.report.compare import Diff
+    from gfxlds.report.records import Explainer
+    from gfxlds.report.terminal.page import Page
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,24 @@ def analyze(
         registers, bool(streaming), compute_cycles, waves_per_eu, why_estimated, _conditions(assume)
     )
     facts = replace(facts, launch=launch, signature=signature)
-    return build_report(kernel, diagnostics, optimize, facts)
+    report = build_report(kernel, diagnostics, optimize, facts)
+    return replace(report, explainer=_explainer(source, report.file, transposed_loads, triton))
+
+
+def _explainer(source: Source, file: str, transposed_loads: bool, triton: str | None) -> Explainer:
+    from gfxlds.report.records import Explainer
+
+    dump = source if isinstance(source, Dump) else Dump("", file)
+    inputs = (file,) if os.path.isfile(file) and not isinstance(source, ModuleOp) else ()
+    return Explainer(_add_advice, inputs, dump.overrides, transposed_loads, triton or dump.triton)
+
+
+@collector_paused()
+def _add_advice(page: Page, report: Report, line: int, transposed_loads: bool) -> None:
+    from gfxlds.advice.explain import explain_line
+    from gfxlds.advice.explain.text import add_advice
+
+    add_advice(page, explain_line(report, line, transposed_loads))
 
 
 def estimate(

@@ -41,7 +41,7 @@ def report(options: Namespace) -> int:
     if options.html is not None:
         from gfxlds.report.html import render
 
-        output.write_output(options.html, render(analysis))
+        output.write_output(options.html, render(_with_inputs(analysis, options)))
     has_page = not options.json and (options.html, options.output) != ("-", "-")
     if options.json:
         show_json(analysis.to_dict(), options.output)
@@ -259,6 +259,18 @@ def _analyze(
     names = ("build", "streaming", "compute_cycles", "assume", "grid", "args")
     given = {name: getattr(options, name) for name in names}
     return api.analyze(dump, **_modes(options), **given, options=compiler_options)
+
+
+def _with_inputs(analysis: Report, options: Namespace) -> Report:
+    """Return a report whose page repeats this command line's input in its `explain` commands."""
+    if not analysis.explainer or not (options.kernel or options.files == ["-"]):
+        return analysis
+    inputs = [*options.files]
+    if options.kernel:
+        inputs += ["--kernel", options.kernel]
+        inputs += [f"--arg={name}={value}" for name, value in options.arg]
+        inputs += ["--target", analysis.target, *([] if options.run else ["--no-run"])]
+    return replace(analysis, explainer=analysis.explainer._replace(inputs=tuple(inputs)))
 
 
 def _unproved(analysis: Report, options: Namespace) -> list[Diagnostic]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 from itertools import zip_longest
 
 from gfxlds.dialects.common import Source, position_of, source_of
@@ -11,6 +12,39 @@ from gfxlds.report.records import AccessRow, ReportData
 from gfxlds.support.codes import RACES, SLOW_ACCESSES
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import numbered
+
+HAZARDS = dict.fromkeys(RACES, "race") | {
+    "deadlock": "deadlock",
+    "slot-out-of-range": "index out of range",
+    "lds-buffers-overlap": "overwritten buffer",
+    "masked-copy-keeps-old-data": "stale data",
+    "precondition": "unsafe for some inputs",
+}
+"""What a finding's headline calls each fault of synchronisation."""
+_UNPRICED = frozenset(
+    {
+        "direct-load-overhead",
+        "needless-barrier",
+        "partition-layout-shape",
+        "repeated-matrix-work",
+        "tdm-in-flight",
+        "useless-partitioning",
+        "wait-too-strict",
+    }
+)
+"""The findings about speed or space that have no lost cycles to be ranked by."""
+
+
+class _Urgency(IntEnum):
+    """How soon a diagnostic should be read. The lowest comes first."""
+
+    ERROR = auto()
+    RACE = auto()
+    WARNING = auto()
+    """Any other warning, such as one of wrong data, of spills or of an incomplete report."""
+    SLOW = auto()
+    UNPRICED = auto()
+    REMARK = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +69,21 @@ class FindingGroup:
     """The accesses that are diagnosed as slow, most expensive first."""
     weighted_cycles: int
     """The cycles above the ideal that the slow accesses take, over all their executions."""
+    repeats: tuple[FindingGroup, ...] = ()
+    """The other source lines that have the very same diagnostics: see `merge_identical`."""
+
+    @property
+    def hazard(self) -> str | None:
+        """A name such as "race" for the group's fault of synchronisation, if it has one."""
+        codes = (diagnostic.code for diagnostic in self.diagnostics)
+        return next((HAZARDS[code] for code in codes if code in HAZARDS), None)
 
 
 def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[FindingGroup]:
     """Return a report's diagnostics grouped by source line, the most urgent group first.
 
-    Among equally urgent groups, the one that takes the most cycles above the ideal comes first.
+    Errors, races and warnings that the kernel or the report may be wrong come first. The other
+    groups follow by the cycles that they lose, so those that lose none are last.
     """
     diagnostics = [
         diagnostic
@@ -55,7 +98,23 @@ def ranked_findings(report: ReportData, with_remarks: bool = False) -> list[Find
         by_location.setdefault(location, []).append(diagnostic)
     accesses = {row.line: row for row in report.accesses}
     groups = [_make_group(members, sources, accesses) for members in by_location.values()]
-    return sorted(groups, key=lambda group: (_rank(group.diagnostics[0]), -group.weighted_cycles))
+    return sorted(groups, key=_group_order)
+
+
+def merge_identical(groups: Sequence[FindingGroup]) -> list[FindingGroup]:
+    """Return `groups` with those that lose no cycles and read alike merged into the first of them.
+
+    The first lists the others in `repeats`. Errors and races are never merged.
+    """
+    alike: dict[object, list[FindingGroup]] = {}
+    for index, group in enumerate(groups):
+        is_serious = _urgency(group.diagnostics[0]) < _Urgency.WARNING
+        text = tuple(
+            (found.severity, found.code, found.message, found.notes, found.fix)
+            for found in group.diagnostics
+        )
+        alike.setdefault(index if is_serious or group.accesses else text, []).append(group)
+    return [replace(first, repeats=tuple(others)) for first, *others in alike.values()]
 
 
 def excess_cycles(row: AccessRow) -> int:
@@ -83,7 +142,7 @@ def _make_group(
 
     def priority(diagnostic: Diagnostic) -> tuple[int, int]:
         access = accesses.get(diagnostic.line)
-        return _rank(diagnostic), -weighted_loss(access) if access else 0
+        return _urgency(diagnostic), -weighted_loss(access) if access else 0
 
     lines = sorted({diagnostic.line for diagnostic in diagnostics})
     diagnostics = sorted(diagnostics, key=priority)
@@ -124,15 +183,21 @@ def _merge_repeats(diagnostics: Sequence[Diagnostic], lines: Sequence[int]) -> I
         yield merged
 
 
-def _rank(diagnostic: Diagnostic) -> int:
-    """Return a sort key that orders errors, races, other warnings, slow accesses and remarks."""
+def _group_order(group: FindingGroup) -> tuple[int, int, int]:
+    urgency = _urgency(group.diagnostics[0])
+    return min(urgency, _Urgency.SLOW), -group.weighted_cycles, urgency
+
+
+def _urgency(diagnostic: Diagnostic) -> _Urgency:
     if diagnostic.severity == "error":
-        return 0
+        return _Urgency.ERROR
     if diagnostic.severity == "remark":
-        return 4
-    if diagnostic.code in RACES:
-        return 1
-    return 3 if diagnostic.code in SLOW_ACCESSES else 2
+        return _Urgency.REMARK
+    if diagnostic.code in HAZARDS:
+        return _Urgency.RACE
+    if diagnostic.code in SLOW_ACCESSES:
+        return _Urgency.SLOW
+    return _Urgency.UNPRICED if diagnostic.code in _UNPRICED else _Urgency.WARNING
 
 
 def _sources_of(report: ReportData, lines: set[int]) -> dict[int, Source]:

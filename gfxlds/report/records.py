@@ -6,10 +6,10 @@ of the kernel's Python source.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -31,6 +31,9 @@ from gfxlds.support.launches import Launch, Signature
 from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import TARGETS
 from gfxlds.target.prediction import Prediction
+
+if TYPE_CHECKING:
+    from gfxlds.report.terminal.page import Page
 
 SCHEMA = 1
 MODEL = "Cycles are modelled, with all warps in lockstep. They are not measurements."
@@ -283,6 +286,19 @@ class AnalysedKernel:
         return AnalysedKernel, (printed,)
 
 
+class Explainer(NamedTuple):
+    """The HTML page's way to `explain`, which is in a higher layer and so is handed in."""
+
+    add_advice: Callable[[Page, Any, int, bool], None]
+    """Takes a page, a `Report`, a line and `transposed_loads`, and adds the line's fixes."""
+    inputs: tuple[str, ...]
+    """The arguments that give `gfxlds explain` the same kernel. Empty if it is in no file."""
+    overrides: Mapping[str, str]
+    transposed_loads: bool
+    triton: str | None
+    """The version of Triton that the user chose."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
     """The data of a report. `Report` adds the methods that format it as text and HTML."""
@@ -322,6 +338,7 @@ class ReportData:
     unchecked: tuple[Unchecked, ...] = ()
     """The parts of the kernel that the race check could not decide."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
+    explainer: Explainer | None = field(default=None, repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""
     triton: Prediction

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
-from typing import cast
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation
@@ -24,7 +23,7 @@ from gfxlds.advice.explain.text import explanation_page
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.triton.events import LdsEvent
 from gfxlds.cost.model import Traffic, has_partition_conflict, partition_masks
-from gfxlds.dialects.common import tensor_layout
+from gfxlds.dialects.common import name_of, position_of, tensor_layout
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import MemDescType
 from gfxlds.layout.linear import LinearLayout
@@ -50,7 +49,7 @@ class Explanation(ExplanationData):
 def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Explanation:
     """Explain the access on this line of the dump, or else on this line of the Python source."""
     row = _access_at(report, line)
-    op = cast(Operation, row.operation)
+    op = row.operation or _op_of(report, row)
     priced = report.analysed.kernel.priced
     events = priced[op].events if op in priced else ()
     outcomes: list[Fix | NoFix] = []
@@ -81,6 +80,12 @@ def explain_line(report: Report, line: int, transposed_loads: bool = True) -> Ex
         diagnostics=tuple(finding for finding in report.diagnostics if finding.line == row.line),
         barriers=tuple(sorted(barriers, key=lambda barrier: barrier.line != row.line)),
     )
+
+
+def _op_of(report: Report, row: AccessRow) -> Operation:
+    """Return the op of a row that has been pickled, which keeps only its line and name."""
+    ops = report.analysed.kernel.ops
+    return next(op for op in ops if (position_of(op).line, name_of(op)) == (row.line, row.op))
 
 
 def _moved_type(op: Operation) -> MemDescType | TensorType | None:

@@ -64,6 +64,18 @@ def explanation_page(explanation: ExplanationData, width: int = DEFAULT_WIDTH) -
     return page
 
 
+def add_advice(page: Page, explanation: ExplanationData) -> None:
+    """Add only the reason for a narrow instruction and the fixes, as the HTML page shows them."""
+    for transfer in explanation.transfers:
+        if why := _why_narrow(transfer, TARGETS[explanation.target]):
+            page.paragraph(why, indent=2, label=Span("Because  ", "bold"))
+    _add_fixes(page, explanation)
+    if assumed := dict.fromkeys(text for fix in explanation.fixes for text in fix.assumptions):
+        text = f"Assumes what AMD does not document: {'; '.join(assumed)}."
+        page.blank_line()
+        page.paragraph(Span(f"{ASSUMED} {text}", QUIET))
+
+
 def _add_answer(page: Page, explanation: ExplanationData) -> None:
     row = explanation.access
     shape = shape_text((*explanation.shape, explanation.element_type))

@@ -233,11 +233,11 @@ class _Check:
         """Record a fault that `conditions` rule out, with a fix that needs none if there is one."""
         cause, *others = self._causes(run)
         fix = self._assumption_advice(conditions)
+        fixed_ops: tuple[Operation, ...] = ()
         if cause.edits and not others and cause.is_unconditional:
-            fix = f"{cause.advice}; or, {fix}"
-        self._result.small_faults.append(
-            finding_for(run, run.faults[0], fix, cause.notes, conditions)
-        )
+            fix, fixed_ops = f"{cause.advice}; or, {fix}", cause.fixed_ops
+        finding = finding_for(run, run.faults[0], fix, cause.notes, conditions)
+        self._result.small_faults.append(finding._replace(fixed_ops=fixed_ops))
 
     def _record_failures(self, run: Run) -> None:
         """Record one finding for each independent cause of the kernel's faults."""
@@ -248,7 +248,7 @@ class _Check:
                 notes = [*notes, f"the kernel is proved with all {len(causes)} fixes together"]
             finding = finding_for(cause.run, cause.fault, cause.advice, notes, cause.conditions)
             findings = self._result.small_faults if cause.conditions else self._result.failures
-            findings.append(finding)
+            findings.append(finding._replace(fixed_ops=cause.fixed_ops))
 
     def _causes(self, run: Run) -> list[Cause]:
         from gfxlds.analysis.races.fixes.causes import Cause, find_causes

@@ -26,6 +26,8 @@ class SyncFinding(NamedTuple):
     fault: OrderingFault | None = None
     run: Run | None = None
     """The run of the witness, if the fault was found in one."""
+    fixed_ops: tuple[Operation, ...] = ()
+    """The ops that the diagnostic's fix changes or moves, or adds a call beside."""
 
     def changed(self, **fields: object) -> SyncFinding:
         """Return this finding with other values for some fields of its diagnostic."""

@@ -1,6 +1,7 @@
 """The report as one HTML file that works offline.
 
 outline     records the text report's paragraphs and tables, which the page shows unchanged
+advice      adds the reasons and fixes of `explain` to the costliest findings
 pictures    collects the data of the interactive pictures, and the links to them
 templates   lay out the page
 scripts     draw the pictures in the browser
@@ -18,23 +19,25 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gfxlds.analysis.performance.occupancy import vgpr_budget
+from gfxlds.report.findings import HAZARDS
+from gfxlds.report.html.advice import advice_by_line
 from gfxlds.report.html.outline import Outline
 from gfxlds.report.html.pictures.accesses import access_data
 from gfxlds.report.html.pictures.buffers import map_data
 from gfxlds.report.html.pictures.common import Links
 from gfxlds.report.html.pictures.dots import dot_data
-from gfxlds.report.html.pictures.timelines import timeline_data
+from gfxlds.report.html.pictures.timelines import timelines_of
 from gfxlds.report.records import LoopRow, ReportData
 from gfxlds.report.terminal.report import add_report
 from gfxlds.report.terminal.speed import SHORT_NAMES
 from gfxlds.report.terminal.wording import accesses_in, assumption_mark, format_location
-from gfxlds.support.codes import RACES
 from gfxlds.support.escapes import one_line
 
 _HERE = Path(__file__).parent
 _SCRIPTS = (
     *("drawing", "choices", "picture", "layouts", "instruction"),
-    *("elements", "banks", "access", "dot", "allocator", "owners", "map", "timeline", "start"),
+    *("elements", "banks", "access", "dot", "allocator", "owners", "map"),
+    *("timeline", "races", "start"),
 )
 """The page's scripts, in the order in which they are joined into one."""
 
@@ -47,11 +50,12 @@ def render(report: ReportData) -> str:
     header, *sections = outline.sections
     title, *verdict = header.passages
     links = Links()
+    timelines = timelines_of(report, links)
     pictures = {
         "access": access_data(report, links),
         "dot": dot_data(report, links),
         "map": map_data(report, links),
-        "timeline": timeline_data(report, links),
+        "timeline": timelines.data,
     }
     target = report.analysed.kernel.target
     chip = {
@@ -62,7 +66,7 @@ def render(report: ReportData) -> str:
         "simds": target.simds,
         "workgroups": report.workgroups,
     }
-    races = [diagnostic for diagnostic in report.diagnostics if diagnostic.code in RACES]
+    races = [diagnostic for diagnostic in report.diagnostics if diagnostic.code in HAZARDS]
     errors = [diagnostic for diagnostic in report.diagnostics if diagnostic.severity == "error"]
     scripts = ((_HERE / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     template = _jinja_environment().get_template("report.html")
@@ -77,6 +81,8 @@ def render(report: ReportData) -> str:
         race_lines={race.line for race in races},
         error_lines={error.line for error in errors},
         links=links,
+        advice=advice_by_line(report),
+        race_cards=timelines.cards,
         pictures=pictures,
         chip=chip,
         unit=target.unit,

@@ -96,7 +96,7 @@ class Outline(Page):
         """
         body = [list(map(as_span, row)) for row in rows]
         columns = [
-            Column(header.strip(">? "), header.startswith(">"), index)
+            Column(header.strip(">? "), header.removeprefix("?").startswith(">"), index)
             for index, header in enumerate(headers)
             if header != "?" and any(row[index].text for row in body)
         ]

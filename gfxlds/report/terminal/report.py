@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from gfxlds.report.findings import FindingGroup, excess_cycles, ranked_findings
+from gfxlds.report.findings import FindingGroup, excess_cycles, merge_identical, ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal import speed, tables
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page, Part, Span
@@ -223,7 +223,7 @@ def _describe_omissions(report: ReportData) -> Iterator[Part]:
 
 def _add_findings(page: Page, report: ReportData, show_all: bool) -> None:
     """Add the ranked findings: the first few in full, and the others in one line each."""
-    groups = ranked_findings(report, with_remarks=show_all)
+    groups = merge_identical(ranked_findings(report, with_remarks=show_all))
     if not groups:
         return
     most_urgent = (group.diagnostics[0] for group in groups)
@@ -236,18 +236,31 @@ def _add_findings(page: Page, report: ReportData, show_all: bool) -> None:
         page.blank_line(about=group.lines)
         label = f"{rank:3}. "
         indent = len(label)
-        page.paragraph(*_describe_location(group), _describe_loss(group), label=label)
+        page.paragraph(*_headline(group), label=label)
         variable = group.names[0] if group.names else None
         add_source_line(page, report.file, group.source_file, group.source_line, variable, indent)
         for diagnostic in group.diagnostics:
             add_diagnostic(page, diagnostic, indent)
+        for repeat in group.repeats:
+            page.paragraph(*_describe_location(repeat), indent=indent, label=Span("also: ", QUIET))
     if len(groups) > full_count:
         page.blank_line()
         for rank, group in enumerate(groups[full_count:], full_count + 1):
             codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in group.diagnostics))
-            parts = [*_describe_location(group), _describe_loss(group), Span(f" [{codes}]", QUIET)]
-            page.paragraph(*parts, label=f"{rank:3}. ")
+            page.paragraph(*_headline(group), Span(f" [{codes}]", QUIET), label=f"{rank:3}. ")
         page.paragraph(Span("--all spells these out too.", QUIET), indent=5)
+
+
+def _headline(group: FindingGroup) -> Iterator[Part]:
+    """Yield a finding's place, and then its race if it has one, or else the cycles it loses."""
+    yield from _describe_location(group)
+    if group.repeats:
+        yield f", and {counted(len(group.repeats), 'more place')}"
+    if group.hazard:
+        yield ": "
+        yield Span(group.hazard, BAD)
+    else:
+        yield _describe_loss(group)
 
 
 def _describe_location(group: FindingGroup) -> Iterator[Part]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from xdsl.ir import Operation
+
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races.calls import call_site
 from gfxlds.analysis.races.fixes.edits import AssumeSize, Edit, latest_edits
@@ -44,6 +46,10 @@ class Cause:
     @property
     def advice(self) -> str | None:
         return "; and ".join(dict.fromkeys(edit.advice() for edit in self.edits)) or None
+
+    @property
+    def fixed_ops(self) -> tuple[Operation, ...]:
+        return tuple(op for edit in self.edits for op in edit.named_ops)
 
     @property
     def is_unconditional(self) -> bool:

@@ -45,6 +45,11 @@ class Edit(ABC):
         """A value that is equal for two edits if the later one replaces the earlier."""
         return type(self), self.ops
 
+    @property
+    def named_ops(self) -> tuple[Operation, ...]:
+        """The ops whose source line the advice names."""
+        return tuple(_first_access(op) if is_stage(op) else op for op in self.ops)
+
     @abstractmethod
     def apply(self, editor: Editor) -> None: ...
 
@@ -369,6 +374,10 @@ class AssumeSize(Edit):
     @property
     def key(self) -> Hashable:
         return AssumeSize, self.parameter
+
+    @property
+    def named_ops(self) -> tuple[Operation, ...]:
+        return ()
 
     @property
     def condition(self) -> str:

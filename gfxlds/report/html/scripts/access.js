@@ -28,6 +28,9 @@ function accessView({ each: accesses, first, pool }) {
       access: accesses[picked].id,
       ...reset,
     }));
+    const advice = `advice-${parseInt(access.id)}`;
+    byId("access-advice").hidden = !byId(advice);
+    byId("access-advice").setAttribute("href", `#at=${advice}`);
     if (access.why_not) {
       for (const name of ["instruction", "warp", "slot"]) showMenu(`access-${name}`, []);
       picture.caption(`There is no picture of ${access.title}: ${access.why_not}.`);

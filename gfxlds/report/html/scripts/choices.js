@@ -4,6 +4,8 @@
 // what was chosen. The choice `at` names the picture to scroll to.
 
 const views = [];
+// The state of each history entry that the page has shown. A pasted address has none.
+const VISITED = { visited: true };
 let choices = new URLSearchParams(location.hash.slice(1));
 
 const chosen = (name) => choices.get(name);
@@ -23,7 +25,7 @@ function choose(changes, isTransient = false) {
     else choices.set(name, value);
   }
   try {
-    history[isTransient ? "replaceState" : "pushState"](null, "", `#${choices}`);
+    history[isTransient ? "replaceState" : "pushState"](VISITED, "", `#${choices}`);
   } catch {
     // A notebook's frame has no URL of its own.
   }
@@ -45,6 +47,7 @@ function refresh() {
       view.picture.clear();
       view.draw(view.picture);
       view.picture.noteOverflow();
+      view.picture.showKeys();
     }
     view.picture.pin(chosen(view.pin));
   }
@@ -66,10 +69,15 @@ function showMenu(id, labels, index, changes) {
 // Returns the changes that remove the named choices.
 const clearChoices = (...names) => Object.fromEntries(names.map((name) => [name, null]));
 
-function goToPicture() {
-  const view = views.find(({ id }) => id === chosen("at"));
-  byId(view?.id ?? chosen("at"))?.scrollIntoView();
-  view?.picture.reveal();
+// Scrolls to the element that `at` names, and returns it. In the findings, `line` picks a card.
+function goToTarget() {
+  const cards = chosen("at") === "findings" ? [...document.querySelectorAll(".finding")] : [];
+  const card = cards.find(({ dataset }) => dataset.lines.split(" ").includes(chosen("line")));
+  const target = card ?? byId(chosen("at"));
+  target?.closest("details")?.setAttribute("open", "");
+  target?.scrollIntoView();
+  views.find(({ id }) => id === chosen("at"))?.picture.reveal();
+  return card?.firstElementChild ?? target;
 }
 
 // Handles a click on a link, which replaces the choices of its own picture and of no other.
@@ -81,11 +89,19 @@ function followLink(event) {
   const view = views.find(({ id }) => id === linked.at);
   const names = view && Object.keys(linked).length > 1 ? [...view.keys, view.pin] : [];
   choose({ ...clearChoices(...names), ...linked });
-  byId(linked.at).focus({ preventScroll: true });
-  goToPicture();
+  goToTarget().focus({ preventScroll: true });
 }
 
+// Shows what the URL holds. After Back or Forward, the browser restores the scroll position. An
+// address that the user has just entered has no position yet, so it is scrolled to.
 function readChoicesFromUrl() {
   choices = new URLSearchParams(location.hash.slice(1));
   refresh();
+  if (history.state?.visited) return;
+  goToTarget();
+  try {
+    history.replaceState(VISITED, "");
+  } catch {
+    // A notebook's frame has no URL of its own.
+  }
 }

@@ -113,7 +113,7 @@ function drawTiles(picture, dot, [a, b]) {
     const colours = distinct(
       warps.map((warp) => warp % (chip.ports > 1 ? chip.ports : chip.simds)),
     );
-    const kind = fillClass(colours);
+    const kind = warps.length ? fillClass(colours) : "foreign";
     const labels = warps.length ? [`w${formatRanges(warps)}`, `w${warps[0]}+`, `${warps[0]}+`] : [];
     const place = { x: left + column * size, y: top + row * height, width: size, height };
     const who = warps.length ? numbered("warp", warps) : "another workgroup";
@@ -146,6 +146,9 @@ function drawTiles(picture, dot, [a, b]) {
     text:
       `A square is a ${tile.join(" x ")} tile of the result` +
       (dot.is_batched ? ", in any batch. " : ". ") +
+      (owners.every((warps) => warps.length)
+        ? ""
+        : "This is the cluster's first workgroup, and the blank tiles belong to the others. ") +
       "The outlined ones are computed together. Point at a tile.",
     lights: concurrentKeys(0),
   };

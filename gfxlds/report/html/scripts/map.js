@@ -74,7 +74,13 @@ function drawMapAxes(svg, { offsets, x, y }) {
     const partitionName = chip.partitions > 1 ? `P${partition}` : "";
     const label = isOutside ? "over" : partitionName;
     if (start)
-      appendSvg(svg, "line", { x1: left, x2: right + MAP.right, y1: y(start), y2: y(start) });
+      appendSvg(svg, "line", {
+        x1: left,
+        x2: right + MAP.right,
+        y1: y(start),
+        y2: y(start),
+        class: "edge",
+      });
     appendSvg(
       svg,
       "text",

@@ -105,6 +105,12 @@ class Picture {
     }
   }
 
+  // Hides the legend's keys for the marks that are not drawn.
+  showKeys() {
+    for (const key of this.section.querySelectorAll("[data-mark]"))
+      key.hidden = !this.body.querySelector(`.${key.dataset.mark}`);
+  }
+
   // Scrolls a wide picture sideways, to centre a cell.
   reveal(cell = this.pinned) {
     const scroller = cell?.node.closest(".scroller");

@@ -7,5 +7,5 @@ for (const [name, addPictures] of Object.entries(VIEWS)) {
 document.addEventListener("click", followLink);
 addEventListener("popstate", readChoicesFromUrl);
 addEventListener("resize", refresh);
-refresh();
-goToPicture();
+readChoicesFromUrl();
+goToTarget();

@@ -1,13 +1,14 @@
 // The picture of one traced run, from left to right. It has a row for each ring slot, and a row for
 // each group of warps.
 
-// Sizes are in pixels. A rail is the horizontal line that joins the two events of a race.
+// Sizes are in pixels. The rail is the horizontal line that joins the two events of a race, and a
+// tag is the word above a step that its fix names.
 const TIMELINE = {
   accessWidth: 34,
   syncWidth: 18,
   ellipsisWidth: 22,
-  railHeight: 12,
-  maxRails: 6,
+  railHeight: 14,
+  tagHeight: 14,
   slotHeight: 36,
   loopHeight: 16,
   groupHeight: 88,
@@ -15,6 +16,7 @@ const TIMELINE = {
 };
 const STEP_COLOURS = {
   copy: "c1",
+  off: "c1",
   read: "c0",
   write: "c3",
   stray: "hot",
@@ -25,19 +27,20 @@ const STEP_COLOURS = {
 const rowName = ({ buffer, slot }) => (slot === null ? buffer : `${buffer}[${slot}]`);
 
 // Returns the position of each row and each event. If `ring` names a buffer, accesses to other
-// buffers are left out, unless they are part of a race.
-function timelineLayout(run, ring) {
-  const racing = new Set(run.races.flatMap((race) => race.events));
+// buffers are left out, unless `race` marks them. Barriers at which warps meet share a column.
+function timelineLayout(run, race, ring) {
+  const marks = marksOf(race);
   const isShown = (event, index) =>
     !ring ||
     !event.rows.length ||
-    racing.has(index) ||
+    marks.has(index) ||
     event.rows.some((row) => run.rows[row].buffer === ring);
   const columns = new Map();
   let width = 0;
   run.events.forEach((event, index) => {
     width += event.skipped ? TIMELINE.ellipsisWidth : 0;
     if (!isShown(event, index)) return;
+    if (event.meets_previous) return columns.set(index, columns.get(index - 1));
     columns.set(index, {
       x: width,
       width: event.rows.length ? TIMELINE.accessWidth : TIMELINE.syncWidth,
@@ -45,13 +48,14 @@ function timelineLayout(run, ring) {
     width += columns.get(index).width;
   });
   const rows = sortedDistinct([...columns.keys()].flatMap((index) => run.events[index].rows));
-  const top = Math.min(run.races.length, TIMELINE.maxRails) * TIMELINE.railHeight + 2;
+  const top = race ? TIMELINE.railHeight + 2 : 2;
+  const gap = race?.fixed.length || race?.early ? TIMELINE.tagHeight : 0;
   const slotY = (row) => top + rows.indexOf(row) * TIMELINE.slotHeight;
   const groupY = (group) =>
     top +
     rows.length * TIMELINE.slotHeight +
-    4 +
-    group * (TIMELINE.groupHeight + TIMELINE.loopHeight);
+    (gap || 4) +
+    group * (TIMELINE.groupHeight + TIMELINE.loopHeight + gap);
   const placesOf = (index) => {
     const event = run.events[index];
     const places = event.rows.map((row) => ({
@@ -64,24 +68,24 @@ function timelineLayout(run, ring) {
   return {
     columns,
     rows,
-    racing,
+    marks,
     top,
     width: width + TIMELINE.accessWidth,
-    height: groupY(run.groups.length),
+    height: groupY(run.groups.length) - gap,
     slotY,
     groupY,
     placesOf,
   };
 }
 
-function describeEvent(run, index, pool) {
+function describeEvent(run, race, index, pool) {
   const event = run.events[index];
   const { text, kind } = pool[event.step];
   const iterations = pool[event.loops]
     .map(([line, iteration]) => `iteration ${iteration} of the loop on line ${line}`)
     .reverse();
   const context = [
-    ...(run.groups.length > 1 ? [`in ${run.groups[event.group]}`] : []),
+    ...(run.groups.length > 1 ? [`in ${run.groups[event.group].name}`] : []),
     ...iterations.map((iteration) => `in ${iteration}`),
   ];
   const endedLines = run.events
@@ -95,11 +99,9 @@ function describeEvent(run, index, pool) {
         ? `It is in flight until line ${event.end_line}.`
         : "No wait in this run covers it."),
     endedLines.length && `It ends the ${copyNoun} of ${numbered("line", endedLines)}.`,
-    ...run.races.filter((race) => race.events.includes(index)).map(describeRace),
+    race && describeRole(run, race, index, pool),
   );
 }
-
-const describeRace = ({ line, message, code }) => `Line ${line}: ${message} [${code}].`;
 
 function drawRowNames(parent, run, layout) {
   const names = [
@@ -107,8 +109,13 @@ function drawRowNames(parent, run, layout) {
       rowName(run.rows[row]),
       layout.slotY(row) + TIMELINE.slotHeight / 2 - 4,
     ]),
-    ...run.groups.flatMap((name, group) => [
-      [name, layout.groupY(group) + TIMELINE.groupHeight / 2],
+    ...run.groups.flatMap(({ name, is_behind }, group) => [
+      ...[...name.split(/, (?=warp)/), ...(is_behind ? ["(one barrier", "behind)"] : [])].map(
+        (text, line, { length }) => [
+          text,
+          layout.groupY(group) + TIMELINE.groupHeight / 2 + (line - (length - 1) / 2) * LINE_HEIGHT,
+        ],
+      ),
       ["iteration", layout.groupY(group) + TIMELINE.groupHeight + TIMELINE.loopHeight / 2],
     ]),
   ];
@@ -136,7 +143,7 @@ function drawIterations(svg, run, layout, pool) {
         width,
         height: TIMELINE.loopHeight - 2,
       };
-      drawBox(svg, place, "c5", pool[loops].map(([, iteration]) => iteration).join("."));
+      drawBox(svg, place, "c5 iteration", pool[loops].map(([, iteration]) => iteration).join("."));
     }
   });
 }
@@ -152,18 +159,16 @@ function drawFlights(svg, run, layout, pool) {
       appendSvg(
         svg,
         "text",
-        { x: x - TIMELINE.ellipsisWidth / 2, y: layout.top + LINE_HEIGHT, class: "middle" },
+        { x: x - TIMELINE.ellipsisWidth / 2, y: layout.top + LINE_HEIGHT, class: "middle skipped" },
         "…",
       );
-    if (run.groups.length > 1 ? event.rows.length : kind === "barrier") {
-      const from = event.rows.length ? layout.slotY(event.rows[0]) : layout.top;
-      appendSvg(svg, "line", {
-        x1: middle,
-        x2: middle,
-        y1: from,
-        y2: layout.groupY(event.group) + TIMELINE.groupHeight,
-      });
-    }
+    const drawLine = (from, look) => {
+      const to = layout.groupY(event.group) + TIMELINE.groupHeight;
+      appendSvg(svg, "line", { x1: middle, x2: middle, y1: from, y2: to, class: look });
+    };
+    const isOfAllWarps = run.groups.length === 1 || event.meets_previous;
+    if (kind === "barrier" && isOfAllWarps) drawLine(layout.top, "meeting");
+    if (event.rows.length && run.groups.length > 1) drawLine(layout.slotY(event.rows[0]), "owner");
     const end = layout.columns.get(event.end);
     for (const { y, height } of kind === "copy" ? layout.placesOf(index) : []) {
       const until = end ? end.x + end.width / 2 : layout.width;
@@ -176,26 +181,8 @@ function drawFlights(svg, run, layout, pool) {
   }
 }
 
-function drawRaces(svg, run, layout) {
-  for (const [number, { events }] of run.races.entries()) {
-    const [later, earlier = later] = events.map((index) => layout.placesOf(index)[0]);
-    const [from, to] = [earlier, later].map(({ x, width }) => x + width / 2);
-    const rail = ((number % TIMELINE.maxRails) + 0.5) * TIMELINE.railHeight;
-    appendSvg(svg, "path", {
-      d: `M${from} ${earlier.y} V${rail} H${to} V${later.y}`,
-      class: "race",
-    });
-    appendSvg(
-      svg,
-      "text",
-      { x: Math.max(from, to) + 4, y: rail, class: "race" },
-      earlier === later ? "fault" : "race",
-    );
-  }
-}
-
-function drawTimeline(picture, run, ring, pool) {
-  const layout = timelineLayout(run, ring);
+function drawTimeline(picture, run, race, ring, pool) {
+  const layout = timelineLayout(run, race, ring);
   const parent = picture.panel("", "timeline");
   drawRowNames(parent, run, layout);
   const svg = appendCanvas(appendHtml(parent, "div", "scroller"), layout.width, layout.height);
@@ -207,43 +194,45 @@ function drawTimeline(picture, run, ring, pool) {
     );
   drawIterations(svg, run, layout, pool);
   drawFlights(svg, run, layout, pool);
-  drawRaces(svg, run, layout);
+  if (race) drawRace(picture, svg, run, race, layout);
   for (const index of layout.columns.keys()) {
     const event = run.events[index];
     const { kind, line } = pool[event.step];
     const name = `${kind}${event.rows.length ? "\n" : " "}${line}`;
-    const colour = `${STEP_COLOURS[kind] ?? "c5"}${layout.racing.has(index) ? " racing" : ""}`;
-    const raceEvents = run.races.flatMap((race) =>
-      race.events.includes(index) ? race.events : [],
-    );
+    const classes = [STEP_COLOURS[kind] ?? "c5", kind, ...(layout.marks.get(index) ?? [])];
+    const raceEvents = race?.events.includes(index) ? race.events : [];
     const ended = [...layout.columns.keys()].filter((other) => run.events[other].end === index);
     for (const place of layout.placesOf(index)) {
-      picture.add(drawBox(svg, place, colour, name, line), {
+      picture.add(drawBox(svg, place, classes.join(" "), name, line), {
         key: `${index}`,
-        text: describeEvent(run, index, pool),
+        text: describeEvent(run, race, index, pool),
         lights: [event.end, ...ended, ...raceEvents].map(String),
       });
     }
   }
-  picture.idle.text = run.races.map(describeRace).join(" ") || "Point at a step.";
-  picture.reveal(picture.find(chosen("event") ?? `${run.races[0]?.events[0]}`));
+  picture.idle.text = "Point at a step.";
+  picture.reveal(picture.find(chosen("event") ?? `${race?.events[0]}`));
 }
 
-function timelineView({ runs, pool, unchecked }) {
-  const label = (run) =>
-    run.races.length
-      ? `the fault on ${numbered(
-          "line",
-          run.races.map(({ line }) => line),
-        )}`
-      : "the run";
+function timelineView({ runs, pool, unchecked, undrawn }) {
+  // The menu has an entry for each race, or else for each ordinary run.
+  const entries = runs.flatMap((run) =>
+    run.races.length ? run.races.map((race) => ({ run, race })) : [{ run }],
+  );
+  const labels = entries.map(
+    ({ run, race }, index) =>
+      `${index + 1} of ${entries.length}: ` +
+      (race ? nameRace(run, race, pool) : `from line ${pool[run.events[0].step].line}`) +
+      (run.arguments && `, with ${run.arguments}`),
+  );
 
   function draw(picture) {
-    const index = chosenNumber("run", runs.length);
-    const run = runs[index];
+    const index = chosenNumber("run", entries.length);
+    const { run, race } = entries[index];
+    showRaceCard(index);
     const rings = [null, ...distinct(run.rows.map(({ buffer }) => buffer))];
     const ring = chosenNumber("ring", rings.length);
-    showMenu("timeline-run", runs.length > 1 ? runs.map(label) : [], index, (picked) => ({
+    showMenu("timeline-run", entries.length > 1 ? labels : [], index, (picked) => ({
       run: picked,
       ...clearChoices("ring", "event"),
     }));
@@ -259,14 +248,19 @@ function timelineView({ runs, pool, unchecked }) {
         run.groups.length > 1
           ? "It shows one order that the groups of warps can take, and not time."
           : "It shows order, and not time.",
+        run.groups.some((group) => group.is_behind) &&
+          "Some warps run one barrier behind. Barriers in one column are where the warps meet, " +
+            "and nothing orders the rows between two such columns.",
         run.left_out &&
           `It leaves out ${counted(run.left_out, "step")}, far from the start and any race.`,
         run.is_cut && "The trace stops before the kernel does.",
+        undrawn.length &&
+          `The timeline cannot show the fault on ${numbered("line", undrawn)}: see its finding.`,
         unchecked.length &&
           `Not fully checked, so a race there may go unmarked: ${numbered("line", unchecked)}.`,
       ),
     );
-    drawTimeline(picture, run, rings[ring], pool);
+    drawTimeline(picture, run, race, rings[ring], pool);
   }
 
   addView("timeline", { keys: ["run", "ring"], pin: "event", draw });
