@@ -45,7 +45,7 @@ class Reader(HTMLParser):
 
 
 def _is_the_pages_own(tag, classes, name):
-    is_picture = name in ("bars", "terms") or {"picture", "leads"} & {*classes}
+    is_picture = name in ("bars", "terms") or {"picture", "leads", "advice"} & {*classes}
     return is_picture or tag in ("head", "script", "nav")
 
 

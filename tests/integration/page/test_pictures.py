@@ -226,7 +226,7 @@ def test_the_timeline_shows_each_copy_until_the_wait_that_covers_it(tab):
     reads = [re.search(r"line 97 reads slot (\d)", each) for each in steps]
     assert [int(each[1]) for each in reads if each][:4] == [0, 1, 2, 0]
     assert any("of line 107 makes the warps meet 3 times" in each for each in steps)
-    assert not tab.each("#timeline .racing")
+    assert not tab.each("#timeline .cell.racing")
 
     tab.pick("timeline-ring", "v_ring")
     assert "v_ring" in "".join(steps_of(tab)) and "k_ring" not in "".join(steps_of(tab))
@@ -245,8 +245,8 @@ def test_the_timeline_shows_each_copy_until_the_wait_that_covers_it(tab):
 )
 def test_a_race_leads_to_its_steps_on_the_timeline(tab, name):
     tab.open(name).click('#findings a[href*="timeline"]')
-    said = tab.text("#timeline-readout")
-    (race, *_) = (d for d in report_of(name).diagnostics if f"Line {d.line}: {d.message}" in said)
+    said = tab.text(".race-card:not([hidden])")
+    (race, *_) = (d for d in report_of(name).diagnostics if d.message.replace("`", "") in said)
     marked = " ".join(
         tab.each("#timeline .racing.lit", "node.getAttribute('aria-label').split('Line ')[0]")
     )
@@ -268,8 +268,10 @@ def test_the_users_names_stay_text(tab):
 
 def test_a_warp_pipelines_timeline_is_in_program_order_and_shows_the_skew(tab):
     steps = steps_of(tab.open("gemm_warp_pipelined"))
-    turns = [int(each[1]) for each in map(re.compile(r"in iteration (\d+)").search, steps) if each]
-    assert turns == sorted(turns)
-    late, early = (each for each in steps if "holds only" in each)
+    for half in ("warps 0-3", "warps 4-7"):
+        found = map(re.compile(f"in {half}, in iteration (\\d+)").search, steps)
+        iterations = [int(match[1]) for match in found if match]
+        assert iterations == sorted(iterations) and len(set(iterations)) > 1
+    late, early = (step for step in steps if "holds only" in step)
     assert "warps 4, 5, 6, 7" in late and "warps 0, 1, 2, 3" in early
-    assert steps.index(late) < min(n for n, each in enumerate(steps) if "iteration" in each)
+    assert steps.index(late) < steps.index(early)

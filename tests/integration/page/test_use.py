@@ -139,3 +139,31 @@ def test_the_page_follows_the_colour_scheme(one_tab, scheme, colour):
         "Emulation.setEmulatedMedia", {"features": [feature]}
     )
     assert one_tab.each("body", "getComputedStyle(node).backgroundColor") == [f"rgb({colour})"]
+
+
+def test_a_link_pasted_into_the_open_page_scrolls_there_each_time(tab):
+    address = tab.open(GEMM).browser.current_url + "#at=access&access=54"
+    for _ in range(2):
+        tab.run("scrollTo(0, 0)")
+        assert not tab.is_in_sight("#access")
+        tab.browser.get(address)
+        tab.run("return new Promise(requestAnimationFrame)")
+        assert tab.picked("access-which").startswith("line 54,") and tab.is_in_sight("#access")
+
+
+def test_the_numbers_of_every_table_are_right_aligned(one_tab):
+    cells = one_tab.open(GEMM).each(
+        "td", "[node.dataset.name, node.textContent.trim(), getComputedStyle(node).textAlign]"
+    )
+    names = {"trips", "worst", "ideal", "barriers", "global B"}
+    assert {name for name, _, _ in cells} >= {"ideal", "barriers", "global B"}
+    assert {align for name, _, align in cells if name in names} == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("name", "has_blanks"), [("decode_cluster_multicast", True), (GEMM, False)]
+)
+def test_a_clusters_blank_tiles_are_said_to_be_other_workgroups(one_tab, name, has_blanks):
+    one_tab.open(name)
+    said = one_tab.text("#dot .legend span:not([hidden])"), one_tab.text("#dot-readout")
+    assert ["blank tile" in text for text in said] == [has_blanks] * 2

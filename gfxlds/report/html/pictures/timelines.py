@@ -11,12 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from xdsl.ir import Operation
+
 from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
 from gfxlds.analysis.races.calls import is_from_jit
 from gfxlds.analysis.races.findings import SyncFinding
 from gfxlds.analysis.races.happens_before.faults import Moment, OrderingFault, Race
 from gfxlds.analysis.races.happens_before.schedule import History, play
-from gfxlds.analysis.races.happens_before.trace import BarrierStep
+from gfxlds.analysis.races.happens_before.trace import BarrierStep, Step
 from gfxlds.analysis.races.happens_before.witness import moments_of
 from gfxlds.analysis.races.replay import Run
 from gfxlds.dialects.common import source_of
@@ -189,7 +191,7 @@ class _Timeline:
             "fixed": [
                 column
                 for column, event in enumerate(self._events)
-                if event.turns[0].moment.step.op in fixed_ops
+                if _is_named(event.turns[0].moment.step, fixed_ops)
             ],
             "early": early and {"event": self._column_of(early.moment), "reason": early.reason},
         }
@@ -201,6 +203,12 @@ class _Timeline:
         return next(own, next(iter(columns.values()), None))
 
 
+def _is_named(step: Step, fixed_ops: set[Operation]) -> bool:
+    """Return whether a fix names a step. The barriers that Triton adds to an op do not count."""
+    is_added = type(step) is BarrierStep and step.cause != "written"
+    return step.op in fixed_ops and not is_added
+
+
 def _race_card(report: ReportData, finding: SyncFinding, early: EarlyStep | None) -> RaceCard:
     """Return a race's diagnostic, followed by the Python lines that its fix changes."""
     diagnostic = finding.diagnostic
@@ -208,7 +216,7 @@ def _race_card(report: ReportData, finding: SyncFinding, early: EarlyStep | None
     add_diagnostic(outline, replace(diagnostic, severity="warning", fix=None), 0)
     if early:
         outline.paragraph(early.reason, label=Span("cause: ", FAIR))
-    no_fix = "gfxlds found no small change with which the kernel is proved"
+    no_fix = "gfxlds has none that it could prove"
     outline.paragraph(diagnostic.fix or no_fix, label=Span("fix: ", GOOD))
     # In a `triton.jit` kernel, Triton wrote the waits, so no Python line has them.
     sources = (source_of(op) for op in finding.fixed_ops if not is_from_jit(op))

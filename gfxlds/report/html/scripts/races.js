@@ -29,11 +29,16 @@ function describeRole(run, race, index, pool) {
   );
 }
 
-function drawRace(picture, svg, run, race, layout) {
+function drawRace(picture, svg, run, race, layout, pool) {
   const [later, earlier = later] = race.events.map((index) => layout.placesOf(index)[0]);
   const [from, to] = [earlier, later].map(({ x, width }) => x + width / 2);
   const rail = TIMELINE.railHeight / 2;
   const path = `M${from} ${earlier.y} V${rail} H${to} V${later.y}`;
+  // Whatever its own warps do next, the later step's warps cannot know that the copy has ended.
+  if (pool[run.events[race.events[1]]?.step]?.kind === "copy" && to > from) {
+    const bar = { x: earlier.x, y: earlier.y + earlier.height, height: TIMELINE.flightHeight };
+    drawBox(svg, { ...bar, width: later.x + later.width - earlier.x }, "unfinished");
+  }
   const group = appendSvg(svg, "g", {});
   appendSvg(group, "path", { d: path, class: "race" });
   appendSvg(group, "path", { d: path, class: "reach" });

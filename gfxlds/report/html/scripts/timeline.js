@@ -194,7 +194,7 @@ function drawTimeline(picture, run, race, ring, pool) {
     );
   drawIterations(svg, run, layout, pool);
   drawFlights(svg, run, layout, pool);
-  if (race) drawRace(picture, svg, run, race, layout);
+  if (race) drawRace(picture, svg, run, race, layout, pool);
   for (const index of layout.columns.keys()) {
     const event = run.events[index];
     const { kind, line } = pool[event.step];
