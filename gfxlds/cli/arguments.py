@@ -19,22 +19,29 @@ from functools import partial
 from typing import Any, NoReturn, get_args
 
 from gfxlds import __version__
-from gfxlds.support.codes import FINDINGS
+from gfxlds.support.codes import CODES, FINDINGS
 from gfxlds.support.diagnostics import Severity
 from gfxlds.support.escapes import printable
 
 _ABOUT = """\
-Compile the LDS path of a Triton or Gluon kernel for AMD MI450 (gfx1250), with
-no GPU. It predicts what Triton 3.6 to 3.9 emit; its cycles are modelled."""
+Analyse, verify and tune how a Triton or Gluon kernel uses LDS (local data
+share, AMD's shared memory), with no GPU. The chips are gfx1250 (MI450), gfx950
+(MI350) and gfx942 (MI300). gfxlds predicts the code that Triton 3.6 to 3.9
+emit. Its cycle counts come from a model, and are not measurements.
+
+The input is a dump: the .ttgir file that Triton writes for a compiled kernel.
+With --kernel NAME, it is a Python file instead."""
 _EPILOGUE = """\
 examples:
   gfxlds report gemm.ttgir               does it fit, and what is slow?
-  gfxlds capture train.py                the same, for all that a script launches
+  gfxlds capture train.py                the same, for each kernel of a script
   gfxlds report ~/.triton/cache          one row for each cached kernel
   gfxlds explain gemm.ttgir --line 52    why this load, and what to change
   gfxlds tune gemm.ttgir -o tuned.ttgir  better layouts, as Gluon to paste
+  gfxlds verify gemm.ttgir               can it race or hang?
+  gfxlds rule bank-conflict              what a finding means, and how to fix it
 
-exit codes: 0 fine, 1 a finding, 2 bad input or usage, 3 a bug in gfxlds"""
+exit codes: 0 success, 1 a failed check, 2 bad input or usage, 3 a bug in gfxlds"""
 _DUMP = "a .ttgir file, or - for standard input"
 _DUMPS = ".ttgir files, folders of them (such as Triton's cache), or - for standard input"
 _PYTHON_ARG = (
@@ -63,7 +70,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     )
     parser.add_argument("--version", action="version", version=f"gfxlds {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", title="commands")
-    for add in (_report, _explain, _tune, _diff, _verify, _asm, _dump, capture):
+    for add in (_report, _explain, _tune, _diff, _verify, _asm, _dump, capture, _rule):
         name, summary = add.__name__.lstrip("_"), add.__doc__ or ""
         description = f"{summary[:1].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description)
@@ -74,6 +81,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         if list(argv[:1]) == [name]:
             if add is capture:
                 return parse_capture(command, argv[1:])
+            if add is _rule:
+                return command.parse_args(argv[1:])
             # Asked directly, it takes files and options in any order.
             options = command.parse_intermixed_args(argv[1:])
             if problem := _conflict(options):
@@ -158,41 +167,53 @@ def _report(parser: ArgumentParser) -> None:
     """say whether a kernel fits, what is slow, and why"""
     parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
     parser.add_argument("--html", metavar="OUT", help="also write a page with pictures")
-    about = "spell out every finding, remarks too, and give each repeat a row"
+    about = "show every finding in full, with remarks, and do not merge repeated rows"
     parser.add_argument("--all", action="store_true", help=about)
     _add_gate(parser, "exit with 1 if there is a diagnostic with one of these codes")
     _add_bound(parser)
-    about = "an iteration's work, which hides TDM's latency (default: its LDS or matrix cycles)"
+    about = (
+        "the cycles of work in one loop iteration, which hide the latency of a TDM "
+        "(Tensor Data Mover) copy (default: the iteration's LDS or matrix cycles)"
+    )
     parser.add_argument("--compute-cycles", type=_positive, metavar="N", help=about)
     _add_common(parser, has_launch=True)
 
 
 def _explain(parser: ArgumentParser) -> None:
-    """derive one access step by step, and say what to change"""
+    """explain why one LDS load or store is slow, and what to change"""
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
-    about = "a line of the dump; if no access is there, a line of the kernel's source"
+    about = "the access's line in the dump or, if no access is there, in the Python source"
     parser.add_argument("--line", type=int, required=True, metavar="N", help=about)
     _add_common(parser)
 
 
 def _tune(parser: ArgumentParser) -> None:
-    """find better layouts, and print them as Gluon"""
+    """find faster layouts, and print them as Gluon"""
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
     about = "also search num_warps, num_stages and others, for a triton.jit kernel (needs Triton)"
     parser.add_argument("--launch-options", action="store_true", help=about)
     about = "use at most this much LDS, such as 98304 or 96K"
     parser.add_argument("--max-lds", type=_size_bytes, metavar="BYTES", help=about)
-    about = "do not lose a workgroup per WGP or CU, whatever the gain"
+    about = (
+        "never reduce the workgroups that fit on a WGP (workgroup processor) "
+        "or CU (compute unit), whatever the gain"
+    )
     parser.add_argument("--keep-occupancy", action="store_true", help=about)
-    about = "leave the counts of the waits as they are"
+    about = "do not raise the count of any wait, such as tdm.async_wait(N)"
     parser.add_argument("--keep-waits", action="store_true", help=about)
-    about = "rank by LDS cycles alone, whatever that costs"
+    about = (
+        "take the fewest LDS cycles, at any cost in registers, barriers or occupancy; "
+        "the result is still checked for races"
+    )
     parser.add_argument("--fewest-cycles", action="store_true", help=about)
     about = "change only this buffer or dot; repeat it for several"
     parser.add_argument("--only", action="append", default=[], metavar="NAME", help=about)
     about = "print the edit to the kernel's source as a unified diff"
     parser.add_argument("--patch", action="store_true", help=about)
-    about = "have Triton build the best candidates, for their VGPRs (default: if it is installed)"
+    about = (
+        "compile the best candidates with Triton, to count their vector registers (VGPRs) "
+        "and spills (default: on if Triton is installed)"
+    )
     parser.add_argument("--build", action=BooleanOptionalAction, help=about)
     _add_streaming(parser)
     _add_common(
@@ -208,14 +229,21 @@ def _diff(parser: ArgumentParser) -> None:
     """compare two versions of a kernel"""
     about = "the dumps before and after; or one dump, to compare without and with --set"
     parser.add_argument("files", nargs="+", metavar="FILE", help=about)
-    _add_gate(parser, "exit with 1 if the second has a new diagnostic with one of these codes")
+    _add_gate(
+        parser, "exit with 1 if the second version has a new diagnostic with one of these codes"
+    )
     _add_bound(parser)
     parser.set_defaults(compute_cycles=None)
     _add_common(parser, has_launch=True)
 
 
 def _verify(parser: ArgumentParser) -> None:
-    """prove that nothing races or hangs for any input, and that each access is right"""
+    """prove that a kernel has no race or deadlock, for any input"""
+    parser.description = (
+        "Prove that a kernel has no data race or deadlock for any input, and that each LDS load "
+        "and store moves the right elements. For a race, it prints the two ops, arguments that "
+        "trigger it, and a fix if it finds one. It exits with 0 only if all of this is proved."
+    )
     parser.add_argument("files", nargs="+", metavar="FILE", help=_DUMPS)
     about = "with many inputs, also name each op that was not checked"
     parser.add_argument("--all", action="store_true", help=about)
@@ -226,7 +254,7 @@ def _verify(parser: ArgumentParser) -> None:
 
 
 def _asm(parser: ArgumentParser) -> None:
-    """list each access as assembly for its chip"""
+    """print the assembly of each LDS access"""
     parser.add_argument("files", nargs=1, metavar="FILE", help=_DUMP)
     _add_common(parser)
 
@@ -236,6 +264,12 @@ def _dump(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs=1, metavar="FILE", help="the Python file, which is run")
     _add_output(parser, "write the TTGIR here")
     _add_python(parser)
+
+
+def _rule(parser: ArgumentParser) -> None:
+    """explain a diagnostic's code, with an example and its fix"""
+    about = "the word in brackets after a message, such as bank-conflict (default: list them all)"
+    parser.add_argument("code", nargs="?", type=_rule_code, metavar="CODE", help=about)
 
 
 def _add_common(
@@ -248,12 +282,15 @@ def _add_common(
     _add_output(parser, output)
     add_triton(parser)
     group = parser.add_argument_group("what if")
-    about = "give an alias of the dump a new value, as in '#shared=#ttg.padded_shared<...>'"
+    about = "replace a layout that the dump names, as in '#shared=#ttg.padded_shared<...>'"
     _add_repeated(group, "--set", _override, "'#ALIAS=ENCODING'", about)
     if has_modes:
-        about = "allocate and select as well as possible: headroom that a Triton build does not get"
+        about = (
+            "use the best placement and instructions that gfxlds finds, not Triton's; "
+            "this shows what is possible, but a Triton build does not get it"
+        )
         group.add_argument("--optimize", action="store_true", help=about)
-        about = "do without the ds_load_tr instructions"
+        about = "do not use the transposed loads (ds_load_tr)"
         flag = "--no-transposed-loads"
         group.add_argument(flag, dest="transposed_loads", action="store_false", help=about)
     if has_launch:
@@ -278,13 +315,13 @@ def _add_output(parser: ArgumentParser, about: str) -> None:
 
 
 def _add_bound(parser: ArgumentParser) -> None:
-    about = "ask Triton for the VGPRs and spills, rather than estimate them"
+    about = "compile with Triton to count vector registers (VGPRs) and spills, not estimate them"
     parser.add_argument("--build", action="store_true", help=about)
     _add_streaming(parser)
 
 
 def _add_streaming(parser: ArgumentParser) -> None:
-    about = "no global byte is reused, so all of them come from HBM"
+    about = "assume that no global data is reused, so that every load misses the caches"
     parser.add_argument("--streaming", action="store_true", help=about)
 
 
@@ -299,14 +336,18 @@ def _add_python(parser: ArgumentParser, has_arg: bool = True) -> None:
 
 
 def _add_assume(parser: ArgumentParser) -> None:
-    about = "prove the kernel only for the arguments that meet this, such as 'K >= 128'"
+    about = "check for races only with arguments that meet this condition, such as 'K >= 128'"
     parser.add_argument("--assume", action="append", default=[], metavar="CONDITION", help=about)
 
 
 def _add_gate(parser: ArgumentParser, about: str) -> None:
     _add_assume(parser)
     _add_repeated(
-        parser, "--fail-on", _codes, "CODE,...", f"{about}; a severity stands for all of its codes"
+        parser,
+        "--fail-on",
+        _codes,
+        "CODE,...",
+        f"{about}; `warning` or `remark` stands for any of that severity",
     )
 
 
@@ -341,12 +382,24 @@ def _codes(text: str) -> list[str]:
     codes, known = [code.strip() for code in text.split(",")], (*FINDINGS, *get_args(Severity))
     for code in codes:
         if code not in known:
-            from difflib import get_close_matches
-
-            near = get_close_matches(code, known, n=3)
-            hint = f"did you mean {' or '.join(near)}?" if near else f"there are {', '.join(known)}"
-            raise ArgumentTypeError(f"no finding has the code {code[:40]!r}; {hint}")
+            raise ArgumentTypeError(f"no finding has the code {code[:40]!r}; {_hint(code, known)}")
     return codes
+
+
+def _rule_code(text: str) -> str:
+    code = text.strip("[] ").lower().replace("_", "-")
+    if code not in CODES:
+        raise ArgumentTypeError(f"there is no code {text[:40]!r}; {_hint(code, list(CODES))}")
+    return code
+
+
+def _hint(code: str, known: Sequence[str]) -> str:
+    """Return the suggestion for a code that is not one of `known`."""
+    from difflib import get_close_matches
+
+    containing = [other for other in known if code and code in other]
+    near = containing[:4] or get_close_matches(code, known, n=3)
+    return f"did you mean {' or '.join(near)}?" if near else "`gfxlds rule` lists the codes"
 
 
 def _size_bytes(text: str) -> int:
@@ -405,13 +458,15 @@ def capture(parser: ArgumentParser) -> None:
     about = "print JSON instead of text; the program's own output goes to standard error"
     parser.add_argument("--json", action="store_true", help=about)
     group = parser.add_argument_group("executing")
-    about = "let a load past a tensor's storage give 0xFF bytes instead of a fault"
+    about = "let a load past the end of a tensor read 0xFF bytes, instead of faulting"
     group.add_argument("--allow-overreads", action="store_true", help=about)
-    about = "the ops that one program of a grid may execute (default: 1000000)"
+    about = "the most ops that one program of a grid may execute (default: 1000000)"
     group.add_argument("--step-limit", type=int, metavar="N", help=about)
     about = "a Python file whose dict INLINE_ASM has a function for each piece of assembly text"
     group.add_argument("--inline-asm", type=os.path.abspath, metavar="FILE", help=about)
-    parser.add_argument("--all", action="store_true", help="spell out every kernel's findings")
+    parser.add_argument(
+        "--all", action="store_true", help="print every kernel's warnings and remarks"
+    )
     about = "MODULE [ARG ...]: run a module, such as pytest"
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help=about)
     parser.add_argument("script", nargs=REMAINDER, metavar="SCRIPT [ARG ...]", help="a Python file")

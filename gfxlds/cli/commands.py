@@ -19,9 +19,10 @@ from gfxlds.cli import output
 from gfxlds.cli.batch import for_each_file, results_as_json
 from gfxlds.cli.inputs import input_files, is_batch, load, load_one, only_file
 from gfxlds.cli.streams import show, show_json, show_progress, tell
+from gfxlds.dialects.common import position_on_line
 from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.support.codes import RACES
-from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.diagnostics import Diagnostic, InputError, Position, texts_of
 from gfxlds.support.escapes import one_line
 
 if TYPE_CHECKING:
@@ -95,8 +96,8 @@ def tune(options: Namespace) -> int:
         show(partial(tuning_page, tuning))
     _warn_if_unreliable(tuning.before)
     if options.json or options.patch or options.output == "-":  # otherwise the page names them
-        for race in tuning.races:
-            output.complain(race)
+        for text in texts_of(tuning.races):
+            output.complain(text)
     for sentence in tuning.unmet:
         output.complain(Diagnostic("error", "limit-unmet", sentence, Position(dump.filename)))
     return output.FINDING if tuning.unmet or (options.patch and tuning.not_patched) else output.FINE
@@ -115,7 +116,7 @@ def _show_patch(tuning: Tuning, file: str) -> None:
     for wait in tuning.waits:
         if wait.not_patched and tuning.patch:
             message = f"the patch leaves this wait as it is: {wait.not_patched}"
-            position = Position(file, wait.lines[0])
+            position = position_on_line(tuning.before.module, wait.lines[0])
             output.complain(Diagnostic("remark", "no-patch", message, position, wait.edit))
     if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
         sys.stdout.buffer.write(tuning.patch_bytes)  # `patch` needs the file's very bytes
@@ -271,8 +272,10 @@ def _unproved(analysis: Report, options: Namespace) -> list[Diagnostic]:
     else:
         line, why = 1, f"it is safe only if {' and '.join(analysis.conditions)}"
     message = f"the kernel is not proved free of races: {why}"
-    fix = "`gfxlds verify` gives the details; state what the arguments meet with --assume"
-    return [Diagnostic("error", "not-proved", message, Position(analysis.file, line), fix)]
+    fix = "`gfxlds verify` gives the details; use --assume to state what is true of the arguments"
+    return [
+        Diagnostic("error", "not-proved", message, position_on_line(analysis.module, line), fix)
+    ]
 
 
 def _misuse(file: str, message: str, fix: str) -> InputError:

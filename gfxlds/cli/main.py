@@ -31,6 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     options = parse_arguments(argv)
+    if options.command == "rule":
+        from gfxlds.cli.rule import rule
+
+        return rule(options)
     # Only now: --help needs no xDSL, and Ctrl-C during its import ends quietly too.
     from gfxlds.cli.commands import COMMANDS
 

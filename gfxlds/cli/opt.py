@@ -73,6 +73,7 @@ class _Driver:
             except InputError as error:
                 diagnostics.append(error.diagnostic)
                 failure = output.BAD_INPUT
+        diagnostics = [diagnostic.in_ir() for diagnostic in diagnostics]
         if options.verify_diagnostics:
             diagnostics = mismatches(text, self._filename, diagnostics, all_remarks=options.remarks)
             failure = output.FINDING

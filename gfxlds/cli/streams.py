@@ -7,12 +7,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from typing import Any, TextIO
 
 from gfxlds.cli import output
 from gfxlds.report.terminal.page import DEFAULT_WIDTH, Page
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, without_repeats
 from gfxlds.support.progress import progress_bar
 
 _WIDTHS = range(60, 120 + 1)
@@ -61,12 +60,12 @@ def tell(
     is_brief = is_on_page and options.output == "-" and _is_read_with_stdout()
     tells_the_rest = not is_brief and (options.all or not is_one_of_many)
     code = output.FINE
-    for diagnostic in diagnostics:
+    for diagnostic, repeat_lines in without_repeats(diagnostics):
         fails = diagnostic.severity == "error" or bool(
             {diagnostic.code, diagnostic.severity} & {*options.fail_on}
         )
         if fails or (tells_the_rest and (diagnostic.severity != "remark" or options.all)):
-            output.complain(replace(diagnostic, fix=None, notes=()) if is_brief else diagnostic)
+            output.complain(diagnostic.headline if is_brief else diagnostic.text(repeat_lines))
         if fails:
             code = output.FINDING
     return code

@@ -72,7 +72,7 @@ def _exit_on_bad_input() -> Generator[None]:
     try:
         yield
     except gfxlds.InputError as error:
-        raise SystemExit(str(error)) from None
+        raise SystemExit(str(error.diagnostic.in_ir())) from None
 
 
 def _load_pass(class_name: str) -> type[ModulePass]:

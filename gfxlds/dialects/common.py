@@ -101,6 +101,12 @@ def position_of(op: Operation) -> Position:
     return Position()
 
 
+def position_on_line(module: ModuleOp, line: int) -> Position:
+    """Return the position of the first op on a line of the input, or else of the line's start."""
+    positions = (position for position in map(position_of, module.walk()) if position.line == line)
+    return next(positions, Position(position_of(module).file, line))
+
+
 def set_input_name(value: SSAValue, name: str | None) -> None:
     cast(Any, value).input_name = name
 

@@ -166,18 +166,17 @@ class Hooks:
         for group in groups:
             for diagnostic in group.diagnostics:
                 if diagnostic.severity == "error" or not only_errors:
-                    file = group.source_file or diagnostic.position.file
-                    self._warn_at(file, group.source_line or diagnostic.line, diagnostic)
+                    self._warn_of(diagnostic)
 
-    def _warn_at(self, file: str, line: int, diagnostic: Diagnostic) -> None:
+    def _warn_of(self, diagnostic: Diagnostic) -> None:
         """Issue a diagnostic as a Python warning at a line of the kernel's source, once."""
+        file, line = one_line(diagnostic.place.file), diagnostic.place.line
         key = file, line, diagnostic.code, diagnostic.message
         if key in self._warned:
             return
         self._warned.add(key)
-        place = f"in the TTGIR: {diagnostic.position} (predicts {self._prediction})"
-        notes = (*diagnostic.notes, place)
-        text = str(replace(diagnostic, notes=notes)).partition(f"{diagnostic.position}: ")[2]
+        notes = (*diagnostic.notes, f"this predicts {self._prediction}")
+        text = str(replace(diagnostic, notes=notes)).removeprefix(f"{diagnostic.place}: ")
         warnings.warn_explicit(f"gfxlds: {text}", UserWarning, file, line, module="gfxlds")
 
     def _warn_once(self, message: str, key: object = None) -> None:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from operator import attrgetter
 
+from gfxlds.dialects.common import position_on_line
 from gfxlds.report.diff import DiffData, Pair, RowT
 from gfxlds.report.ranking import comparable_costs
 from gfxlds.report.records import AccessRow, BarrierRow, ReportData, WaitRow
 from gfxlds.support.codes import RACES
-from gfxlds.support.diagnostics import Diagnostic, Position
+from gfxlds.support.diagnostics import Diagnostic
 
 _SAFETY = {*RACES, "precondition"}
 _LEAST_RISE = 1.005
@@ -65,7 +67,10 @@ def _check_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
         figures = (f"{cycles:,.0f}" if old >= 100 else f"{cycles:.3g}" for cycles in (old, new))
         message = f"the estimated cycles per {unit} rise from {' to '.join(figures)}"
         line = after.hot_loop.line if after.hot_loop else None
-        yield Diagnostic("remark", "score-rises", message, Position(after.file, line or 1, 1))
+        position = replace(
+            position_on_line(after.analysed.kernel.module, line or 1), file=after.file
+        )
+        yield Diagnostic("remark", "score-rises", message, position)
 
 
 def _pair_rows(

@@ -1,4 +1,7 @@
-"""Every diagnostic's code, with its meaning and its properties. Scripts may rely on the codes."""
+"""Every diagnostic's code, with its summary and its properties. Scripts may rely on the codes.
+
+Each code also needs an explanation in one of the files of `gfxlds/rules`.
+"""
 
 from enum import Flag, auto
 
@@ -30,7 +33,7 @@ class Property(Flag):
 
 _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "bank-conflict": (
-        "Lanes that are served together want different dwords of one bank.",
+        "Lanes that are served together access different dwords of one LDS bank.",
         Property.SLOW,
     ),
     "partition-conflict": (
@@ -40,9 +43,9 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "register-spill": "Triton's build spills VGPRs to memory.",
     "repeated-matrix-work": "Several warps compute the same part of a dot.",
     "score-rises": "`diff` estimates that the second kernel takes longer for the same work.",
-    "narrow-load": ("A load moves less than a dword a lane, as nothing wider fits.", Property.SLOW),
+    "narrow-load": ("An LDS load moves less than 4 bytes for each lane.", Property.SLOW),
     "narrow-store": (
-        "A store moves less than a dword a lane, as nothing wider fits.",
+        "An LDS store moves less than 4 bytes for each lane.",
         Property.SLOW,
     ),
     "misaligned-transposed-load": (
@@ -92,10 +95,10 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "precondition": "The kernel's synchronisation is safe only if a size is large enough.",
     "wait-too-strict": "A wait is safe with a higher count, or Triton lowers it to a stricter one.",
     "deadlock": (
-        "Nothing is left to release an mbarrier, a cluster barrier, a lock or a poll.",
+        "A wait on an mbarrier, a cluster barrier, a lock or a poll can never end.",
         Property.SYNCHRONISATION,
     ),
-    "needless-barrier": "A barrier of Triton's guards nothing, or a written one can be deleted.",
+    "needless-barrier": "A barrier, yours or one that Triton inserts, is not needed.",
     "allocator-hangs": "Triton 3.8 never finishes placing some partitioned buffers.",
     "buffer-outlives-call": "A function returns a buffer whose bytes are reused once it returns.",
     "useless-partitioning": (
@@ -115,20 +118,20 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "unknown-op": "An unknown op, or a call to a function with no body: its LDS is not reported.",
     "unsupported-op": "The chip has no instruction for this op.",
     "early-stage": "The IR is from before Triton's last LDS pass, so the report is incomplete.",
-    "older-triton": "The dump is from Triton 3.5 or older. The results predict the oldest known.",
+    "older-triton": "The dump is from Triton 3.5 or older. The results predict Triton 3.6.",
     "triton-disagrees": "Triton's own total of LDS differs from gfxlds's, so nothing is proved.",
     "missing-locations": "Some `#loc` lines are missing, so some ops have no source line.",
     "fp4-repack-layout": "The layouts of a 4-bit repacking load do not suit its instruction.",
     "barrier-count": "An mbarrier is given more arrivals than it can count.",
     "indexed-partitioned": "A gather, scatter or atomic uses a partitioned buffer.",
-    "async-copy-narrow": "An async copy cannot move enough contiguous bytes a lane.",
+    "async-copy-narrow": "An async copy cannot move enough contiguous bytes for each lane.",
     "async-copy-wide": "Triton aborts on a contiguity hint that is too large.",
     "async-copy-partitioned": "An async copy uses a partitioned buffer.",
     "async-copy-cluster": "A cluster splits an async copy's pointers and its buffer differently.",
     "direct-load-not-coalesced": "The lanes of a direct-to-LDS load do not fill LDS in order.",
-    "direct-load-width": "The chip has no direct-to-LDS load as wide as a lane's run.",
+    "direct-load-width": "The chip has no direct-to-LDS load of the width that a lane needs.",
     "direct-load-pad-interval": "A pad falls inside what one warp loads directly to LDS.",
-    "direct-load-swizzle-vec": "A swizzle splits the run that a lane loads directly to LDS.",
+    "direct-load-swizzle-vec": "A swizzle splits the bytes that a lane loads directly to LDS.",
     "direct-load-swizzle-warps": "A swizzle moves data out of what one warp loads directly to LDS.",
     "direct-load-subslice": "Triton misplaces a direct-to-LDS load into a swizzled subslice.",
     "direct-load-other": "Triton 3.7 and older do not write the `other` of a buffer load to LDS.",
@@ -136,7 +139,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "multicast-split": "More workgroups share some data than one multicast reaches.",
     "tdm-block-shape": "A TDM block has too many dimensions, or a shape that the copy cannot use.",
     "tdm-cluster": "Triton cannot compile this TDM copy in a cluster.",
-    "tdm-fusion": "The members of a fused TDM load do not go together.",
+    "tdm-fusion": "The members of a fused TDM load are not compatible.",
     "tdm-idle-warps": "Some warps move no tile, and so do not arrive at the copy's mbarrier.",
     "tdm-in-flight": "A pipeline needs more tensor instructions in flight than a wave can have.",
     "tdm-layout-mismatch": "The descriptor and the buffer have different layouts.",
@@ -147,9 +150,9 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "tdm-pad-row": "The rows of a TDM copy do not suit the pad interval, or are too short to pad.",
     "tdm-partitioned": "This TDM copy cannot use a partitioned buffer.",
     "tdm-row-indices": "The row indices of a gather or scatter have a layout that TDM cannot use.",
-    "tdm-subslice": "Triton drops the origin of a subslice under TDM.",
+    "tdm-subslice": "Triton's TDM copy ignores where a subslice starts.",
     "tdm-swizzle": "TDM cannot write or read a swizzled layout.",
-    "tdm-two-pads": "TDM has one pad rule, and the layout has more.",
+    "tdm-two-pads": "The layout has several pad rules, and TDM supports one.",
     "tdm-warp-hint": "`warp_used_hint` names a set of warps that TDM cannot use.",
 }
 """A map from each finding's code to its description, with its `Property` flags if any."""
@@ -163,7 +166,7 @@ They exclude errors in reading the input. `--fail-on` accepts these codes.
 REFUSALS = {
     "unreadable": "The file cannot be opened.",
     "unwritable": "The output cannot be written, or would replace the input.",
-    "usage": "The options do not go together.",
+    "usage": "The options cannot be used together.",
     "wrong-file": "The input is not one module of TTGIR for gfx1250, gfx950 or gfx942.",
     "syntax": "The text cannot be parsed.",
     "invalid-encoding": "A layout is illegal, or does not suit its shape.",
@@ -202,7 +205,7 @@ FAILED_CHECKS = {
     "not-proved": "`--fail-on` names a race, and races are neither found nor ruled out.",
     "no-patch": "`tune --patch` has no edit to print, or cannot make it safely.",
     "patch-elsewhere": "The source that `tune --patch` edits is outside the current folder.",
-    "limit-unmet": "`tune` found no layouts within the limits, or none that mend an error.",
+    "limit-unmet": "`tune` found no layouts within the limits, or none that fix an error.",
     "missing-diagnostic": "An `expected-` comment of `--verify-diagnostics` was not met.",
 }
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Generator, Sized
+from collections.abc import Generator, Iterable, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gfxlds.support.escapes import printable
+from gfxlds.support.escapes import one_line, printable
+from gfxlds.support.phrases import numbered
 
 Severity = Literal["error", "warning", "remark"]
 Status = Literal["proved", "conditional", "failed", "unknown"]
@@ -23,14 +24,20 @@ class Position:
     file: str = "<input>"
     line: int = 1
     column: int = 1
+    source: Position | None = field(default=None, compare=False, repr=False)
+    """For an op in a dump, the place in the user's Python code that it came from, if known."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{one_line(self.file)}:{self.line}:{self.column}"
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """One finding: its cause in `message`, and what to change in `fix` where that is known."""
+    """One finding: its cause in `message`, and what to change in `fix` where that is known.
+
+    `position` is its place in the input, and `source` its place in the user's Python code. `str`
+    points at the Python code if that is known, and gives the place in the input as a note.
+    """
 
     severity: Severity
     code: str
@@ -43,12 +50,61 @@ class Diagnostic:
     def line(self) -> int:
         return self.position.line
 
-    def __str__(self) -> str:
-        lines = [f"{self.position}: {self.severity}: {self.message} [{self.code}]"]
-        lines += [f"  note: {note}" for note in self.notes]
+    @property
+    def source(self) -> Position | None:
+        return self.position.source
+
+    @property
+    def place(self) -> Position:
+        """The place to show to a user: `source` if it is known, and otherwise `position`."""
+        return self.source or self.position
+
+    @property
+    def headline(self) -> str:
+        """The first line of the diagnostic's text."""
+        return printable(f"{self.place}: {self.severity}: {self.message} [{self.code}]")
+
+    def in_ir(self) -> Diagnostic:
+        """Return a copy that points at the IR alone, for tools whose users work on the IR."""
+        return replace(self, position=replace(self.position, source=None))
+
+    def text(self, repeat_lines: Sequence[int] = ()) -> str:
+        """Return the text. `repeat_lines` are other lines of the dump with the same finding."""
+        notes = list(self.notes)
+        if self.source:
+            repeats = f", and again on {numbered('line', repeat_lines)}" if repeat_lines else ""
+            notes.insert(0, f"in the TTGIR at {self.position}{repeats}")
+        lines = [self.headline, *(f"  note: {note}" for note in notes)]
         if self.fix:
             lines.append(f"  fix: {self.fix}")
         return printable("\n".join(lines))
+
+    def __str__(self) -> str:
+        return self.text()
+
+
+def without_repeats(diagnostics: Iterable[Diagnostic]) -> list[tuple[Diagnostic, list[int]]]:
+    """Return the first diagnostic with each message at each Python line, with its repeats' lines.
+
+    Unrolling and pipelining make many ops from one line of Python. Diagnostics that have no Python
+    line are all kept.
+    """
+    groups: dict[object, list[Diagnostic]] = {}
+    for index, diagnostic in enumerate(diagnostics):
+        key: object = index
+        if source := diagnostic.source:
+            finding = diagnostic.severity, diagnostic.code, diagnostic.message
+            key = diagnostic.position.file, source.file, source.line, finding
+        groups.setdefault(key, []).append(diagnostic)
+    return [
+        (first, sorted({repeat.line for repeat in repeats} - {first.line}))
+        for first, *repeats in groups.values()
+    ]
+
+
+def texts_of(diagnostics: Iterable[Diagnostic]) -> list[str]:
+    """Return the diagnostics' texts, with each message once for each Python line."""
+    return [diagnostic.text(lines) for diagnostic, lines in without_repeats(diagnostics)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,4 +170,4 @@ def emit(diagnostic: Diagnostic) -> None:
     elif diagnostic.severity == "error":
         raise InputError(diagnostic)
     elif diagnostic.severity == "warning":
-        warnings.warn(str(diagnostic), stacklevel=2)
+        warnings.warn(str(diagnostic.in_ir()), stacklevel=2)

@@ -29,5 +29,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, Diagnostic):  # its file is that of the record around it
         del data["position"]
         place = {"line": value.position.line, "column": value.position.column}
-        return {"severity": value.severity, "code": value.code} | place | data
+        source = {
+            f"source_{part}": getattr(value.source, part) if value.source else None
+            for part in ("file", "line", "column")
+        }
+        return {"severity": value.severity, "code": value.code} | place | source | data
     return data

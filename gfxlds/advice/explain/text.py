@@ -25,6 +25,7 @@ from gfxlds.report.terminal.wording import (
     QUIET,
     add_diagnostic,
     add_footer,
+    add_key,
     format_location,
     format_number,
     format_ratio,
@@ -42,7 +43,7 @@ _STEPS = {
 }
 _PARTITION_ADVICE = (
     ": even and odd warps must use different 64 KiB partitions. That takes a change to the warps' "
-    "layout and to all buffers together, so run `gfxlds tune`, which finds it or says why not."
+    "layout and to all buffers together, so run `gfxlds tune`, which finds one or says why there is none."
 )
 _INPUTS = ("register", "issue", "lane", "warp", "block")
 
@@ -61,6 +62,7 @@ def explanation_page(explanation: ExplanationData, width: int = DEFAULT_WIDTH) -
         _add_derivation(page, transfer)
     assumptions = (text for part in (row, *explanation.fixes) for text in part.assumptions)
     add_footer(page, explanation.optimize, [explanation.triton], assumptions)
+    add_key(page, next((diagnostic.code for diagnostic in explanation.diagnostics), None))
     return page
 
 
@@ -79,7 +81,7 @@ def _add_answer(page: Page, explanation: ExplanationData) -> None:
     page.blank_line()
     if row.instructions:
         page.paragraph(
-            f"{issued(row.instructions)} a warp", indent=2, label=Span("Becomes  ", "bold")
+            f"{issued(row.instructions)} in each warp", indent=2, label=Span("Becomes  ", "bold")
         )
     page.paragraph(*_cost_text(explanation), indent=2, label=Span("Takes    ", "bold"))
     for transfer in explanation.transfers:
@@ -126,7 +128,7 @@ def _cost_text(explanation: ExplanationData) -> Iterator[Part]:
     yield format_ratio(row.cycles, row.ideal_cycles)
     yield f" the ideal {format_number(row.ideal_cycles)}"
     if row.worst_cycles != row.cycles:
-        yield f"; {format_number(row.worst_cycles)} through the worst ring slot"
+        yield f"; {format_number(row.worst_cycles)} with the slowest ring slot"
 
 
 def _add_layouts(page: Page, transfer: ExplainedTransfer, is_one_of_two: bool) -> None:
@@ -184,7 +186,9 @@ def _failure_marks(transfer: ExplainedTransfer, rejection: ExplainedRejection) -
 def _add_partition_conflict(page: Page, transfer: ExplainedTransfer) -> None:
     if not transfer.meeting:
         return
-    page.heading("Where the warps meet", "in the first instruction with a partition conflict")
+    page.heading(
+        "Which partitions the warps use", "in the first instruction with a partition conflict"
+    )
     rows = (
         (
             str(footprint.warp),
@@ -205,7 +209,7 @@ def _add_fixes(page: Page, explanation: ExplanationData) -> None:
         page.paragraph("Fixes are for Triton's own selection: leave --optimize out to see them.")
     has_conflict = any(transfer.meeting and transfer.shared_encoding for transfer in transfers)
     if fixes or no_fixes or has_conflict:
-        aside = "one of these; each was selected and priced again"
+        aside = "choose one; the cycles are modelled with that change made"
         page.heading("What to change", aside if len(fixes) > 1 else "")
     for fix in fixes:
         _add_fix(page, fix, explanation.access.cycles or 0)

@@ -183,7 +183,7 @@ def _unmet(after: Report, least_bytes: int, limit_bytes: int) -> Iterator[str]:
     for fault in faults(after.diagnostics):
         if fault.code != "lds-overflow":
             fix = f" Fix: {fault.fix}." if fault.fix else ""
-            yield f"No layout mends this: {fault.message} [{fault.code}].{fix}"
+            yield f"No layout fixes this: {fault.message} [{fault.code}].{fix}"
 
 
 def figures(result: Version) -> Figures:

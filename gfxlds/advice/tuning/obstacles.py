@@ -152,7 +152,7 @@ def _is_narrow(row: AccessRow, transfer: TensorTransfer) -> bool:
 
 
 def _same_bytes(dots: DotClass | None) -> _Cause:
-    fact = "Both SIMD pairs want the same bytes, so no placement can part them."
+    fact = "Both SIMD pairs want the same bytes, so no placement can separate them."
     if dots is None:
         return _Cause(
             "same-bytes",
@@ -165,22 +165,22 @@ def _same_bytes(dots: DotClass | None) -> _Cause:
     if refuser := dots.refuses_swizzle:
         return _Cause(
             "swizzle-refused",
-            f"{fact} Only swizzled warp bases part them on both operands of a dot, and "
+            f"{fact} Only swizzled warp bases separate them on both operands of a dot, and "
             f"{refuser} refuses those.",
             "give each warp more rows, so that fewer warps read each byte",
             "use a smaller num_warps, so that fewer warps read each byte",
         )
     return _Cause(
         "same-bytes",
-        f"{fact} No ctaLayout that parts them here is faster overall: the result has too few "
-        "tiles to swizzle, or the buffer cannot be parted to match.",
+        f"{fact} No ctaLayout that separates them here is faster overall: the result has too few "
+        "tiles to swizzle, or the buffer cannot be partitioned to match.",
         "give each warp more tiles of the result, if registers allow",
         "use a smaller num_warps, if registers allow",
     )
 
 
 def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Cause:
-    fact = "The SIMD pairs read different bytes, but of one partition."
+    fact = "The SIMD pairs read different bytes, but in the same partition."
     if not space.target.triton.has_partitioned_layouts:
         advice = "use a newer Triton"
         reason = f"{fact} {space.target.triton} has no partitioned layouts."
@@ -195,7 +195,7 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Ca
             advice,
         )
     if blocker := buffers.refuses_partitions:
-        # No advice: TDM would part them, but can bring a bank conflict, which costs more.
+        # No advice: TDM would separate them, but can bring a bank conflict, which costs more.
         return _Cause(
             "partitions-refused",
             f"{fact} The buffer cannot be partitioned, because {mention(blocker)} refuses that.",
@@ -204,15 +204,15 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Ca
     if is_hinted or (buffers.tdm and (space.has_tdm_barriers or space.counts_tdm_instructions)):
         return _Cause(
             "tdm-split-fixed",
-            f"{fact} The cut that parts them would split the TDM load differently, and a warp "
-            "hint, an mbarrier or a wait in instructions counts on the present split.",
+            f"{fact} The partitioning that separates them would split the TDM load differently, and a warp "
+            "hint, an mbarrier or a wait in instructions depends on the present split.",
             "let the reader's first warp basis make a larger step, so that fewer pieces will do",
         )
     return _Cause(
         "same-partition",
-        f"{fact} No cut that parts them is faster overall within {limit}: either "
+        f"{fact} No partitioning that separates them is faster overall within {limit}: either "
         "there is no room, or the buffer's other accesses split it among the warps differently.",
-        "let the first warp basis of each access make the same step",
+        "use layouts in which warp 1 starts at the same element in every access of the buffer",
     )
 
 
@@ -267,7 +267,7 @@ _COLLECTIVE = _Cause(
     "lay the warps across the axis, so that the op stays within each warp",
     "use a smaller num_warps, so that more of the op stays within each warp",
 )
-_PASSED_OVER = _Cause("too-dear", "Faster layouts exist, and were passed over for their price.")
+_PASSED_OVER = _Cause("too-dear", "Faster layouts exist, but each causes a regression.")
 _NOT_CHOSEN = _Cause("layout-fixed", "This buffer was not among those that could change.")
 _NARROW = _Cause(
     "narrow",

@@ -27,12 +27,15 @@ from gfxlds.report.terminal.wording import (
     NAME,
     QUIET,
     add_footer,
+    add_key,
+    format_conflicts,
     format_instructions,
     format_location,
     format_number,
+    format_places,
     short_op_name,
 )
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, without_repeats
 from gfxlds.support.phrases import counted, numbered
 from gfxlds.support.plain import NOT_IN_JSON, plain
 
@@ -43,6 +46,7 @@ It raises InputError if the compilation fails.
 """
 
 _MOST_RACES = 3
+_LEAST_FACTOR = 1.25
 _TOTALS = [key for key in TOTALS if key not in ("hot_loop_worst_cycles", "hot_loop_trips")]
 
 
@@ -306,7 +310,7 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
     verdict = _options_verdict if tuning.launch_options else _verdict
     page.paragraph(*verdict(tuning), indent=2)
     if tuning.changes and tuning.not_built:
-        margin = "so its VGPRs are an estimate, kept within a margin"
+        margin = "so its VGPRs are an estimate, and a margin was left below their limit"
         page.paragraph(f"The result was not built ({tuning.not_built}), {margin}.", indent=2)
     for sentence in tuning.unmet:
         page.paragraph(sentence, indent=2, label=Span("unmet: ", BAD))
@@ -317,11 +321,11 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
         _add_waits(page, tuning)
     _add_alternatives(page, tuning)
     if tuning.obstacles:
-        page.heading("What is left" if tuning.changes or tuning.launch_options else "Why")
+        page.heading("What is still slow" if tuning.changes or tuning.launch_options else "Why")
     for obstacle in tuning.obstacles:
         place = format_location(obstacle.source_file, obstacle.source_line)
         subject = " at ".join(filter(None, (obstacle.name, place)))
-        lines = numbered("line", obstacle.lines)
+        lines = numbered("line" if tuning.launch_options else "dump line", obstacle.lines)
         if tuning.launch_options:
             lines += " of the TTGIR with the new options"
         page.paragraph(Span(subject, NAME), f" ({lines})" if subject else lines, indent=2)
@@ -336,23 +340,23 @@ def tuning_page(tuning: Tuning, width: int = DEFAULT_WIDTH) -> Page:
     rows = (*tuning.before.accesses, *tuning.after.accesses)
     assumptions = (assumption for row in rows for assumption in row.assumptions)
     add_footer(page, False, [tuning.before.triton], assumptions)
+    add_key(page, tuning.races[0].code if tuning.races else None)
     return page
 
 
 def _add_races(page: Page, tuning: Tuning) -> None:
     if not tuning.races:
         return
-    lines = numbered("line", sorted({race.line for race in tuning.races}))
     page.paragraph(
         Span("Fix the kernel's synchronisation first:", BAD),
-        f" the race check has {counted(len(tuning.races), 'finding')}, on {lines}.",
+        f" the race check has {counted(len(tuning.races), 'finding')}, {format_places(tuning.races)}.",
         " No layout fixes a race. `gfxlds verify` explains each.",
         indent=2,
     )
-    for race in tuning.races[:_MOST_RACES]:
-        page.paragraph(
-            f"{race.message} [{race.code}]", indent=4, label=Span(f"line {race.line}: ", BAD)
-        )
+    for race, _ in without_repeats(tuning.races)[:_MOST_RACES]:
+        source = race.source
+        place = format_location(source.file, source.line) if source else f"line {race.line}"
+        page.paragraph(Span(f"{place}: ", BAD), f"{race.message} [{race.code}]", indent=4)
     page.blank_line()
 
 
@@ -362,20 +366,20 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
     where = " in the hot loop" if hot and hot.line else " outside loops"
     has_more_to_say = tuning.races or tuning.unmet or tuning.waits
     if not tuning.changes and tuning.passed_over and has_more_to_say:
-        yield "No layout changes: those with fewer cycles would do harm."
+        yield "No layout changes: those with fewer LDS cycles cause a regression."
     elif not tuning.changes and tuning.passed_over:
         yield Span("Leave it as it is:", GOOD)
-        yield " the layouts with fewer cycles would do harm."
+        yield " the layouts with fewer LDS cycles cause a regression (see below)."
     elif not tuning.changes:
         yield Span(
             "No better layout was found.", FAIR if tuning.obstacles or tuning.races else GOOD
         )
     elif tuning.speedup < 1:
-        yield Span("It is mended, or now within its limit", FAIR)
+        yield Span("The kernel is now valid and within its limits", FAIR)
         yield f", but takes {format_number(after.hot_loop_cycles)} modelled cycles{where}"
         yield f", up from {format_number(before.hot_loop_cycles)}."
     elif tuning.speedup > 1:
-        yield Span(f"{tuning.speedup:.1f}x fewer modelled cycles", GOOD)
+        yield Span(f"{_reduction(tuning.speedup)} fewer modelled cycles", GOOD)
         yield f"{where}: {format_number(after.hot_loop_cycles)}"
         yield f", down from {format_number(before.hot_loop_cycles)}."
         yield f" The ideal is {format_number(after.hot_loop_ideal_cycles)}."
@@ -387,6 +391,14 @@ def _verdict(tuning: Tuning) -> Iterator[Part]:
         yield f" {counted(len(tuning.waits), 'wait')} can leave more copies in flight."
     if tuning.budget_exhausted:
         yield f" The search stopped at {tuning.candidates:,} candidates: better ones may exist."
+
+
+def _reduction(speedup: float) -> str:
+    """Return how far the cycles fall: as a factor such as `2.0x`, or a percentage if small."""
+    if speedup >= _LEAST_FACTOR:
+        return f"{speedup:.1f}x"
+    share = 1 - 1 / speedup
+    return "Under 1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _estimated_gain(tuning: Tuning) -> Iterator[str]:
@@ -438,7 +450,7 @@ def _add_launch_options(page: Page, tuning: Tuning) -> None:
 def _add_changes(page: Page, tuning: Tuning) -> None:
     page.blank_line()
     add_comparison(page, tuning.before, tuning.after, _TOTALS)
-    page.heading("Changes")
+    page.heading("Changes", "the new layouts are under Gluon, below")
     for change in {(change.name, change.after): change for change in tuning.changes}.values():
         _add_change(page, change)
     checked = "These layouts were checked only for this launch's constexprs, types and warps."
@@ -460,8 +472,7 @@ def _add_change(page: Page, change: Change) -> None:
     if change.written:
         is_named = change.gluon_before and "(" not in change.written
         now = f"{change.written}, which is {change.gluon_before}" if is_named else change.written
-        page.verbatim(Span("now: ", QUIET), now, indent=4)
-        page.verbatim(Span("new: ", GOOD), change.gluon_after, indent=4)
+        page.verbatim(Span("replaces: ", QUIET), now, indent=4)
     for note in change.notes:
         page.paragraph(note, indent=4)
 
@@ -487,7 +498,7 @@ def _add_waits(page: Page, tuning: Tuning) -> None:
 def _add_alternatives(page: Page, tuning: Tuning) -> None:
     before = tuning.figures_before
     if tuning.independent:
-        page.heading("Each change alone", "--only NAME checks and prints one")
+        page.heading("Each change alone", "--only NAME tunes just that one")
         rows = (
             (
                 Span(other.changes[0].name, NAME),
@@ -498,14 +509,14 @@ def _add_alternatives(page: Page, tuning: Tuning) -> None:
         )
         page.table(("", "", ""), rows)
     if tuning.passed_over:
-        hint = "" if tuning.fewest_cycles else "--fewest-cycles takes the fastest that is safe"
-        page.heading("Passed over", hint)
+        hint = "" if tuning.fewest_cycles else "--fewest-cycles accepts such regressions"
+        page.heading("Faster but rejected", hint)
     for other in tuning.passed_over:
         names = ", ".join(dict.fromkeys(change.name for change in other.changes))
         page.paragraph(
             "New layouts for ", Span(names, NAME), f": {_gain(before, other.figures)}.", indent=2
         )
-        page.paragraph(" ".join(other.price), indent=4, label=Span("price: ", BAD))
+        page.paragraph(" ".join(other.price), indent=4, label=Span("regression: ", BAD))
 
 
 def _gain(before: Figures, after: Figures) -> str:
@@ -530,12 +541,5 @@ def _access_row(access: AccessComparison) -> tuple[Part, ...]:
         " -> ".join(dict.fromkeys(instructions)),
         " -> ".join(dict.fromkeys(cycles)),
         format_number(after.ideal_cycles if after else None),
-        Span(" ".join(_conflicts(after)) if after else "", FAIR),
+        format_conflicts(after.bank_conflict_degree, after.has_partition_conflict) if after else "",
     )
-
-
-def _conflicts(figures: AccessFigures) -> Iterator[str]:
-    if figures.bank_conflict_degree > 1:
-        yield f"{figures.bank_conflict_degree}-way"
-    if figures.has_partition_conflict:
-        yield "partition"

@@ -27,7 +27,7 @@ from gfxlds.target import Target
 
 ASSUMES = "assumes that "
 """The start of every note that states an assumption of the cost model."""
-_TUNE = "`gfxlds tune` searches for a way"
+_TUNE = "`gfxlds tune` searches for such layouts"
 
 
 def check_alignment(op: Operation, plan: Plan, views: Sequence[View]) -> Iterator[Diagnostic]:
@@ -193,9 +193,10 @@ def check_cost(priced: PricedOp, is_lds_bound: bool, kpack_helps: bool) -> Itera
     # Narrow means under a dword at a time, though each lane moves at least two dwords.
     if not is_scratch and width < 4 and plan.count * width >= 8:
         message = (
-            f"this takes {plan.count} {plan.instruction.mnemonic} a warp, as nothing wider fits"
+            f"each warp issues {plan.count} {plan.instruction.mnemonic}, "
+            "because no wider instruction suits these layouts"
         )
-        fix = f"`gfxlds explain --line {position.line}` shows what to change"
+        fix = f"run `gfxlds explain` on the same input with `--line {position.line}` for a fix"
         # Say why the first choice was rejected, and why the next wider instruction was.
         rejections = dict.fromkeys((*plan.rejections[:1], *plan.rejections[-1:]))
         why = tuple(f"not {rejection.mnemonic}: {rejection.reason}" for rejection in rejections)
@@ -212,17 +213,24 @@ def _describe_partition_conflict(clashing: Sequence[SlotCost], slots: int) -> tu
     )
     if slots > 1:
         numbers = sorted({slot.slot for slot in clashing if slot.slot is not None})
-        which = f"slots {_format_numbers(numbers)}; " if numbers else ""
-        message += f" ({which}{len(clashing)} of {slots})"
+        if len(clashing) == slots:
+            message += ", in every slot of the buffer"
+        elif len(numbers) == len(clashing):
+            noun = "slot" if len(numbers) == 1 else "slots"
+            message += f", in {noun} {_format_numbers(numbers)} of the buffer's {slots}"
+        else:
+            message += f", in {len(clashing)} of the {slots} places that it may access"
     if conflict.cause == "ctaLayout":
         return (
             f"{message}. The ctaLayout is at fault: both pairs use the same bytes, "
-            "so no placement helps",
+            "so moving the buffer cannot help",
             f"give even and odd warps different elements, then partition the buffer; {_TUNE}",
         )
     return (
-        f"{message}. The placement is at fault: their bytes differ, and could lie apart",
-        f"partition the buffer to follow the warps, if its copies allow it; {_TUNE}",
+        f"{message}. The placement is at fault: they use different bytes, "
+        "which could be in different partitions",
+        "give the buffer a partitioned layout that separates even and odd warps, "
+        f"if its copies allow one; {_TUNE}",
     )
 
 

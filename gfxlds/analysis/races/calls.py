@@ -15,6 +15,7 @@ from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import name_of, own_frames, position_of, source_of, target_of
 from gfxlds.dialects.intrinsics import GpuBarrierOp
+from gfxlds.support.escapes import one_line
 from gfxlds.support.source_files import base_name, is_gluon_function
 
 _CALLS: dict[type[Operation], str] = {
@@ -70,7 +71,7 @@ def gluon_barrier(op: Operation) -> str:
 def place_of(op: Operation) -> str:
     """Return an op's Python line, as in "gemm.py:26", or else its line in the dump."""
     source = source_of(op)
-    return f"{base_name(source.file)}:{source.line}" if source.file else dump_line_of(op)
+    return f"{one_line(base_name(source.file))}:{source.line}" if source.file else dump_line_of(op)
 
 
 def caller_of(op: Operation) -> str | None:

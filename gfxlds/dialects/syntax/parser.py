@@ -166,7 +166,7 @@ def refuse_branch(parser: ValueParser, name: str, start: int) -> NoReturn:
         f"{name} is not an op that gfxlds knows, and has successors",
         start,
         "unknown-op",
-        "check the spelling, or dump the kernel with Triton 3.6 to 3.9",
+        "check the op's name, or dump the kernel with Triton 3.6 to 3.9",
     )
 
 

@@ -18,6 +18,7 @@ from gfxlds.dialects.common import position_of, set_origin
 from gfxlds.dialects.constraints import TENSOR
 from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
 from gfxlds.dialects.syntax.parser import TtgirParser
+from gfxlds.dialects.syntax.python_positions import attach_python_positions
 from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_error
 from gfxlds.dialects.syntax.upgrade import upgrade
 from gfxlds.dialects.syntax.versions import find_origin, warn_if_too_old
@@ -58,6 +59,7 @@ def parse_module(
         set_origin(module, origin._replace(banner=(banner[1], banner[2]) if banner else None))
         infer_counts(module)
         verify_module(module)
+        attach_python_positions(module)
         if _BARE_TENSOR.search(text):
             _drop_unused_without_layout(module)
     except InputError as error:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked, status_of
+from gfxlds.support.diagnostics import Diagnostic, Status, Unchecked, status_of, texts_of
 from gfxlds.support.escapes import one_line
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import NOT_IN_JSON, plain
@@ -131,7 +131,7 @@ class Verdict:
         return "\n".join(map(one_line, [f"{headline} ({self.triton})", *gaps]))
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.failures + self.warnings), self.summary])
+        return "\n".join([*texts_of(self.failures + self.warnings), self.summary])
 
 
 class Refuted(Exception):

@@ -18,7 +18,7 @@ from gfxlds.dialects.common import position_of
 from gfxlds.execution.runtime.global_races import GlobalUse
 from gfxlds.execution.runtime.poison import POISON_CODES, MaskedCopies, PoisonTracker
 from gfxlds.execution.runtime.races import RaceDetector, TraceWriter
-from gfxlds.execution.runtime.totals import Meter, source_line
+from gfxlds.execution.runtime.totals import Meter
 from gfxlds.execution.simulator.faults import Blocked, Fault
 from gfxlds.execution.simulator.global_memory import GlobalMemory
 from gfxlds.execution.simulator.machine import Machine, Warps
@@ -161,8 +161,7 @@ class ProgramInstance:
     global_uses: list[GlobalUse] = field(default_factory=list[GlobalUse])
 
     def fault(self, op: Operation, fault: Fault, notes: Sequence[str] = ()) -> KernelFault:
-        origin = f", at {source}" if (source := source_line(op)) else ""
-        notes = (f"in program {self.id}{origin}", *notes)
+        notes = (f"in program {self.id}", *notes)
         return KernelFault(
             Diagnostic("error", fault.code, fault.message, position_of(op), fault.fix, notes)
         )

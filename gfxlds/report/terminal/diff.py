@@ -14,17 +14,18 @@ from gfxlds.report.terminal.wording import (
     GOOD,
     SEVERITY_STYLES,
     add_footer,
+    add_key,
     format_cycles,
     format_instructions,
     format_number,
+    format_places,
     short_op_name,
 )
 from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.support.phrases import numbered
 
 TOTALS = {
     "hot_loop_cycles": ("hot loop, modelled cycles", BAD),
-    "hot_loop_worst_cycles": ("  through the worst ring slots", BAD),
+    "hot_loop_worst_cycles": ("  with the slowest ring slots", BAD),
     "hot_loop_ideal_cycles": ("  ideal", ""),
     "hot_loop_matrix_cycles": ("  matrix cycles", BAD),
     "hot_loop_vector_cycles": ("  vector cycles", BAD),
@@ -88,6 +89,7 @@ def diff_page(diff: DiffData, width: int = DEFAULT_WIDTH) -> Page:
     accesses = (*diff.before.accesses, *diff.after.accesses)
     assumptions = (assumption for row in accesses for assumption in row.assumptions)
     add_footer(page, diff.after.optimize, (diff.before.triton, diff.after.triton), assumptions)
+    add_key(page, diff.introduced[0].code if diff.introduced else None)
     return page
 
 
@@ -186,11 +188,11 @@ def _barrier_cells(barrier: BarrierRow) -> tuple[Part, ...]:
 
 def _add_findings(page: Page, title: str, diagnostics: Sequence[Diagnostic]) -> None:
     """Add a section that lists each diagnostic code with the lines on which it occurs."""
-    lines_by_code: dict[tuple[str, str], set[int]] = {}
+    by_code: dict[tuple[str, str], list[Diagnostic]] = {}
     for diagnostic in diagnostics:
-        lines_by_code.setdefault((diagnostic.severity, diagnostic.code), set()).add(diagnostic.line)
-    if lines_by_code:
+        by_code.setdefault((diagnostic.severity, diagnostic.code), []).append(diagnostic)
+    if by_code:
         page.heading(title)
-    for (severity, code), lines in lines_by_code.items():
+    for (severity, code), found in by_code.items():
         label = Span(f"{severity}: ", SEVERITY_STYLES[severity])
-        page.paragraph(f"{code} on {numbered('line', sorted(lines))}", indent=2, label=label)
+        page.paragraph(f"{code} {format_places(found)}", indent=2, label=label)

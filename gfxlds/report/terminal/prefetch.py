@@ -10,7 +10,7 @@ from gfxlds.report.terminal.page import Part, Span
 from gfxlds.report.terminal.wording import FAIR
 from gfxlds.support.phrases import counted
 
-_HARMS = {
+_DRAWBACKS = {
     "lds": "would not fit",
     "tdm-in-flight": "would need more TDM instructions in flight than a wave can have",
     "occupancy": "would leave room for fewer workgroups",
@@ -24,18 +24,18 @@ def describe_prefetch(report: ReportData) -> Iterator[Part]:
         return
     ring = hot.prefetch
     buffer = f"ring of {ring.depth}" if ring.depth > 1 else "single buffer"
-    latency = f"TDM's assumed {ring.latency_cycles:,} cycles"
+    latency = f"TDM's assumed latency of {ring.latency_cycles:,} cycles"
     work = f"{ring.compute_cycles:,} cycles of work an iteration"
     if not ring.lead_iterations:
         left = "nothing in flight" if not ring.bytes_in_flight else "a copy no time to run"
-        yield f"the wait on line {ring.wait_line} leaves {left}, so the {buffer} "
+        yield f"the wait on dump line {ring.wait_line} leaves {left}, so the {buffer} "
         yield Span("hides no latency", FAIR)
     else:
         yield f"a {buffer} keeps {ring.bytes_in_flight:,} B in flight, and "
         if not ring.exposed_cycles:
             yield f"{work} hide {latency}"
             return
-        yield f"with {work} leaves "
+        yield f"{work} leave "
         yield Span(f"{ring.exposed_cycles:,}", FAIR)
         yield f" of {latency} exposed"
     yield f". {_advice(ring, report.unit)}"
@@ -43,17 +43,15 @@ def describe_prefetch(report: ReportData) -> Iterator[Part]:
 
 def _advice(ring: Prefetch, unit: str) -> str:
     if ring.safe_count is not None:
-        place = f" on line {ring.wait_line}" if ring.lead_iterations else ""
+        place = f" on dump line {ring.wait_line}" if ring.lead_iterations else ""
         return f"A count of {counted(ring.safe_count, 'TDM op')}{place} is safe"
     if ring.depth_limit == "waits":
         return "No deeper ring helps until the copies are issued earlier, or awaited later"
     if ring.depth_limit == "workgroups":
         others = counted(ring.workgroups - 1, "other workgroup")
-        return (
-            f"No deeper ring helps if the grid fills the chip: {others} on a {unit} can work then"
-        )
-    harm = _HARMS.get(ring.depth_limit or "")
+        return f"No deeper ring helps if the grid fills the chip: {others} on a {unit} can run during the wait"
+    drawback = _DRAWBACKS.get(ring.depth_limit or "")
     if ring.advised_depth is None:
-        return f"No deeper ring helps: it {harm}"
+        return f"No deeper ring helps: it {drawback}"
     advice = f"A ring of {ring.advised_depth} ({ring.advised_lds_bytes:,} B) would hide"
-    return f"{advice} more; a deeper one {harm}" if harm else f"{advice} it all"
+    return f"{advice} more; a deeper one {drawback}" if drawback else f"{advice} it all"

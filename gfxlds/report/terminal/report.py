@@ -21,8 +21,10 @@ from gfxlds.report.terminal.wording import (
     accesses_in,
     add_diagnostic,
     add_footer,
+    add_key,
     assumption_mark,
     format_location,
+    format_places,
     format_ratio,
 )
 from gfxlds.support.codes import RACES
@@ -43,6 +45,8 @@ def report_page(report: ReportData, width: int = DEFAULT_WIDTH, show_all: bool =
     """
     page = Page(width)
     add_report(page, report, show_all)
+    groups = ranked_findings(report, with_remarks=show_all)
+    add_key(page, groups[0].diagnostics[0].code if groups else None)
     return page
 
 
@@ -112,7 +116,7 @@ def _describe_fit(report: ReportData) -> Iterator[Part]:
     if used != report.lds_bytes:
         yield Span(f" (Triton's own total; gfxlds predicts {report.lds_bytes:,} B)", FAIR)
     if report.optimize and used:
-        yield " (optimized: headroom that a Triton build does not get)"
+        yield " (with --optimize; a Triton build does not get this placement)"
 
 
 def _describe_registers(report: ReportData) -> Iterator[Part]:
@@ -150,14 +154,14 @@ def _describe_hot_loop(report: ReportData) -> Iterator[Part]:
         location = format_location(hot.source_file, hot.source_line) or f"line {hot.line}"
         yield f", in each iteration at {location}"
     if hot.worst_cycles > hot.cycles:
-        yield Span(f"; {hot.worst_cycles:,} through the worst ring slots", FAIR)
+        yield Span(f"; {hot.worst_cycles:,} with the slowest ring slots", FAIR)
 
 
 def _describe_races(report: ReportData) -> Iterator[Part]:
-    race_lines = [diagnostic.line for diagnostic in report.diagnostics if diagnostic.code in RACES]
-    if race_lines:
-        yield Span(f"{len(race_lines)} found", BAD)
-        yield f", on {numbered('line', sorted(set(race_lines)))}"
+    races = [diagnostic for diagnostic in report.diagnostics if diagnostic.code in RACES]
+    if races:
+        yield Span(f"{len(races)} found", BAD)
+        yield f", {format_places(races)}"
     elif report.synchronisation == "conditional":
         yield Span(f"safe if {' and '.join(report.conditions)}", FAIR)
     elif report.synchronisation != "proved":
@@ -194,16 +198,15 @@ def _describe_partition_remarks(report: ReportData, show_all: bool) -> Iterator[
     The note is left out under `--all`, which shows the remarks themselves. Conflicts in Triton's
     own scratch buffers are not listed, since the user cannot fix them.
     """
-    lines = {
-        diagnostic.line
+    remarks = [
+        diagnostic
         for diagnostic in report.diagnostics
         if diagnostic.code == "partition-conflict"
         and diagnostic.severity == "remark"
         and diagnostic.fix
-    }
-    if lines and not show_all:
-        where = numbered("line", sorted(lines))
-        yield f"partition conflicts on {where}, where LDS is not the limit"
+    ]
+    if remarks and not show_all:
+        yield f"partition conflicts {format_places(remarks)}, where LDS is not the limit"
 
 
 def _describe_omissions(report: ReportData) -> Iterator[Part]:
@@ -231,7 +234,7 @@ def _add_findings(page: Page, report: ReportData, show_all: bool) -> None:
         diagnostic.severity == "error" or diagnostic.code in RACES for diagnostic in most_urgent
     )
     full_count = len(groups) if show_all else max(_GROUPS_IN_FULL, serious_count)
-    page.heading("Findings", "by source line, the most at stake first")
+    page.heading("Findings", "by source line, the most serious first")
     for rank, group in enumerate(groups[:full_count], 1):
         page.blank_line(about=group.lines)
         label = f"{rank:3}. "
@@ -247,7 +250,7 @@ def _add_findings(page: Page, report: ReportData, show_all: bool) -> None:
             codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in group.diagnostics))
             parts = [*_describe_location(group), _describe_loss(group), Span(f" [{codes}]", QUIET)]
             page.paragraph(*parts, label=f"{rank:3}. ")
-        page.paragraph(Span("--all spells these out too.", QUIET), indent=5)
+        page.paragraph(Span("--all shows these in full.", QUIET), indent=5)
 
 
 def _describe_location(group: FindingGroup) -> Iterator[Part]:

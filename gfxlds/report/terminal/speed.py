@@ -49,7 +49,7 @@ def describe_limit(report: ReportData) -> Iterator[Part]:
         yield ": it needs more LDS than the chip has"
     elif estimate.limited_by == "unknown":
         yield Span("unknown", FAIR)
-        lines = numbered("line", estimate.unpriced_lines)
+        lines = numbered("dump line", estimate.unpriced_lines)
         yield f": the cost of {lines} is not known, or depends on the data"
     elif not estimate.cycles:
         yield f"none: {subject} does no work"
@@ -74,12 +74,12 @@ def describe_conflicts(report: ReportData) -> Iterator[Part]:
         yield Span(f"LDS conflicts cost {_percent(share)}", FAIR if share < 0.1 else BAD)
         yield " of the known work's time" if estimate.unpriced_lines else " of the time"
     elif estimate.unpriced_lines:
-        yield f"those that are modelled cost {_percent(share)} of the time"
+        yield f"the modelled conflicts cost {_percent(share)} of the time"
     elif estimate.limited_by != "lds" and estimate.unit_cycles["lds"] < _IDLE * estimate.cycles:
         yield Span("LDS does not matter here", GOOD)
-        yield f": they cost {_percent(share)} of the time"
+        yield f": conflicts cost {_percent(share)} of the time"
     else:
-        yield Span(f"they cost {_percent(share)}", GOOD)
+        yield Span(f"conflicts cost {_percent(share)}", GOOD)
         yield " of the time, so other layouts have little to gain"
 
 
@@ -94,7 +94,7 @@ def describe_best_change(report: ReportData) -> Iterator[Part]:
     elif report.launch and 2 * estimate.busy_units <= TARGETS[report.target].units:
         yield "launch more programs, with smaller tiles or a split loop"
     elif estimate.cycles and estimate.limited_by != "unknown":
-        yield f"none to layouts, prefetch or occupancy saves {_percent(LEAST_SAVING)}"
+        yield f"no change to layouts, prefetch or occupancy saves even {_percent(LEAST_SAVING)}"
         if advice := _LAST_RESORTS.get(estimate.limited_by):
             yield f". {advice}"
 
@@ -113,7 +113,7 @@ def _how_to(report: ReportData, change: BestChange) -> Iterator[str]:
         excess_bytes = report.lds_map.occupancy.bytes_over_next
         yield f"use {excess_bytes:,} B less LDS, so that one more workgroup fits"
     elif ring and ring.safe_count:
-        yield f"raise the count of the wait on line {ring.wait_line} to {ring.safe_count}"
+        yield f"raise the count of the wait on dump line {ring.wait_line} to {ring.safe_count}"
     elif ring:
         yield f"deepen the ring to {ring.advised_depth} slots"
     else:
@@ -151,10 +151,10 @@ def _guesses(report: ReportData) -> Iterator[str]:
     loops, branches = report.estimate.guessed_loop_lines, report.estimate.guessed_branch_lines
     if loops:
         noun = "the loop" if len(loops) == 1 else "each loop"
-        yield f"{counted(ASSUMED_TRIPS, 'trip')} for {noun} on {numbered('line', loops)}"
+        yield f"{counted(ASSUMED_TRIPS, 'trip')} for {noun} on {numbered('dump line', loops)}"
     if branches:
         noun = "branch" if len(branches) == 1 else "branches"
-        yield f"the outcome of the {noun} on {numbered('line', branches)}"
+        yield f"the outcome of the {noun} on {numbered('dump line', branches)}"
 
 
 def _percent(share: float) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gfxlds.report.findings import ranked_findings
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.names import short_names
-from gfxlds.report.terminal.page import Page, Part, Span
+from gfxlds.report.terminal.page import Page, Part, Span, as_span
 from gfxlds.report.terminal.wording import (
     ASSUMED,
     BAD,
@@ -18,6 +18,7 @@ from gfxlds.report.terminal.wording import (
     SEVERITY_STYLES,
     accesses_in,
     add_footer,
+    add_key,
     format_cycles,
     format_number,
     format_ratio,
@@ -94,13 +95,14 @@ def summary_page(rows: Mapping[str, SummaryRow | Diagnostic], optimize: bool, wi
         counted(len(rows) - unread, "kernel"),
         f", and {counted(unread, 'file')} that could not be read" if unread else "",
         ". Cycles, and their ratio to the ideal, are for one iteration of the hot loop. "
-        "Lost is the estimated share of the launch that LDS conflicts cost, and limit is what "
-        "limits it. "
+        '"lost" is the estimated share of the launch that LDS conflicts cost, and "limit" names '
+        "the busiest hardware unit. "
         "Pass one file for its full report, or --all for every warning.",
     )
     has_assumptions = any(ASSUMED in str(cycles) for _, _, cycles, *_ in table)
-    assumptions = ["the kernel's own report says what"] if has_assumptions else []
+    assumptions = ["see each kernel's own report"] if has_assumptions else []
     add_footer(page, optimize, predictions, assumptions)
+    add_key(page, "CODE" if any(as_span(row[-1]).text for row in table) else None)
     return page
 
 

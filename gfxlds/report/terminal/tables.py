@@ -14,6 +14,7 @@ from gfxlds.report.terminal.wording import (
     QUIET,
     access_name,
     accesses_in,
+    format_conflicts,
     format_cycles,
     format_instructions,
     format_location,
@@ -40,7 +41,12 @@ def add_lds_map(page: Page, report: ReportData) -> None:
     if not lds_map.lds_bytes:
         return
     has_partitions = TARGETS[report.target].partitions > 1
-    page.heading("LDS map", "in bytes; P is the 64 KiB partition" if has_partitions else "in bytes")
+    page.heading(
+        "LDS map",
+        "in bytes; P is the 64 KiB partition; live is a range of lines"
+        if has_partitions
+        else "in bytes",
+    )
     rows: list[tuple[Part, ...]] = []
     for buffer in (*lds_map.buffers, *lds_map.reserved):
         rows += _buffer_rows(buffer, lds_map.lds_bytes, has_partitions)
@@ -92,8 +98,8 @@ def _lds_map_notes(lds_map: LdsMap, unit: str) -> Iterator[str]:
     for gap in lds_map.gaps:
         gap_bytes[gap.cause] += gap.bytes
     if gap_bytes:
-        losses = (f"{size:,} B to {_GAP_CAUSES[cause]}" for cause, size in gap_bytes.most_common())
-        yield f"Gaps lose {', '.join(losses)}."
+        losses = (f"{size:,} B on {_GAP_CAUSES[cause]}" for cause, size in gap_bytes.most_common())
+        yield f"Gaps waste {', '.join(losses)}."
     if lds_map.lower_bound_bytes < lds_map.lds_bytes:
         yield f"No placement takes less than {lds_map.lower_bound_bytes:,} B."
     occupancy = lds_map.occupancy
@@ -131,10 +137,8 @@ def _cost_cells(row: AccessRow) -> tuple[Part, ...]:
 
 def conflicts_cell(row: AccessRow) -> Span:
     """Return the table cell that names an access's bank and partition conflicts."""
-    conflicts = [f"{row.bank_conflict.degree}-way"] if row.bank_conflict else []
-    if any(slot.partition_conflict for slot in row.slots):
-        conflicts.append("partition")
-    return Span(" ".join(conflicts), FAIR)
+    degree = row.bank_conflict.degree if row.bank_conflict else 1
+    return format_conflicts(degree, any(slot.partition_conflict for slot in row.slots))
 
 
 def _instruction_notes(report: ReportData) -> Iterator[str]:
@@ -229,16 +233,27 @@ def add_copies(page: Page, report: ReportData, show_all: bool) -> None:
         return
     groups = _group_repeats(rows, lambda row: repr(row.copies), show_all)
     entries = [(_op_cells(group, report), copy) for group in groups for copy in group[0].copies]
-    aside = "the global side"
+    aside = "global memory traffic"
     unpriced_kinds = {copy.kind for row in rows if row.cycles is None for copy in row.copies}
     if unpriced_kinds:
         whose = "their" if "async_load" in unpriced_kinds else "TDM's"
         aside += f"; {whose} LDS cycles are not modelled"
     page.heading("Copies", aside)
-    headers = ("line", ">src", "copy", ">issues", ">bytes", "warp's tile", ">row, B", ">line use")
+    headers = (
+        "line",
+        ">src",
+        "copy",
+        ">issues",
+        ">bytes",
+        "warp's tile",
+        ">row, B",
+        ">cache line use",
+    )
     page.table(headers, ((*op_cells, *_copy_cells(copy)) for op_cells, copy in entries))
     if report.workgroups > 1:
-        page.heading(f"Cluster of {report.workgroups} workgroups", "a mask has a bit for each")
+        page.heading(
+            f"Cluster of {report.workgroups} workgroups", "a mask has one bit for each workgroup"
+        )
         headers = ("line", ">src", "copy", "each gets", "multicast masks", ">saved, B")
         page.table(headers, ((*op_cells, *_multicast_cells(copy)) for op_cells, copy in entries))
 
@@ -272,7 +287,7 @@ def add_copy_details(page: Page, copy: CopyRow) -> None:
     def add_line(label: str, text: str) -> None:
         page.paragraph(text, indent=2, label=Span(f"{label:9}", QUIET))
 
-    page.heading("The global side", copy.kind)
+    page.heading("Global memory traffic", copy.kind)
     add_line("Block", f"{shape_text(copy.workgroup_shape)} for one workgroup, {copy.bytes:,} B")
     warps = f"each of {numbered('warp', copy.warps)}" if len(copy.warps) > 1 else "one warp"
     tile = shape_text(copy.tile_shape)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from gfxlds.analysis.findings.access_findings import ASSUMES
 from gfxlds.dialects import amdg, ttg
 from gfxlds.report.records import MODEL, AccessRow, LoopRow, ReportData
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic
-from gfxlds.support.phrases import issued
+from gfxlds.support.phrases import issued, numbered
 from gfxlds.support.source_files import base_name
 from gfxlds.target.prediction import Prediction
 
@@ -34,6 +34,14 @@ _SHORT_OP_NAMES = {
     ttg.AsyncCopyGlobalToLocalOp.name: "async_load",
     amdg.AsyncCopyLocalToGlobalOp.name: "async_store",
 }
+_ABBREVIATIONS = {
+    "CU": "compute unit",
+    "HBM": "high-bandwidth memory",
+    "TDM": "Tensor Data Mover",
+    "VGPR": "vector register",
+    "WGP": "workgroup processor",
+}
+_MOST_PLACES = 4
 _ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
 
 
@@ -57,6 +65,28 @@ def format_ratio(cycles: int | None, ideal_cycles: int | None) -> Span:
 def format_instructions(instructions: Mapping[str, int]) -> str:
     """Return instruction counts for a table cell, with async mnemonics cut to `async b128`."""
     return _ASYNC_MNEMONIC.sub("async ", issued(instructions))
+
+
+def format_conflicts(bank_degree: int, has_partition_conflict: bool) -> Span:
+    """Return the table cell that names an access's conflicts, such as `8-way bank, partition`."""
+    conflicts = [f"{bank_degree}-way bank"] if bank_degree > 1 else []
+    if has_partition_conflict:
+        conflicts.append("partition")
+    return Span(", ".join(conflicts), FAIR)
+
+
+def format_places(diagnostics: Sequence[Diagnostic]) -> str:
+    """Return where some diagnostics are, as in `at gemm.py:26, gemm.py:31`.
+
+    If any has no Python line, the dump's lines are given instead, as in `on lines 47, 52`.
+    """
+    sources = [diagnostic.source for diagnostic in diagnostics if diagnostic.source]
+    if len(sources) < len(diagnostics):
+        return f"on {numbered('line', sorted({diagnostic.line for diagnostic in diagnostics}))}"
+    places = sorted({(source.file, source.line) for source in sources})
+    shown = ", ".join(format_location(*place) for place in places[:_MOST_PLACES])
+    more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
+    return f"at {shown}{more}"
 
 
 def format_location(file: str | None, line: int | None) -> str:
@@ -131,3 +161,13 @@ def add_footer(
         claim = f"Offsets and instructions predict {releases}."
     caveats = dict.fromkeys(caveat for triton in predictions for caveat in triton.caveats())
     page.paragraph(Span(" ".join([MODEL, claim, *caveats]), QUIET))
+
+
+def add_key(page: Page, code: str | None = None) -> None:
+    """End a page by expanding the abbreviations on it, and by saying how to look up a `code`."""
+    words = set(re.findall(r"\b([A-Z]{2,4})s?\b", str(page)))
+    terms = [f"{short}: {long}." for short, long in _ABBREVIATIONS.items() if short in words]
+    if terms:
+        page.paragraph(Span(" ".join(terms), QUIET))
+    if code:
+        page.paragraph(Span(f"To have a finding explained, run `gfxlds rule {code}`.", QUIET))

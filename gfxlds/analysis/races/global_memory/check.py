@@ -40,7 +40,7 @@ _WAITS = {
 }
 _BETWEEN_PARTITIONS = (
     "an mbarrier orders a store for another partition only if the store has finished before the "
-    "arrive: `gl.barrier()` waits for plain stores"
+    "arrive: {barrier} waits for plain stores"
 )
 
 
@@ -125,7 +125,8 @@ class GlobalCheck:
         conditions = [f"{bound[0].name} >= {bound[1]}"] if bound else []
         finding = finding_for(run, race, _describe_fix(fence) if fence else None, (), conditions)
         if overlap.pair.is_concurrent and not fence:
-            finding = finding.changed(notes=(*finding.diagnostic.notes, _BETWEEN_PARTITIONS))
+            note = _BETWEEN_PARTITIONS.format(barrier=gluon_barrier(finding.op))
+            finding = finding.changed(notes=(*finding.diagnostic.notes, note))
         if bound:
             self._search.assumed.append(terms.at_least(*bound))
             self.conditions += conditions
@@ -153,7 +154,7 @@ class GlobalCheck:
 
     def _why_unchecked(self, overlap: Overlap) -> str:
         if overlap.pair.is_across_workgroups:
-            needed = "`gl.barrier()`, `cluster.arrive()` and `cluster.wait()`"
+            needed = f"{gluon_barrier(overlap.store.op)}, `cluster.arrive()` and `cluster.wait()`"
             return f"{_may_race(overlap)} in another workgroup, which needs {needed} between them"
         if not self._search.is_possible(overlap, overlap.has_same_loaded_indices):
             return f"{_may_race(overlap)}, if two loaded indices lead to one element"

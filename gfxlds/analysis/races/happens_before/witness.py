@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from gfxlds.analysis.races.calls import gluon_barrier
+from gfxlds.analysis.races.calls import gluon_barrier, place_of
 from gfxlds.analysis.races.happens_before.faults import (
     Hang,
     Moment,
@@ -77,7 +77,7 @@ def describe(fault: OrderingFault, trace: WarpTrace) -> Diagnostic:
             code = "deadlock"
             message, note = _describe_hang(fault, buffers)
             notes.append(note)
-            notes += [f"other warps wait on line {_line(other.step.op)}" for other in fault.others]
+            notes += [f"other warps wait {_at(other.step.op, 'on')}" for other in fault.others]
         case OutOfBounds():
             code = "slot-out-of-range"
             message = _describe_out_of_bounds(fault)
@@ -99,7 +99,8 @@ def describe_cluster_race(store: Moment, load: Moment) -> Diagnostic:
         f"{_subject(load)} reads part of the global array '{load.access.array}', which "
         f"{_describe_access(store)} may still be writing: nothing orders the cluster's workgroups"
     )
-    fix = "put `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` between them"
+    barrier = gluon_barrier(load.step.op)
+    fix = f"put {barrier}, `cluster.arrive()` and `cluster.wait()` between them"
     notes = tuple(filter(None, map(_location_note, (load, store))))
     return Diagnostic("error", "global-race", message, position_of(load.step.op), fix, notes)
 
@@ -135,7 +136,7 @@ def _describe_bytes(race: Race, buffers: dict[Operation, Reserve]) -> str:
 def _describe_buffer(access: MemoryAccess, byte: int, buffers: dict[Operation, Reserve]) -> str:
     named = [buffers[op] for op in access.buffers if op in buffers]
     if not access.buffers and mechanism_of(access.op) in (Mechanism.SCRATCH, None):
-        return f"the scratch of line {_line(access.op)}"
+        return f"the scratch of {place_of(access.op)}"
     return _slot_name(byte, named or list(buffers.values())[::-1])
 
 
@@ -151,8 +152,8 @@ def _race_note(race: Race) -> str | None:
     """Return why the synchronisation between two accesses does not order them, if that is known."""
     if early := race.early_release:
         return (
-            f"the wait of line {_line(early.poll.step.op)} may end too soon: line "
-            f"{_line(early.init.op)} sets its count to {early.init.count}, and "
+            f"the wait {_at(early.poll.step.op)} may end too soon: "
+            f"{place_of(early.init.op)} sets its count to {early.init.count}, and "
             f"{early.arrivals} arrivals may come"
         )
     if race.is_skewed:
@@ -161,8 +162,8 @@ def _race_note(race: Race) -> str | None:
     polls = any(type(step) is Poll for step in race.later.trace.steps)
     if race.earlier.trace is not race.later.trace and not (arrives and polls):
         return (
-            f"to order them, one region must arrive at an mbarrier once line "
-            f"{_line(race.earlier.step.op)} is finished, and the other must wait for that phase"
+            f"to order them, one region must arrive at an mbarrier once "
+            f"{place_of(race.earlier.step.op)} is finished, and the other must wait for that phase"
         )
     copy, between = race.earlier.access, _steps_between(race)
     if not copy.is_copy or not race.is_unfinished:
@@ -173,9 +174,9 @@ def _race_note(race: Race) -> str | None:
     if ours and queues.issuperset(_COPY_NAMES):
         return "async loads and stores share a counter, but finish out of order"
     if ours:
-        return f"the wait of line {_line(ours[-1].op)} leaves that copy in flight"
+        return f"the wait {_at(ours[-1].op)} leaves that copy in flight"
     if waits:
-        return f"the wait of line {_line(waits[-1].op)} is on another counter"
+        return f"the wait {_at(waits[-1].op)} is on another counter"
     return None
 
 
@@ -183,15 +184,15 @@ def _global_race_fix(race: Race) -> str:
     if race.earlier.access.is_copy:
         return "wait for that copy first"
     barrier = f"`tl.debug_barrier()` (in Gluon, {gluon_barrier(race.later.step.op)})"
-    first, second = _line(race.earlier.step.op), _line(race.later.step.op)
+    first, second = race.earlier.step.op, race.later.step.op
     if race.earlier.trace is not race.later.trace:
         return (
-            f"after line {first}, call `gl.barrier()`, which waits for global stores, and then "
-            f"arrive at an mbarrier; wait for that phase before line {second}"
+            f"after {place_of(first)}, call {gluon_barrier(first)}, which waits for global stores, "
+            f"and then arrive at an mbarrier; wait for that phase before {place_of(second)}"
         )
     passed = next((step for step in _steps_between(race) if type(step) is BarrierStep), None)
     if passed and race.is_unfinished:
-        why = f"the barrier of line {_line(passed.op)} does not wait for global stores"
+        why = f"the barrier {_at(passed.op)} does not wait for global stores"
         return f"put {barrier} between them: {why}"
     if race.is_skewed:
         return f"the later warps run one barrier behind: put {barrier} a stage before the load"
@@ -211,7 +212,7 @@ def _describe_hang(hang: Hang, buffers: dict[Operation, Reserve]) -> tuple[str, 
     name = _slot_name(poll.address, list(buffers.values())[::-1])
     if hang.init is None:
         return f"this wait is on {name}, an mbarrier that is not initialised", None
-    count = f"line {_line(hang.init.op)} sets its count to {hang.init.count}"
+    count = f"{place_of(hang.init.op)} sets its count to {hang.init.count}"
     state = f"{name} has had {counted(hang.arrivals, 'arrival')}, and {count}"
     if hang.is_missed:
         message = f"this wait may never end, as two phases can pass before it looks: {state}"
@@ -234,13 +235,14 @@ def _describe_out_of_bounds(fault: OutOfBounds) -> str:
 def _location_note(moment: Moment) -> str | None:
     op, loops = moment.step.op, moment.trace.iterations_at(moment.at)
     source = source_of(op)
-    parts = [f"is {source.file}:{source.line}"] if source.file else []
+    parts = [f"is {place_of(op)}"] if source.file else []
     if loops:
         turns = (
-            f"iteration {turn} of the loop on line {_line(loop)}" for loop, turn in reversed(loops)
+            f"iteration {turn} of the loop {_at(loop, 'on')}" for loop, turn in reversed(loops)
         )
         parts.append(f"is in {', in '.join(turns)}")
-    return f"line {_line(op)} {', and '.join(parts)}" if parts else None
+    line = f"dump line {_line(op)}" if source.file else f"line {_line(op)}"
+    return f"{line} {', and '.join(parts)}" if parts else None
 
 
 def _kind_name(access: MemoryAccess) -> str:
@@ -255,14 +257,17 @@ def _subject(moment: Moment) -> str:
 
 
 def _describe_access(moment: Moment) -> str:
-    source = source_of(moment.step.op)
-    text = f"the {_kind_name(moment.access)} of line {_line(moment.step.op)}"
-    return f"{text} (source line {source.line})" if source.file else text
+    return f"the {_kind_name(moment.access)} {_at(moment.step.op)}"
 
 
 def _buffer_name(alloc: Operation) -> str:
     variable = source_of(alloc).variable
-    return f"'{variable}'" if variable else f"the buffer of line {_line(alloc)}"
+    return f"'{variable}'" if variable else f"the buffer of {place_of(alloc)}"
+
+
+def _at(op: Operation, preposition: str = "of") -> str:
+    """Return "at gemm.py:26" for an op with a Python line, and otherwise "of line 47"."""
+    return f"{'at' if source_of(op).file else preposition} {place_of(op)}"
 
 
 def _line(op: Operation) -> int:

@@ -160,10 +160,10 @@ def _failure(lead: Lead, witness: Witness) -> SyncFinding:
     load, copy = cast(Operation, lead.load), cast(_Copy, lead.copy)
     name = next((source_of(alloc).variable for alloc in allocations(copy.result)), None)
     message = (
-        f"reads elements of {repr(name) if name else 'LDS'} that the masked copy of line "
-        f"{position_of(copy).line} left as they were, since it has no `other`"
+        f"reads elements of {repr(name) if name else 'LDS'} that the masked copy of "
+        f"{place_of(copy)} left as they were, since it has no `other`"
     )
-    notes = [f"they reach `{name_of(lead.use)}` on line {position_of(lead.use).line}"]
+    notes = [f"they reach `{name_of(lead.use)}` on {place_of(lead.use)}"]
     if inputs := str(witness):
         notes.append(f"with {inputs}")
     code = "masked-copy-keeps-old-data"
