@@ -464,9 +464,7 @@ def capture(parser: ArgumentParser) -> None:
     group.add_argument("--step-limit", type=int, metavar="N", help=about)
     about = "a Python file whose dict INLINE_ASM has a function for each piece of assembly text"
     group.add_argument("--inline-asm", type=os.path.abspath, metavar="FILE", help=about)
-    parser.add_argument(
-        "--all", action="store_true", help="print every kernel's warnings and remarks"
-    )
+    parser.add_argument("--all", action="store_true", help="print warnings and remarks too")
     about = "MODULE [ARG ...]: run a module, such as pytest"
     parser.add_argument("-m", dest="module", nargs=REMAINDER, help=about)
     parser.add_argument("script", nargs=REMAINDER, metavar="SCRIPT [ARG ...]", help="a Python file")

@@ -102,9 +102,9 @@ def position_of(op: Operation) -> Position:
 
 
 def position_on_line(module: ModuleOp, line: int) -> Position:
-    """Return the position of the first op on a line of the input, or else of the line's start."""
-    positions = (position for position in map(position_of, module.walk()) if position.line == line)
-    return next(positions, Position(position_of(module).file, line))
+    """Return the start of a line of the input, with the Python source of the first op on it."""
+    sources = (place.source for place in map(position_of, module.walk()) if place.line == line)
+    return Position(position_of(module).file, line, 1, next(sources, None))
 
 
 def set_input_name(value: SSAValue, name: str | None) -> None:

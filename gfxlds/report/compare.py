@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from operator import attrgetter
 
@@ -12,7 +11,7 @@ from gfxlds.report.diff import DiffData, Pair, RowT
 from gfxlds.report.ranking import comparable_costs
 from gfxlds.report.records import AccessRow, BarrierRow, ReportData, WaitRow
 from gfxlds.support.codes import RACES
-from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.diagnostics import Diagnostic, Position
 
 _SAFETY = {*RACES, "precondition"}
 _LEAST_RISE = 1.005
@@ -67,9 +66,8 @@ def _check_score(before: ReportData, after: ReportData) -> Iterator[Diagnostic]:
         figures = (f"{cycles:,.0f}" if old >= 100 else f"{cycles:.3g}" for cycles in (old, new))
         message = f"the estimated cycles per {unit} rise from {' to '.join(figures)}"
         line = after.hot_loop.line if after.hot_loop else None
-        position = replace(
-            position_on_line(after.analysed.kernel.module, line or 1), file=after.file
-        )
+        source = position_on_line(after.analysed.kernel.module, line or 1).source
+        position = Position(after.file, line or 1, 1, source)
         yield Diagnostic("remark", "score-rises", message, position)
 
 

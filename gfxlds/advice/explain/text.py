@@ -43,7 +43,8 @@ _STEPS = {
 }
 _PARTITION_ADVICE = (
     ": even and odd warps must use different 64 KiB partitions. That takes a change to the warps' "
-    "layout and to all buffers together, so run `gfxlds tune`, which finds one or says why there is none."
+    "layout and to all buffers together, so run `gfxlds tune`, which finds one or says why "
+    "there is none."
 )
 _INPUTS = ("register", "issue", "lane", "warp", "block")
 
@@ -186,9 +187,7 @@ def _failure_marks(transfer: ExplainedTransfer, rejection: ExplainedRejection) -
 def _add_partition_conflict(page: Page, transfer: ExplainedTransfer) -> None:
     if not transfer.meeting:
         return
-    page.heading(
-        "Which partitions the warps use", "in the first instruction with a partition conflict"
-    )
+    page.heading("Which partitions the warps use", "in the first instruction with a conflict")
     rows = (
         (
             str(footprint.warp),

@@ -204,8 +204,8 @@ def _same_partition(space: SearchSpace, buffers: BufferClass, limit: str) -> _Ca
     if is_hinted or (buffers.tdm and (space.has_tdm_barriers or space.counts_tdm_instructions)):
         return _Cause(
             "tdm-split-fixed",
-            f"{fact} The partitioning that separates them would split the TDM load differently, and a warp "
-            "hint, an mbarrier or a wait in instructions depends on the present split.",
+            f"{fact} The partitioning that separates them would split the TDM load differently, "
+            "and a warp hint, an mbarrier or a wait's count depends on the present split.",
             "let the reader's first warp basis make a larger step, so that fewer pieces will do",
         )
     return _Cause(

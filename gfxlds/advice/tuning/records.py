@@ -349,7 +349,8 @@ def _add_races(page: Page, tuning: Tuning) -> None:
         return
     page.paragraph(
         Span("Fix the kernel's synchronisation first:", BAD),
-        f" the race check has {counted(len(tuning.races), 'finding')}, {format_places(tuning.races)}.",
+        f" the race check has {counted(len(tuning.races), 'finding')},",
+        f" {format_places(tuning.races)}.",
         " No layout fixes a race. `gfxlds verify` explains each.",
         indent=2,
     )

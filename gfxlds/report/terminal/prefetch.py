@@ -49,7 +49,10 @@ def _advice(ring: Prefetch, unit: str) -> str:
         return "No deeper ring helps until the copies are issued earlier, or awaited later"
     if ring.depth_limit == "workgroups":
         others = counted(ring.workgroups - 1, "other workgroup")
-        return f"No deeper ring helps if the grid fills the chip: {others} on a {unit} can run during the wait"
+        return (
+            "No deeper ring helps if the grid fills the chip: "
+            f"{others} on a {unit} can run during the wait"
+        )
     drawback = _DRAWBACKS.get(ring.depth_limit or "")
     if ring.advised_depth is None:
         return f"No deeper ring helps: it {drawback}"

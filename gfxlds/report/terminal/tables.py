@@ -41,12 +41,8 @@ def add_lds_map(page: Page, report: ReportData) -> None:
     if not lds_map.lds_bytes:
         return
     has_partitions = TARGETS[report.target].partitions > 1
-    page.heading(
-        "LDS map",
-        "in bytes; P is the 64 KiB partition; live is a range of lines"
-        if has_partitions
-        else "in bytes",
-    )
+    partition = "P is the 64 KiB partition; " if has_partitions else ""
+    page.heading("LDS map", f"in bytes; {partition}live is a range of dump lines")
     rows: list[tuple[Part, ...]] = []
     for buffer in (*lds_map.buffers, *lds_map.reserved):
         rows += _buffer_rows(buffer, lds_map.lds_bytes, has_partitions)
@@ -114,7 +110,7 @@ def add_accesses(page: Page, report: ReportData, show_all: bool) -> None:
     if not priced:
         return
     main_file = _main_source_file(report)
-    legend = f"; src is a line of {base_name(main_file)}" if main_file else ""
+    legend = f"; line is in the dump, and src in {base_name(main_file)}" if main_file else ""
     page.heading("Accesses", f"one execution{legend}")
     headers = ("line", ">src", "access", "each warp issues", ">cycles ", ">ideal", "conflicts")
     groups = _group_repeats(priced, _cost_cells, show_all)
@@ -251,9 +247,7 @@ def add_copies(page: Page, report: ReportData, show_all: bool) -> None:
     )
     page.table(headers, ((*op_cells, *_copy_cells(copy)) for op_cells, copy in entries))
     if report.workgroups > 1:
-        page.heading(
-            f"Cluster of {report.workgroups} workgroups", "a mask has one bit for each workgroup"
-        )
+        page.heading(f"Cluster of {report.workgroups} workgroups", "a mask has a bit per workgroup")
         headers = ("line", ">src", "copy", "each gets", "multicast masks", ">saved, B")
         page.table(headers, ((*op_cells, *_multicast_cells(copy)) for op_cells, copy in entries))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from gfxlds.analysis.findings.access_findings import ASSUMES
 from gfxlds.dialects import amdg, ttg
 from gfxlds.report.records import MODEL, AccessRow, LoopRow, ReportData
+from gfxlds.report.terminal.abbreviations import add_abbreviations
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import issued, numbered
@@ -33,13 +34,6 @@ _SHORT_OP_NAMES = {
     ttg.LocalAtomicScatterRMWOp.name: "atomic",
     ttg.AsyncCopyGlobalToLocalOp.name: "async_load",
     amdg.AsyncCopyLocalToGlobalOp.name: "async_store",
-}
-_ABBREVIATIONS = {
-    "CU": "compute unit",
-    "HBM": "high-bandwidth memory",
-    "TDM": "Tensor Data Mover",
-    "VGPR": "vector register",
-    "WGP": "workgroup processor",
 }
 _MOST_PLACES = 4
 _ASYNC_MNEMONIC = re.compile(r"\w+_async_\w+_(?=b\d+)")
@@ -165,9 +159,6 @@ def add_footer(
 
 def add_key(page: Page, code: str | None = None) -> None:
     """End a page by expanding the abbreviations on it, and by saying how to look up a `code`."""
-    words = set(re.findall(r"\b([A-Z]{2,4})s?\b", str(page)))
-    terms = [f"{short}: {long}." for short, long in _ABBREVIATIONS.items() if short in words]
-    if terms:
-        page.paragraph(Span(" ".join(terms), QUIET))
+    add_abbreviations(page)
     if code:
         page.paragraph(Span(f"To have a finding explained, run `gfxlds rule {code}`.", QUIET))
