@@ -11,10 +11,10 @@ import os
 import shutil
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from selenium import webdriver
 
 import gfxlds
@@ -58,10 +58,9 @@ def main() -> None:
         html = render(gfxlds.analyze(KERNEL))
         page.write_text(html.replace("</head>", _ONLY_PICTURES, 1), encoding="utf-8")
         png = screenshot(page)
-    # A palette makes the file a quarter of the size. Nothing else in the project needs Pillow.
-    pillow = import_module("PIL.Image")
-    picture = pillow.open(io.BytesIO(png)).convert("RGB")
-    picture.quantize(128, pillow.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    # A palette makes the file a quarter of the size.
+    picture = Image.open(io.BytesIO(png)).convert("RGB")
+    picture.quantize(128, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

@@ -193,7 +193,7 @@ def _urgency(diagnostic: Diagnostic) -> _Urgency:
         return _Urgency.ERROR
     if diagnostic.severity == "remark":
         return _Urgency.REMARK
-    if diagnostic.code in HAZARDS:
+    if diagnostic.code in RACES:
         return _Urgency.RACE
     if diagnostic.code in SLOW_ACCESSES:
         return _Urgency.SLOW

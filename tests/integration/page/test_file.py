@@ -10,7 +10,8 @@ import pytest
 import gfxlds
 from gfxlds.report.html import outline, render
 from gfxlds.report.html.pictures import buffers, timelines
-from gfxlds.report.terminal.report import report_page
+from gfxlds.report.terminal.page import Page
+from gfxlds.report.terminal.report import add_report
 from gfxlds.support.codes import RACES
 from tests.browser import report_of
 from tests.support import ROOT, dump, dumps
@@ -54,8 +55,8 @@ def data_of(page):
 
 
 def assert_same_words(report, page):
-    text = str(report_page(report, outline.WIDTH, show_all=True))
-    text, reader = re.sub(r"[#.]{16}", "", text), Reader(page)
+    add_report(terminal := Page(outline.WIDTH), report, show_all=True)
+    text, reader = re.sub(r"[#.]{16}", "", str(terminal)), Reader(page)
     assert reader.said.replace("`", "").split() == text.replace("`", "").split()
     assert not reader.other.strip()
 

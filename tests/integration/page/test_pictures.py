@@ -250,8 +250,8 @@ def test_a_race_leads_to_its_steps_on_the_timeline(tab, name):
     marked = " ".join(
         tab.each("#timeline .racing.lit", "node.getAttribute('aria-label').split('Line ')[0]")
     )
-    other = re.findall(r"which .*? of line (\d+)", race.message)[:1]
-    assert all(f"of line {line} " in marked for line in (race.line, *other))
+    others = re.findall(r"dump line (\d+) is", " ".join(race.notes))
+    assert others and all(f"of line {line} " in marked for line in (race.line, *others))
     assert tab.each("#timeline path.race") and tab.is_in_sight("#timeline .racing.lit")
 
 

@@ -222,7 +222,7 @@ def _race_card(report: ReportData, finding: SyncFinding, early: EarlyStep | None
     sources = (source_of(op) for op in finding.fixed_ops if not is_from_jit(op))
     for file, line in dict.fromkeys((source.file, source.line) for source in sources):
         add_source_line(outline, report.file, file, line, None, 0)
-    title = f"{HAZARDS[diagnostic.code].capitalize()} on line {diagnostic.line}"
+    title = f"{HAZARDS[diagnostic.code].capitalize()} on dump line {diagnostic.line}"
     return RaceCard(diagnostic.line, title, outline.sections[0].passages[0])
 
 
