@@ -58,9 +58,9 @@ def main() -> None:
         html = render(gfxlds.analyze(KERNEL))
         page.write_text(html.replace("</head>", _ONLY_PICTURES, 1), encoding="utf-8")
         png = screenshot(page)
-    # A palette makes the file a quarter of the size.
+    # A palette makes the file a third of the size.
     picture = Image.open(io.BytesIO(png)).convert("RGB")
-    picture.quantize(128, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

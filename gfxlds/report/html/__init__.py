@@ -28,6 +28,7 @@ from gfxlds.report.html.pictures.common import Links
 from gfxlds.report.html.pictures.dots import dot_data
 from gfxlds.report.html.pictures.timelines import timelines_of
 from gfxlds.report.records import LoopRow, ReportData
+from gfxlds.report.terminal.abbreviations import MEANINGS
 from gfxlds.report.terminal.report import add_report
 from gfxlds.report.terminal.speed import SHORT_NAMES
 from gfxlds.report.terminal.wording import accesses_in, assumption_mark, format_location
@@ -86,6 +87,7 @@ def render(report: ReportData) -> str:
         pictures=pictures,
         chip=chip,
         unit=target.unit,
+        abbreviations=MEANINGS,
         script=Markup("\n".join(scripts)),
     )
 

@@ -13,7 +13,7 @@ from gfxlds.report.terminal.page import Page, Span
 from gfxlds.report.terminal.report import report_page
 from gfxlds.report.terminal.wording import format_ratio
 from tests.proving import COLUMNS, ROWS, TILE, kernel
-from tests.support import dump, dumps
+from tests.support import ROOT, dump, dumps
 
 NAIVE = dump("naive_gemm_no_padding")
 
@@ -83,6 +83,19 @@ def test_wrong_data_ranks_above_slowness():
     groups = ranked_findings(replace(report, diagnostics=(*report.diagnostics, unsafe)))
     assert [group.names for group in groups] == [("rhs",), ("lhs",)]
     assert groups[0].diagnostics[0] == unsafe
+
+
+def test_a_warning_that_has_no_price_does_not_outrank_lost_cycles():
+    groups = ranked_findings(gfxlds.analyze(dump("attention_bwd_d64")), with_remarks=True)
+    losses = [group.weighted_cycles for group in groups]
+    assert losses == sorted(losses, reverse=True)
+    assert any(found.code == "repeated-matrix-work" for found in groups[-1].diagnostics)
+
+
+def test_findings_that_read_alike_and_lose_nothing_are_merged():
+    path = ROOT / "tests" / "corpus" / "cdna" / "gfx950" / "gluon_direct_swizzled.ttgir"
+    text = prose(report_page(gfxlds.analyze(path), show_all=True))
+    assert text.count("[direct-load-overhead]") == 1 and text.count("also: ") == 3
 
 
 def test_repeats_of_a_source_line_are_grouped():
