@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -31,9 +31,6 @@ from gfxlds.support.launches import Launch, Signature
 from gfxlds.support.plain import NOT_IN_JSON, plain
 from gfxlds.target import TARGETS
 from gfxlds.target.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gfxlds.report.terminal.page import Page
 
 SCHEMA = 1
 MODEL = "Cycles are modelled, with all warps in lockstep. They are not measurements."
@@ -289,8 +286,8 @@ class AnalysedKernel:
 class Explainer(NamedTuple):
     """The HTML page's way to `explain`, which is in a higher layer and so is handed in."""
 
-    add_advice: Callable[[Page, Any, int, bool], None]
-    """Takes a page, a `Report`, a line and `transposed_loads`, and adds the line's fixes."""
+    add_advice: Callable[[Any, Any, int, bool], None]
+    """Takes a `Page`, a `Report`, a line and `transposed_loads`, and adds the line's fixes."""
     inputs: tuple[str, ...]
     """The arguments that give `gfxlds explain` the same kernel. Empty if it is in no file."""
     overrides: Mapping[str, str]

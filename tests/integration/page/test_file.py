@@ -39,9 +39,11 @@ class Reader(HTMLParser):
         assert self._open.pop()[0] == tag
 
     def handle_data(self, text):
+        if any(_is_the_pages_own(*element) for element in self._open):
+            return
         if any("said" in classes for _, classes, _ in self._open):
             self.said += text
-        elif not any(_is_the_pages_own(*each) for each in self._open):
+        else:
             self.other += text
 
 
