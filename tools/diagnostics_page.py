@@ -51,7 +51,9 @@ LDS is the local data share, AMD's shared memory. TDM is the Tensor Data Mover, 
 gfx1250 that copies tiles between global memory and LDS. A DS instruction is one that accesses \
 LDS, and a dword is 4 bytes.
 
-The codes of the first four sections are findings. There is still a report, and \
+## Findings
+
+The codes of the next four sections are findings. There is still a report, and \
 [`--fail-on`](cli.md#gating-ci) accepts them.
 
 Each example is a diff from the faulty kernel to the fixed one. A test compiles both with Triton \

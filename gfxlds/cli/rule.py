@@ -8,8 +8,7 @@ from functools import partial
 
 from gfxlds.cli import output
 from gfxlds.cli.streams import show
-from gfxlds.report.terminal.abbreviations import add_abbreviations
-from gfxlds.report.terminal.page import Page, Span
+from gfxlds.report.terminal.page import Page, Span, add_abbreviations
 from gfxlds.rules import SECTIONS, Rule, all_rules
 
 _STYLES = {"-": "red", "+": "green"}

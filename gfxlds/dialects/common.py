@@ -34,6 +34,9 @@ from gfxlds.target import DEFAULT_TARGET, TARGETS, Target, find_target
 from gfxlds.target.prediction import Prediction
 from gfxlds.target.releases import NEWEST, Release, series_of
 
+_IR_SUFFIXES = (".mlir", ".ttir", ".ttgir", ".glir", ".source")
+"""MLIR's tools give an op that has no location its place in the IR file that they read."""
+
 DEFAULT_WARPS = 4
 """Triton's default warp count, used if neither the module nor an encoding gives one."""
 
@@ -160,6 +163,30 @@ def own_frames(op: Operation) -> Iterator[Source]:
     """
     frames = _frames(op.location, None, set())
     return (frame for frame in frames if frame.file and not _is_library(frame.file))
+
+
+def attach_python_positions(module: ModuleOp) -> None:
+    """Set `Position.source` for each op whose location names the user's Python code.
+
+    This is done once the module is verified, so that errors in the dump itself point at the dump.
+    """
+    # Triton 3.7 and older count columns from 0, which shows in a function's own location.
+    frames = (next(own_frames(function), None) for function in module.ops)
+    shift = 1 if any(frame and frame.column == 0 for frame in frames) else 0
+    sources: dict[int, Position | None] = {}  # many ops share a location
+    for op in module.walk():
+        if (key := id(op.location)) not in sources:
+            sources[key] = _python_position(op, shift)
+        if source := sources[key]:
+            position = position_of(op)
+            set_position(op, Position(position.file, position.line, position.column, source))
+
+
+def _python_position(op: Operation, column_shift: int) -> Position | None:
+    frame = next(own_frames(op), None)
+    if not frame or not frame.file or not frame.line or frame.file.endswith(_IR_SUFFIXES):
+        return None
+    return Position(frame.file, frame.line, max((frame.column or 0) + column_shift, 1))
 
 
 def _frames(location: Attribute, variable: str | None, seen: set[int]) -> Iterator[Source]:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from gfxlds.support.codes import ABOUT_THE_DUMP
 from gfxlds.support.escapes import one_line, printable
 from gfxlds.support.phrases import numbered
 
@@ -52,7 +53,7 @@ class Diagnostic:
 
     @property
     def source(self) -> Position | None:
-        return self.position.source
+        return None if self.code in ABOUT_THE_DUMP else self.position.source
 
     @property
     def place(self) -> Position:

@@ -52,14 +52,20 @@ def test_an_editable_install_obeys_the_variable_too(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "shown"),
-    [(["report", "--html", "page.html"], "16.0x ideal"), (["tune"], "Gluon"), (["verify"], "ok")],
+    [
+        (["report", "--html", "page.html"], "16.0x ideal"),
+        (["tune"], "Gluon"),
+        (["verify"], "ok"),
+        (["rule"], "mbarrier.init("),
+    ],
 )
 def test_the_wheel_runs_elsewhere_without_triton(unpacked, arguments, shown, tmp_path):
     script = (
         f"import gfxlds, runpy; assert gfxlds.__file__.startswith({str(unpacked)!r}); "
         "runpy.run_module('gfxlds', run_name='__main__')"
     )
-    command = [sys.executable, "-B", "-c", script, *arguments, dump("naive_gemm_no_padding")]
+    subject = "deadlock" if arguments == ["rule"] else dump("naive_gemm_no_padding")
+    command = [sys.executable, "-B", "-c", script, *arguments, subject]
     environment = os.environ | {"PYTHONPATH": str(unpacked)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -57,9 +57,9 @@ def test_a_failure_is_a_witness():
     assert (failure.line, failure.other_line) == (47, 23)
     assert "reads slot 0 of 'slots'" in failure.message
     assert failure.notes == (
-        "line 47 is kernels.py:44, and is in iteration 0 of the loop on line 24",
-        "line 23 is kernels.py:39",
-        "the wait of line 31 leaves that copy in flight",
+        "dump line 47 is kernels.py:44, and is in iteration 0 of the loop at kernels.py:40",
+        "dump line 23 is kernels.py:39",
+        "the wait at kernels.py:43 leaves that copy in flight",
         "with n = 1",
     )
 

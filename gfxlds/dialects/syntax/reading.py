@@ -14,11 +14,10 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from gfxlds.dialects import context
-from gfxlds.dialects.common import position_of, set_origin
+from gfxlds.dialects.common import attach_python_positions, position_of, set_origin
 from gfxlds.dialects.constraints import TENSOR
 from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
 from gfxlds.dialects.syntax.parser import TtgirParser
-from gfxlds.dialects.syntax.python_positions import attach_python_positions
 from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_error
 from gfxlds.dialects.syntax.upgrade import upgrade
 from gfxlds.dialects.syntax.versions import find_origin, warn_if_too_old

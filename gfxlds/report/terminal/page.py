@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
 
 DEFAULT_WIDTH = 80
+_ABBREVIATIONS = {
+    "CU": "compute unit",
+    "HBM": "high-bandwidth memory",
+    "TDM": "Tensor Data Mover",
+    "VGPR": "vector register",
+    "WGP": "workgroup processor",
+}
 _GUTTER = "  "
 _LONGEST_WORD = 36
 """The length above which a table may split a word, so that one name cannot widen every row."""
@@ -118,6 +125,15 @@ class Page:
             cells = [row[index] for index in columns]
             for line in _lay_out_row(cells, widths, right_aligned):
                 self._lines.append([Span(" " * indent), *line])
+
+
+def add_abbreviations(page: Page, is_apart: bool = False) -> None:
+    """Add a line that expands the abbreviations on a page, after a blank one if `is_apart`."""
+    words = set(re.findall(r"\b([A-Z]{2,4})s?\b", str(page)))
+    if terms := [f"{short}: {long}." for short, long in _ABBREVIATIONS.items() if short in words]:
+        if is_apart:
+            page.blank_line()
+        page.paragraph(Span(" ".join(terms), "dim"))
 
 
 def as_span(part: Part) -> Span:

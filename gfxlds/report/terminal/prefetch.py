@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gfxlds.analysis.performance.prefetch import Prefetch
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.page import Part, Span
-from gfxlds.report.terminal.wording import FAIR
+from gfxlds.report.terminal.wording import FAIR, format_dump_line
 from gfxlds.support.phrases import counted
 
 _DRAWBACKS = {
@@ -23,12 +23,13 @@ def describe_prefetch(report: ReportData) -> Iterator[Part]:
     if hot is None or hot.prefetch is None:
         return
     ring = hot.prefetch
+    wait_place = format_dump_line(report, ring.wait_line)
     buffer = f"ring of {ring.depth}" if ring.depth > 1 else "single buffer"
     latency = f"TDM's assumed latency of {ring.latency_cycles:,} cycles"
     work = f"{ring.compute_cycles:,} cycles of work an iteration"
     if not ring.lead_iterations:
         left = "nothing in flight" if not ring.bytes_in_flight else "a copy no time to run"
-        yield f"the wait on dump line {ring.wait_line} leaves {left}, so the {buffer} "
+        yield f"the wait {wait_place} leaves {left}, so the {buffer} "
         yield Span("hides no latency", FAIR)
     else:
         yield f"a {buffer} keeps {ring.bytes_in_flight:,} B in flight, and "
@@ -38,12 +39,12 @@ def describe_prefetch(report: ReportData) -> Iterator[Part]:
         yield f"{work} leave "
         yield Span(f"{ring.exposed_cycles:,}", FAIR)
         yield f" of {latency} exposed"
-    yield f". {_advice(ring, report.unit)}"
+    yield f". {_advice(ring, report.unit, wait_place)}"
 
 
-def _advice(ring: Prefetch, unit: str) -> str:
+def _advice(ring: Prefetch, unit: str, wait_place: str) -> str:
     if ring.safe_count is not None:
-        place = f" on dump line {ring.wait_line}" if ring.lead_iterations else ""
+        place = f" {wait_place}" if ring.lead_iterations else ""
         return f"A count of {counted(ring.safe_count, 'TDM op')}{place} is safe"
     if ring.depth_limit == "waits":
         return "No deeper ring helps until the copies are issued earlier, or awaited later"

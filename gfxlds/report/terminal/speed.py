@@ -10,7 +10,15 @@ from gfxlds.analysis.performance.timing import Limit
 from gfxlds.report.findings import weighted_loss
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.page import Part, Span
-from gfxlds.report.terminal.wording import BAD, FAIR, GOOD, QUIET, access_name, format_location
+from gfxlds.report.terminal.wording import (
+    BAD,
+    FAIR,
+    GOOD,
+    QUIET,
+    access_name,
+    format_dump_line,
+    format_location,
+)
 from gfxlds.support.phrases import counted, numbered
 from gfxlds.target import TARGETS
 
@@ -113,7 +121,8 @@ def _how_to(report: ReportData, change: BestChange) -> Iterator[str]:
         excess_bytes = report.lds_map.occupancy.bytes_over_next
         yield f"use {excess_bytes:,} B less LDS, so that one more workgroup fits"
     elif ring and ring.safe_count:
-        yield f"raise the count of the wait on dump line {ring.wait_line} to {ring.safe_count}"
+        place = format_dump_line(report, ring.wait_line)
+        yield f"raise the count of the wait {place} to {ring.safe_count}"
     elif ring:
         yield f"deepen the ring to {ring.advised_depth} slots"
     else:

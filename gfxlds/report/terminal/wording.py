@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gfxlds.analysis.findings.access_findings import ASSUMES
 from gfxlds.dialects import amdg, ttg
+from gfxlds.dialects.common import position_on_line
 from gfxlds.report.records import MODEL, AccessRow, LoopRow, ReportData
-from gfxlds.report.terminal.abbreviations import add_abbreviations
-from gfxlds.report.terminal.page import Page, Span
+from gfxlds.report.terminal.page import Page, Span, add_abbreviations
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import issued, numbered
 from gfxlds.support.source_files import base_name
@@ -81,6 +81,12 @@ def format_places(diagnostics: Sequence[Diagnostic]) -> str:
     shown = ", ".join(format_location(*place) for place in places[:_MOST_PLACES])
     more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
     return f"at {shown}{more}"
+
+
+def format_dump_line(report: ReportData, line: int | None) -> str:
+    """Return where the op on a line of the dump is: `at gemm.py:26`, or else `on line 47`."""
+    source = position_on_line(report.analysed.kernel.module, line or 0).source
+    return f"at {format_location(source.file, source.line)}" if source else f"on line {line}"
 
 
 def format_location(file: str | None, line: int | None) -> str:

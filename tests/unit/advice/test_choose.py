@@ -85,7 +85,7 @@ def test_with_no_build_a_kernel_at_its_limit_of_registers_is_left_alone():
 
 def test_a_limit_that_costs_cycles_is_not_called_a_gain():
     fast = gfxlds.tune(KERNELS["gemm"], fewest_cycles=True).ttgir
-    assert "now within its limit, but takes" in str(gfxlds.tune(fast, max_lds=65536))
+    assert "within its limits, but takes" in str(gfxlds.tune(fast, max_lds=65536))
 
 
 @pytest.mark.parametrize("is_given", [False, True])
@@ -97,7 +97,7 @@ def test_keep_occupancy_is_cited_only_if_it_was_given(is_given):
 @pytest.mark.parametrize("is_given", [False, True])
 def test_fewest_cycles_is_offered_only_if_it_was_not_given(is_given):
     text = str(tuned(refuse, fewest_cycles=is_given))
-    assert "Passed over" in text and ("--fewest-cycles" in text) != is_given
+    assert "Faster but rejected" in text and ("--fewest-cycles" in text) != is_given
 
 
 def tuned_with_spills(spills):

@@ -169,7 +169,7 @@ def test_diff_shows_what_changed():
     assert outcome.code == 0
     assert "hot loop, modelled cycles 512 256 -256" in outcome.prose
     assert "LDS, B 71,632 101,352 +29,720" in outcome.prose
-    assert "Findings that are gone remark: partition-conflict on lines" in outcome.prose
+    assert "Findings that are gone remark: partition-conflict at gluon_gemm.py:" in outcome.prose
     data = command("diff", STANDARD, IDEAL, "--json").json
     assert data == gfxlds.diff(STANDARD, IDEAL).to_dict()
     assert [finding["code"] for finding in data["fixed"]] == ["partition-conflict"] * 2

@@ -51,7 +51,7 @@ def test_a_ring_one_slot_too_short():
     name = "gemm_int8_triple_buffered"
     fault = fault_of(name, edited(name, "arith.constant 3 : i32", "arith.constant 2 : i32"))
     assert fault.code == "lds-copy-not-awaited"
-    assert "(source line 21)" in fault.message
+    assert "the TDM load at gluon_gemm.py:21" in fault.message
     assert "slot 0 of 'a_ring'" in fault.message
     assert "gfxlds verify" in fault.fix
 
@@ -109,7 +109,7 @@ def test_reading_what_was_never_written():
     )
     fault = fault_of(name, text)
     assert (fault.code, fault.line) == ("lds-never-written", line_of(text, "local_load"))
-    assert fault.notes == ("in program (0, 0, 0), at gluon_lds.py:35",)
+    assert fault.notes == ("in program (0, 0, 0)",)
 
 
 def test_a_program_cannot_read_what_the_last_one_left():
