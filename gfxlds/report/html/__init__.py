@@ -28,7 +28,7 @@ from gfxlds.report.html.pictures.common import Links
 from gfxlds.report.html.pictures.dots import dot_data
 from gfxlds.report.html.pictures.timelines import timelines_of
 from gfxlds.report.records import LoopRow, ReportData
-from gfxlds.report.terminal.abbreviations import MEANINGS
+from gfxlds.report.terminal.page import ABBREVIATIONS
 from gfxlds.report.terminal.report import add_report
 from gfxlds.report.terminal.speed import SHORT_NAMES
 from gfxlds.report.terminal.wording import accesses_in, assumption_mark, format_location
@@ -87,7 +87,7 @@ def render(report: ReportData) -> str:
         pictures=pictures,
         chip=chip,
         unit=target.unit,
-        abbreviations=MEANINGS,
+        abbreviations=ABBREVIATIONS,
         script=Markup("\n".join(scripts)),
     )
 
