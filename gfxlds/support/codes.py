@@ -237,8 +237,4 @@ def codes_with(properties: Property) -> frozenset[str]:
 
 
 RACES = codes_with(Property.SYNCHRONISATION)
-ABOUT_THE_DUMP = frozenset(
-    {"early-stage", "triton-disagrees", "no-ttir", "triton-missing", "missing-pass", "stale-plan"}
-)
-"""The codes whose cause is the dump or the set-up, so that they never point at Python code."""
 SLOW_ACCESSES = codes_with(Property.SLOW)

@@ -9,13 +9,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gfxlds.support.codes import ABOUT_THE_DUMP
 from gfxlds.support.escapes import one_line, printable
-from gfxlds.support.phrases import numbered
 
 Severity = Literal["error", "warning", "remark"]
 Status = Literal["proved", "conditional", "failed", "unknown"]
 """The outcome of a proof. A `conditional` kernel is unsafe for some small sizes only."""
+_ABOUT_THE_DUMP = frozenset(
+    {"early-stage", "triton-disagrees", "no-ttir", "triton-missing", "missing-pass", "stale-plan"}
+)
+"""The codes whose cause is the dump or the set-up, so that they never point at Python code."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ class Diagnostic:
 
     @property
     def source(self) -> Position | None:
-        return None if self.code in ABOUT_THE_DUMP else self.position.source
+        return None if self.code in _ABOUT_THE_DUMP else self.position.source
 
     @property
     def place(self) -> Position:
@@ -71,6 +73,8 @@ class Diagnostic:
 
     def text(self, repeat_lines: Sequence[int] = ()) -> str:
         """Return the text. `repeat_lines` are other lines of the dump with the same finding."""
+        from gfxlds.support.phrases import numbered  # `import gfxlds` does without it
+
         notes = list(self.notes)
         if self.source:
             repeats = f", and again on {numbered('line', repeat_lines)}" if repeat_lines else ""

@@ -57,7 +57,8 @@ def on_terminal(*arguments, **environment):
 def test_the_report_is_the_text_of_the_record_and_diagnostics_go_to_stderr():
     outcome = gfxlds("report", NAIVE)
     assert (outcome.code, outcome.out) == (0, f"{library.analyze(NAIVE)}\n")
-    assert f"{NAIVE}:52:7: warning: 8-way bank conflict" in outcome.err
+    assert outcome.err.startswith("gluon_gemm.py:30:15: warning: 8-way bank conflict")
+    assert f"\n  note: in the TTGIR at {NAIVE}:52:7\n" in outcome.err
 
 
 def test_json_is_the_report_as_data():
@@ -244,14 +245,14 @@ def test_standard_input_in_utf16_and_an_ascii_stdout():
     done = process("report", "-", input=text, environment={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0
     assert rb"gr\xf6\xdfe at gluon_gemm.py:30" in done.stdout
-    assert done.stderr.startswith(b"<stdin>:52:7: warning:")
+    assert b"note: in the TTGIR at <stdin>:52:7" in done.stderr
 
 
 def test_nothing_is_said_twice_where_both_streams_meet():
     done = process("report", NAIVE, "--fail-on", "partition-conflict", stderr=subprocess.STDOUT)
     text = done.stdout.decode()
     assert text.count("[bank-conflict]") == 2
-    assert text.count(":52:7: warning: partition conflict") == 1
+    assert text.count("gluon_gemm.py:30:15: warning: partition conflict") == 1
 
 
 def test_a_terminal_gets_colour_unless_no_color_is_set():

@@ -23,6 +23,10 @@ def bad_slots(*locations, function_column=1):
     return text.replace("tt.return\n}", f'tt.return\n}} loc("gemm.py":20:{function_column})')
 
 
+def warnings_in(outcome):
+    return [found for found in outcome.json["diagnostics"] if found["severity"] == "warning"]
+
+
 @pytest.fixture
 def report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -43,11 +47,11 @@ def test_the_dump_is_a_note(report):
 
 def test_json_and_the_position_keep_the_dumps_line(report):
     text = bad_slots(PLACE, "")
-    located, bare = report(text, "--json").json["diagnostics"]
+    located, bare = warnings_in(report(text, "--json"))
     fields = ("line", "column", "source_file", "source_line", "source_column")
     assert [located[name] for name in fields] == [line_of(text, "%s0"), 1, "gemm.py", 26, 9]
     assert [bare[name] for name in fields] == [line_of(text, "%s1"), 1, None, None, None]
-    diagnostic = gfxlds.analyze(text).diagnostics[0]
+    diagnostic = next(found for found in gfxlds.analyze(text).diagnostics if found.source)
     assert diagnostic.position == Position("<input>", line_of(text, "%s0"), 1)
     assert diagnostic.source == Position("gemm.py", 26, 9)
 
@@ -72,7 +76,7 @@ def test_repeats_at_one_python_line_are_printed_once(report):
     told, first = report(text).err, line_of(text, "%s0")
     assert told.count("gemm.py:26:9: ") == told.count("gemm.py:27:9: ") == 1
     assert f"k.ttgir:{first}:1, and again on lines {first + 1}, {first + 3}\n" in told
-    assert len(report(text, "--json").json["diagnostics"]) == 4
+    assert len(warnings_in(report(text, "--json"))) == 4
 
 
 def test_columns_that_count_from_0_are_shown_from_1(report):

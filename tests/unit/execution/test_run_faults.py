@@ -218,7 +218,7 @@ def test_a_barrier_that_expects_too_many_arrivals():
     text = edited(name, ", 128 : !ttg.memdesc", ", 129 : !ttg.memdesc")
     fault = fault_of(name, text)
     assert (fault.code, fault.line) == ("deadlock", line_of(text, "wait_barrier", 0))
-    assert f"other warps wait on line {line_of(text, 'wait_barrier', 1)}" in fault.notes
+    assert "other warps wait at gluon_gemm.py:184" in fault.notes
 
 
 def test_a_cluster_wait_without_an_arrive():

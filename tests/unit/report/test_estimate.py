@@ -183,7 +183,7 @@ def test_a_loop_with_an_unknown_op_has_no_known_limit():
 def test_a_wait_that_drains_the_ring_is_the_limit_and_the_change():
     report = gfxlds.analyze(LAUNCHES / "wait_drains_ring.ttgir")
     assert report.hot_loop.limited_by == "latency"
-    assert "raise the count of the wait on line 63 to 4" in prose(report)
+    assert "raise the count of the wait at gemm3_wait0.py:26 to 4" in prose(report)
 
 
 def rises(before, after, **launch):

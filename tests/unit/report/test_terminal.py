@@ -42,7 +42,7 @@ def test_the_verdict_comes_first_and_the_findings_before_the_tables():
         "1. lhs at gluon_gemm.py:30 (dump line 52): loses 960 cycles an iteration",
         "fix: pad or swizzle",
         "28 a_ring 0 32,768",
-        "52 30 load lhs 16 ds_load_b128 1,024 64 8-way partition",
+        "52 30 load lhs 16 ds_load_b128 1,024 64 8-way bank,",
         "gluon_gemm.py:25 (hot)",
         "32 21 tdm_load 1 16,384 32x64 128 100%",
     ]

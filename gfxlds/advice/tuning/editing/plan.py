@@ -148,7 +148,7 @@ class EditPlan:
         is_borrowed = layout.text.endswith(".layout")
         for other in self._sites_of_buffer(op):
             if isinstance(other.call.op, tt.MakeTensorDescOp):
-                advice = "Make the change in" if is_borrowed else "Give it also to"
+                advice = "Make the change in" if is_borrowed else "Give the new layout also to"
                 yield f"{advice} the tensor descriptor at {place_of(other.call.op)}."
         sharing = [
             variable_of(alloc, "buffer")
