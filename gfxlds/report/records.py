@@ -6,10 +6,10 @@ of the kernel's Python source.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -283,6 +283,19 @@ class AnalysedKernel:
         return AnalysedKernel, (printed,)
 
 
+class Explainer(NamedTuple):
+    """The HTML page's way to `explain`, which is in a higher layer and so is handed in."""
+
+    add_advice: Callable[[Any, Any, int, bool], None]
+    """Takes a `Page`, a `Report`, a line and `transposed_loads`, and adds the line's fixes."""
+    inputs: tuple[str, ...]
+    """The arguments that give `gfxlds explain` the same kernel. Empty if it is in no file."""
+    overrides: Mapping[str, str]
+    transposed_loads: bool
+    triton: str | None
+    """The version of Triton that the user chose."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
     """The data of a report. `Report` adds the methods that format it as text and HTML."""
@@ -322,6 +335,7 @@ class ReportData:
     unchecked: tuple[Unchecked, ...] = ()
     """The parts of the kernel that the race check could not decide."""
     analysed: AnalysedKernel = field(repr=False, compare=False)
+    explainer: Explainer | None = field(default=None, repr=False, compare=False)
     schema: int = SCHEMA
     """The version of the JSON's format."""
     triton: Prediction

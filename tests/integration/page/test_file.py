@@ -10,7 +10,8 @@ import pytest
 import gfxlds
 from gfxlds.report.html import outline, render
 from gfxlds.report.html.pictures import buffers, timelines
-from gfxlds.report.terminal.report import report_page
+from gfxlds.report.terminal.page import Page
+from gfxlds.report.terminal.report import add_report
 from gfxlds.support.codes import RACES
 from tests.browser import report_of
 from tests.support import ROOT, dump, dumps
@@ -38,14 +39,16 @@ class Reader(HTMLParser):
         assert self._open.pop()[0] == tag
 
     def handle_data(self, text):
+        if any(_is_the_pages_own(*element) for element in self._open):
+            return
         if any("said" in classes for _, classes, _ in self._open):
             self.said += text
-        elif not any(_is_the_pages_own(*each) for each in self._open):
+        else:
             self.other += text
 
 
 def _is_the_pages_own(tag, classes, name):
-    is_picture = name in ("bars", "terms") or {"picture", "leads"} & {*classes}
+    is_picture = name in ("bars", "terms") or {"picture", "leads", "advice"} & {*classes}
     return is_picture or tag in ("head", "script", "nav")
 
 
@@ -54,8 +57,8 @@ def data_of(page):
 
 
 def assert_same_words(report, page):
-    text = str(report_page(report, outline.WIDTH, show_all=True))
-    text, reader = re.sub(r"[#.]{16}", "", text), Reader(page)
+    add_report(terminal := Page(outline.WIDTH), report, show_all=True)
+    text, reader = re.sub(r"[#.]{16}", "", str(terminal)), Reader(page)
     assert reader.said.replace("`", "").split() == text.replace("`", "").split()
     assert not reader.other.strip()
 
