@@ -315,15 +315,60 @@ def test_partitions_of_a_warp_specialize():
     assert status_of(specialized(consumer, f"{stores}\n{ALL}\n{arrive}")) == "proved"
 
 
-def test_workgroups_of_a_cluster_also_need_its_barrier():
-    def status_in_cluster(*between, at="i ^ 256"):
-        text = module(store(), *between, load(at))
-        text = text.replace("[4], order = [0]", "[4], order = [0], CGALayout = [[1]]")
-        return gfxlds.verify(text.replace('num-ctas" = 1', 'num-ctas" = 2')).status
+ARRIVE, WAIT = "amdg.cluster_barrier_arrive", "amdg.cluster_barrier_wait"
+ACROSS = "i ^ 256"
 
-    cluster_barrier = "amdg.cluster_barrier_arrive", "amdg.cluster_barrier_wait"
-    assert status_in_cluster(ALL) == status_in_cluster(*cluster_barrier) == "unknown"
-    assert status_in_cluster(ALL, *cluster_barrier) == status_in_cluster(ALL, at="i") == "proved"
+
+def in_cluster(*lines):
+    text = module(*lines).replace("[4], order = [0]", "[4], order = [0], CGALayout = [[1]]")
+    return text.replace('num-ctas" = 1', 'num-ctas" = 2')
+
+
+@pytest.mark.parametrize(
+    ("between", "fix"),
+    [
+        ([], "add `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` before this load"),
+        ([ALL], "add `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` before this load"),
+        ([ARRIVE, WAIT], "add `gl.barrier()` before `cluster.arrive()`"),
+        ([LOCAL, ARRIVE, WAIT], "add `gl.barrier()` before `cluster.arrive()`"),
+        ([ARRIVE, WAIT, ALL], "add `gl.barrier()` before `cluster.arrive()`"),
+        ([ARRIVE, ALL, WAIT], "add `gl.barrier()` before `cluster.arrive()`"),
+        ([ALL, ARRIVE], "`cluster.wait()` between them, in that order"),
+    ],
+)
+def test_a_race_between_the_workgroups_of_a_cluster_has_a_witness(between, fix):
+    text = in_cluster(store(), *between, load(ACROSS))
+    (failure,) = gfxlds.verify(text).failures
+    assert failure.message.endswith("nothing orders the cluster's workgroups")
+    assert failure.fix.endswith(fix)
+    assert fault_of(text, failure.witness) == failure.code == "global-race"
+
+
+def test_a_cluster_barrier_orders_a_finished_store():
+    for lines in [(ALL, ARRIVE, WAIT, load(ACROSS)), (ALL, load("i"))]:
+        text = in_cluster(store(), *lines)
+        assert (gfxlds.verify(text).status, fault_of(text)) == ("proved", None)
+
+
+def test_the_witness_for_a_cluster_reaches_the_race():
+    body = [load(ACROSS), store(), ALL, only_if("t < 2", ARRIVE, WAIT)]
+    text = in_cluster(loop(*body))
+    (failure,) = gfxlds.verify(text).failures
+    assert failure.witness.arguments["n"] >= 4
+    assert (fault_of(text, failure.witness), fault_of(text, n=3)) == ("global-race", None)
+
+
+def test_a_workgroup_that_reads_back_its_own_copy_is_not_blamed():
+    text = in_cluster(TDM, tdm("0"), tdm_wait(0), load("i"))
+    text = text.replace("maxPhase = 1, order = [0]", "maxPhase = 1, order = [0], CGALayout = [[1]]")
+    assert not gfxlds.verify(text).failures
+    assert fault_of(text) is None
+
+
+def test_an_unknown_op_may_be_the_cluster_barrier():
+    text = in_cluster(store(), '"other.barrier"() : () -> ()', load(ACROSS))
+    verdict = gfxlds.verify(text)
+    assert (verdict.status, verdict.failures) == ("unknown", ())
 
 
 def test_a_barrier_that_orders_global_stores_is_not_needless():

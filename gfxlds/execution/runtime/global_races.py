@@ -27,16 +27,12 @@ from gfxlds.analysis.ir.global_accesses import (
     is_plain_store,
 )
 from gfxlds.analysis.kernel import LdsKernel
-from gfxlds.analysis.races.happens_before.faults import Moment
-from gfxlds.analysis.races.happens_before.trace import (
-    BarrierStep,
-    ClusterArrive,
-    ClusterWait,
-    MemoryAccess,
-    Mode,
-    Queue,
-    WarpTrace,
+from gfxlds.analysis.races.happens_before.cluster import (
+    has_ordering_atomics,
+    race_across_workgroups,
 )
+from gfxlds.analysis.races.happens_before.faults import Moment, Race
+from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode, Queue, WarpTrace
 from gfxlds.dialects.common import num_ctas
 from gfxlds.dialects.traits import global_data
 from gfxlds.execution.simulator.dtypes import Array
@@ -57,6 +53,10 @@ class GlobalUse(NamedTuple):
     warp_trace: WarpTrace
     at: int
     access: LoggedAccess
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.warp_trace, self.at)
 
     @property
     def step(self) -> MemoryAccess:
@@ -108,11 +108,11 @@ class GlobalRaces:
         roots = (*self._copied, *self._stored, *self._loaded)
         memory.watches_stored = not all(map(flow.is_function_argument, roots))
 
-    def mark(self, uses: Sequence[GlobalUse]) -> tuple[Moment, Moment] | None:
+    def mark(self, uses: Sequence[GlobalUse]) -> Race | None:
         """Give the trace steps of each pair of conflicting accesses a byte in common.
 
-        The model sees only one workgroup of a cluster. So this returns the first store and load of
-        different workgroups that have no cluster barrier between them, if there are any.
+        The model sees only one workgroup of a cluster. So this returns the first race between
+        different workgroups, if there is one.
         """
         if len(uses) < 2:
             return None
@@ -130,9 +130,9 @@ class GlobalRaces:
             step = self._marked(use.step, access.array, access.is_store, tuple(by_warp))
             use.warp_trace.steps[use.at] = step
         for conflict in conflicts:
-            store, load = uses[conflict.store], uses[conflict.other]
-            if conflict.is_across_workgroups and _lacks_cluster_barrier(store, load):
-                return Moment(store.warp_trace, store.at), Moment(load.warp_trace, load.at)
+            store, load = uses[conflict.store].moment, uses[conflict.other].moment
+            if conflict.is_across_workgroups and (race := race_across_workgroups(store, load)):
+                return race
         return None
 
     def _conflicts(self, uses: Sequence[GlobalUse]) -> Iterator[_Conflict]:
@@ -157,7 +157,7 @@ class GlobalRaces:
         cells = _Cells([use.access for use in relevant.values()])
         writers = _Writers(cells.count)
         traces = list(dict.fromkeys(use.warp_trace for use in relevant.values()))
-        signalling = set(filter(_has_ordering_atomics, traces if len(traces) > 1 else ()))
+        signalling = set(filter(has_ordering_atomics, traces if len(traces) > 1 else ()))
         trace_of = np.full(max(relevant) + 1, -1)
         for number, use in relevant.items():
             trace_of[number] = trace = traces.index(use.warp_trace)
@@ -226,19 +226,6 @@ def _distinct(rows: Array) -> list[tuple[int, ...]]:
     is_new = np.ones(len(rows), np.bool_)
     is_new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
     return sorted(set(map(tuple, rows[is_new].tolist())))
-
-
-def _has_ordering_atomics(trace: WarpTrace) -> bool:
-    return any(type(step) is BarrierStep and step.cause == "ordering" for step in trace.steps)
-
-
-def _lacks_cluster_barrier(store: GlobalUse, load: GlobalUse) -> bool:
-    """Return whether nothing between two uses in one trace could order different workgroups."""
-    trace = store.warp_trace
-    kinds = [type(step) for step in trace.steps[store.at : load.at]]
-    if ClusterArrive in kinds and ClusterWait in kinds[kinds.index(ClusterArrive) :]:
-        return False
-    return trace is load.warp_trace and not _has_ordering_atomics(trace)
 
 
 def _stores_and_later_loads(numbered: Sequence[tuple[int, GlobalUse]]) -> dict[int, GlobalUse]:

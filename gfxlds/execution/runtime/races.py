@@ -36,11 +36,7 @@ from gfxlds.analysis.races.happens_before.trace import (
     Step,
     WarpTrace,
 )
-from gfxlds.analysis.races.happens_before.witness import (
-    describe,
-    describe_cluster_race,
-    moments_of,
-)
+from gfxlds.analysis.races.happens_before.witness import describe, moments_of
 from gfxlds.analysis.triton.copies import is_branched_round
 from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.gfx1250 import direct, ds, lanes, tdm
@@ -295,9 +291,8 @@ class RaceDetector:
         self, trace: WarpTrace, uses: Sequence[GlobalUse]
     ) -> tuple[Operation, Diagnostic] | None:
         """Return the op and diagnostic of a trace's first synchronisation error, or None."""
-        if unordered := self.global_races.mark(uses):
-            store, load = unordered
-            return load.step.op, describe_cluster_race(store, load)
+        if race := self.global_races.mark(uses):
+            return race.later.step.op, describe(race, trace)
         if (key := trace.key) in self._passed:
             return None
         faults = [*misplaced_accesses(trace), *play(trace).faults]

@@ -25,7 +25,7 @@ from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.program import Unsupported
 from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.dialects import amdg
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import num_ctas, position_of
 
 if TYPE_CHECKING:
     from gfxlds.analysis.races.global_memory.overlap import Overlap
@@ -65,7 +65,10 @@ class GlobalCheck:
         self.warnings: list[SyncFinding] = []
         self.unchecked: dict[Operation, str] = {}
         self._kernel = kernel
-        self._fences = [Fence(op, tuple(Queue)) for op in unknown_ops]
+        self._is_cluster = num_ctas(kernel.module) > 1
+        self._fences = [
+            Fence(op, tuple(Queue), joins_cluster=self._is_cluster) for op in unknown_ops
+        ]
         self._witnesses_left = _MAX_WITNESSES
         self._arrays = read_back_arrays(kernel.ops)
         if not self._arrays:
@@ -123,7 +126,7 @@ class GlobalCheck:
         fence = self._fix_for(overlap)
         bound = self._least_safe_size(overlap)
         conditions = [f"{bound[0].name} >= {bound[1]}"] if bound else []
-        finding = finding_for(run, race, _describe_fix(fence) if fence else None, (), conditions)
+        finding = finding_for(run, race, self._describe(fence, race), (), conditions)
         if overlap.pair.is_concurrent and not fence:
             finding = finding.changed(notes=(*finding.diagnostic.notes, _BETWEEN_PARTITIONS))
         if bound:
@@ -133,6 +136,15 @@ class GlobalCheck:
         else:
             self.failures.append(finding)
             self._fences += [fence] if fence else []
+
+    def _describe(self, fence: Fence | None, race: Race) -> str | None:
+        """Return the fix that a fence stands for, if there is a fence."""
+        if fence is None:
+            return None
+        # A second arrive before the wait is undefined, so a split barrier must be moved instead.
+        if fence.joins_cluster and _has_split_cluster_barrier(self._kernel):
+            return describe(race, race.later.trace).fix
+        return _describe_fix(fence)
 
     def _warn_of_empty_problem(self, overlap: Overlap) -> None:
         if found := self._find_race(overlap, self._search.premise(allows_empty=True)):
@@ -147,7 +159,7 @@ class GlobalCheck:
         from gfxlds.analysis.races.global_memory.witnesses import find_race
 
         self._witnesses_left -= 1
-        if self._witnesses_left < 0 or overlap.pair.is_across_workgroups:
+        if self._witnesses_left < 0:
             return None
         return find_race(self._search, overlap, premise, self._fences)
 
@@ -180,10 +192,18 @@ class GlobalCheck:
         candidates = [Fence(op, queues) for op in (load, *arrivals)]
         candidates.append(Fence(store, queues, is_after=True))
         candidates.sort(key=lambda fence: self._kernel.executions(fence.op))
+        if self._is_cluster:
+            candidates += [fence._replace(joins_cluster=True) for fence in candidates]
         for fence in candidates:
             if not any(self._search.open_overlaps([*self._fences, fence], only=(store, load))):
                 return fence
         return None
+
+
+def _has_split_cluster_barrier(kernel: LdsKernel) -> bool:
+    """Return whether some arrive at the cluster barrier is not directly followed by its wait."""
+    arrivals = (op for op in kernel.ops if isinstance(op, amdg.ClusterBarrierArriveOp))
+    return not all(isinstance(op.next_op, amdg.ClusterBarrierWaitOp) for op in arrivals)
 
 
 def _may_race(overlap: Overlap) -> str:
@@ -197,4 +217,6 @@ def _describe_fix(fence: Fence) -> str:
     elif isinstance(fence.op, amdg.ClusterBarrierArriveOp):
         where = "before `cluster.arrive()`"
     barrier = "`tl.debug_barrier()`" if is_from_jit(fence.op) else gluon_barrier(fence.op)
+    if fence.joins_cluster:
+        barrier += ", `cluster.arrive()` and `cluster.wait()`"
     return f"{place_of(fence.op)}: add {_WAITS[fence.queues[-1]]}{barrier} {where}"

@@ -34,6 +34,15 @@ class Fence(NamedTuple):
     op: Operation
     queues: tuple[Queue, ...]
     is_after: bool = False
+    joins_cluster: bool = False
+    """Whether an arrive and a wait at the cluster barrier follow."""
+
+    @property
+    def steps(self) -> list[Step]:
+        steps: list[Step] = [Wait(self.op, self.queues, 0), BarrierStep(self.op)]
+        if self.joins_cluster:
+            return [*steps, ClusterArrive(self.op), ClusterWait(self.op)]
+        return steps
 
 
 def queue_of_access(op: Operation) -> Queue:
@@ -63,10 +72,8 @@ class GlobalSteps(OpSteps):
         self._accesses = {access.op: access for access in accesses}
         self._without = without
         self._added: dict[tuple[Operation, bool], list[Step]] = {}
-        for op, queues, is_after in fences:
-            self._added.setdefault((op, is_after), []).extend(
-                [Wait(op, queues, 0), BarrierStep(op)]
-            )
+        for fence in fences:
+            self._added.setdefault((fence.op, fence.is_after), []).extend(fence.steps)
         self._boundaries = [op for op in kernel.ops if isinstance(op, SpecializeBoundary)]
         others = (*self._accesses, *self._boundaries, *(fence.op for fence in fences))
         self.watched = dict.fromkeys(others, ()) | self.watched

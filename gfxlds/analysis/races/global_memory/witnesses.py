@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
-from gfxlds.analysis.ir.global_accesses import is_plain_store
+from gfxlds.analysis.ir.global_accesses import is_plain_load, is_plain_store
 from gfxlds.analysis.races.control import Automaton
 from gfxlds.analysis.races.global_memory.interpreter import CannotRun, Interpreter, Touch
 from gfxlds.analysis.races.global_memory.overlap import Overlap
 from gfxlds.analysis.races.global_memory.search import OverlapSearch
 from gfxlds.analysis.races.global_memory.steps import Fence, queue_of_access
 from gfxlds.analysis.races.global_memory.strides import natural_strides
-from gfxlds.analysis.races.happens_before.faults import Race
+from gfxlds.analysis.races.happens_before.cluster import race_across_workgroups
+from gfxlds.analysis.races.happens_before.faults import Moment, Race
 from gfxlds.analysis.races.happens_before.trace import MemoryAccess, Mode, WarpTrace
 from gfxlds.analysis.races.replay import Run, replay
 from gfxlds.analysis.symbolic import terms
@@ -29,12 +30,18 @@ from gfxlds.support.witnesses import Witness
 
 _ITERATIONS = (0, 1, 2, 3, 4, 8, 32, 256, 4096)
 """The limits on a witness's iterations, which are tried in turn."""
+_Moments = dict[int, list[Moment]]
+"""For each address, the executions of one op that touch it, in order."""
 
 
 def find_race(
     search: OverlapSearch, overlap: Overlap, premise: Term, fences: Sequence[Fence]
 ) -> tuple[Run, Race] | None:
     """Return a run in which an overlap is a race, among the inputs that meet `premise`."""
+    # Which workgroup copies which element is not known exactly, so the two may be the same.
+    is_plain = is_plain_store(overlap.store.op) and is_plain_load(overlap.load.op)
+    if overlap.pair.is_across_workgroups and not is_plain:
+        return None
     inputs = search.program.inputs
     common = search.arrays[overlap.store.op] & search.arrays[overlap.load.op]
     array = next((parameter_name(array) for array in inputs.parameters if array in common), None)
@@ -53,13 +60,26 @@ def find_race(
     run = replay(Automaton(program, steps, is_precise=False), witness)
     if run.breaks_assumption:
         return None
-    _mark(run.trace, dict(zip((store, load), touches)))
+    stored, loaded = _mark(run.trace, dict(zip((store, load), touches)))
+    if overlap.pair.is_across_workgroups:
+        race = _first_race_across_workgroups(stored, loaded)
+        return (run, race) if race else None
     for race in run.faults:
         if isinstance(race, Race) and race.earlier.access.array:
             earlier, later = race.earlier.access, race.later.access
             is_either_order = race.earlier.trace is not race.later.trace
             if earlier.op is not later.op and (earlier.op is store.op or is_either_order):
                 return run, race
+    return None
+
+
+def _first_race_across_workgroups(stored: _Moments, loaded: _Moments) -> Race | None:
+    """Return the first race between a load and the last store to its address before it."""
+    for address, loads in loaded.items():
+        for load in loads:
+            earlier = [store for store in stored.get(address, ()) if store.at < load.at]
+            if earlier and (race := race_across_workgroups(earlier[-1], load)):
+                return race
     return None
 
 
@@ -132,12 +152,14 @@ def _common_touches(
     return replace(witness, fills=dict.fromkeys(runs[0].arrays_read, 0)), touches[0]
 
 
-def _mark(trace: WarpTrace, touches: dict[MemoryAccess, list[Touch]]) -> None:
+def _mark(trace: WarpTrace, touches: dict[MemoryAccess, list[Touch]]) -> list[_Moments]:
     """Give each execution of two steps a footprint, so that the model can compare them.
 
     A footprint is a set of LDS bytes, so each global address gets a made-up byte of its own.
+    Return the executions that were marked, for each step.
     """
     byte_of: dict[int, int] = {}
+    marked: dict[MemoryAccess, _Moments] = {step: {} for step in touches}
     for step, touched in touches.items():
         places = [
             (part, at)
@@ -153,3 +175,5 @@ def _mark(trace: WarpTrace, touches: dict[MemoryAccess, list[Touch]]) -> None:
                 by_warp[warp] = 1 << byte
                 footprint = Footprint(byte, byte + 1, partial(list, by_warp))
                 part.steps[at] = replace(step, footprint=footprint)
+                marked[step].setdefault(address, []).append(Moment(part, at))
+    return list(marked.values())

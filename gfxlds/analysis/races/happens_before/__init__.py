@@ -32,6 +32,7 @@ steps      builds the steps that do not depend on run-time values
 clocks     cohorts, and their queues and clocks
 mbarriers  what a wait on an mbarrier guarantees
 schedule   `play`, which finds races and deadlocks
+cluster    finds races in global memory between the workgroups of a cluster
 snapshots  a finite summary of a schedule's state, from which the prover resumes it
 faults     the records of faults, and the check for accesses to the wrong buffer
 witness    turns a fault into a diagnostic

@@ -64,6 +64,8 @@ class Race:
 
     It is the last such wait before the second of the two racing accesses, or None if there is none.
     """
+    is_across_workgroups: bool = False
+    """Whether the accesses are by two workgroups of a cluster, which run the same trace."""
 
 
 class EarlyRelease(NamedTuple):

@@ -93,17 +93,6 @@ def describe(fault: OrderingFault, trace: WarpTrace) -> Diagnostic:
     return Diagnostic("error", code, message, position, fix, distinct_notes)
 
 
-def describe_cluster_race(store: Moment, load: Moment) -> Diagnostic:
-    """Return the diagnostic for a load of what another workgroup of the cluster stores."""
-    message = (
-        f"{_subject(load)} reads part of the global array '{load.access.array}', which "
-        f"{_describe_access(store)} may still be writing: nothing orders the cluster's workgroups"
-    )
-    fix = "put `gl.barrier()`, `cluster.arrive()` and `cluster.wait()` between them"
-    notes = tuple(filter(None, map(_location_note, (load, store))))
-    return Diagnostic("error", "global-race", message, position_of(load.step.op), fix, notes)
-
-
 def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, str]:
     earlier, later = race.earlier.access, race.later.access
     what = f"{_subject(race.later)} {_VERBS[later.mode]} {_describe_bytes(race, buffers)}"
@@ -112,7 +101,9 @@ def _race_message(race: Race, buffers: dict[Operation, Reserve]) -> tuple[str, s
         code = "lds-copy-still-reading" if earlier.mode is Mode.READ else "lds-copy-not-awaited"
         return "global-copy-not-awaited" if earlier.array else code, f"{what}, which {other}"
     warps = f"warp {race.overlap.second_warp} and warp {race.overlap.first_warp}"
-    if race.earlier.trace is not race.later.trace:
+    if race.is_across_workgroups:
+        warps = "the cluster's workgroups"
+    elif race.earlier.trace is not race.later.trace:
         warps = "the two warp_specialize regions"
     elif race.overlap.first_warp == race.overlap.second_warp:
         warps = "the two"
@@ -180,6 +171,9 @@ def _race_note(race: Race) -> str | None:
 
 
 def _global_race_fix(race: Race) -> str:
+    if race.is_across_workgroups:
+        calls = "`gl.barrier()`, `cluster.arrive()` and `cluster.wait()`"
+        return f"put {calls} between them, in that order"
     if race.earlier.access.is_copy:
         return "wait for that copy first"
     barrier = f"`tl.debug_barrier()` (in Gluon, {gluon_barrier(race.later.step.op)})"
