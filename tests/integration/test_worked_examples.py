@@ -13,6 +13,7 @@ import pytest
 import gfxlds
 from tests import commands
 from tests.differential.recorded import Recording
+from tests.kernels import line_of
 from tests.support import ROOT, needs_triton, sweep
 
 TRITON = Recording("worked_examples")
@@ -62,7 +63,8 @@ def test_the_guides_figures_are_what_the_script_prints_without_triton(name, tmp_
 @pytest.mark.parametrize("name", NAMES)
 def test_the_guides_gfxlds_commands_work(name, monkeypatch):
     monkeypatch.chdir(ROOT)
-    lines = re.findall(r"^gfxlds (.+)", guide(name), re.MULTILINE)
+    (block,) = re.findall(r"```sh\n(.*?)```", guide(name), re.DOTALL)
+    lines = re.findall(r"^gfxlds (.+)", block, re.MULTILINE)
     assert lines
     for line in lines:
         outcome = commands.gfxlds(*shlex.split(line, comments=True))
@@ -88,9 +90,10 @@ def test_the_gemm_behaves_as_the_article_says(form, cycles, tdm_instructions, ca
     assert copies[1].cache_line_use == cache_line_use
 
 
-def test_decode_issues_the_instructions_that_amd_publishes():
+@pytest.mark.parametrize("form", ["triple", "four_stage", "split_k"])
+def test_decode_issues_the_instructions_that_amd_publishes(form):
     published = {"tensor_load_to_lds": 2, "ds_load_b128": 32, "ds_load_tr8_b64": 64}
-    assert analyze("decode", "triple").hot_loop.instructions == published
+    assert analyze("decode", form).hot_loop.instructions == published
 
 
 def test_decode_has_only_a_partition_conflict_which_no_layout_mends():
@@ -100,8 +103,64 @@ def test_decode_has_only_a_partition_conflict_which_no_layout_mends():
     assert tuning.obstacles
 
 
-def test_paging_and_multicast_take_no_more_lds():
-    assert len({analyze("decode", form).lds_bytes for form in ("triple", "paged", "cluster")}) == 1
+def test_every_form_with_three_buffers_takes_the_same_lds():
+    forms = ("triple", "paged", "cluster", "four_stage", "split_k")
+    assert len({analyze("decode", form).lds_bytes for form in forms}) == 1
+
+
+@pytest.mark.parametrize(
+    ("form", "lengths"),
+    [
+        # One to five blocks, so that each copy of the prologue is both skipped and made.
+        ("four_stage", (1, 128, 129, 257, 511, 513, 1024)),
+        # Empty splits, full ones, one token in the last, and a ring that wraps round.
+        ("split_k", (1, 129, 385, 512, 513, 1930)),
+    ],
+)
+def test_decode_matches_numpy_on_short_and_ragged_lengths(form, lengths):
+    script = runpy.run_path(str(EXAMPLES / "decode" / "run.py"))
+    row = script["run_row"](form, analyze("decode", form), lengths)
+    assert int(row["error of the worst query"].rstrip("%")) <= 4
+
+
+def fault_of_witness(form, text, witness):
+    """Replay a witness, and return the fault that `run` meets."""
+    script = runpy.run_path(str(EXAMPLES / "decode" / "run.py"))
+    arguments, _ = script["make_launch"](form, analyze("decode", form), (1024,))
+    launch = witness.applied_to(arguments) | {"capacity": arguments["capacity"]}
+    with pytest.raises(gfxlds.KernelFault) as raised:
+        gfxlds.run(text, witness.grid, launch, program_id=witness.program_id)
+    return raised.value.diagnostic
+
+
+@pytest.mark.parametrize(
+    ("form", "wait"), [*(("four_stage", wait) for wait in range(4)), ("split_k", 0)]
+)
+def test_a_wait_count_that_is_one_too_high_is_caught(form, wait):
+    text = (EXAMPLES / "decode" / f"{form}.ttgir").read_text()
+    at = list(re.finditer(r"(?<={num = )4", text))[wait].start()
+    text = f"{text[:at]}5{text[at + 1 :]}"
+    (failure,) = gfxlds.verify(text).failures
+    assert failure.fix.endswith("change `tdm.async_wait(5)` to `tdm.async_wait(4)`")
+    fault = fault_of_witness(form, text, failure.witness)
+    assert fault.code == failure.code == "lds-copy-not-awaited"
+
+
+@pytest.mark.parametrize(
+    ("removed", "fix"),
+    [
+        ("amdg.cluster_barrier", "`cluster.arrive()` and `cluster.wait()` before this load"),
+        ("amdg.cluster_barrier_wait", "`cluster.wait()` between them, in that order"),
+        ("ttg.barrier", "add `gl.barrier()` before `cluster.arrive()`"),
+    ],
+)
+def test_a_missing_barrier_before_the_merge_is_caught(removed, fix):
+    lines = (EXAMPLES / "decode" / "split_k.ttgir").read_text().splitlines(keepends=True)
+    text = "".join(line for line in lines if removed not in line)
+    (failure,) = gfxlds.verify(text).failures
+    assert failure.fix.endswith(fix)
+    assert failure.other_line == line_of(text, "tt.store")
+    assert fault_of_witness("split_k", text, failure.witness).code == failure.code == "global-race"
 
 
 def test_the_hbm_bound_is_for_the_context_on_the_command_line(tmp_path):
@@ -151,8 +210,8 @@ def test_the_decode_script_notices_a_short_ring(tmp_path):
 @pytest.mark.parametrize("path", DUMPS, ids=lambda path: path.stem)
 def test_a_dump_is_proved(path):
     verdict = gfxlds.verify(path)
-    assert verdict.ok
-    assert all("gives a trip count" in each.reason for each in verdict.unchecked)
+    assert verdict.status == "proved"
+    assert verdict.complete
 
 
 def decisions(answer):
