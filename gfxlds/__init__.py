@@ -26,12 +26,14 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
+    from gfxlds.api.layouts import layout_of
     from gfxlds.dialects import context
     from gfxlds.dialects.syntax import print_module
     from gfxlds.execution.proof import Verdict
     from gfxlds.execution.runtime import Totals
     from gfxlds.hook.switch import disable, enable
     from gfxlds.interop.kernels import compile_kernel
+    from gfxlds.layout.linear import DivisionFailure, LayoutError, LinearLayout
     from gfxlds.passes.allocate_lds import AllocateLds
     from gfxlds.passes.check_lds import CheckLds
     from gfxlds.passes.insert_barriers import InsertLdsBarriers
@@ -47,11 +49,14 @@ __all__ = [
     "CheckLds",
     "Diagnostic",
     "Diff",
+    "DivisionFailure",
     "Estimate",
     "Explanation",
     "InputError",
     "InsertLdsBarriers",
     "KernelFault",
+    "LayoutError",
+    "LinearLayout",
     "LowerToIsa",
     "Price",
     "Program",
@@ -70,6 +75,7 @@ __all__ = [
     "enable",
     "estimate",
     "explain",
+    "layout_of",
     "parse",
     "price_access",
     "print_module",
@@ -82,9 +88,12 @@ _HOMES = {
     "AllocateLds": "passes.allocate_lds",
     "CheckLds": "passes.check_lds",
     "Diff": "report.compare",
+    "DivisionFailure": "layout.linear",
     "Estimate": "analysis.performance.launch_model",
     "Explanation": "advice.explain",
     "InsertLdsBarriers": "passes.insert_barriers",
+    "LayoutError": "layout.linear",
+    "LinearLayout": "layout.linear",
     "LowerToIsa": "passes.lower_to_isa",
     "Price": "advice.what_if",
     "Report": "report.build",
@@ -96,6 +105,7 @@ _HOMES = {
     "context": "dialects",
     "disable": "hook.switch",
     "enable": "hook.switch",
+    "layout_of": "api.layouts",
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
 }

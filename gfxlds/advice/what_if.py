@@ -94,15 +94,13 @@ def price_access(
     """
     release = NEWEST if triton is None else Prediction.chosen(triton).release
     chip = target_named(target).under(release)
-    known: dict[str, Attribute] = {}
-    for name, text in (aliases or {}).items():
-        known[name] = parse_attribute(text, known, f"<{name}>")
     try:
-        in_registers = _encoding(registers, "registers", known)
-        in_lds = _encoding(shared, "shared", known)
+        known = read_aliases(aliases or {})
+        in_registers = read_encoding(registers, "registers", known)
+        in_lds = read_encoding(shared, "shared", known)
         if isinstance(in_registers, SharedEncoding) or not isinstance(in_lds, SharedEncoding):
             raise LayoutError("the register layout must come first, and the shared layout second")
-        memdesc = MemDesc(_shape(shape), _element_bits(element_type), in_lds)
+        memdesc = MemDesc(read_shape(shape), _element_bits(element_type), in_lds)
         access = _checked_access(direction, in_registers, memdesc, chip)
     except LayoutError as error:
         diagnostic = Diagnostic("error", "invalid-encoding", str(error), Position("<access>"))
@@ -132,13 +130,25 @@ def price_access(
     )
 
 
-def _encoding(
+def read_aliases(aliases: Any) -> dict[str, Attribute]:
+    """Parse the text of each alias, which may use the aliases before it."""
+    if not isinstance(aliases, Mapping) or not all(isinstance(t, str) for t in aliases.values()):
+        raise LayoutError('the aliases must be a dict of TTGIR text, such as {"#mma": "#ttg..."}')
+    known: dict[str, Attribute] = {}
+    for name, text in aliases.items():
+        known[name] = parse_attribute(text, known, f"<{name}>")
+    return known
+
+
+def read_encoding(
     layout: Any, role: str, aliases: Mapping[str, Attribute]
 ) -> RegisterEncoding | SharedEncoding:
-    """Return the encoding of `layout`, which is TTGIR text or a Gluon layout object.
+    """Return the encoding of `layout`, which is TTGIR text, an attribute or a Gluon layout object.
 
     Error messages show `<role>` in place of a file name.
     """
+    if isinstance(layout, EncodingAttr):
+        return layout.data
     if not isinstance(layout, str):
         return encoding_from_gluon(layout)
     if definition := _ALIAS_NAME.match(layout):  # a line copied from the top of a dump
@@ -149,7 +159,7 @@ def _encoding(
     return attribute.data
 
 
-def _shape(shape: Sequence[int]) -> tuple[int, ...]:
+def read_shape(shape: Sequence[int]) -> tuple[int, ...]:
     try:
         sizes = tuple(map(index, shape))
     except TypeError:

@@ -10,6 +10,7 @@ Read the files in this order:
 
 1. `gf2`: vectors and matrices over GF(2), stored as Python integers.
 2. `linear`: `LinearLayout`, with its product, composition, inverse and left division.
+   `drawing` prints it, and draws it in a notebook.
 3. `tiling`: helpers that build a layout by repeating a tile, and that check an encoding's fields.
 4. `registers` and `shared`: Triton's register and shared encodings, and the layout of each.
 5. `memdesc`: a buffer's type and value, which add padding and base addresses to a shared layout.

@@ -10,14 +10,19 @@ addresses are added, not XORed, so no layout can express them: see `memdesc`.
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import index
 
 from gfxlds.layout import gf2
 
 Basis = tuple[int, ...]
 """The image of one input bit, with one coordinate for each output."""
 Bases = tuple[Basis, ...]
+_Widths = tuple[tuple[str, int], ...]
+"""A number of bits for each named output."""
 
 
 class LayoutError(ValueError):
@@ -26,7 +31,10 @@ class LayoutError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class DivisionFailure:
-    """The reason that a left division failed: input `in_dim = 1 << bit` has the wrong basis."""
+    """The reason that a left division failed: input `in_dim = 1 << bit` has the wrong basis.
+
+    It is false as a condition, so `if quotient := cvt.divide_left(tile)` tests for success.
+    """
 
     in_dim: str
     bit: int
@@ -44,6 +52,9 @@ class DivisionFailure:
     At those leading positions, the dividend must have exactly the divisor's bases.
     """
 
+    def __bool__(self) -> bool:
+        return False
+
     def __str__(self) -> str:
         name = f"{self.in_dim}={1 << self.bit}"
         if self.found is None:
@@ -56,12 +67,15 @@ class DivisionFailure:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class LinearLayout:
     """A linear map over GF(2) from named inputs to named outputs, stored as its bases.
 
-    Each basis is stored as a *column*: one int that packs all output coordinates, with the first
-    output in the lowest bits.
+    Make one with `from_bases`, `identity`, `zeros` or `gfxlds.layout_of`. Two layouts are equal if
+    they have the same dimensions in the same order, the same sizes and the same bases.
+
+    The constructor takes the stored form, and checks nothing. Each basis is stored as a *column*:
+    one int that packs all output coordinates, with the first output in the lowest bits.
 
     >>> tile = LinearLayout.identity(4, "lane", "x") * LinearLayout.identity(2, "register", "y")
     >>> tile.apply(lane=3, register=1)
@@ -76,14 +90,33 @@ class LinearLayout:
     """The name and the width in bits of each output dimension."""
 
     @staticmethod
+    def from_bases(
+        bases: Mapping[str, Iterable[Iterable[int]]], out_sizes: Mapping[str, int]
+    ) -> LinearLayout:
+        """Return the layout that maps 1, 2, 4, ... of each input to the listed coordinates.
+
+        `out_sizes` gives each output's name and size, in the order of a basis's coordinates.
+
+        >>> LinearLayout.from_bases({"warp": [[2, 1], [1, 0]]}, {"m": 4, "n": 2}).apply(warp=3)
+        {'m': 3, 'n': 1}
+        """
+        _require_named("bases", bases, '{"lane": [[1, 0], [2, 0]]}')
+        _require_named("out_sizes", out_sizes, '{"dim0": 4, "dim1": 2}')
+        outs = tuple((name, _bits(size, name)) for name, size in out_sizes.items())
+        ins = tuple((name, _checked_columns(name, rows, outs)) for name, rows in bases.items())
+        return LinearLayout(ins, outs)
+
+    @staticmethod
     def identity(size: int, in_dim: str, out_dim: str) -> LinearLayout:
         """Return the layout that maps each x below `size` to x."""
-        return LinearLayout(((in_dim, gf2.units(_bits(size))),), ((out_dim, _bits(size)),))
+        bits = _bits(size, in_dim)
+        return LinearLayout(((in_dim, gf2.units(bits)),), ((out_dim, bits),))
 
     @staticmethod
     def zeros(size: int, in_dim: str, out_dim: str, out_size: int = 1) -> LinearLayout:
         """Return the layout that maps each x below `size` to 0, which is a broadcast."""
-        return LinearLayout(((in_dim, (0,) * _bits(size)),), ((out_dim, _bits(out_size)),))
+        columns = (0,) * _bits(size, in_dim)
+        return LinearLayout(((in_dim, columns),), ((out_dim, _bits(out_size, out_dim)),))
 
     @property
     def in_dims(self) -> tuple[str, ...]:
@@ -92,6 +125,11 @@ class LinearLayout:
     @property
     def out_dims(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self.outs)
+
+    @property
+    def out_sizes(self) -> dict[str, int]:
+        """The size of each output, as `from_bases` takes them."""
+        return {name: 1 << bits for name, bits in self.outs}
 
     @property
     def out_bits(self) -> int:
@@ -131,16 +169,28 @@ class LinearLayout:
             image >>= bits
         return tuple(coordinates)
 
-    def apply(self, **position: int) -> dict[str, int]:
+    def apply(self, position: Mapping[str, int] | None = None, /, **named: int) -> dict[str, int]:
         """Return the output coordinates of an input position. Omitted inputs are 0.
+
+        Give the position as keywords, `apply(lane=3)`, or as a dict, `apply({"lane": 3})`.
 
         Law: `a.apply(x ^ y) == a.apply(x) ^ a.apply(y)`, coordinate by coordinate.
         """
+        if position is not None:
+            _require_named("the position", position, '{"lane": 3}')
+            named = {**position, **named}
         image = 0
-        for name, value in position.items():
-            if not 0 <= value < self.in_size(name):
-                raise LayoutError(f"{name}={value} is outside the layout")
-            image ^= gf2.apply(self.columns(name), value)
+        for name, value in named.items():
+            if name not in self.in_dims:
+                raise LayoutError(
+                    f"the layout has no input {name}; use one of {_names(self.in_dims)}"
+                )
+            if not 0 <= _integer(value) < self.in_size(name):
+                raise LayoutError(
+                    f"{name}={reprlib.repr(value)} is outside the layout; "
+                    f"give an integer from 0 to {self.in_size(name) - 1}"
+                )
+            image ^= gf2.apply(self.columns(name), index(value))
         return dict(zip(self.out_dims, self.unpack(image)))
 
     def is_surjective(self) -> bool:
@@ -169,37 +219,49 @@ class LinearLayout:
         """Return the product in which this layout is a tile and `outer` arranges copies of it.
 
         The matrix is block diagonal. In a dimension that both layouts have, `self` takes the low
-        bits.
+        bits. As in Triton, the dimensions keep the order that they have in each operand.
 
-        Law: the product is associative, and `identity(m) * identity(n) == identity(m * n)`.
+        Law: the product is associative, up to the order of dimensions, and
+        `identity(m) * identity(n) == identity(m * n)`.
 
         >>> vector = LinearLayout.identity(4, "register", "offset")
         >>> (vector * LinearLayout.identity(8, "lane", "offset")).columns("lane")
         (4, 8, 16)
         """
-        low = dict(self.outs)
-        widths = dict(low)
-        for name, bits in outer.outs:
-            widths[name] = widths.get(name, 0) + bits
-        outs = tuple(widths.items())
-        ins = dict(_repack(self.ins, self.outs, outs))
-        for name, columns in _repack(outer.ins, outer.outs, outs, low):
-            ins[name] = ins.get(name, ()) + columns
-        return LinearLayout(tuple(ins.items()), outs)
+        if type(outer) is not LinearLayout:
+            raise _not_a_layout("the product", outer)
+        outs = _product_outs(self.outs, outer.outs)
+        first = dict(_repack(self.ins, self.outs, outs))
+        second = dict(_repack(outer.ins, outer.outs, outs, self.outs))
+        in_dims = _merged(tuple(first), tuple(second))
+        ins = tuple([(name, first.get(name, ()) + second.get(name, ())) for name in in_dims])
+        return LinearLayout(ins, outs)
 
     def compose(self, outer: LinearLayout) -> LinearLayout:
         """Return the layout that applies this layout first and `outer` second.
 
         Law: `a.compose(b).apply(x) == b.apply(a.apply(x))`.
 
-        >>> swap_bits = LinearLayout((("x", (2, 1)),), (("offset", 2),))
+        >>> swap_bits = LinearLayout.from_bases({"x": [[2], [1]]}, {"offset": 4})
         >>> LinearLayout.identity(4, "lane", "x").compose(swap_bits).apply(lane=1)
         {'offset': 2}
         """
+        if type(outer) is not LinearLayout:
+            raise _not_a_layout("compose", outer)
         through: list[int] = []
         for name, bits in self.outs:
             if bits > len(outer.columns(name)):
-                raise LayoutError(f"cannot compose: output {name} is larger than that input")
+                if name in outer.in_dims:
+                    cause = f"takes only {outer.in_size(name)} of them; add bases to that input"
+                else:
+                    cause = (
+                        f"has only the inputs {_names(outer.in_dims)}; a.compose(b) applies a "
+                        "first, and for two layouts of one tensor you want invert_and_compose"
+                    )
+                raise LayoutError(
+                    f"cannot compose: the first layout's output {name} has {1 << bits} values, "
+                    f"but the second layout {cause}"
+                )
             through += outer.columns(name)[:bits]
         ins = tuple(
             (name, tuple([gf2.apply(through, column) for column in columns]))
@@ -212,11 +274,11 @@ class LinearLayout:
 
         Law: `a.compose(a.invert())` is the identity.
 
-        >>> LinearLayout((("lane", (1, 3)),), (("x", 2),)).invert().apply(x=2)
+        >>> LinearLayout.from_bases({"lane": [[1], [3]]}, {"x": 4}).invert().apply(x=2)
         {'lane': 3}
         """
-        if not (self.is_injective() and self.is_surjective()):
-            raise LayoutError("cannot invert a layout that is not a bijection")
+        if reason := self._why_not_invertible():
+            raise LayoutError(f"cannot invert a layout that is not a bijection: {reason}")
         return self.pseudo_invert()
 
     def pseudo_invert(self) -> LinearLayout:
@@ -224,7 +286,7 @@ class LinearLayout:
 
         Law: `a.pseudo_invert().compose(a)` is the identity, provided that `a` is surjective.
 
-        >>> LinearLayout((("lane", (0, 1)),), (("x", 1),)).pseudo_invert().apply(x=1)
+        >>> LinearLayout.from_bases({"lane": [[0], [1]]}, {"x": 2}).pseudo_invert().apply(x=1)
         {'lane': 2}
         """
         ins: list[tuple[str, tuple[int, ...]]] = []
@@ -248,8 +310,13 @@ class LinearLayout:
         >>> rows.invert_and_compose(lds).apply(lane=3)
         {'offset': 6}
         """
+        if type(outer) is not LinearLayout:
+            raise _not_a_layout("invert_and_compose", outer)
         if any(outer.out_size(name) < 1 << bits for name, bits in self.outs):
-            raise LayoutError("cannot invert and compose: the outer layout has smaller outputs")
+            raise LayoutError(
+                f"cannot invert and compose: the first layout maps onto {self.out_sizes}, but the "
+                f"second only onto {outer.out_sizes}; make both for the same tensor shape"
+            )
         inner = dict(self.with_outs(outer.outs).ins)
         fixed: dict[str, tuple[int, ...]] = {}
         free: list[int] = []
@@ -268,7 +335,10 @@ class LinearLayout:
             for span in spans:
                 if (position := span.solve(column)) is not None:
                     return position
-            raise LayoutError(f"the outer layout does not reach {list(outer.unpack(column))}")
+            raise LayoutError(
+                f"the layout to invert does not reach {list(outer.unpack(column))}; "
+                "add a basis that maps to it"
+            )
 
         ins = tuple(
             (name, fixed.get(name) or tuple(map(solve, columns))) for name, columns in inner.items()
@@ -283,15 +353,21 @@ class LinearLayout:
 
         If each lane holds 4 consecutive offsets, it can use vectors of 2 or 4, but not of 8:
 
-        >>> cvt = LinearLayout((("register", (1, 2, 16)), ("lane", (4, 8))), (("offset", 5),))
-        >>> cvt.divide_left(LinearLayout.identity(4, "register", "offset")).ins
-        (('register', (4,)), ('lane', (1, 2)))
+        >>> bases = {"register": [[1], [2], [16]], "lane": [[4], [8]]}
+        >>> cvt = LinearLayout.from_bases(bases, {"offset": 32})
+        >>> cvt.divide_left(LinearLayout.identity(4, "register", "offset"))
+        LinearLayout.from_bases({'register': [[4]], 'lane': [[1], [2]]}, {'offset': 8})
         >>> print(cvt.divide_left(LinearLayout.identity(8, "register", "offset")))
         register=4 maps to [16], but must map to [4]
         """
+        if type(tile) is not LinearLayout:
+            raise _not_a_layout("divide_left", tile)
         tile_bits = dict(tile.outs)
         if any(name not in self.out_dims for name in tile_bits):
-            raise LayoutError("cannot divide: the tile has an output that the layout lacks")
+            raise LayoutError(
+                f"cannot divide: the tile maps to {_names(tile_bits)}, but the layout maps to "
+                f"{_names(self.out_dims)}; give the tile only outputs that the layout has"
+            )
         # Widen the outputs, so that too large a tile is reported as a missing basis.
         wide = self.with_outs(
             [(name, max(bits, tile_bits.get(name, 0))) for name, bits in self.outs]
@@ -303,7 +379,10 @@ class LinearLayout:
                     image = wide.unpack(actual[bit]) if bit < len(actual) else None
                     return DivisionFailure(name, bit, image, wide.unpack(column), True)
         if wide.outs != self.outs:
-            raise LayoutError("cannot divide: the tile is larger than the layout")
+            raise LayoutError(
+                f"cannot divide: the tile maps onto {tile.out_sizes}, but the layout only onto "
+                f"{self.out_sizes}; make the tile's outputs smaller"
+            )
         inside = self.pack([(1 << tile_bits.get(name, 0)) - 1 for name in self.out_dims])
         ins: list[tuple[str, tuple[int, ...]]] = []
         for name, columns in self.ins:
@@ -314,48 +393,158 @@ class LinearLayout:
                     return DivisionFailure(name, bit, self.unpack(column), nearest, False)
             ins.append((name, columns[first:]))
         outs = tuple((name, bits - tile_bits.get(name, 0)) for name, bits in self.outs)
-        lowered = {name: -bits for name, bits in tile_bits.items()}
+        lowered = tuple([(name, -bits) for name, bits in tile.outs])
         return LinearLayout(_repack(ins, self.outs, outs, lowered), outs)
 
+    def __repr__(self) -> str:
+        bases = {name: [*map(list, self.bases(name))] for name in self.in_dims}
+        return f"LinearLayout.from_bases({bases}, {self.out_sizes})"
+
     def __str__(self) -> str:
-        lines = [
-            f"{name}={1 << bit} -> {list(basis)}"
-            for name in self.in_dims
-            for bit, basis in enumerate(self.bases(name))
-        ]
-        outs = ", ".join(f"{name} (size {1 << bits})" for name, bits in self.outs)
-        return "\n".join([*lines, f"onto {outs}"])
+        from gfxlds.layout.drawing import as_text
+
+        return as_text({name: self.bases(name) for name in self.in_dims}, self.out_sizes)
+
+    def _repr_html_(self) -> str:
+        """Return the picture that a notebook shows: the bases, and who holds each element."""
+        from gfxlds.layout.drawing import as_html
+
+        return as_html(str(self), dict(self.ins), self.out_sizes)
+
+    def _why_not_invertible(self) -> str | None:
+        reached = gf2.Span()
+        for name, columns in self.ins:
+            for bit, column in enumerate(columns):
+                if not reached.add(column):
+                    return (
+                        f"{name}={1 << bit} maps to {list(self.unpack(column))}, as an earlier "
+                        "position does; use pseudo_invert() to take the first of them"
+                    )
+        for column in gf2.units(self.out_bits):
+            if column not in reached:
+                return (
+                    f"nothing maps to {list(self.unpack(column))}; "
+                    "add a basis that does, or make the output smaller"
+                )
+        return None
 
 
-def _bits(size: int) -> int:
-    if not gf2.is_power_of_two(size):
-        raise LayoutError(f"a dimension's size must be a power of two, but is {size}")
-    return gf2.log2(size)
+def _not_a_layout(operation: str, operand: object) -> LayoutError:
+    if isinstance(operand, DivisionFailure):
+        return LayoutError(
+            f"{operation} was given a division that failed ({operand}); "
+            "test the result of divide_left with `if` before you use it"
+        )
+    return LayoutError(
+        f"{operation} needs a LinearLayout, but was given {reprlib.repr(operand)}; "
+        "make one with LinearLayout.from_bases or gfxlds.layout_of"
+    )
+
+
+def _names(dims: Iterable[object]) -> str:
+    return f"({', '.join(map(str, dims))})"
+
+
+def _integer(value: int) -> int:
+    """Return a Python or numpy integer as an int, and anything else as -1, which is never legal."""
+    try:
+        return index(value)
+    except TypeError:
+        return -1
+
+
+def _bits(size: int, dim: str) -> int:
+    if gf2.is_power_of_two(number := _integer(size)):
+        return gf2.log2(number)
+    raise LayoutError(f"the size of {dim} must be a power of two, but is {reprlib.repr(size)}")
+
+
+def _require_named(argument: str, value: object, example: str) -> None:
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise LayoutError(
+            f"{argument} must be a dict with a name for each dimension, such as {example}, "
+            f"but is {reprlib.repr(value)}"
+        )
+
+
+def _checked_columns(
+    in_dim: str, rows: Iterable[Iterable[int]], outs: Sequence[tuple[str, int]]
+) -> tuple[int, ...]:
+    """Pack the bases that a user gave for one input, or raise an error that names the wrong one."""
+    try:
+        bases = [[*map(index, row)] for row in rows]
+    except TypeError:
+        raise LayoutError(
+            f"the bases of {in_dim} must be a list of lists of integers, such as "
+            f"{[[1] + [0] * (len(outs) - 1)]}, but are {reprlib.repr(rows)}"
+        ) from None
+    columns: list[int] = []
+    for bit, basis in enumerate(bases):
+        try:
+            columns.append(_pack(basis, outs))
+        except LayoutError as error:
+            raise LayoutError(f"{in_dim}={1 << bit}: {error}") from None
+    return tuple(columns)
+
+
+@lru_cache(maxsize=1024)
+def _product_outs(inner: _Widths, outer: _Widths) -> _Widths:
+    low, high = dict(inner), dict(outer)
+    names = _merged(tuple(low), tuple(high))
+    return tuple([(name, low.get(name, 0) + high.get(name, 0)) for name in names])
+
+
+@lru_cache(maxsize=256)
+def _merged(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names of both lists, in an order that keeps the order of each.
+
+    Where the lists leave a choice, or contradict each other, `first` has its way.
+
+    >>> _merged(("lane", "block"), ("register", "lane", "warp"))
+    ('register', 'lane', 'block', 'warp')
+    """
+    names: list[str] = []
+    for name in first:
+        if name in second:
+            names += [other for other in second[: second.index(name)] if other not in first]
+        names.append(name)
+    return tuple(dict.fromkeys([*names, *second]))
 
 
 def _pack(coordinates: Sequence[int], outs: Sequence[tuple[str, int]]) -> int:
     if len(coordinates) != len(outs):
-        raise LayoutError(f"basis {list(coordinates)} must have {len(outs)} coordinates")
+        raise LayoutError(
+            f"basis {list(coordinates)} must have one coordinate for each of the outputs "
+            f"{_names(dict(outs))}"
+        )
     image = shift = 0
     for coordinate, (name, bits) in zip(coordinates, outs):
         if not 0 <= coordinate < 1 << bits:
-            raise LayoutError(f"basis {list(coordinates)} is outside {name} (size {1 << bits})")
+            raise LayoutError(
+                f"basis {list(coordinates)} is outside {name} (size {1 << bits}); "
+                f"that coordinate must be from 0 to {(1 << bits) - 1}"
+            )
         image |= coordinate << shift
         shift += bits
     return image
 
 
 def _repack(
-    ins: Iterable[tuple[str, tuple[int, ...]]],
-    old: Sequence[tuple[str, int]],
-    new: Sequence[tuple[str, int]],
-    shifts: Mapping[str, int] | None = None,
+    ins: Iterable[tuple[str, tuple[int, ...]]], old: _Widths, new: _Widths, shifts: _Widths = ()
 ) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Return a layout's bases, each packed into an int, re-encoded for different outputs.
 
     `old` and `new` list each output's name and width in bits. `shifts` shifts the named outputs
     left by a number of bits. Bits that do not fit are dropped.
     """
+    if (moved := _moved_bits(old, new, shifts)) is None:
+        return tuple(ins)
+    return tuple([(name, tuple([gf2.apply(moved, c) for c in columns])) for name, columns in ins])
+
+
+@lru_cache(maxsize=1024)
+def _moved_bits(old: _Widths, new: _Widths, shifts: _Widths) -> tuple[int, ...] | None:
+    """Return where `_repack` moves each bit of a packed basis, or None if no bit moves."""
     places: dict[str, tuple[int, int]] = {}
     shift = 0
     for name, bits in new:
@@ -364,8 +553,6 @@ def _repack(
     moved: list[int] = []
     for name, bits in old:
         shift, room = places.get(name, (0, 0))
-        up = shifts.get(name, 0) if shifts else 0
+        up = dict(shifts).get(name, 0)
         moved += [1 << shift + bit if 0 <= bit < room else 0 for bit in range(up, up + bits)]
-    if moved == [*gf2.units(len(moved))]:
-        return tuple(ins)
-    return tuple([(name, tuple([gf2.apply(moved, c) for c in columns])) for name, columns in ins])
+    return None if moved == [*gf2.units(len(moved))] else tuple(moved)

@@ -187,7 +187,7 @@ def _explain_rejection(
     rejection: Rejection, element_bits: int, target: Target
 ) -> ExplainedRejection:
     tile = None
-    if rejection.basis:
+    if rejection.basis is not None:
         instruction = target.by_mnemonic[rejection.mnemonic]
         along = "lane" if instruction.exchange else "register"
         run = 8 * instruction.bytes // element_bits

@@ -108,7 +108,7 @@ def _why_narrow(transfer: ExplainedTransfer, target: Target) -> str | None:
     if not wider or transfer.shared_encoding is None:
         return None
     name, basis = wider[0].instruction, wider[0].basis
-    if not (basis and basis.found and basis.inside_tile and not any(basis.found[1:])):
+    if basis is None or not (basis.found and basis.inside_tile) or any(basis.found[1:]):
         return f"{name} does not fit: {wider[0].reason}"
     step = 1 << basis.bit
     return (
@@ -146,7 +146,8 @@ def _add_layouts(page: Page, transfer: ExplainedTransfer, is_one_of_two: bool) -
         f"in the shared layout{', before padding' if transfer.padding else ''}.",
         indent=2,
     )
-    failed = next((rejection for rejection in transfer.rejected if rejection.basis), None)
+    divided = (rejection for rejection in transfer.rejected if rejection.basis is not None)
+    failed = next(divided, None)
     columns = {"register layout": transfer.register_layout, "cvt": transfer.cvt}
     if transfer.shared_encoding is None:  # cvt's registers are those of one round
         del columns["register layout"]

@@ -188,7 +188,7 @@ def test_on_random_accesses_each_fix_gives_its_instruction():
         for row in report.accesses:
             explanation = gfxlds.explain(text, row.line)
             assert str(explanation).count("<--") == any(
-                rejection.basis
+                rejection.basis is not None
                 for transfer in explanation.transfers
                 for rejection in transfer.rejected
             )

@@ -1,20 +1,19 @@
 """The laws of linear layouts, as seeded property tests."""
 
+import pickle
+import re
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gfxlds import DivisionFailure, LayoutError, LinearLayout
 from gfxlds.layout import gf2
-from gfxlds.layout.linear import DivisionFailure, LayoutError, LinearLayout
 
 law = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 widths = st.integers(0, 3)
-
-
-def from_bases(bases, out_sizes):
-    empty = LinearLayout((), tuple((name, gf2.log2(size)) for name, size in out_sizes.items()))
-    ins = tuple((name, tuple(map(empty.pack, rows))) for name, rows in bases.items())
-    return LinearLayout(ins, empty.outs)
+from_bases = LinearLayout.from_bases
 
 
 @st.composite
@@ -102,7 +101,8 @@ def test_left_division_undoes_a_product(tile, rest):
 def test_left_division_succeeds_exactly_or_names_a_basis_at_fault(layout, size):
     tile = LinearLayout.identity(min(size, layout.out_size("x")), "a", "x")
     outcome = layout.divide_left(tile)
-    if isinstance(outcome, DivisionFailure):
+    assert bool(outcome) != isinstance(outcome, DivisionFailure)
+    if not outcome:
         bases = layout.bases(outcome.in_dim)
         assert outcome.found == (bases[outcome.bit] if outcome.bit < len(bases) else None)
         assert outcome.found != outcome.expected
@@ -129,13 +129,93 @@ def test_a_failed_division_says_what_the_basis_should_be():
     assert failure([[1], [2]], [[9]]).startswith("register=1 maps to [9], inside the tile")
 
 
-def test_illegal_uses_name_their_cause():
-    broadcast = LinearLayout.zeros(2, "a", "x", out_size=2)
-    with pytest.raises(LayoutError, match="not a bijection"):
-        broadcast.invert()
-    with pytest.raises(LayoutError, match=r"does not reach \[1\]"):
-        LinearLayout.identity(2, "b", "x").invert_and_compose(broadcast)
-    with pytest.raises(LayoutError, match="power of two, but is 3"):
-        LinearLayout.identity(3, "a", "x")
-    with pytest.raises(LayoutError, match="outside x"):
-        from_bases({"a": [[2]]}, {"x": 2})
+@law
+@given(layouts())
+def test_a_layout_is_rebuilt_equal_from_its_bases_its_repr_or_a_pickle(layout):
+    rebuilt = from_bases({name: layout.bases(name) for name in layout.in_dims}, layout.out_sizes)
+    assert len({layout, rebuilt, eval(repr(layout)), pickle.loads(pickle.dumps(layout))}) == 1
+
+
+@law
+@given(layouts())
+def test_each_power_of_two_maps_to_its_basis(layout):
+    for name in layout.in_dims:
+        for bit, basis in enumerate(layout.bases(name)):
+            assert tuple(layout.apply({name: 1 << bit}).values()) == basis
+
+
+@law
+@given(layouts(), st.data())
+def test_composition_is_associative(a, data):
+    b = data.draw(layouts(("x", "y"), ("u", "v"), [bits for _, bits in a.outs]))
+    c = data.draw(layouts(("u", "v"), ("s", "t"), [bits for _, bits in b.outs]))
+    assert a.compose(b).compose(c) == a.compose(b.compose(c))
+
+
+@law
+@given(layouts())
+def test_exactly_the_bijections_can_be_inverted(layout):
+    if layout.is_injective() and layout.is_surjective():
+        assert layout.invert().invert() == layout
+    else:
+        with pytest.raises(LayoutError, match="not a bijection"):
+            layout.invert()
+
+
+@law
+@given(layouts(("b",), ("y",)), layouts())
+def test_a_tile_with_fewer_dimensions_times_its_quotient_is_the_layout_itself(tile, rest):
+    layout = tile * rest
+    assert (layout.in_dims, layout.out_dims) == (rest.in_dims, rest.out_dims)
+    assert tile * layout.divide_left(tile) == layout
+
+
+def test_numpys_integers_are_integers():
+    layout = from_bases({"lane": np.array([[1], [2]])}, {"x": np.int64(4)})
+    assert layout == LinearLayout.identity(np.int32(4), "lane", "x")
+    assert layout.apply(lane=np.int64(3)) == {"x": 3}
+
+
+LANES = LinearLayout.identity(4, "lane", "x")
+COPIES = LinearLayout.zeros(2, "a", "x", out_size=2)
+FAILURE = LANES.divide_left(LinearLayout.identity(2, "register", "x"))
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda: from_bases([("a", [[1]])], {"x": 2}), "bases must be a dict"),
+        (lambda: from_bases({0: [[1]]}, {"x": 2}), "with a name for each dimension"),
+        (lambda: from_bases({"a": [[1]]}, ["x"]), "out_sizes must be a dict"),
+        (lambda: from_bases({"a": [[1]]}, {"x": 3}), "size of x must be a power of two, but is 3"),
+        (lambda: from_bases({"a": [[1]]}, {"x": 2.0}), "power of two, but is 2.0"),
+        (lambda: from_bases({"a": [1, 2]}, {"x": 4}), "list of lists of integers, such as [[1]]"),
+        (lambda: from_bases({"a": "12"}, {"x": 4}), "list of lists of integers"),
+        (lambda: from_bases({"a": [[1, 0]]}, {"x": 2}), "one coordinate for each of the outputs"),
+        (lambda: from_bases({"a": [[1], [2]]}, {"x": 2}), "a=2: basis [2] is outside x"),
+        (lambda: from_bases({"a": [[-1]]}, {"x": 2}), "must be from 0 to 1"),
+        (lambda: LinearLayout.identity("a", "x", 4), "power of two, but is 'a'"),
+        (lambda: LinearLayout.zeros(0, "a", "x"), "power of two, but is 0"),
+        (lambda: LANES.apply(lanes=0), "no input lanes; use one of (lane)"),
+        (lambda: LANES.apply(lane=4), "give an integer from 0 to 3"),
+        (lambda: LANES.apply(lane="1"), "give an integer from 0 to 3"),
+        (lambda: LANES.apply(lane=np.arange(2)), "give an integer from 0 to 3"),
+        (lambda: LANES.apply(3), "the position must be a dict"),
+        (lambda: LANES * 2, "the product needs a LinearLayout"),
+        (lambda: LANES * FAILURE, "a division that failed (there is no basis register=1"),
+        (lambda: LANES.compose("x"), "compose needs a LinearLayout"),
+        (lambda: LANES.compose(LANES), "you want invert_and_compose"),
+        (lambda: LANES.compose(LinearLayout.identity(2, "x", "y")), "takes only 2 of them"),
+        (lambda: COPIES.invert(), "a=1 maps to [0], as an earlier position does; use pseudo_"),
+        (lambda: from_bases({"a": [[1]]}, {"x": 4}).invert(), "nothing maps to [2]"),
+        (lambda: LANES.invert_and_compose(None), "needs a LinearLayout, but was given None"),
+        (lambda: LANES.invert_and_compose(COPIES), "make both for the same tensor shape"),
+        (lambda: COPIES.pseudo_invert(), "does not reach [1]"),
+        (lambda: LANES.divide_left(4), "divide_left needs a LinearLayout"),
+        (lambda: LANES.divide_left(LANES.invert()), "maps to (lane), but the layout maps to (x)"),
+        (lambda: LANES.divide_left(LinearLayout.zeros(1, "a", "x", 8)), "tile's outputs smaller"),
+    ],
+)
+def test_an_illegal_use_names_its_cause(use, message):
+    with pytest.raises(LayoutError, match=re.escape(message)):
+        use()
