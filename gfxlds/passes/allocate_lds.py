@@ -37,6 +37,8 @@ class AllocateLds(LdsPass):
 
     optimize: bool = False
     """Search for a tighter placement than Triton's."""
+    trace: bool = False
+    """Describe each step of Triton's allocator in a remark. Add --remarks to print them."""
 
     def run(self, kernel: LdsKernel) -> None:
         require_few_buffers(kernel.ops)
@@ -55,6 +57,12 @@ class AllocateLds(LdsPass):
         kernel.forget_ops()
         record_frames(kernel.module, placed)
 
+        if self.trace:
+            from gfxlds.analysis.triton.frames.steps import step_remarks
+
+            for frame in triton:
+                for remark in step_remarks(frame):
+                    emit(remark)
         for sign in early_signs(kernel.module, kernel.ops):
             emit(sign.diagnostic)
         findings = *headroom_remark(triton, placed), *placement_diagnostics(placed)

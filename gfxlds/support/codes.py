@@ -56,6 +56,7 @@ _FINDINGS: dict[str, str | tuple[str, Property]] = {
     "misaligned-access": "An address is not a multiple of the access's width.",
     "lds-overflow": ("The kernel needs more LDS than a workgroup can have.", Property.PRICED),
     "lds-headroom": "`optimize` placed the buffers in less LDS than Triton does.",
+    "allocation-step": "One step of Triton's allocator, which `allocate-lds` shows with `trace`.",
     "buffer-too-small": (
         "Triton reserves fewer bytes for a buffer than its elements take.",
         Property.MISCOMPILE,
