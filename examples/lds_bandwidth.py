@@ -20,6 +20,7 @@ LOADS_PER_WARP = (2, 4, 8, 16, 32)
 BYTES_PER_LOAD = 4 * 32 * 16
 
 # Published by AMD, for 32 loads a warp.
+AMD_KIB = {"plain": 64, "partitioned": 96}
 AMD_CYCLES = {"plain": 323, "partitioned": 196}
 AMD_RATES = {"plain": 255.4, "partitioned": 509.8}
 
@@ -41,26 +42,35 @@ def analyse(layout, loads):
 
 
 def main():
-    reports = {name: [analyse(each, n) for n in LOADS_PER_WARP] for name, each in LAYOUTS.items()}
-    bursts = {name: np.array([r.accesses[0].cycles for r in rs]) for name, rs in reports.items()}
+    sweeps = {
+        name: [analyse(layout, loads) for loads in LOADS_PER_WARP]
+        for name, layout in LAYOUTS.items()
+    }
+    bursts = {
+        name: [report.accesses[0].cycles for report in reports] for name, reports in sweeps.items()
+    }
+    burst_bytes = BYTES_PER_LOAD * np.array(LOADS_PER_WARP)
+    rates = {name: 1 / np.polyfit(burst_bytes, cycles, deg=1)[0] for name, cycles in bursts.items()}
+    longest = {name: cycles[-1] for name, cycles in bursts.items()}
     # The model has no latency, so the fixed cost is fitted: what AMD's two rows have beyond it.
-    fixed = np.mean([AMD_CYCLES[name] - burst[-1] for name, burst in bursts.items()])
-    totals = {name: burst + fixed for name, burst in bursts.items()}
+    fixed = np.mean([AMD_CYCLES[name] - longest[name] for name in LAYOUTS])
+    totals = {name: cycles + fixed for name, cycles in longest.items()}
+    kib = {name: reports[-1].lds_bytes // 1024 for name, reports in sweeps.items()}
 
-    print("| layout | LDS | B/cycle, predicted | B/cycle, AMD | burst cycles, predicted |", end=" ")
-    print("with the fitted fixed cost | cycles, AMD |\n|---|---|---|---|---|---|---|")
-    for name, cycles in totals.items():
-        slope, _ = np.polyfit(BYTES_PER_LOAD * np.array(LOADS_PER_WARP), cycles, deg=1)
-        print(
-            f"| {name} | {reports[name][-1].lds_bytes // 1024} KiB | {1 / slope:.1f} "
-            f"| {AMD_RATES[name]} | {bursts[name][-1]} | {cycles[-1]:.1f} | {AMD_CYCLES[name]} |"
-        )
-    ours = totals["plain"][-1] / totals["partitioned"][-1]
+    print(f"{'':20}{'plain':>7}{'partitioned':>13}  kind of figure")
+    for label, figures, kind in (
+        ("LDS, KiB", kib, "matches Triton"),
+        ("", AMD_KIB, "published by AMD"),
+        ("steady B/cycle", rates, "modelled"),
+        ("", AMD_RATES, "measured by AMD"),
+        ("cycles for 32 loads", longest, "modelled, with no fixed cost"),
+        ("", totals, f"modelled, plus a fitted fixed cost of {fixed:g}"),
+        ("", AMD_CYCLES, "measured by AMD"),
+    ):
+        print(f"{label:20}{figures['plain']:7g}{figures['partitioned']:13g}  {kind}")
     print(
-        f"\nSpeed-up: {ours:.2f}x with the fitted fixed cost; "
-        f"AMD measured {AMD_CYCLES['plain'] / AMD_CYCLES['partitioned']:.2f}x.\n"
-        "The rates are predictions. "
-        f"The fixed cost, {fixed:.1f} cycles, is fitted to AMD's two rows."
+        f"\nSpeed-up: {totals['plain'] / totals['partitioned']:.2f}x with the fitted fixed cost; "
+        f"AMD measured {AMD_CYCLES['plain'] / AMD_CYCLES['partitioned']:.2f}x."
     )
 
 
