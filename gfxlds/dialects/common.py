@@ -101,6 +101,12 @@ def position_of(op: Operation) -> Position:
     return Position()
 
 
+def position_on_line(module: ModuleOp, line: int) -> Position:
+    """Return the start of a line of the input, with the Python source of the first op on it."""
+    sources = (place.source for place in map(position_of, module.walk()) if place.line == line)
+    return Position(position_of(module).file, line, 1, next(sources, None))
+
+
 def set_input_name(value: SSAValue, name: str | None) -> None:
     cast(Any, value).input_name = name
 
