@@ -1,10 +1,10 @@
-"""gfxlds's passes inside an xDSL pipeline of your own, with a pass of your own between them.
+"""A pass of your own, which pads the rows of LDS buffers, in a pipeline with gfxlds's passes.
 
-python examples/own_pipeline.py [FILE.ttgir]
+From Python:   python examples/own_pipeline.py [FILE.ttgir]
+As a plugin:   gfxlds-opt FILE.ttgir --load-pass-plugin examples/own_pipeline.py -p pad-rows
 """
 
 import sys
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,26 +16,36 @@ import gfxlds
 
 
 @dataclass(frozen=True)
-class CountDsInstructions(ModulePass):
-    name = "count-ds-instructions"
+class PadRows(ModulePass):
+    """Pad each row of every 2-D buffer, so that the next row starts in another bank."""
+
+    name = "pad-rows"
+
+    pad_bytes: int = 16
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        counts = Counter(each.name for each in op.walk() if each.name.startswith("gfx1250.ds_"))
-        for name, count in counts.items():
-            print(count, name)
+        for buffer in gfxlds.find_buffers(op):
+            if len(buffer.shape) != 2 or buffer.padding:
+                continue
+            row = buffer.shape[buffer.order[0]]
+            pad = self.pad_bytes // buffer.element_bytes
+            tile = f"order = {list(buffer.order)}, shape = {list(buffer.shape)}"
+            try:
+                gfxlds.set_encoding(buffer, f"#ttg.padded_shared<[{row}:+{pad}] {{{tile}}}>")
+            except gfxlds.InputError as error:
+                reason = error.diagnostic
+                gfxlds.emit_diagnostic(buffer, "warning", reason.message, reason.fix)
 
 
 def main(path: Path) -> None:
     module = gfxlds.parse(path)
-    passes = (
-        gfxlds.AllocateLds(),
-        gfxlds.SelectLdsInstructions(transposed_loads=True),
-        gfxlds.LowerToIsa(),
-        CountDsInstructions(),
-    )
-    pipeline = PassPipeline(passes, callback=lambda before, module, after: module.verify())
-    pipeline.apply(gfxlds.context(), module)
-    print(f"{len(gfxlds.print_module(module).splitlines())} lines of lowered IR")
+    before = gfxlds.analyze(module)
+    passes = (PadRows(), gfxlds.AllocateLds(), gfxlds.SelectLdsInstructions())
+    PassPipeline(passes, callback=gfxlds.verify_each).apply(gfxlds.context(), module)
+    after = gfxlds.analyze(module)
+    print(f"LDS bytes: {before.lds_bytes} -> {after.lds_bytes}")
+    if before.hot_loop and after.hot_loop:
+        print(f"modelled LDS cycles: {before.hot_loop.cycles} -> {after.hot_loop.cycles}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
+from gfxlds.support.diagnostics import collecting as collect_diagnostics
 
 if TYPE_CHECKING:
     from gfxlds.advice.explain import Explanation
@@ -26,6 +27,14 @@ if TYPE_CHECKING:
         tune,
         verify,
     )
+    from gfxlds.api.pass_writing import (
+        Buffer,
+        emit_diagnostic,
+        find_buffers,
+        set_encoding,
+        verify_each,
+    )
+    from gfxlds.api.tune_lds import TuneLds
     from gfxlds.dialects import context
     from gfxlds.dialects.syntax import print_module
     from gfxlds.execution.proof import Verdict
@@ -44,6 +53,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AllocateLds",
+    "Buffer",
     "CheckLds",
     "Diagnostic",
     "Diff",
@@ -58,28 +68,35 @@ __all__ = [
     "Report",
     "SelectLdsInstructions",
     "Totals",
+    "TuneLds",
     "Tuning",
     "Verdict",
     "analyze",
     "analyze_kernel",
+    "collect_diagnostics",
     "compile",
     "compile_kernel",
     "context",
     "diff",
     "disable",
+    "emit_diagnostic",
     "enable",
     "estimate",
     "explain",
+    "find_buffers",
     "parse",
     "price_access",
     "print_module",
     "run",
+    "set_encoding",
     "tune",
     "verify",
+    "verify_each",
 ]
 
 _HOMES = {
     "AllocateLds": "passes.allocate_lds",
+    "Buffer": "api.pass_writing",
     "CheckLds": "passes.check_lds",
     "Diff": "report.compare",
     "Estimate": "analysis.performance.launch_model",
@@ -90,14 +107,19 @@ _HOMES = {
     "Report": "report.build",
     "SelectLdsInstructions": "passes.select_lds_instructions",
     "Totals": "execution.runtime",
+    "TuneLds": "api.tune_lds",
     "Tuning": "advice.tuning.tuner",
     "Verdict": "execution.proof",
     "compile_kernel": "interop.kernels",
     "context": "dialects",
     "disable": "hook.switch",
+    "emit_diagnostic": "api.pass_writing",
     "enable": "hook.switch",
+    "find_buffers": "api.pass_writing",
     "price_access": "advice.what_if",
     "print_module": "dialects.syntax",
+    "set_encoding": "api.pass_writing",
+    "verify_each": "api.pass_writing",
 }
 """The module of each public name that is not in `api`."""
 

@@ -98,8 +98,8 @@ def price_access(
     for name, text in (aliases or {}).items():
         known[name] = parse_attribute(text, known, f"<{name}>")
     try:
-        in_registers = _encoding(registers, "registers", known)
-        in_lds = _encoding(shared, "shared", known)
+        in_registers = read_encoding(registers, "registers", known)
+        in_lds = read_encoding(shared, "shared", known)
         if isinstance(in_registers, SharedEncoding) or not isinstance(in_lds, SharedEncoding):
             raise LayoutError("the register layout must come first, and the shared layout second")
         memdesc = MemDesc(_shape(shape), _element_bits(element_type), in_lds)
@@ -132,7 +132,7 @@ def price_access(
     )
 
 
-def _encoding(
+def read_encoding(
     layout: Any, role: str, aliases: Mapping[str, Attribute]
 ) -> RegisterEncoding | SharedEncoding:
     """Return the encoding of `layout`, which is TTGIR text or a Gluon layout object.

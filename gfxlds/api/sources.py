@@ -14,7 +14,6 @@ from gfxlds.dialects.common import position_of, set_triton_version
 from gfxlds.dialects.syntax import parse_module, print_module, read_source
 from gfxlds.dialects.syntax.copying import clone_module
 from gfxlds.dialects.syntax.versions import could_be_from
-from gfxlds.dialects.verification import verify_module
 from gfxlds.interop.earlier_builds import EarlierBuild
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.launches import Launch
@@ -78,7 +77,9 @@ def parse_source(source: Source, triton: str | None = None) -> ModuleOp:
     if triton is not None:
         triton = Prediction.chosen(triton).version
     if isinstance(source, ModuleOp):  # the caller's own stays as it is
-        verify_module(source)
+        from gfxlds.dialects.edited import verify_edited
+
+        verify_edited(source)
         module = clone_module(source)
         if triton:
             set_triton_version(module, triton)

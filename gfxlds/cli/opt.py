@@ -26,14 +26,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     # xDSL is imported here and below, where Ctrl-C during the import ends quietly too.
     from gfxlds.cli.inputs import read_input
-    from gfxlds.cli.opt_arguments import describe_passes, parse_arguments
+    from gfxlds.cli.opt_arguments import parse_arguments
+    from gfxlds.dialects import dialect_names
 
     options = parse_arguments(argv)
     if options.list_passes:
-        output.write_stdout(describe_passes())
+        output.write_stdout(options.registry.describe())
+        return output.FINE
+    if options.show_dialects:
+        output.write_stdout(f"Available Dialects: {','.join(dialect_names())}\n")
         return output.FINE
     if not options.overwrite_input:
-        output.refuse_overwrite(options.output, [options.input])
+        output.refuse_overwrite(options.output, [options.input, *options.load_pass_plugin])
     text, filename = read_input(options.input)
     driver = _Driver(options, filename)
     results = [driver.process(part) for part in _parts(text, options.split_input_file)]
@@ -84,11 +88,11 @@ class _Driver:
         return printed
 
     def _compile(self, text: str) -> str:
+        from gfxlds.api.pass_writing import verify_each
         from gfxlds.api.sources import Dump, parse_source
         from gfxlds.dialects import context
         from gfxlds.dialects.syntax import print_module
         from gfxlds.dialects.syntax.source import bare_text
-        from gfxlds.dialects.verification import verify_module
 
         options = self._options
         if options.split_input_file and not bare_text(text, self._filename).strip():
@@ -98,14 +102,21 @@ class _Driver:
         )
         with self._timed("parse"):
             module = parse_source(Dump(text, self._filename), options.triton)
+
+        def dump(when: str, name: str) -> None:
+            output.complain(f"{_SEPARATOR}// IR Dump {when} {name} //----- //")
+            output.complain(text_of(module))
+
         for module_pass in options.passes:
-            with self._timed(module_pass.name):
+            name = module_pass.name
+            if name in options.print_ir_before:
+                dump("Before", name)
+            with self._timed(name), options.registry.reporting_errors(name):
                 module_pass.apply(context(), module)
             with self._timed("verify"):
-                verify_module(module)
-            if options.print_ir_after_all:
-                output.complain(f"{_SEPARATOR}// IR Dump After {module_pass.name} //----- //")
-                output.complain(text_of(module))
+                verify_each(module_pass, module)
+            if name in options.print_ir_after:
+                dump("After", name)
         with self._timed("print"):
             return text_of(module)
 

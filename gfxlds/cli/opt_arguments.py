@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 from collections.abc import Sequence
-from dataclasses import fields
+from contextlib import suppress
 
-from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 
 from gfxlds import __version__
 from gfxlds.cli.arguments import add_triton
-from gfxlds.passes.pipeline import PASSES, PIPELINES
+from gfxlds.cli.pass_registry import XDSL_PASSES, PassRegistry
 from gfxlds.support.escapes import printable
 
 _SWITCHES = {
@@ -22,6 +19,10 @@ _SWITCHES = {
         "--verify-diagnostics",
     ): "check diagnostics against expected-error, -warning, -remark comments",
     ("--remarks",): "print remarks too",
+    (
+        "--print-ir-before-all",
+        "--mlir-print-ir-before-all",
+    ): "print the IR before each pass, to stderr",
     (
         "--print-ir-after-all",
         "--mlir-print-ir-after-all",
@@ -32,6 +33,7 @@ _SWITCHES = {
     ("--timing", "--mlir-timing"): "print the time that each step takes, to stderr",
     ("--overwrite-input",): "let -o name the input file",
     ("--list-passes",): "list the passes and their options",
+    ("--show-dialects",): "list the dialects that the input may use",
 }
 # What mlir-opt does on request and gfxlds-opt always does.
 _ALWAYS_ON = (
@@ -40,16 +42,64 @@ _ALWAYS_ON = (
     "--mlir-print-debuginfo",
     "--print-debuginfo",
 )
-# The passes of xDSL's that go only by traits. Its others match or create its own op classes.
-_XDSL_PASSES = {
-    "cse": "Merge equal ops (xDSL's common subexpression elimination).",
-    "dce": "Remove unused ops (xDSL's dead-code elimination).",
-}
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """Return the parsed options, with the pass objects to run in `passes`."""
+    """Load the plugins, and return the parsed options.
+
+    `passes` has the pass objects to run, and `registry` all the passes that there are.
+    `print_ir_before` and `print_ir_after` have the names of the passes to print the IR around.
+    """
+    registry = _registry(argv)
+    parser = _parser(registry)
+    options = parser.parse_args([_normalised(argument, registry) for argument in argv])
+    options.registry = registry
+
+    def passes_named(lists: Sequence[str], is_all: bool) -> set[str]:
+        names = [name.strip() for text in lists for name in text.split(",")]
+        names += registry.names if is_all else []
+        return {member for name in names for member in registry.members(name)}
+
+    try:
+        options.passes = [made for text in options.passes for made in registry.parse(text)]
+        options.print_ir_before = passes_named(options.print_ir_before, options.print_ir_before_all)
+        options.print_ir_after = passes_named(options.print_ir_after, options.print_ir_after_all)
+    except (ArgSpecParseError, ParseError) as error:
+        reason = str(error).strip().splitlines()[-1].strip().lower()
+        parser.error(printable(f"the pipeline cannot be read: {reason}"))
+    except ValueError as error:
+        parser.error(printable(str(error)))
+    return options
+
+
+def _registry(argv: Sequence[str]) -> PassRegistry:
+    """Return all the passes. The plugins are loaded first, since their passes become flags."""
+    built_in = PassRegistry()
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    _add_plugin_flag(parser)
+    files: list[str] = []
+    with suppress(argparse.ArgumentError):  # The full parser reports it.
+        known, _ = parser.parse_known_args([_normalised(argument, built_in) for argument in argv])
+        files = known.load_pass_plugin
+    if not files:
+        return built_in
+    from gfxlds.cli.plugins import load_plugins
+
+    flags = _parser(built_in)._option_string_actions  # pyright: ignore[reportPrivateUsage]
+    return PassRegistry(load_plugins(files, {flag.lstrip("-") for flag in flags}))
+
+
+def _add_plugin_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load-pass-plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="run this Python file, and offer the xDSL passes that it defines (repeatable)",
+    )
+
+
+def _parser(registry: PassRegistry) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gfxlds-opt",
         description="Run gfxlds's passes on TTGIR and print the result.",
@@ -67,7 +117,14 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         metavar="PIPELINE",
         help="passes in xDSL's syntax: 'allocate-lds,select-lds-instructions{optimize=true}'",
     )
-    for name in (*PASSES, *PIPELINES):
+    _add_plugin_flag(parser)
+    for name in registry.names:
+        summary = registry.summary(name).replace("%", "%%")
+        if name in XDSL_PASSES:
+            parser.add_argument(
+                f"--{name}", dest="passes", action="append_const", const=name, help=summary
+            )
+            continue
         parser.add_argument(
             f"--{name}",
             dest="passes",
@@ -75,39 +132,26 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             nargs="?",
             type=lambda options, name=name: name + "{" + options.strip() + "}",
             metavar="='NAME=VALUE ...'",
-            help=_summary(name),
+            help=summary,
         )
-    for name, summary in _XDSL_PASSES.items():
+    for when in ("before", "after"):
         parser.add_argument(
-            f"--{name}", dest="passes", action="append_const", const=name, help=summary
+            f"--print-ir-{when}",
+            f"--mlir-print-ir-{when}",
+            action="append",
+            default=[],
+            metavar="PASS",
+            help=f"print the IR {when} these passes (separated by commas), to stderr",
         )
     add_triton(parser)
     for names, description in _SWITCHES.items():
         parser.add_argument(*names, action="store_true", help=description)
     parser.add_argument(*_ALWAYS_ON, action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    options = parser.parse_args([_normalised(argument) for argument in argv])
-    try:
-        specs = [spec for text in options.passes for spec in parse_pipeline(_unwrapped(text))]
-        options.passes = [module_pass for spec in specs for module_pass in _instantiate(spec)]
-    except (ArgSpecParseError, ParseError) as error:
-        reason = str(error).strip().splitlines()[-1].strip().lower()
-        parser.error(printable(f"the pipeline cannot be read: {reason}"))
-    except ValueError as error:
-        parser.error(printable(str(error)))
-    return options
+    return parser
 
 
-def describe_passes() -> str:
-    lines: list[str] = []
-    for name in (*PASSES, *PIPELINES):
-        lines.append(f"--{name}\n    {_summary(name)}\n")
-        lines += [f"    {option}={default}\n" for option, default in _options(name).items()]
-    lines += [f"--{name}\n    {summary}\n" for name, summary in _XDSL_PASSES.items()]
-    return "".join(lines)
-
-
-def _normalised(argument: str) -> str:
+def _normalised(argument: str, registry: PassRegistry) -> str:
     """Rewrite an argument in mlir-opt's style so that argparse reads it the same way.
 
     `-a-flag` becomes `--a-flag`. A bare pass name gains an `=`, so that the next argument is not
@@ -115,70 +159,8 @@ def _normalised(argument: str) -> str:
     """
     flag = argument[1:] if argument.startswith("--") else argument
     name = flag[1:].partition("=")[0]
-    is_long_option = "-" in name.strip("-") or name in _XDSL_PASSES
+    is_long_option = "-" in name.strip("-") or name in registry.names
     if not flag.startswith("-") or not is_long_option:
         return argument
-    return f"-{flag}=" if flag[1:] in PASSES or flag[1:] in PIPELINES else f"-{flag}"
-
-
-def _unwrapped(pipeline: str) -> str:
-    """Return a pipeline without mlir-opt's `builtin.module(...)`, and without spaces at commas."""
-    if pipeline.startswith("builtin.module(") and pipeline.endswith(")"):
-        pipeline = pipeline.removeprefix("builtin.module(")[:-1]
-    return ",".join(part.strip() for part in pipeline.split(","))
-
-
-def _summary(name: str) -> str:
-    if name in PIPELINES:
-        return f"Run {', '.join(PIPELINES[name])}."
-    return (inspect.getdoc(PASSES[name]) or "").partition("\n")[0]
-
-
-def _options(name: str) -> dict[str, str]:
-    """Return the options of a pass, or of all the passes of a pipeline, with their defaults."""
-    return {
-        field.name.replace("_", "-"): str(field.default).lower()
-        for member in PIPELINES.get(name, (name,))
-        for field in fields(PASSES[member])
-    }
-
-
-def _instantiate(spec: ArgSpec) -> list[ModulePass]:
-    """Return the passes for `spec`.
-
-    A pipeline gives each option to those of its passes that have it.
-    """
-    if spec.name not in PASSES and spec.name not in PIPELINES:
-        return [_instantiate_xdsl_pass(spec)]
-    known = _options(spec.name)
-    values = {key.replace("_", "-"): value or (True,) for key, value in spec.parameters.items()}
-    for key, value in values.items():
-        if key not in known:
-            raise ValueError(
-                f"{spec.name} has no option {key}; it has {', '.join(known) or 'none'}"
-            )
-        if known[key] in _BOOLEANS:
-            if (word := ",".join(map(str, value)).lower()) not in _BOOLEANS:
-                raise ValueError(f"the option {key} of {spec.name} must be true or false")
-            values[key] = (_BOOLEANS[word],)
-    return [
-        PASSES[name].from_spec(
-            ArgSpec(name, {key: values[key] for key in _options(name) if key in values})
-        )
-        for name in PIPELINES.get(spec.name, (spec.name,))
-    ]
-
-
-def _instantiate_xdsl_pass(spec: ArgSpec) -> ModulePass:
-    from xdsl.transforms import get_all_passes
-
-    loaders = get_all_passes()
-    if spec.name in _XDSL_PASSES:
-        if spec.parameters:
-            raise ValueError(f"{spec.name} has no option {min(spec.parameters)}; it has none")
-        return loaders[spec.name]()()
-    if spec.name in loaders:
-        usable = " and ".join(_XDSL_PASSES)
-        raise ValueError(f"xDSL's pass {spec.name} is not known to work on TTGIR; its {usable} do")
-    names = ", ".join([*PASSES, *PIPELINES, *_XDSL_PASSES])
-    raise ValueError(f"there is no pass {spec.name}; there are {names}")
+    is_bare_pass = flag[1:] in registry.names and name not in XDSL_PASSES
+    return f"-{flag}=" if is_bare_pass else f"-{flag}"

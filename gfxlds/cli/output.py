@@ -18,7 +18,7 @@ FINE, FINDING, BAD_INPUT, INTERNAL_ERROR = 0, 1, 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 """The exit codes that a shell reports for a process ended by SIGINT and by SIGPIPE."""
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
-_SHOW_TRACEBACK = "GFXLDS_TRACEBACK"
+SHOW_TRACEBACK = "GFXLDS_TRACEBACK"
 _MOST_LINKS = 40
 _LONGEST_CAUSE = 200
 
@@ -32,6 +32,13 @@ def complain(message: object) -> None:
     _write_stderr(f"{message}\n")
 
 
+def show_traceback_if_asked(error: BaseException) -> None:
+    import traceback
+
+    if os.environ.get(SHOW_TRACEBACK, "0") not in ("", "0"):
+        complain("".join(traceback.format_exception(error)).rstrip())
+
+
 def internal_error(error: Exception, file: str) -> Diagnostic:
     """Return the diagnostic for a bug in gfxlds.
 
@@ -39,12 +46,11 @@ def internal_error(error: Exception, file: str) -> Diagnostic:
     """
     import traceback
 
-    if os.environ.get(_SHOW_TRACEBACK, "0") not in ("", "0"):
-        _write_stderr("".join(traceback.format_exception(error)))
+    show_traceback_if_asked(error)
     cause = " ".join(traceback.format_exception_only(error)[0].split())[:_LONGEST_CAUSE]
     message = (
         f"this is a bug in gfxlds {__version__} ({cause}); please report it on the project's "
-        f"issue tracker, with the input, the command and its output under {_SHOW_TRACEBACK}=1"
+        f"issue tracker, with the input, the command and its output under {SHOW_TRACEBACK}=1"
     )
     return Diagnostic("error", "internal-error", message, Position(file))
 

@@ -27,6 +27,7 @@ import gfxlds
 
 _TRITON_FUNCTION = re.compile(rb'^[^/\n]*?(?:\btt\.func (?:\w++ )?@|"tt\.func"\()', re.MULTILINE)
 _PASS_CLASSES = {
+    "tune-lds": "TuneLds",
     "allocate-lds": "AllocateLds",
     "select-lds-instructions": "SelectLdsInstructions",
     "check-lds": "CheckLds",

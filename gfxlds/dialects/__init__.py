@@ -8,6 +8,7 @@ traits, effects, regions                   what an op declares about itself, for
 types, encodings, attributes               what values and ops carry
 concrete                                   the metaclass of these and of the ops
 verification, target_checks, limits        what a whole module must satisfy
+edited                                     the further checks of a module that a user's pass edited
 common, dominance                          questions about any op, and about blocks
 syntax                                     the parser and the printer
 """
@@ -37,6 +38,14 @@ def context() -> Context:
     for name in _MODULE_OF_DIALECT.keys() | DIALECTS.keys():
         ctx.register_dialect(name, partial(_load, name))
     return ctx
+
+
+def dialect_names() -> list[str]:
+    """Return the names of the dialects that the parser knows, as they are written in text."""
+    from gfxlds.target import TARGETS
+
+    chips = {target.name for target in TARGETS.values()}  # The pseudo-ISA has its chip's name.
+    return sorted({"builtin", *_MODULE_OF_DIALECT, *chips})
 
 
 def _load(name: str) -> Dialect:

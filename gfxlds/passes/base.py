@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
@@ -21,11 +22,24 @@ class LdsPass(ModulePass):
     """
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if _is_triton(op):  # A module of other dialects' ops has no LDS work, and stays as it is.
+        if is_valid_ttgir(op):
             self.run(analyze_unlowered(op))
 
     @abstractmethod
     def run(self, kernel: LdsKernel) -> None: ...
+
+
+def is_valid_ttgir(module: ModuleOp) -> bool:
+    """Return whether a pass has work to do, or raise InputError if `module` is invalid TTGIR.
+
+    A module of other dialects' ops has no LDS work, and stays as it is.
+    """
+    from gfxlds.dialects.edited import verify_edited
+
+    if isinstance(cast(object, module), ModuleOp) and not _is_triton(module):
+        return False
+    verify_edited(module)
+    return True
 
 
 def _is_triton(module: ModuleOp) -> bool:

@@ -178,6 +178,8 @@ REFUSALS = {
     "no-access": "`explain` finds no access on that line.",
     "missing-pass": "A pass needs another to run first.",
     "stale-plan": "The IR was edited after instructions were selected.",
+    "bad-plugin": "A pass plugin cannot be loaded, defines no pass, or raises an exception.",
+    "user-pass": "A pass of your own reported this, with `gfxlds.emit_diagnostic`.",
     "triton-missing": "Compiling a Python kernel needs Triton.",
     "triton-too-old": "The installed Triton is 3.5 or older, with which gfxlds cannot compile.",
     "no-ttir": "`tune --launch-options` has no TTIR from which Triton makes this kernel.",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -30,33 +31,59 @@ from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 from gfxlds.transfer.tdm_checks import tdm_problems
 
 
+class Objection(NamedTuple):
+    """A reason why a buffer cannot take a new encoding, and the op that gives it, if one does."""
+
+    reason: str
+    fix: str
+    op: Operation | None = None
+
+
 def is_legal_retyping(space: SearchSpace, retyping: Retyping, target: Target) -> bool:
     """Return whether every view and copy accepts a buffer's new encoding. May raise LayoutError."""
+    return not any(objections(space, retyping, target))
+
+
+def objections(
+    space: SearchSpace, retyping: Retyping, target: Target, may_be_slower: bool = False
+) -> Iterator[Objection]:
+    """Yield the reasons against a buffer's new encoding. May raise LayoutError.
+
+    With `may_be_slower`, an async copy may take more instructions, unless a wait counts them.
+    """
     buffers = retyping.buffers
     views: dict[MemDesc, SSAValue] = {
         retyping.memdesc(value): value
         for value in buffers.tied.leaders
         if isinstance(value.type, MemDescType)
     }
-    tdm = {(m.copy, m.memdesc, bool(copies.signalled_barrier(op))) for op, m in buffers.tdm}
-    copying = (
-        transfer
-        for transfer in space.transfers[buffers]
-        if transfer.event.mechanism is Mechanism.ASYNC
-    )
-    return (
-        all(_is_legal_memdesc(new, memdesc_of(value)) for new, value in views.items())
-        and all(
-            _is_legal_view(op, retyping) for op in buffers.tied.ops if isinstance(op, ttg.ViewOp)
+    if not all(_is_legal_memdesc(new, memdesc_of(value)) for new, value in views.items()):
+        yield Objection(
+            "Triton would not give each of its tiles the same, large enough space",
+            "use a pad interval that is no longer than one tile, or than one piece if partitioned",
         )
-        and all(
-            _is_legal_tdm_copy(space, copy, retyping.memdesc(memdesc), signals)
-            for copy, memdesc, signals in tdm
-        )
-        and all(
-            _is_legal_async_copy(space, s, retyping.memdesc(s.memdesc), target) for s in copying
-        )
-    )
+    for op in buffers.tied.ops:
+        if isinstance(op, ttg.ViewOp) and not _is_legal_view(op, retyping):
+            fix = "choose an encoding that is not partitioned, or whose pieces fit the tile exactly"
+            yield Objection(f"Triton cannot compile this {op.name} of it", fix, op)
+    tdm = {(m.copy, m.memdesc, bool(copies.signalled_barrier(op))): op for op, m in buffers.tdm}
+    for (copy, memdesc, signals), op in tdm.items():
+        if not _is_legal_tdm_copy(space, copy, retyping.memdesc(memdesc), signals):
+            yield Objection(
+                "this TDM copy would be illegal, or would change the number of instructions or "
+                "warps that a wait or an mbarrier counts",
+                "keep the buffer's partitions as they are, and change only its padding",
+                op,
+            )
+    for transfer in space.transfers[buffers]:
+        if transfer.event.mechanism is Mechanism.ASYNC and not _is_legal_async_copy(
+            space, transfer, retyping.memdesc(transfer.memdesc), target, may_be_slower
+        ):
+            yield Objection(
+                "this async copy would be illegal, or would take another number of instructions",
+                "keep the run of elements that each lane copies contiguous in LDS",
+                transfer.op,
+            )
 
 
 def is_legal_tiling(tiling: Tiling, target: Target) -> bool:
@@ -110,7 +137,11 @@ def _is_legal_tdm_copy(space: SearchSpace, old: TdmCopy, memdesc: MemDesc, signa
 
 
 def _is_legal_async_copy(
-    space: SearchSpace, transfer: TensorTransfer, memdesc: MemDesc, target: Target
+    space: SearchSpace,
+    transfer: TensorTransfer,
+    memdesc: MemDesc,
+    target: Target,
+    may_be_slower: bool,
 ) -> bool:
     """Return whether an async copy can fill `memdesc`, in no more instructions than before.
 
@@ -124,7 +155,7 @@ def _is_legal_async_copy(
     if first_error(async_problems(old, target)):
         return True
     before, after = plan_async(old, target).count, plan_async(new, target).count
-    return after == before if space.counts_async_instructions else after <= before
+    return after == before if space.counts_async_instructions else may_be_slower or after <= before
 
 
 def direct_load(space: SearchSpace, transfer: TensorTransfer) -> DirectLoad:

@@ -20,7 +20,7 @@ from gfxlds.analysis.ir.control_flow import ops_in
 from gfxlds.analysis.ir.decisions import TOTAL
 from gfxlds.dialects import tt, ttg
 from gfxlds.dialects.attributes import DenseAttr, IntegerAttr
-from gfxlds.dialects.common import position_of
+from gfxlds.dialects.common import position_of, set_position
 from gfxlds.dialects.encodings import register_encoding_attr, shared_encoding_attr
 from gfxlds.dialects.syntax import parse_module, print_module
 from gfxlds.dialects.syntax.copying import clone_module
@@ -134,12 +134,17 @@ def rewrite(
     for value, type in types.items():
         retype(copies[value], type)
     for alloc in splits:
-        origins[_split_off_store(copies[alloc.result].owner)] = alloc
+        origins[split_off_store(copies[alloc.result].owner)] = alloc
     for op in (clone, *origins):
-        for name in [name for name in op.attributes if name.startswith(_OUR_ATTRIBUTES)]:
-            del op.attributes[name]
-        _restate_types(op)
+        drop_decisions(op)
+        restate_types(op)
     return clone, origins
+
+
+def drop_decisions(op: Operation) -> None:
+    """Remove the attributes that our passes have added to an op."""
+    for name in [name for name in op.attributes if name.startswith(_OUR_ATTRIBUTES)]:
+        del op.attributes[name]
 
 
 def split_allocs(tilings: Iterable[Tiling]) -> Iterator[ttg.LocalAllocOp]:
@@ -196,16 +201,18 @@ def _shared_type(old: Attribute, encoding: SharedEncoding | None, is_written: bo
     )
 
 
-def _split_off_store(alloc: object) -> Operation:
+def split_off_store(alloc: object) -> Operation:
+    """Move the initial value of a `local_alloc` to a new `local_store`, and return that."""
     assert isinstance(alloc, ttg.LocalAllocOp) and alloc.src is not None
     store = ttg.LocalStoreOp.create(operands=[alloc.src, alloc.result])
     store.location = alloc.location
+    set_position(store, position_of(alloc))
     alloc.operands = []
     Rewriter.insert_op(store, InsertPoint.after(alloc))
     return store
 
 
-def _restate_types(op: Operation) -> None:
+def restate_types(op: Operation) -> None:
     """Update a constant's value attribute or a function's signature to match new types."""
     if isinstance(op, arith.ConstantOp) and isinstance(value := op.properties["value"], DenseAttr):
         op.properties["value"] = DenseAttr(cast(TensorType, op.result.type), value.elements)

@@ -9,7 +9,7 @@ from tests.support import ROOT
 from tools import diagnostics_page
 
 KEBAB = re.compile(r"[a-z]+(-[a-z]+)+")
-NOT_CODES = {*PASSES, *PIPELINES, "attr-dict", "gfxlds-opt", "tdm-pad", "warp-states"}
+NOT_CODES = {*PASSES, *PIPELINES, "tune-lds", "attr-dict", "gfxlds-opt", "tdm-pad", "warp-states"}
 NOT_CODES |= {"num-ctas", "num-warps", "ping-pong", "offload-arch", "amdgpu-arch"}
 CODE_ARGUMENT = {"Diagnostic": 1, "Fault": 0, "Finding": 0, "Refuted": 0, "error_at": 2, "fail": 2}
 
