@@ -72,7 +72,7 @@ def _verify_fields(op: Operation) -> None:
             hint = operand.old_value.name_hint
             message = f"{name_of(op)} uses {f'%{hint}' if hint else 'a value'}, which was erased"
             raise error_at(op, message, fix="replace the uses of a value before erasing its op")
-    for name, value in (*op.attributes.items(), *op.properties.items()):
+    for name, value in (*op.attributes.items(), *op.properties.items(), ("location", op.location)):
         if not isinstance(cast(Any, value), Attribute):
             message = f"{name_of(op)}: '{name}' is a Python {type(value).__name__}"
             fix = "wrap it in an attribute, such as xDSL's StringAttr or IntegerAttr"

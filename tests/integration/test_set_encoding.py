@@ -26,19 +26,21 @@ def transposed(buffer):
     return f"#ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, order = {order}}}>"
 
 
+@pytest.mark.filterwarnings("ignore:.*the host makes it")
 @pytest.mark.parametrize("encoding_for", [padded, swizzled, transposed])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_change_is_refused_whole_or_keeps_the_numbers(name, encoding_for):
     module = gfxlds.parse(dump(name))
     text = original = gfxlds.print_module(module)
     for buffer in gfxlds.find_buffers(module):
+        encoding = encoding_for(buffer)
         try:
-            gfxlds.set_encoding(buffer, encoding_for(buffer))
+            gfxlds.set_encoding(buffer, encoding)
         except gfxlds.InputError as error:
             assert error.diagnostic.fix and error.diagnostic.position.file == str(dump(name))
             assert gfxlds.print_module(module) == text
         else:
-            assert buffer.encoding == encoding_for(buffer)
+            assert buffer.encoding == encoding
             text = gfxlds.print_module(module)
     if text != original and (report := gfxlds.analyze(text)).fits:
         check(name, text)

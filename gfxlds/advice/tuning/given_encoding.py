@@ -64,7 +64,11 @@ def apply_encoding(module: ModuleOp, value: SSAValue, encoding: SharedEncoding) 
     _require_no_new_fault(original, changed, buffers)
     if pointer_refusal:
         raise pointer_refusal
-    for objection in objections(space, retyping, space.target, may_be_slower=True):
+    try:
+        objection = next(objections(space, retyping, space.target, may_be_slower=True), None)
+    except LayoutError as error:
+        raise Refusal(str(error), "keep the order of its elements, and only pad them") from None
+    if objection:
         raise Refusal(*objection)
     adopt_layouts(module, changed)
 
