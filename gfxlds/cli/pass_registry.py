@@ -104,6 +104,8 @@ class PassRegistry:
                 if (word := ",".join(map(str, value)).lower() or "true") not in _BOOLEANS:
                     raise ValueError(f"the option {key} of {spec.name} must be true or false")
                 values[key] = (_BOOLEANS[word],)
+            elif not value and spec.name not in self._plugins:
+                raise ValueError(f"the option {key} of {spec.name} needs a value")
         return [
             self._create(ArgSpec(name, {k: values[k] for k in self._options(name) if k in values}))
             for name in self.members(spec.name)

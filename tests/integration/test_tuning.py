@@ -148,6 +148,9 @@ def test_an_allocation_with_a_source_is_split_for_swizzled_warps():
     assert "%staged = ttg.local_alloc :" in tuning.ttgir
     assert "ttg.local_store %half, %staged" in tuning.ttgir
     assert "staged.store(value)" in tuning.gluon
+    module = gfxlds.parse(KERNELS.get("staged_result") or dump("staged_result"))
+    gfxlds.TuneLds(fewest_cycles=True).apply(gfxlds.context(), module)
+    assert gfxlds.print_module(module) == tuning.ttgir
 
 
 def test_under_jit_a_host_descriptor_keeps_its_padding():

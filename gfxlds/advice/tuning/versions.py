@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType, i32
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FunctionType, ModuleOp, TensorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -214,8 +214,12 @@ def split_off_store(alloc: object) -> Operation:
 
 def restate_types(op: Operation) -> None:
     """Update a constant's value attribute or a function's signature to match new types."""
-    if isinstance(op, arith.ConstantOp) and isinstance(value := op.properties["value"], DenseAttr):
-        op.properties["value"] = DenseAttr(cast(TensorType, op.result.type), value.elements)
+    if isinstance(op, arith.ConstantOp):
+        value, tensor = op.properties["value"], cast(TensorType, op.result.type)
+        if isinstance(value, DenseAttr):
+            op.properties["value"] = DenseAttr(tensor, value.elements)
+        elif isinstance(value, DenseIntOrFPElementsAttr):  # A user's pass made it.
+            op.properties["value"] = DenseIntOrFPElementsAttr(cast(Any, tensor), value.data)
     elif isinstance(op, tt.FuncOp) and (entry := op.body.first_block):
         exits = (block.last_op for block in op.body.blocks)
         returned = next(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, UnitAttr
+from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, IntegerAttr, UnitAttr
 from xdsl.ir import Attribute, Operation
 
 from gfxlds.dialects.attributes import DenseAttr
@@ -18,5 +18,7 @@ def integers_in(attribute: Attribute | None) -> list[int]:
     """Return the integers of a scalar, array or dense attribute. Other attributes have none."""
     if isinstance(attribute, DenseArrayBase):
         return [int(number) for number in attribute.get_values()]
+    if isinstance(attribute, DenseIntOrFPElementsAttr):  # A user's pass made it.
+        return [value for value in attribute.get_values() if isinstance(value, int)]
     elements = attribute.elements.data if isinstance(attribute, DenseAttr) else [attribute]
     return [element.value.data for element in elements if isinstance(element, IntegerAttr)]

@@ -3,6 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
+from xdsl.dialects import arith, builtin
+from xdsl.rewriter import Rewriter
 
 import gfxlds
 from gfxlds.dialects.common import position_of
@@ -159,6 +161,35 @@ def test_tuning_keeps_the_ops_their_positions_and_the_version():
     run(module, gfxlds.TuneLds())
     assert {op: position_of(op) for op in module.walk()} == positions
     assert gfxlds.print_module(module) == gfxlds.tune(GEMM, triton="3.8", build=False).ttgir
+
+
+def test_tuning_loosens_a_wait():
+    path = ROOT / "tests" / "launches" / "wait_drains_ring.ttgir"
+    module, tuning = gfxlds.parse(path), gfxlds.tune(path, build=False)
+    run(module, gfxlds.TuneLds())
+    assert tuning.waits and gfxlds.print_module(module) == tuning.ttgir
+
+
+def test_a_descriptor_from_the_host_changes_with_a_warning():
+    module = gfxlds.parse(dump("matmul_host_descriptors"))
+    buffer = gfxlds.find_buffers(module)[0]
+    tile = f"order = [1, 0], shape = {list(buffer.shape)}"
+    with gfxlds.collect_diagnostics() as diagnostics:
+        gfxlds.set_encoding(buffer, f"#ttg.padded_shared<[{buffer.shape[1]}:+32] {{{tile}}}>")
+    (warning,) = diagnostics
+    assert "but the host makes it" in warning.message
+
+
+def test_a_constant_made_with_xdsls_class_does_not_hinder_tuning():
+    module = gfxlds.parse(GEMM)
+    loop = next(op for op in module.walk() if op.name == "scf.for")
+    zeros = loop.operands[3]
+    value = builtin.DenseIntOrFPElementsAttr.from_list(zeros.type, [0.0])
+    Rewriter.replace_op(zeros.owner, arith.ConstantOp(value))
+    run(module, gfxlds.TuneLds(fewest_cycles=True))
+    tuning = gfxlds.tune(GEMM, fewest_cycles=True, build=False)
+    assert "wmma" in [change.kind for change in tuning.changes]
+    assert gfxlds.analyze(module).hot_loop.cycles == tuning.after.hot_loop.cycles
 
 
 def test_a_limit_that_tuning_cannot_meet_is_an_error():

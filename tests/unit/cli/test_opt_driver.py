@@ -57,6 +57,8 @@ def opt(tmp_path, capsys, monkeypatch):
         (FINE, "-p allocate-lds{", 2, "the pipeline cannot be read"),
         (FINE, "--allocate-lds=fast=true", 2, "allocate-lds has no option fast; it has optimize"),
         (FINE, "--allocate-lds=optimize=3", 2, "must be true or false"),
+        (FINE, "--tune-lds=max-lds", 2, "the option max-lds of tune-lds needs a value"),
+        (FINE, "--mlir-print-ir-after=absent", 2, "there is no pass absent"),
         (FINE, "-o missing/out", 2, "missing/out:1:1: error: cannot write the file: no such"),
         ("nonsense", "--verify-diagnostics", 1, "unexpected error: there is no op"),
         (FINE + "// expected-error {{x}}", "--verify-diagnostics", 1, '"x" was not produced'),

@@ -154,5 +154,5 @@ add([one, arith.AddiOp(one, one), arith.CmpiOp(one, one, "eq")])
 tensor = next(op for op in module.walk() if op.name == "tt.dot").results[0].type
 add(arith.ConstantOp(builtin.DenseIntOrFPElementsAttr.from_list(tensor, [0.0])))
 """
-    code, out, err = opt(with_body(body), "-p", "mine,tune-lds{fewest-cycles},lds-pipeline")
+    code, _, err = opt(with_body(body), "-p", "mine,tune-lds{fewest-cycles},lds-pipeline")
     assert (code, err) == (0, "")
