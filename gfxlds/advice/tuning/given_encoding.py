@@ -61,7 +61,10 @@ def apply_encoding(module: ModuleOp, value: SSAValue, encoding: SharedEncoding) 
         fix = "keep the order of its elements and change only the padding, or remove the view"
         raise Refusal(reason, fix) from None
     verify_module(changed)
-    _require_no_new_fault(original, changed, buffers)
+    fault = _new_fault(original, changed, buffers)
+    # The fix of an uncoalesced load is to change its pointers, which has just been tried.
+    if fault and not (pointer_refusal and fault.code == "direct-load-not-coalesced"):
+        raise InputError(replace(fault, severity="error"))
     if pointer_refusal:
         raise pointer_refusal
     try:
@@ -107,21 +110,22 @@ def _adapt_pointers(space: SearchSpace, retyping: Retyping) -> Refusal | None:
     """
     try:
         retyping.pointers = pointer_encodings(space, retyping)
-    except LayoutError as error:
+    except LayoutError:
         load = space.direct_loads[retyping.buffers][0].op
-        fix = "keep each lane's run of elements whole, and pad only between the loads of two warps"
-        return Refusal(f"{error} with loads of the same width", fix, load)
+        reason = "a direct-to-LDS load cannot fill it, if each lane is to load as much as before"
+        fix = "keep the contiguous dimension, and pad only between the loads of two warps"
+        return Refusal(reason, fix, load)
     return None
 
 
-def _require_no_new_fault(original: ModuleOp, changed: ModuleOp, buffers: BufferClass) -> None:
-    """Raise InputError if Triton would refuse or miscompile one of the buffers' ops."""
+def _new_fault(original: ModuleOp, changed: ModuleOp, buffers: BufferClass) -> Diagnostic | None:
+    """Return a finding that Triton would now refuse or miscompile one of the buffers' ops."""
     positions = {position_of(op) for op in buffers.tied.ops}
-    if found := [fault for fault in _faults_of(changed) if fault.position in positions]:
-        earlier = {(fault.code, fault.position) for fault in _faults_of(original)}
-        for fault in found:
-            if (fault.code, fault.position) not in earlier:
-                raise InputError(replace(fault, severity="error"))
+    found = [fault for fault in _faults_of(changed) if fault.position in positions]
+    if not found:
+        return None
+    earlier = {(fault.code, fault.position) for fault in _faults_of(original)}
+    return next((fault for fault in found if (fault.code, fault.position) not in earlier), None)
 
 
 def _faults_of(module: ModuleOp) -> list[Diagnostic]:

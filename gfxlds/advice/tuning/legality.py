@@ -20,6 +20,7 @@ from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.traits import BuildsIndices, is_a
 from gfxlds.dialects.types import MemDescType
+from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding, register_layout
@@ -213,9 +214,14 @@ def pointer_layouts(space: SearchSpace, retyping: Retyping) -> dict[Operation, R
 def _is_legal_direct_load(new: DirectLoad, old: DirectLoad) -> bool:
     """Return whether the direct-to-LDS load `new` is valid and exactly as wide as `old`.
 
-    Another width would change the number of instructions, which the kernel's waits count.
+    Another width would change the number of instructions, which the kernel's waits count. A lane's
+    run must also hold the same elements, since only those are known to be contiguous in global
+    memory.
     """
-    return not any(new.problems()) and new.run == old.run
+    if any(new.problems()) or new.run != old.run:
+        return False
+    bits = gf2.log2(old.run)
+    return new.pointers.bases("register")[:bits] == old.pointers.bases("register")[:bits]
 
 
 def _feeds_only(tied: EncodingClass[RegisterEncoding], loads: Sequence[Operation]) -> bool:

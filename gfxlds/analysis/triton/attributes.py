@@ -19,6 +19,8 @@ def integers_in(attribute: Attribute | None) -> list[int]:
     if isinstance(attribute, DenseArrayBase):
         return [int(number) for number in attribute.get_values()]
     if isinstance(attribute, DenseIntOrFPElementsAttr):  # A user's pass made it.
-        return [value for value in attribute.get_values() if isinstance(value, int)]
+        numbers: list[int | float] = list(attribute.get_values())
+        kept = numbers[:1] if attribute.is_splat() else numbers
+        return [number for number in kept if isinstance(number, int)]
     elements = attribute.elements.data if isinstance(attribute, DenseAttr) else [attribute]
     return [element.value.data for element in elements if isinstance(element, IntegerAttr)]

@@ -10,6 +10,7 @@ import gfxlds
 from gfxlds.dialects.common import position_of
 from tests.support import HAS_TRITON, ROOT, dump
 from tools.oracle import ask
+from tools.references import check
 
 GEMM = ROOT / "examples" / "naive_gemm.ttgir"
 GEMM_PADDED = "#ttg.padded_shared<[64:+8] {order = [1, 0], shape = [128, 64]}>"
@@ -118,6 +119,25 @@ def test_a_refusal_has_a_place_and_a_fix_and_changes_nothing(encoding, said):
     assert said in diagnostic.message and diagnostic.fix
     assert diagnostic.position.file == str(GEMM) and diagnostic.line > 1
     assert gfxlds.print_module(module) == before
+
+
+def test_a_direct_load_keeps_its_run_along_the_contiguous_dimension():
+    """New pointers could fill a column-major buffer, but would break the `contiguity` hint."""
+    module = gfxlds.parse(dump("gfx942/matmul_split_k_async"))
+    encoding = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0, 1]}>"
+    with pytest.raises(gfxlds.InputError, match="direct-to-LDS load"):
+        gfxlds.set_encoding(gfxlds.find_buffers(module)[0], encoding)
+
+
+def test_the_pointers_of_a_direct_load_follow_permuted_rows():
+    name = "gfx950/gluon_direct_no_padding"
+    module = gfxlds.parse(dump(name))
+    columns = [[0, 1 << bit] for bit in range(6)]
+    rows = [[row, 0] for row in (16, 32, 64, 1, 2, 4, 8)]
+    encoding = f"#ttg.padded_shared<[512:+16] {{offset = {columns + rows}, block = []}}>"
+    gfxlds.set_encoding(gfxlds.find_buffers(module)[0], encoding)
+    assert "#ttg.linear" in gfxlds.print_module(module)
+    check(name, module)
 
 
 def test_a_pad_that_misaligns_a_transposed_load_is_refused():
