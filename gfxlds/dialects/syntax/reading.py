@@ -14,7 +14,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from gfxlds.dialects import context
-from gfxlds.dialects.common import position_of, set_origin
+from gfxlds.dialects.common import attach_python_positions, position_of, set_origin
 from gfxlds.dialects.constraints import TENSOR
 from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
 from gfxlds.dialects.syntax.parser import TtgirParser
@@ -58,6 +58,7 @@ def parse_module(
         set_origin(module, origin._replace(banner=(banner[1], banner[2]) if banner else None))
         infer_counts(module)
         verify_module(module)
+        attach_python_positions(module)
         if _BARE_TENSOR.search(text):
             _drop_unused_without_layout(module)
     except InputError as error:
