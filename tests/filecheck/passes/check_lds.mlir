@@ -17,7 +17,7 @@ tt.func @bank_conflict() -> tensor<32x64xf32, #columns> {
 !tile = !ttg.memdesc<8x32xf16, #plain, #ttg.shared_memory, mutable>
 tt.func @narrow(%x: tensor<8x32xf16, #rows>) {
   %tile = ttg.local_alloc : () -> !tile
-  // expected-warning @below {{this takes 8 ds_store_b16 a warp}}
+  // expected-warning @below {{each warp issues 8 ds_store_b16}}
   ttg.local_store %x, %tile : tensor<8x32xf16, #rows> -> !tile
   // expected-warning @below {{is not an op that gfxlds knows}}
   "other.touch"(%tile) : (!tile) -> ()

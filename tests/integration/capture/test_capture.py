@@ -175,7 +175,8 @@ def test_a_race_fails_the_run_even_if_the_program_catches_it(folder, guard):
     body = f"try:\n    fetch[(1,)](x, y, False)\nexcept {guard}:\n    pass\n"
     outcome = folder.capture(body, "--run")
     assert outcome.code == 1 and "Traceback" not in outcome.err
-    assert re.search(r"captured/fetch.ttgir:\d+:\d+: error: .*\[lds-copy-not-aw", outcome.err)
+    assert re.search(r"\.py:\d+:\d+: error: .*\[lds-copy-not-aw", outcome.err)
+    assert "note: in the TTGIR at captured/fetch.ttgir:" in outcome.err
     assert f"main.py:{folder.line_of('tile.load(held)')}" in outcome.err
 
 

@@ -18,8 +18,8 @@ def test_a_drained_ring_hides_nothing_and_the_safe_count_is_named():
     assert (ring.depth, ring.bytes_in_flight, ring.exposed_cycles) == (3, 0, 1000)
     assert (ring.safe_count, ring.advised_depth) == (4, None)
     assert (
-        "the wait at gemm3_wait0.py:26 leaves nothing in flight, so the ring of 3 hides no latency. "
-        "A count of 4 TDM ops is safe"
+        "the wait at gemm3_wait0.py:26 leaves nothing in flight, so the ring of 3 hides no "
+        "latency. A count of 4 TDM ops is safe"
     ) in words(report)
 
 
