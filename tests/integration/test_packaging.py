@@ -1,16 +1,18 @@
-"""The wheel, used outside the checkout and without Triton; and the `xdsl-opt` plug-in."""
+"""The wheel and pip's installs, used outside the checkout and without Triton; and the `xdsl-opt` plug-in."""
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
 import gfxlds
-from tests.support import ROOT, dump
+from tests.support import FIRST_COMMAND, ROOT, dump
 
 NO_TRITON = "raise ImportError('Triton is not installed')"
 
@@ -22,11 +24,16 @@ def unpacked(tmp_path_factory):
     return site
 
 
-def unpack(folder, builder):
+def copy_source(folder):
     source = folder / "source"
     shutil.copytree(ROOT / "gfxlds", source / "gfxlds", ignore=shutil.ignore_patterns("*.pyc"))
     for name in ("pyproject.toml", "setup.py", "gfxlds.pth", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
+    return source
+
+
+def unpack(folder, builder):
+    source = copy_source(folder)
     build = f"from setuptools import build_meta; build_meta.{builder}('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     (wheel,) = folder.glob("*.whl")
@@ -70,6 +77,49 @@ def test_the_wheel_runs_elsewhere_without_triton(unpacked, arguments, shown, tmp
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert shown in done.stdout
+
+
+def output_of(command, folder):
+    """Run a command that cannot see the checkout through `PYTHONPATH` or git's variables."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "GIT_"))}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def commit_all(source):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    author = ["-c", "user.name=gfxlds", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "Add all"]):
+        output_of(["git", *arguments], source)
+
+
+@pytest.mark.parametrize("origin", ["checkout", "git"])
+def test_the_readmes_first_command_works_after_pip_installs_it(origin, tmp_path):
+    source = copy_source(tmp_path)
+    if origin == "git":
+        commit_all(source)
+    requirement = {"checkout": ".", "git": f"git+{source.as_uri()}"}[origin]
+
+    # The new environment borrows this one's packages, so that nothing is downloaded. Python does
+    # not read the .pth files of a borrowed folder, so an editable gfxlds there stays hidden.
+    prefix = tmp_path / "venv"
+    venv.create(prefix, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": prefix}))
+    borrowed = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
+    (site / "borrowed.pth").write_text("\n".join(borrowed))
+    python = prefix / "bin" / "python"
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    output_of([python, "-m", "pip", "install", *offline, "--ignore-installed", requirement], source)
+    shutil.rmtree(source)
+
+    elsewhere = tmp_path / "elsewhere"
+    shutil.copytree(ROOT / "examples", elsewhere / "examples")
+    imported = output_of([python, "-c", "import gfxlds; print(gfxlds.__file__)"], elsewhere)
+    assert Path(imported.strip()).is_relative_to(site)
+    program, *arguments = FIRST_COMMAND.split()
+    assert "LDS limits this kernel" in output_of([prefix / "bin" / program, *arguments], elsewhere)
 
 
 def xdsl_opt(*arguments, **options):
