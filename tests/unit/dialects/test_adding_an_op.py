@@ -18,7 +18,7 @@ from tests.support import ROOT
 def my_load():
     """Run each code block of "Adding things" among the names of the file that it is for."""
     section = (ROOT / "docs" / "architecture.md").read_text().partition("## Adding things")[2]
-    definition, rule = re.findall(r"(?s)```py\n(.*?)```", section)[:2]
+    definition, rule = re.findall(r"(?s)```text\n(.*?)```", section)[:2]
     names = dict(vars(ttg.memory))
     exec(definition, names)
     ttg.MyLoadOp = op_class = names["MyLoadOp"]  # as the package's `import *` would
