@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from gfxlds.analysis.findings.checks import KernelChecks, KernelFacts
@@ -14,6 +15,7 @@ from gfxlds.analysis.ir.decisions import why_not_analysed
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.membar.membar import place_barriers
 from gfxlds.analysis.performance.best_change import best_change
+from gfxlds.analysis.performance.fetches import bodies_of
 from gfxlds.analysis.performance.launch_model import LaunchModel
 from gfxlds.analysis.performance.prefetch import Prefetch, prefetch_of
 from gfxlds.analysis.performance.registers import Registers
@@ -64,9 +66,11 @@ def build_report(
         and all(diagnostic.code != EARLY_STAGE for diagnostic in diagnostics)
     )
 
+    bodies = cache(partial(bodies_of, kernel))
+
     def prefetch_in(loop: Loop, busy_cycles: int) -> Prefetch | None:
         cycles, counts = checks.facts.compute_cycles or busy_cycles, checks.relaxation.safe_counts
-        return prefetch_of(kernel, loop, cycles, checks.registers, counts)
+        return prefetch_of(kernel, loop, cycles, checks.registers, counts, bodies)
 
     return Report(
         file=position_of(module).file,

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
+from math import inf
 from typing import NamedTuple
 
 from xdsl.ir import Operation, Region, SSAValue
@@ -99,11 +100,11 @@ class Body:
 
         In a loop there is no end to them.
         """
-        times = [self.index[event.op] for event in events]
-        position, start = bisect_left(times, time), 0
+        position = bisect_left(events, time, key=lambda event: self.index[event.op])
+        start = 0
         while events:
             for earlier in reversed(range(position)):
-                yield start + times[earlier], events[earlier]
+                yield start + self.index[events[earlier].op], events[earlier]
             if self.loop is None:
                 return
             position, start = len(events), start - len(self.ops)
@@ -214,21 +215,46 @@ def _passed_on(body: Body, op: Operation, operand: int) -> Sequence[SSAValue] | 
 def counted_fetches(body: Body, counts: Mapping[Operation, int]) -> Iterator[Fetch]:
     """Yield each wait on a counter, with the youngest execution of each copy that it awaits.
 
+    A copy is left out if an earlier wait of the iteration, outside any branch, has awaited it.
     `counts` replaces the number of instructions that some waits leave in flight.
     """
+    queue_for = cache(partial(_Queue.of, body))
+    finished: dict[WaitCounter, float] = {}
     for wait in body.events:
-        if wait.kind == "wait" and wait.counter:
-            time = body.index[wait.op]
-            for issued, copy in _awaited(body, wait.op, wait.counter, counts.get(wait.op)):
-                yield Fetch(copy, issued, time)
+        if wait.kind != "wait" or not wait.counter:
+            continue
+        time, before = body.index[wait.op], finished.get(wait.counter, -inf)
+        counts_groups = isinstance(wait.op, ttg.AsyncWaitOp) and body.kernel.target.marks_commits
+        queue = queue_for(wait.counter, counts_groups)
+        for issued, copy in _awaited(body, wait.op, queue, counts.get(wait.op)):
+            if issued <= before:
+                break
+            if body.arms[time] is None:
+                finished[wait.counter] = max(issued, finished.get(wait.counter, -inf))
+            yield Fetch(copy, issued, time)
+
+
+class _Queue(NamedTuple):
+    """The ops of a body that add to one wait counter."""
+
+    events: list[LdsEvent]
+    counts_groups: bool
+    """Whether a wait counts commit groups, and not instructions."""
+    fills: set[Operation]
+
+    @staticmethod
+    def of(body: Body, counter: WaitCounter, counts_groups: bool) -> _Queue:
+        events = queue_of(body, counter, counts_groups)
+        return _Queue(events, counts_groups, {event.op for event in events if is_fill(event)})
+
+    def units(self, event: LdsEvent) -> int:
+        return event.kind == "commit" if self.counts_groups else instructions_of(event.op)
 
 
 def _awaited(
-    body: Body, wait: Operation, counter: WaitCounter, count: int | None
+    body: Body, wait: Operation, queue: _Queue, count: int | None
 ) -> Iterator[tuple[int, Operation]]:
-    counts_groups = isinstance(wait, ttg.AsyncWaitOp) and body.kernel.target.marks_commits
-    queue = queue_of(body, counter, counts_groups)
-    if counts_groups:
+    if queue.counts_groups:
         # The oldest group that may stay in flight begins after the commit before its own.
         left = min(stated_count(wait), body.kernel.target.max_wait_count)
     elif count is not None:
@@ -236,18 +262,15 @@ def _awaited(
     else:
         left = outstanding(wait) if OUTSTANDING in wait.attributes else 0
 
-    def units(event: LdsEvent) -> int:
-        return event.kind == "commit" if counts_groups else instructions_of(event.op)
-
-    fills = {event.op for event in queue if is_fill(event)}
-    if not any(map(units, queue)):
+    if not any(map(queue.units, queue.events)):
         return
-    for time, event in body.before(body.index[wait], queue):
-        if not fills:
+    awaited: set[Operation] = set()
+    for time, event in body.before(body.index[wait], queue.events):
+        if len(awaited) == len(queue.fills):
             return
-        left -= units(event)
-        if left < 0 and event.op in fills:
-            fills.remove(event.op)
+        left -= queue.units(event)
+        if left < 0 and event.op in queue.fills and event.op not in awaited:
+            awaited.add(event.op)
             yield time, event.op
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, inf, prod
 from typing import Literal, cast
@@ -87,17 +87,18 @@ def prefetch_of(
     compute_cycles: int,
     registers: Registers,
     safe_counts: Mapping[Operation, int],
+    bodies_of: Callable[[], Sequence[Body]],
 ) -> Prefetch | None:
     """Model how much TDM latency a loop's rings hide, as AMD's guide to attention decode does.
 
     The loop waits for the latency that the work between a copy and its wait does not cover.
-    `safe_counts` has the higher counts that waits could have. Return None if the loop waits for no
-    TDM copy of its own or of a producer's loop.
+    `safe_counts` has the higher counts that waits could have, and `bodies_of` gives the kernel's
+    bodies. Return None if the loop waits for no TDM copy of its own or of a producer's loop.
     """
     tdm = kernel.target.tdm
     if not (tdm and compute_cycles and any(map(_is_tdm, kernel.lds_ops))):
         return None
-    bodies = fetches.bodies_of(kernel)
+    bodies = bodies_of()
     body = next((body for body in bodies if body.loop is loop), None)
     if body is None or not (awaited := _tdm_fetches(body, bodies, {})):
         return None

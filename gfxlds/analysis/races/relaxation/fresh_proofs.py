@@ -29,6 +29,8 @@ from gfxlds.support.witnesses import Witness
 _ALLOWANCE = 2_000_000
 """The solver's work for all of a kernel's fresh proofs, in z3's own units."""
 _MAX_PROOFS = 3
+_MAX_SAMPLE_STEPS = 50_000
+"""The steps of sample runs that may be tested in all, since each wait would test a whole run."""
 _MAX_EDGES = 4000
 
 Counts = Mapping[Operation, int]
@@ -48,13 +50,14 @@ class FreshProofs:
         self._prover = checked.provers[0]
         self._allowance = Allowance(_ALLOWANCE)
         self._proofs_left = _MAX_PROOFS
+        self._steps_left = _MAX_SAMPLE_STEPS
 
     def can_judge(self, waits: Collection[Operation]) -> bool:
         """Return whether a proof may be tried for some waits: a sample run must repeat them.
 
         A proof for a `warp_specialize` would take too long.
         """
-        if not self._proofs_left or self._allowance.left < 0:
+        if not self._proofs_left or self._allowance.left < 0 or self._steps_left < 0:
             return False
         if any(trace.is_cut or trace.workers for trace in self._samples):
             return False
@@ -94,6 +97,7 @@ class FreshProofs:
     def _end_of(self, trace: WarpTrace, counts: Counts) -> Ordering | Suspect:
         orderings = Orderings(self._prover.precise.steps.subsets_by_group(), Detail(0, 0, ()))
         steps = [_with_counts(step, counts) for step in trace.steps]
+        self._steps_left -= len(steps)
         return orderings.after(orderings.at_start(trace.warps), 0, steps, is_last=True)
 
     def _loads_at_end(self, trace: WarpTrace) -> int:
