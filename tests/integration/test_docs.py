@@ -178,7 +178,8 @@ def test_every_field_of_the_json_is_an_attribute_of_the_report():
 def test_each_command_takes_the_options_that_the_manual_gives_it():
     commands = re.findall(r"(?m)^\| \[`(\w+)`\]", manual("cli.md"))
     rows = re.findall(r"(?m)^\| (`-.+?) \| (.+?) \|", manual("cli.md"))
-    assert len(commands) == 8 and rows
+    assert len(commands) == 9 and rows
+    commands.remove("rule")  # it takes no options
     for name in commands:
         offered = run_gfxlds(name, "--help").out
         for flags, takers in rows:
