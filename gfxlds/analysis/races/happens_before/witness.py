@@ -172,7 +172,7 @@ def _race_note(race: Race) -> str | None:
 
 def _global_race_fix(race: Race) -> str:
     if race.is_across_workgroups:
-        calls = "`gl.barrier()`, `cluster.arrive()` and `cluster.wait()`"
+        calls = f"{gluon_barrier(race.later.step.op)}, `cluster.arrive()` and `cluster.wait()`"
         return f"put {calls} between them, in that order"
     if race.earlier.access.is_copy:
         return "wait for that copy first"
