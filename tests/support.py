@@ -9,6 +9,8 @@ from tools.corpus import CORPUS, ROOT, cdna_dumps, dump, dumps
 
 __all__ = ["CORPUS", "HAS_TRITON", "ROOT", "cdna_dumps", "dump", "dumps", "needs_triton", "sweep"]
 
+FIRST_COMMAND = "gfxlds report examples/naive_gemm.ttgir"
+"""What the README runs first, after it has installed gfxlds."""
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="needs the `oracle` extra")
 

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from row_ops import softmax
+
+from examples.library.row_ops import softmax
 
 
 @pytest.mark.parametrize("width", [1024, 1000])

@@ -33,7 +33,7 @@ PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 EXAMPLE = "examples/naive_gemm.py"
 """The README's kernel."""
 NEEDS = {
-    "triton": r"(naive_gemm|skinny_gemm)\.py\b|gfxlds (capture|dump)|--launch-options|tools\.oracle",
+    "triton": r"(naive|skinny)_gemm\.py\b|gfxlds (capture|dump)|--launch-options|tools\.oracle",
     "torch": r"gfxlds capture",
 }
 """The optional packages, each with a pattern for the blocks that need it."""
@@ -70,7 +70,7 @@ class Checkout:
 
     def __init__(self, folder):
         shutil.copytree(ROOT / "examples", folder / "examples")
-        for name in ("tests", "tools", "benchmarks"):
+        for name in ("tests", "tools", "benchmarks", "pyproject.toml"):
             (folder / name).symlink_to(ROOT / name)
         self.folder = folder
         self.environment = {

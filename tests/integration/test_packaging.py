@@ -1,4 +1,4 @@
-"""The wheel and pip's installs, used outside the checkout and without Triton; and the `xdsl-opt` plug-in."""
+"""The installed package, used outside the checkout; and the `xdsl-opt` plug-in."""
 
 import os
 import shutil
