@@ -1,4 +1,4 @@
-"""What the tuner gains, whether it does harm, and how long it takes.
+"""What the tuner gains, whether it causes regressions, and how long it takes.
 
     python -m benchmarks.tuning [GROUP ...] [--no-build]
 
@@ -23,7 +23,7 @@ from gfxlds.analysis.performance.occupancy import occupancy
 from tools import oracle, references
 from tools.corpus import ROOT, dumps
 
-GROUPS = ("core", "extra", "cases", "cdna/gfx950", "cdna/gfx942", "harmed")
+GROUPS = ("core", "extra", "cases", "cdna/gfx950", "cdna/gfx942", "regressions")
 
 
 class Built(NamedTuple):
@@ -72,7 +72,7 @@ class Row:
         cells = (" → ".join(f"{n:,}" for n in dict.fromkeys(pair)) for pair in pairs)
         return f"| `{self.name}` | {' | '.join(cells)} |"
 
-    def harms(self) -> Iterator[str]:
+    def regressions(self) -> Iterator[str]:
         """Yield what got worse. A trade-off counts unless the score is much better."""
         before, after = self.before, self.after
         rows = (
@@ -110,8 +110,12 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
     parser.add_argument("--no-build", dest="build", action="store_false")
     options = parser.parse_args()
-    harmed = sorted((ROOT / "tests" / "cases").glob("tune_*.ttgir"))
-    paths = [p for g in options.groups or ["core"] for p in (harmed if g == "harmed" else dumps(g))]
+    regressing = sorted((ROOT / "tests" / "cases").glob("tune_*.ttgir"))
+    paths = [
+        p
+        for g in options.groups or ["core"]
+        for p in (regressing if g == "regressions" else dumps(g))
+    ]
     print("| kernel | cycles | score | VGPRs | spills | barriers | workgroups |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     rows = []
@@ -119,7 +123,7 @@ def main() -> None:
         rows.append(measure(path, options.build))
         print(rows[-1], flush=True)
     mean, slowest = statistics.geometric_mean, max(rows, key=lambda row: row.seconds)
-    harms = [f"{row.name}: {harm}" for row in rows for harm in row.harms()]
+    regressions = [f"{row.name}: {regression}" for row in rows for regression in row.regressions()]
     print(
         f"\n{len(rows)} kernels, geometric means: "
         f"cycles fall {mean(row.before.cycles / row.after.cycles for row in rows):.2f}x, "
@@ -128,9 +132,9 @@ def main() -> None:
         f"then {mean(row.after.conflicts for row in rows):.2f}x\n"
         f"time: median {statistics.median(row.seconds for row in rows):.2f} s, "
         f"at most {slowest.seconds:.1f} s ({slowest.name})\n"
-        f"harm: {'; '.join(harms) or 'none'}"
+        f"regressions: {'; '.join(regressions) or 'none'}"
     )
-    raise SystemExit(bool(harms))
+    raise SystemExit(bool(regressions))
 
 
 if __name__ == "__main__":
