@@ -14,7 +14,7 @@ from gfxlds.analysis.ir.control_flow import ops_in_order
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.api.checks import bad_argument
 from gfxlds.dialects import ttg
-from gfxlds.dialects.common import error_at, position_of
+from gfxlds.dialects.common import ISA, error_at, position_of
 from gfxlds.dialects.edited import verify_edited
 from gfxlds.dialects.encodings import EncodingAttr
 from gfxlds.dialects.syntax import aliases_of
@@ -86,10 +86,16 @@ class Buffer:
 
 
 def find_buffers(module: ModuleOp) -> list[Buffer]:
-    """Return a buffer for each `ttg.local_alloc` of a module, in the order of the text."""
+    """Return a buffer for each `ttg.local_alloc` of a module, in the order of the text.
+
+    Raise `InputError` if the module has been lowered, since its buffers are then gone.
+    """
     if not isinstance(cast(Any, module), Operation):
         kind = type(module).__name__
         raise bad_argument(f"find_buffers needs the module from gfxlds.parse, not this {kind}")
+    if lowered := next((op for op in module.walk() if op.dialect_name() == ISA), None):
+        message = "this module is lowered already, so it has no buffers to find"
+        raise error_at(lowered, message, "wrong-file", "run your pass before lower-to-isa")
     return [Buffer(op) for op in ops_in_order(module) if isinstance(op, ttg.LocalAllocOp)]
 
 

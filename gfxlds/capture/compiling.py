@@ -20,7 +20,7 @@ from gfxlds.interop.refusals import position_of_function, refusal
 from gfxlds.interop.worker import Outcome, call_in_fork
 from gfxlds.support.captures import DIGEST_FIELDS, digest
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
-from gfxlds.target import find_target
+from gfxlds.target import Target, find_target
 
 Rehearsed = dict[str, Outcome]
 """The outcomes of compilations that succeeded in another process, by `_rehearsal_key`."""
@@ -70,7 +70,7 @@ class Compiler:
     def compile(self, src: Any, target: Any = None, options: Any = None, **rest: Any) -> Any:
         target = target or import_module("triton").runtime.driver.active.get_current_target()
         compile_kernel = partial(self._real_compile, src, target, options, **rest)
-        if not find_target(getattr(target, "arch", None)):
+        if not (chip := find_target(getattr(target, "arch", None))):
             return compile_kernel()
         with self.lock:
             request = f"{src if isinstance(src, str) else src.hash()} {target} {options}"
@@ -81,7 +81,7 @@ class Compiler:
             if isinstance(outcome.error, OSError | MemoryError):  # not the kernel's fault
                 raise outcome.error
             if outcome.error:
-                self._record_refusal(src, outcome.error, outcome.stderr)
+                self._record_refusal(src, chip, outcome.error, outcome.stderr)
                 if not isinstance(src, str):  # a file may change
                     self._errors[request] = outcome.error
                 if ".ttgir" in early_stages:  # `report` may explain why its lowering failed
@@ -125,9 +125,9 @@ class Compiler:
             files = folder.glob("stage.*") if outcome.error else ()
             return outcome, {file.suffix: file.read_text(encoding="utf-8") for file in files}
 
-    def _record_refusal(self, src: Any, error: BaseException, stderr: str) -> None:
+    def _record_refusal(self, src: Any, chip: Target, error: BaseException, stderr: str) -> None:
         name = Path(src).name if isinstance(src, str) else src.name
-        found = refusal(name, position_of_function(getattr(src, "fn", None)), error, stderr)
+        found = refusal(name, position_of_function(getattr(src, "fn", None)), chip, error, stderr)
         error.add_note(str(found))
         vars(error)["stderr"] = stderr  # for `compile_kernel`, which makes its own diagnostic
         self.refusals[error] = with_launch_site(found)

@@ -66,7 +66,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         options.print_ir_after = passes_named(options.print_ir_after, options.print_ir_after_all)
     except (ArgSpecParseError, ParseError) as error:
         reason = str(error).strip().splitlines()[-1].strip().lower()
-        parser.error(printable(f"the pipeline cannot be read: {reason}"))
+        example = "write it as in 'cse,allocate-lds{optimize=true trace=true}'"
+        parser.error(printable(f"the pipeline cannot be read: {reason}; {example}"))
     except ValueError as error:
         parser.error(printable(str(error)))
     return options
@@ -102,6 +103,7 @@ def _add_plugin_flag(parser: argparse.ArgumentParser) -> None:
 def _parser(registry: PassRegistry) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gfxlds-opt",
+        usage="%(prog)s [OPTION ...] [PASS ...] [FILE]",
         description="Run gfxlds's passes on TTGIR and print the result.",
         epilog="Passes run in the order given. Exit codes: 0 fine, 1 a finding, 2 bad input.",
         allow_abbrev=False,

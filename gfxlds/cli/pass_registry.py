@@ -121,7 +121,7 @@ class PassRegistry:
                 return self._classes[spec.name].from_spec(spec)
             except ValueError as error:
                 reason = error
-        raise ValueError(f"the options of {spec} cannot be used: {reason}")
+        raise ValueError(f"the options of {spec} cannot be used: {reason}; see --list-passes")
 
 
 def _default_text(field: Field[Any]) -> str:

@@ -56,7 +56,7 @@ def compile_kernel(
         raise
     except Exception as error:  # Triton raises every kind, and also passes on the kernel's own
         stderr = getattr(error, "stderr", "")  # known only under `capture`
-        diagnostic = refusal(function.__name__, position_of_function(function), error, stderr)
+        diagnostic = refusal(function.__name__, position_of_function(function), chip, error, stderr)
         if assumed:
             note = f"taken for i32, as no type was given: {', '.join(assumed)}"
             diagnostic = replace(diagnostic, notes=(*diagnostic.notes, note))

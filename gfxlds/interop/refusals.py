@@ -10,10 +10,12 @@ from typing import Any
 
 from gfxlds.interop.worker import with_causes
 from gfxlds.support.diagnostics import Diagnostic, Position
+from gfxlds.target import Target
 
 _MOST_NOTES, _LONGEST_NOTE = 8, 300
 _MLIR_ERROR = re.compile(r"(?m)^(?:(\S.*?):(\d+):(\d+): )?error: (.+)$")
 _ABORT = re.compile(r"(?m)(Assertion .+ failed|LLVM ERROR: .+|UNREACHABLE .+)")
+_ABOUT_THE_CHIP = re.compile(r"invalid layout|per warp|gfx[0-9]|mfma|wmma", re.IGNORECASE)
 _BOILERPLATE = "Failures have been detected"
 
 
@@ -23,7 +25,9 @@ def position_of_function(function: Any) -> Position:
     return Position(code.co_filename, code.co_firstlineno) if code else Position()
 
 
-def refusal(name: str, position: Position, error: BaseException, stderr: str = "") -> Diagnostic:
+def refusal(
+    name: str, position: Position, chip: Target, error: BaseException, stderr: str = ""
+) -> Diagnostic:
     """Return the diagnostic for a kernel that Triton did not compile.
 
     `position` is used where the error names no line. MLIR's passes only print their errors, and
@@ -37,11 +41,18 @@ def refusal(name: str, position: Position, error: BaseException, stderr: str = "
     printed_cause, printed_position = _printed_cause(stderr)
     if printed_cause:
         headline, notes = printed_cause, [headline]
+    fix = None
+    if _ABOUT_THE_CHIP.search(headline):
+        fix = (
+            f"it was compiled for {chip.arch}, whose warps have {chip.lanes} lanes; if it is "
+            "written for another chip, name that with --target, or with target= in Python"
+        )
     return Diagnostic(
         "error",
         "kernel-not-compiled",
         f"Triton cannot compile {name}: {headline[: 2 * _LONGEST_NOTE]}",
         printed_position or position,
+        fix,
         notes=tuple(note[:_LONGEST_NOTE] for note in notes if note.strip())[:_MOST_NOTES],
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gfxlds.analysis.ir.control_flow import ASSUMED_TRIPS
 from gfxlds.analysis.performance.best_change import LEAST_SAVING, BestChange
 from gfxlds.analysis.performance.timing import Limit
+from gfxlds.analysis.races.calls import is_gluon
 from gfxlds.report.findings import weighted_loss
 from gfxlds.report.records import ReportData
 from gfxlds.report.terminal.page import Part, Span
@@ -125,9 +126,12 @@ def _how_to(report: ReportData, change: BestChange) -> Iterator[str]:
         yield f"raise the count of the wait {place} to {ring.safe_count}"
     elif ring:
         yield f"deepen the ring to {ring.advised_depth} slots"
+    elif is_gluon(report.module):
+        yield "issue the hot loop's loads an iteration earlier, with one more slot in any ring"
     else:
         yield "issue the hot loop's loads an iteration earlier"
-    if change.kind != "lds" and report.analysed.kernel.settings().num_stages and not ring:
+    has_options = report.analysed.kernel.settings().num_stages and not is_gluon(report.module)
+    if change.kind != "lds" and has_options and not ring:
         yield "; `gfxlds tune --launch-options` tries Triton's options"
 
 

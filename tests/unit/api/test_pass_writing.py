@@ -232,3 +232,9 @@ def test_invalid_ir_from_python_is_a_short_error(use):
     with pytest.raises(gfxlds.InputError, match="%a_ring is not defined") as raised:
         use(module)
     assert len(str(raised.value)) < 400
+
+
+def test_a_lowered_module_has_no_buffers_to_find():
+    lowered = gfxlds.compile(dump("naive_gemm_no_padding")).module
+    with pytest.raises(gfxlds.InputError, match="before lower-to-isa"):
+        gfxlds.find_buffers(lowered)

@@ -116,6 +116,9 @@ def why_needless(kernel: LdsKernel, hazard: Hazard) -> tuple[str, str | None]:
     if slots > 1:
         why = "but Triton forgets slots from one iteration to the next"
         return f"{other} used another slot or is ordered already, {why}", relaxed
+    if earlier.counter and earlier.kind == later.kind == "write":
+        why = "but Triton cannot tell"
+        return f"{other} writes other bytes, or a wait has ordered it already, {why}", None
     if earlier.counter:
         return f"a wait or an mbarrier orders it after {other}, which Triton ignores", relaxed
     compared = "views" if release.compares_accessed_bytes else "buffers"
