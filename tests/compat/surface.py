@@ -100,7 +100,7 @@ def surface():
             name: sorted(set(re.findall(r"(?<![\w-])--?[a-z][\w-]*|[a-z-]+=(?:true|false)", text)))
             for name, text in helps.items()
         },
-        "codes": {"all": sorted(set(re.findall(r"(?m)^\| `([a-z0-9-]+)`", page)))},
+        "codes": {"all": sorted(set(re.findall(r"(?m)^\| \[?`([a-z0-9-]+)`", page)))},
         "json": json_fields(),
     }
 

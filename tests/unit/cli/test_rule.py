@@ -13,6 +13,7 @@ WITHOUT_EXAMPLE = {
     # About the dump, the command or gfxlds's own lowering, rather than a line of a kernel.
     "score-rises", "lds-headroom", "early-stage", "older-triton", "triton-disagrees", "unknown-op",
     "missing-locations", "ds-result-not-ready", "argument-divisibility", "read-only-array",
+    "allocation-step",
     # The tests show these only with hand-written IR.
     "async-copy-wide", "call-not-inlined", "dead-code", "lds-buffers-overlap", "lds-out-of-range",
     "multicast-mismatch",
