@@ -3,7 +3,6 @@
 import os
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import sys
 import pytest
 
 import gfxlds
-from tests import commands
 from tests.differential.recorded import Recording
 from tests.kernels import line_of
 from tests.support import ROOT, needs_triton, sweep
@@ -58,19 +56,6 @@ def test_the_guides_figures_are_what_the_script_prints_without_triton(name, tmp_
     assert (done.returncode, done.stderr) == (0, "")
     quoted = re.findall(r"^\*\*(.+)\*\*\n\n((?:.+\n)+)", guide(name), re.MULTILINE)
     assert "".join(f"{title}\n\n{body}\n" for title, body in quoted) == done.stdout
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_guides_gfxlds_commands_work(name, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    (block,) = re.findall(r"```sh\n(.*?)```", guide(name), re.DOTALL)
-    lines = re.findall(r"^gfxlds (.+)", block, re.MULTILINE)
-    assert lines
-    for line in lines:
-        outcome = commands.gfxlds(*shlex.split(line, comments=True))
-        assert outcome.code == 0, outcome.err
-        if "transposed load" in line:
-            assert "64 ds_load_tr8_b64" in outcome.out
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from gfxlds.support.diagnostics import Diagnostic
 
 TOTALS = {
     "hot_loop_cycles": ("hot loop, modelled cycles", BAD),
-    "hot_loop_worst_cycles": ("  in the slowest iteration", BAD),
+    "hot_loop_worst_cycles": ("  in the worst-case iteration", BAD),
     "hot_loop_ideal_cycles": ("  ideal", ""),
     "hot_loop_matrix_cycles": ("  matrix cycles", BAD),
     "hot_loop_vector_cycles": ("  vector cycles", BAD),

@@ -130,8 +130,8 @@ def _how_to(report: ReportData, change: BestChange) -> Iterator[str]:
         yield "issue the hot loop's loads an iteration earlier, with one more slot in any ring"
     else:
         yield "issue the hot loop's loads an iteration earlier"
-    has_options = report.analysed.kernel.settings().num_stages and not is_gluon(report.module)
-    if change.kind != "lds" and has_options and not ring:
+    is_about_options = change.kind != "lds" and not ring and not is_gluon(report.module)
+    if is_about_options and report.analysed.kernel.settings().num_stages:
         yield "; `gfxlds tune --launch-options` tries Triton's options"
 
 
