@@ -9,7 +9,6 @@ three with --quick, which makes the large jobs smaller.
 from __future__ import annotations
 
 import argparse
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from statistics import geometric_mean
 
 from benchmarks import run
 from benchmarks.speed import cold, cores, warm
+from gfxlds.support.pool import usable_cores
 from tools.corpus import ROOT
 
 Row = tuple[str, str]
@@ -56,7 +56,7 @@ def against_itself(shrink: int) -> Iterator[Row]:
     ratio, extra_mib = launch.large_seconds / launch.small_seconds, launch.large_extra_bytes >> 20
     figure = f"{ratio:.1f} times the time, and {extra_mib} MiB more"
     yield "A launch that touches 4 KB of two 256 MB tensors, against small tensors", figure
-    jobs = os.cpu_count() or 1
+    jobs = usable_cores()
     for title, measure, size in (
         ("`report` of {:,} dumps", cores.report_seconds, 1000 // shrink),
         ("`capture` of {:,} autotune configs", cores.capture_seconds, 110 // shrink),

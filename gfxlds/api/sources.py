@@ -95,7 +95,12 @@ def parse_source(source: Source, triton: str | None = None) -> ModuleOp:
 
 
 def _recorded_version(source: Source) -> str | None:
-    return (isinstance(source, Dump) and source.triton) or earlier_build(source).version
+    if not isinstance(source, Dump):
+        return earlier_build(source).version
+    # Without the text, the assembly is neither read nor hashed.
+    return (
+        source.triton or (source.build or EarlierBuild.beside(Path(source.filename), None)).version
+    )
 
 
 def triton_for_edit(source: Source, original: Prediction) -> str | None:

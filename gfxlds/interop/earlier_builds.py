@@ -63,14 +63,15 @@ class EarlierBuild:
         """Return the options and assembly found in the files next to the TTGIR file `dump`.
 
         `text` is the TTGIR, used to check that the assembly is current. If it is None, only the
-        options are returned.
+        options and the version are returned.
         """
-        description, assembly = read_description(dump), read_beside(dump, ".amdgcn")
+        description = read_description(dump)
         options = description.get("options")  # a capture nests them; Triton's cache does not
         options = cast(dict[str, Any], options if isinstance(options, dict) else description)
         build = EarlierBuild(options, version=_version_in(description))
         if text is None:
             return build
+        assembly = read_beside(dump, ".amdgcn")
         if DIGEST_FIELDS[".ttgir"] in description:
             is_certain = DIGEST_FIELDS[".amdgcn"] in description
             has_total = is_current = is_as_captured(text, ".ttgir", description)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gfxlds.advice.launch_options.space import Options
-from gfxlds.advice.tuning.regressions import faults
+from gfxlds.advice.tuning.regressions import STATUSES, faults
 from gfxlds.analysis.performance.launch_model import LaunchModel, with_ideal_lds
 from gfxlds.report.build import Report
 from gfxlds.report.ranking import comparable_costs
@@ -17,7 +17,6 @@ TIE = 1.05
 """Estimates within this factor of the least are equal, as far as the model can tell."""
 _SAME_LDS = 1.02
 """A smaller gain in LDS cycles is not worth changing an option."""
-_STATUSES = ("proved", "conditional", "unknown", "failed")
 
 
 class Cost(NamedTuple):
@@ -96,7 +95,7 @@ def is_unsafe(before: Report, after: Report) -> bool:
 
     return bool(
         findings(after) - findings(before)
-        or _STATUSES.index(after.synchronisation) > _STATUSES.index(before.synchronisation)
+        or STATUSES.index(after.synchronisation) > STATUSES.index(before.synchronisation)
         or set(after.conditions) - set(before.conditions)
         or len(unchecked(after)) > len(unchecked(before))
         or (before.complete and not after.complete)

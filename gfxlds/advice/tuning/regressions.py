@@ -57,7 +57,7 @@ LAST_RESORT = NO_LIMITS | frozenset[RegressionKind]({"cycles"})
 """The regressions that are accepted to fix an LDS overflow, error or miscompilation."""
 
 _MISCOMPILES = codes_with(Property.MISCOMPILE)
-_STATUSES = ("proved", "conditional", "unknown", "failed")
+STATUSES = ("proved", "conditional", "unknown", "failed")
 """The verdicts on a kernel's synchronisation, from the best to the worst."""
 
 
@@ -96,7 +96,7 @@ def _unsafe(original: Version, result: Version) -> Iterator[Regression]:
     for code, line in findings(result) - findings(original):
         yield Regression("unsafe", f"It has a new {code}{f' on line {line}' if line else ''}.")
     before, after = original.report, result.report
-    if _STATUSES.index(after.synchronisation) > _STATUSES.index(before.synchronisation):
+    if STATUSES.index(after.synchronisation) > STATUSES.index(before.synchronisation):
         statuses = f"{after.synchronisation}, where it was {before.synchronisation}"
         yield Regression("unsafe", f"Its synchronisation is {statuses}.")
     elif after.synchronisation == "conditional" and set(after.conditions) - set(before.conditions):
