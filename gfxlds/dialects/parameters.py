@@ -25,7 +25,7 @@ class HostArgument(NamedTuple):
     On a chip without TDM, Triton replaces a descriptor parameter by a pointer and scalars.
     """
     bounds: Sequence[BlockArgument]
-    """Its further parameters."""
+    """The parameters that follow a host descriptor in the signature, and belong to it."""
 
 
 def host_arguments(kernel: tt.FuncOp, is_flat_allowed: bool = True) -> Iterator[HostArgument]:

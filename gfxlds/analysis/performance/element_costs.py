@@ -21,7 +21,7 @@ from gfxlds.target.record import VectorUnit
 
 
 class _Mix(NamedTuple):
-    """The numbers of instructions of each speed."""
+    """The vector instructions that one element takes, counted by kind since their costs differ."""
 
     plain: float = 0
     transcendental: float = 0
