@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+from contextlib import contextmanager
 
 import pytest
+from msgspec.structs import force_setattr
 
 from tools.corpus import CORPUS, ROOT, cdna_dumps, dump, dumps
 
@@ -18,3 +20,14 @@ needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="needs the `oracle` ext
 def sweep(quick, full):
     """Return how many seeds a random sweep tries: all of them under GFXLDS_FULL=1."""
     return full if os.environ.get("GFXLDS_FULL") == "1" else quick
+
+
+@contextmanager
+def planted(value, field, wrong):
+    """Give a field of a frozen `Struct` another value for a while."""
+    right = getattr(value, field)
+    force_setattr(value, field, wrong)
+    try:
+        yield
+    finally:
+        force_setattr(value, field, right)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class ConcurrentRegion(NamedTuple):
@@ -18,8 +19,7 @@ class ConcurrentRegion(NamedTuple):
     region: int
 
 
-@dataclass(frozen=True, slots=True)
-class Buffer:
+class Buffer(Struct, frozen=True):
     """A request for LDS bytes that are live from time `start` until just before time `end`."""
 
     size_bytes: int
@@ -57,8 +57,7 @@ class Piece(NamedTuple):
     sibling: int
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     """The buffers of one function, and the size of a physical partition.
 
     Among buffers of equal size, earlier ones are placed first.

@@ -11,9 +11,10 @@ from __future__ import annotations
 import heapq
 import itertools
 import operator
-from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from gfxlds.allocation.bitsets import InterferenceGraph, Intervals, Multiset, members
 from gfxlds.allocation.problem import (
@@ -33,8 +34,7 @@ class FreeSlot(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class PlacementStep:
+class PlacementStep(Struct, frozen=True):
     """One decision of Triton's allocator, as recorded by `trace`.
 
     A piece is a buffer or one partition's share of it, and a slot is a free offset over a span of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -39,6 +39,7 @@ from gfxlds.passes.base import LdsPass
 from gfxlds.passes.pipeline import all_passes, deciding_passes, run_passes
 from gfxlds.support.collector import collector_paused
 from gfxlds.support.diagnostics import Diagnostic, InputError, collecting
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     from gfxlds.advice.explain import Explanation

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from math import isfinite
 from os import PathLike
 from pathlib import Path
@@ -28,6 +27,7 @@ from gfxlds.support.captures import (
 )
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.launches import LARGEST_GRID, Launch, Parameter, Signature, work_order
+from gfxlds.support.structs import replace
 
 Grid = int | Sequence[int]
 Arguments = Sequence[Any] | Mapping[str, Any]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from gfxlds.advice.what_if import read_aliases, read_encoding, read_shape
@@ -13,6 +12,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding, register_layout
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.structs import replace
 
 
 def layout_of(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast, get_args
 
 from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +24,7 @@ from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.shared import SharedEncoding
 from gfxlds.support.diagnostics import Diagnostic, InputError, Severity, emit
 from gfxlds.support.phrases import shape_text
+from gfxlds.support.structs import replace
 
 _ENCODING_FIX = (
     "pass a shared encoding, such as "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -19,6 +18,7 @@ from gfxlds.api.sources import Dump, Source, earlier_build, parse_source, read_o
 from gfxlds.dialects.common import error_at, origin_of, position_of, set_triton_version, target_of
 from gfxlds.support.captures import DIGEST_FIELDS, is_as_captured, read_beside, read_description
 from gfxlds.support.diagnostics import collecting
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     from gfxlds.advice.tuning.tuner import Request, Tuning

@@ -6,11 +6,11 @@ import ast
 import linecache
 import traceback
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from types import FrameType
 
 from gfxlds.support.diagnostics import Diagnostic, Position
+from gfxlds.support.structs import replace
 
 _OURS = ("triton", "gfxlds")
 

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import isfinite
 from operator import index
 from pathlib import Path
@@ -22,6 +22,7 @@ from typing import Any
 from gfxlds.capture.saving import MOST_LAUNCHES, header_of
 from gfxlds.interop.sizes import descriptor_bounds, passed_arguments, tensor_bytes
 from gfxlds.support.launches import LARGEST_GRID, Launch, work_order
+from gfxlds.support.structs import replace
 
 _SUFFIX = ".launches"
 _WIDEST_NUMBER = -2.2250738585072014e-308

@@ -14,7 +14,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -34,6 +34,7 @@ from gfxlds.interop.kernels import compile_kernel, is_type, jit_function
 from gfxlds.interop.worker import call_in_new_python
 from gfxlds.interop.workspace import workspace
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
+from gfxlds.support.structs import replace
 from gfxlds.target import DEFAULT_TARGET
 
 _MEMBER = re.compile(r"(?<=[(, ])\*?[a-z]\w*(?:<2G)?\??(?= *[,)])")

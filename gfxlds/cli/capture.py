@@ -7,7 +7,6 @@ import shlex
 import signal
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -45,6 +44,7 @@ from gfxlds.report.terminal.wording import BAD, FAIR
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 from gfxlds.support.phrases import counted
 from gfxlds.support.plain import plain
+from gfxlds.support.structs import replace
 from gfxlds.target import DEFAULT_TARGET
 
 _STDERR = 2

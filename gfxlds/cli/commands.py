@@ -6,7 +6,6 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +23,7 @@ from gfxlds.passes.pipeline import deciding_passes
 from gfxlds.support.codes import RACES
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position, texts_of
 from gfxlds.support.escapes import one_line
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     from gfxlds.advice.tuning.tuner import Tuning

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from gfxlds.api.sources import Dump
@@ -13,6 +12,7 @@ from gfxlds.cli import output
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax import read_source
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.structs import replace
 
 
 def input_files(options: Namespace) -> list[str]:

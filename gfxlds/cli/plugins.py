@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 
 from gfxlds.cli import output
 from gfxlds.support.diagnostics import Diagnostic, GfxldsError, InputError, Position
+from gfxlds.support.structs import replace
 
 _PASS_NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
 _LONGEST_CAUSE = 300

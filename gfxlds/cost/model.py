@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from gfxlds.layout import gf2
@@ -19,8 +20,7 @@ from gfxlds.target import Banking, Instruction, Target
 Integers = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Traffic:
+class Traffic(Struct, frozen=True):
     """The byte addresses of a sequence of issues of one DS instruction.
 
     As in the hardware, each address is a register's value plus an immediate. Many issues share a
@@ -83,8 +83,7 @@ class PartitionConflict:
     """How many of the instructions issued for the access have a partition conflict."""
 
 
-@dataclass(frozen=True, eq=False)
-class Cost:
+class Cost(Struct, frozen=True, eq=False, dict=True):
     """The modelled cycles of a sequence of executions of one DS instruction.
 
     Examples of its bank and partition conflicts are computed on demand.

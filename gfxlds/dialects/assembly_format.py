@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import groupby
 from typing import Any, TypeVar, cast
@@ -35,6 +35,7 @@ from xdsl.printer import Printer
 
 from gfxlds.dialects.attributes import UNKNOWN_TYPE, i32_array
 from gfxlds.dialects.constraints import Field, PropertySyntax, fields_of
+from gfxlds.support.structs import replace
 
 SEGMENT_SIZES = AttrSizedOperandSegments.attribute_name
 

@@ -24,6 +24,10 @@ from xdsl.printer import Printer
 
 from gfxlds.dialects.concrete import Concrete
 
+# Attributes never change, and xDSL verifies each new one, so the common ones are made only once.
+int_attr = lru_cache(maxsize=4096)(IntAttr)
+string_attr = lru_cache(maxsize=1024)(StringAttr)
+
 
 @lru_cache(maxsize=256)
 def i32_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
@@ -31,7 +35,7 @@ def i32_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
 
 
 def shape_attr(shape: Sequence[int]) -> ArrayAttr[IntAttr]:
-    return ArrayAttr([IntAttr(size) for size in shape])
+    return ArrayAttr(map(int_attr, shape))
 
 
 @irdl_attr_definition

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import (
     ArrayAttr,
     CallSiteLoc,
@@ -135,8 +135,7 @@ def error_at(
     return InputError(Diagnostic("error", code, message, position_of(op), fix))
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     """A place in the kernel's Python source, taken from an op's location.
 
     Any part may be unknown.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass
 from typing import Any, Self, cast
 
+from msgspec import Struct
 from typing_extensions import TypeVar
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -105,8 +105,7 @@ class DerivedType(Constraint[T]):
         return cast(T, self.derive(source_type))
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Struct, frozen=True):
     """A named operand or result of an op class."""
 
     name: str

@@ -63,14 +63,19 @@ _STOCK_CLASS_OF: dict[type[Operation], type[Operation]] = {}
 _AnyOp = TypeVar("_AnyOp", bound=IRDLOperation)
 
 
-class Op(IRDLOperation, metaclass=Concrete):
+class BaseOp(IRDLOperation, metaclass=Concrete):
+    """The base class of all our ops, the pseudo-ISA's included."""
+
+    __hash__ = object.__hash__  # as xDSL's, but without a call into Python
+
+
+class Op(BaseOp):
     """The base class of every TTGIR op that is not one of xDSL's own."""
 
     SIGNATURE: ClassVar[Signature]
 
     irdl_options: tuple[Any, ...] = (ParsePropInAttrDict(),)
     custom_directives = (ShortType,)
-    __hash__ = object.__hash__  # as xDSL's, but without a call into Python
 
     def check(self) -> None:
         """Raise VerifyException if the op breaks a rule that its constraints cannot express."""

@@ -12,6 +12,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Literal
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffect
 
@@ -49,8 +50,7 @@ WaitCounter = Literal["async", "tensor"]
 ScratchRule = Literal["conversion", "reduction", "scan", "gather", "histogram", "atomic", "poll"]
 
 
-@dataclass(frozen=True, slots=True)
-class Effect:
+class Effect(Struct, frozen=True):
     """One thing that an op does to LDS.
 
     `memdesc` and `tensor` are names of the op's operands or results. If one names an optional

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import cast
 
@@ -216,7 +217,15 @@ def tensor_type(shape: Sequence[int], element_type: Attribute, encoding: Attribu
         tiling.require_powers_of_two("each dimension of a tensor", shape)
     elif not isinstance(encoding, NoneAttr):
         raise VerifyException("a tensor's encoding must be a register encoding")
-    return TensorType(element_type, shape, encoding)
+    return _unique_tensor_type(tuple(shape), element_type, encoding)
+
+
+@lru_cache(maxsize=1024)
+def _unique_tensor_type(
+    shape: tuple[int, ...], element_type: Attribute, encoding: Attribute
+) -> TensorType:
+    """Return one object for equal types, since those are the quickest to compare."""
+    return TensorType(element_type, shape_attr(shape), encoding)
 
 
 def element_of(type: Attribute) -> Attribute:
@@ -228,7 +237,7 @@ def with_element(type: Attribute, element_type: Attribute) -> Attribute:
     """Return `type` with another element type. For a scalar that is just the element type."""
     if not isinstance(type, TensorType):
         return element_type
-    return TensorType(element_type, type.shape, type.encoding)
+    return _unique_tensor_type(type.get_shape(), element_type, type.encoding)
 
 
 def element_bits(type: Attribute) -> int:

@@ -12,7 +12,6 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +24,7 @@ from gfxlds.report.build import Report
 from gfxlds.report.findings import ranked_findings
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.escapes import one_line
+from gfxlds.support.structs import replace
 from gfxlds.target import find_target
 from gfxlds.target.prediction import Prediction
 

@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from threading import Event
@@ -33,6 +33,7 @@ from gfxlds.interop.driver import compile_in_forks, compile_ir
 from gfxlds.interop.refusals import reason_of
 from gfxlds.interop.worker import call_in_new_python
 from gfxlds.interop.workspace import Workspace, workspace
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.target.releases import OLDEST, RELEASES, Release, nearest_release
 

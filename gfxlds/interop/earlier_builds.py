@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import target_of
 from gfxlds.support.captures import DIGEST_FIELDS, is_as_captured, read_beside, read_description
+from gfxlds.support.structs import replace
 from gfxlds.target.releases import series_of
 
 _THREADS = re.compile(r"\.max_flat_workgroup_size: +(\d{1,9})\b")

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from importlib import import_module
 from threading import Lock
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.interop.driver import answering_for, import_triton
 from gfxlds.interop.refusals import position_of_function, refusal
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.structs import replace
 from gfxlds.target import DEFAULT_TARGET, target_named
 
 _KNOBS = Lock()
@@ -77,8 +78,7 @@ _TYPE = re.compile(r"(?P<type>.+?)(?P<small><2G)?(?P<unaligned>\?)?")
 _ALIGNMENT, _FAR_BYTES = 16, 1 << 31
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(Struct, frozen=True):
     """A kernel specialised for some arguments, ready for `triton.compile`."""
 
     source: Any
@@ -87,8 +87,7 @@ class Binding:
     """The parameters that were taken for `i32`, since nothing states their type."""
 
 
-@dataclass(frozen=True)
-class _Pointer:
+class _Pointer(Struct, frozen=True):
     """A stand-in for a tensor argument, with only what Triton reads to specialise a kernel."""
 
     dtype: Any = "int8"

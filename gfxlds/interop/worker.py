@@ -17,11 +17,12 @@ import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
 from typing import Any, NoReturn
+
+from msgspec import Struct
 
 COMPILE_SECONDS = 1200
 """How long Triton may take for one kernel."""
@@ -32,8 +33,7 @@ class Stopped(Exception):
     """A call in a child process was abandoned, because its result is no longer wanted."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """How a call in a child process ended, and what the child printed."""
 
     result: Any

@@ -15,15 +15,15 @@ import tempfile
 import time
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _MARKER_PREFIX = "GFXLDS_WORKSPACE_"
 _KILL_ROUNDS, _SECONDS_PER_ROUND = 100, 0.02
 
 
-@dataclass(frozen=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """Temporary folders for child processes, and an environment variable that identifies them.
 
     The variable lets the processes be found and killed during cleanup.

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import index
 
+from msgspec import Struct
+
 from gfxlds.layout import gf2
 
 Basis = tuple[int, ...]
@@ -67,8 +69,7 @@ class DivisionFailure:
         )
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class LinearLayout:
+class LinearLayout(Struct, frozen=True):
     """A linear map over GF(2) from named inputs to named outputs, stored as its bases.
 
     Make one with `from_bases`, `identity`, `zeros` or `gfxlds.layout_of`. Two layouts are equal if

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError, LinearLayout
@@ -26,8 +28,7 @@ from gfxlds.layout.shared import (
 from gfxlds.layout.tiling import Shape
 
 
-@dataclass(frozen=True)
-class MemDesc:
+class MemDesc(Struct, frozen=True, dict=True):
     """The type of a memdesc: a view of `shape` into an LDS allocation of `alloc_shape`.
 
     The two shapes differ only for a subslice. The encoding describes one tile. A leading dimension
@@ -41,7 +42,7 @@ class MemDesc:
 
     def __post_init__(self) -> None:
         if not self.alloc_shape:
-            object.__setattr__(self, "alloc_shape", self.shape)
+            force_setattr(self, "alloc_shape", self.shape)
         rank = self.encoding.rank
         if len(self.shape) not in (rank, rank + 1):
             raise LayoutError(
@@ -173,8 +174,7 @@ class MemDesc:
         return gf2.Span(self.layout.columns("offset") + self.layout.columns("partition"))
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     """The value of a memdesc: its base addresses and the origin of its subslice.
 
     Transposes and reshapes change only the type, so they leave a view as it is.

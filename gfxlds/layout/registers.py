@@ -7,7 +7,8 @@ its TTGIR text. `register_layout` turns an encoding and a shape into a `LinearLa
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.layout import tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
@@ -18,8 +19,7 @@ _WMMA_EDGE = 16
 WMMA_LANES, MFMA_LANES = 32, 64
 
 
-@dataclass(frozen=True, slots=True)
-class Blocked:
+class Blocked(Struct, frozen=True):
     """`#ttg.blocked`: each lane holds a small block, and lanes and warps tile the tensor.
 
     `order` lists the dimensions from the fastest varying to the slowest.
@@ -57,8 +57,7 @@ class Blocked:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Struct, frozen=True):
     """`#ttg.slice`: the parent's layout with dimension `dim` removed, as after a reduction."""
 
     dim: int
@@ -78,8 +77,7 @@ class Slice:
         return f"#ttg.slice<{{dim = {self.dim}, parent = {self.parent}}}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Linear:
+class Linear(Struct, frozen=True):
     """`#ttg.linear`: a register encoding that lists its bases."""
 
     register: Bases
@@ -127,8 +125,7 @@ class Linear:
         return f"#ttg.{'generic_linear' if self.generic else 'linear'}<{{{fields}}}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Wmma:
+class Wmma(Struct, frozen=True):
     """`#ttg.amd_wmma`: the layout of the result of a WMMA matrix instruction.
 
     `register` and `warp` are the bases of its ctaLayout. Their coordinates count instruction tiles.
@@ -183,8 +180,7 @@ _K_WIDTHS = {1: [8, 16], 2: [4, 8, 16]}
 _MFMA_TILES = ((32, 32), (16, 16), (64, 4), (4, 64))
 
 
-@dataclass(frozen=True, slots=True)
-class Mfma:
+class Mfma(Struct, frozen=True):
     """`#ttg.amd_mfma`: the layout of the result of a CDNA matrix instruction.
 
     Each warp holds `tiles_per_warp` adjacent instruction tiles.
@@ -245,8 +241,7 @@ class Mfma:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class DotOperand:
+class DotOperand(Struct, frozen=True):
     """`#ttg.dot_op`: operand A (0) or B (1) of a dot whose result has the `parent` encoding."""
 
     operand: int

@@ -7,12 +7,14 @@ its TTGIR text. `shared_layout` turns an encoding and a shape into a `LinearLayo
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Bases, LayoutError, LinearLayout
 from gfxlds.layout.tiling import Shape, TileBuilder, bases_text, cga_text
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,8 +27,7 @@ Padding = tuple[tuple[int, int], ...]
 """(interval, pad) pairs in elements: `pad` unused elements follow each whole `interval`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Swizzled:
+class Swizzled(Struct, frozen=True):
     """`#ttg.swizzled_shared`: rows in `order`, each permuted by an XOR with the row's phase.
 
     Row r has phase `r // per_phase % max_phase`, which is XORed into the index of each group of
@@ -60,8 +61,7 @@ class Swizzled:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Padded:
+class Padded(Struct, frozen=True):
     """`#ttg.padded_shared`: a permutation of the offset bits, followed by padding."""
 
     padding: Padding
@@ -124,8 +124,7 @@ class Padded:
         return f"#ttg.padded_shared<[{pairs}] {{{body}}}>"
 
 
-@dataclass(frozen=True, slots=True)
-class SharedLinear:
+class SharedLinear(Struct, frozen=True):
     """`#ttg.shared_linear`: a shared encoding that lists its bases, to express any XOR swizzle."""
 
     offset: Bases
@@ -166,8 +165,7 @@ class SharedLinear:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Partitioned:
+class Partitioned(Struct, frozen=True):
     """`#ttg.partitioned_shared`: a tensor spread over several physical LDS partitions.
 
     The tensor is cut along `dim` into `partitions * groups` pieces, each with the encoding `piece`.

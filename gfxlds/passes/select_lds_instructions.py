@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
@@ -35,6 +35,7 @@ from gfxlds.passes.requirements import require_sound_offsets
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.selection.triton import select, select_plain
 from gfxlds.support.diagnostics import Diagnostic, emit
+from gfxlds.support.structs import replace
 from gfxlds.target.copies import MAX_ARRIVALS
 from gfxlds.transfer import Finding, first_error, tdm_checks
 from gfxlds.transfer.async_copy import AsyncCopy, async_problems, hint_problems, plan_async

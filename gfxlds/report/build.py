@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -28,6 +27,7 @@ from gfxlds.report.loop_rows import PrefetchOf, loop_line, loop_rows
 from gfxlds.report.records import AccessRow, AnalysedKernel, ReportData
 from gfxlds.report.rows import access_rows, barrier_rows, dot_rows, ds_totals, wait_rows
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.structs import replace
 
 
 class Report(ReportData):

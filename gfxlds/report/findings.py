@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from itertools import zip_longest
+
+from msgspec import Struct
 
 from gfxlds.dialects.common import Source, position_of, source_of
 from gfxlds.report.records import AccessRow, ReportData
 from gfxlds.support.codes import RACES, SLOW_ACCESSES
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import numbered
+from gfxlds.support.structs import replace
 
 HAZARDS = dict.fromkeys(RACES, "race") | {
     "deadlock": "deadlock",
@@ -47,8 +49,7 @@ class _Urgency(IntEnum):
     REMARK = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class FindingGroup:
+class FindingGroup(Struct, frozen=True):
     """The diagnostics about one line of the kernel's Python source.
 
     Ops with no source location are grouped by their line in the TTGIR dump.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from xdsl.ir import Operation, Region
 
@@ -34,6 +33,7 @@ from gfxlds.report.records import (
     WaitRow,
 )
 from gfxlds.selection.addressing import split_addresses
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer.async_copy import AsyncPlan
 from gfxlds.transfer.tdm import TdmPlan, plan_tdm

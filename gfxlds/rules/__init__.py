@@ -9,10 +9,11 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
+
+from msgspec import Struct, field
 
 from gfxlds.support import codes
 
@@ -28,8 +29,7 @@ SECTIONS = {
 """The title of each file of rules, in the order in which they are listed."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(Struct, frozen=True, kw_only=True):
     """What one diagnostic code means, why it matters, and how to fix it."""
 
     code: str

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from typing import Literal
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
@@ -17,8 +18,7 @@ from gfxlds.target.record import Direction
 Path = Literal["registers", "shuffle", "lds"]
 
 
-@dataclass(frozen=True, slots=True)
-class Staging:
+class Staging(Struct, frozen=True):
     """The plan of a layout conversion through LDS.
 
     Each round stores a part of the tensor in the scratch, and loads it back in the new layout.
@@ -76,8 +76,7 @@ class Staging:
         return Access(direction, cvt.with_outs(cvt.outs[:1]), self.element_bits)
 
 
-@dataclass(frozen=True, slots=True)
-class Conversion:
+class Conversion(Struct, frozen=True):
     """The way in which a `convert_layout` moves its data."""
 
     path: Path
@@ -91,8 +90,7 @@ class Conversion:
         return self.staging.size_bytes if self.staging else 0
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class ScratchAccess:
+class ScratchAccess(Struct, frozen=True, eq=False):
     """One write, read or atomic update that an op makes to its scratch."""
 
     kind: Literal["write", "read", "update"]

@@ -14,7 +14,6 @@ Many lanes are masked off. In the layouts here, such a lane repeats the address 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 from gfxlds.layout import gf2
@@ -22,6 +21,7 @@ from gfxlds.layout.linear import LinearLayout
 from gfxlds.scratch.conversion import ScratchAccess, ScratchSteps
 from gfxlds.scratch.swizzle import Vectors, nonzero, stored_bits
 from gfxlds.selection.access import Access
+from gfxlds.support.structs import replace
 from gfxlds.target.record import Direction
 
 _MASKED_WARPS = "a reduction's masked-off lanes and warps take their turn like the others"

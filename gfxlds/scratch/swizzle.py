@@ -19,9 +19,10 @@ their layouts may have conflicts.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
@@ -85,8 +86,7 @@ def stored_bits(element_bits: int) -> int:
     return max(8, 1 << (element_bits - 1).bit_length())
 
 
-@dataclass(frozen=True, slots=True)
-class Swizzle:
+class Swizzle(Struct, frozen=True):
     """The layout of a conversion's scratch buffer, as bases over the tensor's elements.
 
     Each basis has its tensor coordinates packed in one int. Together, the nonzero ones are a

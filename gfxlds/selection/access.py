@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
@@ -10,8 +10,7 @@ from gfxlds.layout.shared import Offsets, Padding, padded_offset
 from gfxlds.target.record import Direction
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     """A load or store between registers and LDS, before any instruction is chosen.
 
     Its layout `cvt` maps each (register, lane, warp) to a position in LDS, which the code calls a

@@ -8,8 +8,9 @@ on their own, so they become the instruction's `offset:`. Only the other bits co
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.memdesc import View
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from gfxlds.cost.model import Traffic
 
 
-@dataclass(frozen=True, slots=True)
-class AddressRegister:
+class AddressRegister(Struct, frozen=True):
     """A VGPR that holds a base address for DS instructions.
 
     To compute it, XOR the thread's element offset with `flip`, convert the result to a byte
@@ -32,8 +32,7 @@ class AddressRegister:
     extra_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class Addressing:
+class Addressing(Struct, frozen=True):
     """The address registers of a plan, and the register and immediates of each instruction."""
 
     registers: tuple[AddressRegister, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 
 from gfxlds.cost.model import price
@@ -13,6 +12,7 @@ from gfxlds.selection.access import Access
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.selection.plan import Plan, Rejection, plan_with
 from gfxlds.selection.triton import select
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 
 _Score = tuple[int, int, bool, int]

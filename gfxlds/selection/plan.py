@@ -10,7 +10,7 @@ and (2, 1, 4) swaps the two lowest bits.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import DivisionFailure, LinearLayout
@@ -22,8 +22,7 @@ from gfxlds.target import Instruction
 _THREAD = ("lane", "warp", "block")
 
 
-@dataclass(frozen=True, slots=True)
-class Rejection:
+class Rejection(Struct, frozen=True):
     """The reason that an instruction was not used for an access."""
 
     mnemonic: str
@@ -32,8 +31,7 @@ class Rejection:
     """The basis that made the left division fail, if that was the reason."""
 
 
-@dataclass(frozen=True, slots=True)
-class Derivation:
+class Derivation(Struct, frozen=True):
     """The intermediate layouts computed while selecting an instruction for an access.
 
     They lead from the access's map of registers to LDS offsets (`cvt`) to the address that each
@@ -69,8 +67,7 @@ def thread_bits(addr_layout: LinearLayout) -> int:
     return gf2.support(c for name, columns in addr_layout.ins if name != "issue" for c in columns)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """The instruction chosen for an access, with the address that each lane gives it."""
 
     access: Access

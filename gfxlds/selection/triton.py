@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Basis, LayoutError, LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.selection.access import Access
 from gfxlds.selection.plan import Plan, Rejection, distinct_registers, plan_with
+from gfxlds.support.structs import replace
 from gfxlds.target import Instruction, Target
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
 LARGEST_GRID = (1 << 31) - 1
@@ -68,8 +70,7 @@ class Parameter(NamedTuple):
     """The further parameters of a host descriptor: its shape, strides and flags."""
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, frozen=True):
     """What is needed to match a user's arguments with a kernel's parameters."""
 
     name: str

@@ -7,6 +7,8 @@ from dataclasses import fields, is_dataclass
 from math import isfinite
 from typing import Any
 
+from msgspec import Struct, structs
+
 from gfxlds.support.diagnostics import Diagnostic
 
 NOT_IN_JSON = {"json": False}
@@ -23,6 +25,8 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, Struct):
+        return plain(structs.asdict(value))
     assert is_dataclass(value)
     shown = (field.name for field in fields(value) if field.metadata.get("json", True))
     data = {name: plain(getattr(value, name)) for name in shown}

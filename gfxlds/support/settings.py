@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """Triton's options and the kernel's constexprs. Both maps may be empty."""
 
     options: Mapping[str, object] = field(default_factory=dict[str, object])

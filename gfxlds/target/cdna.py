@@ -1,7 +1,6 @@
 """AMD Instinct MI355X (gfx950) and MI300X (gfx942). docs/hardware.md has the sources."""
 
-from dataclasses import replace
-
+from gfxlds.support.structs import replace
 from gfxlds.target.gfx1250 import GFX1250
 from gfxlds.target.record import (
     FNUZ_FP8,

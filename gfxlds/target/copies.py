@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
+from gfxlds.support.structs import replace
 from gfxlds.target.record import Instruction, Isa, Target
 
 MAX_ARRIVALS = 1 << 16

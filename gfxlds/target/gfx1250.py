@@ -4,8 +4,7 @@ The numbers come from published documents, unless marked as assumed. docs/hardwa
 sources.
 """
 
-from dataclasses import replace
-
+from gfxlds.support.structs import replace
 from gfxlds.target.record import (
     Banking,
     Direction,

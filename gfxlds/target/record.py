@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from math import inf
 from typing import Literal
 
+from msgspec import Struct, field
+
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.support.structs import replace
 from gfxlds.target.releases import NEWEST, Release
 
 Evidence = Literal["documented", "assumed"]
@@ -19,8 +21,7 @@ FNUZ_FP8 = ("f8E4M3FNUZ", "f8E5M2FNUZ")
 _MAX_WORKGROUP_THREADS = 1024
 
 
-@dataclass(frozen=True, kw_only=True)
-class Isa:
+class Isa(Struct, frozen=True, kw_only=True):
     """The mnemonics, counters and register limits that a family of chips shares."""
 
     vector_add: str
@@ -70,8 +71,7 @@ GFX9 = Isa(
 )
 
 
-@dataclass(frozen=True)
-class FloatRules:
+class FloatRules(Struct, frozen=True):
     """How a chip converts to and from 8-bit and 16-bit floats. Types use their MLIR names."""
 
     infinity_saturates_in: tuple[str, ...] = ()
@@ -90,8 +90,7 @@ class FloatRules:
     """
 
 
-@dataclass(frozen=True)
-class Banking:
+class Banking(Struct, frozen=True, dict=True):
     """How LDS serves an instruction: the groups of lanes served at once, and the bank count."""
 
     groups: tuple[tuple[int, ...], ...]
@@ -123,8 +122,7 @@ class Banking:
         return tuple(lane for lane in self.groups[0] if span.add(lane))
 
 
-@dataclass(frozen=True)
-class Exchange:
+class Exchange(Struct, frozen=True, dict=True):
     """The fixed pattern in which a transposed load exchanges data between lanes.
 
     Each source lane reads `elements` contiguous elements from LDS. The low bits of a destination
@@ -187,8 +185,7 @@ class Exchange:
         return self.full_tile.invert()
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(Struct, frozen=True):
     """A DS load or store."""
 
     mnemonic: str
@@ -218,8 +215,7 @@ class Instruction:
         return 8 * self.bytes // element_bits
 
 
-@dataclass(frozen=True)
-class MatrixInstruction:
+class MatrixInstruction(Struct, frozen=True):
     """A WMMA or MFMA instruction of shape (M, N, K), which occupies a SIMD for `cycles`."""
 
     shape: tuple[int, int, int]
@@ -228,8 +224,7 @@ class MatrixInstruction:
     cycles: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class VectorUnit:
+class VectorUnit(Struct, frozen=True, kw_only=True):
     """What a SIMD's vector unit can do, and how long one wave's instruction holds it."""
 
     cycles: int = 1
@@ -249,8 +244,7 @@ class VectorUnit:
     """Whether lanes in different rows of 16 can exchange values without `ds_bpermute`."""
 
 
-@dataclass(frozen=True)
-class TdmTiming:
+class TdmTiming(Struct, frozen=True):
     """The timing and limits of the Tensor Data Mover."""
 
     latency_cycles: int
@@ -260,8 +254,7 @@ class TdmTiming:
     """The most tensor instructions that LLVM lets one wave have in flight."""
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True, dict=True):
     """A chip: its LDS, its registers, its instructions, and how Triton treats it."""
 
     name: str

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
+from gfxlds.support.structs import replace
 from gfxlds.target.old_syntax import OldSyntax
 
 

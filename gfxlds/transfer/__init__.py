@@ -14,13 +14,13 @@ knows the IR. The files can be read separately:
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.support.diagnostics import Severity
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """A diagnostic about a transfer, before it is given a source location.
 
     The severity "error" means that Triton refuses the transfer or miscompiles it.

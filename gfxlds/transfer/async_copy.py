@@ -7,8 +7,9 @@ in LDS.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError, LinearLayout
@@ -16,6 +17,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.selection.access import Access
 from gfxlds.selection.plan import Plan, Rejection, distinct_registers, plan_with
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, STORE_BYTES, async_instruction, direct_instruction
 from gfxlds.transfer import Finding, first_error
@@ -23,8 +25,7 @@ from gfxlds.transfer.direct import DirectLoad
 from gfxlds.transfer.multicast import Multicast
 
 
-@dataclass(frozen=True)
-class AsyncCopy:
+class AsyncCopy(Struct, frozen=True, dict=True):
     """An asynchronous copy between global memory and LDS, before its width is chosen."""
 
     is_load: bool
@@ -72,8 +73,7 @@ class AsyncCopy:
         return gf2.redundant_bits(self.pointers.columns(level), lower)
 
 
-@dataclass(frozen=True)
-class AsyncPlan:
+class AsyncPlan(Struct, frozen=True):
     """The instructions chosen for an asynchronous copy."""
 
     copy: AsyncCopy

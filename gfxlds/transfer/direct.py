@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import Bases, LinearLayout
@@ -20,6 +21,7 @@ from gfxlds.layout.registers import Blocked, Linear, register_layout
 from gfxlds.layout.shared import Swizzled, shortest_interval
 from gfxlds.layout.tiling import Shape
 from gfxlds.selection.access import Access
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer import Finding
 
@@ -86,8 +88,7 @@ def _as_blocked(linear: Linear, memdesc: MemDesc, run: int) -> Blocked | None:
     return blocked if register_layout(blocked, memdesc.shape).bases("lane") == linear.lane else None
 
 
-@dataclass(frozen=True)
-class DirectLoad:
+class DirectLoad(Struct, frozen=True, dict=True):
     """A direct-to-LDS load from global memory, with the rules that it must follow."""
 
     pointers: LinearLayout

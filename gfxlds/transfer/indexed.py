@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError, LinearLayout
@@ -13,8 +14,7 @@ from gfxlds.selection.access import Access
 from gfxlds.transfer import Finding
 
 
-@dataclass(frozen=True)
-class IndexedPlan:
+class IndexedPlan(Struct, frozen=True):
     """The instructions and addresses of a gather, scatter or atomic in LDS.
 
     An element's LDS offset is the offset that it would have with an index of 0, XORed with the

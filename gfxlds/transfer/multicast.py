@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.layout import gf2
 from gfxlds.transfer import Finding
@@ -16,8 +17,7 @@ power of two of them, so the usable limit is four.
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Multicast:
+class Multicast(Struct, frozen=True):
     """The groups of a cluster's workgroups that load the same data."""
 
     workgroups: int = 1

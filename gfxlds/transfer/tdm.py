@@ -7,16 +7,19 @@ warps, to successive instructions, or to the workgroups.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Partitioned
 from gfxlds.layout.tiling import Shape
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer.multicast import Multicast
 
@@ -33,8 +36,7 @@ PADDED_ROW_BYTES = 4
 _INDEX_BITS_PER_INSTRUCTION = 256
 
 
-@dataclass(frozen=True, slots=True)
-class RowIndices:
+class RowIndices(Struct, frozen=True):
     """The row indices of a TDM gather or scatter."""
 
     layout: LinearLayout
@@ -42,8 +44,7 @@ class RowIndices:
     index_bits: int
 
 
-@dataclass(frozen=True)
-class TdmCopy:
+class TdmCopy(Struct, frozen=True, dict=True):
     """A TDM copy between global memory and an LDS buffer, before it is split among the warps."""
 
     kind: TdmKind
@@ -63,7 +64,7 @@ class TdmCopy:
         if not self.block_shape:
             shape = self.memdesc.shape
             rows = self.rows.layout.out_size("dim0") if self.rows else shape[0]
-            object.__setattr__(self, "block_shape", (rows, *shape[1:]))
+            force_setattr(self, "block_shape", (rows, *shape[1:]))
 
     @property
     def is_load(self) -> bool:
@@ -95,8 +96,7 @@ class TdmCopy:
         return tuple(_number(basis, shape) for basis in self.memdesc.layout.bases("block"))
 
 
-@dataclass(frozen=True, slots=True)
-class TdmSplit:
+class TdmSplit(Struct, frozen=True):
     """The division of a TDM copy into tiles, each moved by one instruction of one warp.
 
     `tile`, `issue` and `warp` are basis vectors, each given as a row-major index into the copied
@@ -125,8 +125,7 @@ class TdmSplit:
         return 1 << len(self.issue)
 
 
-@dataclass(frozen=True)
-class TdmPlan:
+class TdmPlan(Struct, frozen=True):
     """The instructions of a TDM copy.
 
     In each instruction, a warp moves one tile to or from LDS bytes that are consecutive apart from

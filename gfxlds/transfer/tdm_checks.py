@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from operator import lt
 
 from gfxlds.layout import gf2, tiling
@@ -16,6 +15,7 @@ from gfxlds.layout.shared import (
     Swizzled,
     shared_layout,
 )
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer import Finding, first_error
 from gfxlds.transfer.tdm import (

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 
 from gfxlds.dialects.amdg import AMDG
 from gfxlds.dialects.ttg import TTG, MemDescType
 from gfxlds.layout.shared import Swizzled
+from gfxlds.support.structs import replace
 from tests.differential.recorded import Recording
 from tests.support import sweep
 from tools import validity

@@ -2,7 +2,6 @@
 
 import json
 import random
-from dataclasses import replace
 
 import pytest
 from xdsl.rewriter import Rewriter
@@ -12,10 +11,11 @@ from gfxlds.dialects.gfx1250 import alu, direct, ds
 from gfxlds.dialects.gfx1250.attributes import NumbersAttr
 from gfxlds.passes.lowering import direct as lowering
 from gfxlds.passes.lowering.alu import Alu
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX942, GFX950
 from gfxlds.transfer.direct import DirectLoad
 from tests.proving import after_mutating, verify_in_range
-from tests.support import cdna_dumps, dump, sweep
+from tests.support import cdna_dumps, dump, planted, sweep
 from tools.generators.accesses import random_access_kernel
 from tools.generators.lanes import random_direct_kernel, random_repack_kernel
 from tools.generators.scratch import random_conversion
@@ -85,12 +85,12 @@ def test_a_run_is_priced_by_its_own_chips_lane_groups(name):
     ("mnemonic", "name"),
     [("ds_read_b64_tr_b16", "matmul_nn_fp16"), ("ds_read_b64_tr_b8", "matmul_tn_fp8")],
 )
-def test_a_transposing_read_with_two_source_lanes_swapped(mnemonic, name, monkeypatch):
+def test_a_transposing_read_with_two_source_lanes_swapped(mnemonic, name):
     instruction = GFX950.by_mnemonic[mnemonic]
     first, second, *rest = instruction.exchange.element
     wrong = replace(instruction.exchange, element=(second, first, *rest))
-    monkeypatch.setitem(vars(instruction), "exchange", wrong)
-    assert codes(gfxlds.verify(dump(f"gfx950/{name}")).failures) == {"verify-wrong-element"}
+    with planted(instruction, "exchange", wrong):
+        assert codes(gfxlds.verify(dump(f"gfx950/{name}")).failures) == {"verify-wrong-element"}
 
 
 @pytest.mark.parametrize("name", ["gfx950/gluon_direct_swizzled", "gfx942/matmul_split_k_async"])

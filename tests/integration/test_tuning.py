@@ -4,7 +4,6 @@ import ast
 import functools
 import json
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -19,6 +18,7 @@ from gfxlds.dialects.common import num_warps
 from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.registers import Wmma
 from gfxlds.layout.shared import Partitioned, padding_of
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX1250
 from tests.proving import decided, verify_in_range
 from tests.support import ROOT, dump, dumps, sweep

@@ -1,7 +1,7 @@
 """Random kernels that store a tensor through a view of a buffer and load it back."""
 
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import LayoutError
@@ -16,6 +16,7 @@ from gfxlds.layout.shared import (
     transposed_encoding,
 )
 from gfxlds.selection.access import Access
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX1250
 from tools.generators.registers import (
     ELEMENT_BITS,

@@ -6,8 +6,9 @@ raw control flow, calls and warp specialization, with one op to a line.
 
 import itertools
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from gfxlds.support.structs import replace
 from tools.generators.registers import Launch
 
 POINTER = "!tt.ptr<i32>"

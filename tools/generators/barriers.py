@@ -4,8 +4,7 @@ To the control flow and buffers of `allocation` they add rings, copies, waits, w
 mbarriers, collectives, atomics and warp pipelines.
 """
 
-from dataclasses import replace
-
+from gfxlds.support.structs import replace
 from tools.generators.allocation import POINTER, SCALARS, SWIZZLED, Memdesc, Scope, Writer, declared
 from tools.generators.registers import Launch
 

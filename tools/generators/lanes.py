@@ -1,13 +1,13 @@
 """Random kernels of async copies, waits, indexed accesses and 4-bit loads. Some are illegal."""
 
 import random
-from dataclasses import replace
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, DotOperand, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX1250
 from gfxlds.transfer.direct import coalesced_pointers
 from tools.generators.accesses import memdesc_type, random_shared

@@ -7,10 +7,11 @@ encoding = random_encoding(rng, shape, launch)
 text = launch.module(f"tt.func public @f(%x: {tensor_type(shape, 'f16', encoding)}) ...")
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gfxlds.layout import gf2
 from gfxlds.layout.registers import Blocked, DotOperand, Linear, Mfma, Slice, Wmma, register_layout
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX1250, Target
 
 KINDS = ("blocked", "slice", "linear", "generic", "wmma", "swizzled_wmma", "dot_op")

@@ -1,7 +1,7 @@
 """Random TDM copies, legal or not, and the kernel that makes each."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
@@ -9,6 +9,7 @@ from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, Slice, register_layout
 from gfxlds.layout.shared import Padded, Partitioned, Swizzled
 from gfxlds.layout.tiling import shape_per_cta
+from gfxlds.support.structs import replace
 from gfxlds.transfer.tdm import RowIndices, TdmCopy
 from tools.generators.accesses import memdesc_type, random_shared
 from tools.generators.registers import Launch, random_cga, random_shape, tensor_type

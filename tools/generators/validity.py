@@ -3,7 +3,7 @@
 import random
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 
 from gfxlds.layout import gf2
@@ -17,6 +17,7 @@ from gfxlds.layout.shared import (
     transposed_encoding,
 )
 from gfxlds.layout.tiling import shape_per_cta
+from gfxlds.support.structs import replace
 from tools.fuzz import mutations
 from tools.generators.accesses import random_shared
 from tools.generators.registers import (

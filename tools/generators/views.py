@@ -1,12 +1,12 @@
 """Random memdesc views, about half of them wrong in one way."""
 
 import random
-from dataclasses import replace
 
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import reshaped_encoding, transposed_encoding
+from gfxlds.support.structs import replace
 from tools.generators.accesses import memdesc_type, random_shared
 from tools.generators.registers import ELEMENT_BITS, Launch, random_cga, random_shape
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import attrgetter
 
 from xdsl.dialects.builtin import TensorType
@@ -34,6 +33,7 @@ from gfxlds.report.rows import barrier_only_row
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.selection.triton import select
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 
 _MAX_LISTED = 12

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
@@ -44,6 +44,7 @@ from gfxlds.selection.plan import Plan
 from gfxlds.selection.triton import select
 from gfxlds.support.codes import Property, codes_with
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.structs import replace
 from gfxlds.target import Instruction, Target
 
 _MAX_SHARED_TRIALS = 3
@@ -55,8 +56,7 @@ Each costs an analysis of the whole kernel.
 _PERFORMANCE_CODES = codes_with(Property.SLOW | Property.WASTEFUL)
 
 
-@dataclass(frozen=True)
-class AccessToFix:
+class AccessToFix(Struct, frozen=True, dict=True):
     """A load or store with its current layouts, and the report that it belongs to."""
 
     report: Report

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from gfxlds.advice.launch_options.costs import cost_of, model_of
 from gfxlds.advice.launch_options.space import Options, OptionSpace
 from gfxlds.advice.tuning.configs import Config, config_text
 from gfxlds.advice.tuning.records import Tuning
 from gfxlds.report.build import Report
+from gfxlds.support.structs import replace
 
 
 def describe(

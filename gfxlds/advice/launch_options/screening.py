@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from xdsl.dialects.builtin import ModuleOp
 
 from gfxlds.advice.launch_options.costs import Cost, promise_of, ranked
@@ -19,6 +19,7 @@ from gfxlds.dialects.common import error_at
 from gfxlds.dialects.syntax import parse_module
 from gfxlds.passes.pipeline import deciding_passes, run_passes
 from gfxlds.support.diagnostics import InputError, collecting
+from gfxlds.support.structs import replace
 
 _ROUNDS = 4
 """The most steps away from the original options. Each step changes one."""
@@ -28,8 +29,7 @@ _MOST_CONFIGS = 40
 """No round starts once Triton has compiled this many configs."""
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(Struct, frozen=True):
     """The services of Triton that the search needs, for one kernel."""
 
     options: Mapping[str, Any]

@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, islice, repeat
 from math import inf
 from typing import Any
@@ -38,6 +37,7 @@ from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.report.build import Report, with_registers
 from gfxlds.support.diagnostics import InputError
+from gfxlds.support.structs import replace
 
 __all__ = ["Compiler", "tune_launch_options"]
 

@@ -8,12 +8,12 @@ access's `Pattern`, which gives its lanes' addresses.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice, permutations, product
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass, Retyping
 from gfxlds.advice.tuning.search_space import TensorTransfer
@@ -34,6 +34,7 @@ from gfxlds.layout.shared import (
 )
 from gfxlds.selection.access import local_cvt
 from gfxlds.selection.plan import Plan
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer.tdm import TdmCopy
 
@@ -46,8 +47,7 @@ class Partitioning(NamedTuple):
     partitions: int = 2
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(Struct, frozen=True):
     """A shared layout, described by the parts that the search varies."""
 
     order: Bases
@@ -116,8 +116,7 @@ def _dimensions(basis: Basis) -> int:
     return len(basis) - basis.count(0)
 
 
-@dataclass(frozen=True)
-class AccessBases:
+class AccessBases(Struct, frozen=True):
     """The register layout of an access, in the coordinates of the buffer instead of its view."""
 
     register: Bases
@@ -256,8 +255,7 @@ def _has(basis: Basis, step: Basis) -> bool:
     return any(coordinate & size for coordinate, size in zip(basis, step))
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     """The offsets that a warp's lanes address in one instruction of an access.
 
     The access's other instructions repeat this pattern at other base offsets.

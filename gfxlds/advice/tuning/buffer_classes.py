@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
 
+from msgspec import Struct
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
@@ -29,6 +29,7 @@ from gfxlds.layout.shared import (
     reshaped_encoding,
 )
 from gfxlds.layout.tiling import Shape
+from gfxlds.support.structs import replace
 
 _ACCEPT_ANY_LAYOUT = (
     *(ttg.LocalDeallocOp, ttg.MemDescIndexOp, ttg.MemDescSubsliceOp, ttg.MemDescTransOp),
@@ -52,8 +53,7 @@ def _fixes_order(op: Operation) -> bool:
     return isinstance(op, ttg.MemDescReinterpretOp) or mechanism_of(op) is Mechanism.PACKED
 
 
-@dataclass(frozen=True, eq=False)
-class BufferClass:
+class BufferClass(Struct, frozen=True, eq=False, dict=True):
     """Buffers that change layout together. The first one's encoding determines the others'."""
 
     tied: EncodingClass[SharedEncoding]

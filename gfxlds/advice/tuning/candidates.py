@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import lt
 from typing import NamedTuple
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.advice.tuning.arrangements import (
@@ -33,6 +33,7 @@ from gfxlds.advice.tuning.search_space import SearchSpace, TensorTransfer
 from gfxlds.layout import gf2, tiling
 from gfxlds.layout.linear import Basis, LayoutError, LinearLayout
 from gfxlds.layout.shared import Padded, Partitioned, SharedEncoding, Swizzled
+from gfxlds.support.structs import replace
 from gfxlds.target import Instruction
 from gfxlds.transfer import first_error
 from gfxlds.transfer.direct import trades_pointers
@@ -73,8 +74,7 @@ class _Copies(NamedTuple):
     """The row length of each TDM copy, capped at a cache line."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(Struct, frozen=True, eq=False, dict=True):
     """One encoding for a group of buffers, with each access's instruction and cost."""
 
     retyping: Retyping

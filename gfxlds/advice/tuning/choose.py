@@ -8,10 +8,11 @@ and verifies its lowering.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.records import Build, Request
@@ -31,6 +32,7 @@ from gfxlds.advice.tuning.trials import KernelEvaluator, Trial
 from gfxlds.advice.tuning.versions import Version, analyse, apply_trial
 from gfxlds.report.build import with_registers
 from gfxlds.support.diagnostics import InputError
+from gfxlds.support.structs import replace
 
 TRADE_OFF_GAIN = 1.15
 """The factor by which a kernel's score must improve to justify a regression.
@@ -117,8 +119,7 @@ def _least_defective(best: Version, lists: Shortlists, checker: Checker) -> Vers
     return best
 
 
-@dataclass(frozen=True)
-class Shortlist:
+class Shortlist(Struct, frozen=True, dict=True):
     """The trials (sets of layouts) that a policy allows and ranks above the original kernel."""
 
     evaluator: KernelEvaluator

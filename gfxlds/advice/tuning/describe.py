@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from xdsl.ir import Operation
@@ -47,6 +46,7 @@ from gfxlds.report.build import Report
 from gfxlds.report.records import AccessRow
 from gfxlds.support.codes import RACES
 from gfxlds.support.phrases import counted
+from gfxlds.support.structs import replace
 from gfxlds.transfer.direct import trades_pointers
 
 _Encoding = RegisterEncoding | SharedEncoding

@@ -6,11 +6,11 @@ A class includes every tensor whose encoding Triton derives from that ctaLayout.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple, cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -35,6 +35,7 @@ from gfxlds.layout.registers import (
     register_layout,
 )
 from gfxlds.layout.tiling import Shape
+from gfxlds.support.structs import replace
 from gfxlds.target.releases import Release
 
 Dot = tt.DotOp | tt.DotScaledOp
@@ -57,8 +58,7 @@ class CtaLayout(NamedTuple):
         return any(sum(step.bit_count() for step in basis) > 1 for basis in self.warp)
 
 
-@dataclass(frozen=True, eq=False)
-class DotClass:
+class DotClass(Struct, frozen=True, eq=False, dict=True):
     """Dots that change ctaLayout together, with the tensors whose encodings follow from it."""
 
     tied: EncodingClass[RegisterEncoding]

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Generic, TypeVar
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
@@ -22,8 +22,7 @@ from gfxlds.layout.linear import LayoutError
 Encoding = TypeVar("Encoding")
 
 
-@dataclass(frozen=True)
-class Link(Generic[Encoding]):
+class Link(Struct, Generic[Encoding], frozen=True):
     """A rule that derives one value's encoding from another's, such as across a transpose."""
 
     source: SSAValue
@@ -32,8 +31,7 @@ class Link(Generic[Encoding]):
     backward: Callable[[Encoding], Encoding] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class EncodingClass(Generic[Encoding]):
+class EncodingClass(Struct, Generic[Encoding], frozen=True, eq=False):
     """A group of IR values in which choosing one encoding determines all the others."""
 
     leaders: Mapping[SSAValue, SSAValue]

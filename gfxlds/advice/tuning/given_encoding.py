@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -26,6 +24,7 @@ from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.passes.pipeline import deciding_passes, run_passes
 from gfxlds.support.diagnostics import Diagnostic, InputError
 from gfxlds.support.phrases import shape_text
+from gfxlds.support.structs import replace
 
 
 class Refusal(Exception):

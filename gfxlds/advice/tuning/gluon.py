@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.dialects.syntax.rewrites import wmma_counts
 from gfxlds.layout import tiling
@@ -42,8 +43,7 @@ def definition(
     return _expression(encoding, release).wrapped(f"{name} = gl.constexpr(") + ")"
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(Struct, frozen=True):
     name: str
     arguments: Sequence[tuple[str, object]]
     """A (prefix, value) pair for each argument. The prefix is `keyword=` or is empty."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -24,6 +23,7 @@ from gfxlds.layout import gf2
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import RegisterEncoding, register_layout
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer import first_error
 from gfxlds.transfer.async_copy import async_problems, plan_async

@@ -5,8 +5,9 @@ from __future__ import annotations
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, count
+
+from msgspec import Struct
 
 from gfxlds.advice.tuning import gluon
 from gfxlds.advice.tuning.buffer_classes import Retyping
@@ -25,8 +26,7 @@ _WIDTH = 88
 _TAKE_A_LAYOUT = (ttg.LocalLoadOp, ttg.ConvertLayoutOp, tt.LoadOp, amdg.BufferLoadOp)
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(Struct, frozen=True):
     stem: str
     encoding: RegisterEncoding | SharedEncoding
     use: str

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gfxlds import scratch
 from gfxlds.advice.tuning.search_space import TensorTransfer
@@ -23,6 +24,7 @@ from gfxlds.layout.memdesc import MemDesc, View
 from gfxlds.scratch import ScratchSteps, conversion_traffic, reduction_traffic
 from gfxlds.selection.addressing import is_misaddressed, split_addresses, traffic_of
 from gfxlds.selection.plan import Plan
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.transfer.async_copy import AsyncCopy
 
@@ -121,8 +123,7 @@ class ScratchTransfer(NamedTuple):
     start_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class ScratchUse:
+class ScratchUse(Struct, frozen=True):
     """What a conversion or a reduction does in LDS under some register layouts."""
 
     size_bytes: int = 0

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from gfxlds.advice.tuning.candidates import FEW_VGPRS
 from gfxlds.advice.tuning.trials import Trial
@@ -26,6 +27,7 @@ from gfxlds.report.records import LoopRow
 from gfxlds.support.codes import RACES, Property, codes_with
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 
 RegressionKind = Literal[
@@ -195,8 +197,7 @@ def narrowed_rows(original: Version, result: Version) -> dict[tuple[int, int], i
     }
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True, dict=True):
     """The original kernel's cycles, registers and occupancy.
 
     Its methods predict the same figures for a trial, which is a proposed set of layouts.

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
 from gfxlds.advice.tuning.candidates import Candidate, Speed
@@ -23,6 +24,7 @@ from gfxlds.allocation.problem import align_up
 from gfxlds.analysis.ir.memdesc import memdesc_of
 from gfxlds.analysis.performance.occupancy import lds_room
 from gfxlds.layout import gf2
+from gfxlds.support.structs import replace
 
 BUDGET = 200_000
 """The most work that one search may do. A unit is one look at a buffer or an access, and takes
@@ -61,8 +63,7 @@ class Rank(NamedTuple):
         return not (self.excess_bytes or self.errors or self.violations)
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """The rules of one search: what may change, and which regressions are allowed.
 
     It also ranks the proposed sets of layouts (trials) by those rules.

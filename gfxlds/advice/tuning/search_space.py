@@ -6,9 +6,9 @@ The members of a group, which is called a class, must change layout together.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass, find_buffer_classes
@@ -33,8 +33,7 @@ Choice = BufferClass | DotClass
 """A group of buffers or of dots, for which the tuner chooses one layout."""
 
 
-@dataclass(frozen=True, eq=False)
-class TensorTransfer:
+class TensorTransfer(Struct, frozen=True, eq=False, dict=True):
     """A load, store or async copy that accesses an LDS buffer.
 
     `tensor` is the data of a load or store, and the global pointers or offsets of an async copy.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 
+from msgspec import Struct, field
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.advice.tuning.buffer_classes import BufferClass
@@ -36,6 +36,7 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import tensor_layout
 from gfxlds.layout.linear import LayoutError, LinearLayout
 from gfxlds.layout.memdesc import View
+from gfxlds.support.structs import replace
 
 Tilings = Mapping[DotClass, Tiling]
 
@@ -123,8 +124,7 @@ _UNITS_PER_CANDIDATE_SET = 250
 _UNITS_PER_SCRATCH_USE = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
+class Trial(Struct, frozen=True, eq=False, dict=True):
     """One proposed set of layouts for the whole kernel, with its modelled cost.
 
     It has a ctaLayout for each group of dots, and a shared encoding for each group of buffers.
@@ -180,8 +180,7 @@ class Trial:
         return self.tensors.best_case_cycles + sum(of_buffers)
 
 
-@dataclass(frozen=True)
-class BufferOffsets:
+class BufferOffsets(Struct, frozen=True):
     """The offset of each buffer from the start of LDS, and the total size."""
 
     bases_bytes: Mapping[Operation, tuple[int, ...]]
@@ -189,8 +188,7 @@ class BufferOffsets:
     hangs_triton: bool
 
 
-@dataclass
-class _Cycles:
+class _Cycles(Struct):
     """The totals of some accesses, which become the fields of a `Trial`."""
 
     weighted: int = 0

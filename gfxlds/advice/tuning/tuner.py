@@ -16,7 +16,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -42,6 +41,7 @@ from gfxlds.dialects.common import error_at, position_of
 from gfxlds.dialects.syntax import print_module
 from gfxlds.report.build import Report
 from gfxlds.support.codes import Property, codes_with
+from gfxlds.support.structs import replace
 
 __all__ = ["Request", "Tuning", "tune_module"]
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from msgspec import Struct
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FunctionType, ModuleOp, TensorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -37,8 +37,7 @@ _FILENAME = "<tuned>"
 _OUR_ATTRIBUTES = ("gfx1250.", "allocation.", TOTAL)
 
 
-@dataclass(frozen=True, eq=False)
-class Version:
+class Version(Struct, frozen=True, eq=False, dict=True):
     """The original kernel or a copy with new layouts, as TTGIR and with its full report."""
 
     trial: Trial

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -20,6 +19,7 @@ from gfxlds.analysis.races.relaxation.lowered_waits import lowered_waits
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.dialects import tt
+from gfxlds.support.structs import replace
 
 
 class Finished(NamedTuple):

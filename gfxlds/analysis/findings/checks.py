@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 
@@ -51,6 +51,7 @@ from gfxlds.layout.memdesc import View
 from gfxlds.selection.addressing import traffic_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.launches import Launch, Signature
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 
 

@@ -5,7 +5,6 @@ The option doubles the elements of K that a lane loads for a dot, and so the swi
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
@@ -25,6 +24,7 @@ from gfxlds.dialects.encodings import RegisterEncodingAttr
 from gfxlds.layout.registers import DotOperand, Mfma
 from gfxlds.layout.shared import Swizzled
 from gfxlds.selection.addressing import traffic_of
+from gfxlds.support.structs import replace
 
 _LAST_MFMA_VERSION = 3
 """Triton sets `kpack` to 1 on chips whose MFMA instructions are newer than this."""

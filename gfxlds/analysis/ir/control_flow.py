@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
+from msgspec import Struct
 from xdsl.ir import Block, Operation, Region
 
 from gfxlds.analysis.ir.decisions import is_unreachable
@@ -94,8 +94,7 @@ def back_edges(
             path[target] = iter(successors_of(target))
 
 
-@dataclass(frozen=True, eq=False)
-class Loop:
+class Loop(Struct, frozen=True, eq=False):
     """A loop, written either with `scf` or with branches."""
 
     head: Operation

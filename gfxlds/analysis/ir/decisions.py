@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i32, i64
 from xdsl.ir import Attribute, Operation
@@ -12,6 +12,7 @@ from gfxlds.dialects.common import error_at
 from gfxlds.dialects.gfx1250.attributes import Choice, PlanAttr
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.support.diagnostics import InputError
+from gfxlds.support.structs import replace
 from gfxlds.target.record import Direction
 
 # Written by `allocate-lds`, under Triton's names where it has them.
@@ -91,6 +92,7 @@ def lds_bytes_of(module: ModuleOp) -> int:
     return total.value.data
 
 
+@lru_cache(maxsize=4096)
 def bytes_attribute(value: int) -> Attribute:
     return IntegerAttr(value, i32 if value < 1 << 31 else i64)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import count, islice
 from math import gcd, prod
 from typing import cast
 
+from msgspec import Struct
 from xdsl.dialects import arith, cf
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -39,8 +39,7 @@ _GOLDEN_RATIO = 0.618034
 Numbers = Sequence[int | None]
 
 
-@dataclass(frozen=True)
-class Frequencies:
+class Frequencies(Struct, frozen=True):
     """The number of times that one program runs each block."""
 
     mean: Mapping[Block, float]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
 from typing import cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -119,8 +119,7 @@ class AliasAnalysis:
         ]
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     """One path from a buffer to a memdesc, through views and control flow."""
 
     root: SSAValue
@@ -212,8 +211,7 @@ def ring_size(view: Operation) -> int:
     return memdesc_of(view.operands[0]).shape[0]
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(Struct, frozen=True):
     """One buffer, ring slot and address that a memdesc may point at."""
 
     allocation: Operation | None

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product, starmap
 from typing import Any
 
+from msgspec import Struct
 from xdsl.dialects import arith, cf
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
@@ -58,16 +58,14 @@ class UndefinedBehaviour(Exception):
     """Raised when the inputs break an assumption of the kernel, or make it divide by zero."""
 
 
-@dataclass(frozen=True, slots=True)
-class Interval:
+class Interval(Struct, frozen=True):
     """Inclusive bounds on the elements of a tensor."""
 
     low: int
     high: int
 
 
-@dataclass(frozen=True, slots=True)
-class Cases:
+class Cases(Struct, frozen=True):
     """A value with several alternatives: one per thread, or one per mbarrier phase parity.
 
     In the second case, `arrival` is the mbarrier arrive op whose result, 0 or 1, picks the

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msgspec import Struct, field
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation
 
@@ -28,8 +28,7 @@ other causes are part of one op's lowering. A `trap` barrier runs only once an a
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Hazard:
+class Hazard(Struct, frozen=True):
     """Two accesses that Triton takes to overlap, of which at least one writes."""
 
     earlier: Operation
@@ -43,8 +42,7 @@ class Hazard:
     """Whether the earlier access is from a previous iteration of a loop."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Barrier:
+class Barrier(Struct, frozen=True, eq=False):
     """One workgroup barrier in Triton's code for a kernel."""
 
     op: Operation
@@ -63,8 +61,7 @@ def _by_op() -> defaultdict[Operation, list[Barrier]]:
     return defaultdict(list)
 
 
-@dataclass(frozen=True)
-class Barriers:
+class Barriers(Struct, frozen=True):
     """The barriers of a kernel.
 
     `before` and `after` map an op to the barriers that the `insert-lds-barriers` pass adds just

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain, islice
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 from xdsl.traits import NoMemoryEffect
 
@@ -39,8 +39,7 @@ from gfxlds.layout.footprint import Footprint
 from gfxlds.target.releases import Release
 
 
-@dataclass(slots=True)
-class BlockInfo:
+class BlockInfo(Struct):
     """The reads and writes that no barrier has yet followed, at one point of a function."""
 
     reads: list[AllocationSlice] = field(default_factory=list[AllocationSlice])

@@ -7,11 +7,11 @@ the skew. A barrier is said to drain if each warp first waits for its DS instruc
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import product
 from typing import cast
 
+from msgspec import Struct, field
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
@@ -37,8 +37,7 @@ from gfxlds.dialects.traits import must_be_kept
 from gfxlds.target.releases import Release
 
 
-@dataclass
-class _Pipeline:
+class _Pipeline(Struct):
     """One warp pipeline: a pipelined loop, or an unrolled sequence of stages.
 
     The boundaries between stages are numbered so that boundary `i` is just before stage `i`.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import prod
 
+from msgspec import Struct
 from xdsl.dialects.builtin import IntegerType
 
 from gfxlds.dialects import tt
@@ -22,8 +22,7 @@ _SCALED_KINDS = {"e2m1": "f4", "e2m3": "f6", "e3m2": "f6", "e4m3": "f8", "e5m2":
 _BY_WIDTH = ("f4", "f6", "f8", "f16")
 
 
-@dataclass(frozen=True, slots=True)
-class MatrixWork:
+class MatrixWork(Struct, frozen=True):
     """The WMMA or MFMA instructions that compute one dot."""
 
     shape: tuple[int, ...]

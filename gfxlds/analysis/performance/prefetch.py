@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import ceil, floor, inf, prod
 from typing import Literal, cast
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.control_flow import Loop
@@ -64,8 +65,7 @@ class Prefetch:
     """
 
 
-@dataclass
-class _Ring:
+class _Ring(Struct):
     """A ring buffer, or several buffers that a loop fills in turn."""
 
     allocs: Sequence[Operation]

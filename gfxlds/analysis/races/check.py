@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import calls_to
@@ -43,8 +43,7 @@ _ORDERING_WORDS = re.compile(r"wait|barrier|fence|sync")
 _LDS_WORDS = re.compile(r"\bds_|lds|\btensor_")
 
 
-@dataclass
-class Synchronisation:
+class Synchronisation(Struct, dict=True):
     """The result of the race check."""
 
     failures: list[SyncFinding] = field(default_factory=list[SyncFinding])

@@ -9,10 +9,10 @@ the condition under which it is taken. Some paths may be impossible.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from msgspec import Struct, field
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.memdesc import MAX_SLOTS, ring_size
@@ -62,8 +62,7 @@ class Masked(NamedTuple):
     mask: Term
 
 
-@dataclass(eq=False)
-class State:
+class State(Struct, eq=False):
     block: Block
     index: int
     """The number of the block's statements that have run."""
@@ -72,8 +71,7 @@ class State:
     edges: Sequence[Edge] | None = None
 
 
-@dataclass(eq=False)
-class Edge:
+class Edge(Struct, eq=False):
     block: Block
     guard: Term
     """The condition under which the edge is taken. A state's edges cover every case."""
@@ -223,8 +221,7 @@ class Automaton:
         return last_uses, frozenset[Symbol]().union(*live_after)
 
 
-@dataclass(frozen=True)
-class _LiveWithin:
+class _LiveWithin(Struct, frozen=True):
     """The symbols that may be used after the first `index` statements of a block."""
 
     last_uses: Mapping[Term, int]

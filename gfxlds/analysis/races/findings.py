@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -13,6 +12,7 @@ from gfxlds.analysis.races.happens_before.witness import describe, moments_of
 from gfxlds.analysis.races.replay import Run
 from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic, Severity
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 

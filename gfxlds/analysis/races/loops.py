@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
+
+from msgspec import Struct, field
 
 from gfxlds.analysis.symbolic.program import Assign, Block, Program, defined_by
 from gfxlds.analysis.symbolic.ranges import NATURAL
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
 
 
-@dataclass(eq=False)
-class Loop:
+class Loop(Struct, eq=False, dict=True):
     """A loop, which control enters from the block `entry`. Each iteration starts at `header`."""
 
     header: Block

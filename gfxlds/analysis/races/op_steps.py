@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 
@@ -46,6 +46,7 @@ from gfxlds.dialects.ttg.specialization import WarpSpecializePartitionsOp
 from gfxlds.layout import gf2
 from gfxlds.layout.footprint import Coset, Footprint, view_bytes, view_span
 from gfxlds.layout.memdesc import View
+from gfxlds.support.structs import replace
 from gfxlds.transfer.tdm import TdmCopy, plan_tdm
 
 _ORDERING_OPS = (amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp, amdg.MemoryCounterWaitOp)
@@ -59,8 +60,7 @@ says whether it turns the op on.
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Pointer:
+class Pointer(Struct, frozen=True):
     """Where a memdesc points."""
 
     allocation: Operation | None

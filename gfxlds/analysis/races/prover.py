@@ -7,10 +7,11 @@ state space, with no solver. If that meets a suspect, the solver takes over.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct, field
 
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.analysis.races import search
@@ -27,6 +28,7 @@ from gfxlds.analysis.symbolic.program import Assume
 from gfxlds.analysis.symbolic.terms import Role, Term
 from gfxlds.analysis.symbolic.translation import translate
 from gfxlds.layout.footprint import Footprint
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     from gfxlds.analysis.races.invariants import Lead
@@ -45,8 +47,7 @@ _Footprints = tuple[Footprint, ...] | None
 """The footprints whose accesses a search remembers, or None for all."""
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     """A proof, a run with a fault, or the reasons why there is neither."""
 
     space: StateSpace | None = None

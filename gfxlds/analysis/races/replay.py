@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.races.control import Automaton, BadIndex, Edge, Masked, State
@@ -29,6 +29,7 @@ from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.program import Assign, Assume, Block, Havoc
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
 from gfxlds.dialects.common import num_warps
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 MAX_EDGES = 400_000
@@ -36,8 +37,7 @@ MAX_EDGES = 400_000
 _MAX_FAULTS = 32
 
 
-@dataclass(eq=False)
-class Run:
+class Run(Struct, eq=False, dict=True):
     """One execution of a kernel's synchronisation."""
 
     witness: Witness

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.races.control import Automaton, BadIndex, Edge, State
@@ -59,8 +59,7 @@ class Suspect(NamedTuple):
     """If false, the search just cannot go on past the op."""
 
 
-@dataclass(frozen=True, eq=False)
-class Ordering:
+class Ordering(Struct, frozen=True, eq=False):
     """A snapshot, of which there is only one object, so that it is quick to compare."""
 
     snapshot: Snapshot

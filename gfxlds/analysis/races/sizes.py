@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from gfxlds.analysis.races.control import Automaton
 from gfxlds.analysis.races.replay import Run, replay
 from gfxlds.analysis.symbolic import ranges, terms
 from gfxlds.analysis.symbolic.program import Assign, Block, Execute, Program
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 MAX_SMALL_TRIPS = 16

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
 class Exhausted(Exception):
     """Raised when the queries within `spending` have used up their allowance."""
 
 
-@dataclass
-class Allowance:
+class Allowance(Struct):
     """The work that is left for several proofs together, in z3's own units."""
 
     left: int

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import cast
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.arrays import is_address
@@ -37,8 +37,7 @@ Path = tuple[Block, Terms]
 """The last block of a path, and the terms that it passes on."""
 
 
-@dataclass(frozen=True)
-class OpenLoop:
+class OpenLoop(Struct, frozen=True):
     """A loop whose header exists, and whose back edges are still to be added."""
 
     header: Block

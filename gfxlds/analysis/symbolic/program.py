@@ -7,24 +7,22 @@ each symbol is set by one `Havoc`, or by the `Assign`s on the edges into one blo
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct, field
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.symbolic.inputs import Inputs
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term
 
 
-@dataclass(frozen=True, eq=False)
-class Assume:
+class Assume(Struct, frozen=True, eq=False):
     """A condition that holds whenever control gets here."""
 
     condition: Term
 
 
-@dataclass(frozen=True, eq=False)
-class Assign:
+class Assign(Struct, frozen=True, eq=False, dict=True):
     """New values for some variables, all set at once."""
 
     values: Mapping[Symbol, Term]
@@ -39,8 +37,7 @@ class Assign:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class Havoc:
+class Havoc(Struct, frozen=True, eq=False):
     """A new value for an unknown symbol. The other fields are those of `semantics.Unknown`."""
 
     symbol: Symbol
@@ -48,8 +45,7 @@ class Havoc:
     increment: Term | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Allocate:
+class Allocate(Struct, frozen=True, eq=False):
     """A new buffer, to which `symbol` points. `origin` is its `local_alloc`'s result, if any."""
 
     symbol: Symbol
@@ -57,8 +53,7 @@ class Allocate:
     frame_bytes: int
 
 
-@dataclass(frozen=True, eq=False)
-class Execute:
+class Execute(Struct, frozen=True, eq=False):
     """The start of a watched op."""
 
     op: Operation
@@ -69,31 +64,27 @@ class Execute:
     """The condition on a warp's id under which that warp runs the op."""
 
 
-@dataclass(frozen=True, eq=False)
-class Finish:
+class Finish(Struct, frozen=True, eq=False):
     """The end of a watched op, after any regions that it has."""
 
     op: Operation
     active: Term
 
 
-@dataclass(frozen=True, eq=False)
-class Spawn:
+class Spawn(Struct, frozen=True, eq=False):
     """The start of a `warp_specialize`, with the first block of each worker partition."""
 
     op: Operation
     workers: tuple[Block, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Gather:
+class Gather(Struct, frozen=True, eq=False):
     """The end of a `warp_specialize`, where the default warps wait for the workers."""
 
     op: Operation
 
 
-@dataclass(frozen=True, eq=False)
-class Unsupported:
+class Unsupported(Struct, frozen=True, eq=False):
     """A point past which the program does not describe the kernel."""
 
     op: Operation
@@ -103,8 +94,7 @@ class Unsupported:
 Statement = Assume | Assign | Havoc | Allocate | Execute | Finish | Spawn | Gather | Unsupported
 
 
-@dataclass(eq=False)
-class Block:
+class Block(Struct, eq=False):
     """Statements that run in order. Control then goes to a successor, or ends if there is none."""
 
     loops: tuple[Operation, ...]
@@ -123,8 +113,7 @@ class Block:
         return [*self.successors, *(last.workers if isinstance(last, Spawn) else ())]
 
 
-@dataclass(eq=False)
-class Program:
+class Program(Struct, eq=False, dict=True):
     """The graph of one kernel. A `Spawn` or a `Gather` is the last statement of its block."""
 
     entry: Block

@@ -13,13 +13,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache, partial, reduce
 from itertools import count
 from math import gcd
 from typing import Any
 from weakref import WeakValueDictionary
+
+from msgspec import Struct
 
 from gfxlds.analysis.symbolic import ranges
 from gfxlds.analysis.symbolic.ranges import ANY, MAX_SHIFT, Range
@@ -32,8 +33,7 @@ LANE = "lane"
 _serial_numbers = count()
 
 
-@dataclass(frozen=True, eq=False)
-class Operator:
+class Operator(Struct, frozen=True, eq=False):
     """A kind of term: how to compute it on numbers and on ranges, and how to build it.
 
     An operator that has neither `compute` nor `build` is a function of which nothing is known.

@@ -5,8 +5,7 @@ The functions here turn an op into the plain records that `gfxlds.transfer` plan
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-
+from msgspec import Struct
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
@@ -21,6 +20,7 @@ from gfxlds.dialects.effects import effects_of, sides_of
 from gfxlds.dialects.types import TensorDescType, element_bits
 from gfxlds.selection.plan import Plan, Rejection
 from gfxlds.selection.triton import plan_repack
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES, atomic_mnemonic
 from gfxlds.transfer.async_copy import AsyncCopy, AsyncPlan, plan_async
@@ -42,8 +42,7 @@ BarrierOp = (
 WaitOp = ttg.AsyncWaitOp | amdg.AsyncWaitOp | amdg.AsyncTDMWaitOp | amdg.AsyncTDMIntrinsicWaitOp
 
 
-@dataclass(frozen=True)
-class TdmMember:
+class TdmMember(Struct, frozen=True):
     """One copy that a TDM op makes. Only a fused load makes several."""
 
     copy: TdmCopy

@@ -6,10 +6,10 @@ Plans and costs are computed on demand.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.decisions import (
@@ -66,8 +66,7 @@ _WHY_UNPRICED = {
 }
 
 
-@dataclass(eq=False)
-class LdsEvent:
+class LdsEvent(Struct, eq=False, dict=True):
     """One read, write, copy, wait or barrier of one op."""
 
     op: Operation

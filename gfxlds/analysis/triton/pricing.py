@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.memdesc import Location
@@ -34,8 +35,7 @@ class SlotCost:
     partition_conflict: PartitionConflict | None
 
 
-@dataclass(frozen=True)
-class PricedOp:
+class PricedOp(Struct, frozen=True, dict=True):
     """An op, with those of its LDS accesses that the cost model can price.
 
     The accesses all go to the same buffers and ring slots.

@@ -6,7 +6,6 @@ A call takes LDS too, but its size depends on the callee's placement: see `frame
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple, cast
@@ -33,6 +32,7 @@ from gfxlds.scratch import (
     reduction_traffic,
     scan_traffic,
 )
+from gfxlds.support.structs import replace
 
 _POINTER_BYTES = 8
 _DWORD_BYTES = 4

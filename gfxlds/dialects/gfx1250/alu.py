@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     prop_def,
     result_def,
     traits_def,
@@ -18,11 +17,11 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gfxlds.dialects.definition import define, variant
-from gfxlds.dialects.gfx1250.attributes import NumbersAttr, parse_number, vgpr
+from gfxlds.dialects.definition import BaseOp, define, variant
+from gfxlds.dialects.gfx1250.attributes import NumbersAttr, numbers_attr, parse_number, vgpr
 
 
-class AluOp(IRDLOperation):
+class AluOp(BaseOp):
     """A 32-bit instruction, with the hardware's operand order: `v_lshlrev_b32 4, %x` is x << 4."""
 
     ARITY: ClassVar[int]
@@ -39,7 +38,7 @@ class AluOp(IRDLOperation):
         return cls.create(
             operands=[source for source in sources if not isinstance(source, int)],
             result_types=[cls.RESULT_TYPE],
-            properties={"literals": NumbersAttr(literals)},
+            properties={"literals": numbers_attr(literals)},
         )
 
     @property
@@ -102,7 +101,7 @@ ALU: dict[str, type[AluOp]] = {
 }
 
 
-class _QueryOp(IRDLOperation):
+class _QueryOp(BaseOp):
     """The base of ops that read a lane, warp or workgroup id, or the frame's LDS address."""
 
     result = result_def(i32)

@@ -6,16 +6,18 @@ An `i32` is an SGPR: one value for a whole warp. `!gfx1250.vgpr<n>` is n dwords 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
+from msgspec import Struct
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
+from gfxlds.dialects.concrete import Concrete
 
-class _RegisterTuple(Data[int], TypeAttribute):
+
+class _RegisterTuple(Data[int], TypeAttribute, metaclass=Concrete):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> int:
         with parser.in_angle_brackets():
@@ -79,6 +81,11 @@ class NumbersAttr(Data[tuple[int | None, ...]]):
         return tuple([number for number in self.data if number is not None])
 
 
+@lru_cache(maxsize=4096)
+def numbers_attr(numbers: tuple[int | None, ...]) -> NumbersAttr:
+    return NumbersAttr(numbers)
+
+
 def parse_number(parser: AttrParser) -> int:
     return parser.parse_integer(allow_boolean=False)
 
@@ -111,8 +118,7 @@ def print_arrow(printer: Printer, before: Attribute, after: Attribute) -> None:
     printer.print_attribute(after)
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """The DS instruction selected for an LDS access, and why each other one was rejected.
 
     Addresses are not stored, since they can be recomputed from this and the op's types.

@@ -8,7 +8,6 @@ from typing import Self
 from xdsl.dialects.builtin import TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     prop_def,
     result_def,
@@ -20,12 +19,13 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import tensor_layout
-from gfxlds.dialects.definition import define
+from gfxlds.dialects.definition import BaseOp, define
 from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     SgprType,
     VgprType,
+    numbers_attr,
     parse_arrow,
     parse_field,
     parse_number,
@@ -38,7 +38,7 @@ _MAX_TUPLES = 1 << 16
 
 
 @define("gfx1250.lds_reserve")
-class ReserveOp(IRDLOperation):
+class ReserveOp(BaseOp):
     """A marker for the start of an LDS buffer's lifetime, when its contents are undefined.
 
     The buffer lies `offset` bytes into the LDS that belongs to the enclosing function.
@@ -62,7 +62,7 @@ class ReserveOp(IRDLOperation):
 
 
 @define("gfx1250.s_pack")
-class PackOp(IRDLOperation):
+class PackOp(BaseOp):
     """An op that packs a memdesc's base pointers, and a subslice's origin, into one SGPR tuple."""
 
     parts = var_operand_def(i32)
@@ -86,7 +86,7 @@ class PackOp(IRDLOperation):
 
 
 @define("gfx1250.s_unpack")
-class UnpackOp(IRDLOperation):
+class UnpackOp(BaseOp):
     """An op that splits an SGPR tuple into its SGPRs."""
 
     packed = operand_def(SgprType)
@@ -117,7 +117,7 @@ class UnpackOp(IRDLOperation):
 
 
 @define("gfx1250.cast")
-class CastOp(IRDLOperation):
+class CastOp(BaseOp):
     """A cast between a memdesc and the SGPR tuple that represents it after lowering.
 
     It lets an op that gfxlds cannot lower keep its memdesc operands and results.
@@ -142,7 +142,7 @@ class CastOp(IRDLOperation):
         print_arrow(printer, self.source.type, self.result.type)
 
 
-class _RegroupOp(IRDLOperation):
+class _RegroupOp(BaseOp):
     """The base of the ops that view VGPR tuples as a tensor, or the reverse. No data moves.
 
     Each tuple holds `elements` elements, lowest bits first, and a lane's elements are numbered
@@ -155,7 +155,7 @@ class _RegroupOp(IRDLOperation):
 
     @staticmethod
     def _properties(elements: int, registers: Sequence[int]) -> dict[str, Attribute]:
-        return {"elements": NumberAttr(elements), "registers": NumbersAttr(tuple(registers))}
+        return {"elements": NumberAttr(elements), "registers": numbers_attr(tuple(registers))}
 
     @staticmethod
     def _parse_fields(parser: Parser) -> tuple[int, list[int]]:

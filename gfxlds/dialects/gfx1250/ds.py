@@ -10,7 +10,6 @@ from typing import ClassVar, Self, TypeVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     prop_def,
     result_def,
@@ -21,11 +20,12 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gfxlds.dialects.common import target_of
-from gfxlds.dialects.definition import define, variant
+from gfxlds.dialects.definition import BaseOp, define, variant
 from gfxlds.dialects.gfx1250.attributes import (
     NumberAttr,
     NumbersAttr,
     VgprType,
+    numbers_attr,
     parse_field,
     parse_number,
     parse_operands,
@@ -34,7 +34,7 @@ from gfxlds.dialects.gfx1250.attributes import (
 from gfxlds.target import Instruction, every_instruction
 
 
-class DsOp(IRDLOperation):
+class DsOp(BaseOp):
     """A DS instruction. Each lane accesses `address` plus each of the offset fields."""
 
     INSTRUCTION: ClassVar[Instruction]
@@ -87,7 +87,7 @@ class DsLoadOp(DsOp):
 
     @classmethod
     def of(cls, address: SSAValue, offsets: tuple[int, ...]) -> Self:
-        properties = {"offsets": NumbersAttr(offsets)}
+        properties = {"offsets": numbers_attr(offsets)}
         return cls.create(
             operands=[address], result_types=[cls.result_type()], properties=properties
         )
@@ -126,7 +126,7 @@ class DsStoreOp(DsOp):
         on: SSAValue | None = None,
     ) -> Self:
         operands = [address, *data] if on is None else [address, *data, on]
-        return cls.create(operands=operands, properties={"offsets": NumbersAttr(offsets)})
+        return cls.create(operands=operands, properties={"offsets": numbers_attr(offsets)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -175,7 +175,7 @@ LOADS = _define(DsLoadOp, "load")
 STORES = _define(DsStoreOp, "store")
 
 
-class WaitOp(IRDLOperation):
+class WaitOp(BaseOp):
     """A wait until at most `count` of the warp's instructions of one kind are outstanding."""
 
     COUNTER: ClassVar[str]
@@ -216,7 +216,7 @@ WAITS = {
 
 
 @define("gfx1250.s_barrier")
-class BarrierOp(IRDLOperation):
+class BarrierOp(BaseOp):
     """A barrier for all the warps of the workgroup."""
 
     @classmethod

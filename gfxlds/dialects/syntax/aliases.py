@@ -8,25 +8,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
+from msgspec import Struct
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
-    IntAttr,
     LocationAttr,
     ModuleOp,
     NameLoc,
     NoneAttr,
-    StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute
 
+from gfxlds.dialects.attributes import int_attr, string_attr
 from gfxlds.dialects.limits import Limit
 from gfxlds.dialects.syntax.scanner import WORD, Scanner
 from gfxlds.support.diagnostics import Diagnostic, emit
@@ -43,8 +43,7 @@ def aliases_of(module: ModuleOp) -> dict[str, Attribute]:
     return vars(module).setdefault("aliases", {})
 
 
-@dataclass(slots=True)
-class Alias:
+class Alias(Struct):
     """A parsed alias, with its size and depth once the aliases in it are expanded."""
 
     value: Attribute
@@ -155,6 +154,11 @@ _PLAIN_DEFINITION = re.compile(
 _NOTHING = NoneAttr()
 
 
+@lru_cache(maxsize=4096)  # the configs of one kernel have the same locations
+def _place(file: str, line: str, column: str) -> FileLineColLoc:
+    return FileLineColLoc(string_attr(file), int_attr(int(line)), int_attr(int(column)))
+
+
 class LocationParser(AliasParser):
     """A parser of all of MLIR's source locations. xDSL's lacks ranges and `fused<...>`."""
 
@@ -170,10 +174,9 @@ class LocationParser(AliasParser):
         for match in _PLAIN_DEFINITION.finditer(self.text):
             name, text, line, column, inner_name = match.groups()
             if line:
-                place = FileLineColLoc(StringAttr(text), IntAttr(int(line)), IntAttr(int(column)))
-                self.aliases[name] = Alias(place, match.end(), len(text), 1)
+                self.aliases[name] = Alias(_place(text, line, column), match.end(), len(text), 1)
             elif (inner := self.aliases.get(inner_name)) and inner.depth == 1:
-                named = NameLoc(StringAttr(text), cast(LocationAttr, inner.value))
+                named = NameLoc(string_attr(text), cast(LocationAttr, inner.value))
                 self.aliases[name] = Alias(named, match.end(), len(text) + inner.characters, 2)
 
     def parse_optional_location(self) -> LocationAttr | None:
@@ -190,7 +193,7 @@ class LocationParser(AliasParser):
             return self._aliased_location(alias[1], alias.start())
         self.descend()
         if (text := self.parse_optional_str_literal()) is not None:
-            location = self._parse_place_or_name(StringAttr(text))
+            location = self._parse_place_or_name(text)
         elif self.parse_optional_keyword("callsite"):
             location = self._parse_call_site()
         elif self.parse_optional_keyword("fused"):
@@ -202,14 +205,14 @@ class LocationParser(AliasParser):
         self.depth -= 1
         return location
 
-    def _parse_place_or_name(self, text: StringAttr) -> LocationAttr:
+    def _parse_place_or_name(self, text: str) -> LocationAttr:
         if place := self.match(_LINE_AND_COLUMN):
-            return FileLineColLoc(text, IntAttr(int(place[1])), IntAttr(int(place[2] or 0)))
+            return _place(text, place[1], place[2] or "0")
         inner = _NOTHING
         if self.parse_optional_characters("("):
             inner = self._parse_location()
             self.parse_characters(")")
-        return NameLoc(text, inner)
+        return NameLoc(string_attr(text), inner)
 
     def _parse_call_site(self) -> LocationAttr:
         self.parse_characters("(")

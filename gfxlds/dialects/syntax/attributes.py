@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from math import copysign, inf, prod
 from typing import Any, NoReturn, cast
 
@@ -135,11 +136,13 @@ class LiteralParser(LocationParser):
         return typed
 
 
+@lru_cache(maxsize=4096)
 def _integer(value: int, type: IntegerType | IndexType) -> IntegerAttr | None:
     lowest, beyond = (type if isinstance(type, IntegerType) else i64).value_range()
     return IntegerAttr(value, type) if lowest <= value < beyond else None
 
 
+@lru_cache(maxsize=256)
 def _float(text: str, type: AnyFloat) -> FloatAttr | None:
     if "x" in text:  # The bits themselves, which is how infinities are written.
         bits = int(text, 16)

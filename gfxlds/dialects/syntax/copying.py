@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -34,8 +33,7 @@ def clone_module(module: ModuleOp, values: dict[SSAValue, SSAValue] | None = Non
     return clone
 
 
-@dataclass(frozen=True, slots=True)
-class PrintedModule:
+class PrintedModule(Struct, frozen=True):
     """A module's text and its ops' input positions, which can be pickled for another process.
 
     The text includes the attributes in which passes recorded their decisions.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
@@ -17,6 +16,7 @@ from gfxlds.dialects.ttg import MemDescReinterpretOp, ViewOp
 from gfxlds.layout.linear import LayoutError
 from gfxlds.layout.shared import Partitioned, SharedEncoding
 from gfxlds.support.diagnostics import InputError
+from gfxlds.support.structs import replace
 
 
 def parse_with_overrides(

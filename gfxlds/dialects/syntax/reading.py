@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import TypeVar
 
 from xdsl.context import Context
@@ -16,6 +15,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from gfxlds.dialects import context
 from gfxlds.dialects.common import attach_python_positions, position_of, set_origin
 from gfxlds.dialects.constraints import TENSOR
+from gfxlds.dialects.definition import DIALECTS
 from gfxlds.dialects.syntax.aliases import LOCATIONS, Alias, aliases_of
 from gfxlds.dialects.syntax.parser import TtgirParser
 from gfxlds.dialects.syntax.source import bare_text, other_ir_error, wrong_file_error
@@ -24,6 +24,7 @@ from gfxlds.dialects.syntax.versions import find_origin, warn_if_too_old
 from gfxlds.dialects.target_checks import infer_counts
 from gfxlds.dialects.verification import verify_module
 from gfxlds.support.diagnostics import Diagnostic, InputError, emit
+from gfxlds.support.structs import replace
 
 _T = TypeVar("_T")
 _LARGE_CHARACTERS = 1 << 20
@@ -50,7 +51,7 @@ def parse_module(
     upgraded, old_syntax = upgrade(text)
     origin = find_origin(text, old_syntax, triton)
     warn_if_too_old(text, origin, filename)
-    parser = TtgirParser(context(), upgraded, filename)
+    parser = TtgirParser(_new_context(), upgraded, filename)
     parser.overrides = overrides or {}
     try:
         module = _parse_or_locate_error(parser, parser.parse_module)
@@ -73,7 +74,7 @@ def parse_attribute(
 ) -> Attribute:
     """Parse one attribute or type, such as an encoding. The text may use the given aliases."""
     text, _ = upgrade(bare_text(text, filename))
-    parser = TtgirParser(_context_with_encodings().clone(), text, filename)
+    parser = TtgirParser(_new_context(), text, filename)
     parser.aliases = {name: Alias(value, 0, 0, 0) for name, value in (aliases or {}).items()}
     attribute = _parse_or_locate_error(parser, parser.parse_attribute)
     if parser.peek():
@@ -81,13 +82,18 @@ def parse_attribute(
     return attribute
 
 
-@cache
-def _context_with_encodings() -> Context:
-    """Return a context with `ttg` loaded, since cloning one is faster than loading the dialect
-    again.
-    """
+def _new_context() -> Context:
+    """Return a context with the usual dialects loaded. Cloning one is quicker than loading them."""
+    definitions = sum(len(ops) + len(attributes) for ops, attributes in DIALECTS.values())
+    return _loaded_context(definitions).clone()
+
+
+@lru_cache(maxsize=1)
+def _loaded_context(definitions: int) -> Context:
+    """Return the context to clone until the number of defined ops and attributes changes."""
     ctx = context()
-    ctx.load_registered_dialect("ttg")
+    for name in "arith", "scf", "tt", "ttg", "amdg":
+        ctx.load_registered_dialect(name)
     return ctx
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 from operator import lt
 
@@ -28,6 +27,7 @@ from gfxlds.layout.shared import (
     transposed_encoding,
 )
 from gfxlds.support.phrases import shape_text
+from gfxlds.support.structs import replace
 
 
 class ViewOp(Op):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.analysis.ir.warp_roles import first_warps
@@ -19,8 +19,7 @@ from gfxlds.support.phrases import shape_text
 Operand = Register | int | str
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(Struct, frozen=True):
     """One line of assembly."""
 
     mnemonic: str

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult
 
@@ -179,8 +180,7 @@ def _comment(text: str) -> str:
     return f"; {one_line(text)}"
 
 
-@dataclass(frozen=True, slots=True)
-class _Printer:
+class _Printer(Struct, frozen=True):
     """A printer of assembly lines that gives each register its final number.
 
     It inserts `s_set_vgpr_msb` to reach VGPRs above 255. VGPRs for tensor data are numbered after

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct, field
 from xdsl.ir import OpResult, SSAValue
 
 from gfxlds.dialects.common import name_of, position_of
@@ -18,8 +18,7 @@ Pool = Literal["scalar", "address", "data"]
 """A class of registers: SGPRs, VGPRs that arithmetic fills, or VGPRs that hold a tensor."""
 
 
-@dataclass(frozen=True, slots=True)
-class Register:
+class Register(Struct, frozen=True):
     """One register, or a tuple of consecutive ones."""
 
     pool: Pool
@@ -31,8 +30,7 @@ class Register:
     dwords: int = 1
 
 
-@dataclass
-class _Pool:
+class _Pool(Struct):
     name: Pool
     size: int = 0
     free: list[int] = field(default_factory=list)

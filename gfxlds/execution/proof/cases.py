@@ -7,12 +7,12 @@ are found before lowering.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.allocation.problem import align_up
@@ -43,8 +43,7 @@ It is aligned to only 16 bytes, so that code which relies on more alignment fail
 _View = Callable[[Places], Places]
 
 
-@dataclass
-class RuntimeChoices:
+class RuntimeChoices(Struct):
     """Concrete values for the ring indices, branches and call frames behind an LDS access."""
 
     numbers: dict[SSAValue, int | tuple[int, ...]] = field(default_factory=dict)
@@ -72,8 +71,7 @@ class RuntimeChoices:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class ViewChain:
+class ViewChain(Struct, frozen=True, eq=False):
     """One value that a memdesc may have: a buffer, and the views taken of it."""
 
     root: Places
@@ -93,8 +91,7 @@ class ViewChain:
         return places
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
+class Case(Struct, frozen=True, eq=False):
     """One choice of buffers, ring slots and call frames with which an op may run."""
 
     chains: Sequence[ViewChain]

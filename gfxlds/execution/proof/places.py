@@ -8,16 +8,17 @@ moves base pointers, which this module never does.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.execution.proof.verdict import Coordinates, Refuted, Unprovable
 from gfxlds.execution.simulator.dtypes import Array
 from gfxlds.execution.simulator.spread import element_numbers
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.support.structs import replace
 
 ELSEWHERE = -1
 """The placeholder address of an element that is only in other workgroups' LDS."""
@@ -25,8 +26,7 @@ MAX_CELLS = 1 << 24
 """The size limit of any numpy array that a proof builds, in entries."""
 
 
-@dataclass(frozen=True)
-class BufferExtent:
+class BufferExtent(Struct, frozen=True):
     """The LDS byte ranges of one buffer, outside which an access is out of bounds."""
 
     name: str
@@ -49,8 +49,7 @@ class BufferExtent:
         return f"{self.name} (bytes {', '.join(spans)})"
 
 
-@dataclass(frozen=True, eq=False)
-class Places:
+class Places(Struct, frozen=True, eq=False, dict=True):
     """The LDS address of each element of one view of a buffer."""
 
     addresses: Array

@@ -9,11 +9,11 @@ the byte's address.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.execution.proof.places import ELSEWHERE, Places
 from gfxlds.execution.proof.verdict import Coordinates, Refuted
@@ -50,8 +50,7 @@ def element_tags(numbers: Array, element_bytes: int) -> Array:
     return _tags(numbers[..., None] * element_bytes + (_FIRST_ELEMENT + np.arange(element_bytes)))
 
 
-@dataclass(frozen=True, slots=True)
-class DecodedTag:
+class DecodedTag(Struct, frozen=True):
     """The nibble that half of a tag identifies: part of an element, or of an unused LDS byte.
 
     `byte` is set in the first case, and `poisoned_address` in the second. Both are None if the
@@ -76,16 +75,14 @@ class DecodedTag:
         )
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class RegisterTags:
+class RegisterTags(Struct, frozen=True, eq=False):
     """A tensor's tags as the lanes hold them, so that each copy of an element can be checked."""
 
     cells: Array
     """The tags, as [workgroup, warp, lane, register, byte]."""
 
 
-@dataclass(frozen=True, eq=False)
-class Write:
+class Write(Struct, frozen=True, eq=False, dict=True):
     """One logged write to the simulated LDS: its addresses, data and lane mask.
 
     The three arrays are broadcast to the same leading shape.
@@ -174,8 +171,7 @@ Describe = Callable[[int, int], tuple[str, str]]
 """A function (workgroup, address) -> (diagnostic code, text) for a wrongly accessed byte."""
 
 
-@dataclass(frozen=True, slots=True)
-class TaggedTensor:
+class TaggedTensor(Struct, frozen=True):
     """The shape and element size of the tensor under test, used to decode tags for messages."""
 
     shape: Sequence[int]

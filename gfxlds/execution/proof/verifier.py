@@ -7,9 +7,10 @@ buffer, ring slot and call frame that it can use.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields
 from operator import attrgetter
 
+from msgspec import Struct, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -47,13 +48,13 @@ from gfxlds.execution.simulator.faults import Fault, LaneFault
 from gfxlds.layout.linear import LayoutError
 from gfxlds.passes.lowering import Lowered, lower_module
 from gfxlds.support.diagnostics import Diagnostic, Position, Unchecked
+from gfxlds.support.structs import replace
 
 _CHECKS: Checks = accesses.CHECKS | copies.CHECKS
 _PLAIN = (Mechanism.DS, Mechanism.SCRATCH)
 
 
-@dataclass
-class _Obligation:
+class _Obligation(Struct):
     """An LDS op to be proved, with the function that checks it and the cases to check.
 
     A case is one choice of buffer, ring slot and call frame. If the op cannot be proved,

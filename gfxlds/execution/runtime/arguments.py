@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from math import prod
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
@@ -24,16 +24,14 @@ from gfxlds.support.diagnostics import Diagnostic, InputError, KernelFault
 Arguments = Sequence[Any] | Mapping[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class HostPointer:
+class HostPointer(Struct, frozen=True, eq=False):
     """A pointer into a host buffer. As on a GPU, the kernel may use the whole buffer."""
 
     memory: Array
     offset_bytes: int
 
 
-@dataclass(frozen=True, eq=False)
-class HostDescriptor:
+class HostDescriptor(Struct, frozen=True, eq=False):
     """A tensor descriptor that is passed as a kernel argument.
 
     Its shape and strides may differ from those of the array `base`.
@@ -71,8 +69,7 @@ def program_numbers(kernel: tt.FuncOp, grid: Sequence[int], program_id: Any) -> 
     return range(number, number + 1)
 
 
-@dataclass(frozen=True)
-class _Parameter:
+class _Parameter(Struct, frozen=True):
     """One argument that the user passes, as `HostArgument` describes it, with its kernel."""
 
     kernel: tt.FuncOp

@@ -7,13 +7,13 @@ printing.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects import cf
 from xdsl.ir import Operation, SSAValue
 
@@ -40,8 +40,7 @@ _FIX_NEGATIVE = (
 _FIX_LARGE = "move the large part into the base pointer, or mask these elements"
 
 
-@dataclass(frozen=True)
-class BufferAccess:
+class BufferAccess(Struct, frozen=True):
     """The offsets and mask of an AMD buffer op, such as `buffer_load`, for a range check.
 
     Outside the range that such an op can address, the chip loads zeros and drops stores.

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gfxlds.analysis.races.happens_before.trace import Step
@@ -135,8 +135,7 @@ def _fused_step(
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Recording:
+class _Recording(Struct, frozen=True):
     replay: Replay
     trace: Sequence[Step]
     bank_cycles: int

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -46,6 +45,7 @@ from gfxlds.passes.lowering import lower_kernel
 from gfxlds.support.collector import collector_paused
 from gfxlds.support.diagnostics import KernelFault
 from gfxlds.support.progress import progress_bar
+from gfxlds.support.structs import replace
 
 STEP_LIMIT = 1_000_000
 """The default limit on the ops that one program may execute.

@@ -7,12 +7,12 @@ array. Only some ops can take one.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
 from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -79,8 +79,7 @@ _TABLES = {
 }
 
 
-@dataclass(frozen=True)
-class KernelContext:
+class KernelContext(Struct, frozen=True):
     """The kernel-wide settings that are needed to choose the function that executes each op."""
 
     races: RaceDetector

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.decisions import is_dropped
@@ -47,13 +47,13 @@ from gfxlds.execution.simulator.machine import ByteRuns, TraceSink
 from gfxlds.layout.footprint import Footprint
 from gfxlds.passes.lowering.context import Lowered
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.structs import replace
 
 _MAX_CACHED_STEPS = 1 << 14
 _FIXED = (ttg.LocalAllocOp, WaitOp, ttg.AsyncCommitGroupOp)
 
 
-@dataclass
-class StepTable:
+class StepTable(Struct, dict=True):
     """A cache of the steps (accesses, waits, barriers) that make up the race check's traces.
 
     All programs of a grid share it, so programs that behave alike get equal traces.

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects import arith, math
 from xdsl.ir import Operation, SSAValue
 
@@ -42,8 +42,7 @@ _MAY_OVERFLOW: dict[type[Operation], Function] = {
 }
 
 
-@dataclass(frozen=True)
-class FloatMode:
+class FloatMode(Struct, frozen=True):
     """A chip's float rounding rules, and whether the kernel makes overflows saturate."""
 
     rules: FloatRules

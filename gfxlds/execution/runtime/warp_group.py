@@ -7,11 +7,11 @@ generator, which yields a `Pause` to let the other groups run.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Struct, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.dialects.common import position_of
@@ -100,8 +100,7 @@ class PreparedOp(NamedTuple):
     """The individual instructions, if this entry executes several as one; otherwise empty."""
 
 
-@dataclass(frozen=True)
-class PreparedKernel:
+class PreparedKernel(Struct, frozen=True):
     """A kernel in which each op has been paired with the Python function that executes it."""
 
     steps: dict[Block, list[PreparedOp]]
@@ -117,8 +116,7 @@ class PreparedKernel:
     """The ops that give the same results throughout a launch, and so are in no block's steps."""
 
 
-@dataclass(eq=False)
-class LaunchState:
+class LaunchState(Struct, eq=False):
     """The state that all the programs of a grid share."""
 
     code: PreparedKernel
@@ -145,8 +143,7 @@ class LaunchState:
         return self.memory.version + self.machine_steps
 
 
-@dataclass(eq=False)
-class ProgramInstance:
+class ProgramInstance(Struct, eq=False):
     """One point of the grid: a workgroup, or a cluster of them in lockstep."""
 
     id: tuple[int, ...]

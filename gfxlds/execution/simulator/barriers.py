@@ -7,10 +7,10 @@ possible, until a wait needs it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.dialects.gfx1250 import lanes
 from gfxlds.execution.simulator.faults import Blocked, Fault
@@ -20,8 +20,7 @@ from gfxlds.target.copies import MAX_ARRIVALS
 _STATE_BYTES = 8
 
 
-@dataclass(frozen=True, slots=True)
-class _State:
+class _State(Struct, frozen=True):
     pending: int
     phase: int
     reload: int
@@ -61,8 +60,7 @@ def _arrive(machine: Machine, address: int, times: int, count: int = 1) -> _Stat
     return before
 
 
-@dataclass(eq=False, slots=True)
-class Signal:
+class Signal(Struct, eq=False):
     """The arrivals on an mbarrier that an instruction makes when it completes."""
 
     address: int

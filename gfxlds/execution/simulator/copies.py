@@ -7,11 +7,11 @@ from which the race check finds the accesses that could race with it on hardware
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
@@ -114,8 +114,7 @@ def _async_store(
     return []
 
 
-@dataclass(frozen=True, slots=True)
-class _Tile:
+class _Tile(Struct, frozen=True):
     """The tile that a TDM copy moves: its `describe_tile` op and the operands' values."""
 
     op: tdm.DescribeTileOp

@@ -7,16 +7,15 @@ instruction selection uses. An error in either therefore shows up as a mismatch.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.execution.simulator.dtypes import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Shuffle:
+class Shuffle(Struct, frozen=True, eq=False, dict=True):
     """The exchange of elements between lanes that one transposed load performs.
 
     With n elements in a lane, element e of lane l is element `l % n` of lane `source_lanes[l //

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gfxlds.execution.simulator.dtypes import Array, raw_dtype
 from gfxlds.execution.simulator.faults import Fault
@@ -49,8 +49,7 @@ class LoggedAccess(NamedTuple):
         return unmasked[self.chosen]
 
 
-@dataclass(slots=True)
-class _Part:
+class _Part(Struct):
     """The share of an access that falls to one allocation."""
 
     allocation: Allocation
@@ -269,8 +268,7 @@ def _addresses(pattern: Pattern, origin: int) -> Array:
     return pattern.distances + np.uint64(origin % (1 << 64)).astype(np.int64)
 
 
-@dataclass(frozen=True, slots=True)
-class Descriptor:
+class Descriptor(Struct, frozen=True):
     """The run-time value of a tensor descriptor: a tile's address, and the tensor's bounds."""
 
     base: int

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.dialects.common import position_of, source_of
@@ -25,8 +25,7 @@ POISON_STORED = 4
 _COPIED, _READ = 1, 2
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class ByteSet:
+class ByteSet(Struct, frozen=True, eq=False):
     """A set of bytes in the workgroups' LDS, which is taken as one flat array."""
 
     span: slice

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Struct, field
 from xdsl.ir import Operation, SSAValue
 
 from gfxlds.execution.simulator.dtypes import Array
@@ -84,8 +84,7 @@ class TraceSink:
         """Record that the warps executed a wait, a barrier or the allocation of a buffer."""
 
 
-@dataclass(eq=False, slots=True)
-class Warps:
+class Warps(Struct, eq=False):
     """A group of warps that are simulated in lockstep, in every workgroup of the cluster.
 
     It is either all of a workgroup's warps, or those of one `warp_specialize` partition.
@@ -101,8 +100,7 @@ class Warps:
     """Whether the warps are retrying a wait on an mbarrier."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Vgprs:
+class Vgprs(Struct, frozen=True, eq=False):
     """The contents of consecutive VGPRs that hold tensor data, for every lane."""
 
     cells: Array

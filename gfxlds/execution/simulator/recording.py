@@ -9,7 +9,6 @@ the byte's position in that source.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import groupby
@@ -17,6 +16,7 @@ from math import prod
 from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType, i1
 from xdsl.ir import Operation, SSAValue
 
@@ -44,6 +44,7 @@ from gfxlds.execution.simulator.replay import (
     Zeros,
 )
 from gfxlds.execution.simulator.spread import Spread
+from gfxlds.support.structs import replace
 
 _ORIGIN_SHIFT = 24
 _LITERAL, _LDS, _FIRST_INPUT = 0, 1, 2
@@ -170,8 +171,7 @@ def _placeholder_address(origin: int) -> int:
     return (2 * origin + 1) << _WINDOW_SHIFT - 1
 
 
-@dataclass(frozen=True)
-class _Data:
+class _Data(Struct, frozen=True):
     origin: int
 
 

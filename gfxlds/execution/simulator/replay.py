@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.dialects.amdg.buffers import BUFFER_BYTES
@@ -107,8 +107,7 @@ class Issue(NamedTuple):
     """The address of each mbarrier that the instruction signals, and how many times."""
 
 
-@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
-class Replay:
+class Replay(Struct, frozen=True, eq=False, kw_only=True):
     """The recorded effect of a sequence of instructions, which can be applied to new data.
 
     It is valid only for the LDS addresses with which it was recorded.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute
 
@@ -36,8 +36,7 @@ def element_numbers(layout: LinearLayout, in_dims: Sequence[str]) -> Array:
     return enumerated(columns).reshape([layout.in_size(name) for name in in_dims])
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
+class Spread(Struct, frozen=True, eq=False, dict=True):
     """A tensor type's register layout, written out as a table of element numbers."""
 
     type: TensorType

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from gfxlds.dialects.gfx1250 import alu
+from gfxlds.dialects.gfx1250.attributes import VgprType
 from gfxlds.layout import gf2
 from gfxlds.target.record import Isa
 
@@ -30,8 +31,7 @@ Of two definitions that dominate an op, the later one has the larger key.
 _INLINE_CONSTANTS = range(-16, 65)
 
 
-@dataclass(frozen=True)
-class _Operator:
+class _Operator(Struct, frozen=True):
     fold: Callable[[int, int], int]
     scalar: str
     vector: str
@@ -50,8 +50,12 @@ def _is_literal(value: Word) -> bool:
     return isinstance(value, int) and value not in _INLINE_CONSTANTS
 
 
-@dataclass
-class _InsertionSite:
+def _is_scalar(value: Word) -> bool:
+    """Return whether a word is a constant or an SGPR."""
+    return isinstance(value, int) or (type(value.type) is not VgprType and value.type == i32)
+
+
+class _InsertionSite(Struct):
     """The place after one definition, where the arithmetic that depends on it is inserted."""
 
     order: Order
@@ -153,9 +157,7 @@ class Alu:
         return self._op("s_mov_b32", value) if isinstance(value, int) else value
 
     def in_vgpr(self, value: Word) -> SSAValue:
-        if isinstance(value, int) or value.type == i32:
-            return self._op("v_mov_b32", value)
-        return value
+        return self._op("v_mov_b32", value) if _is_scalar(value) else cast(SSAValue, value)
 
     def place(self, op: Operation) -> None:
         """Insert a pure op as early as possible: right after its last operand is defined."""
@@ -185,7 +187,7 @@ class Alu:
         """
 
         def availability(term: Word) -> tuple[Order, int]:
-            return self._site(term).order, -1 if isinstance(term, int) else term.type != i32
+            return self._site(term).order, -1 if isinstance(term, int) else not _is_scalar(term)
 
         total: Word = 0
         for term in sorted(terms, key=availability):
@@ -200,12 +202,12 @@ class Alu:
                 left, right = right, left
         if right == kind.identity:
             return left
-        if all(isinstance(word, int) or word.type == i32 for word in (left, right)):
+        if _is_scalar(left) and _is_scalar(right):
             return self._op(kind.scalar, left, right)
         if kind is _MUL and not self._isa.has_long_literals and _is_literal(right):
             right = self.in_sgpr(right)
         # A vector instruction takes its constant or SGPR first, hence the `rev` in its shifts.
-        if kind.commutes and not isinstance(right, int) and right.type != i32:
+        if kind.commutes and not _is_scalar(right):
             left, right = right, left
         return self._op(kind.vector, right, left)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from msgspec import Struct, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from gfxlds.analysis.ir.decisions import NOT_ANALYSED, TOTAL, recorded_choice
@@ -21,12 +21,12 @@ from gfxlds.layout import gf2
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.shared import Padding
 from gfxlds.passes.lowering.alu import Alu, Order, Word
+from gfxlds.support.structs import replace
 
 _Op = TypeVar("_Op", bound=Operation)
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """A memdesc as run-time values: the counterpart of the static `layout.memdesc.View`."""
 
     bases: tuple[Word, ...]
@@ -92,8 +92,7 @@ def tuple_size(memdesc: MemDesc) -> int:
     return memdesc.partitions + (1 if memdesc.is_subslice else 0)
 
 
-@dataclass
-class Lowered:
+class Lowered(Struct):
     """A record of the ops and values that lowering replaced, and of what replaced them.
 
     Ops that it does not list are unchanged.

@@ -12,11 +12,11 @@ This module renders the page, and computes the bar charts at its top.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
+from msgspec import Struct
 
 from gfxlds.analysis.performance.occupancy import vgpr_budget
 from gfxlds.report.findings import HAZARDS
@@ -112,8 +112,7 @@ def _jinja_environment() -> Environment:
     return environment
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(Struct, frozen=True):
     """One horizontal bar of a chart."""
 
     name: str
@@ -125,8 +124,7 @@ class Bar:
     """The position of the line that marks the ideal or the limit, as a fraction of the width."""
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     """A bar chart at the top of the page."""
 
     title: str

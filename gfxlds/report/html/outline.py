@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from gfxlds.report.terminal.page import Page, Part, Span, as_span
 
@@ -14,8 +15,7 @@ The browser wraps all other text.
 """
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Struct, frozen=True):
     """A paragraph of styled text with an optional label, or a line of code."""
 
     label: Span
@@ -23,8 +23,7 @@ class Paragraph:
     is_code: bool = False
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     """A visible column of a table in the HTML page."""
 
     name: str
@@ -33,8 +32,7 @@ class Column:
     """The position of the column's cell in each row."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """A table of the HTML page: its visible columns and its rows.
 
     Each row has all its cells, including those of hidden columns.
@@ -44,8 +42,7 @@ class Table:
     rows: Sequence[Sequence[Span]]
 
 
-@dataclass
-class Passage:
+class Passage(Struct):
     """The paragraphs and tables between two blank lines of the text report."""
 
     blocks: list[Paragraph | Table] = field(default_factory=list[Paragraph | Table])
@@ -53,8 +50,7 @@ class Passage:
     """The TTGIR line numbers of the finding that the passage describes, if it describes one."""
 
 
-@dataclass
-class Section:
+class Section(Struct):
     """A heading of the text report, and the passages under it."""
 
     title: str

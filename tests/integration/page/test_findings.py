@@ -4,12 +4,12 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
 import gfxlds
 from gfxlds.report.html import advice, render
+from gfxlds.support.structs import replace
 from tests.browser import report_of
 from tests.support import dump
 

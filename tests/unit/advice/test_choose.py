@@ -1,7 +1,6 @@
 """What the tuner makes of a build, with a stand-in for Triton that answers as each test needs."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -11,6 +10,7 @@ from gfxlds.advice.tuning.tuner import Request, tune_module
 from gfxlds.analysis.findings.checks import KernelFacts
 from gfxlds.analysis.performance.registers import Registers
 from gfxlds.dialects.common import error_at
+from gfxlds.support.structs import replace
 from tests.support import dump
 from tools.generators.tuning import KERNELS
 

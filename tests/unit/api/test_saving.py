@@ -1,12 +1,12 @@
 """Which files a captured kernel replaces."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gfxlds.capture.saving import KernelInfo, save
+from gfxlds.support.structs import replace
 
 INFO = KernelInfo("k", "gfx942", "k.py:1", {}, {}, None, "3.9.0", {"k.py": "first"}, "launch")
 EDITED = replace(INFO, sources={"k.py": "second"})

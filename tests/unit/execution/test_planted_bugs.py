@@ -1,7 +1,5 @@
 """A checker that has never failed proves nothing: each test breaks the lowering in one way."""
 
-from dataclasses import replace
-
 import pytest
 from xdsl.rewriter import Rewriter
 
@@ -16,6 +14,7 @@ from gfxlds.passes.lowering.alu import Alu
 from gfxlds.passes.lowering.context import Lowering, Reference
 from gfxlds.passes.lowering.driver import RULES
 from gfxlds.selection.access import Access
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX1250
 from gfxlds.target.record import Exchange
 from tests.kernels import line_of
@@ -29,7 +28,7 @@ from tests.proving import (
     kernel,
     verify_in_range,
 )
-from tests.support import dump
+from tests.support import dump, planted
 
 STORE, LOAD = (line_of(ROUND_TRIP, f"local_{kind}") for kind in ("store", "load"))
 
@@ -93,10 +92,10 @@ def test_dropped_padding(monkeypatch):
     assert (load.lane, load.expected, load.found) == (8, (1, 0), None)
 
 
-def test_tr8_with_the_exchange_of_tr16(monkeypatch):
+def test_tr8_with_the_exchange_of_tr16():
     wrong = Exchange(8, (1, 2, 4), (8, 16))
-    monkeypatch.setitem(vars(GFX1250.by_mnemonic["ds_load_tr8_b64"]), "exchange", wrong)
-    (failure,) = failures(TR8)
+    with planted(GFX1250.by_mnemonic["ds_load_tr8_b64"], "exchange", wrong):
+        (failure,) = failures(TR8)
     assert (failure.lane, failure.register, failure.expected) == (8, 0, (0, 8))
 
 
@@ -246,11 +245,11 @@ def test_a_ring_indexed_by_another_value(monkeypatch):
     assert [failure.code for failure in failures(text)] == ["verify-wrong-operand"] * 2
 
 
-def test_tr4_with_two_source_lanes_swapped(monkeypatch):
+def test_tr4_with_two_source_lanes_swapped():
     """Each byte then gets a right low nibble and a wrong high one."""
     wrong = Exchange(4, (2, 1, 4, 16), (8,))
-    monkeypatch.setitem(vars(GFX1250.by_mnemonic["ds_load_tr4_b64"]), "exchange", wrong)
-    found = failures(dump("fp4_repacked_load"))
+    with planted(GFX1250.by_mnemonic["ds_load_tr4_b64"], "exchange", wrong):
+        found = failures(dump("fp4_repacked_load"))
     assert len(found) == 2 and all("nibble" in failure.message for failure in found)
 
 

@@ -1,12 +1,12 @@
 """The report's advice names only commands that accept the kernel."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 import gfxlds
 from gfxlds.analysis.performance.best_change import BestChange
+from gfxlds.support.structs import replace
 from tests.support import dump
 
 

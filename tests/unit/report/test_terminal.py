@@ -1,7 +1,6 @@
 """The text of a report."""
 
 import re
-from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
@@ -12,6 +11,7 @@ from gfxlds.report.findings import ranked_findings
 from gfxlds.report.terminal.page import Page, Span
 from gfxlds.report.terminal.report import report_page
 from gfxlds.report.terminal.wording import format_ratio
+from gfxlds.support.structs import replace
 from tests.proving import COLUMNS, ROWS, TILE, kernel
 from tests.support import ROOT, dump, dumps
 

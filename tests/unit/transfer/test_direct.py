@@ -1,13 +1,12 @@
 """The rules of direct-to-LDS loads, on a 64x64 tile of f16 unless a case says otherwise."""
 
-from dataclasses import replace
-
 import pytest
 
 from gfxlds.dialects.syntax import parse_attribute
 from gfxlds.layout.memdesc import MemDesc
 from gfxlds.layout.registers import Blocked, register_layout
 from gfxlds.layout.shared import Padded, SharedLinear, Swizzled
+from gfxlds.support.structs import replace
 from gfxlds.target import GFX942, GFX950
 from gfxlds.transfer.async_copy import AsyncCopy, plan_async
 from gfxlds.transfer.direct import DirectLoad

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gfxlds.advice.tuning.editing.patch import CannotPatch, Patch
 from gfxlds.advice.tuning.editing.source import Body, KernelSource, argument, is_call_to
@@ -15,8 +16,7 @@ _WAITS = ("async_wait", "wait_group")
 _BY_HAND = "run `gfxlds tune` without --patch, and change the count by hand"
 
 
-@dataclass(frozen=True)
-class CountEdit:
+class CountEdit(Struct, frozen=True):
     """A call of a wait, with each inlined function that makes it."""
 
     wait: LooserWait

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
@@ -92,8 +92,7 @@ class TraceStep(NamedTuple):
     new: Encoding
 
 
-@dataclass(frozen=True, eq=False)
-class LayoutCall:
+class LayoutCall(Struct, frozen=True, eq=False):
     """A call that is given a layout. `op` is None if the dump locates no op at the call."""
 
     body: Body
@@ -137,8 +136,7 @@ class LayoutCall:
         return list(zip(reversed(result.get_shape()), extents))
 
 
-@dataclass(frozen=True, eq=False)
-class Site:
+class Site(Struct, frozen=True, eq=False, dict=True):
     """A source call that takes a layout argument, with that layout before and after tuning."""
 
     call: LayoutCall

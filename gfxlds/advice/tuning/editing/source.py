@@ -8,12 +8,12 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeGuard
 
+from msgspec import Struct, field
 from xdsl.dialects.builtin import ModuleOp, NameLoc
 from xdsl.ir import Operation, SSAValue
 
@@ -117,8 +117,7 @@ class PythonFile:
         return f"{self.path.name}:{node.lineno}"
 
 
-@dataclass(eq=False)
-class Body:
+class Body(Struct, eq=False, dict=True):
     """A Python function as it was compiled: the kernel, or one inlined call of a helper.
 
     A helper that is called twice has two `Body` objects.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from gfxlds.allocation import Buffer, live_peak, lower_bound_bytes
 from gfxlds.analysis.findings.overflow.fixes import Variant, Variants, new_size
@@ -17,6 +16,7 @@ from gfxlds.dialects.common import position_of, source_of
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted, shape_text
+from gfxlds.support.structs import replace
 
 _MAX_BUFFERS_LISTED = 20
 

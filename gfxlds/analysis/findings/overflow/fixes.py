@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
+from msgspec import Struct
 from xdsl.ir import SSAValue
 
 from gfxlds.analysis.findings.overflow.stages import pipelined_rings
@@ -20,6 +20,7 @@ from gfxlds.analysis.triton.frames.resizing import resized, ring_bytes
 from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism
 from gfxlds.dialects.types import element_bits
+from gfxlds.support.structs import replace
 
 _LEAST_BLOCK = 16
 """The smallest size that a dot takes."""
@@ -27,8 +28,7 @@ _MOST_HALVINGS = 8
 _MOST_AXES = 6
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(Struct, frozen=True):
     """A kernel with other options or block sizes."""
 
     depth: int

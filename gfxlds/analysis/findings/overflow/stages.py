@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.memdesc import allocations
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import ttg
 from gfxlds.dialects.effects import Mechanism, effects_of, values_in_field
+from gfxlds.support.structs import replace
 from gfxlds.target import Target
 from gfxlds.target.copies import LOAD_BYTES
 
@@ -21,8 +22,7 @@ _CHAINED_STAGES = 4
 """With this many stages, a loop of two chained dots gets a schedule with the rings of two."""
 
 
-@dataclass(frozen=True)
-class PipelinedRing:
+class PipelinedRing(Struct, frozen=True):
     """A ring that Triton's pipeliner allocated for one load."""
 
     filled_by: Mechanism

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
@@ -25,8 +25,7 @@ _PROBLEM_SIZE = re.compile(r"(?i)head|model|group|(^b|_)d[a-z]{0,2}$|_d_")
 """Names such as BLOCK_DMODEL, whose values the problem sets and the author cannot choose."""
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     """Dimensions that change size together, such as the K of both operands of a dot."""
 
     size: int

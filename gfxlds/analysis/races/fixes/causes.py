@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
@@ -28,13 +28,13 @@ from gfxlds.analysis.races.prover import Prover
 from gfxlds.analysis.races.replay import Run, replay
 from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.terms import Role
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 _MAX_FAULTS = 1000
 
 
-@dataclass
-class Cause:
+class Cause(Struct):
     """One bug, with a run of the unedited kernel that shows it."""
 
     run: Run

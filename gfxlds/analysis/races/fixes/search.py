@@ -10,7 +10,6 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -50,6 +49,7 @@ from gfxlds.analysis.symbolic import terms
 from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
 from gfxlds.analysis.symbolic.assumptions import read_assumptions
 from gfxlds.dialects import amdg
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 _WORK = 3_200_000

@@ -7,10 +7,10 @@ wrong tile. These signs prove nothing. They only decide which fixes are worth of
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec import Struct, field
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
@@ -39,8 +39,7 @@ class Misuse(NamedTuple):
     note: str
 
 
-@dataclass
-class _Tile:
+class _Tile(Struct):
     """The data that one write put in a buffer, with the reads of it so far."""
 
     write: Moment

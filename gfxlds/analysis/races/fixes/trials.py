@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import cast
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.call_graph import forget_calls
@@ -23,8 +23,7 @@ from gfxlds.analysis.triton.wait_counts import record_wait_counts
 from gfxlds.dialects import tt
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """The user's kernel `source`, or an edited copy of it, with a prover."""
 
     source: LdsKernel

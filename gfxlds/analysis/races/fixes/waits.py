@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple, cast
 
 from xdsl.dialects import arith
@@ -39,6 +38,7 @@ from gfxlds.dialects import amdg, scf, ttg
 from gfxlds.dialects.effects import effects_of
 from gfxlds.dialects.intrinsics import SBarrierOp
 from gfxlds.dialects.traits import is_a
+from gfxlds.support.structs import replace
 
 _MAX_WAITS = 3
 """How many of the waits between two accesses are tried, counting back from the second."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import inf
 from typing import Any, NamedTuple, cast
 
+from msgspec import Struct
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -29,13 +29,13 @@ from gfxlds.dialects.traits import global_data
 from gfxlds.dialects.types import element_of
 from gfxlds.layout import gf2
 from gfxlds.layout.linear import LinearLayout
+from gfxlds.support.structs import replace
 
 _HOST_STRIDE = 1 << 24
 """Stands for the strides of a descriptor that is an argument. Its rows do not overlap."""
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True, dict=True):
     """Any one element of a load or store. The symbols of `position` choose it, and its warp."""
 
     op: Operation

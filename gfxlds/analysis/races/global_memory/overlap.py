@@ -7,9 +7,10 @@ same warp on both sides, and for different tiles it leaves a number that cannot 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import gcd, inf
+
+from msgspec import Struct
 
 from gfxlds.analysis.races.global_memory.accesses import Access
 from gfxlds.analysis.races.global_memory.pairs import Pair
@@ -21,8 +22,7 @@ from gfxlds.analysis.symbolic.ranges import Range
 from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 
 
-@dataclass(frozen=True, eq=False)
-class Overlap:
+class Overlap(Struct, frozen=True, eq=False, dict=True):
     """An element of a pair's store, and one of its load.
 
     In `load`, the symbols that may have changed since the store are renamed by `pair.renamed`.

@@ -11,11 +11,11 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from math import inf
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.races.global_memory.loops import Loops
@@ -81,8 +81,7 @@ Tokens = Mapping[Token, Term]
 """The tokens that may be at some point, each with a condition that holds if it is."""
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
+class Pair(Struct, frozen=True, eq=False):
     """A store and a load that may be unordered, but only if `condition` holds."""
 
     store: Execute
@@ -95,8 +94,7 @@ class Pair:
     is_across_workgroups: bool = False
 
 
-@dataclass
-class _Reached:
+class _Reached(Struct):
     """The accesses and the back edges at which tokens arrive."""
 
     accesses: dict[Execute, Tokens] = field(default_factory=dict[Execute, Tokens])

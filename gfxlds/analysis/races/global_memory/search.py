@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING
@@ -29,6 +28,7 @@ from gfxlds.analysis.symbolic.terms import Symbol, Term
 from gfxlds.analysis.symbolic.translation import translate
 from gfxlds.dialects.common import num_ctas, num_warps
 from gfxlds.layout.footprint import Footprint
+from gfxlds.support.structs import replace
 
 if TYPE_CHECKING:
     from gfxlds.analysis.symbolic.solver import Solver

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from math import inf
 
@@ -26,6 +25,7 @@ from gfxlds.analysis.symbolic.terms import Role, Symbol, Term, constant
 from gfxlds.analysis.symbolic.translation import translate
 from gfxlds.dialects.common import parameter_name
 from gfxlds.layout.footprint import Footprint
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 _ITERATIONS = (0, 1, 2, 3, 4, 8, 32, 256, 4096)

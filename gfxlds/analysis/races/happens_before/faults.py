@@ -7,9 +7,9 @@ races and deadlocks.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.races.happens_before.trace import (
@@ -43,8 +43,7 @@ class Moment(NamedTuple):
         return cast(MemoryAccess, self.step)
 
 
-@dataclass(frozen=True, slots=True)
-class Race:
+class Race(Struct, frozen=True):
     """Two accesses to the same bytes, at least one a write, that may happen in either order."""
 
     earlier: Moment
@@ -77,8 +76,7 @@ class EarlyRelease(NamedTuple):
     """The number of arrivals that may count towards the awaited phase."""
 
 
-@dataclass(frozen=True, slots=True)
-class Hang:
+class Hang(Struct, frozen=True):
     """A deadlock: a wait that no warp is left to release."""
 
     wait: Moment
@@ -90,8 +88,7 @@ class Hang:
     """Whether the wait missed its phase: the next phase ended too, and restored the parity."""
 
 
-@dataclass(frozen=True, slots=True)
-class OutOfBounds:
+class OutOfBounds(Struct, frozen=True):
     """An access outside its buffer."""
 
     access: Moment
@@ -100,8 +97,7 @@ class OutOfBounds:
     slots: int
 
 
-@dataclass(frozen=True, slots=True)
-class Overlap:
+class Overlap(Struct, frozen=True):
     """A read of a buffer whose bytes were overwritten by a write to another buffer."""
 
     read: Moment

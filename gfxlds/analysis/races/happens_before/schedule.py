@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from math import inf
 from typing import Any, cast
+
+from msgspec import Struct, field
 
 from gfxlds.analysis.races.happens_before.clocks import (
     AccessTable,
@@ -85,8 +86,7 @@ class History:
                 self.ends.setdefault(copies.popleft()[1], now)
 
 
-@dataclass
-class PlayResult:
+class PlayResult(Struct):
     """The races, deadlocks and other errors that `play` found by replaying a trace.
 
     It also says whether the replay finished within its limits.

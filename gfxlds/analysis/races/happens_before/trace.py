@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.layout.footprint import Footprint
@@ -30,8 +30,7 @@ class Mode(Enum):
     ATOMIC = auto()
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Step:
+class Step(Struct, frozen=True, eq=False):
     """One entry of a trace, such as an access, a wait or a barrier, that `op` causes.
 
     A step that occurs several times in a trace is the same object each time.
@@ -40,8 +39,7 @@ class Step:
     op: Operation
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class MemoryAccess(Step):
+class MemoryAccess(Step, frozen=True, eq=False):
     """A read, write or atomic update of memory, which enters one of the warp's queues."""
 
     queue: Queue
@@ -61,16 +59,14 @@ class MemoryAccess(Step):
         return self.queue in (Queue.ASYNC_LOAD, Queue.ASYNC_STORE, Queue.TENSOR)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Reserve(Step):
+class Reserve(Step, frozen=True, eq=False):
     """The start of a buffer's lifetime, with the byte range of each of its partitions."""
 
     spans: tuple[range, ...]
     slot_bytes: int = 0
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Wait(Step):
+class Wait(Step, frozen=True, eq=False):
     """A wait until each of `queues` has at most `outstanding` unfinished instructions."""
 
     queues: tuple[Queue, ...]
@@ -79,21 +75,18 @@ class Wait(Step):
     """Whether the counts are of commit groups. Such a wait never covers an uncommitted copy."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Commit(Step):
+class Commit(Step, frozen=True, eq=False):
     """The end of a commit group, which holds the async loads since the previous one."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Consume(Step):
+class Consume(Step, frozen=True, eq=False):
     """A use of the result of the LDS load `op`.
 
     The warp must wait for that load, so the load and all earlier DS accesses have then finished.
     """
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class BarrierStep(Step):
+class BarrierStep(Step, frozen=True, eq=False):
     """A barrier among the warps that run one trace.
 
     Each warp's nth barrier pairs with every other warp's nth, even if they come from different ops.
@@ -104,23 +97,20 @@ class BarrierStep(Step):
     cause: str = "written"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class SetActiveWarps(Step):
+class SetActiveWarps(Step, frozen=True, eq=False):
     """A marker in a trace: only the warps in the bit mask `warps` run the later steps."""
 
     warps: int
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Init(Step):
+class Init(Step, frozen=True, eq=False):
     """The initialisation of an mbarrier, whose phases each take `count` arrivals."""
 
     address: int
     count: int
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Arrive(Step):
+class Arrive(Step, frozen=True, eq=False):
     """A trace step in which each warp arrives `count` times at an mbarrier.
 
     The arrivals take effect once the warp's earlier instructions of the class `queue`, such as DS
@@ -137,8 +127,7 @@ class Arrive(Step):
         return self.queue is Queue.DS and any(result.first_use for result in self.op.results)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Poll(Step):
+class Poll(Step, frozen=True, eq=False):
     """A wait until the phase of an mbarrier no longer has a given parity."""
 
     address: int
@@ -151,28 +140,24 @@ class Poll(Step):
     arrival: Operation | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class ClusterArrive(Step):
+class ClusterArrive(Step, frozen=True, eq=False):
     """An arrival at the barrier that joins the workgroups of a cluster."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class ClusterWait(Step):
+class ClusterWait(Step, frozen=True, eq=False):
     """A trace step that waits at the barrier shared by a cluster's workgroups.
 
     It does not synchronise the warps of one workgroup, because only warp 0 signals that barrier.
     """
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Fork(Step):
+class Fork(Step, frozen=True, eq=False):
     """The start of a `warp_specialize`, with a trace for each partition's worker warps."""
 
     workers: tuple[WarpTrace, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Join(Step):
+class Join(Step, frozen=True, eq=False):
     """The end of a `warp_specialize`, where the default warps wait for the workers."""
 
 
@@ -180,8 +165,7 @@ Iterations = tuple[tuple[Operation, int], ...]
 """Each loop in progress, outermost first, with the number of its current iteration."""
 
 
-@dataclass(eq=False)
-class WarpTrace:
+class WarpTrace(Struct, eq=False):
     """The steps of one group of warps, in program order."""
 
     warps: int

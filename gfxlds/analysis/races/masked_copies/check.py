@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
@@ -27,6 +26,7 @@ from gfxlds.analysis.triton import copies
 from gfxlds.dialects import ttg
 from gfxlds.dialects.common import name_of, position_of, source_of, target_of
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ solver can show it. The solver is slow, so it is asked only about counts that pa
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import cache, cached_property
 
 from xdsl.ir import Operation
@@ -24,6 +23,7 @@ from gfxlds.analysis.races.relaxation.variants import Variants, loads_in_flight
 from gfxlds.analysis.races.replay import replay
 from gfxlds.analysis.races.search import Ordering, Orderings, StateSpace, Suspect
 from gfxlds.analysis.symbolic.allowances import Allowance, Exhausted, spending
+from gfxlds.support.structs import replace
 from gfxlds.support.witnesses import Witness
 
 _ALLOWANCE = 2_000_000

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.decisions import outstanding
@@ -24,13 +24,13 @@ from gfxlds.dialects import amdg, ttg
 from gfxlds.dialects.common import position_of
 from gfxlds.support.diagnostics import Diagnostic
 from gfxlds.support.phrases import counted
+from gfxlds.support.structs import replace
 
 WaitCall = tuple[Operation, ...]
 """The wait ops that one call in the source makes, as in a helper or an unrolled loop."""
 
 
-@dataclass(frozen=True)
-class LooserWait:
+class LooserWait(Struct, frozen=True):
     """A call of a wait that is still safe if `increase` is added to its count."""
 
     ops: WaitCall

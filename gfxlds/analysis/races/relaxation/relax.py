@@ -6,8 +6,8 @@ The changes are made one after another to one variant of the kernel, so they are
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from xdsl.ir import Operation
 
 from gfxlds.analysis.kernel import LdsKernel
@@ -35,8 +35,7 @@ from gfxlds.analysis.triton.wait_counts import stated_count
 from gfxlds.support.diagnostics import Diagnostic
 
 
-@dataclass(frozen=True)
-class Relaxation:
+class Relaxation(Struct, frozen=True):
     """The waits that can be looser, and the barriers that can go."""
 
     waits: Sequence[LooserWait] = ()

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.analysis.ir.control_flow import Loop
@@ -39,8 +39,7 @@ BarrierCall = tuple[Operation, ...]
 """The barrier ops that one call in the source makes, as in a helper or an unrolled loop."""
 
 
-@dataclass(frozen=True)
-class Deletion:
+class Deletion(Struct, frozen=True):
     """Some written barriers that can all be deleted, and what that saves."""
 
     calls: Sequence[BarrierCall]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import TypeVar
 
+from msgspec import Struct, field
 from xdsl.dialects import cf
 from xdsl.ir import Attribute, Operation
 
@@ -41,8 +41,7 @@ class MarkerAfter(Operation):
 MARKERS = (MarkerBefore, MarkerAfter)
 
 
-@dataclass(eq=False, slots=True)
-class Value:
+class Value(Struct, eq=False):
     """An SSA value: a result of a node, or an argument of a block."""
 
     type: Attribute
@@ -87,8 +86,7 @@ class Value:
         return [sender.operands[index].resolved() for sender in senders]
 
 
-@dataclass(eq=False, slots=True)
-class Node:
+class Node(Struct, eq=False):
     """An op in the control-flow graph that models Triton's IR after scf is lowered."""
 
     kind: type[Operation]
@@ -132,8 +130,7 @@ class Node:
         return self.results[-1]
 
 
-@dataclass(eq=False, slots=True)
-class Edge:
+class Edge(Struct, eq=False):
     """A branch from one block to another, with the values passed as the target's arguments."""
 
     source: Block
@@ -143,8 +140,7 @@ class Edge:
     """The value on which a switch takes this edge, or None for the default edge."""
 
 
-@dataclass(eq=False, slots=True)
-class Block:
+class Block(Struct, eq=False):
     """A basic block, whose last node is its terminator."""
 
     arguments: list[Value] = field(default_factory=list[Value])

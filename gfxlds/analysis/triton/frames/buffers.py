@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
+from msgspec import Struct
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -24,6 +24,7 @@ from gfxlds.dialects import tt
 from gfxlds.dialects.common import position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType, WarpSpecializeOp
 from gfxlds.layout.shared import SharedLinear
+from gfxlds.support.structs import replace
 
 BufferKind = Literal["explicit", "warp-states", "scratch", "captures", "call"]
 SizeOf = Callable[[Operation], int]
@@ -48,8 +49,7 @@ Buffers of equal rank are placed in source order.
 """
 
 
-@dataclass(frozen=True, slots=True)
-class OwnedBuffer:
+class OwnedBuffer(Struct, frozen=True):
     """An LDS buffer and the op that needs it.
 
     For the buffer that holds the states of `warp_specialize` workers, that op is the function.
@@ -68,8 +68,7 @@ class OwnedBuffer:
     """The ops that Triton merges into `op`, and which therefore get the same offsets."""
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(Struct, frozen=True):
     """The buffers of one function, with those of the calls inlined into it."""
 
     function: Operation
@@ -105,8 +104,7 @@ class Frame:
         return replace(self, buffers=[grow(owned) for owned in self.buffers])
 
 
-@dataclass(frozen=True, slots=True)
-class ModuleBuffers:
+class ModuleBuffers(Struct, frozen=True):
     """The LDS buffers of each of a module's functions, and the ops that Triton drops as dead."""
 
     frames: Sequence[Frame]

@@ -8,8 +8,8 @@ So a buffer that a loop uses lives throughout the loop, and a `local_dealloc` is
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.allocation import ConcurrentRegion
@@ -28,8 +28,7 @@ Unknown types are included, since unrecognised ops may use one to pass a memdesc
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     """The ops of one function, numbered in order, and the lifetimes of its allocations.
 
     An op's number is called its time.
@@ -68,8 +67,7 @@ def timeline_of(body: Region) -> Timeline:
     return Timeline(body, liveness.ops, liveness.times, liveness.concurrent, lifetimes)
 
 
-@dataclass(slots=True)
-class _BlockLiveness:
+class _BlockLiveness(Struct):
     """The numbers of a block's first and last ops, and the memdescs defined or live in it.
 
     Each set of memdescs is a bit mask.

@@ -6,9 +6,9 @@ This module also makes the diagnostics about calls and headroom.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from math import lcm
 
+from msgspec import Struct
 from xdsl.ir import Operation
 
 from gfxlds.allocation import (
@@ -38,10 +38,10 @@ from gfxlds.analysis.triton.frames.inlining import is_inlinable
 from gfxlds.dialects.common import error_at, position_of, target_of
 from gfxlds.dialects.ttg import LocalAllocOp, MemDescType
 from gfxlds.support.diagnostics import Diagnostic
+from gfxlds.support.structs import replace
 
 
-@dataclass(frozen=True, slots=True)
-class PlacedFrame:
+class PlacedFrame(Struct, frozen=True):
     """A function's buffers with the offsets that they were given."""
 
     frame: Frame

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from xdsl.ir import Operation
 
 from gfxlds.analysis.triton.frames.buffers import Frame, OwnedBuffer
 from gfxlds.layout.memdesc import MemDesc
+from gfxlds.support.structs import replace
 
 
 def resized(frames: Sequence[Frame], sizes: Mapping[Operation, int]) -> list[Frame]:

@@ -7,10 +7,10 @@ Each operand is traced back to its LDS loads, to find the partitions that hold i
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
+from msgspec import Struct, field
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -37,6 +37,7 @@ from gfxlds.report.html.pictures.common import (
 )
 from gfxlds.report.records import ReportData
 from gfxlds.support.escapes import one_line
+from gfxlds.support.structs import replace
 
 _VECTOR_TILE = (16, 16)
 """The tile shape that is drawn for a dot which uses no matrix instruction."""
@@ -48,8 +49,7 @@ _LOAD_MECHANISMS = (Mechanism.DS, Mechanism.PACKED)
 _Point = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class _Bands:
+class _Bands(Struct, frozen=True):
     """The elements of a tensor that become a dot's operand, divided into bands.
 
     A band is the part that one row or column of result tiles reads. The elements' coordinates are
@@ -93,8 +93,7 @@ class _Bands:
         return replace(scaled, within=[*scaled.within, *nibbles])
 
 
-@dataclass
-class _OperandSources:
+class _OperandSources(Struct):
     """The ops that a dot's operand comes from. The dicts with no values are ordered sets."""
 
     loads: dict[Operation, tuple[SSAValue, _Bands]] = field(default_factory=dict)

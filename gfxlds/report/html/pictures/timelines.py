@@ -8,7 +8,6 @@ The page shows one race at a time, beside a card with its diagnostic and its fix
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -33,6 +32,7 @@ from gfxlds.report.terminal.page import Span
 from gfxlds.report.terminal.quoting import add_source_line
 from gfxlds.report.terminal.wording import FAIR, GOOD, add_diagnostic
 from gfxlds.support.escapes import one_line
+from gfxlds.support.structs import replace
 
 MAX_EVENTS = 400
 """The number of columns that a timeline shows from the start of a traced execution."""
