@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import islice
 
 import numpy as np
@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from gfxlds.analysis.kernel import LdsKernel
 from gfxlds.dialects import tt
 from gfxlds.dialects.common import error_at, num_ctas, num_warps, position_of, target_of
+from gfxlds.execution.runtime import blas
 from gfxlds.execution.runtime.arguments import (
     Arguments,
     InlineAsm,
@@ -75,6 +76,8 @@ class Executable:
         self._triton = analysed.triton
         self._races = races = RaceDetector(analysed)
         mode = FloatMode.of(analysed.target.floats, analysed.ops)
+        has_dots = any(isinstance(op, tt.DotOp | tt.DotScaledOp) for op in analysed.ops)
+        self._blas_limit = blas.one_thread if has_dots else nullcontext
         self._masked_copies = MaskedCopies(analysed)
         lowered = lower_kernel(analysed)
         self._masked_copies.note_lowering(lowered)
@@ -121,7 +124,7 @@ class Executable:
             for step in self._code.invariant:
                 operands = map(run.invariants.__getitem__, step.operands)
                 run.invariants[step.results[0]] = step.function(*operands)
-            with _reporting(kernel.sym_name.data, progress) as report:
+            with _reporting(kernel.sym_name.data, progress) as report, self._blas_limit():
                 _Scheduler(run, kernel).run_all(numbers, report)
         memory.commit()
         return replace(meter.totals(len(numbers)), triton=self._triton)

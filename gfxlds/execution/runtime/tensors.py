@@ -33,11 +33,6 @@ SCALED_FORMATS: dict[str, Any] = {
 _BEYOND_LDS = 1 << 20
 _EXACT_IN_F32 = 2**24 // 128**2
 """How many products of two i8 values can be summed in f32 with no rounding."""
-_SERIAL_MULTIPLICATIONS = 1 << 18
-"""The largest matrix product, in multiplications, that OpenBLAS runs on one thread.
-
-This is its default threshold.
-"""
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
@@ -92,17 +87,6 @@ def _histogram(op: tt.HistogramOp, x: Array, mask: Any = True) -> Array:
     return counts.astype(numpy_dtype(op.result.type))
 
 
-def _product(a: Array, b: Array) -> Array:
-    """Return `a @ b`, computed a few rows at a time so that BLAS stays single-threaded.
-
-    Its threads stall on a busy machine.
-    """
-    *batch, rows, depth = a.shape
-    strip = min(rows, max(2, _SERIAL_MULTIPLICATIONS // (depth * b.shape[-1])))
-    strips = a.reshape(*batch, -1, strip, depth) @ b[..., None, :, :]
-    return strips.reshape(*batch, rows, -1)
-
-
 def _widened(x: Array, dtype: numbers.DType) -> Array:
     """Return a dot's operand as `dtype`. A transposed one stays so, since BLAS reads either."""
     if x.dtype == dtype and x.flags.forc:
@@ -116,10 +100,10 @@ def multiply_add(a: Array, b: Array, c: Array) -> Array:
         # BLAS has no integers, but a float holds every sum of a few 8-bit products exactly.
         is_shallow = a.itemsize == 1 and a.shape[-1] <= _EXACT_IN_F32
         exact = np.float32 if is_shallow else np.float64 if a.itemsize == 1 else np.int64
-        total = _product(a.astype(exact), b.astype(exact))
+        total = a.astype(exact) @ b.astype(exact)
         return (total.astype(np.int32 if is_shallow else np.int64) + c).astype(c.dtype, copy=False)
     wide = c.dtype if c.itemsize >= 4 else np.dtype(np.float32)
-    total = _product(_widened(a, wide), _widened(b, wide))
+    total = _widened(a, wide) @ _widened(b, wide)
     total += c
     return total.astype(c.dtype, copy=False)
 
@@ -141,7 +125,7 @@ def _dot_scaled(op: tt.DotScaledOp, a: Array, b: Array, c: Array, *scales: Array
     rhs = _decode(
         b.swapaxes(-1, -2), op.keyword("b_elem_type"), bool(op.rhs_k_pack.value.data), b_scale
     )
-    return (_product(lhs, rhs.swapaxes(-1, -2)) + c).astype(c.dtype)
+    return (lhs @ rhs.swapaxes(-1, -2) + c).astype(c.dtype)
 
 
 def _upcast_mxfp(op: amdg.UpcastMxfpOp, x: Array, scale: Array) -> Array:

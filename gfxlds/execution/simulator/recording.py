@@ -159,12 +159,12 @@ class _NotReplayable(Exception):
 
 
 def _tags(origin: int, places: Array) -> Array:
-    return (places + (origin << _ORIGIN_SHIFT)).astype(np.int32)
+    return places.astype(np.int32, copy=False) + (origin << _ORIGIN_SHIFT)
 
 
 @lru_cache(maxsize=1)
 def _lds_tags(size_bytes: int) -> Array:
-    return _tags(_LDS, np.arange(size_bytes))
+    return _tags(_LDS, np.arange(size_bytes, dtype=np.int32))
 
 
 def _placeholder_address(origin: int) -> int:
