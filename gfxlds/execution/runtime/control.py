@@ -222,7 +222,7 @@ def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Resu
     shape = arguments[0].shape
     if region.first_block in group.run.code.elementwise and len(region.blocks) == 1:
         results = yield from run_region(group, region, arguments)
-        return [np.broadcast_to(result, shape) for result in results]
+        return [x if np.shape(x) == shape else np.broadcast_to(x, shape) for x in results]
     # Each element may take its own path.
     rows: list[list[Any]] = []
     for elements in zip(*(argument.ravel() for argument in arguments)):
@@ -232,7 +232,9 @@ def _apply(group: WarpGroup, region: Region, arguments: Sequence[Array]) -> Resu
 
 def _reduce(op: tt.ReduceOp, group: WarpGroup) -> Results:
     """Reduce by combining neighbours in a tree, which keeps the order of the operands."""
-    values = [np.moveaxis(x, op.axis.value.data, 0) for x in group.all(op.srcs)]
+    axis, sources = op.axis.value.data, group.all(op.srcs)
+    order = axis, *(other for other in range(sources[0].ndim) if other != axis)
+    values = [x.transpose(order) for x in sources]
     while len(values[0]) > 1:
         pairs = [x[0::2] for x in values] + [x[1::2] for x in values]
         values = yield from _apply(group, op.body, pairs)
@@ -253,14 +255,14 @@ def _scan(op: tt.ScanOp, group: WarpGroup) -> Results:
     """Scan in rounds, each of which doubles the number of earlier elements combined."""
     axis = op.axis.value.data
     direction = -1 if op.reverse.value.data else 1
-    values = [np.moveaxis(x, axis, 0)[::direction] for x in group.all(op.srcs)]
+    values = [x.swapaxes(axis, 0)[::direction] for x in group.all(op.srcs)]
     span = 1
     while span < len(values[0]):
         pairs = [x[:-span] for x in values] + [x[span:] for x in values]
         combined = yield from _apply(group, op.body, pairs)
         values = [np.concatenate([x[:span], rest]) for x, rest in zip(values, combined)]
         span *= 2
-    return [np.moveaxis(x[::direction], 0, axis) for x in values]
+    return [x[::direction].swapaxes(0, axis) for x in values]
 
 
 def _map(op: tt.MapElementwiseOp, group: WarpGroup) -> Results:

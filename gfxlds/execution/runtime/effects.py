@@ -152,40 +152,52 @@ def _store(op: tt.StoreOp | tt.AtomicStoreOp | amdg.BufferStoreOp) -> Effect:
 
 
 def _atomically(
-    group: WarpGroup, pattern: Pattern, origin: int, update: Callable[..., Array], *operands: Array
+    group: WarpGroup,
+    pattern: Pattern,
+    origin: int,
+    update: Callable[..., Array],
+    *operands: Array,
+    is_used: bool = True,
 ) -> Array:
-    """Replace each element by `update(old, *operands)`, in row-major order. Return the old ones."""
+    """Replace each element by `update(old, *operands)`, in row-major order. Return the old ones.
+
+    If the result is not used, it need not be right.
+    """
     group.run.polls += 1
     memory = group.run.memory
     inputs = [pattern.unmasked(np.asarray(operand)) for operand in operands]
-    cell, turns = _turns(pattern.distances)
     cells = pattern.unmasked(memory.load_pattern(pattern, origin, operands[0].dtype))
-    old = np.empty_like(cells)
-    for turn in turns:
-        old[turn] = before = cells[cell[turn]]
-        cells[cell[turn]] = update(before, *[operand[turn] for operand in inputs])
-    memory.store_pattern(pattern, origin, pattern.shaped(cells[cell]))
+    old = cells.copy()
+    if is_all(pattern.distances[1:] > pattern.distances[:-1]):
+        cells[:] = update(old, *inputs)
+    else:
+        # Elements that share an address update the cell of the first of them.
+        _, first, distinct = np.unique(pattern.distances, return_index=True, return_inverse=True)
+        cell = first[distinct]
+        if isinstance(update, np.ufunc) and not is_used:
+            update.at(cells, cell, *inputs)
+        else:
+            for turn in _turns(cell):
+                old[turn] = before = cells[cell[turn]]
+                cells[cell[turn]] = update(before, *[operand[turn] for operand in inputs])
+        cells = cells[cell]
+    memory.store_pattern(pattern, origin, pattern.shaped(cells))
     return pattern.shaped(old)
 
 
-def _turns(keys: Array) -> tuple[Array, Sequence[Any]]:
-    """Return the index of each key's first occurrence, and the indices split into batches.
-
-    The first batch has each key's first occurrence, the next its second, and so on.
-    """
-    if is_all(keys[1:] > keys[:-1]):
-        return np.arange(len(keys)), [slice(None)]
-    _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
+def _turns(keys: Array) -> list[Array]:
+    """Return the indices of each key's first occurrence, then those of its second, and so on."""
     turns = turns_of(keys)
     ends = np.cumsum(np.bincount(turns)).tolist()
     order = np.argsort(turns, kind="stable")
-    return first[distinct], [order[start:end] for start, end in pairwise([0, *ends])]
+    return [order[start:end] for start, end in pairwise([0, *ends])]
 
 
 def _read_modify_write(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp) -> Effect:
     locate, value = _locator(op), op.val if isinstance(op, tt.AtomicRMWOp) else op.value
     update = ATOMIC_UPDATES[op.keyword("atomic_rmw_op")]
-    return lambda group: _atomically(group, *locate(group), update, group[value])
+    is_used = op.results[0].first_use is not None
+    return lambda group: _atomically(group, *locate(group), update, group[value], is_used=is_used)
 
 
 def _compare_and_swap(op: tt.AtomicCASOp | amdg.BufferAtomicCASOp) -> Effect:

@@ -33,7 +33,14 @@ _F64 = np.dtype(np.float64)
 
 
 def _vectorized(function: Function, dtype: Any = np.float64) -> Function:
-    return np.vectorize(function, otypes=[dtype])
+    """Return `function` applied to each element, as `np.vectorize` does in twice the time."""
+
+    def apply(*operands: Array) -> Array:
+        arrays = np.broadcast_arrays(*operands) if len(operands) > 1 else operands
+        results = map(function, *[array.ravel().tolist() for array in arrays])
+        return np.fromiter(results, dtype, arrays[0].size).reshape(arrays[0].shape)
+
+    return apply
 
 
 def _erfinv(x: float) -> float:
@@ -93,8 +100,8 @@ _REAL: dict[str, Function] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 
-_bit_count = _vectorized(lambda n: int(n).bit_count(), np.int64)
-_bit_length = _vectorized(lambda n: int(n).bit_length(), np.int64)
+_bit_count = _vectorized(int.bit_count, np.int64)
+_bit_length = _vectorized(int.bit_length, np.int64)
 _BIT_FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("absi", "iabs"), np.abs),
     **dict.fromkeys(("ctpop", "popcount"), lambda x: _bit_count(unsigned(x))),
@@ -144,7 +151,7 @@ def _ceiling_divide(a: Array, b: Array) -> Array:
 def _multiply_high(a: Array, b: Array) -> Array:
     wide = np.uint64 if a.itemsize < 8 else object
     product = np.asarray(a).astype(wide) * np.asarray(b).astype(wide)
-    return np.asarray(product // np.array(1 << 8 * a.itemsize, wide), np.uint64)
+    return np.asarray(product >> np.array(8 * a.itemsize, wide), np.uint64)
 
 
 def _less_or_greater(a: Array, b: Array) -> Array:

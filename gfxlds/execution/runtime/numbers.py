@@ -109,11 +109,19 @@ def float_to_integer(x: Array, dtype: DType, kind: str) -> Array:
     The IR leaves NaN and overflow undefined. Here NaN gives 0. Other values are clamped to the
     range of `dtype`, or of a 32-bit integer if that is wider, and then truncated to `dtype`.
     """
-    limits = np.iinfo(f"{kind}{max(dtype.itemsize, 4)}")
-    x = np.nan_to_num(x.astype(np.float64))
-    inside = np.clip(x, limits.min, np.nextafter(float(limits.max + 1), 0))
-    whole = np.where(x > inside, limits.dtype.type(limits.max), inside.astype(limits.dtype))
-    return wrap(whole, dtype)
+    least, below_overflow, greatest = _limits(kind, max(dtype.itemsize, 4))
+    x = widened(x, np.dtype(np.float64))
+    x = np.where(np.isnan(x), 0.0, x)
+    inside = np.minimum(np.maximum(x, least), below_overflow)
+    return wrap(np.where(x > inside, greatest, inside.astype(greatest.dtype)), dtype)
+
+
+@cache
+def _limits(kind: str, size_bytes: int) -> tuple[float, float, np.integer[Any]]:
+    """Return an integer type's least value, the last float that fits it, and its greatest value."""
+    limits = np.iinfo(f"{kind}{size_bytes}")
+    below_overflow = float(np.nextafter(float(limits.max + 1), 0))
+    return float(limits.min), below_overflow, limits.dtype.type(limits.max)
 
 
 def unpack_fp4(packed: Array, axis: int) -> Array:

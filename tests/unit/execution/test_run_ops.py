@@ -121,6 +121,20 @@ def test_atomics_on_one_address_take_turns(kind, seen, final):
     assert (out.tolist(), cell[0]) == (seen, final)
 
 
+@pytest.mark.parametrize("use", ["", "tt.store %same, %old, %never : [4x!tt.ptr<f16>]"])
+def test_float_atomics_round_in_row_major_order_whether_or_not_their_result_is_used(use):
+    """In f16, 2048 + 1 is 2048. Any other order would leave another sum."""
+    body = f"""%values = arith.constant dense<[1.0, 1.0, -2048.0, 1.0]> : [4xf16]
+        %never = arith.constant dense<false> : [4xi1]
+        %same = tt.splat %cell : !tt.ptr<f16> -> [4x!tt.ptr<f16>]
+        %old = tt.atomic_rmw fadd, relaxed, gpu, %same, %values
+            : ([4x!tt.ptr<f16>], [4xf16]) -> [4xf16]
+        {use}"""
+    cell = np.float16([2048])
+    gfxlds.run(kernel("%cell: !tt.ptr<f16>", body), 1, [cell])
+    assert cell[0] == 1
+
+
 def test_descriptor_accesses_are_clipped_on_every_side():
     body = """%before = arith.constant -1 : i32
         %two = arith.constant 2 : i32
