@@ -52,6 +52,7 @@ _MOST_BUILDS = 12
 A set of layouts that would need one more compilation is rejected.
 """
 _MOST_INDEPENDENT = 4
+_MOST_SEARCHED_ALONE = 12
 
 
 class Shortlists(NamedTuple):
@@ -173,6 +174,8 @@ class Shortlist(Struct, frozen=True, dict=True):
         originals = self.evaluator.original_candidates(trial.tensors)
         price = self.evaluator.price if is_guess else self.evaluator.trial
         for buffers in [candidate.retyping.buffers for candidate in trial.changed]:
+            if trial.best_case_with(originals[buffers]) > trial.speed.cycles:
+                continue  # The change gains wherever the buffers lie, so spare placing them all.
             undone = {**trial.candidates, buffers: originals[buffers]}
             simpler = price(trial.tensors, undone)
             if self.policy.is_as_good(simpler, trial):
@@ -332,7 +335,10 @@ class Checker:
         Only the best few that improve the kernel with no regression are yielded, and Triton does
         not compile them. Nothing is yielded unless `tuned` has at least two changes.
         """
-        changed: list[Choice] = [candidate.retyping.buffers for candidate in tuned.trial.changed]
+        # Each search places all the buffers, so only those that gained most get one.
+        by_gain = sorted(tuned.trial.changed, key=evaluator.original.best_case_with)
+        searched = set(by_gain[:_MOST_SEARCHED_ALONE])
+        changed: list[Choice] = [c.retyping.buffers for c in tuned.trial.changed if c in searched]
         changed += [tiling.dots for tiling in tuned.trial.tensors.changed]
         if len(changed) < 2:
             return

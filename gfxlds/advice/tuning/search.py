@@ -305,9 +305,8 @@ class Search:
         while current is not last:
             last = current
             for buffers, new in moves:
-                old = current.candidates[buffers]
-                best_case = current.best_case_cycles - old.best_case.cycles + new.best_case.cycles
-                if new is old or not _may_beat(best_case, rank):
+                is_current = new is current.candidates[buffers]
+                if is_current or not _may_beat(current.best_case_with(new), rank):
                     continue
                 if not self._may_look():
                     return rank

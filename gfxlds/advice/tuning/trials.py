@@ -179,6 +179,11 @@ class Trial(Struct, frozen=True, eq=False, dict=True):
         of_buffers = (candidate.best_case.cycles for candidate in self.candidates.values())
         return self.tensors.best_case_cycles + sum(of_buffers)
 
+    def best_case_with(self, candidate: Candidate) -> int:
+        """Return what `best_case_cycles` would be if one group of buffers took `candidate`."""
+        replaced = self.candidates[candidate.retyping.buffers]
+        return self.best_case_cycles - replaced.best_case.cycles + candidate.best_case.cycles
+
 
 class BufferOffsets(Struct, frozen=True):
     """The offset of each buffer from the start of LDS, and the total size."""
