@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from gfxlds.cli import output
 from gfxlds.cli.arguments import parse_arguments
 
-_OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION = 500_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:

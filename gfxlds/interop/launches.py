@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gfxlds.execution.runtime.arguments import HostDescriptor, HostPointer
-from gfxlds.execution.simulator.dtypes import Array
+from gfxlds.execution.simulator.dtypes import Array, dtype_named
 from gfxlds.interop.sizes import descriptor_bounds, is_descriptor, passed_arguments
 from gfxlds.support.diagnostics import Diagnostic, InputError, Position
 
@@ -130,7 +130,7 @@ def _dtype(tensor: Any) -> np.dtype[Any]:
     """Return the numpy dtype of a tensor's elements; bfloat16 and fp8 come from `ml_dtypes`."""
     name = str(tensor.dtype).removeprefix("torch.").replace("fp", "float")
     try:
-        return np.dtype(name)
+        return dtype_named(name)
     except TypeError:  # packed, such as float4_e2m1fn_x2
         return np.dtype(f"u{tensor.element_size()}")
 

@@ -290,3 +290,21 @@ def test_a_report_into_a_pipe_imports_nothing_that_it_does_not_need():
     unwanted = {"rich", "jinja2", "triton", "gfxlds.advice", "gfxlds.execution"}
     assert all(map(importlib.util.find_spec, unwanted - {"triton"}))
     assert not unwanted & {name.decode() for name in modules}
+
+
+def test_a_proof_does_not_import_ml_dtypes_even_for_fp8():
+    script = "import sys; from gfxlds.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "verify", dump("gemm_mxfp8")]
+    modules = subprocess.run(command, capture_output=True, env=PLAIN_ENVIRONMENT).stdout.split()
+    assert b"gfxlds.execution.proof.tags" in modules
+    assert b"ml_dtypes" not in modules
+
+
+def test_a_bf16_tensor_keeps_its_type_where_nothing_has_imported_ml_dtypes():
+    pytest.importorskip("torch")
+    script = (
+        "import torch; from gfxlds.interop.launches import given_arguments\n"
+        "print(given_arguments(None, [torch.ones(1, dtype=torch.bfloat16)])[0].dtype)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "bfloat16\n", done.stderr

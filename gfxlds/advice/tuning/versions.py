@@ -74,7 +74,7 @@ class Version(Struct, frozen=True, eq=False, dict=True):
 
         Each is given as the matching op of the untuned kernel.
         """
-        module = parse_module(self.ttgir, _FILENAME)
+        module, _ = rewrite(self.report.module)
         run_passes(module, deciding_passes())
         lines = {failure.line for failure in prove_module(module).failures}
         return {old for new, old in self.origins.items() if position_of(new).line in lines}

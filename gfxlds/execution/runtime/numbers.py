@@ -6,10 +6,9 @@ import operator
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from gfxlds.execution.simulator.dtypes import Array, unsigned
+from gfxlds.execution.simulator.dtypes import Array, dtype_named, float_info, unsigned
 from gfxlds.execution.simulator.faults import Fault
 
 DType = np.dtype[Any]
@@ -21,8 +20,7 @@ _EXPONENT_BITS, _SIGN_OF_F16, _HALF_BITS, _DROPPED_BITS = map(
 )
 _ROUNDER = np.uint32((13 << 23) + (-126 << 10 & 0xFFFF))
 """Multiplies a power of two by 2**13. Its low bits turn f32's exponent bias into f16's."""
-_E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
-_E2M1_PAIRS = np.stack([np.tile(_E2M1, 16), np.repeat(_E2M1, 16)], axis=1)
+_E2M1 = "float4_e2m1fn"
 
 
 def signed(x: Array) -> Array:
@@ -76,7 +74,7 @@ def round_to_nearest(x: Array, dtype: DType, saturates: bool = False) -> Array:
         cut = round_toward_zero(x, np.dtype(np.float32))
         x = (unsigned(cut) | (cut != x)).view(np.float32)
     if saturates:
-        largest = np.float32(ml_dtypes.finfo(dtype).max)
+        largest = np.float32(float_info(dtype).max)
         x = np.where(np.isinf(x), x, np.clip(x, -largest, largest))
     return _to_f16(x) if dtype == np.float16 else x.astype(dtype)
 
@@ -126,13 +124,20 @@ def _limits(kind: str, size_bytes: int) -> tuple[float, float, np.integer[Any]]:
 
 def unpack_fp4(packed: Array, axis: int) -> Array:
     """Unpack pairs of E2M1 values along `axis`, low nibble first, into f32."""
-    pairs = np.moveaxis(_E2M1_PAIRS.take(unsigned(packed), axis=0), -1, axis + 1)
+    pairs = np.moveaxis(_fp4_pairs().take(unsigned(packed), axis=0), -1, axis + 1)
     return pairs.reshape(*packed.shape[:axis], -1, *packed.shape[axis + 1 :])
+
+
+@cache
+def _fp4_pairs() -> Array:
+    """Return the two values that each byte stands for."""
+    values = np.arange(16, dtype=np.uint8).view(dtype_named(_E2M1)).astype(np.float32)
+    return np.stack([np.tile(values, 16), np.repeat(values, 16)], axis=1)
 
 
 def pack_fp4(x: Array, axis: int) -> Array:
     """Round to E2M1 with saturation, and pack pairs along `axis`, low nibble first."""
-    codes = np.moveaxis(unsigned(np.clip(x, -6, 6).astype(ml_dtypes.float4_e2m1fn)), axis, 0)
+    codes = np.moveaxis(unsigned(np.clip(x, -6, 6).astype(dtype_named(_E2M1))), axis, 0)
     return np.moveaxis(codes[0::2] | codes[1::2] << 4, 0, axis).view(np.int8)
 
 
@@ -141,7 +146,7 @@ def scale_factors(scale: Array, shape: tuple[int, ...], dtype: Any = np.float32)
     if scale.ndim != len(shape) or any(map(operator.mod, shape, scale.shape)):
         raise Fault("invalid-ir", f"scales of shape {scale.shape} do not tile a tensor of {shape}")
     if scale.dtype == np.int8:
-        scale = scale.view(ml_dtypes.float8_e8m0fnu)
+        scale = scale.view(dtype_named("float8_e8m0fnu"))
     factors = widened(scale, np.dtype(np.float32)).astype(dtype, copy=False)
     for axis, (size, blocks) in enumerate(zip(shape, scale.shape)):
         if size > blocks:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from msgspec import Struct
 from xdsl.dialects import arith, math
@@ -21,7 +20,7 @@ from gfxlds.dialects.types import element_of
 from gfxlds.execution.runtime import numbers
 from gfxlds.execution.runtime.elementwise import Function
 from gfxlds.execution.runtime.tensors import multiply_add, shape_of
-from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.execution.simulator.dtypes import Array, float_info, numpy_dtype, unsigned
 from gfxlds.target.record import FNUZ_FP8, OCP_FP8, FloatRules
 
 _FP8 = (*OCP_FP8, *FNUZ_FP8)
@@ -71,7 +70,7 @@ class FloatMode(Struct, frozen=True):
         if not (self.clamps and name in _FP8):
             return rounded
         is_kept = name in self.rules.infinity_saturates_in
-        replacement = float(ml_dtypes.finfo(dtype).max) if is_kept else np.nan
+        replacement = float(float_info(dtype).max) if is_kept else np.nan
 
         def convert(x: Array) -> Array:
             wide = x if x.itemsize >= 4 else numbers.widened(x, np.dtype(np.float32))
@@ -144,7 +143,7 @@ def _high_half(x: Array, dtype: numbers.DType) -> Array:
 
 def _as_finite(x: Array) -> Array:
     """Convert fp8 to f32, reading the codes of NaN and infinity as ordinary numbers."""
-    codes, info = unsigned(x).astype(np.int32), ml_dtypes.finfo(x.dtype)
+    codes, info = unsigned(x).astype(np.int32), float_info(x.dtype)
     exponent, fraction = np.divmod(codes & 0x7F, 1 << info.nmant)
     magnitude = np.ldexp(1 + fraction / (1 << info.nmant), exponent + info.minexp - 1)
     wide = x.astype(np.float32)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import TensorType
@@ -17,18 +16,18 @@ from gfxlds.dialects.common import target_of
 from gfxlds.dialects.gfx1250.attributes import SgprType
 from gfxlds.dialects.types import element_bits
 from gfxlds.execution.runtime import numbers
-from gfxlds.execution.simulator.dtypes import Array, numpy_dtype, unsigned
+from gfxlds.execution.simulator.dtypes import Array, dtype_named, numpy_dtype, unsigned
 from gfxlds.execution.simulator.faults import Fault
 from gfxlds.execution.simulator.global_memory import Descriptor
 from gfxlds.layout.registers import Wmma
 
 # What the bits of a scaled dot's operand mean, when it arrives as integers.
-SCALED_FORMATS: dict[str, Any] = {
-    "e4m3": ml_dtypes.float8_e4m3fn,
-    "e5m2": ml_dtypes.float8_e5m2,
-    "e2m1": ml_dtypes.float4_e2m1fn,
-    "bf16": ml_dtypes.bfloat16,
-    "fp16": np.float16,
+SCALED_FORMATS = {
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e2m1": "float4_e2m1fn",
+    "bf16": "bfloat16",
+    "fp16": "float16",
 }
 _BEYOND_LDS = 1 << 20
 _EXACT_IN_F32 = 2**24 // 128**2
@@ -153,7 +152,7 @@ def _decode(x: Array, format_: str, packed_along_k: bool, scale: Array | None) -
     if format_ == "e2m1":
         x = numbers.unpack_fp4(x, x.ndim - (1 if packed_along_k else 2))
     elif x.dtype.kind == "i":
-        x = x.view(SCALED_FORMATS[format_])
+        x = x.view(dtype_named(SCALED_FORMATS[format_]))
     x = numbers.widened(x, np.dtype(np.float64))
     if scale is not None:
         x *= numbers.scale_factors(scale, x.shape, np.float64)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Attribute
@@ -13,20 +13,21 @@ from xdsl.ir import Attribute
 Array = np.ndarray[Any, np.dtype[Any]]
 
 # Integers are signless in the IR. They are held signed, and an unsigned op views them unsigned.
-_DTYPES: dict[str, Any] = {
-    "i1": np.bool_,
+_DTYPES: dict[str, str] = {
+    "i1": "bool",
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    "index": np.int64,
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "index": "int64",
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E4M3FNUZ": "float8_e4m3fnuz",
+    "f8E5M2": "float8_e5m2",
+    "f8E5M2FNUZ": "float8_e5m2fnuz",
+    "f8E8M0FNU": "float8_e8m0fnu",
 }
+_ML_DTYPES = ("bfloat16", "float8_", "float4_")
 
 
 def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
@@ -45,7 +46,21 @@ def numpy_dtype(type_: Attribute) -> np.dtype[Any]:
         name = type_.name if type_.name in _DTYPES else str(type_)
     if (dtype := _DTYPES.get(name)) is None:
         raise TypeError(f"values of type {type_} cannot be simulated")
-    return np.dtype(dtype)
+    return dtype_named(dtype)
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Return the dtype of this name in numpy or in `ml_dtypes`, or raise TypeError."""
+    if name.startswith(_ML_DTYPES):
+        import_module("ml_dtypes")  # This teaches numpy the names, and can take 0.4 s.
+    return np.dtype(name)
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    """Return the `finfo` of any float type."""
+    is_ml_dtype = dtype.name.startswith(_ML_DTYPES)
+    return import_module("ml_dtypes").finfo(dtype) if is_ml_dtype else np.finfo(dtype)
 
 
 @cache

@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation
 
 from gfxlds.dialects.gfx1250 import alu, bridge, direct, ds, lanes
-from gfxlds.execution.simulator.dtypes import Array, unsigned
+from gfxlds.execution.simulator.dtypes import Array, dtype_named, unsigned
 from gfxlds.execution.simulator.exchange import SHUFFLES
 from gfxlds.execution.simulator.faults import Fault, LaneFault
 from gfxlds.execution.simulator.lds import NEVER_WRITTEN
@@ -225,7 +224,7 @@ def _reserve(
     return []
 
 
-_FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+_FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 ATOMIC_UPDATES: dict[str, Callable[[Array, Array], Array]] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
@@ -248,7 +247,8 @@ def _atomic(
     operation = op.keyword("operation")
     width = op.element_bits // 8
     integer = f"i{width}"
-    dtype = _FLOATS.get(op.keyword("element"), integer) if operation == "fadd" else integer
+    name = _FLOATS.get(op.keyword("element"), integer) if operation == "fadd" else integer
+    dtype = dtype_named(name)
     addresses = machine.per_lane(word(operands[0]), warps)
     on = lanes_on(machine, op, operands, warps)
     data = np.ascontiguousarray(machine.cells_of(operands[1], width, warps)).view(dtype)

@@ -12,6 +12,7 @@ This module renders the page, and computes the bar charts at its top.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -100,6 +101,7 @@ def render_in_iframe(report: ReportData) -> str:
     )
 
 
+@cache  # it keeps the compiled templates
 def _jinja_environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_HERE / "templates"),
