@@ -2,8 +2,7 @@
 
 The common methods match regular expressions at a cursor, and only the methods inherited from xDSL
 call its lexer. That lexer makes an object for every token, which would make parsing 1.6 times
-slower, and `compile` miss its goal of being 18 times faster than Triton. It also takes exponential
-time on an unclosed string.
+slower. It also takes exponential time on an unclosed string.
 """
 
 from __future__ import annotations

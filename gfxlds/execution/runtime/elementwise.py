@@ -36,7 +36,7 @@ def _vectorized(function: Function, dtype: Any = np.float64) -> Function:
     """Return `function` applied to each element, as `np.vectorize` does in twice the time."""
 
     def apply(*operands: Array) -> Array:
-        arrays = np.broadcast_arrays(*operands) if len(operands) > 1 else operands
+        arrays = np.broadcast_arrays(*operands)
         results = map(function, *[array.ravel().tolist() for array in arrays])
         return np.fromiter(results, dtype, arrays[0].size).reshape(arrays[0].shape)
 
