@@ -17,12 +17,11 @@ import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
 from typing import Any, NoReturn
-
-from msgspec import Struct
 
 COMPILE_SECONDS = 1200
 """How long Triton may take for one kernel."""
@@ -33,7 +32,8 @@ class Stopped(Exception):
     """A call in a child process was abandoned, because its result is no longer wanted."""
 
 
-class Outcome(Struct, frozen=True):
+@dataclass(frozen=True)
+class Outcome:
     """How a call in a child process ended, and what the child printed."""
 
     result: Any

@@ -1,7 +1,8 @@
 """A temporary folder for child processes, which is cleaned up even if gfxlds is killed.
 
 No handler runs on SIGKILL, so a watchdog process does the cleaning. It is this file, run as a
-script. It waits for the end of a pipe that only its parent holds open.
+script. It waits for the end of a pipe that only its parent holds open. It starts without
+site-packages, so this file may import only the standard library.
 """
 
 from __future__ import annotations
@@ -15,15 +16,15 @@ import tempfile
 import time
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec import Struct
 
 _MARKER_PREFIX = "GFXLDS_WORKSPACE_"
 _KILL_ROUNDS, _SECONDS_PER_ROUND = 100, 0.02
 
 
-class Workspace(Struct, frozen=True):
+@dataclass(frozen=True)
+class Workspace:
     """Temporary folders for child processes, and an environment variable that identifies them.
 
     The variable lets the processes be found and killed during cleanup.
