@@ -282,10 +282,14 @@ def test_ctrl_c_ends_quietly(monkeypatch):
     assert gfxlds("report", NAIVE) == (130, "", "")
 
 
-def test_a_report_into_a_pipe_imports_nothing_that_it_does_not_need():
+def modules_imported_by(*arguments):
     script = "import sys; from gfxlds.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "report", NAIVE]
-    modules = subprocess.run(command, capture_output=True, env=PLAIN_ENVIRONMENT).stdout.split()
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, capture_output=True, env=PLAIN_ENVIRONMENT).stdout.split()
+
+
+def test_a_report_into_a_pipe_imports_nothing_that_it_does_not_need():
+    modules = modules_imported_by("report", NAIVE)
     assert b"gfxlds.report.terminal.report" in modules
     unwanted = {"rich", "jinja2", "triton", "gfxlds.advice", "gfxlds.execution"}
     assert all(map(importlib.util.find_spec, unwanted - {"triton"}))
@@ -293,9 +297,7 @@ def test_a_report_into_a_pipe_imports_nothing_that_it_does_not_need():
 
 
 def test_a_proof_does_not_import_ml_dtypes_even_for_fp8():
-    script = "import sys; from gfxlds.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "verify", dump("gemm_mxfp8")]
-    modules = subprocess.run(command, capture_output=True, env=PLAIN_ENVIRONMENT).stdout.split()
+    modules = modules_imported_by("verify", dump("gemm_mxfp8"))
     assert b"gfxlds.execution.proof.tags" in modules
     assert b"ml_dtypes" not in modules
 
